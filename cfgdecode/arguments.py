@@ -1,0 +1,19 @@
+"""Checks on arguments that several public objects share."""
+
+import operator
+from typing import Any
+
+from cfgdecode.errors import ArgumentError, ArgumentTypeError
+
+
+def whole_number(value: Any, name: str) -> int:
+    """`value` as an int from 0 up. NumPy and torch integers pass; a bool or a float does not."""
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        number = operator.index(value)
+    except TypeError:
+        raise ArgumentTypeError(f"{name} must be an integer; got {type(value).__name__}") from None
+    if number < 0:
+        raise ArgumentError(f"{name} cannot be negative; got {number}")
+    return number

@@ -1,0 +1,1 @@
+"""Source in, the one grammar form (`cfgdecode.ir`) out."""

@@ -1,0 +1,1 @@
+"""One thin adapter per host; all mask logic stays below."""

@@ -1,0 +1,178 @@
+"""The one grammar form: rules over terminals, each terminal a regular expression tree.
+
+Everything is a plain tuple, because a front end's time is part of the time to the first token.
+A tree may share subtrees: the core lowers each tuple object once.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+# A str is that literal text. A tuple is an operator and its operands; make it with the functions below.
+Regex = str | tuple[Any, ...]
+
+# cython_ext/lowering.pxi reads these numbers.
+CHARS, SEQ, ALT, REPEAT, BOTH, WITHOUT, LENGTH, JSON_BODY, MULTIPLE, AHEAD, BEHIND = range(11)
+UNBOUNDED = -1
+MAX_COUNT = 2**30
+LAST_CODE_POINT = 0x10FFFF
+
+
+def chars(ranges: Iterable[tuple[int, int]], *, negated: bool = False) -> Regex:
+    """One character out of inclusive code point ranges, in any order. Surrogates never match."""
+    bounds: list[int] = []  # Half-open: start, stop, start, stop...
+    for low, high in sorted(ranges):
+        if bounds and low <= bounds[-1]:
+            bounds[-1] = max(bounds[-1], high + 1)
+        else:
+            bounds += low, high + 1
+    return CHARS, tuple([0, *bounds, LAST_CODE_POINT + 1] if negated else bounds)
+
+
+def seq(*parts: Regex) -> Regex:
+    return parts[0] if len(parts) == 1 else (SEQ, *parts)
+
+
+def alt(*options: Regex) -> Regex:
+    """Any of `options`. Where the end of a match depends on it, earlier ones have priority."""
+    return options[0] if len(options) == 1 else (ALT, *options)
+
+
+def repeat(body: Regex, least: int = 0, most: int | None = None, *, greedy: bool = True) -> Regex:
+    """Counts are kept, never unrolled. The core refuses those from `MAX_COUNT` up."""
+    return REPEAT, body, least, UNBOUNDED if most is None else most, greedy
+
+
+def both(*operands: Regex) -> Regex:
+    """The texts that every operand matches."""
+    return operands[0] if len(operands) == 1 else (BOTH, *operands)
+
+
+def without(kept: Regex, removed: Regex) -> Regex:
+    """The texts that `kept` matches and `removed` does not."""
+    return WITHOUT, kept, removed
+
+
+def length(body: Regex, least: int = 0, most: int | None = None) -> Regex:
+    """The texts of `body` with that many characters. Much cheaper than `both` with a repeat."""
+    return LENGTH, body, least, UNBOUNDED if most is None else most
+
+
+def json_body(value: Regex) -> Regex:
+    """Every JSON spelling, without the quotes, of the strings that `value` matches.
+
+    Lookarounds inside see the decoded string and nothing else.
+    """
+    return JSON_BODY, value
+
+
+def multiple(modulus: int, scale: int = 0) -> Regex:
+    """Decimals without an exponent that are a multiple of `modulus / 10**scale`; `modulus < MAX_COUNT`.
+
+    It does not check the number's syntax: use it in `both` with an expression that does.
+    """
+    return MULTIPLE, modulus, scale
+
+
+def ahead(body: Regex, *, positive: bool = True) -> Regex:
+    """A lookahead. Inside `both`, `without` or `length`, that operator must span all of its terminal or string."""
+    return AHEAD, body, positive
+
+
+def behind(body: Regex, *, positive: bool = True) -> Regex:
+    """A lookbehind of any width, under the same rule as `ahead`."""
+    return BEHIND, body, positive
+
+
+NOTHING = alt()
+ANY_CHAR = chars([], negated=True)
+ANY_TEXT = repeat(ANY_CHAR)
+TEXT_START = behind(ANY_CHAR, positive=False)
+TEXT_END = ahead(ANY_CHAR, positive=False)
+
+# Where a terminal may end. cython_ext/lowering.pxi reads these numbers.
+ANY_END = 0  # After any text of its language, which may be empty. Lookarounds see the terminal's own text.
+MATCH_END = 1  # Only where `re.match` ends it. Lookarounds see the whole text. It never matches the empty text.
+EARLY_END = 2  # As MATCH_END, or where `re.match` ends it on a shortened match. Lookarounds must stay inside it.
+
+# Rule i is the symbol i, and terminal i is the symbol ~i.
+Symbol = int
+
+
+class Program(NamedTuple):
+    """A whole grammar. Rules may be recursive in any way, ambiguous, unproductive or unreachable."""
+
+    terminals: tuple[tuple[Regex, int], ...]  # The expression, and where it may end.
+    rules: tuple[tuple[tuple[Symbol, ...], ...], ...]  # For each rule, its alternatives.
+    start: Symbol
+    ignored: tuple[Symbol, ...]  # Terminals that may stand before and after any other.
+    places: dict[Symbol, str]  # How an error names a symbol: for Lark, its name and its quoted line.
+
+
+class Builder:
+    """Collects terminals and rules, and lowers repetition to rules."""
+
+    def __init__(self) -> None:
+        self.places: dict[Symbol, str] = {}
+        self._terminals: dict[tuple[Regex, int], Symbol] = {}
+        self._rules: list[tuple[tuple[Symbol, ...], ...]] = []
+        self._known: dict[tuple[Any, ...], Symbol] = {}
+
+    def terminal(self, regex: Regex, ending: int = ANY_END) -> Symbol:
+        return self._terminals.setdefault((regex, ending), ~len(self._terminals))
+
+    def declare(self) -> Symbol:
+        """A rule to `define` later, so that rules can refer to each other. Until then it matches nothing."""
+        self._rules.append(())
+        return len(self._rules) - 1
+
+    def define(self, rule: Symbol, alternatives: Iterable[Sequence[Symbol]]) -> Symbol:
+        self._rules[rule] = tuple(map(tuple, alternatives))
+        return rule
+
+    def rule(self, *alternatives: tuple[Symbol, ...]) -> Symbol:
+        """A symbol for any of `alternatives`. Equal rules are made once."""
+        if len(alternatives) == 1 and len(alternatives[0]) == 1:
+            return alternatives[0][0]
+        rule = self._known.setdefault(alternatives, len(self._rules))
+        if rule == len(self._rules):
+            self._rules.append(alternatives)
+        return rule
+
+    def repeat(self, item: Symbol, least: int = 0, most: int | None = None) -> Symbol:
+        """`item`, from `least` to `most` times, in a number of rules that grows with the logarithm of the counts."""
+        if most is not None and most < least:
+            return self.rule()
+        rest = self._any_number(item) if most is None else self._at_most(item, most - least)
+        powers = self._powers(item, least.bit_length())
+        required = [power for bit, power in enumerate(powers) if least >> bit & 1]
+        return self.rule((*required,) if most == least else (*required, rest))
+
+    def build(self, start: Symbol, ignored: Iterable[Symbol] = ()) -> Program:
+        return Program(tuple(self._terminals), tuple(self._rules), start, tuple(ignored), self.places)
+
+    def _any_number(self, item: Symbol) -> Symbol:
+        if ("*", item) not in self._known:
+            rule = self._known["*", item] = self.declare()
+            self.define(rule, [(), (rule, item)])
+        return self._known["*", item]
+
+    def _powers(self, item: Symbol, count: int) -> list[Symbol]:
+        """`item` exactly 1, 2, 4... times."""
+        powers = [item]
+        while len(powers) < count:
+            powers.append(self.rule((powers[-1], powers[-1])))
+        return powers
+
+    def _at_most(self, item: Symbol, count: int) -> Symbol:
+        # From the lowest bit up: `fewer` is under 2**bit items, and `result` at most the bits of `count` so far.
+        fewer = result = self.rule(())
+        for bit, power in enumerate(self._powers(item, count.bit_length())):
+            if count >> bit & 1:
+                result = self.rule((fewer,), (power, result))
+            fewer = self.rule((fewer,), (power, fewer))
+        return result
+
+
+def single_terminal(regex: Regex) -> Program:
+    """The grammar whose sentences are the texts of `regex`."""
+    return Program(((regex, ANY_END),), (), ~0, (), {})

@@ -1,0 +1,51 @@
+"""One sequence's place in a grammar."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from cfgdecode import _core
+from cfgdecode.arguments import whole_number
+from cfgdecode.errors import ArgumentTypeError, VocabularyError
+from cfgdecode.frontends.languages import byte_engine
+from cfgdecode.grammar import Grammar
+from cfgdecode.vocabulary import Vocabulary
+
+
+class Matcher(_core.Matcher):
+    """Gives the mask of valid next tokens, and follows the tokens that are chosen.
+
+    With `max_tokens`, which counts end-of-sequence, every path through the masks ends in time.
+    `eos_token_ids` replaces the vocabulary's.
+    """
+
+    __slots__ = ()
+
+    def __init__(
+        self,
+        grammar: Grammar,
+        vocabulary: Vocabulary,
+        *,
+        max_tokens: int | None = None,
+        eos_token_ids: int | Iterable[int] | None = None,
+    ) -> None:
+        if not isinstance(grammar, Grammar):
+            raise ArgumentTypeError(f"grammar must be a Grammar; got {type(grammar).__name__}")
+        if not isinstance(vocabulary, Vocabulary):
+            raise ArgumentTypeError(f"vocabulary must be a Vocabulary; got {type(vocabulary).__name__}")
+        if eos_token_ids is None:
+            stop_ids, engine = vocabulary._eos_token_ids, vocabulary._engine
+        else:
+            stop_ids = vocabulary._stop_ids(eos_token_ids)
+            engine = vocabulary._engine_for(stop_ids)
+        binding = grammar._bind(engine)
+        if binding.is_empty:
+            raise _unspellable(grammar, engine)
+        self._begin(binding, stop_ids, None if max_tokens is None else whole_number(max_tokens, "max_tokens"))
+
+
+def _unspellable(grammar: Grammar, engine: _core.Engine) -> VocabularyError:
+    sentence = grammar._bind(byte_engine()).example()
+    missing = next((character for character in sentence if not engine.can_spell(character)), None)
+    reason = f": it cannot spell {missing!r}" if missing else ""
+    return VocabularyError(f"this vocabulary can write no sentence of the grammar{reason}")

@@ -1,0 +1,1 @@
+"""The bundled grammars, installed as `cfgdecode.grammars`."""

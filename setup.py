@@ -1,0 +1,28 @@
+"""Builds the compiled core, and ships grammars/ inside the package."""
+
+import sys
+from glob import glob
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, find_packages, setup
+
+# No -march: wide vector instructions are chosen at run time, in cython_ext/words.h.
+FLAGS = ["/std:c++17"] if sys.platform == "win32" else ["-std=c++17", "-O2", "-g0"]
+
+core = Extension(
+    "cfgdecode._core",
+    ["cython_ext/_core.pyx"],
+    language="c++",
+    include_dirs=["cython_ext", numpy.get_include()],
+    define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+    extra_compile_args=FLAGS,
+    depends=sorted(glob("cython_ext/*.h")),
+)
+
+setup(
+    packages=[*find_packages(include=["cfgdecode", "cfgdecode.*"]), "cfgdecode.grammars"],
+    package_dir={"cfgdecode.grammars": "grammars"},
+    package_data={"cfgdecode": ["py.typed", "*.pyi"], "cfgdecode.grammars": ["*.lark"]},
+    ext_modules=cythonize([core], build_dir="build", include_path=["cython_ext"]),
+)
