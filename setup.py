@@ -8,7 +8,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
 
 # No -march: wide vector instructions are chosen at run time, in cython_ext/words.h.
-FLAGS = ["/std:c++17"] if sys.platform == "win32" else ["-std=c++17", "-O2", "-g0"]
+FLAGS = ["/std:c++17"] if sys.platform == "win32" else ["-std=c++17", "-O2", "-g0", "-Wno-invalid-offsetof"]
 
 core = Extension(
     "cfgdecode._core",

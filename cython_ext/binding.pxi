@@ -1,0 +1,196 @@
+# A grammar bound to a vocabulary: what all its matchers share. A subclass brings the parser.
+#
+# A position is an interned, sorted list of threads, and lives as long as the binding. A thread is
+# (terminal, guard, regex state, parser state), or (BETWEEN, guard, 0, parser state) where a terminal has just ended.
+# A guard is the union of the states that earlier terminals have gone on to; the thread dies if it matches.
+
+cdef enum:
+    NOWHERE = 0  # the position with no thread
+    BETWEEN = -1
+    NO_WITNESS = 0
+    BYTES_PER_CALL = 256  # `matches` has the work of one step for so many bytes.
+
+
+cdef class Binding(Cache):
+    cdef Gate gate
+    cdef Splits splits
+    cdef Automata automata
+    cdef Masks masks, priced_masks
+    cdef Interner[Quad] positions
+    cdef Vec[uint8_t] endable  # of each position
+    cdef Vec[Quad] threads, moved  # scratch
+    cdef Interner[int64_t] witnesses  # linked lists: (token, the rest)
+    cdef Map witness_of  # position -> (its length, witness)
+    cdef int start
+    cdef readonly bint is_empty
+    cdef readonly object inseparable  # None, or two terminals of the program that may be impossible to separate
+
+    def __init__(self, Gate gate, Splits splits):
+        self.gate, self.splits, self.automata = gate, splits, splits.automata
+        self.masks, self.priced_masks = Masks(splits.sets), Masks(splits.sets)
+        self.intern_threads()
+        self.witnesses.intern(NULL, 0)
+
+    # What a parser provides
+
+    cdef int read_byte(self, Quad thread, int byte) except -1 nogil:
+        """Appends to `moved` what becomes of a thread. Its guard has already read the byte."""
+        return 0
+
+    cdef int tidy(self) except -1 nogil:
+        """May merge `moved`, which is sorted."""
+        return 0
+
+    cdef int may_end(self, Quad thread) except -1 nogil:
+        return False
+
+    cdef int prepare_prices(self) except -1:
+        return 0
+
+    cdef int describe(self, Quad thread, bint priced, Vec[int64_t]* parts) except -1 nogil:
+        """Appends the (tokens, price) that the thread allows, if its guard is left aside."""
+        return 0
+
+    cdef int price(self, Quad thread) except -1 nogil:
+        """Tokens enough to end the text from a thread without a guard."""
+        return ENDLESS
+
+    cdef int write_ending(self, Quad thread, Vec[uint8_t]* text) except -1 nogil:
+        return 0
+
+    cdef size_t state_bytes(self) noexcept nogil:
+        return self.positions.bytes() + self.endable.bytes() + self.witnesses.bytes() + self.witness_of.bytes()
+
+    cdef size_t cached_bytes(self) noexcept nogil:
+        return self.masks.bytes() + self.priced_masks.bytes()
+
+    cdef void drop(self) noexcept nogil:
+        self.masks.drop()
+        self.priced_masks.drop()
+
+    # Positions
+
+    @cython.final
+    cdef int intern_threads(self) except -1 nogil:
+        cdef int i, position = self.positions.intern(self.threads.data, self.threads.size)
+        cdef bint endable = False
+        if position < self.endable.size and self.endable[position] != 0xFF:
+            return position
+        if position & 0xFF == 0xFF and self.state_bytes() > MAX_STATE_BYTES:
+            past_limit("bytes of parser states", MAX_STATE_BYTES, "the grammar is too ambiguous for so long a text")
+        for i in range(self.threads.size):
+            endable = endable or self.may_end(self.threads[i])
+        self.endable.pad(position + 1, 0xFF)
+        self.endable[position] = endable
+        return position
+
+    @cython.final
+    cdef int advance(self, int position, const uint8_t* text, int length) except -1 nogil:
+        cdef Quad thread
+        cdef int offset, i
+        self.threads.size = 0
+        self.threads.extend(self.positions.items(position), self.positions.length(position))
+        for offset in range(length):
+            self.moved.size = 0
+            for i in range(self.threads.size):
+                thread = self.threads[i]
+                if thread.b != DEAD:
+                    thread.b = self.automata.step(thread.b, text[offset])
+                    if self.automata.nullable(thread.b):
+                        continue
+                self.read_byte(thread, text[offset])
+            self.automata.meter.spend(self.threads.size + self.moved.size)
+            if self.moved.size > 1:
+                self.moved.sort_unique()
+                self.tidy()
+            self.threads.size = 0
+            self.threads.extend(self.moved.data, self.moved.size)
+        return self.intern_threads()
+
+    # Masks
+
+    @cython.final
+    cdef int write_recipe(self, int position, bint priced) except -1 nogil:
+        cdef const Quad* threads = self.positions.items(position)
+        cdef Vec[Quad] recipe
+        cdef Vec[int64_t] parts
+        cdef int i, j, caught
+        if self.priced_masks.has_recipe(position) if priced else self.masks.has_recipe(position):
+            return 0
+        self.splits.prepare()
+        for i in range(self.positions.length(position)):
+            parts.size = 0
+            self.describe(threads[i], priced, &parts)
+            caught = self.splits.caught_by(threads[i].b) if threads[i].b != DEAD and parts.size else NO_TOKENS
+            for j in range(parts.size):
+                recipe.push(quad(head(parts[j]), tail(parts[j]), caught, 0))
+        return self.priced_masks.set_recipe(position, &recipe) if priced else self.masks.set_recipe(position, &recipe)
+
+    @cython.final
+    cdef int settle_caches(self) except -1:
+        self.gate.charge(self)
+        self.gate.charge(self.splits)
+        return self.gate.keep_budget()
+
+    # Witnesses: one tokenized way to the end
+
+    @cython.final
+    cdef int64_t cheapest_thread(self, int position) except -1 nogil:
+        """(price, index). The oldest thread never has a guard."""
+        cdef const Quad* threads = self.positions.items(position)
+        cdef int64_t best = pair(ENDLESS, 0)
+        cdef int i
+        for i in range(self.positions.length(position)):
+            if threads[i].b == DEAD:
+                best = min(best, pair(self.price(threads[i]), i))
+        return best
+
+    @cython.final
+    cdef int64_t witness(self, int position) except -1 nogil:
+        """(its length, witness). The length is ENDLESS if the vocabulary cannot spell the ending."""
+        cdef int64_t link, thread, found = self.witness_of.get(position)
+        if found >= 0:
+            return found
+        cdef Vec[uint8_t] text
+        cdef Vec[int] tokens
+        cdef int length = ENDLESS, witness = NO_WITNESS
+        thread = self.cheapest_thread(position)
+        if head(thread) < ENDLESS:
+            self.write_ending(self.positions.items(position)[tail(thread)], &text)
+            length = self.splits.completions.tokenize(&text, &tokens)
+        while tokens.size:
+            link = pair(tokens.pop(), witness)
+            witness = self.witnesses.intern(&link, 1)
+        self.witness_of.put(position, pair(length, witness))
+        return pair(length, witness)
+
+    # For Python
+
+    def matches(self, bytes text not None):
+        """Whether UTF-8 text is a sentence."""
+        cdef const uint8_t* data = <const uint8_t*><char*>text
+        cdef Py_ssize_t offset = 0, length = len(text)
+        cdef int position = self.start
+        self.gate.enter()
+        try:
+            with nogil:
+                while offset < length and position != NOWHERE:
+                    self.automata.meter.restart()
+                    position = self.advance(position, data + offset, <int>min(length - offset, BYTES_PER_CALL))
+                    offset += BYTES_PER_CALL
+            return self.endable[position] == 1
+        finally:
+            self.gate.leave()
+
+    def example(self):
+        """A short sentence, or "" if none is known."""
+        cdef Vec[uint8_t] text
+        self.gate.enter()
+        try:
+            self.prepare_prices()
+            thread = self.cheapest_thread(self.start)
+            if head(thread) < ENDLESS:
+                self.write_ending(self.positions.items(self.start)[tail(thread)], &text)
+            return (<char*>text.data)[:text.size].decode()
+        finally:
+            self.gate.leave()

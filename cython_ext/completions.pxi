@@ -1,0 +1,125 @@
+# The way to finish a regex state, and what that costs in tokens.
+#
+# The way is the shortest text, and among those the one with the most preferred characters. That depends on the
+# state's language alone, so a price that was found for a clamped state holds for the state itself.
+
+@cython.final
+cdef class Completions:
+    cdef Automata automata
+    cdef Trie trie
+    cdef Map bounds  # state -> a better lower bound than its `shortest`
+    cdef Map prices  # state -> tokens
+
+    def __init__(self, Automata automata, Trie trie):
+        self.automata, self.trie = automata, trie
+
+    cdef size_t bytes(self) noexcept nogil:
+        return self.bounds.bytes() + self.prices.bytes()
+
+    cdef void drop(self) noexcept nogil:
+        self.bounds.release()
+        self.prices.release()
+
+    cdef int price(self, int state) except -1 nogil:
+        """The tokens that spell the completion of a live state, or ENDLESS if none do."""
+        cdef Vec[uint8_t] text
+        if self.automata.nullable(state):
+            return 0
+        cdef int price = <int>self.prices.get(state)
+        if price < 0:
+            self.write(state, &text)
+            price = self.tokenize(&text, NULL)
+            self.prices.put(state, price)
+        return price
+
+    cdef int write(self, int state, Vec[uint8_t]* text) except -1 nogil:
+        """Appends the completion of a live state. Returns its length in characters."""
+        cdef Node of = self.automata.nodes[state]
+        cdef int i
+        if of.kind == PENDING:
+            return self._write_pending(of.a, of.b, text)
+        if of.kind != TEXT:
+            return self._write_shortest(state, text)
+        for i in range(of.shortest):
+            push_char(text, self.automata.lists.items(of.a)[of.b + i])
+        return of.shortest
+
+    cdef int _write_pending(self, int state, int partial, Vec[uint8_t]* text) except -1 nogil:
+        cdef Row* row = self.automata.row(state)
+        cdef int code = partial_start(partial), segment = segment_of(row.partition, code), size = text.size
+        cdef int target, length, best = ENDLESS, best_code = 0, best_target = DEAD
+        while code < partial_stop(partial):
+            target = self.automata.move(state, row, row.partition.owners[segment])
+            if target != DEAD and target != best_target:
+                length = self.write(target, text)
+                text.size = size
+                if length < best:
+                    best, best_code, best_target = length, code, target
+            segment += 1
+            code = row.partition.starts[segment]
+        push_continuations(text, best_code, partial & 3)
+        return 1 + self.write(best_target, text)
+
+    cdef inline int _bound(self, int state) noexcept nogil:
+        cdef const Node* of = &self.automata.nodes[state]
+        if of.flags & (PLAIN | NULLABLE):
+            return of.shortest
+        return max(of.shortest, <int>self.bounds.get(state), 1)
+
+    cdef int _write_shortest(self, int origin, Vec[uint8_t]* text) except -1 nogil:
+        """Iterative deepening, which remembers each failure as a better bound."""
+        cdef Vec[Quad] path  # (state, the block last tried, the least bound among its successors)
+        cdef Quad* top
+        cdef Row* row
+        cdef int i, target, bound, limit = 0
+        while path.size == 0 or not self.automata.nullable(path[path.size - 1].a):
+            if path.size == 0:
+                limit = self._bound(origin)
+                if limit >= ENDLESS:
+                    past_limit("the length of a pattern's shortest match", ENDLESS, "lower its counts")
+                path.push(quad(origin, 0, ENDLESS, 0))
+                continue
+            self.automata.meter.spend(2)
+            top = &path[path.size - 1]
+            row = self.automata.row(top.a)
+            top.b += 1
+            if top.b == row.partition.blocks:
+                bound = plus(top.c, 1)
+                self.bounds.put(top.a, max(bound, self._bound(top.a)))
+                path.pop()
+                if path.size:
+                    path[path.size - 1].c = min(path[path.size - 1].c, bound)
+                continue
+            target = self.automata.move(top.a, row, top.b)
+            if target != DEAD:
+                bound = self._bound(target)
+                if path.size + bound <= limit:
+                    path.push(quad(target, 0, ENDLESS, 0))
+                else:
+                    top.c = min(top.c, bound)
+        for i in range(path.size - 1):
+            push_char(text, self.automata.nodes[path[i].a].row.partition.samples[path[i].b])
+        return path.size - 1
+
+    cdef int tokenize(self, Vec[uint8_t]* text, Vec[int]* tokens) except -1 nogil:
+        """The fewest tokens that spell `text`, or ENDLESS. They are appended to `tokens`, unless that is NULL."""
+        cdef Vec[int64_t] best  # for each offset: (tokens from there on, the first of them)
+        cdef const TrieNode* reached
+        cdef int start, stop, node, count
+        best.pad(text.size, pair(ENDLESS, 0))
+        best.push(0)
+        for start in reversed(range(text.size)):
+            node = 0
+            for stop in range(start + 1, text.size + 1):
+                node = self.trie.child(node, text.data[stop - 1])
+                if node == 0:
+                    break
+                self.automata.meter.spend(1)
+                reached, count = &self.trie.nodes[node], plus(head(best[stop]), 1)
+                if count <= head(best[start]) and self.trie.own_stop(reached) > reached.start:
+                    best[start] = pair(count, self.trie.order[reached.start])
+        start = 0
+        while tokens and head(best[0]) < ENDLESS and start < text.size:
+            tokens.push(tail(best[start]))
+            start += self.trie.length_of(tail(best[start]))
+        return head(best[0])

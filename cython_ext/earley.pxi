@@ -1,0 +1,244 @@
+# The binding for any context-free grammar. A thread's parser state is the Earley set in which its terminal began.
+
+@cython.final
+cdef class EarleyBinding(Binding):
+    cdef Rules rules
+    cdef Chart chart
+    cdef SetPrices prices  # None, like `priced_summaries`, until a matcher has a token budget
+    cdef Summaries summaries, priced_summaries
+
+    def __init__(self, Gate gate, Splits splits, program):
+        Binding.__init__(self, gate, splits)
+        self.rules = self._rules_of(program)
+        self.chart = Chart(self.rules)
+        self.summaries = Summaries(splits, self.chart, None)
+        self.is_empty = not self.rules.productive[self.rules.goal]
+        if not self.is_empty:
+            self.threads.push(quad(BETWEEN, DEAD, 0, self.chart.first_set()))
+            self.start = self.intern_threads()
+
+    cdef Rules _rules_of(self, program):
+        cdef Rules rules = Rules(self.automata)
+        cdef Lowering lowering = Lowering(self.automata, self.splits.alphabet)
+        cdef Terminal* terminal
+        cdef int i
+        for regex, ending in program.terminals:
+            add_terminal(rules, lowering, regex, ending)
+        looking_out = [i for i in range(rules.terminals.size) if looks_out(self.automata, &rules.terminals[i])]
+        for i in looking_out:
+            terminal = &rules.terminals[i]
+            terminal.state = stand_in(self.automata, terminal.pattern)
+        rules.load(program.rules, program.start, program.ignored)
+        looking_out = [
+            i for i in range(rules.terminals.size) if rules.is_used(i) and rules.terminals[i].origin in looking_out
+        ]
+        if not looking_out:
+            separation = Separation(rules)
+            if separation.settle():
+                return rules
+            self.inseparable = ~rules.terminals[separation.first].origin, ~rules.terminals[separation.second].origin
+        for i in looking_out:
+            terminal = &rules.terminals[i]
+            if terminal.ending == EARLY_END:
+                raise GrammarError(
+                    'with lexer="dynamic_complete", a lookaround cannot look outside '
+                    + program.places.get(~terminal.origin, "its terminal")
+                )
+            terminal.state = self.automata.ordered(terminal.pattern)
+        looking_back = [i for i in looking_out if looks_back(self.automata, rules.terminals[i].pattern, 0)]
+        return Contexts(rules, looking_back).rewrite()
+
+    cdef size_t state_bytes(self) noexcept nogil:
+        cdef size_t priced = self.prices.bytes() if self.prices is not None else 0
+        return Binding.state_bytes(self) + self.rules.bytes() + self.chart.bytes() + priced
+
+    cdef size_t cached_bytes(self) noexcept nogil:
+        cdef size_t priced = self.priced_summaries.bytes() if self.priced_summaries is not None else 0
+        return Binding.cached_bytes(self) + self.summaries.bytes() + priced
+
+    cdef void drop(self) noexcept nogil:
+        Binding.drop(self)
+        self.summaries.drop()
+        if self.priced_summaries is not None:
+            self.priced_summaries.drop()
+
+    # Reading
+
+    cdef int read_byte(self, Quad thread, int byte) except -1 nogil:
+        if thread.a != BETWEEN:
+            return self._move(thread, byte)
+        cdef int i, core = self.chart.core(thread.d)
+        self._begin(thread, self.chart.cores[core].terminals, self.chart.cores[core].terminal_count, byte)
+        return self._begin(thread, self.rules.ignored.data, self.rules.ignored.size, byte)
+
+    cdef inline int _begin(self, Quad thread, const int* terminals, int count, int byte) except -1 nogil:
+        cdef int i
+        for i in range(count):
+            if has_byte(&self.rules.first[terminals[i]], byte):
+                self._move(quad(terminals[i], thread.b, self.rules.terminals[terminals[i]].state, thread.d), byte)
+        return 0
+
+    cdef inline int _move(self, Quad thread, int byte) except -1 nogil:
+        cdef const Terminal* terminal = &self.rules.terminals[thread.a]
+        thread.c = self.automata.step(thread.c, byte)
+        if thread.c == DEAD:
+            return 0
+        if thread.c != EMPTY:
+            self.moved.push(thread)
+        if not self.automata.nullable(thread.c):
+            return 0
+        if terminal.guarded and thread.c != EMPTY:
+            thread.b = self.automata.either(thread.b, thread.c)
+        if not terminal.ignored:
+            thread.d = self.chart.advance(thread.d, thread.a)
+        return self.moved.push(quad(BETWEEN, thread.b, 0, thread.d))
+
+    cdef int tidy(self) except -1 nogil:
+        """Threads between terminals merge when their guards are equal, or each way to lex would have its own."""
+        cdef Quad* moved = self.moved.data
+        cdef int i, kept = 1
+        if moved[1].a != BETWEEN:
+            return 0
+        for i in range(1, self.moved.size):
+            if moved[i].a == BETWEEN and moved[i].b == moved[kept - 1].b:
+                moved[kept - 1].d = self.chart.merge(moved[kept - 1].d, moved[i].d)
+            else:
+                moved[kept] = moved[i]
+                kept += 1
+        self.moved.size = kept
+        return 0
+
+    cdef int may_end(self, Quad thread) except -1 nogil:
+        return thread.a == BETWEEN and self.chart.accepts(thread.d)
+
+    # Masks
+
+    cdef int describe(self, Quad thread, bint priced, Vec[int64_t]* parts) except -1 nogil:
+        if priced:
+            return self._describe(thread, self.priced_summaries, parts)
+        return self._describe(thread, self.summaries, parts)
+
+    cdef int _describe(self, Quad thread, Summaries summaries, Vec[int64_t]* parts) except -1 nogil:
+        cdef Vec[Quad] finished  # (the set in which a symbol began, the symbol, the cohort that finished it)
+        cdef Vec[int] exits
+        cdef int i, price = self._price_after_terminal(thread) if summaries.priced else 0
+        if thread.a == BETWEEN:
+            summaries.absorb(summaries.ignored(ROOT), price, parts, &exits)
+        else:
+            summaries.absorb(summaries.rest_of_terminal(ROOT, thread.a, thread.c), price, parts, &exits)
+        for i in range(exits.size):
+            if thread.a == BETWEEN or self.rules.terminals[thread.a].ignored:
+                self._enter(thread.d, exits[i], summaries, parts, &finished)
+            else:
+                finished.push(quad(thread.d, thread.a, exits[i], 0))
+        return self._carry_up(&finished, summaries, parts) if finished.size else 0
+
+    cdef int _enter(
+        self, int earley_set, int cohort, Summaries summaries, Vec[int64_t]* parts, Vec[Quad]* finished
+    ) except -1 nogil:
+        """Runs a cohort that stands between terminals through each kernel item."""
+        cdef const int64_t* kernel = self.chart.sets.items(earley_set)
+        cdef Vec[int] exits
+        cdef int64_t summary
+        cdef int i
+        self.chart.meter.spend(self.chart.sets.length(earley_set))
+        for i in range(self.chart.sets.length(earley_set)):
+            summary = summaries.item(cohort, head(kernel[i])) if head(kernel[i]) != self.chart.accepted_dot else 0
+            if summary:
+                summaries.absorb(summary, self.prices.after_item(kernel[i]) if summaries.priced else 0, parts, &exits)
+                self._pass_on(kernel[i], &exits, finished)
+        return 0
+
+    cdef inline int _pass_on(self, int64_t item, Vec[int]* exits, Vec[Quad]* finished) except -1 nogil:
+        while exits.size and tail(item) != NO_SET:
+            finished.push(quad(tail(item), self.rules.lhs[head(item)], exits.pop(), 0))
+        exits.size = 0
+        return 0
+
+    cdef int _carry_up(self, Vec[Quad]* finished, Summaries summaries, Vec[int64_t]* parts) except -1 nogil:
+        cdef Interner[Quad] seen
+        cdef const Quad* outcomes
+        cdef Quad done
+        cdef int i, listed, price, count
+        while finished.size:
+            done, count = finished.pop(), seen.count()
+            if seen.intern(&done, 1) < count:
+                continue
+            listed = summaries.climb(self.chart.core(done.a), done.b, done.c)
+            outcomes = summaries.climb_lists.items(listed)
+            for i in range(summaries.climb_lists.length(listed)):
+                if outcomes[i].b != NO_TOKENS:
+                    price = self.prices.after_symbol(done.a, outcomes[i].a) if summaries.priced else 0
+                    parts.push(pair(outcomes[i].b, price))
+                else:
+                    self._resume(done.a, outcomes[i].a, outcomes[i].c, summaries, parts, finished)
+        return 0
+
+    cdef int _resume(
+        self, int earley_set, int symbol, int cohort, Summaries summaries, Vec[int64_t]* parts, Vec[Quad]* finished
+    ) except -1 nogil:
+        """Runs a cohort that has finished a symbol through the kernel items that wait for it."""
+        cdef const int64_t* kernel = self.chart.sets.items(earley_set)
+        cdef Vec[int] exits
+        cdef int i, price
+        self.chart.meter.spend(self.chart.sets.length(earley_set))
+        for i in range(self.chart.sets.length(earley_set)):
+            if self.rules.symbol[head(kernel[i])] == symbol:
+                price = self.prices.after_item(kernel[i]) if summaries.priced else 0
+                summaries.rest_of_rule(cohort, head(kernel[i]) + 1, price, parts, &exits)
+                self._pass_on(kernel[i], &exits, finished)
+        return 0
+
+    # The token budget
+
+    cdef int prepare_prices(self) except -1:
+        if self.priced_summaries is None:
+            self.prices = SetPrices(self.chart, SymbolPrices(self.rules, self.splits.completions))
+            self.priced_summaries = Summaries(self.splits, self.chart, self.prices)
+        return 0
+
+    cdef int _price_after_terminal(self, Quad thread) except -1 nogil:
+        if thread.a == BETWEEN or self.rules.terminals[thread.a].ignored:
+            return min(head(self.prices.of_set(thread.d)), <int>ENDLESS)
+        return min(self.prices.after_symbol(thread.d, thread.a), <int>ENDLESS)
+
+    cdef int price(self, Quad thread) except -1 nogil:
+        cdef int price = self._price_after_terminal(thread)
+        if thread.a == BETWEEN:
+            return price
+        return plus(plus(price, self.splits.completions.price(thread.c)), self.prices.symbols.of_separator[thread.a])
+
+    cdef int write_ending(self, Quad thread, Vec[uint8_t]* text) except -1 nogil:
+        if thread.a != BETWEEN:
+            self.splits.completions.write(thread.c, text)
+        if thread.a == BETWEEN or self.rules.terminals[thread.a].ignored:
+            return self.prices.write_from_set(thread.d, thread.a + 1, text)
+        return self.prices.write_after_symbol(thread.d, thread.a, thread.a + 1, text)
+
+
+cdef int add_terminal(Rules rules, Lowering lowering, regex, int ending) except -1:
+    cdef Automata automata = rules.automata
+    cdef int pattern = lowering.pattern(regex, False), index
+    cdef Node of = automata.nodes[pattern]
+    # With a fixed length there is only one place to end.
+    if ending == ANY_END or pattern == DEAD or of.flags & PLAIN and of.shortest == of.longest:
+        return rules.add_terminal(pattern, pattern, ANY_END)
+    pattern = lowering.pattern(regex, True)
+    index = rules.add_terminal(pattern, automata.ordered(pattern), ending)
+    if ending == MATCH_END or not of.flags & PLAIN:
+        find_extension(automata, &rules.terminals[index])
+    if ending == EARLY_END and not has_byte(&rules.terminals[index].extension, LOOKS_PAST_ITS_END):
+        rules.terminals[index].extension = no_bytes()
+    return index
+
+
+cdef int looks_out(Automata automata, const Terminal* terminal) except -1:
+    if terminal.ending == ANY_END:
+        return False
+    return has_byte(&terminal.extension, LOOKS_PAST_ITS_END) or looks_back(automata, terminal.pattern, 0)
+
+
+cdef int stand_in(Automata automata, int pattern) except -1:
+    """A live state with every first byte that a terminal can have in any context."""
+    cdef ByteSet first = automata.row(pattern).partition.first
+    return automata.one_of(automata.classes.starting_with(&first))

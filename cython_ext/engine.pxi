@@ -1,0 +1,111 @@
+# All that belongs to one vocabulary, and how long it lives.
+#
+# Regex states and parser states cannot be dropped while a matcher may hold one. Instead, once they have grown, new
+# matchers get fresh tables, and the old ones go with their last matcher.
+
+from weakref import WeakKeyDictionary
+
+cdef enum:
+    RENEW_AT_BYTES = 48 << 20
+
+
+@cython.final
+cdef class Engine:
+    cdef Trie trie
+    cdef Gate gate
+    cdef Splits splits
+    cdef object bindings  # by their grammars, weakly
+    cdef bint shortcuts
+    cdef size_t renew_at
+
+    def __init__(self, tokens, cache_bytes, *, bint shortcuts=True, size_t renew_at=RENEW_AT_BYTES):
+        if self.gate is not None:
+            raise CfgdecodeError("an engine is made once")
+        self.trie = Trie(tokens)
+        self.gate = Gate(min(cache_bytes, 2**62))
+        self.shortcuts, self.renew_at = shortcuts, renew_at
+        self._renew()
+
+    @property
+    def size(self):
+        return self.trie.size
+
+    cdef int _renew(self) except -1:
+        splits = Splits(self.trie, self.gate.meter, self.shortcuts)
+        self.gate.caches.add(splits)
+        self.bindings = WeakKeyDictionary()
+        self.splits = splits
+        return 0
+
+    cdef int _enter(self) except -1:
+        self.gate.enter()
+        try:
+            if self.splits.automata.bytes() > self.renew_at:
+                self._renew()
+        except BaseException:
+            self.gate.leave()
+            raise
+        return 0
+
+    def bind(self, owner, program):
+        """The binding of a program, remembered for as long as `owner` lives."""
+        cdef Binding binding
+        self._enter()
+        try:
+            binding = self.bindings.get(owner)
+            if binding is None or binding.state_bytes() > self.renew_at:
+                binding = EarleyBinding(self.gate, self.splits, program)
+                self.gate.caches.add(binding)
+                self.bindings[owner] = binding
+            return binding
+        finally:
+            self.gate.leave()
+
+    def can_spell(self, Py_UCS4 character):
+        return first_from(self.trie.alphabet.data, self.trie.alphabet.size, <int>character + 1) & 1 == 1
+
+    def cache_info(self):
+        """(bytes cached, times dropped, bytes of regex states)"""
+        self.gate.enter()
+        try:
+            self.gate._recount(list(self.gate.caches))
+            return self.gate.charged, self.gate.drops, self.splits.automata.bytes()
+        finally:
+            self.gate.leave()
+
+    # Questions about one expression
+
+    cdef int _live_state(self, regex) except -1:
+        cdef int state = Lowering(self.splits.automata, self.splits.alphabet).pattern(regex, False)
+        return state if self.splits.automata.alive(state) else DEAD
+
+    def is_empty(self, regex):
+        self._enter()
+        try:
+            return self._live_state(regex) == DEAD
+        finally:
+            self.gate.leave()
+
+    def example(self, regex):
+        cdef Vec[uint8_t] text
+        self._enter()
+        try:
+            state = self._live_state(regex)
+            if state == DEAD:
+                return None
+            self.splits.completions.write(state, &text)
+            return (<char*>text.data)[:text.size].decode()
+        finally:
+            self.gate.leave()
+
+    def matches(self, regex, str text not None):
+        cdef Py_UCS4 code
+        cdef int state
+        self._enter()
+        try:
+            state = Lowering(self.splits.automata, self.splits.alphabet).pattern(regex, False)
+            for code in text:
+                state = self.splits.automata.step_char(state, code)
+            return self.splits.automata.nullable(state) != 0
+        finally:
+            self.gate.leave()
