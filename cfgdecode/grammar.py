@@ -2,27 +2,148 @@
 
 from __future__ import annotations
 
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, TextIO
+
 from cfgdecode import _core
-from cfgdecode.errors import ArgumentTypeError, GrammarError
+from cfgdecode.errors import ArgumentTypeError, GrammarError, LimitExceeded
 from cfgdecode.frontends.languages import byte_engine
-from cfgdecode.ir import Program
+from cfgdecode.ir import Program, single_terminal
+
+if TYPE_CHECKING:
+    import lark
+
+    from cfgdecode.frontends.python_types import CompiledType
+
+# Each front end is imported by the method that needs it, so that `import cfgdecode` stays quick.
 
 
 class Grammar:
     """A set of texts. It knows no vocabulary, and can be shared between threads. Make one with a `from_` method."""
 
-    __slots__ = ("__weakref__", "_program")
+    __slots__ = ("__weakref__", "_is_json", "_program")
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, _is_json: bool = False) -> None:
         if not isinstance(program, Program):
             raise ArgumentTypeError("make a Grammar with one of its from_ methods, such as Grammar.from_lark(source)")
         self._program = program
+        self._is_json = _is_json
+
+    @staticmethod
+    def from_lark(
+        source: str | TextIO | lark.Lark,
+        *,
+        start: str | Sequence[str] = "start",
+        parser: str = "earley",
+        lexer: str = "auto",
+        import_paths: Sequence[str | os.PathLike[str] | Callable[..., Any]] = (),
+        g_regex_flags: int = 0,
+        **options: Any,
+    ) -> Grammar:
+        """The texts that `lark.Lark(source, ...)` parses with the same options. A `Lark` object brings its own."""
+        named = {"start": start, "parser": parser, "lexer": lexer, "g_regex_flags": g_regex_flags}
+        return Grammar._from_lark(source, {**named, "import_paths": import_paths or [], **options})
+
+    @staticmethod
+    def from_gbnf(source: str, *, start: str = "root") -> Grammar:
+        """The language of a grammar in llama.cpp's GBNF."""
+        return Grammar._from_gbnf(source, None, start=start)
+
+    @staticmethod
+    def from_regex(pattern: str | re.Pattern[str]) -> Grammar:
+        """The texts that `re.fullmatch` accepts. A compiled pattern brings its flags."""
+        from cfgdecode.frontends.regex import lower_pattern
+
+        text, flags = (pattern.pattern, pattern.flags) if isinstance(pattern, re.Pattern) else (pattern, 0)
+        if not isinstance(text, str):
+            raise ArgumentTypeError(f"pattern must be a str, or compiled from one; got {type(text).__name__}")
+        regex = lower_pattern(text, flags, whole_text=True).regex
+        return Grammar(single_terminal(regex))._with_a_sentence(f"the pattern {text!r:.200}")
+
+    @staticmethod
+    def from_choices(strings: Iterable[str]) -> Grammar:
+        """Exactly these strings."""
+        from cfgdecode.frontends.choices import compile_choices
+
+        return Grammar(compile_choices(strings))
+
+    @staticmethod
+    def from_json_schema(
+        schema: Mapping[str, Any] | bool | str,
+        *,
+        extra_properties: bool = False,
+        whitespace: str = "flexible",
+        ignore: Iterable[str] = (),
+        documents: Mapping[str, Any] | None = None,
+    ) -> Grammar:
+        """JSON that is valid under `schema`. `ignore` names keywords to leave out; `documents` resolves `$ref`s."""
+        from cfgdecode.frontends.json_schema import compile_schema
+
+        program = compile_schema(
+            schema, extra_properties=extra_properties, whitespace=whitespace, ignore=ignore, documents=documents
+        )
+        return Grammar(program, True)
+
+    @staticmethod
+    def from_type(annotation: Any, /, *, whitespace: str = "flexible", ignore: Iterable[str] = ()) -> Grammar:
+        """The texts that stand for a value of a Python type. The grammar is remembered."""
+        from cfgdecode.frontends.python_types import compile_type
+
+        return _grammar_of(compile_type(annotation, whitespace=whitespace, ignore=ignore))
+
+    @staticmethod
+    def from_file(path: str | os.PathLike[str], **options: Any) -> Grammar:
+        """A Lark, GBNF or JSON Schema file. `options` are those of its `from_` method."""
+        from cfgdecode.frontends.files import read_grammar_file
+
+        text, syntax = read_grammar_file(path)
+        name = os.fspath(path)
+        if syntax == "lark":
+            return Grammar._from_lark(text, {"source_path": name, **options})
+        known = (Grammar.from_gbnf if syntax == "gbnf" else Grammar.from_json_schema).__kwdefaults__ or {}
+        if unknown := options.keys() - known:
+            raise ArgumentTypeError(f"{name} takes no option {min(unknown)}; it takes {', '.join(known)}")
+        if syntax == "gbnf":
+            return Grammar._from_gbnf(text, name, **{**known, **options})
+        try:
+            return Grammar.from_json_schema(text, **options)
+        except (GrammarError, LimitExceeded) as error:
+            error.args = (f"{name}: {error}", *error.args[1:])
+            raise
+
+    @staticmethod
+    def builtin(name: str) -> Grammar:
+        """A bundled grammar, such as "json" or "sqlite". It is remembered."""
+        if not isinstance(name, str):
+            raise ArgumentTypeError(f"name must be a str; got {type(name).__name__}")
+        return _builtin(name)
 
     def matches(self, text: str) -> bool:
         """Whether `text` is a sentence."""
         if not isinstance(text, str):
             raise ArgumentTypeError(f"text must be a str; got {type(text).__name__}")
         return self._bind(byte_engine()).matches(text.encode(errors="surrogatepass"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Grammar, (self._program, self._is_json)
+
+    @staticmethod
+    def _from_lark(source: Any, options: Mapping[str, Any], *, library_only: bool = False) -> Grammar:
+        """With `library_only`, for a source that a client sent, `%import` reaches only Lark's own grammars."""
+        from cfgdecode.frontends.lark import compile_lark
+
+        program = compile_lark(source, options, library_only=library_only)
+        return Grammar(program)._with_a_sentence(program.places.get(program.start, "the grammar"))
+
+    @staticmethod
+    def _from_gbnf(source: str, path: str | None, *, start: str) -> Grammar:
+        from cfgdecode.frontends.gbnf import compile_gbnf
+
+        program = compile_gbnf(source, start, path)
+        return Grammar(program)._with_a_sentence(program.places.get(program.start, "the grammar"))
 
     def _bind(self, engine: _core.Engine) -> _core.Binding:
         return engine.bind(self, self._program)
@@ -39,3 +160,17 @@ class Grammar:
             f"no text matches {source}\nNothing can separate {first}\nfrom {second}\n"
             'Add a separator or an %ignore, or let terminals end early with lexer="dynamic_complete".'
         )
+
+
+@cache
+def _builtin(name: str) -> Grammar:
+    from cfgdecode.frontends.files import builtin_source
+    from cfgdecode.frontends.lark import compile_lark
+
+    return Grammar(compile_lark(builtin_source(name), {}), name == "json")
+
+
+@lru_cache(maxsize=256)
+def _grammar_of(compiled: CompiledType) -> Grammar:
+    """The core keeps what it has learned for each Grammar object, so a type must keep giving the same one."""
+    return Grammar(compiled.program, compiled.is_json)

@@ -1,0 +1,35 @@
+"""The arguments that name a grammar."""
+
+import argparse
+import os
+from typing import Any
+
+from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.files import builtin_names, builtin_source
+from cfgdecode.grammar import Grammar
+
+
+def add_grammar_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("grammar", help=f"a Lark, GBNF or JSON Schema file, or one of: {', '.join(builtin_names())}")
+    parser.add_argument("--start", metavar="RULE", help="the rule to start from")
+    parser.add_argument("--lexer", choices=["dynamic", "dynamic_complete"], help="Lark's lexer (default: dynamic)")
+    parser.add_argument(
+        "--import-path", metavar="DIR", action="append", dest="import_paths", help="where Lark's %%import also looks"
+    )
+
+
+def grammar_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in ("start", "lexer", "import_paths") if getattr(args, name)}
+
+
+def is_builtin(name: str) -> bool:
+    return name in builtin_names() and not os.path.isfile(name)
+
+
+def load_grammar(name: str, **options: Any) -> Grammar:
+    """A file, or a bundled grammar if there is no file of that name."""
+    if is_builtin(name):
+        return Grammar.from_lark(builtin_source(name), **options) if options else Grammar.builtin(name)
+    if not os.path.exists(name):
+        raise GrammarError(f"{name!r:.200} is neither a file nor a bundled grammar ({', '.join(builtin_names())})")
+    return Grammar.from_file(name, **options)

@@ -1,0 +1,105 @@
+"""`cfgdecode sample`: random sentences of a grammar, with no model."""
+
+import argparse
+import json
+import random
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+
+from cfgdecode import ir
+from cfgdecode.arguments import whole_number
+from cfgdecode.commands.arguments import add_grammar_arguments, grammar_options, load_grammar
+from cfgdecode.errors import BudgetTooSmall, GrammarError, LimitExceeded
+from cfgdecode.frontends.languages import example
+from cfgdecode.grammar import Grammar
+from cfgdecode.matcher import Matcher
+from cfgdecode.vocabulary import Vocabulary
+
+HELP = "print random sentences of a grammar"
+
+_MOST_WORDS = 2000
+# A kind is drawn first, and then one of its tokens. Drawn evenly, bytes would seldom close a string or spell a keyword.
+_KINDS = [
+    (re.compile(rb"..+", re.DOTALL), 6.0),
+    (re.compile(rb"[a-z]"), 4.0),
+    (re.compile(rb"[0-9]"), 2.0),
+    (re.compile(rb"[A-Z]"), 0.5),
+    (re.compile(rb"""["'\])}]"""), 3.0),
+    (re.compile(rb"[!-~]"), 4.0),
+    (re.compile(rb" "), 2.0),
+    (re.compile(rb"\n"), 0.5),
+    (re.compile(rb".", re.DOTALL), 0.02),
+]
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_grammar_arguments(parser)
+    parser.add_argument("-n", "--count", type=int, default=5, help="how many sentences (default: %(default)s)")
+    parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same sentences (default: 0)")
+    parser.add_argument("--size", type=int, default=60, help="about how many words and characters each may take")
+    parser.add_argument("--json", action="store_true", help="print each as a JSON string, on one line")
+
+
+def run(args: argparse.Namespace) -> int:
+    count, size = whole_number(args.count, "--count"), whole_number(args.size, "--size")
+    texts = sentences(load_grammar(args.grammar, **grammar_options(args)), args.seed, size)
+    for _ in range(count):
+        text = next(texts)
+        if args.json:
+            text = json.dumps(text)
+        elif sys.stdout.isatty():
+            text = _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
+        print(text)
+    return 0
+
+
+def sentences(grammar: Grammar, seed: int, size: int) -> Iterator[str]:
+    """Without end. Each takes at most `size` tokens more than the shortest that is known."""
+    tokens = [bytes([byte]) for byte in range(256)] + _words(grammar._program)
+    kinds = [next(kind for kind, (shape, _) in enumerate(_KINDS) if shape.fullmatch(token)) for token in tokens]
+    vocabulary = Vocabulary([*tokens, None], eos_token_ids=len(tokens))
+    try:
+        Matcher(grammar, vocabulary, max_tokens=1)
+        budget = size + 1
+    except BudgetTooSmall as error:
+        budget = size + error.needed
+    chance = random.Random(seed)
+    while True:
+        matcher, chosen = Matcher(grammar, vocabulary, max_tokens=budget), list[bytes]()
+        enough = chance.randint(0, size)
+        while not (matcher.can_end and len(chosen) >= enough):
+            by_kind = defaultdict(list)
+            for token in matcher.allowed_tokens():
+                if token < len(tokens):
+                    by_kind[kinds[token]].append(token)
+            only_blanks = all(tokens[token].isspace() for listed in by_kind.values() for token in listed)
+            if matcher.can_end and only_blanks and (not by_kind or chance.random() < 0.8):
+                break
+            (kind,) = chance.choices(list(by_kind), [_KINDS[kind][1] for kind in by_kind])
+            token = chance.choice(by_kind[kind])
+            matcher.accept_token(token)
+            chosen.append(tokens[token])
+        yield b"".join(chosen).decode()
+
+
+def _words(program: ir.Program) -> list[bytes]:
+    """A shortest text for each option of each terminal: above all, the keywords."""
+    options = [
+        option
+        for regex, _ in program.terminals
+        for option in (regex[1:] if not isinstance(regex, str) and regex[0] == ir.ALT else [regex])
+    ]
+    words: dict[bytes, None] = {}
+    for option in options[:_MOST_WORDS]:
+        try:
+            text = option if isinstance(option, str) else example(option)
+        except (GrammarError, LimitExceeded):
+            continue
+        if text and 1 < len(text) < 100:
+            words[text.encode()] = None
+            if text[-1].isalpha():
+                words[text.encode() + b" "] = None  # Or it would mostly run on into a name.
+    return list(words)

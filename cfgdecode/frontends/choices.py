@@ -1,0 +1,22 @@
+"""A list of strings, each taken literally."""
+
+from collections.abc import Iterable
+
+from cfgdecode import ir
+from cfgdecode.errors import ArgumentTypeError, GrammarError
+
+
+def compile_choices(strings: Iterable[str]) -> ir.Program:
+    if isinstance(strings, str | bytes) or not isinstance(strings, Iterable):
+        raise ArgumentTypeError(f"choices must be a list of strings; got {type(strings).__name__}")
+    texts = []
+    for index, choice in enumerate(strings):
+        if not isinstance(choice, str):
+            raise ArgumentTypeError(f"choice {index} must be a str; got {type(choice).__name__}")
+        try:
+            texts.append(choice.encode().decode())  # Also makes a plain str of a member of a str Enum.
+        except UnicodeEncodeError:
+            raise GrammarError(f"choice {index} holds a lone surrogate, which is not text: {choice!a:.80}") from None
+    if not texts:
+        raise GrammarError("there are no choices, so no text matches")
+    return ir.single_terminal(ir.alt(*dict.fromkeys(texts)))

@@ -1,0 +1,40 @@
+"""Grammar files: which syntax one is in, and where the bundled ones are."""
+
+import os
+import re
+from importlib import resources
+from pathlib import Path
+
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError
+from cfgdecode.frontends.sources import read_source
+
+_SYNTAXES = ("lark", "gbnf", "json")
+_BUNDLE = "cfgdecode.grammars"
+
+
+def read_grammar_file(path: str | os.PathLike[str]) -> tuple[str, str]:
+    """The file's text, and "lark", "gbnf" or "json": by its suffix, or else by how it begins."""
+    if not isinstance(path, str | os.PathLike):
+        raise ArgumentTypeError(f"path must be a str or a Path; got {type(path).__name__}")
+    try:
+        text = read_source(path)
+    except GrammarError:
+        raise
+    except (OSError, ValueError) as error:
+        raise GrammarError(f"cannot read {os.fspath(path)!r:.200}: {getattr(error, 'strerror', error)}") from error
+    suffix = Path(path).suffix[1:].lower()
+    if suffix in _SYNTAXES:
+        return text, suffix
+    lines = (line.strip() for line in text.split("\n"))
+    first = next((line for line in lines if line and not line.startswith("#")), "")
+    return text, "json" if first.startswith("{") else "gbnf" if re.match(r"[\w-]+\s*::=", first) else "lark"
+
+
+def builtin_names() -> list[str]:
+    return sorted(file.name[:-5] for file in resources.files(_BUNDLE).iterdir() if file.name.endswith(".lark"))
+
+
+def builtin_source(name: str) -> str:
+    if name not in builtin_names():
+        raise ArgumentError(f"there is no bundled grammar {name!r}; there are {', '.join(builtin_names())}")
+    return resources.files(_BUNDLE).joinpath(f"{name}.lark").read_text("utf-8")

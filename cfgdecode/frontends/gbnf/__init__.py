@@ -1,0 +1,18 @@
+"""GBNF, the grammar format of llama.cpp: a plain context-free language over characters."""
+
+from cfgdecode.errors import ArgumentTypeError
+from cfgdecode.frontends.gbnf.folding import fold
+from cfgdecode.frontends.gbnf.syntax import parse
+from cfgdecode.frontends.sources import BYTE_ORDER_MARK, Source
+from cfgdecode.ir import Program
+
+
+def compile_gbnf(text: str, start: str, path: str | None = None) -> Program:
+    for name, value in ("source", text), ("start", start):
+        if not isinstance(value, str):
+            raise ArgumentTypeError(f"{name} must be a str; got {type(value).__name__}")
+    source = Source(text.removeprefix(BYTE_ORDER_MARK), path)
+    rules, offset = parse(source, start)
+    program = fold(rules, start)
+    program.places[program.start] = f"the rule {start}, at {source.place(offset)}"
+    return program

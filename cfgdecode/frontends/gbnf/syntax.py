@@ -1,0 +1,176 @@
+"""Reading GBNF. A rule's body is an expression tree of `ir` that may also hold references to rules."""
+
+import re
+import string
+from dataclasses import dataclass, field
+
+from cfgdecode import ir
+from cfgdecode.errors import GrammarError, LimitExceeded
+from cfgdecode.frontends.sources import Source
+
+REFERENCE = -1  # (REFERENCE, name)
+_DEEPEST = 40  # A deeper part of a body becomes a rule of its own, so that trees can be walked recursively.
+
+_WORDS = re.compile(
+    r"""(?P<space> (?: \s+ | \#[^\r\n]* )+ )
+    | (?P<head> [\w-]+ ) [ \t]* ::=
+    | (?P<name> [\w-]+ )
+    | (?P<string> " [^"\\]* (?: \\. [^"\\]* )* " )
+    | (?P<set> \[ [^\]\\]* (?: \\. [^\]\\]* )* \] )
+    | (?P<repeat> [*+?] | \{ \s* (?P<least> \d+ ) \s* (?: (?P<comma> , ) \s* (?P<most> \d+ )? \s* )? \} )
+    | (?P<token> !? < [^\s>]* > )
+    | (?P<sign> . )""",
+    re.VERBOSE | re.DOTALL | re.ASCII,
+)
+_CHARACTER = r"\\x[0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8}|\\.|."
+_CHARACTERS = re.compile(_CHARACTER, re.DOTALL)
+_SET_MEMBERS = re.compile(f"({_CHARACTER})(?:-({_CHARACTER}))?", re.DOTALL)
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", **{sign: sign for sign in string.punctuation}}
+_COUNTS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+_STRAY = {
+    '"': "this string is not closed",
+    "[": "this character class is not closed",
+    "{": "a repetition is {m}, {m,} or {m,n}",
+    "'": "a string takes double quotes",
+    ")": "this parenthesis closes nothing",
+}
+
+
+def parse(source: Source, start: str) -> tuple[dict[str, ir.Regex], int]:
+    """Each rule's body, by name, and the offset of `start`. As in llama.cpp, a rule's last definition holds."""
+    return _Parser(source).rules(start)
+
+
+@dataclass
+class _Group:
+    """An open parenthesis, or a whole body."""
+
+    offset: int
+    options: list[list[ir.Regex]] = field(default_factory=lambda: [[]])
+    depth: int = 0  # Of its deepest item.
+    last_depth: int = 0
+
+    def add(self, item: ir.Regex, depth: int = 0) -> None:
+        self.options[-1].append(item)
+        self.depth, self.last_depth = max(self.depth, depth), depth
+
+    def tree(self) -> ir.Regex:
+        return ir.alt(*[ir.seq(*items) if items else "" for items in self.options])
+
+
+class _Parser:
+    """It keeps its own stack: older converters write a bounded repeat as groups nested thousands deep."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._rules: dict[str, ir.Regex] = {}
+        self._first_uses: dict[str, int] = {}
+        self._offsets: dict[str, int] = {}
+        self._name = ""
+        self._groups: list[_Group] = []
+
+    def rules(self, start: str) -> tuple[dict[str, ir.Regex], int]:
+        for word in _WORDS.finditer(self._source.text):
+            if word.lastgroup == "head":
+                self._end_rule()
+                self._name, self._groups = word["head"], [_Group(word.start())]
+            elif word.lastgroup != "space":
+                self._read(word)
+        self._end_rule()
+        for name, offset in self._first_uses.items():
+            if name not in self._rules:
+                raise self._source.error(f"rule '{name}' used but not defined", offset)
+        if start not in self._rules:
+            raise GrammarError(f"the grammar has no rule {start!r} to start from")
+        return self._rules, self._offsets[start]
+
+    def _end_rule(self) -> None:
+        if len(self._groups) > 1:
+            raise self._error("this parenthesis is not closed", self._groups[-1].offset)
+        if self._groups:
+            self._rules[self._name] = self._groups[0].tree()
+            self._offsets[self._name] = self._groups[0].offset
+
+    def _read(self, word: re.Match[str]) -> None:
+        kind, text, offset = word.lastgroup, word[0], word.start()
+        if not self._groups:
+            raise self._error("a rule begins with its name and ::=", offset)
+        group = self._groups[-1]
+        if kind == "name":
+            self._first_uses.setdefault(text, offset)
+            group.add((REFERENCE, text))
+        elif kind == "string":
+            group.add(self._string(offset + 1, word.end() - 1))
+        elif kind == "set":
+            group.add(self._set(offset + 1, word.end() - 1))
+        elif kind == "repeat":
+            if not group.options[-1]:
+                raise self._error("there is nothing to repeat", offset)
+            self._add_nested(ir.repeat(group.options[-1].pop(), *self._counts(word)), group.last_depth + 1)
+        elif kind == "token":
+            raise self._source.error(f"the token syntax {text} is not supported; a grammar describes text", offset)
+        elif text == ".":
+            group.add(ir.ANY_CHAR)
+        elif text == "|":
+            group.options.append([])
+        elif text == "(":
+            self._groups.append(_Group(offset))
+        elif text == ")" and len(self._groups) > 1:
+            self._add_nested(self._groups.pop().tree(), group.depth + 2)
+        else:
+            raise self._error(_STRAY.get(text, f"unexpected {text!r}"), offset)
+
+    def _add_nested(self, item: ir.Regex, depth: int) -> None:
+        if depth > _DEEPEST:
+            name = f"({len(self._rules)})"  # No rule of the user's can be called that.
+            self._rules[name] = item
+            item, depth = (REFERENCE, name), 0
+        self._groups[-1].add(item, depth)
+
+    def _counts(self, word: re.Match[str]) -> tuple[int, int | None]:
+        if word[0] in _COUNTS:
+            return _COUNTS[word[0]]
+        if any(count and (len(count) > 20 or int(count) >= ir.MAX_COUNT) for count in word.group("least", "most")):
+            place = self._source.place(word.start())
+            raise LimitExceeded(f"a repeat count must be below the limit of {ir.MAX_COUNT:,}, at {place}")
+        least = int(word["least"])
+        most = int(word["most"]) if word["most"] else None if word["comma"] else least
+        if most is not None and most < least:
+            raise self._error("the larger count comes first", word.start())
+        return least, most
+
+    def _string(self, start: int, stop: int) -> str:
+        text = self._source.text[start:stop]
+        if text.isascii() and "\\" not in text:
+            return text
+        codes = []
+        for found in _CHARACTERS.finditer(self._source.text, start, stop):
+            codes.append(self._code(found[0], found.start()))
+            if 0xD800 <= codes[-1] <= 0xDFFF:
+                raise self._error("a surrogate is not a character; write the whole one as \\UXXXXXXXX", found.start())
+        return "".join(map(chr, codes))
+
+    def _set(self, start: int, stop: int) -> ir.Regex:
+        negated = self._source.text[start] == "^"
+        ranges = []
+        for found in _SET_MEMBERS.finditer(self._source.text, start + negated, stop):
+            low = self._code(found[1], found.start())
+            high = self._code(found[2], found.start(2)) if found[2] else low
+            if high < low:
+                raise self._error("this range runs backwards; a hyphen that is meant as such goes last", found.start())
+            ranges.append((low, high))
+        if not ranges:
+            raise self._error("this character class is empty", start - 1)
+        return ir.chars(ranges, negated=negated)
+
+    def _code(self, spelling: str, offset: int) -> int:
+        if len(spelling) == 1:
+            return ord(spelling)
+        if len(spelling) == 2 and spelling[1] in _ESCAPES:
+            return ord(_ESCAPES[spelling[1]])
+        if len(spelling) == 2 or int(spelling[2:], 16) > ir.LAST_CODE_POINT:
+            raise self._error("bad escape", offset)
+        return int(spelling[2:], 16)
+
+    def _error(self, problem: str, offset: int) -> GrammarError:
+        return self._source.error(f"bad GBNF syntax: {problem}", offset)

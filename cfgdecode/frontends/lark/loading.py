@@ -1,0 +1,209 @@
+"""Lark's grammar builder, driven a statement at a time so that every error has a line. Nothing is expanded here."""
+
+# mypy: allow-untyped-calls
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import lark
+from lark import load_grammar
+from lark.grammar import Symbol, Terminal
+from lark.load_grammar import Definition, PackageResource
+from lark.tree import SlottedTree, Tree
+
+from cfgdecode.frontends.lark.options import Options
+from cfgdecode.frontends.lark.syntax import find_name, statements
+from cfgdecode.frontends.sources import Source, read_source
+
+# In the errors that Lark raises once all is defined: the name at fault, and the definition that holds it.
+_CULPRIT = re.compile(r"(?:'|not defined: |Parameter |used for )(\w+)")
+_OWNER = re.compile(r"in (?:rule |terminal |template )?(\w+)\)$")
+
+
+class Origin(NamedTuple):
+    source: Source
+    offset: int
+
+
+class Definitions(NamedTuple):
+    """A grammar with its imports resolved. A terminal's tree holds the trees of the terminals that it names."""
+
+    by_name: dict[str, Definition]
+    ignored: list[str]
+    origins: dict[str, Origin]  # Empty for a `lark.Lark` object.
+
+    def lark_grammar(self) -> load_grammar.Grammar:
+        """What `lark.Lark` takes in place of a source."""
+        items = self.by_name.items()
+        rules: Any = [(name, each.params, each.tree, each.options) for name, each in items if not each.is_term]
+        terminals = [(name, (each.tree, each.options)) for name, each in items if each.is_term]
+        return load_grammar.Grammar(rules, terminals, self.ignored)
+
+
+def load(text: str, options: Options, *, library_only: bool = False) -> Definitions:
+    loader = _Loader(text, options.source_path, None if library_only else options.import_paths, ())
+    with loader.blaming_names():
+        loader.validate()
+    return Definitions(loader._definitions, loader._ignore_names, loader.origins)
+
+
+def definitions_of(parser: lark.Lark) -> Definitions:
+    """What `parser` really runs, after `edit_terminals` and whatever has become of its files."""
+    by_name = {each.name: Definition(True, SlottedTree("pattern", [each.pattern])) for each in parser.terminals}
+    for rule in parser.rules:
+        definition = by_name.setdefault(str(rule.origin.name), Definition(False, SlottedTree("expansions", [])))
+        definition.tree.children.append(SlottedTree("expansion", list(rule.expansion)))
+        for symbol in rule.expansion:
+            if symbol.is_term and symbol.name not in by_name:
+                by_name[symbol.name] = Definition(True, None)
+    return Definitions(by_name, list(parser.lexer_conf.ignore), {})
+
+
+class _Loader(load_grammar.GrammarBuilder):
+    """One file. `search` is None where only Lark's library may be imported; `importers` led to this file."""
+
+    def __init__(self, text: str, path: Any, search: tuple[Any, ...] | None, importers: tuple[Any, ...]) -> None:
+        super().__init__()
+        self.origins: dict[str, Origin] = {}
+        self._source = Source(text, path.path if isinstance(path, PackageResource) else path)
+        self._path, self._search, self._importers = path, search, importers
+        trees = statements(self._source)
+        self._import_all([tree for tree in trees if tree.data == "import"])
+        for tree in trees:
+            if tree.data != "import":
+                self._apply(tree)
+        with self.blaming_names():
+            self._resolve_terminals()
+
+    @contextmanager
+    def blaming_names(self) -> Iterator[None]:
+        try:
+            yield
+        except lark.GrammarError as error:
+            culprit, owner = _CULPRIT.search(str(error)), _OWNER.search(str(error))
+            source, offset = self.origins.get(owner[1] if owner else "", (self._source, 0))
+            used = find_name(source, culprit[1].split("__")[-1], offset) if culprit else None
+            raise source.error(_problem(error), offset if used is None else used) from None
+
+    def _apply(self, statement: Any) -> None:
+        kind, parts = statement.data, statement.children
+        try:
+            if kind == "declare":
+                for symbol in parts:
+                    offset = find_name(self._source, symbol.name, find_name(self._source, "%declare") or 0) or 0
+                    self._define(symbol.name, symbol.is_term, None)
+                    self.origins[symbol.name] = Origin(self._source, offset)
+            elif kind == "ignore":
+                if not self._importers:  # As in Lark, an imported file's %ignore is dropped.
+                    self._ignore(parts[0])
+                    if self._ignore_names[-1].startswith("__"):
+                        starts = (token.start_pos for token in parts[0].scan_values(_is_token))
+                        offset = next(starts, 0) or find_name(self._source, "%ignore") or 0
+                        self.origins[self._ignore_names[-1]] = Origin(self._source, offset)
+            else:
+                tree = parts[0] if kind in ("override", "extend") else statement
+                offset = tree.children[tree.data == "rule"].start_pos
+                name, *definition = self._unpack_definition(tree, None)
+                if kind == "extend":
+                    self._extend(str(name), *definition)
+                else:
+                    self._define(str(name), *definition, override=kind == "override")
+                    self.origins[str(name)] = Origin(self._source, offset)
+        except lark.GrammarError as error:
+            raise self._source.error(_problem(error), offset) from None
+
+    def _resolve_terminals(self) -> None:
+        trees = {name: each.tree for name, each in self._definitions.items() if each.is_term}
+        if declared := {name for name, tree in trees.items() if tree is None}:
+            for name in trees.keys() - declared:
+                for used in trees[name].scan_values(lambda leaf: isinstance(leaf, Terminal) and leaf.name in declared):
+                    raise lark.GrammarError(f"Terminal '{used.name}' is only declared (in terminal {name})")
+        load_grammar.resolve_term_references(trees)
+
+    def _import_all(self, imports: list[Any]) -> None:
+        wanted: dict[tuple[str, ...], tuple[Any, dict[str, str], int]] = {}
+        for statement in imports:
+            offset = statement.children[0].children[0].start_pos
+            try:
+                dotted_path, directory, aliases = self._unpack_import(statement, self._path or "<string>")
+            except lark.GrammarError as error:
+                raise self._source.error(_problem(error), offset) from None
+            first_directory, all_aliases, _ = wanted.setdefault(dotted_path, (directory, {}, offset))
+            if directory != first_directory:
+                raise self._source.error("a file is imported both with and without a leading dot", offset)
+            all_aliases.update({str(name): str(alias) for name, alias in aliases.items()})
+        for dotted_path, (directory, aliases, offset) in wanted.items():
+            self._import(self._open(dotted_path, directory, offset), "__".join(dotted_path), aliases, offset)
+
+    def _open(self, dotted_path: tuple[str, ...], directory: Any, offset: int) -> "_Loader":
+        file = os.path.join(*dotted_path) + load_grammar.EXT
+        places = [] if self._search is None else [*self._search, *([directory] if isinstance(directory, str) else [])]
+        for place in [*places, load_grammar.stdlib_loader]:
+            try:
+                if callable(place):
+                    path, text = place(directory, file)
+                else:
+                    path = os.path.join(place, file)
+                    text = read_source(path)
+            except OSError:
+                continue
+            if place is load_grammar.stdlib_loader and not self._search:
+                return _library_file(text, path)
+            if path in (*self._importers, self._path):
+                raise self._source.error(f"{file} imports itself", offset)
+            return _Loader(text, path, self._search, (*self._importers, self._path))
+        if self._search is None:
+            raise self._source.error(f"cannot import {file}: only Lark's own grammars may be imported here", offset)
+        hint = "" if directory else " (a file beside this one needs a leading dot, and any other needs import_paths)"
+        raise self._source.error(f"cannot find {file}{hint}", offset)
+
+    def _import(self, file: "_Loader", prefix: str, aliases: dict[str, str], offset: int) -> None:
+        """Copies the wanted definitions and those that they use, renamed as Lark renames them."""
+        rename = load_grammar._get_mangle(prefix, aliases)
+        copies: dict[int, Any] = {}  # Terminals share subtrees, and %extend must reach all of their users.
+
+        def copied(node: Any) -> Any:
+            if not isinstance(node, Tree):
+                return node.renamed(rename) if isinstance(node, Symbol) else node
+            if id(node) not in copies:
+                copies[id(node)] = SlottedTree(node.data, [copied(child) for child in node.children])
+            return copies[id(node)]
+
+        needed = [name for name in aliases if name in file._definitions]  # Lark passes over a name that is missing.
+        found = set(needed)
+        for name in needed:
+            each = file._definitions[name]
+            if not each.is_term and each.tree is not None:
+                used = load_grammar._find_used_symbols(each.tree) & file._definitions.keys() - found - set(each.params)
+                needed += used
+                found |= used
+        for name, each in file._definitions.items():
+            if name in found:
+                if rename(name) in self._definitions:
+                    raise self._source.error(f"cannot import {name}: {rename(name)} is already defined", offset)
+                parameters = [rename(parameter) for parameter in each.params]
+                self._definitions[rename(name)] = Definition(each.is_term, copied(each.tree), parameters, each.options)
+                # Nobody wants to be shown a line of the library.
+                in_library = isinstance(file._path, PackageResource)
+                here = Origin(self._source, offset)
+                if in_library and name in aliases:
+                    here = Origin(self._source, find_name(self._source, name, offset) or offset)
+                self.origins[rename(name)] = here if in_library and each.is_term else file.origins[name]
+
+
+@lru_cache(maxsize=8)
+def _library_file(text: str, path: PackageResource) -> _Loader:
+    return _Loader(text, path, None, (None,))
+
+
+def _is_token(leaf: Any) -> bool:
+    return isinstance(leaf, lark.Token)
+
+
+def _problem(error: Exception) -> str:
+    message = re.sub(r"NonTerminal\('(\w+)'\)", r"\1", str(error)).rstrip(".!")
+    return message[0].lower() + message[1:]

@@ -1,0 +1,193 @@
+"""From Lark's definitions to a program, for Lark's Earley parser with a dynamic lexer.
+
+Optionals and repeats become rules of their own. Lark would multiply them out.
+"""
+
+from typing import Any, NamedTuple
+
+import lark
+from lark.grammar import Symbol
+from lark.lexer import Pattern, PatternStr
+
+from cfgdecode import ir
+from cfgdecode.errors import GrammarError, LimitExceeded
+from cfgdecode.frontends.lark.loading import Definitions, Origin
+from cfgdecode.frontends.lark.options import Options
+from cfgdecode.frontends.lark.syntax import find_name
+from cfgdecode.frontends.lark.terminals import expression_of, pattern_of, repeat_counts
+
+MAX_TEMPLATE_USES = 10_000  # With different arguments. A template that wraps its own argument never ends.
+_UNNAMED = "__IGNORE"  # How Lark names what an %ignore spells out.
+
+Argument = ir.Symbol | str  # A str names a template.
+
+
+class _Scope(NamedTuple):
+    rule: str
+    arguments: dict[str, Argument]
+
+
+class _Terminal(NamedTuple):
+    regex: ir.Regex
+    is_string: bool  # Then it has one length, and so only one place to end.
+    place: str
+
+
+class Lowering:
+    """Only what the start rules reach is lowered, so that, as in Lark, an unused terminal can be anything."""
+
+    def __init__(self, definitions: Definitions, options: Options) -> None:
+        self._definitions, self._ignored, self._origins = definitions
+        self.regex_terminals: dict[str, str] = {}  # The pattern of each terminal in use that is no plain string.
+        self._options = options
+        self._ending = ir.EARLY_END if options.lexer == "dynamic_complete" else ir.MATCH_END
+        self._builder = ir.Builder()
+        self._patterns: dict[int, Pattern] = {}
+        self._terminals: dict[str, _Terminal] = {}  # By name, or by a literal's spelling.
+        self._rules: dict[tuple[str, tuple[Argument, ...]], ir.Symbol] = {}
+        self._waiting: list[tuple[str, tuple[Argument, ...]]] = []
+
+    def program(self) -> ir.Program:
+        start = self._builder.rule(*[(self._start(name),) for name in self._options.start])
+        while self._waiting:
+            name, arguments = key = self._waiting.pop()
+            definition = self._definitions[name]
+            scope = _Scope(name, dict(zip(definition.params, arguments, strict=True)))
+            self._builder.define(self._rules[key], self._alternatives(definition.tree, scope))
+        ignored = [self._terminal_symbol(self._named_terminal(name), ir.MATCH_END) for name in self._ignored]
+        return self._builder.build(start, dict.fromkeys(ignored))
+
+    def _start(self, name: str) -> ir.Symbol:
+        rules = [rule for rule, each in self._definitions.items() if not (each.is_term or each.params)]
+        if name not in rules:
+            hint = f"; choose one with start=, such as {rules[0]!r}" if rules else ""
+            raise GrammarError(f"the grammar has no rule {name!r} to start from{hint}")
+        symbol = self._rule(name, (), name)
+        self._builder.places[symbol] = f"the rule {self._place(name)}"
+        return symbol
+
+    def _rule(self, name: str, arguments: tuple[Argument, ...], user: str) -> ir.Symbol:
+        key = name, arguments
+        if key not in self._rules:
+            definition = self._definitions[name]
+            if definition.tree is None:
+                raise GrammarError(f"nothing defines the declared rule {self._place(name)}")
+            if len(arguments) != len(definition.params):
+                problem = f"{name} takes {len(definition.params)} template arguments, not {len(arguments)}"
+                raise GrammarError(f"{problem}, in {self._place(user, self._offset_of(name, user))}")
+            if len(self._rules) > len(self._definitions) + MAX_TEMPLATE_USES:
+                raise LimitExceeded(f"templates pass the limit of {MAX_TEMPLATE_USES:,} uses, in {self._place(user)}")
+            self._rules[key] = self._builder.declare()
+            self._waiting.append(key)
+        return self._rules[key]
+
+    def _alternatives(self, tree: Any, scope: _Scope) -> list[tuple[ir.Symbol, ...]]:
+        """Those that are one string become one terminal together: the parser then has one item to track, not many."""
+        alternatives, strings = [], []
+        for option in tree.children:
+            if option.data == "expansions":  # What %extend added.
+                alternatives += self._alternatives(option, scope)
+                continue
+            items = (option.children[0] if option.data == "alias" else option).children
+            terminal = self._as_terminal(items[0], scope) if len(items) == 1 else None
+            if terminal and terminal.is_string:
+                strings.append(terminal)
+            else:
+                alternatives.append(tuple([symbol for item in items for symbol in self._symbols(item, scope)]))
+        if strings:
+            merged = _Terminal(ir.alt(*[string.regex for string in strings]), True, strings[0].place)
+            alternatives.append((self._terminal_symbol(merged, ir.ANY_END),))
+        return list(dict.fromkeys(alternatives))
+
+    def _symbols(self, item: Any, scope: _Scope) -> tuple[ir.Symbol, ...]:
+        if terminal := self._as_terminal(item, scope):
+            return (self._terminal_symbol(terminal, self._ending),)
+        item = _unwrapped(item)
+        if isinstance(item, Symbol):
+            argument = scope.arguments.get(item.name, item.name)
+            return (self._rule(argument, (), scope.rule) if isinstance(argument, str) else argument,)
+        first, *rest = item.children
+        if item.data == "template_usage":
+            template = scope.arguments.get(first.name, first.name)
+            if not isinstance(template, str):
+                raise GrammarError(f"{first.name} is no template, in {self._place(scope.rule)}")
+            return (self._rule(template, tuple([self._argument(each, scope) for each in rest]), scope.rule),)
+        if item.data == "expansions":
+            alternatives = self._alternatives(item, scope)
+            return alternatives[0] if len(alternatives) == 1 else (self._builder.rule(*alternatives),)
+        try:
+            least, most = (0, 1) if item.data == "maybe" else repeat_counts(rest)
+        except (GrammarError, LimitExceeded) as error:
+            raise type(error)(f"{error}, in {self._place(scope.rule, self._offset_in(scope.rule, rest[0]))}") from None
+        is_group = isinstance(first, lark.Tree) and first.data == "expansions"
+        body = self._alternatives(first, scope) if is_group else [self._symbols(first, scope)]
+        if (least, most) == (0, 1):
+            return (self._builder.rule(*dict.fromkeys([(), *body])),)
+        return (self._builder.repeat(self._builder.rule(*body), least, most),)
+
+    def _argument(self, item: Any, scope: _Scope) -> Argument:
+        symbol = _unwrapped(item)
+        if isinstance(symbol, Symbol):
+            if symbol.name in scope.arguments:
+                return scope.arguments[symbol.name]
+            if self._definitions[symbol.name].params:
+                return str(symbol.name)
+        return self._symbols(item, scope)[0]
+
+    def _as_terminal(self, item: Any, scope: _Scope) -> _Terminal | None:
+        item = _unwrapped(item)
+        if isinstance(item, Symbol):
+            return self._named_terminal(item.name) if item.is_term else None
+        if item.data not in ("literal", "range"):
+            return None
+        spelling = "..".join(item.children)
+        if spelling not in self._terminals:
+            name = spelling if len(spelling) < 40 and spelling.isprintable() else "a literal"
+            place = self._place(scope.rule, self._offset_in(scope.rule, item.children[0]), name)
+            self._terminals[spelling] = self._terminal(item, spelling, place)
+        return self._terminals[spelling]
+
+    def _named_terminal(self, name: str) -> _Terminal:
+        if name not in self._terminals:
+            tree = self._definitions[name].tree
+            if tree is None:
+                raise GrammarError(f"nothing supplies the declared terminal {self._place(name)}")
+            shown = "%ignore" if name.startswith(_UNNAMED) else name
+            self._terminals[name] = self._terminal(tree, name, self._place(name, shown=shown))
+        return self._terminals[name]
+
+    def _terminal(self, tree: Any, name: str, place: str) -> _Terminal:
+        try:
+            pattern = pattern_of(tree, self._patterns)
+            regex = expression_of(pattern, self._options.g_regex_flags)
+        except (GrammarError, LimitExceeded) as error:
+            raise type(error)(f"cannot use {place}\n{error}") from None
+        is_string = isinstance(pattern, PatternStr) or isinstance(regex, str)
+        if not is_string:
+            self.regex_terminals[f"%ignore {pattern!r}" if name.startswith(_UNNAMED) else name] = pattern.to_regexp()
+        return _Terminal(regex, is_string, place)
+
+    def _terminal_symbol(self, terminal: _Terminal, ending: int) -> ir.Symbol:
+        symbol = self._builder.terminal(terminal.regex, ir.ANY_END if terminal.is_string else ending)
+        self._builder.places.setdefault(symbol, terminal.place)
+        return symbol
+
+    def _place(self, name: str, offset: int | None = None, shown: str | None = None) -> str:
+        """The definition of `name`, or `offset` in the same file."""
+        if name not in self._origins:
+            return shown or name
+        source, start = self._origins[name]
+        return f"{shown or name}, at {source.place(start if offset is None else offset)}"
+
+    def _offset_in(self, rule: str, token: lark.Token) -> int | None:
+        """Where `token` is, unless %extend added it from another file than the rule's."""
+        origin = self._origins.get(rule)
+        return token.start_pos if origin and origin.source.text.startswith(token, token.start_pos) else None
+
+    def _offset_of(self, name: str, rule: str) -> int | None:
+        origin: Origin | None = self._origins.get(rule)
+        return find_name(origin.source, name, origin.offset) if origin else None
+
+
+def _unwrapped(item: Any) -> Any:
+    return item.children[0] if isinstance(item, lark.Tree) and item.data == "value" else item

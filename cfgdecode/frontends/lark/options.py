@@ -1,0 +1,102 @@
+"""Lark's options: those that shape the language are read, and those that cannot be honoured are refused."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import lark
+from lark.lark import LarkOptions
+
+from cfgdecode.arguments import whole_number
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError
+from cfgdecode.frontends.sources import BYTE_ORDER_MARK
+
+_DEFAULTS: Mapping[str, Any] = LarkOptions._defaults
+_DYNAMIC_LEXERS = ("dynamic", "dynamic_complete")
+# Of Lark's other options, these change the language. The rest shape only the tree, and pass unread.
+_UNSUPPORTED = {
+    "postlex": "a postlexer needs Lark's basic or contextual lexer",
+    "regex": "terminals are read with the syntax and the classes of the standard re module",
+    "use_bytes": "a grammar describes text",
+    "lexer_callbacks": "a callback can change a token in any way",
+    "edit_terminals": "make the lark.Lark object yourself, and pass that",
+    "_plugins": "a plugin can change the parser in any way",
+}
+
+
+class Options(NamedTuple):
+    start: tuple[str, ...]
+    lexer: str
+    g_regex_flags: int
+    import_paths: tuple[str | Callable[..., Any], ...]
+    source_path: Any  # None, a str, or Lark's name for a file inside a package.
+
+
+def source_text(source: Any) -> tuple[str, str | None]:
+    """The text of a str or an open file, and the file's path."""
+    text = source.read() if hasattr(source, "read") else source
+    if not isinstance(text, str):
+        hint = "; Grammar.from_file takes a path" if isinstance(text, os.PathLike) else ""
+        raise ArgumentTypeError(f"source must be a str, a text file or a lark.Lark; got {type(text).__name__}{hint}")
+    path = getattr(source, "name", None)
+    return text.removeprefix(BYTE_ORDER_MARK), path if isinstance(path, str) else None
+
+
+def read_options(given: Mapping[str, Any]) -> Options:
+    for name, value in given.items():
+        if name not in _DEFAULTS:
+            raise ArgumentTypeError(f"{name!r} is not one of Lark's options")
+        if name in _UNSUPPORTED and value:
+            raise GrammarError(f"Lark's option {name} is not supported: {_UNSUPPORTED[name]}")
+    options = {**_DEFAULTS, **given}
+    path = options["source_path"]
+    return Options(
+        start=_start_rules(options["start"]),
+        lexer=_lexer(options["parser"], options["lexer"]),
+        g_regex_flags=whole_number(options["g_regex_flags"], "g_regex_flags"),
+        import_paths=_import_paths(options["import_paths"]),
+        source_path=os.fspath(path) if isinstance(path, os.PathLike) else path,
+    )
+
+
+def options_of(parser: lark.Lark, given: Mapping[str, Any]) -> Options:
+    """The options that `parser` was made with. `given` may only choose among its start rules."""
+    own: dict[str, Any] = {**parser.options.options, "edit_terminals": None}  # Its terminals have been edited already.
+    for name, value in given.items():
+        if name != "start" and not any(value == known[name] for known in (_DEFAULTS, own) if name in known):
+            raise ArgumentError(f"a lark.Lark object brings its own options, so {name} cannot be set here")
+    chosen = _start_rules(given.get("start", "start"))
+    if set(chosen) <= set(own["start"]):
+        own["start"] = chosen
+    elif chosen != ("start",):
+        raise ArgumentError(f"start must be among this parser's start rules, {own['start']}; got {given['start']!r}")
+    return read_options(own)
+
+
+def _start_rules(start: Any) -> tuple[str, ...]:
+    names = tuple(start) if isinstance(start, list | tuple) else (start,)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise ArgumentTypeError(f"start must be the name of a rule, or a list of names; got {start!r}")
+    return names
+
+
+def _lexer(parser: Any, lexer: Any) -> str:
+    if parser not in ("earley", "lalr", "cyk"):
+        raise ArgumentError(f'parser must be "earley"; got {parser!r}')
+    if parser != "earley":
+        raise GrammarError(f'parser="{parser}" is not supported; parser="earley" is, but it splits a text differently')
+    if lexer == "auto":
+        return "dynamic"
+    if lexer == "basic" or isinstance(lexer, type):
+        raise GrammarError(f'lexer={lexer!r} is not supported; "dynamic" and "dynamic_complete" are')
+    if lexer not in _DYNAMIC_LEXERS:
+        raise ArgumentError(f'lexer must be "dynamic" or "dynamic_complete"; got {lexer!r}')
+    return str(lexer)
+
+
+def _import_paths(paths: Any) -> tuple[str | Callable[..., Any], ...]:
+    if isinstance(paths, Iterable) and not isinstance(paths, str | bytes):
+        listed = tuple(os.fspath(path) if isinstance(path, os.PathLike) else path for path in paths)
+        if all(isinstance(path, str) or callable(path) for path in listed):
+            return listed
+    raise ArgumentTypeError(f"import_paths must be a list of directories or of Lark's loaders; got {paths!r}")

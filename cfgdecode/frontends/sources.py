@@ -1,0 +1,66 @@
+"""Source text: reading it as people save it, and pointing at a place in it."""
+
+import json
+import re
+from bisect import bisect_right
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+
+from cfgdecode.errors import GrammarError
+
+BYTE_ORDER_MARK = "\ufeff"
+_QUOTED_WIDTH = 100
+# One character for one, so that a caret stays in its column and no control character reaches a terminal.
+_VISIBLE = {
+    **{code: 0x2400 + code for code in range(32)},
+    **dict.fromkeys([*range(0x7F, 0xA0), *range(0xD800, 0xE000)], 0xFFFD),
+    ord("\t"): ord(" "),
+}
+
+
+def decode(data: bytes, name: str) -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte order mark. Line ends stay as they are."""
+    encoding = json.detect_encoding(data)
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        raise GrammarError(f"{name}, line {line}: this is not {error.encoding.upper()}; save it as UTF-8") from None
+
+
+def read_source(path: str | PathLike[str]) -> str:
+    """A grammar or schema file, with "\\n" for each line end. Raises OSError if there is none."""
+    return decode(Path(path).read_bytes(), str(path)).replace("\r\n", "\n").replace("\r", "\n")
+
+
+class Source:
+    """A text, and the name of the file that it came from."""
+
+    def __init__(self, text: str, name: str | None = None) -> None:
+        self.text, self.name = text, name
+
+    def error(self, problem: str, offset: int) -> GrammarError:
+        return GrammarError(f"{problem}, at {self.place(offset)}")
+
+    def place(self, offset: int) -> str:
+        """Where `offset` is, with its line quoted below."""
+        number = bisect_right(self._line_starts, offset)
+        column = min(offset, len(self.text)) - self._line_starts[number - 1] + 1
+        return f"{f'{self.name}, ' if self.name else ''}line {number}, column {column}:\n{self.quote(offset)}"
+
+    def quote(self, offset: int) -> str:
+        """The line of `offset` above a caret. A long line is cut around it."""
+        offset = min(offset, len(self.text))
+        number = bisect_right(self._line_starts, offset)
+        start = self._line_starts[number - 1]
+        stop = self._line_starts[number] - 1 if number < len(self._line_starts) else len(self.text)
+        first = max(start, offset - _QUOTED_WIDTH // 2) if stop - start > _QUOTED_WIDTH else start
+        last = min(stop, first + _QUOTED_WIDTH)
+        before, after = "..." if first > start else "", "..." if last < stop else ""
+        line = before + self.text[first:last].removesuffix("\r").translate(_VISIBLE) + after
+        return f"    {line}\n    {' ' * (len(before) + offset - first)}^"
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(found.end() for found in re.finditer("\n", self.text))]
