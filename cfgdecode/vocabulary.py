@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable, Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
 
-from cfgdecode import _core
+from cfgdecode import _core, token_bytes
 from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentTypeError, VocabularyError
 
 DEFAULT_CACHE_BYTES = 128 * 2**20
 _STOP_SETS_KEPT = 4
+
+_remembered: WeakKeyDictionary[Any, tuple[object, Vocabulary]] = WeakKeyDictionary()
+_reading = threading.Lock()
 
 
 class Vocabulary:
@@ -30,6 +36,36 @@ class Vocabulary:
         self._engine = self._new_engine(self._eos_token_ids)
         self._engine_stops = self._text_among(self._eos_token_ids)
         self._other_engines: dict[frozenset[int], _core.Engine] = {}
+        self._table = token_bytes.TokenTable(self._tokens)
+        self._shortened: Vocabulary | None = None
+
+    @classmethod
+    def from_transformers(cls, tokenizer: Any, *, eos_token_ids: int | Iterable[int] | None = None) -> Vocabulary:
+        """The vocabulary of a transformers tokenizer. It is read once, and again only after tokens were added.
+
+        `eos_token_ids` defaults to the tokenizer's end-of-sequence token, or else its separator.
+        """
+        revision = token_bytes.revision(tokenizer)
+        own_end = tokenizer.eos_token_id
+        if own_end is None:
+            own_end = tokenizer.sep_token_id
+        if eos_token_ids is None and own_end is None:
+            raise VocabularyError("the tokenizer has no end-of-sequence token: pass eos_token_ids")
+        wanted = own_end if eos_token_ids is None else _listed(eos_token_ids)
+        known = _remembered.get(tokenizer)
+        if known is None or known[0] != revision:
+            with _reading:
+                known = _remembered.get(tokenizer)
+                if known is None or known[0] != revision:
+                    table = token_bytes.read_transformers(tokenizer)
+                    vocabulary = _from_table(table, wanted if own_end is None else own_end, None)
+                    known = _remembered[tokenizer] = revision, vocabulary
+        return known[1]._ending_at(wanted)
+
+    @classmethod
+    def from_tiktoken(cls, encoding: Any, *, eos_token_ids: int | Iterable[int]) -> Vocabulary:
+        """The vocabulary of a `tiktoken.Encoding`."""
+        return cls(token_bytes.read_tiktoken(encoding), eos_token_ids=eos_token_ids)
 
     @property
     def eos_token_ids(self) -> tuple[int, ...]:
@@ -41,12 +77,36 @@ class Vocabulary:
     def __repr__(self) -> str:
         return f"<Vocabulary of {len(self):,} tokens, ending at {list(self._eos_token_ids)}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_table, (self._table, self._eos_token_ids, self._cache_bytes)
+
+    def _ending_at(self, ids: int | Iterable[int]) -> Vocabulary:
+        """The same tokens and caches, with other end-of-sequence ids."""
+        stop_ids = self._stop_ids(ids)
+        if stop_ids == self._eos_token_ids:
+            return self
+        other = object.__new__(Vocabulary)
+        vars(other).update(vars(self))
+        other._eos_token_ids = stop_ids
+        other._engine, other._engine_stops = self._engine_for(stop_ids), self._text_among(stop_ids)
+        return other
+
+    def _within(self, width: int) -> Vocabulary:
+        """This vocabulary for a model with `width` logits, which may lack the last added tokens."""
+        if not any(self._tokens[width:]):
+            return self
+        if width < self._table.first_added_id:
+            raise VocabularyError(
+                f"the model has {width:,} logits and the tokenizer {len(self):,} tokens: "
+                "the model, or its assistant, was made for another tokenizer"
+            )
+        if self._shortened is None or len(self._shortened) != width:
+            table = self._table._replace(tokens=self._tokens[:width])
+            self._shortened = _from_table(table, [each for each in self._eos_token_ids if each < width], None)
+        return self._shortened
+
     def _stop_ids(self, ids: int | Iterable[int]) -> tuple[int, ...]:
-        try:
-            listed = list(ids)  # type: ignore[arg-type]
-        except TypeError:
-            listed = [ids]  # type: ignore[list-item]
-        stop_ids = tuple(dict.fromkeys(whole_number(each, "an end-of-sequence id") for each in listed))
+        stop_ids = tuple(dict.fromkeys(whole_number(each, "an end-of-sequence id") for each in _listed(ids)))
         if not stop_ids:
             raise VocabularyError("eos_token_ids is empty, so no text could ever end")
         if max(stop_ids) >= len(self):
@@ -73,3 +133,16 @@ class Vocabulary:
                 self._other_engines.clear()
             engine = self._other_engines[stops] = self._new_engine(stops)
         return engine
+
+
+def _listed(ids: Any) -> list[int]:
+    try:
+        return list(ids)
+    except TypeError:
+        return [ids]
+
+
+def _from_table(table: token_bytes.TokenTable, stop_ids: int | Iterable[int], cache_bytes: int | None) -> Vocabulary:
+    vocabulary = Vocabulary(table.tokens, eos_token_ids=stop_ids, cache_bytes=cache_bytes)
+    vocabulary._table = table._replace(tokens=vocabulary._tokens)
+    return vocabulary

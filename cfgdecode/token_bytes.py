@@ -1,0 +1,239 @@
+"""Reads the exact bytes of each token out of a tokenizer. Decoding tokens one by one would lose some."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from cfgdecode.errors import ArgumentTypeError, VocabularyError
+
+Spelling = Callable[[str], bytes]
+Decode = Callable[[list[int]], str]
+
+_BYTE_PIECE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
+_SAMPLE_SIZE = 200
+
+
+class TokenTable(NamedTuple):
+    tokens: Sequence[bytes | None]
+    # Whether decoding drops one space from the start of the text.
+    drops_first_space: bool = False
+    # Tokens that decode to yet another text when they come first.
+    never_first: tuple[int, ...] = ()
+    # The ids from here up were added to the tokenizer later, so a model may have no logits for them.
+    first_added_id: int = 0
+
+
+def read_tiktoken(encoding: Any) -> list[bytes | None]:
+    if not hasattr(encoding, "token_byte_values"):
+        raise ArgumentTypeError(f"encoding must be a tiktoken.Encoding; got {type(encoding).__name__}")
+    tokens: list[bytes | None] = [None] * encoding.n_vocab
+    for text in encoding.token_byte_values():
+        tokens[encoding.encode_single_token(text)] = text
+    return tokens
+
+
+def revision(tokenizer: Any) -> object:
+    """A value that changes when a transformers tokenizer is changed. It looks at the added tokens only."""
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    if backend is not None:
+        added = backend.get_added_tokens_decoder()
+        return id(backend), _decoder_json(backend), {each: token.special for each, token in added.items()}
+    if not hasattr(tokenizer, "convert_ids_to_tokens"):
+        raise ArgumentTypeError(f"tokenizer must be a transformers tokenizer; got {type(tokenizer).__name__}")
+    return len(tokenizer), tokenizer.all_special_ids
+
+
+def read_transformers(tokenizer: Any) -> TokenTable:
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    if backend is not None:
+        pieces, decode = _backend_pieces(backend, tokenizer.unk_token_id), backend.decode
+        readings = [partial(_spell_all, pieces, _spelling_of(json.loads(_decoder_json(backend))))]
+    else:
+        decode = partial(tokenizer.decode, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        pieces = _python_pieces(tokenizer)
+        # Such a tokenizer does not describe its decoder, so try each known kind against what it does.
+        readings = [partial(_spell_all, pieces, each) for each in (_sentencepiece, _byte_level, _raw_bytes)]
+        readings.insert(0, partial(_tekken_tokens, tokenizer, pieces))
+    for reading in readings:
+        tokens = reading()
+        drops_first_space = _compare_with_decoder(tokens, decode)
+        if drops_first_space is not None:
+            never_first = _odd_when_first(tokens, pieces, decode) if drops_first_space else ()
+            return TokenTable(tokens, drops_first_space, never_first, tokenizer.vocab_size)
+    raise _unreadable(f"{type(tokenizer).__name__} does not decode by joining its tokens")
+
+
+def _unreadable(reason: str) -> VocabularyError:
+    return VocabularyError(f"cannot tell the bytes of this tokenizer's tokens: {reason}")
+
+
+def _decoder_json(backend: Any) -> bytes:
+    try:
+        return b"null" if backend.decoder is None else bytes(backend.decoder.__getstate__())
+    except Exception as error:  # The tokenizers library raises nothing narrower.
+        raise _unreadable("its decoder is custom code") from error
+
+
+def _backend_pieces(backend: Any, unknown_id: int | None) -> list[str | None]:
+    """Each id's string as the tokenizer stores it, and None for special tokens and unused ids."""
+    size = backend.get_vocab_size()
+    pieces = list(map(backend.id_to_token, range(size)))
+    if None in pieces:
+        pieces += map(backend.id_to_token, range(size, max(backend.get_vocab().values()) + 1))
+    special = [each for each, token in backend.get_added_tokens_decoder().items() if token.special]
+    return _without(pieces, [*special, unknown_id])
+
+
+def _python_pieces(tokenizer: Any) -> list[str | None]:
+    pieces = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
+    added = tokenizer.added_tokens_decoder  # No dict in Mistral's own tokenizers, which have no added tokens.
+    special = [each for each, token in added.items() if token.special] if isinstance(added, dict) else []
+    return _without(pieces, [*special, *tokenizer.all_special_ids, tokenizer.unk_token_id])
+
+
+def _without(pieces: list[str | None], ids: list[int | None]) -> list[str | None]:
+    for each in ids:
+        if each is not None:
+            pieces += [None] * (each + 1 - len(pieces))
+            pieces[each] = None
+    return pieces
+
+
+def _spell_all(pieces: list[str | None], spelling: Spelling) -> list[bytes | None]:
+    return [None if piece is None else spelling(piece) for piece in pieces]
+
+
+def _tekken_tokens(tokenizer: Any, pieces: list[str | None]) -> list[bytes | None]:
+    """Mistral's Tekken gives lossy strings, but knows the bytes. Any other tokenizer yields no tokens."""
+    try:
+        spell = tokenizer.tokenizer.instruct_tokenizer.tokenizer.id_to_byte_piece
+    except AttributeError:
+        return []
+    return [None if piece is None else spell(each) for each, piece in enumerate(pieces)]
+
+
+def _byte_level_alphabet() -> dict[int, int]:
+    """GPT-2 writes a visible byte as that character, and the others as U+0100 onwards."""
+    visible = [byte for byte in range(256) if chr(byte).isprintable() and byte != ord(" ")]
+    hidden = [byte for byte in range(256) if byte not in visible]
+    return {byte: byte for byte in visible} | {256 + index: byte for index, byte in enumerate(hidden)}
+
+
+_BYTE_LEVEL_ALPHABET = _byte_level_alphabet()
+
+
+def _byte_level(piece: str) -> bytes:
+    try:
+        return codecs.charmap_encode(piece, "strict", _BYTE_LEVEL_ALPHABET)[0]
+    except UnicodeEncodeError:  # An added token that is written as plain text.
+        return piece.encode()
+
+
+def _byte_fallback(piece: str) -> bytes:
+    byte = _BYTE_PIECE.fullmatch(piece)
+    return bytes.fromhex(byte[1]) if byte else piece.encode()
+
+
+def _sentencepiece(piece: str) -> bytes:
+    return _byte_fallback(piece.replace("▁", " "))
+
+
+def _raw_bytes(piece: str) -> bytes:
+    return bytes([ord(piece)]) if len(piece) == 1 and ord(piece) < 256 else piece.encode()
+
+
+def _word_piece(decoder: dict[str, Any]) -> Spelling:
+    from tokenizers.decoders import WordPiece
+
+    # Its clean-up, which removes the space before punctuation, looks at one token at a time.
+    decode = WordPiece(decoder["prefix"], decoder["cleanup"]).decode
+    return lambda piece: str(decode(["", piece])).encode()
+
+
+def _steps(decoder: dict[str, Any]) -> list[dict[str, Any]]:
+    if decoder["type"] != "Sequence":
+        return [decoder]
+    return [step for part in decoder["decoders"] for step in _steps(part)]
+
+
+def _spelling_of(decoder: dict[str, Any] | None) -> Spelling:
+    """What the decoder makes of a token in the middle of a text."""
+    if decoder is None:
+        return lambda piece: b" " + piece.encode()
+    if decoder["type"] == "WordPiece":
+        return _word_piece(decoder)
+    replacements: list[tuple[str, str]] = []
+    to_bytes: Spelling = str.encode
+    is_joined = False
+    for step in _steps(decoder):
+        # Once tokens are bytes or joined, a replacement could span several of them.
+        is_per_token = to_bytes is str.encode and not is_joined
+        match step:
+            case {"type": "Replace", "pattern": {"String": old}, "content": new} if is_per_token:
+                replacements.append((old, new))
+            case {"type": "Metaspace", "replacement": old} if is_per_token:
+                replacements.append((old, " "))
+            case {"type": "ByteFallback"} if is_per_token:
+                to_bytes = _byte_fallback
+            case {"type": "ByteLevel"} if is_per_token:
+                to_bytes, is_joined = _byte_level, True
+            case {"type": "Fuse"}:
+                is_joined = True
+            case {"type": "Strip", "content": " ", "start": 0 | 1, "stop": 0} if is_joined:
+                pass
+            case _:
+                raise _unreadable(f"its decoder has the step {json.dumps(step, ensure_ascii=False)}")
+
+    def replace_and_spell(piece: str) -> bytes:
+        for old, new in replacements:
+            piece = piece.replace(old, new)
+        return to_bytes(piece)
+
+    return replace_and_spell if replacements else to_bytes
+
+
+def _is_text(token: bytes) -> bool:
+    return token.decode(errors="ignore").encode() == token
+
+
+def _spaced_word(tokens: Sequence[bytes | None]) -> tuple[list[int], bytes]:
+    """Tokens for a space and then some letters, and their bytes."""
+    for each, token in enumerate(tokens):
+        if token and token[:1] == b" " and token[1:].isalnum():
+            return [each], token
+    if b" " in tokens and b"a" in tokens:
+        return [tokens.index(b" "), tokens.index(b"a")], b" a"
+    return [], b""
+
+
+def _compare_with_decoder(tokens: Sequence[bytes | None], decode: Decode) -> bool | None:
+    """Whether `decode` drops the first space of a sample, or None if it differs from `tokens` in another way."""
+    spread = range(0, len(tokens), len(tokens) // _SAMPLE_SIZE + 1)
+    sample = {each: token for each in spread if (token := tokens[each]) and _is_text(token)}
+    if not sample:
+        return None
+    word_ids, word = _spaced_word(tokens)
+    joined = b"".join([word, *sample.values(), word])
+    decoded = decode([*word_ids, *sample, *word_ids]).encode()
+    if decoded == joined:
+        return False
+    return True if b" " + decoded == joined else None
+
+
+def _odd_when_first(tokens: Sequence[bytes | None], pieces: list[str | None], decode: Decode) -> tuple[int, ...]:
+    """Metaspace drops every space of the first token, and WordPiece keeps the "##" of one."""
+    word_ids, word = _spaced_word(tokens)
+    return tuple(
+        each
+        for each, (token, piece) in enumerate(zip(tokens, pieces, strict=True))
+        if token
+        and piece
+        and _is_text(token)
+        and (token.endswith(b" ") or b" " in token[1:] or len(piece) > len(token.decode()))
+        and decode([each, *word_ids]).encode() != token.removeprefix(b" ") + word
+    )
