@@ -1,5 +1,7 @@
 """Make a language model write only what a grammar allows."""
 
+from typing import TYPE_CHECKING
+
 from cfgdecode.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -11,21 +13,39 @@ from cfgdecode.errors import (
     TokenRejected,
     VocabularyError,
 )
+from cfgdecode.generation_errors import BatchError, BudgetWarning, OutputCutOff, OutputError
 from cfgdecode.grammar import Grammar
 from cfgdecode.matcher import Matcher
 from cfgdecode.vocabulary import Vocabulary
 
+if TYPE_CHECKING:
+    from cfgdecode.generator import Generator as Generator
+
+# Generator is not listed, so that `from cfgdecode import *` works without torch.
 __all__ = [
     "ArgumentError",
     "ArgumentTypeError",
+    "BatchError",
     "BudgetTooSmall",
+    "BudgetWarning",
     "CfgdecodeError",
     "DeadEnd",
     "Grammar",
     "GrammarError",
     "LimitExceeded",
     "Matcher",
+    "OutputCutOff",
+    "OutputError",
     "TokenRejected",
     "Vocabulary",
     "VocabularyError",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name != "Generator":
+            raise AttributeError(f"module 'cfgdecode' has no attribute {name!r}")
+        from cfgdecode.generator import Generator
+
+        return Generator

@@ -1,0 +1,42 @@
+"""The `cfgdecode` command."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from cfgdecode.commands import check, generate, sample
+from cfgdecode.commands.terminal import for_terminal
+from cfgdecode.errors import CfgdecodeError, DeadEnd
+from cfgdecode.generation_errors import OutputError
+
+_COMMANDS = {"generate": generate, "check": check, "sample": sample}
+
+FAILED, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="cfgdecode", description="Make a language model write only what a grammar allows."
+    )
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, command in _COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=command.HELP, description=command.HELP)
+        subparser.set_defaults(run=command.run)
+        command.add_arguments(subparser)
+    arguments = parser.parse_args(argv)
+    try:
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes stdout once more at exit, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+    except (CfgdecodeError, OSError) as error:
+        print(f"cfgdecode: {for_terminal(str(error))}", file=sys.stderr)
+        return FAILED if isinstance(error, OutputError | DeadEnd) else BAD_INPUT
+    return status

@@ -1,0 +1,61 @@
+"""Runs many requests, a few at a time, so that no failure costs another request its result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from tqdm import tqdm
+
+from cfgdecode.generation.options import Options
+from cfgdecode.generation.run import Outcome, Request, Run
+
+_SECONDS_BEFORE_THE_BAR = 2.0
+
+
+def run_in_batches(
+    model: Any, options: Options, requests: dict[int, Request], batch_size: int, *, progress: bool
+) -> dict[int, Outcome | Exception]:
+    outcomes: dict[int, Outcome | Exception] = {}
+    # With disable=None, tqdm draws only on a terminal.
+    bar = tqdm(total=len(requests), unit="prompt", delay=_SECONDS_BEFORE_THE_BAR, disable=None if progress else True)
+    with bar:
+        for batch in _batches(requests, 1 if options.uses_drafts else batch_size):
+            outcomes |= _run(model, options, batch)
+            bar.update(len(batch))
+    return outcomes
+
+
+def _batches(requests: dict[int, Request], size: int) -> Iterator[dict[int, Request]]:
+    """Prompts of like length go together, which saves padding. The longest go first, to run out of memory early."""
+    batch: dict[int, Request] = {}
+    limit = 0
+    for index, request in sorted(requests.items(), key=lambda item: -len(item[1].prompt_ids)):
+        if batch and (len(batch) == size or request.limit != limit):
+            yield batch
+            batch = {}
+        batch[index], limit = request, request.limit
+    if batch:
+        yield batch
+
+
+def _run(model: Any, options: Options, batch: dict[int, Request]) -> dict[int, Outcome | Exception]:
+    run = Run(model, options, list(batch.values()))
+    try:
+        run.generate()
+    except Exception as error:
+        if len(batch) == 1:
+            return dict.fromkeys(batch, error)
+    else:
+        return {index: _outcome(run, place) for place, index in enumerate(batch)}
+    # The cause may be one prompt, or too little memory for them all.
+    items = list(batch.items())
+    half = len(items) // 2
+    return _run(model, options, dict(items[:half])) | _run(model, options, dict(items[half:]))
+
+
+def _outcome(run: Run, place: int) -> Outcome | Exception:
+    try:
+        return run.outcome(place)
+    except Exception as error:
+        return error

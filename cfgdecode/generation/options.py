@@ -1,0 +1,93 @@
+"""The keywords of one call: ours, checked, and those that go on to transformers' `generate`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from transformers import GenerationConfig
+
+from cfgdecode.arguments import whole_number
+from cfgdecode.errors import ArgumentError, ArgumentTypeError
+from cfgdecode.vocabulary import Vocabulary, _listed
+
+DEFAULT_MAX_NEW_TOKENS = 512
+
+_OWN_INPUT = "the prompt is the input; for other inputs use cfgdecode.hosts.transformers.LogitsProcessor"
+_OWN_OUTPUT = "the result is the output; for transformers' own use cfgdecode.hosts.transformers.LogitsProcessor"
+_REFUSED = {
+    "assistant_tokenizer": "an assistant model with another tokenizer cannot be constrained",
+    "custom_generate": "a custom decoding loop may ignore the grammar",
+    "token_healing": "it rewrites the end of the prompt outside the grammar",
+    "max_length": "give the limit as max_new_tokens",
+    "streamer": "use Generator.stream",
+    "return_dict_in_generate": _OWN_OUTPUT,
+    **dict.fromkeys(["inputs", "input_ids", "inputs_embeds", "attention_mask", "decoder_input_ids"], _OWN_INPUT),
+}
+_DRAFTING = ("assistant_model", "prompt_lookup_num_tokens", "assistant_early_exit", "use_mtp")
+
+
+class Options:
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        max_new_tokens: int | None,
+        on_limit: str,
+        seed: int | None,
+        keywords: dict[str, Any],
+    ) -> None:
+        if on_limit not in ("warn", "raise"):
+            raise ArgumentError(f'on_limit must be "warn" or "raise"; got {on_limit!r}')
+        self.raises_at_limit = on_limit == "raise"
+        self.seed = None if seed is None else whole_number(seed, "seed")
+        if self.seed is not None and self.seed >= 2**64:
+            raise ArgumentError(f"seed must be below 2**64; got {self.seed}")
+        self._defaults = model.generation_config
+        self.keywords = _with_config_unpacked(keywords)
+        self._refuse_what_cannot_be_constrained()
+
+        configured = self.keywords.pop("max_new_tokens", DEFAULT_MAX_NEW_TOKENS)
+        self.max_new_tokens = whole_number(configured if max_new_tokens is None else max_new_tokens, "max_new_tokens")
+        if not self.max_new_tokens:
+            raise ArgumentError("max_new_tokens must be at least 1")
+        self.vocabulary, self.stop_ids = vocabulary_and_stop_ids(model, tokenizer, self.keywords.get("eos_token_id"))
+        self.sequences_per_prompt: int = self.setting("num_return_sequences") or 1
+        self.uses_beams = (self.setting("num_beams") or 1) > 1
+        self.uses_drafts = any(self.setting(name) not in (None, False) for name in _DRAFTING)
+        if self.setting("stop_strings"):
+            self.keywords.setdefault("tokenizer", tokenizer)
+
+    def setting(self, name: str) -> Any:
+        """The value that `generate` will use."""
+        return self.keywords[name] if name in self.keywords else getattr(self._defaults, name, None)
+
+    def _refuse_what_cannot_be_constrained(self) -> None:
+        for name, reason in _REFUSED.items():
+            value = self.setting(name) if name == "token_healing" else self.keywords.get(name)
+            if value is not None and value is not False:
+                raise ArgumentError(f"{name} cannot be used: {reason}")
+        if self.setting("cache_implementation") == "paged":
+            raise ArgumentError('cache_implementation="paged" cannot be used: continuous batching ignores the grammar')
+
+
+def vocabulary_and_stop_ids(model: Any, tokenizer: Any, chosen: Any) -> tuple[Vocabulary, tuple[int, ...]]:
+    """Unless the caller chose, the model's ids and the tokenizer's all stop: a chat turn may end at either."""
+    of_model = [each for each in _listed(model.generation_config.eos_token_id) if each is not None and each >= 0]
+    has_own_end = getattr(tokenizer, "eos_token_id", None) is not None
+    vocabulary = Vocabulary.from_transformers(tokenizer, eos_token_ids=None if has_own_end else of_model or None)
+    if chosen is None:
+        chosen = [*(each for each in of_model if each < len(vocabulary)), *vocabulary.eos_token_ids]
+    return vocabulary, vocabulary._stop_ids(chosen)
+
+
+def _with_config_unpacked(keywords: dict[str, Any]) -> dict[str, Any]:
+    """transformers does not want a `generation_config` beside other settings, and we always add some."""
+    config = keywords.get("generation_config")
+    if config is not None and not isinstance(config, GenerationConfig):
+        raise ArgumentTypeError(f"generation_config must be a GenerationConfig; got {type(config).__name__}")
+    settings = {
+        name: value
+        for name, value in (vars(config) if config is not None else {}).items()
+        if value is not None and not name.startswith("_") and name not in ("max_length", "transformers_version")
+    }
+    return settings | {name: value for name, value in keywords.items() if name != "generation_config"}

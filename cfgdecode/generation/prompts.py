@@ -1,0 +1,62 @@
+"""From a prompt to token ids."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cfgdecode.errors import ArgumentError, ArgumentTypeError
+
+Prompt = str | Sequence[Mapping[str, Any]]
+ChatTemplate = bool | Mapping[str, Any]
+
+
+def encode_prompt(tokenizer: Any, prompt: Prompt, chat_template: ChatTemplate) -> list[int]:
+    # Mistral's own tokenizers format chats in code, with no template.
+    has_template = bool(getattr(tokenizer, "chat_template", None)) or type(tokenizer).__name__ == "MistralCommonBackend"
+    uses_template = has_template and chat_template is not False
+    if isinstance(prompt, str):
+        _check_encodable(prompt)
+        if not uses_template:
+            return _encode_text(tokenizer, prompt)
+        prompt = [{"role": "user", "content": prompt}]
+    if not is_chat(prompt):
+        raise ArgumentTypeError(
+            'a prompt is a str or a list of messages such as {"role": "user", "content": "Hi"}; '
+            f"got {type(prompt).__name__}. For several prompts, use Generator.batch"
+        )
+    if not uses_template:
+        reason = "chat_template is False" if has_template else "the tokenizer has no chat template"
+        raise ArgumentError(f"the prompt is a list of messages, but {reason}: pass a str")
+    is_begun = prompt[-1]["role"] == "assistant"
+    settings = {"continue_final_message" if is_begun else "add_generation_prompt": True}
+    if isinstance(chat_template, Mapping):
+        settings |= chat_template
+    try:
+        return list(tokenizer.apply_chat_template(list(prompt), tokenize=True, return_dict=False, **settings))
+    except Exception as error:  # A template is a program, and may raise anything.
+        raise ArgumentError(f"the chat template cannot format these messages: {error}") from error
+
+
+def is_chat(prompt: object) -> bool:
+    return (
+        isinstance(prompt, list | tuple)
+        and len(prompt) > 0
+        and all(isinstance(message, Mapping) and "role" in message for message in prompt)
+    )
+
+
+def _check_encodable(prompt: str) -> None:
+    try:
+        prompt.encode()
+    except UnicodeEncodeError as error:
+        raise ArgumentError(f"the prompt is not valid Unicode: a lone surrogate at position {error.start}") from None
+
+
+def _encode_text(tokenizer: Any, text: str) -> list[int]:
+    ids: list[int] = tokenizer.encode(text)
+    if ids:
+        return ids
+    if tokenizer.bos_token_id is None:
+        raise ArgumentError("the prompt is empty, and the tokenizer has no token to begin with")
+    return [tokenizer.bos_token_id]

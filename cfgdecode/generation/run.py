@@ -1,0 +1,195 @@
+"""One call of transformers' `generate`, and the results that it gives."""
+
+from __future__ import annotations
+
+import sys
+import time
+import warnings
+from array import array
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+import transformers
+
+from cfgdecode.errors import ArgumentError, BudgetTooSmall
+from cfgdecode.generation.options import Options
+from cfgdecode.generation.text import TextDecoder
+from cfgdecode.generation_errors import BudgetWarning, OutputCutOff, OutputError
+from cfgdecode.grammar import Grammar
+from cfgdecode.hosts.batch_masker import BatchMasker, row_bytes
+from cfgdecode.hosts.rows import Constraint
+
+
+class Output(NamedTuple):
+    """What the caller wants back: the grammar of the text, if any, and what turns the text into the result."""
+
+    grammar: Grammar | None
+    read: Callable[[str], Any] = str
+
+    @classmethod
+    def of(cls, output_type: Any) -> Output:
+        if output_type is None or isinstance(output_type, Grammar):
+            return cls(output_type)
+        if isinstance(output_type, str | bytes | dict | list):
+            raise ArgumentError(
+                f"the output type must be a Grammar or a Python type; got a {type(output_type).__name__}. "
+                "Make a Grammar with from_lark, from_regex, from_json_schema or from_choices"
+            )
+        from cfgdecode.frontends.python_types import compile_type
+
+        return cls(Grammar.from_type(output_type), compile_type(output_type).read)
+
+
+class Request(NamedTuple):
+    prompt_ids: list[int]
+    output: Output
+    limit: int
+    constraint: Constraint | None
+
+
+class Outcome(NamedTuple):
+    value: Any
+    was_shortened: bool
+
+
+def plan(model: Any, options: Options, prompt_ids: list[int], output: Output) -> Request:
+    """Raises all that can be known before the model runs."""
+    limit = min(options.max_new_tokens, _room(model, options, len(prompt_ids)))
+    if output.grammar is None:
+        return Request(prompt_ids, output, limit, None)
+    try:
+        constraint = Constraint(output.grammar, options.vocabulary, options.stop_ids, limit)
+    except BudgetTooSmall as error:
+        if limit < options.max_new_tokens:
+            message = f"the prompt leaves room for {limit} tokens in the model's context, and the output needs"
+            raise BudgetTooSmall(f"{message} {error.needed}", error.needed) from None
+        message = f"max_new_tokens={limit} is too few for a complete output; max_new_tokens={error.needed} would do"
+        raise BudgetTooSmall(message, error.needed) from None
+    if options.raises_at_limit:
+        constraint = Constraint(output.grammar, options.vocabulary, options.stop_ids, None)
+    return Request(prompt_ids, output, limit, constraint)
+
+
+def _output_column(model: Any, options: Options, prompt_length: int) -> tuple[int, int]:
+    """Where the output starts in the ids that `generate` returns, and how many tokens it forces before that."""
+    given = 1 if model.config.is_encoder_decoder else prompt_length
+    forced = int(given == 1 and options.setting("forced_bos_token_id") is not None)
+    return given + forced, forced
+
+
+def _room(model: Any, options: Options, prompt_length: int) -> int:
+    """How many tokens fit after the prompt. A model with a table of positions would crash past its end."""
+    config = model.config
+    positions = getattr(config, "max_position_embeddings", None)
+    if getattr(config, "rope_parameters", None) or not isinstance(positions, int) or positions <= 0:
+        return options.max_new_tokens
+    room = positions - _output_column(model, options, prompt_length)[0]
+    if room <= 0 or prompt_length > positions:
+        raise ArgumentError(f"the prompt has {prompt_length:,} tokens, and the model's context holds {positions:,}")
+    return room
+
+
+class Run:
+    """Generates for requests that share a limit. To transformers it is a logits processor."""
+
+    def __init__(self, model: Any, options: Options, requests: Sequence[Request]) -> None:
+        self._model, self.options, self.requests = model, options, requests
+        self._width = max(len(request.prompt_ids) for request in requests)
+        self._column, self.forced_tokens = _output_column(model, options, self._width)
+        self._masker = BatchMasker([request.constraint for request in requests])
+        self._sequences: list[list[int]] = []
+        # Prompt lookup hands in the same scores again, and the caller's processors may have kept theirs.
+        self._may_overwrite = not options.uses_drafts and not options.keywords.get("logits_processor")
+        self.mask_seconds = 0.0
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        began = time.perf_counter()
+        if not self.forced_tokens or input_ids.shape[1] >= self._column:
+            scores = self._masker.mask(row_bytes(input_ids, self._column), scores, may_overwrite=self._may_overwrite)
+        self.mask_seconds += time.perf_counter() - began
+        return scores
+
+    def generate(self, streamer: object = None) -> None:
+        options = self.options
+        processors = transformers.LogitsProcessorList(options.keywords.get("logits_processor") or ())
+        if any(request.constraint for request in self.requests):
+            processors.append(self)  # Last, so that none of the caller's can lift a ban.
+        keywords = options.keywords | {
+            **self._inputs(),
+            "logits_processor": processors,
+            "max_new_tokens": self.requests[0].limit + self.forced_tokens,
+            "max_length": None,
+            "eos_token_id": list(options.stop_ids),
+            "pad_token_id": options.stop_ids[0],  # However a row ends, a stop id then marks the place.
+            "return_dict_in_generate": False,
+            "streamer": streamer,
+        }
+        self._sequences = [row[self._column :] for row in self._model.generate(**keywords).tolist()]
+
+    def _inputs(self) -> dict[str, torch.Tensor]:
+        padding = self.options.setting("pad_token_id")
+        if not isinstance(padding, int) or not 0 <= padding < len(self.options.vocabulary):
+            padding = self.options.stop_ids[0]
+        ids, attention = array("q"), array("q")
+        for request in self.requests:
+            length = len(request.prompt_ids)
+            before = 0 if self._model.config.is_encoder_decoder else self._width - length
+            after = self._width - length - before
+            ids.extend([padding] * before + request.prompt_ids + [padding] * after)
+            attention.extend([0] * before + [1] * length + [0] * after)
+        both = torch.frombuffer(ids + attention, dtype=torch.int64).view(2, -1, self._width).to(self._model.device)
+        return {"input_ids": both[0], "attention_mask": both[1]}
+
+    def outcome(self, index: int) -> Outcome:
+        """The result of one request: a list of them if several sequences were asked for."""
+        if index in self._masker.failures:
+            raise self._masker.failures[index]
+        count = self.options.sequences_per_prompt
+        sequences = self._sequences[index * count : (index + 1) * count]
+        if count == 1:
+            return self._judge(index, sequences[0])
+        outcomes = self._judge_beams(index, sequences) if self.options.uses_beams else None
+        outcomes = outcomes or [self._judge(index, ids) for ids in sequences]
+        return Outcome([each.value for each in outcomes], any(each.was_shortened for each in outcomes))
+
+    def _judge_beams(self, index: int, sequences: list[list[int]]) -> list[Outcome]:
+        """When the grammar has too few continuations, beam search makes up the number with copies and dead beams."""
+        outcomes: dict[tuple[int, ...], Outcome] = {}
+        for ids in sequences:
+            end = next((place for place, each in enumerate(ids) if each in self.options.stop_ids), len(ids))
+            try:
+                outcomes.setdefault(tuple(ids[:end]), self._judge(index, ids))
+            except OutputError:
+                continue
+        return list(outcomes.values())
+
+    def _judge(self, index: int, ids: list[int]) -> Outcome:
+        """`generate` does not say why a row ended, so its ids are matched once more."""
+        request = self.requests[index]
+        decoder = TextDecoder(self.options.vocabulary, self.options.stop_ids)
+        text = decoder.feed(ids, final=True)
+        if self.options.raises_at_limit and not decoder.has_stopped and decoder.count >= request.limit:
+            raise OutputCutOff(f"the model had not finished after {request.limit} tokens", text)
+        written = array("q", ids[: decoder.count]).tobytes()
+        row = self._masker.row_at(index, written)
+        if row is not None and row.is_off_grammar:
+            raise OutputError("this way of decoding chose a token that the grammar had ruled out", text)
+        if row is not None and not row.matcher.can_end:
+            raise OutputCutOff("a stopping criterion ended generation before the output was complete", text)
+        try:
+            value = request.output.read(text)
+        except Exception as error:  # A type's validators are the user's own code.
+            raise OutputError(
+                f"the output follows the type's schema, but the type rejects it: {error}", text
+            ) from error
+        return Outcome(value, any(map(written.startswith, self._masker.overridden[index])))
+
+
+def warn_of_budget(subject: str, limit: int) -> None:
+    """Warns at the first line outside this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("cfgdecode."):
+        frame, level = frame.f_back, level + 1
+    message = f"{subject} was ended early to fit in {limit} tokens; raise max_new_tokens to let the model finish"
+    warnings.warn(message, BudgetWarning, stacklevel=level)

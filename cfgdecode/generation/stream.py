@@ -1,0 +1,174 @@
+"""Text as it is produced."""
+
+from __future__ import annotations
+
+import asyncio
+import weakref
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any
+
+import torch
+
+from cfgdecode.errors import ArgumentError
+from cfgdecode.generation.partial_json import PartialJson
+from cfgdecode.generation.run import Run, warn_of_budget
+from cfgdecode.generation.worker import Message, Worker
+from cfgdecode.generation_errors import OutputCutOff
+
+
+class Stream:
+    """The deltas of one generation, for `for` or `async for`. The model runs only while one is being waited for."""
+
+    def __init__(self, run: Run, device: torch.device) -> None:
+        self._run = run
+        self._worker = Worker(run, device)
+        self._stop_worker = weakref.finalize(self, self._worker.stop)
+        self._messages: SimpleQueue[Message] = SimpleQueue()
+        self._deltas: list[str] = []
+        grammar = run.requests[0].output.grammar
+        self._json = PartialJson() if grammar is not None and grammar._is_json else None
+        self._deltas_parsed = 0
+        self._is_waiting = self._is_over = False
+        self._value: Any = None
+        self._error: BaseException | None = None
+
+    @property
+    def partial(self) -> Any:
+        """For JSON output, the value so far, or None before there is one. For other output, the text so far."""
+        if self._json is None:
+            return "".join(self._deltas)
+        self._json.feed("".join(self._deltas[self._deltas_parsed :]))
+        self._deltas_parsed = len(self._deltas)
+        return self._json.value()
+
+    @property
+    def _token_count(self) -> int:
+        decoder = self._worker.decoder
+        return decoder.count + decoder.has_stopped
+
+    @property
+    def _mask_seconds(self) -> float:
+        return self._run.mask_seconds
+
+    def result(self) -> Any:
+        """What calling the generator would have returned. It first generates whatever is left."""
+        while self._next() is not None:
+            pass
+        if self._error is not None:
+            raise self._error
+        return self._value
+
+    def close(self) -> None:
+        """Stops the model. Leaving a loop over the stream does so too."""
+        self._stop_worker()
+        if not self._is_over:
+            self._is_over = True
+            self._error = OutputCutOff("the stream was closed before its end", "".join(self._deltas))
+
+    def __enter__(self) -> Stream:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> _Loop:
+        return _Loop(self)
+
+    def __aiter__(self) -> _Loop:
+        return _Loop(self)
+
+    def __next__(self) -> str:
+        if (delta := self._next()) is None:
+            raise StopIteration
+        return delta
+
+    async def __anext__(self) -> str:
+        if self._is_over:
+            raise StopAsyncIteration
+        loop = asyncio.get_running_loop()
+        arrival: asyncio.Future[Message] = loop.create_future()
+
+        def reply(message: Message) -> None:
+            with suppress(RuntimeError):  # The loop is closed, so nobody is waiting.
+                loop.call_soon_threadsafe(arrival.set_result, message)
+
+        self._begin_waiting()
+        try:
+            self._worker.request(reply)
+            message = await asyncio.shield(arrival)
+        except asyncio.CancelledError:
+            # Joining the thread at once would block the event loop for a forward pass.
+            self._worker.signal_stop()
+            try:
+                await asyncio.shield(arrival)
+            finally:
+                self.close()
+            raise
+        if (delta := self._take(message)) is None:
+            raise StopAsyncIteration
+        return delta
+
+    def _next(self) -> str | None:
+        if self._is_over:
+            return None
+        self._begin_waiting()
+        try:
+            self._worker.request(self._messages.put)
+            message = self._messages.get()
+        except BaseException:
+            self.close()
+            raise
+        return self._take(message)
+
+    def _begin_waiting(self) -> None:
+        if self._is_waiting:
+            raise ArgumentError("the stream is already being read")
+        self._is_waiting = True
+
+    def _take(self, message: Message) -> str | None:
+        self._is_waiting = False
+        if isinstance(message, str):
+            self._deltas.append(message)
+            return message
+        was_closed = not self._stop_worker.alive
+        self.close()
+        if was_closed:
+            return None
+        try:
+            if message is not None:
+                raise message
+            outcome = self._run.outcome(0)
+        except BaseException as error:
+            self._error = error
+            raise
+        self._value, self._error = outcome.value, None
+        if outcome.was_shortened:
+            warn_of_budget("the output", self._run.requests[0].limit)
+        return None
+
+
+class _Loop:
+    """A loop holds the only reference to its iterator, so this one learns at once that the loop was left."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._has_begun = False
+
+    def __iter__(self) -> _Loop:
+        return self
+
+    def __aiter__(self) -> _Loop:
+        return self
+
+    def __next__(self) -> str:
+        self._has_begun = True
+        return next(self._stream)
+
+    def __anext__(self) -> Any:
+        self._has_begun = True
+        return anext(self._stream)
+
+    def __del__(self) -> None:
+        if self._has_begun:
+            self._stream.close()

@@ -1,0 +1,100 @@
+"""Runs the model in a thread, in step with its reader: it computes only while a delta is being waited for."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext
+from queue import SimpleQueue
+
+import torch
+
+from cfgdecode.generation.run import Run
+from cfgdecode.generation.seeds import Seed
+from cfgdecode.generation.text import TextDecoder
+
+# A delta; then, once, what `generate` raised, or None if it returned.
+Message = str | BaseException | None
+Reply = Callable[[Message], object]
+
+
+class _Stopped(BaseException):
+    """Unwinds `generate`. No `except Exception` on the way can swallow it."""
+
+
+class Worker:
+    """To transformers it is a streamer."""
+
+    def __init__(self, run: Run, device: torch.device) -> None:
+        self._run = run
+        self.decoder = TextDecoder(run.options.vocabulary, run.options.stop_ids)
+        self._to_skip: int | None = None  # None until the prompt has passed.
+        self._seed = None if run.options.seed is None else Seed(run.options.seed, device)
+        self._autocast = _autocast_of_this_thread(device)
+        self._requests: SimpleQueue[Reply | None] = SimpleQueue()
+        self._reply: Reply | None = None
+        self._is_stopping = False
+        self._thread = threading.Thread(target=self._work, name="cfgdecode-stream", daemon=True)
+
+    def request(self, reply: Reply) -> None:
+        """Has `reply` called with the next message, from the worker's thread."""
+        if self._thread.ident is None:
+            self._reply = reply
+            self._thread.start()
+        else:
+            self._requests.put(reply)
+
+    def signal_stop(self) -> None:
+        self._is_stopping = True
+        self._requests.put(None)
+
+    def stop(self) -> None:
+        """Returns when the thread has ended, which takes at most the forward pass that is under way."""
+        self.signal_stop()
+        if self._thread.is_alive() and self._thread is not threading.current_thread():
+            self._thread.join()
+
+    def _work(self) -> None:
+        ending: BaseException | None = None
+        try:
+            with self._seed or nullcontext(), self._autocast or nullcontext():
+                self._run.generate(streamer=self)
+                self._deliver(self.decoder.feed((), final=True))
+        except _Stopped:
+            pass
+        except BaseException as error:
+            ending = error
+        if self._reply is not None:
+            self._reply(ending)
+
+    def put(self, ids: torch.Tensor) -> None:
+        if self._to_skip is None:
+            self._to_skip = self._run.forced_tokens
+        elif self._to_skip:
+            self._to_skip -= 1
+        else:
+            self._deliver(self.decoder.feed(ids.tolist() if ids.ndim == 1 else ids.flatten().tolist()))
+
+    def end(self) -> None:
+        pass
+
+    def _deliver(self, delta: str) -> None:
+        if self._is_stopping:
+            raise _Stopped
+        if not delta or self._reply is None:
+            return
+        reply, self._reply = self._reply, None
+        if self._seed:  # The reader's own random numbers must not come out of our sequence.
+            self._seed.swap()
+        reply(delta)
+        self._reply = self._requests.get()
+        if self._seed:
+            self._seed.swap()
+        if self._is_stopping:
+            raise _Stopped
+
+
+def _autocast_of_this_thread(device: torch.device) -> torch.autocast | None:
+    if not torch.amp.is_autocast_available(device.type) or not torch.is_autocast_enabled(device.type):
+        return None
+    return torch.autocast(device.type, torch.get_autocast_dtype(device.type))

@@ -1,0 +1,114 @@
+"""Follows the rows of a host that shows token ids and nothing else: no row identity, no start and no end.
+
+A row's ids are kept as the bytes of int64s, so that comparing and hashing them takes no Python loop.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cfgdecode.errors import TokenRejected
+from cfgdecode.first_space import FirstSpaceMatcher
+from cfgdecode.grammar import Grammar
+from cfgdecode.matcher import Matcher
+from cfgdecode.vocabulary import Vocabulary
+
+ID_BYTES = 8
+
+
+class Constraint:
+    """A grammar under a token budget, ready to start any number of rows. Making it raises what can be known early."""
+
+    def __init__(
+        self,
+        grammar: Grammar,
+        vocabulary: Vocabulary,
+        stop_ids: Sequence[int],
+        max_tokens: int | None,
+        *,
+        continues_prompt: bool = False,
+    ) -> None:
+        self.grammar, self.vocabulary, self.stop_ids, self.max_tokens = grammar, vocabulary, stop_ids, max_tokens
+        self._continues_prompt = continues_prompt
+        kind = FirstSpaceMatcher if vocabulary._table.drops_first_space and not continues_prompt else Matcher
+        self.start: Matcher | FirstSpaceMatcher = kind(
+            grammar, vocabulary, max_tokens=max_tokens, eos_token_ids=stop_ids
+        )
+
+    def within(self, width: int) -> Constraint:
+        """This constraint for a model with `width` logits."""
+        if width >= len(self.vocabulary):
+            return self
+        vocabulary = self.vocabulary._within(width)
+        stop_ids = [each for each in self.stop_ids if each < width]
+        return Constraint(self.grammar, vocabulary, stop_ids, self.max_tokens, continues_prompt=self._continues_prompt)
+
+
+class Row:
+    """A matcher that can be moved to any generated ids.
+
+    Ids after the first stop id, or from the first that the grammar refuses, are not matched. Beam search and
+    drafts produce both, and such a row is offered the stop ids only.
+    """
+
+    __slots__ = ("_accepted", "constraint", "ids", "matcher")
+
+    def __init__(self, constraint: Constraint) -> None:
+        self.constraint = constraint
+        self.matcher = constraint.start.fork()
+        self.ids = b""
+        self._accepted = 0  # The bytes of `ids` that the matcher has taken.
+
+    def fork(self) -> Row:
+        twin = copy.copy(self)
+        twin.matcher = self.matcher.fork()
+        return twin
+
+    @property
+    def is_off_grammar(self) -> bool:
+        return self._accepted < len(self.ids) and not self.matcher.is_finished
+
+    def move_to(self, ids: bytes) -> None:
+        if not ids.startswith(self.ids):
+            self._rewind(_shared_bytes(ids, self.ids))
+        is_following, self.ids = self._accepted == len(self.ids), ids
+        if is_following:
+            matcher = self.matcher
+            try:
+                for token in memoryview(ids)[self._accepted :].cast("q"):
+                    if matcher.is_finished or not 0 <= token < len(self.constraint.vocabulary._tokens):
+                        break
+                    matcher.accept_token(token)
+                    self._accepted += ID_BYTES
+            except TokenRejected:
+                pass
+
+    def _rewind(self, kept: int) -> None:
+        if kept < self._accepted:
+            self.matcher.rollback((self._accepted - kept) // ID_BYTES)
+            self._accepted = kept
+        self.ids = self.ids[:kept]
+
+    def fill(self, bitmask: NDArray[np.int32], index: int) -> bool:
+        """Writes the mask of the next token, and says whether the budget narrowed it."""
+        if self._accepted < len(self.ids):
+            self.fill_with_stops(bitmask, index)
+            return False
+        self.matcher.fill_bitmask(bitmask, index)
+        return self.matcher._is_narrowed
+
+    def fill_with_stops(self, bitmask: NDArray[np.int32], index: int) -> None:
+        bitmask[index] = 0
+        octets = bitmask[index].view(np.uint8)
+        for each in self.constraint.stop_ids:
+            octets[each // 8] |= 1 << each % 8
+
+
+def _shared_bytes(first: bytes, second: bytes) -> int:
+    count = min(len(first), len(second)) // ID_BYTES
+    differences = np.flatnonzero(np.frombuffer(first, np.int64, count) != np.frombuffer(second, np.int64, count))
+    return ID_BYTES * (int(differences[0]) if differences.size else count)

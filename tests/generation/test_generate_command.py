@@ -1,0 +1,105 @@
+import io
+import json
+import re
+import subprocess
+import sys
+
+import lark
+import pytest
+import tiny
+
+from cfgdecode.cli import main
+from cfgdecode.frontends.files import builtin_source
+
+STATISTICS = r"\d+ tokens in [\d.]+ s, [\d.]+ tokens/s, [\d.]+% on masks\n"
+
+
+@pytest.fixture(scope="module")
+def folder(tokenizer, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model")
+    tiny.llama(len(tokenizer)).save_pretrained(path)
+    tokenizer.save_pretrained(path)
+    return str(path)
+
+
+@pytest.fixture
+def command(folder, capsys):
+    def run(*arguments, prompt="hi"):
+        capsys.readouterr()
+        status = main(["generate", "--model", folder, *map(str, arguments), prompt])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_a_pipe_gets_exactly_the_text_and_stderr_one_line(command):
+    status, out, err = command("--regex", r"Q\x1b\r\né")
+    assert (status, out) == (0, "Q\x1b\r\né")
+    assert re.fullmatch(STATISTICS, err)
+
+
+def test_a_terminal_gets_no_control_characters(command, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert command("--regex", r"\x1b\[2J\x07\x9b\r\u202e\t\né")[:2] == (0, "\\x1b[2J\\x07\\x9b\\r\\u202e\t\né\n")
+
+
+def test_a_bundled_grammar_and_a_file(command, tmp_path):
+    status, out, _ = command("--grammar", "policy", "--max-new-tokens", 90)
+    assert status == 0
+    assert lark.Lark(builtin_source("policy")).parse(out)
+    (tmp_path / "g.lark").write_text('start: "X" "Y"')
+    assert command("--grammar", tmp_path / "g.lark")[:2] == (0, "XY")
+
+
+def test_a_schema_and_the_limit(command, tmp_path):
+    (tmp_path / "schema.txt").write_text('{"type": "array", "items": {"type": "string"}, "minItems": 2}')
+    status, out, err = command("--schema", tmp_path / "schema.txt", "--max-new-tokens", 12)
+    assert status == 0
+    assert len(json.loads(out)) >= 2
+    assert re.fullmatch(f"cfgdecode: warning: .* raise --max-new-tokens .*\n{STATISTICS}", err)
+
+
+def test_a_seed_and_a_prompt_on_stdin(command, monkeypatch):
+    def sample(seed, prompt="hi"):
+        return command("--regex", "[a-z]{12}", "--temperature", 2, "--seed", seed, prompt=prompt)[1]
+
+    monkeypatch.setattr(sys, "stdin", io.StringIO("hi"))
+    assert sample(1) == sample(1, "-") != sample(2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--regex", "(a"], r"\(a"),
+        (["--grammar", "polcy"], "neither a file nor a bundled grammar .*policy"),
+        (["--schema", "missing.json"], "cannot read 'missing.json'"),
+        (["--schema", __file__], "test_generate_command.py: "),
+        (["--regex", "QRST", "--max-new-tokens", 2], "5 would do"),
+        (["--regex", "a", "--max-new-tokens", 0], "at least 1"),
+        (["--regex", "a", "--temperature", "nan"], "from 0 up"),
+        (["--regex", "a", "--device", "abacus"], "cannot use the device 'abacus'"),
+        (["--regex", "a", "--model", "./no/such/folder"], "cannot load the model"),
+    ],
+)
+def test_bad_input_is_one_message_and_status_2(command, arguments, message):
+    status, out, err = command(*arguments)
+    assert (status, out) == (2, "")
+    assert re.match(f"(?s)cfgdecode: .*{message}", err)
+
+
+@pytest.mark.parametrize(("error", "expected"), [(RuntimeError("no memory"), 1), (KeyboardInterrupt(), 130)])
+def test_a_failing_model_and_ctrl_c(command, monkeypatch, error, expected):
+    def fail(*_, **__):
+        raise error
+
+    monkeypatch.setattr("transformers.LlamaModel.forward", fail)
+    status, _, err = command("--regex", "a")
+    assert status == expected
+    assert err == ("cfgdecode: the model failed: RuntimeError: no memory\n" if expected == 1 else "")
+
+
+def test_python_dash_m_and_a_reader_that_goes_away(folder):
+    line = [sys.executable, "-m", "cfgdecode", "generate", "--model", folder, "--regex", "X{400}", "hi"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)

@@ -1,0 +1,235 @@
+"""The processor under each of transformers' ways of decoding."""
+
+import re
+import warnings
+
+import pytest
+import tiny
+import torch
+import transformers
+from tiny import EOS, PAD
+
+from cfgdecode import (
+    ArgumentError,
+    ArgumentTypeError,
+    BudgetTooSmall,
+    BudgetWarning,
+    Grammar,
+    VocabularyError,
+)
+from cfgdecode.hosts.transformers import LogitsProcessor
+
+pytestmark = pytest.mark.filterwarnings("ignore::cfgdecode.BudgetWarning")
+
+PATTERN = r"(yes|no), [a-c ]{3,}é[0-9]+\."
+LIMIT = 18
+
+
+def texts(model, tokenizer, processor, prompts=("the cat",), **keywords):
+    side = "right" if model.config.is_encoder_decoder else "left"
+    inputs = tokenizer(list(prompts), return_tensors="pt", padding=True, padding_side=side)
+    torch.manual_seed(0)
+    out = model.generate(**inputs, logits_processor=[processor], **({"max_new_tokens": LIMIT} | keywords))
+    new = out if model.config.is_encoder_decoder else out[:, inputs.input_ids.shape[1] :]
+    return tokenizer.batch_decode(new, skip_special_tokens=True)
+
+
+def processor_for(tokenizer, pattern=PATTERN, **options):
+    return LogitsProcessor(Grammar.from_regex(pattern), tokenizer, **({"max_new_tokens": LIMIT} | options))
+
+
+def all_match(outputs, pattern=PATTERN):
+    assert outputs
+    assert [text for text in outputs if not re.fullmatch(pattern, text)] == []
+
+
+MODES = {
+    "greedy": {},
+    "sampling": {"do_sample": True, "temperature": 2.0, "top_k": 0},
+    "top_k=1": {"do_sample": True, "top_k": 1},
+    "top_p and min_p": {"do_sample": True, "top_p": 0.3, "min_p": 0.2},
+    "return sequences": {"do_sample": True, "num_return_sequences": 3},
+    "beams": {"num_beams": 4, "num_return_sequences": 3},
+    "beam sampling": {"num_beams": 3, "do_sample": True},
+    "penalty": {"repetition_penalty": 1.8},
+    "no_repeat_ngram": {"no_repeat_ngram_size": 1},
+    "min_new_tokens": {"min_new_tokens": LIMIT, "do_sample": True},
+    "forced_eos": {"forced_eos_token_id": EOS},
+    "no cache": {"use_cache": False},
+}
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("family", [tiny.byte_level, tiny.byte_fallback])
+@pytest.mark.parametrize("architecture", [tiny.llama, tiny.t5])
+def test_every_mode_ends_valid(architecture, family, mode):
+    tokenizer = family()
+    model = architecture(len(tokenizer) + 9)
+    all_match(texts(model, tokenizer, processor_for(tokenizer), ["a", "the cat sat on", "no"], **MODES[mode]))
+
+
+def test_a_row_does_not_depend_on_its_neighbours(model, tokenizer):
+    prompts = ["a", "the cat sat on", "no"]
+    alone = [texts(model, tokenizer, processor_for(tokenizer), [prompt])[0] for prompt in prompts]
+    assert texts(model, tokenizer, processor_for(tokenizer), prompts) == alone
+
+
+@pytest.mark.parametrize("do_sample", [False, True])
+def test_more_beams_than_sentences(model, tokenizer, do_sample):
+    all_match(texts(model, tokenizer, processor_for(tokenizer, "x|y"), num_beams=6, do_sample=do_sample), "x|y")
+
+
+@pytest.mark.parametrize("do_sample", [False, True])
+def test_a_row_that_earlier_processors_emptied(model, tokenizer, do_sample):
+    processor = processor_for(tokenizer, "zzz")
+    assert texts(model, tokenizer, processor, no_repeat_ngram_size=1, min_new_tokens=9, do_sample=do_sample) == ["zzz"]
+
+
+@pytest.mark.parametrize("family", [tiny.byte_level, tiny.byte_fallback])
+@pytest.mark.parametrize("drafts", ["lookup", "assistant", "itself"])
+def test_drafts_change_nothing(family, drafts):
+    tokenizer = family()
+    model = tiny.llama(len(tokenizer))
+    keywords = {"prompt_lookup_num_tokens": 4}
+    if drafts != "lookup":
+        keywords = {"assistant_model": tiny.llama(len(tokenizer), seed=int(drafts == "assistant"))}
+        keywords["assistant_model"].generation_config.assistant_confidence_threshold = 0
+    for prompt in ["yes, a b a b a bé1. no, c", "a a a a", "no, abc abc"]:
+        plain = texts(model, tokenizer, processor_for(tokenizer), [prompt])
+        assert texts(model, tokenizer, processor_for(tokenizer), [prompt], **keywords) == plain
+        all_match(texts(model, tokenizer, processor_for(tokenizer), [prompt], do_sample=True, **keywords))
+
+
+def test_prompt_lookup_keeps_its_long_drafts(model, tokenizer):
+    with tiny.Passes(model) as passes:
+        outputs = texts(
+            model, tokenizer, processor_for(tokenizer, "QRSTUVWX"), ["QRSTUVWX Q"], prompt_lookup_num_tokens=8
+        )
+    assert outputs == ["QRSTUVWX"]
+    assert passes.count <= 3
+
+
+@pytest.mark.parametrize("do_sample", [False, True])
+def test_an_assistant_with_another_tokenizer(model, tokenizer, do_sample):
+    other = tiny.byte_fallback()
+    other.add_tokens([f"extra{index}" for index in range(200)])
+    keywords = {"assistant_model": tiny.llama(len(other)), "assistant_tokenizer": other, "tokenizer": tokenizer}
+    inputs = tokenizer("a b", return_tensors="pt")
+    with pytest.raises((ArgumentError, VocabularyError), match="another tokenizer"):
+        model.generate(**inputs, logits_processor=[processor_for(tokenizer)], do_sample=do_sample, **keywords)
+
+
+def test_inputs_embeds(model, tokenizer):
+    embeds = model.get_input_embeddings()(tokenizer("the cat", return_tensors="pt").input_ids)
+    out = model.generate(inputs_embeds=embeds, logits_processor=[processor_for(tokenizer)], max_new_tokens=LIMIT)
+    assert tokenizer.batch_decode(out, skip_special_tokens=True) == texts(model, tokenizer, processor_for(tokenizer))
+
+
+def test_several_end_tokens_and_one_that_is_text(model, tokenizer):
+    ends = [EOS, tokenizer.convert_tokens_to_ids(";")]
+    processor = processor_for(tokenizer, "[a;]{2}", eos_token_ids=ends)
+    outputs = texts(
+        model, tokenizer, processor, eos_token_id=ends, do_sample=True, temperature=99.0, num_return_sequences=20
+    )
+    assert set(outputs) == {"aa", "aa;"}
+
+
+def test_a_forced_first_token_counts_as_prompt():
+    tokenizer = tiny.byte_level()
+    processor = processor_for(tokenizer, prompt_length=2, max_new_tokens=LIMIT - 1)
+    inputs = tokenizer("a", return_tensors="pt")
+    model = tiny.t5(len(tokenizer))
+    out = model.generate(**inputs, logits_processor=[processor], forced_bos_token_id=tiny.BOS, max_new_tokens=LIMIT)
+    assert out[0, :2].tolist() == [PAD, tiny.BOS]
+    all_match(tokenizer.batch_decode(out, skip_special_tokens=True))
+
+
+def test_reuse_on_new_prompts_and_on_the_next_turn(model, tokenizer):
+    processor = processor_for(tokenizer)
+    first = texts(model, tokenizer, processor, ["the cat"])
+    turns = [["the cat"], ["a", "b c"], ["the cat"], ["the cat sat"], ["the cat"], ["the cat?"], ["the cat"]]
+    turns += [[f"the cat{first[0]}</s> and then"], ["the cat"], ["the catyes, a"]]
+    for prompts in turns:
+        assert texts(model, tokenizer, processor, prompts) == texts(model, tokenizer, processor_for(tokenizer), prompts)
+
+
+def test_reset_settles_a_prompt_that_looks_like_the_next_step(model, tokenizer):
+    processor = processor_for(tokenizer, "XY")
+    assert texts(model, tokenizer, processor, ["a"]) == ["XY"]
+    processor.reset()
+    assert texts(model, tokenizer, processor, ["aXY</s>"]) == ["XY"]
+
+
+@pytest.mark.parametrize("family", [tiny.byte_level, tiny.byte_fallback])
+def test_pipeline(family):
+    tokenizer = family()
+    pipeline = transformers.pipeline("text-generation", model=tiny.llama(len(tokenizer)), tokenizer=tokenizer)
+    processor = processor_for(tokenizer, continues_prompt=True)
+    for batch_size in [1, 2]:
+        outputs = pipeline(
+            ["a b", "no", "yes a b c"],
+            logits_processor=[processor],
+            max_new_tokens=LIMIT,
+            return_full_text=False,
+            clean_up_tokenization_spaces=False,
+            batch_size=batch_size,
+        )
+        all_match([output[0]["generated_text"] for output in outputs])
+
+
+def allowed_after(processor, rows, width=400):
+    scores = processor(torch.tensor(rows), torch.zeros(len(rows), width))
+    return [row.isfinite().nonzero().flatten().tolist() for row in scores]
+
+
+def test_rows_are_known_by_their_ids(tokenizer):
+    w, x, y, z = tokenizer.convert_tokens_to_ids(list("WXYZ"))
+    processor = processor_for(tokenizer, "WX|YZ")
+    assert allowed_after(processor, [[9]] * 3) == [[w, y]] * 3
+    assert allowed_after(processor, [[9, w], [9, y], [9, 399]]) == [[x], [z], [EOS]]
+    assert allowed_after(processor, [[9, y, z], [9, y, x], [9, w, x]]) == [[EOS]] * 3
+    assert allowed_after(processor, [[9, y, z, EOS]] * 3) == [[EOS]] * 3
+    assert allowed_after(processor, [[9, y, z, EOS, PAD]] * 3) == [[EOS]] * 3
+
+
+def test_with_a_prompt_length_any_ids_may_come(tokenizer):
+    w, x, y, z = tokenizer.convert_tokens_to_ids(list("WXYZ"))
+    processor = processor_for(tokenizer, "WX?YZ", prompt_length=1)
+    steps = [([w, x, y], [z]), ([w], [x, y]), ([w, z, z], [EOS]), ([w, y, z, EOS, 7], [EOS]), ([w, y], [z]), ([], [w])]
+    for ids, expected in steps:
+        assert allowed_after(processor, [[9, *ids]]) == [expected]
+
+
+def test_a_model_without_the_added_tokens():
+    tokenizer = tiny.byte_level()
+    model = tiny.llama(len(tokenizer))
+    tokenizer.add_tokens(["QRS"])
+    assert texts(model, tokenizer, processor_for(tokenizer, "QRS")) == ["QRS"]
+    with pytest.raises(BudgetTooSmall):
+        texts(model, tokenizer, processor_for(tokenizer, "QRS", max_new_tokens=2))
+    with pytest.raises(VocabularyError, match="100 logits and the tokenizer 321"):
+        allowed_after(processor_for(tokenizer), [[9]], width=100)
+
+
+def test_the_budget_warns_only_when_it_overrides_the_model(model, tokenizer):
+    def warnings_for(text):
+        script = tiny.wanting(tokenizer, text)["logits_processor"]
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            processors = [*script, processor_for(tokenizer, "X+Y", max_new_tokens=5)]
+            model.generate(torch.tensor([[9]]), logits_processor=processors, max_new_tokens=5)
+        return [each.category for each in caught]
+
+    assert warnings_for("XXXY") == []
+    assert warnings_for("XXXXY") == [BudgetWarning]
+
+
+def test_bad_arguments(tokenizer):
+    with pytest.raises(ArgumentTypeError, match="from_type"):
+        LogitsProcessor(int, tokenizer)
+    with pytest.raises(BudgetTooSmall):
+        processor_for(tokenizer, max_new_tokens=2)
+    with pytest.raises(ArgumentError, match="rows, width"):
+        processor_for(tokenizer)(torch.zeros(2, 3), torch.zeros(1, 400))
+    with pytest.raises(ArgumentTypeError, match="torch tensors"):
+        processor_for(tokenizer)([[1]], [[0.0]])

@@ -1,0 +1,257 @@
+import asyncio
+import json
+import random
+import signal
+import sys
+import threading
+import time
+
+import pytest
+import tiny
+import torch
+from tiny import Passes, wanting
+
+from cfgdecode import ArgumentError, BudgetWarning, Generator, Grammar, OutputCutOff
+from cfgdecode.generation.partial_json import PartialJson
+
+pytestmark = pytest.mark.filterwarnings("ignore::cfgdecode.BudgetWarning")
+
+
+@pytest.fixture(autouse=True)
+def leaves_no_thread():
+    before = set(threading.enumerate())
+    yield
+    assert set(threading.enumerate()) <= before
+
+
+def long_stream(generate):
+    return generate.stream("a", Grammar.from_regex("X{200}"))
+
+
+def streaming_threads():
+    return [thread for thread in threading.enumerate() if thread.name == "cfgdecode-stream"]
+
+
+def test_each_delta_arrives_before_the_next_forward_pass(generate, model):
+    with Passes(model) as passes:
+        stream = generate.stream("a", Grammar.from_regex("X🦩Y"))
+        assert passes.count == 0
+        arrivals = [(delta, time.sleep(0.01) or passes.count, stream.partial) for delta in stream]
+    assert arrivals == [("X", 1, "X"), ("🦩", 5, "X🦩"), ("Y", 6, "X🦩Y")]
+    assert stream.result() == "X🦩Y"
+    assert list(stream) == []
+
+
+@pytest.mark.parametrize("family", [tiny.byte_level, tiny.byte_fallback])
+@pytest.mark.parametrize("pattern", ["[ aé東🦩]{5,}", None])
+@pytest.mark.parametrize("keywords", [{}, {"prompt_lookup_num_tokens": 3}])
+def test_deltas_join_to_the_result_of_a_call(family, pattern, keywords):
+    tokenizer = family()
+    generate = Generator(tiny.llama(len(tokenizer) + 9), tokenizer)
+    for seed in range(3):
+        arguments = "a a a", pattern and Grammar.from_regex(pattern)
+        settings = keywords | {"do_sample": True, "temperature": 3.0, "seed": seed, "max_new_tokens": 20}
+        stream = generate.stream(*arguments, **settings)
+        deltas = [(torch.rand(3), delta)[1] for delta in stream]  # The reader's random numbers must not matter.
+        assert all(deltas)
+        assert "".join(deltas) == stream.result() == generate(*arguments, **settings)
+
+
+def test_partial_values(generate, tokenizer):
+    stream = generate.stream("a", dict[str, list[int]], **wanting(tokenizer, '{"K": [88, 9]}'))
+    assert stream.partial is None
+    values = [stream.partial for _ in stream]
+    distinct = [value for index, value in enumerate(values) if value not in values[:index]]
+    assert distinct == [{}, {"K": []}, {"K": [8]}, {"K": [88]}, {"K": [88, 9]}]
+    assert stream.result() == {"K": [88, 9]}
+
+
+def test_result_generates_the_rest(generate):
+    stream = generate.stream("a", Grammar.from_regex("XYZ"))
+    assert next(stream) == "X"
+    assert stream.result() == stream.result() == "XYZ"
+
+
+def test_leaving_the_loop_stops_the_model(generate, model):
+    with Passes(model) as passes:
+        stream = long_stream(generate)
+        for _ in stream:
+            break
+        assert (streaming_threads(), passes.count) == ([], 1)
+    with pytest.raises(OutputCutOff, match="closed") as caught:
+        stream.result()
+    assert caught.value.text == "X"
+
+
+def test_closing_or_dropping_a_stream_stops_the_model(generate):
+    with long_stream(generate) as stream:
+        next(stream)
+        assert streaming_threads()
+    assert not streaming_threads()
+    next(long_stream(generate))
+    assert not streaming_threads()
+    long_stream(generate).close()
+
+
+def test_an_exception_in_the_loop_stops_the_model(generate):
+    stream = long_stream(generate)
+    with pytest.raises(KeyboardInterrupt):
+        for _ in stream:
+            raise KeyboardInterrupt
+    assert not streaming_threads()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no pthread_kill")
+def test_ctrl_c_during_a_forward_pass(generate, model):
+    def interrupt(count):
+        if count == 3:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with Passes(model, interrupt) as passes, pytest.raises(KeyboardInterrupt):
+            stream = long_stream(generate)
+            list(stream)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert (streaming_threads(), passes.count) == ([], 3)
+
+
+def fail_at_third(count):
+    if count == 3:
+        raise FloatingPointError("from the model")
+
+
+def test_the_models_exception_reaches_the_reader(generate, model):
+    stream, deltas = long_stream(generate), []
+    with Passes(model, fail_at_third), pytest.raises(FloatingPointError, match="from the model"):
+        deltas.extend(stream)
+    assert deltas == ["X", "X"]
+    with pytest.raises(FloatingPointError):
+        stream.result()
+
+
+def test_the_limit_is_reported_to_the_reader(generate, tokenizer):
+    def stream(**keywords):
+        script = wanting(tokenizer, "X", then_stop=False)
+        return generate.stream("a", Grammar.from_regex("X+Y"), max_new_tokens=4, **script, **keywords)
+
+    with pytest.warns(BudgetWarning) as caught:
+        assert list(stream()) == ["X", "X", "Y"]
+    assert [each.filename for each in caught] == [__file__]
+    with pytest.raises(OutputCutOff):
+        list(stream(on_limit="raise"))
+
+
+def test_beams_are_refused(generate):
+    with pytest.raises(ArgumentError, match="num_beams"):
+        generate.stream("a", int, num_beams=2)
+
+
+def test_autocast_reaches_the_model(generate, model):
+    seen = []
+    with Passes(model, lambda _: seen.append(torch.is_autocast_enabled("cpu"))), torch.autocast("cpu"):
+        generate.stream("a", Grammar.from_regex("X")).result()
+    assert seen == [True, True]
+
+
+def test_async_streams_run_side_by_side(generate):
+    async def read(pattern):
+        stream = generate.stream("a", Grammar.from_regex(pattern))
+        return [delta async for delta in stream], stream.result()
+
+    async def main():
+        return await asyncio.gather(read("XYZ"), read("QR"))
+
+    assert asyncio.run(main()) == [(list("XYZ"), "XYZ"), (list("QR"), "QR")]
+
+
+def test_leaving_an_async_loop_and_an_async_failure(generate, model):
+    async def main():
+        stream = long_stream(generate)
+        async for _ in stream:
+            break
+        assert not streaming_threads()
+        with Passes(model, fail_at_third), pytest.raises(FloatingPointError):
+            async for _ in long_stream(generate):
+                pass
+
+    asyncio.run(main())
+
+
+def test_cancelling_does_not_block_the_event_loop(generate, model):
+    is_computing, may_go_on = threading.Event(), threading.Event()
+
+    async def main():
+        stream = long_stream(generate)
+        task = asyncio.ensure_future(anext(stream))
+        while not is_computing.is_set():
+            await asyncio.sleep(0.001)
+        with pytest.raises(ArgumentError, match="already being read"):
+            await anext(stream)
+        task.cancel()
+        await asyncio.sleep(0.01)
+        assert not task.done()
+        may_go_on.set()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        assert not streaming_threads()
+
+    with Passes(model, lambda _: (is_computing.set(), may_go_on.wait(10))) as passes:
+        asyncio.run(main())
+    assert passes.count == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        (" ", None),
+        ("-", None),
+        ("-12.", -12),
+        ("1.5e", 1.5),
+        ("t", True),
+        ('"a\\', "a"),
+        ('"a\\ud83e\\udd', "a"),
+        ('"\\ud83e\\udda9', "🦩"),
+        ('{"ke', {}),
+        ('{"key": ', {}),
+        ('{"key": "', {"key": ""}),
+        ('{"a": [1, {"b": nu', {"a": [1, {"b": None}]}),
+        ("[[], [fal", [[], [False]]),
+    ],
+)
+def test_the_value_of_a_prefix(text, value):
+    parser = PartialJson()
+    parser.feed(text)
+    assert repr(parser.value()) == repr(value)
+
+
+def random_value(rng, depth):
+    text = "".join(rng.choices('a"\\/\n\x01é🦩[]{}:,tu1', k=rng.randrange(5)))
+    if not depth or rng.random() < 0.3:
+        return rng.choice([text, True, False, None, rng.randrange(-99, 99), rng.uniform(-9, 9), 1e-30])
+    items = [random_value(rng, depth - 1) for _ in range(rng.randrange(4))]
+    return items if rng.random() < 0.5 else {f"{text}{index}": item for index, item in enumerate(items)}
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_partial_json_ends_at_the_value_however_it_is_cut(seed):
+    rng = random.Random(seed)
+    value = random_value(rng, 3)
+    text = json.dumps(value, ensure_ascii=rng.random() < 0.5, indent=rng.choice([None, 1]))
+    parser, end, snapshots = PartialJson(), 0, []
+    while end < len(text):
+        start, end = end, end + rng.randrange(1, 6)
+        parser.feed(text[start:end])
+        snapshots.append((text[:end], parser.value()))
+    assert repr(parser.value()) == repr(value)
+    for prefix, snapshot in snapshots:
+        at_once = PartialJson()
+        at_once.feed(prefix)
+        assert repr(snapshot) == repr(at_once.value())
+
+
+def test_partial_json_is_not_recursive():
+    parser = PartialJson()
+    parser.feed("[" * 5000)
+    assert len(parser.value()) == 1
