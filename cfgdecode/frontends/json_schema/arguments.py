@@ -1,0 +1,62 @@
+"""Checks on what the caller passes beside, and as, a schema."""
+
+import json
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from typing import Any
+
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded
+from cfgdecode.frontends.json_schema.keywords import KEYWORDS
+from cfgdecode.frontends.json_schema.punctuation import STYLES
+from cfgdecode.frontends.sources import BYTE_ORDER_MARK, Source
+
+
+def check_whitespace(whitespace: object) -> None:
+    if not isinstance(whitespace, str) or whitespace not in STYLES:
+        raise ArgumentError(f'whitespace must be "flexible" or "compact"; got {whitespace!r}')
+
+
+def ignored_keywords(ignore: Iterable[str]) -> frozenset[str]:
+    if isinstance(ignore, str | bytes) or not isinstance(ignore, Iterable):
+        raise ArgumentTypeError(f'ignore must be a list of keywords, such as ["uniqueItems"]; got {ignore!r}')
+    names = list(ignore)
+    for name in names:
+        if not isinstance(name, str) or name not in KEYWORDS:
+            raise ArgumentError(f"ignore names {name!r}, which is not a keyword that constrains anything")
+    return frozenset(names)
+
+
+def documents(mapping: Mapping[str, Any] | None) -> dict[str, Any]:
+    if mapping is None:
+        return {}
+    if not isinstance(mapping, Mapping) or not all(isinstance(uri, str) and uri for uri in mapping):
+        raise ArgumentTypeError("documents must be a mapping from URIs to schemas")
+    return {uri: document(schema, f"the document {uri!r}") for uri, schema in mapping.items()}
+
+
+def document(schema: object, name: str) -> dict[str, Any] | bool:
+    if isinstance(schema, dict | bool):
+        return schema
+    if isinstance(schema, Mapping):
+        return dict(schema)
+    if not isinstance(schema, str):
+        hint = ". For a Python type, use Grammar.from_type" if isinstance(schema, type) else ""
+        raise ArgumentTypeError(f"{name} must be a dict, a bool or JSON text; got {type(schema).__name__}{hint}")
+    text = schema.removeprefix(BYTE_ORDER_MARK)
+    try:
+        value = json.loads(text, parse_float=_exact_float)
+    except json.JSONDecodeError as error:
+        raise Source(text).error(f"{name} is not JSON: {error.msg}", error.pos) from None
+    except RecursionError:
+        raise LimitExceeded(f"{name} is nested past Python's recursion limit") from None
+    except (ValueError, ArithmeticError):
+        raise LimitExceeded(f"{name} holds a number that is past Python's limit on digits") from None
+    if not isinstance(value, dict | bool):
+        raise GrammarError(f"schema at #: {name} must be an object, true or false; got {type(value).__name__}")
+    return value
+
+
+def _exact_float(text: str) -> float | Decimal:
+    """A float, unless that would lose digits."""
+    number, exact = float(text), Decimal(text)
+    return number if Decimal(repr(number)) == exact else exact

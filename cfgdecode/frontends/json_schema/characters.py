@@ -1,0 +1,68 @@
+"""Sets of characters that patterns name."""
+
+import itertools
+import unicodedata
+from functools import cache
+
+from cfgdecode.ir import LAST_CODE_POINT
+
+Ranges = list[tuple[int, int]]
+
+DIGITS = [(0x30, 0x39)]
+WORD = [(0x30, 0x39), (0x41, 0x5A), (0x5F, 0x5F), (0x61, 0x7A)]
+LINE_ENDS = [(0x0A, 0x0A), (0x0D, 0x0D), (0x2028, 0x2029)]
+# White space to both ECMA-262 and Rust. The first adds U+FEFF, the second U+0085.
+SPACES = [(0x09, 0x0D), (0x2000, 0x200A), (0x2028, 0x2029)]
+SPACES += ((code, code) for code in (0x20, 0xA0, 0x1680, 0x202F, 0x205F, 0x3000))
+NOT_ASCII = [(0x80, LAST_CODE_POINT)]
+
+_LONG_NAMES = """L Letter, Lu Uppercase_Letter, Ll Lowercase_Letter, Lt Titlecase_Letter, Lm Modifier_Letter,
+    Lo Other_Letter, M Mark, Mn Nonspacing_Mark, Mc Spacing_Mark, Me Enclosing_Mark, N Number, Nd Decimal_Number,
+    Nd digit, Nl Letter_Number, No Other_Number, P Punctuation, P punct, Pc Connector_Punctuation, Pd Dash_Punctuation,
+    Ps Open_Punctuation, Pe Close_Punctuation, Pi Initial_Punctuation, Pf Final_Punctuation, Po Other_Punctuation,
+    S Symbol, Sm Math_Symbol, Sc Currency_Symbol, Sk Modifier_Symbol, So Other_Symbol, Z Separator,
+    Zs Space_Separator, Zl Line_Separator, Zp Paragraph_Separator, C Other, Cc Control, Cc cntrl, Cf Format,
+    Cs Surrogate, Co Private_Use, Cn Unassigned"""
+_CATEGORIES = {name: pair.split()[0] for pair in _LONG_NAMES.split(",") for name in pair.split()}
+
+
+def complement(ranges: Ranges) -> Ranges:
+    gaps, start = [], 0
+    for low, high in sorted(ranges):
+        if low > start:
+            gaps.append((start, low - 1))
+        start = max(start, high + 1)
+    return [*gaps, (start, LAST_CODE_POINT)] if start <= LAST_CODE_POINT else gaps
+
+
+def unicode_property(name: str) -> Ranges | None:
+    """A general category, ASCII or Any. Python has no table of scripts."""
+    if name in ("ASCII", "Any"):
+        return [(0, 0x7F if name == "ASCII" else LAST_CODE_POINT)]
+    short = _CATEGORIES.get(name.removeprefix("General_Category=").removeprefix("gc="))
+    return None if short is None else [span for category, span in _category_runs() if category.startswith(short)]
+
+
+def with_other_cases(ranges: Ranges) -> Ranges:
+    groups = (group for group in _case_groups() if any(low <= x <= high for low, high in ranges for x in group))
+    return ranges + [(code, code) for group in groups for code in group]
+
+
+@cache
+def _category_runs() -> list[tuple[str, tuple[int, int]]]:
+    runs, start = [], 0
+    for category, run in itertools.groupby(map(unicodedata.category, map(chr, range(LAST_CODE_POINT + 1)))):
+        size = len(list(run))
+        runs.append((category, (start, start + size - 1)))
+        start += size
+    return runs
+
+
+@cache
+def _case_groups() -> list[list[int]]:
+    groups: dict[str, list[int]] = {}
+    for character in map(chr, range(0x20000)):  # No later plane has cases.
+        if character.lower() != character.upper():
+            folded = character.casefold()
+            groups.setdefault(folded if len(folded) == 1 else character.lower(), []).append(ord(character))
+    return [group for group in groups.values() if len(group) > 1]

@@ -1,0 +1,188 @@
+"""How numbers are written. Each text is in range both as a decimal and once it is read as a double."""
+
+import math
+import sys
+from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
+from functools import lru_cache
+
+from cfgdecode import ir
+from cfgdecode.errors import LimitExceeded
+from cfgdecode.frontends import languages
+from cfgdecode.frontends.json_schema import digits
+from cfgdecode.frontends.json_schema.faults import unenforceable
+from cfgdecode.frontends.json_schema.scalars import scaled
+from cfgdecode.frontends.json_schema.shapes import Bound, Numbers
+from cfgdecode.ir import Regex, alt, repeat, seq
+
+WHOLE_DIGITS = 21
+FRACTION_DIGITS = 22
+SAFE_DIGITS = 15  # A double gives back any decimal with this many significant digits.
+
+_LARGEST = sys.float_info.max
+_SMALLEST = Decimal("5e-324")
+_UNIT = 10**FRACTION_DIGITS
+_E = ir.chars([(69, 69), (101, 101)])
+_MINUS = repeat("-", 0, 1)
+_MANTISSA = seq(digits.digit(1, 9), repeat(seq(".", repeat(digits.DIGIT, 1, FRACTION_DIGITS)), 0, 1))
+
+
+def number_regex(numbers: Numbers) -> Regex | None:
+    """None if no number of the shape can be written."""
+    for step in (numbers.step, *numbers.off_steps) if numbers.origin else ():
+        if step and scaled(step)[0] >= ir.MAX_COUNT:
+            why = f"its digits are past the limit of {ir.MAX_COUNT - 1:,}"
+            raise unenforceable(numbers.origin, "multipleOf", why, LimitExceeded)
+    # 1 and 1.0 are equal, but large bounds are not read alike.
+    kinds = type(numbers.low and numbers.low.value), type(numbers.high and numbers.high.value)
+    step = None if numbers.integer and numbers.step == 1 else numbers.step
+    return _regex(numbers.low, numbers.high, step, numbers.off_steps, numbers.integer, kinds)
+
+
+@lru_cache(1024)
+def _regex(
+    low: Bound | None,
+    high: Bound | None,
+    step: Fraction | None,
+    off_steps: tuple[Fraction, ...],
+    integer: bool,
+    kinds: object,
+) -> Regex | None:
+    flipped = low and Bound(low.value.copy_negate() if isinstance(low.value, Decimal) else -low.value, low.exclusive)
+    first, last = None if flipped is None else -_last_integer(flipped), None if high is None else _last_integer(high)
+    width = max([WHOLE_DIGITS, *(len(str(abs(end))) + 1 for end in (first, last) if end is not None)])
+    first, last = 1 - 10**width if first is None else first, 10**width - 1 if last is None else last
+    if off_steps or (step and step.denominator > 1):
+        # A validator divides these as doubles.
+        if first < 10**SAFE_DIGITS and last > -(10**SAFE_DIGITS):
+            first, last = max(first, 1 - 10**SAFE_DIGITS), min(last, 10**SAFE_DIGITS - 1)
+    if integer:
+        options = _signed(first, last, digits.whole, negative_zero=False)
+    else:
+        least, most = _last_decimal(flipped).copy_negate(), _last_decimal(high)
+        first = max(first, math.ceil(least)) if low is None or low.exclusive else first
+        last = min(last, math.floor(most)) if high is None or high.exclusive else last
+        options = _signed(first, last, digits.whole, negative_zero=False)
+        if step or off_steps:
+            options += _short_decimals(least, most, step)
+        else:
+            options += _decimals(least, most, FRACTION_DIGITS, 10**WHOLE_DIGITS * _UNIT - 1)
+            options += _scientific(least, most)
+            if low is None and high is None:
+                options.append(_loose_scientific())
+    if not options:
+        return None
+    regex = alt(*options)
+    if step and scaled(step)[0] > 1:
+        regex = ir.both(regex, ir.multiple(*scaled(step)))
+    elif not off_steps:
+        return regex
+    if off_steps:
+        regex = ir.without(regex, alt(*(ir.multiple(*scaled(off_step)) for off_step in off_steps)))
+    return None if not (first <= 0 <= last and not off_steps) and languages.is_empty(regex) else regex
+
+
+def _last_integer(high: Bound) -> int:
+    """The greatest integer within an upper bound, whether the bound is read as a decimal or as a double."""
+    value = high.value
+    if isinstance(value, Decimal) and math.isfinite(double := float(value)):
+        value = min(value, Decimal(double))
+    return math.ceil(value) - 1 if high.exclusive else math.floor(value)
+
+
+def _last_decimal(high: Bound | None) -> Decimal:
+    """A decimal such that those up to it are within an upper bound, and stay so when they are rounded to a double."""
+    if high is None:
+        return Decimal(repr(_LARGEST))
+    value = Decimal(high.value)
+    double = float(value)
+    if high.exclusive or double == math.inf or (isinstance(high.value, int) and double > high.value):
+        value = Decimal(repr(math.nextafter(double, -math.inf)))
+    return value
+
+
+def _signed(low: int, high: int, magnitudes: Callable[[int, int], Regex], *, negative_zero: bool) -> list[Regex]:
+    if low > high:
+        return []
+    if low == -high and negative_zero:
+        return [seq(_MINUS, magnitudes(0, high))] if high else [magnitudes(0, 0)]
+    options = [magnitudes(max(low, 0), high)] if high >= 0 else []
+    if low < 0:
+        options.append(seq("-", magnitudes(max(-high, 0 if negative_zero else 1), -low)))
+    return options
+
+
+def _units(value: Decimal, scale: int) -> int:
+    """`value` in units of the digit `scale` places after the point, rounded down."""
+    numerator, denominator = value.as_integer_ratio()
+    return int(numerator * 10**scale // denominator if scale >= 0 else numerator // (denominator * 10**-scale))
+
+
+def _decimals(least: Decimal, most: Decimal, scale: int, limit: int) -> list[Regex]:
+    if least > most:
+        return []
+    low, high = max(-_units(least.copy_negate(), scale), -limit), min(_units(most, scale), limit)
+    return _signed(low, high, lambda a, b: digits.decimal(a, b, scale), negative_zero=True)
+
+
+def _short_decimals(least: Decimal, most: Decimal, step: Fraction | None) -> list[Regex]:
+    """Decimals that a double gives back, so that whether they are multiples does not change."""
+    if step is None:
+        return [ir.length(option, 0, SAFE_DIGITS + 1) for option in _decimals(least, most, SAFE_DIGITS - 1, _UNIT**2)]
+    scale = scaled(step)[1]
+    if scale:
+        options = _decimals(least, most, scale, 10**SAFE_DIGITS - 1)
+    elif least <= most:
+        low, high = max(math.ceil(least), 1 - 10**SAFE_DIGITS), min(math.floor(most), 10**SAFE_DIGITS - 1)
+        options = [seq(option, ".0") for option in _signed(low, high, digits.whole, negative_zero=False)]
+    else:
+        options = []
+    return [seq(alt(*options), repeat("0", 0, 3))] if options else []
+
+
+def _scientific(least: Decimal, most: Decimal) -> list[Regex]:
+    """With one digit, not zero, before the point."""
+    if least == most.copy_negate():
+        return [seq(_MINUS, option) for option in _magnitudes(_SMALLEST, most)]
+    negative = _magnitudes(max(most.copy_negate(), _SMALLEST), least.copy_negate())
+    return [*_magnitudes(max(least, _SMALLEST), most), *([seq("-", alt(*negative))] if negative else [])]
+
+
+def _magnitudes(least: Decimal, most: Decimal) -> list[Regex]:
+    if least > most:
+        return []
+    first, last = least.adjusted(), most.adjusted()
+    low, high = -_units(least.copy_negate(), FRACTION_DIGITS - first), _units(most, FRACTION_DIGITS - last)
+    top = 10 * _UNIT - 1
+    edges = [(low, high, first)] if first == last else [(low, top, first), (_UNIT, high, last)]
+    options = [_with_exponent(*edge) for edge in edges if edge[0] <= edge[1]]
+    if first + 1 < last:
+        options.append(seq(_MANTISSA, _E, _exponents(first + 1, last - 1)))
+    return options
+
+
+@lru_cache(64)
+def _with_exponent(low: int, high: int, exponent: int) -> Regex:
+    mantissas = [digits.decimal(low, high, FRACTION_DIGITS)]
+    if (first := -(-low // _UNIT)) <= high // _UNIT:
+        mantissas.append(digits.digit(first, high // _UNIT))
+    return seq(alt(*mantissas), _E, _exponents(exponent, exponent))
+
+
+@lru_cache(64)
+def _exponents(low: int, high: int) -> Regex:
+    options = []
+    for sign, first, last in ("-", max(-high, 1), -low), (repeat("+", 0, 1), max(low, 0), high):
+        if first <= last:
+            padded = [seq("0", digits.digit(first, min(last, 9)))] if first < 10 else []
+            options.append(seq(sign, alt(digits.whole(first, last), *padded)))
+    return alt(*options)
+
+
+def _loose_scientific() -> Regex:
+    """Any mantissa, with an exponent too short to overflow."""
+    mantissa = seq(
+        digits.whole(0, 10**WHOLE_DIGITS - 1), repeat(seq(".", repeat(digits.DIGIT, 1, FRACTION_DIGITS)), 0, 1)
+    )
+    return seq(_MINUS, mantissa, _E, repeat(alt("+", "-"), 0, 1), repeat(digits.DIGIT, 1, 2))

@@ -1,0 +1,93 @@
+"""Sets of strings, and the one that a pattern is found in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from cfgdecode import ir
+from cfgdecode.errors import GrammarError
+from cfgdecode.frontends import languages
+from cfgdecode.frontends.json_schema.pattern_syntax import Parser
+
+_ASCII_TEXT = ir.repeat(ir.chars([(0, 0x7F)]))
+
+
+@dataclass(eq=False, slots=True)
+class Language:
+    """Every validator accepts the strings of `inner`, and rejects those outside `outer`."""
+
+    inner: ir.Regex
+    outer: ir.Regex
+    format: str | None = None  # Without one, `inner` is exactly what the specification says.
+    prefix: str = ""  # All of the strings begin with it.
+    is_inhabited: bool = True  # False if that is not known.
+
+    def holds(self, text: str) -> bool:
+        if text.startswith(self.prefix) and languages.matches(self.inner, text):
+            return True
+        if self.format and languages.matches(self.outer, text):
+            why = (
+                f'cannot tell whether {text!r} is a valid {self.format}. To go without formats, pass ignore=["format"]'
+            )
+            raise GrammarError(f"schema at #: {why}")
+        return False
+
+    def is_apart_from(self, other: Language) -> bool:
+        """True only if they share no string."""
+        return not self.prefix.startswith(other.prefix) and not other.prefix.startswith(self.prefix)
+
+    def __deepcopy__(self, memo: object) -> Language:
+        return self
+
+
+@lru_cache(1024)
+def search_language(pattern: str, rust: bool = False) -> Language:
+    """The strings in which `pattern` is found. Raises PatternError."""
+    parser = Parser(pattern, rust=rust)
+    inner, anchors = _searched(parser.parse())
+    plain = anchors == parser.assertions
+    outer = inner
+    if rust and parser.has_boundary:
+        outer = inner = ir.both(inner, _ASCII_TEXT)
+    elif parser.has_dot and not rust:
+        wide, _ = _searched(Parser(pattern, wide_dot=True).parse())
+        outer = wide if plain else ir.alt(inner, wide)
+    first = inner[1] if isinstance(inner, tuple) and inner[0] == ir.SEQ else inner
+    return Language(inner, outer, None, first if isinstance(first, str) else "", plain)
+
+
+def _searched(regex: ir.Regex) -> tuple[ir.Regex, int]:
+    """Any text around `regex`, and the number of anchors that this made needless. Anchors are slow in the core."""
+    regex, leading = _opened(regex, ir.TEXT_START, 1)
+    regex, trailing = _opened(regex, ir.TEXT_END, -1)
+    return regex, leading + trailing
+
+
+def _opened(regex: ir.Regex, anchor: ir.Regex, direction: int) -> tuple[ir.Regex, int]:
+    """Any text before `regex`, or after it if `direction` is -1."""
+    parts = _factors(regex)[::direction]
+    anchors = 0
+    while parts and parts[0] is anchor:
+        anchors += 1
+        del parts[0]
+    if not anchors and parts and isinstance(parts[0], tuple) and parts[0][0] == ir.ALT:
+        options = [_opened(option, anchor, direction) for option in parts[0][1:]]
+        anchors = sum(count for _, count in options)
+        if anchors:
+            parts[0] = ir.alt(*(option for option, _ in options))
+    if not anchors:
+        # Beside any text, only the fewest repeats matter.
+        while parts and isinstance(parts[0], tuple) and parts[0][0] == ir.REPEAT:
+            _, body, least, *_ = parts.pop(0)
+            if least:
+                parts.insert(0, body if least == 1 else ir.repeat(body, least, least))
+                break
+        parts.insert(0, ir.ANY_TEXT)
+    return ir.seq(*parts[::direction]) if parts else "", anchors
+
+
+def _factors(regex: ir.Regex) -> list[ir.Regex]:
+    if isinstance(regex, str):
+        return [regex] if regex else []
+    return list(regex[1:]) if regex[0] == ir.SEQ else [regex]

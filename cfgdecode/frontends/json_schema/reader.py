@@ -1,0 +1,281 @@
+"""Reads the keywords of one subschema that speak of the value itself or of its children."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+from cfgdecode import ir
+from cfgdecode.frontends.json_schema import formats, keywords, patterns, scalars, values
+from cfgdecode.frontends.json_schema.algebra import Algebra
+from cfgdecode.frontends.json_schema.conditions import ALL_OF, AT_LEAST, AT_MOST
+from cfgdecode.frontends.json_schema.faults import Fault, shown
+from cfgdecode.frontends.json_schema.keywords import LOGIC_KEYWORDS, NESTING_KEYWORDS, VALUE_TYPES
+from cfgdecode.frontends.json_schema.pattern_syntax import PatternError
+from cfgdecode.frontends.json_schema.references import Resolver, Scope
+from cfgdecode.frontends.json_schema.shapes import (
+    ALL_INTEGERS,
+    ALL_NUMBERS,
+    ALL_STRINGS,
+    ANY_KEY,
+    ANYTHING,
+    ENDLESS,
+    NEVER,
+    NO_NAMES,
+    TYPES,
+    WHOLE_KINDS,
+    Arrays,
+    Bound,
+    Node,
+    Numbers,
+    Objects,
+    Raw,
+    Shape,
+    Source,
+    Strings,
+    Tally,
+    keys_named,
+)
+
+_TYPE_ALONE = frozenset(["type"])
+_REFERENCE_ALONE = frozenset(["$ref"])
+_STEPS_PER_SUBSCHEMA = 20  # A large schema may take longer, in proportion.
+
+
+class Reader:
+    """`apply_logic` narrows a subschema's own shapes by the subschemas that speak of the same value."""
+
+    def __init__(self, resolver: Resolver, apply_logic: Callable[[Source, bool], list[Shape]]) -> None:
+        self.resolver, self._apply_logic = resolver, apply_logic
+        self.algebra = Algebra(self.read)
+        self._pattern_keys: dict[str, Node] = {}
+
+    def node(self, raw: Any, scope: Scope, holder: object, step: str | int) -> Node:
+        """The node of `raw`, which stands at `holder[step]`."""
+        if not isinstance(raw, dict):
+            if raw is True or raw is False:
+                return ANYTHING if raw else NEVER
+            raise Fault(holder, step, why=f"a schema must be an object, true or false; got {shown(raw)}")
+        present = scope.keywords.intersection(raw)
+        if present == _TYPE_ALONE:
+            name = raw["type"]
+            if type(name) is str and name in TYPES:
+                return TYPES[name]
+        elif not present:
+            return ANYTHING
+        shallow = present.isdisjoint(NESTING_KEYWORDS)
+        if not shallow:
+            if scope.id_keyword in raw and (inner := scope.resource.around(raw)) is not scope.resource:
+                return self.node(raw, self.resolver.enter(scope, inner), holder, step)
+            if "$ref" in present and _is_alias(raw, scope):
+                return self._follow_aliases(raw, scope)
+        node: Node | None = scope.nodes.get(id(raw))
+        if node is None:
+            node = scope.nodes[id(raw)] = Source(raw, present, scope, shallow)
+        return node
+
+    def child(self, source: Source, keyword: str) -> Node:
+        return self.node(source.raw[keyword], source.scope, source.raw, keyword)
+
+    def children(self, source: Source, keyword: str) -> list[Node]:
+        schemas = source.raw[keyword]
+        return [self.node(raw, source.scope, schemas, index) for index, raw in enumerate(schemas)]
+
+    def read(self, source: Source, annotating: bool = False) -> list[Shape]:
+        """If `annotating`, the shapes say what they evaluate, for the unevaluated keywords."""
+        raw = source.raw
+        for keyword in source.keywords:
+            if type(raw[keyword]) not in VALUE_TYPES[keyword]:
+                keywords.check_value(raw, keyword)
+        if source.shallow or source.keywords.isdisjoint(LOGIC_KEYWORDS):
+            return self.own_shapes(source, annotating)
+        return self._apply_logic(source, annotating)
+
+    def own_shapes(self, source: Source, annotating: bool) -> list[Shape]:
+        raw, present = source.raw, source.keywords
+        self.algebra.steps_left += _STEPS_PER_SUBSCHEMA
+        shapes: list[Shape] = []
+        for whole in _types(raw) if "type" in present else WHOLE_KINDS:
+            shape: Shape | None = whole
+            if isinstance(whole, Objects):
+                if not present.isdisjoint(keywords.OBJECT_KEYWORDS):
+                    shape = self._objects(source, annotating)
+            elif whole is ALL_STRINGS:
+                if not present.isdisjoint(keywords.STRING_KEYWORDS):
+                    shape = _strings(raw, present)
+            elif isinstance(whole, Arrays):
+                if not present.isdisjoint(keywords.ARRAY_KEYWORDS):
+                    shape = self._arrays(source, annotating)
+            elif isinstance(whole, Numbers) and not present.isdisjoint(keywords.NUMBER_KEYWORDS):
+                shape = read_numbers(raw, present, whole)
+            if shape:
+                shapes.append(shape)
+        if shapes == WHOLE_KINDS:
+            shapes = WHOLE_KINDS
+        if "enum" in present:
+            self.algebra.steps_left += len(raw["enum"])
+            shapes = self.algebra.intersect(values.constant_shapes(raw["enum"], raw, "enum"), shapes)
+        if "const" in present:
+            shapes = self.algebra.intersect(values.constant_shapes([raw["const"]], raw, "const"), shapes)
+        return shapes
+
+    def _follow_aliases(self, raw: Raw, scope: Scope) -> Node:
+        """A loop, not a recursion: chains of plain references can be long."""
+        chain: dict[tuple[int, Scope], None] = {}
+        while (node := scope.nodes.get(id(raw))) is None:
+            if (id(raw), scope) in chain:
+                raise Fault(raw, "$ref", why="the reference leads back to itself")
+            chain[id(raw), scope] = None
+            if type(raw["$ref"]) is not str:
+                keywords.check_value(raw, "$ref")
+            raw, scope = self.resolver.follow(raw, "$ref", scope)
+            if not (isinstance(raw, dict) and "$ref" in raw and _is_alias(raw, scope)):
+                node = self.node(raw, scope, None, "")
+                break
+        for identity, passed in chain:
+            passed.nodes[identity] = node
+        return node  # type: ignore[no-any-return]
+
+    def _arrays(self, source: Source, annotating: bool) -> Arrays | None:
+        raw, present = source.raw, source.keywords
+        arrays, rest = Arrays(), "items"
+        if "items" in present and isinstance(raw["items"], list | tuple):
+            if "prefixItems" in present:
+                raise Fault(raw, "items", why="must be one schema, since prefixItems is there too")
+            arrays.prefix, rest = tuple(self.children(source, "items")), "additionalItems"
+        elif "prefixItems" in present:
+            arrays.prefix = tuple(self.children(source, "prefixItems"))
+        if rest in present:
+            arrays.rest = self.child(source, rest)
+        if annotating:
+            arrays.evaluated = (ENDLESS if rest in present else len(arrays.prefix),)
+        if "minItems" in present:
+            arrays.least = values.count(raw, "minItems")
+        if "maxItems" in present:
+            arrays.most = values.count(raw, "maxItems")
+        if "uniqueItems" in present and raw["uniqueItems"]:
+            arrays.unique = raw
+        if "contains" in present:
+            node = self.child(source, "contains")
+            least = values.count(raw, "minContains") if "minContains" in present else 1
+            most = values.count(raw, "maxContains") if "maxContains" in present else ENDLESS
+            if least > most:
+                return None
+            if least or most < ENDLESS:
+                arrays.tallies = (Tally(0, node, least, most),)
+            if annotating and source.scope.draft >= 2020:
+                arrays.evaluated += (node,)
+        return arrays if arrays.least <= arrays.most else None
+
+    def _objects(self, source: Source, annotating: bool) -> Objects:
+        raw, present, scope = source.raw, source.keywords, source.scope
+        properties: dict[str, Node] = {}
+        required = values.names(raw["required"], raw, "required") if "required" in present else NO_NAMES
+        objects = Objects(properties, required, properties, NO_NAMES)
+        if "properties" in present:
+            schemas, node = raw["properties"], self.node
+            for name in values.names(schemas, raw, "properties"):
+                properties[name] = node(schemas[name], scope, schemas, name)
+            self.algebra.steps_left += len(properties)
+            objects.invited = ()
+        others = self._read_patterns(source, objects, properties) if "patternProperties" in present else ANY_KEY
+        if "additionalProperties" in present:
+            value = self.child(source, "additionalProperties")
+            objects.invited = (ANY_KEY,)
+            if value is not ANYTHING:
+                objects.rules += ((others, value),)
+        if annotating:
+            objects.evaluated = (keys_named(properties), *(objects.invited or ()))
+        if "propertyNames" in present:
+            self._read_names(source, objects, properties)
+        if "minProperties" in present or "maxProperties" in present:
+            conditions = self.algebra.conditions
+            counts = ("minProperties", AT_LEAST), ("maxProperties", AT_MOST)
+            atoms = (conditions.atom(kind, values.count(raw, word)) for word, kind in counts if word in present)
+            objects.condition, objects.origin = conditions.join(ALL_OF, atoms), raw
+        return objects
+
+    def _read_patterns(self, source: Source, objects: Objects, properties: dict[str, Node]) -> Node:
+        """Returns the keys that match no pattern."""
+        algebra, schemas = self.algebra, source.raw["patternProperties"]
+        others = ANY_KEY
+        for pattern in values.names(schemas, source.raw, "patternProperties"):
+            if pattern not in self._pattern_keys:
+                language = _language(pattern, source.raw, "patternProperties", pattern)
+                self._pattern_keys[pattern] = Node([Strings(matched=(language,))]) if language else ANY_KEY
+            keys, value = self._pattern_keys[pattern], self.node(schemas[pattern], source.scope, schemas, pattern)
+            objects.invited = (*(objects.invited or ()), keys)
+            others = algebra.conjoin(others, algebra.negate(keys))
+            if value is not ANYTHING:
+                objects.rules += ((keys, value),)
+                for name, declared in properties.items():
+                    if algebra.has_key(keys, name):
+                        properties[name] = algebra.conjoin(declared, value)
+        return others
+
+    def _read_names(self, source: Source, objects: Objects, properties: dict[str, Node]) -> None:
+        allowed = self.child(source, "propertyNames")
+        if objects.invited is not None:
+            objects.invited += (ANY_KEY,)
+        if allowed is not ANYTHING and allowed is not ANY_KEY:
+            objects.rules += ((self.algebra.conjoin(ANY_KEY, self.algebra.negate(allowed)), NEVER),)
+            properties.update({name: NEVER for name in properties if not self.algebra.has_key(allowed, name)})
+
+
+def _is_alias(raw: Raw, scope: Scope) -> bool:
+    """Whether a schema with $ref says nothing else. Up to draft 7, what stands beside $ref is void."""
+    return "$ref" in scope.keywords if scope.draft <= 7 else scope.keywords.intersection(raw) == _REFERENCE_ALONE
+
+
+def _types(raw: Raw) -> list[Shape]:
+    names = raw["type"]
+    try:
+        if isinstance(names, str):
+            return TYPES[names].shapes or []
+        shapes = [shape for name in dict.fromkeys(names) for shape in TYPES[name].shapes or ()]
+    except (KeyError, TypeError):
+        raise Fault(raw, "type", why=f"the types are {', '.join(TYPES)}; got {shown(names)}") from None
+    return [shape for shape in shapes if shape is not ALL_INTEGERS or ALL_NUMBERS not in shapes]
+
+
+def _language(pattern: str, holder: Raw, keyword: str, *path: str) -> patterns.Language | None:
+    """None if every string matches."""
+    try:
+        language = patterns.search_language(pattern)
+    except PatternError as error:
+        why = f'{error}. To go without it, pass ignore=["{keyword}"]'
+        raise Fault(holder, keyword, *path, why=why, error=error.error) from None
+    return None if language.inner is ir.ANY_TEXT else language
+
+
+def _strings(raw: Raw, present: frozenset[str]) -> Strings | None:
+    least = values.count(raw, "minLength") if "minLength" in present else 0
+    most = values.count(raw, "maxLength") if "maxLength" in present else ENDLESS
+    matched: tuple[patterns.Language, ...] = ()
+    if "pattern" in present:
+        pattern = raw["pattern"]
+        if language := _language(pattern, raw, "pattern") if isinstance(pattern, str) else pattern:
+            matched = (language,)
+    if "format" in present and raw["format"] in formats.NAMES:
+        matched += (formats.language(raw["format"]),)
+    if least > most:
+        return None
+    return Strings(least, most, matched) if matched or least or most < ENDLESS else ALL_STRINGS
+
+
+def read_numbers(raw: Raw, present: frozenset[str], within: Numbers) -> Numbers | None:
+    lows, highs = _bounds(raw, present, "minimum"), _bounds(raw, present, "maximum")
+    numbers = Numbers(max(lows, default=None), min(highs, key=scalars.upper_order, default=None))
+    if "multipleOf" in present:
+        numbers.step, numbers.origin = Fraction(values.exact(raw["multipleOf"], raw, "multipleOf")), raw
+        if numbers.step <= 0:
+            raise Fault(raw, "multipleOf", why=f"must be greater than 0; got {shown(raw['multipleOf'])}")
+    return scalars.meet_numbers(numbers, within)
+
+
+def _bounds(raw: Raw, present: frozenset[str], keyword: str) -> list[Bound]:
+    strict = "exclusiveMinimum" if keyword == "minimum" else "exclusiveMaximum"
+    exclusive = raw[strict] if strict in present else False  # In draft 4, a flag on the other keyword.
+    bounds = [] if isinstance(exclusive, bool) else [Bound(values.exact(exclusive, raw, strict), True)]
+    if keyword in present:
+        bounds.append(Bound(values.exact(raw[keyword], raw, keyword), exclusive is True))
+    return bounds

@@ -1,0 +1,91 @@
+"""A Python type in; its grammar, and the way back from a text to an instance, out."""
+
+import json
+import typing
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import pydantic
+
+from cfgdecode import ir
+from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
+from cfgdecode.frontends.json_schema import arguments, compile_schema
+from cfgdecode.frontends.json_schema.scalars import is_writable
+from cfgdecode.frontends.python_types.schemas import ReadableSchema
+
+
+class InvalidOutput(CfgdecodeError, ValueError):
+    """A type's own validator, which no grammar can foresee, rejected `text`."""
+
+    def __init__(self, message: str, text: str) -> None:
+        super().__init__(message, text)
+        self.text = text
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+@dataclass(frozen=True, eq=False)
+class CompiledType:
+    program: ir.Program
+    read: Callable[[str], Any]
+    is_json: bool
+
+
+@dataclass(frozen=True)
+class _Remembered:
+    key: Hashable
+    annotation: Any = field(compare=False)  # Kept alive, since the key may hold the `id` of a part of it.
+
+
+def compile_type(annotation: Any, *, whitespace: str = "flexible", ignore: Iterable[str] = ()) -> CompiledType:
+    arguments.check_whitespace(whitespace)
+    return _compile(_Remembered(_key(annotation), annotation), whitespace, arguments.ignored_keywords(ignore))
+
+
+def _key(annotation: Any) -> Hashable:
+    """Finer than equality, for which Literal[1] is Literal[True] and the order of a union is nothing."""
+    if (origin := typing.get_origin(annotation)) is not None:
+        return origin, *map(_key, typing.get_args(annotation))
+    try:
+        hash(annotation)
+    except TypeError:
+        return id(annotation)
+    return annotation if isinstance(annotation, type) else (type(annotation), annotation, repr(annotation))
+
+
+@lru_cache(256)
+def _compile(remembered: _Remembered, whitespace: str, ignore: frozenset[str]) -> CompiledType:
+    annotation = remembered.annotation
+    name = annotation.__name__ if type(annotation) is not type(list[int]) and isinstance(annotation, type) else None
+    name = name or repr(annotation)
+    if isinstance(annotation, str | bytes | dict | list | int | float | pydantic.BaseModel):
+        raise GrammarError(f"{name[:80]} is a value, not a type. For a schema, use Grammar.from_json_schema")
+    try:
+        adapter = pydantic.TypeAdapter(annotation)
+        schema = ReadableSchema(ignore).generate(adapter.core_schema)
+        choices = _bare_choices(adapter.core_schema["type"], schema)
+        if choices:
+            program = ir.single_terminal(ir.alt(*choices))
+        else:
+            program = compile_schema(schema, whitespace=whitespace, ignore=ignore)
+    except (GrammarError, LimitExceeded) as error:
+        raise type(error)(f"{name}: {error}") from None
+    except Exception as error:  # Pydantic raises many kinds, and runs the type's own code.
+        raise GrammarError(f"Pydantic cannot read {name} from JSON: {error}") from error
+
+    def read(text: str) -> Any:
+        try:
+            return adapter.validate_json(json.dumps(text) if choices else text)
+        except pydantic.ValidationError as error:
+            raise InvalidOutput(f"the output is not a valid {name}: {error}", text) from error
+
+    return CompiledType(program, read, not choices)
+
+
+def _bare_choices(kind: str, schema: dict[str, Any]) -> list[str]:
+    """The strings of a Literal or an Enum that has nothing else."""
+    values = schema.get("enum", [schema.get("const")]) if kind in ("literal", "enum") else []
+    return list(filter(is_writable, values)) if all(isinstance(value, str) for value in values) else []
