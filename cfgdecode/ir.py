@@ -108,6 +108,42 @@ class Program(NamedTuple):
     places: dict[Symbol, str]  # How an error names a symbol: for Lark, its name and its quoted line.
 
 
+class LrState(NamedTuple):
+    """Symbols count from 0 here: the terminals, then the end of the text, then the rules."""
+
+    lexer: int
+    actions: tuple[tuple[int, int], ...]  # (symbol, 2 * the next state), or (symbol, 2 * a rule to reduce + 1).
+    # For each kernel item: symbols read, left-hand side, the fewest terminals for the rest, and the first one or -1.
+    items: tuple[tuple[int, int, int, int], ...]
+
+
+class Indenter(NamedTuple):
+    """Lark's postlexer, by its terminals."""
+
+    newline: int
+    indent: int
+    dedent: int
+    opening: frozenset[int]
+    closing: frozenset[int]
+    tab: int
+    lines_repeat: bool  # Whether the newline terminal can always take in another line.
+
+
+class LalrProgram(NamedTuple):
+    """Lark's LALR table and lexers. Its language is theirs, which need not be that of the rules."""
+
+    terminals: tuple[Regex, ...]  # Each ends where `re.match` ends it. One that no lexer has is NOTHING.
+    # In the order in which they are tried: (terminal, the symbol it yields or -1, what its text must also match).
+    lexers: tuple[tuple[tuple[int, int, Regex | None], ...], ...]
+    rules: tuple[tuple[int, int], ...]  # (left-hand side, length)
+    states: tuple[LrState, ...]
+    first_state: int
+    last_state: int
+    indenter: Indenter | None
+    places: dict[Symbol, str]  # Only for `start`.
+    start: Symbol = 0
+
+
 class Builder:
     """Collects terminals and rules, and lowers repetition to rules."""
 

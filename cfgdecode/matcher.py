@@ -29,6 +29,31 @@ class Matcher(_core.Matcher):
         max_tokens: int | None = None,
         eos_token_ids: int | Iterable[int] | None = None,
     ) -> None:
+        self._start(grammar, vocabulary, max_tokens, eos_token_ids, None)
+
+    @classmethod
+    def _dropping_first_space(
+        cls,
+        grammar: Grammar,
+        vocabulary: Vocabulary,
+        *,
+        never_first: Iterable[int],
+        max_tokens: int | None = None,
+        eos_token_ids: int | Iterable[int] | None = None,
+    ) -> Matcher:
+        """For a decoder that drops one space from the start of the text. `never_first` are tokens that it misreads."""
+        matcher = cls.__new__(cls)
+        matcher._start(grammar, vocabulary, max_tokens, eos_token_ids, never_first)
+        return matcher
+
+    def _start(
+        self,
+        grammar: Grammar,
+        vocabulary: Vocabulary,
+        max_tokens: int | None,
+        eos_token_ids: int | Iterable[int] | None,
+        never_first: Iterable[int] | None,
+    ) -> None:
         if not isinstance(grammar, Grammar):
             raise ArgumentTypeError(f"grammar must be a Grammar; got {type(grammar).__name__}")
         if not isinstance(vocabulary, Vocabulary):
@@ -41,7 +66,8 @@ class Matcher(_core.Matcher):
         binding = grammar._bind(engine)
         if binding.is_empty:
             raise _unspellable(grammar, engine)
-        self._begin(binding, stop_ids, None if max_tokens is None else whole_number(max_tokens, "max_tokens"))
+        budget = None if max_tokens is None else whole_number(max_tokens, "max_tokens")
+        self._begin(binding, stop_ids, budget, never_first)
 
 
 def _unspellable(grammar: Grammar, engine: _core.Engine) -> VocabularyError:

@@ -21,6 +21,7 @@ include "lowering.pxi"
 include "trie.pxi"
 include "token_sets.pxi"
 include "completions.pxi"
+include "walks.pxi"
 include "splits.pxi"
 
 # Layer 3: the parser state
@@ -35,6 +36,12 @@ include "summaries.pxi"
 include "masks.pxi"
 include "binding.pxi"
 include "earley.pxi"
+
+# LALR mode, in place of layers 3 and 4
+include "stacks.pxi"
+include "lexers.pxi"
+include "endings.pxi"
+include "lalr.pxi"
 
 # Layer 5: lifetimes, and the border with Python
 include "engine.pxi"

@@ -37,6 +37,7 @@ cdef extern from "tables.h" namespace "cfgdecode" nogil:
         size_t size
         size_t bytes()
         void release()
+        void clear()
         int64_t get(int64_t key)
         int put(int64_t key, int64_t value) except -1
 

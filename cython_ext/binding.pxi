@@ -7,6 +7,7 @@
 cdef enum:
     NOWHERE = 0  # the position with no thread
     BETWEEN = -1
+    OPENING = -2  # (OPENING, DEAD, a list of tokens that may not come first, 0): the start, where a first space is dropped
     NO_WITNESS = 0
     BYTES_PER_CALL = 256  # `matches` has the work of one step for so many bytes.
 
@@ -21,7 +22,8 @@ cdef class Binding(Cache):
     cdef Vec[Quad] threads, moved  # scratch
     cdef Interner[int64_t] witnesses  # linked lists: (token, the rest)
     cdef Map witness_of  # position -> (its length, witness)
-    cdef int start
+    cdef Interner[int] banned_lists
+    cdef int start  # It has one thread, BETWEEN and without a guard.
     cdef readonly bint is_empty
     cdef readonly object inseparable  # None, or two terminals of the program that may be impossible to separate
 
@@ -47,8 +49,8 @@ cdef class Binding(Cache):
     cdef int prepare_prices(self) except -1:
         return 0
 
-    cdef int describe(self, Quad thread, bint priced, Vec[int64_t]* parts) except -1 nogil:
-        """Appends the (tokens, price) that the thread allows, if its guard is left aside."""
+    cdef int describe(self, Quad thread, int cohort, bint priced, Vec[int64_t]* parts) except -1 nogil:
+        """Appends the (tokens, price) that the thread allows of a cohort, if its guard is left aside."""
         return 0
 
     cdef int price(self, Quad thread) except -1 nogil:
@@ -79,7 +81,7 @@ cdef class Binding(Cache):
         if position & 0xFF == 0xFF and self.state_bytes() > MAX_STATE_BYTES:
             past_limit("bytes of parser states", MAX_STATE_BYTES, "the grammar is too ambiguous for so long a text")
         for i in range(self.threads.size):
-            endable = endable or self.may_end(self.threads[i])
+            endable = endable or (self.endable[self.start] if self.threads[i].a == OPENING else self.may_end(self.threads[i]))
         self.endable.pad(position + 1, 0xFF)
         self.endable[position] = endable
         return position
@@ -88,6 +90,8 @@ cdef class Binding(Cache):
     cdef int advance(self, int position, const uint8_t* text, int length) except -1 nogil:
         cdef Quad thread
         cdef int offset, i
+        if self.is_opening(position):
+            position, length, text = self.start, length - (text[0] == c" "), text + (text[0] == c" ")
         self.threads.size = 0
         self.threads.extend(self.positions.items(position), self.positions.length(position))
         for offset in range(length):
@@ -114,16 +118,17 @@ cdef class Binding(Cache):
         cdef const Quad* threads = self.positions.items(position)
         cdef Vec[Quad] recipe
         cdef Vec[int64_t] parts
-        cdef int i, j, caught
+        cdef int i, caught
         if self.priced_masks.has_recipe(position) if priced else self.masks.has_recipe(position):
             return 0
         self.splits.prepare()
         for i in range(self.positions.length(position)):
-            parts.size = 0
-            self.describe(threads[i], priced, &parts)
+            if threads[i].a == OPENING:
+                self._describe_opening(threads[i].c, priced, &recipe)
+                continue
+            self.describe(threads[i], ROOT, priced, &parts)
             caught = self.splits.caught_by(threads[i].b) if threads[i].b != DEAD and parts.size else NO_TOKENS
-            for j in range(parts.size):
-                recipe.push(quad(head(parts[j]), tail(parts[j]), caught, 0))
+            add_to_recipe(&recipe, &parts, caught)
         return self.priced_masks.set_recipe(position, &recipe) if priced else self.masks.set_recipe(position, &recipe)
 
     @cython.final
@@ -131,6 +136,57 @@ cdef class Binding(Cache):
         self.gate.charge(self)
         self.gate.charge(self.splits)
         return self.gate.keep_budget()
+
+    # Tokenizers whose decoder drops the first space: the text that is matched is the text that the user gets
+
+    @cython.final
+    cdef int opening(self, Vec[int]* banned) except -1 nogil:
+        banned.sort_unique()
+        self.threads.size = 0
+        self.threads.push(quad(OPENING, DEAD, self.banned_lists.intern(banned.data, banned.size), 0))
+        return self.intern_threads()
+
+    @cython.final
+    cdef inline bint is_opening(self, int position) noexcept nogil:
+        return self.positions.length(position) == 1 and self.positions.items(position).a == OPENING
+
+    @cython.final
+    cdef bint bans(self, int position, int token) noexcept nogil:
+        cdef int banned = self.positions.items(position).c
+        return self.is_opening(position) and holds(self.banned_lists.items(banned), self.banned_lists.length(banned), token)
+
+    @cython.final
+    cdef int _describe_opening(self, int banned_list, bint priced, Vec[Quad]* recipe) except -1 nogil:
+        cdef Quad start = self.positions.items(self.start)[0]
+        cdef Vec[int64_t] parts
+        cdef int space = self.automata.one_of(self.automata.classes.single(c" "))
+        cdef int banned = self.splits.sets.of_ids(self.banned_lists.items(banned_list), self.banned_lists.length(banned_list))
+        cdef int64_t split = self.splits.split(ROOT, space, 0)
+        parts.push(pair(head(split), self.price(start) if priced else 0))
+        self.describe(start, tail(split), priced, &parts)
+        add_to_recipe(recipe, &parts, banned)
+        parts.push(pair(banned, 0))
+        parts.push(pair(self.splits.caught_by(space), 0))
+        banned, parts.size = self.splits.sets.unite(&parts), 0
+        self.describe(start, ROOT, priced, &parts)
+        return add_to_recipe(recipe, &parts, banned)
+
+    @cython.final
+    cdef int _tokenize_opening(self, int position, Vec[uint8_t]* text, Vec[int]* tokens) except -1 nogil:
+        """With a space before the text or without, whichever is allowed and shorter."""
+        cdef Vec[uint8_t] spaced
+        cdef Vec[int] other
+        cdef int count = self.splits.completions.tokenize(text, tokens), other_count
+        if tokens.size and (text.data[0] == c" " or self.bans(position, tokens.data[0])):
+            count = ENDLESS
+        spaced.push(c" ")
+        spaced.extend(text.data, text.size)
+        other_count = self.splits.completions.tokenize(&spaced, &other)
+        if other_count >= count or self.bans(position, other[0]):
+            return count
+        tokens.size = 0
+        tokens.extend(other.data, other.size)
+        return other_count
 
     # Witnesses: one tokenized way to the end
 
@@ -146,18 +202,27 @@ cdef class Binding(Cache):
         return best
 
     @cython.final
+    cdef int _write_cheapest(self, int position, Vec[uint8_t]* text) except -1 nogil:
+        """Returns whether an ending is known."""
+        cdef int64_t cheapest = self.cheapest_thread(position)
+        if head(cheapest) < ENDLESS:
+            self.write_ending(self.positions.items(position)[tail(cheapest)], text)
+        return head(cheapest) < ENDLESS
+
+    @cython.final
     cdef int64_t witness(self, int position) except -1 nogil:
         """(its length, witness). The length is ENDLESS if the vocabulary cannot spell the ending."""
-        cdef int64_t link, thread, found = self.witness_of.get(position)
+        cdef int64_t link, found = self.witness_of.get(position)
         if found >= 0:
             return found
         cdef Vec[uint8_t] text
         cdef Vec[int] tokens
         cdef int length = ENDLESS, witness = NO_WITNESS
-        thread = self.cheapest_thread(position)
-        if head(thread) < ENDLESS:
-            self.write_ending(self.positions.items(position)[tail(thread)], &text)
-            length = self.splits.completions.tokenize(&text, &tokens)
+        if self._write_cheapest(self.start if self.is_opening(position) else position, &text):
+            if self.is_opening(position):
+                length = self._tokenize_opening(position, &text, &tokens)
+            else:
+                length = self.splits.completions.tokenize(&text, &tokens)
         while tokens.size:
             link = pair(tokens.pop(), witness)
             witness = self.witnesses.intern(&link, 1)
@@ -188,9 +253,7 @@ cdef class Binding(Cache):
         self.gate.enter()
         try:
             self.prepare_prices()
-            thread = self.cheapest_thread(self.start)
-            if head(thread) < ENDLESS:
-                self.write_ending(self.positions.items(self.start)[tail(thread)], &text)
+            self._write_cheapest(self.start, &text)
             return (<char*>text.data)[:text.size].decode()
         finally:
             self.gate.leave()

@@ -8,29 +8,37 @@ cdef class Completions:
     cdef Automata automata
     cdef Trie trie
     cdef Map bounds  # state -> a better lower bound than its `shortest`
-    cdef Map prices  # state -> tokens
+    cdef Map finishes  # state -> (price, the state after the completion)
 
     def __init__(self, Automata automata, Trie trie):
         self.automata, self.trie = automata, trie
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.bounds.bytes() + self.prices.bytes()
+        return self.bounds.bytes() + self.finishes.bytes()
 
     cdef void drop(self) noexcept nogil:
         self.bounds.release()
-        self.prices.release()
+        self.finishes.release()
 
-    cdef int price(self, int state) except -1 nogil:
+    cdef inline int price(self, int state) except -1 nogil:
         """The tokens that spell the completion of a live state, or ENDLESS if none do."""
+        return head(self.finish(state))
+
+    cdef int64_t finish(self, int state) except -1 nogil:
+        """(its price, and for a scan the state in which the completion ends; else DEAD)"""
+        cdef Node of = self.automata.nodes[state]
         cdef Vec[uint8_t] text
-        if self.automata.nullable(state):
-            return 0
-        cdef int price = <int>self.prices.get(state)
-        if price < 0:
+        cdef int i, end = state if self.automata.nodes[of.a if of.kind == PENDING else state].kind == SCAN else DEAD
+        if of.flags & NULLABLE:
+            return pair(0, end)
+        cdef int64_t known = self.finishes.get(state)
+        if known < 0:
             self.write(state, &text)
-            price = self.tokenize(&text, NULL)
-            self.prices.put(state, price)
-        return price
+            for i in range(text.size if end != DEAD else 0):
+                end = self.automata.step(end, text[i])
+            known = pair(self.tokenize(&text, NULL), end)
+            self.finishes.put(state, known)
+        return known
 
     cdef int write(self, int state, Vec[uint8_t]* text) except -1 nogil:
         """Appends the completion of a live state. Returns its length in characters."""

@@ -152,7 +152,7 @@ cdef class Contexts:
         return self.automata.lists.intern(goal.data, goal.size)
 
     cdef int _guard(self, int context) noexcept:
-        return self.automata.lists.items(self.automata.nodes[context].a)[0]
+        return self.automata.context_condition(context)
 
     cdef int _following(self, int terminal) except -1:
         cdef Rules source = self.source
@@ -173,7 +173,6 @@ cdef class Contexts:
     cdef int _relaxed(self, int context, int next_chars) except -1:
         """The context without its condition, if each of the next characters meets it at once."""
         cdef Automata automata = self.automata
-        cdef Vec[int] parts
         cdef int i, segment, guard = self._guard(context)
         cdef Row* row = automata.row(guard)
         cdef const int* bounds = automata.classes.bounds.items(next_chars)
@@ -183,6 +182,4 @@ cdef class Contexts:
                 if automata.successor(guard, row, row.partition.owners[segment]) != ANY_TEXT:
                     return context
                 segment += 1
-        automata.operands(context, &parts)
-        parts[0] = ANY_TEXT
-        return automata.make_list(CONTEXT, &parts)
+        return automata.with_condition(context, ANY_TEXT)

@@ -21,7 +21,8 @@ cdef inline int hex_value(int code) noexcept nogil:
 
 cdef class Derivatives(Expressions):
     cdef int hex_digit
-    cdef Vec[int] json_heads, escape_heads, number_heads  # classes
+    cdef Map contexts_after  # of scans
+    cdef Vec[int] json_heads, escape_heads, number_heads, column_heads  # classes
 
     def __init__(self, Meter meter, int horizon):
         cdef int[6] hex_bounds = [c"0", c"9" + 1, c"A", c"F" + 1, c"a", c"f" + 1]
@@ -34,6 +35,9 @@ cdef class Derivatives(Expressions):
             self.escape_heads.push(self.classes.single(code))
         for code in b"-.0123456789":
             self.number_heads.push(self.classes.single(code))
+        self.column_heads.push(ALL_CHARS)
+        for code in b"\n\t ":
+            self.column_heads.push(self.classes.single(code))
 
     # Rows: `after`, remembered for each block of characters that a state cannot tell apart
 
@@ -97,9 +101,13 @@ cdef class Derivatives(Expressions):
             return heads.extend(self.escape_heads.data, self.escape_heads.size)
         if of.kind == MULTIPLE:
             return heads.extend(self.number_heads.data, self.number_heads.size)
+        if of.kind == COLUMN:
+            return heads.extend(self.column_heads.data, self.column_heads.size)
+        if of.kind == SCAN and of.c >> 1 != ANY_TEXT:
+            self._row_heads(of.c >> 1, heads)
         self.operands(node, &operands)
         for i in range(operands.size):
-            if of.kind in (BOTH, WITHOUT, LENGTH) or of.kind == LEXEME and i == 0:
+            if of.kind in (BOTH, WITHOUT, LENGTH) or of.kind in (LEXEME, SCAN) and i == 0:
                 self._row_heads(operands[i], heads)
             elif of.kind == ORDERED and i & 1 == 0 and operands[i] == ANY_TEXT:
                 continue
@@ -198,7 +206,9 @@ cdef class Derivatives(Expressions):
             return self._derive_ordered(of, code)
         if of.kind == LEXEME:
             return self.lexeme(self.step_char(of.a, code), self._context_after(of.b, code), of.c >> 1)
-        return DEAD
+        if of.kind == SCAN:
+            return self._derive_scan(of, code)
+        return self._derive_column(of, code) if of.kind == COLUMN else DEAD
 
     @cython.final
     cdef int _derive_operand(self, int node, int code) except -1 nogil:
@@ -410,7 +420,7 @@ cdef class Derivatives(Expressions):
                 overtaken = self.either(overtaken, self.both(threads[i], self.cat(threads[i + 1], ANY_TEXT)))
         return ends
 
-    # Lexemes: terminals that carry their context along (see contexts.pxi)
+    # Terminals that carry their context along (see contexts.pxi and lexers.pxi)
 
     @cython.final
     cdef int _context_after(self, int context, int code) except -1 nogil:
@@ -425,14 +435,8 @@ cdef class Derivatives(Expressions):
     @cython.final
     cdef int context_left(self, int state, int context, bint guarded) except -1 nogil:
         """The context after a terminal that ends in `state`, or DEAD if it cannot end there."""
-        cdef Vec[int] parts
         cdef int condition = self.ending_condition(state) if guarded else ANY_TEXT if self.nullable(state) else DEAD
-        if condition == DEAD:
-            return DEAD
-        self.operands(context, &parts)
-        condition = self.both(parts[0], condition)
-        parts[0] = condition
-        return self.make_list(CONTEXT, &parts) if condition != DEAD else DEAD
+        return self.with_condition(context, self.both(self.context_condition(context), condition))
 
     @cython.final
     cdef int lexeme(self, int state, int context, int goal) except -1 nogil:
@@ -443,6 +447,62 @@ cdef class Derivatives(Expressions):
         cdef int count = self.lists.length(goal) - 1, left = self.context_left(state, context, wanted[0])
         cdef int index = first_from(wanted + 1, count, left)
         return self.make(LEXEME, state, context, goal << 1 | (index < count and wanted[index + 1] == left))
+
+    @cython.final
+    cdef int scan(self, int state, int context, int spelling) except -1 nogil:
+        if state == DEAD or context == DEAD or spelling == DEAD:
+            return DEAD
+        cdef bint may_end = self.nullable(spelling) and self.context_left(state, context, True) != DEAD
+        return self.make(SCAN, state, context, spelling << 1 | may_end)
+
+    @cython.final
+    cdef int _derive_scan(self, Node of, int code) except -1 nogil:
+        cdef int state = self.step_char(of.a, code), spelling = self.step_char(of.c >> 1, code)
+        return self.scan(state, self._context_after(of.b, code), spelling) if state and spelling else DEAD
+
+    @cython.final
+    cdef inline int context_after_scan(self, int scan) except -1 nogil:
+        cdef int context = <int>self.contexts_after.get(scan)
+        if context < 0:
+            context = self.context_left(self.nodes[scan].a, self.nodes[scan].b, True)
+            self.contexts_after.put(scan, context)
+        return context
+
+    @cython.final
+    cdef inline bint counts_columns(self, int scan) noexcept nogil:
+        return self.nodes[self.nodes[scan].c >> 1].kind == COLUMN
+
+    @cython.final
+    cdef inline int column_of_scan(self, int scan) noexcept nogil:
+        """The indentation so far, or -1."""
+        return self.nodes[self.nodes[scan].c >> 1].b - 1 if self.counts_columns(scan) else -1
+
+    @cython.final
+    cdef int column(self, int tab, int least, int most, int now) except -1 nogil:
+        """Text whose last line is indented that much; `now` is -1 before a newline. Only spaces reach a `least`."""
+        cdef int[3] limits = [tab, least, most]
+        return self.make(COLUMN, self.lists.intern(limits, 3), min(now, most + 1) + 1, 0)
+
+    @cython.final
+    cdef int _derive_column(self, Node of, int code) except -1 nogil:
+        cdef const int* limits = self.lists.items(of.a)
+        cdef int width = 1 if code == c" " else limits[0] if code == c"\t" else 0
+        if code == c"\t" and limits[1]:
+            return DEAD
+        return self.column(limits[0], limits[1], limits[2], 0 if code == c"\n" else of.b - 1 + (width if of.b else 0))
+
+    @cython.final
+    cdef inline int context_condition(self, int context) noexcept nogil:
+        return self.lists.items(self.nodes[context].a)[0]
+
+    @cython.final
+    cdef int with_condition(self, int context, int condition) except -1 nogil:
+        cdef Vec[int] parts
+        if condition == DEAD or condition == self.context_condition(context):
+            return context if condition else DEAD
+        self.operands(context, &parts)
+        parts[0] = condition
+        return self.make_list(CONTEXT, &parts)
 
 
 cdef inline int one_less(int count) noexcept nogil:

@@ -113,19 +113,19 @@ cdef class EarleyBinding(Binding):
 
     # Masks
 
-    cdef int describe(self, Quad thread, bint priced, Vec[int64_t]* parts) except -1 nogil:
+    cdef int describe(self, Quad thread, int cohort, bint priced, Vec[int64_t]* parts) except -1 nogil:
         if priced:
-            return self._describe(thread, self.priced_summaries, parts)
-        return self._describe(thread, self.summaries, parts)
+            return self._describe(thread, cohort, self.priced_summaries, parts)
+        return self._describe(thread, cohort, self.summaries, parts)
 
-    cdef int _describe(self, Quad thread, Summaries summaries, Vec[int64_t]* parts) except -1 nogil:
+    cdef int _describe(self, Quad thread, int cohort, Summaries summaries, Vec[int64_t]* parts) except -1 nogil:
         cdef Vec[Quad] finished  # (the set in which a symbol began, the symbol, the cohort that finished it)
         cdef Vec[int] exits
         cdef int i, price = self._price_after_terminal(thread) if summaries.priced else 0
         if thread.a == BETWEEN:
-            summaries.absorb(summaries.ignored(ROOT), price, parts, &exits)
+            summaries.absorb(summaries.ignored(cohort), price, parts, &exits)
         else:
-            summaries.absorb(summaries.rest_of_terminal(ROOT, thread.a, thread.c), price, parts, &exits)
+            summaries.absorb(summaries.rest_of_terminal(cohort, thread.a, thread.c), price, parts, &exits)
         for i in range(exits.size):
             if thread.a == BETWEEN or self.rules.terminals[thread.a].ignored:
                 self._enter(thread.d, exits[i], summaries, parts, &finished)

@@ -54,7 +54,8 @@ cdef class Engine:
         try:
             binding = self.bindings.get(owner)
             if binding is None or binding.state_bytes() > self.renew_at:
-                binding = EarleyBinding(self.gate, self.splits, program)
+                kind = LalrBinding if hasattr(program, "lexers") else EarleyBinding
+                binding = kind(self.gate, self.splits, program)
                 self.gate.caches.add(binding)
                 self.bindings[owner] = binding
             return binding

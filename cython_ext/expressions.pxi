@@ -31,6 +31,8 @@ cdef enum Kind:  # and the operands a, b, c
     ORDERED  # a list of (condition, rest) in order of priority; a rest of EMPTY is a match
     LEXEME  # a terminal's state, its context, its goal * 2 + whether it is there now (see contexts.pxi)
     CONTEXT  # a list: a condition, then the terminals that look back, aged by the text so far
+    SCAN  # a terminal's state, its context, what its text must also match * 2 + whether it may end now (see lexers.pxi)
+    COLUMN  # the list (a tab's width, least, most), 0 or one more than the indentation since the last newline
     PENDING  # a state, the partial character that it is reading
 
 cdef enum:
@@ -126,9 +128,9 @@ cdef class Expressions:
             of = self.nodes[of.b]
         if of.kind in (EITHER, CHOICE, BOTH, ORDERED, CONTEXT):
             return found.extend(self.lists.items(of.a), self.lists.length(of.a))
-        if of.kind not in (NOTHING_KIND, EMPTY_KIND, CLASS, TEXT, MULTIPLE):
+        if of.kind not in (NOTHING_KIND, EMPTY_KIND, CLASS, TEXT, MULTIPLE, COLUMN):
             found.push(of.a)
-        return found.push(of.b) if of.kind in (WITHOUT, LEXEME) else 0
+        return found.push(of.b) if of.kind in (WITHOUT, LEXEME, SCAN) else 0
 
     @cython.final
     cdef int rebuild(self, int node, Vec[int]* operands) except -1 nogil:
@@ -302,6 +304,9 @@ cdef class Expressions:
         elif kind == MULTIPLE:
             made.shortest = digits_to_multiple(self.lists.items(made.a), made.b, made.c)
             made.flags = NULLABLE if made.shortest == 0 else 0
+        elif kind == COLUMN:
+            made.shortest = chars_to_column(self.lists.items(made.a), made.b - 1)
+            made.flags = NULLABLE if made.shortest == 0 else 0
         elif kind == CAT or kind == WITHOUT:
             nesting = self._describe_pair(made, &self.nodes[made.a], &self.nodes[made.b])
         elif kind in (EITHER, CHOICE, BOTH, CONTEXT):
@@ -384,8 +389,10 @@ cdef class Expressions:
         elif kind == JSON_ESCAPE or kind == PENDING:
             made.flags = 0 if body.flags & ASSERTS else body.flags & COUNTS
             made.shortest = max(body.shortest, 1)
-        elif kind == LEXEME:
+        elif kind == LEXEME or kind == SCAN:
             made.flags = NULLABLE if made.c & 1 else 0
+            if kind == SCAN:
+                made.shortest = max(body.shortest, self.nodes[made.c >> 1].shortest)
         else:  # AHEAD, BEHIND and ITERATED match no character.
             made.flags = ASSERTS | (AGES if kind == BEHIND else body.flags & AGES)
             if (body.flags & NULLABLE != 0) == (kind != BEHIND or made.b != 0):
@@ -405,3 +412,9 @@ cdef int digits_to_multiple(const int* modulus_and_scale, int64_t remainder, int
     while (modulus - remainder % modulus) % modulus >= span:
         remainder, span, digits = remainder * 10 % modulus, span * 10, digits + 1
     return digits
+
+
+cdef int chars_to_column(const int* tab_least_most, int column) noexcept nogil:
+    if not 0 <= column <= tab_least_most[2]:
+        return 1 + tab_least_most[1]
+    return max(tab_least_most[1] - column, 0)

@@ -64,3 +64,12 @@ cdef class Masks:
         self.sets.flatten(mask)
         self.cooked.put(pair(recipe, slack), mask)
         return mask
+
+
+cdef int add_to_recipe(Vec[Quad]* recipe, Vec[int64_t]* parts, int unwanted) except -1 nogil:
+    """Empties `parts`."""
+    cdef int64_t part
+    while parts.size:
+        part = parts.pop()
+        recipe.push(quad(head(part), tail(part), unwanted, 0))
+    return 0

@@ -39,8 +39,10 @@ cdef class Matcher:
     cdef Vec[int64_t] history  # (position, the witness that is being followed), before each token and after the last
     cdef bint laborious
 
-    def _begin(self, Binding binding not None, stop_ids, max_tokens):
-        cdef Vec[int] stops
+    def _begin(self, Binding binding not None, stop_ids, max_tokens, never_first=None):
+        """With `never_first`, the text loses its first space, and these tokens may not begin it."""
+        cdef Vec[int] stops, banned
+        cdef int start = binding.start
         if self.binding is not None:
             raise CfgdecodeError("a matcher is made once; roll it back, or make another")
         if binding.is_empty:
@@ -48,10 +50,17 @@ cdef class Matcher:
         self.trie, self.gate = binding.splits.trie, binding.gate
         self._read_tokens(stop_ids, &stops)
         self.max_tokens = NO_BUDGET if max_tokens is None else min(max(max_tokens, 0), ENDLESS - 1)
+        if never_first is not None:
+            self._read_tokens(never_first, &banned)
+            binding.gate.enter()
+            try:
+                start = binding.opening(&banned)
+            finally:
+                binding.gate.leave()
         if self.max_tokens != NO_BUDGET:
-            check_budget(binding, self.max_tokens)
+            check_budget(binding, start, self.max_tokens)
         self.stops.extend(stops.data, stops.size)
-        self.history.pad(1, pair(binding.start, NO_WITNESS))
+        self.history.pad(1, pair(start, NO_WITNESS))
         self.binding = binding
 
     @cython.final
@@ -210,7 +219,7 @@ cdef class Matcher:
                     self.history.push(pair(FINISHED, NO_WITNESS))
                     return True
             return False
-        if position == FINISHED:
+        if position == FINISHED or self.history.size == 1 and self.binding.bans(position, token):
             return False
         position = self.binding.advance(position, self.trie.bytes_of(token), self.trie.length_of(token))
         if position == NOWHERE:
@@ -350,7 +359,7 @@ cdef inline void set_bit(uint32_t* mask, int token) noexcept nogil:
     mask[token >> 5] |= <uint32_t>1 << (token & 31)
 
 
-cdef int check_budget(Binding binding, int max_tokens) except -1:
+cdef int check_budget(Binding binding, int start, int max_tokens) except -1:
     cdef int needed
     binding.gate.enter()
     try:
@@ -358,8 +367,8 @@ cdef int check_budget(Binding binding, int max_tokens) except -1:
         with nogil:
             needed = head(binding.cheapest_thread(binding.start))
             # The price is never too low. The witness may be shorter, but not by enough to be worth writing a huge one.
-            if max_tokens <= needed < plus(times(max_tokens, 64), 1 << 16):
-                needed = head(binding.witness(binding.start))
+            if (needed >= max_tokens or start != binding.start) and needed < plus(times(max_tokens, 64), 1 << 16):
+                needed = head(binding.witness(start))
     finally:
         binding.gate.leave()
     if needed >= ENDLESS:

@@ -177,6 +177,13 @@ class Map {
         slots = nullptr, capacity = size = 0;
     }
 
+    // Keeps a small table for the next use.
+    void clear() {
+        if (capacity > 256) return release();
+        if (size) std::memset(slots, 0xFF, bytes());
+        size = 0;
+    }
+
     // The value, or -1.
     int64_t get(int64_t key) const { return slots ? find(key)->value : -1; }
 

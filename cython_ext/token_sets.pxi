@@ -70,18 +70,18 @@ cdef class TokenSets:
     # Making sets
 
     cdef int of_ranges(self, const Quad* ranges, int count, bint ascending) except -1 nogil:
-        """The tokens in the ranges (b, c) of the trie's order. `ascending` promises that they do not overlap."""
+        """The tokens in the ranges (c, d) of the trie's order. `ascending` promises that they do not overlap."""
         cdef const int* order = self.trie.order.data
         cdef uint32_t* dense
         cdef int i, j, stop, base
         cdef int64_t total = 0
         for i in range(count):
-            total += ranges[i].c - ranges[i].b
+            total += ranges[i].d - ranges[i].c
         self.meter.spend(total // 4)
         self._begin()
         if total <= self.width // 2:
             for i in range(count):
-                for j in range(ranges[i].b, ranges[i].c):
+                for j in range(ranges[i].c, ranges[i].d):
                     self._add_word(order[j] >> 5, <uint32_t>1 << (order[j] & 31))
             return self._leaf(NO_BASE)
         base = self._new_base()
@@ -89,15 +89,22 @@ cdef class TokenSets:
         if ascending and 2 * total > self.trie.order.size:
             memcpy(dense, self.trie.text_tokens.data, 4 * self.width)
             for i in range(count + 1):
-                stop = ranges[i].b if i < count else self.trie.order.size
-                for j in range(ranges[i - 1].c if i else 0, stop):
+                stop = ranges[i].c if i < count else self.trie.order.size
+                for j in range(ranges[i - 1].d if i else 0, stop):
                     dense[order[j] >> 5] &= ~(<uint32_t>1 << (order[j] & 31))
         else:
             memset(dense, 0, 4 * self.width)
             for i in range(count):
-                for j in range(ranges[i].b, ranges[i].c):
+                for j in range(ranges[i].c, ranges[i].d):
                     dense[order[j] >> 5] |= <uint32_t>1 << (order[j] & 31)
         return self._leaf(base)
+
+    cdef int of_ids(self, const int* tokens, int count) except -1 nogil:
+        cdef int i
+        self._begin()
+        for i in range(count):
+            self._add_word(tokens[i] >> 5, <uint32_t>1 << (tokens[i] & 31))
+        return self._leaf(NO_BASE)
 
     cdef int unite(self, Vec[int64_t]* parts) except -1 nogil:
         """Of (set, price). It reorders `parts`."""
