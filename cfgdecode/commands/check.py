@@ -35,7 +35,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _inseparable(grammar: Grammar) -> Iterator[str]:
-    if pair := grammar._bind(byte_engine()).inseparable:
+    pair = grammar._bind(byte_engine()).inseparable
+    if pair and pair[0] not in grammar._program.ignored:  # An ignored terminal can just be left out.
         first, second = (grammar._program.places.get(symbol, "a terminal") for symbol in pair)
         yield (
             f"warning: nothing can separate {first}\nfrom {second}\n"

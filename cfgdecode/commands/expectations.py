@@ -23,8 +23,8 @@ class Fault(NamedTuple):
 
 def first_fault(grammar: Grammar, text: str) -> Fault | None:
     matcher, data = Matcher(grammar, _bytes()), text.encode()
-    good = data[: matcher.count_acceptable(data)].decode(errors="ignore")  # Less any half of a character.
-    matcher.accept_tokens(good.encode())
+    good = data[: matcher.count_acceptable(list(data))].decode(errors="ignore")  # Less any half of a character.
+    matcher.accept_tokens(list(good.encode()))
     return None if good == text and matcher.can_end else Fault(len(good), _expected(matcher))
 
 
@@ -65,7 +65,7 @@ def _wide_characters(matcher: Matcher, begun: bytes) -> Iterator[str]:
 def _with_what_must_follow(matcher: Matcher, character: str) -> str:
     """So that a keyword is shown whole."""
     matcher, data = matcher.fork(), character.encode()
-    matcher.accept_tokens(data)
+    matcher.accept_tokens(list(data))
     while len(data) < _LONGEST_SHOWN and not matcher.can_end and len(forced := _next_bytes(matcher)) == 1:
         matcher.accept_tokens(forced)
         data += bytes(forced)

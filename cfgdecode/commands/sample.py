@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from cfgdecode import ir
 from cfgdecode.arguments import whole_number
 from cfgdecode.commands.arguments import add_grammar_arguments, grammar_options, load_grammar
+from cfgdecode.commands.terminal import for_terminal
 from cfgdecode.errors import BudgetTooSmall, GrammarError, LimitExceeded
 from cfgdecode.frontends.languages import example
 from cfgdecode.grammar import Grammar
@@ -20,6 +21,7 @@ from cfgdecode.vocabulary import Vocabulary
 HELP = "print random sentences of a grammar"
 
 _MOST_WORDS = 2000
+_FREE_TEXT = 100  # Bytes allowed at once.
 # A kind is drawn first, and then one of its tokens. Drawn evenly, bytes would seldom close a string or spell a keyword.
 _KINDS = [
     (re.compile(rb"..+", re.DOTALL), 6.0),
@@ -32,7 +34,6 @@ _KINDS = [
     (re.compile(rb"\n"), 0.5),
     (re.compile(rb".", re.DOTALL), 0.02),
 ]
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
         if args.json:
             text = json.dumps(text)
         elif sys.stdout.isatty():
-            text = _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
+            text = for_terminal(text)
         print(text)
     return 0
 
@@ -71,13 +72,17 @@ def sentences(grammar: Grammar, seed: int, size: int) -> Iterator[str]:
         matcher, chosen = Matcher(grammar, vocabulary, max_tokens=budget), list[bytes]()
         enough = chance.randint(0, size)
         while not (matcher.can_end and len(chosen) >= enough):
-            by_kind = defaultdict(list)
-            for token in matcher.allowed_tokens():
-                if token < len(tokens):
-                    by_kind[kinds[token]].append(token)
-            only_blanks = all(tokens[token].isspace() for listed in by_kind.values() for token in listed)
-            if matcher.can_end and only_blanks and (not by_kind or chance.random() < 0.8):
+            allowed = [token for token in matcher.allowed_tokens() if token < len(tokens)]
+            only_blanks = all(tokens[token].isspace() for token in allowed)
+            if matcher.can_end and only_blanks and (not allowed or chance.random() < 0.8):
                 break
+            characters = [token for token in allowed if token < 256]
+            # Keywords are out of place in the middle of a name, and in free text.
+            if characters and (len(characters) > _FREE_TEXT or (chosen and chosen[-1][-1:].isalnum())):
+                allowed = characters
+            by_kind = defaultdict(list)
+            for token in allowed:
+                by_kind[kinds[token]].append(token)
             (kind,) = chance.choices(list(by_kind), [_KINDS[kind][1] for kind in by_kind])
             token = chance.choice(by_kind[kind])
             matcher.accept_token(token)
@@ -100,6 +105,4 @@ def _words(program: ir.Program) -> list[bytes]:
             continue
         if text and 1 < len(text) < 100:
             words[text.encode()] = None
-            if text[-1].isalpha():
-                words[text.encode() + b" "] = None  # Or it would mostly run on into a name.
     return list(words)

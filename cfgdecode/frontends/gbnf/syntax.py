@@ -81,7 +81,7 @@ class _Parser:
             if name not in self._rules:
                 raise self._source.error(f"rule '{name}' used but not defined", offset)
         if start not in self._rules:
-            raise GrammarError(f"the grammar has no rule {start!r} to start from")
+            raise GrammarError(f"{self._source.name or 'the grammar'} has no rule {start!r} to start from")
         return self._rules, self._offsets[start]
 
     def _end_rule(self) -> None:

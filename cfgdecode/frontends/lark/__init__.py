@@ -6,7 +6,8 @@ from typing import Any
 import lark
 
 from cfgdecode.errors import LimitExceeded
-from cfgdecode.frontends.lark.loading import definitions_of, load
+from cfgdecode.frontends.lark.definitions import definitions_of
+from cfgdecode.frontends.lark.loading import load
 from cfgdecode.frontends.lark.lowering import Lowering
 from cfgdecode.frontends.lark.options import options_of, read_options, source_text
 from cfgdecode.ir import Program

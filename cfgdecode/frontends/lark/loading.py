@@ -3,64 +3,25 @@
 # mypy: allow-untyped-calls
 
 import os
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import lark
 from lark import load_grammar
-from lark.grammar import Symbol, Terminal
+from lark.grammar import Symbol
 from lark.load_grammar import Definition, PackageResource
 from lark.tree import SlottedTree, Tree
 
+from cfgdecode.frontends.lark.definitions import Definitions, Origin, uses_in
 from cfgdecode.frontends.lark.options import Options
 from cfgdecode.frontends.lark.syntax import find_name, statements
 from cfgdecode.frontends.sources import Source, read_source
 
-# In the errors that Lark raises once all is defined: the name at fault, and the definition that holds it.
-_CULPRIT = re.compile(r"(?:'|not defined: |Parameter |used for )(\w+)")
-_OWNER = re.compile(r"in (?:rule |terminal |template )?(\w+)\)$")
-
-
-class Origin(NamedTuple):
-    source: Source
-    offset: int
-
-
-class Definitions(NamedTuple):
-    """A grammar with its imports resolved. A terminal's tree holds the trees of the terminals that it names."""
-
-    by_name: dict[str, Definition]
-    ignored: list[str]
-    origins: dict[str, Origin]  # Empty for a `lark.Lark` object.
-
-    def lark_grammar(self) -> load_grammar.Grammar:
-        """What `lark.Lark` takes in place of a source."""
-        items = self.by_name.items()
-        rules: Any = [(name, each.params, each.tree, each.options) for name, each in items if not each.is_term]
-        terminals = [(name, (each.tree, each.options)) for name, each in items if each.is_term]
-        return load_grammar.Grammar(rules, terminals, self.ignored)
-
 
 def load(text: str, options: Options, *, library_only: bool = False) -> Definitions:
-    loader = _Loader(text, options.source_path, None if library_only else options.import_paths, ())
-    with loader.blaming_names():
-        loader.validate()
-    return Definitions(loader._definitions, loader._ignore_names, loader.origins)
-
-
-def definitions_of(parser: lark.Lark) -> Definitions:
-    """What `parser` really runs, after `edit_terminals` and whatever has become of its files."""
-    by_name = {each.name: Definition(True, SlottedTree("pattern", [each.pattern])) for each in parser.terminals}
-    for rule in parser.rules:
-        definition = by_name.setdefault(str(rule.origin.name), Definition(False, SlottedTree("expansions", [])))
-        definition.tree.children.append(SlottedTree("expansion", list(rule.expansion)))
-        for symbol in rule.expansion:
-            if symbol.is_term and symbol.name not in by_name:
-                by_name[symbol.name] = Definition(True, None)
-    return Definitions(by_name, list(parser.lexer_conf.ignore), {})
+    definitions = _Loader(text, options.source_path, None if library_only else options.import_paths, ()).definitions
+    definitions.check_rules()
+    return definitions
 
 
 class _Loader(load_grammar.GrammarBuilder):
@@ -69,6 +30,7 @@ class _Loader(load_grammar.GrammarBuilder):
     def __init__(self, text: str, path: Any, search: tuple[Any, ...] | None, importers: tuple[Any, ...]) -> None:
         super().__init__()
         self.origins: dict[str, Origin] = {}
+        self.definitions = Definitions(self._definitions, self._ignore_names, self.origins)
         self._source = Source(text, path.path if isinstance(path, PackageResource) else path)
         self._path, self._search, self._importers = path, search, importers
         trees = statements(self._source)
@@ -76,18 +38,11 @@ class _Loader(load_grammar.GrammarBuilder):
         for tree in trees:
             if tree.data != "import":
                 self._apply(tree)
-        with self.blaming_names():
-            self._resolve_terminals()
-
-    @contextmanager
-    def blaming_names(self) -> Iterator[None]:
-        try:
-            yield
-        except lark.GrammarError as error:
-            culprit, owner = _CULPRIT.search(str(error)), _OWNER.search(str(error))
-            source, offset = self.origins.get(owner[1] if owner else "", (self._source, 0))
-            used = find_name(source, culprit[1].split("__")[-1], offset) if culprit else None
-            raise source.error(_problem(error), offset if used is None else used) from None
+        self.definitions.resolve_terminals()
+        for name in self._ignore_names:
+            if name not in self._definitions:
+                directives = Origin(self._source, find_name(self._source, "%ignore") or 0)
+                raise self._source.error(f"terminal '{name}' ignored but not defined", directives.of_use(name))
 
     def _apply(self, statement: Any) -> None:
         kind, parts = statement.data, statement.children
@@ -115,14 +70,6 @@ class _Loader(load_grammar.GrammarBuilder):
                     self.origins[str(name)] = Origin(self._source, offset)
         except lark.GrammarError as error:
             raise self._source.error(_problem(error), offset) from None
-
-    def _resolve_terminals(self) -> None:
-        trees = {name: each.tree for name, each in self._definitions.items() if each.is_term}
-        if declared := {name for name, tree in trees.items() if tree is None}:
-            for name in trees.keys() - declared:
-                for used in trees[name].scan_values(lambda leaf: isinstance(leaf, Terminal) and leaf.name in declared):
-                    raise lark.GrammarError(f"Terminal '{used.name}' is only declared (in terminal {name})")
-        load_grammar.resolve_term_references(trees)
 
     def _import_all(self, imports: list[Any]) -> None:
         wanted: dict[tuple[str, ...], tuple[Any, dict[str, str], int]] = {}
@@ -177,22 +124,19 @@ class _Loader(load_grammar.GrammarBuilder):
         found = set(needed)
         for name in needed:
             each = file._definitions[name]
-            if not each.is_term and each.tree is not None:
-                used = load_grammar._find_used_symbols(each.tree) & file._definitions.keys() - found - set(each.params)
-                needed += used
-                found |= used
+            for use in () if each.is_term else uses_in(each.tree, set()):
+                if (used := use.children[0].name) in file._definitions and used not in found:
+                    needed.append(used)
+                    found.add(used)
         for name, each in file._definitions.items():
             if name in found:
                 if rename(name) in self._definitions:
                     raise self._source.error(f"cannot import {name}: {rename(name)} is already defined", offset)
                 parameters = [rename(parameter) for parameter in each.params]
                 self._definitions[rename(name)] = Definition(each.is_term, copied(each.tree), parameters, each.options)
-                # Nobody wants to be shown a line of the library.
-                in_library = isinstance(file._path, PackageResource)
-                here = Origin(self._source, offset)
-                if in_library and name in aliases:
-                    here = Origin(self._source, find_name(self._source, name, offset) or offset)
-                self.origins[rename(name)] = here if in_library and each.is_term else file.origins[name]
+                self.origins[rename(name)] = file.origins[name]
+                if each.is_term and isinstance(file._path, PackageResource):  # The user's own line says more.
+                    self.origins[rename(name)] = Origin(self._source, offset)
 
 
 @lru_cache(maxsize=8)
@@ -205,5 +149,5 @@ def _is_token(leaf: Any) -> bool:
 
 
 def _problem(error: Exception) -> str:
-    message = re.sub(r"NonTerminal\('(\w+)'\)", r"\1", str(error)).rstrip(".!")
+    message = str(error).rstrip(".")
     return message[0].lower() + message[1:]

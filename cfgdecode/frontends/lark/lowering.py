@@ -11,9 +11,8 @@ from lark.lexer import Pattern, PatternStr
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded
-from cfgdecode.frontends.lark.loading import Definitions, Origin
+from cfgdecode.frontends.lark.definitions import Definitions
 from cfgdecode.frontends.lark.options import Options
-from cfgdecode.frontends.lark.syntax import find_name
 from cfgdecode.frontends.lark.terminals import expression_of, pattern_of, repeat_counts
 
 MAX_TEMPLATE_USES = 10_000  # With different arguments. A template that wraps its own argument never ends.
@@ -61,7 +60,7 @@ class Lowering:
         rules = [rule for rule, each in self._definitions.items() if not (each.is_term or each.params)]
         if name not in rules:
             hint = f"; choose one with start=, such as {rules[0]!r}" if rules else ""
-            raise GrammarError(f"the grammar has no rule {name!r} to start from{hint}")
+            raise GrammarError(f"{self._options.source_path or 'the grammar'} has no rule {name!r} to start from{hint}")
         symbol = self._rule(name, (), name)
         self._builder.places[symbol] = f"the rule {self._place(name)}"
         return symbol
@@ -185,8 +184,7 @@ class Lowering:
         return token.start_pos if origin and origin.source.text.startswith(token, token.start_pos) else None
 
     def _offset_of(self, name: str, rule: str) -> int | None:
-        origin: Origin | None = self._origins.get(rule)
-        return find_name(origin.source, name, origin.offset) if origin else None
+        return self._origins[rule].of_use(name) if rule in self._origins else None
 
 
 def _unwrapped(item: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import lark
 from lark.lark import LarkOptions
+from lark.load_grammar import PackageResource
 
 from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError
@@ -50,6 +51,8 @@ def read_options(given: Mapping[str, Any]) -> Options:
             raise GrammarError(f"Lark's option {name} is not supported: {_UNSUPPORTED[name]}")
     options = {**_DEFAULTS, **given}
     path = options["source_path"]
+    if not isinstance(path, str | os.PathLike | PackageResource | None):
+        raise ArgumentTypeError(f"source_path must be a path; got {type(path).__name__}")
     return Options(
         start=_start_rules(options["start"]),
         lexer=_lexer(options["parser"], options["lexer"]),

@@ -21,6 +21,13 @@ _SYMBOLS = {
     "terminal": lambda names: Terminal(names[0].value, filter_out=names[0].startswith("_")),
     "nonterminal": lambda names: NonTerminal(names[0].value),
 }
+_STRAY = {'"': "this string is not closed", "/": "this pattern is not closed", "'": "a string takes double quotes"}
+_OFTEN_MISSING = {
+    "_COLON": "colon",
+    "_RPAR": "closing parenthesis",
+    "_RBRA": "closing bracket",
+    "_RBRACE": "closing brace",
+}
 
 
 def statements(source: Source) -> list[Any]:
@@ -28,12 +35,20 @@ def statements(source: Source) -> list[Any]:
     try:
         return list(_parser().parse(source.text + "\n", "start").children)
     except UnexpectedInput as error:
-        problem = "unexpected input"
-        if isinstance(error, UnexpectedToken):
-            problem = load_grammar._translate_parser_exception(_parser().parse, error) or problem
-        if re.fullmatch(r"\S+\.lark", source.text):
-            problem = "this is a file's name, not its text (Grammar.from_file takes a path)"
-        raise source.error(f"bad Lark syntax: {problem[0].lower()}{problem[1:]}", error.pos_in_stream or 0) from None
+        raise source.error(f"bad Lark syntax: {_problem(source.text, error)}", error.pos_in_stream or 0) from None
+
+
+def _problem(text: str, error: UnexpectedInput) -> str:
+    if re.fullmatch(r"\S+\.lark", text):
+        return "this is a file's name, not its text (Grammar.from_file takes a path)"
+    if text.startswith("::=", max(0, (error.pos_in_stream or 0) - 1)):
+        return "::= belongs to GBNF (Grammar.from_gbnf reads that)"
+    if not isinstance(error, UnexpectedToken):
+        character = (text + "\n")[error.pos_in_stream or 0]
+        return _STRAY.get(character, f"unexpected {character!r}")
+    missing = next((sign for kind, sign in _OFTEN_MISSING.items() if kind in (error.accepts or ())), None)
+    found = "end of the line" if error.token.type in ("_NL", "$END") else f"{error.token.value!r:.40}"
+    return f"unexpected {found}" + (f", where a {missing} may be missing" if missing else "")
 
 
 def find_name(source: Source, name: str, start: int = 0) -> int | None:

@@ -14,6 +14,7 @@ MAX_NESTING = 150  # Of groups and repeats. Python's own recursion must be able 
 
 _DOTALL, _MULTILINE, _VERBOSE = int(re.DOTALL), int(re.MULTILINE), int(re.VERBOSE)
 _CHARACTER_SETS = int(re.ASCII | re.UNICODE | re.LOCALE)
+_ZERO_WIDTH = codes.AT, codes.ASSERT, codes.ASSERT_NOT
 _NOT_NEWLINE = ir.chars([(10, 10)], negated=True)
 _LINE_START = ir.behind(_NOT_NEWLINE, positive=False)
 _LINE_END = ir.ahead(_NOT_NEWLINE, positive=False)
@@ -68,14 +69,15 @@ class _Lowering:
             raise _too_deep()
         nodes = nodes.data
         parts: list[ir.Regex] = []
+        consuming = [index for index, node in enumerate(nodes) if node[0] not in _ZERO_WIDTH] or [len(nodes), -1]
         for index, (operator, operand) in enumerate(nodes):
             if operator is codes.LITERAL and not flags & IGNORECASE and not is_surrogate(operand):
                 parts.append(chr(operand))
             elif operator is codes.AT and operand is codes.AT_BOUNDARY:
                 parts.append(_boundary(flags, nodes[max(index - 1, 0) : index], nodes[index + 1 : index + 2]))
             else:
-                at_end = last and index == len(nodes) - 1
-                parts.append(self._node(operator, operand, flags, first and not index, at_end, depth + 1))
+                at_start, at_end = first and index <= consuming[0], last and index >= consuming[-1]
+                parts.append(self._node(operator, operand, flags, at_start, at_end, depth + 1))
         return _joined(parts)
 
     def _node(self, operator: Any, operand: Any, flags: int, first: bool, last: bool, depth: int) -> ir.Regex:

@@ -1,0 +1,143 @@
+"""Seeded random alphabets, patterns, grammars and vocabularies, small enough to judge by brute force."""
+
+import os
+from random import Random
+
+from lark.lexer import PatternRE
+from reference import Chars, Repeat, Use
+
+# Each has one kind of continuation byte, so its bytes cannot be put together into any other character.
+_THIRD_LETTERS = [" ", " ", "\n", "-", "é", "\u2082", "\u2000", "\U00010410"]
+
+
+def seeds(count: int) -> range:
+    """`SEEDS=1000:5000 pytest` tries others."""
+    return range(*map(int, os.environ.get("SEEDS", f"0:{count}").split(":")))
+
+
+def random_alphabet(chance: Random) -> str:
+    return "ab" + chance.choice(_THIRD_LETTERS)
+
+
+def random_tokens(chance: Random, alphabet: str) -> list[bytes | None]:
+    """Each byte alone, pieces of texts cut anywhere, duplicates, an empty and a special token. The last is the end."""
+    tokens: list[bytes | None] = [bytes([byte]) for byte in sorted(set(alphabet.encode()))]
+    for _ in range(chance.randint(5, 40)):
+        data = "".join(chance.choices(alphabet, k=chance.randint(1, 4))).encode()
+        tokens.append(data[chance.choice([0, 0, 0, 1]) : len(data) - chance.choice([0, 0, 0, 1])])
+    tokens += [*chance.sample(tokens, 3), b"", None]
+    chance.shuffle(tokens)
+    return [*tokens, None]
+
+
+def random_pattern(chance: Random, alphabet: str, depth: int = 3, looks: bool = False) -> str:
+    def character() -> str:
+        letter = _escaped(chance.choice(alphabet))
+        return chance.choice([letter] * 6 + [f"[^{letter}]", "[ab]", f"[b{letter}]", ".", r"\w", r"\W", "(?i:A)"])
+
+    def fixed() -> str:
+        return "".join(character() for _ in range(chance.choice([1, 1, 2])))
+
+    def pattern(depth: int) -> str:
+        roll = chance.random()
+        if depth == 0 or roll < 0.15:
+            return fixed()
+        if looks and roll < 0.4:
+            ahead, behind = f"(?{chance.choice('=!')}{pattern(depth - 1)})", f"(?<{chance.choice('=!')}{fixed()})"
+            anchor = chance.choice([r"\b", r"\b", r"\B", "^", "$", r"\A", r"\Z", "(?m:^)", "(?m:$)"])
+            parts = [chance.choice([ahead, ahead, behind, anchor]), pattern(depth - 1)]
+            return "".join(chance.sample(parts, 2))
+        roll = chance.random()
+        if roll < 0.35:
+            return pattern(depth - 1) + pattern(depth - 1)
+        if roll < 0.6:
+            return f"({'|'.join(pattern(depth - 1) if chance.random() < 0.9 else '' for _ in range(2))})"
+        count = chance.choice(["*", "*", "+", "+", "+", "?", "?", "{2}", "{0,2}", "{1,3}", "{2,}"])
+        body = character() if chance.random() < 0.4 else f"(?:{pattern(depth - 1)})"
+        return body + count + chance.choice(["", "", "?"])
+
+    return pattern(depth)
+
+
+def random_terminal_pattern(chance: Random, alphabet: str, depth: int, looks: bool) -> str:
+    """One that Lark takes: it cannot match the empty text."""
+    while not PatternRE(pattern := random_pattern(chance, alphabet, depth, looks)).min_width:
+        pass
+    return pattern
+
+
+def random_rules(chance: Random, leaf) -> dict:
+    """A plain grammar that starts at r0. It may be recursive in any way, nullable, ambiguous or empty."""
+    names = [f"r{index}" for index in range(chance.randint(1, 3))]
+
+    def sequence(depth: int) -> tuple:
+        return tuple(item(depth) for _ in range(chance.choice([0, 1, 1, 1, 2, 2, 2, 3])))
+
+    def item(depth: int):
+        roll = chance.random()
+        if depth and roll < 0.2:
+            return Repeat(item(depth - 1), *chance.choice([(0, None), (1, None), (0, 1), (0, 1), (2, 2), (1, 3)]))
+        if depth and roll < 0.3:
+            return [sequence(depth - 1) for _ in range(2)]
+        return Use(chance.choice(names)) if roll > 0.75 else leaf()
+
+    return {name: [sequence(2) for _ in range(chance.randint(1, 3))] for name in names}
+
+
+def random_lark(chance: Random, alphabet: str, looks: bool = False) -> str:
+    def terminal() -> str:
+        if chance.random() < 0.25:
+            return _quoted("".join(chance.choices(alphabet, k=chance.randint(1, 2))))
+        return f"/{random_terminal_pattern(chance, alphabet, chance.randint(1, 3), looks)}/"
+
+    terminals = {f"T{index}": terminal() for index in range(chance.randint(1, 3))}
+    rules = random_rules(chance, lambda: chance.choice([*map(Use, terminals), *map(Use, terminals), *alphabet]))
+    lines = [f"{name}: {_spelled(body, _lark_counts)[1:-1]}" for name, body in rules.items()]
+    lines += [f"{name}: {body}" for name, body in terminals.items()]
+    for _ in range(chance.choice([0, 0, 1, 1, 2])):
+        third = _escaped(alphabet[2])
+        lines.append("%ignore " + chance.choice([f"/{third}/", f"/{third}+/", terminal(), "T0"]))
+    return "\n".join(["start: r0", *lines])
+
+
+def random_gbnf(chance: Random, alphabet: str) -> tuple[str, dict]:
+    def leaf():
+        letter = _escaped(chance.choice(alphabet))
+        text = "".join(chance.choices(alphabet, k=chance.randint(0, 2)))
+        return chance.choice([text, chance.choice(alphabet), Chars(f"[a{letter}]"), Chars(f"[^{letter}]")])
+
+    rules = random_rules(chance, leaf)
+    lines = [f"{name} ::= {_spelled(body, _gbnf_counts)[1:-1]}" for name, body in rules.items()]
+    return "\n".join(["root ::= r0", *lines]), rules
+
+
+def _spelled(node, counts) -> str:
+    match node:
+        case str():
+            return _quoted(node)
+        case Chars(pattern):
+            return pattern
+        case Use(rule):
+            return rule
+        case Repeat(body, least, most):
+            sign = {(0, None): "*", (1, None): "+", (0, 1): "?"}.get((least, most)) or counts(least, most)
+            return f"({_spelled(body, counts)}){sign}"
+        case list():
+            return f"({' | '.join(_spelled(option, counts) for option in node)})"
+    return " ".join(_spelled(part, counts) for part in node)
+
+
+def _lark_counts(least: int, most: int) -> str:
+    return f"~{least}..{most}"
+
+
+def _gbnf_counts(least: int, most: int) -> str:
+    return f"{{{least},{most}}}"
+
+
+def _escaped(character: str) -> str:
+    return {"\n": r"\n", "-": r"\-"}.get(character, character)
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\n", r"\n") + '"'

@@ -1,0 +1,104 @@
+"""The `check` and `sample` commands."""
+
+import io
+import json
+import re
+import sys
+
+import pytest
+
+from cfgdecode import Grammar
+from cfgdecode.cli import main
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs a command line beside the given files, and returns its status and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, files=None):
+        for name, content in (files or {}).items():
+            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        status = main(line.split())
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.mark.parametrize("name", ["arithmetic", "csv", "json", "policy"])
+def test_a_sound_grammar_gets_no_warning(command, name):
+    status, output = command(f"check {name}")
+    assert (status, output.split("\n")[0]) == (0, f"{name}: the grammar is usable")
+    assert "separate" not in output
+
+
+def test_a_broken_grammar_is_quoted(command):
+    status, output = command("check g.lark", {"g.lark": "start: x"})
+    assert status != 0
+    assert "g.lark, line 1, column 8:\n    start: x" in output
+
+
+def test_an_unknown_name_lists_the_bundled_grammars(command):
+    status, output = command("check jsno")
+    assert status != 0
+    assert "neither a file nor a bundled grammar (arithmetic, csv, json" in output
+
+
+def test_warnings(command):
+    source = 'start: INT INT | HEX "!" | ODD\nINT: /[0-9]+/\nHEX: /[0-9a-f]{2}/\nODD: /xx+(?<!ax)y/\nUNUSED: /[0-9]/'
+    status, output = command("check g.lark", {"g.lark": source})
+    assert status == 0
+    assert "warning: nothing can separate INT, at g.lark, line 2" in output
+    assert re.findall("warning: (.*) both match '(.*)'", output) == [("INT and HEX", "00")]
+    assert "cannot look for collisions with ODD" in output
+    assert "separate" not in command("check h.lark --lexer dynamic_complete", {"h.lark": "start: /a+/ /a+/"})[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "report"),
+    [
+        ("let a = 1;", "t: ok"),
+        ("let a = 1;\r\n", "t: ok, without its final line break"),
+        ("let a = 1;".encode("utf-16"), "t: ok"),
+        (
+            "let a = 1",
+            "unexpected end of the text, at t, line 1, column 10:\n    let a = 1\n             ^\nexpected ';'",
+        ),
+        ("let a = 1;\tx", "column 11:\n    let a = 1; x\n              ^\nexpected '\\nlet ' or the end of the text"),
+        ("let é = 1;\nlet è", "line 2, column 5:\n    let è\n        ^\nexpected 'a'..'z' or 'é = '"),
+        ("let a = \x1b", "    let a = ␛\n            ^\nexpected '0'..'9' or 'true;'"),
+        (b"let \xe9", "t, line 1: this is not UTF-8; save it as UTF-8"),
+    ],
+)
+def test_a_file_gets_a_caret_and_what_was_expected(command, text, report):
+    source = 'root ::= line ("\\n" line)*\nline ::= "let " [a-zé] " = " ([0-9] | "true") ";"'
+    status, output = command("check g.gbnf t", {"g.gbnf": source, "t": text})
+    assert output.endswith(f"{report}\n")
+    assert status == ("ok" not in report)
+
+
+def test_every_file_is_tried(command, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"[]")))
+    status, output = command("check s.json missing -", {"s.json": '{"type": "array"}'})
+    assert status == 1
+    assert output.endswith("missing: cannot read it: No such file or directory\n-: ok\n")
+
+
+def test_samples_are_sentences_and_follow_the_seed(command):
+    status, output = command("sample toml --json -n 20 --seed 3")
+    texts = [json.loads(line) for line in output.splitlines()]
+    assert (status, len(texts)) == (0, 20)
+    assert all(map(Grammar.builtin("toml").matches, texts))
+    assert command("sample toml --json -n 20 --seed 3")[1] == output
+    assert command("sample toml --json -n 20 --seed 4")[1] != output
+
+
+def test_a_sentence_longer_than_the_size_is_still_finished(command):
+    status, output = command("sample g.lark --start x -n 2 --size 5", {"g.lark": "x: /[ab]{300}/"})
+    assert status == 0
+    assert re.fullmatch("([ab]{300}\n){2}", output)
+
+
+def test_control_characters_do_not_reach_a_terminal(command, monkeypatch):
+    monkeypatch.setattr(type(sys.stdout), "isatty", lambda self: True)
+    assert command("sample g.gbnf -n 1", {"g.gbnf": r'root ::= "\x1b[2J"'}) == (0, "\\x1b[2J\n")
