@@ -84,9 +84,9 @@ cdef inline int times(int64_t a, int64_t b) noexcept nogil:
     return <int>min(a * b, <int64_t>ENDLESS)
 
 
-# Two numbers from 0 up in one, which sorts by the first.
+# Two numbers in one, which sorts by the first.
 cdef inline int64_t pair(int first, int second) noexcept nogil:
-    return <int64_t>first << 32 | <uint32_t>second
+    return <int64_t>(<uint64_t>first << 32 | <uint32_t>second)
 
 
 cdef inline int head(int64_t both) noexcept nogil:

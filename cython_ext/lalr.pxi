@@ -8,8 +8,11 @@ cdef class LalrBinding(Binding):
     cdef Stacks stacks
     cdef Lexers lexers
     cdef Endings endings
-    cdef Interner[Quad] boundaries  # (configuration, context, cohort, whether priced)
-    cdef Map tokens_at  # boundary -> the tokens that can go on from there
+    # The tokens that can go on from a boundary depend only on the top of its stack. They are kept in a tree that
+    # branches on one LR state after another, as far down as was read to find them.
+    cdef Interner[Quad] roots  # (context, cohort, indentation levels, 2 * open brackets + whether priced)
+    cdef Map branches  # (node, LR state) -> 2 * a node, or 2 * tokens + 1; node ~n is root n
+    cdef Map priced_tokens  # (root, stack) -> tokens; a price depends on all of the stack
 
     def __init__(self, Gate gate, Splits splits, program):
         Binding.__init__(self, gate, splits)
@@ -25,12 +28,13 @@ cdef class LalrBinding(Binding):
         return Binding.state_bytes(self) + self.stacks.bytes() + self.lexers.bytes() + self.endings.bytes()
 
     cdef size_t cached_bytes(self) noexcept nogil:
-        return Binding.cached_bytes(self) + self.boundaries.bytes() + self.tokens_at.bytes()
+        return Binding.cached_bytes(self) + self.roots.bytes() + self.branches.bytes() + self.priced_tokens.bytes()
 
     cdef void drop(self) noexcept nogil:
         Binding.drop(self)
-        self.boundaries.release()
-        self.tokens_at.release()
+        self.roots.release()
+        self.branches.release()
+        self.priced_tokens.release()
 
     cdef int _take(self, int64_t scan, int configuration, int context) except -1 nogil:
         """The configuration after the scan's symbol, or NO_CONFIGURATION."""
@@ -41,9 +45,13 @@ cdef class LalrBinding(Binding):
         cdef int listed = self.lexers.scans_at(configuration, self.automata.with_condition(context, ANY_TEXT))
         cdef const int64_t* scans = self.lexers.scan_lists.items(listed)
         scan = scans[first_pair_from(scans, self.lexers.scan_lists.length(listed), pair(head(scan), 0))]
-        if self.endings.way(self.lexers.state_of(scan, configuration), after) == IMPOSSIBLE:
-            return NO_CONFIGURATION
-        return after
+        cdef int state = self.lexers.state_of(scan, configuration), lowest = self.stacks.lowest
+        # Few terminals are ever a dead end, so search only where one is on a sample stack.
+        cdef int way = self.endings.way(state, self.stacks.samples[self.stacks.lr_state(after)])
+        if way == IMPOSSIBLE:
+            way, lowest = self.endings.way(state, after), 0
+        self.stacks.lowest = lowest
+        return after if way != IMPOSSIBLE else NO_CONFIGURATION
 
     # Reading
 
@@ -82,9 +90,47 @@ cdef class LalrBinding(Binding):
         return self._go_on(self.splits.split_scan(cohort, thread.c, priced), thread.d, priced, parts)
 
     cdef int _tokens_at(self, Quad boundary) except -1 nogil:
-        cdef int key = self.boundaries.intern(&boundary, 1), tokens = <int>self.tokens_at.get(key)
+        """`boundary` is (configuration, context, cohort, whether priced)."""
+        cdef Quad of = self.stacks.configurations.items(boundary.a)[0]
+        cdef Quad key = quad(boundary.b, boundary.c, of.b, 2 * of.c + boundary.d)
+        cdef int root = self.roots.intern(&key, 1), lowest = self.stacks.lowest
+        cdef int tokens = <int>self.priced_tokens.get(pair(root, of.a)) if boundary.d else self._recall(root, of.a)
         if tokens >= 0:
             return tokens
+        self.stacks.lowest = self.stacks.depths[of.a]
+        tokens = self._find_tokens(boundary)
+        if boundary.d:
+            self.priced_tokens.put(pair(root, of.a), tokens)
+        else:
+            self._remember(root, of.a, tokens)
+        self.stacks.lowest = min(lowest, self.stacks.lowest)
+        return tokens
+
+    cdef int _recall(self, int root, int stack) noexcept nogil:
+        """The tokens, or -1."""
+        cdef int64_t top, branch = -2 - 2 * root
+        while True:
+            top = self.stacks.stacks.items(stack)[0]
+            branch = self.branches.get(pair(<int>(branch >> 1), head(top)))
+            if branch < 0:
+                return -1
+            if branch & 1:
+                self.stacks.lowest = min(self.stacks.lowest, self.stacks.depths[stack])
+                return <int>(branch >> 1)
+            stack = tail(top)
+
+    cdef int _remember(self, int root, int stack, int tokens) except -1 nogil:
+        cdef int64_t key, branch = -2 - 2 * root
+        while True:
+            key = pair(<int>(branch >> 1), head(self.stacks.stacks.items(stack)[0]))
+            if self.stacks.depths[stack] <= max(self.stacks.lowest, 1):
+                return self.branches.put(key, 2 * <int64_t>tokens + 1)
+            branch, stack = self.branches.get(key), tail(self.stacks.stacks.items(stack)[0])
+            if branch < 0:
+                branch = 2 * <int64_t>self.branches.size + 2
+                self.branches.put(key, branch)
+
+    cdef int _find_tokens(self, Quad boundary) except -1 nogil:
         cdef int i, split, state, after, listed = self.lexers.scans_at(boundary.a, boundary.b)
         cdef const int64_t* scans = self.lexers.scan_lists.items(listed)
         cdef Vec[int64_t] parts
@@ -97,9 +143,7 @@ cdef class LalrBinding(Binding):
             after = self._take(scans[i], boundary.a, boundary.b) if self.splits.scan_lists.length(split) else 0
             if after != NO_CONFIGURATION:
                 self._go_on(split, after, boundary.d, &parts)
-        tokens = self.splits.sets.unite(&parts)
-        self.tokens_at.put(key, tokens)
-        return tokens
+        return self.splits.sets.unite(&parts)
 
     cdef int _go_on(self, int split, int configuration, bint priced, Vec[int64_t]* parts) except -1 nogil:
         cdef const Quad* found = self.splits.scan_lists.items(split)

@@ -21,14 +21,18 @@ cdef class Stacks:
     cdef Vec[int] nesting  # of each terminal: what it adds to the open brackets
     cdef Interner[int64_t] stacks, levels
     cdef Interner[Quad] configurations
+    cdef Vec[int] depths  # of each stack
     cdef Map fed, estimates
     cdef int first
+    cdef Vec[int] samples  # of each LR state: a short configuration that has it on top
+    cdef int lowest  # the least depth that has been read since a caller set this
 
     def __init__(self, Meter meter, program):
         cdef int64_t nothing = -1
         cdef Quad no_configuration = quad(-1, 0, 0, 0)
         self.meter = meter
         self.stacks.intern(&nothing, 1)
+        self.depths.push(0)
         self.levels.intern(&nothing, 1)
         self.configurations.intern(&no_configuration, 1)
         for lhs, length in program.rules:
@@ -47,16 +51,44 @@ cdef class Stacks:
             for terminal in range(self.end_of_text):
                 self.nesting[terminal] = (terminal in program.indenter.opening) or -(terminal in program.indenter.closing)
         self.first = self._configuration(self._push(program.first_state, NO_STACK), 0, 0)
+        self._find_samples(program)
+
+    cdef int _find_samples(self, program) except -1:
+        cdef Quad of
+        cdef int64_t level
+        cdef int symbol, action
+        self.samples.pad(len(program.states), NO_CONFIGURATION)
+        self.samples[program.first_state] = self.first
+        order = [program.first_state]
+        for state in order:
+            for symbol, action in sorted(program.states[state].actions):
+                of = self.configurations.items(self.samples[state])[0]
+                if action & 1 or self.samples[action >> 1] != NO_CONFIGURATION:
+                    continue
+                if self.newline >= 0 and symbol == self.indent:
+                    level = pair(self._column(of.b) + 1, of.b)
+                    of.b = self.levels.intern(&level, 1)
+                elif self.newline >= 0 and symbol == self.dedent and of.b:
+                    of.b = tail(self.levels.items(of.b)[0])
+                elif symbol < self.end_of_text:
+                    of.c = max(of.c + self.nesting[symbol], 0)
+                self.samples[action >> 1] = self._configuration(self._push(action >> 1, of.a), of.b, of.c)
+                order.append(action >> 1)
+        return 0
 
     cdef size_t bytes(self) noexcept nogil:
         return (
             self.stacks.bytes() + self.levels.bytes() + self.configurations.bytes() + self.fed.bytes()
-            + self.estimates.bytes()
+            + self.estimates.bytes() + self.depths.bytes()
         )
 
     cdef inline int _push(self, int state, int below) except -1 nogil:
         cdef int64_t stack = pair(state, below)
-        return self.stacks.intern(&stack, 1)
+        self.depths.reserve(self.depths.size + 1)
+        cdef int number = self.stacks.intern(&stack, 1)
+        if number == self.depths.size:
+            self.depths.push(self.depths[below] + 1)
+        return number
 
     cdef inline int _configuration(self, int stack, int levels, int brackets) except -1 nogil:
         cdef Quad made = quad(stack, levels, brackets, 0)
@@ -85,6 +117,7 @@ cdef class Stacks:
         cdef int _, below = tail(top) if length else self._push(head(top), tail(top))
         for _ in range(length - 1):
             below = tail(self.stacks.items(below)[0])
+        self.lowest = min(self.lowest, self.depths[below])
         cdef int64_t action = self.actions.get(pair(head(self.stacks.items(below)[0]), lhs))
         return pair(<int>action >> 1, below) if action >= 0 else -1
 
@@ -108,11 +141,15 @@ cdef class Stacks:
         if symbol < 0 or symbol == self.newline and not self.is_line_break(configuration, symbol):
             return configuration
         cdef Quad of = self.configurations.items(configuration)[0]
-        cdef int result = <int>self.fed.get(pair(configuration, symbol))
-        if result < 0:
+        cdef int result, lowest = self.lowest
+        cdef int64_t known = self.fed.get(pair(configuration, symbol))
+        if known < 0:
+            self.lowest = ENDLESS
             result = self._configuration(self._shift(of.a, symbol), of.b, of.c + self.nesting[symbol])
-            self.fed.put(pair(configuration, symbol), result)
-        return result
+            known = pair(result, self.lowest)
+            self.fed.put(pair(configuration, symbol), known)
+        self.lowest = min(lowest, tail(known))
+        return head(known)
 
     cdef int go_to_column(self, int configuration, int column) except -1 nogil:
         """After the indents and dedents that a line break asks for; a column of -1 is no line break."""
