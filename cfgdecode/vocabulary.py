@@ -38,6 +38,7 @@ class Vocabulary:
         self._other_engines: dict[frozenset[int], _core.Engine] = {}
         self._table = token_bytes.TokenTable(self._tokens)
         self._shortened: Vocabulary | None = None
+        self._with_other_ends: dict[tuple[int, ...], Vocabulary] = {}
 
     @classmethod
     def from_transformers(cls, tokenizer: Any, *, eos_token_ids: int | Iterable[int] | None = None) -> Vocabulary:
@@ -85,10 +86,14 @@ class Vocabulary:
         stop_ids = self._stop_ids(ids)
         if stop_ids == self._eos_token_ids:
             return self
-        other = object.__new__(Vocabulary)
-        vars(other).update(vars(self))
-        other._eos_token_ids = stop_ids
-        other._engine, other._engine_stops = self._engine_for(stop_ids), self._text_among(stop_ids)
+        other = self._with_other_ends.get(stop_ids)
+        if other is None:
+            other = object.__new__(Vocabulary)
+            vars(other).update(vars(self), _eos_token_ids=stop_ids, _shortened=None, _with_other_ends={})
+            other._engine, other._engine_stops = self._engine_for(stop_ids), self._text_among(stop_ids)
+            if len(self._with_other_ends) >= _STOP_SETS_KEPT:
+                self._with_other_ends.clear()
+            self._with_other_ends[stop_ids] = other
         return other
 
     def _within(self, width: int) -> Vocabulary:
@@ -101,7 +106,8 @@ class Vocabulary:
                 "the model, or its assistant, was made for another tokenizer"
             )
         if self._shortened is None or len(self._shortened) != width:
-            table = self._table._replace(tokens=self._tokens[:width])
+            never_first = tuple(each for each in self._table.never_first if each < width)
+            table = self._table._replace(tokens=self._tokens[:width], never_first=never_first)
             self._shortened = _from_table(table, [each for each in self._eos_token_ids if each < width], None)
         return self._shortened
 

@@ -78,7 +78,7 @@ def _grammar(arguments: argparse.Namespace) -> Grammar:
     try:
         return Grammar.from_json_schema(text)
     except (GrammarError, LimitExceeded) as error:
-        raise type(error)(f"{arguments.schema}: {error}") from error
+        raise GrammarError(f"{arguments.schema}: {error}") from error
 
 
 def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -34,19 +34,24 @@ class Worker:
         self._requests: SimpleQueue[Reply | None] = SimpleQueue()
         self._reply: Reply | None = None
         self._is_stopping = False
+        self._lock = threading.RLock()  # A request that came after the stop would wait for ever.
         self._thread = threading.Thread(target=self._work, name="cfgdecode-stream", daemon=True)
 
     def request(self, reply: Reply) -> None:
-        """Has `reply` called with the next message, from the worker's thread."""
-        if self._thread.ident is None:
-            self._reply = reply
-            self._thread.start()
-        else:
-            self._requests.put(reply)
+        """Has `reply` called with the next message."""
+        with self._lock:
+            if self._is_stopping:
+                reply(None)
+            elif self._thread.ident is None:
+                self._reply = reply
+                self._thread.start()
+            else:
+                self._requests.put(reply)
 
     def signal_stop(self) -> None:
-        self._is_stopping = True
-        self._requests.put(None)
+        with self._lock:
+            self._is_stopping = True
+            self._requests.put(None)
 
     def stop(self) -> None:
         """Returns when the thread has ended, which takes at most the forward pass that is under way."""

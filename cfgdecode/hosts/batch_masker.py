@@ -14,9 +14,13 @@ from cfgdecode.hosts.torch_masks import loses_best, mask_scores
 
 def row_bytes(input_ids: torch.Tensor, start: int = 0) -> list[bytes]:
     """Each row's ids from column `start` on, as `Row` takes them."""
-    if input_ids.dtype is not torch.int64:
-        input_ids = input_ids.long()
-    return [row.tobytes() for row in input_ids.numpy(force=True)[:, start:]]
+    # A forward pass leaves the CPU's caches cold, so each torch or NumPy operation here costs some 10 µs.
+    if input_ids.dtype is not torch.int64 or not input_ids.is_cpu:
+        input_ids = input_ids.to("cpu", torch.int64)
+    ids = input_ids.numpy()
+    data, count = ids.tobytes(), len(ids)
+    size = len(data) // count
+    return [data[row * size + start * ID_BYTES : (row + 1) * size] for row in range(count)]
 
 
 def other_tokenizer(first_width: int, width: int) -> ArgumentError:

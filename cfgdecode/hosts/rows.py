@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cfgdecode.errors import TokenRejected
-from cfgdecode.first_space import FirstSpaceMatcher
 from cfgdecode.grammar import Grammar
 from cfgdecode.matcher import Matcher
 from cfgdecode.vocabulary import Vocabulary
@@ -34,10 +33,17 @@ class Constraint:
     ) -> None:
         self.grammar, self.vocabulary, self.stop_ids, self.max_tokens = grammar, vocabulary, stop_ids, max_tokens
         self._continues_prompt = continues_prompt
-        kind = FirstSpaceMatcher if vocabulary._table.drops_first_space and not continues_prompt else Matcher
-        self.start: Matcher | FirstSpaceMatcher = kind(
-            grammar, vocabulary, max_tokens=max_tokens, eos_token_ids=stop_ids
-        )
+        table = vocabulary._table
+        if table.drops_first_space and not continues_prompt:
+            self.start = Matcher._dropping_first_space(
+                grammar, vocabulary, never_first=table.never_first, max_tokens=max_tokens, eos_token_ids=stop_ids
+            )
+        else:
+            self.start = Matcher(grammar, vocabulary, max_tokens=max_tokens, eos_token_ids=stop_ids)
+
+    def continuing(self) -> Constraint:
+        """This constraint for output that is decoded after its prompt, and so keeps its first space."""
+        return Constraint(self.grammar, self.vocabulary, self.stop_ids, self.max_tokens, continues_prompt=True)
 
     def within(self, width: int) -> Constraint:
         """This constraint for a model with `width` logits."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -29,7 +30,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
     With `max_new_tokens`, the same as `generate` gets, every output is complete within that many tokens.
     `eos_token_ids` replaces the tokenizer's end-of-sequence id.
     `prompt_length` is the column of `input_ids` where the output starts; by default, where the call starts.
-    `continues_prompt` says that the output will be decoded together with its prompt, as `pipeline` does.
+    `continues_prompt` says whether the output will be decoded after its prompt; by default, only in a `pipeline`.
     """
 
     supports_continuous_batching = False
@@ -42,7 +43,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
         max_new_tokens: int | None = None,
         eos_token_ids: int | Iterable[int] | None = None,
         prompt_length: int | None = None,
-        continues_prompt: bool = False,
+        continues_prompt: bool | None = None,
     ) -> None:
         if not isinstance(grammar, Grammar):
             raise ArgumentTypeError(
@@ -52,8 +53,9 @@ class LogitsProcessor(transformers.LogitsProcessor):
             max_new_tokens = whole_number(max_new_tokens, "max_new_tokens")
         vocabulary = Vocabulary.from_transformers(tokenizer, eos_token_ids=eos_token_ids)
         self._constraint = Constraint(
-            grammar, vocabulary, vocabulary.eos_token_ids, max_new_tokens, continues_prompt=continues_prompt
+            grammar, vocabulary, vocabulary.eos_token_ids, max_new_tokens, continues_prompt=bool(continues_prompt)
         )
+        self._looks_for_pipeline = continues_prompt is None and vocabulary._table.drops_first_space
         self._prompt_length = None if prompt_length is None else whole_number(prompt_length, "prompt_length")
         self.reset()
 
@@ -61,11 +63,12 @@ class LogitsProcessor(transformers.LogitsProcessor):
         """Takes whatever comes next as the prompt of a new call."""
         self._width: int | None = None
         self._previous: list[bytes] = []
-        self._begin(0)
+        self._prompt_bytes = 0
 
     def _begin(self, prompt_bytes: int) -> None:
         self._prompt_bytes = prompt_bytes
-        self._masker = BatchMasker([self._constraint])
+        is_continuing = self._looks_for_pipeline and _is_inside_pipeline()
+        self._masker = BatchMasker([self._constraint.continuing() if is_continuing else self._constraint])
         self._has_warned = False
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
@@ -115,3 +118,9 @@ class LogitsProcessor(transformers.LogitsProcessor):
             return False
         row = self._masker.row_at(0, rows[0][self._prompt_bytes :])
         return row is not None and not row.is_off_grammar
+
+
+def _is_inside_pipeline() -> bool:
+    """The text-generation pipeline decodes prompt and output as one text, and only the call stack shows it."""
+    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    return "transformers.pipelines.text_generation" in modules

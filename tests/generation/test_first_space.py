@@ -10,7 +10,7 @@ import tiny
 from tokenizers import decoders
 
 from cfgdecode import BudgetTooSmall, Grammar, TokenRejected, Vocabulary, VocabularyError
-from cfgdecode.first_space import FirstSpaceMatcher
+from cfgdecode.hosts.rows import Constraint
 
 PIECES = ["▁", "▁▁", "a", "b", ";", "▁a", "▁;", "▁▁b", "a▁b"]
 TOKENIZERS = {
@@ -46,7 +46,7 @@ def parses(source):
 
 def start(grammar, tokenizer, max_tokens=None):
     vocabulary = Vocabulary.from_transformers(tokenizer)
-    return FirstSpaceMatcher(grammar, vocabulary, max_tokens=max_tokens, eos_token_ids=[tiny.EOS])
+    return Constraint(grammar, vocabulary, [tiny.EOS], max_tokens).start
 
 
 def finished_paths(matcher, size, depth, path=()):

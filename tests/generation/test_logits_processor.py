@@ -164,7 +164,7 @@ def test_reset_settles_a_prompt_that_looks_like_the_next_step(model, tokenizer):
 def test_pipeline(family):
     tokenizer = family()
     pipeline = transformers.pipeline("text-generation", model=tiny.llama(len(tokenizer)), tokenizer=tokenizer)
-    processor = processor_for(tokenizer, continues_prompt=True)
+    processor = processor_for(tokenizer)
     for batch_size in [1, 2]:
         outputs = pipeline(
             ["a b", "no", "yes a b c"],
@@ -180,6 +180,13 @@ def test_pipeline(family):
 def allowed_after(processor, rows, width=400):
     scores = processor(torch.tensor(rows), torch.zeros(len(rows), width))
     return [row.isfinite().nonzero().flatten().tolist() for row in scores]
+
+
+@pytest.mark.parametrize(("continues_prompt", "pieces"), [(None, ["▁", "▁yes", "y"]), (True, ["y"])])
+def test_only_output_that_is_decoded_alone_may_begin_with_a_space(continues_prompt, pieces):
+    tokenizer = tiny.metaspace()
+    processor = processor_for(tokenizer, "yes", continues_prompt=continues_prompt)
+    assert tokenizer.convert_ids_to_tokens(allowed_after(processor, [[9]])[0]) == pieces
 
 
 def test_rows_are_known_by_their_ids(tokenizer):

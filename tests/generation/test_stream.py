@@ -93,6 +93,16 @@ def test_closing_or_dropping_a_stream_stops_the_model(generate):
     long_stream(generate).close()
 
 
+def test_closing_from_another_thread_ends_the_loop(generate):
+    for delay in range(20):
+        stream = long_stream(generate)
+        closer = threading.Timer(delay / 2000, stream.close)
+        closer.start()
+        assert set(stream) <= {"X"}
+        closer.join()
+        assert not streaming_threads()
+
+
 def test_an_exception_in_the_loop_stops_the_model(generate):
     stream = long_stream(generate)
     with pytest.raises(KeyboardInterrupt):
