@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, TextIO
 from cfgdecode import _core
 from cfgdecode.errors import ArgumentTypeError, GrammarError, LimitExceeded
 from cfgdecode.frontends.languages import byte_engine
-from cfgdecode.ir import Program, single_terminal
+from cfgdecode.ir import LalrProgram, Program, single_terminal
 
 if TYPE_CHECKING:
-    import lark
+    import lark.indenter
 
     from cfgdecode.frontends.python_types import CompiledType
 
@@ -26,8 +26,8 @@ class Grammar:
 
     __slots__ = ("__weakref__", "_is_json", "_program")
 
-    def __init__(self, program: Program, _is_json: bool = False) -> None:
-        if not isinstance(program, Program):
+    def __init__(self, program: Program | LalrProgram, _is_json: bool = False) -> None:
+        if not isinstance(program, Program | LalrProgram):
             raise ArgumentTypeError("make a Grammar with one of its from_ methods, such as Grammar.from_lark(source)")
         self._program = program
         self._is_json = _is_json
@@ -39,12 +39,13 @@ class Grammar:
         start: str | Sequence[str] = "start",
         parser: str = "earley",
         lexer: str = "auto",
+        postlex: lark.indenter.Indenter | None = None,
         import_paths: Sequence[str | os.PathLike[str] | Callable[..., Any]] = (),
         g_regex_flags: int = 0,
         **options: Any,
     ) -> Grammar:
         """The texts that `lark.Lark(source, ...)` parses with the same options. A `Lark` object brings its own."""
-        named = {"start": start, "parser": parser, "lexer": lexer, "g_regex_flags": g_regex_flags}
+        named = {"start": start, "parser": parser, "lexer": lexer, "postlex": postlex, "g_regex_flags": g_regex_flags}
         return Grammar._from_lark(source, {**named, "import_paths": import_paths or [], **options})
 
     @staticmethod
@@ -167,7 +168,7 @@ def _builtin(name: str) -> Grammar:
     from cfgdecode.frontends.files import builtin_source
     from cfgdecode.frontends.lark import compile_lark
 
-    return Grammar(compile_lark(builtin_source(name), {}), name == "json")
+    return Grammar(compile_lark(*builtin_source(name)), name == "json")
 
 
 @lru_cache(maxsize=256)

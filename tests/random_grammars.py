@@ -1,6 +1,7 @@
 """Seeded random alphabets, patterns, grammars and vocabularies, small enough to judge by brute force."""
 
 import os
+import re
 from random import Random
 
 from lark.lexer import PatternRE
@@ -98,6 +99,30 @@ def random_lark(chance: Random, alphabet: str, looks: bool = False) -> str:
         third = _escaped(alphabet[2])
         lines.append("%ignore " + chance.choice([f"/{third}/", f"/{third}+/", terminal(), "T0"]))
     return "\n".join(["start: r0", *lines])
+
+
+def random_lalr(chance: Random, alphabet: str, looks: bool) -> str:
+    """As `random_lark`, with priorities, and with keywords and patterns that ignore case."""
+
+    def priority(found: re.Match) -> str:
+        return found[1] + chance.choice(["", "", "", "", ".1", ".2", ".-1"]) + ":"
+
+    source = re.sub(r"(?m)^(T\d|r\d):", priority, random_lark(chance, alphabet, looks))
+    source = re.sub(r'"[ab]+"|(?<=: )/.*/', lambda found: found[0] + "i" * (chance.random() < 0.15), source)
+    word = chance.choice([r"/[ab]+/", r"/\w+/i", "/[ab]{2}/", "/a+b?/"])
+    return source.replace("start: r0", chance.choice(["start: r0", f'start: r0 | ("ab" | {word} r0)+']))
+
+
+def random_indented(chance: Random) -> str:
+    """For an Indenter whose opening bracket is "b" and whose closing one is "c"."""
+    block = ("a", Use("_NL"), Use("_INDENT"), Use("start"), Use("_DEDENT"))
+    leaves = ["a", "a", Use("_NL"), Use("_NL"), Use("_INDENT"), Use("_DEDENT"), block, block, ("b", "a", "c"), "b", "c"]
+    rules = random_rules(chance, lambda: chance.choice(leaves))
+    lines = [f"{name}: {_spelled(body, _lark_counts)[1:-1]}" for name, body in rules.items()]
+    start = chance.choice(["r0", "(r0 _NL)+", '("a" _NL (_INDENT start _DEDENT)? | "b" r0 "c" _NL)+'])
+    newline = chance.choice([r"/(\n[ \t]*)+/", r"/\n */", r"/\n[ \n]*/", r"/\n ?/", r"/ ?\n {0,2}/", r"/[ \n]+/"])
+    ignored = chance.choice(["", '%ignore " "', r"%ignore /[ \t]+/"])
+    return "\n".join([f"start: {start}", *lines, f"_NL: {newline}", "%declare _INDENT _DEDENT", ignored])
 
 
 def random_gbnf(chance: Random, alphabet: str) -> tuple[str, dict]:

@@ -12,6 +12,7 @@ from functools import cache
 from itertools import groupby, product
 
 import lark
+from lark.indenter import DedentError
 
 
 def texts_up_to(length: int, alphabet: Iterable[str]) -> Iterator[str]:
@@ -22,12 +23,15 @@ def texts_up_to(length: int, alphabet: Iterable[str]) -> Iterator[str]:
 def lark_accepts(parser: lark.Lark, text: str, start: str | None = None) -> bool:
     try:
         parser.parse(text, start)
-    except lark.UnexpectedInput:
+    except (lark.UnexpectedInput, DedentError):
         return False
     except (
         RuntimeError
     ) as error:  # Lark has recognized the text, in two ways that differ in the ignored text at its end.
         assert "multiple start symbol items" in str(error)
+    except (IndexError, AssertionError):  # An Indenter met a newline terminal without a newline, or a stray bracket.
+        assert parser.options.postlex
+        return False
     return True
 
 

@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import sqlite3
+from functools import cache
 from itertools import islice
 from random import Random
 
@@ -43,6 +44,14 @@ SAMPLES = {
             'policy "a" {\n  deny  anyone to read on *\n}',
         ],
     ),
+    "python": (
+        [
+            "",
+            "x = 1\n",
+            'def f(a, *b):\n\tif a:  # why\n\t\treturn [\n  b,\n]\n\n\treturn f"é{a}" \\\n  + 1\nmatch = f(0x1f)\n',
+        ],
+        ["x = 1", "if a:\nb\n", "x\n y\n", "if a:\n    b\n  c\n", "def = 1\n", "x = (\n", "x = 'a\n'\n", "a b\n"],
+    ),
     "sqlite": (
         [
             "SELECT 1",
@@ -75,6 +84,12 @@ SAMPLES = {
 }
 
 
+@cache
+def lark_parser(name):
+    source, options = builtin_source(name)
+    return lark.Lark(source, **options)
+
+
 def read_csv(text):
     assert all(csv.reader(io.StringIO(text, newline=""), strict=True))
 
@@ -101,7 +116,8 @@ READERS = {
     "arithmetic": lambda text: ast.parse(text.strip(), mode="eval"),
     "csv": read_csv,
     "json": json.loads,
-    "policy": lark.Lark(builtin_source("policy")).parse,
+    "policy": lambda text: lark_parser("policy").parse(text),
+    "python": lambda text: lark_parser("python").parse(text),
     "sqlite": read_sqlite,
     "toml": read_toml,
 }
@@ -118,7 +134,7 @@ def test_each_is_remembered_and_only_json_is_json():
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_lark_agrees_on_the_samples(name):
-    parser, (accepted, rejected) = lark.Lark(builtin_source(name)), SAMPLES[name]
+    parser, (accepted, rejected) = lark_parser(name), SAMPLES[name]
     assert [text for text in accepted + rejected if lark_accepts(parser, text)] == accepted
     for text in accepted:
         READERS[name](text)
@@ -158,7 +174,7 @@ def test_a_real_parser_reads_random_sentences(name, seed):
 
 def test_a_sqlite_keyword_is_a_name_only_where_sqlite_takes_it_for_one():
     grammar = Grammar.builtin("sqlite")
-    words = [line.split(":")[0] for line in builtin_source("sqlite").split("\n") if "(?ai:" in line]
+    words = [line.split(":")[0] for line in builtin_source("sqlite")[0].split("\n") if "(?ai:" in line]
     words += ["RAISE", "INDEXED", "RETURNING", "NOTHING", "EXCLUDE", "KEY", "VALUES", "CURRENT_DATE", "REPLACE", "IF"]
     shapes = [
         "SELECT @, @(1), @.@, 1 @, f(1) @, 1 COLLATE @, CAST(1 AS @), CASE @ WHEN @ THEN @ END, (@)",

@@ -54,6 +54,13 @@ def test_warnings(command):
     assert "separate" not in command("check h.lark --lexer dynamic_complete", {"h.lark": "start: /a+/ /a+/"})[1]
 
 
+def test_lalr_warns_only_of_collisions_that_no_priority_settles(command):
+    source = "start: (A _NEWLINE _INDENT B C _DEDENT)+\nA: /a+/\nB: /[ab]+/\nC.2: /c|a/\n_NEWLINE: /\\n */\n"
+    files = {"g.lark": source + "%declare _INDENT _DEDENT", "t": "a\n bc"}
+    status, output = command("check g.lark t --parser lalr --python-indenter", files)
+    assert (status, re.findall("warning: (.*) both match", output)) == (0, ["A and B"])
+
+
 @pytest.mark.parametrize(
     ("text", "report"),
     [

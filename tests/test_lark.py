@@ -12,8 +12,6 @@ import pytest
 from reference import lark_accepts, texts_up_to
 
 from cfgdecode import ArgumentError, ArgumentTypeError, Grammar, GrammarError, LimitExceeded
-from cfgdecode.frontends.lark.loading import load
-from cfgdecode.frontends.lark.options import read_options
 
 
 def assert_agrees(source, texts, **options):
@@ -109,14 +107,14 @@ def test_alternatives_that_are_strings_become_one_terminal():
     assert len(Grammar.from_lark('start: "a" | "ab" | "c"i | D\nD: "d"')._program.terminals) == 1
 
 
-def test_larks_own_grammar_gives_larks_verdict_on_each_file_of_the_library():
-    files = {
-        each.name: each.read_text("utf-8") for each in resources.files("lark.grammars").iterdir() if each.is_file()
-    }
-    texts = [text[: text.find("\n", 2500) + 1 or None] for name, text in files.items() if name.endswith(".lark")]
-    chance = Random(0)
-    broken = [text[:cut] + "(" + text[cut : cut + 200] for text in texts for cut in chance.sample(range(400), 2)]
-    assert_agrees(files["lark.lark"], texts + broken)
+@pytest.mark.parametrize("parser", ["earley", "lalr"])
+def test_larks_own_grammar_gives_larks_verdict_on_each_file_of_the_library(parser):
+    folder = resources.files("lark").joinpath("grammars")
+    files = {each.name: each.read_text("utf-8") for each in folder.iterdir() if each.name.endswith(".lark")}
+    chance, texts = Random(0), [files[name] for name in sorted(files)]
+    broken = [text[:cut] + "(" + text[cut : cut + 200] for text in texts for cut in chance.sample(range(200), 2)]
+    assert len(texts) >= 4
+    assert_agrees(files["lark.lark"], texts + broken, parser=parser)
 
 
 def test_rules_can_be_imported_from_the_library():
@@ -195,12 +193,6 @@ def test_an_error_in_an_imported_file_names_that_file(tmp_path, imported, messag
         Grammar.from_file(tmp_path / "main.lark")
 
 
-def test_lark_can_run_what_was_loaded():
-    source = 'start: pair{NUMBER}\npair{x}: x "," x\n%import common (NUMBER, WS)\n%ignore WS'
-    parser = lark.Lark(load(source, read_options({})).lark_grammar(), parser="lalr")
-    assert parser.parse("1, 2.5") == lark.Lark(source, parser="lalr").parse("1, 2.5")
-
-
 def test_a_lark_object_brings_its_options_and_its_edits():
     def edit(terminal):
         terminal.pattern.value = terminal.pattern.value.replace("z", "c")
@@ -249,11 +241,13 @@ def test_a_lark_object_brings_its_options_and_its_edits():
         ('x: X\n%declare Y\nX: "a" Y', "'Y' used but not defined", 8),
     ],
 )
-def test_an_error_quotes_its_line(line, problem, column):
+@pytest.mark.parametrize("parser", ["earley", "lalr"])
+def test_an_error_quotes_its_line(line, problem, column, parser):
     source = f"start: x\n{line}"
     with pytest.raises(GrammarError, match=problem) as caught:
-        Grammar.from_lark(source)
+        Grammar.from_lark(source, parser=parser)
     lines = source.split("\n")
+    column = 1 if parser == "lalr" and "~" in line else column
     assert f"line {len(lines)}, column {column}:\n    {lines[-1]}\n    {'^':>{column}}" in str(caught.value)
 
 
@@ -275,7 +269,6 @@ def test_a_grammar_without_a_sentence_is_refused(source, message):
 @pytest.mark.parametrize(
     ("options", "error"),
     [
-        ({"parser": "lalr"}, GrammarError),
         ({"parser": "cyk"}, GrammarError),
         ({"lexer": "basic"}, GrammarError),
         ({"postlex": lark.indenter.PythonIndenter()}, GrammarError),
@@ -284,6 +277,8 @@ def test_a_grammar_without_a_sentence_is_refused(source, message):
         ({"edit_terminals": print}, GrammarError),
         ({"parser": "early"}, ArgumentError),
         ({"lexer": "contextual"}, ArgumentError),
+        ({"lexer": "dynamic", "parser": "lalr"}, ArgumentError),
+        ({"priority": "high"}, ArgumentError),
         ({"start": []}, ArgumentTypeError),
         ({"import_paths": "folder"}, ArgumentTypeError),
         ({"g_regex_flags": "i"}, ArgumentTypeError),
@@ -312,9 +307,10 @@ def test_a_source_is_text(source):
     ],
     ids=["templates", "pasted terminals", "nesting", "count"],
 )
-def test_limits(source):
+@pytest.mark.parametrize("parser", ["earley", "lalr"])
+def test_limits(source, parser):
     with pytest.raises(LimitExceeded, match="limit"):
-        Grammar.from_lark(source)
+        Grammar.from_lark(source, parser=parser)
 
 
 def test_a_long_chain_of_rules_loads_and_pickles():

@@ -12,14 +12,25 @@ from cfgdecode.grammar import Grammar
 def add_grammar_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("grammar", help=f"a Lark, GBNF or JSON Schema file, or one of: {', '.join(builtin_names())}")
     parser.add_argument("--start", metavar="RULE", help="the rule to start from")
-    parser.add_argument("--lexer", choices=["dynamic", "dynamic_complete"], help="Lark's lexer (default: dynamic)")
+    parser.add_argument("--parser", choices=["earley", "lalr"], help="Lark's parser (default: earley)")
+    parser.add_argument(
+        "--lexer", choices=["dynamic", "dynamic_complete", "contextual", "basic"], help="Lark's lexer (default: auto)"
+    )
+    parser.add_argument("--python-indenter", action="store_true", help="use Lark's PythonIndenter, with --parser lalr")
     parser.add_argument(
         "--import-path", metavar="DIR", action="append", dest="import_paths", help="where Lark's %%import also looks"
     )
 
 
 def grammar_options(args: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in ("start", "lexer", "import_paths") if getattr(args, name)}
+    options = {
+        name: getattr(args, name) for name in ("start", "parser", "lexer", "import_paths") if getattr(args, name)
+    }
+    if args.python_indenter:
+        from lark.indenter import PythonIndenter
+
+        options["postlex"] = PythonIndenter()
+    return options
 
 
 def is_builtin(name: str) -> bool:
@@ -29,7 +40,8 @@ def is_builtin(name: str) -> bool:
 def load_grammar(name: str, **options: Any) -> Grammar:
     """A file, or a bundled grammar if there is no file of that name."""
     if is_builtin(name):
-        return Grammar.from_lark(builtin_source(name), **options) if options else Grammar.builtin(name)
+        source, own = builtin_source(name)
+        return Grammar.from_lark(source, **{**own, **options}) if options else Grammar.builtin(name)
     if not os.path.exists(name):
         raise GrammarError(f"{name!r:.200} is neither a file nor a bundled grammar ({', '.join(builtin_names())})")
     return Grammar.from_file(name, **options)

@@ -14,6 +14,7 @@ from cfgdecode.frontends.files import builtin_source, read_grammar_file
 from cfgdecode.frontends.languages import byte_engine
 from cfgdecode.frontends.sources import Source, decode
 from cfgdecode.grammar import Grammar
+from cfgdecode.ir import Program
 
 HELP = "say whether a grammar is usable, and whether files are in its language"
 
@@ -35,9 +36,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _inseparable(grammar: Grammar) -> Iterator[str]:
-    pair = grammar._bind(byte_engine()).inseparable
-    if pair and pair[0] not in grammar._program.ignored:  # An ignored terminal can just be left out.
-        first, second = (grammar._program.places.get(symbol, "a terminal") for symbol in pair)
+    program, pair = grammar._program, grammar._bind(byte_engine()).inseparable
+    if pair and isinstance(program, Program) and pair[0] not in program.ignored:  # An ignored one can be left out.
+        first, second = (program.places.get(symbol, "a terminal") for symbol in pair)
         yield (
             f"warning: nothing can separate {first}\nfrom {second}\n"
             "so no text has them side by side. Add a separator or an %ignore, or use --lexer dynamic_complete."
@@ -45,15 +46,21 @@ def _inseparable(grammar: Grammar) -> Iterator[str]:
 
 
 def _collisions(name: str, options: dict[str, Any]) -> Iterator[str]:
-    text, syntax = (builtin_source(name), "lark") if is_builtin(name) else read_grammar_file(name)
-    if syntax != "lark":
-        return
+    if is_builtin(name):
+        text, own = builtin_source(name)
+    else:
+        (text, syntax), own = read_grammar_file(name), {"source_path": name}
+        if syntax != "lark":
+            return
     from cfgdecode.commands.collisions import collisions
-    from cfgdecode.frontends.lark import regex_terminals
+    from cfgdecode.frontends.lark import rival_patterns
 
-    pairs, left_out = collisions(regex_terminals(text, {"source_path": name, **options}))
-    for first, second, example in pairs:
-        yield f"warning: {first} and {second} both match {example!r}; where both may stand, Lark picks one"
+    left_out = []
+    for patterns in rival_patterns(text, {**own, **options}):
+        pairs, unread = collisions(patterns)
+        left_out += unread
+        for first, second, example in pairs:
+            yield f"warning: {first} and {second} both match {example!r}; where both may stand, Lark picks one"
     if left_out:
         yield textwrap.shorten(f"note: interegular cannot look for collisions with {', '.join(left_out)}", 200)
 

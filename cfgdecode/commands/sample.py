@@ -90,11 +90,12 @@ def sentences(grammar: Grammar, seed: int, size: int) -> Iterator[str]:
         yield b"".join(chosen).decode()
 
 
-def _words(program: ir.Program) -> list[bytes]:
+def _words(program: ir.Program | ir.LalrProgram) -> list[bytes]:
     """A shortest text for each option of each terminal: above all, the keywords."""
+    regexes = [regex for regex, _ in program.terminals] if isinstance(program, ir.Program) else program.terminals
     options = [
         option
-        for regex, _ in program.terminals
+        for regex in regexes
         for option in (regex[1:] if not isinstance(regex, str) and regex[0] == ir.ALT else [regex])
     ]
     words: dict[bytes, None] = {}

@@ -4,6 +4,7 @@ import os
 import re
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError
 from cfgdecode.frontends.sources import read_source
@@ -31,10 +32,17 @@ def read_grammar_file(path: str | os.PathLike[str]) -> tuple[str, str]:
 
 
 def builtin_names() -> list[str]:
-    return sorted(file.name[:-5] for file in resources.files(_BUNDLE).iterdir() if file.name.endswith(".lark"))
+    files = [file.name for file in resources.files(_BUNDLE).iterdir()]
+    return sorted(["python", *(file.removesuffix(".lark") for file in files if file.endswith(".lark"))])
 
 
-def builtin_source(name: str) -> str:
+def builtin_source(name: str) -> tuple[str, dict[str, Any]]:
+    """A Lark grammar, and the options that it needs. Python's is the one that comes with Lark."""
     if name not in builtin_names():
         raise ArgumentError(f"there is no bundled grammar {name!r}; there are {', '.join(builtin_names())}")
-    return resources.files(_BUNDLE).joinpath(f"{name}.lark").read_text("utf-8")
+    if name != "python":
+        return resources.files(_BUNDLE).joinpath(f"{name}.lark").read_text("utf-8"), {}
+    from lark.indenter import PythonIndenter
+
+    text = resources.files("lark").joinpath("grammars/python.lark").read_text("utf-8")
+    return text, {"parser": "lalr", "postlex": PythonIndenter(), "start": "file_input"}

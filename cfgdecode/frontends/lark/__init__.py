@@ -1,34 +1,53 @@
 """Lark grammars, with the meaning that `lark.Lark` gives them under the same options."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
 import lark
+from lark.lexer import PatternRE
 
 from cfgdecode.errors import LimitExceeded
 from cfgdecode.frontends.lark.definitions import definitions_of
+from cfgdecode.frontends.lark.expansion import Compiled, expand
+from cfgdecode.frontends.lark.lalr import lalr_program
 from cfgdecode.frontends.lark.loading import load
 from cfgdecode.frontends.lark.lowering import Lowering
 from cfgdecode.frontends.lark.options import options_of, read_options, source_text
-from cfgdecode.ir import Program
+from cfgdecode.ir import LalrProgram, Program
 
 
-def compile_lark(source: Any, given: Mapping[str, Any], *, library_only: bool = False) -> Program:
+def compile_lark(source: Any, given: Mapping[str, Any], *, library_only: bool = False) -> Program | LalrProgram:
     """`given` holds Lark's options. With `library_only`, `%import` reaches Lark's own grammars and no other file."""
     try:
         if isinstance(source, lark.Lark):
             options = options_of(source, given)
+            if options.parser == "lalr":
+                return lalr_program(
+                    Compiled(list(source.terminals), source.rules, list(source.lexer_conf.ignore), str), options
+                )
             return Lowering(definitions_of(source), options).program()
         text, path = source_text(source)
         options = read_options({**given, "source_path": given.get("source_path") or path})
-        return Lowering(load(text, options, library_only=library_only), options).program()
+        definitions = load(text, options, library_only=library_only)
+        if options.parser == "lalr":
+            return lalr_program(expand(definitions, options), options)
+        return Lowering(definitions, options).program()
     except RecursionError:
         raise LimitExceeded("the grammar is nested too deeply for Python's recursion limit") from None
 
 
-def regex_terminals(text: str, given: Mapping[str, Any]) -> dict[str, str]:
-    """The pattern of each terminal that a usable grammar reaches, by name, but for plain strings."""
+def rival_patterns(text: str, given: Mapping[str, Any]) -> list[dict[str, str]]:
+    """The terminals of a usable grammar that are no plain strings, by name, in groups that no priority tells apart."""
     options = read_options(given)
-    lowering = Lowering(load(text, options), options)
-    lowering.program()
-    return lowering.regex_terminals
+    definitions = load(text, options)
+    if options.parser == "earley":
+        lowering = Lowering(definitions, options)
+        lowering.program()
+        return [lowering.regex_terminals]
+    groups: dict[int, dict[str, str]] = defaultdict(dict)
+    for terminal in expand(definitions, options).terminals:
+        if isinstance(terminal.pattern, PatternRE):
+            name = f"/{terminal.pattern.value}/" if terminal.name.startswith("__") else terminal.name
+            groups[terminal.priority][name] = terminal.pattern.to_regexp()
+    return list(groups.values())

@@ -5,7 +5,7 @@ Lark has these checks too. But its errors have no place, and it takes exponentia
 
 # mypy: allow-untyped-calls
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
@@ -18,6 +18,8 @@ from lark.tree import SlottedTree, Tree
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.lark.syntax import find_name
 from cfgdecode.frontends.sources import Source
+
+UNNAMED = "__IGNORE"  # How Lark names what an %ignore spells out.
 
 
 class Origin(NamedTuple):
@@ -66,16 +68,46 @@ class Definitions(NamedTuple):
             for index, parameter in enumerate(parameters):
                 if parameter in self.by_name or parameter in parameters[:index]:
                     raise self._error(f"the name of the template parameter '{parameter}' is taken", name, parameter)
+            passed: set[int] = set()  # A template's bare name can be the argument of another.
             for use in () if definition.is_term else uses_in(definition.tree, set()):
                 used, *arguments = use.children
+                passed.update(id(argument) for argument in arguments if isinstance(argument.children[0], Symbol))
                 if used.name in parameters:
                     continue
                 if used.name not in self.by_name:
                     kind = "terminal" if used.is_term else "template" if arguments else "rule"
                     raise self._error(f"{kind} '{used.name}' used but not defined", name, used.name)
-                if arguments and len(arguments) != (wanted := len(self.by_name[used.name].params)):
+                wanted = len(self.by_name[used.name].params)
+                if len(arguments) != wanted and id(use) not in passed:
                     problem = f"{used.name} takes {wanted} template arguments, not {len(arguments)}"
                     raise self._error(problem, name, used.name)
+
+    def check_starts(self, names: Iterable[str], path: Any) -> None:
+        rules = [name for name, each in self.by_name.items() if not (each.is_term or each.params)]
+        for name in names:
+            if name not in rules:
+                hint = f"; choose one with start=, such as {rules[0]!r}" if rules else ""
+                raise GrammarError(f"{path or 'the grammar'} has no rule {name!r} to start from{hint}")
+
+    def place(self, name: str, offset: int | None = None, shown: str | None = None) -> str:
+        """The definition of `name`, or `offset` in the same file."""
+        shown = shown or ("%ignore" if name.startswith(UNNAMED) else name)
+        if name not in self.origins:
+            return shown
+        source, start = self.origins[name]
+        return f"{shown}, at {source.place(start if offset is None else offset)}"
+
+    def place_of(self, token: lark.Token, rule: str, shown: str | None = None) -> str:
+        """Where a token of `rule` is. If %extend added it from another file, the rule has to do."""
+        origin = self.origins.get(rule)
+        is_there = origin and origin.source.text.startswith(token, token.start_pos)
+        return self.place(rule, token.start_pos if is_there else None, shown)
+
+    def place_of_literal(self, tree: Any, rule: str) -> str:
+        spelling = "..".join(tree.children)
+        return self.place_of(
+            tree.children[0], rule, spelling if len(spelling) < 40 and spelling.isprintable() else "a literal"
+        )
 
     def lark_grammar(self) -> load_grammar.Grammar:
         """What `lark.Lark` takes in place of a source."""

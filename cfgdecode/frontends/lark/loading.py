@@ -3,6 +3,7 @@
 # mypy: allow-untyped-calls
 
 import os
+from copy import copy
 from functools import lru_cache
 from typing import Any
 
@@ -133,7 +134,9 @@ class _Loader(load_grammar.GrammarBuilder):
                 if rename(name) in self._definitions:
                     raise self._source.error(f"cannot import {name}: {rename(name)} is already defined", offset)
                 parameters = [rename(parameter) for parameter in each.params]
-                self._definitions[rename(name)] = Definition(each.is_term, copied(each.tree), parameters, each.options)
+                self._definitions[rename(name)] = Definition(
+                    each.is_term, copied(each.tree), parameters, copy(each.options)
+                )
                 self.origins[rename(name)] = file.origins[name]
                 if each.is_term and isinstance(file._path, PackageResource):  # The user's own line says more.
                     self.origins[rename(name)] = Origin(self._source, offset)

@@ -11,12 +11,11 @@ from lark.lexer import Pattern, PatternStr
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded
-from cfgdecode.frontends.lark.definitions import Definitions
+from cfgdecode.frontends.lark.definitions import UNNAMED, Definitions
 from cfgdecode.frontends.lark.options import Options
 from cfgdecode.frontends.lark.terminals import expression_of, pattern_of, repeat_counts
 
 MAX_TEMPLATE_USES = 10_000  # With different arguments. A template that wraps its own argument never ends.
-_UNNAMED = "__IGNORE"  # How Lark names what an %ignore spells out.
 
 Argument = ir.Symbol | str  # A str names a template.
 
@@ -38,7 +37,8 @@ class Lowering:
     def __init__(self, definitions: Definitions, options: Options) -> None:
         self._definitions, self._ignored, self._origins = definitions
         self.regex_terminals: dict[str, str] = {}  # The pattern of each terminal in use that is no plain string.
-        self._options = options
+        self._options, self._loaded, self._place = options, definitions, definitions.place
+        definitions.check_starts(options.start, options.source_path)
         self._ending = ir.EARLY_END if options.lexer == "dynamic_complete" else ir.MATCH_END
         self._builder = ir.Builder()
         self._patterns: dict[int, Pattern] = {}
@@ -57,10 +57,6 @@ class Lowering:
         return self._builder.build(start, dict.fromkeys(ignored))
 
     def _start(self, name: str) -> ir.Symbol:
-        rules = [rule for rule, each in self._definitions.items() if not (each.is_term or each.params)]
-        if name not in rules:
-            hint = f"; choose one with start=, such as {rules[0]!r}" if rules else ""
-            raise GrammarError(f"{self._options.source_path or 'the grammar'} has no rule {name!r} to start from{hint}")
         symbol = self._rule(name, (), name)
         self._builder.places[symbol] = f"the rule {self._place(name)}"
         return symbol
@@ -117,7 +113,7 @@ class Lowering:
         try:
             least, most = (0, 1) if item.data == "maybe" else repeat_counts(rest)
         except (GrammarError, LimitExceeded) as error:
-            raise type(error)(f"{error}, in {self._place(scope.rule, self._offset_in(scope.rule, rest[0]))}") from None
+            raise type(error)(f"{error}, in {self._loaded.place_of(rest[0], scope.rule)}") from None
         is_group = isinstance(first, lark.Tree) and first.data == "expansions"
         body = self._alternatives(first, scope) if is_group else [self._symbols(first, scope)]
         if (least, most) == (0, 1):
@@ -141,8 +137,7 @@ class Lowering:
             return None
         spelling = "..".join(item.children)
         if spelling not in self._terminals:
-            name = spelling if len(spelling) < 40 and spelling.isprintable() else "a literal"
-            place = self._place(scope.rule, self._offset_in(scope.rule, item.children[0]), name)
+            place = self._loaded.place_of_literal(item, scope.rule)
             self._terminals[spelling] = self._terminal(item, spelling, place)
         return self._terminals[spelling]
 
@@ -151,8 +146,7 @@ class Lowering:
             tree = self._definitions[name].tree
             if tree is None:
                 raise GrammarError(f"nothing supplies the declared terminal {self._place(name)}")
-            shown = "%ignore" if name.startswith(_UNNAMED) else name
-            self._terminals[name] = self._terminal(tree, name, self._place(name, shown=shown))
+            self._terminals[name] = self._terminal(tree, name, self._place(name))
         return self._terminals[name]
 
     def _terminal(self, tree: Any, name: str, place: str) -> _Terminal:
@@ -163,25 +157,13 @@ class Lowering:
             raise type(error)(f"cannot use {place}\n{error}") from None
         is_string = isinstance(pattern, PatternStr) or isinstance(regex, str)
         if not is_string:
-            self.regex_terminals[f"%ignore {pattern!r}" if name.startswith(_UNNAMED) else name] = pattern.to_regexp()
+            self.regex_terminals[f"%ignore {pattern!r}" if name.startswith(UNNAMED) else name] = pattern.to_regexp()
         return _Terminal(regex, is_string, place)
 
     def _terminal_symbol(self, terminal: _Terminal, ending: int) -> ir.Symbol:
         symbol = self._builder.terminal(terminal.regex, ir.ANY_END if terminal.is_string else ending)
         self._builder.places.setdefault(symbol, terminal.place)
         return symbol
-
-    def _place(self, name: str, offset: int | None = None, shown: str | None = None) -> str:
-        """The definition of `name`, or `offset` in the same file."""
-        if name not in self._origins:
-            return shown or name
-        source, start = self._origins[name]
-        return f"{shown or name}, at {source.place(start if offset is None else offset)}"
-
-    def _offset_in(self, rule: str, token: lark.Token) -> int | None:
-        """Where `token` is, unless %extend added it from another file than the rule's."""
-        origin = self._origins.get(rule)
-        return token.start_pos if origin and origin.source.text.startswith(token, token.start_pos) else None
 
     def _offset_of(self, name: str, rule: str) -> int | None:
         return self._origins[rule].of_use(name) if rule in self._origins else None

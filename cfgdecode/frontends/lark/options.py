@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import lark
+from lark.indenter import Indenter
 from lark.lark import LarkOptions
 from lark.load_grammar import PackageResource
 
@@ -13,10 +14,10 @@ from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError
 from cfgdecode.frontends.sources import BYTE_ORDER_MARK
 
 _DEFAULTS: Mapping[str, Any] = LarkOptions._defaults
-_DYNAMIC_LEXERS = ("dynamic", "dynamic_complete")
+_LEXERS = {"earley": ("dynamic", "dynamic_complete"), "lalr": ("contextual", "basic")}  # The default comes first.
+_INDENTER_METHODS = ("process", "_process", "handle_NL")
 # Of Lark's other options, these change the language. The rest shape only the tree, and pass unread.
 _UNSUPPORTED = {
-    "postlex": "a postlexer needs Lark's basic or contextual lexer",
     "regex": "terminals are read with the syntax and the classes of the standard re module",
     "use_bytes": "a grammar describes text",
     "lexer_callbacks": "a callback can change a token in any way",
@@ -27,7 +28,11 @@ _UNSUPPORTED = {
 
 class Options(NamedTuple):
     start: tuple[str, ...]
+    all_starts: tuple[str, ...]  # A Lark object may have more. They widen its lookaheads, and so its lexers.
+    parser: str
     lexer: str
+    postlex: Indenter | None
+    priority: str | None
     g_regex_flags: int
     import_paths: tuple[str | Callable[..., Any], ...]
     source_path: Any  # None, a str, or Lark's name for a file inside a package.
@@ -53,9 +58,21 @@ def read_options(given: Mapping[str, Any]) -> Options:
     path = options["source_path"]
     if not isinstance(path, str | os.PathLike | PackageResource | None):
         raise ArgumentTypeError(f"source_path must be a path; got {type(path).__name__}")
+    if options["priority"] not in ("auto", "normal", "invert", None):
+        raise ArgumentError(f'priority must be "auto", "normal", "invert" or None; got {options["priority"]!r}')
+    start, lexer = _start_rules(options["start"]), _lexer(options["parser"], options["lexer"])
+    if options["parser"] == "lalr" and len(start) > 1:
+        raise ArgumentError(
+            f'parser="lalr" reads from one start rule; got {list(start)}. '
+            "For a parser that has several, pass the lark.Lark object, and choose one with start=."
+        )
     return Options(
-        start=_start_rules(options["start"]),
-        lexer=_lexer(options["parser"], options["lexer"]),
+        start=start,
+        all_starts=start,
+        parser=options["parser"],
+        lexer=lexer,
+        postlex=_indenter(options["postlex"], options["parser"]),
+        priority=options["priority"],
         g_regex_flags=whole_number(options["g_regex_flags"], "g_regex_flags"),
         import_paths=_import_paths(options["import_paths"]),
         source_path=os.fspath(path) if isinstance(path, os.PathLike) else path,
@@ -73,7 +90,7 @@ def options_of(parser: lark.Lark, given: Mapping[str, Any]) -> Options:
         own["start"] = chosen
     elif chosen != ("start",):
         raise ArgumentError(f"start must be among this parser's start rules, {own['start']}; got {given['start']!r}")
-    return read_options(own)
+    return read_options(own)._replace(all_starts=tuple(parser.options.start))
 
 
 def _start_rules(start: Any) -> tuple[str, ...]:
@@ -84,17 +101,29 @@ def _start_rules(start: Any) -> tuple[str, ...]:
 
 
 def _lexer(parser: Any, lexer: Any) -> str:
-    if parser not in ("earley", "lalr", "cyk"):
-        raise ArgumentError(f'parser must be "earley"; got {parser!r}')
-    if parser != "earley":
-        raise GrammarError(f'parser="{parser}" is not supported; parser="earley" is, but it splits a text differently')
-    if lexer == "auto":
-        return "dynamic"
-    if lexer == "basic" or isinstance(lexer, type):
-        raise GrammarError(f'lexer={lexer!r} is not supported; "dynamic" and "dynamic_complete" are')
-    if lexer not in _DYNAMIC_LEXERS:
-        raise ArgumentError(f'lexer must be "dynamic" or "dynamic_complete"; got {lexer!r}')
-    return str(lexer)
+    if parser == "cyk":
+        raise GrammarError('parser="cyk" is not supported; "earley" and "lalr" are')
+    if parser not in tuple(_LEXERS):
+        raise ArgumentError(f'parser must be "earley" or "lalr"; got {parser!r}')
+    default, other = _LEXERS[parser]
+    if lexer in ("auto", default, other):
+        return other if lexer == other else default
+    error = GrammarError if lexer == "basic" or isinstance(lexer, type) else ArgumentError
+    raise error(f'lexer={lexer!r} is not supported with parser="{parser}"; "{default}" and "{other}" are')
+
+
+def _indenter(postlex: Any, parser: str) -> Indenter | None:
+    if postlex is None:
+        return None
+    name = postlex.__name__ if isinstance(postlex, type) else type(postlex).__name__
+    if not isinstance(postlex, Indenter):
+        raise GrammarError(f"the postlexer {name} is not supported; an instance of lark.indenter.Indenter is")
+    for method in _INDENTER_METHODS:
+        if getattr(getattr(postlex, method), "__func__", None) is not getattr(Indenter, method):
+            raise GrammarError(f"the postlexer {name} is not supported: it overrides Indenter.{method}")
+    if parser != "lalr":
+        raise GrammarError(f'the postlexer {name} is supported only with parser="lalr"')
+    return postlex
 
 
 def _import_paths(paths: Any) -> tuple[str | Callable[..., Any], ...]:

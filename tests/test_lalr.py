@@ -1,0 +1,130 @@
+"""parser="lalr" on chosen grammars, and Python's grammar on real modules. Lark is the judge."""
+
+import pickle
+import sysconfig
+from pathlib import Path
+from random import Random
+
+import lark
+import numpy
+import pytest
+from lark.indenter import PythonIndenter
+from reference import lark_accepts, texts_up_to
+
+from cfgdecode import ArgumentError, DeadEnd, Grammar, GrammarError, LimitExceeded, Matcher, Vocabulary
+from cfgdecode.frontends.files import builtin_source
+
+MODULES = [
+    *["abc", "bisect", "cmd", "codeop", "colorsys", "contextvars", "copy", "copyreg"],
+    *["decimal", "filecmp", "fnmatch", "genericpath", "getopt", "glob", "graphlib", "heapq"],
+    *["hmac", "keyword", "linecache", "netrc", "numbers", "operator", "queue", "quopri"],
+    *["reprlib", "sched", "secrets", "shlex", "stat", "textwrap"],
+]
+
+
+@pytest.mark.parametrize(
+    ("source", "accepted", "rejected"),
+    [
+        (
+            'start: stmt+\nstmt: "when" NAME ":" stmt | NAME "=" NAME ";"\nNAME: /[A-Za-z]+/\n%ignore " "',
+            ["when x: a = when;", "whenever = b;"],
+            ["whenx: a = b;", "when = b;"],
+        ),
+        ('start: (CODE "!" | WORD "?")+\nCODE.2: /[a-f]{3}/\nWORD: /[a-z]+/', ["fed!ab?"], ["fed?", "faded?"]),
+        ('start: "if"i NAME | NAME\nNAME: /[a-z]+/\n%ignore " "', ["IF a", "if if", "iffy"], ["if"]),
+        ('start: x "a"\nx: "b" | "b" "a"', ["baa"], ["ba"]),
+        ('start: x "a" | y "a" "b"\nx.2: "c"\ny: "c"', ["ca"], ["cab"]),
+        ('start: list{INT}\nlist{x}: x ("," x)~0..60\n%import common.INT', ["1" + ",2" * 60], ["1" + ",2" * 61]),
+    ],
+    ids=["keywords", "priority", "case", "shift wins", "rule priority", "templates and counts"],
+)
+def test_a_source_and_a_lark_object_agree_with_lark(source, accepted, rejected):
+    parser = lark.Lark(source, parser="lalr")
+    assert [text for text in accepted + rejected if lark_accepts(parser, text)] == accepted
+    for grammar in Grammar.from_lark(source, parser="lalr"), pickle.loads(pickle.dumps(Grammar.from_lark(parser))):
+        assert [text for text in accepted + rejected if grammar.matches(text)] == accepted
+
+
+def test_a_parser_with_several_start_rules_and_one_from_a_cache(tmp_path):
+    source, options = 'x: z\ny: z B\nz: "a"\nB.2: "b"\n%ignore /b+/', {"parser": "lalr", "start": ["x", "y"]}
+    for _ in range(2):
+        parser = lark.Lark(source, cache=str(tmp_path / "cache"), **options)
+        for start in "xy":
+            grammar = Grammar.from_lark(parser, start=start)
+            assert all(grammar.matches(text) == lark_accepts(parser, text, start) for text in texts_up_to(3, "ab"))
+    for given, more in (parser, {}), (source, options):
+        with pytest.raises(ArgumentError, match="one start rule"):
+            Grammar.from_lark(given, **more)
+
+
+class Passing(lark.lark.PostLex):
+    def process(self, stream):
+        return stream
+
+
+class Changed(PythonIndenter):
+    def handle_NL(self, token):
+        yield token
+
+
+@pytest.mark.parametrize(
+    ("source", "postlex", "message"),
+    [
+        ('start: x | y\nx: "a"\ny: "a"', None, r"Reduce/Reduce(.|\n)*See [xy], at line [23]"),
+        ('start: x\nx: [A] [A]\nA: "a"', None, r"defined twice(.|\n)*See x, at line 2"),
+        ('start: "a" _INDENT\n%declare _INDENT', None, "nothing supplies the declared terminal _INDENT, at line 2"),
+        ('start: "a" start', None, "no text matches the rule start, at line 1"),
+        ("start: N N\nN: /[0-9]+/", None, "no text matches"),
+        ('other: "a"', None, "no rule 'start'"),
+        ('start: "a"', Passing(), "the postlexer Passing is not supported"),
+        ('start: "a"', PythonIndenter, "an instance"),
+        ('start: "a"', Changed(), "overrides Indenter.handle_NL"),
+        ('start: "a"', PythonIndenter(), "does not define _NEWLINE"),
+    ],
+)
+def test_refusals(source, postlex, message):
+    with pytest.raises(GrammarError, match=message):
+        Grammar.from_lark(source, parser="lalr", postlex=postlex)
+
+
+def test_too_many_optionals_are_refused_before_lark_multiplies_them():
+    with pytest.raises(LimitExceeded, match=r'start, at line 1(.|\n)*parser="earley"'):
+        Grammar.from_lark("start: " + " ".join(f'"{index}."?' for index in range(30)), parser="lalr")
+
+
+@pytest.fixture(scope="module")
+def python():
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    source, options = builtin_source("python")
+    return lark.Lark(source, **options), tokenizer, Vocabulary.from_transformers(tokenizer)
+
+
+@pytest.mark.model
+@pytest.mark.parametrize("module", MODULES)
+def test_python_gets_larks_verdict_through_real_masks(python, module):
+    parser, tokenizer, vocabulary = python
+    text = (Path(sysconfig.get_path("stdlib")) / f"{module}.py").read_text("utf-8")
+    chance, broken = Random(module), text
+    while broken == text or lark_accepts(parser, broken):
+        at = text.rfind("\n", 0, chance.randrange(len(text))) + chance.choice([0, 1, 5])
+        broken = text[:at] + chance.choice(["", "\n ", ")", ":", '"""', " if ", "\\"]) + text[at + 1 :]
+    for copy in text, broken:
+        ids = [*tokenizer.encode(copy, add_special_tokens=False), vocabulary.eos_token_ids[0]]
+        assert passes_every_mask(Matcher(Grammar.builtin("python"), vocabulary), ids, len(vocabulary)) == lark_accepts(
+            parser, copy
+        )
+
+
+def passes_every_mask(matcher, ids, size):
+    bitmask = numpy.zeros((1, (size + 31) // 32), numpy.int32)
+    for token in ids:
+        try:
+            matcher.fill_bitmask(bitmask)
+        except DeadEnd:
+            return False
+        if not int(bitmask[0, token // 32]) >> token % 32 & 1:
+            return False
+        matcher.accept_token(token)
+    return True
