@@ -60,7 +60,7 @@ def _program(speller: Speller, node: Node) -> ir.Program | None:
     start = speller.root(node)
     if start is None:
         return None
-    program = speller.builder.build(start)
+    program = speller.program(start)
     return None if start in speller.doubtful and languages.byte_engine().bind(speller, program).is_empty else program
 
 

@@ -42,7 +42,7 @@ from cfgdecode.frontends.json_schema.shapes import (
     keys_named,
 )
 
-MAX_LOGIC_STEPS = 400_000  # About a second. Work that is linear in the schema's size does not count.
+MAX_LOGIC_STEPS = 300_000  # About a second. Work that is linear in the schema's size does not count.
 _MAX_PRODUCT = 24  # Past this many objects, a further union becomes a condition instead of multiplying them.
 
 

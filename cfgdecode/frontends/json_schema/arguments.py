@@ -17,6 +17,8 @@ def check_whitespace(whitespace: object) -> None:
 
 
 def ignored_keywords(ignore: Iterable[str]) -> frozenset[str]:
+    if isinstance(ignore, tuple) and not ignore:
+        return frozenset()
     if isinstance(ignore, str | bytes) or not isinstance(ignore, Iterable):
         raise ArgumentTypeError(f'ignore must be a list of keywords, such as ["uniqueItems"]; got {ignore!r}')
     names = list(ignore)

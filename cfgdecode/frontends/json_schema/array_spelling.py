@@ -1,10 +1,8 @@
 """How arrays are written."""
 
-from typing import Any
-
 from cfgdecode import ir
 from cfgdecode.frontends.json_schema import punctuation
-from cfgdecode.frontends.json_schema.items import Items
+from cfgdecode.frontends.json_schema.items import Items, Progress
 from cfgdecode.frontends.json_schema.scalars import is_writable
 from cfgdecode.frontends.json_schema.shapes import ENDLESS, Arrays, Constants
 from cfgdecode.frontends.json_schema.spelling import Moves, Speller, Symbols
@@ -12,20 +10,20 @@ from cfgdecode.ir import Symbol
 
 
 def spell_array(speller: Speller, arrays: Arrays) -> list[Symbols]:
-    closer = speller.shared(speller.style.close_array)
+    closer = speller.terminal(speller.style.close_array)
     if arrays.tallies or arrays.repeating or (arrays.unique and arrays.most > 1):
         body, may_be_empty = _counted_items(speller, arrays, closer)
     else:
         body, may_be_empty = _plain_items(speller, arrays, closer), not arrays.least
-    alternatives: list[Symbols] = [(speller.builder.terminal("[]"),)] if may_be_empty else []
+    alternatives: list[Symbols] = [(speller.terminal("[]"),)] if may_be_empty else []
     if body:
-        alternatives.append((speller.shared(speller.style.open_array), *body))
+        alternatives.append((speller.terminal(speller.style.open_array), *body))
     return alternatives
 
 
 def listed(speller: Speller, element: Symbol, least: int, most: int) -> Symbols:
     """From `least`, at least 1, to `most` elements with commas between them."""
-    builder, comma = speller.builder, speller.shared(speller.style.comma)
+    builder, comma = speller.builder, speller.comma
     if most == 1:
         return (element,)
     if least > 1 or most < ENDLESS:
@@ -55,7 +53,7 @@ def _plain_items(speller: Speller, arrays: Arrays, closer: Symbol) -> Symbols:
         return ()
     if not prefix:
         return tail
-    comma = speller.shared(speller.style.comma)
+    comma = speller.comma
     while len(prefix) >= max(arrays.least, 1):
         tail = prefix.pop(), speller.rule([(closer,), (comma, *tail)]) if tail else closer
     return (*(symbol for item in prefix for symbol in (item, comma)), *tail)
@@ -76,7 +74,7 @@ def _counted_items(speller: Speller, arrays: Arrays, closer: Symbol) -> tuple[Sy
             texts = list(filter(is_writable, map(punctuation.constant, scalars)))
             return _distinct_scalars(speller, arrays, texts), not arrays.least
 
-    def moves(progress: Any) -> Moves:
+    def moves(progress: Progress) -> Moves:
         steps = ((speller.value(node), after) for node, after in items.with_item(progress))
         return [((symbol,), after) for symbol, after in steps if symbol is not None]
 
@@ -95,4 +93,4 @@ def _distinct_scalars(speller: Speller, arrays: Arrays, texts: list[str]) -> Sym
     skipped = ir.repeat(ir.seq(item, ",", gap))
     end = ir.seq(ir.chars([(9, 10), (32, 32), (44, 44), (93, 93)]), ir.ANY_TEXT)
     twice = ir.seq(skipped, ir.alt(*(ir.seq(text, ",", gap, skipped, text, end) for text in texts)))
-    return (speller.builder.terminal(ir.without(ir.seq(item, further, style.close_array), twice)),)
+    return (speller.terminal(ir.without(ir.seq(item, further, style.close_array), twice)),)

@@ -22,10 +22,12 @@ from cfgdecode.frontends.json_schema.shapes import (
     NEVER,
     Arrays,
     Constants,
+    Negation,
     Node,
     Numbers,
     Objects,
     Shape,
+    Source,
     Strings,
 )
 
@@ -53,6 +55,10 @@ class Emptiness:
         """The parts of `node` inside and outside `test`. If one is NEVER, the other is `node` itself."""
         algebra = self.algebra
         algebra.spend(1)
+        if _are_copies(node, test):
+            return node, NEVER
+        if isinstance(test, Negation) and _are_copies(node, test.operand):
+            return NEVER, node
         inside = algebra.conjoin(node, test)
         if inside is not node and self.is_empty(inside):
             return NEVER, node
@@ -148,3 +154,10 @@ class Emptiness:
             condition = self.spread(condition, dict.fromkeys(objects.properties), self.other_members(objects))
             condition = self.settle_names(objects, condition, value_of)
         return condition is FALSE
+
+
+def _are_copies(a: Node, b: Node) -> bool:
+    """The branches of a oneOf often repeat a subschema. Equality alone would take 1 for true."""
+    if not isinstance(a, Source) or not isinstance(b, Source) or a.scope is not b.scope:
+        return False
+    return a.raw == b.raw and repr(a.raw) == repr(b.raw)

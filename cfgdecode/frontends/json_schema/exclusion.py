@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Set
 
 from cfgdecode.frontends.json_schema.algebra import Algebra
-from cfgdecode.frontends.json_schema.shapes import KINDS, WHOLE_KINDS, Constants, Objects, Shape
+from cfgdecode.frontends.json_schema.shapes import WHOLE_KINDS, Constants, Objects, Shape
 
 _Entry = tuple[int, Shape]  # A shape, and the option that it belongs to.
 
@@ -14,8 +14,11 @@ def exactly_one(algebra: Algebra, options: list[list[Shape]], context: list[Shap
     required = [set(shape.required) for shape in context if isinstance(shape, Objects)]
     known = set.intersection(*required) if required else set()
     kept: list[list[Shape]] = []
-    for kind in KINDS:
-        entries = [(index, shape) for index, option in enumerate(options) for shape in option if shape.kind == kind]
+    by_kind: dict[int, list[_Entry]] = {}
+    for index, option in enumerate(options):
+        for shape in option:
+            by_kind.setdefault(shape.kind, []).append((index, shape))
+    for kind, entries in by_kind.items():
         whole = {index for index, shape in entries if shape is WHOLE_KINDS[kind]}
         if len(whole) < 2 and any(shape.kind == kind for shape in context):
             kept += _exclusive(algebra, entries, known)

@@ -23,7 +23,7 @@ from cfgdecode.frontends.json_schema.shapes import (
     Source,
 )
 
-_NOT_OBJECTS = [shape for shape in WHOLE_KINDS if not isinstance(shape, Objects)]
+_NOT_OBJECTS: list[Shape] = [shape for shape in WHOLE_KINDS if not isinstance(shape, Objects)]
 
 
 class Logic:

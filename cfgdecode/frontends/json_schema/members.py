@@ -24,9 +24,18 @@ from cfgdecode.frontends.json_schema.conditions import (
     Condition,
 )
 from cfgdecode.frontends.json_schema.emptiness import Emptiness
-from cfgdecode.frontends.json_schema.shapes import ANY_KEY, ANYTHING, NEVER, Disjunction, Node, Objects, keys_named
+from cfgdecode.frontends.json_schema.shapes import (
+    ANY_KEY,
+    ANYTHING,
+    NEVER,
+    Constants,
+    Disjunction,
+    Node,
+    Objects,
+    keys_named,
+)
 
-_MAX_UNORDERED = 3  # Up to this many names that only a condition mentions may come in any order.
+_MAX_UNORDERED = 4  # With up to this many atoms, names that only the condition mentions may come in any order.
 
 
 def invited_keys(objects: Objects, extra_properties: bool) -> Node:
@@ -50,12 +59,11 @@ class Members:
                 parts.append(conditions.join(ANY_OF, (conditions.atom(OPTIONAL, name, NEVER), when)))
         condition = emptiness.settle_names(objects, conditions.join(ALL_OF, parts), self.value_of)
         names = dict.fromkeys([*objects.declared, *objects.required, *objects.properties])
-        mentioned = {
-            atom.subject: None
-            for atom in condition.atoms()
-            if atom.kind in (PRESENT, OPTIONAL) and atom.subject not in names
-        }
-        if invited is ANY_KEY and len(mentioned) <= _MAX_UNORDERED and COUNTS not in condition.topics:
+        atoms = list(condition.atoms())
+        mentioned = {x.subject: None for x in atoms if x.kind in (PRESENT, OPTIONAL) and x.subject not in names}
+        if any(atom.kind == AT_LEAST and atom.subject > max(len(objects.required), 1) for atom in atoms):
+            names |= self._listed_keys()  # With a place of its own a key cannot repeat, and so it can be counted.
+        if invited is ANY_KEY and len(atoms) <= _MAX_UNORDERED and COUNTS not in condition.topics:
             keys = {name: keys_named({name: None}) for name in mentioned}
             condition = conditions.rewrite(condition, partial(self._about_any_place, keys), keys.keys())
         else:
@@ -108,6 +116,10 @@ class Members:
     def can_end(self, condition: Condition) -> bool:
         """Whether the object is complete, once all the names are passed."""
         return self._conditions.rewrite(condition, lambda x: TRUE if x.kind in (EVERY, AT_MOST) else FALSE) is TRUE
+
+    def _listed_keys(self) -> dict[str, None]:
+        shapes = (shape for keys, _ in self.others for shape in self._algebra.shapes(keys))
+        return {name: None for shape in shapes if isinstance(shape, Constants) for name in shape.values}
 
     def _about_any_place(self, keys: dict[str, Node], atom: Condition) -> Condition:
         return self._conditions.atom(SOME if atom.kind == PRESENT else EVERY, keys[atom.subject], atom.node)

@@ -35,9 +35,9 @@ def number_regex(numbers: Numbers) -> Regex | None:
             why = f"its digits are past the limit of {ir.MAX_COUNT - 1:,}"
             raise unenforceable(numbers.origin, "multipleOf", why, LimitExceeded)
     # 1 and 1.0 are equal, but large bounds are not read alike.
-    kinds = type(numbers.low and numbers.low.value), type(numbers.high and numbers.high.value)
+    kinds = [bound and isinstance(bound.value, int) for bound in (numbers.low, numbers.high)]
     step = None if numbers.integer and numbers.step == 1 else numbers.step
-    return _regex(numbers.low, numbers.high, step, numbers.off_steps, numbers.integer, kinds)
+    return _regex(numbers.low, numbers.high, step, numbers.off_steps, numbers.integer, *kinds)
 
 
 @lru_cache(1024)
@@ -47,16 +47,15 @@ def _regex(
     step: Fraction | None,
     off_steps: tuple[Fraction, ...],
     integer: bool,
-    kinds: object,
+    *kinds: bool | None,
 ) -> Regex | None:
     flipped = low and Bound(low.value.copy_negate() if isinstance(low.value, Decimal) else -low.value, low.exclusive)
     first, last = None if flipped is None else -_last_integer(flipped), None if high is None else _last_integer(high)
     width = max([WHOLE_DIGITS, *(len(str(abs(end))) + 1 for end in (first, last) if end is not None)])
     first, last = 1 - 10**width if first is None else first, 10**width - 1 if last is None else last
-    if off_steps or (step and step.denominator > 1):
-        # A validator divides these as doubles.
-        if first < 10**SAFE_DIGITS and last > -(10**SAFE_DIGITS):
-            first, last = max(first, 1 - 10**SAFE_DIGITS), min(last, 10**SAFE_DIGITS - 1)
+    safe = 10**SAFE_DIGITS - 1
+    if (off_steps or (step and step.denominator > 1)) and first <= safe and last >= -safe:
+        first, last = max(first, -safe), min(last, safe)  # A validator divides these as doubles.
     if integer:
         options = _signed(first, last, digits.whole, negative_zero=False)
     else:

@@ -30,15 +30,15 @@ _DONE = "done"  # The state after the last of the other members.
 
 
 def spell_object(speller: Speller, objects: Objects) -> list[Symbols]:
-    closer = speller.shared(speller.style.close_object)
+    closer = speller.terminal(speller.style.close_object)
     invited = invited_keys(objects, speller.extra_properties)
     if objects.condition is TRUE and not objects.offers:
         body, may_be_empty = _plain_members(speller, objects, invited, closer), not objects.required
     else:
         body, may_be_empty = _Conditional(speller, objects, invited).members(closer)
-    alternatives: list[Symbols] = [(speller.builder.terminal("{}"),)] if may_be_empty else []
+    alternatives: list[Symbols] = [(speller.terminal("{}"),)] if may_be_empty else []
     if body:
-        alternatives.append((speller.shared(speller.style.open_object), *body))
+        alternatives.append((speller.terminal(speller.style.open_object), *body))
     return alternatives
 
 
@@ -50,9 +50,9 @@ def _plain_members(speller: Speller, objects: Objects, invited: Node, closer: Sy
         names = {**objects.declared, **required, **properties}
         wanted = (x for x in names if x in objects.declared or x in required or algebra.has_key(invited, x))
         properties = {name: algebra.value_of(objects, name) for name in wanted}
-    members = []
+    members, spelled = [], speller.symbols
     for name, node in properties.items():
-        value = speller.value(node)
+        value = spelled[node] if node in spelled else speller.value(node)
         if value is not None and (name.isascii() or is_writable(name)):
             members.append((_key(speller, name), value, name in required))
         elif name in required:
@@ -62,7 +62,7 @@ def _plain_members(speller: Speller, objects: Objects, invited: Node, closer: Sy
         cells = speller.emptiness.other_members(objects, invited) if objects.rules else [(invited, ANYTHING)]
         if (other := _other_member(speller, cells, names)) is not None:
             backwards = [closer, *listed(speller, other, 1, ENDLESS)]
-    rule, comma, may_end = speller.builder.rule, speller.shared(speller.style.comma), True
+    rule, comma, may_end = speller.builder.rule, speller.comma, True
     if speller.doubtful:
         rule = lambda *alternatives: speller.rule([*alternatives])  # noqa: E731
     for key, value, needed in reversed(members):
@@ -80,7 +80,7 @@ def _plain_members(speller: Speller, objects: Objects, invited: Node, closer: Sy
 
 def _key(speller: Speller, name: str) -> Symbol:
     text, space = encode_basestring(name) + ":", speller.style.after_colon
-    return speller.builder.terminal((ir.SEQ, text, space) if space else text)
+    return speller.terminal((ir.SEQ, text, space) if space else text, name)
 
 
 def _other_member(speller: Speller, cells: list[tuple[Node, Node]], names: Collection[str]) -> Symbol | None:
@@ -93,6 +93,8 @@ def _other_member(speller: Speller, cells: list[tuple[Node, Node]], names: Colle
 
 def _other_key(speller: Speller, keys: Node, names: Collection[str]) -> Symbol | None:
     """Any of `keys` but `names`, in every spelling."""
+    if keys is ANY_KEY and not names:
+        return speller.terminal(speller.style.any_key)
     listed_keys: list[ir.Regex] = []
     regexes = []
     for shape in speller.algebra.shapes(keys):
@@ -110,7 +112,7 @@ def _other_key(speller: Speller, keys: Node, names: Collection[str]) -> Symbol |
             listed_keys.append(punctuation.quoted(regex))
     if not listed_keys:
         return None
-    return speller.builder.terminal(ir.seq(ir.alt(*listed_keys), ":", speller.style.after_colon))
+    return speller.terminal(ir.seq(ir.alt(*listed_keys), ":", speller.style.after_colon), (keys, *names))
 
 
 class _Conditional:
@@ -127,7 +129,7 @@ class _Conditional:
         if self._members.start is FALSE:
             return (), False
         body, may_be_empty = self._speller.automaton((0, self._members.start), self._moves, self._can_end, closer)
-        if body is None and self._is_short and self._members.others:
+        if body is None and self._is_short:
             why = "undeclared keys can repeat, so they count only once. Declare more properties"
             origin = self._objects.origin or {}
             raise unenforceable(origin, "minProperties" if "minProperties" in origin else "maxProperties", why)
@@ -154,10 +156,11 @@ class _Conditional:
         speller, members, parts = self._speller, self._members, condition.conjuncts()
         if not members.others:
             return []
+        if any(atom.kind == AT_LEAST and atom.subject > 1 for atom in condition.atoms()):
+            self._is_short |= _other_member(speller, members.others, self._names) is not None
         if all(part.kind in (AT_LEAST, AT_MOST) for part in parts):
             least = max((part.subject for part in parts if part.kind == AT_LEAST), default=0)
             most = min((part.subject for part in parts if part.kind == AT_MOST), default=ENDLESS)
-            self._is_short |= 1 < least <= most
             other = _other_member(speller, members.others, self._names) if least <= 1 <= most else None
             return [] if other is None else [(listed(speller, other, 1, most), _DONE)]
         moves: Moves = []

@@ -27,10 +27,10 @@ class Language:
         if text.startswith(self.prefix) and languages.matches(self.inner, text):
             return True
         if self.format and languages.matches(self.outer, text):
-            why = (
-                f'cannot tell whether {text!r} is a valid {self.format}. To go without formats, pass ignore=["format"]'
+            raise GrammarError(
+                f"the schema holds {text!r}, of which it cannot be told whether it is a valid {self.format}. "
+                'To go without formats, pass ignore=["format"]'
             )
-            raise GrammarError(f"schema at #: {why}")
         return False
 
     def is_apart_from(self, other: Language) -> bool:
@@ -79,7 +79,8 @@ def _opened(regex: ir.Regex, anchor: ir.Regex, direction: int) -> tuple[ir.Regex
     if not anchors:
         # Beside any text, only the fewest repeats matter.
         while parts and isinstance(parts[0], tuple) and parts[0][0] == ir.REPEAT:
-            _, body, least, *_ = parts.pop(0)
+            body, least = parts[0][1:3]
+            del parts[0]
             if least:
                 parts.insert(0, body if least == 1 else ir.repeat(body, least, least))
                 break

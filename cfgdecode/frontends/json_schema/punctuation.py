@@ -1,6 +1,5 @@
 """The terminals that every schema shares. Being the same expressions, their token sets are worked out once."""
 
-import json
 from json.encoder import encode_basestring
 from typing import Any, NamedTuple
 
@@ -18,25 +17,31 @@ class Punctuation(NamedTuple):
     close_array: Regex
     comma: Regex
     after_colon: Regex
-
-
-def _punctuation(gap: Regex, after_colon: Regex) -> Punctuation:
-    return Punctuation(seq("{", gap), seq(gap, "}"), seq("[", gap), seq(gap, "]"), seq(",", gap), after_colon)
-
-
-_NEW_LINE = seq("\n", alt(repeat(" ", 0, MAX_INDENT_SPACES), repeat("\t", 1, MAX_INDENT_TABS)))
-STYLES = {
-    "flexible": _punctuation(alt("", " ", _NEW_LINE), repeat(" ", 0, 1)),
-    "compact": Punctuation("{", "}", "[", "]", ",", ""),
-}
+    any_key: Regex
 
 
 def quoted(value: Regex) -> Regex:
     return seq('"', ir.json_body(value), '"')
 
 
+def _punctuation(gap: Regex, after_colon: Regex) -> Punctuation:
+    any_key = seq(quoted(ir.ANY_TEXT), ":", after_colon)
+    return Punctuation(seq("{", gap), seq(gap, "}"), seq("[", gap), seq(gap, "]"), seq(",", gap), after_colon, any_key)
+
+
+_NEW_LINE = seq("\n", alt(repeat(" ", 0, MAX_INDENT_SPACES), repeat("\t", 1, MAX_INDENT_TABS)))
+STYLES = {
+    "flexible": _punctuation(alt("", " ", _NEW_LINE), repeat(" ", 0, 1)),
+    "compact": _punctuation("", ""),
+}
+
+
 def constant(value: Any) -> str:
     """A scalar as `json.dumps` writes it. A Decimal keeps all of its digits."""
     if isinstance(value, str):
         return encode_basestring(value)
-    return json.dumps(value) if value is None or isinstance(value, int | float) else str(value).lower()
+    if isinstance(value, int) and not isinstance(value, bool):
+        return int.__repr__(value)
+    if isinstance(value, float):
+        return float.__repr__(value)
+    return "null" if value is None else str(value).lower()

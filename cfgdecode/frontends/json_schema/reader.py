@@ -133,7 +133,7 @@ class Reader:
                 break
         for identity, passed in chain:
             passed.nodes[identity] = node
-        return node  # type: ignore[no-any-return]
+        return node
 
     def _arrays(self, source: Source, annotating: bool) -> Arrays | None:
         raw, present = source.raw, source.keywords

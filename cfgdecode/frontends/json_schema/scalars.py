@@ -103,7 +103,7 @@ def _string_regex(
     limit = None if most == ENDLESS else min(most, ir.MAX_COUNT - 1)
     bounded = bool(least) or limit is not None
     removed = [language.outer if sure else language.inner for language in unmatched]
-    removed += sorted(filter(is_writable, excluded))
+    removed += (text for text in sorted(excluded) if is_writable(text))
     regex = ir.ANY_TEXT
     if matched:
         regex = ir.both(*(language.inner if sure else language.outer for language in matched))

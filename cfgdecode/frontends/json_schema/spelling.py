@@ -1,7 +1,8 @@
 """How a set of values is written: from nodes to rules and terminals."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Protocol
+from json.encoder import encode_basestring
+from typing import Any, Protocol
 
 from cfgdecode import ir
 from cfgdecode.frontends.json_schema import punctuation
@@ -9,7 +10,8 @@ from cfgdecode.frontends.json_schema.emptiness import Emptiness
 from cfgdecode.frontends.json_schema.numerals import number_regex
 from cfgdecode.frontends.json_schema.scalars import is_writable, string_regex
 from cfgdecode.frontends.json_schema.shapes import (
-    ALL_STRINGS,
+    ALL_NUMBERS,
+    ANYTHING,
     STRING,
     Arrays,
     Constants,
@@ -28,6 +30,8 @@ Moves = list[tuple[Symbols, Hashable]]
 
 _MAX_DEPTH = 24  # Deeper containers wait their turn, so that no schema is too deep for Python's stack.
 _ANY_STRING = punctuation.quoted(ir.ANY_TEXT)
+_ANY_NUMBER = number_regex(ALL_NUMBERS) or ir.NOTHING
+_WORDS = ir.alt("true", "false", "null", "[]", "{}")
 
 
 class ContainerSpelling(Protocol):
@@ -46,7 +50,9 @@ class Speller:
         self.doubtful: set[Symbol] = set()  # Symbols that may turn out to have no text.
         self.symbols: dict[Node | Shape, Symbol | None] = {}
         self._spell_container = spell_container
-        self._shared: dict[int, tuple[Symbol, ir.Regex]] = {}
+        self._terminals: list[tuple[ir.Regex, int]] = []
+        self._terminal_symbols: dict[Hashable, Symbol] = {}
+        self.comma = self.terminal(self.style.comma)
         self._open: set[Shape] = set()
         self._waiting: list[Arrays | Objects] = []
 
@@ -59,8 +65,10 @@ class Speller:
     def value(self, node: Node) -> Symbol | None:
         if node in self.symbols:
             return self.symbols[node]
-        shapes = self.algebra.shapes(node)
-        if isinstance(node, Source):
+        if node is ANYTHING:
+            return self._anything()
+        shapes = node.shapes or self.algebra.shapes(node)
+        if not node.shallow and isinstance(node, Source):
             self.algebra.focus = node.raw
         if len(shapes) == 1:
             symbol = self._shape(shapes[0])
@@ -72,7 +80,7 @@ class Speller:
         return symbol
 
     def either(self, symbols: Iterable[Symbol | None]) -> Symbol | None:
-        options = [(symbol,) for symbol in dict.fromkeys(symbols) if symbol is not None]
+        options: list[Symbols] = [(symbol,) for symbol in dict.fromkeys(symbols) if symbol is not None]
         return self.rule(options) if options else None
 
     def rule(self, alternatives: list[Symbols]) -> Symbol:
@@ -81,20 +89,25 @@ class Speller:
             self.doubtful.add(symbol)
         return symbol
 
-    def shared(self, regex: ir.Regex) -> Symbol:
-        """A terminal for an expression that is likely to come again: hashing a tree takes time."""
-        if id(regex) not in self._shared:
-            self._shared[id(regex)] = self.builder.terminal(regex), regex
-        return self._shared[id(regex)][0]
+    def terminal(self, regex: ir.Regex, key: Hashable = None) -> Symbol:
+        """Terminals with the same `key` are one; by default it is the object's identity. Hashing a tree is slow."""
+        count = len(self._terminals)
+        symbol = self._terminal_symbols.setdefault(id(regex) if key is None else key, ~count)
+        if symbol == ~count:
+            self._terminals.append((regex, ir.ANY_END))
+        return symbol
+
+    def program(self, start: Symbol) -> ir.Program:
+        return self.builder.build(start)._replace(terminals=tuple(self._terminals))
 
     def automaton(
-        self, start: Hashable, moves: Callable[[Hashable], Moves], can_end: Callable[[Hashable], bool], closer: Symbol
+        self, start: Hashable, moves: Callable[[Any], Moves], can_end: Callable[[Any], bool], closer: Symbol
     ) -> tuple[Symbol | None, bool]:
         """A rule for one or more elements with commas and then `closer`, and whether none at all will do.
 
         A move that writes nothing must lead to a state that is found later, breadth first.
         """
-        builder, comma = self.builder, self.shared(self.style.comma)
+        builder, comma = self.builder, self.comma
         states, table = [start], {start: moves(start)}
         for state in states:
             for _, target in table[state]:
@@ -122,15 +135,32 @@ class Speller:
             self.doubtful.add(more[start])
         return more[start], start in ending
 
+    def _anything(self) -> Symbol:
+        """Spelled out, since every open object needs it."""
+        builder, terminal, style = self.builder, self.terminal, self.style
+        value, items, members = builder.declare(), builder.declare(), builder.declare()
+        key = terminal(style.any_key)
+        builder.define(items, [(value,), (items, self.comma, value)])
+        builder.define(members, [(key, value), (members, self.comma, key, value)])
+        alternatives = [
+            (terminal(style.open_object), members, terminal(style.close_object)),
+            (terminal(style.open_array), items, terminal(style.close_array)),
+            (terminal(_ANY_STRING, (STRING, id(ir.ANY_TEXT))),),
+            (terminal(_ANY_NUMBER),),
+            (terminal(_WORDS),),
+        ]
+        self.symbols[ANYTHING] = value
+        return builder.define(value, alternatives)
+
     def _shape(self, shape: Shape) -> Symbol | None:
         if shape in self.symbols:
             return self.symbols[shape]
         if isinstance(shape, Strings):
             regex = string_regex(shape)
-            symbol = None if regex is None else self._string(shape, regex)
+            symbol = None if regex is None else self.terminal(punctuation.quoted(regex), (STRING, id(regex)))
         elif isinstance(shape, Numbers):
             regex = number_regex(shape)
-            symbol = None if regex is None else self.shared(regex)
+            symbol = None if regex is None else self.terminal(regex)
         elif isinstance(shape, Constants):
             symbol = self._constants([shape])
         elif shape in self._open or len(self._open) == _MAX_DEPTH:
@@ -143,21 +173,15 @@ class Speller:
         self.symbols[shape] = symbol
         return symbol
 
-    def _string(self, shape: Strings, regex: ir.Regex) -> Symbol:
-        if shape is ALL_STRINGS:
-            return self.builder.terminal(_ANY_STRING)
-        if id(regex) not in self._shared:
-            self._shared[id(regex)] = self.builder.terminal(punctuation.quoted(regex)), regex
-        return self._shared[id(regex)][0]
-
     def _constants(self, shapes: list[Constants]) -> Symbol | None:
-        texts = [
-            punctuation.constant(value)
-            for shape in shapes
-            for value in shape.values.values()
-            if shape.kind != STRING or is_writable(value)
-        ]
-        return self.builder.terminal(ir.alt(*texts)) if texts else None
+        texts: list[str] = []
+        for shape in shapes:
+            if shape.kind != STRING:
+                texts += map(punctuation.constant, shape.values.values())
+            else:
+                plain = "".join(shape.values).isascii()
+                texts += map(encode_basestring, shape.values if plain else filter(is_writable, shape.values))
+        return self.terminal(regex := ir.alt(*texts), (regex,)) if texts else None
 
     def _container(self, shape: Arrays | Objects) -> Symbol | None:
         self._open.add(shape)

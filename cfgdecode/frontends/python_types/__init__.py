@@ -10,21 +10,11 @@ from typing import Any
 import pydantic
 
 from cfgdecode import ir
-from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
+from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.json_schema import arguments, compile_schema
 from cfgdecode.frontends.json_schema.scalars import is_writable
 from cfgdecode.frontends.python_types.schemas import ReadableSchema
-
-
-class InvalidOutput(CfgdecodeError, ValueError):
-    """A type's own validator, which no grammar can foresee, rejected `text`."""
-
-    def __init__(self, message: str, text: str) -> None:
-        super().__init__(message, text)
-        self.text = text
-
-    def __str__(self) -> str:
-        return str(self.args[0])
+from cfgdecode.generation_errors import OutputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +35,7 @@ def compile_type(annotation: Any, *, whitespace: str = "flexible", ignore: Itera
     return _compile(_Remembered(_key(annotation), annotation), whitespace, arguments.ignored_keywords(ignore))
 
 
-def _key(annotation: Any) -> Hashable:
+def _key(annotation: Any) -> Any:
     """Finer than equality, for which Literal[1] is Literal[True] and the order of a union is nothing."""
     if (origin := typing.get_origin(annotation)) is not None:
         return origin, *map(_key, typing.get_args(annotation))
@@ -59,8 +49,7 @@ def _key(annotation: Any) -> Hashable:
 @lru_cache(256)
 def _compile(remembered: _Remembered, whitespace: str, ignore: frozenset[str]) -> CompiledType:
     annotation = remembered.annotation
-    name = annotation.__name__ if type(annotation) is not type(list[int]) and isinstance(annotation, type) else None
-    name = name or repr(annotation)
+    name = annotation.__name__ if isinstance(annotation, type) and not typing.get_args(annotation) else repr(annotation)
     if isinstance(annotation, str | bytes | dict | list | int | float | pydantic.BaseModel):
         raise GrammarError(f"{name[:80]} is a value, not a type. For a schema, use Grammar.from_json_schema")
     try:
@@ -80,7 +69,7 @@ def _compile(remembered: _Remembered, whitespace: str, ignore: frozenset[str]) -
         try:
             return adapter.validate_json(json.dumps(text) if choices else text)
         except pydantic.ValidationError as error:
-            raise InvalidOutput(f"the output is not a valid {name}: {error}", text) from error
+            raise OutputError(f"the output follows the type's schema, but {name} rejects it: {error}", text) from error
 
     return CompiledType(program, read, not choices)
 

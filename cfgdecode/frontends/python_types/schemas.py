@@ -1,6 +1,6 @@
 """The schema of a type, narrowed until Pydantic reads every value of it.
 
-Pydantic's own schema says less than its validator checks. Where no keyword can say the rest, `pattern` holds a Language.
+Pydantic's own schema says less than its validator checks. Where no keyword says the rest, `pattern` holds a Language.
 """
 
 import datetime
@@ -49,26 +49,26 @@ class ReadableSchema(GenerateJsonSchema):
             result |= {bound + unit: n for bound, n in lengths.items() for unit in ("Items", "Properties")}
         if isinstance(result.get("pattern"), str) and "pattern" not in self._ignore:
             result["pattern"] = _rust_pattern(result["pattern"])
-        name = result.get("format")
-        if isinstance(name, str) and name in texts.FORMATS:
+        form = str(result.get("format"))
+        if form in texts.FORMATS:
             result.setdefault("allOf", []).append(_text(texts.FORMATS[result.pop("format")]()))
-        elif isinstance(name, str) and name in texts.UNSUPPORTED_FORMATS:
-            self._refuse(f"the format {name!r}", "format")
+        elif form in texts.UNSUPPORTED_FORMATS:
+            self._refuse(f"the format {form!r}", "format")
         return result
 
     def default_schema(self, schema: Any) -> Schema:
         return self.generate_inner(schema["schema"])
 
     def field_is_present(self, field: Any) -> bool:
-        return field.get("init", True) and super().field_is_present(field)  # type: ignore[no-any-return]
+        return field.get("init", True) and super().field_is_present(field)
 
     def field_is_required(self, field: Any, total: bool) -> bool:
         alias = field.get("validation_alias")
-        if isinstance(alias, list) and not any(isinstance(path, list) and len(path) == 1 for path in alias):
-            config = self._config.config_dict
-            if len(alias) > 1 or isinstance(alias[0], list):
-                if not config.get("populate_by_name") and not config.get("validate_by_name"):
-                    raise GrammarError(f"the alias path {alias} cannot be written. Set populate_by_name=True")
+        if isinstance(alias, list):
+            paths, config = alias if isinstance(alias[0], list) else [alias], self._config.config_dict
+            by_name = config.get("populate_by_name") or config.get("validate_by_name")
+            if not by_name and not any(len(path) == 1 for path in paths):
+                raise GrammarError(f"the alias path {alias} cannot be written. Set populate_by_name=True")
         return super().field_is_required(field, total)
 
     def chain_schema(self, schema: Any) -> Schema:
@@ -127,6 +127,11 @@ class ReadableSchema(GenerateJsonSchema):
         # Pydantic itself writes a Decimal as a string.
         quoted = _text(ir.alt(*(_numerals({"type": "number", **limits}, size) for size in sizes)))
         return {"anyOf": [{"type": "number", **limits, "anyOf": sizes}, quoted]}
+
+    def fraction_schema(self, schema: Any) -> Schema:
+        for name in _LIMITS.keys() & schema.keys():
+            self._refuse("a limit on a Fraction", _LIMITS[name])
+        return {"anyOf": [{"type": "integer"}, _text(texts.FORMATS["fraction"]())]}
 
     def complex_schema(self, schema: Any) -> Schema:
         return _text(formats.piece(r"-?\d{1,15}(\.\d{1,17})?([+-]\d{1,15}(\.\d{1,17})?j|j)?"))
@@ -202,7 +207,7 @@ class ReadableSchema(GenerateJsonSchema):
             numbered = schema.get("type") in ("integer", "number") and not literal
             return {"enum": [json.dumps(x) if numbered else x for x in values]}
         if schema.get("type") in ("integer", "number"):
-            return _text(_numerals(schema, {})) if "anyOf" not in schema else {"enum": []}
+            return _text(_numerals(schema, {}))
         if schema.get("type") == "boolean":
             return {"enum": ["true", "false"]}
         if "anyOf" in schema:
@@ -224,7 +229,7 @@ class ReadableSchema(GenerateJsonSchema):
                 if not isinstance(bound, datetime.datetime) or zone not in (None, "aware", 0):
                     raise GrammarError(f"the bound {bound} cannot be enforced in that time zone")
                 bound, zone = bound.astimezone(datetime.timezone.utc), 0
-            elif schema["type"] == "datetime" and not isinstance(bound, datetime.datetime):
+            elif schema["type"] == "datetime" and type(bound) is datetime.date:
                 bound = datetime.datetime.combine(bound, datetime.time())
             regexes.append(texts.beyond(bound, above=name[0] == "g", inclusive=name[1] == "e"))
         return regexes, zone

@@ -65,7 +65,17 @@ def url(schemes: Iterable[str] | None) -> Regex:
     authority = seq("://", host, optional(":", piece(_PORT)))
     if schemes is None:
         return seq(ir.without(piece("[a-z][a-z0-9+.-]*"), "file"), authority, path)
-    return seq(alt(*("file:///" if scheme == "file" else seq(scheme, authority) for scheme in schemes)), path)
+    return seq(
+        alt(
+            *(
+                seq("file:///", optional(piece(r"\w"), repeat(character)))
+                if scheme == "file"
+                else seq(scheme, authority)
+                for scheme in schemes
+            )
+        ),
+        path,
+    )
 
 
 def _email() -> Regex:
