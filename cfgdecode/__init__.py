@@ -15,7 +15,7 @@ from cfgdecode.errors import (
 )
 from cfgdecode.generation_errors import BatchError, BudgetWarning, OutputCutOff, OutputError
 from cfgdecode.grammar import Grammar
-from cfgdecode.matcher import Matcher
+from cfgdecode.matcher import Matcher, fill_bitmasks
 from cfgdecode.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ __all__ = [
     "TokenRejected",
     "Vocabulary",
     "VocabularyError",
+    "fill_bitmasks",
 ]
 
 if not TYPE_CHECKING:

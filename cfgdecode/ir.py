@@ -178,10 +178,9 @@ class Builder:
         """`item`, from `least` to `most` times, in a number of rules that grows with the logarithm of the counts."""
         if most is not None and most < least:
             return self.rule()
-        rest = self._any_number(item) if most is None else self._at_most(item, most - least)
+        rest = (self._any_number(item),) if most is None else self._at_most(item, most - least)
         powers = self._powers(item, least.bit_length())
-        required = [power for bit, power in enumerate(powers) if least >> bit & 1]
-        return self.rule((*required,) if most == least else (*required, rest))
+        return self.rule((*[power for bit, power in enumerate(powers) if least >> bit & 1], *rest))
 
     def build(self, start: Symbol, ignored: Iterable[Symbol] = ()) -> Program:
         return Program(tuple(self._terminals), tuple(self._rules), start, tuple(ignored), self.places)
@@ -199,13 +198,14 @@ class Builder:
             powers.append(self.rule((powers[-1], powers[-1])))
         return powers
 
-    def _at_most(self, item: Symbol, count: int) -> Symbol:
+    def _at_most(self, item: Symbol, count: int) -> tuple[Symbol, ...]:
         # From the lowest bit up: `fewer` is under 2**bit items, and `result` at most the bits of `count` so far.
-        fewer = result = self.rule(())
+        fewer: tuple[Symbol, ...] = ()
+        result = fewer
         for bit, power in enumerate(self._powers(item, count.bit_length())):
             if count >> bit & 1:
-                result = self.rule((fewer,), (power, result))
-            fewer = self.rule((fewer,), (power, fewer))
+                result = (self.rule(fewer, (power, *result)),)
+            fewer = (self.rule(fewer, (power, *fewer)),)
         return result
 
 

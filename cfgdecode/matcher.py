@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from cfgdecode import _core
+from cfgdecode._core import fill_bitmasks
 from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentTypeError, VocabularyError
 from cfgdecode.frontends.languages import byte_engine
 from cfgdecode.grammar import Grammar
 from cfgdecode.vocabulary import Vocabulary
+
+__all__ = ["Matcher", "fill_bitmasks"]
 
 
 class Matcher(_core.Matcher):

@@ -27,6 +27,7 @@ include "splits.pxi"
 # Layer 3: the parser state
 include "rules.pxi"
 include "separation.pxi"
+include "scanning.pxi"
 include "contexts.pxi"
 include "chart.pxi"
 

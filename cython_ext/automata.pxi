@@ -12,11 +12,17 @@ cdef class Automata(Derivatives):
     cdef Vec[ByteSet] extensions
 
     cdef size_t bytes(self) noexcept nogil:
-        return Derivatives.bytes(self) + self.clamped.bytes() + self.extension_index.bytes() + self.extensions.bytes()
+        return (
+            Derivatives.bytes(self) + self.contexts_after.bytes() + self.plainest.bytes() + self.clamped.bytes()
+            + self.extension_index.bytes() + self.extensions.bytes()
+        )
 
     cdef inline int move(self, int state, Row* row, int block) except -1 nogil:
         cdef int known = row.next[block]
         return known if known >= 0 else self._settle(state, row, block)
+
+    cdef int live_successor(self, int state, Row* row, int block) except -1 nogil:
+        return self.move(state, row, block)
 
     cdef int _settle(self, int state, Row* row, int block) except -1 nogil:
         cdef int target = self.successor(state, row, block)
@@ -219,7 +225,7 @@ cdef class Automata(Derivatives):
     cdef int look_ahead(self, int origin, Row* origin_row, Vec[int]* states) except -1 nogil:
         """Fills in the row's `safe` and `reach`, one layer at a time, and lists the states within that reach."""
         cdef Map seen
-        cdef ByteSet safe, narrowed  # Byte 128 stands for every character beyond ASCII.
+        cdef ByteSet safe, narrowed  # Its third word holds the WIDE kinds.
         cdef int i, layer_start = 0, layer_stop, reach = 0, width = 0
         memset(&safe, 0xFF, sizeof(safe))
         states.push(origin)
@@ -238,13 +244,14 @@ cdef class Automata(Derivatives):
             layer_start = layer_stop
             reach = reach + 1 if states.size > layer_stop else ENDLESS
         origin_row.safe[0], origin_row.safe[1] = safe.words[0], safe.words[1]
-        origin_row.safe_beyond_ascii, origin_row.reach = has_byte(&safe, 128), reach
+        origin_row.safe_wide, origin_row.reach = safe.words[2] & (WIDE_WORD | WIDE_OTHER), reach
         return 0
 
     cdef int _keep_safe(self, int state, ByteSet* safe) except -1 nogil:
         """Keeps the characters that lead to a state nearly as wide, which leaves out a closing quote or an escape."""
         cdef Row* row = self.row(state)
         cdef const Partition* partition = row.partition
+        cdef const uint8_t* wide = self.classes.wide_kinds(row.partition)
         cdef ByteSet kept = no_bytes()
         cdef Vec[int] is_safe
         cdef int i, target, width = self.width(state)
@@ -254,11 +261,10 @@ cdef class Automata(Derivatives):
             is_safe.push(target != DEAD and 2 * self.width(target) >= width)
         for i in range(128):
             kept.words[i >> 6] |= <uint64_t>is_safe[partition.ascii[i]] << (i & 63)
-        kept.words[2] = 1
-        for i in range(segment_of(partition, 128), partition.segments):
-            if not is_safe[partition.owners[i]] and not is_surrogate_gap(partition, i):
-                kept.words[2] = 0
-                break
+        kept.words[2] = WIDE_WORD | WIDE_OTHER
+        for i in range(partition.blocks):
+            if not is_safe[i]:
+                kept.words[2] &= ~wide[i]
         for i in range(4):
             safe.words[i] &= kept.words[i]
         return 0
@@ -270,14 +276,7 @@ cdef class Automata(Derivatives):
         used.pad(row.partition.blocks, False)
         for i in range(128):
             used[row.partition.ascii[i]] |= has_byte(safe, i)
-        if has_byte(safe, 128):
-            for i in range(segment_of(row.partition, 128), row.partition.segments):
-                used[row.partition.owners[i]] = True
         for i in range(1, used.size):
-            if used[i] and seen.put(row.next[i], 0):
+            if (used[i] or row.partition.wide[i] & safe.words[2]) and seen.put(row.next[i], 0):
                 states.push(row.next[i])
         return 0
-
-
-cdef inline bint is_surrogate_gap(const Partition* partition, int segment) noexcept nogil:
-    return partition.starts[segment] == FIRST_SURROGATE and partition.starts[segment + 1] == AFTER_SURROGATES

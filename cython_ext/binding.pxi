@@ -1,7 +1,7 @@
 # A grammar bound to a vocabulary: what all its matchers share. A subclass brings the parser.
 #
 # A position is an interned, sorted list of threads, and lives as long as the binding. A thread is
-# (terminal, guard, regex state, parser state), or (BETWEEN, guard, 0, parser state) where a terminal has just ended.
+# (terminal, guard, regex state, parser state), or (BETWEEN, guard, 0 or a context, parser state) after a terminal.
 # A guard is the union of the states that earlier terminals have gone on to; the thread dies if it matches.
 
 cdef enum:

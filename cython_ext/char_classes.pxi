@@ -5,7 +5,10 @@
 cdef enum:
     NO_CHARS = 0
     ALL_CHARS = 1
-    MANY_SEGMENTS = 24  # From here a table beats a binary search.
+
+cdef enum:  # The kinds of character beyond ASCII
+    WIDE_WORD = 1  # word characters that stand whole in some token
+    WIDE_OTHER = 2  # any character at all
 
 # Examples and forced endings are written with the earliest character that will do.
 cdef const char* PREFERRED = (
@@ -22,7 +25,7 @@ cdef struct Partition:
     int segments
     int* starts  # [segments + 1] ascending, from 0 to CODE_POINTS
     int* owners  # [segments] the block of each
-    uint16_t* table  # [FIRST_ASTRAL] the block of each character, or NULL
+    uint8_t* wide  # [blocks] which WIDE kinds of character each holds; NULL until asked for
     int classes  # the list that it was made from
     ByteSet first  # the first bytes of the characters in any class
 
@@ -34,8 +37,6 @@ cdef inline int segment_of(const Partition* partition, int code) noexcept nogil:
 cdef inline int block_of(const Partition* partition, int code) noexcept nogil:
     if code < 128:
         return partition.ascii[code]
-    if partition.table and code < FIRST_ASTRAL:
-        return partition.table[code]
     return partition.owners[segment_of(partition, code)]
 
 
@@ -52,6 +53,7 @@ cdef class CharClasses:
     cdef Interner[int] lists  # of classes; the index into `partitions`
     cdef Vec[Partition*] partitions
     cdef Arena arena
+    cdef Vec[int] words  # the WIDE_WORD characters, ascending
     cdef int singles[128]  # the class of one ASCII character
     cdef uint8_t preference[128]  # ASCII, most preferred first
 
@@ -139,9 +141,23 @@ cdef class CharClasses:
         made.owners = made.starts + starts.size
         memcpy(made.starts, starts.data, starts.size * sizeof(int))
         self._number_blocks(made, self._refine(made))
-        if first_from(made.starts, made.segments, 128) + MANY_SEGMENTS < made.segments < 1 << 16:
-            self._tabulate(made)
         return made
+
+    cdef const uint8_t* wide_kinds(self, Partition* partition) except NULL nogil:
+        if partition.wide:
+            return partition.wide
+        cdef uint8_t* wide = <uint8_t*>self.arena.take(partition.blocks)
+        cdef int segment, word = 0
+        memset(wide, 0, partition.blocks)
+        for segment in range(segment_of(partition, 128), partition.segments):
+            if partition.starts[segment] == FIRST_SURROGATE and partition.starts[segment + 1] == AFTER_SURROGATES:
+                continue
+            wide[partition.owners[segment]] |= WIDE_OTHER
+            word += first_from(self.words.data + word, self.words.size - word, partition.starts[segment])
+            if word < self.words.size and self.words[word] < partition.starts[segment + 1]:
+                wide[partition.owners[segment]] |= WIDE_WORD
+        partition.wide = wide
+        return wide
 
     cdef int _refine(self, Partition* made) except -1 nogil:
         """Labels the segments so that equal labels mean the same classes. Returns a bound on the labels."""
@@ -190,13 +206,4 @@ cdef class CharClasses:
         made.blocks = samples.size
         made.samples = <int*>self.arena.take(samples.size * sizeof(int))
         memcpy(made.samples, samples.data, samples.size * sizeof(int))
-        return 0
-
-    cdef int _tabulate(self, Partition* made) except -1 nogil:
-        cdef uint16_t* table = <uint16_t*>self.arena.take(FIRST_ASTRAL * sizeof(uint16_t))
-        cdef int segment, code
-        for segment in range(made.segments):
-            for code in range(made.starts[segment], min(made.starts[segment + 1], <int>FIRST_ASTRAL)):
-                table[code] = made.owners[segment]
-        made.table = table
         return 0

@@ -1,9 +1,8 @@
 # Rewrites a grammar whose terminals depend on their neighbours into a plain one with the same sentences.
 #
-# A context is what one terminal hands to the next: a condition on the rest of the text, which says that no earlier
-# terminal goes on and that every open lookahead holds, and the trackers of terminals that look back. There are
-# finitely many. Each symbol becomes one symbol for each pair of contexts that it can stand between, as in the
-# intersection of a grammar with an automaton, and paths that can never end are left without a sentence.
+# Each symbol becomes one symbol for each pair of contexts (see scanning.pxi) that it can stand between, as in the
+# intersection of a grammar with an automaton, and paths that can never end are left without a sentence. It can
+# multiply the rules by the cube of the contexts, so it is the last resort.
 
 cdef enum:
     WORK_PER_DEDUCTION = 200
@@ -13,7 +12,7 @@ cdef enum:
 cdef class Contexts:
     cdef Automata automata
     cdef Rules source, result
-    cdef list looking_back  # terminals, in the order in which contexts hold them
+    cdef Scanning scanning
     cdef list alternatives  # of each source symbol; None for a terminal
     cdef dict following  # terminal -> the class of the characters that can come after it
     cdef dict lexemes  # (terminal, first lexeme) -> {context left: new symbol}
@@ -22,19 +21,15 @@ cdef class Contexts:
     cdef dict prefixes  # item -> the new symbol for what it has read
     cdef list rules, todo
 
-    def __init__(self, Rules source, list looking_back):
-        self.automata, self.source, self.result = source.automata, source, Rules(source.automata)
-        self.looking_back = looking_back
+    def __init__(self, Scanning scanning):
+        self.scanning, self.automata, self.source = scanning, scanning.automata, scanning.rules
+        self.result = Rules(self.automata)
         self.following, self.lexemes, self.endings, self.waiting, self.prefixes = {}, {}, {}, {}, {}
         self.rules, self.todo = [], []
 
     cdef Rules rewrite(self):
-        cdef Vec[int] parts
-        parts.push(ANY_TEXT)
-        for terminal in self.looking_back:
-            parts.push(self.source.terminals[terminal].pattern)
         self._read_alternatives()
-        whole = self._endings(self.source.goal, self.automata.make_list(CONTEXT, &parts))
+        whole = self._endings(self.source.goal, self.scanning.first_context)
         while self.todo:
             self._deduce(self.todo.pop())
         self.rules.append([(symbol,) for left, symbol in whole.items() if self.automata.nullable(self._guard(left))])
@@ -106,11 +101,8 @@ cdef class Contexts:
 
     cdef dict _variants(self, int terminal, int context):
         cdef Automata automata = self.automata
-        cdef Terminal of = self.source.terminals[terminal]
-        cdef int state = of.state, guarded = of.ending == MATCH_END
-        if terminal in self.looking_back:
-            state = automata.lists.items(automata.nodes[context].a)[1 + self.looking_back.index(terminal)]
-            state = automata.ordered(state)
+        cdef int state = self.scanning.state_in(terminal, context)
+        cdef bint guarded = self.source.terminals[terminal].ending == MATCH_END
         if not automata.nullable(state) and automata.nodes[state].shortest:
             context = self._relaxed(context, automata.classes.starting_with(&automata.row(state).partition.first))
         key = terminal, state, context
@@ -124,6 +116,7 @@ cdef class Contexts:
         for relaxed, members in groups.items():
             # Where the context makes no difference, the terminal keeps its states, and their cached splits.
             plain = len(groups) == 1 and self._guard(context) == self._guard(relaxed) == ANY_TEXT
+            plain &= not self.source.terminals[terminal].looks_out
             variant = state if plain else automata.lexeme(state, context, self._goal(guarded, members))
             variants[relaxed] = ~self.result.add_terminal(variant, variant, ANY_END)
         return variants

@@ -21,7 +21,7 @@ cdef inline int hex_value(int code) noexcept nogil:
 
 cdef class Derivatives(Expressions):
     cdef int hex_digit
-    cdef Map contexts_after  # of scans
+    cdef Map contexts_after, plainest  # of scans, and of conditions
     cdef Vec[int] json_heads, escape_heads, number_heads, column_heads  # classes
 
     def __init__(self, Meter meter, int horizon):
@@ -67,6 +67,10 @@ cdef class Derivatives(Expressions):
         if known == UNKNOWN:
             known = row.next[block] = -2 - self.after(state, row.partition.samples[block])
         return known if known >= 0 else -2 - known
+
+    cdef int live_successor(self, int state, Row* row, int block) except -1 nogil:
+        """As `successor`, but DEAD for any dead state; automata.pxi overrides it."""
+        return self.successor(state, row, block)
 
     @cython.final
     cdef int step_char(self, int state, int code) except -1 nogil:
@@ -340,12 +344,12 @@ cdef class Derivatives(Expressions):
     @cython.final
     cdef int _close(self, Vec[int64_t]* todo) except -1 nogil:
         """Expands each (condition, rest) until it reads a character or matches. The last has the highest priority."""
-        cdef Vec[int] threads
+        cdef Vec[int] threads, matched  # The second holds the conditions of the matches so far.
         cdef Map seen
         cdef Node first
         cdef int64_t thread
-        cdef int i, condition, node, rest, unmatched = ANY_TEXT
-        while todo.size and unmatched != DEAD:
+        cdef int i, condition, node, rest
+        while todo.size:
             thread = todo.pop()
             condition, node, rest = head(thread), tail(thread), EMPTY
             if condition == DEAD or node == DEAD or not seen.put(thread, 0):
@@ -367,16 +371,38 @@ cdef class Derivatives(Expressions):
                 rest = self._unmarked(tail(thread))
                 if rest != tail(thread) and not seen.put(pair(condition, rest), 0):
                     continue
-                if unmatched != ANY_TEXT:
-                    condition = self.both(condition, unmatched)
+                condition = self._unless_any(condition, &matched)
                 if condition != DEAD:
                     threads.push(condition)
                     threads.push(rest)
                 if rest == EMPTY:
-                    unmatched = self.both(unmatched, self.without(ANY_TEXT, head(thread)))
+                    if head(thread) == ANY_TEXT:
+                        break
+                    matched.push(head(thread))
         if threads.size == 2 and threads[0] == ANY_TEXT and threads[1] == EMPTY:
             return EMPTY
         return self.make_list(ORDERED, &threads) if threads.size else DEAD
+
+    @cython.final
+    cdef int _unless_any(self, int condition, Vec[int]* others) except -1 nogil:
+        """`condition`, and none of the others. What they share with it is left out, or loops would nest it forever."""
+        cdef Vec[int] given, asked
+        cdef int i, j, kept
+        self._conjuncts(condition, &given)
+        for i in range(others.size):
+            asked.size = kept = 0
+            self._conjuncts(others.data[i], &asked)
+            for j in range(asked.size):
+                if not holds(given.data, given.size, asked[j]):
+                    asked[kept] = asked[j]
+                    kept += 1
+            asked.size = kept
+            condition = self.both(condition, self.without(ANY_TEXT, self.both_of(&asked)))
+        return condition
+
+    @cython.final
+    cdef inline int _conjuncts(self, int condition, Vec[int]* found) except -1 nogil:
+        return self.operands(condition, found) if self.nodes[condition].kind == BOTH else found.push(condition)
 
     @cython.final
     cdef int _expand_repeat(self, Node of, int condition, int rest, Vec[int64_t]* todo) except -1 nogil:
@@ -407,7 +433,8 @@ cdef class Derivatives(Expressions):
     cdef int ending_condition(self, int state) except -1 nogil:
         """What must follow for `re.match` to end here: a thread matches, and none before it ever will."""
         cdef Node of = self.nodes[state]
-        cdef int i, ends = DEAD, overtaken = DEAD
+        cdef Vec[int] overtaking
+        cdef int i, ends = DEAD
         if of.kind != ORDERED:
             return ANY_TEXT if of.flags & NULLABLE else DEAD
         if of.shortest:
@@ -415,9 +442,9 @@ cdef class Derivatives(Expressions):
         cdef const int* threads = self.lists.items(of.a)
         for i in range(0, self.lists.length(of.a), 2):
             if threads[i + 1] == EMPTY:
-                ends = self.either(ends, self.both(threads[i], self.without(ANY_TEXT, overtaken)))
+                ends = self.either(ends, self._unless_any(threads[i], &overtaking))
             else:
-                overtaken = self.either(overtaken, self.both(threads[i], self.cat(threads[i + 1], ANY_TEXT)))
+                overtaking.push(self.both(threads[i], self.cat(threads[i + 1], ANY_TEXT)))
         return ends
 
     # Terminals that carry their context along (see contexts.pxi and lexers.pxi)
@@ -436,7 +463,32 @@ cdef class Derivatives(Expressions):
     cdef int context_left(self, int state, int context, bint guarded) except -1 nogil:
         """The context after a terminal that ends in `state`, or DEAD if it cannot end there."""
         cdef int condition = self.ending_condition(state) if guarded else ANY_TEXT if self.nullable(state) else DEAD
-        return self.with_condition(context, self.both(self.context_condition(context), condition))
+        return self.with_condition(context, self._plainest(self.both(self.context_condition(context), condition)))
+
+    @cython.final
+    cdef int _plainest(self, int condition) except -1 nogil:
+        """One form for all equal conditions that the next character decides, as most are. Contexts then merge."""
+        cdef int segment, target, result = <int>self.plainest.get(condition)
+        if result >= 0:
+            return result
+        cdef Row* row = self.row(condition)
+        cdef Vec[int] bounds
+        for segment in range(row.partition.segments):
+            target = self.live_successor(condition, row, row.partition.owners[segment])
+            if target != DEAD and target != ANY_TEXT:
+                result = condition
+                break
+            if (target == ANY_TEXT) != bounds.size & 1:
+                bounds.push(row.partition.starts[segment])
+        if result < 0:
+            if bounds.size & 1:
+                bounds.push(CODE_POINTS)
+            target = self.one_of(self.classes.bounds.intern(bounds.data, bounds.size))
+            result = self.either(self.cat(target, ANY_TEXT), EMPTY if self.nullable(condition) else DEAD)
+            if target == ANY_CHAR and self.nullable(condition):
+                result = ANY_TEXT
+        self.plainest.put(condition, result)
+        return result
 
     @cython.final
     cdef int lexeme(self, int state, int context, int goal) except -1 nogil:

@@ -3,6 +3,7 @@
 @cython.final
 cdef class EarleyBinding(Binding):
     cdef Rules rules
+    cdef Scanning scanning  # Usually None. With it, threads have contexts in place of guards, as in lalr.pxi.
     cdef Chart chart
     cdef SetPrices prices  # None, like `priced_summaries`, until a matcher has a token budget
     cdef Summaries summaries, priced_summaries
@@ -11,10 +12,11 @@ cdef class EarleyBinding(Binding):
         Binding.__init__(self, gate, splits)
         self.rules = self._rules_of(program)
         self.chart = Chart(self.rules)
-        self.summaries = Summaries(splits, self.chart, None)
+        self.summaries = Summaries(splits, self.chart, self.scanning, None)
         self.is_empty = not self.rules.productive[self.rules.goal]
         if not self.is_empty:
-            self.threads.push(quad(BETWEEN, DEAD, 0, self.chart.first_set()))
+            context = 0 if self.scanning is None else self.scanning.first_context
+            self.threads.push(quad(BETWEEN, DEAD, context, self.chart.first_set()))
             self.start = self.intern_threads()
 
     cdef Rules _rules_of(self, program):
@@ -24,19 +26,13 @@ cdef class EarleyBinding(Binding):
         cdef int i
         for regex, ending in program.terminals:
             add_terminal(rules, lowering, regex, ending)
-        looking_out = [i for i in range(rules.terminals.size) if looks_out(self.automata, &rules.terminals[i])]
-        for i in looking_out:
-            terminal = &rules.terminals[i]
-            terminal.state = stand_in(self.automata, terminal.pattern)
         rules.load(program.rules, program.start, program.ignored)
-        looking_out = [
-            i for i in range(rules.terminals.size) if rules.is_used(i) and rules.terminals[i].origin in looking_out
-        ]
-        if not looking_out:
-            separation = Separation(rules)
-            if separation.settle():
-                return rules
+        looking_out = [i for i in range(rules.terminals.size) if rules.terminals[i].looks_out and rules.is_used(i)]
+        separation = Separation(rules)
+        if not separation.settle():
             self.inseparable = ~rules.terminals[separation.first].origin, ~rules.terminals[separation.second].origin
+        elif not looking_out:
+            return rules
         for i in looking_out:
             terminal = &rules.terminals[i]
             if terminal.ending == EARLY_END:
@@ -45,8 +41,11 @@ cdef class EarleyBinding(Binding):
                     + program.places.get(~terminal.origin, "its terminal")
                 )
             terminal.state = self.automata.ordered(terminal.pattern)
-        looking_back = [i for i in looking_out if looks_back(self.automata, rules.terminals[i].pattern, 0)]
-        return Contexts(rules, looking_back).rewrite()
+        scanning = Scanning(rules, self.splits.completions)
+        if not scanning.survey():
+            return Contexts(scanning).rewrite()
+        self.scanning = scanning
+        return rules
 
     cdef size_t state_bytes(self) noexcept nogil:
         cdef size_t priced = self.prices.bytes() if self.prices is not None else 0
@@ -72,10 +71,11 @@ cdef class EarleyBinding(Binding):
         return self._begin(thread, self.rules.ignored.data, self.rules.ignored.size, byte)
 
     cdef inline int _begin(self, Quad thread, const int* terminals, int count, int byte) except -1 nogil:
-        cdef int i
+        cdef int i, state
         for i in range(count):
             if has_byte(&self.rules.first[terminals[i]], byte):
-                self._move(quad(terminals[i], thread.b, self.rules.terminals[terminals[i]].state, thread.d), byte)
+                state = self.scanning.start(terminals[i], thread.c) if thread.c else self.rules.terminals[terminals[i]].state
+                self._move(quad(terminals[i], thread.b, state, thread.d), byte)
         return 0
 
     cdef inline int _move(self, Quad thread, int byte) except -1 nogil:
@@ -87,11 +87,14 @@ cdef class EarleyBinding(Binding):
             self.moved.push(thread)
         if not self.automata.nullable(thread.c):
             return 0
-        if terminal.guarded and thread.c != EMPTY:
+        cdef int context = 0
+        if self.scanning is not None:
+            context = self.automata.context_after_scan(thread.c)
+        elif terminal.guarded and thread.c != EMPTY:
             thread.b = self.automata.either(thread.b, thread.c)
         if not terminal.ignored:
             thread.d = self.chart.advance(thread.d, thread.a)
-        return self.moved.push(quad(BETWEEN, thread.b, 0, thread.d))
+        return self.moved.push(quad(BETWEEN, thread.b, context, thread.d))
 
     cdef int tidy(self) except -1 nogil:
         """Threads between terminals merge when their guards are equal, or each way to lex would have its own."""
@@ -100,7 +103,7 @@ cdef class EarleyBinding(Binding):
         if moved[1].a != BETWEEN:
             return 0
         for i in range(1, self.moved.size):
-            if moved[i].a == BETWEEN and moved[i].b == moved[kept - 1].b:
+            if moved[i].a == BETWEEN and moved[i].b == moved[kept - 1].b and moved[i].c == moved[kept - 1].c:
                 moved[kept - 1].d = self.chart.merge(moved[kept - 1].d, moved[i].d)
             else:
                 moved[kept] = moved[i]
@@ -109,7 +112,9 @@ cdef class EarleyBinding(Binding):
         return 0
 
     cdef int may_end(self, Quad thread) except -1 nogil:
-        return thread.a == BETWEEN and self.chart.accepts(thread.d)
+        if thread.a != BETWEEN or thread.c and not self.automata.nullable(self.automata.context_condition(thread.c)):
+            return False
+        return self.chart.accepts(thread.d)
 
     # Masks
 
@@ -123,6 +128,8 @@ cdef class EarleyBinding(Binding):
         cdef Vec[int] exits
         cdef int i, price = self._price_after_terminal(thread) if summaries.priced else 0
         if thread.a == BETWEEN:
+            if thread.c:
+                cohort = self.splits.in_context(cohort, thread.c)
             summaries.absorb(summaries.ignored(cohort), price, parts, &exits)
         else:
             summaries.absorb(summaries.rest_of_terminal(cohort, thread.a, thread.c), price, parts, &exits)
@@ -193,8 +200,8 @@ cdef class EarleyBinding(Binding):
 
     cdef int prepare_prices(self) except -1:
         if self.priced_summaries is None:
-            self.prices = SetPrices(self.chart, SymbolPrices(self.rules, self.splits.completions))
-            self.priced_summaries = Summaries(self.splits, self.chart, self.prices)
+            self.prices = SetPrices(self.chart, SymbolPrices(self.rules, self.splits.completions, self.scanning))
+            self.priced_summaries = Summaries(self.splits, self.chart, self.scanning, self.prices)
         return 0
 
     cdef int _price_after_terminal(self, Quad thread) except -1 nogil:
@@ -205,40 +212,20 @@ cdef class EarleyBinding(Binding):
     cdef int price(self, Quad thread) except -1 nogil:
         cdef int price = self._price_after_terminal(thread)
         if thread.a == BETWEEN:
-            return price
+            return plus(price, self.scanning.separator_price(thread.c) if thread.c else 0)
         return plus(plus(price, self.splits.completions.price(thread.c)), self.prices.symbols.of_separator[thread.a])
 
     cdef int write_ending(self, Quad thread, Vec[uint8_t]* text) except -1 nogil:
-        if thread.a != BETWEEN:
+        cdef int previous = thread.c  # as `SymbolPrices.write_terminal` has it
+        if thread.a != BETWEEN and self.scanning is not None:
+            previous = self.scanning.write_scan(thread.c, text)
+        elif thread.a != BETWEEN:
             self.splits.completions.write(thread.c, text)
+            previous = thread.a + 1
         if thread.a == BETWEEN or self.rules.terminals[thread.a].ignored:
-            return self.prices.write_from_set(thread.d, thread.a + 1, text)
-        return self.prices.write_after_symbol(thread.d, thread.a, thread.a + 1, text)
-
-
-cdef int add_terminal(Rules rules, Lowering lowering, regex, int ending) except -1:
-    cdef Automata automata = rules.automata
-    cdef int pattern = lowering.pattern(regex, False), index
-    cdef Node of = automata.nodes[pattern]
-    # With a fixed length there is only one place to end.
-    if ending == ANY_END or pattern == DEAD or of.flags & PLAIN and of.shortest == of.longest:
-        return rules.add_terminal(pattern, pattern, ANY_END)
-    pattern = lowering.pattern(regex, True)
-    index = rules.add_terminal(pattern, automata.ordered(pattern), ending)
-    if ending == MATCH_END or not of.flags & PLAIN:
-        find_extension(automata, &rules.terminals[index])
-    if ending == EARLY_END and not has_byte(&rules.terminals[index].extension, LOOKS_PAST_ITS_END):
-        rules.terminals[index].extension = no_bytes()
-    return index
-
-
-cdef int looks_out(Automata automata, const Terminal* terminal) except -1:
-    if terminal.ending == ANY_END:
-        return False
-    return has_byte(&terminal.extension, LOOKS_PAST_ITS_END) or looks_back(automata, terminal.pattern, 0)
-
-
-cdef int stand_in(Automata automata, int pattern) except -1:
-    """A live state with every first byte that a terminal can have in any context."""
-    cdef ByteSet first = automata.row(pattern).partition.first
-    return automata.one_of(automata.classes.starting_with(&first))
+            previous = self.prices.write_from_set(thread.d, previous, text)
+        else:
+            previous = self.prices.write_after_symbol(thread.d, thread.a, previous, text)
+        if self.scanning is not None and not self.automata.nullable(self.automata.context_condition(previous)):
+            self.scanning.write_separator(previous, text)
+        return 0

@@ -51,7 +51,7 @@ cdef struct Row:
     Partition* partition
     int width  # how many ASCII characters keep the state alive; UNKNOWN until asked for
     int reach  # Any `reach` characters of `safe` keep the state alive; UNKNOWN until asked for.
-    bint safe_beyond_ascii
+    int safe_wide  # the kinds of character beyond ASCII that are all safe too
     uint64_t safe[2]
     int next[1]  # [blocks] a live state or DEAD; UNKNOWN; or -2 - derivative, if its liveness is not yet known
 
@@ -318,7 +318,11 @@ cdef class Expressions:
         if nesting >= MAX_NESTING:
             past_limit("the nesting of a pattern", MAX_NESTING, "flatten its groups")
         made.nesting = nesting + 1
-        made.alive = 0 if kind == NOTHING_KIND else 1 if made.flags & (PLAIN | NULLABLE) else UNKNOWN
+        # An ordered state counts as alive once it has matched, even if that match needs more text after it.
+        if made.flags & (PLAIN | NULLABLE) or kind == ORDERED and made.shortest == 0:
+            made.alive = 1
+        else:
+            made.alive = 0 if kind == NOTHING_KIND else UNKNOWN
         return 0
 
     @cython.final

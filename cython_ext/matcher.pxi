@@ -148,11 +148,10 @@ cdef class Matcher:
         return 0
 
     @cython.final
-    cdef int _fill_row(self, bitmask, row, bint budgeted) except -1:
+    cdef int _fill_row(self, bitmask, int64_t row, bint budgeted) except -1:
         self._check_begun()
-        cdef int64_t index = 0 if row is DEFAULT_ROW else integer(row, "row")
         cdef cnp.ndarray array = as_bitmask(bitmask, self.trie.words)
-        cdef uint32_t* out = row_of(array, index)
+        cdef uint32_t* out = row_of(array, row)
         cdef Py_ssize_t spare = cnp.PyArray_DIM(array, 1) - self.trie.words
         self.gate.enter()
         try:
@@ -177,10 +176,10 @@ cdef class Matcher:
 
         Token t is bit t % 32 of word t // 32, and 1 allows it.
         """
-        self._fill_row(bitmask, row, True)
+        self._fill_row(bitmask, integer(row, "row"), True)
 
     def _fill_unbudgeted(self, bitmask, row=0):
-        self._fill_row(bitmask, row, False)
+        self._fill_row(bitmask, integer(row, "row"), False)
 
     def allowed_tokens(self):
         """The ids in the next mask, ascending."""
@@ -352,7 +351,25 @@ cdef class Matcher:
         raise ArgumentTypeError("a Matcher cannot be pickled; pickle its grammar and its tokens instead")
 
 
-cdef object DEFAULT_ROW = 0
+def fill_bitmasks(matchers, bitmask):
+    """Writes the next mask of matcher i over row i. A None leaves its row as it is."""
+    cdef cnp.ndarray array = as_bitmask(bitmask, 0)
+    cdef Py_ssize_t row
+    try:
+        matchers = list(matchers)
+    except TypeError:
+        raise ArgumentTypeError(f"matchers must be a sequence; got {type(matchers).__name__}") from None
+    if len(matchers) > cnp.PyArray_DIM(array, 0):
+        raise ArgumentError(f"{len(matchers)} matchers do not fit the bitmask's {cnp.PyArray_DIM(array, 0)} rows")
+    for row, matcher in enumerate(matchers):
+        if isinstance(matcher, Matcher):
+            (<Matcher>matcher)._check_begun()
+            as_bitmask(array, (<Matcher>matcher).trie.words)
+        elif matcher is not None:
+            raise ArgumentTypeError(f"matchers[{row}] must be a Matcher or None; got {type(matcher).__name__}")
+    for row, matcher in enumerate(matchers):
+        if matcher is not None:
+            (<Matcher>matcher)._fill_row(array, row, True)
 
 
 cdef inline void set_bit(uint32_t* mask, int token) noexcept nogil:

@@ -9,14 +9,22 @@ cdef class SymbolPrices:
 
     cdef Rules rules
     cdef Completions completions
+    cdef Scanning scanning  # or None
     cdef Vec[int] of_symbol, of_dot  # the second is the price of all that follows a dot
     cdef Vec[int] cheapest  # of each rule: the first dot of that alternative; of each terminal: its opening state
     cdef Vec[int] separator_state, of_separator  # of each terminal
 
-    def __init__(self, Rules rules, Completions completions):
-        self.rules, self.completions = rules, completions
+    def __init__(self, Rules rules, Completions completions, Scanning scanning):
+        self.rules, self.completions, self.scanning = rules, completions, scanning
+        self.of_symbol.pad(rules.symbols, ENDLESS)
+        self.cheapest.pad(rules.symbols, UNKNOWN)
+        self.separator_state.pad(rules.terminals.size, EMPTY)
+        self.of_separator.pad(rules.terminals.size, 0)
         with nogil:
-            self._price_terminals()
+            if scanning is None:
+                self._price_terminals()
+            else:
+                self._price_scans()
             self._price_rules()
 
     cdef int after(self, int dot) except -1 nogil:
@@ -41,10 +49,6 @@ cdef class SymbolPrices:
         cdef const Terminal* terminal
         cdef ByteSet opening
         cdef int i, state
-        self.of_symbol.pad(self.rules.symbols, ENDLESS)
-        self.cheapest.pad(self.rules.symbols, UNKNOWN)
-        self.separator_state.pad(self.rules.terminals.size, EMPTY)
-        self.of_separator.pad(self.rules.terminals.size, 0)
         for i in range(self.rules.terminals.size):
             terminal = &self.rules.terminals[i]
             if not self.rules.is_used(i):
@@ -59,6 +63,21 @@ cdef class SymbolPrices:
                 state = self._opening_with(state, &terminal.opening)
             self.cheapest[i] = state
             self.of_symbol[i] = plus(self.completions.price(state), self.of_separator[i])
+        return 0
+
+    cdef int _price_scans(self) except -1 nogil:
+        """Each terminal at its dearest: in any free context, and with any separator that it may need."""
+        cdef int i, terminal, price
+        for i in range(self.scanning.handovers.size):
+            terminal = head(self.scanning.handovers[i])
+            price = self.scanning.separator_price(tail(self.scanning.handovers[i]))
+            self.of_separator[terminal] = max(self.of_separator[terminal], price)
+        for terminal in range(self.rules.terminals.size):
+            if self.rules.is_used(terminal) and not self.rules.terminals[terminal].ignored:
+                price = 0
+                for i in range(self.scanning.free.size):
+                    price = max(price, self.completions.price(self.scanning.start(terminal, self.scanning.free[i])))
+                self.of_symbol[terminal] = plus(price, self.of_separator[terminal])
         return 0
 
     cdef int _price_rules(self) except -1 nogil:
@@ -96,13 +115,16 @@ cdef class SymbolPrices:
             price, dot = plus(price, self.of_symbol[self.rules.symbol[dot]]), dot + 1
         return pair(price, first)
 
-    cdef int write_terminal(self, int terminal, int state, int previous, Vec[uint8_t]* text) except -1 nogil:
-        """Appends a completion, after a separator if `previous` (a terminal, plus one) would swallow it.
+    cdef int write_terminal(self, int terminal, int previous, Vec[uint8_t]* text) except -1 nogil:
+        """Appends its text, after a separator if the one before needs it. Returns `previous` for the next call.
 
-        Returns `previous` for the next call.
+        `previous` is 0 or the terminal before, plus one; or, when scanning, the context.
         """
         cdef Vec[uint8_t] piece
-        self.completions.write(state, &piece)
+        if self.scanning is not None:
+            previous = self.scanning.write_separator(previous, text)
+            return self.scanning.write_scan(self.scanning.start(terminal, previous), text)
+        self.completions.write(self.cheapest[terminal], &piece)
         if previous and piece.size == 0:
             return previous
         if previous and has_byte(&self.rules.terminals[previous - 1].extension, piece[0]):
@@ -123,7 +145,7 @@ cdef class SymbolPrices:
             self.rules.automata.meter.spend(4)
             dots.push(dot + 1)
             if self.rules.is_terminal(symbol):
-                previous = self.write_terminal(symbol, self.cheapest[symbol], previous, text)
+                previous = self.write_terminal(symbol, previous, text)
             elif not self.rules.nullable[symbol]:
                 dots.push(self.cheapest[symbol])
         return previous
@@ -236,4 +258,4 @@ cdef class SetPrices:
                 previous, symbol = self.symbols.write_after(dot + 1, previous, text), self.rules.lhs[dot]
             previous = self.symbols.write_after(head(item) + 1, previous, text)
             earley_set, symbol = tail(item), self.rules.lhs[head(item)]
-        return 0
+        return previous

@@ -14,6 +14,7 @@ cdef struct Terminal:
     int ending  # an Ending
     int origin  # its number in the program; an ignored terminal is a copy, so that it can also stand in rules
     bint ignored
+    bint looks_out  # It has a lookaround that can see beyond its own text.
     # separation.pxi fills in the rest.
     bint guarded  # What follows it could make it go on.
     ByteSet extension  # the bytes that may make it go on after a match

@@ -43,8 +43,7 @@ cdef int explore_extension(Automata automata, Terminal* terminal) except -1 nogi
                 return True
         row = automata.row(state)
         for i in range(1, row.partition.blocks):
-            # Not `move`: a state that can match only before more text counts as dead there.
-            target = automata.successor(state, row, i)
+            target = automata.move(state, row, i)
             if target != DEAD and seen.put(target, 0):
                 todo.push(target)
     return True
@@ -158,3 +157,24 @@ cdef bint narrow(ByteSet* opening, const ByteSet* unwanted) noexcept nogil:
         return False
     remove_bytes(opening, unwanted)
     return True
+
+
+cdef int add_terminal(Rules rules, Lowering lowering, regex, int ending) except -1:
+    """Lowers a terminal of a program, and finds out how it depends on its neighbours."""
+    cdef Automata automata = rules.automata
+    cdef int pattern = lowering.pattern(regex, False)
+    cdef Node of = automata.nodes[pattern]
+    # With a fixed length there is only one place to end.
+    if ending == ANY_END or pattern == DEAD or of.flags & PLAIN and of.shortest == of.longest:
+        return rules.add_terminal(pattern, pattern, ANY_END)
+    pattern = lowering.pattern(regex, True)
+    cdef int index = rules.add_terminal(pattern, automata.ordered(pattern), ending)
+    cdef Terminal* terminal = &rules.terminals[index]
+    if ending == MATCH_END or not of.flags & PLAIN:
+        find_extension(automata, terminal)
+    terminal.looks_out = has_byte(&terminal.extension, LOOKS_PAST_ITS_END) or looks_back(automata, pattern, 0)
+    if terminal.looks_out:
+        # Until the rules are read, a live state stands in, with every first byte that any context allows.
+        terminal.state = automata.one_of(automata.classes.starting_with(&automata.row(pattern).partition.first))
+        terminal.extension = no_bytes()
+    return index

@@ -27,6 +27,7 @@ cdef class Splits(Cache):
         self.sets = TokenSets(trie, meter)
         self.completions = Completions(self.automata, trie)
         self.walker = Walker(trie, self.completions, shortcuts)
+        self.automata.classes.words.extend(trie.words_beyond_ascii.data, trie.words_beyond_ascii.size)
         self.alphabet = self.automata.classes.combine(trie.alphabet.data, trie.alphabet.size, ALL_CHARS, 2)
 
     cdef size_t cached_bytes(self) noexcept nogil:
@@ -103,6 +104,15 @@ cdef class Splits(Cache):
         listed = self.scan_lists.intern(found.data, found.size)
         self.known.put(pair(cohort << 3 | how, scan), listed)
         return listed
+
+    cdef int in_context(self, int cohort, int context) except -1 nogil:
+        """A cohort that only stands for another in a context; its one entry is (~context, cohort)."""
+        cdef int64_t entry = pair(~context, cohort)
+        self.next_bytes.reserve(self.cohorts.count() + 1)
+        cdef int result = self.cohorts.intern(&entry, 1)
+        if result == self.next_bytes.size:
+            self.next_bytes.push(self.next_bytes[cohort])
+        return result
 
     cdef int caught_by(self, int guard) except -1 nogil:
         """The tokens that make a guard match again, or that end before that is settled.

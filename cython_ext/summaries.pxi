@@ -10,15 +10,16 @@ cdef class Summaries:
     cdef TokenSets sets
     cdef Rules rules
     cdef Chart chart
+    cdef Scanning scanning  # or None. With it, every cohort between terminals is one `in_context`.
     cdef SetPrices prices  # None without a token budget
     cdef bint priced
     cdef Interner[int] cohort_lists
     cdef Interner[Quad] climb_lists
     cdef Map of_symbol, of_item, of_ignored, climbs
 
-    def __init__(self, Splits splits, Chart chart, SetPrices prices):
+    def __init__(self, Splits splits, Chart chart, Scanning scanning, SetPrices prices):
         self.splits, self.sets, self.rules, self.chart = splits, splits.sets, chart.rules, chart
-        self.prices, self.priced = prices, prices is not None
+        self.scanning, self.prices, self.priced = scanning, prices, prices is not None
 
     cdef size_t bytes(self) noexcept nogil:
         return (
@@ -52,6 +53,8 @@ cdef class Summaries:
         return 0
 
     cdef int64_t rest_of_terminal(self, int cohort, int terminal, int state) except -1 nogil:
+        if self.scanning is not None:
+            return self._rest_of_scan(cohort, terminal, state)
         cdef int how = (EVERY_END if self.rules.terminals[terminal].ending != MATCH_END else 0) | PRICED * self.priced
         cdef int64_t split = self.splits.split(cohort, state, how)
         cdef int separator = self.prices.symbols.of_separator[terminal] if self.priced else 0
@@ -63,6 +66,25 @@ cdef class Summaries:
         if tail(split) != NO_COHORT:
             self.absorb(self.ignored(tail(split)), 0, &parts, &exits)
         return self._summary(&parts, &exits)
+
+    cdef int64_t _rest_of_scan(self, int cohort, int terminal, int scan) except -1 nogil:
+        cdef int i, listed = self.splits.split_scan(cohort, scan, self.priced)
+        cdef int separator = self.prices.symbols.of_separator[terminal] if self.priced else 0
+        cdef const Quad* found = self.splits.scan_lists.items(listed)
+        cdef Vec[int64_t] parts
+        cdef Vec[int] exits
+        for i in range(self.splits.scan_lists.length(listed)):
+            if found[i].a != NO_TOKENS:
+                parts.push(pair(found[i].a, plus(found[i].b, separator)))
+            else:
+                self.absorb(self.ignored(self.splits.in_context(found[i].b, found[i].c)), 0, &parts, &exits)
+        return self._summary(&parts, &exits)
+
+    cdef int64_t _terminal(self, int cohort, int terminal) except -1 nogil:
+        if self.scanning is None:
+            return self.rest_of_terminal(cohort, terminal, self.rules.terminals[terminal].state)
+        cdef int64_t entry = self.splits.cohorts.items(cohort)[0]
+        return self._rest_of_scan(tail(entry), terminal, self.scanning.start(terminal, ~head(entry)))
 
     cdef int64_t ignored(self, int cohort) except -1 nogil:
         """Any number of ignored terminals; so the cohort itself is among the exits."""
@@ -85,10 +107,7 @@ cdef class Summaries:
             return 0
         cdef int64_t summary = self.of_symbol.get(pair(cohort, symbol))
         if summary < 0:
-            if self.rules.is_terminal(symbol):
-                summary = self.rest_of_terminal(cohort, symbol, self.rules.terminals[symbol].state)
-            else:
-                summary = self._rule(cohort, symbol)
+            summary = self._terminal(cohort, symbol) if self.rules.is_terminal(symbol) else self._rule(cohort, symbol)
             self.of_symbol.put(pair(cohort, symbol), summary)
         return summary
 

@@ -3,10 +3,9 @@
 # `order` lists the tokens by their bytes, so each subtree is one range of it, which begins with the tokens that
 # end at its node. A node's children are adjacent, in the order of their bytes.
 
-cdef enum:  # What lies below a node
-    HAS_NON_ASCII = 1
-    HAS_MALFORMED = 2  # bytes that no UTF-8 text continues with, if the node is between characters
-    HAS_RAGGED = 4  # a token that ends inside a character
+cdef enum:  # What lies below a node that is between characters, beside WIDE_WORD and WIDE_OTHER characters
+    HAS_MALFORMED = 4  # bytes that no UTF-8 text continues with
+    HAS_RAGGED = 8  # a token that ends inside a character
 
 
 cdef struct TrieNode:
@@ -29,20 +28,21 @@ cdef class Trie:
     cdef Vec[uint8_t] labels  # parallel to `nodes`: the byte that leads there
     cdef Vec[uint32_t] text_tokens  # [words] the mask of all of `order`
     cdef Vec[int] alphabet  # the bounds of the characters that tokens can spell
+    cdef Vec[int] words_beyond_ascii  # the WIDE_WORD characters, ascending
 
     def __init__(self, tokens):
-        cdef Vec[int] flaws
+        cdef Vec[uint8_t] kinds
         cdef Vec[int64_t] keys
         cdef TrieNode root
         self._read(tokens)
-        self._survey(&flaws)
+        self._survey(&kinds)
         memset(&root, 0, sizeof(root))
         root.stop = self.order.size
         self.nodes.push(root)
         self.labels.push(0)
         keys.pad(self.order.size, 0)
         with nogil:
-            self._build(0, 0, keys.data, flaws.data)
+            self._build(0, 0, keys.data, kinds.data)
 
     cdef inline const uint8_t* bytes_of(self, int token) noexcept nogil:
         return self.text.data + self.offsets[token]
@@ -81,27 +81,33 @@ cdef class Trie:
             self.size += 1
         return 0
 
-    cdef int _survey(self, Vec[int]* flaws) except -1 nogil:
-        """Finds the alphabet, and each token's flaw: 2 * (where its last malformed byte ends) + whether it is ragged."""
+    cdef int _survey(self, Vec[uint8_t]* kinds) except -1 nogil:
+        """Finds the alphabet, and for each byte of `text` the flags of the character that it is part of."""
         cdef Vec[uint32_t] whole  # characters that stand whole in some token
         cdef ByteSet loose = no_bytes()  # bytes that stand outside whole characters
-        cdef const uint8_t* text
-        cdef int token, length, start, stop, partial, i, flaw
+        cdef const uint8_t* text = self.text.data
+        cdef int token, end, start, partial, code, kind, stop = 0
         whole.pad(CODE_POINTS // 32, 0)
         for token in range(self.size):
-            text, length, stop, flaw = self.bytes_of(token), self.length_of(token), 0, 0
-            while stop < length:
+            end = self.offsets[token + 1]
+            while stop < end:
                 start, stop = stop, stop + 1
                 partial = text[start] << 4 | 4 if text[start] < 128 else open_char(text[start])
-                while partial & 3 and stop < length and extend_char(partial, text[stop]):
+                while partial & 3 and stop < end and extend_char(partial, text[stop]):
                     partial, stop = extend_char(partial, text[stop]), stop + 1
                 if partial and not partial & 3:
-                    whole[partial >> 9] |= <uint32_t>1 << (partial >> 4 & 31)
-                    continue
-                flaw = flaw | 1 if partial and stop == length else 2 * stop
-                for i in range(start, stop):
-                    add_byte(&loose, text[i])
-            flaws.push(flaw)
+                    code = partial >> 4
+                    whole[code >> 5] |= <uint32_t>1 << (code & 31)
+                    kind = 0 if code < 128 else WIDE_WORD if is_word(code) else WIDE_OTHER
+                else:
+                    kind = WIDE_OTHER | (HAS_RAGGED if partial and stop == end else HAS_MALFORMED)
+                    for code in range(start, stop):
+                        add_byte(&loose, text[code])
+                kinds.pad(stop, kind)
+        for start in range(128, CODE_POINTS, 32):
+            for code in range(start, start + 32 if whole[start >> 5] else 0):
+                if whole[code >> 5] >> (code & 31) & 1 and is_word(code):
+                    self.words_beyond_ascii.push(code)
         return self._find_alphabet(whole.data, &loose)
 
     cdef int _find_alphabet(self, const uint32_t* whole, const ByteSet* loose) except -1 nogil:
@@ -120,10 +126,10 @@ cdef class Trie:
                         self.alphabet.push(64 * block + bit)
         return self.alphabet.push(CODE_POINTS) if self.alphabet.size & 1 else 0
 
-    cdef int _build(self, int index, int depth, int64_t* keys, const int* flaws) except -1 nogil:
-        """Sorts the node's range by the byte at `depth` and builds what is below. Returns the greatest flaw."""
+    cdef int _build(self, int index, int depth, int64_t* keys, const uint8_t* kinds) except -1 nogil:
+        """Sorts the node's range by the byte at `depth` and builds what is below."""
         cdef TrieNode node = self.nodes[index], child
-        cdef int i, token, label, below, flaw = 0
+        cdef int i, token, label
         for i in range(node.start, node.stop):
             token = self.order[i]
             keys[i] = pair(self.bytes_of(token)[depth] + 1 if self.length_of(token) > depth else 0, token)
@@ -133,27 +139,22 @@ cdef class Trie:
         for i in range(node.start, node.stop):
             self.order[i] = tail(keys[i])
             if head(keys[i]) == 0:
-                flaw = flaws[tail(keys[i])]
                 continue
             if i == node.start or head(keys[i]) != head(keys[i - 1]):
                 child.start = i
                 self.nodes.push(child)
                 self.labels.push(head(keys[i]) - 1)
             self.nodes[self.nodes.size - 1].stop = i + 1
+            node.flags |= kinds[self.offsets[tail(keys[i])] + depth]
         node.children = self.nodes.size - node.first_child
         for i in range(node.first_child, node.first_child + node.children):
-            below = self._build(i, depth + 1, keys, flaws)
-            flaw = max(flaw, below) | (flaw | below) & 1
+            self._build(i, depth + 1, keys, kinds)
             child, label = self.nodes[i], self.labels[i]
             node.below[0] |= child.below[0]
             node.below[1] |= child.below[1]
             node.height = max(node.height, min(child.height + 1, 255))
-            node.flags |= child.flags & HAS_NON_ASCII | (HAS_RAGGED if below & 1 else 0)
+            node.flags |= child.flags
             if label < 128:
                 node.below[label >> 6] |= <uint64_t>1 << (label & 63)
-            else:
-                node.flags |= HAS_NON_ASCII
-            if below >> 1 > depth or label & 0xC0 == 0x80:
-                node.flags |= HAS_MALFORMED
         self.nodes[index] = node
-        return flaw
+        return 0

@@ -4,7 +4,7 @@
 # It is 0 between characters.
 
 cdef extern from "Python.h":
-    bint Py_UNICODE_ISALNUM(Py_UCS4 code)
+    bint Py_UNICODE_ISALNUM(Py_UCS4 code) nogil
     bint Py_UNICODE_ISDECIMAL(Py_UCS4 code)
     bint Py_UNICODE_ISSPACE(Py_UCS4 code)
     Py_UCS4 Py_UNICODE_TOLOWER(Py_UCS4 code)
@@ -20,7 +20,7 @@ cdef enum:
 ctypedef bint (*CharTest)(int code) noexcept
 
 
-cdef bint is_word(int code) noexcept:
+cdef bint is_word(int code) noexcept nogil:
     return Py_UNICODE_ISALNUM(code) or code == c"_"
 
 

@@ -168,7 +168,7 @@ cdef class Walker:
             self._look_ahead(state, row)
         if node.height > row.reach or node.below[0] & ~row.safe[0] or node.below[1] & ~row.safe[1]:
             return False
-        if node.flags & (HAS_MALFORMED if row.safe_beyond_ascii else HAS_NON_ASCII):
+        if node.flags & (HAS_MALFORMED | (WIDE_WORD | WIDE_OTHER) & ~row.safe_wide):
             return False
         return not self.how & PRICED or not node.flags & HAS_RAGGED and self._is_evenly_priced(state, row)
 
@@ -235,8 +235,9 @@ cdef class Walker:
     cdef int _beyond_ascii(self, int state) except -1 nogil:
         """The state that every character beyond ASCII leads to, or ENDLESS if they differ."""
         cdef Row* row = self.automata.row(state)
-        cdef int segment, block = block_of(row.partition, 128)
-        for segment in range(segment_of(row.partition, 128), row.partition.segments):
-            if row.partition.owners[segment] != block and not is_surrogate_gap(row.partition, segment):
+        cdef const uint8_t* wide = self.automata.classes.wide_kinds(row.partition)
+        cdef int block, target = self.automata.move(state, row, block_of(row.partition, 128))
+        for block in range(row.partition.blocks):
+            if wide[block] and self.automata.move(state, row, block) != target:
                 return ENDLESS
-        return self.automata.move(state, row, block)
+        return target

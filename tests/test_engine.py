@@ -1,0 +1,151 @@
+"""What matchers share: caches, their renewal, the lock, and the limits."""
+
+import random
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from cfgdecode import Grammar, LimitExceeded, Matcher, Vocabulary, _core
+
+END = 0
+PATTERNS = [
+    r'"[^"\\]{0,300}"',
+    r"\w{1,12}( \w{1,12}){0,200}",
+    r"[a-z]+(\.[a-z]{2,70})*",
+    r"(?!ab)(\w|-)+\b\.",
+    r"[^é]*é[a-c]{3,}",
+]
+SCHEMAS = [
+    {"type": "object", "properties": {"ab": {"type": "string", "maxLength": 90}, "abc é": {"type": "null"}}},
+    {"type": "string", "pattern": "^[a-z ]+[.][a-z]{3}$", "maxLength": 150},
+]
+
+
+@pytest.fixture(scope="module")
+def tokens():
+    """Wide enough, and with subtrees big enough, that every shortcut of the trie walk is taken."""
+    rng = random.Random(0)
+    pieces = [*"abcabcabcxyz  _-.,:{}\\", "é", "ж", "日", "€", "😀"]
+    words = ["".join(rng.choices(pieces, k=rng.choice([2, 3, 4, 6, 50]))) for _ in range(6000)]
+    quoted = [word[:cut] + '"' + word[cut:] for word in words[:300] for cut in [rng.randint(0, 2)]]
+    texts = [word.encode() for word in words + quoted]
+    broken = [text[rng.randint(0, 1) : rng.randint(2, 7)] for text in texts[:600]]
+    return [None, *(bytes([byte]) for byte in range(256)), *texts, *broken]
+
+
+def vocabulary_with(tokens, cache_bytes=2**27, **engine_options):
+    vocabulary = Vocabulary(tokens, eos_token_ids=END)
+    vocabulary._engine = _core.Engine(tokens, cache_bytes, **engine_options)
+    return vocabulary
+
+
+def grammars():
+    yield from map(Grammar.from_regex, PATTERNS)
+    yield from (Grammar.from_json_schema(schema, extra_properties=True) for schema in SCHEMAS)
+    yield from map(Grammar.builtin, ["json", "sqlite"])
+    yield Grammar.from_lark('start: (/\\w+/ ":" | "ab" ".")+\n%ignore " "', parser="lalr")
+
+
+def masks_of_a_walk(grammar, vocabulary, seed, steps=30, **options):
+    rng, matcher, masks = random.Random(seed), Matcher(grammar, vocabulary, **options), []
+    for _ in range(steps):
+        masks.append(matcher.allowed_tokens())
+        matcher.accept_token(rng.choice(masks[-1]))
+    return masks
+
+
+@pytest.mark.parametrize("budget", [None, 20])
+@pytest.mark.parametrize("options", [{"shortcuts": False}, {"cache_bytes": 0}, {"renew_at": 0}], ids=str)
+def test_no_cache_and_no_shortcut_changes_a_mask(tokens, options, budget):
+    usual, other = vocabulary_with(tokens, shortcuts=True), vocabulary_with(tokens, **options)
+    for seed, grammar in enumerate(grammars()):
+        expected = masks_of_a_walk(grammar, usual, seed, max_tokens=budget)
+        assert masks_of_a_walk(grammar, other, seed, max_tokens=budget) == expected
+
+
+def test_each_mask_bit_is_a_dry_run(tokens):
+    vocabulary = vocabulary_with(tokens)
+    for seed, grammar in enumerate(grammars()):
+        rng, matcher = random.Random(seed), Matcher(grammar, vocabulary)
+        for _ in range(8):
+            allowed = matcher.allowed_tokens()
+            assert allowed == [token for token in range(len(tokens)) if matcher.count_acceptable([token])]
+            matcher.accept_token(rng.choice(allowed))
+
+
+def test_caches_stay_within_their_budget(tokens):
+    vocabulary = vocabulary_with(tokens, cache_bytes=200_000)
+    for seed, grammar in enumerate(grammars()):
+        masks_of_a_walk(grammar, vocabulary, seed)
+        cached, drops, _ = vocabulary._engine.cache_info()
+        assert cached <= 200_000
+    assert drops
+
+
+def test_a_matcher_outlives_the_renewal_of_its_tables(tokens):
+    vocabulary, grammar = vocabulary_with(tokens, renew_at=0), Grammar.from_regex(PATTERNS[0])
+    old = Matcher(grammar, vocabulary)
+    expected = old.allowed_tokens()
+    assert Matcher(grammar, vocabulary).allowed_tokens() == expected
+    del vocabulary, grammar
+    old.accept_tokens([1 + ord('"')] * 2)
+    assert old.allowed_tokens() == [END]
+
+
+def test_threads_that_share_a_tiny_cache_get_the_same_masks(tokens):
+    shared, alone, grammar = vocabulary_with(tokens, 50_000), vocabulary_with(tokens), Grammar.builtin("sqlite")
+    with ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(lambda seed: masks_of_a_walk(grammar, shared, seed), range(8)))
+    assert together == [masks_of_a_walk(grammar, alone, seed) for seed in range(8)]
+
+
+@pytest.mark.parametrize("rule", ['list "," ITEM', 'ITEM "," list'])
+def test_a_long_list_makes_no_new_states(rule):
+    vocabulary = Vocabulary([None, b"a", b",", b",a"], eos_token_ids=END, cache_bytes=2**20)
+    matcher = Matcher(Grammar.from_lark(f"start: list\nlist: {rule} | ITEM\nITEM: /a+/"), vocabulary)
+    matcher.accept_token(1)
+    sizes = []
+    for step in range(2000):
+        matcher.accept_token(3)
+        assert matcher.allowed_tokens() == [END, 1, 2, 3]
+        if step in (10, 1999):
+            sizes.append(vocabulary._engine.cache_info())
+    assert sizes[0] == sizes[1]
+
+
+def test_a_limit_raises_by_name_and_leaves_everything_usable():
+    with pytest.raises(LimitExceeded, match="limit on"):
+        Grammar.from_regex("(?=[ab]*a[ab]{40}$)[ab]*b[ab]{40}")
+    assert Grammar.from_regex("(?=[ab]*a$)[ab]+").matches("ba")
+
+
+def test_a_signal_interrupts_a_long_call():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    grammar = Grammar.from_lark('start: e\ne: e e | "a"')
+    previous = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+        with pytest.raises(KeyboardInterrupt):
+            grammar.matches("a" * 100_000)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert grammar.matches("aaa")
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("density", [0, 0.02, 0.5, 0.98])
+def test_applying_a_bitmask(dtype, density):
+    rng = np.random.default_rng(0)
+    allowed = rng.random((3, 128)) < density
+    bitmask = np.packbits(allowed, axis=1, bitorder="little").view(np.int32)
+    banned = int(np.array(-np.inf, dtype).view(f"u{np.dtype(dtype).itemsize}"))
+    for width in 100, 128, 170:
+        scores = rng.random((3, width)).astype(dtype)
+        scores[1] = -np.inf
+        expected = np.where(np.pad(allowed, ((0, 0), (0, 50)))[:, :width], scores, -np.inf)
+        assert _core.apply_bitmask(scores, bitmask, banned) == np.flatnonzero(expected.max(axis=1) < 0).tolist()
+        assert np.array_equal(scores, expected)
