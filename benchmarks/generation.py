@@ -20,6 +20,10 @@ from collections import Counter
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PRECISIONS = ["float32", "int8"]
 IPV4 = r"((25[0-5]|2[0-4]\d|[01]?\d\d?)\.){3}(25[0-5]|2[0-4]\d|[01]?\d\d?)"
+POLICY_PROMPT = (
+    'Write an access policy named "reports": allow group analysts to read on bucket/reports, '
+    "and deny anyone to delete on bucket/reports."
+)
 
 seconds = Counter()
 calls = Counter()
@@ -67,10 +71,10 @@ def cases():
     character = character_sheet()
     return [
         ("IPv4 regex", "What is the IP address of Google's DNS server?", lambda: Grammar.from_regex(IPV4)),
-        ("int", "How many days are there in a leap year?", lambda: int),
-        ("float", "What is pi, to five decimal places?", lambda: float),
+        ("int", "In which year did Apollo 11 land? Reply with just the year.", lambda: int),
+        ("float", "Repeat this number and nothing else: 3.14", lambda: float),
         ("character sheet", "Describe a fantasy character as JSON.", lambda: character),
-        ("policy", "Write an access policy that lets analysts read reports.", lambda: Grammar.builtin("policy")),
+        ("policy", POLICY_PROMPT, lambda: Grammar.builtin("policy")),
     ]
 
 

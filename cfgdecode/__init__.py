@@ -5,15 +5,18 @@ from typing import TYPE_CHECKING
 from cfgdecode.errors import (
     ArgumentError,
     ArgumentTypeError,
+    BatchError,
     BudgetTooSmall,
+    BudgetWarning,
     CfgdecodeError,
     DeadEnd,
     GrammarError,
     LimitExceeded,
+    OutputCutOff,
+    OutputError,
     TokenRejected,
     VocabularyError,
 )
-from cfgdecode.generation_errors import BatchError, BudgetWarning, OutputCutOff, OutputError
 from cfgdecode.grammar import Grammar
 from cfgdecode.matcher import Matcher, fill_bitmasks
 from cfgdecode.vocabulary import Vocabulary

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 
 from cfgdecode.commands import check, generate, sample
 from cfgdecode.commands.terminal import for_terminal
-from cfgdecode.errors import CfgdecodeError, DeadEnd
-from cfgdecode.generation_errors import OutputError
+from cfgdecode.errors import CfgdecodeError, DeadEnd, OutputError
 
 _COMMANDS = {"generate": generate, "check": check, "sample": sample}
 

@@ -1,4 +1,6 @@
-"""Every exception that cfgdecode raises."""
+"""Every exception that cfgdecode raises, and its warning."""
+
+from typing import Any
 
 
 class CfgdecodeError(Exception):
@@ -42,3 +44,37 @@ class LimitExceeded(CfgdecodeError, ValueError):
 
 class DeadEnd(CfgdecodeError):
     """The text is no sentence yet, and no token can continue it."""
+
+
+class OutputError(CfgdecodeError):
+    """The model ran, but there is no result. `text` is what it wrote."""
+
+    def __init__(self, message: str, text: str) -> None:
+        super().__init__(message, text)
+        self.text = text
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class OutputCutOff(OutputError):
+    """Generation stopped before the output was complete."""
+
+
+class BatchError(CfgdecodeError):
+    """Some prompts of a batch failed. `results` has each prompt's result, or its exception."""
+
+    def __init__(self, message: str, results: list[Any]) -> None:
+        super().__init__(message, results)
+        self.results = results
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class MissingExtra(CfgdecodeError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class BudgetWarning(UserWarning):
+    """The output is valid, but the token limit made the model end it sooner than it wanted to."""

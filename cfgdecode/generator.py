@@ -8,8 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, TypeVar, overload
 
 from cfgdecode.arguments import whole_number
-from cfgdecode.errors import ArgumentError, ArgumentTypeError, CfgdecodeError
-from cfgdecode.generation_errors import BatchError
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, BatchError, CfgdecodeError
 from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.extras import needs_transformers
 

@@ -12,11 +12,10 @@ import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from cfgdecode.commands.arguments import load_grammar
+from cfgdecode.commands.arguments import add_grammar_options, grammar_options, load_grammar
 from cfgdecode.commands.terminal import for_terminal
-from cfgdecode.errors import ArgumentError, CfgdecodeError, GrammarError, LimitExceeded
+from cfgdecode.errors import ArgumentError, BudgetWarning, CfgdecodeError, GrammarError, LimitExceeded, OutputError
 from cfgdecode.frontends.files import read_grammar_file
-from cfgdecode.generation_errors import BudgetWarning, OutputError
 from cfgdecode.grammar import Grammar
 
 if TYPE_CHECKING:
@@ -40,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dtype", choices=["float32", "bfloat16", "float16"], help="default: float32 on a CPU, or else the model's own"
     )
+    add_grammar_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -70,10 +70,13 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _grammar(arguments: argparse.Namespace) -> Grammar:
+    options = grammar_options(arguments)
+    if arguments.grammar is not None:
+        return load_grammar(arguments.grammar, **options)
+    if options:
+        raise ArgumentError("--start, --parser and the other options of a grammar go with --grammar only")
     if arguments.regex is not None:
         return Grammar.from_regex(arguments.regex)
-    if arguments.grammar is not None:
-        return load_grammar(arguments.grammar)
     text, _ = read_grammar_file(arguments.schema)
     try:
         return Grammar.from_json_schema(text)

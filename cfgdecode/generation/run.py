@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 import torch
 import transformers
 
-from cfgdecode.errors import ArgumentError, BudgetTooSmall
+from cfgdecode.errors import ArgumentError, BudgetTooSmall, BudgetWarning, OutputCutOff, OutputError
 from cfgdecode.generation.options import Options
 from cfgdecode.generation.text import TextDecoder
-from cfgdecode.generation_errors import BudgetWarning, OutputCutOff, OutputError
 from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.batch_masker import BatchMasker, row_bytes
 from cfgdecode.hosts.rows import Constraint
@@ -179,6 +178,8 @@ class Run:
             raise OutputCutOff("a stopping criterion ended generation before the output was complete", text)
         try:
             value = request.output.read(text)
+        except OutputError:
+            raise
         except Exception as error:  # A type's validators are the user's own code.
             raise OutputError(
                 f"the output follows the type's schema, but the type rejects it: {error}", text

@@ -10,11 +10,10 @@ from typing import Any
 
 import torch
 
-from cfgdecode.errors import ArgumentError
+from cfgdecode.errors import ArgumentError, OutputCutOff
 from cfgdecode.generation.partial_json import PartialJson
 from cfgdecode.generation.run import Run, warn_of_budget
 from cfgdecode.generation.worker import Message, Worker
-from cfgdecode.generation_errors import OutputCutOff
 
 
 class Stream:

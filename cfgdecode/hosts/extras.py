@@ -3,11 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cfgdecode.errors import CfgdecodeError
-
-
-class MissingExtra(CfgdecodeError, ImportError):
-    """An optional dependency is not installed."""
+from cfgdecode.errors import MissingExtra
 
 
 @contextmanager

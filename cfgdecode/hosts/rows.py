@@ -6,12 +6,13 @@ A row's ids are kept as the bytes of int64s, so that comparing and hashing them 
 from __future__ import annotations
 
 import copy
+from array import array
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cfgdecode.errors import TokenRejected
+from cfgdecode.errors import ArgumentError, TokenRejected
 from cfgdecode.grammar import Grammar
 from cfgdecode.matcher import Matcher
 from cfgdecode.vocabulary import Vocabulary
@@ -57,8 +58,8 @@ class Constraint:
 class Row:
     """A matcher that can be moved to any generated ids.
 
-    Ids after the first stop id, or from the first that the grammar refuses, are not matched. Beam search and
-    drafts produce both, and such a row is offered the stop ids only.
+    Ids are matched up to the first that is refused: padding after the end, a dead beam's, or a bad draft's.
+    From there on the row is offered the stop ids only.
     """
 
     __slots__ = ("_accepted", "constraint", "ids", "matcher")
@@ -83,14 +84,11 @@ class Row:
             self._rewind(_shared_bytes(ids, self.ids))
         is_following, self.ids = self._accepted == len(self.ids), ids
         if is_following:
-            matcher = self.matcher
             try:
-                for token in memoryview(ids)[self._accepted :].cast("q"):
-                    if matcher.is_finished or not 0 <= token < len(self.constraint.vocabulary._tokens):
-                        break
-                    matcher.accept_token(token)
+                for token in array("q", ids[self._accepted :]):
+                    self.matcher.accept_token(token)
                     self._accepted += ID_BYTES
-            except TokenRejected:
+            except (TokenRejected, ArgumentError):  # The second is for an id among the padded logits.
                 pass
 
     def _rewind(self, kept: int) -> None:

@@ -8,8 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from cfgdecode.arguments import whole_number
-from cfgdecode.errors import ArgumentError, ArgumentTypeError
-from cfgdecode.generation_errors import BudgetWarning
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, BudgetWarning
 from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.extras import needs_transformers
 from cfgdecode.hosts.rows import ID_BYTES, Constraint

@@ -100,6 +100,15 @@ def test_tokens_that_cannot_come_first(family, pieces):
     assert tokenizer.convert_ids_to_tokens(list(never_first)) == pieces
 
 
+@pytest.mark.parametrize("family", ["byte fallback", "metaspace"])
+def test_lalr_mode(family):
+    tokenizer = TOKENIZERS[family]()
+    grammar = Grammar.from_lark('start: "a" " "? "b"', parser="lalr")
+    paths = set(finished_paths(start(grammar, tokenizer, 5), len(tokenizer), 6))
+    assert set(map(tokenizer.backend_tokenizer.decode, paths)) == {"ab", "a b"}
+    assert tuple(tokenizer.convert_tokens_to_ids(["▁a", "b"])) in paths
+
+
 def test_the_natural_first_token_counts_towards_the_budget():
     tokenizer, grammar = tiny.metaspace(), Grammar.from_regex("yes")
     matcher = start(grammar, tokenizer, 2)

@@ -46,9 +46,10 @@ def test_a_terminal_gets_no_control_characters(command, monkeypatch):
 def test_a_bundled_grammar_and_a_file(command, tmp_path):
     status, out, _ = command("--grammar", "policy", "--max-new-tokens", 90)
     assert status == 0
-    assert lark.Lark(builtin_source("policy")).parse(out)
-    (tmp_path / "g.lark").write_text('start: "X" "Y"')
+    assert lark.Lark(builtin_source("policy")[0]).parse(out)
+    (tmp_path / "g.lark").write_text('start: "X" "Y"\nother: "Z"')
     assert command("--grammar", tmp_path / "g.lark")[:2] == (0, "XY")
+    assert command("--grammar", tmp_path / "g.lark", "--parser", "lalr", "--start", "other")[:2] == (0, "Z")
 
 
 def test_a_schema_and_the_limit(command, tmp_path):
@@ -76,6 +77,7 @@ def test_a_seed_and_a_prompt_on_stdin(command, monkeypatch):
         (["--schema", __file__], "test_generate_command.py: "),
         (["--regex", "QRST", "--max-new-tokens", 2], "5 would do"),
         (["--regex", "a", "--max-new-tokens", 0], "at least 1"),
+        (["--regex", "a", "--parser", "lalr"], "with --grammar only"),
         (["--regex", "a", "--temperature", "nan"], "from 0 up"),
         (["--regex", "a", "--device", "abacus"], "cannot use the device 'abacus'"),
         (["--regex", "a", "--model", "./no/such/folder"], "cannot load the model"),

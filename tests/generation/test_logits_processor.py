@@ -116,7 +116,8 @@ def test_an_assistant_with_another_tokenizer(model, tokenizer, do_sample):
     keywords = {"assistant_model": tiny.llama(len(other)), "assistant_tokenizer": other, "tokenizer": tokenizer}
     inputs = tokenizer("a b", return_tensors="pt")
     with pytest.raises((ArgumentError, VocabularyError), match="another tokenizer"):
-        model.generate(**inputs, logits_processor=[processor_for(tokenizer)], do_sample=do_sample, **keywords)
+        processors = [processor_for(tokenizer)]
+        model.generate(**inputs, logits_processor=processors, max_new_tokens=LIMIT, do_sample=do_sample, **keywords)
 
 
 def test_inputs_embeds(model, tokenizer):

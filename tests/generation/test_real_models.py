@@ -59,7 +59,7 @@ def test_types_come_back_as_instances(smol):
 
 def test_a_policy(smol):
     text = smol("Write an access policy that lets analysts read the reports bucket.", Grammar.builtin("policy"))
-    assert lark.Lark(builtin_source("policy")).parse(text)
+    assert lark.Lark(builtin_source("policy")[0]).parse(text)
 
 
 def test_eight_nested_objects_in_48_tokens(smol):
