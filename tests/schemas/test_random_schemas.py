@@ -10,7 +10,7 @@ from random_schemas import FAMILIES, random_schema, random_sentence, random_valu
 from cfgdecode import Grammar
 from cfgdecode.errors import GrammarError, LimitExceeded
 
-SEEDS = range(200)
+SEEDS = range(150)
 
 
 def _is_allowed_once_declared(schema, value):

@@ -66,13 +66,20 @@ def test_bounds_hold_as_decimals_and_as_doubles(kind):
             assert is_valid(text := random_sentence(grammar, rng)), (bounds, text)
 
 
-@pytest.mark.parametrize("step", [1, 3, 100, 0.5, 0.01, 0.07, 2.5])
+@pytest.mark.parametrize("step", [1, 3, 30, 100, 0.5, 0.01, 0.07, 2.5])
 @pytest.mark.parametrize("negated", [False, True])
 def test_multiples_are_decimal(step, negated):
     limit = {"not": {"multipleOf": step}} if negated else {"multipleOf": step}
     grammar = Grammar.from_json_schema({"type": "number", "minimum": -3, **limit})
     for text in [*(f"{count / 100:.2f}" for count in range(-400, 800)), *map(str, range(-5, 310))]:
         assert grammar.matches(text) == ((Fraction(text) % Fraction(str(step)) == 0) != negated and float(text) >= -3)
+
+
+def test_large_steps():
+    gigas = Grammar.from_json_schema({"type": "integer", "multipleOf": 3 * 10**12})
+    assert [x for x in range(-4, 5) if gigas.matches(str(x * 10**12))] == [-3, 0, 3]
+    few = Grammar.from_json_schema({"type": "number", "multipleOf": 0.123456789, "exclusiveMinimum": 0, "maximum": 1})
+    assert [text for text in ("0", "0.246913578", "0.246913579", "1.111111101") if few.matches(text)] == ["0.246913578"]
 
 
 def test_what_a_double_would_spoil_is_not_written():

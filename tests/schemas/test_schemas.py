@@ -141,6 +141,10 @@ def _either(size):
     return {**schema, "allOf": [{"oneOf": [{"required": [f"a{x}"]}, {"required": [f"b{x}"]}]} for x in range(size)]}
 
 
+def _one_of_keys(size):
+    return record(*map(str, range(size)), oneOf=[{"required": [str(x)]} for x in range(size)])
+
+
 def _dependent(size):
     schema = record(*(f"{side}{index}" for index in range(size) for side in "ab"))
     needs = {f"a{x}": {"properties": {f"b{x}": {"minimum": x}}, "required": [f"b{x}"]} for x in range(size)}
@@ -166,6 +170,7 @@ def _linked(size):
     [
         (lambda size: record(*map(str, range(size))), 1000, {"3": 1, "999": 1}, {"3": ""}),
         (_either, 100, {f"a{x}": 1 for x in range(100)}, {f"a{x}": 1 for x in range(99)}),
+        (_one_of_keys, 200, {"199": 1}, {"0": 1, "199": 1}),
         (_dependent, 40, {"a0": 1, "b0": 0, "a39": 1, "b39": 39}, {"a39": 1, "b39": 38}),
         (_tagged, 1000, {"tag": 999}, {"tag": 1000}),
         (_switch, 50, {"tag": 49, "n49": 1}, {"tag": 49, "n48": 1}),

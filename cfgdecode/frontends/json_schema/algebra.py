@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from cfgdecode.errors import LimitExceeded
-from cfgdecode.frontends.json_schema import scalars
+from cfgdecode.frontends.json_schema import arrays, scalars
 from cfgdecode.frontends.json_schema.conditions import (
     ALL_OF,
     ANY_OF,
@@ -21,7 +21,6 @@ from cfgdecode.frontends.json_schema.shapes import (
     ALL_OBJECTS,
     ANY_KEY,
     ANYTHING,
-    ENDLESS,
     KINDS,
     NEVER,
     NO_NAMES,
@@ -38,7 +37,7 @@ from cfgdecode.frontends.json_schema.shapes import (
     Shape,
     Source,
     Strings,
-    Tally,
+    conjuncts,
     keys_named,
 )
 
@@ -87,8 +86,8 @@ class Algebra:
             return a
         if a is ANYTHING or b is NEVER:
             return b
-        first = _parts(a)
-        added = [part for part in _parts(b) if part not in first]
+        first = conjuncts(a)
+        added = [part for part in conjuncts(b) if part not in first]
         if not added:
             return a
         if any(self._negations.get(part) in first for part in added):
@@ -171,7 +170,7 @@ class Algebra:
         if isinstance(a, Numbers) and isinstance(b, Numbers):
             return scalars.meet_numbers(a, b)
         assert isinstance(a, Arrays) and isinstance(b, Arrays)
-        return self._meet_arrays(a, b)
+        return arrays.meet(self, a, b)
 
     def complement(self, shape: Shape) -> list[Shape]:
         """The other values of its kind."""
@@ -183,12 +182,31 @@ class Algebra:
             elif isinstance(shape, Numbers):
                 shapes = scalars.complement_numbers(shape)
             elif isinstance(shape, Arrays):
-                shapes = self._complement_arrays(shape)
+                shapes = arrays.complement(self, shape)
             else:
-                opposite = self.conditions.opposite(self._as_condition(shape), self.negate)
+                opposite = self.conditions.opposite(self.as_condition(shape), self.negate)
                 shapes = self._objects_where(opposite, shape.origin)
             self._complements[shape] = shapes
         return self._complements[shape]
+
+    def subtract(self, shapes: list[Shape], removed: Shape) -> list[Shape]:
+        """`shapes`, all of one kind, without `removed`."""
+        left: list[Shape] = []
+        for shape in shapes:
+            left += self._product([shape], self.complement(removed)) if self.meet(shape, removed) else [shape]
+        if len(left) < 2 or not isinstance(removed, Arrays | Strings):
+            return left
+        # The parts of a complement overlap, so that most of their products lie within another.
+        kept: list[Shape] = []
+        for shape in left:
+            self.spend(len(kept))
+            if not any(_covers(other, shape) for other in kept):
+                kept = [*(other for other in kept if not _covers(shape, other)), shape]
+        return kept
+
+    def is_plainly_empty(self, node: Node) -> bool:
+        # Only shallow nodes are looked into: any other may be the one that is being expanded.
+        return node.shallow and not self.shapes(node)
 
     def _has_key(self, keys: Node, name: str) -> bool:
         if isinstance(keys, Conjunction):
@@ -204,7 +222,7 @@ class Algebra:
     def _expand_conjunction(self, node: Conjunction) -> list[Shape]:
         shapes, parts = WHOLE_KINDS, node.parts
         if node.start.shapes is not None:
-            shapes, parts = node.start.shapes, parts[len(_parts(node.start)) :]
+            shapes, parts = node.start.shapes, parts[len(conjuncts(node.start)) :]
         for part in parts:
             if shapes:
                 shapes = self.intersect(shapes, self.shapes(part))
@@ -213,57 +231,11 @@ class Algebra:
     def _expand_negation(self, node: Negation) -> list[Shape]:
         left = [[WHOLE_KINDS[kind]] for kind in KINDS]
         for shape in self.shapes(node.operand):
-            if left[shape.kind]:
-                left[shape.kind] = self._product(left[shape.kind], self.complement(shape))
+            left[shape.kind] = self.subtract(left[shape.kind], shape)
         return [shape for shapes in left for shape in shapes]
 
     def _product(self, first: list[Shape], second: list[Shape]) -> list[Shape]:
         return [met for a in first for b in second if a.kind == b.kind and (met := self.meet(a, b))]
-
-    def _is_plainly_empty(self, node: Node) -> bool:
-        # Only shallow nodes are looked into: any other may be the one that is being expanded.
-        return node.shallow and not self.shapes(node)
-
-    def _meet_arrays(self, a: Arrays, b: Arrays) -> Arrays | None:
-        least, most = max(a.least, b.least), min(a.most, b.most)
-        size = max(len(a.prefix), len(b.prefix))
-        self.spend(size)
-        prefix = tuple(self.conjoin(a.item(index), b.item(index)) for index in range(size))
-        rest = self.conjoin(a.rest, b.rest)
-        unique, repeating = a.unique or b.unique, a.repeating or b.repeating
-        if least > most or (unique and repeating) or any(map(self._is_plainly_empty, (*prefix, rest)[:least])):
-            return None
-        tallies = tuple(dict.fromkeys(a.tallies + b.tallies))
-        evaluated = a.evaluated + b.evaluated
-        return Arrays(prefix, rest, least, most, tallies, unique, repeating, evaluated, a.constant or b.constant)
-
-    def _complement_arrays(self, arrays: Arrays) -> list[Shape]:
-        shapes: list[Shape] = []
-        if arrays.least:
-            shapes.append(Arrays(most=arrays.least - 1))
-        if arrays.most < ENDLESS:
-            shapes.append(Arrays(least=arrays.most + 1))
-        for index, item in enumerate(arrays.prefix):
-            if item is not ANYTHING:
-                self.spend(index // 16)
-                shapes.append(Arrays((*[ANYTHING] * index, self.negate(item)), least=index + 1))
-        size = len(arrays.prefix)
-        if arrays.rest is NEVER:
-            shapes.append(Arrays(least=size + 1))
-        elif arrays.rest is not ANYTHING:
-            shapes.append(Arrays(least=size + 1, tallies=(Tally(size, self.negate(arrays.rest), 1, ENDLESS),)))
-        for start, node, least, most in arrays.tallies:
-            if least == 1:
-                shapes.append(Arrays((ANYTHING,) * start, self.negate(node)))
-            elif least:
-                shapes.append(Arrays(tallies=(Tally(start, node, 0, least - 1),)))
-            if most < ENDLESS:
-                shapes.append(Arrays(tallies=(Tally(start, node, most + 1, ENDLESS),)))
-        if arrays.unique:
-            shapes.append(Arrays(least=2, repeating=arrays.unique))
-        if arrays.repeating:
-            shapes.append(Arrays(unique=arrays.repeating))
-        return shapes
 
     def _meet_objects(self, a: Objects, b: Objects) -> Objects | None:
         required = {**a.required, **b.required}
@@ -272,7 +244,7 @@ class Algebra:
             x, y = self.value_of(a, name), self.value_of(b, name)
             if x is NEVER or y is NEVER:
                 return None
-            if x is not ANYTHING and y is not ANYTHING and self._is_plainly_empty(self.conjoin(x, y)):
+            if x is not ANYTHING and y is not ANYTHING and self.is_plainly_empty(self.conjoin(x, y)):
                 return None
         properties = {**a.properties, **b.properties}
         self.spend(1 + len(properties) // 8)
@@ -299,7 +271,7 @@ class Algebra:
                     offers[name] = self.conditions.join(ANY_OF, (offers.get(name, FALSE), when))
         return offers
 
-    def _as_condition(self, objects: Objects) -> Condition:
+    def as_condition(self, objects: Objects) -> Condition:
         atom = self.conditions.atom
         self.spend(len(objects.properties) + len(objects.required))
         parts = [atom(PRESENT, name, objects.properties.get(name, ANYTHING)) for name in objects.required]
@@ -336,7 +308,7 @@ class Algebra:
         offers: dict[str, list[Condition]] = {}
         invited: tuple[Node, ...] | None = None
         for objects in group:
-            options.append(self._as_condition(objects))
+            options.append(self.as_condition(objects))
             declared.update(dict.fromkeys(objects.declared))
             for name in {**objects.declared, **objects.required, **objects.offers}:
                 offers.setdefault(name, []).append(join(ALL_OF, (options[-1], objects.offers.get(name, TRUE))))
@@ -348,5 +320,8 @@ class Algebra:
         return [folded, *(shape for shape in shapes if shape not in group)]
 
 
-def _parts(node: Node) -> tuple[Node, ...]:
-    return node.parts if isinstance(node, Conjunction) else (node,)
+def _covers(a: Shape, b: Shape) -> bool:
+    """True only if `a` holds all of `b`."""
+    if isinstance(a, Strings) and isinstance(b, Strings):
+        return scalars.covers_strings(a, b)
+    return isinstance(a, Arrays) and isinstance(b, Arrays) and arrays.covers(a, b)

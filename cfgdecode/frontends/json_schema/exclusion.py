@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Set
 
 from cfgdecode.frontends.json_schema.algebra import Algebra
-from cfgdecode.frontends.json_schema.shapes import WHOLE_KINDS, Constants, Objects, Shape
+from cfgdecode.frontends.json_schema.conditions import ALL_OF, ANY_OF, TRUE, Condition
+from cfgdecode.frontends.json_schema.shapes import NO_NAMES, WHOLE_KINDS, Constants, Objects, Shape
 
 _Entry = tuple[int, Shape]  # A shape, and the option that it belongs to.
 
@@ -29,6 +30,10 @@ def _exclusive(algebra: Algebra, entries: list[_Entry], required: Set[str]) -> I
     if len(entries) < 2:
         yield [shape for _, shape in entries]
         return
+    unlisted = [shape for _, shape in entries if isinstance(shape, Objects) and shape.invited is None]
+    if len(unlisted) == len(dict(entries)) == len(entries) and not any(shape.evaluated for shape in unlisted):
+        yield [_one_condition(algebra, unlisted)]
+        return
     key = _tag_key(algebra, entries)
     tags = [_tags(algebra, shape, key) for _, shape in entries]
     untagged: list[_Entry] = []
@@ -44,9 +49,27 @@ def _exclusive(algebra: Algebra, entries: list[_Entry], required: Set[str]) -> I
             rivals = list(dict.fromkeys([*untagged, *(entry for tag in own for entry in by_tag[tag])]))
         left = [shape]
         for other, rival in rivals:
-            if other != index and left and algebra.meet(shape, rival):
-                left = algebra.intersect(left, algebra.complement(rival))
+            if other != index:
+                left = algebra.subtract(left, rival)
         yield left
+
+
+def _one_condition(algebra: Algebra, options: list[Objects]) -> Objects:
+    """Options that declare nothing need no shape each. Halving keeps the condition from growing with their square."""
+    conditions = algebra.conditions
+
+    def one_and_none(some: list[Objects]) -> tuple[Condition, Condition]:
+        if len(some) == 1:
+            holds = algebra.as_condition(some[0])
+            return holds, conditions.opposite(holds, algebra.negate)
+        (one, none), (other, no_other) = one_and_none(some[: len(some) // 2]), one_and_none(some[len(some) // 2 :])
+        sides = conditions.join(ALL_OF, (one, no_other)), conditions.join(ALL_OF, (none, other))
+        return conditions.join(ANY_OF, sides), conditions.join(ALL_OF, (none, no_other))
+
+    declared = {name: None for option in options for name in option.declared}
+    offers = {name: TRUE for option in options for name in (*option.required, *option.offers)}
+    origin = next((option.origin for option in options if option.origin), None)
+    return Objects(NO_NAMES, NO_NAMES, declared, offers, condition=one_and_none(options)[0], origin=origin)
 
 
 def _tag_key(algebra: Algebra, entries: list[_Entry]) -> str | None:

@@ -1,8 +1,6 @@
 """The items of an array as an automaton, for `contains` and `uniqueItems`."""
 
 from collections.abc import Hashable, Iterator
-from decimal import Decimal
-from fractions import Fraction
 from typing import NamedTuple
 
 from cfgdecode.frontends.json_schema import scalars
@@ -79,7 +77,7 @@ class Items:
             for value, written in shape.values.items():
                 yield (shape.kind, value), Constants(shape.kind, {value: written})
         elif isinstance(shape, Numbers) and (few := scalars.list_numbers(shape, MAX_UNIQUE_VALUES)) is not None:
-            for number in map(_decimal, few):
+            for number in map(scalars.as_exact, few):
                 yield (NUMBER, number), Constants(NUMBER, {number: number})
         elif not isinstance(shape, Numbers | Strings) and shape.constant:
             yield shape.constant, shape
@@ -103,10 +101,3 @@ class Items:
                 if part is not NEVER and now <= most
             ]
         return cells
-
-
-def _decimal(number: Fraction) -> int | Decimal:
-    if number.denominator == 1:
-        return number.numerator
-    whole, scale = scalars.scaled(number)
-    return Decimal(f"{whole}e-{scale}")

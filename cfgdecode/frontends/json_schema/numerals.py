@@ -12,32 +12,54 @@ from cfgdecode.errors import LimitExceeded
 from cfgdecode.frontends import languages
 from cfgdecode.frontends.json_schema import digits
 from cfgdecode.frontends.json_schema.faults import unenforceable
-from cfgdecode.frontends.json_schema.scalars import scaled
+from cfgdecode.frontends.json_schema.scalars import as_exact, list_numbers, scaled
 from cfgdecode.frontends.json_schema.shapes import Bound, Numbers
 from cfgdecode.ir import Regex, alt, repeat, seq
 
 WHOLE_DIGITS = 21
 FRACTION_DIGITS = 22
+MAX_REMAINDERS = 2**20
+MAX_LISTED_MULTIPLES = 4096
 SAFE_DIGITS = 15  # A double gives back any decimal with this many significant digits.
 
 _LARGEST = sys.float_info.max
 _SMALLEST = Decimal("5e-324")
 _UNIT = 10**FRACTION_DIGITS
 _E = ir.chars([(69, 69), (101, 101)])
+_ZEROS = repeat("0", 0, 3)
 _MINUS = repeat("-", 0, 1)
 _MANTISSA = seq(digits.digit(1, 9), repeat(seq(".", repeat(digits.DIGIT, 1, FRACTION_DIGITS)), 0, 1))
 
 
 def number_regex(numbers: Numbers) -> Regex | None:
     """None if no number of the shape can be written."""
-    for step in (numbers.step, *numbers.off_steps) if numbers.origin else ():
-        if step and scaled(step)[0] >= ir.MAX_COUNT:
-            why = f"its digits are past the limit of {ir.MAX_COUNT - 1:,}"
+    if numbers.origin and _remainders(numbers) > MAX_REMAINDERS:
+        few = list_numbers(numbers, MAX_LISTED_MULTIPLES)
+        if few is None:
+            why = f"its digits are past the limit of {MAX_REMAINDERS:,}, and there are too many multiples to list"
             raise unenforceable(numbers.origin, "multipleOf", why, LimitExceeded)
+        texts = [f"{Decimal(as_exact(number)):f}" for number in few]
+        texts = [text for text in texts if "." not in text or len(text.replace(".", "").lstrip("-0")) <= SAFE_DIGITS]
+        return alt(*texts) if texts else None
     # 1 and 1.0 are equal, but large bounds are not read alike.
     kinds = [bound and isinstance(bound.value, int) for bound in (numbers.low, numbers.high)]
     step = None if numbers.integer and numbers.step == 1 else numbers.step
     return _regex(numbers.low, numbers.high, step, numbers.off_steps, numbers.integer, *kinds)
+
+
+def _remainders(numbers: Numbers) -> int:
+    """How many remainders the core may have to try, to know whether some digits can still become a fitting number."""
+    moduli = [scaled(step)[0] for step in numbers.off_steps]
+    if numbers.step is None or numbers.step == 1:
+        return max(moduli, default=1)
+    return math.lcm(_without_tens(numbers.step, numbers.off_steps)[0], *moduli)
+
+
+def _without_tens(step: Fraction, off_steps: tuple[Fraction, ...]) -> tuple[int, int]:
+    """The step's digits, and the number of zeros after them that can be written out instead."""
+    modulus = str(scaled(step)[0])
+    kept = modulus if off_steps else modulus.rstrip("0")
+    return int(kept), len(modulus) - len(kept)
 
 
 @lru_cache(1024)
@@ -56,20 +78,24 @@ def _regex(
     safe = 10**SAFE_DIGITS - 1
     if (off_steps or (step and step.denominator > 1)) and first <= safe and last >= -safe:
         first, last = max(first, -safe), min(last, safe)  # A validator divides these as doubles.
-    if integer:
-        options = _signed(first, last, digits.whole, negative_zero=False)
-    else:
-        least, most = _last_decimal(flipped).copy_negate(), _last_decimal(high)
+    least, most = _last_decimal(flipped).copy_negate(), _last_decimal(high)
+    if not integer:
         first = max(first, math.ceil(least)) if low is None or low.exclusive else first
         last = min(last, math.floor(most)) if high is None or high.exclusive else last
-        options = _signed(first, last, digits.whole, negative_zero=False)
-        if step or off_steps:
-            options += _short_decimals(least, most, step)
-        else:
-            options += _decimals(least, most, FRACTION_DIGITS, 10**WHOLE_DIGITS * _UNIT - 1)
-            options += _scientific(least, most)
-            if low is None and high is None:
-                options.append(_loose_scientific())
+    if step and step.denominator == 1 and not off_steps:
+        options = _whole_multiples(first, last, step)
+        if not integer and least <= most:
+            short = _whole_multiples(max(math.ceil(least), -safe), min(math.floor(most), safe), step)
+            options += (seq(option, ".0", _ZEROS) for option in short)
+        return alt(*options) if options else None
+    options = _signed(first, last, digits.whole, negative_zero=False)
+    if not integer and (step or off_steps):
+        options += _short_decimals(least, most, step)
+    elif not integer:
+        options += _decimals(least, most, FRACTION_DIGITS, 10**WHOLE_DIGITS * _UNIT - 1)
+        options += _scientific(least, most)
+        if low is None and high is None:
+            options.append(_loose_scientific())
     if not options:
         return None
     regex = alt(*options)
@@ -79,7 +105,22 @@ def _regex(
         return regex
     if off_steps:
         regex = ir.without(regex, alt(*(ir.multiple(*scaled(off_step)) for off_step in off_steps)))
-    return None if not (first <= 0 <= last and not off_steps) and languages.is_empty(regex) else regex
+    return None if languages.is_empty(regex) else regex
+
+
+def _whole_multiples(first: int, last: int, step: Fraction) -> list[Regex]:
+    modulus, zeros = _without_tens(step, ())
+    low, high = math.ceil(first / step) * modulus, math.floor(last / step) * modulus
+    options: list[Regex] = ["0"] if low <= 0 <= high else []
+    signed = [
+        option
+        for ends in ((low, min(high, -1)), (max(low, 1), high))
+        for option in _signed(*ends, digits.whole, negative_zero=False)
+    ]
+    if signed and (low or high):
+        leading = ir.both(alt(*signed), ir.multiple(modulus)) if modulus > 1 else alt(*signed)
+        options.append(seq(leading, "0" * zeros))
+    return options
 
 
 def _last_integer(high: Bound) -> int:
@@ -129,15 +170,10 @@ def _short_decimals(least: Decimal, most: Decimal, step: Fraction | None) -> lis
     """Decimals that a double gives back, so that whether they are multiples does not change."""
     if step is None:
         return [ir.length(option, 0, SAFE_DIGITS + 1) for option in _decimals(least, most, SAFE_DIGITS - 1, _UNIT**2)]
-    scale = scaled(step)[1]
-    if scale:
-        options = _decimals(least, most, scale, 10**SAFE_DIGITS - 1)
-    elif least <= most:
-        low, high = max(math.ceil(least), 1 - 10**SAFE_DIGITS), min(math.floor(most), 10**SAFE_DIGITS - 1)
-        options = [seq(option, ".0") for option in _signed(low, high, digits.whole, negative_zero=False)]
-    else:
-        options = []
-    return [seq(alt(*options), repeat("0", 0, 3))] if options else []
+    options = _decimals(least, most, max(scale := scaled(step)[1], 1), 10**SAFE_DIGITS - 1)
+    if options and not scale:
+        options = [ir.both(alt(*options), seq(ir.ANY_TEXT, ".0"))]
+    return [seq(alt(*options), _ZEROS)] if options else []
 
 
 def _scientific(least: Decimal, most: Decimal) -> list[Regex]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
@@ -68,6 +69,17 @@ def meet_strings(a: Strings, b: Strings) -> Strings | None:
         return None
     unmatched = tuple(x for x in unmatched if not any(x.is_apart_from(y) for y in matched))
     return Strings(least, most, matched, unmatched, a.excluded | b.excluded)
+
+
+def covers_strings(a: Strings, b: Strings) -> bool:
+    """True only if `b` asks for all that `a` does."""
+    return (
+        a.least <= b.least
+        and a.most >= b.most
+        and all(language in b.matched for language in a.matched)
+        and all(language in b.unmatched for language in a.unmatched)
+        and a.excluded <= b.excluded
+    )
 
 
 def complement_strings(strings: Strings) -> list[Shape]:
@@ -185,6 +197,11 @@ def _is_interval(low: Bound | None, high: Bound | None) -> bool:
     if low is None or high is None:
         return True
     return low.value < high.value or (low.value == high.value and not low.exclusive and not high.exclusive)
+
+
+def as_exact(number: Fraction) -> Exact:
+    whole, scale = scaled(number)
+    return Decimal(f"{whole}e-{scale}") if scale else whole
 
 
 def scaled(number: Fraction) -> tuple[int, int]:

@@ -182,5 +182,9 @@ TYPES = {
 ANY_KEY = TYPES["string"]
 
 
+def conjuncts(node: Node) -> tuple[Node, ...]:
+    return node.parts if isinstance(node, Conjunction) else (node,)
+
+
 def keys_named(names: Mapping[str, Any]) -> Node:
     return Node([Constants(STRING, {name: name for name in names})]) if names else NEVER
