@@ -10,11 +10,10 @@ from typing import Any
 import pydantic
 
 from cfgdecode import ir
-from cfgdecode.errors import GrammarError, LimitExceeded
+from cfgdecode.errors import GrammarError, LimitExceeded, OutputError
 from cfgdecode.frontends.json_schema import arguments, compile_schema
 from cfgdecode.frontends.json_schema.scalars import is_writable
 from cfgdecode.frontends.python_types.schemas import ReadableSchema
-from cfgdecode.generation_errors import OutputError
 
 
 @dataclass(frozen=True, eq=False)
