@@ -1,1 +1,0 @@
-from cfgdecode.errors import OutputError as OutputError
