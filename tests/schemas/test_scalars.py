@@ -108,9 +108,24 @@ def test_random_patterns_agree_with_re():
     for seed in range(200):
         pattern = random_pattern(random.Random(seed))
         found = {text for text in texts if re.search(pattern, text)}
-        for schema, expected in ({"pattern": pattern}, found), ({"not": {"pattern": pattern}}, set(texts) - found):
+        least, most = seed % 3, seed % 3 + seed // 3 % 3
+        lengths = {"pattern": pattern, "minLength": least, "maxLength": most}
+        for schema, expected in (
+            ({"pattern": pattern}, found),
+            ({"not": {"pattern": pattern}}, set(texts) - found),
+            (lengths, {text for text in found if least <= len(text) <= most}),
+        ):
             grammar = Grammar.from_json_schema({"anyOf": [{"type": "null"}, schema]})
             assert {text for text in texts if grammar.matches(f'"{text}"')} == expected, schema
+
+
+@pytest.mark.parametrize("pattern", ["^a+$", "^b[ab]{1,3}b$", "^a", "^(a|b){2}$", "^(ab)*$", "^a*b*$", "^(a|bb)a?$"])
+def test_lengths_are_folded_into_patterns(pattern):
+    texts = ["".join(text) for size in range(7) for text in itertools.product("ab", repeat=size)]
+    for least, most in itertools.combinations_with_replacement(range(6), 2):
+        grammar = Grammar.from_json_schema({"pattern": pattern, "minLength": least, "maxLength": most})
+        for text in texts:
+            assert grammar.matches(f'"{text}"') == bool(least <= len(text) <= most and re.search(pattern, text))
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -55,6 +56,42 @@ def search_language(pattern: str, rust: bool = False) -> Language:
         outer = wide if plain else ir.alt(inner, wide)
     first = inner[1] if isinstance(inner, tuple) and inner[0] == ir.SEQ else inner
     return Language(inner, outer, None, first if isinstance(first, str) else "", plain)
+
+
+def within_lengths(regex: ir.Regex, least: int, most: int | None) -> ir.Regex | None:
+    """The texts of those lengths, if there are some and that takes no second counter, which is slow in the core.
+
+    It takes none where the expression keeps to the lengths already, or only one repeated character varies.
+    """
+    ceiling = math.inf if most is None else most
+    shortest, longest = _span(regex)
+    if least <= shortest and longest <= ceiling:
+        return regex
+    parts = _factors(regex)
+    varying = [index for index, span in enumerate(map(_span, parts)) if span[0] != span[1]]
+    part = parts[varying[0]] if len(varying) == 1 else ""
+    if isinstance(part, str) or part[0] != ir.REPEAT or _span(part[1]) != (1, 1):
+        return None
+    fixed = shortest - part[2]
+    low, high = max(least, shortest) - fixed, min(ceiling, longest) - fixed
+    parts[varying[0]] = ir.repeat(part[1], int(low), None if high == math.inf else int(high))
+    return ir.seq(*parts) if low <= high else None
+
+
+def _span(regex: ir.Regex) -> tuple[float, float]:
+    """No text is shorter than the first, or longer than the second."""
+    if isinstance(regex, str):
+        return len(regex), len(regex)
+    if regex[0] == ir.CHARS:
+        return 1, 1
+    if regex[0] == ir.REPEAT:
+        shortest, longest = _span(regex[1])
+        most = math.inf if regex[3] == ir.UNBOUNDED else regex[3]
+        return shortest * regex[2], longest * most if longest and most else 0
+    if regex[0] in (ir.SEQ, ir.ALT) and len(regex) > 1:
+        lows, highs = zip(*map(_span, regex[1:]), strict=True)
+        return (sum(lows), sum(highs)) if regex[0] == ir.SEQ else (min(lows), max(highs))
+    return 0, math.inf
 
 
 def _searched(regex: ir.Regex) -> tuple[ir.Regex, int]:

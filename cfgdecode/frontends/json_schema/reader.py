@@ -48,6 +48,7 @@ class Reader:
         self.resolver, self._apply_logic = resolver, apply_logic
         self.algebra = Algebra(self.read)
         self._pattern_keys: dict[str, Node] = {}
+        self._targets: dict[tuple[Scope, str], Node] = {}
 
     def node(self, raw: Any, scope: Scope, holder: object, step: str | int) -> Node:
         """The node of `raw`, which stands at `holder[step]`."""
@@ -120,6 +121,9 @@ class Reader:
 
     def _follow_aliases(self, raw: Raw, scope: Scope) -> Node:
         """A loop, not a recursion: chains of plain references can be long."""
+        start = scope, raw["$ref"]
+        if isinstance(start[1], str) and start in self._targets:
+            return self._targets[start]
         chain: dict[tuple[int, Scope], None] = {}
         while (node := scope.nodes.get(id(raw))) is None:
             if (id(raw), scope) in chain:
@@ -133,6 +137,7 @@ class Reader:
                 break
         for identity, passed in chain:
             passed.nodes[identity] = node
+        self._targets[start] = node
         return node
 
     def _arrays(self, source: Source, annotating: bool) -> Arrays | None:

@@ -10,7 +10,7 @@ from itertools import pairwise
 from cfgdecode import ir
 from cfgdecode.errors import LimitExceeded
 from cfgdecode.frontends import languages
-from cfgdecode.frontends.json_schema.patterns import Language
+from cfgdecode.frontends.json_schema.patterns import Language, within_lengths
 from cfgdecode.frontends.json_schema.shapes import (
     ALL_BOOLEANS,
     ALL_STRINGS,
@@ -119,14 +119,15 @@ def _string_regex(
     regex = ir.ANY_TEXT
     if matched:
         regex = ir.both(*(language.inner if sure else language.outer for language in matched))
+    if len(matched) == 1 and matched[0].is_inhabited and not removed:
+        fitted = within_lengths(regex, least, limit) if bounded else regex
+        if fitted is not None:
+            return fitted
     if removed:
         regex = ir.without(regex, ir.alt(*removed))
     if bounded:
         regex = ir.length(regex, least, limit) if matched or removed else ir.repeat(ir.ANY_CHAR, least, limit)
-    if not matched:
-        inhabited = not unmatched and (not excluded or limit is None)
-    else:
-        inhabited = len(matched) == 1 and matched[0].is_inhabited and not removed and not bounded
+    inhabited = not matched and not unmatched and (not excluded or limit is None)
     return regex if inhabited or not languages.is_empty(regex) else None
 
 
