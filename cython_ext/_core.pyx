@@ -15,6 +15,7 @@ include "char_classes.pxi"
 include "expressions.pxi"
 include "derivatives.pxi"
 include "automata.pxi"
+include "runs.pxi"
 include "lowering.pxi"
 
 # Layer 2: what a terminal does to the vocabulary
@@ -22,6 +23,7 @@ include "trie.pxi"
 include "token_sets.pxi"
 include "completions.pxi"
 include "walks.pxi"
+include "slices.pxi"
 include "splits.pxi"
 
 # Layer 3: the parser state

@@ -1,10 +1,5 @@
 # Regex states as a byte automaton: every state that `step` returns is DEAD or can still reach a match.
 
-cdef enum:
-    MAX_REACH = 40  # Few tokens are longer, so looking further ahead does not pay.
-    MAX_REACH_STATES = 96
-
-
 @cython.final
 cdef class Automata(Derivatives):
     cdef Map clamped
@@ -167,7 +162,7 @@ cdef class Automata(Derivatives):
             self.nodes[head(found[index])].alive = 0
         return False
 
-    # Shortcuts for walking the trie
+    # Counters
 
     cdef int clamp(self, int node) except -1 nogil:
         """A state that treats every token as `node` does, without the counters that no token can exhaust."""
@@ -212,71 +207,3 @@ cdef class Automata(Derivatives):
             part = self._detour(operands[i])
             bound = max(part, plus(bound, self.nodes[operands[i]].shortest) if of.kind == CAT else bound)
         return bound
-
-    cdef int width(self, int state) except -1 nogil:
-        cdef Row* row = self.row(state)
-        cdef int code, width = 0
-        if row.width == UNKNOWN:
-            for code in range(128):
-                width += self.move(state, row, row.partition.ascii[code]) != DEAD
-            row.width = width
-        return row.width
-
-    cdef int look_ahead(self, int origin, Row* origin_row, Vec[int]* states) except -1 nogil:
-        """Fills in the row's `safe` and `reach`, one layer at a time, and lists the states within that reach."""
-        cdef Map seen
-        cdef ByteSet safe, narrowed  # Its third word holds the WIDE kinds.
-        cdef int i, layer_start = 0, layer_stop, reach = 0, width = 0
-        memset(&safe, 0xFF, sizeof(safe))
-        states.push(origin)
-        seen.put(origin, 0)
-        while reach < MAX_REACH and states.size <= MAX_REACH_STATES:
-            narrowed, layer_stop = safe, states.size
-            for i in range(layer_start, layer_stop):
-                self._keep_safe(states.data[i], &narrowed)
-            if reach == 0:
-                width = count_bytes(&narrowed)
-            if 4 * count_bytes(&narrowed) <= 3 * width:
-                break
-            safe = narrowed
-            for i in range(layer_start, layer_stop):
-                self._push_safe_successors(states.data[i], &safe, states, &seen)
-            layer_start = layer_stop
-            reach = reach + 1 if states.size > layer_stop else ENDLESS
-        origin_row.safe[0], origin_row.safe[1] = safe.words[0], safe.words[1]
-        origin_row.safe_wide, origin_row.reach = safe.words[2] & (WIDE_WORD | WIDE_OTHER), reach
-        return 0
-
-    cdef int _keep_safe(self, int state, ByteSet* safe) except -1 nogil:
-        """Keeps the characters that lead to a state nearly as wide, which leaves out a closing quote or an escape."""
-        cdef Row* row = self.row(state)
-        cdef const Partition* partition = row.partition
-        cdef const uint8_t* wide = self.classes.wide_kinds(row.partition)
-        cdef ByteSet kept = no_bytes()
-        cdef Vec[int] is_safe
-        cdef int i, target, width = self.width(state)
-        is_safe.push(False)
-        for i in range(1, partition.blocks):
-            target = self.move(state, row, i)
-            is_safe.push(target != DEAD and 2 * self.width(target) >= width)
-        for i in range(128):
-            kept.words[i >> 6] |= <uint64_t>is_safe[partition.ascii[i]] << (i & 63)
-        kept.words[2] = WIDE_WORD | WIDE_OTHER
-        for i in range(partition.blocks):
-            if not is_safe[i]:
-                kept.words[2] &= ~wide[i]
-        for i in range(4):
-            safe.words[i] &= kept.words[i]
-        return 0
-
-    cdef int _push_safe_successors(self, int state, const ByteSet* safe, Vec[int]* states, Map* seen) except -1 nogil:
-        cdef Row* row = self.row(state)
-        cdef Vec[int] used
-        cdef int i
-        used.pad(row.partition.blocks, False)
-        for i in range(128):
-            used[row.partition.ascii[i]] |= has_byte(safe, i)
-        for i in range(1, used.size):
-            if (used[i] or row.partition.wide[i] & safe.words[2]) and seen.put(row.next[i], 0):
-                states.push(row.next[i])
-        return 0

@@ -41,6 +41,14 @@ cdef extern from "tables.h" namespace "cfgdecode" nogil:
         int64_t get(int64_t key)
         int put(int64_t key, int64_t value) except -1
 
+    cdef cppclass Index:
+        size_t bytes()
+        int seek(uint64_t hash) except -1
+        int next()
+        void add(int id)
+
+    uint64_t mix(uint64_t value)
+
     cdef cppclass Interner[T]:
         int count()
         T* items(int id)
@@ -63,7 +71,7 @@ cdef extern from "<algorithm>" namespace "std" nogil:
 
 cdef extern from "words.h" namespace "cfgdecode" nogil:
     void add_words(uint32_t* out, const uint32_t* words, int count)
-    void remove_words(uint32_t* out, const uint32_t* words, int count)
+    void words_at_most(uint32_t* out, const uint8_t* values, uint8_t most, int count)
     int count_bits(uint64_t word)
     int lowest_bit(uint64_t word)
 

@@ -21,6 +21,7 @@ cdef struct Partition:
     # the others are numbered in the order in which their samples are preferred.
     int blocks
     int* samples  # [blocks] the most preferred character of each
+    uint64_t* members  # [2 * blocks] the ASCII characters of each
     uint8_t ascii[128]  # the block of each ASCII character
     int segments
     int* starts  # [segments + 1] ascending, from 0 to CODE_POINTS
@@ -206,4 +207,8 @@ cdef class CharClasses:
         made.blocks = samples.size
         made.samples = <int*>self.arena.take(samples.size * sizeof(int))
         memcpy(made.samples, samples.data, samples.size * sizeof(int))
+        made.members = <uint64_t*>self.arena.take(2 * made.blocks * sizeof(uint64_t))
+        memset(made.members, 0, 2 * made.blocks * sizeof(uint64_t))
+        for code in range(128):
+            made.members[2 * made.ascii[code] + (code >> 6)] |= <uint64_t>1 << (code & 63)
         return 0

@@ -7,11 +7,13 @@
 cdef class Completions:
     cdef Automata automata
     cdef Trie trie
+    cdef bint has_continuations  # whether each continuation byte is a token
     cdef Map bounds  # state -> a better lower bound than its `shortest`
     cdef Map finishes  # state -> (price, the state after the completion)
 
     def __init__(self, Automata automata, Trie trie):
         self.automata, self.trie = automata, trie
+        self.has_continuations = all([trie.is_token(trie.child(0, byte)) for byte in range(0x80, 0xC0)])
 
     cdef size_t bytes(self) noexcept nogil:
         return self.bounds.bytes() + self.finishes.bytes()
@@ -39,6 +41,20 @@ cdef class Completions:
             known = pair(self.tokenize(&text, NULL), end)
             self.finishes.put(state, known)
         return known
+
+    cdef int64_t finish_inside(self, int state, int partial) except -1 nogil:
+        """As `finish` inside a character, or dearer: it need not make a state for each partial character."""
+        cdef Row* row = self.automata.row(state)
+        cdef int target, only = DEAD, segment = segment_of(row.partition, partial_start(partial))
+        cdef int64_t finish
+        cdef bint simple = self.has_continuations
+        while simple and row.partition.starts[segment] < partial_stop(partial):
+            target = self.automata.move(state, row, row.partition.owners[segment])
+            simple, only, segment = not only or target == only or target == DEAD, only or target, segment + 1
+        if not simple:
+            return self.finish(self.automata.make(PENDING, state, partial, 0))
+        finish = self.finish(only)
+        return pair(plus(head(finish), partial & 3), tail(finish))
 
     cdef int write(self, int state, Vec[uint8_t]* text) except -1 nogil:
         """Appends the completion of a live state. Returns its length in characters."""
@@ -124,7 +140,7 @@ cdef class Completions:
                     break
                 self.automata.meter.spend(1)
                 reached, count = &self.trie.nodes[node], plus(head(best[stop]), 1)
-                if count <= head(best[start]) and self.trie.own_stop(reached) > reached.start:
+                if count <= head(best[start]) and self.trie.is_token(node):
                     best[start] = pair(count, self.trie.order[reached.start])
         start = 0
         while tokens and head(best[0]) < ENDLESS and start < text.size:

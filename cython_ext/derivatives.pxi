@@ -54,7 +54,8 @@ cdef class Derivatives(Expressions):
         self.meter.spend(heads.size)
         cdef Partition* partition = self.classes.partition(&heads)
         cdef Row* row = <Row*>self.rows.take(sizeof(Row) + (partition.blocks - 1) * sizeof(int))
-        row.partition, row.width, row.reach = partition, UNKNOWN, UNKNOWN
+        row.partition = partition
+        row.run = NULL
         memset(row.next, 0xFF, partition.blocks * sizeof(int))
         row.next[0] = DEAD
         self.nodes[state].row = row
@@ -185,9 +186,7 @@ cdef class Derivatives(Expressions):
         if of.kind == CLASS:
             return EMPTY if self.classes.holds(of.a, code) else DEAD
         if of.kind == TEXT:
-            if self.lists.items(of.a)[of.b] != code:
-                return DEAD
-            return self.make(TEXT, of.a, of.b + 1, 0) if of.shortest > 1 else EMPTY
+            return self.rest_of_text(node) if self.lists.items(of.a)[of.b] == code else DEAD
         if of.kind == CAT:
             return self._derive_chain(node, code)
         if of.kind == REPEAT or of.kind == LAZY_REPEAT:

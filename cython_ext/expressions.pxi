@@ -13,7 +13,7 @@ cdef enum Kind:  # and the operands a, b, c
     NOTHING_KIND
     EMPTY_KIND
     CLASS  # a class
-    TEXT  # a list of characters, the index of the next one
+    TEXT  # a list of characters, the index of the next one, the rest after that once it is made
     CAT  # first (never a CAT), rest
     EITHER  # a sorted list
     CHOICE  # a list in order of priority
@@ -46,13 +46,19 @@ cdef enum:
     UNKNOWN = -1
 
 
+cdef struct Run:
+    # Characters that a state treats alike, for some way ahead; runs.pxi owns it.
+    uint64_t ascii[2]
+    int wide  # the WIDE kinds, all of whose characters are in it
+    int target  # the state after one of them, or DEAD if there are none
+    int reach  # So many of them keep the state alive; ENDLESS for any number.
+    bint counted  # One more kills it, and it never matches on the way.
+
+
 cdef struct Row:
-    # The transitions of one state; automata.pxi owns it.
+    # The transitions of one state.
     Partition* partition
-    int width  # how many ASCII characters keep the state alive; UNKNOWN until asked for
-    int reach  # Any `reach` characters of `safe` keep the state alive; UNKNOWN until asked for.
-    int safe_wide  # the kinds of character beyond ASCII that are all safe too
-    uint64_t safe[2]
+    Run* run  # NULL until asked for
     int next[1]  # [blocks] a live state or DEAD; UNKNOWN; or -2 - derivative, if its liveness is not yet known
 
 
@@ -69,8 +75,8 @@ cdef class Expressions:
     cdef CharClasses classes
     cdef Meter meter
     cdef int horizon  # the longest token, in bytes
-    cdef Interner[Quad] keys
-    cdef Vec[Node] nodes  # parallel to `keys`
+    cdef Vec[Node] nodes
+    cdef Index index  # of the nodes, by kind and operands; but for the rests of a TEXT
     cdef Interner[int] lists
     cdef Arena rows
 
@@ -84,7 +90,7 @@ cdef class Expressions:
         self.make(REPEAT, ANY_CHAR, 0, ENDLESS)
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.classes.bytes() + self.keys.bytes() + self.nodes.bytes() + self.lists.bytes() + self.rows.bytes()
+        return self.classes.bytes() + self.index.bytes() + self.nodes.bytes() + self.lists.bytes() + self.rows.bytes()
 
     @cython.final
     cdef inline bint nullable(self, int node) noexcept nogil:
@@ -96,21 +102,39 @@ cdef class Expressions:
 
     @cython.final
     cdef int make(self, int kind, int a, int b, int c) except -1 nogil:
-        cdef Quad key = quad(kind, a, b, c)
-        cdef int node = self.keys.intern(&key, 1)
+        cdef const Node* known
+        cdef int node
+        self.index.seek(mix(mix(mix(pair(kind, a)) ^ pair(b, c))))
+        while True:
+            node = self.index.next()
+            if node < 0:
+                break
+            known = &self.nodes[node]
+            if known.a == a and known.b == b and known.kind == kind and (known.c == c or kind == TEXT):
+                return node
+        node = self._add(kind, a, b, c)
+        self.index.add(node)
+        return node
+
+    @cython.final
+    cdef int _add(self, int kind, int a, int b, int c) except -1 nogil:
         cdef Node made
-        if node < self.nodes.size and self.nodes[node].nesting:
-            return node
-        # A key whose node failed to be made has a nesting of 0, and is tried again.
         memset(&made, 0, sizeof(made))
-        self.nodes.pad(node + 1, made)
-        self.meter.spend(16)
-        if node & 0xFFF == 0 and self.bytes() > MAX_STATE_BYTES:
+        self.meter.spend(32)
+        if self.nodes.size & 0xFFF == 0 and self.bytes() > MAX_STATE_BYTES:
             past_limit("bytes of regex states", MAX_STATE_BYTES, "a pattern has too many states")
         made.kind, made.a, made.b, made.c = kind, a, b, c
         self._describe(&made)
-        self.nodes[node] = made
-        return node
+        self.nodes.push(made)
+        return self.nodes.size - 1
+
+    @cython.final
+    cdef int rest_of_text(self, int text) except -1 nogil:
+        cdef Node of = self.nodes[text]
+        if of.c == 0:
+            of.c = self._add(TEXT, of.a, of.b + 1, 0) if of.shortest > 1 else EMPTY
+            self.nodes[text].c = of.c
+        return of.c
 
     @cython.final
     cdef int make_list(self, int kind, Vec[int]* items) except -1 nogil:

@@ -19,6 +19,10 @@ cdef class Splits(Cache):
     cdef Interner[int64_t] cohorts
     cdef Vec[ByteSet] next_bytes  # of each cohort
     cdef Interner[Quad] scan_lists
+    cdef Slicer slicer
+    cdef Interner[int64_t] slice_keys
+    cdef Vec[Slice] slices  # parallel to the keys; `lengths` is NULL until one is cut
+    cdef Map sliced  # (slice, length) -> tokens
     cdef Map known  # (cohort and how, state) -> (tokens, cohort), or a list in `scan_lists`
 
     def __init__(self, Trie trie, Meter meter, bint shortcuts):
@@ -27,13 +31,14 @@ cdef class Splits(Cache):
         self.sets = TokenSets(trie, meter)
         self.completions = Completions(self.automata, trie)
         self.walker = Walker(trie, self.completions, shortcuts)
+        self.slicer = Slicer(trie)
         self.automata.classes.words.extend(trie.words_beyond_ascii.data, trie.words_beyond_ascii.size)
         self.alphabet = self.automata.classes.combine(trie.alphabet.data, trie.alphabet.size, ALL_CHARS, 2)
 
     cdef size_t cached_bytes(self) noexcept nogil:
         return (
             self.sets.bytes() + self.completions.bytes() + self.walker.bytes() + self.cohorts.bytes()
-            + self.next_bytes.bytes() + self.scan_lists.bytes() + self.known.bytes()
+            + self.next_bytes.bytes() + self.scan_lists.bytes() + self.known.bytes() + self.sliced.bytes()
         )
 
     cdef void drop(self) noexcept nogil:
@@ -44,6 +49,9 @@ cdef class Splits(Cache):
         self.next_bytes.release()
         self.scan_lists.release()
         self.known.release()
+        self.slice_keys.release()
+        self.slices.release()
+        self.sliced.release()
 
     cdef inline int prepare(self) except -1 nogil:
         """Makes the entries with fixed numbers, which a drop takes with it."""
@@ -79,10 +87,35 @@ cdef class Splits(Cache):
         cdef Vec[Quad] grades
         cdef Vec[int64_t] parts
         cdef int i
+        if cohort == ROOT and self.walker.shortcuts and self.automata.nodes[state].kind != PENDING:
+            cohort = self._take_slice(state, how, &parts)
         self._walk(cohort, state, how, &grades)
         for i in range(grades.size):
             parts.push(pair(grades[i].a, grades[i].b))
-        return pair(self.sets.unite(&parts), self._cohort(&self.walker.exits))
+        return pair(self.sets.unite(&parts), self._cohort(&self.walker.exits) if self.walker.exits.size else NO_COHORT)
+
+    cdef int _take_slice(self, int state, int how, Vec[int64_t]* parts) except -1 nogil:
+        """Appends the tokens that a counted run accepts. Returns the cohort that is left to walk."""
+        cdef const Run* run = self.walker.run(state)
+        if not run.counted or run.reach < 2 or ascii_count(run) < WORTH_A_SLICE:
+            return ROOT
+        if how & PRICED and not self.walker.is_even(state, run.reach):
+            return ROOT
+        cdef int64_t[3] key = [run.ascii[0], run.ascii[1], run.wide]
+        cdef int index = self.slice_keys.intern(key, 3), tokens = <int>self.sliced.get(pair(index, run.reach))
+        cdef Vec[int64_t] outside
+        cdef Slice made = Slice(NULL, NO_COHORT)
+        self.slices.pad(index + 1, made)
+        if not self.slices[index].lengths:
+            made.lengths = <uint8_t*>self.sets.arena.take(32 * self.trie.words)
+            self.slicer.cut(run, made.lengths, &outside)
+            made.outside = self._cohort(&outside)
+            self.slices[index] = made
+        if tokens < 0:
+            tokens = self.sets.of_lengths(self.slices[index].lengths, run.reach)
+            self.sliced.put(pair(index, run.reach), tokens)
+        parts.push(pair(tokens, self.completions.price(state) if how & PRICED else 0))
+        return self.slices[index].outside
 
     cdef int split_scan(self, int cohort, int scan, bint priced) except -1 nogil:
         """A list in `scan_lists`, of (tokens, price, end state) and of (NO_TOKENS, cohort, context, column + 1)."""

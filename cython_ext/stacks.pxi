@@ -7,6 +7,7 @@ cdef enum:
     NO_STACK = 0
     NO_CONFIGURATION = 0
     MAX_COLUMN = 4095
+    IDLE_REDUCTIONS_PER_STATE = 64
 
 
 @cython.final
@@ -123,7 +124,10 @@ cdef class Stacks:
 
     cdef int _shift(self, int stack, int symbol) except -1 nogil:
         cdef int64_t action, rule, top = self.stacks.items(stack)[0]
-        while top >= 0:
+        cdef int floor = ENDLESS, idle = 0
+        # Where a priority settles a cycle, Lark reduces for ever without getting any deeper into the stack.
+        while top >= 0 and idle < IDLE_REDUCTIONS_PER_STATE * self.samples.size:
+            floor, idle = min(floor, self.depths[tail(top)]), 0 if self.depths[tail(top)] < floor else idle + 1
             self.meter.spend(2)
             action = self.actions.get(pair(head(top), symbol))
             if action < 0:

@@ -198,72 +198,93 @@ class Map {
     }
 };
 
-// Numbers each distinct list, from 0 up. Lists never move. T has no padding, and a size divisible by 4.
-template <class T> class Interner {
-    struct List {
-        T *items;
-        int length;
-        uint32_t hash;
-    };
+// An index over items that live elsewhere, by their hashes.
+class Index {
     struct Slot {
         uint32_t hash;
         int id;
     };
-    Vec<List> lists;
-    Arena arena;
     Slot *slots = nullptr;
-    size_t capacity = 0;
+    size_t capacity = 0, size = 0, cursor = 0;
+    uint32_t sought = 0;
 
-    static uint32_t hash_of(const T *items, int length) {
-        const char *bytes = reinterpret_cast<const char *>(items), *end = bytes + length * sizeof(T);
-        uint64_t hash = length, word = 0;
-        for (; bytes + 8 <= end; bytes += 8) std::memcpy(&word, bytes, 8), hash = mix(hash ^ word);
-        if (bytes < end) std::memcpy(&word, bytes, 4), hash = mix(hash + word);
-        return uint32_t(mix(hash));
+  public:
+    ~Index() { release(); }
+    size_t bytes() const { return capacity * sizeof(Slot); }
+
+    void release() {
+        std::free(slots);
+        slots = nullptr, capacity = size = 0;
     }
 
+    // Begins a search, and makes room for one `add`.
+    int seek(uint64_t hash) {
+        if (2 * size >= capacity && grow() < 0) return -1;
+        cursor = sought = uint32_t(hash);
+        return 0;
+    }
+
+    // The next item with the hash that is sought, or -1.
+    int next() {
+        for (; slots[cursor &= capacity - 1].id >= 0; ++cursor)
+            if (slots[cursor].hash == sought) return slots[cursor++].id;
+        return -1;
+    }
+
+    // Only straight after `next` has returned -1.
+    void add(int id) { slots[cursor] = {sought, id}, ++size; }
+
+  private:
     int grow() {
         size_t new_capacity = capacity ? 2 * capacity : 32;
         Slot *grown = static_cast<Slot *>(reallocate(nullptr, new_capacity, sizeof(Slot)));
         if (!grown) return -1;
         std::memset(grown, 0xFF, new_capacity * sizeof(Slot));
+        for (size_t old = 0; old < capacity; ++old) {
+            if (slots[old].id < 0) continue;
+            size_t index = slots[old].hash;
+            while (grown[index &= new_capacity - 1].id >= 0) ++index;
+            grown[index] = slots[old];
+        }
         std::free(slots);
         slots = grown, capacity = new_capacity;
-        for (int id = 0; id < lists.size; ++id) {
-            size_t index = lists[id].hash;
-            while (slots[index &= capacity - 1].id >= 0) ++index;
-            slots[index] = {lists[id].hash, id};
-        }
         return 0;
+    }
+};
+
+// Numbers each distinct list, from 0 up. Lists never move. T has no padding, and a size divisible by 4.
+template <class T> class Interner {
+    struct List {
+        T *items;
+        int length;
+    };
+    Vec<List> lists;
+    Arena arena;
+    Index index;
+
+    static uint64_t hash_of(const T *items, int length) {
+        const char *bytes = reinterpret_cast<const char *>(items), *end = bytes + length * sizeof(T);
+        uint64_t hash = length, word = 0;
+        for (; end - bytes >= 8; bytes += 8) std::memcpy(&word, bytes, 8), hash = mix(hash ^ word);
+        if (bytes < end) std::memcpy(&word, bytes, 4), hash = mix(hash + word);
+        return mix(hash);
     }
 
   public:
-    ~Interner() { release(); }
     int count() const { return lists.size; }
     T *items(int id) { return lists[id].items; }
     int length(int id) { return lists[id].length; }
-    size_t bytes() const { return lists.bytes() + arena.bytes() + capacity * sizeof(Slot); }
-
-    void release() {
-        std::free(slots);
-        slots = nullptr, capacity = 0;
-        lists.release(), arena.release();
-    }
+    size_t bytes() const { return lists.bytes() + arena.bytes() + index.bytes(); }
+    void release() { index.release(), lists.release(), arena.release(); }
 
     int intern(const T *items, int length) {
-        if (2 * size_t(lists.size) >= capacity && grow() < 0) return -1;
-        uint32_t hash = hash_of(items, length);
-        size_t index = hash;
-        for (; slots[index &= capacity - 1].id >= 0; ++index) {
-            if (slots[index].hash != hash) continue;
-            List &list = lists[slots[index].id];
-            if (list.length == length && (!length || !std::memcmp(list.items, items, length * sizeof(T))))
-                return slots[index].id;
-        }
+        if (index.seek(hash_of(items, length)) < 0) return -1;
+        for (int id; (id = index.next()) >= 0;)
+            if (lists[id].length == length && std::equal(items, items + length, lists[id].items)) return id;
         T *copy = static_cast<T *>(arena.take(length * sizeof(T)));
-        if (!copy || lists.push({copy, length, hash}) < 0) return -1;
+        if (!copy || lists.push({copy, length}) < 0) return -1;
         std::copy(items, items + length, copy);
-        slots[index] = {hash, lists.size - 1};
+        index.add(lists.size - 1);
         return lists.size - 1;
     }
 };

@@ -99,6 +99,16 @@ cdef class TokenSets:
                     dense[order[j] >> 5] |= <uint32_t>1 << (order[j] & 31)
         return self._leaf(base)
 
+    cdef int of_lengths(self, const uint8_t* lengths, int most) except -1 nogil:
+        """The tokens whose entry in `lengths` is at most `most`."""
+        cdef int i, base = self._new_base()
+        words_at_most(self.bases[base], lengths, most, self.width)
+        self._begin()
+        for i in range(self.width):
+            if self.bases[base][i]:
+                return self._leaf(base)
+        return NO_TOKENS
+
     cdef int of_ids(self, const int* tokens, int count) except -1 nogil:
         cdef int i
         self._begin()

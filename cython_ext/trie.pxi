@@ -54,6 +54,9 @@ cdef class Trie:
         """Where the tokens that end at the node stop in `order`."""
         return self.nodes[node.first_child].start if node.children else node.stop
 
+    cdef inline bint is_token(self, int node) noexcept nogil:
+        return self.own_stop(&self.nodes[node]) > self.nodes[node].start
+
     cdef inline int child(self, int node, uint8_t byte) noexcept nogil:
         """The child along `byte`, or 0."""
         cdef const TrieNode* parent = &self.nodes[node]

@@ -6,6 +6,7 @@
 cdef enum:
     WORTH_LOOKING_AHEAD = 48  # tokens in a subtree
     WORTH_A_TWIN = 48  # first bytes of a state
+    OWN_TOKENS_BIT = 53  # An entry with it stands only for the tokens that end at its node.
 
 cdef enum:  # How to walk
     EVERY_END = 1  # The terminal may end wherever it matches, and not only at its last match.
@@ -27,7 +28,7 @@ cdef class Walker:
     cdef Automata automata
     cdef Completions completions
     cdef bint shortcuts  # Tests turn them off to show that they change no mask.
-    cdef Map evenly_priced  # state -> whether all states within its reach finish as it does
+    cdef Map even_reaches  # see `is_even`
     # What the last walk found
     cdef Vec[Quad] accepted  # (price, end state, start, stop): ranges of the trie's order that leave the state alive
     cdef Vec[int64_t] exits  # entries for the other tokens, at the offsets where the state matched
@@ -41,10 +42,10 @@ cdef class Walker:
         self.trie, self.automata, self.completions, self.shortcuts = trie, completions.automata, completions, shortcuts
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.evenly_priced.bytes() + self.accepted.bytes() + self.exits.bytes() + self.handovers.bytes()
+        return self.even_reaches.bytes() + self.accepted.bytes() + self.exits.bytes() + self.handovers.bytes()
 
     cdef void drop(self) noexcept nogil:
-        self.evenly_priced.release()
+        self.even_reaches.release()
         self.accepted.release()
         self.exits.release()
         self.handovers.release()
@@ -87,7 +88,7 @@ cdef class Walker:
             state = self._read(state, &partial, self.path[i])
             if state == DEAD:
                 return self._leave(node, depth, matched)
-        return self._visit(node, depth, state, partial, matched)
+        return self._visit(node, depth, state, partial, matched, not entry >> OWN_TOKENS_BIT & 1)
 
     cdef inline int _read(self, int state, int* partial, int byte) except -1 nogil:
         """As `Automata.step`, but inside a character it makes no state and may not notice that it is dead."""
@@ -102,35 +103,40 @@ cdef class Walker:
             return state if has_byte(&row.partition.first, byte) else DEAD
         return self.automata.move(state, row, block_of(row.partition, byte))
 
-    cdef int _visit(self, int index, int depth, int state, int partial, int matched) except -1 nogil:
+    cdef int _visit(self, int index, int depth, int state, int partial, int matched, bint deep) except -1 nogil:
+        """Without `deep`, only the tokens that end at the node."""
         cdef const TrieNode* node = &self.trie.nodes[index]
-        cdef int child, target, rest, own_stop
+        cdef Row* row = self.automata.row(state)
+        cdef int child, label, target, rest, own_stop = self.trie.own_stop(node)
         if not partial:
-            if node.children == 0 or self._accepts_all(node, state):
-                return self._accept(node.start, node.stop, state)
+            if node.children == 0 or deep and self._accepts_all(node, state, row):
+                return self._accept(node.start, node.stop, state, 0)
             if self.automata.nullable(state):
                 self.matches[matched] = pair(depth, state)
                 matched += 1
-        own_stop = self.trie.own_stop(node)
         if own_stop > node.start:
             if partial and not self.automata.reads_any(state, partial_start(partial), partial_stop(partial)):
                 return self._leave(index, depth, matched)
-            target = self.automata.make(PENDING, state, partial, 0) if partial and self.how & PRICED else state
-            self._accept(node.start, own_stop, target)
+            self._accept(node.start, own_stop, state, partial)
         self.automata.meter.spend(node.children)
-        for child in range(node.first_child, node.first_child + node.children):
-            self.path[depth] = self.trie.labels[child]
-            rest = partial
-            target = self._read(state, &rest, self.path[depth])
+        for child in range(node.first_child, node.first_child + node.children if deep else 0):
+            label, rest = self.trie.labels[child], partial
+            self.path[depth] = label
+            if label < 128 and not partial:
+                target = self.automata.move(state, row, row.partition.ascii[label])
+            else:
+                target = self._read(state, &rest, label)
             if target != DEAD:
-                self._visit(child, depth + 1, target, rest, matched)
+                self._visit(child, depth + 1, target, rest, matched, True)
             elif matched:
                 self._leave(child, depth + 1, matched)
         return 0
 
-    cdef inline int _accept(self, int start, int stop, int state) except -1 nogil:
-        cdef int64_t finish = self.completions.finish(state) if self.how & PRICED else 0
+    cdef inline int _accept(self, int start, int stop, int state, int partial) except -1 nogil:
+        cdef int64_t finish = 0
         cdef Quad* last = self.accepted.data + self.accepted.size - 1
+        if self.how & PRICED:
+            finish = self.completions.finish_inside(state, partial) if partial else self.completions.finish(state)
         if self.accepted.size and last.d == start and pair(last.a, last.b) == finish:
             last.d = stop
             return 0
@@ -160,35 +166,38 @@ cdef class Walker:
 
     # Whole subtrees
 
-    cdef inline int _accepts_all(self, const TrieNode* node, int state) except -1 nogil:
-        cdef Row* row = self.automata.row(state)
-        if row.reach == UNKNOWN:
+    cdef inline int _accepts_all(self, const TrieNode* node, int state, Row* row) except -1 nogil:
+        cdef const Run* run = row.run
+        if not run:
             if node.stop - node.start < WORTH_LOOKING_AHEAD or not self.shortcuts:
                 return False
-            self._look_ahead(state, row)
-        if node.height > row.reach or node.below[0] & ~row.safe[0] or node.below[1] & ~row.safe[1]:
+            run = self.run(state)
+        if node.height > run.reach or node.below[0] & ~run.ascii[0] or node.below[1] & ~run.ascii[1]:
             return False
-        if node.flags & (HAS_MALFORMED | (WIDE_WORD | WIDE_OTHER) & ~row.safe_wide):
+        if node.flags & (HAS_MALFORMED | (WIDE_WORD | WIDE_OTHER) & ~run.wide):
             return False
-        return not self.how & PRICED or not node.flags & HAS_RAGGED and self._is_evenly_priced(state, row)
+        return not self.how & PRICED or not node.flags & HAS_RAGGED and self.is_even(state, node.height)
 
-    cdef int _look_ahead(self, int state, Row* row) except -1 nogil:
-        cdef Vec[int] states
-        if count_bytes(&row.partition.first) < 8:
-            row.reach = 0
-            return 0
-        return self.automata.look_ahead(state, row, &states)
+    cdef const Run* run(self, int state) except NULL nogil:
+        cdef Row* row = self.automata.row(state)
+        if not row.run:
+            find_run(self.automata, state)
+        return row.run
 
-    cdef int _is_evenly_priced(self, int state, Row* row) except -1 nogil:
-        cdef Vec[int] states
-        cdef int i = 1, even = <int>self.evenly_priced.get(state)
-        if even < 0:
-            self.automata.look_ahead(state, row, &states)
-            while i < states.size and self.completions.finish(states[i]) == self.completions.finish(state):
-                i += 1
-            even = i == states.size
-            self.evenly_priced.put(state, even)
-        return even
+    cdef int is_even(self, int state, int wanted) except -1 nogil:
+        """Whether the next `wanted` states along its run finish as this one does."""
+        cdef int64_t known = max(self.even_reaches.get(state), 0)  # (states that do, the last of them)
+        cdef int count = head(known), last = tail(known) if count else state, target
+        while count < wanted:
+            target = self.run(last).target
+            if target == last:
+                count = ENDLESS
+            elif self.completions.finish(target) == self.completions.finish(state):
+                count, last = count + 1, target
+            else:
+                return False
+            self.even_reaches.put(state, pair(count, last))
+        return count >= wanted
 
     # Twins: "any key but these" splits the vocabulary as "any key" does, and that is quick to show.
 

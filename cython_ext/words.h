@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 
 #if defined(__x86_64__) && defined(__GNUC__)
 #define CFGDECODE_WIDE __attribute__((target("avx2")))
@@ -32,8 +33,28 @@
 
 namespace cfgdecode {
 
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+constexpr uint64_t GATHER_LOW_BITS = 0x8040201008040201u;
+#else
+constexpr uint64_t GATHER_LOW_BITS = 0x0102040810204080u;
+#endif
+
 CFGDECODE_WORD_LOOP(add_words, out[i] |= in[i])
-CFGDECODE_WORD_LOOP(remove_words, out[i] &= ~in[i])
+
+// Sets bit i of `out` where `values[i] <= most`. Each eight comparisons are gathered by one multiplication.
+inline void words_at_most(uint32_t *out, const uint8_t *values, uint8_t most, int count) {
+    for (int word = 0; word < count; ++word, values += 32) {
+        uint8_t flags[32];
+        for (int lane = 0; lane < 32; ++lane) flags[lane] = values[lane] <= most;
+        uint32_t bits = 0;
+        for (int byte = 0; byte < 4; ++byte) {
+            uint64_t eight;
+            std::memcpy(&eight, flags + 8 * byte, 8);
+            bits |= uint32_t(eight * GATHER_LOW_BITS >> 56) << 8 * byte;
+        }
+        out[word] = bits;
+    }
+}
 
 inline int count_bits(uint64_t word) {
     word -= word >> 1 & 0x5555555555555555u;
