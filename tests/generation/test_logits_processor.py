@@ -1,7 +1,10 @@
 """The processor under each of transformers' ways of decoding."""
 
+import gc
 import re
+import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import tiny
@@ -93,7 +96,7 @@ def test_drafts_change_nothing(family, drafts):
     keywords = {"prompt_lookup_num_tokens": 4}
     if drafts != "lookup":
         keywords = {"assistant_model": tiny.llama(len(tokenizer), seed=int(drafts == "assistant"))}
-        keywords["assistant_model"].generation_config.assistant_confidence_threshold = 0
+        keywords["assistant_model"].generation_config.update(assistant_confidence_threshold=0, num_assistant_tokens=4)
     for prompt in ["yes, a b a b a bé1. no, c", "a a a a", "no, abc abc"]:
         plain = texts(model, tokenizer, processor_for(tokenizer), [prompt])
         assert texts(model, tokenizer, processor_for(tokenizer), [prompt], **keywords) == plain
@@ -154,11 +157,49 @@ def test_reuse_on_new_prompts_and_on_the_next_turn(model, tokenizer):
         assert texts(model, tokenizer, processor, prompts) == texts(model, tokenizer, processor_for(tokenizer), prompts)
 
 
-def test_reset_settles_a_prompt_that_looks_like_the_next_step(model, tokenizer):
-    processor = processor_for(tokenizer, "XY")
-    assert texts(model, tokenizer, processor, ["a"]) == ["XY"]
-    processor.reset()
-    assert texts(model, tokenizer, processor, ["aXY</s>"]) == ["XY"]
+@pytest.mark.parametrize("keywords", [{}, {"prompt_lookup_num_tokens": 2}])
+def test_a_prompt_that_looks_like_a_step_of_the_last_call(model, tokenizer, keywords):
+    processor = processor_for(tokenizer, "XYZ")
+    for prompt in ["aX", "aXY", "aXYZ", "aXYZ</s>"]:
+        assert texts(model, tokenizer, processor, ["a"], **keywords) == ["XYZ"]
+        assert texts(model, tokenizer, processor, [prompt], **keywords) == ["XYZ"]
+
+
+def test_pipeline_prompts_that_extend_each_other(model, tokenizer):
+    pipeline = transformers.pipeline("text-generation", model=model, tokenizer=tokenizer)
+    keywords = {"logits_processor": [processor_for(tokenizer, "[7-9]{3}")], "max_new_tokens": LIMIT}
+    outputs = pipeline(["N", "N7", "N8"], return_full_text=False, **keywords)
+    all_match([output[0]["generated_text"] for output in outputs], "[7-9]{3}")
+
+
+def test_reuse_with_a_model_of_another_width_leaves_nothing_behind(model, tokenizer):
+    processor = processor_for(tokenizer)
+    for each in [model, tiny.llama(len(tokenizer))]:
+        all_match(texts(each, tokenizer, processor))
+    gc.collect()
+    assert not processor._calls
+
+
+def test_calls_made_from_within_another_call(model, tokenizer):
+    processor, answers = processor_for(tokenizer, "XY"), []
+
+    def consult(input_ids, scores):
+        answers.extend(texts(model, tokenizer, processor, ["a" + "X" * len(answers)]))
+        return scores
+
+    texts(model, tokenizer, consult, max_new_tokens=2, min_new_tokens=2)
+    assert answers == ["XY"] * 2
+
+
+def test_two_calls_at_once(model, tokenizer):
+    processor, in_step = processor_for(tokenizer, "WXYZ"), threading.Barrier(2, timeout=60)
+    prompts = [torch.tensor([[9]]), torch.tensor([[8, 7, 6]])]
+
+    def write(ids):
+        return model.generate(ids, logits_processor=[processor], max_new_tokens=LIMIT)[0, ids.shape[1] :]
+
+    with tiny.Passes(model, lambda _: in_step.wait()), ThreadPoolExecutor(2) as threads:
+        assert [tokenizer.decode(ids) for ids in threads.map(write, prompts)] == ["WXYZ</s>"] * 2
 
 
 @pytest.mark.parametrize("family", [tiny.byte_level, tiny.byte_fallback])
@@ -198,6 +239,15 @@ def test_rows_are_known_by_their_ids(tokenizer):
     assert allowed_after(processor, [[9, y, z], [9, y, x], [9, w, x]]) == [[EOS]] * 3
     assert allowed_after(processor, [[9, y, z, EOS]] * 3) == [[EOS]] * 3
     assert allowed_after(processor, [[9, y, z, EOS, PAD]] * 3) == [[EOS]] * 3
+
+
+def test_a_loop_of_ones_own_may_go_back_and_start_again(tokenizer):
+    x, y, z = tokenizer.convert_tokens_to_ids(list("XYZ"))
+    processor = processor_for(tokenizer, "XYZ")
+    for ids, expected in [([9], x), ([9, x], y), ([9, x, y], z), ([9, x], y), ([9, x], y), ([9, 8], x), ([7], x)]:
+        assert allowed_after(processor, [ids]) == [[expected]]
+    processor.reset()
+    assert allowed_after(processor, [[7, x]]) == [[x]]
 
 
 def test_with_a_prompt_length_any_ids_may_come(tokenizer):

@@ -1,0 +1,32 @@
+"""What transformers does not tell a logits processor, and only the call stack shows."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from types import FrameType
+
+
+def mark_of_this_call() -> object | None:
+    """An object that the running `generate` made for itself, and drops at its end. None outside `generate`."""
+    call, is_draft = None, False
+    for frame, module in _callers():
+        if module == "transformers.generation.candidate_generator":
+            is_draft = True  # An assistant's calls belong to the one that it drafts for.
+        elif module == "transformers.generation.utils" and frame.f_code.co_name == "generate":
+            if call is not None and not is_draft:
+                break
+            call, is_draft = frame, False
+    return None if call is None else call.f_locals.get("prepared_logits_processor")
+
+
+def is_inside_pipeline() -> bool:
+    """The text-generation pipeline decodes prompt and output as one text."""
+    return any(module == "transformers.pipelines.text_generation" for _, module in _callers())
+
+
+def _callers() -> Iterator[tuple[FrameType, str | None]]:
+    frame = sys._getframe(1).f_back
+    while frame is not None:
+        yield frame, frame.f_globals.get("__name__")
+        frame = frame.f_back
