@@ -45,7 +45,7 @@ def test_an_unknown_name_lists_the_bundled_grammars(command):
 
 
 def test_warnings(command):
-    source = 'start: INT INT | HEX "!" | ODD\nINT: /[0-9]+/\nHEX: /[0-9a-f]{2}/\nODD: /xx+(?<!ax)y/\nUNUSED: /[0-9]/'
+    source = 'start: INT INT | HEX "!" | ODD\nINT: /[0-9]+/\nHEX: /[0-9a-f]{2}/\nODD: /(?<!a)x+/\nUNUSED: /[0-9]/'
     status, output = command("check g.lark", {"g.lark": source})
     assert status == 0
     assert "warning: nothing can separate INT, at g.lark, line 2" in output

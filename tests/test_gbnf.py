@@ -66,14 +66,14 @@ def test_folding_stops_before_it_explodes():
 @pytest.mark.parametrize(
     "source",
     [
-        "root ::= " + '("a" ' * 1200 + ")?" * 1200,
-        "root ::= r0\n" + "".join(f'r{n} ::= ("a" r{n + 1})?\n' for n in range(1200)) + "r1200 ::=",
+        "root ::= " + '("a" ' * 3000 + ")?" * 3000,
+        "root ::= r0\n" + "".join(f'r{n} ::= ("a" r{n + 1})?\n' for n in range(3000)) + "r3000 ::=",
     ],
     ids=["groups", "rules"],
 )
 def test_deep_nesting_loads_and_pickles(source):
     grammar = pickle.loads(pickle.dumps(Grammar.from_gbnf(source)))
-    assert [grammar.matches("a" * count) for count in (0, 77, 1200, 1201)] == [True, True, True, False]
+    assert [grammar.matches("a" * count) for count in (0, 77, 3000, 3001)] == [True, True, True, False]
 
 
 def test_another_start_rule():

@@ -87,6 +87,11 @@ def test_refusals(source, postlex, message):
         Grammar.from_lark(source, parser="lalr", postlex=postlex)
 
 
+def test_a_text_on_which_lark_would_reduce_for_ever_is_no_sentence():
+    grammar = Grammar.from_lark('start: x | "c"\nx.1: x | "a"', parser="lalr")
+    assert [grammar.matches(text) for text in "ac"] == [False, True]
+
+
 def test_too_many_optionals_are_refused_before_lark_multiplies_them():
     with pytest.raises(LimitExceeded, match=r'start, at line 1(.|\n)*parser="earley"'):
         Grammar.from_lark("start: " + " ".join(f'"{index}."?' for index in range(30)), parser="lalr")

@@ -38,6 +38,7 @@ def assert_agrees(source, texts, **options):
         'start: "a" "b"\n%ignore /c+a?/',
         'start: "a"? C "b"?\nC: "c"\n%ignore C',
         'start:\n%ignore "a" | "bb"',
+        'start: /a(?:c(?=b))?/ "b"',
         "start: (A | B)+\nA: /a(?!b)/\nB: /(?<!a)[bc]/",
         'start: list{"a", B}\nlist{item, gap}: item (gap item)*\nB: /b+/',
         'start: twice{maybe, "a"} maybe{maybe{"b"}} "c"\ntwice{f, x}: f{x} f{x}\nmaybe{x}: x?',
@@ -115,6 +116,13 @@ def test_larks_own_grammar_gives_larks_verdict_on_each_file_of_the_library(parse
     broken = [text[:cut] + "(" + text[cut : cut + 200] for text in texts for cut in chance.sample(range(200), 2)]
     assert len(texts) >= 4
     assert_agrees(files["lark.lark"], texts + broken, parser=parser)
+
+
+def test_many_keywords_that_end_at_a_word_boundary():
+    words = [f"{first}{second}word" for first in "abcdefgh" for second in "abcdefghi"]
+    rules = [f"r{n}: /{word}\\b/i (r{(n + 1) % len(words)} | NAME)+" for n, word in enumerate(words)]
+    source = "\n".join(["start: r0", *rules, f"NAME: /(?!({'|'.join(words)})\\b)[a-z]+/i", '%ignore " "'])
+    assert_agrees(source, ["aaword x", "aaword ABword abwords", "aawordx", "aaword acword", "aaword abword"])
 
 
 def test_rules_can_be_imported_from_the_library():

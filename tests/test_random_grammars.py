@@ -67,8 +67,30 @@ def test_a_terminal_ends_where_re_ends_it(seed, looks):
 def test_a_lark_grammar_agrees_with_lark(seed, lexer, looks):
     chance = Random(seed)
     alphabet = random_alphabet(chance)
+    compare_with_lark(chance, alphabet, lambda: random_lark(chance, alphabet, looks), lexer)
+
+
+@pytest.mark.parametrize("seed", seeds(50))
+def test_lookarounds_beside_an_ignored_separator(seed):
+    chance = Random(seed)
+
+    def source():
+        # Most terminals hold no space, and many end or begin at a word's edge, as in a language with keywords.
+        text = random_lark(chance, chance.choice(["abb", "abb", "ab "]), chance.random() < 0.6).split("\n%ignore")[0]
+        edges = [r"\b", r"\b", "", "(?!a)", r"(?=[ b]|$)", "(?! b)", "(?<!b)"]
+        text = re.sub(
+            "(?m)/(.*)/$",
+            lambda found: f"/{chance.choice(edges[:3] + edges[6:] + [''] * 4)}{found[1]}{chance.choice(edges)}/",
+            text,
+        )
+        return text + chance.choice(['\n%ignore " "', "\n%ignore / +/"])
+
+    compare_with_lark(chance, "ab ", source, "dynamic")
+
+
+def compare_with_lark(chance: Random, alphabet: str, new_source: Callable[[], str], lexer: str) -> None:
     while True:
-        source = random_lark(chance, alphabet, looks)
+        source = new_source()
         try:
             parser = lark.Lark(source, lexer=lexer, ambiguity="forest")
             break
@@ -108,6 +130,7 @@ def compare(chance: Random, alphabet: str, make: Callable[[], Grammar], accepts:
             assert not known.prefixes
             return
         wander(chance, partial(Matcher, grammar, vocabulary), tokens, known)
+        walk_within_budgets(chance, partial(Matcher, grammar, vocabulary), tokens, known)
 
 
 def wander(chance: Random, start: Start, tokens: list[bytes | None], known: ShortSentences) -> None:
@@ -131,6 +154,21 @@ def wander(chance: Random, start: Start, tokens: list[bytes | None], known: Shor
             count = chance.randint(min(1, len(path)), len(path))
             matcher.rollback(count)
             del path[len(path) - count :]
+
+
+def walk_within_budgets(chance: Random, start: Start, tokens: list[bytes | None], known: ShortSentences) -> None:
+    for budget in 3, 5, 8, 12:
+        try:
+            matcher = start(max_tokens=budget)
+        except BudgetTooSmall:
+            continue
+        path = []
+        while not matcher.is_finished:
+            path.append(chance.choice(matcher.allowed_tokens()))
+            matcher.accept_token(path[-1])
+        text = b"".join(tokens[token] for token in path[:-1])
+        assert len(path) <= budget
+        assert known.is_sentence(text), text
 
 
 def check_mask(

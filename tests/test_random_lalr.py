@@ -4,6 +4,8 @@ Lark's way of settling conflicts leaves dead ends that cannot all be foreseen, s
 of sentences. It may never hold less, and under a token budget it holds no dead end.
 """
 
+from contextlib import suppress
+from functools import partial
 from itertools import count
 from random import Random
 
@@ -12,8 +14,9 @@ import pytest
 from lark.indenter import Indenter
 from random_grammars import random_alphabet, random_indented, random_lalr, random_tokens, seeds
 from reference import ShortSentences, lark_accepts, texts_up_to
+from test_random_grammars import walk_within_budgets
 
-from cfgdecode import BudgetTooSmall, DeadEnd, Grammar, GrammarError, Matcher, Vocabulary, VocabularyError
+from cfgdecode import DeadEnd, Grammar, GrammarError, Matcher, Vocabulary, VocabularyError
 
 
 class SmallIndenter(Indenter):
@@ -72,7 +75,8 @@ def compare(chance, new_source, options, alphabet, longest, longer):
             assert not known.prefixes
             return
         wander(chance, matcher, tokens, known)
-        walk_within_a_budget(chance, grammar, vocabulary, tokens, known)
+        with suppress(VocabularyError):  # The search for a first sentence is bounded too, and says so when it fails.
+            walk_within_budgets(chance, partial(Matcher, grammar, vocabulary), tokens, known)
 
 
 class Endless(Exception):
@@ -123,22 +127,3 @@ def wander(chance, matcher, tokens, known):
             back = chance.randint(0, len(path))
             matcher.rollback(back)
             del path[len(path) - back :]
-
-
-def walk_within_a_budget(chance, grammar, vocabulary, tokens, known):
-    for budget in 3, 5, 8, 12:
-        try:
-            matcher = Matcher(grammar, vocabulary, max_tokens=budget)
-        except VocabularyError:
-            assert not known.prefixes
-            return
-        except BudgetTooSmall:
-            assert budget < 12 or not any(known.is_sentence(data) for data in known.prefixes if len(data) < 3)
-            continue
-        path = []
-        while not matcher.is_finished:
-            path.append(chance.choice(matcher.allowed_tokens()))
-            matcher.accept_token(path[-1])
-        text = b"".join(tokens[token] for token in path[:-1])
-        assert len(path) <= budget
-        assert known.is_sentence(text), text

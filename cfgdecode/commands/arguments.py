@@ -11,6 +11,10 @@ from cfgdecode.grammar import Grammar
 
 def add_grammar_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("grammar", help=f"a Lark, GBNF or JSON Schema file, or one of: {', '.join(builtin_names())}")
+    add_grammar_options(parser)
+
+
+def add_grammar_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--start", metavar="RULE", help="the rule to start from")
     parser.add_argument("--parser", choices=["earley", "lalr"], help="Lark's parser (default: earley)")
     parser.add_argument(
