@@ -7,6 +7,13 @@ class CfgdecodeError(Exception):
     """The base of all of cfgdecode's exceptions."""
 
 
+class _WithData(CfgdecodeError):
+    """Keeps its data in `args` after the message, so that it pickles."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
 class ArgumentError(CfgdecodeError, ValueError):
     """An argument has a value that cannot be used. Nothing was changed."""
 
@@ -27,15 +34,12 @@ class TokenRejected(CfgdecodeError, ValueError):
     """A token is not in the mask. The matcher is as it was."""
 
 
-class BudgetTooSmall(CfgdecodeError, ValueError):
+class BudgetTooSmall(_WithData, ValueError):
     """No sentence is known to fit in the token budget. `needed` tokens would do."""
 
     def __init__(self, message: str, needed: int) -> None:
         super().__init__(message, needed)
         self.needed = needed
-
-    def __str__(self) -> str:
-        return str(self.args[0])
 
 
 class LimitExceeded(CfgdecodeError, ValueError):
@@ -46,30 +50,24 @@ class DeadEnd(CfgdecodeError):
     """The text is no sentence yet, and no token can continue it."""
 
 
-class OutputError(CfgdecodeError):
+class OutputError(_WithData):
     """The model ran, but there is no result. `text` is what it wrote."""
 
     def __init__(self, message: str, text: str) -> None:
         super().__init__(message, text)
         self.text = text
 
-    def __str__(self) -> str:
-        return str(self.args[0])
-
 
 class OutputCutOff(OutputError):
     """Generation stopped before the output was complete."""
 
 
-class BatchError(CfgdecodeError):
+class BatchError(_WithData):
     """Some prompts of a batch failed. `results` has each prompt's result, or its exception."""
 
     def __init__(self, message: str, results: list[Any]) -> None:
         super().__init__(message, results)
         self.results = results
-
-    def __str__(self) -> str:
-        return str(self.args[0])
 
 
 class MissingExtra(CfgdecodeError, ImportError):

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, TypeVar, overload
 
-from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, BatchError, CfgdecodeError
 from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.extras import needs_transformers
@@ -16,9 +15,10 @@ with needs_transformers("Generator"):
     import transformers
 
     from cfgdecode.generation.batches import run_in_batches
-    from cfgdecode.generation.options import Options, vocabulary_and_stop_ids
+    from cfgdecode.generation.options import Options, at_least_one, vocabulary_and_stop_ids
     from cfgdecode.generation.prompts import ChatTemplate, Prompt, encode_prompt, is_chat
-    from cfgdecode.generation.run import Outcome, Output, Request, Run, plan, warn_of_budget
+    from cfgdecode.generation.requests import Output, Request, plan, warn_of_budget
+    from cfgdecode.generation.run import Outcome, Run
     from cfgdecode.generation.seeds import Seed
     from cfgdecode.generation.stream import Stream
 
@@ -81,7 +81,7 @@ class Generator:
             run.generate()
         outcome = run.outcome(0)
         if outcome.was_shortened:
-            warn_of_budget("the output", request.limit)
+            warn_of_budget("the output", request.limit, options)
         return outcome.value
 
     def stream(
@@ -121,8 +121,7 @@ class Generator:
         """
         if isinstance(prompts, str | bytes | Mapping) or is_chat(prompts) or not isinstance(prompts, Iterable):
             raise ArgumentTypeError("prompts must be a list of prompts; for a single one, call the generator")
-        if not whole_number(batch_size, "batch_size"):
-            raise ArgumentError("batch_size must be at least 1")
+        batch_size = at_least_one(batch_size, "batch_size")
         options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, keywords)
         planned = self._plan_each(options, list(prompts), output_type, chat_template)
         requests = {index: each for index, each in enumerate(planned) if isinstance(each, Request)}
@@ -130,10 +129,10 @@ class Generator:
             ran = run_in_batches(self.model, options, requests, batch_size, progress=progress)
         outcomes = [each if isinstance(each, Exception) else ran[index] for index, each in enumerate(planned)]
         shortened = [index for index, each in enumerate(outcomes) if isinstance(each, Outcome) and each.was_shortened]
-        results = _results_or_raise(outcomes)
         if shortened:
-            warn_of_budget(f"the output for {_name_prompts(shortened)}", max(requests[i].limit for i in shortened))
-        return results
+            limit = max(requests[index].limit for index in shortened)
+            warn_of_budget(f"the output for {_name_prompts(shortened)}", limit, options)
+        return _results_or_raise(outcomes)
 
     def _plan(self, options: Options, prompt: Prompt, output: Output, chat_template: ChatTemplate) -> Request:
         return plan(self.model, options, encode_prompt(self.tokenizer, prompt, chat_template), output)

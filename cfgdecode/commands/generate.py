@@ -14,7 +14,16 @@ from typing import TYPE_CHECKING, Any
 
 from cfgdecode.commands.arguments import add_grammar_options, grammar_options, load_grammar
 from cfgdecode.commands.terminal import for_terminal
-from cfgdecode.errors import ArgumentError, BudgetWarning, CfgdecodeError, GrammarError, LimitExceeded, OutputError
+from cfgdecode.errors import (
+    ArgumentError,
+    BudgetTooSmall,
+    BudgetWarning,
+    CfgdecodeError,
+    GrammarError,
+    LimitExceeded,
+    OutputError,
+    VocabularyError,
+)
 from cfgdecode.frontends.files import read_grammar_file
 from cfgdecode.grammar import Grammar
 
@@ -50,23 +59,31 @@ def run(arguments: argparse.Namespace) -> int:
     generator = _load(arguments)
 
     began = time.perf_counter()
-    stream = generator.stream(prompt, grammar, **keywords)
+    try:
+        stream = generator.stream(prompt, grammar, **keywords)
+    except BudgetTooSmall as error:
+        raise BudgetTooSmall(_with_our_option(error), error.needed) from None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", BudgetWarning)
         try:
             _write(stream)
-        except (CfgdecodeError, OSError):
+        except (BrokenPipeError, OutputError, VocabularyError):
             raise
+        except (CfgdecodeError, OSError) as error:
+            raise OutputError(f"generation failed: {error}", "") from error
         except Exception as error:
             raise OutputError(f"the model failed: {type(error).__name__}: {error}", "") from error
     seconds = time.perf_counter() - began
 
     for warning in caught:
-        message = str(warning.message).replace("max_new_tokens", "--max-new-tokens")
-        print(f"cfgdecode: warning: {for_terminal(message)}", file=sys.stderr)
+        print(f"cfgdecode: warning: {for_terminal(_with_our_option(warning.message))}", file=sys.stderr)
     tokens, share = stream._token_count, stream._mask_seconds / seconds
     print(f"{tokens} tokens in {seconds:.2f} s, {tokens / seconds:.1f} tokens/s, {share:.2%} on masks", file=sys.stderr)
     return 0
+
+
+def _with_our_option(message: object) -> str:
+    return str(message).replace("max_new_tokens", "--max-new-tokens")
 
 
 def _grammar(arguments: argparse.Namespace) -> Grammar:
@@ -87,7 +104,11 @@ def _grammar(arguments: argparse.Namespace) -> Grammar:
 def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     if arguments.max_new_tokens is not None and arguments.max_new_tokens < 1:
         raise ArgumentError(f"--max-new-tokens must be at least 1; got {arguments.max_new_tokens}")
+    if arguments.seed is not None and not 0 <= arguments.seed < 2**64:
+        raise ArgumentError(f"--seed must be from 0 to 2**64 - 1; got {arguments.seed}")
     keywords = {
+        "num_beams": 1,  # A model's own settings may ask for several sequences, which cannot be streamed.
+        "num_return_sequences": 1,
         "max_new_tokens": arguments.max_new_tokens,
         "seed": arguments.seed,
         "chat_template": not arguments.no_chat_template,

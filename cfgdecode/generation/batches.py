@@ -8,7 +8,8 @@ from typing import Any
 from tqdm import tqdm
 
 from cfgdecode.generation.options import Options
-from cfgdecode.generation.run import Outcome, Request, Run
+from cfgdecode.generation.requests import Request
+from cfgdecode.generation.run import Outcome, Run
 
 _SECONDS_BEFORE_THE_BAR = 2.0
 

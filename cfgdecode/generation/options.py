@@ -47,19 +47,23 @@ class Options:
         self._refuse_what_cannot_be_constrained()
 
         configured = self.keywords.pop("max_new_tokens", DEFAULT_MAX_NEW_TOKENS)
-        self.max_new_tokens = whole_number(configured if max_new_tokens is None else max_new_tokens, "max_new_tokens")
-        if not self.max_new_tokens:
-            raise ArgumentError("max_new_tokens must be at least 1")
+        self.max_new_tokens = at_least_one(configured if max_new_tokens is None else max_new_tokens, "max_new_tokens")
         self.vocabulary, self.stop_ids = vocabulary_and_stop_ids(model, tokenizer, self.keywords.get("eos_token_id"))
-        self.sequences_per_prompt: int = self.setting("num_return_sequences") or 1
-        self.uses_beams = (self.setting("num_beams") or 1) > 1
+        self.sequences_per_prompt = self._count("num_return_sequences")
+        self.uses_beams = self._count("num_beams") > 1
         self.uses_drafts = any(self.setting(name) not in (None, False) for name in _DRAFTING)
+        processors = self.keywords.get("logits_processor")
+        if not isinstance(processors, list | tuple | None):
+            raise ArgumentTypeError(f"logits_processor must be a list of processors; got {type(processors).__name__}")
         if self.setting("stop_strings"):
             self.keywords.setdefault("tokenizer", tokenizer)
 
     def setting(self, name: str) -> Any:
         """The value that `generate` will use."""
         return self.keywords[name] if name in self.keywords else getattr(self._defaults, name, None)
+
+    def _count(self, name: str) -> int:
+        return 1 if self.setting(name) is None else at_least_one(self.setting(name), name)
 
     def _refuse_what_cannot_be_constrained(self) -> None:
         for name, reason in _REFUSED.items():
@@ -68,6 +72,13 @@ class Options:
                 raise ArgumentError(f"{name} cannot be used: {reason}")
         if self.setting("cache_implementation") == "paged":
             raise ArgumentError('cache_implementation="paged" cannot be used: continuous batching ignores the grammar')
+
+
+def at_least_one(value: Any, name: str) -> int:
+    number = whole_number(value, name)
+    if not number:
+        raise ArgumentError(f"{name} must be at least 1")
+    return number
 
 
 def vocabulary_and_stop_ids(model: Any, tokenizer: Any, chosen: Any) -> tuple[Vocabulary, tuple[int, ...]]:

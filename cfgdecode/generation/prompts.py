@@ -12,9 +12,16 @@ ChatTemplate = bool | Mapping[str, Any]
 
 
 def encode_prompt(tokenizer: Any, prompt: Prompt, chat_template: ChatTemplate) -> list[int]:
+    if not isinstance(chat_template, bool | Mapping):
+        raise ArgumentTypeError(
+            f"chat_template must be True, False or a dict of variables; got {type(chat_template).__name__}. "
+            "To use another template, set tokenizer.chat_template"
+        )
     # Mistral's own tokenizers format chats in code, with no template.
     has_template = bool(getattr(tokenizer, "chat_template", None)) or type(tokenizer).__name__ == "MistralCommonBackend"
     uses_template = has_template and chat_template is not False
+    if chat_template and chat_template is not True and not has_template:
+        raise ArgumentError("chat_template has variables, but the tokenizer has no chat template")
     if isinstance(prompt, str):
         _check_encodable(prompt)
         if not uses_template:

@@ -2,91 +2,24 @@
 
 from __future__ import annotations
 
-import sys
 import time
-import warnings
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 import transformers
 
-from cfgdecode.errors import ArgumentError, BudgetTooSmall, BudgetWarning, OutputCutOff, OutputError
+from cfgdecode.errors import OutputCutOff, OutputError
 from cfgdecode.generation.options import Options
+from cfgdecode.generation.requests import Request, output_column
 from cfgdecode.generation.text import TextDecoder
-from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.batch_masker import BatchMasker, row_bytes
-from cfgdecode.hosts.rows import Constraint
-
-
-class Output(NamedTuple):
-    """What the caller wants back: the grammar of the text, if any, and what turns the text into the result."""
-
-    grammar: Grammar | None
-    read: Callable[[str], Any] = str
-
-    @classmethod
-    def of(cls, output_type: Any) -> Output:
-        if output_type is None or isinstance(output_type, Grammar):
-            return cls(output_type)
-        if isinstance(output_type, str | bytes | dict | list):
-            raise ArgumentError(
-                f"the output type must be a Grammar or a Python type; got a {type(output_type).__name__}. "
-                "Make a Grammar with from_lark, from_regex, from_json_schema or from_choices"
-            )
-        from cfgdecode.frontends.python_types import compile_type
-
-        return cls(Grammar.from_type(output_type), compile_type(output_type).read)
-
-
-class Request(NamedTuple):
-    prompt_ids: list[int]
-    output: Output
-    limit: int
-    constraint: Constraint | None
 
 
 class Outcome(NamedTuple):
     value: Any
     was_shortened: bool
-
-
-def plan(model: Any, options: Options, prompt_ids: list[int], output: Output) -> Request:
-    """Raises all that can be known before the model runs."""
-    limit = min(options.max_new_tokens, _room(model, options, len(prompt_ids)))
-    if output.grammar is None:
-        return Request(prompt_ids, output, limit, None)
-    try:
-        constraint = Constraint(output.grammar, options.vocabulary, options.stop_ids, limit)
-    except BudgetTooSmall as error:
-        if limit < options.max_new_tokens:
-            message = f"the prompt leaves room for {limit} tokens in the model's context, and the output needs"
-            raise BudgetTooSmall(f"{message} {error.needed}", error.needed) from None
-        message = f"max_new_tokens={limit} is too few for a complete output; max_new_tokens={error.needed} would do"
-        raise BudgetTooSmall(message, error.needed) from None
-    if options.raises_at_limit:
-        constraint = Constraint(output.grammar, options.vocabulary, options.stop_ids, None)
-    return Request(prompt_ids, output, limit, constraint)
-
-
-def _output_column(model: Any, options: Options, prompt_length: int) -> tuple[int, int]:
-    """Where the output starts in the ids that `generate` returns, and how many tokens it forces before that."""
-    given = 1 if model.config.is_encoder_decoder else prompt_length
-    forced = int(given == 1 and options.setting("forced_bos_token_id") is not None)
-    return given + forced, forced
-
-
-def _room(model: Any, options: Options, prompt_length: int) -> int:
-    """How many tokens fit after the prompt. A model with a table of positions would crash past its end."""
-    config = model.config
-    positions = getattr(config, "max_position_embeddings", None)
-    if getattr(config, "rope_parameters", None) or not isinstance(positions, int) or positions <= 0:
-        return options.max_new_tokens
-    room = positions - _output_column(model, options, prompt_length)[0]
-    if room <= 0 or prompt_length > positions:
-        raise ArgumentError(f"the prompt has {prompt_length:,} tokens, and the model's context holds {positions:,}")
-    return room
 
 
 class Run:
@@ -95,7 +28,7 @@ class Run:
     def __init__(self, model: Any, options: Options, requests: Sequence[Request]) -> None:
         self._model, self.options, self.requests = model, options, requests
         self._width = max(len(request.prompt_ids) for request in requests)
-        self._column, self.forced_tokens = _output_column(model, options, self._width)
+        self._column, self.forced_tokens = output_column(model, options, self._width)
         self._masker = BatchMasker([request.constraint for request in requests])
         self._sequences: list[list[int]] = []
         # Prompt lookup hands in the same scores again, and the caller's processors may have kept theirs.
@@ -185,12 +118,3 @@ class Run:
                 f"the output follows the type's schema, but the type rejects it: {error}", text
             ) from error
         return Outcome(value, any(map(written.startswith, self._masker.overridden[index])))
-
-
-def warn_of_budget(subject: str, limit: int) -> None:
-    """Warns at the first line outside this package."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("cfgdecode."):
-        frame, level = frame.f_back, level + 1
-    message = f"{subject} was ended early to fit in {limit} tokens; raise max_new_tokens to let the model finish"
-    warnings.warn(message, BudgetWarning, stacklevel=level)

@@ -12,7 +12,8 @@ import torch
 
 from cfgdecode.errors import ArgumentError, OutputCutOff
 from cfgdecode.generation.partial_json import PartialJson
-from cfgdecode.generation.run import Run, warn_of_budget
+from cfgdecode.generation.requests import warn_of_budget
+from cfgdecode.generation.run import Run
 from cfgdecode.generation.worker import Message, Worker
 
 
@@ -24,10 +25,10 @@ class Stream:
         self._worker = Worker(run, device)
         self._stop_worker = weakref.finalize(self, self._worker.stop)
         self._messages: SimpleQueue[Message] = SimpleQueue()
-        self._deltas: list[str] = []
+        self._unseen: list[str] = []  # The deltas since `partial` was last asked for.
         grammar = run.requests[0].output.grammar
         self._json = PartialJson() if grammar is not None and grammar._is_json else None
-        self._deltas_parsed = 0
+        self._text = ""
         self._is_waiting = self._is_over = False
         self._value: Any = None
         self._error: BaseException | None = None
@@ -35,10 +36,11 @@ class Stream:
     @property
     def partial(self) -> Any:
         """For JSON output, the value so far, or None before there is one. For other output, the text so far."""
+        unseen, self._unseen = "".join(self._unseen), []
+        self._text += unseen
         if self._json is None:
-            return "".join(self._deltas)
-        self._json.feed("".join(self._deltas[self._deltas_parsed :]))
-        self._deltas_parsed = len(self._deltas)
+            return self._text
+        self._json.feed(unseen)
         return self._json.value()
 
     @property
@@ -63,7 +65,7 @@ class Stream:
         self._stop_worker()
         if not self._is_over:
             self._is_over = True
-            self._error = OutputCutOff("the stream was closed before its end", "".join(self._deltas))
+            self._error = OutputCutOff("the stream was closed before its end", "".join([self._text, *self._unseen]))
 
     def __enter__(self) -> Stream:
         return self
@@ -128,7 +130,7 @@ class Stream:
     def _take(self, message: Message) -> str | None:
         self._is_waiting = False
         if isinstance(message, str):
-            self._deltas.append(message)
+            self._unseen.append(message)
             return message
         was_closed = not self._stop_worker.alive
         self.close()
@@ -143,7 +145,7 @@ class Stream:
             raise
         self._value, self._error = outcome.value, None
         if outcome.was_shortened:
-            warn_of_budget("the output", self._run.requests[0].limit)
+            warn_of_budget("the output", self._run.requests[0].limit, self._run.options)
         return None
 
 

@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import re
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import lark
 import pytest
 import tiny
 
+from cfgdecode import LimitExceeded
 from cfgdecode.cli import main
 from cfgdecode.frontends.files import builtin_source
 
@@ -75,8 +77,9 @@ def test_a_seed_and_a_prompt_on_stdin(command, monkeypatch):
         (["--grammar", "polcy"], "neither a file nor a bundled grammar .*policy"),
         (["--schema", "missing.json"], "cannot read 'missing.json'"),
         (["--schema", __file__], "test_generate_command.py: "),
-        (["--regex", "QRST", "--max-new-tokens", 2], "5 would do"),
+        (["--regex", "QRST", "--max-new-tokens", 2], "--max-new-tokens=5 would do"),
         (["--regex", "a", "--max-new-tokens", 0], "at least 1"),
+        (["--regex", "a", "--seed", -1], "--seed must"),
         (["--regex", "a", "--parser", "lalr"], "with --grammar only"),
         (["--regex", "a", "--temperature", "nan"], "from 0 up"),
         (["--regex", "a", "--device", "abacus"], "cannot use the device 'abacus'"),
@@ -100,8 +103,33 @@ def test_a_failing_model_and_ctrl_c(command, monkeypatch, error, expected):
     assert err == ("cfgdecode: the model failed: RuntimeError: no memory\n" if expected == 1 else "")
 
 
-def test_python_dash_m_and_a_reader_that_goes_away(folder):
-    line = [sys.executable, "-m", "cfgdecode", "generate", "--model", folder, "--regex", "X{400}", "hi"]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == (b"", 141)
+@pytest.mark.parametrize("error", [LimitExceeded("too much work"), OSError("no space left")])
+def test_a_failure_under_way_is_not_bad_input(command, monkeypatch, error):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr("cfgdecode.hosts.rows.Row.fill", fail)
+    assert command("--regex", "a") == (1, "", f"cfgdecode: generation failed: {error}\n")
+
+
+def test_a_model_that_asks_for_beams(command, tokenizer, tmp_path):
+    model = tiny.t5(len(tokenizer))
+    model.generation_config.update(num_beams=4, num_return_sequences=2)
+    model.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    assert command("--regex", "XY", "--model", tmp_path)[:2] == (0, "XY")
+
+
+def test_a_reader_that_goes_away(command, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        assert command("--regex", "X{400}") == (141, "", "")
+
+
+def test_python_dash_m_finds_bad_input_before_it_loads_torch():
+    line = [sys.executable, "-X", "importtime", "-m", "cfgdecode", "generate", "--model", "m", "--regex", "(", "hi"]
+    done = subprocess.run(line, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert not re.search(r"\| +torch\b", done.stderr)

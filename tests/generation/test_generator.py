@@ -3,6 +3,7 @@
 import datetime
 import enum
 import io
+import pickle
 import re
 import subprocess
 import sys
@@ -125,7 +126,8 @@ def test_too_small_a_budget_raises_before_the_model_runs(generate, model, on_lim
 def test_the_context_window_is_a_limit_too(tokenizer):
     generate = Generator(tiny.gpt2(len(tokenizer), positions=12), tokenizer)
     grammar = Grammar.from_regex("X+Y")
-    assert generate("QQQQ", grammar, **wanting(tokenizer, "X", then_stop=False)) == "XXXXXXY"
+    with pytest.warns(BudgetWarning, match="context is full"):
+        assert generate("QQQQ", grammar, **wanting(tokenizer, "X", then_stop=False)) == "XXXXXXY"
     with pytest.raises(BudgetTooSmall, match="leaves room for 2 tokens"):
         generate("Q" * 10, grammar)
     with pytest.raises(ArgumentError, match="context holds 12"):
@@ -224,6 +226,11 @@ def test_chat_templates(model, generate):
         ({"return_dict_in_generate": True}, "LogitsProcessor"),
         ({"max_new_tokens": 0}, "at least 1"),
         ({"max_new_tokens": 2.5}, "integer"),
+        ({"num_return_sequences": 0}, "num_return_sequences must be at least 1"),
+        ({"num_beams": "2"}, "num_beams must be an integer"),
+        ({"logits_processor": tiny.Script([0])}, "list of processors"),
+        ({"chat_template": "{{ messages }}"}, "set tokenizer.chat_template"),
+        ({"chat_template": {"enable_thinking": False}}, "has no chat template"),
         ({"on_limit": "ignore"}, '"warn" or "raise"'),
         ({"seed": -1}, "negative"),
         ({"generation_config": {"do_sample": True}}, "GenerationConfig"),
@@ -243,6 +250,8 @@ def test_bad_arguments(generate, model, tokenizer):
         generate(["a", "b"])
     with pytest.raises(ArgumentError, match="from_json_schema"):
         generate("a", {"type": "integer"})
+    with pytest.raises(ArgumentTypeError, match="from_regex"):
+        generate("a", re.compile("a"))
     with pytest.raises(ArgumentError, match="position 1"):
         generate("a\ud800")
     with pytest.raises(ArgumentTypeError, match="list of prompts"):
@@ -295,6 +304,19 @@ def test_a_batch_warns_once_and_names_the_prompts(generate):
     with pytest.warns(BudgetWarning, match="prompts 0, 2 was") as caught:
         assert generate.batch(["a"] * 3, kinds, max_new_tokens=4, sequence_bias=bias) == ["XXX", "X", "XXY"]
     assert len(caught) == 1
+
+
+def test_a_batch_with_a_failure_still_warns_of_the_shortened(generate):
+    bias = [[generate.tokenizer.encode("X"), 99.0]]
+    with pytest.warns(BudgetWarning, match="prompt 0 was"), pytest.raises(BatchError) as caught:
+        generate.batch(["a", 7], Grammar.from_regex("X+"), max_new_tokens=4, sequence_bias=bias)
+    assert caught.value.results[0] == "XXX"
+
+
+@pytest.mark.parametrize("error", [BudgetTooSmall("why", 3), OutputCutOff("why", "X"), BatchError("why", [1])])
+def test_errors_cross_processes_with_their_data(error):
+    copy = pickle.loads(pickle.dumps(error))
+    assert (type(copy), str(copy), vars(copy)) == (type(error), "why", vars(error))
 
 
 def test_a_failure_costs_no_other_prompt_its_result(generate, monkeypatch):

@@ -1,0 +1,90 @@
+"""What one prompt asks of the model, and the token limit that applies to it."""
+
+from __future__ import annotations
+
+import re
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, BudgetTooSmall, BudgetWarning
+from cfgdecode.generation.options import Options
+from cfgdecode.grammar import Grammar
+from cfgdecode.hosts.rows import Constraint
+
+
+class Output(NamedTuple):
+    """What the caller wants back: the grammar of the text, if any, and what turns the text into the result."""
+
+    grammar: Grammar | None
+    read: Callable[[str], Any] = str
+
+    @classmethod
+    def of(cls, output_type: Any) -> Output:
+        if output_type is None or isinstance(output_type, Grammar):
+            return cls(output_type)
+        if isinstance(output_type, str | bytes | dict | list | re.Pattern):
+            raise ArgumentTypeError(
+                f"the output type must be a Grammar or a Python type; got a {type(output_type).__name__}. "
+                "Make a Grammar with from_lark, from_regex, from_json_schema or from_choices"
+            )
+        from cfgdecode.frontends.python_types import compile_type
+
+        return cls(Grammar.from_type(output_type), compile_type(output_type).read)
+
+
+class Request(NamedTuple):
+    prompt_ids: list[int]
+    output: Output
+    limit: int
+    constraint: Constraint | None
+
+
+def plan(model: Any, options: Options, prompt_ids: list[int], output: Output) -> Request:
+    """Raises all that can be known before the model runs."""
+    limit = min(options.max_new_tokens, _room(model, options, len(prompt_ids)))
+    if output.grammar is None:
+        return Request(prompt_ids, output, limit, None)
+    try:
+        constraint = Constraint(output.grammar, options.vocabulary, options.stop_ids, limit)
+    except BudgetTooSmall as error:
+        if limit < options.max_new_tokens:
+            message = f"the prompt leaves room for {limit} tokens in the model's context, and the output needs"
+            raise BudgetTooSmall(f"{message} {error.needed}", error.needed) from None
+        message = f"max_new_tokens={limit} is too few for a complete output; max_new_tokens={error.needed} would do"
+        raise BudgetTooSmall(message, error.needed) from None
+    if options.raises_at_limit:
+        constraint = Constraint(output.grammar, options.vocabulary, options.stop_ids, None)
+    return Request(prompt_ids, output, limit, constraint)
+
+
+def output_column(model: Any, options: Options, prompt_length: int) -> tuple[int, int]:
+    """Where the output starts in the ids that `generate` returns, and how many tokens it forces before that."""
+    given = 1 if model.config.is_encoder_decoder else prompt_length
+    forced = int(given == 1 and options.setting("forced_bos_token_id") is not None)
+    return given + forced, forced
+
+
+def _room(model: Any, options: Options, prompt_length: int) -> int:
+    """How many tokens fit after the prompt. A model with a table of positions would crash past its end."""
+    config = model.config
+    positions = getattr(config, "max_position_embeddings", None)
+    if getattr(config, "rope_parameters", None) or not isinstance(positions, int) or positions <= 0:
+        return options.max_new_tokens
+    room = positions - output_column(model, options, prompt_length)[0]
+    if room <= 0 or prompt_length > positions:
+        raise ArgumentError(f"the prompt has {prompt_length:,} tokens, and the model's context holds {positions:,}")
+    return room
+
+
+def warn_of_budget(subject: str, limit: int, options: Options) -> None:
+    """Warns at the first line outside this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("cfgdecode."):
+        frame, level = frame.f_back, level + 1
+    way_out = (
+        "raise max_new_tokens" if limit == options.max_new_tokens else "the context is full, so shorten the prompt"
+    )
+    message = f"{subject} was ended early to fit in {limit} tokens; {way_out} to let the model finish"
+    warnings.warn(message, BudgetWarning, stacklevel=level)
