@@ -1,0 +1,118 @@
+"""The timed code. Each function runs in an engine's own process, and returns seconds by figure."""
+
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from cases import Case
+from engines import Calls, Engine
+
+FIRST_MASK, COLD_STEP, WARM_STEP = "first mask", "cold step", "warm step"
+Figures = dict[str, float]
+
+
+def masks(engine: Engine, case: Case) -> Figures:
+    """first mask: from the source of a grammar that the process has not seen, to its first mask.
+    cold step: the mean time to accept a token and fill the next mask, on the first text.
+    warm step: the same on the later texts, each of which is new too.
+    """
+    first, *later = (engine.tokenizer.encode(text) for text in case.accept)
+    began = perf_counter()
+    compiled = engine.compile(case)
+    calls = _at_first_mask(engine, compiled)
+    figures = {FIRST_MASK: perf_counter() - began}
+    if first:
+        figures[COLD_STEP] = _time_steps(calls, first) / len(first)
+    if any(later):
+        seconds = sum(_time_steps(_at_first_mask(engine, compiled), tokens) for tokens in later)
+        figures[WARM_STEP] = seconds / sum(map(len, later))
+    _check(engine, compiled, case)
+    return figures
+
+
+def steps_at(engine: Engine, case: Case, positions: Sequence[int], window: int) -> Figures:
+    """The mean of `window` steps from each position of the second text. The first text warms the grammar."""
+    warming, tokens = (engine.tokenizer.encode(text) for text in case.accept)
+    assert len(tokens) >= max(positions) + window
+    compiled = engine.compile(case)
+    _time_steps(_at_first_mask(engine, compiled), warming)
+    calls, done, figures = _at_first_mask(engine, compiled), 0, {}
+    for position in positions:
+        _time_steps(calls, tokens[done:position])
+        done = position + window
+        figures[f"token {position:,}"] = _time_steps(calls, tokens[position:done]) / window
+    _check(engine, compiled, case)
+    return figures
+
+
+def vocabulary(engine: Engine) -> Figures:
+    began = perf_counter()
+    made = engine.make_vocabulary()
+    seconds = perf_counter() - began
+    assert made is not None  # Held until here, so that freeing it is not timed.
+    return {"vocabulary": seconds}
+
+
+def batch(engine: Engine, case: Case, steps: int) -> Figures:
+    """The time to fill a row for each text, in one call and in a call for each row. cfgdecode only."""
+    library, compiled = engine.library, engine.compile(case)
+    rows = [engine.tokenizer.encode(text)[:steps] for text in case.accept]
+    bitmask = np.zeros((len(rows), engine.bitmask.shape[1]), np.int32)
+
+    def row_by_row(matchers: list[Any], bitmask: np.ndarray) -> None:
+        for row, matcher in enumerate(matchers):
+            matcher.fill_bitmask(bitmask, row)
+
+    figures, last_masks = {}, []
+    # The first pass only warms the caches, so that the two ways meet the same ones and differ in the calls alone.
+    for name, fill in [("row by row", row_by_row), ("row by row", row_by_row), ("one call", library.fill_bitmasks)]:
+        matchers = [library.Matcher(compiled, engine.vocabulary) for _ in rows]
+        bitmask.fill(0)
+        seconds = 0.0
+        for tokens in zip(*rows, strict=True):
+            for matcher, token in zip(matchers, tokens, strict=True):
+                matcher.accept_token(token)
+            began = perf_counter()
+            fill(matchers, bitmask)
+            seconds += perf_counter() - began
+        figures[name] = seconds / steps
+        last_masks.append(bitmask.copy())
+    assert bitmask.any(axis=1).all() and np.array_equal(last_masks[0], bitmask)
+    return figures
+
+
+def _at_first_mask(engine: Engine, compiled: Any) -> Calls:
+    accept, fill = engine.begin(compiled)
+    fill()
+    return accept, fill
+
+
+def _time_steps(calls: Calls, tokens: list[int]) -> float:
+    """Reads the clock only twice, since a reading costs a good part of a step."""
+    accept, fill = calls
+    began = perf_counter()
+    for token in tokens:
+        accept(token)
+        fill()
+    return perf_counter() - began
+
+
+def _check(engine: Engine, compiled: Any, case: Case) -> None:
+    """Runs after the timing, which it would otherwise warm."""
+    for text in case.accept:
+        if not _is_allowed(engine, compiled, text):
+            raise ValueError(f"it blocks the valid text {text!r:.60}")
+    for text in case.reject:
+        if _is_allowed(engine, compiled, text):
+            raise ValueError(f"it allows the invalid text {text!r:.60}")
+
+
+def _is_allowed(engine: Engine, compiled: Any, text: str) -> bool:
+    accept, fill = _at_first_mask(engine, compiled)
+    for token in engine.tokenizer.encode(text):
+        if not engine.allows(token):
+            return False
+        accept(token)
+        fill()
+    return engine.allows(engine.tokenizer.eos)

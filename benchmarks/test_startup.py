@@ -1,0 +1,36 @@
+"""What is paid once: the import and the vocabulary. And filling a batch."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import measurements
+import pytest
+import synthetic
+from cases import bundled_case
+from engines import OURS
+
+BATCH_ROWS, BATCH_STEPS = 64, 100
+
+
+@pytest.mark.parametrize("engine", [OURS, "llguidance", "xgrammar"])
+def test_vocabulary(measure, record, engine):
+    """GLRMask is left out, because it prepares its vocabulary during the first compilation."""
+    samples = measure(engine, "vocabulary", measurements.vocabulary)
+    record(samples, table="start-up", row="Llama 3, 128k tokens", figure="vocabulary", engine=engine)
+
+
+@pytest.mark.parametrize("module", ["numpy", OURS])
+def test_import(record, pool, is_timed, tmp_path, module):
+    """cfgdecode's time includes numpy's, since it imports numpy."""
+    program = f"import time; began = time.perf_counter(); import {module}; print(time.perf_counter() - began)"
+    command = [sys.executable, "-c", program]
+    samples = [float(subprocess.check_output(command, cwd=tmp_path)) for _ in range(3 * pool.rounds if is_timed else 1)]
+    record(samples, table="start-up", row="a new interpreter", figure="import", engine=module)
+
+
+@pytest.mark.parametrize("way", ["row by row", "one call"])
+def test_batch(measure, record, way):
+    case = replace(bundled_case("json"), accept=[synthetic.json_records(10, seed) for seed in range(BATCH_ROWS)])
+    samples = measure(OURS, way, measurements.batch, case, BATCH_STEPS)
+    record(samples, table="batch", row=way, figure=f"fill {BATCH_ROWS} rows", engine=OURS)
