@@ -75,6 +75,7 @@ class Changed(PythonIndenter):
         ('start: "a" _INDENT\n%declare _INDENT', None, "nothing supplies the declared terminal _INDENT, at line 2"),
         ('start: "a" start', None, "no text matches the rule start, at line 1"),
         ("start: N N\nN: /[0-9]+/", None, "no text matches"),
+        ("start: f{g}\nf{x}: x\ng{x}: x", None, "used as a rule: g, at line 3"),
         ('other: "a"', None, "no rule 'start'"),
         ('start: "a"', Passing(), "the postlexer Passing is not supported"),
         ('start: "a"', PythonIndenter, "an instance"),

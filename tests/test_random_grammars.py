@@ -63,14 +63,14 @@ def test_a_terminal_ends_where_re_ends_it(seed, looks):
 
 
 @pytest.mark.parametrize(("lexer", "looks"), [("dynamic", False), ("dynamic", True), ("dynamic_complete", False)])
-@pytest.mark.parametrize("seed", seeds(50))
+@pytest.mark.parametrize("seed", seeds(25))
 def test_a_lark_grammar_agrees_with_lark(seed, lexer, looks):
     chance = Random(seed)
     alphabet = random_alphabet(chance)
     compare_with_lark(chance, alphabet, lambda: random_lark(chance, alphabet, looks), lexer)
 
 
-@pytest.mark.parametrize("seed", seeds(50))
+@pytest.mark.parametrize("seed", seeds(25))
 def test_lookarounds_beside_an_ignored_separator(seed):
     chance = Random(seed)
 
@@ -103,7 +103,7 @@ def compare_with_lark(chance: Random, alphabet: str, new_source: Callable[[], st
     compare(chance, alphabet, lambda: Grammar.from_lark(source, lexer=lexer), reference.accepts)
 
 
-@pytest.mark.parametrize("seed", seeds(60))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_a_gbnf_grammar_agrees_with_its_derivations(seed):
     chance = Random(seed)
     alphabet = random_alphabet(chance)

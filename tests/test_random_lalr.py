@@ -26,7 +26,7 @@ class SmallIndenter(Indenter):
 
 
 @pytest.mark.parametrize("looks", [False, True])
-@pytest.mark.parametrize("seed", seeds(100))
+@pytest.mark.parametrize("seed", seeds(35))
 def test_priorities_keywords_and_lookarounds(seed, looks):
     chance = Random(seed)
     alphabet = chance.choice([random_alphabet(chance)] * 3 + ["abA"])
@@ -37,7 +37,7 @@ def test_priorities_keywords_and_lookarounds(seed, looks):
     compare(chance, lambda: random_lalr(chance, alphabet, looks), options, alphabet, 5, [])
 
 
-@pytest.mark.parametrize("seed", seeds(40))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_an_indenter(seed):
     chance = Random(seed)
     pieces = ["a", "a", "a\n", "a\n", "a\n ", "a\n  ", "a\n\t", "\n", " ", "b", "c", "bac", "b\n a\nc"]

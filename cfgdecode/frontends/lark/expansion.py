@@ -41,11 +41,9 @@ def expand(definitions: Definitions, options: Options) -> Compiled:
         terminals, rules, ignored = definitions.lark_grammar().compile(list(options.all_starts), kept)
     except lark.GrammarError as error:
         raise GrammarError(lark_refusal(error, definitions.by_name, place)) from None
-    defined = {rule.origin for rule in rules}
-    for symbol in (
-        symbol for rule in rules for symbol in rule.expansion if not symbol.is_term and symbol not in defined
-    ):
-        raise GrammarError(f"a template that was passed as an argument is used as a rule: {place(symbol.name)}")
+    used = {symbol.name for rule in rules for symbol in rule.expansion if not symbol.is_term}
+    if undefined := used - {rule.origin.name for rule in rules}:
+        raise GrammarError(f"a template that was passed as an argument is used as a rule: {place(min(undefined))}")
     sign = {"invert": -1, None: 0}.get(options.priority, 1)
     for terminal in terminals:
         terminal.priority *= sign
