@@ -5,6 +5,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 BASE ?= HEAD
+# cython-lint starts pycodestyle by name.
+export PATH := $(abspath $(BIN)):$(PATH)
 
 MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 PROMPT := Write an access policy named "reports": allow group analysts to read on bucket/reports, \

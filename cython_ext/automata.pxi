@@ -1,16 +1,13 @@
 # Regex states as a byte automaton: every state that `step` returns is DEAD or can still reach a match.
 
 @cython.final
-cdef class Automata(Derivatives):
+cdef class Automata(ContextStates):
     cdef Map clamped
     cdef Map extension_index  # a terminal's first state -> its index in `extensions`; separation.pxi fills both
     cdef Vec[ByteSet] extensions
 
     cdef size_t bytes(self) noexcept nogil:
-        return (
-            Derivatives.bytes(self) + self.contexts_after.bytes() + self.plainest.bytes() + self.clamped.bytes()
-            + self.extension_index.bytes() + self.extensions.bytes()
-        )
+        return ContextStates.bytes(self) + self.clamped.bytes() + self.extension_index.bytes() + self.extensions.bytes()
 
     cdef inline int move(self, int state, Row* row, int block) except -1 nogil:
         cdef int known = row.next[block]

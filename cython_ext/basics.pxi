@@ -66,6 +66,12 @@ cdef extern from "tables.h" namespace "cfgdecode" nogil:
     bint holds(const int* items, int length, int value)
     bint holds_pair "cfgdecode::holds"(const int64_t* items, int length, int64_t value)
 
+cdef extern from "Python.h" nogil:
+    ctypedef struct PyThreadState:
+        pass
+    PyThreadState* PyEval_SaveThread()
+    void PyEval_RestoreThread(PyThreadState* state)
+
 cdef extern from "<algorithm>" namespace "std" nogil:
     void sort(int64_t* start, int64_t* stop)
 
@@ -80,6 +86,7 @@ cdef enum:
     MAX_NESTING = 1500  # Of a regex state; it bounds the C stack.
     MAX_TOKEN_BYTES = 1024  # It bounds the C stack too.
     MAX_WORK = 1 << 28  # In one call; a unit is about one table lookup.
+    QUICK_WORK = 1 << 11
     WORK_BETWEEN_CHECKS = 1 << 18
     MAX_STATE_BYTES = 1 << 30
 
@@ -164,23 +171,45 @@ cdef int past_limit(const char* name, int64_t limit, const char* cause) except -
 
 @cython.final
 cdef class Meter:
-    """Counts the work of one call, to refuse a call that runs away and to let Ctrl-C through."""
+    """Counts the work of one call: to release the GIL once it is long, let Ctrl-C through, and stop a runaway.
+
+    A short call keeps the GIL, since getting it back from a busy thread takes milliseconds.
+    """
 
     cdef int64_t spent, next_check
+    cdef bint may_release
+    cdef PyThreadState* released
 
     cdef inline void restart(self) noexcept nogil:
         self.spent = 0
-        self.next_check = WORK_BETWEEN_CHECKS
+        self.next_check = QUICK_WORK
 
     cdef inline int spend(self, int64_t work) except -1 nogil:
         self.spent += work
         return self._check() if self.spent >= self.next_check else 0
 
-    cdef int _check(self) except -1 with gil:
-        self.next_check = self.spent + WORK_BETWEEN_CHECKS
+    cdef int _check(self) except -1 nogil:
+        if self.next_check != QUICK_WORK or self.spent > MAX_WORK:
+            with gil:
+                PyErr_CheckSignals()
         if self.spent > MAX_WORK:
             past_limit("work per step", MAX_WORK, "the grammar is too ambiguous, or a pattern too intricate")
-        return PyErr_CheckSignals()
+        self.next_check = self.spent + WORK_BETWEEN_CHECKS
+        if self.may_release and not self.released:
+            self.released = PyEval_SaveThread()
+        return 0
+
+    # Between these two, only `nogil` code may run; and both must be called from one such function, the second in
+    # a `finally`, because Cython assumes that a function which began with the GIL still has it when a call fails.
+
+    cdef inline void allow_release(self) noexcept nogil:
+        self.may_release = True
+
+    cdef inline void hold_again(self) noexcept nogil:
+        if self.released:
+            PyEval_RestoreThread(self.released)
+        self.may_release = False
+        self.released = NULL
 
 
 cdef class Cache:

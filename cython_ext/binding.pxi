@@ -7,7 +7,7 @@
 cdef enum:
     NOWHERE = 0  # the position with no thread
     BETWEEN = -1
-    OPENING = -2  # (OPENING, DEAD, a list of tokens that may not come first, 0): the start, where a first space is dropped
+    OPENING = -2  # (OPENING, DEAD, the tokens that may not come first, 0): a start that drops its first space
     NO_WITNESS = 0
     BYTES_PER_CALL = 256  # `matches` has the work of one step for so many bytes.
 
@@ -81,7 +81,8 @@ cdef class Binding(Cache):
         if position & 0xFF == 0xFF and self.state_bytes() > MAX_STATE_BYTES:
             past_limit("bytes of parser states", MAX_STATE_BYTES, "the grammar is too ambiguous for so long a text")
         for i in range(self.threads.size):
-            endable = endable or (self.endable[self.start] if self.threads[i].a == OPENING else self.may_end(self.threads[i]))
+            if self.endable[self.start] if self.threads[i].a == OPENING else self.may_end(self.threads[i]):
+                endable = True
         self.endable.pad(position + 1, 0xFF)
         self.endable[position] = endable
         return position
@@ -152,15 +153,17 @@ cdef class Binding(Cache):
 
     @cython.final
     cdef bint bans(self, int position, int token) noexcept nogil:
+        if not self.is_opening(position):
+            return False
         cdef int banned = self.positions.items(position).c
-        return self.is_opening(position) and holds(self.banned_lists.items(banned), self.banned_lists.length(banned), token)
+        return holds(self.banned_lists.items(banned), self.banned_lists.length(banned), token)
 
     @cython.final
-    cdef int _describe_opening(self, int banned_list, bint priced, Vec[Quad]* recipe) except -1 nogil:
+    cdef int _describe_opening(self, int listed, bint priced, Vec[Quad]* recipe) except -1 nogil:
         cdef Quad start = self.positions.items(self.start)[0]
         cdef Vec[int64_t] parts
         cdef int space = self.automata.one_of(self.automata.classes.single(c" "))
-        cdef int banned = self.splits.sets.of_ids(self.banned_lists.items(banned_list), self.banned_lists.length(banned_list))
+        cdef int banned = self.splits.sets.of_ids(self.banned_lists.items(listed), self.banned_lists.length(listed))
         cdef int64_t split = self.splits.split(ROOT, space, 0)
         parts.push(pair(head(split), self.price(start) if priced else 0))
         self.describe(start, tail(split), priced, &parts)

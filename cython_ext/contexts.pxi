@@ -1,6 +1,6 @@
 # Rewrites a grammar whose terminals depend on their neighbours into a plain one with the same sentences.
 #
-# Each symbol becomes one symbol for each pair of contexts (see scanning.pxi) that it can stand between, as in the
+# Each symbol becomes one symbol for each pair of contexts that it can stand between, as in the
 # intersection of a grammar with an automaton, and paths that can never end are left without a sentence. It can
 # multiply the rules by the cube of the contexts, so it is the last resort.
 
@@ -47,9 +47,11 @@ cdef class Contexts:
         for i in range(source.alternatives.size):
             dot, symbols = source.alternatives[i], []
             while source.symbol[dot] != END:
-                symbols += (*pad, source.symbol[dot]) if source.is_terminal(source.symbol[dot]) else (source.symbol[dot],)
+                symbols += pad if source.is_terminal(source.symbol[dot]) else ()
+                symbols.append(source.symbol[dot])
                 dot += 1
-            self.alternatives[source.lhs[dot]].append((*symbols, *pad) if source.lhs[dot] == source.goal else (*symbols,))
+            symbols += pad if source.lhs[dot] == source.goal else ()
+            self.alternatives[source.lhs[dot]].append(symbols)
         return 0
 
     # Earley's deduction, with contexts for positions. An item is (rule, alternative, symbols read, first context,
@@ -95,7 +97,8 @@ cdef class Contexts:
 
     cdef int _advance(self, tuple item, int context, int symbol) except -1:
         rule, index, read, first, _ = item
-        return self._reach((rule, index, read + 1, first, context), (self.prefixes[item], symbol) if read else (symbol,))
+        spelling = (self.prefixes[item], symbol) if read else (symbol,)
+        return self._reach((rule, index, read + 1, first, context), spelling)
 
     # Terminals
 

@@ -74,7 +74,9 @@ cdef class EarleyBinding(Binding):
         cdef int i, state
         for i in range(count):
             if has_byte(&self.rules.first[terminals[i]], byte):
-                state = self.scanning.start(terminals[i], thread.c) if thread.c else self.rules.terminals[terminals[i]].state
+                state = self.rules.terminals[terminals[i]].state
+                if self.scanning is not None:
+                    state = self.scanning.start(terminals[i], thread.c)
                 self._move(quad(terminals[i], thread.b, state, thread.d), byte)
         return 0
 

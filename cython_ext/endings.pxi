@@ -64,8 +64,8 @@ cdef class Endings:
         return self.automata.nullable(self.automata.context_condition(context)) and self.stacks.may_end(configuration)
 
     cdef int _search(self, int state, int configuration) except -1 nogil:
-        cdef int64_t entry, tries = SEARCH_BASE + <int64_t>SEARCH_PER_TERMINAL * head(self.stacks.estimate(configuration))
-        cdef int index
+        cdef int index, tries = SEARCH_BASE + times(SEARCH_PER_TERMINAL, head(self.stacks.estimate(configuration)))
+        cdef int64_t entry
         self.reached.size = self.queue.size = 0
         self.seen.clear()
         self.found = -1

@@ -22,12 +22,12 @@ cdef enum Kind:  # and the operands a, b, c
     REPEAT  # body, least, most
     LAZY_REPEAT  # body, least, most
     LENGTH  # body, least, most
-    JSON_BODY  # the decoded string
-    JSON_ESCAPE  # the decoded string, an EscapePhase, the hex digits so far
-    MULTIPLE  # the list (modulus, scale), the remainder, 0 or one more than the digits after the point
     AHEAD  # a condition
     BEHIND  # a tracker, whether it must match: the tracker has read all the text so far
     ITERATED  # the repeat to go on with, unless the iteration before this mark matched nothing
+    JSON_BODY  # the decoded string
+    JSON_ESCAPE  # the decoded string, an EscapePhase, the hex digits so far
+    MULTIPLE  # the list (modulus, scale), the remainder, 0 or one more than the digits after the point
     ORDERED  # a list of (condition, rest) in order of priority; a rest of EMPTY is a match
     LEXEME  # a terminal's state, its context, its goal * 2 + whether it is there now (see contexts.pxi)
     CONTEXT  # a list: a condition, then the terminals that look back, aged by the text so far

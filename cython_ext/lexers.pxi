@@ -2,7 +2,7 @@
 #
 # Each LR state has a lexer: terminals in the order in which Lark tries them. An outcome is one symbol that one of
 # them can yield, as a name yields each keyword that it spells. Its state is a SCAN, whose context holds the
-# condition that no terminal before it matches, along with whatever the last terminal left open (see contexts.pxi).
+# condition that no terminal before it matches, along with whatever the last terminal left open.
 
 cdef struct Outcome:
     int terminal
@@ -44,9 +44,8 @@ cdef class Lexers:
             self.outcome_starts.push(self.outcomes.size)
             start = self.outcomes.size
             for terminal, symbol, spelling in lexer:
-                self.outcomes.push(
-                    Outcome(terminal, symbol, ANY_TEXT if spelling is None else lowering.pattern(spelling, False), start)
-                )
+                pattern = ANY_TEXT if spelling is None else lowering.pattern(spelling, False)
+                self.outcomes.push(Outcome(terminal, symbol, pattern, start))
         self.outcome_starts.push(self.outcomes.size)
         for state in program.states:
             self.lexer_of_state.push(state.lexer)
@@ -92,7 +91,8 @@ cdef class Lexers:
             if share_a_byte(&self.first[terminal], &self.first[self.outcomes[outcome].terminal]):
                 rivals.push(self.automata.cat(self._pattern(terminal, context), ANY_TEXT))
         cdef int unrivalled = self.automata.without(ANY_TEXT, self.automata.either_of(&rivals))
-        return self.automata.with_condition(context, self.automata.both(self.automata.context_condition(context), unrivalled))
+        unrivalled = self.automata.both(self.automata.context_condition(context), unrivalled)
+        return self.automata.with_condition(context, unrivalled)
 
     cdef inline const ByteSet* first_of(self, int64_t scan) noexcept nogil:
         return &self.first[self.outcomes[head(scan)].terminal]

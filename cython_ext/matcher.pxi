@@ -9,7 +9,6 @@ from cpython.number cimport PyNumber_Index
 cdef enum:
     FINISHED = ENDLESS  # in place of a position
     NO_BUDGET = -1
-    QUICK_WORK = 2000  # After a step with more work than this, the next one releases the GIL.
 
 
 cdef struct Allowance:
@@ -37,7 +36,6 @@ cdef class Matcher:
     cdef Vec[int] stops
     cdef int max_tokens
     cdef Vec[int64_t] history  # (position, the witness that is being followed), before each token and after the last
-    cdef bint laborious
 
     def _begin(self, Binding binding not None, stop_ids, max_tokens, never_first=None):
         """With `never_first`, the text loses its first space, and these tokens may not begin it."""
@@ -121,6 +119,14 @@ cdef class Matcher:
         return 0
 
     @cython.final
+    cdef int _allow_at_length(self, bint budgeted, Allowance* allowed) except -1 nogil:
+        self.gate.meter.allow_release()
+        try:
+            return self._allow(budgeted, allowed)
+        finally:
+            self.gate.meter.hold_again()
+
+    @cython.final
     cdef int _fill(self, uint32_t* out, bint budgeted) except -1:
         """Call it inside the gate."""
         cdef Allowance allowed = Allowance(UNKNOWN, NO_WITNESS, False)
@@ -129,8 +135,7 @@ cdef class Matcher:
         if allowed.tokens != UNKNOWN:
             return self._write(&allowed, out)
         try:
-            with nogil:
-                self._allow(budgeted, &allowed)
+            self._allow_at_length(budgeted, &allowed)
             return self._write(&allowed, out)
         finally:
             self.binding.settle_caches()
@@ -151,7 +156,7 @@ cdef class Matcher:
     cdef int _fill_row(self, bitmask, int64_t row, bint budgeted) except -1:
         self._check_begun()
         cdef cnp.ndarray array = as_bitmask(bitmask, self.trie.words)
-        cdef uint32_t* out = row_of(array, row)
+        cdef uint32_t* out = row_of(array, row)  # NumPy refuses to resize an array while this reference is held.
         cdef Py_ssize_t spare = cnp.PyArray_DIM(array, 1) - self.trie.words
         self.gate.enter()
         try:
@@ -237,26 +242,26 @@ cdef class Matcher:
     @cython.final
     cdef int _take_prefix(self, const int* tokens, int count) except -1 nogil:
         cdef int i
-        for i in range(count):
-            self.gate.meter.restart()
-            if not self._take(tokens[i]):
-                return i
-        return count
+        self.gate.meter.allow_release()
+        try:
+            for i in range(count):
+                self.gate.meter.restart()
+                if not self._take(tokens[i]):
+                    return i
+            return count
+        finally:
+            self.gate.meter.hold_again()
 
     @cython.final
     cdef int _try(self, const int* tokens, int count, bint keep) except -1:
         """Returns how many of the tokens are allowed in a row. With `keep`, takes them if all are."""
-        cdef int taken = -1, before
+        cdef int taken, before
         self.gate.enter()
         before = self.history.size
         try:
-            if self.laborious or count > 16 or self.max_tokens != NO_BUDGET:
-                with nogil:
-                    taken = self._take_prefix(tokens, count)
+            taken = self._take_prefix(tokens, count)
+            if self.max_tokens != NO_BUDGET:
                 self.binding.settle_caches()
-            else:
-                taken = self._take_prefix(tokens, count)
-            self.laborious = self.gate.meter.spent > QUICK_WORK
             if keep and taken == count:
                 before = self.history.size
             return taken

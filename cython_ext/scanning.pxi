@@ -1,9 +1,8 @@
 # For grammars whose terminals look outside themselves, such as keywords that end in \b: terminals carry contexts.
 #
-# A context is what one terminal hands to the next: a condition on the rest of the text, which says that no earlier
-# terminal goes on and that every open lookahead holds, and the trackers of terminals that look back. There are
-# finitely many. One is *free* if any terminal can follow it and the text can end. If an ignored terminal leads from
-# every other context to a free one, no live state is a dead end, and masks are exact. Otherwise see contexts.pxi.
+# A context (see context_states.pxi) is *free* if any terminal can follow it and the text can end. If an ignored
+# terminal leads from every other context to a free one, no live state is a dead end, and masks are exact.
+# Otherwise see contexts.pxi.
 
 cdef enum:
     NO_SEPARATOR = 0

@@ -107,7 +107,7 @@ cdef class Separation:
         cdef bint separated = False
         for i in range(extensible.size):
             terminal = extensible.data[i]
-            if terminals[terminal].ignored == model.ignored and same_bytes(&terminals[terminal].extension, &model.extension):
+            if are_alike(&terminals[terminal], &model):
                 alike.push(terminal)
             else:
                 extensible.data[kept] = terminal
@@ -147,8 +147,8 @@ cdef class Separation:
         return best
 
 
-cdef inline bint same_bytes(const ByteSet* a, const ByteSet* b) noexcept nogil:
-    return not has_byte_outside(a, b) and not has_byte_outside(b, a)
+cdef inline bint are_alike(const Terminal* a, const Terminal* b) noexcept nogil:
+    return a.ignored == b.ignored and memcmp(&a.extension, &b.extension, sizeof(ByteSet)) == 0
 
 
 cdef bint narrow(ByteSet* opening, const ByteSet* unwanted) noexcept nogil:

@@ -165,16 +165,15 @@ cdef class Splits(Cache):
 
     cdef int _walk(self, int cohort, int state, int how, Vec[Quad]* grades) except -1 nogil:
         """Appends (tokens, price, end state) for the accepted tokens, and leaves the others in the walker."""
-        cdef int i, start = 0
+        cdef int i, tokens, start = 0
         self.walker.walk(self.cohorts.items(cohort), self.cohorts.length(cohort), &self.next_bytes[cohort], state, how)
         cdef const Quad* ranges = self.walker.accepted.data
         if how & PRICED:
             self.walker.accepted.sort()
         for i in range(1, self.walker.accepted.size + 1):
             if i == self.walker.accepted.size or ranges[i].a != ranges[start].a or ranges[i].b != ranges[start].b:
-                grades.push(
-                    quad(self.sets.of_ranges(ranges + start, i - start, cohort == ROOT), ranges[start].a, ranges[start].b, 0)
-                )
+                tokens = self.sets.of_ranges(ranges + start, i - start, cohort == ROOT)
+                grades.push(quad(tokens, ranges[start].a, ranges[start].b, 0))
                 start = i
         return 0
 

@@ -49,8 +49,10 @@ cdef class Stacks:
         self.nesting.pad(self.end_of_text, 0)
         if program.indenter is not None:
             self.newline, self.indent, self.dedent = program.indenter[:3]
-            for terminal in range(self.end_of_text):
-                self.nesting[terminal] = (terminal in program.indenter.opening) or -(terminal in program.indenter.closing)
+            for terminal in program.indenter.closing:
+                self.nesting[terminal] = -1
+            for terminal in program.indenter.opening:
+                self.nesting[terminal] = 1
         self.first = self._configuration(self._push(program.first_state, NO_STACK), 0, 0)
         self._find_samples(program)
 

@@ -130,7 +130,9 @@ cdef class Summaries:
             self.rest_of_rule(between[i], dot + 1, 0, &parts, &exits)
         return self._summary(&parts, &exits)
 
-    cdef inline int rest_of_rule(self, int cohort, int dot, int price, Vec[int64_t]* parts, Vec[int]* exits) except -1 nogil:
+    cdef inline int rest_of_rule(
+        self, int cohort, int dot, int price, Vec[int64_t]* parts, Vec[int]* exits
+    ) except -1 nogil:
         """Appends what the symbols from the dot on do, even if they read nothing."""
         while self.rules.symbol[dot] != END:
             self.chart.meter.spend(1)
