@@ -86,12 +86,12 @@ class Run:
         return Outcome([each.value for each in outcomes], any(each.was_shortened for each in outcomes))
 
     def _judge_beams(self, index: int, sequences: list[list[int]]) -> list[Outcome]:
-        """When the grammar has too few continuations, beam search makes up the number with copies and dead beams."""
-        outcomes: dict[tuple[int, ...], Outcome] = {}
+        """Beam search makes up the number with dead beams and with copies, which may be in other tokens."""
+        outcomes: dict[str, Outcome] = {}
         for ids in sequences:
-            end = next((place for place, each in enumerate(ids) if each in self.options.stop_ids), len(ids))
+            text = TextDecoder(self.options.vocabulary, self.options.stop_ids).feed(ids, final=True)
             try:
-                outcomes.setdefault(tuple(ids[:end]), self._judge(index, ids))
+                outcomes.setdefault(text, self._judge(index, ids))
             except OutputError:
                 continue
         return list(outcomes.values())

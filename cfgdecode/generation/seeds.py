@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import threading
+
 import torch
+
+# torch has one random state for all threads, so seeds take turns.
+_turn = threading.RLock()
 
 
 class Seed:
@@ -12,7 +17,21 @@ class Seed:
         self._devices = [torch.device("cpu")] + ([] if device.type == "cpu" else [device])
         self._states = [torch.Generator(each).manual_seed(seed).get_state() for each in self._devices]
 
-    def swap(self, *_: object) -> None:
+    def __enter__(self) -> None:
+        _turn.acquire()
+        try:
+            self._swap()
+        except BaseException:
+            _turn.release()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self._swap()
+        finally:
+            _turn.release()
+
+    def _swap(self) -> None:
         for index, device in enumerate(self._devices):
             state = self._states[index]
             if device.type == "cpu":
@@ -22,5 +41,3 @@ class Seed:
                 module = torch.get_device_module(device)
                 self._states[index] = module.get_rng_state(device)
                 module.set_rng_state(state, device)
-
-    __enter__ = __exit__ = swap

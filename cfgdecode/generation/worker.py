@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from queue import SimpleQueue
 
 import torch
@@ -29,7 +29,8 @@ class Worker:
         self._run = run
         self.decoder = TextDecoder(run.options.vocabulary, run.options.stop_ids)
         self._to_skip: int | None = None  # None until the prompt has passed.
-        self._seed = None if run.options.seed is None else Seed(run.options.seed, device)
+        self._seed = nullcontext() if run.options.seed is None else Seed(run.options.seed, device)
+        self._seeded = ExitStack()  # Holds the seed while the model computes.
         self._autocast = _autocast_of_this_thread(device)
         self._requests: SimpleQueue[Reply | None] = SimpleQueue()
         self._reply: Reply | None = None
@@ -62,7 +63,8 @@ class Worker:
     def _work(self) -> None:
         ending: BaseException | None = None
         try:
-            with self._seed or nullcontext(), self._autocast or nullcontext():
+            with self._seeded, self._autocast or nullcontext():
+                self._seeded.enter_context(self._seed)
                 self._run.generate(streamer=self)
                 self._deliver(self.decoder.feed((), final=True))
         except _Stopped:
@@ -89,14 +91,12 @@ class Worker:
         if not delta or self._reply is None:
             return
         reply, self._reply = self._reply, None
-        if self._seed:  # The reader's own random numbers must not come out of our sequence.
-            self._seed.swap()
+        self._seeded.close()  # The reader's own random numbers must not come out of our sequence.
         reply(delta)
         self._reply = self._requests.get()
-        if self._seed:
-            self._seed.swap()
-        if self._is_stopping:
+        if self._is_stopping:  # Before the seed: whoever waits for us to stop may have its turn.
             raise _Stopped
+        self._seeded.enter_context(self._seed)
 
 
 def _autocast_of_this_thread(device: torch.device) -> torch.autocast | None:

@@ -166,8 +166,9 @@ def test_several_sequences(generate):
 @pytest.mark.parametrize("do_sample", [False, True])
 def test_surplus_beams_are_dropped(generate, do_sample):
     keywords = {"num_beams": 6, "num_return_sequences": 6, "do_sample": do_sample, "seed": 0}
-    results = generate("a", Grammar.from_regex("XZ|Y"), **keywords)
-    assert sorted(results) == ["XZ", "Y"]
+    results = generate("a", Grammar.from_regex("ab|Y"), **keywords)
+    assert len(generate.tokenizer.encode("ab")) == 1  # So it has two spellings.
+    assert sorted(results) == ["Y", "ab"]
 
 
 def test_drafts_change_nothing(generate, model):

@@ -176,6 +176,28 @@ def test_async_streams_run_side_by_side(generate):
     assert asyncio.run(main()) == [(list("XYZ"), "XYZ"), (list("QR"), "QR")]
 
 
+def test_seeded_streams_side_by_side_reproduce_their_samples(generate, model):
+    arguments, keywords = ("a", Grammar.from_regex("[A-Z]{12}")), {"do_sample": True, "temperature": 9.0}
+
+    async def read(seed):
+        return "".join([delta async for delta in generate.stream(*arguments, seed=seed, **keywords)])
+
+    async def main():
+        return await asyncio.gather(*map(read, range(3)))
+
+    state = torch.get_rng_state()
+    with Passes(model, lambda _: time.sleep(0.001)):
+        assert asyncio.run(main()) == [generate(*arguments, seed=seed, **keywords) for seed in range(3)]
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_seeded_stream_can_be_closed_during_a_seeded_call(generate, model):
+    stream = generate.stream("a", Grammar.from_regex("XYZ"), seed=0)
+    next(stream)
+    with Passes(model, lambda _: stream.close()):
+        assert generate("a", Grammar.from_regex("Q"), seed=1) == "Q"
+
+
 def test_leaving_an_async_loop_and_an_async_failure(generate, model):
     async def main():
         stream = long_stream(generate)
