@@ -52,6 +52,7 @@ class Run:
             "logits_processor": processors,
             "max_new_tokens": self.requests[0].limit + self.forced_tokens,
             "max_length": None,
+            "forced_eos_token_id": None,  # It would make an output that reached the limit look finished.
             "eos_token_id": list(options.stop_ids),
             "pad_token_id": options.stop_ids[0],  # However a row ends, a stop id then marks the place.
             "return_dict_in_generate": False,

@@ -77,10 +77,10 @@ class Worker:
     def put(self, ids: torch.Tensor) -> None:
         if self._to_skip is None:
             self._to_skip = self._run.forced_tokens
-        elif self._to_skip:
-            self._to_skip -= 1
-        else:
-            self._deliver(self.decoder.feed(ids.tolist() if ids.ndim == 1 else ids.flatten().tolist()))
+            return
+        new = ids.tolist() if ids.ndim == 1 else ids.flatten().tolist()  # Several, when drafts were accepted.
+        skipped, self._to_skip = self._to_skip, 0
+        self._deliver(self.decoder.feed(new[skipped:]))
 
     def end(self) -> None:
         pass

@@ -183,6 +183,19 @@ def test_a_forced_first_token_is_not_output(tokenizer):
     generate, grammar = Generator(model, tokenizer), Grammar.from_regex("XY")
     assert generate("a", grammar, max_new_tokens=3) == "XY"
     assert list(generate.stream("a", grammar, max_new_tokens=3)) == ["X", "Y"]
+    assistant = tiny.t5(len(tokenizer))
+    assert "".join(generate.stream("a", grammar, max_new_tokens=3, assistant_model=assistant)) == "XY"
+
+
+def test_a_forced_last_token_does_not_hide_the_limit(tokenizer):
+    model = tiny.t5(len(tokenizer))
+    model.generation_config.forced_eos_token_id = tiny.EOS
+    generate, grammar = Generator(model, tokenizer), Grammar.from_regex("X+")
+    keywords = {"max_new_tokens": 4, "sequence_bias": [[tokenizer.encode("X"), 99.0]]}
+    with pytest.warns(BudgetWarning):
+        assert generate("a", grammar, **keywords) == "XXX"
+    with pytest.raises(OutputCutOff):
+        generate("a", grammar, on_limit="raise", **keywords)
 
 
 def test_the_models_end_tokens_and_the_callers(tokenizer):
