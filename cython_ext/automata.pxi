@@ -144,7 +144,7 @@ cdef class Automata(ContextStates):
             index = tail(queue.heap_pop())
             state = head(found[index])
             row = self.row(state)
-            self.meter.spend(row.partition.blocks)
+            self.meter.spend(16 * row.partition.blocks)
             for block in range(1, row.partition.blocks):
                 target = self.successor(state, row, block)
                 if self.nodes[target].alive == 1:

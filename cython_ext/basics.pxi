@@ -85,7 +85,8 @@ cdef enum:
     ENDLESS = 1 << 30  # An unbounded count, length or cost. Sums and products stop here.
     MAX_NESTING = 1500  # Of a regex state; it bounds the C stack.
     MAX_TOKEN_BYTES = 1024  # It bounds the C stack too.
-    MAX_WORK = 1 << 28  # In one call; a unit is about one table lookup.
+    MAX_WORK = 1 << 27  # In one step; a unit is about one table lookup.
+    MAX_QUESTION_WORK = 1 << 25  # For a front end's question about one expression.
     QUICK_WORK = 1 << 11
     WORK_BETWEEN_CHECKS = 1 << 18
     MAX_STATE_BYTES = 1 << 30
@@ -176,12 +177,12 @@ cdef class Meter:
     A short call keeps the GIL, since getting it back from a busy thread takes milliseconds.
     """
 
-    cdef int64_t spent, next_check
+    cdef int64_t spent, next_check, limit
     cdef bint may_release
     cdef PyThreadState* released
 
-    cdef inline void restart(self) noexcept nogil:
-        self.spent = 0
+    cdef inline void restart(self, int64_t limit=MAX_WORK) noexcept nogil:
+        self.spent, self.limit = 0, limit
         self.next_check = QUICK_WORK
 
     cdef inline int spend(self, int64_t work) except -1 nogil:
@@ -189,11 +190,11 @@ cdef class Meter:
         return self._check() if self.spent >= self.next_check else 0
 
     cdef int _check(self) except -1 nogil:
-        if self.next_check != QUICK_WORK or self.spent > MAX_WORK:
+        if self.next_check != QUICK_WORK or self.spent > self.limit:
             with gil:
                 PyErr_CheckSignals()
-        if self.spent > MAX_WORK:
-            past_limit("work per step", MAX_WORK, "the grammar is too ambiguous, or a pattern too intricate")
+        if self.spent > self.limit:
+            past_limit("work per step", self.limit, "the grammar is too ambiguous, or a pattern too intricate")
         self.next_check = self.spent + WORK_BETWEEN_CHECKS
         if self.may_release and not self.released:
             self.released = PyEval_SaveThread()

@@ -77,6 +77,7 @@ cdef class Engine:
     # Questions about one expression
 
     cdef int _live_state(self, regex) except -1:
+        self.gate.meter.restart(MAX_QUESTION_WORK)
         cdef int state = Lowering(self.splits.automata, self.splits.alphabet).pattern(regex, False)
         return state if self.splits.automata.alive(state) else DEAD
 

@@ -1,7 +1,7 @@
 """JSON Schema in, the grammar form out.
 
 What a schema means: `references`, `reader` and `logic` read it into the sets of `shapes`; `algebra`, `scalars`,
-`conditions` and `emptiness` compute with those; `members` and `items` turn containers into automata.
+`arrays`, `conditions`, `exclusion` and `emptiness` compute with those; `members` and `items` make automata of them.
 How it is written: `spelling`, with `object_spelling`, `array_spelling`, `numerals` and `punctuation`.
 """
 
