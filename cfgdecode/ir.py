@@ -93,6 +93,9 @@ TEXT_END = ahead(ANY_CHAR, positive=False)
 ANY_END = 0  # After any text of its language, which may be empty. Lookarounds see the terminal's own text.
 MATCH_END = 1  # Only where `re.match` ends it. Lookarounds see the whole text. It never matches the empty text.
 EARLY_END = 2  # As MATCH_END, or where `re.match` ends it on a shortened match. Lookarounds must stay inside it.
+# Two other kinds of terminal hold something else in place of an expression.
+TOKENS = 3  # (ids or names, negated): one token as such, whatever its bytes.
+PART = 4  # A Program: its sentences, with its own lexing. Its lookarounds see only its own text.
 
 # Rule i is the symbol i, and terminal i is the symbol ~i.
 Symbol = int
@@ -101,7 +104,7 @@ Symbol = int
 class Program(NamedTuple):
     """A whole grammar. Rules may be recursive in any way, ambiguous, unproductive or unreachable."""
 
-    terminals: tuple[tuple[Regex, int], ...]  # The expression, and where it may end.
+    terminals: tuple[tuple[Any, int], ...]  # The expression, and where it may end.
     rules: tuple[tuple[tuple[Symbol, ...], ...], ...]  # For each rule, its alternatives.
     start: Symbol
     ignored: tuple[Symbol, ...]  # Terminals that may stand before and after any other.
@@ -151,10 +154,19 @@ class Builder:
         self.places: dict[Symbol, str] = {}
         self._terminals: dict[tuple[Regex, int], Symbol] = {}
         self._rules: list[tuple[tuple[Symbol, ...], ...]] = []
+        self._parts: dict[int, Program] = {}  # By address, since a Program has no hash.
         self._known: dict[tuple[Any, ...], Symbol] = {}
 
     def terminal(self, regex: Regex, ending: int = ANY_END) -> Symbol:
         return self._terminals.setdefault((regex, ending), ~len(self._terminals))
+
+    def token(self, *tokens: int | str, negated: bool = False) -> Symbol:
+        """One of these tokens, by id or by name; negated, any text token but these."""
+        return self.terminal((tokens, negated), TOKENS)
+
+    def part(self, program: Program) -> Symbol:
+        self._parts[id(program)] = program
+        return self.terminal((id(program),), PART)
 
     def declare(self) -> Symbol:
         """A rule to `define` later, so that rules can refer to each other. Until then it matches nothing."""
@@ -183,7 +195,10 @@ class Builder:
         return self.rule((*[power for bit, power in enumerate(powers) if least >> bit & 1], *rest))
 
     def build(self, start: Symbol, ignored: Iterable[Symbol] = ()) -> Program:
-        return Program(tuple(self._terminals), tuple(self._rules), start, tuple(ignored), self.places)
+        terminals: Iterable[tuple[Any, int]] = self._terminals
+        if self._parts:
+            terminals = [(self._parts[each[0]] if ending == PART else each, ending) for each, ending in terminals]
+        return Program(tuple(terminals), tuple(self._rules), start, tuple(ignored), self.places)
 
     def _any_number(self, item: Symbol) -> Symbol:
         if ("*", item) not in self._known:

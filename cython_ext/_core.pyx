@@ -34,6 +34,7 @@ include "rules.pxi"
 include "separation.pxi"
 include "scanning.pxi"
 include "contexts.pxi"
+include "programs.pxi"
 include "chart.pxi"
 
 # Layer 4: masks, with and without a token budget

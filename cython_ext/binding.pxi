@@ -23,6 +23,7 @@ cdef class Binding(Cache):
     cdef Interner[int64_t] witnesses  # linked lists: (token, the rest)
     cdef Map witness_of  # position -> (its length, witness)
     cdef Interner[int] banned_lists
+    cdef Vec[int] named_tokens  # sorted: those that some terminal takes as such
     cdef int start  # It has one thread, BETWEEN and without a guard.
     cdef readonly bint is_empty
     cdef readonly object inseparable  # None, or two terminals of the program that may be impossible to separate
@@ -37,6 +38,10 @@ cdef class Binding(Cache):
 
     cdef int read_byte(self, Quad thread, int byte) except -1 nogil:
         """Appends to `moved` what becomes of a thread. Its guard has already read the byte."""
+        return 0
+
+    cdef int read_token(self, Quad thread, int token) except -1 nogil:
+        """As `read_byte`, for a token as such. It is called only if `named_tokens` has any."""
         return 0
 
     cdef int tidy(self) except -1 nogil:
@@ -104,12 +109,32 @@ cdef class Binding(Cache):
                     if self.automata.nullable(thread.b):
                         continue
                 self.read_byte(thread, text[offset])
-            self.automata.meter.spend(self.threads.size + self.moved.size)
-            if self.moved.size > 1:
-                self.moved.sort_unique()
-                self.tidy()
-            self.threads.size = 0
-            self.threads.extend(self.moved.data, self.moved.size)
+            self._settle_moved()
+        return self.intern_threads()
+
+    @cython.final
+    cdef inline int _settle_moved(self) except -1 nogil:
+        self.automata.meter.spend(self.threads.size + self.moved.size)
+        if self.moved.size > 1:
+            self.moved.sort_unique()
+            self.tidy()
+        self.threads.size = 0
+        return self.threads.extend(self.moved.data, self.moved.size)
+
+    @cython.final
+    cdef int after_token(self, int position, int token) except -1 nogil:
+        cdef const uint8_t* text = self.splits.trie.bytes_of(token)
+        cdef int i, length = self.splits.trie.length_of(token)
+        cdef int as_text = self.advance(position, text, length) if length else NOWHERE
+        if not holds(self.named_tokens.data, self.named_tokens.size, token):
+            return as_text
+        if self.is_opening(position):
+            position = NOWHERE if length and text[0] == c" " else self.start
+        self.moved.size = 0
+        self.moved.extend(self.positions.items(as_text), self.positions.length(as_text))
+        for i in range(self.positions.length(position)):
+            self.read_token(self.positions.items(position)[i], token)
+        self._settle_moved()
         return self.intern_threads()
 
     # Masks
@@ -208,6 +233,7 @@ cdef class Binding(Cache):
     cdef int _write_cheapest(self, int position, Vec[uint8_t]* text) except -1 nogil:
         """Returns whether an ending is known."""
         cdef int64_t cheapest = self.cheapest_thread(position)
+        self.splits.completions.whole_tokens.size = 0
         if head(cheapest) < ENDLESS:
             self.write_ending(self.positions.items(position)[tail(cheapest)], text)
         return head(cheapest) < ENDLESS
@@ -257,6 +283,6 @@ cdef class Binding(Cache):
         try:
             self.prepare_prices()
             self._write_cheapest(self.start, &text)
-            return (<char*>text.data)[:text.size].decode()
+            return (<char*>text.data)[:text.size].decode(errors="ignore")
         finally:
             self.gate.leave()

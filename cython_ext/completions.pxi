@@ -8,6 +8,7 @@ cdef class Completions:
     cdef Automata automata
     cdef Trie trie
     cdef bint has_continuations  # whether each continuation byte is a token
+    cdef Vec[int] whole_tokens  # what each WHOLE_TOKEN stands for, in the ending that is being written
     cdef Map bounds  # state -> a better lower bound than its `shortest`
     cdef Map finishes  # state -> (price, the state after the completion)
 
@@ -129,14 +130,17 @@ cdef class Completions:
         """The fewest tokens that spell `text`, or ENDLESS. They are appended to `tokens`, unless that is NULL."""
         cdef Vec[int64_t] best  # for each offset: (tokens from there on, the first of them)
         cdef const TrieNode* reached
-        cdef int start, stop, node, count
+        cdef int start, stop, node, count, whole = self.whole_tokens.size
         best.pad(text.size, pair(ENDLESS, 0))
         best.push(0)
         for start in reversed(range(text.size)):
             node = 0
+            if text.data[start] == WHOLE_TOKEN and whole:
+                whole -= 1
+                best[start] = pair(plus(head(best[start + 1]), 1), self.whole_tokens[whole])
             for stop in range(start + 1, text.size + 1):
                 node = self.trie.child(node, text.data[stop - 1])
-                if node == 0:
+                if node == 0 or text.data[stop - 1] == WHOLE_TOKEN:
                     break
                 self.automata.meter.spend(1)
                 reached, count = &self.trie.nodes[node], plus(head(best[stop]), 1)
@@ -145,5 +149,5 @@ cdef class Completions:
         start = 0
         while tokens and head(best[0]) < ENDLESS and start < text.size:
             tokens.push(tail(best[start]))
-            start += self.trie.length_of(tail(best[start]))
+            start += 1 if text.data[start] == WHOLE_TOKEN else self.trie.length_of(tail(best[start]))
         return head(best[0])

@@ -24,18 +24,24 @@ cdef class Contexts:
     def __init__(self, Scanning scanning):
         self.scanning, self.automata, self.source = scanning, scanning.automata, scanning.rules
         self.result = Rules(self.automata)
+        self.result.token_lists = self.source.token_lists
         self.following, self.lexemes, self.endings, self.waiting, self.prefixes = {}, {}, {}, {}, {}
         self.rules, self.todo = [], []
 
     cdef Rules rewrite(self):
+        self.deduce_all()
+        self.result.load(self.rules, len(self.rules) - 1, ())
+        Separation(self.result).settle()
+        return self.result
+
+    cdef int deduce_all(self) except -1:
+        """Fills in the result's terminals, and `rules`, whose last is the start."""
         self._read_alternatives()
         whole = self._endings(self.source.goal, self.scanning.first_context)
         while self.todo:
             self._deduce(self.todo.pop())
         self.rules.append([(symbol,) for left, symbol in whole.items() if self.automata.nullable(self._guard(left))])
-        self.result.load(self.rules, len(self.rules) - 1, ())
-        Separation(self.result).settle()
-        return self.result
+        return 0
 
     cdef int _read_alternatives(self) except -1:
         """Ignored terminals change the context too, so they become a rule that stands before each terminal."""
@@ -47,8 +53,9 @@ cdef class Contexts:
         for i in range(source.alternatives.size):
             dot, symbols = source.alternatives[i], []
             while source.symbol[dot] != END:
-                symbols += pad if source.is_terminal(source.symbol[dot]) else ()
-                symbols.append(source.symbol[dot])
+                symbol = source.symbol[dot]
+                symbols += pad if source.is_terminal(symbol) and not source.terminals[symbol].inner else ()
+                symbols.append(symbol)
                 dot += 1
             symbols += pad if source.lhs[dot] == source.goal else ()
             self.alternatives[source.lhs[dot]].append(symbols)
@@ -106,6 +113,10 @@ cdef class Contexts:
         cdef Automata automata = self.automata
         cdef int state = self.scanning.state_in(terminal, context)
         cdef bint guarded = self.source.terminals[terminal].ending == MATCH_END
+        if self.source.terminals[terminal].ending == TOKENS:  # One text ends before it, and another begins.
+            if not automata.nullable(self._guard(context)):
+                return {}
+            return {self.scanning.first_context: ~self.result.copy_terminal(&self.source.terminals[terminal])}
         if not automata.nullable(state) and automata.nodes[state].shortest:
             context = self._relaxed(context, automata.classes.starting_with(&automata.row(state).partition.first))
         key = terminal, state, context
@@ -126,6 +137,8 @@ cdef class Contexts:
 
     cdef set _contexts_left(self, int state, int context, bint guarded):
         cdef Automata automata = self.automata
+        if not guarded and context == self.scanning.first_context and not self.scanning.looks_back:
+            return {context}
         cdef Row* row
         cdef int block, lexeme = automata.lexeme(state, context, self._goal(guarded, []))
         todo, seen, found = [lexeme], {lexeme, DEAD}, set()

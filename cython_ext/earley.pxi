@@ -8,9 +8,16 @@ cdef class EarleyBinding(Binding):
     cdef SetPrices prices  # None, like `priced_summaries`, until a matcher has a token budget
     cdef Summaries summaries, priced_summaries
 
-    def __init__(self, Gate gate, Splits splits, program):
+    def __init__(self, Gate gate, Splits splits, program, names):
+        cdef ProgramReader reader = ProgramReader(splits, names)
+        cdef int i
         Binding.__init__(self, gate, splits)
-        self.rules = self._rules_of(program)
+        self.rules = reader.read(program)
+        self.scanning, self.inseparable = reader.scanning, reader.inseparable
+        for i in range(self.rules.terminals.size):
+            if self.rules.token_count(i) and self.rules.is_used(i):
+                self.named_tokens.extend(self.rules.tokens_of(i), self.rules.token_count(i))
+                self.named_tokens.sort_unique()
         self.chart = Chart(self.rules)
         self.summaries = Summaries(splits, self.chart, self.scanning, None)
         self.is_empty = not self.rules.productive[self.rules.goal]
@@ -18,34 +25,6 @@ cdef class EarleyBinding(Binding):
             context = 0 if self.scanning is None else self.scanning.first_context
             self.threads.push(quad(BETWEEN, DEAD, context, self.chart.first_set()))
             self.start = self.intern_threads()
-
-    cdef Rules _rules_of(self, program):
-        cdef Rules rules = Rules(self.automata)
-        cdef Lowering lowering = Lowering(self.automata, self.splits.alphabet)
-        cdef Terminal* terminal
-        cdef int i
-        for regex, ending in program.terminals:
-            add_terminal(rules, lowering, regex, ending)
-        rules.load(program.rules, program.start, program.ignored)
-        looking_out = [i for i in range(rules.terminals.size) if rules.terminals[i].looks_out and rules.is_used(i)]
-        separation = Separation(rules)
-        if not separation.settle():
-            self.inseparable = ~rules.terminals[separation.first].origin, ~rules.terminals[separation.second].origin
-        elif not looking_out:
-            return rules
-        for i in looking_out:
-            terminal = &rules.terminals[i]
-            if terminal.ending == EARLY_END:
-                raise GrammarError(
-                    'with lexer="dynamic_complete", a lookaround cannot look outside '
-                    + program.places.get(~terminal.origin, "its terminal")
-                )
-            terminal.state = self.automata.ordered(terminal.pattern)
-        scanning = Scanning(rules, self.splits.completions)
-        if not scanning.survey():
-            return Contexts(scanning).rewrite()
-        self.scanning = scanning
-        return rules
 
     cdef size_t state_bytes(self) noexcept nogil:
         cdef size_t priced = self.prices.bytes() if self.prices is not None else 0
@@ -97,6 +76,17 @@ cdef class EarleyBinding(Binding):
         if not terminal.ignored:
             thread.d = self.chart.advance(thread.d, thread.a)
         return self.moved.push(quad(BETWEEN, thread.b, context, thread.d))
+
+    cdef int read_token(self, Quad thread, int token) except -1 nogil:
+        if thread.a != BETWEEN:
+            return 0
+        cdef int i, terminal, core = self.chart.core(thread.d)
+        for i in range(self.chart.cores[core].terminal_count):
+            terminal = self.chart.cores[core].terminals[i]
+            if self.rules.token_count(terminal):
+                if holds(self.rules.tokens_of(terminal), self.rules.token_count(terminal), token):
+                    self.moved.push(quad(BETWEEN, DEAD, 0, self.chart.advance(thread.d, terminal)))
+        return 0
 
     cdef int tidy(self) except -1 nogil:
         """Threads between terminals merge when their guards are equal, or each way to lex would have its own."""

@@ -15,13 +15,14 @@ cdef class Engine:
     cdef Gate gate
     cdef Splits splits
     cdef object bindings  # by their grammars, weakly
+    cdef dict names  # of tokens; None for an engine that only reads text, where a grammar may name any
     cdef bint shortcuts
     cdef size_t renew_at
 
-    def __init__(self, tokens, cache_bytes, *, bint shortcuts=True, size_t renew_at=RENEW_AT_BYTES):
+    def __init__(self, tokens, cache_bytes, *, names=(), bint shortcuts=True, size_t renew_at=RENEW_AT_BYTES):
         if self.gate is not None:
             raise CfgdecodeError("an engine is made once")
-        self.trie = Trie(tokens)
+        self.trie, self.names = Trie(tokens), None if names is None else dict(names)
         self.gate = Gate(min(cache_bytes, 2**62))
         self.shortcuts, self.renew_at = shortcuts, renew_at
         self._renew()
@@ -54,8 +55,10 @@ cdef class Engine:
         try:
             binding = self.bindings.get(owner)
             if binding is None or binding.state_bytes() > self.renew_at:
-                kind = LalrBinding if hasattr(program, "lexers") else EarleyBinding
-                binding = kind(self.gate, self.splits, program)
+                if hasattr(program, "lexers"):
+                    binding = LalrBinding(self.gate, self.splits, program)
+                else:
+                    binding = EarleyBinding(self.gate, self.splits, program, self.names)
                 self.gate.caches.add(binding)
                 self.bindings[owner] = binding
             return binding

@@ -4,7 +4,7 @@ cdef enum Operator:  # as in ir.py
     IR_CHARS, IR_SEQ, IR_ALT, IR_REPEAT, IR_BOTH, IR_WITHOUT, IR_LENGTH, IR_JSON_BODY, IR_MULTIPLE, IR_AHEAD, IR_BEHIND
 
 cdef enum Ending:  # as in ir.py
-    ANY_END, MATCH_END, EARLY_END
+    ANY_END, MATCH_END, EARLY_END, TOKENS, PART
 
 
 cdef int count_of(object count) except -1:
@@ -31,15 +31,19 @@ cdef class Lowering:
         self.ordered = ordered
         return self._lower(regex)
 
+    cdef int descend(self) except -1:
+        self.depth += 1
+        if self.depth > MAX_NESTING:
+            past_limit("the nesting of a pattern", MAX_NESTING, "flatten its groups")
+        return 0
+
     cdef int _lower(self, object regex) except -1:
         if isinstance(regex, str):
             return self._literal(<str>regex)
         cdef int64_t key = <int64_t><void*>regex | self.ordered << 1 | (self.alphabet == ALL_CHARS)
         cdef int node = <int>self.lowered.get(key)
         if node < 0:
-            self.depth += 1
-            if self.depth > MAX_NESTING:
-                past_limit("the nesting of a pattern", MAX_NESTING, "flatten its groups")
+            self.descend()
             node = self._operator(<tuple?>regex)
             self.depth -= 1
             self.lowered.put(key, node)

@@ -40,13 +40,16 @@ cdef class Matcher:
     def _begin(self, Binding binding not None, stop_ids, max_tokens, never_first=None):
         """With `never_first`, the text loses its first space, and these tokens may not begin it."""
         cdef Vec[int] stops, banned
-        cdef int start = binding.start
+        cdef int i, start = binding.start
         if self.binding is not None:
             raise CfgdecodeError("a matcher is made once; roll it back, or make another")
         if binding.is_empty:
             raise GrammarError("the grammar has no sentence")
         self.trie, self.gate = binding.splits.trie, binding.gate
         self._read_tokens(stop_ids, &stops)
+        for i in range(stops.size):
+            if holds(binding.named_tokens.data, binding.named_tokens.size, stops[i]):
+                raise VocabularyError(f"the grammar needs token {stops[i]} inside the text, but that is a stop token")
         self.max_tokens = NO_BUDGET if max_tokens is None else min(max(max_tokens, 0), ENDLESS - 1)
         if never_first is not None:
             self._read_tokens(never_first, &banned)
@@ -217,15 +220,13 @@ cdef class Matcher:
         cdef int i, position = self._position(), witness = NO_WITNESS
         cdef int64_t link = -1
         cdef Allowance allowed
-        if self.trie.length_of(token) == 0:
-            for i in range(self.stops.size if self._may_stop() else 0):
-                if token == self.stops[i]:
-                    self.history.push(pair(FINISHED, NO_WITNESS))
-                    return True
-            return False
+        for i in range(self.stops.size if self.trie.length_of(token) == 0 and self._may_stop() else 0):
+            if token == self.stops[i]:
+                self.history.push(pair(FINISHED, NO_WITNESS))
+                return True
         if position == FINISHED or self.history.size == 1 and self.binding.bans(position, token):
             return False
-        position = self.binding.advance(position, self.trie.bytes_of(token), self.trie.length_of(token))
+        position = self.binding.after_token(position, token)
         if position == NOWHERE:
             return False
         if self.max_tokens != NO_BUDGET:

@@ -53,6 +53,9 @@ cdef class SymbolPrices:
             terminal = &self.rules.terminals[i]
             if not self.rules.is_used(i):
                 continue
+            if terminal.ending == TOKENS:
+                self.of_symbol[i] = 1
+                continue
             if terminal.separator >= 0:
                 opening = self.rules.terminals[terminal.separator].opening
                 remove_bytes(&opening, &terminal.extension)
@@ -121,6 +124,9 @@ cdef class SymbolPrices:
         `previous` is 0 or the terminal before, plus one; or, when scanning, the context.
         """
         cdef Vec[uint8_t] piece
+        if self.rules.terminals[terminal].ending == TOKENS:
+            self.completions.whole_tokens.extend(self.rules.tokens_of(terminal), self.rules.token_count(terminal) > 0)
+            return text.push(WHOLE_TOKEN)
         if self.scanning is not None:
             previous = self.scanning.write_separator(previous, text)
             return self.scanning.write_scan(self.scanning.start(terminal, previous), text)

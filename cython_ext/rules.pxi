@@ -14,6 +14,8 @@ cdef struct Terminal:
     int ending  # an Ending
     int origin  # its number in the program; an ignored terminal is a copy, so that it can also stand in rules
     bint ignored
+    bint inner  # It is inside a part, so no ignored terminal stands before it.
+    int tokens  # for the ending TOKENS: a sorted list of ids
     bint looks_out  # It has a lookaround that can see beyond its own text.
     # separation.pxi fills in the rest.
     bint guarded  # What follows it could make it go on.
@@ -23,9 +25,15 @@ cdef struct Terminal:
 
 
 @cython.final
+cdef class TokenLists:
+    cdef Interner[int] lists
+
+
+@cython.final
 cdef class Rules:
     cdef Automata automata
     cdef Vec[Terminal] terminals
+    cdef TokenLists token_lists  # shared with the rules that these were made from
     cdef Vec[int] ignored
     cdef int symbols, goal
     cdef Vec[int] symbol, lhs  # of each dot
@@ -36,7 +44,7 @@ cdef class Rules:
     cdef Map bridges
 
     def __init__(self, Automata automata):
-        self.automata = automata
+        self.automata, self.token_lists = automata, TokenLists()
 
     cdef size_t bytes(self) noexcept nogil:
         return self.terminals.bytes() + self.first.bytes() + 4 * self.symbol.bytes() + self.bridges.bytes()
@@ -55,6 +63,19 @@ cdef class Rules:
         terminal.origin, terminal.separator = self.terminals.size, -1
         self.terminals.push(terminal)
         return terminal.origin
+
+    cdef int copy_terminal(self, const Terminal* model) except -1:
+        cdef int index = self.add_terminal(model.pattern, model.state, model.ending)
+        self.terminals[index].tokens = model.tokens
+        return index
+
+    cdef inline const int* tokens_of(self, int terminal) noexcept nogil:
+        return self.token_lists.lists.items(self.terminals[terminal].tokens)
+
+    cdef inline int token_count(self, int terminal) noexcept nogil:
+        if self.terminals[terminal].ending != TOKENS:
+            return 0
+        return self.token_lists.lists.length(self.terminals[terminal].tokens)
 
     cdef int load(self, rules, int start, ignored) except -1:
         """Reads the rules of an `ir.Program`, whose terminals have been added."""
@@ -113,7 +134,10 @@ cdef class Rules:
             state = self.terminals[i].state
             if self.automata.alive(state):
                 self.productive[i], self.nullable[i] = True, self.automata.nullable(state)
-                self.first[i] = self.automata.row(state).partition.first
+                if self.terminals[i].ending == TOKENS:
+                    add_byte(&self.first[i], WHOLE_TOKEN)
+                else:
+                    self.first[i] = self.automata.row(state).partition.first
                 if self.terminals[i].ignored:
                     self.ignored.push(i)
         self._index(starts)

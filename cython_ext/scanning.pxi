@@ -14,6 +14,7 @@ cdef class Scanning:
     cdef Automata automata
     cdef Completions completions
     cdef int first_context
+    cdef bint looks_back
     cdef Vec[int] slot  # of each terminal: its place in a context if it looks back, or 0
     cdef Map starts  # (terminal, context) -> its first state
     cdef Vec[int] free
@@ -31,7 +32,7 @@ cdef class Scanning:
                 if looks_back(self.automata, rules.terminals[i].pattern, 0):
                     self.slot[i] = context.size
                     context.push(rules.terminals[i].pattern)
-        self.first_context = self.automata.make_list(CONTEXT, &context)
+        self.first_context, self.looks_back = self.automata.make_list(CONTEXT, &context), context.size > 1
 
     cdef int state_in(self, int terminal, int context) except -1 nogil:
         """The terminal's own first state, after the text that the context has seen."""

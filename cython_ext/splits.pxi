@@ -65,7 +65,9 @@ cdef class Splits(Cache):
         for child in range(1, 1 + self.trie.nodes[0].children):
             entries.push(make_entry(self.trie.labels[child], child, 0, 1))
         self._cohort(&entries)
-        return self.next_bytes.pad(ROOT + 1, no_bytes())
+        self.next_bytes.pad(ROOT + 1, no_bytes())
+        add_byte(&self.next_bytes[ROOT], WHOLE_TOKEN)
+        return 0
 
     cdef int64_t split(self, int cohort, int state, int how) except -1 nogil:
         """(the tokens that leave the state alive, the cohort of the others at the offsets where it matched)"""

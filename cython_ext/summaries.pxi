@@ -81,6 +81,10 @@ cdef class Summaries:
         return self._summary(&parts, &exits)
 
     cdef int64_t _terminal(self, int cohort, int terminal) except -1 nogil:
+        if self.rules.terminals[terminal].ending == TOKENS:
+            if cohort != ROOT:
+                return 0
+            return pair(self.sets.of_ids(self.rules.tokens_of(terminal), self.rules.token_count(terminal)), 0)
         if self.scanning is None:
             return self.rest_of_terminal(cohort, terminal, self.rules.terminals[terminal].state)
         cdef int64_t entry = self.splits.cohorts.items(cohort)[0]

@@ -65,6 +65,16 @@ cdef class Trie:
             return parent.first_child + index
         return 0
 
+    cdef int token_of(self, bytes text) noexcept:
+        """The first token with just these bytes, or -1."""
+        cdef int node = 0
+        cdef uint8_t byte
+        for byte in text:
+            node = self.child(node, byte)
+            if node == 0:
+                break
+        return self.order[self.nodes[node].start] if self.is_token(node) else -1
+
     cdef int _read(self, tokens) except -1:
         self.offsets.push(0)
         for token in tokens:

@@ -16,6 +16,7 @@ cdef enum:
     AFTER_SURROGATES = 0xE000
     FIRST_ASTRAL = 0x10000
     CODE_POINTS = 0x110000
+    WHOLE_TOKEN = 0xFF  # No text holds this byte. In first bytes and in endings it stands for a token as such.
 
 ctypedef bint (*CharTest)(int code) noexcept
 

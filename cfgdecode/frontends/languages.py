@@ -9,7 +9,7 @@ from cfgdecode.ir import Regex
 @cache
 def byte_engine() -> _core.Engine:
     """An engine whose tokens are the 256 bytes, so that it can spell everything."""
-    return _core.Engine([bytes([byte]) for byte in range(256)], 2**24)
+    return _core.Engine([bytes([byte]) for byte in range(256)], 2**24, names=None)
 
 
 def example(regex: Regex) -> str | None:
