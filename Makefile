@@ -40,7 +40,7 @@ build: $(VENV)/.built
 
 $(VENV)/.tools: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(PIP) setuptools wheel Cython numpy
+	$(PIP) 'setuptools>=77' Cython numpy
 	touch $@
 
 $(VENV)/.built: $(VENV)/.tools setup.py $(wildcard cython_ext/*)

@@ -18,6 +18,7 @@ from cfgdecode.errors import (
     VocabularyError,
 )
 from cfgdecode.grammar import Grammar
+from cfgdecode.limits import Limits, get_limits, set_limits
 from cfgdecode.matcher import Matcher, fill_bitmasks
 from cfgdecode.vocabulary import Vocabulary
 
@@ -36,6 +37,7 @@ __all__ = [
     "Grammar",
     "GrammarError",
     "LimitExceeded",
+    "Limits",
     "Matcher",
     "OutputCutOff",
     "OutputError",
@@ -43,6 +45,8 @@ __all__ = [
     "Vocabulary",
     "VocabularyError",
     "fill_bitmasks",
+    "get_limits",
+    "set_limits",
 ]
 
 if not TYPE_CHECKING:

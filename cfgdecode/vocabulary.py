@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from cfgdecode import _core, token_bytes
 from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentTypeError, VocabularyError
+from cfgdecode.limits import get_limits
 
-DEFAULT_CACHE_BYTES = 128 * 2**20
 _STOP_SETS_KEPT = 4
 
 _remembered: WeakKeyDictionary[Any, tuple[object, Vocabulary]] = WeakKeyDictionary()
 _reading = threading.Lock()
+if hasattr(os, "register_at_fork"):  # The thread that holds the lock does not exist in a child.
+    os.register_at_fork(after_in_child=lambda: globals().update(_reading=threading.Lock()))
+
+
+class CacheInfo(NamedTuple):
+    """Read its fields by name: more may be added."""
+
+    bytes: int  # Of the caches, which `cache_bytes` bounds.
+    hits: int  # Masks for a position that had been seen.
+    misses: int
+    drops: int  # How often the caches were emptied.
+    state_bytes: int  # Of regex and parser states, which live as long as their grammars and matchers.
 
 
 class Vocabulary:
@@ -32,7 +45,9 @@ class Vocabulary:
             raise ArgumentTypeError(f"tokens must list bytes or None for each id; got {type(tokens).__name__}")
         self._tokens = tuple(tokens)
         self._eos_token_ids = self._stop_ids(eos_token_ids)
-        self._cache_bytes = DEFAULT_CACHE_BYTES if cache_bytes is None else whole_number(cache_bytes, "cache_bytes")
+        self._cache_bytes = whole_number(
+            get_limits().cache_bytes if cache_bytes is None else cache_bytes, "cache_bytes"
+        )
         self._engine = self._new_engine(self._eos_token_ids)
         self._engine_stops = self._text_among(self._eos_token_ids)
         self._other_engines: dict[frozenset[int], _core.Engine] = {}
@@ -71,6 +86,11 @@ class Vocabulary:
     @property
     def eos_token_ids(self) -> tuple[int, ...]:
         return self._eos_token_ids
+
+    def cache_info(self) -> CacheInfo:
+        """What the caches hold now, and how they have fared."""
+        engines = [self._engine, *self._other_engines.values()]
+        return CacheInfo(*map(sum, zip(*(engine.cache_info() for engine in dict.fromkeys(engines)), strict=True)))
 
     def __len__(self) -> int:
         return len(self._tokens)

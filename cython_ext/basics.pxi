@@ -47,6 +47,7 @@ cdef extern from "tables.h" namespace "cfgdecode" nogil:
         int next()
         void add(int id)
 
+    int64_t allocations_until_failure
     uint64_t mix(uint64_t value)
 
     cdef cppclass Interner[T]:
@@ -85,11 +86,24 @@ cdef enum:
     ENDLESS = 1 << 30  # An unbounded count, length or cost. Sums and products stop here.
     MAX_NESTING = 1500  # Of a regex state; it bounds the C stack.
     MAX_TOKEN_BYTES = 1024  # It bounds the C stack too.
-    MAX_WORK = 1 << 27  # In one step; a unit is about one table lookup.
-    MAX_QUESTION_WORK = 1 << 25  # For a front end's question about one expression.
     QUICK_WORK = 1 << 11
     WORK_BETWEEN_CHECKS = 1 << 18
-    MAX_STATE_BYTES = 1 << 30
+
+# limits.py has their defaults, and sets them on import.
+cdef int64_t max_work = 0
+cdef size_t max_state_bytes = 0
+
+
+def set_limits(int64_t work_per_step, size_t state_bytes):
+    global max_work, max_state_bytes
+    max_work, max_state_bytes = work_per_step, state_bytes
+
+
+def fail_allocation(int64_t nth):
+    """For tests: the nth allocation from now fails; with 0, none. Returns how far off the last such failure was."""
+    global allocations_until_failure
+    left, allocations_until_failure = allocations_until_failure, nth
+    return left
 
 
 cdef inline int plus(int64_t a, int64_t b) noexcept nogil:
@@ -167,7 +181,7 @@ cdef inline int count_bytes(const ByteSet* members) noexcept nogil:
 
 
 cdef int past_limit(const char* name, int64_t limit, const char* cause) except -1 with gil:
-    raise LimitExceeded(f"past the limit on {name.decode()} ({limit:,}): {cause.decode()}")
+    raise LimitExceeded(f"past the limit {name.decode()} ({limit:,}): {cause.decode()}")
 
 
 @cython.final
@@ -177,25 +191,30 @@ cdef class Meter:
     A short call keeps the GIL, since getting it back from a busy thread takes milliseconds.
     """
 
-    cdef int64_t spent, next_check, limit
+    cdef int64_t spent, next_check
+    cdef int weight  # how many times its work counts
     cdef bint may_release
     cdef PyThreadState* released
 
-    cdef inline void restart(self, int64_t limit=MAX_WORK) noexcept nogil:
-        self.spent, self.limit = 0, limit
-        self.next_check = QUICK_WORK
+    def __cinit__(self):
+        self.spent, self.weight, self.next_check = -ENDLESS, 1, 0  # Making an engine is no step.
+
+    cdef inline void restart(self) noexcept nogil:
+        self.spent, self.weight = 0, 1
+        self.next_check = min(<int64_t>QUICK_WORK, max_work)
 
     cdef inline int spend(self, int64_t work) except -1 nogil:
         self.spent += work
         return self._check() if self.spent >= self.next_check else 0
 
     cdef int _check(self) except -1 nogil:
-        if self.next_check != QUICK_WORK or self.spent > self.limit:
+        cdef int64_t left = max_work // self.weight - self.spent
+        if self.next_check != QUICK_WORK:
             with gil:
                 PyErr_CheckSignals()
-        if self.spent > self.limit:
-            past_limit("work per step", self.limit, "the grammar is too ambiguous, or a pattern too intricate")
-        self.next_check = self.spent + WORK_BETWEEN_CHECKS
+        if left < 0:
+            past_limit("work_per_step", max_work, "the grammar is too ambiguous, or a pattern too intricate")
+        self.next_check = self.spent + min(left + 1, <int64_t>WORK_BETWEEN_CHECKS)
         if self.may_release and not self.released:
             self.released = PyEval_SaveThread()
         return 0
@@ -220,6 +239,10 @@ cdef class Cache:
     cdef size_t charged  # its bytes when the gate last looked
 
     cdef size_t cached_bytes(self) noexcept nogil:
+        return 0
+
+    cdef size_t state_bytes(self) noexcept nogil:
+        """Of what it owns and cannot drop."""
         return 0
 
     cdef void drop(self) noexcept nogil:

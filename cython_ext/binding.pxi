@@ -83,8 +83,8 @@ cdef class Binding(Cache):
         cdef bint endable = False
         if position < self.endable.size and self.endable[position] != 0xFF:
             return position
-        if position & 0xFF == 0xFF and self.state_bytes() > MAX_STATE_BYTES:
-            past_limit("bytes of parser states", MAX_STATE_BYTES, "the grammar is too ambiguous for so long a text")
+        if position & 0xFF == 0xFF and self.state_bytes() > max_state_bytes:
+            past_limit("state_bytes", max_state_bytes, "the grammar is too ambiguous for so long a text")
         for i in range(self.threads.size):
             if self.endable[self.start] if self.threads[i].a == OPENING else self.may_end(self.threads[i]):
                 endable = True

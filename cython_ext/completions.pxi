@@ -101,7 +101,7 @@ cdef class Completions:
             if path.size == 0:
                 limit = self._bound(origin)
                 if limit >= ENDLESS:
-                    past_limit("the length of a pattern's shortest match", ENDLESS, "lower its counts")
+                    past_limit("on the length of a pattern's shortest match", ENDLESS, "lower its counts")
                 path.push(quad(origin, 0, ENDLESS, 0))
                 continue
             self.automata.meter.spend(2)

@@ -31,6 +31,9 @@ cdef class Engine:
     def size(self):
         return self.trie.size
 
+    cdef size_t _renewal_bytes(self) noexcept:
+        return min(self.renew_at, max_state_bytes // 4)
+
     cdef int _renew(self) except -1:
         splits = Splits(self.trie, self.gate.meter, self.shortcuts)
         self.gate.caches.add(splits)
@@ -41,7 +44,7 @@ cdef class Engine:
     cdef int _enter(self) except -1:
         self.gate.enter()
         try:
-            if self.splits.automata.bytes() > self.renew_at:
+            if self.splits.automata.bytes() > self._renewal_bytes():
                 self._renew()
         except BaseException:
             self.gate.leave()
@@ -54,7 +57,7 @@ cdef class Engine:
         self._enter()
         try:
             binding = self.bindings.get(owner)
-            if binding is None or binding.state_bytes() > self.renew_at:
+            if binding is None or binding.state_bytes() > self._renewal_bytes():
                 if hasattr(program, "lexers"):
                     binding = LalrBinding(self.gate, self.splits, program)
                 else:
@@ -69,18 +72,20 @@ cdef class Engine:
         return first_from(self.trie.alphabet.data, self.trie.alphabet.size, <int>character + 1) & 1 == 1
 
     def cache_info(self):
-        """(bytes cached, times dropped, bytes of regex states)"""
+        """As in `vocabulary.CacheInfo`."""
         self.gate.enter()
         try:
-            self.gate._recount(list(self.gate.caches))
-            return self.gate.charged, self.gate.drops, self.splits.automata.bytes()
+            caches = list(self.gate.caches)
+            self.gate._recount(caches)
+            states = sum([(<Cache>cache).state_bytes() for cache in caches])
+            return self.gate.charged, self.gate.hits, self.gate.misses, self.gate.drops, states
         finally:
             self.gate.leave()
 
     # Questions about one expression
 
     cdef int _live_state(self, regex) except -1:
-        self.gate.meter.restart(MAX_QUESTION_WORK)
+        self.gate.meter.weight = 4  # A front end may ask many.
         cdef int state = Lowering(self.splits.automata, self.splits.alphabet).pattern(regex, False)
         return state if self.splits.automata.alive(state) else DEAD
 

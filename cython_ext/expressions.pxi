@@ -121,8 +121,8 @@ cdef class Expressions:
         cdef Node made
         memset(&made, 0, sizeof(made))
         self.meter.spend(32)
-        if self.nodes.size & 0xFFF == 0 and self.bytes() > MAX_STATE_BYTES:
-            past_limit("bytes of regex states", MAX_STATE_BYTES, "a pattern has too many states")
+        if self.nodes.size & 0xFFF == 0 and self.bytes() > max_state_bytes:
+            past_limit("state_bytes", max_state_bytes, "a pattern has too many states")
         made.kind, made.a, made.b, made.c = kind, a, b, c
         self._describe(&made)
         self.nodes.push(made)
@@ -340,7 +340,7 @@ cdef class Expressions:
         else:
             nesting = self._describe_wrapper(made, &self.nodes[made.a])
         if nesting >= MAX_NESTING:
-            past_limit("the nesting of a pattern", MAX_NESTING, "flatten its groups")
+            past_limit("on the nesting of a pattern", MAX_NESTING, "flatten its groups")
         made.nesting = nesting + 1
         # An ordered state counts as alive once it has matched, even if that match needs more text after it.
         if made.flags & (PLAIN | NULLABLE) or kind == ORDERED and made.shortest == 0:

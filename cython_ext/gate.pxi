@@ -2,6 +2,8 @@
 
 from cpython.pythread cimport PyThread_get_thread_ident
 
+import os
+from threading import RLock
 from weakref import WeakSet
 
 cdef extern from "<mutex>" namespace "std" nogil:
@@ -10,21 +12,28 @@ cdef extern from "<mutex>" namespace "std" nogil:
         bint try_lock()
         void unlock()
 
+cdef object gates = WeakSet()
+cdef object gates_lock = RLock()
+cdef list closed_gates = []
+
 
 @cython.final
 cdef class Gate:
+    cdef object __weakref__
     cdef mutex lock
     cdef long holder  # a thread, or 0; read and written with the GIL
     cdef Meter meter
     cdef object caches  # a WeakSet; they refer to each other's entries, so they are dropped together
     cdef int64_t budget
     cdef int64_t charged  # It may still count caches that have been freed.
-    cdef int64_t drops
+    cdef int64_t hits, misses, drops
 
     def __init__(self, int64_t budget):
         self.meter = Meter()
         self.caches = WeakSet()
         self.budget = budget
+        with gates_lock:
+            gates.add(self)
 
     cdef inline int enter(self) except -1:
         cdef long thread = PyThread_get_thread_ident()
@@ -65,3 +74,24 @@ cdef class Gate:
             (<Cache>cache).charged = 0
             self.charge(cache)
         return 0
+
+
+def _close_gates():
+    """A fork waits for the calls in progress, or the child would get locked gates and half-made tables."""
+    cdef Gate gate
+    gates_lock.acquire()
+    for gate in list(gates):
+        if gate.holder != PyThread_get_thread_ident():
+            with nogil:
+                gate.lock.lock()
+            closed_gates.append(gate)
+
+
+def _open_gates():
+    while closed_gates:
+        (<Gate>closed_gates.pop()).lock.unlock()
+    gates_lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_close_gates, after_in_parent=_open_gates, after_in_child=_open_gates)

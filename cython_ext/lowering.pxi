@@ -9,7 +9,7 @@ cdef enum Ending:  # as in ir.py
 
 cdef int count_of(object count) except -1:
     if count >= ENDLESS:
-        past_limit("a count in a pattern", ENDLESS - 1, "use an unbounded repeat")
+        past_limit("on a count in a pattern", ENDLESS - 1, "use an unbounded repeat")
     return ENDLESS if count < 0 else count
 
 
@@ -34,7 +34,7 @@ cdef class Lowering:
     cdef int descend(self) except -1:
         self.depth += 1
         if self.depth > MAX_NESTING:
-            past_limit("the nesting of a pattern", MAX_NESTING, "flatten its groups")
+            past_limit("on the nesting of a pattern", MAX_NESTING, "flatten its groups")
         return 0
 
     cdef int _lower(self, object regex) except -1:

@@ -133,8 +133,14 @@ cdef class Matcher:
     cdef int _fill(self, uint32_t* out, bint budgeted) except -1:
         """Call it inside the gate."""
         cdef Allowance allowed = Allowance(UNKNOWN, NO_WITNESS, False)
+        cdef bint hit
         if self.max_tokens == NO_BUDGET:
             allowed.tokens = self.binding.masks.known_mask(self._position())
+            hit = allowed.tokens != UNKNOWN
+        else:
+            hit = self.binding.priced_masks.has_recipe(self._position())
+        self.gate.hits += hit
+        self.gate.misses += not hit
         if allowed.tokens != UNKNOWN:
             return self._write(&allowed, out)
         try:

@@ -35,6 +35,9 @@ cdef class Splits(Cache):
         self.automata.classes.words.extend(trie.words_beyond_ascii.data, trie.words_beyond_ascii.size)
         self.alphabet = self.automata.classes.combine(trie.alphabet.data, trie.alphabet.size, ALL_CHARS, 2)
 
+    cdef size_t state_bytes(self) noexcept nogil:
+        return self.automata.bytes()
+
     cdef size_t cached_bytes(self) noexcept nogil:
         return (
             self.sets.bytes() + self.completions.bytes() + self.walker.bytes() + self.cohorts.bytes()

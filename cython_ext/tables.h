@@ -14,9 +14,12 @@
 
 namespace cfgdecode {
 
+inline int64_t allocations_until_failure = 0;  // Only tests set it.
+
 // Every allocation goes through here. On failure the old block is kept.
 inline void *reallocate(void *block, size_t count, size_t item_size) {
-    void *grown = count <= (SIZE_MAX >> 1) / item_size ? std::realloc(block, count * item_size) : nullptr;
+    bool fails = count > (SIZE_MAX >> 1) / item_size || (allocations_until_failure && !--allocations_until_failure);
+    void *grown = fails ? nullptr : std::realloc(block, count * item_size);
     if (!grown) {
         PyGILState_STATE gil = PyGILState_Ensure();
         PyErr_NoMemory();

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from cfgdecode import _core, vocabulary
+from cfgdecode import _core, set_limits
 
 
 def pytest_addoption(parser):
@@ -12,6 +12,6 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     if config.getoption("--tiny-cache"):
-        vocabulary.DEFAULT_CACHE_BYTES = 0
+        set_limits(cache_bytes=0)
     if config.getoption("--no-shortcuts"):
         _core.Engine = partial(_core.Engine, shortcuts=False)

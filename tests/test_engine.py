@@ -1,15 +1,15 @@
-"""What matchers share: caches, their renewal, the lock, and the limits."""
+"""What matchers share: caches, their renewal, the lock, and what a failed call leaves."""
 
 import random
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from cfgdecode import Grammar, LimitExceeded, Matcher, Vocabulary, _core
+from cfgdecode import Grammar, LimitExceeded, Limits, Matcher, Vocabulary, _core, set_limits
 
 END = 0
+TRIES = 40
 PATTERNS = [
     r'"[^"\\]{0,300}"',
     r"\w{1,12}( \w{1,12}){0,200}",
@@ -79,9 +79,8 @@ def test_caches_stay_within_their_budget(tokens):
     vocabulary = vocabulary_with(tokens, cache_bytes=200_000)
     for seed, grammar in enumerate(grammars()):
         masks_of_a_walk(grammar, vocabulary, seed)
-        cached, drops, _ = vocabulary._engine.cache_info()
-        assert cached <= 200_000
-    assert drops
+        assert vocabulary.cache_info().bytes <= 200_000
+    assert vocabulary.cache_info().drops
 
 
 def test_a_matcher_outlives_the_renewal_of_its_tables(tokens):
@@ -111,29 +110,61 @@ def test_a_long_list_makes_no_new_states(rule):
         matcher.accept_token(3)
         assert matcher.allowed_tokens() == [END, 1, 2, 3]
         if step in (10, 1999):
-            sizes.append(vocabulary._engine.cache_info())
+            sizes.append(vocabulary.cache_info()._replace(hits=0))
     assert sizes[0] == sizes[1]
 
 
-def test_a_limit_raises_by_name_and_leaves_everything_usable():
-    with pytest.raises(LimitExceeded, match="limit on"):
-        Grammar.from_regex("(?=[ab]*a[ab]{40}$)[ab]*b[ab]{40}")
-    assert Grammar.from_regex("(?=[ab]*a$)[ab]+").matches("ba")
+def test_cache_info_counts_hits(tokens):
+    vocabulary, grammar = Vocabulary(tokens, eos_token_ids=END, cache_bytes=2**27), Grammar.builtin("json")
+    assert vocabulary.cache_info()[:4] == (0, 0, 0, 0)
+    for _ in range(3):
+        Matcher(grammar, vocabulary).allowed_tokens()
+    info = vocabulary.cache_info()
+    assert (info.hits, info.misses, info.drops) == (2, 1, 0)
+    assert info.bytes and info.state_bytes
 
 
-def test_a_signal_interrupts_a_long_call():
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    grammar = Grammar.from_lark('start: e\ne: e e | "a"')
-    previous = signal.signal(signal.SIGALRM, interrupt)
+def recover(failures, call, *arguments, **options):
     try:
-        signal.setitimer(signal.ITIMER_REAL, 0.01)
-        with pytest.raises(KeyboardInterrupt):
-            grammar.matches("a" * 100_000)
-    finally:
-        signal.signal(signal.SIGALRM, previous)
-    assert grammar.matches("aaa")
+        return call(*arguments, **options)
+    except (MemoryError, LimitExceeded) as error:
+        failures.append(error)
+        set_limits(work_per_step=Limits().work_per_step)
+        return call(*arguments, **options)
+
+
+def masks_despite_a_failure(grammar, vocabulary, path, failures, budget):
+    matcher, masks = recover(failures, Matcher, grammar, vocabulary, max_tokens=budget), []
+    for token in path:
+        masks.append(recover(failures, matcher.allowed_tokens))
+        recover(failures, matcher.accept_token, token)
+    return masks
+
+
+@pytest.mark.parametrize("budget", [None, 14])
+@pytest.mark.parametrize("cause", ["allocation", "work"])
+def test_a_call_that_fails_anywhere_leaves_everything_usable(tokens, cause, budget):
+    tokens, rng, failures = tokens[:900], random.Random(0), []
+    for grammar in grammars():
+        matcher, path = Matcher(grammar, vocabulary_with(tokens), max_tokens=budget), []
+        for _ in range(6):
+            path.append(rng.choice(matcher.allowed_tokens()))
+            matcher.accept_token(path[-1])
+        vocabulary = vocabulary_with(tokens)
+        _core.fail_allocation(2**40)
+        expected = masks_despite_a_failure(grammar, vocabulary, path, [], budget)
+        allocations = 2**40 - _core.fail_allocation(0)
+        for _ in range(TRIES):
+            vocabulary = vocabulary_with(tokens)
+            if cause == "allocation":
+                _core.fail_allocation(rng.randint(1, allocations))
+            before = set_limits(**{"work_per_step": int(2 ** rng.uniform(6, 15))} if cause == "work" else {})
+            try:
+                assert masks_despite_a_failure(grammar, vocabulary, path, failures, budget) == expected
+            finally:
+                _core.fail_allocation(0)
+                set_limits(**before._asdict())
+    assert len(failures) > 2 * TRIES
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])

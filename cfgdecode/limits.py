@@ -1,0 +1,70 @@
+"""The limits past which a call is refused. They hold for the whole process."""
+
+import os
+from typing import NamedTuple
+
+from cfgdecode import _core
+from cfgdecode.arguments import whole_number
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, LimitExceeded
+
+_VARIABLE = "CFGDECODE_LIMITS"
+
+
+class Limits(NamedTuple):
+    """Read its fields by name: more may be added."""
+
+    source_size: int = 2**24  # Characters of one grammar, pattern or schema.
+    nesting: int = 150  # Groups within groups, in a pattern or a GBNF rule.
+    schema_steps: int = 300_000  # About a second of a schema's logic. Work that is linear in its size is free.
+    work_per_step: int = 2**27  # One to two seconds. A unit is about one table lookup.
+    state_bytes: int = 2**30  # Of one grammar's parser states, and of one vocabulary's regex states.
+    cache_bytes: int = 2**27  # The default for a new Vocabulary. It is never an error: caches are dropped.
+
+
+_HIGHEST = {"nesting": 500}  # The C stack and `pickle` must be able to follow the tree.
+_current = Limits()
+
+
+def get_limits() -> Limits:
+    """The limits that hold now."""
+    return _current
+
+
+def set_limits(**changes: int) -> Limits:
+    """Changes the named limits for every thread, and returns those that held before."""
+    global _current
+    for name, value in changes.items():
+        if name not in Limits._fields:
+            raise ArgumentTypeError(f"there is no limit {name}; the limits are {', '.join(Limits._fields)}")
+        changes[name], highest = whole_number(value, name), _HIGHEST.get(name, 2**62)
+        if changes[name] > highest:
+            raise ArgumentError(f"the limit {name} can be at most {highest:,}; got {value:,}")
+    before, _current = _current, _current._replace(**changes)
+    _core.set_limits(_current.work_per_step, _current.state_bytes)
+    return before
+
+
+def past_limit(name: str, what: str) -> LimitExceeded:
+    """The error for a limit that can be adjusted. `what` begins its sentence."""
+    return LimitExceeded(f"{what} is past the limit {name} ({getattr(_current, name):,})")
+
+
+def check_source_size(size: int, what: str) -> None:
+    if size > _current.source_size:
+        raise past_limit("source_size", f"{what}, with {size:,} characters,")
+
+
+def _from_environment(setting: str) -> dict[str, int]:
+    changes = {}
+    for entry in filter(str.strip, setting.split(",")):
+        name, _, value = map(str.strip, entry.partition("="))
+        if name not in Limits._fields or not value.replace("_", "").isdecimal():
+            raise ArgumentError(
+                f"{_VARIABLE} must be name=number pairs between commas, with names among "
+                f"{', '.join(Limits._fields)}; got {entry!r}"
+            )
+        changes[name] = int(value.replace("_", ""))
+    return changes
+
+
+set_limits(**_from_environment(os.environ.get(_VARIABLE, "")))

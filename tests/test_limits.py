@@ -1,0 +1,135 @@
+"""The adjustable limits, deep nesting, and Ctrl-C."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from cfgdecode import ArgumentError, Grammar, LimitExceeded, Limits, Matcher, Vocabulary, get_limits, set_limits
+
+AMBIGUOUS = 'start: e\ne: e e | "a"'
+
+
+@pytest.fixture(autouse=True)
+def restore_limits():
+    before = get_limits()
+    yield
+    set_limits(**before._asdict())
+
+
+def test_setting_limits_returns_the_old_ones():
+    before = get_limits()
+    assert set_limits(nesting=7) == before
+    assert get_limits() == before._replace(nesting=7)
+
+
+@pytest.mark.parametrize("bad", [{"depth": 3}, {"nesting": -1}, {"nesting": 1.5}, {"nesting": 10**6}], ids=str)
+def test_a_bad_limit_changes_nothing(bad):
+    before = get_limits()
+    with pytest.raises(ArgumentError, match=next(iter(bad))):
+        set_limits(source_size=5, **bad)
+    assert get_limits() == before
+
+
+@pytest.mark.parametrize(
+    ("setting", "expected"), [("nesting=9, source_size = 1_000,", "9 1000"), ("depth=1", "CFGDECODE_LIMITS must be")]
+)
+def test_the_environment_sets_limits(setting, expected):
+    program = "import cfgdecode; limits = cfgdecode.get_limits(); print(limits.nesting, limits.source_size)"
+    environment = {**os.environ, "CFGDECODE_LIMITS": setting}
+    ran = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert expected in ran.stdout + ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("make", "source"),
+    [
+        (Grammar.from_regex, "a" * 200),
+        (Grammar.from_lark, f'start: "{"a" * 200}"'),
+        (Grammar.from_gbnf, f'root ::= "{"a" * 200}"'),
+        (Grammar.from_choices, ["a" * 200]),
+        (Grammar.from_json_schema, f'{{"const": "{"a" * 200}"}}'),
+    ],
+    ids=["regex", "lark", "gbnf", "choices", "schema"],
+)
+def test_source_size(make, source):
+    make(source)
+    set_limits(source_size=100)
+    with pytest.raises(LimitExceeded, match="source_size"):
+        make(source)
+
+
+def nested_pattern(depth):
+    return "(?:b|a" * depth + ")?" * depth
+
+
+def nested_gbnf(depth):
+    return "root ::= " + '("b" | "a" ' * depth + ")?" * depth
+
+
+@pytest.mark.parametrize(("make", "write"), [(Grammar.from_regex, nested_pattern), (Grammar.from_gbnf, nested_gbnf)])
+def test_nesting(make, write):
+    assert pickle.loads(pickle.dumps(make(write(40)))).matches("aaab")
+    with pytest.raises(LimitExceeded):
+        make(write(100_000))
+    set_limits(nesting=10)
+    with pytest.raises(LimitExceeded, match="nesting"):
+        make(write(41))
+
+
+def test_a_deep_text_needs_no_stack():
+    vocabulary, verdicts = Vocabulary([None, b"[", b"]", b"]]"], eos_token_ids=0), []
+
+    def descend():
+        matcher = Matcher(Grammar.builtin("json"), vocabulary, max_tokens=150_002)
+        matcher.accept_tokens([1] * 50_000)
+        verdicts.append(matcher.allowed_tokens())
+        matcher.accept_tokens([3] * 25_000)
+        verdicts.append(matcher.allowed_tokens())
+
+    usual = threading.stack_size(2**20)
+    try:
+        thread = threading.Thread(target=descend)
+        thread.start()
+    finally:
+        threading.stack_size(usual)
+    thread.join()
+    assert verdicts == [[1, 2, 3], [0]]
+
+
+@pytest.mark.parametrize(("limit", "value"), [("work_per_step", 20_000), ("state_bytes", 100_000)])
+def test_a_matcher_goes_on_once_its_limit_is_raised(limit, value):
+    matcher = Matcher(Grammar.from_lark(AMBIGUOUS), Vocabulary([None, b"a"], eos_token_ids=0))
+    set_limits(**{limit: value})
+    with pytest.raises(LimitExceeded, match=limit):
+        matcher.accept_tokens([1] * 300)
+    assert not matcher.can_end
+    set_limits(**{limit: getattr(Limits(), limit)})
+    matcher.accept_tokens([1] * 300)
+    assert matcher.allowed_tokens() == [0, 1]
+
+
+def test_an_intricate_pattern_is_refused_by_name():
+    set_limits(work_per_step=2**20)
+    with pytest.raises(LimitExceeded, match="work_per_step"):
+        Grammar.from_regex("(?=[ab]*a[ab]{40}$)[ab]*b[ab]{40}")
+    assert Grammar.from_regex("(?=[ab]*a$)[ab]+").matches("ba")
+
+
+def test_a_signal_interrupts_a_long_call():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    grammar = Grammar.from_lark(AMBIGUOUS)
+    previous = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+        with pytest.raises(KeyboardInterrupt):
+            grammar.matches("a" * 100_000)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert grammar.matches("aaa")
