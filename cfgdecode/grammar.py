@@ -9,7 +9,9 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, TextIO
 
 from cfgdecode import _core
-from cfgdecode.errors import ArgumentTypeError, GrammarError, LimitExceeded
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded
+from cfgdecode.frontends.composition import nodes
+from cfgdecode.frontends.composition.lowering import AS_TEXT, lower
 from cfgdecode.frontends.languages import byte_engine
 from cfgdecode.ir import LalrProgram, Program, single_terminal
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     import lark.indenter
 
     from cfgdecode.frontends.python_types import CompiledType
+    from cfgdecode.token_names import TokenNames
 
 # Each front end is imported by the method that needs it, so that `import cfgdecode` stays quick.
 
@@ -26,8 +29,8 @@ class Grammar:
 
     __slots__ = ("__weakref__", "_is_json", "_program")
 
-    def __init__(self, program: Program | LalrProgram, _is_json: bool = False) -> None:
-        if not isinstance(program, Program | LalrProgram):
+    def __init__(self, program: Program | LalrProgram | nodes.Node, _is_json: bool = False) -> None:
+        if not isinstance(program, Program | LalrProgram | nodes.Node):
             raise ArgumentTypeError("make a Grammar with one of its from_ methods, such as Grammar.from_lark(source)")
         self._program = program
         self._is_json = _is_json
@@ -122,8 +125,56 @@ class Grammar:
             raise ArgumentTypeError(f"name must be a str; got {type(name).__name__}")
         return _builtin(name)
 
+    @staticmethod
+    def literal(text: str) -> Grammar:
+        """Exactly this text. The name of a special token in it is text too."""
+        return Grammar(nodes.literal(nodes.checked_text(text, "text")))
+
+    @staticmethod
+    def token(name_or_id: str | int, /) -> Grammar:
+        """One token as such, special or not. A `Matcher` refuses a vocabulary that lacks it."""
+        return Grammar(nodes.tokens([nodes.checked_token(name_or_id, "the token")]))
+
+    @staticmethod
+    def text_until(marker: str | Grammar, /, *, max_chars: int | None = None) -> Grammar:
+        """Any text, up to and including the first `marker`: a str, or a `Grammar.token`.
+
+        In a str, the name of a special token stands for that token. `max_chars` bounds the text before the marker.
+        """
+        cap = None if max_chars is None else nodes.checked_count(max_chars, "max_chars")
+        if not isinstance(marker, Grammar):
+            return Grammar(nodes.text_until(nodes.checked_marker(marker, "the marker"), max_chars=cap))
+        node = marker._program
+        if not isinstance(node, nodes.Node) or node.kind is not nodes.Kind.TOKENS:
+            raise ArgumentTypeError("the marker must be a str or a Grammar.token; got another kind of Grammar")
+        return Grammar(nodes.text_until(nodes.Token(node.data[0][0]), max_chars=cap))
+
+    @staticmethod
+    def sequence(*parts: Grammar | str) -> Grammar:
+        """A sentence of each part in turn, with nothing between them. A str is a literal."""
+        return Grammar(nodes.sequence(*[as_part(part, f"part {index}") for index, part in enumerate(parts)]))
+
+    @staticmethod
+    def choice(*parts: Grammar | str) -> Grammar:
+        """A sentence of any one part. A str is a literal."""
+        if not parts:
+            raise GrammarError("there are no parts to choose from, so no text matches")
+        return Grammar(nodes.choice(*[as_part(part, f"part {index}") for index, part in enumerate(parts)]))
+
+    def optional(self) -> Grammar:
+        """A sentence, or the empty text."""
+        return Grammar(nodes.optional(as_part(self, "the grammar")))
+
+    def repeat(self, *, at_least: int = 0, at_most: int | None = None) -> Grammar:
+        """So many sentences in a row."""
+        least = nodes.checked_count(at_least, "at_least")
+        most = None if at_most is None else nodes.checked_count(at_most, "at_most")
+        if most is not None and most < least:
+            raise ArgumentError(f"at_most ({most}) is less than at_least ({least})")
+        return Grammar(nodes.repeat(as_part(self, "the grammar"), least, most))
+
     def matches(self, text: str) -> bool:
-        """Whether `text` is a sentence."""
+        """Whether `text` is a sentence. A token that the grammar names is read as its name."""
         if not isinstance(text, str):
             raise ArgumentTypeError(f"text must be a str; got {type(text).__name__}")
         return self._bind(byte_engine()).matches(text.encode(errors="surrogatepass"))
@@ -146,8 +197,18 @@ class Grammar:
         program = compile_gbnf(source, start, path)
         return Grammar(program)._with_a_sentence(program.places.get(program.start, "the grammar"))
 
-    def _bind(self, engine: _core.Engine) -> _core.Binding:
-        return engine.bind(self, self._program)
+    def _as_part(self, name: str = "the grammar") -> nodes.Node:
+        if isinstance(self._program, LalrProgram):
+            raise GrammarError(
+                f'{name} was made with parser="lalr", which cannot be part of another grammar; use parser="earley"'
+            )
+        return self._program if isinstance(self._program, nodes.Node) else nodes.program(self._program)
+
+    def _bind(self, engine: _core.Engine, names: TokenNames = AS_TEXT, stop_ids: Iterable[int] = ()) -> _core.Binding:
+        if not isinstance(self._program, nodes.Node):
+            return engine.bind(self, self._program)
+        lowered = lower(self._program, names, stop_ids)
+        return engine.bind(lowered, lowered.program)
 
     def _with_a_sentence(self, source: str) -> Grammar:
         """This grammar, unless it is empty. `source` names it in the error."""
@@ -156,11 +217,22 @@ class Grammar:
             return self
         if binding.inseparable is None:
             raise GrammarError(f"no text matches {source}")
-        first, second = (self._program.places.get(symbol, "a terminal") for symbol in binding.inseparable)
+        program = lower(self._program, AS_TEXT).program if isinstance(self._program, nodes.Node) else self._program
+        first, second = (program.places.get(symbol, "a terminal") for symbol in binding.inseparable)
         raise GrammarError(
             f"no text matches {source}\nNothing can separate {first}\nfrom {second}\n"
             'Add a separator or an %ignore, or let terminals end early with lexer="dynamic_complete".'
         )
+
+
+def as_part(part: Any, name: str) -> nodes.Node:
+    """The node for a Grammar or a literal. `name` says which argument it is."""
+    if isinstance(part, str):
+        return nodes.literal(nodes.checked_text(part, name))
+    if not isinstance(part, Grammar):
+        hint = "; pass the parts one by one, as in f(*parts)" if isinstance(part, list | tuple) else ""
+        raise ArgumentTypeError(f"{name} must be a Grammar or a str; got {type(part).__name__}{hint}")
+    return part._as_part(name)
 
 
 @cache

@@ -66,7 +66,7 @@ class Matcher(_core.Matcher):
         else:
             stop_ids = vocabulary._stop_ids(eos_token_ids)
             engine = vocabulary._engine_for(stop_ids)
-        binding = grammar._bind(engine)
+        binding = grammar._bind(engine, vocabulary._names, stop_ids)
         if binding.is_empty:
             raise _unspellable(grammar, engine)
         budget = None if max_tokens is None else whole_number(max_tokens, "max_tokens")

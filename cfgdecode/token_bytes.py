@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -26,15 +26,29 @@ class TokenTable(NamedTuple):
     never_first: tuple[int, ...] = ()
     # The ids from here up were added to the tokenizer later, so a model may have no logits for them.
     first_added_id: int = 0
+    # Of special and added tokens.
+    names: Mapping[str, int] = {}
 
 
-def read_tiktoken(encoding: Any) -> list[bytes | None]:
+def read_tiktoken(encoding: Any) -> TokenTable:
     if not hasattr(encoding, "token_byte_values"):
         raise ArgumentTypeError(f"encoding must be a tiktoken.Encoding; got {type(encoding).__name__}")
     tokens: list[bytes | None] = [None] * encoding.n_vocab
     for text in encoding.token_byte_values():
         tokens[encoding.encode_single_token(text)] = text
-    return tokens
+    return TokenTable(tokens, names={name: encoding.encode_single_token(name) for name in encoding.special_tokens_set})
+
+
+def read_llama_cpp(llama: Any) -> tuple[TokenTable, list[int]]:
+    """The tokens as the completion's text will have them, and the ids at which llama.cpp stops."""
+    import llama_cpp
+
+    ids = range(llama.n_vocab())
+    tokens = [llama.detokenize([each]) or None for each in ids]
+    names = {llama.detokenize([each], special=True).decode(errors="replace"): each for each in ids if not tokens[each]}
+    names.pop("", None)
+    handle = llama_cpp.llama_model_get_vocab(llama.model)
+    return TokenTable(tokens, names=names), [each for each in ids if llama_cpp.llama_vocab_is_eog(handle, each)]
 
 
 def revision(tokenizer: Any) -> object:
@@ -64,8 +78,17 @@ def read_transformers(tokenizer: Any) -> TokenTable:
         drops_first_space = _compare_with_decoder(tokens, decode)
         if drops_first_space is not None:
             never_first = _odd_when_first(tokens, pieces, decode) if drops_first_space else ()
-            return TokenTable(tokens, drops_first_space, never_first, tokenizer.vocab_size)
+            return TokenTable(tokens, drops_first_space, never_first, tokenizer.vocab_size, _names(tokenizer, tokens))
     raise _unreadable(f"{type(tokenizer).__name__} does not decode by joining its tokens")
+
+
+def _names(tokenizer: Any, tokens: Sequence[bytes | None]) -> dict[str, int]:
+    added = tokenizer.added_tokens_decoder
+    names = {token.content: each for each, token in added.items()} if isinstance(added, dict) else {}
+    for each in [each for each, token in enumerate(tokens) if token is None]:
+        if name := tokenizer.convert_ids_to_tokens(each):
+            names.setdefault(name, each)
+    return {name: each for name, each in names.items() if each < len(tokens)}
 
 
 def _unreadable(reason: str) -> VocabularyError:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -12,6 +12,7 @@ from cfgdecode import _core, token_bytes
 from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentTypeError, VocabularyError
 from cfgdecode.limits import get_limits
+from cfgdecode.token_names import TokenNames
 
 _STOP_SETS_KEPT = 4
 
@@ -35,23 +36,30 @@ class Vocabulary:
     """The bytes of each token id. Make one per tokenizer and share it: it holds the caches.
 
     `None` marks a special token, which is never text. Nor is a token in `eos_token_ids`.
+    `token_names` gives the id of each token that a grammar may name.
     `cache_bytes` bounds the cached masks and their parts.
     """
 
     def __init__(
-        self, tokens: Sequence[bytes | None], *, eos_token_ids: int | Iterable[int], cache_bytes: int | None = None
+        self,
+        tokens: Sequence[bytes | None],
+        *,
+        eos_token_ids: int | Iterable[int],
+        token_names: Mapping[str, int] | None = None,
+        cache_bytes: int | None = None,
     ) -> None:
         if isinstance(tokens, str | bytes | dict | set) or not isinstance(tokens, Iterable):
             raise ArgumentTypeError(f"tokens must list bytes or None for each id; got {type(tokens).__name__}")
         self._tokens = tuple(tokens)
         self._eos_token_ids = self._stop_ids(eos_token_ids)
+        self._names = TokenNames({} if token_names is None else token_names, self._tokens)
         self._cache_bytes = whole_number(
             get_limits().cache_bytes if cache_bytes is None else cache_bytes, "cache_bytes"
         )
         self._engine = self._new_engine(self._eos_token_ids)
         self._engine_stops = self._text_among(self._eos_token_ids)
         self._other_engines: dict[frozenset[int], _core.Engine] = {}
-        self._table = token_bytes.TokenTable(self._tokens)
+        self._table = token_bytes.TokenTable(self._tokens, names=self._names.ids)
         self._shortened: Vocabulary | None = None
         self._with_other_ends: dict[tuple[int, ...], Vocabulary] = {}
 
@@ -81,7 +89,24 @@ class Vocabulary:
     @classmethod
     def from_tiktoken(cls, encoding: Any, *, eos_token_ids: int | Iterable[int]) -> Vocabulary:
         """The vocabulary of a `tiktoken.Encoding`."""
-        return cls(token_bytes.read_tiktoken(encoding), eos_token_ids=eos_token_ids)
+        table = token_bytes.read_tiktoken(encoding)
+        return cls(table.tokens, eos_token_ids=eos_token_ids, token_names=table.names)
+
+    @classmethod
+    def from_llama_cpp(cls, llama: Any, *, eos_token_ids: int | Iterable[int] | None = None) -> Vocabulary:
+        """The vocabulary of a `llama_cpp.Llama`. It is read once.
+
+        `eos_token_ids` defaults to every token at which llama.cpp stops.
+        """
+        if not hasattr(llama, "n_vocab") or not hasattr(llama, "detokenize"):
+            raise ArgumentTypeError(f"llama must be a llama_cpp.Llama; got {type(llama).__name__}")
+        wanted = None if eos_token_ids is None else _listed(eos_token_ids)
+        with _reading:
+            if llama not in _remembered:
+                table, own_ends = token_bytes.read_llama_cpp(llama)
+                _remembered[llama] = own_ends, _from_table(table, own_ends or wanted or [], None)
+            ends, vocabulary = _remembered[llama]
+        return vocabulary._ending_at(_listed(ends) if wanted is None else wanted)
 
     @property
     def eos_token_ids(self) -> tuple[int, ...]:
@@ -127,7 +152,8 @@ class Vocabulary:
             )
         if self._shortened is None or len(self._shortened) != width:
             never_first = tuple(each for each in self._table.never_first if each < width)
-            table = self._table._replace(tokens=self._tokens[:width], never_first=never_first)
+            names = {name: each for name, each in self._table.names.items() if each < width}
+            table = self._table._replace(tokens=self._tokens[:width], never_first=never_first, names=names)
             self._shortened = _from_table(table, [each for each in self._eos_token_ids if each < width], None)
         return self._shortened
 
@@ -146,7 +172,7 @@ class Vocabulary:
         texts = list(self._tokens)
         for each in stop_ids:
             texts[each] = None
-        return _core.Engine(texts, self._cache_bytes)
+        return _core.Engine(texts, self._cache_bytes, names=self._names.ids)
 
     def _engine_for(self, stop_ids: Iterable[int]) -> _core.Engine:
         """A stop id that has bytes changes what can be spelled, so each such set needs an engine of its own."""
@@ -169,6 +195,6 @@ def _listed(ids: Any) -> list[int]:
 
 
 def _from_table(table: token_bytes.TokenTable, stop_ids: int | Iterable[int], cache_bytes: int | None) -> Vocabulary:
-    vocabulary = Vocabulary(table.tokens, eos_token_ids=stop_ids, cache_bytes=cache_bytes)
+    vocabulary = Vocabulary(table.tokens, eos_token_ids=stop_ids, token_names=table.names, cache_bytes=cache_bytes)
     vocabulary._table = table._replace(tokens=vocabulary._tokens)
     return vocabulary

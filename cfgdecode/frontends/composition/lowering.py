@@ -1,0 +1,151 @@
+"""From nodes to a program, for one vocabulary's special tokens."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from weakref import WeakKeyDictionary
+
+from cfgdecode import ir
+from cfgdecode.errors import VocabularyError
+from cfgdecode.frontends.composition.free_text import free_text
+from cfgdecode.frontends.composition.nodes import FreeText, Kind, Marker, Node, Token, children_first
+from cfgdecode.limits import get_limits, past_limit
+from cfgdecode.token_names import TokenNames
+
+# For reading text, with no vocabulary: a token that is given by name is that name.
+AS_TEXT = TokenNames({}, ())
+
+Symbols = tuple[ir.Symbol, ...]
+
+
+class Lowered:
+    """The core keeps what it learns of `program` for as long as this object lives."""
+
+    def __init__(self, program: ir.Program, marker_ids: set[int]) -> None:
+        self.program, self.marker_ids = program, marker_ids
+        self.with_stops: dict[frozenset[int], Lowered] = {}
+
+
+def lower(root: Node, names: TokenNames, stop_ids: Iterable[int] = ()) -> Lowered:
+    """It is remembered. A stop token cannot stand inside the text, so a marker spells its name instead."""
+    if root.lowered is None:
+        root.lowered = WeakKeyDictionary()
+    known: WeakKeyDictionary[TokenNames, Lowered] = root.lowered
+    lowered = known.get(names) or known.setdefault(names, _Lowering(names, frozenset()).run(root))
+    stops = frozenset(stop_ids)
+    if stops.isdisjoint(lowered.marker_ids):
+        return lowered
+    stops = stops.intersection(names.ids.values())
+    return lowered.with_stops.get(stops) or lowered.with_stops.setdefault(stops, _Lowering(names, stops).run(root))
+
+
+class _Lowering:
+    def __init__(self, names: TokenNames, stop_ids: frozenset[int]) -> None:
+        self._names, self._stop_ids = names, stop_ids
+        self._marker_ids: set[int] = set()
+        self._programs: dict[Node, tuple[ir.Program, int]] = {}  # With its size once its parts are spliced in.
+        self._builder = ir.Builder()
+
+    def run(self, root: Node) -> Lowered:
+        for node in children_first(root):
+            if node.kind is Kind.PROGRAM:
+                self._programs[node] = self._filled(node)
+        return Lowered(self._program(root)[0], self._marker_ids)
+
+    def _filled(self, node: Node) -> tuple[ir.Program, int]:
+        """Each part in a hole is a copy, so nested holes can multiply the size."""
+        program, holes = node.data
+        terminals, size = list(program.terminals), len(program.terminals) + len(program.rules)
+        if self._names is AS_TEXT:
+            terminals = list(map(_as_text, terminals))
+        elif not holes:
+            return program, size
+        for hole, child in zip(holes, node.children, strict=True):
+            part, part_size = self._program(child)
+            terminals[~hole] = part, ir.PART
+            size += part_size
+        return program._replace(terminals=tuple(terminals)), _within_limit(size)
+
+    def _program(self, root: Node) -> tuple[ir.Program, int]:
+        if root.kind is Kind.PROGRAM:
+            return self._programs[root]
+        builder = self._builder = ir.Builder()
+        spelled: dict[Node, Symbols] = {}
+        order = children_first(root, self._programs.__contains__)
+        for node in order:
+            spelled[node] = self._symbols(node, spelled)
+        size = len(order) + sum(self._programs[node][1] for node in order if node.kind is Kind.PROGRAM)
+        return builder.build(builder.rule(spelled[root])), _within_limit(size)
+
+    def _symbols(self, node: Node, spelled: dict[Node, Symbols]) -> Symbols:
+        builder, kind = self._builder, node.kind
+        if kind is Kind.PROGRAM:
+            return (builder.part(self._programs[node][0]),)
+        if kind is Kind.LITERAL:
+            return self._pieces([node.data])
+        if kind is Kind.MARKER:
+            return self._pieces(self._split(node.data))
+        if kind is Kind.TOKENS:
+            return (self._tokens(*node.data),)
+        if kind is Kind.FREE_TEXT:
+            return self._free_text(node.data)
+        if kind is Kind.SEQUENCE:
+            return (builder.rule(tuple([symbol for child in node.children for symbol in spelled[child]])),)
+        if kind is Kind.CHOICE:
+            return (builder.rule(*dict.fromkeys([spelled[child] for child in node.children])),)
+        return (builder.repeat(builder.rule(spelled[node.children[0]]), *node.data),)
+
+    def _tokens(self, keys: tuple[int | str, ...], negated: bool) -> ir.Symbol:
+        terminal = (keys, negated), ir.TOKENS
+        return self._builder.terminal(*(_as_text(terminal) if self._names is AS_TEXT else terminal))
+
+    def _split(self, marker: str) -> list[str | int]:
+        pieces = self._names.split(marker, self._stop_ids)
+        self._marker_ids.update(piece for piece in pieces if isinstance(piece, int))
+        return pieces
+
+    def _pieces(self, pieces: Iterable[str | int]) -> Symbols:
+        terminal, token = self._builder.terminal, self._builder.token
+        return tuple([terminal(each) if isinstance(each, str) else token(each) for each in pieces if each != ""])
+
+    def _free_text(self, text: FreeText) -> Symbols:
+        """Free text holds no special token, so one in the ending ends it without more ado."""
+        ending, trigger = text.ending, text.trigger
+        if isinstance(ending, Token) and self._names is AS_TEXT and isinstance(ending.key, str):
+            ending = trigger = ending.key
+        last, is_trigger = "", False
+        if isinstance(ending, Token):
+            after: Symbols = (self._builder.token(ending.key),)
+        elif isinstance(ending, str) and isinstance(trigger, str):
+            first, *rest = self._split(ending)
+            if isinstance(first, int):
+                after = self._pieces([first, *rest])
+            else:
+                last, is_trigger = first[: len(trigger)], len(first) >= len(trigger)
+                after = self._pieces([first[len(trigger) :], *rest])
+        else:
+            after = ()
+        rivals = tuple(dict.fromkeys(filter(None, map(self._spelling, text.rivals))))
+        regex = free_text(last, rivals, text.excluded, text.max_chars, is_trigger=is_trigger)
+        return self._builder.terminal(regex), *after
+
+    def _spelling(self, marker: Marker) -> str:
+        if isinstance(marker, str):
+            return marker
+        try:
+            return self._names.spelling(marker.key).decode()
+        except UnicodeDecodeError:
+            raise VocabularyError(f"the token {marker.key!r} splits a character, so it cannot end a text") from None
+
+
+def _as_text(terminal: tuple[ir.Regex, int]) -> tuple[ir.Regex, int]:
+    regex, ending = terminal
+    if ending == ir.TOKENS and not regex[1] and all(isinstance(key, str) for key in regex[0]):
+        return ir.alt(*regex[0]), ir.ANY_END
+    return terminal
+
+
+def _within_limit(size: int) -> int:
+    if size > get_limits().source_size:
+        raise past_limit("source_size", f"the composed grammar, with {size:,} symbols,")
+    return size

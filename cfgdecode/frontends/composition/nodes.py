@@ -1,0 +1,162 @@
+"""A composed grammar, as a graph without cycles. It may be very deep, so nothing here recurses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from cfgdecode import ir
+from cfgdecode.arguments import whole_number
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded
+from cfgdecode.limits import check_source_size
+
+
+class Kind(Enum):
+    """Each comment says what `Node.data` holds."""
+
+    PROGRAM = auto()  # (an ir.Program, the terminals that the children stand for)
+    LITERAL = auto()  # a str
+    MARKER = auto()  # a str, in which the name of a special token stands for that token
+    TOKENS = auto()  # (ids or names, negated)
+    FREE_TEXT = auto()  # a FreeText
+    SEQUENCE = auto()
+    CHOICE = auto()
+    REPEAT = auto()  # (least, most)
+
+
+class Token(NamedTuple):
+    key: int | str  # An id or a name.
+
+
+Marker = str | Token
+
+
+class FreeText(NamedTuple):
+    """Any text, and then `ending` if there is one."""
+
+    ending: Marker | None
+    trigger: Marker | None  # `ending`, or the start of it that already commits to it.
+    rivals: tuple[Marker, ...]  # What would have ended the text sooner. The trigger is among them.
+    excluded: tuple[str, ...]  # Not in the text, though the ending may hold them.
+    max_chars: int | None  # Of the text before the ending.
+
+
+class Node:
+    __slots__ = ("children", "data", "kind", "lowered")
+
+    def __init__(self, kind: Kind, data: Any = None, children: Iterable[Node] = ()) -> None:
+        self.kind, self.data, self.children = kind, data, tuple(children)
+        self.lowered: Any = None  # The cache of `lowering`.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        order = children_first(self)
+        index = {node: position for position, node in enumerate(order)}
+        return _from_rows, ([(node.kind, node.data, [index[child] for child in node.children]) for node in order],)
+
+
+def _from_rows(rows: list[tuple[Kind, Any, list[int]]]) -> Node:
+    made: list[Node] = []
+    for kind, data, children in rows:
+        made.append(Node(kind, data, [made[index] for index in children]))
+    return made[-1]
+
+
+def children_first(root: Node, is_leaf: Callable[[Node], bool] = lambda node: False) -> list[Node]:
+    """Each node once, after its children."""
+    order, seen, todo = [], set(), [(root, False)]
+    while todo:
+        node, is_done = todo.pop()
+        if is_done:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            todo.append((node, True))
+            if node.children and not is_leaf(node):
+                todo += [(child, False) for child in reversed(node.children)]
+    return order
+
+
+def program(whole: ir.Program, holes: Sequence[tuple[ir.Symbol, Node]] = ()) -> Node:
+    """The sentences of `whole`, with those of a node in place of each terminal in `holes`."""
+    return Node(Kind.PROGRAM, (whole, tuple([symbol for symbol, _ in holes])), [node for _, node in holes])
+
+
+def literal(text: str) -> Node:
+    return Node(Kind.LITERAL, text)
+
+
+def marker(text: Marker) -> Node:
+    return tokens([text.key]) if isinstance(text, Token) else Node(Kind.MARKER, text)
+
+
+def tokens(keys: Iterable[int | str], *, negated: bool = False) -> Node:
+    return Node(Kind.TOKENS, (tuple(keys), negated))
+
+
+def sequence(*parts: Node) -> Node:
+    return parts[0] if len(parts) == 1 else Node(Kind.SEQUENCE, None, parts)
+
+
+def choice(*options: Node) -> Node:
+    return options[0] if len(options) == 1 else Node(Kind.CHOICE, None, options)
+
+
+def repeat(item: Node, least: int = 0, most: int | None = None) -> Node:
+    return Node(Kind.REPEAT, (least, most), [item])
+
+
+def optional(item: Node) -> Node:
+    return repeat(item, 0, 1)
+
+
+def text_without(markers: Iterable[Marker], *, max_chars: int | None = None) -> Node:
+    return Node(Kind.FREE_TEXT, FreeText(None, None, tuple(markers), (), max_chars))
+
+
+def text_until(
+    ending: Marker,
+    *,
+    trigger: Marker | None = None,
+    rivals: tuple[Marker, ...] = (),
+    excluded: tuple[str, ...] = (),
+    max_chars: int | None = None,
+) -> Node:
+    trigger = trigger or ending
+    rivals = rivals if trigger in rivals else (*rivals, trigger)
+    return Node(Kind.FREE_TEXT, FreeText(ending, trigger, rivals, excluded, max_chars))
+
+
+# Checks on what callers pass
+
+
+def checked_text(text: Any, name: str) -> str:
+    if not isinstance(text, str):
+        raise ArgumentTypeError(f"{name} must be a str; got {type(text).__name__}")
+    check_source_size(len(text), name)
+    try:
+        return text.encode().decode()  # Also makes a plain str of a member of a str Enum.
+    except UnicodeEncodeError:
+        raise GrammarError(f"{name} holds a lone surrogate, which is not text: {text!a:.80}") from None
+
+
+def checked_marker(text: Any, name: str) -> str:
+    if not (checked := checked_text(text, name)):
+        raise ArgumentError(f"{name} cannot be empty")
+    return checked
+
+
+def checked_token(key: Any, name: str) -> int | str:
+    if isinstance(key, str):
+        return checked_marker(key, name)
+    try:
+        return whole_number(key, name)
+    except ArgumentTypeError:
+        raise ArgumentTypeError(f"{name} must be a token's name or id; got {type(key).__name__}") from None
+
+
+def checked_count(value: Any, name: str) -> int:
+    count = whole_number(value, name)
+    if count > ir.MAX_COUNT // 2:
+        raise LimitExceeded(f"{name} is past the limit of {ir.MAX_COUNT // 2:,}; leave it unbounded")
+    return count
