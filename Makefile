@@ -5,6 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 BASE ?= HEAD
+PYTHONS ?= python3.10 python3.15
 # cython-lint starts pycodestyle by name.
 export PATH := $(abspath $(BIN)):$(PATH)
 
@@ -12,6 +13,16 @@ MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 PROMPT := Write an access policy named "reports": allow group analysts to read on bucket/reports, \
 and deny anyone to delete on bucket/reports.
 
+# A whole copy of the package in build/$(1)/lib, compiled with the flags $(2). The editable install is left alone.
+build_aside = CXXFLAGS='$(2)' $(BIN)/python setup.py --quiet build --build-base build/$(1) --build-lib build/$(1)/lib
+SANITIZERS := -O1 -g1 -fno-omit-frame-pointer -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all
+# Python does not free everything at exit. With malloc, its own objects are checked too.
+SANITIZED := ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+	PYTHONMALLOC=malloc PYTHONSAFEPATH=1
+CORE_TESTS := $(addprefix tests/test_,$(addsuffix .py,budget concurrency engine fuzz_findings lalr limits matcher \
+	random_grammars random_lalr regex)) tests/composition
+
+.PHONY: sanitize sanitize-core fuzz test-install test-oldest test-pythons lint-workflows
 .PHONY: demo test lint build bench bench-compare clean
 
 demo: build
@@ -20,6 +31,8 @@ demo: build
 test: lint
 	$(BIN)/pytest benchmarks --benchmark-disable -q
 	$(BIN)/python benchmarks/generation.py --quick
+	$(BIN)/python benchmarks/soak.py --quick
+	$(BIN)/python fuzz/replay.py
 	$(BIN)/pytest -q -m "not model" --tiny-cache
 	$(BIN)/pytest -q -m "not model" --no-shortcuts
 	$(BIN)/pytest -q
@@ -29,6 +42,36 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint cython_ext/*.pyx cython_ext/*.pxi
 	$(BIN)/mypy
+
+lint-workflows:
+	actionlint .github/workflows/*.yml
+
+sanitize-core: TESTS := $(CORE_TESTS)
+sanitize sanitize-core: $(VENV)/.dev
+	CC=gcc CXX=g++ $(call build_aside,sanitize,$(SANITIZERS))
+	$(SANITIZED) PYTHONPATH=$(abspath build/sanitize/lib) \
+	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
+	$(BIN)/pytest -q --capture=sys -m "not model" $(TESTS) $(ARGS)
+
+# Only clang can instrument the core for libFuzzer. Without it, the Python code's coverage alone is the guide.
+fuzz: $(VENV)/.fuzz
+ifeq ($(shell command -v clang++),)
+	$(BIN)/python fuzz/run.py $(ARGS)
+else
+	CC=clang CXX=clang++ $(call build_aside,fuzz,$(SANITIZERS) -fno-sanitize=vptr -fsanitize=fuzzer-no-link)
+	$(filter-out PYTHONSAFEPATH=1,$(SANITIZED)) PYTHONPATH=$(abspath build/fuzz/lib) \
+	LD_PRELOAD="$$($(BIN)/python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so" \
+	$(BIN)/python fuzz/run.py $(ARGS)
+endif
+
+test-install:
+	$(PYTHON) scripts/check_install.py
+
+test-oldest: build
+	$(BIN)/python scripts/check_versions.py --oldest -- $(ARGS)
+
+test-pythons:
+	for python in $(PYTHONS); do $(PYTHON) scripts/check_versions.py --python $$python -- $(ARGS) || exit; done
 
 bench: $(VENV)/.dev
 	$(BIN)/pytest benchmarks -q $(ARGS)
@@ -50,6 +93,10 @@ $(VENV)/.built: $(VENV)/.tools setup.py $(wildcard cython_ext/*)
 $(VENV)/.dev: $(VENV)/.built requirements-dev.txt
 	$(PIP) --requirement requirements-dev.txt
 	$(PIP) --no-deps llama-models mistral-common
+	touch $@
+
+$(VENV)/.fuzz: $(VENV)/.dev
+	$(PIP) atheris
 	touch $@
 
 clean:

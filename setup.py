@@ -1,5 +1,7 @@
 """Builds the compiled core, and ships grammars/ inside the package."""
 
+import os
+import shlex
 import sys
 from glob import glob
 
@@ -9,6 +11,8 @@ from setuptools import Extension, find_packages, setup
 
 # No -march: wide vector instructions are chosen at run time, in cython_ext/words.h.
 FLAGS = ["/std:c++17"] if sys.platform == "win32" else ["-std=c++17", "-O2", "-g0", "-Wno-invalid-offsetof"]
+# setuptools puts the environment's flags first, where ours would override them.
+FLAGS += shlex.split(os.environ.get("CXXFLAGS", ""))
 
 core = Extension(
     "cfgdecode._core",
