@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, TypeVar, overload
 
-from cfgdecode.errors import ArgumentError, ArgumentTypeError, BatchError, CfgdecodeError
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, CfgdecodeError
 from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.extras import needs_transformers
 
@@ -16,9 +16,10 @@ with needs_transformers("Generator"):
 
     from cfgdecode.generation.batches import run_in_batches
     from cfgdecode.generation.options import Options, at_least_one, vocabulary_and_stop_ids
-    from cfgdecode.generation.prompts import ChatTemplate, Prompt, encode_prompt, is_chat
+    from cfgdecode.generation.outcomes import numbered, shortened_among, values_or_raise
+    from cfgdecode.generation.prompts import ChatTemplate, Prompt, check_chat_template, encode_prompt, is_chat
     from cfgdecode.generation.requests import Output, Request, plan, warn_of_budget
-    from cfgdecode.generation.run import Outcome, Run
+    from cfgdecode.generation.run import Run
     from cfgdecode.generation.seeds import Seed
     from cfgdecode.generation.stream import Stream
 
@@ -45,7 +46,9 @@ class Generator:
     def from_pretrained(cls, name: str | os.PathLike[str], **model_kwargs: Any) -> Generator:
         """Loads a decoder or an encoder-decoder, and its tokenizer. The keywords go to the model's loader."""
         hub_kwargs = {key: model_kwargs[key] for key in _HUB_KEYWORDS.split() if key in model_kwargs}
-        config = model_kwargs.get("config") or transformers.AutoConfig.from_pretrained(name, **hub_kwargs)
+        config = model_kwargs.get("config")
+        if not isinstance(config, transformers.PreTrainedConfig):
+            config = transformers.AutoConfig.from_pretrained(name, **hub_kwargs)
         loader = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **hub_kwargs)
         return cls(loader.from_pretrained(name, **model_kwargs), tokenizer)
@@ -119,6 +122,8 @@ class Generator:
 
         If some prompts fail, the others are still run, and `BatchError.results` has what each one gave.
         """
+        if isinstance(prompts, set | frozenset):
+            raise ArgumentTypeError("prompts must be a list: a set has no order to give the results in")
         if isinstance(prompts, str | bytes | Mapping) or is_chat(prompts) or not isinstance(prompts, Iterable):
             raise ArgumentTypeError("prompts must be a list of prompts; for a single one, call the generator")
         batch_size = at_least_one(batch_size, "batch_size")
@@ -128,11 +133,10 @@ class Generator:
         with self._seeded(options):
             ran = run_in_batches(self.model, options, requests, batch_size, progress=progress)
         outcomes = [each if isinstance(each, Exception) else ran[index] for index, each in enumerate(planned)]
-        shortened = [index for index, each in enumerate(outcomes) if isinstance(each, Outcome) and each.was_shortened]
-        if shortened:
+        if shortened := shortened_among(outcomes):
             limit = max(requests[index].limit for index in shortened)
-            warn_of_budget(f"the output for {_name_prompts(shortened)}", limit, options)
-        return _results_or_raise(outcomes)
+            warn_of_budget(f"the output for {numbered('prompt', shortened)}", limit, options)
+        return values_or_raise(outcomes, "prompt")
 
     def _plan(self, options: Options, prompt: Prompt, output: Output, chat_template: ChatTemplate) -> Request:
         return plan(self.model, options, encode_prompt(self.tokenizer, prompt, chat_template), output)
@@ -140,10 +144,12 @@ class Generator:
     def _plan_each(
         self, options: Options, prompts: list[Prompt], output_type: Any, chat_template: ChatTemplate
     ) -> list[Request | Exception]:
+        # A fault that all prompts share is no one prompt's failure, so it is looked for first.
+        check_chat_template(self.tokenizer, chat_template)
         shared = None
         if not isinstance(output_type, list | tuple):
             shared = Output.of(output_type)
-            plan(self.model, options, [], shared)  # A fault that all prompts share is no one prompt's failure.
+            plan(self.model, options, [], shared)
         elif len(output_type) != len(prompts):
             raise ArgumentError(f"there are {len(prompts)} prompts but {len(output_type)} output types")
         planned: list[Request | Exception] = []
@@ -156,21 +162,3 @@ class Generator:
 
     def _seeded(self, options: Options) -> AbstractContextManager[None]:
         return nullcontext() if options.seed is None else Seed(options.seed, self.model.device)
-
-
-def _results_or_raise(outcomes: list[Outcome | Exception]) -> list[Any]:
-    results = [each if isinstance(each, Exception) else each.value for each in outcomes]
-    errors = {index: each for index, each in enumerate(outcomes) if isinstance(each, Exception)}
-    if not errors:
-        return results
-    first = next(iter(errors.values()))
-    raise BatchError(
-        f"{_name_prompts(list(errors))} of {len(results)} failed; .results has each result or exception. "
-        f"The first was {type(first).__name__}: {first}",
-        results,
-    ) from first
-
-
-def _name_prompts(indices: list[int]) -> str:
-    shown = ", ".join(map(str, indices[:8])) + (f" and {len(indices) - 8} more" if len(indices) > 8 else "")
-    return f"prompt {shown}" if len(indices) == 1 else f"prompts {shown}"

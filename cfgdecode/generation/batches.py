@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
 from tqdm import tqdm
 
 from cfgdecode.generation.options import Options
+from cfgdecode.generation.outcomes import Outcome
 from cfgdecode.generation.requests import Request
-from cfgdecode.generation.run import Outcome, Run
+from cfgdecode.generation.run import Run
 
 _SECONDS_BEFORE_THE_BAR = 2.0
+
+
+class _Bar(tqdm):  # type: ignore[type-arg]
+    monitor_interval = 0  # Or else tqdm starts a thread that never ends, even for a bar that it does not draw.
 
 
 def run_in_batches(
@@ -19,7 +25,7 @@ def run_in_batches(
 ) -> dict[int, Outcome | Exception]:
     outcomes: dict[int, Outcome | Exception] = {}
     # With disable=None, tqdm draws only on a terminal.
-    bar = tqdm(total=len(requests), unit="prompt", delay=_SECONDS_BEFORE_THE_BAR, disable=None if progress else True)
+    bar = _Bar(total=len(requests), unit="prompt", delay=_SECONDS_BEFORE_THE_BAR, disable=None if progress else True)
     with bar:
         for batch in _batches(requests, 1 if options.uses_drafts else batch_size):
             outcomes |= _run(model, options, batch)
@@ -46,7 +52,7 @@ def _run(model: Any, options: Options, batch: dict[int, Request]) -> dict[int, O
         run.generate()
     except Exception as error:
         if len(batch) == 1:
-            return dict.fromkeys(batch, error)
+            return dict.fromkeys(batch, _without_locals(error))
     else:
         return {index: _outcome(run, place) for place, index in enumerate(batch)}
     # The cause may be one prompt, or too little memory for them all.
@@ -59,4 +65,10 @@ def _outcome(run: Run, place: int) -> Outcome | Exception:
     try:
         return run.outcome(place)
     except Exception as error:
-        return error
+        return _without_locals(error)
+
+
+def _without_locals(error: Exception) -> Exception:
+    """A traceback keeps the model's activations alive, and the prompts that follow need that memory."""
+    traceback.clear_frames(error.__traceback__)
+    return error

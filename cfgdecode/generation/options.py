@@ -17,6 +17,7 @@ _OWN_OUTPUT = "the result is the output; for transformers' own use cfgdecode.hos
 _REFUSED = {
     "assistant_tokenizer": "an assistant model with another tokenizer cannot be constrained",
     "custom_generate": "a custom decoding loop may ignore the grammar",
+    "trust_remote_code": "here it loads a custom decoding loop, which may ignore the grammar",
     "token_healing": "it rewrites the end of the prompt outside the grammar",
     "max_length": "give the limit as max_new_tokens",
     "streamer": "use Generator.stream",

@@ -11,21 +11,24 @@ Prompt = str | Sequence[Mapping[str, Any]]
 ChatTemplate = bool | Mapping[str, Any]
 
 
-def encode_prompt(tokenizer: Any, prompt: Prompt, chat_template: ChatTemplate) -> list[int]:
+def check_chat_template(tokenizer: Any, chat_template: ChatTemplate) -> None:
     if not isinstance(chat_template, bool | Mapping):
         raise ArgumentTypeError(
             f"chat_template must be True, False or a dict of variables; got {type(chat_template).__name__}. "
             "To use another template, set tokenizer.chat_template"
         )
-    # Mistral's own tokenizers format chats in code, with no template.
-    has_template = bool(getattr(tokenizer, "chat_template", None)) or type(tokenizer).__name__ == "MistralCommonBackend"
-    uses_template = has_template and chat_template is not False
-    if chat_template and chat_template is not True and not has_template:
+    if chat_template and chat_template is not True and not _has_template(tokenizer):
         raise ArgumentError("chat_template has variables, but the tokenizer has no chat template")
+
+
+def encode_prompt(tokenizer: Any, prompt: Prompt, chat_template: ChatTemplate) -> list[int]:
+    check_chat_template(tokenizer, chat_template)
+    has_template = _has_template(tokenizer)
+    uses_template = has_template and chat_template is not False
     if isinstance(prompt, str):
         _check_encodable(prompt)
         if not uses_template:
-            return _encode_text(tokenizer, prompt)
+            return _never_empty(tokenizer, tokenizer.encode(prompt))
         prompt = [{"role": "user", "content": prompt}]
     if not is_chat(prompt):
         raise ArgumentTypeError(
@@ -40,9 +43,10 @@ def encode_prompt(tokenizer: Any, prompt: Prompt, chat_template: ChatTemplate) -
     if isinstance(chat_template, Mapping):
         settings |= chat_template
     try:
-        return list(tokenizer.apply_chat_template(list(prompt), tokenize=True, return_dict=False, **settings))
+        ids = tokenizer.apply_chat_template(list(prompt), tokenize=True, return_dict=False, **settings)
     except Exception as error:  # A template is a program, and may raise anything.
         raise ArgumentError(f"the chat template cannot format these messages: {error}") from error
+    return _never_empty(tokenizer, list(ids))
 
 
 def is_chat(prompt: object) -> bool:
@@ -53,6 +57,11 @@ def is_chat(prompt: object) -> bool:
     )
 
 
+def _has_template(tokenizer: Any) -> bool:
+    # Mistral's own tokenizers format chats in code, with no template.
+    return bool(getattr(tokenizer, "chat_template", None)) or type(tokenizer).__name__ == "MistralCommonBackend"
+
+
 def _check_encodable(prompt: str) -> None:
     try:
         prompt.encode()
@@ -60,8 +69,7 @@ def _check_encodable(prompt: str) -> None:
         raise ArgumentError(f"the prompt is not valid Unicode: a lone surrogate at position {error.start}") from None
 
 
-def _encode_text(tokenizer: Any, text: str) -> list[int]:
-    ids: list[int] = tokenizer.encode(text)
+def _never_empty(tokenizer: Any, ids: list[int]) -> list[int]:
     if ids:
         return ids
     if tokenizer.bos_token_id is None:

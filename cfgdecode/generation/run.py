@@ -5,21 +5,17 @@ from __future__ import annotations
 import time
 from array import array
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import transformers
 
 from cfgdecode.errors import OutputCutOff, OutputError
 from cfgdecode.generation.options import Options
+from cfgdecode.generation.outcomes import Outcome, shortened_among, values_or_raise
 from cfgdecode.generation.requests import Request, output_column
 from cfgdecode.generation.text import TextDecoder
 from cfgdecode.hosts.batch_masker import BatchMasker, row_bytes
-
-
-class Outcome(NamedTuple):
-    value: Any
-    was_shortened: bool
 
 
 class Run:
@@ -29,7 +25,8 @@ class Run:
         self._model, self.options, self.requests = model, options, requests
         self._width = max(len(request.prompt_ids) for request in requests)
         self._column, self.forced_tokens = output_column(model, options, self._width)
-        self._masker = BatchMasker([request.constraint for request in requests])
+        constraints = [request.constraint for request in requests]
+        self._masker = BatchMasker(constraints, bans_are_finite=bool(options.setting("remove_invalid_values")))
         self._sequences: list[list[int]] = []
         # Prompt lookup hands in the same scores again, and the caller's processors may have kept theirs.
         self._may_overwrite = not options.uses_drafts and not options.keywords.get("logits_processor")
@@ -82,20 +79,27 @@ class Run:
         sequences = self._sequences[index * count : (index + 1) * count]
         if count == 1:
             return self._judge(index, sequences[0])
-        outcomes = self._judge_beams(index, sequences) if self.options.uses_beams else None
-        outcomes = outcomes or [self._judge(index, ids) for ids in sequences]
-        return Outcome([each.value for each in outcomes], any(each.was_shortened for each in outcomes))
+        outcomes = [self._verdict(index, ids) for ids in sequences]
+        if self.options.uses_beams:
+            outcomes = self._distinct_and_valid(sequences, outcomes) or outcomes
+        return Outcome(values_or_raise(outcomes, "sequence"), bool(shortened_among(outcomes)))
 
-    def _judge_beams(self, index: int, sequences: list[list[int]]) -> list[Outcome]:
+    def _distinct_and_valid(
+        self, beams: list[list[int]], outcomes: list[Outcome | Exception]
+    ) -> list[Outcome | Exception]:
         """Beam search makes up the number with dead beams and with copies, which may be in other tokens."""
-        outcomes: dict[str, Outcome] = {}
-        for ids in sequences:
-            text = TextDecoder(self.options.vocabulary, self.options.stop_ids).feed(ids, final=True)
-            try:
-                outcomes.setdefault(text, self._judge(index, ids))
-            except OutputError:
-                continue
-        return list(outcomes.values())
+        by_text: dict[str, Outcome | Exception] = {}
+        for ids, outcome in zip(beams, outcomes, strict=True):
+            if isinstance(outcome, Outcome):
+                text = TextDecoder(self.options.vocabulary, self.options.stop_ids).feed(ids, final=True)
+                by_text.setdefault(text, outcome)
+        return list(by_text.values())
+
+    def _verdict(self, index: int, ids: list[int]) -> Outcome | Exception:
+        try:
+            return self._judge(index, ids)
+        except OutputError as error:
+            return error
 
     def _judge(self, index: int, ids: list[int]) -> Outcome:
         """`generate` does not say why a row ended, so its ids are matched once more."""
@@ -109,7 +113,10 @@ class Run:
         if row is not None and row.is_off_grammar:
             raise OutputError("this way of decoding chose a token that the grammar had ruled out", text)
         if row is not None and not row.matcher.can_end:
-            raise OutputCutOff("a stopping criterion ended generation before the output was complete", text)
+            cause = "a stopping criterion"
+            if self.options.uses_beams:
+                cause += ", or beam scores that are NaN or below -1e9,"
+            raise OutputCutOff(f"{cause} ended generation before the output was complete", text)
         try:
             value = request.output.read(text)
         except OutputError:

@@ -69,6 +69,9 @@ class Worker:
                 self._deliver(self.decoder.feed((), final=True))
         except _Stopped:
             pass
+        except (StopIteration, StopAsyncIteration) as error:  # The reader's loop would take it for the end.
+            ending = RuntimeError(f"generation raised {type(error).__name__}")
+            ending.__cause__ = error
         except BaseException as error:
             ending = error
         if self._reply is not None:

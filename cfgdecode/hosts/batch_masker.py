@@ -31,10 +31,13 @@ def other_tokenizer(first_width: int, width: int) -> ArgumentError:
 
 
 class BatchMasker:
-    """Masks each row by its generated ids. A prompt's rows are adjacent; None leaves a prompt's rows free."""
+    """Masks each row by its generated ids. A prompt's rows are adjacent; None leaves a prompt's rows free.
 
-    def __init__(self, constraints: Sequence[Constraint | None]) -> None:
-        self._constraints = constraints
+    `bans_are_finite` is for `remove_invalid_values`, which turns the -inf of earlier bans into the lowest float.
+    """
+
+    def __init__(self, constraints: Sequence[Constraint | None], *, bans_are_finite: bool = False) -> None:
+        self._constraints, self._bans_are_finite = constraints, bans_are_finite
         self._shape: tuple[int, ...] = ()
         self._rows: list[Row | None] = []
         self._rows_per_prompt = 1
@@ -58,6 +61,8 @@ class BatchMasker:
     def mask(self, generated: list[bytes], scores: torch.Tensor, *, may_overwrite: bool = False) -> torch.Tensor:
         if scores.shape != self._shape:
             self._allocate(*scores.shape)
+        if self._bans_are_finite:
+            scores = scores.masked_fill(scores == torch.finfo(scores.dtype).min, -torch.inf)
         if self._rows_per_prompt > 1:
             self._follow_beams(generated)
         narrowed = []
@@ -94,6 +99,9 @@ class BatchMasker:
             places = self.overridden[index // self._rows_per_prompt]
             # The last verdict counts: a draft model is asked before the real one.
             (places.add if verdicts[index] else places.discard)(row.ids)
+
+    def has_spoilt_row(self, padding: int | None) -> bool:
+        return any(row is not None and row.is_spoilt(padding) for row in self._rows)
 
     def row_at(self, prompt: int, ids: bytes) -> Row | None:
         """The state of one prompt's output after `ids`, or None for a free one."""

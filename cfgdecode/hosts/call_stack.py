@@ -5,10 +5,18 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from types import FrameType
+from typing import Any, NamedTuple
 
 
-def mark_of_this_call() -> object | None:
-    """An object that the running `generate` made for itself, and drops at its end. None outside `generate`."""
+class Generate(NamedTuple):
+    """A call of `generate` that is under way."""
+
+    mark: object  # An object that it made for itself, and drops at its end.
+    config: Any  # Its GenerationConfig, with the defaults filled in and `max_length` worked out.
+    keeps_every_token: bool  # False for beams and drafts, whose rows may be thrown away.
+
+
+def running_generate() -> Generate | None:
     call, is_draft = None, False
     for frame, module in _callers():
         if module == "transformers.generation.candidate_generator":
@@ -17,7 +25,11 @@ def mark_of_this_call() -> object | None:
             if call is not None and not is_draft:
                 break
             call, is_draft = frame, False
-    return None if call is None else call.f_locals.get("prepared_logits_processor")
+    names = {} if call is None else call.f_locals
+    mark = names.get("prepared_logits_processor")
+    if mark is None:
+        return None
+    return Generate(mark, names["generation_config"], names.get("generation_mode") in ("greedy_search", "sample"))
 
 
 def is_inside_pipeline() -> bool:

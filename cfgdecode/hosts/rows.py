@@ -33,7 +33,7 @@ class Constraint:
         continues_prompt: bool = False,
     ) -> None:
         self.grammar, self.vocabulary, self.stop_ids, self.max_tokens = grammar, vocabulary, stop_ids, max_tokens
-        self._continues_prompt = continues_prompt
+        self.continues_prompt = continues_prompt
         table = vocabulary._table
         if table.drops_first_space and not continues_prompt:
             self.start = Matcher._dropping_first_space(
@@ -42,9 +42,11 @@ class Constraint:
         else:
             self.start = Matcher(grammar, vocabulary, max_tokens=max_tokens, eos_token_ids=stop_ids)
 
-    def continuing(self) -> Constraint:
-        """This constraint for output that is decoded after its prompt, and so keeps its first space."""
-        return Constraint(self.grammar, self.vocabulary, self.stop_ids, self.max_tokens, continues_prompt=True)
+    def changed(self, stop_ids: Sequence[int], max_tokens: int | None, *, continues_prompt: bool) -> Constraint:
+        """The same grammar and vocabulary, under these settings."""
+        if (stop_ids, max_tokens, continues_prompt) == (self.stop_ids, self.max_tokens, self.continues_prompt):
+            return self
+        return Constraint(self.grammar, self.vocabulary, stop_ids, max_tokens, continues_prompt=continues_prompt)
 
     def within(self, width: int) -> Constraint:
         """This constraint for a model with `width` logits."""
@@ -52,7 +54,7 @@ class Constraint:
             return self
         vocabulary = self.vocabulary._within(width)
         stop_ids = [each for each in self.stop_ids if each < width]
-        return Constraint(self.grammar, vocabulary, stop_ids, self.max_tokens, continues_prompt=self._continues_prompt)
+        return Constraint(self.grammar, vocabulary, stop_ids, self.max_tokens, continues_prompt=self.continues_prompt)
 
 
 class Row:
@@ -78,6 +80,12 @@ class Row:
     @property
     def is_off_grammar(self) -> bool:
         return self._accepted < len(self.ids) and not self.matcher.is_finished
+
+    def is_spoilt(self, padding: int | None) -> bool:
+        """Whether the ids have left the grammar for good. Padding after a whole sentence does no harm."""
+        if not self.is_off_grammar:
+            return False
+        return not self.matcher.can_end or array("q", self.ids[self._accepted :])[0] != padding
 
     def move_to(self, ids: bytes) -> None:
         if not ids.startswith(self.ids):

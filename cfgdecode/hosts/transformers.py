@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import warnings
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, BudgetWarning
 from cfgdecode.grammar import Grammar
-from cfgdecode.hosts.call_stack import is_inside_pipeline, mark_of_this_call
+from cfgdecode.hosts.call_stack import Generate, is_inside_pipeline, running_generate
 from cfgdecode.hosts.extras import needs_transformers
 from cfgdecode.hosts.rows import ID_BYTES, Constraint
-from cfgdecode.vocabulary import Vocabulary
+from cfgdecode.vocabulary import Vocabulary, _listed
 
 with needs_transformers("LogitsProcessor"):
     import torch
@@ -27,8 +27,8 @@ __all__ = ["LogitsProcessor"]
 class LogitsProcessor(transformers.LogitsProcessor):
     """Lets `generate` write only sentences of `grammar`.
 
-    With `max_new_tokens`, the same as `generate` gets, every output is complete within that many tokens.
-    `eos_token_ids` replaces the tokenizer's end-of-sequence id.
+    With `max_new_tokens`, every output is complete within that many tokens, or within `generate`'s limit if lower.
+    `eos_token_ids` replaces the tokenizer's end-of-sequence id and the special tokens that `generate` stops at.
     `prompt_length` is the column of `input_ids` where the output starts; by default, where the call starts.
     `continues_prompt` says whether the output will be decoded after its prompt; by default, only in a `pipeline`.
     """
@@ -55,6 +55,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
         self._constraint = Constraint(
             grammar, vocabulary, vocabulary.eos_token_ids, max_new_tokens, continues_prompt=bool(continues_prompt)
         )
+        self._adopts_stop_ids = eos_token_ids is None
         self._looks_for_pipeline = continues_prompt is None and vocabulary._table.drops_first_space
         self._prompt_length = None if prompt_length is None else whole_number(prompt_length, "prompt_length")
         self._calls: dict[int, _Call] = {}  # By the id of the mark of each `generate` that is running.
@@ -66,52 +67,100 @@ class LogitsProcessor(transformers.LogitsProcessor):
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         _check(input_ids, scores)
-        if self._prompt_length is not None and input_ids.shape[1] < self._prompt_length:
-            return scores
-        rows = row_bytes(input_ids)
-        call = self._call_of(rows, scores.shape[1])
-        masked = call.masker.mask([row[call.prompt_bytes :] for row in rows], scores)
-        if call.masker.failures:
-            raise call.masker.failures.pop(0)
-        if call.masker.overridden[0] and not call.has_warned:
-            call.has_warned = True
-            limit = self._constraint.max_tokens
-            warnings.warn(f"the output is being ended early to fit in {limit} tokens", BudgetWarning, stacklevel=2)
+        rows, generate = row_bytes(input_ids), running_generate()
+        if generate is None:
+            return self._call_of_own_loop(rows, scores.shape[1]).mask(rows, scores)
+        call = self._calls.get(id(generate.mark))
+        if call is None:
+            call = self._calls[id(generate.mark)] = self._new_call(generate, input_ids.shape[1], scores.shape[1])
+            weakref.finalize(generate.mark, self._calls.pop, id(generate.mark), None)
+        masked = call.mask(rows, scores)
+        call.warn_of_invalid_output(generate, input_ids.shape[1], masked)
         return masked
 
-    def _call_of(self, rows: list[bytes], width: int) -> _Call:
-        mark = mark_of_this_call()
-        call = self._own_loop if mark is None else self._calls.get(id(mark))
+    def _call_of_own_loop(self, rows: list[bytes], width: int) -> _Call:
+        call, length = self._own_loop, len(rows[0]) // ID_BYTES
         if call is not None and call.width != width:
             raise other_tokenizer(call.width, width)
-        if mark is not None:
-            if call is None:
-                call = self._calls[id(mark)] = self._new_call(rows, width)
-                weakref.finalize(mark, self._calls.pop, id(mark), None)
-            return call
-        if self._prompt_length is not None:
-            is_step = len(rows[0]) > self._prompt_length * ID_BYTES
-        else:
-            is_step = call is not None and call.is_continued_by(rows)
-        if call is None or not is_step:
-            call = self._own_loop = self._new_call(rows, width)
+        start = length if self._prompt_length is None else self._prompt_length
+        if call is None or not (call.is_continued_by(rows) if self._prompt_length is None else length > start):
+            constraint = self._constraint
+            constraint = constraint.changed(
+                constraint.stop_ids, constraint.max_tokens, continues_prompt=self._continues_prompt()
+            )
+            call = self._own_loop = _Call(constraint, start, width)
         call.previous = rows
         return call
 
-    def _new_call(self, rows: list[bytes], width: int) -> _Call:
-        is_continuing = self._looks_for_pipeline and is_inside_pipeline()
-        prompt_bytes = len(rows[0]) if self._prompt_length is None else self._prompt_length * ID_BYTES
-        return _Call(self._constraint.continuing() if is_continuing else self._constraint, prompt_bytes, width)
+    def _new_call(self, generate: Generate, length: int, width: int) -> _Call:
+        config, constraint = generate.config, self._constraint
+        tokens = constraint.vocabulary._tokens
+        special_ends = _special_among(config.eos_token_id, tokens) if self._adopts_stop_ids else []
+        start = self._prompt_length
+        if start is None:
+            start = 2 if length == 1 and _special_among(config.forced_bos_token_id, tokens) else length
+        if start >= config.max_length:
+            raise ArgumentError(
+                f"the output would start at column {start}, but generate stops at {config.max_length} columns: "
+                "lower prompt_length, or raise generate's max_new_tokens"
+            )
+        constraint = constraint.changed(
+            tuple(dict.fromkeys([*constraint.stop_ids, *special_ends])),
+            None if constraint.max_tokens is None else min(constraint.max_tokens, config.max_length - start),
+            continues_prompt=self._continues_prompt(),
+        )
+        for each in _known_ids(config.eos_token_id, tokens):
+            if tokens[each] and each not in constraint.stop_ids:
+                _warn_of_invalid_output(
+                    f"generate stops at the token {each}, which is text to the grammar; "
+                    "give the LogitsProcessor the same ids, as eos_token_ids"
+                )
+        return _Call(constraint, start, width, bans_are_finite=bool(config.remove_invalid_values))
+
+    def _continues_prompt(self) -> bool:
+        return self._constraint.continues_prompt or (self._looks_for_pipeline and is_inside_pipeline())
 
 
 class _Call:
     """One generation, from its prompts to its last token."""
 
-    def __init__(self, constraint: Constraint, prompt_bytes: int, width: int) -> None:
-        self.masker = BatchMasker([constraint])
-        self.prompt_bytes, self.width = prompt_bytes, width
+    def __init__(self, constraint: Constraint, start: int, width: int, *, bans_are_finite: bool = False) -> None:
+        self.constraint, self.masker = constraint, BatchMasker([constraint], bans_are_finite=bans_are_finite)
+        self.prompt_bytes, self.width = start * ID_BYTES, width
         self.previous: list[bytes] = []
-        self.has_warned = False
+        self._has_warned_of_budget = self._has_warned_of_output = False
+
+    def mask(self, rows: list[bytes], scores: torch.Tensor) -> torch.Tensor:
+        if len(rows[0]) < self.prompt_bytes:
+            return scores
+        masked = self.masker.mask([row[self.prompt_bytes :] for row in rows], scores)
+        if self.masker.failures:
+            raise self.masker.failures.pop(0)
+        if self.masker.overridden[0] and not self._has_warned_of_budget:
+            self._has_warned_of_budget = True
+            limit = self.constraint.max_tokens
+            warnings.warn(f"the output is being ended early to fit in {limit} tokens", BudgetWarning, stacklevel=3)
+        return masked
+
+    def warn_of_invalid_output(self, generate: Generate, length: int, masked: torch.Tensor) -> None:
+        if self._has_warned_of_output:
+            return
+        if generate.keeps_every_token and self.masker.has_spoilt_row(_padding(generate.config)):
+            self._has_warned_of_output = True
+            _warn_of_invalid_output(
+                "a row has a token that the grammar ruled out; a stopping criterion ended it early, "
+                "a later logits processor undid the mask, or prompt_length is too small"
+            )
+        elif length + 1 >= generate.config.max_length and self._may_go_on(masked):
+            self._has_warned_of_output = True
+            _warn_of_invalid_output(
+                "generate has reached its token limit; give the LogitsProcessor max_new_tokens, and it will end in time"
+            )
+
+    def _may_go_on(self, masked: torch.Tensor) -> bool:
+        is_open = ~masked.isneginf().all(dim=0)
+        is_open[[each for each in self.constraint.stop_ids if each < self.width]] = False
+        return bool(is_open.any())
 
     def is_continued_by(self, rows: list[bytes]) -> bool:
         """Within one generation, each row is one token past a row of the step before, or a part of one."""
@@ -127,6 +176,24 @@ class _Call:
             return False
         row = self.masker.row_at(0, rows[0][self.prompt_bytes :])
         return row is not None and not row.is_off_grammar
+
+
+def _warn_of_invalid_output(reason: str) -> None:
+    # Not a BudgetWarning, which is about valid output and is often silenced.
+    warnings.warn(f"the output may not be valid: {reason}", RuntimeWarning, stacklevel=4)
+
+
+def _known_ids(ids: Any, tokens: Sequence[bytes | None]) -> list[int]:
+    return [int(each) for each in _listed(ids) if each is not None and 0 <= each < len(tokens)]
+
+
+def _special_among(ids: Any, tokens: Sequence[bytes | None]) -> list[int]:
+    return [each for each in _known_ids(ids, tokens) if not tokens[each]]
+
+
+def _padding(config: Any) -> int | None:
+    """What `generate` puts after a row that has stopped."""
+    return next((int(each) for each in [config.pad_token_id, *_listed(config.eos_token_id)] if each is not None), None)
 
 
 def _check(input_ids: torch.Tensor, scores: torch.Tensor) -> None:

@@ -8,7 +8,8 @@ import re
 import subprocess
 import sys
 import warnings
-from typing import Literal
+import weakref
+from typing import Annotated, Literal
 
 import pydantic
 import pytest
@@ -163,12 +164,38 @@ def test_several_sequences(generate):
     assert [bool(re.fullmatch(WORDS, text)) for text in results] == [True] * 3
 
 
+def test_one_sequence_that_fails_costs_no_other_its_result(generate):
+    def only_yes(value):
+        assert value
+        return value
+
+    kind = Annotated[bool, pydantic.AfterValidator(only_yes)]
+    keywords = {"do_sample": True, "temperature": 999.0, "num_return_sequences": 12, "seed": 0}
+    with pytest.raises(BatchError, match=r"sequences .* of 12 failed") as caught:
+        generate("a", kind, **keywords)
+    results = [False if isinstance(each, OutputError) else each for each in caught.value.results]
+    assert results == generate("a", bool, **keywords)
+    assert True in results
+    assert generate("a", kind, num_beams=30, num_return_sequences=30)[0] is True
+
+
 @pytest.mark.parametrize("do_sample", [False, True])
 def test_surplus_beams_are_dropped(generate, do_sample):
     keywords = {"num_beams": 6, "num_return_sequences": 6, "do_sample": do_sample, "seed": 0}
     results = generate("a", Grammar.from_regex("ab|Y"), **keywords)
     assert len(generate.tokenizer.encode("ab")) == 1  # So it has two spellings.
     assert sorted(results) == ["Y", "ab"]
+
+
+@pytest.mark.parametrize("keywords", [{"num_beams": 2}, {"do_sample": True, "temperature": 0.5}])
+def test_the_grammar_wins_over_bans_that_were_made_finite(generate, tokenizer, keywords):
+    bans = {"bad_words_ids": [tokenizer.encode("X")], "remove_invalid_values": True}
+    assert generate("a", Grammar.from_regex("XXX"), **bans, **keywords) == "XXX"
+
+
+def test_beams_whose_scores_are_not_numbers(generate):
+    with pytest.raises(OutputCutOff, match="NaN"):
+        generate("a", words(), max_new_tokens=9, num_beams=2, logits_processor=[lambda _, scores: scores * torch.nan])
 
 
 def test_drafts_change_nothing(generate, model):
@@ -225,6 +252,8 @@ def test_chat_templates(model, generate):
     assert prompt_seen(chat, messages) == "[system]S[user]U[assistant]"
     assert prompt_seen(chat, [*messages, {"role": "assistant", "content": "A"}]) == "[system]S[user]U[assistant]A"
     assert prompt_seen(generate, "") == "<s>"
+    tokenizer.chat_template = "{{ messages[0].content }}"
+    assert prompt_seen(chat, "") == "<s>"
     with pytest.raises(ArgumentError, match="no chat template"):
         generate(messages)
 
@@ -235,6 +264,7 @@ def test_chat_templates(model, generate):
         ({"cache_implementation": "paged"}, "continuous batching"),
         ({"assistant_tokenizer": object()}, "another tokenizer"),
         ({"custom_generate": "some/repo"}, "custom decoding loop"),
+        ({"penalty_alpha": 0.6, "top_k": 4, "trust_remote_code": True}, "custom decoding loop"),
         ({"token_healing": True}, "rewrites the end"),
         ({"max_length": 20}, "max_new_tokens"),
         ({"return_dict_in_generate": True}, "LogitsProcessor"),
@@ -270,6 +300,8 @@ def test_bad_arguments(generate, model, tokenizer):
         generate("a\ud800")
     with pytest.raises(ArgumentTypeError, match="list of prompts"):
         generate.batch("abc")
+    with pytest.raises(ArgumentTypeError, match="no order"):
+        generate.batch({"a", "b"})
     with pytest.raises(ArgumentError, match="2 prompts but 1 output types"):
         generate.batch(["a", "b"], [int])
     with pytest.raises(ArgumentError, match="batch_size"):
@@ -359,9 +391,26 @@ def test_a_failure_costs_no_other_prompt_its_result(generate, monkeypatch):
         generate("a", doomed)
 
 
+def test_a_failed_prompt_gives_its_memory_back_before_the_next_runs(generate):
+    held = weakref.WeakSet()
+
+    def run_out_of_memory(input_ids, scores):
+        activations = torch.ones(9)
+        if held or input_ids.shape[1] > 4:
+            held.add(activations)
+            raise MemoryError
+        return scores
+
+    with pytest.raises(BatchError) as caught:
+        generate.batch(["QQQQQ", "Q"], Grammar.from_regex("X"), logits_processor=[run_out_of_memory])
+    assert caught.value.results[1] == "X"
+
+
 def test_a_fault_of_the_whole_batch_is_raised_as_it_is(generate):
     with pytest.raises(BudgetTooSmall):
         generate.batch(["a", "b"], Pet, max_new_tokens=3)
+    with pytest.raises(ArgumentTypeError, match="chat_template"):
+        generate.batch(["a", "b"], int, chat_template=None)
 
 
 @pytest.mark.parametrize(("is_terminal", "progress"), [(True, True), (True, False), (False, True)])
@@ -370,16 +419,19 @@ def test_the_progress_bar(generate, monkeypatch, is_terminal, progress):
     stderr.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", stderr)
     monkeypatch.setattr(batches, "_SECONDS_BEFORE_THE_BAR", 0)
+    monkeypatch.setattr("tqdm.std.TMonitor", lambda *_: pytest.fail("a thread was started"))
+    monkeypatch.setattr("tqdm.tqdm.monitor", None)
     generate.batch(["a", "b"], Grammar.from_regex("X"), progress=progress)
     assert ("2/2" in stderr.getvalue()) == (is_terminal and progress)
 
 
-def test_without_torch_the_extra_is_named():
+@pytest.mark.parametrize("missing", [["torch"], ["torch", "transformers", "tqdm"]])
+def test_without_torch_the_extra_is_named(missing):
     program = """
 import sys
 from cfgdecode import *
 assert not {"torch", "transformers", "lark", "interegular", "pydantic"} & set(sys.modules)
-sys.modules["torch"] = sys.modules["transformers"] = None
+sys.modules.update(dict.fromkeys(sys.argv[1:]))
 for line in ["from cfgdecode import Generator", "from cfgdecode.hosts.transformers import LogitsProcessor"]:
     try:
         exec(line)
@@ -388,6 +440,6 @@ for line in ["from cfgdecode import Generator", "from cfgdecode.hosts.transforme
 from cfgdecode.cli import main
 sys.exit(main(["generate", "--model", "m", "--regex", "a", "hi"]))
 """
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", program, *missing], capture_output=True, text=True)
     assert done.returncode == 2, done.stderr
     assert (done.stdout + done.stderr).count("pip install 'cfgdecode[transformers]'") == 3

@@ -22,7 +22,7 @@ from cfgdecode import (
 )
 from cfgdecode.hosts.transformers import LogitsProcessor
 
-pytestmark = pytest.mark.filterwarnings("ignore::cfgdecode.BudgetWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::cfgdecode.BudgetWarning", "error::RuntimeWarning")
 
 PATTERN = r"(yes|no), [a-c ]{3,}é[0-9]+\."
 LIMIT = 18
@@ -57,6 +57,11 @@ MODES = {
     "penalty": {"repetition_penalty": 1.8},
     "no_repeat_ngram": {"no_repeat_ngram_size": 1},
     "min_new_tokens": {"min_new_tokens": LIMIT, "do_sample": True},
+    "finite bans": {
+        "bad_words_ids": [[4 + each] for each in range(300)],
+        "remove_invalid_values": True,
+        "num_beams": 2,
+    },
     "forced_eos": {"forced_eos_token_id": EOS},
     "no cache": {"use_cache": False},
 }
@@ -138,14 +143,78 @@ def test_several_end_tokens_and_one_that_is_text(model, tokenizer):
     assert set(outputs) == {"aa", "aa;"}
 
 
-def test_a_forced_first_token_counts_as_prompt():
-    tokenizer = tiny.byte_level()
-    processor = processor_for(tokenizer, prompt_length=2, max_new_tokens=LIMIT - 1)
-    inputs = tokenizer("a", return_tensors="pt")
-    model = tiny.t5(len(tokenizer))
-    out = model.generate(**inputs, logits_processor=[processor], forced_bos_token_id=tiny.BOS, max_new_tokens=LIMIT)
-    assert out[0, :2].tolist() == [PAD, tiny.BOS]
-    all_match(tokenizer.batch_decode(out, skip_special_tokens=True))
+@pytest.mark.parametrize("prompt_length", [None, 2])
+def test_a_forced_first_token_counts_as_prompt(tokenizer, prompt_length):
+    processor = processor_for(tokenizer, "X+Y", prompt_length=prompt_length)
+    keywords = {"forced_bos_token_id": tiny.BOS, "sequence_bias": [[tokenizer.encode("X"), 99.0]], "max_new_tokens": 5}
+    out = tiny.t5(len(tokenizer)).generate(torch.tensor([[9]]), logits_processor=[processor], **keywords)
+    assert out[0].tolist() == [PAD, tiny.BOS, *tokenizer.encode("XXY"), EOS]
+
+
+def greedy_for_x(tokenizer):
+    return {"sequence_bias": [[tokenizer.encode("X"), 99.0]]}
+
+
+@pytest.mark.parametrize("keywords", [{}, {"num_beams": 2}, {"prompt_lookup_num_tokens": 2}])
+def test_a_lower_limit_of_generate_is_the_budget(model, tokenizer, keywords):
+    processor = processor_for(tokenizer, "X+Y", max_new_tokens=50)
+    assert texts(model, tokenizer, processor, max_new_tokens=4, **greedy_for_x(tokenizer), **keywords) == ["XXY"]
+    with pytest.raises(BudgetTooSmall):
+        texts(model, tokenizer, processor, max_new_tokens=2, **keywords)
+
+
+@pytest.mark.parametrize("keywords", [{}, {"num_beams": 2}, {"prompt_lookup_num_tokens": 2}])
+def test_with_no_budget_a_cut_is_not_silent(model, tokenizer, keywords):
+    with pytest.warns(RuntimeWarning, match="token limit") as caught:
+        texts(model, tokenizer, processor_for(tokenizer, "X{30}", max_new_tokens=None), max_new_tokens=5, **keywords)
+    assert len(caught) == 1
+    processor = processor_for(tokenizer, "X{4}", max_new_tokens=None)
+    assert texts(model, tokenizer, processor, max_new_tokens=5, **keywords) == ["XXXX"]
+
+
+def test_the_special_tokens_that_generate_stops_at_may_end_the_output(model, tokenizer):
+    x = tokenizer.convert_tokens_to_ids("X")
+
+    def written(**options):
+        processors = [tiny.Script([x, tiny.BOS, x]), processor_for(tokenizer, "X+", max_new_tokens=4, **options)]
+        keywords = {"eos_token_id": [EOS, tiny.BOS, 9999], "max_new_tokens": 4}
+        return model.generate(torch.tensor([[9]]), logits_processor=processors, **keywords)[0, 1:].tolist()
+
+    assert written() == [x, tiny.BOS]
+    assert tiny.BOS not in written(eos_token_ids=EOS)
+
+
+def test_a_stop_token_that_is_text_to_the_grammar_is_not_silent(model, tokenizer):
+    with pytest.warns(RuntimeWarning, match="eos_token_ids"):
+        texts(model, tokenizer, processor_for(tokenizer, "X;Y"), eos_token_id=tokenizer.convert_tokens_to_ids(";"))
+
+
+def test_a_token_that_the_grammar_ruled_out_is_not_silent(model, tokenizer):
+    def meddle(input_ids, scores):
+        return scores.index_fill(1, torch.tensor(tokenizer.encode("Q")), 99.0) if input_ids.shape[1] == 2 else scores
+
+    for processors in [
+        [processor_for(tokenizer, "XY"), meddle],
+        [processor_for(tokenizer, "X"), meddle],
+        [processor_for(tokenizer, "XY", prompt_length=0)],
+    ]:
+        with pytest.warns(RuntimeWarning, match="ruled out"):
+            model.generate(torch.tensor([[9]]), logits_processor=processors, max_new_tokens=LIMIT)
+
+
+def test_a_row_that_a_stopping_criterion_ends(model, tokenizer):
+    def stop_the_first_row(input_ids, scores):
+        return torch.tensor([True, False])
+
+    keywords = {"prompts": ["a", "b"], "stopping_criteria": [stop_the_first_row], **greedy_for_x(tokenizer)}
+    assert texts(model, tokenizer, processor_for(tokenizer, "X{1,4}"), **keywords) == ["X", "XXXX"]
+    with pytest.warns(RuntimeWarning, match="stopping criterion"):
+        texts(model, tokenizer, processor_for(tokenizer, "X{4}"), **keywords)
+
+
+def test_a_prompt_length_that_is_never_reached(model, tokenizer):
+    with pytest.raises(ArgumentError, match="lower prompt_length"):
+        texts(model, tokenizer, processor_for(tokenizer, prompt_length=99))
 
 
 def test_reuse_on_new_prompts_and_on_the_next_turn(model, tokenizer):

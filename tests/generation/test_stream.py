@@ -141,6 +141,22 @@ def test_the_models_exception_reaches_the_reader(generate, model):
         stream.result()
 
 
+@pytest.mark.parametrize("kind", [StopIteration, StopAsyncIteration])
+def test_no_exception_of_the_model_looks_like_the_end(generate, model, kind):
+    def fail(count):
+        if count % 3 == 0:
+            raise kind
+
+    async def read():
+        return [delta async for delta in long_stream(generate)]
+
+    with Passes(model, fail):
+        with pytest.raises(RuntimeError, match=kind.__name__):
+            list(long_stream(generate))
+        with pytest.raises(RuntimeError, match=kind.__name__):
+            asyncio.run(read())
+
+
 def test_the_limit_is_reported_to_the_reader(generate, tokenizer):
     def stream(**keywords):
         script = wanting(tokenizer, "X", then_stop=False)
