@@ -1,6 +1,7 @@
 """Checks on arguments that several public objects share."""
 
 import operator
+import sys
 from typing import Any
 
 from cfgdecode.errors import ArgumentError, ArgumentTypeError
@@ -11,7 +12,7 @@ def whole_number(value: Any, name: str) -> int:
     try:
         if isinstance(value, bool):
             raise TypeError
-        number = operator.index(value)
+        number = max(-sys.maxsize, min(operator.index(value), sys.maxsize))  # Python refuses to print a huge one.
     except TypeError:
         raise ArgumentTypeError(f"{name} must be an integer; got {type(value).__name__}") from None
     if number < 0:

@@ -1,6 +1,7 @@
 """The limits past which a call is refused. They hold for the whole process."""
 
 import os
+import sys
 from typing import NamedTuple
 
 from cfgdecode import _core
@@ -14,7 +15,7 @@ class Limits(NamedTuple):
     """Read its fields by name: more may be added."""
 
     source_size: int = 2**24  # Characters of one grammar, pattern or schema.
-    nesting: int = 150  # Groups within groups, in a pattern or a GBNF rule.
+    nesting: int = 150  # Groups within groups, in a pattern or a Lark rule.
     schema_steps: int = 300_000  # About a second of a schema's logic. Work that is linear in its size is free.
     work_per_step: int = 2**27  # One to two seconds. A unit is about one table lookup.
     state_bytes: int = 2**30  # Of one grammar's parser states, and of one vocabulary's regex states.
@@ -36,9 +37,9 @@ def set_limits(**changes: int) -> Limits:
     for name, value in changes.items():
         if name not in Limits._fields:
             raise ArgumentTypeError(f"there is no limit {name}; the limits are {', '.join(Limits._fields)}")
-        changes[name], highest = whole_number(value, name), _HIGHEST.get(name, 2**62)
+        changes[name], highest = whole_number(value, name), _HIGHEST.get(name, sys.maxsize)
         if changes[name] > highest:
-            raise ArgumentError(f"the limit {name} can be at most {highest:,}; got {value:,}")
+            raise ArgumentError(f"the limit {name} can be at most {highest:,}; got {changes[name]:,}")
     before, _current = _current, _current._replace(**changes)
     _core.set_limits(_current.work_per_step, _current.state_bytes)
     return before

@@ -34,6 +34,7 @@ include "rules.pxi"
 include "separation.pxi"
 include "scanning.pxi"
 include "contexts.pxi"
+include "operators.pxi"
 include "programs.pxi"
 include "chart.pxi"
 

@@ -208,13 +208,13 @@ cdef class Meter:
         return self._check() if self.spent >= self.next_check else 0
 
     cdef int _check(self) except -1 nogil:
-        cdef int64_t left = max_work // self.weight - self.spent
+        cdef int64_t left = max_work // self.weight - max(self.spent, 0)
         if self.next_check != QUICK_WORK:
             with gil:
                 PyErr_CheckSignals()
         if left < 0:
             past_limit("work_per_step", max_work, "the grammar is too ambiguous, or a pattern too intricate")
-        self.next_check = self.spent + min(left + 1, <int64_t>WORK_BETWEEN_CHECKS)
+        self.next_check = self.spent + min(left, <int64_t>WORK_BETWEEN_CHECKS) + 1
         if self.may_release and not self.released:
             self.released = PyEval_SaveThread()
         return 0

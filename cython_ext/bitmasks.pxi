@@ -21,6 +21,8 @@ cdef cnp.ndarray as_bitmask(bitmask, int words):
         raise ArgumentError(f"a bitmask must have the shape [batch, {words} or more]; got {list(bitmask.shape)}")
     if cnp.PyArray_STRIDE(array, 1) != 4 and cnp.PyArray_DIM(array, 1) > 1 or not cnp.PyArray_ISALIGNED(array):
         raise ArgumentError(f"each row of a bitmask must be contiguous and aligned; its strides are {bitmask.strides}")
+    if cnp.PyArray_DIM(array, 0) > 1 and abs(cnp.PyArray_STRIDE(array, 0)) < 4 * cnp.PyArray_DIM(array, 1):
+        raise ArgumentError(f"the rows of a bitmask must not share memory; its strides are {bitmask.strides}")
     if not cnp.PyArray_ISWRITEABLE(array):
         raise ArgumentError("the bitmask is read-only")
     return array

@@ -74,7 +74,7 @@ cdef class Matcher:
     cdef inline int _token(self, token_id) except -1:
         cdef int64_t token = integer(token_id, "a token id")
         if not 0 <= token < self.trie.size:
-            raise ArgumentError(f"the token id {token_id} is not among the vocabulary's {self.trie.size}")
+            raise ArgumentError(f"the token id {token} is not among the vocabulary's {self.trie.size}")
         return <int>token
 
     @cython.final
@@ -266,9 +266,11 @@ cdef class Matcher:
         self.gate.enter()
         before = self.history.size
         try:
-            taken = self._take_prefix(tokens, count)
-            if self.max_tokens != NO_BUDGET:
-                self.binding.settle_caches()
+            try:
+                taken = self._take_prefix(tokens, count)
+            finally:
+                if self.max_tokens != NO_BUDGET:
+                    self.binding.settle_caches()
             if keep and taken == count:
                 before = self.history.size
             return taken
@@ -337,7 +339,7 @@ cdef class Matcher:
             self.history.size -= <int>count
         self.gate.leave()
         if not 0 <= count <= accepted:
-            raise ArgumentError(f"cannot roll back {n} tokens: {accepted} have been accepted")
+            raise ArgumentError(f"cannot roll back {count} tokens: {accepted} have been accepted")
 
     def fork(self):
         """An independent matcher with the same history."""
@@ -399,6 +401,7 @@ cdef int check_budget(Binding binding, int start, int max_tokens) except -1:
             if (needed >= max_tokens or start != binding.start) and needed < plus(times(max_tokens, 64), 1 << 16):
                 needed = head(binding.witness(start))
     finally:
+        binding.gate.charge(binding.splits)
         binding.gate.leave()
     if needed >= ENDLESS:
         raise VocabularyError("no way is known to spell a whole sentence in this vocabulary's tokens")

@@ -36,6 +36,7 @@ cdef class ProgramReader:
     cdef int _load(self, program) except -1:
         self.alternatives = []
         start = self._splice(program, False)
+        untangle_operators(self.alternatives)
         return self.rules.load(self.alternatives, start, program.ignored)
 
     cdef bint _mixes_lexing(self) noexcept:

@@ -1,8 +1,10 @@
 """What matchers share: caches, their renewal, the lock, and what a failed call leaves."""
 
+import itertools
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import lark
 import numpy as np
 import pytest
 
@@ -112,6 +114,34 @@ def test_a_long_list_makes_no_new_states(rule):
         if step in (10, 1999):
             sizes.append(vocabulary.cache_info()._replace(hits=0))
     assert sizes[0] == sizes[1]
+
+
+OPERATORS = [
+    'start: e\ne: e e | "a" | "+"',
+    'start: e\ne: e "+" e | "-" e | e "!" | "(" e ")" | "a"',
+    'start: e\ne: sum | choice | "a" |\nsum: e "+" e | "-"\nchoice: e "(" e "!" e',
+]
+
+
+@pytest.mark.parametrize("source", OPERATORS)
+def test_ambiguous_operators_keep_their_language(source):
+    grammar, parser = Grammar.from_lark(source), lark.Lark(source)
+    for text in ("".join(each) for length in range(5) for each in itertools.product("a+-!()", repeat=length)):
+        try:
+            expected = bool(parser.parse(text))
+        except lark.LarkError:
+            expected = False
+        assert grammar.matches(text) == expected, text
+
+
+@pytest.mark.parametrize("source", OPERATORS[:2])
+def test_ambiguous_operators_make_no_new_states(source):
+    vocabulary = Vocabulary([None, b"a", b"+a"], eos_token_ids=END)
+    matcher = Matcher(Grammar.from_lark(source), vocabulary)
+    matcher.accept_tokens([1] + [2] * 10)
+    before = vocabulary.cache_info().state_bytes
+    matcher.accept_tokens([2] * 2000)
+    assert vocabulary.cache_info().state_bytes == before
 
 
 def test_cache_info_counts_hits(tokens):

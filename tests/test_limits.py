@@ -11,7 +11,7 @@ import pytest
 
 from cfgdecode import ArgumentError, Grammar, LimitExceeded, Limits, Matcher, Vocabulary, get_limits, set_limits
 
-AMBIGUOUS = 'start: e\ne: e e | "a"'
+AMBIGUOUS = 'start: e\ne: e e e | e e | "a"'
 
 
 @pytest.fixture(autouse=True)
@@ -67,15 +67,15 @@ def nested_pattern(depth):
     return "(?:b|a" * depth + ")?" * depth
 
 
-def nested_gbnf(depth):
-    return "root ::= " + '("b" | "a" ' * depth + ")?" * depth
+def nested_lark(depth):
+    return "start: " + '("b" | "a" ' * depth + ")?" * depth
 
 
-@pytest.mark.parametrize(("make", "write"), [(Grammar.from_regex, nested_pattern), (Grammar.from_gbnf, nested_gbnf)])
+@pytest.mark.parametrize(("make", "write"), [(Grammar.from_regex, nested_pattern), (Grammar.from_lark, nested_lark)])
 def test_nesting(make, write):
     assert pickle.loads(pickle.dumps(make(write(40)))).matches("aaab")
     with pytest.raises(LimitExceeded):
-        make(write(100_000))
+        make(write(10_000))
     set_limits(nesting=10)
     with pytest.raises(LimitExceeded, match="nesting"):
         make(write(41))

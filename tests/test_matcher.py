@@ -182,7 +182,7 @@ def test_a_stop_token_with_bytes_is_never_text(vocabulary):
 
 def test_what_cannot_be_spelled_is_cut_out(vocabulary):
     assert Matcher(Grammar.from_regex("a{|bc"), vocabulary).allowed_tokens() == [B]
-    with pytest.raises(VocabularyError, match="cannot spell '{'"):
+    with pytest.raises(VocabularyError, match=r"cannot spell '[{]'"):
         Matcher(Grammar.from_regex("a{"), vocabulary)
 
 
@@ -223,3 +223,16 @@ def test_importing_loads_nothing_heavy():
     heavy = "{'torch', 'transformers', 'lark', 'interegular', 'pydantic'}"
     code = f"import sys, cfgdecode; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_a_bitmask_whose_rows_share_memory_is_refused(matcher):
+    shared = np.lib.stride_tricks.as_strided(np.zeros(8, np.int32), (2, 8), (0, 4))
+    with pytest.raises(ArgumentError, match="share memory"):
+        fill_bitmasks([matcher, matcher], shared)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_number_too_long_to_print_is_refused(matcher, sign):
+    for call in matcher.accept_token, matcher.rollback, lambda huge: Vocabulary([None], eos_token_ids=huge):
+        with pytest.raises(CfgdecodeError):
+            call(sign * 10**5000)

@@ -1,0 +1,35 @@
+# A rule such as `e: e "+" e | "-" e | e "!" | NUMBER` is the usual source of ambiguity, and would make a step cost
+# the square of the text's length. Only its language matters here, so it becomes a list of operands:
+#
+#     e: operand | e "+" operand | e "!"
+#     operand: "-" operand | NUMBER
+
+cdef int untangle_operators(list rules) except -1:
+    """Changes the rules, which are numbered as in ir.py, in place. Each keeps its language."""
+    cdef Py_ssize_t owner
+    cdef dict owners = {}  # a rule -> the rules with an alternative that begins and ends with it
+    for owner in range(len(rules)):
+        for symbols in rules[owner]:
+            if len(symbols) > 1 and 0 <= symbols[0] < len(rules) and symbols[0] == symbols[len(symbols) - 1]:
+                owners.setdefault(symbols[0], set()).add(owner)
+    for rule, named in owners.items():
+        alternatives = []
+        for symbols in rules[rule]:  # An operator often has a rule of its own.
+            is_operator = len(symbols) == 1 and symbols[0] in named and symbols[0] != rule
+            alternatives += rules[symbols[0]] if is_operator else [symbols]
+        if any([len(symbols) > 1 and symbols[0] == rule == symbols[len(symbols) - 1] for symbols in alternatives]):
+            _separate_operands(rules, rule, alternatives)
+    return 0
+
+
+cdef int _separate_operands(list rules, rule, list alternatives) except -1:
+    operand = len(rules)
+    lists, operands = [(operand,)], []
+    for symbols in alternatives:
+        last = len(symbols) - 1
+        if last > 0 and symbols[last] == rule:
+            symbols = (*symbols[:last], operand)
+        (lists if symbols and symbols[0] == rule else operands).append(symbols)
+    rules[rule] = lists
+    rules.append(operands)
+    return 0
