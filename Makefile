@@ -22,7 +22,7 @@ SANITIZED := ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIO
 CORE_TESTS := $(addprefix tests/test_,$(addsuffix .py,budget concurrency engine fuzz_findings lalr limits matcher \
 	random_grammars random_lalr regex)) tests/composition
 
-.PHONY: sanitize sanitize-core fuzz test-install test-oldest test-pythons lint-workflows
+.PHONY: sanitize sanitize-core fuzz test-hosts test-install test-oldest test-pythons lint-workflows
 .PHONY: demo test lint build bench bench-compare clean
 
 demo: build
@@ -64,6 +64,10 @@ else
 	$(BIN)/python fuzz/run.py $(ARGS)
 endif
 
+# ARGS may name some of llama_cpp, outlines and vllm. vLLM needs about 4 GiB of memory.
+test-hosts: build
+	$(BIN)/python tests/hosts/run.py $(ARGS)
+
 test-install:
 	$(PYTHON) scripts/check_install.py
 
@@ -100,4 +104,4 @@ $(VENV)/.fuzz: $(VENV)/.dev
 	touch $@
 
 clean:
-	rm -rf $(VENV) build cfgdecode/*.so *.egg-info
+	rm -rf $(VENV) .venv-hosts build cfgdecode/*.so *.egg-info

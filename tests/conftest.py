@@ -4,6 +4,8 @@ from functools import partial
 
 from cfgdecode import _core, set_limits
 
+collect_ignore = ["hosts"]  # `make test-hosts` runs those, each in its host's environment.
+
 
 def pytest_addoption(parser):
     parser.addoption("--tiny-cache", action="store_true", help="drop every cache after every call")

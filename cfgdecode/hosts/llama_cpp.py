@@ -1,0 +1,129 @@
+"""A logits processor for llama-cpp-python.
+
+That host calls a processor from C. If it raises, the exception is only printed and the token is sampled unmasked.
+So this one never does: it ends the output, and keeps the exception for the end of its `with` block.
+"""
+
+from __future__ import annotations
+
+import logging
+import warnings
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cfgdecode import _core
+from cfgdecode.arguments import whole_number
+from cfgdecode.errors import ArgumentError, BudgetWarning
+from cfgdecode.grammar import Grammar
+from cfgdecode.matcher import Matcher
+from cfgdecode.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+__all__ = ["LogitsProcessor"]
+
+_logger = logging.getLogger("cfgdecode")
+_MINUS_INFINITY_BITS = 0xFF80_0000
+
+Scores = NDArray[np.float32]
+
+
+class LogitsProcessor:
+    """Lets a `llama_cpp.Llama` write only sentences of `grammar`. Generate inside its `with` block.
+
+    With `max_tokens`, the same as the completion gets, every output is complete within that many tokens.
+    """
+
+    def __init__(self, grammar: Grammar, llama: Any, *, max_tokens: int | None = None) -> None:
+        self._grammar, self._llama = grammar, llama
+        self._vocabulary = Vocabulary.from_llama_cpp(llama)
+        self._max_tokens = None if max_tokens is None else whole_number(max_tokens, "max_tokens")
+        self._matcher = self._new_matcher(self._max_tokens)
+        self._bitmask = np.empty((1, -(-len(self._vocabulary) // 32)), dtype=np.int32)
+        self._ids: bytes | None = None  # What the last call was shown.
+        self._sampler: object = None
+        self._is_stopping = False
+        self._begin_block(is_open=False)
+
+    def __enter__(self) -> Self:
+        self._begin_block(is_open=True)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        failure, was_called, was_hurried = self._failure, self._was_called, self._was_hurried
+        self._begin_block(is_open=False)
+        if failure is not None:
+            raise failure
+        if kind is None and not was_called:
+            raise ArgumentError(
+                "the processor was never called, so nothing was constrained: pass it as logits_processor, "
+                "with no logit_bias, and read a stream inside the with block"
+            )
+        if kind is None and was_hurried:
+            warnings.warn("the output was ended early to fit in the token limit", BudgetWarning, stacklevel=2)
+
+    def __iter__(self) -> Iterator[Self]:
+        """The host loops over its argument. Given a lone processor that was not iterable, it would go on unmasked."""
+        yield self
+
+    def __call__(self, input_ids: NDArray[np.intc], scores: Scores) -> Scores:
+        try:
+            self._was_called = True
+            self._follow(input_ids)
+            if not self._is_stopping:
+                return self._masked(scores)
+        except BaseException as error:  # Ctrl-C too.
+            self._is_stopping = True
+            if not self._is_open:
+                _logger.error("the output was stopped, and is not complete", exc_info=error)
+            elif self._failure is None:
+                self._failure = error
+        stop = np.full(len(scores), -np.inf, dtype=np.float32)
+        stop[[each for each in self._vocabulary.eos_token_ids if each < len(stop)]] = 0
+        return stop
+
+    def _begin_block(self, *, is_open: bool) -> None:
+        self._is_open, self._was_called, self._was_hurried = is_open, False, False
+        self._failure: BaseException | None = None
+
+    def _new_matcher(self, max_tokens: int | None) -> Matcher:
+        if self._llama.draft_model is not None:
+            raise ArgumentError("a Llama with a draft_model cannot be constrained: it hides which position is sampled")
+        return Matcher(self._grammar, self._vocabulary, max_tokens=max_tokens)
+
+    def _follow(self, input_ids: NDArray[np.intc]) -> None:
+        # Each completion makes a sampler of its own. Ids alone cannot tell a step from a prompt that looks like one.
+        sampler = getattr(self._llama, "_sampler", None)
+        is_step = sampler is self._sampler and input_ids[:-1].tobytes() == self._ids
+        self._sampler, self._ids = sampler, input_ids.tobytes()
+        if not is_step:
+            self._is_stopping = False
+            room = self._llama.n_ctx() - len(input_ids)
+            self._matcher = self._new_matcher(None if self._max_tokens is None else min(self._max_tokens, room))
+        elif not self._is_stopping:
+            self._matcher.accept_token(int(input_ids[-1]))
+
+    def _masked(self, scores: Scores) -> Scores:
+        if len(scores) != len(self._vocabulary):
+            raise ArgumentError(
+                f"the model has {len(scores):,} logits and the processor {len(self._vocabulary):,} tokens: "
+                "it was made for another Llama"
+            )
+        self._matcher.fill_bitmask(self._bitmask)
+        masked = _apply(scores, self._bitmask)
+        if not self._was_hurried and self._matcher._is_narrowed:
+            self._matcher._fill_unbudgeted(self._bitmask)
+            self._was_hurried = bool(_apply(scores, self._bitmask).max() > masked.max())
+        return masked
+
+
+def _apply(scores: Scores, bitmask: NDArray[np.int32]) -> Scores:
+    masked = np.array(scores, dtype=np.float32, order="C")  # The host's is a strided view.
+    if _core.apply_bitmask(masked[np.newaxis], bitmask, _MINUS_INFINITY_BITS):
+        masked[:] = 0  # Another processor banned all that the grammar allows. The grammar wins.
+        _core.apply_bitmask(masked[np.newaxis], bitmask, _MINUS_INFINITY_BITS)
+    return masked

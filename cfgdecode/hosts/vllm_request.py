@@ -1,0 +1,137 @@
+"""One vLLM sequence's matcher, as the scheduler drives it. An exception in the scheduler would end the whole server."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence, Sized
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from cfgdecode.errors import BudgetTooSmall, CfgdecodeError, TokenRejected
+from cfgdecode.grammar import Grammar
+from cfgdecode.matcher import Matcher
+from cfgdecode.vocabulary import Vocabulary
+
+logger = logging.getLogger("vllm.cfgdecode")  # Only loggers under "vllm" reach its log.
+
+
+class Budget(NamedTuple):
+    max_tokens: int
+    output: Sized  # The request's own, growing list. With a reasoning parser it holds tokens that we never see.
+    most_drafts: int
+
+
+class RequestMatcher:
+    """Where a mask cannot be made, only stop tokens are offered, and then refused: vLLM fails that one request.
+
+    Under speculation that place may lie beyond a draft that the model rejects. Then no harm is done.
+    """
+
+    def __init__(
+        self,
+        grammar: Grammar,
+        vocabulary: Vocabulary,
+        stop_ids: Sequence[int],
+        budget: Budget | None,
+        *,
+        may_raise: bool = False,
+    ) -> None:
+        self._grammar, self._vocabulary, self._stop_ids = grammar, vocabulary, stop_ids
+        self._budget, self._may_raise = budget, may_raise
+        self._accepted = 0
+        self._ended_at: int | None = None  # How many tokens had been accepted with the first stop token.
+        self._failed_at: int | None = None  # After how many tokens the last failure came.
+        try:
+            self._matcher = self._new_matcher(None if budget is None else budget.max_tokens)
+        except BudgetTooSmall as error:
+            # A text that takes all of max_tokens is whole without its stop token, as a choice under max_tokens=1 is.
+            if budget is None or error.needed > budget.max_tokens + 1:
+                raise
+            self._matcher = self._new_matcher(error.needed)
+
+    def fill_bitmask(self, bitmask: Any, batch_index: int) -> None:
+        try:
+            if not self._accepted and self._budget and len(self._budget.output):
+                self._start_after_thinking(self._budget)
+            self._matcher.fill_bitmask(bitmask, batch_index)
+        except Exception as error:
+            self._report(error)
+            self._failed_at = self._accepted
+            bitmask[batch_index] = 0
+            for each in self._stop_ids:
+                bitmask[batch_index, each // 32] |= -(2**31) if each % 32 == 31 else 1 << each % 32
+        else:
+            if self._failed_at == self._accepted:
+                self._failed_at = None
+
+    def accept_tokens(self, request_id: str, tokens: Sequence[int]) -> bool:
+        """All or nothing. What follows a stop token, under ignore_eos, is counted and not matched."""
+        if self._ended_at is not None:
+            self._accepted += len(tokens)
+            return True
+        matched = self._up_to_a_stop(tokens)
+        if self._failed_at is not None and 0 <= self._failed_at - self._accepted < len(matched):
+            return False
+        try:
+            self._matcher.accept_tokens(matched)
+        except Exception as error:
+            # A refused draft is routine, and one may lie among the padded logits.
+            if not isinstance(error, TokenRejected) and all(map(self._is_token, matched)):
+                self._report(error)
+            return False
+        if matched and matched[-1] in self._stop_ids:
+            self._ended_at = self._accepted + len(matched)
+        self._accepted += len(tokens)
+        return True
+
+    def validate_tokens(self, tokens: Sequence[int]) -> list[int]:
+        """The longest allowed prefix of some drafts."""
+        if self._ended_at is not None:
+            return []
+        drafts = list(takewhile(self._is_token, self._up_to_a_stop(tokens)))
+        try:
+            return drafts[: self._matcher.count_acceptable(drafts)]
+        except Exception as error:
+            self._report(error)
+            return []
+
+    def rollback(self, num_tokens: int) -> None:
+        kept = max(self._accepted - num_tokens, 0)
+        matched = self._accepted if self._ended_at is None else self._ended_at
+        if kept < matched:
+            self._matcher.rollback(matched - kept)
+            self._ended_at = None
+        self._accepted = kept
+
+    def is_terminated(self) -> bool:
+        """From here on vLLM masks nothing, so a failure must not count."""
+        return self._ended_at is not None
+
+    def reset(self) -> None:
+        self.rollback(self._accepted)
+        self._failed_at = None
+
+    def _new_matcher(self, max_tokens: int | None) -> Matcher:
+        return Matcher(self._grammar, self._vocabulary, max_tokens=max_tokens, eos_token_ids=self._stop_ids)
+
+    def _start_after_thinking(self, budget: Budget) -> None:
+        """The answer gets what thinking left. The last thoughts may be drafts, which are not in the output yet."""
+        try:
+            self._matcher = self._new_matcher(max(budget.max_tokens - len(budget.output) - budget.most_drafts, 0))
+        except BudgetTooSmall as error:  # Be as short as can be. If that is too long, vLLM reports "length".
+            self._matcher = self._new_matcher(error.needed)
+
+    def _is_token(self, token: int) -> bool:
+        return 0 <= token < len(self._vocabulary)
+
+    def _up_to_a_stop(self, tokens: Sequence[int]) -> Sequence[int]:
+        for index, token in enumerate(tokens):
+            if token in self._stop_ids:
+                return tokens[: index + 1]
+        return tokens
+
+    def _report(self, error: Exception) -> None:
+        if self._may_raise:
+            raise error
+        trace = None if isinstance(error, CfgdecodeError) else error
+        logger.error("cfgdecode cannot go on after %d tokens of a request: %s", self._accepted, error, exc_info=trace)
