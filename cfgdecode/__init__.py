@@ -20,6 +20,8 @@ from cfgdecode.errors import (
 from cfgdecode.grammar import Grammar
 from cfgdecode.limits import Limits, get_limits, set_limits
 from cfgdecode.matcher import Matcher, fill_bitmasks
+from cfgdecode.reasoning import Reasoning
+from cfgdecode.tools import ToolCall, ToolReply, Tools
 from cfgdecode.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -41,7 +43,11 @@ __all__ = [
     "Matcher",
     "OutputCutOff",
     "OutputError",
+    "Reasoning",
     "TokenRejected",
+    "ToolCall",
+    "ToolReply",
+    "Tools",
     "Vocabulary",
     "VocabularyError",
     "fill_bitmasks",

@@ -1,24 +1,62 @@
-"""The expressions for text that is free until a marker."""
+"""The terminals for text that is free until a marker.
 
+A complement says it best. But under a complement each count of a cap is a state with a mask of its own, which costs a
+walk over the vocabulary at every step. So the common capped texts have a form without one.
+"""
+
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 from cfgdecode import ir
 from cfgdecode.ir import ANY_CHAR, ANY_TEXT, Regex
 
+_MOST_SPELLED_OUT = 200  # Characters of markers. The expression is as deep as a marker is long.
+
 
 @lru_cache(maxsize=256)
 def free_text(
     ending: str, rivals: tuple[str, ...], excluded: tuple[str, ...], max_chars: int | None, *, is_trigger: bool
-) -> Regex:
-    """Text without any of `excluded`, and then `ending`.
+) -> tuple[Regex, int]:
+    """Text without any of `excluded`, and then `ending`, which is empty or begins one of `rivals`.
 
     The whole holds none of `rivals`; but if the ending `is_trigger`, one may end with its last character.
     """
-    whole = ir.seq(_without([text for text in excluded if text not in rivals]), ending)
-    if rivals:
-        whole = ir.without(whole, ir.seq(ANY_TEXT, ir.alt(*rivals), ANY_CHAR if is_trigger else "", ANY_TEXT))
-    return whole if max_chars is None else ir.length(whole, 0, max_chars + len(ending))
+    excluded = tuple([each for each in excluded if each not in rivals])
+    if max_chars is not None and rivals:
+        if _never_overlap({*rivals, *excluded}) and not any(each in ending[: -is_trigger or None] for each in rivals):
+            return ir.seq(ir.length(_spelled_out({*rivals, *excluded}), 0, max_chars), ending), ir.ANY_END
+        if is_trigger and rivals == (ending,) and not excluded:
+            return ir.seq(ir.repeat(ANY_CHAR, 0, max_chars, greedy=False), ending), ir.EARLY_END
+    text = _without(ir.repeat(ANY_CHAR, 0, max_chars), excluded, "")
+    return _without(ir.seq(text, ending), rivals, ANY_CHAR if is_trigger else ""), ir.ANY_END
 
 
-def _without(texts: list[str]) -> Regex:
-    return ir.without(ANY_TEXT, ir.seq(ANY_TEXT, ir.alt(*texts), ANY_TEXT)) if texts else ANY_TEXT
+def _without(kept: Regex, texts: Sequence[str], then: Regex) -> Regex:
+    return ir.without(kept, ir.seq(ANY_TEXT, ir.alt(*texts), then, ANY_TEXT)) if texts else kept
+
+
+def _never_overlap(markers: Collection[str]) -> bool:
+    """Whether they are few, and no character that begins one stands later in any."""
+    initials = {marker[0] for marker in markers}
+    return sum(map(len, markers)) <= _MOST_SPELLED_OUT and all(initials.isdisjoint(each[1:]) for each in markers)
+
+
+def _spelled_out(markers: Collection[str]) -> Regex:
+    """The texts without any of `markers`, which never overlap: stretches that each run from one initial to the next."""
+    initials = {marker[0] for marker in markers}
+    others = ir.repeat(_none_of(initials))
+
+    def going_on(rests: Collection[str]) -> list[Regex]:
+        """Each next character of these rests of markers, and then what does not complete one."""
+        options = []
+        for character in sorted({rest[0] for rest in rests} - set(rests)):
+            later = {rest[1:] for rest in rests if rest[0] == character}
+            departing = ir.seq(_none_of({*initials, *[rest[0] for rest in later]}), others)
+            options.append(ir.seq(character, ir.alt("", departing, *going_on(later))))
+        return options
+
+    return ir.seq(others, ir.repeat(ir.alt(*going_on(markers))))
+
+
+def _none_of(characters: Collection[str]) -> Regex:
+    return ir.chars([(ord(each), ord(each)) for each in characters], negated=True)

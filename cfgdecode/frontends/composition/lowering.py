@@ -126,8 +126,8 @@ class _Lowering:
         else:
             after = ()
         rivals = tuple(dict.fromkeys(filter(None, map(self._spelling, text.rivals))))
-        regex = free_text(last, rivals, text.excluded, text.max_chars, is_trigger=is_trigger)
-        return self._builder.terminal(regex), *after
+        terminal = free_text(last, rivals, text.excluded, text.max_chars, is_trigger=is_trigger)
+        return self._builder.terminal(*terminal), *after
 
     def _spelling(self, marker: Marker) -> str:
         if isinstance(marker, str):

@@ -160,3 +160,9 @@ def checked_count(value: Any, name: str) -> int:
     if count > ir.MAX_COUNT // 2:
         raise LimitExceeded(f"{name} is past the limit of {ir.MAX_COUNT // 2:,}; leave it unbounded")
     return count
+
+
+def checked_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool):
+        raise ArgumentTypeError(f"{name} must be True or False; got {type(value).__name__}")
+    return value

@@ -1,0 +1,138 @@
+"""The grammar of free thinking and then an answer, and the way back from its text to both."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from cfgdecode import _core, ir
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, OutputError
+from cfgdecode.frontends.composition import nodes
+from cfgdecode.frontends.languages import byte_engine
+from cfgdecode.grammar import Grammar
+from cfgdecode.tools import Tools
+
+_GAP_CHARACTERS = "\n "
+_LONGEST_GAP = 2
+
+
+class Reasoning(Grammar):
+    """`begin`, free text, `end`, and then an answer: a sentence of a Grammar, a value of a Python type, or any text.
+
+    `max_chars` bounds the free text. `opened` says whether the prompt ends with `begin` already. If it is None,
+    a Generator looks at the prompt, and elsewhere `begin` is optional.
+    """
+
+    __slots__ = ("_answer", "_answer_grammar", "_gap", "_options", "_read_answer", "_settled")
+
+    def __init__(
+        self,
+        answer: Any = None,
+        *,
+        max_chars: int | None = None,
+        begin: str = "<think>",
+        end: str = "</think>",
+        opened: bool | None = None,
+    ) -> None:
+        begin, end = nodes.checked_text(begin, "begin"), nodes.checked_marker(end, "end")
+        cap = None if max_chars is None else nodes.checked_count(max_chars, "max_chars")
+        if opened is None and end in begin:
+            raise ArgumentError("begin holds end, so the text cannot show whether thinking has begun: set opened")
+        if opened is not None:
+            nodes.checked_flag(opened, "opened")
+        if isinstance(answer, Reasoning):
+            raise ArgumentError("the answer cannot be a Reasoning itself")
+        self._answer = answer
+        self._options: dict[str, Any] = {"max_chars": cap, "begin": begin, "end": end, "opened": opened}
+        self._settled: dict[bool, Reasoning] = {}
+        self._answer_grammar, self._read_answer = grammar_and_reader(answer, "the answer")
+        grammar = self._answer_grammar
+        answer_node = nodes.text_without([]) if grammar is None else grammar._as_part("the answer")
+        self._gap = _gap_before(grammar)
+        gap = ir.repeat(ir.alt(*self._gap), 0, _LONGEST_GAP)
+        super().__init__(
+            nodes.sequence(_thinking(begin, end, cap, opened), nodes.program(ir.single_terminal(gap)), answer_node)
+        )
+
+    def parse(self, text: str) -> tuple[Any, str]:
+        """The answer and the reasoning of a sentence. Special tokens must stand in `text` by their names."""
+        if not isinstance(text, str):
+            raise ArgumentTypeError(f"text must be a str; got {type(text).__name__}")
+        reasoning, answer = self._split(text)
+        if answer is None:
+            raise OutputError(f"the text has no {self._options['end']!r}, so it has no answer", text)
+        try:
+            return self._read_answer(answer), reasoning
+        except OutputError as error:
+            raise OutputError(str(error), text) from error.__cause__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Reasoning, **self._options), (self._answer,)
+
+    def _split(self, text: str) -> tuple[str, str | None]:
+        """The reasoning and the answer's text, which is None before thinking has ended. `text` may be unfinished."""
+        begin, end = "" if self._options["opened"] else self._options["begin"], self._options["end"]
+        reasoning, ending, answer = text.removeprefix(begin).partition(end)
+        if ending:
+            return reasoning.strip(), answer.lstrip(self._gap)
+        if begin.startswith(text):
+            return "", None
+        begun = next(length for length in reversed(range(len(end))) if reasoning.endswith(end[:length]))
+        return reasoning[: len(reasoning) - begun].strip(), None
+
+    def _after(self, opening: str, *, is_prefilled: bool) -> Reasoning | None:
+        """The grammar for a reply that the prompt has begun with `opening`; None if that has ended the thinking.
+
+        Unless it `is_prefilled`, the user's own words may be in `opening`, so only its very end counts.
+        """
+        begin, end, opened = (self._options[name] for name in ("begin", "end", "opened"))
+        if opened is not None:
+            return self
+        if end in opening if is_prefilled else _ends_with(opening, end):
+            return None
+        opened = begin in opening if is_prefilled else _ends_with(opening, begin)
+        if opened not in self._settled:  # The core keeps what it has learned for each Grammar object.
+            self._settled[opened] = Reasoning(self._answer, **{**self._options, "opened": opened})
+        return self._settled[opened]
+
+
+def grammar_and_reader(output_type: Any, name: str) -> tuple[Grammar | None, Callable[[str], Any]]:
+    """For None, a Grammar or a Python type: the grammar of the text, and what turns the text into a result."""
+    if isinstance(output_type, Tools):
+        return output_type, output_type.parse
+    if output_type is None or isinstance(output_type, Grammar):
+        return output_type, str
+    if isinstance(output_type, str | bytes | dict | list | re.Pattern):
+        raise ArgumentTypeError(
+            f"{name} must be a Grammar or a Python type; got a {type(output_type).__name__}. "
+            "Make a Grammar with from_lark, from_regex, from_json_schema or from_choices"
+        )
+    from cfgdecode.frontends.python_types import compile_type
+
+    return Grammar.from_type(output_type), compile_type(output_type).read
+
+
+def _thinking(begin: str, end: str, max_chars: int | None, opened: bool | None) -> nodes.Node:
+    if opened or not begin:
+        return nodes.text_until(end, max_chars=max_chars)
+    if opened is False:
+        return nodes.sequence(nodes.marker(begin), nodes.text_until(end, max_chars=max_chars))
+    # Were `begin` free text too, there would be two readings, each with a count of its own.
+    return nodes.sequence(
+        nodes.optional(nodes.marker(begin)), nodes.text_until(end, excluded=(begin,), max_chars=max_chars)
+    )
+
+
+def _gap_before(answer: Grammar | None) -> str:
+    """The whitespace that cannot begin the answer, so that the text shows where the answer begins."""
+    if answer is None or answer._is_json or (isinstance(answer, Tools) and not answer._begin[:1].isspace()):
+        return _GAP_CHARACTERS
+    matcher = _core.Matcher()
+    matcher._begin(answer._bind(byte_engine()), (), None, None)
+    return "".join(each for each in _GAP_CHARACTERS if not matcher.count_acceptable(list(each.encode())))
+
+
+def _ends_with(text: str, marker: str) -> bool:
+    return text.endswith(marker) or text.rstrip().endswith(marker.rstrip() or marker)
