@@ -32,9 +32,10 @@ def running_generate() -> Generate | None:
     return Generate(mark, names["generation_config"], names.get("generation_mode") in ("greedy_search", "sample"))
 
 
-def is_inside_pipeline() -> bool:
-    """The text-generation pipeline decodes prompt and output as one text."""
-    return any(module == "transformers.pipelines.text_generation" for _, module in _callers())
+def running_pipeline() -> Any:
+    """The text-generation pipeline that is under way, or None."""
+    frames = (frame for frame, module in _callers() if module == "transformers.pipelines.text_generation")
+    return next((frame.f_locals.get("self") for frame in frames), None)
 
 
 def _callers() -> Iterator[tuple[FrameType, str | None]]:

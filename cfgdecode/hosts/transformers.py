@@ -10,7 +10,7 @@ from typing import Any
 from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, BudgetWarning
 from cfgdecode.grammar import Grammar
-from cfgdecode.hosts.call_stack import Generate, is_inside_pipeline, running_generate
+from cfgdecode.hosts.call_stack import Generate, running_generate, running_pipeline
 from cfgdecode.hosts.extras import needs_transformers
 from cfgdecode.hosts.rows import ID_BYTES, Constraint
 from cfgdecode.vocabulary import Vocabulary, _listed
@@ -30,7 +30,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
     With `max_new_tokens`, every output is complete within that many tokens, or within `generate`'s limit if lower.
     `eos_token_ids` replaces the tokenizer's end-of-sequence id and the special tokens that `generate` stops at.
     `prompt_length` is the column of `input_ids` where the output starts; by default, where the call starts.
-    `continues_prompt` says whether the output will be decoded after its prompt; by default, only in a `pipeline`.
+    `continues_prompt` says whether the output will be decoded after its prompt; by default, only if a `pipeline` does.
     """
 
     supports_continuous_batching = False
@@ -118,7 +118,8 @@ class LogitsProcessor(transformers.LogitsProcessor):
         return _Call(constraint, start, width, bans_are_finite=bool(config.remove_invalid_values))
 
     def _continues_prompt(self) -> bool:
-        return self._constraint.continues_prompt or (self._looks_for_pipeline and is_inside_pipeline())
+        pipeline = running_pipeline() if self._looks_for_pipeline else None
+        return self._constraint.continues_prompt if pipeline is None else _keeps_first_space(pipeline)
 
 
 class _Call:
@@ -176,6 +177,16 @@ class _Call:
             return False
         row = self.masker.row_at(0, rows[0][self.prompt_bytes :])
         return row is not None and not row.is_off_grammar
+
+
+def _keeps_first_space(pipeline: Any) -> bool:
+    """Some versions decode the output after its prompt, and some alone, so try it."""
+    try:
+        prompt, whole = (pipeline.tokenizer.encode(text, add_special_tokens=False) for text in ["a", "a a"])
+        sample = {"generated_sequence": torch.tensor([[whole]]), "input_ids": torch.tensor([prompt]), "prompt_text": ""}
+        return bool(pipeline.postprocess(sample)[0]["generated_text"].startswith(" "))
+    except Exception as error:  # A subclass may want other inputs, or give other outputs.
+        raise ArgumentError("cannot tell how this pipeline decodes its output: pass continues_prompt") from error
 
 
 def _warn_of_invalid_output(reason: str) -> None:

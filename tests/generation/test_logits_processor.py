@@ -288,6 +288,41 @@ def test_pipeline(family):
         all_match([output[0]["generated_text"] for output in outputs])
 
 
+def decoding_after_the_prompt(pipeline):
+    """As the pipeline of transformers 5.0 does."""
+
+    def postprocess(outputs, **_):
+        whole, prompt = (
+            pipeline.tokenizer.decode(ids.flatten(), skip_special_tokens=True)
+            for ids in [outputs["generated_sequence"], outputs["input_ids"]]
+        )
+        return [{"generated_text": whole[len(prompt) :]}]
+
+    return postprocess
+
+
+@pytest.mark.parametrize("family", [tiny.byte_fallback, tiny.metaspace])
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_the_first_space_is_as_the_pipeline_decodes_it(family, is_replaced):
+    tokenizer = family()
+    pipeline = transformers.pipeline("text-generation", model=tiny.llama(len(tokenizer)), tokenizer=tokenizer)
+    if is_replaced:
+        pipeline.postprocess = decoding_after_the_prompt(pipeline)
+    for text in ["yes", " yes"]:
+        processors = [*tiny.wanting(tokenizer, "yes")["logits_processor"], processor_for(tokenizer, text)]
+        outputs = pipeline("a b", logits_processor=processors, max_new_tokens=LIMIT, return_full_text=False)
+        assert outputs == [{"generated_text": text}]
+
+
+def test_a_pipeline_that_decodes_in_an_unknown_way():
+    tokenizer = tiny.metaspace()
+    pipeline = transformers.pipeline("text-generation", model=tiny.llama(len(tokenizer)), tokenizer=tokenizer)
+    pipeline.postprocess = lambda *_, **__: [7]
+    with pytest.raises(ArgumentError, match="pass continues_prompt"):
+        pipeline("a", logits_processor=[processor_for(tokenizer, "yes")])
+    assert pipeline("a", logits_processor=[processor_for(tokenizer, "yes", continues_prompt=False)]) == [7]
+
+
 def allowed_after(processor, rows, width=400):
     scores = processor(torch.tensor(rows), torch.zeros(len(rows), width))
     return [row.isfinite().nonzero().flatten().tolist() for row in scores]
