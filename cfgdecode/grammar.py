@@ -142,11 +142,11 @@ class Grammar:
         In a str, the name of a special token stands for that token. `max_chars` bounds the text before the marker.
         """
         cap = None if max_chars is None else nodes.checked_count(max_chars, "max_chars")
-        if not isinstance(marker, Grammar):
+        if isinstance(marker, str):
             return Grammar(nodes.text_until(nodes.checked_marker(marker, "the marker"), max_chars=cap))
-        node = marker._program
+        node = marker._program if isinstance(marker, Grammar) else None
         if not isinstance(node, nodes.Node) or node.kind is not nodes.Kind.TOKENS:
-            raise ArgumentTypeError("the marker must be a str or a Grammar.token; got another kind of Grammar")
+            raise ArgumentTypeError(f"the marker must be a str or a Grammar.token; got {type(marker).__name__}")
         return Grammar(nodes.text_until(nodes.Token(node.data[0][0]), max_chars=cap))
 
     @staticmethod

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import importlib
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -42,7 +41,8 @@ def read_tiktoken(encoding: Any) -> TokenTable:
 
 def read_llama_cpp(llama: Any) -> tuple[TokenTable, list[int]]:
     """The tokens as the completion's text will have them, and the ids at which llama.cpp stops."""
-    llama_cpp = importlib.import_module("llama_cpp")
+    import llama_cpp
+
     ids = range(llama.n_vocab())
     tokens = [llama.detokenize([each]) or None for each in ids]
     names = {llama.detokenize([each], special=True).decode(errors="replace"): each for each in ids if not tokens[each]}

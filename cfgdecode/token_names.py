@@ -22,6 +22,7 @@ class TokenNames:
             self.ids[name] = whole_number(value, f"the id of the token {name!r}")
             if self.ids[name] >= len(tokens):
                 raise VocabularyError(f"the token {name!r} has the id {value}, which is not among the {len(tokens)}")
+        self.last_id = max(self.ids.values(), default=-1)
         self._tokens = tokens
         self._special = {name: each for name, each in self.ids.items() if name and not tokens[each]}
         self._name_of = {each: name for name, each in reversed(self._special.items())}

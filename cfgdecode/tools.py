@@ -154,7 +154,14 @@ class Tools(Grammar):
         if not isinstance(name, str) or name not in self._tools or not isinstance(arguments, dict):
             raise ValueError("it is not the name of a tool and an object of arguments")
         stop = _after(text, position, "}")
-        return name, text[start:position], _after(text, stop, self._end) if self._end else stop
+        rest = text[stop : stop + len(self._end) + 2]
+        if self._end.startswith(rest) or self._end.startswith(
+            rest[rest[:1].isspace() :]
+        ):  # A stop token leaves no text.
+            stop = len(text)
+        elif self._end:
+            stop = _after(text, stop, self._end)
+        return name, text[start:position], stop
 
     def _read(self, name: str, arguments: str, text: str) -> Any:
         tool = self._tools[name]

@@ -143,7 +143,8 @@ class Vocabulary:
 
     def _within(self, width: int) -> Vocabulary:
         """This vocabulary for a model with `width` logits, which may lack the last added tokens."""
-        if not any(self._tokens[width:]):
+        lacks_a_name = width >= self._table.first_added_id and self._names.last_id >= width
+        if not any(self._tokens[width:]) and not lacks_a_name:
             return self
         if width < self._table.first_added_id:
             raise VocabularyError(

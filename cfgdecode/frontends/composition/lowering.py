@@ -7,8 +7,9 @@ from weakref import WeakKeyDictionary
 
 from cfgdecode import ir
 from cfgdecode.errors import VocabularyError
+from cfgdecode.frontends.composition.final_stops import before_final_stop
 from cfgdecode.frontends.composition.free_text import free_text
-from cfgdecode.frontends.composition.nodes import FreeText, Kind, Marker, Node, Token, children_first
+from cfgdecode.frontends.composition.nodes import FreeText, Kind, Marker, Node, Token, children_first, choice
 from cfgdecode.limits import get_limits, past_limit
 from cfgdecode.token_names import TokenNames
 
@@ -21,21 +22,20 @@ Symbols = tuple[ir.Symbol, ...]
 class Lowered:
     """The core keeps what it learns of `program` for as long as this object lives."""
 
-    def __init__(self, program: ir.Program, marker_ids: set[int]) -> None:
+    def __init__(self, program: ir.Program, marker_ids: frozenset[int]) -> None:
         self.program, self.marker_ids = program, marker_ids
         self.with_stops: dict[frozenset[int], Lowered] = {}
 
 
 def lower(root: Node, names: TokenNames, stop_ids: Iterable[int] = ()) -> Lowered:
-    """It is remembered. A stop token cannot stand inside the text, so a marker spells its name instead."""
+    """It is remembered. A marker spells out the name of a stop token, unless that token can end the sequence there."""
     if root.lowered is None:
         root.lowered = WeakKeyDictionary()
     known: WeakKeyDictionary[TokenNames, Lowered] = root.lowered
     lowered = known.get(names) or known.setdefault(names, _Lowering(names, frozenset()).run(root))
-    stops = frozenset(stop_ids)
-    if stops.isdisjoint(lowered.marker_ids):
+    stops = frozenset(stop_ids) & lowered.marker_ids
+    if not stops:
         return lowered
-    stops = stops.intersection(names.ids.values())
     return lowered.with_stops.get(stops) or lowered.with_stops.setdefault(stops, _Lowering(names, stops).run(root))
 
 
@@ -47,10 +47,18 @@ class _Lowering:
         self._builder = ir.Builder()
 
     def run(self, root: Node) -> Lowered:
+        if self._stop_ids and (stopped := before_final_stop(root, self._without_stop)):
+            root = choice(root, stopped)
         for node in children_first(root):
             if node.kind is Kind.PROGRAM:
                 self._programs[node] = self._filled(node)
-        return Lowered(self._program(root)[0], self._marker_ids)
+        return Lowered(self._program(root)[0], frozenset(self._marker_ids))
+
+    def _without_stop(self, marker: str) -> str | None:
+        last = self._names.split(marker)[-1] if marker else ""
+        if isinstance(last, str) or last not in self._stop_ids:
+            return None
+        return marker.removesuffix(self._names.spelling(last).decode())
 
     def _filled(self, node: Node) -> tuple[ir.Program, int]:
         """Each part in a hole is a copy, so nested holes can multiply the size."""
