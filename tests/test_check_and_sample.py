@@ -84,6 +84,11 @@ def test_a_file_gets_a_caret_and_what_was_expected(command, text, report):
     assert status == ("ok" not in report)
 
 
+def test_a_keyword_in_any_case_is_expected_once_and_whole(command):
+    files = {"g.lark": 'start: "from"i | "Where" | "X" | "x"', "t": "?"}
+    assert command("check g.lark t", files)[1].endswith("expected 'Where', 'X', 'from' or 'x'\n")
+
+
 def test_every_file_is_tried(command, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"[]")))
     status, output = command("check s.json missing -", {"s.json": '{"type": "array"}'})
@@ -109,3 +114,17 @@ def test_a_sentence_longer_than_the_size_is_still_finished(command):
 def test_control_characters_do_not_reach_a_terminal(command, monkeypatch):
     monkeypatch.setattr(type(sys.stdout), "isatty", lambda self: True)
     assert command("sample g.gbnf -n 1", {"g.gbnf": r'root ::= "\x1b[2J"'}) == (0, "\\x1b[2J\n")
+
+
+def test_nor_do_those_in_names_and_warnings(command, capsys):
+    status, output = command("check g.lark \x1b[2J", {"g.lark": "start: /\x1b+/ | /\x1b{2}/"})
+    assert (status, "both match" in output, "\x1b" in output) == (1, True, False)
+    with pytest.raises(SystemExit):
+        main(["sample", "json", "\x1b[2J"])
+    assert "\\x1b[2J" in capsys.readouterr().err
+
+
+def test_piped_output_is_utf8_in_any_locale(command, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", piped := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert command("sample g.gbnf -n 1", {"g.gbnf": 'root ::= "🦊"'})[0] == 0
+    assert piped.buffer.getvalue().decode().strip() == "🦊"

@@ -56,6 +56,12 @@ def test_runs_in_a_recursive_rule_are_folded_and_a_string_stays_one_terminal():
     assert grammar.matches("( x'a'='(b')")
 
 
+def test_a_run_of_optionals_is_a_count():
+    grammar = Grammar.from_gbnf("root ::= " + "[0-9]? " * 3000 + '"a" "a" root? root?')
+    assert [grammar.matches("1" * count + "aa") for count in (0, 100, 3000, 3001)] == [True, True, True, False]
+    assert grammar.matches("aa1aa2aa")
+
+
 def test_folding_stops_before_it_explodes():
     doubling = "".join(f"r{n + 1} ::= r{n} r{n}\n" for n in range(60))
     grammar = Grammar.from_gbnf(f'root ::= r12 | "c" r60\nr0 ::= "a" | "b"\n{doubling}')

@@ -10,10 +10,8 @@ import pytest
 from cfgdecode import CfgdecodeError, Grammar, ir
 from cfgdecode.cli import main
 from cfgdecode.frontends.files import builtin_names
-from cfgdecode.frontends.lark.expansion import MAX_ALTERNATIVES
-from cfgdecode.frontends.lark.lowering import MAX_TEMPLATE_USES
-from cfgdecode.frontends.lark.terminals import MAX_PATTERN_LENGTH
-from cfgdecode.frontends.regex.lowering import MAX_NESTING
+from cfgdecode.frontends.lark.expansion import MAX_ALTERNATIVES, MAX_SYMBOLS
+from cfgdecode.frontends.lark.lowering import MAX_TEMPLATE_SYMBOLS
 
 PAGE = (Path(__file__).parent.parent / "docs" / "grammars.md").read_text("utf-8")
 
@@ -58,5 +56,5 @@ def test_a_regex_refusal(pattern, words):
 def test_the_bundled_grammars_and_the_limits():
     assert [row[0].strip("`") for row in rows("Bundled grammars")] == builtin_names()
     stated = [int(row[1].split()[0].replace(",", "")) for row in rows("Limits") if row[1][0].isdigit()]
-    assert stated == [MAX_NESTING, MAX_PATTERN_LENGTH, MAX_TEMPLATE_USES, MAX_ALTERNATIVES]
+    assert stated == [MAX_TEMPLATE_SYMBOLS, MAX_ALTERNATIVES, MAX_SYMBOLS]
     assert ir.MAX_COUNT == 2**30

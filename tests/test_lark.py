@@ -48,6 +48,8 @@ def assert_agrees(source, texts, **options):
         'start: "a" | loop\nloop: "b" loop\nUNUSED: /(a)\\1*/\n%declare LATER',
         'start: INT\n%import common (INT, DIGIT, MISSING)\n%extend DIGIT: "a"',
         'start: INT | DIGIT\n%import common (INT, DIGIT)\n%override DIGIT: "a"',
+        r'start: "\\"? "a" "\""? /b\/?/ /\\|c/',
+        'start: "a"\n\r\n\n  // note\n\n  | "b" \\\n "c"\n\n',
         'start: W "c"\n%import common.LCASE_LETTER -> W',
     ],
 )
@@ -166,6 +168,14 @@ def test_import_paths(folder):
     assert Grammar.from_lark(source, import_paths=[lambda base, name: (name, 'list: "z"')]).matches("z")
 
 
+def test_a_loader_that_returns_no_file_and_a_file_that_cannot_be_read(tmp_path):
+    with pytest.raises(ArgumentTypeError, match="path and its text"):
+        Grammar.from_lark("start: INT\n%import common.INT", import_paths=[lambda base, name: None])
+    (tmp_path / "old.lark").write_text('start: "é"', "cp1252")
+    with open(tmp_path / "old.lark", encoding="utf-8") as file, pytest.raises(GrammarError, match="cannot read"):
+        Grammar.from_lark(file)
+
+
 def test_import_paths_come_before_the_library_and_are_read_afresh(tmp_path):
     for digit in "xy":
         (tmp_path / "common.lark").write_text(f'INT: "{digit}"')
@@ -246,6 +256,12 @@ def test_a_lark_object_brings_its_options_and_its_edits():
         ('x: "a" /(a)\\1/', "a backreference is not supported", 8),
         ('x: "a"\n%ignore /a*/', "can match the empty text", 9),
         ("x: X\n%declare X", "nothing supplies the declared terminal X", 10),
+        ("%declare Y\nx: X // X\n%declare Z X", "nothing supplies the declared terminal X", 12),
+        ('%ignore " "\nx: WS\n%ignore WS', "ignored but not defined", 9),
+        ("x: N\n%import python.number -> N", "number is a rule, so its new name must be in lower case", 9),
+        ("x: n\n%import common.INT -> n", "INT is a terminal, so its new name must be in upper case", 9),
+        ("t{a}: a\nx: X\nX: t{X}", "cannot use the rule 't'", 4),
+        ('x: X\nX: "a" -> b', "cannot have an alias", 1),
         ('x: X\n%declare Y\nX: "a" Y', "'Y' used but not defined", 8),
     ],
 )
@@ -290,6 +306,7 @@ def test_a_grammar_without_a_sentence_is_refused(source, message):
         ({"start": []}, ArgumentTypeError),
         ({"import_paths": "folder"}, ArgumentTypeError),
         ({"g_regex_flags": "i"}, ArgumentTypeError),
+        ({"g_regex_flags": 2**31, "parser": "lalr"}, ArgumentError),
         ({"source_path": 3}, ArgumentTypeError),
         ({"strat": "x"}, ArgumentTypeError),
     ],

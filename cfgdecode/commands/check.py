@@ -9,6 +9,7 @@ from typing import Any
 
 from cfgdecode.commands.arguments import add_grammar_arguments, grammar_options, is_builtin, load_grammar
 from cfgdecode.commands.expectations import first_fault
+from cfgdecode.commands.terminal import for_terminal
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.files import builtin_source, read_grammar_file
 from cfgdecode.frontends.languages import byte_engine
@@ -28,9 +29,9 @@ def run(args: argparse.Namespace) -> int:
     """1 if a file is not a sentence or cannot be read. Warnings do not count."""
     options = grammar_options(args)
     grammar = load_grammar(args.grammar, **options)
-    print(f"{args.grammar}: the grammar is usable")
+    _report(f"{args.grammar}: the grammar is usable")
     for remark in *_inseparable(grammar), *_collisions(args.grammar, options):
-        print(remark)
+        _report(remark)
     passed = [_check_file(grammar, name) for name in args.files]
     return 0 if all(passed) else 1
 
@@ -69,18 +70,22 @@ def _check_file(grammar: Grammar, name: str) -> bool:
     try:
         text = decode(sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes(), name)
     except (OSError, GrammarError) as error:
-        print(f"{name}: cannot read it: {error.strerror}" if isinstance(error, OSError) else error)
+        _report(f"{name}: cannot read it: {error.strerror}" if isinstance(error, OSError) else str(error))
         return False
     fault = first_fault(grammar, text)
     if fault is None:
-        print(f"{name}: ok")
+        _report(f"{name}: ok")
         return True
     # Editors and `echo` end a file with a line break, whether or not its writer meant one.
     if text.endswith("\n") and grammar.matches(text[:-1].removesuffix("\r")):
-        print(f"{name}: ok, without its final line break")
+        _report(f"{name}: ok, without its final line break")
         return True
     found = repr(text[fault.offset]) if fault.offset < len(text) else "end of the text"
-    print(f"unexpected {found}, at {Source(text, name).place(fault.offset)}")
+    _report(f"unexpected {found}, at {Source(text, name).place(fault.offset)}")
     *others, last = fault.expected or ["nothing: no sentence begins like this"]
-    print(f"expected {', '.join(others)}{' or ' if others else ''}{last}")
+    _report(f"expected {', '.join(others)}{' or ' if others else ''}{last}")
     return False
+
+
+def _report(line: str) -> None:
+    print(for_terminal(line))

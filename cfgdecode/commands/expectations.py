@@ -34,20 +34,19 @@ def _bytes() -> Vocabulary:
 
 
 def _expected(matcher: Matcher) -> list[str]:
-    allowed = _next_bytes(matcher)
     expected = []
-    narrow = [byte for byte in allowed if byte < 0x80]
+    narrow = [byte for byte in _next_bytes(matcher) if byte < 0x80]
     for _, run in groupby(enumerate(narrow), lambda pair: pair[1] - pair[0]):
         characters = [chr(byte) for _, byte in run]
         if len(characters) >= _SHORTEST_RANGE:
             expected.append(f"{characters[0]!r}..{characters[-1]!r}")
         else:
-            expected += [repr(_with_what_must_follow(matcher, character)) for character in characters]
+            expected += _words(matcher, characters)
     wide = list(islice(_wide_characters(matcher, b""), _MOST_NON_ASCII + 1))
     if len(wide) > _MOST_NON_ASCII:
         expected.append("certain characters beyond ASCII")
     else:
-        expected += [repr(_with_what_must_follow(matcher, character)) for character in wide]
+        expected += _words(matcher, wide)
     return [*expected, "the end of the text"] if matcher.can_end else expected
 
 
@@ -62,13 +61,26 @@ def _wide_characters(matcher: Matcher, begun: bytes) -> Iterator[str]:
             yield from _wide_characters(further, begun + bytes([byte]))
 
 
+def _words(matcher: Matcher, characters: list[str]) -> list[str]:
+    """Each character with what must follow it, so that a keyword is shown whole, and in one case."""
+    words = []
+    for character in characters:
+        word = _with_what_must_follow(matcher, character)
+        lower = word.lower().encode()
+        if len(word) == 1 or not character.isupper() or matcher.count_acceptable(list(lower)) < len(lower):
+            words.append(repr(word))
+    return words
+
+
 def _with_what_must_follow(matcher: Matcher, character: str) -> str:
-    """So that a keyword is shown whole."""
     matcher, data = matcher.fork(), character.encode()
     matcher.accept_tokens(list(data))
-    while len(data) < _LONGEST_SHOWN and not matcher.can_end and len(forced := _next_bytes(matcher)) == 1:
-        matcher.accept_tokens(forced)
-        data += bytes(forced)
+    while len(data) < _LONGEST_SHOWN and not matcher.can_end:
+        forced = bytes(_next_bytes(matcher))
+        if len(set(forced.lower())) != 1:
+            break
+        matcher.accept_token(forced[-1])
+        data += forced[-1:]
     return data.decode(errors="ignore")
 
 

@@ -90,9 +90,11 @@ def sentences(grammar: Grammar, seed: int, size: int) -> Iterator[str]:
         yield b"".join(chosen).decode()
 
 
-def _words(program: ir.Program | ir.LalrProgram) -> list[bytes]:
+def _words(program: object) -> list[bytes]:
     """A shortest text for each option of each terminal: above all, the keywords."""
-    regexes = [regex for regex, _ in program.terminals] if isinstance(program, ir.Program) else program.terminals
+    regexes = list(program.terminals) if isinstance(program, ir.LalrProgram) else []
+    if isinstance(program, ir.Program):
+        regexes = [regex for regex, ending in program.terminals if ending not in (ir.TOKENS, ir.PART)]
     options = [
         option
         for regex in regexes

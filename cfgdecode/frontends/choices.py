@@ -4,15 +4,19 @@ from collections.abc import Iterable
 
 from cfgdecode import ir
 from cfgdecode.errors import ArgumentTypeError, GrammarError
+from cfgdecode.limits import get_limits, past_limit
 
 
 def compile_choices(strings: Iterable[str]) -> ir.Program:
     if isinstance(strings, str | bytes) or not isinstance(strings, Iterable):
         raise ArgumentTypeError(f"choices must be a list of strings; got {type(strings).__name__}")
-    texts = []
+    texts, room = [], get_limits().source_size
     for index, choice in enumerate(strings):
         if not isinstance(choice, str):
             raise ArgumentTypeError(f"choice {index} must be a str; got {type(choice).__name__}")
+        room -= len(choice) or 1  # `strings` may have no end.
+        if room < 0:
+            raise past_limit("source_size", "the length of the choices together")
         try:
             texts.append(choice.encode().decode())  # Also makes a plain str of a member of a str Enum.
         except UnicodeEncodeError:

@@ -6,7 +6,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, CfgdecodeError, GrammarError
 from cfgdecode.frontends.sources import read_source
 
 _SYNTAXES = ("lark", "gbnf", "json")
@@ -15,11 +15,11 @@ _BUNDLE = "cfgdecode.grammars"
 
 def read_grammar_file(path: str | os.PathLike[str]) -> tuple[str, str]:
     """The file's text, and "lark", "gbnf" or "json": by its suffix, or else by how it begins."""
-    if not isinstance(path, str | os.PathLike):
+    if not isinstance(path, str | os.PathLike) or not isinstance(os.fspath(path), str):
         raise ArgumentTypeError(f"path must be a str or a Path; got {type(path).__name__}")
     try:
         text = read_source(path)
-    except GrammarError:
+    except CfgdecodeError:
         raise
     except (OSError, ValueError) as error:
         raise GrammarError(f"cannot read {os.fspath(path)!r:.200}: {getattr(error, 'strerror', error)}") from error

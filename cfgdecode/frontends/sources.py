@@ -5,18 +5,26 @@ import re
 from bisect import bisect_right
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
 
-from cfgdecode.errors import GrammarError
+from cfgdecode.errors import GrammarError, LimitExceeded
+from cfgdecode.ir import MAX_COUNT
+from cfgdecode.limits import check_source_size, get_limits, past_limit
 
 BYTE_ORDER_MARK = "\ufeff"
 _QUOTED_WIDTH = 100
+_CHUNK_BYTES = 2**20
 # One character for one, so that a caret stays in its column and no control character reaches a terminal.
 _VISIBLE = {
-    **{code: 0x2400 + code for code in range(32)},
+    **{code: 0x2400 + code for code in range(32) if code != ord("\n")},
     **dict.fromkeys([*range(0x7F, 0xA0), *range(0xD800, 0xE000)], 0xFFFD),
+    **dict.fromkeys([*range(0x2028, 0x202F), *range(0x2066, 0x206A)], 0xFFFD),  # These break or reorder a line.
     ord("\t"): ord(" "),
 }
+
+
+def visible(text: str) -> str:
+    """`text` as an error may show it."""
+    return text.translate(_VISIBLE)
 
 
 def decode(data: bytes, name: str) -> str:
@@ -26,22 +34,35 @@ def decode(data: bytes, name: str) -> str:
         return data.decode(encoding)
     except UnicodeDecodeError as error:
         line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
-        raise GrammarError(f"{name}, line {line}: this is not {error.encoding.upper()}; save it as UTF-8") from None
+        problem = f"this is not {error.encoding.upper()}; save it as UTF-8"
+        raise GrammarError(f"{visible(name)}, line {line}: {problem}") from None
 
 
 def read_source(path: str | PathLike[str]) -> str:
     """A grammar or schema file, with "\\n" for each line end. Raises OSError if there is none."""
-    return decode(Path(path).read_bytes(), str(path)).replace("\r\n", "\n").replace("\r", "\n")
+    data, name = bytearray(), visible(str(path))
+    with open(path, "rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            data += chunk
+            if len(data) // 4 - 1 > get_limits().source_size:  # No character, nor the mark, takes more than 4 bytes.
+                raise past_limit("source_size", name)
+    text = decode(bytes(data), name).replace("\r\n", "\n").replace("\r", "\n")
+    check_source_size(len(text), name)
+    return text
+
+
+def huge_count(place: str | None = None) -> LimitExceeded:
+    return LimitExceeded(f"a repeat count must be below the limit of {MAX_COUNT:,}{f', at {place}' if place else ''}")
 
 
 class Source:
     """A text, and the name of the file that it came from."""
 
     def __init__(self, text: str, name: str | None = None) -> None:
-        self.text, self.name = text, name
+        self.text, self.name = text, visible(name) if name else None
 
     def error(self, problem: str, offset: int) -> GrammarError:
-        return GrammarError(f"{problem}, at {self.place(offset)}")
+        return GrammarError(f"{visible(problem)}, at {self.place(offset)}")
 
     def place(self, offset: int) -> str:
         """Where `offset` is, with its line quoted below."""
@@ -58,7 +79,7 @@ class Source:
         first = max(start, offset - _QUOTED_WIDTH // 2) if stop - start > _QUOTED_WIDTH else start
         last = min(stop, first + _QUOTED_WIDTH)
         before, after = "..." if first > start else "", "..." if last < stop else ""
-        line = before + self.text[first:last].removesuffix("\r").translate(_VISIBLE) + after
+        line = before + visible(self.text[first:last].removesuffix("\r")) + after
         return f"    {line}\n    {' ' * (len(before) + offset - first)}^"
 
     @cached_property

@@ -5,12 +5,14 @@ from cfgdecode.frontends.gbnf.folding import fold
 from cfgdecode.frontends.gbnf.syntax import parse
 from cfgdecode.frontends.sources import BYTE_ORDER_MARK, Source
 from cfgdecode.ir import Program
+from cfgdecode.limits import check_source_size
 
 
 def compile_gbnf(text: str, start: str, path: str | None = None) -> Program:
     for name, value in ("source", text), ("start", start):
         if not isinstance(value, str):
             raise ArgumentTypeError(f"{name} must be a str; got {type(value).__name__}")
+    check_source_size(len(text), "the grammar")
     source = Source(text.removeprefix(BYTE_ORDER_MARK), path)
     rules, offset = parse(source, start)
     program = fold(rules, start)

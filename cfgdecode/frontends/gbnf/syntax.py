@@ -2,11 +2,13 @@
 
 import re
 import string
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from cfgdecode import ir
-from cfgdecode.errors import GrammarError, LimitExceeded
-from cfgdecode.frontends.sources import Source
+from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.sources import Source, huge_count
 
 REFERENCE = -1  # (REFERENCE, name)
 _DEEPEST = 40  # A deeper part of a body becomes a rule of its own, so that trees can be walked recursively.
@@ -55,7 +57,16 @@ class _Group:
         self.depth, self.last_depth = max(self.depth, depth), depth
 
     def tree(self) -> ir.Regex:
-        return ir.alt(*[ir.seq(*items) if items else "" for items in self.options])
+        return ir.alt(*[ir.seq(*_counted(items)) if items else "" for items in self.options])
+
+
+def _counted(items: list[ir.Regex]) -> Iterator[ir.Regex]:
+    """Older converters write `x{0,n}` as `x?`, n times over, and a text can be read through that in very many ways."""
+    for item, run in groupby(items):
+        if not isinstance(item, str) and item[0] == ir.REPEAT and item[2:4] == (0, 1):
+            yield ir.repeat(item[1], 0, len(list(run)))
+        else:
+            yield from run
 
 
 class _Parser:
@@ -131,8 +142,7 @@ class _Parser:
         if word[0] in _COUNTS:
             return _COUNTS[word[0]]
         if any(count and (len(count) > 20 or int(count) >= ir.MAX_COUNT) for count in word.group("least", "most")):
-            place = self._source.place(word.start())
-            raise LimitExceeded(f"a repeat count must be below the limit of {ir.MAX_COUNT:,}, at {place}")
+            raise huge_count(self._source.place(word.start()))
         least = int(word["least"])
         most = int(word["most"]) if word["most"] else None if word["comma"] else least
         if most is not None and most < least:

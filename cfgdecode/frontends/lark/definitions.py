@@ -17,7 +17,7 @@ from lark.tree import SlottedTree, Tree
 
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.lark.syntax import find_name
-from cfgdecode.frontends.sources import Source
+from cfgdecode.frontends.sources import Source, visible
 
 UNNAMED = "__IGNORE"  # How Lark names what an %ignore spells out.
 
@@ -87,7 +87,7 @@ class Definitions(NamedTuple):
         for name in names:
             if name not in rules:
                 hint = f"; choose one with start=, such as {rules[0]!r}" if rules else ""
-                raise GrammarError(f"{path or 'the grammar'} has no rule {name!r} to start from{hint}")
+                raise GrammarError(f"{visible(str(path or 'the grammar'))} has no rule {name!r} to start from{hint}")
 
     def place(self, name: str, offset: int | None = None, shown: str | None = None) -> str:
         """The definition of `name`, or `offset` in the same file."""

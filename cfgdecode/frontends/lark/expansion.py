@@ -14,10 +14,13 @@ from lark.lexer import Pattern, TerminalDef
 from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.lark.definitions import Definitions, uses_in
 from cfgdecode.frontends.lark.options import Options
-from cfgdecode.frontends.lark.terminals import pattern_of, repeat_counts
+from cfgdecode.frontends.lark.terminals import Patterns, literal_pattern, repeat_counts
+from cfgdecode.frontends.sources import visible
 
 MAX_ALTERNATIVES = 20_000
+MAX_SYMBOLS = 10_000  # In one alternative.
 _LARK_FACTORS_REPEATS_FROM = 50
+_LEAVES = "value", "literal", "range", "template_usage"
 
 Place = Callable[[str], str]  # From a name to the words that show it in an error.
 
@@ -65,21 +68,23 @@ def _checked_literals(definitions: Definitions) -> dict[Pattern, str]:
         for literal in definition.tree.find_pred(lambda tree: tree.data in ("literal", "range")):
             place = definitions.place_of_literal(literal, name)
             try:
-                places.setdefault(pattern_of(literal, {}), place)
+                places.setdefault(literal_pattern(literal), place)
             except GrammarError as error:
                 raise GrammarError(f"cannot use {place}\n{error}") from None
     return places
 
 
 def _check_size(definitions: Definitions, place: Place) -> None:
-    total, patterns = 0, dict[int, Any]()
+    total, patterns = 0, Patterns()
     for name in _expanded(definitions):
         definition = definitions.by_name[name]
         try:
             if definition.is_term:
-                pattern_of(definition.tree, patterns)
+                patterns.of(definition.tree)
                 continue
             total += _alternatives_in(definition.tree)
+            if _symbols_in(definition.tree) > MAX_SYMBOLS:
+                raise LimitExceeded(f"written out, as LALR needs, it passes the limit of {MAX_SYMBOLS:,} symbols")
         except (GrammarError, LimitExceeded) as error:
             raise type(error)(f"cannot use {place(name)}\n{error}") from None
         if total > MAX_ALTERNATIVES:
@@ -120,7 +125,7 @@ def _expanded(definitions: Definitions) -> Iterator[str]:
 
 
 def _alternatives_in(tree: Any) -> int:
-    if not isinstance(tree, lark.Tree) or tree.data in ("value", "literal", "range", "template_usage"):
+    if not isinstance(tree, lark.Tree) or tree.data in _LEAVES:
         return 1
     if tree.data in ("expansion", "expansions"):
         return (math.prod if tree.data == "expansion" else sum)(map(_alternatives_in, tree.children))
@@ -133,10 +138,21 @@ def _alternatives_in(tree: Any) -> int:
     return sum(min(inner, MAX_ALTERNATIVES + 1) ** count for count in range(least, most + 1))
 
 
+def _symbols_in(tree: Any) -> int:
+    """Those of the longest alternative."""
+    if not isinstance(tree, lark.Tree) or tree.data in _LEAVES:
+        return 1
+    if tree.data in ("expansion", "expansions"):
+        counts = map(_symbols_in, tree.children)
+        return max(counts) if tree.data == "expansions" else sum(counts)
+    most = repeat_counts(tree.children[1:])[1] if tree.data == "expr" else 1
+    return _symbols_in(tree.children[0]) * (most if most and most < _LARK_FACTORS_REPEATS_FROM else 1)
+
+
 def lark_refusal(error: Exception, names: Iterable[str], place: Place) -> str:
-    known = set(names)
-    # The rule that Lark makes for a repeat in `x` is called like `__x_star_0`.
-    words = re.findall(r"(?:<|Rule )(?:__(\w+?)_(?:star|plus|repeat)_|(\w+))", str(error))
+    known = {name.partition("{")[0] for name in names}
+    # The rule that Lark makes for a repeat in `x` is called like `__x_star_0`, and a use of a template `x{y}`.
+    words = re.findall(r"(?:<|Rule )(?:__(\w+?)(?:_star_|_plus_|_repeat_|\{)|(\w+))", str(error))
     named = next((word for word in map("".join, words) if word in known), None)
-    message = str(error).partition("\n    collision occurred")[0].strip()
+    message = visible(str(error).partition("\n    collision occurred")[0].strip())
     return f"Lark cannot build an LALR parser: {message}" + (f"\nSee {place(named)}" if named else "")

@@ -23,7 +23,7 @@ class Lexers:
         self.expressions: dict[str, ir.Regex] = {}
         self._numbers, self._ignored, self._contextual = numbers, set(compiled.ignored), options.lexer == "contextual"
         self._everywhere = self._ignored | set(postlex.always_accept if postlex else ())
-        self._known: dict[tuple[str, ...], int] = {}
+        self._known: dict[frozenset[str], int] = {}
         for terminal in compiled.terminals:
             try:
                 self.expressions[terminal.name] = expression_of(terminal.pattern, options.g_regex_flags)
@@ -36,13 +36,10 @@ class Lexers:
         self._keywords = {each.name: self._keywords_of(each, options.g_regex_flags) for each in self._terminals}
 
     def number(self, actions: dict[str, Any]) -> int:
-        terminals = [
-            each
-            for each in self._terminals
-            if not self._contextual or each.name in actions or each.name in self._everywhere
-        ]
-        number = self._known.setdefault(tuple(each.name for each in terminals), len(self.made))
+        names = frozenset(filter(self.expressions.__contains__, actions) if self._contextual else ()) | self._everywhere
+        number = self._known.setdefault(names, len(self.made))
         if number == len(self.made):
+            terminals = [each for each in self._terminals if not self._contextual or each.name in names]
             self.made.append(self._outcomes(terminals))
         return number
 

@@ -13,10 +13,14 @@ from lark.grammar import Symbol
 from lark.load_grammar import Definition, PackageResource
 from lark.tree import SlottedTree, Tree
 
-from cfgdecode.frontends.lark.definitions import Definitions, Origin, uses_in
+from cfgdecode.errors import ArgumentTypeError
+from cfgdecode.frontends.lark.definitions import UNNAMED, Definitions, Origin, uses_in
 from cfgdecode.frontends.lark.options import Options
-from cfgdecode.frontends.lark.syntax import find_name, statements
+from cfgdecode.frontends.lark.syntax import check_nesting, statements
 from cfgdecode.frontends.sources import Source, read_source
+from cfgdecode.limits import check_source_size
+
+_LIBRARY = (None,)  # What stands for the importers of one of Lark's own files.
 
 
 def load(text: str, options: Options, *, library_only: bool = False) -> Definitions:
@@ -34,32 +38,35 @@ class _Loader(load_grammar.GrammarBuilder):
         self.definitions = Definitions(self._definitions, self._ignore_names, self.origins)
         self._source = Source(text, path.path if isinstance(path, PackageResource) else path)
         self._path, self._search, self._importers = path, search, importers
-        trees = statements(self._source)
+        self._first_ignores: dict[str, int] = {}
+        trees = _statements(self._source, is_library=importers == _LIBRARY)
         self._import_all([tree for tree in trees if tree.data == "import"])
         for tree in trees:
             if tree.data != "import":
                 self._apply(tree)
         self.definitions.resolve_terminals()
-        for name in self._ignore_names:
+        for name, offset in self._first_ignores.items():
             if name not in self._definitions:
-                directives = Origin(self._source, find_name(self._source, "%ignore") or 0)
-                raise self._source.error(f"terminal '{name}' ignored but not defined", directives.of_use(name))
+                use = Origin(self._source, offset).of_use(name)
+                raise self._source.error(f"terminal '{name}' ignored but not defined", use)
 
     def _apply(self, statement: Any) -> None:
         kind, parts = statement.data, statement.children
         try:
             if kind == "declare":
-                for symbol in parts:
-                    offset = find_name(self._source, symbol.name, find_name(self._source, "%declare") or 0) or 0
+                offset = parts[0].start_pos
+                for symbol in parts[1:]:
+                    offset = Origin(self._source, offset).of_use(symbol.name)
                     self._define(symbol.name, symbol.is_term, None)
                     self.origins[symbol.name] = Origin(self._source, offset)
             elif kind == "ignore":
                 if not self._importers:  # As in Lark, an imported file's %ignore is dropped.
-                    self._ignore(parts[0])
-                    if self._ignore_names[-1].startswith("__"):
-                        starts = (token.start_pos for token in parts[0].scan_values(_is_token))
-                        offset = next(starts, 0) or find_name(self._source, "%ignore") or 0
-                        self.origins[self._ignore_names[-1]] = Origin(self._source, offset)
+                    self._ignore(parts[1])
+                    starts = [token.start_pos for token in statement.scan_values(_is_token)]
+                    name, offset = self._ignore_names[-1], starts[:2][-1]
+                    self._first_ignores.setdefault(name, offset)
+                    if name.startswith(UNNAMED):
+                        self.origins[name] = Origin(self._source, offset)
             else:
                 tree = parts[0] if kind in ("override", "extend") else statement
                 offset = tree.children[tree.data == "rule"].start_pos
@@ -92,11 +99,7 @@ class _Loader(load_grammar.GrammarBuilder):
         places = [] if self._search is None else [*self._search, *([directory] if isinstance(directory, str) else [])]
         for place in [*places, load_grammar.stdlib_loader]:
             try:
-                if callable(place):
-                    path, text = place(directory, file)
-                else:
-                    path = os.path.join(place, file)
-                    text = read_source(path)
+                path, text = _read(place, directory, file)
             except OSError:
                 continue
             if place is load_grammar.stdlib_loader and not self._search:
@@ -133,6 +136,9 @@ class _Loader(load_grammar.GrammarBuilder):
             if name in found:
                 if rename(name) in self._definitions:
                     raise self._source.error(f"cannot import {name}: {rename(name)} is already defined", offset)
+                if name in aliases and each.is_term != aliases[name].isupper():
+                    kind, case = ("terminal", "upper") if each.is_term else ("rule", "lower")
+                    raise self._source.error(f"{name} is a {kind}, so its new name must be in {case} case", offset)
                 parameters = [rename(parameter) for parameter in each.params]
                 self._definitions[rename(name)] = Definition(
                     each.is_term, copied(each.tree), parameters, copy(each.options)
@@ -142,9 +148,32 @@ class _Loader(load_grammar.GrammarBuilder):
                     self.origins[rename(name)] = Origin(self._source, offset)
 
 
+def _read(place: Any, directory: Any, file: str) -> tuple[Any, str]:
+    """The path and the text of `file`, from one of `import_paths`. Raises OSError if it is not there."""
+    if not callable(place):
+        path = os.path.join(place, file)
+        if not os.path.exists(path):  # Unlike `open`, this takes any string.
+            raise FileNotFoundError(path)
+        return path, read_source(path)
+    match place(directory, file):
+        case str() | PackageResource() | os.PathLike() as name, str(text):
+            return os.fspath(name) if isinstance(name, os.PathLike) else name, text
+    raise ArgumentTypeError("a loader in import_paths must return a file's path and its text, or raise OSError")
+
+
 @lru_cache(maxsize=8)
 def _library_file(text: str, path: PackageResource) -> _Loader:
-    return _Loader(text, path, None, (None,))
+    return _Loader(text, path, None, _LIBRARY)
+
+
+def _statements(source: Source, *, is_library: bool) -> list[Any]:
+    """The limits are for what users write. A library file is remembered, whatever they become."""
+    if is_library:
+        return statements(source)
+    check_source_size(len(source.text), source.name or "the grammar")
+    trees = statements(source)
+    check_nesting(source)
+    return trees
 
 
 def _is_token(leaf: Any) -> bool:

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import lark
 from lark.grammar import Symbol
-from lark.lexer import Pattern, PatternStr
+from lark.lexer import PatternStr
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.lark.definitions import UNNAMED, Definitions
 from cfgdecode.frontends.lark.options import Options
-from cfgdecode.frontends.lark.terminals import expression_of, pattern_of, repeat_counts
+from cfgdecode.frontends.lark.terminals import Patterns, expression_of, repeat_counts
 
-MAX_TEMPLATE_USES = 10_000  # With different arguments. A template that wraps its own argument never ends.
+MAX_TEMPLATE_SYMBOLS = 100_000  # That templates expand to. One that wraps its own argument never ends.
+_COUNTED = "value", "expansion"  # An alternative counts too, since it may be empty.
 
 Argument = ir.Symbol | str  # A str names a template.
 
@@ -41,8 +42,10 @@ class Lowering:
         definitions.check_starts(options.start, options.source_path)
         self._ending = ir.EARLY_END if options.lexer == "dynamic_complete" else ir.MATCH_END
         self._builder = ir.Builder()
-        self._patterns: dict[int, Pattern] = {}
+        self._patterns = Patterns()
+        self._template_symbols = 0
         self._terminals: dict[str, _Terminal] = {}  # By name, or by a literal's spelling.
+        self._terminal_symbols: dict[int, ir.Symbol] = {}
         self._rules: dict[tuple[str, tuple[Argument, ...]], ir.Symbol] = {}
         self._waiting: list[tuple[str, tuple[Argument, ...]]] = []
 
@@ -70,8 +73,11 @@ class Lowering:
             if len(arguments) != len(definition.params):
                 problem = f"{name} takes {len(definition.params)} template arguments, not {len(arguments)}"
                 raise GrammarError(f"{problem}, in {self._place(user, self._offset_of(name, user))}")
-            if len(self._rules) > len(self._definitions) + MAX_TEMPLATE_USES:
-                raise LimitExceeded(f"templates pass the limit of {MAX_TEMPLATE_USES:,} uses, in {self._place(user)}")
+            if arguments:
+                self._template_symbols += sum(node.data in _COUNTED for node in definition.tree.iter_subtrees())
+            if self._template_symbols > MAX_TEMPLATE_SYMBOLS:
+                problem = f"templates expand past the limit of {MAX_TEMPLATE_SYMBOLS:,} symbols"
+                raise LimitExceeded(f"{problem}, in {self._place(user)}")
             self._rules[key] = self._builder.declare()
             self._waiting.append(key)
         return self._rules[key]
@@ -96,7 +102,9 @@ class Lowering:
 
     def _symbols(self, item: Any, scope: _Scope) -> tuple[ir.Symbol, ...]:
         if terminal := self._as_terminal(item, scope):
-            return (self._terminal_symbol(terminal, self._ending),)
+            if id(terminal) not in self._terminal_symbols:  # Finding a large expression again means hashing all of it.
+                self._terminal_symbols[id(terminal)] = self._terminal_symbol(terminal, self._ending)
+            return (self._terminal_symbols[id(terminal)],)
         item = _unwrapped(item)
         if isinstance(item, Symbol):
             argument = scope.arguments.get(item.name, item.name)
@@ -151,7 +159,7 @@ class Lowering:
 
     def _terminal(self, tree: Any, name: str, place: str) -> _Terminal:
         try:
-            pattern = pattern_of(tree, self._patterns)
+            pattern = self._patterns.of(tree)
             regex = expression_of(pattern, self._options.g_regex_flags)
         except (GrammarError, LimitExceeded) as error:
             raise type(error)(f"cannot use {place}\n{error}") from None

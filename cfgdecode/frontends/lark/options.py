@@ -1,6 +1,7 @@
 """Lark's options: those that shape the language are read, and those that cannot be honoured are refused."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from cfgdecode.frontends.sources import BYTE_ORDER_MARK
 
 _DEFAULTS: Mapping[str, Any] = LarkOptions._defaults
 _LEXERS = {"earley": ("dynamic", "dynamic_complete"), "lalr": ("contextual", "basic")}  # The default comes first.
+_REGEX_FLAGS = int(re.ASCII | re.DOTALL | re.IGNORECASE | re.MULTILINE | re.UNICODE | re.VERBOSE)
 _INDENTER_METHODS = ("process", "_process", "handle_NL")
 # Of Lark's other options, these change the language. The rest shape only the tree, and pass unread.
 _UNSUPPORTED = {
@@ -40,7 +42,10 @@ class Options(NamedTuple):
 
 def source_text(source: Any) -> tuple[str, str | None]:
     """The text of a str or an open file, and the file's path."""
-    text = source.read() if hasattr(source, "read") else source
+    try:
+        text = source.read() if hasattr(source, "read") else source
+    except (OSError, ValueError) as error:
+        raise GrammarError(f"cannot read the grammar's file: {error}") from error
     if not isinstance(text, str):
         hint = "; Grammar.from_file takes a path" if isinstance(text, os.PathLike) else ""
         raise ArgumentTypeError(f"source must be a str, a text file or a lark.Lark; got {type(text).__name__}{hint}")
@@ -73,7 +78,7 @@ def read_options(given: Mapping[str, Any]) -> Options:
         lexer=lexer,
         postlex=_indenter(options["postlex"], options["parser"]),
         priority=options["priority"],
-        g_regex_flags=whole_number(options["g_regex_flags"], "g_regex_flags"),
+        g_regex_flags=_regex_flags(options["g_regex_flags"]),
         import_paths=_import_paths(options["import_paths"]),
         source_path=os.fspath(path) if isinstance(path, os.PathLike) else path,
     )
@@ -112,6 +117,13 @@ def _lexer(parser: Any, lexer: Any) -> str:
     raise error(f'lexer={lexer!r} is not supported with parser="{parser}"; "{default}" and "{other}" are')
 
 
+def _regex_flags(given: Any) -> int:
+    flags = whole_number(given, "g_regex_flags")
+    if flags & ~_REGEX_FLAGS:
+        raise ArgumentError("g_regex_flags may hold only re.A, re.I, re.M, re.S, re.U and re.X")
+    return flags
+
+
 def _indenter(postlex: Any, parser: str) -> Indenter | None:
     if postlex is None:
         return None
@@ -123,6 +135,7 @@ def _indenter(postlex: Any, parser: str) -> Indenter | None:
             raise GrammarError(f"the postlexer {name} is not supported: it overrides Indenter.{method}")
     if parser != "lalr":
         raise GrammarError(f'the postlexer {name} is supported only with parser="lalr"')
+    whole_number(postlex.tab_len, f"{name}.tab_len")
     return postlex
 
 

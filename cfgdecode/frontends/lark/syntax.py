@@ -15,8 +15,20 @@ from lark.parse_tree_builder import ParseTreeBuilder
 from lark.parser_frontends import ParsingFrontend
 from lark.tree import SlottedTree
 
+from cfgdecode.errors import LimitExceeded
 from cfgdecode.frontends.sources import Source
+from cfgdecode.limits import get_limits, past_limit
 
+# Lark's own spellings of these take exponential time over an unclosed literal, and quadratic time over blank lines.
+_TERMINALS = {
+    **load_grammar.TERMINALS,
+    "STRING": r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"i?',
+    "REGEXP": r"/(?!/)[^/\\]*(?:\\[\s\S][^/\\]*)*/[imslux]*",
+    "_NL_OR": r"\r?\n\s*\|",
+    "_NL": r"\r?\n\s*",
+}
+_WORDS = re.compile(rf"(?://|#).*|{_TERMINALS['STRING']}|{_TERMINALS['REGEXP']}|%?\w+|[][(){{}}]")
+_KEPT = "_IGNORE", "_DECLARE"  # Nothing else in these directives need have a position.
 _SYMBOLS = {
     "terminal": lambda names: Terminal(names[0].value, filter_out=names[0].startswith("_")),
     "nonterminal": lambda names: NonTerminal(names[0].value),
@@ -31,15 +43,26 @@ _OFTEN_MISSING = {
 
 
 def statements(source: Source) -> list[Any]:
-    """The trees of the definitions and directives in `source`."""
+    """The trees of the definitions and directives in `source`. Those of %ignore and %declare begin with that token."""
     try:
         return list(_parser().parse(source.text + "\n", "start").children)
     except UnexpectedInput as error:
         raise source.error(f"bad Lark syntax: {_problem(source.text, error)}", error.pos_in_stream or 0) from None
 
 
+def check_nesting(source: Source) -> None:
+    """`source` has been parsed."""
+    depth, deepest = 0, get_limits().nesting
+    for word in _WORDS.finditer(source.text) if sum(map(source.text.count, "([{")) > deepest else ():
+        depth += (word[0] in "([{") - (word[0] in ")]}")
+        if depth > deepest:
+            raise LimitExceeded(
+                f"{past_limit('nesting', 'the depth of the brackets')}, at {source.place(word.start())}"
+            )
+
+
 def _problem(text: str, error: UnexpectedInput) -> str:
-    if re.fullmatch(r"\S+\.lark", text):
+    if text.endswith(".lark") and len(text.split()) == 1:
         return "this is a file's name, not its text (Grammar.from_file takes a path)"
     if text.startswith("::=", max(0, (error.pos_in_stream or 0) - 1)):
         return "::= belongs to GBNF (Grammar.from_gbnf reads that)"
@@ -53,8 +76,7 @@ def _problem(text: str, error: UnexpectedInput) -> str:
 
 def find_name(source: Source, name: str, start: int = 0) -> int | None:
     """The offset of the first use of `name` from `start` on. The trees keep no positions for names."""
-    words = "|".join(load_grammar.TERMINALS[kind] for kind in ("COMMENT", "STRING", "REGEXP")) + r"|%?\w+"
-    return next((word.start() for word in re.compile(words).finditer(source.text, start) if word[0] == name), None)
+    return next((word.start() for word in _WORDS.finditer(source.text, start) if word[0] == name), None)
 
 
 @cache
@@ -63,11 +85,14 @@ def _parser() -> Any:
 
     It does not check its own terminals for collisions, and it makes symbols while it parses, not afterwards.
     """
-    terminals = [TerminalDef(name, PatternRE(pattern)) for name, pattern in load_grammar.TERMINALS.items()]
+    terminals = [TerminalDef(name, PatternRE(pattern)) for name, pattern in _TERMINALS.items()]
     rules = [
         Rule(
             NonTerminal(name.lstrip("?")),
-            [load_grammar.symbol_from_strcase(word) for word in alternative.split()],
+            [
+                Terminal(word) if word in _KEPT else load_grammar.symbol_from_strcase(word)
+                for word in alternative.split()
+            ],
             order,
             options=RuleOptions(expand1=name.startswith("?")),
         )

@@ -8,9 +8,8 @@ from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.regex.classes import ASCII, IGNORECASE, character_class, is_surrogate, word
 from cfgdecode.frontends.regex.stdlib import codes, parser
-from cfgdecode.frontends.sources import Source
-
-MAX_NESTING = 150  # Of groups and repeats. Python's own recursion must be able to pickle the tree.
+from cfgdecode.frontends.sources import Source, huge_count, visible
+from cfgdecode.limits import check_source_size, get_limits, past_limit
 
 _DOTALL, _MULTILINE, _VERBOSE = int(re.DOTALL), int(re.MULTILINE), int(re.VERBOSE)
 _CHARACTER_SETS = int(re.ASCII | re.UNICODE | re.LOCALE)
@@ -43,6 +42,7 @@ class Pattern(NamedTuple):
 
 def lower_pattern(pattern: str, flags: int = 0, *, whole_text: bool = False) -> Pattern:
     """With `whole_text` the match is known to span the text, so anchors at its two ends are dropped."""
+    check_source_size(len(pattern), "the pattern")
     try:
         tree = parser.parse(pattern, flags)
         regex = _Lowering(pattern).sequence(tree, tree.state.flags, whole_text, whole_text, 0)
@@ -54,7 +54,8 @@ def lower_pattern(pattern: str, flags: int = 0, *, whole_text: bool = False) -> 
     except (ValueError, OverflowError) as error:
         raise _error(pattern, f"bad regular expression: {error}", _find(pattern, flags, "count")) from None
     except RecursionError:
-        raise _too_deep() from None
+        problem = f"the pattern is past the limit nesting ({get_limits().nesting:,}), or past Python's recursion limit"
+        raise LimitExceeded(problem) from None
 
 
 class _Lowering:
@@ -63,10 +64,11 @@ class _Lowering:
     def __init__(self, pattern: str) -> None:
         self._pattern = pattern
         self._lookbehinds = 0
+        self._deepest = get_limits().nesting
 
     def sequence(self, nodes: Any, flags: int, first: bool, last: bool, depth: int) -> ir.Regex:
-        if depth > MAX_NESTING:
-            raise _too_deep()
+        if depth > self._deepest:
+            raise past_limit("nesting", "the depth of the pattern's groups, choices and repeats")
         nodes = nodes.data
         parts: list[ir.Regex] = []
         consuming = [index for index, node in enumerate(nodes) if node[0] not in _ZERO_WIDTH] or [len(nodes), -1]
@@ -99,8 +101,7 @@ class _Lowering:
                 least, most, body = operand
                 most = None if most is codes.MAXREPEAT else most
                 if max(least, most or 0) >= ir.MAX_COUNT:
-                    place = _place(self._pattern, _find(self._pattern, flags, "count"))
-                    raise LimitExceeded(f"a repeat count must be below the limit of {ir.MAX_COUNT:,}, at {place}")
+                    raise huge_count(_place(self._pattern, _find(self._pattern, flags, "count")))
                 repeated = self.sequence(body, flags, first and most == 1, last and most == 1, depth)
                 return ir.repeat(repeated, least, most, greedy=operator is codes.MAX_REPEAT)
             case "ASSERT" | "ASSERT_NOT":
@@ -166,8 +167,4 @@ def _place(pattern: str, offset: int) -> str:
 
 
 def _error(pattern: str, problem: str, offset: int) -> GrammarError:
-    return GrammarError(f"{problem}, at {_place(pattern, offset)}")
-
-
-def _too_deep() -> LimitExceeded:
-    return LimitExceeded(f"a regular expression is nested past the limit of {MAX_NESTING} levels")
+    return GrammarError(f"{visible(problem)}, at {_place(pattern, offset)}")
