@@ -12,7 +12,7 @@ try:
     from outlines.models import LlamaCpp, Transformers
     from outlines.processors import OutlinesLogitsProcessor
 except ModuleNotFoundError as error:
-    if error.name != "outlines":
+    if error.name not in ("outlines", "outlines.models"):
         raise
     raise MissingExtra("cfgdecode.hosts.outlines needs outlines: pip install outlines", name="outlines") from None
 

@@ -1,0 +1,200 @@
+"""vLLM's own structured-output manager, requests and tool tags, with no server. Random choices stand in for a model."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import jsonschema
+import numpy as np
+import pytest
+from cases import MODEL, ROOT, check_policy
+from vllm.config import StructuredOutputsConfig
+from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest, ChatCompletionToolsParam
+from vllm.plugins import load_general_plugins
+from vllm.reasoning.basic_parsers import BaseThinkingReasoningParser
+from vllm.sampling_params import SamplingParams, StructuredOutputsParams
+from vllm.tool_parsers import ToolParserManager
+from vllm.tool_parsers.structural_tag_registry import SUPPORTED_STRUCTURAL_TAG_MODELS, get_model_structural_tag
+from vllm.v1.request import Request
+from vllm.v1.structured_output import StructuredOutputManager
+
+from cfgdecode import ArgumentError
+
+SCHEMA = {
+    "type": "object",
+    "properties": {"city": {"type": "string"}, "days": {"type": "array", "items": {"type": "integer"}}},
+    "required": ["city", "days"],
+}
+ARGUMENTS = {
+    "type": "object",
+    "properties": {"unit": {"enum": ["C", "F"]}, "hours": {"type": "integer", "minimum": 3}, **SCHEMA["properties"]},
+    "required": ["unit", "city"],
+    "additionalProperties": False,
+}
+TOOL = ChatCompletionToolsParam(function={"name": "forecast", "parameters": ARGUMENTS, "strict": True})
+END, THOUGHT_END = 2, 4
+
+
+class Reasoner(BaseThinkingReasoningParser):
+    """The test model has no thinking tokens, so two other special ones serve."""
+
+    start_token, end_token = "<repo_name>", "<reponame>"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def opted_in():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CFGDECODE_VLLM", "1")
+        patch.setenv("VLLM_PLUGINS", "cfgdecode")
+        load_general_plugins()
+
+
+def new_manager(*, drafts=0, sequences=4, **settings):
+    model = SimpleNamespace(model=MODEL, tokenizer=MODEL, tokenizer_mode="hf", tokenizer_revision=None)
+    vars(model).update(skip_tokenizer_init=False, trust_remote_code=False, runner_type="generate", is_diffusion=False)
+    vars(model).update(max_model_len=4096, get_vocab_size=lambda: 49152 + 64)
+    config = SimpleNamespace(
+        model_config=model,
+        structured_outputs_config=StructuredOutputsConfig(**settings),
+        parallel_config=SimpleNamespace(distributed_executor_backend="uni"),
+        scheduler_config=SimpleNamespace(max_num_seqs=sequences),
+        num_speculative_tokens=drafts,
+    )
+    return StructuredOutputManager(config)
+
+
+def submit(manager, name, max_tokens, **constraint):
+    params = SamplingParams(max_tokens=max_tokens, structured_outputs=StructuredOutputsParams(**constraint))
+    params.structured_outputs._backend = "xgrammar"
+    params.update_from_generation_config({}, END)
+    request = Request(str(name), [1], params, None)
+    manager.grammar_init(request)
+    request.structured_output_request._grammar.result(timeout=60)
+    assert request.structured_output_request.is_grammar_ready
+    return request
+
+
+def step(manager, requests, choose, draft=lambda request: []):
+    """One step of the scheduler. A draft is kept whenever the mask allows it."""
+    drafts = {each.request_id: manager.trim_spec_tokens(each, draft(each)) for each in requests}
+    bitmask = manager.grammar_bitmask({each.request_id: each for each in requests}, list(drafts), drafts)
+    masks = np.unpackbits(bitmask.view(np.uint8), axis=1, bitorder="little").reshape(len(requests), -1, 49152 + 64)
+    for request, rows in zip(requests, masks, strict=True):
+        tokens = []
+        for row, drafted in zip(rows, [*drafts[request.request_id], None], strict=False):
+            tokens.append(drafted if drafted is not None and row[drafted] else choose(request, np.flatnonzero(row)))
+            if tokens[-1] != drafted or drafted == END:
+                break
+        tokens = tokens[: request.max_tokens - request.num_output_tokens]
+        request.append_output_token_ids(tokens)
+        assert manager.accept_tokens(request, tokens)
+
+
+def finish(manager, requests, *choices):
+    while running := [each for each in requests if END not in each.output_token_ids]:
+        assert all(each.num_output_tokens < each.max_tokens for each in running)
+        step(manager, running, *choices)
+    return [manager.tokenizer.decode(each.output_token_ids[:-1]) for each in requests]
+
+
+def any_of(seed):
+    generator = random.Random(seed)
+    return lambda request, allowed: int(generator.choice(allowed))
+
+
+def test_drafts_good_and_bad():
+    manager, generator = new_manager(drafts=3), random.Random(0)
+    pieces = [manager.tokenizer.encode(each) for each in ['{"city":"', '","days":[', "1,2", "]}", "  allow ", '" {\n']]
+    pieces += [[END, 5], [49152 + 3], [-1, -1]]
+    for seed in range(10):
+        requests = [submit(manager, 0, 20 + seed, json=SCHEMA)]
+        requests.append(submit(manager, 1, 40 + seed, grammar=(ROOT / "grammars/policy.lark").read_text("utf-8")))
+        value, policy = finish(manager, requests, any_of(seed), lambda request: generator.choice(pieces)[:3])
+        jsonschema.validate(json.loads(value), SCHEMA)
+        check_policy(policy)
+
+
+def test_a_step_so_large_that_threads_fill_it():
+    manager = new_manager(sequences=160)
+    requests = [submit(manager, each, 12 + each % 5, json=SCHEMA) for each in range(160)]
+    for text in finish(manager, requests, any_of(0)):
+        jsonschema.validate(json.loads(text), SCHEMA)
+
+
+@pytest.mark.parametrize("drafts", [0, 3])
+def test_the_answer_gets_what_thinking_left(drafts):
+    manager = new_manager(drafts=drafts)
+    manager.reasoner_cls, answer = Reasoner, any_of(0)
+    assert manager.tokenizer.encode(Reasoner.end_token) == [THOUGHT_END]
+    for length in range(8, 16):
+        thoughts = [*range(300, 300 + length), THOUGHT_END]
+
+        def choose(request, allowed, thoughts=thoughts):
+            if len(allowed) < 49152 + 64:
+                return answer(request, allowed)
+            return THOUGHT_END if request.num_output_tokens + drafts >= len(thoughts) - 1 else 300
+
+        def draft(request, thoughts=thoughts):
+            return thoughts[request.num_output_tokens :][:drafts] if request.num_output_tokens else []
+
+        (text,) = finish(manager, [submit(manager, 0, 34, json=SCHEMA)], choose, draft)
+        jsonschema.validate(json.loads(text.split(Reasoner.end_token)[1]), SCHEMA)
+
+
+def call_at_random(manager, tag_model, seed):
+    tag = get_model_structural_tag(tag_model, [TOOL], "required", reasoning=False)
+    (text,) = finish(manager, [submit(manager, 0, 200, structural_tag=tag.model_dump_json())], any_of(seed))
+    return text
+
+
+@pytest.mark.parametrize("tag_model", sorted(SUPPORTED_STRUCTURAL_TAG_MODELS))
+def test_the_tag_of_each_tool_parser_is_enforced(tag_model):
+    assert "forecast" in call_at_random(new_manager(), tag_model, 0)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "deepseek_v32",
+        "deepseek_v4",
+        "deepseek_v41",
+        "glm47",
+        "hermes",
+        "llama3_json",
+        "minimax_m2",
+        "qwen3_coder",
+        "mimo",
+    ],
+)
+def test_vllm_reads_back_valid_arguments(name):
+    manager, parser = new_manager(), ToolParserManager.get_tool_parser(name)
+    request = ChatCompletionRequest(model=MODEL, messages=[], tools=[TOOL.model_dump()], tool_choice="auto")
+    for seed in range(5):
+        text = call_at_random(manager, parser.structural_tag_model, seed)
+        calls = parser(manager.tokenizer, request.tools).extract_tool_calls(text, request).tool_calls
+        assert calls, text
+        for call in calls:
+            assert call.function.name == "forecast"
+            jsonschema.validate(json.loads(call.function.arguments), ARGUMENTS)
+
+
+def test_another_back_end_stops_the_start_up():
+    with pytest.raises(ArgumentError, match="auto or xgrammar; got guidance"):
+        new_manager(backend="guidance")
+
+
+def test_nothing_changes_until_the_user_opts_in_and_then_the_version_is_checked():
+    code = """if True:
+        import os, sys, vllm, vllm.plugins, vllm.v1.structured_output as engine
+        vllm.plugins.load_general_plugins()
+        print("cfgdecode.hosts.vllm_plugin" in sys.modules, engine.XgrammarBackend.__name__, flush=True)
+        os.environ["CFGDECODE_VLLM"], vllm.__version__, vllm.plugins.plugins_loaded = "1", "0.36.0", False
+        vllm.plugins.load_general_plugins()
+    """
+    environment = {**os.environ, "VLLM_PLUGINS": "cfgdecode"}
+    result = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=600)
+    assert "True XgrammarBackend" in result.stdout
+    assert result.returncode and "supports vLLM 0.35.x, and this is vLLM 0.36.0" in result.stderr
