@@ -63,7 +63,7 @@ class OutputCutOff(OutputError):
 
 
 class BatchError(_WithData):
-    """Some prompts of a batch failed. `results` has each prompt's result, or its exception."""
+    """Some prompts of a batch, or some sequences of a call, failed. `results` has each result or exception."""
 
     def __init__(self, message: str, results: list[Any]) -> None:
         super().__init__(message, results)

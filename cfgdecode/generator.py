@@ -10,6 +10,8 @@ from typing import Any, Literal, TypeVar, overload
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, CfgdecodeError
 from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.extras import needs_transformers
+from cfgdecode.reasoning import Reasoning
+from cfgdecode.tools import ToolReply, Tools
 
 with needs_transformers("Generator"):
     import transformers
@@ -17,8 +19,9 @@ with needs_transformers("Generator"):
     from cfgdecode.generation.batches import run_in_batches
     from cfgdecode.generation.options import Options, at_least_one, vocabulary_and_stop_ids
     from cfgdecode.generation.outcomes import numbered, shortened_among, values_or_raise
-    from cfgdecode.generation.prompts import ChatTemplate, Prompt, check_chat_template, encode_prompt, is_chat
-    from cfgdecode.generation.requests import Output, Request, plan, warn_of_budget
+    from cfgdecode.generation.outputs import Output
+    from cfgdecode.generation.prompts import ChatTemplate, Prompt, check_chat_template, encode_prompt, is_chat, prefill
+    from cfgdecode.generation.requests import Request, plan, warn_of_budget
     from cfgdecode.generation.run import Run
     from cfgdecode.generation.seeds import Seed
     from cfgdecode.generation.stream import Stream
@@ -54,6 +57,10 @@ class Generator:
         return cls(loader.from_pretrained(name, **model_kwargs), tokenizer)
 
     @overload
+    def __call__(self, prompt: Prompt, output_type: Reasoning, **keywords: Any) -> Any: ...
+    @overload
+    def __call__(self, prompt: Prompt, output_type: Tools, **keywords: Any) -> ToolReply: ...
+    @overload
     def __call__(self, prompt: Prompt, output_type: Grammar | None = None, **keywords: Any) -> str: ...
     @overload
     def __call__(self, prompt: Prompt, output_type: type[T], **keywords: Any) -> T: ...
@@ -69,6 +76,7 @@ class Generator:
         on_limit: OnLimit = "warn",
         seed: int | None = None,
         chat_template: ChatTemplate = True,
+        return_reasoning: bool = False,
         **keywords: Any,
     ) -> Any:
         """A str for a `Grammar` or for None, and an instance for a type. Other keywords go to `model.generate`.
@@ -76,9 +84,10 @@ class Generator:
         `max_new_tokens` defaults to 512. With `on_limit="warn"` the output is steered to a valid end within it;
         with "raise" it is not, and `OutputCutOff` is raised if the model has not finished by then.
         `chat_template` is False to use a str prompt as it is, or a dict of variables for the template.
+        `Tools` give a `ToolReply`. A `Reasoning` gives its answer, or with `return_reasoning` (answer, reasoning).
         """
         options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, keywords)
-        request = self._plan(options, prompt, Output.of(output_type), chat_template)
+        request = self._plan(options, prompt, Output.of(output_type, return_reasoning), chat_template)
         run = Run(self.model, options, [request])
         with self._seeded(options):
             run.generate()
@@ -96,13 +105,14 @@ class Generator:
         on_limit: OnLimit = "warn",
         seed: int | None = None,
         chat_template: ChatTemplate = True,
+        return_reasoning: bool = False,
         **keywords: Any,
     ) -> Stream:
         """As a call, but the text comes piece by piece."""
         options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, keywords)
         if options.uses_beams or options.sequences_per_prompt > 1:
             raise ArgumentError("a stream follows one sequence: num_beams and num_return_sequences must be 1")
-        request = self._plan(options, prompt, Output.of(output_type), chat_template)
+        request = self._plan(options, prompt, Output.of(output_type, return_reasoning), chat_template)
         return Stream(Run(self.model, options, [request]), self.model.device)
 
     def batch(
@@ -116,6 +126,7 @@ class Generator:
         on_limit: OnLimit = "warn",
         seed: int | None = None,
         chat_template: ChatTemplate = True,
+        return_reasoning: bool = False,
         **keywords: Any,
     ) -> list[Any]:
         """A result for each prompt. `output_type` is one for all, or a list with one for each.
@@ -128,7 +139,7 @@ class Generator:
             raise ArgumentTypeError("prompts must be a list of prompts; for a single one, call the generator")
         batch_size = at_least_one(batch_size, "batch_size")
         options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, keywords)
-        planned = self._plan_each(options, list(prompts), output_type, chat_template)
+        planned = self._plan_each(options, list(prompts), output_type, chat_template, return_reasoning)
         requests = {index: each for index, each in enumerate(planned) if isinstance(each, Request)}
         with self._seeded(options):
             ran = run_in_batches(self.model, options, requests, batch_size, progress=progress)
@@ -139,23 +150,32 @@ class Generator:
         return values_or_raise(outcomes, "prompt")
 
     def _plan(self, options: Options, prompt: Prompt, output: Output, chat_template: ChatTemplate) -> Request:
-        return plan(self.model, options, encode_prompt(self.tokenizer, prompt, chat_template), output)
+        ids = encode_prompt(self.tokenizer, prompt, chat_template, output.tool_definitions)
+        if self.model.config.is_encoder_decoder:  # Its output continues no prompt.
+            return plan(self.model, options, ids, output.after([], "", options.vocabulary))
+        return plan(self.model, options, ids, output.after(ids, prefill(prompt), options.vocabulary))
 
     def _plan_each(
-        self, options: Options, prompts: list[Prompt], output_type: Any, chat_template: ChatTemplate
+        self,
+        options: Options,
+        prompts: list[Prompt],
+        output_type: Any,
+        chat_template: ChatTemplate,
+        return_reasoning: bool,
     ) -> list[Request | Exception]:
         # A fault that all prompts share is no one prompt's failure, so it is looked for first.
         check_chat_template(self.tokenizer, chat_template)
         shared = None
         if not isinstance(output_type, list | tuple):
-            shared = Output.of(output_type)
-            plan(self.model, options, [], shared)
+            shared = Output.of(output_type, return_reasoning)
+            plan(self.model, options, [], shared.shortest())
         elif len(output_type) != len(prompts):
             raise ArgumentError(f"there are {len(prompts)} prompts but {len(output_type)} output types")
         planned: list[Request | Exception] = []
         for index, prompt in enumerate(prompts):
             try:
-                planned.append(self._plan(options, prompt, shared or Output.of(output_type[index]), chat_template))
+                output = shared or Output.of(output_type[index], return_reasoning)
+                planned.append(self._plan(options, prompt, output, chat_template))
             except CfgdecodeError as error:
                 planned.append(error)
         return planned

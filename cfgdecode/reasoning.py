@@ -82,17 +82,17 @@ class Reasoning(Grammar):
         begun = next(length for length in reversed(range(len(end))) if reasoning.endswith(end[:length]))
         return reasoning[: len(reasoning) - begun].strip(), None
 
-    def _after(self, opening: str, *, is_prefilled: bool) -> Reasoning | None:
-        """The grammar for a reply that the prompt has begun with `opening`; None if that has ended the thinking.
+    def _after(self, prompt_end: str, prefill: str) -> Reasoning | None:
+        """The grammar for what follows a prompt; None if the prompt has ended the thinking.
 
-        Unless it `is_prefilled`, the user's own words may be in `opening`, so only its very end counts.
+        The user's own words may be in `prompt_end`, so only its very end counts. `prefill` is the reply so far.
         """
         begin, end, opened = (self._options[name] for name in ("begin", "end", "opened"))
         if opened is not None:
             return self
-        if end in opening if is_prefilled else _ends_with(opening, end):
+        if end in prefill or _ends_with(prompt_end, end):
             return None
-        opened = begin in opening if is_prefilled else _ends_with(opening, begin)
+        opened = begin in prefill or _ends_with(prompt_end, begin)
         if opened not in self._settled:  # The core keeps what it has learned for each Grammar object.
             self._settled[opened] = Reasoning(self._answer, **{**self._options, "opened": opened})
         return self._settled[opened]

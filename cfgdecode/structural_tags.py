@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.nodes import Marker, Node, Token
+from cfgdecode.frontends.composition.xml_parameters import STYLES, xml_parameters
 from cfgdecode.frontends.json_schema.punctuation import MAX_INDENT_SPACES
 from cfgdecode.grammar import Grammar
 from cfgdecode.limits import check_source_size, get_limits, past_limit
@@ -141,15 +142,20 @@ class _Reader:
         return nodes.marker(at.field("value").text())
 
     def read_json_schema(self, at: _Place, ends: Markers) -> Node:
-        if (style := at.field("style", "json")).of(str) != "json":
-            raise style.error(f'the style {style.value!r:.60} is not supported; "json" is')
+        if (style := at.field("style", "json")).of(str) not in ("json", *STYLES):
+            raise style.error(f"the style {style.value!r:.60} is not supported; json, {', '.join(STYLES)} are")
         if (excludes := at.field("excludes", [])).items():
             raise excludes.error("excludes is not supported in a json_schema format")
         at.field("any_order", False).of(bool)  # The declared order is one of any.
         options, longest_gap = dict(self._schema_options), at.field("max_whitespace_cnt", None).bound()
         if longest_gap is not None and longest_gap <= MAX_INDENT_SPACES:
             options["whitespace"] = "compact"
+        if style.value != "json":
+            return at.field("json_schema").call(xml_parameters, STYLES[style.value], **options)
         return at.field("json_schema").call(Grammar.from_json_schema, **options)._as_part()
+
+    def read_qwen_xml_parameter(self, at: _Place, ends: Markers) -> Node:
+        return at.field("json_schema").call(xml_parameters, STYLES["qwen_xml"], **self._schema_options)
 
     def read_regex(self, at: _Place, ends: Markers) -> Node:
         return at.field("pattern").call(Grammar.from_regex)._as_part()

@@ -21,7 +21,7 @@ def check_chat_template(tokenizer: Any, chat_template: ChatTemplate) -> None:
         raise ArgumentError("chat_template has variables, but the tokenizer has no chat template")
 
 
-def encode_prompt(tokenizer: Any, prompt: Prompt, chat_template: ChatTemplate) -> list[int]:
+def encode_prompt(tokenizer: Any, prompt: Prompt, chat_template: ChatTemplate, tools: Sequence[Any]) -> list[int]:
     check_chat_template(tokenizer, chat_template)
     has_template = _has_template(tokenizer)
     uses_template = has_template and chat_template is not False
@@ -39,7 +39,9 @@ def encode_prompt(tokenizer: Any, prompt: Prompt, chat_template: ChatTemplate) -
         reason = "chat_template is False" if has_template else "the tokenizer has no chat template"
         raise ArgumentError(f"the prompt is a list of messages, but {reason}: pass a str")
     is_begun = prompt[-1]["role"] == "assistant"
-    settings = {"continue_final_message" if is_begun else "add_generation_prompt": True}
+    settings: dict[str, Any] = {"continue_final_message" if is_begun else "add_generation_prompt": True}
+    if tools:
+        settings["tools"] = list(tools)
     if isinstance(chat_template, Mapping):
         settings |= chat_template
     try:
@@ -47,6 +49,16 @@ def encode_prompt(tokenizer: Any, prompt: Prompt, chat_template: ChatTemplate) -
     except Exception as error:  # A template is a program, and may raise anything.
         raise ArgumentError(f"the chat template cannot format these messages: {error}") from error
     return _never_empty(tokenizer, list(ids))
+
+
+def prefill(prompt: Prompt) -> str:
+    """The start of the reply, if the last message has one."""
+    if isinstance(prompt, str) or prompt[-1]["role"] != "assistant":
+        return ""
+    content = prompt[-1].get("content")
+    if isinstance(content, list):
+        return "".join(str(part.get("text", "")) for part in content if isinstance(part, Mapping))
+    return content if isinstance(content, str) else ""
 
 
 def is_chat(prompt: object) -> bool:

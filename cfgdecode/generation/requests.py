@@ -2,36 +2,14 @@
 
 from __future__ import annotations
 
-import re
 import sys
 import warnings
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from cfgdecode.errors import ArgumentError, ArgumentTypeError, BudgetTooSmall, BudgetWarning
+from cfgdecode.errors import ArgumentError, BudgetTooSmall, BudgetWarning
 from cfgdecode.generation.options import Options
-from cfgdecode.grammar import Grammar
+from cfgdecode.generation.outputs import Output
 from cfgdecode.hosts.rows import Constraint
-
-
-class Output(NamedTuple):
-    """What the caller wants back: the grammar of the text, if any, and what turns the text into the result."""
-
-    grammar: Grammar | None
-    read: Callable[[str], Any] = str
-
-    @classmethod
-    def of(cls, output_type: Any) -> Output:
-        if output_type is None or isinstance(output_type, Grammar):
-            return cls(output_type)
-        if isinstance(output_type, str | bytes | dict | list | re.Pattern):
-            raise ArgumentTypeError(
-                f"the output type must be a Grammar or a Python type; got a {type(output_type).__name__}. "
-                "Make a Grammar with from_lark, from_regex, from_json_schema or from_choices"
-            )
-        from cfgdecode.frontends.python_types import compile_type
-
-        return cls(Grammar.from_type(output_type), compile_type(output_type).read)
 
 
 class Request(NamedTuple):

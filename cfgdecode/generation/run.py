@@ -71,6 +71,10 @@ class Run:
         both = torch.frombuffer(ids + attention, dtype=torch.int64).view(2, -1, self._width).to(self._model.device)
         return {"input_ids": both[0], "attention_mask": both[1]}
 
+    def decoder(self, index: int) -> TextDecoder:
+        is_constrained = self.requests[index].constraint is not None
+        return TextDecoder(self.options.vocabulary, self.options.stop_ids, is_constrained=is_constrained)
+
     def outcome(self, index: int) -> Outcome:
         """The result of one request: a list of them if several sequences were asked for."""
         if index in self._masker.failures:
@@ -81,17 +85,17 @@ class Run:
             return self._judge(index, sequences[0])
         outcomes = [self._verdict(index, ids) for ids in sequences]
         if self.options.uses_beams:
-            outcomes = self._distinct_and_valid(sequences, outcomes) or outcomes
+            outcomes = self._distinct_and_valid(index, sequences, outcomes) or outcomes
         return Outcome(values_or_raise(outcomes, "sequence"), bool(shortened_among(outcomes)))
 
     def _distinct_and_valid(
-        self, beams: list[list[int]], outcomes: list[Outcome | Exception]
+        self, index: int, beams: list[list[int]], outcomes: list[Outcome | Exception]
     ) -> list[Outcome | Exception]:
         """Beam search makes up the number with dead beams and with copies, which may be in other tokens."""
         by_text: dict[str, Outcome | Exception] = {}
         for ids, outcome in zip(beams, outcomes, strict=True):
             if isinstance(outcome, Outcome):
-                text = TextDecoder(self.options.vocabulary, self.options.stop_ids).feed(ids, final=True)
+                text = self.decoder(index).feed(ids, final=True)
                 by_text.setdefault(text, outcome)
         return list(by_text.values())
 
@@ -104,7 +108,7 @@ class Run:
     def _judge(self, index: int, ids: list[int]) -> Outcome:
         """`generate` does not say why a row ended, so its ids are matched once more."""
         request = self.requests[index]
-        decoder = TextDecoder(self.options.vocabulary, self.options.stop_ids)
+        decoder = self.decoder(index)
         text = decoder.feed(ids, final=True)
         if self.options.raises_at_limit and not decoder.has_stopped and decoder.count >= request.limit:
             raise OutputCutOff(f"the model had not finished after {request.limit} tokens", text)

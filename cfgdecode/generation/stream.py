@@ -25,9 +25,10 @@ class Stream:
         self._worker = Worker(run, device)
         self._stop_worker = weakref.finalize(self, self._worker.stop)
         self._messages: SimpleQueue[Message] = SimpleQueue()
-        self._unseen: list[str] = []  # The deltas since `partial` was last asked for.
-        grammar = run.requests[0].output.grammar
-        self._json = PartialJson() if grammar is not None and grammar._is_json else None
+        self._unseen: list[str] = []  # The deltas since the text was last asked for.
+        self._output = run.requests[0].output
+        self._json = PartialJson() if self._output.is_json else None
+        self._json_length = 0  # Of the answer that it has been fed.
         self._text = ""
         self._is_waiting = self._is_over = False
         self._value: Any = None
@@ -35,13 +36,21 @@ class Stream:
 
     @property
     def partial(self) -> Any:
-        """For JSON output, the value so far, or None before there is one. For other output, the text so far."""
-        unseen, self._unseen = "".join(self._unseen), []
-        self._text += unseen
+        """For JSON output, the value so far, or None before there is one. For other output, the text so far.
+
+        With a `Reasoning`, it is that of the answer alone.
+        """
+        _, answer = self._output.split(self._text_so_far())
         if self._json is None:
-            return self._text
-        self._json.feed(unseen)
+            return answer
+        self._json.feed(answer[self._json_length :])
+        self._json_length = len(answer)
         return self._json.value()
+
+    @property
+    def reasoning(self) -> str:
+        """With a `Reasoning`, the thinking so far, without its markers."""
+        return self._output.split(self._text_so_far())[0]
 
     @property
     def _token_count(self) -> int:
@@ -65,7 +74,7 @@ class Stream:
         self._stop_worker()
         if not self._is_over:
             self._is_over = True
-            self._error = OutputCutOff("the stream was closed before its end", "".join([self._text, *self._unseen]))
+            self._error = OutputCutOff("the stream was closed before its end", self._text_so_far())
 
     def __enter__(self) -> Stream:
         return self
@@ -109,6 +118,11 @@ class Stream:
         if (delta := self._take(message)) is None:
             raise StopAsyncIteration
         return delta
+
+    def _text_so_far(self) -> str:
+        unseen, self._unseen = self._unseen, []
+        self._text += "".join(unseen)
+        return self._text
 
     def _next(self) -> str | None:
         if self._is_over:

@@ -11,10 +11,14 @@ _Utf8Decoder = codecs.getincrementaldecoder("utf-8")
 
 
 class TextDecoder:
-    """Gives each character as soon as its last byte arrives, and ignores all from the first stop id on."""
+    """Gives each character as soon as its last byte arrives, and ignores all from the first stop id on.
 
-    def __init__(self, vocabulary: Vocabulary, stop_ids: Sequence[int]) -> None:
+    In text that `is_constrained`, a special token is there because the grammar asked for it, and is given by its name.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, stop_ids: Sequence[int], *, is_constrained: bool) -> None:
         self._tokens = vocabulary._tokens
+        self._names = vocabulary._names if is_constrained else None
         self._stop_ids = stop_ids
         self._drops_space = vocabulary._table.drops_first_space
         # Only free or cut-off text can be invalid.
@@ -30,7 +34,7 @@ class TextDecoder:
                 break
             self.count += 1
             if each < len(self._tokens):
-                pieces.append(self._tokens[each] or b"")
+                pieces.append(self._tokens[each] or (self._names.spelling(each) if self._names else b""))
         data = b"".join(pieces)
         if self._drops_space and data:
             data, self._drops_space = data.removeprefix(b" "), False

@@ -11,7 +11,6 @@ import torch
 
 from cfgdecode.generation.run import Run
 from cfgdecode.generation.seeds import Seed
-from cfgdecode.generation.text import TextDecoder
 
 # A delta; then, once, what `generate` raised, or None if it returned.
 Message = str | BaseException | None
@@ -27,7 +26,7 @@ class Worker:
 
     def __init__(self, run: Run, device: torch.device) -> None:
         self._run = run
-        self.decoder = TextDecoder(run.options.vocabulary, run.options.stop_ids)
+        self.decoder = run.decoder(0)
         self._to_skip: int | None = None  # None until the prompt has passed.
         self._seed = nullcontext() if run.options.seed is None else Seed(run.options.seed, device)
         self._seeded = ExitStack()  # Holds the seed while the model computes.

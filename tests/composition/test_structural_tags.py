@@ -124,7 +124,7 @@ def test_tokens(format_, pattern):
 @pytest.mark.parametrize(
     ("format_", "message"),
     [
-        (form("qwen_xml_parameter", json_schema={}), "#/format: the format type 'qwen_xml_parameter' is not supported"),
+        (form("novel"), "#/format: the format type 'novel' is not supported"),
         (form("json_schema", json_schema={}, style="gemma"), "#/format/style: the style 'gemma' is not supported"),
         (form("json_schema", json_schema={}, excludes=["a"]), "excludes is not supported"),
         (form("json_schema", json_schema=False), "#/format/json_schema: .*nothing satisfies"),

@@ -1,0 +1,64 @@
+"""What the caller wants back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from cfgdecode.errors import ArgumentError
+from cfgdecode.frontends.composition.nodes import checked_flag
+from cfgdecode.grammar import Grammar
+from cfgdecode.reasoning import Reasoning, grammar_and_reader
+from cfgdecode.tools import Tools
+from cfgdecode.vocabulary import Vocabulary
+
+_PROMPT_END_TOKENS = 256  # Enough for a marker that is spelled byte by byte.
+
+
+class Output(NamedTuple):
+    """The answer's grammar, if any, what turns its text into a value, and the thinking that comes first, if any."""
+
+    answer: Grammar | None
+    read_answer: Callable[[str], Any]
+    thinking: Reasoning | None
+    returns_reasoning: bool
+    tool_definitions: Sequence[Any]
+
+    @classmethod
+    def of(cls, output_type: Any, return_reasoning: bool) -> Output:
+        checked_flag(return_reasoning, "return_reasoning")
+        if isinstance(output_type, Reasoning):
+            answer, read, thinking = output_type._answer_grammar, output_type._read_answer, output_type
+        elif return_reasoning:
+            raise ArgumentError("return_reasoning needs an output type that reasons: pass Reasoning(output_type)")
+        else:
+            (answer, read), thinking = grammar_and_reader(output_type, "the output type"), None
+        return cls(answer, read, thinking, return_reasoning, answer.definitions if isinstance(answer, Tools) else ())
+
+    @property
+    def grammar(self) -> Grammar | None:
+        return self.thinking or self.answer
+
+    @property
+    def is_json(self) -> bool:
+        return self.answer is not None and self.answer._is_json
+
+    def after(self, prompt_ids: list[int], prefill: str, vocabulary: Vocabulary) -> Output:
+        """For a prompt that may have begun the thinking, or ended it."""
+        if self.thinking is None:
+            return self
+        prompt_end = b"".join(map(vocabulary._names.spelling, prompt_ids[-_PROMPT_END_TOKENS:]))
+        return self._replace(thinking=self.thinking._after(prompt_end.decode(errors="replace"), prefill))
+
+    def shortest(self) -> Output:
+        """What any prompt leaves to be written."""
+        return self._replace(thinking=None)
+
+    def split(self, text: str) -> tuple[str, str]:
+        """The reasoning and the answer's text, so far."""
+        reasoning, answer = self.thinking._split(text) if self.thinking else ("", text)
+        return reasoning, answer or ""
+
+    def read(self, text: str) -> Any:
+        answer, reasoning = self.thinking.parse(text) if self.thinking else (self.read_answer(text), "")
+        return (answer, reasoning) if self.returns_reasoning else answer
