@@ -49,6 +49,7 @@ include "earley.pxi"
 include "stacks.pxi"
 include "lexers.pxi"
 include "endings.pxi"
+include "dead_ends.pxi"
 include "lalr.pxi"
 
 # Layer 5: lifetimes, and the border with Python

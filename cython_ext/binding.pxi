@@ -9,7 +9,7 @@ cdef enum:
     BETWEEN = -1
     OPENING = -2  # (OPENING, DEAD, the tokens that may not come first, 0): a start that drops its first space
     NO_WITNESS = 0
-    BYTES_PER_CALL = 256  # `matches` has the work of one step for so many bytes.
+    BYTES_PER_CALL = 8  # `matches` has the work of one step for so many bytes.
 
 
 cdef class Binding(Cache):

@@ -18,6 +18,7 @@ cdef struct Way:
     int price
     int piece  # the regex state whose completion comes first
     int rest  # the way on
+    int64_t begun  # 0, or the thread of a terminal that begins here; then the piece is EMPTY
 
 
 @cython.final
@@ -36,8 +37,8 @@ cdef class Endings:
 
     def __init__(self, Completions completions, Lexers lexers):
         self.automata, self.completions, self.stacks, self.lexers = lexers.automata, completions, lexers.stacks, lexers
-        self.ways.pad(AT_THE_END, Way(ENDLESS, DEAD, 0))
-        self.ways.push(Way(0, DEAD, 0))
+        self.ways.pad(AT_THE_END, Way(ENDLESS, DEAD, 0, 0))
+        self.ways.push(Way(0, DEAD, 0, 0))
 
     cdef size_t bytes(self) noexcept nogil:
         return self.ways.bytes() + self.way_of_thread.bytes()
@@ -156,10 +157,11 @@ cdef class Endings:
     cdef int _record(self) except -1 nogil:
         cdef Quad step = self.reached[self.found]
         cdef int index = self.found, way = <int>self.way_of_thread.get(pair(step.a, step.b))
+        cdef int64_t begun
         while index:
-            if step.d != EMPTY:
-                self.ways.push(Way(plus(self.completions.price(step.d), self.ways[way].price), step.d, way))
-                way = self.ways.size - 1
+            begun = pair(step.a, step.b) if step.d == EMPTY else 0
+            self.ways.push(Way(plus(self.completions.price(step.d), self.ways[way].price), step.d, way, begun))
+            way = self.ways.size - 1
             index, step = step.c, self.reached[step.c]
             self.way_of_thread.put(pair(step.a, step.b), way)
         return way

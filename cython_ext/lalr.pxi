@@ -8,6 +8,7 @@ cdef class LalrBinding(Binding):
     cdef Stacks stacks
     cdef Lexers lexers
     cdef Endings endings
+    cdef DeadEnds dead_ends
     # The tokens that can go on from a boundary depend only on the top of its stack. They are kept in a tree that
     # branches on one LR state after another, as far down as was read to find them.
     cdef Interner[Quad] roots  # (context, cohort, indentation levels, 2 * open brackets + whether priced)
@@ -19,13 +20,15 @@ cdef class LalrBinding(Binding):
         self.stacks = Stacks(gate.meter, program)
         self.lexers = Lexers(splits, self.stacks, program)
         self.endings = Endings(splits.completions, self.lexers)
+        self.dead_ends = DeadEnds(self.endings)
         self.is_empty = self.endings.way(self.lexers.first_context, self.stacks.first) == IMPOSSIBLE
         if not self.is_empty:
             self.threads.push(quad(BETWEEN, DEAD, self.lexers.first_context, self.stacks.first))
             self.start = self.intern_threads()
 
     cdef size_t state_bytes(self) noexcept nogil:
-        return Binding.state_bytes(self) + self.stacks.bytes() + self.lexers.bytes() + self.endings.bytes()
+        cdef size_t searches = self.endings.bytes() + self.dead_ends.bytes()
+        return Binding.state_bytes(self) + self.stacks.bytes() + self.lexers.bytes() + searches
 
     cdef size_t cached_bytes(self) noexcept nogil:
         return Binding.cached_bytes(self) + self.roots.bytes() + self.branches.bytes() + self.priced_tokens.bytes()
@@ -45,13 +48,8 @@ cdef class LalrBinding(Binding):
         cdef int listed = self.lexers.scans_at(configuration, self.automata.with_condition(context, ANY_TEXT))
         cdef const int64_t* scans = self.lexers.scan_lists.items(listed)
         scan = scans[first_pair_from(scans, self.lexers.scan_lists.length(listed), pair(head(scan), 0))]
-        cdef int state = self.lexers.state_of(scan, configuration), lowest = self.stacks.lowest
-        # Few terminals are ever a dead end, so search only where one is on a sample stack.
-        cdef int way = self.endings.way(state, self.stacks.samples[self.stacks.lr_state(after)])
-        if way == IMPOSSIBLE:
-            way, lowest = self.endings.way(state, after), 0
-        self.stacks.lowest = lowest
-        return after if way != IMPOSSIBLE else NO_CONFIGURATION
+        cdef int state = self.lexers.state_of(scan, configuration)
+        return NO_CONFIGURATION if state == DEAD or self.dead_ends.is_dead_end(state, after) else after
 
     # Reading
 

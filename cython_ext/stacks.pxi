@@ -170,13 +170,16 @@ cdef class Stacks:
         return self._configuration(of.a if column == self._column(of.b) else NO_STACK, of.b, of.c)
 
     cdef int may_end(self, int configuration) except -1 nogil:
-        cdef int64_t key = pair(configuration, self.end_of_text)
-        cdef int known = <int>self.fed.get(key)
+        cdef int64_t key = pair(configuration, self.end_of_text), known = self.fed.get(key)
+        cdef int result, lowest = self.lowest
         if known < 0:
+            self.lowest = ENDLESS
             configuration = self.go_to_column(configuration, 0)
-            known = configuration and self._shift(self.configurations.items(configuration).a, self.end_of_text) != 0
+            result = configuration and self._shift(self.configurations.items(configuration).a, self.end_of_text) != 0
+            known = pair(result, self.lowest)
             self.fed.put(key, known)
-        return known
+        self.lowest = min(lowest, tail(known))
+        return head(known)
 
     cdef int64_t estimate(self, int configuration) except -1 nogil:
         """(the fewest terminals that finish the open rules, the first of them + 1). It knows nothing of conflicts."""

@@ -210,3 +210,26 @@ def test_applying_a_bitmask(dtype, density):
         expected = np.where(np.pad(allowed, ((0, 0), (0, 50)))[:, :width], scores, -np.inf)
         assert _core.apply_bitmask(scores, bitmask, banned) == np.flatnonzero(expected.max(axis=1) < 0).tolist()
         assert np.array_equal(scores, expected)
+
+
+@pytest.mark.parametrize("comment", ["%ignore /#[^\\n]*/", '%extend atom: "@" /a[^\\n]*/'])
+def test_lalr_masks_see_where_a_line_cannot_end(comment):
+    source = rf"""
+        start: (NAME "=" sum _NL)+
+        sum: atom ("+" atom)*
+        atom: NAME | "(" sum ")"
+        NAME: /[a-z]+/
+        _NL: /\n/
+        %ignore " "
+        {comment}
+    """
+    texts = [bytes(each) for length in (1, 2) for each in itertools.product(b"a=+()#@ \n", repeat=length)]
+    vocabulary, rng = Vocabulary([None, *texts], eos_token_ids=END), random.Random(0)
+    grammars = [Grammar.from_lark(source, parser=parser) for parser in ("earley", "lalr")]
+    for _ in range(40):
+        earley, lalr = (Matcher(grammar, vocabulary) for grammar in grammars)
+        for _ in range(20):
+            assert lalr.allowed_tokens() == earley.allowed_tokens()
+            token = rng.choice(earley.allowed_tokens())
+            earley.accept_token(token)
+            lalr.accept_token(token)
