@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cfgdecode import CfgdecodeError, Grammar
-from cfgdecode.frontends.json_schema import algebra, formats, items, pattern_syntax, punctuation, values
+from cfgdecode.frontends.json_schema import array_spelling, formats, items, punctuation, values
 from cfgdecode.frontends.json_schema.keywords import KEYWORDS
 
 PAGE = (Path(__file__).parents[2] / "docs" / "json-schema.md").read_text(encoding="utf-8")
@@ -85,9 +85,8 @@ def test_the_page_lists_exactly_what_is_enforced():
 
 
 def test_the_page_gives_the_limits():
-    assert f"| {algebra.MAX_LOGIC_STEPS:,}, " in PAGE
     assert f"| {values.MAX_DIGITS} |" in PAGE
-    assert f"| {pattern_syntax.MAX_NESTING} |" in PAGE
+    assert f"| {array_spelling.MAX_DISTINCT_SEARCH:,} |" in PAGE
     assert f"at most {items.MAX_UNIQUE_VALUES} values" in PAGE
     assert f"{punctuation.MAX_INDENT_SPACES} spaces" in PAGE
 

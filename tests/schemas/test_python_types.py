@@ -11,7 +11,7 @@ import random
 import re
 import uuid
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from typing import Annotated, Any, Literal, NamedTuple
@@ -19,11 +19,12 @@ from typing import Annotated, Any, Literal, NamedTuple
 import pydantic
 import pytest
 from pydantic import AfterValidator, AliasChoices, AliasPath, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic.json_schema import SkipJsonSchema
 from random_schemas import random_sentence
-from typing_extensions import TypedDict
+from typing_extensions import TypeAliasType, TypedDict
 
 from cfgdecode import Grammar
-from cfgdecode.errors import CfgdecodeError, GrammarError
+from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
 from cfgdecode.frontends.python_types import compile_type
 
 
@@ -99,6 +100,43 @@ class Movie(TypedDict, total=False):
 class Pair(NamedTuple):
     left: int
     right: str = ""
+
+
+class Frozen(BaseModel, frozen=True):
+    parts: frozenset["Frozen"] = frozenset()
+
+    @pydantic.model_validator(mode="after")
+    def unchanged(self):
+        return self
+
+
+Day = TypeAliasType("Day", dt.date)
+
+
+class Stay(BaseModel):
+    booked: Day
+    start: Annotated[Day, Field(ge=dt.date(9000, 1, 1))]
+    end: Day
+
+
+class Sparse(BaseModel):
+    """Pydantic looks for these under keys that a random walk likes."""
+
+    model_config = ConfigDict(extra="allow", populate_by_name=True)
+    a: int = Field(0, alias="first")
+    b: SkipJsonSchema[int] = 0
+    c: int = Field(0, json_schema_extra={"required": True})
+    hook: Callable[[], int] = Field(int, exclude=True)
+
+
+class ByName(BaseModel):
+    model_config = ConfigDict(validate_by_alias=False, validate_by_name=True)
+    size: int = Field(alias="Size")
+
+
+def checked(annotation, **limits):
+    """Pydantic applies limits that follow a validator in a function of its own."""
+    return Annotated[annotation, AfterValidator(lambda value: value), Field(**limits)]
 
 
 NOON = dt.datetime(2024, 2, 29, 12, 0, 0)
@@ -187,6 +225,37 @@ SAMPLES = [
     (Point, Point(1.5)),
     (Movie, {"year": 1}),
     (Pair, Pair(1, "a")),
+    (checked(Decimal, ge=Decimal("1.5"), max_digits=4, decimal_places=2), Decimal("99.25")),
+    (Annotated[Decimal, Field(max_digits=1, decimal_places=2)], Decimal("0.5")),
+    (checked(Decimal, ge=0.1, le=Decimal("0.2"), decimal_places=1), Decimal("0.2")),
+    (checked(dt.datetime, ge=ZONED), ZONED.astimezone(dt.timezone.utc)),
+    (checked(dict[str, int], min_length=1), {"a": 1}),
+    (checked(tuple[int, ...], min_length=2), (1, 2)),
+    (checked(bytes, max_length=1), b"a"),
+    (checked(int | None, ge=1), 1),
+    (checked(Annotated[int, Field(ge=5, multiple_of=5)], ge=0, multiple_of=3), 15),
+    (Annotated[Decimal | int, Field(ge=0)], Decimal("0.5")),
+    (Annotated[dt.date | dt.datetime, Field(ge=NOON.date())], NOON.date()),
+    (Annotated[Level, Field(ge=2)], Level.HIGH),
+    (Annotated[Literal[1, 2, 3], Field(lt=3)], 2),
+    (Annotated[Any, Field(max_length=1)], "a"),
+    (Annotated[Sequence[int], Field(min_length=2)], [1, 2]),
+    (Annotated[collections.OrderedDict[str, int], Field(min_length=1)], {"a": 1}),
+    (Annotated[pydantic.SecretStr, Field(min_length=10, max_length=11)], "0123456789"),
+    (dict[checked(int, ge=5), int], {5: 1}),
+    (Stay, Stay(booked=NOON.date(), start=dt.date.max, end=NOON.date())),
+    (Annotated[Decimal, Field(max_digits=38, decimal_places=18)], Decimal("1234.123456789012345678")),
+    (Annotated[Decimal, Field(multiple_of=Decimal("1e-18"))], Decimal("1.5")),
+    (Annotated[Decimal, Field(ge=Decimal("0.10000000000000000001"), le=Decimal("0.1000000000000000001"))], None),
+    (Annotated[str, Field(pattern=r"(?i)^\W$")], "!"),
+    (Annotated[str, Field(pattern=re.compile(r"^(?!\s*$|a$)[\x1c\néa]{1,2}$"))], "é"),
+    (set[int | list[int]], {1}),
+    (set[tuple], {(2,)}),
+    (Frozen, Frozen(parts={Frozen()})),
+    (Hashable, 1),
+    (pydantic.ByteSize, 1024),
+    (Sparse, None),
+    (ByName, ByName(size=1)),
 ]
 
 
@@ -196,7 +265,7 @@ def test_texts_are_read_and_values_can_be_written(annotation, sample):
     for _ in range(40):
         text = random_sentence(grammar, rng)
         assert compile_type(annotation).read(text) == adapter.validate_json(text)
-    if annotation is not Aliased:
+    if sample is not None:
         for indent in None, 2:
             assert grammar.matches(adapter.dump_json(adapter.validate_python(sample), indent=indent).decode())
 
@@ -212,10 +281,25 @@ def test_texts_are_read_and_values_can_be_written(annotation, sample):
         (float, "1e999"),
         (Annotated[Cat | Dog, Field(discriminator="kind")], "{}"),
         (set[Armor], '["leather", "leather"]'),
+        (Sparse, '{"a": ""}'),
+        (Sparse, '{"b": ""}'),
     ],
 )
 def test_near_misses_are_not_written(annotation, text):
     assert not Grammar.from_type(annotation).matches(text)
+
+
+def test_ignoring_patterns_loosens_nothing_else():
+    grammar = Grammar.from_type(tuple[Annotated[str, Field(pattern="[[:alpha:]]")], dt.date], ignore=["pattern"])
+    assert grammar.matches('["1", "2024-02-29"]') and not grammar.matches('["1", "2023-02-29"]')
+
+
+def test_a_deep_type_meets_a_limit():
+    annotation = int
+    for _ in range(2000):
+        annotation = list[annotation]
+    with pytest.raises(LimitExceeded, match="nested"):
+        Grammar.from_type(annotation)
 
 
 def test_a_bare_choice_of_strings_has_no_quotes():
@@ -261,6 +345,18 @@ class ByPath(BaseModel):
         (random.Random, "Pydantic cannot read Random", None),
         ({"type": "integer"}, "from_json_schema", None),
         (ByPath, "ByPath: the alias path", None),
+        (pydantic.create_model("Hidden", a=(SkipJsonSchema[int], ...)), "'a' has no JSON schema", None),
+        (Literal[Armor.PLATE], "cannot read .*PLATE", None),
+        (enum.Enum("Corner", {"NEAR": (0, 0)}), "cannot read .*NEAR", None),
+        (set[Cat], "must be hashable", None),
+        (type[int], "a class", None),
+        (Annotated[float, Field(le=float("-inf"))], "not a JSON number", None),
+        (Annotated[pydantic.HttpUrl, Field(min_length=30)], "min_length=30", "minLength"),
+        (checked(pydantic.AwareDatetime, le=NOON), "le=", "maximum"),
+        (checked(float, multiple_of=0.1), "multiple_of=0.1", "multipleOf"),
+        (Annotated[str, Field(pattern=re.compile("^a{,2}$"))], "braces", "pattern"),
+        (pydantic.ImportString, "import path", "format"),
+        (pydantic.NewPath, "must be new", "format"),
         (pydantic.Json[int], "JSON inside a string", None),
         (Annotated[int, Field(gt=1, lt=2)], "nothing satisfies", None),
         (Annotated[set[str], Field(min_length=2)], "listed values", "uniqueItems"),

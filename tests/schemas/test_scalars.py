@@ -82,6 +82,14 @@ def test_large_steps():
     assert [text for text in ("0", "0.246913578", "0.246913579", "1.111111101") if few.matches(text)] == ["0.246913578"]
 
 
+@pytest.mark.parametrize("places", [2, 8, 14, 18, 30])
+def test_a_small_step_leaves_every_short_fraction(places):
+    grammar = Grammar.from_json_schema({"type": "number", "multipleOf": float(f"1e-{places}")})
+    for whole, fraction in itertools.product(range(1, 17), repeat=2):
+        text = f"-{'7' * whole}.{'3' * fraction}"
+        assert grammar.matches(text) == (fraction <= places and whole + fraction <= 15), text
+
+
 def test_what_a_double_would_spoil_is_not_written():
     assert not any(map(Grammar.from_json_schema({"type": "number"}).matches, ["1e999", "1.8e308", "1" * 40]))
     between = Grammar.from_json_schema({"exclusiveMinimum": 0, "exclusiveMaximum": 7})
@@ -137,7 +145,9 @@ def test_lengths_are_folded_into_patterns(pattern):
         (r"^[^]\s$", "\n\ufeff", "\n\x85"),
         (r"^\uD83D\uDE00\u{41}\cJ\0$", "😀A\n\0", "😀"),
         (r"^\p{Lu}\P{Letter}$", "É1", "é1"),
-        (r"^a{,2}]{$", "a{,2}]{", "aa]{"),
+        (r"^a{b}]{$", "a{b}]{", "ab]{"),
+        (r"(?i)^\W\P{Lu}$", "!1", "k1"),
+        (r"(?i)^[^\W]$", "s", "!"),
         (r"^(?<year>\d)(?i:é)a$", "1Éa", "1ÉA"),
         (r"^[\d-x\b]+$", "1-x\b", "a"),
     ],
@@ -147,7 +157,9 @@ def test_patterns_are_ecma_262(pattern, found, missed):
     assert grammar.matches(json.dumps(found)) and not grammar.matches(json.dumps(missed))
 
 
-@pytest.mark.parametrize("pattern", ["[a", "a)", "*a", "a**", "[b-a]", "a{2,1}", "\\", r"\A", r"\p{Greek}", "(?#a)"])
+@pytest.mark.parametrize(
+    "pattern", ["[a", "a)", "*a", "a**", "[b-a]", "a{2,1}", "a{,2}", "a{1, 2}", "\\", r"\A", r"\p{Greek}", "(?#a)"]
+)
 def test_bad_patterns_give_their_position(pattern):
     with pytest.raises(GrammarError, match=r"#/pattern: .*at position \d"):
         Grammar.from_json_schema({"pattern": pattern})
@@ -196,5 +208,5 @@ def test_formats_and_their_negations(name, valid, invalid):
 def test_a_string_that_may_be_valid_is_on_neither_side():
     for schema in {"format": "hostname"}, {"not": {"format": "hostname"}}:
         assert not Grammar.from_json_schema(schema).matches('"xn--bcher-kva"')
-    with pytest.raises(GrammarError, match=r'xn--bcher-kva.*ignore=\["format"\]'):
-        Grammar.from_json_schema({"format": "hostname", "const": "xn--bcher-kva"})
+    with pytest.raises(GrammarError, match=r'#/items: .*xn--bcher-kva.*ignore=\["format"\]'):
+        Grammar.from_json_schema({"items": {"format": "hostname", "const": "xn--bcher-kva"}})

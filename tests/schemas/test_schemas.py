@@ -2,10 +2,11 @@
 
 import json
 import pickle
+import random
 
 import pytest
 
-from cfgdecode import ArgumentError, Grammar, GrammarError, LimitExceeded
+from cfgdecode import ArgumentError, Grammar, GrammarError, LimitExceeded, set_limits
 from cfgdecode.frontends.json_schema import compile_schema
 
 INTEGER, STRING, OBJECT = {"type": "integer"}, {"type": "string"}, {"type": "object"}
@@ -74,7 +75,6 @@ CASES = {
         ['{"a": 1, "b": 1}'],
         ['{"b": 1, "b": 1}'],
     ),
-    "keys are text": (record('"\\\n'), [json.dumps({'"\\\n': 1})], ['{""\\\n": 1}']),
     "no lone surrogate": ({"enum": ["\ud800", "a"], "not": {"const": "\udc00"}}, ['"a"'], ['"\\ud800"']),
     "no lone surrogate in a string": (STRING, ['"\\ud83d\\ude00"'], ['"\\ud83d"', '"\\ude00"']),
     "exact bounds in text": (
@@ -190,6 +190,62 @@ def _nested(keyword, depth):
     return schema
 
 
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda inner: {"not": {"not": inner}},
+        lambda inner: {"allOf": [inner], "minimum": 0},
+        lambda inner: {"anyOf": [{"type": "null"}, inner]},
+        lambda inner: {"if": {"type": "null"}, "else": inner},
+        lambda inner: {"oneOf": [inner], "unevaluatedItems": False},
+    ],
+)
+def test_long_chains_of_logic(wrap):
+    schema = INTEGER
+    for _ in range(1500):
+        schema = wrap(schema)
+    grammar = Grammar.from_json_schema(schema)
+    assert grammar.matches("1") and not grammar.matches("1.5")
+
+
+@pytest.mark.parametrize("others", [False, {"type": "null"}])
+def test_thousands_of_optional_keys_keep_their_order(others):
+    rng = random.Random(0)
+    names = list(dict.fromkeys("".join(rng.choices('ab"\\é:', k=rng.randrange(7))) for _ in range(3000)))
+    required = [names[400], names[401], names[900]]
+    grammar = Grammar.from_json_schema(record(*names, required=required, additionalProperties=others))
+    assert len(names) > 1200
+
+    def matches(keys, end=""):
+        return grammar.matches("{" + ", ".join(f"{json.dumps(x, ensure_ascii=False)}: 1" for x in keys) + end + "}")
+
+    assert matches(names)
+    for _ in range(100):
+        keys = sorted({*rng.sample(names, 5), *required}, key=names.index)
+        at = rng.randrange(len(keys) - 1)
+        assert matches(keys)
+        assert matches(keys, ', "z": null') == bool(others)
+        assert matches(keys[:at] + keys[at + 1 :]) == (keys[at] not in required)
+        assert not matches([*keys[:at], keys[at + 1], keys[at], *keys[at + 2 :]])
+        assert not matches(keys[: at + 1] + keys[at:])
+
+
+@pytest.mark.parametrize("text", ['"', "\\", "\n", '", "b": "', "\\u0022", "a|b)*", "\0"])
+def test_keys_and_constants_stay_text(text):
+    places = [
+        ({"enum": [text, [text]]}, [text]),
+        ({"properties": {text: {"const": text}}, "required": [text]}, {text: text}),
+        ({"propertyNames": {"const": text}, "minProperties": 1}, {text: 1}),
+        ({"dependentRequired": {text: ["z"]}, "required": [text]}, {text: 1, "z": 1}),
+        ({"items": {"enum": [text, 1, 2, 3, 4]}, "uniqueItems": True}, [1, text]),
+    ]
+    for schema, value in places:
+        grammar, written = Grammar.from_json_schema(schema), json.dumps(value)
+        pasted = written.replace(json.dumps(text)[1:-1], text)
+        assert grammar.matches(written)
+        assert grammar.matches(pasted) == (pasted == written), schema
+
+
 def test_deep_and_cyclic_input():
     assert Grammar.from_json_schema(_nested("items", 3000)).matches("[[1]]")
     cyclic = {"type": "array"}
@@ -200,14 +256,17 @@ def test_deep_and_cyclic_input():
 @pytest.mark.parametrize(
     ("schema", "message"),
     [
-        (_nested("not", 5000), "recursion limit"),
+        ({"const": _nested("a", 5000)}, "recursion limit"),
         ("[" * 200_000, "recursion limit"),
         ('{"maximum": 1e999999999}', "#/maximum: .*400 digits"),
-        ({"pattern": "(" * 100 + ")" * 100}, "#/pattern: .*limit of 60"),
+        ({"pattern": "(" * 1000 + ")" * 1000}, "#/pattern: .*limit nesting"),
         ({"pattern": "a{9999999999}"}, "#/pattern: a count"),
-        (record(*map(str, range(60)), dependentRequired={str(x): [str(x + 30)] for x in range(30)}), "logic steps"),
+        ({"pattern": "a{" + "0" * 5000 + "1}"}, "#/pattern: a count"),
+        ({"items": {"minLength": 2**31}}, "#/items: .*limit on counts"),
+        ({"items": {"enum": list(range(256))}, "uniqueItems": True, "minItems": 200}, "#/uniqueItems: minItems"),
+        (record(*map(str, range(60)), dependentRequired={str(x): [str(x + 30)] for x in range(30)}), "schema_steps"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_limits(schema, message):
     with pytest.raises(LimitExceeded, match=message):
@@ -215,8 +274,33 @@ def test_limits(schema, message):
 
 
 @pytest.mark.parametrize(
+    ("name", "value", "schema"),
+    [
+        ("schema_steps", 500, _switch(20)),
+        ("schema_steps", 500, {"not": {"enum": list(range(30))}}),
+        ("nesting", 3, {"pattern": "((((limits are not remembered))))"}),
+        ("source_size", 100, record(*map(str, range(50)))),
+        ("source_size", 100, {"enum": [["a" * 200]]}),
+        ("source_size", 100, {"pattern": "limits are not remembered" * 5}),
+    ],
+    ids=range(6),
+)
+def test_limits_can_be_adjusted(name, value, schema):
+    before = set_limits(**{name: value})
+    try:
+        with pytest.raises(LimitExceeded, match=name):
+            Grammar.from_json_schema(schema)
+    finally:
+        set_limits(**before._asdict())
+    Grammar.from_json_schema(schema)
+
+
+@pytest.mark.parametrize(
     ("schema", "message"),
     [
+        ({"type": 10**5000}, "#/type: .*a large int"),
+        ({"type": [_nested("a", 5000)]}, "#/type: the types are"),
+        ({"properties": {"\x1b[2J\n": 1}}, r"#/properties/%1B\[2J%0A: "),
         ('{"type": ', "not JSON.*line 1, column 10"),
         ("[1]", "must be an object"),
         ({"type": "strnig"}, "#/type: the types are"),
@@ -255,6 +339,7 @@ def test_limits(schema, message):
         ({**OBJECT, "minProperties": 1, "additionalProperties": {"$ref": "#"}}, "without end"),
         (record("a", minProperties=2), "extra_properties=True"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_schemas(schema, message):
     with pytest.raises(GrammarError, match=message):

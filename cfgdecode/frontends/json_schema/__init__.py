@@ -9,12 +9,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from cfgdecode import ir
-from cfgdecode.errors import ArgumentTypeError, LimitExceeded
+from cfgdecode.errors import ArgumentTypeError
 from cfgdecode.frontends import languages
 from cfgdecode.frontends.json_schema import arguments
 from cfgdecode.frontends.json_schema.array_spelling import spell_array
 from cfgdecode.frontends.json_schema.emptiness import Emptiness
-from cfgdecode.frontends.json_schema.faults import Fault
+from cfgdecode.frontends.json_schema.faults import Fault, too_deep
 from cfgdecode.frontends.json_schema.logic import Logic
 from cfgdecode.frontends.json_schema.object_spelling import spell_object
 from cfgdecode.frontends.json_schema.references import Resolver
@@ -38,7 +38,6 @@ def compile_schema(
     try:
         resolver = Resolver(root, others, arguments.ignored_keywords(ignore))
         logic = Logic(resolver)
-        logic.algebra.focus = root
         node, emptiness = logic.reader.node(root, resolver.root, None, ""), Emptiness(logic.algebra)
         speller = Speller(emptiness, _spell_container, whitespace, extra_properties)
         if program := _program(speller, node):
@@ -49,7 +48,7 @@ def compile_schema(
     except Fault as fault:
         raise fault.located({"": root, **others}) from None
     except RecursionError:
-        raise LimitExceeded("schema at #: its logic or a constant is nested past Python's recursion limit") from None
+        raise too_deep("schema at #: its logic, a pattern or a constant") from None
 
 
 def _spell_container(speller: Speller, shape: Arrays | Objects) -> list[Symbols]:

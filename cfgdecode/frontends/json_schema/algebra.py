@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from cfgdecode.errors import LimitExceeded
 from cfgdecode.frontends.json_schema import arrays, scalars
+from cfgdecode.frontends.json_schema.budget import Budget
 from cfgdecode.frontends.json_schema.conditions import (
     ALL_OF,
     ANY_OF,
@@ -16,7 +16,6 @@ from cfgdecode.frontends.json_schema.conditions import (
     Condition,
     Conditions,
 )
-from cfgdecode.frontends.json_schema.faults import Fault
 from cfgdecode.frontends.json_schema.shapes import (
     ALL_OBJECTS,
     ANY_KEY,
@@ -41,32 +40,19 @@ from cfgdecode.frontends.json_schema.shapes import (
     keys_named,
 )
 
-MAX_LOGIC_STEPS = 300_000  # About a second. Work that is linear in the schema's size does not count.
 _MAX_PRODUCT = 24  # Past this many objects, a further union becomes a condition instead of multiplying them.
 
 
 class Algebra:
     """Holds what one compilation has worked out. `read` expands a subschema."""
 
-    def __init__(self, read: Callable[[Source], list[Shape]]) -> None:
-        self._read = read
-        self.steps_left = MAX_LOGIC_STEPS
-        self.focus: object = None  # The subschema to blame when the steps run out.
+    def __init__(self, read: Callable[[Source], list[Shape]], budget: Budget) -> None:
+        self._read, self.budget, self.spend = read, budget, budget.spend
         self.conditions = Conditions(ANYTHING, NEVER, self.spend)
         self._conjunctions: dict[tuple[Node, ...], Node] = {}
         self._negations: dict[Node, Node] = {ANYTHING: NEVER, NEVER: ANYTHING}
         self._complements: dict[Shape, list[Shape]] = {}
         self._memberships: dict[tuple[Node, str], bool] = {}
-
-    def spend(self, steps: int) -> None:
-        self.steps_left -= steps
-        if self.steps_left < 0:
-            why = (
-                f"its logic has too many cases: it is past the limit of {MAX_LOGIC_STEPS:,} logic steps. "
-                "Use anyOf for oneOf where the branches cannot overlap, declare related properties next to each "
-                "other, or name a keyword in ignore="
-            )
-            raise Fault(self.focus, why=why, error=LimitExceeded)
 
     def shapes(self, node: Node) -> list[Shape]:
         if node.shapes is None:

@@ -6,9 +6,11 @@ from decimal import Decimal
 from typing import Any
 
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded
+from cfgdecode.frontends.json_schema.faults import too_deep
 from cfgdecode.frontends.json_schema.keywords import KEYWORDS
 from cfgdecode.frontends.json_schema.punctuation import STYLES
 from cfgdecode.frontends.sources import BYTE_ORDER_MARK, Source
+from cfgdecode.limits import check_source_size
 
 
 def check_whitespace(whitespace: object) -> None:
@@ -44,13 +46,14 @@ def document(schema: object, name: str) -> dict[str, Any] | bool:
     if not isinstance(schema, str):
         hint = ". For a Python type, use Grammar.from_type" if isinstance(schema, type) else ""
         raise ArgumentTypeError(f"{name} must be a dict, a bool or JSON text; got {type(schema).__name__}{hint}")
+    check_source_size(len(schema), name)
     text = schema.removeprefix(BYTE_ORDER_MARK)
     try:
         value = json.loads(text, parse_float=_exact_float)
     except json.JSONDecodeError as error:
         raise Source(text).error(f"{name} is not JSON: {error.msg}", error.pos) from None
     except RecursionError:
-        raise LimitExceeded(f"{name} is nested past Python's recursion limit") from None
+        raise too_deep(name) from None
     except (ValueError, ArithmeticError):
         raise LimitExceeded(f"{name} holds a number that is past Python's limit on digits") from None
     if not isinstance(value, dict | bool):

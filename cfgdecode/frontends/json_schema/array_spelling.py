@@ -1,12 +1,16 @@
 """How arrays are written."""
 
 from cfgdecode import ir
+from cfgdecode.errors import LimitExceeded
 from cfgdecode.frontends.json_schema import punctuation
+from cfgdecode.frontends.json_schema.faults import unenforceable
 from cfgdecode.frontends.json_schema.items import Items, Progress
 from cfgdecode.frontends.json_schema.scalars import is_writable
 from cfgdecode.frontends.json_schema.shapes import ENDLESS, Arrays, Constants
 from cfgdecode.frontends.json_schema.spelling import Moves, Speller, Symbols
 from cfgdecode.ir import Symbol
+
+MAX_DISTINCT_SEARCH = 20_000  # For each value that may come next, the core looks for enough others to follow it.
 
 
 def spell_array(speller: Speller, arrays: Arrays) -> list[Symbols]:
@@ -86,6 +90,9 @@ def _distinct_scalars(speller: Speller, arrays: Arrays, texts: list[str]) -> Sym
     """One terminal, whose states are made on demand. As rules it would take one for each subset of the values."""
     if len(texts) < max(arrays.least, 1):
         return ()
+    if arrays.least > 2 and arrays.least * sum(map(len, texts)) > MAX_DISTINCT_SEARCH:
+        why = f"minItems times the characters of all the values is past the limit of {MAX_DISTINCT_SEARCH:,}"
+        raise unenforceable(arrays.unique, "uniqueItems", why, LimitExceeded)
     style, item = speller.style, ir.alt(*texts)
     further = ir.repeat(ir.seq(style.comma, item), max(arrays.least - 1, 0), min(arrays.most, len(texts)) - 1)
     # Past the comma that ends an item, the rest of the gap need not be looked at closely.

@@ -2,8 +2,10 @@
 
 import itertools
 import unicodedata
+from bisect import bisect_left
 from functools import cache
 
+from cfgdecode._core import unicode_ranges
 from cfgdecode.ir import LAST_CODE_POINT
 
 Ranges = list[tuple[int, int]]
@@ -40,12 +42,18 @@ def unicode_property(name: str) -> Ranges | None:
     if name in ("ASCII", "Any"):
         return [(0, 0x7F if name == "ASCII" else LAST_CODE_POINT)]
     short = _CATEGORIES.get(name.removeprefix("General_Category=").removeprefix("gc="))
-    return None if short is None else [span for category, span in _category_runs() if category.startswith(short)]
+    return None if short is None else _category(short)
 
 
 def with_other_cases(ranges: Ranges) -> Ranges:
-    groups = (group for group in _case_groups() if any(low <= x <= high for low, high in ranges for x in group))
-    return ranges + [(code, code) for group in groups for code in group]
+    codes, groups = _case_groups()
+    cased = (code for low, high in ranges for code in codes[bisect_left(codes, low) : bisect_left(codes, high + 1)])
+    return ranges + [(other, other) for other in {other for code in cased for other in groups[code]}]
+
+
+@cache
+def _category(short: str) -> Ranges:
+    return [span for category, span in _category_runs() if category.startswith(short)]
 
 
 @cache
@@ -59,10 +67,12 @@ def _category_runs() -> list[tuple[str, tuple[int, int]]]:
 
 
 @cache
-def _case_groups() -> list[list[int]]:
+def _case_groups() -> tuple[list[int], dict[int, list[int]]]:
+    """The characters that have cases, in order, and for each all of its cases."""
     groups: dict[str, list[int]] = {}
-    for character in map(chr, range(0x20000)):  # No later plane has cases.
-        if character.lower() != character.upper():
+    for low, high in unicode_ranges("cased"):
+        for character in map(chr, range(low, high + 1)):
             folded = character.casefold()
             groups.setdefault(folded if len(folded) == 1 else character.lower(), []).append(ord(character))
-    return [group for group in groups.values() if len(group) > 1]
+    by_code = {code: group for group in groups.values() for code in group}
+    return sorted(by_code), by_code

@@ -1,9 +1,12 @@
 """Errors in a schema. No pointer is kept while compiling: it is searched for once something is wrong."""
 
+import reprlib
+import sys
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote
 
-from cfgdecode.errors import CfgdecodeError, GrammarError
+from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
 
 
 class Fault(Exception):
@@ -18,17 +21,30 @@ class Fault(Exception):
         return self.error(f"schema at {_pointer(self.holder, documents)}{steps}: {self.why}")
 
 
+def way_out(keyword: str) -> str:
+    return f'To go without it, pass ignore=["{keyword}"]'
+
+
 def unenforceable(holder: object, keyword: str, why: str, error: type[CfgdecodeError] = GrammarError) -> Fault:
-    return Fault(holder, keyword, why=f'{why}. To go without it, pass ignore=["{keyword}"]', error=error)
+    return Fault(holder, keyword, why=f"{why}. {way_out(keyword)}", error=error)
+
+
+def too_deep(what: str) -> LimitExceeded:
+    return LimitExceeded(f"{what} is nested past Python's recursion limit ({sys.getrecursionlimit():,})")
 
 
 def shown(value: object) -> str:
-    text = repr(value)
+    try:
+        text = repr(value) if isinstance(value, str) else reprlib.repr(value)
+    except ValueError:  # Python refuses to print a very long integer.
+        return f"a large {type(value).__name__}"
     return text if len(text) <= 60 else text[:57] + "..."
 
 
 def _escape(step: object) -> str:
-    return str(step).replace("~", "~0").replace("/", "~1")
+    """As in a JSON pointer. What a terminal would act on is percent-encoded, as in a URI."""
+    text = str(step).replace("~", "~0").replace("/", "~1")
+    return "".join(x if x.isprintable() else quote(x, errors="surrogatepass") for x in text)
 
 
 def _pointer(target: object, documents: Mapping[str, Any]) -> str:

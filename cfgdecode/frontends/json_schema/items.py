@@ -53,6 +53,7 @@ class Items:
         options: list[tuple[Node, frozenset[Hashable] | None]] = [(item, None)]
         if seen is not None:
             points = self.points(item).items()
+            self._algebra.spend(len(points) * (1 + len(seen) // 2))
             options = [(node, seen | {identity}) for identity, node in points if identity not in seen]
             if arrays.repeating:
                 options += ((node, None) for identity, node in points if identity in seen)

@@ -18,7 +18,8 @@ OBJECT_KEYWORDS = frozenset(
 REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")
 UNEVALUATED = frozenset(["unevaluatedProperties", "unevaluatedItems"])
-LOGIC_KEYWORDS = UNEVALUATED | {*REFERENCES, *DEPENDENCIES, "allOf", "anyOf", "oneOf", "not", "if"}
+APPLICATORS = (*REFERENCES, "allOf", "anyOf", "oneOf", "if", *DEPENDENCIES, "not")
+LOGIC_KEYWORDS = UNEVALUATED.union(APPLICATORS)
 NESTING_KEYWORDS = ARRAY_KEYWORDS | OBJECT_KEYWORDS | LOGIC_KEYWORDS
 
 _LISTS, _NUMBERS = (list, tuple), (int, float, Decimal)
@@ -39,8 +40,8 @@ _VALUES: list[tuple[str, tuple[type, ...], str]] = [
     ("a schema or a list of them", (dict, bool, *_LISTS), "items"),
     ("a JSON value", (dict, bool, str, type(None), *_LISTS, *_NUMBERS), "const"),
 ]
-VALUE_TYPES = {keyword: types for _, types, keywords in _VALUES for keyword in keywords.split()}
-KEYWORDS = frozenset(VALUE_TYPES)
+_VALUE_TYPES = {keyword: types for _, types, keywords in _VALUES for keyword in keywords.split()}
+KEYWORDS = frozenset(_VALUE_TYPES)
 
 LATEST = 2020
 _ADDED_IN = {
@@ -73,9 +74,9 @@ def draft_of(schema: object, default: int) -> int:
     return default
 
 
-def check_value(schema: dict[str, Any], keyword: str) -> None:
-    """Raises unless the value is of a subclass of a type that `keyword` takes."""
-    value, types = schema[keyword], VALUE_TYPES[keyword]
-    if isinstance(value, bool) or not isinstance(value, types):
-        expected = next(name for name, _, keywords in _VALUES if keyword in keywords.split())
-        raise Fault(schema, keyword, why=f"must be {expected}; got {shown(value)}")
+def check_values(schema: dict[str, Any], present: frozenset[str]) -> None:
+    for keyword in present:
+        value, types = schema[keyword], _VALUE_TYPES[keyword]
+        if type(value) not in types and (isinstance(value, bool) or not isinstance(value, types)):
+            expected = next(name for name, _, keywords in _VALUES if keyword in keywords.split())
+            raise Fault(schema, keyword, why=f"must be {expected}; got {shown(value)}")

@@ -31,20 +31,20 @@ _MINUS = repeat("-", 0, 1)
 _MANTISSA = seq(digits.digit(1, 9), repeat(seq(".", repeat(digits.DIGIT, 1, FRACTION_DIGITS)), 0, 1))
 
 
-def number_regex(numbers: Numbers) -> Regex | None:
-    """None if no number of the shape can be written."""
+def number_regex(numbers: Numbers, precision: int = SAFE_DIGITS) -> Regex | None:
+    """None if no number of the shape can be written. Its reader divides with `precision` significant digits."""
     if numbers.origin and _remainders(numbers) > MAX_REMAINDERS:
         few = list_numbers(numbers, MAX_LISTED_MULTIPLES)
         if few is None:
             why = f"its digits are past the limit of {MAX_REMAINDERS:,}, and there are too many multiples to list"
             raise unenforceable(numbers.origin, "multipleOf", why, LimitExceeded)
         texts = [f"{Decimal(as_exact(number)):f}" for number in few]
-        texts = [text for text in texts if "." not in text or len(text.replace(".", "").lstrip("-0")) <= SAFE_DIGITS]
+        texts = [text for text in texts if "." not in text or len(text.replace(".", "").lstrip("-0")) <= precision]
         return alt(*texts) if texts else None
     # 1 and 1.0 are equal, but large bounds are not read alike.
     kinds = [bound and isinstance(bound.value, int) for bound in (numbers.low, numbers.high)]
     step = None if numbers.integer and numbers.step == 1 else numbers.step
-    return _regex(numbers.low, numbers.high, step, numbers.off_steps, numbers.integer, *kinds)
+    return _regex(numbers.low, numbers.high, step, numbers.off_steps, numbers.integer, precision, *kinds)
 
 
 def _remainders(numbers: Numbers) -> int:
@@ -69,13 +69,14 @@ def _regex(
     step: Fraction | None,
     off_steps: tuple[Fraction, ...],
     integer: bool,
+    precision: int,
     *kinds: bool | None,
 ) -> Regex | None:
     flipped = low and Bound(low.value.copy_negate() if isinstance(low.value, Decimal) else -low.value, low.exclusive)
     first, last = None if flipped is None else -_last_integer(flipped), None if high is None else _last_integer(high)
     width = max([WHOLE_DIGITS, *(len(str(abs(end))) + 1 for end in (first, last) if end is not None)])
     first, last = 1 - 10**width if first is None else first, 10**width - 1 if last is None else last
-    safe = 10**SAFE_DIGITS - 1
+    safe = 10**precision - 1
     if (off_steps or (step and step.denominator > 1)) and first <= safe and last >= -safe:
         first, last = max(first, -safe), min(last, safe)  # A validator divides these as doubles.
     least, most = _last_decimal(flipped).copy_negate(), _last_decimal(high)
@@ -90,7 +91,7 @@ def _regex(
         return alt(*options) if options else None
     options = _signed(first, last, digits.whole, negative_zero=False)
     if not integer and (step or off_steps):
-        options += _short_decimals(least, most, step)
+        options += _short_decimals(least, most, step, precision)
     elif not integer:
         options += _decimals(least, most, FRACTION_DIGITS, 10**WHOLE_DIGITS * _UNIT - 1)
         options += _scientific(least, most)
@@ -166,11 +167,17 @@ def _decimals(least: Decimal, most: Decimal, scale: int, limit: int) -> list[Reg
     return _signed(low, high, lambda a, b: digits.decimal(a, b, scale), negative_zero=True)
 
 
-def _short_decimals(least: Decimal, most: Decimal, step: Fraction | None) -> list[Regex]:
-    """Decimals that a double gives back, so that whether they are multiples does not change."""
+def _short_decimals(least: Decimal, most: Decimal, step: Fraction | None, precision: int) -> list[Regex]:
+    """Decimals that the reader gives back, so that whether they are multiples does not change."""
     if step is None:
-        return [ir.length(option, 0, SAFE_DIGITS + 1) for option in _decimals(least, most, SAFE_DIGITS - 1, _UNIT**2)]
-    options = _decimals(least, most, max(scale := scaled(step)[1], 1), 10**SAFE_DIGITS - 1)
+        return [ir.length(option, 0, precision + 1) for option in _decimals(least, most, precision - 1, _UNIT**2)]
+    options, scale, largest = [], scaled(step)[1], max(least.copy_abs(), most.copy_abs())
+    for places in range(min(max(scale, 1), FRACTION_DIGITS), 0, -1):  # The larger the number, the fewer are left.
+        options += _decimals(least, most, places, 10**precision - 1)
+        if largest.adjusted() < precision - places:
+            break
+    if scale > FRACTION_DIGITS:
+        options += _decimals(least, most, scale, 10**precision - 1)
     if options and not scale:
         options = [ir.both(alt(*options), seq(ir.ANY_TEXT, ".0"))]
     return [seq(alt(*options), _ZEROS)] if options else []

@@ -1,6 +1,8 @@
 """How objects are written. A key, with its colon, is one terminal; the comma before it is read once."""
 
-from collections.abc import Collection
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator
 from json.encoder import encode_basestring
 from typing import Any
 
@@ -26,6 +28,8 @@ from cfgdecode.frontends.json_schema.spelling import Moves, Speller, Symbols
 from cfgdecode.ir import Symbol
 
 _CLOSED = ((ANY_KEY, NEVER),)
+_MANY_OPTIONAL = 1000
+_LONGEST_START = 100
 _DONE = "done"  # The state after the last of the other members.
 
 
@@ -54,7 +58,7 @@ def _plain_members(speller: Speller, objects: Objects, invited: Node, closer: Sy
     for name, node in properties.items():
         value = spelled[node] if node in spelled else speller.value(node)
         if value is not None and (name.isascii() or is_writable(name)):
-            members.append((_key(speller, name), value, name in required))
+            members.append((name, value, name in required))
         elif name in required:
             return ()
     backwards: list[Symbol] = []  # What may follow a comma, last symbol first.
@@ -65,22 +69,56 @@ def _plain_members(speller: Speller, objects: Objects, invited: Node, closer: Sy
     rule, comma, may_end = speller.builder.rule, speller.comma, True
     if speller.doubtful:
         rule = lambda *alternatives: speller.rule([*alternatives])  # noqa: E731
-    for key, value, needed in reversed(members):
+    index = _KeyIndex(speller, members) if len(members) - len(required) > _MANY_OPTIONAL else None
+    for name, value, needed in reversed(members):
         if not backwards:
-            backwards = [closer, value, key]
+            backwards = [closer, value, _key(speller, name)]
         elif needed and not may_end:
-            backwards += comma, value, key
+            backwards += comma, value, _key(speller, name)
         else:
             later = backwards[0] if len(backwards) == 1 else rule(tuple(backwards[::-1]))
             after = (rule((closer,), (comma, later)),) if may_end else (comma, later)
-            backwards = [after[0], value, key] if needed else [rule((key, value, *after), (later,))]
+            if needed:
+                backwards = [after[0], value, _key(speller, name)]
+            elif index:
+                backwards = [index.either(name, (value, *after), later)]
+            else:
+                backwards = [rule((_key(speller, name), value, *after), (later,))]
         may_end = may_end and not needed
     return tuple(backwards[::-1])
 
 
-def _key(speller: Speller, name: str) -> Symbol:
-    text, space = encode_basestring(name) + ":", speller.style.after_colon
-    return speller.terminal((ir.SEQ, text, space) if space else text, name)
+def _key(speller: Speller, name: str, skipped: int = 0) -> Symbol:
+    """With its colon, and without the first `skipped` characters."""
+    text, space = encode_basestring(name)[skipped:] + ":", speller.style.after_colon
+    return speller.terminal((ir.SEQ, text, space) if space else text, text)
+
+
+class _KeyIndex:
+    """Groups optional keys by how they begin, so that the parser need not await each of thousands after every comma."""
+
+    def __init__(self, speller: Speller, members: list[tuple[str, Symbol, bool]]) -> None:
+        self._speller, self._least = speller, math.isqrt(len(members))
+        self._counts = Counter(start for name, _, _ in members for start in self._starts(name))
+        self._groups: dict[str, Symbols] = {}
+        self._last: Symbol | None = None
+
+    def either(self, name: str, rest: Symbols, later: Symbol) -> Symbol:
+        """The key `name` and `rest`, or else `later`."""
+        speller = self._speller
+        if later != self._last:  # A required member stands between.
+            self._groups = {"": (later,)}
+        start = max((x for x in self._starts(name) if self._counts[x] >= self._least), key=len)
+        opening, *others = self._groups.get(start) or (speller.terminal(start, (start,)),)
+        alternatives = [(_key(speller, name, len(start)), *rest), *((other,) for other in others)]
+        self._groups[start] = opening, speller.rule(alternatives)
+        self._last = speller.rule(list(self._groups.values()))
+        return self._last
+
+    @staticmethod
+    def _starts(name: str) -> Iterator[str]:
+        text = encode_basestring(name)
+        return (text[:size] for size in range(1, min(len(text), _LONGEST_START)))
 
 
 def _other_member(speller: Speller, cells: list[tuple[Node, Node]], names: Collection[str]) -> Symbol | None:

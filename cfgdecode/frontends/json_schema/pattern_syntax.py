@@ -6,11 +6,12 @@ from cfgdecode import ir
 from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
 from cfgdecode.frontends.json_schema import characters
 from cfgdecode.frontends.json_schema.characters import DIGITS, SPACES, WORD, Ranges, complement
-
-MAX_NESTING = 60
+from cfgdecode.limits import check_source_size, get_limits, past_limit
 
 _LITERALS = re.compile(r"[^\\^$.|?*+()\[{]+(?![?*+{])")
 _QUANTIFIER = re.compile(r"(?:([?*+])|\{([0-9]+)(,([0-9]*))?\})\??")
+# A count or a kind of \b to Python or to Rust, plain text to others.
+_DISPUTED_BRACES = re.compile(r"\{\s*[0-9,][0-9,\s]*\}|(?<=\\b)\{")
 _GROUP = re.compile(r"\((?:\?(?:(?P<look><?[=!])|P?<[\w$]+>|(?P<on>[isu]*)(?:-(?P<off>[is]+))?(?P<end>[:)])))?")
 _CODE = re.compile(r"x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|[ux]\{([0-9a-fA-F]{1,6})\}|c([a-zA-Z])|0(?![0-9])")
 _SURROGATE_PAIR = re.compile(r"u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
@@ -21,6 +22,7 @@ _COUNTS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
 _WORD = ir.chars(WORD)
 _DOT = ir.chars(characters.LINE_ENDS, negated=True)
 _WIDE_DOT = ir.chars([(10, 10)], negated=True)
+_LAST_LINE_END = ir.ahead(ir.seq(ir.repeat("\n", 0, 1), ir.TEXT_END))  # Python's `$`.
 
 
 class PatternError(Exception):
@@ -32,17 +34,20 @@ class PatternError(Exception):
 class Parser:
     """With `wide_dot`, a dot is all but a line feed, as most engines have it.
 
-    Rust's classes depend on its version of Unicode, so for `rust` the result is a subset of what the pattern matches.
+    Pydantic hands a pattern to Rust or to Python, whose classes depend on their version of Unicode. So for `rust` the
+    result is a subset of what either matches.
     """
 
     def __init__(self, pattern: str, *, rust: bool = False, wide_dot: bool = False) -> None:
         self._text, self._at, self._rust = pattern, 0, rust
         self._dot = _WIDE_DOT if wide_dot or rust else _DOT
         self._flags = ""
+        self._is_denied = False  # Inside a negative lookaround, where it takes a superset to leave a subset.
         self.assertions = 0  # Anchors, lookarounds and empty classes: what can leave a pattern with no match.
         self.has_dot = self.has_boundary = False
 
     def parse(self) -> ir.Regex:
+        check_source_size(len(self._text), "a pattern")
         regex = self._alternatives(0)
         if self._at < len(self._text):
             raise self._error("this parenthesis closes nothing")
@@ -52,8 +57,8 @@ class Parser:
         return PatternError(f"{why}, at position {self._at} of the pattern {self._text[:200]!r}", error)
 
     def _alternatives(self, depth: int) -> ir.Regex:
-        if depth > MAX_NESTING:
-            raise self._error(f"groups are nested past the limit of {MAX_NESTING}", LimitExceeded)
+        if depth and depth > get_limits().nesting:
+            raise self._error(str(past_limit("nesting", "the nesting of its groups")), LimitExceeded)
         text = self._text
         options: list[list[ir.Regex]] = [[]]
         while self._at < len(text) and (character := text[self._at]) != ")":
@@ -75,7 +80,7 @@ class Parser:
         if found[1]:
             least, most = _COUNTS[found[1]]
         else:
-            if any(digits and int(digits[:20]) >= ir.MAX_COUNT for digits in (found[2], found[4])):
+            if any(digits and (len(digits) > 20 or int(digits) >= ir.MAX_COUNT) for digits in (found[2], found[4])):
                 raise self._error(f"a count is past the limit of {ir.MAX_COUNT - 1:,}", LimitExceeded)
             least = int(found[2])
             most = int(found[4]) if found[4] else None if found[3] else least
@@ -89,6 +94,8 @@ class Parser:
             return self._group(depth)
         if character in "?*+{" and _QUANTIFIER.match(self._text, self._at):
             raise self._error("there is nothing to repeat")
+        if character == "{" and _DISPUTED_BRACES.match(self._text, self._at):
+            raise self._error("engines disagree on these braces: write {least,most} without spaces, or escape them")
         self._at += 1
         if character == "[":
             return self._class()
@@ -97,6 +104,8 @@ class Parser:
             return ir.ANY_CHAR if "s" in self._flags else self._dot
         if character in "^$":
             self.assertions += 1
+            if character == "$" and self._rust and self._is_denied:
+                return _LAST_LINE_END
             return ir.TEXT_START if character == "^" else ir.TEXT_END
         if character != "\\":
             return self._set([(ord(character), ord(character))])
@@ -123,15 +132,17 @@ class Parser:
             self._flags = "".join(flag for flag in outer + found["on"] if flag not in (found["off"] or ""))
             if found["end"] == ")":
                 return ""
+        denies = look in ("!", "<!")
+        self._is_denied ^= denies
         body = self._alternatives(depth + 1)
+        self._is_denied ^= denies
         if self._at == len(self._text):
             raise self._error("a parenthesis is not closed")
         self._at, self._flags = self._at + 1, outer
         if not look:
             return body
         self.assertions += 1
-        self.has_boundary |= look[-1] == "!"  # Negated, a subset of a class is no longer on the safe side.
-        return (ir.behind if look[0] == "<" else ir.ahead)(body, positive=look[-1] == "=")
+        return (ir.behind if look[0] == "<" else ir.ahead)(body, positive=not denies)
 
     def _class(self) -> ir.Regex:
         text, ranges = self._text, []
@@ -180,7 +191,9 @@ class Parser:
         letter = text[at]
         if letter in "dDwWsSpP":
             self._at += 1
-            ranges = self._named_class(letter.lower(), generous=negated != letter.isupper())
+            ranges = self._named_class(letter.lower(), generous=negated ^ letter.isupper() ^ self._is_denied)
+            if "i" in self._flags:  # Before the complement, or the Kelvin sign would bring "k" into \W.
+                ranges = characters.with_other_cases(ranges)
             return complement(ranges) if letter.isupper() else ranges
         if found := _SURROGATE_PAIR.match(text, at):
             self._at = found.end()

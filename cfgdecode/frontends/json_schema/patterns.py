@@ -9,6 +9,7 @@ from functools import lru_cache
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends import languages
+from cfgdecode.frontends.json_schema.faults import shown, way_out
 from cfgdecode.frontends.json_schema.pattern_syntax import Parser
 
 _ASCII_TEXT = ir.repeat(ir.chars([(0, 0x7F)]))
@@ -28,10 +29,7 @@ class Language:
         if text.startswith(self.prefix) and languages.matches(self.inner, text):
             return True
         if self.format and languages.matches(self.outer, text):
-            raise GrammarError(
-                f"the schema holds {text!r}, of which it cannot be told whether it is a valid {self.format}. "
-                'To go without formats, pass ignore=["format"]'
-            )
+            raise GrammarError(f"it cannot be told whether {shown(text)} is a valid {self.format}. {way_out('format')}")
         return False
 
     def is_apart_from(self, other: Language) -> bool:

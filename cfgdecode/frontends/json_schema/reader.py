@@ -7,9 +7,10 @@ from typing import Any
 from cfgdecode import ir
 from cfgdecode.frontends.json_schema import formats, keywords, patterns, scalars, values
 from cfgdecode.frontends.json_schema.algebra import Algebra
+from cfgdecode.frontends.json_schema.budget import Budget
 from cfgdecode.frontends.json_schema.conditions import ALL_OF, AT_LEAST, AT_MOST
-from cfgdecode.frontends.json_schema.faults import Fault, shown
-from cfgdecode.frontends.json_schema.keywords import LOGIC_KEYWORDS, NESTING_KEYWORDS, VALUE_TYPES
+from cfgdecode.frontends.json_schema.faults import Fault, shown, way_out
+from cfgdecode.frontends.json_schema.keywords import LOGIC_KEYWORDS, NESTING_KEYWORDS
 from cfgdecode.frontends.json_schema.pattern_syntax import PatternError
 from cfgdecode.frontends.json_schema.references import Resolver, Scope
 from cfgdecode.frontends.json_schema.shapes import (
@@ -38,7 +39,6 @@ from cfgdecode.frontends.json_schema.shapes import (
 
 _TYPE_ALONE = frozenset(["type"])
 _REFERENCE_ALONE = frozenset(["$ref"])
-_STEPS_PER_SUBSCHEMA = 20  # A large schema may take longer, in proportion.
 
 
 class Reader:
@@ -46,7 +46,8 @@ class Reader:
 
     def __init__(self, resolver: Resolver, apply_logic: Callable[[Source, bool], list[Shape]]) -> None:
         self.resolver, self._apply_logic = resolver, apply_logic
-        self.algebra = Algebra(self.read)
+        self._budget = Budget(resolver.root.resource.root)
+        self.algebra = Algebra(self.read, self._budget)
         self._pattern_keys: dict[str, Node] = {}
         self._targets: dict[tuple[Scope, str], Node] = {}
 
@@ -75,25 +76,23 @@ class Reader:
         return node
 
     def child(self, source: Source, keyword: str) -> Node:
+        self._budget.add_subschemas(1)
         return self.node(source.raw[keyword], source.scope, source.raw, keyword)
 
     def children(self, source: Source, keyword: str) -> list[Node]:
         schemas = source.raw[keyword]
+        self._budget.add_subschemas(len(schemas))
         return [self.node(raw, source.scope, schemas, index) for index, raw in enumerate(schemas)]
 
     def read(self, source: Source, annotating: bool = False) -> list[Shape]:
         """If `annotating`, the shapes say what they evaluate, for the unevaluated keywords."""
-        raw = source.raw
-        for keyword in source.keywords:
-            if type(raw[keyword]) not in VALUE_TYPES[keyword]:
-                keywords.check_value(raw, keyword)
         if source.shallow or source.keywords.isdisjoint(LOGIC_KEYWORDS):
+            keywords.check_values(source.raw, source.keywords)
             return self.own_shapes(source, annotating)
         return self._apply_logic(source, annotating)
 
     def own_shapes(self, source: Source, annotating: bool) -> list[Shape]:
         raw, present = source.raw, source.keywords
-        self.algebra.steps_left += _STEPS_PER_SUBSCHEMA
         shapes: list[Shape] = []
         for whole in _types(raw) if "type" in present else WHOLE_KINDS:
             shape: Shape | None = whole
@@ -113,10 +112,9 @@ class Reader:
         if shapes == WHOLE_KINDS:
             shapes = WHOLE_KINDS
         if "enum" in present:
-            self.algebra.steps_left += len(raw["enum"])
-            shapes = self.algebra.intersect(values.constant_shapes(raw["enum"], raw, "enum"), shapes)
+            shapes = self.algebra.intersect(values.constant_shapes(raw["enum"], raw, "enum", self._budget), shapes)
         if "const" in present:
-            shapes = self.algebra.intersect(values.constant_shapes([raw["const"]], raw, "const"), shapes)
+            shapes = self.algebra.intersect(values.constant_shapes([raw["const"]], raw, "const", self._budget), shapes)
         return shapes
 
     def _follow_aliases(self, raw: Raw, scope: Scope) -> Node:
@@ -130,7 +128,7 @@ class Reader:
                 raise Fault(raw, "$ref", why="the reference leads back to itself")
             chain[id(raw), scope] = None
             if type(raw["$ref"]) is not str:
-                keywords.check_value(raw, "$ref")
+                keywords.check_values(raw, _REFERENCE_ALONE)
             raw, scope = self.resolver.follow(raw, "$ref", scope)
             if not (isinstance(raw, dict) and "$ref" in raw and _is_alias(raw, scope)):
                 node = self.node(raw, scope, None, "")
@@ -180,7 +178,7 @@ class Reader:
             schemas, node = raw["properties"], self.node
             for name in values.names(schemas, raw, "properties"):
                 properties[name] = node(schemas[name], scope, schemas, name)
-            self.algebra.steps_left += len(properties)
+            self._budget.add_subschemas(len(properties))
             objects.invited = ()
         others = self._read_patterns(source, objects, properties) if "patternProperties" in present else ANY_KEY
         if "additionalProperties" in present:
@@ -203,6 +201,7 @@ class Reader:
         """Returns the keys that match no pattern."""
         algebra, schemas = self.algebra, source.raw["patternProperties"]
         others = ANY_KEY
+        self._budget.add_subschemas(len(schemas))
         for pattern in values.names(schemas, source.raw, "patternProperties"):
             if pattern not in self._pattern_keys:
                 language = _language(pattern, source.raw, "patternProperties", pattern)
@@ -212,6 +211,7 @@ class Reader:
             others = algebra.conjoin(others, algebra.negate(keys))
             if value is not ANYTHING:
                 objects.rules += ((keys, value),)
+                algebra.spend(len(properties) // 2)
                 for name, declared in properties.items():
                     if algebra.has_key(keys, name):
                         properties[name] = algebra.conjoin(declared, value)
@@ -247,8 +247,7 @@ def _language(pattern: str, holder: Raw, keyword: str, *path: str) -> patterns.L
     try:
         language = patterns.search_language(pattern)
     except PatternError as error:
-        why = f'{error}. To go without it, pass ignore=["{keyword}"]'
-        raise Fault(holder, keyword, *path, why=why, error=error.error) from None
+        raise Fault(holder, keyword, *path, why=f"{error}. {way_out(keyword)}", error=error.error) from None
     return None if language.inner is ir.ANY_TEXT else language
 
 

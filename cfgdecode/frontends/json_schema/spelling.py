@@ -1,16 +1,20 @@
 """How a set of values is written: from nodes to rules and terminals."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from json.encoder import encode_basestring
 from typing import Any, Protocol
 
 from cfgdecode import ir
+from cfgdecode.errors import CfgdecodeError
 from cfgdecode.frontends.json_schema import punctuation
 from cfgdecode.frontends.json_schema.emptiness import Emptiness
+from cfgdecode.frontends.json_schema.faults import Fault
 from cfgdecode.frontends.json_schema.numerals import number_regex
 from cfgdecode.frontends.json_schema.scalars import is_writable, string_regex
 from cfgdecode.frontends.json_schema.shapes import (
+    ALL_INTEGERS,
     ALL_NUMBERS,
+    ALL_STRINGS,
     ANYTHING,
     STRING,
     Arrays,
@@ -29,8 +33,10 @@ Symbols = tuple[Symbol, ...]
 Moves = list[tuple[Symbols, Hashable]]
 
 _MAX_DEPTH = 24  # Deeper containers wait their turn, so that no schema is too deep for Python's stack.
+_STEPS_PER_RANGE = 80  # Of fractions: its expression is large, and a negated enum has one for each value.
 _ANY_STRING = punctuation.quoted(ir.ANY_TEXT)
 _ANY_NUMBER = number_regex(ALL_NUMBERS) or ir.NOTHING
+_ANY_INTEGER = number_regex(ALL_INTEGERS) or ir.NOTHING
 _WORDS = ir.alt("true", "false", "null", "[]", "{}")
 
 
@@ -67,21 +73,17 @@ class Speller:
             return self.symbols[node]
         if node is ANYTHING:
             return self._anything()
-        shapes = node.shapes or self.algebra.shapes(node)
-        if not node.shallow and isinstance(node, Source):
-            self.algebra.focus = node.raw
-        if len(shapes) == 1:
-            symbol = self._shape(shapes[0])
-        else:
-            constants = [shape for shape in shapes if isinstance(shape, Constants)]
-            options = [self._shape(shape) for shape in shapes if not isinstance(shape, Constants)]
-            symbol = self.either([*options, self._constants(constants)])
+        try:
+            shapes = node.shapes or self.algebra.shapes(node)
+            if not node.shallow and isinstance(node, Source):
+                self.algebra.budget.focus = node.raw
+            symbol = self._shape(shapes[0]) if len(shapes) == 1 else self._union(shapes)
+        except CfgdecodeError as error:  # From code that knows no schema, such as the core.
+            if isinstance(node, Source):
+                raise Fault(node.raw, why=str(error), error=type(error)) from None
+            raise
         self.symbols[node] = symbol
         return symbol
-
-    def either(self, symbols: Iterable[Symbol | None]) -> Symbol | None:
-        options: list[Symbols] = [(symbol,) for symbol in dict.fromkeys(symbols) if symbol is not None]
-        return self.rule(options) if options else None
 
     def rule(self, alternatives: list[Symbols]) -> Symbol:
         symbol = self.builder.rule(*alternatives)
@@ -91,14 +93,16 @@ class Speller:
 
     def terminal(self, regex: ir.Regex, key: Hashable = None) -> Symbol:
         """Terminals with the same `key` are one; by default it is the object's identity. Hashing a tree is slow."""
-        count = len(self._terminals)
-        symbol = self._terminal_symbols.setdefault(id(regex) if key is None else key, ~count)
-        if symbol == ~count:
-            self._terminals.append((regex, ir.ANY_END))
+        if key is None:
+            key = id(regex)
+        if key in self._terminal_symbols:
+            return self._terminal_symbols[key]
+        symbol = self._terminal_symbols[key] = ~len(self._terminals)
+        self._terminals.append((regex, ir.ANY_END))
         return symbol
 
     def program(self, start: Symbol) -> ir.Program:
-        return self.builder.build(start)._replace(terminals=tuple(self._terminals))
+        return ir.Program(tuple(self._terminals), *self.builder.build(start)[1:])
 
     def automaton(
         self, start: Hashable, moves: Callable[[Any], Moves], can_end: Callable[[Any], bool], closer: Symbol
@@ -145,21 +149,33 @@ class Speller:
         alternatives = [
             (terminal(style.open_object), members, terminal(style.close_object)),
             (terminal(style.open_array), items, terminal(style.close_array)),
-            (terminal(_ANY_STRING, (STRING, id(ir.ANY_TEXT))),),
+            (terminal(_ANY_STRING),),
             (terminal(_ANY_NUMBER),),
             (terminal(_WORDS),),
         ]
         self.symbols[ANYTHING] = value
         return builder.define(value, alternatives)
 
+    def _union(self, shapes: list[Shape]) -> Symbol | None:
+        symbols = [self._shape(shape) for shape in shapes if not isinstance(shape, Constants)]
+        symbols.append(self._constants([shape for shape in shapes if isinstance(shape, Constants)]))
+        options: list[Symbols] = [(symbol,) for symbol in dict.fromkeys(symbols) if symbol is not None]
+        return self.rule(options) if options else None
+
     def _shape(self, shape: Shape) -> Symbol | None:
         if shape in self.symbols:
             return self.symbols[shape]
-        if isinstance(shape, Strings):
+        if shape is ALL_STRINGS:
+            symbol: Symbol | None = self.terminal(_ANY_STRING)
+        elif shape is ALL_NUMBERS or shape is ALL_INTEGERS:
+            symbol = self.terminal(_ANY_NUMBER if shape is ALL_NUMBERS else _ANY_INTEGER)
+        elif isinstance(shape, Strings):
             regex = string_regex(shape)
             symbol = None if regex is None else self.terminal(punctuation.quoted(regex), (STRING, id(regex)))
         elif isinstance(shape, Numbers):
             regex = number_regex(shape)
+            if not shape.integer and id(regex) not in self._terminal_symbols:
+                self.algebra.spend(_STEPS_PER_RANGE)
             symbol = None if regex is None else self.terminal(regex)
         elif isinstance(shape, Constants):
             symbol = self._constants([shape])

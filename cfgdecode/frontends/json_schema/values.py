@@ -1,10 +1,11 @@
 """The numbers, counts and constants that a schema holds, read exactly."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from decimal import Decimal
 from typing import Any
 
 from cfgdecode.errors import LimitExceeded
+from cfgdecode.frontends.json_schema.budget import Budget
 from cfgdecode.frontends.json_schema.faults import Fault, shown
 from cfgdecode.frontends.json_schema.shapes import (
     ANY_KEY,
@@ -57,7 +58,7 @@ def names(values: Iterable[Any], holder: Raw, *path: str) -> dict[str, None]:
     return dict.fromkeys(values)
 
 
-def constant_shapes(values: Iterable[Any], holder: Raw, keyword: str) -> list[Shape]:
+def constant_shapes(values: Collection[Any], holder: Raw, keyword: str, budget: Budget) -> list[Shape]:
     scalars: dict[int, dict[Any, Any]] = {}
     containers: dict[Hashable, Shape] = {}
     strings = scalars[STRING] = {}
@@ -69,15 +70,17 @@ def constant_shapes(values: Iterable[Any], holder: Raw, keyword: str) -> list[Sh
         elif isinstance(value, int | float | Decimal):
             scalars.setdefault(NUMBER, {}).setdefault(exact(value, holder, keyword), value)
         else:
-            shape = _container(value, holder, keyword)
+            shape = _container(value, holder, keyword, budget)
             containers.setdefault(shape.constant, shape)
+    budget.add_constants(len(values), len("".join(strings)))
     return [*(Constants(kind, found) for kind, found in scalars.items() if found), *containers.values()]
 
 
-def _container(value: object, holder: Raw, keyword: str) -> Arrays | Objects:
+def _container(value: object, holder: Raw, keyword: str, budget: Budget) -> Arrays | Objects:
     if not isinstance(value, dict | list | tuple):
         raise Fault(holder, keyword, why=f"{shown(value)} is not a JSON value")
-    shapes = [constant_shapes([x], holder, keyword) for x in (value.values() if isinstance(value, dict) else value)]
+    children = value.values() if isinstance(value, dict) else value
+    shapes = [constant_shapes([child], holder, keyword, budget) for child in children]
     nodes, identities = [Node(shape) for shape in shapes], [_identity(shape[0]) for shape in shapes]
     if not isinstance(value, dict):
         return Arrays(tuple(nodes), NEVER, len(nodes), len(nodes), constant=("array", *identities))

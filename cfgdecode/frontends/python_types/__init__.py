@@ -12,6 +12,7 @@ import pydantic
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded, OutputError
 from cfgdecode.frontends.json_schema import arguments, compile_schema
+from cfgdecode.frontends.json_schema.faults import too_deep
 from cfgdecode.frontends.json_schema.scalars import is_writable
 from cfgdecode.frontends.python_types.schemas import ReadableSchema
 
@@ -31,7 +32,10 @@ class _Remembered:
 
 def compile_type(annotation: Any, *, whitespace: str = "flexible", ignore: Iterable[str] = ()) -> CompiledType:
     arguments.check_whitespace(whitespace)
-    return _compile(_Remembered(_key(annotation), annotation), whitespace, arguments.ignored_keywords(ignore))
+    try:
+        return _compile(_Remembered(_key(annotation), annotation), whitespace, arguments.ignored_keywords(ignore))
+    except RecursionError:
+        raise too_deep("the type") from None
 
 
 def _key(annotation: Any) -> Any:
@@ -58,9 +62,12 @@ def _compile(remembered: _Remembered, whitespace: str, ignore: frozenset[str]) -
         if choices:
             program = ir.single_terminal(ir.alt(*choices))
         else:
-            program = compile_schema(schema, whitespace=whitespace, ignore=ignore)
+            # The user's patterns are gone if they are ignored. Those that are left spell dates and the like.
+            program = compile_schema(schema, whitespace=whitespace, ignore=ignore - {"pattern"})
     except (GrammarError, LimitExceeded) as error:
         raise type(error)(f"{name}: {error}") from None
+    except (RecursionError, MemoryError):
+        raise
     except Exception as error:  # Pydantic raises many kinds, and runs the type's own code.
         raise GrammarError(f"Pydantic cannot read {name} from JSON: {error}") from error
 

@@ -7,48 +7,67 @@ import datetime
 import json
 import math
 import re
+from collections.abc import Callable, Hashable
 from decimal import Decimal
 from typing import Any
 
+from pydantic import PydanticInvalidForJsonSchema
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import PydanticOmit, SchemaValidator, ValidationError, to_json
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.json_schema import formats
-from cfgdecode.frontends.json_schema.faults import Fault
+from cfgdecode.frontends.json_schema.faults import Fault, way_out
 from cfgdecode.frontends.json_schema.items import MAX_UNIQUE_VALUES
 from cfgdecode.frontends.json_schema.keywords import NUMBER_KEYWORDS
-from cfgdecode.frontends.json_schema.numerals import SAFE_DIGITS, number_regex
+from cfgdecode.frontends.json_schema.numerals import FRACTION_DIGITS, SAFE_DIGITS, number_regex
 from cfgdecode.frontends.json_schema.pattern_syntax import PatternError
 from cfgdecode.frontends.json_schema.patterns import Language, search_language
 from cfgdecode.frontends.json_schema.reader import read_numbers
 from cfgdecode.frontends.json_schema.shapes import ALL_INTEGERS, ALL_NUMBERS
 from cfgdecode.frontends.python_types import texts
+from cfgdecode.frontends.python_types.narrowing import BOUNDS, LIMITS, NARROWED, NUMBER_LIMITS, Narrowing, late_check
 
 Schema = dict[str, Any]
 
-_BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
-_LIMITS = {**_BOUNDS, "multiple_of": "multipleOf"}
+_DECIMAL_PRECISION = 28  # That of Python's default context, in which Pydantic counts digits and divides.
+_JSON_SCALARS = (str, int, float, bool, type(None))
+
+# Pydantic's own validators that no schema describes.
+_UNSUPPORTED_CHECKS = {
+    "PaymentCardNumber.validate": "a card's check digit",
+    "import_string": "an import path",
+    "PathType.validate_new": "a path that must be new",
+    "PathType.validate_socket": "a path that must be a socket",
+}
 
 
 class ReadableSchema(GenerateJsonSchema):
     def __init__(self, ignore: frozenset[str]) -> None:
         super().__init__()
         self._ignore = ignore
+        self._narrowing = Narrowing()
 
     def sort(self, value: Schema, parent_key: str | None = None) -> Schema:
         return value
 
     def generate_inner(self, schema: Any) -> Schema:
         """Also sees what annotations and custom types have added."""
+        if "pydantic_js_updates" in schema.get("metadata", ()):  # Titles and the like, and limits in a loose form.
+            schema = {**schema, "metadata": {**schema["metadata"], "pydantic_js_updates": None}}
         result = super().generate_inner(schema)
-        for name in _LIMITS.keys() & result.keys():  # A limit on a union is left under its Python name.
-            result[_LIMITS[name]] = result.pop(name)
-        if "anyOf" in result:  # So is a length, as if every member were a string.
-            lengths = {bound: result[f"{bound}Length"] for bound in ("min", "max") if f"{bound}Length" in result}
-            result |= {bound + unit: n for bound, n in lengths.items() for unit in ("Items", "Properties")}
-        if isinstance(result.get("pattern"), str) and "pattern" not in self._ignore:
-            result["pattern"] = _rust_pattern(result["pattern"])
+        if NARROWED in schema and schema.get("metadata", {}).get("pydantic_js_functions"):
+            # A type that describes itself, as SecretStr does, need not look at the schema that it is given.
+            result.setdefault("allOf", []).append(self.generate_inner({**schema, "metadata": {}}))
+        if isinstance(result.get("required"), bool):  # Field(required=True), a habit that Pydantic passes on.
+            del result["required"]
+        if what := _UNSUPPORTED_CHECKS.get(_check_name(schema)):
+            self._refuse(what, "format")
+        if isinstance(result.get("pattern"), str):
+            pattern = result.pop("pattern")
+            if "pattern" not in self._ignore:
+                result["pattern"] = _rust_pattern(pattern)
         form = str(result.get("format"))
         if form in texts.FORMATS:
             result.setdefault("allOf", []).append(_text(texts.FORMATS[result.pop("format")]()))
@@ -62,21 +81,65 @@ class ReadableSchema(GenerateJsonSchema):
     def field_is_present(self, field: Any) -> bool:
         return field.get("init", True) and super().field_is_present(field)
 
-    def field_is_required(self, field: Any, total: bool) -> bool:
-        alias = field.get("validation_alias")
-        if isinstance(alias, list):
-            paths, config = alias if isinstance(alias[0], list) else [alias], self._config.config_dict
-            by_name = config.get("populate_by_name") or config.get("validate_by_name")
-            if not by_name and not any(len(path) == 1 for path in paths):
-                raise GrammarError(f"the alias path {alias} cannot be written. Set populate_by_name=True")
-        return super().field_is_required(field, total)
+    def definitions_schema(self, schema: Any) -> Schema:
+        self._narrowing.definitions |= {definition["ref"]: definition for definition in schema["definitions"]}
+        return super().definitions_schema(schema)
+
+    def _named_required_fields_schema(self, named_required_fields: Any) -> Schema:
+        properties: Schema = {}
+        required: list[str] = []
+        looked_up: list[str] = []
+        for name, is_required, field in named_required_fields:
+            paths = self._paths(name, field)
+            looked_up += (path[0] for path in paths)
+            key = next((path[0] for path in paths if len(path) == 1), None)
+            if key is None:
+                if is_required:
+                    raise GrammarError(f"the alias path of {name!r} cannot be written. Set populate_by_name=True")
+                continue
+            try:
+                value = self.generate_inner(field)
+            except (PydanticOmit, PydanticInvalidForJsonSchema):
+                if is_required:
+                    raise GrammarError(f"the field {name!r} has no JSON schema, so it needs a default") from None
+                continue
+            properties[key] = {"allOf": [properties[key], value]} if key in properties else value
+            required += [key] * is_required
+        result: Schema = {"type": "object", "properties": properties, "required": required}
+        if reserved := {key: False for key in looked_up if key not in properties}:  # As extra keys they would be read.
+            result["allOf"] = [{"properties": reserved}]
+        return result
+
+    def function_after_schema(self, schema: Any) -> Schema:
+        if _check_name(schema) == "ByteSize._validate":
+            return {"anyOf": [{"type": "integer", "minimum": 0}, _text(texts.byte_size())]}
+        inner, check = schema["schema"], late_check(schema)
+        if check and not self._ignore.issuperset(LIMITS[name] for name in check.keywords):
+            inner = self._narrowing.within(inner, check)
+            if inner is None:
+                name, value = next(iter(check.keywords.items()))
+                raise GrammarError(f"{name}={value!r} cannot be enforced on this type. {way_out(LIMITS[name])}")
+        return self.generate_inner(inner)
 
     def chain_schema(self, schema: Any) -> Schema:
         # A limit on the result of a validator is a later step, which Pydantic's schema leaves out.
         first, *later = schema["steps"]
-        limits = [step["schema"] for step in later if step.get("schema", {}).get("type") == "str"]
-        result = self.generate_inner(first)
-        return {"allOf": [result, *map(self.generate_inner, limits)]} if limits else result
+        if any(step.get("cls") is Hashable for step in later):
+            first = self._narrowing.hashable(first)
+        steps = [step["schema"] for step in later if step.get("schema", {}).get("type") == "str"]
+        parts = [self.generate_inner(step) for step in (first, *steps)]
+        if any(step.get("strip_whitespace") for step in steps):  # Other limits may follow.
+            parts.append(_text(texts.STRIPPED))
+        return {"allOf": parts} if steps else parts[0]
+
+    def literal_schema(self, schema: Any) -> Schema:
+        return super().literal_schema(schema | {"expected": _readable(schema, "expected", lambda value: value)})
+
+    def enum_schema(self, schema: Any) -> Schema:
+        return super().enum_schema(schema | {"members": _readable(schema, "members", lambda member: member.value)})
+
+    def is_subclass_schema(self, schema: Any) -> Schema:
+        return self.handle_invalid_for_json_schema(schema, "a class")
 
     def str_schema(self, schema: Any) -> Schema:
         result: Schema = {"type": "string"}
@@ -108,16 +171,19 @@ class ReadableSchema(GenerateJsonSchema):
     def float_schema(self, schema: Any) -> Schema:
         result: Schema = {"type": "number", **_limits(schema)}
         if "multipleOf" in result:  # Pydantic checks it in floats, within a fixed tolerance.
-            reach = 10**SAFE_DIGITS if float(result["multipleOf"] * 4).is_integer() else 10**6
-            result["allOf"] = [{"minimum": -reach, "maximum": reach}]
+            _keep_within(result, 10**SAFE_DIGITS if float(result["multipleOf"] * 4).is_integer() else 10**6)
         return result
 
     def decimal_schema(self, schema: Any) -> Schema:
         limits, digits, places = _limits(schema), schema.get("max_digits"), schema.get("decimal_places")
+        if "multipleOf" in limits:  # A longer quotient is an error in Python's decimal module.
+            _keep_within(limits, Decimal(str(limits["multipleOf"])).scaleb(_DECIMAL_PRECISION - 1))
+        if digits is not None and places is not None:
+            places = min(places, digits)
         sizes: list[Schema] = [{}]
         if digits is not None or places is not None:
             sizes = []
-            for scale in range(min(digits, SAFE_DIGITS) + 1) if places is None else [places]:
+            for scale in range(min(digits, FRACTION_DIGITS) + 1) if places is None else [places]:
                 sizes.append({"multipleOf": Decimal(1).scaleb(-scale)})
                 if digits is not None:
                     reach = 10 ** max(digits - scale, 0)
@@ -125,12 +191,14 @@ class ReadableSchema(GenerateJsonSchema):
             if digits is not None and digits == places:  # Pydantic counts the digit of a bare zero.
                 sizes = [sizes[0] | {"exclusiveMinimum": 0}, sizes[0] | {"exclusiveMaximum": 0}]
         # Pydantic itself writes a Decimal as a string.
-        quoted = _text(ir.alt(*(_numerals({"type": "number", **limits}, size) for size in sizes)))
+        quoted = _text(ir.alt(*(_numerals({"type": "number", **limits}, size, _DECIMAL_PRECISION) for size in sizes)))
+        if any(Decimal(str(limit)) != Decimal(repr(float(limit))) for limit in limits.values()):
+            return quoted  # A bare number would be rounded to a double before it is compared.
         return {"anyOf": [{"type": "number", **limits, "anyOf": sizes}, quoted]}
 
     def fraction_schema(self, schema: Any) -> Schema:
-        for name in _LIMITS.keys() & schema.keys():
-            self._refuse("a limit on a Fraction", _LIMITS[name])
+        for name in NUMBER_LIMITS.keys() & schema.keys():
+            self._refuse("a limit on a Fraction", NUMBER_LIMITS[name])
         return {"anyOf": [{"type": "integer"}, _text(texts.FORMATS["fraction"]())]}
 
     def complex_schema(self, schema: Any) -> Schema:
@@ -148,8 +216,8 @@ class ReadableSchema(GenerateJsonSchema):
         return _text(ir.both(ir.seq(formats.date(), "T", texts.clock(zone)), *bounds))
 
     def timedelta_schema(self, schema: Any) -> Schema:
-        for name in _BOUNDS.keys() & schema.keys():
-            self._refuse("a bound on a timedelta", _BOUNDS[name])
+        for name in BOUNDS.keys() & schema.keys():
+            self._refuse("a bound on a timedelta", BOUNDS[name])
         return _text(texts.duration())
 
     def uuid_schema(self, schema: Any) -> Schema:
@@ -164,10 +232,11 @@ class ReadableSchema(GenerateJsonSchema):
         raise GrammarError("JSON inside a string cannot be enforced. Use the inner type in place of Json")
 
     def set_schema(self, schema: Any) -> Schema:
-        result = self.list_schema(schema)
+        hashable = self._narrowing.hashable(schema.get("items_schema", {"type": "any"}))
+        if hashable is None:
+            raise GrammarError("the items of a set must be hashable. Use a list, or freeze the items")
+        result = self.list_schema(schema | {"items_schema": hashable})
         items = self._resolved(result["items"])
-        if not items:
-            result["items"] = {"type": ["string", "number", "boolean", "null"]}  # What can be hashed.
         # Pydantic drops repeated items, which only a least size can notice.
         if result.get("minItems", 0) > 1 or 0 < len(items.get("enum", ())) <= MAX_UNIQUE_VALUES:
             result["uniqueItems"] = True
@@ -189,9 +258,17 @@ class ReadableSchema(GenerateJsonSchema):
         # The tag is needed even where its field has a default.
         return {"anyOf": result["oneOf"], "required": [tag] if isinstance(tag, str) else []}
 
+    def _paths(self, name: str, field: Any) -> list[list[Any]]:
+        """Where Pydantic looks for a field."""
+        config, alias = self._config.config_dict, field.get("validation_alias")
+        if alias is None or config.get("validate_by_alias") is False:
+            return [[name]]
+        paths = [[alias]] if isinstance(alias, str) else alias if isinstance(alias[0], list) else [alias]
+        return [*paths, [name]] if config.get("populate_by_name") or config.get("validate_by_name") else paths
+
     def _refuse(self, what: str, keyword: str) -> None:
         if keyword not in self._ignore:
-            raise GrammarError(f'{what} cannot be enforced. To go without it, pass ignore=["{keyword}"]')
+            raise GrammarError(f"{what} cannot be enforced. {way_out(keyword)}")
 
     def _resolved(self, schema: Schema) -> Schema:
         try:
@@ -216,7 +293,7 @@ class ReadableSchema(GenerateJsonSchema):
 
     def _moments(self, schema: Any) -> tuple[list[ir.Regex], Any]:
         """The bounds of a date or a time, and the zone that its text must be in to be compared with them."""
-        bounds = [(name, schema[name]) for name in _BOUNDS if name in schema and _BOUNDS[name] not in self._ignore]
+        bounds = [(name, schema[name]) for name in BOUNDS if name in schema and BOUNDS[name] not in self._ignore]
         if schema.get("now_op") == "future":
             self._refuse("being in the future", "minimum")
         elif schema.get("now_op") == "past":  # Two days ago is past in every zone, and stays so.
@@ -239,18 +316,50 @@ def _text(regex: ir.Regex) -> Schema:
     return {"type": "string", "pattern": Language(regex, regex, is_inhabited=False)}
 
 
+def _check_name(schema: Any) -> str:
+    """The name of the schema's validator, if it has one of Pydantic's own."""
+    check = schema["function"]["function"] if schema["type"].startswith("function-") else None
+    return getattr(check, "__qualname__", "") if str(getattr(check, "__module__", "")).startswith("pydantic.") else ""
+
+
+def _readable(schema: Any, part: str, value_of: Callable[[Any], Any]) -> list[Any]:
+    """The choices of a Literal or an Enum that Pydantic reads back from JSON. It writes more than those."""
+
+    def is_read(choice: Any) -> bool:
+        try:
+            validator.validate_json(to_json(choice))
+        except ValidationError:
+            return False
+        return True
+
+    if all(type(value_of(choice)) in _JSON_SCALARS for choice in schema[part]):
+        return list(schema[part])
+    validator = SchemaValidator({name: value for name, value in schema.items() if name != "serialization"})
+    if kept := list(filter(is_read, schema[part])):
+        return kept
+    raise GrammarError(
+        f"Pydantic cannot read {schema[part][0]!r} from JSON. Use strings, numbers, or a StrEnum or IntEnum"
+    )
+
+
 def _rust_pattern(pattern: str) -> Language:
     try:
         return search_language(pattern, True)
     except PatternError as error:
-        raise error.error(f'{error}. To go without it, pass ignore=["pattern"]') from None
+        raise error.error(f"{error}. {way_out('pattern')}") from None
 
 
 def _limits(schema: Any) -> Schema:
-    return {keyword: schema[name] for name, keyword in _LIMITS.items() if math.isfinite(schema.get(name, math.inf))}
+    endless = {name: -math.inf if name[0] == "g" else math.inf for name in NUMBER_LIMITS}
+    return {NUMBER_LIMITS[name]: schema[name] for name, void in endless.items() if schema.get(name, void) != void}
 
 
-def _numerals(schema: Schema, further: Schema) -> ir.Regex:
+def _keep_within(limits: Schema, reach: int | Decimal) -> None:
+    limits["minimum"] = max(limits.get("minimum", -reach), -reach)
+    limits["maximum"] = min(limits.get("maximum", reach), reach)
+
+
+def _numerals(schema: Schema, further: Schema, precision: int = SAFE_DIGITS) -> ir.Regex:
     """The texts of the numbers that both schemas allow."""
     try:
         numbers = ALL_INTEGERS if schema["type"] == "integer" else ALL_NUMBERS
@@ -259,6 +368,6 @@ def _numerals(schema: Schema, further: Schema) -> ir.Regex:
             if narrowed is None:
                 return ir.NOTHING
             numbers = narrowed
-        return number_regex(numbers) or ir.NOTHING
+        return number_regex(numbers, precision) or ir.NOTHING
     except Fault as fault:
         raise fault.error(fault.why) from None

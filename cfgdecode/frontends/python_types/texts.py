@@ -35,6 +35,10 @@ def duration() -> Regex:
     return seq(optional("-"), "P", alt(seq(days, optional(time)), time, piece(r"\d{1,4}W")))
 
 
+def byte_size() -> Regex:
+    return piece(r"\d{1,15}(\.\d{1,6})? ?([KMGTPE]i?)?B")
+
+
 def beyond(bound: datetime.date | datetime.time, *, above: bool, inclusive: bool) -> Regex:
     """Texts that sort after, or before, the bound. Within the bound's own second only the exact text may do."""
     whole = bound.replace(microsecond=0, tzinfo=None) if hasattr(bound, "microsecond") else bound  # type: ignore[call-arg]

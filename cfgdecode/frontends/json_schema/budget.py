@@ -1,0 +1,37 @@
+"""The limits on one compilation. Work in proportion to the schema's size is free, and the size has its own limit."""
+
+from cfgdecode.errors import LimitExceeded
+from cfgdecode.frontends.json_schema.faults import Fault
+from cfgdecode.limits import get_limits, past_limit
+
+_STEPS_PER_SUBSCHEMA = 20
+_SHORTEST_SUBSCHEMA = len("{},")  # A dict is never taken to be larger than its JSON text.
+
+
+class Budget:
+    __slots__ = ("_size_left", "_steps_left", "focus")
+
+    def __init__(self, focus: object) -> None:
+        limits = get_limits()
+        self._steps_left, self._size_left = limits.schema_steps, limits.source_size
+        self.focus = focus  # The subschema to blame when the steps run out.
+
+    def add_subschemas(self, count: int) -> None:
+        self._steps_left += _STEPS_PER_SUBSCHEMA * count
+        self._size_left -= _SHORTEST_SUBSCHEMA * count
+        if self._size_left < 0:
+            raise past_limit("source_size", "the size of the schema")
+
+    def add_constants(self, count: int, characters: int) -> None:
+        self._steps_left += count
+        self._size_left -= count + characters
+        self.add_subschemas(0)
+
+    def spend(self, steps: int) -> None:
+        self._steps_left -= steps
+        if self._steps_left < 0:
+            why = (
+                f"{past_limit('schema_steps', 'the number of cases in its logic')}. Use anyOf for oneOf where the "
+                "branches cannot overlap, declare related properties next to each other, or name a keyword in ignore="
+            )
+            raise Fault(self.focus, why=why, error=LimitExceeded)
