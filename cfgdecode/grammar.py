@@ -197,6 +197,11 @@ class Grammar:
         program = compile_gbnf(source, start, path)
         return Grammar(program)._with_a_sentence(program.places.get(program.start, "the grammar"))
 
+    @property
+    def _text_program(self) -> Program | LalrProgram:
+        """The program that `matches` runs."""
+        return lower(self._program, AS_TEXT).program if isinstance(self._program, nodes.Node) else self._program
+
     def _as_part(self, name: str = "the grammar") -> nodes.Node:
         if isinstance(self._program, LalrProgram):
             raise GrammarError(
@@ -217,8 +222,7 @@ class Grammar:
             return self
         if binding.inseparable is None:
             raise GrammarError(f"no text matches {source}")
-        program = lower(self._program, AS_TEXT).program if isinstance(self._program, nodes.Node) else self._program
-        first, second = (program.places.get(symbol, "a terminal") for symbol in binding.inseparable)
+        first, second = (self._text_program.places.get(symbol, "a terminal") for symbol in binding.inseparable)
         raise GrammarError(
             f"no text matches {source}\nNothing can separate {first}\nfrom {second}\n"
             'Add a separator or an %ignore, or let terminals end early with lexer="dynamic_complete".'
