@@ -8,6 +8,7 @@ import math
 import operator
 import random
 import re
+import sys
 import uuid
 from fractions import Fraction
 
@@ -96,6 +97,15 @@ def test_what_a_double_would_spoil_is_not_written():
     assert not any(map(between.matches, ["1e-400", "6.99999999999999999", "-0.0", "0.0"]))
     fractional = Grammar.from_json_schema({"not": {"type": "integer"}})
     assert not any(map(fractional.matches, ["1.0", "1e2", "1.00000000000000000001", "9007199254740993.5"]))
+
+
+@pytest.mark.parametrize("keyword", COMPARISONS)
+@pytest.mark.parametrize("kind", ["integer", "number"])
+def test_bounds_at_the_ends_of_the_doubles(keyword, kind):
+    for size, sign, step in itertools.product([10**350, sys.float_info.max], [1, -1], [{}, {"multipleOf": 0.5}]):
+        grammar = Grammar.from_json_schema({"type": [kind, "null"], keyword: sign * size, **step})
+        assert grammar.matches("1") == COMPARISONS[keyword](1, sign * size)
+        assert COMPARISONS[keyword](sign * size, sign * size) or not grammar.matches(repr(sign * size))
 
 
 def random_pattern(rng, depth=2):

@@ -23,6 +23,7 @@ MAX_LISTED_MULTIPLES = 4096
 SAFE_DIGITS = 15  # A double gives back any decimal with this many significant digits.
 
 _LARGEST = sys.float_info.max
+_BELOW_THE_DOUBLES = Decimal("-1e309")
 _SMALLEST = Decimal("5e-324")
 _UNIT = 10**FRACTION_DIGITS
 _E = ir.chars([(69, 69), (101, 101)])
@@ -139,7 +140,7 @@ def _last_decimal(high: Bound | None) -> Decimal:
     value = Decimal(high.value)
     double = float(value)
     if high.exclusive or double == math.inf or (isinstance(high.value, int) and double > high.value):
-        value = Decimal(repr(math.nextafter(double, -math.inf)))
+        value = max(Decimal(repr(math.nextafter(double, -math.inf))), _BELOW_THE_DOUBLES)
     return value
 
 
