@@ -19,6 +19,7 @@ Calls = tuple[Callable[[int], Any], Callable[[], Any]]
 
 class Engine(ABC):
     name: str  # also that of its module
+    max_tokens: int | None = None  # Only cfgdecode has a token budget.
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.library = importlib.import_module(self.name)
@@ -53,7 +54,7 @@ class Cfgdecode(Engine):
         return getattr(self.library.Grammar, method)(case.grammar, **case.options)
 
     def begin(self, compiled: Any) -> Calls:
-        matcher = self.library.Matcher(compiled, self.vocabulary)
+        matcher = self.library.Matcher(compiled, self.vocabulary, max_tokens=self.max_tokens)
         return matcher.accept_token, partial(matcher.fill_bitmask, self.bitmask)
 
 

@@ -31,6 +31,12 @@ def masks(engine: Engine, case: Case) -> Figures:
     return figures
 
 
+def budgeted_masks(engine: Engine, case: Case, max_tokens: int) -> Figures:
+    """As `masks`, with a token budget, as under `Generator` and vLLM. It needs a process of its own."""
+    engine.max_tokens = max_tokens
+    return masks(engine, case)
+
+
 def steps_at(engine: Engine, case: Case, positions: Sequence[int], window: int) -> Figures:
     """The mean of `window` steps from each position of the second text. The first text warms the grammar."""
     warming, tokens = (engine.tokenizer.encode(text) for text in case.accept)

@@ -53,7 +53,7 @@ def _table(name: str, results: list[Result]) -> str:
         means.append("")
         for row in rows:
             cell = duration(ours[row]) if row in ours else "-"
-            if name not in ("masks", "start-up") and row != rows[0] and {row, rows[0]} <= ours.keys():
+            if name not in ("masks", "start-up", "token budget") and row != rows[0] and {row, rows[0]} <= ours.keys():
                 cell += f" (x{ours[row] / ours[rows[0]]:.2f})"
             lines[row].append(cell)
         for peer in _distinct(each.engine for each in results if each.figure == figure and each.engine != OURS):
