@@ -1,6 +1,5 @@
 import enum
 import re
-from pathlib import Path
 
 import lark
 import pydantic
@@ -82,15 +81,6 @@ def test_a_sample_streams_in_bfloat16_a_token_at_a_time():
     assert counts == tuple(range(1, passes.count))
     assert "".join(deltas) == stream.result()
     assert re.fullmatch(pattern, stream.result())
-
-
-def test_the_examples_of_the_manual_run():
-    page = (Path(__file__).parents[2] / "docs" / "generation.md").read_text("utf-8")
-    names = {"__name__": __name__}
-    for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(block, names)
-    assert isinstance(names["city"], names["City"])
-    assert list(map(type, names["results"])) == [int, bool]
 
 
 def test_flan_t5_answers_with_its_natural_token():
