@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
 
 def sentences(grammar: Grammar, seed: int, size: int) -> Iterator[str]:
     """Without end. Each takes at most `size` tokens more than the shortest that is known."""
-    tokens = [bytes([byte]) for byte in range(256)] + _words(grammar._program)
+    tokens = [bytes([byte]) for byte in range(256)] + _words(grammar._text_program)
     kinds = [next(kind for kind, (shape, _) in enumerate(_KINDS) if shape.fullmatch(token)) for token in tokens]
     vocabulary = Vocabulary([*tokens, None], eos_token_ids=len(tokens))
     try:
@@ -90,11 +90,12 @@ def sentences(grammar: Grammar, seed: int, size: int) -> Iterator[str]:
         yield b"".join(chosen).decode()
 
 
-def _words(program: object) -> list[bytes]:
+def _words(program: ir.Program | ir.LalrProgram) -> list[bytes]:
     """A shortest text for each option of each terminal: above all, the keywords."""
-    regexes = list(program.terminals) if isinstance(program, ir.LalrProgram) else []
     if isinstance(program, ir.Program):
         regexes = [regex for regex, ending in program.terminals if ending not in (ir.TOKENS, ir.PART)]
+    else:
+        regexes = list(program.terminals)
     options = [
         option
         for regex in regexes
