@@ -34,7 +34,7 @@ cdef class DeadEnds:
         if verdict < 0:
             self.stacks.lowest = ENDLESS
             escapes = self._escapes(scan, configuration)
-            if escapes == UNKNOWN:
+            if escapes == UNKNOWN or escapes and self._way_on_sample(scan, configuration) == IMPOSSIBLE:
                 escapes = self.endings.way(scan, configuration) != IMPOSSIBLE
                 self.stacks.lowest = 0
             verdict = pair(not escapes, self.stacks.lowest)
@@ -91,17 +91,22 @@ cdef class DeadEnds:
 
     cdef int _is_trusted(self, int scan, int configuration) except -1 nogil:
         cdef int lr_state = self.stacks.lr_state(configuration), known = <int>self.trusted.get(pair(scan, lr_state))
-        cdef int way, lowest = self.stacks.lowest
+        cdef int way
         cdef Way step
         if known < 0:
-            way = self.endings.way(scan, self.stacks.samples[lr_state])
+            way = self._way_on_sample(scan, configuration)
             known = way != IMPOSSIBLE and self._leaves_free(scan, configuration)
             while known and way > AT_THE_END:
                 step = self.endings.ways[way]
                 way, known = step.rest, not step.begun or self._leaves_free(head(step.begun), tail(step.begun))
             self.trusted.put(pair(scan, lr_state), known)
-            self.stacks.lowest = lowest
         return known
+
+    cdef int _way_on_sample(self, int scan, int configuration) except -1 nogil:
+        cdef int lowest = self.stacks.lowest
+        cdef int way = self.endings.way(scan, self.stacks.samples[self.stacks.lr_state(configuration)])
+        self.stacks.lowest = lowest
+        return way
 
     cdef int _leaves_free(self, int scan, int configuration) except -1 nogil:
         cdef int lr_state = self.stacks.lr_state(configuration), known = <int>self.free.get(pair(scan, lr_state))
