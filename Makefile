@@ -16,6 +16,8 @@ and deny anyone to delete on bucket/reports.
 # A whole copy of the package in build/$(1)/lib, compiled with the flags $(2). The editable install is left alone.
 build_aside = CXXFLAGS='$(2)' $(BIN)/python setup.py --quiet build --build-base build/$(1) --build-lib build/$(1)/lib
 SANITIZERS := -O1 -g1 -fno-omit-frame-pointer -fno-wrapv -fsanitize=address,undefined -fno-sanitize-recover=all
+# atheris's runtime has no handlers for these two checks.
+FOR_ATHERIS := -fsanitize=fuzzer-no-link -fno-sanitize=vptr,function
 # Python does not free everything at exit. With malloc, its own objects are checked too.
 SANITIZED := ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
 	PYTHONMALLOC=malloc PYTHONSAFEPATH=1
@@ -58,7 +60,7 @@ fuzz: $(VENV)/.fuzz
 ifeq ($(shell command -v clang++),)
 	$(BIN)/python fuzz/run.py $(ARGS)
 else
-	CC=clang CXX=clang++ $(call build_aside,fuzz,$(SANITIZERS) -fno-sanitize=vptr -fsanitize=fuzzer-no-link)
+	CC=clang CXX=clang++ $(call build_aside,fuzz,$(SANITIZERS) $(FOR_ATHERIS))
 	$(filter-out PYTHONSAFEPATH=1,$(SANITIZED)) PYTHONPATH=$(abspath build/fuzz/lib) \
 	LD_PRELOAD="$$($(BIN)/python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so" \
 	$(BIN)/python fuzz/run.py $(ARGS)

@@ -22,7 +22,7 @@ _DRAFTS = [
     *(f"http://json-schema.org/draft-0{number}/schema#" for number in (4, 6, 7)),
     *(f"https://json-schema.org/draft/{date}/schema" for date in ("2019-09", "2020-12")),
 ]
-_NUMBERS = [0, 1, 2, 3, -1, 7, 64, 0.1, -0.0, 1.0, 2.5, 1e-7, 5e-324, 1e22, 1.7e308, 2**31, 2**53 + 1, 2**64, 10**400]
+_NUMBERS = [0, 1, 2, 3, -1, 7, 64, 0.1, -0.0, 1.0, 2.5, 1e-7, 5e-324, 1e22, 1.7e308, 2**31, 2**53 + 1, 2**64, 10**350]
 _STRINGS = [
     *("null", "boolean", "integer", "number", "string", "array", "object", "a", "b", "", '"\\\n', "\ud800", "é"),
     *("#", "#/$defs/shared", "#/properties/a", "#/allOf/0", "#/items", "#/not", "#a", "a#", "urn:a", "//[", "#/%"),

@@ -1,0 +1,21 @@
+"""What `make fuzz` has found, cut down."""
+
+import pytest
+
+from cfgdecode import ArgumentError, Grammar, Matcher, Vocabulary
+
+
+@pytest.mark.parametrize("keyword, sign", [("exclusiveMinimum", 1), ("exclusiveMaximum", -1)])
+def test_an_exclusive_bound_beyond_the_doubles(keyword, sign):
+    grammar = Grammar.from_json_schema({keyword: sign * 10**350})
+    assert grammar.matches("null")
+    assert not grammar.matches(str(sign * 10**350))
+    assert not grammar.matches(f"{sign}e308")
+
+
+@pytest.mark.parametrize("number", [10**5000, -(10**5000)], ids=["positive", "negative"])
+def test_an_integer_too_long_to_print(number):
+    matcher = Matcher(Grammar.from_regex("a"), Vocabulary([None, b"a"], eos_token_ids=0))
+    for call in matcher.accept_token, matcher.rollback, lambda token: matcher.count_acceptable([token]):
+        with pytest.raises(ArgumentError):
+            call(number)
