@@ -13,7 +13,7 @@ from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, Lim
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.lowering import AS_TEXT, lower
 from cfgdecode.frontends.languages import byte_engine
-from cfgdecode.ir import LalrProgram, Program, single_terminal
+from cfgdecode.ir import PART, TOKENS, LalrProgram, Program, single_terminal
 
 if TYPE_CHECKING:
     import lark.indenter
@@ -45,11 +45,17 @@ class Grammar:
         postlex: lark.indenter.Indenter | None = None,
         import_paths: Sequence[str | os.PathLike[str] | Callable[..., Any]] = (),
         g_regex_flags: int = 0,
+        declared: Mapping[str, Grammar | str | Mapping[str, Any]] | None = None,
         **options: Any,
     ) -> Grammar:
-        """The texts that `lark.Lark(source, ...)` parses with the same options. A `Lark` object brings its own."""
+        """The texts that `lark.Lark(source, ...)` parses with the same options. A `Lark` object brings its own.
+
+        `declared` binds names that the source `%declare`s, each to a Grammar, a literal or a JSON Schema.
+        """
         named = {"start": start, "parser": parser, "lexer": lexer, "postlex": postlex, "g_regex_flags": g_regex_flags}
-        return Grammar._from_lark(source, {**named, "import_paths": import_paths or [], **options})
+        return Grammar._from_lark(
+            source, {**named, "import_paths": import_paths or [], "declared": declared, **options}
+        )
 
     @staticmethod
     def from_gbnf(source: str, *, start: str = "root") -> Grammar:
@@ -187,15 +193,23 @@ class Grammar:
         """With `library_only`, for a source that a client sent, `%import` reaches only Lark's own grammars."""
         from cfgdecode.frontends.lark import compile_lark
 
-        program = compile_lark(source, options, library_only=library_only)
-        return Grammar(program)._with_a_sentence(program.places.get(program.start, "the grammar"))
+        options = dict(options)
+        bound = _bound_parts(options.pop("declared", None))
+        program = compile_lark(source, options, library_only=library_only, bound=bound)
+        whole: Program | LalrProgram | nodes.Node = program
+        if bound and isinstance(program, Program):
+            holes = [(~index, bound[name]) for index, (name, kind) in enumerate(program.terminals) if kind == PART]
+            whole = nodes.program(program, holes)
+        return Grammar(whole)._with_a_sentence(program.places.get(program.start, "the grammar"))
 
     @staticmethod
     def _from_gbnf(source: str, path: str | None, *, start: str) -> Grammar:
         from cfgdecode.frontends.gbnf import compile_gbnf
 
         program = compile_gbnf(source, start, path)
-        return Grammar(program)._with_a_sentence(program.places.get(program.start, "the grammar"))
+        has_tokens = any(kind == TOKENS for _, kind in program.terminals)  # `matches` reads them as their names.
+        whole = nodes.program(program) if has_tokens else program
+        return Grammar(whole)._with_a_sentence(program.places.get(program.start, "the grammar"))
 
     @property
     def _text_program(self) -> Program | LalrProgram:
@@ -237,6 +251,19 @@ def as_part(part: Any, name: str) -> nodes.Node:
         hint = "; pass the parts one by one, as in f(*parts)" if isinstance(part, list | tuple) else ""
         raise ArgumentTypeError(f"{name} must be a Grammar or a str; got {type(part).__name__}{hint}")
     return part._as_part(name)
+
+
+def _bound_parts(declared: Any) -> dict[str, nodes.Node]:
+    if not isinstance(declared, Mapping | None) or not all(isinstance(name, str) for name in declared or ()):
+        raise ArgumentTypeError("declared must be a dict from names to grammars, literals or schemas")
+    parts = {}
+    for name, value in (declared or {}).items():
+        label = f"declared[{name!r}]"
+        try:
+            parts[name] = as_part(Grammar.from_json_schema(value) if isinstance(value, Mapping) else value, label)
+        except (GrammarError, LimitExceeded) as error:
+            raise type(error)(f"{label}: {error}" if isinstance(value, Mapping) else str(error)) from None
+    return parts
 
 
 @cache

@@ -107,8 +107,6 @@ def test_another_start_rule():
         (r'x ::= "\ud83e"', "surrogate", 8),
         ("x ::= [a-z_-.]", "runs backwards", 11),
         ("x ::= [^]", "class is empty", 7),
-        ("x ::= <think>", "token syntax <think> is not supported", 7),
-        ("x ::= !<[1001]>*", r"token syntax !<\[1001\]> is not supported", 7),
     ],
 )
 def test_an_error_quotes_its_line(line, problem, column):

@@ -26,6 +26,11 @@ PARTS = [
     (lambda: Grammar.from_gbnf('root ::= [bt] root | "/"'), (Repeat(["b", "t"]), "/")),
     (lambda: Grammar.from_choices(["a", "ab", "<t>"]), ["a", "ab", "<t>"]),
 ]
+DECLARING = [
+    ('start: "<" X+ ">"', lambda body: ("<", Repeat(body, 1), ">")),
+    ('start: X "/" X\n%ignore " "', lambda body: (SPACES, body, SPACES, "/", SPACES, body, SPACES)),
+    ('start: X /t+/ "/" | X', lambda body: (body, ["", (Repeat("t", 1), "/")])),
+]
 
 
 class Drawing:
@@ -47,7 +52,7 @@ class Drawing:
         """A Grammar, and the body of the plain one."""
         rng = self.rng
         shape = rng.choice(
-            ["sequence", "sequence", "choice", "repeat"] if depth else ["part", "literal", "text", "token"]
+            ["sequence", "sequence", "choice", "repeat", "declared"] if depth else ["part", "literal", "text", "token"]
         )
         if shape in ("sequence", "choice"):
             grammars, bodies = zip(*[self.draw(rng.randrange(depth)) for _ in range(rng.randint(2, 3))], strict=True)
@@ -56,6 +61,9 @@ class Drawing:
             (grammar, body), (least, most) = self.draw(depth - 1), rng.choice([(0, 1), (0, None), (1, None), (2, 3)])
             repeated = grammar.optional() if most == 1 else grammar.repeat(at_least=least, at_most=most)
             return repeated, Repeat(body, least, most)
+        if shape == "declared":
+            (grammar, body), (source, around) = self.draw(depth - 1), rng.choice(DECLARING)
+            return Grammar.from_lark(f"{source}\n%declare X", declared={"X": grammar}), around(body)
         if shape == "part":
             make, body = rng.choice(PARTS)
             return make(), body
@@ -65,6 +73,11 @@ class Drawing:
         if shape == "token" and self.kind == "special":
             name, token = rng.choice([*NAMES.items()])
             grammar = Grammar.token(rng.choice([name, token]))
+            if rng.random() < 0.2:
+                return Grammar.from_gbnf(f'root ::= "a" root | {name} <[{token}]>?'), (
+                    Repeat("a"),
+                    Repeat(chr(token), 1, 2),
+                )
             return (grammar, chr(token)) if rng.random() < 0.5 else self._text(grammar, name)
         marker = rng.choice(MARKERS)
         return self._text(marker, marker)

@@ -6,15 +6,16 @@ from collections.abc import Iterable
 from weakref import WeakKeyDictionary
 
 from cfgdecode import ir
-from cfgdecode.errors import VocabularyError
+from cfgdecode.errors import LimitExceeded, VocabularyError
 from cfgdecode.frontends.composition.final_stops import before_final_stop
 from cfgdecode.frontends.composition.free_text import free_text
 from cfgdecode.frontends.composition.nodes import FreeText, Kind, Marker, Node, Token, children_first, choice
-from cfgdecode.limits import get_limits, past_limit
 from cfgdecode.token_names import TokenNames
 
 # For reading text, with no vocabulary: a token that is given by name is that name.
 AS_TEXT = TokenNames({}, ())
+
+MAX_SIZE = 1_000_000  # Terminals and alternatives. A part that is bound to declared names counts for each.
 
 Symbols = tuple[ir.Symbol, ...]
 
@@ -63,7 +64,7 @@ class _Lowering:
     def _filled(self, node: Node) -> tuple[ir.Program, int]:
         """Each part in a hole is a copy, so nested holes can multiply the size."""
         program, holes = node.data
-        terminals, size = list(program.terminals), len(program.terminals) + len(program.rules)
+        terminals, size = list(program.terminals), _size(program)
         if self._names is AS_TEXT:
             terminals = list(map(_as_text, terminals))
         elif not holes:
@@ -153,7 +154,13 @@ def _as_text(terminal: tuple[ir.Regex, int]) -> tuple[ir.Regex, int]:
     return terminal
 
 
+def _size(program: ir.Program) -> int:
+    """`Tools` has parts in its program, one deep."""
+    parts = [part for part, kind in program.terminals if kind == ir.PART and isinstance(part, ir.Program)]
+    return sum(len(each.terminals) + sum(map(len, each.rules)) for each in (program, *parts))
+
+
 def _within_limit(size: int) -> int:
-    if size > get_limits().source_size:
-        raise past_limit("source_size", f"the composed grammar, with {size:,} symbols,")
+    if size > MAX_SIZE:
+        raise LimitExceeded(f"the composed grammar is past the limit of {MAX_SIZE:,} terminals and alternatives")
     return size

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from cfgdecode import ir
 from cfgdecode.frontends.gbnf.loops import references, without_self_reference
-from cfgdecode.frontends.gbnf.syntax import REFERENCE
+from cfgdecode.frontends.gbnf.syntax import REFERENCE, TOKEN
 
 # A rule past either of these is not pasted into its users, which bounds the size and the depth of every terminal.
 _LARGEST_PASTED = 1000
@@ -77,6 +77,8 @@ class _Folding:
         if node[0] == ir.CHARS:
             bounds = node[1]
             return [_Regular(node, has_wide_class=sum(bounds[1::2]) - sum(bounds[::2]) >= _WIDE_CLASS)]
+        if node[0] == TOKEN:
+            return [self._builder.token(node[1], negated=node[2])]
         if node[0] == REFERENCE:
             if node[1] not in self._folded:
                 self._folded[node[1]] = self._builder.declare()

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from cfgdecode import ir
-from cfgdecode.frontends.gbnf.syntax import REFERENCE
+from cfgdecode.frontends.gbnf.syntax import REFERENCE, TOKEN
 
 _Options = list[ir.Regex]
 
 
 def references(node: ir.Regex) -> Iterator[str]:
-    if isinstance(node, str) or node[0] == ir.CHARS:
+    if isinstance(node, str) or node[0] in (ir.CHARS, TOKEN):
         return
     if node[0] == REFERENCE:
         yield node[1]

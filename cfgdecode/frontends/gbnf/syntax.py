@@ -1,4 +1,4 @@
-"""Reading GBNF. A rule's body is an expression tree of `ir` that may also hold references to rules."""
+"""Reading GBNF. A rule's body is an expression tree of `ir` that may also hold references and tokens."""
 
 import re
 import string
@@ -11,6 +11,7 @@ from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.sources import Source, huge_count
 
 REFERENCE = -1  # (REFERENCE, name)
+TOKEN = -2  # (TOKEN, its id or name, negated)
 _DEEPEST = 40  # A deeper part of a body becomes a rule of its own, so that trees can be walked recursively.
 
 _WORDS = re.compile(
@@ -25,6 +26,7 @@ _WORDS = re.compile(
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
 _CHARACTER = r"\\x[0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8}|\\.|."
+_TOKEN_ID = re.compile(r"<\[([0-9]{1,18})\]>")
 _CHARACTERS = re.compile(_CHARACTER, re.DOTALL)
 _SET_MEMBERS = re.compile(f"({_CHARACTER})(?:-({_CHARACTER}))?", re.DOTALL)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", **{sign: sign for sign in string.punctuation}}
@@ -33,6 +35,7 @@ _STRAY = {
     '"': "this string is not closed",
     "[": "this character class is not closed",
     "{": "a repetition is {m}, {m,} or {m,n}",
+    **dict.fromkeys("!<", "a token is <name> or <[id]>, and ! stands only before one"),
     "'": "a string takes double quotes",
     ")": "this parenthesis closes nothing",
 }
@@ -119,7 +122,7 @@ class _Parser:
                 raise self._error("there is nothing to repeat", offset)
             self._add_nested(ir.repeat(group.options[-1].pop(), *self._counts(word)), group.last_depth + 1)
         elif kind == "token":
-            raise self._source.error(f"the token syntax {text} is not supported; a grammar describes text", offset)
+            group.add((TOKEN, self._token(text.removeprefix("!"), offset), text.startswith("!")))
         elif text == ".":
             group.add(ir.ANY_CHAR)
         elif text == "|":
@@ -148,6 +151,15 @@ class _Parser:
         if most is not None and most < least:
             raise self._error("the larger count comes first", word.start())
         return least, most
+
+    def _token(self, text: str, offset: int) -> int | str:
+        if not text.startswith("<["):
+            if any(0xD800 <= ord(character) <= 0xDFFF for character in text):
+                raise self._error("a surrogate is not a character", offset)
+            return text
+        if not (found := _TOKEN_ID.fullmatch(text)):
+            raise self._error("a token's id is a whole number, as in <[1000]>", offset)
+        return int(found[1])
 
     def _string(self, start: int, stop: int) -> str:
         text = self._source.text[start:stop]

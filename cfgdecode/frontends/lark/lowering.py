@@ -3,6 +3,7 @@
 Optionals and repeats become rules of their own. Lark would multiply them out.
 """
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import lark
@@ -33,13 +34,18 @@ class _Terminal(NamedTuple):
 
 
 class Lowering:
-    """Only what the start rules reach is lowered, so that, as in Lark, an unused terminal can be anything."""
+    """Only what the start rules reach is lowered, so that, as in Lark, an unused terminal can be anything.
 
-    def __init__(self, definitions: Definitions, options: Options) -> None:
+    Each declared name in `bound` becomes the terminal (name, ir.PART), for the caller to put a part in.
+    """
+
+    def __init__(self, definitions: Definitions, options: Options, bound: Collection[str] = ()) -> None:
         self._definitions, self._ignored, self._origins = definitions
         self.regex_terminals: dict[str, str] = {}  # The pattern of each terminal in use that is no plain string.
         self._options, self._loaded, self._place = options, definitions, definitions.place
         definitions.check_starts(options.start, options.source_path)
+        self._bound = bound
+        self._check_bound()
         self._ending = ir.EARLY_END if options.lexer == "dynamic_complete" else ir.MATCH_END
         self._builder = ir.Builder()
         self._patterns = Patterns()
@@ -59,12 +65,23 @@ class Lowering:
         ignored = [self._terminal_symbol(self._named_terminal(name), ir.MATCH_END) for name in self._ignored]
         return self._builder.build(start, dict.fromkeys(ignored))
 
+    def _check_bound(self) -> None:
+        for name in self._bound:
+            if name not in self._definitions:
+                raise GrammarError(f"declared binds {name!r:.80}, but the grammar does not %declare that name")
+            if self._definitions[name].tree is not None:
+                raise GrammarError(f"declared binds a name that the grammar defines: {self._place(name)}")
+            if name in self._ignored:
+                raise GrammarError(f"a bound name cannot be ignored: {self._place(name)}")
+
     def _start(self, name: str) -> ir.Symbol:
         symbol = self._rule(name, (), name)
         self._builder.places[symbol] = f"the rule {self._place(name)}"
         return symbol
 
     def _rule(self, name: str, arguments: tuple[Argument, ...], user: str) -> ir.Symbol:
+        if name in self._bound and not arguments:
+            return self._builder.terminal(name, ir.PART)
         key = name, arguments
         if key not in self._rules:
             definition = self._definitions[name]
@@ -140,7 +157,7 @@ class Lowering:
     def _as_terminal(self, item: Any, scope: _Scope) -> _Terminal | None:
         item = _unwrapped(item)
         if isinstance(item, Symbol):
-            return self._named_terminal(item.name) if item.is_term else None
+            return self._named_terminal(item.name) if item.is_term and item.name not in self._bound else None
         if item.data not in ("literal", "range"):
             return None
         spelling = "..".join(item.children)
