@@ -135,4 +135,5 @@ def _gap_before(answer: Grammar | None) -> str:
 
 
 def _ends_with(text: str, marker: str) -> bool:
-    return text.endswith(marker) or text.rstrip().endswith(marker.rstrip() or marker)
+    """Any template may end in a line break, so a marker that is only whitespace tells nothing."""
+    return bool(marker.strip()) and text.rstrip().endswith(marker.rstrip())

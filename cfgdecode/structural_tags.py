@@ -312,6 +312,7 @@ def _triggered(at: _Place, tags: Sequence[_Branch], triggers: Markers) -> list[t
 
 def _among_text(branches: list[tuple[Marker, _Branch]], triggers: Markers, excluded: Markers, *, loops: bool) -> Node:
     """Free text, in which a trigger commits to one of its branches. Unless it `loops`, that branch ends it."""
+    triggers = tuple(dict.fromkeys(triggers))
     last_text = nodes.text_without((*triggers, *excluded))
     if not branches:
         return last_text

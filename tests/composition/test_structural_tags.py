@@ -182,6 +182,11 @@ def test_deep_nesting_is_past_a_limit(depth):
         from_structural_tag(f'{{"format": {source}}}')
 
 
+def test_too_many_triggers_are_past_a_limit():
+    with pytest.raises(LimitExceeded, match="256 triggers"):
+        compiled(form("dispatch", rules=[[f"<{number}>", const("a")] for number in range(257)]))
+
+
 def test_a_lark_source_reads_no_file(tmp_path, monkeypatch):
     (tmp_path / "private.lark").write_text('WORD: "a"')
     monkeypatch.chdir(tmp_path)

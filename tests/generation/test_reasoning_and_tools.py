@@ -74,6 +74,11 @@ def test_the_prompt_may_have_begun_or_ended_the_thinking(generate, prompt, openi
     assert generate(prompt, Reasoning(int), **options) == (7, reasoning)
 
 
+def test_a_line_break_that_ends_the_prompt_does_not_end_the_thinking(generate):
+    options = {"chat_template": {"opening": "\n"}, "return_reasoning": True, **wanting(generate, "Hm.\n7")}
+    assert generate("Hi", Reasoning(int, begin="", end="\n"), **options) == (7, "Hm.")
+
+
 def test_a_model_that_would_skip_the_thinking_has_to_begin_it(generate):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BudgetWarning)

@@ -11,6 +11,8 @@ from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded
 from cfgdecode.limits import check_source_size
 
+MAX_MARKERS = 256  # That one free text watches for. Each ending has a terminal that lists them all.
+
 
 class Kind(Enum):
     """Each comment says what `Node.data` holds."""
@@ -111,7 +113,7 @@ def optional(item: Node) -> Node:
 
 
 def text_without(markers: Iterable[Marker], *, max_chars: int | None = None) -> Node:
-    return Node(Kind.FREE_TEXT, FreeText(None, None, tuple(markers), (), max_chars))
+    return _free_text(FreeText(None, None, tuple(markers), (), max_chars))
 
 
 def text_until(
@@ -124,7 +126,13 @@ def text_until(
 ) -> Node:
     trigger = trigger or ending
     rivals = rivals if trigger in rivals else (*rivals, trigger)
-    return Node(Kind.FREE_TEXT, FreeText(ending, trigger, rivals, excluded, max_chars))
+    return _free_text(FreeText(ending, trigger, rivals, excluded, max_chars))
+
+
+def _free_text(text: FreeText) -> Node:
+    if len(text.rivals) + len(text.excluded) > MAX_MARKERS:
+        raise LimitExceeded(f"a free text is past the limit of {MAX_MARKERS} triggers, ends and exclusions")
+    return Node(Kind.FREE_TEXT, text)
 
 
 # Checks on what callers pass
