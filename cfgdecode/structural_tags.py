@@ -43,6 +43,7 @@ class _Place:
 
     def __init__(self, value: Any, pointer: str, depth: int) -> None:
         self.value, self.pointer, self.depth = value, pointer, depth
+        self.is_inline = False  # Whether it is the content of a tag that begins without a line break.
         self._read = {"type"}
 
     def error(self, problem: str) -> GrammarError:
@@ -151,7 +152,9 @@ class _Reader:
         if longest_gap is not None and longest_gap <= MAX_INDENT_SPACES:
             options["whitespace"] = "compact"
         if style.value != "json":
-            return at.field("json_schema").call(xml_parameters, STYLES[style.value], **options)
+            # MiMo's calls are Qwen's on one line, and its parser takes a line break for a part of the value.
+            tags = STYLES[style.value]._replace(pads=False) if at.is_inline else STYLES[style.value]
+            return at.field("json_schema").call(xml_parameters, tags, **options)
         return at.field("json_schema").call(Grammar.from_json_schema, **options)._as_part()
 
     def read_qwen_xml_parameter(self, at: _Place, ends: Markers) -> Node:
@@ -260,6 +263,7 @@ class _Reader:
             content.check_all_read()
             texts = [nodes.text_until(each, rivals=ends, excluded=excluded, max_chars=max_chars) for each in ends]
             return _Branch(begin, nodes.choice(*texts))
+        content.is_inline = isinstance(begin, str) and not begin.endswith("\n")
         inside = self._format(content, tuple(filter(None, ends)))
         return _Branch(begin, nodes.sequence(inside, nodes.choice(*map(nodes.marker, ends))))
 

@@ -97,3 +97,12 @@ def test_what_a_model_writes():
 def test_what_is_refused(schema, message):
     with pytest.raises(GrammarError, match=message):
         compiled(schema)
+
+
+@pytest.mark.parametrize(("begin", "is_padded"), [("<function=f>\n", True), ("<function=f>", False)])
+def test_a_value_has_lines_of_its_own_only_where_the_call_has(begin, is_padded):
+    schema = {"type": "object", "properties": {"unit": {"enum": ["C"]}}}
+    content = {"type": "json_schema", "json_schema": schema, "style": "qwen_xml"}
+    grammar = from_structural_tag({"format": {"type": "tag", "begin": begin, "content": content, "end": "."}})
+    assert grammar.matches(f"{begin}<parameter=unit>C</parameter>.")
+    assert grammar.matches(f"{begin}<parameter=unit>\nC\n</parameter>.") == is_padded
