@@ -10,6 +10,19 @@ import lark
 ROOT = Path(__file__).parent.parent.parent
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 POLICY_PROMPT = 'Write an access policy named "reports": allow group analysts to read on bucket/reports.'
+# Opted in, on a CPU, and on the loopback interface alone.
+VLLM_ENVIRONMENT = {
+    "CFGDECODE_VLLM": "1",
+    "CUDA_VISIBLE_DEVICES": "",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "OMP_NUM_THREADS": "1",
+    "TRITON_INTERPRET": "1",
+    "VLLM_CPU_KVCACHE_SPACE": "1",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_TARGET_DEVICE": "cpu",
+}
 
 
 def check_policy(text):

@@ -17,7 +17,11 @@ from vllm.plugins import load_general_plugins
 from vllm.reasoning.basic_parsers import BaseThinkingReasoningParser
 from vllm.sampling_params import SamplingParams, StructuredOutputsParams
 from vllm.tool_parsers import ToolParserManager
-from vllm.tool_parsers.structural_tag_registry import SUPPORTED_STRUCTURAL_TAG_MODELS, get_model_structural_tag
+from vllm.tool_parsers.structural_tag_registry import (
+    SUPPORTED_STRUCTURAL_TAG_MODELS,
+    get_model_structural_tag,
+    limit_to_single_tool_call,
+)
 from vllm.v1.request import Request
 from vllm.v1.structured_output import StructuredOutputManager
 
@@ -144,15 +148,18 @@ def test_the_answer_gets_what_thinking_left(drafts):
         jsonschema.validate(json.loads(text.split(Reasoner.end_token)[1]), SCHEMA)
 
 
-def call_at_random(manager, tag_model, seed):
-    tag = get_model_structural_tag(tag_model, [TOOL], "required", reasoning=False)
+def tag_of(model):
+    return get_model_structural_tag(model, [TOOL], "required", reasoning=False)
+
+
+def call_at_random(manager, tag, seed):
     (text,) = finish(manager, [submit(manager, 0, 200, structural_tag=tag.model_dump_json())], any_of(seed))
     return text
 
 
 @pytest.mark.parametrize("tag_model", sorted(SUPPORTED_STRUCTURAL_TAG_MODELS))
 def test_the_tag_of_each_tool_parser_is_enforced(tag_model):
-    assert "forecast" in call_at_random(new_manager(), tag_model, 0)
+    assert "forecast" in call_at_random(new_manager(), tag_of(tag_model), 0)
 
 
 @pytest.mark.parametrize(
@@ -172,8 +179,8 @@ def test_the_tag_of_each_tool_parser_is_enforced(tag_model):
 def test_vllm_reads_back_valid_arguments(name):
     manager, parser = new_manager(), ToolParserManager.get_tool_parser(name)
     request = ChatCompletionRequest(model=MODEL, messages=[], tools=[TOOL.model_dump()], tool_choice="auto")
-    for seed in range(5):
-        text = call_at_random(manager, parser.structural_tag_model, seed)
+    for seed in range(20):
+        text = call_at_random(manager, limit_to_single_tool_call(tag_of(parser.structural_tag_model)), seed)
         calls = parser(manager.tokenizer, request.tools).extract_tool_calls(text, request).tool_calls
         assert calls, text
         for call in calls:

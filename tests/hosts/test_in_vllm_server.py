@@ -17,22 +17,10 @@ import jsonschema
 import lark
 import openai
 import pytest
-from cases import MODEL, POLICY_PROMPT, ROOT, check_policy, run_documented, run_example
+from cases import MODEL, POLICY_PROMPT, ROOT, VLLM_ENVIRONMENT, check_policy, run_documented, run_example
 from environments import HOME
 
-ENVIRONMENT = {
-    "CFGDECODE_VLLM": "1",
-    "CFGDECODE_LIMITS": "work_per_step=3000000",  # So that TOO_AMBIGUOUS fails soon.
-    "CUDA_VISIBLE_DEVICES": "",
-    "GLOO_SOCKET_IFNAME": "lo",
-    "OMP_NUM_THREADS": "1",
-    "TRITON_INTERPRET": "1",
-    "VLLM_CPU_KVCACHE_SPACE": "1",
-    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
-    "VLLM_HOST_IP": "127.0.0.1",
-    "VLLM_NO_USAGE_STATS": "1",
-    "VLLM_TARGET_DEVICE": "cpu",
-}
+LIMITS = {"CFGDECODE_LIMITS": "work_per_step=3000000"}  # So that TOO_AMBIGUOUS fails soon.
 OPTIONS = [
     *["--host=127.0.0.1", "--dtype=float32", "--max-model-len=512", "--max-num-seqs=8", "--enforce-eager"],
     *['--compilation-config={"custom_ops":["none"]}', '--kernel-config={"enable_jit_warmup":false}'],
@@ -72,7 +60,7 @@ def server(request):
     with log.open("w") as output:
         process = subprocess.Popen(
             [*command, *MODES[request.param]],
-            env={**os.environ, **ENVIRONMENT},
+            env={**os.environ, **VLLM_ENVIRONMENT, **LIMITS},
             stdout=output,
             stderr=subprocess.STDOUT,
             start_new_session=True,
