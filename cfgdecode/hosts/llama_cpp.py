@@ -47,6 +47,7 @@ class LogitsProcessor:
         self._ids: bytes | None = None  # What the last call was shown.
         self._sampler: object = None
         self._is_stopping = False
+        self._failure: BaseException | None = None
         self._begin_block(is_open=False)
 
     def __enter__(self) -> Self:
@@ -88,7 +89,7 @@ class LogitsProcessor:
 
     def _begin_block(self, *, is_open: bool) -> None:
         self._is_open, self._was_called, self._was_hurried = is_open, False, False
-        self._failure: BaseException | None = None
+        self._failure = None
 
     def _new_matcher(self, max_tokens: int | None) -> Matcher:
         if self._llama.draft_model is not None:

@@ -48,7 +48,7 @@ def _unsupported(detail: str) -> CfgdecodeError:
 def _find(module: str, path: str, *parameters: str) -> Any:
     """One of vLLM's private names, if it still takes these parameters."""
     try:
-        found = functools.reduce(getattr, path.split("."), importlib.import_module(module))
+        found: Any = functools.reduce(getattr, path.split("."), importlib.import_module(module))
     except (ImportError, AttributeError) as error:
         raise _unsupported(f", in which {module}.{path} cannot be loaded") from error
     if parameters and tuple(inspect.signature(found).parameters) != parameters:
