@@ -57,6 +57,7 @@ cdef class CharClasses:
     cdef Vec[int] words  # the WIDE_WORD characters, ascending
     cdef int singles[128]  # the class of one ASCII character
     cdef uint8_t preference[128]  # ASCII, most preferred first
+    cdef uint8_t ranks[256]  # of each byte: its place in `preference`, or itself
 
     def __cinit__(self):
         cdef int[4] scalars = [0, FIRST_SURROGATE, AFTER_SURROGATES, CODE_POINTS]
@@ -66,6 +67,15 @@ cdef class CharClasses:
         for code, preferred in enumerate(dict.fromkeys([*<bytes>PREFERRED, *range(128)])):
             self.singles[code] = self.span(code, code + 1)
             self.preference[code] = preferred
+            self.ranks[preferred], self.ranks[128 + code] = code, 128 + code
+
+    cdef bint prefers(self, const uint8_t* text, const uint8_t* other, int size) noexcept nogil:
+        """Between two UTF-8 texts with as many characters; `size` is the first one's bytes."""
+        cdef int i
+        for i in range(size):
+            if text[i] != other[i]:
+                return self.ranks[text[i]] < self.ranks[other[i]]
+        return False
 
     cdef size_t bytes(self) noexcept nogil:
         return self.bounds.bytes() + self.lists.bytes() + self.partitions.bytes() + self.arena.bytes()

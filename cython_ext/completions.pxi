@@ -60,14 +60,59 @@ cdef class Completions:
     cdef int write(self, int state, Vec[uint8_t]* text) except -1 nogil:
         """Appends the completion of a live state. Returns its length in characters."""
         cdef Node of = self.automata.nodes[state]
-        cdef int i
+        cdef int i, length, size = text.size
         if of.kind == PENDING:
             return self._write_pending(of.a, of.b, text)
-        if of.kind != TEXT:
-            return self._write_shortest(state, text)
-        for i in range(of.shortest):
-            push_char(text, self.automata.lists.items(of.a)[of.b + i])
-        return of.shortest
+        if of.kind == TEXT:
+            for i in range(of.shortest):
+                push_char(text, self.automata.lists.items(of.a)[of.b + i])
+            return of.shortest
+        if of.flags & NULLABLE:
+            return 0
+        length = ENDLESS if of.flags & (ASSERTS | AGES) else self._write_by_parts(state, text)
+        if length != ENDLESS:
+            return length
+        text.size = size
+        return self._write_shortest(state, text)
+
+    cdef int _write_by_parts(self, int state, Vec[uint8_t]* text) except -1 nogil:
+        """Unlike a search, this makes no states. Returns ENDLESS where the parts do not settle it."""
+        cdef Node of = self.automata.nodes[state]
+        cdef Vec[int] parts
+        cdef int i, length = 0, size = text.size
+        self.automata.operands(state, &parts)
+        self.automata.meter.spend(parts.size)
+        if of.kind == CAT:
+            for i in range(parts.size):
+                length = plus(length, self.write(parts[i], text))
+            return length
+        if of.kind == REPEAT or of.kind == LAZY_REPEAT:
+            for i in range(of.b):
+                self.automata.meter.spend(4)
+                length = plus(length, self.write(of.a, text))
+            return length
+        if of.kind == JSON_BODY:
+            length = self.write(of.a, text)
+            for i in range(size, text.size):
+                if text.data[i] < 0x20 or text.data[i] == c'"' or text.data[i] == c"\\":
+                    return ENDLESS
+            return length
+        if of.kind == LENGTH:
+            length = self.write(of.a, text)
+            return length if of.b <= length <= of.c else ENDLESS
+        return self._write_best(&parts, of.shortest, text) if of.kind == EITHER and of.flags & PLAIN else ENDLESS
+
+    cdef int _write_best(self, Vec[int]* options, int shortest, Vec[uint8_t]* text) except -1 nogil:
+        cdef Vec[uint8_t] other
+        cdef int i, size = text.size
+        for i in range(options.size):
+            if self.automata.nodes[options.data[i]].shortest == shortest:
+                other.size = 0
+                self.write(options.data[i], &other)
+                if text.size == size or self.automata.classes.prefers(other.data, text.data + size, other.size):
+                    text.size = size
+                    text.extend(other.data, other.size)
+        return shortest
 
     cdef int _write_pending(self, int state, int partial, Vec[uint8_t]* text) except -1 nogil:
         cdef Row* row = self.automata.row(state)
@@ -96,8 +141,10 @@ cdef class Completions:
         cdef Vec[Quad] path  # (state, the block last tried, the least bound among its successors)
         cdef Quad* top
         cdef Row* row
-        cdef int i, target, bound, limit = 0
-        while path.size == 0 or not self.automata.nullable(path[path.size - 1].a):
+        cdef Vec[uint8_t] rest  # what follows a JSON escape, which needs no search
+        cdef int i, target, bound, limit = 0, rest_length = 0
+        cdef bint is_escape = self.automata.nodes[origin].kind == JSON_ESCAPE
+        while path.size == 0 or not rest.size and not self.automata.nullable(path[path.size - 1].a):
             if path.size == 0:
                 limit = self._bound(origin)
                 if limit >= ENDLESS:
@@ -118,13 +165,18 @@ cdef class Completions:
             target = self.automata.move(top.a, row, top.b)
             if target != DEAD:
                 bound = self._bound(target)
+                if is_escape and path.size + bound <= limit and self.automata.nodes[target].kind != JSON_ESCAPE:
+                    bound = rest_length = self.write(target, &rest)
+                    self.bounds.put(target, bound)
+                    rest.size *= path.size + bound <= limit
                 if path.size + bound <= limit:
                     path.push(quad(target, 0, ENDLESS, 0))
                 else:
                     top.c = min(top.c, bound)
         for i in range(path.size - 1):
             push_char(text, self.automata.nodes[path[i].a].row.partition.samples[path[i].b])
-        return path.size - 1
+        text.extend(rest.data, rest.size)
+        return path.size - 1 + rest_length
 
     cdef int tokenize(self, Vec[uint8_t]* text, Vec[int]* tokens) except -1 nogil:
         """The fewest tokens that spell `text`, or ENDLESS. They are appended to `tokens`, unless that is NULL."""

@@ -35,6 +35,12 @@ cdef enum Kind:  # and the operands a, b, c
     COLUMN  # the list (a tab's width, least, most), 0 or one more than the indentation since the last newline
     PENDING  # a state, the partial character that it is reading
 
+cdef enum EscapePhase:
+    AFTER_BACKSLASH = 0
+    FIRST_UNIT = 1  # to 4: that many hex digits, less one, have been read
+    BEFORE_PAIR = 5  # A high surrogate has been read; 6 once the backslash after it has.
+    SECOND_UNIT = 7  # to 10; the digits follow the high surrogate's ten bits
+
 cdef enum:
     NULLABLE = 1  # It matches if the text ends here.
     PLAIN = 2  # It is alive, and `shortest` and `longest` are exact.
@@ -417,6 +423,8 @@ cdef class Expressions:
         elif kind == JSON_ESCAPE or kind == PENDING:
             made.flags = 0 if body.flags & ASSERTS else body.flags & COUNTS
             made.shortest = max(body.shortest, 1)
+            if kind == JSON_ESCAPE:
+                made.shortest = plus(made.shortest - 1, chars_to_end_escape(made.b, made.c))
         elif kind == LEXEME or kind == SCAN:
             made.flags = NULLABLE if made.c & 1 else 0
             if kind == SCAN:
@@ -427,6 +435,13 @@ cdef class Expressions:
                 made.flags |= NULLABLE
             made.shortest = made.longest = 0
         return body.nesting
+
+
+cdef inline int chars_to_end_escape(int phase, int digits) noexcept nogil:
+    if phase == AFTER_BACKSLASH:
+        return 1
+    cdef bint is_pair = phase >= BEFORE_PAIR or FIRST_SURROGATE <= digits < FIRST_LOW_SURROGATE
+    return (SECOND_UNIT if is_pair else FIRST_UNIT) + 4 - phase
 
 
 cdef int digits_to_multiple(const int* modulus_and_scale, int64_t remainder, int after_point) noexcept nogil:

@@ -3,12 +3,6 @@
 # A string is matched by what it means: its escapes are decoded as they are read, and the expression inside sees
 # only the characters. So a pattern, a length or a list of keys holds however the string is spelled.
 
-cdef enum EscapePhase:
-    AFTER_BACKSLASH = 0
-    FIRST_UNIT = 1  # to 4: that many hex digits, less one, have been read
-    BEFORE_PAIR = 5  # A high surrogate has been read; 6 once the backslash after it has.
-    SECOND_UNIT = 7  # to 10; the digits follow the high surrogate's ten bits
-
 cdef const char* ESCAPE_LETTERS = b'"\\/bfnrt'
 cdef const char* ESCAPED = b'"\\/\b\f\n\r\t'
 
@@ -20,13 +14,14 @@ cdef inline int hex_value(int code) noexcept nogil:
 
 
 cdef class JsonValues(Derivatives):
-    cdef int hex_digit
+    cdef int hex_digit, low_surrogate
     cdef Vec[int] json_heads, escape_heads, number_heads  # classes
 
     def __init__(self, Meter meter, int horizon):
         cdef int[6] hex_bounds = [c"0", c"9" + 1, c"A", c"F" + 1, c"a", c"f" + 1]
         Derivatives.__init__(self, meter, horizon)
         self.hex_digit = self.one_of(self.classes.bounds.intern(hex_bounds, 6))
+        self.low_surrogate = self._low_surrogate()
         self.json_heads.push(self.classes.span(0, 0x20))
         for code in b'"\\':
             self.json_heads.push(self.classes.single(code))
@@ -34,6 +29,18 @@ cdef class JsonValues(Derivatives):
             self.escape_heads.push(self.classes.single(code))
         for code in b"-.0123456789":
             self.number_heads.push(self.classes.single(code))
+
+    @cython.final
+    cdef int _low_surrogate(self) except -1:
+        """Any escape of one."""
+        cdef int[4] first = [c"D", c"D" + 1, c"d", c"d" + 1]
+        cdef int[4] second = [c"C", c"F" + 1, c"c", c"f" + 1]
+        cdef Vec[int] parts
+        parts.push(self.one_of(self.classes.single(c"\\")))
+        parts.push(self.one_of(self.classes.single(c"u")))
+        parts.push(self.one_of(self.classes.bounds.intern(first, 4)))
+        parts.push(self.one_of(self.classes.bounds.intern(second, 4)))
+        return self.chain(&parts, self.repeat(REPEAT, self.hex_digit, 2, 2))
 
     cdef int _other_heads(self, Node of, Vec[int]* heads) except -1 nogil:
         if of.kind == JSON_BODY:
@@ -54,7 +61,7 @@ cdef class JsonValues(Derivatives):
 
     @cython.final
     cdef int _derive_escape(self, Node of, int code) except -1 nogil:
-        cdef int i, phase = of.b, digit = hex_value(code), digits = of.c, start, stop, only
+        cdef int i, phase = of.b, digit = hex_value(code), digits = of.c, start, stop, only, rest = EMPTY
         if phase == AFTER_BACKSLASH:
             for i in range(8):
                 if code == ESCAPE_LETTERS[i]:
@@ -78,12 +85,15 @@ cdef class JsonValues(Derivatives):
         elif start < AFTER_SURROGATES and stop > FIRST_SURROGATE:
             if start >= FIRST_LOW_SURROGATE:
                 return DEAD
-            return self.make(JSON_ESCAPE, of.a, phase + 1, digits if missing else (digits & 0x3FF) << 16)
+            if missing == 3:
+                return self.make(JSON_ESCAPE, of.a, phase + 1, digits)
+            start, rest = FIRST_ASTRAL + (start - FIRST_SURROGATE << 10), self.low_surrogate
+            digits = digits if missing else (digits & 0x3FF) << 16
         # When the missing digits cannot matter, forget the ones so far, so that the states are shared.
-        only = self._only_successor(of.a, start, start + (1 << 4 * missing))
+        only = self._only_successor(of.a, start, start + (1 << 4 * missing + (10 if rest != EMPTY else 0)))
         if only == ENDLESS:
             return self.make(JSON_ESCAPE, of.a, phase + 1, digits)
-        return self.cat(self.repeat(REPEAT, self.hex_digit, missing, missing), self.json_body(only))
+        return self.cat(self.repeat(REPEAT, self.hex_digit, missing, missing), self.cat(rest, self.json_body(only)))
 
     @cython.final
     cdef int _only_successor(self, int state, int start, int stop) except -1 nogil:

@@ -102,12 +102,10 @@ cdef class Splits(Cache):
     cdef int _take_slice(self, int state, int how, Vec[int64_t]* parts) except -1 nogil:
         """Appends the tokens that a counted run accepts. Returns the cohort that is left to walk."""
         cdef const Run* run = self.walker.run(state)
-        if not run.counted or run.reach < 2 or ascii_count(run) < WORTH_A_SLICE:
-            return ROOT
-        if how & PRICED and not self.walker.is_even(state, run.reach):
+        if not run.counted or not 2 <= run.reach < OUTSIDE - 1 or ascii_count(run) < WORTH_A_SLICE:
             return ROOT
         cdef int64_t[3] key = [run.ascii[0], run.ascii[1], run.wide]
-        cdef int index = self.slice_keys.intern(key, 3), tokens = <int>self.sliced.get(pair(index, run.reach))
+        cdef int index = self.slice_keys.intern(key, 3)
         cdef Vec[int64_t] outside
         cdef Slice made = Slice(NULL, NO_COHORT)
         self.slices.pad(index + 1, made)
@@ -116,11 +114,31 @@ cdef class Splits(Cache):
             self.slicer.cut(run, made.lengths, &outside)
             made.outside = self._cohort(&outside)
             self.slices[index] = made
-        if tokens < 0:
-            tokens = self.sets.of_lengths(self.slices[index].lengths, run.reach)
-            self.sliced.put(pair(index, run.reach), tokens)
-        parts.push(pair(tokens, self.completions.price(state) if how & PRICED else 0))
+        if how & PRICED:
+            self._add_by_price(index, state, run.reach, parts)
+        else:
+            parts.push(pair(self._up_to_length(index, run.reach), 0))
         return self.slices[index].outside
+
+    cdef int _up_to_length(self, int index, int length) except -1 nogil:
+        cdef int tokens = <int>self.sliced.get(pair(index, length))
+        if tokens < 0:
+            tokens = self.sets.of_lengths(self.slices[index].lengths, length) if length else NO_TOKENS
+            self.sliced.put(pair(index, length), tokens)
+        return tokens
+
+    cdef int _add_by_price(self, int index, int state, int reach, Vec[int64_t]* parts) except -1 nogil:
+        """A token's length decides the state that it leaves. Neighbouring lengths with one price make one part."""
+        cdef int length, price, tokens, done = 0
+        state = self.walker.run(state).target
+        for length in range(1, reach + 1):
+            price = self.completions.price(state)
+            state = self.walker.run(state).target if length < reach else DEAD
+            if state == DEAD or self.completions.price(state) != price:
+                tokens = self.sets.without(self._up_to_length(index, length), self._up_to_length(index, done))
+                parts.push(pair(tokens, price))
+                done = length
+        return 0
 
     cdef int split_scan(self, int cohort, int scan, bint priced) except -1 nogil:
         """A list in `scan_lists`, of (tokens, price, end state) and of (NO_TOKENS, cohort, context, column + 1)."""

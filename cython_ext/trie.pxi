@@ -29,6 +29,7 @@ cdef class Trie:
     cdef Vec[uint32_t] text_tokens  # [words] the mask of all of `order`
     cdef Vec[int] alphabet  # the bounds of the characters that tokens can spell
     cdef Vec[int] words_beyond_ascii  # the WIDE_WORD characters, ascending
+    cdef Vec[int64_t] ragged  # ascending: (a place in `order`, the bytes that its token's last character lacks)
 
     def __init__(self, tokens):
         cdef Vec[uint8_t] kinds
@@ -43,6 +44,7 @@ cdef class Trie:
         keys.pad(self.order.size, 0)
         with nogil:
             self._build(0, 0, keys.data, kinds.data)
+            self._list_ragged(kinds.data)
 
     cdef inline const uint8_t* bytes_of(self, int token) noexcept nogil:
         return self.text.data + self.offsets[token]
@@ -170,4 +172,14 @@ cdef class Trie:
             if label < 128:
                 node.below[label >> 6] |= <uint64_t>1 << (label & 63)
         self.nodes[index] = node
+        return 0
+
+    cdef int _list_ragged(self, const uint8_t* kinds) except -1 nogil:
+        cdef int i, last, lead
+        for i in range(self.order.size):
+            lead = last = self.offsets[self.order[i] + 1] - 1
+            if kinds[last] & HAS_RAGGED:
+                while self.text[lead] & 0xC0 == 0x80:
+                    lead -= 1
+                self.ragged.push(pair(i, (open_char(self.text[lead]) & 3) - (last - lead)))
         return 0

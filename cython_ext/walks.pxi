@@ -110,6 +110,8 @@ cdef class Walker:
         cdef int child, label, target, rest, own_stop = self.trie.own_stop(node)
         if not partial:
             if node.children == 0 or deep and self._accepts_all(node, state, row):
+                if self.how & PRICED and node.flags & HAS_RAGGED:
+                    return self._accept_ragged(node.start, node.stop, state)
                 return self._accept(node.start, node.stop, state, 0)
             if self.automata.nullable(state):
                 self.matches[matched] = pair(depth, state)
@@ -134,9 +136,25 @@ cdef class Walker:
 
     cdef inline int _accept(self, int start, int stop, int state, int partial) except -1 nogil:
         cdef int64_t finish = 0
-        cdef Quad* last = self.accepted.data + self.accepted.size - 1
         if self.how & PRICED:
             finish = self.completions.finish_inside(state, partial) if partial else self.completions.finish(state)
+        return self._accept_at(start, stop, finish)
+
+    cdef int _accept_ragged(self, int start, int stop, int state) except -1 nogil:
+        """All of an even run's subtree. A token that ends inside a character costs the missing bytes more."""
+        cdef const int64_t* ragged = self.trie.ragged.data
+        cdef int64_t finish = self.completions.finish(state)
+        cdef int place, i = first_pair_from(ragged, self.trie.ragged.size, pair(start, 0))
+        while i < self.trie.ragged.size and head(ragged[i]) < stop:
+            place = head(ragged[i])
+            if start < place:
+                self._accept_at(start, place, finish)
+            self._accept_at(place, place + 1, pair(plus(head(finish), tail(ragged[i])), tail(finish)))
+            start, i = place + 1, i + 1
+        return self._accept_at(start, stop, finish) if start < stop else 0
+
+    cdef inline int _accept_at(self, int start, int stop, int64_t finish) except -1 nogil:
+        cdef Quad* last = self.accepted.data + self.accepted.size - 1
         if self.accepted.size and last.d == start and pair(last.a, last.b) == finish:
             last.d = stop
             return 0
@@ -176,7 +194,9 @@ cdef class Walker:
             return False
         if node.flags & (HAS_MALFORMED | (WIDE_WORD | WIDE_OTHER) & ~run.wide):
             return False
-        return not self.how & PRICED or not node.flags & HAS_RAGGED and self.is_even(state, node.height)
+        if not self.how & PRICED:
+            return True
+        return (self.completions.has_continuations or not node.flags & HAS_RAGGED) and self.is_even(state, node.height)
 
     cdef const Run* run(self, int state) except NULL nogil:
         cdef Row* row = self.automata.row(state)

@@ -7,7 +7,8 @@ from contextlib import suppress
 import lark
 import pytest
 
-from cfgdecode import BudgetTooSmall, Grammar, Matcher, TokenRejected, Vocabulary
+from cfgdecode import BudgetTooSmall, Grammar, Matcher, TokenRejected, Vocabulary, ir
+from cfgdecode.frontends.languages import byte_engine
 
 END = 0
 LETTERS = "ab ()"
@@ -126,3 +127,21 @@ def test_a_deep_text_is_closed_in_time():
     matcher = Matcher(Grammar.from_lark('start: "(" start? ")"'), vocabulary, max_tokens=2 * depth + 1)
     matcher.accept_tokens([1] * depth)
     assert matcher.allowed_tokens() == [2]
+
+
+def random_tree(rng, depth):
+    if depth == 0 or rng.random() < 0.2:
+        return rng.choice(["a", "b0", "é", '"', "\n", ir.chars([(48, 98)]), ir.chars([(200, 70_000)])])
+    first, second = random_tree(rng, depth - 1), random_tree(rng, depth - 1)
+    counts = rng.randint(0, 3), rng.choice([None, 4])
+    options = ir.seq(first, second), ir.alt(first, second), ir.repeat(first, *counts), ir.length(first, *counts)
+    return rng.choice([*options, ir.without(first, second)])
+
+
+def test_a_completion_depends_on_the_language_alone():
+    """Prices are shared between states with the same language, so the way to finish them must be the same."""
+    rng, engine, anything = random.Random(0), byte_engine(), ir.repeat(ir.alt(ir.ANY_CHAR, "ab"))
+    for _ in range(600):
+        tree = random_tree(rng, 4)
+        for regex in tree, ir.json_body(tree):
+            assert engine.example(regex) == engine.example(ir.both(regex, anything)), regex

@@ -21,6 +21,7 @@ PATTERNS = [
 ]
 SCHEMAS = [
     {"type": "object", "properties": {"ab": {"type": "string", "maxLength": 90}, "abc é": {"type": "null"}}},
+    {"type": "string", "minLength": 9, "maxLength": 30},
     {"type": "string", "pattern": "^[a-z ]+[.][a-z]{3}$", "maxLength": 150},
 ]
 
@@ -233,3 +234,12 @@ def test_lalr_masks_see_where_a_line_cannot_end(comment):
             token = rng.choice(earley.allowed_tokens())
             earley.accept_token(token)
             lalr.accept_token(token)
+
+
+def test_a_run_that_grows_from_grammar_to_grammar_keeps_its_length():
+    """Each pattern ends as the one before it does, so they share states, and the known run gets ever longer."""
+    texts = [*(bytes([byte]) for byte in b"abcdefghijklmnopqrstuvwxyz!"), b"a" * 32]
+    vocabulary = Vocabulary([None, *texts], eos_token_ids=END)
+    for pieces in range(1, 12):
+        grammar = Grammar.from_regex("[a-z]{32}" * pieces + "!")
+        assert Matcher(grammar, vocabulary).allowed_tokens() == [*range(1, 27), 28]

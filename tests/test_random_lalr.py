@@ -127,3 +127,35 @@ def wander(chance, matcher, tokens, known):
             back = chance.randint(0, len(path))
             matcher.rollback(back)
             del path[len(path) - back :]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_without_conflicts_the_masks_are_those_of_earley(seed):
+    """A comment can only end in a line break, which brackets may forbid; and some rules have no sentence."""
+    rng = random.Random(seed)
+    pieces = ["N", "N", "e", "f", '"," e', "_NL", "_NL?", '"(" e ")"', '"(" f ")"', '"," N']
+    while True:
+        first, second, third, fourth = (" ".join(rng.choices(pieces, k=rng.randint(1, 3))) for _ in range(4))
+        source = rf"""
+            start: (e _NL)+ | {rng.choice(["e", "_NL f"])}
+            e: N | {first} | {second}
+            f: {third} | "," {fourth}
+            N: /a+/
+            _NL: /\n{rng.choice(["", "+"])}/
+            %ignore /#[^\n]*/
+            %ignore " "
+        """
+        with suppress(lark.LarkError):
+            lark.Lark(source, parser="lalr", strict=True)
+            break
+    texts = [text.encode() for text in texts_up_to(2, "a(),#\n ") if text]
+    vocabulary = Vocabulary([None, *texts], eos_token_ids=0)
+    grammars = [Grammar.from_lark(source, parser=parser) for parser in ("earley", "lalr")]
+    for _ in range(20):
+        earley, lalr = (Matcher(grammar, vocabulary) for grammar in grammars)
+        for _ in range(10):
+            allowed = earley.allowed_tokens()
+            assert lalr.allowed_tokens() == allowed, source
+            token = rng.choices(allowed, [0.1 if b"#" in texts[each - 1] else 1 for each in allowed])[0]
+            earley.accept_token(token)
+            lalr.accept_token(token)

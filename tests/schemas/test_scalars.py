@@ -220,3 +220,16 @@ def test_a_string_that_may_be_valid_is_on_neither_side():
         assert not Grammar.from_json_schema(schema).matches('"xn--bcher-kva"')
     with pytest.raises(GrammarError, match=r'#/items: .*xn--bcher-kva.*ignore=\["format"\]'):
         Grammar.from_json_schema({"items": {"format": "hostname", "const": "xn--bcher-kva"}})
+
+
+def test_surrogate_pairs_under_a_range_of_characters():
+    rng = random.Random(0)
+    for _ in range(40):
+        low = rng.randrange(0x10000, 0x100000)
+        high = low + rng.choice([0, 40, 3000, 60_000])
+        grammar = Grammar.from_json_schema({"type": "string", "pattern": f"^[{chr(low)}-{chr(high)}]$"})
+        for code in low - 1, low, rng.randint(low, high), high, high + 1, rng.randrange(0x10000, 0x110000):
+            text = json.dumps(chr(code))
+            for spelling in text, text.upper().replace("U", "u"):
+                assert grammar.matches(spelling) == (low <= code <= high)
+            assert not any(map(grammar.matches, [text[:7] + '"', text[:9] + "db" + text[11:]]))
