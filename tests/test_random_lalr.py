@@ -132,7 +132,7 @@ def wander(chance, matcher, tokens, known):
 @pytest.mark.parametrize("seed", range(60))
 def test_without_conflicts_the_masks_are_those_of_earley(seed):
     """A comment can only end in a line break, which brackets may forbid; and some rules have no sentence."""
-    rng = random.Random(seed)
+    rng = Random(seed)
     pieces = ["N", "N", "e", "f", '"," e', "_NL", "_NL?", '"(" e ")"', '"(" f ")"', '"," N']
     while True:
         first, second, third, fourth = (" ".join(rng.choices(pieces, k=rng.randint(1, 3))) for _ in range(4))
