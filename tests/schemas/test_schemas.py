@@ -298,7 +298,7 @@ def test_limits_can_be_adjusted(name, value, schema):
 @pytest.mark.parametrize(
     ("schema", "message"),
     [
-        ({"type": 10**5000}, "#/type: .*a large int"),
+        ({"type": 10**5000}, "#/type: .*got (a large |<)int"),
         ({"type": [_nested("a", 5000)]}, "#/type: the types are"),
         ({"properties": {"\x1b[2J\n": 1}}, r"#/properties/%1B\[2J%0A: "),
         ('{"type": ', "not JSON.*line 1, column 10"),
