@@ -180,7 +180,7 @@ class Grammar:
         return Grammar(nodes.repeat(as_part(self, "the grammar"), least, most))
 
     def matches(self, text: str) -> bool:
-        """Whether `text` is a sentence. A token that the grammar names is read as its name."""
+        """Whether `text` is a sentence. A token that the grammar names is read as its name, or as `<[id]>`."""
         if not isinstance(text, str):
             raise ArgumentTypeError(f"text must be a str; got {type(text).__name__}")
         return self._bind(byte_engine()).matches(text.encode(errors="surrogatepass"))
@@ -215,6 +215,10 @@ class Grammar:
     def _text_program(self) -> Program | LalrProgram:
         """The program that `matches` runs."""
         return lower(self._program, AS_TEXT).program if isinstance(self._program, nodes.Node) else self._program
+
+    def _as_text(self) -> Grammar:
+        """The sentences that `matches` accepts, for a vocabulary that lacks the tokens which this grammar names."""
+        return Grammar(self._text_program) if isinstance(self._program, nodes.Node) else self
 
     def _as_part(self, name: str = "the grammar") -> nodes.Node:
         if isinstance(self._program, LalrProgram):

@@ -38,8 +38,8 @@ class Reasoning(Grammar):
     ) -> None:
         begin, end = nodes.checked_text(begin, "begin"), nodes.checked_marker(end, "end")
         cap = None if max_chars is None else nodes.checked_count(max_chars, "max_chars")
-        if opened is None and end in begin:
-            raise ArgumentError("begin holds end, so the text cannot show whether thinking has begun: set opened")
+        if opened is None and begin and (end in begin or end.startswith(begin)):
+            raise ArgumentError("one marker holds the other, so no text shows whether thinking has begun: set opened")
         if opened is not None:
             nodes.checked_flag(opened, "opened")
         if isinstance(answer, Reasoning):
@@ -120,8 +120,10 @@ def _thinking(begin: str, end: str, max_chars: int | None, opened: bool | None) 
     if opened is False:
         return nodes.sequence(nodes.marker(begin), nodes.text_until(end, max_chars=max_chars))
     # Were `begin` free text too, there would be two readings, each with a count of its own.
+    # Nor may free text and the start of `end` spell it together, as with "<think>\n" and "\n</think>".
+    stem = next(begin[:length] for length in range(len(begin) + 1) if end.startswith(begin[length:]))
     return nodes.sequence(
-        nodes.optional(nodes.marker(begin)), nodes.text_until(end, excluded=(begin,), max_chars=max_chars)
+        nodes.optional(nodes.marker(begin)), nodes.text_until(end, excluded=(stem,), max_chars=max_chars)
     )
 
 

@@ -5,17 +5,18 @@ Every string in a tag is a marker, so the name of a special token in it stands f
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
+from cfgdecode.frontends import deadline
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.nodes import Marker, Node, Token
 from cfgdecode.frontends.composition.xml_parameters import STYLES, xml_parameters
+from cfgdecode.frontends.json_schema.arguments import document
 from cfgdecode.frontends.json_schema.punctuation import MAX_INDENT_SPACES
 from cfgdecode.grammar import Grammar
-from cfgdecode.limits import check_source_size, get_limits, past_limit
+from cfgdecode.limits import get_limits, past_limit
 
 T = TypeVar("T")
 Markers = tuple[Marker, ...]
@@ -28,12 +29,12 @@ def from_structural_tag(source: str | Mapping[str, Any], **schema_options: Any) 
     """`source` may come from a client: it can read no file. `schema_options` go to `Grammar.from_json_schema`."""
     try:
         if isinstance(source, str):
-            check_source_size(len(source), "the structural tag")
-            try:
-                source = json.loads(source)
-            except ValueError as error:
-                raise GrammarError(f"the structural tag is not JSON: {error}") from None
-        return Grammar(_Reader(schema_options).whole(_Place(source, "#", 0)))
+            if not source.lstrip().startswith("{"):
+                raise GrammarError("the structural tag is not a JSON object")
+            tag: Any = document(source, "the structural tag")  # It keeps every digit of a schema's bounds.
+        else:
+            tag = source
+        return Grammar(_Reader(schema_options).whole(_Place(tag, "#", 0)))
     except RecursionError:
         raise LimitExceeded("the structural tag is nested past Python's recursion limit") from None
 
@@ -73,6 +74,7 @@ class _Place:
 
     def call(self, function: Callable[..., T], *arguments: Any, **options: Any) -> T:
         try:
+            deadline.check()
             return function(self.value, *arguments, **options)
         except CfgdecodeError as error:
             kind = LimitExceeded if isinstance(error, LimitExceeded) else GrammarError
@@ -305,6 +307,7 @@ def _one_of(tags: Sequence[_Branch]) -> Node:
 def _triggered(at: _Place, tags: Sequence[_Branch], triggers: Markers) -> list[tuple[Marker, _Branch]]:
     """Each tag with the trigger that it begins with."""
     branches, distinct = [], set(triggers)
+    nodes.check_marker_count(len(distinct))
     lengths = {len(each) for each in distinct if isinstance(each, str)}
     for place, tag in zip(at.items(), tags, strict=True):
         starts: set[Marker] = {tag.begin[:n] for n in lengths} if isinstance(tag.begin, str) else {tag.begin}

@@ -45,7 +45,7 @@ class Tools(Grammar):
     `whitespace`, `extra_properties` and `ignore` are those of `Grammar.from_json_schema`.
     """
 
-    __slots__ = ("_begin", "_end", "_ignore", "_readers", "_tools")
+    __slots__ = ("_begin", "_end", "_ignore", "_readers", "_required", "_tools")
 
     def __init__(
         self,
@@ -65,7 +65,8 @@ class Tools(Grammar):
         if isinstance(tools, str | bytes | Mapping) or not isinstance(tools, Iterable):
             raise ArgumentTypeError(f"tools must be a list of functions or definitions; got {type(tools).__name__}")
         self._begin, self._end = nodes.checked_text(begin, "begin"), nodes.checked_text(end, "end")
-        if not nodes.checked_flag(required, "required") and not begin:
+        self._required = nodes.checked_flag(required, "required")
+        if not required and not begin:
             raise ArgumentError("with required=False, begin cannot be empty: it is what tells a call from free text")
         if nodes.checked_text(arguments_key, "arguments_key") == "name":
             raise ArgumentError('arguments_key cannot be "name"')
@@ -98,10 +99,13 @@ class Tools(Grammar):
             except (ValueError, RecursionError) as error:
                 raise OutputError(f"the tool call at character {found} cannot be read: {error}", text) from None
             calls.append(ToolCall(name, self._read(name, arguments, text)))
+        if self._required and not calls:
+            hint = f": it has no {self._begin!r}. If that is a special token, decode with those kept"
+            raise OutputError(f"the text has no tool call{hint if self._begin else ''}", text)
         return ToolReply(calls, "".join([*outside, text[position:]]).strip())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = {name: getattr(self, name) for name in ("_program", "_is_json", "_begin", "_end", "_ignore", "_tools")}
+        state = {name: getattr(self, name) for name in ("_program", "_is_json", *Tools.__slots__)}
         return object.__new__, (Tools,), (None, {**state, "_readers": {}})
 
     def _add(self, index: int, tool: Any, whitespace: str, extra_properties: bool) -> tuple[str, ir.Program]:

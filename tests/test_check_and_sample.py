@@ -128,3 +128,13 @@ def test_piped_output_is_utf8_in_any_locale(command, monkeypatch):
     monkeypatch.setattr(sys, "stdout", piped := io.TextIOWrapper(io.BytesIO(), "ascii"))
     assert command("sample g.gbnf -n 1", {"g.gbnf": 'root ::= "🦊"'})[0] == 0
     assert piped.buffer.getvalue().decode().strip() == "🦊"
+
+
+def test_tokens_in_gbnf_are_checked_and_sampled_as_text(command):
+    files = {"g.gbnf": "root ::= <think> !</think>* </think> <[65]>", "a": "<think>é</think><[65]>", "b": "<thing>"}
+    status, output = command("check g.gbnf a b", files)
+    assert status == 1 and "a: ok" in output and "expected 'k>'" in output
+    status, output = command("sample g.gbnf --json")
+    texts = [json.loads(line) for line in output.splitlines()]
+    assert status == 0 and len(texts) == 5
+    assert all(re.fullmatch(r"(?s)<think>.*</think><\[65]>", text) for text in texts)

@@ -22,7 +22,7 @@ class Fault(NamedTuple):
 
 
 def first_fault(grammar: Grammar, text: str) -> Fault | None:
-    matcher, data = Matcher(grammar, _bytes()), text.encode()
+    matcher, data = Matcher(grammar._as_text(), _bytes()), text.encode()
     good = data[: matcher.count_acceptable(list(data))].decode(errors="ignore")  # Less any half of a character.
     matcher.accept_tokens(list(good.encode()))
     return None if good == text and matcher.can_end else Fault(len(good), _expected(matcher))

@@ -59,6 +59,7 @@ def run(args: argparse.Namespace) -> int:
 
 def sentences(grammar: Grammar, seed: int, size: int) -> Iterator[str]:
     """Without end. Each takes at most `size` tokens more than the shortest that is known."""
+    grammar = grammar._as_text()
     tokens = [bytes([byte]) for byte in range(256)] + _words(grammar._text_program)
     kinds = [next(kind for kind, (shape, _) in enumerate(_KINDS) if shape.fullmatch(token)) for token in tokens]
     vocabulary = Vocabulary([*tokens, None], eos_token_ids=len(tokens))

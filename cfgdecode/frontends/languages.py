@@ -3,12 +3,18 @@
 from functools import cache
 
 from cfgdecode import _core
+from cfgdecode.frontends import deadline
 from cfgdecode.ir import Regex
 
 
-@cache
 def byte_engine() -> _core.Engine:
-    """An engine whose tokens are the 256 bytes, so that it can spell everything."""
+    """An engine whose tokens are the 256 bytes, so that it can spell everything. Ask for it before each question."""
+    deadline.check()
+    return _byte_engine()
+
+
+@cache
+def _byte_engine() -> _core.Engine:
     return _core.Engine([bytes([byte]) for byte in range(256)], 2**24, names=None)
 
 

@@ -109,6 +109,13 @@ def test_a_gbnf_token_is_read_as_its_name_and_needs_a_vocabulary_that_has_it():
         Matcher(grammar, VOCABULARY)
 
 
+def test_as_text_an_id_is_written_as_in_gbnf_and_a_negation_is_a_character():
+    grammar = Grammar.from_gbnf("root ::= <think> !</think>* </think> <[65]>")
+    assert grammar.matches("<think>Let me see.</think><[65]>") and not grammar.matches("<think></think>A")
+    until = Grammar.text_until(Grammar.token(7))
+    assert until.matches("a<[7]>") and not until.matches("<[7]>a<[7]>")
+
+
 @pytest.mark.parametrize(
     "token", ["<[x]>", "<[-1]>", f"<[{'9' * 5000}]>", "<[1>", "<a b>", '!"a"', "<\ud800>"], ids=range(7)
 )

@@ -3,6 +3,7 @@
 import pickle
 
 import pytest
+from reference import texts_up_to
 
 from cfgdecode import ArgumentError, ArgumentTypeError, Grammar, OutputError, Reasoning, ToolCall, ToolReply, Tools
 
@@ -48,6 +49,14 @@ def test_other_markers():
     assert Reasoning(int, begin="---", end="---", opened=False).parse("---a---1") == (1, "a")
 
 
+@pytest.mark.parametrize(("begin", "end"), [("<|", "|>"), ("<||", "||>"), ("||", "|>"), ("<", "|<")])
+@pytest.mark.parametrize("opened", [None, True, False])
+def test_every_sentence_is_read_even_if_the_markers_overlap(begin, end, opened):
+    grammar = Reasoning(Grammar.literal("1"), begin=begin, end=end, opened=opened)
+    sentences = [text for each in texts_up_to(7, "<|>") if grammar.matches(text := f"{each}1")]
+    assert {grammar.parse(text)[0] for text in sentences} == {"1"}
+
+
 @pytest.mark.parametrize("text", ["<think>unfinished", "<think>a</think>x"])
 def test_what_cannot_be_read_keeps_its_text(text):
     with pytest.raises(OutputError) as failure:
@@ -62,6 +71,7 @@ def test_what_cannot_be_read_keeps_its_text(text):
         (Reasoning(), {}, ArgumentError, "itself"),
         (int, {"end": ""}, ArgumentError, "end cannot be empty"),
         (int, {"begin": "--", "end": "--"}, ArgumentError, "set opened"),
+        (int, {"begin": "-", "end": "->"}, ArgumentError, "set opened"),
         (int, {"opened": "yes"}, ArgumentTypeError, "opened"),
         (int, {"max_chars": -1}, ArgumentError, "max_chars"),
     ],

@@ -1,12 +1,15 @@
 """Each format of a structural tag against a pattern for the same texts, and what is refused."""
 
+import itertools
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 from reference import texts_up_to
 
 from cfgdecode import GrammarError, LimitExceeded, Matcher, Vocabulary
+from cfgdecode.frontends import deadline
 from cfgdecode.structural_tags import from_structural_tag
 
 
@@ -89,6 +92,12 @@ def test_the_options_of_a_schema():
     assert from_structural_tag({"format": form("json_schema", json_schema=schema)}, extra_properties=True).matches(
         '[{"b": 1}]'
     )
+
+
+def test_a_bound_keeps_all_its_digits():
+    schema = '{"type": "number", "maximum": 0.99999999999999999999}'
+    grammar = from_structural_tag(f'{{"format": {{"type": "json_schema", "json_schema": {schema}}}}}')
+    assert grammar.matches("0.5") and not grammar.matches("1")
 
 
 # A letter for each token: the stop token, two special ones, an added one, and text.
@@ -185,6 +194,31 @@ def test_deep_nesting_is_past_a_limit(depth):
 def test_too_many_triggers_are_past_a_limit():
     with pytest.raises(LimitExceeded, match="256 triggers"):
         compiled(form("dispatch", rules=[[f"<{number}>", const("a")] for number in range(257)]))
+
+
+@pytest.mark.parametrize(
+    "elements",
+    [[form("exclude_token", exclude_tokens=[n]) for n in range(65)], [form("grammar", grammar="root ::= !<o>")] * 65],
+)
+def test_too_many_negations_are_past_a_limit(elements):
+    with pytest.raises(LimitExceeded, match="64 negations"):
+        Matcher(compiled(form("sequence", elements=elements)), VOCABULARY)
+
+
+@pytest.mark.parametrize(
+    "many",
+    [
+        form("sequence", elements=[form("json_schema", json_schema={"type": "null"})] * 100),
+        form("json_schema", json_schema={"anyOf": [{"pattern": f"{n}", "not": {"pattern": "x"}} for n in range(100)]}),
+    ],
+)
+def test_a_deadline_covers_all_the_parts_and_all_the_questions_in_one(monkeypatch, many):
+    monkeypatch.setattr(deadline, "time", SimpleNamespace(thread_time=itertools.count().__next__))
+    with deadline.within(50):
+        assert compiled(ONE).matches("1")
+        with pytest.raises(LimitExceeded, match="50 seconds"):
+            compiled(many)
+    assert not compiled(many).matches("?")
 
 
 def test_a_lark_source_reads_no_file(tmp_path, monkeypatch):

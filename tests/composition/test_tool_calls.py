@@ -4,6 +4,7 @@ import datetime
 import functools
 import json
 import pickle
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 import pydantic
@@ -171,6 +172,15 @@ def test_a_function_is_defined_for_the_prompt():
     assert function["parameters"]["properties"]["unit"] == {"enum": ["C", "F"], "type": "string"}
 
 
+def test_what_json_cannot_hold_is_in_neither_the_grammar_nor_the_prompt():
+    def fetch(url: str, on_progress: Callable = print):
+        pass
+
+    tools = Tools([fetch])
+    assert tools.definitions[0]["function"]["parameters"]["properties"] == {"url": {"type": "string"}}
+    assert tools.matches(call("fetch", url="")) and not tools.matches(call("fetch", url="", on_progress=None))
+
+
 def test_parameters_of_every_kind():
     def odd(
         _id,
@@ -208,6 +218,8 @@ def test_a_method_is_a_tool():
         (call("ping")[:-3] + "!", "'</tool_call>' is missing"),
         (call("ping")[:20], "cannot be read"),
         ("<tool_call>", "cannot be read"),
+        ('{"name": "ping", "arguments": {}}', "no tool call.*special token"),
+        ("", "no tool call"),
     ],
 )
 def test_what_cannot_be_read_keeps_its_text(text, message):

@@ -12,10 +12,11 @@ from cfgdecode.frontends.composition.free_text import free_text
 from cfgdecode.frontends.composition.nodes import FreeText, Kind, Marker, Node, Token, children_first, choice
 from cfgdecode.token_names import TokenNames
 
-# For reading text, with no vocabulary: a token that is given by name is that name.
+# For reading text, with no vocabulary: a token is its name, or its id as GBNF writes it.
 AS_TEXT = TokenNames({}, ())
 
 MAX_SIZE = 1_000_000  # Terminals and alternatives. A part that is bound to declared names counts for each.
+MAX_NEGATIONS = 64  # The core lists nearly the whole vocabulary for each, which takes milliseconds.
 
 Symbols = tuple[ir.Symbol, ...]
 
@@ -44,6 +45,7 @@ class _Lowering:
     def __init__(self, names: TokenNames, stop_ids: frozenset[int]) -> None:
         self._names, self._stop_ids = names, stop_ids
         self._marker_ids: set[int] = set()
+        self._negations: set[tuple[object, tuple[int | str, ...]]] = set()
         self._programs: dict[Node, tuple[ir.Program, int]] = {}  # With its size once its parts are spliced in.
         self._builder = ir.Builder()
 
@@ -65,10 +67,9 @@ class _Lowering:
         """Each part in a hole is a copy, so nested holes can multiply the size."""
         program, holes = node.data
         terminals, size = list(program.terminals), _size(program)
-        if self._names is AS_TEXT:
-            terminals = list(map(_as_text, terminals))
-        elif not holes:
-            return program, size
+        for index, (regex, kind) in enumerate(program.terminals):
+            if kind == ir.TOKENS:
+                terminals[index] = self._tokens(node, *regex)
         for hole, child in zip(holes, node.children, strict=True):
             part, part_size = self._program(child)
             terminals[~hole] = part, ir.PART
@@ -95,7 +96,7 @@ class _Lowering:
         if kind is Kind.MARKER:
             return self._pieces(self._split(node.data))
         if kind is Kind.TOKENS:
-            return (self._tokens(*node.data),)
+            return (builder.terminal(*self._tokens(builder, *node.data)),)
         if kind is Kind.FREE_TEXT:
             return self._free_text(node.data)
         if kind is Kind.SEQUENCE:
@@ -104,9 +105,18 @@ class _Lowering:
             return (builder.rule(*dict.fromkeys([spelled[child] for child in node.children])),)
         return (builder.repeat(builder.rule(spelled[node.children[0]]), *node.data),)
 
-    def _tokens(self, keys: tuple[int | str, ...], negated: bool) -> ir.Symbol:
-        terminal = (keys, negated), ir.TOKENS
-        return self._builder.terminal(*(_as_text(terminal) if self._names is AS_TEXT else terminal))
+    def _tokens(self, owner: object, keys: tuple[int | str, ...], negated: bool) -> tuple[ir.Regex, int]:
+        """Equal terminals are one only within the program of one `owner`."""
+        if negated:
+            self._negations.add((owner, keys))
+            if len(self._negations) > MAX_NEGATIONS:
+                raise LimitExceeded(f"the grammar is past the limit of {MAX_NEGATIONS} negations of tokens")
+        if self._names is not AS_TEXT:
+            return (keys, negated), ir.TOKENS
+        texts = list(map(_as_text, keys))
+        if negated:  # How long the other tokens are is unknown here, so each is taken to be a character.
+            return ir.chars([(ord(each), ord(each)) for each in texts if len(each) == 1], negated=True), ir.ANY_END
+        return ir.alt(*texts), ir.ANY_END
 
     def _split(self, marker: str) -> list[str | int]:
         pieces = self._names.split(marker, self._stop_ids)
@@ -120,8 +130,8 @@ class _Lowering:
     def _free_text(self, text: FreeText) -> Symbols:
         """Free text holds no special token, so one in the ending ends it without more ado."""
         ending, trigger = text.ending, text.trigger
-        if isinstance(ending, Token) and self._names is AS_TEXT and isinstance(ending.key, str):
-            ending = trigger = ending.key
+        if isinstance(ending, Token) and self._names is AS_TEXT:
+            ending = trigger = _as_text(ending.key)
         last, is_trigger = "", False
         if isinstance(ending, Token):
             after: Symbols = (self._builder.token(ending.key),)
@@ -141,17 +151,16 @@ class _Lowering:
     def _spelling(self, marker: Marker) -> str:
         if isinstance(marker, str):
             return marker
+        if self._names is AS_TEXT:
+            return _as_text(marker.key)
         try:
             return self._names.spelling(marker.key).decode()
         except UnicodeDecodeError:
             raise VocabularyError(f"the token {marker.key!r} splits a character, so it cannot end a text") from None
 
 
-def _as_text(terminal: tuple[ir.Regex, int]) -> tuple[ir.Regex, int]:
-    regex, ending = terminal
-    if ending == ir.TOKENS and not regex[1] and all(isinstance(key, str) for key in regex[0]):
-        return ir.alt(*regex[0]), ir.ANY_END
-    return terminal
+def _as_text(token: int | str) -> str:
+    return token if isinstance(token, str) else f"<[{token}]>"
 
 
 def _size(program: ir.Program) -> int:

@@ -130,9 +130,13 @@ def text_until(
 
 
 def _free_text(text: FreeText) -> Node:
-    if len(text.rivals) + len(text.excluded) > MAX_MARKERS:
-        raise LimitExceeded(f"a free text is past the limit of {MAX_MARKERS} triggers, ends and exclusions")
+    check_marker_count(len(text.rivals) + len(text.excluded))
     return Node(Kind.FREE_TEXT, text)
+
+
+def check_marker_count(count: int) -> None:
+    if count > MAX_MARKERS:
+        raise LimitExceeded(f"a free text is past the limit of {MAX_MARKERS} triggers, ends and exclusions")
 
 
 # Checks on what callers pass
