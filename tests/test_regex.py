@@ -142,3 +142,21 @@ def test_choices_are_taken_literally():
 def test_bad_choices(choices, error):
     with pytest.raises(error):
         Grammar.from_choices(choices)
+
+
+def wide_classes(count):
+    return [f"[\\w{chr(0x2190 + number)}]" for number in range(count)]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["".join(wide_classes(5000)), "(?i)[" + "".join(f"{chr(0x100 + number)}-\uffff" for number in range(5000)) + "]"],
+    ids=["categories", "case folding"],
+)
+def test_short_classes_cannot_ask_for_unbounded_work(pattern):
+    with pytest.raises(LimitExceeded, match=r"character classes.*work_per_step"):
+        Grammar.from_regex(pattern)
+
+
+def test_a_class_that_recurs_counts_once():
+    assert Grammar.from_regex(r"[\w-]\w" * 5000).matches("-é" * 5000)

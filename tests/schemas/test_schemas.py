@@ -1,8 +1,10 @@
 """References, drafts, spelling, size and bad input."""
 
+import gc
 import json
 import pickle
 import random
+import tracemalloc
 
 import pytest
 
@@ -361,3 +363,34 @@ def test_bad_schemas(schema, message):
 def test_bad_options(options):
     with pytest.raises(ArgumentError, match=next(iter(options)).rstrip("s")):
         Grammar.from_json_schema({}, **options)
+
+
+def test_the_character_classes_of_all_patterns_are_bounded_together():
+    def schema(patterns):
+        return {"anyOf": [{**STRING, "pattern": pattern} for pattern in patterns]}
+
+    letters = r"\p{L}" * 10
+    before = set_limits(work_per_step=2**23)
+    try:
+        assert Grammar.from_json_schema(schema([f"^{letters}$"] * 50)).matches('"abcdefghié"')
+        with pytest.raises(LimitExceeded, match=r"#/anyOf/\d+/pattern: .*work_per_step"):
+            Grammar.from_json_schema(schema(f"^{letters}{number}$" for number in range(50)))
+        with pytest.raises(LimitExceeded, match=r"#/anyOf/0/pattern: .*work_per_step.*position"):
+            Grammar.from_json_schema(schema([f"[{letters * 10_000}]"]))
+    finally:
+        set_limits(**before._asdict())
+
+
+def test_a_large_pattern_does_not_outlive_its_grammar():
+    def compile_patterns(numbers):
+        for number in numbers:
+            Grammar.from_json_schema({**STRING, "pattern": f"^{number}{'a' * 100_000}$"})
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        early, late = compile_patterns(range(10)), compile_patterns(range(10, 40))
+    finally:
+        tracemalloc.stop()
+    assert late - early < 500_000

@@ -6,12 +6,9 @@ from bisect import bisect_left
 from functools import cache
 
 from cfgdecode._core import unicode_ranges
+from cfgdecode.frontends.ranges import Ranges
 from cfgdecode.ir import LAST_CODE_POINT
 
-Ranges = list[tuple[int, int]]
-
-DIGITS = [(0x30, 0x39)]
-WORD = [(0x30, 0x39), (0x41, 0x5A), (0x5F, 0x5F), (0x61, 0x7A)]
 LINE_ENDS = [(0x0A, 0x0A), (0x0D, 0x0D), (0x2028, 0x2029)]
 # White space to both ECMA-262 and Rust. The first adds U+FEFF, the second U+0085.
 SPACES = [(0x09, 0x0D), (0x2000, 0x200A), (0x2028, 0x2029)]
@@ -26,15 +23,6 @@ _LONG_NAMES = """L Letter, Lu Uppercase_Letter, Ll Lowercase_Letter, Lt Titlecas
     Zs Space_Separator, Zl Line_Separator, Zp Paragraph_Separator, C Other, Cc Control, Cc cntrl, Cf Format,
     Cs Surrogate, Co Private_Use, Cn Unassigned"""
 _CATEGORIES = {name: pair.split()[0] for pair in _LONG_NAMES.split(",") for name in pair.split()}
-
-
-def complement(ranges: Ranges) -> Ranges:
-    gaps, start = [], 0
-    for low, high in sorted(ranges):
-        if low > start:
-            gaps.append((start, low - 1))
-        start = max(start, high + 1)
-    return [*gaps, (start, LAST_CODE_POINT)] if start <= LAST_CODE_POINT else gaps
 
 
 def unicode_property(name: str) -> Ranges | None:

@@ -5,7 +5,8 @@ import re
 from cfgdecode import ir
 from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
 from cfgdecode.frontends.json_schema import characters
-from cfgdecode.frontends.json_schema.characters import DIGITS, SPACES, WORD, Ranges, complement
+from cfgdecode.frontends.json_schema.characters import SPACES
+from cfgdecode.frontends.ranges import DIGITS, WORD, RangeCount, Ranges, complement
 from cfgdecode.limits import check_source_size, get_limits, past_limit
 
 _LITERALS = re.compile(r"[^\\^$.|?*+()\[{]+(?![?*+{])")
@@ -45,6 +46,9 @@ class Parser:
         self._is_denied = False  # Inside a negative lookaround, where it takes a superset to leave a subset.
         self.assertions = 0  # Anchors, lookarounds and empty classes: what can leave a pattern with no match.
         self.has_dot = self.has_boundary = False
+        self.range_count = (
+            RangeCount()
+        )  # Of named classes and of other cases. What is listed is as large as its source.
 
     def parse(self) -> ir.Regex:
         check_source_size(len(self._text), "a pattern")
@@ -175,13 +179,20 @@ class Parser:
 
     def _set(self, ranges: Ranges, negated: bool = False) -> ir.Regex:
         if "i" in self._flags:
-            ranges = characters.with_other_cases(ranges)
+            ranges = self._counted(characters.with_other_cases(ranges))
         if negated:
             ranges = complement(ranges)
         if all(low >= 0xD800 and high <= 0xDFFF for low, high in ranges):
             self.assertions += 1
             return ir.NOTHING
         return chr(ranges[0][0]) if len(ranges) == 1 and ranges[0][0] == ranges[0][1] else ir.chars(ranges)
+
+    def _counted(self, ranges: Ranges) -> Ranges:
+        try:
+            self.range_count.add(len(ranges))
+        except LimitExceeded as error:
+            raise self._error(str(error), LimitExceeded) from None
+        return ranges
 
     def _escape(self, negated: bool) -> int | Ranges:
         """After a backslash. `negated` says that what it stands for is being left out."""
@@ -194,7 +205,7 @@ class Parser:
             ranges = self._named_class(letter.lower(), generous=negated ^ letter.isupper() ^ self._is_denied)
             if "i" in self._flags:  # Before the complement, or the Kelvin sign would bring "k" into \W.
                 ranges = characters.with_other_cases(ranges)
-            return complement(ranges) if letter.isupper() else ranges
+            return self._counted(complement(ranges) if letter.isupper() else ranges)
         if found := _SURROGATE_PAIR.match(text, at):
             self._at = found.end()
             return 0x10000 + (int(found[1], 16) - 0xD800 << 10) + int(found[2], 16) - 0xDC00

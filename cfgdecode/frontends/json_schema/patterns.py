@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends import languages
 from cfgdecode.frontends.json_schema.faults import shown, way_out
 from cfgdecode.frontends.json_schema.pattern_syntax import Parser
+from cfgdecode.limits import Limits, get_limits
 
+# What is remembered outlives its grammar, so large things are not: in characters and ranges.
+LARGEST_REMEMBERED = 4000
+_MOST_REMEMBERED = 1024
 _ASCII_TEXT = ir.repeat(ir.chars([(0, 0x7F)]))
 
 
@@ -24,6 +27,8 @@ class Language:
     format: str | None = None  # Without one, `inner` is exactly what the specification says.
     prefix: str = ""  # All of the strings begin with it.
     is_inhabited: bool = True  # False if that is not known.
+    length: int = 0  # Of its pattern.
+    ranges: int = 0  # That its character classes stand for.
 
     def holds(self, text: str) -> bool:
         if text.startswith(self.prefix) and languages.matches(self.inner, text):
@@ -40,9 +45,23 @@ class Language:
         return self
 
 
-@lru_cache(1024)
+_remembered: dict[tuple[str, bool, Limits], Language] = {}
+
+
 def search_language(pattern: str, rust: bool = False) -> Language:
     """The strings in which `pattern` is found. Raises PatternError."""
+    key = pattern, rust, get_limits()
+    language = _remembered.get(key)
+    if language is None:
+        language = _search_language(pattern, rust)
+        if language.length + language.ranges <= LARGEST_REMEMBERED:
+            if len(_remembered) >= _MOST_REMEMBERED:
+                _remembered.clear()
+            _remembered[key] = language
+    return language
+
+
+def _search_language(pattern: str, rust: bool) -> Language:
     parser = Parser(pattern, rust=rust)
     inner, anchors = _searched(parser.parse())
     plain = anchors == parser.assertions
@@ -53,7 +72,8 @@ def search_language(pattern: str, rust: bool = False) -> Language:
         wide, _ = _searched(Parser(pattern, wide_dot=True).parse())
         outer = wide if plain else ir.alt(inner, wide)
     first = inner[1] if isinstance(inner, tuple) and inner[0] == ir.SEQ else inner
-    return Language(inner, outer, None, first if isinstance(first, str) else "", plain)
+    prefix = first if isinstance(first, str) else ""
+    return Language(inner, outer, None, prefix, plain, len(pattern), parser.range_count.total)
 
 
 def within_lengths(regex: ir.Regex, least: int, most: int | None) -> ir.Regex | None:

@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import Any
 
 from cfgdecode import ir
+from cfgdecode.errors import LimitExceeded
 from cfgdecode.frontends.json_schema import formats, keywords, patterns, scalars, values
 from cfgdecode.frontends.json_schema.algebra import Algebra
 from cfgdecode.frontends.json_schema.budget import Budget
@@ -36,6 +37,7 @@ from cfgdecode.frontends.json_schema.shapes import (
     Tally,
     keys_named,
 )
+from cfgdecode.frontends.ranges import RangeCount
 
 _TYPE_ALONE = frozenset(["type"])
 _REFERENCE_ALONE = frozenset(["$ref"])
@@ -48,6 +50,8 @@ class Reader:
         self.resolver, self._apply_logic = resolver, apply_logic
         self._budget = Budget(resolver.root.resource.root)
         self.algebra = Algebra(self.read, self._budget)
+        self._languages: dict[str, patterns.Language] = {}
+        self._range_count = RangeCount()
         self._pattern_keys: dict[str, Node] = {}
         self._targets: dict[tuple[Scope, str], Node] = {}
 
@@ -101,7 +105,7 @@ class Reader:
                     shape = self._objects(source, annotating)
             elif whole is ALL_STRINGS:
                 if not present.isdisjoint(keywords.STRING_KEYWORDS):
-                    shape = _strings(raw, present)
+                    shape = self._strings(raw, present)
             elif isinstance(whole, Arrays):
                 if not present.isdisjoint(keywords.ARRAY_KEYWORDS):
                     shape = self._arrays(source, annotating)
@@ -197,6 +201,32 @@ class Reader:
             objects.condition, objects.origin = conditions.join(ALL_OF, atoms), raw
         return objects
 
+    def _language(self, pattern: str, holder: Raw, keyword: str, *path: str) -> patterns.Language | None:
+        """None if every string matches."""
+        language = self._languages.get(pattern)
+        if language is None:
+            try:
+                language = self._languages[pattern] = patterns.search_language(pattern)
+                self._range_count.add(language.ranges)
+            except (PatternError, LimitExceeded) as error:
+                kind = error.error if isinstance(error, PatternError) else LimitExceeded
+                raise Fault(holder, keyword, *path, why=f"{error}. {way_out(keyword)}", error=kind) from None
+        return None if language.inner is ir.ANY_TEXT else language
+
+    def _strings(self, raw: Raw, present: frozenset[str]) -> Strings | None:
+        least = values.count(raw, "minLength") if "minLength" in present else 0
+        most = values.count(raw, "maxLength") if "maxLength" in present else ENDLESS
+        matched: tuple[patterns.Language, ...] = ()
+        if "pattern" in present:
+            pattern = raw["pattern"]
+            if language := self._language(pattern, raw, "pattern") if isinstance(pattern, str) else pattern:
+                matched = (language,)
+        if "format" in present and raw["format"] in formats.NAMES:
+            matched += (formats.language(raw["format"]),)
+        if least > most:
+            return None
+        return Strings(least, most, matched) if matched or least or most < ENDLESS else ALL_STRINGS
+
     def _read_patterns(self, source: Source, objects: Objects, properties: dict[str, Node]) -> Node:
         """Returns the keys that match no pattern."""
         algebra, schemas = self.algebra, source.raw["patternProperties"]
@@ -204,7 +234,7 @@ class Reader:
         self._budget.add_subschemas(len(schemas))
         for pattern in values.names(schemas, source.raw, "patternProperties"):
             if pattern not in self._pattern_keys:
-                language = _language(pattern, source.raw, "patternProperties", pattern)
+                language = self._language(pattern, source.raw, "patternProperties", pattern)
                 self._pattern_keys[pattern] = Node([Strings(matched=(language,))]) if language else ANY_KEY
             keys, value = self._pattern_keys[pattern], self.node(schemas[pattern], source.scope, schemas, pattern)
             objects.invited = (*(objects.invited or ()), keys)
@@ -240,30 +270,6 @@ def _types(raw: Raw) -> list[Shape]:
     except (KeyError, TypeError):
         raise Fault(raw, "type", why=f"the types are {', '.join(TYPES)}; got {shown(names)}") from None
     return [shape for shape in shapes if shape is not ALL_INTEGERS or ALL_NUMBERS not in shapes]
-
-
-def _language(pattern: str, holder: Raw, keyword: str, *path: str) -> patterns.Language | None:
-    """None if every string matches."""
-    try:
-        language = patterns.search_language(pattern)
-    except PatternError as error:
-        raise Fault(holder, keyword, *path, why=f"{error}. {way_out(keyword)}", error=error.error) from None
-    return None if language.inner is ir.ANY_TEXT else language
-
-
-def _strings(raw: Raw, present: frozenset[str]) -> Strings | None:
-    least = values.count(raw, "minLength") if "minLength" in present else 0
-    most = values.count(raw, "maxLength") if "maxLength" in present else ENDLESS
-    matched: tuple[patterns.Language, ...] = ()
-    if "pattern" in present:
-        pattern = raw["pattern"]
-        if language := _language(pattern, raw, "pattern") if isinstance(pattern, str) else pattern:
-            matched = (language,)
-    if "format" in present and raw["format"] in formats.NAMES:
-        matched += (formats.language(raw["format"]),)
-    if least > most:
-        return None
-    return Strings(least, most, matched) if matched or least or most < ENDLESS else ALL_STRINGS
 
 
 def read_numbers(raw: Raw, present: frozenset[str], within: Numbers) -> Numbers | None:

@@ -85,7 +85,7 @@ class Scope:
 
 class Resolver:
     def __init__(self, schema: Any, documents: Mapping[str, Any], ignored: frozenset[str]) -> None:
-        self._documents, self._ignored = documents, ignored
+        self._ignored = ignored
         resource = Resource(schema, "", LATEST)
         self.root = Scope(resource, (resource,), ignored)
         self._scopes = {(resource, self.root.entered): self.root}

@@ -6,9 +6,8 @@ from functools import cache, lru_cache
 from typing import Any
 
 from cfgdecode import _core, ir
+from cfgdecode.frontends.ranges import DIGITS, WORD, Ranges, complement
 from cfgdecode.frontends.regex.stdlib import codes, compiler, parser
-
-Ranges = list[tuple[int, int]]
 
 # Plain ints: arithmetic on the enum is many times slower.
 ASCII, IGNORECASE = int(re.ASCII), int(re.IGNORECASE)
@@ -21,11 +20,8 @@ _CATEGORIES = {
     codes.CATEGORY_WORD: ("word", False),
     codes.CATEGORY_NOT_WORD: ("word", True),
 }
-_ASCII_RANGES = {
-    "digit": [(0x30, 0x39)],
-    "space": [(0x09, 0x0D), (0x20, 0x20)],
-    "word": [(0x30, 0x39), (0x41, 0x5A), (0x5F, 0x5F), (0x61, 0x7A)],
-}
+_ASCII_RANGES = {"digit": DIGITS, "space": [(0x09, 0x0D), (0x20, 0x20)], "word": WORD}
+_RANGES_PER_FOLDING, _FOLDED_PER_RANGE = 256, 4  # `re` folds a class by visiting each of its characters up to U+FFFF.
 
 
 def word(flags: int) -> ir.Regex:
@@ -45,18 +41,29 @@ def character_class(operator: Any, operand: Any, flags: int) -> ir.Regex:
         elif kind is codes.CATEGORY:
             name, opposite = _CATEGORIES[value]
             named = _ASCII_RANGES[name] if flags & ASCII else _unicode_ranges(name)
-            ranges += _complement(named) if opposite else named
+            ranges += complement(named) if opposite else named
     if operator is codes.NOT_LITERAL or members[0][0] is codes.NEGATE:
-        ranges = _complement(ranges)
+        ranges = complement(ranges)
     if flags & IGNORECASE:
         exact = _cased_matches(operator, operand, flags & ~IGNORECASE)
         folded = _cased_matches(operator, operand, flags)
         ranges += _singles(folded - exact)
         if lost := exact - folded:
-            ranges = _complement(_complement(ranges) + _singles(lost))
+            ranges = complement(complement(ranges) + _singles(lost))
     if len(ranges) == 1 and ranges[0][0] == ranges[0][1] and not is_surrogate(ranges[0][0]):
         return chr(ranges[0][0])
     return ir.chars(ranges)
+
+
+def cost_in_ranges(members: tuple[Any, ...], flags: int) -> int:
+    """What `character_class` would spend on an IN node, beyond a share for each member."""
+    cost = _RANGES_PER_FOLDING if flags & IGNORECASE else 0
+    for kind, value in members:
+        if kind is codes.CATEGORY and not flags & ASCII and len(members) > 1:  # On its own, it is shared.
+            cost += len(_unicode_ranges(_CATEGORIES[value][0]))
+        elif kind is codes.RANGE and flags & IGNORECASE:
+            cost += min(value[1] - value[0], 0xFFFF) // _FOLDED_PER_RANGE
+    return cost
 
 
 def is_surrogate(code: int) -> bool:
@@ -81,12 +88,3 @@ def _unicode_ranges(name: str) -> Ranges:
 
 def _singles(characters: Iterable[str]) -> Ranges:
     return [(code, code) for code in map(ord, characters)]
-
-
-def _complement(ranges: Ranges) -> Ranges:
-    gaps, start = [], 0
-    for low, high in sorted(ranges):
-        if start < low:
-            gaps.append((start, low - 1))
-        start = max(start, high + 1)
-    return [*gaps, (start, ir.LAST_CODE_POINT)] if start <= ir.LAST_CODE_POINT else gaps

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded
-from cfgdecode.frontends.regex.classes import ASCII, IGNORECASE, character_class, is_surrogate, word
+from cfgdecode.frontends.ranges import RangeCount
+from cfgdecode.frontends.regex.classes import ASCII, IGNORECASE, character_class, cost_in_ranges, is_surrogate, word
 from cfgdecode.frontends.regex.stdlib import codes, parser
 from cfgdecode.frontends.sources import Source, huge_count, visible
 from cfgdecode.limits import check_source_size, get_limits, past_limit
@@ -40,12 +41,19 @@ class Pattern(NamedTuple):
     shortest: int  # In characters, as `re` reckons it: lookarounds count for nothing.
 
 
-def lower_pattern(pattern: str, flags: int = 0, *, whole_text: bool = False) -> Pattern:
-    """With `whole_text` the match is known to span the text, so anchors at its two ends are dropped."""
+def lower_pattern(
+    pattern: str, flags: int = 0, *, whole_text: bool = False, range_count: RangeCount | None = None
+) -> Pattern:
+    """With `whole_text` the match is known to span the text, so anchors at its two ends are dropped.
+
+    The patterns of one grammar share a `range_count`.
+    """
     check_source_size(len(pattern), "the pattern")
     try:
         tree = parser.parse(pattern, flags)
-        regex = _Lowering(pattern).sequence(tree, tree.state.flags, whole_text, whole_text, 0)
+        regex = _Lowering(pattern, range_count or RangeCount()).sequence(
+            tree, tree.state.flags, whole_text, whole_text, 0
+        )
         return Pattern(regex, tree.getwidth()[0])
     except re.error as error:
         raise _error(pattern, f"bad regular expression: {error.msg}", error.pos or 0) from None
@@ -61,10 +69,11 @@ def lower_pattern(pattern: str, flags: int = 0, *, whole_text: bool = False) -> 
 class _Lowering:
     """`first` and `last` say that a node is known to begin where the text begins, or to end where it ends."""
 
-    def __init__(self, pattern: str) -> None:
-        self._pattern = pattern
+    def __init__(self, pattern: str, range_count: RangeCount) -> None:
+        self._pattern, self._range_count = pattern, range_count
         self._lookbehinds = 0
         self._deepest = get_limits().nesting
+        self._classes: dict[tuple[Any, int], ir.Regex] = {}
 
     def sequence(self, nodes: Any, flags: int, first: bool, last: bool, depth: int) -> ir.Regex:
         if depth > self._deepest:
@@ -85,7 +94,7 @@ class _Lowering:
     def _node(self, operator: Any, operand: Any, flags: int, first: bool, last: bool, depth: int) -> ir.Regex:
         match operator.name:
             case "IN":
-                return character_class(operator, tuple(operand), flags & (ASCII | IGNORECASE))
+                return self._class(tuple(operand), flags & (ASCII | IGNORECASE))
             case "LITERAL" | "NOT_LITERAL":
                 return character_class(operator, operand, flags & (ASCII | IGNORECASE))
             case "ANY":
@@ -116,6 +125,13 @@ class _Lowering:
                 return ir.NOTHING
         construct = _REFUSED.get(operator.name, f"the construct {operator.name}")
         raise _error(self._pattern, f"{construct} is not supported", _find(self._pattern, flags, operator.name))
+
+    def _class(self, members: tuple[Any, ...], flags: int) -> ir.Regex:
+        regex = self._classes.get((members, flags))
+        if regex is None:
+            self._range_count.add(cost_in_ranges(members, flags))
+            regex = self._classes[members, flags] = character_class(codes.IN, members, flags)
+        return regex
 
     def _check_lookbehind(self, body: Any, flags: int) -> None:
         shortest, longest = body.getwidth()
