@@ -83,12 +83,20 @@ def read_transformers(tokenizer: Any) -> TokenTable:
 
 
 def _names(tokenizer: Any, tokens: Sequence[bytes | None]) -> dict[str, int]:
-    added = tokenizer.added_tokens_decoder
-    names = {token.content: each for each, token in added.items()} if isinstance(added, dict) else {}
+    names = {token.content: each for each, token in _added_tokens(tokenizer).items()}
     for each in [each for each, token in enumerate(tokens) if token is None]:
         if name := tokenizer.convert_ids_to_tokens(each):
             names.setdefault(name, each)
     return {name: each for name, each in names.items() if each < len(tokens)}
+
+
+def _added_tokens(tokenizer: Any) -> dict[int, Any]:
+    """Mistral's own tokenizers have none: by the version of transformers, they raise or give no dict."""
+    try:
+        added = tokenizer.added_tokens_decoder
+    except NotImplementedError:
+        return {}
+    return added if isinstance(added, dict) else {}
 
 
 def _unreadable(reason: str) -> VocabularyError:
@@ -114,8 +122,7 @@ def _backend_pieces(backend: Any, unknown_id: int | None) -> list[str | None]:
 
 def _python_pieces(tokenizer: Any) -> list[str | None]:
     pieces = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
-    added = tokenizer.added_tokens_decoder  # No dict in Mistral's own tokenizers, which have no added tokens.
-    special = [each for each, token in added.items() if token.special] if isinstance(added, dict) else []
+    special = [each for each, token in _added_tokens(tokenizer).items() if token.special]
     return _without(pieces, [*special, *tokenizer.all_special_ids, tokenizer.unk_token_id])
 
 
