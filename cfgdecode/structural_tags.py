@@ -12,6 +12,7 @@ from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
 from cfgdecode.frontends import deadline
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.nodes import Marker, Node, Token
+from cfgdecode.frontends.composition.pattern_markers import with_markers
 from cfgdecode.frontends.composition.xml_parameters import STYLES, xml_parameters
 from cfgdecode.frontends.json_schema.arguments import document
 from cfgdecode.frontends.json_schema.punctuation import MAX_INDENT_SPACES
@@ -163,7 +164,8 @@ class _Reader:
         return at.field("json_schema").call(xml_parameters, STYLES["qwen_xml"], **self._schema_options)
 
     def read_regex(self, at: _Place, ends: Markers) -> Node:
-        return at.field("pattern").call(Grammar.from_regex)._as_part()
+        ((regex, _),) = at.field("pattern").call(Grammar.from_regex)._as_part().data[0].terminals
+        return with_markers(regex)
 
     def read_grammar(self, at: _Place, ends: Markers) -> Node:
         source, syntax = at.field("grammar"), at.field("syntax", "ebnf")

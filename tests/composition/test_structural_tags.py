@@ -77,6 +77,15 @@ def test_the_sentences_are_those_of_a_pattern(format_, pattern):
         assert grammar.matches(text) == bool(re.fullmatch(pattern, text)), text
 
 
+@pytest.mark.parametrize(
+    "pattern", ["<a>|<1>a*|<<", "a(<a>1?|<1)*", "(<a>){0,1}?<(a>|1+>|)", "(?!<a>1)<a>.*", r"<a>\b.?", "(?i)<A>+"]
+)
+def test_a_pattern_that_is_split_at_names_keeps_its_sentences(pattern):
+    grammar = compiled(form("regex", pattern=pattern))
+    for text in texts_up_to(6, "<a1>"):
+        assert grammar.matches(text) == bool(re.fullmatch(pattern, text)), text
+
+
 def test_the_older_form():
     structures = [{"begin": "<f>", "schema": {"type": "integer"}, "end": "</f>"}]
     grammar = from_structural_tag({"type": "structural_tag", "structures": structures, "triggers": ["<f"]})
@@ -109,6 +118,8 @@ VOCABULARY = Vocabulary([None, None, None, b"<x>", b"a", b"1"], eos_token_ids=0,
     ("format_", "pattern"),
     [
         (const("a<o>1<c>"), "aO1C"),
+        (form("regex", pattern="[a1]*<o>(a|1<c>){1,2}"), "[a1]*O(a|1C){1,2}"),
+        (form("regex", pattern="^(?:a<o>1+|a<c>|a<x>)?$"), "(aO1+|aC|aX)?"),
         (form("sequence", elements=[token("<o>"), token(3), form("exclude_token", exclude_tokens=["a"])]), "OX[X1]"),
         (form("any_tokens", exclude_tokens=[3], max_tokens=2), "[a1]{0,2}"),
         (tag(token("<o>"), form("any_tokens"), token("<x>")), "O[a1]*X"),
