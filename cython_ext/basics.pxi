@@ -192,6 +192,7 @@ cdef class Meter:
     """
 
     cdef int64_t spent, next_check
+    cdef int64_t earlier  # the work of finished steps since signals were last looked for
     cdef int weight  # how many times its work counts
     cdef bint may_release
     cdef PyThreadState* released
@@ -203,18 +204,30 @@ cdef class Meter:
         self.spent, self.weight = 0, 1
         self.next_check = min(<int64_t>QUICK_WORK, max_work)
 
+    cdef inline int next_step(self) except -1 nogil:
+        """Each step of a call has the whole limit, but their work adds up to a check."""
+        self.earlier += self.spent + 1
+        if self.earlier > WORK_BETWEEN_CHECKS:
+            self.earlier = 0
+            self._give_way(True)
+        self.restart()
+        return 0
+
     cdef inline int spend(self, int64_t work) except -1 nogil:
         self.spent += work
         return self._check() if self.spent >= self.next_check else 0
 
     cdef int _check(self) except -1 nogil:
         cdef int64_t left = max_work // self.weight - max(self.spent, 0)
-        if self.next_check != QUICK_WORK:
-            with gil:
-                PyErr_CheckSignals()
         if left < 0:
             past_limit("work_per_step", max_work, "the grammar is too ambiguous, or a pattern too intricate")
         self.next_check = self.spent + min(left, <int64_t>WORK_BETWEEN_CHECKS) + 1
+        return self._give_way(self.spent >= WORK_BETWEEN_CHECKS)
+
+    cdef int _give_way(self, bint to_signals) except -1 nogil:
+        if to_signals:
+            with gil:
+                PyErr_CheckSignals()
         if self.may_release and not self.released:
             self.released = PyEval_SaveThread()
         return 0

@@ -269,7 +269,7 @@ cdef class Binding(Cache):
         try:
             with nogil:
                 while offset < length and position != NOWHERE:
-                    self.automata.meter.restart()
+                    self.automata.meter.next_step()
                     position = self.advance(position, data + offset, <int>min(length - offset, BYTES_PER_CALL))
                     offset += BYTES_PER_CALL
             return self.endable[position] == 1

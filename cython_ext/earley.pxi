@@ -17,7 +17,9 @@ cdef class EarleyBinding(Binding):
         for i in range(self.rules.terminals.size):
             if self.rules.token_count(i) and self.rules.is_used(i):
                 self.named_tokens.extend(self.rules.tokens_of(i), self.rules.token_count(i))
+            if self.named_tokens.size > 2 * splits.trie.size:
                 self.named_tokens.sort_unique()
+        self.named_tokens.sort_unique()
         self.chart = Chart(self.rules)
         self.summaries = Summaries(splits, self.chart, self.scanning, None)
         self.is_empty = not self.rules.productive[self.rules.goal]
@@ -149,6 +151,7 @@ cdef class EarleyBinding(Binding):
         return 0
 
     cdef inline int _pass_on(self, int64_t item, Vec[int]* exits, Vec[Quad]* finished) except -1 nogil:
+        self.chart.meter.spend(4 * exits.size)
         while exits.size and tail(item) != NO_SET:
             finished.push(quad(tail(item), self.rules.lhs[head(item)], exits.pop(), 0))
         exits.size = 0
@@ -161,6 +164,7 @@ cdef class EarleyBinding(Binding):
         cdef int i, listed, price, count
         while finished.size:
             done, count = finished.pop(), seen.count()
+            self.chart.meter.spend(8)
             if seen.intern(&done, 1) < count:
                 continue
             listed = summaries.climb(self.chart.core(done.a), done.b, done.c)

@@ -75,9 +75,7 @@ cdef class Lowering:
             operands.push(count_of(regex[2]))
             return automata.make_list(MULTIPLE, &operands)
         if code == IR_JSON_BODY:
-            # With a backslash, any character can be written.
-            spellable = ALL_CHARS if automata.classes.holds(self.alphabet, c"\\") else self._unescaped()
-            return automata.json_body(self._lower_with(regex[1], spellable))
+            return self._json_body(regex[1])
         if code == IR_AHEAD:
             body = automata.cat(self._lower_with(regex[1], ALL_CHARS), ANY_TEXT)
             return automata.ahead(body if regex[2] else automata.without(ANY_TEXT, body))
@@ -110,6 +108,17 @@ cdef class Lowering:
         cdef int node = inner.pattern(regex, False)
         self.alphabet, self.ordered = outer, ordered
         return node
+
+    cdef int _json_body(self, object value) except -1:
+        cdef Automata automata = self.automata
+        cdef int code
+        if not automata.classes.holds(self.alphabet, c"\\"):
+            return automata.json_body(self._lower_with(value, self._unescaped()))
+        cdef int body = automata.json_body(self._lower_with(value, ALL_CHARS))
+        for code in b"u0123456789abcdef":  # With all of these, any character can be escaped.
+            if not automata.classes.holds(self.alphabet, code):
+                return automata.both(body, automata.repeat(REPEAT, automata.one_of(self.alphabet), 0, ENDLESS))
+        return body
 
     cdef int _unescaped(self) except -1:
         cdef int[6] bounds = [0x20, c'"', c'"' + 1, c"\\", c"\\" + 1, CODE_POINTS]

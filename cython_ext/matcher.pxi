@@ -252,7 +252,8 @@ cdef class Matcher:
         self.gate.meter.allow_release()
         try:
             for i in range(count):
-                self.gate.meter.restart()
+                if i:
+                    self.gate.meter.next_step()
                 if not self._take(tokens[i]):
                     return i
             return count

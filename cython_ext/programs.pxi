@@ -129,6 +129,7 @@ cdef class ProgramReader:
         for each in wanted if self.names is not None else ():
             listed.push(self._token_id(each))
         listed.sort_unique()
+        self.splits.automata.meter.spend(8 * trie.size if negated else 0)
         for token in range(trie.size if negated and self.names is not None else 0):
             if trie.length_of(token) and not holds(listed.data, listed.size, token):
                 others.push(token)

@@ -224,7 +224,7 @@ cdef class Summaries:
             i = first_pair_from(core.predicted, core.count, pair(head(done), 0))
             while i < core.count and head(core.predicted[i]) == head(done):
                 dot = tail(core.predicted[i])
-                self.chart.meter.spend(2)
+                self.chart.meter.spend(12)
                 self.rest_of_rule(tail(done), dot + 1, 0, &parts, &exits)
                 while parts.size:
                     outcomes.push(quad(self.rules.lhs[dot], head(parts.pop()), 0, 0))

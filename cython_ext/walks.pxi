@@ -190,13 +190,14 @@ cdef class Walker:
             if node.stop - node.start < WORTH_LOOKING_AHEAD or not self.shortcuts:
                 return False
             run = self.run(state)
-        if node.height > run.reach or node.below[0] & ~run.ascii[0] or node.below[1] & ~run.ascii[1]:
+        cdef int height = node.height if node.height < 255 else self.trie.longest
+        if height > run.reach or node.below[0] & ~run.ascii[0] or node.below[1] & ~run.ascii[1]:
             return False
         if node.flags & (HAS_MALFORMED | (WIDE_WORD | WIDE_OTHER) & ~run.wide):
             return False
         if not self.how & PRICED:
             return True
-        return (self.completions.has_continuations or not node.flags & HAS_RAGGED) and self.is_even(state, node.height)
+        return (self.completions.has_continuations or not node.flags & HAS_RAGGED) and self.is_even(state, height)
 
     cdef const Run* run(self, int state) except NULL nogil:
         cdef Row* row = self.automata.row(state)

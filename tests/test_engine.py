@@ -243,3 +243,10 @@ def test_a_run_that_grows_from_grammar_to_grammar_keeps_its_length():
     for pieces in range(1, 12):
         grammar = Grammar.from_regex("[a-z]{32}" * pieces + "!")
         assert Matcher(grammar, vocabulary).allowed_tokens() == [*range(1, 27), 28]
+
+
+def test_a_token_longer_than_a_trie_node_records_keeps_its_length():
+    texts = ["".join(each).encode() for length in (1, 2, 3) for each in itertools.product("abcdefgh", repeat=length)]
+    vocabulary = Vocabulary([None, b"a" * 400, *texts], eos_token_ids=END)
+    for most in range(10, 420, 10):
+        assert (1 in Matcher(Grammar.from_regex(f"[a-z]{{0,{most}}}"), vocabulary).allowed_tokens()) == (most >= 400)

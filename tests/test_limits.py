@@ -133,3 +133,17 @@ def test_a_signal_interrupts_a_long_call():
     finally:
         signal.signal(signal.SIGALRM, previous)
     assert grammar.matches("aaa")
+
+
+def test_a_signal_interrupts_many_cheap_steps():
+    """An interrupted call changes nothing, so the matcher shows whether the handler ran in the middle of it."""
+    grammar = Grammar.from_lark('start: p\np: "a" p "a" | "a"')
+    matcher = Matcher(grammar, Vocabulary([None, b"a"], eos_token_ids=0))
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        with pytest.raises(KeyboardInterrupt):
+            matcher.accept_tokens([1] * 8001)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert not matcher.can_end
