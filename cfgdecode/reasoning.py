@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Callable
 from functools import partial
@@ -104,6 +105,11 @@ def grammar_and_reader(output_type: Any, name: str) -> tuple[Grammar | None, Cal
         return output_type, output_type.parse
     if output_type is None or isinstance(output_type, Grammar):
         return output_type, str
+    # Pydantic takes a function for a type, and would read the text by calling it.
+    if any(map(_is_function, output_type if isinstance(output_type, list | tuple) else [output_type])):
+        raise ArgumentTypeError(f"{name} cannot be a function; to have the model write a call, pass Tools([function])")
+    if output_type is Grammar or output_type is Reasoning or output_type is Tools:
+        raise ArgumentTypeError(f"{name} must be an instance of {output_type.__name__}, not the class")
     if isinstance(output_type, str | bytes | dict | list | re.Pattern):
         raise ArgumentTypeError(
             f"{name} must be a Grammar or a Python type; got a {type(output_type).__name__}. "
@@ -112,6 +118,10 @@ def grammar_and_reader(output_type: Any, name: str) -> tuple[Grammar | None, Cal
     from cfgdecode.frontends.python_types import compile_type
 
     return Grammar.from_type(output_type), compile_type(output_type).read
+
+
+def _is_function(value: Any) -> bool:
+    return inspect.isroutine(value) or isinstance(value, partial)
 
 
 def _thinking(begin: str, end: str, max_chars: int | None, opened: bool | None) -> nodes.Node:

@@ -68,6 +68,9 @@ def test_what_cannot_be_read_keeps_its_text(text):
     ("answer", "options", "error", "message"),
     [
         ({"type": "integer"}, {}, ArgumentTypeError, "from_json_schema"),
+        (lambda path: None, {}, ArgumentTypeError, r"pass Tools\("),
+        ([print], {}, ArgumentTypeError, r"pass Tools\("),
+        (Tools, {}, ArgumentTypeError, "not the class"),
         (Reasoning(), {}, ArgumentError, "itself"),
         (int, {"end": ""}, ArgumentError, "end cannot be empty"),
         (int, {"begin": "--", "end": "--"}, ArgumentError, "set opened"),
