@@ -137,3 +137,14 @@ def test_an_error_holds_no_control_character(make, source):
     with pytest.raises(GrammarError) as caught:
         make(source)
     assert not RAW.search(str(caught.value))
+
+
+@pytest.mark.parametrize("parser", ["earley", "lalr"])
+def test_the_character_classes_of_all_terminals_are_bounded_together(parser):
+    def source(count):
+        return "start: " + " ".join(f"/[\\w{chr(0x2190 + number)}]/" for number in range(count))
+
+    set_limits(work_per_step=2**21)
+    assert Grammar.from_lark(source(3), parser=parser).matches("←↑→")
+    with pytest.raises(LimitExceeded, match=r"character classes.*work_per_step"):
+        Grammar.from_lark(source(100), parser=parser)

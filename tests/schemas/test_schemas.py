@@ -381,7 +381,7 @@ def test_the_character_classes_of_all_patterns_are_bounded_together():
         set_limits(**before._asdict())
 
 
-def test_a_large_pattern_does_not_outlive_its_grammar():
+def test_remembered_patterns_are_bounded_by_size():
     def compile_patterns(numbers):
         for number in numbers:
             Grammar.from_json_schema({**STRING, "pattern": f"^{number}{'a' * 100_000}$"})
@@ -393,4 +393,4 @@ def test_a_large_pattern_does_not_outlive_its_grammar():
         early, late = compile_patterns(range(10)), compile_patterns(range(10, 40))
     finally:
         tracemalloc.stop()
-    assert late - early < 500_000
+    assert late - early < 1_000_000

@@ -10,11 +10,9 @@ from cfgdecode.errors import GrammarError
 from cfgdecode.frontends import languages
 from cfgdecode.frontends.json_schema.faults import shown, way_out
 from cfgdecode.frontends.json_schema.pattern_syntax import Parser
-from cfgdecode.limits import Limits, get_limits
+from cfgdecode.frontends.memos import Memo
+from cfgdecode.limits import get_limits
 
-# What is remembered outlives its grammar, so large things are not: in characters and ranges.
-LARGEST_REMEMBERED = 4000
-_MOST_REMEMBERED = 1024
 _ASCII_TEXT = ir.repeat(ir.chars([(0, 0x7F)]))
 
 
@@ -45,19 +43,16 @@ class Language:
         return self
 
 
-_remembered: dict[tuple[str, bool, Limits], Language] = {}
+_languages: Memo[Language] = Memo()
 
 
 def search_language(pattern: str, rust: bool = False) -> Language:
     """The strings in which `pattern` is found. Raises PatternError."""
     key = pattern, rust, get_limits()
-    language = _remembered.get(key)
+    language = _languages.known.get(key)
     if language is None:
         language = _search_language(pattern, rust)
-        if language.length + language.ranges <= LARGEST_REMEMBERED:
-            if len(_remembered) >= _MOST_REMEMBERED:
-                _remembered.clear()
-            _remembered[key] = language
+        _languages.keep(key, language, language.length + language.ranges)
     return language
 
 

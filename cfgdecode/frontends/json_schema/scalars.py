@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache
 from itertools import pairwise
 
 from cfgdecode import ir
 from cfgdecode.errors import LimitExceeded
 from cfgdecode.frontends import languages
-from cfgdecode.frontends.json_schema.patterns import LARGEST_REMEMBERED, Language, within_lengths
+from cfgdecode.frontends.json_schema.patterns import Language, within_lengths
 from cfgdecode.frontends.json_schema.shapes import (
     ALL_BOOLEANS,
     ALL_STRINGS,
@@ -25,6 +24,7 @@ from cfgdecode.frontends.json_schema.shapes import (
     Shape,
     Strings,
 )
+from cfgdecode.frontends.memos import Memo
 
 
 def meet_constants(constants: Constants, other: Shape) -> Constants | None:
@@ -94,15 +94,21 @@ def complement_strings(strings: Strings) -> list[Shape]:
     return shapes
 
 
+_regexes: Memo[ir.Regex | None] = Memo()
+
+
 def string_regex(strings: Strings, *, sure: bool = True) -> ir.Regex | None:
     """The strings that are surely in the shape, or else those that may be. None if there are none."""
     if strings is ALL_STRINGS:
         return ir.ANY_TEXT
-    size = sum(map(len, strings.excluded))
+    key = strings.least, strings.most, strings.matched, strings.unmatched, strings.excluded, sure
+    try:
+        return _regexes.known[key]
+    except KeyError:
+        size = sum(map(len, strings.excluded))
     for language in strings.matched + strings.unmatched:
         size += language.length + language.ranges
-    make = _remembered_regex if size <= LARGEST_REMEMBERED else _latest_regex
-    return make(strings.least, strings.most, strings.matched, strings.unmatched, strings.excluded, sure)
+    return _regexes.keep(key, _string_regex(*key), size)
 
 
 def _string_regex(
@@ -132,9 +138,6 @@ def _string_regex(
         regex = ir.length(regex, least, limit) if matched or removed else ir.repeat(ir.ANY_CHAR, least, limit)
     inhabited = not matched and not unmatched and (not excluded or limit is None)
     return regex if inhabited or not languages.is_empty(regex) else None
-
-
-_remembered_regex, _latest_regex = lru_cache(1024)(_string_regex), lru_cache(4)(_string_regex)
 
 
 def is_writable(text: str) -> bool:

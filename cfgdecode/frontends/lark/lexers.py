@@ -11,6 +11,7 @@ from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.lark.expansion import Compiled
 from cfgdecode.frontends.lark.options import Options
 from cfgdecode.frontends.lark.terminals import expression_of
+from cfgdecode.frontends.ranges import RangeCount
 
 _Outcome = tuple[int, int, ir.Regex | None]
 
@@ -21,12 +22,13 @@ class Lexers:
     def __init__(self, compiled: Compiled, numbers: dict[str, int], postlex: Indenter | None, options: Options) -> None:
         self.made: list[tuple[_Outcome, ...]] = []
         self.expressions: dict[str, ir.Regex] = {}
+        range_count = RangeCount()
         self._numbers, self._ignored, self._contextual = numbers, set(compiled.ignored), options.lexer == "contextual"
         self._everywhere = self._ignored | set(postlex.always_accept if postlex else ())
         self._known: dict[frozenset[str], int] = {}
         for terminal in compiled.terminals:
             try:
-                self.expressions[terminal.name] = expression_of(terminal.pattern, options.g_regex_flags)
+                self.expressions[terminal.name] = expression_of(terminal.pattern, options.g_regex_flags, range_count)
             except (GrammarError, LimitExceeded) as error:
                 raise type(error)(f"cannot use {compiled.place(terminal.name)}\n{error}") from None
         self._terminals = sorted(

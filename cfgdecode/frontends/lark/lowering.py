@@ -15,6 +15,7 @@ from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.lark.definitions import UNNAMED, Definitions
 from cfgdecode.frontends.lark.options import Options
 from cfgdecode.frontends.lark.terminals import Patterns, expression_of, repeat_counts
+from cfgdecode.frontends.ranges import RangeCount
 
 MAX_TEMPLATE_SYMBOLS = 100_000  # That templates expand to. One that wraps its own argument never ends.
 _COUNTED = "value", "expansion"  # An alternative counts too, since it may be empty.
@@ -48,7 +49,7 @@ class Lowering:
         self._check_bound()
         self._ending = ir.EARLY_END if options.lexer == "dynamic_complete" else ir.MATCH_END
         self._builder = ir.Builder()
-        self._patterns = Patterns()
+        self._patterns, self._range_count = Patterns(), RangeCount()
         self._template_symbols = 0
         self._terminals: dict[str, _Terminal] = {}  # By name, or by a literal's spelling.
         self._terminal_symbols: dict[int, ir.Symbol] = {}
@@ -177,7 +178,7 @@ class Lowering:
     def _terminal(self, tree: Any, name: str, place: str) -> _Terminal:
         try:
             pattern = self._patterns.of(tree)
-            regex = expression_of(pattern, self._options.g_regex_flags)
+            regex = expression_of(pattern, self._options.g_regex_flags, self._range_count)
         except (GrammarError, LimitExceeded) as error:
             raise type(error)(f"cannot use {place}\n{error}") from None
         is_string = isinstance(pattern, PatternStr) or isinstance(regex, str)

@@ -1,6 +1,5 @@
 """From the tree of a Lark terminal to its pattern, joined by Lark itself, and on to an expression."""
 
-from functools import lru_cache
 from typing import Any
 
 import lark
@@ -9,14 +8,15 @@ from lark.lexer import Pattern, PatternStr
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded
-from cfgdecode.frontends.regex import lower_pattern
+from cfgdecode.frontends.memos import Memo
+from cfgdecode.frontends.ranges import RangeCount
+from cfgdecode.frontends.regex import Lowered, lower_pattern
 from cfgdecode.frontends.sources import huge_count, visible
-from cfgdecode.limits import Limits, get_limits
-
-_LONGEST_REMEMBERED = 2000
+from cfgdecode.limits import get_limits
 
 _LITERALS: Any = load_grammar.PrepareLiterals()
 _JOINER: Any = load_grammar.TerminalTreeToPattern()
+_expressions: Memo[Lowered] = Memo()
 
 
 class Patterns:
@@ -69,25 +69,26 @@ class Patterns:
             raise GrammarError(f"Lark cannot read it: {visible(str(error))}") from None
 
 
-def expression_of(pattern: Pattern, flags: int) -> ir.Regex:
+def expression_of(pattern: Pattern, flags: int, range_count: RangeCount) -> ir.Regex:
     if isinstance(pattern, PatternStr) and pattern.value.isascii() and pattern.value and not (flags or pattern.flags):
         return pattern.value
     text = pattern.to_regexp()
-    return _remembered(text, flags, get_limits()) if len(text) <= _LONGEST_REMEMBERED else _expression(text, flags)
+    key = text, flags, get_limits()
+    lowered = _expressions.known.get(key)
+    if lowered is None:
+        lowered = _lowered(text, flags)
+        _expressions.keep(key, lowered, len(text) + lowered.ranges)
+    range_count.add(lowered.ranges)
+    return lowered.regex
 
 
-@lru_cache(maxsize=256)
-def _remembered(pattern: str, flags: int, _limits: Limits) -> ir.Regex:
-    return _expression(pattern, flags)
-
-
-def _expression(pattern: str, flags: int) -> ir.Regex:
-    regex, shortest = lower_pattern(pattern, flags)
-    if not shortest:
+def _lowered(pattern: str, flags: int) -> Lowered:
+    lowered = lower_pattern(pattern, flags)
+    if not lowered.shortest:
         raise GrammarError(
             "it can match the empty text, which Lark does not allow; make it match more, and add ? where it is used"
         )
-    return regex
+    return lowered
 
 
 def repeat_counts(operator: list[Any]) -> tuple[int, int | None]:

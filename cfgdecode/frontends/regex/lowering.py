@@ -14,6 +14,7 @@ from cfgdecode.limits import check_source_size, get_limits, past_limit
 
 _DOTALL, _MULTILINE, _VERBOSE = int(re.DOTALL), int(re.MULTILINE), int(re.VERBOSE)
 _CHARACTER_SETS = int(re.ASCII | re.UNICODE | re.LOCALE)
+_LONGEST_REMEMBERED = 100  # Members of a class.
 _ZERO_WIDTH = codes.AT, codes.ASSERT, codes.ASSERT_NOT
 _NOT_NEWLINE = ir.chars([(10, 10)], negated=True)
 _LINE_START = ir.behind(_NOT_NEWLINE, positive=False)
@@ -36,25 +37,19 @@ _CONSTRUCTS = r"""
 """
 
 
-class Pattern(NamedTuple):
+class Lowered(NamedTuple):
     regex: ir.Regex
     shortest: int  # In characters, as `re` reckons it: lookarounds count for nothing.
+    ranges: int  # What its classes count for in a RangeCount.
 
 
-def lower_pattern(
-    pattern: str, flags: int = 0, *, whole_text: bool = False, range_count: RangeCount | None = None
-) -> Pattern:
-    """With `whole_text` the match is known to span the text, so anchors at its two ends are dropped.
-
-    The patterns of one grammar share a `range_count`.
-    """
+def lower_pattern(pattern: str, flags: int = 0, *, whole_text: bool = False) -> Lowered:
+    """With `whole_text` the match is known to span the text, so anchors at its two ends are dropped."""
     check_source_size(len(pattern), "the pattern")
     try:
-        tree = parser.parse(pattern, flags)
-        regex = _Lowering(pattern, range_count or RangeCount()).sequence(
-            tree, tree.state.flags, whole_text, whole_text, 0
-        )
-        return Pattern(regex, tree.getwidth()[0])
+        tree, range_count = parser.parse(pattern, flags), RangeCount()
+        regex = _Lowering(pattern, range_count).sequence(tree, tree.state.flags, whole_text, whole_text, 0)
+        return Lowered(regex, tree.getwidth()[0], range_count.total)
     except re.error as error:
         raise _error(pattern, f"bad regular expression: {error.msg}", error.pos or 0) from None
     except (GrammarError, LimitExceeded):
@@ -130,7 +125,8 @@ class _Lowering:
         regex = self._classes.get((members, flags))
         if regex is None:
             self._range_count.add(cost_in_ranges(members, flags))
-            regex = self._classes[members, flags] = character_class(codes.IN, members, flags)
+            make = character_class if len(members) <= _LONGEST_REMEMBERED else character_class.__wrapped__
+            regex = self._classes[members, flags] = make(codes.IN, members, flags)
         return regex
 
     def _check_lookbehind(self, body: Any, flags: int) -> None:

@@ -1,0 +1,26 @@
+"""Results that later grammars may use again."""
+
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+Value = TypeVar("Value")
+
+_ROOM = 2**18  # In characters and ranges, each of which can take up to about 100 bytes.
+_ENTRY = 64
+
+
+class Memo(Generic[Value]):
+    """Unlike `lru_cache`, it is bounded by size: its entries outlive their grammars, and clients choose them."""
+
+    def __init__(self) -> None:
+        self.known: dict[Hashable, Value] = {}
+        self._size = 0
+
+    def keep(self, key: Hashable, value: Value, size: int) -> Value:
+        if size <= _ROOM:
+            self._size += size + _ENTRY
+            if self._size > _ROOM:
+                self.known.clear()
+                self._size = size
+            self.known[key] = value
+        return value
