@@ -18,3 +18,10 @@ def whole_number(value: Any, name: str) -> int:
     if number < 0:
         raise ArgumentError(f"{name} cannot be negative; got {number}")
     return number
+
+
+def one_or_many(ids: Any) -> list[Any]:
+    try:
+        return list(ids)
+    except TypeError:
+        return [ids]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from cfgdecode import _core, token_bytes
-from cfgdecode.arguments import whole_number
+from cfgdecode.arguments import one_or_many, whole_number
 from cfgdecode.errors import ArgumentTypeError, VocabularyError
 from cfgdecode.limits import get_limits
 from cfgdecode.token_names import TokenNames
@@ -75,7 +75,7 @@ class Vocabulary:
             own_end = tokenizer.sep_token_id
         if eos_token_ids is None and own_end is None:
             raise VocabularyError("the tokenizer has no end-of-sequence token: pass eos_token_ids")
-        wanted = own_end if eos_token_ids is None else _listed(eos_token_ids)
+        wanted = own_end if eos_token_ids is None else one_or_many(eos_token_ids)
         known = _remembered.get(tokenizer)
         if known is None or known[0] != revision:
             with _reading:
@@ -100,13 +100,13 @@ class Vocabulary:
         """
         if not hasattr(llama, "n_vocab") or not hasattr(llama, "detokenize"):
             raise ArgumentTypeError(f"llama must be a llama_cpp.Llama; got {type(llama).__name__}")
-        wanted = None if eos_token_ids is None else _listed(eos_token_ids)
+        wanted = None if eos_token_ids is None else one_or_many(eos_token_ids)
         with _reading:
             if llama not in _remembered:
                 table, own_ends = token_bytes.read_llama_cpp(llama)
                 _remembered[llama] = own_ends, _from_table(table, own_ends or wanted or [], None)
             ends, vocabulary = _remembered[llama]
-        return vocabulary._ending_at(_listed(ends) if wanted is None else wanted)
+        return vocabulary._ending_at(one_or_many(ends) if wanted is None else wanted)
 
     @property
     def eos_token_ids(self) -> tuple[int, ...]:
@@ -159,7 +159,7 @@ class Vocabulary:
         return self._shortened
 
     def _stop_ids(self, ids: int | Iterable[int]) -> tuple[int, ...]:
-        stop_ids = tuple(dict.fromkeys(whole_number(each, "an end-of-sequence id") for each in _listed(ids)))
+        stop_ids = tuple(dict.fromkeys(whole_number(each, "an end-of-sequence id") for each in one_or_many(ids)))
         if not stop_ids:
             raise VocabularyError("eos_token_ids is empty, so no text could ever end")
         if max(stop_ids) >= len(self):
@@ -186,13 +186,6 @@ class Vocabulary:
                 self._other_engines.clear()
             engine = self._other_engines[stops] = self._new_engine(stops)
         return engine
-
-
-def _listed(ids: Any) -> list[int]:
-    try:
-        return list(ids)
-    except TypeError:
-        return [ids]
 
 
 def _from_table(table: token_bytes.TokenTable, stop_ids: int | Iterable[int], cache_bytes: int | None) -> Vocabulary:

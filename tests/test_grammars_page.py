@@ -1,4 +1,4 @@
-"""docs/grammars.md is true: its examples run, and what it calls refused is refused in its words."""
+"""docs/grammars.md is true: what it calls refused is refused in its words. test_docs.py runs its examples."""
 
 import io
 import re
@@ -21,11 +21,6 @@ def rows(heading):
     found = [[cell.strip() for cell in line.split("|")[1:-1]] for line in section.split("\n") if line.startswith("|")]
     assert len(found) > 2
     return found[2:]
-
-
-@pytest.mark.parametrize("code", re.findall(r"(?s)```python\n(.*?)```", PAGE), ids=len)
-def test_an_example_runs(code):
-    exec(code, {})
 
 
 def test_the_console_example(monkeypatch, capsys):

@@ -6,9 +6,9 @@ from typing import Any
 
 from transformers import GenerationConfig
 
-from cfgdecode.arguments import whole_number
+from cfgdecode.arguments import one_or_many, whole_number
 from cfgdecode.errors import ArgumentError, ArgumentTypeError
-from cfgdecode.vocabulary import Vocabulary, _listed
+from cfgdecode.vocabulary import Vocabulary
 
 DEFAULT_MAX_NEW_TOKENS = 512
 
@@ -84,7 +84,7 @@ def at_least_one(value: Any, name: str) -> int:
 
 def vocabulary_and_stop_ids(model: Any, tokenizer: Any, chosen: Any) -> tuple[Vocabulary, tuple[int, ...]]:
     """Unless the caller chose, the model's ids and the tokenizer's all stop: a chat turn may end at either."""
-    of_model = [each for each in _listed(model.generation_config.eos_token_id) if each is not None and each >= 0]
+    of_model = [each for each in one_or_many(model.generation_config.eos_token_id) if each is not None and each >= 0]
     has_own_end = getattr(tokenizer, "eos_token_id", None) is not None
     vocabulary = Vocabulary.from_transformers(tokenizer, eos_token_ids=None if has_own_end else of_model or None)
     if chosen is None:

@@ -7,13 +7,13 @@ import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from cfgdecode.arguments import whole_number
+from cfgdecode.arguments import one_or_many, whole_number
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, BudgetWarning
 from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.call_stack import Generate, running_generate, running_pipeline
 from cfgdecode.hosts.extras import needs_transformers
 from cfgdecode.hosts.rows import ID_BYTES, Constraint
-from cfgdecode.vocabulary import Vocabulary, _listed
+from cfgdecode.vocabulary import Vocabulary
 
 with needs_transformers("LogitsProcessor"):
     import torch
@@ -195,7 +195,7 @@ def _warn_of_invalid_output(reason: str) -> None:
 
 
 def _known_ids(ids: Any, tokens: Sequence[bytes | None]) -> list[int]:
-    return [int(each) for each in _listed(ids) if each is not None and 0 <= each < len(tokens)]
+    return [int(each) for each in one_or_many(ids) if each is not None and 0 <= each < len(tokens)]
 
 
 def _special_among(ids: Any, tokens: Sequence[bytes | None]) -> list[int]:
@@ -204,7 +204,9 @@ def _special_among(ids: Any, tokens: Sequence[bytes | None]) -> list[int]:
 
 def _padding(config: Any) -> int | None:
     """What `generate` puts after a row that has stopped."""
-    return next((int(each) for each in [config.pad_token_id, *_listed(config.eos_token_id)] if each is not None), None)
+    return next(
+        (int(each) for each in [config.pad_token_id, *one_or_many(config.eos_token_id)] if each is not None), None
+    )
 
 
 def _check(input_ids: torch.Tensor, scores: torch.Tensor) -> None:
