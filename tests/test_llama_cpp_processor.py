@@ -92,6 +92,16 @@ def test_a_token_that_escaped_the_mask_is_a_failure(llama):
         llama([4], [processor, lambda ids, scores: np.arange(5.0) if len(ids) == 1 else scores])
 
 
+def test_a_step_that_the_host_skipped_is_checked_at_the_next(llama):
+    def skipping(processor, preferred):
+        return [lambda ids, scores: np.eye(5)[preferred] if len(ids) == 2 else processor(ids, scores)]
+
+    with LogitsProcessor(Grammar.from_regex(r"ba\."), llama) as processor:
+        assert llama([4], skipping(processor, 1)) == "ba."
+    with pytest.raises(TokenRejected), processor:
+        llama([4], skipping(processor, 4))
+
+
 def test_the_grammar_wins_over_an_earlier_ban(llama):
     with LogitsProcessor(Grammar.from_regex("b|ba"), llama) as processor:
         assert re.fullmatch("b|ba", llama([4], [lambda ids, scores: scores - np.inf, processor]))

@@ -149,6 +149,14 @@ def test_each_kind_of_source(kind, source, good, bad):
     assert grammar.matches(good) and not grammar.matches(bad)
 
 
+def test_a_compilation_has_a_deadline(monkeypatch):
+    cache = GrammarCache()
+    with monkeypatch.context() as patch, pytest.raises(LimitExceeded, match="seconds"):
+        patch.setattr(vllm_grammars, "COMPILE_SECONDS", -1)
+        cache.get("REGEX", "a+", "flexible")
+    assert cache.get("REGEX", "a+", "flexible").matches("aa")
+
+
 def test_a_client_cannot_have_a_file_read(tmp_path, monkeypatch):
     (tmp_path / "private.lark").write_text('WORD: "hidden"')
     monkeypatch.setattr(sys.modules["__main__"], "__file__", str(tmp_path / "server.py"), raising=False)

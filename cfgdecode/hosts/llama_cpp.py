@@ -99,14 +99,14 @@ class LogitsProcessor:
     def _follow(self, input_ids: NDArray[np.intc]) -> None:
         # Each completion makes a sampler of its own. Ids alone cannot tell a step from a prompt that looks like one.
         sampler = getattr(self._llama, "_sampler", None)
-        is_step = sampler is self._sampler and input_ids[:-1].tobytes() == self._ids
-        self._sampler, self._ids = sampler, input_ids.tobytes()
-        if not is_step:
+        ids, before = input_ids.tobytes(), self._ids if sampler is self._sampler else None
+        self._sampler, self._ids = sampler, ids
+        if before is None or not ids.startswith(before):
             self._is_stopping = False
             room = self._llama.n_ctx() - len(input_ids)
             self._matcher = self._new_matcher(None if self._max_tokens is None else min(self._max_tokens, room))
-        elif not self._is_stopping:
-            self._matcher.accept_token(int(input_ids[-1]))
+        elif not self._is_stopping:  # There are several if the host skipped us, as after another processor's exception.
+            self._matcher.accept_tokens(input_ids[len(before) // input_ids.itemsize :].tolist())
 
     def _masked(self, scores: Scores) -> Scores:
         if len(scores) != len(self._vocabulary):

@@ -8,8 +8,11 @@ import threading
 from collections import OrderedDict
 
 from cfgdecode.errors import GrammarError
+from cfgdecode.frontends import deadline
 from cfgdecode.grammar import Grammar
 from cfgdecode.structural_tags import from_structural_tag
+
+COMPILE_SECONDS = 10  # Of CPU time, for one request. vLLM has few threads to compile in.
 
 # vLLM looks for "::=" anywhere, and so misreads a Lark grammar that has it in a string.
 _GBNF_START = re.compile(r"(?:\s|#[^\r\n]*[\r\n])*[\w-]+\s*::=")
@@ -62,7 +65,8 @@ class GrammarCache:
         try:
             with entry.compiling:
                 if entry.grammar is None:
-                    entry.grammar = compile_source(*key)
+                    with deadline.within(COMPILE_SECONDS):
+                        entry.grammar = compile_source(*key)
                 return entry.grammar
         finally:
             with self._lock:
