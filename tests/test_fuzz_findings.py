@@ -19,3 +19,12 @@ def test_an_integer_too_long_to_print(number):
     for call in matcher.accept_token, matcher.rollback, lambda token: matcher.count_acceptable([token]):
         with pytest.raises(ArgumentError):
             call(number)
+
+
+@pytest.mark.parametrize("digits, can_escape", [(b"0", False), (b"06", False), (b"061", True)])
+def test_no_escape_begins_that_the_vocabulary_cannot_finish(digits, can_escape):
+    tokens = [None, b'"', b"a", b"\\", b"u", *(bytes([digit]) for digit in digits)]
+    grammar = Grammar.from_json_schema({"type": "string", "pattern": "^a$"})
+    matcher = Matcher(grammar, Vocabulary(tokens, eos_token_ids=0))
+    matcher.accept_token(1)
+    assert matcher.allowed_tokens() == ([2, 3] if can_escape else [2])
