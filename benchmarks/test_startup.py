@@ -1,8 +1,10 @@
 """What is paid once: the import and the vocabulary. And filling a batch."""
 
+import os
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import measurements
 import pytest
@@ -22,10 +24,11 @@ def test_vocabulary(measure, record, engine):
 
 @pytest.mark.parametrize("module", ["numpy", OURS])
 def test_import(record, pool, is_timed, tmp_path, module):
-    """cfgdecode's time includes numpy's, since it imports numpy."""
+    """cfgdecode's time includes numpy's. A first, untimed run gives both their bytecode, as installing does."""
     program = f"import time; began = time.perf_counter(); import {module}; print(time.perf_counter() - began)"
-    command = [sys.executable, "-c", program]
-    samples = [float(subprocess.check_output(command, cwd=tmp_path)) for _ in range(3 * pool.rounds if is_timed else 1)]
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(tmp_path)}
+    run = partial(subprocess.check_output, [sys.executable, "-c", program], cwd=tmp_path, env=environment)
+    _, *samples = (float(run()) for _ in range(1 + (5 * pool.rounds if is_timed else 1)))
     record(samples, table="start-up", row="a new interpreter", figure="import", engine=module)
 
 

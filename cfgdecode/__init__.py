@@ -1,5 +1,6 @@
 """Make a language model write only what a grammar allows."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from cfgdecode.errors import (
@@ -20,12 +21,12 @@ from cfgdecode.errors import (
 from cfgdecode.grammar import Grammar
 from cfgdecode.limits import Limits, get_limits, set_limits
 from cfgdecode.matcher import Matcher, fill_bitmasks
-from cfgdecode.reasoning import Reasoning
-from cfgdecode.tools import ToolCall, ToolReply, Tools
 from cfgdecode.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from cfgdecode.generator import Generator as Generator
+    from cfgdecode.reasoning import Reasoning
+    from cfgdecode.tools import ToolCall, ToolReply, Tools
 
 # Generator is not listed, so that `from cfgdecode import *` works without torch.
 __all__ = [
@@ -55,11 +56,17 @@ __all__ = [
     "set_limits",
 ]
 
+_ON_FIRST_USE = {
+    "Generator": "generator",
+    "Reasoning": "reasoning",
+    "ToolCall": "tools",
+    "ToolReply": "tools",
+    "Tools": "tools",
+}
+
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        if name != "Generator":
+        if name not in _ON_FIRST_USE:
             raise AttributeError(f"module 'cfgdecode' has no attribute {name!r}")
-        from cfgdecode.generator import Generator
-
-        return Generator
+        return getattr(import_module(f"cfgdecode.{_ON_FIRST_USE[name]}"), name)
