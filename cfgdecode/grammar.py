@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from cfgdecode.frontends.python_types import CompiledType
     from cfgdecode.token_names import TokenNames
 
-# Each front end is imported by the method that needs it, so that `import cfgdecode` stays quick.
+# Each other front end is imported by the method that needs it, so that `import cfgdecode` stays quick.
 
 
 class Grammar:

@@ -249,7 +249,8 @@ class _Reader:
         for rule in at.field("rules").items():
             if len(pair := rule.items()) != 2:
                 raise rule.error("a rule is a pattern and a format")
-            branches.append((read(pair[0]), _Branch(read(pair[0]), self._format(pair[1], ends))))
+            trigger = read(pair[0])
+            branches.append((trigger, _Branch(trigger, self._format(pair[1], ends))))
         triggers = tuple([trigger for trigger, _ in branches])
         return _among_text(branches, triggers, (*excluded, *ends), loops=at.field("loop", True).of(bool))
 

@@ -168,7 +168,8 @@ cdef class Completions:
                 if is_escape and path.size + bound <= limit and self.automata.nodes[target].kind != JSON_ESCAPE:
                     bound = rest_length = self.write(target, &rest)
                     self.bounds.put(target, bound)
-                    rest.size *= path.size + bound <= limit
+                    if path.size + bound > limit:
+                        rest.size = 0
                 if path.size + bound <= limit:
                     path.push(quad(target, 0, ENDLESS, 0))
                 else:

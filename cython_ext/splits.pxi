@@ -102,6 +102,7 @@ cdef class Splits(Cache):
     cdef int _take_slice(self, int state, int how, Vec[int64_t]* parts) except -1 nogil:
         """Appends the tokens that a counted run accepts. Returns the cohort that is left to walk."""
         cdef const Run* run = self.walker.run(state)
+        # A slice holds lengths in a byte, so it cannot tell longer ones apart.
         if not run.counted or not 2 <= run.reach < OUTSIDE - 1 or ascii_count(run) < WORTH_A_SLICE:
             return ROOT
         cdef int64_t[3] key = [run.ascii[0], run.ascii[1], run.wide]
