@@ -9,6 +9,9 @@ PYTHONS ?= python3.10 python3.15
 # cython-lint starts pycodestyle by name.
 export PATH := $(abspath $(BIN)):$(PATH)
 
+CORE_SOURCES := cython_ext/_core.pyx $(wildcard cython_ext/*/*)
+INCLUDES = $(shell $(BIN)/python -c 'import numpy, sysconfig as s; print("-I", s.get_path("include"), "-I", numpy.get_include())')
+
 MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 PROMPT := Write an access policy named "reports": allow group analysts to read on bucket/reports, \
 and deny anyone to delete on bucket/reports.
@@ -42,8 +45,11 @@ test: lint
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint cython_ext/*.pyx cython_ext/*.pxi
+	$(BIN)/cython-lint cython_ext/*.pyx cython_ext/*/*.pxi
 	$(BIN)/mypy
+	mkdir -p build
+	$(BIN)/cython --cplus --module-name cfgdecode._core cython_ext/_core.pyx --output-file build/ids.cpp
+	$(CXX) -std=c++17 -fsyntax-only -w -DCFGDECODE_CHECK_IDS -Icython_ext $(INCLUDES) build/ids.cpp
 
 lint-workflows:
 	actionlint .github/workflows/*.yml
@@ -92,7 +98,7 @@ $(VENV)/.tools: pyproject.toml constraints.txt
 	$(PIP) 'setuptools>=77' Cython numpy
 	touch $@
 
-$(VENV)/.built: $(VENV)/.tools setup.py $(wildcard cython_ext/*)
+$(VENV)/.built: $(VENV)/.tools setup.py $(CORE_SOURCES)
 	$(PIP) --no-build-isolation --editable '.[transformers]'
 	touch $@
 

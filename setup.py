@@ -9,8 +9,9 @@ import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
 
-# No -march: wide vector instructions are chosen at run time, in cython_ext/words.h.
-FLAGS = ["/std:c++17"] if sys.platform == "win32" else ["-std=c++17", "-O2", "-g0", "-Wno-invalid-offsetof"]
+# No -march: wide vector instructions are chosen at run time, in cython_ext/base/words.h.
+QUIET = ["-Wno-invalid-offsetof", "-Wno-unused-function"]  # Both are about code that Cython writes.
+FLAGS = ["/std:c++17"] if sys.platform == "win32" else ["-std=c++17", "-O2", "-g0", *QUIET]
 # setuptools puts the environment's flags first, where ours would override them.
 FLAGS += shlex.split(os.environ.get("CXXFLAGS", ""))
 
@@ -21,7 +22,7 @@ core = Extension(
     include_dirs=["cython_ext", numpy.get_include()],
     define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
     extra_compile_args=FLAGS,
-    depends=sorted(glob("cython_ext/*.h")),
+    depends=sorted(glob("cython_ext/*/*.h")),
 )
 
 setup(

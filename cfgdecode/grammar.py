@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,6 +15,7 @@ from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.lowering import AS_TEXT, lower
 from cfgdecode.frontends.languages import byte_engine
 from cfgdecode.ir import PART, TOKENS, LalrProgram, Program, single_terminal
+from cfgdecode.limits import one_call
 
 if TYPE_CHECKING:
     import lark.indenter
@@ -36,6 +38,7 @@ class Grammar:
         self._is_json = _is_json
 
     @staticmethod
+    @one_call()
     def from_lark(
         source: str | TextIO | lark.Lark,
         *,
@@ -58,11 +61,13 @@ class Grammar:
         )
 
     @staticmethod
+    @one_call()
     def from_gbnf(source: str, *, start: str = "root") -> Grammar:
         """The language of a grammar in llama.cpp's GBNF."""
         return Grammar._from_gbnf(source, None, start=start)
 
     @staticmethod
+    @one_call()
     def from_regex(pattern: str | re.Pattern[str]) -> Grammar:
         """The texts that `re.fullmatch` accepts. A compiled pattern brings its flags."""
         from cfgdecode.frontends.regex import lower_pattern
@@ -74,6 +79,7 @@ class Grammar:
         return Grammar(single_terminal(regex))._with_a_sentence(f"the pattern {text!r:.200}")
 
     @staticmethod
+    @one_call()
     def from_choices(strings: Iterable[str]) -> Grammar:
         """Exactly these strings."""
         from cfgdecode.frontends.choices import compile_choices
@@ -81,6 +87,7 @@ class Grammar:
         return Grammar(compile_choices(strings))
 
     @staticmethod
+    @one_call()
     def from_json_schema(
         schema: Mapping[str, Any] | bool | str,
         *,
@@ -98,6 +105,7 @@ class Grammar:
         return Grammar(program, True)
 
     @staticmethod
+    @one_call()
     def from_type(annotation: Any, /, *, whitespace: str = "flexible", ignore: Iterable[str] = ()) -> Grammar:
         """The texts that stand for a value of a Python type. The grammar is remembered."""
         from cfgdecode.frontends.python_types import compile_type
@@ -105,6 +113,7 @@ class Grammar:
         return _grammar_of(compile_type(annotation, whitespace=whitespace, ignore=ignore))
 
     @staticmethod
+    @one_call()
     def from_file(path: str | os.PathLike[str], **options: Any) -> Grammar:
         """A Lark, GBNF or JSON Schema file. `options` are those of its `from_` method."""
         from cfgdecode.frontends.files import read_grammar_file
@@ -113,7 +122,7 @@ class Grammar:
         name = os.fspath(path)
         if syntax == "lark":
             return Grammar._from_lark(text, {"source_path": name, **options})
-        known = (Grammar.from_gbnf if syntax == "gbnf" else Grammar.from_json_schema).__kwdefaults__ or {}
+        known = inspect.unwrap(Grammar.from_gbnf if syntax == "gbnf" else Grammar.from_json_schema).__kwdefaults__
         if unknown := options.keys() - known:
             raise ArgumentTypeError(f"{name} takes no option {min(unknown)}; it takes {', '.join(known)}")
         if syntax == "gbnf":

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 # A str is that literal text. A tuple is an operator and its operands; make it with the functions below.
 Regex = str | tuple[Any, ...]
 
-# cython_ext/lowering.pxi reads these numbers.
+# cython_ext/regex/lowering.pxi reads these numbers.
 CHARS, SEQ, ALT, REPEAT, BOTH, WITHOUT, LENGTH, JSON_BODY, MULTIPLE, AHEAD, BEHIND = range(11)
 UNBOUNDED = -1
 MAX_COUNT = 2**30
@@ -89,7 +89,7 @@ ANY_TEXT = repeat(ANY_CHAR)
 TEXT_START = behind(ANY_CHAR, positive=False)
 TEXT_END = ahead(ANY_CHAR, positive=False)
 
-# Where a terminal may end. cython_ext/lowering.pxi reads these numbers.
+# End rules: where a terminal may end. cython_ext/grammar/rules.pxi reads these numbers.
 ANY_END = 0  # After any text of its language, which may be empty. Lookarounds see the terminal's own text.
 MATCH_END = 1  # Only where `re.match` ends it. Lookarounds see the whole text. It never matches the empty text.
 EARLY_END = 2  # As MATCH_END, or where `re.match` ends it on a shortened match. Lookarounds must stay inside it.
@@ -104,7 +104,7 @@ Symbol = int
 class Program(NamedTuple):
     """A whole grammar. Rules may be recursive in any way, ambiguous, unproductive or unreachable."""
 
-    terminals: tuple[tuple[Any, int], ...]  # The expression, and where it may end.
+    terminals: tuple[tuple[Any, int], ...]  # The expression, and its end rule.
     rules: tuple[tuple[tuple[Symbol, ...], ...], ...]  # For each rule, its alternatives.
     start: Symbol
     ignored: tuple[Symbol, ...]  # Terminals that may stand before and after any other.
@@ -115,7 +115,7 @@ class LrState(NamedTuple):
     """Symbols count from 0 here: the terminals, then the end of the text, then the rules."""
 
     lexer: int
-    actions: tuple[tuple[int, int], ...]  # (symbol, 2 * the next state), or (symbol, 2 * a rule to reduce + 1).
+    actions: tuple[tuple[int, bool, int], ...]  # (symbol, whether it reduces, the rule or else the next state)
     # For each kernel item: symbols read, left-hand side, the fewest terminals for the rest, and the first one or -1.
     items: tuple[tuple[int, int, int, int], ...]
 
@@ -157,8 +157,8 @@ class Builder:
         self._parts: dict[int, Program] = {}  # By address, since a Program has no hash.
         self._known: dict[tuple[Any, ...], Symbol] = {}
 
-    def terminal(self, regex: Regex, ending: int = ANY_END) -> Symbol:
-        return self._terminals.setdefault((regex, ending), ~len(self._terminals))
+    def terminal(self, regex: Regex, end_rule: int = ANY_END) -> Symbol:
+        return self._terminals.setdefault((regex, end_rule), ~len(self._terminals))
 
     def token(self, *tokens: int | str, negated: bool = False) -> Symbol:
         """One of these tokens, by id or by name; negated, any text token but these."""
@@ -197,7 +197,7 @@ class Builder:
     def build(self, start: Symbol, ignored: Iterable[Symbol] = ()) -> Program:
         terminals: Iterable[tuple[Any, int]] = self._terminals
         if self._parts:
-            terminals = [(self._parts[each[0]] if ending == PART else each, ending) for each, ending in terminals]
+            terminals = [(self._parts[each[0]] if rule == PART else each, rule) for each, rule in terminals]
         return Program(tuple(terminals), tuple(self._rules), start, tuple(ignored), self.places)
 
     def _any_number(self, item: Symbol) -> Symbol:

@@ -1,10 +1,13 @@
-"""The limits past which a call is refused. They hold for the whole process."""
+"""The limits past which a call is refused. They hold for the whole process; a call keeps those that it began with."""
 
 import os
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple
 
-from cfgdecode import _core
 from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, LimitExceeded
 
@@ -23,35 +26,76 @@ class Limits(NamedTuple):
 
 
 _HIGHEST = {"nesting": 500}  # The C stack and `pickle` must be able to follow the tree.
-_current = Limits()
+
+
+class Allowance:
+    """What one call may use. The core's workspace reads it too."""
+
+    __slots__ = ("_began", "_seconds", "limits")
+
+    def __init__(self, limits: Limits, seconds: float | None = None) -> None:
+        self.limits, self._seconds = limits, seconds
+        self._began = 0.0 if seconds is None else time.thread_time()
+
+    def check_deadline(self) -> None:
+        """Only this thread's CPU time counts, so that a busy server refuses no more than an idle one."""
+        if self._seconds is not None and time.thread_time() - self._began > self._seconds:
+            raise LimitExceeded(f"compiling the grammar is past the limit of {self._seconds:g} seconds")
+
+
+_process = Allowance(Limits())
+ALLOWANCE = ContextVar("allowance", default=_process)
+
+
+@contextmanager
+def one_call(seconds: float | None = None) -> Iterator[None]:
+    """Makes all that is inside one call, with one snapshot of the limits. A call inside it is part of it.
+
+    `seconds` bounds the whole. The other limits each bound one schema or one question to the core, and a source from a
+    server's client can hold thousands of those.
+    """
+    outer = ALLOWANCE.get()
+    before = ALLOWANCE.set(Allowance(outer.limits, seconds) if outer is _process or seconds is not None else outer)
+    try:
+        yield
+    finally:
+        ALLOWANCE.reset(before)
+
+
+def call_limits() -> Limits:
+    """The limits of the call in progress."""
+    return ALLOWANCE.get().limits
+
+
+def check_deadline() -> None:
+    ALLOWANCE.get().check_deadline()
 
 
 def get_limits() -> Limits:
     """The limits that hold now."""
-    return _current
+    return _process.limits
 
 
 def set_limits(**changes: int) -> Limits:
     """Changes the named limits for every thread, and returns those that held before."""
-    global _current
     for name, value in changes.items():
         if name not in Limits._fields:
             raise ArgumentTypeError(f"there is no limit {name}; the limits are {', '.join(Limits._fields)}")
         changes[name], highest = whole_number(value, name), _HIGHEST.get(name, sys.maxsize)
         if changes[name] > highest:
             raise ArgumentError(f"the limit {name} can be at most {highest:,}; got {changes[name]:,}")
-    before, _current = _current, _current._replace(**changes)
-    _core.set_limits(_current.work_per_step, _current.state_bytes)
+    before = _process.limits
+    _process.limits = before._replace(**changes)
     return before
 
 
 def past_limit(name: str, what: str) -> LimitExceeded:
     """The error for a limit that can be adjusted. `what` begins its sentence."""
-    return LimitExceeded(f"{what} is past the limit {name} ({getattr(_current, name):,})")
+    return LimitExceeded(f"{what} is past the limit {name} ({getattr(call_limits(), name):,})")
 
 
 def check_source_size(size: int, what: str) -> None:
-    if size > _current.source_size:
+    if size > call_limits().source_size:
         raise past_limit("source_size", f"{what}, with {size:,} characters,")
 
 

@@ -70,7 +70,7 @@ class Matcher(_core.Matcher):
         if binding.is_empty:
             raise _unspellable(grammar, engine)
         budget = None if max_tokens is None else whole_number(max_tokens, "max_tokens")
-        self._begin(binding, stop_ids, budget, never_first)
+        _core.begin_matcher(self, binding, stop_ids, budget, never_first)
 
 
 def _unspellable(grammar: Grammar, engine: _core.Engine) -> VocabularyError:

@@ -142,7 +142,7 @@ def _gap_before(answer: Grammar | None) -> str:
     if answer is None or answer._is_json or (isinstance(answer, Tools) and not answer._begin[:1].isspace()):
         return _GAP_CHARACTERS
     matcher = _core.Matcher()
-    matcher._begin(answer._bind(byte_engine()), (), None, None)
+    _core.begin_matcher(matcher, answer._bind(byte_engine()), (), None, None)
     return "".join(each for each in _GAP_CHARACTERS if not matcher.count_acceptable(list(each.encode())))
 
 

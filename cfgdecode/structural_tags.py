@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
-from cfgdecode.frontends import deadline
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.nodes import Marker, Node, Token
 from cfgdecode.frontends.composition.pattern_markers import with_markers
@@ -17,7 +16,7 @@ from cfgdecode.frontends.composition.xml_parameters import STYLES, xml_parameter
 from cfgdecode.frontends.json_schema.arguments import document
 from cfgdecode.frontends.json_schema.punctuation import MAX_INDENT_SPACES
 from cfgdecode.grammar import Grammar
-from cfgdecode.limits import get_limits, past_limit
+from cfgdecode.limits import call_limits, check_deadline, past_limit
 
 T = TypeVar("T")
 Markers = tuple[Marker, ...]
@@ -75,7 +74,7 @@ class _Place:
 
     def call(self, function: Callable[..., T], *arguments: Any, **options: Any) -> T:
         try:
-            deadline.check()
+            check_deadline()
             return function(self.value, *arguments, **options)
         except CfgdecodeError as error:
             kind = LimitExceeded if isinstance(error, LimitExceeded) else GrammarError
@@ -130,7 +129,7 @@ class _Reader:
         return _Branch(begin, nodes.sequence(schema._as_part(), nodes.marker(end)))
 
     def _format(self, at: _Place, ends: Markers) -> Node:
-        if at.depth > get_limits().nesting:
+        if at.depth > call_limits().nesting:
             raise past_limit("nesting", "the depth of the structural tag")
         kind = at.field("type").of(str)
         read: Callable[[_Place, Markers], Node] | None = getattr(self, f"read_{kind}", None)

@@ -1,58 +1,85 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
 # cython: auto_pickle=False, binding=False, embedsignature=True, embedsignature.format=clinic
-"""The compiled core. docs/architecture.md explains the layers; each file states its own invariants.
+"""The compiled core. docs/architecture.md has the layers and a glossary, and each file begins with its invariants.
 
-The files make one compilation unit so that calls between layers are inlined. Each uses only those above it.
-A function that can fail is `except -1` (or NULL); the rest are `noexcept`.
+The files make one compilation unit, so that calls between layers are inlined. A folder uses only those above it here.
+
+A function that can fail is `except -1` (or NULL), and the rest are `noexcept`. A record cannot signal failure, so a
+function that finds one writes it through its last argument.
 """
 
-include "basics.pxi"
-include "gate.pxi"
-include "unicode.pxi"
+include "base/containers.pxi"
+include "base/counts.pxi"
+include "base/bit_sets.pxi"
+include "base/unicode.pxi"
+include "base/workspace.pxi"
+include "base/gate.pxi"
 
-# Layer 1: regex states
-include "char_classes.pxi"
-include "expressions.pxi"
-include "derivatives.pxi"
-include "json_values.pxi"
-include "ordered_states.pxi"
-include "context_states.pxi"
-include "automata.pxi"
-include "runs.pxi"
-include "lowering.pxi"
+# What a terminal can still match
+include "regex/char_classes.pxi"
+include "regex/nodes.pxi"
+include "regex/expressions.pxi"
+include "regex/facts.pxi"
+include "regex/derivatives.pxi"
+include "regex/json_strings.pxi"
+include "regex/multiples.pxi"
+include "regex/columns.pxi"
+include "regex/ordered.pxi"
+include "regex/contexts.pxi"
+include "regex/liveness.pxi"
+include "regex/automata.pxi"
+include "regex/counters.pxi"
+include "regex/uniform_chars.pxi"
+include "regex/extensions.pxi"
+include "regex/lowering.pxi"
 
-# Layer 2: what a terminal does to the vocabulary
-include "trie.pxi"
-include "token_sets.pxi"
-include "completions.pxi"
-include "walks.pxi"
-include "slices.pxi"
-include "splits.pxi"
+# What a terminal does to the vocabulary
+include "tokens/trie.pxi"
+include "tokens/tokenizing.pxi"
+include "tokens/completions.pxi"
+include "tokens/token_sets.pxi"
+include "tokens/cohorts.pxi"
+include "tokens/walks.pxi"
+include "tokens/stand_ins.pxi"
+include "tokens/slices.pxi"
+include "tokens/splits.pxi"
 
-# Layer 3: the parser state
-include "rules.pxi"
-include "separation.pxi"
-include "scanning.pxi"
-include "contexts.pxi"
-include "operators.pxi"
-include "programs.pxi"
-include "chart.pxi"
+# Rules, and where their terminals end
+include "grammar/rules.pxi"
+include "grammar/lexing.pxi"
+include "grammar/guards.pxi"
+include "grammar/carried_contexts.pxi"
+include "grammar/rewriting.pxi"
+include "grammar/operators.pxi"
+include "grammar/programs.pxi"
 
-# Layer 4: masks, with and without a token budget
-include "prices.pxi"
-include "summaries.pxi"
-include "masks.pxi"
-include "binding.pxi"
-include "earley.pxi"
+# Positions and their masks, for any parser
+include "masks/readings.pxi"
+include "masks/parser.pxi"
+include "masks/positions.pxi"
+include "masks/plans.pxi"
+include "masks/first_space.pxi"
+include "masks/witnesses.pxi"
+include "masks/binding.pxi"
+include "masks/budget.pxi"
 
-# LALR mode, in place of layers 3 and 4
-include "stacks.pxi"
-include "lexers.pxi"
-include "endings.pxi"
-include "dead_ends.pxi"
-include "lalr.pxi"
+# The usual parser
+include "earley/chart.pxi"
+include "earley/symbol_prices.pxi"
+include "earley/set_prices.pxi"
+include "earley/summaries.pxi"
+include "earley/parser.pxi"
 
-# Layer 5: lifetimes, and the border with Python
-include "engine.pxi"
-include "bitmasks.pxi"
-include "matcher.pxi"
+# The parser for parser="lalr"
+include "lalr/stacks.pxi"
+include "lalr/estimates.pxi"
+include "lalr/lexers.pxi"
+include "lalr/routes.pxi"
+include "lalr/dead_ends.pxi"
+include "lalr/stack_tops.pxi"
+include "lalr/parser.pxi"
+
+# The border with Python
+include "api/engine.pxi"
+include "api/bitmasks.pxi"
+include "api/matcher.pxi"

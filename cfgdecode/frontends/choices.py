@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from cfgdecode import ir
 from cfgdecode.errors import ArgumentTypeError, GrammarError
-from cfgdecode.limits import get_limits, past_limit
+from cfgdecode.limits import call_limits, past_limit
 
 
 def compile_choices(strings: Iterable[str]) -> ir.Program:
     if isinstance(strings, str | bytes) or not isinstance(strings, Iterable):
         raise ArgumentTypeError(f"choices must be a list of strings; got {type(strings).__name__}")
-    texts, room = [], get_limits().source_size
+    texts, room = [], call_limits().source_size
     for index, choice in enumerate(strings):
         if not isinstance(choice, str):
             raise ArgumentTypeError(f"choice {index} must be a str; got {type(choice).__name__}")

@@ -3,13 +3,13 @@
 from functools import cache
 
 from cfgdecode import _core
-from cfgdecode.frontends import deadline
 from cfgdecode.ir import Regex
+from cfgdecode.limits import check_deadline
 
 
 def byte_engine() -> _core.Engine:
     """An engine whose tokens are the 256 bytes, so that it can spell everything. Ask for it before each question."""
-    deadline.check()
+    check_deadline()
     return _byte_engine()
 
 

@@ -1,7 +1,7 @@
 """Sets of characters as lists of inclusive ranges, and the limit on writing them out."""
 
 from cfgdecode.ir import LAST_CODE_POINT
-from cfgdecode.limits import get_limits, past_limit
+from cfgdecode.limits import call_limits, past_limit
 
 Ranges = list[tuple[int, int]]
 
@@ -27,5 +27,5 @@ class RangeCount:
 
     def add(self, ranges: int) -> None:
         self.total += ranges
-        if ranges and self.total * _WORK_PER_RANGE > get_limits().work_per_step:
+        if ranges and self.total * _WORK_PER_RANGE > call_limits().work_per_step:
             raise past_limit("work_per_step", "writing out so many large character classes")

@@ -8,7 +8,7 @@ from os import PathLike
 
 from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.ir import MAX_COUNT
-from cfgdecode.limits import check_source_size, get_limits, past_limit
+from cfgdecode.limits import call_limits, check_source_size, past_limit
 
 BYTE_ORDER_MARK = "\ufeff"
 _QUOTED_WIDTH = 100
@@ -44,7 +44,7 @@ def read_source(path: str | PathLike[str]) -> str:
     with open(path, "rb") as file:
         while chunk := file.read(_CHUNK_BYTES):
             data += chunk
-            if len(data) // 4 - 1 > get_limits().source_size:  # No character, nor the mark, takes more than 4 bytes.
+            if len(data) // 4 - 1 > call_limits().source_size:  # No character, nor the mark, takes more than 4 bytes.
                 raise past_limit("source_size", name)
     text = decode(bytes(data), name).replace("\r\n", "\n").replace("\r", "\n")
     check_source_size(len(text), name)

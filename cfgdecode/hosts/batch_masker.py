@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from cfgdecode import _core
 from cfgdecode.errors import ArgumentError, DeadEnd, LimitExceeded
 from cfgdecode.hosts.rows import ID_BYTES, Constraint, Row
 from cfgdecode.hosts.torch_masks import loses_best, mask_scores
@@ -93,7 +94,7 @@ class BatchMasker:
     def _note_overrides(self, narrowed: list[tuple[int, Row]], scores: torch.Tensor) -> None:
         exact = self._bitmask.copy()
         for index, row in narrowed:
-            row.matcher._fill_unbudgeted(exact, index)
+            _core.fill_unbudgeted(row.matcher, exact, index)
         verdicts = loses_best(scores, exact, self._bitmask)
         for index, row in narrowed:
             places = self.overridden[index // self._rows_per_prompt]

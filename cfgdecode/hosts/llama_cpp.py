@@ -116,8 +116,8 @@ class LogitsProcessor:
             )
         self._matcher.fill_bitmask(self._bitmask)
         masked = _apply(scores, self._bitmask)
-        if not self._was_hurried and self._matcher._is_narrowed:
-            self._matcher._fill_unbudgeted(self._bitmask)
+        if not self._was_hurried and _core.is_narrowed(self._matcher):
+            _core.fill_unbudgeted(self._matcher, self._bitmask)
             self._was_hurried = bool(_apply(scores, self._bitmask).max() > masked.max())
         return masked
 

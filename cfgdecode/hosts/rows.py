@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from cfgdecode import _core
 from cfgdecode.errors import ArgumentError, TokenRejected
 from cfgdecode.grammar import Grammar
 from cfgdecode.matcher import Matcher
@@ -111,7 +112,7 @@ class Row:
             self.fill_with_stops(bitmask, index)
             return False
         self.matcher.fill_bitmask(bitmask, index)
-        return self.matcher._is_narrowed
+        return _core.is_narrowed(self.matcher)
 
     def fill_with_stops(self, bitmask: NDArray[np.int32], index: int) -> None:
         bitmask[index] = 0

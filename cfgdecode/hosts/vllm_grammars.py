@@ -8,8 +8,8 @@ import threading
 from collections import OrderedDict
 
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends import deadline
 from cfgdecode.grammar import Grammar
+from cfgdecode.limits import one_call
 from cfgdecode.structural_tags import from_structural_tag
 
 COMPILE_SECONDS = 10  # Of CPU time, for one request. vLLM has few threads to compile in.
@@ -65,7 +65,7 @@ class GrammarCache:
         try:
             with entry.compiling:
                 if entry.grammar is None:
-                    with deadline.within(COMPILE_SECONDS):
+                    with one_call(COMPILE_SECONDS):
                         entry.grammar = compile_source(*key)
                 return entry.grammar
         finally:

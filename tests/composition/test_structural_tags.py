@@ -8,8 +8,7 @@ from types import SimpleNamespace
 import pytest
 from reference import texts_up_to
 
-from cfgdecode import GrammarError, LimitExceeded, Matcher, Vocabulary
-from cfgdecode.frontends import deadline
+from cfgdecode import GrammarError, LimitExceeded, Matcher, Vocabulary, limits
 from cfgdecode.structural_tags import from_structural_tag
 
 
@@ -224,8 +223,8 @@ def test_too_many_negations_are_past_a_limit(elements):
     ],
 )
 def test_a_deadline_covers_all_the_parts_and_all_the_questions_in_one(monkeypatch, many):
-    monkeypatch.setattr(deadline, "time", SimpleNamespace(thread_time=itertools.count().__next__))
-    with deadline.within(50):
+    monkeypatch.setattr(limits, "time", SimpleNamespace(thread_time=itertools.count().__next__))
+    with limits.one_call(50):
         assert compiled(ONE).matches("1")
         with pytest.raises(LimitExceeded, match="50 seconds"):
             compiled(many)

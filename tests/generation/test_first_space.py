@@ -9,7 +9,7 @@ import pytest
 import tiny
 from tokenizers import decoders
 
-from cfgdecode import BudgetTooSmall, Grammar, TokenRejected, Vocabulary, VocabularyError
+from cfgdecode import BudgetTooSmall, Grammar, TokenRejected, Vocabulary, VocabularyError, _core
 from cfgdecode.hosts.rows import Constraint
 
 PIECES = ["▁", "▁▁", "a", "b", ";", "▁a", "▁;", "▁▁b", "a▁b"]
@@ -113,7 +113,7 @@ def test_the_natural_first_token_counts_towards_the_budget():
     tokenizer, grammar = tiny.metaspace(), Grammar.from_regex("yes")
     matcher = start(grammar, tokenizer, 2)
     assert tokenizer.convert_ids_to_tokens(tiny.allowed(matcher, len(tokenizer))) == ["▁yes"]
-    assert matcher._is_narrowed
+    assert _core.is_narrowed(matcher)
     with pytest.raises(TokenRejected):
         matcher.accept_token(tokenizer.convert_tokens_to_ids("y"))
     with pytest.raises(BudgetTooSmall) as caught:

@@ -330,7 +330,8 @@ def test_a_second_call_with_the_same_type_compiles_nothing(generate, monkeypatch
 @pytest.mark.parametrize("architecture", [tiny.llama, tiny.t5])
 @pytest.mark.parametrize("keywords", [{}, {"num_beams": 2}])
 def test_a_batch_equals_single_calls(architecture, tokenizer, keywords):
-    generate = Generator(architecture(len(tokenizer)), tokenizer)
+    # Padding changes the rounding, and in float32 that is enough to reorder a random model's beams on some CPUs.
+    generate = Generator(architecture(len(tokenizer)).double(), tokenizer)
     prompts = ["a", "the cat sat on the mat", "no", "yes no", "12"]
     kinds = [words(), int, None, Colour, words()]
     singly = [generate(*pair, max_new_tokens=10, **keywords) for pair in zip(prompts, kinds, strict=True)]

@@ -2,7 +2,7 @@
 
 from cfgdecode.errors import LimitExceeded
 from cfgdecode.frontends.json_schema.faults import Fault
-from cfgdecode.limits import get_limits, past_limit
+from cfgdecode.limits import call_limits, past_limit
 
 _STEPS_PER_SUBSCHEMA = 20
 _SHORTEST_SUBSCHEMA = len("{},")  # A dict is never taken to be larger than its JSON text.
@@ -12,7 +12,7 @@ class Budget:
     __slots__ = ("_size_left", "_steps_left", "focus")
 
     def __init__(self, focus: object) -> None:
-        limits = get_limits()
+        limits = call_limits()
         self._steps_left, self._size_left = limits.schema_steps, limits.source_size
         self.focus = focus  # The subschema to blame when the steps run out.
 

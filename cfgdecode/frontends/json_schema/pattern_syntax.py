@@ -7,7 +7,7 @@ from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
 from cfgdecode.frontends.json_schema import characters
 from cfgdecode.frontends.json_schema.characters import SPACES
 from cfgdecode.frontends.ranges import DIGITS, WORD, RangeCount, Ranges, complement
-from cfgdecode.limits import check_source_size, get_limits, past_limit
+from cfgdecode.limits import call_limits, check_source_size, past_limit
 
 _LITERALS = re.compile(r"[^\\^$.|?*+()\[{]+(?![?*+{])")
 _QUANTIFIER = re.compile(r"(?:([?*+])|\{([0-9]+)(,([0-9]*))?\})\??")
@@ -61,7 +61,7 @@ class Parser:
         return PatternError(f"{why}, at position {self._at} of the pattern {self._text[:200]!r}", error)
 
     def _alternatives(self, depth: int) -> ir.Regex:
-        if depth and depth > get_limits().nesting:
+        if depth and depth > call_limits().nesting:
             raise self._error(str(past_limit("nesting", "the nesting of its groups")), LimitExceeded)
         text = self._text
         options: list[list[ir.Regex]] = [[]]

@@ -11,7 +11,7 @@ from cfgdecode.frontends import languages
 from cfgdecode.frontends.json_schema.faults import shown, way_out
 from cfgdecode.frontends.json_schema.pattern_syntax import Parser
 from cfgdecode.frontends.memos import Memo
-from cfgdecode.limits import get_limits
+from cfgdecode.limits import call_limits
 
 _ASCII_TEXT = ir.repeat(ir.chars([(0, 0x7F)]))
 
@@ -48,7 +48,7 @@ _languages: Memo[Language] = Memo()
 
 def search_language(pattern: str, rust: bool = False) -> Language:
     """The strings in which `pattern` is found. Raises PatternError."""
-    key = pattern, rust, get_limits()
+    key = pattern, rust, call_limits()
     language = _languages.known.get(key)
     if language is None:
         language = _search_language(pattern, rust)

@@ -33,7 +33,7 @@ def lalr_program(compiled: Compiled, options: Options) -> ir.LalrProgram:
 
     def state_of(closure: Any) -> ir.LrState:
         actions = [
-            (symbols[name], 2 * states[target] if action is Shift else 2 * rule_numbers[target] + 1)
+            (symbols[name], False, states[target]) if action is Shift else (symbols[name], True, rule_numbers[target])
             for name, (action, target) in table.states[closure].items()
         ]
         return ir.LrState(lexers.number(table.states[closure]), tuple(actions), items.of(closure))

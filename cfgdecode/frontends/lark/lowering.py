@@ -186,8 +186,8 @@ class Lowering:
             self.regex_terminals[f"%ignore {pattern!r}" if name.startswith(UNNAMED) else name] = pattern.to_regexp()
         return _Terminal(regex, is_string, place)
 
-    def _terminal_symbol(self, terminal: _Terminal, ending: int) -> ir.Symbol:
-        symbol = self._builder.terminal(terminal.regex, ir.ANY_END if terminal.is_string else ending)
+    def _terminal_symbol(self, terminal: _Terminal, end_rule: int) -> ir.Symbol:
+        symbol = self._builder.terminal(terminal.regex, ir.ANY_END if terminal.is_string else end_rule)
         self._builder.places.setdefault(symbol, terminal.place)
         return symbol
 

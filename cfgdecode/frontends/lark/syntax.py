@@ -17,7 +17,7 @@ from lark.tree import SlottedTree
 
 from cfgdecode.errors import LimitExceeded
 from cfgdecode.frontends.sources import Source
-from cfgdecode.limits import get_limits, past_limit
+from cfgdecode.limits import call_limits, past_limit
 
 # Lark's own spellings of these take exponential time over an unclosed literal, and quadratic time over blank lines.
 _TERMINALS = {
@@ -52,7 +52,7 @@ def statements(source: Source) -> list[Any]:
 
 def check_nesting(source: Source) -> None:
     """`source` has been parsed."""
-    depth, deepest = 0, get_limits().nesting
+    depth, deepest = 0, call_limits().nesting
     for word in _WORDS.finditer(source.text) if sum(map(source.text.count, "([{")) > deepest else ():
         depth += (word[0] in "([{") - (word[0] in ")]}")
         if depth > deepest:

@@ -12,7 +12,7 @@ from cfgdecode.frontends.memos import Memo
 from cfgdecode.frontends.ranges import RangeCount
 from cfgdecode.frontends.regex import Lowered, lower_pattern
 from cfgdecode.frontends.sources import huge_count, visible
-from cfgdecode.limits import get_limits
+from cfgdecode.limits import call_limits
 
 _LITERALS: Any = load_grammar.PrepareLiterals()
 _JOINER: Any = load_grammar.TerminalTreeToPattern()
@@ -25,7 +25,7 @@ class Patterns:
     def __init__(self) -> None:
         self._known: dict[int, Pattern] = {}
         self._handed_out: set[int] = set()
-        self._room = get_limits().source_size // 4  # For copies, of which a few lines can ask for gigabytes.
+        self._room = call_limits().source_size // 4  # For copies, of which a few lines can ask for gigabytes.
 
     def of(self, tree: Any) -> Pattern:
         waiting = [tree]
@@ -45,7 +45,7 @@ class Patterns:
     def _count_copies(self, patterns: list[Pattern]) -> None:
         self._room -= sum(len(pattern.value) for pattern in patterns)
         if self._room < 0:
-            limit = f"a quarter of the limit source_size ({get_limits().source_size:,})"
+            limit = f"a quarter of the limit source_size ({call_limits().source_size:,})"
             raise LimitExceeded(f"what is pasted into the grammar's terminals is past {limit}")
 
     def _new(self, tree: Any) -> Any:
@@ -73,7 +73,7 @@ def expression_of(pattern: Pattern, flags: int, range_count: RangeCount) -> ir.R
     if isinstance(pattern, PatternStr) and pattern.value.isascii() and pattern.value and not (flags or pattern.flags):
         return pattern.value
     text = pattern.to_regexp()
-    key = text, flags, get_limits()
+    key = text, flags, call_limits()
     lowered = _expressions.known.get(key)
     if lowered is None:
         lowered = _lowered(text, flags)

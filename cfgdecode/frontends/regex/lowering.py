@@ -10,7 +10,7 @@ from cfgdecode.frontends.ranges import RangeCount
 from cfgdecode.frontends.regex.classes import ASCII, IGNORECASE, character_class, cost_in_ranges, is_surrogate, word
 from cfgdecode.frontends.regex.stdlib import codes, parser
 from cfgdecode.frontends.sources import Source, huge_count, visible
-from cfgdecode.limits import check_source_size, get_limits, past_limit
+from cfgdecode.limits import call_limits, check_source_size, past_limit
 
 _DOTALL, _MULTILINE, _VERBOSE = int(re.DOTALL), int(re.MULTILINE), int(re.VERBOSE)
 _CHARACTER_SETS = int(re.ASCII | re.UNICODE | re.LOCALE)
@@ -57,7 +57,7 @@ def lower_pattern(pattern: str, flags: int = 0, *, whole_text: bool = False) -> 
     except (ValueError, OverflowError) as error:
         raise _error(pattern, f"bad regular expression: {error}", _find(pattern, flags, "count")) from None
     except RecursionError:
-        problem = f"the pattern is past the limit nesting ({get_limits().nesting:,}), or past Python's recursion limit"
+        problem = f"the pattern is past the limit nesting ({call_limits().nesting:,}), or past Python's recursion limit"
         raise LimitExceeded(problem) from None
 
 
@@ -67,7 +67,7 @@ class _Lowering:
     def __init__(self, pattern: str, range_count: RangeCount) -> None:
         self._pattern, self._range_count = pattern, range_count
         self._lookbehinds = 0
-        self._deepest = get_limits().nesting
+        self._deepest = call_limits().nesting
         self._classes: dict[tuple[Any, int], ir.Regex] = {}
 
     def sequence(self, nodes: Any, flags: int, first: bool, last: bool, depth: int) -> ir.Regex:

@@ -1,0 +1,381 @@
+# One sequence: its history of positions, its stop tokens and its token budget.
+#
+# `_take` accepts a token, and `_fill` makes a mask. The rest checks arguments and passes the gate.
+
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.number cimport PyNumber_Index
+
+cdef enum:
+    FINISHED = ENDLESS  # in place of a position, after end-of-sequence
+    NO_BUDGET = -1
+
+
+cdef int64_t integer(value, str name) except? -1:
+    """Values beyond 64 bits saturate."""
+    cdef int overflow
+    if type(value) is not int:
+        try:
+            value = PyNumber_Index(None if isinstance(value, bool) else value)
+        except TypeError:
+            raise ArgumentTypeError(f"{name} must be an integer; got {type(value).__name__}") from None
+    cdef int64_t number = PyLong_AsLongLongAndOverflow(value, &overflow)
+    return <int64_t>overflow * 0x7FFFFFFFFFFFFFFF if overflow else number
+
+
+cdef class Matcher:
+    cdef Binding binding  # None until `begin_matcher`
+    cdef Gate gate
+    cdef Trie trie
+    cdef Vec[TokenId] stops
+    cdef int max_tokens  # or NO_BUDGET
+    cdef Vec[Step] history  # before each token, and after the last
+
+    @cython.final
+    cdef inline int _check_begun(self) except -1:
+        if self.binding is None:
+            raise CfgdecodeError("this matcher was never given a grammar")
+        return 0
+
+    @cython.final
+    cdef inline TokenId _token(self, token_id) except -1:
+        cdef int64_t token = integer(token_id, "a token id")
+        if not 0 <= token < self.trie.size:
+            raise ArgumentError(f"the token id {token} is not among the vocabulary's {self.trie.size}")
+        return <int>token
+
+    @cython.final
+    cdef int _read_tokens(self, ids, Vec[TokenId]* tokens) except -1:
+        try:
+            ids = iter(None if isinstance(ids, (str, bytes)) else ids)
+        except TypeError:
+            raise ArgumentTypeError(f"token ids must be a sequence of integers; got {type(ids).__name__}") from None
+        for token_id in ids:
+            tokens.push(self._token(token_id))
+        return 0
+
+    @cython.final
+    cdef inline PositionId _position(self) noexcept nogil:
+        return self.history.last().position
+
+    @cython.final
+    cdef inline int _taken(self) noexcept nogil:
+        return self.history.size - 1
+
+    @cython.final
+    cdef inline bint _may_stop(self) noexcept nogil:
+        return self._position() == FINISHED or self.binding.positions.is_sentence[self._position()]
+
+    # Masks
+
+    @cython.final
+    cdef int _allow(self, bint budgeted, Allowed* allowed) except -1 nogil:
+        """The tokens of the next mask, but for the stop tokens."""
+        cdef int slack = self.max_tokens - self._taken() - 2  # less the next token, and end-of-sequence
+        allowed[0] = Allowed(NO_TOKENS, NO_WITNESS, False)
+        self.binding.splits.prepare()
+        if self._position() == FINISHED:
+            return 0
+        if self.max_tokens != NO_BUDGET:
+            return allow_within(self.binding, self.history.last(), slack if budgeted else ENDLESS, allowed)
+        self.binding.make_plan(self._position(), False)
+        allowed.tokens = self.binding.plans.whole_mask(self._position())
+        return 0
+
+    @cython.final
+    cdef int _allow_without_gil(self, bint budgeted, Allowed* allowed) except -1 nogil:
+        self.gate.work.allow_release()
+        try:
+            return self._allow(budgeted, allowed)
+        finally:
+            self.gate.work.hold_again()
+
+    @cython.final
+    cdef int _fill(self, uint32_t* out, bint budgeted) except -1:
+        """Call it inside the gate."""
+        cdef Allowed allowed = Allowed(UNKNOWN, NO_WITNESS, False)
+        cdef bint hit
+        if self.max_tokens == NO_BUDGET:
+            allowed.tokens = self.binding.plans.known_mask(self._position())
+            hit = allowed.tokens != UNKNOWN
+        else:
+            hit = self.binding.priced_plans.has_plan(self._position())
+        self.gate.hits += hit
+        self.gate.misses += not hit
+        if allowed.tokens != UNKNOWN:
+            return self._write(allowed, out)
+        try:
+            self._allow_without_gil(budgeted, &allowed)
+            return self._write(allowed, out)
+        finally:
+            self.binding.trim_caches()
+
+    @cython.final
+    cdef inline int _write(self, Allowed allowed, uint32_t* out) except -1:
+        cdef TokenId stop
+        if allowed.tokens == NO_TOKENS and allowed.witness == NO_WITNESS and not self._may_stop():
+            raise DeadEnd(f"no token of this vocabulary can continue the text after {self._taken()} tokens")
+        self.binding.splits.sets.write(allowed.tokens, out)
+        if allowed.witness != NO_WITNESS:
+            set_bit(out, self.binding.witnesses.links[allowed.witness].token)
+        if self._may_stop():
+            for stop in self.stops.view():
+                set_bit(out, stop)
+        return 0
+
+    @cython.final
+    cdef int _fill_row(self, bitmask, int64_t row, bint budgeted) except -1:
+        self._check_begun()
+        cdef cnp.ndarray array = as_bitmask(bitmask, self.trie.words)
+        cdef uint32_t* out = row_of(array, row)  # NumPy refuses to resize an array while this reference is held.
+        cdef Py_ssize_t spare = cnp.PyArray_DIM(array, 1) - self.trie.words
+        self.gate.enter()
+        try:
+            self._fill(out, budgeted)
+        finally:
+            self.gate.leave()
+        memset(out + self.trie.words, 0, 4 * spare)
+        return 0
+
+    @cython.final
+    cdef int _fill_own(self, Vec[uint32_t]* mask, bint budgeted) except -1:
+        self._check_begun()
+        mask.pad(self.trie.words, 0)
+        self.gate.enter()
+        try:
+            return self._fill(mask.data, budgeted)
+        finally:
+            self.gate.leave()
+
+    def fill_bitmask(self, bitmask, row=0):
+        """Writes the next mask over one row of an int32 [batch, words] NumPy array or CPU tensor.
+
+        Token t is bit t % 32 of word t // 32, and 1 allows it.
+        """
+        self._fill_row(bitmask, integer(row, "row"), True)
+
+    def allowed_tokens(self):
+        """The ids in the next mask, ascending."""
+        cdef Vec[uint32_t] mask
+        cdef uint32_t bits
+        cdef int word
+        self._fill_own(&mask, True)
+        tokens = []
+        for word in range(mask.size):
+            bits = mask[word]
+            while bits:
+                tokens.append(32 * word + lowest_bit(bits))
+                bits &= bits - 1
+        return tokens
+
+    # Tokens
+
+    @cython.final
+    cdef int _take(self, TokenId token) except -1 nogil:
+        """Appends to the history, or returns False."""
+        cdef Step step = Step(FINISHED, NO_WITNESS)
+        cdef Allowed allowed
+        cdef WitnessLink link
+        if self.trie.bytes_of(token).size == 0 and self._may_stop() and self.stops.view().holds(token):
+            self.history.push(step)
+            return True
+        if self._position() == FINISHED:
+            return False
+        step.position = self.binding.after_token(self._position(), token)
+        if step.position == NOWHERE:
+            return False
+        if self.max_tokens != NO_BUDGET:  # The grammar allows the token, but the budget may not.
+            self._allow(True, &allowed)
+            link = self.binding.witnesses.links[allowed.witness]
+            if token == link.token:
+                step.witness = link.rest
+            elif allowed.narrowed and not self.binding.splits.sets.holds(allowed.tokens, token):
+                return False
+        self.history.push(step)
+        return True
+
+    @cython.final
+    cdef int _take_prefix(self, Span[TokenId] tokens) except -1 nogil:
+        cdef int i
+        self.gate.work.allow_release()
+        try:
+            for i in range(tokens.size):
+                if i:
+                    self.gate.work.next_step()
+                if not self._take(tokens[i]):
+                    return i
+            return tokens.size
+        finally:
+            self.gate.work.hold_again()
+
+    @cython.final
+    cdef int _try(self, Span[TokenId] tokens, bint keep) except -1:
+        """Returns how many of the tokens are allowed in a row. With `keep`, takes them if all are."""
+        cdef int taken, final_size
+        self.gate.enter()
+        final_size = self.history.size
+        try:
+            try:
+                taken = self._take_prefix(tokens)
+            finally:
+                if self.max_tokens != NO_BUDGET:
+                    self.binding.trim_caches()
+            if keep and taken == tokens.size:
+                final_size = self.history.size
+            return taken
+        finally:
+            self.history.size = final_size
+            self.gate.leave()
+
+    @cython.final
+    cdef _rejection(self, TokenId token, Py_ssize_t earlier):
+        text = (<const char*>self.trie.bytes_of(token).data)[:self.trie.bytes_of(token).size]
+        what = f"token {<int>token} ({text!r})" if text else f"the special token {<int>token}"
+        where = "the end of the sequence" if self.is_finished else f"{self._taken() + earlier} tokens"
+        budget = "" if self.max_tokens == NO_BUDGET else f", within max_tokens={self.max_tokens}"
+        return TokenRejected(f"{what} is not allowed after {where}{budget}")
+
+    def accept_token(self, token_id):
+        """Moves on by one token. Raises TokenRejected, and changes nothing, if it is not in the mask."""
+        self._check_begun()
+        cdef TokenId token = self._token(token_id)
+        if not self._try(span(&token, 1), True):
+            raise self._rejection(token, 0)
+
+    def accept_tokens(self, ids):
+        """Moves on by all of the tokens, or raises TokenRejected and changes nothing."""
+        cdef Vec[TokenId] tokens
+        self._check_begun()
+        self._read_tokens(ids, &tokens)
+        cdef int taken = self._try(tokens.view(), True)
+        if taken < tokens.size:
+            raise self._rejection(tokens[taken], taken)
+
+    def count_acceptable(self, ids):
+        """The length of the longest prefix of `ids` that would be accepted. Changes nothing."""
+        cdef Vec[TokenId] tokens
+        self._check_begun()
+        self._read_tokens(ids, &tokens)
+        return self._try(tokens.view(), False)
+
+    # History
+
+    @property
+    def can_end(self):
+        """Whether the text so far is a sentence."""
+        self._check_begun()
+        self.gate.enter()
+        cdef bint endable = self._may_stop()
+        self.gate.leave()
+        return endable
+
+    @property
+    def is_finished(self):
+        """Whether an end-of-sequence token has been accepted."""
+        self._check_begun()
+        self.gate.enter()
+        cdef bint finished = self._position() == FINISHED
+        self.gate.leave()
+        return finished
+
+    def rollback(self, n):
+        """Takes back the last `n` tokens, end-of-sequence included."""
+        self._check_begun()
+        cdef int64_t count = integer(n, "the number of tokens")
+        self.gate.enter()
+        cdef int accepted = self._taken()
+        if 0 <= count <= accepted:
+            self.history.size -= <int>count
+        self.gate.leave()
+        if not 0 <= count <= accepted:
+            raise ArgumentError(f"cannot roll back {count} tokens: {accepted} have been accepted")
+
+    def fork(self):
+        """An independent matcher with the same history."""
+        self._check_begun()
+        cdef Matcher copy = Matcher.__new__(type(self))
+        copy.trie, copy.gate, copy.max_tokens = self.trie, self.gate, self.max_tokens
+        copy.stops.extend(self.stops.view())
+        self.gate.enter()
+        try:
+            copy.history.extend(self.history.view())
+        finally:
+            self.gate.leave()
+        copy.binding = self.binding
+        return copy
+
+    def __copy__(self):
+        return self.fork()
+
+    def __deepcopy__(self, memo):
+        return self.fork()
+
+    def __reduce__(self):
+        raise ArgumentTypeError("a Matcher cannot be pickled; pickle its grammar and its tokens instead")
+
+
+def fill_bitmasks(matchers, bitmask):
+    """Writes the next mask of matcher i over row i. A None leaves its row as it is."""
+    cdef cnp.ndarray array = as_bitmask(bitmask, 0)
+    cdef Py_ssize_t row
+    try:
+        matchers = list(matchers)
+    except TypeError:
+        raise ArgumentTypeError(f"matchers must be a sequence; got {type(matchers).__name__}") from None
+    if len(matchers) > cnp.PyArray_DIM(array, 0):
+        raise ArgumentError(f"{len(matchers)} matchers do not fit the bitmask's {cnp.PyArray_DIM(array, 0)} rows")
+    for row, matcher in enumerate(matchers):
+        if isinstance(matcher, Matcher):
+            (<Matcher>matcher)._check_begun()
+            as_bitmask(array, (<Matcher>matcher).trie.words)
+        elif matcher is not None:
+            raise ArgumentTypeError(f"matchers[{row}] must be a Matcher or None; got {type(matcher).__name__}")
+    for row, matcher in enumerate(matchers):
+        if matcher is not None:
+            (<Matcher>matcher)._fill_row(array, row, True)
+
+
+# For the rest of the package. They are functions, since every method of a Matcher is public.
+
+def begin_matcher(Matcher matcher not None, Binding binding not None, stop_ids, max_tokens, never_first):
+    """Unless `never_first` is None, the text loses its first space, and those tokens may not begin it."""
+    cdef Vec[TokenId] stops, banned
+    cdef PositionId start = binding.positions.start
+    cdef TokenId stop
+    if matcher.binding is not None:
+        raise CfgdecodeError("a matcher is made once; roll it back, or make another")
+    if binding.parser.is_empty:
+        raise GrammarError("the grammar has no sentence")
+    matcher.trie, matcher.gate = binding.splits.trie, binding.gate
+    matcher._read_tokens(stop_ids, &stops)
+    for stop in stops.view():
+        if binding.parser.named_tokens.view().holds(stop):
+            raise VocabularyError(f"the grammar needs token {<int>stop} inside the text, but that is a stop token")
+    stops.sort_unique()
+    matcher.max_tokens = NO_BUDGET if max_tokens is None else min(max(max_tokens, 0), ENDLESS - 1)
+    if never_first is not None:
+        matcher._read_tokens(never_first, &banned)
+        binding.gate.enter()
+        try:
+            start = binding.first_space.start(&banned)
+        finally:
+            binding.gate.leave()
+    if matcher.max_tokens != NO_BUDGET:
+        check_budget(binding, start, matcher.max_tokens)
+    matcher.stops.extend(stops.view())
+    matcher.history.pad(1, Step(start, NO_WITNESS))
+    matcher.binding = binding
+
+
+def fill_unbudgeted(Matcher matcher not None, bitmask, row=0):
+    """As `fill_bitmask`, with the mask that the grammar alone would give."""
+    matcher._fill_row(bitmask, integer(row, "row"), False)
+
+
+def is_narrowed(Matcher matcher not None):
+    """Whether the budget takes any token from the next mask."""
+    cdef Vec[uint32_t] narrowed, whole
+    if matcher.max_tokens == NO_BUDGET:
+        return False
+    matcher._fill_own(&narrowed, True)
+    matcher._fill_own(&whole, False)
+    return memcmp(narrowed.data, whole.data, 4 * whole.size) != 0

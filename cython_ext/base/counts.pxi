@@ -1,0 +1,27 @@
+# Arithmetic on counts, lengths and prices, which may be unbounded and must never overflow.
+
+cdef enum:
+    ENDLESS = 1 << 30  # An unbounded count, or the price of what cannot be done. Sums and products stop here.
+
+
+cdef inline int plus(int64_t left, int64_t right) noexcept nogil:
+    return <int>min(left + right, <int64_t>ENDLESS)
+
+
+cdef inline int times(int64_t left, int64_t right) noexcept nogil:
+    return <int>min(left * right, <int64_t>ENDLESS)
+
+
+cdef inline int one_less(int count) noexcept nogil:
+    return count - (count != ENDLESS)
+
+
+cdef struct Ranked:
+    # An entry of a priority queue, or the best choice so far. Of equal ranks, the lower index comes first.
+    int rank
+    int index
+
+
+cdef inline void keep_best(Ranked* best, int rank, int index) noexcept nogil:
+    if precedes(Ranked(rank, index), best[0]):
+        best[0] = Ranked(rank, index)

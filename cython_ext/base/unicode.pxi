@@ -1,0 +1,141 @@
+# Unicode tables, and UTF-8 one byte at a time.
+
+cdef extern from "Python.h":
+    bint Py_UNICODE_ISALNUM(Py_UCS4 code) nogil
+    bint Py_UNICODE_ISDECIMAL(Py_UCS4 code)
+    bint Py_UNICODE_ISSPACE(Py_UCS4 code)
+    Py_UCS4 Py_UNICODE_TOLOWER(Py_UCS4 code)
+    Py_UCS4 Py_UNICODE_TOUPPER(Py_UCS4 code)
+
+cdef enum:
+    FIRST_SURROGATE = 0xD800
+    FIRST_LOW_SURROGATE = 0xDC00
+    AFTER_SURROGATES = 0xE000
+    FIRST_ASTRAL = 0x10000
+    CODE_POINTS = 0x110000
+
+ctypedef bint (*CharTest)(int code) noexcept
+
+
+cdef bint is_word(int code) noexcept nogil:
+    return Py_UNICODE_ISALNUM(code) or code == c"_"
+
+
+cdef bint is_digit(int code) noexcept:
+    return Py_UNICODE_ISDECIMAL(code)
+
+
+cdef bint is_space(int code) noexcept:
+    return Py_UNICODE_ISSPACE(code)
+
+
+cdef bint is_cased(int code) noexcept:
+    return <int>Py_UNICODE_TOLOWER(code) != code or <int>Py_UNICODE_TOUPPER(code) != code
+
+
+def unicode_ranges(str name):
+    """The inclusive ranges of "word", "digit" or "space" as `re` has them, or of "cased" characters."""
+    cdef CharTest test = is_word
+    cdef int code, start = -1
+    if name == "digit":
+        test = is_digit
+    elif name == "space":
+        test = is_space
+    elif name == "cased":
+        test = is_cased
+    elif name != "word":
+        raise ArgumentError(f"no Unicode table is named {name!r}")
+    ranges = []
+    for code in range(CODE_POINTS):
+        # Planes 4 to 13 are unassigned, and the later ones hold only tags and private use.
+        if code < 0x40000 and test(code):
+            if start < 0:
+                start = code
+        elif start >= 0:
+            ranges.append((start, code - 1))
+            start = -1
+    return ranges
+
+
+# A token may end inside a character. A *partial character* is the first bytes of one: its bits so far, how many
+# continuation bytes it has in all, and how many of them are missing.
+
+cdef extern from *:
+    ctypedef int PartialChar "ID(PartialChar)"
+
+cdef enum:
+    NO_PARTIAL = 0  # between characters; also the result of a malformed byte
+
+
+cdef inline PartialChar partial_char(int bits, int continuations, int missing) noexcept nogil:
+    return bits << 4 | continuations << 2 | missing
+
+
+cdef inline int bits_so_far(PartialChar partial) noexcept nogil:
+    """With no byte missing, this is the character."""
+    return partial >> 4
+
+
+cdef inline int continuations_in_all(PartialChar partial) noexcept nogil:
+    return partial >> 2 & 3
+
+
+cdef inline int missing_bytes(PartialChar partial) noexcept nogil:
+    return partial & 3
+
+
+cdef inline PartialChar open_char(int lead) noexcept nogil:
+    """After a first byte beyond ASCII."""
+    if lead < 0xC2 or lead > 0xF4:
+        return NO_PARTIAL
+    if lead < 0xE0:
+        return partial_char(lead & 0x1F, 1, 1)
+    if lead < 0xF0:
+        return partial_char(lead & 0x0F, 2, 2)
+    return partial_char(lead & 0x07, 3, 3)
+
+
+cdef inline PartialChar extend_char(PartialChar partial, int byte) noexcept nogil:
+    """After one more byte."""
+    cdef int bits = bits_so_far(partial) << 6 | byte & 0x3F, continuations = continuations_in_all(partial)
+    if byte & 0xC0 != 0x80:
+        return NO_PARTIAL
+    # The second byte shows an overlong form, a surrogate, or a code past the last.
+    if continuations == missing_bytes(partial) == 2 and (bits < 0x20 or 0x360 <= bits < 0x380):
+        return NO_PARTIAL
+    if continuations == missing_bytes(partial) == 3 and not 0x10 <= bits < 0x110:
+        return NO_PARTIAL
+    return partial_char(bits, continuations, missing_bytes(partial) - 1)
+
+
+cdef inline int partial_start(PartialChar partial) noexcept nogil:
+    """The first character that it can become."""
+    cdef int continuations = continuations_in_all(partial)
+    cdef int first_of_that_length = 0x80 if continuations == 1 else 1 << 1 + 5 * continuations
+    return max(bits_so_far(partial) << 6 * missing_bytes(partial), first_of_that_length)
+
+
+cdef inline int partial_stop(PartialChar partial) noexcept nogil:
+    """One past the last character that it can become."""
+    return min(bits_so_far(partial) + 1 << 6 * missing_bytes(partial), <int>CODE_POINTS)
+
+
+cdef inline int continuations_of(int code) noexcept nogil:
+    return (code >= 0x80) + (code >= 0x800) + (code >= FIRST_ASTRAL)
+
+
+cdef inline int lead_byte(int code) noexcept nogil:
+    cdef int continuations = continuations_of(code)
+    return 0xFF80 >> continuations & 0xFF | code >> 6 * continuations if continuations else code
+
+
+cdef int push_continuations(Vec[uint8_t]* text, int code, int count) except -1 nogil:
+    while count:
+        count -= 1
+        text.push(0x80 | code >> 6 * count & 0x3F)
+    return 0
+
+
+cdef int push_char(Vec[uint8_t]* text, int code) except -1 nogil:
+    text.push(lead_byte(code))
+    return push_continuations(text, code, continuations_of(code))

@@ -1,0 +1,118 @@
+# What belongs to one call into the core, and not to any table: its limits, its meter of work, and its scratch.
+#
+# A gate lends its workspace to the call that holds it, and `begin` starts it afresh. So nothing in a workspace
+# means anything after the call, and a change of the limits never shows in the middle of one.
+
+from cpython.contextvars cimport get_value
+from cpython.exc cimport PyErr_CheckSignals
+
+from cfgdecode.errors import (
+    ArgumentError, ArgumentTypeError, BudgetTooSmall, CfgdecodeError, DeadEnd, GrammarError, LimitExceeded,
+    TokenRejected, VocabularyError,
+)
+from cfgdecode.limits import ALLOWANCE
+
+cdef object allowance_variable = ALLOWANCE  # A C variable saves each call a lookup by name.
+
+cdef extern from "Python.h" nogil:
+    ctypedef struct PyThreadState:
+        pass
+    PyThreadState* PyEval_SaveThread()
+    void PyEval_RestoreThread(PyThreadState* state)
+
+cdef enum:
+    QUICK_WORK = 1 << 11  # A call keeps the GIL this long, since getting it back from a busy thread takes milliseconds.
+    WORK_BETWEEN_CHECKS = 1 << 18  # for Ctrl-C and for the deadline
+
+
+cdef int past_limit(const char* name, int64_t limit, const char* cause) except -1 with gil:
+    raise LimitExceeded(f"past the limit {name.decode()} ({limit:,}): {cause.decode()}")
+
+
+@cython.final
+cdef class Workspace:
+    # The limits, as they were when the call began
+    cdef object allowance, limits  # see limits.py
+    cdef int64_t work_limit
+    cdef size_t state_limit
+    # The meter. A unit of work is about one table lookup.
+    cdef int64_t spent  # by the current step
+    cdef int64_t next_check  # the value of `spent` at which to look at the limit again
+    cdef int64_t unchecked  # the work of finished steps since signals were last looked for
+    cdef int weight  # how many times each unit counts against the limit
+    cdef bint may_release
+    cdef PyThreadState* released  # not NULL while the call has let go of the GIL
+    # Scratch that is too large to make for each use. Its user calls nothing that uses it too.
+    cdef Marks visited
+    cdef Vec[uint32_t] mask_words  # a mask under construction; it is zero but for the words in `touched_words`
+    cdef Vec[int] touched_words
+
+    def __init__(self):
+        self.begin()
+        self.spent = -ENDLESS  # The first user is the engine's constructor, which is no step and has no limit.
+
+    cdef inline int begin(self) except -1:
+        self.allowance = get_value(allowance_variable)
+        limits = self.allowance.limits
+        if limits is not self.limits:
+            self.work_limit, self.state_limit, self.limits = limits.work_per_step, limits.state_bytes, limits
+        self._restart_meter()
+        return 0
+
+    cdef inline void _restart_meter(self) noexcept nogil:
+        self.spent, self.weight = 0, 1
+        self.next_check = min(<int64_t>QUICK_WORK, self.work_limit)
+
+    cdef inline int next_step(self) except -1 nogil:
+        """For a call that takes many tokens. Each has the whole limit, but their work adds up to a check."""
+        self.unchecked += self.spent + 1
+        if self.unchecked > WORK_BETWEEN_CHECKS:
+            self.unchecked = 0
+            self._hear_interruptions()
+            self._release_gil()
+        self._restart_meter()
+        return 0
+
+    cdef inline int spend(self, int64_t work) except -1 nogil:
+        """Raises past the limit on work, and on Ctrl-C. So call it only where no table is half changed."""
+        self.spent += work
+        return self._check() if self.spent >= self.next_check else 0
+
+    cdef int _check(self) except -1 nogil:
+        cdef int64_t left = self.work_limit // self.weight - max(self.spent, 0)
+        if left < 0:
+            past_limit("work_per_step", self.work_limit, "the grammar is too ambiguous, or a pattern too intricate")
+        self.next_check = self.spent + min(left, <int64_t>WORK_BETWEEN_CHECKS) + 1
+        if self.spent >= WORK_BETWEEN_CHECKS:
+            self._hear_interruptions()
+        self._release_gil()
+        return 0
+
+    cdef int _hear_interruptions(self) except -1 with gil:
+        PyErr_CheckSignals()
+        self.allowance.check_deadline()
+        return 0
+
+    cdef inline int check_state_bytes(self, size_t held, const char* cause) except -1 nogil:
+        return past_limit("state_bytes", self.state_limit, cause) if held > self.state_limit else 0
+
+    # Between `allow_release` and `hold_again`, the meter lets go of the GIL once the work is long, so only `nogil`
+    # code may run. Call both from one such function, the second in a `finally`: Cython assumes that a function which
+    # began with the GIL still has it when a call fails.
+
+    cdef inline void allow_release(self) noexcept nogil:
+        self.may_release = True
+
+    cdef inline void _release_gil(self) noexcept nogil:
+        if self.may_release and not self.released:
+            self.released = PyEval_SaveThread()
+
+    cdef inline void hold_again(self) noexcept nogil:
+        if self.released:
+            PyEval_RestoreThread(self.released)
+        self.may_release = False
+        self.released = NULL
+
+    cdef int reserve_mask(self, int words) except -1 nogil:
+        self.mask_words.pad(words, 0)
+        return self.touched_words.reserve(words + 1)

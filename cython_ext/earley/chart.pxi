@@ -1,0 +1,267 @@
+# Earley sets: immutable, interned, and shared by all matchers of one binding.
+#
+# An *item* is a dot and its *origin*, the set in which its rule began. A set is a sorted list of only its kernel items,
+# those that have read something. It holds no finished item but the goal's, and it holds the dots past nullable symbols
+# too. What a set predicts depends only on the symbols that its items await, so sets share that as a *prediction*.
+
+cdef extern from *:
+    ctypedef int PredictionId "ID(Prediction)"
+    ctypedef int SymbolListId "ID(SymbolList)"
+    ctypedef int DotListId "ID(DotList)"
+
+cdef enum:
+    NO_SET = 0  # the origin of the goal
+
+
+cdef struct Item:
+    DotId dot
+    EarleySetId origin
+
+
+cdef struct Prediction:
+    SymbolListId awaited  # sorted
+    Span[SymbolDot] corners  # sorted: the dots of all predicted rules, by the symbol that each waits for
+    Span[SymbolId] terminals  # all that can come next
+
+
+cdef struct Cascade:
+    # What a finished symbol sets off among the predicted rules. It may finish some of them, and those finish others.
+    DotListId begun  # the dots that it leaves in rules that are not finished
+    SymbolListId finished  # sorted: the awaited symbols that it finishes
+
+
+cdef struct Finished:
+    EarleySetId origin
+    SymbolId symbol
+
+
+@cython.final
+cdef class Chart:
+    cdef Rules rules
+    cdef Workspace work
+    cdef DotId accepted_dot  # the end of the goal
+    cdef Interner[Item] items  # by EarleySetId
+    cdef Vec[PredictionId] prediction_of_set  # UNKNOWN until asked for
+    cdef Vec[Prediction] predictions
+    cdef Interner[SymbolId] symbol_lists
+    cdef Interner[DotId] dot_lists
+    cdef Arena arena
+    cdef Map[PredictionId] prediction_of_list
+    cdef Map[Cascade] cascades  # by prediction and symbol
+    cdef Map[EarleySetId] advanced  # by set and terminal
+    cdef Map[EarleySetId] merged  # by both sets
+    cdef Map[Finished] only_effects  # by set and symbol
+
+    def __init__(self, Rules rules):
+        self.rules, self.work, self.accepted_dot = rules, rules.regexes.work, rules.goal_dot + 1
+        self.items.intern(span(<Item*>NULL, 0))  # NO_SET
+
+    cdef size_t bytes(self) noexcept nogil:
+        return (
+            self.items.bytes() + self.prediction_of_set.bytes() + self.predictions.bytes() + self.symbol_lists.bytes()
+            + self.dot_lists.bytes() + self.arena.bytes() + self.prediction_of_list.bytes() + self.cascades.bytes()
+            + self.advanced.bytes() + self.merged.bytes() + self.only_effects.bytes()
+        )
+
+    cdef EarleySetId first_set(self) except -1 nogil:
+        cdef Vec[Item] items
+        items.push(Item(self.rules.goal_dot, NO_SET))
+        if self.rules.can_skip(self.rules.goal_dot):
+            items.push(Item(self.accepted_dot, NO_SET))
+        return self.items.intern(items.view())
+
+    cdef bint accepts(self, EarleySetId earley_set) noexcept nogil:
+        return self.items[earley_set].holds(Item(self.accepted_dot, NO_SET))
+
+    # Predictions
+
+    cdef inline PredictionId prediction_of(self, EarleySetId earley_set) except -1 nogil:
+        if earley_set < self.prediction_of_set.size and self.prediction_of_set[earley_set] != UNKNOWN:
+            return self.prediction_of_set[earley_set]
+        return self._find_prediction(earley_set)
+
+    cdef PredictionId _find_prediction(self, EarleySetId earley_set) except -1 nogil:
+        cdef Vec[SymbolId] awaited
+        cdef Item item
+        for item in self.items[earley_set]:
+            if item.dot != self.accepted_dot:
+                awaited.push(self.rules.symbol_at[item.dot])
+        awaited.sort_unique()
+        self.prediction_of_set.pad(earley_set + 1, UNKNOWN)
+        self.prediction_of_set[earley_set] = self.prediction_for(awaited.view())
+        return self.prediction_of_set[earley_set]
+
+    cdef PredictionId prediction_for(self, Span[SymbolId] awaited) except -1 nogil:
+        cdef SymbolListId listed = self.symbol_lists.intern(awaited)
+        cdef PredictionId prediction = self.prediction_of_list.get(listed)
+        if prediction == UNKNOWN:
+            prediction = self._predict(listed)
+            self.prediction_of_list.put(listed, prediction)
+        return prediction
+
+    cdef PredictionId _predict(self, SymbolListId awaited) except -1 nogil:
+        cdef Vec[SymbolId] todo, terminals
+        cdef Vec[DotId] dots
+        cdef Prediction made
+        cdef SymbolId symbol
+        cdef DotId dot
+        cdef int i, known
+        self.work.visited.reset(self.rules.symbol_count)
+        todo.extend(self.symbol_lists[awaited])
+        while todo.size:
+            symbol, known = todo.pop(), dots.size
+            if not self.work.visited.mark(symbol):
+                continue
+            if self.rules.is_terminal(symbol):
+                terminals.push(symbol)
+            self.rules.add_corners(symbol, &dots)
+            for dot in dots.view().skip(known):
+                todo.push(self.rules.symbol_at[dot])
+        self.work.spend(4 * dots.size)
+        made.awaited = awaited
+        made.corners = span(<SymbolDot*>self.arena.take(dots.size * sizeof(SymbolDot)), dots.size)
+        made.terminals = span(copy_into(&self.arena, terminals.view()), terminals.size)
+        for i in range(dots.size):
+            made.corners[i] = SymbolDot(self.rules.symbol_at[dots[i]], dots[i])
+        made.corners.sort()
+        self.predictions.push(made)
+        return self.predictions.size - 1
+
+    cdef inline Span[SymbolDot] corners_at(self, PredictionId prediction, SymbolId symbol) noexcept nogil:
+        return self.predictions[prediction].corners.starting_with(symbol)
+
+    cdef inline bint awaits(self, PredictionId prediction, SymbolId symbol) noexcept nogil:
+        return self.symbol_lists[self.predictions[prediction].awaited].holds(symbol)
+
+    cdef int _find_cascade(self, Finished done, Cascade* found) except -1 nogil:
+        cdef PredictionId prediction = self.prediction_of(done.origin)
+        found[0] = self.cascades.get(key_of(prediction, done.symbol))
+        if found.begun != UNKNOWN:
+            return 0
+        cdef Vec[SymbolId] todo, finished
+        cdef Vec[DotId] begun
+        cdef SymbolDot corner
+        cdef SymbolId symbol
+        cdef DotId dot
+        self.work.visited.reset(self.rules.symbol_count)
+        todo.push(done.symbol)
+        while todo.size:
+            symbol = todo.pop()
+            if not self.work.visited.mark(symbol):
+                continue
+            if self.awaits(prediction, symbol):
+                finished.push(symbol)
+            for corner in self.corners_at(prediction, symbol):
+                dot = corner.dot + 1
+                while self.rules.can_skip(dot):
+                    begun.push(dot)
+                    dot += 1
+                if self.rules.symbol_at[dot] == END:
+                    todo.push(self.rules.rule_at[dot])
+                else:
+                    begun.push(dot)
+                self.work.spend(2)
+        finished.sort()
+        found.begun = self.dot_lists.intern(begun.view())
+        found.finished = self.symbol_lists.intern(finished.view())
+        return self.cascades.put(key_of(prediction, done.symbol), found[0])
+
+    # Sets
+
+    cdef inline EarleySetId advance(self, EarleySetId earley_set, SymbolId terminal) except -1 nogil:
+        """The set after a terminal that began in this one."""
+        cdef EarleySetId result = self.advanced.get(key_of(earley_set, terminal))
+        if result == UNKNOWN:
+            result = self._advance(Finished(earley_set, terminal))
+            self.advanced.put(key_of(earley_set, terminal), result)
+        return result
+
+    cdef EarleySetId _advance(self, Finished terminal) except -1 nogil:
+        cdef Vec[Finished] todo
+        cdef Vec[Item] items
+        cdef Set seen
+        cdef int i, tidy_at = 1024
+        todo.push(terminal)
+        while todo.size:
+            if items.size > tidy_at:  # An ambiguous grammar finds each item many times.
+                items.sort_unique()
+                tidy_at = max(tidy_at, 4 * items.size)
+            self._move_waiters(todo.pop(), &items, &todo, &seen)
+        for i in range(items.size):
+            self._shorten(&items[i])
+        items.sort_unique()
+        return self.items.intern(items.view())
+
+    cdef int _move_waiters(self, Finished done, Vec[Item]* items, Vec[Finished]* todo, Set* seen) except -1 nogil:
+        """Earley's completer: moves on whatever waits for the symbol in its origin."""
+        cdef Cascade cascade
+        cdef Item item
+        cdef DotId dot
+        self._find_cascade(done, &cascade)
+        cdef Span[SymbolId] finished = self.symbol_lists[cascade.finished]
+        self.work.spend(self.dot_lists[cascade.begun].size + self.items[done.origin].size)
+        for dot in self.dot_lists[cascade.begun]:
+            items.push(Item(dot, done.origin))
+        if finished.size == 0:
+            return 0
+        for item in self.items[done.origin]:
+            if not finished.holds(self.rules.symbol_at[item.dot]):
+                continue
+            item.dot += 1
+            while self.rules.can_skip(item.dot):
+                items.push(item)
+                item.dot += 1
+            if self.rules.symbol_at[item.dot] != END:
+                items.push(item)
+            elif self.rules.rule_at[item.dot] == self.rules.goal:
+                items.push(Item(self.accepted_dot, NO_SET))
+            elif seen.add(key_of(item.origin, self.rules.rule_at[item.dot])):
+                todo.push(Finished(item.origin, self.rules.rule_at[item.dot]))
+        return 0
+
+    cdef int _shorten(self, Item* item) except -1 nogil:
+        """Leo's optimization: if the item waits for its last symbol, and finishing its rule does nothing but finish
+        another, it becomes an item of that other rule. Then a right-recursive list returns to the same set after each
+        element, instead of growing a chain of origins."""
+        if item.origin == NO_SET or self.rules.symbol_at[item.dot + 1] != END:
+            return 0
+        cdef Finished done = Finished(item.origin, self.rules.rule_at[item.dot])
+        cdef Finished effect = self.only_effects.get(key_of(done.origin, done.symbol))
+        if effect.origin == UNKNOWN:
+            self._find_only_effect(done, &effect)
+            self.only_effects.put(key_of(done.origin, done.symbol), effect)
+        if effect.symbol != NO_SYMBOL:
+            item[0] = Item(self.rules.bridge(self.rules.symbol_at[item.dot], effect.symbol), effect.origin)
+        return 0
+
+    cdef int _find_only_effect(self, Finished done, Finished* effect) except -1 nogil:
+        """The one rule that a finished symbol finishes, if it does nothing else. Otherwise the symbol is NO_SYMBOL."""
+        cdef Cascade cascade
+        cdef Finished found = Finished(NO_SET, NO_SYMBOL)
+        cdef Item item
+        effect[0] = found
+        self._find_cascade(done, &cascade)
+        if self.dot_lists[cascade.begun].size:
+            return 0
+        for item in self.items[done.origin]:
+            if self.symbol_lists[cascade.finished].holds(self.rules.symbol_at[item.dot]):
+                if self.rules.symbol_at[item.dot + 1] != END:
+                    return 0
+                if found.symbol != NO_SYMBOL:
+                    if found.symbol != self.rules.rule_at[item.dot] or found.origin != item.origin:
+                        return 0
+                found = Finished(item.origin, self.rules.rule_at[item.dot])
+        effect[0] = found
+        return 0
+
+    cdef EarleySetId merge(self, EarleySetId one, EarleySetId other) except -1 nogil:
+        cdef Vec[Item] items
+        cdef EarleySetId result = self.merged.get(key_of(one, other))
+        if result == UNKNOWN:
+            items.extend(self.items[one])
+            items.extend(self.items[other])
+            self.work.spend(4 * items.size)
+            items.sort_unique()
+            result = self.items.intern(items.view())
+            self.merged.put(key_of(one, other), result)
+        return result

@@ -1,0 +1,245 @@
+# The parser for any context-free grammar. A reading's Earley set is the one in which its terminal began; between
+# terminals, it is the one after the last terminal.
+
+cdef struct ExitFromSet:
+    EarleySetId origin  # of the exit's symbol
+    Exit exit
+
+
+cdef struct MaskSearch:
+    # The tokens that one reading allows, while they are being found.
+    bint priced
+    Vec[PricedSet]* allowed
+    Vec[ExitFromSet] todo
+
+
+cdef inline ParserState in_set(EarleySetId earley_set) noexcept nogil:
+    cdef ParserState parser
+    parser.earley_set = earley_set
+    return parser
+
+
+@cython.final
+cdef class EarleyParser(Parser):
+    cdef Rules rules
+    cdef Lexing lexing
+    cdef Chart chart
+    cdef Summaries summaries
+    cdef Summaries priced_summaries  # None, like `prices`, until a matcher has a token budget
+    cdef SetPrices prices
+
+    def __init__(self, Splits splits, program, token_names):
+        cdef ProgramReader reader = ProgramReader(splits, token_names, splits.new_lowering(), TokenLists())
+        cdef SymbolId terminal
+        Parser.__init__(self, splits)
+        self.lexing = reader.read(program)
+        self.rules, self.inseparable = self.lexing.rules, reader.inseparable
+        for terminal in range(self.rules.terminals.size):
+            if self.rules.is_used(terminal):
+                self.named_tokens.extend(self.rules.tokens_of(terminal))
+            if self.named_tokens.size > 2 * splits.trie.size:
+                self.named_tokens.sort_unique()
+        self.named_tokens.sort_unique()
+        self.chart = Chart(self.rules)
+        self.summaries = Summaries(self.lexing, self.chart, None)
+        self.is_empty = not self.rules.productive[self.rules.goal]
+        self.first_reading = reading_between(Boundary(DEAD, self.lexing.first_context), in_set(self.chart.first_set()))
+
+    cdef size_t state_bytes(self) noexcept nogil:
+        return self.rules.bytes() + self.chart.bytes() + (self.prices.bytes() if self.prices is not None else 0)
+
+    cdef size_t cached_bytes(self) noexcept nogil:
+        return self.summaries.bytes() + (self.priced_summaries.bytes() if self.priced_summaries is not None else 0)
+
+    cdef void drop_caches(self) noexcept nogil:
+        self.summaries.drop()
+        if self.priced_summaries is not None:
+            self.priced_summaries.drop()
+
+    cdef inline bint _is_in_rule(self, Reading reading) noexcept nogil:
+        """Whether the end of the reading's terminal will advance the parser."""
+        return reading.terminal != BETWEEN and not self.rules.terminals[reading.terminal].ignored
+
+    # Reading
+
+    cdef int read_byte(self, Reading reading, int byte, Vec[Reading]* after) except -1 nogil:
+        if reading.terminal != BETWEEN:
+            return self._step(reading, byte, after)
+        cdef PredictionId prediction = self.chart.prediction_of(reading.parser.earley_set)
+        self._begin_each(reading, self.chart.predictions[prediction].terminals, byte, after)
+        return self._begin_each(reading, self.rules.ignored.view(), byte, after)
+
+    cdef inline int _begin_each(
+        self, Reading between, Span[SymbolId] terminals, int byte, Vec[Reading]* after
+    ) except -1 nogil:
+        cdef SymbolId terminal
+        cdef StateId state
+        for terminal in terminals:
+            if has_byte(&self.rules.first_bytes[terminal], byte):
+                state = self.lexing.first_state(terminal, between.lexer.context)
+                self._step(reading_inside(terminal, between.guard, state, between.parser), byte, after)
+        return 0
+
+    cdef inline int _step(self, Reading reading, int byte, Vec[Reading]* after) except -1 nogil:
+        """The terminal goes on if it can, and it also ends if it has matched."""
+        cdef StateId state = step_byte(self.regexes, reading.lexer.state, byte)
+        if state == DEAD:
+            return 0
+        if state != EMPTY:
+            after.push(reading_inside(reading.terminal, reading.guard, state, reading.parser))
+        if not self.regexes.nullable(state):
+            return 0
+        cdef Boundary boundary = Boundary(reading.guard, NO_CONTEXT)
+        cdef EarleySetId earley_set = reading.parser.earley_set
+        self.lexing.end_terminal(reading.terminal, state, &boundary)
+        if self._is_in_rule(reading):
+            earley_set = self.chart.advance(earley_set, reading.terminal)
+        return after.push(reading_between(boundary, in_set(earley_set)))
+
+    cdef int read_named_token(self, Reading reading, TokenId token, Vec[Reading]* after) except -1 nogil:
+        if reading.terminal != BETWEEN:
+            return 0
+        cdef PredictionId prediction = self.chart.prediction_of(reading.parser.earley_set)
+        cdef Span[SymbolId] terminals = self.chart.predictions[prediction].terminals
+        cdef EarleySetId earley_set
+        cdef SymbolId terminal
+        for terminal in terminals:
+            if self.rules.tokens_of(terminal).holds(token):
+                earley_set = self.chart.advance(reading.parser.earley_set, terminal)
+                after.push(reading_between(Boundary(DEAD, NO_CONTEXT), in_set(earley_set)))
+        return 0
+
+    cdef int merge(self, Vec[Reading]* readings) except -1 nogil:
+        """Readings at the same boundary become one, or each way to cut a text into terminals would have its own."""
+        cdef Reading* last = readings.data
+        cdef Reading reading
+        if readings.data[1].terminal != BETWEEN:  # Those sort first.
+            return 0
+        for reading in readings.view().skip(1):
+            if reading.terminal == BETWEEN and reading.guard == last.guard and (
+                reading.lexer.context == last.lexer.context
+            ):
+                last.parser.earley_set = self.chart.merge(last.parser.earley_set, reading.parser.earley_set)
+            else:
+                last += 1
+                last[0] = reading
+        readings.size = last - readings.data + 1
+        return 0
+
+    cdef int may_end(self, Reading reading) except -1 nogil:
+        if reading.terminal != BETWEEN or not lets_text_end(self.regexes, reading.lexer.context):
+            return False
+        return self.chart.accepts(reading.parser.earley_set)
+
+    # Masks. The tokens that leave the reading's terminal are carried up through the Earley sets, from each item to its
+    # origin, until each has ended inside some rule or met a symbol that it cannot begin.
+
+    cdef int add_allowed(self, Reading reading, CohortId cohort, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
+        cdef MaskSearch search
+        search.priced, search.allowed = priced, allowed
+        if priced:
+            return self._search(self.priced_summaries, &search, reading, cohort)
+        return self._search(self.summaries, &search, reading, cohort)
+
+    cdef int _search(self, Summaries summaries, MaskSearch* search, Reading reading, CohortId cohort) except -1 nogil:
+        cdef Vec[CohortId] exits
+        cdef Numbering[ExitFromSet] seen
+        cdef ExitFromSet carried
+        cdef Summary summary
+        cdef int known, price = self._price_after_terminal(reading) if search.priced else 0
+        if reading.terminal == BETWEEN:
+            summaries.find_ignored(self.splits.cohorts.in_context(cohort, reading.lexer.context), &summary)
+        else:
+            summaries.find_rest_of_terminal(cohort, reading.terminal, reading.lexer.state, &summary)
+        summaries.add(summary, price, search.allowed, &exits)
+        for cohort in exits.view():
+            if self._is_in_rule(reading):
+                search.todo.push(ExitFromSet(reading.parser.earley_set, Exit(reading.terminal, cohort)))
+            else:
+                self._enter_set(summaries, search, reading.parser.earley_set, cohort)
+        while search.todo.size:
+            carried, known = search.todo.pop(), seen.count()
+            self.chart.work.spend(8)
+            if seen.intern(carried) == known:
+                self._carry_up(summaries, search, carried)
+        return 0
+
+    cdef int _enter_set(
+        self, Summaries summaries, MaskSearch* search, EarleySetId earley_set, CohortId cohort
+    ) except -1 nogil:
+        """Runs a cohort that stands between terminals through the rest of each item."""
+        cdef Vec[CohortId] exits
+        cdef Summary summary
+        cdef Item item
+        self.chart.work.spend(self.chart.items[earley_set].size)
+        for item in self.chart.items[earley_set]:
+            if item.dot == self.chart.accepted_dot:
+                continue
+            summaries.find_from_dot(cohort, item.dot, &summary)
+            if not is_nothing(summary):
+                summaries.add(summary, self.prices.after_rule_of(item) if search.priced else 0, search.allowed, &exits)
+                self._pass_to_origin(search, item, &exits)
+        return 0
+
+    cdef int _carry_up(self, Summaries summaries, MaskSearch* search, ExitFromSet carried) except -1 nogil:
+        """Runs an exit through all that waits for its symbol: first the predicted rules, and then the kernel items."""
+        cdef const Climb* climb = summaries.climb(self.chart.prediction_of(carried.origin), carried.exit)
+        cdef Span[EndInside] accepted = climb.accepted
+        cdef Span[Exit] arrived = climb.exits
+        cdef Vec[CohortId] exits
+        cdef EndInside end
+        cdef Exit exit
+        cdef Item item
+        cdef int price
+        for end in accepted:
+            price = self.prices.after(Finished(carried.origin, end.rule)) if search.priced else 0
+            search.allowed.push(PricedSet(end.tokens, price))
+        for exit in arrived:
+            self.chart.work.spend(self.chart.items[carried.origin].size)
+            for item in self.chart.items[carried.origin]:
+                if self.rules.symbol_at[item.dot] == exit.symbol:
+                    price = self.prices.after_rule_of(item) if search.priced else 0
+                    summaries.add_rest_of_alternative(exit.cohort, item.dot + 1, price, search.allowed, &exits)
+                    self._pass_to_origin(search, item, &exits)
+        return 0
+
+    cdef inline int _pass_to_origin(self, MaskSearch* search, Item item, Vec[CohortId]* exits) except -1 nogil:
+        """The exits have finished the item's rule. Those of the goal run past the end of the text, and are dropped."""
+        self.chart.work.spend(4 * exits.size)
+        if item.origin == NO_SET:
+            exits.clear()
+        while exits.size:
+            search.todo.push(ExitFromSet(item.origin, Exit(self.rules.rule_at[item.dot], exits.pop())))
+        return 0
+
+    # The token budget
+
+    cdef int prepare_prices(self) except -1:
+        if self.priced_summaries is None:
+            self.prices = SetPrices(self.chart, SymbolPrices(self.lexing))
+            self.priced_summaries = Summaries(self.lexing, self.chart, self.prices)
+        return 0
+
+    cdef int _price_after_terminal(self, Reading reading) except -1 nogil:
+        if self._is_in_rule(reading):
+            return min(self.prices.after(Finished(reading.parser.earley_set, reading.terminal)), <int>ENDLESS)
+        return min(self.prices.of_set(reading.parser.earley_set), <int>ENDLESS)
+
+    cdef int price(self, Reading reading) except -1 nogil:
+        cdef int price = self._price_after_terminal(reading)
+        if reading.terminal == BETWEEN:
+            return plus(price, self.lexing.price_of_context(reading.lexer.context))
+        price = plus(price, self.splits.completions.price(reading.lexer.state))
+        return plus(price, self.lexing.separator_prices[reading.terminal])
+
+    cdef int write_ending(self, Reading reading, Ending* ending) except -1 nogil:
+        cdef EndingWriter writer = EndingWriter(ending, NO_SYMBOL, NO_CONTEXT)
+        if reading.terminal == BETWEEN:
+            writer.context = reading.lexer.context
+        else:
+            self.lexing.write_rest(&writer, reading.terminal, reading.lexer.state)
+        if self._is_in_rule(reading):
+            self.prices.write_after(&writer, Finished(reading.parser.earley_set, reading.terminal))
+        else:
+            self.prices.write_from_set(&writer, reading.parser.earley_set)
+        return self.lexing.write_close(&writer)

@@ -1,0 +1,207 @@
+# Lexing for grammars whose terminals look outside themselves, such as keywords that end in \b. Each terminal is read as
+# a LEXEME, and hands a context to the next (see regex/contexts.pxi).
+#
+# A context is *free* if any terminal can follow it and the text can end. If an ignored terminal leads from every other
+# context to a free one, no live state is a dead end, and masks are exact. `survey` finds out whether that is so.
+#
+# rewriting.pxi would give the same masks for these grammars. But it makes a step of a programming language several
+# times slower, and one of the size of SQLite's takes it past the limit on work.
+
+cdef struct TerminalEnd:
+    SymbolId terminal
+    ContextId context  # one that it can leave
+
+
+cdef struct Separator:
+    int first_char
+    StateId rest  # the lexeme after that character; DEAD for a free context, which needs no separator
+
+
+cdef Lookbehinds lookbehinds_of(Rules rules):
+    cdef Vec[StateId] patterns
+    cdef SymbolId terminal
+    for terminal in range(rules.terminals.size):
+        sees_whole_text = rules.is_used(terminal) and rules.terminals[terminal].end_rule == MATCH_END
+        patterns.push(rules.terminals[terminal].pattern if sees_whole_text else DEAD)
+    return Lookbehinds.among(rules.regexes, patterns.view())
+
+
+cdef StateId state_in_context(
+    Rules rules, Lookbehinds lookbehinds, SymbolId terminal, ContextId context
+) except -1 nogil:
+    """The terminal's own first state, after the text that the context has seen."""
+    if not lookbehinds.has(terminal):
+        return rules.terminals[terminal].first_state
+    return ordered_state(rules.regexes, lookbehinds.pattern_in(context, terminal))
+
+
+@cython.final
+cdef class CarriedContexts(Lexing):
+    cdef Lookbehinds lookbehinds
+    cdef Map[StateId] first_states  # by terminal and context
+    cdef Vec[TerminalEnd] terminal_ends
+    cdef Vec[ContextId] free
+    cdef Map[Separator] separators  # by context
+
+    def __init__(self, Rules rules, Splits splits):
+        Lexing.__init__(self, rules, splits)
+        self.lookbehinds = lookbehinds_of(rules)
+        self.first_context = self.lookbehinds.first_context
+
+    cdef int survey(self) except -1 nogil:
+        """Call it once, before anything else. Returns whether every context is free or has a separator."""
+        cdef Vec[ContextId] contexts
+        cdef ContextId context
+        cdef SymbolId terminal
+        for terminal in range(self.rules.terminals.size):
+            if self.rules.is_used(terminal):
+                if self.rules.terminals[terminal].end_rule == EARLY_END or self.rules.nullable[terminal]:
+                    return False
+        if self.rules.ignored.size == 0:
+            return False
+        self._find_contexts(&contexts)
+        for context in contexts.view():
+            if self._admits_everything(context):
+                self.free.push(context)
+                self.separators.put(context, Separator(0, DEAD))
+        for context in contexts.view():
+            if not self._is_free(context) and not self._find_separator(context):
+                return False
+        return True
+
+    cdef int _find_contexts(self, Vec[ContextId]* contexts) except -1 nogil:
+        """All that any order of terminals can leave."""
+        cdef Vec[StateId] todo
+        cdef Set seen_contexts, seen_lexemes
+        cdef Transitions* moves
+        cdef SymbolId terminal
+        cdef StateId lexeme
+        cdef ContextId left
+        cdef int block, done = 0
+        contexts.push(self.first_context)
+        seen_contexts.add(self.first_context)
+        while done < contexts.size:
+            for terminal in range(self.rules.terminals.size):
+                if self.rules.is_used(terminal):
+                    todo.push(self.first_state(terminal, contexts.data[done]))
+                while todo.size:
+                    lexeme = todo.pop()
+                    if lexeme == DEAD or not seen_lexemes.add(key_of(terminal, lexeme)):
+                        continue
+                    if self.regexes.nullable(lexeme):
+                        left = context_after_lexeme(self.regexes, lexeme)
+                        self.terminal_ends.push(TerminalEnd(terminal, left))
+                        if seen_contexts.add(left):
+                            contexts.push(left)
+                    moves = transitions_of(self.regexes, lexeme)
+                    self.regexes.work.spend(moves.partition.blocks)
+                    for block in range(1, moves.partition.blocks):
+                        todo.push(live_successor(self.regexes, lexeme, moves, block))
+            done += 1
+        self.terminal_ends.sort_unique()
+        return 0
+
+    cdef int _admits_everything(self, ContextId context) except -1 nogil:
+        cdef SymbolId terminal
+        for terminal in range(self.rules.terminals.size):
+            if self.rules.is_used(terminal) and not self.rules.terminals[terminal].ignored:
+                if self.first_state(terminal, context) == DEAD:
+                    return False
+        return lets_text_end(self.regexes, context)
+
+    cdef inline bint _is_free(self, ContextId context) noexcept nogil:
+        return self.separators.get(context).rest == DEAD
+
+    cdef int _find_separator(self, ContextId context) except -1 nogil:
+        """The cheapest ignored text that leads to a free context. Returns whether there is any."""
+        cdef Transitions* moves
+        cdef SymbolId terminal
+        cdef StateId lexeme, rest
+        cdef int block, price, best = ENDLESS
+        for terminal in self.rules.ignored.view():
+            lexeme = self.first_state(terminal, context)
+            moves = transitions_of(self.regexes, lexeme)
+            for block in range(1, moves.partition.blocks):
+                rest = live_successor(self.regexes, lexeme, moves, block)
+                price = self.completions.price(rest) if rest != DEAD else ENDLESS
+                if price < best and self._is_free(self.completions.context_after(rest)):
+                    best = price
+                    self.separators.put(context, Separator(moves.partition.samples[block], rest))
+        return best < ENDLESS
+
+    # Reading, and masks
+
+    cdef StateId first_state(self, SymbolId terminal, ContextId context) except -1 nogil:
+        cdef StateId lexeme = self.first_states.get(key_of(terminal, context))
+        if lexeme == UNKNOWN:
+            lexeme = state_in_context(self.rules, self.lookbehinds, terminal, context)
+            lexeme = make_lexeme(self.regexes, lexeme, context, ANY_TEXT)
+            if not is_alive(self.regexes, lexeme):
+                lexeme = DEAD
+            self.first_states.put(key_of(terminal, context), lexeme)
+        return lexeme
+
+    cdef int end_terminal(self, SymbolId terminal, StateId matched, Boundary* boundary) except -1 nogil:
+        boundary.context = context_after_lexeme(self.regexes, matched)
+        return 0
+
+    cdef int split(
+        self, CohortId cohort, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* accepted,
+        Vec[CohortId]* exits
+    ) except -1 nogil:
+        cdef int separator_price = self.separator_prices[terminal] if priced else 0
+        cdef LexemeSplit split
+        cdef Accepted group
+        cdef Handover handover
+        # The lexeme has the context in it, so the cohort needs none.
+        self.splits.split_lexeme(self.splits.cohorts.in_context(cohort, NO_CONTEXT), state, priced, &split)
+        for group in self.splits.accepted_lists[split.accepted]:
+            accepted.push(PricedSet(group.tokens, plus(group.completion.price, separator_price)))
+        for handover in self.splits.handover_lists[split.handovers]:
+            exits.push(self.splits.cohorts.in_context(handover.cohort, handover.context))
+        return 0
+
+    # The token budget
+
+    cdef int find_prices(self) except -1 nogil:
+        """Each terminal at its dearest: in any free context, and with any separator that it may need."""
+        cdef TerminalEnd end
+        cdef SymbolId terminal
+        cdef ContextId context
+        cdef int price
+        Lexing.find_prices(self)
+        for end in self.terminal_ends.view():
+            price = self.price_of_context(end.context)
+            self.separator_prices[end.terminal] = max(self.separator_prices[end.terminal], price)
+        for terminal in range(self.rules.terminals.size):
+            if self.rules.is_used(terminal) and not self.rules.terminals[terminal].ignored:
+                price = 0
+                for context in self.free.view():
+                    price = max(price, self.completions.price(self.first_state(terminal, context)))
+                self.terminal_prices[terminal] = plus(price, self.separator_prices[terminal])
+        return 0
+
+    cdef int price_of_context(self, ContextId context) except -1 nogil:
+        cdef Ending separator
+        cdef EndingWriter writer = EndingWriter(&separator, NO_SYMBOL, context)
+        self._write_separator(&writer)
+        return price_of_text(self.splits.trie, self.regexes.work, separator.text.view())
+
+    cdef int _write_separator(self, EndingWriter* writer) except -1 nogil:
+        cdef Separator separator = self.separators.get(writer.context)
+        if separator.rest == DEAD:
+            return 0
+        push_char(&writer.ending.text, separator.first_char)
+        return self.write_rest(writer, NO_SYMBOL, separator.rest)
+
+    cdef int write_rest(self, EndingWriter* writer, SymbolId terminal, StateId state) except -1 nogil:
+        self.completions.write(state, &writer.ending.text)
+        writer.context = self.completions.context_after(state)
+        return 0
+
+    cdef int write_terminal(self, EndingWriter* writer, SymbolId terminal) except -1 nogil:
+        self._write_separator(writer)
+        return self.write_rest(writer, terminal, self.first_state(terminal, writer.context))
+
+    cdef int write_close(self, EndingWriter* writer) except -1 nogil:
+        return 0 if lets_text_end(self.regexes, writer.context) else self._write_separator(writer)

@@ -1,0 +1,182 @@
+# Lexing by guards, which serves nearly every grammar.
+#
+# When /[0-9]+/ has matched "12", the parser goes on with the terminal's state as a *guard*. The guard reads the
+# following bytes too, and if it ever matches again, the terminal had not ended, and that reading is dropped.
+#
+# A terminal may swallow what must follow it, as in `INT INT`, and then a live regex state is no promise that the text
+# can end. That cannot happen if each pair of neighbours can be kept apart: the second can begin with a byte that does
+# not extend the first, directly or after an ignored terminal. `settle` finds out whether that is so.
+
+cdef struct Neighbouring:
+    # How one terminal stands to its neighbours.
+    bint needs_guard  # What follows it could make it go on.
+    ByteSet safe_first_bytes  # With one of these it can follow whatever may precede it.
+    SymbolId separator  # an ignored terminal that may be needed after it, or NO_SYMBOL
+    # For the token budget: the states whose completions are its text and its separator's
+    StateId written_state, separator_state
+
+
+@cython.final
+cdef class GuardedLexing(Lexing):
+    cdef Vec[Neighbouring] neighbouring  # of each terminal
+    cdef SymbolId inseparable_first, inseparable_second  # why `settle` failed
+
+    cdef int settle(self) except -1 nogil:
+        """Call it once, before anything else. Returns whether all neighbours can be kept apart."""
+        cdef Vec[SymbolId] extensible
+        cdef const Terminal* terminal
+        cdef ByteSet* first_bytes
+        cdef SymbolId symbol
+        self.neighbouring.pad(self.rules.terminals.size, Neighbouring(False, no_bytes(), NO_SYMBOL, DEAD, EMPTY))
+        for symbol in range(self.rules.terminals.size):
+            terminal = &self.rules.terminals[symbol]
+            if terminal.end_rule == MATCH_END and count_bytes(&terminal.extension) and self.rules.is_used(symbol):
+                extensible.push(symbol)
+        for symbol in range(self.rules.terminals.size):
+            first_bytes = &self.neighbouring[symbol].safe_first_bytes
+            if extensible.size and self.rules.is_used(symbol):
+                add_live_bytes(self.regexes, self.rules.terminals[symbol].first_state, first_bytes)
+            else:
+                first_bytes[0] = self.rules.first_bytes[symbol]
+        while extensible.size:
+            if not self._settle_alike(&extensible):
+                return False
+        return True
+
+    cdef int _settle_alike(self, Vec[SymbolId]* extensible) except -1 nogil:
+        """Settles, and takes off the list, the last terminal and those with the same extension."""
+        cdef Terminal model = self.rules.terminals[extensible.last()]
+        cdef Vec[SymbolId] alike, followers
+        cdef ByteSet following = no_bytes()
+        cdef ByteSet* safe
+        cdef SymbolId terminal, separator = self._best_separator(&model.extension)
+        cdef bint needs_separator = False
+        cdef int kept = 0
+        for terminal in extensible.view():
+            if are_alike(&self.rules.terminals[terminal], &model):
+                alike.push(terminal)
+            else:
+                extensible.data[kept] = terminal
+                kept += 1
+        extensible.size = kept
+        self.rules.add_followers(alike.view(), &followers)
+        if model.ignored:
+            for terminal in range(self.rules.terminals.size):
+                if self.rules.is_used(terminal) and not self.rules.terminals[terminal].ignored:
+                    followers.push(terminal)
+        for terminal in self.rules.ignored.view():
+            add_bytes(&following, &self.rules.first_bytes[terminal])
+        for terminal in followers.view():
+            add_bytes(&following, &self.rules.first_bytes[terminal])
+            safe = &self.neighbouring[terminal].safe_first_bytes
+            if not share_a_byte(safe, &model.extension):
+                continue
+            if separator != NO_SYMBOL and narrow(safe, &self.rules.terminals[separator].extension):
+                needs_separator = True
+            elif not narrow(safe, &model.extension):
+                self.inseparable_first, self.inseparable_second = alike[0], terminal
+                return False
+        for terminal in alike.view():
+            self.neighbouring[terminal].needs_guard = share_a_byte(&following, &model.extension)
+            self.neighbouring[terminal].separator = separator if needs_separator else NO_SYMBOL
+        return True
+
+    cdef SymbolId _best_separator(self, const ByteSet* extension) noexcept nogil:
+        """Among the ignored terminals that can end such a terminal, the shortest, and then the least extensible."""
+        cdef const Terminal* candidate
+        cdef SymbolId terminal, best = NO_SYMBOL
+        cdef int64_t rank, best_rank = 0
+        for terminal in self.rules.ignored.view():
+            candidate = &self.rules.terminals[terminal]
+            rank = key_of(self.regexes.nodes[candidate.first_state].shortest, count_bytes(&candidate.extension))
+            if has_byte_outside(&self.neighbouring[terminal].safe_first_bytes, extension):
+                if best == NO_SYMBOL or rank < best_rank:
+                    best, best_rank = terminal, rank
+        return best
+
+    # Reading, and masks
+
+    cdef StateId first_state(self, SymbolId terminal, ContextId context) except -1 nogil:
+        return self.rules.terminals[terminal].first_state
+
+    cdef int end_terminal(self, SymbolId terminal, StateId matched, Boundary* boundary) except -1 nogil:
+        if self.neighbouring[terminal].needs_guard and matched != EMPTY:
+            boundary.guard = self.regexes.either(boundary.guard, matched)
+        return 0
+
+    cdef int split(
+        self, CohortId cohort, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* accepted,
+        Vec[CohortId]* exits
+    ) except -1 nogil:
+        cdef int how = (0 if self.rules.terminals[terminal].end_rule == MATCH_END else EVERY_END) | PRICED * priced
+        cdef Split split
+        self.splits.split(cohort, state, how, &split)
+        accepted.push(PricedSet(split.accepted, self.separator_prices[terminal] if priced else 0))
+        return exits.push(split.exits) if split.exits != NO_COHORT else 0
+
+    # The token budget
+
+    cdef int find_prices(self) except -1 nogil:
+        cdef SymbolId terminal
+        Lexing.find_prices(self)
+        for terminal in range(self.rules.terminals.size):
+            if self.rules.is_used(terminal):
+                self.terminal_prices[terminal] = self._price_with_separator(terminal)
+        return 0
+
+    cdef int _price_with_separator(self, SymbolId terminal) except -1 nogil:
+        cdef Neighbouring* own = &self.neighbouring[terminal]
+        cdef ByteSet parting
+        if self.rules.terminals[terminal].end_rule == TOKENS:
+            return 1
+        if own.separator != NO_SYMBOL:
+            parting = self.neighbouring[own.separator].safe_first_bytes
+            remove_bytes(&parting, &self.rules.terminals[terminal].extension)
+            own.separator_state = self._beginning_with(self.rules.terminals[own.separator].first_state, &parting)
+            self.separator_prices[terminal] = self.completions.price(own.separator_state)
+        own.written_state = self.rules.terminals[terminal].first_state
+        if has_byte_outside(&self.rules.first_bytes[terminal], &own.safe_first_bytes):
+            own.written_state = self._beginning_with(own.written_state, &own.safe_first_bytes)
+        return plus(self.completions.price(own.written_state), self.separator_prices[terminal])
+
+    cdef StateId _beginning_with(self, StateId state, const ByteSet* first_bytes) except -1 nogil:
+        """The state, narrowed if its completion would begin with another byte."""
+        cdef Vec[uint8_t] text
+        self.completions.write(state, &text)
+        if text.size == 0 or has_byte(first_bytes, text[0]):
+            return state
+        cdef StateId first_char = self.regexes.one_of(self.regexes.classes.starting_with(first_bytes))
+        return self.regexes.both(state, self.regexes.cat(first_char, ANY_TEXT))
+
+    cdef int write_rest(self, EndingWriter* writer, SymbolId terminal, StateId state) except -1 nogil:
+        writer.last_terminal = terminal
+        return self.completions.write(state, &writer.ending.text)
+
+    cdef int write_terminal(self, EndingWriter* writer, SymbolId terminal) except -1 nogil:
+        cdef SymbolId before = writer.last_terminal
+        cdef Vec[uint8_t] piece
+        if self.rules.terminals[terminal].end_rule == TOKENS:
+            writer.last_terminal = NO_SYMBOL
+            if self.rules.tokens_of(terminal).size:  # An engine that only reads text has none.
+                writer.ending.whole_tokens.push(self.rules.tokens_of(terminal)[0])
+            return writer.ending.text.push(WHOLE_TOKEN)
+        self.completions.write(self.neighbouring[terminal].written_state, &piece)
+        if before != NO_SYMBOL:
+            if piece.size == 0:
+                return 0
+            if has_byte(&self.rules.terminals[before].extension, piece[0]):
+                self.completions.write(self.neighbouring[before].separator_state, &writer.ending.text)
+        writer.last_terminal = terminal
+        return writer.ending.text.extend(piece.view())
+
+
+cdef inline bint are_alike(const Terminal* one, const Terminal* other) noexcept nogil:
+    return one.ignored == other.ignored and memcmp(&one.extension, &other.extension, sizeof(ByteSet)) == 0
+
+
+cdef bint narrow(ByteSet* members, const ByteSet* unwanted) noexcept nogil:
+    """Removes the unwanted bytes, unless none would be left. Returns whether it did."""
+    if not has_byte_outside(members, unwanted):
+        return False
+    remove_bytes(members, unwanted)
+    return True

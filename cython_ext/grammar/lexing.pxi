@@ -1,0 +1,71 @@
+# Where one terminal ends and the next begins.
+#
+# Lark ends a terminal where `re.match` does. So after "12", the terminal /[0-9]+/ has ended only if no digit follows:
+# the text to come must bear the choice out. There are two ways to see to that, guards.pxi and carried_contexts.pxi.
+# This is all that the Earley parser knows of either.
+
+cdef struct Boundary:
+    # What the terminals so far ask of the text to come. Each kind of lexing uses one of the two.
+    StateId guard  # or DEAD
+    ContextId context  # or NO_CONTEXT
+
+
+cdef struct EndingWriter:
+    Ending* ending
+    # What has been written, as far as it decides whether the next terminal needs a separator
+    SymbolId last_terminal  # or NO_SYMBOL
+    ContextId context
+
+
+cdef class Lexing:
+    cdef Rules rules
+    cdef Splits splits
+    cdef Regexes regexes
+    cdef Completions completions
+    cdef ContextId first_context
+    # Of each terminal, after `find_prices`. A *separator* is ignored text that keeps it apart from the next one.
+    cdef Vec[int] terminal_prices  # its separator included
+    cdef Vec[int] separator_prices
+
+    def __init__(self, Rules rules, Splits splits):
+        self.rules, self.splits, self.regexes, self.completions = rules, splits, splits.regexes, splits.completions
+
+    cdef StateId first_state(self, SymbolId terminal, ContextId context) except -1 nogil:
+        """A live state, or DEAD if the terminal cannot begin in that context."""
+        return DEAD
+
+    cdef int end_terminal(self, SymbolId terminal, StateId matched, Boundary* boundary) except -1 nogil:
+        """Adds to the boundary what it takes for the terminal to have ended in this state."""
+        return 0
+
+    cdef int split(
+        self, CohortId cohort, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* accepted,
+        Vec[CohortId]* exits
+    ) except -1 nogil:
+        """Appends what the rest of a terminal does to a cohort. Each exit stands in the context that was left."""
+        return 0
+
+    # The token budget
+
+    cdef int find_prices(self) except -1 nogil:
+        """A subclass calls this first, and fills in the terminals that are used."""
+        self.terminal_prices.clear()
+        self.separator_prices.clear()
+        self.terminal_prices.pad(self.rules.terminals.size, ENDLESS)
+        return self.separator_prices.pad(self.rules.terminals.size, 0)
+
+    cdef int price_of_context(self, ContextId context) except -1 nogil:
+        """What it takes, between terminals, before any terminal can begin at its usual price."""
+        return 0
+
+    cdef int write_rest(self, EndingWriter* writer, SymbolId terminal, StateId state) except -1 nogil:
+        """The completion of a terminal that has begun."""
+        return 0
+
+    cdef int write_terminal(self, EndingWriter* writer, SymbolId terminal) except -1 nogil:
+        """A whole terminal, after a separator if it needs one."""
+        return 0
+
+    cdef int write_close(self, EndingWriter* writer) except -1 nogil:
+        """Whatever it takes after the last terminal for the text to end."""
+        return 0

@@ -1,0 +1,173 @@
+# From an `ir.Program` to rules and a lexing that give exact masks, by the cheapest of three means: guards, carried
+# contexts, or a rewritten grammar, in which no terminal depends on its neighbours any more.
+#
+# A *part* of a composed program is spliced in as plain rules, so one with a lexing of its own is rewritten first.
+
+@cython.final
+cdef class ProgramReader:
+    cdef Splits splits
+    cdef object token_names  # None where any token may be named, and none is there
+    cdef Lowering lowering
+    cdef Rules rules
+    cdef list alternatives  # of each rule, numbered as in ir.py
+    cdef object inseparable  # None, or two terminals of the program that guards cannot keep apart
+
+    def __init__(self, Splits splits, token_names, Lowering lowering, TokenLists token_lists):
+        self.splits, self.token_names, self.lowering = splits, token_names, lowering
+        self.rules, self.alternatives = Rules(splits.regexes, token_lists), []
+
+    cdef Lexing read(self, program):
+        """The rules are those of the result."""
+        self._load(program)
+        cdef GuardedLexing guarded = GuardedLexing(self.rules, self.splits)
+        cdef CarriedContexts carried
+        cdef bint separable = guarded.settle(), mixed = self._mixes_lexing()
+        if not separable:
+            self.inseparable = (
+                ~self.rules.terminals[guarded.inseparable_first].number_in_program,
+                ~self.rules.terminals[guarded.inseparable_second].number_in_program,
+            )
+        if not self._restore_lookouts(program) and separable and not mixed:
+            return guarded
+        if not mixed:
+            carried = CarriedContexts(self.rules, self.splits)
+            if carried.survey():
+                return carried
+        guarded = GuardedLexing(Rewriting(self.rules).loaded(), self.splits)
+        guarded.settle()
+        return guarded
+
+    cdef int _load(self, program) except -1:
+        start = self._splice(program, False)
+        untangle_operators(self.alternatives)
+        return self.rules.load(self.alternatives, start, program.ignored)
+
+    cdef bint _mixes_lexing(self) noexcept:
+        """Whether ignored terminals or guards would reach into a part, or across a named token."""
+        cdef bint has_ignored = self.rules.ignored.size > 0, has_guards = False, has_parts = False, has_tokens = False
+        cdef int i
+        for i in range(self.rules.terminals.size):
+            has_guards |= self.rules.terminals[i].end_rule == MATCH_END
+            has_parts |= self.rules.terminals[i].in_part
+            has_tokens |= self.rules.terminals[i].end_rule == TOKENS
+        return has_parts and has_ignored or has_tokens and (has_ignored or has_guards)
+
+    # Terminals
+
+    cdef SymbolId _add_pattern(self, regex, int end_rule) except -1:
+        cdef Regexes regexes = self.rules.regexes
+        cdef StateId pattern = self.lowering.pattern(regex, False)
+        cdef Node node = regexes.nodes[pattern]
+        # With a fixed length there is only one place to end.
+        if end_rule == ANY_END or pattern == DEAD or node.flags & PLAIN and node.shortest == node.longest:
+            return self.rules.add_terminal(pattern, pattern, ANY_END)
+        pattern = self.lowering.pattern(regex, True)
+        cdef SymbolId symbol = self.rules.add_terminal(pattern, ordered_state(regexes, pattern), end_rule)
+        cdef Terminal* terminal = &self.rules.terminals[symbol]
+        if end_rule == MATCH_END or not node.flags & PLAIN:
+            find_extension(regexes, pattern, terminal.first_state, &terminal.extension)
+        terminal.looks_out = has_byte(&terminal.extension, LOOKS_PAST_ITS_END) or looks_back(regexes, pattern, 0)
+        if terminal.looks_out:
+            # Its own first state holds only at the start of the text, and may be dead there. While the rules are
+            # analysed, it gets a live one with every first byte that any context allows.
+            terminal.first_state = regexes.one_of(regexes.classes.starting_with(first_bytes_of(regexes, pattern)))
+            terminal.extension = no_bytes()
+        return symbol
+
+    cdef int _restore_lookouts(self, program) except -1:
+        """Gives the terminals that look out their own first states. Returns how many there are."""
+        cdef Terminal* terminal
+        cdef int symbol, count = 0
+        for symbol in range(self.rules.terminals.size):
+            terminal = &self.rules.terminals[symbol]
+            if terminal.looks_out and self.rules.is_used(symbol):
+                if terminal.end_rule == EARLY_END:
+                    place = program.places.get(~terminal.number_in_program, "its terminal")
+                    raise GrammarError(f'with lexer="dynamic_complete", a lookaround cannot look outside {place}')
+                terminal.first_state = ordered_state(self.splits.regexes, terminal.pattern)
+                count += 1
+        return count
+
+    cdef SymbolId _add_tokens(self, wanted, bint negated) except -1:
+        cdef Vec[TokenId] listed, others
+        cdef Vec[TokenId]* tokens = &others if negated else &listed
+        cdef TokenId token
+        self.splits.regexes.work.spend(8 * self.splits.trie.size if negated else 0)
+        if self.token_names is not None:
+            for each in wanted:
+                listed.push(self._token_id(each))
+            listed.sort_unique()
+            if negated:
+                for token in range(self.splits.trie.size):
+                    if self.splits.trie.bytes_of(token).size and not listed.view().holds(token):
+                        others.push(token)
+        # Its state only says whether it is productive.
+        cdef StateId state = ANY_CHAR if tokens.size or self.token_names is None else DEAD
+        cdef SymbolId terminal = self.rules.add_terminal(DEAD, state, TOKENS)
+        self.rules.terminals[terminal].tokens = self.rules.token_lists.lists.intern(tokens.view())
+        return terminal
+
+    cdef TokenId _token_id(self, wanted) except -1:
+        token = self.token_names.get(wanted) if isinstance(wanted, str) else wanted
+        if token is None:
+            token = self.splits.trie.token_of(wanted.encode(errors="surrogatepass"))
+        if not 0 <= token < self.splits.trie.size:
+            raise VocabularyError(f"the grammar needs the token {wanted!r}, which this vocabulary does not have")
+        return token
+
+    # Parts
+
+    cdef object _splice(self, program, bint is_part):
+        """Adds a program's terminals and rules, and returns its start symbol."""
+        cdef SymbolId terminal
+        symbols, parts = [], []
+        for regex, end_rule in program.terminals:
+            if end_rule == PART:
+                parts.append((len(symbols), regex))
+                terminal = self.rules.add_terminal(EMPTY, EMPTY, ANY_END)  # Ignored terminals stand before this one.
+            elif end_rule == TOKENS:
+                terminal = self._add_tokens(regex[0], regex[1])
+            else:
+                terminal = self._add_pattern(regex, end_rule)
+            self.rules.terminals[terminal].in_part = is_part
+            symbols.append(~terminal)
+        if not is_part and not parts:
+            self.alternatives += program.rules
+            return program.start
+        for index, part in parts:
+            start = self._splice_part(part)
+            if program.ignored:
+                self.alternatives.append([(symbols[index], start)])
+            symbols[index] = len(self.alternatives) - 1 if program.ignored else start
+        return self._append(program.rules, program.start, symbols)
+
+    cdef object _splice_part(self, part):
+        self.lowering.descend()
+        if part.ignored or any([end_rule == MATCH_END for _, end_rule in part.terminals]):
+            start = self._splice_rewritten(part)
+        else:
+            start = self._splice(part, True)
+        self.lowering.depth -= 1
+        return start
+
+    cdef object _splice_rewritten(self, part):
+        cdef ProgramReader reader = ProgramReader(self.splits, self.token_names, self.lowering, self.rules.token_lists)
+        cdef int i
+        reader._load(part)
+        reader._restore_lookouts(part)
+        cdef Rewriting rewriting = Rewriting(reader.rules)
+        symbols = []
+        for i in range(rewriting.result.terminals.size):
+            symbols.append(~self.rules.copy_terminal(&rewriting.result.terminals[i]))
+            self.rules.terminals.last().in_part = True
+        return self._append(rewriting.new_rules, len(rewriting.new_rules) - 1, symbols)
+
+    @cython.boundscheck(True)
+    cdef object _append(self, rules, int start, list terminals):
+        """Renumbers a program's rules to follow ours. `terminals` has our symbol for each of its terminals."""
+        cdef int symbol, base = len(self.alternatives)
+        for rule in rules:
+            self.alternatives.append(
+                [[base + symbol if symbol >= 0 else terminals[~symbol] for symbol in symbols] for symbols in rule]
+            )
+        return base + start if start >= 0 else terminals[~start]

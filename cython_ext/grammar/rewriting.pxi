@@ -1,0 +1,201 @@
+# Rewrites a grammar whose terminals depend on their neighbours into a plain one with the same sentences.
+#
+# Each symbol becomes one new symbol for each pair of contexts that it can stand between, as in the intersection of a
+# grammar with an automaton. In `INT INT`, the first INT leaves "no digit next", in which the second has no text at all,
+# so that alternative vanishes. It can multiply the rules by the cube of the contexts, so it is the last resort.
+#
+# The new rules are found by Earley's algorithm, with contexts in place of positions in a text. An item is the tuple
+# (rule, alternative, symbols read, first context, context now). New symbols are numbered as in ir.py.
+
+cdef enum:
+    WORK_PER_DEDUCTION = 200
+    FINISHED_RULE = -1  # in place of an item's alternative
+
+
+@cython.final
+cdef class Rewriting:
+    cdef Regexes regexes
+    cdef Rules source
+    cdef Lookbehinds lookbehinds
+    # The outcome. `result` has only its terminals; the last of `new_rules` is the start.
+    cdef Rules result
+    cdef list new_rules
+    cdef list alternatives  # of each source symbol; None for a terminal
+    cdef dict chars_after  # terminal -> the class of the characters that can follow it
+    cdef dict terminal_variants  # (terminal, its state, context) -> {context left: new symbol}
+    cdef dict variants  # (symbol, context) -> {context left: new symbol}
+    cdef dict waiting  # (symbol, context) -> items
+    cdef dict symbol_of_item  # the new symbol for what the item has read
+    cdef list todo  # items
+
+    def __init__(self, Rules source):
+        self.regexes, self.source, self.lookbehinds = source.regexes, source, lookbehinds_of(source)
+        self.result, self.new_rules, self.todo = Rules(self.regexes, source.token_lists), [], []
+        self.chars_after, self.terminal_variants, self.variants = {}, {}, {}
+        self.waiting, self.symbol_of_item = {}, {}
+        self._read_alternatives()
+        whole = self._variants_of(source.goal, self.lookbehinds.first_context)
+        while self.todo:
+            self._deduce(self.todo.pop())
+        self.new_rules.append([(symbol,) for left, symbol in whole.items() if lets_text_end(self.regexes, left)])
+
+    cdef Rules loaded(self):
+        self.result.load(self.new_rules, len(self.new_rules) - 1, ())
+        return self.result
+
+    cdef int _read_alternatives(self) except -1:
+        """Ignored terminals change the context too, so they become a rule that stands before each terminal."""
+        cdef Rules source = self.source
+        cdef SymbolId symbol, padding = source.symbol_count
+        cdef DotId dot
+        self.alternatives = [None if source.is_terminal(symbol) else [] for symbol in range(source.symbol_count)]
+        self.alternatives.append([(), *[(padding, symbol) for symbol in source.ignored.view()]])
+        for dot in source.alternatives.dots.view():
+            symbols = []
+            while source.symbol_at[dot] != END:
+                symbol = source.symbol_at[dot]
+                if source.ignored.size and source.is_terminal(symbol) and not source.terminals[symbol].in_part:
+                    symbols.append(padding)
+                symbols.append(symbol)
+                dot += 1
+            if source.ignored.size and source.rule_at[dot] == source.goal:
+                symbols.append(padding)
+            self.alternatives[source.rule_at[dot]].append(symbols)
+        return 0
+
+    # Rules
+
+    cdef dict _variants_of(self, SymbolId symbol, ContextId context):
+        """For a rule, the dict fills up as the deduction goes on."""
+        key = symbol, context
+        if key not in self.variants:
+            self.waiting[key] = []
+            if self.alternatives[symbol] is None:
+                self.variants[key] = self._variants_of_terminal(symbol, context)
+            else:
+                self.variants[key] = {}
+                for index in range(len(self.alternatives[symbol])):
+                    self._reach((symbol, index, 0, context, context), ())
+        return self.variants[key]
+
+    cdef int _reach(self, tuple item, tuple new_symbols) except -1:
+        """Notes one more way to read an item's symbols."""
+        self.regexes.work.spend(WORK_PER_DEDUCTION)
+        rule, index, read, first, now = item
+        if read == len(self.alternatives[rule][index]):
+            item = rule, FINISHED_RULE, 0, first, now  # Finished alternatives share one symbol.
+        if item not in self.symbol_of_item:
+            self.symbol_of_item[item] = len(self.new_rules)
+            self.new_rules.append([])
+            self.todo.append(item)
+        self.new_rules[self.symbol_of_item[item]].append(new_symbols)
+        return 0
+
+    cdef int _deduce(self, tuple item) except -1:
+        rule, index, read, first, now = item
+        if index == FINISHED_RULE:
+            self.variants[rule, first][now] = self.symbol_of_item[item]
+            for waiter in self.waiting[rule, first]:
+                self._advance(waiter, now, self.symbol_of_item[item])
+            return 0
+        awaited = self.alternatives[rule][index][read]
+        for left, new_symbol in self._variants_of(awaited, now).items():
+            self._advance(item, left, new_symbol)
+        self.waiting[awaited, now].append(item)
+        return 0
+
+    cdef int _advance(self, tuple item, context, new_symbol) except -1:
+        rule, index, read, first, _ = item
+        new_symbols = (self.symbol_of_item[item], new_symbol) if read else (new_symbol,)
+        return self._reach((rule, index, read + 1, first, context), new_symbols)
+
+    # Terminals
+
+    cdef dict _variants_of_terminal(self, SymbolId terminal, ContextId context):
+        cdef Regexes regexes = self.regexes
+        cdef StateId variant, state = state_in_context(self.source, self.lookbehinds, terminal, context)
+        cdef bint ends_as_re_does = self.source.terminals[terminal].end_rule == MATCH_END
+        cdef ContextId left, relaxed
+        if self.source.terminals[terminal].end_rule == TOKENS:  # One text ends before it, and another begins.
+            if not lets_text_end(regexes, context):
+                return {}
+            return {self.lookbehinds.first_context: ~self.result.copy_terminal(&self.source.terminals[terminal])}
+        if not regexes.nullable(state) and regexes.nodes[state].shortest:
+            context = self._relaxed(context, regexes.classes.starting_with(first_bytes_of(regexes, state)))
+        key = terminal, state, context
+        if key in self.terminal_variants:
+            return self.terminal_variants[key]
+        groups = {}
+        for left in self._contexts_left(state, context, ends_as_re_does):
+            relaxed = self._relaxed(left, self._chars_after(terminal)) if lets_text_end(regexes, left) else left
+            groups.setdefault(relaxed, []).append(left)
+        variants = self.terminal_variants[key] = {}
+        for relaxed, members in groups.items():
+            # Where the context makes no difference, the terminal keeps its states, and their cached splits.
+            variant = state
+            if (
+                len(groups) > 1 or self.source.terminals[terminal].looks_out
+                or condition_of(regexes, context) != ANY_TEXT or condition_of(regexes, relaxed) != ANY_TEXT
+            ):
+                variant = make_variant(regexes, state, context, self._goal(ends_as_re_does, members))
+            variants[relaxed] = ~self.result.add_terminal(variant, variant, ANY_END)
+        return variants
+
+    cdef list _contexts_left(self, StateId state, ContextId context, bint ends_as_re_does):
+        cdef Regexes regexes = self.regexes
+        if not ends_as_re_does and context == self.lookbehinds.first_context and not self.lookbehinds.exist():
+            return [context]
+        cdef Transitions* moves
+        cdef Variant fields
+        cdef StateId target, variant = make_variant(regexes, state, context, self._goal(ends_as_re_does, []))
+        cdef int block
+        if variant == DEAD:
+            return []
+        todo, seen, found = [variant], {variant, DEAD}, set()
+        while todo:
+            variant = todo.pop()
+            fields = regexes.nodes[variant].fields.variant
+            found.add(context_left(regexes, fields.state, fields.context, ends_as_re_does))
+            moves = transitions_of(regexes, variant)
+            regexes.work.spend(WORK_PER_DEDUCTION)
+            for block in range(1, moves.partition.blocks):
+                target = successor(regexes, variant, moves, block)
+                if target not in seen:
+                    seen.add(target)
+                    todo.append(target)
+        return sorted(found - {NO_CONTEXT})
+
+    cdef ContextGoalId _goal(self, bint ends_as_re_does, list contexts) except -1:
+        cdef Vec[ContextId] wanted
+        for context in sorted(contexts):
+            wanted.push(context)
+        cdef ContextListId listed = self.regexes.context_lists.intern(wanted.view())
+        return self.regexes.context_goals.intern(ContextGoal(ends_as_re_does, listed))
+
+    cdef ClassId _chars_after(self, SymbolId terminal) except -1:
+        cdef Rules source = self.source
+        cdef Vec[SymbolId] followers
+        cdef ByteSet leads = no_bytes()
+        cdef SymbolId follower
+        if terminal not in self.chars_after:
+            source.add_followers(span(&terminal, 1), &followers)
+            followers.extend(source.ignored.view())
+            if source.terminals[terminal].ignored:
+                for follower in range(source.terminals.size):
+                    followers.push(follower)
+            for follower in followers.view():
+                add_bytes(&leads, &source.first_bytes[follower])
+            self.chars_after[terminal] = self.regexes.classes.starting_with(&leads)
+        return self.chars_after[terminal]
+
+    cdef ContextId _relaxed(self, ContextId context, ClassId next_chars) except -1:
+        """The context without its condition, if each of the next characters meets that at once."""
+        cdef StateId condition = condition_of(self.regexes, context)
+        cdef Transitions* moves = transitions_of(self.regexes, condition)
+        cdef Span[int] bounds = self.regexes.classes.bounds[next_chars]
+        cdef int i, block
+        for i in range(0, bounds.size, 2):
+            for block in blocks_between(moves.partition, bounds[i], bounds[i + 1]):
+                if successor(self.regexes, condition, moves, block) != ANY_TEXT:
+                    return context
+        return with_condition(self.regexes, context, ANY_TEXT)

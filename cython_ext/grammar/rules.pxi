@@ -1,0 +1,315 @@
+# A grammar's rules as flat tables, without the alternatives that can never match.
+#
+# *Symbols* are numbered terminals first. The last symbol is the *goal*, whose one alternative is the start symbol.
+# A *dot* is a place in an alternative: `symbol_at[dot]` comes next, dot + 1 follows that symbol, and END closes the
+# alternative. Each alternative is known by its first dot.
+
+cdef extern from *:
+    ctypedef int SymbolId "ID(Symbol)"
+    ctypedef int DotId "ID(Dot)"
+    ctypedef int TokenListId "ID(TokenList)"
+
+cdef enum:
+    END = -1
+    NO_SYMBOL = -1
+
+cdef enum EndRule:  # where a terminal may end, as in ir.py
+    ANY_END, MATCH_END, EARLY_END, TOKENS, PART
+
+
+cdef struct Terminal:
+    StateId pattern  # as it was lowered
+    StateId first_state
+    int end_rule
+    int number_in_program  # An ignored terminal is a copy, so that it can also stand in rules.
+    bint ignored
+    bint in_part  # It is inside a part of a composed grammar, so no ignored terminal stands before it.
+    bint looks_out  # It has a lookaround that can see beyond its own text.
+    TokenListId tokens  # for the end rule TOKENS: sorted
+    ByteSet extension
+
+
+cdef struct SymbolDot:
+    SymbolId symbol
+    DotId dot
+
+
+cdef struct DotsBySymbol:
+    Vec[int] starts  # of each symbol's range of `dots`
+    Vec[DotId] dots
+
+
+cdef int group_dots(Span[SymbolDot] pairs, int symbols, DotsBySymbol* groups) except -1 nogil:
+    """A counting sort, which keeps the order of each symbol's dots."""
+    cdef SymbolDot pair
+    cdef int i
+    groups.starts.clear()
+    groups.dots.clear()
+    groups.starts.pad(symbols + 2, 0)
+    groups.dots.pad(pairs.size, 0)
+    for pair in pairs:
+        groups.starts[pair.symbol + 2] += 1
+    for i in range(2, symbols + 2):
+        groups.starts[i] += groups.starts[i - 1]
+    for pair in pairs:
+        groups.dots[groups.starts[pair.symbol + 1]] = pair.dot
+        groups.starts[pair.symbol + 1] += 1
+    return 0
+
+
+cdef inline Span[DotId] dots_of(DotsBySymbol* groups, SymbolId symbol) noexcept nogil:
+    return groups.dots.view().between(groups.starts[symbol], groups.starts[symbol + 1])
+
+
+@cython.final
+cdef class TokenLists:
+    cdef Interner[TokenId] lists
+
+
+@cython.final
+cdef class Rules:
+    cdef Regexes regexes
+    cdef Vec[Terminal] terminals
+    cdef TokenLists token_lists  # shared with the rules that these were made from
+    cdef Vec[SymbolId] ignored
+    cdef int symbol_count
+    cdef SymbolId goal
+    cdef DotId goal_dot  # before the start symbol
+    cdef Vec[SymbolId] symbol_at, rule_at  # of each dot; `bridge` appends to them at any time
+    cdef Vec[uint8_t] nullable, productive  # of each symbol
+    cdef Vec[ByteSet] first_bytes  # of each symbol: no fewer than can begin it
+    cdef DotsBySymbol alternatives, uses  # A use is a dot just before the symbol.
+    cdef Map[DotId] bridges
+
+    def __init__(self, Regexes regexes, TokenLists token_lists):
+        self.regexes, self.token_lists = regexes, token_lists
+
+    cdef size_t bytes(self) noexcept nogil:
+        # Four tables have about an entry for each dot.
+        return self.terminals.bytes() + self.first_bytes.bytes() + 4 * self.symbol_at.bytes() + self.bridges.bytes()
+
+    cdef inline bint is_terminal(self, SymbolId symbol) noexcept nogil:
+        return symbol < self.terminals.size
+
+    cdef inline bint is_used(self, SymbolId terminal) noexcept nogil:
+        if self.terminals[terminal].ignored:
+            return self.productive[terminal]
+        return dots_of(&self.uses, terminal).size > 0
+
+    cdef inline bint can_skip(self, DotId dot) noexcept nogil:
+        """Whether a nullable symbol stands at the dot."""
+        return self.symbol_at[dot] != END and self.nullable[self.symbol_at[dot]]
+
+    cdef inline Span[TokenId] tokens_of(self, SymbolId terminal) noexcept nogil:
+        """Those that it takes as such."""
+        if self.terminals[terminal].end_rule != TOKENS:
+            return span(<TokenId*>NULL, 0)
+        return self.token_lists.lists[self.terminals[terminal].tokens]
+
+    cdef int add_corners(self, SymbolId rule, Vec[DotId]* dots) except -1 nogil:
+        """A rule's *corners* are the symbols that it can begin with: only nullable ones stand before them."""
+        cdef DotId dot
+        for dot in dots_of(&self.alternatives, rule):
+            while self.symbol_at[dot] != END:
+                dots.push(dot)
+                if not self.can_skip(dot):
+                    break
+                dot += 1
+        return 0
+
+    cdef int add_followers(self, Span[SymbolId] terminals, Vec[SymbolId]* found) except -1 nogil:
+        """The terminals in rules that can come straight after one of these."""
+        cdef Vec[uint8_t] has_ended, has_begun  # of each symbol
+        cdef Vec[SymbolId] ended
+        cdef Vec[DotId] begun
+        cdef SymbolId symbol
+        cdef DotId dot
+        has_ended.pad(self.symbol_count, False)
+        has_begun.pad(self.symbol_count, False)
+        self.regexes.work.spend(self.symbol_at.size)
+        ended.extend(terminals)
+        while ended.size:
+            symbol = ended.pop()
+            for dot in dots_of(&self.uses, symbol):
+                dot += 1
+                while self.can_skip(dot):
+                    begun.push(dot)
+                    dot += 1
+                if self.symbol_at[dot] != END:
+                    begun.push(dot)
+                elif not has_ended[self.rule_at[dot]]:
+                    has_ended[self.rule_at[dot]] = True
+                    ended.push(self.rule_at[dot])
+        while begun.size:
+            symbol = self.symbol_at[begun.pop()]
+            if not has_begun[symbol]:
+                has_begun[symbol] = True
+                if self.is_terminal(symbol):
+                    found.push(symbol)
+                self.add_corners(symbol, &begun)
+        return 0
+
+    cdef DotId bridge(self, SymbolId symbol, SymbolId rule) except -1 nogil:
+        """A dot outside the grammar's own alternatives, which waits for `symbol` and then finishes `rule`."""
+        cdef DotId dot = self.bridges.get(key_of(symbol, rule))
+        if dot == UNKNOWN:
+            dot = self.symbol_at.size
+            self._push_dot(symbol, rule)
+            self._push_dot(END, rule)
+            self.bridges.put(key_of(symbol, rule), dot)
+        return dot
+
+    # Filling the tables: first every terminal, and then `load`
+
+    cdef SymbolId add_terminal(self, StateId pattern, StateId first_state, int end_rule) except -1:
+        cdef Terminal terminal
+        memset(&terminal, 0, sizeof(terminal))
+        terminal.pattern, terminal.first_state, terminal.end_rule = pattern, first_state, end_rule
+        terminal.number_in_program = self.terminals.size
+        self.terminals.push(terminal)
+        return self.terminals.size - 1
+
+    cdef SymbolId copy_terminal(self, const Terminal* model) except -1:
+        cdef SymbolId terminal = self.add_terminal(model.pattern, model.first_state, model.end_rule)
+        self.terminals[terminal].tokens = model.tokens
+        return terminal
+
+    cdef int load(self, rules, int start, ignored) except -1:
+        """The arguments are numbered as in an `ir.Program`."""
+        cdef Vec[DotId] alternatives
+        cdef int declared = self.terminals.size
+        cdef Terminal copy
+        for symbol in ignored:
+            if not 0 <= ~symbol < declared:
+                raise ArgumentError(f"the ignored symbol {symbol} is no terminal")
+            copy = self.terminals[~symbol]
+            copy.ignored = True
+            self.terminals.push(copy)
+        cdef SymbolId rule = self.terminals.size
+        self.goal = rule + <int>len(rules)
+        self.symbol_count = self.goal + 1
+        for bodies in rules:
+            for body in bodies:
+                alternatives.push(self.symbol_at.size)
+                for symbol in body:
+                    self._push_dot(self._renumbered(symbol, declared), rule)
+                self._push_dot(END, rule)
+            rule += 1
+        self.goal_dot = self.symbol_at.size
+        alternatives.push(self.goal_dot)
+        self._push_dot(self._renumbered(start, declared), self.goal)
+        self._push_dot(END, self.goal)
+        with nogil:
+            self._analyse(&alternatives)
+        return 0
+
+    cdef SymbolId _renumbered(self, int symbol, int declared) except -1:
+        if not -declared <= symbol < self.goal - self.terminals.size:
+            raise ArgumentError(f"the symbol {symbol} is not defined")
+        return ~symbol if symbol < 0 else self.terminals.size + symbol
+
+    cdef inline int _push_dot(self, SymbolId symbol, SymbolId rule) except -1 nogil:
+        self.rule_at.pad(self.symbol_at.size + 1, rule)  # An earlier push may have failed between the two tables.
+        self.rule_at[self.symbol_at.size] = rule
+        return self.symbol_at.push(symbol)
+
+    cdef int _analyse(self, Vec[DotId]* alternatives) except -1 nogil:
+        cdef SymbolId terminal
+        cdef StateId state
+        self.nullable.pad(self.symbol_count, False)
+        self.productive.pad(self.symbol_count, False)
+        self.first_bytes.pad(self.symbol_count, no_bytes())
+        for terminal in range(self.terminals.size):
+            state = self.terminals[terminal].first_state
+            if is_alive(self.regexes, state):
+                self.productive[terminal], self.nullable[terminal] = True, self.regexes.nullable(state)
+                if self.terminals[terminal].end_rule == TOKENS:
+                    add_byte(&self.first_bytes[terminal], WHOLE_TOKEN)
+                else:
+                    self.first_bytes[terminal] = first_bytes_of(self.regexes, state)[0]
+                if self.terminals[terminal].ignored:
+                    self.ignored.push(terminal)
+        self._index(alternatives.view())
+        self._spread(alternatives.view(), self.productive.data)
+        self._spread(alternatives.view(), self.nullable.data)
+        if self._prune(alternatives):
+            self._index(alternatives.view())
+        return self._spread_first_bytes()
+
+    cdef int _index(self, Span[DotId] alternatives) except -1 nogil:
+        cdef Vec[SymbolDot] by_rule, uses
+        cdef DotId dot
+        for dot in alternatives:
+            by_rule.push(SymbolDot(self.rule_at[dot], dot))
+            while self.symbol_at[dot] != END:
+                uses.push(SymbolDot(self.symbol_at[dot], dot))
+                dot += 1
+        group_dots(by_rule.view(), self.symbol_count, &self.alternatives)
+        return group_dots(uses.view(), self.symbol_count, &self.uses)
+
+    cdef int _spread(self, Span[DotId] alternatives, uint8_t* is_true) except -1 nogil:
+        """Makes a property hold for each rule that has an alternative all of whose symbols have it."""
+        cdef Vec[DotId] todo  # All the symbols before each of these have it.
+        cdef Vec[uint8_t] is_waiting  # of each dot
+        cdef DotId dot, use
+        is_waiting.pad(self.symbol_at.size, False)
+        todo.extend(alternatives)
+        while todo.size:
+            dot = todo.pop()
+            while self.symbol_at[dot] != END and is_true[self.symbol_at[dot]]:
+                dot += 1
+            if self.symbol_at[dot] != END:
+                is_waiting[dot] = True
+            elif not is_true[self.rule_at[dot]]:
+                is_true[self.rule_at[dot]] = True
+                for use in dots_of(&self.uses, self.rule_at[dot]):
+                    if is_waiting[use]:
+                        todo.push(use)
+        return 0
+
+    cdef int _prune(self, Vec[DotId]* alternatives) except -1 nogil:
+        """Keeps the productive alternatives that the goal reaches. Returns whether any went."""
+        cdef Vec[SymbolId] todo
+        cdef Vec[uint8_t] is_reached  # of each symbol
+        cdef SymbolId symbol, rule
+        cdef DotId first, stop
+        cdef int before = alternatives.size
+        is_reached.pad(self.symbol_count, False)
+        todo.push(self.goal)
+        alternatives.clear()
+        while todo.size:
+            rule = todo.pop()
+            for first in dots_of(&self.alternatives, rule):
+                stop = first
+                while self.symbol_at[stop] != END and self.productive[self.symbol_at[stop]]:
+                    stop += 1
+                if self.symbol_at[stop] != END:
+                    continue
+                alternatives.push(first)
+                for symbol in self.symbol_at.view().between(first, stop):
+                    if not is_reached[symbol]:
+                        is_reached[symbol] = True
+                        todo.push(symbol)
+        return alternatives.size < before
+
+    cdef int _spread_first_bytes(self) except -1 nogil:
+        cdef Vec[SymbolId] todo
+        cdef Vec[uint8_t] is_corner  # of each dot
+        cdef SymbolId symbol, rule
+        cdef DotId dot
+        is_corner.pad(self.symbol_at.size, False)
+        for dot in self.alternatives.dots.view():
+            is_corner[dot] = True
+            while self.can_skip(dot):
+                dot += 1
+                is_corner[dot] = True
+        for symbol in range(self.terminals.size):
+            todo.push(symbol)
+        while todo.size:
+            symbol = todo.pop()
+            for dot in dots_of(&self.uses, symbol):
+                rule = self.rule_at[dot]
+                if is_corner[dot] and has_byte_outside(&self.first_bytes[symbol], &self.first_bytes[rule]):
+                    add_bytes(&self.first_bytes[rule], &self.first_bytes[symbol])
+                    todo.push(rule)
+        return 0

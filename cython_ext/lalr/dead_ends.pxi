@@ -1,0 +1,149 @@
+# Decides whether a terminal that the LALR parser takes is a dead end, reading as little of the stack as it can.
+#
+# The search of routes.pxi reads all of it, and then no other stack shares the mask. So a terminal is *trusted* if it
+# has a route on a sample stack, and no terminal on that route leaves a context that shuts another terminal out. Past
+# any other terminal, the real readings are followed until one begins a trusted terminal, or none is left.
+
+cdef enum:
+    NEARBY_READINGS = 200
+
+
+@cython.final
+cdef class DeadEnds:
+    cdef Regexes regexes
+    cdef Completions completions
+    cdef Stacks stacks
+    cdef Lexers lexers
+    cdef Routes routes
+    cdef Map[int] trusted, harmless  # by lexeme and LR state: whether it is
+    cdef Map[Verdict] verdicts  # by reading
+
+    def __init__(self, Routes routes):
+        self.regexes, self.completions = routes.regexes, routes.completions
+        self.stacks, self.lexers, self.routes = routes.stacks, routes.lexers, routes
+
+    cdef size_t bytes(self) noexcept nogil:
+        return self.trusted.bytes() + self.harmless.bytes() + self.verdicts.bytes()
+
+    cdef int is_dead_end(self, Reading begun, int* lowest) except -1 nogil:
+        """For a reading at the start of a lexeme. True only with a proof."""
+        if self._is_trusted(begun):
+            return False
+        cdef Verdict verdict = self.verdicts.get(key_of_reading(begun))
+        cdef int escapes
+        if verdict.lowest == UNKNOWN:
+            verdict.lowest = ENDLESS
+            escapes = self._escapes(begun, &verdict.lowest)
+            if escapes == UNKNOWN or escapes and self._route_on_sample(begun) == IMPOSSIBLE:
+                escapes, verdict.lowest = self.routes.route(begun) != IMPOSSIBLE, 0
+            verdict.holds = not escapes
+            self.verdicts.put(key_of_reading(begun), verdict)
+        note_height(lowest, verdict.lowest)
+        return verdict.holds
+
+    cdef int _escapes(self, Reading reading, int* lowest) except -2 nogil:
+        """Whether a reading nearby ends the text or begins a trusted terminal; UNKNOWN if there are too many."""
+        cdef Numbering[Reading] reached
+        cdef Vec[Reading] found
+        cdef int done = 0
+        reached.intern(reading)
+        while done < reached.count():
+            reading, done = reached[done], done + 1
+            if reading.terminal == BETWEEN:
+                if self._begin_terminals(reading, &found, lowest):
+                    return True
+            elif counts_columns(self.regexes, reading.lexer.state) or done > NEARBY_READINGS:
+                return UNKNOWN
+            else:
+                self._read_each_character(reading.lexer.state, reading.parser.configuration, &found)
+            self.regexes.work.spend(4 * found.size)
+            while found.size:
+                reached.intern(found.pop())
+        return False
+
+    cdef int _begin_terminals(self, Reading between, Vec[Reading]* found, int* lowest) except -1 nogil:
+        """Returns whether that is an escape."""
+        cdef ConfigurationId after, before = between.parser.configuration
+        cdef Span[Candidate] candidates
+        cdef Candidate candidate
+        cdef StateId lexeme
+        self.lexers.find_candidates(before, between.lexer.context, &candidates)
+        for candidate in candidates:
+            after = self.stacks.feed(before, self.lexers.symbol_of(candidate), lowest)
+            lexeme = self.lexers.first_state(candidate, before, lowest) if after != NO_CONFIGURATION else DEAD
+            if lexeme != DEAD:
+                if self._is_trusted(in_lexeme(lexeme, after)):
+                    return True
+                found.push(in_lexeme(lexeme, after))
+        return self.routes.may_end(between, lowest)
+
+    cdef int _read_each_character(self, StateId lexeme, ConfigurationId after, Vec[Reading]* found) except -1 nogil:
+        cdef Transitions* moves = transitions_of(self.regexes, lexeme)
+        cdef StateId target
+        cdef int block
+        for block in range(1, moves.partition.blocks):
+            target = live_successor(self.regexes, lexeme, moves, block)
+            if target != DEAD:
+                found.push(in_lexeme(target, after))
+        if self.regexes.nullable(lexeme):
+            found.push(between_lexemes(context_after_lexeme(self.regexes, lexeme), after))
+        return 0
+
+    # Trusted terminals. All of this depends only on the top of the stack.
+
+    cdef inline int64_t _key_by_top(self, Reading begun) noexcept nogil:
+        return key_of(begun.lexer.state, self.stacks.lr_state(begun.parser.configuration))
+
+    cdef int _is_trusted(self, Reading begun) except -1 nogil:
+        cdef int known = self.trusted.get(self._key_by_top(begun))
+        cdef RouteId route
+        cdef Route step
+        if known == UNKNOWN:
+            route = self._route_on_sample(begun)
+            known = route != IMPOSSIBLE and self._is_harmless(begun)
+            while known and route > AT_THE_END:
+                step = self.routes.routes[route]
+                route, known = step.rest, step.piece != EMPTY or self._is_harmless(step.after_piece)
+            self.trusted.put(self._key_by_top(begun), known)
+        return known
+
+    cdef RouteId _route_on_sample(self, Reading begun) except -1 nogil:
+        return self.routes.route(in_lexeme(begun.lexer.state, self.stacks.sample_like(begun.parser.configuration)))
+
+    cdef int _is_harmless(self, Reading begun) except -1 nogil:
+        """Whether the context after the lexeme's completion shuts no terminal out. That after a comment does."""
+        cdef int known = self.harmless.get(self._key_by_top(begun))
+        if known == UNKNOWN:
+            known = counts_columns(self.regexes, begun.lexer.state) or self._admits_all(
+                self.completions.context_after(begun.lexer.state), self.stacks.sample_like(begun.parser.configuration)
+            )
+            self.harmless.put(self._key_by_top(begun), known)
+        return known
+
+    cdef int _admits_all(self, ContextId context, ConfigurationId sample) except -1 nogil:
+        """Whether each terminal of the lexer can begin, at once or after an ignored one."""
+        cdef StateId condition = condition_of(self.regexes, context)
+        if condition == ANY_TEXT or not self.regexes.nullable(condition):
+            return condition == ANY_TEXT
+        cdef Span[Candidate] candidates
+        cdef Candidate candidate
+        cdef Vec[OutcomeId] admitted
+        self._add_outcomes(sample, context, &admitted)
+        self.lexers.find_candidates(sample, context, &candidates)
+        for candidate in candidates:
+            if self.lexers.symbol_of(candidate) == IGNORED:
+                self._add_outcomes(sample, self.completions.context_after(candidate.lexeme), &admitted)
+        admitted.sort_unique()
+        cdef int count = admitted.size
+        self._add_outcomes(sample, with_condition(self.regexes, context, ANY_TEXT), &admitted)
+        admitted.sort_unique()
+        return admitted.size == count
+
+    cdef int _add_outcomes(self, ConfigurationId sample, ContextId context, Vec[OutcomeId]* outcomes) except -1 nogil:
+        cdef Span[Candidate] candidates
+        cdef Candidate candidate
+        self.lexers.find_candidates(sample, context, &candidates)
+        for candidate in candidates:
+            if self.lexers.symbol_of(candidate) != IGNORED:
+                outcomes.push(candidate.outcome)
+        return 0

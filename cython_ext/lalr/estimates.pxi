@@ -1,0 +1,69 @@
+# The fewest terminals that finish the open rules of a stack. It knows nothing of conflicts or of the lexer, so it is no
+# promise. It only guides the search in routes.pxi.
+
+cdef struct Estimate:
+    int terminals  # ENDLESS if the rules cannot be finished
+    SymbolId first_terminal  # or NO_SYMBOL
+
+
+cdef struct ReachedStack:
+    StackId stack
+    int source  # the index of the stack that it was reduced from
+    LrItem item  # whose rule was finished to get here
+    int terminals  # on the way from the first stack
+
+
+@cython.final
+cdef class Estimates:
+    cdef Stacks stacks
+    cdef Map[Estimate] known  # by stack
+
+    def __init__(self, Stacks stacks):
+        self.stacks = stacks
+
+    cdef size_t bytes(self) noexcept nogil:
+        return self.known.bytes()
+
+    cdef int terminals_needed(self, ConfigurationId configuration) except -1 nogil:
+        cdef StackId stack = self.stacks.configurations[configuration].stack
+        if not self.known.has(stack):
+            self._search(stack)
+        return self.known.get(stack).terminals
+
+    cdef SymbolId first_terminal(self, ConfigurationId configuration) except -2 nogil:
+        self.terminals_needed(configuration)
+        return self.known.get(self.stacks.configurations[configuration].stack).first_terminal
+
+    cdef int _search(self, StackId origin) except -1 nogil:
+        """Dijkstra's algorithm down the stack, until it meets the end or a stack that is known."""
+        cdef Vec[ReachedStack] reached
+        cdef Vec[Ranked] queue  # by the terminals so far, plus those to the end where that is known
+        cdef Set settled
+        cdef Estimate rest = Estimate(UNKNOWN, NO_SYMBOL)
+        cdef LrItem item = LrItem(Reduction(NO_SYMBOL, 0), 0, NO_SYMBOL)
+        cdef Stack top, reduced
+        cdef StackId stack
+        cdef int index = 0, total
+        reached.push(ReachedStack(origin, 0, item, 0))
+        queue.push(Ranked(0, 0))
+        while queue.size and rest.terminals == UNKNOWN:
+            index = queue.heap_pop().index
+            top = self.stacks.stacks[reached[index].stack]
+            rest = Estimate(0, NO_SYMBOL) if top.top == self.stacks.last_state else self.known.get(reached[index].stack)
+            if rest.terminals != UNKNOWN or not settled.add(reached[index].stack):
+                continue
+            for item in self.stacks.items_of(top.top):
+                self.stacks.work.spend(4)
+                reduced = top
+                if self.stacks.reduce(&reduced, item.so_far, NULL):
+                    stack, total = self.stacks.push(reduced), plus(reached[index].terminals, item.terminals_needed)
+                    queue.heap_push(Ranked(plus(total, max(self.known.get(stack).terminals, 0)), reached.size))
+                    reached.push(ReachedStack(stack, index, item, total))
+        if rest.terminals == UNKNOWN:
+            return self.known.put(origin, Estimate(ENDLESS, NO_SYMBOL))
+        while index:
+            item, index = reached[index].item, reached[index].source
+            if item.terminals_needed:
+                rest = Estimate(plus(rest.terminals, item.terminals_needed), item.first_terminal)
+            self.known.put(reached[index].stack, rest)
+        return self.known.put(origin, rest)

@@ -1,0 +1,136 @@
+# Lark's contextual lexer as regex states.
+#
+# Each LR state has a lexer: terminals in the order in which Lark tries them. An *outcome* is one symbol that one of
+# them can yield; a name yields itself, and each keyword that it spells. An outcome is read as a LEXEME, whose context
+# asks that no terminal before it matches, along with whatever the last terminal left open.
+
+cdef extern from *:
+    ctypedef int OutcomeId "ID(Outcome)"
+    ctypedef int CandidateListId "ID(CandidateList)"
+
+
+cdef struct Outcome:
+    int terminal
+    SymbolId symbol  # or IGNORED
+    StateId spelling  # what the text must match as well
+    OutcomeId first_of_lexer
+
+
+cdef struct Candidate:
+    # An outcome that can begin in some context.
+    OutcomeId outcome
+    StateId lexeme
+
+
+@cython.final
+cdef class Lexers:
+    cdef Regexes regexes
+    cdef Stacks stacks
+    cdef Vec[StateId] patterns  # of each terminal
+    cdef Vec[ByteSet] first_bytes  # of each terminal
+    cdef Lookbehinds lookbehinds
+    cdef Vec[Outcome] outcomes
+    cdef Vec[int] outcome_starts  # of each lexer
+    cdef Vec[int] lexer_of_state
+    cdef int tab_width
+    cdef bint lines_repeat  # whether a line break can always take in another line
+    cdef Interner[Candidate] candidate_lists
+    cdef Map[CandidateListId] known  # by lexer and context
+
+    def __init__(self, Splits splits, Stacks stacks, program):
+        cdef Lowering lowering = splits.new_lowering()
+        cdef StateId pattern
+        cdef OutcomeId first
+        self.regexes, self.stacks = splits.regexes, stacks
+        for regex in program.terminals:
+            pattern = lowering.pattern(regex, True)
+            self.patterns.push(pattern)
+            self.first_bytes.push(first_bytes_of(self.regexes, pattern)[0])
+        self.lookbehinds = Lookbehinds.among(self.regexes, self.patterns.view())
+        for lexer in program.lexers:
+            first = self.outcomes.size
+            self.outcome_starts.push(first)
+            for terminal, symbol, spelling in lexer:
+                pattern = ANY_TEXT if spelling is None else lowering.pattern(spelling, False)
+                self.outcomes.push(Outcome(terminal, symbol, pattern, first))
+        self.outcome_starts.push(self.outcomes.size)
+        for state in program.states:
+            self.lexer_of_state.push(state.lexer)
+        if program.indenter is not None:
+            self.tab_width, self.lines_repeat = min(program.indenter.tab, MAX_COLUMN + 1), program.indenter.lines_repeat
+
+    cdef size_t bytes(self) noexcept nogil:
+        return self.candidate_lists.bytes() + self.known.bytes()
+
+    cdef inline int find_candidates(
+        self, ConfigurationId configuration, ContextId context, Span[Candidate]* found
+    ) except -1 nogil:
+        """They are sorted."""
+        cdef int lexer = self.lexer_of_state[self.stacks.lr_state(configuration)]
+        cdef CandidateListId listed = self.known.get(key_of(lexer, context))
+        if listed == UNKNOWN:
+            listed = self._list_candidates(lexer, context)
+            self.known.put(key_of(lexer, context), listed)
+        found[0] = self.candidate_lists[listed]
+        return 0
+
+    cdef inline StateId _pattern(self, int terminal, ContextId context) noexcept nogil:
+        if self.lookbehinds.has(terminal):
+            return self.lookbehinds.pattern_in(context, terminal)
+        return self.patterns[terminal]
+
+    cdef CandidateListId _list_candidates(self, int lexer, ContextId context) except -1 nogil:
+        cdef Vec[Candidate] candidates
+        cdef StateId lexeme, state = DEAD
+        cdef ContextId unrivalled = NO_CONTEXT
+        cdef int outcome, terminal = UNKNOWN
+        for outcome in range(self.outcome_starts[lexer], self.outcome_starts[lexer + 1]):
+            if self.outcomes[outcome].terminal != terminal:
+                terminal = self.outcomes[outcome].terminal
+                state = ordered_state(self.regexes, self._pattern(terminal, context))
+                unrivalled = self._unrivalled(outcome, context)
+            lexeme = make_lexeme(self.regexes, state, unrivalled, self.outcomes[outcome].spelling)
+            if is_alive(self.regexes, lexeme):
+                candidates.push(Candidate(outcome, lexeme))
+        return self.candidate_lists.intern(candidates.view())
+
+    cdef ContextId _unrivalled(self, OutcomeId outcome, ContextId context) except -1 nogil:
+        """The context, with the condition that no terminal which is tried earlier matches."""
+        cdef Outcome own = self.outcomes[outcome], earlier
+        cdef Vec[StateId] rivals
+        self.regexes.work.spend(outcome - own.first_of_lexer)
+        for earlier in self.outcomes.view().between(own.first_of_lexer, outcome):
+            if share_a_byte(&self.first_bytes[earlier.terminal], &self.first_bytes[own.terminal]):
+                rivals.push(self.regexes.cat(self._pattern(earlier.terminal, context), ANY_TEXT))
+        cdef StateId condition = self.regexes.without(ANY_TEXT, self.regexes.either_of(rivals.view()))
+        return with_condition(self.regexes, context, self.regexes.both(condition_of(self.regexes, context), condition))
+
+    cdef inline const ByteSet* first_bytes_of(self, Candidate candidate) noexcept nogil:
+        return &self.first_bytes[self.outcomes[candidate.outcome].terminal]
+
+    cdef inline SymbolId symbol_of(self, Candidate candidate) noexcept nogil:
+        return self.outcomes[candidate.outcome].symbol
+
+    cdef inline StateId first_state(
+        self, Candidate candidate, ConfigurationId configuration, int* lowest
+    ) except -1 nogil:
+        """The candidate's lexeme, which for a line break also counts columns."""
+        if not self.stacks.is_line_break(configuration, self.symbol_of(candidate)):
+            return candidate.lexeme
+        cdef Vec[int] columns
+        cdef ConfigurationId after = self.stacks.feed(configuration, self.symbol_of(candidate), lowest)
+        cdef int most = MAX_COLUMN
+        self.stacks.add_columns(configuration, &columns)
+        # Where the parser takes no indent, and no further line can follow, too deep a line would be a dead end.
+        if after != NO_CONFIGURATION and not self.lines_repeat:
+            if self.stacks.indent_to(after, columns[0] + 1, lowest) == NO_CONFIGURATION:
+                most = columns[0]
+        return self.ending_between(candidate.lexeme, 0, most)
+
+    cdef StateId ending_between(self, StateId line_break, int least, int most) except -1 nogil:
+        """The lexeme of a line break, bound to end between these columns; or DEAD."""
+        cdef Lexeme lexeme = self.regexes.nodes[line_break].fields.lexeme
+        cdef ColumnRange wanted = ColumnRange(self.tab_width, least, most)
+        cdef StateId spelling = column_state(self.regexes, wanted, indentation_of(self.regexes, line_break))
+        line_break = make_lexeme(self.regexes, lexeme.state, lexeme.context, spelling)
+        return line_break if is_alive(self.regexes, line_break) else DEAD

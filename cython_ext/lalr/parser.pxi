@@ -1,0 +1,157 @@
+# Lark's LALR parser. Its readings need no guards, because every terminal is a lexeme, which carries its context.
+#
+# The parser takes a terminal's symbol when the terminal begins. It begins only if that succeeds, and no dead end is
+# found beyond it.
+
+@cython.final
+cdef class LalrParser(Parser):
+    cdef Stacks stacks
+    cdef Lexers lexers
+    cdef Routes routes
+    cdef DeadEnds dead_ends
+    cdef StackTops tops
+
+    def __init__(self, Splits splits, program):
+        Parser.__init__(self, splits)
+        self.stacks = Stacks(self.regexes.work, program)
+        self.lexers = Lexers(splits, self.stacks, program)
+        self.routes = Routes(splits.completions, self.lexers)
+        self.dead_ends = DeadEnds(self.routes)
+        self.tops = StackTops(self.stacks)
+        self.first_reading = between_lexemes(self.lexers.lookbehinds.first_context, self.stacks.first)
+        self.is_empty = self.routes.route(self.first_reading) == IMPOSSIBLE
+
+    cdef size_t state_bytes(self) noexcept nogil:
+        return self.stacks.bytes() + self.lexers.bytes() + self.routes.bytes() + self.dead_ends.bytes()
+
+    cdef size_t cached_bytes(self) noexcept nogil:
+        return self.tops.bytes()
+
+    cdef void drop_caches(self) noexcept nogil:
+        self.tops.drop()
+
+    cdef ConfigurationId _take(self, Reading between, Candidate candidate, int* lowest) except -1 nogil:
+        """The configuration after the candidate's symbol, or NO_CONFIGURATION if its terminal may not begin."""
+        cdef ConfigurationId before = between.parser.configuration
+        cdef ConfigurationId after = self.stacks.feed(before, self.lexers.symbol_of(candidate), lowest)
+        cdef Span[Candidate] candidates
+        if after == NO_CONFIGURATION:
+            return after
+        # A mask may already have settled the context's condition, while `read_byte` still has it. The two must reach
+        # the same verdict, so both leave it out.
+        self.lexers.find_candidates(before, with_condition(self.regexes, between.lexer.context, ANY_TEXT), &candidates)
+        candidate = candidates[candidates.index_from(Candidate(candidate.outcome, DEAD))]
+        cdef StateId lexeme = self.lexers.first_state(candidate, before, lowest)
+        if lexeme == DEAD or self.dead_ends.is_dead_end(in_lexeme(lexeme, after), lowest):
+            return NO_CONFIGURATION
+        return after
+
+    # Reading
+
+    cdef int read_byte(self, Reading reading, int byte, Vec[Reading]* after) except -1 nogil:
+        cdef ConfigurationId configuration = reading.parser.configuration
+        if reading.terminal != BETWEEN:
+            return self._arrive(step_byte(self.regexes, reading.lexer.state, byte), configuration, after)
+        cdef Span[Candidate] candidates
+        cdef Candidate candidate
+        cdef StateId lexeme
+        self.lexers.find_candidates(configuration, reading.lexer.context, &candidates)
+        for candidate in candidates:
+            if has_byte(self.lexers.first_bytes_of(candidate), byte):
+                lexeme = step_byte(self.regexes, self.lexers.first_state(candidate, configuration, NULL), byte)
+                if lexeme != DEAD:
+                    self._arrive(lexeme, self._take(reading, candidate, NULL), after)
+        return 0
+
+    cdef int _arrive(self, StateId lexeme, ConfigurationId configuration, Vec[Reading]* after) except -1 nogil:
+        """The terminal ends if it has matched, and it also goes on if it can."""
+        cdef ConfigurationId indented
+        if lexeme == DEAD or configuration == NO_CONFIGURATION:
+            return 0
+        if self.regexes.nullable(lexeme):
+            indented = self.stacks.indent_to(configuration, indentation_of(self.regexes, lexeme), NULL)
+            if indented != NO_CONFIGURATION:
+                after.push(between_lexemes(context_after_lexeme(self.regexes, lexeme), indented))
+                if self.regexes.nodes[lexeme].fields.lexeme.state == EMPTY:
+                    return 0
+        return after.push(in_lexeme(lexeme, configuration))
+
+    cdef int may_end(self, Reading reading) except -1 nogil:
+        return self.routes.may_end(reading, NULL)
+
+    # Masks
+
+    cdef int add_allowed(self, Reading reading, CohortId cohort, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
+        cdef LexemeSplit split
+        if reading.terminal == BETWEEN:
+            return allowed.push(PricedSet(self._allowed_between(reading, cohort, priced, NULL), 0))
+        self.splits.split_lexeme(cohort, reading.lexer.state, priced, &split)
+        return self._add_split(split, reading.parser.configuration, priced, allowed, NULL)
+
+    cdef TokenSetId _allowed_between(self, Reading between, CohortId cohort, bint priced, int* lowest) except -1 nogil:
+        cdef Configuration now = self.stacks.configurations[between.parser.configuration]
+        cdef QuestionId question = self.tops.questions.intern(
+            Question(between.lexer.context, cohort, now.level, now.brackets, priced)
+        )
+        cdef TokenSetId tokens = self.tops.recall(question, now.stack, lowest)
+        cdef int own_lowest = self.stacks.heights[now.stack]
+        if tokens == UNKNOWN:
+            tokens = self._find_allowed(between, cohort, priced, &own_lowest)
+            self.tops.remember(question, now.stack, own_lowest, tokens)
+            note_height(lowest, own_lowest)
+        return tokens
+
+    cdef TokenSetId _find_allowed(self, Reading between, CohortId cohort, bint priced, int* lowest) except -1 nogil:
+        cdef Span[Candidate] candidates
+        cdef Candidate candidate
+        cdef Vec[PricedSet] allowed
+        cdef LexemeSplit split
+        cdef StateId lexeme
+        cdef ConfigurationId after
+        self.lexers.find_candidates(between.parser.configuration, between.lexer.context, &candidates)
+        self.regexes.work.spend(candidates.size)
+        for candidate in candidates:
+            if not share_a_byte(self.lexers.first_bytes_of(candidate), &self.splits.cohorts.next_bytes[cohort]):
+                continue
+            lexeme = self.lexers.first_state(candidate, between.parser.configuration, lowest)
+            self.splits.split_lexeme(cohort, lexeme, priced, &split)
+            if self.splits.accepted_lists[split.accepted].size or self.splits.handover_lists[split.handovers].size:
+                after = self._take(between, candidate, lowest)
+                if after != NO_CONFIGURATION:
+                    self._add_split(split, after, priced, &allowed, lowest)
+        return self.splits.sets.unite(&allowed)
+
+    cdef int _add_split(
+        self, LexemeSplit split, ConfigurationId configuration, bint priced, Vec[PricedSet]* allowed, int* lowest
+    ) except -1 nogil:
+        """The tokens that end inside the lexeme, and those of its exits that can go on."""
+        cdef Accepted group
+        cdef Handover handover
+        cdef ConfigurationId after
+        cdef Reading between
+        for group in self.splits.accepted_lists[split.accepted]:
+            allowed.push(PricedSet(group.tokens, self._price_from(group.completion, configuration) if priced else 0))
+        for handover in self.splits.handover_lists[split.handovers]:
+            after = self.stacks.indent_to(configuration, handover.indentation, lowest)
+            if after != NO_CONFIGURATION:
+                between = between_lexemes(handover.context, after)
+                allowed.push(PricedSet(self._allowed_between(between, handover.cohort, priced, lowest), 0))
+        return 0
+
+    # The token budget: an ending is the completion of the current lexeme, and then a route.
+
+    cdef inline int _price_from(self, Completion completion, ConfigurationId configuration) except -1 nogil:
+        return plus(completion.price, self.routes.price(in_lexeme(completion.end, configuration)))
+
+    cdef int price(self, Reading reading) except -1 nogil:
+        cdef Completion completion
+        if reading.terminal == BETWEEN:
+            return self.routes.price(reading)
+        self.splits.completions.find(reading.lexer.state, &completion)
+        return self._price_from(completion, reading.parser.configuration)
+
+    cdef int write_ending(self, Reading reading, Ending* ending) except -1 nogil:
+        if reading.terminal != BETWEEN:
+            self.splits.completions.write(reading.lexer.state, &ending.text)
+            reading.lexer.state = self.splits.completions.end_of(reading.lexer.state)
+        return self.routes.write(reading, &ending.text)

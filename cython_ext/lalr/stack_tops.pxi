@@ -1,0 +1,67 @@
+# Remembers token sets by the top of a stack, as far down as was read to find them. A deeper stack with the same top
+# then finds them too. It is a tree that branches on one LR state after another.
+
+cdef extern from *:
+    ctypedef int QuestionId "ID(Question)"
+
+
+cdef struct Question:
+    # All that the tokens after a boundary depend on, but for the stack.
+    ContextId context
+    CohortId cohort
+    LevelId level
+    int brackets
+    bint priced
+
+
+cdef struct Branch:
+    int node  # the inner node that it leads to; the root of question q is ~q
+    TokenSetId tokens  # UNKNOWN unless it is a leaf
+
+
+@cython.final
+cdef class StackTops:
+    cdef Stacks stacks
+    cdef Numbering[Question] questions
+    cdef Map[Branch] branches  # by node and LR state
+    cdef Map[TokenSetId] priced  # by question and stack, since a price depends on all of the stack
+
+    def __init__(self, Stacks stacks):
+        self.stacks = stacks
+
+    cdef size_t bytes(self) noexcept nogil:
+        return self.questions.bytes() + self.branches.bytes() + self.priced.bytes()
+
+    cdef void drop(self) noexcept nogil:
+        self.questions.release()
+        self.branches.release()
+        self.priced.release()
+
+    cdef TokenSetId recall(self, QuestionId question, StackId stack, int* lowest) noexcept nogil:
+        """The tokens, or UNKNOWN."""
+        cdef Branch branch = Branch(~question, UNKNOWN)
+        if self.questions[question].priced:
+            note_height(lowest, 0)
+            return self.priced.get(key_of(question, stack))
+        while True:
+            branch = self.branches.get(key_of(branch.node, self.stacks.stacks[stack].top))
+            if branch.tokens != UNKNOWN:
+                note_height(lowest, self.stacks.heights[stack])
+                return branch.tokens
+            if branch.node == UNKNOWN:
+                return UNKNOWN
+            stack = self.stacks.stacks[stack].below
+
+    cdef int remember(self, QuestionId question, StackId stack, int lowest, TokenSetId tokens) except -1 nogil:
+        cdef int node = ~question
+        cdef int64_t key
+        if self.questions[question].priced:
+            return self.priced.put(key_of(question, stack), tokens)
+        while True:
+            key = key_of(node, self.stacks.stacks[stack].top)
+            if self.stacks.heights[stack] <= max(lowest, 1):
+                return self.branches.put(key, Branch(UNKNOWN, tokens))
+            node, stack = self.branches.get(key).node, self.stacks.stacks[stack].below
+            if node == UNKNOWN:
+                node = <int>self.branches.size
+                self.branches.put(key, Branch(node, UNKNOWN))

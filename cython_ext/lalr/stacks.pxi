@@ -1,0 +1,250 @@
+# The LALR parser's state: interned stacks, driven by Lark's table, and the indentation of Lark's Indenter.
+#
+# A *configuration* is a stack, the open indentation levels and the number of open brackets. Symbols are numbered as in
+# `ir.LrState`.
+#
+# Stacks with the same top often allow the same tokens. So the methods that run the table also return, through `lowest`,
+# how far down the stack they read: they lower it to that height. It may be NULL.
+
+cdef extern from *:
+    ctypedef int LrStateId "ID(LrState)"
+    ctypedef int StackId "ID(Stack)"
+    ctypedef int LevelId "ID(Level)"
+
+cdef enum:
+    NO_STACK = 0
+    NO_LEVEL = 0
+    NO_CONFIGURATION = 0
+    IGNORED = -1  # the symbol of an ignored terminal
+    MAX_COLUMN = 4095
+    IDLE_REDUCTIONS_PER_STATE = 64
+
+
+cdef struct Stack:
+    LrStateId top
+    StackId below
+
+cdef struct Level:
+    int column
+    LevelId outer
+
+cdef struct Configuration:
+    StackId stack
+    LevelId level
+    int brackets
+
+cdef struct Action:
+    bint reduces
+    int target  # the rule to reduce, or the next LR state
+
+cdef struct Reduction:
+    SymbolId rule
+    int length
+
+cdef struct LrItem:
+    Reduction so_far  # its rule, and the symbols that it has read
+    int terminals_needed  # for the rest of it
+    SymbolId first_terminal  # of those, or NO_SYMBOL
+
+cdef struct Fed:
+    ConfigurationId after
+    int lowest
+
+cdef struct Verdict:
+    bint holds
+    int lowest
+
+
+cdef inline void note_height(int* lowest, int height) noexcept nogil:
+    if lowest and height < lowest[0]:
+        lowest[0] = height
+
+
+@cython.final
+cdef class Stacks:
+    cdef Workspace work
+    # The table
+    cdef Map[Action] actions  # by LR state and symbol
+    cdef Vec[Reduction] reductions
+    cdef Vec[LrItem] items
+    cdef Vec[int] item_starts  # of each LR state
+    cdef LrStateId last_state
+    cdef SymbolId end_of_text
+    cdef SymbolId newline, indent, dedent  # the Indenter's; NO_SYMBOL without one
+    cdef Vec[int] bracket_change  # of each terminal
+    # What has been reached
+    cdef Numbering[Stack] stacks
+    cdef Vec[int] heights  # of each stack
+    cdef Numbering[Level] levels
+    cdef Numbering[Configuration] configurations
+    cdef ConfigurationId first
+    cdef Vec[ConfigurationId] samples  # of each LR state: a short configuration that has it on top
+    cdef Map[Fed] fed  # by configuration and symbol
+    cdef Map[Verdict] can_end  # by configuration
+
+    def __init__(self, Workspace work, program):
+        cdef LrStateId number
+        self.work = work
+        self.stacks.intern(Stack(UNKNOWN, UNKNOWN))  # NO_STACK
+        self.heights.push(0)
+        self.levels.intern(Level(0, UNKNOWN))  # NO_LEVEL
+        self.configurations.intern(Configuration(UNKNOWN, NO_LEVEL, 0))  # NO_CONFIGURATION
+        for rule, length in program.rules:
+            self.reductions.push(Reduction(rule, length))
+        for number in range(len(program.states)):
+            for symbol, reduces, target in program.states[number].actions:
+                self.actions.put(key_of(number, symbol), Action(reduces, target))
+            self.item_starts.push(self.items.size)
+            for read, rule, needed, first in program.states[number].items:
+                self.items.push(LrItem(Reduction(rule, read), min(needed, ENDLESS), first))
+        self.item_starts.push(self.items.size)
+        self.last_state, self.end_of_text = program.last_state, <int>len(program.terminals)
+        self.newline = self.indent = self.dedent = NO_SYMBOL
+        self.bracket_change.pad(self.end_of_text, 0)
+        if program.indenter is not None:
+            self.newline, self.indent, self.dedent = program.indenter[:3]
+            for terminal in program.indenter.closing:
+                self.bracket_change[terminal] = -1
+            for terminal in program.indenter.opening:
+                self.bracket_change[terminal] = 1
+        self.first = self._configuration(self.push(Stack(program.first_state, NO_STACK)), NO_LEVEL, 0)
+        self._find_samples(program)
+
+    cdef int _find_samples(self, program) except -1:
+        """Breadth first through the table."""
+        cdef Configuration before
+        cdef SymbolId symbol
+        cdef LrStateId target
+        self.samples.pad(len(program.states), NO_CONFIGURATION)
+        self.samples[program.first_state] = self.first
+        order = [program.first_state]
+        for state in order:
+            for symbol, reduces, target in sorted(program.states[state].actions):
+                if reduces or self.samples[target] != NO_CONFIGURATION:
+                    continue
+                before = self.configurations[self.samples[state]]
+                if symbol == self.indent:
+                    before.level = self.levels.intern(Level(self.levels[before.level].column + 1, before.level))
+                elif symbol == self.dedent and before.level != NO_LEVEL:
+                    before.level = self.levels[before.level].outer
+                elif symbol < self.end_of_text:
+                    before.brackets = max(before.brackets + self.bracket_change[symbol], 0)
+                before.stack = self.push(Stack(target, before.stack))
+                self.samples[target] = self._configuration(before.stack, before.level, before.brackets)
+                order.append(target)
+        return 0
+
+    cdef size_t bytes(self) noexcept nogil:
+        return (
+            self.stacks.bytes() + self.heights.bytes() + self.levels.bytes() + self.configurations.bytes()
+            + self.fed.bytes() + self.can_end.bytes()
+        )
+
+    cdef inline StackId push(self, Stack stack) except -1 nogil:
+        self.heights.reserve(self.heights.size + 1)  # So that no failure can leave a stack without one.
+        cdef StackId number = self.stacks.intern(stack)
+        if number == self.heights.size:
+            self.heights.push(self.heights[stack.below] + 1)
+        return number
+
+    cdef inline ConfigurationId _configuration(self, StackId stack, LevelId level, int brackets) except -1 nogil:
+        if stack == NO_STACK or brackets < 0:
+            return NO_CONFIGURATION
+        return self.configurations.intern(Configuration(stack, level, brackets))
+
+    cdef inline LrStateId lr_state(self, ConfigurationId configuration) noexcept nogil:
+        return self.stacks[self.configurations[configuration].stack].top
+
+    cdef inline ConfigurationId sample_like(self, ConfigurationId configuration) noexcept nogil:
+        return self.samples[self.lr_state(configuration)]
+
+    cdef inline Span[LrItem] items_of(self, LrStateId state) noexcept nogil:
+        return self.items.view().between(self.item_starts[state], self.item_starts[state + 1])
+
+    cdef inline bint is_line_break(self, ConfigurationId configuration, SymbolId symbol) noexcept nogil:
+        """Whether the Indenter passes the symbol on, and measures what follows it."""
+        return symbol == self.newline and symbol != IGNORED and self.configurations[configuration].brackets == 0
+
+    cdef int add_columns(self, ConfigurationId configuration, Vec[int]* columns) except -1 nogil:
+        """Those of the open levels, the deepest first, and then 0."""
+        cdef LevelId level = self.configurations[configuration].level
+        while level != NO_LEVEL:
+            columns.push(self.levels[level].column)
+            level = self.levels[level].outer
+        return columns.push(0)
+
+    # Running the table
+
+    cdef inline int reduce(self, Stack* stack, Reduction reduction, int* lowest) except -1 nogil:
+        """Returns False if the table has no way on. Most results are passed through, so they are not interned."""
+        cdef StackId below = stack.below if reduction.length else self.push(stack[0])
+        cdef int _
+        for _ in range(reduction.length - 1):
+            below = self.stacks[below].below
+        note_height(lowest, self.heights[below])
+        stack[0] = Stack(self.actions.get(key_of(self.stacks[below].top, reduction.rule)).target, below)
+        return stack.top != UNKNOWN
+
+    cdef StackId _shift(self, StackId before, SymbolId symbol, int* lowest) except -1 nogil:
+        """Reduces until the symbol can be shifted. NO_STACK if it cannot."""
+        cdef Stack stack = self.stacks[before]
+        cdef Action action
+        cdef int floor = ENDLESS, idle = 0
+        # Where a priority settles a cycle, Lark reduces for ever without getting any deeper into the stack.
+        while idle < IDLE_REDUCTIONS_PER_STATE * self.samples.size:
+            idle = 0 if self.heights[stack.below] < floor else idle + 1
+            floor = min(floor, self.heights[stack.below])
+            self.work.spend(2)
+            action = self.actions.get(key_of(stack.top, symbol))
+            if action.target == UNKNOWN:
+                break
+            if not action.reduces:
+                return self.push(Stack(action.target, self.push(stack)))
+            if not self.reduce(&stack, self.reductions[action.target], lowest):
+                break
+            if symbol == self.end_of_text and stack.top == self.last_state:
+                return self.push(stack)
+        return NO_STACK
+
+    cdef ConfigurationId feed(self, ConfigurationId configuration, SymbolId terminal, int* lowest) except -1 nogil:
+        """After a terminal; NO_CONFIGURATION if the parser does not take it."""
+        if terminal == IGNORED or terminal == self.newline and not self.is_line_break(configuration, terminal):
+            return configuration
+        cdef Configuration before = self.configurations[configuration]
+        cdef Fed fed = self.fed.get(key_of(configuration, terminal))
+        cdef StackId stack
+        if fed.after == UNKNOWN:
+            fed.lowest = ENDLESS
+            stack = self._shift(before.stack, terminal, &fed.lowest)
+            fed.after = self._configuration(stack, before.level, before.brackets + self.bracket_change[terminal])
+            self.fed.put(key_of(configuration, terminal), fed)
+        note_height(lowest, fed.lowest)
+        return fed.after
+
+    cdef ConfigurationId indent_to(self, ConfigurationId configuration, int column, int* lowest) except -1 nogil:
+        """After the indent or the dedents that a line break asks for. `column` may be NO_LINE_BREAK."""
+        if column == NO_LINE_BREAK:
+            return configuration
+        cdef Configuration now = self.configurations[configuration]
+        if column > self.levels[now.level].column:
+            now.stack = self._shift(now.stack, self.indent, lowest)
+            return self._configuration(now.stack, self.levels.intern(Level(column, now.level)), now.brackets)
+        while column < self.levels[now.level].column and now.stack != NO_STACK:
+            now.stack, now.level = self._shift(now.stack, self.dedent, lowest), self.levels[now.level].outer
+        if column != self.levels[now.level].column:
+            return NO_CONFIGURATION
+        return self._configuration(now.stack, now.level, now.brackets)
+
+    cdef int may_end(self, ConfigurationId configuration, int* lowest) except -1 nogil:
+        cdef Verdict verdict = self.can_end.get(configuration)
+        cdef ConfigurationId closed
+        if verdict.lowest == UNKNOWN:
+            verdict = Verdict(False, ENDLESS)
+            closed = self.indent_to(configuration, 0, &verdict.lowest)
+            if closed != NO_CONFIGURATION:
+                verdict.holds = (
+                    self._shift(self.configurations[closed].stack, self.end_of_text, &verdict.lowest) != NO_STACK
+                )
+            self.can_end.put(configuration, verdict)
+        note_height(lowest, verdict.lowest)
+        return verdict.holds

@@ -1,0 +1,59 @@
+# What a binding needs of a parser. earley/parser.pxi and lalr/parser.pxi each provide it.
+#
+# A parser deals with one reading at a time, and leaves the reading's guard to the binding.
+
+cdef class Parser:
+    cdef Splits splits
+    cdef Regexes regexes
+    cdef bint is_empty  # The grammar has no sentence that the vocabulary can spell.
+    cdef Reading first_reading  # BETWEEN, and without a guard
+    cdef Vec[TokenId] named_tokens  # sorted: those that some terminal takes as such, whatever their bytes
+    cdef object inseparable  # None, or two terminals of the program that may be impossible to keep apart
+
+    def __init__(self, Splits splits):
+        self.splits, self.regexes = splits, splits.regexes
+
+    cdef size_t state_bytes(self) noexcept nogil:
+        return 0
+
+    cdef size_t cached_bytes(self) noexcept nogil:
+        return 0
+
+    cdef void drop_caches(self) noexcept nogil:
+        pass
+
+    # Reading
+
+    cdef int read_byte(self, Reading reading, int byte, Vec[Reading]* after) except -1 nogil:
+        """Appends what becomes of a reading. Each one that is appended can still lead to a sentence."""
+        return 0
+
+    cdef int read_named_token(self, Reading reading, TokenId token, Vec[Reading]* after) except -1 nogil:
+        return 0
+
+    cdef int merge(self, Vec[Reading]* readings) except -1 nogil:
+        """May replace several readings by one. There are at least two, they are sorted, and they stay so."""
+        return 0
+
+    cdef int may_end(self, Reading reading) except -1 nogil:
+        return False
+
+    # Masks
+
+    cdef int add_allowed(self, Reading reading, CohortId cohort, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
+        """Appends the tokens of a cohort that can follow the reading."""
+        return 0
+
+    # The token budget
+
+    cdef int prepare_prices(self) except -1:
+        """It is called before anything that is priced."""
+        return 0
+
+    cdef int price(self, Reading reading) except -1 nogil:
+        """So many tokens are enough to spell the reading's ending. ENDLESS if it knows of none."""
+        return ENDLESS
+
+    cdef int write_ending(self, Reading reading, Ending* ending) except -1 nogil:
+        """Only for a reading whose price is not ENDLESS."""
+        return 0

@@ -1,0 +1,93 @@
+# The positions of one grammar, and how a token leads from one to the next. They live as long as the binding.
+
+@cython.final
+cdef class Positions:
+    cdef Parser parser
+    cdef Regexes regexes
+    cdef Interner[Reading] readings  # by PositionId
+    cdef Vec[signed char] is_sentence  # of each position; UNKNOWN if a call failed before it knew
+    cdef PositionId start  # NOWHERE if the grammar has no sentence
+
+    def __init__(self, Parser parser):
+        self.parser, self.regexes = parser, parser.regexes
+        self.intern(span(&parser.first_reading, 0))  # NOWHERE
+        if not parser.is_empty:
+            self.start = self.intern(span(&parser.first_reading, 1))
+
+    cdef size_t bytes(self) noexcept nogil:
+        return self.readings.bytes() + self.is_sentence.bytes()
+
+    cdef PositionId intern(self, Span[Reading] readings) except -1 nogil:
+        cdef PositionId position = self.readings.intern(readings)
+        cdef Reading reading
+        cdef bint may_end = False
+        if position < self.is_sentence.size and self.is_sentence[position] != UNKNOWN:
+            return position
+        if position % 256 == 255:
+            self.regexes.work.check_state_bytes(
+                self.bytes() + self.parser.state_bytes(), "the grammar is too ambiguous for so long a text"
+            )
+        for reading in readings:
+            if self.parser.may_end(self.parser.first_reading if reading.terminal == BEFORE_FIRST_SPACE else reading):
+                may_end = True
+        self.is_sentence.pad(position + 1, UNKNOWN)
+        self.is_sentence[position] = may_end
+        return position
+
+    cdef PositionId after_text(self, PositionId position, Span[uint8_t] text) except -1 nogil:
+        cdef Vec[Reading] one, other
+        cdef Vec[Reading]* after = &one
+        cdef Span[Reading] readings = self.readings[position]
+        cdef Reading reading
+        cdef uint8_t byte
+        for byte in text:
+            after.clear()
+            for reading in readings:
+                if reading.guard != DEAD:
+                    reading.guard = step_byte(self.regexes, reading.guard, byte)
+                    if self.regexes.nullable(reading.guard):
+                        continue
+                self.parser.read_byte(reading, byte, after)
+            self.regexes.work.spend(readings.size + after.size)
+            self._tidy(after)
+            readings, after = after.view(), &other if after == &one else &one
+        return self.intern(readings)
+
+    cdef PositionId with_named_token(self, PositionId as_text, PositionId before, TokenId token) except -1 nogil:
+        """Adds to the position after a token's bytes the readings that take the token as such."""
+        cdef Vec[Reading] after
+        cdef Reading reading
+        after.extend(self.readings[as_text])
+        for reading in self.readings[before]:
+            self.parser.read_named_token(reading, token, &after)
+        self.regexes.work.spend(after.size)
+        self._tidy(&after)
+        return self.intern(after.view())
+
+    cdef inline int _tidy(self, Vec[Reading]* readings) except -1 nogil:
+        readings.sort_unique()
+        return self.parser.merge(readings) if readings.size > 1 else 0
+
+    cdef int find_cheapest(self, PositionId position, Ranked* cheapest) except -1 nogil:
+        """The lowest price, and the index of its reading. A guard could spoil an ending, so readings with one do not
+        count. There is always another: the one that the guard came from."""
+        cdef Span[Reading] readings = self.readings[position]
+        cdef int i
+        cheapest[0] = Ranked(ENDLESS, 0)
+        for i in range(readings.size):
+            if readings[i].guard == DEAD:
+                keep_best(cheapest, self.parser.price(readings[i]), i)
+        return 0
+
+    cdef int price(self, PositionId position) except -1 nogil:
+        cdef Ranked cheapest
+        self.find_cheapest(position, &cheapest)
+        return cheapest.rank
+
+    cdef int write_ending(self, PositionId position, Ending* ending) except -1 nogil:
+        """Returns whether one is known."""
+        cdef Ranked cheapest
+        self.find_cheapest(position, &cheapest)
+        if cheapest.rank < ENDLESS:
+            self.parser.write_ending(self.readings[position][cheapest.index], ending)
+        return cheapest.rank < ENDLESS

@@ -1,0 +1,50 @@
+# Regex states as an automaton over bytes, which is how the layers above use them.
+#
+# Every state that `step_byte` returns is DEAD or can still reach a match. Inside a character it is a MID_CHAR.
+
+cdef inline StateId step_byte(Regexes regexes, StateId state, int byte) except -1 nogil:
+    cdef Transitions* moves = regexes.nodes[state].moves
+    if moves and byte < 128:
+        return live_successor(regexes, state, moves, moves.partition.block_of_ascii[byte])
+    return step_byte_slowly(regexes, state, byte)
+
+
+cdef StateId step_byte_slowly(Regexes regexes, StateId state, int byte) except -1 nogil:
+    cdef MidChar place = as_mid_char(regexes, state)
+    cdef int code = byte
+    if place.partial or byte >= 128:
+        place.partial = extend_char(place.partial, byte) if place.partial else open_char(byte)
+        if place.partial == NO_PARTIAL:
+            return DEAD
+        if missing_bytes(place.partial):
+            return mid_char_state(regexes, place) if can_finish_char(regexes, place) else DEAD
+        code = bits_so_far(place.partial)
+    cdef Transitions* moves = transitions_of(regexes, place.state)
+    return live_successor(regexes, place.state, moves, block_of(moves.partition, code))
+
+
+cdef inline MidChar as_mid_char(Regexes regexes, StateId state) noexcept nogil:
+    """Any state in that form: between characters, its partial character is NO_PARTIAL."""
+    if regexes.nodes[state].kind == MID_CHAR:
+        return regexes.nodes[state].fields.mid_char
+    return MidChar(state, NO_PARTIAL)
+
+
+cdef inline StateId mid_char_state(Regexes regexes, MidChar place) except -1 nogil:
+    """The inverse of `as_mid_char`."""
+    return regexes.make(MID_CHAR, place.state, place.partial, 0) if place.partial else place.state
+
+
+cdef inline int can_finish_char(Regexes regexes, MidChar place) except -1 nogil:
+    return reads_any(regexes, place.state, partial_start(place.partial), partial_stop(place.partial))
+
+
+cdef int add_live_bytes(Regexes regexes, StateId state, ByteSet* leads) except -1 nogil:
+    """Exactly the bytes that the state can read next."""
+    cdef Transitions* moves = transitions_of(regexes, state)
+    cdef const Partition* partition = moves.partition
+    cdef int segment
+    for segment in range(partition.segments):
+        if live_successor(regexes, state, moves, partition.block_of_segment[segment]) != DEAD:
+            add_lead_bytes(leads, partition.starts[segment], partition.starts[segment + 1])
+    return 0

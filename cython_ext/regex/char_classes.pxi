@@ -1,0 +1,254 @@
+# Sets of characters, and the partitions that a few such sets make of Unicode.
+#
+# A *class* is an interned, ascending list of bounds: start, stop, start, stop... It holds no surrogate.
+#
+# The classes [a-z] and [x-z0-9] make a *partition* with four *blocks*: a to w, x to z, the digits, and all the rest.
+# A regex state treats the characters of one block alike, so it needs only one transition for each.
+
+cdef extern from *:
+    ctypedef int ClassId "ID(Class)"
+    ctypedef int ClassListId "ID(ClassList)"
+
+cdef enum:  # classes
+    NO_CHARS = 0
+    ALL_CHARS = 1
+
+cdef enum:  # Flags for the kinds of character beyond ASCII
+    WIDE_WORD = 1  # word characters that stand whole in some token
+    WIDE_OTHER = 2  # any character at all
+
+# Examples and endings are written with the earliest character that will do.
+cdef const char* PREFERRED = (
+    b"abcdefghijklmnopqrstuvwxyz0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ .,;:)]}\"'-_/+*=<>([{!?@#$%&|^~`\\\n\t\r"
+)
+
+
+cdef struct Partition:
+    # Block 0 is in no class. The others are numbered in the order in which their samples are preferred.
+    int blocks
+    int* samples  # [blocks] the most preferred character of each
+    AsciiSet* ascii_members  # [blocks]
+    uint8_t block_of_ascii[128]
+    # A segment is a range of characters between two neighbouring bounds of any of the classes.
+    int segments
+    int* starts  # [segments + 1] ascending, from 0 to CODE_POINTS
+    int* block_of_segment  # [segments]
+    uint8_t* wide_kinds  # [blocks] the WIDE flags of each; NULL until asked for
+    ClassListId classes  # what it was made from
+    ByteSet first_bytes  # of the characters in any of the classes
+
+
+cdef struct Refinement:
+    # What became of a label of segments when a class last cut through it.
+    ClassId cut_by
+    int label_inside
+
+
+cdef inline int segment_of(const Partition* partition, int code) noexcept nogil:
+    return span[int](partition.starts, partition.segments).index_from(code + 1) - 1
+
+
+cdef inline int block_of(const Partition* partition, int code) noexcept nogil:
+    if code < 128:
+        return partition.block_of_ascii[code]
+    return partition.block_of_segment[segment_of(partition, code)]
+
+
+cdef inline Span[int] blocks_between(const Partition* partition, int start, int stop) noexcept nogil:
+    """The block of each segment that has a character from `start` to before `stop`."""
+    if start >= stop:
+        return span[int](partition.block_of_segment, 0)
+    cdef int first = segment_of(partition, start), after = first + 1
+    if partition.starts[after] < stop:
+        after = segment_of(partition, stop - 1) + 1
+    return span[int](partition.block_of_segment + first, after - first)
+
+
+cdef void add_lead_bytes(ByteSet* leads, int start, int stop) noexcept nogil:
+    cdef int byte
+    for byte in range(lead_byte(start), lead_byte(stop - 1) + 1):
+        if byte < 0x80 or byte >= 0xC2:
+            add_byte(leads, byte)
+
+
+@cython.final
+cdef class CharClasses:
+    cdef Interner[int] bounds  # by ClassId
+    cdef Interner[ClassId] class_lists
+    cdef Vec[Partition*] partitions  # by ClassListId; they live in the arena
+    cdef Arena arena
+    cdef Vec[int] wide_words  # the WIDE_WORD characters, ascending
+    cdef ClassId singles[128]  # the class of one ASCII character
+    cdef uint8_t preference[128]  # ASCII, most preferred first
+    cdef uint8_t ranks[256]  # of each byte: its place in `preference`, or itself
+
+    @staticmethod
+    cdef CharClasses new(Span[int] wide_words):
+        cdef CharClasses self = CharClasses()
+        cdef int[4] scalars = [0, FIRST_SURROGATE, AFTER_SURROGATES, CODE_POINTS]
+        cdef int code
+        self.wide_words.extend(wide_words)
+        self.bounds.intern(span(&scalars[0], 0))  # NO_CHARS
+        self.bounds.intern(span(&scalars[0], 4))  # ALL_CHARS
+        for code, preferred in enumerate(dict.fromkeys([*<bytes>PREFERRED, *range(128)])):
+            self.singles[code] = self.between(code, code + 1)
+            self.preference[code] = preferred
+            self.ranks[preferred], self.ranks[128 + code] = code, 128 + code
+        return self
+
+    cdef bint prefers(self, Span[uint8_t] text, const uint8_t* other) noexcept nogil:
+        """Between two UTF-8 texts with as many characters."""
+        cdef int i
+        for i in range(text.size):
+            if text[i] != other[i]:
+                return self.ranks[text[i]] < self.ranks[other[i]]
+        return False
+
+    cdef size_t bytes(self) noexcept nogil:
+        return self.bounds.bytes() + self.class_lists.bytes() + self.partitions.bytes() + self.arena.bytes()
+
+    # Classes
+
+    cdef ClassId between(self, int start, int stop) except -1 nogil:
+        cdef int[2] bounds = [start, stop]
+        return self.bounds.intern(span(&bounds[0], 2))
+
+    cdef inline ClassId single(self, int code) except -1 nogil:
+        return self.singles[code] if code < 128 else self.between(code, code + 1)
+
+    cdef inline bint holds(self, ClassId members, int code) noexcept nogil:
+        return self.bounds[members].index_from(code + 1) & 1
+
+    cdef ClassId intersection(self, Span[int] bounds, ClassId other) except -1 nogil:
+        return self._covered(bounds, self.bounds[other], 2)
+
+    cdef ClassId merge(self, ClassId one, ClassId other) except -1 nogil:
+        return self._covered(self.bounds[one], self.bounds[other], 1)
+
+    cdef ClassId _covered(self, Span[int] one, Span[int] other, int needed) except -1 nogil:
+        """The characters that are within at least `needed` of the two lists of bounds."""
+        cdef Vec[int] result
+        cdef int i = 0, j = 0, code  # After an odd number of its bounds, a list is inside a range.
+        while i < one.size or j < other.size:
+            code = one[i] if j == other.size or i < one.size and one[i] < other[j] else other[j]
+            while i < one.size and one[i] == code:
+                i += 1
+            while j < other.size and other[j] == code:
+                j += 1
+            if ((i & 1) + (j & 1) >= needed) != result.size & 1:
+                result.push(code)
+        return self.bounds.intern(result.view())
+
+    cdef ClassId starting_with(self, const ByteSet* leads) except -1 nogil:
+        cdef Vec[int] bounds
+        cdef PartialChar partial
+        cdef int byte
+        for byte in range(256):
+            partial = open_char(byte)
+            if has_byte(leads, byte) and (byte < 128 or partial):
+                bounds.push(partial_start(partial) if partial else byte)
+                bounds.push(partial_stop(partial) if partial else byte + 1)
+        return self.intersection(bounds.view(), ALL_CHARS)
+
+    cdef void add_first_bytes(self, ByteSet* leads, ClassId members) noexcept nogil:
+        cdef Span[int] bounds = self.bounds[members]
+        cdef int i
+        for i in range(0, bounds.size, 2):
+            add_lead_bytes(leads, bounds[i], bounds[i + 1])
+
+    # Partitions
+
+    cdef Partition* partition(self, Vec[ClassId]* classes) except NULL nogil:
+        classes.sort_unique()
+        cdef ClassListId listed = self.class_lists.intern(classes.view())
+        self.partitions.pad(listed + 1, NULL)
+        if not self.partitions[listed]:
+            self.partitions[listed] = self._new_partition(listed)
+        return self.partitions[listed]
+
+    cdef Partition* _new_partition(self, ClassListId classes) except NULL nogil:
+        cdef Partition* made = <Partition*>self.arena.take(sizeof(Partition))
+        cdef Vec[int] starts
+        cdef ClassId members
+        memset(made, 0, sizeof(Partition))
+        made.classes = classes
+        starts.push(0)
+        starts.push(CODE_POINTS)
+        for members in self.class_lists[classes]:
+            starts.extend(self.bounds[members])
+            self.add_first_bytes(&made.first_bytes, members)
+        starts.sort_unique()
+        made.segments = starts.size - 1
+        made.starts = copy_into(&self.arena, starts.view())
+        made.block_of_segment = <int*>self.arena.take(made.segments * sizeof(int))
+        self._number_blocks(made, self._label_segments(made))
+        return made
+
+    cdef int _label_segments(self, Partition* made) except -1 nogil:
+        """Gives two segments one label, in `block_of_segment`, if they are in the same classes. Returns the labels."""
+        cdef Vec[Refinement] refinements  # of each label
+        cdef Span[int] bounds
+        cdef ClassId members
+        cdef int i, segment, label
+        memset(made.block_of_segment, 0, made.segments * sizeof(int))
+        refinements.push(Refinement(NO_CHARS, 0))
+        for members in self.class_lists[made.classes]:
+            bounds = self.bounds[members]
+            for i in range(0, bounds.size, 2):
+                segment = segment_of(made, bounds[i])
+                while made.starts[segment] < bounds[i + 1]:
+                    label = made.block_of_segment[segment]
+                    if refinements[label].cut_by != members:
+                        refinements[label] = Refinement(members, refinements.size)
+                        refinements.push(Refinement(NO_CHARS, 0))
+                    made.block_of_segment[segment] = refinements[label].label_inside
+                    segment += 1
+        return refinements.size
+
+    cdef int _number_blocks(self, Partition* made, int labels) except -1 nogil:
+        """Turns the labels into blocks."""
+        cdef Vec[int] block_of_label, samples
+        cdef int[128] ascii_labels
+        cdef int i, code, label, segment = 0
+        block_of_label.pad(labels, 0)
+        samples.push(0)
+        for code in range(128):
+            segment += made.starts[segment + 1] == code
+            ascii_labels[code] = made.block_of_segment[segment]
+        for i in range(128):
+            code = self.preference[i]
+            label = ascii_labels[code]
+            if label and not block_of_label[label]:
+                block_of_label[label] = samples.size
+                samples.push(code)
+            made.block_of_ascii[code] = block_of_label[label]
+        for segment in range(made.segments):
+            label = made.block_of_segment[segment]
+            if label and not block_of_label[label]:
+                block_of_label[label] = samples.size
+                samples.push(made.starts[segment])
+            made.block_of_segment[segment] = block_of_label[label]
+        made.blocks = samples.size
+        made.samples = copy_into(&self.arena, samples.view())
+        made.ascii_members = <AsciiSet*>self.arena.take(made.blocks * sizeof(AsciiSet))
+        memset(made.ascii_members, 0, made.blocks * sizeof(AsciiSet))
+        for code in range(128):
+            add_ascii(&made.ascii_members[made.block_of_ascii[code]], code)
+        return 0
+
+    cdef const uint8_t* wide_kinds(self, Partition* partition) except NULL nogil:
+        if partition.wide_kinds:
+            return partition.wide_kinds
+        cdef uint8_t* kinds = <uint8_t*>self.arena.take(partition.blocks)
+        cdef Span[int] later_words = self.wide_words.view()
+        cdef int segment
+        memset(kinds, 0, partition.blocks)
+        for segment in range(segment_of(partition, 128), partition.segments):
+            if partition.starts[segment] == FIRST_SURROGATE and partition.starts[segment + 1] == AFTER_SURROGATES:
+                continue
+            kinds[partition.block_of_segment[segment]] |= WIDE_OTHER
+            later_words = later_words.skip(later_words.index_from(partition.starts[segment]))
+            if later_words.size and later_words[0] < partition.starts[segment + 1]:
+                kinds[partition.block_of_segment[segment]] |= WIDE_WORD
+        partition.wide_kinds = kinds
+        return kinds

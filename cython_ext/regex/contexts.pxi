@@ -1,0 +1,187 @@
+# Contexts: what one terminal hands to the next.
+#
+# After the keyword /if\b/, the text must not go on with a letter. After the name /[a-z]+/ it must not either, or the
+# name would not have ended there. A *context* holds that as a condition on the rest of the text. It also holds the
+# patterns that have a lookbehind, with trackers that have read the text so far. A grammar has finitely many contexts.
+#
+# Two kinds of state read a terminal together with the context in which it began:
+# - A LEXEME matches wherever the terminal can end. The parser then asks for the context that it leaves.
+# - A VARIANT matches only where the terminal leaves one of some given contexts, so a parser need not know of them.
+
+cdef inline StateId condition_of(Regexes regexes, ContextId context) noexcept nogil:
+    return regexes.contexts[context].condition
+
+
+cdef inline bint lets_text_end(Regexes regexes, ContextId context) noexcept nogil:
+    return context == NO_CONTEXT or regexes.nullable(condition_of(regexes, context))
+
+
+cdef ContextId with_condition(Regexes regexes, ContextId context, StateId condition) except -1 nogil:
+    """NO_CONTEXT for a condition that is DEAD."""
+    if condition == DEAD:
+        return NO_CONTEXT
+    if condition == condition_of(regexes, context):
+        return context
+    regexes.work.spend(1)
+    return regexes.contexts.intern(Context(condition, regexes.contexts[context].looking_back))
+
+
+cdef ContextId context_after_char(Regexes regexes, ContextId context, int code) except -1 nogil:
+    """NO_CONTEXT if the character breaks the condition."""
+    cdef Vec[StateId] aged
+    cdef StateId pattern, condition = step_char(regexes, condition_of(regexes, context), code)
+    for pattern in regexes.state_lists[regexes.contexts[context].looking_back]:
+        aged.push(age(regexes, pattern, code))
+    if condition == DEAD:
+        return NO_CONTEXT
+    regexes.work.spend(1 + aged.size)
+    return regexes.contexts.intern(Context(condition, regexes.state_lists.intern(aged.view())))
+
+
+cdef ContextId context_left(Regexes regexes, StateId state, ContextId context, bint ends_as_re_does) except -1 nogil:
+    """The context after a terminal that ends in `state`, or NO_CONTEXT if it cannot end there."""
+    cdef StateId condition = ANY_TEXT if regexes.nullable(state) else DEAD
+    if ends_as_re_does:
+        condition = condition_to_end(regexes, state)
+    condition = regexes.both(condition_of(regexes, context), condition)
+    return with_condition(regexes, context, simplest_condition(regexes, condition))
+
+
+cdef StateId simplest_condition(Regexes regexes, StateId condition) except -1 nogil:
+    """One form for all equal conditions that the next character decides, as most are. Their contexts are then one."""
+    cdef StateId result = regexes.simplest_condition.get(condition)
+    if result == UNKNOWN:
+        result = as_test_of_next_char(regexes, condition)
+        regexes.simplest_condition.put(condition, result)
+    return result
+
+
+cdef StateId as_test_of_next_char(Regexes regexes, StateId condition) except -1 nogil:
+    """The condition as it is, if it can look further than one character."""
+    cdef Transitions* moves = transitions_of(regexes, condition)
+    cdef Vec[int] bounds  # of the characters that meet it
+    cdef StateId target
+    cdef int segment
+    for segment in range(moves.partition.segments):
+        target = live_successor(regexes, condition, moves, moves.partition.block_of_segment[segment])
+        if target != DEAD and target != ANY_TEXT:
+            return condition
+        if (target == ANY_TEXT) != bounds.size & 1:
+            bounds.push(moves.partition.starts[segment])
+    if bounds.size & 1:
+        bounds.push(CODE_POINTS)
+    cdef StateId next_char = regexes.one_of(regexes.classes.bounds.intern(bounds.view()))
+    cdef StateId test = regexes.either(regexes.cat(next_char, ANY_TEXT), EMPTY if regexes.nullable(condition) else DEAD)
+    return ANY_TEXT if next_char == ANY_CHAR and regexes.nullable(condition) else test
+
+
+cdef int add_classes_in_context(
+    Regexes regexes, StateId state, ContextId context, Vec[ClassId]* tested
+) except -1 nogil:
+    cdef StateId pattern
+    if condition_of(regexes, context) != ANY_TEXT:
+        add_classes_of_partition(regexes, condition_of(regexes, context), tested)
+    for pattern in regexes.state_lists[regexes.contexts[context].looking_back]:
+        add_tracked_classes(regexes, pattern, tested)
+    return add_classes_of_partition(regexes, state, tested)
+
+
+# Lexemes
+
+cdef StateId make_lexeme(Regexes regexes, StateId state, ContextId context, StateId spelling) except -1 nogil:
+    if state == DEAD or context == NO_CONTEXT or spelling == DEAD:
+        return DEAD
+    cdef bint may_end = regexes.nullable(spelling) and context_left(regexes, state, context, True) != NO_CONTEXT
+    return regexes.make_flagged(LEXEME, state, context, spelling, NULLABLE if may_end else 0)
+
+
+cdef StateId derive_lexeme(Regexes regexes, Lexeme lexeme, int code) except -1 nogil:
+    cdef StateId state = step_char(regexes, lexeme.state, code), spelling = step_char(regexes, lexeme.spelling, code)
+    if state == DEAD or spelling == DEAD:
+        return DEAD
+    return make_lexeme(regexes, state, context_after_char(regexes, lexeme.context, code), spelling)
+
+
+cdef inline ContextId context_after_lexeme(Regexes regexes, StateId matched) except -1 nogil:
+    cdef ContextId context = regexes.context_after_lexeme.get(matched)
+    cdef Lexeme lexeme
+    if context == UNKNOWN:
+        lexeme = regexes.nodes[matched].fields.lexeme
+        context = context_left(regexes, lexeme.state, lexeme.context, True)
+        regexes.context_after_lexeme.put(matched, context)
+    return context
+
+
+# Variants
+
+cdef StateId make_variant(Regexes regexes, StateId state, ContextId context, ContextGoalId goal) except -1 nogil:
+    if state == DEAD or context == NO_CONTEXT:
+        return DEAD
+    cdef ContextGoal wanted = regexes.context_goals[goal]
+    cdef ContextId left = context_left(regexes, state, context, wanted.ends_as_re_does)
+    cdef bint may_end = regexes.context_lists[wanted.contexts].holds(left)
+    return regexes.make_flagged(VARIANT, state, context, goal, NULLABLE if may_end else 0)
+
+
+cdef StateId derive_variant(Regexes regexes, Variant variant, int code) except -1 nogil:
+    cdef StateId state = step_char(regexes, variant.state, code)
+    return make_variant(regexes, state, context_after_char(regexes, variant.context, code), variant.goal)
+
+
+# The contexts of one grammar
+
+cdef int looks_back(Regexes regexes, StateId pattern, int before) except -1 nogil:
+    """Whether a lookbehind in the pattern can see past the `before` characters that surely precede it."""
+    cdef Node node = regexes.nodes[pattern]
+    cdef Vec[StateId] operands
+    cdef StateId operand
+    cdef int width
+    if not node.flags & AGES:
+        return False
+    if node.kind == BEHIND:
+        node = regexes.nodes[node.fields.behind.tracker]
+        if node.kind != CAT:  # It only asks whether there is any character before it.
+            return before < 1
+        width = regexes.nodes[node.fields.cat.rest].longest  # The first link is ANY_TEXT.
+        return before < width or looks_back(regexes, node.fields.cat.rest, before - width)
+    regexes.add_operands(pattern, &operands)
+    regexes.work.spend(operands.size)
+    for operand in operands.view():
+        if looks_back(regexes, operand, before):
+            return True
+        if node.kind == CAT:
+            before = plus(before, regexes.nodes[operand].shortest)
+    return False
+
+
+@cython.final
+cdef class Lookbehinds:
+    """Which terminals of a grammar look back past their own text, and where its contexts keep their patterns."""
+
+    cdef Regexes regexes
+    cdef Vec[int] slots  # of each terminal: its place in `Context.looking_back`, or UNKNOWN
+    cdef ContextId first_context  # at the start of the text
+
+    @staticmethod
+    cdef Lookbehinds among(Regexes regexes, Span[StateId] patterns):
+        cdef Lookbehinds self = Lookbehinds()
+        cdef Vec[StateId] looking_back
+        cdef StateId pattern
+        self.regexes = regexes
+        for pattern in patterns:
+            self.slots.push(UNKNOWN)
+            if looks_back(regexes, pattern, 0):
+                self.slots[self.slots.size - 1] = looking_back.size
+                looking_back.push(pattern)
+        self.first_context = regexes.contexts.intern(Context(ANY_TEXT, regexes.state_lists.intern(looking_back.view())))
+        return self
+
+    cdef inline bint exist(self) noexcept nogil:
+        return self.regexes.state_lists[self.regexes.contexts[self.first_context].looking_back].size > 0
+
+    cdef inline bint has(self, int terminal) noexcept nogil:
+        return self.slots[terminal] != UNKNOWN
+
+    cdef inline StateId pattern_in(self, ContextId context, int terminal) noexcept nogil:
+        """The pattern of a terminal that it `has`, after the text that the context has seen."""
+        return self.regexes.state_lists[self.regexes.contexts[context].looking_back][self.slots[terminal]]

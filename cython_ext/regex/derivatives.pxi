@@ -1,0 +1,258 @@
+# What is left of an expression after one character: its derivative.
+#
+# A lookahead that is still open stays in the result, as a lookahead for the rest of its condition. A lookbehind holds
+# a tracker, and `age` has every tracker in the result read the character. So a state needs nothing beside itself.
+#
+# A new kind of node needs a line in `add_tested_classes` and in `derive` here, and one in `describe`.
+
+cdef inline Transitions* transitions_of(Regexes regexes, StateId state) except NULL nogil:
+    """They stay in place when the nodes move."""
+    return regexes.nodes[state].moves if regexes.nodes[state].moves else new_transitions(regexes, state)
+
+
+cdef Transitions* new_transitions(Regexes regexes, StateId state) except NULL nogil:
+    cdef Vec[ClassId] tested
+    add_tested_classes(regexes, state, &tested)
+    add_tracked_classes(regexes, state, &tested)
+    regexes.work.spend(tested.size)
+    cdef Partition* partition = regexes.classes.partition(&tested)
+    cdef size_t size = sizeof(Transitions) + (partition.blocks - 1) * sizeof(StateId)
+    cdef Transitions* moves = <Transitions*>regexes.arena.take(size)
+    moves.partition = partition
+    moves.uniform = NULL
+    memset(moves.targets, UNKNOWN, partition.blocks * sizeof(StateId))
+    moves.targets[0] = DEAD
+    regexes.nodes[state].moves = moves
+    return moves
+
+
+cdef inline StateId successor(Regexes regexes, StateId state, Transitions* moves, int block) except -1 nogil:
+    """The state after any character of a block. It may be dead without being DEAD; see `live_successor`."""
+    cdef StateId target = moves.targets[block]
+    if target == UNKNOWN:
+        target = moves.targets[block] = unsettled(derive_and_age(regexes, state, moves.partition.samples[block]))
+    return target if target >= 0 else unsettled(target)
+
+
+cdef StateId step_char(Regexes regexes, StateId state, int code) except -1 nogil:
+    cdef Transitions* moves = transitions_of(regexes, state)
+    return successor(regexes, state, moves, block_of(moves.partition, code))
+
+
+cdef inline ByteSet* first_bytes_of(Regexes regexes, StateId state) except NULL nogil:
+    """No fewer bytes than the state can read next."""
+    return &transitions_of(regexes, state).partition.first_bytes
+
+
+# The classes that a state's partition is made from
+
+cdef int add_tested_classes(Regexes regexes, StateId state, Vec[ClassId]* tested) except -1 nogil:
+    """Those that `derive` may test the character against. A character in none of them gives DEAD."""
+    cdef Node node = regexes.nodes[state]
+    cdef StateId operand
+    regexes.work.spend(1)
+    while node.kind == CAT:
+        add_tested_classes(regexes, node.fields.cat.first, tested)
+        if regexes.nodes[node.fields.cat.first].shortest:
+            return 0
+        node = regexes.nodes[node.fields.cat.rest]
+    if node.kind == CLASS:
+        tested.push(node.fields.members)
+    elif node.kind == TEXT:
+        tested.push(regexes.classes.single(regexes.codes_left(node.fields.text)[0]))
+    elif node.kind in (EITHER, CHOICE):
+        for operand in regexes.state_lists[node.fields.operands]:
+            add_tested_classes(regexes, operand, tested)
+    elif node.kind in (REPEAT, LAZY_REPEAT, AHEAD, BEHIND, ITERATED):
+        add_tested_classes(regexes, node.fields.body, tested)
+    elif node.kind == BOTH:
+        for operand in regexes.state_lists[node.fields.operands]:
+            add_classes_of_partition(regexes, operand, tested)
+    elif node.kind == WITHOUT:
+        add_classes_of_partition(regexes, node.fields.difference.kept, tested)
+        add_classes_of_partition(regexes, node.fields.difference.removed, tested)
+    elif node.kind == LENGTH:
+        add_classes_of_partition(regexes, node.fields.body, tested)
+    elif node.kind == JSON_BODY:
+        add_classes_of_partition(regexes, node.fields.body, tested)
+        tested.extend(regexes.tested.json_body.view())
+    elif node.kind == JSON_ESCAPE:
+        tested.extend(regexes.tested.json_escape.view())
+    elif node.kind == MULTIPLE:
+        tested.extend(regexes.tested.multiple.view())
+    elif node.kind == COLUMN:
+        tested.extend(regexes.tested.column.view())
+    elif node.kind == ORDERED:
+        add_classes_of_attempts(regexes, node.fields.attempts, tested)
+    elif node.kind == LEXEME:
+        if node.fields.lexeme.spelling != ANY_TEXT:
+            add_classes_of_partition(regexes, node.fields.lexeme.spelling, tested)
+        add_classes_in_context(regexes, node.fields.lexeme.state, node.fields.lexeme.context, tested)
+    elif node.kind == VARIANT:
+        add_classes_in_context(regexes, node.fields.variant.state, node.fields.variant.context, tested)
+    return 0
+
+
+cdef int add_classes_of_partition(Regexes regexes, StateId operand, Vec[ClassId]* tested) except -1 nogil:
+    """For an operand that `derive` steps through its own transitions."""
+    return tested.extend(regexes.classes.class_lists[transitions_of(regexes, operand).partition.classes])
+
+
+cdef int add_tracked_classes(Regexes regexes, StateId state, Vec[ClassId]* tested) except -1 nogil:
+    """Those that `age` may test the character against."""
+    cdef Vec[StateId] operands
+    cdef StateId operand
+    if not regexes.nodes[state].flags & AGES:
+        return 0
+    if regexes.nodes[state].kind == BEHIND:
+        return add_classes_of_partition(regexes, regexes.nodes[state].fields.behind.tracker, tested)
+    regexes.add_operands(state, &operands)
+    regexes.work.spend(operands.size)
+    for operand in operands.view():
+        add_tracked_classes(regexes, operand, tested)
+    return 0
+
+
+# Derivatives
+
+cdef StateId derive_and_age(Regexes regexes, StateId state, int code) except -1 nogil:
+    return age(regexes, derive(regexes, state, code), code)
+
+
+cdef StateId derive(Regexes regexes, StateId state, int code) except -1 nogil:
+    cdef Node node = regexes.nodes[state]
+    cdef StateId kept
+    regexes.work.spend(1)
+    if node.kind == CLASS:
+        return EMPTY if regexes.classes.holds(node.fields.members, code) else DEAD
+    elif node.kind == TEXT:
+        return regexes.rest_of_text(state) if regexes.codes_left(node.fields.text)[0] == code else DEAD
+    elif node.kind == CAT:
+        return derive_chain(regexes, state, code)
+    elif node.kind in (REPEAT, LAZY_REPEAT):
+        return derive_repeat(regexes, node.fields.counted, code)
+    elif node.kind in (EITHER, CHOICE):
+        return derive_either(regexes, node.fields.operands, code)
+    elif node.kind == BOTH:
+        return derive_both(regexes, node.fields.operands, code)
+    elif node.kind == WITHOUT:
+        kept = derive_operand(regexes, node.fields.difference.kept, code)
+        return regexes.without(kept, derive_operand(regexes, node.fields.difference.removed, code))
+    elif node.kind == LENGTH:
+        kept = derive_operand(regexes, node.fields.counted.body, code)
+        return regexes.length(kept, max(node.fields.counted.least - 1, 0), one_less(node.fields.counted.most))
+    elif node.kind == JSON_BODY:
+        return derive_json_body(regexes, node.fields.body, code)
+    elif node.kind == JSON_ESCAPE:
+        return derive_escape(regexes, node.fields.escape, code)
+    elif node.kind == MULTIPLE:
+        return derive_multiple(regexes, node.fields.multiple, code)
+    elif node.kind == COLUMN:
+        return derive_column(regexes, node.fields.column, code)
+    elif node.kind == ORDERED:
+        return derive_ordered(regexes, node.fields.attempts, code)
+    elif node.kind == LEXEME:
+        return derive_lexeme(regexes, node.fields.lexeme, code)
+    elif node.kind == VARIANT:
+        return derive_variant(regexes, node.fields.variant, code)
+    return DEAD  # The other kinds read no character. A MID_CHAR reads bytes, in `step_byte`.
+
+
+cdef StateId age(Regexes regexes, StateId state, int code) except -1 nogil:
+    """The same expression, after each tracker in it has read the character."""
+    cdef Node node = regexes.nodes[state]
+    cdef Vec[StateId] operands
+    cdef int i
+    if not node.flags & AGES:
+        return state
+    if node.kind == BEHIND:
+        return regexes.behind(step_char(regexes, node.fields.behind.tracker, code), node.fields.behind.positive)
+    regexes.add_operands(state, &operands)
+    regexes.work.spend(operands.size)
+    for i in range(operands.size):
+        operands[i] = age(regexes, operands[i], code)
+    return regexes.with_operands(state, operands.view())
+
+
+cdef StateId condition_to_skip(Regexes regexes, StateId state) except -1 nogil:
+    """What must follow for the expression to match no characters here: ANY_TEXT or DEAD, but for lookarounds."""
+    cdef Node node = regexes.nodes[state]
+    cdef Vec[StateId] operands
+    cdef StateId condition
+    cdef int i
+    if node.shortest or not node.flags & ASSERTS:
+        return ANY_TEXT if node.flags & NULLABLE else DEAD
+    if node.kind == AHEAD:
+        return node.fields.body
+    if node.kind == BEHIND:
+        condition = condition_to_skip(regexes, node.fields.behind.tracker)
+        return condition if node.fields.behind.positive else regexes.without(ANY_TEXT, condition)
+    if is_repeat(&node):
+        return condition_to_skip(regexes, node.fields.counted.body) if node.fields.counted.least else ANY_TEXT
+    regexes.add_operands(state, &operands)
+    regexes.work.spend(operands.size)
+    for i in range(operands.size):
+        operands[i] = condition_to_skip(regexes, operands[i])
+    return regexes.both_of(operands.view()) if node.kind == CAT else regexes.either_of(operands.view())
+
+
+cdef StateId derive_operand(Regexes regexes, StateId operand, int code) except -1 nogil:
+    """One operand meets many partners and counts, so use its remembered transitions. Not if it has trackers: a
+    transition ages them, and the caller will age the whole result again."""
+    if regexes.nodes[operand].flags & AGES:
+        return derive(regexes, operand, code)
+    return step_char(regexes, operand, code)
+
+
+cdef StateId derive_chain(Regexes regexes, StateId chain, int code) except -1 nogil:
+    """The first link reads the character, or is skipped so that the second can, and so on."""
+    cdef Vec[StateId] options
+    cdef Cat cat
+    cdef StateId asked = ANY_TEXT  # what the skipped links ask of the text after the character
+    cdef StateId condition
+    while asked != DEAD:
+        if regexes.nodes[chain].kind != CAT:
+            options.push(regexes.provided(asked, derive(regexes, chain, code)))
+            break
+        cat = regexes.nodes[chain].fields.cat
+        options.push(regexes.provided(asked, regexes.cat(derive(regexes, cat.first, code), cat.rest)))
+        condition = condition_to_skip(regexes, cat.first)
+        if condition != ANY_TEXT:
+            asked = regexes.both(asked, derive(regexes, condition, code)) if condition != DEAD else DEAD
+        chain = cat.rest
+    return options[0] if options.size == 1 else regexes.either_of(options.view())
+
+
+cdef StateId derive_repeat(Regexes regexes, Counted repeat, int code) except -1 nogil:
+    cdef StateId begun = derive(regexes, repeat.body, code), asked = DEAD, in_full
+    if begun == DEAD:
+        return DEAD
+    in_full = regexes.cat(begun, regexes.repeat(REPEAT, repeat.body, max(repeat.least - 1, 0), one_less(repeat.most)))
+    # If the body can be skipped, the required iterations may all have matched the empty text before this one.
+    if repeat.least > 1:
+        asked = derive(regexes, condition_to_skip(regexes, repeat.body), code)
+    if asked == DEAD:
+        return in_full
+    begun = regexes.cat(begun, regexes.repeat(REPEAT, repeat.body, 0, one_less(repeat.most)))
+    return begun if asked == ANY_TEXT else regexes.either(in_full, regexes.provided(asked, begun))
+
+
+cdef StateId derive_either(Regexes regexes, StateListId operands, int code) except -1 nogil:
+    cdef Vec[StateId] alive
+    cdef StateId operand
+    for operand in regexes.state_lists[operands]:
+        operand = derive(regexes, operand, code)
+        if operand != DEAD:
+            alive.push(operand)
+    return regexes.either_of(alive.view())
+
+
+cdef StateId derive_both(Regexes regexes, StateListId operands, int code) except -1 nogil:
+    cdef Vec[StateId] derived
+    cdef StateId operand
+    for operand in regexes.state_lists[operands]:
+        operand = derive_operand(regexes, operand, code)
+        if operand == DEAD:
+            return DEAD
+        derived.push(operand)
+    return regexes.both_of(derived.view())

@@ -1,0 +1,288 @@
+# The table of all regex states of one vocabulary, and the constructors that fill it.
+#
+# The constructors normalize: choices are sorted and flattened, and whatever is plainly empty is DEAD. That is enough
+# for an expression to have finitely many derivatives. The other files of this folder are functions on this table.
+
+cdef struct FixedClasses:
+    # What the kinds with a syntax of their own test a character against; see `add_tested_classes`.
+    Vec[ClassId] json_body, json_escape, multiple, column
+
+
+@cython.final
+cdef class Regexes:
+    cdef Workspace work
+    cdef CharClasses classes
+    cdef int horizon  # the longest token, in bytes
+    cdef Vec[Node] nodes  # by StateId. It moves as it grows, so copy a node before making another.
+    cdef Index index  # of the nodes, by kind and fields
+    cdef Arena arena  # for Transitions and UniformChars
+    cdef FixedClasses tested
+    cdef StateId hex_digit, low_surrogate
+    # What nodes refer to
+    cdef Interner[StateId] state_lists
+    cdef Interner[int] texts
+    cdef Interner[Attempt] attempt_lists
+    cdef Numbering[Divisor] divisors
+    cdef Numbering[ColumnRange] column_ranges
+    cdef Numbering[Context] contexts
+    cdef Numbering[ContextGoal] context_goals
+    cdef Interner[ContextId] context_lists
+    # Results that are remembered by state, each for the function of that name
+    cdef Map[StateId] without_far_counters, simplest_condition
+    cdef Map[ContextId] context_after_lexeme
+    cdef Map[ByteSet] find_extension
+
+    def __init__(self, Workspace work, CharClasses classes, int horizon):
+        self.work, self.classes, self.horizon = work, classes, horizon
+        self.make(NOTHING_KIND, 0, 0, 0)  # DEAD
+        self.make(EMPTY_KIND, 0, 0, 0)  # EMPTY
+        self.make(CLASS, ALL_CHARS, 0, 0)  # ANY_CHAR
+        self.make(REPEAT, ANY_CHAR, 0, ENDLESS)  # ANY_TEXT
+        self.contexts.intern(Context(DEAD, UNKNOWN))  # NO_CONTEXT
+        prepare_json_strings(self)
+        for code in b"-.0123456789":
+            self.tested.multiple.push(classes.single(code))
+        self.tested.column.push(ALL_CHARS)
+        for code in b"\n\t ":
+            self.tested.column.push(classes.single(code))
+
+    cdef size_t bytes(self) noexcept nogil:
+        return (
+            self.classes.bytes() + self.nodes.bytes() + self.index.bytes() + self.arena.bytes()
+            + self.state_lists.bytes() + self.texts.bytes() + self.attempt_lists.bytes() + self.divisors.bytes()
+            + self.column_ranges.bytes() + self.contexts.bytes() + self.context_goals.bytes()
+            + self.context_lists.bytes() + self.without_far_counters.bytes() + self.simplest_condition.bytes()
+            + self.context_after_lexeme.bytes() + self.find_extension.bytes()
+        )
+
+    cdef inline bint nullable(self, StateId state) noexcept nogil:
+        return self.nodes[state].flags & NULLABLE
+
+    cdef inline Span[int] codes_left(self, Text text) noexcept nogil:
+        return self.texts[text.codes].skip(text.offset)
+
+    # Nodes as they are, with no normalizing
+
+    cdef inline StateId make(self, int kind, int first, int second, int third) except -1 nogil:
+        """The fields come in the order in which the kind's record declares them, and then zeros."""
+        return self.make_flagged(kind, first, second, third, 0)
+
+    cdef StateId make_flagged(self, int kind, int first, int second, int third, int flags) except -1 nogil:
+        """For the kinds whose flags `describe` cannot work out."""
+        cdef const Node* known
+        cdef StateId state
+        self.index.seek(mix(mix(mix(key_of(kind, first)) ^ key_of(second, third))))
+        while True:
+            state = self.index.next()
+            if state < 0:
+                break
+            known = &self.nodes[state]
+            if known.fields.numbers[0] == first and known.fields.numbers[1] == second and known.kind == kind:
+                if known.fields.numbers[2] == third or kind == TEXT:
+                    return state
+        state = self._append(kind, first, second, third, flags)
+        self.index.add(state)
+        return state
+
+    cdef StateId _append(self, int kind, int first, int second, int third, int flags) except -1 nogil:
+        cdef Node made
+        memset(&made, 0, sizeof(made))
+        self.work.spend(32)
+        if self.nodes.size % 4096 == 0:
+            self.work.check_state_bytes(self.bytes(), "a pattern has too many states")
+        made.kind, made.flags = kind, flags
+        made.fields.numbers[0], made.fields.numbers[1], made.fields.numbers[2] = first, second, third
+        describe(self, &made)
+        self.nodes.push(made)
+        return self.nodes.size - 1
+
+    cdef StateId rest_of_text(self, StateId state) except -1 nogil:
+        """Only its own TEXT can lead to it, so it needs no place in the index."""
+        cdef Text text = self.nodes[state].fields.text
+        if text.rest == DEAD:
+            text.rest = EMPTY
+            if self.nodes[state].shortest > 1:
+                text.rest = self._append(TEXT, text.codes, text.offset + 1, DEAD, 0)
+            self.nodes[state].fields.text.rest = text.rest
+        return text.rest
+
+    cdef StateId make_list(self, int kind, Span[StateId] operands) except -1 nogil:
+        self.work.spend(operands.size)
+        return self.make(kind, self.state_lists.intern(operands), 0, 0)
+
+    cdef StateId make_ordered(self, Span[Attempt] attempts) except -1 nogil:
+        self.work.spend(2 * attempts.size)
+        return self.make(ORDERED, self.attempt_lists.intern(attempts), 0, 0)
+
+    # Taking a node apart, and putting it together again
+
+    cdef int add_operands(self, StateId state, Vec[StateId]* found) except -1 nogil:
+        """The expressions directly inside a node; for a CAT, all of its chain."""
+        cdef const Node* node = &self.nodes[state]
+        cdef Attempt attempt
+        if node.kind == CAT:
+            while node.kind == CAT:
+                found.push(node.fields.cat.first)
+                state = node.fields.cat.rest
+                node = &self.nodes[state]
+            found.push(state)
+        elif node.kind in (EITHER, CHOICE, BOTH):
+            found.extend(self.state_lists[node.fields.operands])
+        elif node.kind == ORDERED:
+            for attempt in self.attempt_lists[node.fields.attempts]:
+                found.push(attempt.condition)
+                found.push(attempt.rest)
+        elif node.kind == WITHOUT:
+            found.push(node.fields.difference.kept)
+            found.push(node.fields.difference.removed)
+        elif node.kind not in (NOTHING_KIND, EMPTY_KIND, CLASS, TEXT, MULTIPLE, COLUMN):
+            found.push(node.fields.body)
+        return 0
+
+    cdef StateId with_operands(self, StateId state, Span[StateId] operands) except -1 nogil:
+        """The inverse of `add_operands`, for a node that AGES or COUNTS."""
+        cdef Node node = self.nodes[state]
+        if node.kind == CAT:
+            return self.chain(operands, EMPTY)
+        if node.kind == EITHER:
+            return self.either_of(operands)
+        if node.kind == CHOICE:
+            return self.make_list(CHOICE, operands)
+        if node.kind == BOTH:
+            return self.both_of(operands)
+        if node.kind == ORDERED:
+            return self.make_ordered(span(<Attempt*>operands.data, operands.size // 2))
+        if node.kind == WITHOUT:
+            return self.without(operands[0], operands[1])
+        if is_repeat(&node):
+            return self.repeat(node.kind, operands[0], node.fields.counted.least, node.fields.counted.most)
+        if node.kind == LENGTH:
+            return self.length(operands[0], node.fields.counted.least, node.fields.counted.most)
+        if node.kind == AHEAD:
+            return self.ahead(operands[0])
+        return self.make(node.kind, operands[0], node.fields.numbers[1], node.fields.numbers[2])
+
+    # Constructors
+
+    cdef StateId one_of(self, ClassId members) except -1 nogil:
+        return self.make(CLASS, members, 0, 0) if members != NO_CHARS else DEAD
+
+    cdef StateId one_char(self, int code) except -1 nogil:
+        return self.one_of(self.classes.single(code))
+
+    cdef StateId literal(self, Span[int] codes) except -1 nogil:
+        if codes.size < 2:
+            return self.one_char(codes[0]) if codes.size else EMPTY
+        self.work.spend(codes.size)
+        return self.make(TEXT, self.texts.intern(codes), 0, DEAD)
+
+    cdef StateId cat(self, StateId first, StateId rest) except -1 nogil:
+        cdef Vec[StateId] links
+        if first == DEAD or rest == DEAD:
+            return DEAD
+        if first == EMPTY or rest == EMPTY:
+            return rest if first == EMPTY else first
+        if rest == ANY_TEXT and self.nodes[first].flags & (NULLABLE | ASSERTS) == NULLABLE:
+            return ANY_TEXT
+        if self.nodes[first].kind == CAT:
+            self.add_operands(first, &links)
+            return self.chain(links.view(), rest)
+        if self.nodes[first].kind == AHEAD:
+            return self.provided(self.nodes[first].fields.body, rest)
+        return self.make(CAT, first, rest, 0)
+
+    cdef StateId chain(self, Span[StateId] links, StateId rest) except -1 nogil:
+        cdef int i
+        self.work.spend(links.size)
+        for i in reversed(range(links.size)):
+            rest = self.cat(links[i], rest)
+        return rest
+
+    cdef StateId provided(self, StateId condition, StateId rest) except -1 nogil:
+        """`rest` after a lookahead. Neighbouring lookaheads merge, or a loop would pile them up."""
+        cdef Node node = self.nodes[rest]
+        if condition == DEAD or rest == DEAD:
+            return DEAD
+        if condition == ANY_TEXT:
+            return rest
+        if rest == EMPTY:
+            return self.ahead(condition)
+        if node.kind == AHEAD:
+            return self.ahead(self.both(condition, node.fields.body))
+        if node.kind == CAT and self.nodes[node.fields.cat.first].kind == AHEAD:
+            condition = self.both(condition, self.nodes[node.fields.cat.first].fields.body)
+            return self.provided(condition, node.fields.cat.rest)
+        return self.make(CAT, self.ahead(condition), rest, 0)
+
+    cdef StateId ahead(self, StateId condition) except -1 nogil:
+        if condition == DEAD or condition == ANY_TEXT:
+            return EMPTY if condition == ANY_TEXT else DEAD
+        return self.make(AHEAD, condition, 0, 0)
+
+    cdef StateId behind(self, StateId tracker, bint positive) except -1 nogil:
+        if tracker == DEAD or tracker == ANY_TEXT:
+            return EMPTY if (tracker == ANY_TEXT) == positive else DEAD
+        return self.make(BEHIND, tracker, positive, 0)
+
+    cdef StateId _set_of(self, int kind, Span[StateId] operands, StateId neutral, StateId absorbing) except -1 nogil:
+        cdef Vec[StateId] flat
+        cdef StateId operand
+        for operand in operands:
+            if operand == absorbing:
+                return absorbing
+            if self.nodes[operand].kind == kind:
+                self.add_operands(operand, &flat)
+            elif operand != neutral:
+                flat.push(operand)
+        flat.sort_unique()
+        if flat.size < 2:
+            return flat[0] if flat.size else neutral
+        return self.make_list(kind, flat.view())
+
+    cdef StateId either_of(self, Span[StateId] operands) except -1 nogil:
+        return self._set_of(EITHER, operands, DEAD, ANY_TEXT)
+
+    cdef StateId both_of(self, Span[StateId] operands) except -1 nogil:
+        cdef StateId state = self._set_of(BOTH, operands, ANY_TEXT, DEAD)
+        return state if self.nodes[state].shortest <= self.nodes[state].longest else DEAD
+
+    cdef StateId either(self, StateId one, StateId other) except -1 nogil:
+        cdef StateId[2] operands = [one, other]
+        if one == DEAD or other == DEAD:
+            return other if one == DEAD else one
+        return self.either_of(span(&operands[0], 2))
+
+    cdef StateId both(self, StateId one, StateId other) except -1 nogil:
+        cdef StateId[2] operands = [one, other]
+        return self.both_of(span(&operands[0], 2))
+
+    cdef StateId without(self, StateId kept, StateId removed) except -1 nogil:
+        if kept == DEAD or removed == ANY_TEXT or kept == removed:
+            return DEAD
+        if removed == DEAD:
+            return kept
+        if kept == ANY_TEXT and self.nodes[removed].kind == WITHOUT:
+            if self.nodes[removed].fields.difference.kept == ANY_TEXT:  # Two negations cancel.
+                return self.nodes[removed].fields.difference.removed
+        return self.make(WITHOUT, kept, removed, 0)
+
+    cdef StateId repeat(self, int kind, StateId body, int least, int most) except -1 nogil:
+        if least > most or body == DEAD and least:
+            return DEAD
+        if most == 0 or body == DEAD or body == EMPTY:
+            return EMPTY
+        return body if least == most == 1 else self.make(kind, body, least, most)
+
+    cdef StateId length(self, StateId body, int least, int most) except -1 nogil:
+        cdef Node node = self.nodes[body]
+        cdef Counted inner = node.fields.counted
+        if max(least, node.shortest) > min(most, node.longest):
+            return DEAD
+        if node.shortest >= least and node.longest <= most:
+            return body
+        if node.kind == REPEAT and self.nodes[inner.body].kind == CLASS:
+            return self.repeat(REPEAT, inner.body, max(least, inner.least), min(most, inner.most))
+        return self.make(LENGTH, body, least if least > node.shortest else 0, most if most < node.longest else ENDLESS)
+
+    cdef StateId json_body(self, StateId body) except -1 nogil:
+        return body if body == DEAD or body == EMPTY else self.make(JSON_BODY, body, 0, 0)

@@ -1,0 +1,72 @@
+# A terminal's *extension* is the bytes that may make it go on after it has matched: the digits for /[0-9]+/, and none
+# for /"[^"]*"/. It may hold too many, but never too few.
+
+cdef enum:
+    LOOKS_PAST_ITS_END = 0xFF  # In an extension: a match can have an open lookahead. No character begins with it.
+    MAX_EXPLORED = 2000  # states of one terminal, before all of its characters stand in for its extension
+
+
+cdef int find_extension(Regexes regexes, StateId pattern, StateId first_state, ByteSet* extension) except -1 nogil:
+    """`first_state` is the ordered state of `pattern`."""
+    if regexes.find_extension.has(first_state):
+        extension[0] = regexes.find_extension.get(first_state)
+        return 0
+    extension[0] = no_bytes()
+    if not explore_extension(regexes, first_state, regexes.nodes[pattern].flags & PLAIN, extension):
+        add_all_first_bytes(regexes, pattern, extension)
+    return regexes.find_extension.put(first_state, extension[0])
+
+
+cdef int explore_extension(Regexes regexes, StateId state, bint may_give_up, ByteSet* extension) except -1 nogil:
+    """Visits every state of the terminal. Returns False if it gave up."""
+    cdef Vec[StateId] todo
+    cdef Set seen
+    cdef Transitions* moves
+    cdef StateId target
+    cdef int block
+    todo.push(state)
+    while todo.size:
+        if may_give_up and seen.size > MAX_EXPLORED:
+            return False
+        state = todo.pop()
+        if regexes.nullable(state):
+            add_live_bytes(regexes, state, extension)
+        if has_match_with_open_lookahead(regexes, state):
+            add_byte(extension, LOOKS_PAST_ITS_END)
+            return True
+        moves = transitions_of(regexes, state)
+        for block in range(1, moves.partition.blocks):
+            target = live_successor(regexes, state, moves, block)
+            if target != DEAD and seen.add(target):
+                todo.push(target)
+    return True
+
+
+cdef bint has_match_with_open_lookahead(Regexes regexes, StateId state) noexcept nogil:
+    cdef Attempt attempt
+    if regexes.nodes[state].kind == ORDERED:
+        for attempt in regexes.attempt_lists[regexes.nodes[state].fields.attempts]:
+            if attempt.rest == EMPTY and attempt.condition != ANY_TEXT:
+                return True
+    return False
+
+
+cdef int add_all_first_bytes(Regexes regexes, StateId pattern, ByteSet* leads) except -1 nogil:
+    """Of every character that stands anywhere in the pattern."""
+    cdef Vec[StateId] todo
+    cdef Set seen
+    cdef Node node
+    cdef int code
+    todo.push(pattern)
+    while todo.size:
+        pattern = todo.pop()
+        if not seen.add(pattern):
+            continue
+        node = regexes.nodes[pattern]
+        if node.kind == CLASS:
+            regexes.classes.add_first_bytes(leads, node.fields.members)
+        elif node.kind == TEXT:
+            for code in regexes.codes_left(node.fields.text):
+                add_byte(leads, lead_byte(code))
+        regexes.add_operands(pattern, &todo)
+    return 0

@@ -1,0 +1,125 @@
+# What is known of a new node from its operands alone: its flags, and bounds on the length of a match.
+#
+# Each helper fills those in, and returns the nesting of the deepest operand.
+
+cdef int describe(Regexes regexes, Node* made) except -1 nogil:
+    cdef int kind = made.kind, nesting = 0
+    made.longest = ENDLESS
+    if kind == NOTHING_KIND:
+        made.shortest, made.longest = ENDLESS, 0
+    elif kind == EMPTY_KIND:
+        made.flags, made.longest = NULLABLE | PLAIN, 0
+    elif kind == CLASS or kind == TEXT:
+        made.flags = PLAIN
+        made.shortest = made.longest = 1 if kind == CLASS else regexes.codes_left(made.fields.text).size
+    elif kind == MULTIPLE:
+        made.shortest = digits_to_multiple(regexes, made.fields.multiple)
+        made.flags = NULLABLE if made.shortest == 0 else 0
+    elif kind == COLUMN:
+        made.shortest = chars_to_column(regexes, made.fields.column)
+        made.flags = NULLABLE if made.shortest == 0 else 0
+    elif kind == CAT:
+        nesting = describe_cat(made, &regexes.nodes[made.fields.cat.first], &regexes.nodes[made.fields.cat.rest])
+    elif kind == WITHOUT:
+        nesting = describe_difference(regexes, made)
+    elif kind in (EITHER, CHOICE, BOTH):
+        nesting = describe_list(regexes, made)
+    elif kind == ORDERED:
+        nesting = describe_ordered(regexes, made)
+    else:
+        nesting = describe_wrapper(regexes, made, &regexes.nodes[made.fields.body])
+    if nesting >= MAX_NESTING:
+        past_limit("on the nesting of a pattern", MAX_NESTING, "flatten its groups")
+    made.nesting = nesting + 1
+    # An ordered state counts as alive once it has matched, even if that match needs more text after it.
+    if made.flags & (PLAIN | NULLABLE) or kind == ORDERED and made.shortest == 0:
+        made.alive = 1
+    else:
+        made.alive = 0 if kind == NOTHING_KIND else UNKNOWN
+    return 0
+
+
+cdef int describe_cat(Node* made, const Node* first, const Node* rest) noexcept nogil:
+    made.flags = first.flags & rest.flags & (NULLABLE | PLAIN) | (first.flags | rest.flags) & (ASSERTS | AGES | COUNTS)
+    made.shortest, made.longest = plus(first.shortest, rest.shortest), plus(first.longest, rest.longest)
+    return max(first.nesting, rest.nesting - 1)  # A chain is followed in a loop, so its length is no nesting.
+
+
+cdef int describe_difference(Regexes regexes, Node* made) noexcept nogil:
+    cdef const Node* kept = &regexes.nodes[made.fields.difference.kept]
+    cdef const Node* removed = &regexes.nodes[made.fields.difference.removed]
+    made.flags = kept.flags & ~removed.flags & NULLABLE | (kept.flags | removed.flags) & AGES
+    # If the kept side can outlast the removed one after any token, its counter has no say in whether the node lives.
+    if kept.kind == REPEAT and regexes.nodes[kept.fields.counted.body].kind == CLASS:
+        if removed.longest < kept.longest - regexes.horizon:
+            made.flags |= kept.flags & COUNTS
+    made.shortest, made.longest = kept.shortest, kept.longest
+    return max(kept.nesting, removed.nesting)
+
+
+cdef int describe_list(Regexes regexes, Node* made) noexcept nogil:
+    cdef const Node* node
+    cdef StateId operand
+    cdef int nesting = 0, in_any = 0, in_all = 0xFF
+    cdef bint narrows = made.kind == BOTH
+    if not narrows:
+        made.shortest, made.longest = ENDLESS, 0
+    for operand in regexes.state_lists[made.fields.operands]:
+        node = &regexes.nodes[operand]
+        in_any |= node.flags
+        in_all &= node.flags
+        nesting = max(nesting, node.nesting)
+        made.shortest = max(made.shortest, node.shortest) if narrows else min(made.shortest, node.shortest)
+        made.longest = min(made.longest, node.longest) if narrows else max(made.longest, node.longest)
+    made.flags = in_all & NULLABLE | in_any & AGES if narrows else in_any & ~PLAIN | in_all & PLAIN
+    return nesting
+
+
+cdef int describe_ordered(Regexes regexes, Node* made) noexcept nogil:
+    cdef const Node* rest
+    cdef Attempt attempt
+    cdef int nesting = 0, in_any = 0
+    cdef bint all_plain = True
+    made.shortest, made.longest = ENDLESS, 0
+    for attempt in regexes.attempt_lists[made.fields.attempts]:
+        rest = &regexes.nodes[attempt.rest]
+        if attempt.rest == EMPTY and regexes.nullable(attempt.condition):
+            made.flags |= NULLABLE
+        all_plain &= attempt.condition == ANY_TEXT and rest.flags & PLAIN != 0
+        in_any |= rest.flags
+        nesting = max(nesting, rest.nesting, regexes.nodes[attempt.condition].nesting)
+        made.shortest, made.longest = min(made.shortest, rest.shortest), max(made.longest, rest.longest)
+    if all_plain:
+        made.flags |= in_any & COUNTS
+    return nesting
+
+
+cdef int describe_wrapper(Regexes regexes, Node* made, const Node* body) noexcept nogil:
+    cdef Counted counted = made.fields.counted
+    cdef int kind = made.kind
+    made.shortest = body.shortest
+    if is_repeat(made):
+        made.flags = body.flags | (NULLABLE if counted.least == 0 else 0)
+        made.shortest, made.longest = times(body.shortest, counted.least), times(body.longest, counted.most)
+        if regexes.horizon < counted.most < ENDLESS:
+            made.flags |= COUNTS
+    elif kind == LENGTH:
+        made.flags = body.flags & (AGES | (NULLABLE if counted.least == 0 else 0))
+        made.shortest, made.longest = max(body.shortest, counted.least), min(body.longest, counted.most)
+        if regexes.horizon < counted.most < ENDLESS and body.flags & PLAIN:
+            made.flags |= COUNTS
+    elif kind == JSON_BODY:
+        made.flags = body.flags & (NULLABLE | (0 if body.flags & ASSERTS else COUNTS))
+    elif kind == JSON_ESCAPE or kind == MID_CHAR:
+        made.flags = 0 if body.flags & ASSERTS else body.flags & COUNTS
+        made.shortest = max(body.shortest, 1)
+        if kind == JSON_ESCAPE:
+            made.shortest = plus(made.shortest - 1, chars_to_end_escape(made.fields.escape))
+    elif kind == LEXEME:
+        made.shortest = max(body.shortest, regexes.nodes[made.fields.lexeme.spelling].shortest)
+    elif kind != VARIANT:  # AHEAD, BEHIND and ITERATED match no character.
+        made.flags = ASSERTS | (AGES if kind == BEHIND else body.flags & AGES)
+        if (body.flags & NULLABLE != 0) == (kind != BEHIND or made.fields.behind.positive):
+            made.flags |= NULLABLE
+        made.shortest = made.longest = 0
+    return body.nesting

@@ -1,0 +1,140 @@
+# From the tuples of cfgdecode/ir.py to expressions. Characters that the vocabulary cannot spell are cut here.
+
+cdef enum Operator:  # as in ir.py
+    IR_CHARS, IR_SEQ, IR_ALT, IR_REPEAT, IR_BOTH, IR_WITHOUT, IR_LENGTH, IR_JSON_BODY, IR_MULTIPLE, IR_AHEAD, IR_BEHIND
+
+
+cdef int count_of(object count) except -1:
+    if count >= ENDLESS:
+        past_limit("on a count in a pattern", ENDLESS - 1, "use an unbounded repeat")
+    return ENDLESS if count < 0 else count
+
+
+@cython.final
+cdef class Lowering:
+    """Lowers the expressions of one program, which must outlive it."""
+
+    cdef Regexes regexes
+    cdef ClassId alphabet  # the characters that may be written here
+    cdef bint ordered  # whether alternatives keep their priorities, for `ordered_state`
+    cdef int depth
+    cdef Map[StateId] lowered  # by `_key`
+
+    @staticmethod
+    cdef Lowering within(Regexes regexes, ClassId alphabet):
+        cdef Lowering self = Lowering.__new__(Lowering)
+        self.regexes, self.alphabet = regexes, alphabet
+        return self
+
+    cdef StateId pattern(self, object regex, bint ordered) except -1:
+        self.ordered = ordered
+        return self._lower(regex)
+
+    cdef int descend(self) except -1:
+        self.depth += 1
+        if self.depth > MAX_NESTING:
+            past_limit("on the nesting of a pattern", MAX_NESTING, "flatten its groups")
+        return 0
+
+    cdef inline int64_t _key(self, object regex) noexcept:
+        """The tuple's address, with the two settings in the low bits that alignment leaves free."""
+        return <int64_t><void*>regex | self.ordered << 1 | (self.alphabet == ALL_CHARS)
+
+    cdef StateId _lower(self, object regex) except -1:
+        if isinstance(regex, str):
+            return self._literal(<str>regex)
+        cdef StateId state = self.lowered.get(self._key(regex))
+        if state == UNKNOWN:
+            self.descend()
+            state = self._operator(<tuple?>regex)
+            self.depth -= 1
+            self.lowered.put(self._key(regex), state)
+        return state
+
+    cdef StateId _literal(self, str text) except -1:
+        cdef Vec[int] codes
+        cdef Py_UCS4 code
+        for code in text:
+            if not self.regexes.classes.holds(self.alphabet, code):
+                return DEAD
+            codes.push(code)
+        return self.regexes.literal(codes.view())
+
+    @cython.boundscheck(True)
+    cdef StateId _operator(self, tuple regex) except -1:
+        cdef Regexes regexes = self.regexes
+        cdef Vec[StateId] operands
+        cdef Vec[int] bounds
+        cdef StateId body
+        cdef int code = regex[0], i
+        if code == IR_CHARS:
+            for bound in regex[1]:
+                bounds.push(bound)
+            return regexes.one_of(regexes.classes.intersection(bounds.view(), self.alphabet))
+        if code == IR_MULTIPLE:
+            return multiple_of(regexes, Divisor(max(count_of(regex[1]), 1), count_of(regex[2])))
+        if code == IR_JSON_BODY:
+            return self._json_body(regex[1])
+        if code == IR_AHEAD:
+            body = regexes.cat(self._lower_with(regex[1], ALL_CHARS), ANY_TEXT)
+            return regexes.ahead(body if regex[2] else regexes.without(ANY_TEXT, body))
+        if code == IR_BEHIND:
+            body = self._lower_with(regex[1], ALL_CHARS)
+            if body == ANY_CHAR:  # In this form the tracker becomes ANY_TEXT, and the start anchor goes away.
+                return regexes.behind(regexes.repeat(REPEAT, ANY_CHAR, 1, ENDLESS), bool(regex[2]))
+            return regexes.behind(regexes.cat(ANY_TEXT, body), bool(regex[2]))
+        if code == IR_REPEAT:
+            kind = LAZY_REPEAT if self.ordered and not regex[4] else REPEAT
+            return regexes.repeat(kind, self._lower(regex[1]), count_of(regex[2]), count_of(regex[3]))
+        if code == IR_LENGTH:
+            return regexes.length(self._lower(regex[1]), count_of(regex[2]), count_of(regex[3]))
+        if code == IR_WITHOUT:
+            return regexes.without(self._lower(regex[1]), self._lower(regex[2]))
+        for i in range(1, len(regex)):
+            operands.push(self._lower(regex[i]))
+        if code == IR_ALT:
+            return self._alternatives(operands.view())
+        return regexes.chain(operands.view(), EMPTY) if code == IR_SEQ else regexes.both_of(operands.view())
+
+    cdef StateId _lower_with(self, object regex, ClassId alphabet) except -1:
+        cdef Lowering inner = self
+        cdef ClassId outer = self.alphabet
+        cdef bint ordered = self.ordered
+        if alphabet != ALL_CHARS and alphabet != outer:  # `_key` tells only two alphabets apart.
+            inner = Lowering.within(self.regexes, alphabet)
+            inner.depth = self.depth
+        inner.alphabet = alphabet
+        cdef StateId state = inner.pattern(regex, False)
+        self.alphabet, self.ordered = outer, ordered
+        return state
+
+    cdef StateId _json_body(self, object value) except -1:
+        cdef Regexes regexes = self.regexes
+        cdef int code
+        if not regexes.classes.holds(self.alphabet, c"\\"):
+            return regexes.json_body(self._lower_with(value, self._unescaped()))
+        cdef StateId body = regexes.json_body(self._lower_with(value, ALL_CHARS))
+        for code in b"u0123456789abcdef":  # With all of these, any character can be escaped.
+            if not regexes.classes.holds(self.alphabet, code):
+                return regexes.both(body, regexes.repeat(REPEAT, regexes.one_of(self.alphabet), 0, ENDLESS))
+        return body
+
+    cdef ClassId _unescaped(self) except -1:
+        cdef int[6] bounds = [0x20, c'"', c'"' + 1, c"\\", c"\\" + 1, CODE_POINTS]
+        return self.regexes.classes.intersection(span(&bounds[0], 6), self.alphabet)
+
+    cdef StateId _alternatives(self, Span[StateId] options) except -1:
+        """Neighbouring classes merge into one."""
+        cdef Regexes regexes = self.regexes
+        cdef Vec[StateId] kept
+        cdef StateId option
+        cdef ClassId earlier
+        for option in options:
+            if kept.size and regexes.nodes[option].kind == CLASS and regexes.nodes[kept.last()].kind == CLASS:
+                earlier = regexes.nodes[kept.pop()].fields.members
+                option = regexes.one_of(regexes.classes.merge(earlier, regexes.nodes[option].fields.members))
+            if option != DEAD:
+                kept.push(option)
+        if self.ordered and kept.size > 1:
+            return regexes.make_list(CHOICE, kept.view())
+        return regexes.either_of(kept.view())

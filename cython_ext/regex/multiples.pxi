@@ -1,0 +1,37 @@
+# Decimal numbers that are a multiple of a divisor, as `multipleOf` asks. The state is the remainder of the digits so
+# far. It does not check the number's syntax, so it is always used in a BOTH with an expression that does.
+
+cdef StateId multiple_of(Regexes regexes, Divisor divisor) except -1 nogil:
+    return regexes.make(MULTIPLE, regexes.divisors.intern(divisor), 0, BEFORE_THE_POINT)
+
+
+cdef StateId derive_multiple(Regexes regexes, Multiple multiple, int code) except -1 nogil:
+    cdef Divisor divisor = regexes.divisors[multiple.divisor]
+    if code == c"-" or code == c".":
+        if multiple.decimals != BEFORE_THE_POINT:
+            return DEAD
+        if code == c".":
+            multiple.decimals = 0
+    elif not c"0" <= code <= c"9":
+        return DEAD
+    elif multiple.decimals >= divisor.scale:  # Past the divisor's last place, only zeros may follow a multiple.
+        if code != c"0" or multiple.remainder:
+            return DEAD
+    else:
+        multiple.remainder = (<int64_t>multiple.remainder * 10 + code - c"0") % divisor.modulus
+        multiple.decimals += multiple.decimals != BEFORE_THE_POINT
+    return regexes.make(MULTIPLE, multiple.divisor, multiple.remainder, multiple.decimals)
+
+
+cdef int digits_to_multiple(Regexes regexes, Multiple multiple) noexcept nogil:
+    """A lower bound on the digits that make it match; 0 only if it matches now."""
+    cdef Divisor divisor = regexes.divisors[multiple.divisor]
+    cdef int64_t modulus = divisor.modulus, remainder = multiple.remainder, reachable = 1
+    cdef int digits = 0, places_left = divisor.scale - max(multiple.decimals, 0), _
+    # The places that are left may stay unwritten zeros, which supply twos and fives.
+    for _ in range(min(places_left, 32)):
+        modulus //= 2 if modulus % 2 == 0 else 1
+        modulus //= 5 if modulus % 5 == 0 else 1
+    while (modulus - remainder % modulus) % modulus >= reachable:
+        remainder, reachable, digits = remainder * 10 % modulus, reachable * 10, digits + 1
+    return digits

@@ -1,0 +1,156 @@
+# States that end a match where `re.match` does, which is where Lark ends a terminal.
+#
+# `re` tries a pattern's alternatives in order and keeps the first that matches, so /a|ab/ never matches all of "ab".
+# An ORDERED state is the list of those *attempts*, in that order. An attempt that matches cuts those after it, which
+# is also what makes lazy quantifiers work. If one of its lookaheads is still open, the later ones go on, under the
+# condition that it fails.
+
+cdef StateId ordered_state(Regexes regexes, StateId pattern) except -1 nogil:
+    cdef Vec[Attempt] attempts
+    attempts.push(Attempt(ANY_TEXT, pattern))
+    return expand_attempts(regexes, &attempts)
+
+
+cdef int add_classes_of_attempts(Regexes regexes, AttemptListId attempts, Vec[ClassId]* tested) except -1 nogil:
+    cdef Attempt attempt
+    for attempt in regexes.attempt_lists[attempts]:
+        if attempt.condition != ANY_TEXT:
+            add_tested_classes(regexes, attempt.condition, tested)
+            add_tracked_classes(regexes, attempt.condition, tested)
+        add_tested_classes(regexes, attempt.rest, tested)
+        add_tracked_classes(regexes, attempt.rest, tested)
+    return 0
+
+
+cdef inline Cat first_link(Regexes regexes, StateId state) noexcept nogil:
+    """Any expression as a chain."""
+    return regexes.nodes[state].fields.cat if regexes.nodes[state].kind == CAT else Cat(state, EMPTY)
+
+
+cdef StateId derive_ordered(Regexes regexes, AttemptListId listed, int code) except -1 nogil:
+    cdef Span[Attempt] attempts = regexes.attempt_lists[listed]
+    cdef Vec[Attempt] moved
+    cdef Cat chain
+    cdef StateId rest
+    cdef int i
+    for i in reversed(range(attempts.size)):
+        chain = first_link(regexes, attempts[i].rest)
+        rest = derive(regexes, chain.first, code)
+        if rest != DEAD:
+            rest = age(regexes, regexes.cat(rest, chain.rest), code)
+            moved.push(Attempt(derive_and_age(regexes, attempts[i].condition, code), rest))
+    return expand_attempts(regexes, &moved)
+
+
+cdef StateId expand_attempts(Regexes regexes, Vec[Attempt]* todo) except -1 nogil:
+    """Unfolds each attempt until it is about to read a character, or has matched. The last of `todo` is tried first."""
+    cdef Vec[Attempt] attempts
+    cdef Vec[StateId] matched  # the conditions of the attempts that have matched so far
+    cdef Set seen
+    cdef Attempt attempt
+    cdef StateId condition, rest
+    while todo.size:
+        attempt = todo.pop()
+        if attempt.condition == DEAD or attempt.rest == DEAD or not seen.add(key_of(attempt.condition, attempt.rest)):
+            continue
+        regexes.work.spend(4)
+        if unfold_first_link(regexes, attempt, todo):
+            continue
+        rest = without_iteration_marks(regexes, attempt.rest)
+        if rest != attempt.rest and not seen.add(key_of(attempt.condition, rest)):
+            continue
+        condition = unless_any(regexes, attempt.condition, matched.view())
+        if condition != DEAD:
+            attempts.push(Attempt(condition, rest))
+        if rest == EMPTY:
+            if attempt.condition == ANY_TEXT:
+                break
+            matched.push(attempt.condition)
+    if attempts.size == 1 and attempts[0].condition == ANY_TEXT and attempts[0].rest == EMPTY:
+        return EMPTY
+    return regexes.make_ordered(attempts.view()) if attempts.size else DEAD
+
+
+cdef int unfold_first_link(Regexes regexes, Attempt attempt, Vec[Attempt]* todo) except -1 nogil:
+    """Pushes what the attempt becomes without reading a character. Returns False if there is nothing to unfold."""
+    cdef Cat chain = first_link(regexes, attempt.rest)
+    cdef Node first = regexes.nodes[chain.first]
+    cdef Span[StateId] options
+    cdef int i
+    if first.kind == CHOICE:
+        options = regexes.state_lists[first.fields.operands]
+        for i in reversed(range(options.size)):
+            todo.push(Attempt(attempt.condition, regexes.cat(options[i], chain.rest)))
+    elif is_repeat(&first):
+        unfold_repeat(regexes, first.kind, first.fields.counted, Attempt(attempt.condition, chain.rest), todo)
+    elif first.kind == AHEAD or first.kind == BEHIND:
+        todo.push(Attempt(regexes.both(attempt.condition, condition_to_skip(regexes, chain.first)), chain.rest))
+    elif first.kind == ITERATED:
+        todo.push(Attempt(attempt.condition, chain.rest))  # `re` leaves a loop after an empty iteration.
+    else:
+        return False
+    return True
+
+
+cdef int unfold_repeat(Regexes regexes, int kind, Counted loop, Attempt leaving, Vec[Attempt]* todo) except -1 nogil:
+    """A greedy loop tries one more iteration before it leaves, and a lazy one leaves first."""
+    cdef StateId again = regexes.repeat(kind, loop.body, max(loop.least - 1, 0), one_less(loop.most))
+    if loop.least == 0 and regexes.nodes[loop.body].shortest == 0:
+        again = regexes.make(ITERATED, again, 0, 0)
+    if loop.least == 0 and kind == REPEAT:
+        todo.push(leaving)
+    todo.push(Attempt(leaving.condition, regexes.cat(loop.body, regexes.cat(again, leaving.rest))))
+    if loop.least == 0 and kind == LAZY_REPEAT:
+        todo.push(leaving)
+    return 0
+
+
+cdef StateId without_iteration_marks(Regexes regexes, StateId rest) except -1 nogil:
+    """`rest` is about to read a character, so none of its open iterations is empty, and their loops may go on."""
+    cdef Vec[StateId] links
+    cdef int i
+    if regexes.nodes[rest].kind != CAT or not regexes.nodes[rest].flags & ASSERTS:
+        return rest
+    regexes.add_operands(rest, &links)
+    for i in range(links.size):
+        if regexes.nodes[links[i]].kind == ITERATED:
+            links[i] = regexes.nodes[links[i]].fields.body
+    return regexes.chain(links.view(), EMPTY)
+
+
+cdef StateId unless_any(Regexes regexes, StateId condition, Span[StateId] others) except -1 nogil:
+    """`condition`, and none of the others. What they share with it is left out, or loops would nest it for ever."""
+    cdef Vec[StateId] given, asked, not_given
+    cdef StateId other, conjunct
+    add_conjuncts(regexes, condition, &given)
+    for other in others:
+        asked.clear()
+        not_given.clear()
+        add_conjuncts(regexes, other, &asked)
+        for conjunct in asked.view():
+            if not given.view().holds(conjunct):
+                not_given.push(conjunct)
+        condition = regexes.both(condition, regexes.without(ANY_TEXT, regexes.both_of(not_given.view())))
+    return condition
+
+
+cdef inline int add_conjuncts(Regexes regexes, StateId condition, Vec[StateId]* found) except -1 nogil:
+    return regexes.add_operands(condition, found) if regexes.nodes[condition].kind == BOTH else found.push(condition)
+
+
+cdef StateId condition_to_end(Regexes regexes, StateId state) except -1 nogil:
+    """What must follow for `re.match` to end here: an attempt has matched, and none before it ever will."""
+    cdef Node node = regexes.nodes[state]
+    cdef Vec[StateId] overtaking
+    cdef Attempt attempt
+    cdef StateId ends = DEAD
+    if node.kind != ORDERED:
+        return ANY_TEXT if node.flags & NULLABLE else DEAD
+    if node.shortest:
+        return DEAD
+    for attempt in regexes.attempt_lists[node.fields.attempts]:
+        if attempt.rest == EMPTY:
+            ends = regexes.either(ends, unless_any(regexes, attempt.condition, overtaking.view()))
+        else:
+            overtaking.push(regexes.both(attempt.condition, regexes.cat(attempt.rest, ANY_TEXT)))
+    return ends

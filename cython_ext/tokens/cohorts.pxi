@@ -1,0 +1,110 @@
+# A *cohort* is some tokens, each with the offset that it has been read to.
+#
+# Inside a string, the tokens `",` and `"]` both leave the terminal after one byte. They form a cohort at offset 1, and
+# what may follow the string decides the rest. Making a mask is passing cohorts from terminal to terminal.
+#
+# A cohort is a sorted list of *entries*. An entry is a subtree of the trie, with an offset that lies above its node.
+
+cdef extern from *:
+    ctypedef int CohortId "ID(Cohort)"
+    ctypedef int EntryListId "ID(EntryList)"
+
+ctypedef int64_t Entry  # Entries sort by the byte at their offset.
+
+cdef enum:  # cohorts
+    NO_COHORT = 0
+    EVERY_TOKEN = 1  # at offset 0
+
+
+cdef inline Entry make_entry(int next_byte, TrieNodeId node, int offset, int depth) noexcept nogil:
+    """`depth` is that of the node."""
+    return <int64_t>next_byte << 54 | <int64_t>node << 22 | offset << 11 | depth
+
+
+cdef inline Entry without_descendants(Entry entry) noexcept nogil:
+    """Only the tokens that end at its node."""
+    return entry | <int64_t>1 << 53
+
+
+cdef inline bint has_descendants(Entry entry) noexcept nogil:
+    return not entry >> 53 & 1
+
+
+cdef inline int entry_byte(Entry entry) noexcept nogil:
+    return <int>(entry >> 54)
+
+
+cdef inline TrieNodeId entry_node(Entry entry) noexcept nogil:
+    return <int>(entry >> 22 & 0x7FFFFFFF)
+
+
+cdef inline int entry_offset(Entry entry) noexcept nogil:
+    return entry >> 11 & 0x7FF
+
+
+cdef inline int entry_depth(Entry entry) noexcept nogil:
+    return entry & 0x7FF
+
+
+cdef struct Cohort:
+    EntryListId entries
+    ContextId context  # between terminals that carry contexts, the one that it stands in; otherwise NO_CONTEXT
+
+
+@cython.final
+cdef class Cohorts:
+    cdef Trie trie
+    cdef Workspace work
+    cdef Interner[Entry] entry_lists
+    cdef Numbering[Cohort] cohorts
+    cdef Vec[ByteSet] next_bytes  # of each cohort
+
+    def __init__(self, Trie trie, Workspace work):
+        self.trie, self.work = trie, work
+
+    cdef size_t bytes(self) noexcept nogil:
+        return self.entry_lists.bytes() + self.cohorts.bytes() + self.next_bytes.bytes()
+
+    cdef void drop(self) noexcept nogil:
+        self.entry_lists.release()
+        self.cohorts.release()
+        self.next_bytes.release()
+
+    cdef inline bint is_prepared(self) noexcept nogil:
+        return self.next_bytes.size > EVERY_TOKEN
+
+    cdef int prepare(self) except -1 nogil:
+        cdef Vec[Entry] entries
+        cdef int child
+        self.of_entries(&entries)  # NO_COHORT
+        for child in range(1, 1 + self.trie.nodes[ROOT].children):
+            entries.push(make_entry(self.trie.labels[child], child, 0, 1))
+        entries.push(make_entry(WHOLE_TOKEN, ROOT, 0, 0))  # Named tokens can begin here, though no state reads them.
+        return self.of_entries(&entries)  # EVERY_TOKEN
+
+    cdef inline Span[Entry] entries_of(self, CohortId cohort) noexcept nogil:
+        return self.entry_lists[self.cohorts[cohort].entries]
+
+    cdef inline ContextId context_of(self, CohortId cohort) noexcept nogil:
+        return self.cohorts[cohort].context
+
+    cdef CohortId of_entries(self, Vec[Entry]* entries) except -1 nogil:
+        cdef Entry entry
+        self.work.spend(4 * entries.size)
+        entries.sort_unique()
+        self.next_bytes.reserve(self.cohorts.count() + 1)  # So that no failure can leave a cohort without them.
+        cdef CohortId cohort = self.cohorts.intern(Cohort(self.entry_lists.intern(entries.view()), NO_CONTEXT))
+        if cohort == self.next_bytes.size:
+            self.next_bytes.push(no_bytes())
+            for entry in entries.view():
+                add_byte(&self.next_bytes[cohort], entry_byte(entry))
+        return cohort
+
+    cdef inline CohortId in_context(self, CohortId cohort, ContextId context) except -1 nogil:
+        if context == self.context_of(cohort):
+            return cohort
+        self.next_bytes.reserve(self.cohorts.count() + 1)
+        cdef CohortId result = self.cohorts.intern(Cohort(self.cohorts[cohort].entries, context))
+        if result == self.next_bytes.size:
+            self.next_bytes.push(self.next_bytes[cohort])
+        return result

@@ -1,0 +1,188 @@
+# A *split* is what a regex state does to a cohort: the tokens that it accepts, and the cohort of its exits.
+#
+# Splits mention no grammar, so all grammars of a vocabulary share them. This class owns everything that they share.
+
+cdef extern from *:
+    ctypedef int AcceptedListId "ID(AcceptedList)"
+    ctypedef int HandoverListId "ID(HandoverList)"
+
+
+cdef struct Split:
+    TokenSetId accepted  # Its prices are those of finishing the terminal.
+    CohortId exits
+
+
+cdef struct Accepted:
+    TokenSetId tokens
+    Completion completion
+
+
+cdef struct Handover:
+    CohortId cohort
+    ContextId context
+    int indentation
+
+
+cdef struct LexemeSplit:
+    # What comes after a lexeme depends on how it ends, so both of its results come in groups.
+    AcceptedListId accepted
+    HandoverListId handovers
+
+
+cdef inline int64_t split_key(CohortId cohort, int how, StateId state) noexcept nogil:
+    return key_of(cohort << 3 | how, state)
+
+
+@cython.final
+cdef class Splits(TableOwner):
+    cdef Trie trie
+    cdef Regexes regexes
+    cdef ClassId alphabet  # the characters that the vocabulary can spell
+    cdef TokenSets sets
+    cdef Cohorts cohorts
+    cdef Completions completions
+    cdef Walker walker
+    cdef Slices slices
+    cdef Interner[Accepted] accepted_lists
+    cdef Interner[Handover] handover_lists
+    cdef Map[Split] known
+    cdef Map[LexemeSplit] known_of_lexemes
+    cdef Map[TokenSetId] caught  # by guard
+
+    def __init__(self, Trie trie, Workspace work, bint shortcuts):
+        self.trie = trie
+        self.regexes = Regexes(work, CharClasses.new(trie.wide_words.view()), trie.longest if shortcuts else ENDLESS)
+        self.alphabet = self.regexes.classes.intersection(trie.alphabet.view(), ALL_CHARS)
+        self.sets = TokenSets(trie, work)
+        self.cohorts = Cohorts(trie, work)
+        self.completions = Completions(self.regexes, trie)
+        self.walker = Walker(self.completions, shortcuts)
+        self.slices = Slices(self.completions, self.sets, self.cohorts)
+
+    cdef size_t state_bytes(self) noexcept nogil:
+        return self.regexes.bytes()
+
+    cdef size_t cached_bytes(self) noexcept nogil:
+        return (
+            self.sets.bytes() + self.cohorts.bytes() + self.completions.bytes() + self.walker.bytes()
+            + self.slices.bytes() + self.accepted_lists.bytes() + self.handover_lists.bytes() + self.known.bytes()
+            + self.known_of_lexemes.bytes() + self.caught.bytes()
+        )
+
+    cdef void drop_caches(self) noexcept nogil:
+        self.sets.drop()
+        self.cohorts.drop()
+        self.completions.drop()
+        self.walker.drop()
+        self.slices.drop()
+        self.accepted_lists.release()
+        self.handover_lists.release()
+        self.known.release()
+        self.known_of_lexemes.release()
+        self.caught.release()
+
+    cdef inline int prepare(self) except -1 nogil:
+        """Makes the sets and cohorts with fixed numbers, which a drop takes with it. Call it before any split."""
+        if not self.cohorts.is_prepared():
+            self.sets.prepare()
+            self.cohorts.prepare()
+        return 0
+
+    cdef Lowering new_lowering(self):
+        return Lowering.within(self.regexes, self.alphabet)
+
+    cdef int split(self, CohortId cohort, StateId state, int how, Split* result) except -1 nogil:
+        cdef StateId stand_in = DEAD
+        state = without_far_counters(self.regexes, state)
+        result[0] = self.known.get(split_key(cohort, how, state))
+        if result.accepted != UNKNOWN:
+            return 0
+        if cohort == EVERY_TOKEN and self.walker.shortcuts:
+            stand_in = find_stand_in(self.regexes, self.completions, state, how & PRICED)
+        if stand_in == DEAD:
+            self._split_anew(cohort, state, how, result)
+        else:
+            result[0] = self.known.get(split_key(cohort, how, stand_in))
+            if result.accepted == UNKNOWN:
+                self._split_anew(cohort, stand_in, how, result)
+                self.known.put(split_key(cohort, how, stand_in), result[0])
+        return self.known.put(split_key(cohort, how, state), result[0])
+
+    cdef int _split_anew(self, CohortId cohort, StateId state, int how, Split* result) except -1 nogil:
+        cdef Walk walk
+        cdef Vec[PricedSet] members
+        cdef Vec[Accepted] groups
+        cdef Accepted group
+        if cohort == EVERY_TOKEN and self.walker.shortcuts and self.regexes.nodes[state].kind != MID_CHAR:
+            cohort = self.slices.take(state, how & PRICED, &members)
+        walk.how = how
+        self._walk(&walk, cohort, state, &groups)
+        for group in groups.view():
+            members.push(PricedSet(group.tokens, group.completion.price))
+        result.accepted = self.sets.unite(&members)
+        result.exits = self.cohorts.of_entries(&walk.exits) if walk.exits.size else NO_COHORT
+        return 0
+
+    cdef int split_lexeme(self, CohortId cohort, StateId lexeme, bint priced, LexemeSplit* result) except -1 nogil:
+        cdef int how = OF_LEXEME | (PRICED if priced else 0)
+        result[0] = self.known_of_lexemes.get(split_key(cohort, how, lexeme))
+        if result.accepted == UNKNOWN:
+            self._split_lexeme_anew(cohort, lexeme, how, result)
+            self.known_of_lexemes.put(split_key(cohort, how, lexeme), result[0])
+        return 0
+
+    cdef int _split_lexeme_anew(self, CohortId cohort, StateId lexeme, int how, LexemeSplit* result) except -1 nogil:
+        cdef Walk walk
+        cdef Vec[Accepted] groups
+        cdef Vec[Handover] handovers
+        cdef Vec[Entry] entries
+        cdef LexemeExit first
+        cdef int i = 0
+        walk.how = how
+        self._walk(&walk, cohort, lexeme, &groups)
+        walk.lexeme_exits.sort()
+        while i < walk.lexeme_exits.size:
+            first = walk.lexeme_exits[i]
+            entries.clear()
+            while i < walk.lexeme_exits.size and end_alike(walk.lexeme_exits[i], first):
+                entries.push(walk.lexeme_exits[i].entry)
+                i += 1
+            handovers.push(Handover(self.cohorts.of_entries(&entries), first.context, first.indentation))
+        result.accepted = self.accepted_lists.intern(groups.view())
+        result.handovers = self.handover_lists.intern(handovers.view())
+        return 0
+
+    cdef int _walk(self, Walk* walk, CohortId cohort, StateId state, Vec[Accepted]* groups) except -1 nogil:
+        """Appends the accepted tokens, grouped by their completion. The exits stay in `walk`."""
+        cdef TokenSetId tokens
+        cdef int stop, start = 0
+        self.walker.run(walk, self.cohorts.entries_of(cohort), &self.cohorts.next_bytes[cohort], state)
+        if walk.how & PRICED:
+            walk.accepted.sort()
+        cdef Span[TokenRange] ranges = walk.accepted.view()
+        for stop in range(1, ranges.size + 1):
+            if stop == ranges.size or not same_completion(ranges[stop].completion, ranges[start].completion):
+                tokens = self.sets.of_ranges(ranges.between(start, stop), cohort == EVERY_TOKEN)
+                groups.push(Accepted(tokens, ranges[start].completion))
+                start = stop
+        return 0
+
+    cdef TokenSetId caught_by(self, StateId guard) except -1 nogil:
+        """The tokens that make a guard match again, or that end before that is settled.
+
+        The second kind can be taken from a reading too: the reading that the guard came from is still alive after
+        them, and allows them.
+        """
+        cdef TokenSetId tokens = self.caught.get(guard)
+        if tokens != UNKNOWN:
+            return tokens
+        cdef MidChar place = as_mid_char(self.regexes, guard)
+        cdef Split split
+        place.state = self.regexes.cat(self.regexes.without(place.state, EMPTY), ANY_TEXT)
+        self.split(EVERY_TOKEN, mid_char_state(self.regexes, place), 0, &split)
+        self.caught.put(guard, split.accepted)
+        return split.accepted
+
+
+cdef inline bint end_alike(LexemeExit one, LexemeExit other) noexcept nogil:
+    return one.context == other.context and one.indentation == other.indentation

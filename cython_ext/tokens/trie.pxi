@@ -1,0 +1,213 @@
+# The text tokens of a vocabulary as a trie. It never changes once built.
+#
+# `order` lists the tokens by their bytes, so each subtree is one range of it, which begins with the tokens that
+# end at its node. A node's children are adjacent, in the order of their bytes.
+
+cdef extern from *:
+    ctypedef int TokenId "ID(Token)"
+    ctypedef int TrieNodeId "ID(TrieNode)"
+
+cdef enum:
+    MAX_TOKEN_BYTES = 1024  # It bounds the C stack.
+    ROOT = 0  # No node has it as a child, so as a child it means "none".
+    TALL = 255  # stands for any height from here up
+    ENDS_HERE = -1  # in place of a token's next byte
+
+cdef enum:  # What lies below a node that is between characters, beside WIDE_WORD and WIDE_OTHER characters
+    HAS_MALFORMED = 4  # bytes that no UTF-8 text continues with
+    HAS_UNFINISHED = 8  # a token that ends inside a character
+
+
+cdef struct TrieNode:
+    AsciiSet ascii_below
+    TrieNodeId first_child
+    int start, stop  # its range of `order`
+    uint16_t children
+    uint8_t height  # the longest path down, or TALL
+    uint8_t flags
+
+
+cdef struct UnfinishedToken:
+    int place  # in `order`
+    int missing_bytes  # of its last character
+
+
+cdef struct TokenByByte:
+    int next_byte  # or ENDS_HERE
+    TokenId token
+
+
+@cython.final
+cdef class Trie:
+    cdef int size, words  # token ids, and the 32-bit words that hold a bit for each
+    cdef int longest  # in bytes
+    cdef Vec[uint8_t] text
+    cdef Vec[int] offsets  # [size + 1] into `text`; a token that is not text has no bytes
+    cdef Vec[TokenId] order
+    cdef Vec[TrieNode] nodes
+    cdef Vec[uint8_t] labels  # of each node: the byte that leads there
+    cdef Vec[uint32_t] text_tokens  # [words] the mask of all of `order`
+    cdef Vec[int] alphabet  # the bounds of the characters that tokens can spell
+    cdef Vec[int] wide_words  # the WIDE_WORD characters, ascending
+    cdef Vec[UnfinishedToken] unfinished  # ascending
+
+    def __init__(self, tokens):
+        cdef Vec[uint8_t] kinds
+        cdef Vec[TokenByByte] sorting
+        cdef TrieNode root
+        self._read(tokens)
+        self._survey(&kinds)
+        memset(&root, 0, sizeof(root))
+        root.stop = self.order.size
+        self.nodes.push(root)
+        self.labels.push(0)
+        sorting.pad(self.order.size, TokenByByte(0, 0))
+        with nogil:
+            self._build(ROOT, 0, sorting.view(), kinds.data)
+            self._list_unfinished(kinds.data)
+
+    cdef inline Span[uint8_t] bytes_of(self, TokenId token) noexcept nogil:
+        return self.text.view().between(self.offsets[token], self.offsets[token + 1])
+
+    cdef inline int own_stop(self, const TrieNode* node) noexcept nogil:
+        """Where the tokens that end at the node stop in `order`."""
+        return self.nodes[node.first_child].start if node.children else node.stop
+
+    cdef inline bint is_token(self, TrieNodeId node) noexcept nogil:
+        return self.own_stop(&self.nodes[node]) > self.nodes[node].start
+
+    cdef inline TokenId first_token(self, TrieNodeId node) noexcept nogil:
+        """The first one at or below the node."""
+        return self.order[self.nodes[node].start]
+
+    cdef inline TrieNodeId child(self, TrieNodeId node, uint8_t byte) noexcept nogil:
+        cdef const TrieNode* parent = &self.nodes[node]
+        cdef Span[uint8_t] labels = span(self.labels.data + parent.first_child, parent.children)
+        cdef int index = labels.index_from(byte)
+        return parent.first_child + index if index < labels.size and labels[index] == byte else ROOT
+
+    cdef TokenId token_of(self, bytes text) noexcept:
+        """The first token with just these bytes, or UNKNOWN."""
+        cdef TrieNodeId node = ROOT
+        cdef uint8_t byte
+        for byte in text:
+            node = self.child(node, byte)
+            if node == ROOT:
+                break
+        return self.first_token(node) if self.is_token(node) else UNKNOWN
+
+    # Building
+
+    cdef int _read(self, tokens) except -1:
+        cdef int length
+        self.offsets.push(0)
+        for token in tokens:
+            length = 0
+            if token is not None:
+                if not isinstance(token, bytes):
+                    raise ArgumentTypeError(f"token {self.size} must be bytes or None; got {type(token).__name__}")
+                if len(<bytes>token) > MAX_TOKEN_BYTES:
+                    raise LimitExceeded(f"token {self.size} is past the limit on a token's bytes ({MAX_TOKEN_BYTES:,})")
+                length = len(<bytes>token)
+                self.text.extend(span(<uint8_t*><char*>token, length))
+            self.offsets.push(self.text.size)
+            self.words = self.size // 32 + 1
+            self.text_tokens.pad(self.words, 0)
+            if length:
+                self.order.push(self.size)
+                set_bit(self.text_tokens.data, self.size)
+                self.longest = max(self.longest, length)
+            self.size += 1
+        return 0
+
+    cdef int _survey(self, Vec[uint8_t]* kinds) except -1 nogil:
+        """Finds the alphabet, and for each byte of `text` the flags of the character that it is part of."""
+        cdef Vec[uint32_t] whole  # a bit for each character that stands whole in some token
+        cdef ByteSet loose = no_bytes()  # bytes that stand outside whole characters
+        cdef const uint8_t* text = self.text.data
+        cdef PartialChar partial
+        cdef int token, end, start, code, kind, i, stop = 0
+        whole.pad(CODE_POINTS // 32, 0)
+        for token in range(self.size):
+            end = self.offsets[token + 1]
+            while stop < end:
+                start, stop = stop, stop + 1
+                partial = open_char(text[start])
+                while missing_bytes(partial) and stop < end and extend_char(partial, text[stop]):
+                    partial, stop = extend_char(partial, text[stop]), stop + 1
+                if text[start] < 128 or partial and not missing_bytes(partial):
+                    code = bits_so_far(partial) if partial else text[start]
+                    set_bit(whole.data, code)
+                    kind = 0 if code < 128 else WIDE_WORD if is_word(code) else WIDE_OTHER
+                else:
+                    kind = WIDE_OTHER | (HAS_UNFINISHED if partial and stop == end else HAS_MALFORMED)
+                    for i in range(start, stop):
+                        add_byte(&loose, text[i])
+                kinds.pad(stop, kind)
+        for start in range(128, CODE_POINTS, 32):
+            if whole[start // 32]:
+                for code in range(start, start + 32):
+                    if has_bit(whole.data, code) and is_word(code):
+                        self.wide_words.push(code)
+        return self._find_alphabet(whole.data, &loose)
+
+    cdef int _find_alphabet(self, const uint32_t* whole, const ByteSet* loose) except -1 nogil:
+        """A character can be spelled if it stands whole in a token, or each of its bytes stands loose in one."""
+        cdef uint64_t spelled  # of 64 characters, which differ only in their last byte
+        cdef int first, bit, shift
+        cdef bint can_be_pieced
+        for first in range(0, CODE_POINTS, 64):
+            can_be_pieced = first >= 128 and has_byte(loose, lead_byte(first))
+            for shift in range(1, continuations_of(first)):
+                can_be_pieced &= has_byte(loose, 0x80 | first >> 6 * shift & 0x3F)
+            spelled = whole[first // 32] | <uint64_t>whole[first // 32 + 1] << 32
+            if can_be_pieced:
+                spelled |= loose.words[CONTINUATION_WORD]
+            if spelled != (~<uint64_t>0 if self.alphabet.size & 1 else 0):  # An odd size is inside a range.
+                for bit in range(64):
+                    if <int>(spelled >> bit & 1) != self.alphabet.size & 1:
+                        self.alphabet.push(first + bit)
+        return self.alphabet.push(CODE_POINTS) if self.alphabet.size & 1 else 0
+
+    cdef int _build(self, TrieNodeId index, int depth, Span[TokenByByte] sorting, const uint8_t* kinds) except -1 nogil:
+        """Sorts the node's range by the byte at `depth` and builds what is below."""
+        cdef TrieNode node = self.nodes[index], child
+        cdef Span[uint8_t] text
+        cdef int i
+        for i in range(node.start, node.stop):
+            text = self.bytes_of(self.order[i])
+            sorting[i] = TokenByByte(<int>text[depth] if text.size > depth else <int>ENDS_HERE, self.order[i])
+        sorting.between(node.start, node.stop).sort()
+        memset(&child, 0, sizeof(child))
+        node.first_child = self.nodes.size
+        for i in range(node.start, node.stop):
+            self.order[i] = sorting[i].token
+            if sorting[i].next_byte == ENDS_HERE:
+                continue
+            if i == node.start or sorting[i].next_byte != sorting[i - 1].next_byte:
+                child.start = i
+                self.nodes.push(child)
+                self.labels.push(sorting[i].next_byte)
+            self.nodes.last().stop = i + 1
+            node.flags |= kinds[self.offsets[sorting[i].token] + depth]
+        node.children = self.nodes.size - node.first_child
+        for i in range(node.first_child, node.first_child + node.children):
+            self._build(i, depth + 1, sorting, kinds)
+            child = self.nodes[i]
+            node.ascii_below = ascii_in_either(node.ascii_below, child.ascii_below)
+            node.height = max(node.height, min(child.height + 1, <int>TALL))
+            node.flags |= child.flags
+            if self.labels[i] < 128:
+                add_ascii(&node.ascii_below, self.labels[i])
+        self.nodes[index] = node
+        return 0
+
+    cdef int _list_unfinished(self, const uint8_t* kinds) except -1 nogil:
+        cdef int place, last, lead
+        for place in range(self.order.size):
+            lead = last = self.offsets[self.order[place] + 1] - 1
+            if kinds[last] & HAS_UNFINISHED:
+                while self.text[lead] & 0xC0 == 0x80:
+                    lead -= 1
+                self.unfinished.push(UnfinishedToken(place, missing_bytes(open_char(self.text[lead])) - (last - lead)))
+        return 0

@@ -1,0 +1,253 @@
+# Runs a regex state over a cohort's part of the trie. This is the one expensive operation, so it skips what it can.
+#
+# A token is *accepted* if the state is still alive at its end. A token on which the state dies is an *exit* if the
+# state matched somewhere on the way, since the terminal can end there; otherwise it is dropped.
+
+cdef enum:
+    WORTH_LOOKING_AHEAD = 48  # tokens in a subtree
+
+cdef enum:  # Flags for how to walk
+    EVERY_END = 1  # The terminal may end wherever it matches, and not only at its last match.
+    PRICED = 2  # Each accepted range gets its completion.
+    OF_LEXEME = 4  # The state is a LEXEME: it may end wherever the context that it leaves admits the next bytes.
+
+
+cdef struct Match:
+    int offset
+    StateId state
+
+
+cdef struct LexemeExit:
+    ContextId context
+    int indentation
+    Entry entry
+
+
+cdef struct Walk:
+    int how
+    # The results
+    Vec[TokenRange] accepted
+    Vec[Entry] exits
+    Vec[LexemeExit] lexeme_exits  # in place of `exits` with OF_LEXEME
+    # The way from the root to the node that is being visited. Only the part from the entry's offset on is meaningful.
+    uint8_t path[MAX_TOKEN_BYTES]
+    Match matches[MAX_TOKEN_BYTES + 1]  # along it; the methods pass their number as `matched`
+
+
+cdef struct SteadyStretch:
+    # Along a state's uniform characters, so many states have the completion that it has.
+    int length
+    StateId last
+
+
+@cython.final
+cdef class Walker:
+    cdef Trie trie
+    cdef Regexes regexes
+    cdef Completions completions
+    cdef bint shortcuts  # Tests turn them off to show that they change no mask.
+    cdef Map[SteadyStretch] steady_stretches
+
+    def __init__(self, Completions completions, bint shortcuts):
+        self.trie, self.regexes, self.completions = completions.trie, completions.regexes, completions
+        self.shortcuts = shortcuts
+
+    cdef size_t bytes(self) noexcept nogil:
+        return self.steady_stretches.bytes()
+
+    cdef void drop(self) noexcept nogil:
+        self.steady_stretches.release()
+
+    cdef int run(self, Walk* walk, Span[Entry] entries, const ByteSet* next_bytes, StateId state) except -1 nogil:
+        cdef MidChar place = as_mid_char(self.regexes, state)
+        cdef ByteSet wanted = no_bytes()
+        cdef uint64_t bits
+        cdef int i = 0, word, byte
+        if place.partial:
+            wanted.words[CONTINUATION_WORD] = ~<uint64_t>0
+        else:
+            wanted = first_bytes_of(self.regexes, state)[0]
+        for word in range(4):
+            bits = wanted.words[word] & next_bytes.words[word]
+            while bits:
+                byte, bits = 64 * word + lowest_bit(bits), bits & bits - 1
+                if entry_byte(entries[i]) != byte:
+                    i += entries.skip(i).index_from(make_entry(byte, ROOT, 0, 0))
+                while i < entries.size and entry_byte(entries[i]) == byte:
+                    self._follow(walk, entries[i], place)
+                    i += 1
+        return 0
+
+    cdef int _follow(self, Walk* walk, Entry entry, MidChar place) except -1 nogil:
+        """Reads from the entry's offset down to its node, and then what is below."""
+        cdef TrieNodeId node = entry_node(entry)
+        cdef int i, offset = entry_offset(entry), depth = entry_depth(entry), matched = 0
+        walk.path[offset] = entry_byte(entry)
+        if depth > offset + 1:
+            memcpy(walk.path, self.trie.bytes_of(self.trie.first_token(node)).data, depth)
+        self.regexes.work.spend(depth - offset)
+        for i in range(offset, depth):
+            if i > offset and not place.partial and self.regexes.nullable(place.state):
+                walk.matches[matched] = Match(i, place.state)
+                matched += 1
+            place.state = self._read(place.state, &place.partial, walk.path[i])
+            if place.state == DEAD:
+                return self._exit(walk, node, depth, matched)
+        return self._visit(walk, node, depth, place, matched, has_descendants(entry))
+
+    cdef inline StateId _read(self, StateId state, PartialChar* partial, int byte) except -1 nogil:
+        """As `step_byte`, but inside a character it makes no state, and may not notice that it is dead."""
+        cdef Transitions* moves = transitions_of(self.regexes, state)
+        cdef int code = byte
+        if partial[0]:
+            partial[0] = extend_char(partial[0], byte)
+            if partial[0] == NO_PARTIAL or missing_bytes(partial[0]):
+                return state if partial[0] else DEAD
+            code, partial[0] = bits_so_far(partial[0]), NO_PARTIAL
+        elif byte >= 128:
+            partial[0] = open_char(byte)
+            return state if has_byte(&moves.partition.first_bytes, byte) else DEAD
+        return live_successor(self.regexes, state, moves, block_of(moves.partition, code))
+
+    cdef int _visit(
+        self, Walk* walk, TrieNodeId index, int depth, MidChar place, int matched, bint descend
+    ) except -1 nogil:
+        cdef const TrieNode* node = &self.trie.nodes[index]
+        cdef Transitions* moves = transitions_of(self.regexes, place.state)
+        cdef MidChar after
+        cdef int child, label, own_stop = self.trie.own_stop(node)
+        if not place.partial:
+            if node.children == 0 or descend and self._accepts_subtree(walk, node, place.state, moves):
+                if walk.how & PRICED and node.flags & HAS_UNFINISHED:
+                    return self._accept_with_unfinished(walk, node.start, node.stop, place.state)
+                return self._accept(walk, node.start, node.stop, place)
+            if self.regexes.nullable(place.state):
+                walk.matches[matched] = Match(depth, place.state)
+                matched += 1
+        if own_stop > node.start:
+            if place.partial and not can_finish_char(self.regexes, place):
+                return self._exit(walk, index, depth, matched)
+            self._accept(walk, node.start, own_stop, place)
+        if not descend:
+            return 0
+        self.regexes.work.spend(node.children)
+        for child in range(node.first_child, node.first_child + node.children):
+            label, after.partial = self.trie.labels[child], place.partial
+            walk.path[depth] = label
+            if label < 128 and not place.partial:
+                after.state = live_successor(self.regexes, place.state, moves, moves.partition.block_of_ascii[label])
+            else:
+                after.state = self._read(place.state, &after.partial, label)
+            if after.state != DEAD:
+                self._visit(walk, child, depth + 1, after, matched, True)
+            elif matched:
+                self._exit(walk, child, depth + 1, matched)
+        return 0
+
+    # Accepted tokens, as ranges of the trie's order
+
+    cdef inline int _accept(self, Walk* walk, int start, int stop, MidChar place) except -1 nogil:
+        cdef Completion completion = Completion(0, DEAD)
+        if walk.how & PRICED and place.partial:
+            self.completions.find_mid_char(place, &completion)
+        elif walk.how & PRICED:
+            self.completions.find(place.state, &completion)
+        return add_range(&walk.accepted, TokenRange(completion, start, stop))
+
+    cdef int _accept_with_unfinished(self, Walk* walk, int start, int stop, StateId state) except -1 nogil:
+        """A whole subtree, in which a token that ends inside a character costs one more for each missing byte."""
+        cdef Span[UnfinishedToken] unfinished = self.trie.unfinished.view()
+        cdef UnfinishedToken token
+        cdef Completion usual, dearer
+        self.completions.find(state, &usual)
+        for token in unfinished.skip(unfinished.index_from(UnfinishedToken(start, 0))):
+            if token.place >= stop:
+                break
+            if start < token.place:
+                add_range(&walk.accepted, TokenRange(usual, start, token.place))
+            dearer = Completion(plus(usual.price, token.missing_bytes), usual.end)
+            add_range(&walk.accepted, TokenRange(dearer, token.place, token.place + 1))
+            start = token.place + 1
+        return add_range(&walk.accepted, TokenRange(usual, start, stop)) if start < stop else 0
+
+    # Exits
+
+    cdef inline int _exit(self, Walk* walk, TrieNodeId node, int depth, int matched) except -1 nogil:
+        """The state has died on the way to the node."""
+        cdef int first = 0 if walk.how & (EVERY_END | OF_LEXEME) else max(matched - 1, 0)
+        cdef Entry entry
+        cdef Match match
+        for match in span(&walk.matches[first], matched - first):
+            entry = make_entry(walk.path[match.offset], node, match.offset, depth)
+            if walk.how & OF_LEXEME:
+                self._exit_lexeme(walk, entry, match.state)
+            else:
+                walk.exits.push(entry)
+        return 0
+
+    cdef int _exit_lexeme(self, Walk* walk, Entry entry, StateId lexeme) except -1 nogil:
+        """The bytes down to the node often settle the condition that the lexeme leaves. Then the exit is dropped, or
+        goes on without the condition, and so joins other exits in one cohort."""
+        cdef ContextId context = context_after_lexeme(self.regexes, lexeme)
+        cdef StateId condition = condition_of(self.regexes, context)
+        cdef int offset = entry_offset(entry)
+        while offset < entry_depth(entry) and condition != ANY_TEXT:
+            condition, offset = step_byte(self.regexes, condition, walk.path[offset]), offset + 1
+            if condition == DEAD:
+                return 0
+        if condition == ANY_TEXT:
+            context = with_condition(self.regexes, context, ANY_TEXT)
+        return walk.lexeme_exits.push(LexemeExit(context, indentation_of(self.regexes, lexeme), entry))
+
+    # A shortcut: a subtree that holds only the state's uniform characters is accepted whole.
+
+    cdef inline int _accepts_subtree(
+        self, Walk* walk, const TrieNode* node, StateId state, Transitions* moves
+    ) except -1 nogil:
+        cdef const UniformChars* uniform = moves.uniform
+        if not uniform:
+            if node.stop - node.start < WORTH_LOOKING_AHEAD or not self.shortcuts:
+                return False
+            uniform = uniform_chars_of(self.regexes, state)
+        cdef int height = node.height if node.height < TALL else self.trie.longest
+        if height > uniform.reach or has_ascii_outside(node.ascii_below, uniform.ascii):
+            return False
+        if node.flags & (HAS_MALFORMED | (WIDE_WORD | WIDE_OTHER) & ~uniform.wide_kinds):
+            return False
+        if not walk.how & PRICED:
+            return True
+        if node.flags & HAS_UNFINISHED and not self.completions.has_continuations:
+            return False
+        return self._keeps_its_completion(state, height)
+
+    cdef int _keeps_its_completion(self, StateId state, int characters) except -1 nogil:
+        """Whether its price and end stay the same over so many uniform characters."""
+        cdef SteadyStretch steady = self.steady_stretches.get(state)
+        cdef Completion own, later
+        cdef StateId target
+        if steady.length == UNKNOWN:
+            steady = SteadyStretch(0, state)
+        while steady.length < characters:
+            target = uniform_chars_of(self.regexes, steady.last).target
+            if target == steady.last:
+                steady.length = ENDLESS
+            else:
+                self.completions.find(target, &later)
+                self.completions.find(state, &own)
+                if not same_completion(own, later):
+                    return False
+                steady = SteadyStretch(steady.length + 1, target)
+            self.steady_stretches.put(state, steady)
+        return True
+
+
+cdef inline bint same_completion(Completion one, Completion other) noexcept nogil:
+    return one.price == other.price and one.end == other.end
+
+
+cdef inline int add_range(Vec[TokenRange]* ranges, TokenRange added) except -1 nogil:
+    cdef TokenRange* last = ranges.data + ranges.size - 1
+    if ranges.size and last.stop == added.start and same_completion(last.completion, added.completion):
+        last.stop = added.stop
+        return 0
+    return ranges.push(added)
