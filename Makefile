@@ -4,6 +4,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# A worker for each core, and so one thread for each model.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 BASE ?= HEAD
 PYTHONS ?= python3.10 python3.15
 # cython-lint starts pycodestyle by name.
@@ -24,23 +26,27 @@ FOR_ATHERIS := -fsanitize=fuzzer-no-link -fno-sanitize=vptr,function
 # Python does not free everything at exit. With malloc, its own objects are checked too.
 SANITIZED := ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
 	PYTHONMALLOC=malloc PYTHONSAFEPATH=1
-CORE_TESTS := $(addprefix tests/test_,$(addsuffix .py,budget concurrency engine fuzz_findings lalr limits matcher \
-	random_grammars random_lalr regex)) tests/composition
+CORE_TESTS := tests/core tests/formats $(addprefix tests/frontends/,composition test_lalr.py test_regex.py)
 
 .PHONY: sanitize sanitize-core fuzz test-hosts test-install test-oldest test-pythons lint-workflows
-.PHONY: demo test lint build bench bench-compare clean
+.PHONY: demo test try-benchmarks try-scripts lint build bench bench-compare clean
 
 demo: build
 	@$(BIN)/cfgdecode generate --model $(MODEL) --grammar policy '$(PROMPT)'
 
 test: lint
+	$(PYTEST)
+	$(PYTEST) -m "not model" --tiny-cache
+	$(PYTEST) -m "not model" --no-shortcuts
+	$(MAKE) --jobs 2 --output-sync try-benchmarks try-scripts
+
+try-benchmarks: $(VENV)/.dev
 	$(BIN)/pytest benchmarks --benchmark-disable -q
-	$(BIN)/python benchmarks/generation.py --quick
+
+try-scripts: $(VENV)/.dev
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/generation.py --quick
 	$(BIN)/python benchmarks/soak.py --quick
 	$(BIN)/python fuzz/replay.py
-	$(BIN)/pytest -q -m "not model" --tiny-cache
-	$(BIN)/pytest -q -m "not model" --no-shortcuts
-	$(BIN)/pytest -q
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -59,7 +65,7 @@ sanitize sanitize-core: $(VENV)/.dev
 	CC=gcc CXX=g++ $(call build_aside,sanitize,$(SANITIZERS))
 	$(SANITIZED) PYTHONPATH=$(abspath build/sanitize/lib) \
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
-	$(BIN)/pytest -q --capture=sys -m "not model" $(TESTS) $(ARGS)
+	$(PYTEST) --capture=sys -m "not model" $(TESTS) $(ARGS)
 
 # Only clang can instrument the core for libFuzzer. Without it, the Python code's coverage alone is the guide.
 fuzz: $(VENV)/.fuzz
@@ -74,7 +80,7 @@ endif
 
 # ARGS may name some of llama_cpp, outlines and vllm. vLLM needs about 4 GiB of memory.
 test-hosts: build
-	$(BIN)/python tests/hosts/run.py $(ARGS)
+	$(BIN)/python tests/hosts/real/run.py $(ARGS)
 
 test-install:
 	$(PYTHON) scripts/check_install.py

@@ -24,9 +24,9 @@ from cfgdecode.matcher import Matcher, fill_bitmasks
 from cfgdecode.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from cfgdecode.generator import Generator as Generator
-    from cfgdecode.reasoning import Reasoning
-    from cfgdecode.tools import ToolCall, ToolReply, Tools
+    from cfgdecode.formats.reasoning import Reasoning
+    from cfgdecode.formats.tools import ToolCall, ToolReply, Tools
+    from cfgdecode.generation.generator import Generator as Generator
 
 # Generator is not listed, so that `from cfgdecode import *` works without torch.
 __all__ = [
@@ -57,11 +57,11 @@ __all__ = [
 ]
 
 _ON_FIRST_USE = {
-    "Generator": "generator",
-    "Reasoning": "reasoning",
-    "ToolCall": "tools",
-    "ToolReply": "tools",
-    "Tools": "tools",
+    "Generator": "generation.generator",
+    "Reasoning": "formats.reasoning",
+    "ToolCall": "formats.tools",
+    "ToolReply": "formats.tools",
+    "Tools": "formats.tools",
 }
 
 if not TYPE_CHECKING:

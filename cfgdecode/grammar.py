@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from cfgdecode import _core
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded
 from cfgdecode.frontends.composition import nodes
-from cfgdecode.frontends.composition.lowering import AS_TEXT, lower
+from cfgdecode.frontends.composition.lowering import AS_TEXT, Names, lower
 from cfgdecode.frontends.languages import byte_engine
 from cfgdecode.ir import PART, TOKENS, LalrProgram, Program, single_terminal
 from cfgdecode.limits import one_call
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     import lark.indenter
 
     from cfgdecode.frontends.python_types import CompiledType
-    from cfgdecode.token_names import TokenNames
 
 # Each other front end is imported by the method that needs it, so that `import cfgdecode` stays quick.
 
@@ -56,15 +55,13 @@ class Grammar:
         `declared` binds names that the source `%declare`s, each to a Grammar, a literal or a JSON Schema.
         """
         named = {"start": start, "parser": parser, "lexer": lexer, "postlex": postlex, "g_regex_flags": g_regex_flags}
-        return Grammar._from_lark(
-            source, {**named, "import_paths": import_paths or [], "declared": declared, **options}
-        )
+        return lark_grammar(source, {**named, "import_paths": import_paths or [], "declared": declared, **options})
 
     @staticmethod
     @one_call()
     def from_gbnf(source: str, *, start: str = "root") -> Grammar:
         """The language of a grammar in llama.cpp's GBNF."""
-        return Grammar._from_gbnf(source, None, start=start)
+        return _gbnf_grammar(source, None, start=start)
 
     @staticmethod
     @one_call()
@@ -76,7 +73,7 @@ class Grammar:
         if not isinstance(text, str):
             raise ArgumentTypeError(f"pattern must be a str, or compiled from one; got {type(text).__name__}")
         regex = lower_pattern(text, flags, whole_text=True).regex
-        return Grammar(single_terminal(regex))._with_a_sentence(f"the pattern {text!r:.200}")
+        return _with_a_sentence(Grammar(single_terminal(regex)), f"the pattern {text!r:.200}")
 
     @staticmethod
     @one_call()
@@ -121,12 +118,12 @@ class Grammar:
         text, syntax = read_grammar_file(path)
         name = os.fspath(path)
         if syntax == "lark":
-            return Grammar._from_lark(text, {"source_path": name, **options})
+            return lark_grammar(text, {"source_path": name, **options})
         known = inspect.unwrap(Grammar.from_gbnf if syntax == "gbnf" else Grammar.from_json_schema).__kwdefaults__
         if unknown := options.keys() - known:
             raise ArgumentTypeError(f"{name} takes no option {min(unknown)}; it takes {', '.join(known)}")
         if syntax == "gbnf":
-            return Grammar._from_gbnf(text, name, **{**known, **options})
+            return _gbnf_grammar(text, name, **{**known, **options})
         try:
             return Grammar.from_json_schema(text, **options)
         except (GrammarError, LimitExceeded) as error:
@@ -178,7 +175,7 @@ class Grammar:
 
     def optional(self) -> Grammar:
         """A sentence, or the empty text."""
-        return Grammar(nodes.optional(as_part(self, "the grammar")))
+        return Grammar(nodes.optional(as_part(self)))
 
     def repeat(self, *, at_least: int = 0, at_most: int | None = None) -> Grammar:
         """So many sentences in a row."""
@@ -186,84 +183,95 @@ class Grammar:
         most = None if at_most is None else nodes.checked_count(at_most, "at_most")
         if most is not None and most < least:
             raise ArgumentError(f"at_most ({most}) is less than at_least ({least})")
-        return Grammar(nodes.repeat(as_part(self, "the grammar"), least, most))
+        return Grammar(nodes.repeat(as_part(self), least, most))
 
     def matches(self, text: str) -> bool:
         """Whether `text` is a sentence. A token that the grammar names is read as its name, or as `<[id]>`."""
         if not isinstance(text, str):
             raise ArgumentTypeError(f"text must be a str; got {type(text).__name__}")
-        return self._bind(byte_engine()).matches(text.encode(errors="surrogatepass"))
+        return bind(self, byte_engine()).matches(text.encode(errors="surrogatepass"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Grammar, (self._program, self._is_json)
 
-    @staticmethod
-    def _from_lark(source: Any, options: Mapping[str, Any], *, library_only: bool = False) -> Grammar:
-        """With `library_only`, for a source that a client sent, `%import` reaches only Lark's own grammars."""
-        from cfgdecode.frontends.lark import compile_lark
 
-        options = dict(options)
-        bound = _bound_parts(options.pop("declared", None))
-        program = compile_lark(source, options, library_only=library_only, bound=bound)
-        whole: Program | LalrProgram | nodes.Node = program
-        if bound and isinstance(program, Program):
-            holes = [(~index, bound[name]) for index, (name, kind) in enumerate(program.terminals) if kind == PART]
-            whole = nodes.program(program, holes)
-        return Grammar(whole)._with_a_sentence(program.places.get(program.start, "the grammar"))
-
-    @staticmethod
-    def _from_gbnf(source: str, path: str | None, *, start: str) -> Grammar:
-        from cfgdecode.frontends.gbnf import compile_gbnf
-
-        program = compile_gbnf(source, start, path)
-        has_tokens = any(kind == TOKENS for _, kind in program.terminals)  # `matches` reads them as their names.
-        whole = nodes.program(program) if has_tokens else program
-        return Grammar(whole)._with_a_sentence(program.places.get(program.start, "the grammar"))
-
-    @property
-    def _text_program(self) -> Program | LalrProgram:
-        """The program that `matches` runs."""
-        return lower(self._program, AS_TEXT).program if isinstance(self._program, nodes.Node) else self._program
-
-    def _as_text(self) -> Grammar:
-        """The sentences that `matches` accepts, for a vocabulary that lacks the tokens which this grammar names."""
-        return Grammar(self._text_program) if isinstance(self._program, nodes.Node) else self
-
-    def _as_part(self, name: str = "the grammar") -> nodes.Node:
-        if isinstance(self._program, LalrProgram):
-            raise GrammarError(
-                f'{name} was made with parser="lalr", which cannot be part of another grammar; use parser="earley"'
-            )
-        return self._program if isinstance(self._program, nodes.Node) else nodes.program(self._program)
-
-    def _bind(self, engine: _core.Engine, names: TokenNames = AS_TEXT, stop_ids: Iterable[int] = ()) -> _core.Binding:
-        if not isinstance(self._program, nodes.Node):
-            return engine.bind(self, self._program)
-        lowered = lower(self._program, names, stop_ids)
-        return engine.bind(lowered, lowered.program)
-
-    def _with_a_sentence(self, source: str) -> Grammar:
-        """This grammar, unless it is empty. `source` names it in the error."""
-        binding = self._bind(byte_engine())
-        if not binding.is_empty:
-            return self
-        if binding.inseparable is None:
-            raise GrammarError(f"no text matches {source}")
-        first, second = (self._text_program.places.get(symbol, "a terminal") for symbol in binding.inseparable)
-        raise GrammarError(
-            f"no text matches {source}\nNothing can separate {first}\nfrom {second}\n"
-            'Add a separator or an %ignore, or let terminals end early with lexer="dynamic_complete".'
-        )
+# For the rest of the package. They are functions, since every method of a Grammar is public.
 
 
-def as_part(part: Any, name: str) -> nodes.Node:
+def lark_grammar(source: Any, options: Mapping[str, Any], *, library_only: bool = False) -> Grammar:
+    """With `library_only`, for a source that a client sent, `%import` reaches only Lark's own grammars."""
+    from cfgdecode.frontends.lark import compile_lark
+
+    options = dict(options)
+    bound = _bound_parts(options.pop("declared", None))
+    program = compile_lark(source, options, library_only=library_only, bound=bound)
+    whole: Program | LalrProgram | nodes.Node = program
+    if bound and isinstance(program, Program):
+        holes = [(~index, bound[name]) for index, (name, kind) in enumerate(program.terminals) if kind == PART]
+        whole = nodes.program(program, holes)
+    return _with_a_sentence(Grammar(whole), program.places.get(program.start, "the grammar"))
+
+
+def is_json(grammar: Grammar) -> bool:
+    return grammar._is_json
+
+
+def is_composed(grammar: Grammar) -> bool:
+    return isinstance(grammar._program, nodes.Node)
+
+
+def text_program(grammar: Grammar) -> Program | LalrProgram:
+    """The program that `matches` runs."""
+    return lower(grammar._program, AS_TEXT).program if isinstance(grammar._program, nodes.Node) else grammar._program
+
+
+def as_text(grammar: Grammar) -> Grammar:
+    """The sentences that `matches` accepts, for a vocabulary that lacks the tokens which this grammar names."""
+    return Grammar(text_program(grammar)) if is_composed(grammar) else grammar
+
+
+def as_part(part: Any, name: str = "the grammar") -> nodes.Node:
     """The node for a Grammar or a literal. `name` says which argument it is."""
     if isinstance(part, str):
         return nodes.literal(nodes.checked_text(part, name))
     if not isinstance(part, Grammar):
         hint = "; pass the parts one by one, as in f(*parts)" if isinstance(part, list | tuple) else ""
         raise ArgumentTypeError(f"{name} must be a Grammar or a str; got {type(part).__name__}{hint}")
-    return part._as_part(name)
+    if isinstance(part._program, LalrProgram):
+        raise GrammarError(
+            f'{name} was made with parser="lalr", which cannot be part of another grammar; use parser="earley"'
+        )
+    return part._program if isinstance(part._program, nodes.Node) else nodes.program(part._program)
+
+
+def bind(grammar: Grammar, engine: _core.Engine, names: Names = AS_TEXT, stop_ids: Iterable[int] = ()) -> _core.Binding:
+    if not isinstance(grammar._program, nodes.Node):
+        return engine.bind(grammar, grammar._program)
+    lowered = lower(grammar._program, names, stop_ids)
+    return engine.bind(lowered, lowered.program)
+
+
+def _gbnf_grammar(source: str, path: str | None, *, start: str) -> Grammar:
+    from cfgdecode.frontends.gbnf import compile_gbnf
+
+    program = compile_gbnf(source, start, path)
+    has_tokens = any(kind == TOKENS for _, kind in program.terminals)  # `matches` reads them as their names.
+    whole = nodes.program(program) if has_tokens else program
+    return _with_a_sentence(Grammar(whole), program.places.get(program.start, "the grammar"))
+
+
+def _with_a_sentence(grammar: Grammar, source: str) -> Grammar:
+    """The grammar, unless it is empty. `source` names it in the error."""
+    binding = bind(grammar, byte_engine())
+    if not binding.is_empty:
+        return grammar
+    if binding.inseparable is None:
+        raise GrammarError(f"no text matches {source}")
+    first, second = (text_program(grammar).places.get(symbol, "a terminal") for symbol in binding.inseparable)
+    raise GrammarError(
+        f"no text matches {source}\nNothing can separate {first}\nfrom {second}\n"
+        'Add a separator or an %ignore, or let terminals end early with lexer="dynamic_complete".'
+    )
 
 
 def _bound_parts(declared: Any) -> dict[str, nodes.Node]:

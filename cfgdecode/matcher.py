@@ -9,8 +9,8 @@ from cfgdecode._core import fill_bitmasks
 from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentTypeError, VocabularyError
 from cfgdecode.frontends.languages import byte_engine
-from cfgdecode.grammar import Grammar
-from cfgdecode.vocabulary import Vocabulary
+from cfgdecode.grammar import Grammar, bind
+from cfgdecode.vocabulary import Vocabulary, engine_and_stop_ids, tokens_of
 
 __all__ = ["Matcher", "fill_bitmasks"]
 
@@ -32,49 +32,45 @@ class Matcher(_core.Matcher):
         max_tokens: int | None = None,
         eos_token_ids: int | Iterable[int] | None = None,
     ) -> None:
-        self._start(grammar, vocabulary, max_tokens, eos_token_ids, None)
+        _start(self, grammar, vocabulary, max_tokens, eos_token_ids, None)
 
-    @classmethod
-    def _dropping_first_space(
-        cls,
-        grammar: Grammar,
-        vocabulary: Vocabulary,
-        *,
-        never_first: Iterable[int],
-        max_tokens: int | None = None,
-        eos_token_ids: int | Iterable[int] | None = None,
-    ) -> Matcher:
-        """For a decoder that drops one space from the start of the text. `never_first` are tokens that it misreads."""
-        matcher = cls.__new__(cls)
-        matcher._start(grammar, vocabulary, max_tokens, eos_token_ids, never_first)
-        return matcher
 
-    def _start(
-        self,
-        grammar: Grammar,
-        vocabulary: Vocabulary,
-        max_tokens: int | None,
-        eos_token_ids: int | Iterable[int] | None,
-        never_first: Iterable[int] | None,
-    ) -> None:
-        if not isinstance(grammar, Grammar):
-            raise ArgumentTypeError(f"grammar must be a Grammar; got {type(grammar).__name__}")
-        if not isinstance(vocabulary, Vocabulary):
-            raise ArgumentTypeError(f"vocabulary must be a Vocabulary; got {type(vocabulary).__name__}")
-        if eos_token_ids is None:
-            stop_ids, engine = vocabulary._eos_token_ids, vocabulary._engine
-        else:
-            stop_ids = vocabulary._stop_ids(eos_token_ids)
-            engine = vocabulary._engine_for(stop_ids)
-        binding = grammar._bind(engine, vocabulary._names, stop_ids)
-        if binding.is_empty:
-            raise _unspellable(grammar, engine)
-        budget = None if max_tokens is None else whole_number(max_tokens, "max_tokens")
-        _core.begin_matcher(self, binding, stop_ids, budget, never_first)
+def dropping_first_space(
+    grammar: Grammar,
+    vocabulary: Vocabulary,
+    *,
+    never_first: Iterable[int],
+    max_tokens: int | None = None,
+    eos_token_ids: int | Iterable[int] | None = None,
+) -> Matcher:
+    """For a decoder that drops one space from the start of the text. `never_first` are tokens that it misreads."""
+    matcher = Matcher.__new__(Matcher)
+    _start(matcher, grammar, vocabulary, max_tokens, eos_token_ids, never_first)
+    return matcher
+
+
+def _start(
+    matcher: Matcher,
+    grammar: Grammar,
+    vocabulary: Vocabulary,
+    max_tokens: int | None,
+    eos_token_ids: int | Iterable[int] | None,
+    never_first: Iterable[int] | None,
+) -> None:
+    if not isinstance(grammar, Grammar):
+        raise ArgumentTypeError(f"grammar must be a Grammar; got {type(grammar).__name__}")
+    if not isinstance(vocabulary, Vocabulary):
+        raise ArgumentTypeError(f"vocabulary must be a Vocabulary; got {type(vocabulary).__name__}")
+    engine, stop_ids = engine_and_stop_ids(vocabulary, eos_token_ids)
+    binding = bind(grammar, engine, tokens_of(vocabulary).names, stop_ids)
+    if binding.is_empty:
+        raise _unspellable(grammar, engine)
+    budget = None if max_tokens is None else whole_number(max_tokens, "max_tokens")
+    _core.begin_matcher(matcher, binding, stop_ids, budget, never_first)
 
 
 def _unspellable(grammar: Grammar, engine: _core.Engine) -> VocabularyError:
-    sentence = grammar._bind(byte_engine()).example()
+    sentence = bind(grammar, byte_engine()).example()
     missing = next((character for character in sentence if not engine.can_spell(character)), None)
     reason = f": it cannot spell {missing!r}" if missing else ""
     return VocabularyError(f"this vocabulary can write no sentence of the grammar{reason}")

@@ -8,7 +8,7 @@ from transformers import GenerationConfig
 
 from cfgdecode.arguments import one_or_many, whole_number
 from cfgdecode.errors import ArgumentError, ArgumentTypeError
-from cfgdecode.vocabulary import Vocabulary
+from cfgdecode.vocabulary import Vocabulary, tokens_of
 
 DEFAULT_MAX_NEW_TOKENS = 512
 
@@ -89,7 +89,7 @@ def vocabulary_and_stop_ids(model: Any, tokenizer: Any, chosen: Any) -> tuple[Vo
     vocabulary = Vocabulary.from_transformers(tokenizer, eos_token_ids=None if has_own_end else of_model or None)
     if chosen is None:
         chosen = [*(each for each in of_model if each < len(vocabulary)), *vocabulary.eos_token_ids]
-    return vocabulary, vocabulary._stop_ids(chosen)
+    return vocabulary, tokens_of(vocabulary).stop_ids(chosen)
 
 
 def _with_config_unpacked(keywords: dict[str, Any]) -> dict[str, Any]:

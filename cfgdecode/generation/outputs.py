@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from cfgdecode.errors import ArgumentError
+from cfgdecode.formats.reasoning import Reasoning, after_prompt, answer_of, grammar_and_reader, split_reasoning
+from cfgdecode.formats.tools import Tools
 from cfgdecode.frontends.composition.nodes import checked_flag
-from cfgdecode.grammar import Grammar
-from cfgdecode.reasoning import Reasoning, grammar_and_reader
-from cfgdecode.tools import Tools
-from cfgdecode.vocabulary import Vocabulary
+from cfgdecode.grammar import Grammar, is_json
+from cfgdecode.vocabulary import Vocabulary, tokens_of
 
 _PROMPT_END_TOKENS = 256  # Enough for a marker that is spelled byte by byte.
 
@@ -28,7 +28,7 @@ class Output(NamedTuple):
     def of(cls, output_type: Any, return_reasoning: bool) -> Output:
         checked_flag(return_reasoning, "return_reasoning")
         if isinstance(output_type, Reasoning):
-            answer, read, thinking = output_type._answer_grammar, output_type._read_answer, output_type
+            (answer, read), thinking = answer_of(output_type), output_type
         elif return_reasoning:
             raise ArgumentError("return_reasoning needs an output type that reasons: pass Reasoning(output_type)")
         else:
@@ -41,14 +41,14 @@ class Output(NamedTuple):
 
     @property
     def is_json(self) -> bool:
-        return self.answer is not None and self.answer._is_json
+        return self.answer is not None and is_json(self.answer)
 
     def after(self, prompt_ids: list[int], prefill: str, vocabulary: Vocabulary) -> Output:
         """For a prompt that may have begun the thinking, or ended it."""
         if self.thinking is None:
             return self
-        prompt_end = b"".join(map(vocabulary._names.spelling, prompt_ids[-_PROMPT_END_TOKENS:]))
-        return self._replace(thinking=self.thinking._after(prompt_end.decode(errors="replace"), prefill))
+        prompt_end = b"".join(map(tokens_of(vocabulary).names.spelling, prompt_ids[-_PROMPT_END_TOKENS:]))
+        return self._replace(thinking=after_prompt(self.thinking, prompt_end.decode(errors="replace"), prefill))
 
     def shortest(self) -> Output:
         """What any prompt leaves to be written."""
@@ -56,7 +56,7 @@ class Output(NamedTuple):
 
     def split(self, text: str) -> tuple[str, str]:
         """The reasoning and the answer's text, so far."""
-        reasoning, answer = self.thinking._split(text) if self.thinking else ("", text)
+        reasoning, answer = split_reasoning(self.thinking, text) if self.thinking else ("", text)
         return reasoning, answer or ""
 
     def read(self, text: str) -> Any:

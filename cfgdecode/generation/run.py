@@ -15,7 +15,7 @@ from cfgdecode.generation.options import Options
 from cfgdecode.generation.outcomes import Outcome, shortened_among, values_or_raise
 from cfgdecode.generation.requests import Request, output_column
 from cfgdecode.generation.text import TextDecoder
-from cfgdecode.hosts.batch_masker import BatchMasker, row_bytes
+from cfgdecode.hosts.transformers.batch_masker import BatchMasker, row_bytes
 
 
 class Run:

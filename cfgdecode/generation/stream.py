@@ -6,7 +6,7 @@ import asyncio
 import weakref
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -51,15 +51,6 @@ class Stream:
     def reasoning(self) -> str:
         """With a `Reasoning`, the thinking so far, without its markers."""
         return self._output.split(self._text_so_far())[0]
-
-    @property
-    def _token_count(self) -> int:
-        decoder = self._worker.decoder
-        return decoder.count + decoder.has_stopped
-
-    @property
-    def _mask_seconds(self) -> float:
-        return self._run.mask_seconds
 
     def result(self) -> Any:
         """What calling the generator would have returned. It first generates whatever is left."""
@@ -161,6 +152,16 @@ class Stream:
         if outcome.was_shortened:
             warn_of_budget("the output", self._run.requests[0].limit, self._run.options)
         return None
+
+
+class Effort(NamedTuple):
+    tokens: int
+    mask_seconds: float
+
+
+def effort_of(stream: Stream) -> Effort:
+    decoder = stream._worker.decoder
+    return Effort(decoder.count + decoder.has_stopped, stream._run.mask_seconds)
 
 
 class _Loop:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 from collections.abc import Iterable, Sequence
 
-from cfgdecode.vocabulary import Vocabulary
+from cfgdecode.vocabulary import Vocabulary, tokens_of
 
 _Utf8Decoder = codecs.getincrementaldecoder("utf-8")
 
@@ -17,10 +17,11 @@ class TextDecoder:
     """
 
     def __init__(self, vocabulary: Vocabulary, stop_ids: Sequence[int], *, is_constrained: bool) -> None:
-        self._tokens = vocabulary._tokens
-        self._names = vocabulary._names if is_constrained else None
+        tokens = tokens_of(vocabulary)
+        self._tokens = tokens.texts
+        self._names = tokens.names if is_constrained else None
         self._stop_ids = stop_ids
-        self._drops_space = vocabulary._table.drops_first_space
+        self._drops_space = tokens.table.drops_first_space
         # Only free or cut-off text can be invalid.
         self._utf8 = _Utf8Decoder(errors="replace")
         self.has_stopped = False

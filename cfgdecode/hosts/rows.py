@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from cfgdecode import _core
 from cfgdecode.errors import ArgumentError, TokenRejected
 from cfgdecode.grammar import Grammar
-from cfgdecode.matcher import Matcher
-from cfgdecode.vocabulary import Vocabulary
+from cfgdecode.matcher import Matcher, dropping_first_space
+from cfgdecode.vocabulary import Vocabulary, for_logits, tokens_of
 
 ID_BYTES = 8
 
@@ -35,9 +35,9 @@ class Constraint:
     ) -> None:
         self.grammar, self.vocabulary, self.stop_ids, self.max_tokens = grammar, vocabulary, stop_ids, max_tokens
         self.continues_prompt = continues_prompt
-        table = vocabulary._table
+        table = tokens_of(vocabulary).table
         if table.drops_first_space and not continues_prompt:
-            self.start = Matcher._dropping_first_space(
+            self.start = dropping_first_space(
                 grammar, vocabulary, never_first=table.never_first, max_tokens=max_tokens, eos_token_ids=stop_ids
             )
         else:
@@ -53,7 +53,7 @@ class Constraint:
         """This constraint for a model with `width` logits."""
         if width >= len(self.vocabulary):
             return self
-        vocabulary = self.vocabulary._within(width)
+        vocabulary = for_logits(self.vocabulary, width)
         stop_ids = [each for each in self.stop_ids if each < width]
         return Constraint(self.grammar, vocabulary, stop_ids, self.max_tokens, continues_prompt=self.continues_prompt)
 
@@ -74,9 +74,9 @@ class Row:
         self._accepted = 0  # The bytes of `ids` that the matcher has taken.
 
     def fork(self) -> Row:
-        twin = copy.copy(self)
-        twin.matcher = self.matcher.fork()
-        return twin
+        other = copy.copy(self)
+        other.matcher = self.matcher.fork()
+        return other
 
     @property
     def is_off_grammar(self) -> bool:

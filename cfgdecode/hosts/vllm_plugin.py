@@ -58,8 +58,8 @@ def _find(module: str, path: str, *parameters: str) -> Any:
 
 def _take_over() -> None:
     # vLLM only logs a plugin that fails to import, and goes on without it. Here a failure stops the start-up.
-    from cfgdecode.hosts.vllm_backend import Backend
-    from cfgdecode.hosts.vllm_request import RequestMatcher
+    from cfgdecode.hosts.vllm.backend import Backend
+    from cfgdecode.hosts.vllm.request import RequestMatcher
 
     if _find(_ENGINE, "XgrammarBackend") is Backend:
         return

@@ -12,8 +12,7 @@ from types import ModuleType
 NAMES = ("regex", "gbnf", "schema", "matcher")
 
 # The seeds come from the tests' random grammars.
-_TESTS = Path(__file__).resolve().parents[2] / "tests"
-sys.path += [str(_TESTS), str(_TESTS / "schemas")]
+sys.path.append(str(Path(__file__).resolve().parents[2] / "tests" / "support"))
 
 
 def load(name: str) -> ModuleType:

@@ -11,7 +11,7 @@ from random_schemas import FAMILIES, random_schema
 from referencing import Registry
 
 from cfgdecode import CfgdecodeError, Grammar
-from cfgdecode.frontends.json_schema.keywords import KEYWORDS
+from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS
 from targets import regex
 from targets.sentences import as_text, checked_sentences
 

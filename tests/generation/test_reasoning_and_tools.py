@@ -19,6 +19,7 @@ from cfgdecode import (
     Tools,
     Vocabulary,
 )
+from cfgdecode.vocabulary import tokens_of
 
 MARKERS = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
 TEMPLATE = "{% for tool in tools or [] %}[{{ tool.function.name }}]{% endfor %}" + tiny.CHAT_TEMPLATE
@@ -42,7 +43,7 @@ def generate(request):
 def wanting(generate, text):
     """Keywords under which the model writes `text`: markers whole where they are tokens, the rest byte by byte."""
     tokenizer, ids = generate.tokenizer, []
-    added, spellings = tokenizer.get_added_vocab(), Vocabulary.from_transformers(tokenizer)._tokens
+    added, spellings = tokenizer.get_added_vocab(), tokens_of(Vocabulary.from_transformers(tokenizer)).texts
     while text:
         piece = next((marker for marker in MARKERS if marker in added and text.startswith(marker)), text[0])
         ids += [added[piece]] if piece in added else [spellings.index(bytes([byte])) for byte in piece.encode()]

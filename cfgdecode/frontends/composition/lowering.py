@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from typing import Protocol
 from weakref import WeakKeyDictionary
 
 from cfgdecode import ir
@@ -10,10 +11,25 @@ from cfgdecode.errors import LimitExceeded, VocabularyError
 from cfgdecode.frontends.composition.final_stops import before_final_stop
 from cfgdecode.frontends.composition.free_text import free_text
 from cfgdecode.frontends.composition.nodes import FreeText, Kind, Marker, Node, Token, children_first, choice
-from cfgdecode.token_names import TokenNames
+
+
+class Names(Protocol):
+    """What a vocabulary calls its special tokens."""
+
+    def spelling(self, token: int | str) -> bytes: ...
+    def split(self, text: str, as_text: Container[int] = ()) -> list[str | int]: ...
+
+
+class _NoNames:
+    def spelling(self, token: int | str) -> bytes:
+        return token.encode(errors="replace") if isinstance(token, str) else b""
+
+    def split(self, text: str, as_text: Container[int] = ()) -> list[str | int]:
+        return [text] if text else []
+
 
 # For reading text, with no vocabulary: a token is its name, or its id as GBNF writes it.
-AS_TEXT = TokenNames({}, ())
+AS_TEXT = _NoNames()
 
 MAX_SIZE = 1_000_000  # Terminals and alternatives. A part that is bound to declared names counts for each.
 MAX_NEGATIONS = 64  # The core lists nearly the whole vocabulary for each, which takes milliseconds.
@@ -29,11 +45,11 @@ class Lowered:
         self.with_stops: dict[frozenset[int], Lowered] = {}
 
 
-def lower(root: Node, names: TokenNames, stop_ids: Iterable[int] = ()) -> Lowered:
+def lower(root: Node, names: Names, stop_ids: Iterable[int] = ()) -> Lowered:
     """It is remembered. A marker spells out the name of a stop token, unless that token can end the sequence there."""
     if root.lowered is None:
         root.lowered = WeakKeyDictionary()
-    known: WeakKeyDictionary[TokenNames, Lowered] = root.lowered
+    known: WeakKeyDictionary[Names, Lowered] = root.lowered
     lowered = known.get(names) or known.setdefault(names, _Lowering(names, frozenset()).run(root))
     stops = frozenset(stop_ids) & lowered.marker_ids
     if not stops:
@@ -42,7 +58,7 @@ def lower(root: Node, names: TokenNames, stop_ids: Iterable[int] = ()) -> Lowere
 
 
 class _Lowering:
-    def __init__(self, names: TokenNames, stop_ids: frozenset[int]) -> None:
+    def __init__(self, names: Names, stop_ids: frozenset[int]) -> None:
         self._names, self._stop_ids = names, stop_ids
         self._marker_ids: set[int] = set()
         self._negations: set[tuple[object, tuple[int | str, ...]]] = set()

@@ -11,17 +11,14 @@ from cfgdecode.errors import GrammarError
 from cfgdecode.frontends import languages
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.json_schema import arguments
-from cfgdecode.frontends.json_schema.array_spelling import spell_array
-from cfgdecode.frontends.json_schema.characters import SPACES
-from cfgdecode.frontends.json_schema.conditions import TRUE
-from cfgdecode.frontends.json_schema.emptiness import Emptiness
 from cfgdecode.frontends.json_schema.faults import Fault
-from cfgdecode.frontends.json_schema.logic import Logic
-from cfgdecode.frontends.json_schema.members import invited_keys
-from cfgdecode.frontends.json_schema.object_spelling import spell_object
-from cfgdecode.frontends.json_schema.references import Resolver
-from cfgdecode.frontends.json_schema.scalars import is_writable, string_regex
-from cfgdecode.frontends.json_schema.shapes import (
+from cfgdecode.frontends.json_schema.read.characters import SPACES
+from cfgdecode.frontends.json_schema.read.logic import Logic
+from cfgdecode.frontends.json_schema.read.references import Resolver
+from cfgdecode.frontends.json_schema.sets.conditions import TRUE
+from cfgdecode.frontends.json_schema.sets.emptiness import Emptiness
+from cfgdecode.frontends.json_schema.sets.scalars import is_writable, string_regex
+from cfgdecode.frontends.json_schema.sets.shapes import (
     ALL_STRINGS,
     NEVER,
     STRING,
@@ -32,7 +29,10 @@ from cfgdecode.frontends.json_schema.shapes import (
     Shape,
     Strings,
 )
-from cfgdecode.frontends.json_schema.spelling import Speller, Symbols
+from cfgdecode.frontends.json_schema.write.arrays import spell_array
+from cfgdecode.frontends.json_schema.write.members import invited_keys
+from cfgdecode.frontends.json_schema.write.objects import spell_object
+from cfgdecode.frontends.json_schema.write.spelling import Speller, Symbols
 
 
 class Style(NamedTuple):

@@ -1,8 +1,6 @@
 """JSON Schema in, the grammar form out.
 
-What a schema means: `references`, `reader` and `logic` read it into the sets of `shapes`; `algebra`, `scalars`,
-`arrays`, `conditions`, `exclusion` and `emptiness` compute with those; `members` and `items` make automata of them.
-How it is written: `spelling`, with `object_spelling`, `array_spelling`, `numerals` and `punctuation`.
+`read` turns a schema into the sets of values that `sets` computes with, and `write` spells those as a grammar.
 """
 
 from collections.abc import Iterable, Mapping
@@ -12,14 +10,14 @@ from cfgdecode import ir
 from cfgdecode.errors import ArgumentTypeError
 from cfgdecode.frontends import languages
 from cfgdecode.frontends.json_schema import arguments
-from cfgdecode.frontends.json_schema.array_spelling import spell_array
-from cfgdecode.frontends.json_schema.emptiness import Emptiness
 from cfgdecode.frontends.json_schema.faults import Fault, too_deep
-from cfgdecode.frontends.json_schema.logic import Logic
-from cfgdecode.frontends.json_schema.object_spelling import spell_object
-from cfgdecode.frontends.json_schema.references import Resolver
-from cfgdecode.frontends.json_schema.shapes import Arrays, Node, Objects, Source
-from cfgdecode.frontends.json_schema.spelling import Speller, Symbols
+from cfgdecode.frontends.json_schema.read.logic import Logic
+from cfgdecode.frontends.json_schema.read.references import Resolver
+from cfgdecode.frontends.json_schema.sets.emptiness import Emptiness
+from cfgdecode.frontends.json_schema.sets.shapes import Arrays, Node, Objects, Source
+from cfgdecode.frontends.json_schema.write.arrays import spell_array
+from cfgdecode.frontends.json_schema.write.objects import spell_object
+from cfgdecode.frontends.json_schema.write.spelling import Speller, Symbols
 
 
 def compile_schema(

@@ -7,8 +7,8 @@ from typing import Any
 
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded
 from cfgdecode.frontends.json_schema.faults import too_deep
-from cfgdecode.frontends.json_schema.keywords import KEYWORDS
-from cfgdecode.frontends.json_schema.punctuation import STYLES
+from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS
+from cfgdecode.frontends.json_schema.write.punctuation import STYLES
 from cfgdecode.frontends.sources import BYTE_ORDER_MARK, Source
 from cfgdecode.limits import check_source_size
 

@@ -13,7 +13,7 @@ from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded, OutputError
 from cfgdecode.frontends.json_schema import arguments, compile_schema
 from cfgdecode.frontends.json_schema.faults import too_deep
-from cfgdecode.frontends.json_schema.scalars import is_writable
+from cfgdecode.frontends.json_schema.sets.scalars import is_writable
 from cfgdecode.frontends.python_types.schemas import ReadableSchema
 
 

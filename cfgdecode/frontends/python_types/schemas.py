@@ -17,15 +17,16 @@ from pydantic_core import PydanticOmit, SchemaValidator, ValidationError, to_jso
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.json_schema import formats
 from cfgdecode.frontends.json_schema.faults import Fault, way_out
-from cfgdecode.frontends.json_schema.items import MAX_UNIQUE_VALUES
-from cfgdecode.frontends.json_schema.keywords import NUMBER_KEYWORDS
-from cfgdecode.frontends.json_schema.numerals import FRACTION_DIGITS, SAFE_DIGITS, number_regex
-from cfgdecode.frontends.json_schema.pattern_syntax import PatternError
-from cfgdecode.frontends.json_schema.patterns import Language, search_language
-from cfgdecode.frontends.json_schema.reader import read_numbers
-from cfgdecode.frontends.json_schema.shapes import ALL_INTEGERS, ALL_NUMBERS
+from cfgdecode.frontends.json_schema.read import formats
+from cfgdecode.frontends.json_schema.read.keywords import NUMBER_KEYWORDS
+from cfgdecode.frontends.json_schema.read.pattern_syntax import PatternError
+from cfgdecode.frontends.json_schema.read.patterns import search_language
+from cfgdecode.frontends.json_schema.read.reader import read_numbers
+from cfgdecode.frontends.json_schema.sets.shapes import ALL_INTEGERS, ALL_NUMBERS
+from cfgdecode.frontends.json_schema.sets.strings import Language
+from cfgdecode.frontends.json_schema.write.items import MAX_UNIQUE_VALUES
+from cfgdecode.frontends.json_schema.write.numerals import FRACTION_DIGITS, SAFE_DIGITS, number_regex
 from cfgdecode.frontends.python_types import texts
 from cfgdecode.frontends.python_types.narrowing import BOUNDS, LIMITS, NARROWED, NUMBER_LIMITS, Narrowing, late_check
 

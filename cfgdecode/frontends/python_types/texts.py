@@ -4,8 +4,8 @@ import datetime
 from collections.abc import Callable, Iterable
 
 from cfgdecode import ir
-from cfgdecode.frontends.json_schema import characters, formats
-from cfgdecode.frontends.json_schema.formats import CLOCK, optional, piece
+from cfgdecode.frontends.json_schema.read import characters, formats
+from cfgdecode.frontends.json_schema.read.formats import CLOCK, optional, piece
 from cfgdecode.ir import Regex, alt, repeat, seq
 
 ASCII = repeat(ir.chars([(0, 0x7F)]))

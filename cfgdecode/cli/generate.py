@@ -1,0 +1,184 @@
+"""`cfgdecode generate`: a model writes text of a grammar."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import math
+import os
+import sys
+import time
+import warnings
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from cfgdecode.cli.arguments import add_grammar_options, grammar_options, load_grammar
+from cfgdecode.cli.terminal import for_terminal
+from cfgdecode.errors import (
+    ArgumentError,
+    BudgetTooSmall,
+    BudgetWarning,
+    CfgdecodeError,
+    GrammarError,
+    LimitExceeded,
+    OutputError,
+    VocabularyError,
+)
+from cfgdecode.frontends.files import read_grammar_file
+from cfgdecode.grammar import Grammar
+
+if TYPE_CHECKING:
+    from cfgdecode.generation.generator import Generator
+
+HELP = "have a model write text of a grammar"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("prompt", metavar="PROMPT", help="the prompt, or - to read it from stdin")
+    parser.add_argument("--model", required=True, metavar="NAME", help="a Hugging Face model's name or folder")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--grammar", metavar="FILE_OR_BUILTIN", help="a Lark or GBNF file, or a bundled grammar")
+    source.add_argument("--regex", metavar="PATTERN", help="a Python regular expression for the whole text")
+    source.add_argument("--schema", metavar="FILE", help="a JSON Schema file")
+    parser.add_argument("--max-new-tokens", type=int, metavar="N", help="the output ends within this (default: 512)")
+    parser.add_argument("--temperature", type=float, metavar="T", help="0 is greedy (default: the model's setting)")
+    parser.add_argument("--seed", type=int, metavar="N", help="reproduce a sample")
+    parser.add_argument("--no-chat-template", action="store_true", help="give the prompt to the model as it is")
+    parser.add_argument("--device", help="such as cpu or cuda:1 (default: cuda if there is one, or else cpu)")
+    parser.add_argument(
+        "--dtype", choices=["float32", "bfloat16", "float16"], help="default: float32 on a CPU, or else the model's own"
+    )
+    add_grammar_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    # Loading the model takes seconds, so whatever can be wrong is looked at first.
+    grammar = _grammar(arguments)
+    keywords = _keywords(arguments)
+    prompt = _read_stdin() if arguments.prompt == "-" else arguments.prompt
+    generator = _load(arguments)
+
+    began = time.perf_counter()
+    try:
+        stream = generator.stream(prompt, grammar, **keywords)
+    except BudgetTooSmall as error:
+        raise BudgetTooSmall(_with_our_option(error), error.needed) from None
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", BudgetWarning)
+        try:
+            _write(stream)
+        except (BrokenPipeError, OutputError, VocabularyError):
+            raise
+        except (CfgdecodeError, OSError) as error:
+            raise OutputError(f"generation failed: {error}", "") from error
+        except Exception as error:
+            raise OutputError(f"the model failed: {type(error).__name__}: {error}", "") from error
+    seconds = time.perf_counter() - began
+
+    for warning in caught:
+        print(f"cfgdecode: warning: {for_terminal(_with_our_option(warning.message))}", file=sys.stderr)
+    from cfgdecode.generation.stream import effort_of
+
+    effort = effort_of(stream)
+    tokens, share = effort.tokens, effort.mask_seconds / seconds
+    print(f"{tokens} tokens in {seconds:.2f} s, {tokens / seconds:.1f} tokens/s, {share:.2%} on masks", file=sys.stderr)
+    return 0
+
+
+def _with_our_option(message: object) -> str:
+    return str(message).replace("max_new_tokens", "--max-new-tokens")
+
+
+def _grammar(arguments: argparse.Namespace) -> Grammar:
+    options = grammar_options(arguments)
+    if arguments.grammar is not None:
+        return load_grammar(arguments.grammar, **options)
+    if options:
+        raise ArgumentError("--start, --parser and the other options of a grammar go with --grammar only")
+    if arguments.regex is not None:
+        return Grammar.from_regex(arguments.regex)
+    text, _ = read_grammar_file(arguments.schema)
+    try:
+        return Grammar.from_json_schema(text)
+    except (GrammarError, LimitExceeded) as error:
+        raise GrammarError(f"{arguments.schema}: {error}") from error
+
+
+def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    if arguments.max_new_tokens is not None and arguments.max_new_tokens < 1:
+        raise ArgumentError(f"--max-new-tokens must be at least 1; got {arguments.max_new_tokens}")
+    if arguments.seed is not None and not 0 <= arguments.seed < 2**64:
+        raise ArgumentError(f"--seed must be from 0 to 2**64 - 1; got {arguments.seed}")
+    keywords = {
+        "num_beams": 1,  # A model's own settings may ask for several sequences, which cannot be streamed.
+        "num_return_sequences": 1,
+        "max_new_tokens": arguments.max_new_tokens,
+        "seed": arguments.seed,
+        "chat_template": not arguments.no_chat_template,
+    }
+    temperature = arguments.temperature
+    if temperature is None:
+        return keywords
+    if not 0 <= temperature < math.inf:
+        raise ArgumentError(f"--temperature must be a number from 0 up; got {temperature}")
+    return keywords | ({"do_sample": True, "temperature": temperature} if temperature else {"do_sample": False})
+
+
+def _read_stdin() -> str:
+    try:
+        return sys.stdin.read().removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        raise ArgumentError(f"the prompt on stdin is not {error.encoding} text") from None
+
+
+def _load(arguments: argparse.Namespace) -> Generator:
+    from cfgdecode.generation.generator import Generator  # First, because it names the extra if torch is missing.
+
+    # isort: split
+    import huggingface_hub.utils
+    import torch
+    import transformers
+
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    if sys.stderr.isatty():  # A download may take minutes.
+        huggingface_hub.utils.enable_progress_bars()  # type: ignore[attr-defined]
+    name = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        device = torch.empty(1, device=name).device
+    except Exception as error:  # torch has a different class for each missing device.
+        raise ArgumentError(f"cannot use the device {name!r}: {str(error).splitlines()[0]}") from error
+    dtype = arguments.dtype or ("float32" if device.type == "cpu" else "auto")
+    try:
+        generator = Generator.from_pretrained(arguments.model, dtype=dtype, trust_remote_code=False)
+        generator.model.to(device)
+    except CfgdecodeError:
+        raise
+    except Exception as error:  # The hub, the file readers and each model class have their own.
+        reason = str(error).partition("\n")[0] or type(error).__name__
+        raise ArgumentError(f"cannot load the model {arguments.model!r}: {reason}") from error
+    return generator
+
+
+def _write(deltas: Iterable[str]) -> None:
+    """A pipe or a file gets exactly the text, in UTF-8. A terminal gets it with its control characters escaped."""
+    out = sys.stdout
+    is_terminal = out.isatty()
+    if isinstance(out, io.TextIOWrapper):
+        if is_terminal:
+            out.reconfigure(errors="backslashreplace")
+        else:
+            out.reconfigure(encoding="utf-8", newline="")
+    delta = "\n"
+    try:
+        for delta in deltas:
+            print(for_terminal(delta) if is_terminal else delta, end="", flush=True)
+    finally:
+        if not delta.endswith("\n") and (is_terminal or _is_shared_with_stderr()):
+            print(flush=True)
+
+
+def _is_shared_with_stderr() -> bool:
+    try:
+        return os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    except OSError:
+        return False

@@ -1,0 +1,1 @@
+"""Ready-made compositions: reasoning, tool calls and structural tags."""

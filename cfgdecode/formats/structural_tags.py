@@ -1,0 +1,336 @@
+"""The structural tags that vLLM's clients and tool parsers send: XGrammar's formats, and the older list of triggers.
+
+Every string in a tag is a marker, so the name of a special token in it stands for that token.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
+from cfgdecode.frontends.composition import nodes
+from cfgdecode.frontends.composition.nodes import Marker, Node, Token
+from cfgdecode.frontends.composition.pattern_markers import with_markers
+from cfgdecode.frontends.composition.xml_parameters import STYLES, xml_parameters
+from cfgdecode.frontends.json_schema.arguments import document
+from cfgdecode.frontends.json_schema.write.punctuation import MAX_INDENT_SPACES
+from cfgdecode.grammar import Grammar, as_part, lark_grammar
+from cfgdecode.limits import call_limits, check_deadline, past_limit
+
+T = TypeVar("T")
+Markers = tuple[Marker, ...]
+
+_REQUIRED: Any = object()
+_JSON_NAMES = {str: "a string", int: "an integer", bool: "true or false", list: "a list", dict: "an object"}
+
+
+def from_structural_tag(source: str | Mapping[str, Any], **schema_options: Any) -> Grammar:
+    """`source` may come from a client: it can read no file. `schema_options` go to `Grammar.from_json_schema`."""
+    try:
+        if isinstance(source, str):
+            if not source.lstrip().startswith("{"):
+                raise GrammarError("the structural tag is not a JSON object")
+            tag: Any = document(source, "the structural tag")  # It keeps every digit of a schema's bounds.
+        else:
+            tag = source
+        return Grammar(_Reader(schema_options).whole(_Place(tag, "#", 0)))
+    except RecursionError:
+        raise LimitExceeded("the structural tag is nested past Python's recursion limit") from None
+
+
+class _Place:
+    """A value in the tag, and its JSON pointer. It notes which of its fields were read."""
+
+    def __init__(self, value: Any, pointer: str, depth: int) -> None:
+        self.value, self.pointer, self.depth = value, pointer, depth
+        self.is_inline = False  # Whether it is the content of a tag that begins without a line break.
+        self._read = {"type"}
+
+    def error(self, problem: str) -> GrammarError:
+        return GrammarError(f"structural tag at {self.pointer}: {problem}")
+
+    def of(self, *kinds: type) -> Any:
+        if type(self.value) not in kinds and not (dict in kinds and isinstance(self.value, Mapping)):
+            raise self.error(f"it must be {' or '.join(_JSON_NAMES[kind] for kind in kinds)}; got {self.value!r:.60}")
+        return self.value
+
+    def field(self, name: str, default: Any = _REQUIRED) -> _Place:
+        self._read.add(name)
+        value = self.of(dict).get(name)
+        if value is None and default is _REQUIRED:
+            raise self.error(f"the field {name!r} is missing")
+        return _Place(default if value is None else value, f"{self.pointer}/{name}", self.depth + 1)
+
+    def items(self, *, may_be_empty: bool = True) -> list[_Place]:
+        if not self.of(list) and not may_be_empty:
+            raise self.error("it cannot be empty")
+        return [_Place(item, f"{self.pointer}/{index}", self.depth) for index, item in enumerate(self.value)]
+
+    def check_all_read(self) -> None:
+        for name, value in self.value.items():
+            if name not in self._read and value is not None:
+                raise self.error(f"the field {name!r:.60} is not supported")
+
+    def call(self, function: Callable[..., T], *arguments: Any, **options: Any) -> T:
+        try:
+            check_deadline()
+            return function(self.value, *arguments, **options)
+        except CfgdecodeError as error:
+            kind = LimitExceeded if isinstance(error, LimitExceeded) else GrammarError
+            raise kind(f"structural tag at {self.pointer}: {error}") from None
+
+    def text(self) -> str:
+        return self.call(nodes.checked_text, "it")
+
+    def marker(self) -> str:
+        return self.call(nodes.checked_marker, "it")
+
+    def token(self) -> Token:
+        return Token(self.call(nodes.checked_token, "it"))
+
+    def count(self) -> int:
+        return self.call(nodes.checked_count, "it")
+
+    def bound(self, unbounded: int | None = None) -> int | None:
+        """Clients write the largest int32 for no bound."""
+        return None if self.value in (unbounded, None, 2**31 - 1) else self.count()
+
+
+class _Branch(NamedTuple):
+    """A tag: how it begins, and all that follows."""
+
+    begin: Marker
+    rest: Node
+
+
+class _Reader:
+    """Each format has a method. `ends` are those of the nearest enclosing tag, which its free text must not hold."""
+
+    def __init__(self, schema_options: Mapping[str, Any]) -> None:
+        self._schema_options = schema_options
+
+    def whole(self, tag: _Place) -> Node:
+        if tag.of(dict).get("type", "structural_tag") != "structural_tag":
+            raise tag.field("type").error('it must be "structural_tag"')
+        if tag.value.get("structures") is None:
+            node = self._format(tag.field("format"), ())
+        else:
+            structures = [self._structure(each) for each in tag.field("structures").items()]
+            triggers = tuple([each.marker() for each in tag.field("triggers").items()])
+            node = _among_text(_triggered(tag.field("structures"), structures, triggers), triggers, (), loops=True)
+        tag.check_all_read()
+        return node
+
+    def _structure(self, at: _Place) -> _Branch:
+        schema = at.field("schema", True).call(Grammar.from_json_schema, **self._schema_options)
+        begin, end = at.field("begin").text(), at.field("end").text()
+        at.check_all_read()
+        return _Branch(begin, nodes.sequence(as_part(schema), nodes.marker(end)))
+
+    def _format(self, at: _Place, ends: Markers) -> Node:
+        if at.depth > call_limits().nesting:
+            raise past_limit("nesting", "the depth of the structural tag")
+        kind = at.field("type").of(str)
+        read: Callable[[_Place, Markers], Node] | None = getattr(self, f"read_{kind}", None)
+        if read is None:
+            raise at.error(f"the format type {kind!r:.60} is not supported")
+        node = read(at, ends)
+        at.check_all_read()
+        return node
+
+    # Leaves
+
+    def read_const_string(self, at: _Place, ends: Markers) -> Node:
+        return nodes.marker(at.field("value").text())
+
+    def read_json_schema(self, at: _Place, ends: Markers) -> Node:
+        if (style := at.field("style", "json")).of(str) not in ("json", *STYLES):
+            raise style.error(f"the style {style.value!r:.60} is not supported; json, {', '.join(STYLES)} are")
+        if (excludes := at.field("excludes", [])).items():
+            raise excludes.error("excludes is not supported in a json_schema format")
+        at.field("any_order", False).of(bool)  # The declared order is one of any.
+        options, longest_gap = dict(self._schema_options), at.field("max_whitespace_cnt", None).bound()
+        if longest_gap is not None and longest_gap <= MAX_INDENT_SPACES:
+            options["whitespace"] = "compact"
+        if style.value != "json":
+            # MiMo's calls are Qwen's on one line, and its parser takes a line break for a part of the value.
+            tags = STYLES[style.value]._replace(pads=False) if at.is_inline else STYLES[style.value]
+            return at.field("json_schema").call(xml_parameters, tags, **options)
+        return as_part(at.field("json_schema").call(Grammar.from_json_schema, **options))
+
+    def read_qwen_xml_parameter(self, at: _Place, ends: Markers) -> Node:
+        return at.field("json_schema").call(xml_parameters, STYLES["qwen_xml"], **self._schema_options)
+
+    def read_regex(self, at: _Place, ends: Markers) -> Node:
+        ((regex, _),) = as_part(at.field("pattern").call(Grammar.from_regex)).data[0].terminals
+        return with_markers(regex)
+
+    def read_grammar(self, at: _Place, ends: Markers) -> Node:
+        source, syntax = at.field("grammar"), at.field("syntax", "ebnf")
+        source.of(str)
+        if syntax.value == "lark":
+            return as_part(source.call(lark_grammar, {}, library_only=True))
+        if syntax.value != "ebnf":
+            raise syntax.error(f'the syntax {syntax.value!r:.60} is not supported; "ebnf" and "lark" are')
+        return as_part(source.call(Grammar.from_gbnf))
+
+    def read_any_text(self, at: _Place, ends: Markers) -> Node:
+        excluded, max_chars = _text_options(at)
+        return nodes.text_without((*ends, *excluded), max_chars=max_chars)
+
+    def read_token(self, at: _Place, ends: Markers) -> Node:
+        return nodes.marker(at.field("token").token())
+
+    def read_exclude_token(self, at: _Place, ends: Markers) -> Node:
+        return _other_token([*_excluded_tokens(at), *ends])
+
+    def read_any_tokens(self, at: _Place, ends: Markers) -> Node:
+        return nodes.repeat(self.read_exclude_token(at, ends), 0, at.field("max_tokens", None).bound())
+
+    # Combinations
+
+    def read_sequence(self, at: _Place, ends: Markers) -> Node:
+        return nodes.sequence(*[self._format(each, ends) for each in at.field("elements").items()])
+
+    def read_or(self, at: _Place, ends: Markers) -> Node:
+        return nodes.choice(*[self._format(each, ends) for each in at.field("elements").items(may_be_empty=False)])
+
+    def read_optional(self, at: _Place, ends: Markers) -> Node:
+        return nodes.optional(self._format(at.field("content"), ends))
+
+    def read_star(self, at: _Place, ends: Markers) -> Node:
+        return nodes.repeat(self._format(at.field("content"), ends))
+
+    def read_plus(self, at: _Place, ends: Markers) -> Node:
+        return nodes.repeat(self._format(at.field("content"), ends), 1)
+
+    def read_repeat(self, at: _Place, ends: Markers) -> Node:
+        least, most = at.field("min").count(), at.field("max").bound(-1)
+        if most is not None and most < least:
+            raise at.error(f"max ({most}) is less than min ({least})")
+        return nodes.repeat(self._format(at.field("content"), ends), least, most)
+
+    # Tags
+
+    def read_tag(self, at: _Place, ends: Markers) -> Node:
+        return _one_of([self._tag(at)])
+
+    def read_tags_with_separator(self, at: _Place, ends: Markers) -> Node:
+        tags, separator = _one_of(self._tags(at)), nodes.marker(at.field("separator").text())
+        at_least_one, stops = _counts(at)
+        listed = tags if stops else nodes.sequence(tags, nodes.repeat(nodes.sequence(separator, tags)))
+        return listed if at_least_one else nodes.optional(listed)
+
+    def read_triggered_tags(self, at: _Place, ends: Markers) -> Node:
+        triggers = tuple([each.marker() for each in at.field("triggers").items()])
+        return self._triggered_tags(at, triggers, (*_excluded_texts(at), *ends))
+
+    def read_token_triggered_tags(self, at: _Place, ends: Markers) -> Node:
+        triggers = tuple([each.token() for each in at.field("trigger_tokens").items()])
+        return self._triggered_tags(at, triggers, (*_excluded_tokens(at), *ends))
+
+    def read_dispatch(self, at: _Place, ends: Markers) -> Node:
+        return self._dispatch(at, _Place.marker, _excluded_texts(at), ends)
+
+    def read_token_dispatch(self, at: _Place, ends: Markers) -> Node:
+        return self._dispatch(at, _Place.token, _excluded_tokens(at), ends)
+
+    def _triggered_tags(self, at: _Place, triggers: Markers, excluded: Markers) -> Node:
+        tags, (at_least_one, stops) = self._tags(at), _counts(at)
+        text = _among_text(_triggered(at.field("tags"), tags, triggers), triggers, excluded, loops=not stops)
+        if not at_least_one:
+            return text
+        return _one_of(tags) if stops else nodes.sequence(_one_of(tags), text)  # No text comes before the first.
+
+    def _dispatch(self, at: _Place, read: Callable[[_Place], Marker], excluded: Markers, ends: Markers) -> Node:
+        branches = []
+        for rule in at.field("rules").items():
+            if len(pair := rule.items()) != 2:
+                raise rule.error("a rule is a pattern and a format")
+            trigger = read(pair[0])
+            branches.append((trigger, _Branch(trigger, self._format(pair[1], ends))))
+        triggers = tuple([trigger for trigger, _ in branches])
+        return _among_text(branches, triggers, (*excluded, *ends), loops=at.field("loop", True).of(bool))
+
+    def _tags(self, at: _Place) -> list[_Branch]:
+        return [self._tag(each) for each in at.field("tags").items(may_be_empty=False)]
+
+    def _tag(self, at: _Place) -> _Branch:
+        if at.field("type", "tag").value != "tag":
+            raise at.error("it must be a tag")
+        begin, end, content = _boundary(at.field("begin")), at.field("end"), at.field("content")
+        ends = tuple(map(_boundary, end.items(may_be_empty=False) if isinstance(end.value, list) else [end]))
+        at.check_all_read()
+        if content.field("type").value == "any_text" and all(ends):
+            excluded, max_chars = _text_options(content)
+            content.check_all_read()
+            texts = [nodes.text_until(each, rivals=ends, excluded=excluded, max_chars=max_chars) for each in ends]
+            return _Branch(begin, nodes.choice(*texts))
+        content.is_inline = isinstance(begin, str) and not begin.endswith("\n")
+        inside = self._format(content, tuple(filter(None, ends)))
+        return _Branch(begin, nodes.sequence(inside, nodes.choice(*map(nodes.marker, ends))))
+
+
+def _boundary(at: _Place) -> Marker:
+    if isinstance(at.of(str, dict), str):
+        return at.text()
+    token = at.field("token").token()
+    at.check_all_read()
+    return token
+
+
+def _counts(at: _Place) -> tuple[bool, bool]:
+    return at.field("at_least_one", False).of(bool), at.field("stop_after_first", False).of(bool)
+
+
+def _excluded_texts(at: _Place) -> tuple[str, ...]:
+    return tuple([each.marker() for each in at.field("excludes", []).items()])
+
+
+def _excluded_tokens(at: _Place) -> Markers:
+    return tuple([each.token() for each in at.field("exclude_tokens", []).items()])
+
+
+def _text_options(at: _Place) -> tuple[tuple[str, ...], int | None]:
+    if (max_tokens := at.field("max_tokens", None)).bound() is not None:
+        raise max_tokens.error("max_tokens is not supported in an any_text format; max_chars is")
+    return _excluded_texts(at), at.field("max_chars", None).bound()
+
+
+def _other_token(markers: Sequence[Marker]) -> Node:
+    return nodes.tokens([each.key for each in markers if isinstance(each, Token)], negated=True)
+
+
+def _one_of(tags: Sequence[_Branch]) -> Node:
+    return nodes.choice(*[nodes.sequence(nodes.marker(tag.begin), tag.rest) for tag in tags])
+
+
+def _triggered(at: _Place, tags: Sequence[_Branch], triggers: Markers) -> list[tuple[Marker, _Branch]]:
+    """Each tag with the trigger that it begins with."""
+    branches, distinct = [], set(triggers)
+    nodes.check_marker_count(len(distinct))
+    lengths = {len(each) for each in distinct if isinstance(each, str)}
+    for place, tag in zip(at.items(), tags, strict=True):
+        starts: set[Marker] = {tag.begin[:n] for n in lengths} if isinstance(tag.begin, str) else {tag.begin}
+        if len(found := starts & distinct) != 1:
+            raise place.error(f"a tag must begin with exactly one of the triggers; this one has {len(found)}")
+        branches.append((found.pop(), tag))
+    return branches
+
+
+def _among_text(branches: list[tuple[Marker, _Branch]], triggers: Markers, excluded: Markers, *, loops: bool) -> Node:
+    """Free text, in which a trigger commits to one of its branches. Unless it `loops`, that branch ends it."""
+    triggers = tuple(dict.fromkeys(triggers))
+    last_text = nodes.text_without((*triggers, *excluded))
+    if not branches:
+        return last_text
+    rivals = (*triggers, *[each for each in excluded if isinstance(each, Token)])
+    texts = tuple([each for each in excluded if isinstance(each, str)])
+    taken = nodes.choice(
+        *[
+            nodes.sequence(nodes.text_until(tag.begin, trigger=trigger, rivals=rivals, excluded=texts), tag.rest)
+            for trigger, tag in branches
+        ]
+    )
+    return nodes.sequence(nodes.repeat(taken), last_text) if loops else nodes.choice(taken, last_text)

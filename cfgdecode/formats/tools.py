@@ -1,0 +1,249 @@
+"""The grammar of tool calls, and the way back from its text to the calls."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from json.encoder import encode_basestring
+from typing import Any
+
+from cfgdecode import ir
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded, OutputError
+from cfgdecode.frontends.composition import nodes
+from cfgdecode.grammar import Grammar
+
+Tool = Callable[..., Any] | Mapping[str, Any]
+
+_NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
+_GAP = nodes.program(ir.single_terminal(ir.alt("", "\n", " ")))
+_JSON_SPACE = " \t\n"
+_decode = json.JSONDecoder().raw_decode
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """For a Python function, `arguments` holds instances of its parameters' types: call `function(**arguments)`."""
+
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolReply:
+    """The calls in their order, and the text outside them."""
+
+    calls: list[ToolCall]
+    text: str = ""
+
+
+class Tools(Grammar):
+    """A call of one of `tools`, which are Python functions or OpenAI-style definitions.
+
+    A call is `begin`, the JSON object {"name": ..., "arguments": ...}, and `end`. Unless one is `required`, calls stand
+    in free text, which may also have none. Unless they may be `parallel`, the first call ends the output.
+    `whitespace`, `extra_properties` and `ignore` are those of `Grammar.from_json_schema`.
+    """
+
+    __slots__ = ("_begin", "_end", "_ignore", "_readers", "_required", "_tools")
+
+    def __init__(
+        self,
+        tools: Iterable[Tool],
+        *,
+        required: bool = True,
+        parallel: bool = False,
+        begin: str = "<tool_call>",
+        end: str = "</tool_call>",
+        arguments_key: str = "arguments",
+        whitespace: str = "flexible",
+        extra_properties: bool = False,
+        ignore: Iterable[str] = (),
+    ) -> None:
+        from cfgdecode.frontends.json_schema import arguments
+
+        if isinstance(tools, str | bytes | Mapping) or not isinstance(tools, Iterable):
+            raise ArgumentTypeError(f"tools must be a list of functions or definitions; got {type(tools).__name__}")
+        self._begin, self._end = nodes.checked_text(begin, "begin"), nodes.checked_text(end, "end")
+        self._required = nodes.checked_flag(required, "required")
+        if not required and not begin:
+            raise ArgumentError("with required=False, begin cannot be empty: it is what tells a call from free text")
+        if nodes.checked_text(arguments_key, "arguments_key") == "name":
+            raise ArgumentError('arguments_key cannot be "name"')
+        nodes.checked_flag(parallel, "parallel")
+        nodes.checked_flag(extra_properties, "extra_properties")
+        arguments.check_whitespace(whitespace)
+        self._ignore = arguments.ignored_keywords(ignore)
+        self._tools: dict[str, Tool] = {}
+        self._readers: dict[str, Callable[[str], Any]] = {}
+        programs = dict(self._add(index, tool, whitespace, extra_properties) for index, tool in enumerate(tools))
+        if not programs:
+            raise GrammarError("there are no tools to call")
+        call = nodes.program(_call_object(programs, arguments_key, whitespace))
+        super().__init__(self._reply(call, required, parallel))
+
+    @property
+    def definitions(self) -> list[dict[str, Any]]:
+        """The tools as OpenAI's API and chat templates take them."""
+        return [{"type": "function", "function": _definition(tool)} for tool in self._tools.values()]
+
+    def parse(self, text: str) -> ToolReply:
+        """What a sentence says. Special tokens must stand in `text` by their names."""
+        if not isinstance(text, str):
+            raise ArgumentTypeError(f"text must be a str; got {type(text).__name__}")
+        calls, outside, position = [], [], 0
+        while position < len(text) and (found := text.find(self._begin, position)) >= 0:
+            outside.append(text[position:found])
+            try:
+                name, arguments, position = self._scan_call(text, found + len(self._begin))
+            except (ValueError, RecursionError) as error:
+                raise OutputError(f"the tool call at character {found} cannot be read: {error}", text) from None
+            calls.append(ToolCall(name, self._read(name, arguments, text)))
+        if self._required and not calls:
+            hint = f": it has no {self._begin!r}. If that is a special token, decode with those kept"
+            raise OutputError(f"the text has no tool call{hint if self._begin else ''}", text)
+        return ToolReply(calls, "".join([*outside, text[position:]]).strip())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        names = [name for name in (*Grammar.__slots__, *Tools.__slots__) if name != "__weakref__"]
+        return object.__new__, (Tools,), (None, {name: getattr(self, name) for name in names} | {"_readers": {}})
+
+    def _add(self, index: int, tool: Any, whitespace: str, extra_properties: bool) -> tuple[str, ir.Program]:
+        """Notes a tool, and gives its name and the grammar of its arguments."""
+        from cfgdecode.frontends.json_schema import compile_schema
+
+        if not callable(tool) and not isinstance(tool, Mapping):
+            raise ArgumentTypeError(f"tool {index} must be a function or a definition; got {type(tool).__name__}")
+        label = f"tool {index}"
+        try:
+            tool = tool if callable(tool) else _function_definition(tool)
+            name = nodes.checked_marker(_name_of(tool), f"the name of {label}")
+            label = f"the tool {name!r:.80}"
+            if name in self._tools:
+                raise GrammarError("another has the same name")
+            self._tools[name] = tool
+            if callable(tool):
+                return name, self._compile_function(name, tool, whitespace)
+            return name, compile_schema(
+                _parameters(tool), whitespace=whitespace, extra_properties=extra_properties, ignore=self._ignore or ()
+            )
+        except (GrammarError, LimitExceeded) as error:
+            raise type(error)(f"{label}: {error}") from error.__cause__
+
+    def _compile_function(self, name: str, function: Callable[..., Any], whitespace: str) -> ir.Program:
+        from cfgdecode.frontends.composition.functions import arguments_type
+        from cfgdecode.frontends.python_types import compile_type
+
+        compiled = compile_type(arguments_type(function), whitespace=whitespace, ignore=self._ignore)
+        self._readers[name] = compiled.read
+        return compiled.program
+
+    def _reply(self, call: nodes.Node, required: bool, parallel: bool) -> nodes.Node:
+        before, after = [_GAP] if self._begin else [], [_GAP, nodes.marker(self._end)] if self._end else []
+        if required:
+            whole = nodes.sequence(nodes.marker(self._begin), *before, call, *after)
+            return nodes.sequence(whole, nodes.repeat(nodes.sequence(_GAP, whole))) if parallel else whole
+        whole = nodes.sequence(nodes.text_until(self._begin), *before, call, *after)
+        text = nodes.text_without([self._begin])
+        return nodes.sequence(nodes.repeat(whole), text) if parallel else nodes.choice(whole, text)
+
+    def _scan_call(self, text: str, position: int) -> tuple[str, str, int]:
+        """The name, the text of the arguments, and where the call ends. A string in them may hold any marker."""
+        values = []
+        for punctuation in "{:,:":  # It stands before the first key, the name, the second key and the arguments.
+            start = _skip_space(text, _after(text, position, punctuation))
+            value, position = _decode(text, start)
+            values.append(value)
+        _, name, _, arguments = values
+        if not isinstance(name, str) or name not in self._tools or not isinstance(arguments, dict):
+            raise ValueError("it is not the name of a tool and an object of arguments")
+        stop = _after(text, position, "}")
+        rest = text[stop : stop + len(self._end) + 2]
+        if self._end.startswith(rest) or self._end.startswith(
+            rest[rest[:1].isspace() :]
+        ):  # A stop token leaves no text.
+            stop = len(text)
+        elif self._end:
+            stop = _after(text, stop, self._end)
+        return name, text[start:position], stop
+
+    def _read(self, name: str, arguments: str, text: str) -> Any:
+        tool = self._tools[name]
+        if not callable(tool):
+            return json.loads(arguments)
+        if name not in self._readers:  # They do not pickle.
+            self._compile_function(name, tool, "flexible")
+        try:
+            return self._readers[name](arguments)
+        except OutputError as error:
+            raise OutputError(f"the call of {name!r:.80}: {error}", text) from error.__cause__
+
+
+def call_marker(tools: Tools) -> str:
+    return tools._begin
+
+
+def _after(text: str, position: int, expected: str) -> int:
+    """Where `expected` ends, which may follow whitespace or begin with it."""
+    found = text.find(expected, position, _skip_space(text, position) + len(expected))
+    if found < 0:
+        raise ValueError(f"{expected!r} is missing at character {position}")
+    return found + len(expected)
+
+
+def _skip_space(text: str, position: int) -> int:
+    while position < len(text) and text[position] in _JSON_SPACE:
+        position += 1
+    return position
+
+
+def _function_definition(tool: Mapping[str, Any]) -> dict[str, Any]:
+    """The Chat Completions API nests it under "function", and the Responses API does not."""
+    if tool.get("type", "function") != "function":
+        raise GrammarError(f'its type is {tool["type"]!r:.40}, and only "function" is supported')
+    definition = tool.get("function", tool)
+    if not isinstance(definition, Mapping) or "name" not in definition:
+        raise GrammarError('it has no name; a definition is {"type": "function", "function": {"name": ...}}')
+    return {key: value for key, value in definition.items() if key != "type"}
+
+
+def _parameters(definition: Mapping[str, Any]) -> Mapping[str, Any]:
+    schema = definition.get("parameters")
+    if schema is None:
+        if misplaced := [key for key, value in definition.items() if isinstance(value, Mapping) and key != "return"]:
+            raise GrammarError(f'the schema of its arguments must be under "parameters", not {misplaced[0]!r:.40}')
+        return _NO_ARGUMENTS
+    if not isinstance(schema, Mapping):
+        raise GrammarError(f"its parameters must be a JSON Schema, as a dict; got {type(schema).__name__}")
+    kind = schema.get("type", "object")
+    if kind != "object" and not (isinstance(kind, list) and "object" in kind):
+        raise GrammarError(f'its parameters must have the type "object"; got {kind!r:.40}')
+    return schema if schema.get("type") == "object" else {**schema, "type": "object"}
+
+
+def _name_of(tool: Tool) -> Any:
+    if not callable(tool):
+        return tool["name"]
+    from cfgdecode.frontends.composition.functions import name_of
+
+    return name_of(tool)
+
+
+def _definition(tool: Tool) -> dict[str, Any]:
+    if not callable(tool):
+        return dict(tool)
+    from cfgdecode.frontends.composition.functions import definition_of
+
+    return definition_of(tool)
+
+
+def _call_object(programs: Mapping[str, ir.Program], arguments_key: str, whitespace: str) -> ir.Program:
+    from cfgdecode.frontends.json_schema.write.punctuation import STYLES
+
+    builder, style = ir.Builder(), STYLES[whitespace]
+    opening = builder.terminal(ir.seq(style.open_object, '"name":', style.after_colon))
+    between = builder.terminal(ir.seq(style.comma, encode_basestring(arguments_key) + ":", style.after_colon))
+    calls = [
+        (builder.terminal(encode_basestring(name)), between, builder.part(each)) for name, each in programs.items()
+    ]
+    return builder.build(builder.rule((opening, builder.rule(*calls), builder.terminal(style.close_object))))

@@ -1,0 +1,70 @@
+"""The strings in which a pattern is found."""
+
+from __future__ import annotations
+
+from cfgdecode import ir
+from cfgdecode.frontends.json_schema.read.pattern_syntax import Parser
+from cfgdecode.frontends.json_schema.sets.strings import Language, factors
+from cfgdecode.frontends.memos import Memo
+from cfgdecode.limits import call_limits
+
+_ASCII_TEXT = ir.repeat(ir.chars([(0, 0x7F)]))
+
+
+_languages: Memo[Language] = Memo()
+
+
+def search_language(pattern: str, rust: bool = False) -> Language:
+    """The strings in which `pattern` is found. Raises PatternError."""
+    key = pattern, rust, call_limits()
+    language = _languages.known.get(key)
+    if language is None:
+        language = _search_language(pattern, rust)
+        _languages.keep(key, language, language.length + language.ranges)
+    return language
+
+
+def _search_language(pattern: str, rust: bool) -> Language:
+    parser = Parser(pattern, rust=rust)
+    inner, anchors = _searched(parser.parse())
+    plain = anchors == parser.assertions
+    outer = inner
+    if rust and parser.has_boundary:
+        outer = inner = ir.both(inner, _ASCII_TEXT)
+    elif parser.has_dot and not rust:
+        wide, _ = _searched(Parser(pattern, wide_dot=True).parse())
+        outer = wide if plain else ir.alt(inner, wide)
+    first = inner[1] if isinstance(inner, tuple) and inner[0] == ir.SEQ else inner
+    prefix = first if isinstance(first, str) else ""
+    return Language(inner, outer, None, prefix, plain, len(pattern), parser.range_count.total)
+
+
+def _searched(regex: ir.Regex) -> tuple[ir.Regex, int]:
+    """Any text around `regex`, and the number of anchors that this made needless. Anchors are slow in the core."""
+    regex, leading = _opened(regex, ir.TEXT_START, 1)
+    regex, trailing = _opened(regex, ir.TEXT_END, -1)
+    return regex, leading + trailing
+
+
+def _opened(regex: ir.Regex, anchor: ir.Regex, direction: int) -> tuple[ir.Regex, int]:
+    """Any text before `regex`, or after it if `direction` is -1."""
+    parts = factors(regex)[::direction]
+    anchors = 0
+    while parts and parts[0] is anchor:
+        anchors += 1
+        del parts[0]
+    if not anchors and parts and isinstance(parts[0], tuple) and parts[0][0] == ir.ALT:
+        options = [_opened(option, anchor, direction) for option in parts[0][1:]]
+        anchors = sum(count for _, count in options)
+        if anchors:
+            parts[0] = ir.alt(*(option for option, _ in options))
+    if not anchors:
+        # Beside any text, only the fewest repeats matter.
+        while parts and isinstance(parts[0], tuple) and parts[0][0] == ir.REPEAT:
+            body, least = parts[0][1:3]
+            del parts[0]
+            if least:
+                parts.insert(0, body if least == 1 else ir.repeat(body, least, least))
+                break
+        parts.insert(0, ir.ANY_TEXT)
+    return ir.seq(*parts[::direction]) if parts else "", anchors

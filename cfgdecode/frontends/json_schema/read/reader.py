@@ -1,0 +1,293 @@
+"""Reads the keywords of one subschema that speak of the value itself or of its children."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+from cfgdecode import ir
+from cfgdecode.errors import LimitExceeded
+from cfgdecode.frontends.json_schema.budget import Budget
+from cfgdecode.frontends.json_schema.faults import Fault, shown, way_out
+from cfgdecode.frontends.json_schema.read import formats, keywords, patterns, values
+from cfgdecode.frontends.json_schema.read.keywords import LOGIC_KEYWORDS, NESTING_KEYWORDS
+from cfgdecode.frontends.json_schema.read.pattern_syntax import PatternError
+from cfgdecode.frontends.json_schema.read.references import Resolver, Scope
+from cfgdecode.frontends.json_schema.sets import scalars
+from cfgdecode.frontends.json_schema.sets.algebra import Algebra
+from cfgdecode.frontends.json_schema.sets.conditions import ALL_OF, AT_LEAST, AT_MOST
+from cfgdecode.frontends.json_schema.sets.shapes import (
+    ALL_INTEGERS,
+    ALL_NUMBERS,
+    ALL_STRINGS,
+    ANY_KEY,
+    ANYTHING,
+    ENDLESS,
+    NEVER,
+    NO_NAMES,
+    TYPES,
+    WHOLE_KINDS,
+    Arrays,
+    Bound,
+    Node,
+    Numbers,
+    Objects,
+    Raw,
+    Shape,
+    Source,
+    Strings,
+    Tally,
+    keys_named,
+)
+from cfgdecode.frontends.json_schema.sets.strings import Language
+from cfgdecode.frontends.ranges import RangeCount
+
+_TYPE_ALONE = frozenset(["type"])
+_REFERENCE_ALONE = frozenset(["$ref"])
+
+
+class Reader:
+    """`apply_logic` narrows a subschema's own shapes by the subschemas that speak of the same value."""
+
+    def __init__(self, resolver: Resolver, apply_logic: Callable[[Source, bool], list[Shape]]) -> None:
+        self.resolver, self._apply_logic = resolver, apply_logic
+        self._budget = Budget(resolver.root.resource.root)
+        self.algebra = Algebra(self.read, self._budget)
+        self._languages: dict[str, Language] = {}
+        self._range_count = RangeCount()
+        self._pattern_keys: dict[str, Node] = {}
+        self._targets: dict[tuple[Scope, str], Node] = {}
+
+    def node(self, raw: Any, scope: Scope, holder: object, step: str | int) -> Node:
+        """The node of `raw`, which stands at `holder[step]`."""
+        if not isinstance(raw, dict):
+            if raw is True or raw is False:
+                return ANYTHING if raw else NEVER
+            raise Fault(holder, step, why=f"a schema must be an object, true or false; got {shown(raw)}")
+        present = scope.keywords.intersection(raw)
+        if present == _TYPE_ALONE:
+            name = raw["type"]
+            if type(name) is str and name in TYPES:
+                return TYPES[name]
+        elif not present:
+            return ANYTHING
+        shallow = present.isdisjoint(NESTING_KEYWORDS)
+        if not shallow:
+            if scope.id_keyword in raw and (inner := scope.resource.around(raw)) is not scope.resource:
+                return self.node(raw, self.resolver.enter(scope, inner), holder, step)
+            if "$ref" in present and _is_alias(raw, scope):
+                return self._follow_aliases(raw, scope)
+        node: Node | None = scope.nodes.get(id(raw))
+        if node is None:
+            node = scope.nodes[id(raw)] = Source(raw, present, scope, shallow)
+        return node
+
+    def child(self, source: Source, keyword: str) -> Node:
+        self._budget.add_subschemas(1)
+        return self.node(source.raw[keyword], source.scope, source.raw, keyword)
+
+    def children(self, source: Source, keyword: str) -> list[Node]:
+        schemas = source.raw[keyword]
+        self._budget.add_subschemas(len(schemas))
+        return [self.node(raw, source.scope, schemas, index) for index, raw in enumerate(schemas)]
+
+    def read(self, source: Source, annotating: bool = False) -> list[Shape]:
+        """If `annotating`, the shapes say what they evaluate, for the unevaluated keywords."""
+        if source.shallow or source.keywords.isdisjoint(LOGIC_KEYWORDS):
+            keywords.check_values(source.raw, source.keywords)
+            return self.own_shapes(source, annotating)
+        return self._apply_logic(source, annotating)
+
+    def own_shapes(self, source: Source, annotating: bool) -> list[Shape]:
+        raw, present = source.raw, source.keywords
+        shapes: list[Shape] = []
+        for whole in _types(raw) if "type" in present else WHOLE_KINDS:
+            shape: Shape | None = whole
+            if isinstance(whole, Objects):
+                if not present.isdisjoint(keywords.OBJECT_KEYWORDS):
+                    shape = self._objects(source, annotating)
+            elif whole is ALL_STRINGS:
+                if not present.isdisjoint(keywords.STRING_KEYWORDS):
+                    shape = self._strings(raw, present)
+            elif isinstance(whole, Arrays):
+                if not present.isdisjoint(keywords.ARRAY_KEYWORDS):
+                    shape = self._arrays(source, annotating)
+            elif isinstance(whole, Numbers) and not present.isdisjoint(keywords.NUMBER_KEYWORDS):
+                shape = read_numbers(raw, present, whole)
+            if shape:
+                shapes.append(shape)
+        if shapes == WHOLE_KINDS:
+            shapes = WHOLE_KINDS
+        if "enum" in present:
+            shapes = self.algebra.intersect(values.constant_shapes(raw["enum"], raw, "enum", self._budget), shapes)
+        if "const" in present:
+            shapes = self.algebra.intersect(values.constant_shapes([raw["const"]], raw, "const", self._budget), shapes)
+        return shapes
+
+    def _follow_aliases(self, raw: Raw, scope: Scope) -> Node:
+        """A loop, not a recursion: chains of plain references can be long."""
+        start = scope, raw["$ref"]
+        if isinstance(start[1], str) and start in self._targets:
+            return self._targets[start]
+        chain: dict[tuple[int, Scope], None] = {}
+        while (node := scope.nodes.get(id(raw))) is None:
+            if (id(raw), scope) in chain:
+                raise Fault(raw, "$ref", why="the reference leads back to itself")
+            chain[id(raw), scope] = None
+            if type(raw["$ref"]) is not str:
+                keywords.check_values(raw, _REFERENCE_ALONE)
+            raw, scope = self.resolver.follow(raw, "$ref", scope)
+            if not (isinstance(raw, dict) and "$ref" in raw and _is_alias(raw, scope)):
+                node = self.node(raw, scope, None, "")
+                break
+        for identity, passed in chain:
+            passed.nodes[identity] = node
+        self._targets[start] = node
+        return node
+
+    def _arrays(self, source: Source, annotating: bool) -> Arrays | None:
+        raw, present = source.raw, source.keywords
+        arrays, rest = Arrays(), "items"
+        if "items" in present and isinstance(raw["items"], list | tuple):
+            if "prefixItems" in present:
+                raise Fault(raw, "items", why="must be one schema, since prefixItems is there too")
+            arrays.prefix, rest = tuple(self.children(source, "items")), "additionalItems"
+        elif "prefixItems" in present:
+            arrays.prefix = tuple(self.children(source, "prefixItems"))
+        if rest in present:
+            arrays.rest = self.child(source, rest)
+        if annotating:
+            arrays.evaluated = (ENDLESS if rest in present else len(arrays.prefix),)
+        if "minItems" in present:
+            arrays.least = values.count(raw, "minItems")
+        if "maxItems" in present:
+            arrays.most = values.count(raw, "maxItems")
+        if "uniqueItems" in present and raw["uniqueItems"]:
+            arrays.unique = raw
+        if "contains" in present:
+            node = self.child(source, "contains")
+            least = values.count(raw, "minContains") if "minContains" in present else 1
+            most = values.count(raw, "maxContains") if "maxContains" in present else ENDLESS
+            if least > most:
+                return None
+            if least or most < ENDLESS:
+                arrays.tallies = (Tally(0, node, least, most),)
+            if annotating and source.scope.draft >= 2020:
+                arrays.evaluated += (node,)
+        return arrays if arrays.least <= arrays.most else None
+
+    def _objects(self, source: Source, annotating: bool) -> Objects:
+        raw, present, scope = source.raw, source.keywords, source.scope
+        properties: dict[str, Node] = {}
+        required = values.names(raw["required"], raw, "required") if "required" in present else NO_NAMES
+        objects = Objects(properties, required, properties, NO_NAMES)
+        if "properties" in present:
+            schemas, node = raw["properties"], self.node
+            for name in values.names(schemas, raw, "properties"):
+                properties[name] = node(schemas[name], scope, schemas, name)
+            self._budget.add_subschemas(len(properties))
+            objects.invited = ()
+        others = self._read_patterns(source, objects, properties) if "patternProperties" in present else ANY_KEY
+        if "additionalProperties" in present:
+            value = self.child(source, "additionalProperties")
+            objects.invited = (ANY_KEY,)
+            if value is not ANYTHING:
+                objects.rules += ((others, value),)
+        if annotating:
+            objects.evaluated = (keys_named(properties), *(objects.invited or ()))
+        if "propertyNames" in present:
+            self._read_names(source, objects, properties)
+        if "minProperties" in present or "maxProperties" in present:
+            conditions = self.algebra.conditions
+            counts = ("minProperties", AT_LEAST), ("maxProperties", AT_MOST)
+            atoms = (conditions.atom(kind, values.count(raw, word)) for word, kind in counts if word in present)
+            objects.condition, objects.origin = conditions.join(ALL_OF, atoms), raw
+        return objects
+
+    def _language(self, pattern: str, holder: Raw, keyword: str, *path: str) -> Language | None:
+        """None if every string matches."""
+        language = self._languages.get(pattern)
+        if language is None:
+            try:
+                language = self._languages[pattern] = patterns.search_language(pattern)
+                self._range_count.add(language.ranges)
+            except (PatternError, LimitExceeded) as error:
+                kind = error.error if isinstance(error, PatternError) else LimitExceeded
+                raise Fault(holder, keyword, *path, why=f"{error}. {way_out(keyword)}", error=kind) from None
+        return None if language.inner is ir.ANY_TEXT else language
+
+    def _strings(self, raw: Raw, present: frozenset[str]) -> Strings | None:
+        least = values.count(raw, "minLength") if "minLength" in present else 0
+        most = values.count(raw, "maxLength") if "maxLength" in present else ENDLESS
+        matched: tuple[Language, ...] = ()
+        if "pattern" in present:
+            pattern = raw["pattern"]
+            if language := self._language(pattern, raw, "pattern") if isinstance(pattern, str) else pattern:
+                matched = (language,)
+        if "format" in present and raw["format"] in formats.NAMES:
+            matched += (formats.language(raw["format"]),)
+        if least > most:
+            return None
+        return Strings(least, most, matched) if matched or least or most < ENDLESS else ALL_STRINGS
+
+    def _read_patterns(self, source: Source, objects: Objects, properties: dict[str, Node]) -> Node:
+        """Returns the keys that match no pattern."""
+        algebra, schemas = self.algebra, source.raw["patternProperties"]
+        others = ANY_KEY
+        self._budget.add_subschemas(len(schemas))
+        for pattern in values.names(schemas, source.raw, "patternProperties"):
+            if pattern not in self._pattern_keys:
+                language = self._language(pattern, source.raw, "patternProperties", pattern)
+                self._pattern_keys[pattern] = Node([Strings(matched=(language,))]) if language else ANY_KEY
+            keys, value = self._pattern_keys[pattern], self.node(schemas[pattern], source.scope, schemas, pattern)
+            objects.invited = (*(objects.invited or ()), keys)
+            others = algebra.conjoin(others, algebra.negate(keys))
+            if value is not ANYTHING:
+                objects.rules += ((keys, value),)
+                algebra.spend(len(properties) // 2)
+                for name, declared in properties.items():
+                    if algebra.has_key(keys, name):
+                        properties[name] = algebra.conjoin(declared, value)
+        return others
+
+    def _read_names(self, source: Source, objects: Objects, properties: dict[str, Node]) -> None:
+        allowed = self.child(source, "propertyNames")
+        if objects.invited is not None:
+            objects.invited += (ANY_KEY,)
+        if allowed is not ANYTHING and allowed is not ANY_KEY:
+            objects.rules += ((self.algebra.conjoin(ANY_KEY, self.algebra.negate(allowed)), NEVER),)
+            properties.update({name: NEVER for name in properties if not self.algebra.has_key(allowed, name)})
+
+
+def _is_alias(raw: Raw, scope: Scope) -> bool:
+    """Whether a schema with $ref says nothing else. Up to draft 7, what stands beside $ref is void."""
+    return "$ref" in scope.keywords if scope.draft <= 7 else scope.keywords.intersection(raw) == _REFERENCE_ALONE
+
+
+def _types(raw: Raw) -> list[Shape]:
+    names = raw["type"]
+    try:
+        if isinstance(names, str):
+            return TYPES[names].shapes or []
+        shapes = [shape for name in dict.fromkeys(names) for shape in TYPES[name].shapes or ()]
+    except (KeyError, TypeError):
+        raise Fault(raw, "type", why=f"the types are {', '.join(TYPES)}; got {shown(names)}") from None
+    return [shape for shape in shapes if shape is not ALL_INTEGERS or ALL_NUMBERS not in shapes]
+
+
+def read_numbers(raw: Raw, present: frozenset[str], within: Numbers) -> Numbers | None:
+    lows, highs = _bounds(raw, present, "minimum"), _bounds(raw, present, "maximum")
+    numbers = Numbers(max(lows, default=None), min(highs, key=scalars.upper_order, default=None))
+    if "multipleOf" in present:
+        numbers.step, numbers.origin = Fraction(values.exact(raw["multipleOf"], raw, "multipleOf")), raw
+        if numbers.step <= 0:
+            raise Fault(raw, "multipleOf", why=f"must be greater than 0; got {shown(raw['multipleOf'])}")
+    return scalars.meet_numbers(numbers, within)
+
+
+def _bounds(raw: Raw, present: frozenset[str], keyword: str) -> list[Bound]:
+    strict = "exclusiveMinimum" if keyword == "minimum" else "exclusiveMaximum"
+    exclusive = raw[strict] if strict in present else False  # In draft 4, a flag on the other keyword.
+    bounds = [] if isinstance(exclusive, bool) else [Bound(values.exact(exclusive, raw, strict), True)]
+    if keyword in present:
+        bounds.append(Bound(values.exact(raw[keyword], raw, keyword), exclusive is True))
+    return bounds

@@ -1,0 +1,211 @@
+"""How a set of values is written: from nodes to rules and terminals."""
+
+from collections.abc import Callable, Hashable
+from json.encoder import encode_basestring
+from typing import Any, Protocol
+
+from cfgdecode import ir
+from cfgdecode.errors import CfgdecodeError
+from cfgdecode.frontends.json_schema.faults import Fault
+from cfgdecode.frontends.json_schema.sets.emptiness import Emptiness
+from cfgdecode.frontends.json_schema.sets.scalars import is_writable, string_regex
+from cfgdecode.frontends.json_schema.sets.shapes import (
+    ALL_INTEGERS,
+    ALL_NUMBERS,
+    ALL_STRINGS,
+    ANYTHING,
+    STRING,
+    Arrays,
+    Constants,
+    Node,
+    Numbers,
+    Objects,
+    Shape,
+    Source,
+    Strings,
+)
+from cfgdecode.frontends.json_schema.write import punctuation
+from cfgdecode.frontends.json_schema.write.numerals import number_regex
+from cfgdecode.ir import Symbol
+
+Symbols = tuple[Symbol, ...]
+# A state's moves: what is written, if anything, and the state that follows.
+Moves = list[tuple[Symbols, Hashable]]
+
+_MAX_DEPTH = 24  # Deeper containers wait their turn, so that no schema is too deep for Python's stack.
+_STEPS_PER_RANGE = 80  # Of fractions: its expression is large, and a negated enum has one for each value.
+_ANY_STRING = punctuation.quoted(ir.ANY_TEXT)
+_ANY_NUMBER = number_regex(ALL_NUMBERS) or ir.NOTHING
+_ANY_INTEGER = number_regex(ALL_INTEGERS) or ir.NOTHING
+_WORDS = ir.alt("true", "false", "null", "[]", "{}")
+
+
+class ContainerSpelling(Protocol):
+    def __call__(self, speller: "Speller", shape: Arrays | Objects, /) -> list[Symbols]: ...
+
+
+class Speller:
+    """A symbol of None stands for no text. `spell_container` gives the alternatives for an array or an object."""
+
+    def __init__(
+        self, emptiness: Emptiness, spell_container: ContainerSpelling, whitespace: str, extra_properties: bool
+    ) -> None:
+        self.emptiness, self.algebra = emptiness, emptiness.algebra
+        self.style, self.extra_properties = punctuation.STYLES[whitespace], extra_properties
+        self.builder = ir.Builder()
+        self.doubtful: set[Symbol] = set()  # Symbols that may turn out to have no text.
+        self.symbols: dict[Node | Shape, Symbol | None] = {}
+        self._spell_container = spell_container
+        self._terminals: list[tuple[ir.Regex, int]] = []
+        self._terminal_symbols: dict[Hashable, Symbol] = {}
+        self.comma = self.terminal(self.style.comma)
+        self._open: set[Shape] = set()
+        self._waiting: list[Arrays | Objects] = []
+
+    def root(self, node: Node) -> Symbol | None:
+        symbol = self.value(node)
+        while self._waiting:
+            self._container(self._waiting.pop())
+        return symbol
+
+    def value(self, node: Node) -> Symbol | None:
+        if node in self.symbols:
+            return self.symbols[node]
+        if node is ANYTHING:
+            return self._anything()
+        try:
+            shapes = node.shapes or self.algebra.shapes(node)
+            if not node.shallow and isinstance(node, Source):
+                self.algebra.budget.focus = node.raw
+            symbol = self._shape(shapes[0]) if len(shapes) == 1 else self._union(shapes)
+        except CfgdecodeError as error:  # From code that knows no schema, such as the core.
+            if isinstance(node, Source):
+                raise Fault(node.raw, why=str(error), error=type(error)) from None
+            raise
+        self.symbols[node] = symbol
+        return symbol
+
+    def rule(self, alternatives: list[Symbols]) -> Symbol:
+        symbol = self.builder.rule(*alternatives)
+        if self.doubtful and not any(map(self.doubtful.isdisjoint, alternatives)):
+            self.doubtful.add(symbol)
+        return symbol
+
+    def terminal(self, regex: ir.Regex, key: Hashable = None) -> Symbol:
+        """Terminals with the same `key` are one; by default it is the object's identity. Hashing a tree is slow."""
+        if key is None:
+            key = id(regex)
+        if key in self._terminal_symbols:
+            return self._terminal_symbols[key]
+        symbol = self._terminal_symbols[key] = ~len(self._terminals)
+        self._terminals.append((regex, ir.ANY_END))
+        return symbol
+
+    def program(self, start: Symbol) -> ir.Program:
+        return ir.Program(tuple(self._terminals), *self.builder.build(start)[1:])
+
+    def automaton(
+        self, start: Hashable, moves: Callable[[Any], Moves], can_end: Callable[[Any], bool], closer: Symbol
+    ) -> tuple[Symbol | None, bool]:
+        """A rule for one or more elements with commas and then `closer`, and whether none at all will do.
+
+        A move that writes nothing must lead to a state that is found later, breadth first.
+        """
+        builder, comma = self.builder, self.comma
+        states, table = [start], {start: moves(start)}
+        for state in states:
+            for _, target in table[state]:
+                if target not in table:
+                    self.algebra.spend(4)
+                    table[target] = moves(target)
+                    states.append(target)
+            self.algebra.spend(len(table[state]))
+        ending: set[Hashable] = set()
+        for state in reversed(states):
+            if can_end(state) or any(target in ending for written, target in table[state] if not written):
+                ending.add(state)
+        if not ending:
+            return None, False
+        more = {state: builder.declare() for state in states}
+
+        def after(state: Hashable) -> Symbols:
+            if state not in ending:
+                return comma, more[state]
+            return (builder.rule((closer,), (comma, more[state])) if table[state] else closer,)
+
+        for state, rule in more.items():
+            builder.define(rule, [(*text, *after(to)) if text else (more[to],) for text, to in table[state]])
+        if any(not self.doubtful.isdisjoint(text) for state in states for text, _ in table[state]):
+            self.doubtful.add(more[start])
+        return more[start], start in ending
+
+    def _anything(self) -> Symbol:
+        """Spelled out, since every open object needs it."""
+        builder, terminal, style = self.builder, self.terminal, self.style
+        value, items, members = builder.declare(), builder.declare(), builder.declare()
+        key = terminal(style.any_key)
+        builder.define(items, [(value,), (items, self.comma, value)])
+        builder.define(members, [(key, value), (members, self.comma, key, value)])
+        alternatives = [
+            (terminal(style.open_object), members, terminal(style.close_object)),
+            (terminal(style.open_array), items, terminal(style.close_array)),
+            (terminal(_ANY_STRING),),
+            (terminal(_ANY_NUMBER),),
+            (terminal(_WORDS),),
+        ]
+        self.symbols[ANYTHING] = value
+        return builder.define(value, alternatives)
+
+    def _union(self, shapes: list[Shape]) -> Symbol | None:
+        symbols = [self._shape(shape) for shape in shapes if not isinstance(shape, Constants)]
+        symbols.append(self._constants([shape for shape in shapes if isinstance(shape, Constants)]))
+        options: list[Symbols] = [(symbol,) for symbol in dict.fromkeys(symbols) if symbol is not None]
+        return self.rule(options) if options else None
+
+    def _shape(self, shape: Shape) -> Symbol | None:
+        if shape in self.symbols:
+            return self.symbols[shape]
+        if shape is ALL_STRINGS:
+            symbol: Symbol | None = self.terminal(_ANY_STRING)
+        elif shape is ALL_NUMBERS or shape is ALL_INTEGERS:
+            symbol = self.terminal(_ANY_NUMBER if shape is ALL_NUMBERS else _ANY_INTEGER)
+        elif isinstance(shape, Strings):
+            regex = string_regex(shape)
+            symbol = None if regex is None else self.terminal(punctuation.quoted(regex), (STRING, id(regex)))
+        elif isinstance(shape, Numbers):
+            regex = number_regex(shape)
+            if not shape.integer and id(regex) not in self._terminal_symbols:
+                self.algebra.spend(_STEPS_PER_RANGE)
+            symbol = None if regex is None else self.terminal(regex)
+        elif isinstance(shape, Constants):
+            symbol = self._constants([shape])
+        elif shape in self._open or len(self._open) == _MAX_DEPTH:
+            symbol = self.builder.declare()
+            self.doubtful.add(symbol)
+            if shape not in self._open:
+                self._waiting.append(shape)
+        else:
+            symbol = self._container(shape)
+        self.symbols[shape] = symbol
+        return symbol
+
+    def _constants(self, shapes: list[Constants]) -> Symbol | None:
+        texts: list[str] = []
+        for shape in shapes:
+            if shape.kind != STRING:
+                texts += map(punctuation.constant, shape.values.values())
+            else:
+                plain = "".join(shape.values).isascii()
+                texts += map(encode_basestring, shape.values if plain else filter(is_writable, shape.values))
+        return self.terminal(regex := ir.alt(*texts), (regex,)) if texts else None
+
+    def _container(self, shape: Arrays | Objects) -> Symbol | None:
+        self._open.add(shape)
+        alternatives = self._spell_container(self, shape)
+        self._open.remove(shape)
+        declared = self.symbols.get(shape)
+        if declared is None:
+            return self.rule(alternatives) if alternatives else None
+        if any(map(self.doubtful.isdisjoint, alternatives)):
+            self.doubtful.remove(declared)
+        return self.builder.define(declared, alternatives)

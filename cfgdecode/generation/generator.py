@@ -1,0 +1,184 @@
+"""Constrained generation with a transformers model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Literal, TypeVar, overload
+
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, CfgdecodeError
+from cfgdecode.formats.reasoning import Reasoning
+from cfgdecode.formats.tools import ToolReply, Tools
+from cfgdecode.grammar import Grammar
+from cfgdecode.hosts.extras import needs_transformers
+
+with needs_transformers("Generator"):
+    import transformers
+
+    from cfgdecode.generation.batches import run_in_batches
+    from cfgdecode.generation.options import Options, at_least_one, vocabulary_and_stop_ids
+    from cfgdecode.generation.outcomes import numbered, shortened_among, values_or_raise
+    from cfgdecode.generation.outputs import Output
+    from cfgdecode.generation.prompts import ChatTemplate, Prompt, check_chat_template, encode_prompt, is_chat, prefill
+    from cfgdecode.generation.requests import Request, plan, warn_of_budget
+    from cfgdecode.generation.run import Run
+    from cfgdecode.generation.seeds import Seed
+    from cfgdecode.generation.stream import Stream
+
+T = TypeVar("T")
+OnLimit = Literal["warn", "raise"]
+
+_HUB_KEYWORDS = "cache_dir force_download gguf_file local_files_only revision subfolder token trust_remote_code"
+
+
+class Generator:
+    """Has a model write text of a `Grammar`, or an instance of a Python type, within a token limit."""
+
+    def __init__(self, model: Any, tokenizer: Any) -> None:
+        if not hasattr(model, "generate") or not hasattr(model, "generation_config"):
+            raise ArgumentTypeError(
+                f"model must be a transformers model that can generate; got {type(model).__name__}. "
+                "To load one by name, use Generator.from_pretrained"
+            )
+        vocabulary_and_stop_ids(model, tokenizer, None)  # A tokenizer that cannot be read is refused now.
+        self.model = model
+        self.tokenizer = tokenizer
+
+    @classmethod
+    def from_pretrained(cls, name: str | os.PathLike[str], **model_kwargs: Any) -> Generator:
+        """Loads a decoder or an encoder-decoder, and its tokenizer. The keywords go to the model's loader."""
+        hub_kwargs = {key: model_kwargs[key] for key in _HUB_KEYWORDS.split() if key in model_kwargs}
+        config = model_kwargs.get("config")
+        if not isinstance(config, transformers.PreTrainedConfig):
+            config = transformers.AutoConfig.from_pretrained(name, **hub_kwargs)
+        loader = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **hub_kwargs)
+        return cls(loader.from_pretrained(name, **model_kwargs), tokenizer)
+
+    @overload
+    def __call__(self, prompt: Prompt, output_type: Reasoning, **keywords: Any) -> Any: ...
+    @overload
+    def __call__(self, prompt: Prompt, output_type: Tools, **keywords: Any) -> ToolReply: ...
+    @overload
+    def __call__(self, prompt: Prompt, output_type: Grammar | None = None, **keywords: Any) -> str: ...
+    @overload
+    def __call__(self, prompt: Prompt, output_type: type[T], **keywords: Any) -> T: ...
+    @overload
+    def __call__(self, prompt: Prompt, output_type: Any, **keywords: Any) -> Any: ...
+
+    def __call__(
+        self,
+        prompt: Prompt,
+        output_type: Any = None,
+        *,
+        max_new_tokens: int | None = None,
+        on_limit: OnLimit = "warn",
+        seed: int | None = None,
+        chat_template: ChatTemplate = True,
+        return_reasoning: bool = False,
+        **keywords: Any,
+    ) -> Any:
+        """A str for a `Grammar` or for None, and an instance for a type. Other keywords go to `model.generate`.
+
+        `max_new_tokens` defaults to 512. With `on_limit="warn"` the output is steered to a valid end within it;
+        with "raise" it is not, and `OutputCutOff` is raised if the model has not finished by then.
+        `chat_template` is False to use a str prompt as it is, or a dict of variables for the template.
+        `Tools` give a `ToolReply`. A `Reasoning` gives its answer, or with `return_reasoning` (answer, reasoning).
+        """
+        options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, keywords)
+        request = self._plan(options, prompt, Output.of(output_type, return_reasoning), chat_template)
+        run = Run(self.model, options, [request])
+        with self._seeded(options):
+            run.generate()
+        outcome = run.outcome(0)
+        if outcome.was_shortened:
+            warn_of_budget("the output", request.limit, options)
+        return outcome.value
+
+    def stream(
+        self,
+        prompt: Prompt,
+        output_type: Any = None,
+        *,
+        max_new_tokens: int | None = None,
+        on_limit: OnLimit = "warn",
+        seed: int | None = None,
+        chat_template: ChatTemplate = True,
+        return_reasoning: bool = False,
+        **keywords: Any,
+    ) -> Stream:
+        """As a call, but the text comes piece by piece."""
+        options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, keywords)
+        if options.uses_beams or options.sequences_per_prompt > 1:
+            raise ArgumentError("a stream follows one sequence: num_beams and num_return_sequences must be 1")
+        request = self._plan(options, prompt, Output.of(output_type, return_reasoning), chat_template)
+        return Stream(Run(self.model, options, [request]), self.model.device)
+
+    def batch(
+        self,
+        prompts: Iterable[Prompt],
+        output_type: Any = None,
+        *,
+        batch_size: int = 8,
+        progress: bool = True,
+        max_new_tokens: int | None = None,
+        on_limit: OnLimit = "warn",
+        seed: int | None = None,
+        chat_template: ChatTemplate = True,
+        return_reasoning: bool = False,
+        **keywords: Any,
+    ) -> list[Any]:
+        """A result for each prompt. `output_type` is one for all, or a list with one for each.
+
+        If some prompts fail, the others are still run, and `BatchError.results` has what each one gave.
+        """
+        if isinstance(prompts, set | frozenset):
+            raise ArgumentTypeError("prompts must be a list: a set has no order to give the results in")
+        if isinstance(prompts, str | bytes | Mapping) or is_chat(prompts) or not isinstance(prompts, Iterable):
+            raise ArgumentTypeError("prompts must be a list of prompts; for a single one, call the generator")
+        batch_size = at_least_one(batch_size, "batch_size")
+        options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, keywords)
+        planned = self._plan_each(options, list(prompts), output_type, chat_template, return_reasoning)
+        requests = {index: each for index, each in enumerate(planned) if isinstance(each, Request)}
+        with self._seeded(options):
+            ran = run_in_batches(self.model, options, requests, batch_size, progress=progress)
+        outcomes = [each if isinstance(each, Exception) else ran[index] for index, each in enumerate(planned)]
+        if shortened := shortened_among(outcomes):
+            limit = max(requests[index].limit for index in shortened)
+            warn_of_budget(f"the output for {numbered('prompt', shortened)}", limit, options)
+        return values_or_raise(outcomes, "prompt")
+
+    def _plan(self, options: Options, prompt: Prompt, output: Output, chat_template: ChatTemplate) -> Request:
+        ids = encode_prompt(self.tokenizer, prompt, chat_template, output.tool_definitions)
+        if self.model.config.is_encoder_decoder:  # Its output continues no prompt.
+            return plan(self.model, options, ids, output.after([], "", options.vocabulary))
+        return plan(self.model, options, ids, output.after(ids, prefill(prompt), options.vocabulary))
+
+    def _plan_each(
+        self,
+        options: Options,
+        prompts: list[Prompt],
+        output_type: Any,
+        chat_template: ChatTemplate,
+        return_reasoning: bool,
+    ) -> list[Request | Exception]:
+        # A fault that all prompts share is no one prompt's failure, so it is looked for first.
+        check_chat_template(self.tokenizer, chat_template)
+        shared = None
+        if not isinstance(output_type, list | tuple):
+            shared = Output.of(output_type, return_reasoning)
+            plan(self.model, options, [], shared.shortest())
+        elif len(output_type) != len(prompts):
+            raise ArgumentError(f"there are {len(prompts)} prompts but {len(output_type)} output types")
+        planned: list[Request | Exception] = []
+        for index, prompt in enumerate(prompts):
+            try:
+                output = shared or Output.of(output_type[index], return_reasoning)
+                planned.append(self._plan(options, prompt, output, chat_template))
+            except CfgdecodeError as error:
+                planned.append(error)
+        return planned
+
+    def _seeded(self, options: Options) -> AbstractContextManager[None]:
+        return nullcontext() if options.seed is None else Seed(options.seed, self.model.device)

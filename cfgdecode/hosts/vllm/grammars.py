@@ -1,0 +1,80 @@
+"""From the text that a vLLM client sent to a Grammar, which later requests share."""
+
+from __future__ import annotations
+
+import json
+import re
+import threading
+from collections import OrderedDict
+
+from cfgdecode.errors import GrammarError
+from cfgdecode.formats.structural_tags import from_structural_tag
+from cfgdecode.grammar import Grammar, lark_grammar
+from cfgdecode.limits import one_call
+
+COMPILE_SECONDS = 10  # Of CPU time, for one request. vLLM has few threads to compile in.
+
+# vLLM looks for "::=" anywhere, and so misreads a Lark grammar that has it in a string.
+_GBNF_START = re.compile(r"(?:\s|#[^\r\n]*[\r\n])*[\w-]+\s*::=")
+
+
+def compile_source(kind: str, source: str, whitespace: str) -> Grammar:
+    """`kind` is a name in vLLM's StructuredOutputOptions. No source can have a file read."""
+    match kind:
+        case "JSON":
+            return Grammar.from_json_schema(source, whitespace=whitespace)
+        case "JSON_OBJECT":
+            return Grammar.from_json_schema({"type": "object"}, whitespace=whitespace)
+        case "REGEX":
+            return Grammar.from_regex(source)
+        case "CHOICE":
+            return Grammar.from_choices(json.loads(source))
+        case "GRAMMAR" if _GBNF_START.match(source):
+            return Grammar.from_gbnf(source)
+        case "GRAMMAR":
+            return lark_grammar(source, {}, library_only=True)
+        case "STRUCTURAL_TAG":
+            return from_structural_tag(source, whitespace=whitespace)
+    raise GrammarError(f"structured output of the kind {kind} is not supported")
+
+
+class _Entry:
+    def __init__(self) -> None:
+        self.compiling = threading.Lock()
+        self.grammar: Grammar | None = None
+
+
+class GrammarCache:
+    """The grammars used last. The core keeps its states and masks by Grammar object, so a hit shares those too."""
+
+    def __init__(self, *, most_grammars: int = 256, most_characters: int = 2**24) -> None:
+        self._most_grammars, self._most_characters = most_grammars, most_characters
+        self._entries: OrderedDict[tuple[str, str, str], _Entry] = OrderedDict()
+        self._characters = 0
+        self._lock = threading.Lock()
+
+    def get(self, kind: str, source: str, whitespace: str) -> Grammar:
+        """Threads that want the same new grammar wait for one compilation. Others do not wait."""
+        key = kind, source, whitespace
+        with self._lock:
+            entry = self._entries.get(key)
+            if entry is None:
+                entry = self._entries[key] = _Entry()
+                self._characters += len(source)
+            self._entries.move_to_end(key)
+        try:
+            with entry.compiling:
+                if entry.grammar is None:
+                    with one_call(COMPILE_SECONDS):
+                        entry.grammar = compile_source(*key)
+                return entry.grammar
+        finally:
+            with self._lock:
+                if entry.grammar is None and self._entries.get(key) is entry:  # A bad one pushes no good one out.
+                    self._drop(key)
+                while len(self._entries) > self._most_grammars or self._characters > self._most_characters:
+                    self._drop(next(iter(self._entries)))
+
+    def _drop(self, key: tuple[str, str, str]) -> None:
+        del self._entries[key]
+        self._characters -= len(key[1])

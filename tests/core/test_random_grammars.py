@@ -1,0 +1,193 @@
+"""Random grammars, patterns and vocabularies: every short text against Lark, `re` and interegular, and every mask bit
+against the references."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from random import Random
+
+import interegular
+import lark
+import pytest
+from random_grammars import (
+    random_alphabet,
+    random_gbnf,
+    random_lark,
+    random_pattern,
+    random_terminal_pattern,
+    random_tokens,
+    seeds,
+)
+from reference import LarkReference, ShortSentences, derives, lark_accepts, texts_up_to
+from walks import walk_within_budgets
+
+from cfgdecode import BudgetTooSmall, Grammar, GrammarError, Matcher, TokenRejected, Vocabulary, VocabularyError
+
+LONGEST = 5
+
+Start = Callable[..., Matcher]
+
+
+@pytest.mark.parametrize("looks", [False, True])
+@pytest.mark.parametrize("seed", seeds(100))
+def test_a_regex_agrees_with_re(seed, looks):
+    chance = Random(seed)
+    alphabet = random_alphabet(chance)
+    pattern = re.compile(random_pattern(chance, alphabet, 4, looks), chance.choice([0, 0, re.S, re.M, re.I, re.A]))
+    print(pattern)
+    compare(chance, alphabet, lambda: Grammar.from_regex(pattern), lambda text: bool(pattern.fullmatch(text)))
+
+
+@pytest.mark.parametrize("seed", seeds(40))
+def test_a_regex_agrees_with_interegular(seed):
+    # Its classes are ASCII, and so is this alphabet.
+    pattern = random_pattern(Random(seed), "ab-")
+    automaton, grammar = interegular.parse_pattern(pattern).to_fsm(), Grammar.from_regex(pattern)
+    assert [text for text in texts_up_to(LONGEST, "ab-") if grammar.matches(text) != automaton.accepts(text)] == []
+
+
+@pytest.mark.parametrize("looks", [False, True])
+@pytest.mark.parametrize("seed", seeds(100))
+def test_a_terminal_ends_where_re_ends_it(seed, looks):
+    chance = Random(seed)
+    alphabet = random_alphabet(chance)
+    pattern = re.compile(random_terminal_pattern(chance, alphabet, 4, looks))
+    before, after = chance.choice(["", "", "a"]), chance.choice(["", "a", "b", "ab"])
+    source = " ".join(["start:", before and f'"{before}"', f"/{pattern.pattern}/", after and f'"{after}"'])
+    print(source)
+
+    def accepts(text):
+        found = text.startswith(before) and pattern.match(text, len(before))
+        return bool(found) and text[found.end() :] == after
+
+    compare(chance, alphabet, lambda: Grammar.from_lark(source), accepts)
+
+
+@pytest.mark.parametrize(("lexer", "looks"), [("dynamic", False), ("dynamic", True), ("dynamic_complete", False)])
+@pytest.mark.parametrize("seed", seeds(25))
+def test_a_lark_grammar_agrees_with_lark(seed, lexer, looks):
+    chance = Random(seed)
+    alphabet = random_alphabet(chance)
+    compare_with_lark(chance, alphabet, lambda: random_lark(chance, alphabet, looks), lexer)
+
+
+@pytest.mark.parametrize("seed", seeds(25))
+def test_lookarounds_beside_an_ignored_separator(seed):
+    chance = Random(seed)
+
+    def source():
+        # Most terminals hold no space, and many end or begin at a word's edge, as in a language with keywords.
+        text = random_lark(chance, chance.choice(["abb", "abb", "ab "]), chance.random() < 0.6).split("\n%ignore")[0]
+        edges = [r"\b", r"\b", "", "(?!a)", r"(?=[ b]|$)", "(?! b)", "(?<!b)"]
+        text = re.sub(
+            "(?m)/(.*)/$",
+            lambda found: f"/{chance.choice(edges[:3] + edges[6:] + [''] * 4)}{found[1]}{chance.choice(edges)}/",
+            text,
+        )
+        return text + chance.choice(['\n%ignore " "', "\n%ignore / +/"])
+
+    compare_with_lark(chance, "ab ", source, "dynamic")
+
+
+def compare_with_lark(chance: Random, alphabet: str, new_source: Callable[[], str], lexer: str) -> None:
+    while True:
+        source = new_source()
+        try:
+            parser = lark.Lark(source, lexer=lexer, ambiguity="forest")
+            break
+        except lark.GrammarError as error:
+            assert "Rules defined twice" in str(error)
+    print(source)
+    reference = LarkReference(parser)
+    for text in texts_up_to(3, alphabet):
+        assert reference.accepts(text) == lark_accepts(parser, text), text
+    compare(chance, alphabet, lambda: Grammar.from_lark(source, lexer=lexer), reference.accepts)
+
+
+@pytest.mark.parametrize("seed", seeds(30))
+def test_a_gbnf_grammar_agrees_with_its_derivations(seed):
+    chance = Random(seed)
+    alphabet = random_alphabet(chance)
+    source, rules = random_gbnf(chance, alphabet)
+    print(source)
+    compare(chance, alphabet, lambda: Grammar.from_gbnf(source), lambda text: derives(rules, "r0", text))
+
+
+def compare(chance: Random, alphabet: str, make: Callable[[], Grammar], accepts: Callable[[str], bool]) -> None:
+    known = ShortSentences(accepts, alphabet, LONGEST)
+    try:
+        grammar = make()
+    except GrammarError as error:
+        assert "no text matches" in str(error)
+        assert not known.prefixes
+        return
+    assert [text for text in texts_up_to(LONGEST, alphabet) if grammar.matches(text) != known.accepts(text)] == []
+    tokens = random_tokens(chance, alphabet)
+    for cache_bytes in 2**20, 0:
+        vocabulary = Vocabulary(tokens, eos_token_ids=len(tokens) - 1, cache_bytes=cache_bytes)
+        try:
+            Matcher(grammar, vocabulary)
+        except VocabularyError:
+            assert not known.prefixes
+            return
+        wander(chance, partial(Matcher, grammar, vocabulary), tokens, known)
+        walk_within_budgets(chance, partial(Matcher, grammar, vocabulary), tokens, known)
+
+
+def wander(chance: Random, start: Start, tokens: list[bytes | None], known: ShortSentences) -> None:
+    """Checks the mask along a walk that also forks and rolls back."""
+    walks = [(start(), [])]
+    for _ in range(25):
+        matcher, path = chance.choice(walks)
+        text = b"".join(path)
+        allowed = check_mask(chance, start, matcher, text, tokens, known)
+        choices = [token for token in allowed if tokens[token]]
+        if chance.random() < 0.15:
+            walks.append((matcher.fork(), list(path)))
+        elif choices and len(text.decode(errors="ignore")) < LONGEST and chance.random() < 0.85:
+            token = chance.choice(choices)
+            matcher.accept_token(token)
+            path.append(tokens[token])
+        else:
+            if matcher.can_end:
+                matcher.accept_token(len(tokens) - 1)
+                path.append(b"")
+            count = chance.randint(min(1, len(path)), len(path))
+            matcher.rollback(count)
+            del path[len(path) - count :]
+
+
+def check_mask(
+    chance: Random, start: Start, matcher: Matcher, text: bytes, tokens: list[bytes | None], known: ShortSentences
+) -> list[int]:
+    """A bit that no short sentence explains must lead to a longer one, which the reference then judges."""
+    allowed, end = matcher.allowed_tokens(), len(tokens) - 1
+    for token in allowed:
+        if tokens[token] and text + tokens[token] not in known.prefixes:
+            sentence = finished(chance, start, text + tokens[token], tokens)
+            assert sentence is not None, f"{text + tokens[token]} is a dead end"
+            assert known.learn(sentence), f"{sentence} is no sentence"
+    expected = [token for token, data in enumerate(tokens) if data and text + data in known.prefixes]
+    assert allowed == expected + [end] * known.is_sentence(text), (text, tokens)
+    assert matcher.can_end == known.is_sentence(text)
+    assert [token for token in range(len(tokens)) if matcher.count_acceptable([token])] == allowed, (text, tokens)
+    with pytest.raises(TokenRejected):
+        matcher.accept_token(chance.choice([token for token in range(len(tokens)) if token not in allowed]))
+    return allowed
+
+
+def finished(chance: Random, start: Start, text: bytes, tokens: list[bytes | None]) -> bytes | None:
+    """A token budget is the quickest guide. It needs no trust, because the reference judges what it finds."""
+    ids = [tokens.index(bytes([byte])) for byte in text]
+    for spare in 2, 4, 8, 16, 32, 64, 256:
+        try:
+            matcher = start(max_tokens=len(ids) + spare)
+            matcher.accept_tokens(ids)
+        except (BudgetTooSmall, TokenRejected):
+            continue
+        while not matcher.can_end:
+            token = chance.choice(matcher.allowed_tokens())
+            matcher.accept_token(token)
+            text += tokens[token]
+        return text
+    return None

@@ -1,0 +1,44 @@
+"""Every Python block of the manual runs, in order, and every link leads somewhere."""
+
+import re
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = {str(path.relative_to(ROOT)): path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+NEEDS_HOSTS = "docs/serving.md"  # `make test-hosts` runs its blocks.
+
+
+def blocks(page):
+    return re.findall(r"(?ms)^```python\n(.*?)^```", PAGES[page])
+
+
+@pytest.mark.filterwarnings("ignore::cfgdecode.BudgetWarning")
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=[pytest.mark.model] if "from_pretrained" in "".join(blocks(page)) else [])
+        for page in sorted(PAGES)
+        if blocks(page) and page != NEEDS_HOSTS
+    ],
+)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    module = ModuleType("example")  # Pydantic looks a class's annotations up in its module.
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    monkeypatch.chdir(tmp_path)
+    for block in blocks(page):
+        exec(compile(block, page, "exec"), vars(module))
+
+
+@pytest.mark.parametrize("page", sorted(PAGES))
+def test_the_links_lead_somewhere(page):
+    prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", PAGES[page])
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        path = (ROOT / page).parent / target if target else ROOT / page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8"))
+            assert anchor in [re.sub(r"[^\w\- ]", "", each).lower().replace(" ", "-") for each in headings]

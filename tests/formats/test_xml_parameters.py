@@ -1,0 +1,108 @@
+"""Arguments as tags: random walks are read back as a server's tool parser would, and judged by jsonschema."""
+
+import json
+import random
+import re
+
+import jsonschema
+import pytest
+
+from cfgdecode import GrammarError, Matcher, Vocabulary
+from cfgdecode.formats.structural_tags import from_structural_tag
+
+TAGS = {
+    "qwen_xml": "<parameter=(?P<name>.*?)>(?P<value>.*?)</parameter>",
+    "minimax_xml": '<parameter name="(?P<name>.*?)">(?P<value>.*?)</parameter>',
+    "glm_xml": "<arg_key>(?P<name>.*?)</arg_key>\n?<arg_value>(?P<value>.*?)</arg_value>",
+    "deepseek_xml": '<｜DSML｜parameter name="(?P<name>.*?)" string="(?P<is_string>.*?)">'
+    "(?P<value>.*?)</｜DSML｜parameter>",
+}
+TAGS["deepseek_v4_1_xml"] = TAGS["deepseek_xml"].replace("｜parameter", "｜ parameter")
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "text": {"type": "string"},
+        "count": {"type": "integer", "minimum": 3},
+        "code": {"type": "string", "pattern": "^[a-c ]+$", "minLength": 2, "maxLength": 4},
+        "unit": {"enum": ['a"b', "c", None]},
+        "tree": {"$ref": "#/$defs/tree"},
+        "never": False,
+    },
+    "required": ["count", "unit", "tree"],
+    "additionalProperties": {"type": "boolean"},
+    "$defs": {"tree": {"type": "array", "items": {"$ref": "#/$defs/tree"}, "maxItems": 2}},
+}
+NAMES = ["｜DSML｜", "<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>"]
+WORDS = b"</parameter> <parameter parameter parameter> </ text code tree count unit [] true".split()
+TEXTS = [*(bytes([byte]) for byte in range(256)), *WORDS]
+
+
+def compiled(schema, style="qwen_xml"):
+    return from_structural_tag({"format": {"type": "json_schema", "json_schema": schema, "style": style}})
+
+
+def read_back(text, style):
+    assert not re.sub(TAGS[style], "", text, flags=re.DOTALL).strip("\n")
+    arguments = {}
+    for tag in re.finditer(TAGS[style], text, re.DOTALL):
+        name, value = tag["name"], tag["value"].strip()
+        is_string = name in ("text", "code") or (name == "unit" and value != "null")
+        assert tag.groupdict().get("is_string") in (None, json.dumps(is_string))
+        arguments[name] = value if is_string else json.loads(value)
+    return arguments
+
+
+@pytest.mark.parametrize("style", TAGS)
+@pytest.mark.parametrize("is_special", [False, True])
+def test_every_walk_is_valid(style, is_special):
+    spellings = [b"", *(name.encode() for name in NAMES), *TEXTS]
+    tokens = [None if is_special and each <= len(NAMES) else text for each, text in enumerate(spellings)]
+    vocabulary = Vocabulary(tokens, eos_token_ids=0, token_names={name: 1 + NAMES.index(name) for name in NAMES})
+    grammar, rng, seen = compiled(SCHEMA, style), random.Random(style), set()
+    for _ in range(25):
+        matcher, data = Matcher(grammar, vocabulary, max_tokens=rng.randint(120, 300)), b""
+        while not matcher.is_finished:
+            allowed = matcher.allowed_tokens()
+            whole = [each for each in allowed if len(spellings[each]) > 1]
+            token = rng.choice(whole if whole and rng.random() < 0.7 else allowed)
+            matcher.accept_token(token)
+            data += spellings[token]
+        arguments = read_back(data.decode(), style)
+        jsonschema.validate(arguments, SCHEMA)
+        seen |= arguments.keys()
+    assert seen > {"text", "count", "code", "unit", "tree"}
+
+
+def test_what_a_model_writes():
+    values = {"text": "a < b", "count": "3", "unit": "c", "tree": "[[]]"}
+    text = "\n".join(f"<parameter={name}>\n{value}\n</parameter>" for name, value in values.items())
+    assert compiled(SCHEMA).matches(text) and compiled(True).matches(text)
+    assert from_structural_tag({"format": {"type": "qwen_xml_parameter", "json_schema": SCHEMA}}).matches(text)
+    assert not compiled(SCHEMA).matches(text.replace("3", "2"))
+    assert not compiled(SCHEMA).matches(text + "\n<parameter=count>\ntrue\n</parameter>")
+    assert compiled({"type": "object", "additionalProperties": False}).matches("")
+
+
+@pytest.mark.parametrize(
+    ("schema", "message"),
+    [
+        ({"type": "array"}, "no object"),
+        ({"required": ["a>b"]}, "no object"),
+        ({"required": ["a"], "properties": {"a": {"const": "</parameter>"}}}, "no object"),
+        ({"type": "object", "required": ["a"], "properties": {"a": {"$ref": "#"}}}, "no object"),
+        ({"properties": {"a": {}, "b": {}}, "maxProperties": 1}, "cannot be counted"),
+        ({"properties": {"a": {"type": "array", "uniqueItems": True}}}, "#/properties/a.*uniqueItems"),
+    ],
+)
+def test_what_is_refused(schema, message):
+    with pytest.raises(GrammarError, match=message):
+        compiled(schema)
+
+
+@pytest.mark.parametrize(("begin", "is_padded"), [("<function=f>\n", True), ("<function=f>", False)])
+def test_a_value_has_lines_of_its_own_only_where_the_call_has(begin, is_padded):
+    schema = {"type": "object", "properties": {"unit": {"enum": ["C"]}}}
+    content = {"type": "json_schema", "json_schema": schema, "style": "qwen_xml"}
+    grammar = from_structural_tag({"format": {"type": "tag", "begin": begin, "content": content, "end": "."}})
+    assert grammar.matches(f"{begin}<parameter=unit>C</parameter>.")
+    assert grammar.matches(f"{begin}<parameter=unit>\nC\n</parameter>.") == is_padded

@@ -1,0 +1,270 @@
+"""The vLLM back end's own logic, with stand-ins for vLLM's objects. tests/hosts/real/ has the real thing."""
+
+import json
+import random
+import re
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from cfgdecode import BudgetTooSmall, CfgdecodeError, Grammar, GrammarError, LimitExceeded, Matcher, Vocabulary
+from cfgdecode.hosts import vllm_plugin
+from cfgdecode.hosts.vllm import grammars as vllm_grammars
+from cfgdecode.hosts.vllm.backend import Backend
+from cfgdecode.hosts.vllm.grammars import GrammarCache, compile_source
+from cfgdecode.hosts.vllm.request import Budget, RequestMatcher
+
+TOKENS = [b"a", b"b", b"ab", b".", *[None] * 29]
+A, B, AB, DOT = range(4)
+STOPS = [31, 32]  # The sign bit of one word, and the first bit of the next.
+VOCABULARY = Vocabulary(TOKENS, eos_token_ids=STOPS)
+PATTERN = r"(ab)+\."
+
+
+def new_matcher(budget=None, pattern=PATTERN, **options):
+    return RequestMatcher(Grammar.from_regex(pattern), VOCABULARY, STOPS, budget, **options)
+
+
+def allowed(matcher, words=3):
+    bitmask = np.full((2, words), -1, dtype=np.int32)
+    matcher.fill_bitmask(bitmask, 1)
+    assert (bitmask[0] == -1).all()
+    return np.flatnonzero(np.unpackbits(bitmask[1].view(np.uint8), bitorder="little")).tolist()
+
+
+def fail(monkeypatch, method, error):
+    def raising(*_):
+        raise error
+
+    monkeypatch.setattr(Matcher, method, raising)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_order_of_calls_agrees_with_re(seed):
+    def is_prefix(ids):
+        stop = next((index for index, each in enumerate(ids) if each in STOPS), len(ids))
+        if not set(ids[:stop]) <= {A, B, AB, DOT}:
+            return False
+        text = b"".join(TOKENS[each] for each in ids[:stop]).decode()
+        return any(
+            re.fullmatch(PATTERN, text + rest) for rest in (["", ".", "b.", "ab."] if stop == len(ids) else [""])
+        )
+
+    generator, matcher, taken = random.Random(seed), new_matcher(), []
+    for _ in range(200):
+        tokens = generator.choices([A, B, AB, AB, DOT, DOT, 31, 32, 7, 99, -1], k=generator.randrange(4))
+        has_ended = not set(STOPS).isdisjoint(taken)
+        assert matcher.is_terminated() == has_ended
+        if not has_ended:
+            assert allowed(matcher) == [each for each in range(33) if is_prefix([*taken, each])]
+        valid = matcher.validate_tokens(tokens)
+        assert valid == tokens[: len(valid)] and is_prefix(taken + valid)
+        assert (
+            valid == tokens or has_ended or set(STOPS) & set(valid) or not is_prefix(taken + tokens[: len(valid) + 1])
+        )
+        assert matcher.accept_tokens("id", tokens) == is_prefix(taken + tokens)
+        taken += tokens if is_prefix(taken + tokens) else []
+        if generator.random() < 0.2:
+            count = generator.randint(0, len(taken))
+            matcher.rollback(count)
+            del taken[len(taken) - count :]
+    matcher.reset()
+    assert allowed(matcher) == [A, AB]
+
+
+@pytest.mark.parametrize("error", [LimitExceeded("too much"), MemoryError("too much"), KeyError("too much")])
+def test_a_failed_mask_offers_a_stop_and_refuses_it(monkeypatch, caplog, error):
+    matcher = new_matcher()
+    assert matcher.accept_tokens("id", [AB, DOT])  # Even a whole sentence must not look as if the model had ended it.
+    fail(monkeypatch, "fill_bitmask", error)
+    assert allowed(matcher) == STOPS
+    assert not matcher.is_terminated() and not matcher.accept_tokens("id", [31])
+    assert "too much" in caplog.text
+
+
+def test_a_failure_beyond_a_draft_counts_only_if_the_draft_is_kept(monkeypatch):
+    matcher = new_matcher()
+    assert allowed(matcher) == [A, AB] and matcher.accept_tokens("id", [A])
+    with monkeypatch.context() as patch:
+        fail(patch, "fill_bitmask", LimitExceeded("too much"))
+        assert allowed(matcher) == STOPS
+    matcher.rollback(1)
+    assert not matcher.accept_tokens("id", [A, B])
+    assert matcher.accept_tokens("id", [AB])
+    assert allowed(matcher) == [A, AB, DOT] and matcher.accept_tokens("id", [DOT, 32])
+
+
+def test_no_failure_escapes_from_the_other_calls(monkeypatch):
+    matcher = new_matcher()
+    for method in ("accept_tokens", "count_acceptable"):
+        fail(monkeypatch, method, LimitExceeded("too much"))
+    assert matcher.validate_tokens([A]) == [] and not matcher.accept_tokens("id", [A])
+
+
+def test_beam_search_gets_the_failure(monkeypatch):
+    fail(monkeypatch, "fill_bitmask", LimitExceeded("too much"))
+    with pytest.raises(LimitExceeded):
+        allowed(new_matcher(may_raise=True))
+
+
+@pytest.mark.parametrize("max_tokens", [2, 3])
+def test_the_stop_token_need_not_fit(max_tokens):
+    matcher = new_matcher(Budget(max_tokens, [], 0))
+    assert allowed(matcher) == [AB] and matcher.accept_tokens("id", [AB]) and allowed(matcher) == [DOT]
+
+
+def test_too_small_a_budget_is_refused():
+    with pytest.raises(BudgetTooSmall):
+        new_matcher(Budget(1, [], 0))
+
+
+@pytest.mark.parametrize(("thoughts", "drafts", "longest"), [(0, 2, 9), (4, 0, 5), (4, 2, 3), (9, 2, 1)])
+def test_the_answer_gets_what_thinking_left(thoughts, drafts, longest):
+    output = []
+    matcher = new_matcher(Budget(10, output, drafts), "b+")
+    output += [7] * thoughts
+    for _ in range(longest):
+        assert B in allowed(matcher) and matcher.accept_tokens("id", [B])
+        output.append(B)
+    assert allowed(matcher) == STOPS
+
+
+@pytest.mark.parametrize(
+    ("kind", "source", "good", "bad"),
+    [
+        ("JSON", '{"type": "array", "items": {"const": 1}}', "[1, 1]", "[2]"),
+        ("JSON_OBJECT", "", '{"any": [1]}', "[]"),
+        ("REGEX", "", "", "a"),
+        ("CHOICE", '["a|b", "c"]', "a|b", "a"),
+        ("GRAMMAR", '\n# start: "b"\n  root ::= "a"+', "aa", "b"),
+        ("GRAMMAR", '# x ::= y\nstart: INT "::=" INT\n%import common.INT', "1::=2", "1"),
+        ("STRUCTURAL_TAG", json.dumps({"format": {"type": "const_string", "value": "a"}}), "a", "b"),
+    ],
+)
+def test_each_kind_of_source(kind, source, good, bad):
+    grammar = compile_source(kind, source, "flexible")
+    assert grammar.matches(good) and not grammar.matches(bad)
+
+
+def test_a_compilation_has_a_deadline(monkeypatch):
+    cache = GrammarCache()
+    with monkeypatch.context() as patch, pytest.raises(LimitExceeded, match="seconds"):
+        patch.setattr(vllm_grammars, "COMPILE_SECONDS", -1)
+        cache.get("REGEX", "a+", "flexible")
+    assert cache.get("REGEX", "a+", "flexible").matches("aa")
+
+
+def test_a_client_cannot_have_a_file_read(tmp_path, monkeypatch):
+    (tmp_path / "private.lark").write_text('WORD: "hidden"')
+    monkeypatch.setattr(sys.modules["__main__"], "__file__", str(tmp_path / "server.py"), raising=False)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(GrammarError, match="only Lark's own"):
+        compile_source("GRAMMAR", "start: WORD\n%import .private.WORD", "flexible")
+
+
+@pytest.mark.parametrize("bound", [{"most_grammars": 2}, {"most_characters": 2}])
+def test_the_cache_keeps_what_was_used_last(bound):
+    cache = GrammarCache(**bound)
+    first, second = (cache.get("REGEX", each, "flexible") for each in "ab")
+    with pytest.raises(GrammarError):
+        cache.get("REGEX", "(", "flexible")
+    assert cache.get("REGEX", "a", "flexible") is first
+    cache.get("REGEX", "c", "flexible")
+    assert cache.get("REGEX", "a", "flexible") is first and cache.get("REGEX", "b", "flexible") is not second
+
+
+def test_threads_share_one_compilation_and_hold_up_no_other(monkeypatch):
+    cache, begun, released = GrammarCache(), threading.Event(), threading.Event()
+
+    def compile_slowly(kind, source, whitespace):
+        if source == "slow":
+            begun.set()
+            assert released.wait(60)
+        return Grammar.from_regex(source)
+
+    monkeypatch.setattr(vllm_grammars, "compile_source", compile_slowly)
+    with ThreadPoolExecutor(4) as pool:
+        waiting = [pool.submit(cache.get, "REGEX", "slow", "flexible") for _ in range(4)]
+        assert begun.wait(60) and cache.get("REGEX", "quick", "flexible").matches("quick")
+        released.set()
+    assert len({id(each.result()) for each in waiting}) == 1
+
+
+@pytest.fixture
+def backend():
+    """Its tokenizer has 33 special tokens more than the model has logits."""
+    transformers, tokenizers = pytest.importorskip("transformers"), pytest.importorskip("tokenizers")
+    pieces = ["a", "b", " ", "[", "]", ",", "1", "</s>"]
+    inner = tokenizers.Tokenizer(tokenizers.models.WordLevel({piece: each for each, piece in enumerate(pieces)}))
+    inner.decoder = tokenizers.decoders.Fuse()
+    inner.add_special_tokens([f"<{each}>" for each in range(33)])
+    settings = SimpleNamespace(disable_any_whitespace=False)
+    model = SimpleNamespace(max_model_len=20)
+    config = SimpleNamespace(structured_outputs_config=settings, model_config=model, num_speculative_tokens=0)
+    return Backend(config, transformers.PreTrainedTokenizerFast(tokenizer_object=inner, eos_token="</s>"), 8)
+
+
+def request(kind, source, *, stops=(7,), prompt=1, max_tokens=10, transfer=None, **options):
+    params = SimpleNamespace(**{"whitespace_pattern": None, "disable_any_whitespace": False, **options})
+    return SimpleNamespace(
+        structured_output_request=SimpleNamespace(
+            params=params, structured_output_key=(SimpleNamespace(name=kind), source)
+        ),
+        sampling_params=SimpleNamespace(all_stop_token_ids=set(stops)),
+        max_tokens=max_tokens,
+        num_prompt_tokens=prompt,
+        output_token_ids=[],
+        kv_transfer_params=transfer,
+    )
+
+
+def test_the_mask_is_as_wide_as_the_logits_and_has_the_requests_stops(backend):
+    assert allowed(backend.matcher_for(request("REGEX", "[ab]*", stops=[1, 7, 500])), words=1) == [0, 1, 7]
+    assert allowed(backend.matcher_for(request("REGEX", "[ab]+", stops=[1, 7])), words=1) == [0]
+    assert allowed(backend.compile_grammar(SimpleNamespace(name="REGEX"), "a*"), words=1) == [0, 7]
+
+
+def test_the_requests_whitespace(backend):
+    assert backend.matcher_for(request("JSON", "{}")).validate_tokens([3, 2]) == [3, 2]
+    assert backend.matcher_for(request("JSON", "{}", disable_any_whitespace=True)).validate_tokens([3, 2]) == [3]
+    with pytest.raises(CfgdecodeError, match="whitespace_pattern"):
+        backend.matcher_for(request("JSON", "{}", whitespace_pattern=" *"))
+
+
+def test_the_context_is_a_budget_but_a_prefill_has_none(backend):
+    with pytest.raises(BudgetTooSmall):
+        backend.matcher_for(request("REGEX", "a{5}", prompt=17))
+    prefill = request("REGEX", "a{5}", max_tokens=1, transfer={"do_remote_decode": True})
+    assert allowed(backend.matcher_for(prefill)) == [0]
+
+
+def test_the_entry_point_does_nothing_until_the_user_opts_in(monkeypatch):
+    monkeypatch.setitem(sys.modules, "vllm", None)  # Importing it raises.
+    monkeypatch.delenv("CFGDECODE_VLLM", raising=False)
+    vllm_plugin.register()
+    monkeypatch.setenv("CFGDECODE_VLLM", "0")
+    vllm_plugin.register()
+    monkeypatch.setenv("CFGDECODE_VLLM", "yes")
+    with pytest.raises(CfgdecodeError, match="must be 1 or 0"):
+        vllm_plugin.register()
+
+
+@pytest.mark.parametrize(
+    ("version", "engine", "message"),
+    [
+        ("0.34.1", None, "this is vLLM 0.34.1. "),
+        ("0.350.0", None, "this is vLLM 0.350.0. "),
+        ("0.35.2", SimpleNamespace(), "XgrammarBackend cannot be loaded"),
+        ("0.35.2", SimpleNamespace(XgrammarBackend=None, StructuredOutputManager=object), "other parameters"),
+    ],
+)
+def test_an_unsupported_vllm_stops_the_start_up(monkeypatch, version, engine, message):
+    monkeypatch.setenv("CFGDECODE_VLLM", "1")
+    monkeypatch.setitem(sys.modules, "vllm", SimpleNamespace(__version__=version))
+    monkeypatch.setitem(sys.modules, "vllm.v1.structured_output", engine)
+    with pytest.raises(CfgdecodeError, match=f"supports vLLM 0.35.x.*{message}"):
+        vllm_plugin.register()
