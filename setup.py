@@ -11,7 +11,9 @@ from setuptools import Extension, find_packages, setup
 
 # No -march: wide vector instructions are chosen at run time, in cython_ext/base/words.h.
 QUIET = ["-Wno-invalid-offsetof", "-Wno-unused-function"]  # Both are about code that Cython writes.
-FLAGS = ["/std:c++17"] if sys.platform == "win32" else ["-std=c++17", "-O2", "-g0", *QUIET]
+# In so large a unit, GCC's default limits leave even the trie walk's smallest helpers as calls.
+INLINING = ["--param=inline-unit-growth=300", "--param=max-inline-insns-single=300"]
+FLAGS = ["/std:c++17"] if sys.platform == "win32" else ["-std=c++17", "-O2", "-g0", *QUIET, *INLINING]
 # setuptools puts the environment's flags first, where ours would override them.
 FLAGS += shlex.split(os.environ.get("CXXFLAGS", ""))
 

@@ -141,6 +141,7 @@ def _serve(connection: Connection, name: str, tokenizer: vocabularies.Tokenizer)
     connection.send({})
     while True:
         function, *arguments = connection.recv()
+        gc.collect()  # Or a full collection of what earlier cases left would fall on whichever case comes next.
         try:
             connection.send(function(engine, *arguments))
         except Exception as error:

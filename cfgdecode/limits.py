@@ -29,7 +29,7 @@ _HIGHEST = {"nesting": 500}  # The C stack and `pickle` must be able to follow t
 
 
 class Allowance:
-    """What one call may use. The core's workspace reads it too."""
+    """What one call may use. It never changes. The core's workspace reads it too."""
 
     __slots__ = ("_began", "_seconds", "limits")
 
@@ -43,8 +43,9 @@ class Allowance:
             raise LimitExceeded(f"compiling the grammar is past the limit of {self._seconds:g} seconds")
 
 
-_process = Allowance(Limits())
-ALLOWANCE = ContextVar("allowance", default=_process)
+# It holds the allowance of the call in progress, or else that of the process, which `set_limits` replaces in its list.
+_of_process = [Allowance(Limits())]
+ALLOWANCE = ContextVar("allowance", default=_of_process)
 
 
 @contextmanager
@@ -55,7 +56,7 @@ def one_call(seconds: float | None = None) -> Iterator[None]:
     server's client can hold thousands of those.
     """
     outer = ALLOWANCE.get()
-    before = ALLOWANCE.set(Allowance(outer.limits, seconds) if outer is _process or seconds is not None else outer)
+    before = ALLOWANCE.set([outer[0] if seconds is None else Allowance(outer[0].limits, seconds)])
     try:
         yield
     finally:
@@ -64,16 +65,16 @@ def one_call(seconds: float | None = None) -> Iterator[None]:
 
 def call_limits() -> Limits:
     """The limits of the call in progress."""
-    return ALLOWANCE.get().limits
+    return ALLOWANCE.get()[0].limits
 
 
 def check_deadline() -> None:
-    ALLOWANCE.get().check_deadline()
+    ALLOWANCE.get()[0].check_deadline()
 
 
 def get_limits() -> Limits:
     """The limits that hold now."""
-    return _process.limits
+    return _of_process[0].limits
 
 
 def set_limits(**changes: int) -> Limits:
@@ -84,8 +85,8 @@ def set_limits(**changes: int) -> Limits:
         changes[name], highest = whole_number(value, name), _HIGHEST.get(name, sys.maxsize)
         if changes[name] > highest:
             raise ArgumentError(f"the limit {name} can be at most {highest:,}; got {changes[name]:,}")
-    before = _process.limits
-    _process.limits = before._replace(**changes)
+    before = get_limits()
+    _of_process[0] = Allowance(before._replace(**changes))
     return before
 
 

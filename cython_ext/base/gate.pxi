@@ -54,17 +54,15 @@ cdef class Gate:
 
     cdef inline int enter(self) except -1:
         cdef unsigned long thread = PyThread_get_thread_ident()
+        allowance = current_allowance()
         if self.holder == thread:
             raise CfgdecodeError("a signal handler or a finalizer cannot use a vocabulary in the middle of its call")
         if not self.lock.try_lock():
             with nogil:
                 self.lock.lock()
         self.holder = thread
-        try:
-            return self.work.begin()
-        except BaseException:
-            self.leave()
-            raise
+        self.work.begin(allowance)
+        return 0
 
     cdef inline void leave(self) noexcept:
         self.holder = 0

@@ -25,6 +25,10 @@ cdef enum:
     WORK_BETWEEN_CHECKS = 1 << 18  # for Ctrl-C and for the deadline
 
 
+cdef inline object current_allowance():
+    return (<list>get_value(allowance_variable))[0]
+
+
 cdef int past_limit(const char* name, int64_t limit, const char* cause) except -1 with gil:
     raise LimitExceeded(f"past the limit {name.decode()} ({limit:,}): {cause.decode()}")
 
@@ -32,7 +36,7 @@ cdef int past_limit(const char* name, int64_t limit, const char* cause) except -
 @cython.final
 cdef class Workspace:
     # The limits, as they were when the call began
-    cdef object allowance, limits  # see limits.py
+    cdef object allowance  # see limits.py
     cdef int64_t work_limit
     cdef size_t state_limit
     # The meter. A unit of work is about one table lookup.
@@ -48,16 +52,14 @@ cdef class Workspace:
     cdef Vec[int] touched_words
 
     def __init__(self):
-        self.begin()
+        self.begin(current_allowance())
         self.spent = -ENDLESS  # The first user is the engine's constructor, which is no step and has no limit.
 
-    cdef inline int begin(self) except -1:
-        self.allowance = get_value(allowance_variable)
-        limits = self.allowance.limits
-        if limits is not self.limits:
-            self.work_limit, self.state_limit, self.limits = limits.work_per_step, limits.state_bytes, limits
+    cdef inline void begin(self, allowance) noexcept:
+        if allowance is not self.allowance:
+            self.allowance = allowance
+            self.work_limit, self.state_limit = allowance.limits.work_per_step, allowance.limits.state_bytes
         self._restart_meter()
-        return 0
 
     cdef inline void _restart_meter(self) noexcept nogil:
         self.spent, self.weight = 0, 1

@@ -1,5 +1,6 @@
 """The adjustable limits, deep nesting, and Ctrl-C."""
 
+import io
 import os
 import pickle
 import signal
@@ -61,6 +62,17 @@ def test_source_size(make, source):
     set_limits(source_size=100)
     with pytest.raises(LimitExceeded, match="source_size"):
         make(source)
+
+
+def test_a_call_keeps_the_limits_that_it_began_with():
+    class Meddling(io.StringIO):
+        def read(self, *arguments):
+            set_limits(source_size=1, nesting=0, work_per_step=1)
+            return super().read(*arguments)
+
+    Grammar.from_lark(Meddling('start: ("a" | /b+/)+'))
+    with pytest.raises(LimitExceeded):
+        Grammar.from_lark('start: ("a" | /b+/)+')
 
 
 def nested_pattern(depth):
