@@ -1,4 +1,4 @@
-"""The limits past which a call is refused. They hold for the whole process; a call keeps those that it began with."""
+"""The limits past which a call is refused. They hold for the whole process."""
 
 import os
 import sys
@@ -43,9 +43,13 @@ class Allowance:
             raise LimitExceeded(f"compiling the grammar is past the limit of {self._seconds:g} seconds")
 
 
-# It holds the allowance of the call in progress, or else that of the process, which `set_limits` replaces in its list.
-_of_process = [Allowance(Limits())]
-ALLOWANCE = ContextVar("allowance", default=_of_process)
+# Each list holds one allowance. That of a call is emptied when the call ends, since a copied context may outlive it.
+OF_PROCESS = [Allowance(Limits())]
+OF_CALL = ContextVar("allowance", default=OF_PROCESS)
+
+
+def _current() -> Allowance:
+    return (OF_CALL.get() or OF_PROCESS)[0]
 
 
 @contextmanager
@@ -55,26 +59,27 @@ def one_call(seconds: float | None = None) -> Iterator[None]:
     `seconds` bounds the whole. The other limits each bound one schema or one question to the core, and a source from a
     server's client can hold thousands of those.
     """
-    outer = ALLOWANCE.get()
-    before = ALLOWANCE.set([outer[0] if seconds is None else Allowance(outer[0].limits, seconds)])
+    holder = [_current() if seconds is None else Allowance(_current().limits, seconds)]
+    before = OF_CALL.set(holder)
     try:
         yield
     finally:
-        ALLOWANCE.reset(before)
+        OF_CALL.reset(before)
+        holder.clear()
 
 
 def call_limits() -> Limits:
     """The limits of the call in progress."""
-    return ALLOWANCE.get()[0].limits
+    return _current().limits
 
 
 def check_deadline() -> None:
-    ALLOWANCE.get()[0].check_deadline()
+    _current().check_deadline()
 
 
 def get_limits() -> Limits:
     """The limits that hold now."""
-    return _of_process[0].limits
+    return OF_PROCESS[0].limits
 
 
 def set_limits(**changes: int) -> Limits:
@@ -86,7 +91,7 @@ def set_limits(**changes: int) -> Limits:
         if changes[name] > highest:
             raise ArgumentError(f"the limit {name} can be at most {highest:,}; got {changes[name]:,}")
     before = get_limits()
-    _of_process[0] = Allowance(before._replace(**changes))
+    OF_PROCESS[0] = Allowance(before._replace(**changes))
     return before
 
 

@@ -1,7 +1,7 @@
 """Shared fixtures, and two variants of a run.
 
 `pytest --tiny-cache` and `pytest --no-shortcuts` run on a core that may keep nothing, or skip nothing. Only a matcher
-can notice that, so they leave out the tests that made none in the last plain run.
+can notice that, so they leave out the tests that made none in the last plain run, if no source has changed since.
 """
 
 from functools import partial
@@ -12,7 +12,7 @@ from cfgdecode import _core, set_limits
 
 collect_ignore = ["hosts/real"]  # `make test-hosts` runs those, each in its host's environment.
 
-WITHOUT_MATCHERS = "cfgdecode/without_matchers"  # A key in pytest's cache.
+WITHOUT_MATCHERS = "cfgdecode/census"  # A key in pytest's cache.
 
 
 def pytest_addoption(parser):
@@ -22,6 +22,12 @@ def pytest_addoption(parser):
 
 def is_variant(config):
     return config.getoption("--tiny-cache") or config.getoption("--no-shortcuts")
+
+
+def last_change(config):
+    return max(
+        path.stat().st_mtime for name in ("cfgdecode", "tests") for path in config.rootpath.glob(f"{name}/**/*.py")
+    )
 
 
 def pytest_configure(config):
@@ -35,7 +41,8 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     if is_variant(config) and hasattr(config, "cache"):
-        unaffected = set(config.cache.get(WITHOUT_MATCHERS, []))
+        known = config.cache.get(WITHOUT_MATCHERS, {})
+        unaffected = set(known["tests"]) if known and known["sources"] == last_change(config) else set()
         config.hook.pytest_deselected(items=[item for item in items if item.nodeid in unaffected])
         items[:] = [item for item in items if item.nodeid not in unaffected]
 
@@ -45,6 +52,7 @@ class MatcherCensus:
 
     def __init__(self, config):
         self.config, self.made, self.unaffected = config, 0, set()
+        self.sources = last_change(config)
         begin = _core.begin_matcher
 
         def counting(*arguments):
@@ -68,7 +76,7 @@ class MatcherCensus:
 
     def pytest_sessionfinish(self):
         if not hasattr(self.config, "workerinput"):
-            self.config.cache.set(WITHOUT_MATCHERS, sorted(self.unaffected))
+            self.config.cache.set(WITHOUT_MATCHERS, {"sources": self.sources, "tests": sorted(self.unaffected)})
 
 
 @pytest.fixture(scope="session")

@@ -43,6 +43,6 @@ class Tokens:
                 texts[each] = None
             engine = _core.Engine(texts, self.cache_bytes, names=self.names.ids)
             if len(self.engines) > STOP_SETS_KEPT:
-                self.engines.clear()
+                self.engines = dict([next(iter(self.engines.items()))])  # The first is the one that most matchers use.
             self.engines[stops] = engine
         return engine

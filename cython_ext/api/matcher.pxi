@@ -28,7 +28,7 @@ cdef class Matcher:
     cdef Trie trie
     cdef Vec[TokenId] stops
     cdef int max_tokens  # or NO_BUDGET
-    cdef Vec[Step] history  # before each token, and after the last
+    cdef Vec[Moment] history  # before each token, and after the last
 
     @cython.final
     cdef inline int _check_begun(self) except -1:
@@ -69,7 +69,7 @@ cdef class Matcher:
 
     @cython.final
     cdef int _allow(self, bint budgeted, Allowed* allowed) except -1 nogil:
-        """The tokens of the next mask, but for the stop tokens."""
+        """The tokens of the next mask, but for the stop tokens. Without `budgeted`, a matcher ignores its budget."""
         cdef int slack = self.max_tokens - self._taken() - 2  # less the next token, and end-of-sequence
         allowed[0] = Allowed(NO_TOKENS, NO_WITNESS, False)
         self.binding.splits.prepare()
@@ -172,25 +172,25 @@ cdef class Matcher:
     @cython.final
     cdef int _take(self, TokenId token) except -1 nogil:
         """Appends to the history, or returns False."""
-        cdef Step step = Step(FINISHED, NO_WITNESS)
+        cdef Moment next_moment = Moment(FINISHED, NO_WITNESS)
         cdef Allowed allowed
         cdef WitnessLink link
         if self.trie.bytes_of(token).size == 0 and self._may_stop() and self.stops.view().holds(token):
-            self.history.push(step)
+            self.history.push(next_moment)
             return True
         if self._position() == FINISHED:
             return False
-        step.position = self.binding.after_token(self._position(), token)
-        if step.position == NOWHERE:
+        next_moment.position = self.binding.after_token(self._position(), token)
+        if next_moment.position == NOWHERE:
             return False
         if self.max_tokens != NO_BUDGET:  # The grammar allows the token, but the budget may not.
             self._allow(True, &allowed)
             link = self.binding.witnesses.links[allowed.witness]
             if token == link.token:
-                step.witness = link.rest
+                next_moment.witness = link.rest
             elif allowed.narrowed and not self.binding.splits.sets.holds(allowed.tokens, token):
                 return False
-        self.history.push(step)
+        self.history.push(next_moment)
         return True
 
     @cython.final
@@ -362,7 +362,7 @@ def begin_matcher(Matcher matcher not None, Binding binding not None, stop_ids, 
     if matcher.max_tokens != NO_BUDGET:
         check_budget(binding, start, matcher.max_tokens)
     matcher.stops.extend(stops.view())
-    matcher.history.pad(1, Step(start, NO_WITNESS))
+    matcher.history.pad(1, Moment(start, NO_WITNESS))
     matcher.binding = binding
 
 

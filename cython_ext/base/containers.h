@@ -91,7 +91,7 @@ template <class T> inline Span<T> span(T *data, int size) { return {data, size};
 // A growing array that starts inside its owner, so that a short local one costs no allocation.
 // Growing moves the elements: no pointer, view or loop over them survives a call that may push.
 template <class T> class Vec {
-    static constexpr int INSIDE = sizeof(T) <= 16 ? 16 : 1;
+    static constexpr int INSIDE = std::max<int>(48 / sizeof(T), 1);  // Many stand in the frames of deep recursions.
     T inside[INSIDE];
     int capacity = INSIDE;
 

@@ -1,7 +1,7 @@
 # One gate per vocabulary: every call into its tables passes through, one at a time.
 #
-# The tables are of two kinds. *States* are held by matchers, and stay. *Caches* can be rebuilt on demand, and the gate
-# drops all of them, between calls, when their sum passes its limit.
+# The tables are of two kinds. Those of regex and parser states stay, since matchers refer to them.
+# *Caches* can be rebuilt on demand, and the gate drops all of them, between calls, when their sum passes its limit.
 
 from cpython.pythread cimport PyThread_get_thread_ident
 

@@ -10,9 +10,11 @@ from cfgdecode.errors import (
     ArgumentError, ArgumentTypeError, BudgetTooSmall, CfgdecodeError, DeadEnd, GrammarError, LimitExceeded,
     TokenRejected, VocabularyError,
 )
-from cfgdecode.limits import ALLOWANCE
+from cfgdecode.limits import OF_CALL, OF_PROCESS
 
-cdef object allowance_variable = ALLOWANCE  # A C variable saves each call a lookup by name.
+# C variables save each call a lookup by name.
+cdef object allowance_of_call = OF_CALL
+cdef list allowance_of_process = OF_PROCESS
 
 cdef extern from "Python.h" nogil:
     ctypedef struct PyThreadState:
@@ -26,7 +28,7 @@ cdef enum:
 
 
 cdef inline object current_allowance():
-    return (<list>get_value(allowance_variable))[0]
+    return (<list>get_value(allowance_of_call) or allowance_of_process)[0]
 
 
 cdef int past_limit(const char* name, int64_t limit, const char* cause) except -1 with gil:
@@ -46,7 +48,7 @@ cdef class Workspace:
     cdef int weight  # how many times each unit counts against the limit
     cdef bint may_release
     cdef PyThreadState* released  # not NULL while the call has let go of the GIL
-    # Scratch that is too large to make for each use. Its user calls nothing that uses it too.
+    # Scratch that is too large to make for each use. While using one, call nothing else that uses it.
     cdef Marks visited
     cdef Vec[uint32_t] mask_words  # a mask under construction; it is zero but for the words in `touched_words`
     cdef Vec[int] touched_words
@@ -99,7 +101,7 @@ cdef class Workspace:
         return past_limit("state_bytes", self.state_limit, cause) if held > self.state_limit else 0
 
     # Between `allow_release` and `hold_again`, the meter lets go of the GIL once the work is long, so only `nogil`
-    # code may run. Call both from one such function, the second in a `finally`: Cython assumes that a function which
+    # code may run. Call both from one `nogil` function, the second in a `finally`: Cython assumes that a function that
     # began with the GIL still has it when a call fails.
 
     cdef inline void allow_release(self) noexcept nogil:

@@ -39,7 +39,7 @@ cdef struct Finished:
 cdef class Chart:
     cdef Rules rules
     cdef Workspace work
-    cdef DotId accepted_dot  # the end of the goal
+    cdef DotId last_dot  # the end of the goal
     cdef Interner[Item] items  # by EarleySetId
     cdef Vec[PredictionId] prediction_of_set  # UNKNOWN until asked for
     cdef Vec[Prediction] predictions
@@ -53,7 +53,7 @@ cdef class Chart:
     cdef Map[Finished] only_effects  # by set and symbol
 
     def __init__(self, Rules rules):
-        self.rules, self.work, self.accepted_dot = rules, rules.regexes.work, rules.goal_dot + 1
+        self.rules, self.work, self.last_dot = rules, rules.regexes.work, rules.goal_dot + 1
         self.items.intern(span(<Item*>NULL, 0))  # NO_SET
 
     cdef size_t bytes(self) noexcept nogil:
@@ -67,11 +67,11 @@ cdef class Chart:
         cdef Vec[Item] items
         items.push(Item(self.rules.goal_dot, NO_SET))
         if self.rules.can_skip(self.rules.goal_dot):
-            items.push(Item(self.accepted_dot, NO_SET))
+            items.push(Item(self.last_dot, NO_SET))
         return self.items.intern(items.view())
 
-    cdef bint accepts(self, EarleySetId earley_set) noexcept nogil:
-        return self.items[earley_set].holds(Item(self.accepted_dot, NO_SET))
+    cdef bint is_sentence(self, EarleySetId earley_set) noexcept nogil:
+        return self.items[earley_set].holds(Item(self.last_dot, NO_SET))
 
     # Predictions
 
@@ -84,7 +84,7 @@ cdef class Chart:
         cdef Vec[SymbolId] awaited
         cdef Item item
         for item in self.items[earley_set]:
-            if item.dot != self.accepted_dot:
+            if item.dot != self.last_dot:
                 awaited.push(self.rules.symbol_at[item.dot])
         awaited.sort_unique()
         self.prediction_of_set.pad(earley_set + 1, UNKNOWN)
@@ -214,7 +214,7 @@ cdef class Chart:
             if self.rules.symbol_at[item.dot] != END:
                 items.push(item)
             elif self.rules.rule_at[item.dot] == self.rules.goal:
-                items.push(Item(self.accepted_dot, NO_SET))
+                items.push(Item(self.last_dot, NO_SET))
             elif seen.add(key_of(item.origin, self.rules.rule_at[item.dot])):
                 todo.push(Finished(item.origin, self.rules.rule_at[item.dot]))
         return 0

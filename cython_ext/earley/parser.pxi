@@ -129,7 +129,7 @@ cdef class EarleyParser(Parser):
     cdef int may_end(self, Reading reading) except -1 nogil:
         if reading.terminal != BETWEEN or not lets_text_end(self.regexes, reading.lexer.context):
             return False
-        return self.chart.accepts(reading.parser.earley_set)
+        return self.chart.is_sentence(reading.parser.earley_set)
 
     # Masks. The tokens that leave the reading's terminal are carried up through the Earley sets, from each item to its
     # origin, until each has ended inside some rule or met a symbol that it cannot begin.
@@ -173,7 +173,7 @@ cdef class EarleyParser(Parser):
         cdef Item item
         self.chart.work.spend(self.chart.items[earley_set].size)
         for item in self.chart.items[earley_set]:
-            if item.dot == self.chart.accepted_dot:
+            if item.dot == self.chart.last_dot:
                 continue
             summaries.find_from_dot(cohort, item.dot, &summary)
             if not is_nothing(summary):
@@ -184,14 +184,14 @@ cdef class EarleyParser(Parser):
     cdef int _carry_up(self, Summaries summaries, MaskSearch* search, ExitFromSet carried) except -1 nogil:
         """Runs an exit through all that waits for its symbol: first the predicted rules, and then the kernel items."""
         cdef const Climb* climb = summaries.climb(self.chart.prediction_of(carried.origin), carried.exit)
-        cdef Span[EndInside] accepted = climb.accepted
+        cdef Span[EndInside] inside = climb.inside
         cdef Span[Exit] arrived = climb.exits
         cdef Vec[CohortId] exits
         cdef EndInside end
         cdef Exit exit
         cdef Item item
         cdef int price
-        for end in accepted:
+        for end in inside:
             price = self.prices.after(Finished(carried.origin, end.rule)) if search.priced else 0
             search.allowed.push(PricedSet(end.tokens, price))
         for exit in arrived:

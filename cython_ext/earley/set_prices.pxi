@@ -78,7 +78,7 @@ cdef class SetPrices:
         cdef int i, climb, rest, before = todo.size
         self.chart.work.spend(2 * items.size)
         for i in range(items.size):
-            if items[i].dot == self.chart.accepted_dot:
+            if items[i].dot == self.chart.last_dot:
                 continue
             climb = self.of_climb(done.symbol, self.rules.symbol_at[items[i].dot])
             if climb == NO_WAY:

@@ -17,7 +17,7 @@ cdef enum:
 
 
 cdef struct Summary:
-    TokenSetId accepted
+    TokenSetId inside
     CohortListId exits  # or NO_EXITS
 
 
@@ -35,7 +35,7 @@ cdef struct EndInside:
 
 cdef struct Climb:
     # What becomes of an exit as it climbs through the predicted rules that begin with its symbol.
-    Span[EndInside] accepted
+    Span[EndInside] inside
     Span[Exit] exits  # of the symbols that kernel items await
 
 
@@ -53,7 +53,7 @@ cdef class Summaries:
     cdef SetPrices prices  # None without a token budget
     cdef bint priced
     cdef Interner[CohortId] cohort_lists
-    cdef Map[Summary] of_symbol, from_dot  # by cohort, and symbol or dot
+    cdef Map[Summary] of_symbol, of_dot  # by cohort, and symbol or dot
     cdef Map[Summary] of_ignored  # by cohort
     cdef Numbering[ClimbStart] climb_starts
     cdef Vec[Climb*] climbs  # by ClimbId; NULL until it is found
@@ -65,14 +65,14 @@ cdef class Summaries:
 
     cdef size_t bytes(self) noexcept nogil:
         return (
-            self.cohort_lists.bytes() + self.of_symbol.bytes() + self.from_dot.bytes() + self.of_ignored.bytes()
+            self.cohort_lists.bytes() + self.of_symbol.bytes() + self.of_dot.bytes() + self.of_ignored.bytes()
             + self.climb_starts.bytes() + self.climbs.bytes() + self.arena.bytes()
         )
 
     cdef void drop(self) noexcept nogil:
         self.cohort_lists.release()
         self.of_symbol.release()
-        self.from_dot.release()
+        self.of_dot.release()
         self.of_ignored.release()
         self.climb_starts.release()
         self.climbs.release()
@@ -81,17 +81,17 @@ cdef class Summaries:
     cdef inline bint can_begin(self, CohortId cohort, SymbolId symbol) noexcept nogil:
         return share_a_byte(&self.splits.cohorts.next_bytes[cohort], &self.rules.first_bytes[symbol])
 
-    cdef int _pack(self, Vec[PricedSet]* accepted, Vec[CohortId]* exits, Summary* summary) except -1 nogil:
+    cdef int _pack(self, Vec[PricedSet]* inside, Vec[CohortId]* exits, Summary* summary) except -1 nogil:
         exits.sort_unique()
-        summary.accepted = self.splits.sets.unite(accepted)
+        summary.inside = self.splits.sets.unite(inside)
         summary.exits = self.cohort_lists.intern(exits.view()) if exits.size else NO_EXITS
         return 0
 
     cdef inline int add(
-        self, Summary summary, int price, Vec[PricedSet]* accepted, Vec[CohortId]* exits
+        self, Summary summary, int price, Vec[PricedSet]* inside, Vec[CohortId]* exits
     ) except -1 nogil:
-        if summary.accepted != NO_TOKENS:
-            accepted.push(PricedSet(summary.accepted, price))
+        if summary.inside != NO_TOKENS:
+            inside.push(PricedSet(summary.inside, price))
         return exits.extend(self.cohort_lists[summary.exits]) if summary.exits != NO_EXITS else 0
 
     # Terminals
@@ -99,28 +99,28 @@ cdef class Summaries:
     cdef int find_rest_of_terminal(
         self, CohortId cohort, SymbolId terminal, StateId state, Summary* summary
     ) except -1 nogil:
-        cdef Vec[PricedSet] accepted
+        cdef Vec[PricedSet] inside
         cdef Vec[CohortId] ended, exits
         cdef Summary ignored
-        self.lexing.split(cohort, terminal, state, self.priced, &accepted, &ended)
+        self.lexing.split(cohort, terminal, state, self.priced, &inside, &ended)
         for cohort in ended.view():
             self.find_ignored(cohort, &ignored)
-            self.add(ignored, 0, &accepted, &exits)
-        return self._pack(&accepted, &exits, summary)
+            self.add(ignored, 0, &inside, &exits)
+        return self._pack(&inside, &exits, summary)
 
     cdef int find_ignored(self, CohortId cohort, Summary* summary) except -1 nogil:
         """Any number of ignored terminals. That may be none, so the cohort itself is among the exits."""
         summary[0] = self.of_ignored.get(cohort)
-        if summary.accepted != UNKNOWN:
+        if summary.inside != UNKNOWN:
             return 0
-        cdef Vec[PricedSet] accepted
+        cdef Vec[PricedSet] inside
         cdef Vec[CohortId] exits
         cdef SymbolId terminal
         exits.push(cohort)
         for terminal in self.rules.ignored.view():
             self._find_symbol(cohort, terminal, summary)
-            self.add(summary[0], 0, &accepted, &exits)
-        self._pack(&accepted, &exits, summary)
+            self.add(summary[0], 0, &inside, &exits)
+        self._pack(&inside, &exits, summary)
         return self.of_ignored.put(cohort, summary[0])
 
     # Symbols and alternatives
@@ -131,7 +131,7 @@ cdef class Summaries:
             summary[0] = Summary(NO_TOKENS, NO_EXITS)
             return 0
         summary[0] = self.of_symbol.get(key_of(cohort, symbol))
-        if summary.accepted == UNKNOWN:
+        if summary.inside == UNKNOWN:
             if self.rules.is_terminal(symbol):
                 self._summarize_terminal(cohort, symbol, summary)
             else:
@@ -143,7 +143,7 @@ cdef class Summaries:
         if self.rules.terminals[terminal].end_rule == TOKENS:
             summary[0] = Summary(NO_TOKENS, NO_EXITS)
             if cohort == EVERY_TOKEN:
-                summary.accepted = self.splits.sets.of_ids(self.rules.tokens_of(terminal))
+                summary.inside = self.splits.sets.of_ids(self.rules.tokens_of(terminal))
             return 0
         cdef StateId state = self.lexing.first_state(terminal, self.splits.cohorts.context_of(cohort))
         return self.find_rest_of_terminal(cohort, terminal, state, summary)
@@ -152,55 +152,55 @@ cdef class Summaries:
         """From the bottom up, as Earley does, since a rule may be left-recursive."""
         cdef PredictionId prediction = self.chart.prediction_for(span(&rule, 1))
         cdef Span[SymbolId] terminals = self.chart.predictions[prediction].terminals
-        cdef Vec[PricedSet] accepted
+        cdef Vec[PricedSet] inside
         cdef Vec[CohortId] exits
         cdef Vec[Exit] climbing, arrived
-        cdef Vec[EndInside] inside
+        cdef Vec[EndInside] in_rules
         cdef EndInside end
         cdef SymbolId terminal
         self.chart.work.spend(terminals.size)
         for terminal in terminals:
             self._find_symbol(cohort, terminal, summary)
             if not is_nothing(summary[0]):
-                self.add(summary[0], self.prices.of_climb(terminal, rule) if self.priced else 0, &accepted, &exits)
+                self.add(summary[0], self.prices.of_climb(terminal, rule) if self.priced else 0, &inside, &exits)
                 while exits.size:
                     climbing.push(Exit(terminal, exits.pop()))
-        self._climb(prediction, &climbing, &inside, &arrived)
-        for end in inside.view():
-            accepted.push(PricedSet(end.tokens, self.prices.of_climb(end.rule, rule) if self.priced else 0))
+        self._climb(prediction, &climbing, &in_rules, &arrived)
+        for end in in_rules.view():
+            inside.push(PricedSet(end.tokens, self.prices.of_climb(end.rule, rule) if self.priced else 0))
         while arrived.size:
             exits.push(arrived.pop().cohort)
-        return self._pack(&accepted, &exits, summary)
+        return self._pack(&inside, &exits, summary)
 
     cdef inline int find_from_dot(self, CohortId cohort, DotId dot, Summary* summary) except -1 nogil:
         """The symbol at the dot, reading at least one byte, and then the rest of its alternative."""
         if not self.can_begin(cohort, self.rules.symbol_at[dot]):
             summary[0] = Summary(NO_TOKENS, NO_EXITS)
             return 0
-        summary[0] = self.from_dot.get(key_of(cohort, dot))
-        if summary.accepted == UNKNOWN:
+        summary[0] = self.of_dot.get(key_of(cohort, dot))
+        if summary.inside == UNKNOWN:
             self._summarize_from_dot(cohort, dot, summary)
-            self.from_dot.put(key_of(cohort, dot), summary[0])
+            self.of_dot.put(key_of(cohort, dot), summary[0])
         return 0
 
     cdef int _summarize_from_dot(self, CohortId cohort, DotId dot, Summary* summary) except -1 nogil:
-        cdef Vec[PricedSet] accepted
+        cdef Vec[PricedSet] inside
         cdef Vec[CohortId] after_symbol, exits
         self._find_symbol(cohort, self.rules.symbol_at[dot], summary)
-        self.add(summary[0], self.prices.symbols.from_dot(dot + 1) if self.priced else 0, &accepted, &after_symbol)
+        self.add(summary[0], self.prices.symbols.from_dot(dot + 1) if self.priced else 0, &inside, &after_symbol)
         for cohort in after_symbol.view():
-            self.add_rest_of_alternative(cohort, dot + 1, 0, &accepted, &exits)
-        return self._pack(&accepted, &exits, summary)
+            self.add_rest_of_alternative(cohort, dot + 1, 0, &inside, &exits)
+        return self._pack(&inside, &exits, summary)
 
     cdef inline int add_rest_of_alternative(
-        self, CohortId cohort, DotId dot, int price, Vec[PricedSet]* accepted, Vec[CohortId]* exits
+        self, CohortId cohort, DotId dot, int price, Vec[PricedSet]* inside, Vec[CohortId]* exits
     ) except -1 nogil:
         """The symbols from the dot on, even if they read nothing."""
         cdef Summary summary
         while self.rules.symbol_at[dot] != END:
             self.chart.work.spend(1)
             self.find_from_dot(cohort, dot, &summary)
-            self.add(summary, price, accepted, exits)
+            self.add(summary, price, inside, exits)
             if not self.rules.can_skip(dot):
                 return 0
             dot += 1
@@ -214,24 +214,24 @@ cdef class Summaries:
         if self.climbs[index]:
             return self.climbs[index]
         cdef Vec[Exit] climbing, arrived
-        cdef Vec[EndInside] inside
+        cdef Vec[EndInside] in_rules
         cdef Vec[PricedSet] members
         climbing.push(exit)
-        self._climb(prediction, &climbing, &inside, &arrived)
-        if not self.priced and inside.size:  # Then it does not matter in which rule a token ends.
-            while inside.size:
-                members.push(PricedSet(inside.pop().tokens, 0))
-            inside.push(EndInside(NO_SYMBOL, self.splits.sets.unite(&members)))
+        self._climb(prediction, &climbing, &in_rules, &arrived)
+        if not self.priced and in_rules.size:  # Then it does not matter in which rule a token ends.
+            while in_rules.size:
+                members.push(PricedSet(in_rules.pop().tokens, 0))
+            in_rules.push(EndInside(NO_SYMBOL, self.splits.sets.unite(&members)))
         cdef Climb* made = <Climb*>self.arena.take(sizeof(Climb))
-        made.accepted = span(copy_into(&self.arena, inside.view()), inside.size)
+        made.inside = span(copy_into(&self.arena, in_rules.view()), in_rules.size)
         made.exits = span(copy_into(&self.arena, arrived.view()), arrived.size)
         self.climbs[index] = made
         return made
 
     cdef int _climb(
-        self, PredictionId prediction, Vec[Exit]* todo, Vec[EndInside]* inside, Vec[Exit]* arrived
+        self, PredictionId prediction, Vec[Exit]* todo, Vec[EndInside]* in_rules, Vec[Exit]* arrived
     ) except -1 nogil:
-        cdef Vec[PricedSet] accepted
+        cdef Vec[PricedSet] inside
         cdef Vec[CohortId] exits
         cdef Set seen
         cdef Exit exit
@@ -245,9 +245,9 @@ cdef class Summaries:
             for corner in self.chart.corners_at(prediction, exit.symbol):
                 rule = self.rules.rule_at[corner.dot]
                 self.chart.work.spend(12)
-                self.add_rest_of_alternative(exit.cohort, corner.dot + 1, 0, &accepted, &exits)
-                while accepted.size:
-                    inside.push(EndInside(rule, accepted.pop().tokens))
+                self.add_rest_of_alternative(exit.cohort, corner.dot + 1, 0, &inside, &exits)
+                while inside.size:
+                    in_rules.push(EndInside(rule, inside.pop().tokens))
                 while exits.size:
                     cohort = exits.pop()
                     if seen.add(key_of(rule, cohort)):
@@ -256,4 +256,4 @@ cdef class Summaries:
 
 
 cdef inline bint is_nothing(Summary summary) noexcept nogil:
-    return summary.accepted == NO_TOKENS and summary.exits == NO_EXITS
+    return summary.inside == NO_TOKENS and summary.exits == NO_EXITS

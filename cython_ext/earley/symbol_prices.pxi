@@ -39,7 +39,7 @@ cdef class SymbolPrices:
         """Dijkstra's algorithm as Knuth extended it: an alternative is offered once all its symbols are settled."""
         cdef Vec[Offer] offers  # of alternatives
         cdef Vec[DotId] alternative_of  # each dot
-        cdef Vec[int] unsettled  # of each alternative: how many of its symbols are
+        cdef Vec[int] unsettled  # of each alternative: how many of its symbols have no price yet
         cdef DotId dot, first
         cdef SymbolId rule
         cdef Offer offer

@@ -146,17 +146,17 @@ cdef class CarriedContexts(Lexing):
         return 0
 
     cdef int split(
-        self, CohortId cohort, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* accepted,
+        self, CohortId cohort, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* inside,
         Vec[CohortId]* exits
     ) except -1 nogil:
         cdef int separator_price = self.separator_prices[terminal] if priced else 0
         cdef LexemeSplit split
-        cdef Accepted group
+        cdef InsideGroup group
         cdef Handover handover
         # The lexeme has the context in it, so the cohort needs none.
         self.splits.split_lexeme(self.splits.cohorts.in_context(cohort, NO_CONTEXT), state, priced, &split)
-        for group in self.splits.accepted_lists[split.accepted]:
-            accepted.push(PricedSet(group.tokens, plus(group.completion.price, separator_price)))
+        for group in self.splits.inside_lists[split.inside]:
+            inside.push(PricedSet(group.tokens, plus(group.completion.price, separator_price)))
         for handover in self.splits.handover_lists[split.handovers]:
             exits.push(self.splits.cohorts.in_context(handover.cohort, handover.context))
         return 0

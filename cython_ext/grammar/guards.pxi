@@ -105,13 +105,13 @@ cdef class GuardedLexing(Lexing):
         return 0
 
     cdef int split(
-        self, CohortId cohort, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* accepted,
+        self, CohortId cohort, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* inside,
         Vec[CohortId]* exits
     ) except -1 nogil:
         cdef int how = (0 if self.rules.terminals[terminal].end_rule == MATCH_END else EVERY_END) | PRICED * priced
         cdef Split split
         self.splits.split(cohort, state, how, &split)
-        accepted.push(PricedSet(split.accepted, self.separator_prices[terminal] if priced else 0))
+        inside.push(PricedSet(split.inside, self.separator_prices[terminal] if priced else 0))
         return exits.push(split.exits) if split.exits != NO_COHORT else 0
 
     # The token budget
@@ -158,8 +158,8 @@ cdef class GuardedLexing(Lexing):
         if self.rules.terminals[terminal].end_rule == TOKENS:
             writer.last_terminal = NO_SYMBOL
             if self.rules.tokens_of(terminal).size:  # An engine that only reads text has none.
-                writer.ending.whole_tokens.push(self.rules.tokens_of(terminal)[0])
-            return writer.ending.text.push(WHOLE_TOKEN)
+                writer.ending.named_tokens.push(self.rules.tokens_of(terminal)[0])
+            return writer.ending.text.push(NAMED_TOKEN)
         self.completions.write(self.neighbouring[terminal].written_state, &piece)
         if before != NO_SYMBOL:
             if piece.size == 0:

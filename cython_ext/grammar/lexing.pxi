@@ -39,7 +39,7 @@ cdef class Lexing:
         return 0
 
     cdef int split(
-        self, CohortId cohort, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* accepted,
+        self, CohortId cohort, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* inside,
         Vec[CohortId]* exits
     ) except -1 nogil:
         """Appends what the rest of a terminal does to a cohort. Each exit stands in the context that was left."""

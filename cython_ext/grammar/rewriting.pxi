@@ -137,7 +137,7 @@ cdef class Rewriting:
                 len(groups) > 1 or self.source.terminals[terminal].looks_out
                 or condition_of(regexes, context) != ANY_TEXT or condition_of(regexes, relaxed) != ANY_TEXT
             ):
-                variant = make_variant(regexes, state, context, self._goal(ends_as_re_does, members))
+                variant = make_variant(regexes, state, context, self._wanted(ends_as_re_does, members))
             variants[relaxed] = ~self.result.add_terminal(variant, variant, ANY_END)
         return variants
 
@@ -147,7 +147,7 @@ cdef class Rewriting:
             return [context]
         cdef Transitions* moves
         cdef Variant fields
-        cdef StateId target, variant = make_variant(regexes, state, context, self._goal(ends_as_re_does, []))
+        cdef StateId target, variant = make_variant(regexes, state, context, self._wanted(ends_as_re_does, []))
         cdef int block
         if variant == DEAD:
             return []
@@ -165,12 +165,12 @@ cdef class Rewriting:
                     todo.append(target)
         return sorted(found - {NO_CONTEXT})
 
-    cdef ContextGoalId _goal(self, bint ends_as_re_does, list contexts) except -1:
+    cdef WantedContextsId _wanted(self, bint ends_as_re_does, list contexts) except -1:
         cdef Vec[ContextId] wanted
         for context in sorted(contexts):
             wanted.push(context)
         cdef ContextListId listed = self.regexes.context_lists.intern(wanted.view())
-        return self.regexes.context_goals.intern(ContextGoal(ends_as_re_does, listed))
+        return self.regexes.wanted_contexts.intern(WantedContexts(ends_as_re_does, listed))
 
     cdef ClassId _chars_after(self, SymbolId terminal) except -1:
         cdef Rules source = self.source

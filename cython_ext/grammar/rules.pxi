@@ -14,7 +14,11 @@ cdef enum:
     NO_SYMBOL = -1
 
 cdef enum EndRule:  # where a terminal may end, as in ir.py
-    ANY_END, MATCH_END, EARLY_END, TOKENS, PART
+    ANY_END  # wherever it matches
+    MATCH_END  # only where `re.match` ends it
+    EARLY_END  # there, or where `re.match` ends it on a shortened text
+    TOKENS  # It is one of some named tokens.
+    PART  # It stands for a whole program.
 
 
 cdef struct Terminal:
@@ -101,7 +105,7 @@ cdef class Rules:
         return self.symbol_at[dot] != END and self.nullable[self.symbol_at[dot]]
 
     cdef inline Span[TokenId] tokens_of(self, SymbolId terminal) noexcept nogil:
-        """Those that it takes as such."""
+        """Those that it takes by id."""
         if self.terminals[terminal].end_rule != TOKENS:
             return span(<TokenId*>NULL, 0)
         return self.token_lists.lists[self.terminals[terminal].tokens]
@@ -224,7 +228,7 @@ cdef class Rules:
             if is_alive(self.regexes, state):
                 self.productive[terminal], self.nullable[terminal] = True, self.regexes.nullable(state)
                 if self.terminals[terminal].end_rule == TOKENS:
-                    add_byte(&self.first_bytes[terminal], WHOLE_TOKEN)
+                    add_byte(&self.first_bytes[terminal], NAMED_TOKEN)
                 else:
                     self.first_bytes[terminal] = first_bytes_of(self.regexes, state)[0]
                 if self.terminals[terminal].ignored:

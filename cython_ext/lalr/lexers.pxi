@@ -125,9 +125,9 @@ cdef class Lexers:
         if after != NO_CONFIGURATION and not self.lines_repeat:
             if self.stacks.indent_to(after, columns[0] + 1, lowest) == NO_CONFIGURATION:
                 most = columns[0]
-        return self.ending_between(candidate.lexeme, 0, most)
+        return self.bound_to_columns(candidate.lexeme, 0, most)
 
-    cdef StateId ending_between(self, StateId line_break, int least, int most) except -1 nogil:
+    cdef StateId bound_to_columns(self, StateId line_break, int least, int most) except -1 nogil:
         """The lexeme of a line break, bound to end between these columns; or DEAD."""
         cdef Lexeme lexeme = self.regexes.nodes[line_break].fields.lexeme
         cdef ColumnRange wanted = ColumnRange(self.tab_width, least, most)

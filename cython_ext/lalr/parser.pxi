@@ -115,7 +115,7 @@ cdef class LalrParser(Parser):
                 continue
             lexeme = self.lexers.first_state(candidate, between.parser.configuration, lowest)
             self.splits.split_lexeme(cohort, lexeme, priced, &split)
-            if self.splits.accepted_lists[split.accepted].size or self.splits.handover_lists[split.handovers].size:
+            if self.splits.inside_lists[split.inside].size or self.splits.handover_lists[split.handovers].size:
                 after = self._take(between, candidate, lowest)
                 if after != NO_CONFIGURATION:
                     self._add_split(split, after, priced, &allowed, lowest)
@@ -125,11 +125,11 @@ cdef class LalrParser(Parser):
         self, LexemeSplit split, ConfigurationId configuration, bint priced, Vec[PricedSet]* allowed, int* lowest
     ) except -1 nogil:
         """The tokens that end inside the lexeme, and those of its exits that can go on."""
-        cdef Accepted group
+        cdef InsideGroup group
         cdef Handover handover
         cdef ConfigurationId after
         cdef Reading between
-        for group in self.splits.accepted_lists[split.accepted]:
+        for group in self.splits.inside_lists[split.inside]:
             allowed.push(PricedSet(group.tokens, self._price_from(group.completion, configuration) if priced else 0))
         for handover in self.splits.handover_lists[split.handovers]:
             after = self.stacks.indent_to(configuration, handover.indentation, lowest)

@@ -187,9 +187,9 @@ cdef class Routes:
         columns.push(max(columns[0] + 1, indentation_of(self.regexes, lexeme)))
         for column in columns.view():
             after = self.stacks.indent_to(before, column, NULL) if column <= MAX_COLUMN else NO_CONFIGURATION
-            if after != NO_CONFIGURATION and self.lexers.ending_between(lexeme, column, column) != DEAD:
+            if after != NO_CONFIGURATION and self.lexers.bound_to_columns(lexeme, column, column) != DEAD:
                 keep_best(&best, self.estimates.terminals_needed(after), column)
-        return self._finish_with(search, index, self.lexers.ending_between(lexeme, best.index, best.index))
+        return self._finish_with(search, index, self.lexers.bound_to_columns(lexeme, best.index, best.index))
 
     cdef int _finish_with(self, RouteSearch* search, int index, StateId piece) except -1 nogil:
         if piece == DEAD:

@@ -22,7 +22,7 @@ cdef class Binding(TableOwner):
         self.plans, self.priced_plans = Plans(self.splits.sets), Plans(self.splits.sets)
 
     cdef size_t state_bytes(self) noexcept nogil:
-        return self.parser.state_bytes() + self.positions.bytes() + self.witnesses.bytes()
+        return self.parser.state_bytes() + self.positions.bytes() + self.first_space.bytes() + self.witnesses.bytes()
 
     cdef size_t cached_bytes(self) noexcept nogil:
         return self.parser.cached_bytes() + self.plans.bytes() + self.priced_plans.bytes()

@@ -4,7 +4,12 @@
 # end-of-sequence; or if it is the next token of the witness. Either way an ending is known afterwards that fits in what
 # is left. So the mask is never empty, and the text ends in time.
 
-cdef struct Step:
+cdef enum:
+    MOST_OVERPRICING = 64  # No price is taken to be more than so many times its witness,
+    CHEAP_TO_WRITE = 1 << 16  # unless it is below this anyway.
+
+
+cdef struct Moment:
     # One entry of a sequence's history.
     PositionId position
     WitnessId witness  # the rest of the one that the last token followed, or NO_WITNESS
@@ -16,20 +21,20 @@ cdef struct Allowed:
     bint narrowed  # whether the budget had a say
 
 
-cdef int allow_within(Binding binding, Step step, int slack, Allowed* allowed) except -1 nogil:
+cdef int allow_within(Binding binding, Moment moment, int slack, Allowed* allowed) except -1 nogil:
     cdef Witness witness
-    binding.make_plan(step.position, True)
-    if binding.priced_plans.highest_price(step.position) <= slack:
-        allowed[0] = Allowed(binding.priced_plans.whole_mask(step.position), NO_WITNESS, False)
+    binding.make_plan(moment.position, True)
+    if binding.priced_plans.highest_price(moment.position) <= slack:
+        allowed[0] = Allowed(binding.priced_plans.whole_mask(moment.position), NO_WITNESS, False)
         return 0
     allowed[0] = Allowed(NO_TOKENS, NO_WITNESS, True)
     if slack >= 0:
-        allowed.tokens = binding.priced_plans.mask_within(step.position, slack)
-    if binding.positions.is_sentence[step.position]:  # Then end-of-sequence is the way out.
+        allowed.tokens = binding.priced_plans.mask_within(moment.position, slack)
+    if binding.positions.is_sentence[moment.position]:  # Then end-of-sequence is the way out.
         return 0
-    allowed.witness = step.witness
-    if step.witness == NO_WITNESS:
-        binding.witnesses.find(step.position, &witness)
+    allowed.witness = moment.witness
+    if moment.witness == NO_WITNESS:
+        binding.witnesses.find(moment.position, &witness)
         if witness.length <= slack + 1:
             allowed.witness = witness.tokens
     return 0
@@ -44,9 +49,9 @@ cdef int check_budget(Binding binding, PositionId start, int max_tokens) except 
         binding.parser.prepare_prices()
         with nogil:
             needed = binding.positions.price(binding.positions.start)
-            # The witness may be shorter than the price, but not by enough to be worth writing out a huge one.
+            # The witness may be shorter than the price.
             if needed >= max_tokens or start != binding.positions.start:
-                if needed < plus(times(max_tokens, 64), 1 << 16):
+                if needed < plus(times(max_tokens, MOST_OVERPRICING), CHEAP_TO_WRITE):
                     binding.witnesses.find(start, &witness)
                     needed = witness.length
     finally:

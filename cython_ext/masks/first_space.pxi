@@ -12,6 +12,9 @@ cdef class FirstSpace:
     def __init__(self, Positions positions):
         self.positions, self.parser, self.splits = positions, positions.parser, positions.parser.splits
 
+    cdef size_t bytes(self) noexcept nogil:
+        return self.never_first_lists.bytes()
+
     cdef PositionId start(self, Vec[TokenId]* never_first) except -1 nogil:
         cdef Reading reading = self.parser.first_reading
         never_first.sort_unique()
@@ -34,7 +37,7 @@ cdef class FirstSpace:
         cdef Split split
         # A lone space leaves the whole grammar ahead. A token that begins with one is read from its second byte.
         self.splits.split(EVERY_TOKEN, space, 0, &split)
-        spaced.push(PricedSet(split.accepted, self.parser.price(self.parser.first_reading) if priced else 0))
+        spaced.push(PricedSet(split.inside, self.parser.price(self.parser.first_reading) if priced else 0))
         self.parser.add_allowed(self.parser.first_reading, split.exits, priced, &spaced)
         add_to_plan(plan, spaced.view(), banned)
         # Any other token is read as it is.
@@ -46,16 +49,16 @@ cdef class FirstSpace:
 
     cdef int tokenize(self, PositionId position, Ending* ending, Vec[TokenId]* tokens) except -1 nogil:
         """As `tokenize`, with a space before the text or without, whichever is allowed and cheaper."""
-        cdef Span[TokenId] whole_tokens = ending.whole_tokens.view()
+        cdef Span[TokenId] named_tokens = ending.named_tokens.view()
         cdef Vec[uint8_t] spaced
         cdef Vec[TokenId] spaced_tokens
-        cdef int price = tokenize(self.splits.trie, self.splits.regexes.work, ending.text.view(), whole_tokens, tokens)
+        cdef int price = tokenize(self.splits.trie, self.splits.regexes.work, ending.text.view(), named_tokens, tokens)
         if tokens.size and (ending.text[0] == c" " or self.never_first(position).holds(tokens.data[0])):
             price = ENDLESS
         spaced.push(c" ")
         spaced.extend(ending.text.view())
         cdef int spaced_price = tokenize(
-            self.splits.trie, self.splits.regexes.work, spaced.view(), whole_tokens, &spaced_tokens
+            self.splits.trie, self.splits.regexes.work, spaced.view(), named_tokens, &spaced_tokens
         )
         if spaced_price >= price or self.never_first(position).holds(spaced_tokens[0]):
             return price

@@ -7,7 +7,7 @@ cdef class Parser:
     cdef Regexes regexes
     cdef bint is_empty  # The grammar has no sentence that the vocabulary can spell.
     cdef Reading first_reading  # BETWEEN, and without a guard
-    cdef Vec[TokenId] named_tokens  # sorted: those that some terminal takes as such, whatever their bytes
+    cdef Vec[TokenId] named_tokens  # sorted: those that some terminal takes by id, whatever their bytes
     cdef object inseparable  # None, or two terminals of the program that may be impossible to keep apart
 
     def __init__(self, Splits splits):

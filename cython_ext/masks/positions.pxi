@@ -54,7 +54,7 @@ cdef class Positions:
         return self.intern(readings)
 
     cdef PositionId with_named_token(self, PositionId as_text, PositionId before, TokenId token) except -1 nogil:
-        """Adds to the position after a token's bytes the readings that take the token as such."""
+        """Adds to the position after a token's bytes the readings that take the token by id."""
         cdef Vec[Reading] after
         cdef Reading reading
         after.extend(self.readings[as_text])

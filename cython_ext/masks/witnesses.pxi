@@ -48,7 +48,7 @@ cdef class Witnesses:
                 found.length = self.first_space.tokenize(position, &ending, &tokens)
         elif self.positions.write_ending(position, &ending):
             found.length = tokenize(
-                self.splits.trie, self.splits.regexes.work, ending.text.view(), ending.whole_tokens.view(), &tokens
+                self.splits.trie, self.splits.regexes.work, ending.text.view(), ending.named_tokens.view(), &tokens
             )
         while tokens.size:
             found.tokens = self.links.intern(WitnessLink(tokens.pop(), found.tokens))

@@ -13,9 +13,9 @@ cdef enum:  # classes
     NO_CHARS = 0
     ALL_CHARS = 1
 
-cdef enum:  # Flags for the kinds of character beyond ASCII
+cdef enum:  # Flags for the kinds of *wide* character, which is any beyond ASCII
     WIDE_WORD = 1  # word characters that stand whole in some token
-    WIDE_OTHER = 2  # any character at all
+    WIDE_OTHER = 2  # A token has it for any other. A block has it for any at all, which errs on the safe side.
 
 # Examples and endings are written with the earliest character that will do.
 cdef const char* PREFERRED = (

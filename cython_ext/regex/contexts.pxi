@@ -114,18 +114,18 @@ cdef inline ContextId context_after_lexeme(Regexes regexes, StateId matched) exc
 
 # Variants
 
-cdef StateId make_variant(Regexes regexes, StateId state, ContextId context, ContextGoalId goal) except -1 nogil:
+cdef StateId make_variant(Regexes regexes, StateId state, ContextId context, WantedContextsId wanted) except -1 nogil:
     if state == DEAD or context == NO_CONTEXT:
         return DEAD
-    cdef ContextGoal wanted = regexes.context_goals[goal]
-    cdef ContextId left = context_left(regexes, state, context, wanted.ends_as_re_does)
-    cdef bint may_end = regexes.context_lists[wanted.contexts].holds(left)
-    return regexes.make_flagged(VARIANT, state, context, goal, NULLABLE if may_end else 0)
+    cdef WantedContexts ends = regexes.wanted_contexts[wanted]
+    cdef ContextId left = context_left(regexes, state, context, ends.ends_as_re_does)
+    cdef bint may_end = regexes.context_lists[ends.contexts].holds(left)
+    return regexes.make_flagged(VARIANT, state, context, wanted, NULLABLE if may_end else 0)
 
 
 cdef StateId derive_variant(Regexes regexes, Variant variant, int code) except -1 nogil:
     cdef StateId state = step_char(regexes, variant.state, code)
-    return make_variant(regexes, state, context_after_char(regexes, variant.context, code), variant.goal)
+    return make_variant(regexes, state, context_after_char(regexes, variant.context, code), variant.wanted)
 
 
 # The contexts of one grammar

@@ -12,7 +12,7 @@ cdef struct FixedClasses:
 cdef class Regexes:
     cdef Workspace work
     cdef CharClasses classes
-    cdef int horizon  # the longest token, in bytes
+    cdef int horizon  # the longest token, in bytes; ENDLESS turns counters.pxi off
     cdef Vec[Node] nodes  # by StateId. It moves as it grows, so copy a node before making another.
     cdef Index index  # of the nodes, by kind and fields
     cdef Arena arena  # for Transitions and UniformChars
@@ -25,7 +25,7 @@ cdef class Regexes:
     cdef Numbering[Divisor] divisors
     cdef Numbering[ColumnRange] column_ranges
     cdef Numbering[Context] contexts
-    cdef Numbering[ContextGoal] context_goals
+    cdef Numbering[WantedContexts] wanted_contexts
     cdef Interner[ContextId] context_lists
     # Results that are remembered by state, each for the function of that name
     cdef Map[StateId] without_far_counters, simplest_condition
@@ -50,7 +50,7 @@ cdef class Regexes:
         return (
             self.classes.bytes() + self.nodes.bytes() + self.index.bytes() + self.arena.bytes()
             + self.state_lists.bytes() + self.texts.bytes() + self.attempt_lists.bytes() + self.divisors.bytes()
-            + self.column_ranges.bytes() + self.contexts.bytes() + self.context_goals.bytes()
+            + self.column_ranges.bytes() + self.contexts.bytes() + self.wanted_contexts.bytes()
             + self.context_lists.bytes() + self.without_far_counters.bytes() + self.simplest_condition.bytes()
             + self.context_after_lexeme.bytes() + self.find_extension.bytes()
         )

@@ -14,7 +14,7 @@ cdef extern from *:
     ctypedef int DivisorId "ID(Divisor)"
     ctypedef int ColumnRangeId "ID(ColumnRange)"
     ctypedef int ContextId "ID(Context)"
-    ctypedef int ContextGoalId "ID(ContextGoal)"
+    ctypedef int WantedContextsId "ID(WantedContexts)"
     ctypedef int ContextListId "ID(ContextList)"
 
 cdef enum:  # states
@@ -94,7 +94,7 @@ cdef struct Lexeme:  # see contexts.pxi
 cdef struct Variant:  # see contexts.pxi
     StateId state
     ContextId context
-    ContextGoalId goal
+    WantedContextsId wanted
 
 cdef struct MidChar:
     StateId state  # before the character
@@ -136,7 +136,7 @@ cdef struct Context:  # see contexts.pxi
     StateId condition
     StateListId looking_back  # the patterns of the terminals that look back, with their trackers up to date
 
-cdef struct ContextGoal:
+cdef struct WantedContexts:
     bint ends_as_re_does  # or else wherever it matches
     ContextListId contexts  # sorted: those that the terminal may leave
 

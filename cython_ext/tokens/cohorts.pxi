@@ -9,7 +9,9 @@ cdef extern from *:
     ctypedef int CohortId "ID(Cohort)"
     ctypedef int EntryListId "ID(EntryList)"
 
-ctypedef int64_t Entry  # Entries sort by the byte at their offset.
+# From its high bits down, an entry holds: the byte at its offset (8 bits), by which entries sort; whether it is without
+# descendants (1); its node (31); its offset and its node's depth (11 each, which is enough for MAX_TOKEN_BYTES).
+ctypedef int64_t Entry
 
 cdef enum:  # cohorts
     NO_COHORT = 0
@@ -79,7 +81,7 @@ cdef class Cohorts:
         self.of_entries(&entries)  # NO_COHORT
         for child in range(1, 1 + self.trie.nodes[ROOT].children):
             entries.push(make_entry(self.trie.labels[child], child, 0, 1))
-        entries.push(make_entry(WHOLE_TOKEN, ROOT, 0, 0))  # Named tokens can begin here, though no state reads them.
+        entries.push(make_entry(NAMED_TOKEN, ROOT, 0, 0))  # Named tokens can begin here, though no state reads them.
         return self.of_entries(&entries)  # EVERY_TOKEN
 
     cdef inline Span[Entry] entries_of(self, CohortId cohort) noexcept nogil:

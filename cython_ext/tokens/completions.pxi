@@ -9,7 +9,7 @@ cdef struct Completion:
     StateId end  # for a lexeme, the state after the completion; otherwise DEAD
 
 
-cdef struct SearchStep:
+cdef struct PathEntry:
     StateId state
     int block  # the last one tried
     int least_bound  # among the successors that proved too long
@@ -173,9 +173,9 @@ cdef class Completions:
     cdef int _write_by_search(self, StateId origin, Vec[uint8_t]* text) except -1 nogil:
         """Iterative deepening: it tries the preferred characters first, within a limit on the length that grows.
         A state that cannot be finished within the limit gets a better bound, so no failure is repeated."""
-        cdef Vec[SearchStep] path
-        cdef SearchStep* top
-        cdef SearchStep step
+        cdef Vec[PathEntry] path
+        cdef PathEntry* top
+        cdef PathEntry step
         cdef Transitions* moves
         cdef Vec[uint8_t] after_escape  # Only an escape itself needs the search, and not the rest of its string.
         cdef StateId target
@@ -186,7 +186,7 @@ cdef class Completions:
                 limit = self._lower_bound(origin)
                 if limit >= ENDLESS:
                     past_limit("on the length of a pattern's shortest match", ENDLESS, "lower its counts")
-                path.push(SearchStep(origin, 0, ENDLESS))
+                path.push(PathEntry(origin, 0, ENDLESS))
                 continue
             self.regexes.work.spend(2)
             top = &path.last()
@@ -209,7 +209,7 @@ cdef class Completions:
                 if path.size + bound > limit:
                     after_escape.clear()
             if path.size + bound <= limit:
-                path.push(SearchStep(target, 0, ENDLESS))
+                path.push(PathEntry(target, 0, ENDLESS))
             else:
                 top.least_bound = min(top.least_bound, bound)
         path.pop()

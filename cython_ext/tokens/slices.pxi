@@ -51,17 +51,17 @@ cdef class Slices:
         self.arena.release()
         self.up_to_length.release()
 
-    cdef CohortId take(self, StateId state, bint priced, Vec[PricedSet]* accepted) except -1 nogil:
-        """Appends the tokens that a slice shows the state to accept. Returns the cohort that is left to walk."""
+    cdef CohortId take(self, StateId state, bint priced, Vec[PricedSet]* inside) except -1 nogil:
+        """Appends the tokens that a slice shows to be inside. Returns the cohort that is left to walk."""
         cdef const UniformChars* uniform = uniform_chars_of(self.regexes, state)
         # A length is one byte, so longer ones cannot be told apart.
         if not uniform.is_limit or not 2 <= uniform.reach < OUTSIDE - 1 or count_ascii(uniform.ascii) < WORTH_A_SLICE:
             return EVERY_TOKEN
         cdef SliceId index = self._slice_of(SliceChars(uniform.ascii, uniform.wide_kinds))
         if priced:
-            self._add_by_price(index, state, uniform.reach, accepted)
+            self._add_by_price(index, state, uniform.reach, inside)
         else:
-            accepted.push(PricedSet(self._up_to_length(index, uniform.reach), 0))
+            inside.push(PricedSet(self._up_to_length(index, uniform.reach), 0))
         return self.slices[index].outside
 
     cdef TokenSetId _up_to_length(self, SliceId index, int length) except -1 nogil:
@@ -71,7 +71,7 @@ cdef class Slices:
             self.up_to_length.put(key_of(index, length), tokens)
         return tokens
 
-    cdef int _add_by_price(self, SliceId index, StateId state, int reach, Vec[PricedSet]* accepted) except -1 nogil:
+    cdef int _add_by_price(self, SliceId index, StateId state, int reach, Vec[PricedSet]* inside) except -1 nogil:
         """A token's length decides the state that it leaves. Neighbouring lengths with one price make one set."""
         cdef TokenSetId tokens
         cdef int length, price, done = 0
@@ -81,7 +81,7 @@ cdef class Slices:
             state = uniform_chars_of(self.regexes, state).target if length < reach else DEAD
             if state == DEAD or self.completions.price(state) != price:
                 tokens = self.sets.without(self._up_to_length(index, length), self._up_to_length(index, done))
-                accepted.push(PricedSet(tokens, price))
+                inside.push(PricedSet(tokens, price))
                 done = length
         return 0
 

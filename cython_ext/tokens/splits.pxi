@@ -1,18 +1,18 @@
-# A *split* is what a regex state does to a cohort: the tokens that it accepts, and the cohort of its exits.
+# A *split* is what a regex state does to a cohort: the tokens inside, and the cohort of its exits.
 #
 # Splits mention no grammar, so all grammars of a vocabulary share them. This class owns everything that they share.
 
 cdef extern from *:
-    ctypedef int AcceptedListId "ID(AcceptedList)"
+    ctypedef int InsideListId "ID(InsideList)"
     ctypedef int HandoverListId "ID(HandoverList)"
 
 
 cdef struct Split:
-    TokenSetId accepted  # Its prices are those of finishing the terminal.
+    TokenSetId inside  # Its prices are those of finishing the terminal.
     CohortId exits
 
 
-cdef struct Accepted:
+cdef struct InsideGroup:
     TokenSetId tokens
     Completion completion
 
@@ -25,12 +25,12 @@ cdef struct Handover:
 
 cdef struct LexemeSplit:
     # What comes after a lexeme depends on how it ends, so both of its results come in groups.
-    AcceptedListId accepted
+    InsideListId inside
     HandoverListId handovers
 
 
 cdef inline int64_t split_key(CohortId cohort, int how, StateId state) noexcept nogil:
-    return key_of(cohort << 3 | how, state)
+    return key_of(cohort << HOW_BITS | how, state)
 
 
 @cython.final
@@ -43,7 +43,7 @@ cdef class Splits(TableOwner):
     cdef Completions completions
     cdef Walker walker
     cdef Slices slices
-    cdef Interner[Accepted] accepted_lists
+    cdef Interner[InsideGroup] inside_lists
     cdef Interner[Handover] handover_lists
     cdef Map[Split] known
     cdef Map[LexemeSplit] known_of_lexemes
@@ -65,7 +65,7 @@ cdef class Splits(TableOwner):
     cdef size_t cached_bytes(self) noexcept nogil:
         return (
             self.sets.bytes() + self.cohorts.bytes() + self.completions.bytes() + self.walker.bytes()
-            + self.slices.bytes() + self.accepted_lists.bytes() + self.handover_lists.bytes() + self.known.bytes()
+            + self.slices.bytes() + self.inside_lists.bytes() + self.handover_lists.bytes() + self.known.bytes()
             + self.known_of_lexemes.bytes() + self.caught.bytes()
         )
 
@@ -75,7 +75,7 @@ cdef class Splits(TableOwner):
         self.completions.drop()
         self.walker.drop()
         self.slices.drop()
-        self.accepted_lists.release()
+        self.inside_lists.release()
         self.handover_lists.release()
         self.known.release()
         self.known_of_lexemes.release()
@@ -95,7 +95,7 @@ cdef class Splits(TableOwner):
         cdef StateId stand_in = DEAD
         state = without_far_counters(self.regexes, state)
         result[0] = self.known.get(split_key(cohort, how, state))
-        if result.accepted != UNKNOWN:
+        if result.inside != UNKNOWN:
             return 0
         if cohort == EVERY_TOKEN and self.walker.shortcuts:
             stand_in = find_stand_in(self.regexes, self.completions, state, how & PRICED)
@@ -103,7 +103,7 @@ cdef class Splits(TableOwner):
             self._split_anew(cohort, state, how, result)
         else:
             result[0] = self.known.get(split_key(cohort, how, stand_in))
-            if result.accepted == UNKNOWN:
+            if result.inside == UNKNOWN:
                 self._split_anew(cohort, stand_in, how, result)
                 self.known.put(split_key(cohort, how, stand_in), result[0])
         return self.known.put(split_key(cohort, how, state), result[0])
@@ -111,29 +111,29 @@ cdef class Splits(TableOwner):
     cdef int _split_anew(self, CohortId cohort, StateId state, int how, Split* result) except -1 nogil:
         cdef Walk walk
         cdef Vec[PricedSet] members
-        cdef Vec[Accepted] groups
-        cdef Accepted group
+        cdef Vec[InsideGroup] groups
+        cdef InsideGroup group
         if cohort == EVERY_TOKEN and self.walker.shortcuts and self.regexes.nodes[state].kind != MID_CHAR:
             cohort = self.slices.take(state, how & PRICED, &members)
         walk.how = how
         self._walk(&walk, cohort, state, &groups)
         for group in groups.view():
             members.push(PricedSet(group.tokens, group.completion.price))
-        result.accepted = self.sets.unite(&members)
+        result.inside = self.sets.unite(&members)
         result.exits = self.cohorts.of_entries(&walk.exits) if walk.exits.size else NO_COHORT
         return 0
 
     cdef int split_lexeme(self, CohortId cohort, StateId lexeme, bint priced, LexemeSplit* result) except -1 nogil:
         cdef int how = OF_LEXEME | (PRICED if priced else 0)
         result[0] = self.known_of_lexemes.get(split_key(cohort, how, lexeme))
-        if result.accepted == UNKNOWN:
+        if result.inside == UNKNOWN:
             self._split_lexeme_anew(cohort, lexeme, how, result)
             self.known_of_lexemes.put(split_key(cohort, how, lexeme), result[0])
         return 0
 
     cdef int _split_lexeme_anew(self, CohortId cohort, StateId lexeme, int how, LexemeSplit* result) except -1 nogil:
         cdef Walk walk
-        cdef Vec[Accepted] groups
+        cdef Vec[InsideGroup] groups
         cdef Vec[Handover] handovers
         cdef Vec[Entry] entries
         cdef LexemeExit first
@@ -148,30 +148,30 @@ cdef class Splits(TableOwner):
                 entries.push(walk.lexeme_exits[i].entry)
                 i += 1
             handovers.push(Handover(self.cohorts.of_entries(&entries), first.context, first.indentation))
-        result.accepted = self.accepted_lists.intern(groups.view())
+        result.inside = self.inside_lists.intern(groups.view())
         result.handovers = self.handover_lists.intern(handovers.view())
         return 0
 
-    cdef int _walk(self, Walk* walk, CohortId cohort, StateId state, Vec[Accepted]* groups) except -1 nogil:
-        """Appends the accepted tokens, grouped by their completion. The exits stay in `walk`."""
+    cdef int _walk(self, Walk* walk, CohortId cohort, StateId state, Vec[InsideGroup]* groups) except -1 nogil:
+        """Appends the inside tokens, grouped by their completion. The exits stay in `walk`."""
         cdef TokenSetId tokens
         cdef int stop, start = 0
         self.walker.run(walk, self.cohorts.entries_of(cohort), &self.cohorts.next_bytes[cohort], state)
         if walk.how & PRICED:
-            walk.accepted.sort()
-        cdef Span[TokenRange] ranges = walk.accepted.view()
+            walk.inside.sort()
+        cdef Span[TokenRange] ranges = walk.inside.view()
         for stop in range(1, ranges.size + 1):
             if stop == ranges.size or not same_completion(ranges[stop].completion, ranges[start].completion):
                 tokens = self.sets.of_ranges(ranges.between(start, stop), cohort == EVERY_TOKEN)
-                groups.push(Accepted(tokens, ranges[start].completion))
+                groups.push(InsideGroup(tokens, ranges[start].completion))
                 start = stop
         return 0
 
     cdef TokenSetId caught_by(self, StateId guard) except -1 nogil:
         """The tokens that make a guard match again, or that end before that is settled.
 
-        The second kind can be taken from a reading too: the reading that the guard came from is still alive after
-        them, and allows them.
+        It is safe to remove the second kind from the guarded reading's mask too: the reading that the guard came
+        from is still alive after them, and allows them.
         """
         cdef TokenSetId tokens = self.caught.get(guard)
         if tokens != UNKNOWN:
@@ -180,8 +180,8 @@ cdef class Splits(TableOwner):
         cdef Split split
         place.state = self.regexes.cat(self.regexes.without(place.state, EMPTY), ANY_TEXT)
         self.split(EVERY_TOKEN, mid_char_state(self.regexes, place), 0, &split)
-        self.caught.put(guard, split.accepted)
-        return split.accepted
+        self.caught.put(guard, split.inside)
+        return split.inside
 
 
 cdef inline bint end_alike(LexemeExit one, LexemeExit other) noexcept nogil:

@@ -4,6 +4,7 @@
 
 cdef enum:
     WORTH_A_STAND_IN = 48  # first bytes of a state
+    SEVERAL_STATES = -2
 
 
 cdef StateId find_stand_in(Regexes regexes, Completions completions, StateId state, bint priced) except -1 nogil:
@@ -43,7 +44,7 @@ cdef int agree_below(
         label = completions.trie.labels[child]
         if label >= 128:  # So are all the later children.
             after_one = target_beyond_ascii(completions.regexes, one)
-            return after_one != ENDLESS and after_one == target_beyond_ascii(completions.regexes, other)
+            return after_one != SEVERAL_STATES and after_one == target_beyond_ascii(completions.regexes, other)
         after_one = step_byte(completions.regexes, one, label)
         after_other = step_byte(completions.regexes, other, label)
         if after_one == after_other:
@@ -60,12 +61,12 @@ cdef int agree_below(
 
 
 cdef StateId target_beyond_ascii(Regexes regexes, StateId state) except -1 nogil:
-    """The state that every character beyond ASCII leads to, or ENDLESS if they differ."""
+    """The state that every character beyond ASCII leads to, or SEVERAL_STATES if they differ."""
     cdef Transitions* moves = transitions_of(regexes, state)
     cdef const uint8_t* wide_kinds = regexes.classes.wide_kinds(moves.partition)
     cdef StateId target = live_successor(regexes, state, moves, block_of(moves.partition, 128))
     cdef int block
     for block in range(moves.partition.blocks):
         if wide_kinds[block] and live_successor(regexes, state, moves, block) != target:
-            return ENDLESS
+            return SEVERAL_STATES
     return target

@@ -1,16 +1,18 @@
 # From a text to the fewest tokens that spell it. That number is the text's *price*.
+#
+# A *named token* is one that a grammar asks for by its id, whatever its bytes.
 
 cdef enum:
-    WHOLE_TOKEN = 0xFF  # No UTF-8 holds this byte. In an ending or a set of first bytes, it stands for a named token.
+    NAMED_TOKEN = 0xFF  # No UTF-8 holds this byte. In an ending or a set of first bytes, it stands for a named token.
 
 
 cdef struct Ending:
     # A text that finishes the output.
     Vec[uint8_t] text
-    Vec[TokenId] whole_tokens  # what each WHOLE_TOKEN in the text stands for
+    Vec[TokenId] named_tokens  # what each NAMED_TOKEN in the text stands for
 
 
-cdef struct Spelling:
+cdef struct Tokenization:
     # The best way to spell a text from some offset on.
     int tokens
     TokenId first
@@ -21,30 +23,30 @@ cdef int price_of_text(Trie trie, Workspace work, Span[uint8_t] text) except -1 
 
 
 cdef int tokenize(
-    Trie trie, Workspace work, Span[uint8_t] text, Span[TokenId] whole_tokens, Vec[TokenId]* tokens
+    Trie trie, Workspace work, Span[uint8_t] text, Span[TokenId] named_tokens, Vec[TokenId]* tokens
 ) except -1 nogil:
     """Returns the price, or ENDLESS if the text cannot be spelled. Appends to `tokens`, unless that is NULL."""
-    cdef Vec[Spelling] best
+    cdef Vec[Tokenization] best
     cdef TrieNodeId node
-    cdef int start, stop, count, whole_left = whole_tokens.size
-    best.pad(text.size, Spelling(ENDLESS, 0))
-    best.push(Spelling(0, 0))
+    cdef int start, stop, count, named_left = named_tokens.size
+    best.pad(text.size, Tokenization(ENDLESS, 0))
+    best.push(Tokenization(0, 0))
     for start in reversed(range(text.size)):
         node = ROOT
-        if text[start] == WHOLE_TOKEN and whole_left:
-            whole_left -= 1
-            best[start] = Spelling(plus(best[start + 1].tokens, 1), whole_tokens[whole_left])
+        if text[start] == NAMED_TOKEN and named_left:
+            named_left -= 1
+            best[start] = Tokenization(plus(best[start + 1].tokens, 1), named_tokens[named_left])
         for stop in range(start + 1, text.size + 1):
             node = trie.child(node, text[stop - 1])
-            if node == ROOT or text[stop - 1] == WHOLE_TOKEN:
+            if node == ROOT or text[stop - 1] == NAMED_TOKEN:
                 break
             work.spend(1)
             count = plus(best[stop].tokens, 1)
             if count <= best[start].tokens and trie.is_token(node):
-                best[start] = Spelling(count, trie.first_token(node))
+                best[start] = Tokenization(count, trie.first_token(node))
     if tokens and best[0].tokens < ENDLESS:
         start = 0
         while start < text.size:
             tokens.push(best[start].first)
-            start += 1 if text[start] == WHOLE_TOKEN else trie.bytes_of(best[start].first).size
+            start += 1 if text[start] == NAMED_TOKEN else trie.bytes_of(best[start].first).size
     return best[0].tokens

@@ -1,15 +1,17 @@
 # Runs a regex state over a cohort's part of the trie. This is the one expensive operation, so it skips what it can.
 #
-# A token is *accepted* if the state is still alive at its end. A token on which the state dies is an *exit* if the
-# state matched somewhere on the way, since the terminal can end there; otherwise it is dropped.
+# A token is *inside* if the state is still alive at its end. A token on which the state dies is an *exit* if the
+# state matched somewhere on the way, since the terminal can end there; otherwise it is dropped. A token that is inside
+# is allowed already, so it is no exit even if it could be one. Its price may then be higher than the best.
 
 cdef enum:
     WORTH_LOOKING_AHEAD = 48  # tokens in a subtree
 
 cdef enum:  # Flags for how to walk
     EVERY_END = 1  # The terminal may end wherever it matches, and not only at its last match.
-    PRICED = 2  # Each accepted range gets its completion.
+    PRICED = 2  # Each inside range gets its completion.
     OF_LEXEME = 4  # The state is a LEXEME: it may end wherever the context that it leaves admits the next bytes.
+    HOW_BITS = 3  # that those flags take
 
 
 cdef struct Match:
@@ -26,7 +28,7 @@ cdef struct LexemeExit:
 cdef struct Walk:
     int how
     # The results
-    Vec[TokenRange] accepted
+    Vec[TokenRange] inside
     Vec[Entry] exits
     Vec[LexemeExit] lexeme_exits  # in place of `exits` with OF_LEXEME
     # The way from the root to the node that is being visited. Only the part from the entry's offset on is meaningful.
@@ -117,17 +119,17 @@ cdef class Walker:
         cdef MidChar after
         cdef int child, label, own_stop = self.trie.own_stop(node)
         if not place.partial:
-            if node.children == 0 or descend and self._accepts_subtree(walk, node, place.state, moves):
+            if node.children == 0 or descend and self._holds_subtree(walk, node, place.state, moves):
                 if walk.how & PRICED and node.flags & HAS_UNFINISHED:
-                    return self._accept_with_unfinished(walk, node.start, node.stop, place.state)
-                return self._accept(walk, node.start, node.stop, place)
+                    return self._keep_with_unfinished(walk, node.start, node.stop, place.state)
+                return self._keep(walk, node.start, node.stop, place)
             if self.regexes.nullable(place.state):
                 walk.matches[matched] = Match(depth, place.state)
                 matched += 1
         if own_stop > node.start:
             if place.partial and not can_finish_char(self.regexes, place):
                 return self._exit(walk, index, depth, matched)
-            self._accept(walk, node.start, own_stop, place)
+            self._keep(walk, node.start, own_stop, place)
         if not descend:
             return 0
         self.regexes.work.spend(node.children)
@@ -144,17 +146,17 @@ cdef class Walker:
                 self._exit(walk, child, depth + 1, matched)
         return 0
 
-    # Accepted tokens, as ranges of the trie's order
+    # Tokens inside, as ranges of the trie's order
 
-    cdef inline int _accept(self, Walk* walk, int start, int stop, MidChar place) except -1 nogil:
+    cdef inline int _keep(self, Walk* walk, int start, int stop, MidChar place) except -1 nogil:
         cdef Completion completion = Completion(0, DEAD)
         if walk.how & PRICED and place.partial:
             self.completions.find_mid_char(place, &completion)
         elif walk.how & PRICED:
             self.completions.find(place.state, &completion)
-        return add_range(&walk.accepted, TokenRange(completion, start, stop))
+        return add_range(&walk.inside, TokenRange(completion, start, stop))
 
-    cdef int _accept_with_unfinished(self, Walk* walk, int start, int stop, StateId state) except -1 nogil:
+    cdef int _keep_with_unfinished(self, Walk* walk, int start, int stop, StateId state) except -1 nogil:
         """A whole subtree, in which a token that ends inside a character costs one more for each missing byte."""
         cdef Span[UnfinishedToken] unfinished = self.trie.unfinished.view()
         cdef UnfinishedToken token
@@ -164,11 +166,11 @@ cdef class Walker:
             if token.place >= stop:
                 break
             if start < token.place:
-                add_range(&walk.accepted, TokenRange(usual, start, token.place))
+                add_range(&walk.inside, TokenRange(usual, start, token.place))
             dearer = Completion(plus(usual.price, token.missing_bytes), usual.end)
-            add_range(&walk.accepted, TokenRange(dearer, token.place, token.place + 1))
+            add_range(&walk.inside, TokenRange(dearer, token.place, token.place + 1))
             start = token.place + 1
-        return add_range(&walk.accepted, TokenRange(usual, start, stop)) if start < stop else 0
+        return add_range(&walk.inside, TokenRange(usual, start, stop)) if start < stop else 0
 
     # Exits
 
@@ -199,9 +201,9 @@ cdef class Walker:
             context = with_condition(self.regexes, context, ANY_TEXT)
         return walk.lexeme_exits.push(LexemeExit(context, indentation_of(self.regexes, lexeme), entry))
 
-    # A shortcut: a subtree that holds only the state's uniform characters is accepted whole.
+    # A shortcut: a subtree that holds only the state's uniform characters is inside as a whole.
 
-    cdef inline int _accepts_subtree(
+    cdef inline int _holds_subtree(
         self, Walk* walk, const TrieNode* node, StateId state, Transitions* moves
     ) except -1 nogil:
         cdef const UniformChars* uniform = moves.uniform

@@ -1,5 +1,6 @@
 """The adjustable limits, deep nesting, and Ctrl-C."""
 
+import contextvars
 import io
 import os
 import pickle
@@ -91,6 +92,34 @@ def test_nesting(make, write):
     set_limits(nesting=10)
     with pytest.raises(LimitExceeded, match="nesting"):
         make(write(41))
+
+
+@pytest.mark.skipif("libasan" in os.environ.get("LD_PRELOAD", ""), reason="sanitized frames are larger")
+@pytest.mark.parametrize(("token_bytes", "stack_mib"), [(1024, 2), (256, 1)])
+@pytest.mark.parametrize("parser", ["earley", "lalr"])
+def test_the_stated_stack_is_enough(parser, token_bytes, stack_mib):
+    """A mask recurses once for each byte of a token, and at the bottom into a deep pattern."""
+    program = f"""
+import threading
+from cfgdecode import Grammar, Matcher, Vocabulary
+grammar = Grammar.from_lark('start: "[" start "]" | /{nested_pattern(45)}c/', parser="{parser}")
+vocabulary = Vocabulary([None, b"[", b"]", b"c", b"[" * {token_bytes - 40} + b"a" * 40], eos_token_ids=0)
+threading.stack_size({stack_mib} * 2**20)
+threading.Thread(target=lambda: print(Matcher(grammar, vocabulary, max_tokens=9999).allowed_tokens())).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[1, 3, 4]"
+
+
+def test_a_context_that_was_copied_in_a_call_follows_the_process_afterwards():
+    class Copying(io.StringIO):
+        def read(self, *arguments):
+            self.context = contextvars.copy_context()
+            return super().read(*arguments)
+
+    Grammar.from_lark(source := Copying('start: "a"'))
+    set_limits(source_size=5)
+    with pytest.raises(LimitExceeded):
+        source.context.run(Grammar.from_regex, "a" * 10)
 
 
 def test_a_deep_text_needs_no_stack():
