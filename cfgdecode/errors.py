@@ -1,5 +1,7 @@
-"""Every exception that cfgdecode raises, and its warning."""
+"""Every exception that cfgdecode raises, and its warnings."""
 
+import sys
+import warnings
 from typing import Any
 
 
@@ -76,3 +78,11 @@ class MissingExtra(CfgdecodeError, ImportError):
 
 class BudgetWarning(UserWarning):
     """The output is valid, but the token limit made the model end it sooner than it wanted to."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warns at the first line outside this package, each time. A server would otherwise remember every message."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("cfgdecode", "contextlib"):
+        frame = frame.f_back
+    warnings.warn_explicit(message, category, frame.f_code.co_filename, frame.f_lineno, frame.f_globals.get("__name__"))

@@ -92,22 +92,23 @@ class Grammar:
         whitespace: str = "flexible",
         ignore: Iterable[str] = (),
         documents: Mapping[str, Any] | None = None,
+        key_order: str = "flexible",
     ) -> Grammar:
         """JSON that is valid under `schema`. `ignore` names keywords to leave out; `documents` resolves `$ref`s."""
-        from cfgdecode.frontends.json_schema import compile_schema
+        from cfgdecode.frontends.json_schema import arguments, compile_schema
 
-        program = compile_schema(
-            schema, extra_properties=extra_properties, whitespace=whitespace, ignore=ignore, documents=documents
-        )
-        return Grammar(program, True)
+        options = arguments.options(extra_properties, whitespace, key_order)
+        return Grammar(compile_schema(schema, options, ignore=ignore, documents=documents), True)
 
     @staticmethod
     @one_call()
-    def from_type(annotation: Any, /, *, whitespace: str = "flexible", ignore: Iterable[str] = ()) -> Grammar:
+    def from_type(
+        annotation: Any, /, *, whitespace: str = "flexible", ignore: Iterable[str] = (), key_order: str = "flexible"
+    ) -> Grammar:
         """The texts that stand for a value of a Python type. The grammar is remembered."""
         from cfgdecode.frontends.python_types import compile_type
 
-        return _grammar_of(compile_type(annotation, whitespace=whitespace, ignore=ignore))
+        return _grammar_of(compile_type(annotation, whitespace=whitespace, ignore=ignore, key_order=key_order))
 
     @staticmethod
     @one_call()

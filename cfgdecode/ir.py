@@ -4,7 +4,7 @@ Everything is a plain tuple, because a front end's time is part of the time to t
 A tree may share subtrees: the core lowers each tuple object once.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 # A str is that literal text. A tuple is an operator and its operands; make it with the functions below.
@@ -96,9 +96,48 @@ EARLY_END = 2  # As MATCH_END, or where `re.match` ends it on a shortened match.
 # Two other kinds of terminal hold something else in place of an expression.
 TOKENS = 3  # (ids or names, negated): one token as such, whatever its bytes.
 PART = 4  # A Program: its sentences, with its own lexing. Its lookarounds see only its own text.
+# Three more are as ANY_END, and keep the keys of a JSON object, or the items of an array, from repeating.
+AFTER_NEW = 5  # It follows a key or an item directly, and cannot if such a terminal has followed an equal one there.
+OPENS_ROOMY = 6  # The bracket of a container with those, where any key or item is a string that more letters make new.
+OPENS_TIGHT = 7  # The bracket of any other container with those.
 
 # Rule i is the symbol i, and terminal i is the symbol ~i.
 Symbol = int
+
+
+# The flags of a slot. cython_ext/grammar/member_sets.pxi reads these numbers.
+REQUIRED = 1  # Only without a diagram.
+GATE = 2  # No member of a later slot may come before it is filled.
+REPEATS = 4  # It takes its one member any number of times. Any other slot takes one of its members once.
+
+NO_MEMBER = -1
+
+
+class Diagram(NamedTuple):
+    """Which members make a whole set: those of a path from node 0 to the highest node. It passes each slot once."""
+
+    slot_of: tuple[int, ...]  # Of each member, ascending.
+    # (source, target, slot, member or NO_MEMBER, how many times, whether more will do), by source, to higher nodes.
+    edges: tuple[tuple[int, int, int, int, int, bool], ...]
+
+
+class MemberSet(NamedTuple):
+    """Makes a rule's alternatives mean something else. The last two are a separator and a closer, and the others are
+    members. Its texts are one member or more, in any order, with separators between them, and then the closer."""
+
+    slots: tuple[int, ...]  # The flags of each.
+    diagram: Diagram | None = None  # Without one, each slot has one member, which bears on no other.
+    ordered_slots: int = 0  # So many of the first ones keep their order, and come before all others.
+    most: int | None = None  # Members in all.
+    most_surplus: int | None = None  # Repeated members that are not needed, before the last one that is.
+    is_begun: bool = False  # Something stands before it, so its first member has a separator too, and may be missing.
+
+
+class Examples(NamedTuple):
+    """Texts of a rule, for a key or an item that must be there and must be new. No two are equal as JSON, and there
+    are so many that one is always left. The token budget writes these in place of the rule's cheapest text."""
+
+    texts: tuple[str, ...]
 
 
 class Program(NamedTuple):
@@ -109,6 +148,7 @@ class Program(NamedTuple):
     start: Symbol
     ignored: tuple[Symbol, ...]  # Terminals that may stand before and after any other.
     places: dict[Symbol, str]  # How an error names a symbol: for Lark, its name and its quoted line.
+    special: Mapping[Symbol, MemberSet | Examples] = {}
 
 
 class LrState(NamedTuple):
@@ -152,6 +192,7 @@ class Builder:
 
     def __init__(self) -> None:
         self.places: dict[Symbol, str] = {}
+        self._special: dict[Symbol, MemberSet | Examples] = {}
         self._terminals: dict[tuple[Regex, int], Symbol] = {}
         self._rules: list[tuple[tuple[Symbol, ...], ...]] = []
         self._parts: dict[int, Program] = {}  # By address, since a Program has no hash.
@@ -186,6 +227,10 @@ class Builder:
             self._rules.append(alternatives)
         return rule
 
+    def special(self, meaning: MemberSet | Examples, alternatives: Iterable[Sequence[Symbol]]) -> Symbol:
+        self._special[len(self._rules)] = meaning
+        return self.define(self.declare(), alternatives)
+
     def repeat(self, item: Symbol, least: int = 0, most: int | None = None) -> Symbol:
         """`item`, from `least` to `most` times, in a number of rules that grows with the logarithm of the counts."""
         if most is not None and most < least:
@@ -198,7 +243,7 @@ class Builder:
         terminals: Iterable[tuple[Any, int]] = self._terminals
         if self._parts:
             terminals = [(self._parts[each[0]] if rule == PART else each, rule) for each, rule in terminals]
-        return Program(tuple(terminals), tuple(self._rules), start, tuple(ignored), self.places)
+        return Program(tuple(terminals), tuple(self._rules), start, tuple(ignored), self.places, self._special)
 
     def _any_number(self, item: Symbol) -> Symbol:
         if ("*", item) not in self._known:

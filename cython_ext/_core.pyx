@@ -35,6 +35,7 @@ include "regex/lowering.pxi"
 
 # What a terminal does to the vocabulary
 include "tokens/trie.pxi"
+include "tokens/commas.pxi"
 include "tokens/tokenizing.pxi"
 include "tokens/completions.pxi"
 include "tokens/token_sets.pxi"
@@ -45,7 +46,9 @@ include "tokens/slices.pxi"
 include "tokens/splits.pxi"
 
 # Rules, and where their terminals end
+include "grammar/member_sets.pxi"
 include "grammar/rules.pxi"
+include "grammar/set_rules.pxi"
 include "grammar/lexing.pxi"
 include "grammar/guards.pxi"
 include "grammar/carried_contexts.pxi"
@@ -54,17 +57,23 @@ include "grammar/operators.pxi"
 include "grammar/programs.pxi"
 
 # Positions and their masks, for any parser
+include "masks/digests.pxi"
+include "masks/ledger.pxi"
+include "masks/scanning.pxi"
 include "masks/readings.pxi"
 include "masks/parser.pxi"
 include "masks/positions.pxi"
+include "masks/escapes.pxi"
 include "masks/plans.pxi"
 include "masks/first_space.pxi"
 include "masks/witnesses.pxi"
 include "masks/binding.pxi"
 include "masks/budget.pxi"
+include "masks/repeats.pxi"
 
 # The usual parser
 include "earley/chart.pxi"
+include "earley/member_prices.pxi"
 include "earley/symbol_prices.pxi"
 include "earley/set_prices.pxi"
 include "earley/summaries.pxi"

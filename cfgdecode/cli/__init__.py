@@ -6,6 +6,7 @@ import argparse
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -23,6 +24,10 @@ class _Parser(argparse.ArgumentParser):
         super().error(for_terminal(message))
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"cfgdecode: warning: {for_terminal(str(message))}", file=sys.stderr)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="cfgdecode", description="Make a language model write only what a grammar allows.")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -34,7 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale's encoding may lack characters of the grammar.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
-        status: int = arguments.run(arguments)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            status: int = arguments.run(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -3,6 +3,7 @@
 import argparse
 import sys
 import textwrap
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -28,9 +29,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """1 if a file is not a sentence or cannot be read. Warnings do not count."""
     options = grammar_options(args)
-    grammar = load_grammar(args.grammar, **options)
+    with warnings.catch_warnings(record=True) as caught:
+        grammar = load_grammar(args.grammar, **options)
     _report(f"{args.grammar}: the grammar is usable")
-    for remark in *_inseparable(grammar), *_collisions(args.grammar, options):
+    for remark in (
+        *(f"warning: {x.message}" for x in caught),
+        *_inseparable(grammar),
+        *_collisions(args.grammar, options),
+    ):
         _report(remark)
     passed = [_check_file(grammar, name) for name in args.files]
     return 0 if all(passed) else 1

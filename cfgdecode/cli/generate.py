@@ -93,13 +93,15 @@ def _grammar(arguments: argparse.Namespace) -> Grammar:
     options = grammar_options(arguments)
     if arguments.grammar is not None:
         return load_grammar(arguments.grammar, **options)
-    if options:
+    if options.keys() - {"key_order"}:
         raise ArgumentError("--start, --parser and the other options of a grammar go with --grammar only")
     if arguments.regex is not None:
+        if options:
+            raise ArgumentError("--key-order goes with a JSON Schema only")
         return Grammar.from_regex(arguments.regex)
     text, _ = read_grammar_file(arguments.schema)
     try:
-        return Grammar.from_json_schema(text)
+        return Grammar.from_json_schema(text, **options)
     except (GrammarError, LimitExceeded) as error:
         raise GrammarError(f"{arguments.schema}: {error}") from error
 

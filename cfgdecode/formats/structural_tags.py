@@ -149,8 +149,9 @@ class _Reader:
             raise style.error(f"the style {style.value!r:.60} is not supported; json, {', '.join(STYLES)} are")
         if (excludes := at.field("excludes", [])).items():
             raise excludes.error("excludes is not supported in a json_schema format")
-        at.field("any_order", False).of(bool)  # The declared order is one of any.
         options, longest_gap = dict(self._schema_options), at.field("max_whitespace_cnt", None).bound()
+        if at.field("any_order", False).of(bool):
+            options["key_order"] = "any"
         if longest_gap is not None and longest_gap <= MAX_INDENT_SPACES:
             options["whitespace"] = "compact"
         if style.value != "json":

@@ -6,12 +6,15 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from json.encoder import encode_basestring
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cfgdecode import ir
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded, OutputError
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.grammar import Grammar
+
+if TYPE_CHECKING:
+    from cfgdecode.frontends.json_schema.write.spelling import Options
 
 Tool = Callable[..., Any] | Mapping[str, Any]
 
@@ -42,7 +45,7 @@ class Tools(Grammar):
 
     A call is `begin`, the JSON object {"name": ..., "arguments": ...}, and `end`. Unless one is `required`, calls stand
     in free text, which may also have none. Unless they may be `parallel`, the first call ends the output.
-    `whitespace`, `extra_properties` and `ignore` are those of `Grammar.from_json_schema`.
+    `whitespace`, `extra_properties`, `ignore` and `key_order` are those of `Grammar.from_json_schema`.
     """
 
     __slots__ = ("_begin", "_end", "_ignore", "_readers", "_required", "_tools")
@@ -59,6 +62,7 @@ class Tools(Grammar):
         whitespace: str = "flexible",
         extra_properties: bool = False,
         ignore: Iterable[str] = (),
+        key_order: str = "flexible",
     ) -> None:
         from cfgdecode.frontends.json_schema import arguments
 
@@ -71,12 +75,11 @@ class Tools(Grammar):
         if nodes.checked_text(arguments_key, "arguments_key") == "name":
             raise ArgumentError('arguments_key cannot be "name"')
         nodes.checked_flag(parallel, "parallel")
-        nodes.checked_flag(extra_properties, "extra_properties")
-        arguments.check_whitespace(whitespace)
+        options = arguments.options(extra_properties, whitespace, key_order)
         self._ignore = arguments.ignored_keywords(ignore)
         self._tools: dict[str, Tool] = {}
         self._readers: dict[str, Callable[[str], Any]] = {}
-        programs = dict(self._add(index, tool, whitespace, extra_properties) for index, tool in enumerate(tools))
+        programs = dict(self._add(index, tool, options) for index, tool in enumerate(tools))
         if not programs:
             raise GrammarError("there are no tools to call")
         call = nodes.program(_call_object(programs, arguments_key, whitespace))
@@ -108,7 +111,7 @@ class Tools(Grammar):
         names = [name for name in (*Grammar.__slots__, *Tools.__slots__) if name != "__weakref__"]
         return object.__new__, (Tools,), (None, {name: getattr(self, name) for name in names} | {"_readers": {}})
 
-    def _add(self, index: int, tool: Any, whitespace: str, extra_properties: bool) -> tuple[str, ir.Program]:
+    def _add(self, index: int, tool: Any, options: Options) -> tuple[str, ir.Program]:
         """Notes a tool, and gives its name and the grammar of its arguments."""
         from cfgdecode.frontends.json_schema import compile_schema
 
@@ -123,18 +126,18 @@ class Tools(Grammar):
                 raise GrammarError("another has the same name")
             self._tools[name] = tool
             if callable(tool):
-                return name, self._compile_function(name, tool, whitespace)
-            return name, compile_schema(
-                _parameters(tool), whitespace=whitespace, extra_properties=extra_properties, ignore=self._ignore or ()
-            )
+                return name, self._compile_function(
+                    name, tool, whitespace=options.whitespace, key_order=options.key_order
+                )
+            return name, compile_schema(_parameters(tool), options, ignore=self._ignore, warning_prefix=f"{label}: ")
         except (GrammarError, LimitExceeded) as error:
             raise type(error)(f"{label}: {error}") from error.__cause__
 
-    def _compile_function(self, name: str, function: Callable[..., Any], whitespace: str) -> ir.Program:
+    def _compile_function(self, name: str, function: Callable[..., Any], **options: str) -> ir.Program:
         from cfgdecode.frontends.composition.functions import arguments_type
         from cfgdecode.frontends.python_types import compile_type
 
-        compiled = compile_type(arguments_type(function), whitespace=whitespace, ignore=self._ignore)
+        compiled = compile_type(arguments_type(function), ignore=self._ignore, **options)
         self._readers[name] = compiled.read
         return compiled.program
 
@@ -172,7 +175,7 @@ class Tools(Grammar):
         if not callable(tool):
             return json.loads(arguments)
         if name not in self._readers:  # They do not pickle.
-            self._compile_function(name, tool, "flexible")
+            self._compile_function(name, tool)
         try:
             return self._readers[name](arguments)
         except OutputError as error:

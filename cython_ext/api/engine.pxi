@@ -12,6 +12,7 @@ cdef enum:
 @cython.final
 cdef class Engine:
     cdef Trie trie
+    cdef CommaTokens commas
     cdef Gate gate
     cdef Splits splits
     cdef object bindings  # by their grammars, weakly
@@ -23,7 +24,7 @@ cdef class Engine:
         if self.gate is not None:
             raise CfgdecodeError("an engine is made once")
         self.trie, self.token_names = Trie(tokens), None if names is None else dict(names)
-        self.gate = Gate(min(cache_bytes, 2**62))
+        self.commas, self.gate = CommaTokens(self.trie), Gate(min(cache_bytes, 2**62))
         self.shortcuts, self.renew_at = shortcuts, renew_at
         self._renew()
 
@@ -35,7 +36,7 @@ cdef class Engine:
         return min(self.renew_at, self.gate.work.state_limit // 4)
 
     cdef int _renew(self) except -1:
-        splits = Splits(self.trie, self.gate.work, self.shortcuts)
+        splits = Splits(self.trie, self.commas, self.gate.work, self.shortcuts)
         self.gate.owners.add(splits)
         self.bindings = WeakKeyDictionary()
         self.splits = splits

@@ -1,4 +1,4 @@
-# One sequence: its history of positions, its stop tokens and its token budget.
+# One sequence: its history of positions, its ledger, its stop tokens and its token budget.
 #
 # `_take` accepts a token, and `_fill` makes a mask. The rest checks arguments and passes the gate.
 
@@ -29,6 +29,8 @@ cdef class Matcher:
     cdef Vec[TokenId] stops
     cdef int max_tokens  # or NO_BUDGET
     cdef Vec[Moment] history  # before each token, and after the last
+    cdef Ledger ledger  # It may have run ahead of the history; see `_ledger`.
+    cdef Vec[LedgerMark] marks
 
     @cython.final
     cdef inline int _check_begun(self) except -1:
@@ -65,62 +67,89 @@ cdef class Matcher:
     cdef inline bint _may_stop(self) noexcept nogil:
         return self._position() == FINISHED or self.binding.positions.is_sentence[self._position()]
 
+    @cython.final
+    cdef inline int _slack(self) noexcept nogil:
+        """The tokens that are left after the next one, but for end-of-sequence."""
+        return ENDLESS if self.max_tokens == NO_BUDGET else self.max_tokens - self._taken() - 2
+
+    @cython.final
+    cdef inline Ledger* _ledger(self) noexcept nogil:
+        """The ledger of the text so far, or NULL if the grammar needs none."""
+        if not self.binding.parser.has_roles:
+            return NULL
+        self.marks.size = self.history.last().mark + 1
+        go_back(&self.ledger, &self.marks.last())
+        return &self.ledger
+
     # Masks
 
     @cython.final
-    cdef int _allow(self, bint budgeted, Allowed* allowed) except -1 nogil:
-        """The tokens of the next mask, but for the stop tokens. Without `budgeted`, a matcher ignores its budget."""
-        cdef int slack = self.max_tokens - self._taken() - 2  # less the next token, and end-of-sequence
-        allowed[0] = Allowed(NO_TOKENS, NO_WITNESS, False)
-        self.binding.splits.prepare()
-        if self._position() == FINISHED:
-            return 0
-        if self.max_tokens != NO_BUDGET:
-            return allow_within(self.binding, self.history.last(), slack if budgeted else ENDLESS, allowed)
-        self.binding.make_plan(self._position(), False)
-        allowed.tokens = self.binding.plans.whole_mask(self._position())
-        return 0
-
-    @cython.final
-    cdef int _allow_without_gil(self, bint budgeted, Allowed* allowed) except -1 nogil:
-        self.gate.work.allow_release()
-        try:
-            return self._allow(budgeted, allowed)
-        finally:
-            self.gate.work.hold_again()
-
-    @cython.final
     cdef int _fill(self, uint32_t* out, bint budgeted) except -1:
-        """Call it inside the gate."""
-        cdef Allowed allowed = Allowed(UNKNOWN, NO_WITNESS, False)
-        cdef bint hit
+        """Call it inside the gate. Without `budgeted`, a matcher ignores its budget."""
+        cdef TokenSetId known = UNKNOWN
+        cdef bint hit, has_token
+        cdef TokenId stop
         if self.max_tokens == NO_BUDGET:
-            allowed.tokens = self.binding.plans.known_mask(self._position())
-            hit = allowed.tokens != UNKNOWN
+            known = self.binding.plans.known_mask(self._position())
+            hit = known != UNKNOWN
         else:
             hit = self.binding.priced_plans.has_plan(self._position())
         self.gate.hits += hit
         self.gate.misses += not hit
-        if allowed.tokens != UNKNOWN:
-            return self._write(allowed, out)
-        try:
-            self._allow_without_gil(budgeted, &allowed)
-            return self._write(allowed, out)
-        finally:
-            self.binding.trim_caches()
-
-    @cython.final
-    cdef inline int _write(self, Allowed allowed, uint32_t* out) except -1:
-        cdef TokenId stop
-        if allowed.tokens == NO_TOKENS and allowed.witness == NO_WITNESS and not self._may_stop():
-            raise DeadEnd(f"no token of this vocabulary can continue the text after {self._taken()} tokens")
-        self.binding.splits.sets.write(allowed.tokens, out)
-        if allowed.witness != NO_WITNESS:
-            set_bit(out, self.binding.witnesses.links[allowed.witness].token)
+        if known != UNKNOWN and not self.binding.parser.has_roles:
+            self.binding.splits.sets.write(known, out)
+            has_token = known != NO_TOKENS
+        else:
+            try:
+                has_token = self._write_without_gil(out, self._slack() if budgeted else ENDLESS)
+            finally:
+                self.binding.trim_caches()
         if self._may_stop():
             for stop in self.stops.view():
                 set_bit(out, stop)
+        elif not has_token:
+            raise DeadEnd(f"no token of this vocabulary can continue the text after {self._taken()} tokens")
         return 0
+
+    @cython.final
+    cdef int _write_without_gil(self, uint32_t* out, int slack) except -1 nogil:
+        self.gate.work.allow_release()
+        try:
+            return self._write(out, slack)
+        finally:
+            self.gate.work.hold_again()
+
+    @cython.final
+    cdef int _write(self, uint32_t* out, int slack) except -1 nogil:
+        """The next mask, but for the stop tokens. Returns whether it has any token."""
+        cdef Allowed allowed = Allowed(NO_TOKENS, 0, False)
+        cdef WitnessId witness = NO_WITNESS
+        cdef Sieve sieve
+        cdef int word
+        self.binding.splits.prepare()
+        if self._position() == FINISHED:
+            pass
+        elif self.max_tokens != NO_BUDGET:
+            allow_within(self.binding, self._position(), slack, &allowed)
+        else:
+            self.binding.make_plan(self._position(), False)
+            allowed.tokens = self.binding.plans.whole_mask(self._position())
+        self.binding.splits.sets.write(allowed.tokens, out)
+        cdef bint is_sifted = self.binding.parser.has_roles and allowed.tokens != NO_TOKENS
+        if is_sifted:
+            begin_sieve(&sieve, self.binding, self._ledger(), slack, allowed.highest_price)
+            remove_repeats(self.binding, self._position(), &sieve, out)
+        if allowed.narrowed or is_sifted and sieve.narrowed:
+            witness = witness_within(self.binding, self.history.last(), self._ledger(), slack)
+        if witness != NO_WITNESS:
+            set_bit(out, self.binding.witnesses.links[witness].token)
+            return True
+        if not is_sifted or not is_in_doubt(&self.ledger):
+            return allowed.tokens != NO_TOKENS
+        for word in range(self.trie.words):
+            if out[word]:
+                return True
+        return False
 
     @cython.final
     cdef int _fill_row(self, bitmask, int64_t row, bint budgeted) except -1:
@@ -172,24 +201,41 @@ cdef class Matcher:
     @cython.final
     cdef int _take(self, TokenId token) except -1 nogil:
         """Appends to the history, or returns False."""
-        cdef Moment next_moment = Moment(FINISHED, NO_WITNESS)
-        cdef Allowed allowed
+        cdef Moment next_moment = Moment(FINISHED, NO_WITNESS, self.history.last().mark)
+        cdef Allowed allowed = Allowed(NO_TOKENS, 0, False)
+        cdef Ledger* ledger = self._ledger()
+        cdef bint is_affordable = True
         cdef WitnessLink link
+        cdef Sieve sieve
         if self.trie.bytes_of(token).size == 0 and self._may_stop() and self.stops.view().holds(token):
             self.history.push(next_moment)
             return True
         if self._position() == FINISHED:
             return False
-        next_moment.position = self.binding.after_token(self._position(), token)
+        next_moment.position = self.binding.after_token(self._position(), ledger, token)
         if next_moment.position == NOWHERE:
             return False
         if self.max_tokens != NO_BUDGET:  # The grammar allows the token, but the budget may not.
-            self._allow(True, &allowed)
-            link = self.binding.witnesses.links[allowed.witness]
+            self.binding.splits.prepare()
+            allow_within(self.binding, self._position(), self._slack(), &allowed)
+        if ledger and is_in_doubt(ledger):
+            begin_sieve(&sieve, self.binding, ledger, self._slack(), allowed.highest_price)
+            is_affordable = can_go_on(self.binding, next_moment.position, &sieve)
+            if not is_affordable and not sieve.narrowed:
+                return False
+        if allowed.narrowed or not is_affordable:
+            link = self.binding.witnesses.links[
+                witness_within(self.binding, self.history.last(), self._ledger(), self._slack())
+            ]
             if token == link.token:
                 next_moment.witness = link.rest
-            elif allowed.narrowed and not self.binding.splits.sets.holds(allowed.tokens, token):
+            elif not is_affordable or not self.binding.splits.sets.holds(allowed.tokens, token):
                 return False
+            if ledger:  # The witness took it back.
+                self.binding.after_token(self._position(), self._ledger(), token)
+        if ledger and memcmp(mark_of(ledger), &self.marks.last(), sizeof(LedgerMark)):
+            next_moment.mark = self.marks.size
+            self.marks.push(ledger.now)
         self.history.push(next_moment)
         return True
 
@@ -217,7 +263,7 @@ cdef class Matcher:
             try:
                 taken = self._take_prefix(tokens)
             finally:
-                if self.max_tokens != NO_BUDGET:
+                if self.max_tokens != NO_BUDGET or self.binding.parser.has_roles:
                     self.binding.trim_caches()
             if keep and taken == tokens.size:
                 final_size = self.history.size
@@ -297,6 +343,9 @@ cdef class Matcher:
         copy.stops.extend(self.stops.view())
         self.gate.enter()
         try:
+            if self._ledger():
+                copy_ledger(&self.ledger, &copy.ledger)
+                copy.marks.extend(self.marks.view())
             copy.history.extend(self.history.view())
         finally:
             self.gate.leave()
@@ -362,7 +411,9 @@ def begin_matcher(Matcher matcher not None, Binding binding not None, stop_ids, 
     if matcher.max_tokens != NO_BUDGET:
         check_budget(binding, start, matcher.max_tokens)
     matcher.stops.extend(stops.view())
-    matcher.history.pad(1, Moment(start, NO_WITNESS))
+    if binding.begin(&matcher.ledger):
+        matcher.marks.pad(1, matcher.ledger.now)
+    matcher.history.pad(1, Moment(start, NO_WITNESS, 0))
     matcher.binding = binding
 
 

@@ -259,6 +259,10 @@ template <class V> class Map {
         slots = nullptr, capacity = size = 0;
     }
 
+    void swap(Map &other) {
+        std::swap(slots, other.slots), std::swap(capacity, other.capacity), std::swap(size, other.size);
+    }
+
     bool has(int64_t key) const { return slots && find(key)->key == key; }
 
     // For a key that is not there, every field of the value is -1.
@@ -392,8 +396,10 @@ class Marks {
     // Lowers every flag, and makes room for the numbers below `count`.
     int reset(int count) {
         if (++round == 0) rounds.clear(), round = 1;
-        return rounds.pad(count, 0);
+        return make_room(count);
     }
+
+    int make_room(int count) { return rounds.pad(count, 0); }
 
     // Raises a flag, and returns whether it was down.
     bool mark(int number) {

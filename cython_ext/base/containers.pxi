@@ -55,6 +55,7 @@ cdef extern from "base/containers.h" namespace "cfgdecode" nogil:
         size_t size
         size_t bytes()
         void release()
+        void swap(Map[V]& other)
         bint has(int64_t key)
         V get(int64_t key)
         int put(int64_t key, V value) except -1
@@ -87,6 +88,7 @@ cdef extern from "base/containers.h" namespace "cfgdecode" nogil:
 
     cdef cppclass Marks:
         int reset(int count) except -1
+        int make_room(int count) except -1
         bint mark(int number)
 
     int64_t allocations_until_failure

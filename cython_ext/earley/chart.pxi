@@ -115,6 +115,7 @@ cdef class Chart:
             if self.rules.is_terminal(symbol):
                 terminals.push(symbol)
             self.rules.add_corners(symbol, &dots)
+            self.work.visited.make_room(self.rules.symbol_count)  # That may have made symbols.
             for dot in dots.view().skip(known):
                 todo.push(self.rules.symbol_at[dot])
         self.work.spend(4 * dots.size)
@@ -189,8 +190,38 @@ cdef class Chart:
             self._move_waiters(todo.pop(), &items, &todo, &seen)
         for i in range(items.size):
             self._shorten(&items[i])
+        return self._intern(&items)
+
+    cdef inline EarleySetId _intern(self, Vec[Item]* items) except -1 nogil:
         items.sort_unique()
+        if self.rules.set_rules is not None and self.rules.set_rules.sets.any_overlaps and items.size > 1:
+            self._merge_tallies(items)
         return self.items.intern(items.view())
+
+    cdef int _merge_tallies(self, Vec[Item]* items) except -1 nogil:
+        """One text can be several members of a set at once. With an item for each, every such text would multiply
+        the items."""
+        cdef Item one, other
+        cdef SymbolId both, rule
+        cdef int i = 0, j
+        while i < items.size:
+            j = i + 1 if self.rules.set_rules.may_merge(self.rules.symbol_at[items.data[i].dot]) else items.size
+            while j < items.size:
+                one, other, both = items.data[i], items.data[j], NO_SYMBOL
+                rule = self.rules.rule_at[one.dot]
+                self.work.spend(1)
+                if one.origin == other.origin and self.rules.rule_at[other.dot] == rule:
+                    both = self.rules.set_rules.merge(
+                        self.rules, self.rules.symbol_at[one.dot], self.rules.symbol_at[other.dot]
+                    )
+                if both == NO_SYMBOL:
+                    j += 1
+                else:
+                    items.data[i].dot, items.data[j] = self.rules.bridge(both, rule), items.last()
+                    items.pop()
+            i += 1
+        items.sort_unique()
+        return 0
 
     cdef int _move_waiters(self, Finished done, Vec[Item]* items, Vec[Finished]* todo, Set* seen) except -1 nogil:
         """Earley's completer: moves on whatever waits for the symbol in its origin."""
@@ -261,7 +292,6 @@ cdef class Chart:
             items.extend(self.items[one])
             items.extend(self.items[other])
             self.work.spend(4 * items.size)
-            items.sort_unique()
-            result = self.items.intern(items.view())
+            result = self._intern(&items)
             self.merged.put(key_of(one, other), result)
         return result

@@ -33,10 +33,11 @@ cdef class EarleyParser(Parser):
         cdef SymbolId terminal
         Parser.__init__(self, splits)
         self.lexing = reader.read(program)
-        self.rules, self.inseparable = self.lexing.rules, reader.inseparable
+        self.rules, self.inseparable, self.has_parts = self.lexing.rules, reader.inseparable, reader.has_parts
         for terminal in range(self.rules.terminals.size):
             if self.rules.is_used(terminal):
                 self.named_tokens.extend(self.rules.tokens_of(terminal))
+                self.has_roles |= self.rules.terminals[terminal].role != 0
             if self.named_tokens.size > 2 * splits.trie.size:
                 self.named_tokens.sort_unique()
         self.named_tokens.sort_unique()
@@ -62,20 +63,25 @@ cdef class EarleyParser(Parser):
 
     # Reading
 
-    cdef int read_byte(self, Reading reading, int byte, Vec[Reading]* after) except -1 nogil:
+    cdef int read_byte(self, Reading reading, int byte, Roles* roles, Vec[Reading]* after) except -1 nogil:
         if reading.terminal != BETWEEN:
             return self._step(reading, byte, after)
         cdef PredictionId prediction = self.chart.prediction_of(reading.parser.earley_set)
-        self._begin_each(reading, self.chart.predictions[prediction].terminals, byte, after)
-        return self._begin_each(reading, self.rules.ignored.view(), byte, after)
+        self._begin_each(reading, self.chart.predictions[prediction].terminals, byte, roles, after)
+        return self._begin_each(reading, self.rules.ignored.view(), byte, roles, after)
 
     cdef inline int _begin_each(
-        self, Reading between, Span[SymbolId] terminals, int byte, Vec[Reading]* after
+        self, Reading between, Span[SymbolId] terminals, int byte, Roles* roles, Vec[Reading]* after
     ) except -1 nogil:
         cdef SymbolId terminal
         cdef StateId state
+        cdef int role
         for terminal in terminals:
             if has_byte(&self.rules.first_bytes[terminal], byte):
+                role = self.rules.terminals[terminal].role
+                if role & AFTER_NEW_VALUE and roles.after_repeat:
+                    continue
+                roles.begun |= role
                 state = self.lexing.first_state(terminal, between.lexer.context)
                 self._step(reading_inside(terminal, between.guard, state, between.parser), byte, after)
         return 0
@@ -95,6 +101,20 @@ cdef class EarleyParser(Parser):
         if self._is_in_rule(reading):
             earley_set = self.chart.advance(earley_set, reading.terminal)
         return after.push(reading_between(boundary, in_set(earley_set)))
+
+    cdef int add_next_bytes(self, Reading reading, ByteSet* found) except -1 nogil:
+        cdef SymbolId terminal
+        cdef Item item
+        if reading.terminal == BETWEEN:
+            for item in self.chart.items[reading.parser.earley_set]:
+                self.rules.add_first_bytes_from(item.dot, found)
+            for terminal in self.rules.ignored.view():
+                add_bytes(found, &self.rules.first_bytes[terminal])
+        elif self.regexes.nodes[reading.lexer.state].kind == MID_CHAR:
+            found.words[CONTINUATION_WORD] = ~<uint64_t>0
+        else:
+            add_bytes(found, first_bytes_of(self.regexes, reading.lexer.state))
+        return 0
 
     cdef int read_named_token(self, Reading reading, TokenId token, Vec[Reading]* after) except -1 nogil:
         if reading.terminal != BETWEEN:

@@ -12,34 +12,49 @@ cdef struct Offer:
 cdef class SymbolPrices:
     cdef Rules rules
     cdef Lexing lexing
-    cdef Vec[int] of_symbol
+    cdef MemberSetPrices members  # None if there is no member set
+    cdef Vec[int] of_symbol  # but for those that member sets make
     cdef Vec[DotId] cheapest_alternative  # of each rule; UNKNOWN for one that has no text
-    cdef Vec[int] from_dots  # see `from_dot`
+    cdef Vec[int] from_dots  # see `from_dot`; UNKNOWN until it is asked for
 
     def __init__(self, Lexing lexing):
         self.rules, self.lexing = lexing.rules, lexing
+        self.members = MemberSetPrices(self.rules) if self.rules.set_rules is not None else None
         with nogil:
             self.lexing.find_prices()
             self.of_symbol.extend(self.lexing.terminal_prices.view())
-            self.of_symbol.pad(self.rules.symbol_count, ENDLESS)
-            self.cheapest_alternative.pad(self.rules.symbol_count, UNKNOWN)
+            self.of_symbol.pad(self.rules.goal + 1, ENDLESS)
+            self.cheapest_alternative.pad(self.rules.goal + 1, UNKNOWN)
             self._price_rules()
 
-    cdef int from_dot(self, DotId dot) except -1 nogil:
+    cdef inline int from_dot(self, DotId dot) except -1 nogil:
         """The price of the symbol at the dot and of all after it in its alternative."""
-        cdef int i, known = self.from_dots.size
-        if dot >= known:  # Bridges add dots at any time.
-            self.from_dots.pad(self.rules.symbol_at.size, 0)
-            for i in reversed(range(known, self.from_dots.size)):
-                if self.rules.symbol_at[i] != END:
-                    self.from_dots[i] = plus(self.of_symbol[self.rules.symbol_at[i]], self.from_dots[i + 1])
+        if dot >= self.from_dots.size or self.from_dots[dot] == UNKNOWN:
+            self._price_from(dot)
         return self.from_dots[dot]
+
+    cdef int _price_from(self, DotId first) except -1 nogil:
+        cdef DotId dot = first
+        cdef SymbolId symbol
+        cdef int price
+        self.from_dots.pad(self.rules.symbol_at.size, UNKNOWN)
+        while self.from_dots[dot] == UNKNOWN and self.rules.symbol_at[dot] != END:
+            dot += 1
+        if self.rules.symbol_at[dot] == END:
+            self.from_dots[dot] = 0
+        while dot > first:
+            dot -= 1
+            symbol = self.rules.symbol_at[dot]
+            price = self.of_symbol[symbol] if symbol <= self.rules.goal else self.members.of_symbol(symbol)
+            self.from_dots[dot] = plus(price, self.from_dots[dot + 1])
+        return 0
 
     cdef int _price_rules(self) except -1 nogil:
         """Dijkstra's algorithm as Knuth extended it: an alternative is offered once all its symbols are settled."""
         cdef Vec[Offer] offers  # of alternatives
         cdef Vec[DotId] alternative_of  # each dot
         cdef Vec[int] unsettled  # of each alternative: how many of its symbols have no price yet
+        cdef Vec[SymbolId] changed_sets
         cdef DotId dot, first
         cdef SymbolId rule
         cdef Offer offer
@@ -52,10 +67,16 @@ cdef class SymbolPrices:
                 unsettled[first] += not self.rules.is_terminal(self.rules.symbol_at[dot])
                 dot += 1
             if unsettled[first] == 0:
-                offers.heap_push(self._offer(first))
-        while offers.size:
+                self._offer(first, &offers)
+        offer = Offer(0, 0)
+        while offers.size or changed_sets.size:
+            if changed_sets.size and (offers.size == 0 or offers[0].price > offer.price):
+                self._offer_sets(&changed_sets, &offers)
+                continue
             offer = offers.heap_pop()
             rule = self.rules.rule_at[offer.dot]
+            if self.rules.set_of(rule) != UNKNOWN and not self._settles_set(&offer, &changed_sets):
+                continue
             if self.cheapest_alternative[rule] != UNKNOWN:
                 continue
             self.of_symbol[rule], self.cheapest_alternative[rule] = offer.price, offer.dot
@@ -63,15 +84,50 @@ cdef class SymbolPrices:
                 first = alternative_of[dot]
                 unsettled[first] -= 1
                 if unsettled[first] == 0:
-                    offers.heap_push(self._offer(first))
+                    self._offer(first, &offers)
         return 0
 
-    cdef Offer _offer(self, DotId first) noexcept nogil:
+    # A member set is offered as a whole, whenever the price rises after some of its alternatives were settled.
+
+    cdef int _offer_sets(self, Vec[SymbolId]* changed, Vec[Offer]* offers) except -1 nogil:
+        cdef SymbolId rule
+        cdef int price
+        changed.sort_unique()
+        while changed.size:
+            rule = changed.pop()
+            if self.cheapest_alternative[rule] == UNKNOWN:
+                price = self.members.settle_set(self.rules.set_of(rule))
+                if price != UNKNOWN:
+                    offers.heap_push(Offer(price, self.rules.set_rules.rules[self.rules.set_of(rule)].whole))
+        return 0
+
+    cdef int _settles_set(self, Offer* offer, Vec[SymbolId]* changed) except -1 nogil:
+        """Takes an offer for a member set. Returns whether it was for the whole, and then makes it the latest."""
+        cdef SymbolId rule = self.rules.rule_at[offer.dot]
+        cdef MemberSetId member_set = self.rules.set_of(rule)
+        if offer.dot != self.rules.set_rules.rules[member_set].whole:
+            self.members.settle_alternative(member_set, offer.dot, offer.price)
+            changed.push(rule)
+            return False
+        offer.price = self.members.prices[member_set].of_whole
+        return True
+
+    cdef int _price_of_examples(self, Examples examples) except -1 nogil:
+        """That of the dearest, since any one may be the last that is still new."""
+        cdef int i, price = 0
+        for i in range(examples.count):
+            price = max(price, price_of_text(self.lexing.splits.trie, self.rules.regexes.work, examples.texts[i]))
+        return price
+
+    cdef int _offer(self, DotId first, Vec[Offer]* offers) except -1 nogil:
         cdef DotId dot = first
         cdef int price = 0
+        if self.rules.examples.has(self.rules.rule_at[first]):
+            price = self._price_of_examples(self.rules.examples.get(self.rules.rule_at[first]))
+            return offers.heap_push(Offer(price, first))
         while self.rules.symbol_at[dot] != END:
             price, dot = plus(price, self.of_symbol[self.rules.symbol_at[dot]]), dot + 1
-        return Offer(price, first)
+        return offers.heap_push(Offer(price, first))
 
     cdef int write_from_dot(self, EndingWriter* writer, DotId dot) except -1 nogil:
         cdef Vec[DotId] todo
@@ -86,6 +142,13 @@ cdef class SymbolPrices:
             todo.push(dot + 1)
             if self.rules.is_terminal(symbol):
                 self.lexing.write_terminal(writer, symbol)
-            elif not self.rules.nullable[symbol]:
+            elif self.rules.nullable[symbol]:
+                continue
+            elif symbol > self.rules.goal or self.rules.set_of(symbol) != UNKNOWN:
+                self.members.push_text(symbol, &todo)
+            elif self.rules.examples.has(symbol):
+                writer.ending.examples.push(self.rules.examples.get(symbol))
+                writer.ending.text.push(EXAMPLE)
+            else:
                 todo.push(self.cheapest_alternative[symbol])
         return 0

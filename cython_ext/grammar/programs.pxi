@@ -3,6 +3,10 @@
 #
 # A *part* of a composed program is spliced in as plain rules, so one with a lexing of its own is rewritten first.
 
+cdef inline int role_of(int end_rule) noexcept:
+    return AFTER_NEW_VALUE if end_rule == AFTER_NEW else OPENS_SCOPE | IS_TIGHT * (end_rule == OPENS_TIGHT)
+
+
 @cython.final
 cdef class ProgramReader:
     cdef Splits splits
@@ -10,11 +14,13 @@ cdef class ProgramReader:
     cdef Lowering lowering
     cdef Rules rules
     cdef list alternatives  # of each rule, numbered as in ir.py
+    cdef dict special  # as in ir.py
+    cdef bint has_parts
     cdef object inseparable  # None, or two terminals of the program that guards cannot keep apart
 
     def __init__(self, Splits splits, token_names, Lowering lowering, TokenLists token_lists):
         self.splits, self.token_names, self.lowering = splits, token_names, lowering
-        self.rules, self.alternatives = Rules(splits.regexes, token_lists), []
+        self.rules, self.alternatives, self.special = Rules(splits.regexes, token_lists), [], {}
 
     cdef Lexing read(self, program):
         """The rules are those of the result."""
@@ -40,17 +46,16 @@ cdef class ProgramReader:
     cdef int _load(self, program) except -1:
         start = self._splice(program, False)
         untangle_operators(self.alternatives)
-        return self.rules.load(self.alternatives, start, program.ignored)
+        return self.rules.load(self.alternatives, start, program.ignored, self.special)
 
     cdef bint _mixes_lexing(self) noexcept:
         """Whether ignored terminals or guards would reach into a part, or across a named token."""
-        cdef bint has_ignored = self.rules.ignored.size > 0, has_guards = False, has_parts = False, has_tokens = False
+        cdef bint has_ignored = self.rules.ignored.size > 0, has_guards = False, has_tokens = False
         cdef int i
         for i in range(self.rules.terminals.size):
             has_guards |= self.rules.terminals[i].end_rule == MATCH_END
-            has_parts |= self.rules.terminals[i].in_part
             has_tokens |= self.rules.terminals[i].end_rule == TOKENS
-        return has_parts and has_ignored or has_tokens and (has_ignored or has_guards)
+        return self.has_parts and has_ignored or has_tokens and (has_ignored or has_guards)
 
     # Terminals
 
@@ -127,19 +132,24 @@ cdef class ProgramReader:
                 terminal = self.rules.add_terminal(EMPTY, EMPTY, ANY_END)  # Ignored terminals stand before this one.
             elif end_rule == TOKENS:
                 terminal = self._add_tokens(regex[0], regex[1])
+            elif end_rule >= AFTER_NEW:
+                terminal = self._add_pattern(regex, ANY_END)
+                self.rules.terminals[terminal].role = role_of(end_rule)
             else:
                 terminal = self._add_pattern(regex, end_rule)
             self.rules.terminals[terminal].in_part = is_part
             symbols.append(~terminal)
         if not is_part and not parts:
             self.alternatives += program.rules
+            self.special.update(program.special)
             return program.start
+        self.has_parts = True
         for index, part in parts:
             start = self._splice_part(part)
             if program.ignored:
                 self.alternatives.append([(symbols[index], start)])
             symbols[index] = len(self.alternatives) - 1 if program.ignored else start
-        return self._append(program.rules, program.start, symbols)
+        return self._append(program.rules, program.special, program.start, symbols)
 
     cdef object _splice_part(self, part):
         self.lowering.descend()
@@ -160,12 +170,14 @@ cdef class ProgramReader:
         for i in range(rewriting.result.terminals.size):
             symbols.append(~self.rules.copy_terminal(&rewriting.result.terminals[i]))
             self.rules.terminals.last().in_part = True
-        return self._append(rewriting.new_rules, len(rewriting.new_rules) - 1, symbols)
+        return self._append(rewriting.new_rules, rewriting.special, len(rewriting.new_rules) - 1, symbols)
 
     @cython.boundscheck(True)
-    cdef object _append(self, rules, int start, list terminals):
+    cdef object _append(self, rules, special, int start, list terminals):
         """Renumbers a program's rules to follow ours. `terminals` has our symbol for each of its terminals."""
         cdef int symbol, base = len(self.alternatives)
+        for symbol in special:
+            self.special[base + symbol] = special[symbol]
         for rule in rules:
             self.alternatives.append(
                 [[base + symbol if symbol >= 0 else terminals[~symbol] for symbol in symbols] for symbols in rule]

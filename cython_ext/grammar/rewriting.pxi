@@ -6,6 +6,9 @@
 #
 # The new rules are found by Earley's algorithm, with contexts in place of positions in a text. An item is the tuple
 # (rule, alternative, symbols read, first context, context now). New symbols are numbered as in ir.py.
+#
+# A member set has no list of alternatives to multiply. It is copied *sealed*, with all that it uses, which is right
+# unless a terminal around it can see into it past its closer.
 
 cdef enum:
     WORK_PER_DEDUCTION = 200
@@ -20,6 +23,8 @@ cdef class Rewriting:
     # The outcome. `result` has only its terminals; the last of `new_rules` is the start.
     cdef Rules result
     cdef list new_rules
+    cdef dict special
+    cdef dict sealed  # source symbol -> new symbol
     cdef list alternatives  # of each source symbol; None for a terminal
     cdef dict chars_after  # terminal -> the class of the characters that can follow it
     cdef dict terminal_variants  # (terminal, its state, context) -> {context left: new symbol}
@@ -32,7 +37,7 @@ cdef class Rewriting:
         self.regexes, self.source, self.lookbehinds = source.regexes, source, lookbehinds_of(source)
         self.result, self.new_rules, self.todo = Rules(self.regexes, source.token_lists), [], []
         self.chars_after, self.terminal_variants, self.variants = {}, {}, {}
-        self.waiting, self.symbol_of_item = {}, {}
+        self.waiting, self.symbol_of_item, self.special, self.sealed = {}, {}, {}, {}
         self._read_alternatives()
         whole = self._variants_of(source.goal, self.lookbehinds.first_context)
         while self.todo:
@@ -40,17 +45,21 @@ cdef class Rewriting:
         self.new_rules.append([(symbol,) for left, symbol in whole.items() if lets_text_end(self.regexes, left)])
 
     cdef Rules loaded(self):
-        self.result.load(self.new_rules, len(self.new_rules) - 1, ())
+        self.result.load(self.new_rules, len(self.new_rules) - 1, (), self.special)
         return self.result
 
     cdef int _read_alternatives(self) except -1:
         """Ignored terminals change the context too, so they become a rule that stands before each terminal."""
         cdef Rules source = self.source
         cdef SymbolId symbol, padding = source.symbol_count
+        cdef MemberSetId member_set
         cdef DotId dot
         self.alternatives = [None if source.is_terminal(symbol) else [] for symbol in range(source.symbol_count)]
         self.alternatives.append([(), *[(padding, symbol) for symbol in source.ignored.view()]])
         for dot in source.alternatives.dots.view():
+            member_set = source.set_of(source.rule_at[dot])
+            if member_set != UNKNOWN and dot != source.set_rules.rules[member_set].closer:
+                continue
             symbols = []
             while source.symbol_at[dot] != END:
                 symbol = source.symbol_at[dot]
@@ -73,6 +82,8 @@ cdef class Rewriting:
             if self.alternatives[symbol] is None:
                 self.variants[key] = self._variants_of_terminal(symbol, context)
             else:
+                if self.source.set_of(symbol) != UNKNOWN:
+                    self._check_sealable(symbol, context)
                 self.variants[key] = {}
                 for index in range(len(self.alternatives[symbol])):
                     self._reach((symbol, index, 0, context, context), ())
@@ -84,6 +95,10 @@ cdef class Rewriting:
         rule, index, read, first, now = item
         if read == len(self.alternatives[rule][index]):
             item = rule, FINISHED_RULE, 0, first, now  # Finished alternatives share one symbol.
+            if self.source.set_of(rule) != UNKNOWN:
+                new_symbols = (self._sealed_copy(rule),)
+            elif rule in self.source.special:
+                self.special[self.symbol_of_item.get(item, len(self.new_rules))] = self.source.special[rule]
         if item not in self.symbol_of_item:
             self.symbol_of_item[item] = len(self.new_rules)
             self.new_rules.append([])
@@ -108,6 +123,55 @@ cdef class Rewriting:
         rule, index, read, first, _ = item
         new_symbols = (self.symbol_of_item[item], new_symbol) if read else (new_symbol,)
         return self._reach((rule, index, read + 1, first, context), new_symbols)
+
+    # Member sets
+
+    cdef int _check_sealable(self, SymbolId rule, ContextId context) except -1:
+        cdef bint is_seen = condition_of(self.regexes, context) != ANY_TEXT, has_closer = any(self.alternatives[rule])
+        cdef SymbolId terminal
+        if self.lookbehinds.exist():
+            for terminal in range(self.source.terminals.size):
+                if self.lookbehinds.has(terminal):
+                    is_seen |= looks_back(self.regexes, self.source.terminals[terminal].pattern, has_closer)
+        if is_seen:
+            raise GrammarError(
+                "a terminal can look into a JSON object whose keys may come in any order. Keep its lookarounds and "
+                'its longer matches out of the object, or pass key_order="declared" for the schema'
+            )
+        return 0
+
+    cdef object _sealed_copy(self, SymbolId rule):
+        cdef Rules source = self.source
+        cdef Vec[SymbolId] todo
+        cdef Vec[DotId] alternatives
+        cdef DotId dot
+        copy = self._sealed_symbol(rule, &todo)
+        while todo.size:
+            rule = todo.pop()
+            alternatives.clear()
+            if source.set_of(rule) == UNKNOWN:
+                alternatives.extend(dots_of(&source.alternatives, rule))
+            else:
+                source.set_rules.add_alternatives(source.set_of(rule), &alternatives)
+            if rule in source.special:
+                self.special[self.sealed[rule]] = source.special[rule]
+            for dot in alternatives.view():
+                symbols = []
+                while source.symbol_at[dot] != END:
+                    symbols.append(self._sealed_symbol(source.symbol_at[dot], &todo))
+                    dot += 1
+                self.new_rules[self.sealed[rule]].append(symbols)
+        return copy
+
+    cdef object _sealed_symbol(self, SymbolId symbol, Vec[SymbolId]* todo):
+        if symbol not in self.sealed:
+            if self.source.is_terminal(symbol):
+                self.sealed[symbol] = ~self.result.copy_terminal(&self.source.terminals[symbol])
+            else:
+                self.sealed[symbol] = len(self.new_rules)
+                self.new_rules.append([])
+                todo.push(symbol)
+        return self.sealed[symbol]
 
     # Terminals
 
@@ -139,6 +203,7 @@ cdef class Rewriting:
             ):
                 variant = make_variant(regexes, state, context, self._wanted(ends_as_re_does, members))
             variants[relaxed] = ~self.result.add_terminal(variant, variant, ANY_END)
+            self.result.terminals.last().role = self.source.terminals[terminal].role
         return variants
 
     cdef list _contexts_left(self, StateId state, ContextId context, bint ends_as_re_does):

@@ -1,6 +1,8 @@
 # A grammar's rules as flat tables, without the alternatives that can never match.
 #
-# *Symbols* are numbered terminals first. The last symbol is the *goal*, whose one alternative is the start symbol.
+# *Symbols* are numbered terminals first. After the program's rules comes the *goal*, whose one alternative is the start
+# symbol, and then those that set_rules.pxi makes as a text needs them.
+#
 # A *dot* is a place in an alternative: `symbol_at[dot]` comes next, dot + 1 follows that symbol, and END closes the
 # alternative. Each alternative is known by its first dot.
 
@@ -19,12 +21,19 @@ cdef enum EndRule:  # where a terminal may end, as in ir.py
     EARLY_END  # there, or where `re.match` ends it on a shortened text
     TOKENS  # It is one of some named tokens.
     PART  # It stands for a whole program.
+    AFTER_NEW, OPENS_ROOMY, OPENS_TIGHT  # as ANY_END, with a role
+
+cdef enum:  # a terminal's *role*: what it has to do with repeated keys and items (see masks/ledger.pxi)
+    AFTER_NEW_VALUE = 1  # It cannot begin after a repeat.
+    OPENS_SCOPE = 2  # It opens a container that has such terminals,
+    IS_TIGHT = 4  # and in which more letters need not make a key or an item new.
 
 
 cdef struct Terminal:
     StateId pattern  # as it was lowered
     StateId first_state
     int end_rule
+    int role
     int number_in_program  # An ignored terminal is a copy, so that it can also stand in rules.
     bint ignored
     bint in_part  # It is inside a part of a composed grammar, so no ignored terminal stands before it.
@@ -84,13 +93,20 @@ cdef class Rules:
     cdef Vec[ByteSet] first_bytes  # of each symbol: no fewer than can begin it
     cdef DotsBySymbol alternatives, uses  # A use is a dot just before the symbol.
     cdef Map[DotId] bridges
+    cdef dict special  # rule -> its `ir.MemberSet` or `ir.Examples`
+    cdef SetRules set_rules  # None if there is no member set
+    cdef Map[Examples] examples  # by rule
+    cdef Arena arena
 
     def __init__(self, Regexes regexes, TokenLists token_lists):
         self.regexes, self.token_lists = regexes, token_lists
 
     cdef size_t bytes(self) noexcept nogil:
         # Four tables have about an entry for each dot.
-        return self.terminals.bytes() + self.first_bytes.bytes() + 4 * self.symbol_at.bytes() + self.bridges.bytes()
+        return (
+            self.terminals.bytes() + self.first_bytes.bytes() + 4 * self.symbol_at.bytes() + self.bridges.bytes()
+            + self.arena.bytes() + (self.set_rules.bytes() if self.set_rules is not None else 0)
+        )
 
     cdef inline bint is_terminal(self, SymbolId symbol) noexcept nogil:
         return symbol < self.terminals.size
@@ -110,19 +126,56 @@ cdef class Rules:
             return span(<TokenId*>NULL, 0)
         return self.token_lists.lists[self.terminals[terminal].tokens]
 
+    cdef inline MemberSetId set_of(self, SymbolId rule) noexcept nogil:
+        """UNKNOWN unless the program says that the rule is a member set."""
+        return self.set_rules.set_of_rule.get(rule) if self.set_rules is not None else UNKNOWN
+
+    cdef bint is_productive_from(self, DotId dot) noexcept nogil:
+        while self.symbol_at[dot] != END and self.productive[self.symbol_at[dot]]:
+            dot += 1
+        return self.symbol_at[dot] == END
+
+    cdef bint add_first_bytes_from(self, DotId dot, ByteSet* found) noexcept nogil:
+        """Returns whether the rest of the alternative is nullable."""
+        while self.symbol_at[dot] != END:
+            add_bytes(found, &self.first_bytes[self.symbol_at[dot]])
+            if not self.can_skip(dot):
+                return False
+            dot += 1
+        return True
+
     cdef int add_corners(self, SymbolId rule, Vec[DotId]* dots) except -1 nogil:
         """A rule's *corners* are the symbols that it can begin with: only nullable ones stand before them."""
         cdef DotId dot
-        for dot in dots_of(&self.alternatives, rule):
-            while self.symbol_at[dot] != END:
-                dots.push(dot)
-                if not self.can_skip(dot):
-                    break
+        if rule > self.goal:
+            self.set_rules.make_alternatives(self, rule)
+            dot = self.set_rules.symbol(rule).first_dot
+            while dot < self.set_rules.symbol(rule).stop_dot:
+                self._add_corners_from(dot, dots)
+                while self.symbol_at[dot] != END:
+                    dot += 1
                 dot += 1
+            return 0
+        if self.set_of(rule) != UNKNOWN:
+            return dots.push(self.bridge(self.set_rules.start_of(self, self.set_of(rule)), rule))
+        return self._add_own_corners(rule, dots)
+
+    cdef inline int _add_own_corners(self, SymbolId rule, Vec[DotId]* dots) except -1 nogil:
+        cdef DotId dot
+        for dot in dots_of(&self.alternatives, rule):
+            self._add_corners_from(dot, dots)
+        return 0
+
+    cdef inline int _add_corners_from(self, DotId dot, Vec[DotId]* dots) except -1 nogil:
+        while self.symbol_at[dot] != END:
+            dots.push(dot)
+            if not self.can_skip(dot):
+                break
+            dot += 1
         return 0
 
     cdef int add_followers(self, Span[SymbolId] terminals, Vec[SymbolId]* found) except -1 nogil:
-        """The terminals in rules that can come straight after one of these."""
+        """The terminals in rules that can come straight after one of these. In a member set, perhaps more."""
         cdef Vec[uint8_t] has_ended, has_begun  # of each symbol
         cdef Vec[SymbolId] ended
         cdef Vec[DotId] begun
@@ -144,24 +197,54 @@ cdef class Rules:
                 elif not has_ended[self.rule_at[dot]]:
                     has_ended[self.rule_at[dot]] = True
                     ended.push(self.rule_at[dot])
+                    if self.set_of(self.rule_at[dot]) != UNKNOWN:
+                        self._add_own_corners(self.rule_at[dot], &begun)
         while begun.size:
             symbol = self.symbol_at[begun.pop()]
             if not has_begun[symbol]:
                 has_begun[symbol] = True
                 if self.is_terminal(symbol):
                     found.push(symbol)
-                self.add_corners(symbol, &begun)
+                self._add_own_corners(symbol, &begun)
         return 0
+
+    # What is appended while texts are read. Each reserves its room first, so that a failure leaves nothing half made.
 
     cdef DotId bridge(self, SymbolId symbol, SymbolId rule) except -1 nogil:
         """A dot outside the grammar's own alternatives, which waits for `symbol` and then finishes `rule`."""
         cdef DotId dot = self.bridges.get(key_of(symbol, rule))
         if dot == UNKNOWN:
-            dot = self.symbol_at.size
+            dot = self._reserve_dots(2)
             self._push_dot(symbol, rule)
             self._push_dot(END, rule)
             self.bridges.put(key_of(symbol, rule), dot)
         return dot
+
+    cdef SymbolId add_symbol(self, bint nullable, const ByteSet* first_bytes) except -1 nogil:
+        self.nullable.reserve(self.symbol_count + 1)
+        self.productive.reserve(self.symbol_count + 1)
+        self.first_bytes.push(first_bytes[0])
+        self.nullable.push(nullable)
+        self.productive.push(True)
+        self.symbol_count += 1
+        return self.symbol_count - 1
+
+    cdef int add_alternative(self, SymbolId rule, DotId model, SymbolId last) except -1 nogil:
+        """The symbols of another alternative, and then `last` unless that is NO_SYMBOL."""
+        cdef DotId dot, stop = model
+        while self.symbol_at[stop] != END:
+            stop += 1
+        self._reserve_dots(stop - model + 2)
+        for dot in range(model, stop):
+            self._push_dot(self.symbol_at[dot], rule)
+        if last != NO_SYMBOL:
+            self._push_dot(last, rule)
+        return self._push_dot(END, rule)
+
+    cdef inline DotId _reserve_dots(self, int count) except -1 nogil:
+        self.rule_at.reserve(self.rule_at.size + count)
+        self.symbol_at.reserve(self.symbol_at.size + count)
+        return self.symbol_at.size
 
     # Filling the tables: first every terminal, and then `load`
 
@@ -175,13 +258,13 @@ cdef class Rules:
 
     cdef SymbolId copy_terminal(self, const Terminal* model) except -1:
         cdef SymbolId terminal = self.add_terminal(model.pattern, model.first_state, model.end_rule)
-        self.terminals[terminal].tokens = model.tokens
+        self.terminals[terminal].tokens, self.terminals[terminal].role = model.tokens, model.role
         return terminal
 
-    cdef int load(self, rules, int start, ignored) except -1:
+    cdef int load(self, rules, int start, ignored, dict special) except -1:
         """The arguments are numbered as in an `ir.Program`."""
         cdef Vec[DotId] alternatives
-        cdef int declared = self.terminals.size
+        cdef int first, declared = self.terminals.size
         cdef Terminal copy
         for symbol in ignored:
             if not 0 <= ~symbol < declared:
@@ -192,12 +275,16 @@ cdef class Rules:
         cdef SymbolId rule = self.terminals.size
         self.goal = rule + <int>len(rules)
         self.symbol_count = self.goal + 1
+        self.special = {rule + index: definition for index, definition in special.items()}
         for bodies in rules:
+            first = alternatives.size
             for body in bodies:
                 alternatives.push(self.symbol_at.size)
                 for symbol in body:
                     self._push_dot(self._renumbered(symbol, declared), rule)
                 self._push_dot(END, rule)
+            if special and rule in self.special:
+                self._add_special(rule, self.special[rule], alternatives.view().skip(first))
             rule += 1
         self.goal_dot = self.symbol_at.size
         alternatives.push(self.goal_dot)
@@ -207,14 +294,30 @@ cdef class Rules:
             self._analyse(&alternatives)
         return 0
 
+    cdef int _add_special(self, SymbolId rule, definition, Span[DotId] alternatives) except -1:
+        cdef Examples examples
+        cdef bytes encoded
+        cdef int i
+        if not hasattr(definition, "texts"):
+            if self.set_rules is None:
+                self.set_rules = SetRules(self.regexes.work)
+            self._push_dot(END, rule)
+            return self.set_rules.add(rule, definition, alternatives, self.symbol_at.size - 1)
+        examples.count = len(definition.texts)
+        examples.texts = <Span[uint8_t]*>self.arena.take(examples.count * sizeof(Span[uint8_t]))
+        for i in range(examples.count):
+            encoded = definition.texts[i].encode()
+            examples.texts[i] = span(<uint8_t*><char*>encoded, len(encoded))
+            examples.texts[i].data = copy_into(&self.arena, examples.texts[i])
+        return self.examples.put(rule, examples)
+
     cdef SymbolId _renumbered(self, int symbol, int declared) except -1:
         if not -declared <= symbol < self.goal - self.terminals.size:
             raise ArgumentError(f"the symbol {symbol} is not defined")
         return ~symbol if symbol < 0 else self.terminals.size + symbol
 
     cdef inline int _push_dot(self, SymbolId symbol, SymbolId rule) except -1 nogil:
-        self.rule_at.pad(self.symbol_at.size + 1, rule)  # An earlier push may have failed between the two tables.
-        self.rule_at[self.symbol_at.size] = rule
+        self.rule_at.push(rule)
         return self.symbol_at.push(symbol)
 
     cdef int _analyse(self, Vec[DotId]* alternatives) except -1 nogil:
@@ -238,7 +341,8 @@ cdef class Rules:
         self._spread(alternatives.view(), self.nullable.data)
         if self._prune(alternatives):
             self._index(alternatives.view())
-        return self._spread_first_bytes()
+        self._spread_first_bytes()
+        return self.set_rules.finish_analysis(self) if self.set_rules is not None else 0
 
     cdef int _index(self, Span[DotId] alternatives) except -1 nogil:
         cdef Vec[SymbolDot] by_rule, uses
@@ -252,23 +356,37 @@ cdef class Rules:
         return group_dots(uses.view(), self.symbol_count, &self.uses)
 
     cdef int _spread(self, Span[DotId] alternatives, uint8_t* is_true) except -1 nogil:
-        """Makes a property hold for each rule that has an alternative all of whose symbols have it."""
+        """Makes a property hold for each rule that has an alternative all of whose symbols have it.
+
+        A member set is never nullable, and is productive once enough of its alternatives are.
+        """
         cdef Vec[DotId] todo  # All the symbols before each of these have it.
+        cdef Vec[SymbolId] changed_sets
         cdef Vec[uint8_t] is_waiting  # of each dot
-        cdef DotId dot, use
+        cdef SymbolId rule
+        cdef DotId dot
         is_waiting.pad(self.symbol_at.size, False)
         todo.extend(alternatives)
-        while todo.size:
-            dot = todo.pop()
-            while self.symbol_at[dot] != END and is_true[self.symbol_at[dot]]:
-                dot += 1
-            if self.symbol_at[dot] != END:
-                is_waiting[dot] = True
-            elif not is_true[self.rule_at[dot]]:
-                is_true[self.rule_at[dot]] = True
-                for use in dots_of(&self.uses, self.rule_at[dot]):
-                    if is_waiting[use]:
-                        todo.push(use)
+        while todo.size or changed_sets.size:
+            if todo.size:
+                dot = todo.pop()
+                while self.symbol_at[dot] != END and is_true[self.symbol_at[dot]]:
+                    dot += 1
+                is_waiting[dot], rule = True, self.rule_at[dot]
+                if self.symbol_at[dot] != END or is_true[rule]:
+                    continue
+                if self.set_of(rule) != UNKNOWN:
+                    if is_true == self.productive.data and (changed_sets.size == 0 or changed_sets.last() != rule):
+                        changed_sets.push(rule)
+                    continue
+            else:
+                rule = changed_sets.pop()
+                if is_true[rule] or not self.set_rules.is_productive(self, self.set_of(rule)):
+                    continue
+            is_true[rule] = True
+            for dot in dots_of(&self.uses, rule):
+                if is_waiting[dot]:
+                    todo.push(dot)
         return 0
 
     cdef int _prune(self, Vec[DotId]* alternatives) except -1 nogil:

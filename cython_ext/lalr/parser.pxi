@@ -48,7 +48,7 @@ cdef class LalrParser(Parser):
 
     # Reading
 
-    cdef int read_byte(self, Reading reading, int byte, Vec[Reading]* after) except -1 nogil:
+    cdef int read_byte(self, Reading reading, int byte, Roles* roles, Vec[Reading]* after) except -1 nogil:
         cdef ConfigurationId configuration = reading.parser.configuration
         if reading.terminal != BETWEEN:
             return self._arrive(step_byte(self.regexes, reading.lexer.state, byte), configuration, after)

@@ -11,26 +11,28 @@ cdef class Binding(TableOwner):
     cdef Parser parser
     cdef Positions positions
     cdef FirstSpace first_space
+    cdef Escapes escapes
     cdef Witnesses witnesses
     cdef Plans plans, priced_plans  # for matchers without a token budget, and with one
 
     def __init__(self, Gate gate, Parser parser):
         self.gate, self.splits, self.parser = gate, parser.splits, parser
         self.positions = Positions(parser)
-        self.first_space = FirstSpace(self.positions)
-        self.witnesses = Witnesses(self.first_space)
+        self.first_space, self.escapes = FirstSpace(self.positions), Escapes(self.positions)
+        self.witnesses = Witnesses(self.first_space, self.escapes)
         self.plans, self.priced_plans = Plans(self.splits.sets), Plans(self.splits.sets)
 
     cdef size_t state_bytes(self) noexcept nogil:
         return self.parser.state_bytes() + self.positions.bytes() + self.first_space.bytes() + self.witnesses.bytes()
 
     cdef size_t cached_bytes(self) noexcept nogil:
-        return self.parser.cached_bytes() + self.plans.bytes() + self.priced_plans.bytes()
+        return self.parser.cached_bytes() + self.plans.bytes() + self.priced_plans.bytes() + self.escapes.bytes()
 
     cdef void drop_caches(self) noexcept nogil:
         self.parser.drop_caches()
         self.plans.drop()
         self.priced_plans.drop()
+        self.escapes.drop()
 
     cdef int trim_caches(self) except -1:
         """The last thing that a call does inside the gate, if it may have filled a cache."""
@@ -38,8 +40,13 @@ cdef class Binding(TableOwner):
         self.gate.charge(self.splits)
         return self.gate.trim_caches()
 
-    cdef PositionId after_token(self, PositionId position, TokenId token) except -1 nogil:
-        """NOWHERE if the grammar does not allow the token. It knows nothing of stop tokens or budgets."""
+    cdef inline Ledger* begin(self, Ledger* ledger) noexcept nogil:
+        """The ledger for an empty text, or NULL if the grammar needs none."""
+        begin_ledger(ledger)
+        return ledger if self.parser.has_roles else NULL
+
+    cdef PositionId after_token(self, PositionId position, Ledger* ledger, TokenId token) except -1 nogil:
+        """NOWHERE if the grammar does not allow the token. It knows nothing of stop tokens, budgets or doubt."""
         cdef Span[uint8_t] text = self.splits.trie.bytes_of(token)
         cdef bint is_text = text.size > 0, may_be_named = True
         if self.first_space.is_ahead(position):
@@ -48,8 +55,10 @@ cdef class Binding(TableOwner):
             position = self.positions.start
             if is_text and text[0] == c" ":
                 text, may_be_named = text.skip(1), False
-        cdef PositionId as_text = self.positions.after_text(position, text) if is_text else NOWHERE
+        cdef PositionId as_text = self.positions.after_text(position, ledger, text) if is_text else NOWHERE
         if may_be_named and self.parser.named_tokens.view().holds(token):
+            if ledger and as_text == NOWHERE:
+                leave_json(ledger)
             return self.positions.with_named_token(as_text, position, token)
         return as_text
 
@@ -88,6 +97,8 @@ cdef class Binding(TableOwner):
         cdef uint8_t* data = <uint8_t*><char*>text
         cdef Py_ssize_t offset = 0, length = len(text)
         cdef PositionId position = self.positions.start
+        cdef Ledger own
+        cdef Ledger* ledger = self.begin(&own)
         cdef int size
         self.gate.enter()
         try:
@@ -95,7 +106,7 @@ cdef class Binding(TableOwner):
                 while offset < length and position != NOWHERE:
                     self.gate.work.next_step()
                     size = <int>min(length - offset, BYTES_PER_STEP)
-                    position = self.positions.after_text(position, span(data + offset, size))
+                    position = self.positions.after_text(position, ledger, span(data + offset, size))
                     offset += size
             return self.positions.is_sentence[position] == 1
         finally:
@@ -104,10 +115,37 @@ cdef class Binding(TableOwner):
     def example(self):
         """A short sentence, or "" if none is known."""
         cdef Ending ending
+        cdef Ledger own
         self.gate.enter()
         try:
             self.parser.prepare_prices()
-            self.positions.write_ending(self.positions.start, &ending)
+            self.escapes.write_ending(self.positions.start, self.begin(&own), NO_ESCAPE, &ending)
             return (<char*>ending.text.data)[:ending.text.size].decode(errors="ignore")
+        finally:
+            self.gate.leave()
+
+    def distinct_items(self, int count):
+        """For the grammar of a unique array of one item or more, without whitespace: so many items, or all of them."""
+        cdef PositionId position = self.positions.start
+        cdef Ending ending
+        cdef Ledger own
+        cdef Ledger* ledger = self.begin(&own)
+        cdef bytes item, before = b"["
+        cdef int shortest = 1
+        items = []
+        self.gate.enter()
+        try:
+            self.parser.prepare_prices()
+            while len(items) < count and not self.parser.is_empty:
+                self.gate.work.next_step()
+                position = self.positions.after_text(position, ledger, span(<uint8_t*><char*>before, len(before)))
+                ending.text.clear()
+                ending.examples.clear()
+                if not self.escapes.write_new_item(position, ledger, &shortest, &ending):
+                    break
+                item = (<char*>ending.text.data)[:ending.text.size - 1]  # The ending closes the array.
+                items.append(item.decode())
+                before = item + b","
+            return items
         finally:
             self.gate.leave()

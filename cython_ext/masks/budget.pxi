@@ -13,36 +13,41 @@ cdef struct Moment:
     # One entry of a sequence's history.
     PositionId position
     WitnessId witness  # the rest of the one that the last token followed, or NO_WITNESS
+    int mark  # its index among the marks of the sequence's ledger
 
 
 cdef struct Allowed:
     TokenSetId tokens  # a flat set
-    WitnessId witness  # Its first token is allowed too.
-    bint narrowed  # whether the budget had a say
+    int highest_price  # of all that the grammar allows
+    bint narrowed  # whether the budget had a say. Then the witness's next token is allowed too.
 
 
-cdef int allow_within(Binding binding, Moment moment, int slack, Allowed* allowed) except -1 nogil:
-    cdef Witness witness
-    binding.make_plan(moment.position, True)
-    if binding.priced_plans.highest_price(moment.position) <= slack:
-        allowed[0] = Allowed(binding.priced_plans.whole_mask(moment.position), NO_WITNESS, False)
-        return 0
-    allowed[0] = Allowed(NO_TOKENS, NO_WITNESS, True)
-    if slack >= 0:
-        allowed.tokens = binding.priced_plans.mask_within(moment.position, slack)
-    if binding.positions.is_sentence[moment.position]:  # Then end-of-sequence is the way out.
-        return 0
-    allowed.witness = moment.witness
-    if moment.witness == NO_WITNESS:
-        binding.witnesses.find(moment.position, &witness)
-        if witness.length <= slack + 1:
-            allowed.witness = witness.tokens
+cdef int allow_within(Binding binding, PositionId position, int slack, Allowed* allowed) except -1 nogil:
+    binding.make_plan(position, True)
+    allowed.highest_price = binding.priced_plans.highest_price(position)
+    allowed.narrowed = allowed.highest_price > slack
+    if not allowed.narrowed:
+        allowed.tokens = binding.priced_plans.whole_mask(position)
+    else:
+        allowed.tokens = binding.priced_plans.mask_within(position, slack) if slack >= 0 else NO_TOKENS
     return 0
+
+
+cdef WitnessId witness_within(Binding binding, Moment moment, Ledger* ledger, int slack) except -1 nogil:
+    """NO_WITNESS if none fits, or if end-of-sequence is the way out."""
+    cdef Witness witness
+    if binding.positions.is_sentence[moment.position]:
+        return NO_WITNESS
+    if moment.witness != NO_WITNESS:
+        return moment.witness
+    binding.witnesses.find(moment.position, ledger, &witness)
+    return witness.tokens if witness.length <= slack + 1 else NO_WITNESS
 
 
 cdef int check_budget(Binding binding, PositionId start, int max_tokens) except -1:
     """Raises unless some sentence is known to fit."""
     cdef Witness witness
+    cdef Ledger own
     cdef int needed
     binding.gate.enter()
     try:
@@ -52,7 +57,7 @@ cdef int check_budget(Binding binding, PositionId start, int max_tokens) except 
             # The witness may be shorter than the price.
             if needed >= max_tokens or start != binding.positions.start:
                 if needed < plus(times(max_tokens, MOST_OVERPRICING), CHEAP_TO_WRITE):
-                    binding.witnesses.find(start, &witness)
+                    binding.witnesses.find(start, binding.begin(&own), &witness)
                     needed = witness.length
     finally:
         binding.gate.charge(binding.splits)

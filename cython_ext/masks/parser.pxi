@@ -2,10 +2,18 @@
 #
 # A parser deals with one reading at a time, and leaves the reading's guard to the binding.
 
+cdef struct Roles:
+    # What the ledger and the parser tell each other about one byte.
+    bint after_repeat
+    int begun  # the roles of the terminals that begin with it
+
+
 cdef class Parser:
     cdef Splits splits
     cdef Regexes regexes
     cdef bint is_empty  # The grammar has no sentence that the vocabulary can spell.
+    cdef bint has_roles  # Some terminal has one, so each sequence needs a ledger.
+    cdef bint has_parts  # It was composed of several programs.
     cdef Reading first_reading  # BETWEEN, and without a guard
     cdef Vec[TokenId] named_tokens  # sorted: those that some terminal takes by id, whatever their bytes
     cdef object inseparable  # None, or two terminals of the program that may be impossible to keep apart
@@ -24,8 +32,12 @@ cdef class Parser:
 
     # Reading
 
-    cdef int read_byte(self, Reading reading, int byte, Vec[Reading]* after) except -1 nogil:
+    cdef int read_byte(self, Reading reading, int byte, Roles* roles, Vec[Reading]* after) except -1 nogil:
         """Appends what becomes of a reading. Each one that is appended can still lead to a sentence."""
+        return 0
+
+    cdef int add_next_bytes(self, Reading reading, ByteSet* found) except -1 nogil:
+        """No fewer than can follow. Only a parser that has roles is asked."""
         return 0
 
     cdef int read_named_token(self, Reading reading, TokenId token, Vec[Reading]* after) except -1 nogil:

@@ -34,24 +34,45 @@ cdef class Positions:
         self.is_sentence[position] = may_end
         return position
 
-    cdef PositionId after_text(self, PositionId position, Span[uint8_t] text) except -1 nogil:
+    cdef PositionId after_text(self, PositionId position, Ledger* ledger, Span[uint8_t] text) except -1 nogil:
+        """The ledger moves on too. It is NULL, here and elsewhere, for a parser without roles."""
         cdef Vec[Reading] one, other
         cdef Vec[Reading]* after = &one
         cdef Span[Reading] readings = self.readings[position]
-        cdef Reading reading
+        cdef Roles roles
         cdef uint8_t byte
         for byte in text:
+            roles = Roles(ledger != NULL and ends_a_repeat(ledger, byte), 0)
             after.clear()
-            for reading in readings:
-                if reading.guard != DEAD:
-                    reading.guard = step_byte(self.regexes, reading.guard, byte)
-                    if self.regexes.nullable(reading.guard):
-                        continue
-                self.parser.read_byte(reading, byte, after)
-            self.regexes.work.spend(readings.size + after.size)
-            self._tidy(after)
+            self._read_byte(readings, byte, &roles, after)
+            if ledger:
+                note_byte(ledger, byte, roles.begun)
             readings, after = after.view(), &other if after == &one else &one
         return self.intern(readings)
+
+    cdef PositionId after_byte(self, PositionId position, uint8_t byte, Roles* roles) except -1 nogil:
+        cdef Vec[Reading] after
+        self._read_byte(self.readings[position], byte, roles, &after)
+        return self.intern(after.view())
+
+    cdef inline int _read_byte(
+        self, Span[Reading] readings, uint8_t byte, Roles* roles, Vec[Reading]* after
+    ) except -1 nogil:
+        cdef Reading reading
+        for reading in readings:
+            if reading.guard != DEAD:
+                reading.guard = step_byte(self.regexes, reading.guard, byte)
+                if self.regexes.nullable(reading.guard):
+                    continue
+            self.parser.read_byte(reading, byte, roles, after)
+        self.regexes.work.spend(readings.size + after.size)
+        return self._tidy(after)
+
+    cdef int add_next_bytes(self, PositionId position, ByteSet* found) except -1 nogil:
+        cdef Reading reading
+        for reading in self.readings[position]:
+            self.parser.add_next_bytes(reading, found)
+        return 0
 
     cdef PositionId with_named_token(self, PositionId as_text, PositionId before, TokenId token) except -1 nogil:
         """Adds to the position after a token's bytes the readings that take the token by id."""

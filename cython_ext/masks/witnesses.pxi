@@ -23,33 +23,63 @@ cdef struct Witness:
 
 @cython.final
 cdef class Witnesses:
-    cdef Positions positions
+    cdef Escapes escapes
     cdef FirstSpace first_space
     cdef Splits splits
     cdef Numbering[WitnessLink] links  # by WitnessId
-    cdef Map[Witness] known  # by position
+    cdef Map[Witness] known  # by position, where the ledger has no say
 
-    def __init__(self, FirstSpace first_space):
-        self.positions, self.first_space, self.splits = first_space.positions, first_space, first_space.splits
+    def __init__(self, FirstSpace first_space, Escapes escapes):
+        self.escapes, self.first_space, self.splits = escapes, first_space, first_space.splits
         self.links.intern(WitnessLink(UNKNOWN, NO_WITNESS))  # NO_WITNESS, whose token is none of the vocabulary's
 
     cdef size_t bytes(self) noexcept nogil:
         return self.links.bytes() + self.known.bytes()
 
-    cdef int find(self, PositionId position, Witness* found) except -1 nogil:
-        cdef Ending ending
+    cdef int find(self, PositionId position, Ledger* ledger, Witness* found) except -1 nogil:
         cdef Vec[TokenId] tokens
+        cdef bint is_shared = ledger == NULL or not is_in_doubt(ledger)
         found[0] = self.known.get(position)
-        if found.length != UNKNOWN:
+        if is_shared and found.length != UNKNOWN:
             return 0
-        found[0] = Witness(ENDLESS, NO_WITNESS)
-        if self.first_space.is_ahead(position):
-            if self.positions.write_ending(self.positions.start, &ending):
-                found.length = self.first_space.tokenize(position, &ending, &tokens)
-        elif self.positions.write_ending(position, &ending):
-            found.length = tokenize(
-                self.splits.trie, self.splits.regexes.work, ending.text.view(), ending.named_tokens.view(), &tokens
-            )
+        if is_shared:
+            found.length = self._spell(position, ledger, NO_ESCAPE, &tokens, &is_shared)
+        else:
+            found.length = self.spell_in_doubt(position, ledger, 0, &tokens)
+        found.tokens = NO_WITNESS
         while tokens.size:
             found.tokens = self.links.intern(WitnessLink(tokens.pop(), found.tokens))
-        return self.known.put(position, found[0])
+        return self.known.put(position, found[0]) if is_shared else 0
+
+    cdef int spell_in_doubt(
+        self, PositionId position, Ledger* ledger, int short_enough, Vec[TokenId]* tokens
+    ) except -1 nogil:
+        """Writes the shortest of the endings, or the first that is short enough. Returns its length."""
+        cdef Vec[TokenId] other
+        cdef bint is_shared
+        cdef int opening, length, best = ENDLESS
+        for opening in range(SHORT_ESCAPE + 1):
+            other.clear()
+            length = self._spell(position, ledger, <Opening>opening, &other, &is_shared)
+            if length < best:
+                best = length
+                tokens.clear()
+                tokens.extend(other.view())
+            if best <= short_enough or not self.escapes.needs_escape(position, ledger):
+                break
+        return best
+
+    cdef int _spell(
+        self, PositionId position, Ledger* ledger, Opening opening, Vec[TokenId]* tokens, bint* is_shared
+    ) except -1 nogil:
+        cdef bint is_first = self.first_space.is_ahead(position)
+        cdef Ending ending
+        cdef PositionId start = self.escapes.positions.start if is_first else position
+        if not self.escapes.write_ending(start, ledger, opening, &ending):
+            return ENDLESS
+        is_shared[0] = ending.examples.size == 0
+        if is_first:
+            return self.first_space.tokenize(position, &ending, tokens)
+        return tokenize(
+            self.splits.trie, self.splits.regexes.work, ending.text.view(), ending.named_tokens.view(), tokens
+        )

@@ -36,6 +36,7 @@ cdef inline int64_t split_key(CohortId cohort, int how, StateId state) noexcept 
 @cython.final
 cdef class Splits(TableOwner):
     cdef Trie trie
+    cdef CommaTokens commas
     cdef Regexes regexes
     cdef ClassId alphabet  # the characters that the vocabulary can spell
     cdef TokenSets sets
@@ -49,8 +50,8 @@ cdef class Splits(TableOwner):
     cdef Map[LexemeSplit] known_of_lexemes
     cdef Map[TokenSetId] caught  # by guard
 
-    def __init__(self, Trie trie, Workspace work, bint shortcuts):
-        self.trie = trie
+    def __init__(self, Trie trie, CommaTokens commas, Workspace work, bint shortcuts):
+        self.trie, self.commas = trie, commas
         self.regexes = Regexes(work, CharClasses.new(trie.wide_words.view()), trie.longest if shortcuts else ENDLESS)
         self.alphabet = self.regexes.classes.intersection(trie.alphabet.view(), ALL_CHARS)
         self.sets = TokenSets(trie, work)

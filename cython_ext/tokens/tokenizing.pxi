@@ -4,12 +4,20 @@
 
 cdef enum:
     NAMED_TOKEN = 0xFF  # No UTF-8 holds this byte. In an ending or a set of first bytes, it stands for a named token.
+    EXAMPLE = 0xFE  # Nor this one. In an ending, it stands for a key or an item that must not be a repeat.
+
+
+cdef struct Examples:
+    # Texts of values that all differ; see `ir.Examples`.
+    Span[uint8_t]* texts
+    int count
 
 
 cdef struct Ending:
     # A text that finishes the output.
     Vec[uint8_t] text
     Vec[TokenId] named_tokens  # what each NAMED_TOKEN in the text stands for
+    Vec[Examples] examples  # what each EXAMPLE may be
 
 
 cdef struct Tokenization:

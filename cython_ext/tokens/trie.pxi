@@ -41,6 +41,7 @@ cdef struct TokenByByte:
 cdef class Trie:
     cdef int size, words  # token ids, and the 32-bit words that hold a bit for each
     cdef int longest  # in bytes
+    cdef bint has_every_byte  # that UTF-8 uses, as a token by itself. Then no text takes more tokens than bytes.
     cdef Vec[uint8_t] text
     cdef Vec[int] offsets  # [size + 1] into `text`; a token that is not text has no bytes
     cdef Vec[TokenId] order
@@ -65,6 +66,8 @@ cdef class Trie:
         with nogil:
             self._build(ROOT, 0, sorting.view(), kinds.data)
             self._list_unfinished(kinds.data)
+        in_utf8 = *range(0xC0), *range(0xC2, 0xF5)
+        self.has_every_byte = all([self.is_token(self.child(ROOT, byte)) for byte in in_utf8])
 
     cdef inline Span[uint8_t] bytes_of(self, TokenId token) noexcept nogil:
         return self.text.view().between(self.offsets[token], self.offsets[token + 1])

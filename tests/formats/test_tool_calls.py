@@ -159,10 +159,19 @@ def test_references_stay_within_their_tool():
 
 
 def test_schema_options_are_passed_on():
-    unique = definition("f", items={"type": "array", "uniqueItems": True})
+    unique = definition("f", items={"type": "array", "not": {"uniqueItems": True}, "minItems": 2})
     with pytest.raises(GrammarError, match=r"the tool 'f'.*uniqueItems"):
         Tools([unique])
-    assert Tools([unique], ignore=["uniqueItems"], extra_properties=True).matches(call("f", items=[], more=1))
+    assert Tools([unique], ignore=["not"], extra_properties=True).matches(call("f", items=[1, 2], more=1))
+
+
+def test_the_order_of_arguments_is_passed_on():
+    def pair(a: int, b: int): ...
+
+    tools = [pair, {"name": "g", "parameters": {"properties": {"a": {}, "b": {}}, "required": ["a", "b"]}}]
+    for name in "pair", "g":
+        assert not Tools(tools).matches(call(name, b=1, a=2))
+        assert Tools(tools, key_order="any").matches(call(name, b=1, a=2))
 
 
 def test_a_function_is_defined_for_the_prompt():

@@ -37,8 +37,9 @@ WORDS = b"</parameter> <parameter parameter parameter> </ text code tree count u
 TEXTS = [*(bytes([byte]) for byte in range(256)), *WORDS]
 
 
-def compiled(schema, style="qwen_xml"):
-    return from_structural_tag({"format": {"type": "json_schema", "json_schema": schema, "style": style}})
+def compiled(schema, style="qwen_xml", any_order=False, **options):
+    content = {"type": "json_schema", "json_schema": schema, "style": style, "any_order": any_order}
+    return from_structural_tag({"format": content}, **options)
 
 
 def read_back(text, style):
@@ -48,6 +49,7 @@ def read_back(text, style):
         name, value = tag["name"], tag["value"].strip()
         is_string = name in ("text", "code") or (name == "unit" and value != "null")
         assert tag.groupdict().get("is_string") in (None, json.dumps(is_string))
+        assert name not in arguments or name not in SCHEMA["properties"]
         arguments[name] = value if is_string else json.loads(value)
     return arguments
 
@@ -58,8 +60,8 @@ def test_every_walk_is_valid(style, is_special):
     spellings = [b"", *(name.encode() for name in NAMES), *TEXTS]
     tokens = [None if is_special and each <= len(NAMES) else text for each, text in enumerate(spellings)]
     vocabulary = Vocabulary(tokens, eos_token_ids=0, token_names={name: 1 + NAMES.index(name) for name in NAMES})
-    grammar, rng, seen = compiled(SCHEMA, style), random.Random(style), set()
-    for _ in range(25):
+    schemas, rng, seen = (SCHEMA, {**SCHEMA, "additionalProperties": False}), random.Random(style), set()
+    for grammar in [compiled(schema, style, any_order) for schema in schemas for any_order in (False, True)] * 7:
         matcher, data = Matcher(grammar, vocabulary, max_tokens=rng.randint(120, 300)), b""
         while not matcher.is_finished:
             allowed = matcher.allowed_tokens()
@@ -71,6 +73,22 @@ def test_every_walk_is_valid(style, is_special):
         jsonschema.validate(arguments, SCHEMA)
         seen |= arguments.keys()
     assert seen > {"text", "count", "code", "unit", "tree"}
+
+
+@pytest.mark.parametrize("style", ["json", "qwen_xml"])
+def test_the_order_of_parameters(style):
+    schema = {"properties": {name: {"const": 1} for name in "abc"}, "required": ["b"]}
+
+    def orders(**options):
+        grammar, texts = compiled(schema, style, **options), {}
+        for keys in ["b", "ab", "ba", "bc", "cb", "abc", "bca", "cba", "ac", "bb", "aba"]:
+            tags = "".join(f"<parameter={key}>1</parameter>" for key in keys)
+            texts[keys] = "{" + ",".join(f'"{key}":1' for key in keys) + "}" if style == "json" else tags
+        return [keys for keys, text in texts.items() if grammar.matches(text)]
+
+    assert orders(key_order="declared") == ["b", "ab", "bc", "abc"]
+    assert orders() == ["b", "ab", "ba", "bc", "abc", "bca"]
+    assert orders(any_order=True, key_order="declared") == ["b", "ab", "ba", "bc", "cb", "abc", "bca", "cba"]
 
 
 def test_what_a_model_writes():
@@ -91,7 +109,7 @@ def test_what_a_model_writes():
         ({"required": ["a"], "properties": {"a": {"const": "</parameter>"}}}, "no object"),
         ({"type": "object", "required": ["a"], "properties": {"a": {"$ref": "#"}}}, "no object"),
         ({"properties": {"a": {}, "b": {}}, "maxProperties": 1}, "cannot be counted"),
-        ({"properties": {"a": {"type": "array", "uniqueItems": True}}}, "#/properties/a.*uniqueItems"),
+        ({"properties": {"a": {"type": "array", "not": {"uniqueItems": True}}}}, "#/properties/a.*uniqueItems"),
     ],
 )
 def test_what_is_refused(schema, message):

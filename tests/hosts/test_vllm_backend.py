@@ -180,7 +180,7 @@ def test_the_cache_keeps_what_was_used_last(bound):
 def test_threads_share_one_compilation_and_hold_up_no_other(monkeypatch):
     cache, begun, released = GrammarCache(), threading.Event(), threading.Event()
 
-    def compile_slowly(kind, source, whitespace):
+    def compile_slowly(kind, source, *options):
         if source == "slow":
             begun.set()
             assert released.wait(60)

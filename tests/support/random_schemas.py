@@ -1,7 +1,5 @@
 """Random schemas and values over a few names and constants, so that keywords meet."""
 
-import itertools
-import json
 import random
 
 from cfgdecode import Matcher, Vocabulary
@@ -15,7 +13,7 @@ FAMILIES = {
     "minLength maxLength pattern",
     "object": "properties properties required required additionalProperties patternProperties propertyNames "
     "minProperties maxProperties dependentRequired dependentSchemas unevaluatedProperties",
-    "array": "items prefixItems minItems maxItems contains contains uniqueItems unevaluatedItems",
+    "array": "items prefixItems minItems maxItems contains contains uniqueItems uniqueItems unevaluatedItems",
 }
 LOGIC = ["allOf", "anyOf", "oneOf", "not", "if", "$ref"]
 
@@ -30,6 +28,8 @@ def random_value(rng: random.Random, family: str, depth: int = 2):
         return rng.choice(SCALARS)
     size = rng.randrange(4)
     children = [random_value(rng, family if rng.random() < 0.2 else "scalar", depth - 1) for _ in range(size)]
+    if children and rng.random() < 0.2:
+        children[-1] = children[0]
     return children if family == "array" else dict(zip(rng.sample([*NAMES, "z"], size), children, strict=True))
 
 
@@ -69,7 +69,7 @@ def _schema(rng, family, depth, references):
         "required": names,
         "patternProperties": lambda: {pattern: child() for pattern in rng.sample(PATTERNS, rng.randint(1, 2))},
         "propertyNames": lambda: rng.choice([{"maxLength": 1}, {"enum": names()}, {"pattern": rng.choice(PATTERNS)}]),
-        "minProperties": lambda: rng.randrange(2),
+        "minProperties": lambda: rng.randrange(4),
         "dependentRequired": lambda: {rng.choice(NAMES): names()},
         "dependentSchemas": lambda: {rng.choice(NAMES): same() if depth > 0 else False},
         "prefixItems": lambda: some(child, 2),
@@ -91,22 +91,9 @@ def _schema(rng, family, depth, references):
         word: makers.get(word, (lambda: rng.randrange(4)) if word[:3] in ("min", "max") else child)()
         for word in keywords
     }
-    if "uniqueItems" in schema:
+    if "uniqueItems" in schema and rng.random() < 0.5:
         schema["items"] = {"enum": rng.sample(SCALARS, rng.choice([2, 3, 6]))}
     return schema
-
-
-def spellings(value):
-    """`value` with the keys of its objects in every order."""
-    if isinstance(value, list):
-        for items in itertools.product(*map(spellings, value)):
-            yield f"[{','.join(items)}]"
-    elif isinstance(value, dict):
-        for keys in itertools.permutations(value):
-            for texts in itertools.product(*(spellings(value[key]) for key in keys)):
-                yield "{" + ",".join(f'"{key}":{text}' for key, text in zip(keys, texts, strict=True)) + "}"
-    else:
-        yield json.dumps(value, ensure_ascii=False)
 
 
 def random_sentence(grammar, rng: random.Random, limit: int = 40) -> str:

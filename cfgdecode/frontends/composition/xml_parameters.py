@@ -10,28 +10,21 @@ from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends import languages
 from cfgdecode.frontends.composition import nodes
-from cfgdecode.frontends.json_schema import arguments
-from cfgdecode.frontends.json_schema.faults import Fault
+from cfgdecode.frontends.json_schema import Schema, arguments
 from cfgdecode.frontends.json_schema.read.characters import SPACES
-from cfgdecode.frontends.json_schema.read.logic import Logic
-from cfgdecode.frontends.json_schema.read.references import Resolver
 from cfgdecode.frontends.json_schema.sets.conditions import TRUE
-from cfgdecode.frontends.json_schema.sets.emptiness import Emptiness
 from cfgdecode.frontends.json_schema.sets.scalars import is_writable, string_regex
 from cfgdecode.frontends.json_schema.sets.shapes import (
     ALL_STRINGS,
     NEVER,
     STRING,
-    Arrays,
     Constants,
     Node,
     Objects,
     Shape,
     Strings,
 )
-from cfgdecode.frontends.json_schema.write.arrays import spell_array
-from cfgdecode.frontends.json_schema.write.members import invited_keys
-from cfgdecode.frontends.json_schema.write.objects import spell_object
+from cfgdecode.frontends.json_schema.write.members import invited_keys, slot_flags
 from cfgdecode.frontends.json_schema.write.spelling import Speller, Symbols
 
 
@@ -66,26 +59,17 @@ _SPACED = ir.alt(ir.seq(_SPACE, ir.ANY_TEXT), ir.seq(ir.ANY_TEXT, _SPACE))
 
 
 def xml_parameters(
-    schema: Any,
+    source: Any,
     style: Style,
     *,
     extra_properties: bool = False,
     whitespace: str = "flexible",
     ignore: Iterable[str] = (),
+    key_order: str = "flexible",
 ) -> nodes.Node:
-    arguments.check_whitespace(whitespace)
-    root = arguments.document(schema, "the schema")
-    try:
-        resolver = Resolver(root, {}, arguments.ignored_keywords(ignore))
-        logic = Logic(resolver)
-        speller = Speller(Emptiness(logic.algebra), _spell_container, whitespace, extra_properties)
-        return _Tags(speller, style).whole(logic.reader.node(root, resolver.root, None, ""))
-    except Fault as fault:
-        raise fault.located({"": root}) from None
-
-
-def _spell_container(speller: Speller, shape: Arrays | Objects) -> list[Symbols]:
-    return spell_object(speller, shape) if isinstance(shape, Objects) else spell_array(speller, shape)
+    options, schema = arguments.options(extra_properties, whitespace, key_order), Schema(source, ignore)
+    with schema.reading() as root:
+        return _Tags(schema.speller(options), style).whole(root)
 
 
 class _Tags:
@@ -109,24 +93,34 @@ class _Tags:
     def _object(self, objects: Objects) -> Symbols | None:
         if objects.condition is not TRUE or objects.offers:
             raise GrammarError("schema at #: in this style, the parameters cannot be counted or depend on each other")
-        builder, names = self._speller.builder, {**objects.declared, **objects.required, **objects.properties}
-        symbols: list[ir.Symbol] = []
+        names = {**objects.declared, **objects.required, **objects.properties}
+        named: dict[str, ir.Symbol] = {}
+        unnamed: list[ir.Symbol] = []
         for name in {**objects.declared, **objects.required}:
             is_plain = is_writable(name) and not _ENDS_A_NAME.intersection(name)
             tag = self._tag(name, self._algebra.value_of(objects, name)) if is_plain else None
             if tag is not None:
-                symbols.append(tag if name in objects.required else builder.rule((), (tag,)))
+                named[name] = tag
             elif name in objects.required:
                 return None
-        invited = invited_keys(objects, self._speller.extra_properties)
+        invited = invited_keys(objects, self._speller.options.extra_properties)
         for keys, value in () if invited is NEVER else self._speller.emptiness.other_members(objects, invited):
             others = ir.both(_OTHER_NAME, _strings(self._algebra.shapes(keys)))
             if (tag := self._tag(ir.without(others, ir.alt(*filter(is_writable, names))), value)) is not None:
-                symbols.append(builder.repeat(tag))
-        return tuple(symbols)
+                unnamed.append(tag)
+        return self._arranged(objects, named, unnamed)
+
+    def _arranged(self, objects: Objects, named: dict[str, ir.Symbol], unnamed: list[ir.Symbol]) -> Symbols:
+        builder, order = self._speller.builder, self._speller.options.key_order
+        if order == "declared" or not named:
+            tags = [tag if name in objects.required else builder.rule((), (tag,)) for name, tag in named.items()]
+            return (*tags, builder.repeat(builder.rule(*[(tag,) for tag in unnamed])))
+        flags = (*slot_flags(objects, named, order), *[ir.REPEATS] * len(unnamed))
+        members = builder.special(ir.MemberSet(flags), [*((tag,) for tag in (*named.values(), *unnamed)), (), ()])
+        return (members if objects.required else builder.rule((), (members,)),)
 
     def _tag(self, name: ir.Regex, value: Node) -> ir.Symbol | None:
-        speller, shapes = self._speller, self._algebra.shapes(value)
+        speller, shapes = self._speller, self._speller.intended_shapes(value) or self._algebra.shapes(value)
         pad = (self._break,) if self._style.pads else ()
         values: list[Symbols] = []
         if ALL_STRINGS in shapes:

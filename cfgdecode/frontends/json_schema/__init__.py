@@ -3,50 +3,76 @@
 `read` turns a schema into the sets of values that `sets` computes with, and `write` spells those as a grammar.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from cfgdecode import ir
-from cfgdecode.errors import ArgumentTypeError
+from cfgdecode.errors import warn
 from cfgdecode.frontends import languages
 from cfgdecode.frontends.json_schema import arguments
 from cfgdecode.frontends.json_schema.faults import Fault, too_deep
+from cfgdecode.frontends.json_schema.read.intent import Intents
 from cfgdecode.frontends.json_schema.read.logic import Logic
 from cfgdecode.frontends.json_schema.read.references import Resolver
+from cfgdecode.frontends.json_schema.read.remarks import wrapped_schema
 from cfgdecode.frontends.json_schema.sets.emptiness import Emptiness
-from cfgdecode.frontends.json_schema.sets.shapes import Arrays, Node, Objects, Source
+from cfgdecode.frontends.json_schema.sets.shapes import ANYTHING, Arrays, Node, Objects, Source
 from cfgdecode.frontends.json_schema.write.arrays import spell_array
 from cfgdecode.frontends.json_schema.write.objects import spell_object
-from cfgdecode.frontends.json_schema.write.spelling import Speller, Symbols
+from cfgdecode.frontends.json_schema.write.spelling import Options, Speller, Symbols
+
+
+class Schema:
+    """A schema while it is compiled. It gives spellers while it is being read."""
+
+    def __init__(self, schema: object, ignore: Iterable[str], documents: Mapping[str, Any] | None = None) -> None:
+        self.root, self._others = arguments.document(schema, "the schema"), arguments.documents(documents)
+        self._ignored = arguments.ignored_keywords(ignore)
+
+    @contextmanager
+    def reading(self, warning_prefix: str | None = "") -> Iterator[Node]:
+        """Gives the root's node. Faults inside become errors, and remarks warnings, unless the prefix is None."""
+        documents = {"": self.root, **self._others}
+        try:
+            resolver = Resolver(self.root, self._others, self._ignored)
+            logic = Logic(resolver)
+            self._emptiness, self._intents = Emptiness(logic.algebra), Intents(logic)
+            node = logic.reader.node(self.root, resolver.root, None, "")
+            yield node
+        except Fault as fault:
+            raise fault.located(documents) from None
+        except RecursionError:
+            raise too_deep("schema at #: its logic, a pattern or a constant") from None
+        if warning_prefix is None:
+            return
+        if node is ANYTHING and (advice := wrapped_schema(self.root)):
+            warn(f"{warning_prefix}schema at #: it has no keyword, so it allows any JSON. {advice}")
+        for remark in logic.reader.remarks.values():
+            warn(warning_prefix + remark.message(documents))
+
+    def speller(self, options: Options) -> Speller:
+        return Speller(self._emptiness, _spell_container, self._intents.kinds, options)
 
 
 def compile_schema(
-    schema: Mapping[str, Any] | bool | str,
+    source: Mapping[str, Any] | bool | str,
+    options: Options,
     *,
-    extra_properties: bool = False,
-    whitespace: str = "flexible",
     ignore: Iterable[str] = (),
     documents: Mapping[str, Any] | None = None,
+    warning_prefix: str | None = "",
 ) -> ir.Program:
-    """A grammar with at least one sentence, each of them valid under `schema`."""
-    if not isinstance(extra_properties, bool):
-        raise ArgumentTypeError(f"extra_properties must be True or False; got {type(extra_properties).__name__}")
-    arguments.check_whitespace(whitespace)
-    root, others = arguments.document(schema, "the schema"), arguments.documents(documents)
-    try:
-        resolver = Resolver(root, others, arguments.ignored_keywords(ignore))
-        logic = Logic(resolver)
-        node, emptiness = logic.reader.node(root, resolver.root, None, ""), Emptiness(logic.algebra)
-        speller = Speller(emptiness, _spell_container, whitespace, extra_properties)
+    """A grammar with at least one sentence, each of them valid under the schema."""
+    schema = Schema(source, ignore, documents)
+    with schema.reading(warning_prefix) as node:
+        speller = schema.speller(options)
         if program := _program(speller, node):
             return program
-        if not extra_properties and _program(Speller(emptiness, _spell_container, whitespace, True), node):
-            raise Fault(root, why="only values with undeclared properties satisfy it. Pass extra_properties=True")
-        raise _emptiness_fault(speller, node, root)
-    except Fault as fault:
-        raise fault.located({"": root, **others}) from None
-    except RecursionError:
-        raise too_deep("schema at #: its logic, a pattern or a constant") from None
+        if not options.extra_properties and _program(schema.speller(options._replace(extra_properties=True)), node):
+            why = "only values with undeclared properties satisfy it. Pass extra_properties=True"
+            raise Fault(schema.root, why=why)
+        raise _emptiness_fault(speller, node, schema.root)
 
 
 def _spell_container(speller: Speller, shape: Arrays | Objects) -> list[Symbols]:

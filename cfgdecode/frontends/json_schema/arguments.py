@@ -9,13 +9,23 @@ from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, Lim
 from cfgdecode.frontends.json_schema.faults import too_deep
 from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS
 from cfgdecode.frontends.json_schema.write.punctuation import STYLES
+from cfgdecode.frontends.json_schema.write.spelling import Options
 from cfgdecode.frontends.sources import BYTE_ORDER_MARK, Source
 from cfgdecode.limits import check_source_size
 
+KEY_ORDERS = "flexible", "declared", "any"
 
-def check_whitespace(whitespace: object) -> None:
+
+def options(
+    extra_properties: object = False, whitespace: object = "flexible", key_order: object = "flexible"
+) -> Options:
+    if not isinstance(extra_properties, bool):
+        raise ArgumentTypeError(f"extra_properties must be True or False; got {type(extra_properties).__name__}")
     if not isinstance(whitespace, str) or whitespace not in STYLES:
         raise ArgumentError(f'whitespace must be "flexible" or "compact"; got {whitespace!r}')
+    if not isinstance(key_order, str) or key_order not in KEY_ORDERS:
+        raise ArgumentError(f'key_order must be "flexible", "declared" or "any"; got {key_order!r}')
+    return Options(extra_properties, whitespace, key_order)
 
 
 def ignored_keywords(ignore: Iterable[str]) -> frozenset[str]:

@@ -16,9 +16,12 @@ class Fault(Exception):
         super().__init__(why)
         self.holder, self.path, self.why, self.error = holder, path, why, error
 
-    def located(self, documents: Mapping[str, Any]) -> CfgdecodeError:
+    def message(self, documents: Mapping[str, Any]) -> str:
         steps = "".join(f"/{_escape(step)}" for step in self.path)
-        return self.error(f"schema at {_pointer(self.holder, documents)}{steps}: {self.why}")
+        return f"schema at {_pointer(self.holder, documents)}{steps}: {self.why}"
+
+    def located(self, documents: Mapping[str, Any]) -> CfgdecodeError:
+        return self.error(self.message(documents))
 
 
 def way_out(keyword: str) -> str:

@@ -14,6 +14,7 @@ from cfgdecode.errors import GrammarError, LimitExceeded, OutputError
 from cfgdecode.frontends.json_schema import arguments, compile_schema
 from cfgdecode.frontends.json_schema.faults import too_deep
 from cfgdecode.frontends.json_schema.sets.scalars import is_writable
+from cfgdecode.frontends.json_schema.write.spelling import Options
 from cfgdecode.frontends.python_types.schemas import ReadableSchema
 
 
@@ -30,10 +31,12 @@ class _Remembered:
     annotation: Any = field(compare=False)  # Kept alive, since the key may hold the `id` of a part of it.
 
 
-def compile_type(annotation: Any, *, whitespace: str = "flexible", ignore: Iterable[str] = ()) -> CompiledType:
-    arguments.check_whitespace(whitespace)
+def compile_type(
+    annotation: Any, *, whitespace: str = "flexible", ignore: Iterable[str] = (), key_order: str = "flexible"
+) -> CompiledType:
+    options = arguments.options(False, whitespace, key_order)
     try:
-        return _compile(_Remembered(_key(annotation), annotation), whitespace, arguments.ignored_keywords(ignore))
+        return _compile(_Remembered(_key(annotation), annotation), options, arguments.ignored_keywords(ignore))
     except RecursionError:
         raise too_deep("the type") from None
 
@@ -50,7 +53,7 @@ def _key(annotation: Any) -> Any:
 
 
 @lru_cache(256)
-def _compile(remembered: _Remembered, whitespace: str, ignore: frozenset[str]) -> CompiledType:
+def _compile(remembered: _Remembered, options: Options, ignore: frozenset[str]) -> CompiledType:
     annotation = remembered.annotation
     name = annotation.__name__ if isinstance(annotation, type) and not typing.get_args(annotation) else repr(annotation)
     if isinstance(annotation, str | bytes | dict | list | int | float | pydantic.BaseModel):
@@ -63,7 +66,7 @@ def _compile(remembered: _Remembered, whitespace: str, ignore: frozenset[str]) -
             program = ir.single_terminal(ir.alt(*choices))
         else:
             # The user's patterns are gone if they are ignored. Those that are left spell dates and the like.
-            program = compile_schema(schema, whitespace=whitespace, ignore=ignore - {"pattern"})
+            program = compile_schema(schema, options, ignore=ignore - {"pattern"}, warning_prefix=None)
     except (GrammarError, LimitExceeded) as error:
         raise type(error)(f"{name}: {error}") from None
     except (RecursionError, MemoryError):

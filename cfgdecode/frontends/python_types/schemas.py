@@ -25,7 +25,6 @@ from cfgdecode.frontends.json_schema.read.patterns import search_language
 from cfgdecode.frontends.json_schema.read.reader import read_numbers
 from cfgdecode.frontends.json_schema.sets.shapes import ALL_INTEGERS, ALL_NUMBERS
 from cfgdecode.frontends.json_schema.sets.strings import Language
-from cfgdecode.frontends.json_schema.write.items import MAX_UNIQUE_VALUES
 from cfgdecode.frontends.json_schema.write.numerals import FRACTION_DIGITS, SAFE_DIGITS, number_regex
 from cfgdecode.frontends.python_types import texts
 from cfgdecode.frontends.python_types.narrowing import BOUNDS, LIMITS, NARROWED, NUMBER_LIMITS, Narrowing, late_check
@@ -33,6 +32,7 @@ from cfgdecode.frontends.python_types.narrowing import BOUNDS, LIMITS, NARROWED,
 Schema = dict[str, Any]
 
 _DECIMAL_PRECISION = 28  # That of Python's default context, in which Pydantic counts digits and divides.
+_TEXT_CHANGES = "strip_whitespace", "to_lower", "to_upper"
 _JSON_SCALARS = (str, int, float, bool, type(None))
 
 # Pydantic's own validators that no schema describes.
@@ -237,11 +237,9 @@ class ReadableSchema(GenerateJsonSchema):
         if hashable is None:
             raise GrammarError("the items of a set must be hashable. Use a list, or freeze the items")
         result = self.list_schema(schema | {"items_schema": hashable})
-        items = self._resolved(result["items"])
-        # Pydantic drops repeated items, which only a least size can notice.
-        if result.get("minItems", 0) > 1 or 0 < len(items.get("enum", ())) <= MAX_UNIQUE_VALUES:
-            result["uniqueItems"] = True
-        return result
+        if result.get("minItems", 0) > 1 and "minItems" not in self._ignore and not self._keeps_apart(hashable):
+            self._refuse("a least size of a set whose items can be equal though their JSON differs", "uniqueItems")
+        return result | {"uniqueItems": True}
 
     def frozenset_schema(self, schema: Any) -> Schema:
         return self.set_schema(schema)
@@ -251,6 +249,8 @@ class ReadableSchema(GenerateJsonSchema):
         result: Schema = {"type": "object", "additionalProperties": self.generate_inner(values)}
         result["propertyNames"] = self._as_key(self.generate_inner(keys), keys["type"] == "literal")
         self.update_with_validations(result, schema, self.ValidationsMapping.object)
+        if result.get("minProperties", 0) > 1 and not self._keeps_apart(keys, as_key=True):
+            self._refuse("a least size of a dict whose keys can be equal though their texts differ", "minProperties")
         return result
 
     def tagged_union_schema(self, schema: Any) -> Schema:
@@ -270,6 +270,20 @@ class ReadableSchema(GenerateJsonSchema):
     def _refuse(self, what: str, keyword: str) -> None:
         if keyword not in self._ignore:
             raise GrammarError(f"{what} cannot be enforced. {way_out(keyword)}")
+
+    def _keeps_apart(self, schema: Any, as_key: bool = False) -> bool:
+        """Whether values that differ in JSON differ in Python. Pydantic drops repeats before it counts."""
+        kind, config = schema["type"], self._config.config_dict
+        if kind == "str":
+            return not any(schema.get(each, config.get(f"str_{each}")) for each in _TEXT_CHANGES)
+        if kind in ("union", "tuple"):
+            parts = [x[0] if isinstance(x, tuple) else x for x in schema.get("choices") or schema["items_schema"]]
+            return all(self._keeps_apart(part, as_key) for part in parts)
+        if kind == "definition-ref":
+            return "enum" in self._resolved(self.generate_inner(schema))
+        if kind == "nullable" or kind.startswith("function-"):
+            return "schema" in schema and self._keeps_apart(schema["schema"], as_key)
+        return kind in ("int", "bool", "none", "literal", "enum", "date") or (kind == "float" and not as_key)
 
     def _resolved(self, schema: Schema) -> Schema:
         try:

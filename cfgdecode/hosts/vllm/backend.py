@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from typing import Any
 
 from cfgdecode.errors import ArgumentError, CfgdecodeError
+from cfgdecode.frontends.json_schema.arguments import KEY_ORDERS
 from cfgdecode.hosts.vllm.grammars import GrammarCache
 from cfgdecode.hosts.vllm.request import Budget, RequestMatcher, logger
 from cfgdecode.vocabulary import Vocabulary, for_logits, tokens_of
@@ -17,7 +19,7 @@ class Backend:
     def __init__(self, vllm_config: Any, tokenizer: Any, vocab_size: int) -> None:
         self._config = vllm_config
         self._vocabulary = _vocabulary_of(tokenizer, vocab_size)
-        self._grammars = GrammarCache()
+        self._grammars = GrammarCache(_key_order())
         logger.info("Structured outputs are enforced by cfgdecode.")
 
     def matcher_for(self, request: Any) -> RequestMatcher:
@@ -42,7 +44,7 @@ class Backend:
         return RequestMatcher(grammar, self._vocabulary, self._stop_ids(stop_token_ids), None, may_raise=True)
 
     def destroy(self) -> None:
-        self._grammars = GrammarCache()
+        self._grammars = GrammarCache(self._grammars.key_order)
 
     def _whitespace(self, wants_none: bool) -> str:
         return "compact" if wants_none or self._config.structured_outputs_config.disable_any_whitespace else "flexible"
@@ -56,6 +58,14 @@ class Backend:
             return None  # This engine only prefills, under max_tokens=1. Another one writes the output.
         room = self._config.model_config.max_model_len - request.num_prompt_tokens
         return Budget(min(request.max_tokens, room), request.output_token_ids, self._config.num_speculative_tokens)
+
+
+def _key_order() -> str:
+    """vLLM has no option for it, so the operator sets it for all requests."""
+    setting = os.environ.get("CFGDECODE_KEY_ORDER") or "flexible"
+    if setting not in KEY_ORDERS:
+        raise ArgumentError(f"CFGDECODE_KEY_ORDER must be one of {', '.join(KEY_ORDERS)}; got {setting!r}")
+    return setting
 
 
 def _vocabulary_of(tokenizer: Any, width: int) -> Vocabulary:

@@ -18,11 +18,11 @@ COMPILE_SECONDS = 10  # Of CPU time, for one request. vLLM has few threads to co
 _GBNF_START = re.compile(r"(?:\s|#[^\r\n]*[\r\n])*[\w-]+\s*::=")
 
 
-def compile_source(kind: str, source: str, whitespace: str) -> Grammar:
+def compile_source(kind: str, source: str, whitespace: str, key_order: str = "flexible") -> Grammar:
     """`kind` is a name in vLLM's StructuredOutputOptions. No source can have a file read."""
     match kind:
         case "JSON":
-            return Grammar.from_json_schema(source, whitespace=whitespace)
+            return Grammar.from_json_schema(source, whitespace=whitespace, key_order=key_order)
         case "JSON_OBJECT":
             return Grammar.from_json_schema({"type": "object"}, whitespace=whitespace)
         case "REGEX":
@@ -34,7 +34,7 @@ def compile_source(kind: str, source: str, whitespace: str) -> Grammar:
         case "GRAMMAR":
             return lark_grammar(source, {}, library_only=True)
         case "STRUCTURAL_TAG":
-            return from_structural_tag(source, whitespace=whitespace)
+            return from_structural_tag(source, whitespace=whitespace, key_order=key_order)
     raise GrammarError(f"structured output of the kind {kind} is not supported")
 
 
@@ -47,7 +47,8 @@ class _Entry:
 class GrammarCache:
     """The grammars used last. The core keeps its states and masks by Grammar object, so a hit shares those too."""
 
-    def __init__(self, *, most_grammars: int = 256, most_characters: int = 2**24) -> None:
+    def __init__(self, key_order: str = "flexible", *, most_grammars: int = 256, most_characters: int = 2**24) -> None:
+        self.key_order = key_order
         self._most_grammars, self._most_characters = most_grammars, most_characters
         self._entries: OrderedDict[tuple[str, str, str], _Entry] = OrderedDict()
         self._characters = 0
@@ -66,7 +67,7 @@ class GrammarCache:
             with entry.compiling:
                 if entry.grammar is None:
                     with one_call(COMPILE_SECONDS):
-                        entry.grammar = compile_source(*key)
+                        entry.grammar = compile_source(*key, self.key_order)
                 return entry.grammar
         finally:
             with self._lock:

@@ -9,8 +9,7 @@ import pytest
 from cfgdecode import CfgdecodeError, Grammar
 from cfgdecode.frontends.json_schema.read import formats, values
 from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS
-from cfgdecode.frontends.json_schema.write import arrays as array_spelling
-from cfgdecode.frontends.json_schema.write import items, punctuation
+from cfgdecode.frontends.json_schema.write import examples, items, members, punctuation
 
 PAGE = (Path(__file__).parents[3] / "docs" / "json-schema.md").read_text(encoding="utf-8")
 INTEGER = {"type": "integer"}
@@ -19,6 +18,7 @@ BRANCHES = {"if": {"minimum": 10}, "then": {"multipleOf": 2}, "else": {"multiple
 # A schema, a value that is valid, and one that only the keyword rules out.
 ENFORCED = {
     "type": ({"type": ["integer", "null"]}, None, 1.5),
+    "nullable": ({"oneOf": [{**INTEGER, "nullable": True}, {"type": "null"}]}, 1, None),
     "enum": ({"enum": [{"a": [1]}, "b"]}, {"a": [1]}, {"a": [True]}),
     "const": ({"const": False}, False, 0),
     "$ref": ({"$ref": "#/$defs/a~1b%25", "$defs": {"a/b%": INTEGER}}, 1, "a"),
@@ -45,7 +45,7 @@ ENFORCED = {
         {"a": 1, "b": ""},
     ),
     "maxProperties": ({"maxProperties": 1}, {"a": 1}, {"a": 1, "b": 2}),
-    "minProperties": ({"properties": {"a": {}, "b": {}}, "minProperties": 2}, {"a": 1, "b": 2}, {"b": 2}),
+    "minProperties": ({"minProperties": 2}, {"a": 1, "b": 2}, {"b": 2}),
     "items": ({"items": INTEGER}, [1, 2], [1, ""]),
     "prefixItems": ({"prefixItems": [INTEGER]}, [1, ""], [""]),
     "additionalItems": ({"items": [{}], "additionalItems": INTEGER}, ["", 1], ["", ""]),
@@ -55,7 +55,7 @@ ENFORCED = {
     "contains": ({"contains": INTEGER}, ["", 1], [""]),
     "minContains": ({"contains": INTEGER, "minContains": 2}, [1, "", 1], [1, ""]),
     "maxContains": ({"contains": INTEGER, "maxContains": 1}, [1, ""], [1, "", 1]),
-    "uniqueItems": ({"items": {**INTEGER, "minimum": 1, "maximum": 200}, "uniqueItems": True}, [10, 1], [1, 10, 1]),
+    "uniqueItems": ({"uniqueItems": True}, [10, 1, "1"], [1, 10, 1.0]),
     "minLength": ({"minLength": 2}, "😀\n", "😀"),
     "maxLength": ({"maxLength": 2}, "😀\n", "abc"),
     "pattern": ({"pattern": r"\d\b"}, "a1 b", "a1b"),
@@ -67,8 +67,7 @@ ENFORCED = {
     "multipleOf": ({"multipleOf": 0.05}, 19.95, 19.96),
 }
 REFUSED = {
-    "minProperties": {"type": "object", "minProperties": 2},
-    "uniqueItems": {"items": {"type": "string"}, "uniqueItems": True},
+    "uniqueItems": {"items": {"type": "string"}, "not": {"uniqueItems": True}},
     "pattern": {"pattern": r"(a)\1"},
     "multipleOf": {"multipleOf": 2**30},
 }
@@ -88,8 +87,9 @@ def test_the_page_lists_exactly_what_is_enforced():
 
 def test_the_page_gives_the_limits():
     assert f"| {values.MAX_DIGITS} |" in PAGE
-    assert f"| {array_spelling.MAX_DISTINCT_SEARCH:,} |" in PAGE
-    assert f"at most {items.MAX_UNIQUE_VALUES} values" in PAGE
+    assert f"| {examples.MAX_EXAMPLES:,} |" in PAGE
+    assert f"at most {items.MAX_LISTED_VALUES} values" in PAGE
+    assert f"at most {members.MOST_SURPLUS} other" in PAGE
     assert f"{punctuation.MAX_INDENT_SPACES} spaces" in PAGE
 
 
@@ -106,6 +106,6 @@ def test_a_keyword_is_enforced_unless_it_is_ignored(keyword):
 @pytest.mark.parametrize("keyword", REFUSED)
 def test_a_refusal_gives_the_place_and_the_way_out(keyword):
     schema = {"properties": {"a/b": REFUSED[keyword]}}
-    with pytest.raises(CfgdecodeError, match=rf'^schema at #/properties/a~1b/{keyword}: .*ignore=\["{keyword}"\]$'):
+    with pytest.raises(CfgdecodeError, match=rf'^schema at #/properties/a~1b/(not/)?{keyword}: .*=\["{keyword}"\]$'):
         Grammar.from_json_schema(schema)
     assert Grammar.from_json_schema(schema, ignore=[keyword]).matches("{}")

@@ -10,6 +10,7 @@ import pytest
 
 from cfgdecode import ArgumentError, Grammar, GrammarError, LimitExceeded, set_limits
 from cfgdecode.frontends.json_schema import compile_schema
+from cfgdecode.frontends.json_schema.write.spelling import Options
 
 INTEGER, STRING, OBJECT = {"type": "integer"}, {"type": "string"}, {"type": "object"}
 DRAFT_4, DRAFT_7 = ({"$schema": f"http://json-schema.org/draft-0{number}/schema#"} for number in (4, 7))
@@ -55,10 +56,10 @@ CASES = {
         ['{"kid": {"n": 1}, "n": 1}'],
         ['{"kid": {}, "n": 1}'],
     ),
-    "key order": (
+    "keys from several places": (
         record("b", allOf=[record("a")], required=["c"], anyOf=[record("d")]),
-        ['{"b": 1, "a": 1, "d": 1, "c": 1}', '{"c": 1}'],
-        ['{"a": 1, "b": 1, "c": 1}', '{"c": 1, "d": 1}', '{"c": 1, "e": 1}', '{"b": 1, "b": 1, "c": 1}'],
+        ['{"b": 1, "a": 1, "d": 1, "c": 1}', '{"c": 1}', '{"a": 1, "b": 1, "c": 1}', '{"c": 1, "d": 1}'],
+        ['{"c": 1, "e": 1}', '{"b": 1, "b": 1, "c": 1}'],
     ),
     "an object that declares nothing is open": (OBJECT, ['{"a": {"b": [1]}}', "{}"], ["[]", '{"a": 1,}']),
     "pattern keys": (record("a", patternProperties={"^x": INTEGER}), ['{"a": 1, "x1": 1}'], ['{"y": 1}']),
@@ -69,12 +70,12 @@ CASES = {
     ),
     "a needed member cannot be overwritten": (
         {**OBJECT, "not": {"additionalProperties": INTEGER}},
-        ['{"a": 1, "b": ""}'],
+        ['{"a": 1, "b": ""}', '{"a": "", "b": 1}'],
         ['{"a": "", "a": 1}', '{"a": 1}'],
     ),
-    "other keys count once": (
+    "each other key counts once": (
         record("a", minProperties=2, additionalProperties=True),
-        ['{"a": 1, "b": 1}'],
+        ['{"a": 1, "b": 1}', '{"c": 1, "b": 1}'],
         ['{"b": 1, "b": 1}'],
     ),
     "no lone surrogate": ({"enum": ["\ud800", "a"], "not": {"const": "\udc00"}}, ['"a"'], ['"\\ud800"']),
@@ -138,6 +139,11 @@ def test_whitespace():
     assert not any(map(flexible.matches, ["[\n\n1]", "[  1]", " 1", "1\n", "[\n" + " " * 161 + "1]"]))
 
 
+def _size(program):
+    diagrams = [each.diagram for each in program.special.values() if each.diagram]
+    return sum(map(len, program.rules)) + sum(len(each.edges) for each in diagrams)
+
+
 def _either(size):
     schema = record(*(f"{side}{index}" for index in range(size) for side in "ab"))
     return {**schema, "allOf": [{"oneOf": [{"required": [f"a{x}"]}, {"required": [f"b{x}"]}]} for x in range(size)]}
@@ -180,7 +186,9 @@ def _linked(size):
     ],
 )
 def test_the_grammar_grows_in_proportion(make, size, valid, invalid):
-    assert len(compile_schema(make(size)).rules) < 2.5 * len(compile_schema(make(size // 2)).rules)
+    for key_order in "flexible", "declared", "any":
+        whole, half = (_size(compile_schema(make(x), Options(key_order=key_order))) for x in (size, size // 2))
+        assert whole < 2.5 * half
     grammar = Grammar.from_json_schema(make(size))
     assert grammar.matches(json.dumps(valid)) and not grammar.matches(json.dumps(invalid))
 
@@ -211,11 +219,13 @@ def test_long_chains_of_logic(wrap):
 
 
 @pytest.mark.parametrize("others", [False, {"type": "null"}])
-def test_thousands_of_optional_keys_keep_their_order(others):
+@pytest.mark.parametrize("key_order", ["flexible", "declared", "any"])
+def test_thousands_of_optional_keys(others, key_order):
     rng = random.Random(0)
     names = list(dict.fromkeys("".join(rng.choices('ab"\\é:', k=rng.randrange(7))) for _ in range(3000)))
     required = [names[400], names[401], names[900]]
-    grammar = Grammar.from_json_schema(record(*names, required=required, additionalProperties=others))
+    schema = record(*names, required=required, additionalProperties=others)
+    grammar = Grammar.from_json_schema(schema, key_order=key_order)
     assert len(names) > 1200
 
     def matches(keys, end=""):
@@ -228,7 +238,8 @@ def test_thousands_of_optional_keys_keep_their_order(others):
         assert matches(keys)
         assert matches(keys, ', "z": null') == bool(others)
         assert matches(keys[:at] + keys[at + 1 :]) == (keys[at] not in required)
-        assert not matches([*keys[:at], keys[at + 1], keys[at], *keys[at + 2 :]])
+        may_swap = key_order == "any" or (key_order == "flexible" and keys[at] not in required)
+        assert matches([*keys[:at], keys[at + 1], keys[at], *keys[at + 2 :]]) == may_swap
         assert not matches(keys[: at + 1] + keys[at:])
 
 
@@ -249,7 +260,7 @@ def test_keys_and_constants_stay_text(text):
 
 
 def test_deep_and_cyclic_input():
-    assert Grammar.from_json_schema(_nested("items", 3000)).matches("[[1]]")
+    assert Grammar.from_json_schema(_nested("items", 3000)).matches("[[]]")
     cyclic = {"type": "array"}
     cyclic["items"] = cyclic
     assert Grammar.from_json_schema(cyclic).matches("[[], [[]]]")
@@ -265,10 +276,11 @@ def test_deep_and_cyclic_input():
         ({"pattern": "a{9999999999}"}, "#/pattern: a count"),
         ({"pattern": "a{" + "0" * 5000 + "1}"}, "#/pattern: a count"),
         ({"items": {"minLength": 2**31}}, "#/items: .*limit on counts"),
-        ({"items": {"enum": list(range(256))}, "uniqueItems": True, "minItems": 200}, "#/uniqueItems: minItems"),
+        ({"items": INTEGER, "uniqueItems": True, "minItems": 2000}, "#/uniqueItems: .*2,000 values.*limit of 1,024"),
+        ({"minProperties": 10**9}, "#/minProperties: .*limit of 1,024"),
         (record(*map(str, range(60)), dependentRequired={str(x): [str(x + 30)] for x in range(30)}), "schema_steps"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_limits(schema, message):
     with pytest.raises(LimitExceeded, match=message):
@@ -353,6 +365,7 @@ def test_bad_schemas(schema, message):
     [
         {"whitespace": "none"},
         {"whitespace": []},
+        {"key_order": "sorted"},
         {"ignore": "format"},
         {"ignore": ["uniqeItems"]},
         {"documents": [1]},

@@ -38,7 +38,7 @@ _VALUES: list[tuple[str, tuple[type, ...], str]] = [
     ("a schema", (dict, bool), "additionalProperties additionalItems propertyNames contains not if then else"),
     ("a schema", (dict, bool), "unevaluatedProperties unevaluatedItems"),
     ("a schema or a list of them", (dict, bool, *_LISTS), "items"),
-    ("a JSON value", (dict, bool, str, type(None), *_LISTS, *_NUMBERS), "const"),
+    ("a JSON value", (dict, bool, str, type(None), *_LISTS, *_NUMBERS), "const nullable"),
 ]
 _VALUE_TYPES = {keyword: types for _, types, keywords in _VALUES for keyword in keywords.split()}
 KEYWORDS = frozenset(_VALUE_TYPES)

@@ -26,6 +26,7 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
 
 _NOT_OBJECTS: list[Shape] = [shape for shape in WHOLE_KINDS if not isinstance(shape, Objects)]
 _LISTS = "allOf", "anyOf", "oneOf"
+_BRANCHING = frozenset(["anyOf", "oneOf", "if", *keywords.DEPENDENCIES])
 
 
 class _Task(NamedTuple):
@@ -70,13 +71,13 @@ class Logic:
         self._open.add(source)
         keywords.check_values(source.raw, source.keywords)
         tracking = annotating or not source.keywords.isdisjoint(keywords.UNEVALUATED)
-        operands = self._operands(source, tracking)
+        operands = self.operands(source, tracking)
         unseen = [(node, tracking and word != "not") for word, nodes in operands.items() for node in nodes]
         if tracking and "if" in operands:  # It is negated too.
             unseen.append((operands["if"][0], False))
         return _Task(source, annotating, tracking, operands, iter(unseen))
 
-    def _operands(self, source: Source, tracking: bool) -> dict[str, list[Node]]:
+    def operands(self, source: Source, tracking: bool) -> dict[str, list[Node]]:
         """In the order in which they declare properties."""
         reader, raw, present = self.reader, source.raw, source.keywords
         operands: dict[str, list[Node]] = {}
@@ -123,11 +124,13 @@ class Logic:
                 elif keyword in keywords.DEPENDENCIES:
                     factors = list(map(self._dependency, source.raw[keyword], factors))
             for factor in factors:
+                if keyword in _BRANCHING and factor is not WHOLE_KINDS:
+                    factor = [_as_branch(x, shapes, keyword) if isinstance(x, Objects) else x for x in factor]
                 shapes = algebra.intersect(shapes, factor)
         if not source.keywords.isdisjoint(keywords.UNEVALUATED):
             shapes = [closed for shape in shapes if (closed := self._close(source, shape, annotating))]
         self._open.remove(source)
-        return shapes
+        return self.reader.with_null(source, shapes)
 
     def _shapes(self, node: Node, annotating: bool) -> list[Shape]:
         if not annotating or node.shallow or not isinstance(node, Source):
@@ -181,3 +184,13 @@ class Logic:
         if not annotating and isinstance(closed, Arrays | Objects) and closed.evaluated:
             return replace(closed, evaluated=())
         return closed
+
+
+def _as_branch(objects: Objects, context: list[Shape], keyword: str) -> Objects:
+    """Notes what it requires. A plain member of a union stays the same shape, so that it is written only once."""
+    is_declared_around = any(isinstance(shape, Objects) and shape.declared for shape in context)
+    is_plain = keyword in _LISTS and not is_declared_around and objects.required.keys() <= objects.declared.keys()
+    if is_plain or not objects.required:
+        return objects
+    asked = {name: name in objects.declared for name in objects.required}
+    return replace(objects, branch_required={**asked, **objects.branch_required})

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from fractions import Fraction
+from itertools import islice
 from typing import Any
 
 from cfgdecode import ir
 from cfgdecode.errors import LimitExceeded
 from cfgdecode.frontends.json_schema.budget import Budget
 from cfgdecode.frontends.json_schema.faults import Fault, shown, way_out
-from cfgdecode.frontends.json_schema.read import formats, keywords, patterns, values
+from cfgdecode.frontends.json_schema.read import formats, keywords, patterns, remarks, values
 from cfgdecode.frontends.json_schema.read.keywords import LOGIC_KEYWORDS, NESTING_KEYWORDS
 from cfgdecode.frontends.json_schema.read.pattern_syntax import PatternError
 from cfgdecode.frontends.json_schema.read.references import Resolver, Scope
@@ -17,6 +18,7 @@ from cfgdecode.frontends.json_schema.sets.algebra import Algebra
 from cfgdecode.frontends.json_schema.sets.conditions import ALL_OF, AT_LEAST, AT_MOST
 from cfgdecode.frontends.json_schema.sets.shapes import (
     ALL_INTEGERS,
+    ALL_NULLS,
     ALL_NUMBERS,
     ALL_STRINGS,
     ANY_KEY,
@@ -43,6 +45,7 @@ from cfgdecode.frontends.ranges import RangeCount
 
 _TYPE_ALONE = frozenset(["type"])
 _REFERENCE_ALONE = frozenset(["$ref"])
+_MAX_REMARKS = 10
 
 
 class Reader:
@@ -52,6 +55,7 @@ class Reader:
         self.resolver, self._apply_logic = resolver, apply_logic
         self._budget = Budget(resolver.root.resource.root)
         self.algebra = Algebra(self.read, self._budget)
+        self.remarks: dict[tuple[int, object], Fault] = {}  # They become warnings.
         self._languages: dict[str, Language] = {}
         self._range_count = RangeCount()
         self._pattern_keys: dict[str, Node] = {}
@@ -64,6 +68,9 @@ class Reader:
                 return ANYTHING if raw else NEVER
             raise Fault(holder, step, why=f"a schema must be an object, true or false; got {shown(raw)}")
         present = scope.keywords.intersection(raw)
+        if not remarks.UNREMARKABLE.issuperset(raw) and len(self.remarks) < _MAX_REMARKS:
+            found = remarks.about_keys(raw, scope.keywords, self.resolver.ignored)
+            self.remarks |= {(id(raw), each.path): each for each in islice(found, _MAX_REMARKS)}
         if present == _TYPE_ALONE:
             name = raw["type"]
             if type(name) is str and name in TYPES:
@@ -94,8 +101,15 @@ class Reader:
         """If `annotating`, the shapes say what they evaluate, for the unevaluated keywords."""
         if source.shallow or source.keywords.isdisjoint(LOGIC_KEYWORDS):
             keywords.check_values(source.raw, source.keywords)
-            return self.own_shapes(source, annotating)
+            shapes = self.own_shapes(source, annotating)
+            return self.with_null(source, shapes) if "nullable" in source.keywords else shapes
         return self._apply_logic(source, annotating)
+
+    def with_null(self, source: Source, shapes: list[Shape]) -> list[Shape]:
+        """Authors mean `nullable` for the whole subschema, its `enum` and its references too."""
+        if "nullable" in source.keywords and source.raw["nullable"] is True and shapes is not WHOLE_KINDS:
+            return [*(shape for shape in shapes if shape.kind != ALL_NULLS.kind), ALL_NULLS]
+        return shapes
 
     def own_shapes(self, source: Source, annotating: bool) -> list[Shape]:
         raw, present = source.raw, source.keywords
@@ -270,7 +284,8 @@ def _types(raw: Raw) -> list[Shape]:
             return TYPES[names].shapes or []
         shapes = [shape for name in dict.fromkeys(names) for shape in TYPES[name].shapes or ()]
     except (KeyError, TypeError):
-        raise Fault(raw, "type", why=f"the types are {', '.join(TYPES)}; got {shown(names)}") from None
+        why = f"the types are {', '.join(TYPES)}; got {shown(names)}"
+        raise Fault(raw, "type", why=f"{why}. {advice}" if (advice := remarks.wrapped_schema(raw)) else why) from None
     return [shape for shape in shapes if shape is not ALL_INTEGERS or ALL_NUMBERS not in shapes]
 
 

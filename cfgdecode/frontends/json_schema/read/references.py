@@ -22,6 +22,9 @@ class Resource:
 
     def __init__(self, root: Any, base: Resource | str, draft: int) -> None:
         self.root, self._base = root, base
+        # OpenAPI's schemas name no draft, and only they have `nullable`.
+        self.names_draft: bool = isinstance(root, dict) and "$schema" in root
+        self.names_draft |= isinstance(base, Resource) and base.names_draft
         self.draft = draft_of(root, draft)
         self.id_keyword = "id" if self.draft == 4 else "$id"
         self._inner: dict[int, Resource] = {}
@@ -79,13 +82,13 @@ class Scope:
     def __init__(self, resource: Resource, entered: tuple[Resource, ...], ignored: frozenset[str]) -> None:
         self.resource, self.entered = resource, entered
         self.draft, self.id_keyword = resource.draft, resource.id_keyword
-        self.keywords = keywords_of(resource.draft, ignored)
+        self.keywords = keywords_of(resource.draft, ignored | {"nullable"} if resource.names_draft else ignored)
         self.nodes: dict[int, Any] = {}  # What the reader made of each subschema, by its `id`.
 
 
 class Resolver:
     def __init__(self, schema: Any, documents: Mapping[str, Any], ignored: frozenset[str]) -> None:
-        self._ignored = ignored
+        self.ignored = ignored
         resource = Resource(schema, "", LATEST)
         self.root = Scope(resource, (resource,), ignored)
         self._scopes = {(resource, self.root.entered): self.root}
@@ -99,7 +102,7 @@ class Resolver:
         if resource.draft > 7 and resource not in entered and resource.contents[1]:
             entered += (resource,)
         if (resource, entered) not in self._scopes:
-            self._scopes[resource, entered] = Scope(resource, entered, self._ignored)
+            self._scopes[resource, entered] = Scope(resource, entered, self.ignored)
         return self._scopes[resource, entered]
 
     def follow(self, schema: dict[str, Any], keyword: str, scope: Scope) -> tuple[Any, Scope]:

@@ -248,6 +248,7 @@ class Algebra:
             a.evaluated + b.evaluated,
             a.constant or b.constant,
             a.origin or b.origin,
+            _required_by_branches(a, b) if a.branch_required or b.branch_required else NO_NAMES,
         )
 
     def _merge_offers(self, a: Objects, b: Objects) -> Mapping[str, Condition]:
@@ -283,7 +284,8 @@ class Algebra:
             if part.kind == PRESENT:
                 required[part.subject] = None
         rest = self.conditions.join(ALL_OF, others)
-        return [Objects(properties, required, NO_NAMES, NO_NAMES, condition=rest, origin=origin)]
+        asked = dict.fromkeys(required, False)
+        return [Objects(properties, required, NO_NAMES, NO_NAMES, condition=rest, origin=origin, branch_required=asked)]
 
     def _folded(self, shapes: list[Shape], may_fold: Callable[[Objects], bool]) -> list[Shape]:
         """The same union, with the objects that may be folded as one shape."""
@@ -305,6 +307,15 @@ class Algebra:
         origin = next((objects.origin for objects in group if objects.origin), None)
         folded = Objects(NO_NAMES, NO_NAMES, declared, offered, invited, (), join(ANY_OF, options), origin=origin)
         return [folded, *(shape for shape in shapes if shape not in group)]
+
+
+def _required_by_branches(a: Objects, b: Objects) -> Mapping[str, bool]:
+    return {
+        name: is_own and name not in other.declared
+        for one, other in ((a, b), (b, a))
+        for name, is_own in one.branch_required.items()
+        if name in other.branch_required or name not in other.required
+    }
 
 
 def _covers(a: Shape, b: Shape) -> bool:

@@ -7,7 +7,7 @@ Nodes and shapes compare by identity, and a shape never changes once another can
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, ClassVar, NamedTuple
@@ -153,6 +153,9 @@ class Objects:
     evaluated: tuple[Node, ...] = ()  # For unevaluatedProperties: sets of keys.
     constant: Hashable = None
     origin: Raw | None = None  # Where a count of properties stands.
+    # The required names that only a branch asks for, each with whether that branch alone declares it. If not, a writer
+    # may pass it over before the branch is chosen, and so in the flexible order it holds no other key back.
+    branch_required: Mapping[str, bool] = field(default_factory=dict)
 
 
 Shape = Constants | Strings | Numbers | Arrays | Objects

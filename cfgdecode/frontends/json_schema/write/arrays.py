@@ -1,46 +1,47 @@
 """How arrays are written."""
 
+from functools import partial
+from typing import NamedTuple
+
 from cfgdecode import ir
-from cfgdecode.errors import LimitExceeded
-from cfgdecode.frontends.json_schema.faults import unenforceable
-from cfgdecode.frontends.json_schema.sets.scalars import is_writable
-from cfgdecode.frontends.json_schema.sets.shapes import ENDLESS, Arrays, Constants
-from cfgdecode.frontends.json_schema.write import punctuation
+from cfgdecode.frontends.json_schema.sets.shapes import ENDLESS, Arrays, Node, Strings
+from cfgdecode.frontends.json_schema.write.examples import distinct_values, with_examples
 from cfgdecode.frontends.json_schema.write.items import Items, Progress
-from cfgdecode.frontends.json_schema.write.spelling import Moves, Speller, Symbols
+from cfgdecode.frontends.json_schema.write.spelling import Moves, Speller, Symbols, listed
 from cfgdecode.ir import Symbol
 
-MAX_DISTINCT_SEARCH = 20_000  # For each value that may come next, the core looks for enough others to follow it.
+
+class _Delimiters(NamedTuple):
+    comma: Symbol
+    closer: Symbol
 
 
 def spell_array(speller: Speller, arrays: Arrays) -> list[Symbols]:
-    closer = speller.terminal(speller.style.close_array)
-    if arrays.tallies or arrays.repeating or (arrays.unique and arrays.most > 1):
-        body, may_be_empty = _counted_items(speller, arrays, closer)
+    style, is_unique = speller.style, arrays.unique is not None and arrays.most > 1
+    role, opening = (ir.AFTER_NEW, _opening(speller, arrays)) if is_unique else (ir.ANY_END, ir.ANY_END)
+    delimiters = _Delimiters(speller.with_role(style.comma, role), speller.with_role(style.close_array, role))
+    if arrays.tallies or arrays.repeating or (is_unique and arrays.least > 1 and arrays.prefix):
+        body, may_be_empty = _counted_items(speller, arrays, delimiters)
+    elif is_unique and arrays.least > 1:
+        body, may_be_empty = _distinct_items(speller, arrays, delimiters), False
     else:
-        body, may_be_empty = _plain_items(speller, arrays, closer), not arrays.least
+        body, may_be_empty = _plain_items(speller, arrays, delimiters), not arrays.least
     alternatives: list[Symbols] = [(speller.terminal("[]"),)] if may_be_empty else []
     if body:
-        alternatives.append((speller.terminal(speller.style.open_array), *body))
+        alternatives.append((speller.with_role(style.open_array, opening), *body))
     return alternatives
 
 
-def listed(speller: Speller, element: Symbol, least: int, most: int) -> Symbols:
-    """From `least`, at least 1, to `most` elements with commas between them."""
-    builder, comma = speller.builder, speller.comma
-    if most == 1:
-        return (element,)
-    if least > 1 or most < ENDLESS:
-        further = builder.rule((comma, element))
-        return element, builder.repeat(further, least - 1, None if most >= ENDLESS - 1 else most - 1)
-    rule = builder.declare()
-    if element in speller.doubtful:
-        speller.doubtful.add(rule)
-    return (builder.define(rule, [(element,), (rule, comma, element)]),)
+def _opening(speller: Speller, arrays: Arrays) -> int:
+    shapes = speller.algebra.shapes(arrays.rest) if not arrays.prefix and not arrays.tallies else []
+    text = shapes[0] if len(shapes) == 1 else None
+    is_roomy = isinstance(text, Strings) and text.most == ENDLESS and not text.matched and not text.unmatched
+    return ir.OPENS_ROOMY if is_roomy else ir.OPENS_TIGHT
 
 
-def _plain_items(speller: Speller, arrays: Arrays, closer: Symbol) -> Symbols:
+def _plain_items(speller: Speller, arrays: Arrays, delimiters: _Delimiters) -> Symbols:
     """One item or more, and the closing bracket. Empty if there can be none."""
+    comma, closer = delimiters
     prefix: list[Symbol] = []
     rest = None
     for node in arrays.prefix[: arrays.most]:
@@ -52,12 +53,11 @@ def _plain_items(speller: Speller, arrays: Arrays, closer: Symbol) -> Symbols:
     size = len(prefix)
     tail: Symbols = ()
     if rest is not None:
-        tail = (*listed(speller, rest, max(arrays.least - size, 1), _fewer(arrays.most, size)), closer)
+        tail = (*listed(speller, rest, comma, max(arrays.least - size, 1), _fewer(arrays.most, size)), closer)
     elif arrays.least > size:
         return ()
     if not prefix:
         return tail
-    comma = speller.comma
     while len(prefix) >= max(arrays.least, 1):
         tail = prefix.pop(), speller.rule([(closer,), (comma, *tail)]) if tail else closer
     return (*(symbol for item in prefix for symbol in (item, comma)), *tail)
@@ -67,37 +67,33 @@ def _fewer(most: int, by: int) -> int:
     return most if most == ENDLESS else most - by
 
 
-def _counted_items(speller: Speller, arrays: Arrays, closer: Symbol) -> tuple[Symbols, bool]:
-    items = Items(speller.emptiness, arrays)
-    if arrays.unique and not arrays.prefix and not arrays.tallies:
-        points = [speller.algebra.shapes(node)[0] for node in items.points(arrays.rest).values()]
-        if arrays.least > len(points):
-            return (), False
-        scalars = [value for point in points if isinstance(point, Constants) for value in point.values.values()]
-        if len(scalars) == len(points) > 4:
-            texts = list(filter(is_writable, map(punctuation.constant, scalars)))
-            return _distinct_scalars(speller, arrays, texts), not arrays.least
+def _examples(speller: Speller, arrays: Arrays, node: Node, count: int) -> list[str]:
+    return distinct_values(speller, node, count, arrays.unique or {}, "uniqueItems")
+
+
+def _distinct_items(speller: Speller, arrays: Arrays, delimiters: _Delimiters) -> Symbols:
+    """Two items or more, all from one set."""
+    builder, (comma, closer) = speller.builder, delimiters
+    item, examples = speller.value(arrays.rest), _examples(speller, arrays, arrays.rest, arrays.least)
+    if item is None or len(examples) < arrays.least:
+        return ()
+    needed = builder.rule((comma, with_examples(speller, item, examples)))
+    symbols = [item, builder.repeat(needed, arrays.least - 1, arrays.least - 1)]
+    if arrays.most > arrays.least:
+        spare = None if arrays.most >= ENDLESS - 1 else arrays.most - arrays.least
+        symbols.append(builder.repeat(builder.rule((comma, item)), 0, spare))
+    return (*symbols, closer)
+
+
+def _counted_items(speller: Speller, arrays: Arrays, delimiters: _Delimiters) -> tuple[Symbols, bool]:
+    items = Items(speller.emptiness, arrays, partial(_examples, speller, arrays))
 
     def moves(progress: Progress) -> Moves:
-        steps = ((speller.value(node), after) for node, after in items.with_item(progress))
-        return [((symbol,), after) for symbol, after in steps if symbol is not None]
+        found: Moves = []
+        for node, examples, after in items.with_item(progress):
+            if (symbol := speller.value(node)) is not None:
+                found.append(((with_examples(speller, symbol, examples) if examples else symbol,), after))
+        return found
 
-    body, may_be_empty = speller.automaton(items.start, moves, items.can_end, closer)
+    body, may_be_empty = speller.automaton(items.start, moves, items.can_end, *delimiters)
     return () if body is None else (body,), may_be_empty
-
-
-def _distinct_scalars(speller: Speller, arrays: Arrays, texts: list[str]) -> Symbols:
-    """One terminal, whose states are made on demand. As rules it would take one for each subset of the values."""
-    if len(texts) < max(arrays.least, 1):
-        return ()
-    if arrays.least > 2 and arrays.least * sum(map(len, texts)) > MAX_DISTINCT_SEARCH:
-        why = f"minItems times the characters of all the values is past the limit of {MAX_DISTINCT_SEARCH:,}"
-        raise unenforceable(arrays.unique, "uniqueItems", why, LimitExceeded)
-    style, item = speller.style, ir.alt(*texts)
-    further = ir.repeat(ir.seq(style.comma, item), max(arrays.least - 1, 0), min(arrays.most, len(texts)) - 1)
-    # Past the comma that ends an item, the rest of the gap need not be looked at closely.
-    gap = ir.repeat(ir.chars([(9, 10), (32, 32)]))
-    skipped = ir.repeat(ir.seq(item, ",", gap))
-    end = ir.seq(ir.chars([(9, 10), (32, 32), (44, 44), (93, 93)]), ir.ANY_TEXT)
-    twice = ir.seq(skipped, ir.alt(*(ir.seq(text, ",", gap, skipped, text, end) for text in texts)))
-    return (speller.terminal(ir.without(ir.seq(item, further, style.close_array), twice)),)

@@ -1,6 +1,10 @@
-"""The items of an array as an automaton, for `contains` and `uniqueItems`."""
+"""The items of an array as an automaton, for `contains`, for a unique tuple, and for an array that must have a repeat.
 
-from collections.abc import Hashable, Iterator
+The core's ledger keeps items from repeating. But where an array still needs items, it must not use up the values that
+they need. So its values are cut into *cells* that no keyword tells apart, and the small cells are counted.
+"""
+
+from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 from cfgdecode.frontends.json_schema.faults import unenforceable
@@ -18,57 +22,108 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
     Strings,
 )
 
-MAX_UNIQUE_VALUES = 256
+MAX_LISTED_VALUES = 256
 
 
 class Progress(NamedTuple):
     length: int  # It stops growing where it no longer matters, as do the counts.
-    counts: tuple[int, ...]
-    seen: frozenset[Hashable] | None  # None once an item has been repeated, or if that does not matter.
+    counts: tuple[int, ...]  # For each `contains`.
+    used: tuple[int, ...]  # Of each small cell; 0 for the others. Empty once no more items are needed.
+    seen: frozenset[Hashable] | None  # While a repeat is still needed.
+
+
+class _Cell(NamedTuple):
+    node: Node
+    within: frozenset[Node]  # The array's nodes that hold it. It lies outside the others.
+    examples: list[str]
+    is_small: bool  # Then the examples are all of its values.
 
 
 class Items:
-    def __init__(self, emptiness: Emptiness, arrays: Arrays) -> None:
+    """`distinct_values` gives so many values of a node as JSON texts, or all that it has."""
+
+    def __init__(self, emptiness: Emptiness, arrays: Arrays, distinct_values: Callable[[Node, int], list[str]]) -> None:
         self._emptiness, self._arrays = emptiness, arrays
         self._algebra = emptiness.algebra
         self._points: dict[Node, dict[Hashable, Node]] = {}
         starts = (tally.start for tally in arrays.tallies)
         self._horizon = arrays.most if arrays.most < ENDLESS else max(len(arrays.prefix), arrays.least, *starts)
-        compared = arrays.repeating or (arrays.unique and arrays.most > 1)
-        self.start = Progress(0, (0,) * len(arrays.tallies), frozenset() if compared else None)
+        # No shortest way to finish takes an array past so many items of one cell.
+        enough = max([arrays.least, *(max(x.start + x.least, len(arrays.prefix)) for x in arrays.tallies if x.least)])
+        self._cells: list[_Cell] = []
+        if arrays.unique and enough > 1:
+            for node, within in self._cut_into_cells():
+                if examples := distinct_values(node, enough):
+                    self._cells.append(_Cell(node, within, examples, len(examples) < enough))
+        counts, used = (0,) * len(arrays.tallies), (0,) * len(self._cells)
+        self._is_counted = bool(arrays.unique) and enough > 1
+        self.start = Progress(0, counts, used, frozenset() if arrays.repeating else None)
 
     def can_end(self, progress: Progress) -> bool:
         arrays = self._arrays
         return (
             progress.length >= arrays.least
             and all(count >= tally.least for count, tally in zip(progress.counts, arrays.tallies, strict=True))
-            and not (arrays.repeating and progress.seen is not None)
+            and progress.seen is None
         )
 
-    def with_item(self, progress: Progress) -> Iterator[tuple[Node, Progress]]:
-        arrays, (length, counts, seen) = self._arrays, progress
-        if length >= arrays.most:
+    def with_item(self, progress: Progress) -> Iterator[tuple[Node, list[str], Progress]]:
+        """Each set of values that can come next, with its examples if it needs any."""
+        if progress.length >= self._arrays.most:
             return
-        item = arrays.item(length)
-        options: list[tuple[Node, frozenset[Hashable] | None]] = [(item, None)]
+        length, item = min(progress.length + 1, self._horizon), self._arrays.item(progress.length)
+        if self._is_counted and not self.can_end(progress):
+            yield from self._with_cell(progress, length, item)
+            return
+        options, seen = [(item, progress.seen)], progress.seen
         if seen is not None:
-            points = self.points(item).items()
+            points = self._points_by_identity(item).items()
             self._algebra.spend(len(points) * (1 + len(seen) // 2))
-            options = [(node, seen | {identity}) for identity, node in points if identity not in seen]
-            if arrays.repeating:
-                options += ((node, None) for identity, node in points if identity in seen)
+            options = [(node, None if identity in seen else seen | {identity}) for identity, node in points]
         for option, now_seen in options:
-            for node, now_counts in self._count(option, length, counts):
-                yield node, Progress(min(length + 1, self._horizon), now_counts, now_seen)
+            for node, counts in self._count(option, progress.length, progress.counts):
+                yield node, [], Progress(length, counts, (), now_seen)
 
-    def points(self, node: Node) -> dict[Hashable, Node]:
+    def _with_cell(self, progress: Progress, length: int, item: Node) -> Iterator[tuple[Node, list[str], Progress]]:
+        tallies = self._arrays.tallies
+        for index, (node, within, examples, is_small) in enumerate(self._cells):
+            if item not in within or progress.used[index] == len(examples):
+                continue
+            counts = tuple(
+                count + (test in within and progress.length >= start and (count < least or most < ENDLESS))
+                for count, (start, test, least, most) in zip(progress.counts, tallies, strict=True)
+            )
+            if all(count <= tally.most for count, tally in zip(counts, tallies, strict=True)):
+                used = (*progress.used[:index], progress.used[index] + is_small, *progress.used[index + 1 :])
+                after = Progress(length, counts, used, None)
+                yield node, examples, after._replace(used=()) if self.can_end(after) else after
+
+    def _cut_into_cells(self) -> list[tuple[Node, frozenset[Node]]]:
+        arrays, split = self._arrays, self._emptiness.split
+        places = list(dict.fromkeys((*arrays.prefix, arrays.rest)[: arrays.most]))
+        cells: list[tuple[Node, frozenset[Node]]] = []
+        for index, test in enumerate(dict.fromkeys([*places, *(tally.node for tally in arrays.tallies)])):
+            cells = [
+                (part, within)
+                for node, old in cells
+                for part, within in zip(split(node, test), (old | {test}, old), strict=True)
+                if part is not NEVER
+            ]
+            if index < len(places):
+                fresh = test
+                for earlier in places[:index]:
+                    fresh = fresh if fresh is NEVER else split(fresh, earlier)[1]
+                cells += [] if fresh is NEVER else [(fresh, frozenset([test]))]
+        return cells
+
+    def _points_by_identity(self, node: Node) -> dict[Hashable, Node]:
         """Each single value of `node`, under a key that equal values share."""
         if node not in self._points:
             found: dict[Hashable, list[Shape]] = {}
             for shape in self._algebra.shapes(node):
                 for identity, point in self._points_of(shape):
                     found.setdefault(identity, []).append(point)
-            if len(found) > MAX_UNIQUE_VALUES:
+            if len(found) > MAX_LISTED_VALUES:
                 raise self._too_many()
             self._points[node] = {identity: Node(shapes) for identity, shapes in found.items()}
         return self._points[node]
@@ -77,7 +132,7 @@ class Items:
         if isinstance(shape, Constants):
             for value, written in shape.values.items():
                 yield (shape.kind, value), Constants(shape.kind, {value: written})
-        elif isinstance(shape, Numbers) and (few := scalars.list_numbers(shape, MAX_UNIQUE_VALUES)) is not None:
+        elif isinstance(shape, Numbers) and (few := scalars.list_numbers(shape, MAX_LISTED_VALUES)) is not None:
             for number in map(scalars.as_exact, few):
                 yield (NUMBER, number), Constants(NUMBER, {number: number})
         elif not isinstance(shape, Numbers | Strings) and shape.constant:
@@ -86,8 +141,8 @@ class Items:
             raise self._too_many()
 
     def _too_many(self) -> Exception:
-        why = f"it can only be enforced on items that take at most {MAX_UNIQUE_VALUES} listed values"
-        return unenforceable(self._arrays.unique or self._arrays.repeating, "uniqueItems", why)
+        why = f"the logic needs it to fail, which is only enforced on items of at most {MAX_LISTED_VALUES} values"
+        return unenforceable(self._arrays.repeating, "uniqueItems", why)
 
     def _count(self, item: Node, length: int, counts: tuple[int, ...]) -> list[tuple[Node, tuple[int, ...]]]:
         cells: list[tuple[Node, tuple[int, ...]]] = [(item, ())]

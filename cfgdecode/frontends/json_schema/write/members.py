@@ -1,11 +1,11 @@
-"""The members of an object as an automaton: named ones in a fixed order, then any others.
+"""What each member of an object does to the condition on all of them."""
 
-A state is how many names have been passed, and the condition that is left for the members to come.
-"""
-
-from collections.abc import Callable, Iterator
+import json
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator
 from functools import partial
+from typing import NamedTuple
 
+from cfgdecode import ir
 from cfgdecode.frontends.json_schema.sets.conditions import (
     ALL_OF,
     ANY_OF,
@@ -27,15 +27,37 @@ from cfgdecode.frontends.json_schema.sets.emptiness import Emptiness
 from cfgdecode.frontends.json_schema.sets.shapes import (
     ANY_KEY,
     ANYTHING,
+    ENDLESS,
     NEVER,
-    Constants,
     Disjunction,
     Node,
     Objects,
-    keys_named,
 )
 
-_MAX_UNORDERED = 4  # With up to this many atoms, names that only the condition mentions may come in any order.
+# Where the logic needs an undeclared key with some kind of value, so many others may come before it. Without a bound,
+# they could use up every key that the token budget knows.
+MOST_SURPLUS = 64
+_SPARE_KEYS = 16  # For the members that are counted before any is surplus.
+
+# Gives so many keys of a node, other than some names, as JSON texts; or all that there are.
+KeySearch = Callable[[Node, Container[str], int], list[str]]
+
+
+class MemberClass(NamedTuple):
+    """Members without a name that the condition cannot tell apart."""
+
+    keys: Node
+    value: Node
+    key_tests: frozenset[Node]  # Those of the condition that its keys pass.
+    value_tests: frozenset[Node]
+
+
+def slot_flags(objects: Objects, names: Iterable[str], key_order: str) -> list[int]:
+    required = objects.required
+    gates: Collection[str] = objects.declared if key_order == "flexible" else ()
+    if objects.branch_required:
+        gates = {name for name in gates if objects.branch_required.get(name, True)}
+    return [(ir.REQUIRED | ir.GATE if name in gates else ir.REQUIRED) if name in required else 0 for name in names]
 
 
 def invited_keys(objects: Objects, extra_properties: bool) -> Node:
@@ -48,29 +70,34 @@ def invited_keys(objects: Objects, extra_properties: bool) -> Node:
 
 
 class Members:
-    def __init__(self, emptiness: Emptiness, objects: Objects, invited: Node) -> None:
+    def __init__(self, emptiness: Emptiness, objects: Objects, invited: Node, distinct_keys: KeySearch) -> None:
         self._emptiness, self._objects, self._invited = emptiness, objects, invited
         self._algebra = emptiness.algebra
         self._conditions = conditions = self._algebra.conditions
-        self.others = [] if invited is NEVER else emptiness.other_members(objects, invited)
+        self._others = [] if invited is NEVER else emptiness.other_members(objects, invited)
+        self._after_others: dict[Hashable, Condition] = {}
         parts = [objects.condition]
         for name, when in objects.offers.items():
             if name not in objects.required and not self._algebra.has_key(invited, name):
                 parts.append(conditions.join(ANY_OF, (conditions.atom(OPTIONAL, name, NEVER), when)))
         condition = emptiness.settle_names(objects, conditions.join(ALL_OF, parts), self.value_of)
+        # The core keeps to a plain maxProperties by itself, so a large one takes no nodes.
+        self.most = min((x.subject for x in condition.conjuncts() if x.kind == AT_MOST), default=ENDLESS)
+        condition = conditions.join(ALL_OF, (x for x in condition.conjuncts() if x.kind != AT_MOST))
         names = dict.fromkeys([*objects.declared, *objects.required, *objects.properties])
+        self.declared_count = len(names)  # In the declared order, the names after these rank with the other keys.
         atoms = list(condition.atoms())
-        mentioned = {x.subject: None for x in atoms if x.kind in (PRESENT, OPTIONAL) and x.subject not in names}
-        if any(atom.kind == AT_LEAST and atom.subject > max(len(objects.required), 1) for atom in atoms):
-            names |= self._listed_keys()  # With a place of its own a key cannot repeat, and so it can be counted.
-        if invited is ANY_KEY and len(atoms) <= _MAX_UNORDERED and COUNTS not in condition.topics:
-            keys = {name: keys_named({name: None}) for name in mentioned}
-            condition = conditions.rewrite(condition, partial(self._about_any_place, keys), keys.keys())
-        else:
-            names |= {name: None for name in objects.offers if invited is not ANY_KEY} | mentioned
+        names |= {name: None for name in objects.offers if invited is not ANY_KEY}
+        names |= {x.subject: None for x in atoms if x.kind in (PRESENT, OPTIONAL)}
+        self.names = names
+        self.needs_values = any(x.kind == SOME and x.node is not ANYTHING for x in atoms)
+        least = max((x.subject for x in atoms if x.kind == AT_LEAST), default=0)
+        # At most so many other keys are written while one more is still needed.
+        self.most_keys_taken = max(least - len(objects.required) - 1, 0) + MOST_SURPLUS * self.needs_values
+        if self.most_keys_taken:
+            names |= self._few_keys(atoms, distinct_keys)
         if OTHER_KEYS in condition.topics:
-            condition = emptiness.settle_names(objects, emptiness.spread(condition, names, self.others), self.value_of)
-        self.names = list(names)
+            condition = emptiness.settle_names(objects, emptiness.spread(condition, names, self._others), self.value_of)
         self.start = conditions.rewrite(condition, self._settle_count, {COUNTS})
 
     def value_of(self, name: str) -> Node:
@@ -96,53 +123,68 @@ class Members:
 
         return self._decide(self.value_of(name), self._conditions.rewrite(condition, change, {name, COUNTS}))
 
-    def with_other(self, condition: Condition) -> Iterator[tuple[Node, Node, Condition]]:
-        """The keys and values that one more member can have, each with what is then left."""
-        tests = dict.fromkeys(atom.subject for atom in condition.atoms() if atom.kind in (SOME, EVERY))
-        for keys, value in self.others:
-            cells: list[tuple[Node, tuple[Node, ...]]] = [(keys, ())]
-            for test in tests:
-                cells = [
-                    (part, passed)
-                    for cell, old in cells
-                    for part, passed in zip(self._emptiness.split(cell, test), ((*old, test), old), strict=True)
-                    if part is not NEVER
-                ]
-            for cell, passed in cells:
-                after = self._conditions.rewrite(condition, partial(self._after_other, passed))
-                for node, left in self._decide(value, after):
-                    yield cell, node, left
+    def classes(self, conditions: list[Condition]) -> Iterator[MemberClass]:
+        """All that these conditions tell apart, but for those that none of them allows."""
+        atoms = list({x: None for each in conditions for x in each.atoms() if x.kind in (SOME, EVERY)})
+        for keys, passed, value in self._key_cells(atoms):
+            cells = [(MemberClass(keys, value, passed, frozenset([ANYTHING])), value)]
+            for test in {x.node: None for x in atoms if x.subject in passed and x.node not in (ANYTHING, NEVER)}:
+                cells = [part for cell in cells for part in self._split_class(*cell, test)]
+            for each, _ in cells:
+                if any(self.with_other(each, condition) is not FALSE for condition in conditions):
+                    yield each
+
+    def with_other(self, member: MemberClass, condition: Condition) -> Condition:
+        """What is left after one more member of a class."""
+        key = member.key_tests, member.value_tests, condition
+        if key not in self._after_others:
+            self._after_others[key] = self._conditions.rewrite(condition, partial(self._after_other, member))
+        return self._after_others[key]
 
     def can_end(self, condition: Condition) -> bool:
-        """Whether the object is complete, once all the names are passed."""
+        """Whether the object is complete, once every slot is passed."""
         return self._conditions.rewrite(condition, lambda x: TRUE if x.kind in (EVERY, AT_MOST) else FALSE) is TRUE
 
-    def _listed_keys(self) -> dict[str, None]:
-        shapes = (shape for keys, _ in self.others for shape in self._algebra.shapes(keys))
-        return {name: None for shape in shapes if isinstance(shape, Constants) for name in shape.values}
+    def _key_cells(self, atoms: list[Condition]) -> list[tuple[Node, frozenset[Node], Node]]:
+        """Sets of other keys, each with the tests of these atoms that it passes, and its values."""
+        cells = [(keys, frozenset[Node](), value) for keys, value in self._others]
+        for test in {x.subject: None for x in atoms if x.kind in (SOME, EVERY)}:
+            cells = [
+                (part, passed, value)
+                for keys, old, value in cells
+                for part, passed in zip(self._emptiness.split(keys, test), (old | {test}, old), strict=True)
+                if part is not NEVER
+            ]
+        return cells
 
-    def _about_any_place(self, keys: dict[str, Node], atom: Condition) -> Condition:
-        return self._conditions.atom(SOME if atom.kind == PRESENT else EVERY, keys[atom.subject], atom.node)
+    def _few_keys(self, atoms: list[Condition], distinct_keys: KeySearch) -> dict[str, None]:
+        """The keys of each set that could run out. With slots of their own, they are counted exactly."""
+        enough = self.most_keys_taken + 1 + _SPARE_KEYS * self.needs_values
+        found = (distinct_keys(keys, self.names, enough) for keys, _, _ in self._key_cells(atoms))
+        return {json.loads(text): None for texts in found if len(texts) < enough for text in texts}
+
+    def _split_class(self, member: MemberClass, exact: Node, test: Node) -> Iterator[tuple[MemberClass, Node]]:
+        """Each part with just the values that it stands for. It may be written with more, as in `_decide`."""
+        inside, outside = self._emptiness.split(exact, test)
+        if inside is not NEVER:
+            written = inside if member.value is exact else self._algebra.conjoin(member.value, test)
+            yield member._replace(value=written, value_tests=member.value_tests | {test}), inside
+        if outside is not NEVER:
+            yield member._replace(value=outside) if member.value is exact and outside.shallow else member, outside
 
     def _settle_count(self, atom: Condition) -> Condition:
         if atom.kind == AT_LEAST:
             return TRUE if atom.subject <= len(self._objects.required) else atom
-        return TRUE if not self.others and atom.subject >= len(self.names) else atom
+        return TRUE if not self._others and atom.subject >= len(self.names) else atom
 
-    def _after_other(self, passed: tuple[Node, ...], atom: Condition) -> Condition:
-        # Other keys can repeat, and a reader keeps the last value. So they count once, and a member that
-        # is needed for its value must not be followed by one that could overwrite it with another.
-        conditions = self._conditions
-        if atom.kind == AT_LEAST:
-            return TRUE if atom.subject == 1 else FALSE
-        if atom.kind == AT_MOST:
-            return conditions.atom(AT_MOST, atom.subject - 1)
-        if atom.subject not in passed:
+    def _after_other(self, member: MemberClass, atom: Condition) -> Condition:
+        if atom.kind in (AT_LEAST, AT_MOST):
+            return self._conditions.atom(atom.kind, atom.subject - 1)
+        if atom.subject not in member.key_tests:
             return atom
-        if atom.kind == EVERY:
-            return self._pending(atom.node, atom, FALSE)
-        kept = conditions.atom(EVERY, atom.subject, atom.node)
-        return self._pending(atom.node, conditions.join(ANY_OF, (atom, kept)), atom)
+        if atom.node in member.value_tests:
+            return TRUE if atom.kind == SOME else atom
+        return atom if atom.kind == SOME else FALSE
 
     def _pending(self, test: Node, inside: Condition, outside: Condition) -> Condition:
         if test is ANYTHING or test is NEVER:

@@ -1,210 +1,138 @@
-"""How objects are written. A key, with its colon, is one terminal; the comma before it is read once."""
+"""How objects are written, in each order of keys."""
 
-import math
-from collections import Counter
-from collections.abc import Collection, Iterator
-from json.encoder import encode_basestring
-from typing import Any
+from collections.abc import Collection
 
 from cfgdecode import ir
-from cfgdecode.frontends import languages
-from cfgdecode.frontends.json_schema.faults import unenforceable
-from cfgdecode.frontends.json_schema.sets.conditions import AT_LEAST, AT_MOST, FALSE, TRUE, Condition
-from cfgdecode.frontends.json_schema.sets.scalars import is_writable, string_regex
-from cfgdecode.frontends.json_schema.sets.shapes import (
-    ANY_KEY,
-    ANYTHING,
-    ENDLESS,
-    NEVER,
-    Constants,
-    Node,
-    Objects,
-    Strings,
-)
-from cfgdecode.frontends.json_schema.write import punctuation
-from cfgdecode.frontends.json_schema.write.arrays import listed
-from cfgdecode.frontends.json_schema.write.members import Members, invited_keys
-from cfgdecode.frontends.json_schema.write.spelling import Moves, Speller, Symbols
+from cfgdecode.frontends.json_schema.sets.conditions import TRUE
+from cfgdecode.frontends.json_schema.sets.scalars import is_writable
+from cfgdecode.frontends.json_schema.sets.shapes import ANY_KEY, ANYTHING, ENDLESS, NEVER, Node, Objects
+from cfgdecode.frontends.json_schema.write.diagrams import ConditionalMembers
+from cfgdecode.frontends.json_schema.write.keys import KeyIndex, named_key, other_key
+from cfgdecode.frontends.json_schema.write.members import invited_keys, slot_flags
+from cfgdecode.frontends.json_schema.write.spelling import Speller, Symbols, listed
 from cfgdecode.ir import Symbol
 
 _CLOSED = ((ANY_KEY, NEVER),)
-_MANY_OPTIONAL = 1000
-_LONGEST_START = 100
-_DONE = "done"  # The state after the last of the other members.
+_MANY_IN_ORDER = 1000  # Past so many optional keys, they are indexed.
+# Each key of a member set costs a little for every other one. Past so many optional keys, the ledger keeps them apart.
+_MANY_IN_ANY_ORDER = 256
 
 
 def spell_object(speller: Speller, objects: Objects) -> list[Symbols]:
-    closer = speller.terminal(speller.style.close_object)
-    invited = invited_keys(objects, speller.extra_properties)
-    if objects.condition is TRUE and not objects.offers:
-        body, may_be_empty = _plain_members(speller, objects, invited, closer), not objects.required
-    else:
-        body, may_be_empty = _Conditional(speller, objects, invited).members(closer)
-    alternatives: list[Symbols] = [(speller.terminal("{}"),)] if may_be_empty else []
+    invited = invited_keys(objects, speller.options.extra_properties)
+    is_plain = objects.condition is TRUE and not objects.offers
+    members = (_PlainMembers if is_plain else ConditionalMembers)(speller, objects, invited)
+    body = members.spell(speller.terminal(speller.style.close_object))
+    alternatives: list[Symbols] = [(speller.terminal("{}"),)] if members.may_be_empty else []
     if body:
-        alternatives.append((speller.terminal(speller.style.open_object), *body))
+        alternatives.append((speller.with_role(speller.style.open_object, members.opening), *body))
     return alternatives
 
 
-def _plain_members(speller: Speller, objects: Objects, invited: Node, closer: Symbol) -> Symbols:
-    """One member or more, and the closing brace, where no member bears on another. Empty if there can be none."""
-    algebra, properties, required = speller.algebra, objects.properties, objects.required
-    names: Collection[str] = properties
-    if objects.declared is not properties or not required.keys() <= properties.keys():
-        names = {**objects.declared, **required, **properties}
-        wanted = (x for x in names if x in objects.declared or x in required or algebra.has_key(invited, x))
-        properties = {name: algebra.value_of(objects, name) for name in wanted}
-    members, spelled = [], speller.symbols
-    for name, node in properties.items():
-        value = spelled[node] if node in spelled else speller.value(node)
-        if value is not None and (name.isascii() or is_writable(name)):
-            members.append((name, value, name in required))
-        elif name in required:
-            return ()
-    backwards: list[Symbol] = []  # What may follow a comma, last symbol first.
-    if invited is not NEVER and objects.rules != _CLOSED:
-        cells = speller.emptiness.other_members(objects, invited) if objects.rules else [(invited, ANYTHING)]
-        if (other := _other_member(speller, cells, names)) is not None:
-            backwards = [closer, *listed(speller, other, 1, ENDLESS)]
-    rule, comma, may_end = speller.builder.rule, speller.comma, True
-    if speller.doubtful:
-        rule = lambda *alternatives: speller.rule([*alternatives])  # noqa: E731
-    index = _KeyIndex(speller, members) if len(members) - len(required) > _MANY_OPTIONAL else None
-    for name, value, needed in reversed(members):
-        if not backwards:
-            backwards = [closer, value, _key(speller, name)]
-        elif needed and not may_end:
-            backwards += comma, value, _key(speller, name)
-        else:
-            later = backwards[0] if len(backwards) == 1 else rule(tuple(backwards[::-1]))
-            after = (rule((closer,), (comma, later)),) if may_end else (comma, later)
-            if needed:
-                backwards = [after[0], value, _key(speller, name)]
-            elif index:
-                backwards = [index.either(name, (value, *after), later)]
-            else:
-                backwards = [rule((_key(speller, name), value, *after), (later,))]
-        may_end = may_end and not needed
-    return tuple(backwards[::-1])
-
-
-def _key(speller: Speller, name: str, skipped: int = 0) -> Symbol:
-    """With its colon, and without the first `skipped` characters."""
-    text, space = encode_basestring(name)[skipped:] + ":", speller.style.after_colon
-    return speller.terminal((ir.SEQ, text, space) if space else text, text)
-
-
-class _KeyIndex:
-    """Groups optional keys by how they begin, so that the parser need not await each of thousands after every comma."""
-
-    def __init__(self, speller: Speller, members: list[tuple[str, Symbol, bool]]) -> None:
-        self._speller, self._least = speller, math.isqrt(len(members))
-        self._counts = Counter(start for name, _, _ in members for start in self._starts(name))
-        self._groups: dict[str, Symbols] = {}
-        self._last: Symbol | None = None
-
-    def either(self, name: str, rest: Symbols, later: Symbol) -> Symbol:
-        """The key `name` and `rest`, or else `later`."""
-        speller = self._speller
-        if later != self._last:  # A required member stands between.
-            self._groups = {"": (later,)}
-        start = max((x for x in self._starts(name) if self._counts[x] >= self._least), key=len)
-        opening, *others = self._groups.get(start) or (speller.terminal(start, (start,)),)
-        alternatives = [(_key(speller, name, len(start)), *rest), *((other,) for other in others)]
-        self._groups[start] = opening, speller.rule(alternatives)
-        self._last = speller.rule(list(self._groups.values()))
-        return self._last
-
-    @staticmethod
-    def _starts(name: str) -> Iterator[str]:
-        text = encode_basestring(name)
-        return (text[:size] for size in range(1, min(len(text), _LONGEST_START)))
-
-
-def _other_member(speller: Speller, cells: list[tuple[Node, Node]], names: Collection[str]) -> Symbol | None:
-    alternatives: list[Symbols] = []
-    for keys, node in cells:
-        if (key := _other_key(speller, keys, names)) is not None and (value := speller.value(node)) is not None:
-            alternatives.append((key, value))
-    return speller.rule(alternatives) if alternatives else None
-
-
-def _other_key(speller: Speller, keys: Node, names: Collection[str]) -> Symbol | None:
-    """Any of `keys` but `names`, in every spelling."""
-    if keys is ANY_KEY and not names:
-        return speller.terminal(speller.style.any_key)
-    listed_keys: list[ir.Regex] = []
-    regexes = []
-    for shape in speller.algebra.shapes(keys):
-        if isinstance(shape, Constants):
-            listed_keys += (encode_basestring(x) for x in shape.values if x not in names and is_writable(x))
-        elif isinstance(shape, Strings) and (regex := string_regex(shape)) is not None:
-            regexes.append(regex)
-    if regexes:
-        regex = ir.alt(*regexes)
-        if keys is not ANY_KEY:
-            names = [name for name in names if speller.algebra.has_key(keys, name)]
-        if names:
-            regex = ir.without(regex, ir.alt(*(names if "".join(names).isascii() else filter(is_writable, names))))
-        if keys is ANY_KEY or not names or not languages.is_empty(regex):
-            listed_keys.append(punctuation.quoted(regex))
-    if not listed_keys:
-        return None
-    return speller.terminal(ir.seq(ir.alt(*listed_keys), ":", speller.style.after_colon), (keys, *names))
-
-
-class _Conditional:
-    """Members where what may follow depends on what came before."""
+class _PlainMembers:
+    """Members of which none bears on another."""
 
     def __init__(self, speller: Speller, objects: Objects, invited: Node) -> None:
-        self._speller, self._objects = speller, objects
-        self._members = Members(speller.emptiness, objects, invited)
-        self._names = dict.fromkeys(self._members.names)
-        self._other_keys: dict[Node, Symbol | None] = {}
-        self._is_short = False  # Whether some object fell short only because other keys count once.
+        self._speller, self._objects, self._invited = speller, objects, invited
+        self.may_be_empty = not objects.required
+        self.opening = ir.ANY_END  # The end rule of the opening brace.
 
-    def members(self, closer: Symbol) -> tuple[Symbols, bool]:
-        if self._members.start is FALSE:
-            return (), False
-        body, may_be_empty = self._speller.automaton((0, self._members.start), self._moves, self._can_end, closer)
-        if body is None and self._is_short:
-            why = "undeclared keys can repeat, so they count only once. Declare more properties"
-            origin = self._objects.origin or {}
-            raise unenforceable(origin, "minProperties" if "minProperties" in origin else "maxProperties", why)
-        return () if body is None else (body,), may_be_empty
+    def spell(self, closer: Symbol) -> Symbols:
+        """One member or more, and the closing brace. Empty if there can be none."""
+        speller, objects = self._speller, self._objects
+        algebra, properties, required = speller.algebra, objects.properties, objects.required
+        names: Collection[str] = properties
+        if objects.declared is not properties or not required.keys() <= properties.keys():
+            names = {**objects.declared, **required, **properties}
+            wanted = (x for x in names if x in objects.declared or x in required or algebra.has_key(self._invited, x))
+            properties = {name: algebra.value_of(objects, name) for name in wanted}
+        values, spelled = {}, speller.symbols
+        for name, node in properties.items():
+            value = spelled[node] if node in spelled else speller.value(node)
+            if value is not None and (name.isascii() or is_writable(name)):
+                values[name] = value
+            elif name in required:
+                return ()
+        other = self._other_member(names)
+        if speller.options.key_order == "declared":
+            return self._in_order(values, other, closer)
+        return self._in_any_order(values, other, closer)
 
-    def _can_end(self, state: Any) -> bool:
-        return state is _DONE or (state[0] == len(self._names) and self._members.can_end(state[1]))
+    def _other_member(self, names: Collection[str]) -> Symbol | None:
+        speller, objects, invited = self._speller, self._objects, self._invited
+        if invited is NEVER or objects.rules == _CLOSED:
+            return None
+        alternatives: list[Symbols] = []
+        for keys, node in speller.emptiness.other_members(objects, invited) if objects.rules else [(invited, ANYTHING)]:
+            if (key := other_key(speller, keys, names)) is not None and (value := speller.value(node)) is not None:
+                alternatives.append((key, speller.colon_after_new(), value))
+                self.opening = ir.OPENS_ROOMY if keys is ANY_KEY else ir.OPENS_TIGHT
+        return speller.rule(alternatives) if alternatives else None
 
-    def _moves(self, state: Any) -> Moves:
-        if state is _DONE:
-            return []
-        speller, members, (index, condition) = self._speller, self._members, state
-        if index == len(members.names):
-            return self._other_moves(condition)
-        name = members.names[index]
-        left = members.without(name, condition)
-        moves: Moves = [] if left is FALSE else [((), (index + 1, left))]
-        for node, left in members.with_name(name, condition) if is_writable(name) else ():
-            if (value := speller.value(node)) is not None:
-                moves.append(((_key(speller, name), value), (index + 1, left)))
-        return moves
+    def _in_order(self, values: dict[str, Symbol], other: Symbol | None, closer: Symbol) -> Symbols:
+        speller, required = self._speller, self._objects.required
+        # What may follow a comma, last symbol first.
+        backwards = [] if other is None else [closer, *listed(speller, other, speller.comma, 1, ENDLESS)]
+        rule, comma, may_end = speller.builder.rule, speller.comma, True
+        if speller.doubtful:
+            rule = lambda *alternatives: speller.rule([*alternatives])  # noqa: E731
+        index = KeyIndex(speller, values) if len(values) - len(required) > _MANY_IN_ORDER else None
+        for name, value in reversed(values.items()):
+            needed = name in required
+            if not backwards:
+                backwards = [closer, value, named_key(speller, name)]
+            elif needed and not may_end:
+                backwards += comma, value, named_key(speller, name)
+            else:
+                later = backwards[0] if len(backwards) == 1 else rule(tuple(backwards[::-1]))
+                after = (rule((closer,), (comma, later)),) if may_end else (comma, later)
+                if needed:
+                    backwards = [after[0], value, named_key(speller, name)]
+                elif index:
+                    backwards = [index.either(name, (value, *after), later)]
+                else:
+                    backwards = [rule((named_key(speller, name), value, *after), (later,))]
+            may_end = may_end and not needed
+        return tuple(backwards[::-1])
 
-    def _other_moves(self, condition: Condition) -> Moves:
-        speller, members, parts = self._speller, self._members, condition.conjuncts()
-        if not members.others:
-            return []
-        if any(atom.kind == AT_LEAST and atom.subject > 1 for atom in condition.atoms()):
-            self._is_short |= _other_member(speller, members.others, self._names) is not None
-        if all(part.kind in (AT_LEAST, AT_MOST) for part in parts):
-            least = max((part.subject for part in parts if part.kind == AT_LEAST), default=0)
-            most = min((part.subject for part in parts if part.kind == AT_MOST), default=ENDLESS)
-            other = _other_member(speller, members.others, self._names) if least <= 1 <= most else None
-            return [] if other is None else [(listed(speller, other, 1, most), _DONE)]
-        moves: Moves = []
-        for keys, node, left in members.with_other(condition):
-            if keys not in self._other_keys:
-                self._other_keys[keys] = _other_key(speller, keys, self._names)
-            if (key := self._other_keys[keys]) is not None and (value := speller.value(node)) is not None:
-                moves.append(((key, value), (len(self._names), left)))
-        return moves
+    def _in_any_order(self, values: dict[str, Symbol], other: Symbol | None, closer: Symbol) -> Symbols:
+        speller, names = self._speller, list(values)
+        flags = slot_flags(self._objects, names, speller.options.key_order)
+        fixed = next((index for index, each in enumerate(flags) if not each & ir.GATE), len(flags))
+        if len(names) - fixed + (other is not None) < 2:  # Then there is only one order.
+            return self._in_order(values, other, closer)
+        if flags.count(0) > _MANY_IN_ANY_ORDER:
+            flags, members = self._with_optional_ones_pooled(values, names[fixed:], flags[fixed:])
+        else:
+            flags, members = flags[fixed:], [(named_key(speller, name), values[name]) for name in names[fixed:]]
+        if other is not None:
+            flags.append(ir.REPEATS)
+            members.append((other,))
+        rest = speller.builder.special(
+            ir.MemberSet(tuple(flags), is_begun=fixed > 0), (*members, (speller.comma,), (closer,))
+        )
+        if speller.doubtful:
+            needed = [member for member, each in zip(members, flags, strict=True) if each & ir.REQUIRED]
+            if not all(map(speller.doubtful.isdisjoint, needed if needed or fixed else members)):
+                speller.doubtful.add(rest)
+        first = [x for name in names[:fixed] for x in (speller.comma, named_key(speller, name), values[name])]
+        return (*first[1:], rest)
+
+    def _with_optional_ones_pooled(
+        self, values: dict[str, Symbol], names: list[str], flags: list[int]
+    ) -> tuple[list[int], list[Symbols]]:
+        """The optional keys between two gates share one slot."""
+        index, self.opening = KeyIndex(self._speller, names), ir.OPENS_TIGHT
+        slots: list[tuple[int, Symbols]] = []
+        pool: dict[str, Symbol] = {}
+        for name, each in zip(names, flags, strict=True):
+            if each & ir.GATE and pool:
+                slots.append((ir.REPEATS, (index.any_new(pool),)))
+                pool = {}
+            if each:
+                slots.append((each, (named_key(self._speller, name), values[name])))
+            else:
+                pool[name] = values[name]
+        if pool:
+            slots.append((ir.REPEATS, (index.any_new(pool),)))
+        return [each for each, _ in slots], [member for _, member in slots]

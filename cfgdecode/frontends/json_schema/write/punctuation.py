@@ -17,7 +17,7 @@ class Punctuation(NamedTuple):
     close_array: Regex
     comma: Regex
     after_colon: Regex
-    any_key: Regex
+    colon: Regex
 
 
 def quoted(value: Regex) -> Regex:
@@ -25,10 +25,11 @@ def quoted(value: Regex) -> Regex:
 
 
 def _punctuation(gap: Regex, after_colon: Regex) -> Punctuation:
-    any_key = seq(quoted(ir.ANY_TEXT), ":", after_colon)
-    return Punctuation(seq("{", gap), seq(gap, "}"), seq("[", gap), seq(gap, "]"), seq(",", gap), after_colon, any_key)
+    colon = seq(":", after_colon)
+    return Punctuation(seq("{", gap), seq(gap, "}"), seq("[", gap), seq(gap, "]"), seq(",", gap), after_colon, colon)
 
 
+ANY_STRING = quoted(ir.ANY_TEXT)
 _NEW_LINE = seq("\n", alt(repeat(" ", 0, MAX_INDENT_SPACES), repeat("\t", 1, MAX_INDENT_TABS)))
 STYLES = {
     "flexible": _punctuation(alt("", " ", _NEW_LINE), repeat(" ", 0, 1)),

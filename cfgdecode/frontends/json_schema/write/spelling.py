@@ -1,8 +1,9 @@
 """How a set of values is written: from nodes to rules and terminals."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from json.encoder import encode_basestring
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from cfgdecode import ir
 from cfgdecode.errors import CfgdecodeError
@@ -14,6 +15,7 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
     ALL_NUMBERS,
     ALL_STRINGS,
     ANYTHING,
+    ENDLESS,
     STRING,
     Arrays,
     Constants,
@@ -29,12 +31,11 @@ from cfgdecode.frontends.json_schema.write.numerals import number_regex
 from cfgdecode.ir import Symbol
 
 Symbols = tuple[Symbol, ...]
-# A state's moves: what is written, if anything, and the state that follows.
+# A state's moves: what is written, and the state that follows.
 Moves = list[tuple[Symbols, Hashable]]
 
 _MAX_DEPTH = 24  # Deeper containers wait their turn, so that no schema is too deep for Python's stack.
 _STEPS_PER_RANGE = 80  # Of fractions: its expression is large, and a negated enum has one for each value.
-_ANY_STRING = punctuation.quoted(ir.ANY_TEXT)
 _ANY_NUMBER = number_regex(ALL_NUMBERS) or ir.NOTHING
 _ANY_INTEGER = number_regex(ALL_INTEGERS) or ir.NOTHING
 _WORDS = ir.alt("true", "false", "null", "[]", "{}")
@@ -44,23 +45,63 @@ class ContainerSpelling(Protocol):
     def __call__(self, speller: "Speller", shape: Arrays | Objects, /) -> list[Symbols]: ...
 
 
+class Options(NamedTuple):
+    """Those of `Grammar.from_json_schema` that choose among the valid texts."""
+
+    extra_properties: bool = False
+    whitespace: str = "flexible"
+    key_order: str = "flexible"
+
+
+@dataclass
+class Searches:
+    """What examples.py keeps for one schema."""
+
+    found: dict[Node, list[str]] = field(default_factory=dict)
+    exhausted: set[Node] = field(default_factory=set)  # They have no more values than were found.
+    under_way: set[Node] = field(default_factory=set)
+    cut_short: int = 0  # How often a search has met itself.
+
+
 class Speller:
-    """A symbol of None stands for no text. `spell_container` gives the alternatives for an array or an object."""
+    """A symbol of None stands for no text.
+
+    `spell_container` gives the alternatives for an array or an object, and `intended_kinds` is that of read/intent.py.
+    """
 
     def __init__(
-        self, emptiness: Emptiness, spell_container: ContainerSpelling, whitespace: str, extra_properties: bool
+        self,
+        emptiness: Emptiness,
+        spell_container: ContainerSpelling,
+        intended_kinds: Callable[[Node], frozenset[int]],
+        options: Options,
     ) -> None:
         self.emptiness, self.algebra = emptiness, emptiness.algebra
-        self.style, self.extra_properties = punctuation.STYLES[whitespace], extra_properties
+        self.options, self.style = options, punctuation.STYLES[options.whitespace]
+        self.searches = Searches()
+        self.exemplified: dict[tuple[Symbol, tuple[str, ...]], Symbol] = {}
         self.builder = ir.Builder()
         self.doubtful: set[Symbol] = set()  # Symbols that may turn out to have no text.
         self.symbols: dict[Node | Shape, Symbol | None] = {}
-        self._spell_container = spell_container
+        self._spell_container, self._intended_kinds = spell_container, intended_kinds
         self._terminals: list[tuple[ir.Regex, int]] = []
         self._terminal_symbols: dict[Hashable, Symbol] = {}
         self.comma = self.terminal(self.style.comma)
         self._open: set[Shape] = set()
         self._waiting: list[Arrays | Objects] = []
+
+    def compact_copy(self) -> "Speller":
+        """A speller of the same values, for a program of its own."""
+        options = self.options._replace(whitespace="compact")
+        copy = Speller(self.emptiness, self._spell_container, self._intended_kinds, options)
+        copy.searches = self.searches
+        return copy
+
+    def intended_shapes(self, node: Node) -> list[Shape]:
+        shapes = self.algebra.shapes(node)
+        if self.options.extra_properties or node.shallow or not (kinds := self._intended_kinds(node)):
+            return shapes
+        return [shape for shape in shapes if shape.kind in kinds]
 
     def root(self, node: Node) -> Symbol | None:
         symbol = self.value(node)
@@ -77,7 +118,9 @@ class Speller:
             shapes = node.shapes or self.algebra.shapes(node)
             if not node.shallow and isinstance(node, Source):
                 self.algebra.budget.focus = node.raw
-            symbol = self._shape(shapes[0]) if len(shapes) == 1 else self._union(shapes)
+            symbol = self._shape(shapes[0]) if len(shapes) == 1 else self._union(self.intended_shapes(node))
+            if symbol is None and len(shapes) > 1:
+                symbol = self._union(shapes)
         except CfgdecodeError as error:  # From code that knows no schema, such as the core.
             if isinstance(node, Source):
                 raise Fault(node.raw, why=str(error), error=type(error)) from None
@@ -101,17 +144,29 @@ class Speller:
         self._terminals.append((regex, ir.ANY_END))
         return symbol
 
+    def with_role(self, regex: ir.Regex, end_rule: int) -> Symbol:
+        if end_rule == ir.ANY_END:
+            return self.terminal(regex)
+        symbol = self.terminal(regex, (id(regex), end_rule, None))
+        self._terminals[~symbol] = regex, end_rule
+        return symbol
+
+    def colon_after_new(self) -> Symbol:
+        return self.with_role(self.style.colon, ir.AFTER_NEW)
+
     def program(self, start: Symbol) -> ir.Program:
         return ir.Program(tuple(self._terminals), *self.builder.build(start)[1:])
 
     def automaton(
-        self, start: Hashable, moves: Callable[[Any], Moves], can_end: Callable[[Any], bool], closer: Symbol
+        self,
+        start: Hashable,
+        moves: Callable[[Any], Moves],
+        can_end: Callable[[Any], bool],
+        comma: Symbol,
+        closer: Symbol,
     ) -> tuple[Symbol | None, bool]:
-        """A rule for one or more elements with commas and then `closer`, and whether none at all will do.
-
-        A move that writes nothing must lead to a state that is found later, breadth first.
-        """
-        builder, comma = self.builder, self.comma
+        """A rule for one or more elements with commas and then `closer`, and whether none at all will do."""
+        builder = self.builder
         states, table = [start], {start: moves(start)}
         for state in states:
             for _, target in table[state]:
@@ -120,10 +175,7 @@ class Speller:
                     table[target] = moves(target)
                     states.append(target)
             self.algebra.spend(len(table[state]))
-        ending: set[Hashable] = set()
-        for state in reversed(states):
-            if can_end(state) or any(target in ending for written, target in table[state] if not written):
-                ending.add(state)
+        ending = set(filter(can_end, states))
         if not ending:
             return None, False
         more = {state: builder.declare() for state in states}
@@ -134,7 +186,7 @@ class Speller:
             return (builder.rule((closer,), (comma, more[state])) if table[state] else closer,)
 
         for state, rule in more.items():
-            builder.define(rule, [(*text, *after(to)) if text else (more[to],) for text, to in table[state]])
+            builder.define(rule, [(*text, *after(to)) for text, to in table[state]])
         if any(not self.doubtful.isdisjoint(text) for state in states for text, _ in table[state]):
             self.doubtful.add(more[start])
         return more[start], start in ending
@@ -143,13 +195,13 @@ class Speller:
         """Spelled out, since every open object needs it."""
         builder, terminal, style = self.builder, self.terminal, self.style
         value, items, members = builder.declare(), builder.declare(), builder.declare()
-        key = terminal(style.any_key)
+        member = terminal(punctuation.ANY_STRING), self.colon_after_new(), value
         builder.define(items, [(value,), (items, self.comma, value)])
-        builder.define(members, [(key, value), (members, self.comma, key, value)])
+        builder.define(members, [member, (members, self.comma, *member)])
         alternatives = [
-            (terminal(style.open_object), members, terminal(style.close_object)),
+            (self.with_role(style.open_object, ir.OPENS_ROOMY), members, terminal(style.close_object)),
             (terminal(style.open_array), items, terminal(style.close_array)),
-            (terminal(_ANY_STRING),),
+            (terminal(punctuation.ANY_STRING),),
             (terminal(_ANY_NUMBER),),
             (terminal(_WORDS),),
         ]
@@ -166,7 +218,7 @@ class Speller:
         if shape in self.symbols:
             return self.symbols[shape]
         if shape is ALL_STRINGS:
-            symbol: Symbol | None = self.terminal(_ANY_STRING)
+            symbol: Symbol | None = self.terminal(punctuation.ANY_STRING)
         elif shape is ALL_NUMBERS or shape is ALL_INTEGERS:
             symbol = self.terminal(_ANY_NUMBER if shape is ALL_NUMBERS else _ANY_INTEGER)
         elif isinstance(shape, Strings):
@@ -209,3 +261,17 @@ class Speller:
         if any(map(self.doubtful.isdisjoint, alternatives)):
             self.doubtful.remove(declared)
         return self.builder.define(declared, alternatives)
+
+
+def listed(speller: Speller, element: Symbol, comma: Symbol, least: int, most: int) -> Symbols:
+    """From `least`, at least 1, to `most` elements with commas between them."""
+    builder = speller.builder
+    if most == 1:
+        return (element,)
+    if least > 1 or most < ENDLESS:
+        further = builder.rule((comma, element))
+        return element, builder.repeat(further, least - 1, None if most >= ENDLESS - 1 else most - 1)
+    rule = builder.declare()
+    if element in speller.doubtful:
+        speller.doubtful.add(rule)
+    return (builder.define(rule, [(element,), (rule, comma, element)]),)

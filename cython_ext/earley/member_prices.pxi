@@ -1,0 +1,120 @@
+# For the token budget: what it takes to finish a member set. That is the price of the members that are missing.
+
+cdef struct SetPrice:
+    int* of_member  # UNKNOWN until it is settled
+    int of_separator, of_closer, of_whole
+    Span[int] first_way  # the members that the set's own price stands for
+
+
+@cython.final
+cdef class MemberSetPrices:
+    cdef Rules rules
+    cdef SetRules set_rules
+    cdef Vec[SetPrice] prices  # by MemberSetId
+    cdef Vec[int] of_symbols  # those of tallies; UNKNOWN until asked for
+    cdef Arena arena
+
+    def __init__(self, Rules rules):
+        cdef SetRule rule
+        cdef SetPrice made
+        self.rules, self.set_rules = rules, rules.set_rules
+        for rule in self.set_rules.rules.view():
+            made.of_member = <int*>self.arena.take(rule.members.size * sizeof(int))
+            memset(made.of_member, UNKNOWN, rule.members.size * sizeof(int))
+            made.of_separator = made.of_closer = UNKNOWN
+            made.first_way = span(made.of_member, 0)
+            self.prices.push(made)
+
+    cdef void settle_alternative(self, MemberSetId member_set, DotId alternative, int price) noexcept nogil:
+        cdef const SetRule* rule = &self.set_rules.rules[member_set]
+        cdef Span[DotId] members = rule.members
+        if alternative == rule.separator:
+            self.prices[member_set].of_separator = price
+        elif alternative == rule.closer:
+            self.prices[member_set].of_closer = price
+        else:
+            self.prices[member_set].of_member[members.index_from(alternative)] = price
+
+    cdef int settle_set(self, MemberSetId member_set) except -2 nogil:
+        """Its price by the alternatives that are settled, or UNKNOWN. The way is kept: one that is found after the set
+        is settled could hold the set itself, and then writing it would never end."""
+        cdef Vec[int] way
+        if self.prices[member_set].of_closer == UNKNOWN:
+            return UNKNOWN
+        cdef TallyId empty = self.set_rules.sets.empty_tally(member_set)
+        cdef int price = self._find_way(empty, self.set_rules.rules[member_set].is_begun, &way)
+        if price != UNKNOWN:
+            self.prices[member_set].of_whole = price
+            self.prices[member_set].first_way = span(copy_into(&self.arena, way.view()), way.size)
+        return price
+
+    cdef inline MemberPrices _prices_in(self, TallyId tally) noexcept nogil:
+        cdef const SetPrice* prices = &self.prices[self.set_rules.sets.head_of(tally).member_set]
+        return MemberPrices(prices.of_member, prices.of_separator)
+
+    cdef int _find_way(self, TallyId tally, bint is_after, Vec[int]* way) except -2 nogil:
+        """Appends the members, and returns their price with the closer's; or UNKNOWN."""
+        cdef MemberPrices prices = self._prices_in(tally)
+        cdef int closer = self.prices[self.set_rules.sets.head_of(tally).member_set].of_closer, member, first = 0
+        cdef Ranked best = Ranked(ENDLESS + 1, NO_MEMBER)
+        cdef Vec[Cost] costs
+        cdef Cost cost
+        if not is_after:
+            self.set_rules.sets.find_costs_after(tally, prices, True, &costs)
+            for member in range(costs.size):
+                if costs[member].members < ENDLESS:
+                    keep_best(&best, plus(prices.of_member[member], costs[member].price), member)
+            if best.index == NO_MEMBER:
+                return UNKNOWN
+            way.push(best.index)
+            tally, first = self.set_rules.sets.with_member(tally, best.index), prices.of_member[best.index]
+        self.set_rules.sets.find_way(tally, prices, True, &cost, way)
+        return plus(plus(first, cost.price), closer) if cost.members < ENDLESS else UNKNOWN
+
+    # Once every set is settled
+
+    cdef int of_symbol(self, SymbolId symbol) except -1 nogil:
+        cdef int index = symbol - self.set_rules.first_symbol
+        cdef TallySymbol known = self.set_rules.symbols[index]
+        cdef Vec[int] way
+        self.of_symbols.pad(index + 1, UNKNOWN)
+        if self.of_symbols[index] == UNKNOWN:
+            if known.member == NO_MEMBER:
+                self.of_symbols[index] = self._find_way(known.before, known.is_after, &way)
+            else:
+                self._price_siblings(index)
+        return ENDLESS if self.of_symbols[index] == UNKNOWN else self.of_symbols[index]
+
+    cdef int _price_siblings(self, int index) except -1 nogil:
+        """The symbols after each member of one tally are neighbours, and one pass prices them all."""
+        cdef Span[TallySymbol] symbols = self.set_rules.symbols.view()
+        cdef TallyId tally = symbols[index].before
+        cdef int closer = self.prices[self.set_rules.sets.head_of(tally).member_set].of_closer
+        cdef Vec[Cost] costs
+        self.set_rules.sets.find_costs_after(tally, self._prices_in(tally), True, &costs)
+        self.of_symbols.pad(symbols.size, UNKNOWN)
+        while index and symbols[index - 1].before == tally and symbols[index - 1].member != NO_MEMBER:
+            index -= 1
+        while index < symbols.size and symbols[index].before == tally and symbols[index].member != NO_MEMBER:
+            self.of_symbols[index] = plus(costs[symbols[index].member].price, closer)
+            index += 1
+        return 0
+
+    cdef int push_text(self, SymbolId symbol, Vec[DotId]* todo) except -1 nogil:
+        """Pushes the alternatives that spell a set's rule or a tally's symbol, the first of them last."""
+        cdef MemberSetId member_set = self.set_rules.set_of_rule.get(symbol)
+        cdef Vec[int] way
+        cdef bint is_after
+        if member_set != UNKNOWN:
+            is_after = self.set_rules.rules[member_set].is_begun
+            way.extend(self.prices[member_set].first_way)
+        else:
+            member_set, is_after = self.set_rules.set_of(symbol), self.set_rules.symbol(symbol).is_after
+            self._find_way(self.set_rules.tally_of(symbol), is_after, &way)
+        cdef SetRule* rule = &self.set_rules.rules[member_set]
+        todo.push(rule.closer)
+        while way.size:
+            todo.push(rule.members[way.pop()])
+            if way.size or is_after:
+                todo.push(rule.separator)
+        return 0

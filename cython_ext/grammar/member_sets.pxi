@@ -1,0 +1,302 @@
+# Members that may come in any order, such as those of a JSON object; see `ir.MemberSet`.
+#
+# Twenty optional members can be seen in a million ways, so nothing is listed in advance. A *tally* is the members that
+# a text has had so far. Which combinations are whole is told by a *diagram*: each path from its first node to its last
+# has one edge for each slot, which names a member of that slot or none. A tally can be finished if some path agrees
+# with it, and the members that the path has beyond the tally are a way to finish it. One pass over the edges from each
+# end finds the cheapest such way after every member that could come next.
+
+cdef extern from *:
+    ctypedef int MemberSetId "ID(MemberSet)"
+    ctypedef int TallyId "ID(Tally)"
+
+cdef enum:  # a slot's flags, as in ir.py
+    REQUIRED = 1
+    GATE = 2
+    REPEATS = 4
+
+cdef enum:
+    NO_MEMBER = -1
+
+
+cdef struct Slot:
+    int flags
+    int highest_count  # Its edges tell no higher counts apart, so a tally stops counting there.
+
+
+cdef struct Edge:
+    int source, target  # nodes
+    int slot
+    int member  # or NO_MEMBER
+    int count  # how many times the member comes
+    bint or_more
+
+
+cdef struct MemberSet:
+    Span[int] slot_of  # each member
+    Span[Slot] slots
+    Span[Edge] edges  # by source, and each leads to a higher node
+    int nodes
+    int ordered_slots, most, most_surplus  # as in ir.py
+    bint overlaps  # Some slot has several members, so one text may be more than one of them.
+
+
+cdef struct TallyHead:
+    # The start of an interned list. After it comes the count of each member.
+    MemberSetId member_set
+    int total  # counted only if the set has a `most`
+    int surplus  # members beyond their slot's highest count; counted only up to one more than `most_surplus`
+    int first_open_slot  # The ordered slots before it have been passed over.
+
+
+cdef struct Cost:
+    int members  # ENDLESS if there is no way
+    int price
+
+
+cdef struct MemberPrices:
+    # UNKNOWN marks what has no text. To ask only what is possible, give 0 for all else.
+    const int* of_member
+    int of_separator
+
+
+cdef struct DiagramPass:
+    MemberSet members
+    TallyHead head
+    const int* counts
+    MemberPrices prices
+    bint fewest_first  # whether fewer members are better than a lower price
+    Vec[uint8_t] slot_is_taken
+    Vec[Cost] to_end  # of each node
+
+
+cdef inline Cost no_way() noexcept nogil:
+    return Cost(ENDLESS, ENDLESS)
+
+
+cdef inline Cost cost_sum(Cost one, Cost other) noexcept nogil:
+    return Cost(plus(one.members, other.members), plus(one.price, other.price))
+
+
+cdef inline bint is_cheaper(const DiagramPass* run, Cost one, Cost other) noexcept nogil:
+    if run.fewest_first or one.price == other.price or max(one.members, other.members) == ENDLESS:
+        return one.members < other.members or one.members == other.members and one.price < other.price
+    return one.price < other.price
+
+
+cdef inline Cost edge_cost(DiagramPass* run, const Edge* edge, int written_next) noexcept nogil:
+    """Of what the edge has beyond the tally, if its member is about to be written so many times more."""
+    cdef int flags = run.members.slots[edge.slot].flags
+    if edge.member == NO_MEMBER:
+        return no_way() if run.slot_is_taken[edge.slot] else Cost(0, 0)
+    cdef int missing = edge.count - run.counts[edge.member] - written_next
+    if missing <= 0:
+        return Cost(0, 0) if missing == 0 or edge.or_more else no_way()
+    if flags & REPEATS:
+        if run.head.surplus > run.members.most_surplus:
+            return no_way()
+    elif run.slot_is_taken[edge.slot] or edge.slot < run.head.first_open_slot:
+        return no_way()
+    if run.prices.of_member[edge.member] == UNKNOWN or run.prices.of_separator == UNKNOWN:
+        return no_way()
+    return Cost(missing, times(missing, plus(run.prices.of_member[edge.member], run.prices.of_separator)))
+
+
+@cython.final
+cdef class MemberSets:
+    cdef Workspace work
+    cdef Vec[MemberSet] sets
+    cdef Interner[int] tallies
+    cdef Arena arena
+    cdef bint any_overlaps
+
+    def __init__(self, Workspace work):
+        self.work = work
+
+    cdef size_t bytes(self) noexcept nogil:
+        return self.sets.bytes() + self.tallies.bytes() + self.arena.bytes()
+
+    cdef MemberSetId add(self, definition) except -1:
+        cdef Vec[int] slot_of
+        cdef Vec[Slot] slots
+        cdef Vec[Edge] edges
+        cdef MemberSet made
+        cdef Edge edge
+        cdef int slot, flags
+        for flags in definition.slots:
+            slots.push(Slot(flags, 0))
+        if definition.diagram is None:  # Each slot has one member, and bears on no other.
+            for slot in range(slots.size):
+                slot_of.push(slot)
+                flags = slots[slot].flags
+                edges.push(Edge(slot, slot + 1, slot, slot, 0 if flags & REPEATS else 1, flags & REPEATS != 0))
+                if not flags & (REQUIRED | REPEATS):
+                    edges.push(Edge(slot, slot + 1, slot, NO_MEMBER, 0, False))
+        else:
+            for slot in definition.diagram.slot_of:
+                slot_of.push(slot)
+            for source, target, slot, member, count, or_more in definition.diagram.edges:
+                edges.push(Edge(source, target, slot, member, count, or_more))
+        made.nodes = 1
+        for edge in edges.view():
+            slots[edge.slot].highest_count = max(
+                slots[edge.slot].highest_count, edge.count + (slots[edge.slot].flags & REPEATS and not edge.or_more)
+            )
+            made.nodes = max(made.nodes, edge.target + 1)
+        made.slot_of = span(copy_into(&self.arena, slot_of.view()), slot_of.size)
+        made.slots = span(copy_into(&self.arena, slots.view()), slots.size)
+        made.edges = span(copy_into(&self.arena, edges.view()), edges.size)
+        made.ordered_slots = definition.ordered_slots
+        made.most = ENDLESS if definition.most is None else min(definition.most, ENDLESS)
+        made.most_surplus = ENDLESS if definition.most_surplus is None else definition.most_surplus
+        made.overlaps = False
+        for slot in range(1, slot_of.size):
+            made.overlaps |= slot_of[slot] == slot_of[slot - 1]
+        self.any_overlaps |= made.overlaps
+        self.sets.push(made)
+        return self.sets.size - 1
+
+    # Tallies
+
+    cdef inline TallyHead head_of(self, TallyId tally) noexcept nogil:
+        return (<TallyHead*>self.tallies[tally].data)[0]
+
+    cdef inline Span[int] _counts_of(self, TallyId tally) noexcept nogil:
+        return self.tallies[tally].skip(sizeof(TallyHead) // sizeof(int))
+
+    cdef TallyId _intern(self, TallyHead head, Span[int] counts) except -1 nogil:
+        cdef Vec[int] both
+        self.work.spend(counts.size)
+        both.extend(span(<int*>&head, sizeof(TallyHead) // sizeof(int)))
+        both.extend(counts)
+        return self.tallies.intern(both.view())
+
+    cdef TallyId empty_tally(self, MemberSetId member_set) except -1 nogil:
+        cdef Vec[int] counts
+        counts.pad(self.sets[member_set].slot_of.size, 0)
+        return self._intern(TallyHead(member_set, 0, 0, 0), counts.view())
+
+    cdef TallyId with_member(self, TallyId tally, int member) except -1 nogil:
+        cdef TallyHead head = self.head_of(tally)
+        cdef MemberSet members = self.sets[head.member_set]
+        cdef Vec[int] counts
+        cdef int slot = members.slot_of[member]
+        counts.extend(self._counts_of(tally))
+        if counts[member] < members.slots[slot].highest_count:
+            counts[member] += 1
+        elif head.surplus <= members.most_surplus < ENDLESS:
+            head.surplus += 1
+        head.total += members.most < ENDLESS
+        head.first_open_slot = min(slot, members.ordered_slots)
+        return self._intern(head, counts.view())
+
+    cdef TallyId merge(self, TallyId one, TallyId other) except -2 nogil:
+        """If they differ only in which member some one slot has, a tally in which it has either. Otherwise UNKNOWN."""
+        cdef TallyHead head = self.head_of(one), other_head = self.head_of(other)
+        if memcmp(&head, &other_head, sizeof(TallyHead)):
+            return UNKNOWN
+        cdef MemberSet members = self.sets[head.member_set]
+        cdef Span[int] ours = self._counts_of(one), theirs = self._counts_of(other)
+        cdef Vec[int] counts
+        cdef int member, slot = UNKNOWN, in_ours = 0, in_theirs = 0
+        for member in range(ours.size):
+            counts.push(max(ours[member], theirs[member]))
+            if ours[member] != theirs[member]:
+                if slot != UNKNOWN and slot != members.slot_of[member]:
+                    return UNKNOWN
+                slot = members.slot_of[member]
+        if slot == UNKNOWN:
+            return one
+        for member in range(ours.size):
+            if members.slot_of[member] == slot:
+                in_ours, in_theirs = in_ours | ours[member], in_theirs | theirs[member]
+        if members.slots[slot].flags & REPEATS or not in_ours or not in_theirs:
+            return UNKNOWN
+        return self._intern(head, counts.view())
+
+    # Ways to finish. Without `priced`, the fewest members win.
+
+    cdef int _run_backwards(self, TallyId tally, MemberPrices prices, bint priced, DiagramPass* run) except -1 nogil:
+        cdef const Edge* edge
+        cdef Cost cost
+        cdef int i
+        run.head, run.prices = self.head_of(tally), prices
+        run.members = self.sets[run.head.member_set]
+        run.counts = self._counts_of(tally).data
+        run.fewest_first = not priced or run.members.most < ENDLESS
+        self.work.spend(2 * run.members.edges.size)
+        run.slot_is_taken.pad(run.members.slots.size, False)
+        for i in range(run.members.slot_of.size):
+            if run.counts[i]:
+                run.slot_is_taken[run.members.slot_of[i]] = True
+        run.to_end.pad(run.members.nodes - 1, no_way())
+        run.to_end.push(Cost(0, 0))
+        for i in reversed(range(run.members.edges.size)):
+            edge = &run.members.edges[i]
+            cost = cost_sum(edge_cost(run, edge, 0), run.to_end[edge.target])
+            if is_cheaper(run, cost, run.to_end[edge.source]):
+                run.to_end[edge.source] = cost
+        return 0
+
+    cdef int find_way(self, TallyId tally, MemberPrices prices, bint priced, Cost* cost, Vec[int]* way) except -1 nogil:
+        """The cheapest way to finish a tally. Unless `way` is NULL, its members are appended, in an allowed order."""
+        cdef DiagramPass run
+        cdef const Edge* edge
+        cdef Cost own
+        cdef int i, _, node = 0, start = way.size if way else 0
+        self._run_backwards(tally, prices, priced, &run)
+        cost[0] = run.to_end[0] if plus(run.head.total, run.to_end[0].members) <= run.members.most else no_way()
+        if not way or cost.members == ENDLESS:
+            return 0
+        for i in range(run.members.edges.size):
+            edge = &run.members.edges[i]
+            if edge.source == node:
+                own = edge_cost(&run, edge, 0)
+                if not is_cheaper(&run, run.to_end[node], cost_sum(own, run.to_end[edge.target])):
+                    node = edge.target
+                    for _ in range(own.members):
+                        way.push(edge.member)
+        way.view().skip(start).sort()
+        return 0
+
+    cdef int find_costs_after(self, TallyId tally, MemberPrices prices, bint priced, Vec[Cost]* costs) except -1 nogil:
+        """For each member, the cheapest way to finish if it comes next. There is no way if it may not."""
+        cdef DiagramPass run
+        cdef Vec[Cost] from_start  # of each node
+        cdef const Edge* edge
+        cdef Cost cost
+        cdef int i, last_slot = 0
+        self._run_backwards(tally, prices, priced, &run)
+        while last_slot < run.members.slots.size:
+            if run.members.slots[last_slot].flags & GATE and not run.slot_is_taken[last_slot]:
+                break
+            last_slot += 1
+        costs.pad(run.members.slot_of.size, no_way())
+        from_start.push(Cost(0, 0))
+        from_start.pad(run.members.nodes, no_way())
+        for i in range(run.members.edges.size):
+            edge = &run.members.edges[i]
+            if edge.slot <= last_slot and may_come_next(&run, edge):
+                cost = cost_sum(cost_sum(from_start[edge.source], edge_cost(&run, edge, 1)), run.to_end[edge.target])
+                if is_cheaper(&run, cost, costs.data[edge.member]):
+                    costs.data[edge.member] = cost
+            cost = edge_cost(&run, edge, 0)
+            if cost.members == 0 or edge.slot >= run.members.ordered_slots:  # An ordered slot cannot come later.
+                cost = cost_sum(from_start[edge.source], cost)
+                if is_cheaper(&run, cost, from_start[edge.target]):
+                    from_start[edge.target] = cost
+        for i in range(costs.size):
+            if plus(run.head.total + 1, costs.data[i].members) > run.members.most:
+                costs.data[i] = no_way()
+            elif costs.data[i].members < ENDLESS and run.head.surplus == run.members.most_surplus:
+                # It may be one too many.
+                self.find_way(self.with_member(tally, i), prices, priced, &costs.data[i], NULL)
+        return 0
+
+
+cdef inline bint may_come_next(DiagramPass* run, const Edge* edge) noexcept nogil:
+    if edge.member == NO_MEMBER or run.prices.of_member[edge.member] == UNKNOWN:
+        return False
+    if run.members.slots[edge.slot].flags & REPEATS:
+        return True
+    return not run.slot_is_taken[edge.slot] and edge.slot >= run.head.first_open_slot

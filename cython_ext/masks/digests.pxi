@@ -1,0 +1,119 @@
+# A JSON value as a hash that equal values share, however they are spelled. Two values that differ get the same digest
+# with a chance of one in 2**64, and then the second is taken for a repeat. A repeat is never missed.
+#
+# Validators disagree about numbers: 0.1 and 0.10000000000000000001 differ as decimals, but are read as one double. So a
+# digest has two halves, and values are the same if they agree in either.
+
+from libc.stdio cimport snprintf
+from libc.stdlib cimport strtod
+
+cdef enum:
+    LEADING_DIGITS = 13  # Numbers that are equal in either sense agree in so many digits, give or take one in the last.
+    MOST_EXPONENT = 99999  # Any number with a larger one is zero or infinite as a double.
+
+cdef double SMALLEST_NORMAL = 2.2250738585072014e-308
+
+
+cdef struct Digest:
+    uint64_t exact
+    uint64_t as_read  # by a parser that keeps a plain integer exact, and makes a double of any other number
+
+
+cdef inline uint64_t chain(uint64_t before, uint64_t value) noexcept nogil:
+    return mix(mix(before + <uint64_t>0x632BE59BD9B4E019) ^ value)
+
+
+cdef inline Digest digest_of(uint64_t value) noexcept nogil:
+    return Digest(value, value)
+
+
+cdef inline Digest chain_digests(Digest before, Digest value) noexcept nogil:
+    return Digest(mix(chain(before.exact, value.exact)), mix(chain(before.as_read, value.as_read)))
+
+
+cdef struct Decimal:
+    bint is_negative, is_plain  # A plain one has no point and no exponent.
+    Vec[char] digits  # with no zero at either end; none for zero
+    int exponent  # of the last digit
+
+
+cdef int read_decimal(Span[uint8_t] text, Decimal* number) except -1 nogil:
+    """The text may be unfinished."""
+    cdef int64_t exponent = 0
+    cdef bint in_fraction = False, in_exponent = False, exponent_is_negative = False
+    cdef uint8_t byte
+    number.is_negative, number.exponent = False, 0
+    for byte in text:
+        if byte == c"-":
+            exponent_is_negative, number.is_negative = in_exponent, number.is_negative or not in_exponent
+        elif not c"0" <= byte <= c"9":
+            in_fraction, in_exponent = in_fraction or byte == c".", in_exponent or byte | 32 == c"e"
+        elif in_exponent:
+            exponent = min(10 * exponent + byte - c"0", <int64_t>MOST_EXPONENT)
+        else:
+            number.exponent -= in_fraction
+            if byte != c"0" or number.digits.size:
+                number.digits.push(byte)
+    number.is_plain = not in_fraction and not in_exponent
+    number.exponent += <int>(-exponent if exponent_is_negative else exponent)
+    while number.digits.size and number.digits.last() == c"0":
+        number.digits.pop()
+        number.exponent += 1
+    return 0
+
+
+cdef uint64_t hash_of_decimal(Decimal* number) noexcept nogil:
+    cdef uint64_t hash = chain(c"0", key_of(number.is_negative, number.exponent) if number.digits.size else 0)
+    cdef char digit
+    for digit in number.digits.view():
+        hash = chain(hash, digit)
+    return hash
+
+
+cdef int magnitude_of(Decimal* number, double* magnitude) except -1 nogil:
+    cdef Vec[char] text  # without a point, which would depend on the locale
+    text.push(c"0")
+    text.extend(number.digits.view())
+    text.reserve(text.size + 16)
+    snprintf(text.data + text.size, 16, "e%d", number.exponent)
+    magnitude[0] = strtod(text.data, NULL)
+    return 0
+
+
+cdef int find_digest_of_number(Decimal* number, Digest* digest) except -1 nogil:
+    """Returns whether it is *tiny*: so small that a double has fewer digits than usual."""
+    cdef char[320] whole
+    cdef Decimal rounded
+    cdef double magnitude
+    cdef uint64_t bits
+    digest[0] = digest_of(hash_of_decimal(number))
+    if number.is_plain or number.digits.size == 0:
+        return False
+    magnitude_of(number, &magnitude)
+    if magnitude < 1e18 and <double><int64_t>magnitude != magnitude or magnitude > 1.7976931348623157e308:
+        memcpy(&bits, &magnitude, sizeof(bits))
+        digest.as_read = chain(chain(c".", number.is_negative), bits)
+    else:  # A whole double equals the plain integer with its value.
+        read_decimal(span(<uint8_t*>whole, snprintf(whole, sizeof(whole), "%.0f", magnitude)), &rounded)
+        rounded.is_negative = number.is_negative
+        digest.as_read = hash_of_decimal(&rounded)
+    return magnitude < SMALLEST_NORMAL
+
+
+cdef inline bint may_be_tiny(Decimal* number) noexcept nogil:
+    return number.exponent + number.digits.size < -300
+
+
+cdef int64_t leading_digits(Decimal* number) noexcept nogil:
+    """Just LEADING_DIGITS of them, with zeros where it has fewer."""
+    cdef int64_t digits = 0
+    cdef int i
+    for i in range(LEADING_DIGITS):
+        digits = 10 * digits + (number.digits[i] - c"0" if i < number.digits.size else 0)
+    return digits
+
+
+cdef inline int64_t without_last_zeros(int64_t digits) noexcept nogil:
+    while digits and digits % 10 == 0:
+        digits //= 10
+    return digits

@@ -1,0 +1,247 @@
+# Outside doubt (see ledger.pxi), what the grammar says of a text is right. In doubt, the text can go on only if it has
+# an *escape*: some more bytes that the grammar allows, after which it is no longer in doubt. The values so far are
+# finite, so the search for one ends.
+
+cdef enum Opening:  # of an ending in doubt
+    NO_ESCAPE
+    FIRST_ESCAPE  # the first that a search in depth finds
+    SHORT_ESCAPE
+
+cdef enum:
+    FORKS_FOR_ENDING = 1 << 8
+    FORKS_FOR_EXAMPLE = 1 << 11
+
+
+cdef struct ByteMove:
+    PositionId position
+    int roles
+
+
+cdef struct Fork:
+    # A text on the way of the search for an escape.
+    PositionId position
+    LedgerMark mark
+    int first_option, next_option  # in the search's list of bytes that keep it in doubt
+
+
+cdef struct EscapeSearch:
+    int longest  # in bytes. A search with a bound also keeps to plain ASCII in strings.
+    bint was_cut  # by `longest`
+    int forks_left  # before it gives up
+    Set dead_ends  # by `key_of_text`
+
+
+cdef inline void lift_bounds(EscapeSearch* search) noexcept nogil:
+    search.longest, search.was_cut, search.forks_left = ENDLESS, False, ENDLESS
+
+
+cdef inline int64_t key_of_text(PositionId position, Ledger* ledger) noexcept nogil:
+    return chain(hash_of_ledger(ledger), position) >> 1
+
+
+cdef list _with_the_rest(bytes order, list preferred):
+    """The order in which an escape tries bytes. Those that are not listed come at the "*"."""
+    first, last = order.split(b"*")
+    return [*first, *[byte for byte in preferred if byte not in first + last], *last]
+
+
+cdef ByteSet not_plain = no_bytes()
+for each_byte in ord("\\"), *range(0x7F, 0x100):
+    add_byte(&not_plain, each_byte)
+
+cdef uint8_t[256] order_outside_strings, order_in_strings
+preferred_bytes = list(dict.fromkeys([*<bytes>PREFERRED, *range(256)]))
+order_outside_strings = _with_the_rest(b']},:0123456789"*\n\t ', preferred_bytes)
+order_in_strings = _with_the_rest(b'*"\\', preferred_bytes)
+
+
+@cython.final
+cdef class Escapes:
+    cdef Positions positions
+    cdef Workspace work
+    cdef Map[ByteMove] moves  # by position, and byte with whether it ends a repeat
+
+    def __init__(self, Positions positions):
+        self.positions, self.work = positions, positions.regexes.work
+
+    cdef size_t bytes(self) noexcept nogil:
+        return self.moves.bytes()
+
+    cdef void drop(self) noexcept nogil:
+        self.moves.release()
+
+    cdef PositionId after_byte(self, PositionId position, Ledger* ledger, uint8_t byte) except -1 nogil:
+        """As `Positions.after_text`, but remembered."""
+        cdef Roles roles = Roles(ends_a_repeat(ledger, byte), 0)
+        cdef int64_t key = key_of(position, ~byte if roles.after_repeat else byte)
+        cdef ByteMove move = self.moves.get(key)
+        self.work.spend(4)
+        if move.position == UNKNOWN:
+            move.position = self.positions.after_byte(position, byte, &roles)
+            move.roles = roles.begun
+            self.moves.put(key, move)
+        if move.position != NOWHERE:
+            note_byte(ledger, byte, move.roles)
+        return move.position
+
+    cdef inline int needs_escape(self, PositionId position, Ledger* ledger) except -1 nogil:
+        """Where the text can end, or take a named token, some reading is outside JSON."""
+        cdef ByteSet next_bytes = no_bytes()
+        if is_new_if_it_ends(ledger) or self.positions.is_sentence[position]:
+            return False
+        if self.positions.parser.named_tokens.size:
+            self.positions.add_next_bytes(position, &next_bytes)
+        return not has_byte(&next_bytes, NAMED_TOKEN)
+
+    cdef PositionId find_escape(
+        self, PositionId position, Ledger* ledger, EscapeSearch* search, Vec[uint8_t]* text
+    ) except -1 nogil:
+        """For a text that needs one. Appends it and returns the position after it, or NOWHERE.
+
+        It is a search in depth, but each text is first tried with every single byte.
+        """
+        cdef LedgerMark before = mark_of(ledger)[0]
+        cdef Vec[Fork] path
+        cdef Vec[uint8_t] options
+        cdef Set entered
+        cdef Vec[int64_t] keys  # the same
+        cdef Fork* fork
+        cdef PositionId escaped = NOWHERE
+        cdef int64_t key
+        cdef int i
+        while search.forks_left:
+            key = key_of_text(position, ledger)
+            if not search.dead_ends.has(key) and entered.add(key):
+                search.forks_left = one_less(search.forks_left)
+                keys.push(key)
+                path.push(Fork(position, mark_of(ledger)[0], options.size, options.size))
+                escaped = self._try_each_byte(&path.last(), ledger, search.longest < ENDLESS, &options)
+                if escaped != NOWHERE:
+                    for i in range(path.size - 1):
+                        text.push(options[path[i].next_option - 1])
+                    text.push(options.last())
+                    break
+            while path.size and (path.last().next_option == options.size or path.size == search.longest):
+                search.was_cut |= path.last().next_option < options.size
+                options.size = path.pop().first_option
+            if path.size == 0:
+                if search.longest == ENDLESS:
+                    for key in keys.view():
+                        search.dead_ends.add(key)
+                break
+            fork = &path.last()
+            go_back(ledger, &fork.mark)
+            fork.next_option += 1
+            position = self.after_byte(fork.position, ledger, options[fork.next_option - 1])
+        go_back(ledger, &before)
+        return escaped
+
+    cdef PositionId find_short_escape(
+        self, PositionId position, Ledger* ledger, int shortest, int forks, Vec[uint8_t]* text
+    ) except -1 nogil:
+        """Tries one length after another, until it has looked at so many forks. Returns NOWHERE if it gives up."""
+        cdef EscapeSearch search
+        cdef PositionId escaped = NOWHERE
+        search.longest, search.was_cut, search.forks_left = shortest, True, forks
+        while escaped == NOWHERE and search.forks_left and search.was_cut:
+            search.was_cut = False
+            escaped = self.find_escape(position, ledger, &search, text)
+            search.longest += 1
+        return escaped
+
+    cdef PositionId _try_each_byte(
+        self, const Fork* fork, Ledger* ledger, bint keeps_plain, Vec[uint8_t]* options
+    ) except -1 nogil:
+        """Appends the bytes that the text can go on with, up to the first that escapes. Returns the position there."""
+        cdef const uint8_t* order = order_outside_strings
+        cdef ByteSet next_bytes = no_bytes()
+        cdef PositionId after
+        cdef int i
+        self.positions.add_next_bytes(fork.position, &next_bytes)
+        if is_in_string(&fork.mark.scanner):
+            order = order_in_strings
+            if keeps_plain:
+                remove_bytes(&next_bytes, &not_plain)
+        for i in range(256):
+            if has_byte(&next_bytes, order[i]):
+                go_back(ledger, &fork.mark)
+                after = self.after_byte(fork.position, ledger, order[i])
+                if after != NOWHERE:
+                    options.push(order[i])
+                    if not self.needs_escape(after, ledger):
+                        return after
+        return NOWHERE
+
+    # Endings
+
+    cdef int write_examples(self, Ledger* ledger, Ending* ending) except -1 nogil:
+        """Puts in place of each EXAMPLE one that is new there. Returns whether the text is then free of repeats, as far
+        as the ledger's doubt reaches. It does not ask the parser, and takes every container to be unique."""
+        cdef Vec[uint8_t] text
+        cdef bint is_clean = True, was_in_doubt = is_in_doubt(ledger)
+        cdef int i, done = 0, last_choice = -1
+        for i in range(ending.text.size):
+            if ending.text[i] == EXAMPLE:  # Some delimiter always follows it.
+                last_choice = self._write_example(ledger, ending.examples[done], ending.text[i + 1], last_choice, &text)
+                done += 1
+                continue
+            is_clean &= not (ends_a_repeat(ledger, ending.text[i]) and was_in_doubt)
+            note_byte(ledger, ending.text[i], ANY_ROLE)
+            was_in_doubt &= is_in_doubt(ledger)
+            text.push(ending.text[i])
+        ending.text.clear()
+        ending.text.extend(text.view())
+        return is_clean
+
+    cdef int _write_example(
+        self, Ledger* ledger, Examples examples, int delimiter, int last_choice, Vec[uint8_t]* text
+    ) except -1 nogil:
+        """Returns its index. The search begins after the last choice, since the ones before that are likely taken."""
+        cdef LedgerMark before = mark_of(ledger)[0]
+        cdef uint8_t byte
+        cdef int i, choice = 0
+        for i in range(examples.count):
+            choice = (last_choice + 1 + i) % examples.count
+            go_back(ledger, &before)
+            self.work.spend(4 * examples.texts[choice].size)
+            for byte in examples.texts[choice]:
+                ends_a_repeat(ledger, byte)
+                note_byte(ledger, byte, ANY_ROLE)
+            if not ends_a_repeat(ledger, delimiter):
+                break
+        text.extend(examples.texts[choice])
+        return choice
+
+    cdef int write_ending(self, PositionId position, Ledger* ledger, Opening opening, Ending* ending) except -1 nogil:
+        """An ending with no repeat. Returns whether there is one that opens so."""
+        if ledger == NULL:
+            return self.positions.write_ending(position, ending)
+        cdef LedgerMark before = mark_of(ledger)[0]
+        cdef EscapeSearch search
+        if opening == FIRST_ESCAPE:
+            lift_bounds(&search)
+            position = self.find_escape(position, ledger, &search, &ending.text)
+        elif opening == SHORT_ESCAPE:
+            position = self.find_short_escape(position, ledger, 1, FORKS_FOR_ENDING, &ending.text)
+        cdef bint is_found = position != NOWHERE and self.positions.write_ending(position, ending)
+        if is_found and (ending.examples.size or opening == NO_ESCAPE and self.needs_escape(position, ledger)):
+            is_found = self.write_examples(ledger, ending) or opening != NO_ESCAPE
+            go_back(ledger, &before)
+        return is_found
+
+    cdef int write_new_item(self, PositionId position, Ledger* ledger, int* shortest, Ending* ending) except -1 nogil:
+        """For making examples: a short ending from the start of an item. Returns whether there is one.
+
+        `shortest` is the length of the last item's escape, since the next one's is no less.
+        """
+        cdef LedgerMark before = mark_of(ledger)[0]
+        if not self.needs_escape(position, ledger):
+            return self.write_ending(position, ledger, NO_ESCAPE, ending)
+        cdef PositionId escaped = self.find_short_escape(position, ledger, shortest[0], FORKS_FOR_EXAMPLE, &ending.text)
+        if escaped == NOWHERE:
+            return self.write_ending(position, ledger, FIRST_ESCAPE, ending)
+        shortest[0] = ending.text.size
+        self.positions.write_ending(escaped, ending)
+        self.write_examples(ledger, ending)
+        go_back(ledger, &before)
+        return True

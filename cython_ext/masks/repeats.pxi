@@ -1,0 +1,136 @@
+# Takes from a mask the tokens that complete a repeat, that leave only repeats to complete, or after which the budget
+# cannot pay for a value that is new.
+#
+# All of those end in doubt (see ledger.pxi), or pass through it, and few tokens do. Those that stay in doubt from here
+# lie along the values so far, and a walk of the trie finds them. Any other must enter it, and so has a comma.
+
+cdef enum:
+    # In a container that is not tight, more letters make any key or item new: at most one for each entry so far, after
+    # the rest of a character.
+    LONGEST_CHARACTER = 16
+
+
+cdef struct Sieve:
+    # The judge of the tokens that may follow one text.
+    Ledger* ledger
+    uint32_t* mask
+    int slack  # ENDLESS without a budget
+    bint trusts_roomy  # The budget can pay for an escape anywhere in a container that is not tight.
+    bint narrowed  # The budget has ruled some token out.
+    Map[int] verdicts  # by `key_of_text`
+    EscapeSearch search
+
+
+cdef void begin_sieve(Sieve* sieve, Binding binding, Ledger* ledger, int slack, int highest_price) noexcept nogil:
+    """`highest_price` is that of any token in the mask."""
+    sieve.ledger, sieve.slack, sieve.narrowed = ledger, slack, False
+    sieve.trusts_roomy = slack == ENDLESS or binding.splits.trie.has_every_byte and (
+        plus(highest_price, LONGEST_CHARACTER + ledger.now.entries) <= slack
+    )
+    lift_bounds(&sieve.search)
+
+
+cdef int can_go_on(Binding binding, PositionId position, Sieve* sieve) except -1 nogil:
+    """Whether the text has an ending with no repeat, within the slack if it is in doubt."""
+    if is_trusted(sieve) or not binding.escapes.needs_escape(position, sieve.ledger):
+        return True
+    cdef int64_t key = key_of_text(position, sieve.ledger)
+    cdef int verdict = sieve.verdicts.get(key)
+    if verdict != UNKNOWN:
+        return verdict
+    cdef Vec[uint8_t] escape
+    cdef Vec[TokenId] ending
+    cdef PositionId escaped = binding.escapes.find_escape(position, sieve.ledger, &sieve.search, &escape)
+    verdict = escaped != NOWHERE
+    if verdict and sieve.slack < ENDLESS:
+        if not binding.splits.trie.has_every_byte or plus(escape.size, binding.positions.price(escaped)) > sieve.slack:
+            verdict = binding.witnesses.spell_in_doubt(position, sieve.ledger, sieve.slack, &ending) <= sieve.slack
+            sieve.narrowed |= not verdict
+    sieve.verdicts.put(key, verdict)
+    return verdict
+
+
+cdef int remove_repeats(Binding binding, PositionId position, Sieve* sieve, uint32_t* mask) except -1 nogil:
+    """The ledger is left as it was."""
+    cdef Ledger* ledger = sieve.ledger
+    cdef const Scanner* scanner = &ledger.now.scanner
+    cdef bint is_alone = ledger.now.second_scanner == NOTHING_LOGGED
+    sieve.mask = mask
+    cdef bint in_string = is_alone and is_in_string(scanner)
+    # In a string of plain JSON a bracket is only a character. In a composed grammar it may open another part.
+    sift_each(
+        binding, position, binding.splits.commas.after_opening.view(), in_string and not binding.parser.has_parts, sieve
+    )
+    if not is_open(ledger):
+        return 0
+    if sieve.trusts_roomy and is_alone and not scanner.container.is_in_tight:
+        sift_each(binding, position, binding.splits.commas.before_string.view(), False, sieve)
+    elif in_string:
+        sift_each(binding, position, binding.splits.commas.after_quote.view(), False, sieve)
+    else:
+        sift_each(binding, position, binding.splits.commas.every.view(), False, sieve)
+    return sift_below(binding, position, ROOT, sieve) if is_in_doubt(ledger) else 0
+
+
+cdef int sift_each(
+    Binding binding, PositionId position, Span[TokenId] tokens, bint needs_quote, Sieve* sieve
+) except -1 nogil:
+    cdef LedgerMark before = mark_of(sieve.ledger)[0]
+    cdef Span[uint8_t] text
+    cdef PositionId after
+    cdef TokenId token
+    for token in tokens:
+        if has_bit(sieve.mask, token):
+            text = binding.splits.trie.bytes_of(token)
+            if needs_quote and not memchr(text.data, c'"', text.size):
+                continue
+            after = binding.after_token(position, sieve.ledger, token)
+            if after == NOWHERE or not can_go_on(binding, after, sieve):
+                clear_bit(sieve.mask, token)
+            go_back(sieve.ledger, &before)
+    return 0
+
+
+cdef inline bint is_trusted(const Sieve* sieve) noexcept nogil:
+    """Whether only a closing quote could lead the text to a repeat."""
+    cdef const Scanner* scanner = &sieve.ledger.now.scanner
+    return (
+        sieve.trusts_roomy and sieve.ledger.now.second_scanner == NOTHING_LOGGED and not scanner.container.is_tight
+        and scanner.doubt_depth == scanner.container.depth and scanner.expects != ITS_DELIMITER
+    )
+
+
+cdef int sift_below(Binding binding, PositionId position, TrieNodeId parent, Sieve* sieve) except -1 nogil:
+    """For a node at which the text is in doubt."""
+    cdef const TrieNode* above = &binding.splits.trie.nodes[parent]
+    cdef const TrieNode* node
+    cdef LedgerMark before = mark_of(sieve.ledger)[0]
+    cdef bint needs_quote = is_trusted(sieve)
+    cdef ByteSet next_bytes = no_bytes()
+    cdef PositionId after
+    cdef int child, label
+    binding.positions.add_next_bytes(position, &next_bytes)
+    for child in range(above.first_child, above.first_child + above.children):
+        node, label = &binding.splits.trie.nodes[child], binding.splits.trie.labels[child]
+        if not has_byte(&next_bytes, label) or needs_quote and label != c'"' and not has_ascii(node.ascii_below, c'"'):
+            continue
+        after = binding.escapes.after_byte(position, sieve.ledger, label)
+        if after == NOWHERE:
+            ban_range(binding, node.start, node.stop, sieve)
+        elif is_in_doubt(sieve.ledger):
+            if binding.splits.trie.is_token(child) and not can_go_on(binding, after, sieve):
+                ban_range(binding, node.start, binding.splits.trie.own_stop(node), sieve)
+            if node.children:
+                sift_below(binding, after, child, sieve)
+        go_back(sieve.ledger, &before)
+    return 0
+
+
+cdef int ban_range(Binding binding, int start, int stop, Sieve* sieve) except -1 nogil:
+    """But not a named token, which the grammar may allow whatever its bytes."""
+    cdef TokenId token
+    binding.gate.work.spend((stop - start) // 4)
+    for token in binding.splits.trie.order.view().between(start, stop):
+        if not binding.parser.named_tokens.view().holds(token):
+            clear_bit(sieve.mask, token)
+    return 0

@@ -1,0 +1,34 @@
+# The tokens that have a comma. Only those can begin a new key or item of JSON, which may then be a repeat.
+
+from libc.string cimport memchr
+
+
+@cython.final
+cdef class CommaTokens:
+    cdef Vec[TokenId] every
+    cdef Vec[TokenId] after_quote  # those that can leave a string first
+    cdef Vec[TokenId] after_opening  # those that open a container first, with the comma inside it
+    cdef Vec[TokenId] before_string  # those that have a whole string after the comma
+
+    def __init__(self, Trie trie):
+        cdef TokenId token
+        for token in range(trie.size):
+            if trie.bytes_of(token).size and memchr(trie.bytes_of(token).data, c",", trie.bytes_of(token).size):
+                self._sort_in(token, trie.bytes_of(token))
+
+    cdef int _sort_in(self, TokenId token, Span[uint8_t] text) except -1:
+        cdef bint has_quote = False, has_opened = False, has_comma = False, after_quote = False, after_opening = False
+        cdef int i, quotes_after_comma = 0
+        for i in range(text.size):
+            if text[i] == c",":
+                has_comma, after_quote, after_opening = True, has_quote, has_opened
+            elif text[i] == c'"':
+                has_quote, quotes_after_comma = True, quotes_after_comma + has_comma
+            elif text[i] in b"[{" and i + 1 < text.size and text[i + 1] not in b"]}":
+                has_opened = True
+        self.every.push(token)
+        if after_quote:
+            self.after_quote.push(token)
+        if after_opening:
+            self.after_opening.push(token)
+        return self.before_string.push(token) if quotes_after_comma >= 2 else 0
