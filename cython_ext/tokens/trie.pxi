@@ -66,8 +66,9 @@ cdef class Trie:
         with nogil:
             self._build(ROOT, 0, sorting.view(), kinds.data)
             self._list_unfinished(kinds.data)
-        in_utf8 = *range(0xC0), *range(0xC2, 0xF5)
-        self.has_every_byte = all([self.is_token(self.child(ROOT, byte)) for byte in in_utf8])
+        self.has_every_byte = True
+        for byte in range(0xF5):
+            self.has_every_byte &= self.is_token(self.child(ROOT, byte)) or byte in (0xC0, 0xC1)
 
     cdef inline Span[uint8_t] bytes_of(self, TokenId token) noexcept nogil:
         return self.text.view().between(self.offsets[token], self.offsets[token + 1])
