@@ -45,7 +45,18 @@ cdef list _with_the_rest(bytes order, list preferred):
     return [*first, *[byte for byte in preferred if byte not in first + last], *last]
 
 
-cdef ByteSet not_plain = no_bytes()
+cdef inline bint is_comma_after_new_item(int byte, const LedgerMark* before, const Ledger* after) noexcept nogil:
+    """That is an escape where the array cannot close instead. For then it needs more items, and has examples left."""
+    cdef const Container* container = &before.scanner.container
+    return (
+        byte == c"," and not container.is_object and before.scanner.doubt_depth == container.depth
+        and after.now.entries > before.entries
+    )
+
+
+cdef ByteSet whitespace = no_bytes(), not_plain = no_bytes()
+for each_byte in map(ord, " \t\n\r"):
+    add_byte(&whitespace, each_byte)
 for each_byte in ord("\\"), *range(0x7F, 0x100):
     add_byte(&not_plain, each_byte)
 
@@ -158,18 +169,22 @@ cdef class Escapes:
         cdef PositionId after
         cdef int i
         self.positions.add_next_bytes(fork.position, &next_bytes)
+        cdef bint has_more_than_whitespace = has_byte_outside(&next_bytes, &whitespace)
         if is_in_string(&fork.mark.scanner):
-            order = order_in_strings
+            order, has_more_than_whitespace = order_in_strings, False
             if keeps_plain:
                 remove_bytes(&next_bytes, &not_plain)
         for i in range(256):
             if has_byte(&next_bytes, order[i]):
                 go_back(ledger, &fork.mark)
                 after = self.after_byte(fork.position, ledger, order[i])
-                if after != NOWHERE:
+                if after == NOWHERE:
+                    continue
+                if not self.needs_escape(after, ledger) or is_comma_after_new_item(order[i], &fork.mark, ledger):
                     options.push(order[i])
-                    if not self.needs_escape(after, ledger):
-                        return after
+                    return after
+                if not (is_whitespace(order[i]) and has_more_than_whitespace):  # In JSON it leads to nothing new.
+                    options.push(order[i])
         return NOWHERE
 
     # Endings

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 from plain_json import FewSentences, RepeatedKey, arrays_of, loads, objects_of
 
-from cfgdecode import BudgetTooSmall, Grammar, GrammarError, Matcher, TokenRejected, Vocabulary
+from cfgdecode import BudgetTooSmall, Grammar, GrammarError, Matcher, TokenRejected, Vocabulary, set_limits
 
 KEY_ORDERS = "flexible", "declared", "any"
 WORDS = ["", "a", "b", "aa", "ab", "ba", "bb"]
@@ -36,6 +36,10 @@ FEW = {
     "numbers": (unique({"enum": [0, 1, 10, 11, 101]}, minItems=2, maxItems=4), arrays_of([0, 1, 10, 11, 101], 4)),
     "arrays": (unique({"type": "array", "items": BIT, "maxItems": 2}, maxItems=3), arrays_of(arrays_of([0, 1], 2), 3)),
     "sets of sets": (unique(unique(BIT, minItems=1), minItems=2), arrays_of(arrays_of([0, 1], 2), 4)),
+    "all pairs": (
+        unique({"type": "array", "items": BIT, "minItems": 2, "maxItems": 2}, minItems=4),
+        arrays_of(arrays_of([0, 1], 2)[3:], 4),
+    ),
     "a tuple": (
         unique(LETTER, prefixItems=[{"enum": ["a", "b", 0]}, {"enum": ["a", 0]}, {"const": "a"}], minItems=3),
         arrays_of(["", "a", "b", 0], 5),
@@ -280,6 +284,23 @@ def test_long_unique_lists_fit_a_budget(items, least, most):
             path.append(rng.choice(matcher.allowed_tokens()))
             matcher.accept_token(path[-1])
         jsonschema.validate(json.loads(bytes(path[:-1])), schema)
+
+
+@pytest.mark.parametrize("budget", [None, 10_000])
+def test_items_that_are_new_only_as_a_whole_take_little_search(budget):
+    digit = {**INTEGER, "minimum": 0, "maximum": 9}
+    grammar = Grammar.from_json_schema(
+        unique({**unique(digit), "uniqueItems": False, "minItems": 2, "maxItems": 2}, minItems=100)
+    )
+    points = sorted(arrays_of(range(10), 2)[11:], key=lambda point: point[0] != point[1])
+    matcher, before = Matcher(grammar, BYTES, max_tokens=budget), set_limits(work_per_step=500_000)
+    try:
+        for byte in json.dumps(points).encode():
+            assert byte in matcher.allowed_tokens()
+            matcher.accept_token(byte)
+    finally:
+        set_limits(**before._asdict())
+    assert matcher.can_end
 
 
 def test_each_part_of_a_composed_grammar_has_its_own_keys():

@@ -370,6 +370,7 @@ class ByPath(BaseModel):
         (pydantic.Json[int], "JSON inside a string", None),
         (Annotated[int, Field(gt=1, lt=2)], "nothing satisfies", None),
         (Annotated[set[Decimal], Field(min_length=2)], "can be equal", "uniqueItems"),
+        (Annotated[set[int | bool], Field(min_length=2)], "can be equal", "uniqueItems"),
         (Annotated[dict[float, int], Field(min_length=2)], "can be equal", "minProperties"),
         (Annotated[str, Field(pattern="[[:alpha:]]")], "nested classes", "pattern"),
         (Annotated[dt.timedelta, Field(ge=dt.timedelta(0))], "timedelta", "minimum"),

@@ -15,9 +15,9 @@ from cfgdecode.frontends.json_schema.faults import Fault, too_deep
 from cfgdecode.frontends.json_schema.read.intent import Intents
 from cfgdecode.frontends.json_schema.read.logic import Logic
 from cfgdecode.frontends.json_schema.read.references import Resolver
-from cfgdecode.frontends.json_schema.read.remarks import wrapped_schema
+from cfgdecode.frontends.json_schema.read.remarks import is_bare, wrapped_schema
 from cfgdecode.frontends.json_schema.sets.emptiness import Emptiness
-from cfgdecode.frontends.json_schema.sets.shapes import ANYTHING, Arrays, Node, Objects, Source
+from cfgdecode.frontends.json_schema.sets.shapes import Arrays, Node, Objects, Source
 from cfgdecode.frontends.json_schema.write.arrays import spell_array
 from cfgdecode.frontends.json_schema.write.objects import spell_object
 from cfgdecode.frontends.json_schema.write.spelling import Options, Speller, Symbols
@@ -46,10 +46,11 @@ class Schema:
             raise too_deep("schema at #: its logic, a pattern or a constant") from None
         if warning_prefix is None:
             return
-        if node is ANYTHING and (advice := wrapped_schema(self.root)):
-            warn(f"{warning_prefix}schema at #: it has no keyword, so it allows any JSON. {advice}")
-        for remark in logic.reader.remarks.values():
-            warn(warning_prefix + remark.message(documents))
+        messages = [remark.message(documents) for remark in logic.reader.remarks.values()]
+        if is_bare(self.root) and (advice := wrapped_schema(self.root)):
+            messages.insert(0, f"schema at #: it describes no value, so it allows nearly any JSON. {advice}")
+        for message in messages:  # A server must not keep one for each schema that it was ever sent.
+            warn(warning_prefix + message, each_time=True)
 
     def speller(self, options: Options) -> Speller:
         return Speller(self._emptiness, _spell_container, self._intents.kinds, options)

@@ -278,7 +278,9 @@ class ReadableSchema(GenerateJsonSchema):
             return not any(schema.get(each, config.get(f"str_{each}")) for each in _TEXT_CHANGES)
         if kind in ("union", "tuple"):
             parts = [x[0] if isinstance(x, tuple) else x for x in schema.get("choices") or schema["items_schema"]]
-            return all(self._keeps_apart(part, as_key) for part in parts)
+            kinds = {part["type"] for part in parts}
+            has_twins = kind == "union" and "bool" in kinds and not kinds.isdisjoint(("int", "float"))  # 1 == True
+            return not has_twins and all(self._keeps_apart(part, as_key) for part in parts)
         if kind == "definition-ref":
             return "enum" in self._resolved(self.generate_inner(schema))
         if kind == "nullable" or kind.startswith("function-"):

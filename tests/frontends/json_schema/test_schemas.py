@@ -78,6 +78,11 @@ CASES = {
         ['{"a": 1, "b": 1}', '{"c": 1, "b": 1}'],
         ['{"b": 1, "b": 1}'],
     ),
+    "a large maxProperties need not fail": (
+        {**OBJECT, "if": {"maxProperties": 2000}, "then": {"required": ["a"]}},
+        ['{"a": 1, "b": 1}'],
+        ['{"b": 1}'],
+    ),
     "no lone surrogate": ({"enum": ["\ud800", "a"], "not": {"const": "\udc00"}}, ['"a"'], ['"\\ud800"']),
     "no lone surrogate in a string": (STRING, ['"\\ud83d\\ude00"'], ['"\\ud83d"', '"\\ude00"']),
     "exact bounds in text": (

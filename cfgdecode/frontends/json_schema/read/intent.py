@@ -7,6 +7,7 @@ This only chooses among valid values when they are written; the logic of a schem
 from typing import NamedTuple
 
 from cfgdecode.frontends.json_schema.read.logic import Logic
+from cfgdecode.frontends.json_schema.read.reader import is_nullable
 from cfgdecode.frontends.json_schema.sets.shapes import ANYTHING, ARRAY, NULL, OBJECT, Conjunction, Node, Source
 
 _IMPLIED_BY = {"properties": OBJECT, "items": ARRAY, "prefixItems": ARRAY}
@@ -57,5 +58,5 @@ class Intents:
                 if not all(each.kinds or each.is_stated for each in intents):
                     return _SILENT
                 intent = _Intent(frozenset().union(*(x.kinds for x in intents)), any(x.is_stated for x in intents))
-        is_nullable = intent.kinds and "nullable" in source.keywords and source.raw["nullable"] is True
-        return intent._replace(kinds=intent.kinds | {NULL}) if is_nullable else intent
+        allows_null = intent.kinds and any(map(is_nullable, (source, *operands.get("allOf", ()))))
+        return intent._replace(kinds=intent.kinds | {NULL}) if allows_null else intent

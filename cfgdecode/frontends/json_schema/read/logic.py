@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cfgdecode.frontends.json_schema.faults import Fault, shown
 from cfgdecode.frontends.json_schema.read import keywords, values
-from cfgdecode.frontends.json_schema.read.reader import Reader
+from cfgdecode.frontends.json_schema.read.reader import Reader, is_nullable, with_null
 from cfgdecode.frontends.json_schema.read.references import Resolver
 from cfgdecode.frontends.json_schema.sets.exclusion import exactly_one
 from cfgdecode.frontends.json_schema.sets.shapes import (
@@ -121,6 +121,8 @@ class Logic:
                     factors = [algebra.unite([*factors, self._overlaps(factors)] if tracking else factors)]
                 elif keyword == "oneOf":
                     factors = [exactly_one(algebra, factors, shapes)]
+                    if sum(map(is_nullable, nodes)) > 1:  # Their author did not mean them to cancel out.
+                        factors = [with_null(factors[0])]
                 elif keyword in keywords.DEPENDENCIES:
                     factors = list(map(self._dependency, source.raw[keyword], factors))
             for factor in factors:
@@ -130,7 +132,9 @@ class Logic:
         if not source.keywords.isdisjoint(keywords.UNEVALUATED):
             shapes = [closed for shape in shapes if (closed := self._close(source, shape, annotating))]
         self._open.remove(source)
-        return self.reader.with_null(source, shapes)
+        # `nullable` often stands by itself beside a reference, in an allOf.
+        flags = [x for x in operands.get("allOf", ()) if isinstance(x, Source) and x.keywords == {"nullable"}]
+        return with_null(shapes) if is_nullable(source) or any(map(is_nullable, flags)) else shapes
 
     def _shapes(self, node: Node, annotating: bool) -> list[Shape]:
         if not annotating or node.shallow or not isinstance(node, Source):

@@ -102,14 +102,8 @@ class Reader:
         if source.shallow or source.keywords.isdisjoint(LOGIC_KEYWORDS):
             keywords.check_values(source.raw, source.keywords)
             shapes = self.own_shapes(source, annotating)
-            return self.with_null(source, shapes) if "nullable" in source.keywords else shapes
+            return with_null(shapes) if is_nullable(source) else shapes
         return self._apply_logic(source, annotating)
-
-    def with_null(self, source: Source, shapes: list[Shape]) -> list[Shape]:
-        """Authors mean `nullable` for the whole subschema, its `enum` and its references too."""
-        if "nullable" in source.keywords and source.raw["nullable"] is True and shapes is not WHOLE_KINDS:
-            return [*(shape for shape in shapes if shape.kind != ALL_NULLS.kind), ALL_NULLS]
-        return shapes
 
     def own_shapes(self, source: Source, annotating: bool) -> list[Shape]:
         raw, present = source.raw, source.keywords
@@ -270,6 +264,15 @@ class Reader:
         if allowed is not ANYTHING and allowed is not ANY_KEY:
             objects.rules += ((self.algebra.conjoin(ANY_KEY, self.algebra.negate(allowed)), NEVER),)
             properties.update({name: NEVER for name in properties if not self.algebra.has_key(allowed, name)})
+
+
+def is_nullable(node: Node) -> bool:
+    """Authors mean it for the whole subschema, its `enum` and its references too."""
+    return isinstance(node, Source) and "nullable" in node.keywords and node.raw["nullable"] is True
+
+
+def with_null(shapes: list[Shape]) -> list[Shape]:
+    return shapes if shapes is WHOLE_KINDS else [*(x for x in shapes if x.kind != ALL_NULLS.kind), ALL_NULLS]
 
 
 def _is_alias(raw: Raw, scope: Scope) -> bool:

@@ -31,6 +31,11 @@ def about_keys(raw: Raw, enforced: frozenset[str], ignored: frozenset[str]) -> I
             yield Fault(raw, word, why=f"it is no keyword, and constrains nothing. Did you mean {meant!r}?")
 
 
+def is_bare(root: Any) -> bool:
+    """Whether it has no keyword but those that writers misplace beside a tool's parameters."""
+    return isinstance(root, dict) and KEYWORDS.intersection(root) <= {"required", "additionalProperties"}
+
+
 def wrapped_schema(root: Any) -> str | None:
     """For a request or a tool's definition in place of a schema, the advice to pass what it holds."""
     path = ""
@@ -66,4 +71,5 @@ def _forms(word: str) -> list[str]:
 
 @cache
 def _keywords_by_form() -> dict[str, str]:
-    return {form: keyword for keyword in sorted(KEYWORDS) for form in _forms(keyword)}
+    singulars = {_forms(keyword.replace("ies", "y"))[0]: keyword for keyword in KEYWORDS}
+    return singulars | {form: keyword for keyword in sorted(KEYWORDS) for form in _forms(keyword)}

@@ -13,7 +13,7 @@ from cfgdecode.frontends.json_schema.faults import unenforceable
 from cfgdecode.frontends.json_schema.sets.conditions import FALSE, Condition
 from cfgdecode.frontends.json_schema.sets.scalars import is_writable
 from cfgdecode.frontends.json_schema.sets.shapes import ANY_KEY, ENDLESS, Node, Objects
-from cfgdecode.frontends.json_schema.write.examples import distinct_keys, with_examples
+from cfgdecode.frontends.json_schema.write.examples import count_keyword, distinct_keys, with_examples
 from cfgdecode.frontends.json_schema.write.keys import named_key, other_key
 from cfgdecode.frontends.json_schema.write.members import MOST_SURPLUS, MemberClass, Members, slot_flags
 from cfgdecode.frontends.json_schema.write.spelling import Speller, Symbols
@@ -155,6 +155,7 @@ class ConditionalMembers:
                 examples = self._distinct_keys(each.keys, members.names, count)
                 if len(examples) < count:
                     why = "its other keys are too many to list, and too few for what it asks of them"
-                    raise unenforceable(self._objects.origin or {}, "minProperties", why)
+                    holder = self._objects.origin or {}
+                    raise unenforceable(holder, count_keyword(holder), why)
                 key = with_examples(speller, key, examples)
             yield key, speller.colon_after_new()

@@ -41,11 +41,16 @@ def distinct_values(speller: Speller, node: Node, count: int, holder: Raw, keywo
     return texts
 
 
+def count_keyword(holder: Raw) -> str:
+    """The one that asks for keys. The other does so where it must fail."""
+    return "minProperties" if "minProperties" in holder else "maxProperties"
+
+
 def distinct_keys(speller: Speller, holder: Raw, keys: Node, names: Container[str], count: int) -> list[str]:
     """As `distinct_values`, without `names`."""
     asked = count
     while True:
-        texts = distinct_values(speller, keys, asked, holder, "minProperties")
+        texts = distinct_values(speller, keys, asked, holder, count_keyword(holder))
         kept = [text for text in texts if json.loads(text) not in names]
         if len(kept) >= count or len(texts) < asked:
             return kept[:count]

@@ -37,6 +37,7 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
 # Where the logic needs an undeclared key with some kind of value, so many others may come before it. Without a bound,
 # they could use up every key that the token budget knows.
 MOST_SURPLUS = 64
+MOST_KEYS_TO_FAIL = 512
 _SPARE_KEYS = 16  # For the members that are counted before any is surplus.
 
 # Gives so many keys of a node, other than some names, as JSON texts; or all that there are.
@@ -86,6 +87,8 @@ class Members:
         condition = conditions.join(ALL_OF, (x for x in condition.conjuncts() if x.kind != AT_MOST))
         names = dict.fromkeys([*objects.declared, *objects.required, *objects.properties])
         self.declared_count = len(names)  # In the declared order, the names after these rank with the other keys.
+        if self._others:
+            condition = conditions.rewrite(condition, self._without_huge_count, {COUNTS})
         atoms = list(condition.atoms())
         names |= {name: None for name in objects.offers if invited is not ANY_KEY}
         names |= {x.subject: None for x in atoms if x.kind in (PRESENT, OPTIONAL)}
@@ -171,6 +174,11 @@ class Members:
             yield member._replace(value=written, value_tests=member.value_tests | {test}), inside
         if outside is not NEVER:
             yield member._replace(value=outside) if member.value is exact and outside.shallow else member, outside
+
+    def _without_huge_count(self, atom: Condition) -> Condition:
+        """To fail a large maxProperties is no reason to refuse a schema. Such objects are just not written."""
+        is_huge = atom.kind == AT_LEAST and atom.subject > MOST_KEYS_TO_FAIL + self.declared_count
+        return FALSE if is_huge and (self._objects.origin or {}).get("minProperties") != atom.subject else atom
 
     def _settle_count(self, atom: Condition) -> Condition:
         if atom.kind == AT_LEAST:
