@@ -1,157 +1,165 @@
-"""How much of a real generation's time is spent in cfgdecode. Prints Markdown tables.
+"""The time that a user waits for an output, beside free generation of as many tokens. Prints Markdown tables.
 
-    python benchmarks/generation.py [--quick]
+    python benchmarks/generation.py [--quick] [--precision float32|bfloat16|int8]
 
-Each precision runs in a process of its own, so that each first call compiles its grammar and finds nothing cached.
-cfgdecode's time is that of the whole call, less transformers' `generate` and prompt encoding, plus our processor
-inside `generate`.
+Every constrained call is a first one: its grammar is made anew, so it is compiled, and the drafter knows nothing of it.
+Free generation is transformers' own `generate` on the same prompt. The two take turns, and each figure is the median.
 """
 
 import argparse
-import enum
-import functools
-import importlib
-import subprocess
-import sys
+import statistics
 import time
 import warnings
-from collections import Counter
+from pathlib import Path
+from typing import Literal
+
+import pydantic
+import torch
+import transformers
+
+from cfgdecode import Generator, Grammar, Tools
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PRECISIONS = ["float32", "int8"]
-IPV4 = r"((25[0-5]|2[0-4]\d|[01]?\d\d?)\.){3}(25[0-5]|2[0-4]\d|[01]?\d\d?)"
+PRECISIONS = ["float32", "bfloat16", "int8"]
 POLICY_PROMPT = (
     'Write an access policy named "reports": allow group analysts to read on bucket/reports, '
     "and deny anyone to delete on bucket/reports."
 )
-
-seconds = Counter()
-calls = Counter()
-
-
-def measure(owner, name, label):
-    """Adds the time and the calls of `owner.name` to `label`."""
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def measured(*arguments, **keywords):
-        began = time.perf_counter()
-        try:
-            return original(*arguments, **keywords)
-        finally:
-            seconds[label] += time.perf_counter() - began
-            calls[label] += 1
-
-    setattr(owner, name, measured)
-
-
-def timed(action):
-    began = time.perf_counter()
-    action()
-    return time.perf_counter() - began
+TICKETS = [
+    "My order never came and nobody answers. I am furious!",
+    "Thanks, the new invoice is fine.",
+    "The app crashes when I log in.",
+    "Where can I change my address?",
+    "I was charged twice this month.",
+    "Great service, it arrived a day early.",
+    "The screen was broken in the box.",
+    "Please cancel my subscription.",
+]
+FREE_TOKENS = 96  # The limit for outputs that are mostly free text.
 
 
 def character_sheet():
-    import pydantic
-
     class Character(pydantic.BaseModel):
         name: str = pydantic.Field(max_length=10)
         age: int
-        armor: enum.Enum("Armor", {name: name for name in ["leather", "chainmail", "plate"]})
-        weapon: enum.Enum("Weapon", {name: name for name in ["sword", "axe", "mace", "spear", "bow", "crossbow"]})
+        armor: Literal["leather", "chainmail", "plate"]
+        weapon: Literal["sword", "axe", "mace", "spear", "bow", "crossbow"]
         strength: int
 
     return Character
 
 
-def cases():
-    """A name, a prompt, and what makes the output type. Making a Grammar is part of the first call."""
-    from cfgdecode import Grammar
+def ticket():
+    class Ticket(pydantic.BaseModel):
+        sentiment: Literal["positive", "negative", "neutral"]
+        department: Literal["billing", "shipping", "technical"]
+        requires_follow_up: bool
 
-    character = character_sheet()
-    return [
-        ("IPv4 regex", "What is the IP address of Google's DNS server?", lambda: Grammar.from_regex(IPV4)),
-        ("int", "In which year did Apollo 11 land? Reply with just the year.", lambda: int),
-        ("float", "Repeat this number and nothing else: 3.14", lambda: float),
-        ("character sheet", "Describe a fantasy character as JSON.", lambda: character),
-        ("policy", POLICY_PROMPT, lambda: Grammar.builtin("policy")),
-    ]
+    return Ticket
+
+
+def tool_call():
+    def get_weather(city: str, unit: Literal["celsius", "fahrenheit"]):
+        """The weather in a city."""
+
+    return Tools([get_weather])
+
+
+def essay():
+    class Essay(pydantic.BaseModel):
+        text: str = pydantic.Field(min_length=300)
+
+    return Essay
+
+
+def ticket_prompt(text):
+    return f"Classify this support ticket as JSON: {text}"
+
+
+# A name, a prompt, what makes the output type, and the token limit.
+CASES = [
+    ("character sheet", "Describe a fantasy character as JSON.", character_sheet, 512),
+    ("record of enums", ticket_prompt(TICKETS[0]), ticket, 512),
+    ("tool call", "What is the weather in Paris, in celsius?", tool_call, 512),
+    ("policy", POLICY_PROMPT, lambda: Grammar.from_file(Path(__file__).parents[1] / "grammars/policy.lark"), 512),
+    ("an essay in JSON", "Explain why the sky is blue.", essay, FREE_TOKENS),
+    ("a paragraph", "Tell a story about a fox.", lambda: Grammar.from_regex(r"[^\n]{300,}"), FREE_TOKENS),
+]
 
 
 def load(precision):
-    import torch
-    import transformers
-
     transformers.logging.disable_progress_bar()
-    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+    dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
+    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=dtype)
     if precision == "int8":
         model = torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear}, dtype=torch.qint8)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
-    # The first pass of a model is slow, which would flatter our share.
-    inputs = tokenizer.apply_chat_template([{"role": "user", "content": "Hi"}], return_tensors="pt", return_dict=True)
-    model.generate(**inputs, max_new_tokens=2)
-    print(f"\n### {precision}, {torch.get_num_threads()} threads\n")
-    return model, tokenizer
+    elif torch.cuda.is_available():
+        model.cuda()
+    generate = Generator(model, transformers.AutoTokenizer.from_pretrained(MODEL))
+    generate("Hi", bool)  # A model's first pass is slow, and so are the first imports.
+    Grammar.from_lark('start: "a"')
+    return generate
 
 
-def costs_paid_once(tokenizer):
-    costs = {"import cfgdecode": timed(lambda: importlib.import_module("cfgdecode").Generator)}
-    from cfgdecode import Grammar, Vocabulary
-
-    def use_each_front_end():
-        Grammar.from_regex(r"\d")
-        Grammar.from_lark('start: "a"')
-        Grammar.from_type(bool)
-
-    costs["front ends' imports"] = timed(use_each_front_end)
-    costs["Vocabulary"] = timed(lambda: Vocabulary.from_transformers(tokenizer))
-    return costs
+def timed(action, *arguments, **keywords):
+    began = time.perf_counter()
+    action(*arguments, **keywords)
+    return time.perf_counter() - began
 
 
-def call(generate, prompt, make_type, max_new_tokens):
-    """The tokens, the seconds in all and in cfgdecode, and the number of grammars compiled."""
-    seconds.clear()
-    calls.clear()
-    total = timed(lambda: generate(prompt, make_type(), max_new_tokens=max_new_tokens))
-    return calls["masks"], total, total - seconds["host"] + seconds["masks"], calls["compile"]
+def constrained(generate, prompt, make_type, limit):
+    """Its seconds, its forward passes, and the ids of its prompt and of its whole sequence."""
+    passes, returned, original = [], [], generate.model.generate
+    hook = generate.model.register_forward_pre_hook(lambda *_: passes.append(1))
+    generate.model.generate = lambda **x: returned.append((x["input_ids"], original(**x))) or returned[-1][1]
+    try:
+        seconds = timed(lambda: generate(prompt, make_type(), max_new_tokens=limit))
+    finally:
+        hook.remove()
+        del generate.model.generate
+    return seconds, len(passes), *returned[-1]
 
 
-def run(precision, quick):
-    warnings.simplefilter("ignore")
-    model, tokenizer = load(precision)
-    once = costs_paid_once(tokenizer)
+def compare(generate, name, prompt, make_type, limit, rounds):
+    ours, free = [], []
+    for _ in range(rounds):
+        seconds, passes, prompt_ids, ids = constrained(generate, prompt, make_type, limit)
+        count = ids.shape[1] - prompt_ids.shape[1]
+        lengths = {"min_new_tokens": count, "max_new_tokens": count, "attention_mask": torch.ones_like(prompt_ids)}
+        ours.append(seconds)
+        free.append(timed(generate.model.generate, prompt_ids, **lengths))
+    row(name, count, passes, ours, free)
 
-    from cfgdecode import Generator, Grammar
-    from cfgdecode.generation.run import Run
 
-    generate = Generator(model, tokenizer)
-    measure(model, "generate", "host")
-    measure(tokenizer, "apply_chat_template", "host")
-    measure(Run, "__call__", "masks")
-    measure(Grammar, "__init__", "compile")
+def compare_batches(generate, rounds):
+    prompts, seconds = list(map(ticket_prompt, TICKETS)), {True: [], False: []}
+    for _ in range(rounds):
+        for draft, times in seconds.items():
+            times.append(timed(generate.batch, prompts, ticket(), draft=draft))
+    row("8 records of enums, beside `draft=False`", "", "", seconds[True], seconds[False])
 
-    print(
-        "| output | tokens | first call | in cfgdecode | share | second call | in cfgdecode | share | compiled again |"
-    )
-    print("|---|--:|--:|--:|--:|--:|--:|--:|---|")
-    for name, prompt, make_type in cases()[: 2 if quick else None]:
-        make_type = functools.cache(make_type)
-        first, second = (call(generate, prompt, make_type, 10 if quick else 512) for _ in range(2))
-        figures = (f"{total:.2f} s | {ours * 1e3:.2f} ms | {ours / total:.2%}" for _, total, ours, _ in (first, second))
-        print(f"| {name} | {first[0]} | {' | '.join(figures)} | {second[3] or 'nothing'} |", flush=True)
-    print("\nOnce per process:", ", ".join(f"{name} {cost * 1e3:.0f} ms" for name, cost in once.items()))
+
+def row(name, tokens, passes, ours, theirs):
+    ratio = statistics.median(one / other for one, other in zip(ours, theirs, strict=True))
+    seconds = " | ".join(f"{statistics.median(each):.2f} s" for each in (ours, theirs))
+    print(f"| {name} | {tokens} | {passes} | {seconds} | {ratio:.2f} |", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--quick", action="store_true", help="two short cases in int8, to show that the script runs")
+    parser.add_argument("--quick", action="store_true", help="one short case, to show that the script runs")
     parser.add_argument("--precision", choices=PRECISIONS, help="only this one; int8 is torch's dynamic quantization")
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    if arguments.precision or arguments.quick:
-        run(arguments.precision or "int8", arguments.quick)
-        return
-    for precision in PRECISIONS:
-        subprocess.run([sys.executable, __file__, "--precision", precision], check=True)
+    warnings.simplefilter("ignore")
+    for precision in [arguments.precision] if arguments.precision else PRECISIONS[: 1 if arguments.quick else None]:
+        generate, rounds = load(precision), 1 if arguments.quick else arguments.rounds
+        print(f"\n### {precision}, {generate.model.device.type}, {torch.get_num_threads()} threads\n")
+        print("| output | tokens | passes | constrained | free | ratio |\n|---|--:|--:|--:|--:|--:|")
+        for case in CASES[1:2] if arguments.quick else CASES:
+            compare(generate, *case, rounds)
+        if not arguments.quick:
+            compare_batches(generate, rounds)
 
 
 if __name__ == "__main__":

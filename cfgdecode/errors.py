@@ -80,9 +80,14 @@ class BudgetWarning(UserWarning):
     """The output is valid, but the token limit made the model end it sooner than it wanted to."""
 
 
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warns at the first line outside this package, each time. A server would otherwise remember every message."""
-    frame = sys._getframe()
+def warn(message: str, category: type[Warning] = UserWarning, *, each_time: bool = False) -> None:
+    """Warns at the first line outside this package. Unless it does so `each_time`, Python remembers the message."""
+    frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("cfgdecode", "contextlib"):
-        frame = frame.f_back
-    warnings.warn_explicit(message, category, frame.f_code.co_filename, frame.f_lineno, frame.f_globals.get("__name__"))
+        frame, level = frame.f_back, level + 1
+    if each_time:
+        warnings.warn_explicit(
+            message, category, frame.f_code.co_filename, frame.f_lineno, frame.f_globals.get("__name__")
+        )
+    else:
+        warnings.warn(message, category, stacklevel=level)

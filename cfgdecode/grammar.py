@@ -48,14 +48,18 @@ class Grammar:
         import_paths: Sequence[str | os.PathLike[str] | Callable[..., Any]] = (),
         g_regex_flags: int = 0,
         declared: Mapping[str, Grammar | str | Mapping[str, Any]] | None = None,
+        whitespace: str = "flexible",
         **options: Any,
     ) -> Grammar:
         """The texts that `lark.Lark(source, ...)` parses with the same options. A `Lark` object brings its own.
 
         `declared` binds names that the source `%declare`s, each to a Grammar, a literal or a JSON Schema.
+        With `whitespace="compact"`, ignored text is written only where two terminals need parting.
         """
+        named: dict[str, Any]
         named = {"start": start, "parser": parser, "lexer": lexer, "postlex": postlex, "g_regex_flags": g_regex_flags}
-        return lark_grammar(source, {**named, "import_paths": import_paths or [], "declared": declared, **options})
+        named |= {"import_paths": import_paths or [], "declared": declared, "whitespace": whitespace}
+        return lark_grammar(source, {**named, **options})
 
     @staticmethod
     @one_call()
@@ -205,7 +209,10 @@ def lark_grammar(source: Any, options: Mapping[str, Any], *, library_only: bool 
 
     options = dict(options)
     bound = _bound_parts(options.pop("declared", None))
+    if (whitespace := options.pop("whitespace", "flexible")) not in ("flexible", "compact"):
+        raise ArgumentError(f'whitespace must be "flexible" or "compact"; got {whitespace!r}')
     program = compile_lark(source, options, library_only=library_only, bound=bound)
+    program = program._replace(is_compact=whitespace == "compact")
     whole: Program | LalrProgram | nodes.Node = program
     if bound and isinstance(program, Program):
         holes = [(~index, bound[name]) for index, (name, kind) in enumerate(program.terminals) if kind == PART]

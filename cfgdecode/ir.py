@@ -149,6 +149,8 @@ class Program(NamedTuple):
     ignored: tuple[Symbol, ...]  # Terminals that may stand before and after any other.
     places: dict[Symbol, str]  # How an error names a symbol: for Lark, its name and its quoted line.
     special: Mapping[Symbol, MemberSet | Examples] = {}
+    is_compact: bool = False  # Ignored text stands only where two terminals need parting.
+    repeats_whitespace: bool = False  # Having no ignored terminals, it may spell out whitespace that means nothing.
 
 
 class LrState(NamedTuple):
@@ -185,6 +187,7 @@ class LalrProgram(NamedTuple):
     indenter: Indenter | None
     places: dict[Symbol, str]  # Only for `start`.
     start: Symbol = 0
+    is_compact: bool = False  # As in Program.
 
 
 class Builder:

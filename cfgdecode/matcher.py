@@ -8,6 +8,7 @@ from cfgdecode import _core
 from cfgdecode._core import fill_bitmasks
 from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentTypeError, VocabularyError
+from cfgdecode.frontends.composition.nodes import checked_flag
 from cfgdecode.frontends.languages import byte_engine
 from cfgdecode.grammar import Grammar, bind
 from cfgdecode.vocabulary import Vocabulary, engine_and_stop_ids, tokens_of
@@ -20,6 +21,7 @@ class Matcher(_core.Matcher):
 
     With `max_tokens`, which counts end-of-sequence, every path through the masks ends in time.
     `eos_token_ids` replaces the vocabulary's.
+    With `canonical`, forced text is written only as the tokenizer would, and skipped whitespace ends after 4 tokens.
     """
 
     __slots__ = ()
@@ -31,8 +33,9 @@ class Matcher(_core.Matcher):
         *,
         max_tokens: int | None = None,
         eos_token_ids: int | Iterable[int] | None = None,
+        canonical: bool = False,
     ) -> None:
-        _start(self, grammar, vocabulary, max_tokens, eos_token_ids, None)
+        _start(self, grammar, vocabulary, max_tokens, eos_token_ids, None, canonical)
 
 
 def dropping_first_space(
@@ -42,10 +45,11 @@ def dropping_first_space(
     never_first: Iterable[int],
     max_tokens: int | None = None,
     eos_token_ids: int | Iterable[int] | None = None,
+    canonical: bool = False,
 ) -> Matcher:
     """For a decoder that drops one space from the start of the text. `never_first` are tokens that it misreads."""
     matcher = Matcher.__new__(Matcher)
-    _start(matcher, grammar, vocabulary, max_tokens, eos_token_ids, never_first)
+    _start(matcher, grammar, vocabulary, max_tokens, eos_token_ids, never_first, canonical)
     return matcher
 
 
@@ -56,6 +60,7 @@ def _start(
     max_tokens: int | None,
     eos_token_ids: int | Iterable[int] | None,
     never_first: Iterable[int] | None,
+    canonical: bool,
 ) -> None:
     if not isinstance(grammar, Grammar):
         raise ArgumentTypeError(f"grammar must be a Grammar; got {type(grammar).__name__}")
@@ -66,7 +71,7 @@ def _start(
     if binding.is_empty:
         raise _unspellable(grammar, engine)
     budget = None if max_tokens is None else whole_number(max_tokens, "max_tokens")
-    _core.begin_matcher(matcher, binding, stop_ids, budget, never_first)
+    _core.begin_matcher(matcher, binding, stop_ids, budget, never_first, checked_flag(canonical, "canonical"))
 
 
 def _unspellable(grammar: Grammar, engine: _core.Engine) -> VocabularyError:

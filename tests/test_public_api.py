@@ -66,7 +66,10 @@ def test_names_and_signatures_are_as_released():
 def test_the_signature_of_the_processor_that_needs_outlines():
     source = (Path(cfgdecode.__file__).parent / "hosts" / "outlines.py").read_text("utf-8")
     (init,) = (each for each in ast.walk(ast.parse(source)) if getattr(each, "name", "") == "__init__")
-    assert ast.unparse(init.args) == "self, grammar: Grammar, model: Any, *, max_tokens: int | None=None"
+    assert (
+        ast.unparse(init.args)
+        == "self, grammar: Grammar, model: Any, *, max_tokens: int | None=None, canonical: bool=True"
+    )
 
 
 def test_the_reference_has_every_name_and_argument():

@@ -24,13 +24,14 @@ def add_grammar_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--import-path", metavar="DIR", action="append", dest="import_paths", help="where Lark's %%import also looks"
     )
+    parser.add_argument("--whitespace", choices=["flexible", "compact"], help="in Lark or JSON (default: flexible)")
     parser.add_argument(
         "--key-order", choices=["flexible", "declared", "any"], help="of a JSON Schema's objects (default: flexible)"
     )
 
 
 def grammar_options(args: argparse.Namespace) -> dict[str, Any]:
-    names = "start", "parser", "lexer", "import_paths", "key_order"
+    names = "start", "parser", "lexer", "import_paths", "whitespace", "key_order"
     options = {name: getattr(args, name) for name in names if getattr(args, name)}
     if args.python_indenter:
         from lark.indenter import PythonIndenter

@@ -65,7 +65,7 @@ def _collisions(name: str, options: dict[str, Any]) -> Iterator[str]:
     from cfgdecode.frontends.lark import rival_patterns
 
     left_out = []
-    for patterns in rival_patterns(text, {**own, **options}):
+    for patterns in rival_patterns(text, {**own, **{x: y for x, y in options.items() if x != "whitespace"}}):
         pairs, unread = collisions(patterns)
         left_out += unread
         for first, second, example in pairs:

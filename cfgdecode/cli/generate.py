@@ -81,7 +81,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     effort = effort_of(stream)
     tokens, share = effort.tokens, effort.mask_seconds / seconds
-    print(f"{tokens} tokens in {seconds:.2f} s, {tokens / seconds:.1f} tokens/s, {share:.2%} on masks", file=sys.stderr)
+    rates = f"{tokens / seconds:.1f} tokens/s, {tokens / effort.passes:.1f} tokens/pass"
+    print(f"{tokens} tokens in {seconds:.2f} s, {rates}, {share:.2%} on masks", file=sys.stderr)
     return 0
 
 
@@ -93,11 +94,11 @@ def _grammar(arguments: argparse.Namespace) -> Grammar:
     options = grammar_options(arguments)
     if arguments.grammar is not None:
         return load_grammar(arguments.grammar, **options)
-    if options.keys() - {"key_order"}:
+    if options.keys() - {"key_order", "whitespace"}:
         raise ArgumentError("--start, --parser and the other options of a grammar go with --grammar only")
     if arguments.regex is not None:
         if options:
-            raise ArgumentError("--key-order goes with a JSON Schema only")
+            raise ArgumentError("--key-order and --whitespace do not go with --regex")
         return Grammar.from_regex(arguments.regex)
     text, _ = read_grammar_file(arguments.schema)
     try:

@@ -149,7 +149,7 @@ def _gap_before(answer: Grammar | None) -> str:
     if answer is None or is_json(answer) or (isinstance(answer, Tools) and not call_marker(answer)[:1].isspace()):
         return _GAP_CHARACTERS
     matcher = _core.Matcher()
-    _core.begin_matcher(matcher, bind(answer, byte_engine()), (), None, None)
+    _core.begin_matcher(matcher, bind(answer, byte_engine()), (), None, None, False)
     return "".join(each for each in _GAP_CHARACTERS if not matcher.count_acceptable(list(each.encode())))
 
 

@@ -27,7 +27,7 @@ def run_in_batches(
     # With disable=None, tqdm draws only on a terminal.
     bar = _Bar(total=len(requests), unit="prompt", delay=_SECONDS_BEFORE_THE_BAR, disable=None if progress else True)
     with bar:
-        for batch in _batches(requests, 1 if options.uses_drafts else batch_size):
+        for batch in _batches(requests, 1 if options.uses_assistant else batch_size):
             outcomes |= _run(model, options, batch)
             bar.update(len(batch))
     return outcomes

@@ -77,6 +77,8 @@ class Generator:
         seed: int | None = None,
         chat_template: ChatTemplate = True,
         return_reasoning: bool = False,
+        draft: bool = True,
+        canonical: bool = True,
         **keywords: Any,
     ) -> Any:
         """A str for a `Grammar` or for None, and an instance for a type. Other keywords go to `model.generate`.
@@ -85,8 +87,9 @@ class Generator:
         with "raise" it is not, and `OutputCutOff` is raised if the model has not finished by then.
         `chat_template` is False to use a str prompt as it is, or a dict of variables for the template.
         `Tools` give a `ToolReply`. A `Reasoning` gives its answer, or with `return_reasoning` (answer, reasoning).
+        `draft=False` takes a forward pass for each token, for the same text. `canonical` is that of a `Matcher`.
         """
-        options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, keywords)
+        options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, draft, canonical, keywords)
         request = self._plan(options, prompt, Output.of(output_type, return_reasoning), chat_template)
         run = Run(self.model, options, [request])
         with self._seeded(options):
@@ -106,10 +109,12 @@ class Generator:
         seed: int | None = None,
         chat_template: ChatTemplate = True,
         return_reasoning: bool = False,
+        draft: bool = True,
+        canonical: bool = True,
         **keywords: Any,
     ) -> Stream:
         """As a call, but the text comes piece by piece."""
-        options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, keywords)
+        options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, draft, canonical, keywords)
         if options.uses_beams or options.sequences_per_prompt > 1:
             raise ArgumentError("a stream follows one sequence: num_beams and num_return_sequences must be 1")
         request = self._plan(options, prompt, Output.of(output_type, return_reasoning), chat_template)
@@ -127,6 +132,8 @@ class Generator:
         seed: int | None = None,
         chat_template: ChatTemplate = True,
         return_reasoning: bool = False,
+        draft: bool = True,
+        canonical: bool = True,
         **keywords: Any,
     ) -> list[Any]:
         """A result for each prompt. `output_type` is one for all, or a list with one for each.
@@ -138,7 +145,7 @@ class Generator:
         if isinstance(prompts, str | bytes | Mapping) or is_chat(prompts) or not isinstance(prompts, Iterable):
             raise ArgumentTypeError("prompts must be a list of prompts; for a single one, call the generator")
         batch_size = at_least_one(batch_size, "batch_size")
-        options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, keywords)
+        options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, draft, canonical, keywords)
         planned = self._plan_each(options, list(prompts), output_type, chat_template, return_reasoning)
         requests = {index: each for index, each in enumerate(planned) if isinstance(each, Request)}
         with self._seeded(options):

@@ -8,6 +8,7 @@ from transformers import GenerationConfig
 
 from cfgdecode.arguments import one_or_many, whole_number
 from cfgdecode.errors import ArgumentError, ArgumentTypeError
+from cfgdecode.frontends.composition.nodes import checked_flag
 from cfgdecode.vocabulary import Vocabulary, tokens_of
 
 DEFAULT_MAX_NEW_TOKENS = 512
@@ -25,6 +26,7 @@ _REFUSED = {
     **dict.fromkeys(["inputs", "input_ids", "inputs_embeds", "attention_mask", "decoder_input_ids"], _OWN_INPUT),
 }
 _DRAFTING = ("assistant_model", "prompt_lookup_num_tokens", "assistant_early_exit", "use_mtp")
+_NEEDING_THEIR_LOOP = ("prefill_chunk_size", "synced_gpus", "compile_config", "cache", "past_key_values")
 
 
 class Options:
@@ -35,11 +37,14 @@ class Options:
         max_new_tokens: int | None,
         on_limit: str,
         seed: int | None,
+        draft: bool,
+        canonical: bool,
         keywords: dict[str, Any],
     ) -> None:
         if on_limit not in ("warn", "raise"):
             raise ArgumentError(f'on_limit must be "warn" or "raise"; got {on_limit!r}')
         self.raises_at_limit = on_limit == "raise"
+        self.draft, self.canonical = checked_flag(draft, "draft"), checked_flag(canonical, "canonical")
         self.seed = None if seed is None else whole_number(seed, "seed")
         if self.seed is not None and self.seed >= 2**64:
             raise ArgumentError(f"seed must be below 2**64; got {self.seed}")
@@ -52,12 +57,18 @@ class Options:
         self.vocabulary, self.stop_ids = vocabulary_and_stop_ids(model, tokenizer, self.keywords.get("eos_token_id"))
         self.sequences_per_prompt = self._count("num_return_sequences")
         self.uses_beams = self._count("num_beams") > 1
-        self.uses_drafts = any(self.setting(name) not in (None, False) for name in _DRAFTING)
+        self.uses_assistant = any(self.setting(name) not in (None, False) for name in _DRAFTING)
         processors = self.keywords.get("logits_processor")
         if not isinstance(processors, list | tuple | None):
             raise ArgumentTypeError(f"logits_processor must be a list of processors; got {type(processors).__name__}")
         if self.setting("stop_strings"):
             self.keywords.setdefault("tokenizer", tokenizer)
+
+    @property
+    def may_use_own_loop(self) -> bool:
+        """As far as the keywords tell. The loop looks at the model and its cache."""
+        needs_theirs = any(self.setting(name) not in (None, False) for name in _NEEDING_THEIR_LOOP)
+        return self.draft and not (self.uses_beams or self.uses_assistant or needs_theirs)
 
     def setting(self, name: str) -> Any:
         """The value that `generate` will use."""

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import sys
-import warnings
 from typing import Any, NamedTuple
 
-from cfgdecode.errors import ArgumentError, BudgetTooSmall, BudgetWarning
+from cfgdecode.errors import ArgumentError, BudgetTooSmall, BudgetWarning, warn
 from cfgdecode.generation.options import Options
 from cfgdecode.generation.outputs import Output
 from cfgdecode.hosts.rows import Constraint
@@ -25,7 +23,9 @@ def plan(model: Any, options: Options, prompt_ids: list[int], output: Output) ->
     if output.grammar is None:
         return Request(prompt_ids, output, limit, None)
     try:
-        constraint = Constraint(output.grammar, options.vocabulary, options.stop_ids, limit)
+        constraint = Constraint(
+            output.grammar, options.vocabulary, options.stop_ids, limit, canonical=options.canonical
+        )
     except BudgetTooSmall as error:
         if limit < options.max_new_tokens:
             message = f"the prompt leaves room for {limit} tokens in the model's context, and the output needs"
@@ -33,7 +33,7 @@ def plan(model: Any, options: Options, prompt_ids: list[int], output: Output) ->
         message = f"max_new_tokens={limit} is too few for a complete output; max_new_tokens={error.needed} would do"
         raise BudgetTooSmall(message, error.needed) from None
     if options.raises_at_limit:
-        constraint = Constraint(output.grammar, options.vocabulary, options.stop_ids, None)
+        constraint = constraint.changed(options.stop_ids, None, continues_prompt=False)
     return Request(prompt_ids, output, limit, constraint)
 
 
@@ -57,12 +57,8 @@ def _room(model: Any, options: Options, prompt_length: int) -> int:
 
 
 def warn_of_budget(subject: str, limit: int, options: Options) -> None:
-    """Warns at the first line outside this package."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("cfgdecode."):
-        frame, level = frame.f_back, level + 1
     way_out = (
         "raise max_new_tokens" if limit == options.max_new_tokens else "the context is full, so shorten the prompt"
     )
     message = f"{subject} was ended early to fit in {limit} tokens; {way_out} to let the model finish"
-    warnings.warn(message, BudgetWarning, stacklevel=level)
+    warn(message, BudgetWarning)

@@ -11,8 +11,11 @@ import torch
 import transformers
 
 from cfgdecode.errors import OutputCutOff, OutputError
+from cfgdecode.generation.drafts.batch import BatchDrafter
+from cfgdecode.generation.loop import Loop
 from cfgdecode.generation.options import Options
 from cfgdecode.generation.outcomes import Outcome, shortened_among, values_or_raise
+from cfgdecode.generation.passes import Unsuited
 from cfgdecode.generation.requests import Request, output_column
 from cfgdecode.generation.text import TextDecoder
 from cfgdecode.hosts.transformers.batch_masker import BatchMasker, row_bytes
@@ -29,8 +32,9 @@ class Run:
         self._masker = BatchMasker(constraints, bans_are_finite=bool(options.setting("remove_invalid_values")))
         self._sequences: list[list[int]] = []
         # Prompt lookup hands in the same scores again, and the caller's processors may have kept theirs.
-        self._may_overwrite = not options.uses_drafts and not options.keywords.get("logits_processor")
+        self._may_overwrite = not options.uses_assistant and not options.keywords.get("logits_processor")
         self.mask_seconds = 0.0
+        self.passes: int | None = None  # Known only where drafts were checked.
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         began = time.perf_counter()
@@ -55,7 +59,39 @@ class Run:
             "return_dict_in_generate": False,
             "streamer": streamer,
         }
-        self._sequences = [row[self._column :] for row in self._model.generate(**keywords).tolist()]
+        ids = self._generate_with_drafts(keywords) if options.may_use_own_loop and self._gains_by_own_loop() else None
+        if ids is None:
+            ids = self._model.generate(**keywords)
+        self._sequences = [row[self._column :] for row in ids.tolist()]
+
+    def _gains_by_own_loop(self) -> bool:
+        """An adapter that learns a prompt puts tokens of its own into the cache."""
+        if getattr(getattr(self._model, "active_peft_config", None), "is_prompt_learning", False):
+            return False
+        return len(self.requests) * self.options.sequences_per_prompt > 1 or self.requests[0].constraint is not None
+
+    def _generate_with_drafts(self, keywords: dict[str, Any]) -> torch.Tensor | None:
+        """None if the model needs transformers' own loop."""
+        options, width = self.options, self._model.config.get_text_config(decoder=True).vocab_size
+        shows_scores = bool(options.keywords.get("logits_processor"))
+        drafter = BatchDrafter(self._masker, self.requests, self._column, width, shows_scores=shows_scores)
+        loop = Loop(drafter, keywords["streamer"], options.stop_ids[0])
+        keywords = keywords | {"custom_generate": loop, "streamer": None}
+        if stop_strings := options.setting("stop_strings"):  # With another loop, `generate` loses the tokenizer.
+            stops = transformers.StopStringCriteria(keywords.pop("tokenizer"), stop_strings)
+            keywords |= {
+                "stop_strings": None,
+                "stopping_criteria": transformers.StoppingCriteriaList(
+                    [*(keywords.get("stopping_criteria") or ()), stops]
+                ),
+            }
+        try:
+            ids: torch.Tensor = self._model.generate(**keywords)
+        except Unsuited:
+            return None
+        drafter.finish(ids[:, self._column :].tolist())
+        self.passes = loop.passes.count if loop.passes else None
+        return ids
 
     def _inputs(self) -> dict[str, torch.Tensor]:
         padding = self.options.setting("pad_token_id")

@@ -156,12 +156,14 @@ class Stream:
 
 class Effort(NamedTuple):
     tokens: int
+    passes: int
     mask_seconds: float
 
 
 def effort_of(stream: Stream) -> Effort:
     decoder = stream._worker.decoder
-    return Effort(decoder.count + decoder.has_stopped, stream._run.mask_seconds)
+    tokens = decoder.count + decoder.has_stopped
+    return Effort(tokens, stream._run.passes or tokens, stream._run.mask_seconds)
 
 
 class _Loop:

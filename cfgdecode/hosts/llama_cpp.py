@@ -19,7 +19,7 @@ from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentError, BudgetWarning
 from cfgdecode.grammar import Grammar
 from cfgdecode.matcher import Matcher
-from cfgdecode.vocabulary import Vocabulary
+from cfgdecode.vocabulary import Vocabulary, tokens_of
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -36,11 +36,13 @@ class LogitsProcessor:
     """Lets a `llama_cpp.Llama` write only sentences of `grammar`. Generate inside its `with` block.
 
     With `max_tokens`, the same as the completion gets, every output is complete within that many tokens.
+    `canonical` is that of a `Matcher`.
     """
 
-    def __init__(self, grammar: Grammar, llama: Any, *, max_tokens: int | None = None) -> None:
+    def __init__(self, grammar: Grammar, llama: Any, *, max_tokens: int | None = None, canonical: bool = True) -> None:
         self._grammar, self._llama = grammar, llama
         self._vocabulary = Vocabulary.from_llama_cpp(llama)
+        self._canonical = canonical if tokens_of(self._vocabulary).table.encode else False
         self._max_tokens = None if max_tokens is None else whole_number(max_tokens, "max_tokens")
         self._matcher = self._new_matcher(self._max_tokens)
         self._bitmask = np.empty((1, -(-len(self._vocabulary) // 32)), dtype=np.int32)
@@ -94,7 +96,7 @@ class LogitsProcessor:
     def _new_matcher(self, max_tokens: int | None) -> Matcher:
         if self._llama.draft_model is not None:
             raise ArgumentError("a Llama with a draft_model cannot be constrained: it hides which position is sampled")
-        return Matcher(self._grammar, self._vocabulary, max_tokens=max_tokens)
+        return Matcher(self._grammar, self._vocabulary, max_tokens=max_tokens, canonical=self._canonical)
 
     def _follow(self, input_ids: NDArray[np.intc]) -> None:
         # Each completion makes a sampler of its own. Ids alone cannot tell a step from a prompt that looks like one.

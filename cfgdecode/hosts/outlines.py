@@ -26,17 +26,20 @@ class LogitsProcessor(OutlinesLogitsProcessor):  # type: ignore[misc]
     """Lets a model from `outlines.from_transformers` or `outlines.from_llamacpp` write only sentences of `grammar`.
 
     With `max_tokens`, the same as the call's own limit, every output is complete within that many tokens.
+    `canonical` is that of a `Matcher`.
     With llama.cpp, which swallows exceptions, generate inside the processor's `with` block.
     """
 
-    def __init__(self, grammar: Grammar, model: Any, *, max_tokens: int | None = None) -> None:
+    def __init__(self, grammar: Grammar, model: Any, *, max_tokens: int | None = None, canonical: bool = True) -> None:
         self._inner: Any
         if isinstance(model, LlamaCpp):
-            self._inner = llama_cpp.LogitsProcessor(grammar, model.model, max_tokens=max_tokens)
+            self._inner = llama_cpp.LogitsProcessor(grammar, model.model, max_tokens=max_tokens, canonical=canonical)
         elif isinstance(model, Transformers):
             from cfgdecode.hosts import transformers
 
-            self._inner = transformers.LogitsProcessor(grammar, model.hf_tokenizer, max_new_tokens=max_tokens)
+            self._inner = transformers.LogitsProcessor(
+                grammar, model.hf_tokenizer, max_new_tokens=max_tokens, canonical=canonical
+            )
         else:
             raise ArgumentTypeError(
                 f"model must come from outlines.from_transformers or outlines.from_llamacpp; got {type(model).__name__}"

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import copy
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,23 +32,29 @@ class Constraint:
         stop_ids: Sequence[int],
         max_tokens: int | None,
         *,
+        canonical: bool = False,
         continues_prompt: bool = False,
     ) -> None:
         self.grammar, self.vocabulary, self.stop_ids, self.max_tokens = grammar, vocabulary, stop_ids, max_tokens
-        self.continues_prompt = continues_prompt
+        self.canonical, self.continues_prompt = canonical, continues_prompt
         table = tokens_of(vocabulary).table
+        start: Callable[..., Matcher] = Matcher
         if table.drops_first_space and not continues_prompt:
-            self.start = dropping_first_space(
-                grammar, vocabulary, never_first=table.never_first, max_tokens=max_tokens, eos_token_ids=stop_ids
-            )
-        else:
-            self.start = Matcher(grammar, vocabulary, max_tokens=max_tokens, eos_token_ids=stop_ids)
+            start = partial(dropping_first_space, never_first=table.never_first)
+        self.start = start(grammar, vocabulary, max_tokens=max_tokens, eos_token_ids=stop_ids, canonical=canonical)
 
     def changed(self, stop_ids: Sequence[int], max_tokens: int | None, *, continues_prompt: bool) -> Constraint:
         """The same grammar and vocabulary, under these settings."""
         if (stop_ids, max_tokens, continues_prompt) == (self.stop_ids, self.max_tokens, self.continues_prompt):
             return self
-        return Constraint(self.grammar, self.vocabulary, stop_ids, max_tokens, continues_prompt=continues_prompt)
+        return Constraint(
+            self.grammar,
+            self.vocabulary,
+            stop_ids,
+            max_tokens,
+            canonical=self.canonical,
+            continues_prompt=continues_prompt,
+        )
 
     def within(self, width: int) -> Constraint:
         """This constraint for a model with `width` logits."""
@@ -55,7 +62,14 @@ class Constraint:
             return self
         vocabulary = for_logits(self.vocabulary, width)
         stop_ids = [each for each in self.stop_ids if each < width]
-        return Constraint(self.grammar, vocabulary, stop_ids, self.max_tokens, continues_prompt=self.continues_prompt)
+        return Constraint(
+            self.grammar,
+            vocabulary,
+            stop_ids,
+            self.max_tokens,
+            canonical=self.canonical,
+            continues_prompt=self.continues_prompt,
+        )
 
 
 class Row:
@@ -113,6 +127,12 @@ class Row:
             return False
         self.matcher.fill_bitmask(bitmask, index)
         return _core.is_narrowed(self.matcher)
+
+    def has_one_way(self) -> bool:
+        """Whether the grammar leaves one token, or only the end, whatever the budget."""
+        if self.constraint.canonical and self.matcher.forced_tokens():
+            return True
+        return _core.look_ahead(self.matcher, b"") == (b"", b"", True)
 
     def fill_with_stops(self, bitmask: NDArray[np.int32], index: int) -> None:
         bitmask[index] = 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -37,6 +37,7 @@ class Vocabulary:
     `None` marks a special token, which is never text. Nor is a token in `eos_token_ids`.
     `token_names` gives the id of each token that a grammar may name.
     `cache_bytes` bounds the cached masks and their parts.
+    `encode` gives the tokenizer's own ids for a text. Only forced tokens need it.
     """
 
     def __init__(
@@ -46,10 +47,13 @@ class Vocabulary:
         eos_token_ids: int | Iterable[int],
         token_names: Mapping[str, int] | None = None,
         cache_bytes: int | None = None,
+        encode: Callable[[str], Sequence[int]] | None = None,
     ) -> None:
         if isinstance(tokens, str | bytes | dict | set) or not isinstance(tokens, Iterable):
             raise ArgumentTypeError(f"tokens must list bytes or None for each id; got {type(tokens).__name__}")
-        table = tokenizers.TokenTable(tuple(tokens), names={} if token_names is None else token_names)
+        if encode is not None and not callable(encode):
+            raise ArgumentTypeError(f"encode must be a function from a str to ids; got {type(encode).__name__}")
+        table = tokenizers.TokenTable(tuple(tokens), names={} if token_names is None else token_names, encode=encode)
         self._begin(_tokens_in(table, cache_bytes), eos_token_ids)
 
     def _begin(self, tokens: Tokens, eos_token_ids: int | Iterable[int]) -> None:
@@ -86,7 +90,7 @@ class Vocabulary:
     def from_tiktoken(cls, encoding: Any, *, eos_token_ids: int | Iterable[int]) -> Vocabulary:
         """The vocabulary of a `tiktoken.Encoding`."""
         table = tokenizers.read_tiktoken(encoding)
-        return cls(table.tokens, eos_token_ids=eos_token_ids, token_names=table.names)
+        return cls(table.tokens, eos_token_ids=eos_token_ids, token_names=table.names, encode=table.encode)
 
     @classmethod
     def from_llama_cpp(cls, llama: Any, *, eos_token_ids: int | Iterable[int] | None = None) -> Vocabulary:

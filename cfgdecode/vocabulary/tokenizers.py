@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from cfgdecode.errors import ArgumentTypeError, VocabularyError
+from cfgdecode.vocabulary.encoders import Encode, LlamaEncoder, transformers_encoder
 
 Spelling = Callable[[str], bytes]
 Decode = Callable[[list[int]], str]
@@ -28,6 +29,7 @@ class TokenTable(NamedTuple):
     first_added_id: int = 0
     # Of special and added tokens.
     names: Mapping[str, int] = {}
+    encode: Encode | None = None
 
 
 def read_tiktoken(encoding: Any) -> TokenTable:
@@ -36,7 +38,8 @@ def read_tiktoken(encoding: Any) -> TokenTable:
     tokens: list[bytes | None] = [None] * encoding.n_vocab
     for text in encoding.token_byte_values():
         tokens[encoding.encode_single_token(text)] = text
-    return TokenTable(tokens, names={name: encoding.encode_single_token(name) for name in encoding.special_tokens_set})
+    names = {name: encoding.encode_single_token(name) for name in encoding.special_tokens_set}
+    return TokenTable(tokens, names=names, encode=encoding.encode_ordinary)
 
 
 def read_llama_cpp(llama: Any) -> tuple[TokenTable, list[int]]:
@@ -48,7 +51,9 @@ def read_llama_cpp(llama: Any) -> tuple[TokenTable, list[int]]:
     names = {llama.detokenize([each], special=True).decode(errors="replace"): each for each in ids if not tokens[each]}
     names.pop("", None)
     handle = llama_cpp.llama_model_get_vocab(llama.model)
-    return TokenTable(tokens, names=names), [each for each in ids if llama_cpp.llama_vocab_is_eog(handle, each)]
+    encode = LlamaEncoder(getattr(llama, "model_path", None), llama) if hasattr(llama, "tokenize") else None
+    table = TokenTable(tokens, names=names, encode=encode)
+    return table, [each for each in ids if llama_cpp.llama_vocab_is_eog(handle, each)]
 
 
 def revision(tokenizer: Any) -> object:
@@ -78,7 +83,8 @@ def read_transformers(tokenizer: Any) -> TokenTable:
         drops_first_space = _compare_with_decoder(tokens, decode)
         if drops_first_space is not None:
             never_first = _odd_when_first(tokens, pieces, decode) if drops_first_space else ()
-            return TokenTable(tokens, drops_first_space, never_first, tokenizer.vocab_size, _names(tokenizer, tokens))
+            names, encode = _names(tokenizer, tokens), transformers_encoder(tokenizer)
+            return TokenTable(tokens, drops_first_space, never_first, tokenizer.vocab_size, names, encode)
     raise _unreadable(f"{type(tokenizer).__name__} does not decode by joining its tokens")
 
 

@@ -41,7 +41,7 @@ class Tokens:
             texts = list(self.texts)
             for each in stops:
                 texts[each] = None
-            engine = _core.Engine(texts, self.cache_bytes, names=self.names.ids)
+            engine = _core.Engine(texts, self.cache_bytes, names=self.names.ids, encode=self.table.encode)
             if len(self.engines) > STOP_SETS_KEPT:
                 self.engines = dict([next(iter(self.engines.items()))])  # The first is the one that most matchers use.
             self.engines[stops] = engine

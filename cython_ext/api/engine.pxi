@@ -17,15 +17,18 @@ cdef class Engine:
     cdef Splits splits
     cdef object bindings  # by their grammars, weakly
     cdef dict token_names  # None for an engine that only reads text, where a grammar may name any
+    cdef object encode  # text -> ids, or None
     cdef bint shortcuts
     cdef size_t renew_at
 
-    def __init__(self, tokens, cache_bytes, *, names=(), bint shortcuts=True, size_t renew_at=RENEW_AT_BYTES):
+    def __init__(
+        self, tokens, cache_bytes, *, names=(), encode=None, bint shortcuts=True, size_t renew_at=RENEW_AT_BYTES
+    ):
         if self.gate is not None:
             raise CfgdecodeError("an engine is made once")
         self.trie, self.token_names = Trie(tokens), None if names is None else dict(names)
         self.commas, self.gate = CommaTokens(self.trie), Gate(min(cache_bytes, 2**62))
-        self.shortcuts, self.renew_at = shortcuts, renew_at
+        self.encode, self.shortcuts, self.renew_at = encode, shortcuts, renew_at
         self._renew()
 
     @property
@@ -60,9 +63,9 @@ cdef class Engine:
             binding = self.bindings.get(owner)
             if binding is None or binding.state_bytes() > self._renewal_bytes():
                 if hasattr(program, "lexers"):
-                    binding = Binding(self.gate, LalrParser(self.splits, program))
+                    binding = Binding(self.gate, LalrParser(self.splits, program), self.encode)
                 else:
-                    binding = Binding(self.gate, EarleyParser(self.splits, program, self.token_names))
+                    binding = Binding(self.gate, EarleyParser(self.splits, program, self.token_names), self.encode)
                 self.gate.owners.add(binding)
                 self.bindings[owner] = binding
             return binding

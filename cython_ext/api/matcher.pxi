@@ -1,13 +1,7 @@
-# One sequence: its history of positions, its ledger, its stop tokens and its token budget.
-#
-# `_take` accepts a token, and `_fill` makes a mask. The rest checks arguments and passes the gate.
+# A sequence as Python sees it: each method checks its arguments and passes the gate.
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.number cimport PyNumber_Index
-
-cdef enum:
-    FINISHED = ENDLESS  # in place of a position, after end-of-sequence
-    NO_BUDGET = -1
 
 
 cdef int64_t integer(value, str name) except? -1:
@@ -22,21 +16,25 @@ cdef int64_t integer(value, str name) except? -1:
     return <int64_t>overflow * 0x7FFFFFFFFFFFFFFF if overflow else number
 
 
-cdef class Matcher:
-    cdef Binding binding  # None until `begin_matcher`
+cdef int check_encoder(Binding binding) except -1:
+    if binding.forcing.encode is None:
+        raise VocabularyError("forced tokens are the tokenizer's own, so they need a Vocabulary(..., encode=...)")
+    return 0
+
+
+cdef class Matcher(Sequence):
     cdef Gate gate
-    cdef Trie trie
-    cdef Vec[TokenId] stops
-    cdef int max_tokens  # or NO_BUDGET
-    cdef Vec[Moment] history  # before each token, and after the last
-    cdef Ledger ledger  # It may have run ahead of the history; see `_ledger`.
-    cdef Vec[LedgerMark] marks
 
     @cython.final
     cdef inline int _check_begun(self) except -1:
         if self.binding is None:
             raise CfgdecodeError("this matcher was never given a grammar")
         return 0
+
+    @cython.final
+    cdef int _check_encoder(self) except -1:
+        self._check_begun()
+        return check_encoder(self.binding)
 
     @cython.final
     cdef inline TokenId _token(self, token_id) except -1:
@@ -55,32 +53,6 @@ cdef class Matcher:
             tokens.push(self._token(token_id))
         return 0
 
-    @cython.final
-    cdef inline PositionId _position(self) noexcept nogil:
-        return self.history.last().position
-
-    @cython.final
-    cdef inline int _taken(self) noexcept nogil:
-        return self.history.size - 1
-
-    @cython.final
-    cdef inline bint _may_stop(self) noexcept nogil:
-        return self._position() == FINISHED or self.binding.positions.is_sentence[self._position()]
-
-    @cython.final
-    cdef inline int _slack(self) noexcept nogil:
-        """The tokens that are left after the next one, but for end-of-sequence."""
-        return ENDLESS if self.max_tokens == NO_BUDGET else self.max_tokens - self._taken() - 2
-
-    @cython.final
-    cdef inline Ledger* _ledger(self) noexcept nogil:
-        """The ledger of the text so far, or NULL if the grammar needs none."""
-        if not self.binding.parser.has_roles:
-            return NULL
-        self.marks.size = self.history.last().mark + 1
-        go_back(&self.ledger, &self.marks.last())
-        return &self.ledger
-
     # Masks
 
     @cython.final
@@ -90,66 +62,34 @@ cdef class Matcher:
         cdef bint hit, has_token
         cdef TokenId stop
         if self.max_tokens == NO_BUDGET:
-            known = self.binding.plans.known_mask(self._position())
+            known = self.binding.plans.known_mask(self.position())
             hit = known != UNKNOWN
         else:
-            hit = self.binding.priced_plans.has_plan(self._position())
+            hit = self.binding.priced_plans.has_plan(self.position())
         self.gate.hits += hit
         self.gate.misses += not hit
-        if known != UNKNOWN and not self.binding.parser.has_roles:
+        if known != UNKNOWN and not self.binding.parser.has_roles and not self.is_canonical:
             self.binding.splits.sets.write(known, out)
             has_token = known != NO_TOKENS
         else:
             try:
-                has_token = self._write_without_gil(out, self._slack() if budgeted else ENDLESS)
+                has_token = self._write_without_gil(out, self.slack() if budgeted else ENDLESS)
             finally:
                 self.binding.trim_caches()
-        if self._may_stop():
+        if self.may_stop():
             for stop in self.stops.view():
                 set_bit(out, stop)
         elif not has_token:
-            raise DeadEnd(f"no token of this vocabulary can continue the text after {self._taken()} tokens")
+            raise DeadEnd(f"no token of this vocabulary can continue the text after {self.taken()} tokens")
         return 0
 
     @cython.final
     cdef int _write_without_gil(self, uint32_t* out, int slack) except -1 nogil:
         self.gate.work.allow_release()
         try:
-            return self._write(out, slack)
+            return self.write_mask(out, slack)
         finally:
             self.gate.work.hold_again()
-
-    @cython.final
-    cdef int _write(self, uint32_t* out, int slack) except -1 nogil:
-        """The next mask, but for the stop tokens. Returns whether it has any token."""
-        cdef Allowed allowed = Allowed(NO_TOKENS, 0, False)
-        cdef WitnessId witness = NO_WITNESS
-        cdef Sieve sieve
-        cdef int word
-        self.binding.splits.prepare()
-        if self._position() == FINISHED:
-            pass
-        elif self.max_tokens != NO_BUDGET:
-            allow_within(self.binding, self._position(), slack, &allowed)
-        else:
-            self.binding.make_plan(self._position(), False)
-            allowed.tokens = self.binding.plans.whole_mask(self._position())
-        self.binding.splits.sets.write(allowed.tokens, out)
-        cdef bint is_sifted = self.binding.parser.has_roles and allowed.tokens != NO_TOKENS
-        if is_sifted:
-            begin_sieve(&sieve, self.binding, self._ledger(), slack, allowed.highest_price)
-            remove_repeats(self.binding, self._position(), &sieve, out)
-        if allowed.narrowed or is_sifted and sieve.narrowed:
-            witness = witness_within(self.binding, self.history.last(), self._ledger(), slack)
-        if witness != NO_WITNESS:
-            set_bit(out, self.binding.witnesses.links[witness].token)
-            return True
-        if not is_sifted or not is_in_doubt(&self.ledger):
-            return allowed.tokens != NO_TOKENS
-        for word in range(self.trie.words):
-            if out[word]:
-                return True
-        return False
 
     @cython.final
     cdef int _fill_row(self, bitmask, int64_t row, bint budgeted) except -1:
@@ -199,47 +139,6 @@ cdef class Matcher:
     # Tokens
 
     @cython.final
-    cdef int _take(self, TokenId token) except -1 nogil:
-        """Appends to the history, or returns False."""
-        cdef Moment next_moment = Moment(FINISHED, NO_WITNESS, self.history.last().mark)
-        cdef Allowed allowed = Allowed(NO_TOKENS, 0, False)
-        cdef Ledger* ledger = self._ledger()
-        cdef bint is_affordable = True
-        cdef WitnessLink link
-        cdef Sieve sieve
-        if self.trie.bytes_of(token).size == 0 and self._may_stop() and self.stops.view().holds(token):
-            self.history.push(next_moment)
-            return True
-        if self._position() == FINISHED:
-            return False
-        next_moment.position = self.binding.after_token(self._position(), ledger, token)
-        if next_moment.position == NOWHERE:
-            return False
-        if self.max_tokens != NO_BUDGET:  # The grammar allows the token, but the budget may not.
-            self.binding.splits.prepare()
-            allow_within(self.binding, self._position(), self._slack(), &allowed)
-        if ledger and is_in_doubt(ledger):
-            begin_sieve(&sieve, self.binding, ledger, self._slack(), allowed.highest_price)
-            is_affordable = can_go_on(self.binding, next_moment.position, &sieve)
-            if not is_affordable and not sieve.narrowed:
-                return False
-        if allowed.narrowed or not is_affordable:
-            link = self.binding.witnesses.links[
-                witness_within(self.binding, self.history.last(), self._ledger(), self._slack())
-            ]
-            if token == link.token:
-                next_moment.witness = link.rest
-            elif not is_affordable or not self.binding.splits.sets.holds(allowed.tokens, token):
-                return False
-            if ledger:  # The witness took it back.
-                self.binding.after_token(self._position(), self._ledger(), token)
-        if ledger and memcmp(mark_of(ledger), &self.marks.last(), sizeof(LedgerMark)):
-            next_moment.mark = self.marks.size
-            self.marks.push(ledger.now)
-        self.history.push(next_moment)
-        return True
-
-    @cython.final
     cdef int _take_prefix(self, Span[TokenId] tokens) except -1 nogil:
         cdef int i
         self.gate.work.allow_release()
@@ -247,7 +146,7 @@ cdef class Matcher:
             for i in range(tokens.size):
                 if i:
                     self.gate.work.next_step()
-                if not self._take(tokens[i]):
+                if not self.take(tokens[i]):
                     return i
             return tokens.size
         finally:
@@ -263,7 +162,7 @@ cdef class Matcher:
             try:
                 taken = self._take_prefix(tokens)
             finally:
-                if self.max_tokens != NO_BUDGET or self.binding.parser.has_roles:
+                if self.max_tokens != NO_BUDGET or self.binding.parser.has_roles or self.is_canonical:
                     self.binding.trim_caches()
             if keep and taken == tokens.size:
                 final_size = self.history.size
@@ -276,9 +175,10 @@ cdef class Matcher:
     cdef _rejection(self, TokenId token, Py_ssize_t earlier):
         text = (<const char*>self.trie.bytes_of(token).data)[:self.trie.bytes_of(token).size]
         what = f"token {<int>token} ({text!r})" if text else f"the special token {<int>token}"
-        where = "the end of the sequence" if self.is_finished else f"{self._taken() + earlier} tokens"
+        where = "the end of the sequence" if self.is_finished else f"{self.taken() + earlier} tokens"
         budget = "" if self.max_tokens == NO_BUDGET else f", within max_tokens={self.max_tokens}"
-        return TokenRejected(f"{what} is not allowed after {where}{budget}")
+        manner = " by a canonical matcher" if self.is_canonical else ""
+        return TokenRejected(f"{what} is not allowed{manner} after {where}{budget}")
 
     def accept_token(self, token_id):
         """Moves on by one token. Raises TokenRejected, and changes nothing, if it is not in the mask."""
@@ -303,6 +203,44 @@ cdef class Matcher:
         self._read_tokens(ids, &tokens)
         return self._try(tokens.view(), False)
 
+    # Forced text
+
+    def forced_bytes(self):
+        """The longest text that every continuation begins with, up to 256 bytes. It may end inside a character."""
+        cdef Vec[uint8_t] text
+        self._check_begun()
+        self.gate.enter()
+        try:
+            if self.position() != FINISHED:
+                self.binding.forcing.read_forced(self.position(), self.ledger(), &text)
+            return (<char*>text.data)[:text.size]
+        finally:
+            self.gate.leave()
+
+    def forced_tokens(self):
+        """The tokenizer's own ids for the forced text, less any tail that a longer token could span.
+
+        All of them would be accepted. Changes nothing.
+        """
+        cdef TokenId token
+        cdef int size
+        self._check_encoder()
+        tokens = []
+        self.gate.enter()
+        size = self.history.size
+        try:
+            while len(tokens) < MOST_FORCED:
+                token = self.forced_token(self.slack())
+                if token == NO_TOKEN or not self.take(token):
+                    break
+                tokens.append(<int>token)
+                self.gate.work.next_step()
+            self.binding.trim_caches()
+            return tokens
+        finally:
+            self.history.size = size
+            self.gate.leave()
+
     # History
 
     @property
@@ -310,7 +248,7 @@ cdef class Matcher:
         """Whether the text so far is a sentence."""
         self._check_begun()
         self.gate.enter()
-        cdef bint endable = self._may_stop()
+        cdef bint endable = self.may_stop()
         self.gate.leave()
         return endable
 
@@ -319,7 +257,7 @@ cdef class Matcher:
         """Whether an end-of-sequence token has been accepted."""
         self._check_begun()
         self.gate.enter()
-        cdef bint finished = self._position() == FINISHED
+        cdef bint finished = self.position() == FINISHED
         self.gate.leave()
         return finished
 
@@ -328,7 +266,7 @@ cdef class Matcher:
         self._check_begun()
         cdef int64_t count = integer(n, "the number of tokens")
         self.gate.enter()
-        cdef int accepted = self._taken()
+        cdef int accepted = self.taken()
         if 0 <= count <= accepted:
             self.history.size -= <int>count
         self.gate.leave()
@@ -339,14 +277,10 @@ cdef class Matcher:
         """An independent matcher with the same history."""
         self._check_begun()
         cdef Matcher copy = Matcher.__new__(type(self))
-        copy.trie, copy.gate, copy.max_tokens = self.trie, self.gate, self.max_tokens
-        copy.stops.extend(self.stops.view())
+        copy.trie, copy.gate = self.trie, self.gate
         self.gate.enter()
         try:
-            if self._ledger():
-                copy_ledger(&self.ledger, &copy.ledger)
-                copy.marks.extend(self.marks.view())
-            copy.history.extend(self.history.view())
+            self.copy_to(copy)
         finally:
             self.gate.leave()
         copy.binding = self.binding
@@ -385,7 +319,9 @@ def fill_bitmasks(matchers, bitmask):
 
 # For the rest of the package. They are functions, since every method of a Matcher is public.
 
-def begin_matcher(Matcher matcher not None, Binding binding not None, stop_ids, max_tokens, never_first):
+def begin_matcher(
+    Matcher matcher not None, Binding binding not None, stop_ids, max_tokens, never_first, bint canonical
+):
     """Unless `never_first` is None, the text loses its first space, and those tokens may not begin it."""
     cdef Vec[TokenId] stops, banned
     cdef PositionId start = binding.positions.start
@@ -394,7 +330,9 @@ def begin_matcher(Matcher matcher not None, Binding binding not None, stop_ids, 
         raise CfgdecodeError("a matcher is made once; roll it back, or make another")
     if binding.parser.is_empty:
         raise GrammarError("the grammar has no sentence")
-    matcher.trie, matcher.gate = binding.splits.trie, binding.gate
+    if canonical:
+        check_encoder(binding)
+    matcher.trie, matcher.gate, matcher.is_canonical = binding.splits.trie, binding.gate, canonical
     matcher._read_tokens(stop_ids, &stops)
     for stop in stops.view():
         if binding.parser.named_tokens.view().holds(stop):
@@ -411,9 +349,9 @@ def begin_matcher(Matcher matcher not None, Binding binding not None, stop_ids, 
     if matcher.max_tokens != NO_BUDGET:
         check_budget(binding, start, matcher.max_tokens)
     matcher.stops.extend(stops.view())
-    if binding.begin(&matcher.ledger):
-        matcher.marks.pad(1, matcher.ledger.now)
-    matcher.history.pad(1, Moment(start, NO_WITNESS, 0))
+    if binding.begin(&matcher.own_ledger):
+        matcher.marks.pad(1, matcher.own_ledger.now)
+    matcher.history.pad(1, Moment(start, NO_WITNESS, UNKNOWN, NO_TOKEN, 0))
     matcher.binding = binding
 
 

@@ -34,6 +34,7 @@ cdef class EarleyParser(Parser):
         Parser.__init__(self, splits)
         self.lexing = reader.read(program)
         self.rules, self.inseparable, self.has_parts = self.lexing.rules, reader.inseparable, reader.has_parts
+        self.skips_whitespace = reader.skips_whitespace
         for terminal in range(self.rules.terminals.size):
             if self.rules.is_used(terminal):
                 self.named_tokens.extend(self.rules.tokens_of(terminal))
@@ -105,15 +106,32 @@ cdef class EarleyParser(Parser):
     cdef int add_next_bytes(self, Reading reading, ByteSet* found) except -1 nogil:
         cdef SymbolId terminal
         cdef Item item
-        if reading.terminal == BETWEEN:
-            for item in self.chart.items[reading.parser.earley_set]:
-                self.rules.add_first_bytes_from(item.dot, found)
-            for terminal in self.rules.ignored.view():
-                add_bytes(found, &self.rules.first_bytes[terminal])
-        elif self.regexes.nodes[reading.lexer.state].kind == MID_CHAR:
-            found.words[CONTINUATION_WORD] = ~<uint64_t>0
-        else:
-            add_bytes(found, first_bytes_of(self.regexes, reading.lexer.state))
+        if reading.terminal != BETWEEN:
+            return Parser.add_next_bytes(self, reading, found)
+        for item in self.chart.items[reading.parser.earley_set]:
+            self.rules.add_first_bytes_from(item.dot, found)
+        for terminal in self.rules.ignored.view():
+            add_bytes(found, &self.rules.first_bytes[terminal])
+        return 0
+
+    cdef int add_states_in_order(self, Span[Reading] readings, Vec[StateId]* states) except -1 nogil:
+        cdef Vec[EarleySetId] origins
+        cdef Span[SymbolId] terminals
+        cdef PredictionId prediction
+        cdef EarleySetId origin
+        cdef Reading reading
+        cdef int i
+        for reading in readings:
+            if self._is_in_rule(reading):
+                origins.push(reading.parser.earley_set)
+        origins.sort_unique()
+        for origin in origins.view():
+            prediction = self.chart.prediction_of(origin)
+            terminals = self.chart.predictions[prediction].terminals
+            for i in reversed(range(terminals.size)):  # A prediction finds the last alternative first.
+                for reading in readings.starting_with(terminals[i]):
+                    if reading.parser.earley_set == origin:
+                        states.push(reading.lexer.state)
         return 0
 
     cdef int read_named_token(self, Reading reading, TokenId token, Vec[Reading]* after) except -1 nogil:

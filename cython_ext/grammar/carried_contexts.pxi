@@ -27,12 +27,28 @@ cdef Lookbehinds lookbehinds_of(Rules rules):
 
 
 cdef StateId state_in_context(
-    Rules rules, Lookbehinds lookbehinds, SymbolId terminal, ContextId context
+    Regexes regexes, Rules rules, Lookbehinds lookbehinds, SymbolId terminal, ContextId context
 ) except -1 nogil:
-    """The terminal's own first state, after the text that the context has seen."""
-    if not lookbehinds.has(terminal):
-        return rules.terminals[terminal].first_state
-    return ordered_state(rules.regexes, lookbehinds.pattern_in(context, terminal))
+    """The terminal's own first state, after the text that the context has seen, and with any parting that it needs."""
+    cdef const Terminal* own = &rules.terminals[terminal]
+    cdef StateId pattern = lookbehinds.pattern_in(context, terminal) if lookbehinds.has(terminal) else own.pattern
+    cdef StateId state = ordered_state(regexes, pattern) if lookbehinds.has(terminal) else own.first_state
+    cdef StateId[2] forms
+    cdef Parting parting
+    if rules.partings is None or own.in_part or not rules.partings.choose(condition_of(regexes, context), &parting):
+        return state
+    # A lookbehind can rule the terminal out here whatever it begins with.
+    cdef StateId needing = rules.partings.needing(
+        parting, condition_of(regexes, context) if is_alive(regexes, state) else DEAD
+    )
+    if needing == DEAD:
+        return state
+    if own.end_rule == ANY_END:  # One that is EMPTY stands before a part, which may begin with anything.
+        return regexes.either(
+            state, regexes.cat(parting.text, EMPTY if state == EMPTY else regexes.both(state, needing))
+        )
+    forms[0], forms[1] = pattern, regexes.cat(parting.text, regexes.cat(regexes.ahead(needing), pattern))
+    return ordered_state(regexes, regexes.make_list(CHOICE, span(&forms[0], 2)))
 
 
 @cython.final
@@ -57,7 +73,7 @@ cdef class CarriedContexts(Lexing):
             if self.rules.is_used(terminal):
                 if self.rules.terminals[terminal].end_rule == EARLY_END or self.rules.nullable[terminal]:
                     return False
-        if self.rules.ignored.size == 0:
+        if self.rules.ignored.size == 0 and self.rules.partings is None:
             return False
         self._find_contexts(&contexts)
         for context in contexts.view():
@@ -134,7 +150,7 @@ cdef class CarriedContexts(Lexing):
     cdef StateId first_state(self, SymbolId terminal, ContextId context) except -1 nogil:
         cdef StateId lexeme = self.first_states.get(key_of(terminal, context))
         if lexeme == UNKNOWN:
-            lexeme = state_in_context(self.rules, self.lookbehinds, terminal, context)
+            lexeme = state_in_context(self.regexes, self.rules, self.lookbehinds, terminal, context)
             lexeme = make_lexeme(self.regexes, lexeme, context, ANY_TEXT)
             if not is_alive(self.regexes, lexeme):
                 lexeme = DEAD
@@ -150,11 +166,12 @@ cdef class CarriedContexts(Lexing):
         Vec[CohortId]* exits
     ) except -1 nogil:
         cdef int separator_price = self.separator_prices[terminal] if priced else 0
+        cdef int how = PRICED * priced | KEEPS_CONDITION * (self.rules.partings is not None)
         cdef LexemeSplit split
         cdef InsideGroup group
         cdef Handover handover
         # The lexeme has the context in it, so the cohort needs none.
-        self.splits.split_lexeme(self.splits.cohorts.in_context(cohort, NO_CONTEXT), state, priced, &split)
+        self.splits.split_lexeme(self.splits.cohorts.in_context(cohort, NO_CONTEXT), state, how, &split)
         for group in self.splits.inside_lists[split.inside]:
             inside.push(PricedSet(group.tokens, plus(group.completion.price, separator_price)))
         for handover in self.splits.handover_lists[split.handovers]:

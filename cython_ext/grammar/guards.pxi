@@ -43,6 +43,13 @@ cdef class GuardedLexing(Lexing):
                 return False
         return True
 
+    cdef bint needs_any_guard(self) noexcept nogil:
+        cdef Neighbouring each
+        for each in self.neighbouring.view():
+            if each.needs_guard:
+                return True
+        return False
+
     cdef int _settle_alike(self, Vec[SymbolId]* extensible) except -1 nogil:
         """Settles, and takes off the list, the last terminal and those with the same extension."""
         cdef Terminal model = self.rules.terminals[extensible.last()]

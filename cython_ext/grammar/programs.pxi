@@ -3,6 +3,10 @@
 #
 # A *part* of a composed program is spliced in as plain rules, so one with a lexing of its own is rewritten first.
 
+cdef bint skips_whitespace(program) except -1:
+    return program.repeats_whitespace or bool(program.ignored) and not program.is_compact
+
+
 cdef inline int role_of(int end_rule) noexcept:
     return AFTER_NEW_VALUE if end_rule == AFTER_NEW else OPENS_SCOPE | IS_TIGHT * (end_rule == OPENS_TIGHT)
 
@@ -15,7 +19,7 @@ cdef class ProgramReader:
     cdef Rules rules
     cdef list alternatives  # of each rule, numbered as in ir.py
     cdef dict special  # as in ir.py
-    cdef bint has_parts
+    cdef bint has_parts, skips_whitespace
     cdef object inseparable  # None, or two terminals of the program that guards cannot keep apart
 
     def __init__(self, Splits splits, token_names, Lowering lowering, TokenLists token_lists):
@@ -28,7 +32,9 @@ cdef class ProgramReader:
         cdef GuardedLexing guarded = GuardedLexing(self.rules, self.splits)
         cdef CarriedContexts carried
         cdef bint separable = guarded.settle(), mixed = self._mixes_lexing()
-        if not separable:
+        if self.rules.partings is not None:  # Guards cannot write one.
+            separable = separable and not guarded.needs_any_guard()
+        elif not separable:
             self.inseparable = (
                 ~self.rules.terminals[guarded.inseparable_first].number_in_program,
                 ~self.rules.terminals[guarded.inseparable_second].number_in_program,
@@ -46,11 +52,20 @@ cdef class ProgramReader:
     cdef int _load(self, program) except -1:
         start = self._splice(program, False)
         untangle_operators(self.alternatives)
-        return self.rules.load(self.alternatives, start, program.ignored, self.special)
+        self.skips_whitespace |= skips_whitespace(program)
+        if not program.is_compact or not program.ignored:
+            return self.rules.load(self.alternatives, start, program.ignored, self.special)
+        first_states = {
+            ~symbol: self.rules.terminals[~symbol].first_state
+            for symbol in program.ignored if not self.rules.terminals[~symbol].looks_out
+        }
+        self.rules.partings = Partings(self.splits.completions, first_states)
+        return self.rules.load(self.alternatives, start, (), self.special)
 
     cdef bint _mixes_lexing(self) noexcept:
         """Whether ignored terminals or guards would reach into a part, or across a named token."""
-        cdef bint has_ignored = self.rules.ignored.size > 0, has_guards = False, has_tokens = False
+        cdef bint has_ignored = self.rules.ignored.size > 0 or self.rules.partings is not None
+        cdef bint has_guards = False, has_tokens = False
         cdef int i
         for i in range(self.rules.terminals.size):
             has_guards |= self.rules.terminals[i].end_rule == MATCH_END
@@ -153,6 +168,7 @@ cdef class ProgramReader:
 
     cdef object _splice_part(self, part):
         self.lowering.descend()
+        self.skips_whitespace |= skips_whitespace(part)
         if part.ignored or any([end_rule == MATCH_END for _, end_rule in part.terminals]):
             start = self._splice_rewritten(part)
         else:

@@ -177,7 +177,7 @@ cdef class Rewriting:
 
     cdef dict _variants_of_terminal(self, SymbolId terminal, ContextId context):
         cdef Regexes regexes = self.regexes
-        cdef StateId variant, state = state_in_context(self.source, self.lookbehinds, terminal, context)
+        cdef StateId variant, state = state_in_context(regexes, self.source, self.lookbehinds, terminal, context)
         cdef bint ends_as_re_does = self.source.terminals[terminal].end_rule == MATCH_END
         cdef ContextId left, relaxed
         if self.source.terminals[terminal].end_rule == TOKENS:  # One text ends before it, and another begins.

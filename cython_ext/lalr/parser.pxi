@@ -19,6 +19,7 @@ cdef class LalrParser(Parser):
         self.dead_ends = DeadEnds(self.routes)
         self.tops = StackTops(self.stacks)
         self.first_reading = between_lexemes(self.lexers.lookbehinds.first_context, self.stacks.first)
+        self.skips_whitespace = not program.is_compact
         self.is_empty = self.routes.route(self.first_reading) == IMPOSSIBLE
 
     cdef size_t state_bytes(self) noexcept nogil:
@@ -40,7 +41,9 @@ cdef class LalrParser(Parser):
         # A mask may already have settled the context's condition, while `read_byte` still has it. The two must reach
         # the same verdict, so both leave it out.
         self.lexers.find_candidates(before, with_condition(self.regexes, between.lexer.context, ANY_TEXT), &candidates)
-        candidate = candidates[candidates.index_from(Candidate(candidate.outcome, DEAD))]
+        candidates = candidates.starting_with(candidate.outcome)
+        if candidates.size:  # There is none if only a parting lets its lookbehind hold.
+            candidate = candidates[0]
         cdef StateId lexeme = self.lexers.first_state(candidate, before, lowest)
         if lexeme == DEAD or self.dead_ends.is_dead_end(in_lexeme(lexeme, after), lowest):
             return NO_CONFIGURATION
@@ -76,16 +79,29 @@ cdef class LalrParser(Parser):
                     return 0
         return after.push(in_lexeme(lexeme, configuration))
 
+    cdef int add_next_bytes(self, Reading reading, ByteSet* found) except -1 nogil:
+        cdef Span[Candidate] candidates
+        cdef Candidate candidate
+        if reading.terminal != BETWEEN:
+            return Parser.add_next_bytes(self, reading, found)
+        self.lexers.find_candidates(reading.parser.configuration, reading.lexer.context, &candidates)
+        for candidate in candidates:
+            add_bytes(found, self.lexers.first_bytes_of(candidate))
+        return 0
+
     cdef int may_end(self, Reading reading) except -1 nogil:
         return self.routes.may_end(reading, NULL)
 
     # Masks
 
+    cdef inline int _how(self, bint priced) noexcept nogil:
+        return PRICED * priced | KEEPS_CONDITION * (self.lexers.partings is not None)
+
     cdef int add_allowed(self, Reading reading, CohortId cohort, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
         cdef LexemeSplit split
         if reading.terminal == BETWEEN:
             return allowed.push(PricedSet(self._allowed_between(reading, cohort, priced, NULL), 0))
-        self.splits.split_lexeme(cohort, reading.lexer.state, priced, &split)
+        self.splits.split_lexeme(cohort, reading.lexer.state, self._how(priced), &split)
         return self._add_split(split, reading.parser.configuration, priced, allowed, NULL)
 
     cdef TokenSetId _allowed_between(self, Reading between, CohortId cohort, bint priced, int* lowest) except -1 nogil:
@@ -114,7 +130,7 @@ cdef class LalrParser(Parser):
             if not share_a_byte(self.lexers.first_bytes_of(candidate), &self.splits.cohorts.next_bytes[cohort]):
                 continue
             lexeme = self.lexers.first_state(candidate, between.parser.configuration, lowest)
-            self.splits.split_lexeme(cohort, lexeme, priced, &split)
+            self.splits.split_lexeme(cohort, lexeme, self._how(priced), &split)
             if self.splits.inside_lists[split.inside].size or self.splits.handover_lists[split.handovers].size:
                 after = self._take(between, candidate, lowest)
                 if after != NO_CONFIGURATION:

@@ -13,26 +13,36 @@ cdef class Binding(TableOwner):
     cdef FirstSpace first_space
     cdef Escapes escapes
     cdef Witnesses witnesses
+    cdef Forcing forcing
+    cdef Skipping skipping
     cdef Plans plans, priced_plans  # for matchers without a token budget, and with one
 
-    def __init__(self, Gate gate, Parser parser):
+    def __init__(self, Gate gate, Parser parser, encode):
         self.gate, self.splits, self.parser = gate, parser.splits, parser
         self.positions = Positions(parser)
         self.first_space, self.escapes = FirstSpace(self.positions), Escapes(self.positions)
         self.witnesses = Witnesses(self.first_space, self.escapes)
+        self.forcing, self.skipping = Forcing(self.witnesses, encode), Skipping(self.positions)
         self.plans, self.priced_plans = Plans(self.splits.sets), Plans(self.splits.sets)
 
     cdef size_t state_bytes(self) noexcept nogil:
-        return self.parser.state_bytes() + self.positions.bytes() + self.first_space.bytes() + self.witnesses.bytes()
+        return (
+            self.parser.state_bytes() + self.positions.bytes() + self.first_space.bytes() + self.witnesses.bytes()
+            + self.forcing.bytes()
+        )
 
     cdef size_t cached_bytes(self) noexcept nogil:
-        return self.parser.cached_bytes() + self.plans.bytes() + self.priced_plans.bytes() + self.escapes.bytes()
+        return (
+            self.parser.cached_bytes() + self.plans.bytes() + self.priced_plans.bytes() + self.escapes.bytes()
+            + self.skipping.bytes()
+        )
 
     cdef void drop_caches(self) noexcept nogil:
         self.parser.drop_caches()
         self.plans.drop()
         self.priced_plans.drop()
         self.escapes.drop()
+        self.skipping.drop()
 
     cdef int trim_caches(self) except -1:
         """The last thing that a call does inside the gate, if it may have filled a cache."""

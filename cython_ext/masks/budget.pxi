@@ -13,6 +13,8 @@ cdef struct Moment:
     # One entry of a sequence's history.
     PositionId position
     WitnessId witness  # the rest of the one that the last token followed, or NO_WITNESS
+    WitnessId forced  # the forced tokens that come next; UNKNOWN until they are asked for
+    TokenId last_token  # or NO_TOKEN
     int mark  # its index among the marks of the sequence's ledger
 
 

@@ -14,6 +14,7 @@ cdef class Parser:
     cdef bint is_empty  # The grammar has no sentence that the vocabulary can spell.
     cdef bint has_roles  # Some terminal has one, so each sequence needs a ledger.
     cdef bint has_parts  # It was composed of several programs.
+    cdef bint skips_whitespace  # It may have some that means nothing (see skipping.pxi).
     cdef Reading first_reading  # BETWEEN, and without a guard
     cdef Vec[TokenId] named_tokens  # sorted: those that some terminal takes by id, whatever their bytes
     cdef object inseparable  # None, or two terminals of the program that may be impossible to keep apart
@@ -37,7 +38,15 @@ cdef class Parser:
         return 0
 
     cdef int add_next_bytes(self, Reading reading, ByteSet* found) except -1 nogil:
-        """No fewer than can follow. Only a parser that has roles is asked."""
+        """No fewer than can follow. This serves a reading inside a terminal; a subclass adds those between."""
+        if self.regexes.nodes[reading.lexer.state].kind == MID_CHAR:
+            found.words[CONTINUATION_WORD] = ~<uint64_t>0
+        else:
+            add_bytes(found, first_bytes_of(self.regexes, reading.lexer.state))
+        return 0
+
+    cdef int add_states_in_order(self, Span[Reading] readings, Vec[StateId]* states) except -1 nogil:
+        """Those of the readings inside terminals, in the order in which the grammar offers them, if it has one."""
         return 0
 
     cdef int read_named_token(self, Reading reading, TokenId token, Vec[Reading]* after) except -1 nogil:

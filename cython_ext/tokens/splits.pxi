@@ -124,8 +124,8 @@ cdef class Splits(TableOwner):
         result.exits = self.cohorts.of_entries(&walk.exits) if walk.exits.size else NO_COHORT
         return 0
 
-    cdef int split_lexeme(self, CohortId cohort, StateId lexeme, bint priced, LexemeSplit* result) except -1 nogil:
-        cdef int how = OF_LEXEME | (PRICED if priced else 0)
+    cdef int split_lexeme(self, CohortId cohort, StateId lexeme, int how, LexemeSplit* result) except -1 nogil:
+        how |= OF_LEXEME
         result[0] = self.known_of_lexemes.get(split_key(cohort, how, lexeme))
         if result.inside == UNKNOWN:
             self._split_lexeme_anew(cohort, lexeme, how, result)

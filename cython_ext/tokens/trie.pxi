@@ -37,6 +37,10 @@ cdef struct TokenByByte:
     TokenId token
 
 
+cdef inline bint is_whitespace(int byte) noexcept nogil:
+    return byte == c" " or c"\t" <= byte <= c"\r"
+
+
 @cython.final
 cdef class Trie:
     cdef int size, words  # token ids, and the 32-bit words that hold a bit for each
@@ -51,6 +55,7 @@ cdef class Trie:
     cdef Vec[int] alphabet  # the bounds of the characters that tokens can spell
     cdef Vec[int] wide_words  # the WIDE_WORD characters, ascending
     cdef Vec[UnfinishedToken] unfinished  # ascending
+    cdef Vec[TokenId] blank_tokens  # those that are all whitespace
 
     def __init__(self, tokens):
         cdef Vec[uint8_t] kinds
@@ -72,6 +77,13 @@ cdef class Trie:
 
     cdef inline Span[uint8_t] bytes_of(self, TokenId token) noexcept nogil:
         return self.text.view().between(self.offsets[token], self.offsets[token + 1])
+
+    cdef inline bint is_blank(self, TokenId token) noexcept nogil:
+        cdef uint8_t byte
+        for byte in self.bytes_of(token):
+            if not is_whitespace(byte):
+                return False
+        return self.bytes_of(token).size > 0
 
     cdef inline int own_stop(self, const TrieNode* node) noexcept nogil:
         """Where the tokens that end at the node stop in `order`."""
@@ -121,6 +133,8 @@ cdef class Trie:
                 self.order.push(self.size)
                 set_bit(self.text_tokens.data, self.size)
                 self.longest = max(self.longest, length)
+                if self.is_blank(self.size):
+                    self.blank_tokens.push(self.size)
             self.size += 1
         return 0
 

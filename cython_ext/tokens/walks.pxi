@@ -11,7 +11,8 @@ cdef enum:  # Flags for how to walk
     EVERY_END = 1  # The terminal may end wherever it matches, and not only at its last match.
     PRICED = 2  # Each inside range gets its completion.
     OF_LEXEME = 4  # The state is a LEXEME: it may end wherever the context that it leaves admits the next bytes.
-    HOW_BITS = 3  # that those flags take
+    KEEPS_CONDITION = 8  # A lexeme's exit keeps its condition even where that is met, since it decides on a parting.
+    HOW_BITS = 4  # that those flags take
 
 
 cdef struct Match:
@@ -197,7 +198,7 @@ cdef class Walker:
             condition, offset = step_byte(self.regexes, condition, walk.path[offset]), offset + 1
             if condition == DEAD:
                 return 0
-        if condition == ANY_TEXT:
+        if condition == ANY_TEXT and not walk.how & KEEPS_CONDITION:
             context = with_condition(self.regexes, context, ANY_TEXT)
         return walk.lexeme_exits.push(LexemeExit(context, indentation_of(self.regexes, lexeme), entry))
 

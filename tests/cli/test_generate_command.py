@@ -13,7 +13,7 @@ from cfgdecode import LimitExceeded
 from cfgdecode.cli import main
 from cfgdecode.frontends.files import builtin_source
 
-STATISTICS = r"\d+ tokens in [\d.]+ s, [\d.]+ tokens/s, [\d.]+% on masks\n"
+STATISTICS = r"\d+ tokens in [\d.]+ s, [\d.]+ tokens/s, [\d.]+ tokens/pass, [\d.]+% on masks\n"
 
 
 @pytest.fixture(scope="module")

@@ -342,7 +342,7 @@ def test_a_batch_equals_single_calls(architecture, tokenizer, keywords):
 def test_batch_size(generate, model):
     with tiny.Passes(model) as passes:
         assert generate.batch(["a"] * 5, Grammar.from_regex("X"), batch_size=2) == ["X"] * 5
-    assert passes.count == 3 * 2
+    assert passes.count == 3
 
 
 def test_a_batch_warns_once_and_names_the_prompts(generate):

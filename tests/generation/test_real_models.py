@@ -69,7 +69,7 @@ def test_eight_nested_objects_in_48_tokens(smol):
     assert [type(person) for person in people] == [Person] * 8
 
 
-def test_a_sample_streams_in_bfloat16_a_token_at_a_time():
+def test_a_sample_streams_in_bfloat16_a_pass_at_a_time():
     pattern = r'''(accepted|rejected) the invitation by saying: "[A-Za-z,.!?\- ']+"'''
     generate = Generator.from_pretrained(SMOL, dtype=torch.bfloat16)
     stream = generate.stream(
@@ -78,7 +78,7 @@ def test_a_sample_streams_in_bfloat16_a_token_at_a_time():
     with Passes(generate.model) as passes:
         arrivals = [(delta, passes.count) for delta in stream]
     deltas, counts = zip(*arrivals, strict=True)
-    assert counts == tuple(range(1, passes.count))
+    assert set(counts) >= set(range(1, passes.count)) and passes.count < len(counts)
     assert "".join(deltas) == stream.result()
     assert re.fullmatch(pattern, stream.result())
 

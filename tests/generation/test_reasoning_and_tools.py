@@ -41,14 +41,17 @@ def generate(request):
 
 
 def wanting(generate, text):
-    """Keywords under which the model writes `text`: markers whole where they are tokens, the rest byte by byte."""
+    """Keywords under which the model writes `text`: markers whole where they are tokens, the rest byte by byte.
+
+    That is not the tokenizer's own spelling.
+    """
     tokenizer, ids = generate.tokenizer, []
     added, spellings = tokenizer.get_added_vocab(), tokens_of(Vocabulary.from_transformers(tokenizer)).texts
     while text:
         piece = next((marker for marker in MARKERS if marker in added and text.startswith(marker)), text[0])
         ids += [added[piece]] if piece in added else [spellings.index(bytes([byte])) for byte in piece.encode()]
         text = text.removeprefix(piece)
-    return {"logits_processor": [tiny.Script([*ids, tiny.EOS])]}
+    return {"canonical": False, "logits_processor": [tiny.Script([*ids, tiny.EOS])]}
 
 
 def test_the_answer_is_returned_and_the_reasoning_on_request(generate):

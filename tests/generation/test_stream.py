@@ -25,19 +25,20 @@ def leaves_no_thread():
 
 
 def long_stream(generate):
-    return generate.stream("a", Grammar.from_regex("X{200}"))
+    return generate.stream("a", Grammar.from_regex("[!-~]{200}"), **wanting(generate.tokenizer, "XYZ", then_stop=False))
 
 
 def streaming_threads():
     return [thread for thread in threading.enumerate() if thread.name == "cfgdecode-stream"]
 
 
-def test_each_delta_arrives_before_the_next_forward_pass(generate, model):
+@pytest.mark.parametrize(("keywords", "counts"), [({"draft": False}, [1, 5, 6]), ({}, [1, 1, 1])])
+def test_each_delta_arrives_before_the_next_forward_pass(generate, model, keywords, counts):
     with Passes(model) as passes:
-        stream = generate.stream("a", Grammar.from_regex("X🦩Y"))
+        stream = generate.stream("a", Grammar.from_regex("X🦩Y"), **keywords)
         assert passes.count == 0
         arrivals = [(delta, time.sleep(0.01) or passes.count, stream.partial) for delta in stream]
-    assert arrivals == [("X", 1, "X"), ("🦩", 5, "X🦩"), ("Y", 6, "X🦩Y")]
+    assert arrivals == list(zip("X🦩Y", counts, ["X", "X🦩", "X🦩Y"], strict=True))
     assert stream.result() == "X🦩Y"
     assert list(stream) == []
 
@@ -98,7 +99,7 @@ def test_closing_from_another_thread_ends_the_loop(generate):
         stream = long_stream(generate)
         closer = threading.Timer(delay / 2000, stream.close)
         closer.start()
-        assert set(stream) <= {"X"}
+        assert set(stream) <= set("XYZ")
         closer.join()
         assert not streaming_threads()
 
@@ -136,7 +137,7 @@ def test_the_models_exception_reaches_the_reader(generate, model):
     stream, deltas = long_stream(generate), []
     with Passes(model, fail_at_third), pytest.raises(FloatingPointError, match="from the model"):
         deltas.extend(stream)
-    assert deltas == ["X", "X"]
+    assert deltas == ["X", "Y"]
     with pytest.raises(FloatingPointError):
         stream.result()
 
@@ -177,8 +178,8 @@ def test_beams_are_refused(generate):
 def test_autocast_reaches_the_model(generate, model):
     seen = []
     with Passes(model, lambda _: seen.append(torch.is_autocast_enabled("cpu"))), torch.autocast("cpu"):
-        generate.stream("a", Grammar.from_regex("X")).result()
-    assert seen == [True, True]
+        generate.stream("a", Grammar.from_regex("[!-~]{2}"), **wanting(generate.tokenizer, "XY")).result()
+    assert seen == [True] * 3
 
 
 def test_async_streams_run_side_by_side(generate):

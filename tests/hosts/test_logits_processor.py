@@ -340,7 +340,7 @@ def allowed_after(processor, rows, width=400):
 @pytest.mark.parametrize(("continues_prompt", "pieces"), [(None, ["▁", "▁yes", "y"]), (True, ["y"])])
 def test_only_output_that_is_decoded_alone_may_begin_with_a_space(continues_prompt, pieces):
     tokenizer = tiny.metaspace()
-    processor = processor_for(tokenizer, "yes", continues_prompt=continues_prompt)
+    processor = processor_for(tokenizer, "yes", continues_prompt=continues_prompt, canonical=False)
     assert tokenizer.convert_ids_to_tokens(allowed_after(processor, [[9]])[0]) == pieces
 
 

@@ -65,7 +65,7 @@ def metaspace():
     return from_pieces(PIECES, decoders.Metaspace())
 
 
-def _finish(model):
+def with_preferences(model):
     # Large weights give each prompt and position its own preferences, as a trained model has.
     with torch.no_grad():
         for weights in model.parameters():
@@ -81,20 +81,22 @@ def _ids():
 def llama(width, seed=0):
     torch.manual_seed(seed)
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    return _finish(transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=width, **sizes, **_ids())))
+    return with_preferences(
+        transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=width, **sizes, **_ids()))
+    )
 
 
 def gpt2(width, positions):
     torch.manual_seed(0)
     config = transformers.GPT2Config(vocab_size=width, n_positions=positions, n_embd=16, n_layer=1, n_head=2, **_ids())
-    return _finish(transformers.GPT2LMHeadModel(config))
+    return with_preferences(transformers.GPT2LMHeadModel(config))
 
 
 def t5(width):
     torch.manual_seed(0)
     sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2}
     config = transformers.T5Config(vocab_size=width, decoder_start_token_id=PAD, **sizes, **_ids())
-    return _finish(transformers.T5ForConditionalGeneration(config))
+    return with_preferences(transformers.T5ForConditionalGeneration(config))
 
 
 class Script(transformers.LogitsProcessor):

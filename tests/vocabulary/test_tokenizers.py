@@ -229,6 +229,8 @@ def test_what_is_no_tokenizer(wrong):
 def test_pickling():
     vocabulary = Vocabulary.from_transformers(tiny.metaspace(), eos_token_ids=[1, 5])
     copy = pickle.loads(pickle.dumps(vocabulary))
-    assert (tokens_of(copy).table, copy.eos_token_ids) == (tokens_of(vocabulary).table, (1, 5))
+    assert (tokens_of(copy).table[:-1], copy.eos_token_ids) == (tokens_of(vocabulary).table[:-1], (1, 5))
+    forced = [Matcher(Grammar.literal(" yes no ab"), each).forced_tokens() for each in (copy, vocabulary)]
+    assert forced[0] == forced[1] != []
     grammar = Grammar.from_regex("[ab ]+")
     assert Matcher(grammar, copy).allowed_tokens() == Matcher(grammar, vocabulary).allowed_tokens() != []

@@ -17,4 +17,4 @@ def compile_gbnf(text: str, start: str, path: str | None = None) -> Program:
     rules, offset = parse(source, start)
     program = fold(rules, start)
     program.places[program.start] = f"the rule {start}, at {source.place(offset)}"
-    return program
+    return program._replace(repeats_whitespace=True)

@@ -31,6 +31,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
     `eos_token_ids` replaces the tokenizer's end-of-sequence id and the special tokens that `generate` stops at.
     `prompt_length` is the column of `input_ids` where the output starts; by default, where the call starts.
     `continues_prompt` says whether the output will be decoded after its prompt; by default, only if a `pipeline` does.
+    `canonical` is that of a `Matcher`.
     """
 
     supports_continuous_batching = False
@@ -44,6 +45,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
         eos_token_ids: int | Iterable[int] | None = None,
         prompt_length: int | None = None,
         continues_prompt: bool | None = None,
+        canonical: bool = True,
     ) -> None:
         if not isinstance(grammar, Grammar):
             raise ArgumentTypeError(
@@ -53,7 +55,12 @@ class LogitsProcessor(transformers.LogitsProcessor):
             max_new_tokens = whole_number(max_new_tokens, "max_new_tokens")
         vocabulary = Vocabulary.from_transformers(tokenizer, eos_token_ids=eos_token_ids)
         self._constraint = Constraint(
-            grammar, vocabulary, vocabulary.eos_token_ids, max_new_tokens, continues_prompt=bool(continues_prompt)
+            grammar,
+            vocabulary,
+            vocabulary.eos_token_ids,
+            max_new_tokens,
+            canonical=canonical,
+            continues_prompt=bool(continues_prompt),
         )
         self._adopts_stop_ids = eos_token_ids is None
         self._looks_for_pipeline = continues_prompt is None and tokens_of(vocabulary).table.drops_first_space

@@ -59,19 +59,35 @@ class BatchMasker:
         self._bitmask = np.full((count, -(-bits // 32)), -1, dtype=np.int32)
         self._shape = count, width
 
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._shape)
+
+    def follow(self, generated: list[bytes]) -> Sequence[Row | None]:
+        """Each row, moved to its ids. Before the first mask they are stand-ins, since the scores' width is unknown."""
+        if not self.has_begun:
+            count = len(generated) // len(self._constraints)
+            return [Row(each) if each else None for each in self._constraints for _ in range(count)]
+        if self._rows_per_prompt > 1:
+            self._follow_beams(generated)
+        for index, row in enumerate(self._rows):
+            try:
+                if row is not None:
+                    row.move_to(generated[index])
+            except (DeadEnd, LimitExceeded) as error:
+                self.failures.setdefault(index // self._rows_per_prompt, error)
+        return self._rows
+
     def mask(self, generated: list[bytes], scores: torch.Tensor, *, may_overwrite: bool = False) -> torch.Tensor:
         if scores.shape != self._shape:
             self._allocate(*scores.shape)
         if self._bans_are_finite:
             scores = scores.masked_fill(scores == torch.finfo(scores.dtype).min, -torch.inf)
-        if self._rows_per_prompt > 1:
-            self._follow_beams(generated)
         narrowed = []
-        for index, row in enumerate(self._rows):
+        for index, row in enumerate(self.follow(generated)):
             if row is None:
                 continue
             try:
-                row.move_to(generated[index])
                 if row.fill(self._bitmask, index):
                     narrowed.append((index, row))
             except (DeadEnd, LimitExceeded) as error:

@@ -20,6 +20,7 @@ class Backend:
         self._config = vllm_config
         self._vocabulary = _vocabulary_of(tokenizer, vocab_size)
         self._grammars = GrammarCache(_key_order())
+        self._canonical = _is_canonical()
         logger.info("Structured outputs are enforced by cfgdecode.")
 
     def matcher_for(self, request: Any) -> RequestMatcher:
@@ -30,7 +31,7 @@ class Backend:
             kind, source = request.structured_output_request.structured_output_key
             grammar = self._grammars.get(kind.name, source, self._whitespace(options.disable_any_whitespace))
             stop_ids = self._stop_ids(request.sampling_params.all_stop_token_ids)
-            return RequestMatcher(grammar, self._vocabulary, stop_ids, self._budget(request))
+            return RequestMatcher(grammar, self._vocabulary, stop_ids, self._budget(request), canonical=self._canonical)
         except Exception as error:
             if not isinstance(error, CfgdecodeError):
                 logger.exception("cfgdecode failed on the grammar of request %s", request.request_id)
@@ -41,7 +42,8 @@ class Backend:
     ) -> RequestMatcher:
         """Only offline beam search comes this way. It runs in its caller's thread, and would not notice a refusal."""
         grammar = self._grammars.get(request_type.name, grammar_spec, self._whitespace(False))
-        return RequestMatcher(grammar, self._vocabulary, self._stop_ids(stop_token_ids), None, may_raise=True)
+        stop_ids = self._stop_ids(stop_token_ids)
+        return RequestMatcher(grammar, self._vocabulary, stop_ids, None, canonical=self._canonical, may_raise=True)
 
     def destroy(self) -> None:
         self._grammars = GrammarCache(self._grammars.key_order)
@@ -68,6 +70,13 @@ def _key_order() -> str:
     return setting
 
 
+def _is_canonical() -> bool:
+    setting = os.environ.get("CFGDECODE_CANONICAL") or "1"
+    if setting not in ("0", "1"):
+        raise ArgumentError(f"CFGDECODE_CANONICAL must be 1 or 0; got {setting!r}")
+    return setting == "1"
+
+
 def _vocabulary_of(tokenizer: Any, width: int) -> Vocabulary:
     """No wider than the logits, which size vLLM's bitmask. vLLM decodes after the prompt, so no space is dropped."""
     tokenizer = getattr(tokenizer, "transformers_tokenizer", tokenizer)  # vLLM wraps Mistral's in a class of its own.
@@ -76,4 +85,6 @@ def _vocabulary_of(tokenizer: Any, width: int) -> Vocabulary:
         return vocabulary
     table = tokens_of(vocabulary).table
     names = {name: each for name, each in table.names.items() if each < width}
-    return Vocabulary(table.tokens[:width], eos_token_ids=vocabulary.eos_token_ids, token_names=names)
+    return Vocabulary(
+        table.tokens[:width], eos_token_ids=vocabulary.eos_token_ids, token_names=names, encode=table.encode
+    )

@@ -34,10 +34,11 @@ class RequestMatcher:
         stop_ids: Sequence[int],
         budget: Budget | None,
         *,
+        canonical: bool = False,
         may_raise: bool = False,
     ) -> None:
         self._grammar, self._vocabulary, self._stop_ids = grammar, vocabulary, stop_ids
-        self._budget, self._may_raise = budget, may_raise
+        self._budget, self._canonical, self._may_raise = budget, canonical, may_raise
         self._accepted = 0
         self._ended_at: int | None = None  # How many tokens had been accepted with the first stop token.
         self._failed_at: int | None = None  # After how many tokens the last failure came.
@@ -112,7 +113,13 @@ class RequestMatcher:
         self._failed_at = None
 
     def _new_matcher(self, max_tokens: int | None) -> Matcher:
-        return Matcher(self._grammar, self._vocabulary, max_tokens=max_tokens, eos_token_ids=self._stop_ids)
+        return Matcher(
+            self._grammar,
+            self._vocabulary,
+            max_tokens=max_tokens,
+            eos_token_ids=self._stop_ids,
+            canonical=self._canonical,
+        )
 
     def _start_after_thinking(self, budget: Budget) -> None:
         """The answer gets what thinking left. The last thoughts may be drafts, which are not in the output yet."""

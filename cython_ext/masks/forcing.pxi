@@ -1,0 +1,223 @@
+# *Forced bytes* are the text that every continuation begins with. *Forced tokens* are the tokenizer's own spelling of
+# them, less the *tail* that a longer allowed token could span: before a free string, `":` may yet become `":"`.
+#
+# A list of forced tokens is kept as a witness is, so that a matcher follows one without asking the tokenizer again.
+
+cdef enum:
+    MOST_FORCED = 256  # bytes at a time. A grammar can force any number.
+    TAIL_TOKENS = 4  # A merge with what follows does not reach further back.
+    FEW_NAMED = 16  # Among more named tokens, none is taken to be forced.
+    NO_TOKEN = -1
+
+
+@cython.final
+cdef class Forcing:
+    cdef Positions positions
+    cdef Escapes escapes
+    cdef Witnesses witnesses
+    cdef FirstSpace first_space
+    cdef Trie trie
+    cdef object encode  # text -> ids, or None
+    cdef Set open_positions  # where nothing is forced, whatever came before
+    cdef Map[WitnessId] known  # by position and last token
+
+    def __init__(self, Witnesses witnesses, encode):
+        self.witnesses, self.escapes, self.first_space = witnesses, witnesses.escapes, witnesses.first_space
+        self.positions, self.trie, self.encode = self.escapes.positions, witnesses.splits.trie, encode
+
+    cdef size_t bytes(self) noexcept nogil:
+        return self.open_positions.bytes() + self.known.bytes()
+
+    # Bytes
+
+    cdef PositionId step(self, PositionId position, Ledger* ledger, uint8_t byte) except -1 nogil:
+        """NOWHERE unless the text can go on after the byte. Without a ledger, repeats are not looked for."""
+        cdef Roles roles = Roles(False, 0)
+        cdef EscapeSearch search
+        cdef Vec[uint8_t] escape
+        if ledger == NULL:
+            return self.positions.after_byte(position, byte, &roles)
+        position = self.escapes.after_byte(position, ledger, byte)
+        if position == NOWHERE or not self.escapes.needs_escape(position, ledger):
+            return position
+        lift_bounds(&search)
+        return position if self.escapes.find_escape(position, ledger, &search, &escape) != NOWHERE else NOWHERE
+
+    cdef int add_options(self, PositionId position, Ledger* ledger, int most, Vec[uint8_t]* options) except -1 nogil:
+        """The bytes that can come next, until there are more than `most`. NAMED_TOKEN is one of them."""
+        cdef ByteSet next_bytes = no_bytes()
+        cdef LedgerMark before
+        cdef uint64_t bits
+        cdef int word, byte
+        if ledger:
+            before = mark_of(ledger)[0]
+        self.positions.add_next_bytes(position, &next_bytes)
+        for word in range(4):
+            bits = next_bytes.words[word]
+            while bits and options.size <= most:
+                byte, bits = 64 * word + lowest_bit(bits), bits & bits - 1
+                if byte == NAMED_TOKEN or self.step(position, ledger, byte) != NOWHERE:
+                    options.push(byte)
+                if ledger:
+                    go_back(ledger, &before)
+        return 0
+
+    cdef PositionId read_forced(self, PositionId position, Ledger* ledger, Vec[uint8_t]* text) except -1 nogil:
+        """Appends the forced bytes, and returns the position after them. The ledger moves on too."""
+        cdef Vec[uint8_t] options
+        cdef int _
+        if self.first_space.is_ahead(position):
+            position = self.positions.start
+        for _ in range(MOST_FORCED):
+            if self.positions.is_sentence[position]:
+                break
+            options.clear()
+            self.add_options(position, ledger, 1, &options)
+            if options.size != 1 or options[0] == NAMED_TOKEN:
+                break
+            text.push(options[0])
+            position = self.step(position, ledger, options[0])
+        return position
+
+    # Tokens
+
+    cdef WitnessId tokens_at(self, PositionId position, Ledger* ledger, TokenId last) except -1 nogil:
+        """`last` is the token before, or NO_TOKEN. The ledger is left anywhere."""
+        if ledger and is_in_doubt(ledger):
+            return self._find_tokens(position, ledger, last)
+        if self.open_positions.has(position):
+            return NO_WITNESS
+        cdef WitnessId tokens = self.known.get(key_of(position, last))
+        if tokens == UNKNOWN:
+            tokens = self._find_tokens(position, NULL, last)
+            self.known.put(key_of(position, last), tokens)
+        return tokens
+
+    cdef WitnessId _find_tokens(self, PositionId position, Ledger* ledger, TokenId last) except -1 nogil:
+        cdef Vec[uint8_t] text
+        cdef Vec[TokenId] tokens
+        cdef WitnessId listed = NO_WITNESS
+        cdef bint is_first = self.first_space.is_ahead(position)
+        cdef PositionId end = self.read_forced(position, ledger, &text)
+        if text.size == 0:
+            self._add_only_named(end, &tokens)
+        if text.size and (is_first or not self._is_spanned(text.view(), end)):
+            self.spell(text.view(), last, is_first, &tokens)
+            self._drop_tail(text.view(), end, &tokens)
+            if is_first and tokens.size and self.first_space.never_first(position).holds(tokens[0]):
+                return NO_WITNESS
+        elif tokens.size == 0 and ledger == NULL:
+            self.open_positions.add(position)
+        while tokens.size:
+            listed = self.witnesses.links.intern(WitnessLink(tokens.pop(), listed))
+        return listed
+
+    cdef int _add_only_named(self, PositionId position, Vec[TokenId]* tokens) except -1 nogil:
+        """The token, if nothing but one named token can come next."""
+        cdef Span[TokenId] named = self.positions.parser.named_tokens.view()
+        cdef Vec[uint8_t] options
+        cdef TokenId token
+        if not 0 < named.size <= FEW_NAMED or self.positions.is_sentence[position]:
+            return 0
+        self.add_options(position, NULL, 1, &options)
+        if options.size == 1 and options[0] == NAMED_TOKEN:
+            for token in named:
+                if self.positions.with_named_token(NOWHERE, position, token) != NOWHERE:
+                    tokens.push(token)
+        if tokens.size > 1:
+            tokens.clear()
+        return 0
+
+    cdef int spell(self, Span[uint8_t] text, TokenId last, bint is_first, Vec[TokenId]* tokens) except -1 with gil:
+        """The tokenizer's tokens for the text's whole characters, or none if it has no such spelling.
+
+        How a text is cut depends on what precedes it, and some tokenizers put a space before any text. So it is encoded
+        after the last token; and where that merges with it, alone or after a line break.
+        """
+        cdef bytes whole = (<char*>text.data)[:text.size]
+        cdef str wanted = whole.decode(errors="ignore")
+        cdef bytes spelled = wanted.encode()
+        if not wanted or not whole.startswith(spelled):
+            return 0
+        cdef Span[uint8_t] before = self.trie.bytes_of(last) if last != NO_TOKEN else text.between(0, 0)
+        contexts = [(<char*>before.data)[:before.size].decode(errors="ignore"), "", "\n"]
+        for context in contexts if contexts[0] else contexts[1:]:
+            ids = self.encode(context + wanted)
+            if self._take_end(ids, spelled, tokens) or is_first and self._take_end(ids, b" " + spelled, tokens):
+                break
+        return 0
+
+    cdef int _take_end(self, ids, bytes text, Vec[TokenId]* tokens) except -1:
+        """The last ids, if they spell just this text. Returns whether they do."""
+        cdef Span[uint8_t] piece
+        cdef int token, left = len(text)
+        try:
+            for each in reversed(ids):
+                token = each
+                if not 0 <= token < self.trie.size:  # An added token that the model lacks.
+                    break
+                piece = self.trie.bytes_of(token)
+                if not 0 < piece.size <= left or memcmp(piece.data, <char*>text + left - piece.size, piece.size):
+                    break
+                tokens.push(token)
+                left -= piece.size
+                if left == 0:
+                    tokens.reverse()
+                    return True
+        except (TypeError, OverflowError):
+            raise VocabularyError(f"encode must give a list of token ids; got {ids!r:.80}") from None
+        tokens.clear()
+        return False
+
+    cdef int _drop_tail(self, Span[uint8_t] text, PositionId end, Vec[TokenId]* tokens) except -1 nogil:
+        cdef Vec[uint8_t] spelled  # It may have a first space more than the text, or a part of a character less.
+        cdef TokenId token
+        cdef int i, offset, stop
+        for token in tokens.view():
+            spelled.extend(self.trie.bytes_of(token))
+        if tokens.size == 0:
+            return 0
+        stop, offset = spelled.size, text.size
+        while offset and not ends_with_char(text.between(0, offset)):
+            offset -= 1
+        spelled.extend(text.skip(offset))
+        cdef int kept = tokens.size
+        for i in reversed(range(max(tokens.size - TAIL_TOKENS, 0), tokens.size)):
+            for offset in range(stop - self.trie.bytes_of(tokens.data[i]).size, stop):
+                if self._is_spanned(spelled.view().skip(offset), end):
+                    kept = i
+                    break
+            stop -= self.trie.bytes_of(tokens.data[i]).size
+        tokens.size = kept
+        return 0
+
+    cdef int _is_spanned(self, Span[uint8_t] tail, PositionId end) except -1 nogil:
+        """Whether some allowed token begins with all of the tail and goes on. `end` is the position after the tail."""
+        cdef TrieNodeId node = ROOT
+        cdef uint8_t byte
+        for byte in tail:
+            node = self.trie.child(node, byte)
+            if node == ROOT:
+                return False
+        return self._has_token_below(node, end)
+
+    cdef int _has_token_below(self, TrieNodeId parent, PositionId position) except -1 nogil:
+        cdef const TrieNode* node = &self.trie.nodes[parent]
+        cdef ByteSet next_bytes = no_bytes()
+        cdef PositionId after
+        cdef int child
+        if node.children:
+            self.positions.add_next_bytes(position, &next_bytes)
+        for child in range(node.first_child, node.first_child + node.children):
+            if has_byte(&next_bytes, self.trie.labels[child]):
+                after = self.step(position, NULL, self.trie.labels[child])
+                if after != NOWHERE and (self.trie.is_token(child) or self._has_token_below(child, after)):
+                    return True
+        return False
+
+
+cdef bint ends_with_char(Span[uint8_t] text) noexcept nogil:
+    cdef int lead = text.size - 1
+    while lead and text[lead] & 0xC0 == 0x80:
+        lead -= 1
+    return text[lead] < 128 or missing_bytes(open_char(text[lead])) == text.size - 1 - lead

@@ -1,0 +1,200 @@
+# One sequence: its history of positions, its ledger, its stop tokens and its token budget.
+#
+# `take` accepts a token and `write_mask` makes a mask, and the two must agree. Both begin with what the grammar allows,
+# and narrow it in the same order: to a forced token; or else by the budget, by repeats, and by skipped whitespace.
+
+cdef enum:
+    FINISHED = ENDLESS  # in place of a position, after end-of-sequence
+    NO_BUDGET = -1
+
+
+cdef class Sequence:
+    cdef Binding binding  # None until it is begun
+    cdef Trie trie
+    cdef Vec[TokenId] stops
+    cdef int max_tokens  # or NO_BUDGET
+    cdef bint is_canonical
+    cdef Vec[Moment] history  # before each token, and after the last
+    cdef Ledger own_ledger  # It may have run ahead of the history; see `ledger`.
+    cdef Vec[LedgerMark] marks
+
+    @cython.final
+    cdef int copy_to(self, Sequence copy) except -1 nogil:
+        """All but the binding."""
+        copy.max_tokens, copy.is_canonical = self.max_tokens, self.is_canonical
+        copy.stops.extend(self.stops.view())
+        if self.ledger():
+            copy_ledger(&self.own_ledger, &copy.own_ledger)
+            copy.marks.extend(self.marks.view())
+        return copy.history.extend(self.history.view())
+
+    @cython.final
+    cdef inline PositionId position(self) noexcept nogil:
+        return self.history.last().position
+
+    @cython.final
+    cdef inline int taken(self) noexcept nogil:
+        return self.history.size - 1
+
+    @cython.final
+    cdef inline bint may_stop(self) noexcept nogil:
+        return self.position() == FINISHED or self.binding.positions.is_sentence[self.position()]
+
+    @cython.final
+    cdef inline int slack(self) noexcept nogil:
+        """The tokens that are left after the next one, but for end-of-sequence."""
+        return ENDLESS if self.max_tokens == NO_BUDGET else self.max_tokens - self.taken() - 2
+
+    @cython.final
+    cdef inline Ledger* ledger(self) noexcept nogil:
+        """The ledger of the text so far, or NULL if the grammar needs none."""
+        if not self.binding.parser.has_roles:
+            return NULL
+        self.marks.size = self.history.last().mark + 1
+        go_back(&self.own_ledger, &self.marks.last())
+        return &self.own_ledger
+
+    # What a canonical sequence narrows to
+
+    @cython.final
+    cdef TokenId forced_token(self, int slack) except -2 nogil:
+        """NO_TOKEN if there is none, or if the budget may not be able to pay for it."""
+        cdef Moment* now = &self.history.last()
+        cdef Sieve sieve
+        if now.position == FINISHED:
+            return NO_TOKEN
+        if now.forced == UNKNOWN:
+            now.forced = self.binding.forcing.tokens_at(now.position, self.ledger(), now.last_token)
+        cdef TokenId token = self.binding.witnesses.links[now.forced].token
+        if now.forced == NO_WITNESS or slack == ENDLESS:
+            return token
+        cdef Ledger* ledger = self.ledger()
+        cdef PositionId after = self.binding.after_token(now.position, ledger, token)
+        if self.binding.positions.price(after) > slack:
+            return NO_TOKEN
+        if ledger and is_in_doubt(ledger):
+            begin_sieve(&sieve, self.binding, ledger, slack, ENDLESS)
+            return token if can_go_on(self.binding, after, &sieve) else NO_TOKEN
+        return token
+
+    @cython.final
+    cdef int has_skipped_enough(self) except -1 nogil:
+        cdef int i
+        if not self.is_canonical or not self.binding.parser.skips_whitespace or self.taken() < MOST_SKIPPED:
+            return False
+        for i in range(self.history.size - MOST_SKIPPED, self.history.size):
+            if not self.trie.is_blank(self.history[i].last_token):
+                return False
+        for i in range(self.history.size - MOST_SKIPPED, self.history.size):
+            if not self.binding.skipping.is_skipped(self.text_position(i - 1), self.history[i].last_token):
+                return False
+        return True
+
+    @cython.final
+    cdef inline PositionId text_position(self, int index) noexcept nogil:
+        """The position of a moment, without regard to a first space."""
+        return self.history[index].position if index else self.binding.positions.start
+
+    # Masks
+
+    @cython.final
+    cdef int write_mask(self, uint32_t* out, int slack) except -1 nogil:
+        """The next mask, but for the stop tokens. Returns whether it has any token."""
+        cdef TokenId forced = self.forced_token(slack) if self.is_canonical else NO_TOKEN
+        if forced != NO_TOKEN or self.position() == FINISHED:
+            memset(out, 0, 4 * self.trie.words)
+            if forced != NO_TOKEN:
+                set_bit(out, forced)
+            return forced != NO_TOKEN
+        cdef Allowed allowed = Allowed(NO_TOKENS, 0, False)
+        cdef WitnessId witness = NO_WITNESS
+        cdef Sieve sieve
+        cdef int word
+        self.binding.splits.prepare()
+        if self.max_tokens != NO_BUDGET:
+            allow_within(self.binding, self.position(), slack, &allowed)
+        else:
+            self.binding.make_plan(self.position(), False)
+            allowed.tokens = self.binding.plans.whole_mask(self.position())
+        self.binding.splits.sets.write(allowed.tokens, out)
+        cdef bint is_sifted = self.binding.parser.has_roles and allowed.tokens != NO_TOKENS
+        if is_sifted:
+            begin_sieve(&sieve, self.binding, self.ledger(), slack, allowed.highest_price)
+            remove_repeats(self.binding, self.position(), &sieve, out)
+        if self.has_skipped_enough():
+            self.binding.skipping.remove_skipped(self.position(), out)
+        if allowed.narrowed or is_sifted and sieve.narrowed:
+            witness = witness_within(self.binding, self.history.last(), self.ledger(), slack)
+        if witness != NO_WITNESS:
+            set_bit(out, self.binding.witnesses.links[witness].token)
+            return True
+        if not is_sifted or not is_in_doubt(&self.own_ledger):
+            return allowed.tokens != NO_TOKENS
+        for word in range(self.trie.words):
+            if out[word]:
+                return True
+        return False
+
+    # Tokens
+
+    @cython.final
+    cdef int take(self, TokenId token) except -1 nogil:
+        """Appends to the history, or returns False."""
+        cdef Moment moment = Moment(FINISHED, NO_WITNESS, UNKNOWN, token, self.history.last().mark)
+        if self.trie.bytes_of(token).size == 0 and self.may_stop() and self.stops.view().holds(token):
+            self.history.push(moment)
+            return True
+        if self.position() == FINISHED:
+            return False
+        cdef TokenId forced = self.forced_token(self.slack()) if self.is_canonical else NO_TOKEN
+        if forced != NO_TOKEN and token != forced or self.trie.is_blank(token) and self._is_one_skip_too_many(token):
+            return False
+        cdef Ledger* ledger = self.ledger()
+        moment.position = self.binding.after_token(self.position(), ledger, token)
+        if moment.position == NOWHERE or token != forced and not self._can_afford(token, &moment):
+            return False
+        cdef WitnessId listed = self.history.last().forced
+        if listed != UNKNOWN and self.binding.witnesses.links[listed].token == token:
+            listed = self.binding.witnesses.links[listed].rest
+            moment.forced = UNKNOWN if listed == NO_WITNESS else listed
+        if ledger and memcmp(mark_of(ledger), &self.marks.last(), sizeof(LedgerMark)):
+            moment.mark = self.marks.size
+            self.marks.push(ledger.now)
+        self.history.push(moment)
+        return True
+
+    @cython.final
+    cdef int _is_one_skip_too_many(self, TokenId token) except -1 nogil:
+        cdef Vec[uint32_t] mask
+        if not self.has_skipped_enough():
+            return False
+        mask.pad(self.trie.words, 0)
+        self.write_mask(mask.data, self.slack())
+        return not has_bit(mask.data, token)
+
+    @cython.final
+    cdef int _can_afford(self, TokenId token, Moment* moment) except -1 nogil:
+        """For a token that the grammar allows, and that the ledger has read. It may give the moment a witness."""
+        cdef Allowed allowed = Allowed(NO_TOKENS, 0, False)
+        cdef bint has_ledger = self.binding.parser.has_roles, has_way_on = True
+        cdef WitnessLink link
+        cdef Sieve sieve
+        if self.max_tokens != NO_BUDGET:
+            self.binding.splits.prepare()
+            allow_within(self.binding, self.position(), self.slack(), &allowed)
+        if has_ledger and is_in_doubt(&self.own_ledger):
+            begin_sieve(&sieve, self.binding, &self.own_ledger, self.slack(), allowed.highest_price)
+            has_way_on = can_go_on(self.binding, moment.position, &sieve)
+            if not has_way_on and not sieve.narrowed:
+                return False
+        if has_way_on and not allowed.narrowed:
+            return True
+        link = self.binding.witnesses.links[
+            witness_within(self.binding, self.history.last(), self.ledger(), self.slack())
+        ]
+        if has_ledger:  # The witness took it back.
+            self.binding.after_token(self.position(), self.ledger(), token)
+        if token == link.token:
+            moment.witness = link.rest
+            return True
+        return has_way_on and self.binding.splits.sets.holds(allowed.tokens, token)

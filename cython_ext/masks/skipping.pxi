@@ -1,0 +1,73 @@
+# A model can fall into a run of whitespace that the grammar only skips, and use up its budget there.
+#
+# A token is *skipped* if it is all whitespace and changes nothing: each byte leads to the same position after it as
+# before it. Only whitespace may lead elsewhere, since a repeat may be counting it. Inside a string or a comment other
+# characters change nothing either, and there whitespace is text.
+
+cdef enum:
+    MOST_SKIPPED = 4  # tokens in a row, for a canonical matcher
+
+
+@cython.final
+cdef class Skipping:
+    cdef Positions positions
+    cdef Trie trie
+    cdef Map[int] verdicts  # by position and token
+
+    def __init__(self, Positions positions):
+        self.positions, self.trie = positions, positions.parser.splits.trie
+
+    cdef size_t bytes(self) noexcept nogil:
+        return self.verdicts.bytes()
+
+    cdef void drop(self) noexcept nogil:
+        self.verdicts.release()
+
+    cdef int is_skipped(self, PositionId position, TokenId token) except -1 nogil:
+        """For a blank token, and a position that is not before the first space."""
+        cdef int verdict = self.verdicts.get(key_of(position, token))
+        cdef Span[uint8_t] text = self.trie.bytes_of(token)
+        if verdict == UNKNOWN:
+            verdict = self._changes_nothing(position, self.positions.after_text(position, NULL, text), text)
+            self.verdicts.put(key_of(position, token), verdict)
+        return verdict
+
+    cdef int _changes_nothing(self, PositionId before, PositionId after, Span[uint8_t] text) except -1 nogil:
+        cdef ByteSet next_bytes = no_bytes()
+        cdef Roles roles = Roles(False, 0)
+        cdef PositionId target
+        cdef bint goes_on_alike = self.positions.is_sentence[after]
+        cdef int byte
+        if after == NOWHERE or goes_on_alike != self.positions.is_sentence[before]:
+            return False
+        self.positions.add_next_bytes(before, &next_bytes)
+        self.positions.add_next_bytes(after, &next_bytes)
+        goes_on_alike |= has_byte(&next_bytes, NAMED_TOKEN)
+        cdef Span[Reading] readings = self.positions.readings[after]
+        cdef bint is_inside = readings[readings.size - 1].terminal != BETWEEN
+        for byte in range(NAMED_TOKEN):
+            if not has_byte(&next_bytes, byte):
+                continue
+            target = self.positions.after_byte(after, byte, &roles)
+            if target == after and is_inside and not is_whitespace(byte):
+                return False
+            if target == self.positions.after_byte(before, byte, &roles):
+                goes_on_alike |= target != NOWHERE and not memchr(text.data, byte, text.size)
+            elif not is_whitespace(byte):
+                return False
+        return goes_on_alike
+
+    cdef int remove_skipped(self, PositionId position, uint32_t* mask) except -1 nogil:
+        """Unless that would leave nothing."""
+        cdef Vec[TokenId] skipped
+        cdef TokenId token
+        cdef int word, allowed = self.positions.is_sentence[position]
+        for token in self.trie.blank_tokens.view():
+            if has_bit(mask, token) and self.is_skipped(position, token):
+                skipped.push(token)
+        for word in range(self.trie.words):
+            allowed += count_bits(mask[word])
+        if allowed > skipped.size:
+            for token in skipped.view():
+                clear_bit(mask, token)
+        return 0
