@@ -140,6 +140,17 @@ class Examples(NamedTuple):
     texts: tuple[str, ...]
 
 
+class Counted(NamedTuple):
+    """Says that a rule's alternatives spell `item` so many times, so that the parser can keep a count instead."""
+
+    item: Symbol
+    least: int
+    most: int  # Or UNBOUNDED.
+
+
+Special = MemberSet | Examples | Counted
+
+
 class Program(NamedTuple):
     """A whole grammar. Rules may be recursive in any way, ambiguous, unproductive or unreachable."""
 
@@ -148,7 +159,7 @@ class Program(NamedTuple):
     start: Symbol
     ignored: tuple[Symbol, ...]  # Terminals that may stand before and after any other.
     places: dict[Symbol, str]  # How an error names a symbol: for Lark, its name and its quoted line.
-    special: Mapping[Symbol, MemberSet | Examples] = {}
+    special: Mapping[Symbol, Special] = {}
     is_compact: bool = False  # Ignored text stands only where two terminals need parting.
     repeats_whitespace: bool = False  # Having no ignored terminals, it may spell out whitespace that means nothing.
 
@@ -195,7 +206,7 @@ class Builder:
 
     def __init__(self) -> None:
         self.places: dict[Symbol, str] = {}
-        self._special: dict[Symbol, MemberSet | Examples] = {}
+        self._special: dict[Symbol, Special] = {}
         self._terminals: dict[tuple[Regex, int], Symbol] = {}
         self._rules: list[tuple[tuple[Symbol, ...], ...]] = []
         self._parts: dict[int, Program] = {}  # By address, since a Program has no hash.
@@ -230,7 +241,7 @@ class Builder:
             self._rules.append(alternatives)
         return rule
 
-    def special(self, meaning: MemberSet | Examples, alternatives: Iterable[Sequence[Symbol]]) -> Symbol:
+    def special(self, meaning: Special, alternatives: Iterable[Sequence[Symbol]]) -> Symbol:
         self._special[len(self._rules)] = meaning
         return self.define(self.declare(), alternatives)
 
@@ -240,7 +251,13 @@ class Builder:
             return self.rule()
         rest = (self._any_number(item),) if most is None else self._at_most(item, most - least)
         powers = self._powers(item, least.bit_length())
-        return self.rule((*[power for bit, power in enumerate(powers) if least >> bit & 1], *rest))
+        spelled = (*[power for bit, power in enumerate(powers) if least >> bit & 1], *rest)
+        if not 2 < (least if most is None else most) < MAX_COUNT:
+            return self.rule(spelled)
+        key = "{}", item, least, most
+        if key not in self._known:
+            self._known[key] = self.special(Counted(item, least, UNBOUNDED if most is None else most), [spelled])
+        return self._known[key]
 
     def build(self, start: Symbol, ignored: Iterable[Symbol] = ()) -> Program:
         terminals: Iterable[tuple[Any, int]] = self._terminals

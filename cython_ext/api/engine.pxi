@@ -20,6 +20,7 @@ cdef class Engine:
     cdef object encode  # text -> ids, or None
     cdef bint shortcuts
     cdef size_t renew_at
+    cdef size_t largest_program  # the bytes of regex states that one grammar has taken before its first token
 
     def __init__(
         self, tokens, cache_bytes, *, names=(), encode=None, bint shortcuts=True, size_t renew_at=RENEW_AT_BYTES
@@ -36,13 +37,15 @@ cdef class Engine:
         return self.trie.size
 
     cdef size_t _renewal_bytes(self) noexcept:
-        return min(self.renew_at, self.gate.work.state_limit // 4)
+        """A huge grammar raises the mark, or each of its matchers would have it bound anew."""
+        cdef size_t mark = self.renew_at + (4 * self.largest_program if self.largest_program > self.renew_at // 8 else 0)
+        return min(mark, self.gate.work.state_limit // 4)
 
     cdef int _renew(self) except -1:
         splits = Splits(self.trie, self.commas, self.gate.work, self.shortcuts)
         self.gate.owners.add(splits)
         self.bindings = WeakKeyDictionary()
-        self.splits = splits
+        self.splits, self.largest_program = splits, 0
         return 0
 
     cdef int _enter(self) except -1:
@@ -62,10 +65,12 @@ cdef class Engine:
         try:
             binding = self.bindings.get(owner)
             if binding is None or binding.state_bytes() > self._renewal_bytes():
+                before = self.splits.state_bytes()
                 if hasattr(program, "lexers"):
                     binding = Binding(self.gate, LalrParser(self.splits, program), self.encode)
                 else:
                     binding = Binding(self.gate, EarleyParser(self.splits, program, self.token_names), self.encode)
+                self.largest_program = max(self.largest_program, self.splits.state_bytes() - before)
                 self.gate.owners.add(binding)
                 self.bindings[owner] = binding
             return binding
@@ -106,7 +111,7 @@ cdef class Engine:
             state = self._live_state(regex)
             if state == DEAD:
                 return None
-            self.splits.completions.write(state, &text)
+            self.splits.completions.shortest.write(state, &text)
             return (<char*>text.data)[:text.size].decode()
         finally:
             self.gate.leave()

@@ -44,7 +44,7 @@ def literal_ways(Matcher matcher not None, bytes text not None):
         for state in states.view():
             if first_link_is_text(matcher.binding.splits.regexes, state):
                 rest.clear()
-                matcher.binding.splits.completions.write(state, &rest)
+                matcher.binding.splits.completions.shortest.write(state, &rest)
                 ways.append((<char*>rest.data)[:rest.size])
         return ways
     finally:

@@ -61,7 +61,8 @@ cdef class Matcher(Sequence):
         cdef TokenSetId known = UNKNOWN
         cdef bint hit, has_token
         cdef TokenId stop
-        if self.max_tokens == NO_BUDGET:
+        cdef int slack = self.slack() if budgeted else ENDLESS
+        if self.position() == FINISHED or is_far(self.binding, self.position(), slack):
             known = self.binding.plans.known_mask(self.position())
             hit = known != UNKNOWN
         else:
@@ -73,7 +74,7 @@ cdef class Matcher(Sequence):
             has_token = known != NO_TOKENS
         else:
             try:
-                has_token = self._write_without_gil(out, self.slack() if budgeted else ENDLESS)
+                has_token = self._write_without_gil(out, slack)
             finally:
                 self.binding.trim_caches()
         if self.may_stop():

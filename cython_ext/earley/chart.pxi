@@ -3,6 +3,9 @@
 # An *item* is a dot and its *origin*, the set in which its rule began. A set is a sorted list of only its kernel items,
 # those that have read something. It holds no finished item but the goal's, and it holds the dots past nullable symbols
 # too. What a set predicts depends only on the symbols that its items await, so sets share that as a *prediction*.
+#
+# An origin is *trimmed* to the items that its rule can climb to. Otherwise each place where a list could have been cut
+# would stay a parse of its own, though all of them go on alike.
 
 cdef extern from *:
     ctypedef int PredictionId "ID(Prediction)"
@@ -35,13 +38,18 @@ cdef struct Finished:
     SymbolId symbol
 
 
+cdef struct CountedItem:
+    EarleySetId origin
+    Count count
+
+
 @cython.final
 cdef class Chart:
     cdef Rules rules
     cdef Workspace work
     cdef DotId last_dot  # the end of the goal
     cdef Interner[Item] items  # by EarleySetId
-    cdef Vec[PredictionId] prediction_of_set  # UNKNOWN until asked for
+    cdef Vec[PredictionId] prediction_of_set, symbol_predictions  # UNKNOWN until asked for
     cdef Vec[Prediction] predictions
     cdef Interner[SymbolId] symbol_lists
     cdef Interner[DotId] dot_lists
@@ -51,6 +59,7 @@ cdef class Chart:
     cdef Map[EarleySetId] advanced  # by set and terminal
     cdef Map[EarleySetId] merged  # by both sets
     cdef Map[Finished] only_effects  # by set and symbol
+    cdef Map[EarleySetId] trimmed  # by set and rule
 
     def __init__(self, Rules rules):
         self.rules, self.work, self.last_dot = rules, rules.regexes.work, rules.goal_dot + 1
@@ -60,7 +69,7 @@ cdef class Chart:
         return (
             self.items.bytes() + self.prediction_of_set.bytes() + self.predictions.bytes() + self.symbol_lists.bytes()
             + self.dot_lists.bytes() + self.arena.bytes() + self.prediction_of_list.bytes() + self.cascades.bytes()
-            + self.advanced.bytes() + self.merged.bytes() + self.only_effects.bytes()
+            + self.advanced.bytes() + self.merged.bytes() + self.only_effects.bytes() + self.trimmed.bytes()
         )
 
     cdef EarleySetId first_set(self) except -1 nogil:
@@ -88,10 +97,16 @@ cdef class Chart:
                 awaited.push(self.rules.symbol_at[item.dot])
         awaited.sort_unique()
         self.prediction_of_set.pad(earley_set + 1, UNKNOWN)
-        self.prediction_of_set[earley_set] = self.prediction_for(awaited.view())
+        self.prediction_of_set[earley_set] = self._prediction_for(awaited.view())
         return self.prediction_of_set[earley_set]
 
-    cdef PredictionId prediction_for(self, Span[SymbolId] awaited) except -1 nogil:
+    cdef inline PredictionId prediction_of_symbol(self, SymbolId symbol) except -1 nogil:
+        self.symbol_predictions.pad(symbol + 1, UNKNOWN)
+        if self.symbol_predictions[symbol] == UNKNOWN:
+            self.symbol_predictions[symbol] = self._prediction_for(span(&symbol, 1))
+        return self.symbol_predictions[symbol]
+
+    cdef PredictionId _prediction_for(self, Span[SymbolId] awaited) except -1 nogil:
         cdef SymbolListId listed = self.symbol_lists.intern(awaited)
         cdef PredictionId prediction = self.prediction_of_list.get(listed)
         if prediction == UNKNOWN:
@@ -189,6 +204,7 @@ cdef class Chart:
                 tidy_at = max(tidy_at, 4 * items.size)
             self._move_waiters(todo.pop(), &items, &todo, &seen)
         for i in range(items.size):
+            items[i].dot = self.rules.past_jump(items[i].dot)
             self._shorten(&items[i])
         return self._intern(&items)
 
@@ -196,7 +212,59 @@ cdef class Chart:
         items.sort_unique()
         if self.rules.set_rules is not None and self.rules.set_rules.sets.any_overlaps and items.size > 1:
             self._merge_tallies(items)
+        if self.rules.counted is not None and items.size > 1:
+            self._merge_counts(items)
         return self.items.intern(items.view())
+
+    cdef int _merge_counts(self, Vec[Item]* items) except -1 nogil:
+        """Where a text can be cut into more or fewer items, one count stands for all the ways."""
+        cdef Vec[CountedItem] counted
+        cdef CountedItem each, merged
+        cdef Item item
+        cdef int kept = 0
+        for item in items.view():
+            each = CountedItem(item.origin, self.rules.counted.count_at.get(item.dot))
+            if each.count.rule == UNKNOWN:
+                items.data[kept] = item
+                kept += 1
+            else:
+                counted.push(each)
+        if counted.size == 0:
+            return 0
+        items.size = kept
+        counted.sort()
+        counted.push(CountedItem(NO_SET, Count(NO_SYMBOL, 0, 0)))
+        merged = counted[0]
+        for each in counted.view().skip(1):
+            if each.origin == merged.origin and each.count.rule == merged.count.rule and (
+                each.count.least <= plus(merged.count.most, 1)
+            ):
+                merged.count.most = max(merged.count.most, each.count.most)
+            else:
+                items.push(Item(self.rules.counted.dot_of(self.rules, merged.count), merged.origin))
+                merged = each
+        items.sort()
+        return 0
+
+    cdef inline EarleySetId _trim(self, EarleySetId origin, SymbolId rule) except -1 nogil:
+        cdef EarleySetId result = origin if self.items[origin].size == 1 else self.trimmed.get(key_of(origin, rule))
+        if result == UNKNOWN:
+            result = self._trim_anew(origin, rule)
+            self.trimmed.put(key_of(origin, rule), result)
+        return result
+
+    cdef EarleySetId _trim_anew(self, EarleySetId origin, SymbolId rule) except -1 nogil:
+        cdef Vec[Item] kept
+        cdef SymbolId awaited
+        cdef Item item
+        self.work.spend(2 * self.items[origin].size)
+        for item in self.items[origin]:
+            awaited = self.rules.symbol_at[item.dot]
+            if awaited == rule or awaited != END and not self.rules.is_terminal(awaited) and (
+                self.corners_at(self.prediction_of_symbol(awaited), rule).size
+            ):
+                kept.push(item)
+        return origin if kept.size == self.items[origin].size else self.items.intern(kept.view())
 
     cdef int _merge_tallies(self, Vec[Item]* items) except -1 nogil:
         """One text can be several members of a set at once. With an item for each, every such text would multiply
@@ -232,7 +300,7 @@ cdef class Chart:
         cdef Span[SymbolId] finished = self.symbol_lists[cascade.finished]
         self.work.spend(self.dot_lists[cascade.begun].size + self.items[done.origin].size)
         for dot in self.dot_lists[cascade.begun]:
-            items.push(Item(dot, done.origin))
+            items.push(Item(dot, self._trim(done.origin, self.rules.rule_at[dot])))
         if finished.size == 0:
             return 0
         for item in self.items[done.origin]:

@@ -6,6 +6,13 @@ cdef struct SetPrice:
     Span[int] first_way  # the members that the set's own price stands for
 
 
+cdef inline bint may_stay_empty(const MemberSet* members, int edge) noexcept nogil:
+    cdef const Edge* own = &members.edges[edge]
+    if edge + 1 == members.edges.size or members.slots[own.slot].flags & GATE:
+        return False
+    return own[1].member == NO_MEMBER and own[1].source == own.source and own[1].target == own.target
+
+
 @cython.final
 cdef class MemberSetPrices:
     cdef Rules rules
@@ -72,6 +79,21 @@ cdef class MemberSetPrices:
         return plus(plus(first, cost.price), closer) if cost.members < ENDLESS else UNKNOWN
 
     # Once every set is settled
+
+    cdef int most_missing(self, MemberSetId member_set) except -1 nogil:
+        """No less than the price of any tally. Where a slot may stay empty in the same way, its member is not needed."""
+        cdef const MemberSet* members = &self.set_rules.sets.sets[member_set]
+        cdef const SetPrice* prices = &self.prices[member_set]
+        cdef Vec[int] dearest  # way to each node
+        cdef Edge edge
+        cdef int i, price
+        dearest.pad(members.nodes, 0)
+        for i in range(members.edges.size):
+            edge, price = members.edges[i], 0
+            if edge.member != NO_MEMBER and not may_stay_empty(members, i):
+                price = times(edge.count, plus(max(prices.of_member[edge.member], 0), max(prices.of_separator, 0)))
+            dearest[edge.target] = max(dearest[edge.target], plus(dearest[edge.source], price))
+        return plus(dearest.last(), max(prices.of_closer, 0))
 
     cdef int of_symbol(self, SymbolId symbol) except -1 nogil:
         cdef int index = symbol - self.set_rules.first_symbol

@@ -27,6 +27,7 @@ cdef class EarleyParser(Parser):
     cdef Summaries summaries
     cdef Summaries priced_summaries  # None, like `prices`, until a matcher has a token budget
     cdef SetPrices prices
+    cdef Ceilings ceilings
 
     def __init__(self, Splits splits, program, token_names):
         cdef ProgramReader reader = ProgramReader(splits, token_names, splits.new_lowering(), TokenLists())
@@ -48,7 +49,8 @@ cdef class EarleyParser(Parser):
         self.first_reading = reading_between(Boundary(DEAD, self.lexing.first_context), in_set(self.chart.first_set()))
 
     cdef size_t state_bytes(self) noexcept nogil:
-        return self.rules.bytes() + self.chart.bytes() + (self.prices.bytes() if self.prices is not None else 0)
+        cdef size_t of_prices = self.prices.bytes() + self.ceilings.bytes() if self.priced_summaries is not None else 0
+        return self.rules.bytes() + self.chart.bytes() + of_prices
 
     cdef size_t cached_bytes(self) noexcept nogil:
         return self.summaries.bytes() + (self.priced_summaries.bytes() if self.priced_summaries is not None else 0)
@@ -148,14 +150,12 @@ cdef class EarleyParser(Parser):
         return 0
 
     cdef int merge(self, Vec[Reading]* readings) except -1 nogil:
-        """Readings at the same boundary become one, or each way to cut a text into terminals would have its own."""
+        """Readings that differ only in their sets become one, or each way to cut a text would have its own."""
         cdef Reading* last = readings.data
         cdef Reading reading
-        if readings.data[1].terminal != BETWEEN:  # Those sort first.
-            return 0
         for reading in readings.view().skip(1):
-            if reading.terminal == BETWEEN and reading.guard == last.guard and (
-                reading.lexer.context == last.lexer.context
+            if reading.terminal == last.terminal and reading.guard == last.guard and (
+                reading.lexer.state == last.lexer.state  # Or their contexts, between terminals.
             ):
                 last.parser.earley_set = self.chart.merge(last.parser.earley_set, reading.parser.earley_set)
             else:
@@ -253,10 +253,15 @@ cdef class EarleyParser(Parser):
     # The token budget
 
     cdef int prepare_prices(self) except -1:
+        cdef SymbolPrices symbols
         if self.priced_summaries is None:
-            self.prices = SetPrices(self.chart, SymbolPrices(self.lexing))
+            symbols = SymbolPrices(self.lexing)
+            self.prices, self.ceilings = SetPrices(self.chart, RestPrices(symbols)), Ceilings(self.chart, symbols)
             self.priced_summaries = Summaries(self.lexing, self.chart, self.prices)
         return 0
+
+    cdef int ceiling(self, Reading reading) except -1 nogil:
+        return self.ceilings.of_set(reading.parser.earley_set)
 
     cdef int _price_after_terminal(self, Reading reading) except -1 nogil:
         if self._is_in_rule(reading):
@@ -267,8 +272,7 @@ cdef class EarleyParser(Parser):
         cdef int price = self._price_after_terminal(reading)
         if reading.terminal == BETWEEN:
             return plus(price, self.lexing.price_of_context(reading.lexer.context))
-        price = plus(price, self.splits.completions.price(reading.lexer.state))
-        return plus(price, self.lexing.separator_prices[reading.terminal])
+        return plus(price, self.lexing.price_of_rest(reading.terminal, reading.lexer.state))
 
     cdef int write_ending(self, Reading reading, Ending* ending) except -1 nogil:
         cdef EndingWriter writer = EndingWriter(ending, NO_SYMBOL, NO_CONTEXT)

@@ -11,16 +11,16 @@ cdef enum:
 cdef class SetPrices:
     cdef Rules rules
     cdef Chart chart
-    cdef SymbolPrices symbols
+    cdef RestPrices rests
     cdef Map[Offer] climbs  # by rule and a symbol that it can begin with: the price, and the dot before that symbol
     cdef Set climbed_rules  # those whose entries in `climbs` are all there
     cdef Map[Ranked] ways_out  # by set and finished symbol: the price to the end, and the index of the item to take
 
-    def __init__(self, Chart chart, SymbolPrices symbols):
-        self.rules, self.chart, self.symbols = chart.rules, chart, symbols
+    def __init__(self, Chart chart, RestPrices rests):
+        self.rules, self.chart, self.rests = chart.rules, chart, rests
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.climbs.bytes() + self.climbed_rules.bytes() + self.ways_out.bytes()
+        return self.climbs.bytes() + self.climbed_rules.bytes() + self.ways_out.bytes() + self.rests.bytes()
 
     cdef int of_climb(self, SymbolId first, SymbolId rule) except -1 nogil:
         """The price from the end of `first` to the end of a rule that began with it; NO_WAY if it cannot begin so."""
@@ -46,7 +46,7 @@ cdef class SetPrices:
                 self.rules.add_corners(symbol, &corners)
                 self.chart.work.spend(4 * corners.size)
                 for dot in corners.view():
-                    offers.heap_push(Offer(plus(offer.price, self.symbols.from_dot(dot + 1)), dot))
+                    offers.heap_push(Offer(plus(offer.price, self.rests.from_dot(dot + 1)), dot))
             if offers.size == 0:
                 return self.climbed_rules.add(rule)
             offer = offers.heap_pop()
@@ -88,7 +88,7 @@ cdef class SetPrices:
             if rest == UNKNOWN:
                 todo.push(outer)
             else:
-                keep_best(&best, plus(plus(climb, rest), self.symbols.from_dot(items[i].dot + 1)), i)
+                keep_best(&best, plus(plus(climb, rest), self.rests.from_dot(items[i].dot + 1)), i)
         if todo.size > before:
             return False
         self.ways_out.put(key_of(done.origin, done.symbol), best)
@@ -99,7 +99,7 @@ cdef class SetPrices:
         cdef int i
         best[0] = Ranked(NO_WAY, 0)
         for i in range(items.size):
-            keep_best(best, plus(self.symbols.from_dot(items[i].dot), self.after_rule_of(items[i])), i)
+            keep_best(best, plus(self.rests.from_dot(items[i].dot), self.after_rule_of(items[i])), i)
         return 0
 
     cdef int of_set(self, EarleySetId earley_set) except -1 nogil:
@@ -113,7 +113,7 @@ cdef class SetPrices:
         cdef Ranked best
         self._find_cheapest_item(earley_set, &best)
         cdef Item item = self.chart.items[earley_set][best.index]
-        self.symbols.write_from_dot(writer, item.dot)
+        self.rests.write_from_dot(writer, item.dot)
         return self.write_after(writer, Finished(item.origin, self.rules.rule_at[item.dot]))
 
     cdef int write_after(self, EndingWriter* writer, Finished done) except -1 nogil:
@@ -126,8 +126,8 @@ cdef class SetPrices:
             symbol, awaited = done.symbol, self.rules.symbol_at[item.dot]
             while symbol != awaited:
                 dot = self.climbs.get(key_of(awaited, symbol)).dot
-                self.symbols.write_from_dot(writer, dot + 1)
+                self.rests.write_from_dot(writer, dot + 1)
                 symbol = self.rules.rule_at[dot]
-            self.symbols.write_from_dot(writer, item.dot + 1)
+            self.rests.write_from_dot(writer, item.dot + 1)
             done = Finished(item.origin, self.rules.rule_at[item.dot])
         return 0

@@ -150,7 +150,7 @@ cdef class Summaries:
 
     cdef int _summarize_rule(self, CohortId cohort, SymbolId rule, Summary* summary) except -1 nogil:
         """From the bottom up, as Earley does, since a rule may be left-recursive."""
-        cdef PredictionId prediction = self.chart.prediction_for(span(&rule, 1))
+        cdef PredictionId prediction = self.chart.prediction_of_symbol(rule)
         cdef Span[SymbolId] terminals = self.chart.predictions[prediction].terminals
         cdef Vec[PricedSet] inside
         cdef Vec[CohortId] exits
@@ -177,6 +177,7 @@ cdef class Summaries:
         if not self.can_begin(cohort, self.rules.symbol_at[dot]):
             summary[0] = Summary(NO_TOKENS, NO_EXITS)
             return 0
+        dot = self.rules.past_jump(dot)
         summary[0] = self.of_dot.get(key_of(cohort, dot))
         if summary.inside == UNKNOWN:
             self._summarize_from_dot(cohort, dot, summary)
@@ -187,7 +188,7 @@ cdef class Summaries:
         cdef Vec[PricedSet] inside
         cdef Vec[CohortId] after_symbol, exits
         self._find_symbol(cohort, self.rules.symbol_at[dot], summary)
-        self.add(summary[0], self.prices.symbols.from_dot(dot + 1) if self.priced else 0, &inside, &after_symbol)
+        self.add(summary[0], self.prices.rests.from_dot(dot + 1) if self.priced else 0, &inside, &after_symbol)
         for cohort in after_symbol.view():
             self.add_rest_of_alternative(cohort, dot + 1, 0, &inside, &exits)
         return self._pack(&inside, &exits, summary)

@@ -1,4 +1,4 @@
-# For the token budget: the cheapest text of each symbol, and of the rest of each alternative.
+# For the token budget: the cheapest text of each symbol.
 #
 # Each terminal is tokenized by itself and followed by its separator, and those prices are added up. Endings are written
 # from the same choices, so tokenizing one as a whole can only take fewer tokens.
@@ -15,7 +15,6 @@ cdef class SymbolPrices:
     cdef MemberSetPrices members  # None if there is no member set
     cdef Vec[int] of_symbol  # but for those that member sets make
     cdef Vec[DotId] cheapest_alternative  # of each rule; UNKNOWN for one that has no text
-    cdef Vec[int] from_dots  # see `from_dot`; UNKNOWN until it is asked for
 
     def __init__(self, Lexing lexing):
         self.rules, self.lexing = lexing.rules, lexing
@@ -26,28 +25,6 @@ cdef class SymbolPrices:
             self.of_symbol.pad(self.rules.goal + 1, ENDLESS)
             self.cheapest_alternative.pad(self.rules.goal + 1, UNKNOWN)
             self._price_rules()
-
-    cdef inline int from_dot(self, DotId dot) except -1 nogil:
-        """The price of the symbol at the dot and of all after it in its alternative."""
-        if dot >= self.from_dots.size or self.from_dots[dot] == UNKNOWN:
-            self._price_from(dot)
-        return self.from_dots[dot]
-
-    cdef int _price_from(self, DotId first) except -1 nogil:
-        cdef DotId dot = first
-        cdef SymbolId symbol
-        cdef int price
-        self.from_dots.pad(self.rules.symbol_at.size, UNKNOWN)
-        while self.from_dots[dot] == UNKNOWN and self.rules.symbol_at[dot] != END:
-            dot += 1
-        if self.rules.symbol_at[dot] == END:
-            self.from_dots[dot] = 0
-        while dot > first:
-            dot -= 1
-            symbol = self.rules.symbol_at[dot]
-            price = self.of_symbol[symbol] if symbol <= self.rules.goal else self.members.of_symbol(symbol)
-            self.from_dots[dot] = plus(price, self.from_dots[dot + 1])
-        return 0
 
     cdef int _price_rules(self) except -1 nogil:
         """Dijkstra's algorithm as Knuth extended it: an alternative is offered once all its symbols are settled."""
@@ -128,27 +105,3 @@ cdef class SymbolPrices:
         while self.rules.symbol_at[dot] != END:
             price, dot = plus(price, self.of_symbol[self.rules.symbol_at[dot]]), dot + 1
         return offers.heap_push(Offer(price, first))
-
-    cdef int write_from_dot(self, EndingWriter* writer, DotId dot) except -1 nogil:
-        cdef Vec[DotId] todo
-        cdef SymbolId symbol
-        todo.push(dot)
-        while todo.size:
-            dot = todo.pop()
-            symbol = self.rules.symbol_at[dot]
-            if symbol == END:
-                continue
-            self.rules.regexes.work.spend(4)
-            todo.push(dot + 1)
-            if self.rules.is_terminal(symbol):
-                self.lexing.write_terminal(writer, symbol)
-            elif self.rules.nullable[symbol]:
-                continue
-            elif symbol > self.rules.goal or self.rules.set_of(symbol) != UNKNOWN:
-                self.members.push_text(symbol, &todo)
-            elif self.rules.examples.has(symbol):
-                writer.ending.examples.push(self.rules.examples.get(symbol))
-                writer.ending.text.push(EXAMPLE)
-            else:
-                todo.push(self.cheapest_alternative[symbol])
-        return 0

@@ -57,7 +57,8 @@ cdef class CarriedContexts(Lexing):
     cdef Map[StateId] first_states  # by terminal and context
     cdef Vec[TerminalEnd] terminal_ends
     cdef Vec[ContextId] free
-    cdef Map[Separator] separators  # by context
+    cdef Map[Separator] separators  # by context. Those after a provisional match are missing, and have no price.
+    cdef int most_lexemes  # of one terminal
 
     def __init__(self, Rules rules, Splits splits):
         Lexing.__init__(self, rules, splits)
@@ -93,7 +94,9 @@ cdef class CarriedContexts(Lexing):
         cdef SymbolId terminal
         cdef StateId lexeme
         cdef ContextId left
+        cdef Vec[int] lexemes  # of each terminal
         cdef int block, done = 0
+        lexemes.pad(self.rules.terminals.size, 0)
         contexts.push(self.first_context)
         seen_contexts.add(self.first_context)
         while done < contexts.size:
@@ -104,7 +107,9 @@ cdef class CarriedContexts(Lexing):
                     lexeme = todo.pop()
                     if lexeme == DEAD or not seen_lexemes.add(key_of(terminal, lexeme)):
                         continue
-                    if self.regexes.nullable(lexeme):
+                    lexemes[terminal] += 1
+                    self.most_lexemes = max(self.most_lexemes, lexemes[terminal])
+                    if is_complete(self.regexes, lexeme):
                         left = context_after_lexeme(self.regexes, lexeme)
                         self.terminal_ends.push(TerminalEnd(terminal, left))
                         if seen_contexts.add(left):
@@ -165,7 +170,6 @@ cdef class CarriedContexts(Lexing):
         self, CohortId cohort, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* inside,
         Vec[CohortId]* exits
     ) except -1 nogil:
-        cdef int separator_price = self.separator_prices[terminal] if priced else 0
         cdef int how = PRICED * priced | KEEPS_CONDITION * (self.rules.partings is not None)
         cdef LexemeSplit split
         cdef InsideGroup group
@@ -173,7 +177,7 @@ cdef class CarriedContexts(Lexing):
         # The lexeme has the context in it, so the cohort needs none.
         self.splits.split_lexeme(self.splits.cohorts.in_context(cohort, NO_CONTEXT), state, how, &split)
         for group in self.splits.inside_lists[split.inside]:
-            inside.push(PricedSet(group.tokens, plus(group.completion.price, separator_price)))
+            inside.push(PricedSet(group.tokens, self._price_of(group.completion, terminal) if priced else 0))
         for handover in self.splits.handover_lists[split.handovers]:
             exits.push(self.splits.cohorts.in_context(handover.cohort, handover.context))
         return 0
@@ -198,7 +202,32 @@ cdef class CarriedContexts(Lexing):
                 self.terminal_prices[terminal] = plus(price, self.separator_prices[terminal])
         return 0
 
+    cdef int _price_of(self, Completion completion, SymbolId terminal) except -1 nogil:
+        if not self.separators.has(context_after_lexeme(self.regexes, completion.end)):
+            return ENDLESS
+        return plus(completion.price, self.separator_prices[terminal])
+
+    cdef int price_of_rest(self, SymbolId terminal, StateId state) except -1 nogil:
+        cdef Completion completion
+        self.completions.find(state, &completion)
+        return self._price_of(completion, terminal)
+
+    cdef int dearest_rest(self) except -1 nogil:
+        cdef int price, separator = 0
+        for price in self.separator_prices.view():
+            separator = max(separator, price)
+        return plus(times(self.most_lexemes + 1, LONGEST_CHAR), separator)
+
+    cdef int price_of_terminals(self, Span[SymbolId] terminals) except -1 nogil:
+        cdef ContextId context
+        cdef int price = 0
+        for context in self.free.view():
+            price = max(price, self.price_after(context, terminals))
+        return price
+
     cdef int price_of_context(self, ContextId context) except -1 nogil:
+        if not self.separators.has(context):
+            return ENDLESS
         cdef Ending separator
         cdef EndingWriter writer = EndingWriter(&separator, NO_SYMBOL, context)
         self._write_separator(&writer)

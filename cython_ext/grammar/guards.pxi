@@ -32,6 +32,8 @@ cdef class GuardedLexing(Lexing):
             terminal = &self.rules.terminals[symbol]
             if terminal.end_rule == MATCH_END and count_bytes(&terminal.extension) and self.rules.is_used(symbol):
                 extensible.push(symbol)
+            if terminal.end_rule == MATCH_END and is_closing(self.regexes, terminal.first_state):
+                self.neighbouring[symbol].needs_guard = True
         for symbol in range(self.rules.terminals.size):
             first_bytes = &self.neighbouring[symbol].safe_first_bytes
             if extensible.size and self.rules.is_used(symbol):
@@ -84,7 +86,7 @@ cdef class GuardedLexing(Lexing):
                 self.inseparable_first, self.inseparable_second = alike[0], terminal
                 return False
         for terminal in alike.view():
-            self.neighbouring[terminal].needs_guard = share_a_byte(&following, &model.extension)
+            self.neighbouring[terminal].needs_guard |= share_a_byte(&following, &model.extension)
             self.neighbouring[terminal].separator = separator if needs_separator else NO_SYMBOL
         return True
 
@@ -130,6 +132,23 @@ cdef class GuardedLexing(Lexing):
             if self.rules.is_used(terminal):
                 self.terminal_prices[terminal] = self._price_with_separator(terminal)
         return 0
+
+    cdef int dearest_rest(self) except -1 nogil:
+        cdef const Terminal* own
+        cdef SymbolId terminal
+        cdef StateId state
+        cdef bint is_plain
+        cdef int dearest = 0
+        for terminal in range(self.rules.terminals.size):
+            own = &self.rules.terminals[terminal]
+            if self.rules.is_used(terminal) and own.end_rule != TOKENS:
+                is_plain = self.regexes.nodes[own.pattern].flags & PLAIN and not is_closing(self.regexes, own.first_state)
+                state = own.pattern if is_plain else own.first_state
+                dearest = max(dearest, plus(most_bytes_to_finish(self.regexes, state), self.separator_prices[terminal]))
+        return dearest
+
+    cdef int price_of_terminals(self, Span[SymbolId] terminals) except -1 nogil:
+        return self.price_after(NO_CONTEXT, terminals)
 
     cdef int _price_with_separator(self, SymbolId terminal) except -1 nogil:
         cdef Neighbouring* own = &self.neighbouring[terminal]

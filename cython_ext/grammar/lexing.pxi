@@ -54,6 +54,32 @@ cdef class Lexing:
         self.terminal_prices.pad(self.rules.terminals.size, ENDLESS)
         return self.separator_prices.pad(self.rules.terminals.size, 0)
 
+    cdef int price_of_rest(self, SymbolId terminal, StateId state) except -1 nogil:
+        """For a terminal that has begun."""
+        return plus(self.completions.price(state), self.separator_prices[terminal])
+
+    cdef int dearest_rest(self) except -1 nogil:
+        """No less than any `price_of_rest` or `price_of_context`, if each byte is a token."""
+        return ENDLESS
+
+    cdef int price_of_terminals(self, Span[SymbolId] terminals) except -1 nogil:
+        """Of their texts as one, with any separator that the last may need."""
+        return ENDLESS
+
+    cdef int price_after(self, ContextId context, Span[SymbolId] terminals) except -1 nogil:
+        """A subclass's `price_of_terminals`, for one context."""
+        cdef Ending ending
+        cdef EndingWriter writer = EndingWriter(&ending, NO_SYMBOL, context)
+        cdef SymbolId terminal
+        cdef int separator = 0
+        for terminal in terminals:
+            self.write_terminal(&writer, terminal)
+            separator = self.separator_prices[terminal]
+        return plus(
+            tokenize(self.splits.trie, self.regexes.work, ending.text.view(), ending.named_tokens.view(), NULL),
+            separator,
+        )
+
     cdef int price_of_context(self, ContextId context) except -1 nogil:
         """What it takes, between terminals, before any terminal can begin at its usual price."""
         return 0

@@ -44,7 +44,7 @@ cdef class Partings:
         for terminal, state in first_states.items():
             if is_alive(self.regexes, state):
                 shortest.clear()
-                completions.write(state, &shortest)
+                completions.shortest.write(state, &shortest)
                 self._offer(terminal, state, (<char*>shortest.data)[:shortest.size].decode())
 
     cdef int _offer(self, int terminal, StateId state, str text) except -1:

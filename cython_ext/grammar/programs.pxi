@@ -92,6 +92,8 @@ cdef class ProgramReader:
             # analysed, it gets a live one with every first byte that any context allows.
             terminal.first_state = regexes.one_of(regexes.classes.starting_with(first_bytes_of(regexes, pattern)))
             terminal.extension = no_bytes()
+        elif count_bytes(&terminal.extension) >= WIDE_EXTENSION:
+            make_closing(regexes, pattern, &terminal.first_state, &terminal.extension)
         return symbol
 
     cdef int _restore_lookouts(self, program) except -1:
@@ -192,8 +194,10 @@ cdef class ProgramReader:
     cdef object _append(self, rules, special, int start, list terminals):
         """Renumbers a program's rules to follow ours. `terminals` has our symbol for each of its terminals."""
         cdef int symbol, base = len(self.alternatives)
-        for symbol in special:
-            self.special[base + symbol] = special[symbol]
+        for symbol, meaning in special.items():
+            if isinstance(meaning, ir.Counted):
+                meaning = meaning._replace(item=base + meaning.item if meaning.item >= 0 else terminals[~meaning.item])
+            self.special[base + symbol] = meaning
         for rule in rules:
             self.alternatives.append(
                 [[base + symbol if symbol >= 0 else terminals[~symbol] for symbol in symbols] for symbols in rule]

@@ -1,10 +1,12 @@
 # A grammar's rules as flat tables, without the alternatives that can never match.
 #
 # *Symbols* are numbered terminals first. After the program's rules comes the *goal*, whose one alternative is the start
-# symbol, and then those that set_rules.pxi makes as a text needs them.
+# symbol. Then come the jumps of counted_rules.pxi, and the symbols that set_rules.pxi makes as a text needs them.
 #
 # A *dot* is a place in an alternative: `symbol_at[dot]` comes next, dot + 1 follows that symbol, and END closes the
 # alternative. Each alternative is known by its first dot.
+
+from cfgdecode import ir
 
 cdef extern from *:
     ctypedef int SymbolId "ID(Symbol)"
@@ -95,6 +97,7 @@ cdef class Rules:
     cdef DotsBySymbol alternatives, uses  # A use is a dot just before the symbol.
     cdef Map[DotId] bridges
     cdef dict special  # rule -> its `ir.MemberSet` or `ir.Examples`
+    cdef CountedRules counted  # None if there is none
     cdef SetRules set_rules  # None if there is no member set
     cdef Map[Examples] examples  # by rule
     cdef Arena arena
@@ -107,6 +110,7 @@ cdef class Rules:
         return (
             self.terminals.bytes() + self.first_bytes.bytes() + 4 * self.symbol_at.bytes() + self.bridges.bytes()
             + self.arena.bytes() + (self.set_rules.bytes() if self.set_rules is not None else 0)
+            + (self.counted.bytes() if self.counted is not None else 0)
         )
 
     cdef inline bint is_terminal(self, SymbolId symbol) noexcept nogil:
@@ -130,6 +134,12 @@ cdef class Rules:
     cdef inline MemberSetId set_of(self, SymbolId rule) noexcept nogil:
         """UNKNOWN unless the program says that the rule is a member set."""
         return self.set_rules.set_of_rule.get(rule) if self.set_rules is not None else UNKNOWN
+
+    cdef inline bint is_jump(self, DotId dot) noexcept nogil:
+        return self.counted is not None and self.counted.is_jump(self.symbol_at[dot])
+
+    cdef inline DotId past_jump(self, DotId dot) except -1 nogil:
+        return self.counted.follow(self, dot) if self.is_jump(dot) else dot
 
     cdef bint is_productive_from(self, DotId dot) noexcept nogil:
         while self.symbol_at[dot] != END and self.productive[self.symbol_at[dot]]:
@@ -159,6 +169,8 @@ cdef class Rules:
             return 0
         if self.set_of(rule) != UNKNOWN:
             return dots.push(self.bridge(self.set_rules.start_of(self, self.set_of(rule)), rule))
+        if self.counted is not None and self.counted.rules.has(rule):
+            return self.counted.add_corner(self, rule, dots)
         return self._add_own_corners(rule, dots)
 
     cdef inline int _add_own_corners(self, SymbolId rule, Vec[DotId]* dots) except -1 nogil:
@@ -215,11 +227,17 @@ cdef class Rules:
         """A dot outside the grammar's own alternatives, which waits for `symbol` and then finishes `rule`."""
         cdef DotId dot = self.bridges.get(key_of(symbol, rule))
         if dot == UNKNOWN:
-            dot = self._reserve_dots(2)
-            self._push_dot(symbol, rule)
-            self._push_dot(END, rule)
+            dot = self.add_dots(rule, span(&symbol, 1))
             self.bridges.put(key_of(symbol, rule), dot)
         return dot
+
+    cdef DotId add_dots(self, SymbolId rule, Span[SymbolId] symbols) except -1 nogil:
+        cdef DotId first = self._reserve_dots(symbols.size + 1)
+        cdef SymbolId symbol
+        for symbol in symbols:
+            self._push_dot(symbol, rule)
+        self._push_dot(END, rule)
+        return first
 
     cdef SymbolId add_symbol(self, bint nullable, const ByteSet* first_bytes) except -1 nogil:
         self.nullable.reserve(self.symbol_count + 1)
@@ -276,7 +294,14 @@ cdef class Rules:
         cdef SymbolId rule = self.terminals.size
         self.goal = rule + <int>len(rules)
         self.symbol_count = self.goal + 1
-        self.special = {rule + index: definition for index, definition in special.items()}
+        self.special = {}
+        for index, definition in special.items():
+            if isinstance(definition, ir.Counted):
+                self.counted = self.counted or CountedRules()
+                item = self._renumbered(definition.item, declared)
+                self.counted.add(rule + index, item, count_of(definition.least), count_of(definition.most))
+            else:
+                self.special[rule + index] = definition
         for bodies in rules:
             first = alternatives.size
             for body in bodies:
@@ -299,7 +324,7 @@ cdef class Rules:
         cdef Examples examples
         cdef bytes encoded
         cdef int i
-        if not hasattr(definition, "texts"):
+        if isinstance(definition, ir.MemberSet):
             if self.set_rules is None:
                 self.set_rules = SetRules(self.regexes.work)
             self._push_dot(END, rule)
@@ -345,6 +370,8 @@ cdef class Rules:
         if self._prune(alternatives):
             self._index(alternatives.view())
         self._spread_first_bytes()
+        if self.counted is not None:
+            self.counted.finish_analysis(self)
         return self.set_rules.finish_analysis(self) if self.set_rules is not None else 0
 
     cdef int _index(self, Span[DotId] alternatives) except -1 nogil:

@@ -3,6 +3,10 @@
 # The parser takes a terminal's symbol when the terminal begins. It begins only if that succeeds, and no dead end is
 # found beyond it.
 
+cdef enum:
+    LEAST_CEILING = 1024  # Under any smaller budget, every token has a route.
+
+
 @cython.final
 cdef class LalrParser(Parser):
     cdef Stacks stacks
@@ -10,6 +14,7 @@ cdef class LalrParser(Parser):
     cdef Routes routes
     cdef DeadEnds dead_ends
     cdef StackTops tops
+    cdef int dearest_terminal, most_added  # for `ceiling`; see `prepare_prices`
 
     def __init__(self, Splits splits, program):
         Parser.__init__(self, splits)
@@ -155,6 +160,38 @@ cdef class LalrParser(Parser):
         return 0
 
     # The token budget: an ending is the completion of the current lexeme, and then a route.
+
+    cdef int prepare_prices(self) except -1:
+        """Only a search of the real stack can prove a price, so the ceiling is a generous estimate instead. A token is
+        taken to open the deepest construct, and with each of its bytes the longest rule."""
+        cdef ConfigurationId sample
+        cdef StateId pattern
+        cdef int deepest = 0, longest = 0, dearest = 0, longest_rest = 0, needed
+        cdef LrItem item
+        cdef LrStateId state
+        if self.dearest_terminal:
+            return 0
+        for state in range(self.stacks.samples.size):
+            sample, needed = self.stacks.samples[state], ENDLESS
+            if sample != NO_CONFIGURATION and self.routes.estimates.terminals_needed(sample) < ENDLESS:
+                deepest = max(deepest, self.routes.estimates.terminals_needed(sample))
+                for item in self.stacks.items_of(state):
+                    needed = min(needed, item.terminals_needed)
+                longest = max(longest, needed)
+        for pattern in self.lexers.patterns.view():
+            if is_alive(self.regexes, pattern):
+                dearest = max(dearest, self.splits.completions.price(pattern))
+                longest_rest = max(longest_rest, most_bytes_to_finish(self.regexes, pattern))
+        needed = times(plus(deepest, times(longest, self.splits.trie.longest)), plus(dearest, 1))
+        self.most_added = max(plus(needed, longest_rest), LEAST_CEILING)
+        if not self.splits.trie.has_every_byte or self.routes.price(self.first_reading) >= ENDLESS:
+            self.most_added = ENDLESS
+        self.dearest_terminal = plus(dearest, 1)  # With a separator.
+        return 0
+
+    cdef int ceiling(self, Reading reading) except -1 nogil:
+        cdef int needed = self.routes.estimates.terminals_needed(reading.parser.configuration)
+        return plus(times(needed, self.dearest_terminal), self.most_added)
 
     cdef inline int _price_from(self, Completion completion, ConfigurationId configuration) except -1 nogil:
         return plus(completion.price, self.routes.price(in_lexeme(completion.end, configuration)))

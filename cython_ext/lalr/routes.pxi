@@ -38,6 +38,7 @@ cdef inline int64_t key_of_reading(Reading reading) noexcept nogil:
 
 cdef struct Route:
     int price
+    TokenId first_token  # or NO_TOKEN
     StateId piece  # Its completion is the route's first text. EMPTY where a terminal begins.
     Reading after_piece
     RouteId rest
@@ -75,8 +76,8 @@ cdef class Routes:
     def __init__(self, Completions completions, Lexers lexers):
         self.regexes, self.completions, self.stacks, self.lexers = lexers.regexes, completions, lexers.stacks, lexers
         self.estimates = Estimates(self.stacks)
-        self.routes.pad(AT_THE_END, Route(ENDLESS, DEAD, in_lexeme(DEAD, NO_CONFIGURATION), IMPOSSIBLE))
-        self.routes.push(Route(0, DEAD, in_lexeme(DEAD, NO_CONFIGURATION), IMPOSSIBLE))
+        self.routes.pad(AT_THE_END, Route(ENDLESS, NO_TOKEN, DEAD, in_lexeme(DEAD, NO_CONFIGURATION), IMPOSSIBLE))
+        self.routes.push(Route(0, NO_TOKEN, DEAD, in_lexeme(DEAD, NO_CONFIGURATION), IMPOSSIBLE))
 
     cdef size_t bytes(self) noexcept nogil:
         return self.estimates.bytes() + self.routes.bytes() + self.known.bytes()
@@ -214,13 +215,27 @@ cdef class Routes:
 
     cdef RouteId _record(self, RouteSearch* search) except -1 nogil:
         """Gives a route to each reading on the way to the one that was found, from the last to the first."""
-        cdef int index = search.found, price
+        cdef int index = search.found
         cdef ReachedReading step = search.reached[index]
         cdef RouteId route = self.known.get(key_of_reading(step.reading))
         while index:
-            price = plus(self.completions.price(step.piece), self.routes[route].price)
-            self.routes.push(Route(price, step.piece, step.reading, route))
+            self._add_route(step, route)
             route, index = self.routes.size - 1, step.source
             step = search.reached[index]
             self.known.put(key_of_reading(step.reading), route)
         return route
+
+    cdef int _add_route(self, ReachedReading step, RouteId rest) except -1 nogil:
+        """The piece is tokenized together with the next token, since " a" is one token and two pieces."""
+        cdef Route route = self.routes[rest]
+        cdef Vec[uint8_t] text
+        cdef Vec[TokenId] tokens
+        cdef int price
+        if step.piece != EMPTY and route.price < ENDLESS:
+            self.completions.write(step.piece, &text)
+            if route.first_token != NO_TOKEN:
+                text.extend(self.completions.trie.bytes_of(route.first_token))
+                route.price -= 1
+            price = tokenize(self.completions.trie, self.regexes.work, text.view(), tokens.view(), &tokens)
+            route.price, route.first_token = plus(price, route.price), tokens[0] if tokens.size else NO_TOKEN
+        return self.routes.push(Route(route.price, route.first_token, step.piece, step.reading, rest))

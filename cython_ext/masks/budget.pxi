@@ -3,6 +3,8 @@
 # A token is allowed if its price fits in the *slack*, the tokens that would be left after it and before
 # end-of-sequence; or if it is the next token of the witness. Either way an ending is known afterwards that fits in what
 # is left. So the mask is never empty, and the text ends in time.
+#
+# The end is *far* while the position's ceiling fits in the slack. Then no price is looked at.
 
 cdef enum:
     MOST_OVERPRICING = 64  # No price is taken to be more than so many times its witness,
@@ -24,7 +26,16 @@ cdef struct Allowed:
     bint narrowed  # whether the budget had a say. Then the witness's next token is allowed too.
 
 
+cdef inline int is_far(Binding binding, PositionId position, int slack) except -1 nogil:
+    return slack == ENDLESS or binding.positions.ceiling(position) <= slack
+
+
 cdef int allow_within(Binding binding, PositionId position, int slack, Allowed* allowed) except -1 nogil:
+    if is_far(binding, position, slack):
+        binding.make_plan(position, False)
+        allowed.highest_price = binding.positions.ceiling(position) if slack != ENDLESS else 0
+        allowed.tokens, allowed.narrowed = binding.plans.whole_mask(position), False
+        return 0
     binding.make_plan(position, True)
     allowed.highest_price = binding.priced_plans.highest_price(position)
     allowed.narrowed = allowed.highest_price > slack
@@ -54,6 +65,8 @@ cdef int check_budget(Binding binding, PositionId start, int max_tokens) except 
     binding.gate.enter()
     try:
         binding.parser.prepare_prices()
+        if is_far(binding, start, max_tokens - 2):
+            return 0
         with nogil:
             needed = binding.positions.price(binding.positions.start)
             # The witness may be shorter than the price.

@@ -71,6 +71,10 @@ cdef class Parser:
         """It is called before anything that is priced."""
         return 0
 
+    cdef int ceiling(self, Reading reading) except -1 nogil:
+        """No token that can follow the reading has a higher price."""
+        return ENDLESS
+
     cdef int price(self, Reading reading) except -1 nogil:
         """So many tokens are enough to spell the reading's ending. ENDLESS if it knows of none."""
         return ENDLESS

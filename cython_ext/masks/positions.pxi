@@ -6,6 +6,7 @@ cdef class Positions:
     cdef Regexes regexes
     cdef Interner[Reading] readings  # by PositionId
     cdef Vec[signed char] is_sentence  # of each position; UNKNOWN if a call failed before it knew
+    cdef Vec[int] ceilings  # of each position; UNKNOWN until it is asked for
     cdef PositionId start  # NOWHERE if the grammar has no sentence
 
     def __init__(self, Parser parser):
@@ -15,7 +16,7 @@ cdef class Positions:
             self.start = self.intern(span(&parser.first_reading, 1))
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.readings.bytes() + self.is_sentence.bytes()
+        return self.readings.bytes() + self.is_sentence.bytes() + self.ceilings.bytes()
 
     cdef PositionId intern(self, Span[Reading] readings) except -1 nogil:
         cdef PositionId position = self.readings.intern(readings)
@@ -88,6 +89,17 @@ cdef class Positions:
     cdef inline int _tidy(self, Vec[Reading]* readings) except -1 nogil:
         readings.sort_unique()
         return self.parser.merge(readings) if readings.size > 1 else 0
+
+    cdef inline int ceiling(self, PositionId position) except -1 nogil:
+        """No token that can follow has a higher price."""
+        cdef Reading reading
+        cdef int highest = 0
+        if position >= self.ceilings.size or self.ceilings[position] == UNKNOWN:
+            for reading in self.readings[position]:
+                highest = max(highest, self.parser.ceiling(reading))
+            self.ceilings.pad(position + 1, UNKNOWN)
+            self.ceilings[position] = highest
+        return self.ceilings[position]
 
     cdef int find_cheapest(self, PositionId position, Ranked* cheapest) except -1 nogil:
         """The lowest price, and the index of its reading. A guard could spoil an ending, so readings with one do not

@@ -42,7 +42,7 @@ cdef int can_go_on(Binding binding, PositionId position, Sieve* sieve) except -1
     cdef Vec[TokenId] ending
     cdef PositionId escaped = binding.escapes.find_escape(position, sieve.ledger, &sieve.search, &escape)
     verdict = escaped != NOWHERE
-    if verdict and sieve.slack < ENDLESS:
+    if verdict and sieve.slack < ENDLESS and not is_far(binding, escaped, sieve.slack - escape.size):
         if not binding.splits.trie.has_every_byte or plus(escape.size, binding.positions.price(escaped)) > sieve.slack:
             verdict = binding.witnesses.spell_in_doubt(position, sieve.ledger, sieve.slack, &ending) <= sieve.slack
             sieve.narrowed |= not verdict

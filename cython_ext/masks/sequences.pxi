@@ -69,8 +69,11 @@ cdef class Sequence:
         if now.forced == NO_WITNESS or slack == ENDLESS:
             return token
         cdef Ledger* ledger = self.ledger()
+        cdef bint fits = is_far(self.binding, now.position, slack)
+        if fits and ledger == NULL:
+            return token
         cdef PositionId after = self.binding.after_token(now.position, ledger, token)
-        if self.binding.positions.price(after) > slack:
+        if not fits and self.binding.positions.price(after) > slack:
             return NO_TOKEN
         if ledger and is_in_doubt(ledger):
             begin_sieve(&sieve, self.binding, ledger, slack, ENDLESS)
@@ -111,11 +114,7 @@ cdef class Sequence:
         cdef Sieve sieve
         cdef int word
         self.binding.splits.prepare()
-        if self.max_tokens != NO_BUDGET:
-            allow_within(self.binding, self.position(), slack, &allowed)
-        else:
-            self.binding.make_plan(self.position(), False)
-            allowed.tokens = self.binding.plans.whole_mask(self.position())
+        allow_within(self.binding, self.position(), slack, &allowed)
         self.binding.splits.sets.write(allowed.tokens, out)
         cdef bint is_sifted = self.binding.parser.has_roles and allowed.tokens != NO_TOKENS
         if is_sifted:
@@ -179,9 +178,11 @@ cdef class Sequence:
         cdef bint has_ledger = self.binding.parser.has_roles, has_way_on = True
         cdef WitnessLink link
         cdef Sieve sieve
-        if self.max_tokens != NO_BUDGET:
+        if not is_far(self.binding, self.position(), self.slack()):
             self.binding.splits.prepare()
             allow_within(self.binding, self.position(), self.slack(), &allowed)
+        elif self.max_tokens != NO_BUDGET:
+            allowed.highest_price = self.binding.positions.ceiling(self.position())
         if has_ledger and is_in_doubt(&self.own_ledger):
             begin_sieve(&sieve, self.binding, &self.own_ledger, self.slack(), allowed.highest_price)
             has_way_on = can_go_on(self.binding, moment.position, &sieve)

@@ -6,6 +6,11 @@
 
 cdef enum:
     MOST_SKIPPED = 4  # tokens in a row, for a canonical matcher
+    IDLE_BYTES_OF_TEXT = 16  # Where so many change nothing between terminals, a rule is spelling out free text.
+
+cdef ByteSet unsettled_bytes = no_bytes()
+unsettled_bytes.words[CONTINUATION_WORD] = ~<uint64_t>0
+add_byte(&unsettled_bytes, c"\n")
 
 
 @cython.final
@@ -27,17 +32,41 @@ cdef class Skipping:
         """For a blank token, and a position that is not before the first space."""
         cdef int verdict = self.verdicts.get(key_of(position, token))
         cdef Span[uint8_t] text = self.trie.bytes_of(token)
+        cdef PositionId after
         if verdict == UNKNOWN:
-            verdict = self._changes_nothing(position, self.positions.after_text(position, NULL, text), text)
+            after = self._settled(self.positions.after_text(position, NULL, text))
+            verdict = self._changes_nothing(self._settled(position), after, text)
             self.verdicts.put(key_of(position, token), verdict)
         return verdict
+
+    cdef PositionId _settled(self, PositionId position) except -1 nogil:
+        """Past the rest of a character, or the line feed after a carriage return, where there is one such place."""
+        cdef ByteSet next_bytes = no_bytes()
+        cdef Roles roles = Roles(False, 0)
+        cdef PositionId target, only = NOWHERE
+        cdef int byte
+        self.positions.add_next_bytes(position, &next_bytes)
+        if self.positions.is_sentence[position] or has_byte_outside(&next_bytes, &unsettled_bytes):
+            return position
+        for byte in range(NAMED_TOKEN):
+            target = self.positions.after_byte(position, byte, &roles) if has_byte(&next_bytes, byte) else NOWHERE
+            if target != NOWHERE and byte != c"\n" and self._is_mid_char(target):
+                target = self._settled(target)
+            if target != NOWHERE and only != NOWHERE and target != only:
+                return position
+            only = only if target == NOWHERE else target
+        return only
+
+    cdef bint _is_mid_char(self, PositionId position) noexcept nogil:
+        cdef Reading reading = self.positions.readings[position][0]
+        return reading.terminal != BETWEEN and self.positions.regexes.nodes[reading.lexer.state].kind == MID_CHAR
 
     cdef int _changes_nothing(self, PositionId before, PositionId after, Span[uint8_t] text) except -1 nogil:
         cdef ByteSet next_bytes = no_bytes()
         cdef Roles roles = Roles(False, 0)
         cdef PositionId target
         cdef bint goes_on_alike = self.positions.is_sentence[after]
-        cdef int byte
+        cdef int byte, idle_bytes = 0
         if after == NOWHERE or goes_on_alike != self.positions.is_sentence[before]:
             return False
         self.positions.add_next_bytes(before, &next_bytes)
@@ -49,25 +78,27 @@ cdef class Skipping:
             if not has_byte(&next_bytes, byte):
                 continue
             target = self.positions.after_byte(after, byte, &roles)
-            if target == after and is_inside and not is_whitespace(byte):
+            idle_bytes += target == after and not has_byte(&blank_bytes, byte)
+            if idle_bytes >= (1 if is_inside else IDLE_BYTES_OF_TEXT):
                 return False
             if target == self.positions.after_byte(before, byte, &roles):
                 goes_on_alike |= target != NOWHERE and not memchr(text.data, byte, text.size)
-            elif not is_whitespace(byte):
+            elif not has_byte(&blank_bytes, byte):
                 return False
         return goes_on_alike
 
     cdef int remove_skipped(self, PositionId position, uint32_t* mask) except -1 nogil:
-        """Unless that would leave nothing."""
+        """Where that would leave nothing, it keeps the shortest."""
         cdef Vec[TokenId] skipped
         cdef TokenId token
-        cdef int word, allowed = self.positions.is_sentence[position]
+        cdef int word, allowed = self.positions.is_sentence[position], shortest = ENDLESS
         for token in self.trie.blank_tokens.view():
             if has_bit(mask, token) and self.is_skipped(position, token):
                 skipped.push(token)
+                shortest = min(shortest, self.trie.bytes_of(token).size)
         for word in range(self.trie.words):
             allowed += count_bits(mask[word])
-        if allowed > skipped.size:
-            for token in skipped.view():
+        for token in skipped.view():
+            if allowed > skipped.size or self.trie.bytes_of(token).size > shortest:
                 clear_bit(mask, token)
         return 0

@@ -29,20 +29,3 @@ cdef StateId without_far_counters(Regexes regexes, StateId state) except -1 nogi
             result = regexes.with_operands(state, operands.view())
     regexes.without_far_counters.put(state, result)
     return result
-
-
-cdef int longest_way_out(Regexes regexes, StateId state) except -1 nogil:
-    """Whatever a PLAIN expression has read, so many more characters are enough for it to match."""
-    cdef Node node = regexes.nodes[state]
-    cdef Vec[StateId] operands
-    cdef StateId operand
-    cdef int bound = 0 if node.kind == CAT else node.shortest
-    regexes.add_operands(state, &operands)
-    regexes.work.spend(operands.size)
-    if is_repeat(&node):
-        return plus(longest_way_out(regexes, node.fields.counted.body), node.shortest)
-    for operand in operands.view():
-        if node.kind == CAT:  # The text may have stopped in an earlier link, and then this one is still to come.
-            bound = plus(bound, regexes.nodes[operand].shortest)
-        bound = max(bound, longest_way_out(regexes, operand))
-    return bound

@@ -60,6 +60,8 @@ cdef int add_tested_classes(Regexes regexes, StateId state, Vec[ClassId]* tested
         tested.push(node.fields.members)
     elif node.kind == TEXT:
         tested.push(regexes.classes.single(regexes.codes_left(node.fields.text)[0]))
+    elif node.kind == WORDS:
+        add_classes_of_words(regexes, node.fields.words, tested)
     elif node.kind in (EITHER, CHOICE):
         for operand in regexes.state_lists[node.fields.operands]:
             add_tested_classes(regexes, operand, tested)
@@ -83,7 +85,7 @@ cdef int add_tested_classes(Regexes regexes, StateId state, Vec[ClassId]* tested
     elif node.kind == COLUMN:
         tested.extend(regexes.tested.column.view())
     elif node.kind == ORDERED:
-        add_classes_of_attempts(regexes, node.fields.attempts, tested)
+        add_classes_of_attempts(regexes, node.fields.ordered.attempts, tested)
     elif node.kind == LEXEME:
         if node.fields.lexeme.spelling != ANY_TEXT:
             add_classes_of_partition(regexes, node.fields.lexeme.spelling, tested)
@@ -127,6 +129,8 @@ cdef StateId derive(Regexes regexes, StateId state, int code) except -1 nogil:
         return EMPTY if regexes.classes.holds(node.fields.members, code) else DEAD
     elif node.kind == TEXT:
         return regexes.rest_of_text(state) if regexes.codes_left(node.fields.text)[0] == code else DEAD
+    elif node.kind == WORDS:
+        return derive_words(regexes, node.fields.words, code)
     elif node.kind == CAT:
         return derive_chain(regexes, state, code)
     elif node.kind in (REPEAT, LAZY_REPEAT):
@@ -150,7 +154,7 @@ cdef StateId derive(Regexes regexes, StateId state, int code) except -1 nogil:
     elif node.kind == COLUMN:
         return derive_column(regexes, node.fields.column, code)
     elif node.kind == ORDERED:
-        return derive_ordered(regexes, node.fields.attempts, code)
+        return derive_ordered(regexes, node.fields.ordered, code)
     elif node.kind == LEXEME:
         return derive_lexeme(regexes, node.fields.lexeme, code)
     elif node.kind == VARIANT:
@@ -220,7 +224,7 @@ cdef StateId derive_chain(Regexes regexes, StateId chain, int code) except -1 no
         if condition != ANY_TEXT:
             asked = regexes.both(asked, derive(regexes, condition, code)) if condition != DEAD else DEAD
         chain = cat.rest
-    return options[0] if options.size == 1 else regexes.either_of(options.view())
+    return options[0] if options.size == 1 else either_without_overlaps(regexes, options.view())
 
 
 cdef StateId derive_repeat(Regexes regexes, Counted repeat, int code) except -1 nogil:
@@ -244,7 +248,7 @@ cdef StateId derive_either(Regexes regexes, StateListId operands, int code) exce
         operand = derive(regexes, operand, code)
         if operand != DEAD:
             alive.push(operand)
-    return regexes.either_of(alive.view())
+    return either_without_overlaps(regexes, alive.view())
 
 
 cdef StateId derive_both(Regexes regexes, StateListId operands, int code) except -1 nogil:

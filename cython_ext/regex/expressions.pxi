@@ -21,6 +21,8 @@ cdef class Regexes:
     # What nodes refer to
     cdef Interner[StateId] state_lists
     cdef Interner[int] texts
+    cdef Vec[Span[int]] words  # of all word lists; they lie in `texts`
+    cdef Map[StateId] word_lists  # by their text
     cdef Interner[Attempt] attempt_lists
     cdef Numbering[Divisor] divisors
     cdef Numbering[ColumnRange] column_ranges
@@ -31,6 +33,7 @@ cdef class Regexes:
     cdef Map[StateId] without_far_counters, simplest_condition
     cdef Map[ContextId] context_after_lexeme
     cdef Map[ByteSet] find_extension
+    cdef Map[int] can_close, longest_way_out
 
     def __init__(self, Workspace work, CharClasses classes, int horizon):
         self.work, self.classes, self.horizon = work, classes, horizon
@@ -52,7 +55,8 @@ cdef class Regexes:
             + self.state_lists.bytes() + self.texts.bytes() + self.attempt_lists.bytes() + self.divisors.bytes()
             + self.column_ranges.bytes() + self.contexts.bytes() + self.wanted_contexts.bytes()
             + self.context_lists.bytes() + self.without_far_counters.bytes() + self.simplest_condition.bytes()
-            + self.context_after_lexeme.bytes() + self.find_extension.bytes()
+            + self.context_after_lexeme.bytes() + self.find_extension.bytes() + self.can_close.bytes()
+            + self.longest_way_out.bytes() + self.words.bytes() + self.word_lists.bytes()
         )
 
     cdef inline bint nullable(self, StateId state) noexcept nogil:
@@ -110,9 +114,9 @@ cdef class Regexes:
         self.work.spend(operands.size)
         return self.make(kind, self.state_lists.intern(operands), 0, 0)
 
-    cdef StateId make_ordered(self, Span[Attempt] attempts) except -1 nogil:
+    cdef StateId make_ordered(self, Span[Attempt] attempts, bint is_closing) except -1 nogil:
         self.work.spend(2 * attempts.size)
-        return self.make(ORDERED, self.attempt_lists.intern(attempts), 0, 0)
+        return self.make(ORDERED, self.attempt_lists.intern(attempts), is_closing, 0)
 
     # Taking a node apart, and putting it together again
 
@@ -129,13 +133,13 @@ cdef class Regexes:
         elif node.kind in (EITHER, CHOICE, BOTH):
             found.extend(self.state_lists[node.fields.operands])
         elif node.kind == ORDERED:
-            for attempt in self.attempt_lists[node.fields.attempts]:
+            for attempt in self.attempt_lists[node.fields.ordered.attempts]:
                 found.push(attempt.condition)
                 found.push(attempt.rest)
         elif node.kind == WITHOUT:
             found.push(node.fields.difference.kept)
             found.push(node.fields.difference.removed)
-        elif node.kind not in (NOTHING_KIND, EMPTY_KIND, CLASS, TEXT, MULTIPLE, COLUMN):
+        elif node.kind not in (NOTHING_KIND, EMPTY_KIND, CLASS, TEXT, WORDS, MULTIPLE, COLUMN):
             found.push(node.fields.body)
         return 0
 
@@ -151,7 +155,7 @@ cdef class Regexes:
         if node.kind == BOTH:
             return self.both_of(operands)
         if node.kind == ORDERED:
-            return self.make_ordered(span(<Attempt*>operands.data, operands.size // 2))
+            return self.make_ordered(span(<Attempt*>operands.data, operands.size // 2), node.fields.ordered.is_closing)
         if node.kind == WITHOUT:
             return self.without(operands[0], operands[1])
         if is_repeat(&node):

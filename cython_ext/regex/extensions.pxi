@@ -1,9 +1,14 @@
 # A terminal's *extension* is the bytes that may make it go on after it has matched: the digits for /[0-9]+/, and none
 # for /"[^"]*"/. It may hold too many, but never too few.
+#
+# The string /'(\\.|.)*?'/ has matched after `'a\'`, but only *provisionally*: any later quote makes it go on. Then
+# nothing could be sure to end it, though an ending need only write that quote. So such a terminal is *closing*. It is
+# *complete* only where it has matched and cannot still reach a last match, and only those states make its extension.
 
 cdef enum:
     LOOKS_PAST_ITS_END = 0xFF  # In an extension: a match can have an open lookahead. No character begins with it.
     MAX_EXPLORED = 2000  # states of one terminal, before all of its characters stand in for its extension
+    WIDE_EXTENSION = 64  # bytes. With fewer, a separator ends a terminal more cheaply than its last match would.
 
 
 cdef int find_extension(Regexes regexes, StateId pattern, StateId first_state, ByteSet* extension) except -1 nogil:
@@ -15,6 +20,48 @@ cdef int find_extension(Regexes regexes, StateId pattern, StateId first_state, B
     if not explore_extension(regexes, first_state, regexes.nodes[pattern].flags & PLAIN, extension):
         add_all_first_bytes(regexes, pattern, extension)
     return regexes.find_extension.put(first_state, extension[0])
+
+
+cdef int make_closing(Regexes regexes, StateId pattern, StateId* first_state, ByteSet* extension) except -1 nogil:
+    """Changes a terminal's first state and its extension, if that makes the extension smaller."""
+    cdef Node node = regexes.nodes[first_state[0]]
+    cdef ByteSet smaller
+    if node.kind != ORDERED or not regexes.nodes[pattern].flags & PLAIN or not can_close(regexes, first_state[0]):
+        return 0
+    cdef StateId closing = regexes.make(ORDERED, node.fields.ordered.attempts, True, 0)
+    find_extension(regexes, pattern, closing, &smaller)
+    if has_byte_outside(extension, &smaller):
+        first_state[0], extension[0] = closing, smaller
+    return 0
+
+
+cdef inline bint is_closing(Regexes regexes, StateId state) noexcept nogil:
+    return regexes.nodes[state].kind == ORDERED and regexes.nodes[state].fields.ordered.is_closing
+
+
+cdef inline int is_complete(Regexes regexes, StateId state) except -1 nogil:
+    cdef const Node* node = &regexes.nodes[state]
+    cdef StateId own = node.fields.lexeme.state if node.kind == LEXEME else state
+    return node.flags & NULLABLE != 0 and not (is_closing(regexes, own) and can_close(regexes, own))
+
+
+cdef int can_close(Regexes regexes, StateId origin) except -1 nogil:
+    """Whether some text is known to lead to a match that nothing can extend."""
+    cdef int verdict = regexes.can_close.get(origin), block, done = 0
+    if verdict != UNKNOWN:
+        return verdict
+    cdef Numbering[StateId] reached
+    cdef Transitions* moves
+    reached.intern(origin)
+    while done < min(reached.count(), <int>MAX_EXPLORED) and reached[done] != EMPTY:
+        moves = transitions_of(regexes, reached[done])
+        regexes.work.spend(moves.partition.blocks)
+        for block in range(1, moves.partition.blocks):
+            reached.intern(live_successor(regexes, reached[done], moves, block))
+        done += 1
+    verdict = done < reached.count() and reached[done] == EMPTY
+    regexes.can_close.put(origin, verdict)
+    return verdict
 
 
 cdef int explore_extension(Regexes regexes, StateId state, bint may_give_up, ByteSet* extension) except -1 nogil:
@@ -29,7 +76,7 @@ cdef int explore_extension(Regexes regexes, StateId state, bint may_give_up, Byt
         if may_give_up and seen.size > MAX_EXPLORED:
             return False
         state = todo.pop()
-        if regexes.nullable(state):
+        if is_complete(regexes, state):
             add_live_bytes(regexes, state, extension)
         if has_match_with_open_lookahead(regexes, state):
             add_byte(extension, LOOKS_PAST_ITS_END)
@@ -45,7 +92,7 @@ cdef int explore_extension(Regexes regexes, StateId state, bint may_give_up, Byt
 cdef bint has_match_with_open_lookahead(Regexes regexes, StateId state) noexcept nogil:
     cdef Attempt attempt
     if regexes.nodes[state].kind == ORDERED:
-        for attempt in regexes.attempt_lists[regexes.nodes[state].fields.attempts]:
+        for attempt in regexes.attempt_lists[regexes.nodes[state].fields.ordered.attempts]:
             if attempt.rest == EMPTY and attempt.condition != ANY_TEXT:
                 return True
     return False

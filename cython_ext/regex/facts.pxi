@@ -12,6 +12,8 @@ cdef int describe(Regexes regexes, Node* made) except -1 nogil:
     elif kind == CLASS or kind == TEXT:
         made.flags = PLAIN
         made.shortest = made.longest = 1 if kind == CLASS else regexes.codes_left(made.fields.text).size
+    elif kind == WORDS:
+        describe_words(regexes, made)
     elif kind == MULTIPLE:
         made.shortest = digits_to_multiple(regexes, made.fields.multiple)
         made.flags = NULLABLE if made.shortest == 0 else 0
@@ -40,7 +42,7 @@ cdef int describe(Regexes regexes, Node* made) except -1 nogil:
 
 
 cdef int describe_cat(Node* made, const Node* first, const Node* rest) noexcept nogil:
-    made.flags = first.flags & rest.flags & (NULLABLE | PLAIN) | (first.flags | rest.flags) & (ASSERTS | AGES | COUNTS)
+    made.flags = first.flags & rest.flags & (NULLABLE | PLAIN) | (first.flags | rest.flags) & ~(NULLABLE | PLAIN)
     made.shortest, made.longest = plus(first.shortest, rest.shortest), plus(first.longest, rest.longest)
     return max(first.nesting, rest.nesting - 1)  # A chain is followed in a loop, so its length is no nesting.
 
@@ -81,7 +83,7 @@ cdef int describe_ordered(Regexes regexes, Node* made) noexcept nogil:
     cdef int nesting = 0, in_any = 0
     cdef bint all_plain = True
     made.shortest, made.longest = ENDLESS, 0
-    for attempt in regexes.attempt_lists[made.fields.attempts]:
+    for attempt in regexes.attempt_lists[made.fields.ordered.attempts]:
         rest = &regexes.nodes[attempt.rest]
         if attempt.rest == EMPTY and regexes.nullable(attempt.condition):
             made.flags |= NULLABLE
@@ -103,6 +105,8 @@ cdef int describe_wrapper(Regexes regexes, Node* made, const Node* body) noexcep
         made.shortest, made.longest = times(body.shortest, counted.least), times(body.longest, counted.most)
         if regexes.horizon < counted.most < ENDLESS:
             made.flags |= COUNTS
+        if 1 < counted.most < ENDLESS or 1 < counted.least:
+            made.flags |= BOUNDED
     elif kind == LENGTH:
         made.flags = body.flags & (AGES | (NULLABLE if counted.least == 0 else 0))
         made.shortest, made.longest = max(body.shortest, counted.least), min(body.longest, counted.most)

@@ -70,7 +70,7 @@ cdef bint is_plainly_alive(Regexes regexes, const Node* node) noexcept nogil:
     cdef Attempt attempt
     if node.kind == ORDERED:
         # An attempt that asks for nothing either matches, or is cut by one that does.
-        for attempt in regexes.attempt_lists[node.fields.attempts]:
+        for attempt in regexes.attempt_lists[node.fields.ordered.attempts]:
             if attempt.condition != ANY_TEXT or not regexes.nodes[attempt.rest].flags & PLAIN:
                 return False
         return True

@@ -90,11 +90,37 @@ cdef class Lowering:
             return regexes.length(self._lower(regex[1]), count_of(regex[2]), count_of(regex[3]))
         if code == IR_WITHOUT:
             return regexes.without(self._lower(regex[1]), self._lower(regex[2]))
+        if code == IR_ALT and not self.ordered and len(regex) > WORTH_A_WORD_LIST:
+            return self._many_alternatives(regex[1:])
         for i in range(1, len(regex)):
             operands.push(self._lower(regex[i]))
         if code == IR_ALT:
             return self._alternatives(operands.view())
         return regexes.chain(operands.view(), EMPTY) if code == IR_SEQ else regexes.both_of(operands.view())
+
+    cdef StateId _many_alternatives(self, tuple options) except -1:
+        cdef Vec[StateId] others
+        cdef Vec[int] codes
+        cdef Py_UCS4 code
+        cdef int size
+        words = {option for option in options if isinstance(option, str)}
+        if len(words) < WORTH_A_WORD_LIST:
+            words.clear()
+        for option in options:
+            if not words or not isinstance(option, str):
+                others.push(self._lower(option))
+        for word in sorted(words):
+            size = codes.size
+            self.regexes.work.spend(1)
+            for code in <str>word:
+                if not self.regexes.classes.holds(self.alphabet, code):
+                    codes.size = size
+                    break
+                codes.push(code)
+            else:
+                codes.push(END_OF_WORD)
+        others.push(word_list(self.regexes, codes.view()))
+        return self._alternatives(others.view())
 
     cdef StateId _lower_with(self, object regex, ClassId alphabet) except -1:
         cdef Lowering inner = self

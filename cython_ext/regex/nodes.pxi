@@ -31,6 +31,7 @@ cdef enum Kind:  # and the member of `Fields` that a node of that kind uses
     EMPTY_KIND
     CLASS  # members
     TEXT  # text
+    WORDS  # words
     CAT  # cat
     EITHER  # operands, sorted
     CHOICE  # operands, in order of priority
@@ -46,7 +47,7 @@ cdef enum Kind:  # and the member of `Fields` that a node of that kind uses
     JSON_ESCAPE  # escape
     MULTIPLE  # multiple
     COLUMN  # column
-    ORDERED  # attempts
+    ORDERED  # ordered
     LEXEME  # lexeme
     VARIANT  # variant
     MID_CHAR  # mid_char
@@ -56,6 +57,14 @@ cdef struct Text:
     TextId codes
     int offset  # of the next character
     StateId rest  # after that character; DEAD until it is asked for, and no part of the node's identity
+
+cdef struct Words:  # see word_lists.pxi
+    int start, stop  # among `Regexes.words`
+    int offset  # of the next character in each
+
+cdef struct Ordered:  # see ordered.pxi
+    AttemptListId attempts
+    bint is_closing  # see extensions.pxi
 
 cdef struct Cat:
     StateId first  # never a CAT
@@ -105,8 +114,9 @@ cdef union Fields:
     StateId body  # It is also the first field of each record below that begins with a state.
     ClassId members
     StateListId operands
-    AttemptListId attempts
+    Ordered ordered
     Text text
+    Words words
     Cat cat
     Difference difference
     Counted counted
@@ -152,6 +162,7 @@ cdef enum:  # a node's flags
     ASSERTS = 4  # It holds a lookaround, so what it matches depends on the text around it.
     AGES = 8  # It holds a tracker, which must read every character.
     COUNTS = 16  # It holds a counter that no single token can exhaust; see counters.pxi.
+    BOUNDED = 32  # It holds a repeat that has a count to keep; see overlaps.pxi.
 
 
 cdef struct UniformChars:  # see uniform_chars.pxi

@@ -8,7 +8,7 @@
 cdef StateId ordered_state(Regexes regexes, StateId pattern) except -1 nogil:
     cdef Vec[Attempt] attempts
     attempts.push(Attempt(ANY_TEXT, pattern))
-    return expand_attempts(regexes, &attempts)
+    return expand_attempts(regexes, &attempts, False)
 
 
 cdef int add_classes_of_attempts(Regexes regexes, AttemptListId attempts, Vec[ClassId]* tested) except -1 nogil:
@@ -27,8 +27,8 @@ cdef inline Cat first_link(Regexes regexes, StateId state) noexcept nogil:
     return regexes.nodes[state].fields.cat if regexes.nodes[state].kind == CAT else Cat(state, EMPTY)
 
 
-cdef StateId derive_ordered(Regexes regexes, AttemptListId listed, int code) except -1 nogil:
-    cdef Span[Attempt] attempts = regexes.attempt_lists[listed]
+cdef StateId derive_ordered(Regexes regexes, Ordered ordered, int code) except -1 nogil:
+    cdef Span[Attempt] attempts = regexes.attempt_lists[ordered.attempts]
     cdef Vec[Attempt] moved
     cdef Cat chain
     cdef StateId rest
@@ -39,10 +39,10 @@ cdef StateId derive_ordered(Regexes regexes, AttemptListId listed, int code) exc
         if rest != DEAD:
             rest = age(regexes, regexes.cat(rest, chain.rest), code)
             moved.push(Attempt(derive_and_age(regexes, attempts[i].condition, code), rest))
-    return expand_attempts(regexes, &moved)
+    return expand_attempts(regexes, &moved, ordered.is_closing)
 
 
-cdef StateId expand_attempts(Regexes regexes, Vec[Attempt]* todo) except -1 nogil:
+cdef StateId expand_attempts(Regexes regexes, Vec[Attempt]* todo, bint is_closing) except -1 nogil:
     """Unfolds each attempt until it is about to read a character, or has matched. The last of `todo` is tried first."""
     cdef Vec[Attempt] attempts
     cdef Vec[StateId] matched  # the conditions of the attempts that have matched so far
@@ -60,7 +60,7 @@ cdef StateId expand_attempts(Regexes regexes, Vec[Attempt]* todo) except -1 nogi
         if rest != attempt.rest and not seen.add(key_of(attempt.condition, rest)):
             continue
         condition = unless_any(regexes, attempt.condition, matched.view())
-        if condition != DEAD:
+        if condition != DEAD and not is_overtaken(regexes, rest, attempts.view()):
             attempts.push(Attempt(condition, rest))
         if rest == EMPTY:
             if attempt.condition == ANY_TEXT:
@@ -68,7 +68,18 @@ cdef StateId expand_attempts(Regexes regexes, Vec[Attempt]* todo) except -1 nogi
             matched.push(attempt.condition)
     if attempts.size == 1 and attempts[0].condition == ANY_TEXT and attempts[0].rest == EMPTY:
         return EMPTY
-    return regexes.make_ordered(attempts.view()) if attempts.size else DEAD
+    return regexes.make_ordered(attempts.view(), is_closing) if attempts.size else DEAD
+
+
+cdef int is_overtaken(Regexes regexes, StateId rest, Span[Attempt] earlier) except -1 nogil:
+    """Whether an earlier attempt, with higher counts left, would match wherever this one could."""
+    cdef Attempt attempt
+    if rest == EMPTY or regexes.nodes[rest].flags & (BOUNDED | PLAIN) != BOUNDED | PLAIN or earlier.size > MOST_COMPARED:
+        return False
+    for attempt in earlier:
+        if attempt.condition == ANY_TEXT and covers(regexes, attempt.rest, rest):
+            return True
+    return False
 
 
 cdef int unfold_first_link(Regexes regexes, Attempt attempt, Vec[Attempt]* todo) except -1 nogil:
@@ -148,7 +159,7 @@ cdef StateId condition_to_end(Regexes regexes, StateId state) except -1 nogil:
         return ANY_TEXT if node.flags & NULLABLE else DEAD
     if node.shortest:
         return DEAD
-    for attempt in regexes.attempt_lists[node.fields.attempts]:
+    for attempt in regexes.attempt_lists[node.fields.ordered.attempts]:
         if attempt.rest == EMPTY:
             ends = regexes.either(ends, unless_any(regexes, attempt.condition, overtaking.view()))
         else:

@@ -1,38 +1,56 @@
-# A regex state's *completion* is the text that finishes it: the shortest, and among those the one with the most
-# preferred characters. The price of that text is the state's price.
+# A regex state's *completion* is the text that finishes it, and the price of that text is the state's price.
 #
-# The completion depends on the state's language alone. So a price that was found for a state without its far counters
-# holds for the state itself.
+# It is the shortest text, unless the state is a choice among a few texts, of which a longer one takes fewer tokens:
+# "positive" is one token, and "N/A" two.
+
+cdef extern from *:
+    ctypedef int SpellingId "ID(Spelling)"
+
+cdef enum:
+    MOST_TRIED_NODES = 512  # of the trie, in one search for fewer tokens
+
 
 cdef struct Completion:
     int price  # ENDLESS if the vocabulary cannot spell it
     StateId end  # for a lexeme, the state after the completion; otherwise DEAD
 
 
-cdef struct PathEntry:
+cdef struct Spelled:
+    # A state that some tokens lead to.
     StateId state
-    int block  # the last one tried
-    int least_bound  # among the successors that proved too long
+    TokenId last_token
+    int source  # the index of the one before that token
+    int tokens
+
+
+cdef struct SpellingSearch:
+    Vec[Spelled] reached
+    Set seen
+    int nodes_left
 
 
 @cython.final
 cdef class Completions:
     cdef Regexes regexes
     cdef Trie trie
+    cdef ShortestTexts shortest
     cdef bint has_continuations  # whether each continuation byte is a token
-    cdef Map[int] better_bounds  # of a state: a lower bound on its completion's length, above its `shortest`
     cdef Map[Completion] known
+    cdef Map[SpellingId] thrifty  # by state, where that is better than the shortest text
+    cdef Interner[TokenId] spellings
 
     def __init__(self, Regexes regexes, Trie trie):
-        self.regexes, self.trie = regexes, trie
+        self.regexes, self.trie, self.shortest = regexes, trie, ShortestTexts(regexes)
         self.has_continuations = all([trie.is_token(trie.child(ROOT, byte)) for byte in range(0x80, 0xC0)])
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.better_bounds.bytes() + self.known.bytes()
+        return self.shortest.better_bounds.bytes() + self.known.bytes() + self.thrifty.bytes() + self.spellings.bytes()
 
     cdef void drop(self) noexcept nogil:
-        self.better_bounds.release()
+        self.shortest.better_bounds.release()
         self.known.release()
+        self.thrifty.release()
+        self.spellings.release()
 
     # Every state that is passed here must be alive.
 
@@ -53,14 +71,16 @@ cdef class Completions:
         cdef Vec[uint8_t] text
         cdef uint8_t byte
         cdef StateId end = state if self.regexes.nodes[as_mid_char(self.regexes, state).state].kind == LEXEME else DEAD
-        found[0] = Completion(0, end) if self.regexes.nullable(state) else self.known.get(state)
+        found[0] = Completion(0, end) if is_complete(self.regexes, state) else self.known.get(state)
         if found.price != UNKNOWN:
             return 0
-        self.write(state, &text)
+        self.shortest.write(state, &text)
         if end != DEAD:
             for byte in text.view():
                 end = step_byte(self.regexes, end, byte)
         found[0] = Completion(price_of_text(self.trie, self.regexes.work, text.view()), end)
+        if found.price > 1 and self._is_a_choice(state):
+            found.price = self._find_fewer_tokens(state, found.price)
         return self.known.put(state, found[0])
 
     cdef int find_mid_char(self, MidChar place, Completion* found) except -1 nogil:
@@ -84,136 +104,61 @@ cdef class Completions:
         found.price = plus(found.price, missing_bytes(place.partial))
         return 0
 
-    # Writing. Each method appends to `text`, and returns the length in characters.
-
     cdef int write(self, StateId state, Vec[uint8_t]* text) except -1 nogil:
-        cdef Node node = self.regexes.nodes[state]
-        cdef int code, length, size = text.size
-        if node.kind == MID_CHAR:
-            return self._write_mid_char(node.fields.mid_char, text)
-        if node.kind == TEXT:
-            for code in self.regexes.codes_left(node.fields.text):
-                push_char(text, code)
-            return node.shortest
-        if node.flags & NULLABLE:
+        """Appends the completion."""
+        cdef TokenId token
+        if self._is_a_choice(state) and self.price(state) and self.thrifty.has(state):
+            for token in self.spellings[self.thrifty.get(state)]:
+                text.extend(self.trie.bytes_of(token))
             return 0
-        length = ENDLESS if node.flags & (ASSERTS | AGES) else self._write_by_operands(state, text)
-        if length != ENDLESS:
-            return length
-        text.size = size
-        return self._write_by_search(state, text)
+        return self.shortest.write(state, text)
 
-    cdef int _write_by_operands(self, StateId state, Vec[uint8_t]* text) except -1 nogil:
-        """Unlike a search, this makes no states. Returns ENDLESS where the operands do not settle it."""
-        cdef Node node = self.regexes.nodes[state]
-        cdef Vec[StateId] operands
-        cdef StateId operand
-        cdef uint8_t byte
-        cdef int _, length = 0, size = text.size
-        self.regexes.add_operands(state, &operands)
-        self.regexes.work.spend(operands.size)
-        if node.kind == CAT:
-            for operand in operands.view():
-                length = plus(length, self.write(operand, text))
-            return length
-        if is_repeat(&node):
-            for _ in range(node.fields.counted.least):
-                self.regexes.work.spend(4)
-                length = plus(length, self.write(node.fields.body, text))
-            return length
-        if node.kind == JSON_BODY:
-            length = self.write(node.fields.body, text)
-            for byte in text.view().skip(size):
-                if byte < 0x20 or byte == c'"' or byte == c"\\":
-                    return ENDLESS
-            return length
-        if node.kind == LENGTH:
-            length = self.write(node.fields.body, text)
-            return length if node.fields.counted.least <= length <= node.fields.counted.most else ENDLESS
-        if node.kind == EITHER and node.flags & PLAIN:
-            return self._write_preferred(operands.view(), node.shortest, text)
-        return ENDLESS
+    # The search for fewer tokens
 
-    cdef int _write_preferred(self, Span[StateId] options, int shortest, Vec[uint8_t]* text) except -1 nogil:
-        cdef Vec[uint8_t] other
-        cdef StateId option
-        cdef int size = text.size
-        for option in options:
-            if self.regexes.nodes[option].shortest == shortest:
-                other.clear()
-                self.write(option, &other)
-                if text.size == size or self.regexes.classes.prefers(other.view(), text.data + size):
-                    text.size = size
-                    text.extend(other.view())
-        return shortest
+    cdef inline bint _is_a_choice(self, StateId state) noexcept nogil:
+        return self.regexes.nodes[state].kind != TEXT and self.regexes.nodes[state].longest < ENDLESS
 
-    cdef int _write_mid_char(self, MidChar place, Vec[uint8_t]* text) except -1 nogil:
-        cdef Transitions* moves = transitions_of(self.regexes, place.state)
-        cdef int code = partial_start(place.partial), segment = segment_of(moves.partition, code), size = text.size
-        cdef int length, best_length = ENDLESS, best_code = 0
-        cdef StateId target, best_target = DEAD
-        while code < partial_stop(place.partial):
-            target = live_successor(self.regexes, place.state, moves, moves.partition.block_of_segment[segment])
-            if target != DEAD and target != best_target:
-                length = self.write(target, text)
-                text.size = size
-                if length < best_length:
-                    best_length, best_code, best_target = length, code, target
-            segment += 1
-            code = moves.partition.starts[segment]
-        push_continuations(text, best_code, missing_bytes(place.partial))
-        return 1 + self.write(best_target, text)
+    cdef int _find_fewer_tokens(self, StateId origin, int price) except -1 nogil:
+        """Breadth first. Returns the lower price, or `price`."""
+        cdef SpellingSearch search
+        cdef Vec[TokenId] tokens
+        cdef int index = 0
+        search.reached.push(Spelled(origin, 0, 0, 0))
+        search.nodes_left = MOST_TRIED_NODES
+        while index < search.reached.size and search.reached[index].tokens + 1 < price and search.nodes_left > 0:
+            if self._reach_below(&search, index, ROOT, search.reached[index].state):
+                index = search.reached.size - 1
+                while index:
+                    tokens.push(search.reached[index].last_token)
+                    index = search.reached[index].source
+                tokens.reverse()
+                self.thrifty.put(origin, self.spellings.intern(tokens.view()))
+                return tokens.size
+            index += 1
+        return price
 
-    cdef inline int _lower_bound(self, StateId state) noexcept nogil:
-        cdef const Node* node = &self.regexes.nodes[state]
-        if node.flags & (PLAIN | NULLABLE):
-            return node.shortest
-        return max(node.shortest, self.better_bounds.get(state), 1)
-
-    cdef int _write_by_search(self, StateId origin, Vec[uint8_t]* text) except -1 nogil:
-        """Iterative deepening: it tries the preferred characters first, within a limit on the length that grows.
-        A state that cannot be finished within the limit gets a better bound, so no failure is repeated."""
-        cdef Vec[PathEntry] path
-        cdef PathEntry* top
-        cdef PathEntry step
-        cdef Transitions* moves
-        cdef Vec[uint8_t] after_escape  # Only an escape itself needs the search, and not the rest of its string.
-        cdef StateId target
-        cdef int bound, limit = 0, length_after_escape = 0
-        cdef bint is_escape = self.regexes.nodes[origin].kind == JSON_ESCAPE
-        while path.size == 0 or not after_escape.size and not self.regexes.nullable(path.last().state):
-            if path.size == 0:
-                limit = self._lower_bound(origin)
-                if limit >= ENDLESS:
-                    past_limit("on the length of a pattern's shortest match", ENDLESS, "lower its counts")
-                path.push(PathEntry(origin, 0, ENDLESS))
-                continue
-            self.regexes.work.spend(2)
-            top = &path.last()
-            moves = transitions_of(self.regexes, top.state)
-            top.block += 1
-            if top.block == moves.partition.blocks:
-                bound = plus(top.least_bound, 1)
-                self.better_bounds.put(top.state, max(bound, self._lower_bound(top.state)))
-                path.pop()
-                if path.size:
-                    path.last().least_bound = min(path.last().least_bound, bound)
-                continue
-            target = live_successor(self.regexes, top.state, moves, top.block)
-            if target == DEAD:
-                continue
-            bound = self._lower_bound(target)
-            if is_escape and path.size + bound <= limit and self.regexes.nodes[target].kind != JSON_ESCAPE:
-                bound = length_after_escape = self.write(target, &after_escape)
-                self.better_bounds.put(target, bound)
-                if path.size + bound > limit:
-                    after_escape.clear()
-            if path.size + bound <= limit:
-                path.push(PathEntry(target, 0, ENDLESS))
-            else:
-                top.least_bound = min(top.least_bound, bound)
-        path.pop()
-        for step in path.view():
-            push_char(text, self.regexes.nodes[step.state].moves.partition.samples[step.block])
-        text.extend(after_escape.view())
-        return path.size + length_after_escape
+    cdef int _reach_below(self, SpellingSearch* search, int source, TrieNodeId node, StateId state) except -1 nogil:
+        """Returns whether the last state that it reached is complete."""
+        cdef ByteSet next_bytes = first_bytes_of(self.regexes, state)[0]
+        cdef TrieNodeId child
+        cdef StateId after
+        cdef uint64_t bits
+        cdef int word, byte
+        for word in range(2):  # ASCII is enough for a search that may give up.
+            bits = next_bytes.words[word]
+            while bits and search.nodes_left > 0:
+                byte, bits = 64 * word + lowest_bit(bits), bits & bits - 1
+                child = self.trie.child(node, byte)
+                after = step_byte(self.regexes, state, byte) if child != ROOT else DEAD
+                if after == DEAD:
+                    continue
+                search.nodes_left -= 1
+                if self.trie.is_token(child) and search.seen.add(after):
+                    search.reached.push(
+                        Spelled(after, self.trie.first_token(child), source, search.reached[source].tokens + 1)
+                    )
+                    if is_complete(self.regexes, after):
+                        return True
+                if self._reach_below(search, source, child, after):
+                    return True
+        return False

@@ -37,6 +37,11 @@ cdef struct TokenByByte:
     TokenId token
 
 
+cdef ByteSet blank_bytes = no_bytes()  # those of the characters that \s matches
+for each_byte in "".join(filter(str.isspace, map(chr, range(0x3001)))).encode():
+    add_byte(&blank_bytes, each_byte)
+
+
 cdef inline bint is_whitespace(int byte) noexcept nogil:
     return byte == c" " or c"\t" <= byte <= c"\r"
 
@@ -45,7 +50,7 @@ cdef inline bint is_whitespace(int byte) noexcept nogil:
 cdef class Trie:
     cdef int size, words  # token ids, and the 32-bit words that hold a bit for each
     cdef int longest  # in bytes
-    cdef bint has_every_byte  # that UTF-8 uses, as a token by itself. Then no text takes more tokens than bytes.
+    cdef bint has_every_byte  # of its tokens as a token by itself. Then no text takes more tokens than bytes.
     cdef Vec[uint8_t] text
     cdef Vec[int] offsets  # [size + 1] into `text`; a token that is not text has no bytes
     cdef Vec[TokenId] order
@@ -55,12 +60,14 @@ cdef class Trie:
     cdef Vec[int] alphabet  # the bounds of the characters that tokens can spell
     cdef Vec[int] wide_words  # the WIDE_WORD characters, ascending
     cdef Vec[UnfinishedToken] unfinished  # ascending
-    cdef Vec[TokenId] blank_tokens  # those that are all whitespace
+    cdef Vec[TokenId] blank_tokens  # those that have only the bytes of whitespace
 
     def __init__(self, tokens):
         cdef Vec[uint8_t] kinds
         cdef Vec[TokenByByte] sorting
         cdef TrieNode root
+        cdef ByteSet used = no_bytes()
+        cdef uint8_t byte
         self._read(tokens)
         self._survey(&kinds)
         memset(&root, 0, sizeof(root))
@@ -71,9 +78,11 @@ cdef class Trie:
         with nogil:
             self._build(ROOT, 0, sorting.view(), kinds.data)
             self._list_unfinished(kinds.data)
+        for byte in self.text.view():
+            add_byte(&used, byte)
         self.has_every_byte = True
         for byte in range(0xF5):
-            self.has_every_byte &= self.is_token(self.child(ROOT, byte)) or byte in (0xC0, 0xC1)
+            self.has_every_byte &= self.is_token(self.child(ROOT, byte)) or not has_byte(&used, byte)
 
     cdef inline Span[uint8_t] bytes_of(self, TokenId token) noexcept nogil:
         return self.text.view().between(self.offsets[token], self.offsets[token + 1])
@@ -81,7 +90,7 @@ cdef class Trie:
     cdef inline bint is_blank(self, TokenId token) noexcept nogil:
         cdef uint8_t byte
         for byte in self.bytes_of(token):
-            if not is_whitespace(byte):
+            if not has_byte(&blank_bytes, byte):
                 return False
         return self.bytes_of(token).size > 0
 

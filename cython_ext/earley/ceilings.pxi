@@ -1,0 +1,130 @@
+# For the token budget: a *ceiling* on the price after any next token, which needs no look at the tokens.
+#
+# An ending finishes one terminal, and then the rest of each rule that is open. Those rules make a path in the graph of
+# which rule uses which. The path can go round a cycle only by reading a byte in between, so it does that at most once
+# for each level that is open already, and once for each byte of the token.
+
+cdef struct Use:
+    SymbolId rule
+    SymbolId symbol
+    int rest  # the price of what must follow the symbol in the rule
+    bint is_corner, is_later  # It can come first in the rule; it can come after something else.
+
+
+cdef struct Visit:
+    SymbolId rule
+    int next_use
+    int lowest  # the lowest place on the stack of unfinished rules that it is known to reach
+
+
+@cython.final
+cdef class Ceilings:
+    cdef Rules rules
+    cdef Chart chart
+    cdef SymbolPrices symbols
+    cdef int base  # for a path without cycles
+    cdef int per_level
+    cdef Vec[int] depths  # of each Earley set; UNKNOWN until it is asked for
+
+    def __init__(self, Chart chart, SymbolPrices symbols):
+        self.rules, self.chart, self.symbols = chart.rules, chart, symbols
+        with nogil:
+            self.base = ENDLESS
+            if symbols.lexing.splits.trie.has_every_byte:
+                self.base = plus(self._dearest_path(), symbols.lexing.dearest_rest())
+
+    cdef size_t bytes(self) noexcept nogil:
+        return self.depths.bytes()
+
+    cdef inline int of_set(self, EarleySetId earley_set) except -1 nogil:
+        if self.per_level == 0:
+            return self.base
+        cdef int levels = plus(self._depth(earley_set), self.symbols.lexing.splits.trie.longest)
+        return plus(self.base, times(levels, self.per_level))
+
+    cdef int _depth(self, EarleySetId earley_set) except -1 nogil:
+        """An origin is older than its set, so this needs no recursion."""
+        cdef Item item
+        cdef int depth
+        while self.depths.size <= earley_set:
+            depth = 0
+            for item in self.chart.items[self.depths.size]:
+                depth = max(depth, self.depths[item.origin] + 1)
+            self.depths.push(depth)
+        return self.depths[earley_set]
+
+    cdef int _list_uses(self, Vec[Use]* uses, Vec[int]* starts) except -1 nogil:
+        cdef MemberSetId member_set
+        cdef SymbolId rule, symbol
+        cdef DotId first, dot, last_corner
+        cdef int rest, missing
+        self.rules.regexes.work.spend(self.rules.symbol_at.size)
+        for rule in range(self.rules.goal + 1):
+            starts.push(uses.size)
+            member_set = self.rules.set_of(rule)
+            missing = 0 if member_set == UNKNOWN else self.symbols.members.most_missing(member_set)
+            for first in dots_of(&self.rules.alternatives, rule):
+                dot = last_corner = first
+                while self.rules.symbol_at[dot] != END:
+                    last_corner += dot == last_corner and self.rules.can_skip(dot)
+                    dot += 1
+                rest = missing
+                while dot > first:
+                    dot -= 1
+                    symbol = self.rules.symbol_at[dot]
+                    uses.push(Use(rule, symbol, rest, dot <= last_corner, dot > first or member_set != UNKNOWN))
+                    rest = plus(rest, self.symbols.of_symbol[symbol])
+        return starts.push(uses.size)
+
+    cdef int _dearest_path(self) except -1 nogil:
+        """Tarjan's algorithm finds the groups of rules that use each other, each after all those that it uses."""
+        cdef Vec[Use] uses
+        cdef Vec[int] starts, places, dearest  # of each symbol; `dearest` is UNKNOWN until its group is finished
+        cdef Vec[SymbolId] unfinished
+        cdef Vec[Visit] path
+        cdef SymbolId symbol = self.rules.goal
+        cdef Visit* top
+        cdef Visit done
+        self._list_uses(&uses, &starts)
+        places.pad(self.rules.goal + 1, UNKNOWN)
+        dearest.extend(self.symbols.of_symbol.view().between(0, self.rules.terminals.size))
+        dearest.pad(self.rules.goal + 1, UNKNOWN)
+        while True:
+            if dearest[symbol] == UNKNOWN and places[symbol] == UNKNOWN:
+                places[symbol] = unfinished.size
+                path.push(Visit(symbol, starts[symbol], unfinished.size))
+                unfinished.push(symbol)
+            elif dearest[symbol] == UNKNOWN:
+                path.last().lowest = min(path.last().lowest, places[symbol])
+            while path.last().next_use == starts[path.last().rule + 1]:
+                done = path.pop()
+                if done.lowest == places[done.rule]:
+                    self._finish_group(unfinished.view().skip(done.lowest), uses.view(), starts.view(), dearest.view())
+                    unfinished.size = done.lowest
+                if path.size == 0:
+                    return dearest[self.rules.goal]
+                path.last().lowest = min(path.last().lowest, done.lowest)
+            top = &path.last()
+            symbol, top.next_use = uses[top.next_use].symbol, top.next_use + 1
+
+    cdef void _finish_group(
+        self, Span[SymbolId] group, Span[Use] uses, Span[int] starts, Span[int] dearest
+    ) noexcept nogil:
+        cdef int climb = 0, step = UNKNOWN, leaving = 0, corner
+        cdef SymbolId rule
+        cdef Use use
+        for rule in group:
+            corner, leaving = 0, max(leaving, self.symbols.of_symbol[rule])
+            for use in uses.between(starts[rule], starts[rule + 1]):
+                if dearest[use.symbol] != UNKNOWN:
+                    leaving = max(leaving, plus(use.rest, dearest[use.symbol]))
+                    continue
+                if use.is_corner and use.symbol != rule:
+                    corner = max(corner, use.rest)
+                if use.is_later:
+                    step = max(step, use.rest)
+            climb = plus(climb, corner)
+        if step != UNKNOWN:
+            self.per_level = max(self.per_level, plus(step, climb))
+        for rule in group:
+            dearest[rule] = plus(climb, leaving)

@@ -1,0 +1,132 @@
+# For the token budget: the price of the rest of an alternative, and its text.
+#
+# The symbols' own prices would add up to far too much, since a token spans terminals: " the" is a separator and a word.
+# So the text is tokenized as a whole. A price then errs by about a token for each rule that is open.
+
+cdef enum:
+    DEAREST_TO_TOKENIZE = 1 << 12  # The price of a longer text is that of its symbols.
+    ITEMS_IN_A_BLOCK = 32  # of a counted rule, which are tokenized together
+
+
+@cython.final
+cdef class RestPrices:
+    cdef Rules rules
+    cdef Lexing lexing
+    cdef SymbolPrices symbols
+    cdef MemberSetPrices members
+    cdef Vec[int] from_dots  # UNKNOWN until it is asked for
+    cdef Map[int] of_items  # by item and count
+
+    def __init__(self, SymbolPrices symbols):
+        self.rules, self.lexing, self.symbols, self.members = symbols.rules, symbols.lexing, symbols, symbols.members
+
+    cdef size_t bytes(self) noexcept nogil:
+        return self.from_dots.bytes() + self.of_items.bytes()
+
+    cdef inline int from_dot(self, DotId dot) except -1 nogil:
+        """The price of the symbol at the dot and of all after it in its alternative."""
+        self.from_dots.pad(dot + 1, UNKNOWN)
+        if self.from_dots[dot] == UNKNOWN:
+            self.from_dots[dot] = self._price_from(dot)
+        return self.from_dots[dot]
+
+    cdef inline void _find_needed(self, DotId dot, SymbolId* item, int* needed) noexcept nogil:
+        """At a count or its jump, the item and how many must still come. Elsewhere `needed` is UNKNOWN."""
+        cdef bint is_jump = self.rules.is_jump(dot)
+        needed[0] = self.rules.counted.count_at.get(dot - is_jump).least if self.rules.counted is not None else UNKNOWN
+        if needed[0] != UNKNOWN:
+            item[0], needed[0] = self.rules.symbol_at[dot - is_jump], needed[0] - is_jump
+
+    cdef int _price_from(self, DotId first) except -1 nogil:
+        cdef SymbolId item = NO_SYMBOL
+        cdef DotId stop = first
+        cdef int needed, price = 0
+        self._find_needed(first, &item, &needed)
+        if needed != UNKNOWN:
+            if needed >= ITEMS_IN_A_BLOCK:
+                price = times(needed // ITEMS_IN_A_BLOCK, self._price_of_items(item, ITEMS_IN_A_BLOCK))
+            return plus(price, self._price_of_items(item, needed % ITEMS_IN_A_BLOCK))
+        while END < self.rules.symbol_at[stop] <= self.rules.goal:
+            stop += 1
+        if self.rules.symbol_at[stop] != END:  # A tally's symbol, which comes last.
+            price = self.members.of_symbol(self.rules.symbol_at[stop])
+        return plus(price, self._price_of_symbols(self.rules.symbol_at.view().between(first, stop)))
+
+    cdef int _price_of_items(self, SymbolId item, int count) except -1 nogil:
+        """It never falls as the count rises, so merging two counts makes no price higher."""
+        cdef int price = self.of_items.get(key_of(item, count)) if count else 0
+        cdef Vec[SymbolId] items
+        if price == UNKNOWN:
+            items.pad(count, item)
+            price = max(self._price_of_symbols(items.view()), self._price_of_items(item, count - 1))
+            self.of_items.put(key_of(item, count), price)
+        return price
+
+    cdef int _price_of_symbols(self, Span[SymbolId] symbols) except -1 nogil:
+        cdef Vec[SymbolId] todo, pieces
+        cdef SymbolId symbol
+        cdef int i, start = 0, summed = 0, whole = 0
+        self.rules.regexes.work.spend(symbols.size)
+        for symbol in symbols:
+            summed = plus(summed, self.symbols.of_symbol[symbol])
+        if not 1 < summed <= DEAREST_TO_TOKENIZE:
+            return summed
+        todo.extend(symbols)
+        todo.reverse()
+        self._expand(&todo, &pieces)
+        for i in range(pieces.size + 1):  # Which example will be written is not known, so the text is cut at each.
+            if i == pieces.size or not self.rules.is_terminal(pieces[i]):
+                whole = plus(whole, self.lexing.price_of_terminals(pieces.view().between(start, i)))
+                whole, start = plus(whole, self.symbols.of_symbol[pieces[i]] if i < pieces.size else 0), i + 1
+        return min(summed, whole)
+
+    # Texts
+
+    cdef int _expand(self, Vec[SymbolId]* todo, Vec[SymbolId]* pieces) except -1 nogil:
+        """The terminals of the symbols' cheapest texts, and the rules that have examples. The last of `todo` is first."""
+        cdef Vec[DotId] alternatives
+        cdef SymbolId symbol
+        cdef DotId dot
+        while todo.size:
+            symbol = todo.pop()
+            self.rules.regexes.work.spend(4)
+            if self.rules.is_terminal(symbol) or self.rules.examples.has(symbol):
+                pieces.push(symbol)
+            elif self.rules.nullable[symbol]:
+                continue
+            elif symbol > self.rules.goal or self.rules.set_of(symbol) != UNKNOWN:
+                alternatives.clear()
+                self.members.push_text(symbol, &alternatives)
+                for dot in alternatives.view():
+                    self._push_symbols(dot, todo)
+            else:
+                self._push_symbols(self.symbols.cheapest_alternative[symbol], todo)
+        return 0
+
+    cdef int _push_symbols(self, DotId first, Vec[SymbolId]* todo) except -1 nogil:
+        cdef DotId dot = first
+        while self.rules.symbol_at[dot] != END:
+            dot += 1
+        while dot > first:
+            dot -= 1
+            todo.push(self.rules.symbol_at[dot])
+        return 0
+
+    cdef int write_from_dot(self, EndingWriter* writer, DotId dot) except -1 nogil:
+        cdef Vec[SymbolId] todo, pieces
+        cdef SymbolId symbol = NO_SYMBOL
+        cdef int needed
+        self._find_needed(dot, &symbol, &needed)
+        if needed == UNKNOWN:
+            self._push_symbols(dot, &todo)
+        else:
+            self.rules.regexes.work.spend(needed)
+            todo.pad(needed, symbol)
+        self._expand(&todo, &pieces)
+        for symbol in pieces.view():
+            if self.rules.is_terminal(symbol):
+                self.lexing.write_terminal(writer, symbol)
+            else:
+                writer.ending.examples.push(self.rules.examples.get(symbol))
+                writer.ending.text.push(EXAMPLE)
+        return 0

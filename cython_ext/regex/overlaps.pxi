@@ -1,0 +1,74 @@
+# Under /(.{1,80}\n?){1,20}/ a line can end anywhere, so a state would have an option for each way to cut the text into
+# lines. But the options differ only in their counts. One that has more left of each *covers* the other, and two whose
+# counts touch can be joined. That leaves one or two.
+
+cdef enum:
+    MOST_COMPARED = 128  # options, since each is compared with each
+
+
+cdef StateId either_without_overlaps(Regexes regexes, Span[StateId] options) except -1 nogil:
+    cdef StateId joined, option, whole = regexes.either_of(options)
+    cdef Vec[StateId] kept
+    cdef int i
+    if regexes.nodes[whole].kind != EITHER or regexes.nodes[whole].flags & (BOUNDED | ASSERTS) != BOUNDED:
+        return whole
+    options = regexes.state_lists[regexes.nodes[whole].fields.operands]
+    if options.size > MOST_COMPARED:
+        return whole
+    for option in options:
+        i = 0
+        while i < kept.size:
+            joined = join(regexes, kept[i], option)
+            if joined == DEAD:
+                i += 1
+            else:  # What it has become may overlap with those that it has passed.
+                option, kept[i], i = joined, kept.last(), 0
+                kept.pop()
+        kept.push(option)
+    return whole if kept.size == options.size else regexes.either_of(kept.view())
+
+
+cdef inline Counted as_repeat(Regexes regexes, StateId link, StateId other) noexcept nogil:
+    """A link that is the body of the other's repeat is that body once."""
+    cdef const Node* node = &regexes.nodes[link]
+    if is_repeat(node) and not (is_repeat(&regexes.nodes[other]) and regexes.nodes[other].fields.body == link):
+        return node.fields.counted
+    return Counted(link, 1, 1)
+
+
+cdef int covers(Regexes regexes, StateId wider, StateId narrower) except -1 nogil:
+    """Whether the first matches all that the second does. False only means that it is not plain to see."""
+    cdef Cat one, other
+    cdef Counted outer, inner
+    if regexes.nodes[wider].flags & ASSERTS or regexes.nodes[wider].longest < regexes.nodes[narrower].longest:
+        return False
+    while wider != narrower and wider != EMPTY and narrower != EMPTY:
+        regexes.work.spend(1)
+        one, other = first_link(regexes, wider), first_link(regexes, narrower)
+        outer, inner = as_repeat(regexes, one.first, other.first), as_repeat(regexes, other.first, one.first)
+        if outer.body == inner.body and outer.least <= inner.least and inner.most <= outer.most:
+            narrower = other.rest
+        elif not regexes.nullable(one.first):
+            return False
+        wider = one.rest
+    return wider == narrower or narrower == EMPTY and regexes.nullable(wider)
+
+
+cdef StateId join(Regexes regexes, StateId left, StateId right) except -1 nogil:
+    """One chain for what either matches, or DEAD."""
+    if covers(regexes, left, right):
+        return left
+    if covers(regexes, right, left):
+        return right
+    cdef Vec[StateId] links
+    cdef Cat one = first_link(regexes, left), other = first_link(regexes, right)
+    while one.first == other.first and one.rest != EMPTY and other.rest != EMPTY:
+        links.push(one.first)
+        one, other = first_link(regexes, one.rest), first_link(regexes, other.rest)
+    cdef Counted ours = as_repeat(regexes, one.first, other.first), theirs = as_repeat(regexes, other.first, one.first)
+    if one.rest != other.rest or ours.body != theirs.body:
+        return DEAD
+    if max(ours.least, theirs.least) > plus(min(ours.most, theirs.most), 1):
+        return DEAD
+    links.push(regexes.repeat(REPEAT, ours.body, min(ours.least, theirs.least), max(ours.most, theirs.most)))
+    return regexes.chain(links.view(), one.rest)

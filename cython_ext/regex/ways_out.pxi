@@ -1,0 +1,71 @@
+# A bound on what it can take to finish an expression, whatever it has read so far.
+
+cdef enum:
+    LONGEST_CHAR = 4  # in bytes
+    LONGEST_ESCAPE = 12  # of one character in JSON
+    MOST_COUNTED_STATES = 512
+
+
+cdef int most_bytes_to_finish(Regexes regexes, StateId state) except -1 nogil:
+    return times(plus(longest_way_out(regexes, state), 1), LONGEST_CHAR)
+
+
+cdef int longest_way_out(Regexes regexes, StateId state) except -1 nogil:
+    """So many characters are enough for any live derivative to match; ENDLESS if no bound is known. A JSON escape counts
+    as the characters of as many bytes."""
+    cdef int bound = regexes.nodes[state].longest
+    if regexes.nodes[state].kind == TEXT or bound <= 1:
+        return bound
+    bound = regexes.longest_way_out.get(state)
+    if bound == UNKNOWN:
+        bound = ENDLESS if regexes.nodes[state].flags & (ASSERTS | AGES) else way_out_by_operands(regexes, state)
+        bound = min(bound, regexes.nodes[state].longest)
+        if bound == ENDLESS:
+            bound = count_states(regexes, state)
+        regexes.longest_way_out.put(state, bound)
+    return bound
+
+
+cdef int way_out_by_operands(Regexes regexes, StateId state) except -1 nogil:
+    cdef Node node = regexes.nodes[state]
+    cdef Vec[StateId] operands
+    cdef StateId operand
+    cdef bint is_plain
+    cdef int bound = 0, removed
+    if is_repeat(&node):
+        if node.flags & PLAIN:
+            return plus(longest_way_out(regexes, node.fields.body), node.shortest)
+        return times(longest_way_out(regexes, node.fields.body), plus(node.fields.counted.least, 1))
+    if node.kind == JSON_BODY:  # A completion escapes only ASCII characters, in 6 bytes at most.
+        return plus(times(longest_way_out(regexes, node.fields.body), 2), LONGEST_ESCAPE // LONGEST_CHAR)
+    # These two can go on as any match does until they are long enough, and then take the body's way out.
+    if node.kind == LENGTH:
+        return plus(node.fields.counted.least, longest_way_out(regexes, node.fields.body))
+    if node.kind == WITHOUT:
+        removed = regexes.nodes[node.fields.difference.removed].longest
+        return plus(removed + 1, longest_way_out(regexes, node.fields.body)) if removed < ENDLESS else ENDLESS
+    if node.kind not in (CAT, EITHER, CHOICE):
+        return ENDLESS
+    regexes.add_operands(state, &operands)
+    regexes.work.spend(operands.size)
+    for operand in operands.view():
+        if node.kind == CAT:  # The text may have stopped in an earlier link, and then this one is still to come.
+            is_plain = regexes.nodes[operand].flags & PLAIN
+            bound = plus(bound, regexes.nodes[operand].shortest if is_plain else longest_way_out(regexes, operand))
+        bound = max(bound, longest_way_out(regexes, operand))
+    return bound
+
+
+cdef int count_states(Regexes regexes, StateId origin) except -1 nogil:
+    """No shortest way passes a state twice."""
+    cdef Numbering[StateId] reached
+    cdef Transitions* moves
+    cdef int block, done = 0
+    reached.intern(origin)
+    while done < reached.count() <= MOST_COUNTED_STATES:
+        moves = transitions_of(regexes, reached[done])
+        regexes.work.spend(moves.partition.blocks)
+        for block in range(1, moves.partition.blocks):
+            reached.intern(successor(regexes, reached[done], moves, block))
+        done += 1
+    return done if done == reached.count() else ENDLESS
