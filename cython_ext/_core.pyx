@@ -45,8 +45,8 @@ include "tokens/completions.pxi"
 include "tokens/token_sets.pxi"
 include "tokens/cohorts.pxi"
 include "tokens/walks.pxi"
-include "tokens/stand_ins.pxi"
 include "tokens/slices.pxi"
+include "tokens/stand_ins.pxi"
 include "tokens/splits.pxi"
 
 # Rules, and where their terminals end

@@ -64,13 +64,13 @@ cdef class Matcher(Sequence):
         cdef int slack = self.slack() if budgeted else ENDLESS
         if self.position() == FINISHED or is_far(self.binding, self.position(), slack):
             known = self.binding.plans.known_mask(self.position())
-            hit = known != UNKNOWN
+            hit = self.binding.plans.has_plan(self.position())
         else:
             hit = self.binding.priced_plans.has_plan(self.position())
         self.gate.hits += hit
         self.gate.misses += not hit
         if known != UNKNOWN and not self.binding.parser.has_roles and not self.is_canonical:
-            self.binding.splits.sets.write(known, out)
+            self.binding.splits.sets.write_flat(known, out)
             has_token = known != NO_TOKENS
         else:
             try:

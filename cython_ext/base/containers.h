@@ -143,6 +143,10 @@ template <class T> class Vec {
     void sort_unique() {
         if (size < 2) return;
         sort();
+        drop_repeats();
+    }
+
+    void drop_repeats() {
         size = int(std::unique(data, data + size, same<T>) - data);
     }
 
@@ -168,6 +172,26 @@ template <class T> class Vec {
         return 0;
     }
 };
+
+// For long lists of numbers from 0 up, which it sorts several times faster than comparisons do.
+inline int radix_sort(Span<int64_t> numbers) {
+    constexpr int BITS = 11, DIGITS = 1 << BITS;
+    Vec<int64_t> spare;
+    Vec<int> starts;
+    if (spare.reserve(numbers.size) < 0 || starts.reserve(DIGITS + 1) < 0) return -1;
+    int64_t *from = numbers.data, *to = spare.data, varying = 0;
+    for (int64_t number : numbers) varying |= number ^ numbers[0];
+    for (int shift = 0; shift < 63 && varying >> shift; shift += BITS) {
+        while (!(varying >> shift & 1)) ++shift;
+        std::fill_n(starts.data, DIGITS + 1, 0);
+        for (int i = 0; i < numbers.size; ++i) ++starts[(from[i] >> shift & (DIGITS - 1)) + 1];
+        for (int digit = 1; digit < DIGITS; ++digit) starts[digit] += starts[digit - 1];
+        for (int i = 0; i < numbers.size; ++i) to[starts[from[i] >> shift & (DIGITS - 1)]++] = from[i];
+        std::swap(from, to);
+    }
+    if (from != numbers.data) std::copy_n(from, numbers.size, numbers.data);
+    return 0;
+}
 
 // Blocks that never move, and are freed all at once.
 class Arena {
@@ -214,6 +238,13 @@ template <class T> inline uint64_t hash_of(const T *items, int length) {
     static_assert(sizeof(T) % 4 == 0);
     const char *bytes = reinterpret_cast<const char *>(items), *end = bytes + length * sizeof(T);
     uint64_t hash = length, word = 0;
+    if (end - bytes >= 256) {  // Several multiplications can be under way at once.
+        uint64_t lanes[8] = {};
+        for (; end - bytes >= 64; bytes += 64)
+            for (int lane = 0; lane < 8; ++lane)
+                std::memcpy(&word, bytes + 8 * lane, 8), lanes[lane] = mix(lanes[lane] ^ word);
+        for (uint64_t lane : lanes) hash = mix(hash ^ lane);
+    }
     for (; end - bytes >= 8; bytes += 8) std::memcpy(&word, bytes, 8), hash = mix(hash ^ word);
     if (bytes < end) std::memcpy(&word, bytes, 4), hash = mix(hash + word);
     return mix(hash);
@@ -358,7 +389,8 @@ template <class T> class Interner {
     int intern(Span<T> items) {
         if (index.seek(hash_of(items.data, items.size)) < 0) return -1;
         for (int id; (id = index.next()) >= 0;)
-            if (std::equal(items.begin(), items.end(), lists[id].begin(), lists[id].end(), same<T>)) return id;
+            if (lists[id].size == items.size)
+                if (!items.size || !std::memcmp(items.data, lists[id].data, items.size * sizeof(T))) return id;
         T *copy = copy_into(&arena, items);
         if (!copy || lists.push({copy, items.size}) < 0) return -1;
         index.add(lists.size - 1);

@@ -41,8 +41,11 @@ cdef extern from "base/containers.h" namespace "cfgdecode" nogil:
         void sort()
         void reverse()
         void sort_unique()
+        void drop_repeats()
         int heap_push(T item) except -1
         T heap_pop()
+
+    int radix_sort(Span[int64_t] numbers) except -1
 
     cdef cppclass Arena:
         size_t bytes()
@@ -96,6 +99,8 @@ cdef extern from "base/containers.h" namespace "cfgdecode" nogil:
 
 cdef extern from "base/words.h" namespace "cfgdecode" nogil:
     void add_words(uint32_t* out, const uint32_t* words, int count)
+    void keep_words(uint32_t* out, const uint32_t* words, int count)
+    void remove_words(uint32_t* out, const uint32_t* words, int count)
     void words_at_most(uint32_t* out, const uint8_t* values, uint8_t most, int count)
     int count_bits(uint64_t word)
     int lowest_bit(uint64_t word)

@@ -40,6 +40,8 @@ constexpr uint64_t GATHER_LOW_BITS = 0x0102040810204080u;
 #endif
 
 CFGDECODE_WORD_LOOP(add_words, out[i] |= in[i])
+CFGDECODE_WORD_LOOP(keep_words, out[i] &= in[i])
+CFGDECODE_WORD_LOOP(remove_words, out[i] &= ~in[i])
 
 // Sets bit i of `out` where `values[i] <= most`. Each eight comparisons are gathered by one multiplication.
 inline void words_at_most(uint32_t *out, const uint8_t *values, uint8_t most, int count) {

@@ -52,6 +52,7 @@ cdef class Workspace:
     cdef Marks visited
     cdef Vec[uint32_t] mask_words  # a mask under construction; it is zero but for the words in `touched_words`
     cdef Vec[int] touched_words
+    cdef Vec[uint32_t] dense_words  # a whole mask under construction
 
     def __init__(self):
         self.begin(current_allowance())
@@ -119,4 +120,5 @@ cdef class Workspace:
 
     cdef int reserve_mask(self, int words) except -1 nogil:
         self.mask_words.pad(words, 0)
+        self.dense_words.pad(words, 0)
         return self.touched_words.reserve(words + 1)

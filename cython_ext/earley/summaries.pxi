@@ -251,9 +251,13 @@ cdef class Summaries:
                     in_rules.push(EndInside(rule, inside.pop().tokens))
                 while exits.size:
                     cohort = exits.pop()
-                    if seen.add(key_of(rule, cohort)):
+                    if self._is_new(&seen, rule, cohort):
                         todo.push(Exit(rule, cohort))
         return 0
+
+    cdef inline int _is_new(self, Set* seen, SymbolId rule, CohortId cohort) except -1 nogil:
+        cdef CohortId superset = self.splits.cohorts.supersets.get(cohort)
+        return seen.add(key_of(rule, cohort)) and (superset == UNKNOWN or not seen.has(key_of(rule, superset)))
 
 
 cdef inline bint is_nothing(Summary summary) noexcept nogil:

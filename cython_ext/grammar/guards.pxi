@@ -20,6 +20,7 @@ cdef struct Neighbouring:
 cdef class GuardedLexing(Lexing):
     cdef Vec[Neighbouring] neighbouring  # of each terminal
     cdef SymbolId inseparable_first, inseparable_second  # why `settle` failed
+    cdef SymbolId lone_terminal  # the start symbol, where nothing can follow it; otherwise NO_SYMBOL
 
     cdef int settle(self) except -1 nogil:
         """Call it once, before anything else. Returns whether all neighbours can be kept apart."""
@@ -27,6 +28,7 @@ cdef class GuardedLexing(Lexing):
         cdef const Terminal* terminal
         cdef ByteSet* first_bytes
         cdef SymbolId symbol
+        self.lone_terminal = self.rules.symbol_at[self.rules.goal_dot] if self.rules.ignored.size == 0 else NO_SYMBOL
         self.neighbouring.pad(self.rules.terminals.size, Neighbouring(False, no_bytes(), NO_SYMBOL, DEAD, EMPTY))
         for symbol in range(self.rules.terminals.size):
             terminal = &self.rules.terminals[symbol]
@@ -119,8 +121,10 @@ cdef class GuardedLexing(Lexing):
     ) except -1 nogil:
         cdef int how = (0 if self.rules.terminals[terminal].end_rule == MATCH_END else EVERY_END) | PRICED * priced
         cdef Split split
-        self.splits.split(cohort, state, how, &split)
+        self.splits.split(cohort, state, how | NO_EXITS_WANTED * (terminal == self.lone_terminal), &split)
         inside.push(PricedSet(split.inside, self.separator_prices[terminal] if priced else 0))
+        if split.odd_exits != NO_COHORT:
+            exits.push(split.odd_exits)
         return exits.push(split.exits) if split.exits != NO_COHORT else 0
 
     # The token budget

@@ -21,7 +21,8 @@ cdef struct Moment:
 
 
 cdef struct Allowed:
-    TokenSetId tokens  # a flat set
+    bint is_far
+    TokenSetId tokens  # if it is narrowed: a flat set
     int highest_price  # of all that the grammar allows
     bint narrowed  # whether the budget had a say. Then the witness's next token is allowed too.
 
@@ -31,19 +32,26 @@ cdef inline int is_far(Binding binding, PositionId position, int slack) except -
 
 
 cdef int allow_within(Binding binding, PositionId position, int slack, Allowed* allowed) except -1 nogil:
-    if is_far(binding, position, slack):
-        binding.make_plan(position, False)
+    allowed[0] = Allowed(is_far(binding, position, slack), NO_TOKENS, 0, False)
+    if allowed.is_far:
         allowed.highest_price = binding.positions.ceiling(position) if slack != ENDLESS else 0
-        allowed.tokens, allowed.narrowed = binding.plans.whole_mask(position), False
         return 0
     binding.make_plan(position, True)
     allowed.highest_price = binding.priced_plans.highest_price(position)
     allowed.narrowed = allowed.highest_price > slack
-    if not allowed.narrowed:
-        allowed.tokens = binding.priced_plans.whole_mask(position)
-    else:
-        allowed.tokens = binding.priced_plans.mask_within(position, slack) if slack >= 0 else NO_TOKENS
+    if allowed.narrowed and slack >= 0:
+        allowed.tokens = binding.priced_plans.mask_within(position, slack)
     return 0
+
+
+cdef int write_allowed(Binding binding, PositionId position, const Allowed* allowed, uint32_t* out) except -1 nogil:
+    if allowed.narrowed:
+        binding.splits.sets.write_flat(allowed.tokens, out)
+        return 0
+    if not allowed.is_far:
+        return binding.priced_plans.write_whole(position, out)
+    binding.make_plan(position, False)
+    return binding.plans.write_whole(position, out)
 
 
 cdef WitnessId witness_within(Binding binding, Moment moment, Ledger* ledger, int slack) except -1 nogil:

@@ -4,17 +4,26 @@
 cdef extern from *:
     ctypedef int PlanId "ID(Plan)"
 
+cdef enum:
+    FEW_TERMS = 256  # Only a very ambiguous grammar has more, and those overlap too much to be worth flattening.
+
 
 cdef struct PlanTerm:
+    TokenSetId unwanted
     TokenSetId tokens
     int price
-    TokenSetId unwanted
+
+
+cdef struct Plan:
+    int highest_price
+    int uses
+    TokenSetId whole_mask  # flat; UNKNOWN until it has been used a few times
 
 
 cdef int add_to_plan(Vec[PlanTerm]* plan, Span[PricedSet] allowed, TokenSetId unwanted) except -1 nogil:
     cdef PricedSet each
     for each in allowed:
-        plan.push(PlanTerm(each.tokens, each.price, unwanted))
+        plan.push(PlanTerm(unwanted, each.tokens, each.price))
     return 0
 
 
@@ -22,62 +31,90 @@ cdef int add_to_plan(Vec[PlanTerm]* plan, Span[PricedSet] allowed, TokenSetId un
 cdef class Plans:
     cdef TokenSets sets
     cdef Interner[PlanTerm] terms  # by PlanId
+    cdef Vec[Plan] plans  # by PlanId
     cdef Vec[PlanId] plan_of  # each position; UNKNOWN until it is set
-    cdef Vec[TokenSetId] whole_mask_of  # each position; UNKNOWN until it is asked for
     cdef Map[TokenSetId] masks  # by plan and slack
 
     def __init__(self, TokenSets sets):
         self.sets = sets
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.terms.bytes() + self.plan_of.bytes() + self.whole_mask_of.bytes() + self.masks.bytes()
+        return self.terms.bytes() + self.plans.bytes() + self.plan_of.bytes() + self.masks.bytes()
 
     cdef void drop(self) noexcept nogil:
         self.terms.release()
+        self.plans.release()
         self.plan_of.release()
-        self.whole_mask_of.release()
         self.masks.release()
 
     cdef inline bint has_plan(self, PositionId position) noexcept nogil:
         return position < self.plan_of.size and self.plan_of[position] != UNKNOWN
 
     cdef int set_plan(self, PositionId position, Vec[PlanTerm]* terms) except -1 nogil:
+        cdef PlanTerm term
+        cdef int highest = 0
         terms.sort_unique()
         self.plan_of.pad(position + 1, UNKNOWN)
-        self.plan_of[position] = self.terms.intern(terms.view())
+        self.plans.reserve(self.terms.count() + 1)  # So that no failure can leave a plan without its record.
+        cdef PlanId plan = self.terms.intern(terms.view())
+        if plan == self.plans.size:
+            for term in terms.view():
+                highest = max(highest, plus(term.price, self.sets.sets[term.tokens].highest_price))
+            self.plans.push(Plan(highest, 0, UNKNOWN))
+        self.plan_of[position] = plan
         return 0
 
     cdef inline TokenSetId known_mask(self, PositionId position) noexcept nogil:
-        """The whole mask, or UNKNOWN."""
-        return self.whole_mask_of[position] if position < self.whole_mask_of.size else UNKNOWN
+        """The whole mask as a flat set, or UNKNOWN."""
+        return self.plans[self.plan_of[position]].whole_mask if self.has_plan(position) else UNKNOWN
 
-    # For a position that has a plan. Every mask is a flat set.
+    # For a position that has a plan
 
-    cdef int highest_price(self, PositionId position) noexcept nogil:
+    cdef inline int highest_price(self, PositionId position) noexcept nogil:
+        return self.plans[self.plan_of[position]].highest_price
+
+    cdef int write_whole(self, PositionId position, uint32_t* out) except -1 nogil:
+        """Most plans serve once or twice, and then it is cheaper to write their terms than to keep their union."""
+        cdef Plan* plan = &self.plans[self.plan_of[position]]
+        cdef Span[PlanTerm] terms = self.terms[self.plan_of[position]], guarded, free = terms.starting_with(NO_TOKENS)
+        cdef const uint32_t* unwanted
+        guarded = terms.skip(free.size)
+        if plan.whole_mask == UNKNOWN:
+            plan.uses += 1
+            if plan.uses > USES_TO_FLATTEN or guarded.size and guarded[0].unwanted != guarded[guarded.size - 1].unwanted:
+                plan.whole_mask = self.mask_within(position, ENDLESS)
+        if plan.whole_mask != UNKNOWN:
+            self.sets.write_flat(plan.whole_mask, out)
+            return 0
+        if guarded.size:
+            unwanted = self.sets.dense_form(guarded[0].unwanted)
+            self.sets.write(self._unite(guarded, ENDLESS), out, False)
+            remove_words(out, unwanted, self.sets.width)
+        return self.sets.write(self._unite(free, ENDLESS), out, guarded.size > 0)
+
+    cdef TokenSetId _unite(self, Span[PlanTerm] terms, int slack) except -1 nogil:
+        cdef Vec[PricedSet] kept
         cdef PlanTerm term
-        cdef int highest = 0
-        for term in self.terms[self.plan_of[position]]:
-            highest = max(highest, plus(term.price, self.sets.sets[term.tokens].highest_price))
-        return highest
-
-    cdef TokenSetId whole_mask(self, PositionId position) except -1 nogil:
-        self.whole_mask_of.pad(position + 1, UNKNOWN)
-        self.whole_mask_of[position] = self.mask_within(position, ENDLESS)
-        return self.whole_mask_of[position]
+        for term in terms:
+            if slack < ENDLESS:
+                term.tokens = self.sets.within(term.tokens, slack - term.price)
+            elif terms.size <= FEW_TERMS:
+                self.sets.use(term.tokens)
+            kept.push(PricedSet(term.tokens, 0))
+        return self.sets.unite(&kept)
 
     cdef TokenSetId mask_within(self, PositionId position, int slack) except -1 nogil:
-        """The tokens whose price is at most `slack`, which is 0 or more."""
+        """A flat set of the tokens whose price is at most `slack`, which is 0 or more."""
         cdef PlanId plan = self.plan_of[position]
-        cdef TokenSetId tokens, mask = self.masks.get(key_of(plan, slack))
+        cdef TokenSetId mask = self.masks.get(key_of(plan, slack))
         if mask != UNKNOWN:
             return mask
         cdef Vec[PricedSet] kept
-        cdef PlanTerm term
-        for term in self.terms[plan]:
-            tokens = self.sets.within(term.tokens, slack - term.price) if slack < ENDLESS else term.tokens
-            tokens = self.sets.without(tokens, term.unwanted)
-            self.sets.flatten(tokens)  # It is likely to be in other plans too.
-            kept.push(PricedSet(tokens, 0))
+        cdef Span[PlanTerm] alike, terms = self.terms[plan]
+        while terms.size:
+            alike = terms.starting_with(terms[0].unwanted)
+            kept.push(PricedSet(self.sets.without(self._unite(alike, slack), terms[0].unwanted), 0))
+            terms = terms.skip(alike.size)
         mask = self.sets.unite(&kept)
         self.sets.flatten(mask)
         self.masks.put(key_of(plan, slack), mask)

@@ -109,14 +109,14 @@ cdef class Sequence:
             if forced != NO_TOKEN:
                 set_bit(out, forced)
             return forced != NO_TOKEN
-        cdef Allowed allowed = Allowed(NO_TOKENS, 0, False)
+        cdef Allowed allowed
         cdef WitnessId witness = NO_WITNESS
         cdef Sieve sieve
         cdef int word
         self.binding.splits.prepare()
         allow_within(self.binding, self.position(), slack, &allowed)
-        self.binding.splits.sets.write(allowed.tokens, out)
-        cdef bint is_sifted = self.binding.parser.has_roles and allowed.tokens != NO_TOKENS
+        write_allowed(self.binding, self.position(), &allowed, out)
+        cdef bint is_sifted = self.binding.parser.has_roles and not (allowed.narrowed and allowed.tokens == NO_TOKENS)
         if is_sifted:
             begin_sieve(&sieve, self.binding, self.ledger(), slack, allowed.highest_price)
             remove_repeats(self.binding, self.position(), &sieve, out)
@@ -127,8 +127,6 @@ cdef class Sequence:
         if witness != NO_WITNESS:
             set_bit(out, self.binding.witnesses.links[witness].token)
             return True
-        if not is_sifted or not is_in_doubt(&self.own_ledger):
-            return allowed.tokens != NO_TOKENS
         for word in range(self.trie.words):
             if out[word]:
                 return True
@@ -174,15 +172,12 @@ cdef class Sequence:
     @cython.final
     cdef int _can_afford(self, TokenId token, Moment* moment) except -1 nogil:
         """For a token that the grammar allows, and that the ledger has read. It may give the moment a witness."""
-        cdef Allowed allowed = Allowed(NO_TOKENS, 0, False)
+        cdef Allowed allowed
         cdef bint has_ledger = self.binding.parser.has_roles, has_way_on = True
         cdef WitnessLink link
         cdef Sieve sieve
-        if not is_far(self.binding, self.position(), self.slack()):
-            self.binding.splits.prepare()
-            allow_within(self.binding, self.position(), self.slack(), &allowed)
-        elif self.max_tokens != NO_BUDGET:
-            allowed.highest_price = self.binding.positions.ceiling(self.position())
+        self.binding.splits.prepare()
+        allow_within(self.binding, self.position(), self.slack(), &allowed)
         if has_ledger and is_in_doubt(&self.own_ledger):
             begin_sieve(&sieve, self.binding, &self.own_ledger, self.slack(), allowed.highest_price)
             has_way_on = can_go_on(self.binding, moment.position, &sieve)

@@ -170,7 +170,6 @@ cdef struct UniformChars:  # see uniform_chars.pxi
     int wide_kinds  # the WIDE flags, all of whose characters are among them
     StateId target  # the state after one of them, or DEAD if there are none
     int reach  # So many of them in a row keep the state alive; ENDLESS for any number.
-    bint is_limit  # One more than `reach` kills the state, and it never matches on the way.
 
 
 cdef struct Transitions:

@@ -46,7 +46,7 @@ cdef int find_uniform_chars(Regexes regexes, StateId origin) except -1 nogil:
         state = chain[length - 1].target if length else origin
         if chain[length].target == state:
             chain[length].reach = ENDLESS
-        elif chain[length].target != DEAD and not extend_reach(regexes, &chain[length], &beyond):
+        elif chain[length].target != DEAD and not extend_reach(&chain[length], &beyond):
             cut_short &= beyond.target == DEAD
         beyond = chain[length]
         if beyond.reach >= ENOUGH_REACH or not cut_short or length == 0:
@@ -89,26 +89,11 @@ cdef int find_usual_target(Regexes regexes, StateId state, Transitions* moves, U
     return 0
 
 
-cdef int extend_reach(Regexes regexes, UniformChars* uniform, const UniformChars* beyond) except -1 nogil:
+cdef bint extend_reach(UniformChars* uniform, const UniformChars* beyond) noexcept nogil:
     """Adds the target's reach to a reach of 1, unless that would lose many characters. Returns whether it did."""
     cdef AsciiSet shared = ascii_in_both(uniform.ascii, beyond.ascii)
-    cdef bint target_matches = regexes.nullable(uniform.target)
     if 4 * count_ascii(shared) <= 3 * count_ascii(uniform.ascii):
-        uniform.is_limit = not target_matches and not reads_any_of(regexes, uniform.target, uniform)
         return False
     uniform.ascii, uniform.wide_kinds = shared, uniform.wide_kinds & beyond.wide_kinds
-    uniform.reach, uniform.is_limit = plus(beyond.reach, 1), beyond.is_limit and not target_matches
+    uniform.reach = plus(beyond.reach, 1)
     return True
-
-
-cdef int reads_any_of(Regexes regexes, StateId state, const UniformChars* chars) except -1 nogil:
-    cdef Transitions* moves = transitions_of(regexes, state)
-    cdef const uint8_t* wide_kinds = regexes.classes.wide_kinds(moves.partition)
-    cdef int block
-    for block in range(1, moves.partition.blocks):
-        if (
-            count_ascii(ascii_in_both(moves.partition.ascii_members[block], chars.ascii))
-            or wide_kinds[block] & chars.wide_kinds
-        ) and live_successor(regexes, state, moves, block) != DEAD:
-            return True
-    return False

@@ -4,10 +4,48 @@ cdef enum:
     LONGEST_CHAR = 4  # in bytes
     LONGEST_ESCAPE = 12  # of one character in JSON
     MOST_COUNTED_STATES = 512
+    SHALLOW = 6  # levels of nesting. Deeper expressions may share their parts many times over.
 
 
 cdef int most_bytes_to_finish(Regexes regexes, StateId state) except -1 nogil:
-    return times(plus(longest_way_out(regexes, state), 1), LONGEST_CHAR)
+    cdef Node node = regexes.nodes[state]
+    cdef Vec[StateId] links
+    cdef int width, bound = 0
+    if node.kind == CAT and not node.flags & (PLAIN | ASSERTS | AGES):
+        regexes.add_operands(state, &links)
+        for state in links.view():
+            bound = plus(bound, most_bytes_to_finish(regexes, state))
+        return bound
+    if node.kind == JSON_BODY:
+        width = 1 if needs_only_ascii(regexes, node.fields.body, True) else LONGEST_ESCAPE // 2
+        return plus(times(longest_way_out(regexes, node.fields.body), width), LONGEST_ESCAPE)
+    width = 1 if needs_only_ascii(regexes, state, False) else LONGEST_CHAR
+    return plus(times(longest_way_out(regexes, state), width), LONGEST_CHAR - 1)
+
+
+cdef int needs_only_ascii(Regexes regexes, StateId state, bint in_json) except -1 nogil:
+    """Whether its shortest texts are known to take one byte for each character."""
+    cdef Node node = regexes.nodes[state]
+    cdef Vec[StateId] operands
+    cdef int code
+    if not node.flags & PLAIN or node.kind == WORDS or node.nesting > SHALLOW:
+        return False
+    if node.kind == CLASS:
+        return is_one_byte(transitions_of(regexes, state).partition.samples[1], in_json)
+    if node.kind == TEXT:
+        for code in regexes.codes_left(node.fields.text):
+            if not is_one_byte(code, in_json):
+                return False
+    regexes.add_operands(state, &operands)
+    regexes.work.spend(operands.size)
+    for state in operands.view():
+        if not needs_only_ascii(regexes, state, in_json):
+            return False
+    return True
+
+
+cdef inline bint is_one_byte(int code, bint in_json) noexcept nogil:
+    return code < 128 and not (in_json and (code < 0x20 or code == c'"' or code == c"\\"))
 
 
 cdef int longest_way_out(Regexes regexes, StateId state) except -1 nogil:

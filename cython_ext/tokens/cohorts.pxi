@@ -17,6 +17,9 @@ cdef enum:  # cohorts
     NO_COHORT = 0
     EVERY_TOKEN = 1  # at offset 0
 
+cdef enum:
+    WORTH_RADIX_SORT = 512  # entries
+
 
 cdef inline Entry make_entry(int next_byte, TrieNodeId node, int offset, int depth) noexcept nogil:
     """`depth` is that of the node."""
@@ -48,6 +51,15 @@ cdef inline int entry_depth(Entry entry) noexcept nogil:
     return entry & 0x7FF
 
 
+cdef int sort_entries(Vec[Entry]* entries) except -1 nogil:
+    if entries.size < WORTH_RADIX_SORT:
+        entries.sort()
+    else:
+        radix_sort(span(<int64_t*>entries.data, entries.size))
+    entries.drop_repeats()
+    return 0
+
+
 cdef struct Cohort:
     EntryListId entries
     ContextId context  # between terminals that carry contexts, the one that it stands in; otherwise NO_CONTEXT
@@ -60,17 +72,19 @@ cdef class Cohorts:
     cdef Interner[Entry] entry_lists
     cdef Numbering[Cohort] cohorts
     cdef Vec[ByteSet] next_bytes  # of each cohort
+    cdef Map[CohortId] supersets  # of some cohorts: one that has all of its entries
 
     def __init__(self, Trie trie, Workspace work):
         self.trie, self.work = trie, work
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.entry_lists.bytes() + self.cohorts.bytes() + self.next_bytes.bytes()
+        return self.entry_lists.bytes() + self.cohorts.bytes() + self.next_bytes.bytes() + self.supersets.bytes()
 
     cdef void drop(self) noexcept nogil:
         self.entry_lists.release()
         self.cohorts.release()
         self.next_bytes.release()
+        self.supersets.release()
 
     cdef inline bint is_prepared(self) noexcept nogil:
         return self.next_bytes.size > EVERY_TOKEN
@@ -93,7 +107,7 @@ cdef class Cohorts:
     cdef CohortId of_entries(self, Vec[Entry]* entries) except -1 nogil:
         cdef Entry entry
         self.work.spend(4 * entries.size)
-        entries.sort_unique()
+        sort_entries(entries)
         self.next_bytes.reserve(self.cohorts.count() + 1)  # So that no failure can leave a cohort without them.
         cdef CohortId cohort = self.cohorts.intern(Cohort(self.entry_lists.intern(entries.view()), NO_CONTEXT))
         if cohort == self.next_bytes.size:
@@ -101,6 +115,20 @@ cdef class Cohorts:
             for entry in entries.view():
                 add_byte(&self.next_bytes[cohort], entry_byte(entry))
         return cohort
+
+    cdef int note_if_subset(self, CohortId part, CohortId whole) except -1 nogil:
+        """Where a terminal can end anywhere and follow itself, its exits only lose entries each time round."""
+        cdef Span[Entry] entries = self.entries_of(whole)
+        cdef Entry entry
+        cdef int i = 0
+        if self.entries_of(part).size >= entries.size:
+            return 0
+        for entry in self.entries_of(part):
+            while i < entries.size and entries[i] < entry:
+                i += 1
+            if i == entries.size or entries[i] != entry:
+                return 0
+        return self.supersets.put(part, whole)
 
     cdef inline CohortId in_context(self, CohortId cohort, ContextId context) except -1 nogil:
         if context == self.context_of(cohort):

@@ -1,18 +1,14 @@
-# A shortcut. Under a limit such as `maxLength`, each remaining length is a state of its own, and a walk for each would
-# be slow. A *slice* is the tokens that consist only of some uniform characters, with the length of each. Any limit is
-# then one comparison for each token, and only the few tokens outside the slice are walked.
+# A shortcut. Under a limit such as `maxLength` or `minLength`, each count is a state of its own, and a walk for each
+# would be slow. A *slice* is the tokens that consist only of some uniform characters. The state after such a token
+# follows from its length. So only the *strays* are walked, from the first character that is not uniform, and only
+# those whose character the state could read.
 
 cdef extern from *:
     ctypedef int SliceId "ID(Slice)"
 
 cdef enum:
-    OUTSIDE = 255  # in place of a length
     WORTH_A_SLICE = 26  # uniform ASCII characters
-
-
-cdef struct Slice:
-    uint8_t* lengths  # [32 * words] in characters, or OUTSIDE; NULL until the slice is cut
-    CohortId outside
+    SEVERAL_STATES = -2
 
 
 cdef struct SliceChars:
@@ -20,10 +16,36 @@ cdef struct SliceChars:
     int64_t wide_kinds
 
 
+cdef struct Stray:
+    int first_byte  # of the character that is not uniform
+    int length, offset  # of the uniform text before it, in characters and in bytes
+    int unused
+    Entry entry
+
+
+cdef struct Slice:
+    TokenSetId tokens  # UNKNOWN until the slice is cut
+    int longest  # no fewer than the uniform characters that any token begins with
+    Span[Stray] strays  # sorted
+
+
 cdef struct SliceCut:
     SliceChars chars
-    uint8_t* lengths
-    Vec[Entry] outside
+    int longest
+    Vec[TokenRange] ranges
+    Vec[Stray] strays
+
+
+cdef struct SliceStep:
+    StateId target  # after any of the slice's characters; DEAD, or SEVERAL_STATES
+    ByteSet live_bytes  # of the state before it
+
+
+cdef struct Chain:
+    # The states after 0, 1, 2... of a slice's characters, until they die or no token has more.
+    Vec[StateId] states
+    ByteSet live_bytes
+    bint matches
 
 
 @cython.final
@@ -32,87 +54,159 @@ cdef class Slices:
     cdef Regexes regexes
     cdef Completions completions
     cdef TokenSets sets
-    cdef Cohorts cohorts
+    cdef Walker walker
     cdef Numbering[SliceChars] numbering
     cdef Vec[Slice] slices  # by SliceId
     cdef Arena arena
+    cdef Map[SliceStep] steps  # by slice and state
     cdef Map[TokenSetId] up_to_length  # by slice and length
 
-    def __init__(self, Completions completions, TokenSets sets, Cohorts cohorts):
-        self.trie, self.regexes, self.completions = completions.trie, completions.regexes, completions
-        self.sets, self.cohorts = sets, cohorts
+    def __init__(self, Walker walker, TokenSets sets):
+        self.trie, self.regexes, self.completions = walker.trie, walker.regexes, walker.completions
+        self.sets, self.walker = sets, walker
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.numbering.bytes() + self.slices.bytes() + self.arena.bytes() + self.up_to_length.bytes()
+        return (
+            self.numbering.bytes() + self.slices.bytes() + self.arena.bytes() + self.steps.bytes()
+            + self.up_to_length.bytes()
+        )
 
     cdef void drop(self) noexcept nogil:
         self.numbering.release()
         self.slices.release()
         self.arena.release()
+        self.steps.release()
         self.up_to_length.release()
 
-    cdef CohortId take(self, StateId state, bint priced, Vec[PricedSet]* inside) except -1 nogil:
-        """Appends the tokens that a slice shows to be inside. Returns the cohort that is left to walk."""
+    cdef int take(self, Walk* walk, StateId state, Vec[PricedSet]* inside) except -1 nogil:
+        """In place of a walk over every token, if the state counts. Returns whether it does."""
         cdef const UniformChars* uniform = uniform_chars_of(self.regexes, state)
-        # A length is one byte, so longer ones cannot be told apart.
-        if not uniform.is_limit or not 2 <= uniform.reach < OUTSIDE - 1 or count_ascii(uniform.ascii) < WORTH_A_SLICE:
-            return EVERY_TOKEN
-        cdef SliceId index = self._slice_of(SliceChars(uniform.ascii, uniform.wide_kinds))
-        if priced:
-            self._add_by_price(index, state, uniform.reach, inside)
-        else:
-            inside.push(PricedSet(self._up_to_length(index, uniform.reach), 0))
-        return self.slices[index].outside
+        if count_ascii(uniform.ascii) < WORTH_A_SLICE or uniform.reach < 2 or not self._counts(state):
+            return False
+        cdef SliceId index = self.numbering.intern(SliceChars(uniform.ascii, uniform.wide_kinds))
+        cdef Chain chain
+        self.slices.pad(index + 1, Slice(UNKNOWN, 0, span(<Stray*>NULL, 0)))
+        if self.slices[index].tokens == UNKNOWN:
+            self._cut(index)
+        if not self._find_chain(index, state, &chain):
+            return False
+        cdef bint has_exits = chain.matches and not walk.how & NO_EXITS_WANTED
+        if has_exits or chain.states.size > TALL:  # Each match on the way could be an exit; a length is one byte.
+            return False
+        self._add_by_length(index, chain.states.view(), walk.how & PRICED, inside)
+        self._walk_strays(walk, self.slices[index].strays, &chain)
+        return True
+
+    cdef int _counts(self, StateId state) except -1 nogil:
+        """Otherwise few states will share the slice, and cutting it takes as long as a walk."""
+        cdef StateId target
+        cdef int _
+        for _ in range(2):
+            target = uniform_chars_of(self.regexes, state).target
+            if target == state or target == DEAD:
+                return target == DEAD
+            state = target
+        return uniform_chars_of(self.regexes, state).target != state
+
+    cdef int _find_chain(self, SliceId index, StateId state, Chain* chain) except -1 nogil:
+        """Returns whether the slice's characters are alike all the way."""
+        cdef SliceStep step
+        chain.live_bytes, chain.matches = no_bytes(), False
+        while state != DEAD and chain.states.size <= self.slices[index].longest:
+            step = self.steps.get(key_of(index, state))
+            if step.target == UNKNOWN:
+                self._find_step(self.numbering[index], state, &step)
+                self.steps.put(key_of(index, state), step)
+            if step.target == SEVERAL_STATES:
+                return False
+            chain.matches |= chain.states.size > 0 and self.regexes.nullable(state)
+            add_bytes(&chain.live_bytes, &step.live_bytes)
+            chain.states.push(state)
+            state = step.target
+        return True
+
+    cdef int _find_step(self, SliceChars chars, StateId state, SliceStep* step) except -1 nogil:
+        cdef Transitions* moves = transitions_of(self.regexes, state)
+        cdef const uint8_t* wide_kinds = self.regexes.classes.wide_kinds(moves.partition)
+        cdef StateId target
+        cdef int block
+        step[0] = SliceStep(UNKNOWN, no_bytes())
+        for block in range(moves.partition.blocks):
+            target = live_successor(self.regexes, state, moves, block)
+            if count_ascii(ascii_in_both(moves.partition.ascii_members[block], chars.ascii)) or (
+                wide_kinds[block] & chars.wide_kinds
+            ):
+                step.target = target if step.target == UNKNOWN or step.target == target else SEVERAL_STATES
+            if target != DEAD:
+                step.live_bytes.words[0] |= moves.partition.ascii_members[block].low
+                step.live_bytes.words[1] |= moves.partition.ascii_members[block].high
+                step.live_bytes.words[3] |= moves.partition.first_bytes.words[3] if wide_kinds[block] else 0
+        return 0
+
+    cdef int _walk_strays(self, Walk* walk, Span[Stray] strays, Chain* chain) except -1 nogil:
+        cdef Stray stray
+        cdef int byte
+        for byte in range(256):
+            if has_byte(&chain.live_bytes, byte):
+                for stray in strays.starting_with(byte):
+                    if stray.length >= chain.states.size:
+                        break
+                    self.regexes.work.spend(2)
+                    self.walker.resume(walk, stray.entry, chain.states[stray.length], stray.offset)
+        return 0
 
     cdef TokenSetId _up_to_length(self, SliceId index, int length) except -1 nogil:
-        cdef TokenSetId tokens = self.up_to_length.get(key_of(index, length))
+        cdef TokenSetId tokens = self.up_to_length.get(key_of(index, length)) if length else NO_TOKENS
         if tokens == UNKNOWN:
-            tokens = self.sets.of_lengths(self.slices[index].lengths, length) if length else NO_TOKENS
+            tokens = self.sets.up_to_length(self.slices[index].tokens, length)
             self.up_to_length.put(key_of(index, length), tokens)
         return tokens
 
-    cdef int _add_by_price(self, SliceId index, StateId state, int reach, Vec[PricedSet]* inside) except -1 nogil:
-        """A token's length decides the state that it leaves. Neighbouring lengths with one price make one set."""
-        cdef TokenSetId tokens
-        cdef int length, price, done = 0
-        state = uniform_chars_of(self.regexes, state).target
+    cdef int _add_by_length(
+        self, SliceId index, Span[StateId] states, bint priced, Vec[PricedSet]* inside
+    ) except -1 nogil:
+        cdef int length, reach = states.size - 1
+        if not priced:
+            return inside.push(PricedSet(self._up_to_length(index, reach), 0))
         for length in range(1, reach + 1):
-            price = self.completions.price(state)
-            state = uniform_chars_of(self.regexes, state).target if length < reach else DEAD
-            if state == DEAD or self.completions.price(state) != price:
-                tokens = self.sets.without(self._up_to_length(index, length), self._up_to_length(index, done))
-                inside.push(PricedSet(tokens, price))
-                done = length
+            inside.push(PricedSet(
+                self.sets.without(self._up_to_length(index, length), self._up_to_length(index, length - 1)),
+                self.completions.price(states[length]),
+            ))
         return 0
 
-    cdef SliceId _slice_of(self, SliceChars chars) except -1 nogil:
-        cdef SliceId index = self.numbering.intern(chars)
+    cdef int _cut(self, SliceId index) except -1 nogil:
         cdef SliceCut cut
-        self.slices.pad(index + 1, Slice(NULL, NO_COHORT))
-        if not self.slices[index].lengths:
-            cut.chars, cut.lengths = chars, <uint8_t*>self.arena.take(32 * self.trie.words)
-            memset(cut.lengths, OUTSIDE, 32 * self.trie.words)
-            self._cut_below(&cut, ROOT, 0, 0, 0, NO_PARTIAL)
-            self.slices[index] = Slice(cut.lengths, self.cohorts.of_entries(&cut.outside))
-        return index
+        cut.chars, cut.longest = self.numbering[index], 0
+        self._cut_below(&cut, ROOT, Stray(0, 0, 0, 0, 0), 0, NO_PARTIAL)
+        cut.strays.sort()
+        cdef Span[Stray] strays = span(copy_into(&self.arena, cut.strays.view()), cut.strays.size)
+        self.slices[index] = Slice(self.sets.of_ranges(cut.ranges.view(), True), cut.longest, strays)
+        return 0
 
     cdef int _cut_below(
-        self, SliceCut* cut, TrieNodeId index, int depth, int first_byte, int length, PartialChar partial
+        self, SliceCut* cut, TrieNodeId index, Stray place, int depth, PartialChar partial
     ) except -1 nogil:
+        """`place` has the whole characters so far, and the first byte of any that has begun."""
         cdef const TrieNode* node = &self.trie.nodes[index]
-        cdef TokenId token
         cdef PartialChar after
         cdef int child, label
         cdef bint inside
-        if not partial:
-            for token in self.trie.order.view().between(node.start, self.trie.own_stop(node)):
-                cut.lengths[token] = min(length, OUTSIDE - 1)
+        if not partial and node.height < TALL and not has_ascii_outside(node.ascii_below, cut.chars.ascii):
+            if not node.flags & (HAS_MALFORMED | HAS_UNFINISHED | (WIDE_WORD | WIDE_OTHER) & ~cut.chars.wide_kinds):
+                cut.longest = max(cut.longest, place.length + node.height)
+                return add_range(&cut.ranges, TokenRange(Completion(0, DEAD), node.start, node.stop))
+        cut.longest = max(cut.longest, place.length)
+        if self.trie.is_token(index) and not partial:
+            add_range(&cut.ranges, TokenRange(Completion(0, DEAD), node.start, self.trie.own_stop(node)))
         elif self.trie.is_token(index):
-            cut.outside.push(without_descendants(make_entry(first_byte, index, 0, depth)))
+            place.entry = without_descendants(make_entry(0, index, 0, depth))
+            cut.strays.push(place)
+        self.regexes.work.spend(node.children)
         for child in range(node.first_child, node.first_child + node.children):
             label, after = self.trie.labels[child], NO_PARTIAL
-            if depth == 0:
-                first_byte = label
+            if not partial:
+                place.first_byte = label
             if label < 128 and not partial:
                 inside = has_ascii(cut.chars.ascii, label)
             else:
@@ -121,8 +215,11 @@ cdef class Slices:
                 if inside and not missing_bytes(after):
                     inside = cut.chars.wide_kinds & WIDE_OTHER or self.trie.wide_words.view().holds(bits_so_far(after))
                     after = NO_PARTIAL
-            if inside:
-                self._cut_below(cut, child, depth + 1, first_byte, length + (after == NO_PARTIAL), after)
+            if not inside:
+                place.entry = make_entry(0, child, 0, depth + 1)
+                cut.strays.push(place)
+            elif after != NO_PARTIAL:
+                self._cut_below(cut, child, place, depth + 1, after)
             else:
-                cut.outside.push(make_entry(first_byte, child, 0, depth + 1))
+                self._cut_below(cut, child, Stray(0, place.length + 1, depth + 1, 0, 0), depth + 1, NO_PARTIAL)
         return 0

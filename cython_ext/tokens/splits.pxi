@@ -6,10 +6,13 @@ cdef extern from *:
     ctypedef int InsideListId "ID(InsideList)"
     ctypedef int HandoverListId "ID(HandoverList)"
 
+cdef enum:
+    WORTH_PARTING = 1024  # exits
+
 
 cdef struct Split:
     TokenSetId inside  # Its prices are those of finishing the terminal.
-    CohortId exits
+    CohortId exits, odd_exits  # see `_part_exits`
 
 
 cdef struct InsideGroup:
@@ -58,7 +61,7 @@ cdef class Splits(TableOwner):
         self.cohorts = Cohorts(trie, work)
         self.completions = Completions(self.regexes, trie)
         self.walker = Walker(self.completions, shortcuts)
-        self.slices = Slices(self.completions, self.sets, self.cohorts)
+        self.slices = Slices(self.walker, self.sets)
 
     cdef size_t state_bytes(self) noexcept nogil:
         return self.regexes.bytes()
@@ -114,14 +117,40 @@ cdef class Splits(TableOwner):
         cdef Vec[PricedSet] members
         cdef Vec[InsideGroup] groups
         cdef InsideGroup group
-        if cohort == EVERY_TOKEN and self.walker.shortcuts and self.regexes.nodes[state].kind != MID_CHAR:
-            cohort = self.slices.take(state, how & PRICED, &members)
-        walk.how = how
-        self._walk(&walk, cohort, state, &groups)
+        cdef bint is_whole = cohort == EVERY_TOKEN
+        walk.how, walk.may_repeat = how, not is_whole
+        if is_whole and self.walker.shortcuts and self.regexes.nodes[state].kind != MID_CHAR and (
+            self.slices.take(&walk, state, &members)
+        ):
+            self._group(&walk, False, &groups)
+        else:
+            self._walk(&walk, cohort, state, &groups)
         for group in groups.view():
             members.push(PricedSet(group.tokens, group.completion.price))
         result.inside = self.sets.unite(&members)
-        result.exits = self.cohorts.of_entries(&walk.exits) if walk.exits.size else NO_COHORT
+        self._part_exits(&walk.exits, result)
+        return self.cohorts.note_if_subset(result.exits, cohort) if how & EVERY_END and walk.exits.size > 1 else 0
+
+    cdef int _part_exits(self, Vec[Entry]* exits, Split* result) except -1 nogil:
+        """A terminal of one letter passes nearly all tokens on at one offset, and so does one that also allows a sign
+        before it. Without the odd ones, both give the same large cohort, and all that follows is shared."""
+        cdef Vec[Entry] odd
+        cdef Entry entry
+        cdef int usual = 0, lead = 0, kept = 0
+        if exits.size >= WORTH_PARTING:
+            for entry in exits.view():  # Boyer and Moore's vote for a majority.
+                usual = entry_offset(entry) if lead == 0 else usual
+                lead += 1 if entry_offset(entry) == usual else -1
+        if 2 * lead > exits.size:
+            for entry in exits.view():
+                if entry_offset(entry) == usual:
+                    exits.data[kept] = entry
+                    kept += 1
+                else:
+                    odd.push(entry)
+            exits.size = kept
+        result.exits = self.cohorts.of_entries(exits) if exits.size else NO_COHORT
+        result.odd_exits = self.cohorts.of_entries(&odd) if odd.size else NO_COHORT
         return 0
 
     cdef int split_lexeme(self, CohortId cohort, StateId lexeme, int how, LexemeSplit* result) except -1 nogil:
@@ -139,7 +168,7 @@ cdef class Splits(TableOwner):
         cdef Vec[Entry] entries
         cdef LexemeExit first
         cdef int i = 0
-        walk.how = how
+        walk.how, walk.may_repeat = how, False
         self._walk(&walk, cohort, lexeme, &groups)
         walk.lexeme_exits.sort()
         while i < walk.lexeme_exits.size:
@@ -155,15 +184,18 @@ cdef class Splits(TableOwner):
 
     cdef int _walk(self, Walk* walk, CohortId cohort, StateId state, Vec[InsideGroup]* groups) except -1 nogil:
         """Appends the inside tokens, grouped by their completion. The exits stay in `walk`."""
+        self.walker.run(walk, self.cohorts.entries_of(cohort), &self.cohorts.next_bytes[cohort], state)
+        return self._group(walk, cohort == EVERY_TOKEN, groups)
+
+    cdef int _group(self, Walk* walk, bint ascending, Vec[InsideGroup]* groups) except -1 nogil:
         cdef TokenSetId tokens
         cdef int stop, start = 0
-        self.walker.run(walk, self.cohorts.entries_of(cohort), &self.cohorts.next_bytes[cohort], state)
         if walk.how & PRICED:
             walk.inside.sort()
         cdef Span[TokenRange] ranges = walk.inside.view()
         for stop in range(1, ranges.size + 1):
             if stop == ranges.size or not same_completion(ranges[stop].completion, ranges[start].completion):
-                tokens = self.sets.of_ranges(ranges.between(start, stop), cohort == EVERY_TOKEN)
+                tokens = self.sets.of_ranges(ranges.between(start, stop), ascending)
                 groups.push(InsideGroup(tokens, ranges[start].completion))
                 start = stop
         return 0

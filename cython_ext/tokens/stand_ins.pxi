@@ -4,7 +4,6 @@
 
 cdef enum:
     WORTH_A_STAND_IN = 48  # first bytes of a state
-    SEVERAL_STATES = -2
 
 
 cdef StateId find_stand_in(Regexes regexes, Completions completions, StateId state, bint priced) except -1 nogil:

@@ -1,7 +1,8 @@
 # Sets of tokens. A set is a *leaf*, which holds bits, or an interned *union* of other sets.
 #
-# A union gets bits of its own only when it is *flattened*. A flat set is a dense mask, which it shares with others,
-# plus a short list of words. So most masks cost one copy and a few ORs to write, and little to keep.
+# A union gets bits of its own only when it is *flattened*, which is worth it once it has been written a few times. A
+# flat set is a dense mask, which it shares with all that have the same, plus a short list of words. So most masks cost
+# one copy and a few ORs to write, and little to keep.
 #
 # Each member of a union has a price. A token's price is the sum of those on the way down to its leaf, or the lowest
 # such sum if it is in several. It is a number of tokens that is enough to end the text after that token. Without a
@@ -16,6 +17,7 @@ cdef enum:
     NO_TOKENS = 0
     NO_DENSE = -1
     NO_MEMBERS = -1
+    USES_TO_FLATTEN = 3
 
 
 cdef struct PricedSet:
@@ -30,6 +32,7 @@ cdef struct Word:
 cdef struct TokenSet:
     MemberListId members  # NO_MEMBERS for a leaf
     int highest_price
+    int uses  # while it is not flat
     DenseId dense  # or NO_DENSE
     int word_count  # UNKNOWN until the set is flat
     Word* words
@@ -41,20 +44,25 @@ cdef struct TokenRange:
     int start, stop
 
 
+cdef struct Contents:
+    # The flat sets that a set is the union of.
+    Vec[DenseId] dense_masks  # sorted
+    Vec[Span[Word]] word_lists
+
+
 @cython.final
 cdef class TokenSets:
     cdef Trie trie
     cdef Workspace work
     cdef int width  # words in a dense mask
     cdef Vec[TokenSet] sets  # empty after a drop, until `prepare`
-    cdef Vec[uint32_t*] dense_masks
+    cdef Interner[uint32_t] dense_masks
     cdef Arena arena
     cdef Interner[PricedSet] member_lists
-    cdef Interner[DenseId] dense_lists
-    cdef Map[TokenSetId] unions  # by member list
+    cdef Vec[TokenSetId] unions  # by member list; UNKNOWN if a call failed before it was made
     cdef Map[TokenSetId] affordable  # by set and the highest price that is kept
-    cdef Map[TokenSetId] differences, dense_differences  # by both operands
-    cdef Map[DenseId] dense_unions  # by dense list
+    cdef Map[TokenSetId] differences  # by both operands
+    cdef Map[TokenSetId] dense_leaves  # by dense mask
     cdef Map[DenseId] dense_forms  # by set
 
     def __init__(self, Trie trie, Workspace work):
@@ -64,8 +72,8 @@ cdef class TokenSets:
     cdef size_t bytes(self) noexcept nogil:
         return (
             self.sets.bytes() + self.dense_masks.bytes() + self.arena.bytes() + self.member_lists.bytes()
-            + self.dense_lists.bytes() + self.unions.bytes() + self.affordable.bytes() + self.differences.bytes()
-            + self.dense_differences.bytes() + self.dense_unions.bytes() + self.dense_forms.bytes()
+            + self.unions.bytes() + self.affordable.bytes() + self.differences.bytes() + self.dense_leaves.bytes()
+            + self.dense_forms.bytes()
         )
 
     cdef void drop(self) noexcept nogil:
@@ -73,22 +81,24 @@ cdef class TokenSets:
         self.dense_masks.release()
         self.arena.release()
         self.member_lists.release()
-        self.dense_lists.release()
         self.unions.release()
         self.affordable.release()
         self.differences.release()
-        self.dense_differences.release()
-        self.dense_unions.release()
+        self.dense_leaves.release()
         self.dense_forms.release()
 
     cdef int prepare(self) except -1 nogil:
-        return self.sets.pad(1, TokenSet(NO_MEMBERS, 0, NO_DENSE, 0, NULL))  # NO_TOKENS
+        return self.sets.pad(1, TokenSet(NO_MEMBERS, 0, 0, NO_DENSE, 0, NULL))  # NO_TOKENS
+
+    cdef inline bint is_flat(self, TokenSetId tokens) noexcept nogil:
+        return self.sets[tokens].word_count != UNKNOWN
 
     # Leaves
 
     cdef TokenSetId of_ranges(self, Span[TokenRange] ranges, bint ascending) except -1 nogil:
         """`ascending` promises that the ranges are in order and do not overlap."""
         cdef Span[TokenId] order = self.trie.order.view()
+        cdef uint32_t* bits = self.work.dense_words.data
         cdef TokenRange each
         cdef TokenId token
         cdef int64_t total = 0
@@ -96,14 +106,12 @@ cdef class TokenSets:
         for each in ranges:
             total += each.stop - each.start
         self.work.spend(total // 4)
-        self._begin()
         if total <= self.width // 2:
+            self._begin()
             for each in ranges:
                 for token in order.between(each.start, each.stop):
                     self._add_token(token)
-            return self._leaf(NO_DENSE)
-        cdef DenseId dense = self._new_dense()
-        cdef uint32_t* bits = self.dense_masks[dense]
+            return self._leaf()
         if ascending and 2 * total > order.size:  # It is quicker to clear the gaps.
             memcpy(bits, self.trie.text_tokens.data, 4 * self.width)
             for each in ranges:
@@ -117,25 +125,21 @@ cdef class TokenSets:
             for each in ranges:
                 for token in order.between(each.start, each.stop):
                     set_bit(bits, token)
-        return self._leaf(dense)
-
-    cdef TokenSetId of_lengths(self, const uint8_t* lengths, int most) except -1 nogil:
-        """The tokens whose entry in `lengths` is at most `most`."""
-        cdef DenseId dense = self._new_dense()
-        cdef int i
-        words_at_most(self.dense_masks[dense], lengths, most, self.width)
-        self._begin()
-        for i in range(self.width):
-            if self.dense_masks[dense][i]:
-                return self._leaf(dense)
-        return NO_TOKENS
+        return self._dense_leaf()
 
     cdef TokenSetId of_ids(self, Span[TokenId] tokens) except -1 nogil:
         cdef TokenId token
         self._begin()
         for token in tokens:
             self._add_token(token)
-        return self._leaf(NO_DENSE)
+        return self._leaf()
+
+    cdef TokenSetId up_to_length(self, TokenSetId tokens, int most) except -1 nogil:
+        """Those of the tokens that have at most so many characters."""
+        cdef const uint32_t* bits = self.dense_form(tokens)
+        words_at_most(self.work.dense_words.data, self.trie.lengths.data, most, self.width)
+        keep_words(self.work.dense_words.data, bits, self.width)
+        return self._dense_leaf()
 
     # Sets from sets
 
@@ -153,12 +157,11 @@ cdef class TokenSets:
         if kept == 0 or kept == 1 and members.data[0].price == 0:
             return previous
         cdef MemberListId listed = self.member_lists.intern(members.view().between(0, kept))
-        cdef TokenSetId united = self.unions.get(listed)
-        if united == UNKNOWN:
-            united = self.sets.size
-            self.sets.push(TokenSet(listed, highest, NO_DENSE, UNKNOWN, NULL))
-            self.unions.put(listed, united)
-        return united
+        self.unions.pad(listed + 1, UNKNOWN)
+        if self.unions[listed] == UNKNOWN:
+            self.sets.push(TokenSet(listed, highest, 0, NO_DENSE, UNKNOWN, NULL))
+            self.unions[listed] = self.sets.size - 1
+        return self.unions[listed]
 
     cdef TokenSetId within(self, TokenSetId tokens, int slack) except -1 nogil:
         """The tokens whose price is at most `slack`."""
@@ -181,108 +184,106 @@ cdef class TokenSets:
         if tokens == NO_TOKENS or unwanted == NO_TOKENS:
             return tokens
         cdef TokenSetId result = self.differences.get(key_of(tokens, unwanted))
+        cdef const uint32_t* unwanted_bits
         if result == UNKNOWN:
-            result = self._without(tokens, self._dense_form(unwanted))
+            unwanted_bits = self.dense_form(unwanted)
+            self.write(tokens, self.work.dense_words.data, False)
+            remove_words(self.work.dense_words.data, unwanted_bits, self.width)
+            result = self._dense_leaf()
             self.differences.put(key_of(tokens, unwanted), result)
         return result
 
-    cdef TokenSetId _without(self, TokenSetId tokens, DenseId unwanted) except -1 nogil:
-        cdef const uint32_t* unwanted_bits = self.dense_masks[unwanted]
-        cdef TokenSet whole, dense_rest = self.sets[NO_TOKENS]
-        cdef uint32_t removed = 0
-        cdef Word word
-        self.flatten(tokens)
-        whole = self.sets[tokens]
-        if whole.dense != NO_DENSE:
-            dense_rest = self.sets[self._dense_without(whole.dense, unwanted)]
-        for word in span(whole.words, whole.word_count):
-            removed |= word.bits & unwanted_bits[word.index]
-        if not removed and dense_rest.dense == whole.dense:
-            return tokens
-        self._begin()
-        self._add_words(&dense_rest)
-        for word in span(whole.words, whole.word_count):
-            self._add_word(word.index, word.bits & ~unwanted_bits[word.index])
-        return self._leaf(dense_rest.dense)
-
-    cdef TokenSetId _dense_without(self, DenseId dense, DenseId unwanted) except -1 nogil:
-        cdef TokenSetId result = self.dense_differences.get(key_of(dense, unwanted))
-        if result != UNKNOWN:
-            return result
-        cdef const uint32_t* bits = self.dense_masks[dense]
-        cdef const uint32_t* unwanted_bits = self.dense_masks[unwanted]
-        cdef uint32_t removed = 0
-        cdef int i
-        for i in range(self.width):
-            removed |= bits[i] & unwanted_bits[i]
-        self._begin()
-        if removed:
-            for i in range(self.width):
-                self._add_word(i, bits[i] & ~unwanted_bits[i])
-        result = self._leaf(NO_DENSE if removed else dense)
-        self.dense_differences.put(key_of(dense, unwanted), result)
-        return result
-
-    cdef DenseId _dense_form(self, TokenSetId tokens) except -1 nogil:
+    cdef const uint32_t* dense_form(self, TokenSetId tokens) except NULL nogil:
         cdef DenseId dense = self.dense_forms.get(tokens)
         if dense == UNKNOWN:
-            self.flatten(tokens)
-            dense = self._new_dense()
-            self.write(tokens, self.dense_masks[dense])
+            self.write(tokens, self.work.dense_words.data, False)
+            dense = self._intern_dense()
             self.dense_forms.put(tokens, dense)
-        return dense
+        return self.dense_masks[dense].data
 
-    # Flat sets
+    # Bits
 
-    cdef int flatten(self, TokenSetId tokens) except -1 nogil:
-        cdef Vec[TokenSetId] todo
-        cdef Vec[DenseId] dense_masks
-        cdef const TokenSet* inner
-        cdef TokenSetId next_set
-        cdef PricedSet member
-        if self.sets[tokens].word_count != UNKNOWN:
-            return 0
-        self._begin()
-        self.work.visited.reset(self.sets.size)
-        todo.push(tokens)
-        while todo.size:
-            next_set = todo.pop()
-            if not self.work.visited.mark(next_set):
-                continue
-            inner = &self.sets[next_set]
-            self.work.spend(1 + max(inner.word_count, 0) // 8)
-            if inner.word_count == UNKNOWN:
-                for member in self.member_lists[inner.members]:
-                    todo.push(member.tokens)
-            else:
-                self._add_words(inner)
-                if inner.dense != NO_DENSE:
-                    dense_masks.push(inner.dense)
-        return self._store(self._dense_union(&dense_masks), &self.sets[tokens])
-
-    cdef DenseId _dense_union(self, Vec[DenseId]* masks) except -2 nogil:
-        masks.sort_unique()
-        if masks.size < 2:
-            return masks.data[0] if masks.size else NO_DENSE
-        cdef int listed = self.dense_lists.intern(masks.view())
-        cdef DenseId other, united = self.dense_unions.get(listed)
-        if united == UNKNOWN:
-            united = self._new_dense()
-            memcpy(self.dense_masks[united], self.dense_masks[masks.data[0]], 4 * self.width)
-            for other in masks.view().skip(1):
-                add_words(self.dense_masks[united], self.dense_masks[other], self.width)
-            self.dense_unions.put(listed, united)
-        return united
-
-    cdef inline void write(self, TokenSetId flat, uint32_t* out) noexcept nogil:
+    cdef inline void write_flat(self, TokenSetId flat, uint32_t* out) noexcept nogil:
         cdef TokenSet tokens = self.sets[flat]
         cdef Word word
         if tokens.dense == NO_DENSE:
             memset(out, 0, 4 * self.width)
         else:
-            memcpy(out, self.dense_masks[tokens.dense], 4 * self.width)
+            memcpy(out, self.dense_masks[tokens.dense].data, 4 * self.width)
         for word in span(tokens.words, tokens.word_count):
             out[word.index] |= word.bits
+
+    cdef int write(self, TokenSetId tokens, uint32_t* out, bint adds) except -1 nogil:
+        """With `adds`, it keeps the bits that are there."""
+        cdef Contents contents
+        cdef Span[Word] words
+        cdef Word word
+        self._find_contents(tokens, &contents)
+        self._write_dense(contents.dense_masks.view(), out, adds)
+        for words in contents.word_lists.view():
+            for word in words:
+                out[word.index] |= word.bits
+        return 0
+
+    cdef void _write_dense(self, Span[DenseId] masks, uint32_t* out, bint adds) noexcept nogil:
+        cdef DenseId dense
+        if not adds and masks.size:
+            memcpy(out, self.dense_masks[masks[0]].data, 4 * self.width)
+            masks = masks.skip(1)
+        elif not adds:
+            memset(out, 0, 4 * self.width)
+        for dense in masks:
+            add_words(out, self.dense_masks[dense].data, self.width)
+
+    cdef int _find_contents(self, TokenSetId tokens, Contents* contents) except -1 nogil:
+        cdef Vec[TokenSetId] todo
+        cdef const TokenSet* inner
+        cdef PricedSet member
+        self.work.visited.reset(self.sets.size)
+        todo.push(tokens)
+        while todo.size:
+            inner = &self.sets[todo.pop()]
+            self.work.spend(1 + max(inner.word_count, 0) // 8)
+            if inner.word_count == UNKNOWN:
+                for member in self.member_lists[inner.members]:
+                    if self.work.visited.mark(member.tokens):
+                        todo.push(member.tokens)
+            if inner.word_count > 0:
+                contents.word_lists.push(span[Word](inner.words, inner.word_count))
+            if inner.dense != NO_DENSE:
+                contents.dense_masks.push(inner.dense)
+        contents.dense_masks.sort_unique()
+        return self.work.spend(contents.dense_masks.size * self.width // 64)
+
+    cdef inline int use(self, TokenSetId tokens) except -1 nogil:
+        """Call it each time that a set serves again."""
+        cdef TokenSet* used = &self.sets[tokens]
+        if used.word_count == UNKNOWN:
+            used.uses += 1
+            if used.uses >= USES_TO_FLATTEN:
+                self.flatten(tokens)
+        return 0
+
+    cdef int flatten(self, TokenSetId tokens) except -1 nogil:
+        cdef Contents contents
+        cdef Span[Word] words
+        cdef Word word
+        cdef DenseId dense = NO_DENSE
+        cdef const uint32_t* covered
+        if self.is_flat(tokens):
+            return 0
+        self._find_contents(tokens, &contents)
+        if contents.dense_masks.size == 1:
+            dense = contents.dense_masks[0]
+        elif contents.dense_masks.size:
+            self._write_dense(contents.dense_masks.view(), self.work.dense_words.data, False)
+            dense = self._intern_dense()
+        covered = self.dense_masks[dense].data if dense != NO_DENSE else self.work.mask_words.data
+        self._begin()
+        for words in contents.word_lists.view():
+            for word in words:
+                self._add_word(word.index, word.bits & ~covered[word.index])
+        return self._store(dense, &self.sets[tokens])
 
     cdef bint holds(self, TokenSetId flat, TokenId token) noexcept nogil:
         cdef TokenSet tokens = self.sets[flat]
@@ -290,9 +291,9 @@ cdef class TokenSets:
         for word in span(tokens.words, tokens.word_count):
             if word.index == <uint32_t>token >> 5 and word.bits >> (token & 31) & 1:
                 return True
-        return tokens.dense != NO_DENSE and has_bit(self.dense_masks[tokens.dense], token)
+        return tokens.dense != NO_DENSE and has_bit(self.dense_masks[tokens.dense].data, token)
 
-    # The set under construction, which is in the workspace
+    # The sets under construction, which are in the workspace
 
     cdef inline void _begin(self) noexcept nogil:
         while self.work.touched_words.size:
@@ -309,27 +310,15 @@ cdef class TokenSets:
         touched.size += (word[0] == 0) & (bits != 0)
         word[0] |= bits
 
-    cdef inline void _add_words(self, const TokenSet* flat) noexcept nogil:
-        cdef uint32_t* words = self.work.mask_words.data
-        cdef int* touched = self.work.touched_words.data + self.work.touched_words.size
-        cdef Word word
-        for word in span[Word](flat.words, flat.word_count):
-            touched[0] = word.index
-            touched += words[word.index] == 0
-            words[word.index] |= word.bits
-        self.work.touched_words.size = touched - self.work.touched_words.data
-
     cdef int _store(self, DenseId dense, TokenSet* flat) except -1 nogil:
-        """Gives `flat` the bits of the set under construction and of `dense`."""
+        """Gives `flat` the bits of `dense` and the touched words."""
         cdef Span[int] touched = self.work.touched_words.view()
-        cdef DenseId both
         cdef int i
         if touched.size > self.width // 4:
-            both = self._new_dense()
-            memcpy(self.dense_masks[both], self.work.mask_words.data, 4 * self.width)
+            memcpy(self.work.dense_words.data, self.work.mask_words.data, 4 * self.width)
             if dense != NO_DENSE:
-                add_words(self.dense_masks[both], self.dense_masks[dense], self.width)
-            flat.dense, flat.word_count = both, 0
+                add_words(self.work.dense_words.data, self.dense_masks[dense].data, self.width)
+            flat.dense, flat.word_count = self._intern_dense(), 0
             return 0
         if touched.size:
             flat.words = <Word*>self.arena.take(touched.size * sizeof(Word))
@@ -338,15 +327,32 @@ cdef class TokenSets:
         flat.dense, flat.word_count = dense, touched.size
         return 0
 
-    cdef TokenSetId _leaf(self, DenseId dense) except -1 nogil:
+    cdef TokenSetId _leaf(self) except -1 nogil:
+        """Of the touched words."""
         cdef TokenSet leaf = self.sets[NO_TOKENS]
-        if dense == NO_DENSE and self.work.touched_words.size == 0:
+        if self.work.touched_words.size == 0:
             return NO_TOKENS
-        self._store(dense, &leaf)
+        self._store(NO_DENSE, &leaf)
         self.sets.push(leaf)
         return self.sets.size - 1
 
-    cdef DenseId _new_dense(self) except -1 nogil:
+    cdef TokenSetId _dense_leaf(self) except -1 nogil:
+        """Of the dense words."""
+        cdef const uint32_t* bits = self.work.dense_words.data
+        cdef int i, count = 0
+        for i in range(self.width):
+            count += bits[i] != 0
+        if count <= self.width // 8:
+            self._begin()
+            for i in range(self.width):
+                self._add_word(i, bits[i])
+            return self._leaf()
+        cdef DenseId dense = self._intern_dense()
+        if not self.dense_leaves.has(dense):
+            self.sets.push(TokenSet(NO_MEMBERS, 0, 0, dense, 0, NULL))
+            self.dense_leaves.put(dense, self.sets.size - 1)
+        return self.dense_leaves.get(dense)
+
+    cdef DenseId _intern_dense(self) except -1 nogil:
         self.work.spend(self.width // 16)
-        self.dense_masks.push(<uint32_t*>self.arena.take(4 * self.width))
-        return self.dense_masks.size - 1
+        return self.dense_masks.intern(self.work.dense_words.view())

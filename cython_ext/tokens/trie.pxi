@@ -57,6 +57,7 @@ cdef class Trie:
     cdef Vec[TrieNode] nodes
     cdef Vec[uint8_t] labels  # of each node: the byte that leads there
     cdef Vec[uint32_t] text_tokens  # [words] the mask of all of `order`
+    cdef Vec[uint8_t] lengths  # [32 * words] the characters that each token begins, or TALL
     cdef Vec[int] alphabet  # the bounds of the characters that tokens can spell
     cdef Vec[int] wide_words  # the WIDE_WORD characters, ascending
     cdef Vec[UnfinishedToken] unfinished  # ascending
@@ -78,6 +79,7 @@ cdef class Trie:
         with nogil:
             self._build(ROOT, 0, sorting.view(), kinds.data)
             self._list_unfinished(kinds.data)
+            self._count_characters()
         for byte in self.text.view():
             add_byte(&used, byte)
         self.has_every_byte = True
@@ -227,6 +229,18 @@ cdef class Trie:
             if self.labels[i] < 128:
                 add_ascii(&node.ascii_below, self.labels[i])
         self.nodes[index] = node
+        return 0
+
+    cdef int _count_characters(self) except -1 nogil:
+        cdef TokenId token
+        cdef uint8_t byte
+        cdef int count
+        self.lengths.pad(32 * self.words, 0)
+        for token in range(self.size):
+            count = 0
+            for byte in self.bytes_of(token):
+                count += byte & 0xC0 != 0x80
+            self.lengths[token] = min(count, <int>TALL)
         return 0
 
     cdef int _list_unfinished(self, const uint8_t* kinds) except -1 nogil:

@@ -6,13 +6,15 @@
 
 cdef enum:
     WORTH_LOOKING_AHEAD = 48  # tokens in a subtree
+    FEW_MATCHES = 4
 
 cdef enum:  # Flags for how to walk
     EVERY_END = 1  # The terminal may end wherever it matches, and not only at its last match.
     PRICED = 2  # Each inside range gets its completion.
     OF_LEXEME = 4  # The state is a LEXEME: it may end wherever the context that it leaves admits the next bytes.
     KEEPS_CONDITION = 8  # A lexeme's exit keeps its condition even where that is met, since it decides on a parting.
-    HOW_BITS = 4  # that those flags take
+    NO_EXITS_WANTED = 16  # Nothing can follow the terminal.
+    HOW_BITS = 5  # that those flags take
 
 
 cdef struct Match:
@@ -32,6 +34,8 @@ cdef struct Walk:
     Vec[TokenRange] inside
     Vec[Entry] exits
     Vec[LexemeExit] lexeme_exits  # in place of `exits` with OF_LEXEME
+    Map[uint64_t] unreported  # by node and 64 offsets: a bit for each at which it has not been an exit yet
+    bint may_repeat  # Entries may lead to the same exits.
     # The way from the root to the node that is being visited. Only the part from the entry's offset on is meaningful.
     uint8_t path[MAX_TOKEN_BYTES]
     Match matches[MAX_TOKEN_BYTES + 1]  # along it; the methods pass their number as `matched`
@@ -97,6 +101,21 @@ cdef class Walker:
             if place.state == DEAD:
                 return self._exit(walk, node, depth, matched)
         return self._visit(walk, node, depth, place, matched, has_descendants(entry))
+
+    cdef int resume(self, Walk* walk, Entry entry, StateId state, int offset) except -1 nogil:
+        """For an entry whose text leads to the state with no exit on the way, but for the character at the offset."""
+        cdef TrieNodeId node = entry_node(entry)
+        cdef int i, depth = entry_depth(entry)
+        cdef MidChar place = MidChar(state, NO_PARTIAL)
+        cdef const uint8_t* text = &self.trie.labels[node]
+        if depth > offset + 1:
+            text = self.trie.bytes_of(self.trie.first_token(node)).data + offset
+        for i in range(offset, depth):
+            walk.path[i] = text[i - offset]
+            place.state = self._read(place.state, &place.partial, walk.path[i])
+            if place.state == DEAD:
+                return 0
+        return self._visit(walk, node, depth, place, 0, has_descendants(entry))
 
     cdef inline StateId _read(self, StateId state, PartialChar* partial, int byte) except -1 nogil:
         """As `step_byte`, but inside a character it makes no state, and may not notice that it is dead."""
@@ -180,12 +199,33 @@ cdef class Walker:
         cdef int first = 0 if walk.how & (EVERY_END | OF_LEXEME) else max(matched - 1, 0)
         cdef Entry entry
         cdef Match match
+        if walk.how & NO_EXITS_WANTED:
+            return 0
+        if walk.may_repeat and matched - first > FEW_MATCHES:
+            return self._exit_once(walk, node, depth, matched)
         for match in span(&walk.matches[first], matched - first):
             entry = make_entry(walk.path[match.offset], node, match.offset, depth)
             if walk.how & OF_LEXEME:
                 self._exit_lexeme(walk, entry, match.state)
             else:
                 walk.exits.push(entry)
+        return 0
+
+    cdef int _exit_once(self, Walk* walk, TrieNodeId node, int depth, int matched) except -1 nogil:
+        """Otherwise a token that can be cut anywhere would give as many exits as the square of its length."""
+        cdef uint64_t unreported
+        cdef int64_t key
+        cdef int i = 0, offset, block
+        while i < matched:
+            block = walk.matches[i].offset // 64
+            key = key_of(node, block)
+            unreported = walk.unreported.get(key)
+            while i < matched and walk.matches[i].offset // 64 == block:
+                offset, i = walk.matches[i].offset, i + 1
+                if unreported >> offset % 64 & 1:
+                    unreported ^= <uint64_t>1 << offset % 64
+                    walk.exits.push(make_entry(walk.path[offset], node, offset, depth))
+            walk.unreported.put(key, unreported)
         return 0
 
     cdef int _exit_lexeme(self, Walk* walk, Entry entry, StateId lexeme) except -1 nogil:
