@@ -14,7 +14,7 @@ _KNOWS_OTHER_LAYERS = tuple(map(int, transformers.__version__.split(".")[:2])) >
 _ATTENTION_LAYERS = {"DynamicLayer", "DynamicSlidingWindowLayer", "QuantoQuantizedLayer", "HQQQuantizedLayer"}
 # A model with any other layer must be known to be right. Mamba's scan, for one, forgets its state without a word.
 _FED_RIGHT = {"lfm2", "lfm3", "mamba2", "olmo_hybrid", "qwen3_5_moe_text", "qwen3_5_text", "qwen3_next"}
-_FED_WRONG = {"cpmant", "moshi", "openai-gpt", "prophetnet", "xlm"}  # Though their caches look plain.
+_FED_WRONG = {"cpmant", "doge", "moshi", "openai-gpt", "prophetnet", "xlm"}  # Though their caches look plain.
 _PREPARING = inspect.signature(transformers.GenerationMixin.prepare_inputs_for_generation).parameters
 _CACHE_KEYWORDS = "cache", "past_key_values"
 _KNOWN_KEYWORDS = {*_CACHE_KEYWORDS, "attention_mask", "position_ids", "logits_to_keep", "use_cache", "encoder_outputs"}
@@ -57,10 +57,13 @@ class Passes:
         if config.model_type not in _FED_RIGHT and not {type(x).__name__ for x in self._layers} <= _ATTENTION_LAYERS:
             return False
         rope = getattr(config, "rope_parameters", None) or {}
-        if rope.get("rope_type") not in _ROPES_THAT_SEE_THE_LENGTH:
-            return True
+        ropes = [rope, *(each for each in rope.values() if isinstance(each, dict))]  # Or one for each kind of layer.
         # Past that length, a draft would change the logits before it.
-        return bool(max_length <= rope.get("original_max_position_embeddings", config.max_position_embeddings))
+        return all(
+            max_length <= each.get("original_max_position_embeddings", config.max_position_embeddings)
+            for each in ropes
+            if each.get("rope_type") in _ROPES_THAT_SEE_THE_LENGTH
+        )
 
     @property
     def can_rewind(self) -> bool:

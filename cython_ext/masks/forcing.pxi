@@ -141,9 +141,12 @@ cdef class Forcing:
             return 0
         cdef Span[uint8_t] before = self.trie.bytes_of(last) if last != NO_TOKEN else text.between(0, 0)
         contexts = [(<char*>before.data)[:before.size].decode(errors="ignore"), "", "\n"]
+        cdef bint needs_space = is_first and spelled.startswith(b" ")  # The decoder would drop its own.
         for context in contexts if contexts[0] else contexts[1:]:
             ids = self.encode(context + wanted)
-            if self._take_end(ids, spelled, tokens) or is_first and self._take_end(ids, b" " + spelled, tokens):
+            if not needs_space and self._take_end(ids, spelled, tokens):
+                break
+            if is_first and self._take_end(ids, b" " + spelled, tokens):
                 break
         return 0
 

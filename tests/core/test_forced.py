@@ -101,6 +101,17 @@ def test_the_first_space_that_a_decoder_drops_is_the_tokenizers_to_write():
     assert spelled(Matcher(Grammar.literal("ab!"), spaced).forced_tokens()) == [b"ab", b"!"]
 
 
+@pytest.mark.parametrize("budget", [None, 8, 10**6])
+def test_a_forced_first_space_is_not_the_one_that_a_decoder_drops(budget):
+    keywords = {"never_first": [], "max_tokens": budget, "canonical": True}
+    matcher = dropping_first_space(Grammar.literal(" ab!"), vocabulary(longest_first), **keywords)
+    written = []
+    while not matcher.can_end:
+        written.append(matcher.allowed_tokens()[-1])
+        matcher.accept_token(written[-1])
+    assert b"".join(spelled(written)) == b"  ab!"
+
+
 def test_only_a_canonical_matcher_is_narrowed():
     grammar = Grammar.literal("name")
     assert spelled(after(grammar).allowed_tokens()) == [b"n", b"name", b"na"]
@@ -186,7 +197,20 @@ def test_skipped_whitespace_ends_after_four_tokens(name):
     assert newline in matcher.allowed_tokens()
 
 
+@pytest.mark.parametrize("parser", ["earley", "lalr"])
+@pytest.mark.parametrize(
+    ("ignored", "blank"), [(r"\s+", " "), (r"\s+", "\u3000"), (r"(\r?\n)+", "\r\n"), (r"[ \xa0]", "\xa0")]
+)
+def test_any_kind_of_skipped_whitespace_ends(parser, ignored, blank):
+    tokens = [*TOKENS[:256], None, blank.encode()]
+    words = Vocabulary(tokens, eos_token_ids=256, encode=lambda text: list(text.encode()))
+    grammar = Grammar.from_lark(f'start: ("a" | "b")+\n%ignore /{ignored}/', parser=parser)
+    assert Matcher(grammar, words, canonical=True).count_acceptable([ord("a"), *[257] * 10]) == 5
+
+
 def test_whitespace_that_means_something_is_not_cut():
+    text = Grammar.from_gbnf('root ::= "<a>" ([^<] | root)* "</a>"')
+    assert after(text, "<a>b", canonical=True).count_acceptable([ord(" ")] * 12) == 12
     spaces = [ord(" ")] * 12
     assert after(Grammar.from_json_schema(NAME), "{\n", canonical=True).count_acceptable(spaces) == 12
     assert after(Grammar.builtin("python"), "if a:\n", canonical=True).count_acceptable(spaces) == 12

@@ -33,12 +33,23 @@ LINEAR = {f"linear_{part}_head_dim": 8 for part in ("key", "value")} | {
     "linear_num_value_heads": 2,
 }
 EXPERTS = {"num_experts": 2, "num_experts_per_tok": 1, "moe_intermediate_size": 8, "shared_expert_intermediate_size": 8}
+LONG_ROPE = {"rope_type": "longrope", "rope_theta": 10.0, "short_factor": [1.0] * 4, "long_factor": [8.0] * 4}
+FED_ONE_BY_ONE = "doge", "olmo3", "mamba"
 ARCHITECTURES = {
     "llama": SIZES,
     "gpt2": {"n_embd": 16, "n_layer": 1, "n_head": 2},
     "bloom": {"hidden_size": 16, "n_layer": 1, "n_head": 2},
     "mistral": {**SIZES, "sliding_window": 4},
     "gemma3_text": {**SIZES, "sliding_window": 400, "layer_types": ["sliding_attention", "full_attention"]},
+    "doge": SIZES,
+    "olmo3": {
+        **SIZES,
+        "layer_types": ["sliding_attention", "full_attention"],
+        "rope_parameters": {
+            "sliding_attention": {"rope_type": "default", "rope_theta": 10.0},
+            "full_attention": {**LONG_ROPE, "original_max_position_embeddings": len(TOKENIZER.encode(PROMPTS[0])) + 3},
+        },
+    },
     "lfm2": {**SIZES, "layer_types": ["conv", "full_attention"]},
     "qwen3_5_text": {**SIZES, **LINEAR, "layer_types": ["linear_attention", "full_attention"]},
     "mamba2": {
@@ -95,7 +106,7 @@ def test_the_logits_are_those_of_a_run_without_drafts(kind, prompts):
             going = [tiny.EOS not in row[1:] for row in ids]
             torch.testing.assert_close(ours[going], theirs[going], atol=2e-3, rtol=2e-3)
         if len(prompts) == 1 and not keywords and (kind == "llama" or hasattr(transformers.Cache, "is_croppable")):
-            assert passes == most if kind == "mamba" else passes < 0.6 * most
+            assert passes == most if kind in FED_ONE_BY_ONE else passes < 0.6 * most
 
 
 @pytest.fixture
