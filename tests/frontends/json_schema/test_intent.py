@@ -94,7 +94,7 @@ def test_a_warning_says_where_and_what_to_do(schema, place, advice):
 @pytest.mark.parametrize(
     "schema",
     [
-        {"title": "Anything", "note": "", "href": "", "x-type": "", "id": "a"},
+        {"title": "Anything", "note": "", "href": "", "x-type": "", "_format": "", "id": "a"},
         {"properties": {"schema": RECORD, "propertise": STRING, "nullable": STRING}},
         {**RECORD, "schema": {}},
         {**DRAFT, "type": ["string", "null"], "nullable": True},

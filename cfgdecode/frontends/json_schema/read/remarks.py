@@ -56,7 +56,8 @@ def _near_miss(word: object) -> str | None:
 
     difflib would take longer than all the rest of reading a usual schema.
     """
-    if not isinstance(word, str) or len(word) > _LONGEST_WORD or word.startswith("x-"):
+    # A leading underscore is how writers switch a keyword off.
+    if not isinstance(word, str) or len(word) > _LONGEST_WORD or word.startswith(("x-", "_")):
         return None
     keywords = _keywords_by_form()
     return next((keywords[form] for form in _forms(word) if form in keywords), None)
