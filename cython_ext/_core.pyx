@@ -39,6 +39,7 @@ include "regex/lowering.pxi"
 # What a terminal does to the vocabulary
 include "tokens/trie.pxi"
 include "tokens/commas.pxi"
+include "tokens/landmarks.pxi"
 include "tokens/tokenizing.pxi"
 include "tokens/shortest_texts.pxi"
 include "tokens/completions.pxi"

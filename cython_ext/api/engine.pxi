@@ -12,7 +12,7 @@ cdef enum:
 @cython.final
 cdef class Engine:
     cdef Trie trie
-    cdef CommaTokens commas
+    cdef TrieIndexes indexes
     cdef Gate gate
     cdef Splits splits
     cdef object bindings  # by their grammars, weakly
@@ -28,7 +28,7 @@ cdef class Engine:
         if self.gate is not None:
             raise CfgdecodeError("an engine is made once")
         self.trie, self.token_names = Trie(tokens), None if names is None else dict(names)
-        self.commas, self.gate = CommaTokens(self.trie), Gate(min(cache_bytes, 2**62))
+        self.indexes, self.gate = TrieIndexes(self.trie), Gate(min(cache_bytes, 2**62))
         self.encode, self.shortcuts, self.renew_at = encode, shortcuts, renew_at
         self._renew()
 
@@ -38,11 +38,12 @@ cdef class Engine:
 
     cdef size_t _renewal_bytes(self) noexcept:
         """A huge grammar raises the mark, or each of its matchers would have it bound anew."""
-        cdef size_t mark = self.renew_at + (4 * self.largest_program if self.largest_program > self.renew_at // 8 else 0)
+        cdef bint has_large = self.largest_program > self.renew_at // 8
+        cdef size_t mark = self.renew_at + (4 * self.largest_program if has_large else 0)
         return min(mark, self.gate.work.state_limit // 4)
 
     cdef int _renew(self) except -1:
-        splits = Splits(self.trie, self.commas, self.gate.work, self.shortcuts)
+        splits = Splits(self.trie, self.indexes, self.gate.work, self.shortcuts)
         self.gate.owners.add(splits)
         self.bindings = WeakKeyDictionary()
         self.splits, self.largest_program = splits, 0

@@ -81,7 +81,7 @@ cdef class MemberSetPrices:
     # Once every set is settled
 
     cdef int most_missing(self, MemberSetId member_set) except -1 nogil:
-        """No less than the price of any tally. Where a slot may stay empty in the same way, its member is not needed."""
+        """No less than any tally's price. Where a slot may stay empty in the same way, its member is not needed."""
         cdef const MemberSet* members = &self.set_rules.sets.sets[member_set]
         cdef const SetPrice* prices = &self.prices[member_set]
         cdef Vec[int] dearest  # way to each node

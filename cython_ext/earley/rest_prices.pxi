@@ -83,7 +83,7 @@ cdef class RestPrices:
     # Texts
 
     cdef int _expand(self, Vec[SymbolId]* todo, Vec[SymbolId]* pieces) except -1 nogil:
-        """The terminals of the symbols' cheapest texts, and the rules that have examples. The last of `todo` is first."""
+        """The terminals of the symbols' cheapest texts, and the rules that have examples. `todo` is a stack."""
         cdef Vec[DotId] alternatives
         cdef SymbolId symbol
         cdef DotId dot

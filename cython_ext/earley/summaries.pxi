@@ -216,18 +216,29 @@ cdef class Summaries:
             return self.climbs[index]
         cdef Vec[Exit] climbing, arrived
         cdef Vec[EndInside] in_rules
-        cdef Vec[PricedSet] members
         climbing.push(exit)
         self._climb(prediction, &climbing, &in_rules, &arrived)
-        if not self.priced and in_rules.size:  # Then it does not matter in which rule a token ends.
-            while in_rules.size:
-                members.push(PricedSet(in_rules.pop().tokens, 0))
-            in_rules.push(EndInside(NO_SYMBOL, self.splits.sets.unite(&members)))
+        self._unite_by_rule(&in_rules)
         cdef Climb* made = <Climb*>self.arena.take(sizeof(Climb))
         made.inside = span(copy_into(&self.arena, in_rules.view()), in_rules.size)
         made.exits = span(copy_into(&self.arena, arrived.view()), arrived.size)
         self.climbs[index] = made
         return made
+
+    cdef int _unite_by_rule(self, Vec[EndInside]* in_rules) except -1 nogil:
+        """Without prices it does not matter in which rule a token ends, and all become one."""
+        cdef Vec[PricedSet] members
+        cdef int i, kept = 0
+        if self.priced:
+            in_rules.sort()
+        for i in range(in_rules.size):
+            members.push(PricedSet(in_rules.data[i].tokens, 0))
+            if i + 1 == in_rules.size or self.priced and in_rules.data[i + 1].rule != in_rules.data[i].rule:
+                in_rules.data[kept] = EndInside(in_rules.data[i].rule, self.splits.sets.unite(&members))
+                kept += 1
+                members.clear()
+        in_rules.size = kept
+        return 0
 
     cdef int _climb(
         self, PredictionId prediction, Vec[Exit]* todo, Vec[EndInside]* in_rules, Vec[Exit]* arrived

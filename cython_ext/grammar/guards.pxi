@@ -146,8 +146,8 @@ cdef class GuardedLexing(Lexing):
         for terminal in range(self.rules.terminals.size):
             own = &self.rules.terminals[terminal]
             if self.rules.is_used(terminal) and own.end_rule != TOKENS:
-                is_plain = self.regexes.nodes[own.pattern].flags & PLAIN and not is_closing(self.regexes, own.first_state)
-                state = own.pattern if is_plain else own.first_state
+                is_plain = self.regexes.nodes[own.pattern].flags & PLAIN
+                state = own.pattern if is_plain and not is_closing(self.regexes, own.first_state) else own.first_state
                 dearest = max(dearest, plus(most_bytes_to_finish(self.regexes, state), self.separator_prices[terminal]))
         return dearest
 

@@ -177,11 +177,12 @@ cdef class LalrParser(Parser):
                 deepest = max(deepest, self.routes.estimates.terminals_needed(sample))
                 for item in self.stacks.items_of(state):
                     needed = min(needed, item.terminals_needed)
-                longest = max(longest, needed)
+                longest = max(longest, needed if needed < ENDLESS else 0)
         for pattern in self.lexers.patterns.view():
             if is_alive(self.regexes, pattern):
                 dearest = max(dearest, self.splits.completions.price(pattern))
-                longest_rest = max(longest_rest, most_bytes_to_finish(self.regexes, pattern))
+                needed = most_bytes_to_finish(self.regexes, ordered_state(self.regexes, pattern))
+                longest_rest = max(longest_rest, needed if needed < ENDLESS else LEAST_CEILING)
         needed = times(plus(deepest, times(longest, self.splits.trie.longest)), plus(dearest, 1))
         self.most_added = max(plus(needed, longest_rest), LEAST_CEILING)
         if not self.splits.trie.has_every_byte or self.routes.price(self.first_reading) >= ENDLESS:

@@ -16,8 +16,8 @@ cdef struct PlanTerm:
 
 cdef struct Plan:
     int highest_price
-    int uses
-    TokenSetId whole_mask  # flat; UNKNOWN until it has been used a few times
+    TokenSetId free  # the terms that no guard takes from; UNKNOWN until the whole mask is written
+    TokenSetId guarded  # the others
 
 
 cdef int add_to_plan(Vec[PlanTerm]* plan, Span[PricedSet] allowed, TokenSetId unwanted) except -1 nogil:
@@ -60,13 +60,17 @@ cdef class Plans:
         if plan == self.plans.size:
             for term in terms.view():
                 highest = max(highest, plus(term.price, self.sets.sets[term.tokens].highest_price))
-            self.plans.push(Plan(highest, 0, UNKNOWN))
+            self.plans.push(Plan(highest, UNKNOWN, NO_TOKENS))
         self.plan_of[position] = plan
         return 0
 
     cdef inline TokenSetId known_mask(self, PositionId position) noexcept nogil:
         """The whole mask as a flat set, or UNKNOWN."""
-        return self.plans[self.plan_of[position]].whole_mask if self.has_plan(position) else UNKNOWN
+        if not self.has_plan(position):
+            return UNKNOWN
+        cdef Plan plan = self.plans[self.plan_of[position]]
+        cdef bint is_known = plan.free != UNKNOWN and plan.guarded == NO_TOKENS and self.sets.is_flat(plan.free)
+        return plan.free if is_known else UNKNOWN
 
     # For a position that has a plan
 
@@ -76,21 +80,21 @@ cdef class Plans:
     cdef int write_whole(self, PositionId position, uint32_t* out) except -1 nogil:
         """Most plans serve once or twice, and then it is cheaper to write their terms than to keep their union."""
         cdef Plan* plan = &self.plans[self.plan_of[position]]
-        cdef Span[PlanTerm] terms = self.terms[self.plan_of[position]], guarded, free = terms.starting_with(NO_TOKENS)
+        cdef Span[PlanTerm] terms = self.terms[self.plan_of[position]], free = terms.starting_with(NO_TOKENS)
+        cdef Span[PlanTerm] guarded = terms.skip(free.size)
         cdef const uint32_t* unwanted
-        guarded = terms.skip(free.size)
-        if plan.whole_mask == UNKNOWN:
-            plan.uses += 1
-            if plan.uses > USES_TO_FLATTEN or guarded.size and guarded[0].unwanted != guarded[guarded.size - 1].unwanted:
-                plan.whole_mask = self.mask_within(position, ENDLESS)
-        if plan.whole_mask != UNKNOWN:
-            self.sets.write_flat(plan.whole_mask, out)
-            return 0
-        if guarded.size:
+        if plan.free == UNKNOWN and guarded.size and guarded[0].unwanted != guarded[guarded.size - 1].unwanted:
+            plan.free = self.mask_within(position, ENDLESS)
+        elif plan.free == UNKNOWN:
+            plan.guarded = self._unite(guarded, ENDLESS)
+            plan.free = self._unite(free, ENDLESS)
+        self.sets.use(plan.free)
+        if plan.guarded != NO_TOKENS:
             unwanted = self.sets.dense_form(guarded[0].unwanted)
-            self.sets.write(self._unite(guarded, ENDLESS), out, False)
+            self.sets.use(plan.guarded)
+            self.sets.write(plan.guarded, out, False)
             remove_words(out, unwanted, self.sets.width)
-        return self.sets.write(self._unite(free, ENDLESS), out, guarded.size > 0)
+        return self.sets.write(plan.free, out, plan.guarded != NO_TOKENS)
 
     cdef TokenSetId _unite(self, Span[PlanTerm] terms, int slack) except -1 nogil:
         cdef Vec[PricedSet] kept

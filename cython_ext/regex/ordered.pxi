@@ -74,7 +74,9 @@ cdef StateId expand_attempts(Regexes regexes, Vec[Attempt]* todo, bint is_closin
 cdef int is_overtaken(Regexes regexes, StateId rest, Span[Attempt] earlier) except -1 nogil:
     """Whether an earlier attempt, with higher counts left, would match wherever this one could."""
     cdef Attempt attempt
-    if rest == EMPTY or regexes.nodes[rest].flags & (BOUNDED | PLAIN) != BOUNDED | PLAIN or earlier.size > MOST_COMPARED:
+    if rest == EMPTY or earlier.size > MOST_COMPARED:
+        return False
+    if regexes.nodes[rest].flags & (BOUNDED | PLAIN) != BOUNDED | PLAIN:
         return False
     for attempt in earlier:
         if attempt.condition == ANY_TEXT and covers(regexes, attempt.rest, rest):

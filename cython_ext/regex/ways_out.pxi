@@ -49,8 +49,8 @@ cdef inline bint is_one_byte(int code, bint in_json) noexcept nogil:
 
 
 cdef int longest_way_out(Regexes regexes, StateId state) except -1 nogil:
-    """So many characters are enough for any live derivative to match; ENDLESS if no bound is known. A JSON escape counts
-    as the characters of as many bytes."""
+    """So many characters are enough for any live derivative to match; ENDLESS if no bound is known. A JSON escape
+    counts as the characters of as many bytes."""
     cdef int bound = regexes.nodes[state].longest
     if regexes.nodes[state].kind == TEXT or bound <= 1:
         return bound

@@ -53,14 +53,14 @@ cdef class Splits(TableOwner):
     cdef Map[LexemeSplit] known_of_lexemes
     cdef Map[TokenSetId] caught  # by guard
 
-    def __init__(self, Trie trie, CommaTokens commas, Workspace work, bint shortcuts):
-        self.trie, self.commas = trie, commas
+    def __init__(self, Trie trie, TrieIndexes indexes, Workspace work, bint shortcuts):
+        self.trie, self.commas = trie, indexes.commas
         self.regexes = Regexes(work, CharClasses.new(trie.wide_words.view()), trie.longest if shortcuts else ENDLESS)
         self.alphabet = self.regexes.classes.intersection(trie.alphabet.view(), ALL_CHARS)
         self.sets = TokenSets(trie, work)
         self.cohorts = Cohorts(trie, work)
         self.completions = Completions(self.regexes, trie)
-        self.walker = Walker(self.completions, shortcuts)
+        self.walker = Walker(self.completions, indexes, shortcuts)
         self.slices = Slices(self.walker, self.sets)
 
     cdef size_t state_bytes(self) noexcept nogil:

@@ -17,7 +17,7 @@ cdef enum:
     NO_TOKENS = 0
     NO_DENSE = -1
     NO_MEMBERS = -1
-    USES_TO_FLATTEN = 3
+    USES_TO_FLATTEN = 4
 
 
 cdef struct PricedSet:

@@ -52,12 +52,13 @@ cdef class Walker:
     cdef Trie trie
     cdef Regexes regexes
     cdef Completions completions
+    cdef TrieIndexes indexes
     cdef bint shortcuts  # Tests turn them off to show that they change no mask.
     cdef Map[SteadyStretch] steady_stretches
 
-    def __init__(self, Completions completions, bint shortcuts):
+    def __init__(self, Completions completions, TrieIndexes indexes, bint shortcuts):
         self.trie, self.regexes, self.completions = completions.trie, completions.regexes, completions
-        self.shortcuts = shortcuts
+        self.indexes, self.shortcuts = indexes, shortcuts
 
     cdef size_t bytes(self) noexcept nogil:
         return self.steady_stretches.bytes()
@@ -146,6 +147,11 @@ cdef class Walker:
             if self.regexes.nullable(place.state):
                 walk.matches[matched] = Match(depth, place.state)
                 matched += 1
+            if descend and node.stop - node.start >= WORTH_LOOKING_AHEAD and self._loops(walk, place.state, moves):
+                if self.indexes.among_text.serves(moves.uniform):
+                    return self._skim(walk, self.indexes.among_text, node, depth, place.state, matched)
+                if self.indexes.among_lower_case.serves(moves.uniform):
+                    return self._skim(walk, self.indexes.among_lower_case, node, depth, place.state, matched)
         if own_stop > node.start:
             if place.partial and not can_finish_char(self.regexes, place):
                 return self._exit(walk, index, depth, matched)
@@ -165,6 +171,54 @@ cdef class Walker:
             elif matched:
                 self._exit(walk, child, depth + 1, matched)
         return 0
+
+    # A shortcut: where a state loops on all letters, only the landmarks are visited.
+
+    cdef inline bint _loops(self, Walk* walk, StateId state, Transitions* moves) noexcept nogil:
+        if not moves.uniform or moves.uniform.target != state or not self.shortcuts:
+            return False
+        return self.completions.has_continuations or not walk.how & PRICED
+
+    cdef int _skim(
+        self, Walk* walk, Landmarks landmarks, const TrieNode* node, int depth, StateId state, int matched
+    ) except -1 nogil:
+        """For a node at which any match has been noted."""
+        cdef AsciiSet uniform = transitions_of(self.regexes, state).uniform.ascii
+        cdef int i = landmarks.first_from(node.start, depth + 1), stop = landmarks.first_from(node.stop, 0)
+        cdef int label, offset, done = node.start, now_matched
+        cdef bint matches = self.regexes.nullable(state)
+        cdef bint needs_path = matches and walk.how & (EVERY_END | OF_LEXEME)
+        cdef const Landmark* mark
+        cdef MidChar after
+        self.regexes.work.spend((stop - i) // 2)
+        while i < stop:
+            label = landmarks.labels[i]
+            if label < 128 and has_ascii(uniform, label):
+                i += 1
+                continue
+            mark, now_matched = &landmarks.marks[i], matched
+            if done < mark.start:
+                self._keep_whole(walk, done, mark.start, state)
+            i, done = mark.after, mark.stop
+            if needs_path or walk.how & OF_LEXEME:
+                memcpy(walk.path, self.trie.bytes_of(self.trie.order[mark.start]).data, mark.depth)
+            walk.path[mark.depth - 1] = label
+            for offset in range(depth + 1 if needs_path else max(depth + 1, mark.depth - 1), mark.depth):
+                if matches and (offset == mark.depth - 1 or walk.path[offset] & 0xC0 != 0x80):
+                    walk.matches[now_matched] = Match(offset, state)
+                    now_matched += 1
+            after.partial = NO_PARTIAL
+            after.state = self._read(state, &after.partial, label)
+            if after.state != DEAD:
+                self._visit(walk, mark.node, mark.depth, after, now_matched, True)
+            elif now_matched:
+                self._exit(walk, mark.node, mark.depth, now_matched)
+        return self._keep_whole(walk, done, node.stop, state) if done < node.stop else 0
+
+    cdef inline int _keep_whole(self, Walk* walk, int start, int stop, StateId state) except -1 nogil:
+        if walk.how & PRICED:
+            return self._keep_with_unfinished(walk, start, stop, state)
+        return self._keep(walk, start, stop, MidChar(state, NO_PARTIAL))
 
     # Tokens inside, as ranges of the trie's order
 
