@@ -16,6 +16,13 @@ cdef enum:
     NO_EXITS = -1
 
 
+cdef struct CohortBlock:
+    # Some of 64 cohorts in a row. In an ambiguous grammar a token of many spaces comes out at each of its offsets, and
+    # those cohorts are made one after the other.
+    int64_t index
+    uint64_t bits
+
+
 cdef struct Summary:
     TokenSetId inside
     CohortListId exits  # or NO_EXITS
@@ -52,7 +59,7 @@ cdef class Summaries:
     cdef Chart chart
     cdef SetPrices prices  # None without a token budget
     cdef bint priced
-    cdef Interner[CohortId] cohort_lists
+    cdef Interner[CohortBlock] cohort_lists
     cdef Map[Summary] of_symbol, of_dot  # by cohort, and symbol or dot
     cdef Map[Summary] of_ignored  # by cohort
     cdef Numbering[ClimbStart] climb_starts
@@ -82,17 +89,29 @@ cdef class Summaries:
         return share_a_byte(&self.splits.cohorts.next_bytes[cohort], &self.rules.first_bytes[symbol])
 
     cdef int _pack(self, Vec[PricedSet]* inside, Vec[CohortId]* exits, Summary* summary) except -1 nogil:
-        exits.sort_unique()
+        cdef Vec[CohortBlock] blocks
+        cdef CohortId cohort
+        exits.sort()
+        for cohort in exits.view():
+            if blocks.size == 0 or blocks.last().index != cohort >> 6:
+                blocks.push(CohortBlock(cohort >> 6, 0))
+            blocks.data[blocks.size - 1].bits |= <uint64_t>1 << (cohort & 63)
         summary.inside = self.splits.sets.unite(inside)
-        summary.exits = self.cohort_lists.intern(exits.view()) if exits.size else NO_EXITS
+        summary.exits = self.cohort_lists.intern(blocks.view()) if blocks.size else NO_EXITS
         return 0
 
     cdef inline int add(
         self, Summary summary, int price, Vec[PricedSet]* inside, Vec[CohortId]* exits
     ) except -1 nogil:
+        cdef CohortBlock block
         if summary.inside != NO_TOKENS:
             inside.push(PricedSet(summary.inside, price))
-        return exits.extend(self.cohort_lists[summary.exits]) if summary.exits != NO_EXITS else 0
+        if summary.exits != NO_EXITS:
+            for block in self.cohort_lists[summary.exits]:
+                while block.bits:
+                    exits.push(64 * block.index + lowest_bit(block.bits))
+                    block.bits &= block.bits - 1
+        return 0
 
     # Terminals
 
@@ -243,32 +262,49 @@ cdef class Summaries:
     cdef int _climb(
         self, PredictionId prediction, Vec[Exit]* todo, Vec[EndInside]* in_rules, Vec[Exit]* arrived
     ) except -1 nogil:
-        cdef Vec[PricedSet] inside
-        cdef Vec[CohortId] exits
-        cdef Set seen
+        cdef Map[uint64_t] unseen  # by rule and block of cohorts
         cdef Exit exit
         cdef SymbolDot corner
+        cdef Summary summary
+        cdef CohortBlock block
         cdef SymbolId rule
-        cdef CohortId cohort
+        cdef DotId dot
         while todo.size:
             exit = todo.pop()
             if self.chart.awaits(prediction, exit.symbol):
                 arrived.push(exit)
             for corner in self.chart.corners_at(prediction, exit.symbol):
-                rule = self.rules.rule_at[corner.dot]
-                self.chart.work.spend(12)
-                self.add_rest_of_alternative(exit.cohort, corner.dot + 1, 0, &inside, &exits)
-                while inside.size:
-                    in_rules.push(EndInside(rule, inside.pop().tokens))
-                while exits.size:
-                    cohort = exits.pop()
-                    if self._is_new(&seen, rule, cohort):
-                        todo.push(Exit(rule, cohort))
+                rule, dot = self.rules.rule_at[corner.dot], corner.dot + 1
+                while self.rules.symbol_at[dot] != END:
+                    self.chart.work.spend(8)
+                    self.find_from_dot(exit.cohort, dot, &summary)
+                    if summary.inside != NO_TOKENS:
+                        in_rules.push(EndInside(rule, summary.inside))
+                    if summary.exits != NO_EXITS:
+                        for block in self.cohort_lists[summary.exits]:
+                            self._add_unseen(rule, block, &unseen, todo)
+                    if not self.rules.can_skip(dot):
+                        break
+                    dot += 1
+                else:
+                    self.chart.work.spend(8)
+                    block = CohortBlock(exit.cohort >> 6, <uint64_t>1 << (exit.cohort & 63))
+                    self._add_unseen(rule, block, &unseen, todo)
         return 0
 
-    cdef inline int _is_new(self, Set* seen, SymbolId rule, CohortId cohort) except -1 nogil:
-        cdef CohortId superset = self.splits.cohorts.supersets.get(cohort)
-        return seen.add(key_of(rule, cohort)) and (superset == UNKNOWN or not seen.has(key_of(rule, superset)))
+    cdef inline int _add_unseen(
+        self, SymbolId rule, CohortBlock block, Map[uint64_t]* unseen, Vec[Exit]* todo
+    ) except -1 nogil:
+        cdef uint64_t before = unseen.get(key_of(rule, block.index)), bits = block.bits & before
+        cdef CohortId cohort, superset
+        if bits:
+            unseen.put(key_of(rule, block.index), before ^ bits)
+        while bits:
+            cohort, bits = 64 * block.index + lowest_bit(bits), bits & bits - 1
+            superset = self.splits.cohorts.supersets.get(cohort)
+            if superset == UNKNOWN or unseen.get(key_of(rule, superset >> 6)) >> (superset & 63) & 1:
+                todo.push(Exit(rule, cohort))
+        return 0
 
 
 cdef inline bint is_nothing(Summary summary) noexcept nogil:

@@ -100,12 +100,10 @@ cdef class Plans:
         cdef Vec[PricedSet] kept
         cdef PlanTerm term
         for term in terms:
-            if slack < ENDLESS:
-                term.tokens = self.sets.within(term.tokens, slack - term.price)
-            elif terms.size <= FEW_TERMS:
+            if slack == ENDLESS and terms.size <= FEW_TERMS:
                 self.sets.use(term.tokens)
-            kept.push(PricedSet(term.tokens, 0))
-        return self.sets.unite(&kept)
+            kept.push(PricedSet(term.tokens, term.price if slack < ENDLESS else 0))
+        return self.sets.within(kept.view(), slack) if slack < ENDLESS else self.sets.unite(&kept)
 
     cdef TokenSetId mask_within(self, PositionId position, int slack) except -1 nogil:
         """A flat set of the tokens whose price is at most `slack`, which is 0 or more."""

@@ -25,6 +25,11 @@ cdef struct PricedSet:
     int price
 
 
+cdef struct Reached:
+    int newer  # the number of sets that are; a heap gives the lowest first
+    TokenSetId tokens
+
+
 cdef struct Word:
     uint32_t index, bits
 
@@ -60,7 +65,6 @@ cdef class TokenSets:
     cdef Arena arena
     cdef Interner[PricedSet] member_lists
     cdef Vec[TokenSetId] unions  # by member list; UNKNOWN if a call failed before it was made
-    cdef Map[TokenSetId] affordable  # by set and the highest price that is kept
     cdef Map[TokenSetId] differences  # by both operands
     cdef Map[TokenSetId] dense_leaves  # by dense mask
     cdef Map[DenseId] dense_forms  # by set
@@ -72,8 +76,7 @@ cdef class TokenSets:
     cdef size_t bytes(self) noexcept nogil:
         return (
             self.sets.bytes() + self.dense_masks.bytes() + self.arena.bytes() + self.member_lists.bytes()
-            + self.unions.bytes() + self.affordable.bytes() + self.differences.bytes() + self.dense_leaves.bytes()
-            + self.dense_forms.bytes()
+            + self.unions.bytes() + self.differences.bytes() + self.dense_leaves.bytes() + self.dense_forms.bytes()
         )
 
     cdef void drop(self) noexcept nogil:
@@ -82,7 +85,6 @@ cdef class TokenSets:
         self.arena.release()
         self.member_lists.release()
         self.unions.release()
-        self.affordable.release()
         self.differences.release()
         self.dense_leaves.release()
         self.dense_forms.release()
@@ -163,21 +165,33 @@ cdef class TokenSets:
             self.unions[listed] = self.sets.size - 1
         return self.unions[listed]
 
-    cdef TokenSetId within(self, TokenSetId tokens, int slack) except -1 nogil:
-        """The tokens whose price is at most `slack`."""
-        cdef TokenSet whole = self.sets[tokens]
+    cdef TokenSetId within(self, Span[PricedSet] members, int slack) except -1 nogil:
+        """Their tokens whose price is at most `slack`.
+
+        A union is newer than its members. So with the newest first, each set is opened once, at its lowest price.
+        """
+        cdef Vec[Reached] todo
         cdef Vec[PricedSet] kept
-        cdef PricedSet member
-        if slack < 0 or whole.highest_price <= slack:
-            return NO_TOKENS if slack < 0 else tokens
-        cdef TokenSetId result = self.affordable.get(key_of(tokens, slack))
-        if result == UNKNOWN:
-            self.work.spend(self.member_lists[whole.members].size)
-            for member in self.member_lists[whole.members]:
-                kept.push(PricedSet(self.within(member.tokens, slack - member.price), 0))
-            result = self.unite(&kept)
-            self.affordable.put(key_of(tokens, slack), result)
-        return result
+        cdef Map[int] lowest  # price of each set so far
+        cdef PricedSet opened = PricedSet(NO_TOKENS, 0), member
+        cdef int price, known
+        while True:
+            self.work.spend(members.size)
+            for member in members:
+                price, known = plus(opened.price, member.price), lowest.get(member.tokens)
+                if price <= slack and (known == UNKNOWN or price < known):
+                    lowest.put(member.tokens, price)
+                    if known == UNKNOWN:
+                        todo.heap_push(Reached(self.sets.size - member.tokens, member.tokens))
+            if todo.size == 0:
+                return self.unite(&kept)
+            opened.tokens = todo.heap_pop().tokens
+            opened.price = lowest.get(opened.tokens)
+            if self.sets[opened.tokens].highest_price <= slack - opened.price:
+                kept.push(PricedSet(opened.tokens, 0))
+                members.size = 0
+            else:
+                members = self.member_lists[self.sets[opened.tokens].members]
 
     cdef TokenSetId without(self, TokenSetId tokens, TokenSetId unwanted) except -1 nogil:
         """It loses the prices, so apply `within` first."""
