@@ -97,12 +97,13 @@ cdef class Splits(TableOwner):
 
     cdef int split(self, CohortId cohort, StateId state, int how, Split* result) except -1 nogil:
         cdef StateId stand_in = DEAD
+        cdef Mismatch mismatch
         state = without_far_counters(self.regexes, state)
         result[0] = self.known.get(split_key(cohort, how, state))
         if result.inside != UNKNOWN:
             return 0
         if cohort == EVERY_TOKEN and self.walker.shortcuts:
-            stand_in = find_stand_in(self.regexes, self.completions, state, how & PRICED)
+            stand_in = find_stand_in(self.completions, state, how & PRICED, &mismatch)
         if stand_in == DEAD:
             self._split_anew(cohort, state, how, result)
         else:
@@ -110,7 +111,35 @@ cdef class Splits(TableOwner):
             if result.inside == UNKNOWN:
                 self._split_anew(cohort, stand_in, how, result)
                 self.known.put(split_key(cohort, how, stand_in), result[0])
+            if mismatch.entries.size:
+                self._amend(state, how, mismatch.entries.view(), result)
         return self.known.put(split_key(cohort, how, state), result[0])
+
+    cdef int _amend(self, StateId state, int how, Span[Entry] differing, Split* result) except -1 nogil:
+        """From a stand-in's split to the state's own."""
+        cdef Walk walk
+        cdef Vec[TokenRange] ranges
+        cdef Vec[PricedSet] members
+        cdef const TrieNode* node
+        cdef Vec[Entry] exits
+        cdef Entry entry
+        cdef int before
+        walk.how, walk.may_repeat = how, False
+        for entry in differing:
+            node = &self.trie.nodes[entry_node(entry)]
+            ranges.push(TokenRange(Completion(0, DEAD), node.start, node.stop))
+            self.walker.follow(&walk, entry, MidChar(state, NO_PARTIAL))
+        exits.extend(self.cohorts.entries_of(result.exits))
+        exits.extend(self.cohorts.entries_of(result.odd_exits))
+        for entry in exits.view():
+            node = &self.trie.nodes[entry_node(entry)]
+            before = ranges.view().index_from(TokenRange(Completion(0, DEAD), node.start + 1, 0))
+            if before == 0 or ranges[before - 1].stop <= node.start:
+                walk.exits.push(entry)
+        members.push(PricedSet(self.sets.without(result.inside, self.sets.of_ranges(ranges.view(), True)), 0))
+        members.push(PricedSet(self.sets.of_ranges(walk.inside.view(), True), 0))
+        result.inside = self.sets.unite(&members)
+        return self._part_exits(&walk.exits, result)
 
     cdef int _split_anew(self, CohortId cohort, StateId state, int how, Split* result) except -1 nogil:
         cdef Walk walk

@@ -1,23 +1,33 @@
 # A shortcut. "Any key but these" is a new regex state for each object of a schema, yet it splits the vocabulary just as
 # "any key" does, unless one token can spell a forbidden key and its quote. A walk only where the two states differ
-# shows that quickly. The common state is then a *stand-in*, and its split serves for both.
+# finds those tokens quickly. The common state is then a *stand-in*, and its split serves for all the others.
 
 cdef enum:
     WORTH_A_STAND_IN = 48  # first bytes of a state
+    DIFFERING_SHARE = 16  # A stand-in is of use only if at most one token in so many differs.
 
 
-cdef StateId find_stand_in(Regexes regexes, Completions completions, StateId state, bint priced) except -1 nogil:
-    """The looping state that most characters lead to, if no whole token can tell it from `state`; otherwise DEAD."""
-    if regexes.nodes[state].kind == MID_CHAR:
+cdef struct Mismatch:
+    # Where a state and its stand-in differ.
+    bint priced
+    int spare_tokens  # that may still differ
+    Vec[Entry] entries  # the subtrees that differ, at offset 0 and in the trie's order
+
+
+cdef StateId find_stand_in(Completions completions, StateId state, bint priced, Mismatch* found) except -1 nogil:
+    """The looping state that most characters lead to, if few tokens can tell it from `state`; otherwise DEAD."""
+    if completions.regexes.nodes[state].kind == MID_CHAR:
         return DEAD
-    cdef const Partition* partition = transitions_of(regexes, state).partition
+    cdef const Partition* partition = transitions_of(completions.regexes, state).partition
     if count_bytes(&partition.first_bytes) < WORTH_A_STAND_IN:
         return DEAD
     cdef int usual = char_of_largest_block(partition)
-    cdef StateId candidate = step_byte(regexes, state, usual)
-    if candidate == DEAD or candidate == state or step_byte(regexes, candidate, usual) != candidate:
+    cdef StateId candidate = step_byte(completions.regexes, state, usual)
+    if candidate == DEAD or candidate == state or step_byte(completions.regexes, candidate, usual) != candidate:
         return DEAD
-    return candidate if agree_below(completions, ROOT, state, candidate, priced) else DEAD
+    # Taking tokens out of a set loses its prices.
+    found.priced, found.spare_tokens = priced, 0 if priced else completions.trie.order.size // DIFFERING_SHARE
+    return candidate if compare_below(completions, ROOT, 0, state, candidate, found) else DEAD
 
 
 cdef int char_of_largest_block(const Partition* partition) noexcept nogil:
@@ -32,9 +42,10 @@ cdef int char_of_largest_block(const Partition* partition) noexcept nogil:
     return usual
 
 
-cdef int agree_below(
-    Completions completions, TrieNodeId index, StateId one, StateId other, bint priced
+cdef int compare_below(
+    Completions completions, TrieNodeId index, int depth, StateId one, StateId other, Mismatch* found
 ) except -1 nogil:
+    """Returns whether the difference is still small."""
     cdef const TrieNode* node = &completions.trie.nodes[index]
     cdef StateId after_one, after_other
     cdef int child, label
@@ -48,15 +59,22 @@ cdef int agree_below(
         after_other = step_byte(completions.regexes, other, label)
         if after_one == after_other:
             continue
-        if after_one == DEAD or after_other == DEAD:
+        if end_alike_here(completions, after_one, after_other, found.priced):
+            if not compare_below(completions, child, depth + 1, after_one, after_other, found):
+                return False
+            continue
+        found.spare_tokens -= completions.trie.nodes[child].stop - completions.trie.nodes[child].start
+        if found.spare_tokens < 0:
             return False
-        if completions.regexes.nullable(after_one) != completions.regexes.nullable(after_other):
-            return False
-        if priced and completions.price(after_one) != completions.price(after_other):
-            return False
-        if not agree_below(completions, child, after_one, after_other, priced):
-            return False
+        label = completions.trie.bytes_of(completions.trie.first_token(child))[0]
+        found.entries.push(make_entry(label, child, 0, depth + 1))
     return True
+
+
+cdef inline int end_alike_here(Completions completions, StateId one, StateId other, bint priced) except -1 nogil:
+    if one == DEAD or other == DEAD or completions.regexes.nullable(one) != completions.regexes.nullable(other):
+        return False
+    return not priced or completions.price(one) == completions.price(other)
 
 
 cdef StateId target_beyond_ascii(Regexes regexes, StateId state) except -1 nogil:

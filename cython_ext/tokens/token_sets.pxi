@@ -95,6 +95,9 @@ cdef class TokenSets:
     cdef inline bint is_flat(self, TokenSetId tokens) noexcept nogil:
         return self.sets[tokens].word_count != UNKNOWN
 
+    cdef inline bint _is_sparse(self, TokenSetId tokens) noexcept nogil:
+        return self.is_flat(tokens) and self.sets[tokens].dense == NO_DENSE
+
     # Leaves
 
     cdef TokenSetId of_ranges(self, Span[TokenRange] ranges, bint ascending) except -1 nogil:
@@ -199,10 +202,16 @@ cdef class TokenSets:
             return tokens
         cdef TokenSetId result = self.differences.get(key_of(tokens, unwanted))
         cdef const uint32_t* unwanted_bits
+        cdef uint32_t* bits = self.work.dense_words.data
+        cdef Word word
         if result == UNKNOWN:
-            unwanted_bits = self.dense_form(unwanted)
+            unwanted_bits = self.dense_form(unwanted) if not self._is_sparse(unwanted) else NULL
             self.write(tokens, self.work.dense_words.data, False)
-            remove_words(self.work.dense_words.data, unwanted_bits, self.width)
+            if unwanted_bits:
+                remove_words(bits, unwanted_bits, self.width)
+            else:
+                for word in span[Word](self.sets[unwanted].words, self.sets[unwanted].word_count):
+                    bits[word.index] &= ~word.bits
             result = self._dense_leaf()
             self.differences.put(key_of(tokens, unwanted), result)
         return result

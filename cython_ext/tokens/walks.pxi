@@ -82,11 +82,11 @@ cdef class Walker:
                 if entry_byte(entries[i]) != byte:
                     i += entries.skip(i).index_from(make_entry(byte, ROOT, 0, 0))
                 while i < entries.size and entry_byte(entries[i]) == byte:
-                    self._follow(walk, entries[i], place)
+                    self.follow(walk, entries[i], place)
                     i += 1
         return 0
 
-    cdef int _follow(self, Walk* walk, Entry entry, MidChar place) except -1 nogil:
+    cdef int follow(self, Walk* walk, Entry entry, MidChar place) except -1 nogil:
         """Reads from the entry's offset down to its node, and then what is below."""
         cdef TrieNodeId node = entry_node(entry)
         cdef int i, offset = entry_offset(entry), depth = entry_depth(entry), matched = 0
