@@ -47,16 +47,23 @@ cdef int compare_below(
 ) except -1 nogil:
     """Returns whether the difference is still small."""
     cdef const TrieNode* node = &completions.trie.nodes[index]
+    cdef Transitions* moves
+    cdef Transitions* other_moves
     cdef StateId after_one, after_other
     cdef int child, label
+    if node.children == 0:
+        return True
+    moves, other_moves = transitions_of(completions.regexes, one), transitions_of(completions.regexes, other)
     completions.regexes.work.spend(node.children)
     for child in range(node.first_child, node.first_child + node.children):
         label = completions.trie.labels[child]
         if label >= 128:  # So are all the later children.
             after_one = target_beyond_ascii(completions.regexes, one)
             return after_one != SEVERAL_STATES and after_one == target_beyond_ascii(completions.regexes, other)
-        after_one = step_byte(completions.regexes, one, label)
-        after_other = step_byte(completions.regexes, other, label)
+        after_one = live_successor(completions.regexes, one, moves, moves.partition.block_of_ascii[label])
+        after_other = live_successor(
+            completions.regexes, other, other_moves, other_moves.partition.block_of_ascii[label]
+        )
         if after_one == after_other:
             continue
         if end_alike_here(completions, after_one, after_other, found.priced):
