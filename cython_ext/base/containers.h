@@ -67,18 +67,32 @@ template <class T> struct Span {
     void sort() const { std::sort(data, data + size, Ascending<T>()); }
 
     // These three need sorted elements. The first gives the index of the first one that is not less than `value`.
-    int index_from(T value) const { return int(std::lower_bound(data, data + size, value, Ascending<T>()) - data); }
-    bool holds(T value) const { return std::binary_search(data, data + size, value, Ascending<T>()); }
+    int index_from(T value) const {
+        return count_leading([&value](const T &each) { return precedes(each, value); });
+    }
+
+    bool holds(T value) const {
+        int index = index_from(value);
+        return index < size && same(data[index], value);
+    }
 
     // The records whose first field is `key`.
     Span starting_with(int key) const {
-        T *first = std::partition_point(data, data + size, [key](const T &each) { return first_field(each) < key; });
+        T *first = data + count_leading([key](const T &each) { return first_field(each) < key; });
         T *last = first;
         while (last < end() && first_field(*last) == key) ++last;
         return {first, int(last - first)};
     }
 
   private:
+    // As std::partition_point, but with no branch for the processor to guess wrong.
+    template <class Test> int count_leading(Test passes) const {
+        if (size == 0) return 0;
+        const T *first = data;
+        for (int left = size; left > 1; left -= left / 2) first += passes(first[left / 2 - 1]) * (left / 2);
+        return int(first - data) + passes(*first);
+    }
+
     static int first_field(const T &record) {
         int field;
         std::memcpy(&field, &record, sizeof(int));

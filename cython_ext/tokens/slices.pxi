@@ -13,7 +13,8 @@ cdef enum:
 
 cdef struct SliceChars:
     AsciiSet ascii
-    int64_t wide_kinds
+    int wide_kinds
+    bint has_unfinished  # A token may end inside a character. Under prices it is a stray, since it costs more.
 
 
 cdef struct Stray:
@@ -83,7 +84,8 @@ cdef class Slices:
         cdef const UniformChars* uniform = uniform_chars_of(self.regexes, state)
         if count_ascii(uniform.ascii) < WORTH_A_SLICE or uniform.reach < 2 or not self._counts(state):
             return False
-        cdef SliceId index = self.numbering.intern(SliceChars(uniform.ascii, uniform.wide_kinds))
+        cdef bint has_unfinished = uniform.wide_kinds == WIDE_WORD | WIDE_OTHER and not walk.how & PRICED
+        cdef SliceId index = self.numbering.intern(SliceChars(uniform.ascii, uniform.wide_kinds, has_unfinished))
         cdef Chain chain
         self.slices.pad(index + 1, Slice(UNKNOWN, 0, span(<Stray*>NULL, 0)))
         if self.slices[index].tokens == UNKNOWN:
@@ -196,8 +198,8 @@ cdef class Slices:
             if not node.flags & (HAS_MALFORMED | HAS_UNFINISHED | (WIDE_WORD | WIDE_OTHER) & ~cut.chars.wide_kinds):
                 cut.longest = max(cut.longest, place.length + node.height)
                 return add_range(&cut.ranges, TokenRange(Completion(0, DEAD), node.start, node.stop))
-        cut.longest = max(cut.longest, place.length)
-        if self.trie.is_token(index) and not partial:
+        cut.longest = max(cut.longest, place.length + (partial != NO_PARTIAL))
+        if self.trie.is_token(index) and (not partial or cut.chars.has_unfinished):
             add_range(&cut.ranges, TokenRange(Completion(0, DEAD), node.start, self.trie.own_stop(node)))
         elif self.trie.is_token(index):
             place.entry = without_descendants(make_entry(0, index, 0, depth))
