@@ -87,6 +87,22 @@ def test_every_walk_ends_in_time_with_a_text_that_lark_parses(options):
             assert lark_accepts(judge, b"".join(tokens[token] for token in path).decode()), seed
 
 
+@pytest.mark.parametrize("options", [{}, {"lexer": "dynamic_complete"}, {"parser": "lalr"}], ids=str)
+def test_a_walk_that_begins_far_from_the_end_ends_in_time(options):
+    """An end can be far only where every byte is a token. Long tokens open the most, so they are preferred."""
+    for seed in range(40):
+        rng = random.Random(seed)
+        grammar, _ = usable_grammar(rng, options)
+        tokens = [*random_vocabulary(rng), *(bytes([byte]) for byte in range(256))]
+        vocabulary = Vocabulary(tokens, eos_token_ids=END)
+        for budget in [1200] if options.get("parser") else [60, 150]:
+            matcher, path = Matcher(grammar, vocabulary, max_tokens=budget), []
+            while choices := [token for token in matcher.allowed_tokens() if token != END]:
+                path.append(max(rng.choices(choices, k=3), key=lambda token: len(tokens[token])))
+                matcher.accept_token(path[-1])
+            assert matcher.can_end and len(path) < budget, seed
+
+
 @pytest.mark.parametrize(
     "schema",
     [

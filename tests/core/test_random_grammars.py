@@ -18,7 +18,17 @@ from random_grammars import (
     random_tokens,
     seeds,
 )
-from reference import LarkReference, ShortSentences, derives, lark_accepts, texts_up_to
+from reference import (
+    Chars,
+    LarkReference,
+    Repeat,
+    ShortSentences,
+    StackReference,
+    Use,
+    derives,
+    lark_accepts,
+    texts_up_to,
+)
 from walks import walk_within_budgets
 
 from cfgdecode import BudgetTooSmall, Grammar, GrammarError, Matcher, TokenRejected, Vocabulary, VocabularyError
@@ -111,6 +121,56 @@ def test_a_gbnf_grammar_agrees_with_its_derivations(seed):
     source, rules = random_gbnf(chance, alphabet)
     print(source)
     compare(chance, alphabet, lambda: Grammar.from_gbnf(source), lambda text: derives(rules, "r0", text))
+
+
+def random_counts(chance: Random, depth: int, leaves: list[tuple[str, object]]) -> tuple[str, object]:
+    """Counts within counts, of items that overlap: their source, which is both GBNF and a regex, and their body."""
+    if depth == 0:
+        return chance.choice(leaves)
+    parts = [random_counts(chance, chance.randrange(depth), leaves) for _ in range(chance.randint(1, 2))]
+    sources, bodies = zip(*parts, strict=True)
+    least = chance.randint(0, 4)
+    most = chance.choice([None, least + chance.randint(0, 4)])
+    joint, body = chance.choice([("", bodies), ("|", list(bodies))])
+    return f"({joint.join(sources)}){{{least},{'' if most is None else most}}}", Repeat(body, least, most)
+
+
+@pytest.mark.parametrize("kind", ["regex", "gbnf"])
+@pytest.mark.parametrize("seed", seeds(40))
+def test_counts_that_overlap_give_the_references_masks(seed, kind):
+    chance = Random(seed)
+    leaves = [("[a]", "a"), ("[ab]", Chars("[ab]")), ("[a]+", Repeat("a", 1)), ("[b]?", Repeat("b", 0, 1))]
+    if kind == "gbnf":  # A rule that is recursive keeps the counts in the parser.
+        leaves += [(" nest ", Use("nest"))] * 3
+    source, body = random_counts(chance, 2, leaves)
+    print(source)
+    rules = f'root ::= {source}\nnest ::= [a] [a]? | "(" nest ")"'
+    grammar = Grammar.from_regex(source) if kind == "regex" else Grammar.from_gbnf(rules)
+    tokens = [b"a", b"b", b"(", b")", b"aa", b"ab", b"ba", b"aaaaa", b"a)a", b"abab", b"bbb", None]
+    plain = {"start": (body,), "nest": ["a", "aa", ("(", Use("nest"), ")")]}
+    reference, end = StackReference(plain, "start", set(b"ab()")), len(tokens) - 1
+    for _ in range(4):
+        matcher, state = Matcher(grammar, Vocabulary(tokens, eos_token_ids=end)), reference.start
+        for _ in range(12):
+            allowed = matcher.allowed_tokens()
+            assert set(allowed) == reference.mask(state, tokens, end)
+            if allowed == [end]:
+                break
+            token = chance.choice([each for each in allowed if each != end])
+            matcher.accept_token(token)
+            state = reference.after(state, tokens[token])
+
+
+@pytest.mark.parametrize("seed", seeds(10))
+def test_a_long_list_of_choices_is_just_those(seed):
+    chance = Random(seed)
+    choices = chance.sample(list(texts_up_to(4, "abé")), 45)
+    compare(chance, "abé", lambda: Grammar.from_choices(choices), choices.__contains__)
+
+
+@pytest.mark.parametrize("after", ["", '"a"', "TEXT", '("a" TEXT)*'])
+def test_a_lazy_string_ends_where_lark_ends_it(after):
+    compare_with_lark(Random(0), "'\\a", lambda: f"start: TEXT {after}\n" + r"TEXT: /'(\\.|.)*?'/", "dynamic")
 
 
 def compare(chance: Random, alphabet: str, make: Callable[[], Grammar], accepts: Callable[[str], bool]) -> None:

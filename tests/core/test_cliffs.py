@@ -1,0 +1,129 @@
+"""How a language is written, and a budget that is far away, hardly change what a step costs.
+
+Nothing is timed. The core counts its work, so a low `work_per_step` catches a step that has become dear.
+"""
+
+from random import Random
+
+import pytest
+from reference import texts_up_to
+
+from cfgdecode import BudgetTooSmall, Grammar, Matcher, Vocabulary, get_limits, set_limits
+
+PROSE = "the ferry left at dawn and nobody on the deck said a word "
+WORDS = [word.encode() for word in dict.fromkeys(PROSE.split())]
+TOKENS = [*(bytes([byte]) for byte in range(256)), *WORDS, *(b" " + word for word in WORDS), b"positive", None]
+END = len(TOKENS) - 1
+MODEST_WORK = 100_000
+
+
+@pytest.fixture
+def vocabulary():
+    before = get_limits()
+    yield Vocabulary(TOKENS, eos_token_ids=END, cache_bytes=2**26)
+    set_limits(**before._asdict())
+
+
+def tokens_of(text):
+    rest, ids = text.encode(), []
+    while rest:
+        token = max((each for each in TOKENS[:END] if rest.startswith(each)), key=len)
+        ids.append(TOKENS.index(token))
+        rest = rest[len(token) :]
+    return ids
+
+
+def replay(matcher, text):
+    for token in tokens_of(text):
+        assert token in matcher.allowed_tokens()
+        matcher.accept_token(token)
+
+
+def words_in_rules():
+    word = Grammar.from_gbnf('root ::= [a-z ]+ | "(" root ")"')
+    return Grammar.sequence(word.repeat(at_least=1, at_most=5000), Grammar.literal("."))
+
+
+CUT_ANYWHERE = {
+    "text in a list": lambda: Grammar.from_gbnf('root ::= inline "."\ninline ::= ([a-z ]+ | "[" inline "]")+'),
+    "nested loops": lambda: Grammar.from_gbnf('root ::= part+ "."\npart ::= [a-z ] ([a-z ] | "(" part+ ")")*'),
+    "a right-recursive list": lambda: Grammar.from_gbnf('root ::= bit root | "."\nbit ::= [a-z ]+ | "(" root ")"'),
+    "a counted list": lambda: Grammar.from_lark('start: W~3..4000 "."\nW: /[a-z ]+/', lexer="dynamic_complete"),
+    "a composition": words_in_rules,
+    "counted lines": lambda: Grammar.from_regex(r"([a-z ]{1,70}\n?){2,60}\."),
+}
+
+
+@pytest.mark.parametrize("budget", [None, 1500])
+@pytest.mark.parametrize("name", CUT_ANYWHERE)
+def test_a_text_that_can_be_cut_anywhere_stays_cheap(vocabulary, name, budget):
+    matcher = Matcher(CUT_ANYWHERE[name](), vocabulary, max_tokens=budget)
+    replay(matcher, PROSE)
+    set_limits(work_per_step=MODEST_WORK)
+    replay(matcher, PROSE * 40 + ".")
+    assert matcher.can_end
+
+
+@pytest.mark.parametrize("name", list(CUT_ANYWHERE)[:3])
+def test_an_ambiguous_list_comes_back_to_its_states(vocabulary, name):
+    matcher = Matcher(CUT_ANYWHERE[name](), vocabulary)
+    replay(matcher, PROSE * 2)
+    misses = vocabulary.cache_info().misses
+    replay(matcher, PROSE * 2)
+    assert vocabulary.cache_info().misses == misses
+
+
+def test_a_lazy_string_needs_no_rewritten_grammar(vocabulary):
+    set_limits(work_per_step=20 * MODEST_WORK)
+    source = r"""
+        start: value ("," value)*
+        value: NAME | TEXT | BLOCK | NAME "(" start ")" | value "||" value | value "and" value
+        NAME: /[a-z]+/
+        TEXT: /'(\\.|.)*?'/s
+        BLOCK: /"(\\.|.)*?"/s
+        %ignore " "
+    """
+    matcher = Matcher(Grammar.from_lark(source), vocabulary, max_tokens=60)
+    replay(matcher, r"""said('it\'s', "a \" word") and 'dawn\'""")
+    assert matcher.can_end  # The last quote can close the string, since no later one does.
+
+
+def test_many_choices_take_states_only_where_a_text_goes(vocabulary):
+    choices = list(texts_up_to(5, "abcdefgh"))[1::2]
+    matcher = Matcher(Grammar.from_choices(choices), vocabulary, max_tokens=20)
+    assert vocabulary.cache_info().state_bytes < 100 * len(choices)
+    for length, letter in enumerate("hgfec"):
+        begun = "hgfec"[:length]
+        expected = {each[length] for each in choices if each.startswith(begun) and len(each) > length}
+        assert {TOKENS[token].decode() for token in matcher.allowed_tokens() if token < 256} == expected
+        assert matcher.can_end == (begun in choices)
+        matcher.accept_token(ord(letter))
+
+
+@pytest.mark.parametrize(
+    ("make", "text"),
+    [
+        (lambda: Grammar.from_json_schema({"type": "array", "items": {"minLength": 30}}), f'["{PROSE}", [1, {{}}]]'),
+        (lambda: Grammar.builtin("json"), f'{{"a": [["{PROSE}"]]}}'),
+        (lambda: Grammar.builtin("python"), "def said(word):\n    return [the(word) for at in 'dawn']\n"),
+    ],
+    ids=["schema", "earley", "lalr"],
+)
+def test_a_far_budget_uses_the_masks_that_no_budget_does(vocabulary, make, text):
+    grammar = make()
+    replay(Matcher(grammar, vocabulary), text)
+    misses = vocabulary.cache_info().misses
+    replay(Matcher(grammar, vocabulary, max_tokens=4096), text)
+    assert vocabulary.cache_info().misses == misses
+
+
+def test_an_ending_is_priced_as_a_whole(vocabulary):
+    grammar = Grammar.from_lark('start: WORD~50\nWORD: /[a-z]+/\n%ignore " "')
+    replay(Matcher(grammar, vocabulary, max_tokens=55), " ".join(Random(0).choices(PROSE.split(), k=50)))
+
+
+def test_the_choice_of_fewest_tokens_sets_the_smallest_budget(vocabulary):
+    for grammar in Grammar.from_choices(["N/A", "positive"]), Grammar.from_regex("positive|negative|N/A"):
+        assert Matcher(grammar, vocabulary, max_tokens=2).allowed_tokens() == [TOKENS.index(b"positive")]
+        with pytest.raises(BudgetTooSmall, match="2 would do"):
+            Matcher(grammar, vocabulary, max_tokens=1)
