@@ -29,7 +29,7 @@ SANITIZED := ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIO
 CORE_TESTS := tests/core tests/formats $(addprefix tests/frontends/,composition test_lalr.py test_regex.py)
 
 .PHONY: sanitize sanitize-core fuzz test-hosts test-install test-oldest test-pythons lint-workflows
-.PHONY: demo test try-benchmarks try-scripts lint build bench bench-compare clean
+.PHONY: demo test try-benchmarks try-scripts lint build bench figures bench-compare clean
 
 demo: build
 	@$(BIN)/cfgdecode generate --model $(MODEL) --grammar policy '$(PROMPT)'
@@ -93,6 +93,17 @@ test-pythons:
 
 bench: $(VENV)/.dev
 	$(BIN)/pytest benchmarks -q $(ARGS)
+
+# Every table of docs/performance.md, and its chart. MASKBENCH is a checkout of guidance-ai/jsonschemabench.
+figures: $(VENV)/.dev
+	$(if $(MASKBENCH),,$(error Set MASKBENCH to a checkout of github.com/guidance-ai/jsonschemabench))
+	$(PIP) --requirement benchmarks/requirements.txt
+	$(BIN)/python benchmarks/maskbench.py '$(MASKBENCH)'
+	mkdir -p build
+	$(BIN)/pytest benchmarks -q --benchmark-json build/run.json --benchmark-quiet --peer-seconds 6
+	$(BIN)/python benchmarks/chart.py build/run.json
+	$(BIN)/python benchmarks/generation.py
+	$(BIN)/python benchmarks/soak.py
 
 bench-compare: $(VENV)/.dev
 	$(BIN)/python benchmarks/compare.py $(BASE) $(ARGS)

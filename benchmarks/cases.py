@@ -3,6 +3,7 @@
 import gzip
 import itertools
 import json
+import random
 import sysconfig
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,7 +22,7 @@ CONTACT = r"[A-Z][a-z]+( [A-Z][a-z]+)+ <[a-z0-9._+-]+@([a-z0-9-]+\.)+[a-z]{2,6}>
 @dataclass(frozen=True)
 class Case:
     name: str
-    kind: str  # lark, gbnf, regex, json_schema or builtin
+    kind: str  # lark, gbnf, regex, json_schema, choices or builtin
     grammar: Any
     accept: list[str]
     reject: list[str] = field(default_factory=list)
@@ -32,7 +33,7 @@ class Case:
     @property
     def suits_peers(self) -> bool:
         """Options change the language, and the peers have no such options."""
-        return self.kind != "builtin" and not self.options.keys() - {"extra_properties"}
+        return self.kind not in ("builtin", "choices") and not self.options.keys() - {"extra_properties"}
 
 
 def read_input(name: str, folder: Path = INPUTS) -> str:
@@ -72,14 +73,26 @@ def outside_cases(path: Path, limit: int | None) -> list[Case]:
     """One JSON object a line: id, kind, grammar, accept, and optionally reject and options."""
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as lines:
         rows = [json.loads(line) for line in itertools.islice(filter(str.strip, lines), limit)]
+    return list(map(_outside_case, rows))
+
+
+def maskbench_cases(checkout: Path, count: int) -> list[Case]:
+    """A seeded draw from a checkout of JSONSchemaBench, which has a file for each schema."""
+    paths = sorted(checkout.glob("maskbench/data/*.json"))
     cases = []
-    for row in rows:
-        defaults = {"extra_properties": True} if row["kind"] == "json_schema" else {}
-        options = defaults | row.get("options", {})
-        accept = list(dict.fromkeys(row["accept"]))  # A repeated text would be a replay, not a later text.
-        if accept:
-            cases.append(Case(row["id"], row["kind"], row["grammar"], accept, row.get("reject", []), options, True))
+    for path in random.Random(0).sample(paths, min(count, len(paths))):
+        stored = json.loads(path.read_bytes())
+        row = {"id": path.stem, "kind": "json_schema", "grammar": stored["schema"], "accept": [], "reject": []}
+        for test in stored.get("tests", []):
+            row["accept" if test["valid"] else "reject"].append(json.dumps(test["data"], ensure_ascii=False))
+        cases.append(_outside_case(row))
     return cases
+
+
+def _outside_case(row: dict[str, Any]) -> Case:
+    options = ({"extra_properties": True} if row["kind"] == "json_schema" else {}) | row.get("options", {})
+    accept = list(dict.fromkeys(row["accept"]))  # A repeated text would be a replay, not a later text.
+    return Case(row["id"], row["kind"], row["grammar"], accept, row.get("reject", []), options, True)
 
 
 def with_lalr_cases(cases: list[Case]) -> list[Case]:

@@ -66,7 +66,7 @@ def pytest_generate_tests(metafunc):
         return
     path, limit = metafunc.config.getoption("cases"), metafunc.config.getoption("case_limit")
     try:
-        cases = outside_cases(path, limit) if path else own_cases()
+        cases = [case for case in outside_cases(path, limit) if case.accept] if path else own_cases()
     except (OSError, ValueError, KeyError) as error:
         raise pytest.UsageError(f"--cases {path}: {error!r}") from None
     parameters = [

@@ -19,7 +19,7 @@ Calls = tuple[Callable[[int], Any], Callable[[], Any]]
 
 class Engine(ABC):
     name: str  # also that of its module
-    max_tokens: int | None = None  # Only cfgdecode has a token budget.
+    max_tokens = 32_768  # Only cfgdecode has a token budget. A server sets it to the room left in the context.
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.library = importlib.import_module(self.name)

@@ -2,14 +2,23 @@
 
 from collections.abc import Sequence
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 from cases import Case
 from engines import Calls, Engine
 
 FIRST_MASK, COLD_STEP, WARM_STEP = "first mask", "cold step", "warm step"
+PASSED, REFUSED = "Schemas passed", "Refused"
+BLOCKS_VALID, ALLOWS_INVALID = "Blocks a valid text", "Allows an invalid text"
 Figures = dict[str, float]
+
+
+class Replay(NamedTuple):
+    verdict: str
+    first_mask: float = 0
+    steps: Sequence[Any] = ()  # the seconds of each, for each valid text
 
 
 def masks(engine: Engine, case: Case) -> Figures:
@@ -32,7 +41,7 @@ def masks(engine: Engine, case: Case) -> Figures:
 
 
 def budgeted_masks(engine: Engine, case: Case, max_tokens: int) -> Figures:
-    """As `masks`, with a token budget, as under `Generator` and vLLM. It needs a process of its own."""
+    """As `masks`, with another token budget. It needs a process of its own."""
     engine.max_tokens = max_tokens
     return masks(engine, case)
 
@@ -50,6 +59,29 @@ def steps_at(engine: Engine, case: Case, positions: Sequence[int], window: int) 
         figures[f"token {position:,}"] = _time_steps(calls, tokens[position:done]) / window
     _check(engine, compiled, case)
     return figures
+
+
+def replay(engine: Engine, case: Case) -> Replay:
+    """As `masks`, but it keeps each step's time, and a wrong verdict is a result."""
+    texts = [engine.tokenizer.encode(text) for text in case.accept]
+    began = perf_counter()
+    try:
+        compiled = engine.compile(case)
+    except Exception:
+        return Replay(REFUSED)
+    calls = _at_first_mask(engine, compiled)
+    first_mask, steps = perf_counter() - began, []
+    for number, tokens in enumerate(texts):
+        steps.append(_time_each_step(engine, _at_first_mask(engine, compiled) if number else calls, tokens))
+    if any(_is_allowed(engine, compiled, text) for text in case.reject):
+        return Replay(ALLOWS_INVALID)
+    if None in steps:
+        return Replay(BLOCKS_VALID)
+    return Replay(PASSED, first_mask, steps)
+
+
+def resident(engine: Engine) -> Figures:
+    return {"bytes": psutil.Process().memory_info().rss}
 
 
 def vocabulary(engine: Engine) -> Figures:
@@ -102,6 +134,19 @@ def _time_steps(calls: Calls, tokens: list[int]) -> float:
         accept(token)
         fill()
     return perf_counter() - began
+
+
+def _time_each_step(engine: Engine, calls: Calls, tokens: list[int]) -> list[float] | None:
+    """None if the text is blocked."""
+    (accept, fill), seconds = calls, []
+    for token in tokens:
+        if not engine.allows(token):
+            return None
+        began = perf_counter()
+        accept(token)
+        fill()
+        seconds.append(perf_counter() - began)
+    return seconds if engine.allows(engine.tokenizer.eos) else None
 
 
 def _check(engine: Engine, compiled: Any, case: Case) -> None:

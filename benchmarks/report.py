@@ -10,6 +10,7 @@ from typing import NamedTuple
 OURS = "cfgdecode"
 # No peer reads these two, so their warm step stands beside the peers' on SQL.
 BESIDE_SQL = ("sql-lalr", "python")
+WITHOUT_A_BASE_ROW = ("masks", "start-up", "512 tokens", "hard shapes")
 LEGEND = (
     "Times are cfgdecode's, the median of the rounds. A peer's column is cfgdecode's time over that peer's: "
     "below 1, cfgdecode is faster.\n'-': the peer is missing, or did not pass the case (-rs says why). "
@@ -53,29 +54,29 @@ def _table(name: str, results: list[Result]) -> str:
         means.append("")
         for row in rows:
             cell = duration(ours[row]) if row in ours else "-"
-            if name not in ("masks", "start-up", "token budget") and row != rows[0] and {row, rows[0]} <= ours.keys():
+            if name not in WITHOUT_A_BASE_ROW and row != rows[0] and {row, rows[0]} <= ours.keys():
                 cell += f" (x{ours[row] / ours[rows[0]]:.2f})"
             lines[row].append(cell)
         for peer in _distinct(each.engine for each in results if each.figure == figure and each.engine != OURS):
             ratios = {row: ours[row] / seconds[row, figure, peer] for row in ours if (row, figure, peer) in seconds}
             header.append(peer)
-            means.append(_ratio(geometric_mean(ratios.values())) if ratios else "-")
+            means.append(ratio(geometric_mean(ratios.values())) if ratios else "-")
             on_sql = seconds.get(("sql", figure, peer)) if figure == "warm step" else None
             for row in rows:
                 if row in BESIDE_SQL and row in ours and on_sql:
-                    lines[row].append(_ratio(ours[row] / on_sql) + "*")
+                    lines[row].append(ratio(ours[row] / on_sql) + "*")
                 else:
-                    lines[row].append(_ratio(ratios[row]) if row in ratios else "-")
+                    lines[row].append(ratio(ratios[row]) if row in ratios else "-")
     if name != "masks":
-        return _markdown([header, *lines.values()])
-    return _markdown([header, *lines.values(), means]) + "\n\n*: over the peer's warm step on sql; not in the mean."
+        return markdown([header, *lines.values()])
+    return markdown([header, *lines.values(), means]) + "\n\n*: over the peer's warm step on sql; not in the mean."
 
 
-def _ratio(ratio: float) -> str:
-    return f"{ratio:.0f}" if ratio >= 100 else f"{ratio:#.2g}".rstrip(".") if ratio < 1 else f"{ratio:.1f}"
+def ratio(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:#.2g}".rstrip(".") if value < 1 else f"{value:.1f}"
 
 
-def _markdown(lines: list[list[str]]) -> str:
+def markdown(lines: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines = [lines[0], ["-" * width for width in widths], *lines[1:]]
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)

@@ -18,6 +18,7 @@ def test_masks(measure, record, mask_case, engine, figure):
 
 @pytest.mark.parametrize("figure", [FIRST_MASK, COLD_STEP, WARM_STEP], ids=["first_mask", "cold", "warm"])
 @pytest.mark.parametrize("case", BUDGETED, ids=lambda case: case.name)
-def test_token_budget(measure, record, case, figure):
-    samples = measure(OURS, figure, measurements.budgeted_masks, case, 4096, alone=True)
-    record(samples, table="token budget", row=case.name, figure=figure, engine=OURS)
+def test_a_small_budget(measure, record, case, figure):
+    """`Generator`'s default. Its end can be near from the first token on."""
+    samples = measure(OURS, figure, measurements.budgeted_masks, case, 512, alone=True)
+    record(samples, table="512 tokens", row=case.name, figure=figure, engine=OURS)

@@ -47,7 +47,7 @@ class Worker:
     def is_alive(self) -> bool:
         return self._process.is_alive()
 
-    def run(self, job: tuple[Any, ...], seconds: float) -> Figures:
+    def run(self, job: tuple[Any, ...], seconds: float) -> Any:
         self._connection.send(job)
         return self._answer(seconds)
 
@@ -56,7 +56,7 @@ class Worker:
         self._process.join()
         self._connection.close()
 
-    def _answer(self, seconds: float) -> Figures:
+    def _answer(self, seconds: float) -> Any:
         if not self._connection.poll(seconds):
             self.close()
             raise NoResult(f"no result in {seconds:g} s")
