@@ -70,6 +70,7 @@ cdef class Chart:
             self.items.bytes() + self.prediction_of_set.bytes() + self.predictions.bytes() + self.symbol_lists.bytes()
             + self.dot_lists.bytes() + self.arena.bytes() + self.prediction_of_list.bytes() + self.cascades.bytes()
             + self.advanced.bytes() + self.merged.bytes() + self.only_effects.bytes() + self.trimmed.bytes()
+            + self.symbol_predictions.bytes()
         )
 
     cdef EarleySetId first_set(self) except -1 nogil:

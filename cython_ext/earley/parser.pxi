@@ -153,16 +153,54 @@ cdef class EarleyParser(Parser):
         """Readings that differ only in their sets become one, or each way to cut a text would have its own."""
         cdef Reading* last = readings.data
         cdef Reading reading
+        cdef bint has_runs = False
         for reading in readings.view().skip(1):
             if reading.terminal == last.terminal and reading.guard == last.guard and (
                 reading.lexer.state == last.lexer.state  # Or their contexts, between terminals.
             ):
                 last.parser.earley_set = self.chart.merge(last.parser.earley_set, reading.parser.earley_set)
             else:
+                has_runs |= reading.terminal == last.terminal and self._is_in_a_run(reading)
                 last += 1
                 last[0] = reading
         readings.size = last - readings.data + 1
+        return self._drop_covered(readings) if has_runs else 0
+
+    cdef inline bint _is_in_a_run(self, Reading reading) noexcept nogil:
+        """Whether all that is left of its terminal is up to so many characters of a class, and it may end at any."""
+        if reading.terminal == BETWEEN or self.rules.terminals[reading.terminal].end_rule == MATCH_END:
+            return False
+        cdef const Node* node = &self.regexes.nodes[reading.lexer.state]
+        return node.kind == REPEAT and node.shortest == 0 and self.regexes.nodes[node.fields.body].kind == CLASS
+
+    cdef int _drop_covered(self, Vec[Reading]* readings) except -1 nogil:
+        """In a list of /.{1,80}/, an item may have begun at each of the last 80 characters. The latest has the most
+        room left, so an earlier one adds nothing unless its set does."""
+        cdef Vec[Reading] runs
+        cdef Reading reading
+        cdef int kept = 0
+        for reading in readings.view():
+            if self._is_in_a_run(reading):
+                runs.push(reading)
+        self.chart.work.spend(runs.size * runs.size)
+        for reading in readings.view():
+            if not (self._is_in_a_run(reading) and self._is_covered(reading, runs.view())):
+                readings.data[kept] = reading
+                kept += 1
+        readings.size = kept
         return 0
+
+    cdef int _is_covered(self, Reading reading, Span[Reading] runs) except -1 nogil:
+        cdef Counted theirs, own = self.regexes.nodes[reading.lexer.state].fields.counted
+        cdef Reading other
+        for other in runs:
+            theirs = self.regexes.nodes[other.lexer.state].fields.counted
+            if other.terminal == reading.terminal and other.guard == reading.guard and theirs.body == own.body:
+                if theirs.most > own.most and (
+                    self.chart.merge(other.parser.earley_set, reading.parser.earley_set) == other.parser.earley_set
+                ):
+                    return True
+        return False
 
     cdef int may_end(self, Reading reading) except -1 nogil:
         if reading.terminal != BETWEEN or not lets_text_end(self.regexes, reading.lexer.context):

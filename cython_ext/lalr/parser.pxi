@@ -5,6 +5,7 @@
 
 cdef enum:
     LEAST_CEILING = 1024  # Under any smaller budget, every token has a route.
+    UNBOUNDED_REST = 1024  # the bytes that it is taken to need to finish a terminal, where no bound is known
 
 
 @cython.final
@@ -182,13 +183,22 @@ cdef class LalrParser(Parser):
             if is_alive(self.regexes, pattern):
                 dearest = max(dearest, self.splits.completions.price(pattern))
                 needed = most_bytes_to_finish(self.regexes, ordered_state(self.regexes, pattern))
-                longest_rest = max(longest_rest, needed if needed < ENDLESS else LEAST_CEILING)
+                longest_rest = max(longest_rest, needed if needed < ENDLESS else UNBOUNDED_REST)
         needed = times(plus(deepest, times(longest, self.splits.trie.longest)), plus(dearest, 1))
         self.most_added = max(plus(needed, longest_rest), LEAST_CEILING)
-        if not self.splits.trie.has_every_byte or self.routes.price(self.first_reading) >= ENDLESS:
+        if not self.splits.trie.has_every_byte or self._may_hide_dead_ends():
             self.most_added = ENDLESS
         self.dearest_terminal = plus(dearest, 1)  # With a separator.
         return 0
+
+    cdef int _may_hide_dead_ends(self) except -1:
+        """Whether the search for a route gives up on a sample stack. Only prices keep a text out of such a place."""
+        cdef ConfigurationId sample
+        for sample in self.stacks.samples.view():
+            if sample != NO_CONFIGURATION:
+                if self.routes.route(between_lexemes(self.first_reading.lexer.context, sample)) == NOT_FOUND:
+                    return True
+        return False
 
     cdef int ceiling(self, Reading reading) except -1 nogil:
         cdef int needed = self.routes.estimates.terminals_needed(reading.parser.configuration)

@@ -91,7 +91,7 @@ cdef class Positions:
         return self.parser.merge(readings) if readings.size > 1 else 0
 
     cdef inline int ceiling(self, PositionId position) except -1 nogil:
-        """No token that can follow has a higher price."""
+        """No token that can follow has a higher price. For an LALR parser that is an estimate."""
         cdef Reading reading
         cdef int highest = 0
         if position >= self.ceilings.size or self.ceilings[position] == UNKNOWN:

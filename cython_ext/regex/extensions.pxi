@@ -3,12 +3,13 @@
 #
 # The string /'(\\.|.)*?'/ has matched after `'a\'`, but only *provisionally*: any later quote makes it go on. Then
 # nothing could be sure to end it, though an ending need only write that quote. So such a terminal is *closing*. It is
-# *complete* only where it has matched and cannot still reach a last match, and only those states make its extension.
+# *complete* only where it has matched and no last match is near, and only those states make its extension.
 
 cdef enum:
     LOOKS_PAST_ITS_END = 0xFF  # In an extension: a match can have an open lookahead. No character begins with it.
     MAX_EXPLORED = 2000  # states of one terminal, before all of its characters stand in for its extension
     WIDE_EXTENSION = 64  # bytes. With fewer, a separator ends a terminal more cheaply than its last match would.
+    LONGEST_CLOSER = 16  # characters. A last match that is further away is not worth writing.
 
 
 cdef int find_extension(Regexes regexes, StateId pattern, StateId first_state, ByteSet* extension) except -1 nogil:
@@ -23,10 +24,13 @@ cdef int find_extension(Regexes regexes, StateId pattern, StateId first_state, B
 
 
 cdef int make_closing(Regexes regexes, StateId pattern, StateId* first_state, ByteSet* extension) except -1 nogil:
-    """Changes a terminal's first state and its extension, if that makes the extension smaller."""
-    cdef Node node = regexes.nodes[first_state[0]]
+    """Changes a terminal's first state and its extension, if that makes the extension smaller and costs nothing: its
+    shortest match must be a last one. A far counter rules it out, since prices are found without the counter."""
+    cdef Node node = regexes.nodes[first_state[0]], whole = regexes.nodes[pattern]
     cdef ByteSet smaller
-    if node.kind != ORDERED or not regexes.nodes[pattern].flags & PLAIN or not can_close(regexes, first_state[0]):
+    if node.kind != ORDERED or whole.flags & (PLAIN | COUNTS) != PLAIN:
+        return 0
+    if not closes_within(regexes, first_state[0], whole.shortest):
         return 0
     cdef StateId closing = regexes.make(ORDERED, node.fields.ordered.attempts, True, 0)
     find_extension(regexes, pattern, closing, &smaller)
@@ -45,23 +49,31 @@ cdef inline int is_complete(Regexes regexes, StateId state) except -1 nogil:
     return node.flags & NULLABLE != 0 and not (is_closing(regexes, own) and can_close(regexes, own))
 
 
-cdef int can_close(Regexes regexes, StateId origin) except -1 nogil:
-    """Whether some text is known to lead to a match that nothing can extend."""
-    cdef int verdict = regexes.can_close.get(origin), block, done = 0
-    if verdict != UNKNOWN:
-        return verdict
+cdef int can_close(Regexes regexes, StateId state) except -1 nogil:
+    cdef int verdict = regexes.can_close.get(state)
+    if verdict == UNKNOWN:
+        verdict = closes_within(regexes, state, LONGEST_CLOSER)
+        regexes.can_close.put(state, verdict)
+    return verdict
+
+
+cdef int closes_within(Regexes regexes, StateId origin, int chars) except -1 nogil:
+    """Whether so many characters are known to lead to a match that nothing can extend. Breadth first."""
     cdef Numbering[StateId] reached
     cdef Transitions* moves
+    cdef StateId target
+    cdef int _, block, index, done = 0
     reached.intern(origin)
-    while done < min(reached.count(), <int>MAX_EXPLORED) and reached[done] != EMPTY:
-        moves = transitions_of(regexes, reached[done])
-        regexes.work.spend(moves.partition.blocks)
-        for block in range(1, moves.partition.blocks):
-            reached.intern(live_successor(regexes, reached[done], moves, block))
-        done += 1
-    verdict = done < reached.count() and reached[done] == EMPTY
-    regexes.can_close.put(origin, verdict)
-    return verdict
+    for _ in range(min(chars, <int>MAX_EXPLORED)):
+        for index in range(done, min(reached.count(), <int>MAX_EXPLORED)):
+            moves, done = transitions_of(regexes, reached[index]), index + 1
+            regexes.work.spend(moves.partition.blocks)
+            for block in range(1, moves.partition.blocks):
+                target = live_successor(regexes, reached[index], moves, block)
+                if target == EMPTY:
+                    return True
+                reached.intern(target)
+    return False
 
 
 cdef int explore_extension(Regexes regexes, StateId state, bint may_give_up, ByteSet* extension) except -1 nogil:

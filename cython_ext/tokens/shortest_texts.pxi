@@ -1,6 +1,7 @@
 # The shortest text that makes a regex state complete, and among those the one with the most preferred characters.
 #
-# It depends on the state's language alone. So what was found for a state without its far counters holds for the state.
+# It depends on the state's language alone, unless the state is closing, and then it has no far counters. So what was
+# found for a state without its far counters holds for the state.
 
 cdef struct PathEntry:
     StateId state

@@ -20,7 +20,7 @@ cdef struct SliceChars:
 cdef struct Stray:
     int first_byte  # of the character that is not uniform
     int length, offset  # of the uniform text before it, in characters and in bytes
-    int unused
+    int padding  # Records are compared as bytes, so none may be left unset.
     Entry entry
 
 

@@ -5,8 +5,9 @@ Nothing is timed. The core counts its work, so a low `work_per_step` catches a s
 
 from random import Random
 
+import lark
 import pytest
-from reference import texts_up_to
+from reference import lark_accepts, texts_up_to
 
 from cfgdecode import BudgetTooSmall, Grammar, Matcher, Vocabulary, get_limits, set_limits
 
@@ -48,6 +49,7 @@ CUT_ANYWHERE = {
     "text in a list": lambda: Grammar.from_gbnf('root ::= inline "."\ninline ::= ([a-z ]+ | "[" inline "]")+'),
     "nested loops": lambda: Grammar.from_gbnf('root ::= part+ "."\npart ::= [a-z ] ([a-z ] | "(" part+ ")")*'),
     "a right-recursive list": lambda: Grammar.from_gbnf('root ::= bit root | "."\nbit ::= [a-z ]+ | "(" root ")"'),
+    "short items": lambda: Grammar.from_gbnf('root ::= bit{1,90} "."\nbit ::= [a-z ]{1,9000} | "(" root ")"'),
     "a counted list": lambda: Grammar.from_lark('start: W~3..4000 "."\nW: /[a-z ]+/', lexer="dynamic_complete"),
     "a composition": words_in_rules,
     "counted lines": lambda: Grammar.from_regex(r"([a-z ]{1,70}\n?){2,60}\."),
@@ -62,6 +64,7 @@ def test_a_text_that_can_be_cut_anywhere_stays_cheap(vocabulary, name, budget):
     set_limits(work_per_step=MODEST_WORK)
     replay(matcher, PROSE * 40 + ".")
     assert matcher.can_end
+    assert vocabulary.cache_info().state_bytes < 2**23
 
 
 @pytest.mark.parametrize("name", list(CUT_ANYWHERE)[:3])
@@ -86,6 +89,31 @@ def test_a_lazy_string_needs_no_rewritten_grammar(vocabulary):
     matcher = Matcher(Grammar.from_lark(source), vocabulary, max_tokens=60)
     replay(matcher, r"""said('it\'s', "a \" word") and 'dawn\'""")
     assert matcher.can_end  # The last quote can close the string, since no later one does.
+
+
+@pytest.mark.parametrize("most", [12, 80, 1000])
+def test_a_terminal_of_limited_length_need_not_be_filled_up(vocabulary, most):
+    grammar = Grammar.from_lark(f'start: TEXT "\\n"\nTEXT: /.{{1,{most}}}/')
+    replay(Matcher(grammar, vocabulary, max_tokens=3), "the\n")
+
+
+@pytest.mark.parametrize("pattern", [".{1,40}", r"'(\\.|.){0,40}?'"])
+@pytest.mark.parametrize("favourite", ["a", "\\", "'"])
+def test_a_terminal_that_only_its_count_ends_is_ended_in_time(pattern, favourite):
+    source, tokens = f'start: TEXT "."\nTEXT: /{pattern}/', [*TOKENS[:256], b"aaaa", None]
+    matcher, written = Matcher(Grammar.from_lark(source), Vocabulary(tokens, eos_token_ids=257), max_tokens=20), b""
+    while not matcher.can_end:
+        allowed = matcher.allowed_tokens()
+        token = ord(favourite) if ord(favourite) in allowed else allowed[0]
+        matcher.accept_token(token)
+        written += tokens[token]
+    assert lark_accepts(lark.Lark(source), written.decode())
+
+
+@pytest.mark.parametrize("budget", [500, 50_000])
+def test_a_conflict_that_hides_a_dead_end_is_priced_under_any_budget(vocabulary, budget):
+    grammar = Grammar.from_lark('start: "x" | "(" run "b" ")"\nrun: "b" run | "b"', parser="lalr")
+    assert Matcher(grammar, vocabulary, max_tokens=budget).allowed_tokens() == [ord("x")]
 
 
 def test_many_choices_take_states_only_where_a_text_goes(vocabulary):

@@ -141,13 +141,14 @@ def test_counts_that_overlap_give_the_references_masks(seed, kind):
     chance = Random(seed)
     leaves = [("[a]", "a"), ("[ab]", Chars("[ab]")), ("[a]+", Repeat("a", 1)), ("[b]?", Repeat("b", 0, 1))]
     if kind == "gbnf":  # A rule that is recursive keeps the counts in the parser.
-        leaves += [(" nest ", Use("nest"))] * 3
+        leaves += [(" nest ", Use("nest")), (" run ", Use("run"))] * 2
     source, body = random_counts(chance, 2, leaves)
     print(source)
-    rules = f'root ::= {source}\nnest ::= [a] [a]? | "(" nest ")"'
+    rules = f'root ::= {source}\nnest ::= [a] [a]? | "(" nest ")"\nrun ::= [ab]{{1,4}} | "(" run ")"'
     grammar = Grammar.from_regex(source) if kind == "regex" else Grammar.from_gbnf(rules)
     tokens = [b"a", b"b", b"(", b")", b"aa", b"ab", b"ba", b"aaaaa", b"a)a", b"abab", b"bbb", None]
     plain = {"start": (body,), "nest": ["a", "aa", ("(", Use("nest"), ")")]}
+    plain["run"] = [Repeat(Chars("[ab]"), 1, 4), ("(", Use("run"), ")")]
     reference, end = StackReference(plain, "start", set(b"ab()")), len(tokens) - 1
     for _ in range(4):
         matcher, state = Matcher(grammar, Vocabulary(tokens, eos_token_ids=end)), reference.start
