@@ -27,6 +27,7 @@ _REFUSED = {
 }
 _DRAFTING = ("assistant_model", "prompt_lookup_num_tokens", "assistant_early_exit", "use_mtp")
 _NEEDING_THEIR_LOOP = ("prefill_chunk_size", "synced_gpus", "compile_config", "cache", "past_key_values")
+_GROWING_CACHES = (None, "dynamic", "dynamic_full", "quantized", "hybrid")  # `generate` reads "hybrid" as None.
 
 
 class Options:
@@ -68,6 +69,8 @@ class Options:
     def may_use_own_loop(self) -> bool:
         """As far as the keywords tell. The loop looks at the model and its cache."""
         needs_theirs = any(self.setting(name) not in (None, False) for name in _NEEDING_THEIR_LOOP)
+        # A static cache stays on the model, and transformers 5.0 fails on one that was made but never filled.
+        needs_theirs |= self.setting("cache_implementation") not in _GROWING_CACHES
         return self.draft and not (self.uses_beams or self.uses_assistant or needs_theirs)
 
     def setting(self, name: str) -> Any:

@@ -9,8 +9,10 @@ import torch
 import transformers
 from transformers import cache_utils
 
+_RELEASE = tuple(map(int, transformers.__version__.split(".")[:2]))
+PREPARES_ONLY_A_NAMED_CACHE = _RELEASE < (5, 1)  # Otherwise it leaves that to the model's first pass.
 # Before this release, only a cache of plain attention takes several tokens after the prompt, or gives any back.
-_KNOWS_OTHER_LAYERS = tuple(map(int, transformers.__version__.split(".")[:2])) >= (5, 27)
+_KNOWS_OTHER_LAYERS = _RELEASE >= (5, 27)
 _ATTENTION_LAYERS = {"DynamicLayer", "DynamicSlidingWindowLayer", "QuantoQuantizedLayer", "HQQQuantizedLayer"}
 # A model with any other layer must be known to be right. Mamba's scan, for one, forgets its state without a word.
 _FED_RIGHT = {"lfm2", "lfm3", "mamba2", "olmo_hybrid", "qwen3_5_moe_text", "qwen3_5_text", "qwen3_next"}

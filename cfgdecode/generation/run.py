@@ -15,7 +15,7 @@ from cfgdecode.generation.drafts.batch import BatchDrafter
 from cfgdecode.generation.loop import Loop
 from cfgdecode.generation.options import Options
 from cfgdecode.generation.outcomes import Outcome, shortened_among, values_or_raise
-from cfgdecode.generation.passes import Unsuited
+from cfgdecode.generation.passes import PREPARES_ONLY_A_NAMED_CACHE, Unsuited
 from cfgdecode.generation.requests import Request, output_column
 from cfgdecode.generation.text import TextDecoder
 from cfgdecode.hosts.transformers.batch_masker import BatchMasker, row_bytes
@@ -77,6 +77,8 @@ class Run:
         drafter = BatchDrafter(self._masker, self.requests, self._column, width, shows_scores=shows_scores)
         loop = Loop(drafter, keywords["streamer"], options.stop_ids[0])
         keywords = keywords | {"custom_generate": loop, "streamer": None}
+        if PREPARES_ONLY_A_NAMED_CACHE and options.setting("use_cache") is not False:
+            keywords["cache_implementation"] = options.setting("cache_implementation") or "dynamic"
         if stop_strings := options.setting("stop_strings"):  # With another loop, `generate` loses the tokenizer.
             stops = transformers.StopStringCriteria(keywords.pop("tokenizer"), stop_strings)
             keywords |= {

@@ -161,7 +161,13 @@ def test_a_cache_that_cannot_be_rewound_is_fed_forced_tokens_only(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "keywords", [{"num_beams": 2}, {"cache_implementation": "static"}, {"use_cache": False}, {"prefill_chunk_size": 2}]
+    "keywords",
+    [
+        {"num_beams": 2},
+        {"cache_implementation": "static"},
+        {"use_cache": False},
+        {"prefill_chunk_size": 2, "cache_implementation": "dynamic"},  # transformers 5.0 needs the cache named.
+    ],
 )
 def test_other_ways_of_decoding_go_on_as_they_are(generate, keywords):
     grammar = Grammar.from_json_schema(RECORD)
