@@ -2,7 +2,7 @@
 # terminals, it is the one after the last terminal.
 
 cdef struct ExitFromSet:
-    EarleySetId origin  # of the exit's symbol
+    int age  # of the set in which the exit's symbol began: its id, negated, so that a heap gives the newest first
     Exit exit
 
 
@@ -10,7 +10,7 @@ cdef struct MaskSearch:
     # The tokens that one reading allows, while they are being found.
     bint priced
     Vec[PricedSet]* allowed
-    Vec[ExitFromSet] todo
+    Vec[ExitFromSet] todo  # a heap, which may hold an exit several times
 
 
 cdef inline ParserState in_set(EarleySetId earley_set) noexcept nogil:
@@ -219,25 +219,26 @@ cdef class EarleyParser(Parser):
 
     cdef int _search(self, Summaries summaries, MaskSearch* search, Reading reading, CohortId cohort) except -1 nogil:
         cdef Vec[CohortId] exits
-        cdef Numbering[ExitFromSet] seen
+        cdef Vec[Exit] of_one_set
         cdef ExitFromSet carried
         cdef Summary summary
-        cdef int known, price = self._price_after_terminal(reading) if search.priced else 0
+        cdef int price = self._price_after_terminal(reading) if search.priced else 0
         if reading.terminal == BETWEEN:
             summaries.find_ignored(self.splits.cohorts.in_context(cohort, reading.lexer.context), &summary)
         else:
             summaries.find_rest_of_terminal(cohort, reading.terminal, reading.lexer.state, &summary)
         summaries.add(summary, price, search.allowed, &exits)
+        if self._is_in_rule(reading):
+            self._pass_to_origin(search, Finished(reading.parser.earley_set, reading.terminal), &exits)
         for cohort in exits.view():
-            if self._is_in_rule(reading):
-                search.todo.push(ExitFromSet(reading.parser.earley_set, Exit(reading.terminal, cohort)))
-            else:
-                self._enter_set(summaries, search, reading.parser.earley_set, cohort)
-        while search.todo.size:
-            carried, known = search.todo.pop(), seen.count()
-            self.chart.work.spend(8)
-            if seen.intern(carried) == known:
-                self._carry_up(summaries, search, carried)
+            self._enter_set(summaries, search, reading.parser.earley_set, cohort)
+        while search.todo.size:  # An origin is older than its set, so each set is met once, with all of its exits.
+            carried = search.todo.heap_pop()
+            if of_one_set.size == 0 or precedes[Exit](of_one_set.last(), carried.exit):
+                of_one_set.push(carried.exit)
+            if search.todo.size == 0 or search.todo[0].age != carried.age:
+                self._carry_up(summaries, search, <EarleySetId>-carried.age, &of_one_set)
+                of_one_set.clear()
         return 0
 
     cdef int _enter_set(
@@ -254,38 +255,46 @@ cdef class EarleyParser(Parser):
             summaries.find_from_dot(cohort, item.dot, &summary)
             if not is_nothing(summary):
                 summaries.add(summary, self.prices.after_rule_of(item) if search.priced else 0, search.allowed, &exits)
-                self._pass_to_origin(search, item, &exits)
+                self._pass_to_origin(search, Finished(item.origin, self.rules.rule_at[item.dot]), &exits)
         return 0
 
-    cdef int _carry_up(self, Summaries summaries, MaskSearch* search, ExitFromSet carried) except -1 nogil:
-        """Runs an exit through all that waits for its symbol: first the predicted rules, and then the kernel items."""
-        cdef const Climb* climb = summaries.climb(self.chart.prediction_of(carried.origin), carried.exit)
-        cdef Span[EndInside] inside = climb.inside
-        cdef Span[Exit] arrived = climb.exits
+    cdef int _carry_up(
+        self, Summaries summaries, MaskSearch* search, EarleySetId origin, Vec[Exit]* climbing
+    ) except -1 nogil:
+        """Runs exits through all that waits for their symbols: first the predicted rules, and then the kernel items."""
+        cdef Vec[EndInside] in_rules
+        cdef Vec[Exit] arrived
         cdef Vec[CohortId] exits
         cdef EndInside end
         cdef Exit exit
         cdef Item item
         cdef int price
-        for end in inside:
-            price = self.prices.after(Finished(carried.origin, end.rule)) if search.priced else 0
+        summaries.climb(self.chart.prediction_of(origin), climbing, &in_rules, &arrived)
+        for end in in_rules.view():
+            price = self.prices.after(Finished(origin, end.rule)) if search.priced else 0
             search.allowed.push(PricedSet(end.tokens, price))
-        for exit in arrived:
-            self.chart.work.spend(self.chart.items[carried.origin].size)
-            for item in self.chart.items[carried.origin]:
-                if self.rules.symbol_at[item.dot] == exit.symbol:
+        if arrived.size == 0:
+            return 0
+        self.chart.work.spend(self.chart.items[origin].size)
+        for item in self.chart.items[origin]:
+            price = UNKNOWN
+            for exit in arrived.view().starting_with(self.rules.symbol_at[item.dot]):
+                if price == UNKNOWN:
                     price = self.prices.after_rule_of(item) if search.priced else 0
-                    summaries.add_rest_of_alternative(exit.cohort, item.dot + 1, price, search.allowed, &exits)
-                    self._pass_to_origin(search, item, &exits)
+                summaries.add_rest_of_alternative(exit.cohort, item.dot + 1, price, search.allowed, &exits)
+            if exits.size:
+                self._pass_to_origin(search, Finished(item.origin, self.rules.rule_at[item.dot]), &exits)
         return 0
 
-    cdef inline int _pass_to_origin(self, MaskSearch* search, Item item, Vec[CohortId]* exits) except -1 nogil:
-        """The exits have finished the item's rule. Those of the goal run past the end of the text, and are dropped."""
-        self.chart.work.spend(4 * exits.size)
-        if item.origin == NO_SET:
-            exits.clear()
-        while exits.size:
-            search.todo.push(ExitFromSet(item.origin, Exit(self.rules.rule_at[item.dot], exits.pop())))
+    cdef inline int _pass_to_origin(self, MaskSearch* search, Finished done, Vec[CohortId]* exits) except -1 nogil:
+        """The exits have finished the symbol. Those of the goal run past the end of the text, and are dropped."""
+        cdef CohortId cohort
+        self.chart.work.spend(8 * exits.size)
+        if done.origin != NO_SET:
+            exits.sort_unique()
+            for cohort in exits.view():
+                search.todo.heap_push(ExitFromSet(-<int>done.origin, Exit(done.symbol, cohort)))
+        exits.clear()
         return 0
 
     # The token budget

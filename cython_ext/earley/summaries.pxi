@@ -14,6 +14,7 @@ cdef extern from *:
 
 cdef enum:
     NO_EXITS = -1
+    WORTH_ONE_CLIMB = 64  # exits
 
 
 cdef struct CohortBlock:
@@ -228,7 +229,23 @@ cdef class Summaries:
 
     # Climbs
 
-    cdef const Climb* climb(self, PredictionId prediction, Exit exit) except NULL nogil:
+    cdef int climb(
+        self, PredictionId prediction, Vec[Exit]* exits, Vec[EndInside]* in_rules, Vec[Exit]* arrived
+    ) except -1 nogil:
+        """Uses up `exits`, and sorts `arrived`. The ways of many exits mostly overlap, so they climb together."""
+        cdef const Climb* known
+        if exits.size >= WORTH_ONE_CLIMB:
+            self._climb(prediction, exits, in_rules, arrived)
+            self._unite_by_rule(in_rules)
+        while exits.size:
+            known = self._climb_of_one(prediction, exits.pop())
+            in_rules.extend(known.inside)
+            arrived.extend(known.exits)
+        self.chart.work.spend(4 * arrived.size)
+        arrived.sort_unique()
+        return 0
+
+    cdef const Climb* _climb_of_one(self, PredictionId prediction, Exit exit) except NULL nogil:
         cdef ClimbId index = self.climb_starts.intern(ClimbStart(prediction, exit))
         self.climbs.pad(index + 1, NULL)
         if self.climbs[index]:

@@ -7,7 +7,7 @@ from random import Random
 
 import lark
 import pytest
-from reference import lark_accepts, texts_up_to
+from reference import Chars, Repeat, StackReference, Use, lark_accepts, texts_up_to
 
 from cfgdecode import BudgetTooSmall, Grammar, Matcher, Vocabulary, get_limits, set_limits
 
@@ -155,3 +155,23 @@ def test_the_choice_of_fewest_tokens_sets_the_smallest_budget(vocabulary):
         assert Matcher(grammar, vocabulary, max_tokens=2).allowed_tokens() == [TOKENS.index(b"positive")]
         with pytest.raises(BudgetTooSmall, match="2 would do"):
             Matcher(grammar, vocabulary, max_tokens=1)
+
+
+@pytest.mark.parametrize("budget", [None, 200])
+def test_a_token_that_leaves_a_terminal_at_a_hundred_offsets_gets_the_right_masks(budget):
+    """That many exits climb together, and not one by one."""
+    tokens = [b"x", b"(", b")", b" ", *[b" " * count + end for count in (99, 100) for end in (b"", b"x", b"))")], None]
+    source = 'root ::= " "* pair* "x" | "(" root ")"\npair ::= " " " " | "(" root ")"'
+    nested = "(", Use("root"), ")"
+    rules = {"root": [(Repeat(Chars(" ")), Repeat(Use("pair")), "x"), nested], "pair": ["  ", nested]}
+    reference, end = StackReference(rules, "root", set(b"x() ")), len(tokens) - 1
+    random, vocabulary = Random(0), Vocabulary(tokens, eos_token_ids=end)
+    for _ in range(10):
+        matcher, state = Matcher(Grammar.from_gbnf(source), vocabulary, max_tokens=budget), reference.start
+        for _ in range(8):
+            allowed = reference.mask(state, tokens, end)
+            assert set(matcher.allowed_tokens()) == allowed
+            if allowed == {end}:
+                break
+            matcher.accept_token(token := random.choice(sorted(allowed - {end})))
+            state = reference.after(state, tokens[token])
