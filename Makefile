@@ -11,7 +11,7 @@ PYTHONS ?= python3.10 python3.15
 # cython-lint starts pycodestyle by name.
 export PATH := $(abspath $(BIN)):$(PATH)
 
-CORE_SOURCES := cython_ext/_core.pyx $(wildcard cython_ext/*/*)
+CORE_SOURCES := $(wildcard cython_ext/*.pyx cython_ext/*/*)
 INCLUDES = $(shell $(BIN)/python -c 'import numpy, sysconfig as s; print("-I", s.get_path("include"), "-I", numpy.get_include())')
 
 MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
@@ -129,4 +129,4 @@ $(VENV)/.fuzz: $(VENV)/.dev
 	touch $@
 
 clean:
-	rm -rf $(VENV) .venv-hosts build cfgdecode/*.so *.egg-info
+	rm -rf $(VENV) .venv-hosts build cfgdecode/*.so cfgdecode/frontends/regex/*.so *.egg-info

@@ -1,4 +1,4 @@
-"""Builds the compiled core, and ships grammars/ inside the package."""
+"""Builds the compiled core and the reader of patterns, and ships grammars/ inside the package."""
 
 import os
 import shlex
@@ -27,9 +27,17 @@ core = Extension(
     depends=sorted(glob("cython_ext/*/*.h")),
 )
 
+patterns = Extension(
+    "cfgdecode.frontends.regex.syntax", ["cython_ext/pattern_syntax.pyx"], language="c++", extra_compile_args=FLAGS
+)
+
 setup(
     packages=[*find_packages(include=["cfgdecode", "cfgdecode.*"]), "cfgdecode.grammars"],
     package_dir={"cfgdecode.grammars": "grammars"},
-    package_data={"cfgdecode": ["py.typed", "*.pyi"], "cfgdecode.grammars": ["*.lark"]},
-    ext_modules=cythonize([core], build_dir="build", include_path=["cython_ext"]),
+    package_data={
+        "cfgdecode": ["py.typed", "*.pyi"],
+        "cfgdecode.frontends.regex": ["*.pyi"],
+        "cfgdecode.grammars": ["*.lark"],
+    },
+    ext_modules=cythonize([core, patterns], build_dir="build", include_path=["cython_ext"]),
 )

@@ -6,15 +6,17 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, TextIO
 
 from cfgdecode import _core
-from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded, warn
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.lowering import AS_TEXT, Names, lower
+from cfgdecode.frontends.gbnf import compile_gbnf
 from cfgdecode.frontends.languages import byte_engine
-from cfgdecode.ir import PART, TOKENS, LalrProgram, Program, single_terminal
+from cfgdecode.ir import WITHOUT, LalrProgram, Program, single_terminal
 from cfgdecode.limits import one_call
 
 if TYPE_CHECKING:
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 
     from cfgdecode.frontends.python_types import CompiledType
 
-# Each other front end is imported by the method that needs it, so that `import cfgdecode` stays quick.
+# The larger front ends are each imported by the method that needs it, so that `import cfgdecode` stays quick.
 
 
 class Grammar:
@@ -49,17 +51,19 @@ class Grammar:
         g_regex_flags: int = 0,
         declared: Mapping[str, Grammar | str | Mapping[str, Any]] | None = None,
         whitespace: str = "flexible",
+        dialect: str = "lark",
         **options: Any,
     ) -> Grammar:
         """The texts that `lark.Lark(source, ...)` parses with the same options. A `Lark` object brings its own.
 
         `declared` binds names that the source `%declare`s, each to a Grammar, a literal or a JSON Schema.
         With `whitespace="compact"`, ignored text is written only where two terminals need parting.
+        `dialect="llguidance"` reads terminals and ignored text as that engine does.
         """
         named: dict[str, Any]
         named = {"start": start, "parser": parser, "lexer": lexer, "postlex": postlex, "g_regex_flags": g_regex_flags}
         named |= {"import_paths": import_paths or [], "declared": declared, "whitespace": whitespace}
-        return lark_grammar(source, {**named, **options})
+        return lark_grammar(source, {**named, "dialect": dialect, **options})
 
     @staticmethod
     @one_call()
@@ -113,6 +117,27 @@ class Grammar:
         from cfgdecode.frontends.python_types import compile_type
 
         return _grammar_of(compile_type(annotation, whitespace=whitespace, ignore=ignore, key_order=key_order))
+
+    @staticmethod
+    @one_call()
+    def from_structural_tag(
+        tag: Mapping[str, Any] | str,
+        *,
+        extra_properties: bool = False,
+        whitespace: str = "flexible",
+        key_order: str = "flexible",
+    ) -> Grammar:
+        """The texts of one of XGrammar's structural tags, as a dict or as JSON. The options are for its schemas."""
+        from cfgdecode.frontends.structural_tags import Readers, read_structural_tag
+
+        readers = Readers(
+            schema=lambda schema, **options: as_part(Grammar.from_json_schema(schema, **options)),
+            regex=lambda pattern: as_part(Grammar.from_regex(pattern)),
+            gbnf=lambda source: as_part(Grammar.from_gbnf(source)),
+            lark=lambda source: as_part(lark_grammar(source, {}, from_client=True)),
+        )
+        options = {"extra_properties": extra_properties, "whitespace": whitespace, "key_order": key_order}
+        return Grammar(read_structural_tag(tag, readers, options))
 
     @staticmethod
     @one_call()
@@ -203,21 +228,32 @@ class Grammar:
 # For the rest of the package. They are functions, since every method of a Grammar is public.
 
 
-def lark_grammar(source: Any, options: Mapping[str, Any], *, library_only: bool = False) -> Grammar:
-    """With `library_only`, for a source that a client sent, `%import` reaches only Lark's own grammars."""
+def lark_grammar(source: Any, options: Mapping[str, Any], *, from_client: bool = False) -> Grammar:
+    """A server's client can have no file read. It cannot choose a lexer either, so it gets the one that it needs."""
     from cfgdecode.frontends.lark import compile_lark
 
     options = dict(options)
     bound = _bound_parts(options.pop("declared", None))
-    if (whitespace := options.pop("whitespace", "flexible")) not in ("flexible", "compact"):
-        raise ArgumentError(f'whitespace must be "flexible" or "compact"; got {whitespace!r}')
-    program = compile_lark(source, options, library_only=library_only, bound=bound)
-    program = program._replace(is_compact=whitespace == "compact")
-    whole: Program | LalrProgram | nodes.Node = program
-    if bound and isinstance(program, Program):
-        holes = [(~index, bound[name]) for index, (name, kind) in enumerate(program.terminals) if kind == PART]
-        whole = nodes.program(program, holes)
-    return _with_a_sentence(Grammar(whole), program.places.get(program.start, "the grammar"))
+    program = compile_lark(source, options, library_only=from_client, bound=bound)
+    grammar = Grammar(nodes.with_parts(program, bound) if isinstance(program, Program) else program)
+    binding = bind(grammar, byte_engine())
+    swallows = binding.inseparable is not None and (binding.is_empty or _is_always_skipped(grammar, binding))
+    if swallows and from_client and "lexer" not in options:
+        with suppress(GrammarError):
+            return lark_grammar(source, {**options, "lexer": "dynamic_complete"}, from_client=True)
+    if swallows and not binding.is_empty:
+        warn(f"a terminal can only ever be empty.\n{_inseparable(grammar, binding)}", each_time=True)
+    return _with_a_sentence(grammar, program.places.get(program.start, "the grammar"), binding)
+
+
+def _is_always_skipped(grammar: Grammar, binding: _core.Binding) -> bool:
+    """Whether the terminal that swallows its neighbour is one that may be empty, and no sentence has it otherwise."""
+    terminals, swallower = text_program(grammar).terminals, ~(binding.inseparable or (0, 0))[0]
+    if binding.usable_terminals is None or swallower >= len(terminals):
+        return False
+    regex = terminals[swallower][0]
+    others = [terminals[number] for number in binding.usable_terminals if number < len(terminals)]
+    return regex[0] == WITHOUT and regex[2] == "" and terminals[swallower] not in others
 
 
 def is_json(grammar: Grammar) -> bool:
@@ -260,24 +296,23 @@ def bind(grammar: Grammar, engine: _core.Engine, names: Names = AS_TEXT, stop_id
 
 
 def _gbnf_grammar(source: str, path: str | None, *, start: str) -> Grammar:
-    from cfgdecode.frontends.gbnf import compile_gbnf
-
     program = compile_gbnf(source, start, path)
-    has_tokens = any(kind == TOKENS for _, kind in program.terminals)  # `matches` reads them as their names.
-    whole = nodes.program(program) if has_tokens else program
-    return _with_a_sentence(Grammar(whole), program.places.get(program.start, "the grammar"))
+    return _with_a_sentence(Grammar(nodes.with_parts(program)), program.places.get(program.start, "the grammar"))
 
 
-def _with_a_sentence(grammar: Grammar, source: str) -> Grammar:
+def _with_a_sentence(grammar: Grammar, source: object, binding: _core.Binding | None = None) -> Grammar:
     """The grammar, unless it is empty. `source` names it in the error."""
-    binding = bind(grammar, byte_engine())
+    binding = binding or bind(grammar, byte_engine())
     if not binding.is_empty:
         return grammar
-    if binding.inseparable is None:
-        raise GrammarError(f"no text matches {source}")
-    first, second = (text_program(grammar).places.get(symbol, "a terminal") for symbol in binding.inseparable)
-    raise GrammarError(
-        f"no text matches {source}\nNothing can separate {first}\nfrom {second}\n"
+    why = "" if binding.inseparable is None else f"\n{_inseparable(grammar, binding)}"
+    raise GrammarError(f"no text matches {source}{why}")
+
+
+def _inseparable(grammar: Grammar, binding: _core.Binding) -> str:
+    first, second = (text_program(grammar).places.get(symbol, "a terminal") for symbol in binding.inseparable or ())
+    return (
+        f"Nothing can separate {first}\nfrom {second}\n"
         'Add a separator or an %ignore, or let terminals end early with lexer="dynamic_complete".'
     )
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 Regex = str | tuple[Any, ...]
 
 # cython_ext/regex/lowering.pxi reads these numbers.
-CHARS, SEQ, ALT, REPEAT, BOTH, WITHOUT, LENGTH, JSON_BODY, MULTIPLE, AHEAD, BEHIND = range(11)
+CHARS, SEQ, ALT, REPEAT, BOTH, WITHOUT, LENGTH, JSON_BODY, MULTIPLE, AHEAD, BEHIND, RUNS = range(12)
 UNBOUNDED = -1
 MAX_COUNT = 2**30
 LAST_CODE_POINT = 0x10FFFF
@@ -83,6 +83,15 @@ def behind(body: Regex, *, positive: bool = True) -> Regex:
     return BEHIND, body, positive
 
 
+def runs(text: str, starts: bytes, to_end: bytes) -> Regex:
+    """Any run of the chunks of `text`, or none. `frontends.substrings` makes the two arrays of C ints.
+
+    `starts` has the offset of each chunk, sorted by the text from there on. `to_end` has, for each offset up to the
+    text's length, the characters to the next place where a run may end.
+    """
+    return RUNS, text, starts, to_end
+
+
 NOTHING = alt()
 ANY_CHAR = chars([], negated=True)
 ANY_TEXT = repeat(ANY_CHAR)
@@ -94,12 +103,19 @@ ANY_END = 0  # After any text of its language, which may be empty. Lookarounds s
 MATCH_END = 1  # Only where `re.match` ends it. Lookarounds see the whole text. It never matches the empty text.
 EARLY_END = 2  # As MATCH_END, or where `re.match` ends it on a shortened match. Lookarounds must stay inside it.
 # Two other kinds of terminal hold something else in place of an expression.
-TOKENS = 3  # (ids or names, negated): one token as such, whatever its bytes.
+TOKENS = 3  # (ids, ranges of ids or names; a Negation): one token as such, whatever its bytes.
 PART = 4  # A Program: its sentences, with its own lexing. Its lookarounds see only its own text.
 # Three more are as ANY_END, and keep the keys of a JSON object, or the items of an array, from repeating.
 AFTER_NEW = 5  # It follows a key or an item directly, and cannot if such a terminal has followed an equal one there.
 OPENS_ROOMY = 6  # The bracket of a container with those, where any key or item is a string that more letters make new.
 OPENS_TIGHT = 7  # The bracket of any other container with those.
+# Two more are as MATCH_END.
+LONGEST_END = 8  # It ends at its longest match. It has no lookaround.
+SPELLED_END = 9  # (an expression, and what its match must also match), as a lexer takes some names for keywords.
+
+# A Negation says which tokens a TOKENS terminal takes. False and True serve for the first two.
+LISTED, OTHER_TEXT_TOKENS, OTHER_TOKENS = range(3)
+TokenKey = int | range | str
 
 # Rule i is the symbol i, and terminal i is the symbol ~i.
 Symbol = int
@@ -158,10 +174,13 @@ class Program(NamedTuple):
     rules: tuple[tuple[tuple[Symbol, ...], ...], ...]  # For each rule, its alternatives.
     start: Symbol
     ignored: tuple[Symbol, ...]  # Terminals that may stand before and after any other.
-    places: dict[Symbol, str]  # How an error names a symbol: for Lark, its name and its quoted line.
+    places: dict[Symbol, object]  # As a str, how an error names a symbol: for Lark, its name and its quoted line.
     special: Mapping[Symbol, Special] = {}
     is_compact: bool = False  # Ignored text stands only where two terminals need parting.
     repeats_whitespace: bool = False  # Having no ignored terminals, it may spell out whitespace that means nothing.
+    # If there are any, each sentence but the empty one ends with one of them, and nothing is ignored after it.
+    last_terminals: tuple[Symbol, ...] = ()
+    ignores_at_start: bool = True  # It can be False only with `last_terminals`.
 
 
 class LrState(NamedTuple):
@@ -196,7 +215,7 @@ class LalrProgram(NamedTuple):
     first_state: int
     last_state: int
     indenter: Indenter | None
-    places: dict[Symbol, str]  # Only for `start`.
+    places: dict[Symbol, object]  # Only for `start`.
     start: Symbol = 0
     is_compact: bool = False  # As in Program.
 
@@ -205,21 +224,21 @@ class Builder:
     """Collects terminals and rules, and lowers repetition to rules."""
 
     def __init__(self) -> None:
-        self.places: dict[Symbol, str] = {}
+        self.places: dict[Symbol, object] = {}
         self._special: dict[Symbol, Special] = {}
         self._terminals: dict[tuple[Regex, int], Symbol] = {}
         self._rules: list[tuple[tuple[Symbol, ...], ...]] = []
-        self._parts: dict[int, Program] = {}  # By address, since a Program has no hash.
+        self._parts: dict[int, object] = {}  # By address, since a Program has no hash.
         self._known: dict[tuple[Any, ...], Symbol] = {}
 
     def terminal(self, regex: Regex, end_rule: int = ANY_END) -> Symbol:
         return self._terminals.setdefault((regex, end_rule), ~len(self._terminals))
 
-    def token(self, *tokens: int | str, negated: bool = False) -> Symbol:
-        """One of these tokens, by id or by name; negated, any text token but these."""
+    def token(self, *tokens: TokenKey, negated: int = LISTED) -> Symbol:
+        """One of these tokens; or, by a Negation, one of the others."""
         return self.terminal((tokens, negated), TOKENS)
 
-    def part(self, program: Program) -> Symbol:
+    def part(self, program: object) -> Symbol:
         self._parts[id(program)] = program
         return self.terminal((id(program),), PART)
 
@@ -262,7 +281,7 @@ class Builder:
     def build(self, start: Symbol, ignored: Iterable[Symbol] = ()) -> Program:
         terminals: Iterable[tuple[Any, int]] = self._terminals
         if self._parts:
-            terminals = [(self._parts[each[0]] if rule == PART else each, rule) for each, rule in terminals]
+            terminals = [(self._parts.get(each[0], each) if rule == PART else each, rule) for each, rule in terminals]
         return Program(tuple(terminals), tuple(self._rules), start, tuple(ignored), self.places, self._special)
 
     def _any_number(self, item: Symbol) -> Symbol:

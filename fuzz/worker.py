@@ -18,8 +18,9 @@ def main() -> None:
     name, findings, *flags = sys.argv[1:]
     # The front ends are imported on first use, which would be too late to instrument them.
     with atheris.instrument_imports(include=["cfgdecode"]):
-        import cfgdecode.frontends.gbnf
+        import cfgdecode.frontends.gbnf.macros
         import cfgdecode.frontends.json_schema
+        import cfgdecode.frontends.lark
         import cfgdecode.frontends.regex
     cfgdecode.set_limits(work_per_step=2**22, schema_steps=20_000)  # So that hard inputs take little of the time.
     target = targets.load(name)

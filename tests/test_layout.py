@@ -21,7 +21,6 @@ CORE_LAYERS = ["base", "regex", "tokens", "grammar", "masks", "earley", "lalr", 
 # Private names of Lark and Pydantic that happen to be some of ours too.
 OTHER_LIBRARIES = {
     "frontends.lark.options": {"_defaults"},
-    "frontends.lark.loading": {"_definitions", "_ignore"},
     "frontends.python_types.schemas": {"_config"},
 }
 

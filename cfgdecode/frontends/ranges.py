@@ -7,6 +7,9 @@ Ranges = list[tuple[int, int]]
 
 DIGITS = [(0x30, 0x39)]
 WORD = [(0x30, 0x39), (0x41, 0x5A), (0x5F, 0x5F), (0x61, 0x7A)]
+# White space to both ECMA-262 and Rust. The first adds U+FEFF, the second U+0085.
+SPACES = [(0x09, 0x0D), (0x2000, 0x200A), (0x2028, 0x2029)]
+SPACES += ((code, code) for code in (0x20, 0xA0, 0x1680, 0x202F, 0x205F, 0x3000))
 
 _WORK_PER_RANGE = 64
 
@@ -18,6 +21,15 @@ def complement(ranges: Ranges) -> Ranges:
             gaps.append((start, low - 1))
         start = max(start, high + 1)
     return [*gaps, (start, LAST_CODE_POINT)] if start <= LAST_CODE_POINT else gaps
+
+
+def intersection(ranges: Ranges, others: Ranges) -> Ranges:
+    return complement(complement(ranges) + complement(others))
+
+
+def ranges_of(bounds: tuple[int, ...]) -> Ranges:
+    """From the operand of `ir.CHARS`."""
+    return [(start, stop - 1) for start, stop in zip(bounds[::2], bounds[1::2], strict=True) if start < stop]
 
 
 class RangeCount:

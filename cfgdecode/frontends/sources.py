@@ -3,14 +3,17 @@
 import json
 import re
 from bisect import bisect_right
+from decimal import Decimal
 from functools import cached_property
 from os import PathLike
+from typing import Any
 
 from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.ir import MAX_COUNT
 from cfgdecode.limits import call_limits, check_source_size, past_limit
 
 BYTE_ORDER_MARK = "\ufeff"
+_NOT_SPACE = re.compile(r"\S")
 _QUOTED_WIDTH = 100
 _CHUNK_BYTES = 2**20
 # One character for one, so that a caret stays in its column and no control character reaches a terminal.
@@ -49,6 +52,23 @@ def read_source(path: str | PathLike[str]) -> str:
     text = decode(bytes(data), name).replace("\r\n", "\n").replace("\r", "\n")
     check_source_size(len(text), name)
     return text
+
+
+def exact_float(text: str) -> float | Decimal:
+    """A float, unless that would lose digits."""
+    number, exact = float(text), Decimal(text)
+    return number if Decimal(repr(number)) == exact else exact
+
+
+def json_at(source: "Source", offset: int, name: str) -> tuple[Any, int]:
+    """The JSON value that comes next in a source, and the offset after it."""
+    start = _NOT_SPACE.search(source.text, offset)
+    try:
+        return json.JSONDecoder(parse_float=exact_float).raw_decode(source.text, start.start() if start else offset)
+    except json.JSONDecodeError as error:
+        raise source.error(f"{name} is not JSON: {error.msg}", error.pos) from None
+    except (ValueError, ArithmeticError):
+        raise LimitExceeded(f"{name} holds a number that is past Python's limit on digits") from None
 
 
 def huge_count(place: str | None = None) -> LimitExceeded:

@@ -1,7 +1,8 @@
 # Unicode tables, and UTF-8 one byte at a time.
 
 cdef extern from "Python.h":
-    bint Py_UNICODE_ISALNUM(Py_UCS4 code) nogil
+    bint Py_UNICODE_ISALPHA(Py_UCS4 code) nogil
+    bint Py_UNICODE_ISNUMERIC(Py_UCS4 code) nogil
     bint Py_UNICODE_ISDECIMAL(Py_UCS4 code)
     bint Py_UNICODE_ISSPACE(Py_UCS4 code)
     Py_UCS4 Py_UNICODE_TOLOWER(Py_UCS4 code)
@@ -18,7 +19,7 @@ ctypedef bint (*CharTest)(int code) noexcept
 
 
 cdef bint is_word(int code) noexcept nogil:
-    return Py_UNICODE_ISALNUM(code) or code == c"_"
+    return Py_UNICODE_ISALPHA(code) or Py_UNICODE_ISNUMERIC(code) or code == c"_"
 
 
 cdef bint is_digit(int code) noexcept:
@@ -45,10 +46,11 @@ def unicode_ranges(str name):
         test = is_cased
     elif name != "word":
         raise ArgumentError(f"no Unicode table is named {name!r}")
+    # Planes 2 and 3 hold only ideographs, planes 4 to 13 nothing, and the later ones tags and private use.
+    cdef int stop = 0x40000 if name == "word" else 0x20000
     ranges = []
-    for code in range(CODE_POINTS):
-        # Planes 4 to 13 are unassigned, and the later ones hold only tags and private use.
-        if code < 0x40000 and test(code):
+    for code in range(stop + 1):
+        if code < stop and test(code):
             if start < 0:
                 start = code
         elif start >= 0:

@@ -80,6 +80,13 @@ cdef class Chart:
             items.push(Item(self.last_dot, NO_SET))
         return self.items.intern(items.view())
 
+    cdef inline bint may_ignore(self, EarleySetId earley_set) noexcept nogil:
+        """Whether an ignored terminal can begin in the set. In some grammars none stands at the edges of the text."""
+        if self.rules.ignores_at_end:
+            return True
+        cdef DotId first = self.items[earley_set][0].dot
+        return self.rules.ignores_at_start if first == self.rules.goal_dot else first != self.last_dot
+
     cdef bint is_sentence(self, EarleySetId earley_set) noexcept nogil:
         return self.items[earley_set].holds(Item(self.last_dot, NO_SET))
 

@@ -35,7 +35,7 @@ cdef class EarleyParser(Parser):
         Parser.__init__(self, splits)
         self.lexing = reader.read(program)
         self.rules, self.inseparable, self.has_parts = self.lexing.rules, reader.inseparable, reader.has_parts
-        self.skips_whitespace = reader.skips_whitespace
+        self.skips_whitespace, self.usable_terminals = reader.skips_whitespace, reader.usable_terminals
         for terminal in range(self.rules.terminals.size):
             if self.rules.is_used(terminal):
                 self.named_tokens.extend(self.rules.tokens_of(terminal))
@@ -71,7 +71,10 @@ cdef class EarleyParser(Parser):
             return self._step(reading, byte, after)
         cdef PredictionId prediction = self.chart.prediction_of(reading.parser.earley_set)
         self._begin_each(reading, self.chart.predictions[prediction].terminals, byte, roles, after)
-        return self._begin_each(reading, self.rules.ignored.view(), byte, roles, after)
+        return self._begin_each(reading, self._ignored_in(reading.parser.earley_set), byte, roles, after)
+
+    cdef inline Span[SymbolId] _ignored_in(self, EarleySetId earley_set) noexcept nogil:
+        return self.rules.ignored.view().between(0, self.rules.ignored.size if self.chart.may_ignore(earley_set) else 0)
 
     cdef inline int _begin_each(
         self, Reading between, Span[SymbolId] terminals, int byte, Roles* roles, Vec[Reading]* after
@@ -112,7 +115,7 @@ cdef class EarleyParser(Parser):
             return Parser.add_next_bytes(self, reading, found)
         for item in self.chart.items[reading.parser.earley_set]:
             self.rules.add_first_bytes_from(item.dot, found)
-        for terminal in self.rules.ignored.view():
+        for terminal in self._ignored_in(reading.parser.earley_set):
             add_bytes(found, &self.rules.first_bytes[terminal])
         return 0
 
@@ -157,6 +160,7 @@ cdef class EarleyParser(Parser):
         for reading in readings.view().skip(1):
             if reading.terminal == last.terminal and reading.guard == last.guard and (
                 reading.lexer.state == last.lexer.state  # Or their contexts, between terminals.
+                and self.chart.may_ignore(reading.parser.earley_set) == self.chart.may_ignore(last.parser.earley_set)
             ):
                 last.parser.earley_set = self.chart.merge(last.parser.earley_set, reading.parser.earley_set)
             else:
@@ -224,7 +228,12 @@ cdef class EarleyParser(Parser):
         cdef Summary summary
         cdef int price = self._price_after_terminal(reading) if search.priced else 0
         if reading.terminal == BETWEEN:
-            summaries.find_ignored(self.splits.cohorts.in_context(cohort, reading.lexer.context), &summary)
+            cohort = self.splits.cohorts.in_context(cohort, reading.lexer.context)
+            if not self.chart.may_ignore(reading.parser.earley_set):
+                self._enter_set(summaries, search, reading.parser.earley_set, cohort)
+                summary = Summary(NO_TOKENS, NO_EXITS)
+            else:
+                summaries.find_ignored(cohort, &summary)
         else:
             summaries.find_rest_of_terminal(cohort, reading.terminal, reading.lexer.state, &summary)
         summaries.add(summary, price, search.allowed, &exits)

@@ -123,6 +123,8 @@ cdef class Summaries:
         cdef Vec[CohortId] ended, exits
         cdef Summary ignored
         self.lexing.split(cohort, terminal, state, self.priced, &inside, &ended)
+        if self.rules.terminals[terminal].is_last:
+            return self._pack(&inside, &ended, summary)
         for cohort in ended.view():
             self.find_ignored(cohort, &ignored)
             self.add(ignored, 0, &inside, &exits)

@@ -32,9 +32,11 @@ cdef StateId state_in_context(
     """The terminal's own first state, after the text that the context has seen, and with any parting that it needs."""
     cdef const Terminal* own = &rules.terminals[terminal]
     cdef StateId pattern = lookbehinds.pattern_in(context, terminal) if lookbehinds.has(terminal) else own.pattern
-    cdef StateId state = ordered_state(regexes, pattern) if lookbehinds.has(terminal) else own.first_state
+    cdef StateId state = own.first_state
     cdef StateId[2] forms
     cdef Parting parting
+    if lookbehinds.has(terminal):
+        state = regexes.both(ordered_state(regexes, pattern), own.spelling)
     if rules.partings is None or own.in_part or not rules.partings.choose(condition_of(regexes, context), &parting):
         return state
     # A lookbehind can rule the terminal out here whatever it begins with.
@@ -47,6 +49,9 @@ cdef StateId state_in_context(
         return regexes.either(
             state, regexes.cat(parting.text, EMPTY if state == EMPTY else regexes.both(state, needing))
         )
+    if regexes.nodes[state].kind == ORDERED and regexes.nodes[state].fields.ordered.is_longest:
+        state = regexes.cat(parting.text, regexes.both(pattern, needing))
+        return longest_state(regexes, regexes.either(pattern, state))
     forms[0], forms[1] = pattern, regexes.cat(parting.text, regexes.cat(regexes.ahead(needing), pattern))
     return ordered_state(regexes, regexes.make_list(CHOICE, span(&forms[0], 2)))
 

@@ -21,6 +21,7 @@ cdef class ProgramReader:
     cdef dict special  # as in ir.py
     cdef bint has_parts, skips_whitespace
     cdef object inseparable  # None, or two terminals of the program that guards cannot keep apart
+    cdef object usable_terminals  # None, or after a rewriting the numbers of those that some sentence has
 
     def __init__(self, Splits splits, token_names, Lowering lowering, TokenLists token_lists):
         self.splits, self.token_names, self.lowering = splits, token_names, lowering
@@ -45,7 +46,9 @@ cdef class ProgramReader:
             carried = CarriedContexts(self.rules, self.splits)
             if carried.survey():
                 return carried
-        guarded = GuardedLexing(Rewriting(self.rules).loaded(), self.splits)
+        cdef Rewriting rewriting = Rewriting(self.rules)
+        guarded = GuardedLexing(rewriting.loaded(), self.splits)
+        self.usable_terminals = None if separable else rewriting.usable_terminals()
         guarded.settle()
         return guarded
 
@@ -53,6 +56,11 @@ cdef class ProgramReader:
         start = self._splice(program, False)
         untangle_operators(self.alternatives)
         self.skips_whitespace |= skips_whitespace(program)
+        self.rules.ignores_at_start, self.rules.ignores_at_end = program.ignores_at_start, not program.last_terminals
+        for symbol in program.last_terminals:
+            if not 0 <= ~symbol < len(program.terminals):
+                raise ArgumentError(f"the last symbol {symbol} is no terminal")
+            self.rules.terminals[~symbol].is_last = True
         if not program.is_compact or not program.ignored:
             return self.rules.load(self.alternatives, start, program.ignored, self.special)
         first_states = {
@@ -81,23 +89,42 @@ cdef class ProgramReader:
         # With a fixed length there is only one place to end.
         if end_rule == ANY_END or pattern == DEAD or node.flags & PLAIN and node.shortest == node.longest:
             return self.rules.add_terminal(pattern, pattern, ANY_END)
-        pattern = self.lowering.pattern(regex, True)
-        cdef SymbolId symbol = self.rules.add_terminal(pattern, ordered_state(regexes, pattern), end_rule)
+        cdef SymbolId symbol
+        if end_rule == LONGEST_END:
+            end_rule = MATCH_END
+            symbol = self.rules.add_terminal(pattern, longest_state(regexes, pattern), end_rule)
+        else:
+            pattern = self.lowering.pattern(regex, True)
+            symbol = self.rules.add_terminal(pattern, ordered_state(regexes, pattern), end_rule)
         cdef Terminal* terminal = &self.rules.terminals[symbol]
         if end_rule == MATCH_END or not node.flags & PLAIN:
             find_extension(regexes, pattern, terminal.first_state, &terminal.extension)
         terminal.looks_out = has_byte(&terminal.extension, LOOKS_PAST_ITS_END) or looks_back(regexes, pattern, 0)
         if terminal.looks_out:
-            # Its own first state holds only at the start of the text, and may be dead there. While the rules are
-            # analysed, it gets a live one with every first byte that any context allows.
-            terminal.first_state = regexes.one_of(regexes.classes.starting_with(first_bytes_of(regexes, pattern)))
-            terminal.extension = no_bytes()
+            self._defer_first_state(terminal, pattern)
         elif count_bytes(&terminal.extension) >= WIDE_EXTENSION:
             make_closing(regexes, pattern, &terminal.first_state, &terminal.extension)
         return symbol
 
+    cdef SymbolId _add_spelled(self, regex, spelling) except -1:
+        """A guard could not tell a match from its spelling, so it is read as one that looks out."""
+        cdef StateId pattern = self.lowering.pattern(regex, True), wanted = self.lowering.pattern(spelling, False)
+        cdef SymbolId symbol = self.rules.add_terminal(pattern, DEAD, MATCH_END)
+        self.rules.terminals[symbol].spelling, self.rules.terminals[symbol].looks_out = wanted, True
+        self._defer_first_state(&self.rules.terminals[symbol], pattern)
+        return symbol
+
+    cdef int _defer_first_state(self, Terminal* terminal, StateId pattern) except -1:
+        """That of a terminal that looks out holds only at the start of the text, and may be dead there. While the rules
+        are analysed, it gets a live one with every first byte that any context allows."""
+        cdef Regexes regexes = self.rules.regexes
+        terminal.first_state = regexes.one_of(regexes.classes.starting_with(first_bytes_of(regexes, pattern)))
+        terminal.extension = no_bytes()
+        return 0
+
     cdef int _restore_lookouts(self, program) except -1:
         """Gives the terminals that look out their own first states. Returns how many there are."""
+        cdef Regexes regexes = self.rules.regexes
         cdef Terminal* terminal
         cdef int symbol, count = 0
         for symbol in range(self.rules.terminals.size):
@@ -106,23 +133,27 @@ cdef class ProgramReader:
                 if terminal.end_rule == EARLY_END:
                     place = program.places.get(~terminal.number_in_program, "its terminal")
                     raise GrammarError(f'with lexer="dynamic_complete", a lookaround cannot look outside {place}')
-                terminal.first_state = ordered_state(self.splits.regexes, terminal.pattern)
+                terminal.first_state = regexes.both(ordered_state(regexes, terminal.pattern), terminal.spelling)
                 count += 1
         return count
 
-    cdef SymbolId _add_tokens(self, wanted, bint negated) except -1:
+    cdef SymbolId _add_tokens(self, wanted, int negated) except -1:
         cdef Vec[TokenId] listed, others
         cdef Vec[TokenId]* tokens = &others if negated else &listed
         cdef TokenId token
         self.splits.regexes.work.spend(8 * self.splits.trie.size if negated else 0)
         if self.token_names is not None:
             for each in wanted:
-                listed.push(self._token_id(each))
+                first, last = (each.start, each.stop - 1) if isinstance(each, range) else (each, each)
+                self.splits.regexes.work.spend(self._token_id(last) - self._token_id(first))
+                for token in range(self._token_id(first), self._token_id(last) + 1):
+                    listed.push(token)
             listed.sort_unique()
             if negated:
                 for token in range(self.splits.trie.size):
-                    if self.splits.trie.bytes_of(token).size and not listed.view().holds(token):
-                        others.push(token)
+                    if negated == OTHER_TOKENS or self.splits.trie.bytes_of(token).size:
+                        if not listed.view().holds(token):
+                            others.push(token)
         # Its state only says whether it is productive.
         cdef StateId state = ANY_CHAR if tokens.size or self.token_names is None else DEAD
         cdef SymbolId terminal = self.rules.add_terminal(DEAD, state, TOKENS)
@@ -146,10 +177,12 @@ cdef class ProgramReader:
         for regex, end_rule in program.terminals:
             if end_rule == PART:
                 parts.append((len(symbols), regex))
-                terminal = self.rules.add_terminal(EMPTY, EMPTY, ANY_END)  # Ignored terminals stand before this one.
+                terminal = self.rules.add_terminal(EMPTY, EMPTY, ANY_END)  # Ignored terminals stand beside this one.
             elif end_rule == TOKENS:
                 terminal = self._add_tokens(regex[0], regex[1])
-            elif end_rule >= AFTER_NEW:
+            elif end_rule == SPELLED_END:
+                terminal = self._add_spelled(regex[0], regex[1])
+            elif AFTER_NEW <= end_rule <= OPENS_TIGHT:
                 terminal = self._add_pattern(regex, ANY_END)
                 self.rules.terminals[terminal].role = role_of(end_rule)
             else:
@@ -164,14 +197,15 @@ cdef class ProgramReader:
         for index, part in parts:
             start = self._splice_part(part)
             if program.ignored:
-                self.alternatives.append([(symbols[index], start)])
+                marker = symbols[index]
+                self.alternatives.append([(start, marker) if program.last_terminals else (marker, start)])
             symbols[index] = len(self.alternatives) - 1 if program.ignored else start
         return self._append(program.rules, program.special, program.start, symbols)
 
     cdef object _splice_part(self, part):
         self.lowering.descend()
         self.skips_whitespace |= skips_whitespace(part)
-        if part.ignored or any([end_rule == MATCH_END for _, end_rule in part.terminals]):
+        if part.ignored or any([end_rule in (MATCH_END, LONGEST_END, SPELLED_END) for _, end_rule in part.terminals]):
             start = self._splice_rewritten(part)
         else:
             start = self._splice(part, True)

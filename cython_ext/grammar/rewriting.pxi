@@ -48,12 +48,30 @@ cdef class Rewriting:
         self.result.load(self.new_rules, len(self.new_rules) - 1, (), self.special)
         return self.result
 
+    cdef set usable_terminals(self):
+        """After `loaded`: the numbers in the program of those whose variants some sentence has."""
+        cdef DotId dot
+        todo, reached = [self.result.goal], {self.result.goal}
+        while todo:
+            for dot in dots_of(&self.result.alternatives, todo.pop()):
+                while self.result.symbol_at[dot] != END:
+                    if self.result.symbol_at[dot] not in reached:
+                        reached.add(self.result.symbol_at[dot])
+                        todo.append(self.result.symbol_at[dot])
+                    dot += 1
+        return {
+            self.source.terminals[key[0]].number_in_program
+            for key, variants in self.terminal_variants.items() if any([~each in reached for each in variants.values()])
+        }
+
     cdef int _read_alternatives(self) except -1:
-        """Ignored terminals change the context too, so they become a rule that stands before each terminal."""
+        """Ignored terminals change the context too, so they become a rule that stands before each terminal; or, where
+        none may end the text, after each but the last."""
         cdef Rules source = self.source
         cdef SymbolId symbol, padding = source.symbol_count
         cdef MemberSetId member_set
         cdef DotId dot
+        cdef bint is_padded, pads_before = source.ignores_at_end
         self.alternatives = [None if source.is_terminal(symbol) else [] for symbol in range(source.symbol_count)]
         self.alternatives.append([(), *[(padding, symbol) for symbol in source.ignored.view()]])
         for dot in source.alternatives.dots.view():
@@ -63,12 +81,13 @@ cdef class Rewriting:
             symbols = []
             while source.symbol_at[dot] != END:
                 symbol = source.symbol_at[dot]
-                if source.ignored.size and source.is_terminal(symbol) and not source.terminals[symbol].in_part:
-                    symbols.append(padding)
-                symbols.append(symbol)
+                is_padded = source.ignored.size and source.is_terminal(symbol) and not (
+                    source.terminals[symbol].in_part or source.terminals[symbol].is_last
+                )
+                symbols += [symbol] if not is_padded else [padding, symbol] if pads_before else [symbol, padding]
                 dot += 1
-            if source.ignored.size and source.rule_at[dot] == source.goal:
-                symbols.append(padding)
+            if source.ignored.size and source.rule_at[dot] == source.goal and source.ignores_at_start:
+                symbols.insert(len(symbols) if pads_before else 0, padding)
             self.alternatives[source.rule_at[dot]].append(symbols)
         return 0
 

@@ -24,6 +24,10 @@ cdef enum EndRule:  # where a terminal may end, as in ir.py
     TOKENS  # It is one of some named tokens.
     PART  # It stands for a whole program.
     AFTER_NEW, OPENS_ROOMY, OPENS_TIGHT  # as ANY_END, with a role
+    LONGEST_END, SPELLED_END  # Here these two become MATCH_END, with other first states.
+
+cdef enum Negation:  # as in ir.py
+    LISTED, OTHER_TEXT_TOKENS, OTHER_TOKENS
 
 cdef enum:  # a terminal's *role*: what it has to do with repeated keys and items (see masks/ledger.pxi)
     AFTER_NEW_VALUE = 1  # It cannot begin after a repeat.
@@ -34,11 +38,13 @@ cdef enum:  # a terminal's *role*: what it has to do with repeated keys and item
 cdef struct Terminal:
     StateId pattern  # as it was lowered
     StateId first_state
+    StateId spelling  # what its text must match as well; only one that looks out has another than ANY_TEXT
     int end_rule
     int role
     int number_in_program  # An ignored terminal is a copy, so that it can also stand in rules.
     bint ignored
     bint in_part  # It is inside a part of a composed grammar, so no ignored terminal stands before it.
+    bint is_last  # It ends the text, so no ignored terminal stands after it.
     bint looks_out  # It has a lookaround that can see beyond its own text.
     TokenListId tokens  # for the end rule TOKENS: sorted
     ByteSet extension
@@ -87,6 +93,7 @@ cdef class Rules:
     cdef Vec[Terminal] terminals
     cdef TokenLists token_lists  # shared with the rules that these were made from
     cdef Vec[SymbolId] ignored
+    cdef bint ignores_at_start, ignores_at_end
     cdef Partings partings  # in place of ignored terminals in a compact grammar; otherwise None
     cdef int symbol_count
     cdef SymbolId goal
@@ -104,6 +111,7 @@ cdef class Rules:
 
     def __init__(self, Regexes regexes, TokenLists token_lists):
         self.regexes, self.token_lists = regexes, token_lists
+        self.ignores_at_start = self.ignores_at_end = True
 
     cdef size_t bytes(self) noexcept nogil:
         # Four tables have about an entry for each dot.
@@ -271,7 +279,7 @@ cdef class Rules:
         cdef Terminal terminal
         memset(&terminal, 0, sizeof(terminal))
         terminal.pattern, terminal.first_state, terminal.end_rule = pattern, first_state, end_rule
-        terminal.number_in_program = self.terminals.size
+        terminal.spelling, terminal.number_in_program = ANY_TEXT, self.terminals.size
         self.terminals.push(terminal)
         return self.terminals.size - 1
 

@@ -102,6 +102,10 @@ cdef class Binding(TableOwner):
     def inseparable(self):
         return self.parser.inseparable
 
+    @property
+    def usable_terminals(self):
+        return self.parser.usable_terminals
+
     def matches(self, bytes text not None):
         """Whether UTF-8 text is a sentence."""
         cdef uint8_t* data = <uint8_t*><char*>text

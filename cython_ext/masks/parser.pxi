@@ -18,6 +18,7 @@ cdef class Parser:
     cdef Reading first_reading  # BETWEEN, and without a guard
     cdef Vec[TokenId] named_tokens  # sorted: those that some terminal takes by id, whatever their bytes
     cdef object inseparable  # None, or two terminals of the program that may be impossible to keep apart
+    cdef object usable_terminals  # None, or where such terminals are, the numbers of all that some sentence has
 
     def __init__(self, Splits splits):
         self.splits, self.regexes = splits, splits.regexes

@@ -21,7 +21,7 @@ cdef class Regexes:
     # What nodes refer to
     cdef Interner[StateId] state_lists
     cdef Interner[int] texts
-    cdef Vec[Span[int]] words  # of all word lists; they lie in `texts`
+    cdef Vec[ListedWord] words  # of all word lists; they lie in `texts`
     cdef Map[StateId] word_lists  # by their text
     cdef Interner[Attempt] attempt_lists
     cdef Numbering[Divisor] divisors
@@ -114,9 +114,9 @@ cdef class Regexes:
         self.work.spend(operands.size)
         return self.make(kind, self.state_lists.intern(operands), 0, 0)
 
-    cdef StateId make_ordered(self, Span[Attempt] attempts, bint is_closing) except -1 nogil:
+    cdef StateId make_ordered(self, Span[Attempt] attempts, bint is_closing, bint is_longest) except -1 nogil:
         self.work.spend(2 * attempts.size)
-        return self.make(ORDERED, self.attempt_lists.intern(attempts), is_closing, 0)
+        return self.make(ORDERED, self.attempt_lists.intern(attempts), is_closing, is_longest)
 
     # Taking a node apart, and putting it together again
 
@@ -155,7 +155,11 @@ cdef class Regexes:
         if node.kind == BOTH:
             return self.both_of(operands)
         if node.kind == ORDERED:
-            return self.make_ordered(span(<Attempt*>operands.data, operands.size // 2), node.fields.ordered.is_closing)
+            return self.make_ordered(
+                span(<Attempt*>operands.data, operands.size // 2),
+                node.fields.ordered.is_closing,
+                node.fields.ordered.is_longest,
+            )
         if node.kind == WITHOUT:
             return self.without(operands[0], operands[1])
         if is_repeat(&node):
@@ -269,6 +273,30 @@ cdef class Regexes:
             if self.nodes[removed].fields.difference.kept == ANY_TEXT:  # Two negations cancel.
                 return self.nodes[removed].fields.difference.removed
         return self.make(WITHOUT, kept, removed, 0)
+
+    cdef StateId nonempty(self, StateId state) except -1 nogil:
+        """As `without(state, EMPTY)`, but what is PLAIN mostly stays so."""
+        cdef Node node = self.nodes[state]
+        cdef Vec[StateId] options
+        cdef int i
+        self.work.spend(1)
+        if not node.flags & (NULLABLE | ASSERTS):
+            return state
+        if node.flags & (ASSERTS | AGES) or node.kind not in (REPEAT, EITHER, CAT):
+            return self.without(state, EMPTY)
+        if node.kind == REPEAT:
+            return self.repeat(REPEAT, self.nonempty(node.fields.body), 1, node.fields.counted.most)
+        if node.kind == EITHER:
+            self.add_operands(state, &options)
+            for i in range(options.size):
+                options[i] = self.nonempty(options[i])
+            return self.either_of(options.view())
+        while node.kind == CAT:
+            options.push(self.cat(self.nonempty(node.fields.cat.first), node.fields.cat.rest))
+            state = node.fields.cat.rest
+            node = self.nodes[state]
+        options.push(self.nonempty(state))
+        return self.either_of(options.view())
 
     cdef StateId repeat(self, int kind, StateId body, int least, int most) except -1 nogil:
         if least > most or body == DEAD and least:

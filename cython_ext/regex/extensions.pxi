@@ -28,7 +28,7 @@ cdef int make_closing(Regexes regexes, StateId pattern, StateId* first_state, By
     shortest match must be a last one. A far counter rules it out, since prices are found without the counter."""
     cdef Node node = regexes.nodes[first_state[0]], whole = regexes.nodes[pattern]
     cdef ByteSet smaller
-    if node.kind != ORDERED or whole.flags & (PLAIN | COUNTS) != PLAIN:
+    if node.kind != ORDERED or node.fields.ordered.is_longest or whole.flags & (PLAIN | COUNTS) != PLAIN:
         return 0
     if not closes_within(regexes, first_state[0], whole.shortest):
         return 0
@@ -127,5 +127,7 @@ cdef int add_all_first_bytes(Regexes regexes, StateId pattern, ByteSet* leads) e
         elif node.kind == TEXT:
             for code in regexes.codes_left(node.fields.text):
                 add_byte(leads, lead_byte(code))
+        elif node.kind == WORDS:
+            add_leads_of_words(regexes, node.fields.words, leads)
         regexes.add_operands(pattern, &todo)
     return 0

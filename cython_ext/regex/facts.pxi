@@ -93,6 +93,8 @@ cdef int describe_ordered(Regexes regexes, Node* made) noexcept nogil:
         made.shortest, made.longest = min(made.shortest, rest.shortest), max(made.longest, rest.longest)
     if all_plain:
         made.flags |= in_any & COUNTS
+    if made.fields.ordered.is_longest and not made.flags & NULLABLE:
+        made.shortest = max(made.shortest, 1)  # Its expression's own bound need not show that it has not matched.
     return nesting
 
 

@@ -2,6 +2,7 @@
 
 cdef enum Operator:  # as in ir.py
     IR_CHARS, IR_SEQ, IR_ALT, IR_REPEAT, IR_BOTH, IR_WITHOUT, IR_LENGTH, IR_JSON_BODY, IR_MULTIPLE, IR_AHEAD, IR_BEHIND
+    IR_RUNS
 
 
 cdef int count_of(object count) except -1:
@@ -88,6 +89,10 @@ cdef class Lowering:
             return regexes.repeat(kind, self._lower(regex[1]), count_of(regex[2]), count_of(regex[3]))
         if code == IR_LENGTH:
             return regexes.length(self._lower(regex[1]), count_of(regex[2]), count_of(regex[3]))
+        if code == IR_RUNS:
+            return self._runs(regex[1], regex[2], regex[3])
+        if code == IR_WITHOUT and regex[2] == "":
+            return regexes.nonempty(self._lower(regex[1]))
         if code == IR_WITHOUT:
             return regexes.without(self._lower(regex[1]), self._lower(regex[2]))
         if code == IR_ALT and not self.ordered and len(regex) > WORTH_A_WORD_LIST:
@@ -121,6 +126,24 @@ cdef class Lowering:
                 codes.push(END_OF_WORD)
         others.push(word_list(self.regexes, codes.view()))
         return self._alternatives(others.view())
+
+    cdef StateId _runs(self, str text, bytes starts, bytes to_end) except -1:
+        cdef Vec[int] codes
+        cdef Py_UCS4 code
+        cdef bint is_spelled = True
+        if not text:
+            return EMPTY
+        self.regexes.work.spend(len(text))
+        for code in text:
+            is_spelled &= self.regexes.classes.holds(self.alphabet, code)
+            codes.push(code)
+        codes.push(END_OF_WORD)
+        codes.extend(span(<int*><char*>to_end, len(to_end) // sizeof(int)))
+        codes.extend(span(<int*><char*>starts, len(starts) // sizeof(int)))
+        cdef StateId state = run_list(self.regexes, codes.view(), len(text))
+        if is_spelled:
+            return state
+        return self.regexes.both(state, self.regexes.repeat(REPEAT, self.regexes.one_of(self.alphabet), 0, ENDLESS))
 
     cdef StateId _lower_with(self, object regex, ClassId alphabet) except -1:
         cdef Lowering inner = self

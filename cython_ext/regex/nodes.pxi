@@ -65,6 +65,7 @@ cdef struct Words:  # see word_lists.pxi
 cdef struct Ordered:  # see ordered.pxi
     AttemptListId attempts
     bint is_closing  # see extensions.pxi
+    bint is_longest  # Its first attempt is an expression without priorities, and any second one says that it matches.
 
 cdef struct Cat:
     StateId first  # never a CAT
@@ -134,6 +135,11 @@ cdef union Fields:
 cdef struct Attempt:  # see ordered.pxi
     StateId condition  # from the lookarounds that it has passed
     StateId rest  # EMPTY once it has matched
+
+cdef struct ListedWord:  # see word_lists.pxi
+    Span[int] codes
+    const int* to_end  # by offset: the characters to the next place where it may end; NULL if that is only its last
+    int way_out  # the highest of those
 
 cdef struct Divisor:  # the number modulus / 10**scale
     int modulus, scale

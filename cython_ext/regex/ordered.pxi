@@ -4,11 +4,21 @@
 # An ORDERED state is the list of those *attempts*, in that order. An attempt that matches cuts those after it, which
 # is also what makes lazy quantifiers work. If one of its lookaheads is still open, the later ones go on, under the
 # condition that it fails.
+#
+# llguidance ends a terminal at its longest match instead. That is the same with two attempts: to go on, and to stop.
 
 cdef StateId ordered_state(Regexes regexes, StateId pattern) except -1 nogil:
     cdef Vec[Attempt] attempts
     attempts.push(Attempt(ANY_TEXT, pattern))
     return expand_attempts(regexes, &attempts, False)
+
+
+cdef StateId longest_state(Regexes regexes, StateId state) except -1 nogil:
+    cdef Attempt[2] attempts
+    if state == DEAD or state == EMPTY:
+        return state
+    attempts[0], attempts[1] = Attempt(ANY_TEXT, state), Attempt(ANY_TEXT, EMPTY)
+    return regexes.make_ordered(span(&attempts[0], 2 if regexes.nullable(state) else 1), False, True)
 
 
 cdef int add_classes_of_attempts(Regexes regexes, AttemptListId attempts, Vec[ClassId]* tested) except -1 nogil:
@@ -33,6 +43,8 @@ cdef StateId derive_ordered(Regexes regexes, Ordered ordered, int code) except -
     cdef Cat chain
     cdef StateId rest
     cdef int i
+    if ordered.is_longest:
+        return longest_state(regexes, derive(regexes, attempts[0].rest, code))
     for i in reversed(range(attempts.size)):
         chain = first_link(regexes, attempts[i].rest)
         rest = derive(regexes, chain.first, code)
@@ -68,7 +80,7 @@ cdef StateId expand_attempts(Regexes regexes, Vec[Attempt]* todo, bint is_closin
             matched.push(attempt.condition)
     if attempts.size == 1 and attempts[0].condition == ANY_TEXT and attempts[0].rest == EMPTY:
         return EMPTY
-    return regexes.make_ordered(attempts.view(), is_closing) if attempts.size else DEAD
+    return regexes.make_ordered(attempts.view(), is_closing, False) if attempts.size else DEAD
 
 
 cdef int is_overtaken(Regexes regexes, StateId rest, Span[Attempt] earlier) except -1 nogil:
@@ -156,7 +168,12 @@ cdef StateId condition_to_end(Regexes regexes, StateId state) except -1 nogil:
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] overtaking
     cdef Attempt attempt
-    cdef StateId ends = DEAD
+    cdef StateId operand, ends = DEAD
+    if node.kind == BOTH:  # an ordered state, and what its text must match as well
+        ends = ANY_TEXT
+        for operand in regexes.state_lists[node.fields.operands]:
+            ends = regexes.both(ends, condition_to_end(regexes, operand))
+        return ends
     if node.kind != ORDERED:
         return ANY_TEXT if node.flags & NULLABLE else DEAD
     if node.shortest:
@@ -165,5 +182,6 @@ cdef StateId condition_to_end(Regexes regexes, StateId state) except -1 nogil:
         if attempt.rest == EMPTY:
             ends = regexes.either(ends, unless_any(regexes, attempt.condition, overtaking.view()))
         else:
-            overtaking.push(regexes.both(attempt.condition, regexes.cat(attempt.rest, ANY_TEXT)))
+            operand = regexes.nonempty(attempt.rest) if node.fields.ordered.is_longest else attempt.rest
+            overtaking.push(regexes.both(attempt.condition, regexes.cat(operand, ANY_TEXT)))
     return ends

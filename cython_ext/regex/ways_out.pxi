@@ -70,6 +70,8 @@ cdef int way_out_by_operands(Regexes regexes, StateId state) except -1 nogil:
     cdef StateId operand
     cdef bint is_plain
     cdef int bound = 0, removed
+    if node.kind == WORDS:
+        return regexes.words[node.fields.words.start].way_out
     if is_repeat(&node):
         if node.flags & PLAIN:
             return plus(longest_way_out(regexes, node.fields.body), node.shortest)

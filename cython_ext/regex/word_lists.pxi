@@ -1,5 +1,8 @@
 # A choice among many literal texts, its *words*. They are sorted, so what is left after any text is one range of them.
 # A step is then a binary search, and a million words need no state until a text reaches it.
+#
+# The runs of a text's chunks are such a list too. Its words are the suffixes that begin at a chunk, which share their
+# characters, and each may end wherever a chunk does.
 
 cdef enum:
     WORTH_A_WORD_LIST = 32
@@ -16,27 +19,50 @@ cdef StateId word_list(Regexes regexes, Span[int] codes) except -1 nogil:
     codes = regexes.texts[text]
     for i in range(codes.size):
         if codes[i] == END_OF_WORD:
-            regexes.words.push(codes.between(start, i))
+            regexes.words.push(ListedWord(codes.between(start, i), NULL, ENDLESS))
             start = i + 1
     state = words_state(regexes, Words(first, regexes.words.size, 0))
     regexes.word_lists.put(text, state)
     return state
 
 
+cdef StateId run_list(Regexes regexes, Span[int] codes, int length) except -1 nogil:
+    """`codes` has a text of that length, END_OF_WORD, and then the arrays `to_end` and `starts` of `ir.runs`."""
+    cdef TextId text = regexes.texts.intern(codes)
+    cdef StateId state = regexes.word_lists.get(text)
+    cdef int start, way_out = 0, first = regexes.words.size
+    if state != UNKNOWN:
+        return state
+    codes = regexes.texts[text]
+    cdef Span[int] to_end = codes.between(length + 1, 2 * (length + 1))
+    for start in range(length):
+        way_out = max(way_out, to_end[start])
+    for start in codes.skip(2 * (length + 1)):
+        regexes.words.push(ListedWord(codes.between(start, length), to_end.data + start, way_out))
+    state = words_state(regexes, Words(first, regexes.words.size, 0))
+    regexes.word_lists.put(text, state)
+    return state
+
+
 cdef StateId words_state(Regexes regexes, Words words) except -1 nogil:
-    if words.stop - words.start < 2:
-        return regexes.literal(regexes.words[words.start].skip(words.offset)) if words.start < words.stop else DEAD
+    if words.start == words.stop:
+        return DEAD
+    cdef ListedWord first = regexes.words[words.start]
+    if words.stop - words.start == 1 and (not first.to_end or first.codes.size == words.offset):
+        return regexes.literal(first.codes.skip(words.offset))
     regexes.work.spend((words.stop - words.start) // 8)
     return regexes.make(WORDS, words.start, words.stop, words.offset)
 
 
 cdef void describe_words(Regexes regexes, Node* made) noexcept nogil:
     cdef Words words = made.fields.words
-    cdef int i
+    cdef ListedWord word
+    cdef int left
     made.shortest, made.longest = ENDLESS, 0
-    for i in range(words.start, words.stop):
-        made.shortest = min(made.shortest, regexes.words[i].size - words.offset)
-        made.longest = max(made.longest, regexes.words[i].size - words.offset)
+    for word in regexes.words.view().between(words.start, words.stop):
+        left = word.codes.size - words.offset
+        made.shortest = min(made.shortest, word.to_end[words.offset] if word.to_end else left)
+        made.longest = max(made.longest, left)
     made.flags = PLAIN | (NULLABLE if made.shortest == 0 else 0)
 
 
@@ -45,7 +71,7 @@ cdef int first_word_from(Regexes regexes, Words words, int code) noexcept nogil:
     cdef int middle
     while words.start < words.stop:
         middle = words.start + (words.stop - words.start) // 2
-        if regexes.words[middle][words.offset] < code:
+        if regexes.words[middle].codes[words.offset] < code:
             words.start = middle + 1
         else:
             words.stop = middle
@@ -56,9 +82,20 @@ cdef int add_classes_of_words(Regexes regexes, Words words, Vec[ClassId]* tested
     cdef int code
     words.start = first_word_from(regexes, words, 0)
     while words.start < words.stop:
-        code = regexes.words[words.start][words.offset]
+        code = regexes.words[words.start].codes[words.offset]
         tested.push(regexes.classes.single(code))
         words.start = first_word_from(regexes, words, code + 1)
+    return 0
+
+
+cdef int add_leads_of_words(Regexes regexes, Words words, ByteSet* leads) except -1 nogil:
+    """Of every character in them."""
+    cdef ListedWord word
+    cdef int code
+    for word in regexes.words.view().between(words.start, words.stop):
+        regexes.work.spend(word.codes.size // 8)
+        for code in word.codes:
+            add_byte(leads, lead_byte(code))
     return 0
 
 

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-NAMES = ("regex", "gbnf", "schema", "matcher")
+NAMES = ("regex", "lark", "gbnf", "schema", "matcher")
 
 # The seeds come from the tests' random grammars.
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests" / "support"))

@@ -12,6 +12,7 @@ from targets.sentences import as_text, checked_sentences
 WORDS = [
     *("root", " ::= ", "\nr0 ::= ", " r0 ", " | ", '""', '"a"', "[^", "a-z", "[]", "[^]", "()", "# ", "\r\n", "é"),
     *("{2}", "{0}", "{0,3}", "{2,}", "{,2}", "{99999}", "{4294967296}", "<[1]>", "<a>", "!<[0]>"),
+    *('Regex("a+")', 'Substring("a", "b")', 'TagDispatch(("a", root))', ", excludes=(", "(=", "{1,-1}", "<[1-3,5]>"),
     *(r"\x00", r"\xff", r"\ud800", r"\U0010ffff", r"\U00110000", r"\n", r"\"", r"\]"),
 ]
 
@@ -26,7 +27,7 @@ def check(data: bytes) -> None:
         grammar = Grammar.from_gbnf(as_text(data))
     except CfgdecodeError:
         return
-    if b"<" in data:
+    if b"<" in data or b"Token" in data:
         # It may name tokens, which a vocabulary can lack and which no text spells.
         with suppress(VocabularyError):
             grammar.matches("a")

@@ -14,6 +14,7 @@ WORDS = [
     *("(?:", "(?=", "(?!", "(?<=", "(?<!", "(?>", "(?P<n>", "(?P=n)", "(?(1)", "(?#", "(?i:", "(?-i:", "(?a:"),
     *("(?i)", "(?s)", "(?m)", "(?x)", "(?a)", "(?L)", "*?", "+?", "??", "*+", "{2}", "{,3}", "{2,}", "{4294967294}"),
     *(r"\b", r"\B", r"\A", r"\Z", r"\d", r"\W", r"\s", r"\1", r"\x00", r"\ud800", r"\U0010ffff", r"\N{DASH}"),
+    *(r"\p{L}", r"\P{Han}"),
     *("[^", "a-z", r"[^\s\S]", "é", "ß", "İ", "ſ", "😀"),
 ]
 # Such patterns can keep `re` itself busy for minutes.
@@ -31,10 +32,10 @@ def check(data: bytes) -> None:
         grammar = Grammar.from_regex(pattern)
     except CfgdecodeError:
         return
-    compiled = re.compile(pattern)
     sentences = checked_sentences(grammar, chance, 8)
-    if _HARD_FOR_RE.search(pattern):
+    if _HARD_FOR_RE.search(pattern) or re.search(r"\\[pP]", pattern):  # `re` has no Unicode properties.
         return
+    compiled = re.compile(pattern)
     others = ["".join(chance.choices(pattern + "ab \n", k=length)) for length in range(1, 5)]
     for text in [*sentences, *(text[1:] for text in sentences), *(text.swapcase() for text in sentences), *others]:
         # No sentence holds a lone surrogate.

@@ -3,39 +3,35 @@ against the references."""
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from random import Random
 
 import interegular
 import lark
 import pytest
+from comparisons import LONGEST, compare
 from random_grammars import (
     random_alphabet,
     random_gbnf,
+    random_lalr,
     random_lark,
     random_pattern,
     random_terminal_pattern,
-    random_tokens,
     seeds,
 )
 from reference import (
     Chars,
     LarkReference,
     Repeat,
-    ShortSentences,
     StackReference,
     Use,
     derives,
     lark_accepts,
     texts_up_to,
 )
-from walks import walk_within_budgets
 
-from cfgdecode import BudgetTooSmall, Grammar, GrammarError, Matcher, TokenRejected, Vocabulary, VocabularyError
-
-LONGEST = 5
-
-Start = Callable[..., Matcher]
+from cfgdecode import Grammar, Matcher, Vocabulary
 
 
 @pytest.mark.parametrize("looks", [False, True])
@@ -174,81 +170,30 @@ def test_a_lazy_string_ends_where_lark_ends_it(after):
     compare_with_lark(Random(0), "'\\a", lambda: f"start: TEXT {after}\n" + r"TEXT: /'(\\.|.)*?'/", "dynamic")
 
 
-def compare(chance: Random, alphabet: str, make: Callable[[], Grammar], accepts: Callable[[str], bool]) -> None:
-    known = ShortSentences(accepts, alphabet, LONGEST)
-    try:
-        grammar = make()
-    except GrammarError as error:
-        assert "no text matches" in str(error)
-        assert not known.prefixes
-        return
-    assert [text for text in texts_up_to(LONGEST, alphabet) if grammar.matches(text) != known.accepts(text)] == []
-    tokens = random_tokens(chance, alphabet)
-    for cache_bytes in 2**20, 0:
-        vocabulary = Vocabulary(tokens, eos_token_ids=len(tokens) - 1, cache_bytes=cache_bytes)
-        try:
-            Matcher(grammar, vocabulary)
-        except VocabularyError:
-            assert not known.prefixes
-            return
-        wander(chance, partial(Matcher, grammar, vocabulary), tokens, known)
-        walk_within_budgets(chance, partial(Matcher, grammar, vocabulary), tokens, known)
+@pytest.mark.parametrize("looks", [False, True])
+@pytest.mark.parametrize("seed", seeds(20))
+def test_earley_with_the_basic_lexer_agrees_with_lark(seed, looks):
+    chance = Random(seed)
+    alphabet = random_alphabet(chance)
+    while True:
+        source = random_lalr(chance, alphabet, looks)
+        with suppress(lark.GrammarError):
+            parser = lark.Lark(source, lexer="basic", ambiguity="forest")
+            break
+    print(source)
+    compare(chance, alphabet, lambda: Grammar.from_lark(source, lexer="basic"), partial(lark_accepts, parser))
 
 
-def wander(chance: Random, start: Start, tokens: list[bytes | None], known: ShortSentences) -> None:
-    """Checks the mask along a walk that also forks and rolls back."""
-    walks = [(start(), [])]
-    for _ in range(25):
-        matcher, path = chance.choice(walks)
-        text = b"".join(path)
-        allowed = check_mask(chance, start, matcher, text, tokens, known)
-        choices = [token for token in allowed if tokens[token]]
-        if chance.random() < 0.15:
-            walks.append((matcher.fork(), list(path)))
-        elif choices and len(text.decode(errors="ignore")) < LONGEST and chance.random() < 0.85:
-            token = chance.choice(choices)
-            matcher.accept_token(token)
-            path.append(tokens[token])
-        else:
-            if matcher.can_end:
-                matcher.accept_token(len(tokens) - 1)
-                path.append(b"")
-            count = chance.randint(min(1, len(path)), len(path))
-            matcher.rollback(count)
-            del path[len(path) - count :]
+@pytest.mark.parametrize("seed", seeds(40))
+def test_a_backreference_ends_a_terminal_where_re_ends_it(seed):
+    chance = Random(seed)
+    group = chance.choice(["a|b", "a|ab", "ab|a", "[ab]{1,2}", "[a-]{1,2}?", "a?-", "(a|b)-?"])
+    before, between, after = (re.sub(r"\((?!\?)", "(?:", random_pattern(chance, "ab-", depth)) for depth in (1, 2, 1))
+    reference = chance.choice([r"\1", r"\1+", r"(?:\1|-)", r"(?:(?!\1).)*\1"])
+    pattern = re.compile(f"(?:{before})?({group})(?:{between})?{reference}(?:{after})?")
+    print(pattern)
 
+    def accepts(text):
+        return bool(found := pattern.match(text)) and text[found.end() :] in ("", "b")
 
-def check_mask(
-    chance: Random, start: Start, matcher: Matcher, text: bytes, tokens: list[bytes | None], known: ShortSentences
-) -> list[int]:
-    """A bit that no short sentence explains must lead to a longer one, which the reference then judges."""
-    allowed, end = matcher.allowed_tokens(), len(tokens) - 1
-    for token in allowed:
-        if tokens[token] and text + tokens[token] not in known.prefixes:
-            sentence = finished(chance, start, text + tokens[token], tokens)
-            assert sentence is not None, f"{text + tokens[token]} is a dead end"
-            assert known.learn(sentence), f"{sentence} is no sentence"
-    expected = [token for token, data in enumerate(tokens) if data and text + data in known.prefixes]
-    assert allowed == expected + [end] * known.is_sentence(text), (text, tokens)
-    assert matcher.can_end == known.is_sentence(text)
-    assert [token for token in range(len(tokens)) if matcher.count_acceptable([token])] == allowed, (text, tokens)
-    with pytest.raises(TokenRejected):
-        matcher.accept_token(chance.choice([token for token in range(len(tokens)) if token not in allowed]))
-    return allowed
-
-
-def finished(chance: Random, start: Start, text: bytes, tokens: list[bytes | None]) -> bytes | None:
-    """A token budget is the quickest guide. It needs no trust, because the reference judges what it finds."""
-    ids = [tokens.index(bytes([byte])) for byte in text]
-    for spare in 2, 4, 8, 16, 32, 64, 256:
-        try:
-            matcher = start(max_tokens=len(ids) + spare)
-            matcher.accept_tokens(ids)
-        except (BudgetTooSmall, TokenRejected):
-            continue
-        while not matcher.can_end:
-            token = chance.choice(matcher.allowed_tokens())
-            matcher.accept_token(token)
-            text += tokens[token]
-        return text
-    return None
+    compare(chance, "ab-", lambda: Grammar.from_lark(f'start: /{pattern.pattern}/ "b"?'), accepts)

@@ -61,7 +61,7 @@ def compare(chance, new_source, options, alphabet, longest, longer):
     try:
         grammar = Grammar.from_lark(source, parser="lalr", **options)
     except GrammarError as error:
-        assert "no text matches" in str(error) or "nothing supplies" in str(error)
+        assert "no text matches" in str(error)
         assert not known.prefixes
         return
     texts = [*texts_up_to(longest, alphabet), *longer]

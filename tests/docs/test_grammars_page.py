@@ -1,4 +1,4 @@
-"""docs/grammars.md is true: what it calls refused is refused in its words. test_docs.py runs its examples."""
+"""What docs/grammars.md and dialects.md call refused is refused in their words. test_docs.py runs the examples."""
 
 import io
 import re
@@ -13,6 +13,9 @@ from cfgdecode.cli import main
 from cfgdecode.frontends.files import builtin_names
 
 PAGE = (Path(__file__).parents[2] / "docs" / "grammars.md").read_text("utf-8")
+
+
+DIALECTS = (Path(__file__).parents[2] / "docs" / "dialects.md").read_text("utf-8")
 
 
 def rows(heading):
@@ -45,6 +48,14 @@ def test_a_regex_refusal(pattern, words):
     too_new = sys.version_info < (3, 11) and pattern in ("`(?>a)`", "`a++`")
     with pytest.raises(CfgdecodeError, match=f"{'bad' if too_new else words}.*position"):
         Grammar.from_regex(pattern.strip("`"))
+
+
+@pytest.mark.parametrize(
+    ("source", "words"), re.findall(r"\| `(.*)` \| (.*) \|", "".join(re.findall(r"(?s)\| Refused.*?\n\n", DIALECTS)))
+)
+def test_a_refusal_of_another_engines_construct(source, words):
+    with pytest.raises(CfgdecodeError, match=re.escape(words)):
+        (Grammar.from_gbnf if "::=" in source else Grammar.from_lark)(source)
 
 
 def test_the_bundled_grammars():

@@ -7,8 +7,7 @@ import re
 import jsonschema
 import pytest
 
-from cfgdecode import GrammarError, Matcher, Vocabulary
-from cfgdecode.formats.structural_tags import from_structural_tag
+from cfgdecode import Grammar, GrammarError, Matcher, Vocabulary
 
 TAGS = {
     "qwen_xml": "<parameter=(?P<name>.*?)>(?P<value>.*?)</parameter>",
@@ -39,7 +38,7 @@ TEXTS = [*(bytes([byte]) for byte in range(256)), *WORDS]
 
 def compiled(schema, style="qwen_xml", any_order=False, **options):
     content = {"type": "json_schema", "json_schema": schema, "style": style, "any_order": any_order}
-    return from_structural_tag({"format": content}, **options)
+    return Grammar.from_structural_tag({"format": content}, **options)
 
 
 def read_back(text, style):
@@ -95,7 +94,7 @@ def test_what_a_model_writes():
     values = {"text": "a < b", "count": "3", "unit": "c", "tree": "[[]]"}
     text = "\n".join(f"<parameter={name}>\n{value}\n</parameter>" for name, value in values.items())
     assert compiled(SCHEMA).matches(text) and compiled(True).matches(text)
-    assert from_structural_tag({"format": {"type": "qwen_xml_parameter", "json_schema": SCHEMA}}).matches(text)
+    assert Grammar.from_structural_tag({"format": {"type": "qwen_xml_parameter", "json_schema": SCHEMA}}).matches(text)
     assert not compiled(SCHEMA).matches(text.replace("3", "2"))
     assert not compiled(SCHEMA).matches(text + "\n<parameter=count>\ntrue\n</parameter>")
     assert compiled({"type": "object", "additionalProperties": False}).matches("")
@@ -121,6 +120,6 @@ def test_what_is_refused(schema, message):
 def test_a_value_has_lines_of_its_own_only_where_the_call_has(begin, is_padded):
     schema = {"type": "object", "properties": {"unit": {"enum": ["C"]}}}
     content = {"type": "json_schema", "json_schema": schema, "style": "qwen_xml"}
-    grammar = from_structural_tag({"format": {"type": "tag", "begin": begin, "content": content, "end": "."}})
+    grammar = Grammar.from_structural_tag({"format": {"type": "tag", "begin": begin, "content": content, "end": "."}})
     assert grammar.matches(f"{begin}<parameter=unit>C</parameter>.")
     assert grammar.matches(f"{begin}<parameter=unit>\nC\n</parameter>.") == is_padded

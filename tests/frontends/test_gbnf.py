@@ -102,11 +102,11 @@ def test_another_start_rule():
         ('x ::= "a"{3,2}', "larger count comes first", 10),
         ('x ::= "a"{,2}', "a repetition is", 10),
         (r"x ::= [a\d]", "bad escape", 9),
-        (r'x ::= "\x4"', "bad escape", 8),
+        (r'x ::= "\xg"', "bad escape", 8),
         (r'x ::= "\U00110000"', "bad escape", 8),
         (r'x ::= "\ud83e"', "surrogate", 8),
         ("x ::= [a-z_-.]", "runs backwards", 11),
-        ("x ::= [^]", "class is empty", 7),
+        ("x ::= []", "class is empty", 7),
     ],
 )
 def test_an_error_quotes_its_line(line, problem, column):

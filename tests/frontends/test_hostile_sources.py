@@ -112,7 +112,7 @@ from cfgdecode.grammar import lark_grammar
 sys.addaudithook(lambda event, args: event == "open" and str(args[0]).endswith(".lark") and print(args[0]))
 for path in "own", ".own", "common", ".common", "grammars.own":
     try:
-        lark_grammar(f"start: A\\n%import {path}.A", {}, library_only=True)
+        lark_grammar(f"start: A\\n%import {path}.A", {}, from_client=True)
     except cfgdecode.GrammarError:
         pass
 """

@@ -73,7 +73,6 @@ class Changed(PythonIndenter):
         ('start: x | y\nx: "a"\ny: "a"', None, r"Reduce/Reduce(.|\n)*See [xy], at line [23]"),
         ('start: t{"a"}\nt{x}: x* | x', None, r"Reduce/Reduce(.|\n)*See t, at line 2"),
         ('start: x\nx: [A] [A]\nA: "a"', None, r"defined twice(.|\n)*See x, at line 2"),
-        ('start: "a" _INDENT\n%declare _INDENT', None, "nothing supplies the declared terminal _INDENT, at line 2"),
         ('start: "a" start', None, "no text matches the rule start, at line 1"),
         ("start: N N\nN: /[0-9]+/", None, "no text matches"),
         ("start: f{g}\nf{x}: x\ng{x}: x", None, "used as a rule: g, at line 3"),

@@ -11,7 +11,7 @@ import lark.indenter
 import pytest
 from reference import lark_accepts, texts_up_to
 
-from cfgdecode import ArgumentError, ArgumentTypeError, Grammar, GrammarError, LimitExceeded
+from cfgdecode import ArgumentError, ArgumentTypeError, Grammar, GrammarError, LimitExceeded, Matcher, Vocabulary
 from cfgdecode.grammar import lark_grammar
 
 
@@ -46,7 +46,7 @@ def assert_agrees(source, texts, **options):
         'start: nest{"a"}\nnest{x}: x nest{x} "b" | "c"',
         'start: x\nx: "a"\n%extend x: "b" x | "c"',
         'start: X+\nX: "a"\n%override X: "b"\n%extend X: "cc"',
-        'start: "a" | loop\nloop: "b" loop\nUNUSED: /(a)\\1*/\n%declare LATER',
+        'start: "a" | loop\nloop: "b" loop\nUNUSED: /(a+)\\1*/\n%declare LATER',
         'start: INT\n%import common (INT, DIGIT, MISSING)\n%extend DIGIT: "a"',
         'start: INT | DIGIT\n%import common (INT, DIGIT)\n%override DIGIT: "a"',
         r'start: "\\"? "a" "\""? /b\/?/ /\\|c/',
@@ -92,6 +92,48 @@ def test_the_terminals_of_larks_library(name, alphabet):
 def test_where_terminals_end_and_what_options_do(source, options, accepted, rejected):
     assert_agrees(source, [accepted, rejected], **options)
     assert Grammar.from_lark(source, **options).matches(accepted)
+
+
+@pytest.mark.parametrize("options", [{}, {"lexer": "basic"}, {"parser": "lalr"}], ids=str)
+def test_a_declared_terminal_that_nothing_supplies_never_matches(options):
+    source = 'start: ("a" X "b" | "a" "c" | "b" "b" X)+\n%declare Z X'
+    with pytest.warns(UserWarning, match="nothing supplies the declared terminal X, at line 2, column 12"):
+        grammar = Grammar.from_lark(source, **options)
+    assert [text for text in texts_up_to(4, "abc") if grammar.matches(text)] == ["ac", "acac"]
+    assert Matcher(grammar, Vocabulary([b"a", b"b", b"c", None], eos_token_ids=3)).allowed_tokens() == [0]
+
+
+@pytest.mark.parametrize("options", [{}, {"parser": "lalr"}], ids=str)
+def test_with_the_regex_option_classes_are_those_of_that_package(options):
+    source = r'start: (/\p{Lu}\w*/ | "²" | /[[:digit:]]\b/ | "É")+'
+    assert_agrees(source, texts_up_to(3, "Éa²1\u0301"), regex=True, **options)
+
+
+def test_a_backreference_by_name_to_a_quote_mark():
+    source = """start: TEXT+\nTEXT: /(?P<mark>["']|'a).*?(?P=mark)/"""
+    for options in {}, {"parser": "lalr"}:
+        assert_agrees(source, texts_up_to(6, "'\"a"), **options)
+    with pytest.raises(GrammarError, match="must be by name"):
+        Grammar.from_lark(r"start: /(a|b)\1/", parser="lalr")
+
+
+def test_a_bundled_grammar_can_be_imported_and_narrowed():
+    source = '%import sqlite (start, table_name, _S)\n%ignore _S\n%override table_name: "users" | "orders"'
+    grammar = lark_grammar(source, {}, from_client=True)
+    assert grammar.matches("SELECT a FROM users u JOIN orders ON u.id = 1")
+    assert not any(grammar.matches(f"SELECT a FROM {table}") for table in ("user", "other.users", "f(1)", "users2"))
+
+
+@pytest.mark.parametrize("text", [r"/(.|\n)+/", r"/(.|\n)*/", r"/.*?/"])
+@pytest.mark.filterwarnings("ignore:as in llguidance")
+def test_a_client_gets_early_ends_where_a_terminal_would_swallow_what_follows(text):
+    assert lark_grammar(f'start: {text} "END"', {}, from_client=True).matches("a END b END")
+    assert not lark_grammar('start: /[0-9]+/ "0" | "x"', {}, from_client=True).matches("10")
+
+
+def test_a_terminal_that_can_only_be_empty_gets_a_warning():
+    with pytest.warns(UserWarning, match="can only ever be empty(.|\n)*dynamic_complete"):
+        assert not Grammar.from_lark('start: /.*/ "END"').matches("aEND")
 
 
 def test_several_start_rules_give_the_texts_of_any():
@@ -191,9 +233,9 @@ def test_extending_an_import_leaves_the_remembered_library_alone():
 @pytest.mark.parametrize("path", [".parts.lists", "parts.lists"])
 def test_a_source_from_a_client_can_import_only_the_library(folder, path):
     options = {"source_path": folder / "main.lark", "import_paths": [folder]}
-    assert lark_grammar("start: INT\n%import common.INT", options, library_only=True).matches("12")
+    assert lark_grammar("start: INT\n%import common.INT", options, from_client=True).matches("12")
     with pytest.raises(GrammarError, match="only Lark's own grammars"):
-        lark_grammar(f"start: list\n%import {path}.list", options, library_only=True)
+        lark_grammar(f"start: list\n%import {path}.list", options, from_client=True)
 
 
 @pytest.mark.parametrize(
@@ -201,7 +243,7 @@ def test_a_source_from_a_client_can_import_only_the_library(folder, path):
     [
         ("\nx: (", r"bad Lark syntax.*, at .*other\.lark, line 2"),
         ("\nx: y", r"not defined.*, at .*other\.lark, line 2, column 4"),
-        ("\nx: /(a)\\1/", r"other\.lark, line 2, column 4(.|\n)*backreference"),
+        ("\nx: /(a+)\\1/", r"other\.lark, line 2, column 4(.|\n)*backreference"),
         ("%import .main.start\nx: start", r"main\.lark imports itself, at .*other\.lark, line 1"),
     ],
 )
@@ -249,15 +291,12 @@ def test_a_lark_object_brings_its_options_and_its_edits():
         ("t{a}: a\nx: t", "t takes 1 template arguments, not 0", 4),
         ('x: "a"~3..2', "no range of counts", 7),
         ('x: "ab".."c"', "each end of a range", 4),
-        ('x: "a" ""', "Empty terminals", 8),
         ('x: "\\x1"', "bad escape", 4),
-        ("x: X\nX: /a*/", "can match the empty text", 1),
+        ("x: X\nX: /a*(?!b)/", "can match the empty text", 1),
         ('x: X\nX: /(a/ | "b"', "bad regular expression", 1),
-        ("x: X\nX: /\\p{L}/ | /b/", "bad escape", 1),
-        ('x: "a" /(a)\\1/', "a backreference is not supported", 8),
-        ('x: "a"\n%ignore /a*/', "can match the empty text", 9),
-        ("x: X\n%declare X", "nothing supplies the declared terminal X", 10),
-        ("%declare Y\nx: X // X\n%declare Z X", "nothing supplies the declared terminal X", 12),
+        ("x: X\nX: /\\p{Nil}/ | /b/", "no Unicode property", 1),
+        ('x: "a" /(a+)\\1/', "a backreference is not supported", 8),
+        ('x: "a"\n%ignore /\\b/', "can match the empty text", 9),
         ('%ignore " "\nx: WS\n%ignore WS', "ignored but not defined", 9),
         ("x: N\n%import python.number -> N", "number is a rule, so its new name must be in lower case", 9),
         ("x: n\n%import common.INT -> n", "INT is a terminal, so its new name must be in upper case", 9),
@@ -272,7 +311,6 @@ def test_an_error_quotes_its_line(line, problem, column, parser):
     with pytest.raises(GrammarError, match=problem) as caught:
         Grammar.from_lark(source, parser=parser)
     lines = source.split("\n")
-    column = 1 if parser == "lalr" and "~" in line else column
     assert f"line {len(lines)}, column {column}:\n    {lines[-1]}\n    {'^':>{column}}" in str(caught.value)
 
 
@@ -295,9 +333,9 @@ def test_a_grammar_without_a_sentence_is_refused(source, message):
     ("options", "error"),
     [
         ({"parser": "cyk"}, GrammarError),
-        ({"lexer": "basic"}, GrammarError),
+        ({"lexer": "basic", "whitespace": "compact"}, ArgumentError),
+        ({"dialect": "rust"}, ArgumentError),
         ({"postlex": lark.indenter.PythonIndenter()}, GrammarError),
-        ({"regex": True}, GrammarError),
         ({"use_bytes": True}, GrammarError),
         ({"edit_terminals": print}, GrammarError),
         ({"parser": "early"}, ArgumentError),

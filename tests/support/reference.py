@@ -105,6 +105,23 @@ class Repeat:
     most: int | None = None
 
 
+@dataclass(frozen=True)
+class Whole:
+    """A terminal in llguidance's dialect: a whole language, with ignored ones before it but at the start."""
+
+    holds: Callable[[str], bool]
+    pick: Callable | None = max  # From the ends of its matches, the one at which it ends; None for any.
+    ignored: tuple["Whole", ...] = ()
+
+    def ends(self, text: str, start: int) -> set[int]:
+        starts, found = [start], {start} if self.holds("") else set()
+        for at in starts:
+            starts += {end for each in self.ignored if at for end in each.ends(text, at)} - set(starts)
+            if ends := [end for end in range(at + 1, len(text) + 1) if self.holds(text[at:end])]:
+                found |= {self.pick(ends)} if self.pick else set(ends)
+        return found
+
+
 def derives(rules: dict, start: str, text: str) -> bool:
     """Grows the set of ends of each rule at each position until none grows."""
     known = defaultdict(set)
@@ -115,6 +132,8 @@ def derives(rules: dict, start: str, text: str) -> bool:
                 return {at + len(node) for at in starts if text.startswith(node, at)}
             case Chars(pattern):
                 return {at + 1 for at in starts if re.fullmatch(pattern, text[at : at + 1])}
+            case Whole():
+                return {end for at in starts for end in node.ends(text, at)}
             case Use(rule):
                 return {end for at in starts for end in known[rule, at]}
             case Repeat(body, least, most):

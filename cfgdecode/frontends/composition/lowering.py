@@ -40,8 +40,8 @@ Symbols = tuple[ir.Symbol, ...]
 class Lowered:
     """The core keeps what it learns of `program` for as long as this object lives."""
 
-    def __init__(self, program: ir.Program, marker_ids: frozenset[int]) -> None:
-        self.program, self.marker_ids = program, marker_ids
+    def __init__(self, program: ir.Program, marker_ids: frozenset[int], takes_any_token: bool) -> None:
+        self.program, self.marker_ids, self.takes_any_token = program, marker_ids, takes_any_token
         self.with_stops: dict[frozenset[int], Lowered] = {}
 
 
@@ -51,7 +51,7 @@ def lower(root: Node, names: Names, stop_ids: Iterable[int] = ()) -> Lowered:
         root.lowered = WeakKeyDictionary()
     known: WeakKeyDictionary[Names, Lowered] = root.lowered
     lowered = known.get(names) or known.setdefault(names, _Lowering(names, frozenset()).run(root))
-    stops = frozenset(stop_ids) & lowered.marker_ids
+    stops = frozenset(stop_ids) if lowered.takes_any_token else frozenset(stop_ids) & lowered.marker_ids
     if not stops:
         return lowered
     return lowered.with_stops.get(stops) or lowered.with_stops.setdefault(stops, _Lowering(names, stops).run(root))
@@ -61,7 +61,8 @@ class _Lowering:
     def __init__(self, names: Names, stop_ids: frozenset[int]) -> None:
         self._names, self._stop_ids = names, stop_ids
         self._marker_ids: set[int] = set()
-        self._negations: set[tuple[object, tuple[int | str, ...]]] = set()
+        self._takes_any_token = False
+        self._negations: set[tuple[object, tuple[ir.TokenKey, ...]]] = set()
         self._programs: dict[Node, tuple[ir.Program, int]] = {}  # With its size once its parts are spliced in.
         self._builder = ir.Builder()
 
@@ -71,7 +72,7 @@ class _Lowering:
         for node in children_first(root):
             if node.kind is Kind.PROGRAM:
                 self._programs[node] = self._filled(node)
-        return Lowered(self._program(root)[0], frozenset(self._marker_ids))
+        return Lowered(self._program(root)[0], frozenset(self._marker_ids), self._takes_any_token)
 
     def _without_stop(self, marker: str) -> str | None:
         last = self._names.split(marker)[-1] if marker else ""
@@ -121,18 +122,20 @@ class _Lowering:
             return (builder.rule(*dict.fromkeys([spelled[child] for child in node.children])),)
         return (builder.repeat(builder.rule(spelled[node.children[0]]), *node.data),)
 
-    def _tokens(self, owner: object, keys: tuple[int | str, ...], negated: bool) -> tuple[ir.Regex, int]:
+    def _tokens(self, owner: object, keys: tuple[ir.TokenKey, ...], negated: int) -> tuple[ir.Regex, int]:
         """Equal terminals are one only within the program of one `owner`."""
         if negated:
             self._negations.add((owner, keys))
             if len(self._negations) > MAX_NEGATIONS:
                 raise LimitExceeded(f"the grammar is past the limit of {MAX_NEGATIONS} negations of tokens")
         if self._names is not AS_TEXT:
+            if negated == ir.OTHER_TOKENS:  # A stop token is not among those: a host would end the text there.
+                keys, self._takes_any_token = (*keys, *sorted(self._stop_ids)), True
             return (keys, negated), ir.TOKENS
-        texts = list(map(_as_text, keys))
+        texts = [_as_text(key) for key in keys if not isinstance(key, range)]
         if negated:  # How long the other tokens are is unknown here, so each is taken to be a character.
             return ir.chars([(ord(each), ord(each)) for each in texts if len(each) == 1], negated=True), ir.ANY_END
-        return ir.alt(*texts), ir.ANY_END
+        return ir.alt(*texts, *[_range_as_text(key) for key in keys if isinstance(key, range)]), ir.ANY_END
 
     def _split(self, marker: str) -> list[str | int]:
         pieces = self._names.split(marker, self._stop_ids)
@@ -177,6 +180,12 @@ class _Lowering:
 
 def _as_text(token: int | str) -> str:
     return token if isinstance(token, str) else f"<[{token}]>"
+
+
+def _range_as_text(ids: range) -> ir.Regex:
+    from cfgdecode.frontends.json_schema.write.digits import whole
+
+    return ir.seq("<[", whole(ids[0], ids[-1]), "]>")
 
 
 def _size(program: ir.Program) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
@@ -82,6 +82,22 @@ def children_first(root: Node, is_leaf: Callable[[Node], bool] = lambda node: Fa
 def program(whole: ir.Program, holes: Sequence[tuple[ir.Symbol, Node]] = ()) -> Node:
     """The sentences of `whole`, with those of a node in place of each terminal in `holes`."""
     return Node(Kind.PROGRAM, (whole, tuple([symbol for symbol, _ in holes])), [node for _, node in holes])
+
+
+def with_parts(whole: ir.Program, bound: Mapping[str, Node] | None = None) -> ir.Program | Node:
+    """For a program that a front end has read. Its parts may be programs, nodes, or the names in `bound`.
+
+    One that has parts or tokens becomes a node, since what those are depends on the vocabulary.
+    """
+    holes = []
+    for index, (part, kind) in enumerate(whole.terminals):
+        if kind == ir.PART:
+            inner = with_parts(part) if isinstance(part, ir.Program) else (bound or {}).get(part, part)
+            holes.append((~index, inner if isinstance(inner, Node) else program(inner)))
+    if not holes and all(kind != ir.TOKENS for _, kind in whole.terminals):
+        return whole
+    terminals = tuple([(None if kind == ir.PART else each, kind) for each, kind in whole.terminals])
+    return program(whole._replace(terminals=terminals), holes)
 
 
 def literal(text: str) -> Node:

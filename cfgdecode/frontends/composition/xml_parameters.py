@@ -11,7 +11,6 @@ from cfgdecode.errors import GrammarError
 from cfgdecode.frontends import languages
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.json_schema import Schema, arguments
-from cfgdecode.frontends.json_schema.read.characters import SPACES
 from cfgdecode.frontends.json_schema.sets.conditions import TRUE
 from cfgdecode.frontends.json_schema.sets.scalars import is_writable, string_regex
 from cfgdecode.frontends.json_schema.sets.shapes import (
@@ -26,6 +25,7 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
 )
 from cfgdecode.frontends.json_schema.write.members import invited_keys, slot_flags
 from cfgdecode.frontends.json_schema.write.spelling import Speller, Symbols
+from cfgdecode.frontends.ranges import SPACES
 
 
 class Style(NamedTuple):

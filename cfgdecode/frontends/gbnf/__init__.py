@@ -1,6 +1,6 @@
-"""GBNF, the grammar format of llama.cpp: a plain context-free language over characters."""
+"""GBNF, the grammar format of llama.cpp and XGrammar: a plain context-free language over characters."""
 
-from cfgdecode.errors import ArgumentTypeError
+from cfgdecode.errors import ArgumentTypeError, LimitExceeded
 from cfgdecode.frontends.gbnf.folding import fold
 from cfgdecode.frontends.gbnf.syntax import parse
 from cfgdecode.frontends.sources import BYTE_ORDER_MARK, Source
@@ -14,7 +14,10 @@ def compile_gbnf(text: str, start: str, path: str | None = None) -> Program:
             raise ArgumentTypeError(f"{name} must be a str; got {type(value).__name__}")
     check_source_size(len(text), "the grammar")
     source = Source(text.removeprefix(BYTE_ORDER_MARK), path)
-    rules, offset = parse(source, start)
+    try:
+        rules, offset = parse(source, start)
+    except RecursionError:
+        raise LimitExceeded("a pattern in the grammar is nested past Python's recursion limit") from None
     program = fold(rules, start)
     program.places[program.start] = f"the rule {start}, at {source.place(offset)}"
     return program._replace(repeats_whitespace=True)

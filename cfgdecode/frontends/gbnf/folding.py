@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from cfgdecode import ir
 from cfgdecode.frontends.gbnf.loops import references, without_self_reference
-from cfgdecode.frontends.gbnf.syntax import REFERENCE, TOKEN
+from cfgdecode.frontends.gbnf.nodes import PART, REFERENCE, TERMINAL, TOKEN
 
 # A rule past either of these is not pasted into its users, which bounds the size and the depth of every terminal.
 _LARGEST_PASTED = 1000
@@ -78,7 +78,9 @@ class _Folding:
             bounds = node[1]
             return [_Regular(node, has_wide_class=sum(bounds[1::2]) - sum(bounds[::2]) >= _WIDE_CLASS)]
         if node[0] == TOKEN:
-            return [self._builder.token(node[1], negated=node[2])]
+            return [self._builder.token(*node[1], negated=node[2])]
+        if node[0] in (TERMINAL, PART):
+            return [self._builder.terminal(node[1]) if node[0] == TERMINAL else self._builder.part(node[1])]
         if node[0] == REFERENCE:
             if node[1] not in self._folded:
                 self._folded[node[1]] = self._builder.declare()

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from cfgdecode import ir
-from cfgdecode.frontends.gbnf.syntax import REFERENCE, TOKEN
+from cfgdecode.frontends.gbnf.nodes import PART, REFERENCE, TERMINAL, TOKEN
 
 _Options = list[ir.Regex]
 
 
 def references(node: ir.Regex) -> Iterator[str]:
-    if isinstance(node, str) or node[0] in (ir.CHARS, TOKEN):
+    if isinstance(node, str) or node[0] in (ir.CHARS, TOKEN, TERMINAL, PART):
         return
     if node[0] == REFERENCE:
         yield node[1]

@@ -1,35 +1,39 @@
-"""Reading GBNF. A rule's body is an expression tree of `ir` that may also hold references and tokens."""
+"""Reading GBNF, with XGrammar's additions. A rule's body is an expression tree of `ir` with more kinds of leaf."""
 
 import re
 import string
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
+from typing import Any
 
 from cfgdecode import ir
-from cfgdecode.errors import GrammarError
+from cfgdecode.errors import GrammarError, LimitExceeded
+from cfgdecode.frontends.gbnf.nodes import REFERENCE, TOKEN, RuleName
 from cfgdecode.frontends.sources import Source, huge_count
+from cfgdecode.frontends.token_sets import token_set
 
-REFERENCE = -1  # (REFERENCE, name)
-TOKEN = -2  # (TOKEN, its id or name, negated)
 _DEEPEST = 40  # A deeper part of a body becomes a rule of its own, so that trees can be walked recursively.
 
-_WORDS = re.compile(
-    r"""(?P<space> (?: \s+ | \#[^\r\n]* )+ )
-    | (?P<head> [\w-]+ ) [ \t]* ::=
-    | (?P<name> [\w-]+ )
+_SYNTAX = r"""(?P<space> (?: \s+ | \#[^\r\n]* )+ )
+    | (?P<head> NAME ) [ \t]* ::=
+    | (?P<options> NAME ) [ \t]* \[ [^\]\[\r\n]* \] [ \t]* ::=
+    | (?P<name> NAME )
+    | (?P<hint> \( = )
     | (?P<string> " [^"\\]* (?: \\. [^"\\]* )* " )
     | (?P<set> \[ [^\]\\]* (?: \\. [^\]\\]* )* \] )
-    | (?P<repeat> [*+?] | \{ \s* (?P<least> \d+ ) \s* (?: (?P<comma> , ) \s* (?P<most> \d+ )? \s* )? \} )
+    | (?P<repeat> [*+?] | \{ \s* (?P<least> \d+ ) \s* (?: (?P<comma> , ) \s* (?: (?P<most> \d+ ) | -1 )? \s* )? \} )
     | (?P<token> !? < [^\s>]* > )
-    | (?P<sign> . )""",
-    re.VERBOSE | re.DOTALL | re.ASCII,
-)
-_CHARACTER = r"\\x[0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8}|\\.|."
-_TOKEN_ID = re.compile(r"<\[([0-9]{1,18})\]>")
+    | (?P<sign> . )"""
+_WORDS = re.compile(_SYNTAX.replace("NAME", r"[\w-]+"), re.VERBOSE | re.DOTALL | re.ASCII)
+# To llama.cpp a dot is any character, wherever it stands. XGrammar has it in names.
+_DOTTED_HEAD = re.compile(r"^[ \t]*[\w-]+\.[\w.-]*[ \t]*::=", re.MULTILINE | re.ASCII)
+_MACROS = {"Regex", "Substring", "Token", "ExcludeToken", "TagDispatch", "TokenTagDispatch"}
+_CHARACTER = r"\\x[0-9a-fA-F]{1,2}|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8}|\\.|."
 _CHARACTERS = re.compile(_CHARACTER, re.DOTALL)
 _SET_MEMBERS = re.compile(f"({_CHARACTER})(?:-({_CHARACTER}))?", re.DOTALL)
-_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", **{sign: sign for sign in string.punctuation}}
+_ESCAPES = dict(zip("0abefnrtv" + string.punctuation, "\0\a\b\x1b\f\n\r\t\v" + string.punctuation, strict=True))
 _COUNTS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _STRAY = {
     '"': "this string is not closed",
@@ -51,6 +55,7 @@ class _Group:
     """An open parenthesis, or a whole body."""
 
     offset: int
+    is_hint: bool = False  # XGrammar's promise of what follows a rule. It constrains nothing.
     options: list[list[ir.Regex]] = field(default_factory=lambda: [[]])
     depth: int = 0  # Of its deepest item.
     last_depth: int = 0
@@ -82,13 +87,25 @@ class _Parser:
         self._offsets: dict[str, int] = {}
         self._name = ""
         self._groups: list[_Group] = []
+        words = _WORDS
+        if _DOTTED_HEAD.search(source.text):
+            words = re.compile(_SYNTAX.replace("NAME", r"[\w-][\w.-]*"), _WORDS.flags)
+        self._words = (word for word in words.finditer(source.text) if word.lastgroup != "space")
+
+    @cached_property
+    def _macros(self) -> set[str]:
+        """A rule of the grammar's own takes the place of the macro with its name."""
+        return _MACROS - set(re.findall(rf"(?a)(?<![\w-])({'|'.join(_MACROS)})[ \t]*::=", self._source.text))
 
     def rules(self, start: str) -> tuple[dict[str, ir.Regex], int]:
-        for word in _WORDS.finditer(self._source.text):
+        for word in self._words:
             if word.lastgroup == "head":
                 self._end_rule()
                 self._name, self._groups = word["head"], [_Group(word.start())]
-            elif word.lastgroup != "space":
+            elif word.lastgroup == "options":
+                problem = "XGrammar's options for a rule are not supported; Lark's syntax has lazy, suffix= and capture"
+                raise self._source.error(problem, word.end("options"))
+            else:
                 self._read(word)
         self._end_rule()
         for name, offset in self._first_uses.items():
@@ -110,7 +127,9 @@ class _Parser:
         if not self._groups:
             raise self._error("a rule begins with its name and ::=", offset)
         group = self._groups[-1]
-        if kind == "name":
+        if text in _MACROS and text in self._macros and re.compile(r"\s*\(").match(self._source.text, word.end()):
+            group.add(self._macro(text, offset))
+        elif kind == "name":
             self._first_uses.setdefault(text, offset)
             group.add((REFERENCE, text))
         elif kind == "string":
@@ -122,15 +141,16 @@ class _Parser:
                 raise self._error("there is nothing to repeat", offset)
             self._add_nested(ir.repeat(group.options[-1].pop(), *self._counts(word)), group.last_depth + 1)
         elif kind == "token":
-            group.add((TOKEN, self._token(text.removeprefix("!"), offset), text.startswith("!")))
+            group.add(self._tokens(text, offset))
         elif text == ".":
             group.add(ir.ANY_CHAR)
         elif text == "|":
             group.options.append([])
-        elif text == "(":
-            self._groups.append(_Group(offset))
+        elif text in ("(", "(="):
+            self._groups.append(_Group(offset, kind == "hint"))
         elif text == ")" and len(self._groups) > 1:
-            self._add_nested(self._groups.pop().tree(), group.depth + 2)
+            if not self._groups.pop().is_hint:
+                self._add_nested(group.tree(), group.depth + 2)
         else:
             raise self._error(_STRAY.get(text, f"unexpected {text!r}"), offset)
 
@@ -152,14 +172,56 @@ class _Parser:
             raise self._error("the larger count comes first", word.start())
         return least, most
 
-    def _token(self, text: str, offset: int) -> int | str:
-        if not text.startswith("<["):
-            if any(0xD800 <= ord(character) <= 0xDFFF for character in text):
-                raise self._error("a surrogate is not a character", offset)
-            return text
-        if not (found := _TOKEN_ID.fullmatch(text)):
-            raise self._error("a token's id is a whole number, as in <[1000]>", offset)
-        return int(found[1])
+    def _tokens(self, text: str, offset: int) -> ir.Regex:
+        try:
+            keys, negation = token_set(text.removeprefix("!"))
+        except GrammarError as error:
+            raise self._error(str(error), offset) from None
+        if negation:
+            raise self._error("<[^...]> and <[*]> are llguidance's; write !<[...]> here", offset)
+        return TOKEN, keys, ir.OTHER_TEXT_TOKENS if text[0] == "!" else ir.LISTED
+
+    def _macro(self, name: str, offset: int) -> ir.Regex:
+        from cfgdecode.frontends.gbnf.macros import expand  # Few grammars have one, and importing takes time.
+
+        next(self._words)
+        options: dict[str, Any] = {}
+        arguments = self._arguments(offset, options, 0)
+        try:
+            return expand(name, arguments, options)
+        except (GrammarError, LimitExceeded) as error:
+            raise type(error)(f"cannot use XGrammar's {name}, at {self._source.place(offset)}\n{error}") from None
+
+    def _arguments(self, offset: int, options: dict[str, Any], depth: int) -> list[Any]:
+        """After an opening parenthesis. Those that have names go to `options`."""
+        values: list[Any] = []
+        name, has_value = None, False
+        for word in self._words:
+            text = word[0]
+            if text in (",", ")") and (has_value or (text == ")" and name is None)):
+                if name is not None:
+                    options[name] = values.pop()
+                if text == ")":
+                    return values
+                name, has_value = None, False
+            elif text == "=" and has_value and name is None and not depth and isinstance(values[-1], RuleName):
+                name, has_value = values.pop().name, False
+            elif has_value or (word.lastgroup not in ("string", "name") and (text != "(" or depth)):
+                raise self._error(f"unexpected {text!r:.40} among a macro's arguments", word.start())
+            else:
+                values.append(self._arguments(offset, {}, 1) if text == "(" else self._argument(word, depth))
+                has_value = True
+        raise self._error("the parenthesis of this macro is not closed", offset)
+
+    def _argument(self, word: re.Match[str], depth: int) -> Any:
+        text = word[0]
+        if word.lastgroup == "string":
+            return self._string(word.start() + 1, word.end() - 1)
+        if text in ("true", "false") or (text.isdecimal() and len(text) < 19):
+            return int(text) if text.isdecimal() else text == "true"
+        if depth:
+            self._first_uses.setdefault(text, word.start())
+        return RuleName(text)
 
     def _string(self, start: int, stop: int) -> str:
         text = self._source.text[start:stop]
@@ -181,7 +243,7 @@ class _Parser:
             if high < low:
                 raise self._error("this range runs backwards; a hyphen that is meant as such goes last", found.start())
             ranges.append((low, high))
-        if not ranges:
+        if not ranges and not negated:
             raise self._error("this character class is empty", start - 1)
         return ir.chars(ranges, negated=negated)
 

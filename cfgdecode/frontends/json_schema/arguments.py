@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from decimal import Decimal
 from typing import Any
 
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded
@@ -10,7 +9,7 @@ from cfgdecode.frontends.json_schema.faults import too_deep
 from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS
 from cfgdecode.frontends.json_schema.write.punctuation import STYLES
 from cfgdecode.frontends.json_schema.write.spelling import Options
-from cfgdecode.frontends.sources import BYTE_ORDER_MARK, Source
+from cfgdecode.frontends.sources import BYTE_ORDER_MARK, Source, exact_float
 from cfgdecode.limits import check_source_size
 
 KEY_ORDERS = "flexible", "declared", "any"
@@ -59,7 +58,7 @@ def document(schema: object, name: str) -> dict[str, Any] | bool:
     check_source_size(len(schema), name)
     text = schema.removeprefix(BYTE_ORDER_MARK)
     try:
-        value = json.loads(text, parse_float=_exact_float)
+        value = json.loads(text, parse_float=exact_float)
     except json.JSONDecodeError as error:
         raise Source(text).error(f"{name} is not JSON: {error.msg}", error.pos) from None
     except RecursionError:
@@ -69,9 +68,3 @@ def document(schema: object, name: str) -> dict[str, Any] | bool:
     if not isinstance(value, dict | bool):
         raise GrammarError(f"schema at #: {name} must be an object, true or false; got {type(value).__name__}")
     return value
-
-
-def _exact_float(text: str) -> float | Decimal:
-    """A float, unless that would lose digits."""
-    number, exact = float(text), Decimal(text)
-    return number if Decimal(repr(number)) == exact else exact

@@ -1,4 +1,4 @@
-"""Lark grammars, with the meaning that `lark.Lark` gives them under the same options."""
+"""Lark grammars, with the meaning that `lark.Lark` gives them under the same options, or else with llguidance's."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -7,11 +7,13 @@ from typing import Any
 import lark
 from lark.lexer import PatternRE
 
-from cfgdecode.errors import GrammarError, LimitExceeded
-from cfgdecode.frontends.lark.definitions import definitions_of
+from cfgdecode.errors import ArgumentError, GrammarError, LimitExceeded
+from cfgdecode.frontends.lark.basic import basic_program
+from cfgdecode.frontends.lark.definitions import Definitions, definitions_of
 from cfgdecode.frontends.lark.expansion import Compiled, expand
 from cfgdecode.frontends.lark.lalr import lalr_program
-from cfgdecode.frontends.lark.loading import load
+from cfgdecode.frontends.lark.larks_trees import NEEDS_DYNAMIC_LEXER
+from cfgdecode.frontends.lark.loading import Origin, load
 from cfgdecode.frontends.lark.lowering import Lowering
 from cfgdecode.frontends.lark.options import Options, options_of, read_options, source_text
 from cfgdecode.ir import LalrProgram, Program
@@ -20,42 +22,55 @@ from cfgdecode.ir import LalrProgram, Program
 def compile_lark(
     source: Any, given: Mapping[str, Any], *, library_only: bool = False, bound: Collection[str] = ()
 ) -> Program | LalrProgram:
-    """`given` holds Lark's options. With `library_only`, `%import` reaches Lark's own grammars and no other file.
+    """`given` holds the options of `from_lark`. With `library_only`, `%import` reaches no file of the user's.
 
     Each declared name in `bound` becomes the terminal (name, ir.PART).
     """
     try:
         if isinstance(source, lark.Lark):
-            options = _able_to_bind(options_of(source, given), bound)
-            if options.parser == "lalr":
-                return lalr_program(
-                    Compiled(list(source.terminals), source.rules, list(source.lexer_conf.ignore), str), options
-                )
-            return Lowering(definitions_of(source), options, bound).program()
-        text, path = source_text(source)
-        options = _able_to_bind(read_options({**given, "source_path": given.get("source_path") or path}), bound)
-        definitions = load(text, options, library_only=library_only)
-        if options.parser == "lalr":
-            return lalr_program(expand(definitions, options), options)
-        return Lowering(definitions, options, bound).program()
+            options = _checked(options_of(source, given), bound)
+            if not options.has_lexer:
+                return Lowering(definitions_of(source), options, bound).program()
+            compiled = Compiled(list(source.terminals), source.rules, list(source.lexer_conf.ignore), str)
+        else:
+            text, path = source_text(source)
+            options = _checked(read_options({**given, "source_path": given.get("source_path") or path}), bound)
+            options = options._replace(search=None) if library_only else options
+            definitions = _load(text, options)
+            if not options.has_lexer:
+                return Lowering(definitions, options, bound).program()
+            compiled = expand(definitions, options)
+        return lalr_program(compiled, options) if options.parser == "lalr" else basic_program(compiled, options)
     except RecursionError:
         raise LimitExceeded("the grammar is nested too deeply for Python's recursion limit") from None
 
 
-def _able_to_bind(options: Options, bound: Collection[str]) -> Options:
+def _checked(options: Options, bound: Collection[str]) -> Options:
     if bound and options.parser == "lalr":
         raise GrammarError('with parser="lalr", no declared name can be bound; use parser="earley"')
+    if options.parser == "earley" and options.has_lexer and (bound or options.is_compact):
+        option = "declared=" if bound else 'whitespace="compact"'
+        raise ArgumentError(f'under Earley, lexer="basic" does not go with {option}; leave the lexer as it is')
     return options
+
+
+def _load(text: str, options: Options) -> Definitions:
+    definitions = load(
+        text, Origin(options.source_path, options.search, {} if options.dialect == "llguidance" else None)
+    )
+    if options.has_lexer and definitions.llguidance is not None:
+        raise GrammarError(f"llguidance's dialect {NEEDS_DYNAMIC_LEXER}")
+    return definitions
 
 
 def rival_patterns(text: str, given: Mapping[str, Any]) -> list[dict[str, str]]:
     """The terminals of a usable grammar that are no plain strings, by name, in groups that no priority tells apart."""
     options = read_options(given)
-    definitions = load(text, options)
-    if options.parser == "earley":
+    definitions = _load(text, options)
+    if not options.has_lexer:
         lowering = Lowering(definitions, options)
         lowering.program()
-        return [lowering.regex_terminals]
+        return [{name: piece.pattern for name, piece in lowering.regex_terminals.items()}]
     groups: dict[int, dict[str, str]] = defaultdict(dict)
     for terminal in expand(definitions, options).terminals:
         if isinstance(terminal.pattern, PatternRE):

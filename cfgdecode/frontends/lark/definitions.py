@@ -1,145 +1,120 @@
-"""A loaded Lark grammar, and the checks on the names in it.
+"""A loaded Lark grammar, and the checks on the names in it."""
 
-Lark has these checks too. But its errors have no place, and it takes exponential time over terminals that share parts.
-"""
-
-# mypy: allow-untyped-calls
-
-from collections.abc import Iterable, Iterator
-from graphlib import CycleError, TopologicalSorter
+from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
 import lark
-from lark import load_grammar
-from lark.grammar import Symbol
-from lark.load_grammar import Definition
-from lark.tree import SlottedTree, Tree
 
-from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.lark.syntax import find_name
-from cfgdecode.frontends.sources import Source, visible
+from cfgdecode.errors import GrammarError, LimitExceeded, warn
+from cfgdecode.frontends.lark.trees import Body, Definition, Edited, is_terminal_name
+from cfgdecode.frontends.lark.words import Place
+from cfgdecode.frontends.sources import visible
 
 UNNAMED = "__IGNORE"  # How Lark names what an %ignore spells out.
 
 
-class Origin(NamedTuple):
-    source: Source
-    offset: int
-
-    def of_use(self, name: str) -> int:
-        """The offset of the first use of `name` from here on. An import has put a prefix before it, perhaps."""
-        for spelling in name, name.rpartition("__")[2]:
-            if (offset := find_name(self.source, spelling, self.offset)) is not None:
-                return offset
-        return self.offset
-
-
 class Definitions(NamedTuple):
-    """Lark's own trees. Once resolved, a terminal's tree holds the trees of the terminals that it names."""
-
     by_name: dict[str, Definition]
     ignored: list[str]
-    origins: dict[str, Origin]  # Empty for a `lark.Lark` object.
+    llguidance: dict[str, Any] | None = None  # In that dialect, its options.
 
-    def resolve_terminals(self) -> None:
-        seen: set[int] = set()
-        needs: dict[str, set[str]] = {}
-        uses = []
-        for name, definition in self.by_name.items():
-            for use in uses_in(definition.tree, seen) if definition.is_term else ():
-                used = use.children[0]
-                if not used.is_term:
-                    raise self._error(f"a terminal cannot use the rule '{used.name}'", name, used.name)
-                if used.name not in self.by_name or self.by_name[used.name].tree is None:
-                    raise self._error(f"terminal '{used.name}' used but not defined", name, used.name)
-                needs.setdefault(name, set()).add(used.name)
-                uses.append(use)
-        try:
-            TopologicalSorter(needs).prepare()
-        except CycleError as error:
-            name = min(error.args[1])
-            raise self._error(f"terminal '{name}' is recursive, which only a rule may be", name, name) from None
-        for use in uses:
-            use.children[0] = self.by_name[use.children[0].name].tree
+    def link_terminals(self, own: Iterable[Definition]) -> None:
+        """Gives each of a file's terminals those that it names, as they are at the end of the file."""
+        linked = [each for each in own if each.used or each.templates]
+        for terminal in linked:
+            for name in (*[use.name for use in terminal.templates], *terminal.used):
+                if not is_terminal_name(name):
+                    raise error_at(terminal, f"a terminal cannot use the rule '{name}'", name)
+                if name not in self.by_name or self.by_name[name].body is None:
+                    raise error_at(terminal, f"terminal '{name}' used but not defined", name)
+            terminal.parts = {name: self.by_name[name] for name in terminal.used}
+        parts_first(linked, set())
 
     def check_rules(self) -> None:
-        for name, definition in self.by_name.items():
-            parameters = definition.params
-            for index, parameter in enumerate(parameters):
-                if parameter in self.by_name or parameter in parameters[:index]:
-                    raise self._error(f"the name of the template parameter '{parameter}' is taken", name, parameter)
-            passed: set[int] = set()  # A template's bare name can be the argument of another.
-            for use in () if definition.is_term else uses_in(definition.tree, set()):
-                used, *arguments = use.children
-                passed.update(id(argument) for argument in arguments if isinstance(argument.children[0], Symbol))
-                if used.name in parameters:
-                    continue
-                if used.name not in self.by_name:
-                    kind = "terminal" if used.is_term else "template" if arguments else "rule"
-                    raise self._error(f"{kind} '{used.name}' used but not defined", name, used.name)
-                wanted = len(self.by_name[used.name].params)
-                if len(arguments) != wanted and id(use) not in passed:
-                    problem = f"{used.name} takes {wanted} template arguments, not {len(arguments)}"
-                    raise self._error(problem, name, used.name)
+        plain = {name for name, each in self.by_name.items() if not each.parameters}
+        for whole in self.by_name.values():
+            for rule in () if whole.is_terminal else (whole, *whole.extensions):
+                if rule.parameters or rule.templates or rule.renamed or not plain.issuperset(rule.used):
+                    self._check_rule(rule)
 
     def check_starts(self, names: Iterable[str], path: Any) -> None:
-        rules = [name for name, each in self.by_name.items() if not (each.is_term or each.params)]
         for name in names:
-            if name not in rules:
+            if name not in self.by_name or self.by_name[name].is_terminal or self.by_name[name].parameters:
+                rules = [name for name, each in self.by_name.items() if not (each.is_terminal or each.parameters)]
                 hint = f"; choose one with start=, such as {rules[0]!r}" if rules else ""
                 raise GrammarError(f"{visible(str(path or 'the grammar'))} has no rule {name!r} to start from{hint}")
 
-    def place(self, name: str, offset: int | None = None, shown: str | None = None) -> str:
-        """The definition of `name`, or `offset` in the same file."""
-        shown = shown or ("%ignore" if name.startswith(UNNAMED) else name)
-        if name not in self.origins:
-            return shown
-        source, start = self.origins[name]
-        return f"{shown}, at {source.place(start if offset is None else offset)}"
+    def place(self, name: str) -> Place:
+        if name not in self.by_name:
+            return Place(name, None, 0)
+        return self.by_name[name].place("%ignore" if name.startswith(UNNAMED) else name)
 
-    def place_of(self, token: lark.Token, rule: str, shown: str | None = None) -> str:
-        """Where a token of `rule` is. If %extend added it from another file, the rule has to do."""
-        origin = self.origins.get(rule)
-        is_there = origin and origin.source.text.startswith(token, token.start_pos)
-        return self.place(rule, token.start_pos if is_there else None, shown)
-
-    def place_of_literal(self, tree: Any, rule: str) -> str:
-        spelling = "..".join(tree.children)
-        return self.place_of(
-            tree.children[0], rule, spelling if len(spelling) < 40 and spelling.isprintable() else "a literal"
-        )
-
-    def lark_grammar(self) -> load_grammar.Grammar:
-        """What `lark.Lark` takes in place of a source."""
-        items = self.by_name.items()
-        rules: Any = [(name, each.params, each.tree, each.options) for name, each in items if not each.is_term]
-        terminals = [(name, (each.tree, each.options)) for name, each in items if each.is_term]
-        return load_grammar.Grammar(rules, terminals, self.ignored)
-
-    def _error(self, problem: str, user: str, used: str) -> GrammarError:
-        origin = self.origins[user]
-        return origin.source.error(problem, origin.of_use(used))
+    def _check_rule(self, rule: Definition) -> None:
+        for index, parameter in enumerate(rule.parameters):
+            if rule.renamed.get(parameter, parameter) in self.by_name or parameter in rule.parameters[:index]:
+                raise error_at(rule, f"the name of the template parameter '{parameter}' is taken", parameter)
+        counts: list[tuple[str, int | None]] = [(use.name, len(use.arguments)) for use in rule.templates]
+        # A template's bare name can be the argument of another.
+        for name, count in [*counts, *[(name, 0) for name in rule.used], *[(name, None) for name in rule.passed]]:
+            if name in rule.parameters:
+                continue
+            if (used := self.by_name.get(rule.renamed.get(name, name))) is None:
+                kind = "terminal" if is_terminal_name(name) else "template" if count else "rule"
+                raise error_at(rule, f"{kind} '{name}' used but not defined", name)
+            if count not in (None, len(used.parameters)):
+                raise error_at(rule, f"{name} takes {len(used.parameters)} template arguments, not {count}", name)
 
 
-def uses_in(tree: Any, seen: set[int]) -> Iterator[Any]:
-    """Each node whose first child is a symbol: a name alone, or a template's with its arguments."""
-    waiting = [] if tree is None else [tree]
+def error_at(definition: Definition, problem: str, word: str | None = None) -> GrammarError:
+    return GrammarError(f"{visible(problem)}, at {definition.place(word=word).where()}")
+
+
+class errors_at:
+    """Gives a place to the errors that have none. A generator would cost as much as reading a terminal."""
+
+    def __init__(self, place: object) -> None:
+        self._place = place
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None and isinstance(error, GrammarError | LimitExceeded):
+            ours = LimitExceeded if isinstance(error, LimitExceeded) else GrammarError
+            raise ours(f"cannot use {self._place}\n{error}") from None
+
+
+def warn_unsupplied(place: object) -> None:
+    warn(f"it never matches, for nothing supplies the declared terminal {place}", each_time=True)
+
+
+def parts_first(terminals: Iterable[Definition], done: Container[Definition]) -> list[Definition]:
+    """The terminals and all that they hold, each after its parts, but for those in `done`. Chains can be long."""
+    order: dict[Definition, None] = {}
+    opened, waiting = set(), [(each, False) for each in terminals][::-1]
     while waiting:
-        node = waiting.pop()
-        if isinstance(node, Tree) and node.children and id(node) not in seen:
-            seen.add(id(node))
-            if isinstance(node.children[0], Symbol):
-                yield node
-            waiting += node.children[::-1]
+        terminal, is_ready = waiting.pop()
+        if is_ready:
+            order[terminal] = None
+        elif terminal not in order and terminal not in done:
+            if terminal in opened:
+                raise error_at(terminal, f"terminal '{terminal.name}' is recursive, which only a rule may be")
+            opened.add(terminal)
+            waiting.append((terminal, True))
+            waiting += [(part, False) for part in (*terminal.parts.values(), *terminal.extensions)]
+    return list(order)
 
 
 def definitions_of(parser: lark.Lark) -> Definitions:
     """What `parser` really runs, after `edit_terminals` and whatever has become of its files."""
-    by_name = {each.name: Definition(True, SlottedTree("pattern", [each.pattern])) for each in parser.terminals}
+    by_name = {
+        each.name: Definition(each.name, [[Edited(each.pattern)]], is_terminal=True) for each in parser.terminals
+    }
+    bodies: dict[str, Body] = {}
     for rule in parser.rules:
-        definition = by_name.setdefault(str(rule.origin.name), Definition(False, SlottedTree("expansions", [])))
-        definition.tree.children.append(SlottedTree("expansion", list(rule.expansion)))
+        bodies.setdefault(str(rule.origin.name), []).append([str(symbol.name) for symbol in rule.expansion])
         for symbol in rule.expansion:
             if symbol.is_term and symbol.name not in by_name:
-                by_name[symbol.name] = Definition(True, None)
-    return Definitions(by_name, list(parser.lexer_conf.ignore), {})
+                by_name[symbol.name] = Definition(symbol.name, None, is_terminal=True)
+    by_name |= {name: Definition(name, body) for name, body in bodies.items()}
+    return Definitions(by_name, list(parser.lexer_conf.ignore))

@@ -8,21 +8,22 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import lark
+from lark import load_grammar
 from lark.grammar import Rule, Symbol
-from lark.lexer import Pattern, TerminalDef
+from lark.lexer import TerminalDef
 
 from cfgdecode.errors import GrammarError, LimitExceeded
-from cfgdecode.frontends.lark.definitions import Definitions, uses_in
+from cfgdecode.frontends.lark.definitions import Definitions, errors_at
+from cfgdecode.frontends.lark.larks_trees import LarksTrees
 from cfgdecode.frontends.lark.options import Options
-from cfgdecode.frontends.lark.terminals import Patterns, literal_pattern, repeat_counts
 from cfgdecode.frontends.sources import visible
 
 MAX_ALTERNATIVES = 20_000
 MAX_SYMBOLS = 10_000  # In one alternative.
 _LARK_FACTORS_REPEATS_FROM = 50
-_LEAVES = "value", "literal", "range", "template_usage"
+_LEAVES = "value", "template_usage"
 
-Place = Callable[[str], str]  # From a name to the words that show it in an error.
+Place = Callable[[str], object]  # From a name to what shows it in an error.
 
 
 class Compiled(NamedTuple):
@@ -37,11 +38,13 @@ class Compiled(NamedTuple):
 def expand(definitions: Definitions, options: Options) -> Compiled:
     place = definitions.place
     definitions.check_starts(options.all_starts, options.source_path)
-    literals = _checked_literals(definitions)
-    _check_size(definitions, place)
+    trees = LarksTrees(definitions, options)
+    _check_size(trees, place)
     kept = set(options.postlex.always_accept) if options.postlex else set()
     try:
-        terminals, rules, ignored = definitions.lark_grammar().compile(list(options.all_starts), kept)
+        rule_list: Any = [(name, *each) for name, each in trees.rules.items()]
+        grammar = load_grammar.Grammar(rule_list, list(trees.terminals.items()), definitions.ignored)
+        terminals, rules, ignored = grammar.compile(list(options.all_starts), kept)
     except lark.GrammarError as error:
         raise GrammarError(lark_refusal(error, definitions.by_name, place)) from None
     used = {symbol.name for rule in rules for symbol in rule.expansion if not symbol.is_term}
@@ -53,51 +56,30 @@ def expand(definitions: Definitions, options: Options) -> Compiled:
     for rule in rules:  # Lark too turns a shared options object once for each of its alternatives.
         if rule.options.priority is not None:
             rule.options.priority *= sign
-    unnamed = {each.name: literals.get(each.pattern) for each in terminals if each.name not in definitions.by_name}
+    unnamed = {each.name: trees.places.get(each.pattern) for each in terminals if each.name not in definitions.by_name}
     return Compiled(terminals, rules, ignored, lambda name: unnamed.get(name) or place(name))
 
 
-def _checked_literals(definitions: Definitions) -> dict[Pattern, str]:
-    """The place of each pattern that a rule spells out."""
-    places: dict[Pattern, str] = {}
-    for name, definition in definitions.by_name.items():
-        if definition.is_term:
-            continue
-        if definition.tree is None:
-            raise GrammarError(f"nothing defines the declared rule {definitions.place(name)}")
-        for literal in definition.tree.find_pred(lambda tree: tree.data in ("literal", "range")):
-            place = definitions.place_of_literal(literal, name)
-            try:
-                places.setdefault(literal_pattern(literal), place)
-            except GrammarError as error:
-                raise GrammarError(f"cannot use {place}\n{error}") from None
-    return places
-
-
-def _check_size(definitions: Definitions, place: Place) -> None:
-    total, patterns = 0, Patterns()
-    for name in _expanded(definitions):
-        definition = definitions.by_name[name]
-        try:
-            if definition.is_term:
-                patterns.of(definition.tree)
-                continue
-            total += _alternatives_in(definition.tree)
-            if _symbols_in(definition.tree) > MAX_SYMBOLS:
-                raise LimitExceeded(f"written out, as LALR needs, it passes the limit of {MAX_SYMBOLS:,} symbols")
-        except (GrammarError, LimitExceeded) as error:
-            raise type(error)(f"cannot use {place(name)}\n{error}") from None
+def _check_size(trees: LarksTrees, place: Place) -> None:
+    total = 0
+    for name in _expanded(trees, place):
+        tree = trees.rules[name].tree
+        total += _alternatives_in(tree)
+        if _symbols_in(tree) > MAX_SYMBOLS:
+            with errors_at(place(name)):
+                raise LimitExceeded(f"written out, as Lark needs it, it passes the limit of {MAX_SYMBOLS:,} symbols")
         if total > MAX_ALTERNATIVES:
             raise LimitExceeded(
-                f"with its optionals and templates multiplied out, as LALR needs, the grammar passes the limit of "
-                f'{MAX_ALTERNATIVES:,} alternatives in {place(name)}\nSplit the rule, or use parser="earley".'
+                f"with its optionals and templates multiplied out, as Lark's lexers need, the grammar passes the "
+                f'limit of {MAX_ALTERNATIVES:,} alternatives in {place(name)}\nSplit the rule, or use parser="earley" '
+                "with its default lexer."
             )
 
 
-def _expanded(definitions: Definitions) -> Iterator[str]:
-    """The name of each terminal and rule, and that of a template once for each new use. There may be no end to it."""
-    by_name = definitions.by_name
-    waiting: list[tuple[Any, ...]] = [(name,) for name, each in by_name.items() if each.tree and not each.params]
+def _expanded(trees: LarksTrees, place: Place) -> Iterator[str]:
+    """The name of each rule, and that of a template once for each new use. There may be no end to it."""
+    by_name = trees.rules
+    waiting: list[tuple[Any, ...]] = [(name,) for name, each in by_name.items() if not each.params]
     numbers: dict[tuple[Any, ...], int] = {}
 
     def identity(tree: Any, scope: dict[str, Any]) -> Any:
@@ -111,7 +93,7 @@ def _expanded(definitions: Definitions) -> Iterator[str]:
             return name
         use = name, *[identity(argument, scope) for argument in tree.children[1:]]
         if name not in by_name or len(by_name[name].params) != len(use) - 1:
-            raise GrammarError(f"{first.name} is no template of {len(use) - 1} arguments, in {definitions.place(user)}")
+            raise GrammarError(f"{first.name} is no template of {len(use) - 1} arguments, in {place(user)}")
         if use not in numbers:
             numbers[use] = len(numbers)
             waiting.append(use)
@@ -120,8 +102,18 @@ def _expanded(definitions: Definitions) -> Iterator[str]:
     for user, *arguments in waiting:
         yield user
         definition = by_name[user]
-        for use in () if definition.is_term else uses_in(definition.tree, set()):
+        for use in _uses_in(definition.tree):
             identity(use, dict(zip(definition.params, arguments, strict=True)))
+
+
+def _uses_in(tree: Any) -> list[Any]:
+    """Each node whose first child is a symbol: a name alone, or a template's with its arguments."""
+    return [node for node in tree.iter_subtrees_topdown() if node.children and isinstance(node.children[0], Symbol)]
+
+
+def _counts(repeat: Any) -> tuple[int, int | None]:
+    _, sign, *counts = repeat.children
+    return (int(counts[0]), int(counts[-1])) if counts else (int(sign == "+"), 1 if sign == "?" else None)
 
 
 def _alternatives_in(tree: Any) -> int:
@@ -132,7 +124,7 @@ def _alternatives_in(tree: Any) -> int:
     inner = _alternatives_in(tree.children[0])
     if tree.data != "expr":
         return inner + (tree.data == "maybe")
-    least, most = repeat_counts(tree.children[1:])
+    least, most = _counts(tree)
     if most is None or most >= _LARK_FACTORS_REPEATS_FROM:
         return 2 - least % 2 if inner <= MAX_ALTERNATIVES else inner
     return sum(min(inner, MAX_ALTERNATIVES + 1) ** count for count in range(least, most + 1))
@@ -145,7 +137,7 @@ def _symbols_in(tree: Any) -> int:
     if tree.data in ("expansion", "expansions"):
         counts = map(_symbols_in, tree.children)
         return max(counts) if tree.data == "expansions" else sum(counts)
-    most = repeat_counts(tree.children[1:])[1] if tree.data == "expr" else 1
+    most = _counts(tree)[1] if tree.data == "expr" else 1
     return _symbols_in(tree.children[0]) * (most if most and most < _LARK_FACTORS_REPEATS_FROM else 1)
 
 

@@ -2,7 +2,6 @@
 
 # mypy: allow-untyped-calls
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,13 +14,13 @@ from lark.parsers.lalr_analysis import LALR_Analyzer, Shift
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.lark.expansion import Compiled, Place, lark_refusal
-from cfgdecode.frontends.lark.lexers import Lexers
+from cfgdecode.frontends.lark.lexers import Lexers, compiled_pattern, terminal_numbers
 from cfgdecode.frontends.lark.options import Options
 
 
 def lalr_program(compiled: Compiled, options: Options) -> ir.LalrProgram:
     postlex, place = options.postlex, compiled.place
-    terminals = _terminal_numbers(compiled, postlex, place)
+    terminals = terminal_numbers(compiled, postlex)
     symbols = {**terminals, "$END": len(terminals)}
     for rule in compiled.rules:
         symbols.setdefault(rule.origin.name, len(symbols))
@@ -29,7 +28,8 @@ def lalr_program(compiled: Compiled, options: Options) -> ir.LalrProgram:
     table = _parse_table(compiled.rules, options, place)
     states = _numbered_states(table, options.start[0])
     lexers = Lexers(compiled, terminals, postlex, options)
-    items = _Items(compiled.rules, symbols)
+    supplied = {*lexers.expressions, *((postlex.INDENT_type, postlex.DEDENT_type) if postlex else ())}
+    items = _Items(compiled.rules, symbols, terminals.keys() - supplied)
 
     def state_of(closure: Any) -> ir.LrState:
         actions = [
@@ -46,23 +46,10 @@ def lalr_program(compiled: Compiled, options: Options) -> ir.LalrProgram:
         states=lr_states,
         first_state=0,
         last_state=states[table.end_states[options.start[0]]],
-        indenter=_indenter(postlex, compiled, terminals, options.g_regex_flags) if postlex else None,
+        indenter=_indenter(postlex, compiled, terminals, options) if postlex else None,
         places={0: f"the rule {place(options.start[0])}"},
+        is_compact=options.is_compact,
     )
-
-
-def _terminal_numbers(compiled: Compiled, postlex: Indenter | None, place: Place) -> dict[str, int]:
-    names = [terminal.name for terminal in compiled.terminals]
-    if postlex:
-        if postlex.NL_type not in names:
-            raise GrammarError(f"the grammar does not define {postlex.NL_type}, the postlexer's NL_type")
-        names += postlex.INDENT_type, postlex.DEDENT_type
-    numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
-    for rule in compiled.rules:
-        for symbol in rule.expansion:
-            if symbol.is_term and symbol.name not in numbers:
-                raise GrammarError(f"nothing supplies the declared terminal {place(symbol.name)}")
-    return numbers
 
 
 def _parse_table(rules: Sequence[Rule], options: Options, place: Place) -> Any:
@@ -87,7 +74,7 @@ def _numbered_states(table: Any, start: str) -> dict[Any, int]:
     return numbers
 
 
-def _indenter(postlex: Indenter, compiled: Compiled, numbers: dict[str, int], flags: int) -> ir.Indenter:
+def _indenter(postlex: Indenter, compiled: Compiled, numbers: dict[str, int], options: Options) -> ir.Indenter:
     newline = next(terminal for terminal in compiled.terminals if terminal.name == postlex.NL_type)
     return ir.Indenter(
         newline=numbers[postlex.NL_type],
@@ -96,15 +83,15 @@ def _indenter(postlex: Indenter, compiled: Compiled, numbers: dict[str, int], fl
         opening=frozenset(number for name, number in numbers.items() if name in postlex.OPEN_PAREN_types),
         closing=frozenset(number for name, number in numbers.items() if name in postlex.CLOSE_PAREN_types),
         tab=postlex.tab_len,
-        lines_repeat=re.fullmatch(newline.pattern.to_regexp(), "\n \n", flags) is not None,
+        lines_repeat=compiled_pattern(newline, options).fullmatch("\n \n") is not None,
     )
 
 
 class _Items:
     """What the core needs to guess a short way out of each state."""
 
-    def __init__(self, rules: Sequence[Rule], symbols: dict[str, int]) -> None:
-        self._symbols = symbols
+    def __init__(self, rules: Sequence[Rule], symbols: dict[str, int], unsupplied: set[str]) -> None:
+        self._symbols, self._unsupplied = symbols, unsupplied
         self._shortest: dict[str, tuple[int, int]] = {}  # By rule: the fewest terminals, and the first of them.
         improved = True
         while improved:
@@ -127,7 +114,7 @@ class _Items:
         total, first = 0, -1
         for symbol in symbols:
             if symbol.is_term:
-                count, opening = 1, self._symbols[symbol.name]
+                count, opening = ir.MAX_COUNT if symbol.name in self._unsupplied else 1, self._symbols[symbol.name]
             else:
                 count, opening = self._shortest.get(symbol.name, (ir.MAX_COUNT, -1))
             total, first = total + count, first if total else opening

@@ -1,19 +1,37 @@
 """Lark's basic and contextual lexers, as lists of terminals in the order in which they are tried."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from lark.indenter import Indenter
 from lark.lexer import PatternStr, TerminalDef
 
 from cfgdecode import ir
-from cfgdecode.errors import GrammarError, LimitExceeded
+from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.lark.definitions import Definitions, errors_at, warn_unsupplied
 from cfgdecode.frontends.lark.expansion import Compiled
+from cfgdecode.frontends.lark.larks_trees import NEEDS_DYNAMIC_LEXER
 from cfgdecode.frontends.lark.options import Options
-from cfgdecode.frontends.lark.terminals import expression_of
-from cfgdecode.frontends.ranges import RangeCount
+from cfgdecode.frontends.lark.terminals import Terminals
+from cfgdecode.frontends.regex import Flavour
 
 _Outcome = tuple[int, int, ir.Regex | None]
+
+
+def terminal_numbers(compiled: Compiled, postlex: Indenter | None) -> dict[str, int]:
+    names = [terminal.name for terminal in compiled.terminals]
+    if postlex:
+        if postlex.NL_type not in names:
+            raise GrammarError(f"the grammar does not define {postlex.NL_type}, the postlexer's NL_type")
+        names += postlex.INDENT_type, postlex.DEDENT_type
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
+    for rule in compiled.rules:
+        for symbol in rule.expansion:
+            if symbol.is_term and symbol.name not in numbers:
+                warn_unsupplied(compiled.place(symbol.name))
+                numbers[symbol.name] = len(numbers)
+    return numbers
 
 
 class Lexers:
@@ -22,20 +40,18 @@ class Lexers:
     def __init__(self, compiled: Compiled, numbers: dict[str, int], postlex: Indenter | None, options: Options) -> None:
         self.made: list[tuple[_Outcome, ...]] = []
         self.expressions: dict[str, ir.Regex] = {}
-        range_count = RangeCount()
         self._numbers, self._ignored, self._contextual = numbers, set(compiled.ignored), options.lexer == "contextual"
         self._everywhere = self._ignored | set(postlex.always_accept if postlex else ())
         self._known: dict[frozenset[str], int] = {}
+        reader = Terminals(Definitions({}, []), options)
         for terminal in compiled.terminals:
-            try:
-                self.expressions[terminal.name] = expression_of(terminal.pattern, options.g_regex_flags, range_count)
-            except (GrammarError, LimitExceeded) as error:
-                raise type(error)(f"cannot use {compiled.place(terminal.name)}\n{error}") from None
+            with errors_at(compiled.place(terminal.name)):
+                self.expressions[terminal.name] = _expression(reader, terminal.pattern.to_regexp())
         self._terminals = sorted(
             compiled.terminals,
             key=lambda each: (-each.priority, -each.pattern.max_width, -len(each.pattern.value), each.name),
         )
-        self._keywords = {each.name: self._keywords_of(each, options.g_regex_flags) for each in self._terminals}
+        self._keywords = {each.name: self._keywords_of(each, options) for each in self._terminals}
 
     def number(self, actions: dict[str, Any]) -> int:
         names = frozenset(filter(self.expressions.__contains__, actions) if self._contextual else ()) | self._everywhere
@@ -45,11 +61,11 @@ class Lexers:
             self.made.append(self._outcomes(terminals))
         return number
 
-    def _keywords_of(self, terminal: TerminalDef, flags: int) -> list[TerminalDef]:
+    def _keywords_of(self, terminal: TerminalDef, options: Options) -> list[TerminalDef]:
         """The strings that a match of `terminal` is taken for, when it spells them."""
         if isinstance(terminal.pattern, PatternStr):
             return []
-        pattern = re.compile(terminal.pattern.to_regexp(), flags)
+        pattern = compiled_pattern(terminal, options)
         return [
             each
             for each in self._terminals
@@ -82,6 +98,25 @@ class Lexers:
 
     def _but(self, regex: ir.Regex, keywords: list[TerminalDef]) -> ir.Regex:
         return ir.without(regex, ir.alt(*[self.expressions[each.name] for each in keywords])) if keywords else regex
+
+
+def compiled_pattern(terminal: TerminalDef, options: Options) -> Any:
+    pattern, flags = terminal.pattern.to_regexp(), options.g_regex_flags
+    if options.flavour is Flavour.PYTHON:
+        with suppress(re.error):  # It has been read already, so it can only hold a Unicode property.
+            return re.compile(pattern, flags)
+    import regex
+
+    return regex.compile(pattern, flags & ~re.ASCII.value | regex.ASCII * bool(flags & re.ASCII))
+
+
+def _expression(reader: Terminals, pattern: str) -> ir.Regex:
+    lowered = reader.lowered(pattern)
+    if not lowered.item.shortest:
+        raise GrammarError(f"it can match the empty text, which {NEEDS_DYNAMIC_LEXER}; or add ? where it is used")
+    if lowered.refers_by_number:
+        raise GrammarError("Lark's lexer renumbers groups, so a backreference must be by name, as in (?P=quote)")
+    return lowered.regex
 
 
 def _may_coincide(first: str, second: str) -> bool:

@@ -1,185 +1,197 @@
-"""Lark's grammar builder, driven a statement at a time so that every error has a line. Nothing is expanded here."""
-
-# mypy: allow-untyped-calls
+"""From the statements of a Lark source to its definitions, with what it imports. Nothing is expanded here."""
 
 import os
-from copy import copy
-from functools import lru_cache
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
-import lark
-from lark import load_grammar
-from lark.grammar import Symbol
-from lark.load_grammar import Definition, PackageResource
-from lark.tree import SlottedTree, Tree
+from lark.load_grammar import PackageResource
 
-from cfgdecode.errors import ArgumentTypeError
-from cfgdecode.frontends.lark.definitions import UNNAMED, Definitions, Origin, uses_in
-from cfgdecode.frontends.lark.options import Options
-from cfgdecode.frontends.lark.syntax import check_nesting, statements
-from cfgdecode.frontends.sources import Source, read_source
+from cfgdecode.frontends.lark.definitions import UNNAMED, Definitions, error_at, parts_first
+from cfgdecode.frontends.lark.library import folder_beside, in_library, library_text, read_from
+from cfgdecode.frontends.lark.syntax import statements
+from cfgdecode.frontends.lark.trees import Definition, Import, Statements, is_terminal_name
+from cfgdecode.frontends.lark.words import Place, Words
+from cfgdecode.frontends.sources import Source
 from cfgdecode.limits import check_source_size
 
-_LIBRARY = (None,)  # What stands for the importers of one of Lark's own files.
+# Lark's spellings of these two need a lazy repeat, which a longest match does not have.
+_COMMON_FOR_LLGUIDANCE = r"""
+%override ESCAPED_STRING: "\"" (/[^"\\]/ | "\\" /./)* "\""
+%override C_COMMENT: "/*" (/[^*]/ | "*"+ /[^*\/]/)* "*"+ "/"
+"""
 
 
-def load(text: str, options: Options, *, library_only: bool = False) -> Definitions:
-    definitions = _Loader(text, options.source_path, None if library_only else options.import_paths, ()).definitions
+class Origin(NamedTuple):
+    """How a file was reached."""
+
+    path: Any  # None, a str, or a PackageResource.
+    search: tuple[Any, ...] | None  # The import_paths; None where only the library may be imported.
+    llguidance: dict[str, Any] | None = None  # In that dialect, its options.
+    importers: tuple[Any, ...] = ()
+
+
+def load(text: str, origin: Origin) -> Definitions:
+    words = _words(text, origin.path)
+    return load_statements(words, statements(words), origin)
+
+
+def load_statements(words: Words, read: Statements, origin: Origin) -> Definitions:
+    definitions = _Loader(words, read, origin).definitions
     definitions.check_rules()
     return definitions
 
 
-class _Loader(load_grammar.GrammarBuilder):
-    """One file. `search` is None where only Lark's library may be imported; `importers` led to this file."""
+def _words(text: str, path: Any) -> Words:
+    source = Source(text, path.path if isinstance(path, PackageResource) else path)
+    check_source_size(len(text), source.name or "the grammar")
+    return Words(source)
 
-    def __init__(self, text: str, path: Any, search: tuple[Any, ...] | None, importers: tuple[Any, ...]) -> None:
-        super().__init__()
-        self.origins: dict[str, Origin] = {}
-        self.definitions = Definitions(self._definitions, self._ignore_names, self.origins)
-        self._source = Source(text, path.path if isinstance(path, PackageResource) else path)
-        self._path, self._search, self._importers = path, search, importers
-        self._first_ignores: dict[str, int] = {}
-        trees = _statements(self._source, is_library=importers == _LIBRARY)
-        self._import_all([tree for tree in trees if tree.data == "import"])
-        for tree in trees:
-            if tree.data != "import":
-                self._apply(tree)
-        self.definitions.resolve_terminals()
-        for name, offset in self._first_ignores.items():
-            if name not in self._definitions:
-                use = Origin(self._source, offset).of_use(name)
-                raise self._source.error(f"terminal '{name}' ignored but not defined", use)
 
-    def _apply(self, statement: Any) -> None:
-        kind, parts = statement.data, statement.children
-        try:
-            if kind == "declare":
-                offset = parts[0].start_pos
-                for symbol in parts[1:]:
-                    offset = Origin(self._source, offset).of_use(symbol.name)
-                    self._define(symbol.name, symbol.is_term, None)
-                    self.origins[symbol.name] = Origin(self._source, offset)
-            elif kind == "ignore":
-                if not self._importers:  # As in Lark, an imported file's %ignore is dropped.
-                    self._ignore(parts[1])
-                    starts = [token.start_pos for token in statement.scan_values(_is_token)]
-                    name, offset = self._ignore_names[-1], starts[:2][-1]
-                    self._first_ignores.setdefault(name, offset)
-                    if name.startswith(UNNAMED):
-                        self.origins[name] = Origin(self._source, offset)
-            else:
-                tree = parts[0] if kind in ("override", "extend") else statement
-                offset = tree.children[tree.data == "rule"].start_pos
-                name, *definition = self._unpack_definition(tree, None)
-                if kind == "extend":
-                    self._extend(str(name), *definition)
-                else:
-                    self._define(str(name), *definition, override=kind == "override")
-                    self.origins[str(name)] = Origin(self._source, offset)
-        except lark.GrammarError as error:
-            raise self._source.error(_problem(error), offset) from None
+@cache
+def _library_file(path: PackageResource, is_llguidance: bool) -> Definitions:
+    """The limits are for what users write, so this is remembered whatever they become."""
+    words = Words(Source(library_text(path) + _COMMON_FOR_LLGUIDANCE * is_llguidance, path.path))
+    return _Loader(words, statements(words, is_trusted=True), Origin(path, None, None, (None,))).definitions
 
-    def _import_all(self, imports: list[Any]) -> None:
-        wanted: dict[tuple[str, ...], tuple[Any, dict[str, str], int]] = {}
-        for statement in imports:
-            offset = statement.children[0].children[0].start_pos
+
+class _Loader:
+    """One file."""
+
+    def __init__(self, words: Words, read: Statements, origin: Origin) -> None:
+        if read.llguidance is not None:
+            if origin.importers and origin.llguidance is None:
+                problem = "this file is in llguidance's dialect, and the grammar that imports it is not"
+                raise words.error(problem, words.list.index("%llguidance"))
+            origin = origin._replace(llguidance={**(origin.llguidance or {}), **read.llguidance})
+        self._words, self._origin = words, origin
+        self.definitions = Definitions({}, [], origin.llguidance)
+        self._by_name = self.definitions.by_name
+        self._import_all(read.imports)
+        own = [each for directive, each in read.definitions if self._apply(directive, each) and each.is_terminal]
+        if any(directive == "%override" for directive, _ in read.definitions):
+            kept = set(parts_first([each for each in self._by_name.values() if each.is_terminal], ()))
+            own = [each for each in own if each in kept]
+        self.definitions.link_terminals(own)
+        for directive, each in read.definitions if not origin.importers else ():
+            if directive == "%ignore" and (name := _lone_terminal(each)) and name not in self._by_name:
+                raise error_at(each, f"terminal '{name}' ignored but not defined")
+
+    def _apply(self, directive: str, definition: Definition) -> bool:
+        """Returns whether the definition is used."""
+        name, known = definition.name, self._by_name.get(definition.name)
+        if not directive and known is None:
+            self._by_name[name] = definition
+            return True
+        if directive == "%ignore":
+            return self._ignore(definition)
+        kind = "terminal" if definition.is_terminal else "rule"
+        if not directive:
+            raise error_at(definition, f"{kind} '{name}' defined more than once")
+        if directive == "%override":
+            if known is None:
+                raise error_at(definition, f"cannot override a nonexisting {kind} {name}")
+            self._by_name[name] = definition
+        elif known is None or known.body is None:
+            raise error_at(definition, f"can't extend {kind} {name}, which is not defined before")
+        elif tuple([known.renamed.get(each, each) for each in known.parameters]) != definition.parameters:
+            raise error_at(definition, f"cannot extend {name} with other parameters")
+        elif definition.is_lazy or definition.suffix is not None or known.is_lazy or known.suffix is not None:
+            raise error_at(definition, "a rule with lazy or suffix= cannot be extended")
+        else:
+            known.extensions = [definition, *known.extensions]
+        return True
+
+    def _ignore(self, definition: Definition) -> bool:
+        if self._origin.importers:  # As in Lark, an imported file's %ignore is dropped.
+            return False
+        ignored, name = self.definitions.ignored, _lone_terminal(definition)
+        ignored.append(name or f"{UNNAMED}_{len(ignored)}")
+        if not name:
+            self._by_name[ignored[-1]] = definition
+        return not name
+
+    def _import_all(self, imports: list[Import]) -> None:
+        wanted: dict[tuple[str, ...], Import] = {}
+        for each in imports:
+            first = wanted.get(each.path) or wanted.setdefault(each.path, each._replace(aliases={}))
+            if each.is_relative != first.is_relative:
+                raise self._words.error("a file is imported both with and without a leading dot", each.start)
+            first.aliases.update(each.aliases)
+        for each in wanted.values():
+            self._import(each, *self._open(each))
+
+    def _open(self, wanted: Import) -> tuple[Definitions, bool]:
+        """The file, and whether it is one of the library."""
+        origin, file = self._origin, os.path.join(*wanted.path) + ".lark"
+        folder = folder_beside(origin.path) if wanted.is_relative else None
+        for place in () if origin.search is None else (*origin.search, *[folder] * isinstance(folder, str)):
             try:
-                dotted_path, directory, aliases = self._unpack_import(statement, self._path or "<string>")
-            except lark.GrammarError as error:
-                raise self._source.error(_problem(error), offset) from None
-            first_directory, all_aliases, _ = wanted.setdefault(dotted_path, (directory, {}, offset))
-            if directory != first_directory:
-                raise self._source.error("a file is imported both with and without a leading dot", offset)
-            all_aliases.update({str(name): str(alias) for name, alias in aliases.items()})
-        for dotted_path, (directory, aliases, offset) in wanted.items():
-            self._import(self._open(dotted_path, directory, offset), "__".join(dotted_path), aliases, offset)
-
-    def _open(self, dotted_path: tuple[str, ...], directory: Any, offset: int) -> "_Loader":
-        file = os.path.join(*dotted_path) + load_grammar.EXT
-        places = [] if self._search is None else [*self._search, *([directory] if isinstance(directory, str) else [])]
-        for place in [*places, load_grammar.stdlib_loader]:
-            try:
-                path, text = _read(place, directory, file)
+                path, text = read_from(place, folder, file)
             except OSError:
                 continue
-            if place is load_grammar.stdlib_loader and not self._search:
-                return _library_file(text, path)
-            if path in (*self._importers, self._path):
-                raise self._source.error(f"{file} imports itself", offset)
-            return _Loader(text, path, self._search, (*self._importers, self._path))
-        if self._search is None:
-            raise self._source.error(f"cannot import {file}: only Lark's own grammars may be imported here", offset)
-        hint = "" if directory else " (a file beside this one needs a leading dot, and any other needs import_paths)"
-        raise self._source.error(f"cannot find {file}{hint}", offset)
+            if path in (*origin.importers, origin.path):
+                raise self._words.error(f"{file} imports itself", wanted.start)
+            words, inner = _words(text, path), origin._replace(path=path, importers=(*origin.importers, origin.path))
+            return _Loader(words, statements(words), inner).definitions, isinstance(path, PackageResource)
+        if path := in_library(file, folder):
+            if origin.llguidance is not None and file != "common.lark":
+                raise self._words.error("in llguidance's dialect, the library has only common", wanted.start)
+            return _library_file(path, origin.llguidance is not None), True
+        if origin.search is None:
+            problem = f"cannot import {file}: only Lark's own grammars and the bundled ones may be imported here"
+            raise self._words.error(problem, wanted.start)
+        hint = "" if folder else " (a file beside this one needs a leading dot, and any other needs import_paths)"
+        raise self._words.error(f"cannot find {file}{hint}", wanted.start)
 
-    def _import(self, file: "_Loader", prefix: str, aliases: dict[str, str], offset: int) -> None:
+    def _import(self, wanted: Import, file: Definitions, is_library: bool) -> None:
         """Copies the wanted definitions and those that they use, renamed as Lark renames them."""
-        rename = load_grammar._get_mangle(prefix, aliases)
-        copies: dict[int, Any] = {}  # Terminals share subtrees, and %extend must reach all of their users.
+        prefix, aliases = "__".join(wanted.path), wanted.aliases
 
-        def copied(node: Any) -> Any:
-            if not isinstance(node, Tree):
-                return node.renamed(rename) if isinstance(node, Symbol) else node
-            if id(node) not in copies:
-                copies[id(node)] = SlottedTree(node.data, [copied(child) for child in node.children])
-            return copies[id(node)]
+        def rename(name: str) -> str:
+            return aliases.get(name) or (f"_{prefix}__{name[1:]}" if name[0] == "_" else f"{prefix}__{name}")
 
-        needed = [name for name in aliases if name in file._definitions]  # Lark passes over a name that is missing.
-        found = set(needed)
-        for name in needed:
-            each = file._definitions[name]
-            for use in () if each.is_term else uses_in(each.tree, set()):
-                if (used := use.children[0].name) in file._definitions and used not in found:
-                    needed.append(used)
-                    found.add(used)
-        for name, each in file._definitions.items():
-            if name in found:
-                if rename(name) in self._definitions:
-                    raise self._source.error(f"cannot import {name}: {rename(name)} is already defined", offset)
-                if name in aliases and each.is_term != aliases[name].isupper():
-                    kind, case = ("terminal", "upper") if each.is_term else ("rule", "lower")
-                    raise self._source.error(f"{name} is a {kind}, so its new name must be in {case} case", offset)
-                parameters = [rename(parameter) for parameter in each.params]
-                self._definitions[rename(name)] = Definition(
-                    each.is_term, copied(each.tree), parameters, copy(each.options)
-                )
-                self.origins[rename(name)] = file.origins[name]
-                if each.is_term and isinstance(file._path, PackageResource):  # The user's own line says more.
-                    self.origins[rename(name)] = Origin(self._source, offset)
+        def renamed_rule(rule: Definition) -> Definition:
+            result = rule.copy()
+            result.renamed = {name: rename(rule.renamed.get(name, name)) for name in _names_in(rule)}
+            result.extensions = list(map(renamed_rule, rule.extensions))
+            return result
+
+        needed = _needed(file, [name for name in aliases if name in file.by_name])  # Lark passes over a missing name.
+        # Terminals share parts, and %extend must reach all of their users, but not the remembered file.
+        copies: dict[Definition, Definition] = {}
+        for part in parts_first([each for each in needed.values() if each.is_terminal], ()):
+            copies[part] = own = part.copy()
+            own.parts = {name: copies[each] for name, each in part.parts.items()}
+            own.extensions = [copies[each] for each in part.extensions]
+        for name, each in needed.items():
+            if (new_name := rename(name)) in self._by_name:
+                raise self._words.error(f"cannot import {name}: {new_name} is already defined", wanted.start)
+            if name in aliases and each.is_terminal != is_terminal_name(new_name):
+                kind, case = ("terminal", "upper") if each.is_terminal else ("rule", "lower")
+                raise self._words.error(f"{name} is a {kind}, so its new name must be in {case} case", wanted.start)
+            self._by_name[new_name] = copies[each] if each.is_terminal else renamed_rule(each)
+            if each.is_terminal and is_library:
+                copies[each].imported_at = Place(new_name, self._words, wanted.start)
 
 
-def _read(place: Any, directory: Any, file: str) -> tuple[Any, str]:
-    """The path and the text of `file`, from one of `import_paths`. Raises OSError if it is not there."""
-    if not callable(place):
-        path = os.path.join(place, file)
-        if not os.path.exists(path):  # Unlike `open`, this takes any string.
-            raise FileNotFoundError(path)
-        return path, read_source(path)
-    match place(directory, file):
-        case str() | PackageResource() | os.PathLike() as name, str(text):
-            return os.fspath(name) if isinstance(name, os.PathLike) else name, text
-    raise ArgumentTypeError("a loader in import_paths must return a file's path and its text, or raise OSError")
+def _names_in(rule: Definition) -> list[str]:
+    return [*rule.used, *rule.passed, *rule.parameters, *[use.name for use in rule.templates]]
 
 
-@lru_cache(maxsize=8)
-def _library_file(text: str, path: PackageResource) -> _Loader:
-    return _Loader(text, path, None, _LIBRARY)
+def _needed(file: Definitions, names: list[str]) -> dict[str, Definition]:
+    """In the order of the file, on which the names that Lark gives to literals depend."""
+    found = set(names)
+    for name in names:
+        whole = file.by_name[name]
+        for rule in () if whole.is_terminal else (whole, *whole.extensions):
+            used = {rule.renamed.get(each, each) for each in _names_in(rule) if each not in rule.parameters}
+            names += (used & file.by_name.keys()) - found
+            found |= used
+    return {name: each for name, each in file.by_name.items() if name in found}
 
 
-def _statements(source: Source, *, is_library: bool) -> list[Any]:
-    """The limits are for what users write. A library file is remembered, whatever they become."""
-    if is_library:
-        return statements(source)
-    check_source_size(len(source.text), source.name or "the grammar")
-    trees = statements(source)
-    check_nesting(source)
-    return trees
-
-
-def _is_token(leaf: Any) -> bool:
-    return isinstance(leaf, lark.Token)
-
-
-def _problem(error: Exception) -> str:
-    message = str(error).rstrip(".")
-    return message[0].lower() + message[1:]
+def _lone_terminal(ignored: Definition) -> str | None:
+    match ignored.body:
+        case [[str(name)]] if ignored.used and is_terminal_name(name):
+            return name
+    return None

@@ -1,199 +1,293 @@
-"""From Lark's definitions to a program, for Lark's Earley parser with a dynamic lexer.
+"""From a grammar's definitions to a program, for Earley with a dynamic lexer.
 
 Optionals and repeats become rules of their own. Lark would multiply them out.
 """
 
-from collections.abc import Collection
-from typing import Any, NamedTuple
-
-import lark
-from lark.grammar import Symbol
-from lark.lexer import PatternStr
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 
 from cfgdecode import ir
-from cfgdecode.errors import GrammarError, LimitExceeded
-from cfgdecode.frontends.lark.definitions import UNNAMED, Definitions
+from cfgdecode.errors import GrammarError, LimitExceeded, warn
+from cfgdecode.frontends.lark.definitions import UNNAMED, Definitions, error_at, errors_at, warn_unsupplied
+from cfgdecode.frontends.lark.edges import without_ignored_edges
+from cfgdecode.frontends.lark.inlines import json_program
+from cfgdecode.frontends.lark.loading import Origin, load_statements
 from cfgdecode.frontends.lark.options import Options
-from cfgdecode.frontends.lark.terminals import Patterns, expression_of, repeat_counts
-from cfgdecode.frontends.ranges import RangeCount
+from cfgdecode.frontends.lark.terminals import NotLarks, Piece, Terminals
+from cfgdecode.frontends.lark.trees import Alias, Body, Definition, Group, Inline, Item, Range, Repeat, TemplateUse
+from cfgdecode.frontends.lark.words import Place
+from cfgdecode.frontends.regex.trees import has_lazy_repeat
+from cfgdecode.frontends.token_sets import token_set
 
 MAX_TEMPLATE_SYMBOLS = 100_000  # That templates expand to. One that wraps its own argument never ends.
-_COUNTED = "value", "expansion"  # An alternative counts too, since it may be empty.
+_PLAIN_STRING = re.compile(r'"[^"\\\r]+"')  # Most literals are, and need no more reading.
 
 Argument = ir.Symbol | str  # A str names a template.
+Symbols = tuple[ir.Symbol, ...]
 
 
-class _Scope(NamedTuple):
-    rule: str
+@dataclass(slots=True)
+class _Scope:
+    rule: Definition
     arguments: dict[str, Argument]
+    symbols: dict[str, ir.Symbol]  # Of the words that it has met. Rules that read words alike share it.
 
 
-class _Terminal(NamedTuple):
-    regex: ir.Regex
-    is_string: bool  # Then it has one length, and so only one place to end.
-    place: str
+@dataclass(slots=True)
+class _Terminal:
+    regex: ir.Regex  # Without the empty text.
+    end_rule: int
+    place: Place
+    is_string: bool = False  # Then it has one length, and so only one place to end.
+    is_optional: bool = False
 
 
 class Lowering:
     """Only what the start rules reach is lowered, so that, as in Lark, an unused terminal can be anything.
 
-    Each declared name in `bound` becomes the terminal (name, ir.PART), for the caller to put a part in.
+    A terminal of the kind ir.PART holds a program; or a declared name in `bound`, for the caller to put a part in.
     """
 
     def __init__(self, definitions: Definitions, options: Options, bound: Collection[str] = ()) -> None:
-        self._definitions, self._ignored, self._origins = definitions
-        self.regex_terminals: dict[str, str] = {}  # The pattern of each terminal in use that is no plain string.
-        self._options, self._loaded, self._place = options, definitions, definitions.place
+        self._definitions, self._by_name, self._options, self._bound = definitions, definitions.by_name, options, bound
         definitions.check_starts(options.start, options.source_path)
-        self._bound = bound
         self._check_bound()
-        self._ending = ir.EARLY_END if options.lexer == "dynamic_complete" else ir.MATCH_END
+        self.regex_terminals: dict[str, Piece] = {}  # Each terminal in use that is no plain string, by name.
         self._builder = ir.Builder()
-        self._patterns, self._range_count = Patterns(), RangeCount()
+        self._larks, self._wholes = Terminals(definitions, options), Terminals(definitions, options, is_whole=True)
         self._template_symbols = 0
         self._terminals: dict[str, _Terminal] = {}  # By name, or by a literal's spelling.
-        self._terminal_symbols: dict[int, ir.Symbol] = {}
+        self._plain_symbols: dict[str, ir.Symbol] = {}
         self._rules: dict[tuple[str, tuple[Argument, ...]], ir.Symbol] = {}
         self._waiting: list[tuple[str, tuple[Argument, ...]]] = []
 
-    def program(self) -> ir.Program:
+    def program(self, *, is_nested: bool = False) -> ir.Program:
         start = self._builder.rule(*[(self._start(name),) for name in self._options.start])
         while self._waiting:
             name, arguments = key = self._waiting.pop()
-            definition = self._definitions[name]
-            scope = _Scope(name, dict(zip(definition.params, arguments, strict=True)))
-            self._builder.define(self._rules[key], self._alternatives(definition.tree, scope))
-        ignored = [self._terminal_symbol(self._named_terminal(name), ir.MATCH_END) for name in self._ignored]
-        return self._builder.build(start, dict.fromkeys(ignored))
+            self._builder.define(self._rules[key], self._rule_alternatives(self._by_name[name], arguments))
+        ignored = [self._ignored_symbol(name) for name in self._definitions.ignored]
+        program = self._builder.build(start, dict.fromkeys(ignored))._replace(is_compact=self._options.is_compact)
+        if (llguidance := self._definitions.llguidance) is None and not is_nested:
+            return program
+        return without_ignored_edges(program, ignores_at_start=bool((llguidance or {}).get("allow_initial_skip")))
 
     def _check_bound(self) -> None:
         for name in self._bound:
-            if name not in self._definitions:
+            if name not in self._by_name:
                 raise GrammarError(f"declared binds {name!r:.80}, but the grammar does not %declare that name")
-            if self._definitions[name].tree is not None:
-                raise GrammarError(f"declared binds a name that the grammar defines: {self._place(name)}")
-            if name in self._ignored:
-                raise GrammarError(f"a bound name cannot be ignored: {self._place(name)}")
+            if self._by_name[name].body is not None:
+                raise GrammarError(f"declared binds a name that the grammar defines: {self._definitions.place(name)}")
+            if name in self._definitions.ignored:
+                raise GrammarError(f"a bound name cannot be ignored: {self._definitions.place(name)}")
+
+    # Rules
 
     def _start(self, name: str) -> ir.Symbol:
-        symbol = self._rule(name, (), name)
-        self._builder.places[symbol] = f"the rule {self._place(name)}"
+        symbol = self._rule(name, (), self._by_name[name])
+        self._builder.places[symbol] = self._by_name[name].place(f"the rule {name}")
         return symbol
 
-    def _rule(self, name: str, arguments: tuple[Argument, ...], user: str) -> ir.Symbol:
-        if name in self._bound and not arguments:
-            return self._builder.terminal(name, ir.PART)
+    def _rule(self, name: str, arguments: tuple[Argument, ...], user: Definition) -> ir.Symbol:
         key = name, arguments
         if key not in self._rules:
-            definition = self._definitions[name]
-            if definition.tree is None:
-                raise GrammarError(f"nothing defines the declared rule {self._place(name)}")
-            if len(arguments) != len(definition.params):
-                problem = f"{name} takes {len(definition.params)} template arguments, not {len(arguments)}"
-                raise GrammarError(f"{problem}, in {self._place(user, self._offset_of(name, user))}")
+            rule = self._by_name[name]
+            if len(arguments) != len(rule.parameters):
+                problem = f"{rule.name} takes {len(rule.parameters)} template arguments, not {len(arguments)}"
+                raise error_at(user, problem, rule.name)
+            if rule.body is None:
+                raise GrammarError(f"nothing defines the declared rule {self._definitions.place(name)}")
             if arguments:
-                self._template_symbols += sum(node.data in _COUNTED for node in definition.tree.iter_subtrees())
-            if self._template_symbols > MAX_TEMPLATE_SYMBOLS:
-                problem = f"templates expand past the limit of {MAX_TEMPLATE_SYMBOLS:,} symbols"
-                raise LimitExceeded(f"{problem}, in {self._place(user)}")
+                self._template_symbols += sum([each.size for each in (rule, *rule.extensions)])
+                if self._template_symbols > MAX_TEMPLATE_SYMBOLS:
+                    problem = f"templates expand past the limit of {MAX_TEMPLATE_SYMBOLS:,} symbols"
+                    raise LimitExceeded(f"{problem}, in {user.place()}")
             self._rules[key] = self._builder.declare()
             self._waiting.append(key)
         return self._rules[key]
 
-    def _alternatives(self, tree: Any, scope: _Scope) -> list[tuple[ir.Symbol, ...]]:
+    def _rule_alternatives(self, whole: Definition, arguments: tuple[Argument, ...]) -> list[Symbols]:
+        if whole.is_lazy or whole.suffix is not None:
+            return [(self._lazy(whole),)]
+        alternatives = []
+        for rule in (*whole.extensions, whole):
+            given = dict(zip(rule.parameters, arguments, strict=True)) if arguments else {}
+            scope = _Scope(rule, given, {} if arguments or rule.renamed else self._plain_symbols)
+            alternatives += self._alternatives(rule.body or [], scope)
+        return alternatives
+
+    def _alternatives(self, body: Body, scope: _Scope) -> list[Symbols]:
         """Those that are one string become one terminal together: the parser then has one item to track, not many."""
-        alternatives, strings = [], []
-        for option in tree.children:
-            if option.data == "expansions":  # What %extend added.
-                alternatives += self._alternatives(option, scope)
-                continue
-            items = (option.children[0] if option.data == "alias" else option).children
-            terminal = self._as_terminal(items[0], scope) if len(items) == 1 else None
-            if terminal and terminal.is_string:
+        alternatives, strings, known = [], [], scope.symbols
+        for items in body:
+            if items and type(items[-1]) is Alias:
+                items = items[:-1]
+            is_lone_word = len(items) == 1 < len(body) and type(items[0]) is str
+            if is_lone_word and (terminal := self._as_terminal(str(items[0]), scope)) and terminal.is_string:
                 strings.append(terminal)
-            else:
-                alternatives.append(tuple([symbol for item in items for symbol in self._symbols(item, scope)]))
+                continue
+            symbols: list[ir.Symbol] = []
+            for item in items:
+                if type(item) is str:
+                    symbols.append(known[item] if item in known else self._word(item, scope))
+                else:
+                    symbols += self._symbols(item, scope)
+            alternatives.append(tuple(symbols))
         if strings:
-            merged = _Terminal(ir.alt(*[string.regex for string in strings]), True, strings[0].place)
-            alternatives.append((self._terminal_symbol(merged, ir.ANY_END),))
-        return list(dict.fromkeys(alternatives))
+            merged = _Terminal(ir.alt(*[string.regex for string in strings]), ir.ANY_END, strings[0].place)
+            alternatives.append((self._symbol(merged),))
+        return list(dict.fromkeys(alternatives)) if len(alternatives) > 1 else alternatives
 
-    def _symbols(self, item: Any, scope: _Scope) -> tuple[ir.Symbol, ...]:
-        if terminal := self._as_terminal(item, scope):
-            if id(terminal) not in self._terminal_symbols:  # Finding a large expression again means hashing all of it.
-                self._terminal_symbols[id(terminal)] = self._terminal_symbol(terminal, self._ending)
-            return (self._terminal_symbols[id(terminal)],)
-        item = _unwrapped(item)
-        if isinstance(item, Symbol):
-            argument = scope.arguments.get(item.name, item.name)
-            return (self._rule(argument, (), scope.rule) if isinstance(argument, str) else argument,)
-        first, *rest = item.children
-        if item.data == "template_usage":
-            template = scope.arguments.get(first.name, first.name)
+    def _symbols(self, item: Item, scope: _Scope) -> Symbols:
+        if isinstance(item, str):
+            return (scope.symbols[item] if item in scope.symbols else self._word(item, scope),)
+        if isinstance(item, Repeat):
+            if isinstance(item.item, Group) and not item.item.is_optional:
+                body = self._alternatives(item.item.options, scope)
+            else:
+                body = [self._symbols(item.item, scope)]
+            if item.least == 0 and item.most == 1:
+                return (self._builder.rule(*dict.fromkeys([(), *body])),)
+            return (self._builder.repeat(self._builder.rule(*body), item.least, item.most),)
+        if isinstance(item, Group):
+            body = self._alternatives(item.options, scope)
+            body = list(dict.fromkeys([(), *body])) if item.is_optional else body
+            return body[0] if len(body) == 1 else (self._builder.rule(*body),)
+        if isinstance(item, TemplateUse):
+            template = scope.arguments.get(item.name, scope.rule.renamed.get(item.name, item.name))
             if not isinstance(template, str):
-                raise GrammarError(f"{first.name} is no template, in {self._place(scope.rule)}")
-            return (self._rule(template, tuple([self._argument(each, scope) for each in rest]), scope.rule),)
-        if item.data == "expansions":
-            alternatives = self._alternatives(item, scope)
-            return alternatives[0] if len(alternatives) == 1 else (self._builder.rule(*alternatives),)
-        try:
-            least, most = (0, 1) if item.data == "maybe" else repeat_counts(rest)
-        except (GrammarError, LimitExceeded) as error:
-            raise type(error)(f"{error}, in {self._loaded.place_of(rest[0], scope.rule)}") from None
-        is_group = isinstance(first, lark.Tree) and first.data == "expansions"
-        body = self._alternatives(first, scope) if is_group else [self._symbols(first, scope)]
-        if (least, most) == (0, 1):
-            return (self._builder.rule(*dict.fromkeys([(), *body])),)
-        return (self._builder.repeat(self._builder.rule(*body), least, most),)
+                raise GrammarError(f"{item.name} is no template, in {scope.rule.place()}")
+            return (self._rule(template, tuple([self._argument(each, scope) for each in item.arguments]), scope.rule),)
+        if isinstance(item, Inline) and item.directive != "%regex":
+            return (self._builder.part(self._inline(item)),)
+        if isinstance(item, Range):
+            return (self._symbol(self._spelled(f"{item.first}..{item.last}", item, item.first, scope.rule)),)
+        word = item.directive if isinstance(item, Inline) else None
+        place = scope.rule.place(word or f"a terminal in {scope.rule.name}", word)
+        return (self._symbol(self._terminal(lambda terminals: terminals.of_body([[item]], scope.rule), place)),)
 
-    def _argument(self, item: Any, scope: _Scope) -> Argument:
-        symbol = _unwrapped(item)
-        if isinstance(symbol, Symbol):
-            if symbol.name in scope.arguments:
-                return scope.arguments[symbol.name]
-            if self._definitions[symbol.name].params:
-                return str(symbol.name)
-        return self._symbols(item, scope)[0]
-
-    def _as_terminal(self, item: Any, scope: _Scope) -> _Terminal | None:
-        item = _unwrapped(item)
-        if isinstance(item, Symbol):
-            return self._named_terminal(item.name) if item.is_term and item.name not in self._bound else None
-        if item.data not in ("literal", "range"):
-            return None
-        spelling = "..".join(item.children)
-        if spelling not in self._terminals:
-            place = self._loaded.place_of_literal(item, scope.rule)
-            self._terminals[spelling] = self._terminal(item, spelling, place)
-        return self._terminals[spelling]
-
-    def _named_terminal(self, name: str) -> _Terminal:
-        if name not in self._terminals:
-            tree = self._definitions[name].tree
-            if tree is None:
-                raise GrammarError(f"nothing supplies the declared terminal {self._place(name)}")
-            self._terminals[name] = self._terminal(tree, name, self._place(name))
-        return self._terminals[name]
-
-    def _terminal(self, tree: Any, name: str, place: str) -> _Terminal:
-        try:
-            pattern = self._patterns.of(tree)
-            regex = expression_of(pattern, self._options.g_regex_flags, self._range_count)
-        except (GrammarError, LimitExceeded) as error:
-            raise type(error)(f"cannot use {place}\n{error}") from None
-        is_string = isinstance(pattern, PatternStr) or isinstance(regex, str)
-        if not is_string:
-            self.regex_terminals[f"%ignore {pattern!r}" if name.startswith(UNNAMED) else name] = pattern.to_regexp()
-        return _Terminal(regex, is_string, place)
-
-    def _terminal_symbol(self, terminal: _Terminal, end_rule: int) -> ir.Symbol:
-        symbol = self._builder.terminal(terminal.regex, ir.ANY_END if terminal.is_string else end_rule)
-        self._builder.places.setdefault(symbol, terminal.place)
+    def _word(self, word: str, scope: _Scope) -> ir.Symbol:
+        if terminal := self._as_terminal(word, scope):
+            symbol = self._symbol(terminal)
+        elif word[0] == "<":
+            try:
+                keys, negation = token_set(word)
+            except GrammarError as error:
+                raise error_at(scope.rule, str(error), word) from None
+            symbol = self._builder.token(*keys, negated=negation)
+        elif not isinstance(name := scope.arguments.get(word, scope.rule.renamed.get(word, word)), str):
+            symbol = name
+        elif name in self._bound:
+            symbol = self._builder.terminal(name, ir.PART)
+        else:
+            symbol = self._rule(name, (), scope.rule)
+        scope.symbols[word] = symbol
         return symbol
 
-    def _offset_of(self, name: str, rule: str) -> int | None:
-        return self._origins[rule].of_use(name) if rule in self._origins else None
+    def _argument(self, item: Item, scope: _Scope) -> Argument:
+        if isinstance(item, str):
+            if item in scope.arguments:
+                return scope.arguments[item]
+            if (name := scope.rule.renamed.get(item, item)) in self._by_name and self._by_name[name].parameters:
+                return name
+        return self._symbols(item, scope)[0]
 
+    def _inline(self, inline: Inline) -> ir.Program:
+        if inline.directive == "%lark":
+            origin = Origin(self._options.source_path, self._options.search, self._definitions.llguidance)
+            nested = load_statements(inline.words, inline.value, origin)
+            if "start" not in nested.by_name:
+                raise inline.words.error("a grammar in %lark needs a rule 'start'", inline.start)
+            return Lowering(nested, self._options._replace(start=("start",))).program(is_nested=True)
+        with errors_at(Place("%json", inline.words, inline.start)):
+            return json_program(inline.value)
 
-def _unwrapped(item: Any) -> Any:
-    return item.children[0] if isinstance(item, lark.Tree) and item.data == "value" else item
+    # Terminals
+
+    def _as_terminal(self, word: str, scope: _Scope) -> _Terminal | None:
+        if "a" <= word[0] <= "z":
+            return None
+        if word[0] in '"/':
+            return self._terminals.get(word) or self._spelled(word, word, word, scope.rule)
+        name = scope.rule.renamed.get(word, word)
+        if word[0] == "<" or word in scope.arguments or not self._by_name[name].is_terminal or name in self._bound:
+            return None
+        return self._named(name)
+
+    def _spelled(self, spelling: str, item: Item, first_word: str, rule: Definition) -> _Terminal:
+        place = rule.place(spelling if len(spelling) < 40 and spelling.isprintable() else "a literal", first_word)
+        if _PLAIN_STRING.fullmatch(spelling) and not self._options.g_regex_flags:
+            return self._terminals.setdefault(spelling, _Terminal(spelling[1:-1], ir.ANY_END, place, True))
+        terminal = self._terminal(lambda terminals: terminals.of_body([[item]], rule), place, spelling)
+        return self._terminals.setdefault(spelling, terminal)
+
+    def _named(self, name: str) -> _Terminal:
+        if name not in self._terminals:
+            definition, place = self._by_name[name], self._definitions.place(name)
+            if definition.body is None:
+                warn_unsupplied(place)
+                self._terminals[name] = _Terminal(ir.NOTHING, ir.ANY_END, place)
+            else:
+                self._terminals[name] = self._terminal(lambda terminals: terminals.named(definition), place, name)
+        return self._terminals[name]
+
+    def _terminal(self, read: Callable[[Terminals], Piece], place: Place, name: str = "") -> _Terminal:
+        """With Lark's meaning, if it has one."""
+        with errors_at(place):
+            if self._definitions.llguidance is not None:
+                return self._whole(read(self._wholes), place)
+            try:
+                piece = read(self._larks)
+                item = self._larks.item_of(piece)
+                if not item.shortest:
+                    raise NotLarks("it can match the empty text")
+            except NotLarks as why:
+                try:
+                    return self._whole(read(self._wholes), place)
+                except NotLarks as error:
+                    raise GrammarError(f"{why}, so it gets llguidance's meaning; but {error}") from None
+        regex = item.regex
+        if piece.is_string or isinstance(regex, str):
+            return _Terminal(regex, ir.ANY_END, place, True)
+        self.regex_terminals[f"%ignore /{piece.pattern}/" if name.startswith(UNNAMED) else name] = piece
+        return _Terminal(regex, ir.EARLY_END if self._options.ends_early else ir.MATCH_END, place)
+
+    def _whole(self, piece: Piece, place: Place) -> _Terminal:
+        item = self._wholes.item_of(piece)
+        regex, shortest = item.regex, item.shortest
+        if shortest and (piece.is_string or isinstance(regex, str)):
+            return _Terminal(regex, ir.ANY_END, place, True)
+        if has_lazy_repeat(regex):
+            warn(
+                f"as in llguidance, a lazy quantifier is greedy in {place}\nA rule with [lazy] ends early.",
+                each_time=True,
+            )
+        # A quote may stop after any chunk, even where what follows it could be more of the quoted text.
+        end_rule = ir.ANY_END if self._options.ends_early or piece.has_runs else ir.LONGEST_END
+        return _Terminal(regex if shortest else ir.without(regex, ""), end_rule, place, False, not shortest)
+
+    def _lazy(self, rule: Definition) -> ir.Symbol:
+        body = rule.body or []
+        with errors_at(rule.place()):
+            piece = self._wholes.of_body(body if rule.suffix is None else [[Group(body, False), rule.suffix]], rule)
+        item = self._wholes.item_of(piece)
+        regex, shortest = item.regex, item.shortest
+        if rule.suffix == '""' and not rule.is_lazy:  # As in llguidance, that is no suffix.
+            return self._symbol(self._whole(piece, rule.place()))
+        regex = regex if shortest else ir.without(regex, "")
+        first_matches = ir.without(regex, ir.seq(regex, ir.ANY_CHAR, ir.ANY_TEXT))
+        return self._symbol(_Terminal(first_matches, ir.ANY_END, rule.place(), False, not shortest))
+
+    def _ignored_symbol(self, name: str) -> ir.Symbol:
+        """It never ends early."""
+        terminal = self._named(name)
+        end_rule = ir.MATCH_END if terminal.end_rule == ir.EARLY_END else terminal.end_rule
+        if end_rule == ir.ANY_END and not terminal.is_string:
+            end_rule = ir.LONGEST_END
+        return self._symbol(_Terminal(terminal.regex, end_rule, terminal.place))
+
+    def _symbol(self, terminal: _Terminal) -> ir.Symbol:
+        symbol = self._builder.terminal(terminal.regex, terminal.end_rule)
+        self._builder.places.setdefault(symbol, terminal.place)
+        return self._builder.rule((), (symbol,)) if terminal.is_optional else symbol

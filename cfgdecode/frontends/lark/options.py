@@ -12,15 +12,19 @@ from lark.load_grammar import PackageResource
 
 from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError
+from cfgdecode.frontends.regex import Flavour
 from cfgdecode.frontends.sources import BYTE_ORDER_MARK
 
 _DEFAULTS: Mapping[str, Any] = LarkOptions._defaults
-_LEXERS = {"earley": ("dynamic", "dynamic_complete"), "lalr": ("contextual", "basic")}  # The default comes first.
+_LEXERS = {
+    "earley": ("dynamic", "dynamic_complete", "basic"),
+    "lalr": ("contextual", "basic"),
+}  # The default comes first.
+_OURS = {"whitespace": ("flexible", "compact"), "dialect": ("lark", "llguidance")}
 _REGEX_FLAGS = int(re.ASCII | re.DOTALL | re.IGNORECASE | re.MULTILINE | re.UNICODE | re.VERBOSE)
 _INDENTER_METHODS = ("process", "_process", "handle_NL")
 # Of Lark's other options, these change the language. The rest shape only the tree, and pass unread.
 _UNSUPPORTED = {
-    "regex": "terminals are read with the syntax and the classes of the standard re module",
     "use_bytes": "a grammar describes text",
     "lexer_callbacks": "a callback can change a token in any way",
     "edit_terminals": "make the lark.Lark object yourself, and pass that",
@@ -36,8 +40,21 @@ class Options(NamedTuple):
     postlex: Indenter | None
     priority: str | None
     g_regex_flags: int
-    import_paths: tuple[str | Callable[..., Any], ...]
+    flavour: Flavour
+    search: tuple[str | Callable[..., Any], ...] | None  # The import_paths; None to reach only the library.
     source_path: Any  # None, a str, or Lark's name for a file inside a package.
+    # These two are ours, and not Lark's.
+    is_compact: bool = False
+    dialect: str = "lark"
+
+    @property
+    def ends_early(self) -> bool:
+        return self.lexer == "dynamic_complete"
+
+    @property
+    def has_lexer(self) -> bool:
+        """Whether Lark cuts the text into terminals before it parses. Then it has to expand the grammar, too."""
+        return self.lexer in ("basic", "contextual")
 
 
 def source_text(source: Any) -> tuple[str, str | None]:
@@ -55,7 +72,9 @@ def source_text(source: Any) -> tuple[str, str | None]:
 
 def read_options(given: Mapping[str, Any]) -> Options:
     for name, value in given.items():
-        if name not in _DEFAULTS:
+        if name in _OURS and value not in _OURS[name]:
+            raise ArgumentError(f'{name} must be "{_OURS[name][0]}" or "{_OURS[name][1]}"; got {value!r}')
+        if name not in _DEFAULTS and name not in _OURS:
             raise ArgumentTypeError(f"{name!r} is not one of Lark's options")
         if name in _UNSUPPORTED and value:
             raise GrammarError(f"Lark's option {name} is not supported: {_UNSUPPORTED[name]}")
@@ -79,14 +98,18 @@ def read_options(given: Mapping[str, Any]) -> Options:
         postlex=_indenter(options["postlex"], options["parser"]),
         priority=options["priority"],
         g_regex_flags=_regex_flags(options["g_regex_flags"]),
-        import_paths=_import_paths(options["import_paths"]),
+        flavour=Flavour.REGEX if options["regex"] else Flavour.PYTHON,
+        search=_import_paths(options["import_paths"]),
         source_path=os.fspath(path) if isinstance(path, os.PathLike) else path,
+        is_compact=options.get("whitespace") == "compact",
+        dialect=options.get("dialect", "lark"),
     )
 
 
 def options_of(parser: lark.Lark, given: Mapping[str, Any]) -> Options:
     """The options that `parser` was made with. `given` may only choose among its start rules."""
     own: dict[str, Any] = {**parser.options.options, "edit_terminals": None}  # Its terminals have been edited already.
+    own |= {"whitespace": given.get("whitespace", "flexible"), "dialect": "lark"}
     for name, value in given.items():
         if name != "start" and not any(value == known[name] for known in (_DEFAULTS, own) if name in known):
             raise ArgumentError(f"a lark.Lark object brings its own options, so {name} cannot be set here")
@@ -110,11 +133,10 @@ def _lexer(parser: Any, lexer: Any) -> str:
         raise GrammarError('parser="cyk" is not supported; "earley" and "lalr" are')
     if parser not in tuple(_LEXERS):
         raise ArgumentError(f'parser must be "earley" or "lalr"; got {parser!r}')
-    default, other = _LEXERS[parser]
-    if lexer in ("auto", default, other):
-        return other if lexer == other else default
-    error = GrammarError if lexer == "basic" or isinstance(lexer, type) else ArgumentError
-    raise error(f'lexer={lexer!r} is not supported with parser="{parser}"; "{default}" and "{other}" are')
+    if lexer == "auto" or lexer in _LEXERS[parser]:
+        return _LEXERS[parser][0] if lexer == "auto" else str(lexer)
+    error, known = GrammarError if isinstance(lexer, type) else ArgumentError, ", ".join(map(repr, _LEXERS[parser]))
+    raise error(f'lexer={lexer!r} is not supported with parser="{parser}"; {known} are')
 
 
 def _regex_flags(given: Any) -> int:

@@ -4,12 +4,13 @@ import datetime
 from collections.abc import Callable, Iterable
 
 from cfgdecode import ir
-from cfgdecode.frontends.json_schema.read import characters, formats
+from cfgdecode.frontends.json_schema.read import formats
 from cfgdecode.frontends.json_schema.read.formats import CLOCK, optional, piece
+from cfgdecode.frontends.ranges import SPACES
 from cfgdecode.ir import Regex, alt, repeat, seq
 
 ASCII = repeat(ir.chars([(0, 0x7F)]))
-_VISIBLE = ir.chars([*characters.SPACES, (0x85, 0x85)], negated=True)
+_VISIBLE = ir.chars([*SPACES, (0x85, 0x85)], negated=True)
 STRIPPED = optional(_VISIBLE, optional(ir.ANY_TEXT, _VISIBLE))
 
 _LABEL = "[a-zA-Z0-9]+(-[a-zA-Z0-9]+)*"

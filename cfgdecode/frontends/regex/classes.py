@@ -1,89 +1,175 @@
-"""The set of characters that a literal, a class or a dot stands for under given flags."""
+"""The set of characters that a literal, an escape or a class in brackets stands for under given flags."""
 
 import re
 from collections.abc import Iterable
-from functools import cache, lru_cache
-from typing import Any
+from functools import lru_cache
+from typing import NamedTuple
 
-from cfgdecode import _core, ir
-from cfgdecode.frontends.ranges import DIGITS, WORD, Ranges, complement
-from cfgdecode.frontends.regex.stdlib import codes, compiler, parser
+from cfgdecode import ir
+from cfgdecode.errors import warn
+from cfgdecode.frontends.ranges import RangeCount, Ranges, complement, intersection
+from cfgdecode.frontends.regex.escapes import Named, read_escape
+from cfgdecode.frontends.regex.flavours import ASCII, IGNORECASE, VERBOSE, BadPattern, Flavour
+from cfgdecode.frontends.unicode import cased_characters, matched_by_regex, member_ranges, with_other_cases
+from cfgdecode.limits import call_limits, past_limit
 
-# Plain ints: arithmetic on the enum is many times slower.
-ASCII, IGNORECASE = int(re.ASCII), int(re.IGNORECASE)
-
-_CATEGORIES = {
-    codes.CATEGORY_DIGIT: ("digit", False),
-    codes.CATEGORY_NOT_DIGIT: ("digit", True),
-    codes.CATEGORY_SPACE: ("space", False),
-    codes.CATEGORY_NOT_SPACE: ("space", True),
-    codes.CATEGORY_WORD: ("word", False),
-    codes.CATEGORY_NOT_WORD: ("word", True),
-}
-_ASCII_RANGES = {"digit": DIGITS, "space": [(0x09, 0x0D), (0x20, 0x20)], "word": WORD}
 _RANGES_PER_FOLDING, _FOLDED_PER_RANGE = 256, 4  # `re` folds a class by visiting each of its characters up to U+FFFF.
+_RANGES_PER_PROPERTY = 1024  # Looking one up is a scan of all characters.
+_LETTERS = (0x41, 0x5A), (0x61, 0x7A)
+# The only characters beyond ASCII that fold to a letter of it: dotted and dotless i, the Kelvin sign, and the long s.
+_WIDE_CASES = {
+    Flavour.PYTHON: {0x130: b"Ii", 0x131: b"Ii", 0x212A: b"Kk", 0x17F: b"Ss"},
+    Flavour.REGEX: {0x130: b"i", 0x131: b"I", 0x212A: b"Kk", 0x17F: b"Ss"},
+    Flavour.RUST: {0x212A: b"Kk", 0x17F: b"Ss"},
+}
+_POSIX = re.compile(r"\[:\^?[a-z]+:\]")
+_SET_OPERATORS = "&&", "--", "~~"
+_SPACE = re.compile(r"(?:\s+|#[^\n]*)*")
+
+Member = tuple[int, int] | Named
 
 
-def word(flags: int) -> ir.Regex:
-    return character_class(codes.IN, ((codes.CATEGORY, codes.CATEGORY_WORD),), flags & ASCII)
+class Class(NamedTuple):
+    regex: ir.Regex
+    cost: int  # What it counts for in a RangeCount.
+    length: int  # Of its spelling.
 
 
 @lru_cache(maxsize=1024)
-def character_class(operator: Any, operand: Any, flags: int) -> ir.Regex:
-    """A LITERAL, NOT_LITERAL or IN node of `re`'s parser. `flags` holds only ASCII and IGNORECASE."""
-    members = operand if operator is codes.IN else ((codes.LITERAL, operand),)
-    ranges: Ranges = []
-    for kind, value in members:
-        if kind is codes.LITERAL:
-            ranges.append((value, value))
-        elif kind is codes.RANGE:
-            ranges.append(value)
-        elif kind is codes.CATEGORY:
-            name, opposite = _CATEGORIES[value]
-            named = _ASCII_RANGES[name] if flags & ASCII else _unicode_ranges(name)
-            ranges += complement(named) if opposite else named
-    if operator is codes.NOT_LITERAL or members[0][0] is codes.NEGATE:
-        ranges = complement(ranges)
-    if flags & IGNORECASE:
-        exact = _cased_matches(operator, operand, flags & ~IGNORECASE)
-        folded = _cased_matches(operator, operand, flags)
-        ranges += _singles(folded - exact)
-        if lost := exact - folded:
-            ranges = complement(complement(ranges) + _singles(lost))
-    if len(ranges) == 1 and ranges[0][0] == ranges[0][1] and not is_surrogate(ranges[0][0]):
-        return chr(ranges[0][0])
-    return ir.chars(ranges)
+def remembered_class(spelling: str, flags: int, flavour: Flavour) -> Class:
+    """For a short character, escape or flat class."""
+    return read_class(spelling, 0, flags, flavour)
 
 
-def cost_in_ranges(members: tuple[Any, ...], flags: int) -> int:
-    """What `character_class` would spend on an IN node, beyond a share for each member."""
-    cost = _RANGES_PER_FOLDING if flags & IGNORECASE else 0
-    for kind, value in members:
-        if kind is codes.CATEGORY and not flags & ASCII and len(members) > 1:  # On its own, it is shared.
-            cost += len(_unicode_ranges(_CATEGORIES[value][0]))
-        elif kind is codes.RANGE and flags & IGNORECASE:
-            cost += min(value[1] - value[0], 0xFFFF) // _FOLDED_PER_RANGE
-    return cost
+def read_class(text: str, start: int, flags: int, flavour: Flavour) -> Class:
+    reader = _Reader(text, start, flags, flavour)
+    ranges = reader.whole()
+    is_single = len(ranges) == 1 and ranges[0][0] == ranges[0][1] and not 0xD800 <= ranges[0][0] <= 0xDFFF
+    return Class(chr(ranges[0][0]) if is_single else ir.chars(ranges), reader.cost.total, reader.offset - start)
 
 
-def is_surrogate(code: int) -> bool:
-    return 0xD800 <= code <= 0xDFFF
+class _Reader:
+    def __init__(self, text: str, offset: int, flags: int, flavour: Flavour) -> None:
+        self._text, self.offset, self._flags, self._flavour = text, offset, flags, flavour
+        self.cost = RangeCount()
+
+    def whole(self) -> Ranges:
+        if len(self._text) == 1:
+            return self._union([(ord(self._text), ord(self._text))])
+        if self._text[self.offset] == "[":
+            return self._bracketed(1)
+        member = self._member()
+        return self._union([self._counted(member) if isinstance(member, Named) else (member, member)])
+
+    def _bracketed(self, depth: int) -> Ranges:
+        if depth > call_limits().nesting and depth > 1:
+            raise past_limit("nesting", "the depth of the pattern's classes")
+        start = self.offset
+        negated = self._text.startswith("^", start + 1)
+        self.offset += 1 + negated
+        members = self._members(start, depth, is_first=True)
+        if self._flavour is not Flavour.RUST:
+            self.offset += 1
+            return self._union(members, negated=negated)
+        ranges = self._union(members)
+        while (operator := self._text[self.offset]) != "]":
+            self.offset += 2
+            others = self._union(self._members(start, depth, is_first=False))
+            self.cost.add(len(ranges))
+            shared = intersection(ranges, others)
+            whole = ranges if operator == "-" else ranges + others
+            ranges = shared if operator == "&" else intersection(whole, complement(shared))
+        self.offset += 1
+        return complement(ranges) if negated else ranges
+
+    def _members(self, start: int, depth: int, *, is_first: bool) -> list[Member]:
+        """Up to the closing bracket, or to one of Rust's operators."""
+        text, is_rust = self._text, self._flavour is Flavour.RUST
+        members: list[Member] = []
+        while True:
+            self._skip_space()
+            if (at := self.offset) >= len(text):
+                raise BadPattern("unterminated character set", start)
+            is_operator = text.startswith(_SET_OPERATORS, at)
+            if (members or not is_first) and (text[at] == "]" or (is_rust and is_operator)):
+                return members
+            posix = _POSIX.match(text, at)
+            if self._flavour is Flavour.PYTHON and (posix or text.startswith("&&", at)):
+                warn(f"{posix[0] if posix else '&&'} in a class is plain characters to Python's re, and so it is here")
+            elif posix and (ranges := member_ranges(posix[0], only_ascii=is_rust or bool(self._flags & ASCII))):
+                members.append(self._counted(Named(posix[0], ranges)))
+                self.offset = posix.end()
+                continue
+            elif is_rust and text[at] == "[":
+                members.append(self._counted(Named("", self._bracketed(depth + 1))))
+                continue
+            members.append(self._range())
+
+    def _range(self) -> Member:
+        text, start = self._text, self.offset
+        low = self._member()
+        self._skip_space()
+        ends = "]-" if self._flavour is Flavour.RUST else "]"
+        is_range = text.startswith("-", self.offset) and text[self.offset + 1 : self.offset + 2] not in ends
+        if isinstance(low, Named) and not (is_range and self._flavour is Flavour.PYTHON):
+            return self._counted(low)
+        high = low
+        if is_range:
+            self.offset += 1
+            high = self._member()
+        if isinstance(low, Named) or isinstance(high, Named) or high < low:
+            raise BadPattern(f"bad character range {text[start : self.offset]}", start)
+        return low, high
+
+    def _member(self) -> int | Named:
+        if self._text[self.offset] != "\\":
+            self.offset += 1
+            return ord(self._text[self.offset - 1])
+        member, self.offset = read_escape(self._text, self.offset, self._flags, self._flavour)
+        return member
+
+    def _counted(self, named: Named) -> Named:
+        self.cost.add(len(named.ranges) + _RANGES_PER_PROPERTY * named.spelling.startswith(("\\p", "\\P")))
+        return named
+
+    def _skip_space(self) -> None:
+        if self._flavour is Flavour.RUST and self._flags & VERBOSE and (space := _SPACE.match(self._text, self.offset)):
+            self.offset = space.end()
+
+    def _union(self, members: list[Member], *, negated: bool = False) -> Ranges:
+        ranges = [each for member in members for each in (member.ranges if isinstance(member, Named) else [member])]
+        if self._flags & IGNORECASE:
+            is_ascii = all(not isinstance(member, Named) and member[1] < 128 for member in members)
+            if is_ascii:
+                ranges = self._with_ascii_cases(ranges)
+            elif self._flavour is Flavour.RUST:
+                self.cost.add(_RANGES_PER_FOLDING)
+                ranges = self._with_ascii_cases(ranges) if self._flags & ASCII else with_other_cases(ranges)
+            else:
+                return self._folded_by_engine(members, complement(ranges) if negated else ranges, negated)
+        return complement(ranges) if negated else ranges
+
+    def _with_ascii_cases(self, ranges: Ranges) -> Ranges:
+        letters = [(max(low, first), min(high, last)) for low, high in ranges for first, last in _LETTERS]
+        others = [(low ^ 32, high ^ 32) for low, high in letters if low <= high]
+        for wide, narrow in () if self._flags & ASCII else _WIDE_CASES[self._flavour].items():
+            others += [(wide, wide) for low, high in ranges if low <= narrow[0] <= high or low <= narrow[-1] <= high]
+        return ranges + others
+
+    def _folded_by_engine(self, members: list[Member], exact: Ranges, negated: bool) -> Ranges:
+        """Case folding has many exceptions, which change between versions, so the engine itself is asked."""
+        spans = [member for member in members if not isinstance(member, Named)]
+        self.cost.add(_RANGES_PER_FOLDING + sum(min(high - low, 0xFFFF) for low, high in spans) // _FOLDED_PER_RANGE)
+        spelling, only_ascii = f"[{'^' * negated}{''.join(map(_spelled, members))}]", self._flags & ASCII
+        if self._flavour is Flavour.REGEX or re.search(r"\\[pP]", spelling):
+            self.cost.add(_RANGES_PER_PROPERTY)
+            return matched_by_regex(f"(?i{'a' if only_ascii else ''}){spelling}")
+        before, after = (set(re.findall(spelling, cased_characters(), x | only_ascii)) for x in (0, IGNORECASE))
+        return complement(complement(exact + _singles(after - before)) + _singles(before - after))
 
 
-def _cased_matches(operator: Any, operand: Any, flags: int) -> set[str]:
-    """Case folding has many exceptions, which change between versions, so `re` itself is asked."""
-    node = parser.SubPattern(parser.State(), [(operator, operand)])
-    return set(compiler.compile(node, flags if flags & ASCII else flags | re.UNICODE.value).findall(_cased()))
-
-
-@cache
-def _cased() -> str:
-    return "".join(chr(code) for low, high in _unicode_ranges("cased") for code in range(low, high + 1))
-
-
-@cache
-def _unicode_ranges(name: str) -> Ranges:
-    return _core.unicode_ranges(name)
+def _spelled(member: Member) -> str:
+    return member.spelling if isinstance(member, Named) else "-".join(f"\\U{x:08x}" for x in dict.fromkeys(member))
 
 
 def _singles(characters: Iterable[str]) -> Ranges:

@@ -8,7 +8,6 @@ import threading
 from collections import OrderedDict
 
 from cfgdecode.errors import GrammarError
-from cfgdecode.formats.structural_tags import from_structural_tag
 from cfgdecode.grammar import Grammar, lark_grammar
 from cfgdecode.limits import one_call
 
@@ -32,9 +31,9 @@ def compile_source(kind: str, source: str, whitespace: str, key_order: str = "fl
         case "GRAMMAR" if _GBNF_START.match(source):
             return Grammar.from_gbnf(source)
         case "GRAMMAR":
-            return lark_grammar(source, {}, library_only=True)
+            return lark_grammar(source, {}, from_client=True)
         case "STRUCTURAL_TAG":
-            return from_structural_tag(source, whitespace=whitespace, key_order=key_order)
+            return Grammar.from_structural_tag(source, whitespace=whitespace, key_order=key_order)
     raise GrammarError(f"structured output of the kind {kind} is not supported")
 
 

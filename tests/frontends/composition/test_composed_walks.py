@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 from cfgdecode import BudgetTooSmall, Grammar, Matcher, Reasoning, Tools, Vocabulary
-from cfgdecode.formats.structural_tags import from_structural_tag
 
 MARKERS = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
 QUERY = r"""
@@ -132,7 +131,7 @@ def tag():
     thinking = {"type": "tag", "begin": "<think>", "content": {"type": "any_text", "max_chars": 20}, "end": "</think>"}
     tags = [one(name, schema) for name, schema in SCHEMAS.items()]
     calls = {"type": "triggered_tags", "triggers": ["<tool_call>"], "tags": tags, "at_least_one": True}
-    return from_structural_tag({"format": {"type": "sequence", "elements": [thinking, calls]}})
+    return Grammar.from_structural_tag({"format": {"type": "sequence", "elements": [thinking, calls]}})
 
 
 CASES = {

@@ -73,7 +73,7 @@ def test_nested_bindings_travel_and_cannot_multiply_without_limit():
     [
         ("start: X\n%declare X", {"declared": {"Y": "a"}}, GrammarError, "does not %declare"),
         ('start: X\nX: "a"', {"declared": {"X": "a"}}, GrammarError, "defines: X, at line 2"),
-        ("start: X Y\n%declare X Y", {"declared": {"X": "a"}}, GrammarError, "nothing supplies .* Y"),
+        ("start: X y\n%declare X y", {"declared": {"X": "a"}}, GrammarError, "nothing defines .* y"),
         ('start: "a"\n%declare X\n%ignore X', {"declared": {"X": "a"}}, GrammarError, "cannot be ignored"),
         ('start: Y\nY: "a" X\n%declare X', {"declared": {"X": "a"}}, GrammarError, "'X' used but not defined"),
         ("start: /a+/ X\n%declare X", {"declared": {"X": "a"}}, GrammarError, "no text matches"),

@@ -168,7 +168,7 @@ def test_patterns_are_ecma_262(pattern, found, missed):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["[a", "a)", "*a", "a**", "[b-a]", "a{2,1}", "a{,2}", "a{1, 2}", "\\", r"\A", r"\p{Greek}", "(?#a)"]
+    "pattern", ["[a", "a)", "*a", "a**", "[b-a]", "a{2,1}", "a{,2}", "a{1, 2}", "\\", r"\A", r"\p{Geek}", "(?#a)"]
 )
 def test_bad_patterns_give_their_position(pattern):
     with pytest.raises(GrammarError, match=r"#/pattern: .*at position \d"):

@@ -25,7 +25,7 @@ from vllm.tool_parsers.structural_tag_registry import (
 from vllm.v1.request import Request
 from vllm.v1.structured_output import StructuredOutputManager
 
-from cfgdecode import ArgumentError
+from cfgdecode import ArgumentError, Grammar
 
 SCHEMA = {
     "type": "object",
@@ -186,6 +186,14 @@ def test_vllm_reads_back_valid_arguments(name):
         for call in calls:
             assert call.function.name == "forecast"
             jsonschema.validate(json.loads(call.function.arguments), ARGUMENTS)
+
+
+def test_the_tool_grammar_of_the_cohere_parser():
+    from vllm.parser.cohere_command import collect_tool_schema
+
+    grammar = Grammar.from_gbnf(collect_tool_schema([{"name": "forecast", "parameters": ARGUMENTS}]))
+    call = '[{"tool_call_id": "0", "tool_name": "forecast", "parameters": {"unit": "%s", "city": "Oslo"}}]'
+    assert grammar.matches(call % "C") and not grammar.matches(call % "K")
 
 
 def test_another_back_end_stops_the_start_up():

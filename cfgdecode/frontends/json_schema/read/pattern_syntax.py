@@ -4,9 +4,8 @@ import re
 
 from cfgdecode import ir
 from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
-from cfgdecode.frontends.json_schema.read import characters
-from cfgdecode.frontends.json_schema.read.characters import SPACES
-from cfgdecode.frontends.ranges import DIGITS, WORD, RangeCount, Ranges, complement
+from cfgdecode.frontends.ranges import DIGITS, SPACES, WORD, RangeCount, Ranges, complement, intersection
+from cfgdecode.frontends.unicode import property_ranges, unassigned_in_python, with_other_cases
 from cfgdecode.limits import call_limits, check_source_size, past_limit
 
 _LITERALS = re.compile(r"[^\\^$.|?*+()\[{]+(?![?*+{])")
@@ -21,7 +20,7 @@ _RUST_SET_SYNTAX = re.compile(r"\[|&&|--|~~")
 _CONTROLS = {"t": 9, "n": 10, "v": 11, "f": 12, "r": 13}
 _COUNTS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
 _WORD = ir.chars(WORD)
-_DOT = ir.chars(characters.LINE_ENDS, negated=True)
+_DOT = ir.chars([(0x0A, 0x0A), (0x0D, 0x0D), (0x2028, 0x2029)], negated=True)
 _WIDE_DOT = ir.chars([(10, 10)], negated=True)
 _LAST_LINE_END = ir.ahead(ir.seq(ir.repeat("\n", 0, 1), ir.TEXT_END))  # Python's `$`.
 
@@ -39,16 +38,14 @@ class Parser:
     result is a subset of what either matches.
     """
 
-    def __init__(self, pattern: str, *, rust: bool = False, wide_dot: bool = False) -> None:
+    def __init__(self, pattern: str, *, rust: bool = False, wide_dot: bool = False, flags: str = "") -> None:
         self._text, self._at, self._rust = pattern, 0, rust
         self._dot = _WIDE_DOT if wide_dot or rust else _DOT
-        self._flags = ""
+        self._flags = flags
         self._is_denied = False  # Inside a negative lookaround, where it takes a superset to leave a subset.
         self.assertions = 0  # Anchors, lookarounds and empty classes: what can leave a pattern with no match.
         self.has_dot = self.has_boundary = False
-        self.range_count = (
-            RangeCount()
-        )  # Of named classes and of other cases. What is listed is as large as its source.
+        self.range_count = RangeCount()  # Of named classes and other cases. The rest is as large as its source.
 
     def parse(self) -> ir.Regex:
         check_source_size(len(self._text), "a pattern")
@@ -179,7 +176,7 @@ class Parser:
 
     def _set(self, ranges: Ranges, negated: bool = False) -> ir.Regex:
         if "i" in self._flags:
-            ranges = self._counted(characters.with_other_cases(ranges))
+            ranges = self._counted(with_other_cases(ranges))
         if negated:
             ranges = complement(ranges)
         if all(low >= 0xD800 and high <= 0xDFFF for low, high in ranges):
@@ -204,7 +201,7 @@ class Parser:
             self._at += 1
             ranges = self._named_class(letter.lower(), generous=negated ^ letter.isupper() ^ self._is_denied)
             if "i" in self._flags:  # Before the complement, or the Kelvin sign would bring "k" into \W.
-                ranges = characters.with_other_cases(ranges)
+                ranges = with_other_cases(ranges)
             return self._counted(complement(ranges) if letter.isupper() else ranges)
         if found := _SURROGATE_PAIR.match(text, at):
             self._at = found.end()
@@ -225,9 +222,9 @@ class Parser:
     def _named_class(self, letter: str, generous: bool) -> Ranges:
         widen = self._rust and generous
         if letter == "s":
-            return [*SPACES, (0x1C, 0x1F), (0x85, 0x85)] if widen else SPACES + [(0xFEFF, 0xFEFF)] * (not self._rust)
+            return SPACES + ([(0x1C, 0x1F), (0x85, 0x85)] if widen else [(0xFEFF, 0xFEFF)] * (not self._rust))
         if letter == "w":
-            return WORD + characters.NOT_ASCII if widen else WORD
+            return [*WORD, (0x80, ir.LAST_CODE_POINT)] if widen else WORD
         if letter == "d" and not widen:
             return DIGITS
         name = "Nd"
@@ -235,7 +232,9 @@ class Parser:
             found = _PROPERTY.match(self._text, self._at)
             name = found[1] or found[2] or "" if found else ""
             self._at = found.end() if found else self._at
-        ranges = characters.unicode_property(name)
+        ranges = property_ranges(name)
         if ranges is None:
-            raise self._error(f"the Unicode property {name!r} is not supported; general categories are")
-        return ranges + (characters.unicode_property("Cn") or []) if widen else ranges
+            raise self._error(f"there is no Unicode property {name!r:.80}")
+        if not self._rust or name == "Any":
+            return ranges
+        return ranges + unassigned_in_python() if widen else intersection(ranges, complement(unassigned_in_python()))

@@ -8,14 +8,15 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
+from cfgdecode.errors import ArgumentTypeError, CfgdecodeError, GrammarError, LimitExceeded
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.nodes import Marker, Node, Token
 from cfgdecode.frontends.composition.pattern_markers import with_markers
 from cfgdecode.frontends.composition.xml_parameters import STYLES, xml_parameters
 from cfgdecode.frontends.json_schema.arguments import document
+from cfgdecode.frontends.json_schema.arguments import options as check_options
 from cfgdecode.frontends.json_schema.write.punctuation import MAX_INDENT_SPACES
-from cfgdecode.grammar import Grammar, as_part, lark_grammar
+from cfgdecode.frontends.sources import BYTE_ORDER_MARK
 from cfgdecode.limits import call_limits, check_deadline, past_limit
 
 T = TypeVar("T")
@@ -25,16 +26,29 @@ _REQUIRED: Any = object()
 _JSON_NAMES = {str: "a string", int: "an integer", bool: "true or false", list: "a list", dict: "an object"}
 
 
-def from_structural_tag(source: str | Mapping[str, Any], **schema_options: Any) -> Grammar:
-    """`source` may come from a client: it can read no file. `schema_options` go to `Grammar.from_json_schema`."""
+class Readers(NamedTuple):
+    """For the sources inside a tag."""
+
+    schema: Callable[..., Node]
+    regex: Callable[[str], Node]
+    gbnf: Callable[[str], Node]
+    lark: Callable[[str], Node]
+
+
+def read_structural_tag(source: str | Mapping[str, Any], readers: Readers, schema_options: Mapping[str, Any]) -> Node:
+    """`source` may come from a client: it can read no file."""
+    check_options(**schema_options)
+    if not isinstance(source, str | Mapping):
+        hint = "; pass its model_dump()" if hasattr(source, "model_dump") else ""
+        raise ArgumentTypeError(f"tag must be a dict or JSON text; got {type(source).__name__}{hint}")
     try:
         if isinstance(source, str):
-            if not source.lstrip().startswith("{"):
+            if not source.removeprefix(BYTE_ORDER_MARK).lstrip().startswith("{"):
                 raise GrammarError("the structural tag is not a JSON object")
             tag: Any = document(source, "the structural tag")  # It keeps every digit of a schema's bounds.
         else:
             tag = source
-        return Grammar(_Reader(schema_options).whole(_Place(tag, "#", 0)))
+        return _Reader(readers, schema_options).whole(_Place(tag, "#", 0))
     except RecursionError:
         raise LimitExceeded("the structural tag is nested past Python's recursion limit") from None
 
@@ -107,8 +121,8 @@ class _Branch(NamedTuple):
 class _Reader:
     """Each format has a method. `ends` are those of the nearest enclosing tag, which its free text must not hold."""
 
-    def __init__(self, schema_options: Mapping[str, Any]) -> None:
-        self._schema_options = schema_options
+    def __init__(self, readers: Readers, schema_options: Mapping[str, Any]) -> None:
+        self._readers, self._schema_options = readers, schema_options
 
     def whole(self, tag: _Place) -> Node:
         if tag.of(dict).get("type", "structural_tag") != "structural_tag":
@@ -123,10 +137,10 @@ class _Reader:
         return node
 
     def _structure(self, at: _Place) -> _Branch:
-        schema = at.field("schema", True).call(Grammar.from_json_schema, **self._schema_options)
+        schema = at.field("schema", True).call(self._readers.schema, **self._schema_options)
         begin, end = at.field("begin").text(), at.field("end").text()
         at.check_all_read()
-        return _Branch(begin, nodes.sequence(as_part(schema), nodes.marker(end)))
+        return _Branch(begin, nodes.sequence(schema, nodes.marker(end)))
 
     def _format(self, at: _Place, ends: Markers) -> Node:
         if at.depth > call_limits().nesting:
@@ -158,23 +172,23 @@ class _Reader:
             # MiMo's calls are Qwen's on one line, and its parser takes a line break for a part of the value.
             tags = STYLES[style.value]._replace(pads=False) if at.is_inline else STYLES[style.value]
             return at.field("json_schema").call(xml_parameters, tags, **options)
-        return as_part(at.field("json_schema").call(Grammar.from_json_schema, **options))
+        return at.field("json_schema").call(self._readers.schema, **options)
 
     def read_qwen_xml_parameter(self, at: _Place, ends: Markers) -> Node:
         return at.field("json_schema").call(xml_parameters, STYLES["qwen_xml"], **self._schema_options)
 
     def read_regex(self, at: _Place, ends: Markers) -> Node:
-        ((regex, _),) = as_part(at.field("pattern").call(Grammar.from_regex)).data[0].terminals
+        ((regex, _),) = at.field("pattern").call(self._readers.regex).data[0].terminals
         return with_markers(regex)
 
     def read_grammar(self, at: _Place, ends: Markers) -> Node:
         source, syntax = at.field("grammar"), at.field("syntax", "ebnf")
         source.of(str)
         if syntax.value == "lark":
-            return as_part(source.call(lark_grammar, {}, library_only=True))
+            return source.call(self._readers.lark)
         if syntax.value != "ebnf":
             raise syntax.error(f'the syntax {syntax.value!r:.60} is not supported; "ebnf" and "lark" are')
-        return as_part(source.call(Grammar.from_gbnf))
+        return source.call(self._readers.gbnf)
 
     def read_any_text(self, at: _Place, ends: Markers) -> Node:
         excluded, max_chars = _text_options(at)

@@ -8,8 +8,7 @@ from types import SimpleNamespace
 import pytest
 from reference import texts_up_to
 
-from cfgdecode import GrammarError, LimitExceeded, Matcher, Vocabulary, limits
-from cfgdecode.formats.structural_tags import from_structural_tag
+from cfgdecode import Grammar, GrammarError, LimitExceeded, Matcher, Vocabulary, limits
 
 
 def form(kind, **fields):
@@ -29,7 +28,7 @@ def token(key):
 
 
 def compiled(format_):
-    return from_structural_tag(json.dumps({"type": "structural_tag", "format": format_}))
+    return Grammar.from_structural_tag(json.dumps({"type": "structural_tag", "format": format_}))
 
 
 ONE = form("json_schema", json_schema={"const": 1})
@@ -87,7 +86,7 @@ def test_a_pattern_that_is_split_at_names_keeps_its_sentences(pattern):
 
 def test_the_older_form():
     structures = [{"begin": "<f>", "schema": {"type": "integer"}, "end": "</f>"}]
-    grammar = from_structural_tag({"type": "structural_tag", "structures": structures, "triggers": ["<f"]})
+    grammar = Grammar.from_structural_tag({"type": "structural_tag", "structures": structures, "triggers": ["<f"]})
     assert grammar.matches("a <f>1</f> b <f>2</f>") and grammar.matches("")
     assert not grammar.matches("<f>x</f>") and not grammar.matches("<fg")
 
@@ -97,14 +96,14 @@ def test_the_options_of_a_schema():
     assert compiled(form("json_schema", json_schema=schema, any_order=True)).matches('[{"a": 1}]')
     compact = compiled(form("json_schema", json_schema=schema, max_whitespace_cnt=0))
     assert compact.matches('[{"a":1}]') and not compact.matches('[{"a": 1}]') and not compact.matches('[{"b":1}]')
-    assert from_structural_tag({"format": form("json_schema", json_schema=schema)}, extra_properties=True).matches(
-        '[{"b": 1}]'
-    )
+    assert Grammar.from_structural_tag(
+        {"format": form("json_schema", json_schema=schema)}, extra_properties=True
+    ).matches('[{"b": 1}]')
 
 
 def test_a_bound_keeps_all_its_digits():
     schema = '{"type": "number", "maximum": 0.99999999999999999999}'
-    grammar = from_structural_tag(f'{{"format": {{"type": "json_schema", "json_schema": {schema}}}}}')
+    grammar = Grammar.from_structural_tag(f'{{"format": {{"type": "json_schema", "json_schema": {schema}}}}}')
     assert grammar.matches("0.5") and not grammar.matches("1")
 
 
@@ -170,7 +169,7 @@ def test_what_is_refused_is_named(format_, message):
 @pytest.mark.parametrize("source", ["{", "[]", "{}", '{"type": "text"}', '{"structures": []}', "9" * 5000])
 def test_a_malformed_tag(source):
     with pytest.raises(GrammarError, match="structural tag"):
-        from_structural_tag(source)
+        Grammar.from_structural_tag(source)
 
 
 def test_every_value_of_a_wrong_type_is_a_grammar_error():
@@ -188,7 +187,7 @@ def test_every_value_of_a_wrong_type_is_a_grammar_error():
     refused = 0
     for source in spoiled({"type": "structural_tag", "format": form("sequence", elements=elements)}):
         try:
-            from_structural_tag(json.dumps(source)).matches("")
+            Grammar.from_structural_tag(json.dumps(source)).matches("")
         except GrammarError:
             refused += 1
     assert refused > 300
@@ -198,7 +197,7 @@ def test_every_value_of_a_wrong_type_is_a_grammar_error():
 def test_deep_nesting_is_past_a_limit(depth):
     source = '{"type": "optional", "content": ' * depth + json.dumps(ONE) + "}" * depth
     with pytest.raises(LimitExceeded):
-        from_structural_tag(f'{{"format": {source}}}')
+        Grammar.from_structural_tag(f'{{"format": {source}}}')
 
 
 def test_too_many_triggers_are_past_a_limit():

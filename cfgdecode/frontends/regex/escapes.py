@@ -1,0 +1,63 @@
+"""The escapes that stand for one character or for a named class, inside brackets or out."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+from cfgdecode.frontends.ranges import DIGITS, WORD, Ranges, complement
+from cfgdecode.frontends.regex.flavours import ASCII, BadPattern, Flavour
+from cfgdecode.frontends.unicode import member_ranges, property_ranges, python_ranges
+from cfgdecode.ir import LAST_CODE_POINT
+
+_CONTROLS = {"a": 7, "b": 8, "t": 9, "n": 10, "v": 11, "f": 12, "r": 13}
+_HEX = "[0-9a-fA-F]"
+_CODE = re.compile(rf"x({_HEX}{{2}})|u({_HEX}{{4}})|U({_HEX}{{8}})|[xuU]\{{({_HEX}{{1,8}})\}}")
+_BRACED_CODE = 4  # The group of `_CODE` that only Rust has.
+_OCTAL = re.compile("[0-7]{1,3}")
+_NAME = re.compile(r"\{([^}]*)\}|([A-Z])")
+_PYTHON_TABLES = {"d": "digit", "s": "space", "w": "word"}
+_ASCII_RANGES = {"d": DIGITS, "s": [(0x09, 0x0D), (0x20, 0x20)], "w": WORD}
+
+
+class Named(NamedTuple):
+    spelling: str
+    ranges: Ranges
+
+
+def named_class(letter: str, flags: int, flavour: Flavour) -> Ranges:
+    """For the letter of `\\d`, `\\s` or `\\w`."""
+    if flags & ASCII:
+        return _ASCII_RANGES[letter]
+    return python_ranges(_PYTHON_TABLES[letter]) if flavour is Flavour.PYTHON else member_ranges(f"\\{letter}") or []
+
+
+def read_escape(text: str, start: int, flags: int, flavour: Flavour) -> tuple[int | Named, int]:
+    """What the escape at `start` stands for, and where it stops. `\\b` is a backspace, and digits are octal."""
+    letter, stop = text[start + 1 : start + 2], start + 2
+    if not letter:
+        raise BadPattern("bad escape (end of pattern)", start)
+    if letter in _CONTROLS:
+        return _CONTROLS[letter], stop
+    if not (letter.isascii() and letter.isalnum()):
+        return ord(letter), stop
+    if (found := _CODE.match(text, start + 1)) and (found.lastindex != _BRACED_CODE or flavour is Flavour.RUST):
+        if (code := int(found[found.lastindex or 0], 16)) <= LAST_CODE_POINT:
+            return code, found.end()
+    elif found := _OCTAL.match(text, start + 1):
+        if (code := int(found[0], 8)) <= 0o377:
+            return code, found.end()
+    elif letter in "dDsSwW":
+        ranges = named_class(letter.lower(), flags, flavour)
+        return Named(text[start:stop], complement(ranges) if letter.isupper() else ranges), stop
+    elif letter in "pP" and (found := _NAME.match(text, stop)):
+        if (members := property_ranges(name := found[1] or found[2] or "")) is None:
+            raise BadPattern(f"there is no Unicode property {name!r:.80}", start)
+        if flags & ASCII:
+            members = [(low, min(high, 127)) for low, high in members if low < 128]
+        return Named(text[start : found.end()], complement(members) if letter == "P" else members), found.end()
+    elif letter == "N" and (found := _NAME.match(text, stop)) and found[1]:
+        try:
+            return ord(unicodedata.lookup(found[1])), found.end()
+        except (KeyError, TypeError, ValueError):  # Some names are those of sequences.
+            raise BadPattern(f"undefined character name {found[1]!r:.80}", start) from None
+    raise BadPattern(f"bad escape \\{letter}", start)

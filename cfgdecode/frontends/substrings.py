@@ -1,0 +1,47 @@
+"""Runs of a text's words, characters or other chunks, in space that is linear in the text."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cfgdecode import ir
+from cfgdecode.limits import check_deadline
+
+_WORDS = re.compile(r"\w+|\s+|[^\w\s]+")
+
+
+def word_chunks(text: str) -> list[str]:
+    """As llguidance cuts it: into words, runs of spaces, and runs of other signs."""
+    return _WORDS.findall(text)
+
+
+def runs_of_chunks(chunks: Sequence[str]) -> ir.Regex:
+    """Any adjacent chunks, or none."""
+    bounds = np.unique(np.cumsum([0, *map(len, chunks)]))
+    return runs_between("".join(chunks), bounds[:-1], bounds)
+
+
+def runs_between(text: str, starts: NDArray[np.intp], ends: NDArray[np.intp]) -> ir.Regex:
+    """Each text from one of `starts` to one of `ends`. Both ascend, and the text's length is the last end."""
+    if not text:
+        return ""
+    offsets = np.arange(len(text) + 1)
+    to_end = ends[np.searchsorted(ends, offsets)] - offsets
+    in_order = starts[np.argsort(_suffix_ranks(text)[starts])]
+    return ir.runs(text, in_order.astype(np.intc).tobytes(), to_end.astype(np.intc).tobytes())
+
+
+def _suffix_ranks(text: str) -> NDArray[np.int64]:
+    """Each round sorts the suffixes by twice as many characters as the one before."""
+    ranks = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4").astype(np.int64)
+    sorted_by = 1
+    while True:
+        check_deadline()
+        keys = ranks << 32
+        keys[: max(len(text) - sorted_by, 0)] |= ranks[sorted_by:] + 1
+        distinct, ranks = np.unique(keys, return_inverse=True)
+        if len(distinct) == len(text):
+            return ranks
+        sorted_by *= 2
