@@ -111,7 +111,9 @@ OPENS_ROOMY = 6  # The bracket of a container with those, where any key or item 
 OPENS_TIGHT = 7  # The bracket of any other container with those.
 # Two more are as MATCH_END.
 LONGEST_END = 8  # It ends at its longest match. It has no lookaround.
-SPELLED_END = 9  # (an expression, and what its match must also match), as a lexer takes some names for keywords.
+SPELLED_END = 9  # (an expression, what its match must also match, MATCH_END or LONGEST_END), as for a lexer's keywords.
+# It is as ANY_END, and stands for a token where there is no vocabulary. So its neighbours do not see it.
+TOKEN_TEXT = 10
 
 # A Negation says which tokens a TOKENS terminal takes. False and True serve for the first two.
 LISTED, OTHER_TEXT_TOKENS, OTHER_TOKENS = range(3)

@@ -20,6 +20,7 @@ def add_grammar_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--lexer", choices=["dynamic", "dynamic_complete", "contextual", "basic"], help="Lark's lexer (default: auto)"
     )
+    parser.add_argument("--dialect", choices=["lark", "llguidance"], help="of a Lark grammar (default: lark)")
     parser.add_argument("--python-indenter", action="store_true", help="use Lark's PythonIndenter, with --parser lalr")
     parser.add_argument(
         "--import-path", metavar="DIR", action="append", dest="import_paths", help="where Lark's %%import also looks"
@@ -31,7 +32,7 @@ def add_grammar_options(parser: argparse.ArgumentParser) -> None:
 
 
 def grammar_options(args: argparse.Namespace) -> dict[str, Any]:
-    names = "start", "parser", "lexer", "import_paths", "whitespace", "key_order"
+    names = "start", "parser", "lexer", "dialect", "import_paths", "whitespace", "key_order"
     options = {name: getattr(args, name) for name in names if getattr(args, name)}
     if args.python_indenter:
         from lark.indenter import PythonIndenter

@@ -12,7 +12,7 @@ from cfgdecode.frontends.ranges import Ranges
 from cfgdecode.ir import LAST_CODE_POINT
 from cfgdecode.limits import check_deadline
 
-_PROPERTY_NAME = re.compile(r"[\w =:^&.-]{1,80}", re.ASCII)
+_PROPERTY_NAME = re.compile(r"[\w =:^&./-]{1,80}", re.ASCII)
 
 
 def property_ranges(name: str) -> Ranges | None:

@@ -36,7 +36,7 @@ cdef StateId state_in_context(
     cdef StateId[2] forms
     cdef Parting parting
     if lookbehinds.has(terminal):
-        state = regexes.both(ordered_state(regexes, pattern), own.spelling)
+        state = lookout_state(regexes, own, pattern)
     if rules.partings is None or own.in_part or not rules.partings.choose(condition_of(regexes, context), &parting):
         return state
     # A lookbehind can rule the terminal out here whatever it begins with.
@@ -49,11 +49,15 @@ cdef StateId state_in_context(
         return regexes.either(
             state, regexes.cat(parting.text, EMPTY if state == EMPTY else regexes.both(state, needing))
         )
-    if regexes.nodes[state].kind == ORDERED and regexes.nodes[state].fields.ordered.is_longest:
+    cdef StateId spelling = own.spelling
+    if spelling != ANY_TEXT:
+        spelling = regexes.without(spelling, regexes.cat(parting.text, ANY_TEXT))
+        spelling = regexes.either(spelling, regexes.cat(parting.text, own.spelling))
+    if own.is_longest or regexes.nodes[state].kind == ORDERED and regexes.nodes[state].fields.ordered.is_longest:
         state = regexes.cat(parting.text, regexes.both(pattern, needing))
-        return longest_state(regexes, regexes.either(pattern, state))
+        return regexes.both(longest_state(regexes, regexes.either(pattern, state)), spelling)
     forms[0], forms[1] = pattern, regexes.cat(parting.text, regexes.cat(regexes.ahead(needing), pattern))
-    return ordered_state(regexes, regexes.make_list(CHOICE, span(&forms[0], 2)))
+    return regexes.both(ordered_state(regexes, regexes.make_list(CHOICE, span(&forms[0], 2))), spelling)
 
 
 @cython.final

@@ -77,7 +77,7 @@ cdef class ProgramReader:
         cdef int i
         for i in range(self.rules.terminals.size):
             has_guards |= self.rules.terminals[i].end_rule == MATCH_END
-            has_tokens |= self.rules.terminals[i].end_rule == TOKENS
+            has_tokens |= self.rules.terminals[i].is_boundary
         return self.has_parts and has_ignored or has_tokens and (has_ignored or has_guards)
 
     # Terminals
@@ -106,11 +106,13 @@ cdef class ProgramReader:
             make_closing(regexes, pattern, &terminal.first_state, &terminal.extension)
         return symbol
 
-    cdef SymbolId _add_spelled(self, regex, spelling) except -1:
+    cdef SymbolId _add_spelled(self, regex, spelling, bint is_longest) except -1:
         """A guard could not tell a match from its spelling, so it is read as one that looks out."""
-        cdef StateId pattern = self.lowering.pattern(regex, True), wanted = self.lowering.pattern(spelling, False)
+        cdef StateId pattern = self.lowering.pattern(regex, not is_longest)
+        cdef StateId wanted = self.lowering.pattern(spelling, False)
         cdef SymbolId symbol = self.rules.add_terminal(pattern, DEAD, MATCH_END)
         self.rules.terminals[symbol].spelling, self.rules.terminals[symbol].looks_out = wanted, True
+        self.rules.terminals[symbol].is_longest = is_longest
         self._defer_first_state(&self.rules.terminals[symbol], pattern)
         return symbol
 
@@ -133,7 +135,7 @@ cdef class ProgramReader:
                 if terminal.end_rule == EARLY_END:
                     place = program.places.get(~terminal.number_in_program, "its terminal")
                     raise GrammarError(f'with lexer="dynamic_complete", a lookaround cannot look outside {place}')
-                terminal.first_state = regexes.both(ordered_state(regexes, terminal.pattern), terminal.spelling)
+                terminal.first_state = lookout_state(regexes, terminal, terminal.pattern)
                 count += 1
         return count
 
@@ -181,13 +183,16 @@ cdef class ProgramReader:
             elif end_rule == TOKENS:
                 terminal = self._add_tokens(regex[0], regex[1])
             elif end_rule == SPELLED_END:
-                terminal = self._add_spelled(regex[0], regex[1])
+                terminal = self._add_spelled(regex[0], regex[1], regex[2] == LONGEST_END)
+            elif end_rule == TOKEN_TEXT:
+                terminal = self._add_pattern(regex, ANY_END)
             elif AFTER_NEW <= end_rule <= OPENS_TIGHT:
                 terminal = self._add_pattern(regex, ANY_END)
                 self.rules.terminals[terminal].role = role_of(end_rule)
             else:
                 terminal = self._add_pattern(regex, end_rule)
             self.rules.terminals[terminal].in_part = is_part
+            self.rules.terminals[terminal].is_boundary = end_rule in (TOKENS, TOKEN_TEXT)
             symbols.append(~terminal)
         if not is_part and not parts:
             self.alternatives += program.rules

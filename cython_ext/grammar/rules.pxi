@@ -25,6 +25,7 @@ cdef enum EndRule:  # where a terminal may end, as in ir.py
     PART  # It stands for a whole program.
     AFTER_NEW, OPENS_ROOMY, OPENS_TIGHT  # as ANY_END, with a role
     LONGEST_END, SPELLED_END  # Here these two become MATCH_END, with other first states.
+    TOKEN_TEXT  # Here it becomes ANY_END, with `is_boundary`.
 
 cdef enum Negation:  # as in ir.py
     LISTED, OTHER_TEXT_TOKENS, OTHER_TOKENS
@@ -45,9 +46,17 @@ cdef struct Terminal:
     bint ignored
     bint in_part  # It is inside a part of a composed grammar, so no ignored terminal stands before it.
     bint is_last  # It ends the text, so no ignored terminal stands after it.
+    bint is_boundary  # One text ends before it, and another begins, as at a token.
+    bint is_longest  # With a `spelling`, it ends at its longest match.
     bint looks_out  # It has a lookaround that can see beyond its own text.
     TokenListId tokens  # for the end rule TOKENS: sorted
     ByteSet extension
+
+
+cdef StateId lookout_state(Regexes regexes, const Terminal* terminal, StateId pattern) except -1 nogil:
+    """The first state of a terminal that looks out. `pattern` is its own, as the text before it leaves that."""
+    cdef StateId state = longest_state(regexes, pattern) if terminal.is_longest else ordered_state(regexes, pattern)
+    return regexes.both(state, terminal.spelling)
 
 
 cdef struct SymbolDot:
@@ -286,6 +295,7 @@ cdef class Rules:
     cdef SymbolId copy_terminal(self, const Terminal* model) except -1:
         cdef SymbolId terminal = self.add_terminal(model.pattern, model.first_state, model.end_rule)
         self.terminals[terminal].tokens, self.terminals[terminal].role = model.tokens, model.role
+        self.terminals[terminal].is_boundary = model.is_boundary
         return terminal
 
     cdef int load(self, rules, int start, ignored, dict special) except -1:

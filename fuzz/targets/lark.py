@@ -27,6 +27,7 @@ WORDS = [
 _ADDITIONS = [
     '%llguidance {}\nstart: item{1,3} "."\nitem: /a*/ B | <[97]>\nB: /[ab]+/ & ~"ab"\n%ignore " "',
     'start: head %json {"type": "array", "maxItems": 1} | %lark {\nstart: "a"+\n%ignore "b"\n}\nhead[lazy]: /.*:/',
+    'start: (head "1" start)* TEXT <[2]>?\nTEXT: /[ab<]*/\nhead[lazy]: TEXT "<"\n%ignore " "',
     'start: x Q\nx[suffix="b", capture="y"]: /a*/\nQ: %regex {"substring_chars": "abab"}',
 ]
 # Lark takes minutes to multiply out many optionals or large counts, and `re` to fail on nested repeats.

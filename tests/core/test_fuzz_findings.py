@@ -2,7 +2,7 @@
 
 import pytest
 
-from cfgdecode import ArgumentError, Grammar, Matcher, Vocabulary
+from cfgdecode import ArgumentError, Grammar, GrammarError, Matcher, Vocabulary
 
 
 @pytest.mark.parametrize("keyword, sign", [("exclusiveMinimum", 1), ("exclusiveMaximum", -1)])
@@ -28,3 +28,16 @@ def test_no_escape_begins_that_the_vocabulary_cannot_finish(digits, can_escape):
     matcher = Matcher(grammar, Vocabulary(tokens, eos_token_ids=0))
     matcher.accept_token(1)
     assert matcher.allowed_tokens() == ([2, 3] if can_escape else [2])
+
+
+def test_an_error_shows_no_control_character_of_an_escape():
+    with pytest.raises(GrammarError, match="a string has no") as caught:
+        Grammar.from_lark('start: "\\\f"', dialect="llguidance")
+    assert "\f" not in str(caught.value)
+
+
+@pytest.mark.parametrize("options", [{"parser": "lalr"}, {"lexer": "basic"}], ids=str)
+@pytest.mark.parametrize("body", [r"/\p{L}a{s<=1 x/", r'/\p{L}a{s<=1 x/ | "b"'])
+def test_a_pattern_that_larks_lexer_cannot_compile(body, options):
+    with pytest.raises(GrammarError, match="cannot compile the pattern"):
+        Grammar.from_lark(f"start: A\nA: {body}", **options)

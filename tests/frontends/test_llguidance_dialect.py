@@ -13,6 +13,9 @@ from random_grammars import quoted, random_pattern, random_rules, seeds, spelled
 from reference import Use, Whole, derives, texts_up_to
 
 from cfgdecode import Grammar, GrammarError, LimitExceeded, Matcher, Vocabulary, VocabularyError
+from cfgdecode.frontends.lark.words import Words
+from cfgdecode.frontends.sources import Source
+from cfgdecode.grammar import lark_grammar
 
 pytestmark = pytest.mark.filterwarnings("ignore:as in llguidance", "ignore:a terminal can only ever be empty")
 
@@ -50,7 +53,7 @@ def random_runs(chance, alphabet):
     return f"%regex {json.dumps({'substring_chunks': chunks})}", runs.__contains__
 
 
-def random_grammar(chance, alphabet, *, is_apart=False):
+def random_grammar(chance, alphabet, *, is_apart=False, cuts=True):
     """A source, and its plain rules. Where the terminals are `apart`, llguidance's lexer loses no sentence."""
     lines, ignored = [], ()
     if chance.random() < 0.6:
@@ -58,8 +61,8 @@ def random_grammar(chance, alphabet, *, is_apart=False):
         lines.append(f"%ignore /{pattern}/")
         ignored = (Whole(lambda text: bool(re.fullmatch(pattern, text))),)
     named = {letter.upper(): (quoted(letter), letter.__eq__, max) for letter in "ab"}
-    for number in range(0 if is_apart else chance.randint(1, 3)):
-        kind = chance.choice(["T", "T", "T", "S", "lazy"])
+    for number in range(count := 0 if is_apart else chance.randint(1, 3)):
+        kind = chance.choice(["T", "T", "T", "S", "lazy" if cuts or count == 1 else "T"])
         body, holds = random_runs(chance, alphabet) if kind == "S" else random_language(chance, alphabet)
         named[f"{kind}-{number}"] = body, holds, {"T": max, "S": None, "lazy": min}[kind]
     lines += [f"{name}{'[lazy]' * (pick is min)}: {body}" for name, (body, _, pick) in named.items()]
@@ -73,7 +76,7 @@ def random_grammar(chance, alphabet, *, is_apart=False):
 def test_a_random_grammar_gives_the_references_masks(seed):
     chance = Random(seed)
     alphabet = "ab" + chance.choice(" é-")
-    source, rules = random_grammar(chance, alphabet)
+    source, rules = random_grammar(chance, alphabet, cuts=False)
     print(source)
     compare(chance, alphabet, lambda: Grammar.from_lark(source, dialect="llguidance"), partial(derives, rules, "r0"))
 
@@ -140,6 +143,7 @@ def test_a_random_terminal_has_llguidances_language(seed):
             "[]1, ",
         ),
         ('start: %regex {"substring_words": "a_1, a.. a"}', "a_1,. "),
+        (r"start: /(?i)\P{Lu}[[:^upper:]]?[^\P{Ll}]?/", "aA1"),
         ('start: x\nx[suffix=""]: /a*/', "ab"),
     ],
 )
@@ -164,6 +168,42 @@ def test_any_token_is_no_stop_token_and_a_range_must_be_in_the_vocabulary():
     with pytest.raises(VocabularyError, match="999"):
         Matcher(Grammar.from_lark("start: <[97-999]>"), VOCABULARY)
     assert Grammar.from_lark("start: <[97-999999999999]>").matches("<[120]>")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("text", ["/(.|\\n)+/", "/(.|\\n)*/"])
+@pytest.mark.parametrize("from_client", [False, True])
+def test_a_token_ends_the_free_text_before_it(text, from_client):
+    grammar = lark_grammar(f"start: <think> {text} </think> /a+/ /b|ba/", {}, from_client=from_client)
+    assert grammar.matches("<think>x</think>ab")
+    assert not grammar.matches("<think>x</think>aba")
+    assert takes(grammar, [257, *b"x", 258, *b"ab"])
+
+
+@pytest.mark.parametrize("ignored", ["", '%ignore " "'])
+@pytest.mark.parametrize("stop", [f"<[{END}]>", "<|end|>"])
+def test_a_stop_token_may_end_a_sentence(stop, ignored):
+    vocabulary = Vocabulary([*BYTES, None], eos_token_ids=END, token_names={"<|end|>": END})
+    matcher = Matcher(Grammar.from_lark(f'{HEADER}start: "a" | call\ncall: /b+/ {stop}\n{ignored}'), vocabulary)
+    assert [matcher.count_acceptable([*text, END]) for text in (b"a", b"bb", b"", b"ba")] == [2, 3, 0, 1]
+    with pytest.raises(VocabularyError, match="stop token"):
+        Matcher(Grammar.from_lark(f'start: {stop} "a"'), vocabulary)
+
+
+def test_a_terminal_that_is_not_larks_has_a_patterns_own_escapes():
+    grammar = Grammar.from_lark(r"start: /\x2e*/")
+    assert grammar.matches("..")
+    assert not grammar.matches("a")
+
+
+def test_a_list_of_grammars_is_named():
+    with pytest.raises(GrammarError, match="llguidance's JSON list of grammars"):
+        Grammar.from_lark(json.dumps({"grammars": [{"lark_grammar": 'start: "a"'}]}, indent=1))
+
+
+@pytest.mark.parametrize("unit", ['\\"', "\\/", "\f"])
+def test_a_long_run_of_stray_signs_is_one_word(unit):
+    assert len(Words(Source("start: " + unit * 10_000, None)).list) < 10
 
 
 def test_the_additions_need_no_header_and_leave_larks_meanings_alone():
@@ -208,6 +248,8 @@ def test_a_lazy_quantifier_that_loses_its_meaning_gets_a_warning():
         ('x: %regex {"type": "number"}', "llguidance's %regex takes", 4),
         ("x: X\nX: <a>", "cannot hold the token <a>", 1),
         ("x: X\nX: %json {}", "cannot hold %json", 1),
+        ('x: "a" &', "& needs a terminal on each side", 8),
+        ('x: & "a"', "& needs a terminal on each side", 4),
         ('y: "a"\nx[lazy]: y', "only defined terminals", 1),
         ("x: <[9-1]>", "runs backwards", 4),
         ('x: %lark { y: "a" }', "needs a rule 'start'", 4),

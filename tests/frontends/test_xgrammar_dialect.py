@@ -135,3 +135,8 @@ def test_a_refusal_names_the_construct_and_quotes_its_line(line, problem, column
     with pytest.raises(GrammarError, match=problem) as caught:
         Grammar.from_gbnf(f"root ::= x\n{line}")
     assert f"line 2, column {column}:\n    {line}\n    {'^':>{column}}" in str(caught.value)
+
+
+def test_a_long_hexadecimal_escape_gets_a_warning():
+    with pytest.warns(UserWarning, match="XGrammar takes all.* line 1, column 11"):
+        assert Grammar.from_gbnf(r'root ::= "\x4e2d"').matches("N2d")

@@ -1,7 +1,8 @@
-"""Sentences whose last marker names a stop token. The model writes that token, which ends the sequence."""
+"""Sentences whose last marker or token names a stop token. The model writes that token, which ends the sequence."""
 
 from collections.abc import Callable
 
+from cfgdecode import ir
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.nodes import Kind, Node
 
@@ -18,6 +19,21 @@ def before_final_stop(root: Node, shorten: Shorten) -> Node | None:
         if _is_skippable(node, skippable):
             skippable.add(node)
     return stopped[root]
+
+
+def final_tokens(program: ir.Program) -> list[tuple[ir.Symbol, int | str]]:
+    """Each terminal that names one token, and that nothing can follow; with that name or id."""
+    tokens = [(~index, held) for index, (held, kind) in enumerate(program.terminals) if kind == ir.TOKENS]
+    named = [(symbol, keys[0]) for symbol, (keys, negated) in tokens if len(keys) == 1 and not negated]
+    if not named:
+        return []
+    waiting = [symbol for alternatives in program.rules for symbols in alternatives for symbol in symbols[:-1]]
+    followed = set()
+    while waiting:
+        if (symbol := waiting.pop()) >= 0 and symbol not in followed:
+            waiting += [symbols[-1] for symbols in program.rules[symbol] if symbols]
+        followed.add(symbol)
+    return [(symbol, key) for symbol, key in named if symbol not in followed and not isinstance(key, range)]
 
 
 def _stopped(node: Node, stopped: dict[Node, Node | None], skippable: set[Node], shorten: Shorten) -> Node | None:

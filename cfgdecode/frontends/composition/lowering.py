@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from cfgdecode import ir
 from cfgdecode.errors import LimitExceeded, VocabularyError
-from cfgdecode.frontends.composition.final_stops import before_final_stop
+from cfgdecode.frontends.composition.final_stops import before_final_stop, final_tokens
 from cfgdecode.frontends.composition.free_text import free_text
 from cfgdecode.frontends.composition.nodes import FreeText, Kind, Marker, Node, Token, children_first, choice
 
@@ -71,7 +71,7 @@ class _Lowering:
             root = choice(root, stopped)
         for node in children_first(root):
             if node.kind is Kind.PROGRAM:
-                self._programs[node] = self._filled(node)
+                self._programs[node] = self._filled(node, is_root=node is root)
         return Lowered(self._program(root)[0], frozenset(self._marker_ids), self._takes_any_token)
 
     def _without_stop(self, marker: str) -> str | None:
@@ -80,13 +80,18 @@ class _Lowering:
             return None
         return marker.removesuffix(self._names.spelling(last).decode())
 
-    def _filled(self, node: Node) -> tuple[ir.Program, int]:
+    def _filled(self, node: Node, *, is_root: bool) -> tuple[ir.Program, int]:
         """Each part in a hole is a copy, so nested holes can multiply the size."""
         program, holes = node.data
         terminals, size = list(program.terminals), _size(program)
         for index, (regex, kind) in enumerate(program.terminals):
             if kind == ir.TOKENS:
                 terminals[index] = self._tokens(node, *regex)
+        for symbol, key in final_tokens(program) if is_root else ():
+            token, *others = [key] if isinstance(key, int) else self._names.split(key)
+            if isinstance(token, int) and not others:
+                self._marker_ids.add(token)
+                terminals[~symbol] = ("", ir.ANY_END) if token in self._stop_ids else terminals[~symbol]
         for hole, child in zip(holes, node.children, strict=True):
             part, part_size = self._program(child)
             terminals[~hole] = part, ir.PART
@@ -134,8 +139,8 @@ class _Lowering:
             return (keys, negated), ir.TOKENS
         texts = [_as_text(key) for key in keys if not isinstance(key, range)]
         if negated:  # How long the other tokens are is unknown here, so each is taken to be a character.
-            return ir.chars([(ord(each), ord(each)) for each in texts if len(each) == 1], negated=True), ir.ANY_END
-        return ir.alt(*texts, *[_range_as_text(key) for key in keys if isinstance(key, range)]), ir.ANY_END
+            return ir.chars([(ord(each), ord(each)) for each in texts if len(each) == 1], negated=True), ir.TOKEN_TEXT
+        return ir.alt(*texts, *[_range_as_text(key) for key in keys if isinstance(key, range)]), ir.TOKEN_TEXT
 
     def _split(self, marker: str) -> list[str | int]:
         pieces = self._names.split(marker, self._stop_ids)

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from cfgdecode import ir
-from cfgdecode.errors import GrammarError, LimitExceeded
+from cfgdecode.errors import GrammarError, LimitExceeded, warn
 from cfgdecode.frontends.gbnf.nodes import REFERENCE, TOKEN, RuleName
 from cfgdecode.frontends.sources import Source, huge_count
 from cfgdecode.frontends.token_sets import token_set
@@ -33,6 +33,7 @@ _MACROS = {"Regex", "Substring", "Token", "ExcludeToken", "TagDispatch", "TokenT
 _CHARACTER = r"\\x[0-9a-fA-F]{1,2}|\\u[0-9a-fA-F]{4}|\\U[0-9a-fA-F]{8}|\\.|."
 _CHARACTERS = re.compile(_CHARACTER, re.DOTALL)
 _SET_MEMBERS = re.compile(f"({_CHARACTER})(?:-({_CHARACTER}))?", re.DOTALL)
+_LONG_HEX = re.compile(r"\\x[0-9a-fA-F]{4}")
 _ESCAPES = dict(zip("0abefnrtv" + string.punctuation, "\0\a\b\x1b\f\n\r\t\v" + string.punctuation, strict=True))
 _COUNTS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _STRAY = {
@@ -254,6 +255,9 @@ class _Parser:
             return ord(_ESCAPES[spelling[1]])
         if len(spelling) == 2 or int(spelling[2:], 16) > ir.LAST_CODE_POINT:
             raise self._error("bad escape", offset)
+        if spelling[1] == "x" and _LONG_HEX.match(self._source.text, offset):
+            place = self._source.place(offset)
+            warn(f"as in llama.cpp, \\x takes two digits, where XGrammar takes all; \\u takes four. It is at {place}")
         return int(spelling[2:], 16)
 
     def _error(self, problem: str, offset: int) -> GrammarError:

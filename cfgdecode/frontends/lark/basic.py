@@ -24,7 +24,7 @@ def basic_program(compiled: Compiled, options: Options) -> ir.Program:
         if spelling is None:
             symbol = builder.terminal(regex, ir.MATCH_END)
         else:
-            symbol = builder.terminal((regex, spelling), ir.SPELLED_END)
+            symbol = builder.terminal((regex, spelling, ir.MATCH_END), ir.SPELLED_END)
         builder.places[symbol] = str(compiled.place(names[terminal if yielded < 0 else yielded]))
         yielding.setdefault(yielded, []).append((symbol,))
     symbols = {name: builder.rule(*yielding.get(number, ())) for name, number in numbers.items()}

@@ -4,6 +4,8 @@ The end is the hard one, since a terminal does not know whether it is the last. 
 gets a twin for when it does, and so does each such terminal. The core ignores nothing after those.
 """
 
+from collections.abc import Iterable
+
 from cfgdecode import ir
 
 
@@ -29,7 +31,7 @@ def without_ignored_edges(program: ir.Program, *, ignores_at_start: bool = False
 
 class _Twins:
     def __init__(self, program: ir.Program) -> None:
-        self._program, self._nullable = program, _nullable_rules(program)
+        self._program, self._nullable = program, nullable_rules(program.rules)
         self.terminals, self.places = list(program.terminals), dict(program.places)
         self.last_terminals: list[ir.Symbol] = []
         self.builder = ir.Builder()
@@ -79,10 +81,10 @@ class _Twins:
         return alternatives
 
 
-def _nullable_rules(program: ir.Program) -> set[ir.Symbol]:
+def nullable_rules(rules: Iterable[Iterable[tuple[ir.Symbol, ...]]]) -> set[ir.Symbol]:
     users: dict[ir.Symbol, list[tuple[ir.Symbol, set[ir.Symbol]]]] = {}
     waiting, nullable = [], set()
-    for rule, alternatives in enumerate(program.rules):
+    for rule, alternatives in enumerate(rules):
         for missing in map(set, alternatives):
             waiting += [rule] * (not missing)
             for symbol in missing:

@@ -5,6 +5,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import lark
@@ -35,6 +36,17 @@ class Compiled(NamedTuple):
     place: Place
 
 
+@contextmanager
+def errors_of_regex() -> Iterator[None]:
+    """Lark hands a pattern to the regex package, which refuses a few that `re` takes."""
+    import regex
+
+    try:
+        yield
+    except regex.error as error:
+        raise GrammarError(f"Lark's lexer cannot compile the pattern: {visible(str(error))}") from None
+
+
 def expand(definitions: Definitions, options: Options) -> Compiled:
     place = definitions.place
     definitions.check_starts(options.all_starts, options.source_path)
@@ -44,7 +56,8 @@ def expand(definitions: Definitions, options: Options) -> Compiled:
     try:
         rule_list: Any = [(name, *each) for name, each in trees.rules.items()]
         grammar = load_grammar.Grammar(rule_list, list(trees.terminals.items()), definitions.ignored)
-        terminals, rules, ignored = grammar.compile(list(options.all_starts), kept)
+        with errors_of_regex():
+            terminals, rules, ignored = grammar.compile(list(options.all_starts), kept)
     except lark.GrammarError as error:
         raise GrammarError(lark_refusal(error, definitions.by_name, place)) from None
     used = {symbol.name for rule in rules for symbol in rule.expansion if not symbol.is_term}

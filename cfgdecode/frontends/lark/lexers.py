@@ -10,7 +10,7 @@ from lark.lexer import PatternStr, TerminalDef
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.lark.definitions import Definitions, errors_at, warn_unsupplied
-from cfgdecode.frontends.lark.expansion import Compiled
+from cfgdecode.frontends.lark.expansion import Compiled, errors_of_regex
 from cfgdecode.frontends.lark.larks_trees import NEEDS_DYNAMIC_LEXER
 from cfgdecode.frontends.lark.options import Options
 from cfgdecode.frontends.lark.terminals import Terminals
@@ -44,12 +44,15 @@ class Lexers:
         self._everywhere = self._ignored | set(postlex.always_accept if postlex else ())
         self._known: dict[frozenset[str], int] = {}
         reader = Terminals(Definitions({}, []), options)
+        widths = {}
         for terminal in compiled.terminals:
             with errors_at(compiled.place(terminal.name)):
                 self.expressions[terminal.name] = _expression(reader, terminal.pattern.to_regexp())
+                with errors_of_regex():
+                    widths[terminal.name] = terminal.pattern.max_width
         self._terminals = sorted(
             compiled.terminals,
-            key=lambda each: (-each.priority, -each.pattern.max_width, -len(each.pattern.value), each.name),
+            key=lambda each: (-each.priority, -widths[each.name], -len(each.pattern.value), each.name),
         )
         self._keywords = {each.name: self._keywords_of(each, options) for each in self._terminals}
 
@@ -107,7 +110,8 @@ def compiled_pattern(terminal: TerminalDef, options: Options) -> Any:
             return re.compile(pattern, flags)
     import regex
 
-    return regex.compile(pattern, flags & ~re.ASCII.value | regex.ASCII * bool(flags & re.ASCII))
+    with errors_of_regex():
+        return regex.compile(pattern, flags & ~re.ASCII.value | regex.ASCII * bool(flags & re.ASCII))
 
 
 def _expression(reader: Terminals, pattern: str) -> ir.Regex:

@@ -3,6 +3,7 @@
 import re
 
 from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.sources import visible
 from cfgdecode.ir import LAST_CODE_POINT
 
 _HEX = "[0-9a-fA-F]"
@@ -42,7 +43,7 @@ def _as_llguidance_reads(escape: re.Match[str]) -> str:
     if escape["high"]:
         return chr(0x10000 + (int(escape["high"], 16) - 0xD800 << 10) + int(escape["low"], 16) - 0xDC00)
     if not (character := _character(escape) or _JSON.get(escape["sign"])):
-        raise GrammarError(f"bad escape: in llguidance's dialect, a string has no \\{escape['sign']}")
+        raise GrammarError(f"bad escape: in llguidance's dialect, a string has no {visible(escape[0])}")
     return character
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded, warn
+from cfgdecode.frontends.lark.cutoffs import with_cutoffs
 from cfgdecode.frontends.lark.definitions import UNNAMED, Definitions, error_at, errors_at, warn_unsupplied
 from cfgdecode.frontends.lark.edges import without_ignored_edges
 from cfgdecode.frontends.lark.inlines import json_program
@@ -41,6 +42,7 @@ class _Terminal:
     place: Place
     is_string: bool = False  # Then it has one length, and so only one place to end.
     is_optional: bool = False
+    is_lazy: bool = False
 
 
 class Lowering:
@@ -58,6 +60,8 @@ class Lowering:
         self._larks, self._wholes = Terminals(definitions, options), Terminals(definitions, options, is_whole=True)
         self._template_symbols = 0
         self._terminals: dict[str, _Terminal] = {}  # By name, or by a literal's spelling.
+        self._patterns: set[ir.Symbol] = set()  # The terminals that are no strings.
+        self._lazies: set[ir.Symbol] = set()
         self._plain_symbols: dict[str, ir.Symbol] = {}
         self._rules: dict[tuple[str, tuple[Argument, ...]], ir.Symbol] = {}
         self._waiting: list[tuple[str, tuple[Argument, ...]]] = []
@@ -67,8 +71,11 @@ class Lowering:
         while self._waiting:
             name, arguments = key = self._waiting.pop()
             self._builder.define(self._rules[key], self._rule_alternatives(self._by_name[name], arguments))
+        patterns = sorted(self._patterns)
         ignored = [self._ignored_symbol(name) for name in self._definitions.ignored]
         program = self._builder.build(start, dict.fromkeys(ignored))._replace(is_compact=self._options.is_compact)
+        if self._lazies and not self._options.ends_early:
+            program = with_cutoffs(program, self._lazies, patterns)
         if (llguidance := self._definitions.llguidance) is None and not is_nested:
             return program
         return without_ignored_edges(program, ignores_at_start=bool((llguidance or {}).get("allow_initial_skip")))
@@ -135,7 +142,7 @@ class Lowering:
                     symbols += self._symbols(item, scope)
             alternatives.append(tuple(symbols))
         if strings:
-            merged = _Terminal(ir.alt(*[string.regex for string in strings]), ir.ANY_END, strings[0].place)
+            merged = _Terminal(ir.alt(*[string.regex for string in strings]), ir.ANY_END, strings[0].place, True)
             alternatives.append((self._symbol(merged),))
         return list(dict.fromkeys(alternatives)) if len(alternatives) > 1 else alternatives
 
@@ -176,6 +183,7 @@ class Lowering:
             except GrammarError as error:
                 raise error_at(scope.rule, str(error), word) from None
             symbol = self._builder.token(*keys, negated=negation)
+            self._builder.places.setdefault(symbol, scope.rule.place("a token", word))
         elif not isinstance(name := scope.arguments.get(word, scope.rule.renamed.get(word, word)), str):
             symbol = name
         elif name in self._bound:
@@ -277,7 +285,7 @@ class Lowering:
             return self._symbol(self._whole(piece, rule.place()))
         regex = regex if shortest else ir.without(regex, "")
         first_matches = ir.without(regex, ir.seq(regex, ir.ANY_CHAR, ir.ANY_TEXT))
-        return self._symbol(_Terminal(first_matches, ir.ANY_END, rule.place(), False, not shortest))
+        return self._symbol(_Terminal(first_matches, ir.ANY_END, rule.place(), False, not shortest, True))
 
     def _ignored_symbol(self, name: str) -> ir.Symbol:
         """It never ends early."""
@@ -290,4 +298,8 @@ class Lowering:
     def _symbol(self, terminal: _Terminal) -> ir.Symbol:
         symbol = self._builder.terminal(terminal.regex, terminal.end_rule)
         self._builder.places.setdefault(symbol, terminal.place)
+        if not terminal.is_string:
+            self._patterns.add(symbol)
+        if terminal.is_lazy:
+            self._lazies.add(symbol)
         return self._builder.rule((), (symbol,)) if terminal.is_optional else symbol

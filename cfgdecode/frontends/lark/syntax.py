@@ -46,7 +46,7 @@ _REFUSED = {
     "%grammar_options": "XGrammar's %grammar_options is not supported; leave it out",
     "%structural_tag": "XGrammar's %structural_tag is not supported; Grammar.from_structural_tag reads a whole one",
 }
-REFUSED_OPTIONS = {
+_REFUSED_OPTIONS = {
     "stop": "write suffix=, which keeps the ending in the text",
     "stop_capture": "write suffix=, or give the ending a rule of its own with [capture]",
     "max_tokens": "bound the characters instead, as in /.{0,200}/",
@@ -152,9 +152,9 @@ class _Parser:
 
     def _option(self, definition: Definition) -> None:
         name = self._list[self._at]
-        if name in REFUSED_OPTIONS:
+        if name in _REFUSED_OPTIONS:
             engine = "XGrammar" if name == "max_chars" else "llguidance"
-            raise self._error(f"{engine}'s {name}= is not supported; {REFUSED_OPTIONS[name]}")
+            raise self._error(f"{engine}'s {name}= is not supported; {_REFUSED_OPTIONS[name]}")
         if name not in ("lazy", "suffix", "capture"):
             raise self._error("of llguidance's options for a rule, only lazy, suffix= and capture are supported")
         self._at += 1
@@ -239,6 +239,8 @@ class _Parser:
     def _end_option(self, items: list[Item]) -> None:
         operands = [items.copy()]
         while self._takes("&"):
+            if not operands[-1] or self._list[self._at][0] not in _ATOM_STARTS:
+                raise self._words.error("bad Lark syntax: & needs a terminal on each side", self._at - 1)
             operands += self._body(is_operand=True)
             items[:] = [Intersection(operands)]
         if self._takes("->"):
@@ -360,6 +362,8 @@ class _Parser:
             return self._error(_REFUSED[word])
         if text.endswith(".lark") and len(text.split()) == 1:
             problem = "this is a file's name, not its text (Grammar.from_file takes a path)"
+        elif word == "{" and self._list[self._at + 1].lstrip() in ("", '"grammars"') and '"grammars"' in text:
+            problem = "this is llguidance's JSON list of grammars; pass the text of its lark_grammar"
         elif text.startswith("::=", max(offset - 1, 0)):
             problem = "::= belongs to GBNF (Grammar.from_gbnf reads that)"
         elif "::" in (text[max(offset - 1, 0) : offset + 1], text[offset : offset + 2]):

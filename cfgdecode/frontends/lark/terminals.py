@@ -136,7 +136,8 @@ class Terminals:
             raise GrammarError("a regex can hold a line break only under the flag x")
         if not text and not self._is_whole:
             raise NotLarks("it holds the empty string")
-        return self._read(lark_value(text, is_string=is_string), "".join(dict.fromkeys(flags)), is_string)
+        value = text if self._is_whole and not is_string else lark_value(text, is_string=is_string)
+        return self._read(value, "".join(dict.fromkeys(flags)), is_string)
 
     def _range(self, ends: Range) -> Piece:
         texts = [each[1:-1] for each in (ends.first, ends.last)]

@@ -12,6 +12,7 @@ from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.sources import Source
 
 # A comment takes the line breaks before it, and so does a bar. Any other character is a word, which nothing expects.
+# A quote or slash that is never closed takes all the rest, or else each later one would scan that again.
 _WORD = re.compile(
     r"""[ \t]* (?: (?=[\s/#\\]) (?: \s* (?: // | \# ) [^\n]* | \r?\n\s* (?=\|) | \\ [ ]* \n ) [ \t]* )*
     ( _? [a-z] [_a-z0-9]* (?: - (?!>) [_a-z0-9]* )*
@@ -22,7 +23,7 @@ _WORD = re.compile(
     | / [^/\\]* (?: \\ [\s\S] [^/\\]* )* / [imslux]*
     | (?: ![?]? | [?]!? ) _? [a-z] [_a-z0-9]* (?: - (?!>) [_a-z0-9]* )*
     | [+-]? \d+ | -> | \.\. | % (?: ignore | import | declare | override | extend | \w+ ) | < [^<>\s]+ >
-    | [\s\S] )""",
+    | ["/] [\s\S]* | \s+ | [\s\S] )""",
     re.VERBOSE,
 )
 END = "\0end"  # It follows the last word, which is a line break.
@@ -32,6 +33,8 @@ class Words:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.list: list[str] = _WORD.findall(source.text + "\n")
+        if self.list[-1][0] in '"/':
+            self.list[-1] = self.list[-1][0]
         self.list += END, END
 
     @cached_property

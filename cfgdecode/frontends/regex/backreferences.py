@@ -16,6 +16,7 @@ REFERENCE = -2  # (REFERENCE, the group's number, its own offset, whether it ign
 
 MAX_TEXTS = 64  # Of one group.
 MAX_COPIES = 100_000  # Nodes and characters, over all the choices of a pattern.
+_ENCLOSURES = "a choice, a repeat, a lookaround or another group with a backreference, that it is not in itself"
 
 
 def without_references(regex: ir.Regex, offsets: dict[int, int]) -> ir.Regex:
@@ -39,7 +40,7 @@ class _Expansion:
         if node[0] == REFERENCE:
             _, number, offset, ignores_case = node
             if number not in texts:
-                raise _refusal("where its group is inside a choice, a repeat or a lookaround that it is not in", offset)
+                raise _refusal("where its group is inside " + _ENCLOSURES, offset)
             if ignores_case and texts[number].lower() != texts[number].upper():
                 raise _refusal("to letters under the flag i", offset)
             return texts[number]

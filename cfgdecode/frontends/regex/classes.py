@@ -137,6 +137,8 @@ class _Reader:
             self.offset = space.end()
 
     def _union(self, members: list[Member], *, negated: bool = False) -> Ranges:
+        if self._flags & IGNORECASE and self._flavour is Flavour.RUST:
+            members = [self._folded_before_negation(each) if isinstance(each, Named) else each for each in members]
         ranges = [each for member in members for each in (member.ranges if isinstance(member, Named) else [member])]
         if self._flags & IGNORECASE:
             is_ascii = all(not isinstance(member, Named) and member[1] < 128 for member in members)
@@ -148,6 +150,11 @@ class _Reader:
             else:
                 return self._folded_by_engine(members, complement(ranges) if negated else ranges, negated)
         return complement(ranges) if negated else ranges
+
+    def _folded_before_negation(self, named: Named) -> Named:
+        if not named.spelling.startswith(("\\P", "[:^")):
+            return named
+        return Named("", self._union([Named("", complement(named.ranges))], negated=True))
 
     def _with_ascii_cases(self, ranges: Ranges) -> Ranges:
         letters = [(max(low, first), min(high, last)) for low, high in ranges for first, last in _LETTERS]

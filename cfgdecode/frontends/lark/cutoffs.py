@@ -1,0 +1,186 @@
+"""Lets a `[lazy]` rule cut off the patterns that begin where it does, as in llguidance.
+
+In `start: call* TEXT`, where a call begins with the lazy `TEXT "<function"`, that is all that keeps the last TEXT from
+holding a call of any shape. But the same TEXT is whole where no call can begin. So the rules that lead to a lazy one
+are made deterministic: each new rule stands for a set of *stacks*, the symbols that each reading has yet to match, and
+so knows which lazy terminals begin there. A rule that nests in itself stays whole, and is copied for its surroundings.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache
+
+from cfgdecode import ir
+from cfgdecode.errors import LimitExceeded
+from cfgdecode.frontends.languages import is_empty
+from cfgdecode.frontends.lark.edges import nullable_rules
+from cfgdecode.frontends.regex.trees import has_lookaround
+
+MAX_SYMBOLS = 1_000_000  # In all the stacks that are looked at.
+_MOST_WRITTEN_OUT = 64  # Symbols. A larger rule stays whole, unless it leads to a lazy one.
+
+Stack = tuple[ir.Symbol, ...]
+Lazies = frozenset[ir.Symbol]
+
+
+def with_cutoffs(program: ir.Program, lazies: Collection[ir.Symbol], patterns: Collection[ir.Symbol]) -> ir.Program:
+    """`patterns` are the terminals that can be cut off. No terminal of `program` may match the empty text."""
+    cutter = _Cutter(program, lazies, patterns)
+    return cutter.program() if any(cutter.cuts(lazy, each) for lazy in lazies for each in patterns) else program
+
+
+class _Cutter:
+    def __init__(self, program: ir.Program, lazies: Collection[ir.Symbol], patterns: Collection[ir.Symbol]) -> None:
+        self._program, self._lazies, self._patterns = program, frozenset(lazies), patterns
+        self._terminals, self._places = list(program.terminals), dict(program.places)
+        self._cut_terminals: dict[tuple[ir.Symbol, Lazies], ir.Symbol] = {}
+        self._new_rules = list(program.rules)
+        self._made: dict[tuple[frozenset[Stack], Lazies, Lazies], ir.Symbol] = {}
+        self._waiting: list[tuple[frozenset[Stack], Lazies, Lazies]] = []
+        self._room = MAX_SYMBOLS
+        self._rules = _without_left_loops(program.rules)
+        self._nullable = nullable_rules(self._rules)
+        self._users: dict[ir.Symbol, set[ir.Symbol]] = {}
+        for rule, alternatives in enumerate(self._rules):
+            for symbol in {symbol for symbols in alternatives for symbol in symbols}:
+                self._users.setdefault(symbol, set()).add(rule)
+        self._leading_to_lazies = self._with_users(lazies)
+        self.cuts, self._is_opened = cache(self._cuts), cache(self._can_be_opened)
+        self._first_lazies = cache(self._lazies_that_begin)
+
+    def program(self) -> ir.Program:
+        old, none = self._program.start, Lazies()
+        texts = self._rule([(old,)], none, none)
+        while self._waiting:
+            key = self._waiting.pop()
+            self._new_rules[self._made[key]] = tuple(self._alternatives(*key))
+        self._new_rules.append(((texts,), *[()] * (old in self._nullable)))
+        start = len(self._new_rules) - 1
+        self._places[start] = self._places.get(old, "the grammar")
+        terminals, rules = tuple(self._terminals), tuple(self._new_rules)
+        return self._program._replace(terminals=terminals, rules=rules, start=start, places=self._places)
+
+    def _rule(self, stacks: Iterable[Stack], rivals: Lazies, after: Lazies) -> ir.Symbol:
+        """For the texts of `stacks`, but the empty one. The `rivals` begin with them, and those `after` at the end."""
+        key = frozenset(stacks), rivals, after
+        if key not in self._made:
+            self._made[key] = len(self._new_rules)
+            self._new_rules.append(())
+            self._waiting.append(key)
+        return self._made[key]
+
+    def _alternatives(self, stacks: frozenset[Stack], rivals: Lazies, after: Lazies) -> Iterator[Stack]:
+        rivals |= self._lazies_ahead(stacks, after)
+        for head, rests in self._by_head(stacks).items():
+            if head < 0:
+                first = self._terminal(head, rivals)
+            else:
+                first = self._whole_rule(head, rivals, self._lazies_ahead(rests, after))
+            if any(self._nullable.issuperset(rest) for rest in rests):
+                yield (first,)
+            if any(rests):
+                yield first, self._rule(filter(None, rests), Lazies(), after)
+
+    def _whole_rule(self, rule: ir.Symbol, rivals: Lazies, after: Lazies) -> ir.Symbol:
+        if rivals or after or rule in self._nullable or rule in self._leading_to_lazies:
+            return self._rule(self._rules[rule], rivals, after)
+        return rule
+
+    def _by_head(self, stacks: Iterable[Stack]) -> dict[ir.Symbol, list[Stack]]:
+        """What remains after each symbol that can give the first text."""
+        found: dict[ir.Symbol, list[Stack]] = {}
+        waiting, seen = sorted(stacks), {Stack()}
+        while waiting:
+            if (stack := waiting.pop()) in seen:
+                continue
+            seen.add(stack)
+            self._spend(len(stack))
+            head, rest = stack[0], stack[1:]
+            if self._is_opened(head):
+                waiting += [symbols + rest for symbols in self._rules[head]]
+            else:
+                found.setdefault(head, []).append(rest)
+                waiting += [rest] * (head in self._nullable)
+        return found
+
+    def _terminal(self, terminal: ir.Symbol, rivals: Lazies) -> ir.Symbol:
+        rivals = frozenset([lazy for lazy in rivals if terminal in self._patterns and self.cuts(lazy, terminal)])
+        if rivals and (terminal, rivals) not in self._cut_terminals:
+            symbol = self._cut_terminals[terminal, rivals] = ~len(self._terminals)
+            regex, end_rule = self._terminals[~terminal]
+            lost = ir.alt(*[self._lost_texts(lazy, terminal) for lazy in sorted(rivals)])
+            # It must not end short of the trigger instead, or the next terminal could spell the rest.
+            spelled = (regex, ir.without(ir.ANY_TEXT, lost), end_rule), ir.SPELLED_END
+            self._terminals.append((ir.without(regex, lost), end_rule) if end_rule == ir.ANY_END else spelled)
+            self._places[symbol] = self._places[terminal]
+        return self._cut_terminals.get((terminal, rivals), terminal)
+
+    def _lost_texts(self, lazy: ir.Symbol, terminal: ir.Symbol) -> ir.Regex:
+        """Two lazy terminals that end together both stand."""
+        return ir.seq(self._terminals[~lazy][0], *[ir.ANY_CHAR] * (terminal in self._lazies), ir.ANY_TEXT)
+
+    def _cuts(self, lazy: ir.Symbol, terminal: ir.Symbol) -> bool:
+        self._spend(10)
+        regex, end_rule = self._terminals[~terminal]
+        if end_rule == ir.MATCH_END and has_lookaround(regex):
+            return True
+        return lazy != terminal and not is_empty(ir.both(regex, self._lost_texts(lazy, terminal)))
+
+    # Facts about the rules
+
+    def _lazies_ahead(self, stacks: Collection[Stack], after: Lazies) -> Lazies:
+        found = [self._first_lazies(symbol) for stack in stacks for symbol in self._leading(stack)]
+        return Lazies().union(*found, after if any(map(self._nullable.issuperset, stacks)) else ())
+
+    def _lazies_that_begin(self, symbol: ir.Symbol) -> Lazies:
+        found = [symbol]
+        for rule in found:
+            if rule >= 0 and rule in self._leading_to_lazies:
+                found += {each for symbols in self._rules[rule] for each in self._leading(symbols)}.difference(found)
+        self._spend(len(found))
+        return self._lazies.intersection(found)
+
+    def _leading(self, symbols: Stack) -> Iterator[ir.Symbol]:
+        for symbol in symbols:
+            yield symbol
+            if symbol not in self._nullable:
+                break
+
+    def _can_be_opened(self, symbol: ir.Symbol) -> bool:
+        """Whether its alternatives are to take its place. No stack may grow for ever."""
+        if symbol < 0:
+            return False
+        if symbol in self._leading_to_lazies:
+            users = self._with_users([symbol])
+            return all(users.isdisjoint(symbols[:-1]) for symbols in self._rules[symbol])
+        written = [symbol]
+        for rule in written:
+            for symbols in self._rules[rule] if rule >= 0 else ():
+                written += symbols[:-1] if symbols[-1:] == (rule,) else symbols
+            if len(written) > _MOST_WRITTEN_OUT:
+                return False
+        return True
+
+    def _with_users(self, symbols: Iterable[ir.Symbol]) -> set[ir.Symbol]:
+        found = set(waiting := list(symbols))
+        while waiting:
+            waiting += (new := self._users.get(waiting.pop(), set()) - found)
+            found |= new
+        self._spend(len(found))
+        return found
+
+    def _spend(self, symbols: int) -> None:
+        self._room -= symbols
+        if self._room < 0:
+            place = self._places[max(self._lazies)]
+            raise LimitExceeded(f"finding what a lazy rule cuts off passes the limit of {MAX_SYMBOLS:,} steps: {place}")
+
+
+def _without_left_loops(rules: Iterable[Iterable[Stack]]) -> list[list[Stack]]:
+    """`a: b | a c` becomes `a: b loop`, with a new rule `loop: | c loop`."""
+    result = list(map(list, rules))
+    for rule, alternatives in enumerate(result.copy()):
+        if tails := [symbols[1:] for symbols in alternatives if symbols[:1] == (rule,)]:
+            loop = len(result)
+            result.append([(), *[(*tail, loop) for tail in tails if tail]])
+            result[rule] = [(*symbols, loop) for symbols in alternatives if symbols[:1] != (rule,)]
+    return result
