@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO, get_origin
 
 from cfgdecode import _core
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded, warn
@@ -24,13 +24,32 @@ if TYPE_CHECKING:
 
     from cfgdecode.frontends.python_types import CompiledType
 
+    Part = Any  # A Grammar, a literal str or a Python type.
+
 # The larger front ends are each imported by the method that needs it, so that `import cfgdecode` stays quick.
+
+
+class _PydanticHook:
+    """Pydantic calls it for `Annotated[str, grammar]`. The class lacks it, so a field can still be of that type."""
+
+    def __get__(self, grammar: Grammar | None, owner: type) -> Callable[[Any, Any], Any]:
+        if grammar is None:
+            raise AttributeError("__get_pydantic_core_schema__")
+        from cfgdecode.frontends.python_types.annotated import marked
+
+        def hook(source: Any, handler: Any) -> Any:
+            if source is grammar:
+                raise GrammarError("a Grammar is no type; for a string that follows it, write Annotated[str, grammar]")
+            return marked(handler(source), grammar._program)
+
+        return hook
 
 
 class Grammar:
     """A set of texts. It knows no vocabulary, and can be shared between threads. Make one with a `from_` method."""
 
     __slots__ = ("__weakref__", "_is_json", "_program")
+    __get_pydantic_core_schema__ = _PydanticHook()
 
     def __init__(self, program: Program | LalrProgram | nodes.Node, _is_json: bool = False) -> None:
         if not isinstance(program, Program | LalrProgram | nodes.Node):
@@ -173,6 +192,19 @@ class Grammar:
         return Grammar(nodes.literal(nodes.checked_text(text, "text")))
 
     @staticmethod
+    @one_call()
+    def substring(text: str, *, unit: str = "word") -> Grammar:
+        """A quote from `text`: any run of its words, or with `unit="char"` of its characters. It is never empty."""
+        from cfgdecode.frontends.substrings import quotes_of
+
+        text = nodes.checked_text(text, "text")
+        if unit not in ("word", "char"):
+            raise ArgumentError(f'unit must be "word" or "char"; got {unit!r:.40}')
+        if not (text.strip() if unit == "word" else text):
+            raise GrammarError("the text has nothing to quote, so no text matches")
+        return Grammar(single_terminal(quotes_of(text, unit)))
+
+    @staticmethod
     def token(name_or_id: str | int, /) -> Grammar:
         """One token as such, special or not. A `Matcher` refuses a vocabulary that lacks it."""
         return Grammar(nodes.tokens([nodes.checked_token(name_or_id, "the token")]))
@@ -192,16 +224,28 @@ class Grammar:
         return Grammar(nodes.text_until(nodes.Token(node.data[0][0]), max_chars=cap))
 
     @staticmethod
-    def sequence(*parts: Grammar | str) -> Grammar:
-        """A sentence of each part in turn, with nothing between them. A str is a literal."""
+    def sequence(*parts: Part) -> Grammar:
+        """A sentence of each part in turn, with nothing between them. A str is a literal, and a type is its values."""
         return Grammar(nodes.sequence(*[as_part(part, f"part {index}") for index, part in enumerate(parts)]))
 
     @staticmethod
-    def choice(*parts: Grammar | str) -> Grammar:
-        """A sentence of any one part. A str is a literal."""
+    def choice(*parts: Part) -> Grammar:
+        """A sentence of any one part. A str is a literal, and a type is its values."""
         if not parts:
             raise GrammarError("there are no parts to choose from, so no text matches")
         return Grammar(nodes.choice(*[as_part(part, f"part {index}") for index, part in enumerate(parts)]))
+
+    def __add__(self, other: Part) -> Grammar:
+        return Grammar.sequence(self, other) if _is_part(other) else NotImplemented
+
+    def __radd__(self, other: Part) -> Grammar:
+        return Grammar.sequence(other, self) if _is_part(other) else NotImplemented
+
+    def __or__(self, other: Part) -> Grammar:
+        return Grammar.choice(self, other) if _is_part(other) else NotImplemented
+
+    def __ror__(self, other: Part) -> Grammar:
+        return Grammar.choice(other, self) if _is_part(other) else NotImplemented
 
     def optional(self) -> Grammar:
         """A sentence, or the empty text."""
@@ -274,13 +318,19 @@ def as_text(grammar: Grammar) -> Grammar:
     return Grammar(text_program(grammar)) if is_composed(grammar) else grammar
 
 
+def _is_part(value: Any) -> bool:
+    return isinstance(value, Grammar | str | type) or get_origin(value) is not None
+
+
 def as_part(part: Any, name: str = "the grammar") -> nodes.Node:
-    """The node for a Grammar or a literal. `name` says which argument it is."""
+    """The node for a Grammar, a literal or a type. `name` says which argument it is."""
     if isinstance(part, str):
         return nodes.literal(nodes.checked_text(part, name))
-    if not isinstance(part, Grammar):
+    if not _is_part(part):
         hint = "; pass the parts one by one, as in f(*parts)" if isinstance(part, list | tuple) else ""
-        raise ArgumentTypeError(f"{name} must be a Grammar or a str; got {type(part).__name__}{hint}")
+        raise ArgumentTypeError(f"{name} must be a Grammar, a str or a type; got {type(part).__name__}{hint}")
+    if not isinstance(part, Grammar):
+        part = Grammar.from_type(part)
     if isinstance(part._program, LalrProgram):
         raise GrammarError(
             f'{name} was made with parser="lalr", which cannot be part of another grammar; use parser="earley"'

@@ -114,6 +114,7 @@ LONGEST_END = 8  # It ends at its longest match. It has no lookaround.
 SPELLED_END = 9  # (an expression, what its match must also match, MATCH_END or LONGEST_END), as for a lexer's keywords.
 # It is as ANY_END, and stands for a token where there is no vocabulary. So its neighbours do not see it.
 TOKEN_TEXT = 10
+JSON_PART = 11  # As PART, in every spelling that the inside of a JSON string has for its sentences.
 
 # A Negation says which tokens a TOKENS terminal takes. False and True serve for the first two.
 LISTED, OTHER_TEXT_TOKENS, OTHER_TOKENS = range(3)

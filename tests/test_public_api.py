@@ -18,6 +18,8 @@ HERE = Path(__file__).parent
 ELSEWHERE = [
     "Generator",
     "generation.stream.Stream",
+    "generation.explanation.Explanation",
+    "generation.explanation.Step",
     "vocabulary.CacheInfo",
     "hosts.transformers.LogitsProcessor",
     "hosts.llama_cpp.LogitsProcessor",
@@ -44,7 +46,11 @@ def describe(path):
     elif issubclass(thing, tuple):
         yield from (f"{path}.{field}" for field in thing._fields)
     else:
-        if path not in ("Grammar", "generation.stream.Stream"):  # Users do not call these two.
+        if path not in (
+            "Grammar",
+            "generation.stream.Stream",
+            "generation.explanation.Explanation",
+        ):  # No user calls them.
             yield path + signature(thing.__init__)
         inherited = dir(cfgdecode.Grammar) if cfgdecode.Grammar in thing.__mro__[1:] else []
         for name in dir(thing):

@@ -9,7 +9,8 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from cfgdecode.cli.arguments import add_grammar_options, grammar_options, load_grammar
@@ -44,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--temperature", type=float, metavar="T", help="0 is greedy (default: the model's setting)")
     parser.add_argument("--seed", type=int, metavar="N", help="reproduce a sample")
     parser.add_argument("--no-chat-template", action="store_true", help="give the prompt to the model as it is")
+    parser.add_argument("--explain", action="store_true", help="show what the model wanted at each step, on stderr")
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: cuda if there is one, or else cpu)")
     parser.add_argument(
         "--dtype", choices=["float32", "bfloat16", "float16"], help="default: float32 on a CPU, or else the model's own"
@@ -60,19 +62,14 @@ def run(arguments: argparse.Namespace) -> int:
 
     began = time.perf_counter()
     try:
+        if arguments.explain:
+            return _explain(generator, prompt, grammar, keywords)
         stream = generator.stream(prompt, grammar, **keywords)
     except BudgetTooSmall as error:
         raise BudgetTooSmall(_with_our_option(error), error.needed) from None
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, _as_failed_generation():
         warnings.simplefilter("always", BudgetWarning)
-        try:
-            _write(stream)
-        except (BrokenPipeError, OutputError, VocabularyError):
-            raise
-        except (CfgdecodeError, OSError) as error:
-            raise OutputError(f"generation failed: {error}", "") from error
-        except Exception as error:
-            raise OutputError(f"the model failed: {type(error).__name__}: {error}", "") from error
+        _write(stream)
     seconds = time.perf_counter() - began
 
     for warning in caught:
@@ -84,6 +81,31 @@ def run(arguments: argparse.Namespace) -> int:
     rates = f"{tokens / seconds:.1f} tokens/s, {tokens / effort.passes:.1f} tokens/pass"
     print(f"{tokens} tokens in {seconds:.2f} s, {rates}, {share:.2%} on masks", file=sys.stderr)
     return 0
+
+
+def _explain(generator: Generator, prompt: str, grammar: Grammar, keywords: dict[str, Any]) -> int:
+    from cfgdecode.generation.explanation import as_text, takes_colours
+
+    with _as_failed_generation(ArgumentError, BudgetTooSmall):
+        explanation = generator.explain(prompt, grammar, **keywords)
+        _write([explanation.text])
+    print(as_text(explanation, is_coloured=takes_colours(sys.stderr)), file=sys.stderr)
+    _ = explanation.value  # It raises if the output is not complete.
+    return 0
+
+
+@contextmanager
+def _as_failed_generation(*of_input: type[Exception]) -> Iterator[None]:
+    """What the model raises is no fault of the user's input, and has another exit status."""
+    unchanged: tuple[type[Exception], ...] = (BrokenPipeError, OutputError, VocabularyError, *of_input)
+    try:
+        yield
+    except unchanged:
+        raise
+    except (CfgdecodeError, OSError) as error:
+        raise OutputError(f"generation failed: {error}", "") from error
+    except Exception as error:
+        raise OutputError(f"the model failed: {type(error).__name__}: {error}", "") from error
 
 
 def _with_our_option(message: object) -> str:

@@ -94,7 +94,11 @@ def sentences(grammar: Grammar, seed: int, size: int) -> Iterator[str]:
 def _words(program: ir.Program | ir.LalrProgram) -> list[bytes]:
     """A shortest text for each option of each terminal: above all, the keywords."""
     if isinstance(program, ir.Program):
-        regexes = [regex for regex, ending in program.terminals if ending not in (ir.TOKENS, ir.PART, ir.SPELLED_END)]
+        regexes = [
+            regex
+            for regex, ending in program.terminals
+            if ending not in (ir.TOKENS, ir.PART, ir.JSON_PART, ir.SPELLED_END)
+        ]
         regexes += [ir.both(*held[:2]) for held, ending in program.terminals if ending == ir.SPELLED_END]
     else:
         regexes = list(program.terminals)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -117,14 +118,27 @@ def grammar_and_reader(output_type: Any, name: str) -> tuple[Grammar | None, Cal
         raise ArgumentTypeError(f"{name} cannot be a function; to have the model write a call, pass Tools([function])")
     if output_type is Grammar or output_type is Reasoning or output_type is Tools:
         raise ArgumentTypeError(f"{name} must be an instance of {output_type.__name__}, not the class")
-    if isinstance(output_type, str | bytes | dict | list | re.Pattern):
+    if advice := _call_for(output_type):
         raise ArgumentTypeError(
-            f"{name} must be a Grammar or a Python type; got a {type(output_type).__name__}. "
-            "Make a Grammar with from_lark, from_regex, from_json_schema or from_choices"
+            f"{name} must be a Grammar or a Python type; got a {type(output_type).__name__}. {advice}"
         )
     from cfgdecode.frontends.python_types import compile_type
 
     return Grammar.from_type(output_type), compile_type(output_type).read
+
+
+def _call_for(value: Any) -> str | None:
+    """What makes a Grammar of a value that is no type."""
+    if isinstance(value, str | bytes):
+        return "Make a Grammar with from_lark, from_regex, from_json_schema or from_choices"
+    if isinstance(value, dict):
+        return "For a schema, pass Grammar.from_json_schema(schema); for a tool's definition, Tools([definition])"
+    if isinstance(value, list):
+        return "Pass Grammar.from_choices(strings), or Tools(definitions)"
+    if isinstance(value, re.Pattern):
+        return "Pass Grammar.from_regex(pattern)"
+    is_parser = "lark" in sys.modules and isinstance(value, sys.modules["lark"].Lark)
+    return "Pass Grammar.from_lark(parser)" if is_parser else None
 
 
 def _is_function(value: Any) -> bool:

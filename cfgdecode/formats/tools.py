@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from cfgdecode import ir
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded, OutputError
+from cfgdecode.formats import definitions
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.grammar import Grammar
 
@@ -18,8 +20,8 @@ if TYPE_CHECKING:
 
 Tool = Callable[..., Any] | Mapping[str, Any]
 
-_NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
 _GAP = nodes.program(ir.single_terminal(ir.alt("", "\n", " ")))
+_ID_LENGTH = 9  # Mistral's templates take no other.
 _JSON_SPACE = " \t\n"
 _decode = json.JSONDecoder().raw_decode
 
@@ -39,9 +41,20 @@ class ToolReply:
     calls: list[ToolCall]
     text: str = ""
 
+    def as_message(self) -> dict[str, Any]:
+        """The assistant's turn, as transformers' chat templates take it. Append it, and then the tools' results."""
+        from pydantic_core import to_jsonable_python
+
+        calls = []
+        for index, call in enumerate(self.calls):
+            function = {"name": call.name, "arguments": to_jsonable_python(call.arguments, by_alias=True)}
+            digest = hashlib.sha256(json.dumps([index, function]).encode()).hexdigest()
+            calls.append({"id": digest[:_ID_LENGTH], "type": "function", "function": function})
+        return {"role": "assistant", "content": self.text} | ({"tool_calls": calls} if calls else {})
+
 
 class Tools(Grammar):
-    """A call of one of `tools`, which are Python functions or OpenAI-style definitions.
+    """A call of one of `tools`, which are Python functions, or definitions as OpenAI or MCP write them.
 
     A call is `begin`, the JSON object {"name": ..., "arguments": ...}, and `end`. Unless one is `required`, calls stand
     in free text, which may also have none. Unless they may be `parallel`, the first call ends the output.
@@ -115,11 +128,12 @@ class Tools(Grammar):
         """Notes a tool, and gives its name and the grammar of its arguments."""
         from cfgdecode.frontends.json_schema import compile_schema
 
+        given = tool = definitions.as_mapping(tool)
         if not callable(tool) and not isinstance(tool, Mapping):
             raise ArgumentTypeError(f"tool {index} must be a function or a definition; got {type(tool).__name__}")
         label = f"tool {index}"
         try:
-            tool = tool if callable(tool) else _function_definition(tool)
+            tool = tool if callable(tool) else definitions.function_definition(tool)
             name = nodes.checked_marker(_name_of(tool), f"the name of {label}")
             label = f"the tool {name!r:.80}"
             if name in self._tools:
@@ -129,7 +143,13 @@ class Tools(Grammar):
                 return name, self._compile_function(
                     name, tool, whitespace=options.whitespace, key_order=options.key_order
                 )
-            return name, compile_schema(_parameters(tool), options, ignore=self._ignore, warning_prefix=f"{label}: ")
+            if definitions.is_custom(given):
+                from cfgdecode.frontends.python_types import compile_type
+
+                kind = definitions.custom_arguments_type(given)
+                return name, compile_type(kind, whitespace=options.whitespace).program
+            schema = definitions.parameters_of(tool)
+            return name, compile_schema(schema, options, ignore=self._ignore, warning_prefix=f"{label}: ")
         except (GrammarError, LimitExceeded) as error:
             raise type(error)(f"{label}: {error}") from error.__cause__
 
@@ -198,30 +218,6 @@ def _skip_space(text: str, position: int) -> int:
     while position < len(text) and text[position] in _JSON_SPACE:
         position += 1
     return position
-
-
-def _function_definition(tool: Mapping[str, Any]) -> dict[str, Any]:
-    """The Chat Completions API nests it under "function", and the Responses API does not."""
-    if tool.get("type", "function") != "function":
-        raise GrammarError(f'its type is {tool["type"]!r:.40}, and only "function" is supported')
-    definition = tool.get("function", tool)
-    if not isinstance(definition, Mapping) or "name" not in definition:
-        raise GrammarError('it has no name; a definition is {"type": "function", "function": {"name": ...}}')
-    return {key: value for key, value in definition.items() if key != "type"}
-
-
-def _parameters(definition: Mapping[str, Any]) -> Mapping[str, Any]:
-    schema = definition.get("parameters")
-    if schema is None:
-        if misplaced := [key for key, value in definition.items() if isinstance(value, Mapping) and key != "return"]:
-            raise GrammarError(f'the schema of its arguments must be under "parameters", not {misplaced[0]!r:.40}')
-        return _NO_ARGUMENTS
-    if not isinstance(schema, Mapping):
-        raise GrammarError(f"its parameters must be a JSON Schema, as a dict; got {type(schema).__name__}")
-    kind = schema.get("type", "object")
-    if kind != "object" and not (isinstance(kind, list) and "object" in kind):
-        raise GrammarError(f'its parameters must have the type "object"; got {kind!r:.40}')
-    return schema if schema.get("type") == "object" else {**schema, "type": "object"}
 
 
 def _name_of(tool: Tool) -> Any:

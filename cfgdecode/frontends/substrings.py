@@ -10,11 +10,27 @@ from cfgdecode import ir
 from cfgdecode.limits import check_deadline
 
 _WORDS = re.compile(r"\w+|\s+|[^\w\s]+")
+# Some scripts put no space between words, so a quote may begin and end at any of their letters.
+_UNSPACED = "".join(rf"\p{{{name}}}" for name in ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar"))
+_QUOTABLE = rf"(?V1)[\w--[{_UNSPACED}]]+|(?=\S)\X"
 
 
 def word_chunks(text: str) -> list[str]:
     """As llguidance cuts it: into words, runs of spaces, and runs of other signs."""
     return _WORDS.findall(text)
+
+
+def quotes_of(text: str, unit: str) -> ir.Regex:
+    """Any run of the text's words or characters, but none that is empty. Each sign counts as a word."""
+    if unit == "word":
+        import regex
+
+        text = text.strip()
+        starts, ends = np.array([word.span() for word in regex.finditer(_QUOTABLE, text)] or [(0, 0)]).T
+        text = text[: ends[-1]]
+    else:
+        starts, ends = np.arange(len(text)), np.arange(len(text)) + 1
+    return ir.without(runs_between(text, starts, ends), "")
 
 
 def runs_of_chunks(chunks: Sequence[str]) -> ir.Regex:

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar, overload
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, CfgdecodeError
 from cfgdecode.formats.reasoning import Reasoning
 from cfgdecode.formats.tools import ToolReply, Tools
+from cfgdecode.frontends.composition.nodes import checked_flag
 from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.extras import needs_transformers
 
@@ -17,10 +18,13 @@ with needs_transformers("Generator"):
     import transformers
 
     from cfgdecode.generation.batches import run_in_batches
+    from cfgdecode.generation.explanation import Explanation
+    from cfgdecode.generation.labels import label_probabilities, label_texts
     from cfgdecode.generation.options import Options, at_least_one, vocabulary_and_stop_ids
     from cfgdecode.generation.outcomes import numbered, shortened_among, values_or_raise
     from cfgdecode.generation.outputs import Output
     from cfgdecode.generation.prompts import ChatTemplate, Prompt, check_chat_template, encode_prompt, is_chat, prefill
+    from cfgdecode.generation.recording import RecordedRun
     from cfgdecode.generation.requests import Request, plan, warn_of_budget
     from cfgdecode.generation.run import Run
     from cfgdecode.generation.seeds import Seed
@@ -155,6 +159,40 @@ class Generator:
             limit = max(requests[index].limit for index in shortened)
             warn_of_budget(f"the output for {numbered('prompt', shortened)}", limit, options)
         return values_or_raise(outcomes, "prompt")
+
+    def classify(self, prompt: Prompt, labels: Any, *, chat_template: ChatTemplate = True) -> dict[Any, float]:
+        """The probability of each label as the model's whole answer, likeliest first. They add up to 1.
+
+        `labels` are strings, a `Literal` or an `Enum`, whose members are then the keys.
+        """
+        texts = label_texts(labels)
+        options = Options(self.model, self.tokenizer, None, "warn", None, False, False, {})
+        return label_probabilities(self.model, options, encode_prompt(self.tokenizer, prompt, chat_template, ()), texts)
+
+    def explain(
+        self,
+        prompt: Prompt,
+        output_type: Any = None,
+        *,
+        max_new_tokens: int | None = None,
+        on_limit: OnLimit = "warn",
+        seed: int | None = None,
+        chat_template: ChatTemplate = True,
+        return_reasoning: bool = False,
+        draft: bool = True,
+        canonical: bool = True,
+        **keywords: Any,
+    ) -> Explanation:
+        """As a call, but it also tells what the model wanted at each step. It makes a pass for every token."""
+        checked_flag(draft, "draft")
+        options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, False, canonical, keywords)
+        if options.uses_beams or options.uses_assistant or options.sequences_per_prompt > 1:
+            raise ArgumentError("an explanation follows one sequence, with no beams, assistant or prompt lookup")
+        request = self._plan(options, prompt, Output.of(output_type, return_reasoning), chat_template)
+        run = RecordedRun(self.model, options, request)
+        with self._seeded(options):
+            run.generate()
+        return run.explanation()
 
     def _plan(self, options: Options, prompt: Prompt, output: Output, chat_template: ChatTemplate) -> Request:
         ids = encode_prompt(self.tokenizer, prompt, chat_template, output.tool_definitions)

@@ -18,8 +18,8 @@ _ATTENTION_LAYERS = {"DynamicLayer", "DynamicSlidingWindowLayer", "QuantoQuantiz
 _FED_RIGHT = {"lfm2", "lfm3", "mamba2", "olmo_hybrid", "qwen3_5_moe_text", "qwen3_5_text", "qwen3_next"}
 _FED_WRONG = {"cpmant", "doge", "moshi", "openai-gpt", "prophetnet", "xlm"}  # Though their caches look plain.
 _PREPARING = inspect.signature(transformers.GenerationMixin.prepare_inputs_for_generation).parameters
-_CACHE_KEYWORDS = "cache", "past_key_values"
-_KNOWN_KEYWORDS = {*_CACHE_KEYWORDS, "attention_mask", "position_ids", "logits_to_keep", "use_cache", "encoder_outputs"}
+CACHE_KEYWORDS = "cache", "past_key_values"
+_KNOWN_KEYWORDS = {*CACHE_KEYWORDS, "attention_mask", "position_ids", "logits_to_keep", "use_cache", "encoder_outputs"}
 _ROPES_THAT_SEE_THE_LENGTH = "dynamic", "longrope"
 _WORTH_SHARING = 48  # Tokens that need not be fed. Sharing takes one more pass.
 
@@ -33,7 +33,7 @@ class Passes:
 
     def __init__(self, model: Any, prompts: torch.Tensor, max_length: int, keywords: dict[str, Any]) -> None:
         self._model, self._keywords, self._width = model, keywords, prompts.shape[1]
-        self._cache: Any = next((keywords[name] for name in _CACHE_KEYWORDS if keywords.get(name) is not None), None)
+        self._cache: Any = next((keywords[name] for name in CACHE_KEYWORDS if keywords.get(name) is not None), None)
         self._layers: Any = getattr(getattr(self._cache, "self_attention_cache", self._cache), "layers", None)
         if not self._is_usual_call() or not self._is_usual_model(max_length):
             raise Unsuited

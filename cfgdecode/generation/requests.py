@@ -19,7 +19,7 @@ class Request(NamedTuple):
 
 def plan(model: Any, options: Options, prompt_ids: list[int], output: Output) -> Request:
     """Raises all that can be known before the model runs."""
-    limit = min(options.max_new_tokens, _room(model, options, len(prompt_ids)))
+    limit = room_after(model, options, len(prompt_ids), options.max_new_tokens)
     if output.grammar is None:
         return Request(prompt_ids, output, limit, None)
     try:
@@ -44,16 +44,16 @@ def output_column(model: Any, options: Options, prompt_length: int) -> tuple[int
     return given + forced, forced
 
 
-def _room(model: Any, options: Options, prompt_length: int) -> int:
+def room_after(model: Any, options: Options, prompt_length: int, wanted: int) -> int:
     """How many tokens fit after the prompt. A model with a table of positions would crash past its end."""
     config = model.config
     positions = getattr(config, "max_position_embeddings", None)
     if getattr(config, "rope_parameters", None) or not isinstance(positions, int) or positions <= 0:
-        return options.max_new_tokens
+        return wanted
     room = positions - output_column(model, options, prompt_length)[0]
     if room <= 0 or prompt_length > positions:
         raise ArgumentError(f"the prompt has {prompt_length:,} tokens, and the model's context holds {positions:,}")
-    return room
+    return min(room, wanted)
 
 
 def warn_of_budget(subject: str, limit: int, options: Options) -> None:

@@ -27,10 +27,10 @@ class Run:
     def __init__(self, model: Any, options: Options, requests: Sequence[Request]) -> None:
         self._model, self.options, self.requests = model, options, requests
         self._width = max(len(request.prompt_ids) for request in requests)
-        self._column, self.forced_tokens = output_column(model, options, self._width)
+        self.column, self.forced_tokens = output_column(model, options, self._width)
         constraints = [request.constraint for request in requests]
         self._masker = BatchMasker(constraints, bans_are_finite=bool(options.setting("remove_invalid_values")))
-        self._sequences: list[list[int]] = []
+        self.sequences: list[list[int]] = []
         # Prompt lookup hands in the same scores again, and the caller's processors may have kept theirs.
         self._may_overwrite = not options.uses_assistant and not options.keywords.get("logits_processor")
         self.mask_seconds = 0.0
@@ -38,15 +38,15 @@ class Run:
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         began = time.perf_counter()
-        if not self.forced_tokens or input_ids.shape[1] >= self._column:
-            scores = self._masker.mask(row_bytes(input_ids, self._column), scores, may_overwrite=self._may_overwrite)
+        if not self.forced_tokens or input_ids.shape[1] >= self.column:
+            scores = self._masker.mask(row_bytes(input_ids, self.column), scores, may_overwrite=self._may_overwrite)
         self.mask_seconds += time.perf_counter() - began
         return scores
 
     def generate(self, streamer: object = None) -> None:
         options = self.options
         processors = transformers.LogitsProcessorList(options.keywords.get("logits_processor") or ())
-        if any(request.constraint for request in self.requests):
+        if self.is_a_processor():
             processors.append(self)  # Last, so that none of the caller's can lift a ban.
         keywords = options.keywords | {
             **self._inputs(),
@@ -62,7 +62,10 @@ class Run:
         ids = self._generate_with_drafts(keywords) if options.may_use_own_loop and self._gains_by_own_loop() else None
         if ids is None:
             ids = self._model.generate(**keywords)
-        self._sequences = [row[self._column :] for row in ids.tolist()]
+        self.sequences = [row[self.column :] for row in ids.tolist()]
+
+    def is_a_processor(self) -> bool:
+        return any(request.constraint for request in self.requests)
 
     def _gains_by_own_loop(self) -> bool:
         """An adapter that learns a prompt puts tokens of its own into the cache."""
@@ -74,7 +77,7 @@ class Run:
         """None if the model needs transformers' own loop."""
         options, width = self.options, self._model.config.get_text_config(decoder=True).vocab_size
         shows_scores = bool(options.keywords.get("logits_processor"))
-        drafter = BatchDrafter(self._masker, self.requests, self._column, width, shows_scores=shows_scores)
+        drafter = BatchDrafter(self._masker, self.requests, self.column, width, shows_scores=shows_scores)
         loop = Loop(drafter, keywords["streamer"], options.stop_ids[0])
         keywords = keywords | {"custom_generate": loop, "streamer": None}
         if PREPARES_ONLY_A_NAMED_CACHE and options.setting("use_cache") is not False:
@@ -91,7 +94,7 @@ class Run:
             ids: torch.Tensor = self._model.generate(**keywords)
         except Unsuited:
             return None
-        drafter.finish(ids[:, self._column :].tolist())
+        drafter.finish(ids[:, self.column :].tolist())
         self.passes = loop.passes.count if loop.passes else None
         return ids
 
@@ -118,7 +121,7 @@ class Run:
         if index in self._masker.failures:
             raise self._masker.failures[index]
         count = self.options.sequences_per_prompt
-        sequences = self._sequences[index * count : (index + 1) * count]
+        sequences = self.sequences[index * count : (index + 1) * count]
         if count == 1:
             return self._judge(index, sequences[0])
         outcomes = [self._verdict(index, ids) for ids in sequences]

@@ -177,8 +177,8 @@ cdef class ProgramReader:
         cdef SymbolId terminal
         symbols, parts = [], []
         for regex, end_rule in program.terminals:
-            if end_rule == PART:
-                parts.append((len(symbols), regex))
+            if end_rule == PART or end_rule == JSON_PART:
+                parts.append((len(symbols), regex, end_rule == JSON_PART))
                 terminal = self.rules.add_terminal(EMPTY, EMPTY, ANY_END)  # Ignored terminals stand beside this one.
             elif end_rule == TOKENS:
                 terminal = self._add_tokens(regex[0], regex[1])
@@ -199,26 +199,29 @@ cdef class ProgramReader:
             self.special.update(program.special)
             return program.start
         self.has_parts = True
-        for index, part in parts:
-            start = self._splice_part(part)
+        for index, part, is_escaped in parts:
+            start = self._splice_part(part, is_escaped)
             if program.ignored:
                 marker = symbols[index]
                 self.alternatives.append([(start, marker) if program.last_terminals else (marker, start)])
             symbols[index] = len(self.alternatives) - 1 if program.ignored else start
         return self._append(program.rules, program.special, program.start, symbols)
 
-    cdef object _splice_part(self, part):
+    cdef object _splice_part(self, part, bint is_escaped):
         self.lowering.descend()
         self.skips_whitespace |= skips_whitespace(part)
-        if part.ignored or any([end_rule in (MATCH_END, LONGEST_END, SPELLED_END) for _, end_rule in part.terminals]):
-            start = self._splice_rewritten(part)
+        has_lexing = any([end_rule in (MATCH_END, LONGEST_END, SPELLED_END) for _, end_rule in part.terminals])
+        if part.ignored or has_lexing or is_escaped:
+            start = self._splice_rewritten(part, is_escaped)
         else:
             start = self._splice(part, True)
         self.lowering.depth -= 1
         return start
 
-    cdef object _splice_rewritten(self, part):
+    cdef object _splice_rewritten(self, part, bint is_escaped):
+        """Each terminal is then a plain language of whole characters, so it can be escaped by itself."""
         cdef ProgramReader reader = ProgramReader(self.splits, self.token_names, self.lowering, self.rules.token_lists)
+        cdef Terminal* terminal
         cdef int i
         reader._load(part)
         reader._restore_lookouts(part)
@@ -226,7 +229,10 @@ cdef class ProgramReader:
         symbols = []
         for i in range(rewriting.result.terminals.size):
             symbols.append(~self.rules.copy_terminal(&rewriting.result.terminals[i]))
-            self.rules.terminals.last().in_part = True
+            terminal = &self.rules.terminals[self.rules.terminals.size - 1]
+            terminal.in_part = True
+            if is_escaped:
+                terminal.pattern = terminal.first_state = self.rules.regexes.json_body(terminal.first_state)
         return self._append(rewriting.new_rules, rewriting.special, len(rewriting.new_rules) - 1, symbols)
 
     @cython.boundscheck(True)

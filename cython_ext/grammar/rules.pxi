@@ -26,6 +26,7 @@ cdef enum EndRule:  # where a terminal may end, as in ir.py
     AFTER_NEW, OPENS_ROOMY, OPENS_TIGHT  # as ANY_END, with a role
     LONGEST_END, SPELLED_END  # Here these two become MATCH_END, with other first states.
     TOKEN_TEXT  # Here it becomes ANY_END, with `is_boundary`.
+    JSON_PART  # as PART, inside a JSON string
 
 cdef enum Negation:  # as in ir.py
     LISTED, OTHER_TEXT_TOKENS, OTHER_TOKENS

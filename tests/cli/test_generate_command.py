@@ -133,3 +133,13 @@ def test_python_dash_m_finds_bad_input_before_it_loads_torch():
     done = subprocess.run(line, capture_output=True, text=True)
     assert done.returncode == 2
     assert not re.search(r"\| +torch\b", done.stderr)
+
+
+def test_an_explanation_goes_to_stderr(command):
+    status, out, err = command("--explain", "--regex", r"Q\x1b")
+    assert (status, out) == (0, "Q\x1b")
+    assert "which the grammar ruled out" in err
+    assert "\x1b" not in err
+    status, _, err = command("--explain", "--regex", "Q{9}", "--max-new-tokens", 2)
+    assert status == 2
+    assert "--max-new-tokens=2" in err

@@ -27,6 +27,7 @@ from cfgdecode.frontends.json_schema.sets.shapes import ALL_INTEGERS, ALL_NUMBER
 from cfgdecode.frontends.json_schema.sets.strings import Language
 from cfgdecode.frontends.json_schema.write.numerals import FRACTION_DIGITS, SAFE_DIGITS, number_regex
 from cfgdecode.frontends.python_types import texts
+from cfgdecode.frontends.python_types.annotated import languages_of
 from cfgdecode.frontends.python_types.narrowing import BOUNDS, LIMITS, NARROWED, NUMBER_LIMITS, Narrowing, late_check
 
 Schema = dict[str, Any]
@@ -74,7 +75,22 @@ class ReadableSchema(GenerateJsonSchema):
             result.setdefault("allOf", []).append(_text(texts.FORMATS[result.pop("format")]()))
         elif form in texts.UNSUPPORTED_FORMATS:
             self._refuse(f"the format {form!r}", "format")
+        for language in languages_of(schema):
+            result = self._within(result, language)
         return result
+
+    def _within(self, schema: Schema, language: Language) -> Schema:
+        """The schema of a string, which may be optional, with only the strings of `language`."""
+        schema = self._resolved(schema)
+        if "anyOf" in schema:
+            return {**schema, "anyOf": [self._within(option, language) for option in schema["anyOf"]]}
+        if schema.get("type") == "null":
+            return schema
+        if schema.get("type") == "string" and ("enum" in schema or "const" in schema):
+            return {"type": "string", "enum": list(filter(language.holds, schema.get("enum", [schema.get("const")])))}
+        if not any(each.get("type") == "string" for each in (schema, *schema.get("allOf", ()))):
+            raise GrammarError("a Grammar can annotate only a str, as in list[Annotated[str, grammar]]")
+        return {**schema, "allOf": [*schema.get("allOf", ()), {"type": "string", "pattern": language}]}
 
     def default_schema(self, schema: Any) -> Schema:
         return self.generate_inner(schema["schema"])

@@ -207,7 +207,7 @@ def test_an_lalr_part_is_refused(use):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: Grammar.sequence("a", 3), ArgumentTypeError, "part 1 must be a Grammar or a str"),
+        (lambda: Grammar.sequence("a", 3), ArgumentTypeError, "part 1 must be a Grammar, a str or a type"),
         (lambda: Grammar.choice(["a", "b"]), ArgumentTypeError, "one by one"),
         (Grammar.choice, GrammarError, "no parts"),
         (lambda: Grammar.literal(b"a"), ArgumentTypeError, "must be a str"),

@@ -79,7 +79,7 @@ def test_nested_bindings_travel_and_cannot_multiply_without_limit():
         ("start: /a+/ X\n%declare X", {"declared": {"X": "a"}}, GrammarError, "no text matches"),
         ("start: X\n%declare X", {"declared": {"X": "a"}, "parser": "lalr"}, GrammarError, 'use parser="earley"'),
         ("start: X\n%declare X", {"declared": {"X": {"type": 3}}}, GrammarError, r"declared\['X'\]: schema"),
-        ("start: X\n%declare X", {"declared": {"X": int}}, ArgumentTypeError, r"declared\['X'\] must be"),
+        ("start: X\n%declare X", {"declared": {"X": 3}}, ArgumentTypeError, r"declared\['X'\] must be"),
         ("start: X\n%declare X", {"declared": ["X"]}, ArgumentTypeError, "must be a dict"),
     ],
 )

@@ -7,7 +7,7 @@ from fractions import Fraction
 from itertools import pairwise
 
 from cfgdecode import ir
-from cfgdecode.errors import LimitExceeded
+from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends import languages
 from cfgdecode.frontends.json_schema.sets.shapes import (
     ALL_BOOLEANS,
@@ -94,6 +94,13 @@ def complement_strings(strings: Strings) -> list[Shape]:
     return shapes
 
 
+def sole_program(strings: Strings) -> ir.Program | None:
+    """The grammar whose sentences are just these strings, if that is how they are given."""
+    if len(strings.matched) != 1 or not covers_strings(strings, Strings(matched=strings.matched)):
+        return None
+    return strings.matched[0].program
+
+
 _regexes: Memo[ir.Regex | None] = Memo()
 
 
@@ -101,6 +108,11 @@ def string_regex(strings: Strings, *, sure: bool = True) -> ir.Regex | None:
     """The strings that are surely in the shape, or else those that may be. None if there are none."""
     if strings is ALL_STRINGS:
         return ir.ANY_TEXT
+    if sure and any(language.program for language in strings.matched + strings.unmatched):
+        raise GrammarError(
+            "a grammar with rules must be all that limits its string, which can be no key. "
+            "Put the limit into the grammar, or use Grammar.from_regex"
+        )
     key = strings.least, strings.most, strings.matched, strings.unmatched, strings.excluded, sure
     try:
         return _regexes.known[key]

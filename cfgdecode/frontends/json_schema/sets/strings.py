@@ -11,7 +11,7 @@ from cfgdecode.frontends import languages
 from cfgdecode.frontends.json_schema.faults import shown, way_out
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Language:
     """Every validator accepts the strings of `inner`, and rejects those outside `outer`."""
 
@@ -22,8 +22,11 @@ class Language:
     is_inhabited: bool = True  # False if that is not known.
     length: int = 0  # Of its pattern.
     ranges: int = 0  # That its character classes stand for.
+    program: ir.Program | None = None  # If no expression can say it, the strings are this one's sentences.
 
     def holds(self, text: str) -> bool:
+        if self.program:
+            return languages.byte_engine().bind(self, self.program).matches(text.encode(errors="surrogatepass"))
         if text.startswith(self.prefix) and languages.matches(self.inner, text):
             return True
         if self.format and languages.matches(self.outer, text):

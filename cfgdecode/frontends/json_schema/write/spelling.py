@@ -9,7 +9,7 @@ from cfgdecode import ir
 from cfgdecode.errors import CfgdecodeError
 from cfgdecode.frontends.json_schema.faults import Fault
 from cfgdecode.frontends.json_schema.sets.emptiness import Emptiness
-from cfgdecode.frontends.json_schema.sets.scalars import is_writable, string_regex
+from cfgdecode.frontends.json_schema.sets.scalars import is_writable, sole_program, string_regex
 from cfgdecode.frontends.json_schema.sets.shapes import (
     ALL_INTEGERS,
     ALL_NUMBERS,
@@ -221,6 +221,9 @@ class Speller:
             symbol: Symbol | None = self.terminal(punctuation.ANY_STRING)
         elif shape is ALL_NUMBERS or shape is ALL_INTEGERS:
             symbol = self.terminal(_ANY_NUMBER if shape is ALL_NUMBERS else _ANY_INTEGER)
+        elif isinstance(shape, Strings) and (program := sole_program(shape)):
+            quote = self.terminal('"')
+            symbol = self.rule([(quote, self.with_role(program, ir.JSON_PART), quote)])
         elif isinstance(shape, Strings):
             regex = string_regex(shape)
             symbol = None if regex is None else self.terminal(punctuation.quoted(regex), (STRING, id(regex)))
