@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, Literal, NamedTuple, TextIO
 
+Cause = Literal["grammar", "budget", "canonical", "prefix"]
 # By how hard the mask pushed at a step. A cell has one of these tones, or None.
 Tone = Literal["nudged", "overruled"]
 Cell = tuple[str, Tone | None]
@@ -30,7 +31,7 @@ class Step(NamedTuple):
     allowed_probability: float  # Of all the tokens that the mask left.
     wanted: str  # The likeliest token.
     wanted_probability: float
-    ruled_out_by: Literal["grammar", "budget", "canonical"] | None
+    ruled_out_by: Cause | None
 
 
 class Explanation:
@@ -82,7 +83,7 @@ def lines_of(explanation: Explanation) -> list[list[Cell]]:
 
 
 def _tone(step: Step) -> Tone | None:
-    if step.allowed_probability < _LITTLE and step.ruled_out_by != "canonical":
+    if step.allowed_probability < _LITTLE and step.ruled_out_by not in ("canonical", "prefix"):
         return "overruled"
     return "nudged" if step.ruled_out_by else None
 

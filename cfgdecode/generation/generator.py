@@ -83,6 +83,7 @@ class Generator:
         return_reasoning: bool = False,
         draft: bool = True,
         canonical: bool = True,
+        prefix: str = "",
         **keywords: Any,
     ) -> Any:
         """A str for a `Grammar` or for None, and an instance for a type. Other keywords go to `model.generate`.
@@ -92,15 +93,16 @@ class Generator:
         `chat_template` is False to use a str prompt as it is, or a dict of variables for the template.
         `Tools` give a `ToolReply`. A `Reasoning` gives its answer, or with `return_reasoning` (answer, reasoning).
         `draft=False` takes a forward pass for each token, for the same text. `canonical` is that of a `Matcher`.
+        The output begins with `prefix`, and the result is the whole.
         """
         options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, draft, canonical, keywords)
-        request = self._plan(options, prompt, Output.of(output_type, return_reasoning), chat_template)
+        request = self._plan(options, prompt, Output.of(output_type, return_reasoning, prefix), chat_template)
         run = Run(self.model, options, [request])
         with self._seeded(options):
             run.generate()
         outcome = run.outcome(0)
         if outcome.was_shortened:
-            warn_of_budget("the output", request.limit, options)
+            warn_of_budget("the output", request.new_tokens, options)
         return outcome.value
 
     def stream(
@@ -115,13 +117,14 @@ class Generator:
         return_reasoning: bool = False,
         draft: bool = True,
         canonical: bool = True,
+        prefix: str = "",
         **keywords: Any,
     ) -> Stream:
         """As a call, but the text comes piece by piece."""
         options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, draft, canonical, keywords)
         if options.uses_beams or options.sequences_per_prompt > 1:
             raise ArgumentError("a stream follows one sequence: num_beams and num_return_sequences must be 1")
-        request = self._plan(options, prompt, Output.of(output_type, return_reasoning), chat_template)
+        request = self._plan(options, prompt, Output.of(output_type, return_reasoning, prefix), chat_template)
         return Stream(Run(self.model, options, [request]), self.model.device)
 
     def batch(
@@ -138,6 +141,7 @@ class Generator:
         return_reasoning: bool = False,
         draft: bool = True,
         canonical: bool = True,
+        prefix: str = "",
         **keywords: Any,
     ) -> list[Any]:
         """A result for each prompt. `output_type` is one for all, or a list with one for each.
@@ -150,13 +154,13 @@ class Generator:
             raise ArgumentTypeError("prompts must be a list of prompts; for a single one, call the generator")
         batch_size = at_least_one(batch_size, "batch_size")
         options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, draft, canonical, keywords)
-        planned = self._plan_each(options, list(prompts), output_type, chat_template, return_reasoning)
+        planned = self._plan_each(options, list(prompts), output_type, chat_template, return_reasoning, prefix)
         requests = {index: each for index, each in enumerate(planned) if isinstance(each, Request)}
         with self._seeded(options):
             ran = run_in_batches(self.model, options, requests, batch_size, progress=progress)
         outcomes = [each if isinstance(each, Exception) else ran[index] for index, each in enumerate(planned)]
         if shortened := shortened_among(outcomes):
-            limit = max(requests[index].limit for index in shortened)
+            limit = max(requests[index].new_tokens for index in shortened)
             warn_of_budget(f"the output for {numbered('prompt', shortened)}", limit, options)
         return values_or_raise(outcomes, "prompt")
 
@@ -181,6 +185,7 @@ class Generator:
         return_reasoning: bool = False,
         draft: bool = True,
         canonical: bool = True,
+        prefix: str = "",
         **keywords: Any,
     ) -> Explanation:
         """As a call, but it also tells what the model wanted at each step. It makes a pass for every token."""
@@ -188,7 +193,7 @@ class Generator:
         options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, False, canonical, keywords)
         if options.uses_beams or options.uses_assistant or options.sequences_per_prompt > 1:
             raise ArgumentError("an explanation follows one sequence, with no beams, assistant or prompt lookup")
-        request = self._plan(options, prompt, Output.of(output_type, return_reasoning), chat_template)
+        request = self._plan(options, prompt, Output.of(output_type, return_reasoning, prefix), chat_template)
         run = RecordedRun(self.model, options, request)
         with self._seeded(options):
             run.generate()
@@ -207,19 +212,20 @@ class Generator:
         output_type: Any,
         chat_template: ChatTemplate,
         return_reasoning: bool,
+        prefix: str,
     ) -> list[Request | Exception]:
         # A fault that all prompts share is no one prompt's failure, so it is looked for first.
         check_chat_template(self.tokenizer, chat_template)
         shared = None
         if not isinstance(output_type, list | tuple):
-            shared = Output.of(output_type, return_reasoning)
+            shared = Output.of(output_type, return_reasoning, prefix)
             plan(self.model, options, [], shared.shortest())
         elif len(output_type) != len(prompts):
             raise ArgumentError(f"there are {len(prompts)} prompts but {len(output_type)} output types")
         planned: list[Request | Exception] = []
         for index, prompt in enumerate(prompts):
             try:
-                output = shared or Output.of(output_type[index], return_reasoning)
+                output = shared or Output.of(output_type[index], return_reasoning, prefix)
                 planned.append(self._plan(options, prompt, output, chat_template))
             except CfgdecodeError as error:
                 planned.append(error)

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from cfgdecode import ir
 from cfgdecode.errors import ArgumentError
 from cfgdecode.formats.reasoning import Reasoning, after_prompt, answer_of, grammar_and_reader, split_reasoning
 from cfgdecode.formats.tools import Tools
-from cfgdecode.frontends.composition.nodes import checked_flag
+from cfgdecode.frontends.composition.nodes import checked_flag, checked_text
 from cfgdecode.grammar import Grammar, is_json
 from cfgdecode.vocabulary import Vocabulary, tokens_of
 
 _PROMPT_END_TOKENS = 256  # Enough for a marker that is spelled byte by byte.
+_ANY_TEXT = Grammar(ir.single_terminal(ir.ANY_TEXT))
 
 
 class Output(NamedTuple):
@@ -23,9 +25,10 @@ class Output(NamedTuple):
     thinking: Reasoning | None
     returns_reasoning: bool
     tool_definitions: Sequence[Any]
+    prefix: str
 
     @classmethod
-    def of(cls, output_type: Any, return_reasoning: bool) -> Output:
+    def of(cls, output_type: Any, return_reasoning: bool, prefix: str) -> Output:
         checked_flag(return_reasoning, "return_reasoning")
         if isinstance(output_type, Reasoning):
             (answer, read), thinking = answer_of(output_type), output_type
@@ -33,7 +36,10 @@ class Output(NamedTuple):
             raise ArgumentError("return_reasoning needs an output type that reasons: pass Reasoning(output_type)")
         else:
             (answer, read), thinking = grammar_and_reader(output_type, "the output type"), None
-        return cls(answer, read, thinking, return_reasoning, answer.definitions if isinstance(answer, Tools) else ())
+        if (prefix := checked_text(prefix, "prefix")) and answer is None:
+            answer = _ANY_TEXT
+        definitions = answer.definitions if isinstance(answer, Tools) else ()
+        return cls(answer, read, thinking, return_reasoning, definitions, prefix)
 
     @property
     def grammar(self) -> Grammar | None:
@@ -52,7 +58,7 @@ class Output(NamedTuple):
 
     def shortest(self) -> Output:
         """What any prompt leaves to be written."""
-        return self._replace(thinking=None)
+        return self._replace(thinking=None, prefix="")
 
     def split(self, text: str) -> tuple[str, str]:
         """The reasoning and the answer's text, so far."""

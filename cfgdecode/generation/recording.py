@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from array import array
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
 from cfgdecode.errors import OutputError
-from cfgdecode.generation.explanation import Explanation, Step
+from cfgdecode.generation.explanation import Cause, Explanation, Step
 from cfgdecode.generation.options import Options
 from cfgdecode.generation.requests import Request
 from cfgdecode.generation.run import Run
@@ -70,18 +70,20 @@ class RecordedRun(Run):
             steps.append(Step(token, choice.token, choice.probability, choice.allowed_probability, *wanted, cause))
         return Explanation(outcome, self.decoder(0).feed(ids, final=True), steps)
 
-    def _causes(self) -> list[Literal["grammar", "budget", "canonical"] | None]:
+    def _causes(self) -> list[Cause | None]:
         """The output is followed again under looser masks, to see which of them first lacks the wanted token."""
         own = self.requests[0].constraint
         if own is None:
             return [None] * len(self._choices)
         exact = Row(Constraint(own.grammar, own.vocabulary, own.stop_ids, None))
         unlimited = Row(own.changed(own.stop_ids, None, continues_prompt=False))
-        causes: list[Literal["grammar", "budget", "canonical"] | None] = []
+        causes: list[Cause | None] = []
         written = array("q")
         for choice in self._choices:
             if choice.is_wanted_allowed:
                 causes.append(None)
+            elif len(written) < len(own.opening):
+                causes.append("prefix")
             elif not _allows(exact, written, choice.wanted):
                 causes.append("grammar")
             else:

@@ -152,7 +152,7 @@ class Run:
         decoder = self.decoder(index)
         text = decoder.feed(ids, final=True)
         if self.options.raises_at_limit and not decoder.has_stopped and decoder.count >= request.limit:
-            raise OutputCutOff(f"the model had not finished after {request.limit} tokens", text)
+            raise OutputCutOff(f"the model had not finished after {request.new_tokens} tokens", text)
         written = array("q", ids[: decoder.count]).tobytes()
         row = self._masker.row_at(index, written)
         if row is not None and row.is_off_grammar:

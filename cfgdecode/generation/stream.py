@@ -150,7 +150,7 @@ class Stream:
             raise
         self._value, self._error = outcome.value, None
         if outcome.was_shortened:
-            warn_of_budget("the output", self._run.requests[0].limit, self._run.options)
+            warn_of_budget("the output", self._run.requests[0].new_tokens, self._run.options)
         return None
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import copy
 from array import array
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,11 @@ ID_BYTES = 8
 
 
 class Constraint:
-    """A grammar under a token budget, ready to start any number of rows. Making it raises what can be known early."""
+    """A grammar under a token budget, ready to start any number of rows. Making it raises what can be known early.
+
+    Each row must begin with the ids of `opening`. In place of the last it may have a longer token that begins alike,
+    since the text may end inside what the model would write as one.
+    """
 
     def __init__(
         self,
@@ -34,14 +38,28 @@ class Constraint:
         *,
         canonical: bool = False,
         continues_prompt: bool = False,
+        opening: tuple[int, ...] = (),
     ) -> None:
         self.grammar, self.vocabulary, self.stop_ids, self.max_tokens = grammar, vocabulary, stop_ids, max_tokens
-        self.canonical, self.continues_prompt = canonical, continues_prompt
+        self.canonical, self.continues_prompt, self.opening = canonical, continues_prompt, opening
         table = tokens_of(vocabulary).table
         start: Callable[..., Matcher] = Matcher
         if table.drops_first_space and not continues_prompt:
             start = partial(dropping_first_space, never_first=table.never_first)
         self.start = start(grammar, vocabulary, max_tokens=max_tokens, eos_token_ids=stop_ids, canonical=canonical)
+        if opening:
+            _core.set_canonical(self.start, False)
+
+    def opening_tokens(self, place: int) -> Sequence[int]:
+        """Those that may stand at a place in the opening."""
+        return self._last_of_opening if place == len(self.opening) - 1 else self.opening[place : place + 1]
+
+    @cached_property
+    def _last_of_opening(self) -> list[int]:
+        texts, last = tokens_of(self.vocabulary).texts, self.opening[-1]
+        if not (own := texts[last]):
+            return [last]
+        return [token for token, text in enumerate(texts) if text and text.startswith(own)]
 
     def changed(self, stop_ids: Sequence[int], max_tokens: int | None, *, continues_prompt: bool) -> Constraint:
         """The same grammar and vocabulary, under these settings."""
@@ -54,6 +72,7 @@ class Constraint:
             max_tokens,
             canonical=self.canonical,
             continues_prompt=continues_prompt,
+            opening=self.opening,
         )
 
     def within(self, width: int) -> Constraint:
@@ -69,6 +88,7 @@ class Constraint:
             self.max_tokens,
             canonical=self.canonical,
             continues_prompt=self.continues_prompt,
+            opening=self.opening,
         )
 
 
@@ -109,16 +129,27 @@ class Row:
         if is_following:
             try:
                 for token in array("q", ids[self._accepted :]):
+                    if self.opening_left and token not in self.constraint.opening_tokens(self._accepted // ID_BYTES):
+                        break
                     self.matcher.accept_token(token)
-                    self._accepted += ID_BYTES
+                    self._set_accepted(self._accepted + ID_BYTES)
             except (TokenRejected, ArgumentError):  # The second is for an id among the padded logits.
                 pass
 
     def _rewind(self, kept: int) -> None:
         if kept < self._accepted:
             self.matcher.rollback((self._accepted - kept) // ID_BYTES)
-            self._accepted = kept
+            self._set_accepted(kept)
         self.ids = self.ids[:kept]
+
+    def _set_accepted(self, size: int) -> None:
+        self._accepted = size
+        if self.constraint.opening:
+            _core.set_canonical(self.matcher, self.constraint.canonical and not self.opening_left)
+
+    @property
+    def opening_left(self) -> tuple[int, ...]:
+        return self.constraint.opening[self._accepted // ID_BYTES :]
 
     def fill(self, bitmask: NDArray[np.int32], index: int) -> bool:
         """Writes the mask of the next token, and says whether the budget narrowed it."""
@@ -126,19 +157,30 @@ class Row:
             self.fill_with_stops(bitmask, index)
             return False
         self.matcher.fill_bitmask(bitmask, index)
+        if self.opening_left:
+            allowed = bitmask[index].copy()
+            _fill_with(self.constraint.opening_tokens(self._accepted // ID_BYTES), bitmask[index])
+            bitmask[index] &= allowed
+            return False
         return _core.is_narrowed(self.matcher)
 
     def has_one_way(self) -> bool:
         """Whether the grammar leaves one token, or only the end, whatever the budget."""
+        if left := self.opening_left:
+            return len(left) > 1
         if self.constraint.canonical and self.matcher.forced_tokens():
             return True
         return _core.look_ahead(self.matcher, b"") == (b"", b"", True)
 
     def fill_with_stops(self, bitmask: NDArray[np.int32], index: int) -> None:
-        bitmask[index] = 0
-        octets = bitmask[index].view(np.uint8)
-        for each in self.constraint.stop_ids:
-            octets[each // 8] |= 1 << each % 8
+        _fill_with(self.constraint.stop_ids, bitmask[index])
+
+
+def _fill_with(tokens: Sequence[int], words: NDArray[np.int32]) -> None:
+    words[:] = 0
+    octets = words.view(np.uint8)
+    for each in tokens:
+        octets[each // 8] |= 1 << each % 8
 
 
 def _shared_bytes(first: bytes, second: bytes) -> int:

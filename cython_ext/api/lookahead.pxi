@@ -76,3 +76,9 @@ cdef PositionId position_after(Matcher matcher, Ledger* ledger, bytes text) exce
 
 cdef bint first_link_is_text(Regexes regexes, StateId state) noexcept:
     return regexes.nodes[first_link(regexes, state).first].kind == TEXT
+
+
+def set_canonical(Matcher matcher not None, bint canonical):
+    """For a sequence that begins with a caller's text, in a spelling that a canonical mask might not take."""
+    matcher._check_encoder()
+    matcher.is_canonical = canonical

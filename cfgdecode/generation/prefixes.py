@@ -1,0 +1,49 @@
+"""The tokens of a text with which the caller wants the output to begin."""
+
+from __future__ import annotations
+
+from cfgdecode import _core
+from cfgdecode.errors import ArgumentError, CfgdecodeError, VocabularyError
+from cfgdecode.frontends.languages import byte_engine
+from cfgdecode.frontends.sources import Source
+from cfgdecode.grammar import Grammar, bind
+from cfgdecode.hosts.rows import Constraint
+from cfgdecode.vocabulary import tokens_of
+
+
+def prefix_ids(prefix: str, exact: Constraint) -> tuple[int, ...]:
+    """In the tokenizer's own spelling. A special token's name is that token where the grammar takes it."""
+    tokens, matcher, text = tokens_of(exact.vocabulary), exact.start.fork(), b""
+    names, ids = tokens.names, list[int]()
+    if prefix.startswith(" ") and tokens.table.drops_first_space and b" " in tokens.texts:
+        space = [tokens.texts.index(b" ")]  # It is there to be dropped.
+        ids = space[: matcher.count_acceptable(space)]
+        matcher.accept_tokens(ids)
+
+    def with_text() -> tuple[_core.Matcher, list[int]]:
+        ahead, own = matcher.fork(), _core.spell_next(matcher, text) if text else []
+        if (text and not own) or ahead.count_acceptable(own) < len(own):
+            raise _refusal(prefix, exact.grammar)
+        ahead.accept_tokens(own)
+        return ahead, own
+
+    for piece in names.split(prefix, exact.stop_ids):
+        if isinstance(piece, int):
+            ahead, own = with_text()
+            if ahead.count_acceptable([piece]):
+                matcher.accept_tokens([*own, piece])
+                ids, text = [*ids, *own, piece], b""
+                continue
+        text += piece.encode() if isinstance(piece, str) else names.spelling(piece)
+    return (*ids, *with_text()[1])
+
+
+def _refusal(prefix: str, grammar: Grammar) -> CfgdecodeError:
+    matcher, data = _core.Matcher(), prefix.encode()
+    _core.begin_matcher(matcher, bind(grammar, byte_engine()), (), None, None, False)
+    if (taken := matcher.count_acceptable(list(data))) == len(data):
+        return VocabularyError(
+            f"the tokenizer cannot spell the prefix {prefix!r:.80}, or that ends inside the name of a special token"
+        )
+    offset = len(data[:taken].decode(errors="ignore"))
+    return ArgumentError(f"no sentence begins with the prefix, which goes wrong at {Source(prefix).place(offset)}")
