@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any, TextIO, get_origin
+from typing import TYPE_CHECKING, Any, NewType, TextIO, get_origin
 
 from cfgdecode import _core
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded, warn
@@ -319,7 +319,8 @@ def as_text(grammar: Grammar) -> Grammar:
 
 
 def _is_part(value: Any) -> bool:
-    return isinstance(value, Grammar | str | type) or get_origin(value) is not None
+    is_alias = type(value).__name__ == "TypeAliasType"  # Of typing, or of typing_extensions.
+    return isinstance(value, Grammar | str | type | NewType) or is_alias or get_origin(value) is not None
 
 
 def as_part(part: Any, name: str = "the grammar") -> nodes.Node:

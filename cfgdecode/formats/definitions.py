@@ -74,7 +74,15 @@ def custom_arguments_type(tool: Mapping[str, Any]) -> Any:
 
 def _custom_format(tool: Mapping[str, Any]) -> tuple[str | None, str]:
     """The syntax and the source of its grammar, if it has one."""
-    match tool.get("custom", tool).get("format"):
+    own = tool.get("custom", tool)
+    beside = [key for key in tool if key not in ("type", "custom") and own is not tool]
+    for key in [*beside, *[key for key in own if key != "format"]]:
+        if key in ("format", "grammar", "parameters", "input_schema", "inputSchema"):
+            raise GrammarError(
+                f'a custom tool has no {key!r} there. Its grammar goes under "format", beside its name, '
+                'and a tool with a schema has the type "function"'
+            )
+    match own.get("format"):
         case None | {"type": "text"}:
             return None, ""
         case {"type": "grammar", "grammar": {"syntax": "lark" | "regex" as syntax, "definition": str(source)}}:

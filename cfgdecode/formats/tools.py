@@ -26,8 +26,17 @@ _JSON_SPACE = " \t\n"
 _decode = json.JSONDecoder().raw_decode
 
 
+class _Parsed:
+    """A parsed call keeps its arguments' JSON where `vars`, `asdict` and a pickle do not see it."""
+
+    __slots__ = ("_written",)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+
 @dataclass(frozen=True)
-class ToolCall:
+class ToolCall(_Parsed):
     """For a Python function, `arguments` holds instances of its parameters' types: call `function(**arguments)`."""
 
     name: str
@@ -47,7 +56,9 @@ class ToolReply:
 
         calls = []
         for index, call in enumerate(self.calls):
-            function = {"name": call.name, "arguments": to_jsonable_python(call.arguments, by_alias=True)}
+            written = getattr(call, "_written", None)
+            arguments = json.loads(written) if written else to_jsonable_python(call.arguments, by_alias=True)
+            function = {"name": call.name, "arguments": arguments}
             digest = hashlib.sha256(json.dumps([index, function]).encode()).hexdigest()
             calls.append({"id": digest[:_ID_LENGTH], "type": "function", "function": function})
         return {"role": "assistant", "content": self.text} | ({"tool_calls": calls} if calls else {})
@@ -115,6 +126,7 @@ class Tools(Grammar):
             except (ValueError, RecursionError) as error:
                 raise OutputError(f"the tool call at character {found} cannot be read: {error}", text) from None
             calls.append(ToolCall(name, self._read(name, arguments, text)))
+            object.__setattr__(calls[-1], "_written", arguments)
         if self._required and not calls:
             hint = f": it has no {self._begin!r}. If that is a special token, decode with those kept"
             raise OutputError(f"the text has no tool call{hint if self._begin else ''}", text)

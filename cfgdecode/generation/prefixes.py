@@ -22,6 +22,9 @@ def prefix_ids(prefix: str, exact: Constraint) -> tuple[int, ...]:
 
     def with_text() -> tuple[_core.Matcher, list[int]]:
         ahead, own = matcher.fork(), _core.spell_next(matcher, text) if text else []
+        if not own and (stem := text.rstrip(b" ")) and b" " in tokens.texts:  # Some tokenizers trim their input.
+            own = _core.spell_next(matcher, stem)
+            own += [tokens.texts.index(b" ")] * (len(text) - len(stem)) * bool(own)
         if (text and not own) or ahead.count_acceptable(own) < len(own):
             raise _refusal(prefix, exact.grammar)
         ahead.accept_tokens(own)

@@ -157,7 +157,7 @@ class Run:
         row = self._masker.row_at(index, written)
         if row is not None and row.is_off_grammar:
             raise OutputError("this way of decoding chose a token that the grammar had ruled out", text)
-        if row is not None and not row.matcher.can_end:
+        if row is not None and (row.opening_left or not row.matcher.can_end):
             cause = "a stopping criterion"
             if self.options.uses_beams:
                 cause += ", or beam scores that are NaN or below -1e9,"

@@ -26,6 +26,7 @@ class TokenNames:
         self._tokens = tokens
         self._special = {name: each for name, each in self.ids.items() if name and not tokens[each]}
         self._name_of = {each: name for name, each in reversed(self._special.items())}
+        self._added = {each: text.decode(errors="ignore") for each in self.ids.values() if (text := tokens[each])}
         self._initials = {name[0] for name in self._special}
         self._lengths = sorted(set(map(len, self._special)), reverse=True)
 
@@ -35,6 +36,11 @@ class TokenNames:
         if each is not None and each < len(self._tokens) and (text := self._tokens[each]):
             return text
         return (token if isinstance(token, str) else self._name_of.get(token, "")).encode(errors="replace")
+
+    def added_text(self, token: int | str) -> str | None:
+        """The text of a token that has both a name and bytes."""
+        each = self.ids.get(token) if isinstance(token, str) else token
+        return None if each is None else self._added.get(each)
 
     def split(self, text: str, as_text: Container[int] = ()) -> list[str | int]:
         """`text`, with an id in place of each special token's name, other than those of the ids `as_text`."""

@@ -37,7 +37,8 @@ _HARD_FOR_LARK = re.compile(r"\d\d|(?:[*+?~\[(].*){7}|%import(?! common)", re.DO
 def seeds() -> Iterator[bytes]:
     for chance in map(Random, range(60)):
         sources = random_lark(chance, random_alphabet(chance), True), random_statements(chance), *_ADDITIONS
-        yield bytes([chance.randrange(len(OPTIONS))]) + chance.choices(sources, [3, 3, 1, 1, 1])[0].encode()
+        weights = [3, 3, *[1] * len(_ADDITIONS)]
+        yield bytes([chance.randrange(len(OPTIONS))]) + chance.choices(sources, weights)[0].encode()
 
 
 def check(data: bytes) -> None:

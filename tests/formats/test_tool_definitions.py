@@ -73,6 +73,25 @@ def test_a_bad_format(form, problem):
         Tools([{"type": "custom", "name": "edit", "format": form}])
 
 
+@pytest.mark.parametrize(
+    "rest",
+    [{"name": "f", "input_schema": SCHEMA}, {"name": "f", "grammar": "a"}, {"custom": {"name": "f"}, "format": {}}],
+)
+def test_a_misplaced_constraint_is_refused(rest):
+    with pytest.raises(GrammarError, match="a custom tool has no"):
+        Tools([{"type": "custom", **rest}])
+
+
+def test_a_message_has_what_the_model_wrote():
+    def log_in(password: pydantic.SecretStr):
+        """Logs in."""
+
+    reply = Tools([log_in]).parse(call("log_in", password="a"))
+    assert pickle.loads(pickle.dumps(reply)) == reply
+    (own,) = reply.as_message()["tool_calls"]
+    assert own["function"]["arguments"] == {"password": "a"}
+
+
 def test_a_reply_as_a_message():
     def book(day: datetime.date):
         """Books it."""

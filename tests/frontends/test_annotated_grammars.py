@@ -10,6 +10,7 @@ import pydantic
 import pytest
 from random_grammars import random_tokens, seeds
 from reference import texts_up_to
+from typing_extensions import TypeAliasType
 
 from cfgdecode import BudgetTooSmall, Grammar, GrammarError, Matcher, Tools, Vocabulary
 
@@ -86,6 +87,8 @@ def test_a_budget_counts_the_escapes():
 
 QUOTE = Grammar.substring('say "a b" now')
 Alias = Annotated[str, LINES]
+Named = TypeAliasType("Named", Alias)
+Plain = TypeAliasType("Plain", str)
 
 
 @pytest.mark.parametrize(
@@ -98,6 +101,11 @@ Alias = Annotated[str, LINES]
         (set[Annotated[str, QUOTE]], ["say", "now"], ["say", "say"]),
         (dict[Annotated[str, QUOTE], int], {"a b": 1}, {"b a": 1}),
         (Annotated[str | None, LINES], None, "("),
+        (tuple[Named, Named], ["a", "a"], ["(", "a"]),
+        (tuple[Named, Named | None], ["a", None], ["a", "("]),
+        (tuple[Plain, Annotated[Plain, LINES], Plain], ["(", "a", "("], ["a", "(", "a"]),
+        (list[Annotated[Literal["a", "(", None], LINES]], ["a", None], ["("]),
+        (Annotated[str, LINES, pydantic.BeforeValidator(str)], "a", "("),
         (Annotated[str, LINES] | int, "(a)", "("),
         (Annotated[str, LINES] | Literal["?"], "?", "!"),
         (list[Annotated[Literal["a", "("], LINES]], ["a"], ["("]),
@@ -130,6 +138,10 @@ def test_where_it_can_stand(kind, good, bad):
         (Annotated[str, Grammar.from_gbnf("root ::= <[1]>")], "names a token"),
         (Annotated[str, Grammar.text_until(Grammar.token(1))], "names a token"),
         (Annotated[str, Grammar.from_type(set[str])], "must not repeat"),
+        (pydantic.SkipValidation[Alias], "under SkipValidation"),
+        (Annotated[list[Named], pydantic.PlainValidator(list)], "a plain validator"),
+        (tuple[Named, Annotated[Named, pydantic.PlainValidator(str)]], "a plain validator"),
+        (Annotated[Alias, pydantic.WrapValidator(lambda x, _: x, json_schema_input_type=str)], "json_schema_input"),
         (Annotated[int, QUOTE], "only a str"),
         (Annotated[list[str], QUOTE], "only a str"),
         (Annotated[str, LINES, pydantic.Field(max_length=3)], "all that limits its string"),
@@ -154,6 +166,15 @@ def test_a_tools_argument_can_be_sql():
     assert not tools.matches(call % "SELECT FROM;")
     assert tools.parse(call % r"SELECT\t1;").calls[0].arguments == {"query": "SELECT\t1;"}
     assert tools.definitions[0]["function"]["parameters"]["properties"] == {"query": {"type": "string"}}
+
+
+def test_a_models_plain_validator_is_refused_too():
+    class Job(pydantic.BaseModel):
+        text: Alias
+        _read = pydantic.field_validator("text", mode="plain", json_schema_input_type=str)(lambda value: value)
+
+    with pytest.raises(GrammarError, match="a plain validator"):
+        Grammar.from_type(Job)
 
 
 def test_pydantic_itself_is_left_alone():

@@ -46,6 +46,9 @@ def test_free_text_cannot_hold_a_call_of_another_shape(count, options):
         'start: x T\nx: | x h "1"',
         'start: h "1" | g "a"\ng[lazy]: /.*1/',
         'start: x h "1"\nx: U?',
+        'start: x* T\nx: h "1" | h "a" x* "1"',
+        'start: x+ T\nx: h "1" | h "a" x+ "a"',
+        'start: xs T\nxs: x | x xs\nx: h "1" | h "a" xs "a"',
     ],
 )
 def test_it_is_as_in_llguidance(rules):
@@ -55,6 +58,11 @@ def test_it_is_as_in_llguidance(rules):
     assert [text for text in texts if theirs(text) and not ours(text)] == []
     if "U" not in rules:  # Its lexer cannot back out of that one.
         assert [text for text in texts if ours(text) and not theirs(text)] == []
+
+
+def test_a_list_that_nests_in_the_start_still_cuts():
+    grammar = Grammar.from_lark('start: (h "1" | h "(" start ")")* /[^)]+/?\nh[lazy]: /[^)]*</')
+    assert [grammar.matches(text) for text in ("<1 <(<1 a) b", "<1 <2", "<(<1 <2)")] == [True, False, False]
 
 
 def test_a_string_is_not_cut_off_and_nothing_is_where_terminals_end_early():
@@ -67,6 +75,12 @@ def test_a_parting_leaves_the_cut(options):
     source = 'start: /a+/ (/[ab]+/ | x "!")\nx[lazy]: /a*b/\n%ignore " "'
     grammar = Grammar.from_lark(source, whitespace="compact", **options)
     assert [grammar.matches(text) for text in ("a a", "a ab!", "a ab", "ab")] == [True, True, False, False]
+
+
+@pytest.mark.parametrize("fields", ['("k%d:" x)? ' * 200, '"k%d:" x ' * 1000], ids=["optional", "required"])
+def test_many_lazy_fields(fields):
+    fields %= tuple(range(fields.count("%")))
+    assert not Grammar.from_lark(f"start: {fields} (x | /.+/)\nx[lazy]: /.*;/").matches("a;b")
 
 
 def test_the_work_is_limited():

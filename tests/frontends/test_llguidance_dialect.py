@@ -190,6 +190,15 @@ def test_a_stop_token_may_end_a_sentence(stop, ignored):
         Matcher(Grammar.from_lark(f'start: {stop} "a"'), vocabulary)
 
 
+@pytest.mark.parametrize("dialect", ["lark", "llguidance"])
+@pytest.mark.parametrize("token", ["<call>", "<[257]>"])
+def test_a_token_that_was_added_as_text_ends_free_text_too(token, dialect):
+    vocabulary = Vocabulary([*BYTES, None, b"<call>"], eos_token_ids=END, token_names={"<call>": 257})
+    matcher = Matcher(Grammar.from_lark(f"start: /.+/ ({token} /[0-9]/)?", dialect=dialect), vocabulary, max_tokens=20)
+    walks = [97, 257, 49, END], [97, 257, 97], [97, 257, END], [*b"a<call>"], [*b"a<b>", END]
+    assert [matcher.count_acceptable(ids) for ids in walks] == [4, 2, 2, 6, 5]
+
+
 def test_a_terminal_that_is_not_larks_has_a_patterns_own_escapes():
     grammar = Grammar.from_lark(r"start: /\x2e*/")
     assert grammar.matches("..")

@@ -6,7 +6,16 @@ import pytest
 import tiny
 from tiny import wanting
 
-from cfgdecode import ArgumentError, ArgumentTypeError, BudgetTooSmall, BudgetWarning, Generator, Grammar, Reasoning
+from cfgdecode import (
+    ArgumentError,
+    ArgumentTypeError,
+    BudgetTooSmall,
+    BudgetWarning,
+    Generator,
+    Grammar,
+    OutputCutOff,
+    Reasoning,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::cfgdecode.BudgetWarning")
 
@@ -37,7 +46,7 @@ def test_a_stream_a_batch_a_type_and_free_text(generate):
     assert generate("a", prefix="the c", max_new_tokens=3).startswith("the c")
 
 
-@pytest.mark.parametrize("prefix", ["ye", " a", "yes n"])
+@pytest.mark.parametrize("prefix", ["ye", " a", "yes n", "yes "])
 @pytest.mark.parametrize("make", [tiny.llama, tiny.t5])
 def test_a_decoder_that_drops_the_first_space(make, prefix):
     tokenizer = tiny.byte_fallback()
@@ -74,6 +83,11 @@ def test_the_limit_counts_what_follows(generate):
     with pytest.warns(BudgetWarning, match="fit in 2 tokens; raise max_new_tokens"):
         wish = wanting(generate.tokenizer, "x", then_stop=False)
         assert generate("a", Grammar.from_regex("x+"), prefix="xxx", max_new_tokens=2, **wish) == "xxxx"
+
+
+def test_a_stop_inside_the_prefix_is_an_error(generate):
+    with pytest.raises(OutputCutOff, match="a stopping criterion"):
+        generate("a", prefix="yes. the cat", stop_strings=".")
 
 
 def test_a_prefix_that_begins_no_sentence(generate):

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from cfgdecode import ir
 from cfgdecode.errors import LimitExceeded, VocabularyError
+from cfgdecode.frontends.composition.added_tokens import without_texts
 from cfgdecode.frontends.composition.final_stops import before_final_stop, final_tokens
 from cfgdecode.frontends.composition.free_text import free_text
 from cfgdecode.frontends.composition.nodes import FreeText, Kind, Marker, Node, Token, children_first, choice
@@ -18,6 +19,7 @@ class Names(Protocol):
 
     def spelling(self, token: int | str) -> bytes: ...
     def split(self, text: str, as_text: Container[int] = ()) -> list[str | int]: ...
+    def added_text(self, token: int | str) -> str | None: ...
 
 
 class _NoNames:
@@ -26,6 +28,9 @@ class _NoNames:
 
     def split(self, text: str, as_text: Container[int] = ()) -> list[str | int]:
         return [text] if text else []
+
+    def added_text(self, token: int | str) -> str | None:
+        return None
 
 
 # For reading text, with no vocabulary: a token is its name, or its id as GBNF writes it.
@@ -84,6 +89,14 @@ class _Lowering:
         """Each part in a hole is a copy, so nested holes can multiply the size."""
         program, holes = node.data
         terminals, size = list(program.terminals), _size(program)
+        listed = [key for held, kind in terminals if kind == ir.TOKENS and not held[1] for key in held[0]]
+        if texts := sorted(
+            {text for key in listed if not isinstance(key, range) and (text := self._names.added_text(key))}
+        ):
+            terminals = [
+                each if ~index in program.ignored else without_texts(each, texts)
+                for index, each in enumerate(terminals)
+            ]
         for index, (regex, kind) in enumerate(program.terminals):
             if kind == ir.TOKENS:
                 terminals[index] = self._tokens(node, *regex)

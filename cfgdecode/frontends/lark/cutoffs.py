@@ -6,8 +6,9 @@ are made deterministic: each new rule stands for a set of *stacks*, the symbols 
 so knows which lazy terminals begin there. A rule that nests in itself stays whole, and is copied for its surroundings.
 """
 
-from collections.abc import Collection, Iterable, Iterator
-from functools import cache
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cache, partial
+from itertools import chain
 
 from cfgdecode import ir
 from cfgdecode.errors import LimitExceeded
@@ -15,7 +16,7 @@ from cfgdecode.frontends.languages import is_empty
 from cfgdecode.frontends.lark.edges import nullable_rules
 from cfgdecode.frontends.regex.trees import has_lookaround
 
-MAX_SYMBOLS = 1_000_000  # In all the stacks that are looked at.
+MAX_STEPS = 1_000_000  # Each looks at one stack, or one symbol.
 _MOST_WRITTEN_OUT = 64  # Symbols. A larger rule stays whole, unless it leads to a lazy one.
 
 Stack = tuple[ir.Symbol, ...]
@@ -36,19 +37,21 @@ class _Cutter:
         self._new_rules = list(program.rules)
         self._made: dict[tuple[frozenset[Stack], Lazies, Lazies], ir.Symbol] = {}
         self._waiting: list[tuple[frozenset[Stack], Lazies, Lazies]] = []
-        self._room = MAX_SYMBOLS
+        self._room = MAX_STEPS
         self._rules = _without_left_loops(program.rules)
         self._nullable = nullable_rules(self._rules)
         self._users: dict[ir.Symbol, set[ir.Symbol]] = {}
         for rule, alternatives in enumerate(self._rules):
             for symbol in {symbol for symbols in alternatives for symbol in symbols}:
                 self._users.setdefault(symbol, set()).add(rule)
-        self._leading_to_lazies = self._with_users(lazies)
+        self._leading_to_lazies = self._reached(lazies, lambda symbol: self._users.get(symbol, set()))
+        self._nesting: set[ir.Symbol] = set()
         self.cuts, self._is_opened = cache(self._cuts), cache(self._can_be_opened)
         self._first_lazies = cache(self._lazies_that_begin)
 
     def program(self) -> ir.Program:
         old, none = self._program.start, Lazies()
+        self._find_nesting()
         texts = self._rule([(old,)], none, none)
         while self._waiting:
             key = self._waiting.pop()
@@ -93,7 +96,7 @@ class _Cutter:
             if (stack := waiting.pop()) in seen:
                 continue
             seen.add(stack)
-            self._spend(len(stack))
+            self._spend(1 + len(stack) // 64)
             head, rest = stack[0], stack[1:]
             if self._is_opened(head):
                 waiting += [symbols + rest for symbols in self._rules[head]]
@@ -150,8 +153,7 @@ class _Cutter:
         if symbol < 0:
             return False
         if symbol in self._leading_to_lazies:
-            users = self._with_users([symbol])
-            return all(users.isdisjoint(symbols[:-1]) for symbols in self._rules[symbol])
+            return symbol not in self._nesting
         written = [symbol]
         for rule in written:
             for symbols in self._rules[rule] if rule >= 0 else ():
@@ -160,19 +162,33 @@ class _Cutter:
                 return False
         return True
 
-    def _with_users(self, symbols: Iterable[ir.Symbol]) -> set[ir.Symbol]:
+    def _find_nesting(self) -> None:
+        """Keeps one rule whole in each cycle that makes a stack grow. Nothing is known of what could go on with a whole
+        rule once it has ended, so one that surely ends, as with a closing bracket, is preferred to a list."""
+        rules = sorted(rule for rule in self._leading_to_lazies if rule >= 0)
+        ends = {rule: [symbols[-1] if symbols else rule for symbols in self._rules[rule]] for rule in rules}
+        for rule in sorted(rules, key=lambda rule: any(end in ends for end in ends[rule])):
+            users = self._reached([rule], lambda each: self._users.get(each, set()) - self._nesting)
+            cycle = self._reached([rule], partial(self._parts_among, users))
+            if not all(cycle.isdisjoint(symbols[:-1]) for each in cycle for symbols in self._rules[each]):
+                self._nesting.add(rule)
+
+    def _parts_among(self, rules: set[ir.Symbol], whole: ir.Symbol) -> set[ir.Symbol]:
+        return rules.intersection(chain(*self._rules[whole]))
+
+    def _reached(self, symbols: Iterable[ir.Symbol], following: Callable[[ir.Symbol], set[int]]) -> set[ir.Symbol]:
         found = set(waiting := list(symbols))
         while waiting:
-            waiting += (new := self._users.get(waiting.pop(), set()) - found)
+            waiting += (new := following(waiting.pop()) - found)
             found |= new
         self._spend(len(found))
         return found
 
-    def _spend(self, symbols: int) -> None:
-        self._room -= symbols
+    def _spend(self, steps: int) -> None:
+        self._room -= steps
         if self._room < 0:
             place = self._places[max(self._lazies)]
-            raise LimitExceeded(f"finding what a lazy rule cuts off passes the limit of {MAX_SYMBOLS:,} steps: {place}")
+            raise LimitExceeded(f"finding what a lazy rule cuts off passes the limit of {MAX_STEPS:,} steps: {place}")
 
 
 def _without_left_loops(rules: Iterable[Iterable[Stack]]) -> list[list[Stack]]:

@@ -1,5 +1,6 @@
 """`Annotated[str, grammar]`: a string whose value is a sentence. The grammar travels in Pydantic's core schema."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from cfgdecode import ir
@@ -22,6 +23,22 @@ def marked(schema: Any, grammar: Source) -> Any:
 
 def languages_of(schema: Any) -> list[Language]:
     return [_language(grammar) for grammar in schema.get("metadata", {}).get(_KEY, ())]
+
+
+def hides_a_grammar(schema: Any, definitions: Mapping[str, Any]) -> bool:
+    """Whether a grammar is under an annotation that gives Pydantic's schema of the input in its own way."""
+    if schema["type"] not in ("any", "function-plain") and "json_schema_input_schema" not in schema:
+        return False
+    waiting, seen = [schema.get("schema"), schema.get("serialization", {}).get("schema")], set()
+    while waiting:
+        if isinstance(part := waiting.pop(), dict | list | tuple) and id(part) not in seen:
+            seen.add(id(part))
+            if isinstance(part, dict) and _KEY in part:
+                return True
+            waiting += part.values() if isinstance(part, dict) else part
+            if isinstance(part, dict) and isinstance(part.get("schema_ref"), str):
+                waiting.append(definitions.get(part["schema_ref"]))
+    return False
 
 
 def _language(grammar: Source) -> Language:

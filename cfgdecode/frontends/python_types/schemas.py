@@ -9,6 +9,7 @@ import math
 import re
 from collections.abc import Callable, Hashable
 from decimal import Decimal
+from functools import reduce
 from typing import Any
 
 from pydantic import PydanticInvalidForJsonSchema
@@ -27,7 +28,7 @@ from cfgdecode.frontends.json_schema.sets.shapes import ALL_INTEGERS, ALL_NUMBER
 from cfgdecode.frontends.json_schema.sets.strings import Language
 from cfgdecode.frontends.json_schema.write.numerals import FRACTION_DIGITS, SAFE_DIGITS, number_regex
 from cfgdecode.frontends.python_types import texts
-from cfgdecode.frontends.python_types.annotated import languages_of
+from cfgdecode.frontends.python_types.annotated import hides_a_grammar, languages_of
 from cfgdecode.frontends.python_types.narrowing import BOUNDS, LIMITS, NARROWED, NUMBER_LIMITS, Narrowing, late_check
 
 Schema = dict[str, Any]
@@ -50,6 +51,7 @@ class ReadableSchema(GenerateJsonSchema):
         super().__init__()
         self._ignore = ignore
         self._narrowing = Narrowing()
+        self._with_grammars_done: set[str] = set()
 
     def sort(self, value: Schema, parent_key: str | None = None) -> Schema:
         return value
@@ -58,6 +60,11 @@ class ReadableSchema(GenerateJsonSchema):
         """Also sees what annotations and custom types have added."""
         if "pydantic_js_updates" in schema.get("metadata", ()):  # Titles and the like, and limits in a loose form.
             schema = {**schema, "metadata": {**schema["metadata"], "pydantic_js_updates": None}}
+        if hides_a_grammar(schema, self._narrowing.definitions):
+            raise GrammarError(
+                "a Grammar cannot be enforced under SkipValidation, a plain validator, or a validator with "
+                "json_schema_input_type. Use a BeforeValidator or an AfterValidator without that"
+            )
         result = super().generate_inner(schema)
         if NARROWED in schema and schema.get("metadata", {}).get("pydantic_js_functions"):
             # A type that describes itself, as SecretStr does, need not look at the schema that it is given.
@@ -75,8 +82,16 @@ class ReadableSchema(GenerateJsonSchema):
             result.setdefault("allOf", []).append(_text(texts.FORMATS[result.pop("format")]()))
         elif form in texts.UNSUPPORTED_FORMATS:
             self._refuse(f"the format {form!r}", "format")
-        for language in languages_of(schema):
-            result = self._within(result, language)
+        return self._with_grammars(schema, result)
+
+    def _with_grammars(self, core: Any, result: Schema) -> Schema:
+        if core.get("ref") in self._with_grammars_done or not (languages := languages_of(core)):
+            return result
+        narrowed = reduce(self._within, languages, result)
+        if "ref" not in core:
+            return narrowed
+        self._with_grammars_done.add(core["ref"])  # An alias is narrowed where it is defined, for all of its uses.
+        self._resolved(result).update(narrowed)
         return result
 
     def _within(self, schema: Schema, language: Language) -> Schema:
@@ -86,8 +101,9 @@ class ReadableSchema(GenerateJsonSchema):
             return {**schema, "anyOf": [self._within(option, language) for option in schema["anyOf"]]}
         if schema.get("type") == "null":
             return schema
-        if schema.get("type") == "string" and ("enum" in schema or "const" in schema):
-            return {"type": "string", "enum": list(filter(language.holds, schema.get("enum", [schema.get("const")])))}
+        values = schema.get("enum", [schema["const"]] if "const" in schema else [])
+        if values and all(isinstance(value, str | None) for value in values):
+            return {"enum": [value for value in values if value is None or language.holds(value)]}
         if not any(each.get("type") == "string" for each in (schema, *schema.get("allOf", ()))):
             raise GrammarError("a Grammar can annotate only a str, as in list[Annotated[str, grammar]]")
         return {**schema, "allOf": [*schema.get("allOf", ()), {"type": "string", "pattern": language}]}

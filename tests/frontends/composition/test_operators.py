@@ -1,6 +1,6 @@
 """`+` and `|`, and types as parts."""
 
-from typing import Literal
+from typing import Literal, NewType
 
 import pytest
 
@@ -14,6 +14,7 @@ WORD = Grammar.from_regex("[a-z]+")
     [
         (WORD + "=" + int, ["a=-1"], ["a=", "a=b"]),
         ("<" + WORD + ">" | WORD, ["<a>", "a"], ["<a", "a>"]),
+        (WORD + NewType("Id", int), ["a1"], ["a"]),
         (int | WORD, ["1", "a"], ["1a"]),
         (list[int] + WORD, ["[1, 2]a"], ["[a]"]),
         ("?" | WORD | Literal["A", "B"], ["?", "A"], ['"A"']),
