@@ -63,5 +63,6 @@ def check(data: bytes) -> None:
         theirs = lark.Lark(source, ambiguity="forest", **{x: y for x, y in options.items() if x != "whitespace"})
     except Exception:  # It refuses all of llguidance's additions, and lets out many kinds of error.
         return
-    for text in sentences:
-        assert lark_accepts(theirs, text), f"Lark rejects {text!r}"
+    with suppress(re.error):  # Lark can fail to compile a pattern, such as one with (?x), only once it parses.
+        for text in sentences:
+            assert lark_accepts(theirs, text), f"Lark rejects {text!r}"

@@ -41,3 +41,9 @@ def test_an_error_shows_no_control_character_of_an_escape():
 def test_a_pattern_that_larks_lexer_cannot_compile(body, options):
     with pytest.raises(GrammarError, match="cannot compile the pattern"):
         Grammar.from_lark(f"start: A\nA: {body}", **options)
+
+
+def test_an_error_shows_no_control_character_of_a_token():
+    with pytest.raises(GrammarError, match="cannot hold the token") as caught:
+        Grammar.from_lark("start: A\nA: <a\0>")
+    assert "\0" not in str(caught.value)

@@ -81,7 +81,7 @@ class errors_at:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is not None and isinstance(error, GrammarError | LimitExceeded):
             ours = LimitExceeded if isinstance(error, LimitExceeded) else GrammarError
-            raise ours(f"cannot use {self._place}\n{error}") from None
+            raise ours(visible(f"cannot use {self._place}\n{error}")) from None
 
 
 def warn_unsupplied(place: object) -> None:
