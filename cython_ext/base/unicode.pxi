@@ -47,7 +47,8 @@ def unicode_ranges(str name):
     elif name != "word":
         raise ArgumentError(f"no Unicode table is named {name!r}")
     # Planes 2 and 3 hold only ideographs, planes 4 to 13 nothing, and the later ones tags and private use.
-    cdef int stop = 0x40000 if name == "word" else 0x20000
+    # The last space is the ideographic one, U+3000.
+    cdef int stop = 0x40000 if name == "word" else 0x3001 if name == "space" else 0x20000
     ranges = []
     for code in range(stop + 1):
         if code < stop and test(code):
