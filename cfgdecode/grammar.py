@@ -346,6 +346,13 @@ def bind(grammar: Grammar, engine: _core.Engine, names: Names = AS_TEXT, stop_id
     return engine.bind(lowered, lowered.program)
 
 
+def viable_length(grammar: Grammar, text: bytes) -> int:
+    """How many of the text's first bytes begin a sentence, as `matches` reads it."""
+    matcher = _core.Matcher()
+    _core.begin_matcher(matcher, bind(grammar, byte_engine()), (), None, None, False)
+    return matcher.count_acceptable(list(text))
+
+
 def _gbnf_grammar(source: str, path: str | None, *, start: str) -> Grammar:
     program = compile_gbnf(source, start, path)
     return _with_a_sentence(Grammar(nodes.with_parts(program)), program.places.get(program.start, "the grammar"))

@@ -9,12 +9,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from cfgdecode import _core, ir
+from cfgdecode import ir
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, OutputError
 from cfgdecode.formats.tools import Tools, call_marker
 from cfgdecode.frontends.composition import nodes
-from cfgdecode.frontends.languages import byte_engine
-from cfgdecode.grammar import Grammar, as_part, bind, is_json
+from cfgdecode.grammar import Grammar, as_part, is_json, viable_length
 
 _GAP_CHARACTERS = "\n "
 _LONGEST_GAP = 2
@@ -162,9 +161,7 @@ def _gap_before(answer: Grammar | None) -> str:
     """The whitespace that cannot begin the answer, so that the text shows where the answer begins."""
     if answer is None or is_json(answer) or (isinstance(answer, Tools) and not call_marker(answer)[:1].isspace()):
         return _GAP_CHARACTERS
-    matcher = _core.Matcher()
-    _core.begin_matcher(matcher, bind(answer, byte_engine()), (), None, None, False)
-    return "".join(each for each in _GAP_CHARACTERS if not matcher.count_acceptable(list(each.encode())))
+    return "".join(each for each in _GAP_CHARACTERS if not viable_length(answer, each.encode()))
 
 
 def _ends_with(text: str, marker: str) -> bool:

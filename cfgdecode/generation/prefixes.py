@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from cfgdecode import _core
 from cfgdecode.errors import ArgumentError, CfgdecodeError, VocabularyError
-from cfgdecode.frontends.languages import byte_engine
 from cfgdecode.frontends.sources import Source
-from cfgdecode.grammar import Grammar, bind
+from cfgdecode.grammar import Grammar, viable_length
 from cfgdecode.hosts.rows import Constraint
 from cfgdecode.vocabulary import tokens_of
 
@@ -42,9 +41,8 @@ def prefix_ids(prefix: str, exact: Constraint) -> tuple[int, ...]:
 
 
 def _refusal(prefix: str, grammar: Grammar) -> CfgdecodeError:
-    matcher, data = _core.Matcher(), prefix.encode()
-    _core.begin_matcher(matcher, bind(grammar, byte_engine()), (), None, None, False)
-    if (taken := matcher.count_acceptable(list(data))) == len(data):
+    data = prefix.encode()
+    if (taken := viable_length(grammar, data)) == len(data):
         return VocabularyError(
             f"the tokenizer cannot spell the prefix {prefix!r:.80}, or that ends inside the name of a special token"
         )
