@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
 from typing import TYPE_CHECKING, Any, NewType, TextIO, get_origin
 
 from cfgdecode import _core
@@ -16,6 +16,9 @@ from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.lowering import AS_TEXT, Names, lower
 from cfgdecode.frontends.gbnf import compile_gbnf
 from cfgdecode.frontends.languages import byte_engine
+from cfgdecode.frontends.naming import NamedPattern
+from cfgdecode.frontends.sources import Source
+from cfgdecode.frontends.subjects import Subject
 from cfgdecode.ir import WITHOUT, LalrProgram, Program, single_terminal
 from cfgdecode.limits import one_call
 
@@ -48,14 +51,19 @@ class _PydanticHook:
 class Grammar:
     """A set of texts. It knows no vocabulary, and can be shared between threads. Make one with a `from_` method."""
 
-    __slots__ = ("__weakref__", "_is_json", "_program")
+    __slots__ = ("__weakref__", "_is_json", "_names", "_program", "_subject")
     __get_pydantic_core_schema__ = _PydanticHook()
 
-    def __init__(self, program: Program | LalrProgram | nodes.Node, _is_json: bool = False) -> None:
+    def __init__(
+        self,
+        program: Program | LalrProgram | nodes.Node,
+        _is_json: bool = False,
+        _subject: Subject | None = None,
+        _names: tuple[str, ...] = (),
+    ) -> None:
         if not isinstance(program, Program | LalrProgram | nodes.Node):
             raise ArgumentTypeError("make a Grammar with one of its from_ methods, such as Grammar.from_lark(source)")
-        self._program = program
-        self._is_json = _is_json
+        self._program, self._is_json, self._subject, self._names = program, _is_json, _subject, _names
 
     @staticmethod
     @one_call()
@@ -99,8 +107,10 @@ class Grammar:
         text, flags = (pattern.pattern, pattern.flags) if isinstance(pattern, re.Pattern) else (pattern, 0)
         if not isinstance(text, str):
             raise ArgumentTypeError(f"pattern must be a str, or compiled from one; got {type(text).__name__}")
-        regex = lower_pattern(text, flags, whole_text=True).regex
-        return _with_a_sentence(Grammar(single_terminal(regex)), f"the pattern {text!r:.200}")
+        program = single_terminal(lower_pattern(text, flags, whole_text=True).regex)
+        if "(?P<" in text:
+            program = program._replace(naming=NamedPattern(str.__str__(text), flags))
+        return _with_a_sentence(Grammar(program), f"the pattern {text!r:.200}")
 
     @staticmethod
     @one_call()
@@ -125,7 +135,8 @@ class Grammar:
         from cfgdecode.frontends.json_schema import arguments, compile_schema
 
         options = arguments.options(extra_properties, whitespace, key_order)
-        return Grammar(compile_schema(schema, options, ignore=ignore, documents=documents), True)
+        program = compile_schema(schema, options, ignore=ignore, documents=documents)
+        return Grammar(program, True, Subject.of_schema(schema, documents))
 
     @staticmethod
     @one_call()
@@ -265,8 +276,23 @@ class Grammar:
             raise ArgumentTypeError(f"text must be a str; got {type(text).__name__}")
         return bind(self, byte_engine()).matches(text.encode(errors="surrogatepass"))
 
+    def named(self, name: str) -> Grammar:
+        """The same sentences. `captures` gives their text under `name`, also where this is a part of another."""
+        return Grammar(self._program, self._is_json, self._subject, (*self._names, nodes.checked_marker(name, "name")))
+
+    def captures(self, text: str) -> dict[str, list[str]]:
+        """For each name that has matched, its texts from left to right. `text` must be a sentence."""
+        from cfgdecode.captures import find_captures
+
+        if not self.matches(text):
+            place = first_fault(self, text)
+            raise ArgumentError(
+                f"the text is no sentence, since it {f'goes wrong at {place}' if place else 'is cut off'}"
+            )
+        return find_captures(self._program, self._names[::-1], text)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Grammar, (self._program, self._is_json)
+        return Grammar, (self._program, self._is_json, self._subject, self._names)
 
 
 # For the rest of the package. They are functions, since every method of a Grammar is public.
@@ -336,7 +362,8 @@ def as_part(part: Any, name: str = "the grammar") -> nodes.Node:
         raise GrammarError(
             f'{name} was made with parser="lalr", which cannot be part of another grammar; use parser="earley"'
         )
-    return part._program if isinstance(part._program, nodes.Node) else nodes.program(part._program)
+    node = part._program if isinstance(part._program, nodes.Node) else nodes.program(part._program)
+    return reduce(nodes.named, part._names, node)
 
 
 def bind(grammar: Grammar, engine: _core.Engine, names: Names = AS_TEXT, stop_ids: Iterable[int] = ()) -> _core.Binding:
@@ -351,6 +378,13 @@ def viable_length(grammar: Grammar, text: bytes) -> int:
     matcher = _core.Matcher()
     _core.begin_matcher(matcher, bind(grammar, byte_engine()), (), None, None, False)
     return matcher.count_acceptable(list(text))
+
+
+def first_fault(grammar: Grammar, text: str) -> str | None:
+    """The place, with a caret, from which no sentence begins like the text."""
+    data = text.encode(errors="surrogatepass")
+    taken = viable_length(grammar, data)
+    return None if taken == len(data) else Source(text).place(len(data[:taken].decode(errors="ignore")))
 
 
 def _gbnf_grammar(source: str, path: str | None, *, start: str) -> Grammar:
@@ -393,10 +427,10 @@ def _builtin(name: str) -> Grammar:
     from cfgdecode.frontends.files import builtin_source
     from cfgdecode.frontends.lark import compile_lark
 
-    return Grammar(compile_lark(*builtin_source(name)), name == "json")
+    return Grammar(compile_lark(*builtin_source(name), bound={}), name == "json")
 
 
 @lru_cache(maxsize=256)
 def _grammar_of(compiled: CompiledType) -> Grammar:
     """The core keeps what it has learned for each Grammar object, so a type must keep giving the same one."""
-    return Grammar(compiled.program, compiled.is_json)
+    return Grammar(compiled.program, compiled.is_json, compiled.subject)

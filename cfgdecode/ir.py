@@ -184,6 +184,7 @@ class Program(NamedTuple):
     # If there are any, each sentence but the empty one ends with one of them, and nothing is ignored after it.
     last_terminals: tuple[Symbol, ...] = ()
     ignores_at_start: bool = True  # It can be False only with `last_terminals`.
+    naming: Any = None  # For captures; see frontends/naming.py.
 
 
 class LrState(NamedTuple):
@@ -221,6 +222,7 @@ class LalrProgram(NamedTuple):
     places: dict[Symbol, object]  # Only for `start`.
     start: Symbol = 0
     is_compact: bool = False  # As in Program.
+    names: tuple[str, ...] = ()  # Of each symbol, for captures. It is empty for one that is not captured.
 
 
 class Builder:
@@ -280,6 +282,11 @@ class Builder:
         if key not in self._known:
             self._known[key] = self.special(Counted(item, least, UNBOUNDED if most is None else most), [spelled])
         return self._known[key]
+
+    def counted(self, item: Symbol, least: int, most: int | None) -> Symbol:
+        """As `repeat`, but the rule says what it repeats, whatever the counts."""
+        meaning = Counted(item, least, UNBOUNDED if most is None else most)
+        return self.special(meaning, [(self.repeat(item, least, most),)])
 
     def build(self, start: Symbol, ignored: Iterable[Symbol] = ()) -> Program:
         terminals: Iterable[tuple[Any, int]] = self._terminals

@@ -148,6 +148,20 @@ def lower_pattern(pattern, int flags=0, *, bint whole_text=False, flavour=Flavou
         raise LimitExceeded(problem) from None
 
 
+def lower_groups(str pattern, int flags):
+    """For a pattern of Python's that has been read before. Its groups and backreferences stay nodes.
+
+    Returns the tree, the number of each name, and the numbers that are referred to.
+    """
+    cdef Parser parser = Parser(pattern, flags, Flavour.PYTHON, sys.getrecursionlimit())
+    parser.may_refer = True
+    while parser.at < len(pattern):
+        parser.read_next()
+    if parser.late_flags & ~flags:
+        return lower_groups(pattern, flags | parser.late_flags)
+    return parser.end_choice().regex, parser.numbers, set(parser.references)
+
+
 cdef str place_in(str pattern, offset):
     return f"position {offset} of the pattern:\n{Source(pattern).quote(offset)}"
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from cfgdecode import _core
 from cfgdecode.errors import ArgumentError, CfgdecodeError, VocabularyError
-from cfgdecode.frontends.sources import Source
-from cfgdecode.grammar import Grammar, viable_length
+from cfgdecode.grammar import Grammar, first_fault
 from cfgdecode.hosts.rows import Constraint
 from cfgdecode.vocabulary import tokens_of
 
@@ -41,10 +40,8 @@ def prefix_ids(prefix: str, exact: Constraint) -> tuple[int, ...]:
 
 
 def _refusal(prefix: str, grammar: Grammar) -> CfgdecodeError:
-    data = prefix.encode()
-    if (taken := viable_length(grammar, data)) == len(data):
+    if (place := first_fault(grammar, prefix)) is None:
         return VocabularyError(
             f"the tokenizer cannot spell the prefix {prefix!r:.80}, or that ends inside the name of a special token"
         )
-    offset = len(data[:taken].decode(errors="ignore"))
-    return ArgumentError(f"no sentence begins with the prefix, which goes wrong at {Source(prefix).place(offset)}")
+    return ArgumentError(f"no sentence begins with the prefix, which goes wrong at {place}")

@@ -126,6 +126,29 @@ cdef class Binding(TableOwner):
         finally:
             self.gate.leave()
 
+    def sentence_lengths(self, bytes text not None, Py_ssize_t start):
+        """The characters of each sentence that UTF-8 text has at an offset, ascending."""
+        cdef uint8_t* data = <uint8_t*><char*>text
+        cdef Py_ssize_t offset = max(start, 0), characters = 0
+        cdef PositionId position = self.positions.start
+        cdef Ledger own
+        cdef Ledger* ledger = self.begin(&own)
+        lengths = []
+        self.gate.enter()
+        try:
+            while position != NOWHERE:
+                if self.positions.is_sentence[position]:
+                    lengths.append(characters)
+                if offset >= len(text):
+                    break
+                self.gate.work.next_step()
+                position = self.positions.after_text(position, ledger, span(data + offset, 1))
+                characters += data[offset] & 0xC0 != 0x80
+                offset += 1
+            return lengths
+        finally:
+            self.gate.leave()
+
     def example(self):
         """A short sentence, or "" if none is known."""
         cdef Ending ending

@@ -8,10 +8,9 @@ from typing import Annotated, Any
 import pydantic
 import typing_extensions
 from pydantic.fields import FieldInfo
-from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import PydanticOmit
 
 from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.python_types.shown import shown_schema
 
 Function = Callable[..., Any]
 
@@ -40,18 +39,11 @@ def arguments_type(function: Function) -> Any:
 
 
 def definition_of(function: Function) -> dict[str, Any]:
-    parameters = pydantic.TypeAdapter(arguments_type(function)).json_schema(schema_generator=_WithoutUnwritable)
+    parameters = shown_schema(pydantic.TypeAdapter(arguments_type(function)))
     for schema in parameters, *parameters["properties"].values():
         schema.pop("title", None)  # It only repeats the name, in every prompt.
     description = inspect.cleandoc(_unwrapped(function).__doc__ or "")
     return {"name": name_of(function), "description": description, "parameters": parameters}
-
-
-class _WithoutUnwritable(GenerateJsonSchema):
-    """The grammar leaves out an optional parameter that JSON cannot hold, such as a callback. So does the prompt."""
-
-    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Any:
-        raise PydanticOmit
 
 
 def _field(parameter: inspect.Parameter) -> Any:

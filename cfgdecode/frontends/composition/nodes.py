@@ -22,7 +22,7 @@ class Kind(Enum):
     MARKER = auto()  # a str, in which the name of a special token stands for that token
     TOKENS = auto()  # (ids or names, negated)
     FREE_TEXT = auto()  # a FreeText
-    SEQUENCE = auto()
+    SEQUENCE = auto()  # None, or the name under which its text is captured
     CHOICE = auto()
     REPEAT = auto()  # (least, most)
 
@@ -92,12 +92,16 @@ def with_parts(whole: ir.Program, bound: Mapping[str, Node] | None = None) -> ir
     holes = []
     for index, (part, kind) in enumerate(whole.terminals):
         if kind == ir.PART:
-            inner = with_parts(part) if isinstance(part, ir.Program) else (bound or {}).get(part, part)
-            holes.append((~index, inner if isinstance(inner, Node) else program(inner)))
+            holes.append((~index, held_part(part, bound or {})))
     if not holes and all(kind != ir.TOKENS for _, kind in whole.terminals):
         return whole
     terminals = tuple([(None if kind == ir.PART else each, kind) for each, kind in whole.terminals])
     return program(whole._replace(terminals=terminals), holes)
+
+
+def held_part(part: Any, bound: Mapping[str, Node]) -> Node:
+    inner = with_parts(part) if isinstance(part, ir.Program) else bound.get(part, part)
+    return inner if isinstance(inner, Node) else program(inner)
 
 
 def literal(text: str) -> Node:
@@ -114,6 +118,10 @@ def tokens(keys: Iterable[int | str], *, negated: bool = False) -> Node:
 
 def sequence(*parts: Node) -> Node:
     return parts[0] if len(parts) == 1 else Node(Kind.SEQUENCE, None, parts)
+
+
+def named(part: Node, name: str) -> Node:
+    return Node(Kind.SEQUENCE, name, [part])
 
 
 def choice(*options: Node) -> Node:

@@ -1,13 +1,14 @@
 """Lark grammars, with the meaning that `lark.Lark` gives them under the same options, or else with llguidance's."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import lark
 from lark.lexer import PatternRE
 
 from cfgdecode.errors import ArgumentError, GrammarError, LimitExceeded
+from cfgdecode.frontends.composition.nodes import Node
 from cfgdecode.frontends.lark.basic import basic_program
 from cfgdecode.frontends.lark.definitions import Definitions, definitions_of
 from cfgdecode.frontends.lark.expansion import Compiled, expand
@@ -20,7 +21,7 @@ from cfgdecode.ir import LalrProgram, Program
 
 
 def compile_lark(
-    source: Any, given: Mapping[str, Any], *, library_only: bool = False, bound: Collection[str] = ()
+    source: Any, given: Mapping[str, Any], *, library_only: bool = False, bound: Mapping[str, Node]
 ) -> Program | LalrProgram:
     """`given` holds the options of `from_lark`. With `library_only`, `%import` reaches no file of the user's.
 
@@ -45,7 +46,7 @@ def compile_lark(
         raise LimitExceeded("the grammar is nested too deeply for Python's recursion limit") from None
 
 
-def _checked(options: Options, bound: Collection[str]) -> Options:
+def _checked(options: Options, bound: Mapping[str, Node]) -> Options:
     if bound and options.parser == "lalr":
         raise GrammarError('with parser="lalr", no declared name can be bound; use parser="earley"')
     if options.parser == "earley" and options.has_lexer and (bound or options.is_compact):
@@ -68,7 +69,7 @@ def rival_patterns(text: str, given: Mapping[str, Any]) -> list[dict[str, str]]:
     options = read_options(given)
     definitions = _load(text, options)
     if not options.has_lexer:
-        lowering = Lowering(definitions, options)
+        lowering = Lowering(definitions, options, {})
         lowering.program()
         return [{name: piece.pattern for name, piece in lowering.regex_terminals.items()}]
     groups: dict[int, dict[str, str]] = defaultdict(dict)

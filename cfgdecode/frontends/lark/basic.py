@@ -6,8 +6,9 @@ the grammar is like any other.
 
 from cfgdecode import ir
 from cfgdecode.frontends.lark.expansion import Compiled
-from cfgdecode.frontends.lark.lexers import Lexers, terminal_numbers
+from cfgdecode.frontends.lark.lexers import Lexers, captured_names, terminal_numbers
 from cfgdecode.frontends.lark.options import Options
+from cfgdecode.frontends.naming import Name, NamedRules
 from cfgdecode.frontends.regex.trees import first_characters
 
 
@@ -36,4 +37,6 @@ def basic_program(compiled: Compiled, options: Options) -> ir.Program:
         builder.define(symbols[name], [[symbols[each] for each in body] for body in bodies])
     start = builder.rule(*[(symbols[name],) for name in options.start])
     builder.places[start] = f"the rule {compiled.place(options.start[0])}"
-    return builder.build(start, [symbol for (symbol,) in yielding.get(-1, ())])
+    program = builder.build(start, [symbol for (symbol,) in yielding.get(-1, ())])
+    captured = {symbols[name]: Name(shown, False) for name, shown in captured_names(compiled).items()}
+    return program._replace(naming=NamedRules(program, captured, {}))

@@ -14,7 +14,7 @@ from lark.parsers.lalr_analysis import LALR_Analyzer, Shift
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.lark.expansion import Compiled, Place, lark_refusal
-from cfgdecode.frontends.lark.lexers import Lexers, compiled_pattern, terminal_numbers
+from cfgdecode.frontends.lark.lexers import Lexers, captured_names, compiled_pattern, terminal_numbers
 from cfgdecode.frontends.lark.options import Options
 
 
@@ -38,7 +38,7 @@ def lalr_program(compiled: Compiled, options: Options) -> ir.LalrProgram:
         ]
         return ir.LrState(lexers.number(table.states[closure]), tuple(actions), items.of(closure))
 
-    lr_states = tuple(map(state_of, states))
+    lr_states, captured = tuple(map(state_of, states)), captured_names(compiled)
     return ir.LalrProgram(
         terminals=tuple(lexers.expressions.get(name, ir.NOTHING) for name in terminals),
         lexers=tuple(lexers.made),
@@ -49,6 +49,7 @@ def lalr_program(compiled: Compiled, options: Options) -> ir.LalrProgram:
         indenter=_indenter(postlex, compiled, terminals, options) if postlex else None,
         places={0: f"the rule {place(options.start[0])}"},
         is_compact=options.is_compact,
+        names=tuple(captured.get(name, "") for name in symbols),
     )
 
 

@@ -34,6 +34,13 @@ def terminal_numbers(compiled: Compiled, postlex: Indenter | None) -> dict[str, 
     return numbers
 
 
+def captured_names(compiled: Compiled) -> dict[str, str]:
+    """What captures call each rule and terminal that the source names. A use of a template is called `x{y}`."""
+    used = [symbol for rule in compiled.rules for symbol in (rule.origin, *rule.expansion)]
+    names = [str(each.name) for each in used if not getattr(each, "filter_out", False)]
+    return {name: name.partition("{")[0] for name in names if name[0] != "_"}
+
+
 class Lexers:
     """Lark's basic lexer, over the terminals that each state has an action for."""
 

@@ -3,12 +3,14 @@
 Optionals and repeats become rules of their own. Lark would multiply them out.
 """
 
+import copy
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded, warn
+from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.lark.cutoffs import with_cutoffs
 from cfgdecode.frontends.lark.definitions import UNNAMED, Definitions, error_at, errors_at, warn_unsupplied
 from cfgdecode.frontends.lark.edges import without_ignored_edges
@@ -18,6 +20,7 @@ from cfgdecode.frontends.lark.options import Options
 from cfgdecode.frontends.lark.terminals import NotLarks, Piece, Terminals
 from cfgdecode.frontends.lark.trees import Alias, Body, Definition, Group, Inline, Item, Range, Repeat, TemplateUse
 from cfgdecode.frontends.lark.words import Place
+from cfgdecode.frontends.naming import LaterRules, Name, NamedRules
 from cfgdecode.frontends.regex.trees import has_lazy_repeat
 from cfgdecode.frontends.token_sets import token_set
 
@@ -51,15 +54,19 @@ class Lowering:
     A terminal of the kind ir.PART holds a program; or a declared name in `bound`, for the caller to put a part in.
     """
 
-    def __init__(self, definitions: Definitions, options: Options, bound: Collection[str] = ()) -> None:
+    def __init__(self, definitions: Definitions, options: Options, bound: Mapping[str, nodes.Node]) -> None:
         self._definitions, self._by_name, self._options, self._bound = definitions, definitions.by_name, options, bound
         definitions.check_starts(options.start, options.source_path)
         self._check_bound()
         self.regex_terminals: dict[str, Piece] = {}  # Each terminal in use that is no plain string, by name.
-        self._builder = ir.Builder()
         self._larks, self._wholes = Terminals(definitions, options), Terminals(definitions, options, is_whole=True)
-        self._template_symbols = 0
         self._terminals: dict[str, _Terminal] = {}  # By name, or by a literal's spelling.
+        self._inlines: dict[int, ir.Program] = {}  # By the address of their directive.
+        self._begin(None)
+
+    def _begin(self, names: dict[ir.Symbol, Name] | None) -> None:
+        """With `names`, each named terminal stays a symbol of its own, and each repeat says what it repeats."""
+        self._builder, self._names, self._template_symbols = ir.Builder(), names, 0
         self._patterns: set[ir.Symbol] = set()  # The terminals that are no strings.
         self._lazies: set[ir.Symbol] = set()
         self._plain_symbols: dict[str, ir.Symbol] = {}
@@ -67,18 +74,23 @@ class Lowering:
         self._waiting: list[tuple[str, tuple[Argument, ...]]] = []
 
     def program(self, *, is_nested: bool = False) -> ir.Program:
+        program, patterns = self._plain_program()
+        program = program._replace(is_compact=self._options.is_compact, naming=LaterRules(self._named_rules))
+        if self._lazies and not self._options.ends_early:
+            program = with_cutoffs(program, self._lazies, patterns)
+        if (llguidance := self._definitions.llguidance) is None and not is_nested:
+            return program
+        return without_ignored_edges(program, ignores_at_start=bool((llguidance or {}).get("allow_initial_skip")))
+
+    def _plain_program(self) -> tuple[ir.Program, list[ir.Symbol]]:
+        """With the patterns that its rules use."""
         start = self._builder.rule(*[(self._start(name),) for name in self._options.start])
         while self._waiting:
             name, arguments = key = self._waiting.pop()
             self._builder.define(self._rules[key], self._rule_alternatives(self._by_name[name], arguments))
         patterns = sorted(self._patterns)
         ignored = [self._ignored_symbol(name) for name in self._definitions.ignored]
-        program = self._builder.build(start, dict.fromkeys(ignored))._replace(is_compact=self._options.is_compact)
-        if self._lazies and not self._options.ends_early:
-            program = with_cutoffs(program, self._lazies, patterns)
-        if (llguidance := self._definitions.llguidance) is None and not is_nested:
-            return program
-        return without_ignored_edges(program, ignores_at_start=bool((llguidance or {}).get("allow_initial_skip")))
+        return self._builder.build(start, dict.fromkeys(ignored)), patterns
 
     def _check_bound(self) -> None:
         for name in self._bound:
@@ -88,6 +100,32 @@ class Lowering:
                 raise GrammarError(f"declared binds a name that the grammar defines: {self._definitions.place(name)}")
             if name in self._definitions.ignored:
                 raise GrammarError(f"a bound name cannot be ignored: {self._definitions.place(name)}")
+
+    # For captures
+
+    def _named_rules(self) -> NamedRules:
+        again, names, inner = copy.copy(self), dict[ir.Symbol, Name](), {}
+        again._begin(names)
+        program = again._plain_program()[0]
+        for (name, _), symbol in again._rules.items():
+            rule = self._by_name[name]
+            if rule.capture is not None and rule.suffix is not None:  # As in llguidance, the suffix is left out.
+                body, suffix = self._as_node(rule.body or [], rule), self._as_node([[rule.suffix]], rule)
+                inner[symbol] = nodes.sequence(nodes.named(body, rule.capture), suffix)
+            elif rule.capture is not None:
+                names[symbol] = Name(rule.capture, True)
+            elif name[0] != "_":
+                names[symbol] = Name(name.partition("{")[0], False)  # A `Lark` object has written templates out.
+        terminals = list(program.terminals)
+        for index, (held, kind) in enumerate(terminals):
+            if kind == ir.TOKENS:
+                terminals[index] = nodes.Node(nodes.Kind.TOKENS, held), ir.PART
+            elif kind == ir.PART:
+                terminals[index] = inner.setdefault(~index, nodes.held_part(held, self._bound)), ir.PART
+        return NamedRules(program._replace(terminals=tuple(terminals)), names, inner, again._lazies)
+
+    def _as_node(self, body: Body, rule: Definition) -> nodes.Node:
+        return nodes.program(ir.single_terminal(self._wholes.item_of(self._wholes.of_body(body, rule)).regex))
 
     # Rules
 
@@ -130,7 +168,7 @@ class Lowering:
         for items in body:
             if items and type(items[-1]) is Alias:
                 items = items[:-1]
-            is_lone_word = len(items) == 1 < len(body) and type(items[0]) is str
+            is_lone_word = len(items) == 1 < len(body) and type(items[0]) is str and self._names is None
             if is_lone_word and (terminal := self._as_terminal(str(items[0]), scope)) and terminal.is_string:
                 strings.append(terminal)
                 continue
@@ -156,7 +194,8 @@ class Lowering:
                 body = [self._symbols(item.item, scope)]
             if item.least == 0 and item.most == 1:
                 return (self._builder.rule(*dict.fromkeys([(), *body])),)
-            return (self._builder.repeat(self._builder.rule(*body), item.least, item.most),)
+            repeat = self._builder.repeat if self._names is None else self._builder.counted
+            return (repeat(self._builder.rule(*body), item.least, item.most),)
         if isinstance(item, Group):
             body = self._alternatives(item.options, scope)
             body = list(dict.fromkeys([(), *body])) if item.is_optional else body
@@ -167,7 +206,9 @@ class Lowering:
                 raise GrammarError(f"{item.name} is no template, in {scope.rule.place()}")
             return (self._rule(template, tuple([self._argument(each, scope) for each in item.arguments]), scope.rule),)
         if isinstance(item, Inline) and item.directive != "%regex":
-            return (self._builder.part(self._inline(item)),)
+            if id(item) not in self._inlines:
+                self._inlines[id(item)] = self._inline(item)
+            return (self._builder.part(self._inlines[id(item)]),)
         if isinstance(item, Range):
             return (self._symbol(self._spelled(f"{item.first}..{item.last}", item, item.first, scope.rule)),)
         word = item.directive if isinstance(item, Inline) else None
@@ -190,6 +231,11 @@ class Lowering:
             symbol = self._builder.terminal(name, ir.PART)
         else:
             symbol = self._rule(name, (), scope.rule)
+        if self._names is not None and word[0].isalpha() and word not in scope.arguments:
+            name = scope.rule.renamed.get(word, word)
+            if terminal or name in self._bound:
+                symbol = self._builder.define(self._builder.declare(), [(symbol,)])
+                self._names[symbol] = Name(name, False)
         scope.symbols[word] = symbol
         return symbol
 
@@ -207,7 +253,7 @@ class Lowering:
             nested = load_statements(inline.words, inline.value, origin)
             if "start" not in nested.by_name:
                 raise inline.words.error("a grammar in %lark needs a rule 'start'", inline.start)
-            return Lowering(nested, self._options._replace(start=("start",))).program(is_nested=True)
+            return Lowering(nested, self._options._replace(start=("start",)), {}).program(is_nested=True)
         with errors_at(Place("%json", inline.words, inline.start)):
             return json_program(inline.value)
 

@@ -16,6 +16,8 @@ from cfgdecode.frontends.json_schema.faults import too_deep
 from cfgdecode.frontends.json_schema.sets.scalars import is_writable
 from cfgdecode.frontends.json_schema.write.spelling import Options
 from cfgdecode.frontends.python_types.schemas import ReadableSchema
+from cfgdecode.frontends.python_types.shown import shown_schema
+from cfgdecode.frontends.subjects import Subject
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +25,7 @@ class CompiledType:
     program: ir.Program
     read: Callable[[str], Any]
     is_json: bool
+    subject: Subject
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,13 @@ def _compile(remembered: _Remembered, options: Options, ignore: frozenset[str]) 
         except pydantic.ValidationError as error:
             raise OutputError(f"the output follows the type's schema, but {name} rejects it: {error}", text) from error
 
-    return CompiledType(program, read, not choices)
+    def show() -> tuple[Any, None]:
+        try:
+            return {"enum": choices} if choices else shown_schema(adapter), None
+        except Exception:  # A type's own `json_schema_extra` may raise. The grammar does without that.
+            return True, None
+
+    return CompiledType(program, read, not choices, Subject(show))
 
 
 def _bare_choices(kind: str, schema: dict[str, Any]) -> list[str]:

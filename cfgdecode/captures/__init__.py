@@ -1,0 +1,72 @@
+"""Finds the named parts of a finished sentence, in a pass of its own that masks never pay for."""
+
+from cfgdecode import ir
+from cfgdecode.captures.chart import Chart
+from cfgdecode.captures.lalr import lalr_spans
+from cfgdecode.captures.patterns import group_spans
+from cfgdecode.captures.scanner import Scanner
+from cfgdecode.captures.spans import Meter, Span
+from cfgdecode.frontends.composition.nodes import Kind, Node, children_first
+from cfgdecode.frontends.naming import Name, NamedPattern, NamedRules
+
+Source = ir.Program | ir.LalrProgram | Node
+
+
+def find_captures(source: Source, own_names: tuple[str, ...], text: str) -> dict[str, list[str]]:
+    """`text` must be a sentence. `own_names` stand for all of it."""
+    meter, spans = Meter(len(text)), [Span(Name(name, True), 0, len(text)) for name in own_names]
+    waiting: list[tuple[Source, int, int]] = [(source, 0, len(text))]
+    for part, first, last in waiting:  # A part sees only its own text.
+        for found, start, end in _spans(part, text[first:last], meter):
+            if isinstance(found, Name):
+                spans.append(Span(found, first + start, first + end))
+            else:
+                waiting.append((found, first + start, first + end))
+    names = [(span.name, span) for span in sorted(spans, key=lambda span: span.start) if isinstance(span.name, Name)]
+    asked_for = {name.text for name, _ in names if name.is_asked_for}
+    captures: dict[str, list[str]] = {}
+    for name, span in names:
+        if name.is_asked_for or name.text not in asked_for:
+            captures.setdefault(name.text, []).append(text[span.start : span.end])
+    return captures
+
+
+def _spans(source: Source, text: str, meter: Meter) -> list[Span]:
+    if isinstance(source, Node):
+        if source.kind is Kind.PROGRAM:
+            return _spans(source.data[0], text, meter)
+        rules = _rules_of(source)
+    elif isinstance(source, ir.LalrProgram):
+        return lalr_spans(source, text, meter)
+    elif isinstance(source.naming, NamedPattern):
+        return group_spans(source.naming, text, meter)
+    else:
+        rules = source.naming and source.naming.named_rules()
+    if not rules:
+        return []
+    chart = Chart(rules, Scanner(rules, text, meter, is_strict=True), meter)
+    if not chart.has_parse:  # The grammar lets a pattern run on where a lazy rule or a token's name would end it.
+        chart = Chart(rules, Scanner(rules, text, meter, is_strict=False), meter)
+    return chart.spans()
+
+
+def _rules_of(root: Node) -> NamedRules | None:
+    """A composition as rules. What has no name inside is one terminal, which the core matches."""
+    builder, symbols = ir.Builder(), dict[Node, ir.Symbol]()
+    names: dict[ir.Symbol, Name] = {}
+    inner: dict[ir.Symbol, Node] = {}
+    for node in children_first(root, lambda node: node.kind is Kind.PROGRAM):
+        given = node.data if node.kind is Kind.SEQUENCE else None
+        if node.kind is Kind.PROGRAM:
+            if node.data[0].naming is not None:
+                inner[symbols.setdefault(node, builder.part(node))] = node
+        elif given or any(child in symbols for child in node.children):
+            parts = [symbols[child] if child in symbols else builder.part(child) for child in node.children]
+            if node.kind is Kind.REPEAT:
+                symbols[node] = builder.counted(parts[0], *node.data)
+            else:
+                body = [parts] if node.kind is Kind.SEQUENCE else [[part] for part in parts]
+                symbols[node] = builder.define(builder.declare(), body)
+            if given:
+                names[symbols[node]] = Name(given, True)
+    return NamedRules(builder.build(symbols[root]), names, inner) if root in symbols else None

@@ -1,0 +1,83 @@
+"""Where each terminal can end in a finished text."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Collection, Iterator
+from functools import cache
+from itertools import accumulate
+from typing import Any
+
+from cfgdecode import _core, ir
+from cfgdecode.captures.patterns import Backtracker
+from cfgdecode.captures.spans import Meter
+from cfgdecode.frontends import languages
+from cfgdecode.frontends.composition import nodes
+from cfgdecode.frontends.composition.lowering import AS_TEXT, lower
+from cfgdecode.frontends.naming import NamedRules
+
+
+class Scanner:
+    """Unless it `is_strict`, a terminal may end after any text of its language."""
+
+    def __init__(self, rules: NamedRules, text: str, meter: Meter, *, is_strict: bool) -> None:
+        self.text, self._rules, self._meter, self._is_strict = text, rules, meter, is_strict
+        self._data, self._offsets = text.encode(), [0, *accumulate(len(each.encode()) for each in text)]
+        self._backtracker = Backtracker(text, meter)
+        self._walls = [*(_token_places(rules.program, text) if is_strict else ()), len(text)]
+        self._bindings: dict[ir.Symbol, _core.Binding] = {}
+        self._skips: dict[int, list[int]] = {}
+
+    def skipped(self, start: int) -> list[int]:
+        """The places that ignored text leads to from `start`, and that one."""
+        if start not in self._skips:
+            places = {start: None}
+            for at in (waiting := [start]):
+                ends = {end for each in self._rules.program.ignored for end in self._ends(each, at)} - places.keys()
+                waiting += ends
+                places |= dict.fromkeys(ends)
+            self._skips[start] = list(places)
+        return self._skips[start]
+
+    def scan(self, terminals: Collection[ir.Symbol], start: int) -> Iterator[tuple[ir.Symbol, int]]:
+        """Each end of the terminals that are awaited at one place. A lazy one that matches cuts off the patterns."""
+        ends = cache(lambda terminal: self._ends(terminal, start))
+        lazies = [each for each in terminals if each in self._rules.lazies and self._is_strict]
+        cut = min([end for each in lazies for end in ends(each)], default=len(self.text) + 1)
+        for terminal in terminals:
+            is_whole = self._rules.program.terminals[~terminal][1] in (ir.ANY_END, ir.PART) and terminal not in lazies
+            for end in ends(terminal):
+                if is_whole or end < cut + (terminal in lazies):
+                    yield terminal, end
+
+    def _ends(self, terminal: ir.Symbol, start: int) -> list[int]:
+        held, kind = self._rules.program.terminals[~terminal]
+        if isinstance(held, str):
+            return [start + len(held)] if self.text.startswith(held, start) else []
+        stop = len(self.text) if kind == ir.PART else self._walls[bisect_left(self._walls, start)]
+        if kind in (ir.PART, ir.ANY_END, ir.LONGEST_END):
+            lengths = self._binding(terminal, held, kind).sentence_lengths(self._data, self._offsets[start])
+            self._meter.spend(1 + len(lengths))
+            ends = [start + length for length in lengths if start + length <= stop]
+            return ends[-1:] if kind == ir.LONGEST_END and self._is_strict else ends
+        regex, spelling = held[:2] if kind == ir.SPELLED_END else (held, None)
+        ends = []
+        for end, _ in self._backtracker.ways(regex, start, stop):
+            if not self._is_strict or end < min(ends[-1:], default=end + 1):  # It wins once the text is cut there.
+                ends.append(end)
+            if self._is_strict and kind != ir.EARLY_END:
+                break
+        return [end for end in ends if spelling is None or languages.matches(spelling, self.text[start:end])]
+
+    def _binding(self, terminal: ir.Symbol, held: Any, kind: int) -> _core.Binding:
+        if terminal not in self._bindings:
+            lowered = lower(held if kind == ir.PART else nodes.program(ir.single_terminal(held)), AS_TEXT)
+            self._bindings[terminal] = languages.byte_engine().bind(lowered, lowered.program)
+        return self._bindings[terminal]
+
+
+def _token_places(program: ir.Program, text: str) -> list[int]:
+    """Where the text names a token of the grammar. A model wrote that token there, which no pattern takes."""
+    sets = [held.data for held, kind in program.terminals if kind == ir.PART and held.kind is nodes.Kind.TOKENS]
+    keys = [key for listed, negated in sets for key in listed if not negated]
+    names = {re.escape(key) if isinstance(key, str) else r"<\[\d+\]>" for key in keys}
+    return [found.start() for found in re.finditer("|".join(sorted(names)), text)] if names else []
