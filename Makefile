@@ -78,7 +78,7 @@ else
 	$(BIN)/python fuzz/run.py $(ARGS)
 endif
 
-# ARGS may name some of llama_cpp, outlines and vllm. vLLM needs about 4 GiB of memory.
+# ARGS may name some of llama_cpp, mlx, outlines, sglang and vllm. vLLM needs about 8 GiB of memory.
 test-hosts: build
 	$(BIN)/python tests/hosts/real/run.py $(ARGS)
 

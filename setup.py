@@ -13,7 +13,9 @@ from setuptools import Extension, find_packages, setup
 QUIET = ["-Wno-invalid-offsetof", "-Wno-unused-function"]  # Both are about code that Cython writes.
 # In so large a unit, GCC's default limits leave even the trie walk's smallest helpers as calls.
 INLINING = ["--param=inline-unit-growth=300", "--param=max-inline-insns-single=300"]
-FLAGS = ["/std:c++17"] if sys.platform == "win32" else ["-std=c++17", "-O2", "-g0", *QUIET, *INLINING]
+# Without that, a mutex from Visual Studio 17.10 or later crashes under an older msvcp140.dll that is loaded already.
+MSVC = ["/std:c++17", "/D_DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR"]
+FLAGS = MSVC if sys.platform == "win32" else ["-std=c++17", "-O2", "-g0", *QUIET, *INLINING]
 # setuptools puts the environment's flags first, where ours would override them.
 FLAGS += shlex.split(os.environ.get("CXXFLAGS", ""))
 

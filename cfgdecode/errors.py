@@ -2,6 +2,9 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 
@@ -78,6 +81,23 @@ class MissingExtra(CfgdecodeError, ImportError):
 
 class BudgetWarning(UserWarning):
     """The output is valid, but the token limit made the model end it sooner than it wanted to."""
+
+
+_IS_FOR_A_CLIENT = ContextVar("is_for_a_client", default=False)
+
+
+@contextmanager
+def for_a_client() -> Iterator[None]:
+    """The errors inside go to a server's client, who can change the source but pass no option."""
+    before = _IS_FOR_A_CLIENT.set(True)
+    try:
+        yield
+    finally:
+        _IS_FOR_A_CLIENT.reset(before)
+
+
+def advice(to_a_program: str, to_a_client: str) -> str:
+    return to_a_client if _IS_FOR_A_CLIENT.get() else to_a_program
 
 
 def warn(message: str, category: type[Warning] = UserWarning, *, each_time: bool = False) -> None:

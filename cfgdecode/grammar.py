@@ -11,7 +11,7 @@ from functools import cache, lru_cache, reduce
 from typing import TYPE_CHECKING, Any, NewType, TextIO, get_origin
 
 from cfgdecode import _core
-from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded, warn
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded, advice, warn
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.lowering import AS_TEXT, Names, lower
 from cfgdecode.frontends.gbnf import compile_gbnf
@@ -66,7 +66,7 @@ class Grammar:
         self._program, self._is_json, self._subject, self._names = program, _is_json, _subject, _names
 
     @staticmethod
-    @one_call()
+    @one_call
     def from_lark(
         source: str | TextIO | lark.Lark,
         *,
@@ -93,13 +93,13 @@ class Grammar:
         return lark_grammar(source, {**named, "dialect": dialect, **options})
 
     @staticmethod
-    @one_call()
+    @one_call
     def from_gbnf(source: str, *, start: str = "root") -> Grammar:
         """The language of a grammar in llama.cpp's GBNF."""
         return _gbnf_grammar(source, None, start=start)
 
     @staticmethod
-    @one_call()
+    @one_call
     def from_regex(pattern: str | re.Pattern[str]) -> Grammar:
         """The texts that `re.fullmatch` accepts. A compiled pattern brings its flags."""
         from cfgdecode.frontends.regex import lower_pattern
@@ -113,7 +113,7 @@ class Grammar:
         return _with_a_sentence(Grammar(program), f"the pattern {text!r:.200}")
 
     @staticmethod
-    @one_call()
+    @one_call
     def from_choices(strings: Iterable[str]) -> Grammar:
         """Exactly these strings."""
         from cfgdecode.frontends.choices import compile_choices
@@ -121,7 +121,7 @@ class Grammar:
         return Grammar(compile_choices(strings))
 
     @staticmethod
-    @one_call()
+    @one_call
     def from_json_schema(
         schema: Mapping[str, Any] | bool | str,
         *,
@@ -139,7 +139,7 @@ class Grammar:
         return Grammar(program, True, Subject.of_schema(schema, documents))
 
     @staticmethod
-    @one_call()
+    @one_call
     def from_type(
         annotation: Any, /, *, whitespace: str = "flexible", ignore: Iterable[str] = (), key_order: str = "flexible"
     ) -> Grammar:
@@ -149,28 +149,29 @@ class Grammar:
         return _grammar_of(compile_type(annotation, whitespace=whitespace, ignore=ignore, key_order=key_order))
 
     @staticmethod
-    @one_call()
+    @one_call
     def from_structural_tag(
         tag: Mapping[str, Any] | str,
         *,
         extra_properties: bool = False,
         whitespace: str = "flexible",
         key_order: str = "flexible",
+        ignore: Iterable[str] = (),
     ) -> Grammar:
         """The texts of one of XGrammar's structural tags, as a dict or as JSON. The options are for its schemas."""
+        from cfgdecode.frontends.json_schema import arguments
         from cfgdecode.frontends.structural_tags import Readers, read_structural_tag
 
         readers = Readers(
-            schema=lambda schema, **options: as_part(Grammar.from_json_schema(schema, **options)),
             regex=lambda pattern: as_part(Grammar.from_regex(pattern)),
             gbnf=lambda source: as_part(Grammar.from_gbnf(source)),
             lark=lambda source: as_part(lark_grammar(source, {}, from_client=True)),
         )
-        options = {"extra_properties": extra_properties, "whitespace": whitespace, "key_order": key_order}
-        return Grammar(read_structural_tag(tag, readers, options))
+        options = arguments.options(extra_properties, whitespace, key_order)
+        return Grammar(read_structural_tag(tag, readers, options, arguments.ignored_keywords(ignore)))
 
     @staticmethod
-    @one_call()
+    @one_call
     def from_file(path: str | os.PathLike[str], **options: Any) -> Grammar:
         """A Lark, GBNF or JSON Schema file. `options` are those of its `from_` method."""
         from cfgdecode.frontends.files import read_grammar_file
@@ -203,7 +204,7 @@ class Grammar:
         return Grammar(nodes.literal(nodes.checked_text(text, "text")))
 
     @staticmethod
-    @one_call()
+    @one_call
     def substring(text: str, *, unit: str = "word") -> Grammar:
         """A quote from `text`: any run of its words, or with `unit="char"` of its characters. It is never empty."""
         from cfgdecode.frontends.substrings import quotes_of
@@ -316,7 +317,7 @@ def lark_grammar(source: Any, options: Mapping[str, Any], *, from_client: bool =
     return _with_a_sentence(grammar, program.places.get(program.start, "the grammar"), binding)
 
 
-def _is_always_skipped(grammar: Grammar, binding: _core.Binding) -> bool:
+def _is_always_skipped(grammar: Grammar, binding: _core.BoundGrammar) -> bool:
     """Whether the terminal that swallows its neighbour is one that may be empty, and no sentence has it otherwise."""
     terminals, swallower = text_program(grammar).terminals, ~(binding.inseparable or (0, 0))[0]
     if binding.usable_terminals is None or swallower >= len(terminals):
@@ -328,6 +329,10 @@ def _is_always_skipped(grammar: Grammar, binding: _core.Binding) -> bool:
 
 def is_json(grammar: Grammar) -> bool:
     return grammar._is_json
+
+
+def subject_of(grammar: Grammar) -> Subject | None:
+    return grammar._subject
 
 
 def is_composed(grammar: Grammar) -> bool:
@@ -366,7 +371,9 @@ def as_part(part: Any, name: str = "the grammar") -> nodes.Node:
     return reduce(nodes.named, part._names, node)
 
 
-def bind(grammar: Grammar, engine: _core.Engine, names: Names = AS_TEXT, stop_ids: Iterable[int] = ()) -> _core.Binding:
+def bind(
+    grammar: Grammar, engine: _core.Engine, names: Names = AS_TEXT, stop_ids: Iterable[int] = ()
+) -> _core.BoundGrammar:
     if not isinstance(grammar._program, nodes.Node):
         return engine.bind(grammar, grammar._program)
     lowered = lower(grammar._program, names, stop_ids)
@@ -392,7 +399,7 @@ def _gbnf_grammar(source: str, path: str | None, *, start: str) -> Grammar:
     return _with_a_sentence(Grammar(nodes.with_parts(program)), program.places.get(program.start, "the grammar"))
 
 
-def _with_a_sentence(grammar: Grammar, source: object, binding: _core.Binding | None = None) -> Grammar:
+def _with_a_sentence(grammar: Grammar, source: object, binding: _core.BoundGrammar | None = None) -> Grammar:
     """The grammar, unless it is empty. `source` names it in the error."""
     binding = binding or bind(grammar, byte_engine())
     if not binding.is_empty:
@@ -401,12 +408,10 @@ def _with_a_sentence(grammar: Grammar, source: object, binding: _core.Binding | 
     raise GrammarError(f"no text matches {source}{why}")
 
 
-def _inseparable(grammar: Grammar, binding: _core.Binding) -> str:
+def _inseparable(grammar: Grammar, binding: _core.BoundGrammar) -> str:
     first, second = (text_program(grammar).places.get(symbol, "a terminal") for symbol in binding.inseparable or ())
-    return (
-        f"Nothing can separate {first}\nfrom {second}\n"
-        'Add a separator or an %ignore, or let terminals end early with lexer="dynamic_complete".'
-    )
+    other_way = advice(', or let terminals end early with lexer="dynamic_complete"', "")
+    return f"Nothing can separate {first}\nfrom {second}\nAdd a separator or an %ignore{other_way}."
 
 
 def _bound_parts(declared: Any) -> dict[str, nodes.Node]:

@@ -1,17 +1,22 @@
 """The limits past which a call is refused. They hold for the whole process."""
 
+import math
 import os
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
-from typing import NamedTuple
+from functools import wraps
+from typing import NamedTuple, ParamSpec, TypeVar
 
 from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, LimitExceeded
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 _VARIABLE = "CFGDECODE_LIMITS"
+CHARACTERS_PER_SHARE = 250_000  # Of source, that earn a compilation its `compile_seconds` once more.
 
 
 class Limits(NamedTuple):
@@ -21,26 +26,54 @@ class Limits(NamedTuple):
     nesting: int = 150  # Groups within groups, in a pattern or a Lark rule.
     schema_steps: int = 300_000  # About a second of a schema's logic. Work that is linear in its size is free.
     work_per_step: int = 2**27  # One to two seconds. A unit is about one table lookup.
-    state_bytes: int = 2**30  # Of one grammar's parser states, and of one vocabulary's regex states.
+    state_bytes: int = 2**30  # Of all the regex and parser states on one vocabulary.
     cache_bytes: int = 2**27  # The default for a new Vocabulary. It is never an error: caches are dropped.
+    compile_seconds: int = 10  # Of CPU time, for a whole compilation. A large source gets more.
 
 
 _HIGHEST = {"nesting": 500}  # The C stack and `pickle` must be able to follow the tree.
 
 
 class Allowance:
-    """What one call may use. It never changes. The core's workspace reads it too."""
+    """What one call may use. Its limits never change. The core's workspace reads it too."""
 
-    __slots__ = ("_began", "_seconds", "limits")
+    __slots__ = ("_began", "_characters", "_not_before", "limits", "unmeasured")
 
-    def __init__(self, limits: Limits, seconds: float | None = None) -> None:
-        self.limits, self._seconds = limits, seconds
-        self._began = 0.0 if seconds is None else time.thread_time()
+    def __init__(self, limits: Limits, *, is_timed: bool = False) -> None:
+        self.limits, self._characters = limits, 0
+        self.unmeasured: list[object] = []  # Sources that are no texts. Most calls end before their size matters.
+        self._began = time.thread_time() if is_timed else 0.0
+        # The wall's clock is the cheaper one to read, and is never behind.
+        self._not_before = time.monotonic() + limits.compile_seconds if is_timed else math.inf
+
+    def add_source(self, characters: int) -> None:
+        self._characters += characters
 
     def check_deadline(self) -> None:
         """Only this thread's CPU time counts, so that a busy server refuses no more than an idle one."""
-        if self._seconds is not None and time.thread_time() - self._began > self._seconds:
-            raise LimitExceeded(f"compiling the grammar is past the limit of {self._seconds:g} seconds")
+        if time.monotonic() < self._not_before:
+            return
+        self._characters += _size_of(self.unmeasured)
+        self.unmeasured = []
+        seconds = self.limits.compile_seconds * (1 + self._characters / CHARACTERS_PER_SHARE)
+        left = seconds - (time.thread_time() - self._began)
+        if left <= 0:
+            raise LimitExceeded(
+                f"compiling the grammar is past the limit compile_seconds ({self.limits.compile_seconds:,}), "
+                f"which gives a source of this size {seconds:.1f} seconds"
+            )
+        self._not_before = time.monotonic() + left
+
+
+def _size_of(values: list[object]) -> int:
+    """About the characters of their JSON. What is shared counts once."""
+    size, seen = 0, set()
+    for value in values:
+        if isinstance(value, dict | list | tuple) and id(value) not in seen:
+            seen.add(id(value))
+            values += [*value, *value.values()] if isinstance(value, dict) else value
+        size += 2 + (len(value) if isinstance(value, str) else 0)
+    return size
 
 
 # Each list holds one allowance. That of a call is emptied when the call ends, since a copied context may outlive it.
@@ -52,20 +85,31 @@ def _current() -> Allowance:
     return (OF_CALL.get() or OF_PROCESS)[0]
 
 
-@contextmanager
-def one_call(seconds: float | None = None) -> Iterator[None]:
-    """Makes all that is inside one call, with one snapshot of the limits. A call inside it is part of it.
+def one_call(function: Callable[P, T]) -> Callable[P, T]:
+    """Makes a compilation one call, with one snapshot of the limits and one deadline. A call inside it is part of it.
 
-    `seconds` bounds the whole. The other limits each bound one schema or one question to the core, and a source from a
-    server's client can hold thousands of those.
+    The other limits each bound one schema or one question to the core, and a source can hold thousands of those.
     """
-    holder = [_current() if seconds is None else Allowance(_current().limits, seconds)]
-    before = OF_CALL.set(holder)
-    try:
-        yield
-    finally:
-        OF_CALL.reset(before)
-        holder.clear()
+
+    @wraps(function)
+    def as_one_call(*arguments: P.args, **options: P.kwargs) -> T:
+        if (outer := OF_CALL.get()) and outer is not OF_PROCESS:
+            return function(*arguments, **options)
+        holder = [Allowance(get_limits(), is_timed=True)]
+        before = OF_CALL.set(holder)
+        try:
+            return function(*arguments, **options)
+        finally:
+            OF_CALL.reset(before)
+            holder.clear()
+
+    return as_one_call
+
+
+def note_source(value: object) -> None:
+    """As `check_source_size`, it earns the call more time. It is for a source that is already parsed."""
+    if (allowance := _current()) is not OF_PROCESS[0]:
+        allowance.unmeasured.append(value)
 
 
 def call_limits() -> Limits:
@@ -101,7 +145,9 @@ def past_limit(name: str, what: str) -> LimitExceeded:
 
 
 def check_source_size(size: int, what: str) -> None:
-    if size > call_limits().source_size:
+    allowance = _current()
+    allowance.add_source(size)
+    if size > allowance.limits.source_size:
         raise past_limit("source_size", f"{what}, with {size:,} characters,")
 
 

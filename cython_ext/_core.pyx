@@ -80,6 +80,7 @@ include "masks/binding.pxi"
 include "masks/budget.pxi"
 include "masks/repeats.pxi"
 include "masks/sequences.pxi"
+include "masks/replays.pxi"
 
 # The usual parser
 include "earley/chart.pxi"
@@ -101,7 +102,10 @@ include "lalr/stack_tops.pxi"
 include "lalr/parser.pxi"
 
 # The border with Python
+include "api/questions.pxi"
+include "api/rooms.pxi"
 include "api/engine.pxi"
+include "api/lodgers.pxi"
 include "api/bitmasks.pxi"
 include "api/matcher.pxi"
 include "api/lookahead.pxi"

@@ -19,11 +19,12 @@ from cfgdecode.frontends.regex.backreferences import GROUP, REFERENCE, without_r
 from cfgdecode.frontends.regex.classes import read_class, remembered_class
 from cfgdecode.frontends.regex.flavours import BadPattern, Flavour
 from cfgdecode.frontends.sources import Source, huge_count, visible
-from cfgdecode.limits import call_limits, check_source_size, past_limit
+from cfgdecode.limits import call_limits, check_deadline, check_source_size, past_limit
 
 cdef enum:
     NO_CHAR = 0x110000  # after the end of the pattern
     LONGEST_REMEMBERED = 200  # characters of a class
+    READ_BETWEEN_CHECKS = 1 << 14
 
 cdef enum LastItem:
     NO_ITEM, TEXT_ITEM, REPEAT_ITEM, ANCHOR_ITEM, OTHER_ITEM
@@ -132,7 +133,7 @@ def lower_pattern(pattern, int flags=0, *, bint whole_text=False, flavour=Flavou
     """With `whole_text` the match is known to span the text, so anchors at its two ends are dropped."""
     cdef Parser parser
     limits = call_limits()
-    if len(pattern) > limits.source_size:
+    if len(pattern) > min(limits.source_size, READ_BETWEEN_CHECKS):  # A long one also earns the call more time.
         check_source_size(len(pattern), "the pattern")
     pattern = "".join([*pattern]) if type(pattern) is not str else pattern
     try:
@@ -220,8 +221,12 @@ cdef class Parser:
 
     cdef Lowered lowered(self, bint whole_text):
         cdef Lowered result = Lowered.__new__(Lowered)
+        cdef Py_ssize_t checked = 0
         while self.at < len(self.text):
             self.read_next()
+            if self.at - checked > READ_BETWEEN_CHECKS:
+                checked = self.at
+                check_deadline()  # It is Python, so signals are heard there, and other threads get their turn.
         if self.groups:
             raise BadPattern("missing ), unterminated subpattern", (<Group>self.groups[-1]).offset)
         result.is_open = self.options or self.has_global_flags or self.references or self.flags & VERBOSE

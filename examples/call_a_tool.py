@@ -1,13 +1,15 @@
-"""Has a transformers model call one of two Python functions, with arguments of the right types."""
+"""Two turns: a transformers model calls one of two Python functions, and then answers from its result."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from cfgdecode import Generator, Tools
 
 
-def add(first: int, second: int) -> str:
-    """Adds two numbers."""
-    return f"The sum is {first + second}."
+def forecast(city: Annotated[str, Field(max_length=30, description="The name of the city.")]) -> str:
+    """The weather in a city."""
+    return f"Rain in {city}, 9 degrees."
 
 
 def switch_light(state: Literal["on", "off"]) -> str:
@@ -15,9 +17,17 @@ def switch_light(state: Literal["on", "off"]) -> str:
     return f"The light is {state}."
 
 
-functions = {"add": add, "switch_light": switch_light}
+functions = {"forecast": forecast, "switch_light": switch_light}
 generate = Generator.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct", dtype="float32")
-prompt = "Your tools are add(first, second) and switch_light(state). Call one to add 17 and 25."
-reply = generate(prompt, Tools(functions.values()), max_new_tokens=60)
-for call in reply.calls:
-    print(functions[call.name](**call.arguments))
+chat: list[dict[str, Any]] = [{"role": "user", "content": "What is the weather in Oslo?"}]
+
+reply = generate(chat, Tools(functions.values()), max_new_tokens=60)
+chat.append(reply.as_message())
+for call, written in zip(reply.calls, chat[-1]["tool_calls"], strict=True):
+    result = functions[call.name](**call.arguments)
+    chat.append({"role": "tool", "tool_call_id": written["id"], "name": call.name, "content": result})
+    print(f"{call.name}({call.arguments}): {result}")
+
+# So small a model was not trained on tools' results, and would only call again.
+chat.append({"role": "user", "content": "Now answer my question in a sentence."})
+print(generate(chat, max_new_tokens=30))

@@ -10,8 +10,10 @@ from random import Random
 
 import atheris
 import targets
+from stalls import Stalls
 
 SLOW_SECONDS = 15  # Of CPU, and generous: instrumented code is several times slower.
+DEAF_SECONDS = 0.25
 
 
 def main() -> None:
@@ -28,14 +30,19 @@ def main() -> None:
 
     def check(data: bytes) -> None:
         start = time.process_time()
+        stalls = Stalls()
         try:
-            target.check(data)
+            with stalls:
+                target.check(data)
         except Exception as error:
             places = [(Path(frame.filename).name, frame.name) for frame in traceback.extract_tb(error.__traceback__)]
             kind = f"{type(error).__name__}-{hashlib.sha1(repr(places[-3:]).encode()).hexdigest()[:8]}"
             _keep_shortest(Path(findings, f"{name}-{kind}"), data)
         if time.process_time() - start > SLOW_SECONDS:
             _keep_shortest(Path(findings, f"{name}-slow-{hashlib.sha1(data).hexdigest()[:8]}"), data)
+        for kind, (seconds, place), most in ("deaf", stalls.deaf, DEAF_SECONDS), ("unchecked", stalls.unchecked, 1):
+            if seconds > most:
+                _keep_shortest(Path(findings, f"{name}-{kind}-{Path(place).name.replace(':', '-')}"), data)
 
     def mutate(data: bytes, max_size: int, seed: int) -> bytes:
         mutated = target.mutate(data, Random(seed)) if hasattr(target, "mutate") else None

@@ -69,13 +69,17 @@ def test_names_and_signatures_are_as_released():
     assert public_api() == (HERE / "public_api.txt").read_text("utf-8").splitlines()
 
 
-def test_the_signature_of_the_processor_that_needs_outlines():
-    source = (Path(cfgdecode.__file__).parent / "hosts" / "outlines.py").read_text("utf-8")
+@pytest.mark.parametrize(
+    ("host", "arguments"),
+    [
+        ("outlines", "model: Any, *, max_tokens: int | None=None, canonical: bool=True"),
+        ("mlx", "tokenizer: Any, max_tokens: int | None=None, *, canonical: bool=True"),
+    ],
+)
+def test_the_signatures_of_the_processors_that_need_their_hosts(host, arguments):
+    source = (Path(cfgdecode.__file__).parent / "hosts" / f"{host}.py").read_text("utf-8")
     (init,) = (each for each in ast.walk(ast.parse(source)) if getattr(each, "name", "") == "__init__")
-    assert (
-        ast.unparse(init.args)
-        == "self, grammar: Grammar, model: Any, *, max_tokens: int | None=None, canonical: bool=True"
-    )
+    assert ast.unparse(init.args) == f"self, grammar: Grammar, {arguments}"
 
 
 def test_the_reference_has_every_name_and_argument():

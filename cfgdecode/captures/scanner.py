@@ -24,7 +24,7 @@ class Scanner:
         self._data, self._offsets = text.encode(), [0, *accumulate(len(each.encode()) for each in text)]
         self._backtracker = Backtracker(text, meter)
         self._walls = [*(_token_places(rules.program, text) if is_strict else ()), len(text)]
-        self._bindings: dict[ir.Symbol, _core.Binding] = {}
+        self._bindings: dict[ir.Symbol, _core.BoundGrammar] = {}
         self._skips: dict[int, list[int]] = {}
 
     def skipped(self, start: int) -> list[int]:
@@ -68,7 +68,7 @@ class Scanner:
                 break
         return [end for end in ends if spelling is None or languages.matches(spelling, self.text[start:end])]
 
-    def _binding(self, terminal: ir.Symbol, held: Any, kind: int) -> _core.Binding:
+    def _binding(self, terminal: ir.Symbol, held: Any, kind: int) -> _core.BoundGrammar:
         if terminal not in self._bindings:
             lowered = lower(held if kind == ir.PART else nodes.program(ir.single_terminal(held)), AS_TEXT)
             self._bindings[terminal] = languages.byte_engine().bind(lowered, lowered.program)

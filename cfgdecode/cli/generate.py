@@ -45,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--temperature", type=float, metavar="T", help="0 is greedy (default: the model's setting)")
     parser.add_argument("--seed", type=int, metavar="N", help="reproduce a sample")
     parser.add_argument("--no-chat-template", action="store_true", help="give the prompt to the model as it is")
+    parser.add_argument("--no-describe", action="store_true", help="do not describe the schema in the prompt")
     parser.add_argument("--explain", action="store_true", help="show what the model wanted at each step, on stderr")
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: cuda if there is one, or else cpu)")
     parser.add_argument(
@@ -140,6 +141,7 @@ def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:
         "max_new_tokens": arguments.max_new_tokens,
         "seed": arguments.seed,
         "chat_template": not arguments.no_chat_template,
+        "describe": not arguments.no_describe,
     }
     temperature = arguments.temperature
     if temperature is None:

@@ -14,6 +14,7 @@ from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, Lim
 from cfgdecode.formats import definitions
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.grammar import Grammar
+from cfgdecode.limits import one_call
 
 if TYPE_CHECKING:
     from cfgdecode.frontends.json_schema.write.spelling import Options
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 Tool = Callable[..., Any] | Mapping[str, Any]
 
 _GAP = nodes.program(ir.single_terminal(ir.alt("", "\n", " ")))
+_BEGIN, _END = "<tool_call>", "</tool_call>"
 _ID_LENGTH = 9  # Mistral's templates take no other.
 _JSON_SPACE = " \t\n"
 _decode = json.JSONDecoder().raw_decode
@@ -72,16 +74,17 @@ class Tools(Grammar):
     `whitespace`, `extra_properties`, `ignore` and `key_order` are those of `Grammar.from_json_schema`.
     """
 
-    __slots__ = ("_begin", "_end", "_ignore", "_readers", "_required", "_tools")
+    __slots__ = ("_arguments_key", "_begin", "_end", "_ignore", "_readers", "_required", "_tools")
 
+    @one_call
     def __init__(
         self,
         tools: Iterable[Tool],
         *,
         required: bool = True,
         parallel: bool = False,
-        begin: str = "<tool_call>",
-        end: str = "</tool_call>",
+        begin: str = _BEGIN,
+        end: str = _END,
         arguments_key: str = "arguments",
         whitespace: str = "flexible",
         extra_properties: bool = False,
@@ -98,6 +101,7 @@ class Tools(Grammar):
             raise ArgumentError("with required=False, begin cannot be empty: it is what tells a call from free text")
         if nodes.checked_text(arguments_key, "arguments_key") == "name":
             raise ArgumentError('arguments_key cannot be "name"')
+        self._arguments_key = arguments_key
         nodes.checked_flag(parallel, "parallel")
         options = arguments.options(extra_properties, whitespace, key_order)
         self._ignore = arguments.ignored_keywords(ignore)
@@ -216,6 +220,17 @@ class Tools(Grammar):
 
 def call_marker(tools: Tools) -> str:
     return tools._begin
+
+
+def is_required(tools: Tools) -> bool:
+    return tools._required
+
+
+def call_text(tools: Tools | None, name: str, arguments: str) -> str:
+    """A call in the format of `tools`, or else in the default one."""
+    begin, end, key = (tools._begin, tools._end, tools._arguments_key) if tools else (_BEGIN, _END, "arguments")
+    call = f'{{"name": {encode_basestring(name)}, {encode_basestring(key)}: {arguments}}}'
+    return "\n".join(filter(None, [begin, call, end]))
 
 
 def _after(text: str, position: int, expected: str) -> int:

@@ -15,7 +15,7 @@ def byte_engine() -> _core.Engine:
 
 @cache
 def _byte_engine() -> _core.Engine:
-    return _core.Engine([bytes([byte]) for byte in range(256)], 2**24, names=None)
+    return _core.Engine([bytes([byte]) for byte in range(256)], _core.Pool(2**24), names=None)
 
 
 def example(regex: Regex) -> str | None:

@@ -1,23 +1,26 @@
-"""The structural tags that vLLM's clients and tool parsers send: XGrammar's formats, and the older list of triggers.
+"""The structural tags that servers' clients and tool parsers send: XGrammar's formats, and the older list of triggers.
 
 Every string in a tag is a marker, so the name of a special token in it stands for that token.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from cfgdecode.errors import ArgumentTypeError, CfgdecodeError, GrammarError, LimitExceeded
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.nodes import Marker, Node, Token
 from cfgdecode.frontends.composition.pattern_markers import with_markers
-from cfgdecode.frontends.composition.xml_parameters import STYLES, xml_parameters
+from cfgdecode.frontends.composition.xml_parameters import xml_parameters
+from cfgdecode.frontends.composition.xml_styles import STYLES
+from cfgdecode.frontends.json_schema import compile_schema
 from cfgdecode.frontends.json_schema.arguments import document
-from cfgdecode.frontends.json_schema.arguments import options as check_options
 from cfgdecode.frontends.json_schema.write.punctuation import MAX_INDENT_SPACES
+from cfgdecode.frontends.json_schema.write.spelling import Options
 from cfgdecode.frontends.sources import BYTE_ORDER_MARK
-from cfgdecode.limits import call_limits, check_deadline, past_limit
+from cfgdecode.limits import call_limits, check_deadline, note_source, past_limit
 
 T = TypeVar("T")
 Markers = tuple[Marker, ...]
@@ -29,15 +32,15 @@ _JSON_NAMES = {str: "a string", int: "an integer", bool: "true or false", list: 
 class Readers(NamedTuple):
     """For the sources inside a tag."""
 
-    schema: Callable[..., Node]
     regex: Callable[[str], Node]
     gbnf: Callable[[str], Node]
     lark: Callable[[str], Node]
 
 
-def read_structural_tag(source: str | Mapping[str, Any], readers: Readers, schema_options: Mapping[str, Any]) -> Node:
+def read_structural_tag(
+    source: str | Mapping[str, Any], readers: Readers, options: Options, ignore: Iterable[str]
+) -> Node:
     """`source` may come from a client: it can read no file."""
-    check_options(**schema_options)
     if not isinstance(source, str | Mapping):
         hint = "; pass its model_dump()" if hasattr(source, "model_dump") else ""
         raise ArgumentTypeError(f"tag must be a dict or JSON text; got {type(source).__name__}{hint}")
@@ -47,8 +50,8 @@ def read_structural_tag(source: str | Mapping[str, Any], readers: Readers, schem
                 raise GrammarError("the structural tag is not a JSON object")
             tag: Any = document(source, "the structural tag")  # It keeps every digit of a schema's bounds.
         else:
-            tag = source
-        return _Reader(readers, schema_options).whole(_Place(tag, "#", 0))
+            note_source(tag := source)
+        return _Reader(readers, options, ignore).whole(_Place(tag, "#", 0))
     except RecursionError:
         raise LimitExceeded("the structural tag is nested past Python's recursion limit") from None
 
@@ -121,8 +124,8 @@ class _Branch(NamedTuple):
 class _Reader:
     """Each format has a method. `ends` are those of the nearest enclosing tag, which its free text must not hold."""
 
-    def __init__(self, readers: Readers, schema_options: Mapping[str, Any]) -> None:
-        self._readers, self._schema_options = readers, schema_options
+    def __init__(self, readers: Readers, options: Options, ignore: Iterable[str]) -> None:
+        self._readers, self._options, self._ignore = readers, options, ignore
 
     def whole(self, tag: _Place) -> Node:
         if tag.of(dict).get("type", "structural_tag") != "structural_tag":
@@ -133,11 +136,13 @@ class _Reader:
             structures = [self._structure(each) for each in tag.field("structures").items()]
             triggers = tuple([each.marker() for each in tag.field("triggers").items()])
             node = _among_text(_triggered(tag.field("structures"), structures, triggers), triggers, (), loops=True)
+            if tag.field("at_least_one", False).of(bool):  # SGLang adds it.
+                node = nodes.sequence(_one_of(structures), node)
         tag.check_all_read()
         return node
 
     def _structure(self, at: _Place) -> _Branch:
-        schema = at.field("schema", True).call(self._readers.schema, **self._schema_options)
+        schema = self._json(at.field("schema", True), self._options)
         begin, end = at.field("begin").text(), at.field("end").text()
         at.check_all_read()
         return _Branch(begin, nodes.sequence(schema, nodes.marker(end)))
@@ -161,21 +166,25 @@ class _Reader:
     def read_json_schema(self, at: _Place, ends: Markers) -> Node:
         if (style := at.field("style", "json")).of(str) not in ("json", *STYLES):
             raise style.error(f"the style {style.value!r:.60} is not supported; json, {', '.join(STYLES)} are")
-        if (excludes := at.field("excludes", [])).items():
-            raise excludes.error("excludes is not supported in a json_schema format")
-        options, longest_gap = dict(self._schema_options), at.field("max_whitespace_cnt", None).bound()
+        options = self._options._replace(excluded=_excluded_texts(at))
+        longest_gap, schema = at.field("max_whitespace_cnt", None).bound(), at.field("json_schema")
         if at.field("any_order", False).of(bool):
-            options["key_order"] = "any"
+            options = options._replace(key_order="any")
         if longest_gap is not None and longest_gap <= MAX_INDENT_SPACES:
-            options["whitespace"] = "compact"
+            options = options._replace(whitespace="compact")
         if style.value != "json":
             # MiMo's calls are Qwen's on one line, and its parser takes a line break for a part of the value.
             tags = STYLES[style.value]._replace(pads=False) if at.is_inline else STYLES[style.value]
-            return at.field("json_schema").call(xml_parameters, tags, **options)
-        return at.field("json_schema").call(self._readers.schema, **options)
+            return schema.call(xml_parameters, tags, options, self._ignore, _texts(ends))
+        return self._json(schema, options)
+
+    def _json(self, schema: _Place, options: Options) -> Node:
+        return nodes.program(schema.call(compile_schema, options, ignore=self._ignore))
 
     def read_qwen_xml_parameter(self, at: _Place, ends: Markers) -> Node:
-        return at.field("json_schema").call(xml_parameters, STYLES["qwen_xml"], **self._schema_options)
+        return at.field("json_schema").call(
+            xml_parameters, STYLES["qwen_xml"], self._options, self._ignore, _texts(ends)
+        )
 
     def read_regex(self, at: _Place, ends: Markers) -> Node:
         ((regex, _),) = at.field("pattern").call(self._readers.regex).data[0].terminals
@@ -192,7 +201,7 @@ class _Reader:
 
     def read_any_text(self, at: _Place, ends: Markers) -> Node:
         excluded, max_chars = _text_options(at)
-        return nodes.text_without((*ends, *excluded), max_chars=max_chars)
+        return nodes.text_without((*ends, *excluded), max_chars=max_chars, takes_special=True)
 
     def read_token(self, at: _Place, ends: Markers) -> Node:
         return nodes.marker(at.field("token").token())
@@ -280,8 +289,8 @@ class _Reader:
         if content.field("type").value == "any_text" and all(ends):
             excluded, max_chars = _text_options(content)
             content.check_all_read()
-            texts = [nodes.text_until(each, rivals=ends, excluded=excluded, max_chars=max_chars) for each in ends]
-            return _Branch(begin, nodes.choice(*texts))
+            until = partial(nodes.text_until, rivals=ends, excluded=excluded, max_chars=max_chars, takes_special=True)
+            return _Branch(begin, nodes.choice(*map(until, ends)))
         content.is_inline = isinstance(begin, str) and not begin.endswith("\n")
         inside = self._format(content, tuple(filter(None, ends)))
         return _Branch(begin, nodes.sequence(inside, nodes.choice(*map(nodes.marker, ends))))
@@ -305,6 +314,10 @@ def _excluded_texts(at: _Place) -> tuple[str, ...]:
 
 def _excluded_tokens(at: _Place) -> Markers:
     return tuple([each.token() for each in at.field("exclude_tokens", []).items()])
+
+
+def _texts(markers: Markers) -> tuple[str, ...]:
+    return tuple([each for each in markers if isinstance(each, str)])
 
 
 def _text_options(at: _Place) -> tuple[tuple[str, ...], int | None]:
@@ -337,15 +350,10 @@ def _triggered(at: _Place, tags: Sequence[_Branch], triggers: Markers) -> list[t
 def _among_text(branches: list[tuple[Marker, _Branch]], triggers: Markers, excluded: Markers, *, loops: bool) -> Node:
     """Free text, in which a trigger commits to one of its branches. Unless it `loops`, that branch ends it."""
     triggers = tuple(dict.fromkeys(triggers))
-    last_text = nodes.text_without((*triggers, *excluded))
+    last_text = nodes.text_without((*triggers, *excluded), takes_special=True)
     if not branches:
         return last_text
     rivals = (*triggers, *[each for each in excluded if isinstance(each, Token)])
-    texts = tuple([each for each in excluded if isinstance(each, str)])
-    taken = nodes.choice(
-        *[
-            nodes.sequence(nodes.text_until(tag.begin, trigger=trigger, rivals=rivals, excluded=texts), tag.rest)
-            for trigger, tag in branches
-        ]
-    )
+    until = partial(nodes.text_until, rivals=rivals, excluded=_texts(excluded), takes_special=True)
+    taken = nodes.choice(*[nodes.sequence(until(tag.begin, trigger=trigger), tag.rest) for trigger, tag in branches])
     return nodes.sequence(nodes.repeat(taken), last_text) if loops else nodes.choice(taken, last_text)

@@ -6,6 +6,7 @@ import json
 import marshal
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -29,7 +30,7 @@ class Subject:
             pass
         text = "[true, null]"
         with suppress(ValueError, TypeError, RecursionError):  # An annotation may hold anything.
-            text = json.dumps([schema, documents], default=lambda x: dict(x) if isinstance(x, Mapping) else str(x))
+            text = json.dumps([schema, documents], default=_as_plain)
         return Subject(partial(json.loads, text))
 
     def read(self) -> tuple[Any, dict[str, Any]]:
@@ -38,7 +39,13 @@ class Subject:
         return _parsed(schema), {uri: _parsed(each) for uri, each in (documents or {}).items()}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Subject.of_schema, self._read()  # A type may not pickle.
+        return Subject.of_schema, tuple(self._read())  # A type may not pickle.
+
+
+def _as_plain(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        return int(value) if value.is_finite() and value == value.to_integral() and abs(value) < 1e20 else float(value)
+    return dict(value) if isinstance(value, Mapping) else str(value)
 
 
 def _parsed(schema: Any) -> Any:

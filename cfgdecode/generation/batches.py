@@ -38,6 +38,9 @@ def _batches(requests: dict[int, Request], size: int) -> Iterator[dict[int, Requ
     batch: dict[int, Request] = {}
     limit = 0
     for index, request in sorted(requests.items(), key=lambda item: -len(item[1].prompt_ids)):
+        if request.other_inputs:  # Each model has its own way to batch images.
+            yield {index: request}
+            continue
         if batch and (len(batch) == size or request.limit != limit):
             yield batch
             batch = {}

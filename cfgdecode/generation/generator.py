@@ -23,9 +23,9 @@ with needs_transformers("Generator"):
     from cfgdecode.generation.options import Options, at_least_one, vocabulary_and_stop_ids
     from cfgdecode.generation.outcomes import numbered, shortened_among, values_or_raise
     from cfgdecode.generation.outputs import Output
-    from cfgdecode.generation.prompts import ChatTemplate, Prompt, check_chat_template, encode_prompt, is_chat, prefill
+    from cfgdecode.generation.prompts import ChatTemplate, Inputs, Prompt, Prompter, is_chat, tokenizer_of
     from cfgdecode.generation.recording import RecordedRun
-    from cfgdecode.generation.requests import Request, plan, warn_of_budget
+    from cfgdecode.generation.requests import Request, plan, plan_prompt, warn_of_budget
     from cfgdecode.generation.run import Run
     from cfgdecode.generation.seeds import Seed
     from cfgdecode.generation.stream import Stream
@@ -37,7 +37,10 @@ _HUB_KEYWORDS = "cache_dir force_download gguf_file local_files_only revision su
 
 
 class Generator:
-    """Has a model write text of a `Grammar`, or an instance of a Python type, within a token limit."""
+    """Has a model write text of a `Grammar`, or an instance of a Python type, within a token limit.
+
+    In place of the tokenizer it takes a multimodal processor, and then chat messages with images.
+    """
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
         if not hasattr(model, "generate") or not hasattr(model, "generation_config"):
@@ -45,9 +48,9 @@ class Generator:
                 f"model must be a transformers model that can generate; got {type(model).__name__}. "
                 "To load one by name, use Generator.from_pretrained"
             )
-        vocabulary_and_stop_ids(model, tokenizer, None)  # A tokenizer that cannot be read is refused now.
-        self.model = model
-        self.tokenizer = tokenizer
+        self.model, self.tokenizer = model, tokenizer_of(tokenizer)
+        self._processor = None if self.tokenizer is tokenizer else tokenizer
+        vocabulary_and_stop_ids(model, self.tokenizer, None)  # A tokenizer that cannot be read is refused now.
 
     @classmethod
     def from_pretrained(cls, name: str | os.PathLike[str], **model_kwargs: Any) -> Generator:
@@ -56,8 +59,14 @@ class Generator:
         config = model_kwargs.get("config")
         if not isinstance(config, transformers.PreTrainedConfig):
             config = transformers.AutoConfig.from_pretrained(name, **hub_kwargs)
-        loader = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **hub_kwargs)
+        loader: Any = transformers.AutoModelForCausalLM
+        reader: Any = transformers.AutoTokenizer
+        of_text = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        if config.is_encoder_decoder:
+            loader, of_text = transformers.AutoModelForSeq2SeqLM, transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
+        if type(config) not in of_text and type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+            loader, reader = transformers.AutoModelForImageTextToText, transformers.AutoProcessor
+        tokenizer = reader.from_pretrained(name, **hub_kwargs)
         return cls(loader.from_pretrained(name, **model_kwargs), tokenizer)
 
     @overload
@@ -84,6 +93,7 @@ class Generator:
         draft: bool = True,
         canonical: bool = True,
         prefix: str = "",
+        describe: bool = True,
         **keywords: Any,
     ) -> Any:
         """A str for a `Grammar` or for None, and an instance for a type. Other keywords go to `model.generate`.
@@ -94,9 +104,10 @@ class Generator:
         `Tools` give a `ToolReply`. A `Reasoning` gives its answer, or with `return_reasoning` (answer, reasoning).
         `draft=False` takes a forward pass for each token, for the same text. `canonical` is that of a `Matcher`.
         The output begins with `prefix`, and the result is the whole.
+        With `describe`, a chat is told the keys, types and limits of a type or a schema, and any tools that it lacks.
         """
         options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, draft, canonical, keywords)
-        request = self._plan(options, prompt, Output.of(output_type, return_reasoning, prefix), chat_template)
+        request = self._plan(options, prompt, Output.of(output_type, return_reasoning, prefix, describe), chat_template)
         run = Run(self.model, options, [request])
         with self._seeded(options):
             run.generate()
@@ -118,13 +129,14 @@ class Generator:
         draft: bool = True,
         canonical: bool = True,
         prefix: str = "",
+        describe: bool = True,
         **keywords: Any,
     ) -> Stream:
         """As a call, but the text comes piece by piece."""
         options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, draft, canonical, keywords)
         if options.uses_beams or options.sequences_per_prompt > 1:
             raise ArgumentError("a stream follows one sequence: num_beams and num_return_sequences must be 1")
-        request = self._plan(options, prompt, Output.of(output_type, return_reasoning, prefix), chat_template)
+        request = self._plan(options, prompt, Output.of(output_type, return_reasoning, prefix, describe), chat_template)
         return Stream(Run(self.model, options, [request]), self.model.device)
 
     def batch(
@@ -142,6 +154,7 @@ class Generator:
         draft: bool = True,
         canonical: bool = True,
         prefix: str = "",
+        describe: bool = True,
         **keywords: Any,
     ) -> list[Any]:
         """A result for each prompt. `output_type` is one for all, or a list with one for each.
@@ -154,7 +167,9 @@ class Generator:
             raise ArgumentTypeError("prompts must be a list of prompts; for a single one, call the generator")
         batch_size = at_least_one(batch_size, "batch_size")
         options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, draft, canonical, keywords)
-        planned = self._plan_each(options, list(prompts), output_type, chat_template, return_reasoning, prefix)
+        planned = self._plan_each(
+            options, list(prompts), output_type, chat_template, return_reasoning, prefix, describe
+        )
         requests = {index: each for index, each in enumerate(planned) if isinstance(each, Request)}
         with self._seeded(options):
             ran = run_in_batches(self.model, options, requests, batch_size, progress=progress)
@@ -171,7 +186,8 @@ class Generator:
         """
         texts = label_texts(labels)
         options = Options(self.model, self.tokenizer, None, "warn", None, False, False, {})
-        return label_probabilities(self.model, options, encode_prompt(self.tokenizer, prompt, chat_template, ()), texts)
+        prompter = self._prompter(chat_template)
+        return label_probabilities(self.model, options, prompter.encode(prompter.checked(prompt)), texts)
 
     def explain(
         self,
@@ -186,6 +202,7 @@ class Generator:
         draft: bool = True,
         canonical: bool = True,
         prefix: str = "",
+        describe: bool = True,
         **keywords: Any,
     ) -> Explanation:
         """As a call, but it also tells what the model wanted at each step. It makes a pass for every token."""
@@ -193,17 +210,17 @@ class Generator:
         options = Options(self.model, self.tokenizer, max_new_tokens, on_limit, seed, False, canonical, keywords)
         if options.uses_beams or options.uses_assistant or options.sequences_per_prompt > 1:
             raise ArgumentError("an explanation follows one sequence, with no beams, assistant or prompt lookup")
-        request = self._plan(options, prompt, Output.of(output_type, return_reasoning, prefix), chat_template)
+        request = self._plan(options, prompt, Output.of(output_type, return_reasoning, prefix, describe), chat_template)
         run = RecordedRun(self.model, options, request)
         with self._seeded(options):
             run.generate()
         return run.explanation()
 
     def _plan(self, options: Options, prompt: Prompt, output: Output, chat_template: ChatTemplate) -> Request:
-        ids = encode_prompt(self.tokenizer, prompt, chat_template, output.tool_definitions)
-        if self.model.config.is_encoder_decoder:  # Its output continues no prompt.
-            return plan(self.model, options, ids, output.after([], "", options.vocabulary))
-        return plan(self.model, options, ids, output.after(ids, prefill(prompt), options.vocabulary))
+        return plan_prompt(self.model, options, self._prompter(chat_template), prompt, output)
+
+    def _prompter(self, chat_template: ChatTemplate) -> Prompter:
+        return Prompter(self._processor or self.tokenizer, chat_template)
 
     def _plan_each(
         self,
@@ -213,19 +230,20 @@ class Generator:
         chat_template: ChatTemplate,
         return_reasoning: bool,
         prefix: str,
+        describe: bool,
     ) -> list[Request | Exception]:
         # A fault that all prompts share is no one prompt's failure, so it is looked for first.
-        check_chat_template(self.tokenizer, chat_template)
+        self._prompter(chat_template)
         shared = None
         if not isinstance(output_type, list | tuple):
-            shared = Output.of(output_type, return_reasoning, prefix)
-            plan(self.model, options, [], shared.shortest())
+            shared = Output.of(output_type, return_reasoning, prefix, describe)
+            plan(self.model, options, Inputs([]), shared.shortest())
         elif len(output_type) != len(prompts):
             raise ArgumentError(f"there are {len(prompts)} prompts but {len(output_type)} output types")
         planned: list[Request | Exception] = []
         for index, prompt in enumerate(prompts):
             try:
-                output = shared or Output.of(output_type[index], return_reasoning, prefix)
+                output = shared or Output.of(output_type[index], return_reasoning, prefix, describe)
                 planned.append(self._plan(options, prompt, output, chat_template))
             except CfgdecodeError as error:
                 planned.append(error)

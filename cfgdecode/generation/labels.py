@@ -17,6 +17,7 @@ from cfgdecode.errors import ArgumentError, ArgumentTypeError, OutputError, Voca
 from cfgdecode.frontends.composition.nodes import checked_marker
 from cfgdecode.generation.options import Options
 from cfgdecode.generation.passes import CACHE_KEYWORDS, Passes, Unsuited
+from cfgdecode.generation.prompts import Inputs, on_model
 from cfgdecode.generation.requests import room_after
 from cfgdecode.generation.text import TextDecoder
 from cfgdecode.vocabulary import tokens_of
@@ -45,15 +46,18 @@ def label_texts(labels: Any) -> dict[Any, str]:
 
 
 @torch.no_grad()
-def label_probabilities(model: Any, options: Options, prompt: list[int], texts: dict[Any, str]) -> dict[Any, float]:
+def label_probabilities(model: Any, options: Options, prompt: Inputs, texts: dict[Any, str]) -> dict[Any, float]:
     spellings = [_spelling(options, text) for text in texts.values()]
     longest = max(map(len, spellings))
-    if (room := room_after(model, options, len(prompt), longest)) < longest:
+    if (room := room_after(model, options, len(prompt.ids), longest)) < longest:
         raise ArgumentError(
             f"the prompt leaves room for {room} tokens in the model's context, and a label has {longest}"
         )
-    ids = torch.tensor([prompt], device=model.device)
-    scorer = _after_encoder(model, options, ids) if model.config.is_encoder_decoder else _after(model, ids, longest)
+    ids = torch.tensor([prompt.ids], device=model.device)
+    if prompt.others:
+        scorer = _after_images(model, ids, on_model(prompt.others, model))
+    else:
+        scorer = _after_encoder(model, options, ids) if model.config.is_encoder_decoder else _after(model, ids, longest)
     scores = []
     for first in range(0, len(spellings), _LABELS_IN_A_PASS):
         rows = spellings[first : first + _LABELS_IN_A_PASS]
@@ -101,6 +105,22 @@ def _after(model: Any, prompt: torch.Tensor, longest: int) -> Scorer:
             first = Passes(model, prompt, prompt.shape[1] + longest, keywords).run(prompt, 0)
             return on_the_cache
     return with_the_prompt_again
+
+
+def _after_images(model: Any, prompt: torch.Tensor, others: dict[str, Any]) -> Scorer:
+    """Such models number their positions in many ways, so each label gets the whole prompt again."""
+    if model.config.is_encoder_decoder:
+        raise ArgumentError("classify takes no images with an encoder-decoder; use a Literal as the output type")
+
+    def score(row: torch.Tensor) -> torch.Tensor:
+        ids = torch.cat([prompt, row[None]], dim=1)
+        # Some inputs say of each token whether it is an image's.
+        by_token = {name: each for name, each in others.items() if getattr(each, "shape", None) == prompt.shape}
+        longer = {name: torch.nn.functional.pad(each, (0, len(row))) for name, each in by_token.items()}
+        logits: torch.Tensor = model(input_ids=ids, attention_mask=torch.ones_like(ids), **others | longer).logits
+        return logits[0, -len(row) - 1 :].clone()
+
+    return lambda rows: torch.stack(list(map(score, rows)))
 
 
 def _after_encoder(model: Any, options: Options, prompt: torch.Tensor) -> Scorer:

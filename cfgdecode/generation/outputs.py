@@ -26,9 +26,10 @@ class Output(NamedTuple):
     returns_reasoning: bool
     tool_definitions: Sequence[Any]
     prefix: str
+    describes: bool
 
     @classmethod
-    def of(cls, output_type: Any, return_reasoning: bool, prefix: str) -> Output:
+    def of(cls, output_type: Any, return_reasoning: bool, prefix: str, describe: bool) -> Output:
         checked_flag(return_reasoning, "return_reasoning")
         if isinstance(output_type, Reasoning):
             (answer, read), thinking = answer_of(output_type), output_type
@@ -39,7 +40,7 @@ class Output(NamedTuple):
         if (prefix := checked_text(prefix, "prefix")) and answer is None:
             answer = _ANY_TEXT
         definitions = answer.definitions if isinstance(answer, Tools) else ()
-        return cls(answer, read, thinking, return_reasoning, definitions, prefix)
+        return cls(answer, read, thinking, return_reasoning, definitions, prefix, checked_flag(describe, "describe"))
 
     @property
     def grammar(self) -> Grammar | None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,11 +12,14 @@ from cfgdecode.errors import ArgumentError, BudgetTooSmall, BudgetWarning, warn
 from cfgdecode.generation.options import Options
 from cfgdecode.generation.outputs import Output
 from cfgdecode.generation.prefixes import prefix_ids
+from cfgdecode.generation.prompts import Inputs, Prompt, Prompter, prefill
+from cfgdecode.generation.telling import description_for, with_calls_as_text, with_description
 from cfgdecode.hosts.rows import Constraint
 
 
 class Request(NamedTuple):
     prompt_ids: list[int]
+    other_inputs: Mapping[str, Any]
     output: Output
     limit: int  # It counts the tokens of the prefix, which are written like any others.
     constraint: Constraint | None
@@ -25,28 +29,64 @@ class Request(NamedTuple):
         return self.limit - (len(self.constraint.opening) if self.constraint else 0)
 
 
-def plan(model: Any, options: Options, prompt_ids: list[int], output: Output) -> Request:
+def plan_prompt(model: Any, options: Options, prompter: Prompter, prompt: Prompt, output: Output) -> Request:
     """Raises all that can be known before the model runs."""
+    prompt, tools = prompter.checked(prompt), output.tool_definitions
+
+    def planned(inputs: Inputs) -> Request:
+        if model.config.is_encoder_decoder:  # Its output continues no prompt.
+            return plan(model, options, inputs, output.after([], "", options.vocabulary))
+        return plan(model, options, inputs, output.after(inputs.ids, prefill(prompt), options.vocabulary))
+
+    if output.describes and not isinstance(prompt, str):
+        render = partial(prompter.render, given=tools)
+        prompt = with_calls_as_text(prompt, output.answer, render)
+        is_settled = tools and prompter.overrides_tools
+        if description := "" if is_settled else description_for(prompt, output.answer, render):
+            inputs = prompter.encode(with_description(prompt, description, render), tools)
+            context = getattr(model.config.get_text_config(decoder=True), "max_position_embeddings", None)
+            if not isinstance(context, int) or not 0 < context < len(inputs.ids) + options.max_new_tokens:
+                return planned(inputs)
+            return _within_context(planned, inputs, prompter.encode(prompt, tools), context)
+    return planned(prompter.encode(prompt, tools))
+
+
+def _within_context(planned: Callable[[Inputs], Request], described: Inputs, bare: Inputs, context: int) -> Request:
+    """Where the limit cannot be had in full, a description may take half of the room that the prompt leaves."""
+    if 2 * (context - len(described.ids)) >= context - len(bare.ids) > 0:
+        with suppress(BudgetTooSmall):
+            return planned(described)
+    request, size = planned(bare), len(described.ids) - len(bare.ids)
+    warn(
+        f"the description of the answer is left out of the prompt, since its {size:,} tokens would leave too little of "
+        f"the model's context of {context:,}. Shorten the prompt, lower max_new_tokens, or pass describe=False"
+    )
+    return request
+
+
+def plan(model: Any, options: Options, inputs: Inputs, output: Output) -> Request:
+    length = len(inputs.ids)
     if output.grammar is None:
-        return Request(prompt_ids, output, room_after(model, options, len(prompt_ids), options.max_new_tokens), None)
+        return Request(*inputs, output, room_after(model, options, length, options.max_new_tokens), None)
     within = partial(Constraint, output.grammar, options.vocabulary, options.stop_ids)
     opening = prefix_ids(output.prefix, within(None)) if output.prefix else ()
-    limit = room_after(model, options, len(prompt_ids), options.max_new_tokens + len(opening))
+    limit = room_after(model, options, length, options.max_new_tokens + len(opening))
     try:
         constraint = within(limit, canonical=options.canonical, opening=opening)
-        if opening and not _has_room(constraint):
-            raise BudgetTooSmall("", limit + 1)
+        needed = 0 if _has_room(constraint) else limit + 1
     except BudgetTooSmall as error:
-        needed = _least_limit(partial(within, opening=opening), error.needed) if opening else error.needed
+        needed = error.needed
+    if needed:
+        needed = _least_limit(partial(within, opening=opening), needed) if opening else needed
         if limit < options.max_new_tokens + len(opening):
             message = f"the prompt leaves room for {limit} tokens in the model's context, and the output needs"
-            raise BudgetTooSmall(f"{message} {needed}", needed) from None
+            raise BudgetTooSmall(f"{message} {needed}", needed)
         needed -= len(opening)
         message = f"max_new_tokens={options.max_new_tokens} is too few for a complete output"
-        raise BudgetTooSmall(f"{message}; max_new_tokens={needed} would do", needed) from None
+        raise BudgetTooSmall(f"{message}; max_new_tokens={needed} would do", needed)
     if options.raises_at_limit:
         constraint = constraint.changed(options.stop_ids, None, continues_prompt=False)
-    return Request(prompt_ids, output, limit, constraint)
+    return Request(*inputs, output, limit, constraint)
 
 
 def _has_room(constraint: Constraint) -> bool:

@@ -16,16 +16,17 @@ from cfgdecode.generation.loop import Loop
 from cfgdecode.generation.options import Options
 from cfgdecode.generation.outcomes import Outcome, shortened_among, values_or_raise
 from cfgdecode.generation.passes import PREPARES_ONLY_A_NAMED_CACHE, Unsuited
+from cfgdecode.generation.prompts import on_model
 from cfgdecode.generation.requests import Request, output_column
 from cfgdecode.generation.text import TextDecoder
 from cfgdecode.hosts.transformers.batch_masker import BatchMasker, row_bytes
 
 
 class Run:
-    """Generates for requests that share a limit. To transformers it is a logits processor."""
+    """Generates for requests that share a limit, or for one with images. To transformers it is a logits processor."""
 
     def __init__(self, model: Any, options: Options, requests: Sequence[Request]) -> None:
-        self._model, self.options, self.requests = model, options, requests
+        self.model, self.options, self.requests = model, options, requests
         self._width = max(len(request.prompt_ids) for request in requests)
         self.column, self.forced_tokens = output_column(model, options, self._width)
         constraints = [request.constraint for request in requests]
@@ -61,7 +62,7 @@ class Run:
         }
         ids = self._generate_with_drafts(keywords) if options.may_use_own_loop and self._gains_by_own_loop() else None
         if ids is None:
-            ids = self._model.generate(**keywords)
+            ids = self.model.generate(**keywords)
         self.sequences = [row[self.column :] for row in ids.tolist()]
 
     def is_a_processor(self) -> bool:
@@ -69,13 +70,13 @@ class Run:
 
     def _gains_by_own_loop(self) -> bool:
         """An adapter that learns a prompt puts tokens of its own into the cache."""
-        if getattr(getattr(self._model, "active_peft_config", None), "is_prompt_learning", False):
+        if getattr(getattr(self.model, "active_peft_config", None), "is_prompt_learning", False):
             return False
         return len(self.requests) * self.options.sequences_per_prompt > 1 or self.requests[0].constraint is not None
 
     def _generate_with_drafts(self, keywords: dict[str, Any]) -> torch.Tensor | None:
         """None if the model needs transformers' own loop."""
-        options, width = self.options, self._model.config.get_text_config(decoder=True).vocab_size
+        options, width = self.options, self.model.config.get_text_config(decoder=True).vocab_size
         shows_scores = bool(options.keywords.get("logits_processor"))
         drafter = BatchDrafter(self._masker, self.requests, self.column, width, shows_scores=shows_scores)
         loop = Loop(drafter, keywords["streamer"], options.stop_ids[0])
@@ -91,7 +92,7 @@ class Run:
                 ),
             }
         try:
-            ids: torch.Tensor = self._model.generate(**keywords)
+            ids: torch.Tensor = self.model.generate(**keywords)
         except Unsuited:
             return None
         drafter.finish(ids[:, self.column :].tolist())
@@ -105,12 +106,12 @@ class Run:
         ids, attention = array("q"), array("q")
         for request in self.requests:
             length = len(request.prompt_ids)
-            before = 0 if self._model.config.is_encoder_decoder else self._width - length
+            before = 0 if self.model.config.is_encoder_decoder else self._width - length
             after = self._width - length - before
             ids.extend([padding] * before + request.prompt_ids + [padding] * after)
             attention.extend([0] * before + [1] * length + [0] * after)
-        both = torch.frombuffer(ids + attention, dtype=torch.int64).view(2, -1, self._width).to(self._model.device)
-        return {"input_ids": both[0], "attention_mask": both[1]}
+        both = torch.frombuffer(ids + attention, dtype=torch.int64).view(2, -1, self._width).to(self.model.device)
+        return {"input_ids": both[0], "attention_mask": both[1], **on_model(self.requests[0].other_inputs, self.model)}
 
     def decoder(self, index: int) -> TextDecoder:
         is_constrained = self.requests[index].constraint is not None

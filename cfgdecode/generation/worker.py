@@ -9,6 +9,7 @@ from queue import SimpleQueue
 
 import torch
 
+from cfgdecode.generation.cuda_graphs import adopt_graphs, graphs_of_this_thread
 from cfgdecode.generation.run import Run
 from cfgdecode.generation.seeds import Seed
 
@@ -31,6 +32,7 @@ class Worker:
         self._seed = nullcontext() if run.options.seed is None else Seed(run.options.seed, device)
         self._seeded = ExitStack()  # Holds the seed while the model computes.
         self._autocast = _autocast_of_this_thread(device)
+        self._graphs = graphs_of_this_thread(run.model, run.options.setting("cache_implementation"))
         self._requests: SimpleQueue[Reply | None] = SimpleQueue()
         self._reply: Reply | None = None
         self._is_stopping = False
@@ -62,6 +64,7 @@ class Worker:
     def _work(self) -> None:
         ending: BaseException | None = None
         try:
+            adopt_graphs(self._graphs)
             with self._seeded, self._autocast or nullcontext():
                 self._seeded.enter_context(self._seed)
                 self._run.generate(streamer=self)

@@ -20,6 +20,9 @@ from cfgdecode.matcher import Matcher, dropping_first_space
 from cfgdecode.vocabulary import Vocabulary, for_logits, tokens_of
 
 ID_BYTES = 8
+# For the allowed tokens of a row in which other processors had banned them all. It is finite in every float
+# type, and so low that beam search prefers any beam that broke no ban.
+RESCUE_SCORE = -100.0
 
 
 class Constraint:
@@ -148,8 +151,9 @@ class Row:
             _core.set_canonical(self.matcher, self.constraint.canonical and not self.opening_left)
 
     @property
-    def opening_left(self) -> tuple[int, ...]:
-        return self.constraint.opening[self._accepted // ID_BYTES :]
+    def opening_left(self) -> int:
+        """How many of the opening's tokens are still to come."""
+        return max(len(self.constraint.opening) - self._accepted // ID_BYTES, 0)
 
     def fill(self, bitmask: NDArray[np.int32], index: int) -> bool:
         """Writes the mask of the next token, and says whether the budget narrowed it."""
@@ -167,7 +171,7 @@ class Row:
     def has_one_way(self) -> bool:
         """Whether the grammar leaves one token, or only the end, whatever the budget."""
         if left := self.opening_left:
-            return len(left) > 1
+            return left > 1
         if self.constraint.canonical and self.matcher.forced_tokens():
             return True
         return _core.look_ahead(self.matcher, b"") == (b"", b"", True)

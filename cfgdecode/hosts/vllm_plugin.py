@@ -14,6 +14,7 @@ from typing import Any
 from cfgdecode.errors import ArgumentError, CfgdecodeError
 
 _VARIABLE = "CFGDECODE_VLLM"
+_FOR_RAY = "VLLM_RAY_EXTRA_ENV_VARS_TO_COPY"
 _SUPPORTED = "0.35"
 
 _ENGINE = "vllm.v1.structured_output"
@@ -58,9 +59,13 @@ def _find(module: str, path: str, *parameters: str) -> Any:
 
 def _take_over() -> None:
     # vLLM only logs a plugin that fails to import, and goes on without it. Here a failure stops the start-up.
+    from cfgdecode.hosts.serving.request import RequestMatcher
+    from cfgdecode.hosts.serving.settings import VARIABLES
     from cfgdecode.hosts.vllm.backend import Backend
-    from cfgdecode.hosts.vllm.request import RequestMatcher
 
+    # Ray's actors get only the variables that vLLM lists. Without ours, XGrammar would run there, unchecked.
+    listed = [each.strip() for each in os.environ.get(_FOR_RAY, "").split(",") if each.strip()]
+    os.environ[_FOR_RAY] = ",".join(dict.fromkeys([*listed, _VARIABLE, *VARIABLES]))
     if _find(_ENGINE, "XgrammarBackend") is Backend:
         return
     manager = _find(_ENGINE, "StructuredOutputManager")

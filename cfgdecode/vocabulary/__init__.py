@@ -114,8 +114,7 @@ class Vocabulary:
 
     def cache_info(self) -> CacheInfo:
         """What the caches hold now, and how they have fared."""
-        engines = [self._engine, *self._tokens.engines.values()]
-        return CacheInfo(*map(sum, zip(*(engine.cache_info() for engine in dict.fromkeys(engines)), strict=True)))
+        return CacheInfo(*self._tokens.pool.cache_info())
 
     def __len__(self) -> int:
         return len(self._tokens.texts)

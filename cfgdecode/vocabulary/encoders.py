@@ -15,8 +15,8 @@ Encode = Callable[[str], Sequence[int]]
 
 
 def transformers_encoder(tokenizer: Any) -> Encode:
-    backend = getattr(tokenizer, "backend_tokenizer", None)
-    if backend is None:
+    backend: Any = getattr(tokenizer, "backend_tokenizer", None)
+    if type(backend).__module__ != "tokenizers":  # It has none, or one that only imitates the library's.
         return partial(copy.copy(tokenizer).encode, add_special_tokens=False)
     from tokenizers import Tokenizer
 

@@ -37,6 +37,9 @@ class TokenNames:
             return text
         return (token if isinstance(token, str) else self._name_of.get(token, "")).encode(errors="replace")
 
+    def special(self) -> Mapping[int, str]:
+        return self._name_of
+
     def added_text(self, token: int | str) -> str | None:
         """The text of a token that has both a name and bytes."""
         each = self.ids.get(token) if isinstance(token, str) else token

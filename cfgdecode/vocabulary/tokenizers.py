@@ -46,14 +46,31 @@ def read_llama_cpp(llama: Any) -> tuple[TokenTable, list[int]]:
     """The tokens as the completion's text will have them, and the ids at which llama.cpp stops."""
     import llama_cpp
 
-    ids = range(llama.n_vocab())
+    ids, handle = range(llama.n_vocab()), llama_cpp.llama_model_get_vocab(llama.model)
+    stop_ids = [each for each in ids if llama_cpp.llama_vocab_is_eog(handle, each)]
+    if (borrowed := getattr(getattr(llama, "tokenizer_", None), "hf_tokenizer", None)) is not None:
+        table = read_transformers(borrowed)  # The host decodes after the prompt, so no first space is dropped.
+        tokens = [*table.tokens[: len(ids)], *[None] * (len(ids) - len(table.tokens))]
+        names = {name: each for name, each in table.names.items() if each < len(ids)}
+        return TokenTable(tokens, names=names, encode=table.encode), stop_ids
     tokens = [llama.detokenize([each]) or None for each in ids]
+    if type(getattr(llama, "tokenizer_", None)).__name__ not in ("NoneType", "LlamaTokenizer"):
+        tokens = _in_mid_text(llama, tokens)
     names = {llama.detokenize([each], special=True).decode(errors="replace"): each for each in ids if not tokens[each]}
     names.pop("", None)
-    handle = llama_cpp.llama_model_get_vocab(llama.model)
     encode = LlamaEncoder(getattr(llama, "model_path", None), llama) if hasattr(llama, "tokenize") else None
-    table = TokenTable(tokens, names=names, encode=encode)
-    return table, [each for each in ids if llama_cpp.llama_vocab_is_eog(handle, each)]
+    return TokenTable(tokens, names=names, encode=encode), stop_ids
+
+
+def _in_mid_text(llama: Any, alone: list[bytes | None]) -> list[bytes | None]:
+    """A tokenizer of the user's may drop the space of a token that stands alone, and spoil a part of a character."""
+    before = [alone.index(b"a")] if b"a" in alone else []
+    decode = partial(llama.detokenize, prev_tokens=before)
+    texts = [decode([each]) for each in range(len(alone))]
+    tokens = [text if text and "\ufffd".encode() not in text else None for text in texts]
+    if _compare_with_decoder(tokens, lambda ids: decode(ids).decode(errors="replace")) is not False:
+        raise _unreadable(f"{type(llama.tokenizer_).__name__} does not decode by joining its tokens")
+    return tokens
 
 
 def revision(tokenizer: Any) -> object:
@@ -71,16 +88,19 @@ def read_transformers(tokenizer: Any) -> TokenTable:
     backend = getattr(tokenizer, "backend_tokenizer", None)
     if backend is not None:
         pieces, decode = _backend_pieces(backend, tokenizer.unk_token_id), backend.decode
-        readings = [partial(_spell_all, pieces, _spelling_of(json.loads(_decoder_json(backend))))]
     else:
         decode = partial(tokenizer.decode, skip_special_tokens=True, clean_up_tokenization_spaces=False)
         pieces = _python_pieces(tokenizer)
-        # Such a tokenizer does not describe its decoder, so try each known kind against what it does.
+    decoder = None if backend is None else _decoder_json(backend)
+    if decoder is not None:
+        readings = [partial(_spell_all, pieces, _spelling_of(json.loads(decoder)))]
+    else:  # Such a tokenizer does not describe its decoder, so try each known kind against what it does.
         readings = [partial(_spell_all, pieces, each) for each in (_sentencepiece, _byte_level, _raw_bytes)]
         readings.insert(0, partial(_tekken_tokens, tokenizer, pieces))
+    is_custom = backend is not None and decoder is None  # Its code may treat any one token in its own way.
     for reading in readings:
         tokens = reading()
-        drops_first_space = _compare_with_decoder(tokens, decode)
+        drops_first_space = _compare_with_decoder(tokens, decode, len(tokens) if is_custom else _SAMPLE_SIZE)
         if drops_first_space is not None:
             never_first = _odd_when_first(tokens, pieces, decode) if drops_first_space else ()
             names, encode = _names(tokenizer, tokens), transformers_encoder(tokenizer)
@@ -92,7 +112,7 @@ def _names(tokenizer: Any, tokens: Sequence[bytes | None]) -> dict[str, int]:
     names = {token.content: each for each, token in _added_tokens(tokenizer).items()}
     for each in [each for each, token in enumerate(tokens) if token is None]:
         if name := tokenizer.convert_ids_to_tokens(each):
-            names.setdefault(name, each)
+            names.setdefault(name.decode(errors="replace") if isinstance(name, bytes) else name, each)
     return {name: each for name, each in names.items() if each < len(tokens)}
 
 
@@ -109,11 +129,12 @@ def _unreadable(reason: str) -> VocabularyError:
     return VocabularyError(f"cannot tell the bytes of this tokenizer's tokens: {reason}")
 
 
-def _decoder_json(backend: Any) -> bytes:
+def _decoder_json(backend: Any) -> bytes | None:
+    """None for a decoder that is custom code."""
     try:
         return b"null" if backend.decoder is None else bytes(backend.decoder.__getstate__())
-    except Exception as error:  # The tokenizers library raises nothing narrower.
-        raise _unreadable("its decoder is custom code") from error
+    except Exception:  # The tokenizers library raises nothing narrower.
+        return None
 
 
 def _backend_pieces(backend: Any, unknown_id: int | None) -> list[str | None]:
@@ -141,7 +162,8 @@ def _without(pieces: list[str | None], ids: list[int | None]) -> list[str | None
 
 
 def _spell_all(pieces: list[str | None], spelling: Spelling) -> list[bytes | None]:
-    return [None if piece is None else spelling(piece) for piece in pieces]
+    """Some tokenizers, as GLM-4's, have bytes already."""
+    return [spelling(piece) if isinstance(piece, str) else piece for piece in pieces]
 
 
 def _tekken_tokens(tokenizer: Any, pieces: list[str | None]) -> list[bytes | None]:
@@ -247,9 +269,9 @@ def _spaced_word(tokens: Sequence[bytes | None]) -> tuple[list[int], bytes]:
     return [], b""
 
 
-def _compare_with_decoder(tokens: Sequence[bytes | None], decode: Decode) -> bool | None:
+def _compare_with_decoder(tokens: Sequence[bytes | None], decode: Decode, size: int = _SAMPLE_SIZE) -> bool | None:
     """Whether `decode` drops the first space of a sample, or None if it differs from `tokens` in another way."""
-    spread = range(0, len(tokens), len(tokens) // _SAMPLE_SIZE + 1)
+    spread = range(0, len(tokens), len(tokens) // (size + 1) + 1)
     sample = {each: token for each in spread if (token := tokens[each]) and _is_text(token)}
     if not sample:
         return None

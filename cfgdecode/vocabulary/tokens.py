@@ -18,7 +18,7 @@ class Tokens:
         self.texts = tuple(table.tokens)
         self.names = TokenNames(table.names, self.texts)
         self.table = table._replace(tokens=self.texts, names=self.names.ids)
-        self.cache_bytes = cache_bytes
+        self.cache_bytes, self.pool = cache_bytes, _core.Pool(cache_bytes)
         self.engines: dict[frozenset[int], _core.Engine] = {}
 
     def stop_ids(self, ids: int | Iterable[int]) -> tuple[int, ...]:
@@ -41,7 +41,7 @@ class Tokens:
             texts = list(self.texts)
             for each in stops:
                 texts[each] = None
-            engine = _core.Engine(texts, self.cache_bytes, names=self.names.ids, encode=self.table.encode)
+            engine = _core.Engine(texts, self.pool, names=self.names.ids, encode=self.table.encode)
             if len(self.engines) > STOP_SETS_KEPT:
                 self.engines = dict([next(iter(self.engines.items()))])  # The first is the one that most matchers use.
             self.engines[stops] = engine

@@ -1,7 +1,31 @@
-# What a drafter asks of a matcher. None of it changes the matcher.
+# What is ahead of a matcher, as a drafter asks it. None of it changes the matcher.
 
 cdef enum:
     FEW_OPTIONS = 24
+
+
+cdef object find_forced_bytes(Lodger matcher, object _):
+    cdef Vec[uint8_t] text
+    if matcher.position() != FINISHED:
+        matcher.binding.forcing.read_forced(matcher.position(), matcher.ledger(), &text)
+    return (<char*>text.data)[:text.size]
+
+
+cdef object find_forced_tokens(Lodger matcher, object _):
+    cdef TokenId token
+    cdef int size = matcher.history.size
+    tokens = []
+    try:
+        while len(tokens) < MOST_FORCED:
+            token = matcher.forced_token(matcher.slack())
+            if token == NO_TOKEN or not matcher.take(token):
+                break
+            tokens.append(<int>token)
+            matcher.gate.work.next_step()
+        matcher.gate.trim_caches()
+        return tokens
+    finally:
+        matcher.history.size = size
 
 
 def look_ahead(Matcher matcher not None, bytes text not None):
@@ -10,63 +34,61 @@ def look_ahead(Matcher matcher not None, bytes text not None):
     That is the forced bytes; the bytes that can come after those, or None if there are many; and whether the output
     can end there.
     """
+    return matcher.run(find_ahead, text)
+
+
+cdef object find_ahead(Lodger matcher, object text):
     cdef Vec[uint8_t] forced, options
-    cdef Ledger* ledger
-    matcher._check_begun()
-    matcher.gate.enter()
-    try:
-        ledger = matcher.ledger()
-        position = position_after(matcher, ledger, text)
-        if position == NOWHERE:
-            return None
-        position = matcher.binding.forcing.read_forced(position, ledger, &forced)
-        matcher.binding.forcing.add_options(position, ledger, FEW_OPTIONS, &options)
-        return (
-            (<char*>forced.data)[:forced.size],
-            (<char*>options.data)[:options.size] if options.size <= FEW_OPTIONS else None,
-            matcher.binding.positions.is_sentence[position] == 1,
-        )
-    finally:
-        matcher.gate.leave()
+    cdef Ledger* ledger = matcher.ledger()
+    cdef PositionId position = position_after(matcher, ledger, text)
+    if position == NOWHERE:
+        return None
+    position = matcher.binding.forcing.read_forced(position, ledger, &forced)
+    matcher.binding.forcing.add_options(position, ledger, FEW_OPTIONS, &options)
+    return (
+        (<char*>forced.data)[:forced.size],
+        (<char*>options.data)[:options.size] if options.size <= FEW_OPTIONS else None,
+        matcher.binding.positions.is_sentence[position] == 1,
+    )
 
 
 def literal_ways(Matcher matcher not None, bytes text not None):
     """After the text, the rest of each terminal that goes on with a fixed text, in the order of the grammar."""
+    return matcher.run(find_literal_ways, text)
+
+
+cdef object find_literal_ways(Lodger matcher, object text):
     cdef Vec[StateId] states
     cdef Vec[uint8_t] rest
     cdef StateId state
+    cdef PositionId position = position_after(matcher, matcher.ledger(), text)
     ways = []
-    matcher._check_begun()
-    matcher.gate.enter()
-    try:
-        position = position_after(matcher, matcher.ledger(), text)
-        matcher.binding.parser.add_states_in_order(matcher.binding.positions.readings[position], &states)
-        for state in states.view():
-            if first_link_is_text(matcher.binding.splits.regexes, state):
-                rest.clear()
-                matcher.binding.splits.completions.shortest.write(state, &rest)
-                ways.append((<char*>rest.data)[:rest.size])
-        return ways
-    finally:
-        matcher.gate.leave()
+    matcher.binding.parser.add_states_in_order(matcher.binding.positions.readings[position], &states)
+    for state in states.view():
+        if first_link_is_text(matcher.binding.splits.regexes, state):
+            rest.clear()
+            matcher.binding.splits.completions.shortest.write(state, &rest)
+            ways.append((<char*>rest.data)[:rest.size])
+    return ways
 
 
 def spell_next(Matcher matcher not None, bytes text not None):
     """The tokenizer's own tokens for a text that would come next. There are none if it has no such spelling."""
-    cdef Vec[TokenId] tokens
     matcher._check_encoder()
-    matcher.gate.enter()
-    try:
-        is_first = matcher.position() != FINISHED and matcher.binding.first_space.is_ahead(matcher.position())
-        matcher.binding.forcing.spell(
-            span(<uint8_t*><char*>text, len(text)), matcher.history.last().last_token, is_first, &tokens
-        )
-        return [<int>tokens[i] for i in range(tokens.size)]
-    finally:
-        matcher.gate.leave()
+    return matcher.run(find_spelling, text)
 
 
-cdef PositionId position_after(Matcher matcher, Ledger* ledger, bytes text) except -1:
+cdef object find_spelling(Lodger matcher, object argument):
+    cdef Vec[TokenId] tokens
+    cdef bytes text = argument
+    is_first = matcher.position() != FINISHED and matcher.binding.first_space.is_ahead(matcher.position())
+    matcher.binding.forcing.spell(
+        span(<uint8_t*><char*>text, len(text)), matcher.history.last().last_token, is_first, &tokens
+    )
+    return [<int>tokens[i] for i in range(tokens.size)]
+
+
+cdef PositionId position_after(Lodger matcher, Ledger* ledger, bytes text) except -1:
     if matcher.position() == FINISHED:
         return NOWHERE
     return matcher.binding.positions.after_text(

@@ -16,25 +16,23 @@ cdef int64_t integer(value, str name) except? -1:
     return <int64_t>overflow * 0x7FFFFFFFFFFFFFFF if overflow else number
 
 
-cdef int check_encoder(Binding binding) except -1:
-    if binding.forcing.encode is None:
+cdef int check_encoder(BoundGrammar grammar) except -1:
+    if grammar.house.encode is None:
         raise VocabularyError("forced tokens are the tokenizer's own, so they need a Vocabulary(..., encode=...)")
     return 0
 
 
-cdef class Matcher(Sequence):
-    cdef Gate gate
-
+cdef class Matcher(Lodger):
     @cython.final
     cdef inline int _check_begun(self) except -1:
-        if self.binding is None:
+        if self.grammar is None:
             raise CfgdecodeError("this matcher was never given a grammar")
         return 0
 
     @cython.final
     cdef int _check_encoder(self) except -1:
         self._check_begun()
-        return check_encoder(self.binding)
+        return check_encoder(self.grammar)
 
     @cython.final
     cdef inline TokenId _token(self, token_id) except -1:
@@ -57,7 +55,19 @@ cdef class Matcher(Sequence):
 
     @cython.final
     cdef int _fill(self, uint32_t* out, bint budgeted) except -1:
-        """Call it inside the gate. Without `budgeted`, a matcher ignores its budget."""
+        """Without `budgeted`, a matcher ignores its budget."""
+        cdef Gate gate
+        while True:
+            gate = self.enter()
+            try:
+                return self._fill_inside(out, budgeted)
+            except Displaced:
+                self.grammar.is_costly = True
+            finally:
+                gate.leave()
+
+    @cython.final
+    cdef inline int _fill_inside(self, uint32_t* out, bint budgeted) except -1:
         cdef TokenSetId known = UNKNOWN
         cdef bint hit, has_token
         cdef TokenId stop
@@ -67,8 +77,8 @@ cdef class Matcher(Sequence):
             hit = self.binding.plans.has_plan(self.position())
         else:
             hit = self.binding.priced_plans.has_plan(self.position())
-        self.gate.hits += hit
-        self.gate.misses += not hit
+        self.gate.pool.hits += hit
+        self.gate.pool.misses += not hit
         if known != UNKNOWN and not self.binding.parser.has_roles and not self.is_canonical:
             self.binding.splits.sets.write_flat(known, out)
             has_token = known != NO_TOKENS
@@ -76,7 +86,7 @@ cdef class Matcher(Sequence):
             try:
                 has_token = self._write_without_gil(out, slack)
             finally:
-                self.binding.trim_caches()
+                self.gate.trim_caches()
         if self.may_stop():
             for stop in self.stops.view():
                 set_bit(out, stop)
@@ -98,11 +108,7 @@ cdef class Matcher(Sequence):
         cdef cnp.ndarray array = as_bitmask(bitmask, self.trie.words)
         cdef uint32_t* out = row_of(array, row)  # NumPy refuses to resize an array while this reference is held.
         cdef Py_ssize_t spare = cnp.PyArray_DIM(array, 1) - self.trie.words
-        self.gate.enter()
-        try:
-            self._fill(out, budgeted)
-        finally:
-            self.gate.leave()
+        self._fill(out, budgeted)
         memset(out + self.trie.words, 0, 4 * spare)
         return 0
 
@@ -110,11 +116,7 @@ cdef class Matcher(Sequence):
     cdef int _fill_own(self, Vec[uint32_t]* mask, bint budgeted) except -1:
         self._check_begun()
         mask.pad(self.trie.words, 0)
-        self.gate.enter()
-        try:
-            return self._fill(mask.data, budgeted)
-        finally:
-            self.gate.leave()
+        return self._fill(mask.data, budgeted)
 
     def fill_bitmask(self, bitmask, row=0):
         """Writes the next mask over one row of an int32 [batch, words] NumPy array or CPU tensor.
@@ -157,20 +159,24 @@ cdef class Matcher(Sequence):
     cdef int _try(self, Span[TokenId] tokens, bint keep) except -1:
         """Returns how many of the tokens are allowed in a row. With `keep`, takes them if all are."""
         cdef int taken, final_size
-        self.gate.enter()
-        final_size = self.history.size
-        try:
+        cdef Gate gate
+        while True:
+            gate = self.enter()
+            final_size = self.history.size
             try:
-                taken = self._take_prefix(tokens)
+                try:
+                    taken = self._take_prefix(tokens)
+                finally:
+                    if self.max_tokens != NO_BUDGET or self.binding.parser.has_roles or self.is_canonical:
+                        gate.trim_caches()
+                if keep and taken == tokens.size:
+                    final_size = self.history.size
+                return taken
+            except Displaced:
+                self.grammar.is_costly = True
             finally:
-                if self.max_tokens != NO_BUDGET or self.binding.parser.has_roles or self.is_canonical:
-                    self.binding.trim_caches()
-            if keep and taken == tokens.size:
-                final_size = self.history.size
-            return taken
-        finally:
-            self.history.size = final_size
-            self.gate.leave()
+                self.history.size = final_size
+                gate.leave()
 
     @cython.final
     cdef _rejection(self, TokenId token, Py_ssize_t earlier):
@@ -208,83 +214,56 @@ cdef class Matcher(Sequence):
 
     def forced_bytes(self):
         """The longest text that every continuation begins with, up to 256 bytes. It may end inside a character."""
-        cdef Vec[uint8_t] text
-        self._check_begun()
-        self.gate.enter()
-        try:
-            if self.position() != FINISHED:
-                self.binding.forcing.read_forced(self.position(), self.ledger(), &text)
-            return (<char*>text.data)[:text.size]
-        finally:
-            self.gate.leave()
+        return self.run(find_forced_bytes, None)
 
     def forced_tokens(self):
         """The tokenizer's own ids for the forced text, less any tail that a longer token could span.
 
         All of them would be accepted. Changes nothing.
         """
-        cdef TokenId token
-        cdef int size
         self._check_encoder()
-        tokens = []
-        self.gate.enter()
-        size = self.history.size
-        try:
-            while len(tokens) < MOST_FORCED:
-                token = self.forced_token(self.slack())
-                if token == NO_TOKEN or not self.take(token):
-                    break
-                tokens.append(<int>token)
-                self.gate.work.next_step()
-            self.binding.trim_caches()
-            return tokens
-        finally:
-            self.history.size = size
-            self.gate.leave()
+        return self.run(find_forced_tokens, None)
 
     # History
 
     @property
     def can_end(self):
         """Whether the text so far is a sentence."""
-        self._check_begun()
-        self.gate.enter()
+        cdef Gate gate = self.enter()
         cdef bint endable = self.may_stop()
-        self.gate.leave()
+        gate.leave()
         return endable
 
     @property
     def is_finished(self):
         """Whether an end-of-sequence token has been accepted."""
-        self._check_begun()
-        self.gate.enter()
+        cdef Gate gate = self.hold()
         cdef bint finished = self.position() == FINISHED
-        self.gate.leave()
+        gate.leave()
         return finished
 
     def rollback(self, n):
         """Takes back the last `n` tokens, end-of-sequence included."""
         self._check_begun()
         cdef int64_t count = integer(n, "the number of tokens")
-        self.gate.enter()
+        cdef Gate gate = self.hold()
         cdef int accepted = self.taken()
         if 0 <= count <= accepted:
             self.history.size -= <int>count
-        self.gate.leave()
+        gate.leave()
         if not 0 <= count <= accepted:
             raise ArgumentError(f"cannot roll back {count} tokens: {accepted} have been accepted")
 
     def fork(self):
         """An independent matcher with the same history."""
-        self._check_begun()
         cdef Matcher copy = Matcher.__new__(type(self))
-        copy.trie, copy.gate = self.trie, self.gate
-        self.gate.enter()
+        cdef Gate gate = self.hold()
         try:
             self.copy_to(copy)
+            copy.lodge(self.binding)
         finally:
-            self.gate.leave()
-        copy.binding = self.binding
+            gate.leave()
+        copy.trie, copy.grammar, copy.knows_of_eviction = self.trie, self.grammar, self.knows_of_eviction
         return copy
 
     def __copy__(self):
@@ -321,39 +300,39 @@ def fill_bitmasks(matchers, bitmask):
 # For the rest of the package. They are functions, since every method of a Matcher is public.
 
 def begin_matcher(
-    Matcher matcher not None, Binding binding not None, stop_ids, max_tokens, never_first, bint canonical
+    Matcher matcher not None, BoundGrammar grammar not None, stop_ids, max_tokens, never_first, bint canonical
 ):
     """Unless `never_first` is None, the text loses its first space, and those tokens may not begin it."""
-    cdef Vec[TokenId] stops, banned
-    cdef PositionId start = binding.positions.start
-    cdef TokenId stop
-    if matcher.binding is not None:
+    if matcher.grammar is not None:
         raise CfgdecodeError("a matcher is made once; roll it back, or make another")
-    if binding.parser.is_empty:
+    if grammar.is_empty:
         raise GrammarError("the grammar has no sentence")
     if canonical:
-        check_encoder(binding)
-    matcher.trie, matcher.gate, matcher.is_canonical = binding.splits.trie, binding.gate, canonical
-    matcher._read_tokens(stop_ids, &stops)
-    for stop in stops.view():
+        check_encoder(grammar)
+    matcher.trie, matcher.is_canonical = grammar.house.trie, canonical
+    matcher.stops.clear()
+    matcher.never_first.clear()
+    matcher._read_tokens(stop_ids, &matcher.stops)
+    matcher.stops.sort_unique()
+    matcher.max_tokens = NO_BUDGET if max_tokens is None else min(max(max_tokens, 0), ENDLESS - 1)
+    matcher.drops_first_space = never_first is not None
+    matcher._read_tokens(never_first or (), &matcher.never_first)
+    grammar.ask(begin_in, matcher)
+    matcher.grammar = grammar
+
+
+cdef object begin_in(Binding binding, object argument):
+    cdef Matcher matcher = argument
+    cdef TokenId stop
+    for stop in matcher.stops.view():
         if binding.parser.named_tokens.view().holds(stop):
             raise VocabularyError(f"the grammar needs token {<int>stop} inside the text, but that is a stop token")
-    stops.sort_unique()
-    matcher.max_tokens = NO_BUDGET if max_tokens is None else min(max(max_tokens, 0), ENDLESS - 1)
-    if never_first is not None:
-        matcher._read_tokens(never_first, &banned)
-        binding.gate.enter()
-        try:
-            start = binding.first_space.start(&banned)
-        finally:
-            binding.gate.leave()
+    matcher.lodge(binding)
+    matcher.history.clear()
+    matcher.marks.clear()
+    matcher.begin()
     if matcher.max_tokens != NO_BUDGET:
-        check_budget(binding, start, matcher.max_tokens)
-    matcher.stops.extend(stops.view())
-    if binding.begin(&matcher.own_ledger):
-        matcher.marks.pad(1, matcher.own_ledger.now)
-    matcher.history.pad(1, Moment(start, NO_WITNESS, UNKNOWN, NO_TOKEN, 0))
-    matcher.binding = binding
+        check_budget(binding, matcher.position(), matcher.max_tokens)
 
 
 def fill_unbudgeted(Matcher matcher not None, bitmask, row=0):

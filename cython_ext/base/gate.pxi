@@ -1,28 +1,71 @@
-# One gate per vocabulary: every call into its tables passes through, one at a time.
+# Tables come in *rooms*. Every call into a room passes its gate, one at a time.
 #
-# The tables are of two kinds. Those of regex and parser states stay, since matchers refer to them.
-# *Caches* can be rebuilt on demand, and the gate drops all of them, between calls, when their sum passes its limit.
+# Ordinary grammars share a room, and so all that they learn about the vocabulary. A call there may be only so long, and
+# a grammar may add only so many states. Past that it is *displaced*: the call is given up, and made again in a room of
+# the grammar's own, where it keeps nobody else waiting.
+#
+# The tables are of two kinds. *Caches* are dropped between calls, and rebuilt on demand. Those of regex and parser
+# states stay until their room is *closed*, and then each matcher replays its tokens in another. The pool keeps each
+# kind within its limit, summed over the rooms of a vocabulary.
+#
+# Everything here is read and written with the GIL. A room's tables, and its list of owners, need its lock too.
 
 from cpython.pythread cimport PyThread_get_thread_ident
 
 import os
 from threading import RLock
-from weakref import WeakSet
+from weakref import WeakSet, ref as weak_reference
 
-cdef extern from "<mutex>" namespace "std" nogil:
-    cdef cppclass mutex:
-        void lock()
+cdef extern from "base/locks.h" namespace "cfgdecode" nogil:
+    cdef cppclass Lock:
         bint try_lock()
+        bint lock_within(int milliseconds)
         void unlock()
+        void forget_holder()
+
+cdef enum:
+    SHARED_WORK = 1 << 21  # of one call in a shared room: 15 to 30 ms
+    SHARED_BYTES = 8 << 20  # of the states that one grammar has there
+    # A table grows by leaps, and a small call is not to blame for one. It is blamed for the states that it has made.
+    BYTES_PER_WORK = 16
+    BYTES_PER_STATE = 128
+    WORTH_COUNTING = 256  # work
+    SIGNAL_MILLISECONDS = 20
 
 cdef object gates = WeakSet()
 cdef object gates_lock = RLock()
-cdef list closed_gates = []
+cdef list gates_held_for_fork = []
 
 
+class Displaced(Exception):
+    """It never leaves the core."""
+
+
+@cython.final
+@cython.no_gc
+cdef class Account:
+    """The bytes of a room, or of a whole pool, as they were last counted."""
+
+    cdef int64_t cached, states
+    cdef Account whole  # None for a pool's
+
+    cdef inline void add(self, int64_t cached, int64_t states) noexcept:
+        self.cached += cached
+        self.states += states
+        self.whole.cached += cached
+        self.whole.states += states
+
+
+@cython.no_gc_clear
 cdef class TableOwner:
     cdef object __weakref__
-    cdef size_t charged  # its cached bytes when the gate last looked
+    cdef Account account  # None until it has a room
+    cdef int64_t counted_caches, counted_states
+    cdef int64_t added_states  # the bytes that its calls have added to the room's common tables
+
+    def __dealloc__(self):
+        if self.account is not None:
+            self.account.add(-self.counted_caches, -self.counted_states)
 
     cdef size_t cached_bytes(self) noexcept nogil:
         return 0
@@ -30,90 +73,277 @@ cdef class TableOwner:
     cdef size_t state_bytes(self) noexcept nogil:
         return 0
 
+    cdef int state_count(self) noexcept nogil:
+        """Only the common owner is asked."""
+        return 0
+
     cdef void drop_caches(self) noexcept nogil:
         pass
 
+    cdef void let_go(self) noexcept:
+        """Of its tables, for good. Matchers may still refer to the owner."""
+
+    @cython.final
+    cdef inline void count_caches(self) noexcept:
+        cdef int64_t growth = <int64_t>self.cached_bytes() - self.counted_caches
+        self.counted_caches += growth
+        self.account.add(growth, 0)
+
+    @cython.final
+    cdef inline int64_t count_states(self) noexcept:
+        cdef int64_t growth = <int64_t>self.state_bytes() - self.counted_states
+        self.counted_states += growth
+        self.account.add(0, growth)
+        return growth
+
 
 @cython.final
-cdef class Gate:
+cdef class Gate(Overseer):
     cdef object __weakref__
-    cdef mutex lock
-    cdef unsigned long holder  # a thread, or 0; read and written with the GIL
+    cdef Lock lock
+    cdef Lock turnstile  # Whoever is next in line holds it, so that a thread that leaves cannot push in again.
+    cdef int waiting
+    cdef unsigned long holder  # a thread, or 0
     cdef Workspace work  # of the call that is inside
+    cdef void* caller  # that call's TableOwner, or NULL if it has none yet
+    cdef Pool pool
+    cdef Account account
     cdef object owners  # a WeakSet; their caches refer to each other's entries, so they are dropped together
-    cdef int64_t cache_limit
-    cdef int64_t charged  # It may still count owners that have been freed.
-    cdef int64_t hits, misses, drops
+    cdef TableOwner common  # the owner whose tables all others use; None once the room is empty
+    cdef int64_t common_states  # as they were last counted
+    cdef Py_ssize_t matchers  # that are open in the room
+    cdef bint is_shared
+    cdef bint is_retired  # It was shared, and takes no new grammars.
+    cdef bint is_closed  # It is emptied as soon as nobody is inside.
+    cdef bint was_evicted  # It was closed for the sake of a smaller room, and its matchers have to be told.
 
-    def __init__(self, int64_t cache_limit):
-        self.work = Workspace()
-        self.owners = WeakSet()
-        self.cache_limit = cache_limit
+    def __init__(self, Pool pool, bint is_shared):
+        self.work, self.owners, self.account = Workspace(), WeakSet(), Account()
+        self.pool, self.account.whole, self.is_shared = pool, pool.account, is_shared
         with gates_lock:
             gates.add(self)
 
-    cdef inline int enter(self) except -1:
+    cdef int open(self, TableOwner common) except -1:
+        self.common, self.work.overseer = common, <void*>self
+        self.admit(common)
+        self.pool.gates.add(weak_reference(self, self.pool.gates.discard))
+        return 0
+
+    cdef int admit(self, TableOwner owner) except -1:
+        self.owners.add(owner)
+        owner.account = self.account
+        owner.count_states()
+        return 0
+
+    cdef inline int enter(self, TableOwner caller) except -1:
+        """The room may turn out to be closed, and then its tables are not to be used."""
         cdef unsigned long thread = PyThread_get_thread_ident()
         allowance = current_allowance()
         if self.holder == thread:
             raise CfgdecodeError("a signal handler or a finalizer cannot use a vocabulary in the middle of its call")
-        if not self.lock.try_lock():
-            with nogil:
-                self.lock.lock()
-        self.holder = thread
+        if self.waiting or not self.lock.try_lock():
+            self._wait()
+        self.holder, self.caller = thread, NULL if caller is None else <void*>caller
         self.work.begin(allowance)
         return 0
 
-    cdef inline void leave(self) noexcept:
-        self.holder = 0
-        self.lock.unlock()
-
-    cdef void charge(self, TableOwner owner) noexcept:
-        cdef size_t now = owner.cached_bytes()
-        self.charged += <int64_t>now - <int64_t>owner.charged
-        owner.charged = now
-
-    cdef int trim_caches(self) except -1:
-        """A drop makes every id from a cache meaningless, so call it only when none is held."""
-        cdef TableOwner owner
-        if self.charged <= self.cache_limit:
-            return 0
-        owners = self.recount()
-        # With so little room left, each call would recount.
-        if self.charged > self.cache_limit - self.cache_limit // 8:
-            self.drops += 1
-            for owner in owners:
-                owner.drop_caches()
-            self.recount()
+    cdef int _wait(self) except -1:
+        self.waiting += 1
+        try:
+            take_lock(&self.turnstile)
+            try:
+                take_lock(&self.lock)
+            finally:
+                self.turnstile.unlock()
+        finally:
+            self.waiting -= 1
         return 0
 
-    cdef list recount(self):
-        """Makes `charged` exact. Returns the owners that are alive."""
+    cdef inline int leave(self) except -1:
+        try:
+            if self.is_closed:
+                self._empty()
+            elif self.work.spent + self.work.finished > WORTH_COUNTING:
+                self._count_states()
+        finally:
+            self.holder = 0
+            self.lock.unlock()
+        return 0
+
+    cdef bint try_to_enter(self) noexcept:
+        """For the upkeep of another room than the caller's. Leave it as usual."""
+        if not self.lock.try_lock():
+            return False
+        self.holder, self.caller, self.work.spent, self.work.finished = PyThread_get_thread_ident(), NULL, 0, 0
+        return True
+
+    # States
+
+    cdef void _count_states(self) noexcept:
+        cdef int64_t growth = min(self.common.count_states(), BYTES_PER_WORK * (self.work.spent + self.work.finished))
+        cdef int64_t new_states = self.common.state_count() - self.common_states
+        self.common_states += new_states
+        if self.caller:
+            (<TableOwner>self.caller).count_states()
+            (<TableOwner>self.caller).added_states += max(growth, BYTES_PER_STATE * new_states)
+
+    cdef inline bint is_too_costly(self, TableOwner owner) noexcept:
+        cdef int64_t share = min(<size_t>SHARED_BYTES, self.work.state_limit // 16)
+        return self.is_shared and owner.counted_states + owner.added_states > share
+
+    cdef int oversee(self) except -1:
+        self._count_states()
+        if self.is_shared and self.work.spent + self.work.finished > self.pool.shared_work:
+            raise Displaced
+        if self.caller and self.is_too_costly(<TableOwner>self.caller):
+            raise Displaced
+        while <size_t>self.pool.account.states > self.work.state_limit and self._close_one():
+            pass
+        if self.is_closed and not self.is_shared:  # A call in a shared room is short, and not to blame.
+            past_state_limit(self.work)
+        return 0
+
+    cdef int _close_one(self) except -1:
+        """First the rooms that cost nobody an error. Returns False if those that are closed already make room."""
+        cdef Gate gate, chosen = None
+        cdef int64_t total = 0, own = 0
+        rooms = [gate for gate in self.pool.live_gates() if not gate.is_closed]
+        for gate in rooms:
+            total += gate.account.states
+            own += 0 if gate.is_shared else gate.account.states
+        if <size_t>total <= self.work.state_limit:
+            return False
+        cdef bint blames_own = <size_t>own > self.work.state_limit // 4 * 3
+        best = (-1, 0)
+        for gate in rooms:
+            is_spare = gate.is_retired or not (gate.is_shared or gate.matchers or gate.holder)
+            rank = (2 if is_spare else int(gate.is_shared != blames_own), gate.account.states)
+            if rank > best:
+                best, chosen = rank, gate
+        chosen.is_closed, chosen.was_evicted = True, chosen is not self and not chosen.is_shared and best[0] < 2
+        if chosen is not self and chosen.try_to_enter():
+            chosen.leave()
+        return True
+
+    cdef int _empty(self) except -1:
         cdef TableOwner owner
-        owners = list(self.owners)
-        self.charged = 0
-        for owner in owners:
-            owner.charged = 0
-            self.charge(owner)
-        return owners
+        for owner in list(self.owners):
+            self.account.add(-owner.counted_caches, -owner.counted_states)
+            owner.counted_caches = owner.counted_states = 0
+            owner.let_go()
+        self.owners.clear()
+        self.common = None
+        return 0
+
+    # Caches
+
+    cdef inline int trim_caches(self) except -1:
+        """A drop makes every id from a cache meaningless, so call it only when none is held."""
+        (<TableOwner>self.caller).count_caches()
+        self.common.count_caches()
+        return self._drop_largest() if self.pool.account.cached > self.pool.cache_limit else 0
+
+    cdef int _drop_largest(self) except -1:
+        """A room that is in use is passed over: its call ends here too."""
+        cdef Gate gate
+        rooms = self.pool.live_gates()
+        sizes = [gate.account.cached for gate in rooms]
+        cdef int64_t excess = self.pool.account.cached - self.pool.cache_limit
+        for index in sorted(range(len(rooms)), key=sizes.__getitem__, reverse=True):
+            if excess <= 0:
+                break
+            gate = rooms[index]
+            excess -= sizes[index]
+            if gate is self:
+                self._drop_caches()
+            elif gate.try_to_enter():
+                try:
+                    gate._drop_caches()
+                finally:
+                    gate.leave()
+        return 0
+
+    cdef int _drop_caches(self) except -1:
+        cdef TableOwner owner
+        self.pool.drops += 1
+        for owner in list(self.owners):
+            owner.drop_caches()
+            owner.count_caches()
+        return 0
+
+    cdef int recount(self) except -1:
+        cdef TableOwner owner
+        for owner in list(self.owners):
+            owner.count_caches()
+            owner.count_states()
+        return 0
 
 
-def _close_gates():
+@cython.final
+cdef class Pool:
+    """The memory of one vocabulary."""
+
+    cdef Account account
+    cdef set gates  # weak references
+    cdef int64_t cache_limit, shared_work
+    cdef int64_t hits, misses, drops
+
+    def __init__(self, cache_bytes, int64_t shared_work=SHARED_WORK):
+        self.account, self.gates = Account(), set()
+        self.cache_limit, self.shared_work = min(cache_bytes, 2**62), shared_work
+
+    cdef list live_gates(self):
+        return [gate for reference in self.gates.copy() if (gate := reference()) is not None]
+
+    def cache_info(self):
+        """As in `vocabulary.CacheInfo`. It does not wait for a room that is in use."""
+        cdef Gate gate
+        for gate in self.live_gates():
+            if gate.try_to_enter():
+                try:
+                    gate.recount()
+                finally:
+                    gate.leave()
+        return self.account.cached, self.hits, self.misses, self.drops, self.account.states
+
+
+cdef int past_state_limit(Workspace work) except -1:
+    return past_limit("state_bytes", work.state_limit, "this grammar has the most states of all on its vocabulary")
+
+
+cdef int take_lock(Lock* lock) except -1:
+    cdef bint is_taken = lock.try_lock()
+    while not is_taken:
+        PyErr_CheckSignals()
+        with nogil:
+            is_taken = lock.lock_within(SIGNAL_MILLISECONDS)
+    return 0
+
+
+def _hold_gates():
     """A fork waits for the calls in progress, or the child would get locked gates and half-made tables."""
     cdef Gate gate
     gates_lock.acquire()
     for gate in list(gates):
         if gate.holder != <unsigned long>PyThread_get_thread_ident():
-            with nogil:
-                gate.lock.lock()
-            closed_gates.append(gate)
+            gate._wait()
+            gates_held_for_fork.append(gate)
 
 
-def _open_gates():
-    while closed_gates:
-        (<Gate>closed_gates.pop()).lock.unlock()
+def _release_gates():
+    while gates_held_for_fork:
+        (<Gate>gates_held_for_fork.pop()).lock.unlock()
     gates_lock.release()
 
 
+def _release_gates_in_child():
+    """The threads that were waiting do not exist here."""
+    cdef Gate gate
+    for gate in list(gates):
+        gate.turnstile.forget_holder()
+        gate.waiting = 0
+    _release_gates()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_close_gates, after_in_parent=_open_gates, after_in_child=_open_gates)
+    os.register_at_fork(before=_hold_gates, after_in_parent=_release_gates, after_in_child=_release_gates_in_child)

@@ -8,7 +8,7 @@ from cpython.exc cimport PyErr_CheckSignals
 
 from cfgdecode.errors import (
     ArgumentError, ArgumentTypeError, BudgetTooSmall, CfgdecodeError, DeadEnd, GrammarError, LimitExceeded,
-    TokenRejected, VocabularyError,
+    TokenRejected, VocabularyError, advice,
 )
 from cfgdecode.limits import OF_CALL, OF_PROCESS
 
@@ -35,8 +35,15 @@ cdef int past_limit(const char* name, int64_t limit, const char* cause) except -
     raise LimitExceeded(f"past the limit {name.decode()} ({limit:,}): {cause.decode()}")
 
 
+cdef class Overseer:
+    cdef int oversee(self) except -1:
+        """Raises if the call must not go on where it is. It is asked whenever work or states have added up."""
+        return 0
+
+
 @cython.final
 cdef class Workspace:
+    cdef void* overseer  # NULL while the first tables are made. It outlives every call.
     # The limits, as they were when the call began
     cdef object allowance  # see limits.py
     cdef int64_t work_limit
@@ -44,7 +51,8 @@ cdef class Workspace:
     # The meter. A unit of work is about one table lookup.
     cdef int64_t spent  # by the current step
     cdef int64_t next_check  # the value of `spent` at which to look at the limit again
-    cdef int64_t unchecked  # the work of finished steps since signals were last looked for
+    cdef int64_t finished  # the work of the call's earlier steps
+    cdef int64_t unchecked  # the part of that since signals were last looked for
     cdef int weight  # how many times each unit counts against the limit
     cdef bint may_release
     cdef PyThreadState* released  # not NULL while the call has let go of the GIL
@@ -56,12 +64,13 @@ cdef class Workspace:
 
     def __init__(self):
         self.begin(current_allowance())
-        self.spent = -ENDLESS  # The first user is the engine's constructor, which is no step and has no limit.
+        self.spent = -ENDLESS  # The first user makes a room's tables, which is no step and has no limit.
 
     cdef inline void begin(self, allowance) noexcept:
         if allowance is not self.allowance:
             self.allowance = allowance
             self.work_limit, self.state_limit = allowance.limits.work_per_step, allowance.limits.state_bytes
+        self.finished = 0
         self._restart_meter()
 
     cdef inline void _restart_meter(self) noexcept nogil:
@@ -70,12 +79,13 @@ cdef class Workspace:
 
     cdef inline int next_step(self) except -1 nogil:
         """For a call that takes many tokens. Each has the whole limit, but their work adds up to a check."""
+        self.finished += self.spent + 1
         self.unchecked += self.spent + 1
+        self._restart_meter()
         if self.unchecked > WORK_BETWEEN_CHECKS:
             self.unchecked = 0
             self._hear_interruptions()
             self._release_gil()
-        self._restart_meter()
         return 0
 
     cdef inline int spend(self, int64_t work) except -1 nogil:
@@ -95,11 +105,12 @@ cdef class Workspace:
 
     cdef int _hear_interruptions(self) except -1 with gil:
         PyErr_CheckSignals()
-        self.allowance.check_deadline()
-        return 0
+        self.allowance.check_deadline()  # It is Python, so a thread that waits for the GIL gets it here.
+        return self.count_states()
 
-    cdef inline int check_state_bytes(self, size_t held, const char* cause) except -1 nogil:
-        return past_limit("state_bytes", self.state_limit, cause) if held > self.state_limit else 0
+    cdef int count_states(self) except -1 with gil:
+        """As `spend`, it may raise."""
+        return (<Overseer>self.overseer).oversee() if self.overseer else 0
 
     # Between `allow_release` and `hold_again`, the meter lets go of the GIL once the work is long, so only `nogil`
     # code may run. Call both from one `nogil` function, the second in a `finally`: Cython assumes that a function that

@@ -155,7 +155,7 @@ cdef class Rewriting:
         if is_seen:
             raise GrammarError(
                 "a terminal can look into a JSON object whose keys may come in any order. Keep its lookarounds and "
-                'its longer matches out of the object, or pass key_order="declared" for the schema'
+                "its longer matches out of the object" + advice(', or pass key_order="declared" for the schema', "")
             )
         return 0
 

@@ -1,8 +1,4 @@
-# A *binding* is a grammar bound to a vocabulary: all that its matchers share.
-
-cdef enum:
-    BYTES_PER_STEP = 8  # `matches` may do the work of one step for so many bytes.
-
+# A *binding* is a grammar bound to a vocabulary, in one room: all that its matchers there share.
 
 @cython.final
 cdef class Binding(TableOwner):
@@ -44,11 +40,12 @@ cdef class Binding(TableOwner):
         self.escapes.drop()
         self.skipping.drop()
 
-    cdef int trim_caches(self) except -1:
-        """The last thing that a call does inside the gate, if it may have filled a cache."""
-        self.gate.charge(self)
-        self.gate.charge(self.splits)
-        return self.gate.trim_caches()
+    cdef void let_go(self) noexcept:
+        """The links of the witnesses stay, since a matcher takes its own along to the next room."""
+        self.witnesses.escapes = self.witnesses.first_space = self.witnesses.splits = None
+        self.witnesses.known.release()
+        self.splits = self.parser = self.positions = self.first_space = self.escapes = None
+        self.forcing = self.skipping = self.plans = self.priced_plans = None
 
     cdef inline Ledger* begin(self, Ledger* ledger) noexcept nogil:
         """The ledger for an empty text, or NULL if the grammar needs none."""
@@ -91,98 +88,3 @@ cdef class Binding(TableOwner):
                     &plan, allowed.view(), self.splits.caught_by(reading.guard) if reading.guard != DEAD else NO_TOKENS
                 )
         return self.priced_plans.set_plan(position, &plan) if priced else self.plans.set_plan(position, &plan)
-
-    # For Python
-
-    @property
-    def is_empty(self):
-        return self.parser.is_empty
-
-    @property
-    def inseparable(self):
-        return self.parser.inseparable
-
-    @property
-    def usable_terminals(self):
-        return self.parser.usable_terminals
-
-    def matches(self, bytes text not None):
-        """Whether UTF-8 text is a sentence."""
-        cdef uint8_t* data = <uint8_t*><char*>text
-        cdef Py_ssize_t offset = 0, length = len(text)
-        cdef PositionId position = self.positions.start
-        cdef Ledger own
-        cdef Ledger* ledger = self.begin(&own)
-        cdef int size
-        self.gate.enter()
-        try:
-            with nogil:
-                while offset < length and position != NOWHERE:
-                    self.gate.work.next_step()
-                    size = <int>min(length - offset, BYTES_PER_STEP)
-                    position = self.positions.after_text(position, ledger, span(data + offset, size))
-                    offset += size
-            return self.positions.is_sentence[position] == 1
-        finally:
-            self.gate.leave()
-
-    def sentence_lengths(self, bytes text not None, Py_ssize_t start):
-        """The characters of each sentence that UTF-8 text has at an offset, ascending."""
-        cdef uint8_t* data = <uint8_t*><char*>text
-        cdef Py_ssize_t offset = max(start, 0), characters = 0
-        cdef PositionId position = self.positions.start
-        cdef Ledger own
-        cdef Ledger* ledger = self.begin(&own)
-        lengths = []
-        self.gate.enter()
-        try:
-            while position != NOWHERE:
-                if self.positions.is_sentence[position]:
-                    lengths.append(characters)
-                if offset >= len(text):
-                    break
-                self.gate.work.next_step()
-                position = self.positions.after_text(position, ledger, span(data + offset, 1))
-                characters += data[offset] & 0xC0 != 0x80
-                offset += 1
-            return lengths
-        finally:
-            self.gate.leave()
-
-    def example(self):
-        """A short sentence, or "" if none is known."""
-        cdef Ending ending
-        cdef Ledger own
-        self.gate.enter()
-        try:
-            self.parser.prepare_prices()
-            self.escapes.write_ending(self.positions.start, self.begin(&own), NO_ESCAPE, &ending)
-            return (<char*>ending.text.data)[:ending.text.size].decode(errors="ignore")
-        finally:
-            self.gate.leave()
-
-    def distinct_items(self, int count):
-        """For the grammar of a unique array of one item or more, without whitespace: so many items, or all of them."""
-        cdef PositionId position = self.positions.start
-        cdef Ending ending
-        cdef Ledger own
-        cdef Ledger* ledger = self.begin(&own)
-        cdef bytes item, before = b"["
-        cdef int shortest = 1
-        items = []
-        self.gate.enter()
-        try:
-            self.parser.prepare_prices()
-            while len(items) < count and not self.parser.is_empty:
-                self.gate.work.next_step()
-                position = self.positions.after_text(position, ledger, span(<uint8_t*><char*>before, len(before)))
-                ending.text.clear()
-                ending.examples.clear()
-                if not self.escapes.write_new_item(position, ledger, &shortest, &ending):
-                    break
-                item = (<char*>ending.text.data)[:ending.text.size - 1]  # The ending closes the array.
-                items.append(item.decode())
-                before = item + b","
-            return items
-        finally:
-            self.gate.leave()

@@ -70,21 +70,16 @@ cdef int check_budget(Binding binding, PositionId start, int max_tokens) except 
     cdef Witness witness
     cdef Ledger own
     cdef int needed
-    binding.gate.enter()
-    try:
-        binding.parser.prepare_prices()
-        if is_far(binding, start, max_tokens - 2):
-            return 0
-        with nogil:
-            needed = binding.positions.price(binding.positions.start)
-            # The witness may be shorter than the price.
-            if needed >= max_tokens or start != binding.positions.start:
-                if needed < plus(times(max_tokens, MOST_OVERPRICING), CHEAP_TO_WRITE):
-                    binding.witnesses.find(start, binding.begin(&own), &witness)
-                    needed = witness.length
-    finally:
-        binding.gate.charge(binding.splits)
-        binding.gate.leave()
+    binding.parser.prepare_prices()
+    if is_far(binding, start, max_tokens - 2):
+        return 0
+    with nogil:
+        needed = binding.positions.price(binding.positions.start)
+        # The witness may be shorter than the price.
+        if needed >= max_tokens or start != binding.positions.start:
+            if needed < plus(times(max_tokens, MOST_OVERPRICING), CHEAP_TO_WRITE):
+                binding.witnesses.find(start, binding.begin(&own), &witness)
+                needed = witness.length
     if needed >= ENDLESS:
         raise VocabularyError("no way is known to spell a whole sentence in this vocabulary's tokens")
     if needed >= max_tokens:

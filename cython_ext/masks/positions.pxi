@@ -25,9 +25,7 @@ cdef class Positions:
         if position < self.is_sentence.size and self.is_sentence[position] != UNKNOWN:
             return position
         if position % 256 == 255:
-            self.regexes.work.check_state_bytes(
-                self.bytes() + self.parser.state_bytes(), "the grammar is too ambiguous for so long a text"
-            )
+            self.regexes.work.count_states()
         for reading in readings:
             if self.parser.may_end(self.parser.first_reading if reading.terminal == BEFORE_FIRST_SPACE else reading):
                 may_end = True

@@ -1,7 +1,8 @@
 # One sequence: its history of positions, its ledger, its stop tokens and its token budget.
 #
 # `take` accepts a token and `write_mask` makes a mask, and the two must agree. Both begin with what the grammar allows,
-# and narrow it in the same order: to a forced token; or else by the budget, by repeats, and by skipped whitespace.
+# and narrow it in the same order: to a forced token; or else by the budget, by repeats, by skipped whitespace, and
+# by needless escapes.
 
 cdef enum:
     FINISHED = ENDLESS  # in place of a position, after end-of-sequence
@@ -16,17 +17,44 @@ cdef class Sequence:
     cdef bint is_canonical
     cdef Vec[Moment] history  # before each token, and after the last
     cdef Ledger own_ledger  # It may have run ahead of the history; see `ledger`.
-    cdef Vec[LedgerMark] marks
+    cdef Vec[LedgerMark] marks  # There are none if the grammar needs no ledger.
+    cdef bint drops_first_space
+    cdef Vec[TokenId] never_first  # the tokens that may not begin the text then
+
+    @cython.final
+    cdef int begin(self) except -1 nogil:
+        """In its binding, with no token."""
+        cdef PositionId start = self.binding.positions.start
+        if self.drops_first_space:
+            start = self.binding.first_space.start(&self.never_first)
+        if self.binding.begin(&self.own_ledger):
+            self.marks.pad(1, self.own_ledger.now)
+        return self.history.push(Moment(start, NO_WITNESS, UNKNOWN, NO_TOKEN, 0))
+
+    @cython.final
+    cdef int copy_settings_to(self, Sequence copy) except -1 nogil:
+        copy.max_tokens, copy.is_canonical = self.max_tokens, self.is_canonical
+        copy.drops_first_space = self.drops_first_space
+        copy.never_first.extend(self.never_first.view())
+        return copy.stops.extend(self.stops.view())
 
     @cython.final
     cdef int copy_to(self, Sequence copy) except -1 nogil:
         """All but the binding."""
-        copy.max_tokens, copy.is_canonical = self.max_tokens, self.is_canonical
-        copy.stops.extend(self.stops.view())
+        self.copy_settings_to(copy)
         if self.ledger():
             copy_ledger(&self.own_ledger, &copy.own_ledger)
             copy.marks.extend(self.marks.view())
         return copy.history.extend(self.history.view())
+
+    @cython.final
+    cdef void take_places(self, Sequence other) noexcept nogil:
+        """From one with the same tokens in another room. Its own ledger and marks stay right."""
+        cdef int i
+        self.history.size = min(self.history.size, other.history.size)
+        for i in range(self.history.size):
+            other.history[i].mark = self.history[i].mark
+            self.history[i] = other.history[i]
 
     @cython.final
     cdef inline PositionId position(self) noexcept nogil:
@@ -48,7 +76,7 @@ cdef class Sequence:
     @cython.final
     cdef inline Ledger* ledger(self) noexcept nogil:
         """The ledger of the text so far, or NULL if the grammar needs none."""
-        if not self.binding.parser.has_roles:
+        if self.marks.size == 0:
             return NULL
         self.marks.size = self.history.last().mark + 1
         go_back(&self.own_ledger, &self.marks.last())
@@ -122,6 +150,8 @@ cdef class Sequence:
             remove_repeats(self.binding, self.position(), &sieve, out)
         if self.has_skipped_enough():
             self.binding.skipping.remove_skipped(self.position(), out)
+        if self._may_be_needless(self.trie.backslash) and has_bit(out, self.trie.backslash):
+            self.binding.skipping.remove_needless_escapes(self.position(), out)
         if allowed.narrowed or is_sifted and sieve.narrowed:
             witness = witness_within(self.binding, self.history.last(), self.ledger(), slack)
         if witness != NO_WITNESS:
@@ -144,7 +174,7 @@ cdef class Sequence:
         if self.position() == FINISHED:
             return False
         cdef TokenId forced = self.forced_token(self.slack()) if self.is_canonical else NO_TOKEN
-        if forced != NO_TOKEN and token != forced or self.trie.is_blank(token) and self._is_one_skip_too_many(token):
+        if forced != NO_TOKEN and token != forced or self.is_canonical and self._is_wasted(token):
             return False
         cdef Ledger* ledger = self.ledger()
         moment.position = self.binding.after_token(self.position(), ledger, token)
@@ -154,16 +184,31 @@ cdef class Sequence:
         if listed != UNKNOWN and self.binding.witnesses.links[listed].token == token:
             listed = self.binding.witnesses.links[listed].rest
             moment.forced = UNKNOWN if listed == NO_WITNESS else listed
-        if ledger and memcmp(mark_of(ledger), &self.marks.last(), sizeof(LedgerMark)):
-            moment.mark = self.marks.size
-            self.marks.push(ledger.now)
-        self.history.push(moment)
+        self.push(moment, ledger)
         return True
 
     @cython.final
-    cdef int _is_one_skip_too_many(self, TokenId token) except -1 nogil:
+    cdef inline int push(self, Moment moment, Ledger* ledger) except -1 nogil:
+        """The ledger has just read the moment's token."""
+        if ledger and memcmp(mark_of(ledger), &self.marks.last(), sizeof(LedgerMark)):
+            moment.mark = self.marks.size
+            self.marks.push(ledger.now)
+        return self.history.push(moment)
+
+    @cython.final
+    cdef inline bint _may_be_needless(self, TokenId token) noexcept nogil:
+        if not self.is_canonical or self.trie.backslash == UNKNOWN or self.taken() == 0:
+            return False
+        return self.trie.bytes_of(token).size > 0 and self.trie.bytes_of(token)[0] == c"\\"
+
+    @cython.final
+    cdef int _is_wasted(self, TokenId token) except -1 nogil:
+        """Whether the mask has lost it as one skip too many, or as a needless escape."""
         cdef Vec[uint32_t] mask
-        if not self.has_skipped_enough():
+        if self.trie.is_blank(token):
+            if not self.has_skipped_enough():
+                return False
+        elif not self._may_be_needless(token) or not self.binding.skipping.is_escape_needless(self.position()):
             return False
         mask.pad(self.trie.words, 0)
         self.write_mask(mask.data, self.slack())

@@ -3,6 +3,9 @@
 # A token is *skipped* if it is all whitespace and changes nothing: each byte leads to the same position after it as
 # before it. Only whitespace may lead elsewhere, since a repeat may be counting it. Inside a string or a comment other
 # characters change nothing either, and there whitespace is text.
+#
+# A model that cannot write what it wants in a JSON string falls into escapes in the same way, and spells plain letters
+# as \u0061, in six tokens each. An escape is *needless* where every character that can come next can stand as it is.
 
 cdef enum:
     MOST_SKIPPED = 4  # tokens in a row, for a canonical matcher
@@ -102,3 +105,37 @@ cdef class Skipping:
             if allowed > skipped.size or self.trie.bytes_of(token).size > shortest:
                 clear_bit(mask, token)
         return 0
+
+    cdef int is_escape_needless(self, PositionId position) except -1 nogil:
+        """For a position that is not before the first space."""
+        cdef int verdict = self.verdicts.get(key_of(position, self.trie.backslash))
+        cdef Roles roles = Roles(False, 0)
+        cdef Reading reading
+        if verdict == UNKNOWN:
+            verdict = True
+            for reading in self.positions.readings[self.positions.after_byte(position, c"\\", &roles)]:
+                if reading.terminal == BETWEEN or not escapes_only_plain(self.positions.regexes, reading.lexer.state):
+                    verdict = False
+            self.verdicts.put(key_of(position, self.trie.backslash), verdict)
+        return verdict
+
+    cdef int remove_needless_escapes(self, PositionId position, uint32_t* mask) except -1 nogil:
+        cdef const TrieNode* node = &self.trie.nodes[self.trie.child(ROOT, c"\\")]
+        cdef TokenId token
+        if self.is_escape_needless(position):
+            for token in self.trie.order.view().between(node.start, node.stop):
+                clear_bit(mask, token)
+        return 0
+
+
+cdef int escapes_only_plain(Regexes regexes, StateId state) except -1 nogil:
+    """Whether the state has just begun an escape, which can only become a printable character of ASCII with no need."""
+    cdef Node node = regexes.nodes[first_link(regexes, state).first]
+    cdef int[8] needy = [0, 0x20, c'"', c'"' + 1, c"\\", c"\\" + 1, 0x7F, CODE_POINTS]
+    cdef int i
+    if node.kind != JSON_ESCAPE or node.fields.escape.phase != AFTER_BACKSLASH:
+        return False
+    for i in range(0, 8, 2):
+        if reads_any(regexes, node.fields.escape.body, needy[i], needy[i + 1]):
+            return False
+    return True

@@ -92,8 +92,8 @@ cdef class Regexes:
         cdef Node made
         memset(&made, 0, sizeof(made))
         self.work.spend(32)
-        if self.nodes.size % 4096 == 0:
-            self.work.check_state_bytes(self.bytes(), "a pattern has too many states")
+        if self.nodes.size % 4096 == 4095:
+            self.work.count_states()
         made.kind, made.flags = kind, flags
         made.fields.numbers[0], made.fields.numbers[1], made.fields.numbers[2] = first, second, third
         describe(self, &made)

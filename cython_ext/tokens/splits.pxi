@@ -1,6 +1,6 @@
 # A *split* is what a regex state does to a cohort: the tokens inside, and the cohort of its exits.
 #
-# Splits mention no grammar, so all grammars of a vocabulary share them. This class owns everything that they share.
+# Splits mention no grammar, so all grammars of a room share them. This class owns everything that they share.
 
 cdef extern from *:
     ctypedef int InsideListId "ID(InsideList)"
@@ -65,6 +65,9 @@ cdef class Splits(TableOwner):
 
     cdef size_t state_bytes(self) noexcept nogil:
         return self.regexes.bytes()
+
+    cdef int state_count(self) noexcept nogil:
+        return self.regexes.nodes.size
 
     cdef size_t cached_bytes(self) noexcept nogil:
         return (

@@ -51,6 +51,7 @@ cdef class Trie:
     cdef int size, words  # token ids, and the 32-bit words that hold a bit for each
     cdef int longest  # in bytes
     cdef bint has_every_byte  # of its tokens as a token by itself. Then no text takes more tokens than bytes.
+    cdef TokenId backslash  # UNKNOWN unless each printable character of ASCII is a token by itself
     cdef Vec[uint8_t] text
     cdef Vec[int] offsets  # [size + 1] into `text`; a token that is not text has no bytes
     cdef Vec[TokenId] order
@@ -85,6 +86,9 @@ cdef class Trie:
         self.has_every_byte = True
         for byte in range(0xF5):
             self.has_every_byte &= self.is_token(self.child(ROOT, byte)) or not has_byte(&used, byte)
+        self.backslash = UNKNOWN
+        if all([self.child(ROOT, byte) != ROOT and self.is_token(self.child(ROOT, byte)) for byte in range(32, 127)]):
+            self.backslash = self.first_token(self.child(ROOT, c"\\"))
 
     cdef inline Span[uint8_t] bytes_of(self, TokenId token) noexcept nogil:
         return self.text.view().between(self.offsets[token], self.offsets[token + 1])

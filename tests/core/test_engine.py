@@ -39,8 +39,8 @@ def tokens():
 
 
 def vocabulary_with(tokens, cache_bytes=2**27, **engine_options):
-    vocabulary = Vocabulary(tokens, eos_token_ids=END)
-    vocabulary._engine = _core.Engine(tokens, cache_bytes, **engine_options)
+    vocabulary = Vocabulary(tokens, eos_token_ids=END, cache_bytes=cache_bytes)
+    vocabulary._engine = _core.Engine(tokens, vocabulary._tokens.pool, **engine_options)
     return vocabulary
 
 

@@ -1,8 +1,10 @@
 """Forced bytes and tokens, canonical masks, and the end of skipped whitespace."""
 
+import json
 import os
 import pickle
 import random
+from typing import Annotated
 
 import pytest
 from plain_json import FewSentences, arrays_of
@@ -227,3 +229,19 @@ def test_every_short_text_can_still_be_written():
     for text in filter(grammar.matches, texts_up_to(6, "abc ")):
         ids = longest_first(text)
         assert "    " in text or Matcher(grammar, VOCABULARY, canonical=True).count_acceptable(ids) == len(ids)
+
+
+@pytest.mark.parametrize("budget", [None, 9])
+@pytest.mark.parametrize("values", [["ab", "b/c"], ['a"b', "ab", "b"], ["aé", "b\\"], ["a\n", "a b", "b\x7f"]])
+def test_an_escape_is_ruled_out_where_no_character_needs_it(values, budget):
+    grammar = Grammar.from_type(Annotated[str, Grammar.from_choices(values)])
+    for begun in {value[:cut] for value in values for cut in range(len(value) + 1)}:
+        text, following = (
+            json.dumps(begun, ensure_ascii=False)[:-1],
+            {x[len(begun) :][:1] for x in values if x.startswith(begun)},
+        )
+        is_needed = any(json.dumps(each) != f'"{each}"' or each == "\x7f" for each in following)
+        exact, canonical = (after(grammar, text, max_tokens=budget, canonical=each) for each in (False, True))
+        kept = [each for each in exact.allowed_tokens() if is_needed or each != ord("\\")]
+        assert canonical.allowed_tokens() == kept, text
+        assert canonical.count_acceptable([ord("\\")]) == (ord("\\") in kept)

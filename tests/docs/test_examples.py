@@ -37,4 +37,5 @@ def test_stream_a_type(capsys):
 @pytest.mark.model
 def test_call_a_tool(capsys):
     run("call_a_tool.py")
-    assert re.fullmatch(r"The (sum is -?\d+|light is (on|off))\.\n", capsys.readouterr().out)
+    call, answer = capsys.readouterr().out.split("\n", 1)
+    assert call.startswith("forecast({'city': 'Oslo'})") and "9" in answer

@@ -17,6 +17,9 @@ TAGS = {
     "(?P<value>.*?)</｜DSML｜parameter>",
 }
 TAGS["deepseek_v4_1_xml"] = TAGS["deepseek_xml"].replace("｜parameter", "｜ parameter")
+TAGS["kimi_k3_xml"] = (
+    r'<\|open\|>argument key="(?P<name>.*?)" type=".*?"<\|sep\|>(?P<value>.*?)<\|close\|>argument<\|sep\|>'
+)
 SCHEMA = {
     "type": "object",
     "properties": {
@@ -61,7 +64,7 @@ def test_every_walk_is_valid(style, is_special):
     vocabulary = Vocabulary(tokens, eos_token_ids=0, token_names={name: 1 + NAMES.index(name) for name in NAMES})
     schemas, rng, seen = (SCHEMA, {**SCHEMA, "additionalProperties": False}), random.Random(style), set()
     for grammar in [compiled(schema, style, any_order) for schema in schemas for any_order in (False, True)] * 7:
-        matcher, data = Matcher(grammar, vocabulary, max_tokens=rng.randint(120, 300)), b""
+        matcher, data = Matcher(grammar, vocabulary, max_tokens=rng.randint(120, 300) + 100 * ("kimi" in style)), b""
         while not matcher.is_finished:
             allowed = matcher.allowed_tokens()
             whole = [each for each in allowed if len(spellings[each]) > 1]
@@ -103,7 +106,6 @@ def test_what_a_model_writes():
 @pytest.mark.parametrize(
     ("schema", "message"),
     [
-        ({"type": "array"}, "no object"),
         ({"required": ["a>b"]}, "no object"),
         ({"required": ["a"], "properties": {"a": {"const": "</parameter>"}}}, "no object"),
         ({"type": "object", "required": ["a"], "properties": {"a": {"$ref": "#"}}}, "no object"),

@@ -121,15 +121,15 @@ VOCABULARY = Vocabulary([None, None, None, b"<x>", b"a", b"1"], eos_token_ids=0,
         (form("sequence", elements=[token("<o>"), token(3), form("exclude_token", exclude_tokens=["a"])]), "OX[X1]"),
         (form("any_tokens", exclude_tokens=[3], max_tokens=2), "[a1]{0,2}"),
         (tag(token("<o>"), form("any_tokens"), token("<x>")), "O[a1]*X"),
-        (tag("<o>", form("any_text"), token("<x>")), "O[a1]*X"),
-        (tag("<o>", form("any_text"), "a<c>"), "O[Xa1]*aC"),
-        (form("triggered_tags", triggers=["<o"], tags=[tag("<o>a", ONE, "<c>")]), "([Xa1]|Oa1C)*"),
-        (form("triggered_tags", triggers=["a"], tags=[tag("a<o>", ONE, "")]), "([X1]|aO1)*"),
+        (tag("<o>", form("any_text"), token("<x>")), "O[OCa1]*X"),
+        (tag("<o>", form("any_text"), "a<c>"), "O[OXa1]*aC"),
+        (form("triggered_tags", triggers=["<o"], tags=[tag("<o>a", ONE, "<c>")]), "([CXa1]|Oa1C)*"),
+        (form("triggered_tags", triggers=["a"], tags=[tag("a<o>", ONE, "")]), "([OCX1]|aO1)*"),
         (
             form("token_triggered_tags", trigger_tokens=[3], tags=[tag(token(3), ONE, token(2))], exclude_tokens=["a"]),
-            "(1|X1C)*",
+            "([OC1]|X1C)*",
         ),
-        (form("token_dispatch", rules=[["<o>", ONE], [3, const("a")]], loop=False), "[a1]*(O1|Xa)?"),
+        (form("token_dispatch", rules=[["<o>", ONE], [3, const("a")]], loop=False), "[Ca1]*(O1|Xa)?"),
     ],
 )
 def test_tokens(format_, pattern):
@@ -143,8 +143,8 @@ def test_tokens(format_, pattern):
     ("format_", "message"),
     [
         (form("novel"), "#/format: the format type 'novel' is not supported"),
-        (form("json_schema", json_schema={}, style="gemma"), "#/format/style: the style 'gemma' is not supported"),
-        (form("json_schema", json_schema={}, excludes=["a"]), "excludes is not supported"),
+        (form("json_schema", json_schema={}, style="novel"), "#/format/style: the style 'novel' is not supported"),
+        (form("json_schema", json_schema={}, excludes=[""]), "#/format/excludes/0: it cannot be empty"),
         (form("json_schema", json_schema=False), "#/format/json_schema: .*nothing satisfies"),
         (form("any_text", max_tokens=5), "max_tokens is not supported"),
         (tag("a", form("any_text", novel=1), "b"), "#/format/content: the field 'novel' is not supported"),
@@ -222,10 +222,11 @@ def test_too_many_negations_are_past_a_limit(elements):
     ],
 )
 def test_a_deadline_covers_all_the_parts_and_all_the_questions_in_one(monkeypatch, many):
-    monkeypatch.setattr(limits, "time", SimpleNamespace(thread_time=itertools.count().__next__))
-    with limits.one_call(50):
+    with monkeypatch.context() as patch:
+        clock = itertools.count(step=0.2).__next__
+        patch.setattr(limits, "time", SimpleNamespace(thread_time=clock, monotonic=clock))
         assert compiled(ONE).matches("1")
-        with pytest.raises(LimitExceeded, match="50 seconds"):
+        with pytest.raises(LimitExceeded, match=r"compile_seconds \(10\), which gives a source of this size 10.\d"):
             compiled(many)
     assert not compiled(many).matches("?")
 
@@ -236,3 +237,35 @@ def test_a_lark_source_reads_no_file(tmp_path, monkeypatch):
     for name in "private", ".private":
         with pytest.raises(GrammarError):
             compiled(form("grammar", grammar=f"start: WORD\n%import {name}.WORD", syntax="lark"))
+
+
+def test_free_text_takes_the_special_tokens_that_are_no_part_of_a_marker():
+    """As in gpt-oss's tag for a built-in tool, whose text has to hold <|message|>."""
+    names = ["<|call|>", "<|message|>", "<|start|>", "<|end|>", "<|channel|>"]
+    vocabulary = Vocabulary(
+        [None] * 5 + [b"a", b"to="], eos_token_ids=0, token_names={name: each for each, name in enumerate(names)}
+    )
+    content = form("any_text", excludes=["<|start|>", "chan"])
+    matcher = Matcher(
+        compiled(form("tag", begin="to=", content=content, end=["<|end|>", ""])), vocabulary, max_tokens=9
+    )
+    matcher.accept_tokens([6, 5, 1])
+    assert matcher.allowed_tokens() == [0, 1, 3, 5, 6]
+    matcher.accept_token(3)
+    assert matcher.allowed_tokens() == [0]
+    assert Matcher(compiled(form("any_text")), vocabulary, eos_token_ids=[0, 2]).allowed_tokens() == list(range(7))
+    assert Matcher(Grammar.text_until("<|end|>"), vocabulary).allowed_tokens() == [3, 5, 6]
+
+
+def test_the_older_form_may_ask_for_a_call():
+    structure = {"begin": "<f>", "schema": {"const": 1}, "end": "."}
+    grammar = Grammar.from_structural_tag({"structures": [structure], "triggers": ["<f"], "at_least_one": True})
+    assert grammar.matches("<f>1. and <f>1.") and not grammar.matches("no call") and not grammar.matches("so <f>1.")
+
+
+def test_free_text_may_hold_a_special_token_that_only_begins_a_trigger():
+    grammar = compiled(form("triggered_tags", triggers=["<o>a<c>"], tags=[tag("<o>a<c>", ONE, "")]))
+    matcher = Matcher(grammar, VOCABULARY)
+    for text in texts_up_to(5, "OCa1"):
+        taken = matcher.count_acceptable([*map(LETTERS.index, text), 0])
+        assert (taken > len(text)) == bool(re.fullmatch("([Oa1]|OaC1)*", text)), text

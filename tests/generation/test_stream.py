@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 import tiny
@@ -12,6 +13,7 @@ import torch
 from tiny import Passes, wanting
 
 from cfgdecode import ArgumentError, BudgetWarning, Generator, Grammar, OutputCutOff
+from cfgdecode.generation import cuda_graphs
 from cfgdecode.generation.partial_json import PartialJson
 
 pytestmark = pytest.mark.filterwarnings("ignore::cfgdecode.BudgetWarning")
@@ -304,3 +306,21 @@ def test_partial_json_is_not_recursive():
     parser = PartialJson()
     parser.feed("[" * 5000)
     assert len(parser.value()) == 1
+
+
+def test_its_thread_is_given_the_cuda_graphs_of_an_older_torch(monkeypatch):
+    """Such a torch keeps them in a `threading.local`, and asserts in any other thread."""
+    module, seen = SimpleNamespace(local=threading.local()), []
+    module.local.tree_manager_containers = containers = {0: "graphs"}
+    monkeypatch.setitem(sys.modules, cuda_graphs._MODULE, module)
+    monkeypatch.setattr(cuda_graphs, "_EVERY_THREAD_CAN", False)
+    monkeypatch.setattr(cuda_graphs.importlib, "import_module", sys.modules.get)
+    graphs = cuda_graphs.graphs_of_this_thread(SimpleNamespace(device=torch.device("cuda"), forward=None), None)
+
+    def in_stream():
+        cuda_graphs.adopt_graphs(graphs)
+        seen.extend([module.local.tree_manager_containers, module.local.tree_manager_locks[0].locked()])
+
+    (thread := threading.Thread(target=in_stream)).start()
+    thread.join()
+    assert seen[0] is containers and seen[1:] == [False]

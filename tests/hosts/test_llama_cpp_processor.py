@@ -8,8 +8,19 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from cfgdecode import ArgumentError, BudgetWarning, CfgdecodeError, DeadEnd, Grammar, Matcher, TokenRejected, _core
+from cfgdecode import (
+    ArgumentError,
+    BudgetWarning,
+    CfgdecodeError,
+    DeadEnd,
+    Grammar,
+    Matcher,
+    TokenRejected,
+    Vocabulary,
+    _core,
+)
 from cfgdecode.hosts.llama_cpp import LogitsProcessor
+from cfgdecode.vocabulary import tokens_of
 
 TOKENS = [b"", b"a", b"b", b".", b"?"]
 SENTENCE = Grammar.from_regex(r"[ab]+\.")
@@ -151,3 +162,19 @@ def test_outlines_hands_over_to_the_models_host(llama, monkeypatch):
 def test_without_outlines_the_error_says_what_to_install(monkeypatch):
     with pytest.raises(CfgdecodeError, match="pip install outlines"):
         import_outlines_processor(monkeypatch, {"outlines": None})
+
+
+def test_a_tokenizer_that_drops_the_space_of_a_lone_token(llama):
+    class Own:
+        pieces = (b"", b"a", b" b", b"\xc3", b" a")
+
+        def detokenize(self, ids, prev_tokens=(), special=False):
+            whole, before = (
+                b"".join(self.pieces[x] for x in each).decode(errors="replace").removeprefix(" ").encode()
+                for each in ([*prev_tokens, *ids], prev_tokens)
+            )
+            return whole[len(before) :]
+
+    llama.tokenizer_ = Own()
+    llama.detokenize = llama.tokenizer_.detokenize
+    assert tokens_of(Vocabulary.from_llama_cpp(llama)).texts == (None, b"a", b" b", None, b" a")

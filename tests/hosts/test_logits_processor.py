@@ -20,7 +20,7 @@ from cfgdecode import (
     Grammar,
     VocabularyError,
 )
-from cfgdecode.hosts.transformers import LogitsProcessor
+from cfgdecode.hosts.transformers import LogitsProcessor, call_stack
 
 pytestmark = pytest.mark.filterwarnings("ignore::cfgdecode.BudgetWarning", "error::RuntimeWarning")
 
@@ -404,3 +404,11 @@ def test_bad_arguments(tokenizer):
         processor_for(tokenizer)(torch.zeros(2, 3), torch.zeros(1, 400))
     with pytest.raises(ArgumentTypeError, match="torch tensors"):
         processor_for(tokenizer)([[1]], [[0.0]])
+
+
+def test_it_warns_if_generate_has_renamed_what_it_reads(model, tokenizer, monkeypatch):
+    monkeypatch.setattr(call_stack, "_LOCALS", ("renamed", *call_stack._LOCALS[1:]))
+    processor = LogitsProcessor(Grammar.from_regex("abc"), tokenizer, max_new_tokens=5)
+    with pytest.warns(RuntimeWarning, match="generate has no renamed"):
+        ids = model.generate(torch.tensor([[9]]), logits_processor=[processor], max_new_tokens=5)
+    assert tokenizer.decode(ids[0, 1:], skip_special_tokens=True) == "abc"

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from tiny import torch
 
-from cfgdecode.hosts.transformers.torch_masks import RESCUE_SCORE, mask_on_device, mask_scores
+from cfgdecode.hosts.rows import RESCUE_SCORE
+from cfgdecode.hosts.torch_masks import ban_in_place, mask_on_device, mask_scores
 
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 
@@ -49,3 +50,11 @@ def test_nothing_is_read_back_from_another_device():
     scores, bitmask, _ = case(torch.bfloat16)
     masked = mask_scores(scores.to("meta"), bitmask)
     assert (masked.device.type, masked.shape, masked.dtype) == ("meta", scores.shape, torch.bfloat16)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("is_contiguous", [True, False])
+def test_banning_in_place(dtype, is_contiguous):
+    scores = torch.ones(2, 70, dtype=dtype) if is_contiguous else torch.ones(70, 2, dtype=dtype).T
+    ban_in_place(scores, torch.tensor([[5, -(2**31)], [0, 0]], dtype=torch.int32))
+    assert (scores == 1).nonzero().tolist() == [[0, 0], [0, 2], [0, 63]] and scores.isneginf().sum() == 137

@@ -1,32 +1,45 @@
 """The vLLM back end's own logic, with stand-ins for vLLM's objects. tests/hosts/real/ has the real thing."""
 
 import json
+import logging
 import random
 import re
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from cfgdecode import BudgetTooSmall, CfgdecodeError, Grammar, GrammarError, LimitExceeded, Matcher, Vocabulary
+from cfgdecode import (
+    BudgetTooSmall,
+    CfgdecodeError,
+    Grammar,
+    GrammarError,
+    LimitExceeded,
+    Matcher,
+    Vocabulary,
+    set_limits,
+)
 from cfgdecode.hosts import vllm_plugin
-from cfgdecode.hosts.vllm import grammars as vllm_grammars
+from cfgdecode.hosts.serving import grammars as serving_grammars
+from cfgdecode.hosts.serving.grammars import GrammarCache, compile_source
+from cfgdecode.hosts.serving.request import Budget, RequestMatcher, log_failure
+from cfgdecode.hosts.serving.settings import Settings
 from cfgdecode.hosts.vllm.backend import Backend
-from cfgdecode.hosts.vllm.grammars import GrammarCache, compile_source
-from cfgdecode.hosts.vllm.request import Budget, RequestMatcher
 
 TOKENS = [b"a", b"b", b"ab", b".", *[None] * 29]
 A, B, AB, DOT = range(4)
 STOPS = [31, 32]  # The sign bit of one word, and the first bit of the next.
 VOCABULARY = Vocabulary(TOKENS, eos_token_ids=STOPS)
 PATTERN = r"(ab)+\."
+LOGGED = partial(log_failure, logging.getLogger(), "id")
 
 
-def new_matcher(budget=None, pattern=PATTERN, **options):
-    return RequestMatcher(Grammar.from_regex(pattern), VOCABULARY, STOPS, budget, **options)
+def new_matcher(budget=None, pattern=PATTERN, report=LOGGED, **options):
+    return RequestMatcher(Grammar.from_regex(pattern), VOCABULARY, STOPS, budget, report, **options)
 
 
 def allowed(matcher, words=3):
@@ -105,10 +118,10 @@ def test_no_failure_escapes_from_the_other_calls(monkeypatch):
     assert matcher.validate_tokens([A]) == [] and not matcher.accept_tokens("id", [A])
 
 
-def test_beam_search_gets_the_failure(monkeypatch):
+def test_beam_search_gets_the_failure(monkeypatch, backend):
     fail(monkeypatch, "fill_bitmask", LimitExceeded("too much"))
     with pytest.raises(LimitExceeded):
-        allowed(new_matcher(may_raise=True))
+        allowed(backend.compile_grammar(SimpleNamespace(name="REGEX"), "a*"))
 
 
 @pytest.mark.parametrize("max_tokens", [2, 3])
@@ -146,15 +159,17 @@ def test_the_answer_gets_what_thinking_left(thoughts, drafts, longest):
     ],
 )
 def test_each_kind_of_source(kind, source, good, bad):
-    grammar = compile_source(kind, source, "flexible")
+    grammar = compile_source(kind, source, "flexible", Settings())
     assert grammar.matches(good) and not grammar.matches(bad)
 
 
-def test_a_compilation_has_a_deadline(monkeypatch):
-    cache = GrammarCache()
-    with monkeypatch.context() as patch, pytest.raises(LimitExceeded, match="seconds"):
-        patch.setattr(vllm_grammars, "COMPILE_SECONDS", -1)
-        cache.get("REGEX", "a+", "flexible")
+def test_a_compilation_has_a_deadline():
+    cache, before = GrammarCache(Settings()), set_limits(compile_seconds=0)
+    try:
+        with pytest.raises(LimitExceeded, match="compile_seconds"):
+            cache.get("REGEX", "a+", "flexible")
+    finally:
+        set_limits(**before._asdict())
     assert cache.get("REGEX", "a+", "flexible").matches("aa")
 
 
@@ -163,12 +178,12 @@ def test_a_client_cannot_have_a_file_read(tmp_path, monkeypatch):
     monkeypatch.setattr(sys.modules["__main__"], "__file__", str(tmp_path / "server.py"), raising=False)
     monkeypatch.chdir(tmp_path)
     with pytest.raises(GrammarError, match="only Lark's own"):
-        compile_source("GRAMMAR", "start: WORD\n%import .private.WORD", "flexible")
+        compile_source("GRAMMAR", "start: WORD\n%import .private.WORD", "flexible", Settings())
 
 
 @pytest.mark.parametrize("bound", [{"most_grammars": 2}, {"most_characters": 2}])
 def test_the_cache_keeps_what_was_used_last(bound):
-    cache = GrammarCache(**bound)
+    cache = GrammarCache(Settings(), **bound)
     first, second = (cache.get("REGEX", each, "flexible") for each in "ab")
     with pytest.raises(GrammarError):
         cache.get("REGEX", "(", "flexible")
@@ -178,7 +193,7 @@ def test_the_cache_keeps_what_was_used_last(bound):
 
 
 def test_threads_share_one_compilation_and_hold_up_no_other(monkeypatch):
-    cache, begun, released = GrammarCache(), threading.Event(), threading.Event()
+    cache, begun, released = GrammarCache(Settings()), threading.Event(), threading.Event()
 
     def compile_slowly(kind, source, *options):
         if source == "slow":
@@ -186,7 +201,7 @@ def test_threads_share_one_compilation_and_hold_up_no_other(monkeypatch):
             assert released.wait(60)
         return Grammar.from_regex(source)
 
-    monkeypatch.setattr(vllm_grammars, "compile_source", compile_slowly)
+    monkeypatch.setattr(serving_grammars, "compile_source", compile_slowly)
     with ThreadPoolExecutor(4) as pool:
         waiting = [pool.submit(cache.get, "REGEX", "slow", "flexible") for _ in range(4)]
         assert begun.wait(60) and cache.get("REGEX", "quick", "flexible").matches("quick")
@@ -215,6 +230,7 @@ def request(kind, source, *, stops=(7,), prompt=1, max_tokens=10, transfer=None,
             params=params, structured_output_key=(SimpleNamespace(name=kind), source)
         ),
         sampling_params=SimpleNamespace(all_stop_token_ids=set(stops)),
+        request_id="id",
         max_tokens=max_tokens,
         num_prompt_tokens=prompt,
         output_token_ids=[],
@@ -268,3 +284,29 @@ def test_an_unsupported_vllm_stops_the_start_up(monkeypatch, version, engine, me
     monkeypatch.setitem(sys.modules, "vllm.v1.structured_output", engine)
     with pytest.raises(CfgdecodeError, match=f"supports vLLM 0.35.x.*{message}"):
         vllm_plugin.register()
+
+
+@pytest.mark.parametrize(
+    ("kind", "source", "advice"),
+    [
+        ("JSON", {"type": "array", "not": {"uniqueItems": True}}, "CFGDECODE_IGNORE=uniqueItems"),
+        ("JSON", {"$ref": "other.json"}, "copy it into"),
+        ("GRAMMAR", 'first: "a"', "give its first rule that name"),
+    ],
+)
+def test_a_client_is_told_to_pass_no_option(kind, source, advice):
+    source = source if isinstance(source, str) else json.dumps(source)
+    with pytest.raises(GrammarError, match=advice) as caught:
+        compile_source(kind, source, "flexible", Settings())
+    assert not re.search(r"\b[a-z_]+=", str(caught.value))
+
+
+def test_the_operator_can_have_keywords_ignored(monkeypatch):
+    schema = {"type": "array", "not": {"uniqueItems": True}, "maxItems": 1}
+    monkeypatch.setenv("CFGDECODE_IGNORE", "not, maxItems")
+    tag = {"format": {"type": "json_schema", "json_schema": schema}}
+    for kind, source in ("JSON", schema), ("STRUCTURAL_TAG", tag):
+        assert compile_source(kind, json.dumps(source), "flexible", Settings.from_environment()).matches("[1, 2]")
+    monkeypatch.setenv("CFGDECODE_IGNORE", "unique")
+    with pytest.raises(CfgdecodeError, match=r"CFGDECODE_IGNORE must list.*'unique'"):
+        Settings.from_environment()

@@ -234,3 +234,54 @@ def test_pickling():
     assert forced[0] == forced[1] != []
     grammar = Grammar.from_regex("[ab ]+")
     assert Matcher(grammar, copy).allowed_tokens() == Matcher(grammar, vocabulary).allowed_tokens() != []
+
+
+class InBytes(transformers.PreTrainedTokenizer):
+    """As GLM-4's: its tokens are bytes, but for the special ones."""
+
+    def __init__(self):
+        self.pieces = [*(bytes([byte]) for byte in range(256)), b" the", "é".encode(), b"\xe6\x97"]
+        super().__init__(eos_token="<end>")
+
+    vocab_size = 259
+
+    def get_vocab(self):
+        return {piece: each for each, piece in enumerate(self.pieces)}
+
+    def _tokenize(self, text):
+        return [bytes([byte]) for byte in text.encode()]
+
+    def _convert_token_to_id(self, token):
+        return self.get_vocab().get(token)
+
+    def _convert_id_to_token(self, index):
+        return self.pieces[index]
+
+    def convert_tokens_to_string(self, tokens):
+        return b"".join(each if isinstance(each, bytes) else each.encode() for each in tokens).decode(errors="replace")
+
+
+def test_tokens_that_are_bytes():
+    tokens = tokens_of(Vocabulary.from_transformers(tokenizer := InBytes()))
+    assert tokens.texts == (*tokenizer.pieces, None) and tokens.names.ids == {"<end>": 259}
+    assert tokens.table.encode("ab") == [97, 98]
+
+
+@pytest.mark.parametrize("make", [tiny.byte_level, tiny.byte_fallback])
+def test_a_custom_decoder_is_read_by_trial(make):
+    class Decoder:
+        is_odd = False
+
+        def decode_chain(self, pieces):
+            return [usual.decode(pieces).replace("x", "y" if self.is_odd else "x")]
+
+    plain, custom, odd = make(), make(), make()
+    usual, changing = plain.backend_tokenizer.decoder, Decoder()
+    changing.is_odd = True
+    custom.backend_tokenizer.decoder, odd.backend_tokenizer.decoder = map(
+        decoders.Decoder.custom, [Decoder(), changing]
+    )
+    expected, read = (tokens_of(Vocabulary.from_transformers(each)).table for each in (plain, custom))
+    assert read[:3] == expected[:3]
+    with pytest.raises(VocabularyError, match="does not decode by joining"):
+        Vocabulary.from_transformers(odd)

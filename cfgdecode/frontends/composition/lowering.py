@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
-from typing import Protocol
+from collections.abc import Container, Iterable, Iterator, Mapping
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 from cfgdecode import ir
@@ -20,6 +20,7 @@ class Names(Protocol):
     def spelling(self, token: int | str) -> bytes: ...
     def split(self, text: str, as_text: Container[int] = ()) -> list[str | int]: ...
     def added_text(self, token: int | str) -> str | None: ...
+    def special(self) -> Mapping[int, str]: ...
 
 
 class _NoNames:
@@ -31,6 +32,9 @@ class _NoNames:
 
     def added_text(self, token: int | str) -> str | None:
         return None
+
+    def special(self) -> Mapping[int, str]:
+        return {}
 
 
 # For reading text, with no vocabulary: a token is its name, or its id as GBNF writes it.
@@ -68,6 +72,7 @@ class _Lowering:
         self._marker_ids: set[int] = set()
         self._takes_any_token = False
         self._negations: set[tuple[object, tuple[ir.TokenKey, ...]]] = set()
+        self._free: dict[tuple[str | int, ...], tuple[int, ...]] = {}
         self._programs: dict[Node, tuple[ir.Program, int]] = {}  # With its size once its parts are spliced in.
         self._builder = ir.Builder()
 
@@ -88,28 +93,33 @@ class _Lowering:
     def _filled(self, node: Node, *, is_root: bool) -> tuple[ir.Program, int]:
         """Each part in a hole is a copy, so nested holes can multiply the size."""
         program, holes = node.data
-        terminals, size = list(program.terminals), _size(program)
-        listed = [key for held, kind in terminals if kind == ir.TOKENS and not held[1] for key in held[0]]
-        if texts := sorted(
-            {text for key in listed if not isinstance(key, range) and (text := self._names.added_text(key))}
-        ):
-            terminals = [
-                each if ~index in program.ignored else without_texts(each, texts)
-                for index, each in enumerate(terminals)
-            ]
+        terminals, size = self._apart_from_added_tokens(program), _size(program)
         for index, (regex, kind) in enumerate(program.terminals):
             if kind == ir.TOKENS:
                 terminals[index] = self._tokens(node, *regex)
-        for symbol, key in final_tokens(program) if is_root else ():
-            token, *others = [key] if isinstance(key, int) else self._names.split(key)
-            if isinstance(token, int) and not others:
-                self._marker_ids.add(token)
-                terminals[~symbol] = ("", ir.ANY_END) if token in self._stop_ids else terminals[~symbol]
+        for symbol in self._final_stops(program) if is_root else ():
+            terminals[~symbol] = "", ir.ANY_END
         for hole, child in zip(holes, node.children, strict=True):
             part, part_size = self._program(child)
             terminals[~hole] = part, ir.PART
             size += part_size
         return program._replace(terminals=tuple(terminals)), _within_limit(size)
+
+    def _apart_from_added_tokens(self, program: ir.Program) -> list[tuple[Any, int]]:
+        listed = [key for held, kind in program.terminals if kind == ir.TOKENS and not held[1] for key in held[0]]
+        texts = sorted({text for key in listed if not isinstance(key, range) and (text := self._names.added_text(key))})
+        return [
+            without_texts(each, texts) if texts and ~index not in program.ignored else each
+            for index, each in enumerate(program.terminals)
+        ]
+
+    def _final_stops(self, program: ir.Program) -> Iterator[ir.Symbol]:
+        """The terminals that end a sentence with a stop token, which is then the sequence's own."""
+        for symbol, key in final_tokens(program):
+            token, *others = [key] if isinstance(key, int) else self._names.split(key)
+            if isinstance(token, int) and not others:
+                self._marker_ids.add(token)
+                yield from [symbol] * (token in self._stop_ids)
 
     def _program(self, root: Node) -> tuple[ir.Program, int]:
         if root.kind is Kind.PROGRAM:
@@ -165,7 +175,7 @@ class _Lowering:
         return tuple([terminal(each) if isinstance(each, str) else token(each) for each in pieces if each != ""])
 
     def _free_text(self, text: FreeText) -> Symbols:
-        """Free text holds no special token, so one in the ending ends it without more ado."""
+        """Unless it says so, free text holds no special token, so one in the ending ends it without more ado."""
         ending, trigger = text.ending, text.trigger
         if isinstance(ending, Token) and self._names is AS_TEXT:
             ending = trigger = _as_text(ending.key)
@@ -183,7 +193,23 @@ class _Lowering:
             after = ()
         rivals = tuple(dict.fromkeys(filter(None, map(self._spelling, text.rivals))))
         terminal = free_text(last, rivals, text.excluded, text.max_chars, is_trigger=is_trigger)
-        return self._builder.terminal(*terminal), *after
+        if not text.takes_special or text.max_chars is not None or not (special := self._free_tokens(text, rivals)):
+            return self._builder.terminal(*terminal), *after
+        piece = self._builder.terminal(*free_text("", rivals, text.excluded, None, is_trigger=False))
+        pieces = self._builder.repeat(self._builder.rule((piece, self._builder.token(*special))))
+        return pieces, self._builder.terminal(*terminal), *after
+
+    def _free_tokens(self, text: FreeText, rivals: tuple[str, ...]) -> tuple[int, ...]:
+        """The special tokens that neither stop the sequence, nor hold a marker, nor are the last special one in it."""
+        self._takes_any_token = True
+        key = *rivals, *text.excluded, *[each.key for each in text.rivals if isinstance(each, Token)]
+        if key not in self._free:
+            markers = [each for each in key if isinstance(each, str)]
+            spelled = [[piece for piece in self._names.split(each) if isinstance(piece, int)] for each in markers]
+            taken = {*self._stop_ids, *key, *[ids[-1] for ids in spelled if ids]}
+            named = self._names.special().items()
+            self._free[key] = tuple([x for x, name in named if x not in taken and not any(m in name for m in markers)])
+        return self._free[key]
 
     def _spelling(self, marker: Marker) -> str:
         if isinstance(marker, str):

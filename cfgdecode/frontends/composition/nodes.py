@@ -42,6 +42,7 @@ class FreeText(NamedTuple):
     rivals: tuple[Marker, ...]  # What would have ended the text sooner. The trigger is among them.
     excluded: tuple[str, ...]  # Not in the text, though the ending may hold them.
     max_chars: int | None  # Of the text before the ending.
+    takes_special: bool = False  # Whether it may hold special tokens, short of spelling those markers.
 
 
 class Node:
@@ -136,8 +137,8 @@ def optional(item: Node) -> Node:
     return repeat(item, 0, 1)
 
 
-def text_without(markers: Iterable[Marker], *, max_chars: int | None = None) -> Node:
-    return _free_text(FreeText(None, None, tuple(markers), (), max_chars))
+def text_without(markers: Iterable[Marker], *, max_chars: int | None = None, takes_special: bool = False) -> Node:
+    return _free_text(FreeText(None, None, tuple(markers), (), max_chars, takes_special))
 
 
 def text_until(
@@ -147,10 +148,11 @@ def text_until(
     rivals: tuple[Marker, ...] = (),
     excluded: tuple[str, ...] = (),
     max_chars: int | None = None,
+    takes_special: bool = False,
 ) -> Node:
     trigger = trigger or ending
     rivals = rivals if trigger in rivals else (*rivals, trigger)
-    return _free_text(FreeText(ending, trigger, rivals, excluded, max_chars))
+    return _free_text(FreeText(ending, trigger, rivals, excluded, max_chars, takes_special))
 
 
 def _free_text(text: FreeText) -> Node:

@@ -1,22 +1,26 @@
 """An object under a JSON Schema, written as some models write a tool's arguments: a tag for each property.
 
-A string stands in its tag as it is, and any other value as JSON.
+A string stands in its tag as it is, and any other value as JSON, unless the style nests.
 """
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends import languages
 from cfgdecode.frontends.composition import nodes
-from cfgdecode.frontends.json_schema import Schema, arguments
+from cfgdecode.frontends.composition.xml_styles import BREAK, NAME, Style
+from cfgdecode.frontends.json_schema import Schema
 from cfgdecode.frontends.json_schema.sets.conditions import TRUE
 from cfgdecode.frontends.json_schema.sets.scalars import is_writable, string_regex
 from cfgdecode.frontends.json_schema.sets.shapes import (
     ALL_STRINGS,
+    ENDLESS,
     NEVER,
     STRING,
+    Arrays,
     Constants,
     Node,
     Objects,
@@ -24,31 +28,8 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
     Strings,
 )
 from cfgdecode.frontends.json_schema.write.members import invited_keys, slot_flags
-from cfgdecode.frontends.json_schema.write.spelling import Speller, Symbols
+from cfgdecode.frontends.json_schema.write.spelling import Options, Speller, Symbols
 from cfgdecode.frontends.ranges import SPACES
-
-
-class Style(NamedTuple):
-    """Each is a marker. "{}" stands where a line break may."""
-
-    before_name: str
-    before_string: str
-    before_json: str
-    end: str
-    pads: bool = False  # Whether a value stands on lines of its own.
-
-
-def _deepseek(tag: str) -> Style:
-    return Style(f'<{tag} name="', '" string="true">', '" string="false">', f"</{tag}>")
-
-
-STYLES = {
-    "qwen_xml": Style("<parameter=", ">", ">", "</parameter>", pads=True),
-    "minimax_xml": Style('<parameter name="', '">', '">', "</parameter>"),
-    "glm_xml": Style("<arg_key>", "</arg_key>{}<arg_value>", "</arg_key>{}<arg_value>", "</arg_value>"),
-    "deepseek_xml": _deepseek("｜DSML｜parameter"),
-    "deepseek_v4_1_xml": _deepseek("｜DSML｜ parameter"),
-}
 
 _ENDS_A_NAME = frozenset('<>"\n')
 _BREAK = ir.alt("", "\n")
@@ -59,36 +40,44 @@ _SPACED = ir.alt(ir.seq(_SPACE, ir.ANY_TEXT), ir.seq(ir.ANY_TEXT, _SPACE))
 
 
 def xml_parameters(
-    source: Any,
-    style: Style,
-    *,
-    extra_properties: bool = False,
-    whitespace: str = "flexible",
-    ignore: Iterable[str] = (),
-    key_order: str = "flexible",
+    source: Any, style: Style, options: Options, ignore: Iterable[str], ends: tuple[str, ...]
 ) -> nodes.Node:
-    options, schema = arguments.options(extra_properties, whitespace, key_order), Schema(source, ignore)
+    """A schema that has no object gives one value, with no tag of its own. `ends` are the markers that follow it."""
+    schema = Schema(source, ignore)
     with schema.reading() as root:
-        return _Tags(schema.speller(options), style).whole(root)
+        return _Tags(schema.speller(options), style).whole(root, ends)
 
 
 class _Tags:
     """The markers wait for a vocabulary, so the program has a hole for each."""
 
     def __init__(self, speller: Speller, style: Style) -> None:
-        self._speller, self._algebra, self._style = speller, speller.algebra, style
+        self._speller, self._algebra, self._builder, self._style = speller, speller.algebra, speller.builder, style
         self._holes: list[tuple[ir.Symbol, nodes.Node]] = []
-        self._break = speller.terminal(_BREAK)
-        self._before_name, self._before_string, self._before_json, self._end = map(self._marker, style[:4])
-        self._any_string = self._hole(nodes.text_until(style.end))
+        self._marker, self._any_string = cache(self._new_marker), cache(self._new_any_string)
+        self._containers: dict[Shape, ir.Symbol] = {}
+        self._break = () if style.separator else (speller.terminal(_BREAK),)
+        self._excluded, self._stop = speller.options.excluded, style.stop or style.end
 
-    def whole(self, root: Node) -> nodes.Node:
-        spelled = [self._object(shape) for shape in self._algebra.shapes(root) if isinstance(shape, Objects)]
-        start = self._speller.builder.rule(*[(*each, self._break) for each in spelled if each is not None])
-        program = self._speller.program(start)
-        if all(each is None for each in spelled) or (self._speller.doubtful and _is_empty(program, self._speller)):
+    def whole(self, root: Node, ends: tuple[str, ...]) -> nodes.Node:
+        shapes = self._algebra.shapes(root)
+        if objects := [shape for shape in shapes if isinstance(shape, Objects)]:
+            texts: list[Symbols] = [(self._container(shape),) for shape in objects]
+        else:
+            self._excluded += ends
+            texts = [value for _, value in self._values(shapes, (), "")]
+        program = self._speller.program(self._builder.rule(*texts))
+        if languages.byte_engine().bind(self._speller, program).is_empty:
             raise GrammarError("schema at #: no object that satisfies it can be written as parameters")
         return nodes.program(program, self._holes)
+
+    def _container(self, shape: Arrays | Objects) -> ir.Symbol:
+        if shape not in self._containers:
+            symbol = self._containers[shape] = self._builder.declare()
+            inside = self._object(shape) if isinstance(shape, Objects) else self._array(shape)
+            opening, closing = map(self._marker, self._style.brackets.get(shape.kind, ("", "")))
+            self._builder.define(symbol, [] if inside is None else [(*opening, *inside, *self._break, *closing)])
+        return self._containers[shape]
 
     def _object(self, objects: Objects) -> Symbols | None:
         if objects.condition is not TRUE or objects.offers:
@@ -98,57 +87,106 @@ class _Tags:
         unnamed: list[ir.Symbol] = []
         for name in {**objects.declared, **objects.required}:
             is_plain = is_writable(name) and not _ENDS_A_NAME.intersection(name)
+            is_plain = is_plain and not any(each in name for each in (*self._excluded, *self._style.separator))
             tag = self._tag(name, self._algebra.value_of(objects, name)) if is_plain else None
             if tag is not None:
                 named[name] = tag
             elif name in objects.required:
                 return None
-        invited = invited_keys(objects, self._speller.options.extra_properties)
+        # No grammar can repeat a name that it does not know.
+        invited = NEVER if NAME in self._style.end else invited_keys(objects, self._speller.options.extra_properties)
         for keys, value in () if invited is NEVER else self._speller.emptiness.other_members(objects, invited):
-            others = ir.both(_OTHER_NAME, _strings(self._algebra.shapes(keys)))
+            others = _without(ir.both(_OTHER_NAME, _strings(self._algebra.shapes(keys))), self._excluded)
             if (tag := self._tag(ir.without(others, ir.alt(*filter(is_writable, names))), value)) is not None:
                 unnamed.append(tag)
         return self._arranged(objects, named, unnamed)
 
     def _arranged(self, objects: Objects, named: dict[str, ir.Symbol], unnamed: list[ir.Symbol]) -> Symbols:
-        builder, order = self._speller.builder, self._speller.options.key_order
+        builder, order, separator = self._builder, self._speller.options.key_order, self._marker(self._style.separator)
         if order == "declared" or not named:
-            tags = [tag if name in objects.required else builder.rule((), (tag,)) for name, tag in named.items()]
-            return (*tags, builder.repeat(builder.rule(*[(tag,) for tag in unnamed])))
-        flags = (*slot_flags(objects, named, order), *[ir.REPEATS] * len(unnamed))
-        members = builder.special(ir.MemberSet(flags), [*((tag,) for tag in (*named.values(), *unnamed)), (), ()])
+            other = builder.rule(*[(tag,) for tag in unnamed])
+            members, may_end = builder.rule((other, builder.repeat(builder.rule((*separator, other))))), True
+            for name, tag in reversed(named.items()):
+                is_optional = name not in objects.required
+                members = builder.rule((tag, *separator, members), *[(tag,)] * may_end, *[(members,)] * is_optional)
+                may_end &= is_optional
+        else:
+            flags = (*slot_flags(objects, named, order), *[ir.REPEATS] * len(unnamed))
+            tags = [(tag,) for tag in (*named.values(), *unnamed)]
+            members = builder.special(ir.MemberSet(flags), [*tags, separator, ()])
         return (members if objects.required else builder.rule((), (members,)),)
 
+    def _array(self, arrays: Arrays) -> Symbols | None:
+        if arrays.tallies or arrays.repeating or (arrays.unique is not None and arrays.most > 1):
+            raise GrammarError("schema at #: in this style, a list can have neither uniqueItems nor contains")
+        builder, style, separator = self._builder, self._style, self._marker(self._style.separator)
+
+        def item(index: int) -> Symbols:
+            values = self._member(style.before_item or "", arrays.item(index), style.item_name)
+            return *separator * bool(index), *self._break, builder.rule(*values)
+
+        fixed = min(max(len(arrays.prefix), 1), arrays.most)
+        most = None if arrays.most >= ENDLESS - 1 else arrays.most - fixed
+        tail = builder.repeat(builder.rule(item(fixed)), max(arrays.least - fixed, 0), most)
+        for index in reversed(range(fixed)):
+            tail = builder.rule((*item(index), tail), *[()] * (index >= arrays.least))
+        return (tail,)
+
     def _tag(self, name: ir.Regex, value: Node) -> ir.Symbol | None:
-        speller, shapes = self._speller, self._speller.intended_shapes(value) or self._algebra.shapes(value)
-        pad = (self._break,) if self._style.pads else ()
-        values: list[Symbols] = []
-        if ALL_STRINGS in shapes:
-            values.append((self._before_string, self._any_string))
-        elif (strings := self._bare(_strings(shapes))) is not None:
-            values.append((self._before_string, *pad, strings, *pad, self._end))
-        if ALL_STRINGS not in shapes or self._style.before_json != self._style.before_string:
-            others = [shape for shape in shapes if shape.kind != STRING]
-            if others and (symbol := speller.root(Node(others))) is not None:
-                values.append((self._before_json, *pad, symbol, *pad, self._end))
-        if not values:
+        if not (values := self._member(self._style.after_name, value, name if isinstance(name, str) else "")):
             return None
-        return speller.builder.rule(
-            (self._break, self._before_name, speller.terminal(name), speller.builder.rule(*values))
-        )
+        before, builder = (*self._break, *self._marker(self._style.before_name)), self._builder
+        return builder.rule((*before, self._speller.terminal(name), builder.rule(*values)))
+
+    def _member(self, opening: str, value: Node, name: str) -> list[Symbols]:
+        """From the marker before the value's type to the end of its tag."""
+        style, shapes = self._style, self._speller.intended_shapes(value) or self._algebra.shapes(value)
+        values = self._values(shapes, self._break if style.pads else (), style.end.replace(NAME, name))
+        return [(*self._marker(opening + style.types[kind]), *text) for kind, text in values]
+
+    def _values(self, shapes: list[Shape], pad: Symbols, end: str) -> list[tuple[int, Symbols]]:
+        """Each text up to and with `end`, and a kind whose type it has."""
+        style, quote = self._style, self._marker(self._style.quote)
+        values: list[tuple[int, Symbols]] = []
+        if ALL_STRINGS in shapes:
+            values.append((STRING, (*quote, *self._any_string(end or style.quote))))
+        elif (strings := self._bare(_strings(shapes))) is not None:
+            values.append((STRING, (*pad, *quote, strings, *quote, *pad, *self._marker(end))))
+        by_type: dict[str, list[Shape]] = {}
+        for shape in shapes:
+            is_covered = ALL_STRINGS in shapes and style.types[shape.kind] == style.types[STRING] and not style.quote
+            if style.before_item is not None and isinstance(shape, Arrays | Objects):
+                values.append((shape.kind, (self._container(shape), *self._marker(end))))
+            elif shape.kind != STRING and not is_covered:
+                by_type.setdefault(style.types[shape.kind], []).append(shape)
+        for alike in by_type.values():
+            if (symbol := self._speller.root(Node(alike))) is not None:
+                values.append((alike[0].kind, (*pad, symbol, *pad, *self._marker(end))))
+        return values
+
+    def _new_any_string(self, end: str) -> Symbols:
+        if end == self._stop:
+            return (self._hole(nodes.text_until(end, excluded=self._excluded)),)
+        return self._hole(nodes.text_without((self._stop, *self._excluded))), *self._marker(end)
 
     def _bare(self, strings: ir.Regex) -> ir.Symbol | None:
-        """Those of the strings that are read back as they are, by a parser that strips them too."""
-        regex = ir.without(strings, ir.alt(_SPACED, ir.seq(ir.ANY_TEXT, self._style.end, ir.ANY_TEXT)))
+        """Those of the strings that are read back as they are, by a parser that strips those without quotes."""
+        regex = _without(strings if self._style.quote else ir.without(strings, _SPACED), (self._stop, *self._excluded))
         return None if strings == ir.NOTHING or languages.is_empty(regex) else self._speller.terminal(regex)
 
-    def _marker(self, text: str) -> ir.Symbol:
-        first, *rest = map(nodes.marker, text.split("{}"))
-        return self._hole(nodes.sequence(first, nodes.optional(nodes.literal("\n")), *rest) if rest else first)
+    def _new_marker(self, text: str) -> Symbols:
+        if not text:
+            return ()
+        first, *rest = map(nodes.marker, text.split(BREAK))
+        return (self._hole(nodes.sequence(first, nodes.optional(nodes.literal("\n")), *rest) if rest else first),)
 
     def _hole(self, node: nodes.Node) -> ir.Symbol:
         self._holes.append((self._speller.terminal("", node), node))
         return self._holes[-1][0]
+
+
+def _without(regex: ir.Regex, texts: tuple[str, ...]) -> ir.Regex:
+    return ir.without(regex, ir.seq(ir.ANY_TEXT, ir.alt(*texts), ir.ANY_TEXT)) if texts else regex
 
 
 def _strings(shapes: Iterable[Shape]) -> ir.Regex:
@@ -159,7 +197,3 @@ def _strings(shapes: Iterable[Shape]) -> ir.Regex:
         elif isinstance(shape, Constants) and shape.kind == STRING:
             options += [each for each in shape.values if is_writable(each)]
     return ir.alt(*[each for each in options if each is not None])
-
-
-def _is_empty(program: ir.Program, owner: object) -> bool:
-    return languages.byte_engine().bind(owner, program).is_empty

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from cfgdecode import ir
-from cfgdecode.errors import warn
+from cfgdecode.errors import advice, warn
 from cfgdecode.frontends import languages
 from cfgdecode.frontends.json_schema import arguments
 from cfgdecode.frontends.json_schema.faults import Fault, too_deep
@@ -21,6 +21,7 @@ from cfgdecode.frontends.json_schema.sets.shapes import Arrays, Node, Objects, S
 from cfgdecode.frontends.json_schema.write.arrays import spell_array
 from cfgdecode.frontends.json_schema.write.objects import spell_object
 from cfgdecode.frontends.json_schema.write.spelling import Options, Speller, Symbols
+from cfgdecode.limits import check_deadline
 
 
 class Schema:
@@ -33,6 +34,7 @@ class Schema:
     @contextmanager
     def reading(self, warning_prefix: str | None = "") -> Iterator[Node]:
         """Gives the root's node. Faults inside become errors, and remarks warnings, unless the prefix is None."""
+        check_deadline()  # A source can hold thousands of schemas.
         documents = {"": self.root, **self._others}
         try:
             resolver = Resolver(self.root, self._others, self._ignored)
@@ -71,8 +73,8 @@ def compile_schema(
         if program := _program(speller, node):
             return program
         if not options.extra_properties and _program(schema.speller(options._replace(extra_properties=True)), node):
-            why = "only values with undeclared properties satisfy it. Pass extra_properties=True"
-            raise Fault(schema.root, why=why)
+            way = advice("Pass extra_properties=True", "Declare them, or allow them with additionalProperties")
+            raise Fault(schema.root, why=f"only values with undeclared properties satisfy it. {way}")
         raise _emptiness_fault(speller, node, schema.root)
 
 
@@ -85,7 +87,8 @@ def _program(speller: Speller, node: Node) -> ir.Program | None:
     if start is None:
         return None
     program = speller.program(start)
-    return None if start in speller.doubtful and languages.byte_engine().bind(speller, program).is_empty else program
+    is_doubtful = start in speller.doubtful or speller.options.excluded
+    return None if is_doubtful and languages.byte_engine().bind(speller, program).is_empty else program
 
 
 def _emptiness_fault(speller: Speller, node: Node, root: Any) -> Fault:

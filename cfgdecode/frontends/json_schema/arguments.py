@@ -10,7 +10,7 @@ from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS
 from cfgdecode.frontends.json_schema.write.punctuation import STYLES
 from cfgdecode.frontends.json_schema.write.spelling import Options
 from cfgdecode.frontends.sources import BYTE_ORDER_MARK, Source, exact_float
-from cfgdecode.limits import check_source_size
+from cfgdecode.limits import check_source_size, note_source
 
 KEY_ORDERS = "flexible", "declared", "any"
 
@@ -48,10 +48,9 @@ def documents(mapping: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 def document(schema: object, name: str) -> dict[str, Any] | bool:
-    if isinstance(schema, dict | bool):
+    if isinstance(schema, bool | dict | Mapping):
+        note_source(schema := schema if isinstance(schema, dict | bool) else dict(schema))
         return schema
-    if isinstance(schema, Mapping):
-        return dict(schema)
     if not isinstance(schema, str):
         hint = ". For a Python type, use Grammar.from_type" if isinstance(schema, type) else ""
         raise ArgumentTypeError(f"{name} must be a dict, a bool or JSON text; got {type(schema).__name__}{hint}")

@@ -1,19 +1,21 @@
 """The limits on one compilation. Work in proportion to the schema's size is free, and the size has its own limit."""
 
-from cfgdecode.errors import LimitExceeded
+from cfgdecode.errors import LimitExceeded, advice
 from cfgdecode.frontends.json_schema.faults import Fault
-from cfgdecode.limits import call_limits, past_limit
+from cfgdecode.limits import call_limits, check_deadline, past_limit
 
 _STEPS_PER_SUBSCHEMA = 20
+_STEPS_BETWEEN_CHECKS = 4096
 _SHORTEST_SUBSCHEMA = len("{},")  # A dict is never taken to be larger than its JSON text.
 
 
 class Budget:
-    __slots__ = ("_size_left", "_steps_left", "focus")
+    __slots__ = ("_size_left", "_steps_left", "_unchecked", "focus")
 
     def __init__(self, focus: object) -> None:
         limits = call_limits()
         self._steps_left, self._size_left = limits.schema_steps, limits.source_size
+        self._unchecked = 0
         self.focus = focus  # The subschema to blame when the steps run out.
 
     def add_subschemas(self, count: int) -> None:
@@ -29,9 +31,14 @@ class Budget:
 
     def spend(self, steps: int) -> None:
         self._steps_left -= steps
+        self._unchecked += steps
+        if self._unchecked > _STEPS_BETWEEN_CHECKS:
+            self._unchecked = 0
+            check_deadline()
         if self._steps_left < 0:
             why = (
                 f"{past_limit('schema_steps', 'the number of cases in its logic')}. Use anyOf for oneOf where the "
-                "branches cannot overlap, declare related properties next to each other, or name a keyword in ignore="
+                "branches cannot overlap, declare related properties next to each other, or "
+                f"{advice('name a keyword in ignore=', 'leave a keyword out')}"
             )
             raise Fault(self.focus, why=why, error=LimitExceeded)

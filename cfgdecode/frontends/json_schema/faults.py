@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
+from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded, advice
 
 
 class Fault(Exception):
@@ -25,7 +25,8 @@ class Fault(Exception):
 
 
 def way_out(keyword: str) -> str:
-    return f'To go without it, pass ignore=["{keyword}"]'
+    to_a_client = f"Leave {keyword} out of the schema, or have the server started with CFGDECODE_IGNORE={keyword}"
+    return advice(f'To go without it, pass ignore=["{keyword}"]', to_a_client)
 
 
 def unenforceable(holder: object, keyword: str, why: str, error: type[CfgdecodeError] = GrammarError) -> Fault:

@@ -10,6 +10,7 @@ from cfgdecode.frontends.lark.lexers import Lexers, captured_names, terminal_num
 from cfgdecode.frontends.lark.options import Options
 from cfgdecode.frontends.naming import Name, NamedRules
 from cfgdecode.frontends.regex.trees import first_characters
+from cfgdecode.limits import check_deadline
 
 
 def basic_program(compiled: Compiled, options: Options) -> ir.Program:
@@ -18,6 +19,7 @@ def basic_program(compiled: Compiled, options: Options) -> ir.Program:
     yielding: dict[int, list[tuple[ir.Symbol]]] = {}  # By what they yield.
     earlier: dict[int, tuple[ir.Regex, int]] = {}
     for terminal, yielded, spelling in lexers.made[lexers.number({})]:
+        check_deadline()
         regex = lexers.expressions[names[terminal]]
         firsts = earlier.setdefault(terminal, (regex, first_characters(regex)))[1]
         if rivals := [other for number, (other, theirs) in earlier.items() if number != terminal and theirs & firsts]:

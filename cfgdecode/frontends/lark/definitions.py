@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import lark
 
-from cfgdecode.errors import GrammarError, LimitExceeded, warn
+from cfgdecode.errors import GrammarError, LimitExceeded, advice, warn
 from cfgdecode.frontends.lark.trees import Body, Definition, Edited, is_terminal_name
 from cfgdecode.frontends.lark.words import Place
 from cfgdecode.frontends.sources import visible
@@ -42,6 +42,7 @@ class Definitions(NamedTuple):
             if name not in self.by_name or self.by_name[name].is_terminal or self.by_name[name].parameters:
                 rules = [name for name, each in self.by_name.items() if not (each.is_terminal or each.parameters)]
                 hint = f"; choose one with start=, such as {rules[0]!r}" if rules else ""
+                hint = advice(hint, "; give its first rule that name")
                 raise GrammarError(f"{visible(str(path or 'the grammar'))} has no rule {name!r} to start from{hint}")
 
     def place(self, name: str) -> Place:

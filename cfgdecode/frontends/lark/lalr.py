@@ -2,6 +2,7 @@
 
 # mypy: allow-untyped-calls
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.lark.expansion import Compiled, Place, lark_refusal
 from cfgdecode.frontends.lark.lexers import Lexers, captured_names, compiled_pattern, terminal_numbers
 from cfgdecode.frontends.lark.options import Options
+from cfgdecode.limits import check_deadline
 
 
 def lalr_program(compiled: Compiled, options: Options) -> ir.LalrProgram:
@@ -32,6 +34,7 @@ def lalr_program(compiled: Compiled, options: Options) -> ir.LalrProgram:
     items = _Items(compiled.rules, symbols, terminals.keys() - supplied)
 
     def state_of(closure: Any) -> ir.LrState:
+        check_deadline()
         actions = [
             (symbols[name], False, states[target]) if action is Shift else (symbols[name], True, rule_numbers[target])
             for name, (action, target) in table.states[closure].items()
@@ -53,10 +56,30 @@ def lalr_program(compiled: Compiled, options: Options) -> ir.LalrProgram:
     )
 
 
+class _Relation(defaultdict[Any, set[Any]]):
+    def __getitem__(self, key: Any) -> set[Any]:
+        check_deadline()
+        return super().__getitem__(key)
+
+    def items(self) -> Any:
+        return ((key, self[key]) for key in self)
+
+
+class _Analyzer(LALR_Analyzer):
+    """Looks at the deadline from inside each of Lark's long loops. A table can have exponentially many states."""
+
+    def __init__(self, configuration: ParserConf) -> None:
+        super().__init__(configuration, debug=True)  # With `debug`, a state is its set of items.
+        self.reads, self.includes, self.lookback = _Relation(set), _Relation(set), _Relation(set)
+
+    def expand_rule(self, *arguments: Any, **options: Any) -> Any:
+        check_deadline()
+        return super().expand_rule(*arguments, **options)
+
+
 def _parse_table(rules: Sequence[Rule], options: Options, place: Place) -> Any:
     try:
-        # With `debug`, a state is its set of items.
-        analyzer = LALR_Analyzer(ParserConf(list(rules), {}, list(options.all_starts)), debug=True)
+        analyzer = _Analyzer(ParserConf(list(rules), {}, list(options.all_starts)))
         analyzer.compute_lalr()
     except lark.GrammarError as error:
         raise GrammarError(lark_refusal(error, (rule.origin.name for rule in rules), place)) from None

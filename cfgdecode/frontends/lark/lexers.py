@@ -15,6 +15,7 @@ from cfgdecode.frontends.lark.larks_trees import NEEDS_DYNAMIC_LEXER
 from cfgdecode.frontends.lark.options import Options
 from cfgdecode.frontends.lark.terminals import Terminals
 from cfgdecode.frontends.regex import Flavour
+from cfgdecode.limits import check_deadline
 
 _Outcome = tuple[int, int, ir.Regex | None]
 
@@ -75,6 +76,7 @@ class Lexers:
         """The strings that a match of `terminal` is taken for, when it spells them."""
         if isinstance(terminal.pattern, PatternStr):
             return []
+        check_deadline()
         pattern = compiled_pattern(terminal, options)
         return [
             each

@@ -18,6 +18,7 @@ from cfgdecode.frontends.json_schema.write.spelling import Options
 from cfgdecode.frontends.python_types.schemas import ReadableSchema
 from cfgdecode.frontends.python_types.shown import shown_schema
 from cfgdecode.frontends.subjects import Subject
+from cfgdecode.limits import one_call
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,7 @@ class _Remembered:
     annotation: Any = field(compare=False)  # Kept alive, since the key may hold the `id` of a part of it.
 
 
+@one_call
 def compile_type(
     annotation: Any, *, whitespace: str = "flexible", ignore: Iterable[str] = (), key_order: str = "flexible"
 ) -> CompiledType:

@@ -79,7 +79,7 @@ class BatchDrafter:
     def _draft(self, index: int, row: Row, count: int, only_forced: bool) -> Draft:
         constraint = row.constraint
         if left := row.opening_left:
-            return Draft(list(left[:-1]), [1.0] * (len(left) - 1))
+            return Draft(list(constraint.opening[-left:-1]), [1.0] * (left - 1))
         if only_forced:  # Only a canonical mask makes sure that they are chosen.
             tokens = row.matcher.forced_tokens() if constraint.canonical and self._masker.has_begun else []
             return Draft(tokens, [1.0] * len(tokens))

@@ -166,7 +166,7 @@ class _Call:
             )
 
     def _may_go_on(self, masked: torch.Tensor) -> bool:
-        is_open = ~masked.isneginf().all(dim=0)
+        is_open = (masked != -torch.inf).any(dim=0)
         is_open[[each for each in self.constraint.stop_ids if each < self.width]] = False
         return bool(is_open.any())
 

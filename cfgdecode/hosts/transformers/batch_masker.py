@@ -10,7 +10,7 @@ import torch
 from cfgdecode import _core
 from cfgdecode.errors import ArgumentError, DeadEnd, LimitExceeded
 from cfgdecode.hosts.rows import ID_BYTES, Constraint, Row
-from cfgdecode.hosts.transformers.torch_masks import loses_best, mask_scores
+from cfgdecode.hosts.torch_masks import loses_best, mask_scores
 
 
 def row_bytes(input_ids: torch.Tensor, start: int = 0) -> list[bytes]:

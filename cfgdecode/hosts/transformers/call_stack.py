@@ -7,6 +7,10 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
+from cfgdecode.errors import warn
+
+_LOCALS = "prepared_logits_processor", "generation_config", "generation_mode"
+
 
 class Generate(NamedTuple):
     """A call of `generate` that is under way."""
@@ -25,11 +29,19 @@ def running_generate() -> Generate | None:
             if call is not None and not is_draft:
                 break
             call, is_draft = frame, False
-    names = {} if call is None else call.f_locals
-    mark = names.get("prepared_logits_processor")
-    if mark is None:
+    if call is None:
         return None
-    return Generate(mark, names["generation_config"], names.get("generation_mode") in ("greedy_search", "sample"))
+    names = call.f_locals
+    if missing := [each for each in _LOCALS if each not in names]:
+        warn(
+            f"the output may not be valid: this version of transformers' generate has no {missing[0]}, so the "
+            "LogitsProcessor cannot see its limit, its stop tokens or where a call begins. Make a processor for each "
+            "call, and give it max_new_tokens and eos_token_ids",
+            RuntimeWarning,
+        )
+        return None
+    mark, config, mode = (names[each] for each in _LOCALS)
+    return Generate(mark, config, mode in ("greedy_search", "sample"))
 
 
 def running_pipeline() -> Any:

@@ -23,6 +23,13 @@ VLLM_ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_TARGET_DEVICE": "cpu",
 }
+SGLANG_ENVIRONMENT = {
+    "CUDA_VISIBLE_DEVICES": "",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "OMP_NUM_THREADS": "1",
+    "SGLANG_HOST_IP": "127.0.0.1",
+    "SGLANG_USE_CPU_ENGINE": "1",
+}
 
 
 def check_policy(text):

@@ -21,6 +21,10 @@ def pip(python, *arguments):
     run(python, "-m", "pip", "install", "--quiet", "--no-compile", "--no-warn-conflicts", *arguments)
 
 
+def packages_of(python):
+    return Path(run(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))").strip())
+
+
 def new_venv(folder):
     run(sys.executable, "-m", "venv", folder)
     return folder / "bin/python"
@@ -33,7 +37,7 @@ def install_vllm(folder):
     pip(python, "--no-deps", "vllm==0.35.0", "triton==3.9.0")
     listed = run(python, "-c", "import importlib.metadata as m; print(*m.requires('vllm'), sep='\\n')").splitlines()
     needed = [each for each in listed if "extra ==" not in each and not re.match(for_gpu, each, re.IGNORECASE)]
-    pip(python, "torch==2.13.0", "jsonschema", *needed)
+    pip(python, "torch==2.13.0", "fastokens", "jsonschema", *needed)
     with tempfile.TemporaryDirectory() as scratch:  # pip builds in place.
         pip(python, shutil.copytree(HERE / "vllm_without_gpu", Path(scratch, "plugin")))
 
@@ -46,14 +50,40 @@ def install_llama_cpp(folder):
         run("micromamba", "create", "--yes", "--prefix", folder, "--override-channels", "-c", "conda-forge", *packages)
     else:
         pip(new_venv(folder), "llama-cpp-python>=0.3.16,<0.4")
-    pip(folder / "bin/python", "gguf", "huggingface_hub", "outlines==1.3.3")
+    pip(folder / "bin/python", "gguf", "huggingface_hub", "outlines==1.3.3", "transformers>=5,<6")
 
 
 def install_outlines(folder):
     pip(new_venv(folder), "torch==2.13.0", "transformers>=5,<6", "outlines==1.3.3")
 
 
-RECIPES = {"llama_cpp": install_llama_cpp, "outlines": install_outlines, "vllm": install_vllm}
+def install_mlx(folder):
+    """mlx-lm asks for MLX itself only on macOS."""
+    pip(new_venv(folder), "mlx-lm", "mlx[cpu]" if sys.platform == "linux" else "mlx", "jsonschema")
+
+
+def install_sglang(folder):
+    """The official wheel, with what it imports on a CPU, and with stand-ins for two modules of native kernels."""
+    python = new_venv(folder)
+    pinned = "torch==2.13.0", "transformers==5.19.0", "triton==3.9.0", "openai==2.8.0", "openai-harmony==0.0.4"
+    others = """
+        aiohttp anthropic blake3 distro easydict einops fastapi gguf IPython jsonschema llguidance loguru meteorjson<4
+        mistral_common msgspec nvidia-ml-py orjson partial_json_parser pillow<13 prometheus-client protobuf psutil
+        pybase64 python-dateutil python-multipart pyzmq scipy sentencepiece setproctitle soundfile uvicorn uvloop
+        watchfiles xgrammar xxhash zstandard
+    """
+    pip(python, *pinned, *others.split())
+    pip(python, "--no-deps", "sglang==1.0.1", "compressed-tensors==0.18.0", "torchvision==0.28.0", "dill")
+    shutil.copytree(HERE / "sglang_without_gpu", packages_of(python), dirs_exist_ok=True)
+
+
+RECIPES = {
+    "llama_cpp": install_llama_cpp,
+    "mlx": install_mlx,
+    "outlines": install_outlines,
+    "sglang": install_sglang,
+    "vllm": install_vllm,
+}
 
 
 def prepare(host):

@@ -6,14 +6,13 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
-from environments import HERE, RECIPES, ROOT, pip, prepare, run
+from environments import HERE, RECIPES, ROOT, packages_of, pip, prepare
 
 
 def link_checkout(python):
     """Copies this editable install, entry point included, so that the core need not be compiled once per host."""
-    packages = Path(run(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))").strip())
+    packages = packages_of(python)
     for old in packages.glob("*cfgdecode*"):
         shutil.rmtree(old) if old.is_dir() else old.unlink()
     installed = importlib.metadata.distribution("cfgdecode")

@@ -13,6 +13,7 @@ from environments import HOME
 from gguf_model import convert
 from huggingface_hub import hf_hub_download
 from llama_cpp.llama_speculative import LlamaPromptLookupDecoding
+from llama_cpp.llama_tokenizer import LlamaHFTokenizer
 
 from cfgdecode import ArgumentError, BudgetTooSmall, BudgetWarning, Grammar, LimitExceeded, Vocabulary, set_limits
 from cfgdecode.hosts.llama_cpp import LogitsProcessor
@@ -166,3 +167,15 @@ def test_the_documented_code(path):
 
 def test_the_example(path):
     check_policy(run_example("llama_cpp_policy.py", path).removesuffix("\n"))
+
+
+@pytest.mark.parametrize("name", [MODEL, "FacebookAI/xlm-roberta-base"])
+def test_a_tokenizer_from_transformers(path, name):
+    """With the second, which is SentencePiece's, the model writes nonsense. But that must be valid too."""
+    llama = load(path, tokenizer=LlamaHFTokenizer.from_pretrained(name))
+    pattern, prompt = r"(name|age) is [a-z]{3,9}( [a-zé]{2,5}){2}\.", llama.tokenize(b"the name", special=False)
+    prompt = [each for each in prompt if each < llama.n_vocab()]
+    for seed in range(20):
+        with LogitsProcessor(Grammar.from_regex(pattern), llama, max_tokens=40) as processor:
+            text = complete(llama, prompt, processor, max_tokens=40, temperature=1.5, seed=seed)["text"]
+        assert re.fullmatch(pattern, text)

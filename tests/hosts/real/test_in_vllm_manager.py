@@ -1,8 +1,11 @@
 """vLLM's own structured-output manager, requests and tool tags, with no server. Random choices stand in for a model."""
 
+import copy
+import importlib
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -11,12 +14,15 @@ import jsonschema
 import numpy as np
 import pytest
 from cases import MODEL, ROOT, check_policy
+from tool_formats import ARGUMENTS, check
+from transformers import AutoTokenizer
 from vllm.config import StructuredOutputsConfig
 from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest, ChatCompletionToolsParam
+from vllm.parser import ParserManager
 from vllm.plugins import load_general_plugins
 from vllm.reasoning.basic_parsers import BaseThinkingReasoningParser
 from vllm.sampling_params import SamplingParams, StructuredOutputsParams
-from vllm.tool_parsers import ToolParserManager
+from vllm.tool_parsers import ToolParserManager, structural_tag_registry
 from vllm.tool_parsers.structural_tag_registry import (
     SUPPORTED_STRUCTURAL_TAG_MODELS,
     get_model_structural_tag,
@@ -25,18 +31,12 @@ from vllm.tool_parsers.structural_tag_registry import (
 from vllm.v1.request import Request
 from vllm.v1.structured_output import StructuredOutputManager
 
-from cfgdecode import ArgumentError, Grammar
+from cfgdecode import ArgumentError, Grammar, Matcher, Vocabulary
 
 SCHEMA = {
     "type": "object",
     "properties": {"city": {"type": "string"}, "days": {"type": "array", "items": {"type": "integer"}}},
     "required": ["city", "days"],
-}
-ARGUMENTS = {
-    "type": "object",
-    "properties": {"unit": {"enum": ["C", "F"]}, "hours": {"type": "integer", "minimum": 3}, **SCHEMA["properties"]},
-    "required": ["unit", "city"],
-    "additionalProperties": False,
 }
 TOOL = ChatCompletionToolsParam(function={"name": "forecast", "parameters": ARGUMENTS, "strict": True})
 END, THOUGHT_END = 2, 4
@@ -157,9 +157,83 @@ def call_at_random(manager, tag, seed):
     return text
 
 
-@pytest.mark.parametrize("tag_model", sorted(SUPPORTED_STRUCTURAL_TAG_MODELS))
-def test_the_tag_of_each_tool_parser_is_enforced(tag_model):
-    assert "forecast" in call_at_random(new_manager(), tag_of(tag_model), 0)
+def constraint_of(request):
+    params = request.extract_structured_outputs()
+    for kind in "structural_tag", "grammar", "json":
+        if params is not None and (source := getattr(params, kind)):
+            return kind.upper(), source if isinstance(source, str) else json.dumps(source)
+    return None
+
+
+@pytest.mark.parametrize("name", sorted(ToolParserManager.list_registered()))
+def test_every_tool_parser(name):
+    """Parsers look for their own special tokens, so this tokenizer has whatever is asked for."""
+
+    class Generous(dict):
+        get = __getitem__ = lambda self, key, default=None: dict.get(self, key, 7)
+        __contains__ = lambda self, key: True  # noqa: E731
+
+    tokenizer = copy.copy(AutoTokenizer.from_pretrained(MODEL))
+    tokenizer.get_vocab = lambda vocabulary=Generous(tokenizer.get_vocab()): vocabulary  # noqa: B008
+    for choice in "auto", "required", {"type": "function", "function": {"name": "forecast"}}:
+        request = ChatCompletionRequest(model=MODEL, messages=[], tools=[TOOL.model_dump()], tool_choice=choice)
+        try:
+            made = ParserManager.get_parser(name, enable_auto_tools=True, model_name=MODEL)(tokenizer, request.tools)
+            request = made.adjust_request(request)
+        except Exception as error:
+            pytest.skip(f"it needs its own tokenizer, or a package: {error!r:.100}")
+        if constraint := constraint_of(request):
+            check(*constraint, must_call=choice == "required")
+
+
+def every_tag():
+    importlib.import_module("vllm.parser.harmony")
+    return sorted(SUPPORTED_STRUCTURAL_TAG_MODELS | structural_tag_registry._VLLM_STRUCTURAL_TAG_REGISTRY.keys())
+
+
+@pytest.mark.parametrize("tag_model", every_tag())
+@pytest.mark.parametrize("choice", ["auto", "required"])
+def test_every_tag(tag_model, choice):
+    for reasoning in False, True:
+        tag = get_model_structural_tag(tag_model, [TOOL], choice, reasoning=reasoning)
+        check("STRUCTURAL_TAG", tag.model_dump_json(), must_call=choice == "required")
+
+
+def test_a_call_of_a_built_in_tool_of_gpt_oss():
+    from vllm.parser.harmony import get_harmony_structural_tag
+
+    names = ["<|call|>", "<|channel|>", "<|message|>", "<|start|>", "<|end|>", "<|constrain|>"]
+    ids = {name: 256 + each for each, name in enumerate(names)}
+    vocabulary = Vocabulary([bytes([each]) for each in range(256)] + [None] * 6, eos_token_ids=256, token_names=ids)
+    tag = get_harmony_structural_tag([], [SimpleNamespace(type="python")], "required", True)
+    matcher = Matcher(Grammar.from_structural_tag(tag.model_dump()), vocabulary, max_tokens=99)
+    matcher.accept_tokens([ids["<|channel|>"], *b"analysis to=python code", ids["<|message|>"], *b"print(1)"])
+    assert ids["<|call|>"] in matcher.allowed_tokens() and ids["<|start|>"] not in matcher.allowed_tokens()
+
+
+def test_ray_is_told_to_pass_our_variables_on():
+    from vllm.ray.ray_env import get_env_vars_to_copy
+
+    assert {"CFGDECODE_VLLM", "CFGDECODE_LIMITS", "CFGDECODE_IGNORE"} <= get_env_vars_to_copy()
+
+
+def test_fastokens():
+    code = """if True:
+        import sys, transformers
+        from cfgdecode import Vocabulary
+        from cfgdecode.vocabulary import tokens_of
+        from vllm.tokenizers import get_tokenizer
+        usual = tokens_of(Vocabulary.from_transformers(transformers.AutoTokenizer.from_pretrained(sys.argv[1]))).table
+        tokenizer = get_tokenizer(sys.argv[1])
+        fast = tokens_of(Vocabulary.from_transformers(tokenizer)).table
+        print(type(tokenizer.backend_tokenizer).__module__, fast[:5] == usual[:5], end=" ")
+        print(fast.encode("a b") == usual.encode("a b"))
+    """
+    command, environment = [sys.executable, "-c", code, MODEL], {**os.environ, "VLLM_USE_FASTOKENS": "1"}
+    printed = subprocess.run(
+        command, env=environment, check=True, stdout=subprocess.PIPE, text=True, timeout=600
+    ).stdout
+    assert re.search(r"fastokens\S* True True", printed)
 
 
 @pytest.mark.parametrize(

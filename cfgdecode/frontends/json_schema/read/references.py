@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
+from cfgdecode.errors import advice
 from cfgdecode.frontends.json_schema.faults import Fault, shown
 from cfgdecode.frontends.json_schema.read.keywords import LATEST, draft_of, keywords_of
 
@@ -113,7 +114,8 @@ class Resolver:
         if address:
             uri = _join(resource.uri, address)
             if (found := self._find(uri)) is None:
-                why = f"{shown(reference)} is in another document. Pass it in documents={{{uri!r}: ...}}"
+                way = advice(f"Pass it in documents={{{uri!r}: ...}}", "Nothing is fetched, so copy it into $defs")
+                why = f"{shown(reference)} is in another document. {way}"
                 raise Fault(schema, keyword, why=why)
             resource = found
         try:

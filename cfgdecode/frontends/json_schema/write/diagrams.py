@@ -11,7 +11,6 @@ from typing import NamedTuple
 from cfgdecode import ir
 from cfgdecode.frontends.json_schema.faults import unenforceable
 from cfgdecode.frontends.json_schema.sets.conditions import FALSE, Condition
-from cfgdecode.frontends.json_schema.sets.scalars import is_writable
 from cfgdecode.frontends.json_schema.sets.shapes import ANY_KEY, ENDLESS, Node, Objects
 from cfgdecode.frontends.json_schema.write.examples import count_keyword, distinct_keys, with_examples
 from cfgdecode.frontends.json_schema.write.keys import named_key, other_key
@@ -86,7 +85,7 @@ class ConditionalMembers:
     def _named_steps(self, name: str, condition: Condition) -> Iterator[_Step]:
         if (left := self._members.without(name, condition)) is not FALSE:
             yield _Step(None, 0, False, left)
-        for node, left in self._members.with_name(name, condition) if is_writable(name) else ():
+        for node, left in self._members.with_name(name, condition) if self._speller.can_write(name) else ():
             if (value := self._speller.value(node)) is not None:
                 yield _Step(value, 1, False, left)
 

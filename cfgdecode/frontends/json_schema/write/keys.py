@@ -9,7 +9,6 @@ from cfgdecode import ir
 from cfgdecode.frontends import languages
 from cfgdecode.frontends.json_schema.sets.scalars import is_writable, string_regex
 from cfgdecode.frontends.json_schema.sets.shapes import ANY_KEY, Constants, Node, Strings
-from cfgdecode.frontends.json_schema.write import punctuation
 from cfgdecode.frontends.json_schema.write.spelling import Speller, Symbols
 from cfgdecode.ir import Symbol
 
@@ -25,12 +24,12 @@ def named_key(speller: Speller, name: str, skipped: int = 0) -> Symbol:
 def other_key(speller: Speller, keys: Node, names: Collection[str]) -> Symbol | None:
     """Any of `keys` but `names`, in every spelling, without its colon."""
     if keys is ANY_KEY and not names:
-        return speller.terminal(punctuation.ANY_STRING)
+        return speller.terminal(speller.any_string)
     listed_keys: list[ir.Regex] = []
     regexes = []
     for shape in speller.algebra.shapes(keys):
         if isinstance(shape, Constants):
-            listed_keys += (encode_basestring(x) for x in shape.values if x not in names and is_writable(x))
+            listed_keys += (encode_basestring(x) for x in shape.values if x not in names and speller.can_write(x))
         elif isinstance(shape, Strings) and (regex := string_regex(shape)) is not None:
             regexes.append(regex)
     if regexes:
@@ -40,7 +39,7 @@ def other_key(speller: Speller, keys: Node, names: Collection[str]) -> Symbol | 
         if names:
             regex = ir.without(regex, ir.alt(*(names if "".join(names).isascii() else filter(is_writable, names))))
         if keys is ANY_KEY or not names or not languages.is_empty(regex):
-            listed_keys.append(punctuation.quoted(regex))
+            listed_keys.append(speller.quoted(regex))
     return speller.terminal(ir.alt(*listed_keys), (keys, *names)) if listed_keys else None
 
 

@@ -4,7 +4,6 @@ from collections.abc import Collection
 
 from cfgdecode import ir
 from cfgdecode.frontends.json_schema.sets.conditions import TRUE
-from cfgdecode.frontends.json_schema.sets.scalars import is_writable
 from cfgdecode.frontends.json_schema.sets.shapes import ANY_KEY, ANYTHING, ENDLESS, NEVER, Node, Objects
 from cfgdecode.frontends.json_schema.write.diagrams import ConditionalMembers
 from cfgdecode.frontends.json_schema.write.keys import KeyIndex, named_key, other_key
@@ -46,10 +45,10 @@ class _PlainMembers:
             names = {**objects.declared, **required, **properties}
             wanted = (x for x in names if x in objects.declared or x in required or algebra.has_key(self._invited, x))
             properties = {name: algebra.value_of(objects, name) for name in wanted}
-        values, spelled = {}, speller.symbols
+        values, spelled, is_free = {}, speller.symbols, not speller.options.excluded
         for name, node in properties.items():
             value = spelled[node] if node in spelled else speller.value(node)
-            if value is not None and (name.isascii() or is_writable(name)):
+            if value is not None and ((is_free and name.isascii()) or speller.can_write(name)):
                 values[name] = value
             elif name in required:
                 return ()

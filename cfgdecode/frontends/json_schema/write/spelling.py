@@ -51,6 +51,7 @@ class Options(NamedTuple):
     extra_properties: bool = False
     whitespace: str = "flexible"
     key_order: str = "flexible"
+    excluded: tuple[str, ...] = ()  # Texts that no string or key may hold, as it is written.
 
 
 @dataclass
@@ -89,6 +90,18 @@ class Speller:
         self.comma = self.terminal(self.style.comma)
         self._open: set[Shape] = set()
         self._waiting: list[Arrays | Objects] = []
+        self.any_string = self.quoted(ir.ANY_TEXT) if options.excluded else punctuation.ANY_STRING
+
+    def quoted(self, value: ir.Regex) -> ir.Regex:
+        if not self.options.excluded:
+            return punctuation.quoted(value)
+        holding = ir.seq(ir.ANY_TEXT, ir.alt(*self.options.excluded), ir.ANY_TEXT)
+        return ir.seq('"', ir.without(ir.json_body(value), holding), '"')
+
+    def can_write(self, text: str) -> bool:
+        """Of a constant or a declared key, which has one spelling."""
+        excluded = self.options.excluded
+        return is_writable(text) and not (excluded and any(x in encode_basestring(text)[1:-1] for x in excluded))
 
     def compact_copy(self) -> "Speller":
         """A speller of the same values, for a program of its own."""
@@ -147,6 +160,8 @@ class Speller:
     def with_role(self, regex: ir.Regex, end_rule: int) -> Symbol:
         if end_rule == ir.ANY_END:
             return self.terminal(regex)
+        if end_rule == ir.OPENS_ROOMY and self.options.excluded:  # More letters may be just what is excluded.
+            end_rule = ir.OPENS_TIGHT
         symbol = self.terminal(regex, (id(regex), end_rule, None))
         self._terminals[~symbol] = regex, end_rule
         return symbol
@@ -195,13 +210,13 @@ class Speller:
         """Spelled out, since every open object needs it."""
         builder, terminal, style = self.builder, self.terminal, self.style
         value, items, members = builder.declare(), builder.declare(), builder.declare()
-        member = terminal(punctuation.ANY_STRING), self.colon_after_new(), value
+        member = terminal(self.any_string), self.colon_after_new(), value
         builder.define(items, [(value,), (items, self.comma, value)])
         builder.define(members, [member, (members, self.comma, *member)])
         alternatives = [
             (self.with_role(style.open_object, ir.OPENS_ROOMY), members, terminal(style.close_object)),
             (terminal(style.open_array), items, terminal(style.close_array)),
-            (terminal(punctuation.ANY_STRING),),
+            (terminal(self.any_string),),
             (terminal(_ANY_NUMBER),),
             (terminal(_WORDS),),
         ]
@@ -218,7 +233,7 @@ class Speller:
         if shape in self.symbols:
             return self.symbols[shape]
         if shape is ALL_STRINGS:
-            symbol: Symbol | None = self.terminal(punctuation.ANY_STRING)
+            symbol: Symbol | None = self.terminal(self.any_string)
         elif shape is ALL_NUMBERS or shape is ALL_INTEGERS:
             symbol = self.terminal(_ANY_NUMBER if shape is ALL_NUMBERS else _ANY_INTEGER)
         elif isinstance(shape, Strings) and (program := sole_program(shape)):
@@ -226,7 +241,7 @@ class Speller:
             symbol = self.rule([(quote, self.with_role(program, ir.JSON_PART), quote)])
         elif isinstance(shape, Strings):
             regex = string_regex(shape)
-            symbol = None if regex is None else self.terminal(punctuation.quoted(regex), (STRING, id(regex)))
+            symbol = None if regex is None else self.terminal(self.quoted(regex), (STRING, id(regex)))
         elif isinstance(shape, Numbers):
             regex = number_regex(shape)
             if not shape.integer and id(regex) not in self._terminal_symbols:
@@ -250,8 +265,8 @@ class Speller:
             if shape.kind != STRING:
                 texts += map(punctuation.constant, shape.values.values())
             else:
-                plain = "".join(shape.values).isascii()
-                texts += map(encode_basestring, shape.values if plain else filter(is_writable, shape.values))
+                plain = "".join(shape.values).isascii() and not self.options.excluded
+                texts += map(encode_basestring, shape.values if plain else filter(self.can_write, shape.values))
         return self.terminal(regex := ir.alt(*texts), (regex,)) if texts else None
 
     def _container(self, shape: Arrays | Objects) -> Symbol | None:

@@ -1,9 +1,10 @@
-"""One vLLM sequence's matcher, as the scheduler drives it. An exception in the scheduler would end the whole server."""
+"""One sequence's matcher, as a scheduler drives it. An exception in the scheduler would end the whole server."""
 
 from __future__ import annotations
 
+import copy
 import logging
-from collections.abc import Sequence, Sized
+from collections.abc import Callable, Sequence, Sized
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -11,8 +12,6 @@ from cfgdecode.errors import BudgetTooSmall, CfgdecodeError, TokenRejected
 from cfgdecode.grammar import Grammar
 from cfgdecode.matcher import Matcher
 from cfgdecode.vocabulary import Vocabulary
-
-logger = logging.getLogger("vllm.cfgdecode")  # Only loggers under "vllm" reach its log.
 
 
 class Budget(NamedTuple):
@@ -22,9 +21,10 @@ class Budget(NamedTuple):
 
 
 class RequestMatcher:
-    """Where a mask cannot be made, only stop tokens are offered, and then refused: vLLM fails that one request.
+    """Where a mask cannot be made, only stop tokens are offered, and then refused: that one request fails.
 
     Under speculation that place may lie beyond a draft that the model rejects. Then no harm is done.
+    `report` is told of each failure.
     """
 
     def __init__(
@@ -33,12 +33,12 @@ class RequestMatcher:
         vocabulary: Vocabulary,
         stop_ids: Sequence[int],
         budget: Budget | None,
+        report: Callable[[Exception], None],
         *,
         canonical: bool = False,
-        may_raise: bool = False,
     ) -> None:
         self._grammar, self._vocabulary, self._stop_ids = grammar, vocabulary, stop_ids
-        self._budget, self._canonical, self._may_raise = budget, canonical, may_raise
+        self._budget, self._canonical, self._report = budget, canonical, report
         self._accepted = 0
         self._ended_at: int | None = None  # How many tokens had been accepted with the first stop token.
         self._failed_at: int | None = None  # After how many tokens the last failure came.
@@ -105,8 +105,13 @@ class RequestMatcher:
         self._accepted = kept
 
     def is_terminated(self) -> bool:
-        """From here on vLLM masks nothing, so a failure must not count."""
+        """From here on a server masks nothing, so a failure must not count."""
         return self._ended_at is not None
+
+    def fork(self) -> RequestMatcher:
+        other = copy.copy(self)
+        other._matcher = self._matcher.fork()
+        return other
 
     def reset(self) -> None:
         self.rollback(self._accepted)
@@ -125,7 +130,7 @@ class RequestMatcher:
         """The answer gets what thinking left. The last thoughts may be drafts, which are not in the output yet."""
         try:
             self._matcher = self._new_matcher(max(budget.max_tokens - len(budget.output) - budget.most_drafts, 0))
-        except BudgetTooSmall as error:  # Be as short as can be. If that is too long, vLLM reports "length".
+        except BudgetTooSmall as error:  # Be as short as can be. If that is too long, the server reports "length".
             self._matcher = self._new_matcher(error.needed)
 
     def _is_token(self, token: int) -> bool:
@@ -137,8 +142,7 @@ class RequestMatcher:
                 return tokens[: index + 1]
         return tokens
 
-    def _report(self, error: Exception) -> None:
-        if self._may_raise:
-            raise error
-        trace = None if isinstance(error, CfgdecodeError) else error
-        logger.error("cfgdecode cannot go on after %d tokens of a request: %s", self._accepted, error, exc_info=trace)
+
+def log_failure(logger: logging.Logger, request_id: str, error: Exception) -> None:
+    trace = None if isinstance(error, CfgdecodeError) else error
+    logger.error("cfgdecode cannot go on with the request %s: %s", request_id, error, exc_info=trace)

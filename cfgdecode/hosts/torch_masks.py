@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from functools import cache
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from cfgdecode import _core
-
-# For the allowed tokens of a row in which other processors had banned them all. It is finite in every float
-# type, and so low that beam search prefers any beam that broke no ban.
-RESCUE_SCORE = -100.0
+from cfgdecode.hosts.rows import RESCUE_SCORE
 
 _MINUS_INFINITY_BITS = {
     torch.float16: 0xFC00,
@@ -29,7 +29,7 @@ def mask_scores(scores: torch.Tensor, bitmask: NDArray[np.int32], *, may_overwri
         return mask_on_device(scores, bitmask)
     if not (may_overwrite and scores.is_contiguous()):
         scores = scores.clone(memory_format=torch.contiguous_format)
-    array = (scores.view(torch.int16) if scores.dtype is torch.bfloat16 else scores).numpy()
+    array = _as_array(scores)
     for row in _core.apply_bitmask(array, bitmask, banned):
         scores[row] = RESCUE_SCORE
         _core.apply_bitmask(array[row : row + 1], bitmask[row : row + 1], banned)
@@ -38,11 +38,34 @@ def mask_scores(scores: torch.Tensor, bitmask: NDArray[np.int32], *, may_overwri
 
 def mask_on_device(scores: torch.Tensor, bitmask: NDArray[np.int32]) -> torch.Tensor:
     """As `mask_scores`, with one transfer to the device and none back."""
-    packed = torch.from_numpy(bitmask.view(np.uint8)).to(scores.device)
-    shifts = torch.arange(8, dtype=torch.uint8, device=scores.device)
-    allowed = (packed.unsqueeze(-1) >> shifts & 1).flatten(1)[:, : scores.shape[1]].bool()
+    allowed = _unpacked(torch.from_numpy(bitmask.view(np.uint8)).to(scores.device), scores.shape[1])
     masked = scores.masked_fill(~allowed, -torch.inf)
-    return masked.masked_fill_(allowed & masked.isneginf().all(dim=1, keepdim=True), RESCUE_SCORE)
+    return masked.masked_fill_(allowed & (masked == -torch.inf).all(dim=1, keepdim=True), RESCUE_SCORE)
+
+
+def ban_in_place(scores: torch.Tensor, bitmask: torch.Tensor) -> None:
+    """For an int32 bitmask on the scores' device. It bans the ids beyond the bitmask too, and rescues no row."""
+    banned = _MINUS_INFINITY_BITS.get(scores.dtype)
+    if scores.is_cpu and scores.is_contiguous() and banned is not None:
+        _core.apply_bitmask(_as_array(scores), bitmask.numpy(), banned)
+        return
+    allowed = _unpacked(bitmask.view(torch.uint8), scores.shape[1])
+    scores[:, : allowed.shape[1]].masked_fill_(~allowed, -torch.inf)
+    scores[:, allowed.shape[1] :] = -torch.inf
+
+
+def _as_array(scores: torch.Tensor) -> NDArray[Any]:
+    return (scores.view(torch.int16) if scores.dtype is torch.bfloat16 else scores).numpy()
+
+
+def _unpacked(packed: torch.Tensor, width: int) -> torch.Tensor:
+    """MPS has no shifts before torch 2.5, as it has no `isneginf` before 2.6."""
+    return (packed.unsqueeze(-1) & _bits_on(packed.device) != 0).flatten(1)[:, :width]
+
+
+@cache
+def _bits_on(device: torch.device) -> torch.Tensor:
+    return torch.tensor([1 << bit for bit in range(8)], dtype=torch.uint8, device=device)
 
 
 def loses_best(scores: torch.Tensor, wide: NDArray[np.int32], narrow: NDArray[np.int32]) -> list[bool]:

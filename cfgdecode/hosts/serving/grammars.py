@@ -1,4 +1,4 @@
-"""From the text that a vLLM client sent to a Grammar, which later requests share."""
+"""From the text that a client sent to a Grammar, which later requests share."""
 
 from __future__ import annotations
 
@@ -6,22 +6,25 @@ import json
 import re
 import threading
 from collections import OrderedDict
+from typing import Any
 
-from cfgdecode.errors import GrammarError
+from cfgdecode.errors import GrammarError, for_a_client
 from cfgdecode.grammar import Grammar, lark_grammar
+from cfgdecode.hosts.serving.settings import Settings
 from cfgdecode.limits import one_call
-
-COMPILE_SECONDS = 10  # Of CPU time, for one request. vLLM has few threads to compile in.
 
 # vLLM looks for "::=" anywhere, and so misreads a Lark grammar that has it in a string.
 _GBNF_START = re.compile(r"(?:\s|#[^\r\n]*[\r\n])*[\w-]+\s*::=")
 
 
-def compile_source(kind: str, source: str, whitespace: str, key_order: str = "flexible") -> Grammar:
-    """`kind` is a name in vLLM's StructuredOutputOptions. No source can have a file read."""
+@one_call
+@for_a_client()
+def compile_source(kind: str, source: str, whitespace: str, settings: Settings) -> Grammar:
+    """The kinds are named as in vLLM. No source can have a file read."""
+    options: dict[str, Any] = {"whitespace": whitespace, "key_order": settings.key_order, "ignore": settings.ignore}
     match kind:
         case "JSON":
-            return Grammar.from_json_schema(source, whitespace=whitespace, key_order=key_order)
+            return Grammar.from_json_schema(source, **options)
         case "JSON_OBJECT":
             return Grammar.from_json_schema({"type": "object"}, whitespace=whitespace)
         case "REGEX":
@@ -33,7 +36,7 @@ def compile_source(kind: str, source: str, whitespace: str, key_order: str = "fl
         case "GRAMMAR":
             return lark_grammar(source, {}, from_client=True)
         case "STRUCTURAL_TAG":
-            return Grammar.from_structural_tag(source, whitespace=whitespace, key_order=key_order)
+            return Grammar.from_structural_tag(source, **options)
     raise GrammarError(f"structured output of the kind {kind} is not supported")
 
 
@@ -46,8 +49,8 @@ class _Entry:
 class GrammarCache:
     """The grammars used last. The core keeps its states and masks by Grammar object, so a hit shares those too."""
 
-    def __init__(self, key_order: str = "flexible", *, most_grammars: int = 256, most_characters: int = 2**24) -> None:
-        self.key_order = key_order
+    def __init__(self, settings: Settings, *, most_grammars: int = 256, most_characters: int = 2**24) -> None:
+        self._settings = settings
         self._most_grammars, self._most_characters = most_grammars, most_characters
         self._entries: OrderedDict[tuple[str, str, str], _Entry] = OrderedDict()
         self._characters = 0
@@ -65,8 +68,7 @@ class GrammarCache:
         try:
             with entry.compiling:
                 if entry.grammar is None:
-                    with one_call(COMPILE_SECONDS):
-                        entry.grammar = compile_source(*key, self.key_order)
+                    entry.grammar = compile_source(*key, self._settings)
                 return entry.grammar
         finally:
             with self._lock:

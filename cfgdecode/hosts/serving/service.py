@@ -1,0 +1,48 @@
+"""All that one scheduler has of cfgdecode."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from cfgdecode.grammar import Grammar
+from cfgdecode.hosts.serving.grammars import GrammarCache
+from cfgdecode.hosts.serving.request import Budget, RequestMatcher
+from cfgdecode.hosts.serving.settings import Settings
+from cfgdecode.vocabulary import Vocabulary, for_logits, tokens_of
+
+
+class Service:
+    """A wrong setting, or a tokenizer that cannot be read, fails when it is made and not at the first request."""
+
+    def __init__(self, tokenizer: Any, width: int) -> None:
+        self.settings, self.vocabulary = Settings.from_environment(), _vocabulary_of(tokenizer, width)
+        self.forget_grammars()
+
+    def forget_grammars(self) -> None:
+        self.grammars = GrammarCache(self.settings)
+
+    def matcher(
+        self,
+        grammar: Grammar,
+        stop_ids: Iterable[int] | None,
+        budget: Budget | None,
+        report: Callable[[Exception], None],
+    ) -> RequestMatcher:
+        # An id among the padded logits is never allowed, so it cannot stop anything.
+        stops = sorted({each for each in stop_ids or () if 0 <= each < len(self.vocabulary)})
+        stops = stops or list(self.vocabulary.eos_token_ids)
+        return RequestMatcher(grammar, self.vocabulary, stops, budget, report, canonical=self.settings.canonical)
+
+
+def _vocabulary_of(tokenizer: Any, width: int) -> Vocabulary:
+    """No wider than the logits, which size the bitmask. Servers decode after the prompt, so no space is dropped."""
+    tokenizer = getattr(tokenizer, "transformers_tokenizer", tokenizer)  # vLLM wraps Mistral's in a class of its own.
+    vocabulary = for_logits(Vocabulary.from_transformers(tokenizer), width)
+    if len(vocabulary) <= width:
+        return vocabulary
+    table = tokens_of(vocabulary).table
+    names = {name: each for name, each in table.names.items() if each < width}
+    return Vocabulary(
+        table.tokens[:width], eos_token_ids=vocabulary.eos_token_ids, token_names=names, encode=table.encode
+    )

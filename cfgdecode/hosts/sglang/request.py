@@ -1,0 +1,120 @@
+"""One SGLang request's grammar object. An exception in the scheduler would end the whole server."""
+
+from __future__ import annotations
+
+import logging
+import weakref
+from collections.abc import Sequence
+from functools import partial
+from http import HTTPStatus
+from typing import Any
+
+import torch
+from sglang.srt.constrained.base_grammar_backend import BaseGrammarObject, GrammarStats
+from sglang.srt.managers.req import FINISH_ABORT
+from sglang.srt.runtime_context import max_speculative_num_draft_tokens
+
+from cfgdecode.errors import CfgdecodeError, TokenRejected
+from cfgdecode.grammar import Grammar
+from cfgdecode.hosts.serving.request import Budget, RequestMatcher, log_failure
+from cfgdecode.hosts.serving.service import Service
+from cfgdecode.hosts.torch_masks import ban_in_place
+
+_logger = logging.getLogger("sglang.cfgdecode")
+
+
+class Masks:
+    """SGLang asks these of a batch's first grammar, and under strict thinking of the back end."""
+
+    @staticmethod
+    def allocate_vocab_mask(vocab_size: int, batch_size: int, device: Any) -> torch.Tensor:
+        """The rows of unconstrained and finished requests are never filled."""
+        return torch.full((batch_size, -(-vocab_size // 32)), -1, dtype=torch.int32, device="cpu")
+
+    @staticmethod
+    def reset_vocab_mask(vocab_mask: torch.Tensor) -> None:
+        vocab_mask.fill_(-1)
+
+    @staticmethod
+    def move_vocab_mask(vocab_mask: torch.Tensor, device: Any) -> torch.Tensor:
+        return vocab_mask.to(device, non_blocking=True)
+
+    @staticmethod
+    def apply_vocab_mask(logits: torch.Tensor, vocab_mask: torch.Tensor) -> None:
+        ban_in_place(logits, vocab_mask)
+
+
+class RequestGrammar(Masks, BaseGrammarObject):  # type: ignore[misc]
+    """A failure aborts the request, with our message. SGLang may still take a step or two, which are only counted."""
+
+    def __init__(self, service: Service, grammar: Grammar, stop_ids: set[int]) -> None:
+        super().__init__()
+        self._service, self._grammar, self._stop_ids = service, grammar, stop_ids
+        self._matcher: RequestMatcher | None = None  # SGLang's cache holds one that is never begun.
+        self._abort: Any = None
+        self._unmatched = 0
+        self.grammar_stats = GrammarStats()
+
+    def begin(self, req: Any, scheduler: Any) -> None:
+        """The request holds its grammar, so the way back is weak."""
+        parameters, self._abort = req.sampling_params, partial(_abort, weakref.ref(req))
+        extra_stops = getattr(req.tokenizer, "additional_stop_token_ids", None)
+        stop_ids = {*self._stop_ids, *(parameters.stop_token_ids or ()), *(extra_stops or ())}
+        try:
+            self._matcher = self._service.matcher(self._grammar, stop_ids, _budget(req, scheduler), self._abort)
+        except Exception as error:
+            if not isinstance(error, CfgdecodeError):
+                log_failure(_logger, req.rid, error)
+            req.set_finish_with_abort(str(error))
+
+    @property
+    def _begun(self) -> RequestMatcher:
+        if self._matcher is None:
+            raise CfgdecodeError("SGLang has used a grammar that cfgdecode was shown no request for")
+        return self._matcher
+
+    def fill_vocab_mask(self, vocab_mask: torch.Tensor, idx: int) -> None:
+        self._begun.fill_bitmask(vocab_mask, idx)
+
+    def accept_token(self, token: int) -> None:
+        if not self._unmatched and self._begun.accept_tokens("", [token]):
+            self.current_token = token
+            return
+        self._unmatched += 1
+        self._abort(TokenRejected(f"the token {token} is not allowed; other settings may have banned all that are"))
+
+    def try_accept_tokens(self, tokens: Sequence[int]) -> bool:
+        if self._unmatched or self.is_terminated() or not self._begun.accept_tokens("", tokens):
+            return False
+        self.current_token = tokens[-1] if tokens else self.current_token
+        return True
+
+    def rollback(self, k: int) -> None:
+        unmatched = min(k, self._unmatched)
+        self._unmatched -= unmatched
+        self._begun.rollback(k - unmatched)
+
+    def is_terminated(self) -> bool:
+        """True ends the request, so only a stop token makes it so."""
+        return self._matcher is not None and self._matcher.is_terminated()
+
+    def copy(self) -> RequestGrammar:
+        other = RequestGrammar(self._service, self._grammar, self._stop_ids)
+        other.grammar_stats.is_cache_hit = True
+        if self._matcher is not None:
+            other._matcher, other._abort, other._unmatched = self._matcher.fork(), self._abort, self._unmatched
+        return other
+
+
+def _budget(req: Any, scheduler: Any) -> Budget | None:
+    if scheduler.disaggregation_mode.value == "prefill" or not req.sampling_params.max_new_tokens:
+        return None  # It only computes the prompt, for another server or for several samples.
+    unseen = 1 + (max_speculative_num_draft_tokens() or 0)  # Under overlap scheduling the output is a token behind.
+    return Budget(req.sampling_params.max_new_tokens, req.output_ids, unseen)
+
+
+def _abort(reference: weakref.ref[Any], error: Exception) -> None:
+    if (req := reference()) is not None and not req.to_finish and not req.finished():
+        log_failure(_logger, req.rid, error)
+        message = f"the grammar cannot go on: {error}"
+        req.request_finish(FINISH_ABORT(message, HTTPStatus.INTERNAL_SERVER_ERROR, "InternalServerError"))

@@ -1,0 +1,22 @@
+"""SGLang's plugin entry point. It offers `--grammar-backend cfgdecode`, and changes nothing until that is chosen."""
+
+from __future__ import annotations
+
+from typing import Any
+
+NAME = "cfgdecode"
+
+
+def register() -> None:
+    from sglang.srt.constrained.base_grammar_backend import register_grammar_backend
+    from sglang.srt.server_args import add_grammar_backend_choices
+
+    register_grammar_backend(NAME, _create)
+    add_grammar_backend_choices([NAME])
+
+
+def _create(server_args: Any, tokenizer: Any, vocab_size: int, eos_token_ids: set[int] | None) -> Any:
+    """SGLang only logs what `register` raises. What is raised here, in the scheduler, stops the start-up."""
+    from cfgdecode.hosts.sglang.backend import create_backend
+
+    return create_backend(tokenizer, vocab_size, eos_token_ids or set())

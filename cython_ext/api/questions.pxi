@@ -1,0 +1,104 @@
+# What the package asks about a whole grammar, or about one expression. Each is called inside a gate.
+
+ctypedef object (*GrammarQuestion)(Binding binding, object argument)
+ctypedef object (*RegexQuestion)(Splits splits, object regex, object argument)
+
+cdef enum:
+    BYTES_PER_STEP = 8  # `is_sentence` may do the work of one step for so many bytes.
+
+
+cdef object is_sentence(Binding binding, object argument):
+    cdef bytes text = argument
+    cdef uint8_t* data = <uint8_t*><char*>text
+    cdef Py_ssize_t offset = 0, length = len(text)
+    cdef PositionId position = binding.positions.start
+    cdef Ledger own
+    cdef Ledger* ledger = binding.begin(&own)
+    cdef int size
+    with nogil:
+        while offset < length and position != NOWHERE:
+            binding.gate.work.next_step()
+            size = <int>min(length - offset, BYTES_PER_STEP)
+            position = binding.positions.after_text(position, ledger, span(data + offset, size))
+            offset += size
+    return binding.positions.is_sentence[position] == 1
+
+
+cdef object sentence_lengths(Binding binding, object text_and_start):
+    cdef bytes text = text_and_start[0]
+    cdef uint8_t* data = <uint8_t*><char*>text
+    cdef Py_ssize_t offset = max(text_and_start[1], 0), characters = 0
+    cdef PositionId position = binding.positions.start
+    cdef Ledger own
+    cdef Ledger* ledger = binding.begin(&own)
+    lengths = []
+    while position != NOWHERE:
+        if binding.positions.is_sentence[position]:
+            lengths.append(characters)
+        if offset >= len(text):
+            break
+        binding.gate.work.next_step()
+        position = binding.positions.after_text(position, ledger, span(data + offset, 1))
+        characters += data[offset] & 0xC0 != 0x80
+        offset += 1
+    return lengths
+
+
+cdef object example_sentence(Binding binding, object _):
+    cdef Ending ending
+    cdef Ledger own
+    binding.parser.prepare_prices()
+    binding.escapes.write_ending(binding.positions.start, binding.begin(&own), NO_ESCAPE, &ending)
+    return (<char*>ending.text.data)[:ending.text.size].decode(errors="ignore")
+
+
+cdef object distinct_items(Binding binding, object count):
+    cdef PositionId position = binding.positions.start
+    cdef Ending ending
+    cdef Ledger own
+    cdef Ledger* ledger = binding.begin(&own)
+    cdef bytes item, before = b"["
+    cdef int shortest = 1
+    items = []
+    binding.parser.prepare_prices()
+    while len(items) < count and not binding.parser.is_empty:
+        binding.gate.work.next_step()
+        position = binding.positions.after_text(position, ledger, span(<uint8_t*><char*>before, len(before)))
+        ending.text.clear()
+        ending.examples.clear()
+        if not binding.escapes.write_new_item(position, ledger, &shortest, &ending):
+            break
+        item = (<char*>ending.text.data)[:ending.text.size - 1]  # The ending closes the array.
+        items.append(item.decode())
+        before = item + b","
+    return items
+
+
+# One expression
+
+cdef StateId live_state(Splits splits, regex) except -1:
+    splits.regexes.work.weight = 4  # A front end may ask many questions.
+    cdef StateId state = splits.new_lowering().pattern(regex, False)
+    return state if is_alive(splits.regexes, state) else DEAD
+
+
+cdef object matches_nothing(Splits splits, object regex, object _):
+    return live_state(splits, regex) == DEAD
+
+
+cdef object shortest_match(Splits splits, object regex, object _):
+    cdef Vec[uint8_t] text
+    cdef StateId state = live_state(splits, regex)
+    if state == DEAD:
+        return None
+    splits.completions.shortest.write(state, &text)
+    return (<char*>text.data)[:text.size].decode()
+
+
+cdef object is_match(Splits splits, object regex, object text):
+    cdef Py_UCS4 code
+    cdef StateId state = splits.new_lowering().pattern(regex, False)
+    for code in <str>text:
+        splits.regexes.work.spend(1)
+        state = step_char(splits.regexes, state, code)
+    return splits.regexes.nullable(state) != 0
