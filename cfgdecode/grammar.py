@@ -24,6 +24,7 @@ from cfgdecode.limits import one_call
 
 if TYPE_CHECKING:
     import lark.indenter
+    from typing_extensions import Self
 
     from cfgdecode.frontends.python_types import CompiledType
 
@@ -277,9 +278,13 @@ class Grammar:
             raise ArgumentTypeError(f"text must be a str; got {type(text).__name__}")
         return bind(self, byte_engine()).matches(text.encode(errors="surrogatepass"))
 
-    def named(self, name: str) -> Grammar:
+    def named(self, name: str) -> Self:
         """The same sentences. `captures` gives their text under `name`, also where this is a part of another."""
-        return Grammar(self._program, self._is_json, self._subject, (*self._names, nodes.checked_marker(name, "name")))
+        twin = object.__new__(type(self))
+        for slot in {slot for kind in type(self).__mro__ for slot in vars(kind).get("__slots__", ())} - {"__weakref__"}:
+            setattr(twin, slot, getattr(self, slot))
+        twin._names = *self._names, nodes.checked_marker(name, "name")
+        return twin
 
     def captures(self, text: str) -> dict[str, list[str]]:
         """For each name that has matched, its texts from left to right. `text` must be a sentence."""

@@ -9,12 +9,15 @@ from collections.abc import Sequence
 from heapq import heappop, heappush
 
 from cfgdecode import ir
+from cfgdecode.captures.followers import Followers
 from cfgdecode.captures.scanner import Scanner
 from cfgdecode.captures.spans import Meter, Span
 from cfgdecode.frontends.naming import NamedRules
 
 Item = tuple[ir.Symbol, int, int, int]  # A rule, one of its alternatives, the symbols that it has read, its start.
 Match = tuple[ir.Symbol, int, int]  # A symbol, its start and its end. It holds the ignored text after it.
+
+_CROWDED = 24  # Items in a column, from which it pays to look ahead.
 
 
 class Chart:
@@ -31,6 +34,7 @@ class Chart:
         self._at = -1
         goal, firsts = len(self._rules), scanner.skipped(0)
         self._rules += (((rules.program.start,),),)
+        self._followers = Followers(self._rules)
         for first in firsts:
             self._add((goal, 0, 0, first), first)
         while self._places:
@@ -55,7 +59,8 @@ class Chart:
             while self._agenda:
                 rule, alternative, read, start = item = self._agenda.pop()
                 if read == len(symbols := self._rules[rule][alternative]):
-                    self._finish((rule, start, at))
+                    if len(self._columns[at]) < _CROWDED or self._can_be_followed(rule, at):
+                        self._finish((rule, start, at))
                     continue
                 if (key := (symbol := symbols[read], at)) not in self._awaiting:
                     terminals += [symbol] * (symbol < 0)
@@ -64,12 +69,19 @@ class Chart:
                 self._awaiting.setdefault(key, []).append(item)
                 for end in self._ends.get(key, ()):
                     self._add((rule, alternative, read + 1, start), end)
-            for terminal, own_end in self._scanner.scan(terminals, at):
+            for terminal, own_end in self._scanner.scan(terminals, at, self._is_last):
                 for end in self._scanner.skipped(own_end):
                     match = terminal, at, end
                     self._own_ends[match] = max(own_end, self._own_ends.get(match, 0))
                     self._finish(match)
         self._meter.spend(len(self._columns.pop(at)))
+
+    def _can_be_followed(self, symbol: ir.Symbol, at: int) -> bool:
+        """Without this, a right-recursive list would end again after each item, and from each item."""
+        return at == len(self._scanner.text) or any(self._scanner.ends(each, at) for each in self._followers.of(symbol))
+
+    def _is_last(self, symbol: ir.Symbol) -> bool:
+        return not self._followers.of(symbol)
 
     def _finish(self, match: Match) -> None:
         symbol, start, end = match
@@ -115,8 +127,15 @@ class Chart:
         if not symbols:
             return [] if at == end else None
         targets = [{end}]  # From the last symbol back: where each may end.
-        for symbol in symbols[:0:-1]:
-            targets.append({start for end in targets[-1] for start in self._starts_within(symbol, end, whole)})
+        fronts = self._fronts(symbols, at, len(self._starts[symbols[-1], end]))
+        for index in range(len(symbols) - 1, 0, -1):
+            symbol, ends = symbols[index], targets[-1]
+            if index < len(fronts):
+                matches = [(symbol, start, end) for start in fronts[index] for end in self._ends[symbol, start] & ends]
+                self._meter.spend(len(matches))
+                targets.append({match[1] for match in matches if not self._loops(match, whole)})
+            else:
+                targets.append({start for end in ends for start in self._starts_within(symbol, end, whole)})
         children = []
         for symbol, ends in zip(symbols, reversed(targets), strict=True):
             ends = {end for end in ends & self._ends[symbol, at] if not self._loops((symbol, at, end), whole)}
@@ -124,6 +143,17 @@ class Chart:
                 return None
             children.append((symbol, at, at := max(ends)))
         return children
+
+    def _fronts(self, symbols: Sequence[ir.Symbol], start: int, cost_from_the_end: int) -> list[set[int]]:
+        """Where each symbol may start, for as long as that is cheaper to find from the left, as in right recursion."""
+        fronts = [{start}]
+        for symbol in symbols[:-1]:
+            ends = [self._ends[symbol, at] for at in fronts[-1]]
+            if (cost := sum(map(len, ends))) >= cost_from_the_end:
+                break
+            self._meter.spend(cost)
+            fronts.append(set().union(*ends))
+        return fronts
 
     def _items(self, counted: ir.Counted, whole: Match) -> list[Match]:
         """No item is empty. Bit n of a count says that n items can follow; without a limit, `least` stands for more."""

@@ -1,9 +1,8 @@
 """Where each terminal can end in a finished text."""
 
 import re
-from bisect import bisect_left
-from collections.abc import Collection, Iterator
-from functools import cache
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Collection, Iterator
 from itertools import accumulate
 from typing import Any
 
@@ -14,6 +13,8 @@ from cfgdecode.frontends import languages
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.lowering import AS_TEXT, lower
 from cfgdecode.frontends.naming import NamedRules
+
+_ENDS_PER_STEP = 16  # The core finds them.
 
 
 class Scanner:
@@ -26,6 +27,7 @@ class Scanner:
         self._walls = [*(_token_places(rules.program, text) if is_strict else ()), len(text)]
         self._bindings: dict[ir.Symbol, _core.BoundGrammar] = {}
         self._skips: dict[int, list[int]] = {}
+        self._place, self._ends_here = 0, dict[ir.Symbol, list[int]]()
 
     def skipped(self, start: int) -> list[int]:
         """The places that ignored text leads to from `start`, and that one."""
@@ -38,16 +40,26 @@ class Scanner:
             self._skips[start] = list(places)
         return self._skips[start]
 
-    def scan(self, terminals: Collection[ir.Symbol], start: int) -> Iterator[tuple[ir.Symbol, int]]:
+    def scan(
+        self, terminals: Collection[ir.Symbol], start: int, is_last: Callable[[ir.Symbol], bool]
+    ) -> Iterator[tuple[ir.Symbol, int]]:
         """Each end of the terminals that are awaited at one place. A lazy one that matches cuts off the patterns."""
-        ends = cache(lambda terminal: self._ends(terminal, start))
         lazies = [each for each in terminals if each in self._rules.lazies and self._is_strict]
-        cut = min([end for each in lazies for end in ends(each)], default=len(self.text) + 1)
+        cut = min([end for each in lazies for end in self.ends(each, start)], default=len(self.text) + 1)
         for terminal in terminals:
             is_whole = self._rules.program.terminals[~terminal][1] in (ir.ANY_END, ir.PART) and terminal not in lazies
-            for end in ends(terminal):
-                if is_whole or end < cut + (terminal in lazies):
-                    yield terminal, end
+            ends = self.ends(terminal, start)
+            if len(ends) > 1 and not self._rules.program.ignored and is_last(terminal):
+                ends = [max(ends)]
+            self._meter.spend(len(ends))
+            yield from [(terminal, end) for end in ends if is_whole or end < cut + (terminal in lazies)]
+
+    def ends(self, terminal: ir.Symbol, start: int) -> list[int]:
+        if start != self._place:
+            self._place, self._ends_here = start, {}
+        if terminal not in self._ends_here:
+            self._ends_here[terminal] = self._ends(terminal, start)
+        return self._ends_here[terminal]
 
     def _ends(self, terminal: ir.Symbol, start: int) -> list[int]:
         held, kind = self._rules.program.terminals[~terminal]
@@ -55,9 +67,9 @@ class Scanner:
             return [start + len(held)] if self.text.startswith(held, start) else []
         stop = len(self.text) if kind == ir.PART else self._walls[bisect_left(self._walls, start)]
         if kind in (ir.PART, ir.ANY_END, ir.LONGEST_END):
-            lengths = self._binding(terminal, held, kind).sentence_lengths(self._data, self._offsets[start])
-            self._meter.spend(1 + len(lengths))
-            ends = [start + length for length in lengths if start + length <= stop]
+            ends = self._binding(terminal, held, kind).sentence_ends(self._data, self._offsets[start], start)
+            self._meter.spend(1 + len(ends) // _ENDS_PER_STEP)
+            del ends[bisect_right(ends, stop) :]
             return ends[-1:] if kind == ir.LONGEST_END and self._is_strict else ends
         regex, spelling = held[:2] if kind == ir.SPELLED_END else (held, None)
         ends = []

@@ -6,7 +6,7 @@ from cfgdecode.errors import LimitExceeded
 from cfgdecode.frontends.composition.nodes import Node
 from cfgdecode.frontends.naming import Name
 
-STEPS = 5_000_000  # A few seconds.
+STEPS = 2_000_000  # Each takes a microsecond or two.
 STEPS_PER_CHARACTER = 1_000
 
 
@@ -24,5 +24,6 @@ class Meter:
         self._left -= steps
         if self._left < 0:
             raise LimitExceeded(
-                f"finding the captures is past the limit of {self._limit:,} steps: the text has too many parses"
+                f"finding the captures is past the limit of {self._limit:,} steps: "
+                "too many parts of the text match in too many ways"
             )

@@ -70,7 +70,7 @@ class Reasoning(Grammar):
             raise OutputError(str(error), text) from error.__cause__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Reasoning, **self._options), (self._answer,)
+        return partial(Reasoning, **self._options), (self._answer,), (None, {"_names": self._names})
 
 
 def split_reasoning(grammar: Reasoning, text: str) -> tuple[str, str | None]:

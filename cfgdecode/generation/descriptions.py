@@ -4,15 +4,26 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
-from urllib.parse import unquote, urljoin
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from cfgdecode.errors import CfgdecodeError
+from cfgdecode.frontends.json_schema.faults import Fault
+from cfgdecode.frontends.json_schema.read.references import Resolver, Scope
 
 MOST_VALUES = 100  # Of an enum. A model takes no help from a longer list.
 MOST_LINES = 500
 _DEEPEST = 12
+_MOST_SUBSCHEMAS = 10 * MOST_LINES
 
 _KINDS = "string", "integer", "number", "boolean", "array", "object", "null"
-_HINTS_OF_KIND = {"properties": "object", "additionalProperties": "object", "items": "array", "prefixItems": "array"}
+_HINTS_OF_KIND = {
+    "properties": "object",
+    "required": "object",
+    "additionalProperties": "object",
+    "items": "array",
+    "prefixItems": "array",
+}
 _FORMATS = {
     "date": "a date as YYYY-MM-DD",
     "time": "a time as HH:MM:SS",
@@ -37,20 +48,17 @@ _LIMITS = {
 
 def describe_answer(schema: Any, documents: Mapping[str, Any], *, is_json: bool) -> str:
     """Unless it `is_json`, the schema lists strings that are written bare."""
+    traits, about, lines = _Outline({"": schema, **documents}).whole()
     if not is_json:
-        values = schema["enum"]
-        return f"Answer with one of these: {', '.join(values)}." if len(values) <= MOST_VALUES else ""
-    outline = _Outline({"": schema, **documents})
-    traits, about, lines = outline.of(schema, "", ())
-    if traits in (["integer"], ["number"], ["boolean"]) or (traits[:1] in (["integer"], ["number"]) and not lines):
-        request = (
-            "true or false"
-            if traits == ["boolean"]
-            else f"{'an' if traits[0] == 'integer' else 'a'} {', '.join(traits)}"
-        )
-        return " ".join(filter(None, [f"Answer with just {request}.", about]))
-    shape = "" if traits in (["object"], []) else f" ({', '.join(traits)})"
-    heading = f"Answer in JSON{shape}{', with these keys:' if lines and lines[0][0] == '-' else ':' if lines else '.'}"
+        values = schema.get("enum", [])
+        heading = f"Answer with one of these: {', '.join(values)}." if 0 < len(values) <= MOST_VALUES else ""
+    elif traits[:1] in (["integer"], ["number"], ["boolean"]):
+        article = {"integer": "an integer", "number": "a number", "boolean": "true or false"}[traits[0]]
+        heading = f"Answer with just {', '.join([article, *traits[1:]])}."
+    else:
+        shape = "" if traits in (["object"], []) else f" ({', '.join(traits)})"
+        ending = "." if not lines else ", with these keys:" if lines[0][0] == "-" else ":"
+        heading = f"Answer in JSON{shape}{ending}"
     return "\n".join(filter(None, [about, heading, *lines]))
 
 
@@ -61,84 +69,92 @@ def describe_tools(definitions: Sequence[Mapping[str, Any]], example: str) -> st
         parameters = function.get("parameters") or {}
         about = _one_line(function.get("description"))
         lines += [f"{function['name']}: {about}" if about else function["name"]]
-        lines += _Outline({"": parameters}).of(parameters, "", ())[2]
+        lines += _Outline({"": parameters}).whole().lines
     return "\n".join([*lines, "To call one, write:", example] if example else lines)
+
+
+Part = tuple[Any, Scope]  # A subschema, and what its references mean.
+
+
+class _Told(NamedTuple):
+    traits: list[str]  # The kind of a value, and its limits.
+    about: str
+    lines: list[str]  # For its keys.
 
 
 class _Outline:
     """It leaves out what it has no words for, such as `not` and `if`. The mask still enforces that."""
 
-    def __init__(self, documents: Mapping[str, Any]) -> None:
-        self._documents, self._room = documents, MOST_LINES
+    def __init__(self, documents: dict[str, Any]) -> None:
+        self._root, self._room = documents.pop(""), _MOST_SUBSCHEMAS
+        self._resolver = Resolver(self._root, documents, frozenset())
 
-    def of(self, schema: Any, base: str, around: tuple[int, ...]) -> tuple[list[str], str, list[str]]:
-        """The kind of a value and its limits; its description; and the lines for its keys."""
+    def whole(self) -> _Told:
+        told = self._of([(self._root, self._resolver.root)], ())
+        is_cut = len(told.lines) > MOST_LINES or self._room < 0
+        return told._replace(lines=[*told.lines[: MOST_LINES - 1], "and more"]) if is_cut else told
+
+    def _of(self, parts: list[Part], around: tuple[int, ...]) -> _Told:
+        """For a value that all the parts hold for."""
         self._room -= 1
-        if not isinstance(schema, dict) or len(around) > _DEEPEST or self._room < 0:
-            return [], "", []
-        merged, bases, addresses = self._merged(schema, base)
-        about = _one_line(merged.get("description"))
-        if not addresses.isdisjoint(around):
-            return ["of the same form as above"], _one_line(schema.get("description")), []
-        around, lines = (*around, *addresses), list[str]()
+        if len(around) > _DEEPEST or self._room < 0:
+            return _Told([], "", [])
+        parts = self._with_what_they_add(parts)
+        schemas = [schema for schema, _ in parts]
+        if any(id(schema) in around for schema in schemas):
+            return _Told(["the same form as above"], _one_line(schemas[0].get("description")), [])
+        around, merged = (*around, *map(id, schemas)), _merged(schemas)
 
-        def inner(keyword: str, part: Any) -> tuple[list[str], str, list[str]]:
-            return self.of(part, bases[keyword], around)
+        def inner(*keywords: str) -> list[_Told]:
+            found = [(_as_list(schema.get(each)), scope) for schema, scope in parts for each in keywords]
+            values, scope = next((each for each in found if each[0]), ([], None))
+            return [self._of([(value, scope)], around) for value in values if scope and isinstance(value, dict)]
 
-        kinds = [self._kind(merged)]
-        for keyword in "anyOf", "oneOf":
-            options = [inner(keyword, each) for each in _as_list(merged.get(keyword))]
-            shaped = [own for _, _, own in options if own]
-            kinds += [" or ".join(dict.fromkeys(_phrase(traits) for traits, _, _ in options if traits))]
+        options, items, values = inner("anyOf", "oneOf"), inner("prefixItems", "items"), inner("additionalProperties")
+        kind = self._kind(merged)
+        kind += _phrases(" of ", items, ", then ") + _phrases(" with keys ", inner("propertyNames"), "")
+        kind += _phrases(" with values ", values, "")
+        lines = self._keys(parts, around)
+        for inside, heading in (options, "either"), (items, "in its items"), (values, "in each value"):
+            shaped = [each.lines for each in inside if each.lines]
             for index, own in enumerate(shaped):
-                lines += own if len(shaped) == 1 else ["or" if index else "either", *own]
-        for keyword, word in ("prefixItems", "of"), ("items", "of"), ("additionalProperties", "with values"):
-            parts = [inner(keyword, each) for each in _as_list(merged.get(keyword))]
-            if phrases := [_phrase(traits) for traits, _, _ in parts if traits]:
-                kinds[0] += f" {word} {', then '.join(phrases)}"
-            lines += [line for _, _, own in parts for line in own]
-        required = merged.get("required") if isinstance(merged.get("required"), list) else []
-        for key, (part, own_base) in merged["properties"].items():
-            if part is not False and self._room > 0:
-                traits, text, own = self.of(part, own_base, around)
-                traits += ["optional"] * (key not in (required or ()))
-                lines.append(f"- {key}" + f" ({', '.join(traits)})" * bool(traits) + f": {text}" * bool(text))
+                word = heading if not index else "or" if inside is options else "then"
+                lines += own if len(shaped) == 1 and inside is not values else [word, *own]
+        # A description that one option or item alone has is the whole's. Several stand beside their kinds.
+        notes = [each.about for each in (*options, *items, *values) if each.about]
+        about = _one_line(merged.get("description")) or (notes[0] if len(notes) == 1 else "")
+        options = [
+            each._replace(traits=[*each.traits, each.about]) if each.about and notes[1:] else each for each in options
+        ]
+        return _Told([*filter(None, [kind, _phrases("", options, " or ")]), *_limits(merged)], about, lines)
+
+    def _keys(self, parts: list[Part], around: tuple[int, ...]) -> list[str]:
+        keys: dict[str, list[Part]] = {}
+        for schema, scope in parts:
+            for key, value in schema["properties"].items() if isinstance(schema.get("properties"), dict) else ():
+                keys.setdefault(key, []).append((value, scope))
+        required = [key for schema, _ in parts for key in _as_list(schema.get("required")) if isinstance(key, str)]
+        needed, lines = set(required), []
+        for key in dict.fromkeys([*keys, *required]):
+            if self._room > 0 and all(value is not False for value, _ in keys.get(key, ())):
+                traits, about, own = self._of(keys.get(key, []), around)
+                traits = traits + ["optional"] * (key not in needed)
+                lines.append(f"- {key}" + f" ({', '.join(traits)})" * bool(traits) + f": {about}" * bool(about))
                 lines += [f"  {line}" for line in own]
-        return [*filter(None, kinds), *_limits(merged)], about, lines
+        return lines
 
-    def _merged(self, schema: dict[str, Any], base: str) -> tuple[dict[str, Any], dict[str, str], set[int]]:
-        """With what `$ref` and `allOf` add. Each keyword has its document, and each part its address."""
-        merged: dict[str, Any] = {"properties": {}, "required": []}
-        bases, addresses = dict[str, str](), set[int]()
-        for part, own_base in (parts := [(schema, base)]):
-            if not isinstance(part, dict) or id(part) in addresses:
-                continue
-            addresses.add(id(part))
-            parts += [(each, own_base) for each in _as_list(part.get("allOf"))]
-            parts += self._target(part.get("$ref"), own_base)
-            for keyword, value in part.items():
-                if keyword == "properties" and isinstance(value, dict):
-                    merged[keyword] |= {
-                        key: (each, own_base) for key, each in value.items() if key not in merged[keyword]
-                    }
-                elif keyword == "required" and isinstance(value, list):
-                    merged[keyword] += value
-                elif keyword not in merged:
-                    merged[keyword], bases[keyword] = value, own_base
-        return merged, bases, addresses
-
-    def _target(self, reference: Any, base: str) -> Iterator[tuple[Any, str]]:
-        """Only a JSON pointer is followed."""
-        address, _, pointer = reference.partition("#") if isinstance(reference, str) else ("", "", "no pointer")
-        try:
-            name = base if not address else address if address in self._documents else urljoin(base, address)
-            target = self._documents[name]
-            for step in unquote(pointer).split("/")[1:]:
-                target = target[int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")]
-        except (LookupError, TypeError, ValueError):
-            return
-        if pointer[:1] in ("", "/"):
-            yield target, name
+    def _with_what_they_add(self, given: list[Part]) -> list[Part]:
+        """By `allOf` and references."""
+        found: dict[int, Part] = {}
+        for schema, scope in (waiting := list(given)):
+            if isinstance(schema, dict) and id(schema) not in found:
+                scope = self._resolver.enter(scope, scope.resource.around(schema))
+                found[id(schema)] = schema, scope
+                waiting += [(each, scope) for each in _as_list(schema.get("allOf"))]
+                for keyword in [each for each in ("$ref", "$dynamicRef") if isinstance(schema.get(each), str)]:
+                    with suppress(Fault, CfgdecodeError):  # It may be among the keywords that are ignored.
+                        waiting.append(self._resolver.follow(schema, keyword, scope))
+        return list(found.values())
 
     def _kind(self, schema: dict[str, Any]) -> str:
         values = [schema["const"]] if "const" in schema else schema.get("enum")
@@ -147,6 +163,20 @@ class _Outline:
         kinds = [each for each in _as_list(schema.get("type")) if each in _KINDS]
         hinted = [kind for keyword, kind in _HINTS_OF_KIND.items() if schema.get(keyword)]
         return " or ".join(kinds or hinted[:1]).replace("array", "list")
+
+
+def _merged(schemas: list[dict[str, Any]]) -> dict[str, Any]:
+    """Of two limits the tighter one, and of other keywords the first."""
+    merged: dict[str, Any] = {}
+    for keyword, value in (pair for schema in schemas for pair in schema.items()):
+        known = merged.setdefault(keyword, value)
+        if keyword in _LIMITS and isinstance(value, int | float) and isinstance(known, int | float):
+            merged[keyword] = (min if "max" in keyword.lower() else max)(known, value)
+        elif keyword == "type" and (value == "integer" or isinstance(known, list)):
+            merged[keyword] = value
+        elif keyword == "enum" and isinstance(known, list) and isinstance(value, list) and known is not value:
+            merged[keyword] = [each for each in known if each in value] if len(known) <= MOST_VALUES else value
+    return merged
 
 
 def _limits(schema: dict[str, Any]) -> Iterator[str]:
@@ -163,8 +193,9 @@ def _limits(schema: dict[str, Any]) -> Iterator[str]:
         yield "no item twice"
 
 
-def _phrase(traits: list[str]) -> str:
-    return traits[0] + f" [{', '.join(traits[1:])}]" * (len(traits) > 1)
+def _phrases(opening: str, parts: list[_Told], between: str) -> str:
+    phrases = [first + f" [{', '.join(rest)}]" * bool(rest) for first, *rest in filter(None, (x.traits for x in parts))]
+    return opening + between.join(dict.fromkeys(phrases) if between == " or " else phrases) if phrases else ""
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -172,5 +203,4 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _one_line(text: Any) -> str:
-    """A lone surrogate, which JSON allows, would stop the tokenizer."""
-    return " ".join(text.split()).encode(errors="replace").decode() if isinstance(text, str) else ""
+    return " ".join(text.split()) if isinstance(text, str) else ""

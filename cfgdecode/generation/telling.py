@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from cfgdecode.errors import ArgumentError
+from cfgdecode.formats.definitions import as_mapping
 from cfgdecode.formats.tools import Tools, call_text, is_required
 from cfgdecode.generation.descriptions import describe_answer, describe_tools
 from cfgdecode.grammar import Grammar, is_json, subject_of
@@ -24,7 +26,9 @@ def description_for(chat: Chat, answer: Grammar | None, render: Render) -> str:
     if answer is None:
         return ""
     if answer not in _known:
-        _known[answer] = _description_and_signs(answer)
+        description, signs = _description_and_signs(answer)
+        # JSON allows a lone surrogate, which would stop the tokenizer.
+        _known[answer] = description.encode(errors="backslashreplace").decode(), signs
     description, signs = _known[answer]
     if not description or (isinstance(answer, Tools) and render(chat) != render(chat, tools=None)):
         return ""
@@ -85,12 +89,26 @@ def with_calls_as_text(chat: Chat, answer: Grammar | None, render: Render) -> Ch
         return chat
     written: list[Mapping[str, Any]] = list(bare)
     for index, message in enumerate(chat):
-        for function in (call.get("function", call) for call in message.get("tool_calls") or ()):
-            given = function.get("arguments", {})
-            arguments = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False, default=str)
-            call = call_text(answer if isinstance(answer, Tools) else None, function.get("name", ""), arguments)
+        for name, arguments in _calls_of(message):
+            call = call_text(answer if isinstance(answer, Tools) else None, name, arguments)
             written[index] = _with_text(written[index], call, "\n")
     return written
+
+
+def _calls_of(message: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """The name of each, and its arguments as JSON."""
+    calls = message.get("tool_calls") or []
+    for call in calls if isinstance(calls, list | tuple) else [None]:
+        match as_mapping(call):
+            case {"custom": {"name": str(name), "input": text}}:
+                arguments: Any = {"input": text}
+            case {"function": {"name": str(name), **others}} | {"name": str(name), **others}:
+                arguments = others.get("arguments", {})
+            case _:
+                raise ArgumentError(
+                    'tool_calls must be a list of calls such as {"function": {"name": ..., "arguments": ...}}'
+                )
+        yield name, arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False, default=str)
 
 
 def texts_of(message: Mapping[str, Any]) -> list[str]:

@@ -31,7 +31,9 @@ _MOST_ROWS = 2**10
 
 
 class LogitsProcessor:
-    """Lets `mlx_lm` write only sentences of `grammar`. The sequences of a batch may share one.
+    """Lets `mlx_lm` write only sentences of `grammar`.
+
+    Sequences may share one, unless a prompt is another prompt with more tokens after it.
 
     With `max_tokens`, the same as the call gets, every output is complete within that many tokens.
     `canonical` is that of a `Matcher`.

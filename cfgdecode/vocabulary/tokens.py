@@ -6,11 +6,14 @@ from collections.abc import Iterable
 
 from cfgdecode import _core
 from cfgdecode.arguments import one_or_many, whole_number
-from cfgdecode.errors import VocabularyError
+from cfgdecode.errors import LimitExceeded, VocabularyError
+from cfgdecode.limits import get_limits
 from cfgdecode.vocabulary.names import TokenNames
 from cfgdecode.vocabulary.tokenizers import TokenTable
 
 STOP_SETS_KEPT = 4
+_ENGINES_ALWAYS_ALLOWED = 16  # More than are kept with no matcher open.
+_ENGINE_BYTES_PER_TOKEN = 160
 
 
 class Tokens:
@@ -38,6 +41,7 @@ class Tokens:
         stops = self.with_text(stop_ids)
         engine = self.engines.get(stops)
         if engine is None:
+            self._check_room_for_an_engine()
             texts = list(self.texts)
             for each in stops:
                 texts[each] = None
@@ -46,3 +50,11 @@ class Tokens:
                 self.engines = dict([next(iter(self.engines.items()))])  # The first is the one that most matchers use.
             self.engines[stops] = engine
         return engine
+
+    def _check_room_for_an_engine(self) -> None:
+        most = max(_ENGINES_ALWAYS_ALLOWED, get_limits().state_bytes // (_ENGINE_BYTES_PER_TOKEN * len(self.texts) + 1))
+        if self.pool.houses >= most:
+            raise LimitExceeded(
+                f"past the limit of {most} different sets of stop tokens that have text, in use at once; "
+                "special tokens do not count, and the limit grows with state_bytes"
+            )

@@ -14,9 +14,9 @@ cdef class Engine:
     ):
         if self.house is not None:
             raise CfgdecodeError("an engine is made once")
-        cdef House house = House()
+        cdef House house = House(pool)
         house.trie, house.token_names = Trie(tokens), None if names is None else dict(names)
-        house.indexes, house.pool = TrieIndexes(house.trie), pool
+        house.indexes = TrieIndexes(house.trie)
         house.encode, house.shortcuts, house.renew_at = encode, shortcuts, renew_at
         self.swept = house.shared = house.new_room(True)
         self.house, self.grammars = house, WeakKeyDictionary()

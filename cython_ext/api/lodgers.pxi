@@ -47,9 +47,9 @@ cdef class Lodger(Sequence):
         """From inside its gate to inside another. It never holds both, so a long replay keeps nobody waiting."""
         cdef Gate old = self.gate
         cdef Sequence moved
-        cdef Binding binding
+        cdef Binding binding, left = self.binding
         try:
-            if old.was_evicted and not self.knows_of_eviction:  # Or else two large rooms could evict each other for ever.
+            if old.was_evicted and not self.knows_of_eviction:  # Or two large rooms could evict each other for ever.
                 self.knows_of_eviction = True
                 past_state_limit(old.work)
             replay = Replay(self)
@@ -73,8 +73,9 @@ cdef class Lodger(Sequence):
                 binding.gate.leave()
         self.hold()
         old = self.gate
-        self.take_places(moved)
-        self.lodge(binding)
+        if self.binding is left:  # Or else another thread has moved it, and may have given it more tokens.
+            self.take_places(moved)
+            self.lodge(binding)
         old.caller = NULL
         old.leave()
         return self.enter()

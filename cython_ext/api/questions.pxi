@@ -24,24 +24,24 @@ cdef object is_sentence(Binding binding, object argument):
     return binding.positions.is_sentence[position] == 1
 
 
-cdef object sentence_lengths(Binding binding, object text_and_start):
+cdef object sentence_ends(Binding binding, object text_and_start):
     cdef bytes text = text_and_start[0]
     cdef uint8_t* data = <uint8_t*><char*>text
-    cdef Py_ssize_t offset = max(text_and_start[1], 0), characters = 0
+    cdef Py_ssize_t offset = max(text_and_start[1], 0), characters = text_and_start[2]
     cdef PositionId position = binding.positions.start
     cdef Ledger own
     cdef Ledger* ledger = binding.begin(&own)
-    lengths = []
+    ends = []
     while position != NOWHERE:
         if binding.positions.is_sentence[position]:
-            lengths.append(characters)
+            ends.append(characters)
         if offset >= len(text):
             break
         binding.gate.work.next_step()
         position = binding.positions.after_text(position, ledger, span(data + offset, 1))
         characters += data[offset] & 0xC0 != 0x80
         offset += 1
-    return lengths
+    return ends
 
 
 cdef object example_sentence(Binding binding, object _):

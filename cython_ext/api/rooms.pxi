@@ -8,6 +8,7 @@ cdef enum:
 
 
 @cython.final
+@cython.no_gc_clear
 cdef class House:
     """What the rooms of an engine have in common. It refers to no grammar."""
 
@@ -19,6 +20,14 @@ cdef class House:
     cdef object encode  # text -> ids, or None
     cdef bint shortcuts
     cdef size_t renew_at
+
+    def __cinit__(self, Pool pool not None):
+        self.pool = pool
+        pool.houses += 1
+
+    def __dealloc__(self):
+        if self.pool is not None:
+            self.pool.houses -= 1
 
     cdef Gate new_room(self, bint is_shared):
         cdef Gate gate = Gate(self.pool, is_shared)
@@ -131,9 +140,9 @@ cdef class BoundGrammar:
         """Whether UTF-8 text is a sentence."""
         return self.ask(is_sentence, text)
 
-    def sentence_lengths(self, bytes text not None, Py_ssize_t start):
-        """The characters of each sentence that UTF-8 text has at an offset, ascending."""
-        return self.ask(sentence_lengths, (text, start))
+    def sentence_ends(self, bytes text not None, Py_ssize_t offset, Py_ssize_t characters_before):
+        """The character at which each sentence ends that UTF-8 text has at an offset, ascending."""
+        return self.ask(sentence_ends, (text, offset, characters_before))
 
     def example(self):
         """A short sentence, or "" if none is known."""

@@ -227,11 +227,14 @@ cdef class Gate(Overseer):
 
     cdef int _empty(self) except -1:
         cdef TableOwner owner
-        for owner in list(self.owners):
+        if self.common is None:
+            return 0
+        owners = list(self.owners)
+        self.owners = WeakSet()  # First, since Ctrl-C can strike in any Python code, and must leave no gutted owner.
+        for owner in owners:
             self.account.add(-owner.counted_caches, -owner.counted_states)
             owner.counted_caches = owner.counted_states = 0
             owner.let_go()
-        self.owners.clear()
         self.common = None
         return 0
 
@@ -287,6 +290,7 @@ cdef class Pool:
     cdef set gates  # weak references
     cdef int64_t cache_limit, shared_work
     cdef int64_t hits, misses, drops
+    cdef readonly int houses  # that are alive; each has a trie
 
     def __init__(self, cache_bytes, int64_t shared_work=SHARED_WORK):
         self.account, self.gates = Account(), set()

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -202,3 +203,65 @@ def test_a_whole_compilation_has_a_deadline_that_grows_with_its_source(monkeypat
     compile_in(25, LONG)
     set_limits(compile_seconds=12)
     compile_in(11, "a")
+
+
+def close_every_room(vocabulary):
+    grammar, before = hog(5), set_limits(state_bytes=1)
+    with pytest.raises(LimitExceeded):
+        Matcher(grammar, vocabulary)
+    set_limits(**before._asdict())
+
+
+def test_ctrl_c_anywhere_in_the_emptying_of_a_room():
+    """Python raises it on entry to any function, also one that the core has called."""
+    for fatal_call in itertools.count():
+        vocabulary, calls = new_vocabulary(), itertools.count()
+        matcher = Matcher(Grammar.from_regex("a+b"), vocabulary)
+
+        def interrupt(frame, *_, calls=calls, fatal_call=fatal_call):
+            is_raised_here = frame.f_code.co_name in ("clear", "add", "__init__", "__enter__")
+            if "_weakrefset" in frame.f_code.co_filename and is_raised_here and next(calls) == fatal_call:
+                raise KeyboardInterrupt
+
+        grammar, before, tracer = hog(5), set_limits(state_bytes=1), sys.gettrace()
+        with pytest.raises((KeyboardInterrupt, LimitExceeded)) as caught:
+            try:
+                sys.settrace(interrupt)
+                Matcher(grammar, vocabulary)
+            finally:
+                sys.settrace(tracer)
+                set_limits(**before._asdict())
+        vocabulary.cache_info()
+        matcher.accept_tokens(encode("aab"))
+        assert matcher.can_end
+        if caught.type is LimitExceeded:
+            break
+    assert fatal_call > 1
+
+
+def test_a_thread_that_only_reads_loses_no_token_of_a_matcher_that_moves():
+    for seed in range(6):
+        vocabulary = new_vocabulary()
+        matcher = Matcher(Grammar.from_regex("[ab]{0,30000}c"), vocabulary)
+        matcher.accept_tokens(random.Random(seed).choices(encode("ab"), k=20_000))
+        close_every_room(vocabulary)
+        with pytest.raises(LimitExceeded):
+            matcher.allowed_tokens()
+        with ThreadPoolExecutor(2) as pool:
+            writing = pool.submit(matcher.accept_tokens, encode("abc"))
+            pool.submit(getattr, matcher, "can_end").result()
+            writing.result()
+        assert matcher.can_end
+
+
+def test_stop_tokens_with_text_are_limited_while_they_are_in_use():
+    vocabulary, grammar = new_vocabulary(), Grammar.from_regex("[0-9]+")
+    set_limits(state_bytes=4 * MIB)
+    matchers = []
+    with pytest.raises(LimitExceeded, match="sets of stop tokens"):
+        matchers.extend(Matcher(grammar, vocabulary, eos_token_ids=[0, each]) for each in range(300, 400))
+    assert len(matchers) == 15
+    assert Matcher(grammar, vocabulary).allowed_tokens() == matchers[0].allowed_tokens()
+    matchers.clear()
+    for each in range(300, 400):
+        Matcher(grammar, vocabulary, eos_token_ids=[0, each])

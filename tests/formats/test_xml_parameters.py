@@ -125,3 +125,14 @@ def test_a_value_has_lines_of_its_own_only_where_the_call_has(begin, is_padded):
     grammar = Grammar.from_structural_tag({"format": {"type": "tag", "begin": begin, "content": content, "end": "."}})
     assert grammar.matches(f"{begin}<parameter=unit>C</parameter>.")
     assert grammar.matches(f"{begin}<parameter=unit>\nC\n</parameter>.") == is_padded
+
+
+def test_a_string_inside_json_cannot_end_its_tag():
+    grammar = compiled({"properties": {"p": {"type": "array", "items": {"type": "string"}}}, "type": "object"})
+    assert grammar.matches('<parameter=p>["</b>"]</parameter>')
+    assert not grammar.matches('<parameter=p>["</parameter>"]</parameter>')
+
+
+def test_a_name_cannot_hold_what_ends_it():
+    with pytest.raises(GrammarError, match="can be written as parameters"):
+        compiled({"type": "object", "required": ["a:b"]}, "gemma")

@@ -11,7 +11,7 @@ import regex
 from lark.indenter import PythonIndenter
 from reference import texts_up_to
 
-from cfgdecode import ArgumentError, Grammar, LimitExceeded, Matcher, Reasoning, Vocabulary
+from cfgdecode import ArgumentError, Grammar, LimitExceeded, Matcher, Reasoning, Tools, Vocabulary
 from cfgdecode.captures import spans
 
 WORD = Grammar.from_regex("[a-zé]+")
@@ -87,7 +87,7 @@ def test_rules_and_terminals_are_those_of_larks_tree(options):
     grammar = Grammar.from_lark(SETTINGS, **options)
     assert grammar.captures(text) == from_tree(parser, text)
     assert pickle.loads(pickle.dumps(grammar.named("all"))).captures(text) == {"all": [text], **grammar.captures(text)}
-    assert Grammar.from_lark(parser).captures(text).items() >= grammar.captures(text).items()
+    assert Grammar.from_lark(parser).captures(text) == grammar.captures(text)
 
 
 def test_indented_blocks():
@@ -189,6 +189,22 @@ def test_a_long_text():
     assert Grammar.from_lark(SETTINGS).captures(text)["NUMBER"] == list(map(str, range(3000)))
 
 
+def test_a_right_recursive_list_and_a_last_part_take_no_more_than_their_share(monkeypatch):
+    monkeypatch.setattr(spans, "STEPS", 0)
+    monkeypatch.setattr(spans, "STEPS_PER_CHARACTER", 100)
+    listed = Grammar.from_lark('start: "[" list "]"\nlist: X "," list | X\nX: /[a-z]+/')
+    assert listed.captures("[" + ",".join(["abc"] * 2000) + "]")["X"] == ["abc"] * 2000
+    ending = Grammar.from_regex("(?s).*").named("why") + " " + Grammar.from_regex(".+").named("answer")
+    assert ending.captures("hello " * 1000)["answer"] == ["hello "]
+
+
+def test_tools_and_reasoning_stay_what_they_are():
+    tools, thinking = Tools([{"name": "now"}]).named("call"), pickle.loads(pickle.dumps(Reasoning(int).named("all")))
+    call = '<tool_call>{"name": "now", "arguments": {}}</tool_call>'
+    assert tools.captures(call) == {"call": [call]} and tools.parse(call).calls[0].name == "now"
+    assert thinking.captures("a</think>1") == {"all": ["a</think>1"]} and thinking.parse("a</think>1") == (1, "a")
+
+
 def test_refusals(monkeypatch):
     with pytest.raises(ArgumentError, match=r"goes wrong at line 1, column 3:\n.*ab1\n +\^"):
         WORD.captures("ab1")
@@ -197,5 +213,5 @@ def test_refusals(monkeypatch):
     with pytest.raises(ArgumentError, match="name cannot be empty"):
         WORD.named("")
     monkeypatch.setattr(spans, "STEPS", 0)
-    with pytest.raises(LimitExceeded, match="too many parses"):
+    with pytest.raises(LimitExceeded, match="too many ways"):
         Grammar.from_lark('start: start start | "a"').captures("a" * 200)

@@ -12,7 +12,7 @@ import pytest
 import tiny
 from pydantic import BaseModel, Field
 
-from cfgdecode import ArgumentTypeError, Generator, Grammar, Reasoning, ToolCall, ToolReply, Tools
+from cfgdecode import ArgumentError, ArgumentTypeError, Generator, Grammar, Reasoning, ToolCall, ToolReply, Tools
 from cfgdecode.generation.descriptions import MOST_LINES, describe_answer
 
 
@@ -42,7 +42,7 @@ Answer in JSON, with these keys:
   - day (string [a date as YYYY-MM-DD] or null, optional)
 - seatCount (integer, at least 1, below 9, optional)
 - colour (one of "red", "cyan")
-- back (of the same form as above or null, optional)"""
+- back (the same form as above or null, optional)"""
 
 
 def remind(text: Annotated[str, Field(description="What to say.")], minutes: int = 5):
@@ -76,6 +76,35 @@ def told(generate, output_type):
         (Colour, "Answer with one of these: red, cyan."),
         (Literal[1, "a"], 'Answer in JSON (one of 1, "a").'),
         (dict[str, tuple[int, str]], "Answer in JSON (object with values list of integer, then string)."),
+        (Annotated[Literal["a", "b"], Field(description="A letter.")], "A letter.\nAnswer with one of these: a, b."),
+        (
+            list[Annotated[str, Field(description="A name.")]] | None,
+            "A name.\nAnswer in JSON (list of string or null).",
+        ),
+        (list[Annotated[str, Grammar.from_choices(["a", "b"])]], 'Answer in JSON (list of one of "a", "b").'),
+        (dict[Literal["a", "b"], int], 'Answer in JSON (object with keys one of "a", "b" with values integer).'),
+        (Grammar.from_json_schema({"type": "object", "required": ["a"]}), "Answer in JSON, with these keys:\n- a"),
+        (
+            Grammar.from_json_schema(
+                {"oneOf": [{"const": 1, "description": "on"}, {"const": 0, "description": "off"}]}
+            ),
+            "Answer in JSON (1 [on] or 0 [off]).",
+        ),
+        (
+            Grammar.from_json_schema(
+                {"allOf": [{"type": "number", "maximum": 99}, {"$ref": "#n"}]}
+                | {"$defs": {"n": {"$anchor": "n", "type": "integer", "maximum": 5}}}
+            ),
+            "Answer with just an integer, at most 5.",
+        ),
+        (
+            Grammar.from_json_schema({"type": "object", "additionalProperties": {"properties": {"a": {}}}}),
+            "Answer in JSON (object with values object):\nin each value\n- a (optional)",
+        ),
+        (
+            Grammar.from_json_schema({"type": "string", "pattern": "^[^\ud800]*$"}),
+            "Answer in JSON (string, matching ^[^\\ud800]*$).",
+        ),
         (Grammar.from_regex("a+"), ""),
         (None, ""),
     ],
@@ -105,7 +134,7 @@ def test_it_is_the_schema_as_it_was_and_needs_no_type_that_pickles(generate):
 def test_a_schema_that_doubles_is_cut_short():
     levels = {f"n{x}": {"properties": {key: {"$ref": f"#/$defs/n{x + 1}"} for key in "abcdef"}} for x in range(20)}
     description = describe_answer({"$ref": "#/$defs/n0", "$defs": levels}, {}, is_json=True)
-    assert 100 < description.count("\n") <= MOST_LINES
+    assert 100 < description.count("\n") <= MOST_LINES and description.endswith("and more")
 
 
 def test_its_place(generate):
@@ -173,6 +202,10 @@ def test_calls_that_the_template_would_drop(generate, model):
     call = '<tool_call>\n{"name": "remind", "arguments": {"text": "thé"}}\n</tool_call>'
     assert prompt_of(generate, None, chat) == f"[user]Hi[assistant]Sure.\n{call}[tool]Done[assistant]"
     assert "remind" not in prompt_of(generate, None, chat, describe=False)
+    custom = {"role": "assistant", "tool_calls": [{"type": "custom", "custom": {"name": "sql", "input": "1"}}]}
+    assert '{"name": "sql", "arguments": {"input": "1"}}' in prompt_of(generate, None, [chat[0], custom, chat[2]])
+    with pytest.raises(ArgumentError, match="tool_calls must be a list of calls"):
+        prompt_of(generate, None, [chat[0], {"role": "assistant", "tool_calls": ["sql"]}, chat[2]])
     knowing = Generator(model, tiny.byte_level())
     knowing.tokenizer.chat_template = (
         "{{ tools | length }}{% for m in messages %}{{ m.tool_calls | length }}{% endfor %}"

@@ -42,6 +42,7 @@ AS_TEXT = _NoNames()
 
 MAX_SIZE = 1_000_000  # Terminals and alternatives. A part that is bound to declared names counts for each.
 MAX_NEGATIONS = 64  # The core lists nearly the whole vocabulary for each, which takes milliseconds.
+_STOP_SETS_KEPT = 8
 
 Symbols = tuple[ir.Symbol, ...]
 
@@ -63,7 +64,11 @@ def lower(root: Node, names: Names, stop_ids: Iterable[int] = ()) -> Lowered:
     stops = frozenset(stop_ids) if lowered.takes_any_token else frozenset(stop_ids) & lowered.marker_ids
     if not stops:
         return lowered
-    return lowered.with_stops.get(stops) or lowered.with_stops.setdefault(stops, _Lowering(names, stops).run(root))
+    if (stopped := lowered.with_stops.get(stops)) is None:
+        if len(lowered.with_stops) >= _STOP_SETS_KEPT:  # Clients choose them. The first is the one that most use.
+            lowered.with_stops = dict(list(lowered.with_stops.items())[:1])
+        stopped = lowered.with_stops.setdefault(stops, _Lowering(names, stops).run(root))
+    return stopped
 
 
 class _Lowering:

@@ -45,19 +45,22 @@ def xml_parameters(
     """A schema that has no object gives one value, with no tag of its own. `ends` are the markers that follow it."""
     schema = Schema(source, ignore)
     with schema.reading() as root:
-        return _Tags(schema.speller(options), style).whole(root, ends)
+        # A parser cuts at the end of a tag, even inside a string of JSON.
+        in_json = (style.stop or style.end,) if style.before_item is None else ()
+        speller = schema.speller(options._replace(excluded=(*options.excluded, *in_json)))
+        return _Tags(speller, style, options.excluded).whole(root, ends)
 
 
 class _Tags:
     """The markers wait for a vocabulary, so the program has a hole for each."""
 
-    def __init__(self, speller: Speller, style: Style) -> None:
+    def __init__(self, speller: Speller, style: Style, excluded: tuple[str, ...]) -> None:
         self._speller, self._algebra, self._builder, self._style = speller, speller.algebra, speller.builder, style
         self._holes: list[tuple[ir.Symbol, nodes.Node]] = []
         self._marker, self._any_string = cache(self._new_marker), cache(self._new_any_string)
         self._containers: dict[Shape, ir.Symbol] = {}
         self._break = () if style.separator else (speller.terminal(_BREAK),)
-        self._excluded, self._stop = speller.options.excluded, style.stop or style.end
+        self._excluded, self._stop = excluded, style.stop or style.end
 
     def whole(self, root: Node, ends: tuple[str, ...]) -> nodes.Node:
         shapes = self._algebra.shapes(root)
@@ -85,9 +88,10 @@ class _Tags:
         names = {**objects.declared, **objects.required, **objects.properties}
         named: dict[str, ir.Symbol] = {}
         unnamed: list[ir.Symbol] = []
+        breakers = *self._excluded, *self._style.separator, self._style.after_name
         for name in {**objects.declared, **objects.required}:
             is_plain = is_writable(name) and not _ENDS_A_NAME.intersection(name)
-            is_plain = is_plain and not any(each in name for each in (*self._excluded, *self._style.separator))
+            is_plain = is_plain and not any(each in name for each in breakers)
             tag = self._tag(name, self._algebra.value_of(objects, name)) if is_plain else None
             if tag is not None:
                 named[name] = tag

@@ -111,6 +111,9 @@ def definitions_of(parser: lark.Lark) -> Definitions:
     by_name = {
         each.name: Definition(each.name, [[Edited(each.pattern)]], is_terminal=True) for each in parser.terminals
     }
+    named = {symbol.name for rule in parser.rules for symbol in rule.expansion if not getattr(symbol, "filter_out", 0)}
+    for name in by_name.keys() - named:
+        by_name[name].is_literal = True
     bodies: dict[str, Body] = {}
     for rule in parser.rules:
         bodies.setdefault(str(rule.origin.name), []).append([str(symbol.name) for symbol in rule.expansion])

@@ -233,7 +233,7 @@ class Lowering:
             symbol = self._rule(name, (), scope.rule)
         if self._names is not None and word[0].isalpha() and word not in scope.arguments:
             name = scope.rule.renamed.get(word, word)
-            if terminal or name in self._bound:
+            if (terminal or name in self._bound) and not self._by_name[name].is_literal:
                 symbol = self._builder.define(self._builder.declare(), [(symbol,)])
                 self._names[symbol] = Name(name, False)
         scope.symbols[word] = symbol

@@ -84,6 +84,7 @@ class Definition:
     priority: int | None = None
     modifiers = ""
     is_lazy = False
+    is_literal = False  # It is a terminal that Lark has made up a name for.
     suffix: Item | None = None
     capture: str | None = None
     passed: list[str] = _NONE  # The names that it has as the arguments of templates.

@@ -87,9 +87,9 @@ def _compile(remembered: _Remembered, options: Options, ignore: frozenset[str]) 
 
     def show() -> tuple[Any, None]:
         try:
-            return {"enum": choices} if choices else shown_schema(adapter), None
+            return shown_schema(adapter) | ({"enum": choices} if choices else {}), None
         except Exception:  # A type's own `json_schema_extra` may raise. The grammar does without that.
-            return True, None
+            return {"enum": choices} if choices else {}, None
 
     return CompiledType(program, read, not choices, Subject(show))
 

@@ -25,6 +25,14 @@ def languages_of(schema: Any) -> list[Language]:
     return [_language(grammar) for grammar in schema.get("metadata", {}).get(_KEY, ())]
 
 
+def listed_strings(schema: Any) -> list[str]:
+    """The sentences of its grammar, if that is a list of choices."""
+    match schema.get("metadata", {}).get(_KEY):
+        case [ir.Program(terminals=[((ir.ALT, *options), ir.ANY_END)], rules=[], ignored=[])]:
+            return options if all(isinstance(each, str) for each in options) else []
+    return []
+
+
 def hides_a_grammar(schema: Any, definitions: Mapping[str, Any]) -> bool:
     """Whether a grammar is under an annotation that gives Pydantic's schema of the input in its own way."""
     if schema["type"] not in ("any", "function-plain") and "json_schema_input_schema" not in schema:

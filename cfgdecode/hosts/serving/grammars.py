@@ -13,6 +13,7 @@ from cfgdecode.grammar import Grammar, lark_grammar
 from cfgdecode.hosts.serving.settings import Settings
 from cfgdecode.limits import one_call
 
+MOST_GRAMMARS, MOST_CHARACTERS = 256, 2**24
 # vLLM looks for "::=" anywhere, and so misreads a Lark grammar that has it in a string.
 _GBNF_START = re.compile(r"(?:\s|#[^\r\n]*[\r\n])*[\w-]+\s*::=")
 
@@ -49,7 +50,9 @@ class _Entry:
 class GrammarCache:
     """The grammars used last. The core keeps its states and masks by Grammar object, so a hit shares those too."""
 
-    def __init__(self, settings: Settings, *, most_grammars: int = 256, most_characters: int = 2**24) -> None:
+    def __init__(
+        self, settings: Settings, *, most_grammars: int = MOST_GRAMMARS, most_characters: int = MOST_CHARACTERS
+    ) -> None:
         self._settings = settings
         self._most_grammars, self._most_characters = most_grammars, most_characters
         self._entries: OrderedDict[tuple[str, str, str], _Entry] = OrderedDict()

@@ -35,6 +35,7 @@ def create_backend(tokenizer: Any, width: int, stop_ids: set[int]) -> Any:
         )
     gap = 0 if serving.constrained_json_disable_any_whitespace else serving.constrained_json_max_whitespace_cnt
     is_compact = gap is not None and gap <= MAX_INDENT_SPACES
+    stop_ids = {*stop_ids, *(getattr(tokenizer, "additional_stop_token_ids", None) or ())}
     backend = Backend(Service(tokenizer, width), stop_ids, "compact" if is_compact else "flexible")
     _logger.info("Structured outputs are enforced by cfgdecode.")
     if not serving.reasoning_parser:
@@ -77,7 +78,7 @@ class Backend(Masks, BaseGrammarBackend):  # type: ignore[misc]
         stop_ids = [each for each in self._stop_ids if each < len(vocabulary)] or None
         # The request's own matcher is made in the scheduler's thread, and will find all prepared.
         Matcher(grammar, vocabulary, max_tokens=_AMPLE_TOKENS, eos_token_ids=stop_ids)
-        return RequestGrammar(self._service, grammar, self._stop_ids)
+        return RequestGrammar(self._service, grammar, self._stop_ids, len(source))
 
 
 def _show_requests_to_their_grammars() -> None:

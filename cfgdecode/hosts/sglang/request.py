@@ -16,6 +16,7 @@ from sglang.srt.runtime_context import max_speculative_num_draft_tokens
 
 from cfgdecode.errors import CfgdecodeError, TokenRejected
 from cfgdecode.grammar import Grammar
+from cfgdecode.hosts.serving.grammars import MOST_CHARACTERS, MOST_GRAMMARS
 from cfgdecode.hosts.serving.request import Budget, RequestMatcher, log_failure
 from cfgdecode.hosts.serving.service import Service
 from cfgdecode.hosts.torch_masks import ban_in_place
@@ -47,9 +48,9 @@ class Masks:
 class RequestGrammar(Masks, BaseGrammarObject):  # type: ignore[misc]
     """A failure aborts the request, with our message. SGLang may still take a step or two, which are only counted."""
 
-    def __init__(self, service: Service, grammar: Grammar, stop_ids: set[int]) -> None:
+    def __init__(self, service: Service, grammar: Grammar, stop_ids: set[int], characters: int) -> None:
         super().__init__()
-        self._service, self._grammar, self._stop_ids = service, grammar, stop_ids
+        self._service, self._grammar, self._stop_ids, self._characters = service, grammar, stop_ids, characters
         self._matcher: RequestMatcher | None = None  # SGLang's cache holds one that is never begun.
         self._abort: Any = None
         self._unmatched = 0
@@ -58,8 +59,7 @@ class RequestGrammar(Masks, BaseGrammarObject):  # type: ignore[misc]
     def begin(self, req: Any, scheduler: Any) -> None:
         """The request holds its grammar, so the way back is weak."""
         parameters, self._abort = req.sampling_params, partial(_abort, weakref.ref(req))
-        extra_stops = getattr(req.tokenizer, "additional_stop_token_ids", None)
-        stop_ids = {*self._stop_ids, *(parameters.stop_token_ids or ()), *(extra_stops or ())}
+        stop_ids = {*self._stop_ids, *(parameters.stop_token_ids or ())}
         try:
             self._matcher = self._service.matcher(self._grammar, stop_ids, _budget(req, scheduler), self._abort)
         except Exception as error:
@@ -98,8 +98,12 @@ class RequestGrammar(Masks, BaseGrammarObject):  # type: ignore[misc]
         """True ends the request, so only a stop token makes it so."""
         return self._matcher is not None and self._matcher.is_terminated()
 
+    def memory_size_bytes(self) -> int:
+        """SGLang's cache holds 1 GiB by this measure, and so no more grammars or characters than our own."""
+        return max(2**30 // MOST_GRAMMARS, 2**30 // MOST_CHARACTERS * self._characters)
+
     def copy(self) -> RequestGrammar:
-        other = RequestGrammar(self._service, self._grammar, self._stop_ids)
+        other = RequestGrammar(self._service, self._grammar, self._stop_ids, self._characters)
         other.grammar_stats.is_cache_hit = True
         if self._matcher is not None:
             other._matcher, other._abort, other._unmatched = self._matcher.fork(), self._abort, self._unmatched

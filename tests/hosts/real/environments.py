@@ -37,7 +37,7 @@ def install_vllm(folder):
     pip(python, "--no-deps", "vllm==0.35.0", "triton==3.9.0")
     listed = run(python, "-c", "import importlib.metadata as m; print(*m.requires('vllm'), sep='\\n')").splitlines()
     needed = [each for each in listed if "extra ==" not in each and not re.match(for_gpu, each, re.IGNORECASE)]
-    pip(python, "torch==2.13.0", "fastokens", "jsonschema", *needed)
+    pip(python, "torch==2.13.0", "cohere-melody", "fastokens", "jsonschema", *needed)
     with tempfile.TemporaryDirectory() as scratch:  # pip builds in place.
         pip(python, shutil.copytree(HERE / "vllm_without_gpu", Path(scratch, "plugin")))
 

@@ -218,21 +218,21 @@ def test_ray_is_told_to_pass_our_variables_on():
 
 
 def test_fastokens():
+    """The patch is all that VLLM_USE_FASTOKENS=1 does, after a check for a version that may not be out yet."""
     code = """if True:
-        import sys, transformers
+        import fastokens, sys, transformers
         from cfgdecode import Vocabulary
         from cfgdecode.vocabulary import tokens_of
         from vllm.tokenizers import get_tokenizer
         usual = tokens_of(Vocabulary.from_transformers(transformers.AutoTokenizer.from_pretrained(sys.argv[1]))).table
+        fastokens.patch_transformers()
         tokenizer = get_tokenizer(sys.argv[1])
         fast = tokens_of(Vocabulary.from_transformers(tokenizer)).table
         print(type(tokenizer.backend_tokenizer).__module__, fast[:5] == usual[:5], end=" ")
         print(fast.encode("a b") == usual.encode("a b"))
     """
-    command, environment = [sys.executable, "-c", code, MODEL], {**os.environ, "VLLM_USE_FASTOKENS": "1"}
-    printed = subprocess.run(
-        command, env=environment, check=True, stdout=subprocess.PIPE, text=True, timeout=600
-    ).stdout
+    command = [sys.executable, "-c", code, MODEL]
+    printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, timeout=600).stdout
     assert re.search(r"fastokens\S* True True", printed)
 
 

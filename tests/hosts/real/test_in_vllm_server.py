@@ -19,9 +19,10 @@ NGRAM = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_min": 1,
 MODES = {"plain": [], "ngram": [f"--speculative-config={json.dumps(NGRAM)}"]}
 
 
-def started(mode, *options):
+def started(mode, *options, **variables):
     command = [Path(sys.executable).with_name("vllm"), "serve", MODEL, *OPTIONS, *options]
-    return serving(f"vllm-{mode}", command, VLLM_ENVIRONMENT, lambda constraint: {"structured_outputs": constraint})
+    environment = {**VLLM_ENVIRONMENT, **variables}
+    return serving(f"vllm-{mode}", command, environment, lambda constraint: {"structured_outputs": constraint})
 
 
 @pytest.fixture(scope="class", params=MODES)
@@ -60,7 +61,9 @@ class TestVllm(EveryServer):
 
 
 def test_two_data_parallel_engines():
-    with started("parallel", "--data-parallel-size=2", "--data-parallel-address=127.0.0.1") as server:
+    options = "--data-parallel-size=2", "--data-parallel-address=127.0.0.1"
+    # On a CPU, vLLM wants a NUMA node for each engine.
+    with started("parallel", *options, VLLM_CPU_SIM_MULTI_NUMA="1", VLLM_CPU_OMP_THREADS_BIND="auto") as server:
         EveryServer().test_every_kind_at_once(server)
         metrics = server.client.get(server.url[:-2] + "metrics", cast_to=str)
         assert server.log.read_text().count("Structured outputs are enforced by cfgdecode.") == 2
