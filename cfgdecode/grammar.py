@@ -336,6 +336,10 @@ def is_json(grammar: Grammar) -> bool:
     return grammar._is_json
 
 
+def names_of(grammar: Grammar) -> tuple[str, ...]:
+    return grammar._names
+
+
 def subject_of(grammar: Grammar) -> Subject | None:
     return grammar._subject
 

@@ -6,14 +6,14 @@ import inspect
 import re
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from cfgdecode import ir
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, OutputError
 from cfgdecode.formats.tools import Tools, call_marker
 from cfgdecode.frontends.composition import nodes
-from cfgdecode.grammar import Grammar, as_part, is_json, viable_length
+from cfgdecode.grammar import Grammar, as_part, is_json, names_of, viable_length
 
 _GAP_CHARACTERS = "\n "
 _LONGEST_GAP = 2
@@ -70,7 +70,11 @@ class Reasoning(Grammar):
             raise OutputError(str(error), text) from error.__cause__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Reasoning, **self._options), (self._answer,), (None, {"_names": self._names})
+        return _unpickled, (self._answer, self._options, names_of(self))
+
+
+def _unpickled(answer: Any, options: dict[str, Any], names: tuple[str, ...]) -> Grammar:
+    return reduce(Grammar.named, names, Reasoning(answer, **options))
 
 
 def split_reasoning(grammar: Reasoning, text: str) -> tuple[str, str | None]:
