@@ -241,7 +241,7 @@ def test_ctrl_c_anywhere_in_the_emptying_of_a_room():
 
 def test_a_thread_that_only_reads_loses_no_token_of_a_matcher_that_moves():
     for seed in range(6):
-        vocabulary = new_vocabulary()
+        vocabulary = new_vocabulary(shared_work=0)  # So that it has a room of its own.
         matcher = Matcher(Grammar.from_regex("[ab]{0,30000}c"), vocabulary)
         matcher.accept_tokens(random.Random(seed).choices(encode("ab"), k=20_000))
         close_every_room(vocabulary)

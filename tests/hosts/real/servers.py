@@ -139,7 +139,7 @@ class EveryServer:
         assert len(chunks) > 3 and chunks[-1].finish_reason == "stop"
 
     def test_two_samples(self, server):
-        reply = ask(server, "Say a word.", {"regex": "[a-z]{3,9} [0-9]{2}"}, n=2, temperature=1.5, seed=1, max_tokens=8)
+        reply = ask(server, "Say a word.", {"regex": "[a-z]{3,9} [0-9]{2}"}, n=2, temperature=1.5, max_tokens=8)
         texts = {text_of(reply, index) for index in range(2)}
         assert len(texts) == 2 and all(re.fullmatch("[a-z]{3,9} [0-9]{2}", text) for text in texts)
 
