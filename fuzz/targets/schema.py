@@ -31,6 +31,8 @@ _STRINGS = [
 ]
 # jsonschema reads these in its own way: with Python's patterns, with floats, or with one draft's rules alone.
 _NOT_COMPARABLE = re.compile(r'"(pattern|patternProperties|multipleOf|dependencies|additionalItems|\$?id|\$rec\w+)"')
+# It also takes a format for an annotation, so under a negation it allows less than we do.
+_NEGATION = re.compile(r'"(not|if|oneOf|maxContains)"')
 
 
 def seeds() -> Iterator[bytes]:
@@ -73,9 +75,10 @@ def check(data: bytes) -> None:
         grammar = Grammar.from_json_schema(text, **options)
     except CfgdecodeError:
         return
+    is_apart = _NOT_COMPARABLE.search(text) or ('"format"' in text and _NEGATION.search(text))
     for sentence in checked_sentences(grammar, chance, 30):
         value = json.loads(sentence)
-        assert _NOT_COMPARABLE.search(text) or not _is_invalid(value, text), f"jsonschema rejects {sentence!r}"
+        assert is_apart or not _is_invalid(value, text), f"jsonschema rejects {sentence!r}"
 
 
 def _is_invalid(value: Any, text: str) -> bool:
