@@ -54,7 +54,7 @@ cdef class BoundGrammar:
     cdef House house
     cdef object program
     cdef Binding binding  # for new matchers; None until one is needed
-    cdef int64_t first_states  # of its own room, before any token. They do not count towards a renewal.
+    cdef int64_t first_states  # of its binding or own room, before any token. They do not count towards a renewal.
     cdef bint is_costly  # Then it has rooms of its own from now on.
     cdef readonly bint is_empty
     cdef readonly object inseparable, usable_terminals  # see ProgramReader
@@ -68,7 +68,8 @@ cdef class BoundGrammar:
     cdef bint _takes_new_matchers(self, Binding binding) noexcept:
         cdef Gate gate = binding.gate
         if gate.is_shared:
-            return self.is_at_home(binding) and not gate.is_retired
+            has_grown = self.house.has_outgrown(gate, binding.counted_states - 4 * self.first_states)
+            return self.is_at_home(binding) and not (gate.is_retired or has_grown)
         return not gate.is_closed and not self.house.has_outgrown(gate, gate.account.states - 4 * self.first_states)
 
     cdef Binding enter(self):
@@ -120,7 +121,8 @@ cdef class BoundGrammar:
             gate.caller = NULL
             raise
         self.is_empty, self.inseparable = parser.is_empty, parser.inseparable
-        self.usable_terminals, self.binding, self.first_states = parser.usable_terminals, binding, gate.account.states
+        self.usable_terminals, self.binding = parser.usable_terminals, binding
+        self.first_states = binding.counted_states if gate.is_shared else gate.account.states
         return binding
 
     cdef object ask(self, GrammarQuestion question, argument):

@@ -25,7 +25,7 @@ cdef extern from "base/locks.h" namespace "cfgdecode" nogil:
 
 cdef enum:
     SHARED_WORK = 1 << 21  # of one call in a shared room: 15 to 30 ms
-    SHARED_BYTES = 32 << 20  # of the states that one grammar has there; a long Python module takes 20 MiB
+    SHARED_BYTES = 64 << 20  # of the states that one grammar has there; more than those at which it is renewed
     # A table grows by leaps, and a small call is not to blame for one. It is blamed for the states that it has made.
     BYTES_PER_WORK = 16
     BYTES_PER_STATE = 128
