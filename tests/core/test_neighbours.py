@@ -31,6 +31,13 @@ def new_vocabulary(**pool_options):
     return vocabulary
 
 
+def vocabulary_with_shortcuts():
+    """For a test that is sized in bytes. Without shortcuts, a mask makes many more states."""
+    vocabulary = new_vocabulary()
+    vocabulary._engine = _core.Engine(TOKENS, vocabulary._tokens.pool, encode=encode, shortcuts=True)
+    return vocabulary
+
+
 def hog(count=300):
     """Nearly every text of its length is a state of its own."""
     return Grammar.from_regex(f".*a.{{{count}}}")
@@ -117,7 +124,7 @@ def test_the_limit_bounds_the_sum_whatever_the_number_of_open_matchers():
 
 def test_a_large_idle_grammar_gives_way_to_smaller_ones_and_is_told_once():
     set_limits(state_bytes=16 * MIB)
-    vocabulary, rng = new_vocabulary(), random.Random(0)
+    vocabulary, rng = vocabulary_with_shortcuts(), random.Random(0)
     large = Matcher(hog(), vocabulary)
     while vocabulary.cache_info().state_bytes < 11 * MIB:
         fill_up(large, 100, rng.random())
@@ -133,7 +140,7 @@ def test_a_large_idle_grammar_gives_way_to_smaller_ones_and_is_told_once():
 
 def test_tables_that_no_matcher_uses_go_first():
     set_limits(state_bytes=8 * MIB)
-    vocabulary, kept = new_vocabulary(), [hog(100 + number) for number in range(14)]
+    vocabulary, kept = vocabulary_with_shortcuts(), [hog(100 + number) for number in range(14)]
     busy = Matcher(hog(99), vocabulary)
     fill_up(busy, 3000)
     for grammar in kept:
