@@ -13,7 +13,7 @@ from cfgdecode.arguments import one_or_many, whole_number
 from cfgdecode.errors import ArgumentTypeError, VocabularyError
 from cfgdecode.limits import get_limits
 from cfgdecode.vocabulary import tokenizers
-from cfgdecode.vocabulary.tokens import STOP_SETS_KEPT, Tokens
+from cfgdecode.vocabulary.tokens import Tokens
 
 _remembered: WeakKeyDictionary[Any, tuple[object, Vocabulary]] = WeakKeyDictionary()
 _reading = threading.Lock()
@@ -60,8 +60,6 @@ class Vocabulary:
         self._tokens = tokens
         self._eos_token_ids = tokens.stop_ids(eos_token_ids)
         self._engine = tokens.engine_for(self._eos_token_ids)
-        self._shortened: Vocabulary | None = None
-        self._with_other_ends: dict[tuple[int, ...], Vocabulary] = {}
 
     @classmethod
     def from_transformers(cls, tokenizer: Any, *, eos_token_ids: int | Iterable[int] | None = None) -> Vocabulary:
@@ -69,10 +67,7 @@ class Vocabulary:
 
         `eos_token_ids` defaults to the tokenizer's end-of-sequence token, or else its separator.
         """
-        revision = tokenizers.revision(tokenizer)
-        own_end = tokenizer.eos_token_id
-        if own_end is None:
-            own_end = tokenizer.sep_token_id
+        revision, own_end = tokenizers.revision(tokenizer), tokenizers.end_id(tokenizer)
         if eos_token_ids is None and own_end is None:
             raise VocabularyError("the tokenizer has no end-of-sequence token: pass eos_token_ids")
         wanted = own_end if eos_token_ids is None else one_or_many(eos_token_ids)
@@ -128,15 +123,7 @@ class Vocabulary:
     def _ending_at(self, ids: int | Iterable[int]) -> Vocabulary:
         """The same tokens and caches, with other end-of-sequence ids."""
         stop_ids = self._tokens.stop_ids(ids)
-        if stop_ids == self._eos_token_ids:
-            return self
-        other = self._with_other_ends.get(stop_ids)
-        if other is None:
-            other = _from_tokens(self._tokens, stop_ids)
-            if len(self._with_other_ends) >= STOP_SETS_KEPT:
-                self._with_other_ends.clear()
-            self._with_other_ends[stop_ids] = other
-        return other
+        return self if stop_ids == self._eos_token_ids else _from_tokens(self._tokens, stop_ids)
 
 
 # For the rest of the package. They are functions, since every method of a Vocabulary is public.
@@ -159,8 +146,8 @@ def engine_and_stop_ids(
 
 def for_logits(vocabulary: Vocabulary, width: int) -> Vocabulary:
     """The vocabulary for a model with `width` logits, which may lack the last added tokens."""
-    table = vocabulary._tokens.table
-    lacks_a_name = width >= table.first_added_id and vocabulary._tokens.names.last_id >= width
+    tokens, table = vocabulary._tokens, vocabulary._tokens.table
+    lacks_a_name = width >= table.first_added_id and tokens.names.last_id >= width
     if not any(table.tokens[width:]) and not lacks_a_name:
         return vocabulary
     if width < table.first_added_id:
@@ -168,12 +155,13 @@ def for_logits(vocabulary: Vocabulary, width: int) -> Vocabulary:
             f"the model has {width:,} logits and the tokenizer {len(vocabulary):,} tokens: "
             "the model, or its assistant, was made for another tokenizer"
         )
-    if vocabulary._shortened is None or len(vocabulary._shortened) != width:
+    shortened = tokens.shortened
+    if shortened is None or len(shortened.texts) != width:
         never_first = tuple(each for each in table.never_first if each < width)
         names = {name: each for name, each in table.names.items() if each < width}
         table = table._replace(tokens=table.tokens[:width], never_first=never_first, names=names)
-        vocabulary._shortened = _from_table(table, [each for each in vocabulary.eos_token_ids if each < width], None)
-    return vocabulary._shortened
+        shortened = tokens.shortened = _tokens_in(table, None)
+    return _from_tokens(shortened, [each for each in vocabulary.eos_token_ids if each < width])
 
 
 def _tokens_in(table: tokenizers.TokenTable, cache_bytes: int | None) -> Tokens:

@@ -35,6 +35,10 @@ def _encode_with_backend(backend: Any, text: str) -> Sequence[int]:
         return []
 
 
+def sentencepiece_ids(model: Any, text: str) -> Sequence[int]:
+    return list(model.encode(text, out_type=int, add_bos=False, add_eos=False))
+
+
 class LlamaEncoder:
     """Once its `Llama` is gone or closed, or in another process, it loads the vocabulary from the model's file."""
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import codecs
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-from cfgdecode.errors import ArgumentTypeError, VocabularyError
-from cfgdecode.vocabulary.encoders import Encode, LlamaEncoder, transformers_encoder
+from cfgdecode.errors import ArgumentTypeError, CfgdecodeError, VocabularyError
+from cfgdecode.vocabulary.encoders import Encode, LlamaEncoder, sentencepiece_ids, transformers_encoder
 
 Spelling = Callable[[str], bytes]
 Decode = Callable[[list[int]], str]
@@ -73,18 +74,74 @@ def _in_mid_text(llama: Any, alone: list[bytes | None]) -> list[bytes | None]:
     return tokens
 
 
+@contextmanager
+def _reading(tokenizer: Any) -> Iterator[None]:
+    """A tokenizer class of someone's own may lack any part of transformers' interface, or implement it otherwise."""
+    try:
+        yield
+    except (CfgdecodeError, MemoryError):
+        raise
+    except Exception as error:
+        raise _unreadable(f"reading {type(tokenizer).__name__} raised {type(error).__name__}: {error}") from error
+
+
 def revision(tokenizer: Any) -> object:
     """A value that changes when a transformers tokenizer is changed. It looks at the added tokens only."""
-    backend = getattr(tokenizer, "backend_tokenizer", None)
-    if backend is not None:
-        added = backend.get_added_tokens_decoder()
-        return id(backend), _decoder_json(backend), {each: token.special for each, token in added.items()}
-    if not hasattr(tokenizer, "convert_ids_to_tokens"):
-        raise ArgumentTypeError(f"tokenizer must be a transformers tokenizer; got {type(tokenizer).__name__}")
-    return len(tokenizer), tokenizer.all_special_ids
+    with _reading(tokenizer):
+        backend = getattr(tokenizer, "backend_tokenizer", None)
+        if backend is not None:
+            added = backend.get_added_tokens_decoder()
+            return id(backend), _decoder_json(backend), {each: token.special for each, token in added.items()}
+        if (wrapped := _wrapped(tokenizer)) is not None:
+            return id(wrapped)
+        if not hasattr(tokenizer, "convert_ids_to_tokens"):
+            raise ArgumentTypeError(f"tokenizer must be a transformers tokenizer; got {type(tokenizer).__name__}")
+        return len(tokenizer), tokenizer.all_special_ids
+
+
+def end_id(tokenizer: Any) -> int | None:
+    """Its end-of-sequence token, or else its separator. SentencePiece says -1 for a token that it lacks."""
+    with _reading(tokenizer):
+        ids = (getattr(tokenizer, name, None) for name in ("eos_token_id", "sep_token_id"))
+        return next((each for each in ids if each is not None and each >= 0), None)
 
 
 def read_transformers(tokenizer: Any) -> TokenTable:
+    with _reading(tokenizer):
+        wrapped = _wrapped(tokenizer)
+        if wrapped is None:
+            return _read_tokenizer(tokenizer)
+        return read_tiktoken(wrapped) if hasattr(wrapped, "token_byte_values") else _read_sentencepiece(wrapped)
+
+
+def _wrapped(tokenizer: Any) -> Any:
+    """The SentencePiece model or tiktoken encoding inside a tokenizer that has no added tokens, or else None.
+
+    vLLM and SGLang have such classes, as `ErgoTokenizer`, in place of transformers' own for a few models.
+    """
+    if hasattr(type(tokenizer), "added_tokens_decoder") or hasattr(tokenizer, "backend_tokenizer"):
+        return None
+    inner = (getattr(tokenizer, name, None) for name in ("sp", "sp_model", "tokenizer"))
+    wrapped = next((each for each in inner if hasattr(each, "is_control") or hasattr(each, "token_byte_values")), None)
+    return None if wrapped is None or getattr(tokenizer, "get_added_vocab", dict)() else wrapped
+
+
+def _read_sentencepiece(model: Any) -> TokenTable:
+    ids = range(model.get_piece_size())
+    names = {model.id_to_piece(each): each for each in ids if model.is_control(each) or model.is_unknown(each)}
+    pieces = _without([model.id_to_piece(each) for each in ids], [*names.values()])
+    tokens = [
+        None if piece is None else _byte_fallback(piece) if model.is_byte(each) else piece.replace("▁", " ").encode()
+        for each, piece in enumerate(pieces)
+    ]
+    drops_first_space = _compare_with_decoder(tokens, model.decode, len(tokens))
+    if drops_first_space is None:
+        raise _unreadable("its SentencePiece model does not decode by joining its tokens")
+    never_first = _odd_when_first(tokens, pieces, model.decode) if drops_first_space else ()
+    return TokenTable(tokens, drops_first_space, never_first, len(tokens), names, partial(sentencepiece_ids, model))
+
+
+def _read_tokenizer(tokenizer: Any) -> TokenTable:
     backend = getattr(tokenizer, "backend_tokenizer", None)
     if backend is not None:
         pieces, decode = _backend_pieces(backend, tokenizer.unk_token_id), backend.decode

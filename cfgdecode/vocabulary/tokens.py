@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from cfgdecode import _core
 from cfgdecode.arguments import one_or_many, whole_number
-from cfgdecode.errors import LimitExceeded, VocabularyError
-from cfgdecode.limits import get_limits
+from cfgdecode.errors import VocabularyError
 from cfgdecode.vocabulary.names import TokenNames
 from cfgdecode.vocabulary.tokenizers import TokenTable
 
-STOP_SETS_KEPT = 4
-_ENGINES_ALWAYS_ALLOWED = 16  # More than are kept with no matcher open.
-_ENGINE_BYTES_PER_TOKEN = 160
+_STOP_SETS_KEPT = 16  # The engines that stay, with their caches, after their last matcher has gone.
 
 
 class Tokens:
@@ -22,7 +20,9 @@ class Tokens:
         self.names = TokenNames(table.names, self.texts)
         self.table = table._replace(tokens=self.texts, names=self.names.ids)
         self.cache_bytes, self.pool = cache_bytes, _core.Pool(cache_bytes)
-        self.engines: dict[frozenset[int], _core.Engine] = {}
+        self.shortened: Tokens | None = None  # For a model that has fewer logits; see `for_logits`.
+        self._whole_engine = _core.Engine(self.texts, self.pool, names=self.names.ids, encode=table.encode)
+        self._engine_with_stops = lru_cache(_STOP_SETS_KEPT)(self._whole_engine.with_stop_tokens)
 
     def stop_ids(self, ids: int | Iterable[int]) -> tuple[int, ...]:
         """A caller's end-of-sequence ids, checked."""
@@ -37,24 +37,6 @@ class Tokens:
         return frozenset(each for each in ids if self.texts[each])
 
     def engine_for(self, stop_ids: Iterable[int]) -> _core.Engine:
-        """A stop id that has bytes changes what can be spelled, so each such set needs an engine of its own."""
+        """A stop token that has bytes changes what can be spelled. Its engine shares the index of all the tokens."""
         stops = self.with_text(stop_ids)
-        engine = self.engines.get(stops)
-        if engine is None:
-            self._check_room_for_an_engine()
-            texts = list(self.texts)
-            for each in stops:
-                texts[each] = None
-            engine = _core.Engine(texts, self.pool, names=self.names.ids, encode=self.table.encode)
-            if len(self.engines) > STOP_SETS_KEPT:
-                self.engines = dict([next(iter(self.engines.items()))])  # The first is the one that most matchers use.
-            self.engines[stops] = engine
-        return engine
-
-    def _check_room_for_an_engine(self) -> None:
-        most = max(_ENGINES_ALWAYS_ALLOWED, get_limits().state_bytes // (_ENGINE_BYTES_PER_TOKEN * len(self.texts) + 1))
-        if self.pool.houses >= most:
-            raise LimitExceeded(
-                f"past the limit of {most} different sets of stop tokens that have text, in use at once; "
-                "special tokens do not count, and the limit grows with state_bytes"
-            )
+        return self._engine_with_stops(stops) if stops else self._whole_engine

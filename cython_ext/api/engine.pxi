@@ -18,8 +18,31 @@ cdef class Engine:
         house.trie, house.token_names = Trie(tokens), None if names is None else dict(names)
         house.indexes = TrieIndexes(house.trie)
         house.encode, house.shortcuts, house.renew_at = encode, shortcuts, renew_at
+        self._open(house)
+
+    cdef int _open(self, House house) except -1:
         self.swept = house.shared = house.new_room(True)
         self.house, self.grammars = house, WeakKeyDictionary()
+        return 0
+
+    def with_stop_tokens(self, ids):
+        """An engine in which these tokens are not text. It shares this one's trie, indexes and limits on memory.
+
+        Its rooms are its own, since completion costs and forced tokens depend on which tokens can spell a text.
+        """
+        cdef Engine other = Engine.__new__(Engine)
+        cdef House own = self.house, house = House(own.pool)
+        cdef Vec[TokenId] stops
+        cdef int token
+        stops.extend(own.trie.text_stops.view())
+        for token in ids:
+            if 0 <= token < own.trie.size and own.trie.is_text(token):
+                stops.push(token)
+        house.trie = (own.trie if own.trie.lender is None else own.trie.lender).with_stop_tokens(stops.view())
+        house.indexes, house.token_names, house.encode = own.indexes, own.token_names, own.encode
+        house.shortcuts, house.renew_at = own.shortcuts, own.renew_at
+        other._open(house)
+        return other
 
     @property
     def size(self):

@@ -79,7 +79,7 @@ cdef class Matcher(Lodger):
             hit = self.binding.priced_plans.has_plan(self.position())
         self.gate.pool.hits += hit
         self.gate.pool.misses += not hit
-        if known != UNKNOWN and not self.binding.parser.has_roles and not self.is_canonical:
+        if known != UNKNOWN and not (self.binding.parser.has_roles or self.is_canonical or self.trie.text_stops.size):
             self.binding.splits.sets.write_flat(known, out)
             has_token = known != NO_TOKENS
         else:

@@ -23,11 +23,6 @@ cdef class House:
 
     def __cinit__(self, Pool pool not None):
         self.pool = pool
-        pool.houses += 1
-
-    def __dealloc__(self):
-        if self.pool is not None:
-            self.pool.houses -= 1
 
     cdef Gate new_room(self, bint is_shared):
         cdef Gate gate = Gate(self.pool, is_shared)

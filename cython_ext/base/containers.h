@@ -106,6 +106,7 @@ template <class T> inline Span<T> span(T *data, int size) { return {data, size};
 // Growing moves the elements: no pointer, view or loop over them survives a call that may push.
 template <class T> class Vec {
     static constexpr int INSIDE = std::max<int>(48 / sizeof(T), 1);  // Many stand in the frames of deep recursions.
+    static constexpr int BORROWED = 0;  // in place of a capacity
     T inside[INSIDE];
     int capacity = INSIDE;
 
@@ -125,8 +126,14 @@ template <class T> class Vec {
     size_t bytes() const { return data == inside ? 0 : size_t(capacity) * sizeof(T); }
 
     void release() {
-        if (data != inside) std::free(data);
+        if (data != inside && capacity != BORROWED) std::free(data);
         data = inside, size = 0, capacity = INSIDE;
+    }
+
+    // Shows another's elements without copying them. The other must outlive this one, and neither may change again.
+    void borrow(Span<T> items) {
+        release();
+        data = items.data, size = items.size, capacity = BORROWED;
     }
 
     int reserve(size_t count) { return count <= size_t(capacity) ? 0 : grow(count); }

@@ -34,6 +34,7 @@ cdef extern from "base/containers.h" namespace "cfgdecode" nogil:
         Span[T] view()
         size_t bytes()
         void release()
+        void borrow(Span[T] items)
         int reserve(size_t count) except -1
         int push(T item) except -1
         int extend(Span[T] items) except -1

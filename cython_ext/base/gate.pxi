@@ -290,7 +290,6 @@ cdef class Pool:
     cdef set gates  # weak references
     cdef int64_t cache_limit, shared_work
     cdef int64_t hits, misses, drops
-    cdef readonly int houses  # that are alive; each has a trie
 
     def __init__(self, cache_bytes, int64_t shared_work=SHARED_WORK):
         self.account, self.gates = Account(), set()

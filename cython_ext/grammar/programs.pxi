@@ -153,7 +153,7 @@ cdef class ProgramReader:
             listed.sort_unique()
             if negated:
                 for token in range(self.splits.trie.size):
-                    if negated == OTHER_TOKENS or self.splits.trie.bytes_of(token).size:
+                    if negated == OTHER_TOKENS or self.splits.trie.is_text(token):
                         if not listed.view().holds(token):
                             others.push(token)
         # Its state only says whether it is productive.

@@ -55,7 +55,7 @@ cdef class Binding(TableOwner):
     cdef PositionId after_token(self, PositionId position, Ledger* ledger, TokenId token) except -1 nogil:
         """NOWHERE if the grammar does not allow the token. It knows nothing of stop tokens, budgets or doubt."""
         cdef Span[uint8_t] text = self.splits.trie.bytes_of(token)
-        cdef bint is_text = text.size > 0, may_be_named = True
+        cdef bint is_text = self.splits.trie.is_text(token), may_be_named = True
         if self.first_space.is_ahead(position):
             if self.first_space.never_first(position).holds(token):
                 return NOWHERE

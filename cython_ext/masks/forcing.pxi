@@ -159,8 +159,10 @@ cdef class Forcing:
                 token = each
                 if not 0 <= token < self.trie.size:  # An added token that the model lacks.
                     break
+                if not self.trie.is_text(token):
+                    break
                 piece = self.trie.bytes_of(token)
-                if not 0 < piece.size <= left or memcmp(piece.data, <char*>text + left - piece.size, piece.size):
+                if piece.size > left or memcmp(piece.data, <char*>text + left - piece.size, piece.size):
                     break
                 tokens.push(token)
                 left -= piece.size

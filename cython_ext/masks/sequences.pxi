@@ -140,10 +140,13 @@ cdef class Sequence:
         cdef Allowed allowed
         cdef WitnessId witness = NO_WITNESS
         cdef Sieve sieve
+        cdef TokenId stop
         cdef int word
         self.binding.splits.prepare()
         allow_within(self.binding, self.position(), slack, &allowed)
         write_allowed(self.binding, self.position(), &allowed, out)
+        for stop in self.trie.text_stops.view():
+            clear_bit(out, stop)
         cdef bint is_sifted = self.binding.parser.has_roles and not (allowed.narrowed and allowed.tokens == NO_TOKENS)
         if is_sifted:
             begin_sieve(&sieve, self.binding, self.ledger(), slack, allowed.highest_price)
@@ -168,7 +171,7 @@ cdef class Sequence:
     cdef int take(self, TokenId token) except -1 nogil:
         """Appends to the history, or returns False."""
         cdef Moment moment = Moment(FINISHED, NO_WITNESS, UNKNOWN, token, self.history.last().mark)
-        if self.trie.bytes_of(token).size == 0 and self.may_stop() and self.stops.view().holds(token):
+        if not self.trie.is_text(token) and self.may_stop() and self.stops.view().holds(token):
             self.history.push(moment)
             return True
         if self.position() == FINISHED:

@@ -2,6 +2,11 @@
 #
 # `order` lists the tokens by their bytes, so each subtree is one range of it, which begins with the tokens that
 # end at its node. A node's children are adjacent, in the order of their bytes.
+#
+# A stop token is never text, even if it has bytes, as a line break may. Each request to a server can name its own stop
+# tokens, so they get no trie of their own: `with_stop_tokens` borrows the arrays of the whole vocabulary's trie, and
+# lists them in `text_stops`. They stay in `order`, and so in sets of tokens, and a sequence takes them out of each
+# mask. Whatever spells a text asks `is_token`, `first_token` or `is_text`, which pass over them.
 
 cdef extern from *:
     ctypedef int TokenId "ID(Token)"
@@ -63,15 +68,15 @@ cdef class Trie:
     cdef Vec[int] wide_words  # the WIDE_WORD characters, ascending
     cdef Vec[UnfinishedToken] unfinished  # ascending
     cdef Vec[TokenId] blank_tokens  # those that have only the bytes of whitespace
+    cdef Vec[TokenId] text_stops  # the stop tokens that have bytes, ascending
+    cdef Trie lender  # the trie whose arrays this one has borrowed, or None
 
     def __init__(self, tokens):
         cdef Vec[uint8_t] kinds
         cdef Vec[TokenByByte] sorting
         cdef TrieNode root
-        cdef ByteSet used = no_bytes()
-        cdef uint8_t byte
         self._read(tokens)
-        self._survey(&kinds)
+        self._survey(&kinds, &self.wide_words)
         memset(&root, 0, sizeof(root))
         root.stop = self.order.size
         self.nodes.push(root)
@@ -81,17 +86,40 @@ cdef class Trie:
             self._build(ROOT, 0, sorting.view(), kinds.data)
             self._list_unfinished(kinds.data)
             self._count_characters()
-        for byte in self.text.view():
-            add_byte(&used, byte)
-        self.has_every_byte = True
-        for byte in range(0xF5):
-            self.has_every_byte &= self.is_token(self.child(ROOT, byte)) or not has_byte(&used, byte)
-        self.backslash = UNKNOWN
-        if all([self.child(ROOT, byte) != ROOT and self.is_token(self.child(ROOT, byte)) for byte in range(32, 127)]):
-            self.backslash = self.first_token(self.child(ROOT, c"\\"))
+        self._check_single_bytes()
+
+    cdef Trie with_stop_tokens(self, Span[TokenId] stops):
+        """For the trie of a whole vocabulary, and stop tokens that have bytes."""
+        cdef Trie other = Trie.__new__(Trie)
+        cdef Vec[uint8_t] kinds
+        cdef Vec[int] wide_words
+        other.lender, other.size, other.words, other.longest = self, self.size, self.words, self.longest
+        other.text.borrow(self.text.view())
+        other.offsets.borrow(self.offsets.view())
+        other.order.borrow(self.order.view())
+        other.nodes.borrow(self.nodes.view())
+        other.labels.borrow(self.labels.view())
+        other.text_tokens.borrow(self.text_tokens.view())
+        other.lengths.borrow(self.lengths.view())
+        other.wide_words.borrow(self.wide_words.view())
+        other.unfinished.borrow(self.unfinished.view())
+        other.blank_tokens.borrow(self.blank_tokens.view())
+        other.text_stops.extend(stops)
+        other.text_stops.sort_unique()
+        if other._can_respell_stops():
+            other.alphabet.borrow(self.alphabet.view())
+            other.has_every_byte, other.backslash = self.has_every_byte, other._find_backslash()
+        else:
+            with nogil:
+                other._survey(&kinds, &wide_words)
+            other._check_single_bytes()
+        return other
 
     cdef inline Span[uint8_t] bytes_of(self, TokenId token) noexcept nogil:
         return self.text.view().between(self.offsets[token], self.offsets[token + 1])
+
+    cdef inline bint is_text(self, TokenId token) noexcept nogil:
+        return self.offsets[token + 1] > self.offsets[token] and not self.text_stops.view().holds(token)
 
     cdef inline bint is_blank(self, TokenId token) noexcept nogil:
         cdef uint8_t byte
@@ -104,11 +132,21 @@ cdef class Trie:
         """Where the tokens that end at the node stop in `order`."""
         return self.nodes[node.first_child].start if node.children else node.stop
 
+    cdef inline int _own_start(self, TrieNodeId node) noexcept nogil:
+        """The first place in `order` of a token that ends at the node and is text, or else `own_stop`."""
+        cdef int place = self.nodes[node].start
+        if self.text_stops.size:
+            while place < self.own_stop(&self.nodes[node]) and not self.is_text(self.order[place]):
+                place += 1
+        return place
+
     cdef inline bint is_token(self, TrieNodeId node) noexcept nogil:
-        return self.own_stop(&self.nodes[node]) > self.nodes[node].start
+        return self.own_stop(&self.nodes[node]) > self._own_start(node)
 
     cdef inline TokenId first_token(self, TrieNodeId node) noexcept nogil:
-        """The first one at or below the node."""
+        """The first one at or below the node. It is no stop token if `is_token` holds."""
+        if self.text_stops.size and self.is_token(node):
+            return self.order[self._own_start(node)]
         return self.order[self.nodes[node].start]
 
     cdef inline TrieNodeId child(self, TrieNodeId node, uint8_t byte) noexcept nogil:
@@ -153,8 +191,8 @@ cdef class Trie:
             self.size += 1
         return 0
 
-    cdef int _survey(self, Vec[uint8_t]* kinds) except -1 nogil:
-        """Finds the alphabet, and for each byte of `text` the flags of the character that it is part of."""
+    cdef int _survey(self, Vec[uint8_t]* kinds, Vec[int]* wide_words) except -1 nogil:
+        """Finds the alphabet, the wide words, and for each byte of `text` the flags of its character."""
         cdef Vec[uint32_t] whole  # a bit for each character that stands whole in some token
         cdef ByteSet loose = no_bytes()  # bytes that stand outside whole characters
         cdef const uint8_t* text = self.text.data
@@ -163,6 +201,8 @@ cdef class Trie:
         whole.pad(CODE_POINTS // 32, 0)
         for token in range(self.size):
             end = self.offsets[token + 1]
+            if not self.is_text(token):
+                stop = end
             while stop < end:
                 start, stop = stop, stop + 1
                 partial = open_char(text[start])
@@ -181,7 +221,7 @@ cdef class Trie:
             if whole[start // 32]:
                 for code in range(start, start + 32):
                     if has_bit(whole.data, code) and is_word(code):
-                        self.wide_words.push(code)
+                        wide_words.push(code)
         return self._find_alphabet(whole.data, &loose)
 
     cdef int _find_alphabet(self, const uint32_t* whole, const ByteSet* loose) except -1 nogil:
@@ -201,6 +241,36 @@ cdef class Trie:
                     if <int>(spelled >> bit & 1) != self.alphabet.size & 1:
                         self.alphabet.push(first + bit)
         return self.alphabet.push(CODE_POINTS) if self.alphabet.size & 1 else 0
+
+    cdef bint _can_respell_stops(self) noexcept nogil:
+        """Whether each byte of the stop tokens is still a token by itself. Then no text has become unspellable."""
+        cdef TokenId token
+        cdef uint8_t byte
+        for token in self.text_stops.view():
+            for byte in self.bytes_of(token):
+                if not self.is_token(self.child(ROOT, byte)):
+                    return False
+        return True
+
+    cdef void _check_single_bytes(self) noexcept nogil:
+        """Sets `has_every_byte` and `backslash`."""
+        cdef ByteSet used = no_bytes()
+        cdef uint8_t byte
+        cdef int token
+        for token in range(self.size):
+            if self.is_text(token):
+                for byte in self.bytes_of(token):
+                    add_byte(&used, byte)
+        self.has_every_byte, self.backslash = True, self._find_backslash()
+        for byte in range(0xF5):
+            self.has_every_byte &= self.is_token(self.child(ROOT, byte)) or not has_byte(&used, byte)
+
+    cdef TokenId _find_backslash(self) noexcept nogil:
+        cdef uint8_t byte
+        for byte in range(32, 127):
+            if not self.is_token(self.child(ROOT, byte)):
+                return UNKNOWN
+        return self.first_token(self.child(ROOT, c"\\"))
 
     cdef int _build(self, TrieNodeId index, int depth, Span[TokenByByte] sorting, const uint8_t* kinds) except -1 nogil:
         """Sorts the node's range by the byte at `depth` and builds what is below."""

@@ -261,14 +261,11 @@ def test_a_thread_that_only_reads_loses_no_token_of_a_matcher_that_moves():
         assert matcher.can_end
 
 
-def test_stop_tokens_with_text_are_limited_while_they_are_in_use():
-    vocabulary, grammar = new_vocabulary(), Grammar.from_regex("[0-9]+")
+def test_one_clients_stop_tokens_never_fail_anothers_request():
+    vocabulary, grammar = new_vocabulary(), Grammar.from_regex("[ab1]+")
     set_limits(state_bytes=4 * MIB)
-    matchers = []
-    with pytest.raises(LimitExceeded, match="sets of stop tokens"):
-        matchers.extend(Matcher(grammar, vocabulary, eos_token_ids=[0, each]) for each in range(300, 400))
-    assert len(matchers) == 15
-    assert Matcher(grammar, vocabulary).allowed_tokens() == matchers[0].allowed_tokens()
-    matchers.clear()
-    for each in range(300, 400):
-        Matcher(grammar, vocabulary, eos_token_ids=[0, each])
+    usual = set(Matcher(grammar, vocabulary).allowed_tokens())
+    matchers = {each: Matcher(grammar, vocabulary, eos_token_ids=[0, each], max_tokens=99) for each in range(257, 900)}
+    for stop, matcher in matchers.items():
+        assert set(matcher.allowed_tokens()) == usual - {stop}
+    assert vocabulary.cache_info().state_bytes < 5 * MIB
