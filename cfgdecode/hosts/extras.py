@@ -11,7 +11,7 @@ def needs_transformers(feature: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        if error.name not in ("torch", "tqdm", "transformers"):
+        if error.name not in ("psutil", "torch", "tqdm", "transformers"):
             raise
         raise MissingExtra(
             f"{feature} needs {error.name}: pip install 'cfgdecode[transformers]'", name=error.name
