@@ -113,7 +113,7 @@ def constrained(generate, prompt, make_type, limit):
     hook = generate.model.register_forward_pre_hook(lambda *_: passes.append(1))
     generate.model.generate = lambda **x: returned.append((x["input_ids"], original(**x))) or returned[-1][1]
     try:
-        seconds = timed(lambda: generate(prompt, make_type(), max_new_tokens=limit))
+        seconds = timed(lambda: generate(prompt, make_type(), max_new_tokens=limit, on_limit="warn"))
     finally:
         hook.remove()
         del generate.model.generate

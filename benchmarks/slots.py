@@ -88,7 +88,9 @@ def typed(generate: Generator, job: Job, chats: list[Chat], *, quotes=False, des
     kinds: Any = model_of(job)
     if quotes:
         kinds = [model_of(job, Annotated[str, Grammar.substring(test["text"])]) for test in job.tests]
-    results = generate.batch(chats, kinds, batch_size=len(chats), progress=False, describe=describe, **GREEDY)
+    results = generate.batch(
+        chats, kinds, batch_size=len(chats), progress=False, describe=describe, on_limit="warn", **GREEDY
+    )
     return [each.model_dump() for each in results]
 
 
@@ -152,7 +154,7 @@ def main() -> None:
     warnings.simplefilter("ignore", BudgetWarning)
     transformers.logging.disable_progress_bar()
     jobs = [job._replace(tests=job.tests[: arguments.count]) for job in jobs_in(arguments.checkout)]
-    generate = Generator.from_pretrained(arguments.model, dtype="float32")
+    generate = Generator.from_pretrained(arguments.model)
     truths, lines = [test["slots"] for job in jobs for test in job.tests], [["Way", "F1"]]
     for way in arguments.ways:
         chats = [chats_of(job, arguments.shots, not arguments.without_keys) for job in jobs]

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -80,7 +80,15 @@ class MissingExtra(CfgdecodeError, ImportError):
 
 
 class BudgetWarning(UserWarning):
-    """The output is valid, but the token limit made the model end it sooner than it wanted to."""
+    """The output is valid, but the token limit made the model end it early, so its last values may be made up.
+
+    `indices` are those of the prompts whose outputs were shortened. It is [0] for a call with one prompt, and empty
+    from a logits processor, which is not shown the prompts.
+    """
+
+    def __init__(self, message: str, indices: Iterable[int] = ()) -> None:
+        super().__init__(message)
+        self.indices = list(indices)
 
 
 _IS_FOR_A_CLIENT = ContextVar("is_for_a_client", default=False)
@@ -100,7 +108,7 @@ def advice(to_a_program: str, to_a_client: str) -> str:
     return to_a_client if _IS_FOR_A_CLIENT.get() else to_a_program
 
 
-def warn(message: str, category: type[Warning] = UserWarning, *, each_time: bool = False) -> None:
+def warn(message: str | Warning, category: type[Warning] = UserWarning, *, each_time: bool = False) -> None:
     """Warns at the first line outside this package. Unless it does so `each_time`, Python remembers the message."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("cfgdecode", "contextlib"):

@@ -33,6 +33,13 @@ if TYPE_CHECKING:
 
 HELP = "have a model write text of a grammar"
 
+_OPTION_FOR = {
+    "max_new_tokens": "--max-new-tokens",
+    'on_limit="warn"': "--on-limit warn",
+    "describe=False": "--no-describe",
+    "a repetition_penalty": "a --temperature",
+}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prompt", metavar="PROMPT", help="the prompt, or - to read it from stdin")
@@ -41,7 +48,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source.add_argument("--grammar", metavar="FILE_OR_BUILTIN", help="a Lark or GBNF file, or a bundled grammar")
     source.add_argument("--regex", metavar="PATTERN", help="a Python regular expression for the whole text")
     source.add_argument("--schema", metavar="FILE", help="a JSON Schema file")
-    parser.add_argument("--max-new-tokens", type=int, metavar="N", help="the output ends within this (default: 512)")
+    parser.add_argument(
+        "--max-new-tokens", type=int, metavar="N", help="the token limit (default: 4096, or the room in the context)"
+    )
+    parser.add_argument(
+        "--on-limit",
+        choices=["raise", "warn"],
+        help="at the limit, raise exits with 1 (the default); warn ends the output validly, and may make up values",
+    )
     parser.add_argument("--temperature", type=float, metavar="T", help="0 is greedy (default: the model's setting)")
     parser.add_argument("--seed", type=int, metavar="N", help="reproduce a sample")
     parser.add_argument("--no-chat-template", action="store_true", help="give the prompt to the model as it is")
@@ -49,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--explain", action="store_true", help="show what the model wanted at each step, on stderr")
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: cuda if there is one, or else cpu)")
     parser.add_argument(
-        "--dtype", choices=["float32", "bfloat16", "float16"], help="default: float32 on a CPU, or else the model's own"
+        "--dtype", choices=["float32", "bfloat16", "float16"], help="default: one that is quick on the device"
     )
     add_grammar_options(parser)
 
@@ -61,30 +75,25 @@ def run(arguments: argparse.Namespace) -> int:
     prompt = _read_stdin() if arguments.prompt == "-" else arguments.prompt
     generator = _load(arguments)
 
-    began = time.perf_counter()
-    try:
-        if arguments.explain:
-            return _explain(generator, prompt, grammar, keywords)
-        stream = generator.stream(prompt, grammar, **keywords)
-    except BudgetTooSmall as error:
-        raise BudgetTooSmall(_with_our_option(error), error.needed) from None
-    with warnings.catch_warnings(record=True) as caught, _as_failed_generation():
-        warnings.simplefilter("always", BudgetWarning)
-        _write(stream)
-    seconds = time.perf_counter() - began
-
-    for warning in caught:
-        print(f"cfgdecode: warning: {for_terminal(_with_our_option(warning.message))}", file=sys.stderr)
-    from cfgdecode.generation.stream import effort_of
-
-    effort = effort_of(stream)
-    tokens, share = effort.tokens, effort.mask_seconds / seconds
-    rates = f"{tokens / seconds:.1f} tokens/s, {tokens / effort.passes:.1f} tokens/pass"
-    print(f"{tokens} tokens in {seconds:.2f} s, {rates}, {share:.2%} on masks", file=sys.stderr)
+    with _in_terms_of_our_options():
+        (_explain if arguments.explain else _stream)(generator, prompt, grammar, keywords)
     return 0
 
 
-def _explain(generator: Generator, prompt: str, grammar: Grammar, keywords: dict[str, Any]) -> int:
+def _stream(generator: Generator, prompt: str, grammar: Grammar, keywords: dict[str, Any]) -> None:
+    from cfgdecode.generation.stream import effort_of
+
+    began = time.perf_counter()
+    stream = generator.stream(prompt, grammar, **keywords)
+    with _as_failed_generation():
+        _write(stream)
+    seconds, effort = time.perf_counter() - began, effort_of(stream)
+    tokens, share = effort.tokens, effort.mask_seconds / seconds
+    rates = f"{tokens / seconds:.1f} tokens/s, {tokens / effort.passes:.1f} tokens/pass"
+    print(f"{tokens} tokens in {seconds:.2f} s, {rates}, {share:.2%} on masks", file=sys.stderr)
+
+
+def _explain(generator: Generator, prompt: str, grammar: Grammar, keywords: dict[str, Any]) -> None:
     from cfgdecode.generation.explanation import as_text, takes_colours
 
     with _as_failed_generation(ArgumentError, BudgetTooSmall):
@@ -92,7 +101,6 @@ def _explain(generator: Generator, prompt: str, grammar: Grammar, keywords: dict
         _write([explanation.text])
     print(as_text(explanation, is_coloured=takes_colours(sys.stderr)), file=sys.stderr)
     _ = explanation.value  # It raises if the output is not complete.
-    return 0
 
 
 @contextmanager
@@ -109,8 +117,27 @@ def _as_failed_generation(*of_input: type[Exception]) -> Iterator[None]:
         raise OutputError(f"the model failed: {type(error).__name__}: {error}", "") from error
 
 
-def _with_our_option(message: object) -> str:
-    return str(message).replace("max_new_tokens", "--max-new-tokens")
+@contextmanager
+def _in_terms_of_our_options() -> Iterator[None]:
+    """Messages name Python's keywords, which the command spells otherwise. Warnings wait until the text is out."""
+    caught: list[warnings.WarningMessage] = []
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", BudgetWarning)
+            yield
+    except (BudgetTooSmall, OutputError) as error:
+        error.args = _with_our_options(error), *error.args[1:]
+        raise
+    finally:
+        for warning in caught:
+            print(f"cfgdecode: warning: {for_terminal(_with_our_options(warning.message))}", file=sys.stderr)
+
+
+def _with_our_options(message: object) -> str:
+    text = str(message)
+    for keyword, option in _OPTION_FOR.items():
+        text = text.replace(keyword, option)
+    return text
 
 
 def _grammar(arguments: argparse.Namespace) -> Grammar:
@@ -139,6 +166,7 @@ def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:
         "num_beams": 1,  # A model's own settings may ask for several sequences, which cannot be streamed.
         "num_return_sequences": 1,
         "max_new_tokens": arguments.max_new_tokens,
+        "on_limit": arguments.on_limit,
         "seed": arguments.seed,
         "chat_template": not arguments.no_chat_template,
         "describe": not arguments.no_describe,
@@ -166,6 +194,8 @@ def _load(arguments: argparse.Namespace) -> Generator:
     import torch
     import transformers
 
+    from cfgdecode.generation.loading import load
+
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     if sys.stderr.isatty():  # A download may take minutes.
         huggingface_hub.utils.enable_progress_bars()  # type: ignore[attr-defined]
@@ -174,16 +204,13 @@ def _load(arguments: argparse.Namespace) -> Generator:
         device = torch.empty(1, device=name).device
     except Exception as error:  # torch has a different class for each missing device.
         raise ArgumentError(f"cannot use the device {name!r}: {str(error).splitlines()[0]}") from error
-    dtype = arguments.dtype or ("float32" if device.type == "cpu" else "auto")
     try:
-        generator = Generator.from_pretrained(arguments.model, dtype=dtype, trust_remote_code=False)
-        generator.model.to(device)
+        return Generator(*load(arguments.model, {"dtype": arguments.dtype, "trust_remote_code": False}, device))
     except CfgdecodeError:
         raise
     except Exception as error:  # The hub, the file readers and each model class have their own.
         reason = str(error).partition("\n")[0] or type(error).__name__
         raise ArgumentError(f"cannot load the model {arguments.model!r}: {reason}") from error
-    return generator
 
 
 def _write(deltas: Iterable[str]) -> None:

@@ -36,15 +36,14 @@ def run_in_batches(
 def _batches(requests: dict[int, Request], size: int) -> Iterator[dict[int, Request]]:
     """Prompts of like length go together, which saves padding. The longest go first, to run out of memory early."""
     batch: dict[int, Request] = {}
-    limit = 0
     for index, request in sorted(requests.items(), key=lambda item: -len(item[1].prompt_ids)):
         if request.other_inputs:  # Each model has its own way to batch images.
             yield {index: request}
             continue
-        if batch and (len(batch) == size or request.limit != limit):
+        if len(batch) == size:
             yield batch
             batch = {}
-        batch[index], limit = request, request.limit
+        batch[index] = request
     if batch:
         yield batch
 
@@ -57,7 +56,10 @@ def _run(model: Any, options: Options, batch: dict[int, Request]) -> dict[int, O
         if len(batch) == 1:
             return dict.fromkeys(batch, _without_locals(error))
     else:
-        return {index: _outcome(run, place) for place, index in enumerate(batch)}
+        outcomes = {index: _outcome(run, place) for place, index in enumerate(batch)}
+        # A longer prompt left less room in the context. Those that needed more run again without it.
+        again = {index: batch[index] for place, index in enumerate(batch) if run.was_stopped_for_another(place)}
+        return outcomes | (_run(model, options, again) if again else {})
     # The cause may be one prompt, or too little memory for them all.
     items = list(batch.items())
     half = len(items) // 2

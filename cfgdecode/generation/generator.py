@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, TypeVar, overload
 
-from cfgdecode.errors import ArgumentError, ArgumentTypeError, CfgdecodeError
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, BatchError, CfgdecodeError
 from cfgdecode.formats.reasoning import Reasoning
 from cfgdecode.formats.tools import ToolReply, Tools
 from cfgdecode.frontends.composition.nodes import checked_flag
@@ -15,17 +15,16 @@ from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.extras import needs_transformers
 
 with needs_transformers("Generator"):
-    import transformers
-
     from cfgdecode.generation.batches import run_in_batches
     from cfgdecode.generation.explanation import Explanation
     from cfgdecode.generation.labels import label_probabilities, label_texts
+    from cfgdecode.generation.loading import load
     from cfgdecode.generation.options import Options, at_least_one, vocabulary_and_stop_ids
-    from cfgdecode.generation.outcomes import numbered, shortened_among, values_or_raise
+    from cfgdecode.generation.outcomes import numbered, shortened_among, values_or_raise, warn_of_shortening
     from cfgdecode.generation.outputs import Output
     from cfgdecode.generation.prompts import ChatTemplate, Inputs, Prompt, Prompter, is_chat, tokenizer_of
     from cfgdecode.generation.recording import RecordedRun
-    from cfgdecode.generation.requests import Request, plan, plan_prompt, warn_of_budget
+    from cfgdecode.generation.requests import Request, plan, plan_prompt
     from cfgdecode.generation.run import Run
     from cfgdecode.generation.seeds import Seed
     from cfgdecode.generation.stream import Stream
@@ -33,11 +32,9 @@ with needs_transformers("Generator"):
 T = TypeVar("T")
 OnLimit = Literal["warn", "raise"]
 
-_HUB_KEYWORDS = "cache_dir force_download gguf_file local_files_only revision subfolder token trust_remote_code"
-
 
 class Generator:
-    """Has a model write text of a `Grammar`, or an instance of a Python type, within a token limit.
+    """Has a model write text of a `Grammar`, or an instance of a Python type.
 
     In place of the tokenizer it takes a multimodal processor, and then chat messages with images.
     """
@@ -54,20 +51,11 @@ class Generator:
 
     @classmethod
     def from_pretrained(cls, name: str | os.PathLike[str], **model_kwargs: Any) -> Generator:
-        """Loads a decoder or an encoder-decoder, and its tokenizer. The keywords go to the model's loader."""
-        hub_kwargs = {key: model_kwargs[key] for key in _HUB_KEYWORDS.split() if key in model_kwargs}
-        config = model_kwargs.get("config")
-        if not isinstance(config, transformers.PreTrainedConfig):
-            config = transformers.AutoConfig.from_pretrained(name, **hub_kwargs)
-        loader: Any = transformers.AutoModelForCausalLM
-        reader: Any = transformers.AutoTokenizer
-        of_text = transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-        if config.is_encoder_decoder:
-            loader, of_text = transformers.AutoModelForSeq2SeqLM, transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING
-        if type(config) not in of_text and type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
-            loader, reader = transformers.AutoModelForImageTextToText, transformers.AutoProcessor
-        tokenizer = reader.from_pretrained(name, **hub_kwargs)
-        return cls(loader.from_pretrained(name, **model_kwargs), tokenizer)
+        """Loads a decoder or an encoder-decoder, and its tokenizer. The keywords go to the model's loader.
+
+        Unless they have a `dtype`, one is chosen that is quick on the model's device.
+        """
+        return cls(*load(name, model_kwargs))
 
     @overload
     def __call__(self, prompt: Prompt, output_type: Reasoning, **keywords: Any) -> Any: ...
@@ -86,7 +74,7 @@ class Generator:
         output_type: Any = None,
         *,
         max_new_tokens: int | None = None,
-        on_limit: OnLimit = "warn",
+        on_limit: OnLimit | None = None,
         seed: int | None = None,
         chat_template: ChatTemplate = True,
         return_reasoning: bool = False,
@@ -98,8 +86,9 @@ class Generator:
     ) -> Any:
         """A str for a `Grammar` or for None, and an instance for a type. Other keywords go to `model.generate`.
 
-        `max_new_tokens` defaults to 512. With `on_limit="warn"` the output is steered to a valid end within it;
-        with "raise" it is not, and `OutputCutOff` is raised if the model has not finished by then.
+        `max_new_tokens` defaults to 4,096, or the room in the model's context. If the model has not finished by then,
+        `OutputCutOff` is raised, and free text is returned as far as it got. `on_limit="raise"` raises for free text
+        too. `on_limit="warn"` steers the output to a valid end in time, in which values may be made up, and warns.
         `chat_template` is False to use a str prompt as it is, or a dict of variables for the template.
         `Tools` give a `ToolReply`. A `Reasoning` gives its answer, or with `return_reasoning` (answer, reasoning).
         `draft=False` takes a forward pass for each token, for the same text. `canonical` is that of a `Matcher`.
@@ -111,10 +100,13 @@ class Generator:
         run = Run(self.model, options, [request])
         with self._seeded(options):
             run.generate()
-        outcome = run.outcome(0)
-        if outcome.was_shortened:
-            warn_of_budget("the output", request.new_tokens, options)
-        return outcome.value
+        try:
+            value = run.outcome(0).value
+        except BatchError:  # Some of several sequences failed, and the others are in its results.
+            run.warn_if_shortened()
+            raise
+        run.warn_if_shortened()
+        return value
 
     def stream(
         self,
@@ -122,7 +114,7 @@ class Generator:
         output_type: Any = None,
         *,
         max_new_tokens: int | None = None,
-        on_limit: OnLimit = "warn",
+        on_limit: OnLimit | None = None,
         seed: int | None = None,
         chat_template: ChatTemplate = True,
         return_reasoning: bool = False,
@@ -147,7 +139,7 @@ class Generator:
         batch_size: int = 8,
         progress: bool = True,
         max_new_tokens: int | None = None,
-        on_limit: OnLimit = "warn",
+        on_limit: OnLimit | None = None,
         seed: int | None = None,
         chat_template: ChatTemplate = True,
         return_reasoning: bool = False,
@@ -176,7 +168,8 @@ class Generator:
         outcomes = [each if isinstance(each, Exception) else ran[index] for index, each in enumerate(planned)]
         if shortened := shortened_among(outcomes):
             limit = max(requests[index].new_tokens for index in shortened)
-            warn_of_budget(f"the output for {numbered('prompt', shortened)}", limit, options)
+            subject = f"the output for {numbered('prompt', shortened)}"
+            warn_of_shortening(subject, shortened, limit, fills_context=limit < options.max_new_tokens)
         return values_or_raise(outcomes, "prompt")
 
     def classify(self, prompt: Prompt, labels: Any, *, chat_template: ChatTemplate = True) -> dict[Any, float]:
@@ -185,7 +178,7 @@ class Generator:
         `labels` are strings, a `Literal` or an `Enum`, whose members are then the keys.
         """
         texts = label_texts(labels)
-        options = Options(self.model, self.tokenizer, None, "warn", None, False, False, {})
+        options = Options(self.model, self.tokenizer, None, None, None, False, False, {})
         prompter = self._prompter(chat_template)
         return label_probabilities(self.model, options, prompter.encode(prompter.checked(prompt)), texts)
 
@@ -195,7 +188,7 @@ class Generator:
         output_type: Any = None,
         *,
         max_new_tokens: int | None = None,
-        on_limit: OnLimit = "warn",
+        on_limit: OnLimit | None = None,
         seed: int | None = None,
         chat_template: ChatTemplate = True,
         return_reasoning: bool = False,
@@ -214,6 +207,7 @@ class Generator:
         run = RecordedRun(self.model, options, request)
         with self._seeded(options):
             run.generate()
+        run.warn_if_shortened()
         return run.explanation()
 
     def _plan(self, options: Options, prompt: Prompt, output: Output, chat_template: ChatTemplate) -> Request:

@@ -11,7 +11,7 @@ from cfgdecode.errors import ArgumentError, ArgumentTypeError
 from cfgdecode.frontends.composition.nodes import checked_flag
 from cfgdecode.vocabulary import Vocabulary, tokens_of
 
-DEFAULT_MAX_NEW_TOKENS = 512
+DEFAULT_MAX_NEW_TOKENS = 4096
 
 _OWN_INPUT = "the prompt is the input; for other inputs use cfgdecode.hosts.transformers.LogitsProcessor"
 _OWN_OUTPUT = "the result is the output; for transformers' own use cfgdecode.hosts.transformers.LogitsProcessor"
@@ -36,15 +36,15 @@ class Options:
         model: Any,
         tokenizer: Any,
         max_new_tokens: int | None,
-        on_limit: str,
+        on_limit: str | None,
         seed: int | None,
         draft: bool,
         canonical: bool,
         keywords: dict[str, Any],
     ) -> None:
-        if on_limit not in ("warn", "raise"):
+        if on_limit not in (None, "warn", "raise"):
             raise ArgumentError(f'on_limit must be "warn" or "raise"; got {on_limit!r}')
-        self.raises_at_limit = on_limit == "raise"
+        self.on_limit = on_limit
         self.draft, self.canonical = checked_flag(draft, "draft"), checked_flag(canonical, "canonical")
         self.seed = None if seed is None else whole_number(seed, "seed")
         if self.seed is not None and self.seed >= 2**64:
@@ -53,8 +53,10 @@ class Options:
         self.keywords = _with_config_unpacked(keywords)
         self._refuse_what_cannot_be_constrained()
 
-        configured = self.keywords.pop("max_new_tokens", DEFAULT_MAX_NEW_TOKENS)
-        self.max_new_tokens = at_least_one(configured if max_new_tokens is None else max_new_tokens, "max_new_tokens")
+        configured = self.keywords.pop("max_new_tokens", None)
+        limit = configured if max_new_tokens is None else max_new_tokens
+        self.has_own_limit = limit is not None
+        self.max_new_tokens = DEFAULT_MAX_NEW_TOKENS if limit is None else at_least_one(limit, "max_new_tokens")
         self.vocabulary, self.stop_ids = vocabulary_and_stop_ids(model, tokenizer, self.keywords.get("eos_token_id"))
         self.sequences_per_prompt = self._count("num_return_sequences")
         self.uses_beams = self._count("num_beams") > 1

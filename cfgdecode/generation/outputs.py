@@ -27,6 +27,7 @@ class Output(NamedTuple):
     tool_definitions: Sequence[Any]
     prefix: str
     describes: bool
+    is_free: bool  # Whether the caller gave no output type. With a prefix, such text still has a grammar.
 
     @classmethod
     def of(cls, output_type: Any, return_reasoning: bool, prefix: str, describe: bool) -> Output:
@@ -40,7 +41,8 @@ class Output(NamedTuple):
         if (prefix := checked_text(prefix, "prefix")) and answer is None:
             answer = _ANY_TEXT
         definitions = answer.definitions if isinstance(answer, Tools) else ()
-        return cls(answer, read, thinking, return_reasoning, definitions, prefix, checked_flag(describe, "describe"))
+        checked_flag(describe, "describe")
+        return cls(answer, read, thinking, return_reasoning, definitions, prefix, describe, output_type is None)
 
     @property
     def grammar(self) -> Grammar | None:

@@ -8,13 +8,16 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from cfgdecode.errors import ArgumentError, BudgetTooSmall, BudgetWarning, warn
+from cfgdecode.errors import ArgumentError, BudgetTooSmall, DeadEnd, GrammarError, LimitExceeded, VocabularyError, warn
 from cfgdecode.generation.options import Options
 from cfgdecode.generation.outputs import Output
 from cfgdecode.generation.prefixes import prefix_ids
 from cfgdecode.generation.prompts import Inputs, Prompt, Prompter, prefill
 from cfgdecode.generation.telling import description_for, with_calls_as_text, with_description
 from cfgdecode.hosts.rows import Constraint
+
+# These scale the positions by a factor, and the configuration often keeps the length from before that.
+_STRETCHING_ROPES = "linear", "dynamic", "yarn"
 
 
 class Request(NamedTuple):
@@ -44,8 +47,8 @@ def plan_prompt(model: Any, options: Options, prompter: Prompter, prompt: Prompt
         is_settled = tools and prompter.overrides_tools
         if description := "" if is_settled else description_for(prompt, output.answer, render):
             inputs = prompter.encode(with_description(prompt, description, render), tools)
-            context = getattr(model.config.get_text_config(decoder=True), "max_position_embeddings", None)
-            if not isinstance(context, int) or not 0 < context < len(inputs.ids) + options.max_new_tokens:
+            context = context_length(model)
+            if context is None or context >= len(inputs.ids) + options.max_new_tokens:
                 return planned(inputs)
             return _within_context(planned, inputs, prompter.encode(prompt, tools), context)
     return planned(prompter.encode(prompt, tools))
@@ -70,23 +73,33 @@ def plan(model: Any, options: Options, inputs: Inputs, output: Output) -> Reques
         return Request(*inputs, output, room_after(model, options, length, options.max_new_tokens), None)
     within = partial(Constraint, output.grammar, options.vocabulary, options.stop_ids)
     opening = prefix_ids(output.prefix, within(None)) if output.prefix else ()
+    within = partial(within, canonical=options.canonical, opening=opening)
     limit = room_after(model, options, length, options.max_new_tokens + len(opening))
+    if options.on_limit == "warn" and not output.is_free:
+        return Request(*inputs, output, limit, _within_budget(within, limit, len(opening), options))
+    unsteered = within(None)
+    # Some vocabularies and LALR tables cannot work out how to end a text. Only steering needs that.
+    with suppress(VocabularyError, GrammarError, LimitExceeded, DeadEnd):
+        _within_budget(within, limit, len(opening), options)
+    return Request(*inputs, output, limit, unsteered)
+
+
+def _within_budget(within: Callable[[int], Constraint], limit: int, prefix_length: int, options: Options) -> Constraint:
+    """Raises `BudgetTooSmall`, in the caller's terms, if no output is known to fit in `limit` tokens."""
     try:
-        constraint = within(limit, canonical=options.canonical, opening=opening)
-        needed = 0 if _has_room(constraint) else limit + 1
+        constraint = within(limit)
+        if _has_room(constraint):
+            return constraint
+        needed = limit + 1
     except BudgetTooSmall as error:
         needed = error.needed
-    if needed:
-        needed = _least_limit(partial(within, opening=opening), needed) if opening else needed
-        if limit < options.max_new_tokens + len(opening):
-            message = f"the prompt leaves room for {limit} tokens in the model's context, and the output needs"
-            raise BudgetTooSmall(f"{message} {needed}", needed)
-        needed -= len(opening)
-        message = f"max_new_tokens={options.max_new_tokens} is too few for a complete output"
-        raise BudgetTooSmall(f"{message}; max_new_tokens={needed} would do", needed)
-    if options.raises_at_limit:
-        constraint = constraint.changed(options.stop_ids, None, continues_prompt=False)
-    return Request(*inputs, output, limit, constraint)
+    needed = _least_limit(within, needed) if prefix_length else needed
+    if limit < options.max_new_tokens + prefix_length:
+        message = f"the prompt leaves room for {limit} tokens in the model's context, and the output needs"
+        raise BudgetTooSmall(f"{message} {needed}", needed)
+    needed -= prefix_length
+    message = f"max_new_tokens={options.max_new_tokens} is too few for a complete output"
+    raise BudgetTooSmall(f"{message}; max_new_tokens={needed} would do", needed)
 
 
 def _has_room(constraint: Constraint) -> bool:
@@ -107,21 +120,25 @@ def output_column(model: Any, options: Options, prompt_length: int) -> tuple[int
     return given + forced, forced
 
 
-def room_after(model: Any, options: Options, prompt_length: int, wanted: int) -> int:
-    """How many tokens fit after the prompt. A model with a table of positions would crash past its end."""
-    config = model.config
+def context_length(model: Any) -> int | None:
+    """The most tokens that the model was made for, if its configuration says."""
+    config = model.config.get_text_config(decoder=True)
     positions = getattr(config, "max_position_embeddings", None)
-    if getattr(config, "rope_parameters", None) or not isinstance(positions, int) or positions <= 0:
+    if not isinstance(positions, int) or positions <= 0:
+        return None
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") in _STRETCHING_ROPES and rope.get("factor"):
+        return max(positions, int(rope["factor"] * (rope.get("original_max_position_embeddings") or positions)))
+    return positions
+
+
+def room_after(model: Any, options: Options, prompt_length: int, wanted: int) -> int:
+    """How many of the `wanted` tokens may follow the prompt."""
+    if (context := context_length(model)) is None:
         return wanted
-    room = positions - output_column(model, options, prompt_length)[0]
-    if room <= 0 or prompt_length > positions:
-        raise ArgumentError(f"the prompt has {prompt_length:,} tokens, and the model's context holds {positions:,}")
-    return min(room, wanted)
-
-
-def warn_of_budget(subject: str, limit: int, options: Options) -> None:
-    way_out = (
-        "raise max_new_tokens" if limit == options.max_new_tokens else "the context is full, so shorten the prompt"
-    )
-    message = f"{subject} was ended early to fit in {limit} tokens; {way_out} to let the model finish"
-    warn(message, BudgetWarning)
+    room = context - output_column(model, options, prompt_length)[0]
+    if room <= 0 or prompt_length > context:
+        raise ArgumentError(f"the prompt has {prompt_length:,} tokens, and the model's context holds {context:,}")
+    # Rotary positions go on past the context, if the caller asks for that. A table of positions would crash there.
+    can_go_on = getattr(model.config.get_text_config(decoder=True), "rope_parameters", None)
+    return wanted if can_go_on and options.has_own_limit else min(room, wanted)

@@ -14,7 +14,7 @@ from cfgdecode.errors import OutputCutOff, OutputError
 from cfgdecode.generation.drafts.batch import BatchDrafter
 from cfgdecode.generation.loop import Loop
 from cfgdecode.generation.options import Options
-from cfgdecode.generation.outcomes import Outcome, shortened_among, values_or_raise
+from cfgdecode.generation.outcomes import Outcome, cut_off, shortened_among, values_or_raise, warn_of_shortening
 from cfgdecode.generation.passes import PREPARES_ONLY_A_NAMED_CACHE, Unsuited
 from cfgdecode.generation.prompts import on_model
 from cfgdecode.generation.requests import Request, output_column
@@ -23,10 +23,11 @@ from cfgdecode.hosts.transformers.batch_masker import BatchMasker, row_bytes
 
 
 class Run:
-    """Generates for requests that share a limit, or for one with images. To transformers it is a logits processor."""
+    """Generates for some requests, up to the lowest of their limits. To transformers it is a logits processor."""
 
     def __init__(self, model: Any, options: Options, requests: Sequence[Request]) -> None:
         self.model, self.options, self.requests = model, options, requests
+        self.limit = min(request.limit for request in requests)
         self._width = max(len(request.prompt_ids) for request in requests)
         self.column, self.forced_tokens = output_column(model, options, self._width)
         constraints = [request.constraint for request in requests]
@@ -52,7 +53,7 @@ class Run:
         keywords = options.keywords | {
             **self._inputs(),
             "logits_processor": processors,
-            "max_new_tokens": self.requests[0].limit + self.forced_tokens,
+            "max_new_tokens": self.limit + self.forced_tokens,
             "max_length": None,
             "forced_eos_token_id": None,  # It would make an output that reached the limit look finished.
             "eos_token_id": list(options.stop_ids),
@@ -78,7 +79,7 @@ class Run:
         """None if the model needs transformers' own loop."""
         options, width = self.options, self.model.config.get_text_config(decoder=True).vocab_size
         shows_scores = bool(options.keywords.get("logits_processor"))
-        drafter = BatchDrafter(self._masker, self.requests, self.column, width, shows_scores=shows_scores)
+        drafter = BatchDrafter(self._masker, self.requests, self.column, self.limit, width, shows_scores=shows_scores)
         loop = Loop(drafter, keywords["streamer"], options.stop_ids[0])
         keywords = keywords | {"custom_generate": loop, "streamer": None}
         if PREPARES_ONLY_A_NAMED_CACHE and options.setting("use_cache") is not False:
@@ -117,6 +118,23 @@ class Run:
         is_constrained = self.requests[index].constraint is not None
         return TextDecoder(self.options.vocabulary, self.options.stop_ids, is_constrained=is_constrained)
 
+    def was_stopped_for_another(self, index: int) -> bool:
+        """Whether an output of this request met the run's limit, which is lower than the request's own."""
+        count = self.options.sequences_per_prompt
+        return self.requests[index].limit > self.limit and any(
+            len(ids) >= self.limit and set(ids).isdisjoint(self.options.stop_ids)
+            for ids in self.sequences[index * count : (index + 1) * count]
+        )
+
+    def fills_context(self, index: int) -> bool:
+        return self.requests[index].new_tokens < self.options.max_new_tokens
+
+    def warn_if_shortened(self) -> None:
+        """For a run of one request. It goes by the ids, since one sequence may be shortened and another fail."""
+        places = self._masker.overridden[0]
+        if any(array("q", ids).tobytes().startswith(place) for ids in self.sequences for place in places):
+            warn_of_shortening("the output", [0], self.requests[0].new_tokens, fills_context=self.fills_context(0))
+
     def outcome(self, index: int) -> Outcome:
         """The result of one request: a list of them if several sequences were asked for."""
         if index in self._masker.failures:
@@ -152,23 +170,26 @@ class Run:
         request = self.requests[index]
         decoder = self.decoder(index)
         text = decoder.feed(ids, final=True)
-        if self.options.raises_at_limit and not decoder.has_stopped and decoder.count >= request.limit:
-            raise OutputCutOff(f"the model had not finished after {request.new_tokens} tokens", text)
+        is_free, is_at_limit = request.output.is_free, not decoder.has_stopped and decoder.count >= request.limit
+        if is_at_limit and self.options.on_limit in (("raise",) if is_free else ("raise", None)):
+            raise cut_off(text, request.new_tokens, fills_context=self.fills_context(index), is_free=is_free)
         written = array("q", ids[: decoder.count]).tobytes()
         row = self._masker.row_at(index, written)
         if row is not None and row.is_off_grammar:
             raise OutputError("this way of decoding chose a token that the grammar had ruled out", text)
-        if row is not None and (row.opening_left or not row.matcher.can_end):
+        if row is not None and (row.opening_left or not (is_free or row.matcher.can_end)):
             cause = "a stopping criterion"
             if self.options.uses_beams:
                 cause += ", or beam scores that are NaN or below -1e9,"
             raise OutputCutOff(f"{cause} ended generation before the output was complete", text)
+        was_shortened = any(map(written.startswith, self._masker.overridden[index]))
         try:
-            value = request.output.read(text)
-        except OutputError:
-            raise
-        except Exception as error:  # A type's validators are the user's own code.
-            raise OutputError(
-                f"the output follows the type's schema, but the type rejects it: {error}", text
-            ) from error
-        return Outcome(value, any(map(written.startswith, self._masker.overridden[index])))
+            return Outcome(request.output.read(text), was_shortened)
+        except Exception as error:  # A type's validators are the user's own code, and may raise anything.
+            is_ours = isinstance(error, OutputError)
+            message = (
+                str(error) if is_ours else f"the output follows the type's schema, but the type rejects it: {error}"
+            )
+            if was_shortened:
+                message = f"the output was shortened to fit in {request.new_tokens:,} tokens, and then {message}"
+            raise OutputError(message, text) from error.__cause__ if is_ours else error

@@ -12,7 +12,6 @@ import torch
 
 from cfgdecode.errors import ArgumentError, OutputCutOff
 from cfgdecode.generation.partial_json import PartialJson
-from cfgdecode.generation.requests import warn_of_budget
 from cfgdecode.generation.run import Run
 from cfgdecode.generation.worker import Message, Worker
 
@@ -149,8 +148,7 @@ class Stream:
             self._error = error
             raise
         self._value, self._error = outcome.value, None
-        if outcome.was_shortened:
-            warn_of_budget("the output", self._run.requests[0].new_tokens, self._run.options)
+        self._run.warn_if_shortened()
         return None
 
 

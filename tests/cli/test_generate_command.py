@@ -46,7 +46,7 @@ def test_a_terminal_gets_no_control_characters(command, monkeypatch):
 
 
 def test_a_bundled_grammar_and_a_file(command, tmp_path):
-    status, out, _ = command("--grammar", "policy", "--max-new-tokens", 90)
+    status, out, _ = command("--grammar", "policy", "--max-new-tokens", 90, "--on-limit", "warn")
     assert status == 0
     assert lark.Lark(builtin_source("policy")[0]).parse(out)
     (tmp_path / "g.lark").write_text('start: "X" "Y"\nother: "Z"')
@@ -56,10 +56,17 @@ def test_a_bundled_grammar_and_a_file(command, tmp_path):
 
 def test_a_schema_and_the_limit(command, tmp_path):
     (tmp_path / "schema.txt").write_text('{"type": "array", "items": {"type": "string"}, "minItems": 2}')
-    status, out, err = command("--schema", tmp_path / "schema.txt", "--max-new-tokens", 12)
+    status, out, err = command("--schema", tmp_path / "schema.txt", "--max-new-tokens", 12, "--on-limit", "warn")
     assert status == 0
     assert len(json.loads(out)) >= 2
-    assert re.fullmatch(f"cfgdecode: warning: .* raise --max-new-tokens .*\n{STATISTICS}", err)
+    assert re.fullmatch(f"{STATISTICS}cfgdecode: warning: .* Raise --max-new-tokens .*\n", err)
+
+
+@pytest.mark.parametrize("options", [[], ["--on-limit", "raise"], ["--explain"]])
+def test_an_output_that_is_cut_off_has_status_1(command, options):
+    status, out, err = command("--regex", "[a-z]+é", "--max-new-tokens", 4, *options)
+    assert (status, out.isalpha()) == (1, True)
+    assert re.search("cfgdecode: the model had not finished after 4 tokens.*--max-new-tokens.*--on-limit warn", err)
 
 
 def test_a_seed_and_a_prompt_on_stdin(command, monkeypatch):

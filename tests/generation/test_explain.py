@@ -47,7 +47,11 @@ def test_each_cause(generate, tokenizer):
 
     letters = Grammar.from_regex("[xz]+")
     assert causes(letters, wanting(tokenizer, "xq"))[:2] == [("x", None), ("q", "grammar")]
-    assert causes(letters, wanting(tokenizer, "xzx"), max_new_tokens=3) == [("x", None), ("z", None), ("x", "budget")]
+    assert causes(letters, wanting(tokenizer, "xzx"), max_new_tokens=3, on_limit="warn") == [
+        ("x", None),
+        ("z", None),
+        ("x", "budget"),
+    ]
     assert len(tokenizer.encode("ab")) == 1
     assert causes(Grammar.literal("ab"), wanting(tokenizer, "a"))[0] == ("a", "canonical")
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import warnings
 import weakref
+from types import SimpleNamespace
 from typing import Annotated, Literal
 
 import pydantic
@@ -71,7 +72,7 @@ def prompt_seen(generate, *arguments, **keywords):
 @pytest.mark.parametrize("kind", [Pet, int, float, bool, Colour, datetime.date])
 def test_a_type_gives_an_instance(generate, kind):
     for seed in range(3):
-        assert isinstance(generate("a", kind, max_new_tokens=48, do_sample=True, seed=seed), kind)
+        assert isinstance(generate("a", kind, max_new_tokens=48, on_limit="warn", do_sample=True, seed=seed), kind)
 
 
 def test_a_bare_literal(generate, tokenizer):
@@ -92,17 +93,10 @@ def test_the_model_may_begin_with_its_space_prefixed_token(family, architecture)
     assert generate("a", Grammar.from_regex(" no")) == " no"
 
 
-def test_the_default_limit_is_512(generate, tokenizer):
-    with pytest.warns(BudgetWarning, match="512 tokens") as caught:
-        text = generate("a", Grammar.from_regex("X+Y"), **wanting(tokenizer, "X", then_stop=False))
-    assert text == "X" * 510 + "Y"
-    assert [each.filename for each in caught] == [__file__]
-
-
 def test_an_output_that_just_fits_brings_no_warning(generate, tokenizer):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        for on_limit in ["warn", "raise"]:
+        for on_limit in [None, "warn", "raise"]:
             keywords = wanting(tokenizer, "XXXY") | {"max_new_tokens": 5, "on_limit": on_limit}
             assert generate("a", Grammar.from_regex("X+Y"), **keywords) == "XXXY"
 
@@ -115,7 +109,7 @@ def test_on_limit_raise_gives_the_partial_text(generate, tokenizer, pattern):
     assert caught.value.text == "XXXX"
 
 
-@pytest.mark.parametrize("on_limit", ["warn", "raise"])
+@pytest.mark.parametrize("on_limit", [None, "warn", "raise"])
 def test_too_small_a_budget_raises_before_the_model_runs(generate, model, on_limit):
     grammar = Grammar.from_regex("QRST")
     with tiny.Passes(model) as passes, pytest.raises(BudgetTooSmall, match="max_new_tokens=5 would do"):
@@ -128,12 +122,14 @@ def test_the_context_window_is_a_limit_too(tokenizer):
     generate = Generator(tiny.gpt2(len(tokenizer), positions=12), tokenizer)
     grammar = Grammar.from_regex("X+Y")
     with pytest.warns(BudgetWarning, match="context is full"):
-        assert generate("QQQQ", grammar, **wanting(tokenizer, "X", then_stop=False)) == "XXXXXXY"
+        assert generate("QQQQ", grammar, on_limit="warn", **wanting(tokenizer, "X", then_stop=False)) == "XXXXXXY"
     with pytest.raises(BudgetTooSmall, match="leaves room for 2 tokens"):
         generate("Q" * 10, grammar)
     with pytest.raises(ArgumentError, match="context holds 12"):
         generate("Q" * 12, grammar)
-    results = generate.batch(["Q" * 9, "Q"], grammar, sequence_bias=[[[tokenizer.encode("X")[0]], 99.0]])
+    results = generate.batch(
+        ["Q" * 9, "Q"], grammar, on_limit="warn", sequence_bias=[[[tokenizer.encode("X")[0]], 99.0]]
+    )
     assert results == ["XY", "X" * 9 + "Y"]
 
 
@@ -160,7 +156,7 @@ def test_a_seed_reproduces_a_sample_and_leaves_torch_alone(generate):
 
 
 def test_several_sequences(generate):
-    results = generate("a", words(), max_new_tokens=9, do_sample=True, num_return_sequences=3)
+    results = generate("a", words(), max_new_tokens=9, do_sample=True, on_limit="warn", num_return_sequences=3)
     assert [bool(re.fullmatch(WORDS, text)) for text in results] == [True] * 3
 
 
@@ -220,7 +216,7 @@ def test_a_forced_last_token_does_not_hide_the_limit(tokenizer):
     generate, grammar = Generator(model, tokenizer), Grammar.from_regex("X+")
     keywords = {"max_new_tokens": 4, "sequence_bias": [[tokenizer.encode("X"), 99.0]]}
     with pytest.warns(BudgetWarning):
-        assert generate("a", grammar, **keywords) == "XXX"
+        assert generate("a", grammar, on_limit="warn", **keywords) == "XXX"
     with pytest.raises(OutputCutOff):
         generate("a", grammar, on_limit="raise", **keywords)
 
@@ -238,7 +234,7 @@ def test_the_models_end_tokens_and_the_callers(tokenizer):
 def test_a_generation_config(generate, tokenizer):
     config = transformers.GenerationConfig(max_new_tokens=4, do_sample=True, num_return_sequences=2)
     keywords = wanting(tokenizer, "X", then_stop=False)
-    assert generate("a", Grammar.from_regex("X+"), generation_config=config, **keywords) == ["XXX"] * 2
+    assert generate("a", Grammar.from_regex("X+"), generation_config=config, on_limit="warn", **keywords) == ["XXX"] * 2
 
 
 def test_chat_templates(model, generate):
@@ -314,7 +310,16 @@ def test_from_pretrained(architecture, tokenizer, tmp_path):
     tokenizer.save_pretrained(tmp_path)
     generate = Generator.from_pretrained(tmp_path, dtype=torch.bfloat16, local_files_only=True)
     assert generate.model.dtype == torch.bfloat16
-    assert re.fullmatch(WORDS, generate("a", words(), max_new_tokens=9))
+    assert re.fullmatch(WORDS, generate("a", words(), max_new_tokens=9, on_limit="warn"))
+
+
+@pytest.mark.parametrize(("memory", "dtype"), [(2**30, torch.float32), (2**10, torch.bfloat16)])
+def test_a_cpu_gets_float32_if_the_weights_fit(tokenizer, tmp_path, monkeypatch, memory, dtype):
+    tiny.llama(len(tokenizer)).bfloat16().save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=memory))
+    assert Generator.from_pretrained(tmp_path).model.dtype == dtype
+    assert Generator.from_pretrained(tmp_path, dtype="auto").model.dtype == torch.bfloat16
 
 
 def test_a_second_call_with_the_same_type_compiles_nothing(generate, monkeypatch):
@@ -334,8 +339,10 @@ def test_a_batch_equals_single_calls(architecture, tokenizer, keywords):
     generate = Generator(architecture(len(tokenizer)).double(), tokenizer)
     prompts = ["a", "the cat sat on the mat", "no", "yes no", "12"]
     kinds = [words(), int, None, Colour, words()]
-    singly = [generate(*pair, max_new_tokens=10, **keywords) for pair in zip(prompts, kinds, strict=True)]
-    assert generate.batch(iter(prompts), kinds, max_new_tokens=10, batch_size=3, **keywords) == singly
+    singly = [
+        generate(*pair, max_new_tokens=10, on_limit="warn", **keywords) for pair in zip(prompts, kinds, strict=True)
+    ]
+    assert generate.batch(iter(prompts), kinds, max_new_tokens=10, on_limit="warn", batch_size=3, **keywords) == singly
     assert generate.batch([], int) == []
 
 
@@ -349,18 +356,24 @@ def test_a_batch_warns_once_and_names_the_prompts(generate):
     bias = [[generate.tokenizer.encode("X"), 99.0]]
     kinds = [Grammar.from_regex(pattern) for pattern in ["X+", "X", "X+Y"]]
     with pytest.warns(BudgetWarning, match="prompts 0, 2 was") as caught:
-        assert generate.batch(["a"] * 3, kinds, max_new_tokens=4, sequence_bias=bias) == ["XXX", "X", "XXY"]
-    assert len(caught) == 1
+        assert generate.batch(["a"] * 3, kinds, max_new_tokens=4, on_limit="warn", sequence_bias=bias) == [
+            "XXX",
+            "X",
+            "XXY",
+        ]
+    assert [each.message.indices for each in caught] == [[0, 2]]
 
 
 def test_a_batch_with_a_failure_still_warns_of_the_shortened(generate):
     bias = [[generate.tokenizer.encode("X"), 99.0]]
     with pytest.warns(BudgetWarning, match="prompt 0 was"), pytest.raises(BatchError) as caught:
-        generate.batch(["a", 7], Grammar.from_regex("X+"), max_new_tokens=4, sequence_bias=bias)
+        generate.batch(["a", 7], Grammar.from_regex("X+"), max_new_tokens=4, on_limit="warn", sequence_bias=bias)
     assert caught.value.results[0] == "XXX"
 
 
-@pytest.mark.parametrize("error", [BudgetTooSmall("why", 3), OutputCutOff("why", "X"), BatchError("why", [1])])
+@pytest.mark.parametrize(
+    "error", [BudgetTooSmall("why", 3), OutputCutOff("why", "X"), BatchError("why", [1]), BudgetWarning("why", [2])]
+)
 def test_errors_cross_processes_with_their_data(error):
     copy = pickle.loads(pickle.dumps(error))
     assert (type(copy), str(copy), vars(copy)) == (type(error), "why", vars(error))

@@ -26,7 +26,7 @@ TEXT = '{\n      "name": "naïve 😀 cat", "age": 31}'
 
 @pytest.mark.parametrize("length", range(1, len(TEXT) + 1))
 def test_it_may_end_anywhere_and_drafts_change_nothing(generate, length):
-    options = {"prefix": TEXT[:length], "max_new_tokens": 24, "do_sample": True, "seed": length}
+    options = {"prefix": TEXT[:length], "max_new_tokens": 24, "on_limit": "warn", "do_sample": True, "seed": length}
     text = generate("a", PERSON, **options)
     assert text.startswith(TEXT[:length])
     assert json.loads(text).keys() == {"name", "age"}
@@ -79,10 +79,15 @@ def test_the_limit_counts_what_follows(generate):
     nested = Grammar.from_lark('start: "x" start "z" | "q"')
     with pytest.raises(BudgetTooSmall, match=r"max_new_tokens=3 is too few.*=22 would do") as caught:
         generate("a", nested, prefix="x" * 20, max_new_tokens=3)
-    assert generate("a", nested, prefix="x" * 20, max_new_tokens=caught.value.needed) == "x" * 20 + "q" + "z" * 20
-    with pytest.warns(BudgetWarning, match="fit in 2 tokens; raise max_new_tokens"):
+    assert (
+        generate("a", nested, prefix="x" * 20, max_new_tokens=caught.value.needed, on_limit="warn")
+        == "x" * 20 + "q" + "z" * 20
+    )
+    with pytest.warns(BudgetWarning, match="fit in 2 tokens.*Raise max_new_tokens"):
         wish = wanting(generate.tokenizer, "x", then_stop=False)
-        assert generate("a", Grammar.from_regex("x+"), prefix="xxx", max_new_tokens=2, **wish) == "xxxx"
+        assert (
+            generate("a", Grammar.from_regex("x+"), prefix="xxx", max_new_tokens=2, on_limit="warn", **wish) == "xxxx"
+        )
 
 
 def test_a_stop_inside_the_prefix_is_an_error(generate):

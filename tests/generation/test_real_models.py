@@ -7,7 +7,7 @@ import pytest
 import torch
 from tiny import Passes
 
-from cfgdecode import Generator, Grammar
+from cfgdecode import Generator, Grammar, OutputCutOff
 from cfgdecode.frontends.files import builtin_source
 
 pytestmark = [pytest.mark.model, pytest.mark.filterwarnings("ignore::cfgdecode.BudgetWarning")]
@@ -48,7 +48,7 @@ class Person(pydantic.BaseModel):
 
 @pytest.fixture(scope="module")
 def smol():
-    return Generator.from_pretrained(SMOL, dtype=torch.float32)
+    return Generator.from_pretrained(SMOL)
 
 
 def test_types_come_back_as_instances(smol):
@@ -62,10 +62,17 @@ def test_a_policy(smol):
     assert lark.Lark(builtin_source("policy")[0]).parse(text)
 
 
+def test_a_loop_is_an_error_that_says_so(smol):
+    with pytest.raises(OutputCutOff, match="ends in a loop"):
+        smol(
+            "List tags for a photo of a harbour.", list[str], prefix='["boat", "sea", "boat", "sea",', max_new_tokens=99
+        )
+
+
 def test_eight_nested_objects_in_48_tokens(smol):
     jobs = ["baker", "pilot", "poet", "nurse", "judge", "miner", "clown", "monk"]
     prompts = [f"Describe a {job} at length, as JSON." for job in jobs]
-    people = smol.batch(prompts, Person, max_new_tokens=48, do_sample=True, seed=0)
+    people = smol.batch(prompts, Person, max_new_tokens=48, on_limit="warn", do_sample=True, seed=0)
     assert [type(person) for person in people] == [Person] * 8
 
 
@@ -73,7 +80,12 @@ def test_a_sample_streams_in_bfloat16_a_pass_at_a_time():
     pattern = r'''(accepted|rejected) the invitation by saying: "[A-Za-z,.!?\- ']+"'''
     generate = Generator.from_pretrained(SMOL, dtype=torch.bfloat16)
     stream = generate.stream(
-        "Ann was asked to dinner.", Grammar.from_regex(pattern), do_sample=True, seed=0, max_new_tokens=28
+        "Ann was asked to dinner.",
+        Grammar.from_regex(pattern),
+        do_sample=True,
+        seed=0,
+        max_new_tokens=28,
+        on_limit="warn",
     )
     with Passes(generate.model) as passes:
         arrivals = [(delta, passes.count) for delta in stream]

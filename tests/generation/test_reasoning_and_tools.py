@@ -86,7 +86,9 @@ def test_a_line_break_that_ends_the_prompt_does_not_end_the_thinking(generate):
 def test_a_model_that_would_skip_the_thinking_has_to_begin_it(generate):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BudgetWarning)
-        text = "".join(generate.stream("Hi", Reasoning(int), max_new_tokens=30, **wanting(generate, "7")))
+        text = "".join(
+            generate.stream("Hi", Reasoning(int), max_new_tokens=30, on_limit="warn", **wanting(generate, "7"))
+        )
     assert text.startswith("<think>")
 
 
@@ -94,7 +96,12 @@ def test_the_limit_covers_the_thinking(generate):
     endless = "<think>" + "a" * 100
     with pytest.warns(BudgetWarning):
         answer, reasoning = generate(
-            "Hi", Reasoning(bool), max_new_tokens=40, return_reasoning=True, **wanting(generate, endless)
+            "Hi",
+            Reasoning(bool),
+            max_new_tokens=40,
+            return_reasoning=True,
+            on_limit="warn",
+            **wanting(generate, endless),
         )
     assert isinstance(answer, bool) and reasoning.startswith("a" * 15)
     with pytest.raises(OutputCutOff):
@@ -121,8 +128,12 @@ def test_a_batch_of_each_kind(generate):
     kinds = [Reasoning(bool, max_chars=8), Tools([remind]), Reasoning(Tools([remind])), int]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BudgetWarning)
-        results = generate.batch(["a", "b c", "d", "e"], kinds, max_new_tokens=120, do_sample=True, seed=0)
-        pairs = generate.batch(["a", "b"], kinds[0], max_new_tokens=50, return_reasoning=True, num_beams=2)
+        results = generate.batch(
+            ["a", "b c", "d", "e"], kinds, max_new_tokens=120, on_limit="warn", do_sample=True, seed=0
+        )
+        pairs = generate.batch(
+            ["a", "b"], kinds[0], max_new_tokens=50, on_limit="warn", return_reasoning=True, num_beams=2
+        )
     assert [type(each) for each in results] == [bool, ToolReply, ToolReply, int]
     assert isinstance(results[2].calls[0].arguments["day"], datetime.date)
     assert [(type(answer), len(reasoning) <= 8) for answer, reasoning in pairs] == [(bool, True)] * 2

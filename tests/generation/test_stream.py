@@ -53,7 +53,13 @@ def test_deltas_join_to_the_result_of_a_call(family, pattern, keywords):
     generate = Generator(tiny.llama(len(tokenizer) + 9), tokenizer)
     for seed in range(3):
         arguments = "a a a", pattern and Grammar.from_regex(pattern)
-        settings = keywords | {"do_sample": True, "temperature": 3.0, "seed": seed, "max_new_tokens": 20}
+        settings = keywords | {
+            "do_sample": True,
+            "temperature": 3.0,
+            "seed": seed,
+            "max_new_tokens": 20,
+            "on_limit": "warn",
+        }
         stream = generate.stream(*arguments, **settings)
         deltas = [(torch.rand(3), delta)[1] for delta in stream]  # The reader's random numbers must not matter.
         assert all(deltas)
@@ -166,10 +172,10 @@ def test_the_limit_is_reported_to_the_reader(generate, tokenizer):
         return generate.stream("a", Grammar.from_regex("X+Y"), max_new_tokens=4, **script, **keywords)
 
     with pytest.warns(BudgetWarning) as caught:
-        assert list(stream()) == ["X", "X", "Y"]
+        assert list(stream(on_limit="warn")) == ["X", "X", "Y"]
     assert [each.filename for each in caught] == [__file__]
     with pytest.raises(OutputCutOff):
-        list(stream(on_limit="raise"))
+        list(stream())
 
 
 def test_beams_are_refused(generate):

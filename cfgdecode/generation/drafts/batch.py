@@ -26,10 +26,17 @@ class BatchDrafter:
     """The `Guide` of a loop. The output starts at `column`, and ids from `width` up cannot be fed to the model."""
 
     def __init__(
-        self, masker: BatchMasker, requests: Sequence[Request], column: int, width: int, *, shows_scores: bool
+        self,
+        masker: BatchMasker,
+        requests: Sequence[Request],
+        column: int,
+        limit: int,
+        width: int,
+        *,
+        shows_scores: bool,
     ) -> None:
         self._masker, self._requests, self._column, self._width = masker, requests, column, width
-        self._shows_scores = shows_scores
+        self._limit, self._shows_scores = limit, shows_scores
         self._drafters: dict[int, Drafter] = {}
 
     def needs_no_scores(self, ids: torch.Tensor, rows: Sequence[int]) -> bool:
@@ -52,7 +59,7 @@ class BatchDrafter:
                 break
         if len(drafts) < len(rows):
             return [[] for _ in rows]
-        room = self._column + self._requests[0].limit - 1 - ids.shape[1]
+        room = self._column + self._limit - 1 - ids.shape[1]
         chances = [math.prod(each) for each in zip(*(draft.chances for draft in drafts), strict=False)][:room]
         least = min(_LEAST_CHANCE_OF_A_TOKEN + _COST_OF_EACH_OTHER_ROW * (len(ids) - 1), 0.9)
         chances = [chance for chance in chances if chance >= least]

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cfgdecode.arguments import one_or_many, whole_number
-from cfgdecode.errors import ArgumentError, ArgumentTypeError, BudgetWarning
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, BudgetWarning, warn
 from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.extras import needs_transformers
 from cfgdecode.hosts.rows import ID_BYTES, Constraint
@@ -147,7 +146,10 @@ class _Call:
         if self.masker.overridden[0] and not self._has_warned_of_budget:
             self._has_warned_of_budget = True
             limit = self.constraint.max_tokens
-            warnings.warn(f"the output is being ended early to fit in {limit} tokens", BudgetWarning, stacklevel=3)
+            message = (
+                f"the output is being shortened to fit in {limit} tokens, so it may lack values or have made-up ones"
+            )
+            warn(message, BudgetWarning, each_time=True)
         return masked
 
     def warn_of_invalid_output(self, generate: Generate, length: int, masked: torch.Tensor) -> None:
@@ -198,7 +200,7 @@ def _keeps_first_space(pipeline: Any) -> bool:
 
 def _warn_of_invalid_output(reason: str) -> None:
     # Not a BudgetWarning, which is about valid output and is often silenced.
-    warnings.warn(f"the output may not be valid: {reason}", RuntimeWarning, stacklevel=4)
+    warn(f"the output may not be valid: {reason}", RuntimeWarning, each_time=True)
 
 
 def _known_ids(ids: Any, tokens: Sequence[bytes | None]) -> list[int]:
