@@ -18,10 +18,10 @@ def switch_light(state: Literal["on", "off"]) -> str:
 
 
 functions = {"forecast": forecast, "switch_light": switch_light}
-generate = Generator.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct", dtype="float32")
+generate = Generator.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
 chat: list[dict[str, Any]] = [{"role": "user", "content": "What is the weather in Oslo?"}]
 
-reply = generate(chat, Tools(functions.values()), max_new_tokens=60)
+reply = generate(chat, Tools(functions.values()))
 chat.append(reply.as_message())
 for call, written in zip(reply.calls, chat[-1]["tool_calls"], strict=True):
     result = functions[call.name](**call.arguments)

@@ -10,8 +10,8 @@ class City(BaseModel):
     is_capital: bool
 
 
-generate = Generator.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct", dtype="float32")
-stream = generate.stream("Describe Paris as JSON.", City, max_new_tokens=40)
+generate = Generator.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+stream = generate.stream("Describe Paris as JSON.", City)
 for _ in stream:
     print(stream.partial)
 print(repr(stream.result()))

@@ -16,7 +16,7 @@ def drawn(cell: Cell) -> str:
 
 
 def main() -> None:
-    generate = Generator.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct", dtype="float32")
+    generate = Generator.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
     lines: list[list[Cell]] = []
     for line in lines_of(generate.explain("What is 12 + 30?", int)):
         is_long_note = len(line) == 1 and len(line[0][0]) > COLUMNS
