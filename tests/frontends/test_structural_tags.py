@@ -269,3 +269,39 @@ def test_free_text_may_hold_a_special_token_that_only_begins_a_trigger():
     for text in texts_up_to(5, "OCa1"):
         taken = matcher.count_acceptable([*map(LETTERS.index, text), 0])
         assert (taken > len(text)) == bool(re.fullmatch("([Oa1]|OaC1)*", text)), text
+
+
+SUM = tag("<sum>", form("json_schema", json_schema={"type": "integer"}), "</sum>")
+
+
+@pytest.mark.parametrize(
+    ("format_", "pieces"),
+    [
+        (form("triggered_tags", triggers=["<sum"], tags=[SUM]), ["<", "s", "um>", "1", "much", "</sum>"]),
+        (tag("", form("any_text"), "</a>"), ["<", "/", "a", ">", "</a>"]),
+        (form("any_text", excludes=["aab", "ba"]), ["a", "b", "c"]),
+        (form("any_text", excludes=[">a", "b<"]), ["a", "b"]),
+        (form("any_text", excludes=["<o>a<c>"]), ["a", "<c>"]),
+        (form("any_text", excludes=["a" * 99]), ["a" * 33, "b"]),
+    ],
+)
+def test_a_special_token_inside_a_marker_does_not_get_round_it(format_, pieces):
+    """A server drops special tokens from the text, and `Generator` keeps them. Either way it must be a sentence."""
+    names, grammar = ["<o>", "<c>"], compiled(format_)
+    tokens = [None, None, None, *map(str.encode, pieces)]
+    matcher = Matcher(grammar, Vocabulary(tokens, eos_token_ids=0, token_names={"<o>": 1, "<c>": 2}))
+    accepted = 0
+    for length in range(7 if len(pieces) < 6 else 6):
+        for ids in itertools.product([1, *range(3, len(tokens))], repeat=length):
+            is_accepted = matcher.count_acceptable([*ids, 0]) > length
+            dropped, kept = ("".join([["", *each, *pieces][x] for x in ids]) for each in (["", ""], names))
+            if is_accepted or (1 not in ids and "<c>" not in dropped):
+                assert grammar.matches(dropped) == grammar.matches(kept) == is_accepted, ids
+            accepted += is_accepted
+    assert accepted > 9
+
+
+def test_a_special_token_may_follow_the_start_of_a_marker():
+    vocabulary = Vocabulary([None, None, b"\n", b"a"], eos_token_ids=0, token_names={"<o>": 1})
+    matcher = Matcher(compiled(form("any_text", excludes=["\n</a>", "</b>\n"])), vocabulary)
+    assert [matcher.count_acceptable(ids) for ids in ([1, 2, 0], [2, 1, 3, 0])] == [3, 4]

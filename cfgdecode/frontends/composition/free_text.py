@@ -11,6 +11,7 @@ from cfgdecode import ir
 from cfgdecode.ir import ANY_CHAR, ANY_TEXT, Regex
 
 _MOST_SPELLED_OUT = 200  # Characters of markers. The expression is as deep as a marker is long.
+_LONGEST_PART = 64  # Listing every part of a marker takes space in the square of its length.
 
 
 @lru_cache(maxsize=256)
@@ -29,6 +30,20 @@ def free_text(
             return ir.seq(ir.repeat(ANY_CHAR, 0, max_chars, greedy=False), ending), ir.EARLY_END
     text = _without(ir.repeat(ANY_CHAR, 0, max_chars), excluded, "")
     return _without(ir.seq(text, ending), rivals, ANY_CHAR if is_trigger else ""), ir.ANY_END
+
+
+def around_special_tokens(markers: Collection[str]) -> tuple[Regex, Regex]:
+    """The texts that end with the start of a marker, and the texts that begin with the end of one.
+
+    A server drops special tokens from its output, so the text on the two sides of one must not join into a marker.
+    Of a very long marker only the two ends are listed, and a text counts if it has one of those anywhere.
+    """
+    starts = {each[:length] for each in markers for length in range(1, min(len(each), _LONGEST_PART))}
+    ends = {each[-length:] for each in markers for length in range(1, min(len(each), _LONGEST_PART))}
+    long = [each for each in markers if len(each) > _LONGEST_PART]
+    opening = [*sorted(starts), *[ir.seq(each[:_LONGEST_PART], ANY_TEXT) for each in long]]
+    closing = [*sorted(ends), *[ir.seq(ANY_TEXT, each[-_LONGEST_PART:]) for each in long]]
+    return ir.seq(ANY_TEXT, ir.alt(*opening)), ir.seq(ir.alt(*closing), ANY_TEXT)
 
 
 def _without(kept: Regex, texts: Sequence[str], then: Regex) -> Regex:

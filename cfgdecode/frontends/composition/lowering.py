@@ -10,7 +10,7 @@ from cfgdecode import ir
 from cfgdecode.errors import LimitExceeded, VocabularyError
 from cfgdecode.frontends.composition.added_tokens import without_texts
 from cfgdecode.frontends.composition.final_stops import before_final_stop, final_tokens
-from cfgdecode.frontends.composition.free_text import free_text
+from cfgdecode.frontends.composition.free_text import around_special_tokens, free_text
 from cfgdecode.frontends.composition.nodes import FreeText, Kind, Marker, Node, Token, children_first, choice
 
 
@@ -197,15 +197,45 @@ class _Lowering:
         else:
             after = ()
         rivals = tuple(dict.fromkeys(filter(None, map(self._spelling, text.rivals))))
-        terminal = free_text(last, rivals, text.excluded, text.max_chars, is_trigger=is_trigger)
-        if not text.takes_special or text.max_chars is not None or not (special := self._free_tokens(text, rivals)):
-            return self._builder.terminal(*terminal), *after
-        piece = self._builder.terminal(*free_text("", rivals, text.excluded, None, is_trigger=False))
-        pieces = self._builder.repeat(self._builder.rule((piece, self._builder.token(*special))))
-        return pieces, self._builder.terminal(*terminal), *after
+        special = self._free_tokens(text, rivals) if text.takes_special and text.max_chars is None else ()
+        if not special:
+            return self._builder.terminal(
+                *free_text(last, rivals, text.excluded, text.max_chars, is_trigger=is_trigger)
+            ), *after
+        excluded = (*text.excluded, *self._rests_after_free_tokens((*rivals, *text.excluded), special))
+        piece, _ = free_text("", rivals, excluded, None, is_trigger=False)
+        last_piece, _ = free_text(last, rivals, excluded, None, is_trigger=is_trigger)
+        return *self._among_special_tokens(piece, last_piece, (*rivals, *excluded), special), *after
+
+    def _among_special_tokens(
+        self, piece: ir.Regex, last_piece: ir.Regex, markers: tuple[str, ...], special: tuple[int, ...]
+    ) -> Symbols:
+        """Pieces of text with a special token after each, and then the last piece. No marker spans a token."""
+        builder, token = self._builder, self._builder.token(*special)
+
+        def pieces(regex: ir.Regex) -> ir.Symbol:
+            return builder.repeat(builder.rule((builder.terminal(regex), token)))
+
+        if all(len(each) == 1 for each in markers):
+            return pieces(piece), builder.terminal(last_piece)
+        opening, closing = around_special_tokens(markers)
+        # Once a token has interrupted the start of a marker, no later piece may begin with the end of one.
+        interrupted = builder.terminal(ir.both(piece, opening)), token
+        later = pieces(ir.without(piece, closing)), builder.terminal(ir.without(last_piece, closing))
+        return pieces(ir.without(piece, opening)), builder.rule((builder.terminal(last_piece),), (*interrupted, *later))
+
+    def _rests_after_free_tokens(self, markers: tuple[str, ...], special: tuple[int, ...]) -> list[str]:
+        """Where special tokens are kept, a free one could begin a marker, and plain text could spell the rest of it."""
+        free, rests = set(special), []
+        for marker in markers:
+            pieces = self._names.split(marker)
+            if taken := [index for index, piece in enumerate(pieces) if piece in free]:
+                rest = pieces[taken[-1] + 1 :]
+                rests.append("".join([x if isinstance(x, str) else self._names.spelling(x).decode() for x in rest]))
+        return rests
 
     def _free_tokens(self, text: FreeText, rivals: tuple[str, ...]) -> tuple[int, ...]:
-        """The special tokens that neither stop the sequence, nor hold a marker, nor are the last special one in it."""
+        """The special tokens that neither stop the sequence, nor complete a marker, nor overlap one."""
         self._takes_any_token = True
         key = *rivals, *text.excluded, *[each.key for each in text.rivals if isinstance(each, Token)]
         if key not in self._free:
@@ -213,7 +243,7 @@ class _Lowering:
             spelled = [[piece for piece in self._names.split(each) if isinstance(piece, int)] for each in markers]
             taken = {*self._stop_ids, *key, *[ids[-1] for ids in spelled if ids]}
             named = self._names.special().items()
-            self._free[key] = tuple([x for x, name in named if x not in taken and not any(m in name for m in markers)])
+            self._free[key] = tuple([x for x, name in named if x not in taken and not _overlaps(name, markers)])
         return self._free[key]
 
     def _spelling(self, marker: Marker) -> str:
@@ -225,6 +255,13 @@ class _Lowering:
             return self._names.spelling(marker.key).decode()
         except UnicodeDecodeError:
             raise VocabularyError(f"the token {marker.key!r} splits a character, so it cannot end a text") from None
+
+
+def _overlaps(name: str, markers: list[str]) -> bool:
+    """Whether a token's name holds a marker, or begins or ends inside one, which text beside it could complete."""
+    parts = range(1, len(name))
+    starts, ends = tuple([name[:length] for length in parts]), tuple([name[length:] for length in parts])
+    return any(each in name or each.endswith(starts) or each.startswith(ends) for each in markers)
 
 
 def _as_text(token: int | str) -> str:
