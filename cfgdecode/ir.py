@@ -116,6 +116,20 @@ SPELLED_END = 9  # (an expression, what its match must also match, MATCH_END or 
 TOKEN_TEXT = 10
 JSON_PART = 11  # As PART, in every spelling that the inside of a JSON string has for its sentences.
 
+# Those of `undeclared_name` begin here. cython_ext/grammar/rules.pxi reads these numbers too.
+FIRST_NAME, NAME_DEPTHS, _ENDS_AT_COLON = 16, 8, 8
+
+
+def undeclared_name(depth: int, *, is_first: bool, ends_at_colon: bool) -> int:
+    """The end rule for the name of a parameter that is written as a tag. It is as ANY_END, and keeps a later name from
+    repeating any since the last first name of the same `depth`, which is below `NAME_DEPTHS`.
+
+    The name has only ASCII letters, digits and underscores. One of `=">,{` or a special token comes before it, and
+    one of `<>"`, a special token or else a colon comes after it.
+    """
+    return FIRST_NAME << (depth if is_first else NAME_DEPTHS + depth) | _ENDS_AT_COLON * ends_at_colon
+
+
 # A Negation says which tokens a TOKENS terminal takes. False and True serve for the first two.
 LISTED, OTHER_TEXT_TOKENS, OTHER_TOKENS = range(3)
 TokenKey = int | range | str
@@ -157,6 +171,7 @@ class Examples(NamedTuple):
     are so many that one is always left. The token budget writes these in place of the rule's cheapest text."""
 
     texts: tuple[str, ...]
+    are_names: bool = False  # Whether they are for an `undeclared_name`, and so no JSON.
 
 
 class Counted(NamedTuple):

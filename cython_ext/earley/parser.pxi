@@ -40,6 +40,7 @@ cdef class EarleyParser(Parser):
             if self.rules.is_used(terminal):
                 self.named_tokens.extend(self.rules.tokens_of(terminal))
                 self.has_roles |= self.rules.terminals[terminal].role != 0
+                self.has_later_names |= self.rules.terminals[terminal].role >= LATER_NAME
             if self.named_tokens.size > 2 * splits.trie.size:
                 self.named_tokens.sort_unique()
         self.named_tokens.sort_unique()
@@ -107,6 +108,17 @@ cdef class EarleyParser(Parser):
         if self._is_in_rule(reading):
             earley_set = self.chart.advance(earley_set, reading.terminal)
         return after.push(reading_between(boundary, in_set(earley_set)))
+
+    cdef int roles_ahead(self, Reading reading) except -1 nogil:
+        if reading.terminal != BETWEEN:
+            return 0
+        cdef PredictionId prediction = self.chart.prediction_of(reading.parser.earley_set)
+        cdef Span[SymbolId] terminals = self.chart.predictions[prediction].terminals
+        cdef SymbolId terminal
+        cdef int roles = 0
+        for terminal in terminals:
+            roles |= self.rules.terminals[terminal].role
+        return roles
 
     cdef int add_next_bytes(self, Reading reading, ByteSet* found) except -1 nogil:
         cdef SymbolId terminal

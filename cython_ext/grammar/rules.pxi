@@ -35,6 +35,11 @@ cdef enum:  # a terminal's *role*: what it has to do with repeated keys and item
     AFTER_NEW_VALUE = 1  # It cannot begin after a repeat.
     OPENS_SCOPE = 2  # It opens a container that has such terminals,
     IS_TIGHT = 4  # and in which more letters need not make a key or an item new.
+    # The others are for the undeclared names of parameters (see masks/parameter_names.pxi), as in ir.py.
+    ENDS_AT_COLON = 8
+    NAME_DEPTHS = 8
+    FIRST_NAME = 16  # This and the next are shifted left by the depth of their object.
+    LATER_NAME = FIRST_NAME << NAME_DEPTHS
 
 
 cdef struct Terminal:
@@ -348,7 +353,7 @@ cdef class Rules:
                 self.set_rules = SetRules(self.regexes.work)
             self._push_dot(END, rule)
             return self.set_rules.add(rule, definition, alternatives, self.symbol_at.size - 1)
-        examples.count = len(definition.texts)
+        examples.count, examples.are_names = len(definition.texts), definition.are_names
         examples.texts = <Span[uint8_t]*>self.arena.take(examples.count * sizeof(Span[uint8_t]))
         for i in range(examples.count):
             encoded = definition.texts[i].encode()

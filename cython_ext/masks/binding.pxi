@@ -20,6 +20,10 @@ cdef class Binding(TableOwner):
         self.witnesses = Witnesses(self.first_space, self.escapes)
         self.forcing, self.skipping = Forcing(self.witnesses, encode), Skipping(self.positions)
         self.plans, self.priced_plans = Plans(self.splits.sets), Plans(self.splits.sets)
+        if parser.has_later_names and not self.splits.has_name_starts:
+            self.splits.name_starts.clear()  # An earlier try may have failed half way.
+            find_name_starts(self.splits.trie, &self.splits.name_starts)
+            self.splits.has_name_starts = True
 
     cdef size_t state_bytes(self) noexcept nogil:
         return (
@@ -65,6 +69,9 @@ cdef class Binding(TableOwner):
         cdef PositionId as_text = self.positions.after_text(position, ledger, text) if is_text else NOWHERE
         if may_be_named and self.parser.named_tokens.view().holds(token):
             if ledger and as_text == NOWHERE:
+                if repeats_a_name(ledger, NAMED_TOKEN):
+                    return NOWHERE
+                scan_name(ledger, NAMED_TOKEN, 0)
                 leave_json(ledger)
             return self.positions.with_named_token(as_text, position, token)
         return as_text

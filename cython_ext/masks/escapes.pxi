@@ -83,6 +83,8 @@ cdef class Escapes:
 
     cdef PositionId after_byte(self, PositionId position, Ledger* ledger, uint8_t byte) except -1 nogil:
         """As `Positions.after_text`, but remembered."""
+        if repeats_a_name(ledger, byte):
+            return NOWHERE
         cdef Roles roles = Roles(ends_a_repeat(ledger, byte), 0)
         cdef int64_t key = key_of(position, ~byte if roles.after_repeat else byte)
         cdef ByteMove move = self.moves.get(key)
@@ -96,11 +98,11 @@ cdef class Escapes:
         return move.position
 
     cdef inline int needs_escape(self, PositionId position, Ledger* ledger) except -1 nogil:
-        """Where the text can end, or take a named token, some reading is outside JSON."""
+        """Where the text can end, or take a named token, some reading is outside JSON or at the end of a new name."""
         cdef ByteSet next_bytes = no_bytes()
         if is_new_if_it_ends(ledger) or self.positions.is_sentence[position]:
             return False
-        if self.positions.parser.named_tokens.size:
+        if self.positions.parser.named_tokens.size and not repeats_a_name(ledger, NAMED_TOKEN):
             self.positions.add_next_bytes(position, &next_bytes)
         return not has_byte(&next_bytes, NAMED_TOKEN)
 
@@ -196,10 +198,15 @@ cdef class Escapes:
         cdef bint is_clean = True, was_in_doubt = is_in_doubt(ledger)
         cdef int i, done = 0, last_choice = -1
         for i in range(ending.text.size):
+            if ending.text[i] == EXAMPLE and ending.examples[done].are_names:
+                text.extend(unused_name(ledger, ending.examples[done]))
+                done += 1
+                continue
             if ending.text[i] == EXAMPLE:  # Some delimiter always follows it.
                 last_choice = self._write_example(ledger, ending.examples[done], ending.text[i + 1], last_choice, &text)
                 done += 1
                 continue
+            is_clean &= not repeats_a_name(ledger, ending.text[i])
             is_clean &= not (ends_a_repeat(ledger, ending.text[i]) and was_in_doubt)
             note_byte(ledger, ending.text[i], ANY_ROLE)
             was_in_doubt &= is_in_doubt(ledger)
@@ -229,8 +236,10 @@ cdef class Escapes:
 
     cdef int write_ending(self, PositionId position, Ledger* ledger, Opening opening, Ending* ending) except -1 nogil:
         """An ending with no repeat. Returns whether there is one that opens so."""
-        if ledger == NULL:
-            return self.positions.write_ending(position, ending)
+        cdef Ledger empty
+        if ledger == NULL:  # No repeat is looked for, but each EXAMPLE in the ending must still be written out.
+            ledger = &empty
+            begin_ledger(ledger)
         cdef LedgerMark before = mark_of(ledger)[0]
         cdef EscapeSearch search
         if opening == FIRST_ESCAPE:
@@ -239,7 +248,10 @@ cdef class Escapes:
         elif opening == SHORT_ESCAPE:
             position = self.find_short_escape(position, ledger, 1, FORKS_FOR_ENDING, &ending.text)
         cdef bint is_found = position != NOWHERE and self.positions.write_ending(position, ending)
-        if is_found and (ending.examples.size or opening == NO_ESCAPE and self.needs_escape(position, ledger)):
+        cdef bint may_repeat = opening == NO_ESCAPE and (
+            ledger.now.names.is_in_doubt or self.needs_escape(position, ledger)
+        )
+        if is_found and (ending.examples.size or may_repeat):
             is_found = self.write_examples(ledger, ending) or opening != NO_ESCAPE
             go_back(ledger, &before)
         return is_found

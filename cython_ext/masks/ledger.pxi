@@ -57,8 +57,18 @@ cdef struct Scanner:
     bint is_new_so_far  # This number is in doubt only because an exponent could still make it tiny.
 
 
+cdef struct NameScanner:
+    # For the names of parameters that are written as tags; see parameter_names.pxi.
+    uint64_t text  # a hash of the name that is being read
+    uint64_t earlier  # a hash of all the names before it; 0 if there is none
+    uint16_t objects[NAME_DEPTHS]  # how many have begun at each depth, which tells them apart
+    int depth
+    uint8_t is_in_name, is_in_doubt, ends_at_colon, padding
+
+
 cdef struct LedgerMark:
     Scanner scanner
+    NameScanner names
     # In a composed grammar, JSON may begin inside what another reading takes for a string. Of two scanners, one is then
     # always outside strings, so there is never a third.
     int second_scanner  # its index in `Ledger.second_scanners`, or NOTHING_LOGGED
@@ -150,7 +160,7 @@ cdef inline bint is_in_doubt(Ledger* ledger) noexcept nogil:
     if ledger.now.second_scanner != NOTHING_LOGGED:
         if ledger.second_scanners[ledger.now.second_scanner].doubt_depth != NO_DOUBT:
             return True
-    return ledger.now.scanner.doubt_depth != NO_DOUBT
+    return ledger.now.scanner.doubt_depth != NO_DOUBT or ledger.now.names.is_in_doubt
 
 
 cdef inline bint is_new_if_it_ends(Ledger* ledger) noexcept nogil:
@@ -160,6 +170,8 @@ cdef inline bint is_new_if_it_ends(Ledger* ledger) noexcept nogil:
 cdef uint64_t hash_of_ledger(Ledger* ledger) noexcept nogil:
     """Two texts that went on from one mark and have the same hash are the same JSON so far."""
     cdef uint64_t hash = hash_of_scanner(ledger, &ledger.now.scanner)
+    if ledger.now.names.is_in_name:
+        hash = chain(chain(hash, ledger.now.names.text), ledger.now.names.earlier)
     if ledger.now.second_scanner != NOTHING_LOGGED:
         hash = chain(hash, hash_of_scanner(ledger, &ledger.second_scanners[ledger.now.second_scanner]))
     return hash

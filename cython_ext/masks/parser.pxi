@@ -13,6 +13,7 @@ cdef class Parser:
     cdef Regexes regexes
     cdef bint is_empty  # The grammar has no sentence that the vocabulary can spell.
     cdef bint has_roles  # Some terminal has one, so each sequence needs a ledger.
+    cdef bint has_later_names  # Some terminal has the role of one (see parameter_names.pxi).
     cdef bint has_parts  # It was composed of several programs.
     cdef bint skips_whitespace  # It may have some that means nothing (see skipping.pxi).
     cdef Reading first_reading  # BETWEEN, and without a guard
@@ -36,6 +37,10 @@ cdef class Parser:
 
     cdef int read_byte(self, Reading reading, int byte, Roles* roles, Vec[Reading]* after) except -1 nogil:
         """Appends what becomes of a reading. Each one that is appended can still lead to a sentence."""
+        return 0
+
+    cdef int roles_ahead(self, Reading reading) except -1 nogil:
+        """Those of the terminals that can begin with the next byte."""
         return 0
 
     cdef int add_next_bytes(self, Reading reading, ByteSet* found) except -1 nogil:

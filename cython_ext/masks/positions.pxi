@@ -41,6 +41,8 @@ cdef class Positions:
         cdef Roles roles
         cdef uint8_t byte
         for byte in text:
+            if ledger and repeats_a_name(ledger, byte):
+                return NOWHERE
             roles = Roles(ledger != NULL and ends_a_repeat(ledger, byte), 0)
             after.clear()
             self._read_byte(readings, byte, &roles, after)

@@ -2,12 +2,14 @@
 # cannot pay for a value that is new.
 #
 # All of those end in doubt (see ledger.pxi), or pass through it, and few tokens do. Those that stay in doubt from here
-# lie along the values so far, and a walk of the trie finds them. Any other must enter it, and so has a comma.
+# lie along the values so far, and a walk of the trie finds them. Any other must enter it, and so has a comma,
+# or else begins the name of a parameter.
 
 cdef enum:
     # In a container that is not tight, more letters make any key or item new: at most one for each entry so far, after
     # the rest of a character.
     LONGEST_CHARACTER = 16
+    SHORTEST_PARAMETER = 4  # in bytes, with the separator after it, as in `a:1,`
 
 
 cdef struct Sieve:
@@ -56,6 +58,8 @@ cdef int remove_repeats(Binding binding, PositionId position, Sieve* sieve, uint
     cdef const Scanner* scanner = &ledger.now.scanner
     cdef bint is_alone = ledger.now.second_scanner == NOTHING_LOGGED
     sieve.mask = mask
+    if binding.parser.has_later_names:
+        sift_names(binding, position, sieve)
     cdef bint in_string = is_alone and is_in_string(scanner)
     # In a string of plain JSON a bracket is only a character. In a composed grammar it may open another part.
     sift_each(
@@ -70,6 +74,36 @@ cdef int remove_repeats(Binding binding, PositionId position, Sieve* sieve, uint
     else:
         sift_each(binding, position, binding.splits.commas.every.view(), False, sieve)
     return sift_below(binding, position, ROOT, sieve) if is_in_doubt(ledger) else 0
+
+
+cdef int sift_names(Binding binding, PositionId position, Sieve* sieve) except -1 nogil:
+    """For the tokens that go on with the name of a parameter, or that begin one (see parameter_names.pxi)."""
+    cdef LedgerMark before = mark_of(sieve.ledger)[0]
+    cdef bint is_first = binding.first_space.is_ahead(position)
+    cdef PositionId origin = binding.positions.start if is_first else position
+    cdef Span[uint8_t] text
+    cdef PositionId after
+    cdef NameStart start
+    if before.names.is_in_doubt:
+        sift_each(binding, position, binding.parser.named_tokens.view(), False, sieve)
+    if before.names.is_in_doubt or awaits_later_name(binding, origin):
+        sift_below(binding, origin, ROOT, sieve)
+    for start in binding.splits.name_starts.view():
+        if before.names.earlier or before.names.is_in_name or start.length >= SHORTEST_PARAMETER:
+            text = binding.splits.trie.bytes_of(start.token).between(0, start.length)
+            after = binding.positions.after_text(origin, sieve.ledger, text.skip(is_first and text[0] == c" "))
+            if awaits_later_name(binding, after):
+                sift_below(binding, after, start.node, sieve)
+            go_back(sieve.ledger, &before)
+    return 0
+
+
+cdef int awaits_later_name(Binding binding, PositionId position) except -1 nogil:
+    cdef Reading reading
+    for reading in binding.positions.readings[position]:
+        if binding.parser.roles_ahead(reading) >= LATER_NAME:
+            return True
+    return False
 
 
 cdef int sift_each(
@@ -101,7 +135,7 @@ cdef inline bint is_trusted(const Sieve* sieve) noexcept nogil:
 
 
 cdef int sift_below(Binding binding, PositionId position, TrieNodeId parent, Sieve* sieve) except -1 nogil:
-    """For a node at which the text is in doubt."""
+    """For a node at which the text is in doubt, or may be after one more byte."""
     cdef const TrieNode* above = &binding.splits.trie.nodes[parent]
     cdef const TrieNode* node
     cdef LedgerMark before = mark_of(sieve.ledger)[0]

@@ -16,6 +16,8 @@ cdef inline int ends_a_repeat(Ledger* ledger, int byte) except -1 nogil:
 cdef inline int note_byte(Ledger* ledger, int byte, int roles) except -1 nogil:
     """`roles` are those of the terminals that began with it."""
     cdef Scanner second
+    if roles >= FIRST_NAME or ledger.now.names.is_in_name:
+        scan_name(ledger, byte, roles)
     if ledger.now.second_scanner == NOTHING_LOGGED:
         if not roles & OPENS_SCOPE or not is_in_string(&ledger.now.scanner) or byte != c"{" and byte != c"[":
             return scan_byte(ledger, &ledger.now.scanner, byte, roles)

@@ -65,7 +65,7 @@ cdef class Witnesses:
                 best = length
                 tokens.clear()
                 tokens.extend(other.view())
-            if best <= short_enough or not self.escapes.needs_escape(position, ledger):
+            if best <= short_enough or best < ENDLESS and not self.escapes.needs_escape(position, ledger):
                 break
         return best
 

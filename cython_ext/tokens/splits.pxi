@@ -40,6 +40,8 @@ cdef inline int64_t split_key(CohortId cohort, int how, StateId state) noexcept 
 cdef class Splits(TableOwner):
     cdef Trie trie
     cdef CommaTokens commas
+    cdef Vec[NameStart] name_starts  # listed when the first grammar needs them
+    cdef bint has_name_starts
     cdef Regexes regexes
     cdef ClassId alphabet  # the characters that the vocabulary can spell
     cdef TokenSets sets

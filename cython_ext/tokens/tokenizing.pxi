@@ -11,6 +11,7 @@ cdef struct Examples:
     # Texts of values that all differ; see `ir.Examples`.
     Span[uint8_t]* texts
     int count
+    bint are_names
 
 
 cdef struct Ending:

@@ -328,3 +328,28 @@ def test_json_inside_a_lark_grammar_with_ignored_text():
     jsonschema.validate(loads(text[text.index("{") : text.rindex("}") + 1].encode("latin-1")), schema)
     with pytest.raises(GrammarError, match='key_order="declared"'):
         Grammar.from_lark(source.replace("\\b", "(?<!1})"), declared={"ARGS": part})
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {**unique({}, maxItems=1, contains={}), "prefixItems": [{"type": "number"}, STRING]},
+        {**unique(BIT, maxItems=1, minItems=1, contains={"const": 1}), "prefixItems": [BIT, BIT]},
+        {"type": "object", "minProperties": 1, "maxProperties": 1},
+    ],
+)
+def test_a_budget_where_no_value_can_repeat(schema):
+    """Such a grammar may have examples of values, and yet no ledger."""
+    grammar, rng = Grammar.from_json_schema(schema), random.Random(0)
+    vocabulary = Vocabulary([*(bytes([byte]) for byte in range(256)), None], eos_token_ids=256)
+    for budget in list(range(4, 12)) * 5:
+        try:
+            matcher, text = Matcher(grammar, vocabulary, max_tokens=budget), []
+        except BudgetTooSmall:
+            continue
+        while not matcher.is_finished:
+            allowed = matcher.allowed_tokens()
+            assert allowed == [token for token in range(257) if matcher.count_acceptable([token])]
+            text.append(rng.choice(allowed))
+            matcher.accept_token(text[-1])
+        jsonschema.validate(loads(bytes(text[:-1]).decode()), schema)

@@ -51,7 +51,7 @@ def read_back(text, style):
         name, value = tag["name"], tag["value"].strip()
         is_string = name in ("text", "code") or (name == "unit" and value != "null")
         assert tag.groupdict().get("is_string") in (None, json.dumps(is_string))
-        assert name not in arguments or name not in SCHEMA["properties"]
+        assert name not in arguments
         arguments[name] = value if is_string else json.loads(value)
     return arguments
 

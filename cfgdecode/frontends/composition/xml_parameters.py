@@ -4,7 +4,7 @@ A string stands in its tag as it is, and any other value as JSON, unless the sty
 """
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from cfgdecode import ir
@@ -35,6 +35,8 @@ _ENDS_A_NAME = frozenset('<>"\n')
 _BREAK = ir.alt("", "\n")
 _LETTERS = [(ord("a"), ord("z")), (ord("A"), ord("Z")), (ord("_"), ord("_"))]
 _OTHER_NAME = ir.seq(ir.chars(_LETTERS), ir.repeat(ir.chars([*_LETTERS, (ord("0"), ord("9"))])))
+# Up to so many undeclared names get a slot each. Of more, so many are examples for a token budget to choose from.
+_FEW_NAMES = 128
 _SPACE = ir.chars([*SPACES, (0x1C, 0x1F), (0x85, 0x85)])
 _SPACED = ir.alt(ir.seq(_SPACE, ir.ANY_TEXT), ir.seq(ir.ANY_TEXT, _SPACE))
 
@@ -58,7 +60,8 @@ class _Tags:
         self._speller, self._algebra, self._builder, self._style = speller, speller.algebra, speller.builder, style
         self._holes: list[tuple[ir.Symbol, nodes.Node]] = []
         self._marker, self._any_string = cache(self._new_marker), cache(self._new_any_string)
-        self._containers: dict[Shape, ir.Symbol] = {}
+        self._containers: dict[tuple[Shape, int], ir.Symbol] = {}
+        self._depth = 0  # The objects around the one that is being written, counted up to `ir.NAME_DEPTHS`.
         self._break = () if style.separator else (speller.terminal(_BREAK),)
         self._excluded, self._stop = excluded, style.stop or style.end
 
@@ -75,49 +78,74 @@ class _Tags:
         return nodes.program(program, self._holes)
 
     def _container(self, shape: Arrays | Objects) -> ir.Symbol:
-        if shape not in self._containers:
-            symbol = self._containers[shape] = self._builder.declare()
-            inside = self._object(shape) if isinstance(shape, Objects) else self._array(shape)
+        depth = self._depth
+        if (shape, depth) not in self._containers:
+            symbol = self._containers[shape, depth] = self._builder.declare()
+            if isinstance(shape, Objects):
+                self._depth = min(depth + 1, ir.NAME_DEPTHS)
+                inside, self._depth = self._object(shape, depth), depth
+            else:
+                inside = self._array(shape)
             opening, closing = map(self._marker, self._style.brackets.get(shape.kind, ("", "")))
             self._builder.define(symbol, [] if inside is None else [(*opening, *inside, *self._break, *closing)])
-        return self._containers[shape]
+        return self._containers[shape, depth]
 
-    def _object(self, objects: Objects) -> Symbols | None:
+    def _object(self, objects: Objects, depth: int) -> Symbols | None:
         if objects.condition is not TRUE or objects.offers:
             raise GrammarError("schema at #: in this style, the parameters cannot be counted or depend on each other")
         names = {**objects.declared, **objects.required, **objects.properties}
         named: dict[str, ir.Symbol] = {}
-        unnamed: list[ir.Symbol] = []
         breakers = *self._excluded, *self._style.separator, self._style.after_name
         for name in {**objects.declared, **objects.required}:
             is_plain = is_writable(name) and not _ENDS_A_NAME.intersection(name)
             is_plain = is_plain and not any(each in name for each in breakers)
-            tag = self._tag(name, self._algebra.value_of(objects, name)) if is_plain else None
+            tag = self._named_tag(name, self._algebra.value_of(objects, name)) if is_plain else None
             if tag is not None:
                 named[name] = tag
             elif name in objects.required:
                 return None
-        # No grammar can repeat a name that it does not know.
-        invited = NEVER if NAME in self._style.end else invited_keys(objects, self._speller.options.extra_properties)
-        for keys, value in () if invited is NEVER else self._speller.emptiness.other_members(objects, invited):
-            others = _without(ir.both(_OTHER_NAME, _strings(self._algebra.shapes(keys))), self._excluded)
-            if (tag := self._tag(ir.without(others, ir.alt(*filter(is_writable, names))), value)) is not None:
-                unnamed.append(tag)
-        return self._arranged(objects, named, unnamed)
+        return self._arranged(objects, named, self._undeclared(objects, tuple(filter(is_writable, names)), depth))
 
-    def _arranged(self, objects: Objects, named: dict[str, ir.Symbol], unnamed: list[ir.Symbol]) -> Symbols:
+    def _undeclared(self, objects: Objects, names: tuple[str, ...], depth: int) -> list[tuple[int, ir.Symbol]]:
+        """The slots for names other than `names`, each with its flags. The core keeps such names from repeating."""
+        if NAME in self._style.end:  # No grammar can write a name again that it does not know.
+            return []
+        speller, builder = self._speller, self._builder
+        invited = invited_keys(objects, speller.options.extra_properties)
+        role = partial(ir.undeclared_name, depth, ends_at_colon=self._style.after_name == ":")
+        slots: list[tuple[int, ir.Symbol]] = []
+        first: list[Symbols] = []
+        later: list[Symbols] = []
+        for keys, value in () if invited is NEVER else speller.emptiness.other_members(objects, invited):
+            others = _without(ir.both(_OTHER_NAME, _strings(self._algebra.shapes(keys))), self._excluded)
+            others = ir.without(others, ir.alt(*names))
+            if not (values := self._member(self._style.after_name, value, "")):
+                continue
+            examples = _some_names(others)
+            if len(examples) < _FEW_NAMES:
+                slots += [(0, self._tag(speller.terminal(each), values)) for each in examples]
+            elif depth == ir.NAME_DEPTHS:  # The core does not follow so deep an object, so it gets one such name.
+                first.append((self._tag(speller.terminal(others), values),))
+            else:
+                first.append((self._tag(speller.with_role(others, role(is_first=True)), values),))
+                name = speller.with_role(others, role(is_first=False))
+                later.append((self._tag(builder.special(ir.Examples(examples, are_names=True), [(name,)]), values),))
+        return slots + [(flags, builder.rule(*tags)) for flags, tags in [(ir.GATE, first), (ir.REPEATS, later)] if tags]
+
+    def _arranged(self, objects: Objects, named: dict[str, ir.Symbol], others: list[tuple[int, ir.Symbol]]) -> Symbols:
         builder, order, separator = self._builder, self._speller.options.key_order, self._marker(self._style.separator)
-        if order == "declared" or not named:
-            other = builder.rule(*[(tag,) for tag in unnamed])
-            members, may_end = builder.rule((other, builder.repeat(builder.rule((*separator, other))))), True
-            for name, tag in reversed(named.items()):
-                is_optional = name not in objects.required
-                members = builder.rule((tag, *separator, members), *[(tag,)] * may_end, *[(members,)] * is_optional)
-                may_end &= is_optional
-        else:
-            flags = (*slot_flags(objects, named, order), *[ir.REPEATS] * len(unnamed))
-            tags = [(tag,) for tag in (*named.values(), *unnamed)]
-            members = builder.special(ir.MemberSet(flags), [*tags, separator, ()])
+        slots = others
+        if order != "declared":
+            slots = [*zip(slot_flags(objects, named, order), named.values(), strict=True), *others]
+        members = builder.rule()
+        if slots:
+            flags, tags = zip(*slots, strict=True)
+            members = builder.special(ir.MemberSet(flags), [*[(tag,) for tag in tags], separator, ()])
+        may_end = True
+        for name, tag in reversed(named.items()) if order == "declared" else ():
+            is_optional = name not in objects.required
+            members = builder.rule((tag, *separator, members), *[(tag,)] * may_end, *[(members,)] * is_optional)
+            may_end &= is_optional
         return (members if objects.required else builder.rule((), (members,)),)
 
     def _array(self, arrays: Arrays) -> Symbols | None:
@@ -136,11 +164,13 @@ class _Tags:
             tail = builder.rule((*item(index), tail), *[()] * (index >= arrays.least))
         return (tail,)
 
-    def _tag(self, name: ir.Regex, value: Node) -> ir.Symbol | None:
-        if not (values := self._member(self._style.after_name, value, name if isinstance(name, str) else "")):
-            return None
-        before, builder = (*self._break, *self._marker(self._style.before_name)), self._builder
-        return builder.rule((*before, self._speller.terminal(name), builder.rule(*values)))
+    def _named_tag(self, name: str, value: Node) -> ir.Symbol | None:
+        values = self._member(self._style.after_name, value, name)
+        return self._tag(self._speller.terminal(name), values) if values else None
+
+    def _tag(self, name: ir.Symbol, values: list[Symbols]) -> ir.Symbol:
+        before = *self._break, *self._marker(self._style.before_name)
+        return self._builder.rule((*before, name, self._builder.rule(*values)))
 
     def _member(self, opening: str, value: Node, name: str) -> list[Symbols]:
         """From the marker before the value's type to the end of its tag."""
@@ -187,6 +217,17 @@ class _Tags:
     def _hole(self, node: nodes.Node) -> ir.Symbol:
         self._holes.append((self._speller.terminal("", node), node))
         return self._holes[-1][0]
+
+
+@lru_cache(maxsize=256)
+def _some_names(names: ir.Regex) -> tuple[str, ...]:
+    """Short ones, and all of them if they are few. The core finds the items of a unique array, so each is quoted."""
+    builder = ir.Builder()
+    item, comma = builder.terminal(ir.seq('"', names, '"')), builder.terminal(",", ir.AFTER_NEW)
+    items = item, builder.repeat(builder.rule((comma, item)))
+    array = builder.rule((builder.terminal("[", ir.OPENS_TIGHT), *items, builder.terminal("]", ir.AFTER_NEW)))
+    found = languages.byte_engine().bind(builder, builder.build(array)).distinct_items(_FEW_NAMES)
+    return tuple([each.strip('"') for each in found])
 
 
 def _without(regex: ir.Regex, texts: tuple[str, ...]) -> ir.Regex:
