@@ -7,16 +7,17 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache, reduce
+from functools import cache, lru_cache, partial, reduce
 from typing import TYPE_CHECKING, Any, NewType, TextIO, get_origin
 
 from cfgdecode import _core
-from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded, advice, warn
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded, advice
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.lowering import AS_TEXT, Names, lower
 from cfgdecode.frontends.gbnf import compile_gbnf
 from cfgdecode.frontends.languages import byte_engine
 from cfgdecode.frontends.naming import NamedPattern
+from cfgdecode.frontends.recipes import BadData, DataReader, MadeFrom, Recipe, schema_recipe, tag_recipe
 from cfgdecode.frontends.sources import Source
 from cfgdecode.frontends.subjects import Subject
 from cfgdecode.ir import WITHOUT, LalrProgram, Program, single_terminal
@@ -30,30 +31,38 @@ if TYPE_CHECKING:
 
     Part = Any  # A Grammar, a literal str or a Python type.
 
+_MOST_NAMES = 4
+
 # The larger front ends are each imported by the method that needs it, so that `import cfgdecode` stays quick.
 
 
 class _PydanticHook:
-    """Pydantic calls it for `Annotated[str, grammar]`. The class lacks it, so a field can still be of that type."""
+    """Pydantic calls these for `Annotated[str, grammar]`. The class lacks them, so a field can be of that type."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
 
     def __get__(self, grammar: Grammar | None, owner: type) -> Callable[[Any, Any], Any]:
         if grammar is None:
-            raise AttributeError("__get_pydantic_core_schema__")
-        from cfgdecode.frontends.python_types.annotated import marked
+            raise AttributeError(self._name)
+        from cfgdecode.frontends.python_types.annotated import Annotation
 
-        def hook(source: Any, handler: Any) -> Any:
+        annotation = Annotation(_node_of(grammar), partial(_fault_in, grammar), partial(grammar_to_data, grammar))
+
+        def core_schema(source: Any, handler: Any) -> Any:
             if source is grammar:
                 raise GrammarError("a Grammar is no type; for a string that follows it, write Annotated[str, grammar]")
-            return marked(handler(source), grammar._program)
+            return annotation.core_schema(handler(source))
 
-        return hook
+        return core_schema if self._name == "__get_pydantic_core_schema__" else annotation
 
 
 class Grammar:
     """A set of texts. It knows no vocabulary, and can be shared between threads. Make one with a `from_` method."""
 
-    __slots__ = ("__weakref__", "_is_json", "_names", "_program", "_subject")
+    __slots__ = ("__weakref__", "_is_json", "_names", "_program", "_recipe", "_subject")
     __get_pydantic_core_schema__ = _PydanticHook()
+    __get_pydantic_json_schema__ = _PydanticHook()
 
     def __init__(
         self,
@@ -61,10 +70,14 @@ class Grammar:
         _is_json: bool = False,
         _subject: Subject | None = None,
         _names: tuple[str, ...] = (),
+        _recipe: MadeFrom | None = None,
     ) -> None:
         if not isinstance(program, Program | LalrProgram | nodes.Node):
             raise ArgumentTypeError("make a Grammar with one of its from_ methods, such as Grammar.from_lark(source)")
-        self._program, self._is_json, self._subject, self._names = program, _is_json, _subject, _names
+        if _recipe is not None and isinstance(program, nodes.Node):  # A node carries its own.
+            program, _recipe = nodes.with_recipe(program, _recipe), None
+        self._program: Program | LalrProgram | nodes.Node = program
+        self._is_json, self._subject, self._names, self._recipe = _is_json, _subject, _names, _recipe
 
     @staticmethod
     @one_call
@@ -103,15 +116,10 @@ class Grammar:
     @one_call
     def from_regex(pattern: str | re.Pattern[str]) -> Grammar:
         """The texts that `re.fullmatch` accepts. A compiled pattern brings its flags."""
-        from cfgdecode.frontends.regex import lower_pattern
-
         text, flags = (pattern.pattern, pattern.flags) if isinstance(pattern, re.Pattern) else (pattern, 0)
         if not isinstance(text, str):
             raise ArgumentTypeError(f"pattern must be a str, or compiled from one; got {type(text).__name__}")
-        program = single_terminal(lower_pattern(text, flags, whole_text=True).regex)
-        if "(?P<" in text:
-            program = program._replace(naming=NamedPattern(str.__str__(text), flags))
-        return _with_a_sentence(Grammar(program), f"the pattern {text!r:.200}")
+        return _regex_grammar(text, flags)
 
     @staticmethod
     @one_call
@@ -119,7 +127,8 @@ class Grammar:
         """Exactly these strings."""
         from cfgdecode.frontends.choices import compile_choices
 
-        return Grammar(compile_choices(strings))
+        program, recipe = compile_choices(strings)
+        return Grammar(program, _recipe=recipe)
 
     @staticmethod
     @one_call
@@ -135,9 +144,10 @@ class Grammar:
         """JSON that is valid under `schema`. `ignore` names keywords to leave out; `documents` resolves `$ref`s."""
         from cfgdecode.frontends.json_schema import arguments, compile_schema
 
-        options = arguments.options(extra_properties, whitespace, key_order)
+        options, ignore = arguments.options(extra_properties, whitespace, key_order), arguments.ignored_keywords(ignore)
         program = compile_schema(schema, options, ignore=ignore, documents=documents)
-        return Grammar(program, True, Subject.of_schema(schema, documents))
+        subject = Subject.of_schema(schema, documents)
+        return Grammar(program, True, subject, _recipe=partial(schema_recipe, subject, options, ignore))
 
     @staticmethod
     @one_call
@@ -168,29 +178,23 @@ class Grammar:
             gbnf=lambda source: as_part(Grammar.from_gbnf(source)),
             lark=lambda source: as_part(lark_grammar(source, {}, from_client=True)),
         )
-        options = arguments.options(extra_properties, whitespace, key_order)
-        return Grammar(read_structural_tag(tag, readers, options, arguments.ignored_keywords(ignore)))
+        options, ignore = arguments.options(extra_properties, whitespace, key_order), arguments.ignored_keywords(ignore)
+        node = read_structural_tag(tag, readers, options, ignore)
+        return Grammar(node, _recipe=partial(tag_recipe, Subject.of_schema(tag, None), options, ignore))
 
     @staticmethod
     @one_call
     def from_file(path: str | os.PathLike[str], **options: Any) -> Grammar:
-        """A Lark, GBNF or JSON Schema file. `options` are those of its `from_` method."""
+        """A file of Lark or GBNF, or a JSON Schema in JSON or YAML. `options` are those of its `from_` method."""
         from cfgdecode.frontends.files import read_grammar_file
 
         text, syntax = read_grammar_file(path)
         name = os.fspath(path)
         if syntax == "lark":
             return lark_grammar(text, {"source_path": name, **options})
-        known = inspect.unwrap(Grammar.from_gbnf if syntax == "gbnf" else Grammar.from_json_schema).__kwdefaults__
-        if unknown := options.keys() - known:
-            raise ArgumentTypeError(f"{name} takes no option {min(unknown)}; it takes {', '.join(known)}")
         if syntax == "gbnf":
-            return _gbnf_grammar(text, name, **{**known, **options})
-        try:
-            return Grammar.from_json_schema(text, **options)
-        except (GrammarError, LimitExceeded) as error:
-            error.args = (f"{name}: {error}", *error.args[1:])
-            raise
+            return _gbnf_grammar(text, name, **_with_defaults(options, Grammar.from_gbnf, name))
+        return schema_file_grammar(text, name, options, is_yaml=syntax == "yaml")
 
     @staticmethod
     def builtin(name: str) -> Grammar:
@@ -215,7 +219,8 @@ class Grammar:
             raise ArgumentError(f'unit must be "word" or "char"; got {unit!r:.40}')
         if not (text.strip() if unit == "word" else text):
             raise GrammarError("the text has nothing to quote, so no text matches")
-        return Grammar(single_terminal(quotes_of(text, unit)))
+        recipe = Recipe("substring", {"text": text, "unit": unit})
+        return Grammar(single_terminal(quotes_of(text, unit)), _recipe=recipe)
 
     @staticmethod
     def token(name_or_id: str | int, /) -> Grammar:
@@ -290,35 +295,34 @@ class Grammar:
         """For each name that has matched, its texts from left to right. `text` must be a sentence."""
         from cfgdecode.captures import find_captures
 
-        if not self.matches(text):
-            place = first_fault(self, text)
-            raise ArgumentError(
-                f"the text is no sentence, since it {f'goes wrong at {place}' if place else 'is cut off'}"
-            )
+        if fault := _fault_in(self, text):
+            raise ArgumentError(f"the text is no sentence, since {fault}")
         return find_captures(self._program, self._names[::-1], text)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Grammar, (self._program, self._is_json, self._subject, self._names)
+        return Grammar, (self._program, self._is_json, self._subject, self._names, self._recipe)
 
 
 # For the rest of the package. They are functions, since every method of a Grammar is public.
 
 
-def lark_grammar(source: Any, options: Mapping[str, Any], *, from_client: bool = False) -> Grammar:
+def lark_grammar(
+    source: Any, options: Mapping[str, Any], *, from_client: bool = False, stored: Mapping[str, Any] | None = None
+) -> Grammar:
     """A server's client can have no file read. It cannot choose a lexer either, so it gets the one that it needs."""
     from cfgdecode.frontends.lark import compile_lark
 
     options = dict(options)
     bound = _bound_parts(options.pop("declared", None))
-    program = compile_lark(source, options, library_only=from_client, bound=bound)
-    grammar = Grammar(nodes.with_parts(program, bound) if isinstance(program, Program) else program)
+    program, recipe = compile_lark(source, options, library_only=from_client, bound=bound, stored=stored)
+    grammar = Grammar(nodes.with_parts(program, bound) if isinstance(program, Program) else program, _recipe=recipe)
     binding = bind(grammar, byte_engine())
     swallows = binding.inseparable is not None and (binding.is_empty or _is_always_skipped(grammar, binding))
     if swallows and from_client and "lexer" not in options:
         with suppress(GrammarError):
             return lark_grammar(source, {**options, "lexer": "dynamic_complete"}, from_client=True)
     if swallows and not binding.is_empty:
-        warn(f"a terminal can only ever be empty.\n{_inseparable(grammar, binding)}", each_time=True)
+        raise GrammarError(f"a terminal can only ever be empty.\n{_inseparable(grammar, binding)}")
     return _with_a_sentence(grammar, program.places.get(program.start, "the grammar"), binding)
 
 
@@ -330,6 +334,28 @@ def _is_always_skipped(grammar: Grammar, binding: _core.BoundGrammar) -> bool:
     regex = terminals[swallower][0]
     others = [terminals[number] for number in binding.usable_terminals if number < len(terminals)]
     return regex[0] == WITHOUT and regex[2] == "" and terminals[swallower] not in others
+
+
+def schema_file_grammar(text: str, name: str, options: Mapping[str, Any], *, is_yaml: bool) -> Grammar:
+    options = _with_defaults(options, Grammar.from_json_schema, name)
+    try:
+        if not is_yaml:
+            return Grammar.from_json_schema(text, **options)
+        from cfgdecode.frontends.yaml_files import load_yaml
+
+        if not isinstance(schema := load_yaml(text), dict | bool):
+            raise GrammarError("a schema in YAML must be a mapping, such as `type: object`")
+        return Grammar.from_json_schema(schema, **options)
+    except (GrammarError, LimitExceeded) as error:
+        error.args = (f"{name}: {error}", *error.args[1:])
+        raise
+
+
+def _with_defaults(options: Mapping[str, Any], method: Callable[..., Grammar], file: str) -> dict[str, Any]:
+    known: dict[str, Any] = inspect.unwrap(method).__kwdefaults__
+    if unknown := options.keys() - known:
+        raise ArgumentTypeError(f"{file} takes no option {min(unknown)}; it takes {', '.join(known)}")
+    return {**known, **options}
 
 
 def is_json(grammar: Grammar) -> bool:
@@ -376,8 +402,13 @@ def as_part(part: Any, name: str = "the grammar") -> nodes.Node:
         raise GrammarError(
             f'{name} was made with parser="lalr", which cannot be part of another grammar; use parser="earley"'
         )
-    node = part._program if isinstance(part._program, nodes.Node) else nodes.program(part._program)
-    return reduce(nodes.named, part._names, node)
+    return _node_of(part)
+
+
+def _node_of(grammar: Grammar) -> nodes.Node:
+    whole = grammar._program
+    node = whole if isinstance(whole, nodes.Node) else nodes.with_recipe(whole, grammar._recipe)
+    return reduce(nodes.named, grammar._names, node)
 
 
 def bind(
@@ -403,9 +434,30 @@ def first_fault(grammar: Grammar, text: str) -> str | None:
     return None if taken == len(data) else Source(text).place(len(data[:taken].decode(errors="ignore")))
 
 
+def _fault_in(grammar: Grammar, text: str) -> str | None:
+    """Why the text is no sentence, as a clause. None if it is one."""
+    if grammar.matches(text):
+        return None
+    place = first_fault(grammar, text)
+    return f"it goes wrong at {place}" if place else "it is cut off"
+
+
+def _regex_grammar(text: str, flags: int) -> Grammar:
+    from cfgdecode.frontends.regex import flavours, lower_pattern
+
+    program = single_terminal(lower_pattern(text, flags, whole_text=True).regex)
+    if "(?P<" in text:
+        program = program._replace(naming=NamedPattern(str.__str__(text), flags))
+    recipe = Recipe("regex", {"source": str.__str__(text), "flags": flavours.flag_letters(flags)})
+    return _with_a_sentence(Grammar(program, _recipe=recipe), f"the pattern {text!r:.200}")
+
+
 def _gbnf_grammar(source: str, path: str | None, *, start: str) -> Grammar:
     program = compile_gbnf(source, start, path)
-    return _with_a_sentence(Grammar(nodes.with_parts(program)), program.places.get(program.start, "the grammar"))
+    grammar = Grammar(
+        nodes.with_parts(program), _recipe=Recipe("gbnf", {"source": str.__str__(source), "start": start})
+    )
+    return _with_a_sentence(grammar, program.places.get(program.start, "the grammar"))
 
 
 def _with_a_sentence(grammar: Grammar, source: object, binding: _core.BoundGrammar | None = None) -> Grammar:
@@ -441,10 +493,48 @@ def _builtin(name: str) -> Grammar:
     from cfgdecode.frontends.files import builtin_source
     from cfgdecode.frontends.lark import compile_lark
 
-    return Grammar(compile_lark(*builtin_source(name), bound={}), name == "json")
+    program, _ = compile_lark(*builtin_source(name), bound={})
+    return Grammar(program, name == "json", _recipe=Recipe("builtin", {"name": name}))
 
 
 @lru_cache(maxsize=256)
 def _grammar_of(compiled: CompiledType) -> Grammar:
     """The core keeps what it has learned for each Grammar object, so a type must keep giving the same one."""
-    return Grammar(compiled.program, compiled.is_json, compiled.subject)
+    return Grammar(compiled.program, compiled.is_json, compiled.subject, _recipe=compiled.recipe)
+
+
+def grammar_to_data(grammar: Grammar) -> dict[str, Any]:
+    """Any grammar as JSON data, in the format of docs/grammar-data.md."""
+    from cfgdecode.serialization import to_data
+
+    return to_data(_node_of(grammar))
+
+
+@one_call
+def grammar_from_data(data: Any, *, trusted: bool = False) -> Grammar:
+    """It reads no file. Only `trusted` data may use parser="lalr", whose time no limit bounds."""
+    from cfgdecode.frontends.json_schema.faults import pointer_step
+
+    try:
+        return _from_data(data, trusted)
+    except BadData as fault:
+        pointer = "/".join(["#", *map(pointer_step, fault.path)])
+        raise fault.error(f"the grammar's data at {pointer}: {fault.why}") from None
+
+
+def _from_data(data: Any, trusted: bool = False) -> Grammar:
+    from cfgdecode.serialization import Compilers, from_data
+
+    compilers = Compilers(Grammar, lark_grammar, _regex_grammar, _named, _node_of)
+    grammar: Grammar = from_data(data, compilers, trusted=trusted)
+    return grammar
+
+
+def _named(grammar: Grammar, name: str) -> Grammar:
+    """Each use of a Grammar makes a node for each of its names, so a long chain of them is turned into nodes once."""
+    if len(grammar._names) >= _MOST_NAMES and not isinstance(grammar._program, LalrProgram):
+        grammar = Grammar(_node_of(grammar))
+    return grammar.named(name)
+
+
+DataReader.read = lambda data: _node_of(_from_data(data))

@@ -13,8 +13,8 @@ PACKAGE = Path(cfgdecode.__file__).parent
 CORE = Path(__file__).parent.parent / "cython_ext"
 
 # From the bottom up. A module may import from its own layer and from those before it.
-PACKAGE_LAYERS = ["errors", "arguments", "limits", "ir", "_core", "frontends", "captures", "vocabulary", "grammar"]
-PACKAGE_LAYERS += ["matcher", "formats", "hosts", "generation", "cli", "__main__"]
+PACKAGE_LAYERS = ["errors", "arguments", "limits", "ir", "_core", "frontends", "captures", "vocabulary"]
+PACKAGE_LAYERS += ["serialization", "grammar", "matcher", "formats", "hosts", "generation", "cli", "__main__"]
 SCHEMA_PARTS = {"sets": set(), "read": {"sets"}, "write": {"sets"}}  # What each may import.
 CORE_LAYERS = ["base", "regex", "tokens", "grammar", "masks", "earley", "lalr", "api"]
 

@@ -5,12 +5,13 @@ import os
 from typing import Any
 
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.files import builtin_names, builtin_source
-from cfgdecode.grammar import Grammar
+from cfgdecode.frontends.files import builtin_names, builtin_source, read_grammar_file
+from cfgdecode.grammar import Grammar, schema_file_grammar
+from cfgdecode.limits import one_call
 
 
 def add_grammar_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("grammar", help=f"a Lark, GBNF or JSON Schema file, or one of: {', '.join(builtin_names())}")
+    parser.add_argument("grammar", help=f"a file of Lark, GBNF or JSON Schema, or one of: {', '.join(builtin_names())}")
     add_grammar_options(parser)
 
 
@@ -29,10 +30,13 @@ def add_grammar_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--key-order", choices=["flexible", "declared", "any"], help="of a JSON Schema's objects (default: flexible)"
     )
+    parser.add_argument(
+        "--ignore", metavar="KEYWORD", action="append", help="a keyword of a JSON Schema to treat as absent"
+    )
 
 
 def grammar_options(args: argparse.Namespace) -> dict[str, Any]:
-    names = "start", "parser", "lexer", "dialect", "import_paths", "whitespace", "key_order"
+    names = "start", "parser", "lexer", "dialect", "import_paths", "whitespace", "key_order", "ignore"
     options = {name: getattr(args, name) for name in names if getattr(args, name)}
     if args.python_indenter:
         from lark.indenter import PythonIndenter
@@ -53,3 +57,11 @@ def load_grammar(name: str, **options: Any) -> Grammar:
     if not os.path.exists(name):
         raise GrammarError(f"{name!r:.200} is neither a file nor a bundled grammar ({', '.join(builtin_names())})")
     return Grammar.from_file(name, **options)
+
+
+@one_call
+def load_schema(path: str, **options: Any) -> Grammar:
+    """A JSON Schema in JSON or in YAML, whatever the file is called. `options` are those of `from_json_schema`."""
+    text, syntax = read_grammar_file(path)
+    is_json = syntax == "json" or (syntax != "yaml" and text.lstrip().startswith("{"))
+    return schema_file_grammar(text, path, options, is_yaml=not is_json)

@@ -1,60 +1,173 @@
-"""Tool definitions as OpenAI's APIs and MCP write them, brought into one form: a name, a description and parameters."""
+"""Tool definitions as each vendor's API writes them, brought into one form: a name, a description and parameters."""
 
-from collections.abc import Mapping
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any
 
 from cfgdecode import ir
-from cfgdecode.errors import GrammarError
+from cfgdecode.errors import ArgumentTypeError, GrammarError
 from cfgdecode.grammar import Grammar, lark_grammar
 
 _NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
 _INPUT = "input"  # The one argument of a custom tool, as in OpenAI's replies.
+# Where the schema of the arguments stands: for OpenAI; for MCP, Bedrock and Anthropic; and for Gemini.
+_SCHEMA_KEYS = "parameters", "inputSchema", "input_schema", "parametersJsonSchema", "parameters_json_schema"
+_GEMINI_LISTS = "functionDeclarations", "function_declarations"
+# Fields that are for the client or the API. They say nothing of the arguments, and a prompt has no use for them.
+_NOT_FOR_THE_MODEL = frozenset(
+    ["type", "output_schema", "outputSchema", "response", "responseJsonSchema", "response_json_schema", "behavior"]
+) | {"defer_loading", "allowed_callers", "async", "async_", "cache_control", "annotations", "_meta", "meta", "icons"}
 
 
 def as_mapping(tool: Any) -> Any:
-    """The MCP and OpenAI packages hand definitions out as Pydantic models."""
+    """The vendors' packages hand definitions out as Pydantic models."""
     is_model = not callable(tool) and hasattr(tool, "model_dump")
     return tool.model_dump(by_alias=True, exclude_none=True) if is_model else tool
 
 
+def flattened(entries: Iterable[Any]) -> list[tuple[str, Any]]:
+    """Each function or definition in a request's list of tools, after what an error calls it."""
+    tools = [each for index, entry in enumerate(entries) for each in _tools_in(as_mapping(entry), f"tool {index}")]
+    uses = Counter(name for _, tool, _ in tools if isinstance(name := _plain_name(tool), str))
+    # A call has only a name, so two tools that a namespace alone tells apart get it as a prefix.
+    return [
+        (label, {**tool, "name": f"{space}__{tool['name']}"} if space and uses[tool["name"]] > 1 else tool)
+        for label, tool, space in tools
+    ]
+
+
+def _tools_in(entry: Any, label: str) -> Iterator[tuple[str, Any, str | None]]:
+    """With the name of its namespace, if it has one."""
+    if callable(entry):
+        yield label, entry, None
+    elif not isinstance(entry, Mapping):
+        raise ArgumentTypeError(f"{label} must be a function or a definition; got {type(entry).__name__}")
+    elif entry.get("type") == "namespace":
+        for inner, tool in _members(entry, "tools", label):
+            yield inner, tool, entry.get("name") if isinstance(tool.get("name"), str) else None
+    elif key := next((key for key in _GEMINI_LISTS if entry.get(key) is not None), None):
+        if others := [each for each in entry if each != key and entry[each] is not None]:
+            raise GrammarError(f"{label}: {others[0]!r:.40} is a tool that Gemini runs itself, which is not supported")
+        yield from ((inner, tool, None) for inner, tool in _members(entry, key, label))
+    elif list(entry) != ["cachePoint"]:  # Bedrock's mark for its prompt cache stands among the tools.
+        yield label, entry.get("toolSpec", entry), None
+
+
+def _members(entry: Mapping[str, Any], key: str, label: str) -> list[tuple[str, Mapping[str, Any]]]:
+    members: list[Any] = list(map(as_mapping, entry[key])) if isinstance(entry.get(key), list | tuple) else [None]
+    if not all(isinstance(member, Mapping) for member in members):
+        raise GrammarError(f"{label}: its {key!r} must be a list of definitions")
+    return [(f"{label}[{key!r}][{index}]", member) for index, member in enumerate(members)]
+
+
+def _plain_name(tool: Any) -> Any:
+    if isinstance(tool, Mapping):
+        return (tool["function"] if isinstance(tool.get("function"), Mapping) else tool).get("name")
+    return getattr(tool, "__name__", None)
+
+
 def is_custom(tool: Mapping[str, Any]) -> bool:
-    return bool(tool.get("type") == "custom")
+    """Whether it takes free text, as at OpenAI. To Anthropic, every tool of the client's has the type "custom"."""
+    return bool(tool.get("type") == "custom") and ("input_schema" not in tool or "format" in tool)
 
 
-def function_definition(tool: Mapping[str, Any]) -> dict[str, Any]:
-    """The Chat Completions API nests it under its type, and the Responses API does not."""
-    kind = tool.get("type", "function")
+def function_definition(tool: Any) -> dict[str, Any]:
+    """The Chat Completions API nests it under its type, and the others do not."""
+    kind = (tool.get("type") or "function") if isinstance(tool, Mapping) else None
     if kind not in ("function", "custom"):
-        raise GrammarError(f'its type is {kind!r:.40}, and only "function" and "custom" are supported')
-    definition = tool.get(kind, tool)
+        raise GrammarError(f'its type is {kind!r:.40}, and only "function", "custom" and "namespace" are supported')
+    definition = as_mapping(tool.get(kind, tool))
     if not isinstance(definition, Mapping) or "name" not in definition:
         raise GrammarError('it has no name; a definition is {"type": "function", "function": {"name": ...}}')
     about = {key: definition[key] for key in ("name", "description") if definition.get(key) is not None}
     if is_custom(tool):
-        syntax, source = _custom_format(tool)
-        text = {"type": "string"} | ({"description": f"Text of this {syntax} grammar:\n{source}"} if syntax else {})
-        return about | {"parameters": {"type": "object", "properties": {_INPUT: text}, "required": [_INPUT]}}
-    if "inputSchema" in definition and "parameters" not in definition:  # MCP's other fields are for its client.
-        return about | {"parameters": definition["inputSchema"]}
-    return {key: value for key, value in definition.items() if key != "type"}
+        return about
+    if definition is not tool and (outside := [key for key in _SCHEMA_KEYS if tool.get(key) is not None]):
+        raise GrammarError(f'its {outside[0]!r} must stand inside "function", beside its name')
+    keys = [key for key in _SCHEMA_KEYS if definition.get(key) is not None]
+    if any(definition[key] != definition[keys[0]] for key in keys):
+        raise GrammarError(f"it has two schemas for its arguments, under {keys[0]!r} and {keys[-1]!r}")
+    if keys and keys[0] != "parameters":  # The other fields of these forms are all for the client.
+        return about | {"parameters": _as_schema(definition[keys[0]])}
+    own = {key: value for key, value in definition.items() if key not in _NOT_FOR_THE_MODEL and value is not None}
+    return own | about | ({"parameters": _as_schema(own["parameters"])} if keys else {})
+
+
+def _as_schema(given: Any) -> Any:
+    from cfgdecode.frontends.json_schema.arguments import document
+
+    match given := as_mapping(given):
+        case {"json": str(text)} if len(given) == 1:  # Bedrock's wrapper
+            return document(text, "its inputSchema")
+        case {"json": inner} if len(given) == 1:
+            return _as_schema(inner)
+        case {"type": "OBJECT"}:
+            try:
+                return _from_gemini(given)
+            except RecursionError:
+                raise GrammarError("its parameters are nested past Python's recursion limit") from None
+        case [] | {} if not given:  # PHP writes an empty object as [].
+            return {"type": "object", "properties": {}}
+    return given
+
+
+def _from_gemini(schema: Any) -> Any:
+    """Gemini's schemas are protocol buffers. In their JSON a name may be in snake case, and a count may be a string."""
+    if not isinstance(schema, Mapping):
+        return list(map(_from_gemini, schema)) if isinstance(schema, list) else schema
+    standard = {}
+    for key, value in schema.items():
+        name = {"ref": "$ref", "defs": "$defs"}.get(key) or re.sub("_([a-z])", lambda x: x[1].upper(), str(key))
+        if name in ("properties", "$defs") and isinstance(value, Mapping):
+            value = {each: _from_gemini(value[each]) for each in value}
+        elif name in ("items", "anyOf", "additionalProperties"):
+            value = _from_gemini(value)
+        elif isinstance(value, str):
+            if name == "type":
+                value = value.lower()
+            elif key == "ref":
+                value = value.replace("#/defs/", "#/$defs/", 1)
+            elif name.startswith(("min", "max")) and re.fullmatch("[0-9]{1,19}", value):
+                value = int(value)
+        if (value is not None or name == "const") and (name, value) != ("type", "type_unspecified"):
+            standard[name] = value
+    return standard
 
 
 def parameters_of(definition: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The schema to enforce, for a definition that `function_definition` gave."""
+    from cfgdecode.frontends.json_schema.faults import Fault
+    from cfgdecode.frontends.json_schema.read.keywords import type_named
+    from cfgdecode.frontends.json_schema.read.roots import check_root
+
     schema = definition.get("parameters")
     if schema is None:
-        if misplaced := [key for key, value in definition.items() if isinstance(value, Mapping) and key != "return"]:
+        if misplaced := [key for key, value in definition.items() if _may_be_a_schema(value) and key != "return"]:
             raise GrammarError(f'the schema of its arguments must be under "parameters", not {misplaced[0]!r:.40}')
         return _NO_ARGUMENTS
     if not isinstance(schema, Mapping):
         raise GrammarError(f"its parameters must be a JSON Schema, as a dict; got {type(schema).__name__}")
+    try:
+        check_root(root := dict(schema))  # With the type that is added below, it would pass for a schema.
+    except Fault as fault:
+        raise fault.located({"": root}) from None
     kind = schema.get("type", "object")
-    if kind != "object" and not (isinstance(kind, list) and "object" in kind):
+    if "object" not in map(type_named, kind if isinstance(kind, list) else [kind]):
         raise GrammarError(f'its parameters must have the type "object"; got {kind!r:.40}')
     return schema if schema.get("type") == "object" else {**schema, "type": "object"}
 
 
-def custom_arguments_type(tool: Mapping[str, Any]) -> Any:
-    """OpenAI reads a custom tool's grammar with llguidance, and its regex as Rust does."""
+def _may_be_a_schema(value: Any) -> bool:
+    return isinstance(value, Mapping) or (isinstance(value, list) and any(isinstance(x, Mapping) for x in value))
+
+
+def custom_arguments(tool: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The arguments of a custom tool as a Python type, and as the `parameters` of a function.
+
+    OpenAI reads a custom tool's grammar with llguidance, and its regex as Rust does.
+    """
+    import pydantic
     import typing_extensions
 
     from cfgdecode.frontends.languages import is_empty
@@ -68,8 +181,10 @@ def custom_arguments_type(tool: Mapping[str, Any]) -> Any:
         if is_empty(regex := lower_pattern(source, whole_text=True, flavour=Flavour.RUST).regex):
             raise GrammarError("no text matches its regex")
         text = Annotated[str, Grammar(ir.single_terminal(regex))]
+    schema = pydantic.TypeAdapter(text).json_schema()
+    schema |= {"description": f"Text of this {syntax} grammar:\n{source}"} if syntax else {}
     make: Any = typing_extensions.TypedDict
-    return make("arguments", {_INPUT: text})
+    return make("arguments", {_INPUT: text}), {"type": "object", "properties": {_INPUT: schema}, "required": [_INPUT]}
 
 
 def _custom_format(tool: Mapping[str, Any]) -> tuple[str | None, str]:

@@ -6,6 +6,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from json.encoder import encode_basestring
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,8 @@ from cfgdecode import ir
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded, OutputError
 from cfgdecode.formats import definitions
 from cfgdecode.frontends.composition import nodes
+from cfgdecode.frontends.recipes import Recipe, schema_recipe
+from cfgdecode.frontends.subjects import Subject
 from cfgdecode.grammar import Grammar
 from cfgdecode.limits import one_call
 
@@ -67,7 +70,7 @@ class ToolReply:
 
 
 class Tools(Grammar):
-    """A call of one of `tools`, which are Python functions, or definitions as OpenAI or MCP write them.
+    """A call of one of `tools`, which are Python functions, or definitions as MCP or a model's API has them.
 
     A call is `begin`, the JSON object {"name": ..., "arguments": ...}, and `end`. Unless one is `required`, calls stand
     in free text, which may also have none. Unless they may be `parallel`, the first call ends the output.
@@ -107,15 +110,14 @@ class Tools(Grammar):
         self._ignore = arguments.ignored_keywords(ignore)
         self._tools: dict[str, Tool] = {}
         self._readers: dict[str, Callable[[str], Any]] = {}
-        programs = dict(self._add(index, tool, options) for index, tool in enumerate(tools))
-        if not programs:
+        grammars = dict(self._add(label, tool, options) for label, tool in definitions.flattened(tools))
+        if not grammars:
             raise GrammarError("there are no tools to call")
-        call = nodes.program(_call_object(programs, arguments_key, whitespace))
-        super().__init__(self._reply(call, required, parallel))
+        super().__init__(self._reply(_call_object(grammars, arguments_key, whitespace), required, parallel))
 
     @property
     def definitions(self) -> list[dict[str, Any]]:
-        """The tools as OpenAI's API and chat templates take them."""
+        """The tools as OpenAI's API takes them, with each parameter's grammar in its schema."""
         return [{"type": "function", "function": _definition(tool)} for tool in self._tools.values()]
 
     def parse(self, text: str) -> ToolReply:
@@ -140,16 +142,12 @@ class Tools(Grammar):
         names = [name for name in (*Grammar.__slots__, *Tools.__slots__) if name != "__weakref__"]
         return object.__new__, (Tools,), (None, {name: getattr(self, name) for name in names} | {"_readers": {}})
 
-    def _add(self, index: int, tool: Any, options: Options) -> tuple[str, ir.Program]:
+    def _add(self, label: str, given: Any, options: Options) -> tuple[str, nodes.Node]:
         """Notes a tool, and gives its name and the grammar of its arguments."""
         from cfgdecode.frontends.json_schema import compile_schema
 
-        given = tool = definitions.as_mapping(tool)
-        if not callable(tool) and not isinstance(tool, Mapping):
-            raise ArgumentTypeError(f"tool {index} must be a function or a definition; got {type(tool).__name__}")
-        label = f"tool {index}"
         try:
-            tool = tool if callable(tool) else definitions.function_definition(tool)
+            tool = given if callable(given) else definitions.function_definition(given)
             name = nodes.checked_marker(_name_of(tool), f"the name of {label}")
             label = f"the tool {name!r:.80}"
             if name in self._tools:
@@ -162,20 +160,23 @@ class Tools(Grammar):
             if definitions.is_custom(given):
                 from cfgdecode.frontends.python_types import compile_type
 
-                kind = definitions.custom_arguments_type(given)
-                return name, compile_type(kind, whitespace=options.whitespace).program
+                kind, tool["parameters"] = definitions.custom_arguments(given)
+                compiled = compile_type(kind, whitespace=options.whitespace)
+                return name, nodes.with_recipe(compiled.program, compiled.recipe)
             schema = definitions.parameters_of(tool)
-            return name, compile_schema(schema, options, ignore=self._ignore, warning_prefix=f"{label}: ")
+            program = compile_schema(schema, options, ignore=self._ignore, warning_prefix=f"{label}: ")
+            recipe = partial(schema_recipe, Subject.of_schema(schema, None), options, self._ignore)
+            return name, nodes.with_recipe(program, recipe)
         except (GrammarError, LimitExceeded) as error:
             raise type(error)(f"{label}: {error}") from error.__cause__
 
-    def _compile_function(self, name: str, function: Callable[..., Any], **options: str) -> ir.Program:
+    def _compile_function(self, name: str, function: Callable[..., Any], **options: str) -> nodes.Node:
         from cfgdecode.frontends.composition.functions import arguments_type
         from cfgdecode.frontends.python_types import compile_type
 
         compiled = compile_type(arguments_type(function), ignore=self._ignore, **options)
         self._readers[name] = compiled.read
-        return compiled.program
+        return nodes.with_recipe(compiled.program, compiled.recipe)
 
     def _reply(self, call: nodes.Node, required: bool, parallel: bool) -> nodes.Node:
         before, after = [_GAP] if self._begin else [], [_GAP, nodes.marker(self._end)] if self._end else []
@@ -216,6 +217,14 @@ class Tools(Grammar):
             return self._readers[name](arguments)
         except OutputError as error:
             raise OutputError(f"the call of {name!r:.80}: {error}", text) from error.__cause__
+
+
+def shown_definitions(tools: Tools) -> list[dict[str, Any]]:
+    """The definitions for a prompt, which a grammar's source or a quoted text must not flood."""
+    from cfgdecode.frontends.json_schema.for_prompts import for_a_prompt
+
+    shown: list[dict[str, Any]] = for_a_prompt(tools.definitions)
+    return shown
 
 
 def call_marker(tools: Tools) -> str:
@@ -263,13 +272,19 @@ def _definition(tool: Tool) -> dict[str, Any]:
     return definition_of(tool)
 
 
-def _call_object(programs: Mapping[str, ir.Program], arguments_key: str, whitespace: str) -> ir.Program:
+def _call_object(arguments: Mapping[str, nodes.Node], arguments_key: str, whitespace: str) -> nodes.Node:
+    """It is one program, which is quicker to lower than the same thing made of blocks. Its recipe is those blocks."""
     from cfgdecode.frontends.json_schema.write.punctuation import STYLES
 
     builder, style = ir.Builder(), STYLES[whitespace]
-    opening = builder.terminal(ir.seq(style.open_object, '"name":', style.after_colon))
-    between = builder.terminal(ir.seq(style.comma, encode_basestring(arguments_key) + ":", style.after_colon))
-    calls = [
-        (builder.terminal(encode_basestring(name)), between, builder.part(each)) for name, each in programs.items()
-    ]
-    return builder.build(builder.rule((opening, builder.rule(*calls), builder.terminal(style.close_object))))
+    punctuation = (
+        ir.seq(style.open_object, '"name":', style.after_colon),
+        ir.seq(style.comma, encode_basestring(arguments_key) + ":", style.after_colon),
+        style.close_object,
+    )
+    opening, between, closing = map(builder.terminal, punctuation)
+    calls = [(builder.terminal(encode_basestring(x)), between, builder.part(arguments[x].data[0])) for x in arguments]
+    program = builder.build(builder.rule((opening, builder.rule(*calls), closing)))
+    first, middle, last = (nodes.program(ir.single_terminal(each)) for each in punctuation)
+    blocks = [nodes.sequence(nodes.literal(encode_basestring(name)), middle, each) for name, each in arguments.items()]
+    return nodes.with_recipe(program, Recipe("sequence", {"of": (first, nodes.choice(*blocks), last)}))

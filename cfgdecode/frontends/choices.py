@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 from cfgdecode import ir
 from cfgdecode.errors import ArgumentTypeError, GrammarError
+from cfgdecode.frontends.recipes import Recipe
 from cfgdecode.limits import call_limits, past_limit
 
 
-def compile_choices(strings: Iterable[str]) -> ir.Program:
+def compile_choices(strings: Iterable[str]) -> tuple[ir.Program, Recipe]:
     if isinstance(strings, str | bytes) or not isinstance(strings, Iterable):
         raise ArgumentTypeError(f"choices must be a list of strings; got {type(strings).__name__}")
     texts, room = [], call_limits().source_size
@@ -23,4 +24,5 @@ def compile_choices(strings: Iterable[str]) -> ir.Program:
             raise GrammarError(f"choice {index} holds a lone surrogate, which is not text: {choice!a:.80}") from None
     if not texts:
         raise GrammarError("there are no choices, so no text matches")
-    return ir.single_terminal(ir.alt(*dict.fromkeys(texts)))
+    distinct = tuple(dict.fromkeys(texts))
+    return ir.single_terminal(ir.alt(*distinct)), Recipe("choices", {"strings": distinct})

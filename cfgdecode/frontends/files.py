@@ -7,14 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, CfgdecodeError, GrammarError
+from cfgdecode.frontends import notations
 from cfgdecode.frontends.sources import read_source
 
-_SYNTAXES = ("lark", "gbnf", "json")
+_SYNTAXES = {"lark": "lark", "gbnf": "gbnf", "json": "json", "yaml": "yaml", "yml": "yaml"}  # By suffix.
+_YAML_START = "---", "%YAML", "$", '"$', "'$"
+_YAML_TYPE = re.compile(r"^type: +(object|array|string|number|integer|boolean) *$", re.MULTILINE)
 _BUNDLE = "cfgdecode.grammars"
 
 
 def read_grammar_file(path: str | os.PathLike[str]) -> tuple[str, str]:
-    """The file's text, and "lark", "gbnf" or "json": by its suffix, or else by how it begins."""
+    """The file's text, and "lark", "gbnf", "json" or "yaml": by its suffix, or else by how it begins."""
     if not isinstance(path, str | os.PathLike) or not isinstance(os.fspath(path), str):
         raise ArgumentTypeError(f"path must be a str or a Path; got {type(path).__name__}")
     try:
@@ -25,10 +28,21 @@ def read_grammar_file(path: str | os.PathLike[str]) -> tuple[str, str]:
         raise GrammarError(f"cannot read {os.fspath(path)!r:.200}: {getattr(error, 'strerror', error)}") from error
     suffix = Path(path).suffix[1:].lower()
     if suffix in _SYNTAXES:
-        return text, suffix
+        return text, _SYNTAXES[suffix]
     lines = (line.strip() for line in text.split("\n"))
     first = next((line for line in lines if line and not line.startswith("#")), "")
-    return text, "json" if first.startswith("{") else "gbnf" if re.match(r"[\w-]+\s*::=", first) else "lark"
+    if first.startswith("{"):
+        return text, "json"
+    if re.match(r"[\w-]+\s*::=", first):
+        notations.check_not_w3c(text, os.fspath(path))
+        return text, "gbnf"
+    return text, "yaml" if first.startswith(_YAML_START) or _has_a_type(text) else "lark"
+
+
+def _has_a_type(text: str) -> bool:
+    """Whether a line such as `type: object` can only be YAML. To Lark it uses a rule, which must then be defined."""
+    found = _YAML_TYPE.search(text)
+    return bool(found and not re.search(rf"^[ \t?!]*{found[1]} *[.:]|^[ \t]*%(import|declare)", text, re.MULTILINE))
 
 
 def builtin_names() -> list[str]:

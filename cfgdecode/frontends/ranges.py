@@ -11,7 +11,31 @@ WORD = [(0x30, 0x39), (0x41, 0x5A), (0x5F, 0x5F), (0x61, 0x7A)]
 SPACES = [(0x09, 0x0D), (0x2000, 0x200A), (0x2028, 0x2029)]
 SPACES += ((code, code) for code in (0x20, 0xA0, 0x1680, 0x202F, 0x205F, 0x3000))
 
+# POSIX's classes, over ASCII as in Go, Rust and PCRE. Each pair of characters is a range.
+_POSIX_BOUNDS = {
+    "alnum": "09AZaz",
+    "alpha": "AZaz",
+    "ascii": "\0\x7f",
+    "blank": "\t\t  ",
+    "cntrl": "\0\x1f\x7f\x7f",
+    "digit": "09",
+    "graph": "!~",
+    "lower": "az",
+    "print": " ~",
+    "punct": "!/:@[`{~",
+    "space": "\t\r  ",
+    "upper": "AZ",
+    "word": "09AZ__az",
+    "xdigit": "09AFaf",
+}
+
 _WORK_PER_RANGE = 64
+
+
+def posix_ranges(name: str) -> Ranges | None:
+    """What `[:name:]` stands for, or None if there is no such class."""
+    codes = list(map(ord, _POSIX_BOUNDS.get(name, "")))
+    return list(zip(codes[::2], codes[1::2], strict=True)) or None
 
 
 def complement(ranges: Ranges) -> Ranges:

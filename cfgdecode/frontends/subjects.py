@@ -1,15 +1,16 @@
-"""The schema or the type that a grammar was made from, kept so that a prompt can describe it."""
+"""The schema or the type that a grammar was made from, kept so that it can be described or written as data."""
 
 from __future__ import annotations
 
 import json
 import marshal
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
-from decimal import Decimal
 from functools import partial
 from typing import Any
 
+from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.json_text import json_text
 from cfgdecode.frontends.sources import BYTE_ORDER_MARK
 
 
@@ -28,24 +29,33 @@ class Subject:
             return Subject(partial(marshal.loads, marshal.dumps((schema, documents))))
         except ValueError:  # It takes only plain types, but is ten times as quick as JSON.
             pass
-        text = "[true, null]"
+        texts: tuple[Any, Any] = None, None
         with suppress(ValueError, TypeError, RecursionError):  # An annotation may hold anything.
-            text = json.dumps([schema, documents], default=_as_plain)
-        return Subject(partial(json.loads, text))
+            texts = _as_texts(schema, documents)
+        return Subject(lambda: texts)
 
     def read(self) -> tuple[Any, dict[str, Any]]:
         """The schema, and the documents that it may refer to."""
         schema, documents = self._read()
-        return _parsed(schema), {uri: _parsed(each) for uri, each in (documents or {}).items()}
+        return True if schema is None else _parsed(schema), {uri: _parsed(x) for uri, x in (documents or {}).items()}
+
+    def texts(self) -> tuple[str, dict[str, str]]:
+        """The same as JSON texts, which keep every digit."""
+        schema, documents = self._read()
+        if schema is None:
+            raise GrammarError("the schema cannot be written as JSON: it contains itself, or is too large or too deep")
+        return _as_texts(schema, documents)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Subject.of_schema, tuple(self._read())  # A type may not pickle.
 
 
-def _as_plain(value: Any) -> Any:
-    if isinstance(value, Decimal):
-        return int(value) if value.is_finite() and value == value.to_integral() and abs(value) < 1e20 else float(value)
-    return dict(value) if isinstance(value, Mapping) else str(value)
+def _as_texts(schema: Any, documents: Any) -> tuple[str, dict[str, str]]:
+    return _as_text(schema), {uri: _as_text(each) for uri, each in (documents or {}).items()}
+
+
+def _as_text(schema: Any) -> str:
+    return str.__str__(schema) if isinstance(schema, str) else json_text(schema)
 
 
 def _parsed(schema: Any) -> Any:

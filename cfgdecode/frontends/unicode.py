@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 import numpy as np
 
 from cfgdecode import _core
-from cfgdecode.frontends.ranges import Ranges
+from cfgdecode.frontends.ranges import Ranges, complement, intersection
 from cfgdecode.ir import LAST_CODE_POINT
 from cfgdecode.limits import check_deadline
 
@@ -50,6 +50,14 @@ def unassigned_in_python() -> Ranges:
     """Python's version of Unicode may be older than that of the properties."""
     is_unassigned = bytes([category == "Cn" for category in map(unicodedata.category, _every_character())])
     return [(run.start(), run.end() - 1) for run in re.finditer(b"\1+", is_unassigned)]
+
+
+def assigned_word_characters() -> Ranges:
+    """Unicode's `\\w`, which unlike Python's has the combining marks, without what is too new for this Python."""
+    words, in_python = member_ranges("\\w") or [], python_ranges("word")
+    others = (code for low, high in intersection(words, complement(in_python)) for code in range(low, high + 1))
+    assigned = [(code, code) for code in others if unicodedata.category(chr(code)) != "Cn"]
+    return intersection(words, in_python + assigned)
 
 
 def with_other_cases(ranges: Ranges) -> Ranges:

@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 from cfgdecode.errors import CfgdecodeError
 from cfgdecode.frontends.json_schema.faults import Fault
+from cfgdecode.frontends.json_schema.for_prompts import LONGEST_PATTERN
+from cfgdecode.frontends.json_schema.read import kubernetes
+from cfgdecode.frontends.json_schema.read.keywords import type_named
 from cfgdecode.frontends.json_schema.read.references import Resolver, Scope
 
 MOST_VALUES = 100  # Of an enum. A model takes no help from a longer list.
@@ -16,7 +19,6 @@ MOST_LINES = 500
 _DEEPEST = 12
 _MOST_SUBSCHEMAS = 10 * MOST_LINES
 
-_KINDS = "string", "integer", "number", "boolean", "array", "object", "null"
 _HINTS_OF_KIND = {
     "properties": "object",
     "required": "object",
@@ -160,7 +162,9 @@ class _Outline:
         values = [schema["const"]] if "const" in schema else schema.get("enum")
         if isinstance(values, list) and len(values) <= MOST_VALUES:
             return "one of " * (len(values) > 1) + ", ".join(json.dumps(each, ensure_ascii=False) for each in values)
-        kinds = [each for each in _as_list(schema.get("type")) if each in _KINDS]
+        kinds = list(filter(None, map(type_named, _as_list(schema.get("type")))))
+        if not kinds and schema.get(kubernetes.INT_OR_STRING) is True:
+            return "integer or string"
         hinted = [kind for keyword, kind in _HINTS_OF_KIND.items() if schema.get(keyword)]
         return " or ".join(kinds or hinted[:1]).replace("array", "list")
 
@@ -185,11 +189,13 @@ def _limits(schema: dict[str, Any]) -> Iterator[str]:
     for keyword, words in _LIMITS.items():
         if keyword.endswith("Items") and "prefixItems" in schema and schema.get(keyword) == len(schema["prefixItems"]):
             continue
+        if keyword == "pattern" and len(str(schema.get(keyword))) > LONGEST_PATTERN:
+            continue
         if isinstance(value := schema.get(keyword), int | float | str) and not isinstance(value, bool):
             if schema.get(f"exclusive{keyword.title()}") is True:  # Draft 4's form.
                 words = _LIMITS[f"exclusive{keyword.title()}"]
             yield words.format(value)
-    if schema.get("uniqueItems") is True:
+    if schema.get("uniqueItems") is True or schema.get(kubernetes.LIST_TYPE) in ("set", "map"):
         yield "no item twice"
 
 

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from cfgdecode.errors import ArgumentError
 from cfgdecode.formats.definitions import as_mapping
-from cfgdecode.formats.tools import Tools, call_text, is_required
+from cfgdecode.formats.tools import Tools, call_text, is_required, shown_definitions
 from cfgdecode.generation.descriptions import describe_answer, describe_tools
 from cfgdecode.grammar import Grammar, is_json, subject_of
 
@@ -39,7 +39,7 @@ def description_for(chat: Chat, answer: Grammar | None, render: Render) -> str:
 def _description_and_signs(answer: Grammar) -> tuple[str, list[str]]:
     """The signs all stand in a prompt that has the schema, whatever its layout, quotes and order of keys."""
     if isinstance(answer, Tools):
-        definitions = answer.definitions
+        definitions = shown_definitions(answer)
         # Where a call is required, the mask shows its form, and an example only distracts.
         example = "" if is_required(answer) else call_text(answer, "NAME", '{"KEY": VALUE}')
         functions = [each["function"] for each in definitions]

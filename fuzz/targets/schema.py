@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -18,6 +19,7 @@ from targets.sentences import as_text, checked_sentences
 WORDS = [*(json.dumps(word)[1:-1] for word in regex.WORDS), r"\\p{L}", r"\\u{1F600}", r"\\cA", "(?<n>", "~1", "%25"]
 
 _KEYS = [*sorted(KEYWORDS), "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$defs", "$schema", "a", ""]
+_STORED_GRAMMARS = Path(__file__).parents[2] / "tests" / "serialization" / "version_1.json"
 _DRAFTS = [
     *(f"http://json-schema.org/draft-0{number}/schema#" for number in (4, 6, 7)),
     *(f"https://json-schema.org/draft/{date}/schema" for date in ("2019-09", "2020-12")),
@@ -27,11 +29,13 @@ _STRINGS = [
     *("null", "boolean", "integer", "number", "string", "array", "object", "a", "b", "", '"\\\n', "\ud800", "é"),
     *("#", "#/$defs/shared", "#/properties/a", "#/allOf/0", "#/items", "#/not", "#a", "a#", "urn:a", "//[", "#/%"),
     *("date", "time", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "uri", "uuid"),
+    *("int8", "uint64", "OBJECT", "set", "map", "[[:alpha:]]", "lark", "regex", "sequence", "json_schema"),
     *("^a+$", "^[a-c]{2,4}$", "(a|b)*c", r"\d\b", "^(?!a).", "$^"),
 ]
 # jsonschema reads these in its own way: with Python's patterns, with floats, or with one draft's rules alone.
 _NOT_COMPARABLE = re.compile(r'"(pattern|patternProperties|multipleOf|dependencies|additionalItems|\$?id|\$rec\w+)"')
-# It also takes a format for an annotation, so under a negation it allows less than we do.
+# It also takes a format or an extension for an annotation, so under a negation it allows less than we do.
+_ANNOTATION = re.compile(r'"(format"|x-)')
 _NEGATION = re.compile(r'"(not|if|oneOf|maxContains)"')
 
 
@@ -40,6 +44,8 @@ def seeds() -> Iterator[bytes]:
         yield json.dumps(random_schema(chance, chance.choice(list(FAMILIES)))).encode()
     for draft in _DRAFTS:
         yield json.dumps({"$schema": draft, "type": "array", "items": {"format": "date", "maxLength": 12}}).encode()
+    for case in json.loads(_STORED_GRAMMARS.read_text("utf-8")):
+        yield json.dumps({"type": "string", "x-cfgdecode-grammar": case["data"]}).encode()
     for pattern in list(regex.seeds())[:10]:
         yield json.dumps({"type": "string", "pattern": pattern.decode()}).encode()
 
@@ -75,7 +81,7 @@ def check(data: bytes) -> None:
         grammar = Grammar.from_json_schema(text, **options)
     except CfgdecodeError:
         return
-    is_apart = _NOT_COMPARABLE.search(text) or ('"format"' in text and _NEGATION.search(text))
+    is_apart = _NOT_COMPARABLE.search(text) or (_ANNOTATION.search(text) and _NEGATION.search(text))
     for sentence in checked_sentences(grammar, chance, 30):
         value = json.loads(sentence)
         assert is_apart or not _is_invalid(value, text), f"jsonschema rejects {sentence!r}"

@@ -255,7 +255,7 @@ def unresolved(x: "Missing"):  # noqa: F821
         ([{"type": "web_search"}], {}, GrammarError, "web_search"),
         ([{"description": "a"}], {}, GrammarError, "tool 0: it has no name"),
         ([{"name": 3}], {}, ArgumentTypeError, "name of tool 0"),
-        ([{"name": "f", "input_schema": {}}], {}, GrammarError, "input_schema"),
+        ([{"name": "f", "args_schema": {}}], {}, GrammarError, "args_schema"),
         ([{"name": "f", "parameters": {"type": "array"}}], {}, GrammarError, 'type "object"'),
         ([{"name": "f", "parameters": "{}"}], {}, GrammarError, "as a dict"),
         ([ping], {"required": "auto"}, ArgumentTypeError, "required"),

@@ -1,4 +1,4 @@
-"""Definitions from MCP, OpenAI's custom tools, and the way back into a chat."""
+"""Definitions as each vendor writes them, OpenAI's custom tools, and the way back into a chat."""
 
 import datetime
 import json
@@ -40,6 +40,87 @@ def test_a_definition_from_mcp(tool):
     assert tools.definitions[0]["function"] == {"name": "read", "description": "Reads it.", "parameters": SCHEMA}
 
 
+ABOUT = {"name": "read", "description": "Reads it."}
+IN_CAPITALS = {"type": "OBJECT", "properties": {"path": {"type": "STRING", "format": None}}, "required": ["path"]}
+FOR_THE_CLIENT = {"output_schema": {"type": "object"}, "defer_loading": True, "allowed_callers": ["direct"]}
+FORMS = {
+    "MCP, dumped without aliases": {**ABOUT, "input_schema": SCHEMA, "output_schema": None, "meta": {"a": 1}},
+    "Anthropic": {**ABOUT, "input_schema": SCHEMA, "cache_control": {"type": "ephemeral"}, "input_examples": [{}]},
+    "Anthropic, with a type": {**ABOUT, "type": "custom", "input_schema": SCHEMA},
+    "Anthropic, with no type": {**ABOUT, "type": None, "input_schema": SCHEMA},
+    "Bedrock": {"toolSpec": {**ABOUT, "inputSchema": {"json": SCHEMA}}},
+    "Bedrock, unwrapped": {**ABOUT, "inputSchema": {"json": SCHEMA}},
+    "Bedrock, as text": {"toolSpec": {**ABOUT, "inputSchema": {"json": json.dumps(SCHEMA)}}},
+    "Responses": {"type": "function", **ABOUT, "parameters": SCHEMA, **FOR_THE_CLIENT, "async": True},
+    "Responses, in a namespace": {"type": "namespace", "name": "files", "tools": [{**ABOUT, "parameters": SCHEMA}]},
+    "Gemini": {"functionDeclarations": [{**ABOUT, "parameters": IN_CAPITALS, "response": {"type": "STRING"}}]},
+    "Gemini, in snake case": {
+        "function_declarations": [{**ABOUT, "parameters_json_schema": SCHEMA}],
+        "retrieval": None,
+    },
+    "Gemini, alone": {**ABOUT, "parameters": None, "parametersJsonSchema": SCHEMA},
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_vendors_form_is_enforced(form):
+    tools = Tools([FORMS[form], {"cachePoint": {"type": "default"}}])
+    assert tools.matches(call("read", path="a"))
+    assert not any(tools.matches(call("read", **bad)) for bad in ({}, {"path": 1}, {"path": "a", "other": 1}))
+    assert tools.definitions == [{"type": "function", "function": {**ABOUT, "parameters": SCHEMA}}]
+
+
+def test_geminis_spellings_of_limits_are_enforced():
+    tags = {"type": "ARRAY", "max_items": "1", "items": {"any_of": [{"ref": "#/defs/a"}], "type": "TYPE_UNSPECIFIED"}}
+    schema = {"type": "OBJECT", "properties": {"all_tags": tags}, "defs": {"a": {"type": "INTEGER"}}}
+    tools = Tools([{"name": "f", "parameters": schema}])
+    assert [tools.matches(call("f", all_tags=tags)) for tags in ([1], [1, 2], ["a"])] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        {"type": "function", "parameters": None, "strict": None, **FOR_THE_CLIENT},
+        {"parameters": {}},
+        {"parameters": []},
+        {"inputSchema": {"json": {}}},
+        {"inputSchema": {"type": "object", "properties": []}},
+    ],
+)
+def test_a_tool_without_arguments_takes_none(rest):
+    tools = Tools([{"name": "now", **rest}])
+    assert tools.matches(call("now")) and not tools.matches(call("now", zone="UTC"))
+
+
+def test_only_names_that_clash_get_their_namespace():
+    spaces = [{"type": "namespace", "name": x, "tools": [{"name": "find"}, {"name": f"list_{x}"}]} for x in "ab"]
+    names = [each["function"]["name"] for each in Tools([*spaces, {"name": "find"}]).definitions]
+    assert names == ["a__find", "list_a", "b__find", "list_b", "find"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "problem"),
+    [
+        ({"name": "f", "parameters": {"schema": SCHEMA}}, r"no schema.*its \['schema'\]"),
+        ({"name": "f", "inputSchema": {"jsonSchema": SCHEMA}}, r"no schema.*its \['jsonSchema'\]"),
+        ({"name": "f", "parameters": SCHEMA["properties"]}, 'no schema.*"properties"'),
+        ({"name": "f", "parameters": {"path": "string"}}, "'path' is no keyword"),
+        ({"name": "f", "parameters": SCHEMA, "input_schema": {"type": "object"}}, "two schemas"),
+        ({"name": "f", "parameter_definitions": {"path": {"type": "str"}}}, "not 'parameter_definitions'"),
+        ({"name": "f", "arguments": [{"name": "path"}]}, "not 'arguments'"),
+        ({"type": "function", "function": {"name": "f"}, "parameters": SCHEMA}, 'inside "function"'),
+        ({"type": "namespace", "name": "n"}, "must be a list of definitions"),
+        ({"type": "namespace", "name": "n", "tools": [{}]}, r"tool 0\['tools'\]\[0\]: it has no name"),
+        ({"functionDeclarations": [], "googleSearch": {}}, "googleSearch"),
+        ({"type": "bash_20250124", "name": "bash"}, "bash_20250124"),
+        ({"toolSpec": "f"}, "tool 0"),
+    ],
+)
+def test_no_form_allows_any_arguments_or_loses_them(tool, problem):
+    with pytest.raises(GrammarError, match=problem):
+        Tools([tool])
+
+
 @pytest.mark.parametrize("is_nested", [False, True])
 @pytest.mark.parametrize(
     ("syntax", "source", "good", "bad"),
@@ -52,6 +133,8 @@ def test_a_custom_tool_with_a_grammar(is_nested, syntax, source, good, bad):
     assert tools.matches(call("edit", input=good))
     assert not tools.matches(call("edit", input=bad))
     assert tools.parse(call("edit", input=good)).calls[0].arguments == {"input": good}
+    again = Tools(json.loads(json.dumps(tools.definitions)))
+    assert again.matches(call("edit", input=good)) and not again.matches(call("edit", input=bad))
     assert source in tools.definitions[0]["function"]["parameters"]["properties"]["input"]["description"]
 
 
@@ -75,7 +158,7 @@ def test_a_bad_format(form, problem):
 
 @pytest.mark.parametrize(
     "rest",
-    [{"name": "f", "input_schema": SCHEMA}, {"name": "f", "grammar": "a"}, {"custom": {"name": "f"}, "format": {}}],
+    [{"name": "f", "parameters": SCHEMA}, {"name": "f", "grammar": "a"}, {"custom": {"name": "f"}, "format": {}}],
 )
 def test_a_misplaced_constraint_is_refused(rest):
     with pytest.raises(GrammarError, match="a custom tool has no"):

@@ -13,6 +13,7 @@ from reference import texts_up_to
 from typing_extensions import TypeAliasType
 
 from cfgdecode import BudgetTooSmall, Grammar, GrammarError, Matcher, Tools, Vocabulary
+from cfgdecode.grammar import grammar_from_data, grammar_to_data
 
 SOURCE = r"""
     start: item ("\n" item)*
@@ -128,6 +129,14 @@ def test_where_it_can_stand(kind, good, bad):
     grammar = pickle.loads(pickle.dumps(Grammar.from_type(kind)))
     assert grammar.matches(json.dumps(good))
     assert not grammar.matches(json.dumps(bad))
+    adapter = pydantic.TypeAdapter(kind)
+    adapter.validate_json(json.dumps(good))
+    if bad != ["say", "say"]:  # Pydantic drops the repeats of a set.
+        with pytest.raises(pydantic.ValidationError):
+            adapter.validate_json(json.dumps(bad))
+    from_schema = Grammar.from_json_schema(json.dumps(adapter.json_schema()), extra_properties=True)
+    for other in from_schema, grammar_from_data(grammar_to_data(grammar)):
+        assert other.matches(json.dumps(good)) and not other.matches(json.dumps(bad))
 
 
 @pytest.mark.parametrize(
@@ -165,7 +174,6 @@ def test_a_tools_argument_can_be_sql():
     assert tools.matches(call % r"SELECT \"a\"\nFROM t;")
     assert not tools.matches(call % "SELECT FROM;")
     assert tools.parse(call % r"SELECT\t1;").calls[0].arguments == {"query": "SELECT\t1;"}
-    assert tools.definitions[0]["function"]["parameters"]["properties"] == {"query": {"type": "string"}}
 
 
 def test_a_models_plain_validator_is_refused_too():
@@ -177,9 +185,9 @@ def test_a_models_plain_validator_is_refused_too():
         Grammar.from_type(Job)
 
 
-def test_pydantic_itself_is_left_alone():
+def test_a_field_can_still_hold_a_grammar():
     class Job(pydantic.BaseModel, arbitrary_types_allowed=True):
         text: Alias
         grammar: Grammar
 
-    assert Job(text="(", grammar=LINES).text == "("
+    assert Job(text="a", grammar=LINES).grammar is LINES

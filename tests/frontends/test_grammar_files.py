@@ -12,6 +12,7 @@ SOURCES = {
     "lark": '// note\nstart: "\\"" \\\n  /é\n  +/x "\\""\n',
     "gbnf": '# note\nroot ::= "\\""\n  "é"+ "\\""\n',
     "json": '{\n  "type": "string",\n  "pattern": "^é+$"\n}\n',
+    "yaml": "# note\ntype: string\npattern: ^é+$\n",
 }
 
 
@@ -35,7 +36,7 @@ def test_suffixes(tmp_path, syntax, name):
     path.write_text(SOURCES[syntax], "utf-8")
     grammar = pickle.loads(pickle.dumps(Grammar.from_file(str(path))))
     assert_is_the_sample(grammar)
-    assert grammar._is_json == (syntax == "json")
+    assert grammar._is_json == (syntax in ("json", "yaml"))
 
 
 def test_an_imported_file_is_read_in_the_same_way(tmp_path):

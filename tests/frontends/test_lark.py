@@ -131,9 +131,10 @@ def test_a_client_gets_early_ends_where_a_terminal_would_swallow_what_follows(te
     assert not lark_grammar('start: /[0-9]+/ "0" | "x"', {}, from_client=True).matches("10")
 
 
-def test_a_terminal_that_can_only_be_empty_gets_a_warning():
-    with pytest.warns(UserWarning, match="can only ever be empty(.|\n)*dynamic_complete"):
-        assert not Grammar.from_lark('start: /.*/ "END"').matches("aEND")
+def test_a_terminal_that_can_only_be_empty_is_refused():
+    with pytest.raises(GrammarError, match=r"(?s)can only ever be empty.*dynamic_complete"):
+        Grammar.from_lark('start: /.*/ "END"')
+    assert Grammar.from_lark('start: /.*/ "END"', lexer="dynamic_complete").matches("aEND")
 
 
 def test_several_start_rules_give_the_texts_of_any():

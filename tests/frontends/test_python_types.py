@@ -157,7 +157,13 @@ SAMPLES = [
     (Annotated[int, Field(gt=-7, lt=1000, multiple_of=7)], 994),
     (Annotated[float, Field(gt=0, lt=1)], 1e-300),
     (Annotated[float, Field(gt=10**17, lt=1e18)], 5e17),
-    (Annotated[float, Field(multiple_of=0.1)], 0.3),
+    (Annotated[float, Field(multiple_of=0.1, ge=-1e6, le=1e6)], 0.3),
+    (Annotated[float, Field(multiple_of=0.01, ge=1_250_000.25, le=1_250_000.25)], 1_250_000.25),
+    (Annotated[str, Field(pattern=r"^\w+ \w+$")], "José हिन्दी"),
+    (Annotated[str, Field(pattern=re.compile(r"^\w+\W$"))], "é²\u0301"),
+    (Annotated[str, Field(pattern=r"\bné\b")], "il est né ici"),
+    (Annotated[str, Field(pattern="^[[:alpha:]_]+[^[:digit:]]$")], "a_é"),
+    (Annotated[dt.datetime, Field(ge=ZONED, lt=ZONED + dt.timedelta(hours=1))], ZONED),
     (Annotated[int | float, Field(ge=3)], 3.5),
     (Annotated[str | list[int], Field(max_length=1)], [1]),
     (Annotated[str, Field(pattern=r"^\W\D\S[^\w][^\d\s]$")], "!a!!é"),
@@ -287,6 +293,8 @@ def test_texts_are_read_and_values_can_be_written(annotation, sample):
         (dt.date, '"0000-01-01"'),
         (dt.time, '"23:59:60Z"'),
         (float, "1e999"),
+        (Annotated[dt.datetime, Field(ge=ZONED)], '"2024-02-29T15:29:59+05:30"'),
+        (Annotated[str, Field(pattern=r"\bn\b")], '"né"'),
         (Annotated[Cat | Dog, Field(discriminator="kind")], "{}"),
         (set[Armor], '["leather", "leather"]'),
         (set[str], '["a", "\\u0061"]'),
@@ -300,7 +308,7 @@ def test_near_misses_are_not_written(annotation, text):
 
 
 def test_ignoring_patterns_loosens_nothing_else():
-    grammar = Grammar.from_type(tuple[Annotated[str, Field(pattern="[[:alpha:]]")], dt.date], ignore=["pattern"])
+    grammar = Grammar.from_type(tuple[Annotated[str, Field(pattern="[[a-c]&&b]")], dt.date], ignore=["pattern"])
     assert grammar.matches('["1", "2024-02-29"]') and not grammar.matches('["1", "2023-02-29"]')
 
 
@@ -372,7 +380,7 @@ class ByPath(BaseModel):
         (Annotated[set[Decimal], Field(min_length=2)], "can be equal", "uniqueItems"),
         (Annotated[set[int | bool], Field(min_length=2)], "can be equal", "uniqueItems"),
         (Annotated[dict[float, int], Field(min_length=2)], "can be equal", "minProperties"),
-        (Annotated[str, Field(pattern="[[:alpha:]]")], "nested classes", "pattern"),
+        (Annotated[str, Field(pattern="[[a-c]&&b]")], "nested classes", "pattern"),
         (Annotated[dt.timedelta, Field(ge=dt.timedelta(0))], "timedelta", "minimum"),
         (pydantic.FutureDate, "future", "minimum"),
         (pydantic.FilePath, "file-path", "format"),
@@ -385,3 +393,9 @@ def test_what_cannot_be_enforced_is_refused(annotation, message, way_out):
     if way_out:
         assert f'ignore=["{way_out}"]' in str(caught.value)
         assert random_sentence(Grammar.from_type(annotation, ignore=[way_out]), random.Random(0))
+
+
+def test_a_large_multiple_is_written_though_pydantic_may_reject_it():
+    price = Annotated[float, Field(multiple_of=0.01)]
+    assert compile_type(price).read("1250000.25") == 1250000.25
+    assert Grammar.from_type(price).matches("1250000.25") and not Grammar.from_type(price).matches("1250000.255")

@@ -126,9 +126,11 @@ def test_a_general_category_is_that_of_pythons_own_table():
     assert digits == set(filter(str.isdecimal, EVERY_CHARACTER))
 
 
-def test_a_class_in_the_syntax_of_another_engine_gets_a_warning():
-    with pytest.warns(UserWarning, match=r"\[:xdigit:\] in a class is plain characters"):
-        assert Grammar.from_regex("[[:xdigit:]]").matches("x]")
+def test_a_class_in_the_syntax_of_another_engine_is_not_misread():
+    with pytest.raises(GrammarError, match=r"no POSIX classes.*write 0-9A-Fa-f in its place, at position 1"):
+        Grammar.from_regex("[[:xdigit:]]")
+    with pytest.warns(UserWarning, match="&& in a class is plain characters"):
+        assert Grammar.from_regex("[a&&b]").matches("&")
 
 
 def test_backreferences_cannot_multiply_without_bound():

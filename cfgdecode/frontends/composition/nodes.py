@@ -46,22 +46,23 @@ class FreeText(NamedTuple):
 
 
 class Node:
-    __slots__ = ("children", "data", "kind", "lowered")
+    __slots__ = ("children", "data", "kind", "lowered", "recipe")
 
-    def __init__(self, kind: Kind, data: Any = None, children: Iterable[Node] = ()) -> None:
+    def __init__(self, kind: Kind, data: Any = None, children: Iterable[Node] = (), recipe: Any = None) -> None:
         self.kind, self.data, self.children = kind, data, tuple(children)
+        self.recipe = recipe  # If it was read from a source, what from. See frontends/recipes.py.
         self.lowered: Any = None  # The cache of `lowering`.
 
     def __reduce__(self) -> tuple[Any, ...]:
         order = children_first(self)
         index = {node: position for position, node in enumerate(order)}
-        return _from_rows, ([(node.kind, node.data, [index[child] for child in node.children]) for node in order],)
+        return _from_rows, ([(x.kind, x.data, [index[child] for child in x.children], x.recipe) for x in order],)
 
 
-def _from_rows(rows: list[tuple[Kind, Any, list[int]]]) -> Node:
+def _from_rows(rows: list[tuple[Kind, Any, list[int], Any]]) -> Node:
     made: list[Node] = []
-    for kind, data, children in rows:
-        made.append(Node(kind, data, [made[index] for index in children]))
+    for kind, data, children, recipe in rows:
+        made.append(Node(kind, data, [made[index] for index in children], recipe))
     return made[-1]
 
 
@@ -83,6 +84,13 @@ def children_first(root: Node, is_leaf: Callable[[Node], bool] = lambda node: Fa
 def program(whole: ir.Program, holes: Sequence[tuple[ir.Symbol, Node]] = ()) -> Node:
     """The sentences of `whole`, with those of a node in place of each terminal in `holes`."""
     return Node(Kind.PROGRAM, (whole, tuple([symbol for symbol, _ in holes])), [node for _, node in holes])
+
+
+def with_recipe(whole: ir.Program | ir.LalrProgram | Node, recipe: Any) -> Node:
+    """A node for a grammar that was read from a source."""
+    if isinstance(whole, Node):
+        return Node(whole.kind, whole.data, whole.children, recipe)
+    return Node(Kind.PROGRAM, (whole, ()), (), recipe)
 
 
 def with_parts(whole: ir.Program, bound: Mapping[str, Node] | None = None) -> ir.Program | Node:

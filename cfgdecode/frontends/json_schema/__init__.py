@@ -15,7 +15,7 @@ from cfgdecode.frontends.json_schema.faults import Fault, too_deep
 from cfgdecode.frontends.json_schema.read.intent import Intents
 from cfgdecode.frontends.json_schema.read.logic import Logic
 from cfgdecode.frontends.json_schema.read.references import Resolver
-from cfgdecode.frontends.json_schema.read.remarks import is_bare, wrapped_schema
+from cfgdecode.frontends.json_schema.read.roots import check_root
 from cfgdecode.frontends.json_schema.sets.emptiness import Emptiness
 from cfgdecode.frontends.json_schema.sets.shapes import Arrays, Node, Objects, Source
 from cfgdecode.frontends.json_schema.write.arrays import spell_array
@@ -33,10 +33,15 @@ class Schema:
 
     @contextmanager
     def reading(self, warning_prefix: str | None = "") -> Iterator[Node]:
-        """Gives the root's node. Faults inside become errors, and remarks warnings, unless the prefix is None."""
+        """Gives the root's node. Faults inside become errors, and remarks become warnings.
+
+        The prefix is None for the schema of a Python type. Nobody wrote that by hand, so it is not second-guessed.
+        """
         check_deadline()  # A source can hold thousands of schemas.
         documents = {"": self.root, **self._others}
         try:
+            if warning_prefix is not None:
+                check_root(self.root)
             resolver = Resolver(self.root, self._others, self._ignored)
             logic = Logic(resolver)
             self._emptiness, self._intents = Emptiness(logic.algebra), Intents(logic)
@@ -48,11 +53,9 @@ class Schema:
             raise too_deep("schema at #: its logic, a pattern or a constant") from None
         if warning_prefix is None:
             return
-        messages = [remark.message(documents) for remark in logic.reader.remarks.values()]
-        if is_bare(self.root) and (advice := wrapped_schema(self.root)):
-            messages.insert(0, f"schema at #: it describes no value, so it allows nearly any JSON. {advice}")
-        for message in messages:  # A server must not keep one for each schema that it was ever sent.
-            warn(warning_prefix + message, each_time=True)
+        for remark in logic.reader.remarks.values():
+            # A server must not keep a warning for each schema that it was ever sent.
+            warn(warning_prefix + remark.message(documents), each_time=True)
 
     def speller(self, options: Options) -> Speller:
         return Speller(self._emptiness, _spell_container, self._intents.kinds, options)

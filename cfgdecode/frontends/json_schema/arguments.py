@@ -28,7 +28,7 @@ def options(
 
 
 def ignored_keywords(ignore: Iterable[str]) -> frozenset[str]:
-    if isinstance(ignore, tuple) and not ignore:
+    if isinstance(ignore, tuple | frozenset) and not ignore:
         return frozenset()
     if isinstance(ignore, str | bytes) or not isinstance(ignore, Iterable):
         raise ArgumentTypeError(f'ignore must be a list of keywords, such as ["uniqueItems"]; got {ignore!r}')

@@ -17,7 +17,7 @@ class Fault(Exception):
         self.holder, self.path, self.why, self.error = holder, path, why, error
 
     def message(self, documents: Mapping[str, Any]) -> str:
-        steps = "".join(f"/{_escape(step)}" for step in self.path)
+        steps = "".join(f"/{pointer_step(step)}" for step in self.path)
         return f"schema at {_pointer(self.holder, documents)}{steps}: {self.why}"
 
     def located(self, documents: Mapping[str, Any]) -> CfgdecodeError:
@@ -45,7 +45,7 @@ def shown(value: object) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
-def _escape(step: object) -> str:
+def pointer_step(step: object) -> str:
     """As in a JSON pointer. What a terminal would act on is percent-encoded, as in a URI."""
     text = str(step).replace("~", "~0").replace("/", "~1")
     return "".join(x if x.isprintable() else quote(x, errors="surrogatepass") for x in text)
@@ -59,7 +59,7 @@ def _pointer(target: object, documents: Mapping[str, Any]) -> str:
             steps = []
             while trail[0]:
                 trail, step = trail
-                steps.append(_escape(step))
+                steps.append(pointer_step(step))
             return "/".join([trail[1], *reversed(steps)])
         if isinstance(value, dict | list | tuple) and id(value) not in seen:
             seen.add(id(value))

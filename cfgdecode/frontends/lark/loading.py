@@ -12,7 +12,7 @@ from cfgdecode.frontends.lark.syntax import statements
 from cfgdecode.frontends.lark.trees import Definition, Import, Statements, is_terminal_name
 from cfgdecode.frontends.lark.words import Place, Words
 from cfgdecode.frontends.sources import Source
-from cfgdecode.limits import check_source_size
+from cfgdecode.limits import check_deadline, check_source_size
 
 # Lark's spellings of these two need a lazy repeat, which a longest match does not have.
 _COMMON_FOR_LLGUIDANCE = r"""
@@ -26,6 +26,9 @@ class Origin(NamedTuple):
 
     path: Any  # None, a str, or a PackageResource.
     search: tuple[Any, ...] | None  # The import_paths; None where only the library may be imported.
+    # Its imports that are not of the library, by name, each as {"source": ..., "imports": ...}. Those that are read
+    # from files are noted here. Where no file may be read, they are taken from here.
+    imports: dict[str, Any]
     llguidance: dict[str, Any] | None = None  # In that dialect, its options.
     importers: tuple[Any, ...] = ()
 
@@ -51,7 +54,7 @@ def _words(text: str, path: Any) -> Words:
 def _library_file(path: PackageResource, is_llguidance: bool) -> Definitions:
     """The limits are for what users write, so this is remembered whatever they become."""
     words = Words(Source(library_text(path) + _COMMON_FOR_LLGUIDANCE * is_llguidance, path.path))
-    return _Loader(words, statements(words, is_trusted=True), Origin(path, None, None, (None,))).definitions
+    return _Loader(words, statements(words, is_trusted=True), Origin(path, None, {}, None, (None,))).definitions
 
 
 class _Loader:
@@ -124,6 +127,11 @@ class _Loader:
         """The file, and whether it is one of the library."""
         origin, file = self._origin, os.path.join(*wanted.path) + ".lark"
         folder = folder_beside(origin.path) if wanted.is_relative else None
+        name = "." * wanted.is_relative + ".".join(wanted.path)
+        if origin.search is None and name in origin.imports:
+            # It was counted with the data that holds it. Counted again, each reading would earn the time for the next.
+            stored = origin.imports[name]
+            return self._load(Words(Source(stored["source"], file)), file, stored["imports"]), False
         for place in () if origin.search is None else (*origin.search, *[folder] * isinstance(folder, str)):
             try:
                 path, text = read_from(place, folder, file)
@@ -131,8 +139,8 @@ class _Loader:
                 continue
             if path in (*origin.importers, origin.path):
                 raise self._words.error(f"{file} imports itself", wanted.start)
-            words, inner = _words(text, path), origin._replace(path=path, importers=(*origin.importers, origin.path))
-            return _Loader(words, statements(words), inner).definitions, isinstance(path, PackageResource)
+            noted = origin.imports.setdefault(name, {"source": text, "imports": {}})
+            return self._load(_words(text, path), path, noted["imports"]), isinstance(path, PackageResource)
         if path := in_library(file, folder):
             if origin.llguidance is not None and file != "common.lark":
                 raise self._words.error("in llguidance's dialect, the library has only common", wanted.start)
@@ -142,6 +150,12 @@ class _Loader:
             raise self._words.error(problem, wanted.start)
         hint = "" if folder else " (a file beside this one needs a leading dot, and any other needs import_paths)"
         raise self._words.error(f"cannot find {file}{hint}", wanted.start)
+
+    def _load(self, words: Words, path: Any, imports: dict[str, Any]) -> Definitions:
+        check_deadline()
+        origin = self._origin
+        inner = origin._replace(path=path, imports=imports, importers=(*origin.importers, origin.path))
+        return _Loader(words, statements(words), inner).definitions
 
     def _import(self, wanted: Import, file: Definitions, is_library: bool) -> None:
         """Copies the wanted definitions and those that they use, renamed as Lark renames them."""

@@ -249,11 +249,12 @@ class Lowering:
 
     def _inline(self, inline: Inline) -> ir.Program:
         if inline.directive == "%lark":
-            origin = Origin(self._options.source_path, self._options.search, self._definitions.llguidance)
+            options = self._options
+            origin = Origin(options.source_path, options.search, options.imports, self._definitions.llguidance)
             nested = load_statements(inline.words, inline.value, origin)
             if "start" not in nested.by_name:
                 raise inline.words.error("a grammar in %lark needs a rule 'start'", inline.start)
-            return Lowering(nested, self._options._replace(start=("start",)), {}).program(is_nested=True)
+            return Lowering(nested, options._replace(start=("start",)), {}).program(is_nested=True)
         with errors_at(Place("%json", inline.words, inline.start)):
             return json_program(inline.value)
 

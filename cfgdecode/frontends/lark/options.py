@@ -43,7 +43,8 @@ class Options(NamedTuple):
     flavour: Flavour
     search: tuple[str | Callable[..., Any], ...] | None  # The import_paths; None to reach only the library.
     source_path: Any  # None, a str, or Lark's name for a file inside a package.
-    # These two are ours, and not Lark's.
+    # The rest are ours, and not Lark's.
+    imports: dict[str, Any]  # The files that the source imports; see `loading.Origin`.
     is_compact: bool = False
     dialect: str = "lark"
 
@@ -101,6 +102,7 @@ def read_options(given: Mapping[str, Any]) -> Options:
         flavour=Flavour.REGEX if options["regex"] else Flavour.PYTHON,
         search=_import_paths(options["import_paths"]),
         source_path=os.fspath(path) if isinstance(path, os.PathLike) else path,
+        imports={},
         is_compact=options.get("whitespace") == "compact",
         dialect=options.get("dialect", "lark"),
     )

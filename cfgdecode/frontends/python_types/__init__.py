@@ -4,7 +4,7 @@ import json
 import typing
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import pydantic
@@ -15,8 +15,11 @@ from cfgdecode.frontends.json_schema import arguments, compile_schema
 from cfgdecode.frontends.json_schema.faults import too_deep
 from cfgdecode.frontends.json_schema.sets.scalars import is_writable
 from cfgdecode.frontends.json_schema.write.spelling import Options
+from cfgdecode.frontends.python_types.annotated import annotated_kind
+from cfgdecode.frontends.python_types.recipes import type_recipe
 from cfgdecode.frontends.python_types.schemas import ReadableSchema
 from cfgdecode.frontends.python_types.shown import shown_schema
+from cfgdecode.frontends.recipes import KEYWORD, LaterRecipe, MadeFrom, Recipe
 from cfgdecode.frontends.subjects import Subject
 from cfgdecode.limits import one_call
 
@@ -27,6 +30,7 @@ class CompiledType:
     read: Callable[[str], Any]
     is_json: bool
     subject: Subject
+    recipe: MadeFrom
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ def _compile(remembered: _Remembered, options: Options, ignore: frozenset[str]) 
     try:
         adapter = pydantic.TypeAdapter(annotation)
         schema = ReadableSchema(ignore).generate(adapter.core_schema)
-        choices = _bare_choices(adapter.core_schema["type"], schema)
+        choices = _bare_choices(annotated_kind(adapter.core_schema), schema)
         if choices:
             program = ir.single_terminal(ir.alt(*choices))
         else:
@@ -91,7 +95,10 @@ def _compile(remembered: _Remembered, options: Options, ignore: frozenset[str]) 
         except Exception:  # A type's own `json_schema_extra` may raise. The grammar does without that.
             return {"enum": choices} if choices else {}, None
 
-    return CompiledType(program, read, not choices, Subject(show))
+    recipe = LaterRecipe(partial(type_recipe, schema, options, ignore - {"pattern", KEYWORD}))
+    return CompiledType(
+        program, read, not choices, Subject(show), Recipe("choices", {"strings": choices}) if choices else recipe
+    )
 
 
 def _bare_choices(kind: str, schema: dict[str, Any]) -> list[str]:

@@ -1,36 +1,135 @@
-"""`Annotated[str, grammar]`: a string whose value is a sentence. The grammar travels in Pydantic's core schema."""
+"""`Annotated[str, grammar]`: a string whose value is a sentence.
 
-from collections.abc import Mapping
+The grammar reaches three readers. Pydantic's validation runs it as a validator, a type's JSON Schema has it as
+keywords, and `Grammar.from_type` finds it in the metadata of Pydantic's core schema.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-from cfgdecode import ir
+from pydantic_core import PydanticCustomError, core_schema
+
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.composition import nodes
-from cfgdecode.frontends.composition.lowering import AS_TEXT, lower
+from cfgdecode.frontends.composition.nodes import Node
+from cfgdecode.frontends.json_schema.read.grammars import language_of
 from cfgdecode.frontends.json_schema.sets.strings import Language
+from cfgdecode.frontends.python_types.keywords import string_keywords
 
-_KEY = "cfgdecode_grammars"
+ONLY_STRINGS = "a Grammar can annotate only a str, as in list[Annotated[str, grammar]]"
 
-Source = ir.Program | ir.LalrProgram | nodes.Node
+_KEY = "cfgdecode_grammar"
+_JSON_SCHEMA_HOOKS = "pydantic_js_annotation_functions"
+_NEVER_STRINGS = frozenset(["int", "float", "bool", "list", "tuple", "set", "frozenset", "dict", "model", "dataclass"])
 
-
-def marked(schema: Any, grammar: Source) -> Any:
-    """Pydantic's own validation and JSON Schema stay as they are."""
-    metadata = schema.get("metadata") or {}
-    unnamed = {name: value for name, value in schema.items() if name != "ref"}  # It is no longer that definition.
-    return {**unnamed, "metadata": {**metadata, _KEY: (*metadata.get(_KEY, ()), grammar)}}
+Schema = dict[str, Any]
 
 
-def languages_of(schema: Any) -> list[Language]:
-    return [_language(grammar) for grammar in schema.get("metadata", {}).get(_KEY, ())]
+@dataclass(frozen=True, eq=False)
+class Annotation:
+    """A grammar, with what this layer cannot ask of it directly."""
+
+    grammar: Node
+    fault_in: Callable[[str], str | None]  # Where a text stops being a sentence, or None if it is one.
+    data: Callable[[], dict[str, Any]]
+
+    def core_schema(self, inner: Any) -> Any:
+        if inner["type"] == "nullable":  # Pydantic applies later limits, such as max_length, to the inside too.
+            unnamed = {name: value for name, value in inner.items() if name != "ref"}
+            return unnamed | {"schema": self.core_schema(inner["schema"])}
+        if inner["type"] in _NEVER_STRINGS:
+            raise GrammarError(ONLY_STRINGS)
+        return core_schema.no_info_wrap_validator_function(self.check_grammar, inner, metadata={_KEY: self.grammar})
+
+    def check_grammar(self, given: Any, validate: Callable[[Any], Any]) -> Any:
+        """The grammar describes the string that is read, not what an earlier validator makes of it."""
+        value = validate(given)
+        text = given if isinstance(given, str) else value
+        text = text.get_secret_value() if hasattr(text, "get_secret_value") else text
+        if isinstance(text, str) and (fault := self.fault_in(text)):
+            fault = fault.partition(":\n")[0]  # Without the quoted line: a model may be set to hide its input.
+            raise PydanticCustomError(
+                "grammar_mismatch", "String should follow its grammar, but {fault}", {"fault": fault}
+            )
+        return value
+
+    def __call__(self, core: Any, handler: Any) -> Schema:
+        """Pydantic calls it to make the JSON Schema."""
+        schema = handler(core)
+        keywords = [*_later_patterns(core), string_keywords(self.grammar, self.data)]
+        return _KeepsPattern(self._narrowed(schema, keywords, handler))
+
+    def _narrowed(self, schema: Schema, keywords: list[Schema], handler: Any) -> Schema:
+        """A copy in which each string has the keywords. A definition is copied in, since others may use it too."""
+        if "$ref" in schema:
+            try:
+                beside = {name: value for name, value in schema.items() if name != "$ref"}
+                schema = handler.resolve_ref_schema(schema) | beside
+            except LookupError:  # It is still being made.
+                return {"allOf": [schema, *keywords]}
+        if "anyOf" in schema:
+            return schema | {"anyOf": [self._narrowed(option, keywords, handler) for option in schema["anyOf"]]}
+        if "enum" in schema or "const" in schema:
+            values = schema.get("enum", [schema.get("const")])
+            kept = [value for value in values if not isinstance(value, str) or not self.fault_in(value)]
+            return schema if kept == values else {x: y for x, y in schema.items() if x != "const"} | {"enum": kept}
+        for each in keywords if schema.get("type", "string") == "string" else ():
+            schema = _with_keyword(schema, each)
+        return schema
 
 
-def listed_strings(schema: Any) -> list[str]:
-    """The sentences of its grammar, if that is a list of choices."""
-    match schema.get("metadata", {}).get(_KEY):
-        case [ir.Program(terminals=[((ir.ALT, *options), ir.ANY_END)], rules=[], ignored=[])]:
-            return options if all(isinstance(each, str) for each in options) else []
-    return []
+def _with_keyword(schema: Schema, addition: Schema) -> Schema:
+    [(name, value)] = addition.items()
+    if schema.get(name, value) == value:
+        return schema | addition
+    # Both go into allOf. OpenAI's client would merge a lone entry of it into the schema, and overwrite the other.
+    others = {each: schema[each] for each in schema if each != name}
+    return others | {"allOf": [*schema.get("allOf", ()), {name: schema[name]}, addition]}
+
+
+def _later_patterns(core: Any) -> Iterator[Schema]:
+    """Pydantic checks a pattern that follows a validator, as ours is, in a step that its JSON Schema leaves out."""
+    while core:
+        for step in core.get("steps", ())[1:]:
+            with suppress(KeyError):
+                yield {"pattern": getattr(step["schema"]["pattern"], "pattern", step["schema"]["pattern"])}
+        core = core["steps"][0] if "steps" in core else core.get("schema")
+
+
+class _KeepsPattern(Schema):
+    """For the keys of a dict, Pydantic pops `pattern` and writes `patternProperties`, which lets all other keys pass.
+
+    Where it finds no pattern, it writes the keys' schema under `propertyNames`, which says what is meant.
+    """
+
+    def copy(self) -> "_KeepsPattern":
+        return _KeepsPattern(self)
+
+    def pop(self, key: str, /, *default: Any) -> Any:
+        return None if key == "pattern" and default == (None,) else super().pop(key, *default)
+
+
+# For `Grammar.from_type`
+
+
+def without_keywords(core: Any) -> Any:
+    """The core schema, without the hooks that put grammars into its JSON Schema."""
+    hooks = core.get("metadata", {}).get(_JSON_SCHEMA_HOOKS, ())
+    others = [hook for hook in hooks if not isinstance(hook, Annotation)]
+    return core if len(others) == len(hooks) else {**core, "metadata": {**core["metadata"], _JSON_SCHEMA_HOOKS: others}}
+
+
+def language_at(core: Any) -> Language | None:
+    grammar = core.get("metadata", {}).get(_KEY)
+    return None if grammar is None else language_of(grammar)
+
+
+def annotated_kind(core: Any) -> str:
+    """The type of the core schema that the grammars annotate, or its own if it has none."""
+    while _KEY in core.get("metadata", ()):
+        core = core["schema"]
+    return str(core["type"])
 
 
 def hides_a_grammar(schema: Any, definitions: Mapping[str, Any]) -> bool:
@@ -47,34 +146,3 @@ def hides_a_grammar(schema: Any, definitions: Mapping[str, Any]) -> bool:
             if isinstance(part, dict) and isinstance(part.get("schema_ref"), str):
                 waiting.append(definitions.get(part["schema_ref"]))
     return False
-
-
-def _language(grammar: Source) -> Language:
-    if isinstance(grammar, ir.LalrProgram):
-        raise GrammarError('a grammar made with parser="lalr" cannot stand in a JSON string; use parser="earley"')
-    if isinstance(grammar, nodes.Node):
-        if any(map(_names_a_token, nodes.children_first(grammar))):
-            raise GrammarError("a grammar that names a token cannot stand in a JSON string, which holds only text")
-        grammar = lower(grammar, AS_TEXT).program
-    if grammar.start < 0 and not grammar.ignored and grammar.terminals[~grammar.start][1] == ir.ANY_END:
-        regex = grammar.terminals[~grammar.start][0]
-        return Language(regex, regex, is_inhabited=False)
-    if _watches_repeats(grammar):
-        raise GrammarError(
-            "JSON that must not repeat its undeclared keys or its items cannot stand in a JSON string; "
-            "use its type as the field's own"
-        )
-    return Language(ir.NOTHING, ir.ANY_TEXT, program=grammar)
-
-
-def _names_a_token(node: nodes.Node) -> bool:
-    if node.kind is nodes.Kind.PROGRAM:
-        return any(kind == ir.TOKENS for _, kind in node.data[0].terminals)
-    if node.kind is nodes.Kind.FREE_TEXT:
-        return isinstance(node.data.ending, nodes.Token)
-    return node.kind is nodes.Kind.TOKENS
-
-
-def _watches_repeats(program: ir.Program) -> bool:
-    """The core reads keys and items from the text as it stands, so it would not find them under escapes."""
-    return any(kind == ir.AFTER_NEW or (kind == ir.PART and _watches_repeats(held)) for held, kind in program.terminals)

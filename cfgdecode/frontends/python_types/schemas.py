@@ -8,8 +8,9 @@ import json
 import math
 import re
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from decimal import Decimal
-from functools import reduce
+from functools import partial
 from typing import Any
 
 from pydantic import PydanticInvalidForJsonSchema
@@ -18,18 +19,21 @@ from pydantic_core import PydanticOmit, SchemaValidator, ValidationError, to_jso
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.json_schema.faults import Fault, way_out
 from cfgdecode.frontends.json_schema.read import formats
 from cfgdecode.frontends.json_schema.read.keywords import NUMBER_KEYWORDS
-from cfgdecode.frontends.json_schema.read.pattern_syntax import PatternError
+from cfgdecode.frontends.json_schema.read.pattern_syntax import Engine, PatternError
 from cfgdecode.frontends.json_schema.read.patterns import search_language
 from cfgdecode.frontends.json_schema.read.reader import read_numbers
 from cfgdecode.frontends.json_schema.sets.shapes import ALL_INTEGERS, ALL_NUMBERS
 from cfgdecode.frontends.json_schema.sets.strings import Language
 from cfgdecode.frontends.json_schema.write.numerals import FRACTION_DIGITS, SAFE_DIGITS, number_regex
+from cfgdecode.frontends.json_schema.write.spelling import Options
 from cfgdecode.frontends.python_types import texts
-from cfgdecode.frontends.python_types.annotated import hides_a_grammar, languages_of
+from cfgdecode.frontends.python_types.annotated import ONLY_STRINGS, hides_a_grammar, language_at, without_keywords
 from cfgdecode.frontends.python_types.narrowing import BOUNDS, LIMITS, NARROWED, NUMBER_LIMITS, Narrowing, late_check
+from cfgdecode.frontends.python_types.recipes import type_recipe
 
 Schema = dict[str, Any]
 
@@ -65,7 +69,7 @@ class ReadableSchema(GenerateJsonSchema):
                 "a Grammar cannot be enforced under SkipValidation, a plain validator, or a validator with "
                 "json_schema_input_type. Use a BeforeValidator or an AfterValidator without that"
             )
-        result = super().generate_inner(schema)
+        result = super().generate_inner(without_keywords(schema))
         if NARROWED in schema and schema.get("metadata", {}).get("pydantic_js_functions"):
             # A type that describes itself, as SecretStr does, need not look at the schema that it is given.
             result.setdefault("allOf", []).append(self.generate_inner({**schema, "metadata": {}}))
@@ -76,7 +80,7 @@ class ReadableSchema(GenerateJsonSchema):
         if isinstance(result.get("pattern"), str):
             pattern = result.pop("pattern")
             if "pattern" not in self._ignore:
-                result["pattern"] = _rust_pattern(pattern)
+                result["pattern"] = _pattern_language(pattern, "rust")
         form = str(result.get("format"))
         if form in texts.FORMATS:
             result.setdefault("allOf", []).append(_text(texts.FORMATS[result.pop("format")]()))
@@ -85,9 +89,9 @@ class ReadableSchema(GenerateJsonSchema):
         return self._with_grammars(schema, result)
 
     def _with_grammars(self, core: Any, result: Schema) -> Schema:
-        if core.get("ref") in self._with_grammars_done or not (languages := languages_of(core)):
+        if core.get("ref") in self._with_grammars_done or not (language := language_at(core)):
             return result
-        narrowed = reduce(self._within, languages, result)
+        narrowed = self._within(result, language)
         if "ref" not in core:
             return narrowed
         self._with_grammars_done.add(core["ref"])  # An alias is narrowed where it is defined, for all of its uses.
@@ -105,7 +109,7 @@ class ReadableSchema(GenerateJsonSchema):
         if values and all(isinstance(value, str | None) for value in values):
             return {"enum": [value for value in values if value is None or language.holds(value)]}
         if not any(each.get("type") == "string" for each in (schema, *schema.get("allOf", ()))):
-            raise GrammarError("a Grammar can annotate only a str, as in list[Annotated[str, grammar]]")
+            raise GrammarError(ONLY_STRINGS)
         return {**schema, "allOf": [*schema.get("allOf", ()), {"type": "string", "pattern": language}]}
 
     def default_schema(self, schema: Any) -> Schema:
@@ -185,6 +189,9 @@ class ReadableSchema(GenerateJsonSchema):
                 self._refuse("a flag other than IGNORECASE and DOTALL", "pattern")
             inline = "(?i)" * bool(flags & re.IGNORECASE) + "(?s)" * bool(flags & re.DOTALL)
             result["pattern"] = inline + getattr(pattern, "pattern", pattern)
+            engine = schema.get("regex_engine", self._config.config_dict.get("regex_engine"))
+            if (isinstance(pattern, re.Pattern) or engine == "python-re") and "pattern" not in self._ignore:
+                result["pattern"] = _pattern_language(result["pattern"], "python")
         stripping = schema.get("strip_whitespace", self._config.str_strip_whitespace)
         if stripping and (pattern is not None or result.get("minLength")):
             result["allOf"] = [_text(texts.STRIPPED)]
@@ -203,8 +210,10 @@ class ReadableSchema(GenerateJsonSchema):
 
     def float_schema(self, schema: Any) -> Schema:
         result: Schema = {"type": "number", **_limits(schema)}
-        if "multipleOf" in result:  # Pydantic checks it in floats, within a fixed tolerance.
-            _keep_within(result, 10**SAFE_DIGITS if float(result["multipleOf"] * 4).is_integer() else 10**6)
+        # Pydantic checks it in floats with a fixed tolerance, and so rejects some true multiples above a million.
+        # They are written all the same: its error is better than a smaller number that the model did not mean.
+        if "multipleOf" in result:
+            _keep_within(result, 10**SAFE_DIGITS)
         return result
 
     def decimal_schema(self, schema: Any) -> Schema:
@@ -224,7 +233,7 @@ class ReadableSchema(GenerateJsonSchema):
             if digits is not None and digits == places:  # Pydantic counts the digit of a bare zero.
                 sizes = [sizes[0] | {"exclusiveMinimum": 0}, sizes[0] | {"exclusiveMaximum": 0}]
         # Pydantic itself writes a Decimal as a string.
-        quoted = _text(ir.alt(*(_numerals({"type": "number", **limits}, size, _DECIMAL_PRECISION) for size in sizes)))
+        quoted = _numeral_text({"type": "number", **limits}, sizes, _DECIMAL_PRECISION)
         if any(Decimal(str(limit)) != Decimal(repr(float(limit))) for limit in limits.values()):
             return quoted  # A bare number would be rounded to a double before it is compared.
         return {"anyOf": [{"type": "number", **limits, "anyOf": sizes}, quoted]}
@@ -238,15 +247,23 @@ class ReadableSchema(GenerateJsonSchema):
         return _text(formats.piece(r"-?\d{1,15}(\.\d{1,17})?([+-]\d{1,15}(\.\d{1,17})?j|j)?"))
 
     def date_schema(self, schema: Any) -> Schema:
-        return _text(ir.both(formats.date(), *self._moments(schema)[0]))
+        return _text(ir.both(formats.date(), *_within_bounds(self._bounds(schema))))
 
     def time_schema(self, schema: Any) -> Schema:
-        bounds, zone = self._moments(schema)
-        return _text(ir.both(texts.clock(zone), *bounds))
+        return _text(ir.both(texts.clock(schema.get("tz_constraint")), *_within_bounds(self._bounds(schema))))
 
     def datetime_schema(self, schema: Any) -> Schema:
-        bounds, zone = self._moments(schema)
-        return _text(ir.both(ir.seq(formats.date(), "T", texts.clock(zone)), *bounds))
+        """Texts sort as their moments do only within one zone, so a bound that has a zone is restated for each."""
+        bounds, zone = self._bounds(schema), schema.get("tz_constraint")
+        if not any(bound.tzinfo for _, bound in bounds):
+            return _text(ir.both(ir.seq(formats.date(), "T", texts.clock(zone)), *_within_bounds(bounds)))
+        options = []
+        for offset in texts.OFFSETS_IN_USE if zone in (None, "aware") else [zone]:
+            local = datetime.timezone(datetime.timedelta(seconds=offset))
+            with suppress(OverflowError):  # In that zone, the bound is outside the years 1 to 9999.
+                moved = [(name, bound.astimezone(local) if bound.tzinfo else bound) for name, bound in bounds]
+                options.append(ir.both(ir.seq(formats.date(), "T", texts.clock(offset)), *_within_bounds(moved)))
+        return _text(ir.alt(*options))
 
     def timedelta_schema(self, schema: Any) -> Schema:
         for name in BOUNDS.keys() & schema.keys():
@@ -333,32 +350,33 @@ class ReadableSchema(GenerateJsonSchema):
             numbered = schema.get("type") in ("integer", "number") and not literal
             return {"enum": [json.dumps(x) if numbered else x for x in values]}
         if schema.get("type") in ("integer", "number"):
-            return _text(_numerals(schema, {}))
+            return _numeral_text(schema, [{}])
         if schema.get("type") == "boolean":
             return {"enum": ["true", "false"]}
         if "anyOf" in schema:
             return {**schema, "anyOf": [self._as_key(option, True) for option in schema["anyOf"]]}
         return schema
 
-    def _moments(self, schema: Any) -> tuple[list[ir.Regex], Any]:
-        """The bounds of a date or a time, and the zone that its text must be in to be compared with them."""
+    def _bounds(self, schema: Any) -> list[tuple[str, Any]]:
+        """Those of a date or a time, each after its name, such as "ge"."""
         bounds = [(name, schema[name]) for name in BOUNDS if name in schema and BOUNDS[name] not in self._ignore]
         if schema.get("now_op") == "future":
             self._refuse("being in the future", "minimum")
         elif schema.get("now_op") == "past":  # Two days ago is past in every zone, and stays so.
             bounds.append(("le", datetime.date.today() - datetime.timedelta(2)))
-        zone, regexes = schema.get("tz_constraint"), []
-        for name, bound in bounds:
+        for index, (name, bound) in enumerate(bounds):
             if not isinstance(bound, datetime.date | datetime.time):
                 raise GrammarError(f"{name} must be a date or a time; got {bound!r}")
             if getattr(bound, "tzinfo", None):
-                if not isinstance(bound, datetime.datetime) or zone not in (None, "aware", 0):
+                if not isinstance(bound, datetime.datetime) or schema.get("tz_constraint") == "naive":
                     raise GrammarError(f"the bound {bound} cannot be enforced in that time zone")
-                bound, zone = bound.astimezone(datetime.timezone.utc), 0
             elif schema["type"] == "datetime" and type(bound) is datetime.date:
-                bound = datetime.datetime.combine(bound, datetime.time())
-            regexes.append(texts.beyond(bound, above=name[0] == "g", inclusive=name[1] == "e"))
-        return regexes, zone
+                bounds[index] = name, datetime.datetime.combine(bound, datetime.time())
+        return bounds
+
+
+def _within_bounds(bounds: list[tuple[str, Any]]) -> list[ir.Regex]:
+    return [texts.beyond(bound, above=name[0] == "g", inclusive=name[1] == "e") for name, bound in bounds]
 
 
 def _text(regex: ir.Regex) -> Schema:
@@ -391,9 +409,9 @@ def _readable(schema: Any, part: str, value_of: Callable[[Any], Any]) -> list[An
     )
 
 
-def _rust_pattern(pattern: str) -> Language:
+def _pattern_language(pattern: str, engine: Engine) -> Language:
     try:
-        return search_language(pattern, True)
+        return search_language(pattern, engine)
     except PatternError as error:
         raise error.error(f"{error}. {way_out('pattern')}") from None
 
@@ -408,7 +426,17 @@ def _keep_within(limits: Schema, reach: int | Decimal) -> None:
     limits["maximum"] = min(limits.get("maximum", reach), reach)
 
 
-def _numerals(schema: Schema, further: Schema, precision: int = SAFE_DIGITS) -> ir.Regex:
+def _numeral_text(schema: Schema, sizes: list[Schema], precision: int = SAFE_DIGITS) -> Schema:
+    """A string that spells a number, which the schema and one of `sizes` allow."""
+    text = _text(regex := ir.alt(*(_numerals(schema, size, precision) for size in sizes)))
+    if "multipleOf" in schema:  # No pattern of a useful size says that, so as data it is a schema inside the string.
+        numbers = {name: schema[name] for name in schema if name in NUMBER_KEYWORDS or name == "type"}
+        recipe = partial(type_recipe, numbers | {"anyOf": sizes}, Options(), ())
+        text["pattern"].source = nodes.with_recipe(ir.single_terminal(regex), recipe)
+    return text
+
+
+def _numerals(schema: Schema, further: Schema, precision: int) -> ir.Regex:
     """The texts of the numbers that both schemas allow."""
     try:
         numbers = ALL_INTEGERS if schema["type"] == "integer" else ALL_NUMBERS

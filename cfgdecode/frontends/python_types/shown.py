@@ -7,8 +7,6 @@ import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticOmit
 
-from cfgdecode.frontends.python_types.annotated import listed_strings
-
 
 def shown_schema(adapter: pydantic.TypeAdapter[Any]) -> dict[str, Any]:
     schema: dict[str, Any] = json.loads(json.dumps(adapter.json_schema(schema_generator=_AsWritten), default=str))
@@ -16,11 +14,6 @@ def shown_schema(adapter: pydantic.TypeAdapter[Any]) -> dict[str, Any]:
 
 
 class _AsWritten(GenerateJsonSchema):
-    def generate_inner(self, schema: Any) -> Any:
-        result = super().generate_inner(schema)
-        choices = listed_strings(schema)
-        return {**result, "enum": choices} if choices and result.get("type") == "string" else result
-
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Any:
         """The grammar leaves out an optional field that JSON cannot hold, such as a callback. So does the prompt."""
         raise PydanticOmit

@@ -16,6 +16,9 @@ STRIPPED = optional(_VISIBLE, optional(ir.ANY_TEXT, _VISIBLE))
 _LABEL = "[a-zA-Z0-9]+(-[a-zA-Z0-9]+)*"
 _PORT = r"[1-9]\d{0,3}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5]"
 _RESERVED_DOMAINS = "arpa", "invalid", "local", "localhost", "onion", "test"
+# The offsets from UTC that some time zone has, in seconds: each whole hour, and a few that are not.
+_ODD_HOURS = -9.5, -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 8.75, 9.5, 10.5, 12.75, 13.75
+OFFSETS_IN_USE = [int(hours * 3600) for hours in (*range(-12, 15), *_ODD_HOURS)]
 
 
 def clock(zone: str | int | None) -> Regex:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cfgdecode import ir
 from cfgdecode.errors import warn
-from cfgdecode.frontends.ranges import RangeCount, Ranges, complement, intersection
+from cfgdecode.frontends.ranges import RangeCount, Ranges, complement, intersection, posix_ranges
 from cfgdecode.frontends.regex.escapes import Named, read_escape
 from cfgdecode.frontends.regex.flavours import ASCII, IGNORECASE, VERBOSE, BadPattern, Flavour
 from cfgdecode.frontends.unicode import cased_characters, matched_by_regex, member_ranges, with_other_cases
@@ -94,6 +94,8 @@ class _Reader:
             if (members or not is_first) and (text[at] == "]" or (is_rust and is_operator)):
                 return members
             posix = _POSIX.match(text, at)
+            if self._flavour is Flavour.PYTHON and posix and (meant := posix_ranges(posix[0].strip("[:^]"))):
+                raise BadPattern(_posix_advice(posix[0], meant), at, is_syntax=False)
             if self._flavour is Flavour.PYTHON and (posix or text.startswith("&&", at)):
                 warn(f"{posix[0] if posix else '&&'} in a class is plain characters to Python's re, and so it is here")
             elif posix and (ranges := member_ranges(posix[0], only_ascii=is_rust or bool(self._flags & ASCII))):
@@ -173,6 +175,17 @@ class _Reader:
             return matched_by_regex(f"(?i{'a' if only_ascii else ''}){spelling}")
         before, after = (set(re.findall(spelling, cased_characters(), x | only_ascii)) for x in (0, IGNORECASE))
         return complement(complement(exact + _singles(after - before)) + _singles(before - after))
+
+
+def _posix_advice(spelling: str, ranges: Ranges) -> str:
+    """Neither reading would do: its writer means the class, and Python's `re` would reject what that allows."""
+    spans = "".join("-".join(map(_readable, dict.fromkeys(each))) for each in ranges)
+    way = f"negate a class of {spans}" if "^" in spelling else f"write {spans} in its place"
+    return f"Python's re has no POSIX classes, and reads {spelling} as plain characters; {way}"
+
+
+def _readable(code: int) -> str:
+    return chr(code) if chr(code).isalnum() else f"\\x{code:02x}"
 
 
 def _spelled(member: Member) -> str:

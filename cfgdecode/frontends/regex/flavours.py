@@ -3,8 +3,23 @@
 import re
 from enum import IntEnum
 
+from cfgdecode.errors import GrammarError
+
 # Plain ints: arithmetic on the enum is many times slower.
 ASCII, DOTALL, IGNORECASE, MULTILINE, VERBOSE = map(int, (re.A, re.S, re.I, re.M, re.X))
+
+_FLAG_LETTERS = {"a": ASCII, "i": IGNORECASE, "m": MULTILINE, "s": DOTALL, "x": VERBOSE}
+
+
+def flag_letters(flags: int) -> str:
+    """As they are written inside a pattern."""
+    return "".join([letter for letter, flag in _FLAG_LETTERS.items() if flags & flag]) if flags else ""
+
+
+def flags_of(letters: str) -> int:
+    if not _FLAG_LETTERS.keys() >= set(letters):
+        raise GrammarError(f"the flags must be among {''.join(_FLAG_LETTERS)}; got {letters!r:.40}")
+    return sum(_FLAG_LETTERS[letter] for letter in set(letters))
 
 
 class Flavour(IntEnum):

@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 
-from cfgdecode import Grammar, GrammarError, Tools
+from cfgdecode import Grammar, Tools
 from cfgdecode.cli import main
 
 STRING, NULL = {"type": "string"}, {"type": "null"}
@@ -71,17 +71,12 @@ def warnings_of(make, *arguments):
 @pytest.mark.parametrize(
     ("schema", "place", "advice"),
     [
-        ({"name": "a", "strict": True, "schema": RECORD}, "#", "['schema']"),
-        ({"name": "a", "description": "b", "parameters": RECORD}, "#", "['parameters']"),
-        ({"name": "a", "inputSchema": RECORD}, "#", "['inputSchema']"),
-        ({"json_schema": {"name": "a", "schema": RECORD}}, "#", "['json_schema']['schema']"),
-        ({"propertise": {}}, "#/propertise", "'properties'?"),
+        ({"type": "object", "propertise": {}}, "#/propertise", "'properties'?"),
         ({"items": {**STRING, "max_length": 3}}, "#/items/max_length", "'maxLength'?"),
         ({"items": {"ref": "#"}}, "#/items/ref", "'$ref'?"),
-        ({"require": ["a"]}, "#/require", "'required'?"),
-        ({"additionalProperty": False}, "#/additionalProperty", "'additionalProperties'?"),
-        ({"name": "f", "parameters": RECORD, "required": ["a"]}, "#", "['parameters']"),
-        ({"tpye": "string"}, "#/tpye", "'type'?"),
+        ({"type": "object", "require": ["a"]}, "#/require", "'required'?"),
+        ({"type": "object", "additionalProperty": False}, "#/additionalProperty", "'additionalProperties'?"),
+        ({"minLength": 1, "tpye": "string"}, "#/tpye", "'type'?"),
         ({**DRAFT, "items": {**STRING, "nullable": True}}, "#/items/nullable", 'Add "null" to the type'),
         ({**STRING, "nullable": "true"}, "#/nullable", "got 'true'"),
     ],
@@ -94,7 +89,7 @@ def test_a_warning_says_where_and_what_to_do(schema, place, advice):
 @pytest.mark.parametrize(
     "schema",
     [
-        {"title": "Anything", "note": "", "href": "", "x-type": "", "_format": "", "id": "a"},
+        {**STRING, "title": "Anything", "note": "", "href": "", "x-type": "", "_format": "", "id": "a"},
         {"properties": {"schema": RECORD, "propertise": STRING, "nullable": STRING}},
         {**RECORD, "schema": {}},
         {**DRAFT, "type": ["string", "null"], "nullable": True},
@@ -111,13 +106,8 @@ def test_there_are_only_so_many():
 
 
 def test_a_tool_is_named():
-    (message,) = warnings_of(Tools, [{"name": "f", "parameters": {"propertise": {}}}])
+    (message,) = warnings_of(Tools, [{"name": "f", "parameters": {"type": "object", "propertise": {}}}])
     assert message.startswith("the tool 'f': schema at #/propertise")
-
-
-def test_a_wrapper_with_a_type_is_refused_with_the_same_advice():
-    with pytest.raises(GrammarError, match=r"#/type: .*pass its \['function'\]\['parameters'\]"):
-        Grammar.from_json_schema({"type": "function", "function": {"name": "f", "parameters": RECORD}})
 
 
 @pytest.mark.filterwarnings("default")

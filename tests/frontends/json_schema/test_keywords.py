@@ -65,11 +65,17 @@ ENFORCED = {
     "exclusiveMinimum": ({"exclusiveMinimum": 0}, 5e-324, 0),
     "exclusiveMaximum": ({"maximum": 3, "exclusiveMaximum": True}, 2.9999999999999996, 3),
     "multipleOf": ({"multipleOf": 0.05}, 19.95, 19.96),
+    "x-cfgdecode-grammar": ({"x-cfgdecode-grammar": {"version": 1, "kind": "builtin", "name": "json"}}, "[1]", "[1"),
+    "x-kubernetes-int-or-string": ({"x-kubernetes-int-or-string": True}, "80%", 1.5),
+    "x-kubernetes-list-type": ({"x-kubernetes-list-type": "set"}, [1, 2], [1, 1]),
+    "x-kubernetes-embedded-resource": ({"x-kubernetes-embedded-resource": True}, {"apiVersion": "v1", "kind": "A"}, {}),
 }
 REFUSED = {
     "uniqueItems": {"items": {"type": "string"}, "not": {"uniqueItems": True}},
     "pattern": {"pattern": r"(a)\1"},
     "multipleOf": {"multipleOf": 2**30},
+    "x-kubernetes-list-map-keys": {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
+    "x-kubernetes-validations": {"x-kubernetes-validations": [{"rule": "self.a < self.b"}]},
 }
 
 
@@ -80,8 +86,13 @@ def table(header):
 
 
 def test_the_page_lists_exactly_what_is_enforced():
-    assert table("| Keywords |") == {keyword: "some" if keyword in REFUSED else "all" for keyword in KEYWORDS}
-    assert ENFORCED.keys() == KEYWORDS
+    assert table("| Keywords |") == dict.fromkeys(KEYWORDS, "all") | dict.fromkeys(REFUSED, "some") | {
+        "x-cfgdecode-grammar": "some",
+        "x-kubernetes-validations": "none",
+    }
+    # That one allows more, not less. test_dialects.py has it.
+    assert {*ENFORCED, *REFUSED} == KEYWORDS - {"x-kubernetes-preserve-unknown-fields"}
+    assert table("| Integer format |").keys() == formats.INTEGERS.keys()
     assert table("| Format |").keys() == formats.NAMES
 
 

@@ -5,6 +5,7 @@ from functools import cache
 
 from cfgdecode import ir
 from cfgdecode.frontends.json_schema.read.pattern_syntax import Parser
+from cfgdecode.frontends.json_schema.sets.shapes import ALL_INTEGERS, Bound, Numbers
 from cfgdecode.frontends.json_schema.sets.strings import Language
 from cfgdecode.ir import Regex, alt, repeat, seq
 
@@ -115,3 +116,35 @@ NAMES = frozenset([*_EXACT, *_BRACKETED])
 def language(name: str) -> Language:
     inner, outer = _BRACKETED[name]() if name in _BRACKETED else [_EXACT[name]()] * 2
     return Language(inner, outer, name)
+
+
+def _integers(low: int, high: int) -> Numbers:
+    return Numbers(Bound(low, False), Bound(high, False), ALL_INTEGERS.step, integer=True)
+
+
+# From OpenAPI's registry of formats, and Rust's schemars, which calls `isize` and `usize` "int" and "uint".
+_BITS = {"8": 8, "16": 16, "32": 32, "64": 64, "128": 128, "": 64}
+INTEGERS = {
+    **{f"int{name}": _integers(-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for name, bits in _BITS.items()},
+    **{f"uint{name}": _integers(0, 2**bits - 1) for name, bits in _BITS.items()},
+    "double-int": _integers(1 - 2**53, 2**53 - 1),
+}
+
+
+@cache
+def integer_language(name: str) -> Language:
+    """An integer format on a string, as Protocol Buffers write the integers that JavaScript cannot hold."""
+    low, high = INTEGERS[name].low, INTEGERS[name].high
+    assert low and high
+    negative = [seq("-", _from_one_to(str(-low.value)))] if low.value else []
+    regex = alt("0", _from_one_to(str(high.value)), *negative)
+    return Language(regex, regex)
+
+
+def _from_one_to(last: str) -> Regex:
+    """A smaller number is shorter, or has a lower digit at the first place where the two differ."""
+    options = [last, rf"[1-9]\d{{0,{len(last) - 2}}}"]
+    for index, digit in enumerate(map(int, last)):
+        if digit > (lowest := 0 if index else 1):
+            options.append(rf"{last[:index]}[{lowest}-{digit - 1}]\d{{{len(last) - index - 1}}}")
+    return piece("|".join(options))

@@ -6,12 +6,13 @@ This only chooses among valid values when they are written; the logic of a schem
 
 from typing import NamedTuple
 
+from cfgdecode.frontends.json_schema.read import kubernetes
 from cfgdecode.frontends.json_schema.read.logic import Logic
 from cfgdecode.frontends.json_schema.read.reader import is_nullable
 from cfgdecode.frontends.json_schema.sets.shapes import ANYTHING, ARRAY, NULL, OBJECT, Conjunction, Node, Source
 
 _IMPLIED_BY = {"properties": OBJECT, "items": ARRAY, "prefixItems": ARRAY}
-_STATING = frozenset(["type", "enum", "const"])
+_STATING = frozenset(["type", "enum", "const", kubernetes.EMBEDDED_RESOURCE])
 _MAX_DEPTH = 40
 
 

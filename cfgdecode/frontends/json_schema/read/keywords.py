@@ -5,9 +5,12 @@ from functools import lru_cache
 from typing import Any
 
 from cfgdecode.frontends.json_schema.faults import Fault, shown
+from cfgdecode.frontends.json_schema.read import kubernetes
+from cfgdecode.frontends.json_schema.sets.shapes import TYPES
 from cfgdecode.frontends.json_schema.sets.strings import Language
+from cfgdecode.frontends.recipes import KEYWORD as GRAMMAR
 
-STRING_KEYWORDS = frozenset(["minLength", "maxLength", "pattern", "format"])
+STRING_KEYWORDS = frozenset(["minLength", "maxLength", "pattern", "format", GRAMMAR])
 NUMBER_KEYWORDS = frozenset(["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"])
 ARRAY_KEYWORDS = frozenset(
     ["items", "prefixItems", "additionalItems", "minItems", "maxItems", "uniqueItems", "contains"]
@@ -20,7 +23,7 @@ DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")
 UNEVALUATED = frozenset(["unevaluatedProperties", "unevaluatedItems"])
 APPLICATORS = (*REFERENCES, "allOf", "anyOf", "oneOf", "if", *DEPENDENCIES, "not")
 LOGIC_KEYWORDS = UNEVALUATED.union(APPLICATORS)
-NESTING_KEYWORDS = ARRAY_KEYWORDS | OBJECT_KEYWORDS | LOGIC_KEYWORDS
+NESTING_KEYWORDS = ARRAY_KEYWORDS | OBJECT_KEYWORDS | LOGIC_KEYWORDS | {kubernetes.EMBEDDED_RESOURCE}
 
 _LISTS, _NUMBERS = (list, tuple), (int, float, Decimal)
 _VALUES: list[tuple[str, tuple[type, ...], str]] = [
@@ -39,6 +42,11 @@ _VALUES: list[tuple[str, tuple[type, ...], str]] = [
     ("a schema", (dict, bool), "unevaluatedProperties unevaluatedItems"),
     ("a schema or a list of them", (dict, bool, *_LISTS), "items"),
     ("a JSON value", (dict, bool, str, type(None), *_LISTS, *_NUMBERS), "const nullable"),
+    ("an object", (dict, Language), GRAMMAR),
+    ("true or false", (bool,), f"{kubernetes.INT_OR_STRING} {kubernetes.PRESERVE_UNKNOWN_FIELDS}"),
+    ("true or false", (bool,), kubernetes.EMBEDDED_RESOURCE),
+    ("a string", (str,), kubernetes.LIST_TYPE),
+    ("a list", _LISTS, f"{kubernetes.LIST_MAP_KEYS} {kubernetes.VALIDATIONS}"),
 ]
 _VALUE_TYPES = {keyword: types for _, types, keywords in _VALUES for keyword in keywords.split()}
 KEYWORDS = frozenset(_VALUE_TYPES)
@@ -74,9 +82,21 @@ def draft_of(schema: object, default: int) -> int:
     return default
 
 
+def type_named(name: object) -> str | None:
+    """Its standard spelling. Google's APIs write the names in capitals, and other tools capitalize them."""
+    return name.lower() if isinstance(name, str) and name.lower() in TYPES else None
+
+
+def is_empty_object(value: object) -> bool:
+    """PHP has one type for lists and objects, so it writes an empty object as `[]`."""
+    return isinstance(value, list) and not value
+
+
 def check_values(schema: dict[str, Any], present: frozenset[str]) -> None:
     for keyword in present:
         value, types = schema[keyword], _VALUE_TYPES[keyword]
         if type(value) not in types and (isinstance(value, bool) or not isinstance(value, types)):
+            if dict in types and is_empty_object(value):
+                continue
             expected = next(name for name, _, keywords in _VALUES if keyword in keywords.split())
             raise Fault(schema, keyword, why=f"must be {expected}; got {shown(value)}")

@@ -1,12 +1,22 @@
 """Parses ECMA-262 patterns, over code points and with the leniency of its Annex B; or Rust's, for Pydantic."""
 
 import re
+from functools import cache
+from typing import Literal
 
 from cfgdecode import ir
 from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
-from cfgdecode.frontends.ranges import DIGITS, SPACES, WORD, RangeCount, Ranges, complement, intersection
-from cfgdecode.frontends.unicode import property_ranges, unassigned_in_python, with_other_cases
+from cfgdecode.frontends.ranges import DIGITS, SPACES, WORD, RangeCount, Ranges, complement, intersection, posix_ranges
+from cfgdecode.frontends.unicode import (
+    assigned_word_characters,
+    property_ranges,
+    python_ranges,
+    unassigned_in_python,
+    with_other_cases,
+)
 from cfgdecode.limits import call_limits, check_source_size, past_limit
+
+Engine = Literal["ecma", "rust", "python"]
 
 _LITERALS = re.compile(r"[^\\^$.|?*+()\[{]+(?![?*+{])")
 _QUANTIFIER = re.compile(r"(?:([?*+])|\{([0-9]+)(,([0-9]*))?\})\??")
@@ -16,10 +26,10 @@ _GROUP = re.compile(r"\((?:\?(?:(?P<look><?[=!])|P?<[\w$]+>|(?P<on>[isu]*)(?:-(?
 _CODE = re.compile(r"x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|[ux]\{([0-9a-fA-F]{1,6})\}|c([a-zA-Z])|0(?![0-9])")
 _SURROGATE_PAIR = re.compile(r"u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 _PROPERTY = re.compile(r"\{([^}]*)\}|([A-Z])")
+_POSIX_CLASS = re.compile(r"\[:(\^?)([A-Za-z]+):\]")
 _RUST_SET_SYNTAX = re.compile(r"\[|&&|--|~~")
 _CONTROLS = {"t": 9, "n": 10, "v": 11, "f": 12, "r": 13}
 _COUNTS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
-_WORD = ir.chars(WORD)
 _DOT = ir.chars([(0x0A, 0x0A), (0x0D, 0x0D), (0x2028, 0x2029)], negated=True)
 _WIDE_DOT = ir.chars([(10, 10)], negated=True)
 _LAST_LINE_END = ir.ahead(ir.seq(ir.repeat("\n", 0, 1), ir.TEXT_END))  # Python's `$`.
@@ -31,16 +41,30 @@ class PatternError(Exception):
         self.error = error
 
 
+@cache
+def _word_ranges(engine: Engine) -> Ranges:
+    """The characters that `\\w` surely matches."""
+    if engine == "rust":
+        return assigned_word_characters()
+    return python_ranges("word") if engine == "python" else WORD
+
+
+@cache
+def _word_character(engine: Engine) -> ir.Regex:
+    return ir.chars(_word_ranges(engine))
+
+
 class Parser:
     """With `wide_dot`, a dot is all but a line feed, as most engines have it.
 
-    Pydantic hands a pattern to Rust or to Python, whose classes depend on their version of Unicode. So for `rust` the
-    result is a subset of what either matches.
+    Pydantic hands a pattern to the `engine` "rust" or "python". Their classes depend on their version of Unicode, so
+    the result is then a subset of what the engine matches.
     """
 
-    def __init__(self, pattern: str, *, rust: bool = False, wide_dot: bool = False, flags: str = "") -> None:
-        self._text, self._at, self._rust = pattern, 0, rust
-        self._dot = _WIDE_DOT if wide_dot or rust else _DOT
+    def __init__(self, pattern: str, *, engine: Engine = "ecma", wide_dot: bool = False, flags: str = "") -> None:
+        self._text, self._at, self._engine = pattern, 0, engine
+        self._for_pydantic = engine != "ecma"
+        self._dot = _WIDE_DOT if wide_dot or self._for_pydantic else _DOT
         self._flags = flags
         self._is_denied = False  # Inside a negative lookaround, where it takes a superset to leave a subset.
         self.assertions = 0  # Anchors, lookarounds and empty classes: what can leave a pattern with no match.
@@ -97,6 +121,8 @@ class Parser:
             raise self._error("there is nothing to repeat")
         if character == "{" and _DISPUTED_BRACES.match(self._text, self._at):
             raise self._error("engines disagree on these braces: write {least,most} without spaces, or escape them")
+        if (posix := _POSIX_CLASS.match(self._text, self._at)) and posix_ranges(posix[2]):
+            raise self._error(f"a POSIX class stands inside brackets: write [{posix[0]}]")
         self._at += 1
         if character == "[":
             return self._class()
@@ -105,13 +131,13 @@ class Parser:
             return ir.ANY_CHAR if "s" in self._flags else self._dot
         if character in "^$":
             self.assertions += 1
-            if character == "$" and self._rust and self._is_denied:
+            if character == "$" and self._for_pydantic and self._is_denied:
                 return _LAST_LINE_END
             return ir.TEXT_START if character == "^" else ir.TEXT_END
         if character != "\\":
             return self._set([(ord(character), ord(character))])
         letter = self._text[self._at : self._at + 1]
-        if letter in ("b", "B") or (self._rust and letter in ("A", "z", "Z")):
+        if letter in ("b", "B") or (self._for_pydantic and letter in ("A", "z", "Z")):
             self._at += 1
             self.assertions += 1
             return self._boundary(letter == "b") if letter in "bB" else ir.TEXT_START if letter == "A" else ir.TEXT_END
@@ -121,7 +147,9 @@ class Parser:
     def _boundary(self, wanted: bool) -> ir.Regex:
         self.has_boundary = True
         sides = (True, not wanted), (False, wanted)
-        return ir.alt(*(ir.seq(ir.behind(_WORD, positive=a), ir.ahead(_WORD, positive=b)) for a, b in sides))
+        word = _word_character(self._engine)
+        self._counted(_word_ranges(self._engine))
+        return ir.alt(*(ir.seq(ir.behind(word, positive=a), ir.ahead(word, positive=b)) for a, b in sides))
 
     def _group(self, depth: int) -> ir.Regex:
         found = _GROUP.match(self._text, self._at)
@@ -150,7 +178,7 @@ class Parser:
         negated = text.startswith("^", self._at)
         self._at += negated
         first = self._at
-        while not text.startswith("]", self._at) or (self._rust and self._at == first):
+        while not text.startswith("]", self._at) or (self._for_pydantic and self._at == first):
             low = self._class_member(negated)
             if text.startswith("-", self._at) and not text.startswith("-]", self._at):
                 high = self._class_member(negated, skip=1)
@@ -165,7 +193,9 @@ class Parser:
         return self._set(ranges, negated)
 
     def _class_member(self, negated: bool, skip: int = 0) -> int | Ranges:
-        if self._rust and _RUST_SET_SYNTAX.match(self._text, self._at):
+        if self._engine != "python" and (posix := _POSIX_CLASS.match(self._text, self._at + skip)):
+            return self._posix_class(posix)
+        if self._for_pydantic and _RUST_SET_SYNTAX.match(self._text, self._at):
             raise self._error("nested classes and set operations are not supported")
         self._at += skip
         if self._at >= len(self._text):
@@ -173,6 +203,15 @@ class Parser:
         self._at += 1
         character = self._text[self._at - 1]
         return self._escape(negated) if character == "\\" else ord(character)
+
+    def _posix_class(self, found: re.Match[str]) -> Ranges:
+        """ECMA-262 has none, but nobody writes `[[:alpha:]]` to mean one of "[:alph" and then a bracket."""
+        ranges = posix_ranges(found[2])
+        if ranges is None:
+            raise self._error(f"there is no POSIX class {found[0]:.80}")
+        self._at = found.end()
+        ranges = with_other_cases(ranges) if "i" in self._flags else ranges
+        return complement(ranges) if found[1] else ranges
 
     def _set(self, ranges: Ranges, negated: bool = False) -> ir.Regex:
         if "i" in self._flags:
@@ -214,17 +253,19 @@ class Parser:
             return code
         if letter in "123456789k":
             raise self._error("a backreference cannot be enforced")
-        if letter not in "tnvfrb" and ((letter.isascii() and letter.isalnum()) or (self._rust and letter in "<>")):
+        if letter not in "tnvfrb" and (
+            (letter.isascii() and letter.isalnum()) or (self._for_pydantic and letter in "<>")
+        ):
             raise self._error(f"the escape \\{letter} is not supported")
         self._at += 1
         return 8 if letter == "b" else _CONTROLS.get(letter, ord(letter))
 
     def _named_class(self, letter: str, generous: bool) -> Ranges:
-        widen = self._rust and generous
+        widen = self._for_pydantic and generous
         if letter == "s":
-            return SPACES + ([(0x1C, 0x1F), (0x85, 0x85)] if widen else [(0xFEFF, 0xFEFF)] * (not self._rust))
+            return SPACES + ([(0x1C, 0x1F), (0x85, 0x85)] if widen else [(0xFEFF, 0xFEFF)] * (not self._for_pydantic))
         if letter == "w":
-            return [*WORD, (0x80, ir.LAST_CODE_POINT)] if widen else WORD
+            return _word_ranges(self._engine) + (unassigned_in_python() if widen and self._engine == "rust" else [])
         if letter == "d" and not widen:
             return DIGITS
         name = "Nd"
@@ -235,6 +276,6 @@ class Parser:
         ranges = property_ranges(name)
         if ranges is None:
             raise self._error(f"there is no Unicode property {name!r:.80}")
-        if not self._rust or name == "Any":
+        if not self._for_pydantic or name == "Any":
             return ranges
         return ranges + unassigned_in_python() if widen else intersection(ranges, complement(unassigned_in_python()))

@@ -3,35 +3,33 @@
 from __future__ import annotations
 
 from cfgdecode import ir
-from cfgdecode.frontends.json_schema.read.pattern_syntax import Parser
+from cfgdecode.frontends.json_schema.read.pattern_syntax import Engine, Parser
 from cfgdecode.frontends.json_schema.sets.strings import Language, factors
 from cfgdecode.frontends.memos import Memo
+from cfgdecode.frontends.unicode import unassigned_in_python
 from cfgdecode.limits import call_limits
-
-_ASCII_TEXT = ir.repeat(ir.chars([(0, 0x7F)]))
-
 
 _languages: Memo[Language] = Memo()
 
 
-def search_language(pattern: str, rust: bool = False) -> Language:
+def search_language(pattern: str, engine: Engine = "ecma") -> Language:
     """The strings in which `pattern` is found. Raises PatternError."""
-    key = pattern, rust, call_limits()
+    key = pattern, engine, call_limits()
     language = _languages.known.get(key)
     if language is None:
-        language = _search_language(pattern, rust)
+        language = _search_language(pattern, engine)
         _languages.keep(key, language, language.length + language.ranges)
     return language
 
 
-def _search_language(pattern: str, rust: bool) -> Language:
-    parser = Parser(pattern, rust=rust)
+def _search_language(pattern: str, engine: Engine) -> Language:
+    parser = Parser(pattern, engine=engine)
     inner, anchors = _searched(parser.parse())
     plain = anchors == parser.assertions
     outer = inner
-    if rust and parser.has_boundary:
-        outer = inner = ir.both(inner, _ASCII_TEXT)
-    elif parser.has_dot and not rust:
+    if engine == "rust" and parser.has_boundary:  # Rust may know newer letters, and see no boundary beside them.
+        outer = inner = ir.both(inner, ir.repeat(ir.chars(unassigned_in_python(), negated=True)))
+    elif parser.has_dot and engine == "ecma":
         wide, _ = _searched(Parser(pattern, wide_dot=True).parse())
         outer = wide if plain else ir.alt(inner, wide)
     first = inner[1] if isinstance(inner, tuple) and inner[0] == ir.SEQ else inner

@@ -1,6 +1,8 @@
 """Reads the keywords of one subschema that speak of the value itself or of its children."""
 
+import json
 from collections.abc import Callable
+from dataclasses import replace
 from fractions import Fraction
 from itertools import islice
 from typing import Any
@@ -9,8 +11,8 @@ from cfgdecode import ir
 from cfgdecode.errors import LimitExceeded
 from cfgdecode.frontends.json_schema.budget import Budget
 from cfgdecode.frontends.json_schema.faults import Fault, shown, way_out
-from cfgdecode.frontends.json_schema.read import formats, keywords, patterns, remarks, values
-from cfgdecode.frontends.json_schema.read.keywords import LOGIC_KEYWORDS, NESTING_KEYWORDS
+from cfgdecode.frontends.json_schema.read import formats, grammars, keywords, kubernetes, patterns, remarks, values
+from cfgdecode.frontends.json_schema.read.keywords import LOGIC_KEYWORDS, NESTING_KEYWORDS, is_empty_object, type_named
 from cfgdecode.frontends.json_schema.read.pattern_syntax import PatternError
 from cfgdecode.frontends.json_schema.read.references import Resolver, Scope
 from cfgdecode.frontends.json_schema.sets import scalars
@@ -41,7 +43,9 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
     keys_named,
 )
 from cfgdecode.frontends.json_schema.sets.strings import Language
+from cfgdecode.frontends.json_text import json_size
 from cfgdecode.frontends.ranges import RangeCount
+from cfgdecode.frontends.recipes import KEYWORD
 
 _TYPE_ALONE = frozenset(["type"])
 _REFERENCE_ALONE = frozenset(["$ref"])
@@ -57,6 +61,7 @@ class Reader:
         self.algebra = Algebra(self.read, self._budget)
         self.remarks: dict[tuple[int, object], Fault] = {}  # They become warnings.
         self._languages: dict[str, Language] = {}
+        self._grammars: dict[str, Language] = {}  # By the JSON text of their data.
         self._range_count = RangeCount()
         self._pattern_keys: dict[str, Node] = {}
         self._targets: dict[tuple[Scope, str], Node] = {}
@@ -66,6 +71,8 @@ class Reader:
         if not isinstance(raw, dict):
             if raw is True or raw is False:
                 return ANYTHING if raw else NEVER
+            if is_empty_object(raw):
+                return ANYTHING
             raise Fault(holder, step, why=f"a schema must be an object, true or false; got {shown(raw)}")
         present = scope.keywords.intersection(raw)
         if not remarks.UNREMARKABLE.issuperset(raw) and len(self.remarks) < _MAX_REMARKS:
@@ -119,8 +126,10 @@ class Reader:
             elif isinstance(whole, Arrays):
                 if not present.isdisjoint(keywords.ARRAY_KEYWORDS):
                     shape = self._arrays(source, annotating)
-            elif isinstance(whole, Numbers) and not present.isdisjoint(keywords.NUMBER_KEYWORDS):
-                shape = read_numbers(raw, present, whole)
+            elif isinstance(whole, Numbers):
+                shape = numbers = formats.INTEGERS.get(raw["format"], whole) if "format" in present else whole
+                if not present.isdisjoint(keywords.NUMBER_KEYWORDS):
+                    shape = read_numbers(raw, present, numbers)
             if shape:
                 shapes.append(shape)
         if shapes == WHOLE_KINDS:
@@ -129,6 +138,12 @@ class Reader:
             shapes = self.algebra.intersect(values.constant_shapes(raw["enum"], raw, "enum", self._budget), shapes)
         if "const" in present:
             shapes = self.algebra.intersect(values.constant_shapes([raw["const"]], raw, "const", self._budget), shapes)
+        if not present.isdisjoint(kubernetes.KEYWORDS):
+            for schema in kubernetes.standard_schemas(raw, present):
+                restated = self.algebra.shapes(self.node(schema, source.scope, None, ""))
+                # A fault in the array is to be reported where the extension stands.
+                restated = [replace(x, unique=raw) if isinstance(x, Arrays) and x.unique else x for x in restated]
+                shapes = self.algebra.intersect(restated, shapes)
         return shapes
 
     def _follow_aliases(self, raw: Raw, scope: Scope) -> Node:
@@ -155,12 +170,13 @@ class Reader:
     def _arrays(self, source: Source, annotating: bool) -> Arrays | None:
         raw, present = source.raw, source.keywords
         arrays, rest = Arrays(), "items"
-        if "items" in present and isinstance(raw["items"], list | tuple):
-            if "prefixItems" in present:
+        lists_items = "items" in present and isinstance(raw["items"], list | tuple)
+        if "prefixItems" in present:
+            if lists_items and not is_empty_object(raw["items"]):
                 raise Fault(raw, "items", why="must be one schema, since prefixItems is there too")
-            arrays.prefix, rest = tuple(self.children(source, "items")), "additionalItems"
-        elif "prefixItems" in present:
             arrays.prefix = tuple(self.children(source, "prefixItems"))
+        elif lists_items:
+            arrays.prefix, rest = tuple(self.children(source, "items")), "additionalItems"
         if rest in present:
             arrays.rest = self.child(source, rest)
         if annotating:
@@ -223,6 +239,18 @@ class Reader:
                 raise Fault(holder, keyword, *path, why=f"{error}. {way_out(keyword)}", error=kind) from None
         return None if language.inner is ir.ANY_TEXT else language
 
+    def _grammar(self, raw: Raw) -> Language:
+        """A type repeats a grammar for each field that has it. It is compiled once."""
+        if isinstance(given := raw[KEYWORD], Language):
+            return given
+        if (size := json_size(raw[KEYWORD])) is None:
+            raise Fault(raw, KEYWORD, why="it contains itself")
+        self._budget.add_constants(0, size)
+        key = json.dumps(raw[KEYWORD], default=repr, skipkeys=True)
+        if key not in self._grammars:
+            self._grammars[key] = grammars.language_of_keyword(raw, size)
+        return self._grammars[key]
+
     def _strings(self, raw: Raw, present: frozenset[str]) -> Strings | None:
         least = values.count(raw, "minLength") if "minLength" in present else 0
         most = values.count(raw, "maxLength") if "maxLength" in present else ENDLESS
@@ -233,6 +261,10 @@ class Reader:
                 matched = (language,)
         if "format" in present and raw["format"] in formats.NAMES:
             matched += (formats.language(raw["format"]),)
+        elif "format" in present and raw["format"] in formats.INTEGERS and "type" in present:
+            matched += (formats.integer_language(raw["format"]),)
+        if KEYWORD in present:
+            matched += (self._grammar(raw),)
         if least > most:
             return None
         return Strings(least, most, matched) if matched or least or most < ENDLESS else ALL_STRINGS
@@ -282,13 +314,12 @@ def _is_alias(raw: Raw, scope: Scope) -> bool:
 
 def _types(raw: Raw) -> list[Shape]:
     names = raw["type"]
-    try:
-        if isinstance(names, str):
-            return TYPES[names].shapes or []
-        shapes = [shape for name in dict.fromkeys(names) for shape in TYPES[name].shapes or ()]
-    except (KeyError, TypeError):
-        why = f"the types are {', '.join(TYPES)}; got {shown(names)}"
-        raise Fault(raw, "type", why=f"{why}. {advice}" if (advice := remarks.wrapped_schema(raw)) else why) from None
+    if type(names) is str and names in TYPES:
+        return TYPES[names].shapes or []
+    standard = dict.fromkeys(map(type_named, [names] if isinstance(names, str) else names))
+    if None in standard:
+        raise Fault(raw, "type", why=f"the types are {', '.join(TYPES)}; got {shown(names)}")
+    shapes = [shape for name in standard if name for shape in TYPES[name].shapes or ()]
     return [shape for shape in shapes if shape is not ALL_INTEGERS or ALL_NUMBERS not in shapes]
 
 

@@ -9,9 +9,10 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from cfgdecode.errors import advice
 from cfgdecode.frontends.json_schema.faults import Fault, shown
-from cfgdecode.frontends.json_schema.read.keywords import LATEST, draft_of, keywords_of
+from cfgdecode.frontends.json_schema.read.keywords import LATEST, draft_of, is_empty_object, keywords_of
+from cfgdecode.frontends.recipes import KEYWORD
 
-_DATA = frozenset(["enum", "const", "default", "examples"])
+_DATA = frozenset(["enum", "const", "default", "examples", KEYWORD])
 _SCHEMA_MAPS = frozenset(
     ["properties", "patternProperties", "$defs", "definitions", "dependencies", "dependentSchemas"]
 )
@@ -125,6 +126,8 @@ class Resolver:
                 target = resource.contents[0][fragment]
         except (LookupError, TypeError, ValueError):
             raise Fault(schema, keyword, why=f"{shown(reference)} leads nowhere") from None
+        if is_empty_object(target):
+            target = True
         if not isinstance(target, dict | bool):
             raise Fault(schema, keyword, why=f"{shown(reference)} leads to {shown(target)}, which is not a schema")
         name = _RECURSIVE if keyword == "$recursiveRef" else fragment

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
 
 from cfgdecode.frontends.json_schema.faults import Fault, shown
 from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS
@@ -12,8 +11,8 @@ _ANNOTATIONS = (
     "$schema $id id $anchor $dynamicAnchor $recursiveAnchor $vocabulary $comment $defs definitions title description "
     "default examples example deprecated readOnly writeOnly contentEncoding contentMediaType contentSchema"
 )
-UNREMARKABLE = KEYWORDS.union(_ANNOTATIONS.split()) - {"nullable"}
-_WRAPPING_KEYS = "schema", "parameters", "inputSchema", "input_schema", "json_schema", "function"
+ANNOTATIONS = frozenset(_ANNOTATIONS.split())
+UNREMARKABLE = (KEYWORDS | ANNOTATIONS) - {"nullable"}
 _SHORTEST_WITH_TYPOS = 4  # Shorter keywords are one letter away from too many other words.
 _LONGEST_WORD = 30
 
@@ -27,31 +26,15 @@ def about_keys(raw: Raw, enforced: frozenset[str], ignored: frozenset[str]) -> I
                 yield Fault(raw, word, why=f"it has no effect unless it is true; got {shown(value)}")
             elif word not in enforced:
                 yield Fault(raw, word, why='it has no effect under a $schema. Add "null" to the type')
-        elif word not in UNREMARKABLE and (meant := _near_miss(word)) and meant not in raw:
+        elif word not in UNREMARKABLE and (meant := near_miss(word)) and meant not in raw:
             yield Fault(raw, word, why=f"it is no keyword, and constrains nothing. Did you mean {meant!r}?")
-
-
-def is_bare(root: Any) -> bool:
-    """Whether it has no keyword but those that writers misplace beside a tool's parameters."""
-    return isinstance(root, dict) and KEYWORDS.intersection(root) <= {"required", "additionalProperties"}
-
-
-def wrapped_schema(root: Any) -> str | None:
-    """For a request or a tool's definition in place of a schema, the advice to pass what it holds."""
-    path = ""
-    while isinstance(root, dict) and (not path or KEYWORDS.isdisjoint(root)) and len(path) < _LONGEST_WORD:
-        key = next((key for key in _WRAPPING_KEYS if isinstance(root.get(key), dict)), None)
-        if key is None:
-            break
-        root, path = root[key], f"{path}[{key!r}]"
-    return f"It looks like a wrapper: pass its {path}" if path else None
 
 
 def _allows_null(raw: Raw) -> bool:
     return isinstance(raw.get("type"), list | tuple) and "null" in raw["type"]
 
 
-def _near_miss(word: object) -> str | None:
+def near_miss(word: object) -> str | None:
     """The keyword that it differs from by its case and punctuation, and by one letter or one swap of two at most.
 
     difflib would take longer than all the rest of reading a usual schema.

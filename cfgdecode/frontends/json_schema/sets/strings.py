@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends import languages
+from cfgdecode.frontends.composition.nodes import Node
 from cfgdecode.frontends.json_schema.faults import shown, way_out
 
 
@@ -23,6 +24,7 @@ class Language:
     length: int = 0  # Of its pattern.
     ranges: int = 0  # That its character classes stand for.
     program: ir.Program | None = None  # If no expression can say it, the strings are this one's sentences.
+    source: Node | None = None  # The grammar that it stands for, if any.
 
     def holds(self, text: str) -> bool:
         if self.program:

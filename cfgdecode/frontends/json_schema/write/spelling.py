@@ -6,7 +6,7 @@ from json.encoder import encode_basestring
 from typing import Any, NamedTuple, Protocol
 
 from cfgdecode import ir
-from cfgdecode.errors import CfgdecodeError
+from cfgdecode.errors import CfgdecodeError, GrammarError
 from cfgdecode.frontends.json_schema.faults import Fault
 from cfgdecode.frontends.json_schema.sets.emptiness import Emptiness
 from cfgdecode.frontends.json_schema.sets.scalars import is_writable, sole_program, string_regex
@@ -237,6 +237,8 @@ class Speller:
         elif shape is ALL_NUMBERS or shape is ALL_INTEGERS:
             symbol = self.terminal(_ANY_NUMBER if shape is ALL_NUMBERS else _ANY_INTEGER)
         elif isinstance(shape, Strings) and (program := sole_program(shape)):
+            if self.options.excluded:
+                raise GrammarError("a string that follows a grammar with rules cannot be kept from holding a marker")
             quote = self.terminal('"')
             symbol = self.rule([(quote, self.with_role(program, ir.JSON_PART), quote)])
         elif isinstance(shape, Strings):

@@ -1,0 +1,85 @@
+"""From a grammar's nodes and recipes to its data."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from cfgdecode import ir
+from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.composition.nodes import Kind, Node, Token
+from cfgdecode.frontends.recipes import Recipe
+from cfgdecode.frontends.regex.printing import pattern_of
+from cfgdecode.limits import call_limits
+from cfgdecode.serialization.kinds import KINDS, VERSION
+
+
+def to_data(root: Node) -> dict[str, Any]:
+    """Each distinct part is written once, however often it is used. Nothing recurses: a grammar may be very deep."""
+    entries: list[dict[str, Any]] = []
+    by_text: dict[str, int] = {}
+    # Each use of a Grammar as a part has a node of its own, and they share its recipe.
+    numbers: dict[int, int] = {}
+    recipes: dict[int, Recipe] = {}
+
+    def identity(node: Node) -> int:
+        return id(node.recipe or node)
+
+    waiting = [root]
+    while waiting:
+        if (key := identity(node := waiting[-1])) in numbers:
+            waiting.pop()
+        elif key not in recipes:
+            recipes[key] = _recipe_of(node)
+            waiting += reversed(list(_nodes_in(recipes[key].fields)))
+        else:
+            entry = _entry(recipes[key], lambda part: numbers[identity(part)])
+            numbers[key] = by_text.setdefault(json.dumps(entry), len(entries))
+            entries += [entry] * (numbers[key] == len(entries))
+    *parts, whole = entries
+    return {"version": VERSION, **whole, **({"parts": parts} if parts else {})}
+
+
+def _recipe_of(node: Node) -> Recipe:
+    if node.recipe is not None:
+        recipe: Recipe = node.recipe() if callable(node.recipe) else node.recipe
+        return recipe
+    match node.kind, node.data:
+        case Kind.LITERAL | Kind.MARKER, text:
+            return Recipe("literal" if node.kind is Kind.LITERAL else "marker", {"text": text})
+        case Kind.TOKENS, ([token], False):
+            return Recipe("token", {"token": token})
+        case Kind.SEQUENCE, str(name):
+            return Recipe("named", {"of": node.children[0], "name": name})
+        case Kind.SEQUENCE | Kind.CHOICE, _:
+            return Recipe("sequence" if node.kind is Kind.SEQUENCE else "choice", {"of": node.children})
+        case Kind.REPEAT, (least, most):
+            return Recipe("repeat", {"of": node.children[0], "at_least": least, "at_most": most})
+        case Kind.FREE_TEXT, text if not text.takes_special and text.ending is None:
+            return Recipe("text_without", {"markers": text.rivals, "max_chars": text.max_chars})
+        case Kind.FREE_TEXT, text if not text.takes_special and text.rivals == (text.ending,):
+            if isinstance(text.ending, Token):
+                return Recipe("text_until_token", {"token": text.ending.key, "max_chars": text.max_chars})
+            return Recipe("text_until", {"marker": text.ending, "excluded": text.excluded, "max_chars": text.max_chars})
+        case Kind.PROGRAM, (ir.Program(terminals=[(regex, ir.ANY_END)], rules=[], ignored=[]), _):
+            # Such as the whitespace that `Tools` allows, which has no source of its own.
+            if (source := pattern_of(regex, call_limits().source_size, lookarounds=True)) is not None:
+                return Recipe("regex", {"source": source})
+    raise GrammarError("the grammar has a part whose source is not known, so it cannot be written as data")
+
+
+def _nodes_in(fields: Mapping[str, Any]) -> Iterator[Node]:
+    parts = fields.get("of", ())
+    yield from [parts] if isinstance(parts, Node) else parts
+    yield from fields.get("declared", {}).values()
+
+
+def _entry(recipe: Recipe, number_of: Callable[[Node], int]) -> dict[str, Any]:
+    def written(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: written(each) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(written, value))
+        return number_of(value) if isinstance(value, Node) else value
+
+    fields = written(recipe.fields)
+    return {"kind": recipe.kind} | {name: x for name, x in fields.items() if x != KINDS[recipe.kind][name].default}
