@@ -68,9 +68,9 @@ class Vocabulary:
         `eos_token_ids` defaults to the tokenizer's end-of-sequence token, or else its separator.
         """
         revision, own_end = tokenizers.revision(tokenizer), tokenizers.end_id(tokenizer)
-        if eos_token_ids is None and own_end is None:
-            raise VocabularyError("the tokenizer has no end-of-sequence token: pass eos_token_ids")
         wanted = own_end if eos_token_ids is None else one_or_many(eos_token_ids)
+        if wanted is None:
+            raise VocabularyError("the tokenizer has no end-of-sequence token: pass eos_token_ids")
         known = _remembered.get(tokenizer)
         if known is None or known[0] != revision:
             with _reading:

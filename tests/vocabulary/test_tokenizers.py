@@ -218,6 +218,42 @@ def test_a_python_tokenizer_of_no_known_kind_is_refused():
         Vocabulary.from_transformers(Shouting())
 
 
+class Wrapper:
+    """As the servers' own classes, which have only a part of transformers' interface."""
+
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+
+@pytest.mark.parametrize("name", ["sp", "sp_model"])
+def test_a_wrapped_sentencepiece_model_is_read_as_transformers_reads_it(name):
+    usual = mistral_in_sentencepiece(None)
+    wrapper = Wrapper(eos_token_id=2, **{name: usual.sp_model})
+    read, expected = (tokens_of(Vocabulary.from_transformers(each)).table for each in (wrapper, usual))
+    assert read[:5] == expected[:5]
+    assert pickle.loads(pickle.dumps(read.encode))("a b") == expected.encode("a b")
+    with pytest.raises(VocabularyError, match="no end-of-sequence token"):
+        Vocabulary.from_transformers(Wrapper(eos_token_id=-1, **{name: usual.sp_model}))
+
+
+def test_a_wrapped_tiktoken_encoding():
+    encoding = llama3_encoding()
+    vocabulary = Vocabulary.from_transformers(Wrapper(eos_token_id=128009, tokenizer=encoding))
+    assert tokens_of(vocabulary).texts == tokens_of(Vocabulary.from_tiktoken(encoding, eos_token_ids=0)).texts
+
+
+def test_a_tokenizer_that_lacks_a_part_of_the_interface_is_refused_with_the_cause():
+    class Partial(Wrapper):
+        def __len__(self):
+            return 1
+
+    with pytest.raises(VocabularyError, match=r"reading Wrapper raised TypeError: .*len"):
+        Vocabulary.from_transformers(Wrapper(convert_ids_to_tokens=list))
+    tokenizer = Partial(convert_ids_to_tokens=list, decode=str, all_special_ids=[], eos_token_id=0)
+    with pytest.raises(VocabularyError, match=r"reading Partial raised AttributeError: .*added_tokens_decoder"):
+        Vocabulary.from_transformers(tokenizer)
+
+
 @pytest.mark.parametrize("wrong", ["gpt2", None, 3])
 def test_what_is_no_tokenizer(wrong):
     with pytest.raises(ArgumentTypeError, match="transformers tokenizer"):
