@@ -2,21 +2,22 @@
 
 That host calls a processor from C. If it raises, the exception is only printed and the token is sampled unmasked.
 So this one never does: it ends the output, and keeps the exception for the end of its `with` block.
+Outside a block, the exception is raised where the host next turns tokens into text, which a completion does at once.
 """
 
 from __future__ import annotations
 
 import logging
-import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cfgdecode import _core
 from cfgdecode.arguments import whole_number
-from cfgdecode.errors import ArgumentError, BudgetWarning
+from cfgdecode.errors import ArgumentError, BudgetWarning, warn
 from cfgdecode.grammar import Grammar
 from cfgdecode.matcher import Matcher
 from cfgdecode.vocabulary import Vocabulary, tokens_of
@@ -28,6 +29,7 @@ __all__ = ["LogitsProcessor"]
 
 _logger = logging.getLogger("cfgdecode")
 _MINUS_INFINITY_BITS = 0xFF80_0000
+_SHORTENED = "the output was shortened to fit in the token limit, so it may lack values or have made-up ones"
 
 Scores = NDArray[np.float32]
 
@@ -36,6 +38,7 @@ class LogitsProcessor:
     """Lets a `llama_cpp.Llama` write only sentences of `grammar`. Generate inside its `with` block.
 
     With `max_tokens`, the same as the completion gets, every output is complete within that many tokens.
+    As for the completion, None, 0 and below mean no limit.
     `canonical` is that of a `Matcher`.
     """
 
@@ -43,12 +46,13 @@ class LogitsProcessor:
         self._grammar, self._llama = grammar, llama
         self._vocabulary = Vocabulary.from_llama_cpp(llama)
         self._canonical = canonical if tokens_of(self._vocabulary).table.encode else False
-        self._max_tokens = None if max_tokens is None else whole_number(max_tokens, "max_tokens")
+        is_unlimited = max_tokens is None or (isinstance(max_tokens, Integral) and max_tokens <= 0)
+        self._max_tokens = None if is_unlimited else whole_number(max_tokens, "max_tokens")
         self._matcher = self._new_matcher(self._max_tokens)
         self._bitmask = np.empty((1, -(-len(self._vocabulary) // 32)), dtype=np.int32)
         self._ids: bytes | None = None  # What the last call was shown.
         self._sampler: object = None
-        self._is_stopping = False
+        self._is_stopping = self._is_shortened = False  # Both are about the current completion.
         self._failure: BaseException | None = None
         self._begin_block(is_open=False)
 
@@ -57,7 +61,7 @@ class LogitsProcessor:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        failure, was_called, was_hurried = self._failure, self._was_called, self._was_hurried
+        failure, was_called, shortened = self._failure, self._was_called, self._shortened_in_block
         self._begin_block(is_open=False)
         if failure is not None:
             raise failure
@@ -66,8 +70,8 @@ class LogitsProcessor:
                 "the processor was never called, so nothing was constrained: pass it as logits_processor, "
                 "with no logit_bias, and read a stream inside the with block"
             )
-        if kind is None and was_hurried:
-            warnings.warn("the output was ended early to fit in the token limit", BudgetWarning, stacklevel=2)
+        for _completion in range(shortened if kind is None else 0):
+            warn(_SHORTENED, BudgetWarning, each_time=True)
 
     def __iter__(self) -> Iterator[Self]:
         """The host loops over its argument. Given a lone processor that was not iterable, it would go on unmasked."""
@@ -83,6 +87,7 @@ class LogitsProcessor:
             self._is_stopping = True
             if not self._is_open:
                 _logger.error("the output was stopped, and is not complete", exc_info=error)
+                _raise_on_detokenizing(self._llama, error)
             elif self._failure is None:
                 self._failure = error
         stop = np.full(len(scores), -np.inf, dtype=np.float32)
@@ -90,7 +95,7 @@ class LogitsProcessor:
         return stop
 
     def _begin_block(self, *, is_open: bool) -> None:
-        self._is_open, self._was_called, self._was_hurried = is_open, False, False
+        self._is_open, self._was_called, self._shortened_in_block = is_open, False, 0
         self._failure = None
 
     def _new_matcher(self, max_tokens: int | None) -> Matcher:
@@ -104,7 +109,7 @@ class LogitsProcessor:
         ids, before = input_ids.tobytes(), self._ids if sampler is self._sampler else None
         self._sampler, self._ids = sampler, ids
         if before is None or not ids.startswith(before):
-            self._is_stopping = False
+            self._is_stopping = self._is_shortened = False
             room = self._llama.n_ctx() - len(input_ids)
             self._matcher = self._new_matcher(None if self._max_tokens is None else min(self._max_tokens, room))
         elif not self._is_stopping:  # There are several if the host skipped us, as after another processor's exception.
@@ -118,10 +123,28 @@ class LogitsProcessor:
             )
         self._matcher.fill_bitmask(self._bitmask)
         masked = _apply(scores, self._bitmask)
-        if not self._was_hurried and _core.is_narrowed(self._matcher):
+        if not self._is_shortened and _core.is_narrowed(self._matcher):
             _core.fill_unbudgeted(self._matcher, self._bitmask)
-            self._was_hurried = bool(_apply(scores, self._bitmask).max() > masked.max())
+            self._is_shortened = bool(_apply(scores, self._bitmask).max() > masked.max())
+            if self._is_shortened and self._is_open:
+                self._shortened_in_block += 1
+            elif self._is_shortened:
+                warn(_SHORTENED, BudgetWarning, each_time=True)
         return masked
+
+
+def _raise_on_detokenizing(llama: Any, error: BaseException) -> None:
+    """Once. A completion that has met its stop token calls `detokenize` before it returns or yields anything more."""
+    own = vars(llama).get("detokenize")
+
+    def raising(*_: Any, **__: Any) -> NoReturn:
+        del llama.detokenize
+        if own is not None:
+            llama.detokenize = own
+        raise error
+
+    if getattr(own, "__code__", None) is not raising.__code__:  # The first failure is the one to tell of.
+        llama.detokenize = raising
 
 
 def _apply(scores: Scores, bitmask: NDArray[np.int32]) -> Scores:

@@ -3,6 +3,7 @@
 import importlib
 import re
 import sys
+import warnings
 from types import SimpleNamespace
 
 import numpy as np
@@ -93,9 +94,31 @@ def test_a_failure_ends_the_text_and_the_block_raises_it(llama, monkeypatch, err
     assert texts == ["bb", "bbbb", "bbbb"]
 
 
-def test_outside_a_block_a_failure_is_logged(llama, monkeypatch, caplog):
-    assert llama([4], [LogitsProcessor(SENTENCE, llama)], failing_at(3, DeadEnd("no way on"), monkeypatch)) == "bb"
-    assert "no way on" in caplog.text
+def test_outside_a_block_the_completion_raises_the_failure(llama, monkeypatch, caplog):
+    processor = LogitsProcessor(Grammar.from_regex("b{4}"), llama)
+    with pytest.raises(DeadEnd, match="no way on"):
+        llama([4], [processor], failing_at(3, DeadEnd("no way on"), monkeypatch))
+    assert "no way on" in caplog.text and "detokenize" not in vars(llama)
+    monkeypatch.setattr(Matcher, "fill_bitmask", _core.Matcher.fill_bitmask)
+    assert llama([4], [processor]) == "bbbb"
+
+
+def test_every_shortened_completion_warns_once_inside_a_block_or_not(llama):
+    processor = LogitsProcessor(SENTENCE, llama, max_tokens=4)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")  # Python's own setting, which shows a message once for each line.
+        for _ in range(2):
+            llama([4], [processor])
+            with processor:
+                llama([4], [processor])
+                llama([4], [processor])
+    assert [each.category for each in caught] == [BudgetWarning] * 6
+
+
+@pytest.mark.parametrize("max_tokens", [None, 0, -1])
+def test_no_limit_is_said_as_the_host_says_it(llama, max_tokens):
+    with LogitsProcessor(SENTENCE, llama, max_tokens=max_tokens) as processor:
+        assert llama([4], [processor]) == "b" * 11
 
 
 def test_a_token_that_escaped_the_mask_is_a_failure(llama):

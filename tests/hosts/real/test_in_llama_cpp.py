@@ -130,6 +130,29 @@ def test_a_failure_ends_the_text_and_is_raised(llama, through_outlines):
     assert re.fullmatch("[a-q ]{0,49}", texts[0])
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_outside_a_block_the_completion_raises_the_failure(llama, stream):
+    processor = LogitsProcessor(Grammar.from_regex(f"[a-q ]{{{60 + stream}}}"), llama)
+    before = set_limits(work_per_step=1)
+    try:
+        with pytest.raises(LimitExceeded, match="work_per_step"):
+            list(llama("Once upon a", logits_processor=[processor], stream=stream))
+    finally:
+        set_limits(**before._asdict())
+    assert complete(llama, YEAR_PROMPT, LogitsProcessor(YEAR, llama))["text"] == "1789"
+
+
+def test_outside_a_block_a_shortened_completion_warns(llama):
+    with pytest.warns(BudgetWarning, match="made-up"):
+        complete(llama, "Once upon a", LogitsProcessor(Grammar.from_regex(SENTENCE), llama, max_tokens=4), max_tokens=4)
+
+
+@pytest.mark.parametrize("max_tokens", [None, 0, -1])
+def test_no_limit(llama, max_tokens):
+    with LogitsProcessor(YEAR, llama, max_tokens=max_tokens) as processor:
+        assert complete(llama, YEAR_PROMPT, processor, max_tokens=max_tokens)["text"] == "1789"
+
+
 def test_logit_bias_makes_the_host_drop_the_processor_and_that_is_raised(llama):
     try:
         with LogitsProcessor(YEAR, llama) as processor:
