@@ -37,10 +37,10 @@ _HIGHEST = {"nesting": 500}  # The C stack and `pickle` must be able to follow t
 class Allowance:
     """What one call may use. Its limits never change. The core's workspace reads it too."""
 
-    __slots__ = ("_began", "_characters", "_not_before", "limits", "unmeasured")
+    __slots__ = ("_began", "_characters", "_not_before", "is_timed", "limits", "unmeasured")
 
     def __init__(self, limits: Limits, *, is_timed: bool = False) -> None:
-        self.limits, self._characters = limits, 0
+        self.limits, self.is_timed, self._characters = limits, is_timed, 0
         self.unmeasured: list[object] = []  # Sources that are no texts. Most calls end before their size matters.
         self._began = time.thread_time() if is_timed else 0.0
         # The wall's clock is the cheaper one to read, and is never behind.
@@ -93,9 +93,9 @@ def one_call(function: Callable[P, T]) -> Callable[P, T]:
 
     @wraps(function)
     def as_one_call(*arguments: P.args, **options: P.kwargs) -> T:
-        if (outer := OF_CALL.get()) and outer is not OF_PROCESS:
+        if _current().is_timed:
             return function(*arguments, **options)
-        holder = [Allowance(get_limits(), is_timed=True)]
+        holder = [Allowance(call_limits(), is_timed=True)]
         before = OF_CALL.set(holder)
         try:
             return function(*arguments, **options)
@@ -106,9 +106,40 @@ def one_call(function: Callable[P, T]) -> Callable[P, T]:
     return as_one_call
 
 
+class OtherDefaults:
+    """Gives some calls other default limits, and leaves the rest of the process alone.
+
+    A limit that CFGDECODE_LIMITS names, or that `set_limits` has moved from its default, holds for those calls too.
+    """
+
+    def __init__(self, **defaults: int) -> None:
+        named = _from_environment(os.environ.get(_VARIABLE, ""))
+        self._defaults = {name: named.get(name, value) for name, value in defaults.items()}
+        self._known = self._derive()
+
+    def call(self, function: Callable[P, T], /, *arguments: P.args, **options: P.kwargs) -> T:
+        if self._known[0] is not OF_PROCESS[0]:
+            self._known = self._derive()
+        before = OF_CALL.set(self._known[1])
+        try:
+            return function(*arguments, **options)
+        finally:
+            OF_CALL.reset(before)
+
+    def _derive(self) -> tuple[Allowance, list[Allowance]]:
+        """The process's allowance, and what these calls get while that holds."""
+        process, usual = OF_PROCESS[0], Limits()
+        unset = {
+            name: value
+            for name, value in self._defaults.items()
+            if getattr(process.limits, name) == getattr(usual, name)
+        }
+        return process, [Allowance(process.limits._replace(**unset))]
+
+
 def note_source(value: object) -> None:
     """As `check_source_size`, it earns the call more time. It is for a source that is already parsed."""
-    if (allowance := _current()) is not OF_PROCESS[0]:
+    if (allowance := _current()).is_timed:
         allowance.unmeasured.append(value)
 
 

@@ -17,8 +17,11 @@ client = OpenAI(base_url=sys.argv[1], api_key="unused")
 reply = client.chat.completions.create(
     model=client.models.list().data[0].id,
     messages=[{"role": "user", "content": "Write SQL for the name and email of all users."}],
-    max_tokens=16,
+    max_tokens=64,
     temperature=0,
     extra_body={"structured_outputs": {"grammar": GRAMMAR}},
 )
-print(reply.choices[0].message.content)
+choice = reply.choices[0]
+if choice.finish_reason != "stop":
+    sys.exit(f"The query was cut off: {choice.message.content}")
+print(choice.message.content)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from cfgdecode.hosts.serving.interface import Interface
+
 NAME = "cfgdecode"
+_SGLANG = Interface("SGLang", tested="1.0", way_out="choose another --grammar-backend")
 
 
 def register() -> None:
@@ -17,6 +20,9 @@ def register() -> None:
 
 def _create(server_args: Any, tokenizer: Any, vocab_size: int, eos_token_ids: set[int] | None) -> Any:
     """SGLang only logs what `register` raises. What is raised here, in the scheduler, stops the start-up."""
-    from cfgdecode.hosts.sglang.backend import create_backend
+    try:
+        from cfgdecode.hosts.sglang.backend import create_backend
+    except ImportError as error:
+        raise _SGLANG.unsupported(f"a name that it needs cannot be loaded ({error})") from error
 
-    return create_backend(tokenizer, vocab_size, eos_token_ids or set())
+    return create_backend(_SGLANG, tokenizer, vocab_size, eos_token_ids or set())

@@ -5,20 +5,22 @@ vLLM has no registry of structured-output back ends, so cfgdecode takes the plac
 
 from __future__ import annotations
 
-import functools
 import importlib
-import inspect
+import logging
 import os
 from typing import Any
 
-from cfgdecode.errors import ArgumentError, CfgdecodeError
+from cfgdecode.errors import ArgumentError
+from cfgdecode.hosts.serving.interface import Interface
 
 _VARIABLE = "CFGDECODE_VLLM"
 _FOR_RAY = "VLLM_RAY_EXTRA_ENV_VARS_TO_COPY"
-_SUPPORTED = "0.35"
+_VLLM = Interface("vLLM", tested="0.36", way_out=f"unset {_VARIABLE}")
+_find = _VLLM.find
 
 _ENGINE = "vllm.v1.structured_output"
 _XGRAMMAR = f"{_ENGINE}.backend_xgrammar"
+_OUTPUTS = "vllm.v1.engine.output_processor"
 _HTTP_REQUESTS = {
     "vllm.entrypoints.openai.chat_completion.protocol": "ChatCompletionRequest",
     "vllm.entrypoints.openai.completion.protocol": "CompletionRequest",
@@ -30,31 +32,7 @@ def register() -> None:
     if setting not in ("", "0", "1"):
         raise ArgumentError(f"{_VARIABLE} must be 1 or 0; got {setting!r}")
     if setting == "1":
-        if _version().split(".")[:2] != _SUPPORTED.split("."):
-            raise _unsupported("")
         _take_over()
-
-
-def _version() -> str:
-    return str(importlib.import_module("vllm").__version__)
-
-
-def _unsupported(detail: str) -> CfgdecodeError:
-    return CfgdecodeError(
-        f"cfgdecode supports vLLM {_SUPPORTED}.x, and this is vLLM {_version()}{detail}. "
-        f"Install a supported release, or unset {_VARIABLE}."
-    )
-
-
-def _find(module: str, path: str, *parameters: str) -> Any:
-    """One of vLLM's private names, if it still takes these parameters."""
-    try:
-        found: Any = functools.reduce(getattr, path.split("."), importlib.import_module(module))
-    except (ImportError, AttributeError) as error:
-        raise _unsupported(f", in which {module}.{path} cannot be loaded") from error
-    if parameters and tuple(inspect.signature(found).parameters) != parameters:
-        raise _unsupported(f", in which {module}.{path} takes other parameters")
-    return found
 
 
 def _take_over() -> None:
@@ -62,6 +40,7 @@ def _take_over() -> None:
     from cfgdecode.hosts.serving.request import RequestMatcher
     from cfgdecode.hosts.serving.settings import VARIABLES
     from cfgdecode.hosts.vllm.backend import Backend
+    from cfgdecode.hosts.vllm.probe import check_a_request
 
     # Ray's actors get only the variables that vLLM lists. Without ours, XGrammar would run there, unchecked.
     listed = [each.strip() for each in os.environ.get(_FOR_RAY, "").split(",") if each.strip()]
@@ -73,29 +52,70 @@ def _take_over() -> None:
     get_backend = _find(_ENGINE, "StructuredOutputManager._get_backend", "self", "backend_name")
     create_grammar = _find(_ENGINE, "StructuredOutputManager._create_grammar", "request", "backend")
     _find(_XGRAMMAR, "validate_xgrammar_grammar", "sampling_params")
+    abstract_grammar = _find(f"{_ENGINE}.backend_types", "StructuredOutputGrammar")
+    _VLLM.check_abstract_methods(abstract_grammar, RequestMatcher)
+    _VLLM.check_abstract_methods(_find(f"{_ENGINE}.backend_types", "StructuredOutputBackend"), Backend)
 
-    def start_with_backend(self: Any, vllm_config: Any) -> None:
+    def start_with_backend(self: Any, vllm_config: Any, *arguments: Any, **options: Any) -> None:
         """A wrong setting, or a tokenizer that cannot be read, fails now and not at the first request."""
         chosen = vllm_config.structured_outputs_config.backend
         if chosen not in ("auto", "xgrammar"):
             raise ArgumentError(f"with {_VARIABLE}=1, the back end must be auto or xgrammar; got {chosen}")
-        start_manager(self, vllm_config)
+        start_manager(self, vllm_config, *arguments, **options)
         if not vllm_config.model_config.skip_tokenizer_init:
             get_backend(self, "xgrammar")
+            if not vllm_config.model_config.is_diffusion:  # vLLM refuses to constrain those.
+                check_a_request(_VLLM, self)
+            _VLLM.warn_if_untested(logging.getLogger("vllm.cfgdecode"))
 
-    def create_from_request(request: Any, backend: Any) -> Any:
+    def create_from_request(request: Any, backend: Any, *arguments: Any, **options: Any) -> Any:
         """vLLM's own passes on neither max_tokens nor the request's options."""
-        return backend.matcher_for(request) if isinstance(backend, Backend) else create_grammar(request, backend)
+        if isinstance(backend, Backend):
+            return backend.matcher_for(request)
+        return create_grammar(request, backend, *arguments, **options)
 
-    _find(f"{_ENGINE}.backend_types", "StructuredOutputGrammar").register(RequestMatcher)
+    abstract_grammar.register(RequestMatcher)
+    _report_true_finish_reasons()
     for module, name in _HTTP_REQUESTS.items():
         _refuse_constrained_beams(module, name)
     manager.__init__, manager._create_grammar = start_with_backend, staticmethod(create_from_request)
     # A grammar is compiled once, in the engine, whose errors are 400s too. If the front end refused one instead, vLLM
     # would try another engine under "auto", and would hide our message for a structural tag.
-    vars(importlib.import_module(_XGRAMMAR))["validate_xgrammar_grammar"] = lambda sampling_params: None
+    vars(importlib.import_module(_XGRAMMAR))["validate_xgrammar_grammar"] = _keep_named_tokens
     for module in (_XGRAMMAR, _ENGINE):
         vars(importlib.import_module(module))["XgrammarBackend"] = Backend
+
+
+def _keep_named_tokens(sampling_params: Any, *_: Any, **__: Any) -> None:
+    """A grammar or a tag can name special tokens. vLLM would leave those out of the text, which is then no sentence."""
+    constraint = sampling_params.structured_outputs
+    can_name_tokens = constraint.grammar is not None or constraint.structural_tag is not None
+    if can_name_tokens and sampling_params.skip_special_tokens:
+        sampling_params.skip_special_tokens = sampling_params.spaces_between_special_tokens = False
+
+
+def _report_true_finish_reasons() -> None:
+    from cfgdecode.hosts.vllm.finish_reasons import mark, report_marked
+
+    accept_tokens = _find(_ENGINE, "StructuredOutputManager.accept_tokens", "self", "request", "new_token_ids")
+    process_outputs = _find(_OUTPUTS, "OutputProcessor.process_outputs", "self", "engine_core_outputs")
+    leading = "self", "new_token_ids", "pooling_output", "finish_reason", "stop_reason"
+    _find(_OUTPUTS, "RequestState.make_request_output", *leading)
+    _find("vllm.v1.engine", "EngineCoreOutput.stop_reason")
+    _find("vllm.v1.engine", "FinishReason.LENGTH")
+
+    def accept_and_mark(self: Any, request: Any, new_token_ids: list[int], *arguments: Any, **options: Any) -> Any:
+        is_accepted = accept_tokens(self, request, new_token_ids, *arguments, **options)
+        if is_accepted and request.structured_output_request is not None:
+            mark(request, len(new_token_ids))
+        return is_accepted
+
+    def process_marked(self: Any, engine_core_outputs: Any, *arguments: Any, **options: Any) -> Any:
+        report_marked(engine_core_outputs, self.request_states)
+        return process_outputs(self, engine_core_outputs, *arguments, **options)
+
+    _find(_ENGINE, "StructuredOutputManager").accept_tokens = accept_and_mark
+    _find(_OUTPUTS, "OutputProcessor").process_outputs = process_marked
 
 
 def _refuse_constrained_beams(module: str, name: str) -> None:

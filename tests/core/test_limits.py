@@ -11,7 +11,7 @@ import threading
 
 import pytest
 
-from cfgdecode import ArgumentError, Grammar, LimitExceeded, Limits, Matcher, Vocabulary, get_limits, set_limits
+from cfgdecode import ArgumentError, Grammar, LimitExceeded, Limits, Matcher, Vocabulary, get_limits, limits, set_limits
 
 AMBIGUOUS = 'start: e\ne: e e e | e e | "a"'
 
@@ -188,3 +188,15 @@ def test_a_signal_interrupts_many_cheap_steps():
     finally:
         signal.signal(signal.SIGALRM, previous)
     assert not matcher.can_end
+
+
+def test_other_defaults_hold_for_their_calls_alone_and_yield_to_the_users_own_limits():
+    lower = limits.OtherDefaults(source_size=3, nesting=2)
+    with pytest.raises(LimitExceeded, match="source_size"):
+        lower.call(Grammar.from_regex, "abcd")
+    assert Grammar.from_regex("abcd").matches("abcd")
+    set_limits(source_size=9)
+    assert lower.call(limits.call_limits) == get_limits()._replace(nesting=2)
+    set_limits(compile_seconds=0)
+    with pytest.raises(LimitExceeded, match="compile_seconds"):
+        lower.call(Grammar.from_regex, "a+")

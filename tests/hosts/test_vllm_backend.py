@@ -1,5 +1,7 @@
 """The vLLM back end's own logic, with stand-ins for vLLM's objects. tests/hosts/real/ has the real thing."""
 
+import abc
+import enum
 import json
 import logging
 import random
@@ -21,14 +23,21 @@ from cfgdecode import (
     LimitExceeded,
     Matcher,
     Vocabulary,
+    VocabularyError,
+    get_limits,
     set_limits,
 )
 from cfgdecode.hosts import vllm_plugin
 from cfgdecode.hosts.serving import grammars as serving_grammars
 from cfgdecode.hosts.serving.grammars import GrammarCache, compile_source
+from cfgdecode.hosts.serving.interface import Interface
 from cfgdecode.hosts.serving.request import Budget, RequestMatcher, log_failure
+from cfgdecode.hosts.serving.service import Service
 from cfgdecode.hosts.serving.settings import Settings
+from cfgdecode.hosts.serving.stop_strings import is_whole_at_stop_string
+from cfgdecode.hosts.vllm import finish_reasons
 from cfgdecode.hosts.vllm.backend import Backend
+from cfgdecode.limits import call_limits
 
 TOKENS = [b"a", b"b", b"ab", b".", *[None] * 29]
 A, B, AB, DOT = range(4)
@@ -146,6 +155,92 @@ def test_the_answer_gets_what_thinking_left(thoughts, drafts, longest):
     assert allowed(matcher) == STOPS
 
 
+def test_only_a_narrowed_mask_on_the_way_that_was_taken_counts_as_shortened():
+    matcher = new_matcher(Budget(6, [], 0))
+    assert matcher.accept_tokens("id", [AB, DOT, 31]) and not matcher.was_shortened()
+    matcher.reset()
+    assert not matcher.accept_tokens("id", [AB] * 5) and not matcher.was_shortened()
+    assert matcher.accept_tokens("id", [AB] * 4 + [DOT, 31]) and matcher.was_shortened()  # With no mask asked for.
+    matcher.rollback(1)
+    assert matcher.was_shortened()
+    matcher.rollback(4)  # They were drafts.
+    assert matcher.accept_tokens("id", [DOT, 31]) and not matcher.was_shortened()
+
+
+@pytest.mark.parametrize(
+    ("max_tokens", "own_limit", "expected"),
+    [(40, None, 26), (40, -1, 26), (40, 99, 26), (40, 5, 5), (8, None, 1), (4, None, 0), (10_000, None, 8972)],
+)
+def test_thinking_leaves_room_for_its_markers_the_drafts_and_an_answer(max_tokens, own_limit, expected):
+    output = []
+    matcher = new_matcher(Budget(max_tokens, output, 2))
+    assert matcher.bound_thinking(2, own_limit) == expected and not matcher.was_shortened()
+    output += [7] * (expected + 1)
+    assert matcher.was_shortened() == (expected != own_limit)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_whether_a_stop_string_leaves_a_sentence_agrees_with_re(seed):
+    generator, pattern = random.Random(seed), r"(ab|b\.)*a?"
+    for _ in range(30):
+        matcher, output, text = new_matcher(pattern=pattern), [], ""
+        stops = ["".join(generator.choices("ab.", k=generator.randint(1, 3))) for _ in range(2)]
+        keeps_stop = generator.random() < 0.5
+        while not matcher.is_terminated() and not any(each in text for each in stops):
+            before = len(output)
+            while len(output) < before + 3 and not matcher.is_terminated():
+                output.append(generator.choice(allowed(matcher)))
+                assert matcher.accept_tokens("id", output[-1:])
+            text = b"".join(TOKENS[each] or b"" for each in output).decode()
+            expected = None
+            if met := [each for each in stops if each in text]:
+                stop = min(met, key=lambda each: text.index(each) + len(each))
+                expected = bool(re.fullmatch(pattern, text[: text.index(stop) + keeps_stop * len(stop)]))
+            assert (
+                is_whole_at_stop_string(matcher, output, len(output) - before, stops, keeps_stop=keeps_stop) is expected
+            )
+
+
+@pytest.mark.parametrize(("pattern", "is_whole"), [("a*", True), ("a+", False)])
+def test_a_stop_string_in_the_thinking_leaves_an_empty_answer(pattern, is_whole):
+    assert is_whole_at_stop_string(new_matcher(pattern=pattern), [B, AB], 1, ["b"], keeps_stop=False) is is_whole
+
+
+class FinishReason(enum.Enum):
+    STOP, LENGTH = range(2)
+
+
+class RequestState:
+    def make_request_output(self, new_token_ids, pooling_output, finish_reason, stop_reason):
+        return finish_reason
+
+
+@pytest.mark.parametrize(
+    ("tokens", "max_tokens", "stop", "mark"),
+    [
+        ([AB, DOT, 31], 20, [], None),
+        ([AB, DOT, 31], 3, [], "cfgdecode_shortened"),
+        ([AB, AB], 20, ["ba"], "cfgdecode_cut_off"),
+        ([AB, DOT, 31], 20, ["x"], None),
+    ],
+)
+def test_the_engine_marks_an_output_and_the_front_end_reports_length(tokens, max_tokens, stop, mark):
+    matcher, state = new_matcher(Budget(max_tokens, [], 0)), RequestState()
+    request = SimpleNamespace(
+        request_id="id",
+        structured_output_request=SimpleNamespace(grammar=matcher),
+        sampling_params=SimpleNamespace(stop=stop, include_stop_str_in_output=False, ignore_eos=False),
+        output_token_ids=tokens,
+        stop_reason=None,
+    )
+    assert matcher.accept_tokens("id", tokens)
+    finish_reasons.mark(request, len(tokens))
+    assert request.stop_reason == mark
+    finish_reasons.report_marked([request], {"id": state})
+    reasons = [state.make_request_output([], None, FinishReason.STOP, None) for _ in range(2)]
+    assert reasons == [FinishReason.LENGTH if mark else FinishReason.STOP, FinishReason.STOP]
+
+
 @pytest.mark.parametrize(
     ("kind", "source", "good", "bad"),
     [
@@ -211,6 +306,10 @@ def test_threads_share_one_compilation_and_hold_up_no_other(monkeypatch):
 
 @pytest.fixture
 def backend():
+    return new_backend()
+
+
+def new_backend():
     """Its tokenizer has 33 special tokens more than the model has logits."""
     transformers, tokenizers = pytest.importorskip("transformers"), pytest.importorskip("tokenizers")
     pieces = ["a", "b", " ", "[", "]", ",", "1", "</s>"]
@@ -223,13 +322,13 @@ def backend():
     return Backend(config, transformers.PreTrainedTokenizerFast(tokenizer_object=inner, eos_token="</s>"), 8)
 
 
-def request(kind, source, *, stops=(7,), prompt=1, max_tokens=10, transfer=None, **options):
+def request(kind, source, *, stops=(7,), prompt=1, max_tokens=10, transfer=None, extra=None, **options):
     params = SimpleNamespace(**{"whitespace_pattern": None, "disable_any_whitespace": False, **options})
     return SimpleNamespace(
         structured_output_request=SimpleNamespace(
             params=params, structured_output_key=(SimpleNamespace(name=kind), source)
         ),
-        sampling_params=SimpleNamespace(all_stop_token_ids=set(stops)),
+        sampling_params=SimpleNamespace(all_stop_token_ids=set(stops), extra_args=extra),
         request_id="id",
         max_tokens=max_tokens,
         num_prompt_tokens=prompt,
@@ -251,11 +350,53 @@ def test_the_requests_whitespace(backend):
         backend.matcher_for(request("JSON", "{}", whitespace_pattern=" *"))
 
 
+WARN, CUT = ({"cfgdecode_on_limit": each} for each in ("warn", "cut"))
+
+
 def test_the_context_is_a_budget_but_a_prefill_has_none(backend):
     with pytest.raises(BudgetTooSmall):
-        backend.matcher_for(request("REGEX", "a{5}", prompt=17))
-    prefill = request("REGEX", "a{5}", max_tokens=1, transfer={"do_remote_decode": True})
+        backend.matcher_for(request("REGEX", "a{5}", prompt=17, extra=WARN))
+    prefill = request("REGEX", "a{5}", max_tokens=1, transfer={"do_remote_decode": True}, extra=WARN)
     assert allowed(backend.matcher_for(prefill)) == [0]
+
+
+@pytest.mark.parametrize(
+    ("variable", "extra", "steers"),
+    [("", None, False), ("", {"other": 1}, False), ("", WARN, True), ("warn", None, True), ("warn", CUT, False)],
+)
+def test_only_the_operator_or_the_request_turns_steering_on(monkeypatch, variable, extra, steers):
+    monkeypatch.setenv("CFGDECODE_ON_LIMIT", variable)
+    matcher = new_backend().matcher_for(request("REGEX", "a*b", max_tokens=2, extra=extra))
+    assert allowed(matcher) == ([1] if steers else [0, 1])
+
+
+def test_a_bad_choice_of_steering_is_refused(monkeypatch, backend):
+    for extra in [{"cfgdecode_on_limit": each} for each in ("raise", 1, ["warn"], None)] + [{"cfgdecode_onlimit": 1}]:
+        with pytest.raises(CfgdecodeError, match="cfgdecode_on_limit"):
+            backend.matcher_for(request("REGEX", "a", extra=extra))
+    monkeypatch.setenv("CFGDECODE_ON_LIMIT", "1")
+    with pytest.raises(CfgdecodeError, match="CFGDECODE_ON_LIMIT must be"):
+        new_backend()
+
+
+def test_requests_get_lower_limits_than_the_rest_of_the_process(monkeypatch):
+    large, usual = "a" * 100_001, get_limits()
+    with pytest.raises(LimitExceeded, match=r"source_size \(100,000\)"):
+        new_backend().matcher_for(request("REGEX", large))
+    assert get_limits() == usual and Grammar.from_regex(large).matches(large)
+    monkeypatch.setenv("CFGDECODE_LIMITS", f"source_size={usual.source_size}")
+    backend = new_backend()
+    assert allowed(backend.matcher_for(request("REGEX", large))) == [0]
+    seen, matcher = [], backend.matcher_for(request("REGEX", "a"))
+    for method in "fill_bitmask", "accept_tokens", "count_acceptable":
+        monkeypatch.setattr(Matcher, method, lambda *_: seen.append(call_limits().work_per_step))
+    allowed(matcher), matcher.validate_tokens([0]), matcher.accept_tokens("id", [0])
+    assert seen == [10_000_000] * 3
+
+
+def test_a_tokenizer_that_cannot_be_read_stops_the_start_up():
+    with pytest.raises(VocabularyError, match=r"cannot read the server's tokenizer.*got object"):
+        Service(object(), 8)
 
 
 def test_the_entry_point_does_nothing_until_the_user_opts_in(monkeypatch):
@@ -270,20 +411,43 @@ def test_the_entry_point_does_nothing_until_the_user_opts_in(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("version", "engine", "message"),
+    ("engine", "message"),
     [
-        ("0.34.1", None, "this is vLLM 0.34.1. "),
-        ("0.350.0", None, "this is vLLM 0.350.0. "),
-        ("0.35.2", SimpleNamespace(), "XgrammarBackend cannot be loaded"),
-        ("0.35.2", SimpleNamespace(XgrammarBackend=None, StructuredOutputManager=object), "other parameters"),
+        (SimpleNamespace(), "XgrammarBackend cannot be loaded"),
+        (SimpleNamespace(XgrammarBackend=None, StructuredOutputManager=object), "other parameters"),
     ],
 )
-def test_an_unsupported_vllm_stops_the_start_up(monkeypatch, version, engine, message):
+def test_a_vllm_with_another_interface_stops_the_start_up(monkeypatch, engine, message):
     monkeypatch.setenv("CFGDECODE_VLLM", "1")
-    monkeypatch.setitem(sys.modules, "vllm", SimpleNamespace(__version__=version))
+    monkeypatch.setenv("VLLM_RAY_EXTRA_ENV_VARS_TO_COPY", "")  # The plugin adds to it.
+    monkeypatch.setitem(sys.modules, "vllm", SimpleNamespace(__version__="0.36.2"))
     monkeypatch.setitem(sys.modules, "vllm.v1.structured_output", engine)
-    with pytest.raises(CfgdecodeError, match=f"supports vLLM 0.35.x.*{message}"):
+    with pytest.raises(CfgdecodeError, match=f"cannot work in vLLM 0.36.2.*{message}.*unset CFGDECODE_VLLM"):
         vllm_plugin.register()
+
+
+def test_the_probes_pass_what_we_can_still_work_with(monkeypatch, caplog):
+    class Abstract(abc.ABC):
+        @abc.abstractmethod
+        def rollback(self, num_tokens): ...
+
+    class Wider(Abstract):
+        @abc.abstractmethod
+        def rollback(self, num_tokens, is_draft): ...
+
+    host = SimpleNamespace(__version__="1.9.0", optional=lambda a, b=0: 0, required=lambda a, b: 0)
+    monkeypatch.setitem(sys.modules, "host", host)
+    interface = Interface("Host", "1.10", "leave")
+    assert interface.find("host", "optional", "a") is host.optional
+    with pytest.raises(CfgdecodeError, match="takes other parameters"):
+        interface.find("host", "required", "a")
+    interface.check_abstract_methods(Abstract, RequestMatcher)
+    with pytest.raises(CfgdecodeError, match=r"Wider needs rollback\(self, num_tokens, is_draft\)"):
+        interface.check_abstract_methods(Wider, RequestMatcher)
+    for version, is_logged in ("1.9.0", False), ("1.10.3+cpu", False), ("1.11.0rc1", True):
+        host.__version__ = version
+        interface.warn_if_untested(logging.getLogger())
+        assert (version in caplog.text) == is_logged
 
 
 @pytest.mark.parametrize(

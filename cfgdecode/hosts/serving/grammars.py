@@ -71,7 +71,7 @@ class GrammarCache:
         try:
             with entry.compiling:
                 if entry.grammar is None:
-                    entry.grammar = compile_source(*key, self._settings)
+                    entry.grammar = self._settings.limits.call(compile_source, *key, self._settings)
                 return entry.grammar
         finally:
             with self._lock:

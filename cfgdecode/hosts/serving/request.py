@@ -8,13 +8,20 @@ from collections.abc import Callable, Sequence, Sized
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from cfgdecode import _core
 from cfgdecode.errors import BudgetTooSmall, CfgdecodeError, TokenRejected
 from cfgdecode.grammar import Grammar
+from cfgdecode.limits import OtherDefaults
 from cfgdecode.matcher import Matcher
-from cfgdecode.vocabulary import Vocabulary
+from cfgdecode.vocabulary import Vocabulary, tokens_of
+
+# Thinking is ended in time to leave the answer a quarter of the limit, or this many tokens if that is less.
+_MOST_KEPT_FOR_ANSWER = 1024
 
 
 class Budget(NamedTuple):
+    """Only a request that is steered has one."""
+
     max_tokens: int
     output: Sized  # The request's own, growing list. With a reasoning parser it holds tokens that we never see.
     most_drafts: int
@@ -36,12 +43,16 @@ class RequestMatcher:
         report: Callable[[Exception], None],
         *,
         canonical: bool = False,
+        limits: OtherDefaults | None = None,
     ) -> None:
         self._grammar, self._vocabulary, self._stop_ids = grammar, vocabulary, stop_ids
         self._budget, self._canonical, self._report = budget, canonical, report
+        self._limited = (limits or OtherDefaults()).call
         self._accepted = 0
         self._ended_at: int | None = None  # How many tokens had been accepted with the first stop token.
         self._failed_at: int | None = None  # After how many tokens the last failure came.
+        self._narrowed_at: int | None = None  # How many tokens came before the first whose mask the budget narrowed.
+        self._most_thoughts: int | None = None  # If it is the budget that bounds the thinking.
         try:
             self._matcher = self._new_matcher(None if budget is None else budget.max_tokens)
         except BudgetTooSmall as error:
@@ -54,7 +65,7 @@ class RequestMatcher:
         try:
             if not self._accepted and self._budget and len(self._budget.output):
                 self._start_after_thinking(self._budget)
-            self._matcher.fill_bitmask(bitmask, batch_index)
+            self._limited(self._matcher.fill_bitmask, bitmask, batch_index)
         except Exception as error:
             self._report(error)
             self._failed_at = self._accepted
@@ -74,7 +85,7 @@ class RequestMatcher:
         if self._failed_at is not None and 0 <= self._failed_at - self._accepted < len(matched):
             return False
         try:
-            self._matcher.accept_tokens(matched)
+            self._limited(self._accept, matched)
         except Exception as error:
             # A refused draft is routine, and one may lie among the padded logits.
             if not isinstance(error, TokenRejected) and all(map(self._is_token, matched)):
@@ -91,7 +102,7 @@ class RequestMatcher:
             return []
         drafts = list(takewhile(self._is_token, self._up_to_a_stop(tokens)))
         try:
-            return drafts[: self._matcher.count_acceptable(drafts)]
+            return drafts[: self._limited(self._matcher.count_acceptable, drafts)]
         except Exception as error:
             self._report(error)
             return []
@@ -102,6 +113,8 @@ class RequestMatcher:
         if kept < matched:
             self._matcher.rollback(matched - kept)
             self._ended_at = None
+        if self._narrowed_at is not None and self._narrowed_at >= kept:
+            self._narrowed_at = None
         self._accepted = kept
 
     def is_terminated(self) -> bool:
@@ -117,8 +130,73 @@ class RequestMatcher:
         self.rollback(self._accepted)
         self._failed_at = None
 
+    # How the output ends
+
+    def bound_thinking(self, marker_tokens: int, own_limit: int | None) -> int | None:
+        """The most tokens of thinking that leave room for its markers and an answer, or `own_limit` if that is less."""
+        if (budget := self._budget) is None:
+            return own_limit
+        answer = max(self._shortest_answer(), min(budget.max_tokens // 4, _MOST_KEPT_FOR_ANSWER))
+        most = max(budget.max_tokens - marker_tokens - budget.most_drafts - answer, 0)
+        if own_limit is not None and 0 <= own_limit < most:
+            return own_limit
+        self._most_thoughts = most
+        return most
+
+    def was_shortened(self) -> bool:
+        """Whether the budget ended the thinking, or ruled out any token on the way.
+
+        A back end sees no logits, so it cannot know whether the model would have chosen such a token.
+        """
+        if self._budget is not None and self._most_thoughts is not None:
+            thoughts = len(self._budget.output) - self._accepted
+            if thoughts >= max(self._most_thoughts, 1):
+                return True
+        return self._narrowed_at is not None
+
+    def text_of(self, token: int) -> bytes:
+        """What a token adds to the output. A stop token adds nothing."""
+        is_text = token not in self._stop_ids and self._is_token(token)
+        return tokens_of(self._vocabulary).names.spelling(token) if is_text else b""
+
+    def can_end_at(self, tokens_back: int, text: bytes) -> bool:
+        """Whether the answer is a sentence if its last tokens are replaced by the text."""
+        try:
+            earlier = self.fork()
+            earlier.rollback(tokens_back)
+            if earlier.is_terminated():
+                return True
+            text = text if tokens_back <= self._accepted else b""  # It was cut in the thinking.
+            ahead = self._limited(_core.look_ahead, earlier._matcher, text)
+        except Exception as error:
+            self._report(error)
+            return False
+        return ahead is not None and ahead[0] == b"" and ahead[2]
+
+    def _accept(self, tokens: Sequence[int]) -> None:
+        """Narrowing is noted here, since a server may accept verified drafts long after it asked for their masks."""
+        taken, narrowed_at = 0, self._narrowed_at
+        try:
+            while self._budget is not None and narrowed_at is None and taken < len(tokens):
+                narrowed_at = self._accepted + taken if _core.is_narrowed(self._matcher) else None
+                self._matcher.accept_token(tokens[taken])
+                taken += 1
+            self._matcher.accept_tokens(tokens[taken:])
+        except Exception:
+            self._matcher.rollback(taken)
+            raise
+        self._narrowed_at = narrowed_at
+
+    def _shortest_answer(self) -> int:
+        try:
+            self._new_matcher(0)
+        except BudgetTooSmall as error:
+            return error.needed
+        return 0
+
     def _new_matcher(self, max_tokens: int | None) -> Matcher:
-        return Matcher(
+        return self._limited(
+            Matcher,
             self._grammar,
             self._vocabulary,
             max_tokens=max_tokens,

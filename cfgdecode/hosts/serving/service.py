@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from cfgdecode.errors import ArgumentTypeError, VocabularyError
 from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.serving.grammars import GrammarCache
 from cfgdecode.hosts.serving.request import Budget, RequestMatcher
@@ -32,13 +33,17 @@ class Service:
         # An id among the padded logits is never allowed, so it cannot stop anything.
         stops = sorted({each for each in stop_ids or () if 0 <= each < len(self.vocabulary)})
         stops = stops or list(self.vocabulary.eos_token_ids)
-        return RequestMatcher(grammar, self.vocabulary, stops, budget, report, canonical=self.settings.canonical)
+        canonical, limits = self.settings.canonical, self.settings.limits
+        return RequestMatcher(grammar, self.vocabulary, stops, budget, report, canonical=canonical, limits=limits)
 
 
 def _vocabulary_of(tokenizer: Any, width: int) -> Vocabulary:
     """No wider than the logits, which size the bitmask. Servers decode after the prompt, so no space is dropped."""
     tokenizer = getattr(tokenizer, "transformers_tokenizer", tokenizer)  # vLLM wraps Mistral's in a class of its own.
-    vocabulary = for_logits(Vocabulary.from_transformers(tokenizer), width)
+    try:
+        vocabulary = for_logits(Vocabulary.from_transformers(tokenizer), width)
+    except ArgumentTypeError as error:  # The server chose the class, and no caller passed a wrong argument.
+        raise VocabularyError(f"cannot read the server's tokenizer: {error}") from error
     if len(vocabulary) <= width:
         return vocabulary
     table = tokens_of(vocabulary).table

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import os
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from cfgdecode.errors import ArgumentError
 from cfgdecode.frontends.json_schema.arguments import KEY_ORDERS
 from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS
+from cfgdecode.limits import OtherDefaults
 
-VARIABLES = "CFGDECODE_CANONICAL", "CFGDECODE_IGNORE", "CFGDECODE_KEY_ORDER", "CFGDECODE_LIMITS"
+VARIABLES = "CFGDECODE_CANONICAL", "CFGDECODE_IGNORE", "CFGDECODE_KEY_ORDER", "CFGDECODE_LIMITS", "CFGDECODE_ON_LIMIT"
+# A server compiles what strangers send, and a step waits for all of its masks.
+SERVER_LIMITS = {"source_size": 100_000, "work_per_step": 10_000_000}
+_ON_LIMIT = "cfgdecode_on_limit"  # Among a request's extra arguments.
 
 
 class Settings(NamedTuple):
     key_order: str = "flexible"
     canonical: bool = True
     ignore: tuple[str, ...] = ()
+    steers: bool = False
+    limits: OtherDefaults = OtherDefaults()
 
     @classmethod
     def from_environment(cls) -> Settings:
@@ -30,4 +37,23 @@ class Settings(NamedTuple):
             raise ArgumentError(
                 f"CFGDECODE_IGNORE must list keywords of JSON Schema between commas; got {unknown[0]!r}"
             )
-        return cls(key_order, canonical == "1", ignore)
+        steers = _steers(os.environ.get("CFGDECODE_ON_LIMIT") or "cut", "CFGDECODE_ON_LIMIT")
+        return cls(key_order, canonical == "1", ignore, steers, OtherDefaults(**SERVER_LIMITS))
+
+    def steers_request(self, extra_arguments: Mapping[str, Any] | None) -> bool:
+        """Whether an output is steered to a valid end within its token limit. The request has the last word."""
+        arguments = extra_arguments or {}
+        if unknown := [name for name in arguments if str(name).lower().startswith("cfgdecode") and name != _ON_LIMIT]:
+            raise ArgumentError(
+                f"the only argument that a request can give cfgdecode is {_ON_LIMIT}; got {unknown[0]!r:.80}"
+            )
+        return _steers(arguments[_ON_LIMIT], _ON_LIMIT) if _ON_LIMIT in arguments else self.steers
+
+
+def _steers(on_limit: object, name: str) -> bool:
+    if on_limit not in ("cut", "warn"):
+        raise ArgumentError(
+            f'{name} must be "cut", to cut an output off at the token limit, or "warn", to shorten it to a valid one; '
+            f"got {on_limit!r:.80}"
+        )
+    return on_limit == "warn"

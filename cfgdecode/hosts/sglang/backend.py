@@ -2,32 +2,30 @@
 
 from __future__ import annotations
 
-import inspect
 import logging
 from typing import Any
 
-import sglang
 from sglang.srt.constrained.base_grammar_backend import BaseGrammarBackend
-from sglang.srt.constrained.grammar_manager import GrammarManager
 from sglang.srt.constrained.reasoner_grammar_backend import ReasonerGrammarBackend
 from sglang.srt.constrained.torch_ops.token_filter_torch_ops import set_token_filter_torch
 from sglang.srt.parser.reasoning_parser import ReasoningParser
 from sglang.srt.runtime_context import get_serving
 
-from cfgdecode.errors import ArgumentError, CfgdecodeError
+from cfgdecode.errors import ArgumentError
 from cfgdecode.frontends.json_schema.write.punctuation import MAX_INDENT_SPACES
+from cfgdecode.hosts.serving.interface import Interface
 from cfgdecode.hosts.serving.service import Service
+from cfgdecode.hosts.sglang import hooks
 from cfgdecode.hosts.sglang.request import Masks, RequestGrammar
 from cfgdecode.matcher import Matcher
 
 _logger = logging.getLogger("sglang.cfgdecode")
-_SUPPORTED = "1.0"
-_HOOKED = "_apply_request_reasoning_config"
 _AMPLE_TOKENS = 2**29
 
 
-def create_backend(tokenizer: Any, width: int, stop_ids: set[int]) -> Any:
-    _show_requests_to_their_grammars()
+def create_backend(sglang: Interface, tokenizer: Any, width: int, stop_ids: set[int]) -> Any:
+    hooks.install(sglang)
+    sglang.warn_if_untested(_logger)
     serving = get_serving()
     if serving.constrained_json_whitespace_pattern:
         raise ArgumentError(
@@ -77,23 +75,8 @@ class Backend(Masks, BaseGrammarBackend):  # type: ignore[misc]
         grammar, vocabulary = self._service.grammars.get(kind, source, self._whitespace), self._service.vocabulary
         stop_ids = [each for each in self._stop_ids if each < len(vocabulary)] or None
         # The request's own matcher is made in the scheduler's thread, and will find all prepared.
-        Matcher(grammar, vocabulary, max_tokens=_AMPLE_TOKENS, eos_token_ids=stop_ids)
-        return RequestGrammar(self._service, grammar, self._stop_ids, len(source))
-
-
-def _show_requests_to_their_grammars() -> None:
-    """The registry passes on neither the token limit nor a request's stop ids. One private method sees them."""
-    original = getattr(GrammarManager, _HOOKED, None)
-    if getattr(original, "__module__", None) == __name__:
-        return
-    is_known = original is not None and tuple(inspect.signature(original).parameters) == ("self", "req")
-    if original is None or not is_known or sglang.__version__.split(".")[:2] != _SUPPORTED.split("."):
-        raise CfgdecodeError(f"cfgdecode supports SGLang {_SUPPORTED}.x, and this is SGLang {sglang.__version__}")
-
-    def with_request(manager: Any, req: Any) -> None:
-        original(manager, req)
-        own = getattr(req.grammar, "grammar", req.grammar)  # A reasoning parser wraps it.
-        if isinstance(own, RequestGrammar):
-            own.begin(req, manager.scheduler)
-
-    setattr(GrammarManager, _HOOKED, with_request)
+        settings = self._service.settings
+        max_tokens = _AMPLE_TOKENS if settings.steers else None
+        settings.limits.call(Matcher, grammar, vocabulary, max_tokens=max_tokens, eos_token_ids=stop_ids)
+        can_name_tokens = kind in ("GRAMMAR", "STRUCTURAL_TAG")
+        return RequestGrammar(self._service, grammar, self._stop_ids, len(source), can_name_tokens)

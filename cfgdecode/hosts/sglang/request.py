@@ -19,6 +19,7 @@ from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.serving.grammars import MOST_CHARACTERS, MOST_GRAMMARS
 from cfgdecode.hosts.serving.request import Budget, RequestMatcher, log_failure
 from cfgdecode.hosts.serving.service import Service
+from cfgdecode.hosts.serving.stop_strings import is_whole_at_stop_string
 from cfgdecode.hosts.torch_masks import ban_in_place
 
 _logger = logging.getLogger("sglang.cfgdecode")
@@ -48,9 +49,12 @@ class Masks:
 class RequestGrammar(Masks, BaseGrammarObject):  # type: ignore[misc]
     """A failure aborts the request, with our message. SGLang may still take a step or two, which are only counted."""
 
-    def __init__(self, service: Service, grammar: Grammar, stop_ids: set[int], characters: int) -> None:
+    def __init__(
+        self, service: Service, grammar: Grammar, stop_ids: set[int], characters: int, can_name_tokens: bool
+    ) -> None:
         super().__init__()
         self._service, self._grammar, self._stop_ids, self._characters = service, grammar, stop_ids, characters
+        self._can_name_tokens = can_name_tokens
         self._matcher: RequestMatcher | None = None  # SGLang's cache holds one that is never begun.
         self._abort: Any = None
         self._unmatched = 0
@@ -60,12 +64,35 @@ class RequestGrammar(Masks, BaseGrammarObject):  # type: ignore[misc]
         """The request holds its grammar, so the way back is weak."""
         parameters, self._abort = req.sampling_params, partial(_abort, weakref.ref(req))
         stop_ids = {*self._stop_ids, *(parameters.stop_token_ids or ())}
+        if self._can_name_tokens and parameters.skip_special_tokens:  # Without them the text would be no sentence.
+            parameters.skip_special_tokens = parameters.spaces_between_special_tokens = False
         try:
-            self._matcher = self._service.matcher(self._grammar, stop_ids, _budget(req, scheduler), self._abort)
+            steers = self._service.settings.steers_request(parameters.custom_params)
+            budget = _budget(req, scheduler) if steers else None
+            self._matcher = self._service.matcher(self._grammar, stop_ids, budget, self._abort)
+            if budget is not None and req.grammar is not self:
+                _end_thinking_in_time(req.grammar, self._matcher)
         except Exception as error:
             if not isinstance(error, CfgdecodeError):
                 log_failure(_logger, req.rid, error)
             req.set_finish_with_abort(str(error))
+
+    def has_ended_by_itself(self, req: Any, new_tokens: int, matched: int | str) -> bool:
+        """For a request that has met a stop: whether its text is a sentence, and one that the limit did not shorten."""
+        if self._matcher is None:
+            return True
+        matcher, parameters = self._matcher, req.sampling_params
+        if req.grammar.current_token is None:  # SGLang judges the first token before the grammar gets it.
+            matcher = matcher.fork()
+            matcher.accept_tokens("", req.output_ids)
+        is_whole = None
+        if isinstance(matched, str) and matched in parameters.stop_strs:
+            keeps_stop = parameters.no_stop_trim
+            is_whole = is_whole_at_stop_string(matcher, req.output_ids, new_tokens, [matched], keeps_stop=keeps_stop)
+        if is_whole is None:  # It is a stop token, or a stop pattern, which stays in the text.
+            surplus = len(req.output_ids) - (req.finished_len or len(req.output_ids))
+            is_whole = matcher.can_end_at(surplus, b"")
+        return is_whole and not matcher.was_shortened()
 
     @property
     def _begun(self) -> RequestMatcher:
@@ -103,7 +130,7 @@ class RequestGrammar(Masks, BaseGrammarObject):  # type: ignore[misc]
         return max(2**30 // MOST_GRAMMARS, 2**30 // MOST_CHARACTERS * self._characters)
 
     def copy(self) -> RequestGrammar:
-        other = RequestGrammar(self._service, self._grammar, self._stop_ids, self._characters)
+        other = RequestGrammar(self._service, self._grammar, self._stop_ids, self._characters, self._can_name_tokens)
         other.grammar_stats.is_cache_hit = True
         if self._matcher is not None:
             other._matcher, other._abort, other._unmatched = self._matcher.fork(), self._abort, self._unmatched
@@ -115,6 +142,14 @@ def _budget(req: Any, scheduler: Any) -> Budget | None:
         return None  # It only computes the prompt, for another server or for several samples.
     unseen = 1 + (max_speculative_num_draft_tokens() or 0)  # Under overlap scheduling the output is a token behind.
     return Budget(req.sampling_params.max_new_tokens, req.output_ids, unseen)
+
+
+def _end_thinking_in_time(reasoner: Any, matcher: RequestMatcher) -> None:
+    """SGLang's wrapper asks for no mask while the model thinks, but can force the end marker itself."""
+    if not reasoner.reasoning_in_grammar:
+        markers = 1 + len(reasoner.think_end_ids)  # A token may open the thinking.
+        reasoner.max_think_tokens = matcher.bound_thinking(markers, reasoner.max_think_tokens)
+        reasoner.enable_token_filter = True  # The limit does nothing without it.
 
 
 def _abort(reference: weakref.ref[Any], error: Exception) -> None:

@@ -32,7 +32,11 @@ class Backend:
                 request.sampling_params.all_stop_token_ids,
                 partial(log_failure, _logger, request.request_id),
             )
-            return self._service.matcher(grammar, stop_ids, self._budget(request), report)
+            budget = self._budget(request)
+            matcher = self._service.matcher(grammar, stop_ids, budget, report)
+            if budget is not None:
+                self._end_thinking_in_time(request, matcher)
+            return matcher
         except Exception as error:
             if not isinstance(error, CfgdecodeError):
                 _logger.exception("cfgdecode failed on the grammar of request %s", request.request_id)
@@ -52,10 +56,23 @@ class Backend:
         return "compact" if wants_none or self._config.structured_outputs_config.disable_any_whitespace else "flexible"
 
     def _budget(self, request: Any) -> Budget | None:
+        if not self._service.settings.steers_request(request.sampling_params.extra_args):
+            return None
         if (request.kv_transfer_params or {}).get("do_remote_decode"):
             return None  # This engine only prefills, under max_tokens=1. Another one writes the output.
         room = self._config.model_config.max_model_len - request.num_prompt_tokens
         return Budget(min(request.max_tokens, room), request.output_token_ids, self._config.num_speculative_tokens)
+
+    def _end_thinking_in_time(self, request: Any, matcher: RequestMatcher) -> None:
+        """vLLM asks for no mask while the model thinks, but its sampler can be told to write the end marker."""
+        reasoning, settings = getattr(self._config, "reasoning_config", None), self._config.structured_outputs_config
+        if reasoning is None or not reasoning.enabled or not settings.reasoning_parser:
+            return
+        if settings.enable_in_reasoning or request.structured_output_request.reasoning_ended:
+            return  # The grammar holds from the first token on.
+        markers = len(reasoning.reasoning_start_token_ids) + len(reasoning.reasoning_end_token_ids)
+        parameters = request.sampling_params
+        parameters.thinking_token_budget = matcher.bound_thinking(markers, parameters.thinking_token_budget)
 
 
 def _raise(error: Exception) -> NoReturn:

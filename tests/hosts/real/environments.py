@@ -34,7 +34,7 @@ def install_vllm(folder):
     """The official wheel, less what it needs only on a GPU, and with a stand-in for its native attention kernel."""
     for_gpu = "torch|pynvvideo|flashinfer|tilelang|nvidia-|nvtx|fastsafetensors|instanttensor|quack|tokenspeed|humming"
     python = new_venv(folder)
-    pip(python, "--no-deps", "vllm==0.35.0", "triton==3.9.0")
+    pip(python, "--no-deps", "vllm==0.36.0", "triton==3.9.0")
     listed = run(python, "-c", "import importlib.metadata as m; print(*m.requires('vllm'), sep='\\n')").splitlines()
     needed = [each for each in listed if "extra ==" not in each and not re.match(for_gpu, each, re.IGNORECASE)]
     pip(python, "torch==2.13.0", "cohere-melody", "fastokens", "jsonschema", *needed)

@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -10,9 +12,12 @@ from cases import MODEL, SGLANG_ENVIRONMENT
 os.environ.update(SGLANG_ENVIRONMENT)
 
 import torch
+from ergo import check_ergo_tokenizer
 from sglang.srt.entrypoints.openai.protocol import Tool, ToolChoice
 from sglang.srt.function_call.function_call_parser import FunctionCallParser
 from sglang.srt.sampling.grammar_mask import _traverse_tree_dfs
+from sglang.srt.tokenizer.ergo_tokenizer import ErgoTokenizer
+from sglang.srt.tokenizer.tiktoken_tokenizer import EOS, TiktokenTokenizer
 from tool_formats import ARGUMENTS, check
 from transformers import AutoTokenizer
 
@@ -48,8 +53,8 @@ def test_a_tree_of_drafts_is_masked_and_rolled_back(monkeypatch):
     monkeypatch.setattr("cfgdecode.hosts.sglang.request.max_speculative_num_draft_tokens", lambda: 6)
     service, pattern = Service(TOKENIZER, 49152), "one (two|three) four"
     grammar = Backend(service, {2}, "flexible").dispatch_regex(pattern).copy()
-    parameters = SimpleNamespace(stop_token_ids=None, max_new_tokens=9)
-    request = Request(sampling_params=parameters, tokenizer=TOKENIZER, output_ids=[])
+    parameters = SimpleNamespace(stop_token_ids=None, max_new_tokens=9, custom_params={"cfgdecode_on_limit": "warn"})
+    request = Request(sampling_params=parameters, tokenizer=TOKENIZER, output_ids=[], grammar=grammar)
     grammar.begin(request, SimpleNamespace(disaggregation_mode=SimpleNamespace(value="null")))
     one, two, three, four, five = TOKENIZER.encode("one two three four five")
     grammar.accept_token(one)
@@ -65,3 +70,45 @@ def test_a_tree_of_drafts_is_masked_and_rolled_back(monkeypatch):
         assert torch.equal(masks[row], expected[0])
     assert not grammar.try_accept_tokens([three, five]) and grammar.try_accept_tokens([three, four, 2])
     assert grammar.is_terminated()
+
+
+def test_the_ergo_tokenizer(tmp_path):
+    check_ergo_tokenizer(ErgoTokenizer, tmp_path)
+
+
+def test_the_tiktoken_tokenizer(tmp_path):
+    regular = [{"bytes": list(text), "token": 1 + each} for each, text in enumerate([*zip(range(256)), b"ab"])]
+    table = {
+        "regular_tokens": regular,
+        "special_tokens": [{"bytes": list(EOS.encode()), "token": 0}],
+        "word_split": "V1",
+    }
+    (path := tmp_path / "tokenizer.json").write_text(json.dumps(table))
+    vocabulary = Service(TiktokenTokenizer(str(path)), 258).vocabulary
+    assert Matcher(Grammar.from_regex("(ab)?"), vocabulary).allowed_tokens() == [0, 1 + ord("a"), 257]
+
+
+def test_the_interface_decides_and_not_the_version():
+    code = """if True:
+        import sglang, sys, types
+        from sglang.srt.constrained.grammar_manager import GrammarManager
+        from cfgdecode import CfgdecodeError
+        from cfgdecode.hosts import sglang_plugin
+        from cfgdecode.hosts.sglang import backend
+        from transformers import AutoTokenizer
+
+        names = "json_whitespace_pattern", "json_disable_any_whitespace", "json_max_whitespace_cnt"
+        serving = types.SimpleNamespace(reasoning_parser=None, **{f"constrained_{name}": None for name in names})
+        sglang.__version__, backend.get_serving = "2.3.0", lambda: serving
+        create = lambda: sglang_plugin._create(None, AutoTokenizer.from_pretrained(sys.argv[1]), 49152, {2})
+        usual, GrammarManager.get_ready_grammar_requests = GrammarManager.get_ready_grammar_requests, lambda self: []
+        try:
+            create()
+        except CfgdecodeError as error:
+            print(error)
+        GrammarManager.get_ready_grammar_requests = usual
+        print(type(create()).__name__)
+    """
+    result = subprocess.run([sys.executable, "-c", code, MODEL], capture_output=True, text=True, timeout=600)
+    assert "SGLang 2.3.0, in which GrammarManager.get_ready_grammar_requests does not call" in result.stdout
+    assert result.stdout.endswith("Backend\n") and "tested up to SGLang 1.0. This is 2.3.0" in result.stderr

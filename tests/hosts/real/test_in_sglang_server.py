@@ -7,7 +7,7 @@ import sys
 import openai
 import pytest
 from cases import MODEL, SGLANG_ENVIRONMENT, run_documented
-from servers import SCHEMA, EveryServer, as_format, ask, serving, text_of
+from servers import STORY, EveryServer, as_format, ask, check_shortened, content_of, serving, text_of
 
 COMMAND = [
     *[sys.executable, "-m", "sglang.launch_server", f"--model-path={MODEL}", "--grammar-backend=cfgdecode"],
@@ -47,17 +47,22 @@ class TestSglang(EveryServer):
         assert text_of(ask(server, "Hello", {"regex": "a"})) == "a"
 
 
-def test_the_answer_comes_after_the_thinking_and_gets_what_that_left():
-    """The model knows nothing of thinking, so a budget for it makes SGLang write its end."""
-    options = ["--reasoning-parser=qwen3-thinking", "--enable-strict-thinking"]
-    environment = SGLANG_ENVIRONMENT | {"SGLANG_MAX_THINK_TOKENS": "8"}
-    story = {"type": "object", "properties": {"story": {"type": "string", "minLength": 3}}, "required": ["story"]}
-    with serving("sglang-thinking", [*COMMAND, *options], environment, body_for) as server:
-        reply = ask(server, "Tell a very long story.", {"json": story}, max_tokens=24)
-        assert json.loads(text_of(reply))["story"] and reply.choices[0].message.reasoning_content
-        assert reply.usage.completion_tokens <= 24
-        assert json.loads(text_of(ask(server, "Describe Ann.", {"json": SCHEMA}, max_tokens=40))).keys() == {
-            "name",
-            "age",
-        }
+@pytest.mark.parametrize("strict", [[], ["--enable-strict-thinking"]], ids=["usual", "strict"])
+def test_the_operator_turns_steering_on_and_thinking_ends_in_time(strict):
+    """The model knows nothing of thinking, so it never writes the end marker by itself."""
+    command = [*COMMAND, "--reasoning-parser=qwen3-thinking", *strict]
+    with serving("sglang-thinking", command, SGLANG_ENVIRONMENT | {"CFGDECODE_ON_LIMIT": "warn"}, body_for) as server:
+
+        def tell(on_limit=None, **body):
+            reply = ask(server, "Tell a very long story.", {"json": STORY}, on_limit, max_tokens=32, extra_body=body)
+            assert reply.usage.completion_tokens <= 32
+            return reply.choices[0], reply.choices[0].message.reasoning_content, content_of(reply)
+
+        choice, thought, answer = tell()
+        assert thought and json.loads(answer)["story"]
+        check_shortened(server, choice)
+        _, less_thought, answer = tell(custom_params={"thinking_budget": 4})
+        assert len(less_thought) < len(thought) and json.loads(answer)["story"]
+        choice, more_thought, answer = tell("cut")
+        assert len(more_thought) > len(thought) and not answer and choice.finish_reason == "length"
         assert ask(server, "Hello", max_tokens=6).choices[0].message.reasoning_content

@@ -14,14 +14,15 @@ import jsonschema
 import numpy as np
 import pytest
 from cases import MODEL, ROOT, check_policy
+from ergo import check_ergo_tokenizer
 from tool_formats import ARGUMENTS, check
 from transformers import AutoTokenizer
 from vllm.config import StructuredOutputsConfig
 from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest, ChatCompletionToolsParam
 from vllm.parser import ParserManager
 from vllm.plugins import load_general_plugins
-from vllm.reasoning.basic_parsers import BaseThinkingReasoningParser
 from vllm.sampling_params import SamplingParams, StructuredOutputsParams
+from vllm.tokenizers.ergo import ErgoTokenizer
 from vllm.tool_parsers import ToolParserManager, structural_tag_registry
 from vllm.tool_parsers.structural_tag_registry import (
     SUPPORTED_STRUCTURAL_TAG_MODELS,
@@ -30,8 +31,9 @@ from vllm.tool_parsers.structural_tag_registry import (
 )
 from vllm.v1.request import Request
 from vllm.v1.structured_output import StructuredOutputManager
+from vllm_reasoner import Reasoner
 
-from cfgdecode import ArgumentError, Grammar, Matcher, Vocabulary
+from cfgdecode import ArgumentError, CfgdecodeError, Grammar, Matcher, Vocabulary
 
 SCHEMA = {
     "type": "object",
@@ -40,12 +42,6 @@ SCHEMA = {
 }
 TOOL = ChatCompletionToolsParam(function={"name": "forecast", "parameters": ARGUMENTS, "strict": True})
 END, THOUGHT_END = 2, 4
-
-
-class Reasoner(BaseThinkingReasoningParser):
-    """The test model has no thinking tokens, so two other special ones serve."""
-
-    start_token, end_token = "<repo_name>", "<reponame>"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -66,12 +62,14 @@ def new_manager(*, drafts=0, sequences=4, **settings):
         parallel_config=SimpleNamespace(distributed_executor_backend="uni"),
         scheduler_config=SimpleNamespace(max_num_seqs=sequences),
         num_speculative_tokens=drafts,
+        num_spec_tokens_for_verification=drafts,
     )
     return StructuredOutputManager(config)
 
 
 def submit(manager, name, max_tokens, **constraint):
     params = SamplingParams(max_tokens=max_tokens, structured_outputs=StructuredOutputsParams(**constraint))
+    params.extra_args = {"cfgdecode_on_limit": "warn"}  # Random choices would seldom come to an end.
     params.structured_outputs._backend = "xgrammar"
     params.update_from_generation_config({}, END)
     request = Request(str(name), [1], params, None)
@@ -118,6 +116,7 @@ def test_drafts_good_and_bad():
         requests.append(submit(manager, 1, 40 + seed, grammar=(ROOT / "grammars/policy.lark").read_text("utf-8")))
         value, policy = finish(manager, requests, any_of(seed), lambda request: generator.choice(pieces)[:3])
         jsonschema.validate(json.loads(value), SCHEMA)
+        assert requests[1].stop_reason == "cfgdecode_shortened"
         check_policy(policy)
 
 
@@ -275,15 +274,40 @@ def test_another_back_end_stops_the_start_up():
         new_manager(backend="guidance")
 
 
-def test_nothing_changes_until_the_user_opts_in_and_then_the_version_is_checked():
+def test_the_ergo_tokenizer(tmp_path):
+    check_ergo_tokenizer(ErgoTokenizer, tmp_path)
+
+
+def test_a_release_that_no_longer_asks_for_our_masks_stops_the_start_up(monkeypatch):
+    monkeypatch.setattr(StructuredOutputManager, "_fill_bitmasks", lambda *_: None)
+    with pytest.raises(CfgdecodeError, match="a trial request got another mask"):
+        new_manager()
+    monkeypatch.setattr(StructuredOutputManager, "_create_grammar", staticmethod(lambda *_: object()))
+    with pytest.raises(CfgdecodeError, match="in place of cfgdecode's matcher"):
+        new_manager()
+
+
+def test_a_newer_release_is_only_logged(monkeypatch):
+    logged = []
+    monkeypatch.setattr("logging.Logger.warning", lambda self, message, *values, **_: logged.append(message % values))
+    new_manager()
+    assert not [each for each in logged if "cfgdecode" in each]
+    monkeypatch.setattr("vllm.__version__", "0.100.0")
+    new_manager()
+    assert "tested up to vLLM 0.36. This is 0.100.0" in logged[-1]
+
+
+def test_nothing_changes_until_the_user_opts_in_and_then_the_interface_is_checked():
     code = """if True:
         import os, sys, vllm, vllm.plugins, vllm.v1.structured_output as engine
         vllm.plugins.load_general_plugins()
         print("cfgdecode.hosts.vllm_plugin" in sys.modules, engine.XgrammarBackend.__name__, flush=True)
-        os.environ["CFGDECODE_VLLM"], vllm.__version__, vllm.plugins.plugins_loaded = "1", "0.36.0", False
+        os.environ["CFGDECODE_VLLM"], vllm.plugins.plugins_loaded = "1", False
+        engine.StructuredOutputGrammar.jump = lambda self, text: None
+        engine.StructuredOutputGrammar.__abstractmethods__ |= {"jump"}
         vllm.plugins.load_general_plugins()
     """
     environment = {**os.environ, "VLLM_PLUGINS": "cfgdecode"}
     result = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=600)
     assert "True XgrammarBackend" in result.stdout
-    assert result.returncode and "supports vLLM 0.35.x, and this is vLLM 0.36.0" in result.stderr
+    assert result.returncode and "StructuredOutputGrammar needs jump(self, text)" in result.stderr

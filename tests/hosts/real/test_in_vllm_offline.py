@@ -26,6 +26,17 @@ print("output:", llm.generate(prompt, params)[0].outputs[0].text)
 params = BeamSearchParams(beam_width=2, max_tokens=6, structured_outputs=StructuredOutputsParams(regex=year))
 for beam in llm.beam_search([{"prompt": prompt}], params)[0].sequences:
     print("output:", beam.text.removeprefix(prompt))
+
+story = {"regex": "[a-z ]+[.]"}
+for extra_args in None, {"cfgdecode_on_limit": "warn"}:
+    params = SamplingParams(
+        max_tokens=4, temperature=0, structured_outputs=StructuredOutputsParams(**story), extra_args=extra_args
+    )
+    output = llm.generate("Once upon a", params)[0].outputs[0]
+    print("limit:", output.text.endswith("."), output.finish_reason, output.stop_reason)
+
+import cfgdecode
+print("own limits:", cfgdecode.get_limits() == cfgdecode.limits.Limits())
 """
 
 
@@ -35,3 +46,5 @@ def test_generate_and_beam_search():
     printed = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True, timeout=1800)
     texts = re.findall("(?m)^output: (.*)", printed.stdout)
     assert len(texts) == 3 and all(re.fullmatch(YEAR, text) for text in texts), texts
+    assert re.findall("(?m)^limit: (.*)", printed.stdout) == ["False length None", "True length cfgdecode_shortened"]
+    assert "own limits: True" in printed.stdout

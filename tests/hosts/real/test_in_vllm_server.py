@@ -8,7 +8,7 @@ from pathlib import Path
 import openai
 import pytest
 from cases import MODEL, VLLM_ENVIRONMENT, run_documented, run_example
-from servers import SCHEMA, EveryServer, ask, serving, text_of
+from servers import SCHEMA, STORY, EveryServer, ask, check_shortened, content_of, on_limit_for, serving, steered
 
 OPTIONS = [
     *["--dtype=float32", "--max-model-len=512", "--max-num-seqs=8", "--enforce-eager"],
@@ -36,7 +36,9 @@ class TestVllm(EveryServer):
         if server.name != "vllm-ngram":
             pytest.skip("needs speculation")
         prompt = "Repeat: one two three four 55 five six seven eight"
-        assert re.fullmatch("one two[a-z ]*", text_of(ask(server, prompt, {"regex": "one two[a-z ]*"}, max_tokens=12)))
+        assert re.fullmatch(
+            "one two[a-z ]*", content_of(steered(server, prompt, {"regex": "one two[a-z ]*"}, max_tokens=12))
+        )
         metrics = server.client.get(server.url[:-2] + "metrics", cast_to=str)
         drafted, accepted = (
             float(re.search(rf"(?m)^vllm:spec_decode_num_{name}_tokens_total\S* (\S+)", metrics)[1])
@@ -53,11 +55,30 @@ class TestVllm(EveryServer):
         assert re.fullmatch(f"SELECT {column}(, {column})* FROM users;\n", run_example("vllm_client.py", server.url))
 
     def test_its_own_options(self, server):
-        assert text_of(ask(server, "Describe Bob.", {"json": SCHEMA, "disable_any_whitespace": True})).startswith(
+        assert content_of(ask(server, "Describe Bob.", {"json": SCHEMA, "disable_any_whitespace": True})).startswith(
             '{"name":"'
         )
         with pytest.raises(openai.BadRequestError, match="beam search cannot"):
             ask(server, "Hello", {"regex": "a"}, extra_body={"use_beam_search": True})
+
+
+def test_the_operator_turns_steering_on_and_thinking_ends_in_time():
+    options = f"--reasoning-parser-plugin={Path(__file__).with_name('vllm_reasoner.py')}", "--reasoning-parser=test"
+    with started("thinking", *options, CFGDECODE_ON_LIMIT="warn") as server:
+
+        def complete(**body):
+            body = {"structured_outputs": {"json": STORY}, "skip_special_tokens": False, **body}
+            options = {"prompt": "<repo_name>Once upon a time", "max_tokens": 28, "temperature": 0}
+            choice = server.client.completions.create(model=MODEL, extra_body=body, **options).choices[0]
+            return choice, *choice.text.partition("<reponame>")[::2]
+
+        choice, thought, answer = complete()
+        assert thought and json.loads(answer)["story"]
+        check_shortened(server, choice)
+        _, less_thought, answer = complete(thinking_token_budget=6)
+        assert len(less_thought) < len(thought) and json.loads(answer)["story"]
+        choice, more_thought, answer = complete(**on_limit_for(server, "cut"))
+        assert len(more_thought) > len(thought) and (answer, choice.finish_reason) == ("", "length")
 
 
 def test_two_data_parallel_engines():

@@ -21,7 +21,7 @@ ARGUMENTS = {
     "required": ["unit", "city"],
     "additionalProperties": False,
 }
-SPECIAL = re.compile(r"<\|\w+\|>|<｜[^<>｜]+｜>")
+SPECIAL = re.compile(r"<\|\w+\|>|<ctrl\d+>|<｜[^<>｜]+｜>")
 
 
 def walks(kind, source, count=3):

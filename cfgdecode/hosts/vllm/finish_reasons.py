@@ -1,0 +1,53 @@
+"""Reports "length" in place of "stop" for an output that was shortened, or that a stop string cut off.
+
+Only the engine has the matcher, and only the front end, in another process, has the last word on the finish reason.
+So the engine puts a mark in the request's `stop_reason`, which travels with its tokens, and the front end acts on it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from cfgdecode.hosts.serving.request import RequestMatcher
+from cfgdecode.hosts.serving.stop_strings import is_whole_at_stop_string
+
+SHORTENED = "cfgdecode_shortened"  # The client gets it too, and so knows that the text is valid.
+CUT_OFF = "cfgdecode_cut_off"  # The front end puts the stop string in its place.
+_MARKS = SHORTENED, CUT_OFF
+
+
+def mark(request: Any, new_tokens: int) -> None:
+    """In the engine, after a request's grammar has accepted the tokens of a step."""
+    matcher = request.structured_output_request.grammar
+    if not isinstance(matcher, RequestMatcher):
+        return
+    if request.stop_reason in _MARKS:  # The front end passed over a stop string, as it does below min_tokens.
+        request.stop_reason = None
+    parameters, is_whole = request.sampling_params, None
+    if parameters.stop:
+        keeps_stop = parameters.include_stop_str_in_output
+        is_whole = is_whole_at_stop_string(
+            matcher, request.output_token_ids, new_tokens, parameters.stop, keeps_stop=keeps_stop
+        )
+    if is_whole is False:
+        request.stop_reason = CUT_OFF
+    elif (is_whole or (matcher.is_terminated() and not parameters.ignore_eos)) and matcher.was_shortened():
+        request.stop_reason = SHORTENED
+
+
+def report_marked(outputs: Iterable[Any], states: Mapping[str, Any]) -> None:
+    """In the front end, before it turns the engine's outputs into the clients'."""
+    for output in outputs:
+        if output.stop_reason in _MARKS and (state := states.get(output.request_id)) is not None:
+            _report_next_stop_as_length(state)
+
+
+def _report_next_stop_as_length(state: Any) -> None:
+    def once(new_token_ids: Any, pooling_output: Any, finish_reason: Any, *arguments: Any, **options: Any) -> Any:
+        del state.make_request_output  # The class's own shows again.
+        if finish_reason is not None and finish_reason.name == "STOP":
+            finish_reason = type(finish_reason).LENGTH
+        return state.make_request_output(new_token_ids, pooling_output, finish_reason, *arguments, **options)
+
+    state.make_request_output = once
