@@ -285,6 +285,10 @@ def _call_object(arguments: Mapping[str, nodes.Node], arguments_key: str, whites
     opening, between, closing = map(builder.terminal, punctuation)
     calls = [(builder.terminal(encode_basestring(x)), between, builder.part(arguments[x].data[0])) for x in arguments]
     program = builder.build(builder.rule((opening, builder.rule(*calls), closing)))
+    return nodes.with_recipe(program, partial(_call_recipe, arguments, punctuation))
+
+
+def _call_recipe(arguments: Mapping[str, nodes.Node], punctuation: Iterable[ir.Regex]) -> Recipe:
     first, middle, last = (nodes.program(ir.single_terminal(each)) for each in punctuation)
     blocks = [nodes.sequence(nodes.literal(encode_basestring(name)), middle, each) for name, each in arguments.items()]
-    return nodes.with_recipe(program, Recipe("sequence", {"of": (first, nodes.choice(*blocks), last)}))
+    return Recipe("sequence", {"of": (first, nodes.choice(*blocks), last)})

@@ -1,7 +1,6 @@
 """GBNF, the grammar format of llama.cpp and XGrammar: a plain context-free language over characters."""
 
 from cfgdecode.errors import ArgumentTypeError, GrammarError, LimitExceeded
-from cfgdecode.frontends import notations
 from cfgdecode.frontends.gbnf.folding import fold
 from cfgdecode.frontends.gbnf.syntax import parse
 from cfgdecode.frontends.sources import BYTE_ORDER_MARK, Source
@@ -18,6 +17,8 @@ def compile_gbnf(text: str, start: str, path: str | None = None) -> Program:
     try:
         rules, offset = parse(source, start)
     except GrammarError as error:
+        from cfgdecode.frontends import notations  # Its patterns take time to compile.
+
         raise notations.renamed(error, text, path) from None
     except RecursionError:
         raise LimitExceeded("a pattern in the grammar is nested past Python's recursion limit") from None

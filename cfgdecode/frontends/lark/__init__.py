@@ -9,7 +9,6 @@ import lark
 from lark.lexer import PatternRE
 
 from cfgdecode.errors import ArgumentError, GrammarError, LimitExceeded
-from cfgdecode.frontends import notations
 from cfgdecode.frontends.composition.nodes import Node
 from cfgdecode.frontends.lark.basic import basic_program
 from cfgdecode.frontends.lark.definitions import Definitions, definitions_of
@@ -48,6 +47,8 @@ def compile_lark(
         try:
             definitions = _load(text, options)
         except GrammarError as error:
+            from cfgdecode.frontends import notations  # Its patterns take time to compile.
+
             raise notations.renamed(error, text, options.source_path) from None
         if options.has_lexer:
             program = _with_lexer(expand(definitions, options), options)
