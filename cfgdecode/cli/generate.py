@@ -13,19 +13,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from cfgdecode.cli.arguments import add_grammar_options, grammar_options, load_grammar
+from cfgdecode.cli.arguments import add_grammar_options, grammar_options, load_grammar, load_schema
 from cfgdecode.cli.terminal import for_terminal
 from cfgdecode.errors import (
     ArgumentError,
     BudgetTooSmall,
     BudgetWarning,
     CfgdecodeError,
-    GrammarError,
-    LimitExceeded,
     OutputError,
     VocabularyError,
 )
-from cfgdecode.frontends.files import read_grammar_file
 from cfgdecode.grammar import Grammar
 
 if TYPE_CHECKING:
@@ -47,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--grammar", metavar="FILE_OR_BUILTIN", help="a Lark or GBNF file, or a bundled grammar")
     source.add_argument("--regex", metavar="PATTERN", help="a Python regular expression for the whole text")
-    source.add_argument("--schema", metavar="FILE", help="a JSON Schema file")
+    source.add_argument("--schema", metavar="FILE", help="a JSON Schema file, in JSON or YAML")
     parser.add_argument(
         "--max-new-tokens", type=int, metavar="N", help="the token limit (default: 4096, or the room in the context)"
     )
@@ -144,17 +141,13 @@ def _grammar(arguments: argparse.Namespace) -> Grammar:
     options = grammar_options(arguments)
     if arguments.grammar is not None:
         return load_grammar(arguments.grammar, **options)
-    if options.keys() - {"key_order", "whitespace"}:
+    if options.keys() - {"ignore", "key_order", "whitespace"}:
         raise ArgumentError("--start, --parser and the other options of a grammar go with --grammar only")
     if arguments.regex is not None:
         if options:
-            raise ArgumentError("--key-order and --whitespace do not go with --regex")
+            raise ArgumentError("--ignore, --key-order and --whitespace do not go with --regex")
         return Grammar.from_regex(arguments.regex)
-    text, _ = read_grammar_file(arguments.schema)
-    try:
-        return Grammar.from_json_schema(text, **options)
-    except (GrammarError, LimitExceeded) as error:
-        raise GrammarError(f"{arguments.schema}: {error}") from error
+    return load_schema(arguments.schema, **options)
 
 
 def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:

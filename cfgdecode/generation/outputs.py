@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from cfgdecode import ir
 from cfgdecode.errors import ArgumentError
 from cfgdecode.formats.reasoning import Reasoning, after_prompt, answer_of, grammar_and_reader, split_reasoning
-from cfgdecode.formats.tools import Tools
+from cfgdecode.formats.tools import Tools, shown_definitions
 from cfgdecode.frontends.composition.nodes import checked_flag, checked_text
 from cfgdecode.grammar import Grammar, is_json
 from cfgdecode.vocabulary import Vocabulary, tokens_of
@@ -40,7 +40,7 @@ class Output(NamedTuple):
             (answer, read), thinking = grammar_and_reader(output_type, "the output type"), None
         if (prefix := checked_text(prefix, "prefix")) and answer is None:
             answer = _ANY_TEXT
-        definitions = answer.definitions if isinstance(answer, Tools) else ()
+        definitions = shown_definitions(answer) if isinstance(answer, Tools) else ()
         checked_flag(describe, "describe")
         return cls(answer, read, thinking, return_reasoning, definitions, prefix, describe, output_type is None)
 

@@ -69,6 +69,12 @@ def test_an_output_that_is_cut_off_has_status_1(command, options):
     assert re.search("cfgdecode: the model had not finished after 4 tokens.*--max-new-tokens.*--on-limit warn", err)
 
 
+def test_a_schema_in_yaml_with_a_keyword_left_out(command, tmp_path):
+    (tmp_path / "schema.yml").write_text("type: boolean\nconst: true\nx-kubernetes-validations: [{rule: self}]\n")
+    assert command("--schema", tmp_path / "schema.yml")[0] == 2
+    assert command("--schema", tmp_path / "schema.yml", "--ignore", "x-kubernetes-validations")[:2] == (0, "true")
+
+
 def test_a_seed_and_a_prompt_on_stdin(command, monkeypatch):
     def sample(seed, prompt="hi"):
         return command("--regex", "[a-z]{12}", "--temperature", 2, "--seed", seed, prompt=prompt)[1]

@@ -107,6 +107,10 @@ def test_what_a_model_writes():
     ("schema", "message"),
     [
         ({"required": ["a>b"]}, "no object"),
+        (
+            {"properties": {"a": {"x-cfgdecode-grammar": {"version": 1, "kind": "builtin", "name": "json"}}}},
+            "has rules",
+        ),
         ({"required": ["a"], "properties": {"a": {"const": "</parameter>"}}}, "no object"),
         ({"type": "object", "required": ["a"], "properties": {"a": {"$ref": "#"}}}, "no object"),
         ({"properties": {"a": {}, "b": {}}, "maxProperties": 1}, "cannot be counted"),

@@ -2,6 +2,7 @@
 
 import datetime
 import warnings
+from typing import Annotated
 
 import pytest
 import tiny
@@ -153,6 +154,17 @@ def test_the_template_is_told_of_the_tools(generate):
 
     assert "remind" in prompt_of(Tools([remind])) and "remind" in prompt_of(Reasoning(Tools([remind])))
     assert "remind" not in prompt_of(Tools([remind]), chat_template={"tools": None})
+
+
+def test_the_template_is_not_shown_the_source_of_a_grammar(model):
+    def cite(quote: Annotated[str, Grammar.substring("a long report")]):
+        """Cites the text."""
+
+    tokenizer, seen = tiny.byte_level(), []
+    tokenizer.chat_template = "{{ tools | tojson }}"
+    watching = [lambda ids, scores: seen.append(tokenizer.decode(ids[0])) or scores]
+    Generator(model, tokenizer)("a", Tools([cite]), logits_processor=watching)
+    assert "Cites the text." in seen[0] and "long report" not in seen[0]
 
 
 def test_a_special_token_that_the_grammar_asks_for_is_returned_by_name(generate):

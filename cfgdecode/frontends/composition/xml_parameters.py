@@ -238,6 +238,8 @@ def _strings(shapes: Iterable[Shape]) -> ir.Regex:
     options: list[ir.Regex | None] = []
     for shape in shapes:
         if isinstance(shape, Strings):
+            if any(language.program for language in shape.matched):
+                raise GrammarError("in this style, a string can follow a regex, but not a grammar that has rules")
             options.append(string_regex(shape))
         elif isinstance(shape, Constants) and shape.kind == STRING:
             options += [each for each in shape.values if is_writable(each)]
