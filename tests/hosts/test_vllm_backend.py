@@ -229,7 +229,9 @@ def test_the_engine_marks_an_output_and_the_front_end_reports_length(tokens, max
     request = SimpleNamespace(
         request_id="id",
         structured_output_request=SimpleNamespace(grammar=matcher),
-        sampling_params=SimpleNamespace(stop=stop, include_stop_str_in_output=False, ignore_eos=False),
+        sampling_params=SimpleNamespace(
+            stop=stop, include_stop_str_in_output=False, ignore_eos=False, all_stop_token_ids=STOPS
+        ),
         output_token_ids=tokens,
         stop_reason=None,
     )

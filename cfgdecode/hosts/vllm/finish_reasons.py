@@ -1,4 +1,4 @@
-"""Reports "length" in place of "stop" for an output that was shortened, or that a stop string cut off.
+"""Reports "length" in place of "stop" for an output that was shortened, or that stopped before it was a sentence.
 
 Only the engine has the matcher, and only the front end, in another process, has the last word on the finish reason.
 So the engine puts a mark in the request's `stop_reason`, which travels with its tokens, and the front end acts on it.
@@ -13,7 +13,7 @@ from cfgdecode.hosts.serving.request import RequestMatcher
 from cfgdecode.hosts.serving.stop_strings import is_whole_at_stop_string
 
 SHORTENED = "cfgdecode_shortened"  # The client gets it too, and so knows that the text is valid.
-CUT_OFF = "cfgdecode_cut_off"  # The front end puts the stop string in its place.
+CUT_OFF = "cfgdecode_cut_off"  # After a stop string, the front end puts that in its place.
 _MARKS = SHORTENED, CUT_OFF
 
 
@@ -30,10 +30,16 @@ def mark(request: Any, new_tokens: int) -> None:
         is_whole = is_whole_at_stop_string(
             matcher, request.output_token_ids, new_tokens, parameters.stop, keeps_stop=keeps_stop
         )
+    if is_whole is None and new_tokens and _is_stop_token(request.output_token_ids[-1], parameters):
+        is_whole = matcher.is_terminated() or matcher.can_end_at(0, b"")  # No mask holds it back during the thinking.
     if is_whole is False:
         request.stop_reason = CUT_OFF
-    elif (is_whole or (matcher.is_terminated() and not parameters.ignore_eos)) and matcher.was_shortened():
+    elif is_whole and matcher.was_shortened():
         request.stop_reason = SHORTENED
+
+
+def _is_stop_token(token: int, parameters: Any) -> bool:
+    return token in ((parameters.stop_token_ids or ()) if parameters.ignore_eos else parameters.all_stop_token_ids)
 
 
 def report_marked(outputs: Iterable[Any], states: Mapping[str, Any]) -> None:

@@ -65,4 +65,7 @@ def test_the_operator_turns_steering_on_and_thinking_ends_in_time(strict):
         assert len(less_thought) < len(thought) and json.loads(answer)["story"]
         choice, more_thought, answer = tell("cut")
         assert len(more_thought) > len(thought) and not answer and choice.finish_reason == "length"
+        if not strict:  # Strict thinking bans the stop token.
+            choice, _, answer = tell(logit_bias={2: 100})
+            assert not answer and choice.finish_reason == "length"
         assert ask(server, "Hello", max_tokens=6).choices[0].message.reasoning_content

@@ -79,6 +79,8 @@ def test_the_operator_turns_steering_on_and_thinking_ends_in_time():
         assert len(less_thought) < len(thought) and json.loads(answer)["story"]
         choice, more_thought, answer = complete(**on_limit_for(server, "cut"))
         assert len(more_thought) > len(thought) and (answer, choice.finish_reason) == ("", "length")
+        choice, _, answer = complete(logit_bias={2: 100})  # It stops at once, in the thinking.
+        assert (answer, choice.finish_reason, choice.stop_reason) == ("", "length", "cfgdecode_cut_off")
 
 
 def test_two_data_parallel_engines():

@@ -45,7 +45,7 @@ def walks(kind, source, count=3):
 def check(kind, source, *, must_call):
     assert not must_call or any("forecast" in text for text in walks(kind, source, 30))
     for text in walks(kind, source):
-        if kind == "STRUCTURAL_TAG" and "format" in json.loads(source) and '"type": "token' not in source:
+        if kind == "STRUCTURAL_TAG" and "format" in json.loads(source) and not re.search('"type": ?"token', source):
             # It takes fewer spellings of JSON than there are, so escapes and exponents are not compared.
             is_plain = not re.search(r"\\|\d[eE]|-0", text)
             theirs = xgrammar.Grammar.from_structural_tag(source)
