@@ -115,7 +115,8 @@ cdef class Matcher(Lodger):
     @cython.final
     cdef int _fill_own(self, Vec[uint32_t]* mask, bint budgeted) except -1:
         self._check_begun()
-        mask.pad(self.trie.words, 0)
+        mask.reserve(self.trie.words)  # A fill writes every word, and zeroing them first would take longer than it.
+        mask.size = self.trie.words
         return self._fill(mask.data, budgeted)
 
     def fill_bitmask(self, bitmask, row=0):
