@@ -66,7 +66,7 @@ class _Tags:
         self._excluded, self._stop = excluded, style.stop or style.end
 
     def whole(self, root: Node, ends: tuple[str, ...]) -> nodes.Node:
-        shapes = self._algebra.shapes(root)
+        shapes = self._algebra.sure_shapes(root)
         if objects := [shape for shape in shapes if isinstance(shape, Objects)]:
             texts: list[Symbols] = [(self._container(shape),) for shape in objects]
         else:
@@ -174,7 +174,7 @@ class _Tags:
 
     def _member(self, opening: str, value: Node, name: str) -> list[Symbols]:
         """From the marker before the value's type to the end of its tag."""
-        style, shapes = self._style, self._speller.intended_shapes(value) or self._algebra.shapes(value)
+        style, shapes = self._style, self._speller.intended_shapes(value) or self._algebra.sure_shapes(value)
         values = self._values(shapes, self._break if style.pads else (), style.end.replace(NAME, name))
         return [(*self._marker(opening + style.types[kind]), *text) for kind, text in values]
 

@@ -100,7 +100,7 @@ def _emptiness_fault(speller: Speller, node: Node, root: Any) -> Fault:
     while node not in seen:
         seen.add(node)
         blamed = node.raw if isinstance(node, Source) else blamed
-        shapes = speller.algebra.shapes(node)
+        shapes = speller.algebra.sure_shapes(node)
         needed: dict[str, Node] = {}
         if len(shapes) == 1 and isinstance(shapes[0], Objects):
             needed = {f"the property {x!r}": speller.algebra.value_of(shapes[0], x) for x in shapes[0].required}

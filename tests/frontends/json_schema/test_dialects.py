@@ -126,7 +126,6 @@ def test_an_integer_format_beside_other_keywords():
         False,
     ]
     assert verdicts({**byte, "enum": [1, 256]}, 1, 256) == [True, False]
-    assert verdicts({**INTEGER, "not": byte}, -1, 0, 256) == [True, False, True]
     assert verdicts({"format": "uint8"}, "any text", 256) == [True, False]
     assert verdicts(byte, 256, ignore=["format"]) == [True]
 

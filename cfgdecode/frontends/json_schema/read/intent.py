@@ -41,7 +41,7 @@ class Intents:
         if node is ANYTHING or depth > _MAX_DEPTH or (node.shapes is None and not isinstance(node, Source)):
             return _Intent(inherited)
         if not isinstance(node, Source) or not _STATING.isdisjoint(node.keywords):
-            return _Intent(frozenset(shape.kind for shape in self._logic.algebra.shapes(node)), True)
+            return _Intent(frozenset(shape.kind for shape in self._logic.algebra.sure_shapes(node)), True)
         if (node, inherited) not in self._known:
             self._known[node, inherited] = self._of_source(node, inherited, depth + 1)
         return self._known[node, inherited]

@@ -10,7 +10,7 @@ from cfgdecode.frontends.json_schema.sets.shapes import TYPES
 from cfgdecode.frontends.json_schema.sets.strings import Language
 from cfgdecode.frontends.recipes import KEYWORD as GRAMMAR
 
-STRING_KEYWORDS = frozenset(["minLength", "maxLength", "pattern", "format", GRAMMAR])
+STRING_KEYWORDS = frozenset(["minLength", "maxLength", "pattern", "format"])
 NUMBER_KEYWORDS = frozenset(["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"])
 ARRAY_KEYWORDS = frozenset(
     ["items", "prefixItems", "additionalItems", "minItems", "maxItems", "uniqueItems", "contains"]

@@ -60,8 +60,8 @@ _ANY_OTHER_KEYS = {"additionalProperties": True}
 _UNIQUE_ITEMS = {"uniqueItems": True}
 
 
-def standard_schemas(raw: Raw, present: frozenset[str]) -> Iterator[dict[str, Any]]:
-    """What the extensions among `present` ask for. Raises a Fault for those that cannot be enforced."""
+def standard_schemas(raw: Raw, present: frozenset[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each extension among `present`, with what it asks for. Raises a Fault for those that cannot be enforced."""
     if VALIDATIONS in present and raw[VALIDATIONS]:
         raise unenforceable(raw, VALIDATIONS, "Kubernetes' CEL rules cannot be enforced")
     for keyword, schema in (
@@ -70,7 +70,7 @@ def standard_schemas(raw: Raw, present: frozenset[str]) -> Iterator[dict[str, An
         (PRESERVE_UNKNOWN_FIELDS, _ANY_OTHER_KEYS),
     ):
         if keyword in present and raw[keyword]:
-            yield schema
+            yield keyword, schema
     kind = raw[LIST_TYPE] if LIST_TYPE in present else "atomic"
     if kind not in ("atomic", "set", "map"):
         raise Fault(raw, LIST_TYPE, why=f'must be "atomic", "set" or "map"; got {shown(kind)}')
@@ -78,7 +78,7 @@ def standard_schemas(raw: Raw, present: frozenset[str]) -> Iterator[dict[str, An
         why = "only whole items can be kept from repeating, and these must differ in some of their fields"
         raise unenforceable(raw, LIST_MAP_KEYS, why)
     if kind != "atomic":
-        yield _UNIQUE_ITEMS
+        yield LIST_TYPE, _UNIQUE_ITEMS
 
 
 def _unique_items_suffice(raw: Raw, present: frozenset[str]) -> bool:

@@ -28,10 +28,12 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
     ENDLESS,
     NEVER,
     NO_NAMES,
+    STRING,
     TYPES,
     WHOLE_KINDS,
     Arrays,
     Bound,
+    Disputed,
     Node,
     Numbers,
     Objects,
@@ -41,6 +43,7 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
     Strings,
     Tally,
     keys_named,
+    outer_shape,
 )
 from cfgdecode.frontends.json_schema.sets.strings import Language
 from cfgdecode.frontends.json_text import json_size
@@ -49,6 +52,7 @@ from cfgdecode.frontends.recipes import KEYWORD
 
 _TYPE_ALONE = frozenset(["type"])
 _REFERENCE_ALONE = frozenset(["$ref"])
+_NOT_KNOWN_TO_ALL = kubernetes.KEYWORDS | {"format", KEYWORD}
 _MAX_REMARKS = 10
 
 
@@ -126,10 +130,8 @@ class Reader:
             elif isinstance(whole, Arrays):
                 if not present.isdisjoint(keywords.ARRAY_KEYWORDS):
                     shape = self._arrays(source, annotating)
-            elif isinstance(whole, Numbers):
-                shape = numbers = formats.INTEGERS.get(raw["format"], whole) if "format" in present else whole
-                if not present.isdisjoint(keywords.NUMBER_KEYWORDS):
-                    shape = read_numbers(raw, present, numbers)
+            elif isinstance(whole, Numbers) and not present.isdisjoint(keywords.NUMBER_KEYWORDS):
+                shape = read_numbers(raw, present, whole)
             if shape:
                 shapes.append(shape)
         if shapes == WHOLE_KINDS:
@@ -138,13 +140,34 @@ class Reader:
             shapes = self.algebra.intersect(values.constant_shapes(raw["enum"], raw, "enum", self._budget), shapes)
         if "const" in present:
             shapes = self.algebra.intersect(values.constant_shapes([raw["const"]], raw, "const", self._budget), shapes)
-        if not present.isdisjoint(kubernetes.KEYWORDS):
-            for schema in kubernetes.standard_schemas(raw, present):
-                restated = self.algebra.shapes(self.node(schema, source.scope, None, ""))
-                # A fault in the array is to be reported where the extension stands.
-                restated = [replace(x, unique=raw) if isinstance(x, Arrays) and x.unique else x for x in restated]
+        return shapes if present.isdisjoint(_NOT_KNOWN_TO_ALL) else self._with_extensions(source, shapes)
+
+    def _with_extensions(self, source: Source, shapes: list[Shape]) -> list[Shape]:
+        """Narrows the shapes by what is only an annotation to most validators."""
+        raw, present = source.raw, source.keywords
+        if "format" in present and raw["format"] in formats.INTEGERS:
+            ranged = formats.integer_shapes(raw["format"], as_strings="type" in present)
+            shapes = self._narrowed(shapes, ranged, "format")
+        if KEYWORD in present and any(shape.kind == STRING for shape in shapes):
+            sentences = [Strings(matched=(self._grammar(raw),)) if x is ALL_STRINGS else x for x in WHOLE_KINDS]
+            if isinstance(raw[KEYWORD], Language):  # It is a part of a grammar's data, which no validator reads.
+                shapes = self.algebra.intersect(shapes, sentences)
+            else:
+                shapes = self._narrowed(shapes, sentences, KEYWORD)
+        for keyword, schema in kubernetes.standard_schemas(raw, present):
+            restated = self.algebra.shapes(self.node(schema, source.scope, None, ""))
+            # A fault in the array is to be reported where the extension stands.
+            restated = [replace(x, unique=raw) if isinstance(x, Arrays) and x.unique else x for x in restated]
+            if keyword == kubernetes.PRESERVE_UNKNOWN_FIELDS:  # It rules nothing out.
                 shapes = self.algebra.intersect(restated, shapes)
+            else:
+                shapes = self._narrowed(shapes, restated, keyword)
         return shapes
+
+    def _narrowed(self, shapes: list[Shape], allowed: list[Shape], keyword: str) -> list[Shape]:
+        """What `keyword` rules out is not written. But `not`, `oneOf` and `if` cannot count on it to fail."""
+        kept = self.algebra.intersect(allowed, shapes)
+        return [*kept, *(Disputed(x.kind, outer_shape(x), keyword) for x in shapes if x not in kept)]
 
     def _follow_aliases(self, raw: Raw, scope: Scope) -> Node:
         """A loop, not a recursion: chains of plain references can be long."""
@@ -261,10 +284,6 @@ class Reader:
                 matched = (language,)
         if "format" in present and raw["format"] in formats.NAMES:
             matched += (formats.language(raw["format"]),)
-        elif "format" in present and raw["format"] in formats.INTEGERS and "type" in present:
-            matched += (formats.integer_language(raw["format"]),)
-        if KEYWORD in present:
-            matched += (self._grammar(raw),)
         if least > most:
             return None
         return Strings(least, most, matched) if matched or least or most < ENDLESS else ALL_STRINGS

@@ -29,6 +29,7 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
     Conjunction,
     Constants,
     Disjunction,
+    Disputed,
     Negation,
     Node,
     Numbers,
@@ -38,6 +39,7 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
     Strings,
     conjuncts,
     keys_named,
+    outer_shape,
 )
 
 _MAX_PRODUCT = 24  # Past this many objects, a further union becomes a condition instead of multiplying them.
@@ -67,6 +69,13 @@ class Algebra:
                 assert isinstance(node, Disjunction)
                 node.shapes = self.unite(self.shapes(option) for option in node.options)
         return node.shapes
+
+    def sure_shapes(self, node: Node) -> list[Shape]:
+        """Those that every validator accepts, and that may therefore be written."""
+        return [shape for shape in self.shapes(node) if not isinstance(shape, Disputed)]
+
+    def is_disputed(self, node: Node) -> bool:
+        return any(isinstance(shape, Disputed) for shape in self.shapes(node))
 
     def conjoin(self, a: Node, b: Node) -> Node:
         if b is ANYTHING or a is b or a is NEVER:
@@ -145,6 +154,9 @@ class Algebra:
         if b is whole:
             return a
         self.spend(2)
+        if isinstance(disputed := a if isinstance(a, Disputed) else b, Disputed):
+            outer = self.meet(outer_shape(a), outer_shape(b))
+            return outer and Disputed(outer.kind, outer, disputed.keyword)
         if isinstance(a, Constants):
             self.spend(0 if isinstance(b, Constants) else len(a.values) // 16)
             return scalars.meet_constants(a, b)
@@ -161,6 +173,8 @@ class Algebra:
 
     def complement(self, shape: Shape) -> list[Shape]:
         """The other values of its kind."""
+        if shape is WHOLE_KINDS[shape.kind]:
+            return []
         if shape not in self._complements:
             if isinstance(shape, Constants):
                 shapes = scalars.complement_constants(shape)
@@ -170,6 +184,8 @@ class Algebra:
                 shapes = scalars.complement_numbers(shape)
             elif isinstance(shape, Arrays):
                 shapes = arrays.complement(self, shape)
+            elif isinstance(shape, Disputed):
+                shapes = [*self.complement(shape.outer), shape]
             else:
                 opposite = self.conditions.opposite(self.as_condition(shape), self.negate)
                 shapes = self._objects_where(opposite, shape.origin)

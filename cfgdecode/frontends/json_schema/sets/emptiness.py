@@ -22,6 +22,7 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
     NEVER,
     Arrays,
     Constants,
+    Disputed,
     Negation,
     Node,
     Numbers,
@@ -123,6 +124,8 @@ class Emptiness:
         return conditions.rewrite(condition, change, {OTHER_KEYS})
 
     def _is_empty_shape(self, shape: Shape) -> bool:
+        if isinstance(shape, Disputed):
+            return self._is_empty_shape(shape.outer)
         if isinstance(shape, Constants):
             return False
         if isinstance(shape, Strings):

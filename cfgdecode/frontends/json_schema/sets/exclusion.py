@@ -5,14 +5,14 @@ from collections.abc import Hashable, Iterable, Set
 
 from cfgdecode.frontends.json_schema.sets.algebra import Algebra
 from cfgdecode.frontends.json_schema.sets.conditions import ALL_OF, ANY_OF, TRUE, Condition
-from cfgdecode.frontends.json_schema.sets.shapes import NO_NAMES, WHOLE_KINDS, Constants, Objects, Shape
+from cfgdecode.frontends.json_schema.sets.shapes import NO_NAMES, WHOLE_KINDS, Constants, Objects, Shape, outer_shape
 
 _Entry = tuple[int, Shape]  # A shape, and the option that it belongs to.
 
 
 def exactly_one(algebra: Algebra, options: list[list[Shape]], context: list[Shape]) -> list[Shape]:
     """The values in just one of `options`. The answer need only be right within `context`."""
-    required = [set(shape.required) for shape in context if isinstance(shape, Objects)]
+    required = [set(shape.required) for shape in map(outer_shape, context) if isinstance(shape, Objects)]
     known = set.intersection(*required) if required else set()
     kept: list[list[Shape]] = []
     by_kind: dict[int, list[_Entry]] = {}
@@ -93,7 +93,7 @@ def _tags(algebra: Algebra, shape: Shape, key: str | None) -> list[Hashable] | N
             return None
         shapes = algebra.shapes(node)
     tags: list[Hashable] = []
-    for each in shapes:
+    for each in map(outer_shape, shapes):
         if not isinstance(each, Constants):
             return None
         tags += ((each.kind, value) for value in each.values)

@@ -158,7 +158,19 @@ class Objects:
     branch_required: Mapping[str, bool] = field(default_factory=dict)
 
 
-Shape = Constants | Strings | Numbers | Arrays | Objects
+@dataclass(eq=False, slots=True)
+class Disputed:
+    """Values of `outer` that are valid to some validators and not to others, since only some of them know `keyword`.
+
+    They are never written. But they are not surely invalid either, so they are disputed in the complement too.
+    """
+
+    kind: int
+    outer: Shape
+    keyword: str
+
+
+Shape = Constants | Strings | Numbers | Arrays | Objects | Disputed
 
 ALL_OBJECTS = Objects(NO_NAMES, NO_NAMES, NO_NAMES, NO_NAMES)
 ALL_ARRAYS = Arrays()
@@ -180,6 +192,11 @@ TYPES = {
     "null": Node([ALL_NULLS]),
 }
 ANY_KEY = TYPES["string"]
+
+
+def outer_shape(shape: Shape) -> Shape:
+    """All that any validator may take to be in the shape."""
+    return shape.outer if isinstance(shape, Disputed) else shape
 
 
 def conjuncts(node: Node) -> tuple[Node, ...]:

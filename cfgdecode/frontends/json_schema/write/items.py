@@ -18,8 +18,8 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
     Constants,
     Node,
     Numbers,
+    Objects,
     Shape,
-    Strings,
 )
 
 MAX_LISTED_VALUES = 256
@@ -120,7 +120,7 @@ class Items:
         """Each single value of `node`, under a key that equal values share."""
         if node not in self._points:
             found: dict[Hashable, list[Shape]] = {}
-            for shape in self._algebra.shapes(node):
+            for shape in self._algebra.sure_shapes(node):
                 for identity, point in self._points_of(shape):
                     found.setdefault(identity, []).append(point)
             if len(found) > MAX_LISTED_VALUES:
@@ -135,7 +135,7 @@ class Items:
         elif isinstance(shape, Numbers) and (few := scalars.list_numbers(shape, MAX_LISTED_VALUES)) is not None:
             for number in map(scalars.as_exact, few):
                 yield (NUMBER, number), Constants(NUMBER, {number: number})
-        elif not isinstance(shape, Numbers | Strings) and shape.constant:
+        elif isinstance(shape, Arrays | Objects) and shape.constant:
             yield shape.constant, shape
         elif not self._emptiness.is_empty(Node([shape])):
             raise self._too_many()
@@ -153,7 +153,13 @@ class Items:
             cells = [
                 (part, (*done, now))
                 for node, done in cells
-                for part, now in zip(self._emptiness.split(node, test), (count + 1, count), strict=True)
+                for part, now in zip(self._split(node, test, most), (count + 1, count), strict=True)
                 if part is not NEVER and now <= most
             ]
         return cells
+
+    def _split(self, node: Node, test: Node, most: int) -> tuple[Node, Node]:
+        """The items that are counted, and those that are not. Without a maximum, a disputed item is among those."""
+        inside, outside = self._emptiness.split(node, test)
+        loses_items = most == ENDLESS and outside.shallow and self._algebra.is_disputed(outside)
+        return inside, node if loses_items else outside

@@ -173,7 +173,12 @@ class Members:
             written = inside if member.value is exact else self._algebra.conjoin(member.value, test)
             yield member._replace(value=written, value_tests=member.value_tests | {test}), inside
         if outside is not NEVER:
-            yield member._replace(value=outside) if member.value is exact and outside.shallow else member, outside
+            is_cheap = member.value is exact and self._is_plain(outside)
+            yield member._replace(value=outside) if is_cheap else member, outside
+
+    def _is_plain(self, failing: Node) -> bool:
+        """Whether it is cheap to write just the values that fail a test, and loses none that validators dispute."""
+        return failing.shallow and not self._algebra.is_disputed(failing)
 
     def _without_huge_count(self, atom: Condition) -> Condition:
         """To fail a large maxProperties is no reason to refuse a schema. Such objects are just not written."""
@@ -219,7 +224,7 @@ class Members:
             test = atom.node
             inside, outside = self._emptiness.split(exact, test)
             if outside is not NEVER:
-                cheap = written is exact and outside.shallow
+                cheap = written is exact and self._is_plain(outside)
                 left = self._conditions.rewrite(condition, _answer(test, 1), {UNDECIDED})
                 stack.append((outside if cheap else written, outside, left))
             if inside is not NEVER:

@@ -19,6 +19,7 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
     STRING,
     Arrays,
     Constants,
+    Disputed,
     Node,
     Numbers,
     Objects,
@@ -111,7 +112,7 @@ class Speller:
         return copy
 
     def intended_shapes(self, node: Node) -> list[Shape]:
-        shapes = self.algebra.shapes(node)
+        shapes = self.algebra.sure_shapes(node)
         if self.options.extra_properties or node.shallow or not (kinds := self._intended_kinds(node)):
             return shapes
         return [shape for shape in shapes if shape.kind in kinds]
@@ -134,6 +135,8 @@ class Speller:
             symbol = self._shape(shapes[0]) if len(shapes) == 1 else self._union(self.intended_shapes(node))
             if symbol is None and len(shapes) > 1:
                 symbol = self._union(shapes)
+            if symbol is None and isinstance(node, Source):
+                self._refuse_if_disputed(node)
         except CfgdecodeError as error:  # From code that knows no schema, such as the core.
             if isinstance(node, Source):
                 raise Fault(node.raw, why=str(error), error=type(error)) from None
@@ -206,6 +209,16 @@ class Speller:
             self.doubtful.add(more[start])
         return more[start], start in ending
 
+    def _refuse_if_disputed(self, node: Source) -> None:
+        """Its author meant it to have values. As an optional property, it would be left out without a word."""
+        disputed = [shape for shape in self.algebra.shapes(node) if isinstance(shape, Disputed)]
+        if disputed and not self.algebra.sure_shapes(node) and not self.emptiness.is_empty(node):
+            why = (
+                f"nothing satisfies it both for a validator that knows this {disputed[0].keyword} and for one that "
+                "does not. Use anyOf in place of oneOf, or state the limit in standard keywords, such as maximum"
+            )
+            raise Fault(node.raw, why=why)
+
     def _anything(self) -> Symbol:
         """Spelled out, since every open object needs it."""
         builder, terminal, style = self.builder, self.terminal, self.style
@@ -251,6 +264,8 @@ class Speller:
             symbol = None if regex is None else self.terminal(regex)
         elif isinstance(shape, Constants):
             symbol = self._constants([shape])
+        elif isinstance(shape, Disputed):
+            symbol = None
         elif shape in self._open or len(self._open) == _MAX_DEPTH:
             symbol = self.builder.declare()
             self.doubtful.add(symbol)
