@@ -125,9 +125,25 @@ def test_an_integer_format_beside_other_keywords():
         True,
         False,
     ]
-    assert verdicts({**byte, "enum": [1, 256]}, 1, 256) == [True, False]
     assert verdicts({"format": "uint8"}, "any text", 256) == [True, False]
     assert verdicts(byte, 256, ignore=["format"]) == [True]
+
+
+@pytest.mark.parametrize(
+    ("rest", "good", "bad"),
+    [
+        ({**STRING, "enum": ["Open", "Paid", "1"]}, "Paid", "2"),
+        ({**STRING, "const": "Paid"}, "Paid", "1"),
+        ({**INTEGER, "enum": [1, 2**32 - 1]}, 2**32 - 1, 2),
+        ({**STRING, "pattern": "^[A-Z]+$"}, "AB", "1"),
+        ({**STRING, "minLength": 12}, "twelve chars", "1"),
+        ({**INTEGER, "minimum": 2**32}, 2**32, 1),
+        ({"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1}, 0.5, 1),
+    ],
+)
+def test_an_integer_format_yields_to_the_keywords_that_contradict_it(rest, good, bad):
+    schema = {"properties": {"a": {**rest, "format": "int32"}}}
+    assert verdicts(schema, {"a": good}, {"a": bad}) == [True, False]
 
 
 def test_kubernetes_keeps_unknown_fields_only_where_it_says_so():

@@ -7,13 +7,8 @@ from cfgdecode import ir
 from cfgdecode.frontends.json_schema.read.pattern_syntax import Parser
 from cfgdecode.frontends.json_schema.sets.shapes import (
     ALL_INTEGERS,
-    ALL_NUMBERS,
-    ALL_STRINGS,
-    WHOLE_KINDS,
     Bound,
     Numbers,
-    Shape,
-    Strings,
 )
 from cfgdecode.frontends.json_schema.sets.strings import Language
 from cfgdecode.ir import Regex, alt, repeat, seq
@@ -141,16 +136,7 @@ INTEGERS = {
 
 
 @cache
-def integer_shapes(name: str, *, as_strings: bool) -> list[Shape]:
-    """The values of every kind that an integer format allows."""
-    narrowed: dict[Shape, Shape] = {ALL_NUMBERS: INTEGERS[name]}
-    if as_strings:
-        narrowed[ALL_STRINGS] = Strings(matched=(_integer_language(name),))
-    return [narrowed.get(whole, whole) for whole in WHOLE_KINDS]
-
-
-@cache
-def _integer_language(name: str) -> Language:
+def integer_language(name: str) -> Language:
     """An integer format on a string, as Protocol Buffers write the integers that JavaScript cannot hold."""
     low, high = INTEGERS[name].low, INTEGERS[name].high
     assert low and high

@@ -146,8 +146,7 @@ class Reader:
         """Narrows the shapes by what is only an annotation to most validators."""
         raw, present = source.raw, source.keywords
         if "format" in present and raw["format"] in formats.INTEGERS:
-            ranged = formats.integer_shapes(raw["format"], as_strings="type" in present)
-            shapes = self._narrowed(shapes, ranged, "format")
+            shapes = [part for shape in shapes for part in self._with_integer_format(shape, raw, present)]
         if KEYWORD in present and any(shape.kind == STRING for shape in shapes):
             sentences = [Strings(matched=(self._grammar(raw),)) if x is ALL_STRINGS else x for x in WHOLE_KINDS]
             if isinstance(raw[KEYWORD], Language):  # It is a part of a grammar's data, which no validator reads.
@@ -163,6 +162,19 @@ class Reader:
             else:
                 shapes = self._narrowed(shapes, restated, keyword)
         return shapes
+
+    def _with_integer_format(self, shape: Shape, raw: Raw, present: frozenset[str]) -> list[Shape]:
+        """Generators put such a format on anything, so it yields to an enum, and to limits that leave it no value."""
+        ranged: Numbers | Strings | None = None
+        if isinstance(shape, Numbers):
+            ranged = scalars.meet_numbers(formats.INTEGERS[raw["format"]], shape)
+            if ranged and (few := scalars.list_numbers(ranged, 8)) is not None and next(few, None) is None:
+                ranged = None
+        elif isinstance(shape, Strings) and "type" in present and KEYWORD not in present:
+            ranged = scalars.meet_strings(Strings(matched=(formats.integer_language(raw["format"]),)), shape)
+            if ranged and scalars.string_regex(ranged) is None:
+                ranged = None
+        return [ranged, Disputed(shape.kind, shape, "format")] if ranged else [shape]
 
     def _narrowed(self, shapes: list[Shape], allowed: list[Shape], keyword: str) -> list[Shape]:
         """What `keyword` rules out is not written. But `not`, `oneOf` and `if` cannot count on it to fail."""
