@@ -88,10 +88,23 @@ def function_definition(tool: Any) -> dict[str, Any]:
     keys = [key for key in _SCHEMA_KEYS if definition.get(key) is not None]
     if any(definition[key] != definition[keys[0]] for key in keys):
         raise GrammarError(f"it has two schemas for its arguments, under {keys[0]!r} and {keys[-1]!r}")
+    _check_nothing_is_beside(definition[keys[0]] if keys else None, [tool, definition])
     if keys and keys[0] != "parameters":  # The other fields of these forms are all for the client.
         return about | {"parameters": _as_schema(definition[keys[0]])}
     own = {key: value for key, value in definition.items() if key not in _NOT_FOR_THE_MODEL and value is not None}
     return own | about | ({"parameters": _as_schema(own["parameters"])} if keys else {})
+
+
+def _check_nothing_is_beside(given: Any, holders: Iterable[Mapping[str, Any]]) -> None:
+    """Writers close a brace too early, and so leave `required` outside of the schema, where nothing reads it."""
+    from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS
+
+    inside = given if isinstance(given, Mapping) else {}
+    for holder in holders:
+        for key, value in holder.items():
+            constrains = key in KEYWORDS and key not in ("type", "format") and value and value is not True
+            if constrains and inside.get(key) != value:
+                raise GrammarError(f"its {key!r} must stand inside the schema of its arguments, not beside it")
 
 
 def _as_schema(given: Any) -> Any:
@@ -143,13 +156,13 @@ def parameters_of(definition: Mapping[str, Any]) -> Mapping[str, Any]:
 
     schema = definition.get("parameters")
     if schema is None:
-        if misplaced := [key for key, value in definition.items() if _may_be_a_schema(value) and key != "return"]:
+        if misplaced := [key for key, value in definition.items() if _may_give_arguments(key, value)]:
             raise GrammarError(f'the schema of its arguments must be under "parameters", not {misplaced[0]!r:.40}')
         return _NO_ARGUMENTS
     if not isinstance(schema, Mapping):
         raise GrammarError(f"its parameters must be a JSON Schema, as a dict; got {type(schema).__name__}")
     try:
-        check_root(root := dict(schema))  # With the type that is added below, it would pass for a schema.
+        check_root(root := dict(schema), of_arguments=True)  # Before the type is added below.
     except Fault as fault:
         raise fault.located({"": root}) from None
     kind = schema.get("type", "object")
@@ -158,7 +171,9 @@ def parameters_of(definition: Mapping[str, Any]) -> Mapping[str, Any]:
     return schema if schema.get("type") == "object" else {**schema, "type": "object"}
 
 
-def _may_be_a_schema(value: Any) -> bool:
+def _may_give_arguments(key: str, value: Any) -> bool:
+    if key in ("arguments", "args", "params", "schema", "return"):
+        return key != "return" and bool(value)
     return isinstance(value, Mapping) or (isinstance(value, list) and any(isinstance(x, Mapping) for x in value))
 
 

@@ -92,6 +92,11 @@ def test_a_tool_without_arguments_takes_none(rest):
     assert tools.matches(call("now")) and not tools.matches(call("now", zone="UTC"))
 
 
+def test_a_keyword_beside_the_parameters_that_adds_nothing_is_no_fault():
+    tools = Tools([{"name": "f", "parameters": SCHEMA, "required": ["path"], "additionalProperties": False}])
+    assert tools.matches(call("f", path="a")) and not tools.matches(call("f"))
+
+
 def test_only_names_that_clash_get_their_namespace():
     spaces = [{"type": "namespace", "name": x, "tools": [{"name": "find"}, {"name": f"list_{x}"}]} for x in "ab"]
     names = [each["function"]["name"] for each in Tools([*spaces, {"name": "find"}]).definitions]
@@ -105,6 +110,17 @@ def test_only_names_that_clash_get_their_namespace():
         ({"name": "f", "inputSchema": {"jsonSchema": SCHEMA}}, r"no schema.*its \['jsonSchema'\]"),
         ({"name": "f", "parameters": SCHEMA["properties"]}, 'no schema.*"properties"'),
         ({"name": "f", "parameters": {"path": "string"}}, "'path' is no keyword"),
+        *[
+            ({"name": "f", "parameters": {x: {"type": "array"} for x in names.split()}}, 'no schema.*"properties"')
+            for names in ("id", "title description", "order items", "items", "default", "examples")
+        ],
+        ({"name": "f", "parameters": {"type": "object", "path": {"type": "string"}}}, 'no schema.*"properties"'),
+        ({"name": "f", "inputSchema": {"json": SCHEMA, "required": ["path"]}}, r"no schema.*its \['json'\]"),
+        ({"name": "f", "parameters": {"type": "object"}, "required": ["path"]}, "'required' must stand inside"),
+        ({"name": "f", "input_schema": {"type": "object"}, **SCHEMA, "type": None}, "'properties' must stand inside"),
+        ({"function": {"name": "f", "parameters": SCHEMA}, "required": ["other"]}, "'required' must stand inside"),
+        ({"name": "f", "required": ["path"]}, "'required' must stand inside"),
+        ({"name": "f", "args": ["path"]}, "not 'args'"),
         ({"name": "f", "parameters": SCHEMA, "input_schema": {"type": "object"}}, "two schemas"),
         ({"name": "f", "parameter_definitions": {"path": {"type": "str"}}}, "not 'parameter_definitions'"),
         ({"name": "f", "arguments": [{"name": "path"}]}, "not 'arguments'"),

@@ -42,6 +42,28 @@ def verdicts(schema, *values, **options):
         ({"name": STRING, "age": INTEGER}, 'put them under {"type": "object", "properties"'),
         ({"name": "Ada", "age": 36}, "'name' is no keyword"),
         ({"propertise": {}}, "Did you mean 'properties'?"),
+        ({"type": "object", "json_schema": {"name": "a", "schema": RECORD}}, "its ['json_schema']['schema']"),
+        ({"type": "object", "function": {"name": "f", "parameters": RECORD}}, "its ['function']['parameters']"),
+        ({"type": "array", "schema": {"type": "array", "items": RECORD}}, "its ['schema']"),
+        ({"required": True, "content": {"application/json": {"schema": RECORD}}}, "['application/json']['schema']"),
+        ({"name": "f", "parameters": {"a": INTEGER}, "required": ["a"]}, "The keys of its ['parameters'] look like"),
+        ({"type": "object", "fields": {"a": INTEGER}}, "its ['fields']['a']"),
+        *[
+            (root, 'put them under {"type": "object", "properties"')
+            for root in (
+                {"id": INTEGER},
+                {"title": STRING, "description": STRING},
+                {"title": "string", "description": "string"},
+                {"type": STRING},
+                {"a": INTEGER, "required": ["a"]},
+                {"a": INTEGER, "minProperties": 1, "additionalProperties": False},
+                {"type": "object", "a": INTEGER},
+                {"order": STRING, "items": {"type": "array"}},
+                {"query": STRING, "pattern": STRING},
+            )
+        ],
+        ({"name": "string", "date": "string", "format": "string"}, "'name' is no keyword"),
+        ({"invoice": "text", "items": [{"sku": "text"}]}, "'invoice' is no keyword"),
     ],
 )
 def test_a_root_that_is_no_schema_is_refused_with_the_part_to_pass(root, advice):
@@ -58,11 +80,19 @@ def test_a_root_that_is_no_schema_is_refused_with_the_part_to_pass(root, advice)
         True,
         {"title": "Anything", "description": "", "x-tag": {}},
         {"$defs": {}},
-        {"type": "object", "note": RECORD},
+        {"id": "urn:a", "default": {"type": "string"}},
+        {"type": "object", "title": "object", "name": "Anything", "self": {"vendor": "a"}},
+        {"$schema": "http://json-schema.org/draft-07/schema#", "version": 2, "required": ["a"]},
+        {"label": "Some", "minProperties": 1},
+        {"note": RECORD, "additionalProperties": {"type": "array"}},
     ],
 )
 def test_a_schema_for_any_value_is_none_of_those(root):
     assert verdicts(root, {"a": [1]}) == [True]
+
+
+def test_a_schema_of_items_may_have_unknown_keys():
+    assert verdicts({"name": "Counts", "items": INTEGER}, [1], ["a"]) == [True, False]
 
 
 def test_the_advice_for_an_openapi_document_works():

@@ -7,57 +7,83 @@ from itertools import islice
 from typing import Any
 
 from cfgdecode.frontends.json_schema.faults import Fault, pointer_step, shown
-from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS, type_named
+from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS, NUMBER_KEYWORDS, STRING_KEYWORDS, type_named
 from cfgdecode.frontends.json_schema.read.remarks import ANNOTATIONS, near_miss
+from cfgdecode.frontends.json_schema.sets.shapes import TYPES
 
 # The keys under which APIs put a schema.
 _WRAPPING_KEYS = frozenset(
     ["schema", "json_schema", "parameters", "inputSchema", "input_schema", "json", "openAPIV3Schema"]
 ) | {"parametersJsonSchema", "parameters_json_schema", "responseSchema", "response_schema"}
 _COLLECTIONS = ("components", "schemas"), ("definitions",), ("$defs",)  # Where a document keeps its named schemas.
-# Writers put these beside a wrapper's own keys, when they belong inside.
-_MISPLACED = frozenset(["type", "required", "additionalProperties", "nullable"])
 _DESCRIBING = frozenset(["properties", "items", "enum", "const", "$ref", "allOf", "anyOf", "oneOf"])
-_ENOUGH = KEYWORDS - _MISPLACED - {"format"}  # "format" is also a wrapper of OpenAI's and Ollama's.
+# These prove nothing. They are usual names of fields, or writers put them beside a wrapper's keys by mistake.
+_AMBIGUOUS = frozenset(
+    ["type", "format", "pattern", "items", "contains", "minimum", "maximum", "required", "nullable"]
+) | {"additionalProperties"}
+_LIMITS = STRING_KEYWORDS | NUMBER_KEYWORDS | {"minItems", "maxItems", "uniqueItems", "minProperties", "maxProperties"}
+_STRUCTURAL = KEYWORDS - _AMBIGUOUS - _LIMITS  # A root with one of these is a schema, whatever else it has.
+_TAKING_TEXT = frozenset(["id", "title", "description", "format", "pattern"])  # With another value, each is a field.
 _MOST_PLACES = 10_000  # That are searched for a schema.
-_MOST_NAMES = 5
+_MOST_NAMES = 5  # That an error lists, of a document's schemas.
+_AS_PROPERTIES = 'put them under {"type": "object", "properties": ...}'
 
 Path = tuple[str | int, ...]
 
 
-def check_root(root: Any) -> None:
-    """Raises a Fault, which names the part to pass, unless `root` is a schema."""
-    if not isinstance(root, dict) or not _ENOUGH.isdisjoint(root):
+def check_root(root: Any, *, of_arguments: bool = False) -> None:
+    """Raises a Fault, which names the part to pass, unless `root` is a schema.
+
+    A tool's arguments are an object, so there a keyword such as `items` can only be meant as the name of one.
+    """
+    if not isinstance(root, dict) or not _STRUCTURAL.isdisjoint(root) or _is_schema(root.get("additionalProperties")):
         return
-    if not KEYWORDS.isdisjoint(root):
-        way = _pass_the_part(root) if _is_wrapper(root) else None
-    elif unknown := [key for key in root if key not in ANNOTATIONS and not _is_extension(key)]:
-        way = _choose_from_collection(root) or _pass_the_part(root) or _write_a_schema(unknown)
+    kinds = root.get("type")
+    if _has_a_type(root):
+        names = set(map(type_named, kinds if isinstance(kinds, list) else [kinds]))
+        is_open = "object" in names or ("array" in names and "items" not in root)
+        way = _pass_the_part(_strays(root, of_arguments=False)) if is_open else None
+    elif isinstance(kinds, str):  # As in {"type": "function", ...}.
+        way = _pass_the_part(root)
     else:
-        way = _choose_from_collection(root)
+        way = _way_without_a_type(root, _strays(root, of_arguments))
     if way:
         raise Fault(root, why=f"it is no schema, and would allow nearly any JSON. {way}")
 
 
-def _is_extension(key: object) -> bool:
-    return isinstance(key, str) and key.startswith("x-")
+def _strays(root: dict[str, Any], of_arguments: bool) -> dict[str, Any]:
+    """The members that a schema has no use for. A misspelt keyword beside a real one only gets a warning."""
+    is_a_sketch = all(isinstance(value, str) and value in TYPES for value in root.values())  # {"title": "string"}
+    has_keywords = not KEYWORDS.isdisjoint(root)
+
+    def is_stray(key: Any, value: Any) -> bool:
+        if key in _TAKING_TEXT:
+            return is_a_sketch or not isinstance(value, str | None)
+        if key in KEYWORDS or key in ANNOTATIONS:
+            return _has_a_type(value) and (of_arguments or key in ("type", "required", "minimum", "maximum"))
+        is_extension = isinstance(key, str) and key.startswith("x-")
+        return not is_extension and not (has_keywords and near_miss(key) and not _is_schema(value))
+
+    return {key: value for key, value in root.items() if is_stray(key, value)}
 
 
-def _is_wrapper(root: dict[str, Any]) -> bool:
-    """For a root that has some keywords, though none that describes a value in detail."""
-    kind = root.get("type", "object")
-    if isinstance(root.get("format"), dict) or (isinstance(kind, str) and type_named(kind) is None):
-        return True  # As in {"type": "function", ...}.
-    is_open = isinstance(kind, str) and type_named(kind) == "object" and not root.get("additionalProperties")
-    return is_open and any(_is_schema(root[key]) for key in _WRAPPING_KEYS.intersection(root))
+def _way_without_a_type(root: dict[str, Any], strays: dict[str, Any]) -> str | None:
+    keywords = KEYWORDS.intersection(root).difference(strays)
+    if not keywords and (way := _choose_from_collection(root)):
+        return way
+    if way := _pass_the_part(strays):
+        return way
+    is_meant = keywords - _AMBIGUOUS or (keywords and "$schema" in root) or _is_schema(root.get("items"))
+    return _write_a_schema(list(strays)) if strays and not is_meant else None
+
+
+def _has_a_type(value: Any) -> bool:
+    kinds = value.get("type") if isinstance(value, dict) else None
+    return any(map(type_named, kinds if isinstance(kinds, list) else [kinds]))
 
 
 def _is_schema(value: Any) -> bool:
-    if not isinstance(value, dict):
-        return False
-    kinds = value.get("type")
-    has_type = any(type_named(each) for each in (kinds if isinstance(kinds, list) else [kinds]))
-    return has_type or not _DESCRIBING.isdisjoint(value)
+    return isinstance(value, dict) and (_has_a_type(value) or not _DESCRIBING.isdisjoint(value))
 
 
 def _choose_from_collection(root: dict[str, Any]) -> str | None:
@@ -90,15 +116,18 @@ def _pass_the_part(root: dict[str, Any]) -> str | None:
             queue += [((*path, key), child) for key, child in islice(children, _MOST_PLACES - len(queue))]
     if not others:
         return None
-    if len(others[0]) > 1:
-        return f"Pass the schema that it holds, such as its {_subscripts(others[0])}"
-    return (
-        f"Pass the schema that it holds, such as its {_subscripts(others[0])}. "
-        'If its keys are those of the answer, put them under {"type": "object", "properties": ...}'
-    )
+    holder, way = others[0][:-1], f"Pass the schema that it holds, such as its {_subscripts(others[0])}"
+    if not holder:
+        return f"{way}. If its keys are those of the answer, {_AS_PROPERTIES}"
+    if holder[-1] in _WRAPPING_KEYS:
+        return f"The keys of its {_subscripts(holder)} look like those of the answer: {_AS_PROPERTIES}, and pass that"
+    return way
 
 
-def _write_a_schema(unknown: list[Any]) -> str:
+def _write_a_schema(strays: list[Any]) -> str:
+    unknown = [key for key in strays if key not in KEYWORDS and key not in ANNOTATIONS]
+    if not unknown:
+        return f"If its keys, such as {shown(strays[0])}, are those of the answer, {_AS_PROPERTIES}"
     for key in unknown:
         if meant := near_miss(key):
             return f"{shown(key)} is no keyword. Did you mean {meant!r}?"
