@@ -112,7 +112,7 @@ def _as_schema(given: Any) -> Any:
 
     match given := as_mapping(given):
         case {"json": str(text)} if len(given) == 1:  # Bedrock's wrapper
-            return document(text, "its inputSchema")
+            return _as_schema(document(text, "its inputSchema"))
         case {"json": inner} if len(given) == 1:
             return _as_schema(inner)
         case {"type": "OBJECT"}:
@@ -151,7 +151,7 @@ def _from_gemini(schema: Any) -> Any:
 def parameters_of(definition: Mapping[str, Any]) -> Mapping[str, Any]:
     """The schema to enforce, for a definition that `function_definition` gave."""
     from cfgdecode.frontends.json_schema.faults import Fault
-    from cfgdecode.frontends.json_schema.read.keywords import type_named
+    from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS, type_named
     from cfgdecode.frontends.json_schema.read.roots import check_root
 
     schema = definition.get("parameters")
@@ -165,6 +165,8 @@ def parameters_of(definition: Mapping[str, Any]) -> Mapping[str, Any]:
         check_root(root := dict(schema), of_arguments=True)  # Before the type is added below.
     except Fault as fault:
         raise fault.located({"": root}) from None
+    if KEYWORDS.isdisjoint(schema):  # As empty as {}, though it may have a $schema or a title.
+        return _NO_ARGUMENTS
     kind = schema.get("type", "object")
     if "object" not in map(type_named, kind if isinstance(kind, list) else [kind]):
         raise GrammarError(f'its parameters must have the type "object"; got {kind!r:.40}')

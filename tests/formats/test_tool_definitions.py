@@ -84,6 +84,8 @@ def test_geminis_spellings_of_limits_are_enforced():
         {"parameters": {}},
         {"parameters": []},
         {"inputSchema": {"json": {}}},
+        {"inputSchema": {"json": "{}"}},
+        {"inputSchema": {"$schema": "http://json-schema.org/draft-07/schema#", "title": "Now"}},
         {"inputSchema": {"type": "object", "properties": []}},
     ],
 )
