@@ -1,12 +1,12 @@
 """Tool definitions as each vendor's API writes them, brought into one form: a name, a description and parameters."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any
 
 from cfgdecode import ir
 from cfgdecode.errors import ArgumentTypeError, GrammarError
+from cfgdecode.formats import gemini
 from cfgdecode.grammar import Grammar, lark_grammar
 
 _NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
@@ -92,7 +92,9 @@ def function_definition(tool: Any) -> dict[str, Any]:
     if keys and keys[0] != "parameters":  # The other fields of these forms are all for the client.
         return about | {"parameters": _as_schema(definition[keys[0]])}
     own = {key: value for key, value in definition.items() if key not in _NOT_FOR_THE_MODEL and value is not None}
-    return own | about | ({"parameters": _as_schema(own["parameters"])} if keys else {})
+    if keys:  # OpenAI's forms have a type, and Gemini's have none.
+        own["parameters"] = _as_schema(own["parameters"], may_be_geminis=tool.get("type") is None)
+    return own | about
 
 
 def _check_nothing_is_beside(given: Any, holders: Iterable[Mapping[str, Any]]) -> None:
@@ -107,7 +109,7 @@ def _check_nothing_is_beside(given: Any, holders: Iterable[Mapping[str, Any]]) -
                 raise GrammarError(f"its {key!r} must stand inside the schema of its arguments, not beside it")
 
 
-def _as_schema(given: Any) -> Any:
+def _as_schema(given: Any, *, may_be_geminis: bool = False) -> Any:
     from cfgdecode.frontends.json_schema.arguments import document
 
     match given := as_mapping(given):
@@ -115,37 +117,11 @@ def _as_schema(given: Any) -> Any:
             return _as_schema(document(text, "its inputSchema"))
         case {"json": inner} if len(given) == 1:
             return _as_schema(inner)
-        case {"type": "OBJECT"}:
-            try:
-                return _from_gemini(given)
-            except RecursionError:
-                raise GrammarError("its parameters are nested past Python's recursion limit") from None
         case [] | {} if not given:  # PHP writes an empty object as [].
             return {"type": "object", "properties": {}}
+        case {} if may_be_geminis or gemini.has_its_type(given):
+            return gemini.as_json_schema(given)
     return given
-
-
-def _from_gemini(schema: Any) -> Any:
-    """Gemini's schemas are protocol buffers. In their JSON a name may be in snake case, and a count may be a string."""
-    if not isinstance(schema, Mapping):
-        return list(map(_from_gemini, schema)) if isinstance(schema, list) else schema
-    standard = {}
-    for key, value in schema.items():
-        name = {"ref": "$ref", "defs": "$defs"}.get(key) or re.sub("_([a-z])", lambda x: x[1].upper(), str(key))
-        if name in ("properties", "$defs") and isinstance(value, Mapping):
-            value = {each: _from_gemini(value[each]) for each in value}
-        elif name in ("items", "anyOf", "additionalProperties"):
-            value = _from_gemini(value)
-        elif isinstance(value, str):
-            if name == "type":
-                value = value.lower()
-            elif key == "ref":
-                value = value.replace("#/defs/", "#/$defs/", 1)
-            elif name.startswith(("min", "max")) and re.fullmatch("[0-9]{1,19}", value):
-                value = int(value)
-        if (value is not None or name == "const") and (name, value) != ("type", "type_unspecified"):
-            standard[name] = value
-    return standard
 
 
 def parameters_of(definition: Mapping[str, Any]) -> Mapping[str, Any]:

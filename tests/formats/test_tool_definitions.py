@@ -77,6 +77,37 @@ def test_geminis_spellings_of_limits_are_enforced():
     assert [tools.matches(call("f", all_tags=tags)) for tags in ([1], [1, 2], ["a"])] == [True, False, False]
 
 
+UNSET = {"format_": "", "enum": [], "max_items": "0", "max_length": "0", "minimum": 0.0, "maximum": 0.0, "any_of": []}
+
+
+@pytest.mark.parametrize("root", [{"type": "OBJECT"}, {"type": "object"}, {"type_": "OBJECT"}, {"type_": 6}, {}])
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"type": "INTEGER", "format": "enum", "enum": ["1", "2"]}, 2, "2"),
+        ({"type": "NUMBER", "enum": ["0.5", "2"]}, 0.5, 1),
+        ({"type": "BOOLEAN", "enum": ["true"]}, True, False),
+        ({"type": "STRING", "enum": ["1"]}, "1", 1),
+        ({"any_of": [{"type": "integer"}], "anyOf": None}, 1, "a"),
+        ({"type_": "ARRAY", "items": {"type_": "INTEGER", "format_": "int32"}}, [1], [2**31]),
+        ({**UNSET, "type_": 5, "items": {**UNSET, "type_": 3}}, [-1, 1], ["a"]),
+        ({**UNSET, "type_": 3, "minimum": 2.0}, 3, 1),
+        ({"type": "string", "max_length": 1, "default": None}, "a", "ab"),
+    ],
+)
+def test_geminis_schemas_are_read_however_their_root_is_spelt(root, schema, good, bad):
+    declaration = {"name": "f", "parameters": {**root, "properties": {"max_items": schema}}}
+    for tools in Tools([declaration]), Tools(Tools([{"function_declarations": [declaration]}]).definitions):
+        assert tools.matches(call("f", max_items=good)) and not tools.matches(call("f", max_items=bad))
+
+
+def test_a_schema_that_may_be_geminis_can_contain_itself():
+    tree = {"type": "object", "properties": {}}
+    tree["properties"]["child"] = tree
+    tools = Tools([{"name": "f", "parameters": tree}])
+    assert tools.matches(call("f", child={"child": {}})) and not tools.matches(call("f", child=1))
+
+
 @pytest.mark.parametrize(
     "rest",
     [
