@@ -248,3 +248,24 @@ def test_empty_objects_from_php_and_types_in_any_case(schema, good, bad):
 def test_a_list_of_properties_is_still_an_error():
     with pytest.raises(GrammarError, match="#/properties: must be an object"):
         Grammar.from_json_schema({"properties": [STRING]})
+
+
+@pytest.mark.parametrize(
+    ("schema", "lost"),
+    [
+        ({**STRING, "enum": [1, 2, "AB"]}, "enum: 1, 2 can never"),
+        ({**INTEGER, "enum": ["1", 1.5, 2]}, "enum: '1', 1.5 can never"),
+        ({**STRING, "enum": ["a", None, ["b"]]}, "enum: None, an array can never"),
+        ({**STRING, "format": "date", "enum": ["today", "2024-03-14"]}, "enum: 'today' can never"),
+        ({**STRING, "const": 1}, "const: 1 can never"),
+    ],
+)
+def test_a_listed_value_that_its_own_subschema_rules_out_gives_a_warning(schema, lost):
+    with pytest.warns(UserWarning, match=f"^schema at #/properties/a/{lost}"):
+        Grammar.from_json_schema({"properties": {"a": schema}})
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_enum_that_loses_nothing_gives_none():
+    assert verdicts({**STRING, "nullable": True, "enum": ["a", None]}, "a", None) == [True, True]
+    assert verdicts({"type": ["integer", "array"], "enum": [1.0, [1]], "minimum": 0}, 1, [1]) == [True, True]

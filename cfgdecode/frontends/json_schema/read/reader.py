@@ -137,10 +137,19 @@ class Reader:
         if shapes == WHOLE_KINDS:
             shapes = WHOLE_KINDS
         if "enum" in present:
-            shapes = self.algebra.intersect(values.constant_shapes(raw["enum"], raw, "enum", self._budget), shapes)
+            shapes = self._listed(source, "enum", raw["enum"], shapes)
         if "const" in present:
-            shapes = self.algebra.intersect(values.constant_shapes([raw["const"]], raw, "const", self._budget), shapes)
+            shapes = self._listed(source, "const", [raw["const"]], shapes)
         return shapes if present.isdisjoint(_NOT_KNOWN_TO_ALL) else self._with_extensions(source, shapes)
+
+    def _listed(self, source: Source, keyword: str, listed: list[Any], shapes: list[Shape]) -> list[Shape]:
+        """Those of the listed values that are in the shapes. The author is told of the others."""
+        constants = values.constant_shapes(listed, source.raw, keyword, self._budget)
+        kept = self.algebra.intersect(constants, shapes)
+        lost = remarks.about_lost_values(source.raw, keyword, constants, kept, is_nullable(source))
+        if lost and len(self.remarks) < _MAX_REMARKS:
+            self.remarks[id(source.raw), lost.path] = lost
+        return kept
 
     def _with_extensions(self, source: Source, shapes: list[Shape]) -> list[Shape]:
         """Narrows the shapes by what is only an annotation to most validators."""

@@ -5,7 +5,7 @@ from functools import cache
 
 from cfgdecode.frontends.json_schema.faults import Fault, shown
 from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS
-from cfgdecode.frontends.json_schema.sets.shapes import Raw
+from cfgdecode.frontends.json_schema.sets.shapes import ARRAY, NULL, OBJECT, Constants, Raw, Shape
 
 _ANNOTATIONS = (
     "$schema $id id $anchor $dynamicAnchor $recursiveAnchor $vocabulary $comment $defs definitions title description "
@@ -15,6 +15,7 @@ ANNOTATIONS = frozenset(_ANNOTATIONS.split())
 UNREMARKABLE = (KEYWORDS | ANNOTATIONS) - {"nullable"}
 _SHORTEST_WITH_TYPOS = 4  # Shorter keywords are one letter away from too many other words.
 _LONGEST_WORD = 30
+_MOST_VALUES = 5  # That one warning lists.
 
 
 def about_keys(raw: Raw, enforced: frozenset[str], ignored: frozenset[str]) -> Iterator[Fault]:
@@ -28,6 +29,23 @@ def about_keys(raw: Raw, enforced: frozenset[str], ignored: frozenset[str]) -> I
                 yield Fault(raw, word, why='it has no effect under a $schema. Add "null" to the type')
         elif word not in UNREMARKABLE and (meant := near_miss(word)) and meant not in raw:
             yield Fault(raw, word, why=f"it is no keyword, and constrains nothing. Did you mean {meant!r}?")
+
+
+def about_lost_values(raw: Raw, keyword: str, listed: list[Shape], kept: list[Shape], nullable: bool) -> Fault | None:
+    """For the values of an enum that the keywords beside it rule out, as `type: string` does YAML's unquoted 01."""
+    if kept == listed:
+        return None
+    left = {shape.kind: shape.values if isinstance(shape, Constants) else {} for shape in kept}
+    lost: list[str] = []
+    for shape in listed:
+        if isinstance(shape, Constants) and not (shape.kind == NULL and nullable):
+            lost += [shown(written) for x, written in shape.values.items() if x not in left.get(shape.kind, ())]
+        elif shape.kind in (OBJECT, ARRAY) and shape.kind not in left:
+            lost.append("an object" if shape.kind == OBJECT else "an array")
+    if not lost:
+        return None
+    some = ", ".join(lost[:_MOST_VALUES]) + " and more" * (len(lost) > _MOST_VALUES)
+    return Fault(raw, keyword, why=f"{some} can never be written: the type or another keyword beside it rules that out")
 
 
 def _allows_null(raw: Raw) -> bool:
