@@ -119,7 +119,7 @@ class Grammar:
         text, flags = (pattern.pattern, pattern.flags) if isinstance(pattern, re.Pattern) else (pattern, 0)
         if not isinstance(text, str):
             raise ArgumentTypeError(f"pattern must be a str, or compiled from one; got {type(text).__name__}")
-        return _regex_grammar(text, flags)
+        return regex_grammar(text, flags)
 
     @staticmethod
     @one_call
@@ -442,13 +442,13 @@ def _fault_in(grammar: Grammar, text: str) -> str | None:
     return f"it goes wrong at {place}" if place else "it is cut off"
 
 
-def _regex_grammar(text: str, flags: int) -> Grammar:
+def regex_grammar(text: str, flags: int, dialect: str = "python") -> Grammar:
     from cfgdecode.frontends.regex import flavours, lower_pattern
 
-    program = single_terminal(lower_pattern(text, flags, whole_text=True).regex)
-    if "(?P<" in text:
+    program = single_terminal(lower_pattern(text, flags, whole_text=True, flavour=flavours.flavour_of(dialect)).regex)
+    if "(?P<" in text and dialect == "python":
         program = program._replace(naming=NamedPattern(str.__str__(text), flags))
-    recipe = Recipe("regex", {"source": str.__str__(text), "flags": flavours.flag_letters(flags)})
+    recipe = Recipe("regex", {"source": str.__str__(text), "flags": flavours.flag_letters(flags), "dialect": dialect})
     return _with_a_sentence(Grammar(program, _recipe=recipe), f"the pattern {text!r:.200}")
 
 
@@ -525,7 +525,7 @@ def grammar_from_data(data: Any, *, trusted: bool = False) -> Grammar:
 def _from_data(data: Any, trusted: bool = False) -> Grammar:
     from cfgdecode.serialization import Compilers, from_data
 
-    compilers = Compilers(Grammar, lark_grammar, _regex_grammar, _named, _node_of)
+    compilers = Compilers(Grammar, lark_grammar, regex_grammar, _named, _node_of)
     grammar: Grammar = from_data(data, compilers, trusted=trusted)
     return grammar
 

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any
 
-from cfgdecode import ir
 from cfgdecode.errors import ArgumentTypeError, GrammarError
 from cfgdecode.formats import gemini
-from cfgdecode.grammar import Grammar, lark_grammar
+from cfgdecode.grammar import lark_grammar, regex_grammar
 
 _NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
 _INPUT = "input"  # The one argument of a custom tool, as in OpenAI's replies.
@@ -163,17 +162,12 @@ def custom_arguments(tool: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     import pydantic
     import typing_extensions
 
-    from cfgdecode.frontends.languages import is_empty
-    from cfgdecode.frontends.regex import Flavour, lower_pattern
-
     syntax, source = _custom_format(tool)
     text: Any = str
     if syntax == "lark":
         text = Annotated[str, lark_grammar(source, {"dialect": "llguidance"}, from_client=True)]
     elif syntax == "regex":
-        if is_empty(regex := lower_pattern(source, whole_text=True, flavour=Flavour.RUST).regex):
-            raise GrammarError("no text matches its regex")
-        text = Annotated[str, Grammar(ir.single_terminal(regex))]
+        text = Annotated[str, regex_grammar(source, 0, "llguidance")]
     schema = pydantic.TypeAdapter(text).json_schema()
     schema |= {"description": f"Text of this {syntax} grammar:\n{source}"} if syntax else {}
     make: Any = typing_extensions.TypedDict

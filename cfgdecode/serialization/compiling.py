@@ -23,7 +23,7 @@ class Compilers(NamedTuple):
 
     grammar: Any  # The class Grammar.
     lark: Callable[..., Any]
-    regex: Callable[[str, int], Any]
+    regex: Callable[[str, int, str], Any]
     named: Callable[[Any, str], Any]
     node_of: Callable[[Any], nodes.Node]
 
@@ -37,7 +37,7 @@ def compiled(recipe: Recipe, compilers: Compilers) -> Any:
 
             return compilers.lark(fields["source"], options_of_recipe(fields), from_client=True, stored=fields)
         case "regex":
-            return compilers.regex(fields["source"], flags_of(fields["flags"]))
+            return compilers.regex(fields["source"], flags_of(fields["flags"]), fields["dialect"])
         case "json_schema":
             return _json_schema(compilers, **fields)
         case "marker":

@@ -55,7 +55,7 @@ KINDS: dict[str, dict[str, Field]] = {
         "indenter": Field(_INDENTER, None),
     },
     "gbnf": {"source": Field(str), "start": Field(str, "root")},
-    "regex": {"source": Field(str), "flags": Field(str, "")},
+    "regex": {"source": Field(str), "flags": Field(str, ""), "dialect": Field(str, "python")},
     "choices": {"strings": Field([str])},
     "substring": {"text": Field(str), "unit": Field(str, "word")},
     "builtin": {"name": Field(str)},

@@ -187,6 +187,17 @@ def test_a_custom_tool_with_a_grammar(is_nested, syntax, source, good, bad):
     assert source in tools.definitions[0]["function"]["parameters"]["properties"]["input"]["description"]
 
 
+@pytest.mark.parametrize("source", [r"\w+", r"^\p{L}{2}\b\d?$", r"[\w&&[^x]]+"])
+def test_a_custom_tools_regex_is_written_as_its_source(source):
+    tools = Tools(
+        [{"type": "custom", "name": "f", "format": {"type": "grammar", "syntax": "regex", "definition": source}}]
+    )
+    text = json.dumps(tools.definitions)
+    assert len(text) < 400
+    again = Tools(json.loads(text))
+    assert again.matches(call("f", input="éa")) and not again.matches(call("f", input="é a"))
+
+
 def test_a_custom_tool_without_one():
     assert Tools([{"type": "custom", "name": "say"}]).matches(call("say", input="any\ntext"))
 

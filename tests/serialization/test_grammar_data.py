@@ -275,6 +275,7 @@ A = {"kind": "literal", "text": "a"}
         ({"kind": "lark", "source": "", "lexer": "other"}, "", "lexer='other'"),
         ({"kind": "lark", "source": 'start: "a"', "parser": "lalr"}, "/parser", "not read here"),
         ({"kind": "regex", "source": "a", "flags": "L"}, "", "flags must be among"),
+        ({"kind": "regex", "source": "a", "dialect": "perl"}, "", "dialect must be"),
         ({"kind": "choices", "strings": ["a", 1]}, "/strings/1", "must be a string"),
         ({"kind": "builtin", "name": "../json"}, "", "no bundled grammar"),
         ({"kind": "json_schema", "schema": {}}, "/schema", "must be a string"),

@@ -28,6 +28,13 @@ class Flavour(IntEnum):
     RUST = 2  # the `regex` crate, as llguidance uses it
 
 
+def flavour_of(dialect: str) -> Flavour:
+    """By the name that a grammar's data has for it."""
+    if dialect not in ("python", "llguidance"):
+        raise GrammarError(f'the dialect must be "python" or "llguidance"; got {dialect!r:.40}')
+    return Flavour.PYTHON if dialect == "python" else Flavour.RUST
+
+
 class BadPattern(Exception):
     """`lower_pattern` turns it into an error that quotes the pattern."""
 
