@@ -20,7 +20,7 @@ _ANTLR_HEADER = re.compile(r"^[ \t]*(?:(?:lexer |parser )?grammar +\w+ *;|fragme
 _FIRST_RULE = re.compile(r"^[ \t]*(?:\[\w+\][ \t]*)?(<[\w -]+>|[A-Za-z][\w -]{0,80})\s{0,80}(::=|=|:)", re.MULTILINE)
 _BLOCK_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|\(\*.*?(?:\*\)|\Z)", re.DOTALL)
 _ABNF_SIGN = re.compile(r"%[xdb][0-9A-Fa-f]|\*[\w(]|\s/\s|=/|^[ \t]*;|\b(?:ALPHA|DIGIT|CRLF)\b", re.MULTILINE)
-_W3C_CODE = r"\#x(?:[0-9A-F]{2,6}|[9AD])\b"
+_W3C_CODE = r"\#x[0-9A-Fa-f]{1,8}\b"
 # What stands in GBNF's own strings and comments is passed over, by matching it first.
 _W3C_SIGNS = re.compile(
     rf"""(?P<code> (?<=[^\n]) {_W3C_CODE} ) | "(?:[^"\\\n]|\\.)*"? | \#[^\n]*
@@ -40,7 +40,7 @@ def renamed(error: GrammarError, text: str, path: object) -> GrammarError:
 
 def check_not_w3c(text: str, path: str) -> None:
     """For a file that is taken for GBNF only by its looks. W3C's `#x20` would pass for a comment, or four letters."""
-    if any(sign["code"] for sign in _W3C_SIGNS.finditer(text[:_LOOKED_AT])):
+    if any(sign["code"] for sign in _W3C_SIGNS.finditer(text)):
         raise GrammarError(f"{_refusal('W3C EBNF', path)} If it is GBNF after all, give it the suffix .gbnf.")
 
 

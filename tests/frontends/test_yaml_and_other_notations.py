@@ -110,6 +110,7 @@ OTHERS = [
     ("W3C EBNF", ".ebnf", '[1] list ::= item+\n[2] item ::= "a"\n'),
     ("W3C EBNF", ".ebnf", 'root ::= [a-z] - "q"\n'),
     ("W3C EBNF", ".ebnf", "root ::= [#x41-#x5A]\n"),
+    ("W3C EBNF", ".ebnf", "root ::= [#x4e-#x7a]+\n"),
     ("ISO EBNF", ".ebnf", '(* A list. *)\nlist = item, { ",", item };\nitem = "a";\n'),
     ("BNF", ".bnf", '<list> ::= <item> | <item> "," <list>\n<item> ::= "a"\n'),
 ]
@@ -133,7 +134,15 @@ def test_a_suffix_names_the_notation_where_the_text_does_not(saved, name, source
         Grammar.from_file(saved(source, name))
 
 
-@pytest.mark.parametrize("source", ['root ::= "a" #x20 "b"', 'root ::= "a" [#x20#x9]*'])
+@pytest.mark.parametrize(
+    "source",
+    [
+        *(f'root ::= "a" #x{code} "b"' for code in ("20", "2c", "a", "0", "1f600", "0000002C")),
+        'root ::= "a" [#x20#x9]*',
+        'root ::= "a" [^#x2c]*',
+        pytest.param("# A long licence.\n" * 2000 + 'root ::= "a" #x2C "b"', id="far down"),
+    ],
+)
 def test_w3cs_character_codes_are_not_taken_for_gbnf_unless_the_suffix_says_so(saved, source):
     with pytest.raises(GrammarError, match=r"W3C EBNF.*\.gbnf"):
         Grammar.from_file(saved(source, "a.ebnf"))
