@@ -52,7 +52,7 @@ class _PydanticHook:
         def core_schema(source: Any, handler: Any) -> Any:
             if source is grammar:
                 raise GrammarError("a Grammar is no type; for a string that follows it, write Annotated[str, grammar]")
-            return annotation.core_schema(handler(source))
+            return annotation.core_schema(handler(source), handler.resolve_ref_schema)
 
         return core_schema if self._name == "__get_pydantic_core_schema__" else annotation
 

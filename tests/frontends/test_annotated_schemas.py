@@ -1,11 +1,15 @@
 """`Annotated[str, grammar]` in a type's JSON Schema, in Pydantic's validation, and in prompts."""
 
+import enum
 import json
 import re
 import shutil
 import subprocess
+from collections.abc import Iterable, Sequence
+from datetime import date
+from pathlib import Path
 from random import Random
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import jsonschema
 import pydantic
@@ -13,6 +17,7 @@ import pytest
 from pydantic import Field, TypeAdapter, ValidationError
 from random_grammars import random_alphabet, random_pattern, seeds
 from reference import texts_up_to
+from typing_extensions import TypeAliasType, TypedDict
 
 from cfgdecode import Grammar, GrammarError, Tools
 from cfgdecode.formats.tools import shown_definitions
@@ -108,6 +113,9 @@ def test_a_pattern_means_the_same_to_javascript():
         (Annotated[str | None, Grammar.from_regex("a+"), Field(max_length=2)], ["aa", None], ["aaa", "b"]),
         (Annotated[str, Grammar.from_choices(["AB", "a"]), Grammar.from_choices(["AB", "b"])], ["AB"], ["a", "b"]),
         (Annotated[Literal["AB", "a"], CODE], ["AB"], ["a", "CD"]),
+        (Annotated[str | int, CODE], ["AB", 1], ["a"]),
+        (Annotated[TypeAliasType("Text", str | None), CODE], ["AB", None], ["a"]),
+        (Annotated[enum.Enum("Kind", {"good": "AB", "bad": "a"}, type=str), CODE], ["AB"], ["a"]),
     ],
 )
 def test_jsonschema_pydantic_and_our_reader_agree(kind, good, bad):
@@ -121,6 +129,41 @@ def test_jsonschema_pydantic_and_our_reader_agree(kind, good, bad):
         assert not jsonschema.Draft202012Validator(schema).is_valid(value) and not grammar.matches(json.dumps(value))
         with pytest.raises(ValidationError):
             adapter.validate_python(value)
+
+
+class Record(TypedDict):
+    a: str
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *(Sequence[str], Iterable[str], str | list[str], list[str] | None, Record, TypeAliasType("Texts", list[str])),
+        *(bytes, pydantic.SecretBytes, str | bytes, Any, int | float, Literal[1], date, pydantic.Json[str]),
+        Annotated[list[str], pydantic.AfterValidator(sorted)],
+        Annotated[str, pydantic.PlainValidator(str)],
+        Annotated[str, pydantic.BeforeValidator("".join, json_schema_input_type=list[str])],
+    ],
+    ids=lambda kind: repr(kind)[:50],
+)
+def test_a_type_that_is_not_known_to_be_a_string_is_refused_when_the_model_is_defined(kind):
+    with pytest.raises(GrammarError, match="only a str"):
+        pydantic.create_model("Model", field=Annotated[kind, CODE])
+
+
+@pytest.mark.parametrize(
+    ("kind", "form"), [(Path, Path), (Annotated[str, pydantic.AfterValidator(str.split)], str.encode)]
+)
+def test_a_string_that_is_given_in_another_form_is_checked(kind, form):
+    adapter = TypeAdapter(Annotated[kind, CODE])
+    assert adapter.validate_python(form("AB")) == adapter.validate_python("AB")
+    with pytest.raises(ValidationError, match="follow its grammar"):
+        adapter.validate_python(form("nope"))
+
+
+def test_a_union_that_is_written_as_a_list_of_types_keeps_it():
+    schema = TypeAdapter(Annotated[str | int, CODE]).json_schema(union_format="primitive_type_array")
+    assert [jsonschema.Draft202012Validator(schema).is_valid(each) for each in ("AB", 1, "a")] == [True, True, False]
 
 
 class Lookup(pydantic.BaseModel):

@@ -4,9 +4,11 @@ The grammar reaches three readers. Pydantic's validation runs it as a validator,
 keywords, and `Grammar.from_type` finds it in the metadata of Pydantic's core schema.
 """
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 from pydantic_core import PydanticCustomError, core_schema
@@ -21,7 +23,15 @@ ONLY_STRINGS = "a Grammar can annotate only a str, as in list[Annotated[str, gra
 
 _KEY = "cfgdecode_grammar"
 _JSON_SCHEMA_HOOKS = "pydantic_js_annotation_functions"
-_NEVER_STRINGS = frozenset(["int", "float", "bool", "list", "tuple", "set", "frozenset", "dict", "model", "dataclass"])
+# Kinds of core schema. These may stand beside a string in a union, since they hold no text that could go unchecked.
+_WITHOUT_TEXT = frozenset(["none", "int", "float", "bool"])
+# These hand their input on to the schemas under the keys given.
+_WRAPPERS = {
+    **dict.fromkeys(["nullable", "default", "custom-error", "function-after"], ("schema",)),
+    **dict.fromkeys(["function-before", "function-wrap"], ("schema", "json_schema_input_schema")),
+    "lax-or-strict": ("lax_schema",),
+    "json-or-python": ("json_schema",),
+}
 
 Schema = dict[str, Any]
 
@@ -34,20 +44,23 @@ class Annotation:
     fault_in: Callable[[str], str | None]  # Where a text stops being a sentence, or None if it is one.
     data: Callable[[], dict[str, Any]]
 
-    def core_schema(self, inner: Any) -> Any:
+    def core_schema(self, inner: Any, resolve: Callable[[Any], Any]) -> Any:
+        """`resolve` gives the definition that a reference leads to."""
+        if _kinds_read(inner, resolve) - _WITHOUT_TEXT != {"str"}:
+            raise GrammarError(ONLY_STRINGS)
+        return self._checked(inner)
+
+    def _checked(self, inner: Any) -> Any:
         if inner["type"] == "nullable":  # Pydantic applies later limits, such as max_length, to the inside too.
             unnamed = {name: value for name, value in inner.items() if name != "ref"}
-            return unnamed | {"schema": self.core_schema(inner["schema"])}
-        if inner["type"] in _NEVER_STRINGS:
-            raise GrammarError(ONLY_STRINGS)
+            return unnamed | {"schema": self._checked(inner["schema"])}
         return core_schema.no_info_wrap_validator_function(self.check_grammar, inner, metadata={_KEY: self.grammar})
 
     def check_grammar(self, given: Any, validate: Callable[[Any], Any]) -> Any:
         """The grammar describes the string that is read, not what an earlier validator makes of it."""
         value = validate(given)
-        text = given if isinstance(given, str) else value
-        text = text.get_secret_value() if hasattr(text, "get_secret_value") else text
-        if isinstance(text, str) and (fault := self.fault_in(text)):
+        text = next((each for each in map(_as_text, (given, value)) if each is not None), None)
+        if text is not None and (fault := self.fault_in(text)):
             fault = fault.partition(":\n")[0]  # Without the quoted line: a model may be set to hide its input.
             raise PydanticCustomError(
                 "grammar_mismatch", "String should follow its grammar, but {fault}", {"fault": fault}
@@ -68,6 +81,8 @@ class Annotation:
                 schema = handler.resolve_ref_schema(schema) | beside
             except LookupError:  # It is still being made.
                 return {"allOf": [schema, *keywords]}
+        if isinstance(kinds := schema.get("type"), list):  # A union, under union_format="primitive_type_array".
+            schema = {x: y for x, y in schema.items() if x != "type"} | {"anyOf": [{"type": each} for each in kinds]}
         if "anyOf" in schema:
             return schema | {"anyOf": [self._narrowed(option, keywords, handler) for option in schema["anyOf"]]}
         if "enum" in schema or "const" in schema:
@@ -77,6 +92,47 @@ class Annotation:
         for each in keywords if schema.get("type", "string") == "string" else ():
             schema = _with_keyword(schema, each)
         return schema
+
+
+def _kinds_read(core: Any, resolve: Callable[[Any], Any]) -> set[str]:
+    """The kinds of core schema that a JSON value may end up in. A Literal or an Enum with strings counts as "str"."""
+    kinds: set[str] = set()
+    waiting, seen = [core], set()
+    while waiting:
+        kind = (schema := waiting.pop())["type"]
+        if kind in _WRAPPERS:
+            waiting += [schema[key] for key in _WRAPPERS[kind] if key in schema]
+        elif kind == "chain":
+            waiting.append(schema["steps"][0])
+        elif kind == "union":
+            waiting += [each[0] if isinstance(each, tuple) else each for each in schema["choices"]]
+        elif kind in ("literal", "enum"):
+            values = [getattr(each, "value", each) for each in schema.get("expected") or schema["members"]]
+            kinds |= {
+                "none" if each is None else "str" if isinstance(each, str) else type(each).__name__ for each in values
+            }
+        elif kind != "definition-ref":
+            kinds.add(kind)
+        elif schema["schema_ref"] not in seen:
+            seen.add(schema["schema_ref"])
+            try:
+                waiting.append(resolve(schema))
+            except LookupError:  # It is still being made, so it contains itself, as no string does.
+                kinds.add(kind)
+    return kinds
+
+
+def _as_text(value: Any) -> str | None:
+    """Python code may give a string in another form, which Pydantic takes for it."""
+    if hasattr(value, "get_secret_value"):
+        value = value.get_secret_value()
+    elif isinstance(value, Enum):
+        value = value.value
+    elif isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="replace")
+    return value if isinstance(value, str) else None
 
 
 def _with_keyword(schema: Schema, addition: Schema) -> Schema:
