@@ -4,6 +4,7 @@ import argparse
 import os
 from typing import Any
 
+from cfgdecode.cli.advice import in_terms_of_options
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.files import builtin_names, builtin_source, read_grammar_file
 from cfgdecode.grammar import Grammar, schema_file_grammar
@@ -31,7 +32,11 @@ def add_grammar_options(parser: argparse.ArgumentParser) -> None:
         "--key-order", choices=["flexible", "declared", "any"], help="of a JSON Schema's objects (default: flexible)"
     )
     parser.add_argument(
-        "--ignore", metavar="KEYWORD", action="append", help="a keyword of a JSON Schema to treat as absent"
+        "--ignore",
+        metavar="KEYWORDS",
+        action="extend",
+        type=lambda given: given.replace(",", " ").split(),
+        help="keywords of a JSON Schema to treat as absent, between commas",
     )
 
 
@@ -49,6 +54,7 @@ def is_builtin(name: str) -> bool:
     return name in builtin_names() and not os.path.isfile(name)
 
 
+@in_terms_of_options()
 def load_grammar(name: str, **options: Any) -> Grammar:
     """A file, or a bundled grammar if there is no file of that name."""
     if is_builtin(name):
@@ -59,6 +65,7 @@ def load_grammar(name: str, **options: Any) -> Grammar:
     return Grammar.from_file(name, **options)
 
 
+@in_terms_of_options()
 @one_call
 def load_schema(path: str, **options: Any) -> Grammar:
     """A JSON Schema in JSON or in YAML, whatever the file is called. `options` are those of `from_json_schema`."""

@@ -138,3 +138,36 @@ def test_tokens_in_gbnf_are_checked_and_sampled_as_text(command):
     texts = [json.loads(line) for line in output.splitlines()]
     assert status == 0 and len(texts) == 5
     assert all(re.fullmatch(r"(?s)<think>.*</think><\[65]>", text) for text in texts)
+
+
+@pytest.mark.parametrize("name", ["check", "sample", "generate --model none Hi --schema"])
+@pytest.mark.parametrize(
+    ("source", "advice"),
+    [
+        ("type: object\nx-kubernetes-validations: [{rule: a}]", "pass --ignore x-kubernetes-validations"),
+        ("$ref: ./other.yaml", "copy it into $defs"),
+        ("{type: object, properties: {}, minProperties: 1}", "allow them with additionalProperties"),
+    ],
+)
+def test_advice_on_a_schema_is_what_a_command_can_do(command, name, source, advice):
+    status, output = command(f"{name} s.yaml", {"s.yaml": source})
+    assert status == 2 and advice in output and "=" not in output
+
+
+@pytest.mark.parametrize(
+    ("source", "advice"),
+    [
+        ('first: "a"', "choose one with --start, such as 'first'"),
+        ('start: /a+/ /a/ // lexer="basic"', '// lexer="basic"'),
+        ("start: /a+/ /a/", "with --lexer dynamic_complete"),
+    ],
+)
+def test_advice_on_lark_names_options_and_leaves_the_source_as_it_is(command, source, advice):
+    assert advice in command("check g.lark", {"g.lark": source})[1]
+
+
+@pytest.mark.parametrize("options", ["--ignore minimum,maximum", "--ignore minimum --ignore maximum"])
+def test_several_keywords_can_be_ignored(command, options):
+    files = {"s.json": '{"minimum": 1, "maximum": 2}', "low": "0", "high": "3"}
+    assert command(f"check {options} s.json low high", files)[0] == 0
+    assert "--ignore names 'nothing'" in command("check --ignore minimum,nothing s.json")[1]
