@@ -14,6 +14,8 @@ _REWORDINGS = [
     (r"Pass it in documents=.*", "No other file is read, so copy it into $defs"),
     (r"Pass extra_properties=True", "Declare them, or allow them with additionalProperties"),
 ]
+_WRONG_OPTION = re.compile(r"^\S.* takes no option (\w+); it takes .*|^'(\w+)' is not one of Lark's options")
+_OPTIONS = {"import_paths": "import-path", "postlex": "python-indenter"}  # Those that are not named like the keyword.
 _QUOTE = "    "  # How a line of the user's source is indented in a message.
 
 
@@ -29,4 +31,10 @@ def in_terms_of_options() -> Iterator[None]:
 def _reworded(line: str) -> str:
     for python, command in () if line.startswith(_QUOTE) else _REWORDINGS:
         line = re.sub(python, command, line)
-    return line
+    return _WRONG_OPTION.sub(_for_another_kind, line)
+
+
+def _for_another_kind(found: re.Match[str]) -> str:
+    keyword = found[1] or found[2]
+    option = _OPTIONS.get(keyword, keyword.replace("_", "-"))
+    return f"--{option} is an option for another kind of grammar"

@@ -171,3 +171,9 @@ def test_several_keywords_can_be_ignored(command, options):
     files = {"s.json": '{"minimum": 1, "maximum": 2}', "low": "0", "high": "3"}
     assert command(f"check {options} s.json low high", files)[0] == 0
     assert "--ignore names 'nothing'" in command("check --ignore minimum,nothing s.json")[1]
+
+
+@pytest.mark.parametrize("line", ["--key-order any g.lark", "--import-path . s.json", "--ignore format g.gbnf"])
+def test_an_option_for_another_kind_of_grammar_is_named_as_it_was_given(command, line):
+    status, output = command(f"check {line}", {"g.lark": 'start: "a"', "s.json": "{}", "g.gbnf": 'root ::= "a"'})
+    assert (status, output) == (2, f"cfgdecode: {line.split()[0]} is an option for another kind of grammar\n")
