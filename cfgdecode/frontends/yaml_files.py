@@ -1,4 +1,4 @@
-"""Schemas in YAML. They are read as YAML 1.2, in which `no` and `on` are strings and `1e3` is a number."""
+"""Schemas in YAML. Unless a file names another version, it is YAML 1.2, in which `no` and `on` are strings."""
 
 from collections.abc import Iterable
 from decimal import InvalidOperation

@@ -286,7 +286,7 @@ SUM = tag("<sum>", form("json_schema", json_schema={"type": "integer"}), "</sum>
     ],
 )
 def test_a_special_token_inside_a_marker_does_not_get_round_it(format_, pieces):
-    """A server drops special tokens from the text, and `Generator` keeps them. Either way it must be a sentence."""
+    """The servers and `Generator` keep special tokens, and a client may drop them. Either way it must be a sentence."""
     names, grammar = ["<o>", "<c>"], compiled(format_)
     tokens = [None, None, None, *map(str.encode, pieces)]
     matcher = Matcher(grammar, Vocabulary(tokens, eos_token_ids=0, token_names={"<o>": 1, "<c>": 2}))

@@ -35,6 +35,7 @@ def saved(tmp_path):
         ),
         ("$defs: {a: &a {type: integer, maximum: 5}}\nitems: {<<: *a, maximum: 7}", ["[7]"], ["[8]", '["a"]']),
         ("prefixItems: [&a {<<: {type: integer}}, {<<: *a}, *a]", ["[1, 2, 3]"], ['[1, "a"]']),
+        ("enum: [1_000, 0b11]", ["1000", "3"], ['"1_000"', '"0b11"']),
         ("%YAML 1.1\n---\nenum: [no]", ["false"], ['"no"']),
         ("type: number\nexample: .inf\n...\n", ["1"], ['"a"']),
         ('{"type": "boolean"}', ["true"], ["1"]),

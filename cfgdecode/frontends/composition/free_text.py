@@ -35,7 +35,7 @@ def free_text(
 def around_special_tokens(markers: Collection[str]) -> tuple[Regex, Regex]:
     """The texts that end with the start of a marker, and the texts that begin with the end of one.
 
-    A server drops special tokens from its output, so the text on the two sides of one must not join into a marker.
+    A reader may decode without special tokens, so the text on the two sides of one must not join into a marker.
     Of a very long marker only the two ends are listed, and a text counts if it has one of those anywhere.
     """
     starts = {each[:length] for each in markers for length in range(1, min(len(each), _LONGEST_PART))}
