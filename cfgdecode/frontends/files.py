@@ -2,11 +2,13 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from cfgdecode.errors import ArgumentError, ArgumentTypeError, CfgdecodeError, GrammarError
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, CfgdecodeError, GrammarError, LimitExceeded
 from cfgdecode.frontends import notations
 from cfgdecode.frontends.sources import read_source
 
@@ -43,6 +45,24 @@ def _has_a_type(text: str) -> bool:
     """Whether a line such as `type: object` can only be YAML. To Lark it uses a rule, which must then be defined."""
     found = _YAML_TYPE.search(text)
     return bool(found and not re.search(rf"^[ \t?!]*{found[1]} *[.:]|^[ \t]*%(import|declare)", text, re.MULTILINE))
+
+
+def schema_in_yaml(text: str) -> dict[str, Any] | bool:
+    from cfgdecode.frontends.yaml_files import load_yaml  # Its library is slow to import.
+
+    if not isinstance(schema := load_yaml(text), dict | bool):
+        raise GrammarError("a schema in YAML must be a mapping, such as `type: object`")
+    return schema
+
+
+@contextmanager
+def naming_the_file(name: str) -> Iterator[None]:
+    """For a schema's errors, which give only a pointer."""
+    try:
+        yield
+    except (GrammarError, LimitExceeded) as error:
+        error.args = (f"{name}: {error}", *error.args[1:])
+        raise
 
 
 def builtin_names() -> list[str]:

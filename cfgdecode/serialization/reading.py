@@ -1,5 +1,6 @@
 """From data, which may come from a stranger, to a grammar."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
@@ -7,7 +8,6 @@ from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
 from cfgdecode.frontends.json_text import json_size
 from cfgdecode.frontends.recipes import BadData, Recipe
 from cfgdecode.limits import call_limits, check_deadline, past_limit
-from cfgdecode.serialization.compiling import Compilers, compiled
 from cfgdecode.serialization.kinds import KINDS, REQUIRED, VERSION, Part
 
 Path = tuple[str | int, ...]
@@ -19,10 +19,11 @@ _depth = ContextVar("depth", default=0)
 _JSON_NAMES = {str: "a string", int: "a whole number", bool: "true or false", type(None): "null"}
 
 
-def from_data(data: Any, compilers: Compilers, *, trusted: bool = False) -> Any:
-    """The Grammar. Raises BadData. All of the data is checked before any of it is compiled.
+def from_data(data: Any, compiled: Callable[[Recipe], Any]) -> Any:
+    """The Grammar, which `compiled` makes from each recipe in turn. Raises BadData.
 
-    No limit bounds the time that Lark takes for an LALR table, so only `trusted` data may ask for one.
+    All of the data is checked before any of it is compiled. It cannot ask for an LALR table, since no limit bounds the
+    time that Lark takes for one.
     """
     if not isinstance(data, dict):
         raise BadData(why=f"must be an object; got {type(data).__name__}")
@@ -39,23 +40,23 @@ def from_data(data: Any, compilers: Compilers, *, trusted: bool = False) -> Any:
     entries: list[tuple[Any, Path]] = [(part, ("parts", number)) for number, part in enumerate(parts)]
     entries.append(({name: value for name, value in data.items() if name not in ("version", "parts")}, ()))
     for number, (entry, path) in enumerate(entries):
-        if _read_entry(entry, path, range(number)).fields.get("parser") == "lalr" and not trusted:
+        if _read_entry(entry, path, range(number)).fields.get("parser") == "lalr":
             raise BadData(*path, "parser", why='a grammar made with parser="lalr" is not read here; use "earley"')
     if _depth.get() == DEEPEST:
         raise BadData(why=f"data within data is past the limit of {DEEPEST} levels", error=LimitExceeded)
     outside = _depth.set(_depth.get() + 1)
     try:
-        return _compile_all(entries, compilers)
+        return _compile_all(entries, compiled)
     finally:
         _depth.reset(outside)
 
 
-def _compile_all(entries: list[tuple[Any, Path]], compilers: Compilers) -> Any:
+def _compile_all(entries: list[tuple[Any, Path]], compiled: Callable[[Recipe], Any]) -> Any:
     made: list[Any] = []
     for entry, path in entries:
         try:
             check_deadline()
-            made.append(compiled(_read_entry(entry, path, made), compilers))
+            made.append(compiled(_read_entry(entry, path, made)))
         except CfgdecodeError as error:
             kind = LimitExceeded if isinstance(error, LimitExceeded) else GrammarError
             raise BadData(*path, why=str(error), error=kind) from None

@@ -8,12 +8,12 @@ from typing import Annotated, Literal
 import lark
 import pydantic
 import pytest
+from grammar_data import grammar_from_data, grammar_to_data
 from random_grammars import random_tokens, seeds
 from reference import texts_up_to
 from typing_extensions import TypeAliasType
 
 from cfgdecode import BudgetTooSmall, Grammar, GrammarError, Matcher, Tools, Vocabulary
-from cfgdecode.grammar import grammar_from_data, grammar_to_data
 
 SOURCE = r"""
     start: item ("\n" item)*

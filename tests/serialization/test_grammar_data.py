@@ -14,6 +14,7 @@ from typing import Annotated, Any, Literal
 import lark
 import pydantic
 import pytest
+from grammar_data import grammar_from_data, grammar_to_data
 from lark.indenter import PythonIndenter
 from pydantic import Field
 from random_grammars import random_alphabet, random_lalr, seeds
@@ -21,7 +22,8 @@ from random_schemas import random_sentence
 from reference import texts_up_to
 
 from cfgdecode import CfgdecodeError, Grammar, GrammarError, LimitExceeded, Reasoning, Tools, get_limits, set_limits
-from cfgdecode.grammar import as_text, grammar_from_data, grammar_to_data, is_json
+from cfgdecode.frontends.recipes import BadData
+from cfgdecode.grammar import as_text
 from cfgdecode.serialization.kinds import KINDS
 
 KEYWORD = "x-cfgdecode-grammar"
@@ -33,7 +35,7 @@ VERSION_1 = json.loads((HERE / "version_1.json").read_text("utf-8"))
 def read_back(grammar):
     data = grammar_to_data(pickle.loads(pickle.dumps(grammar)))
     assert data == grammar_to_data(grammar)
-    copy = grammar_from_data(json.loads(json.dumps(data, sort_keys=True)), trusted=True)
+    copy = grammar_from_data(json.loads(json.dumps(data, sort_keys=True)))
     assert grammar_to_data(copy).keys() == data.keys()
     return copy
 
@@ -48,9 +50,24 @@ def assert_same_sentences(grammar, copy, count=15):
             assert other.matches(text) and one.matches(changed) == other.matches(changed), (text, changed)
 
 
-@pytest.mark.parametrize("case", VERSION_1, ids=lambda case: case["data"]["kind"])
+def is_lalr(case):
+    return case["data"].get("parser") == "lalr"
+
+
+def test_lalr_is_written_as_in_version_1_and_refused_where_it_is_read():
+    (stored,) = [case["data"] for case in VERSION_1 if is_lalr(case)]
+    written = grammar_to_data(Grammar.from_lark(LINES, parser="lalr", postlex=PythonIndenter()))
+    assert written["indenter"].keys() == stored["indenter"].keys()
+    for data in stored, written:
+        with pytest.raises(GrammarError, match=f'#/{KEYWORD}/parser: .*parser="lalr"'):
+            Grammar.from_json_schema({KEYWORD: data})
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in VERSION_1 if not is_lalr(case)], ids=lambda case: case["data"]["kind"]
+)
 def test_version_1_is_still_read(case):
-    grammar = grammar_from_data(case["data"], trusted=True)
+    grammar = grammar_from_data(case["data"])
     for each in grammar, read_back(grammar):
         assert all(map(each.matches, case["accept"])) and not any(map(each.matches, case["reject"]))
 
@@ -89,7 +106,6 @@ GRAMMARS = {
     ),
     "compact": lambda: Grammar.from_lark('start: /a+/ /a/ "b"\n%ignore " "', whitespace="compact"),
     "llguidance": lambda: Grammar.from_lark('start: /a|ab/ %json {"type": "null"}', dialect="llguidance"),
-    "indented": lambda: Grammar.from_lark(LINES, parser="lalr", postlex=PythonIndenter()),
     "declared": lambda: Grammar.from_lark(
         "start: A B C D\n%declare A B C D E", declared={"A": WORD, "B": "-", "C": {"enum": [1]}, "D": bool, "E": "x"}
     ),
@@ -118,8 +134,7 @@ GRAMMARS = {
 @pytest.mark.parametrize("name", GRAMMARS)
 def test_each_kind_of_grammar_is_read_back(name):
     grammar = GRAMMARS[name]()
-    assert_same_sentences(grammar, copy := read_back(grammar))
-    assert is_json(copy) == is_json(grammar)
+    assert_same_sentences(grammar, read_back(grammar))
 
 
 class Tree(pydantic.BaseModel, json_schema_extra={"x-made-by": lambda: 0}):
@@ -189,7 +204,7 @@ def _only_two(folder):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("options", [{}, {"lexer": "basic"}, {"parser": "lalr", "priority": "invert"}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"lexer": "basic"}, {"lexer": "basic", "priority": "invert"}], ids=str)
 def test_a_random_lark_object_is_read_back(options):
     compared = 0
     for chance in map(Random, seeds(60)):
@@ -203,15 +218,15 @@ def test_a_random_lark_object_is_read_back(options):
     assert compared > 15
 
 
-@pytest.mark.parametrize("parser", ["earley", "lalr"])
-def test_a_lark_object_is_written_as_it_runs(parser):
+@pytest.mark.parametrize("lexer", ["dynamic", "basic"])
+def test_a_lark_object_is_written_as_it_runs(lexer):
     def edit(terminal):
         if terminal.name == "NAME":
             terminal.pattern = lark.lexer.PatternRE('\\\\"/\\x2e\n?\\d')
 
     source = 'a: pair{NAME, "\\\\\\\\\\"\\n"i}+ ESCAPED_STRING\nb: "b"\n'
     source += "pair{x, y}: x y\nNAME: /x/\n%import common.ESCAPED_STRING"
-    grammar = Grammar.from_lark(lark.Lark(source, parser=parser, start=["a", "b"], edit_terminals=edit), start="a")
+    grammar = Grammar.from_lark(lark.Lark(source, lexer=lexer, start=["a", "b"], edit_terminals=edit), start="a")
     assert_same_sentences(grammar, copy := read_back(grammar))
     assert not copy.matches("b") and "NAME" in copy.captures(random_sentence(grammar, Random(0)))
 
@@ -290,8 +305,6 @@ A = {"kind": "literal", "text": "a"}
 )
 def test_faulty_data_is_refused_with_its_pointer(data, place, problem):
     data = {"version": 1, **data}
-    with pytest.raises(GrammarError, match=f"^the grammar's data at #{place}: .*{problem}"):
-        grammar_from_data(data)
     with pytest.raises(GrammarError, match=f"^schema at #/properties/a/{KEYWORD}{place}: .*{problem}"):
         Grammar.from_json_schema({"properties": {"a": {KEYWORD: data}}})
 
@@ -311,8 +324,8 @@ def test_data_with_one_value_changed_is_read_or_refused():
             holder = inner
         holder[key] = chance.choice(values)
         try:
-            grammar_from_data(data, trusted=True).matches("a")
-        except (GrammarError, LimitExceeded):
+            grammar_from_data(data).matches("a")
+        except (BadData, GrammarError, LimitExceeded):
             refused += 1
     assert refused > len(seeds(600)) // 2
 
@@ -336,7 +349,7 @@ def test_the_limits_hold_for_all_parts_together(small_limits, monkeypatch):
     with pytest.raises(LimitExceeded, match="source_size"):
         Grammar.from_json_schema({"properties": {str(number): field(number) for number in range(3)}})
     with pytest.raises(LimitExceeded, match="source_size"):
-        grammar_from_data({"version": 1, **A, "parts": [{"kind": "literal", "text": "a" * 400}] * 3})
+        Grammar.from_json_schema({KEYWORD: {"version": 1, **A, "parts": [{"kind": "literal", "text": "a" * 400}] * 3}})
     clock = iter(range(0, 10**6, 3))  # Each look at it takes three seconds.
     monkeypatch.setattr("time.monotonic", lambda: next(clock))
     monkeypatch.setattr("time.thread_time", lambda: next(clock))
@@ -350,7 +363,7 @@ def test_data_cannot_earn_itself_more_time(small_limits):
         assert grammar_from_data(data)
         data = {"version": 1, "kind": "json_schema", "schema": json.dumps({"type": "string", KEYWORD: data})}
     with pytest.raises(LimitExceeded, match="limit of 4 levels"):
-        grammar_from_data(data)
+        Grammar.from_json_schema({KEYWORD: data})
 
     def file(number):  # It has the next one read twice.
         return {"source": "start:" + f" %lark {{start: x\n%import .f{number + 1}.start -> x\n}}" * 2}
@@ -358,7 +371,7 @@ def test_data_cannot_earn_itself_more_time(small_limits):
     imports = {f".f{number}": file(number) for number in range(1, 40)} | {".f40": {"source": 'start: "a"'}}
     small_limits(compile_seconds=1)
     with pytest.raises(LimitExceeded, match="compile_seconds"):
-        grammar_from_data({"version": 1, "kind": "lark", **file(0), "imports": imports})
+        Grammar.from_json_schema({KEYWORD: {"version": 1, "kind": "lark", **file(0), "imports": imports}})
 
 
 def test_a_long_chain_of_names_keeps_them_all():

@@ -1,12 +1,12 @@
-"""From a recipe to its Grammar."""
+"""From the data in a schema's `x-cfgdecode-grammar` to its grammar. `serialization.reading` checks that data first."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.recipes import KEYWORD, Recipe
-from cfgdecode.frontends.regex.flavours import flags_of
 from cfgdecode.frontends.subjects import Subject
+from cfgdecode.grammar.base import Grammar, as_part, lark_grammar, node_of, regex_grammar
 
 _METHODS = {
     "gbnf": "from_gbnf",
@@ -18,64 +18,63 @@ _METHODS = {
 }  # The kinds whose fields are just the arguments of a method of Grammar.
 
 
-class Compilers(NamedTuple):
-    """What `cfgdecode.grammar` lends. It imports this package, and so cannot be imported here."""
+def node_from_data(data: Any) -> nodes.Node:
+    """It reads no file. Raises BadData."""
+    from cfgdecode.serialization.reading import from_data
 
-    grammar: Any  # The class Grammar.
-    lark: Callable[..., Any]
-    regex: Callable[[str, int, str], Any]
-    named: Callable[[Any, str], Any]
-    node_of: Callable[[Any], nodes.Node]
+    return node_of(from_data(data, _compiled))
 
 
-def compiled(recipe: Recipe, compilers: Compilers) -> Any:
+def _compiled(recipe: Recipe) -> Grammar:
     """The recipe has all of its fields, with a Grammar for each part that it uses."""
-    fields, grammar = recipe.fields, compilers.grammar
+    fields = recipe.fields
     match recipe.kind:
         case "lark":
             from cfgdecode.frontends.lark.recipes import options_of_recipe
 
-            return compilers.lark(fields["source"], options_of_recipe(fields), from_client=True, stored=fields)
+            return lark_grammar(fields["source"], options_of_recipe(fields), from_client=True, stored=fields)
         case "regex":
-            return compilers.regex(fields["source"], flags_of(fields["flags"]), fields["dialect"])
+            from cfgdecode.frontends.regex.flavours import flags_of
+
+            return regex_grammar(fields["source"], flags_of(fields["flags"]), fields["dialect"])
         case "json_schema":
-            return _json_schema(compilers, **fields)
+            return _json_schema(**fields)
         case "marker":
-            return grammar(nodes.marker(nodes.checked_text(fields["text"], "text")))
+            return Grammar(nodes.marker(nodes.checked_text(fields["text"], "text")))
         case "token":
-            return grammar.token(fields["token"])
+            return Grammar.token(fields["token"])
         case "text_until_token":
-            return grammar.text_until(grammar.token(fields["token"]), max_chars=fields["max_chars"])
+            return Grammar.text_until(Grammar.token(fields["token"]), max_chars=fields["max_chars"])
         case "text_until" | "text_without":
-            return grammar(_free_text(**fields))
+            return Grammar(_free_text(**fields))
         case "sequence":
-            return grammar.sequence(*fields["of"])
+            return Grammar.sequence(*fields["of"])
         case "choice":
-            return grammar.choice(*fields["of"])
+            return Grammar.choice(*fields["of"])
         case "repeat":
-            return fields["of"].repeat(at_least=fields["at_least"], at_most=fields["at_most"])
+            return Grammar.repeat(fields["of"], at_least=fields["at_least"], at_most=fields["at_most"])
         case "named":
-            return compilers.named(fields["of"], fields["name"])
-    return getattr(grammar, _METHODS[recipe.kind])(**fields)
+            return Grammar(nodes.named(as_part(fields["of"]), nodes.checked_marker(fields["name"], "name")))
+    grammar: Grammar = getattr(Grammar, _METHODS[recipe.kind])(**fields)
+    return grammar
 
 
 def _json_schema(
-    compilers: Compilers,
     schema: str,
     documents: dict[str, str],
     declared: dict[str, Any],
     ignore: list[str],
     **options: Any,
-) -> Any:
+) -> Grammar:
     """A reference to a URI in `declared` stands for a string that follows that grammar."""
     from cfgdecode.frontends.json_schema import arguments, compile_schema
     from cfgdecode.frontends.json_schema.read.grammars import language_of
 
-    parts = {uri: compilers.node_of(grammar) for uri, grammar in declared.items()}
+    parts = {uri: node_of(grammar) for uri, grammar in declared.items()}
     strings = {uri: {"type": "string", KEYWORD: language_of(node)} for uri, node in parts.items()}
     program = compile_schema(schema, arguments.options(**options), ignore=ignore, documents=documents | strings)
     fields = {"schema": schema, "documents": documents, "declared": parts, **options, "ignore": ignore}
-    return compilers.grammar(program, True, Subject.of_schema(schema, documents), _recipe=Recipe("json_schema", fields))
+    return Grammar(program, True, Subject.of_schema(schema, documents), _recipe=Recipe("json_schema", fields))
 
 
 def _free_text(

@@ -17,9 +17,10 @@ from cfgdecode.frontends.composition.lowering import AS_TEXT, Names, lower
 from cfgdecode.frontends.gbnf import compile_gbnf
 from cfgdecode.frontends.languages import byte_engine
 from cfgdecode.frontends.naming import NamedPattern
-from cfgdecode.frontends.recipes import BadData, DataReader, MadeFrom, Recipe, schema_recipe, tag_recipe
+from cfgdecode.frontends.recipes import MadeFrom, Recipe, schema_recipe, tag_recipe
 from cfgdecode.frontends.sources import Source
 from cfgdecode.frontends.subjects import Subject
+from cfgdecode.grammar.pydantic_hook import PydanticHook
 from cfgdecode.ir import WITHOUT, LalrProgram, Program, single_terminal
 from cfgdecode.limits import one_call
 
@@ -31,38 +32,15 @@ if TYPE_CHECKING:
 
     Part = Any  # A Grammar, a literal str or a Python type.
 
-_MOST_NAMES = 4
-
 # The larger front ends are each imported by the method that needs it, so that `import cfgdecode` stays quick.
-
-
-class _PydanticHook:
-    """Pydantic calls these for `Annotated[str, grammar]`. The class lacks them, so a field can be of that type."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, grammar: Grammar | None, owner: type) -> Callable[[Any, Any], Any]:
-        if grammar is None:
-            raise AttributeError(self._name)
-        from cfgdecode.frontends.python_types.annotated import Annotation
-
-        annotation = Annotation(_node_of(grammar), partial(_fault_in, grammar), partial(grammar_to_data, grammar))
-
-        def core_schema(source: Any, handler: Any) -> Any:
-            if source is grammar:
-                raise GrammarError("a Grammar is no type; for a string that follows it, write Annotated[str, grammar]")
-            return annotation.core_schema(handler(source), handler.resolve_ref_schema)
-
-        return core_schema if self._name == "__get_pydantic_core_schema__" else annotation
 
 
 class Grammar:
     """A set of texts. It knows no vocabulary, and can be shared between threads. Make one with a `from_` method."""
 
     __slots__ = ("__weakref__", "_is_json", "_names", "_program", "_recipe", "_subject")
-    __get_pydantic_core_schema__ = _PydanticHook()
-    __get_pydantic_json_schema__ = _PydanticHook()
+    __get_pydantic_core_schema__ = PydanticHook(lambda self: (node_of(self), partial(_fault_in, self)))
+    __get_pydantic_json_schema__ = PydanticHook(lambda self: (node_of(self), partial(_fault_in, self)))
 
     def __init__(
         self,
@@ -337,18 +315,11 @@ def _is_always_skipped(grammar: Grammar, binding: _core.BoundGrammar) -> bool:
 
 
 def schema_file_grammar(text: str, name: str, options: Mapping[str, Any], *, is_yaml: bool) -> Grammar:
-    options = _with_defaults(options, Grammar.from_json_schema, name)
-    try:
-        if not is_yaml:
-            return Grammar.from_json_schema(text, **options)
-        from cfgdecode.frontends.yaml_files import load_yaml
+    from cfgdecode.frontends.files import naming_the_file, schema_in_yaml
 
-        if not isinstance(schema := load_yaml(text), dict | bool):
-            raise GrammarError("a schema in YAML must be a mapping, such as `type: object`")
-        return Grammar.from_json_schema(schema, **options)
-    except (GrammarError, LimitExceeded) as error:
-        error.args = (f"{name}: {error}", *error.args[1:])
-        raise
+    options = _with_defaults(options, Grammar.from_json_schema, name)
+    with naming_the_file(name):
+        return Grammar.from_json_schema(schema_in_yaml(text) if is_yaml else text, **options)
 
 
 def _with_defaults(options: Mapping[str, Any], method: Callable[..., Grammar], file: str) -> dict[str, Any]:
@@ -402,10 +373,10 @@ def as_part(part: Any, name: str = "the grammar") -> nodes.Node:
         raise GrammarError(
             f'{name} was made with parser="lalr", which cannot be part of another grammar; use parser="earley"'
         )
-    return _node_of(part)
+    return node_of(part)
 
 
-def _node_of(grammar: Grammar) -> nodes.Node:
+def node_of(grammar: Grammar) -> nodes.Node:
     whole = grammar._program
     node = whole if isinstance(whole, nodes.Node) else nodes.with_recipe(whole, grammar._recipe)
     return reduce(nodes.named, grammar._names, node)
@@ -501,40 +472,3 @@ def _builtin(name: str) -> Grammar:
 def _grammar_of(compiled: CompiledType) -> Grammar:
     """The core keeps what it has learned for each Grammar object, so a type must keep giving the same one."""
     return Grammar(compiled.program, compiled.is_json, compiled.subject, _recipe=compiled.recipe)
-
-
-def grammar_to_data(grammar: Grammar) -> dict[str, Any]:
-    """Any grammar as JSON data, in the format of docs/grammar-data.md."""
-    from cfgdecode.serialization import to_data
-
-    return to_data(_node_of(grammar))
-
-
-@one_call
-def grammar_from_data(data: Any, *, trusted: bool = False) -> Grammar:
-    """It reads no file. Only `trusted` data may use parser="lalr", whose time no limit bounds."""
-    from cfgdecode.frontends.json_schema.faults import pointer_step
-
-    try:
-        return _from_data(data, trusted)
-    except BadData as fault:
-        pointer = "/".join(["#", *map(pointer_step, fault.path)])
-        raise fault.error(f"the grammar's data at {pointer}: {fault.why}") from None
-
-
-def _from_data(data: Any, trusted: bool = False) -> Grammar:
-    from cfgdecode.serialization import Compilers, from_data
-
-    compilers = Compilers(Grammar, lark_grammar, regex_grammar, _named, _node_of)
-    grammar: Grammar = from_data(data, compilers, trusted=trusted)
-    return grammar
-
-
-def _named(grammar: Grammar, name: str) -> Grammar:
-    """Each use of a Grammar makes a node for each of its names, so a long chain of them is turned into nodes once."""
-    if len(grammar._names) >= _MOST_NAMES and not isinstance(grammar._program, LalrProgram):
-        grammar = Grammar(_node_of(grammar))
-    return grammar.named(name)
-
-
-DataReader.read = lambda data: _node_of(_from_data(data))

@@ -1,0 +1,37 @@
+"""How Pydantic finds a Grammar in `Annotated[str, grammar]`. Pydantic itself is imported only once it asks."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.composition.nodes import Node
+
+
+class PydanticHook:
+    """One of the two methods that Pydantic calls. Only instances have them, so that a field can be of the type Grammar.
+
+    For a Grammar, `parts_of` gives its node, and a function that says why a text is no sentence.
+    """
+
+    def __init__(self, parts_of: Callable[[Any], tuple[Node, Callable[[str], str | None]]]) -> None:
+        self._parts_of = parts_of
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, grammar: object, owner: type) -> Callable[[Any, Any], Any]:
+        if grammar is None:
+            raise AttributeError(self._name)
+        from cfgdecode.frontends.python_types.annotated import Annotation
+        from cfgdecode.serialization.writing import to_data
+
+        node, fault_in = self._parts_of(grammar)
+        annotation = Annotation(node, fault_in, partial(to_data, node))
+
+        def core_schema(source: Any, handler: Any) -> Any:
+            if source is grammar:
+                raise GrammarError("a Grammar is no type; for a string that follows it, write Annotated[str, grammar]")
+            return annotation.core_schema(handler(source), handler.resolve_ref_schema)
+
+        return core_schema if self._name == "__get_pydantic_core_schema__" else annotation
