@@ -33,6 +33,7 @@ def verdicts(schema, *values):
         {**STRING, "not": {**STRING, "format": "int64"}},
         {"enum": ["c"], "not": LETTERS},
         {"oneOf": [STRING | LETTERS, STRING | RULES]},
+        {"type": "object", "required": ["c"], "not": {"propertyNames": LETTERS}},
         {"type": "array", "not": SET},
         {"type": "boolean", "oneOf": [INT_OR_STRING, {}]},
         {"type": "object", "not": {"x-kubernetes-embedded-resource": True}},
@@ -50,6 +51,7 @@ def test_only_what_is_valid_either_way_is_written():
     assert verdicts({"oneOf": [INT32, {"type": "number"}]}, 3, 3_000_000_000, 3.5) == [False, False, True]
     assert verdicts({"oneOf": [INT32, STRING]}, 3, 3_000_000_000, "a") == [True, False, True]
     assert verdicts({"anyOf": [INT32, INT64]}, 3, 3_000_000_000, 2**63) == [True, True, False]
+    assert verdicts({"propertyNames": LETTERS}, {"a": 1}, {"c": 1}) == [True, False]
     assert verdicts({"not": {"not": INT8}}, 3, 300) == [True, False]
     assert verdicts({**INTEGER, "if": INT8, "then": {"maximum": 5}}, 3, 6, 300) == [True, False, False]
     assert verdicts({"oneOf": [INT_OR_STRING, {"type": "boolean"}]}, 1, "a", True) == [True, True, False]

@@ -134,6 +134,8 @@ class Reader:
                 shape = read_numbers(raw, present, whole)
             if shape:
                 shapes.append(shape)
+        if "propertyNames" in present and any(isinstance(shape, Objects) for shape in shapes):
+            shapes += self._with_disputed_names(source, annotating)
         if shapes == WHOLE_KINDS:
             shapes = WHOLE_KINDS
         if "enum" in present:
@@ -141,6 +143,15 @@ class Reader:
         if "const" in present:
             shapes = self._listed(source, "const", [raw["const"]], shapes)
         return shapes if present.isdisjoint(_NOT_KNOWN_TO_ALL) else self._with_extensions(source, shapes)
+
+    def _with_disputed_names(self, source: Source, annotating: bool) -> list[Shape]:
+        """The objects that are valid only to a validator that does not know an extension in `propertyNames`."""
+        names = self.child(source, "propertyNames")
+        for shape in self.algebra.shapes(names) if names.shallow else ():
+            if isinstance(shape, Disputed) and shape.kind == STRING:
+                rest = Source(source.raw, source.keywords - {"propertyNames"}, source.scope, shallow=False)
+                return [Disputed(Objects.kind, self._objects(rest, annotating), shape.keyword)]
+        return []
 
     def _listed(self, source: Source, keyword: str, listed: list[Any], shapes: list[Shape]) -> list[Shape]:
         """Those of the listed values that are in the shapes. The author is told of the others."""
