@@ -11,7 +11,7 @@ from cfgdecode.errors import ArgumentTypeError, VocabularyError
 from cfgdecode.frontends.composition.nodes import checked_flag
 from cfgdecode.frontends.languages import byte_engine
 from cfgdecode.grammar import Grammar, bind
-from cfgdecode.vocabulary import Vocabulary, engine_and_stop_ids, tokens_of
+from cfgdecode.vocabulary import Vocabulary, stop_set_of, tokens_of
 
 __all__ = ["Matcher", "fill_bitmasks"]
 
@@ -66,12 +66,12 @@ def _start(
         raise ArgumentTypeError(f"grammar must be a Grammar; got {type(grammar).__name__}")
     if not isinstance(vocabulary, Vocabulary):
         raise ArgumentTypeError(f"vocabulary must be a Vocabulary; got {type(vocabulary).__name__}")
-    engine, stop_ids = engine_and_stop_ids(vocabulary, eos_token_ids)
-    binding = bind(grammar, engine, tokens_of(vocabulary).names, stop_ids)
+    stops = stop_set_of(vocabulary, eos_token_ids)
+    binding = bind(grammar, stops.engine, tokens_of(vocabulary).names, stops)
     if binding.is_empty:
-        raise _unspellable(grammar, engine)
+        raise _unspellable(grammar, stops.engine)
     budget = None if max_tokens is None else whole_number(max_tokens, "max_tokens")
-    _core.begin_matcher(matcher, binding, stop_ids, budget, never_first, checked_flag(canonical, "canonical"))
+    _core.begin_matcher(matcher, binding, stops.ids, budget, never_first, checked_flag(canonical, "canonical"))
 
 
 def _unspellable(grammar: Grammar, engine: _core.Engine) -> VocabularyError:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NewType, TextIO, get_origin
 from cfgdecode import _core
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded, advice
 from cfgdecode.frontends.composition import nodes
-from cfgdecode.frontends.composition.lowering import AS_TEXT, Names, lower
+from cfgdecode.frontends.composition.lowering import AS_TEXT, Names, Stops, lower
 from cfgdecode.frontends.gbnf import compile_gbnf
 from cfgdecode.frontends.languages import byte_engine
 from cfgdecode.frontends.naming import NamedPattern
@@ -383,11 +383,11 @@ def node_of(grammar: Grammar) -> nodes.Node:
 
 
 def bind(
-    grammar: Grammar, engine: _core.Engine, names: Names = AS_TEXT, stop_ids: Iterable[int] = ()
+    grammar: Grammar, engine: _core.Engine, names: Names = AS_TEXT, stops: Stops | None = None
 ) -> _core.BoundGrammar:
     if not isinstance(grammar._program, nodes.Node):
         return engine.bind(grammar, grammar._program)
-    lowered = lower(grammar._program, names, stop_ids)
+    lowered = lower(grammar._program, names, stops)
     return engine.bind(lowered, lowered.program)
 
 

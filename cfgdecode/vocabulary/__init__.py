@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from cfgdecode import _core
 from cfgdecode.arguments import one_or_many, whole_number
 from cfgdecode.errors import ArgumentTypeError, VocabularyError
 from cfgdecode.limits import get_limits
 from cfgdecode.vocabulary import tokenizers
-from cfgdecode.vocabulary.tokens import Tokens
+from cfgdecode.vocabulary.tokens import StopSet, Tokens
 
 _remembered: WeakKeyDictionary[Any, tuple[object, Vocabulary]] = WeakKeyDictionary()
 _reading = threading.Lock()
@@ -59,7 +58,7 @@ class Vocabulary:
     def _begin(self, tokens: Tokens, eos_token_ids: int | Iterable[int]) -> None:
         self._tokens = tokens
         self._eos_token_ids = tokens.stop_ids(eos_token_ids)
-        self._engine = tokens.engine_for(self._eos_token_ids)
+        self._stop_set = tokens.stop_set(frozenset(self._eos_token_ids))
 
     @classmethod
     def from_transformers(cls, tokenizer: Any, *, eos_token_ids: int | Iterable[int] | None = None) -> Vocabulary:
@@ -133,15 +132,23 @@ def tokens_of(vocabulary: Vocabulary) -> Tokens:
     return vocabulary._tokens
 
 
-def engine_and_stop_ids(
-    vocabulary: Vocabulary, eos_token_ids: int | Iterable[int] | None
-) -> tuple[_core.Engine, tuple[int, ...]]:
+def stop_set_of(vocabulary: Vocabulary, eos_token_ids: int | Iterable[int] | None) -> StopSet:
     """For a matcher, whose `eos_token_ids` may replace the vocabulary's."""
-    tokens, own = vocabulary._tokens, vocabulary._eos_token_ids
-    stop_ids = own if eos_token_ids is None else tokens.stop_ids(eos_token_ids)
-    if stop_ids is own or tokens.with_text(stop_ids) == tokens.with_text(own):
-        return vocabulary._engine, stop_ids
-    return tokens.engine_for(stop_ids), stop_ids
+    tokens, own = vocabulary._tokens, vocabulary._stop_set
+    ids = own.ids if eos_token_ids is None else frozenset(tokens.stop_ids(eos_token_ids))
+    return own if ids == own.ids else tokens.stop_set(ids)
+
+
+def of_mlx_tokenizer(tokenizer: Any) -> Vocabulary:
+    """mlx-lm wraps a transformers tokenizer, and keeps the model's stop tokens in the wrapper."""
+    if type(tokenizer).__name__ != "TokenizerWrapper":
+        return Vocabulary.from_transformers(tokenizer)
+    return Vocabulary.from_transformers(vars(tokenizer)["_tokenizer"], eos_token_ids=sorted(tokenizer.eos_token_ids))
+
+
+def of_gguf_model(llama: Any) -> Vocabulary:
+    """For our own loop, which makes the text itself. `from_llama_cpp` is for the text of the Llama's completions."""
+    return _from_table(*tokenizers.read_gguf(llama), None)
 
 
 def for_logits(vocabulary: Vocabulary, width: int) -> Vocabulary:

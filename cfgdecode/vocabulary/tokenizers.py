@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import ctypes
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,6 +19,7 @@ Decode = Callable[[list[int]], str]
 
 _BYTE_PIECE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 _SAMPLE_SIZE = 200
+_LONGEST_PIECE = 1024  # In bytes, as for any token.
 
 
 class TokenTable(NamedTuple):
@@ -61,6 +63,32 @@ def read_llama_cpp(llama: Any) -> tuple[TokenTable, list[int]]:
     names.pop("", None)
     encode = LlamaEncoder(getattr(llama, "model_path", None), llama) if hasattr(llama, "tokenize") else None
     return TokenTable(tokens, names=names, encode=encode), stop_ids
+
+
+def read_gguf(llama: Any) -> tuple[TokenTable, list[int]]:
+    """The tokens as the model's file has them, and the ids at which llama.cpp stops.
+
+    A `Llama` drops those of over 32 bytes when it makes text, and keeps the space that SentencePiece puts first.
+    """
+    import llama_cpp
+
+    ids, handle = range(llama.n_vocab()), llama_cpp.llama_model_get_vocab(llama.model)
+    buffer = ctypes.create_string_buffer(_LONGEST_PIECE)
+
+    def piece(token: int, *, shows_special: bool) -> bytes:
+        size = llama_cpp.llama_token_to_piece(handle, token, buffer, len(buffer), 0, shows_special)
+        return ctypes.string_at(buffer, max(size, 0))
+
+    tokens = [piece(each, shows_special=False) or None for each in ids]
+    added = {
+        each for each in ids if llama_cpp.llama_vocab_get_attr(handle, each) & llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED
+    }
+    names = {piece(x, shows_special=True).decode(errors="replace"): x for x in ids if not tokens[x] or x in added}
+    names.pop("", None)
+    encode = LlamaEncoder(llama.model_path, llama)
+    adds_space = b"".join([tokens[each] or b"" for each in encode("a")]) == b" a"
+    stop_ids = [each for each in ids if llama_cpp.llama_vocab_is_eog(handle, each)]
+    return TokenTable(tokens, drops_first_space=adds_space, names=names, encode=encode), stop_ids
 
 
 def _in_mid_text(llama: Any, alone: list[bytes | None]) -> list[bytes | None]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from cfgdecode import _core
 from cfgdecode.arguments import one_or_many, whole_number
@@ -11,7 +11,18 @@ from cfgdecode.errors import VocabularyError
 from cfgdecode.vocabulary.names import TokenNames
 from cfgdecode.vocabulary.tokenizers import TokenTable
 
-_STOP_SETS_KEPT = 16  # The engines that stay, with their caches, after their last matcher has gone.
+_STOP_SETS_KEPT = 16  # Those used last stay, with all that was compiled for them. Clients of a server choose them.
+
+
+class StopSet:
+    """Some end-of-sequence ids. Whatever depends on them is kept for as long as this object lives.
+
+    A stop token that has bytes changes what can be spelled. Its engine shares the index of all the tokens.
+    """
+
+    def __init__(self, whole: _core.Engine, texts: tuple[bytes | None, ...], ids: frozenset[int]) -> None:
+        with_text = frozenset(each for each in ids if texts[each])
+        self.ids, self.engine = ids, whole.with_stop_tokens(with_text) if with_text else whole
 
 
 class Tokens:
@@ -21,8 +32,8 @@ class Tokens:
         self.table = table._replace(tokens=self.texts, names=self.names.ids)
         self.cache_bytes, self.pool = cache_bytes, _core.Pool(cache_bytes)
         self.shortened: Tokens | None = None  # For a model that has fewer logits; see `for_logits`.
-        self._whole_engine = _core.Engine(self.texts, self.pool, names=self.names.ids, encode=table.encode)
-        self._engine_with_stops = lru_cache(_STOP_SETS_KEPT)(self._whole_engine.with_stop_tokens)
+        engine = _core.Engine(self.texts, self.pool, names=self.names.ids, encode=table.encode)
+        self.stop_set = lru_cache(_STOP_SETS_KEPT)(partial(StopSet, engine, self.texts))
 
     def stop_ids(self, ids: int | Iterable[int]) -> tuple[int, ...]:
         """A caller's end-of-sequence ids, checked."""
@@ -32,11 +43,3 @@ class Tokens:
         if max(stop_ids) >= len(self.texts):
             raise VocabularyError(f"the end-of-sequence id {max(stop_ids)} is not among the {len(self.texts)} tokens")
         return stop_ids
-
-    def with_text(self, ids: Iterable[int]) -> frozenset[int]:
-        return frozenset(each for each in ids if self.texts[each])
-
-    def engine_for(self, stop_ids: Iterable[int]) -> _core.Engine:
-        """A stop token that has bytes changes what can be spelled. Its engine shares the index of all the tokens."""
-        stops = self.with_text(stop_ids)
-        return self._engine_with_stops(stops) if stops else self._whole_engine

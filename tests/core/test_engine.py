@@ -40,7 +40,7 @@ def tokens():
 
 def vocabulary_with(tokens, cache_bytes=2**27, **engine_options):
     vocabulary = Vocabulary(tokens, eos_token_ids=END, cache_bytes=cache_bytes)
-    vocabulary._engine = _core.Engine(tokens, vocabulary._tokens.pool, **engine_options)
+    vocabulary._stop_set.engine = _core.Engine(tokens, vocabulary._tokens.pool, **engine_options)
     return vocabulary
 
 

@@ -10,7 +10,7 @@ import tiny
 from tokenizers import decoders
 
 from cfgdecode import BudgetTooSmall, Grammar, TokenRejected, Vocabulary, VocabularyError, _core
-from cfgdecode.hosts.rows import Constraint
+from cfgdecode.decoding.cursor import Constraint
 from cfgdecode.vocabulary import tokens_of
 
 PIECES = ["▁", "▁▁", "a", "b", ";", "▁a", "▁;", "▁▁b", "a▁b"]

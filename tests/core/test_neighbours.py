@@ -27,14 +27,14 @@ def new_vocabulary(**pool_options):
     vocabulary = Vocabulary(TOKENS, eos_token_ids=0, encode=encode)
     if pool_options:
         vocabulary._tokens.pool = _core.Pool(2**27, **pool_options)
-        vocabulary._engine = _core.Engine(TOKENS, vocabulary._tokens.pool, encode=encode)
+        vocabulary._stop_set.engine = _core.Engine(TOKENS, vocabulary._tokens.pool, encode=encode)
     return vocabulary
 
 
 def vocabulary_with_shortcuts():
     """For a test that is sized in bytes. Without shortcuts, a mask makes many more states."""
     vocabulary = new_vocabulary()
-    vocabulary._engine = _core.Engine(TOKENS, vocabulary._tokens.pool, encode=encode, shortcuts=True)
+    vocabulary._stop_set.engine = _core.Engine(TOKENS, vocabulary._tokens.pool, encode=encode, shortcuts=True)
     return vocabulary
 
 

@@ -16,7 +16,7 @@ import transformers
 from tokenizers import decoders
 
 from cfgdecode import ArgumentTypeError, Grammar, Matcher, Vocabulary, VocabularyError
-from cfgdecode.hosts.rows import Constraint
+from cfgdecode.decoding.cursor import Constraint
 from cfgdecode.vocabulary import tokenizers as token_bytes
 from cfgdecode.vocabulary import tokens_of
 
@@ -171,7 +171,7 @@ def test_a_tokenizer_is_read_once(monkeypatch):
     assert Vocabulary.from_transformers(tokenizer) is first
     other = Vocabulary.from_transformers(tokenizer, eos_token_ids=[tiny.PAD, tiny.EOS])
     assert (other.eos_token_ids, first.eos_token_ids) == ((tiny.PAD, tiny.EOS), (tiny.EOS,))
-    assert other._engine is first._engine
+    assert other._stop_set.engine is first._stop_set.engine
     tokenizer.eos_token = "<s>"
     assert Vocabulary.from_transformers(tokenizer).eos_token_ids == (tiny.BOS,)
 

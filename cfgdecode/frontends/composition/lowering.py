@@ -23,6 +23,12 @@ class Names(Protocol):
     def special(self) -> Mapping[int, str]: ...
 
 
+class Stops(Protocol):
+    """A matcher's stop tokens. What is lowered for them is kept for as long as this object lives."""
+
+    ids: frozenset[int]
+
+
 class _NoNames:
     def spelling(self, token: int | str) -> bytes:
         return token.encode(errors="replace") if isinstance(token, str) else b""
@@ -42,7 +48,6 @@ AS_TEXT = _NoNames()
 
 MAX_SIZE = 1_000_000  # Terminals and alternatives. A part that is bound to declared names counts for each.
 MAX_NEGATIONS = 64  # The core lists nearly the whole vocabulary for each, which takes milliseconds.
-_STOP_SETS_KEPT = 8
 
 Symbols = tuple[ir.Symbol, ...]
 
@@ -52,23 +57,17 @@ class Lowered:
 
     def __init__(self, program: ir.Program, marker_ids: frozenset[int], takes_any_token: bool) -> None:
         self.program, self.marker_ids, self.takes_any_token = program, marker_ids, takes_any_token
-        self.with_stops: dict[frozenset[int], Lowered] = {}
 
 
-def lower(root: Node, names: Names, stop_ids: Iterable[int] = ()) -> Lowered:
+def lower(root: Node, names: Names, stops: Stops | None = None) -> Lowered:
     """It is remembered. A marker spells out the name of a stop token, unless that token can end the sequence there."""
     if root.lowered is None:
         root.lowered = WeakKeyDictionary()
-    known: WeakKeyDictionary[Names, Lowered] = root.lowered
+    known: WeakKeyDictionary[Names | Stops, Lowered] = root.lowered
     lowered = known.get(names) or known.setdefault(names, _Lowering(names, frozenset()).run(root))
-    stops = frozenset(stop_ids) if lowered.takes_any_token else frozenset(stop_ids) & lowered.marker_ids
-    if not stops:
+    if stops is None or not (ids := stops.ids if lowered.takes_any_token else stops.ids & lowered.marker_ids):
         return lowered
-    if (stopped := lowered.with_stops.get(stops)) is None:
-        if len(lowered.with_stops) >= _STOP_SETS_KEPT:  # Clients choose them. The first is the one that most use.
-            lowered.with_stops = dict(list(lowered.with_stops.items())[:1])
-        stopped = lowered.with_stops.setdefault(stops, _Lowering(names, stops).run(root))
-    return stopped
+    return known.get(stops) or known.setdefault(stops, _Lowering(names, ids).run(root))
 
 
 class _Lowering:
