@@ -20,6 +20,13 @@ def whole_number(value: Any, name: str) -> int:
     return number
 
 
+def at_least_one(value: Any, name: str) -> int:
+    number = whole_number(value, name)
+    if not number:
+        raise ArgumentError(f"{name} must be at least 1")
+    return number
+
+
 def one_or_many(ids: Any) -> list[Any]:
     try:
         return list(ids)

@@ -79,6 +79,9 @@ class MissingExtra(CfgdecodeError, ImportError):
     """An optional dependency is not installed."""
 
 
+MAY_BE_MADE_UP = "so it may lack values or have made-up ones"  # Of an output that was shortened.
+
+
 class BudgetWarning(UserWarning):
     """The output is valid, but the token limit made the model end it early, so its last values may be made up.
 

@@ -13,13 +13,27 @@ PACKAGE = Path(cfgdecode.__file__).parent
 CORE = Path(__file__).parent.parent / "cython_ext"
 
 # From the bottom up. A module may import from its own layer and from those before it.
-PACKAGE_LAYERS = ["errors", "arguments", "limits", "ir", "_core", "frontends", "captures", "vocabulary"]
-PACKAGE_LAYERS += ["serialization", "grammar", "matcher", "formats", "hosts", "generation", "cli", "__main__"]
+PACKAGE_LAYERS = ["errors", "extras", "arguments", "limits", "ir", "_core", "frontends", "captures", "vocabulary"]
+PACKAGE_LAYERS += [
+    "serialization",
+    "grammar",
+    "matcher",
+    "formats",
+    "decoding",
+    "chat",
+    "hosts",
+    "runtimes",
+    "generation",
+    "cli",
+    "__main__",
+]
 SCHEMA_PARTS = {"sets": set(), "read": {"sets"}, "write": {"sets"}}  # What each may import.
 CORE_LAYERS = ["base", "regex", "tokens", "grammar", "masks", "earley", "lalr", "api"]
 
-# Private names of Lark and Pydantic that happen to be some of ours too.
+# Private names of other libraries that happen to be some of ours too.
 OTHER_LIBRARIES = {
+    "runtimes.transformers.fingerprints": {"_version"},
+    "runtimes.llama_cpp.runtime": {"_model"},
     "frontends.lark.options": {"_defaults"},
     "frontends.python_types.schemas": {"_config"},
 }

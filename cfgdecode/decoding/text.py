@@ -1,0 +1,42 @@
+"""From generated ids to text, through the same bytes that were matched."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Iterable, Sequence
+
+from cfgdecode.vocabulary import Vocabulary, tokens_of
+
+_Utf8Decoder = codecs.getincrementaldecoder("utf-8")
+
+
+class TextDecoder:
+    """Gives each character as soon as its last byte arrives, and ignores all from the first stop id on.
+
+    In text that `is_constrained`, a special token is there because the grammar asked for it, and is given by its name.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, stop_ids: Sequence[int], *, is_constrained: bool) -> None:
+        tokens = tokens_of(vocabulary)
+        self._tokens = tokens.texts
+        self._names = tokens.names if is_constrained else None
+        self._stop_ids = stop_ids
+        self._drops_space = tokens.table.drops_first_space
+        # Only free or cut-off text can be invalid.
+        self._utf8 = _Utf8Decoder(errors="replace")
+        self.has_stopped = False
+        self.count = 0  # Of the ids before the stop id.
+
+    def feed(self, ids: Iterable[int], *, final: bool = False) -> str:
+        pieces = []
+        for each in ids:
+            if self.has_stopped or each in self._stop_ids:
+                self.has_stopped = True
+                break
+            self.count += 1
+            if each < len(self._tokens):
+                pieces.append(self._tokens[each] or (self._names.spelling(each) if self._names else b""))
+        data = b"".join(pieces)
+        if self._drops_space and data:
+            data, self._drops_space = data.removeprefix(b" "), False
+        return self._utf8.decode(data, final)
