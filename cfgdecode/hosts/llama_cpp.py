@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 
 from cfgdecode import _core
 from cfgdecode.arguments import whole_number
-from cfgdecode.errors import ArgumentError, BudgetWarning, warn
+from cfgdecode.decoding.cursor import Constraint, Cursor
+from cfgdecode.errors import MAY_BE_MADE_UP, ArgumentError, BudgetWarning, TokenRejected, warn
 from cfgdecode.grammar import Grammar
-from cfgdecode.matcher import Matcher
 from cfgdecode.vocabulary import Vocabulary, tokens_of
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ __all__ = ["LogitsProcessor"]
 
 _logger = logging.getLogger("cfgdecode")
 _MINUS_INFINITY_BITS = 0xFF80_0000
-_SHORTENED = "the output was shortened to fit in the token limit, so it may lack values or have made-up ones"
+_SHORTENED = f"the output was shortened to fit in the token limit, {MAY_BE_MADE_UP}"
 
 Scores = NDArray[np.float32]
 
@@ -48,7 +48,7 @@ class LogitsProcessor:
         self._canonical = canonical if tokens_of(self._vocabulary).table.encode else False
         is_unlimited = max_tokens is None or (isinstance(max_tokens, Integral) and max_tokens <= 0)
         self._max_tokens = None if is_unlimited else whole_number(max_tokens, "max_tokens")
-        self._matcher = self._new_matcher(self._max_tokens)
+        self._cursor = self._new_cursor(self._max_tokens)
         self._bitmask = np.empty((1, -(-len(self._vocabulary) // 32)), dtype=np.int32)
         self._ids: bytes | None = None  # What the last call was shown.
         self._sampler: object = None
@@ -98,10 +98,11 @@ class LogitsProcessor:
         self._is_open, self._was_called, self._shortened_in_block = is_open, False, 0
         self._failure = None
 
-    def _new_matcher(self, max_tokens: int | None) -> Matcher:
+    def _new_cursor(self, max_tokens: int | None) -> Cursor:
         if self._llama.draft_model is not None:
             raise ArgumentError("a Llama with a draft_model cannot be constrained: it hides which position is sampled")
-        return Matcher(self._grammar, self._vocabulary, max_tokens=max_tokens, canonical=self._canonical)
+        stop_ids = self._vocabulary.eos_token_ids
+        return Cursor(Constraint(self._grammar, self._vocabulary, stop_ids, max_tokens, self._canonical))
 
     def _follow(self, input_ids: NDArray[np.intc]) -> None:
         # Each completion makes a sampler of its own. Ids alone cannot tell a step from a prompt that looks like one.
@@ -111,9 +112,12 @@ class LogitsProcessor:
         if before is None or not ids.startswith(before):
             self._is_stopping = self._is_shortened = False
             room = self._llama.n_ctx() - len(input_ids)
-            self._matcher = self._new_matcher(None if self._max_tokens is None else min(self._max_tokens, room))
+            self._cursor = self._new_cursor(None if self._max_tokens is None else min(self._max_tokens, room))
         elif not self._is_stopping:  # There are several if the host skipped us, as after another processor's exception.
-            self._matcher.accept_tokens(input_ids[len(before) // input_ids.itemsize :].tolist())
+            for token in input_ids[len(before) // input_ids.itemsize :].tolist():
+                self._cursor.append(token)
+            if self._cursor.is_off_grammar:
+                raise TokenRejected(f"the token {self._cursor.ids[self._cursor.matched]} is not allowed by the grammar")
 
     def _masked(self, scores: Scores) -> Scores:
         if len(scores) != len(self._vocabulary):
@@ -121,10 +125,10 @@ class LogitsProcessor:
                 f"the model has {len(scores):,} logits and the processor {len(self._vocabulary):,} tokens: "
                 "it was made for another Llama"
             )
-        self._matcher.fill_bitmask(self._bitmask)
+        self._cursor.fill(self._bitmask, 0)
         masked = _apply(scores, self._bitmask)
-        if not self._is_shortened and _core.is_narrowed(self._matcher):
-            _core.fill_unbudgeted(self._matcher, self._bitmask)
+        if not self._is_shortened and self._cursor.is_narrowed():
+            self._cursor.fill_unbudgeted(self._bitmask, 0)
             self._is_shortened = bool(_apply(scores, self._bitmask).max() > masked.max())
             if self._is_shortened and self._is_open:
                 self._shortened_in_block += 1

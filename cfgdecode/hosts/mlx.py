@@ -18,18 +18,15 @@ from numpy.typing import NDArray
 
 from cfgdecode import _core
 from cfgdecode.arguments import whole_number
-from cfgdecode.errors import ArgumentError, ArgumentTypeError, BudgetWarning, MissingExtra, TokenRejected, warn
+from cfgdecode.decoding.cursor import RESCUE_SCORE, Constraint, Cursor
+from cfgdecode.errors import MAY_BE_MADE_UP, ArgumentError, ArgumentTypeError, BudgetWarning, TokenRejected, warn
+from cfgdecode.extras import needs_extra
 from cfgdecode.grammar import Grammar
-from cfgdecode.hosts.rows import ID_BYTES, RESCUE_SCORE, Constraint, Row
 from cfgdecode.matcher import dropping_first_space
-from cfgdecode.vocabulary import Vocabulary, tokens_of
+from cfgdecode.vocabulary import of_mlx_tokenizer, tokens_of
 
-try:
+with needs_extra("mlx", "cfgdecode.hosts.mlx"):
     import mlx.core as mx
-except ModuleNotFoundError as error:
-    if error.name not in ("mlx", "mlx.core"):
-        raise
-    raise MissingExtra("cfgdecode.hosts.mlx needs MLX: pip install mlx mlx-lm", name="mlx") from None
 
 __all__ = ["LogitsProcessor"]
 
@@ -46,8 +43,8 @@ class _Call(NamedTuple):
 
 @dataclass
 class _Sequence:
-    prompt: bytes
-    row: Row
+    prompt: list[int]
+    cursor: Cursor
     is_shortened: bool = False
     is_cut_off: bool = False
 
@@ -69,11 +66,7 @@ class LogitsProcessor:
             raise ArgumentTypeError(
                 f"grammar must be a Grammar, such as Grammar.from_type(T); got {type(grammar).__name__}"
             )
-        is_wrapped = type(tokenizer).__name__ == "TokenizerWrapper"  # As `mlx_lm.load` gives it.
-        stop_ids = sorted(tokenizer.eos_token_ids) if is_wrapped else None
-        vocabulary = Vocabulary.from_transformers(
-            vars(tokenizer)["_tokenizer"] if is_wrapped else tokenizer, eos_token_ids=stop_ids
-        )
+        vocabulary = of_mlx_tokenizer(tokenizer)
         budget = None if max_tokens in (None, _NO_LIMIT) else whole_number(max_tokens, "max_tokens")
         self._constraint = Constraint(grammar, vocabulary, vocabulary.eos_token_ids, budget, canonical=canonical)
         self._sequences: WeakKeyDictionary[object, _Sequence] = WeakKeyDictionary()  # By the mark of each call.
@@ -85,47 +78,49 @@ class LogitsProcessor:
                 f"tokens and logits must be [length] and [1, width]; got {tokens.shape} and {logits.shape}"
             )
         self._constraint = self._constraint.within(width := logits.shape[-1])
-        ids, call = np.array(tokens, dtype=np.int64).tobytes(), _running_call()
+        ids, call = tokens.tolist(), _running_call()
         sequence = self._sequence_of_own_loop(ids) if call is None else self._sequence_of(call, ids)
-        row = sequence.row
-        row.move_to(ids[len(sequence.prompt) :])
-        if row.is_off_grammar:
+        cursor = sequence.cursor
+        cursor.move_to(ids[len(sequence.prompt) :])
+        if cursor.is_off_grammar:
             raise TokenRejected("the output has a token that the grammar does not allow: put this processor last")
-        bitmask = np.empty((1, -(-max(width, len(row.constraint.vocabulary)) // 32)), dtype=np.int32)
-        is_narrowed = row.fill(bitmask, 0)
+        bitmask = np.empty((1, -(-max(width, len(cursor.constraint.vocabulary)) // 32)), dtype=np.int32)
+        cursor.fill(bitmask, 0)
         masked = _masked(logits, bitmask)
-        if is_narrowed and not sequence.is_shortened:
-            _core.fill_unbudgeted(row.matcher, bitmask)
+        if not sequence.is_shortened and cursor.is_narrowed():
+            cursor.fill_unbudgeted(bitmask, 0)
             sequence.is_shortened = (_masked(logits, bitmask).max() > masked.max()).item()
             if sequence.is_shortened:
-                message = f"the output is being shortened to fit in {row.constraint.max_tokens} tokens"
-                warn(f"{message}, so it may lack values or have made-up ones", BudgetWarning, each_time=True)
+                message = f"the output is being shortened to fit in {cursor.constraint.max_tokens} tokens"
+                warn(f"{message}, {MAY_BE_MADE_UP}", BudgetWarning, each_time=True)
         # mlx-lm works a step ahead, so it shows the last token too. `generate` does not say why a text has ended.
-        is_at_limit = call is not None and len(row.ids) // ID_BYTES == call.max_tokens
-        if is_at_limit and not row.matcher.can_end and not sequence.is_cut_off:
+        is_at_limit = call is not None and len(cursor.ids) == call.max_tokens
+        if is_at_limit and not (cursor.has_stopped or cursor.can_only_end or sequence.is_cut_off):
             sequence.is_cut_off = True
-            message = f"the output may not be valid: the call's max_tokens cuts it off after {len(row.ids) // ID_BYTES}"
+            message = f"the output may not be valid or whole: the call's max_tokens cuts it off after {len(cursor.ids)}"
             warn(f"{message} tokens", RuntimeWarning, each_time=True)
         return masked
 
-    def _sequence_of(self, call: _Call, ids: bytes) -> _Sequence:
+    def _sequence_of(self, call: _Call, ids: list[int]) -> _Sequence:
         if (sequence := self._sequences.get(call.mark)) is None:
             constraint = _as_detokenized(self._constraint, call.detokenizer)
-            sequence = self._sequences[call.mark] = _Sequence(ids, Row(constraint))
+            sequence = self._sequences[call.mark] = _Sequence(ids, Cursor(constraint))
         return sequence
 
-    def _sequence_of_own_loop(self, ids: bytes) -> _Sequence:
+    def _sequence_of_own_loop(self, ids: list[int]) -> _Sequence:
         """The ids must go on by a token, begin the same prompt again, or be another prompt after a whole sentence."""
         if (last := self._own_loop) is not None and ids != last.prompt:
-            if last.prompt + last.row.ids in (ids, ids[:-ID_BYTES]):
+            if last.prompt + last.cursor.ids in (ids, ids[:-1]):
                 return last
-            may_be_a_rewind = ids.startswith(last.prompt) and last.row.ids.startswith(ids[len(last.prompt) : -ID_BYTES])
-            if may_be_a_rewind or not (last.row.ids and last.row.matcher.can_end):
+            may_be_a_rewind = (
+                len(ids) > len(last.prompt) and (last.prompt + last.cursor.ids)[: len(ids) - 1] == ids[:-1]
+            )
+            if may_be_a_rewind or not (last.cursor.ids and last.cursor.matcher.can_end):
                 raise ArgumentError(
                     "outside the generate functions of mlx-lm, a LogitsProcessor cannot tell sequences apart or go "
                     "back: make one for each sequence, or use a Matcher"
                 )
-        self._own_loop = _Sequence(ids, Row(self._constraint))
+        self._own_loop = _Sequence(ids, Cursor(self._constraint))
         return self._own_loop
 
 

@@ -122,7 +122,7 @@ def test_a_failure_beyond_a_draft_counts_only_if_the_draft_is_kept(monkeypatch):
 
 def test_no_failure_escapes_from_the_other_calls(monkeypatch):
     matcher = new_matcher()
-    for method in ("accept_tokens", "count_acceptable"):
+    for method in ("accept_token", "count_acceptable"):
         fail(monkeypatch, method, LimitExceeded("too much"))
     assert matcher.validate_tokens([A]) == [] and not matcher.accept_tokens("id", [A])
 
@@ -390,7 +390,7 @@ def test_requests_get_lower_limits_than_the_rest_of_the_process(monkeypatch):
     backend = new_backend()
     assert allowed(backend.matcher_for(request("REGEX", large))) == [0]
     seen, matcher = [], backend.matcher_for(request("REGEX", "a"))
-    for method in "fill_bitmask", "accept_tokens", "count_acceptable":
+    for method in "fill_bitmask", "accept_token", "count_acceptable":
         monkeypatch.setattr(Matcher, method, lambda *_: seen.append(call_limits().work_per_step))
     allowed(matcher), matcher.validate_tokens([0]), matcher.accept_tokens("id", [0])
     assert seen == [10_000_000] * 3

@@ -5,14 +5,13 @@ from __future__ import annotations
 import copy
 import logging
 from collections.abc import Callable, Sequence, Sized
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 from cfgdecode import _core
-from cfgdecode.errors import BudgetTooSmall, CfgdecodeError, TokenRejected
+from cfgdecode.decoding.cursor import Constraint, Cursor
+from cfgdecode.errors import BudgetTooSmall, CfgdecodeError
 from cfgdecode.grammar import Grammar
 from cfgdecode.limits import OtherDefaults
-from cfgdecode.matcher import Matcher
 from cfgdecode.vocabulary import Vocabulary, tokens_of
 
 # Thinking is ended in time to leave the answer a quarter of the limit, or this many tokens if that is less.
@@ -48,82 +47,69 @@ class RequestMatcher:
         self._grammar, self._vocabulary, self._stop_ids = grammar, vocabulary, stop_ids
         self._budget, self._canonical, self._report = budget, canonical, report
         self._limited = (limits or OtherDefaults()).call
-        self._accepted = 0
-        self._ended_at: int | None = None  # How many tokens had been accepted with the first stop token.
         self._failed_at: int | None = None  # After how many tokens the last failure came.
         self._narrowed_at: int | None = None  # How many tokens came before the first whose mask the budget narrowed.
         self._most_thoughts: int | None = None  # If it is the budget that bounds the thinking.
         try:
-            self._matcher = self._new_matcher(None if budget is None else budget.max_tokens)
+            self._cursor = self._new_cursor(None if budget is None else budget.max_tokens)
         except BudgetTooSmall as error:
             # A text that takes all of max_tokens is whole without its stop token, as a choice under max_tokens=1 is.
             if budget is None or error.needed > budget.max_tokens + 1:
                 raise
-            self._matcher = self._new_matcher(error.needed)
+            self._cursor = self._new_cursor(error.needed)
+
+    @property
+    def _accepted(self) -> int:
+        return len(self._cursor.ids)
 
     def fill_bitmask(self, bitmask: Any, batch_index: int) -> None:
         try:
             if not self._accepted and self._budget and len(self._budget.output):
                 self._start_after_thinking(self._budget)
-            self._limited(self._matcher.fill_bitmask, bitmask, batch_index)
+            self._limited(self._cursor.fill, bitmask, batch_index)
         except Exception as error:
             self._report(error)
             self._failed_at = self._accepted
-            bitmask[batch_index] = 0
-            for each in self._stop_ids:
-                bitmask[batch_index, each // 32] |= -(2**31) if each % 32 == 31 else 1 << each % 32
+            self._cursor.fill_with_stops(bitmask, batch_index)
         else:
             if self._failed_at == self._accepted:
                 self._failed_at = None
 
     def accept_tokens(self, request_id: str, tokens: Sequence[int]) -> bool:
         """All or nothing. What follows a stop token, under ignore_eos, is counted and not matched."""
-        if self._ended_at is not None:
-            self._accepted += len(tokens)
-            return True
-        matched = self._up_to_a_stop(tokens)
-        if self._failed_at is not None and 0 <= self._failed_at - self._accepted < len(matched):
-            return False
+        before = self._accepted
         try:
-            self._limited(self._accept, matched)
+            if self._limited(self._accept, tokens):
+                return True
         except Exception as error:
-            # A refused draft is routine, and one may lie among the padded logits.
-            if not isinstance(error, TokenRejected) and all(map(self._is_token, matched)):
-                self._report(error)
-            return False
-        if matched and matched[-1] in self._stop_ids:
-            self._ended_at = self._accepted + len(matched)
-        self._accepted += len(tokens)
-        return True
+            self._report(error)
+        self.rollback(self._accepted - before)
+        return False
 
     def validate_tokens(self, tokens: Sequence[int]) -> list[int]:
-        """The longest allowed prefix of some drafts."""
-        if self._ended_at is not None:
+        """The longest allowed prefix of some drafts, up to a stop token."""
+        if self._cursor.has_stopped:
             return []
-        drafts = list(takewhile(self._is_token, self._up_to_a_stop(tokens)))
+        count = next((place + 1 for place, token in enumerate(tokens) if token in self._stop_ids), len(tokens))
         try:
-            return drafts[: self._limited(self._matcher.count_acceptable, drafts)]
+            return list(tokens[: self._limited(self._cursor.count_acceptable, tokens[:count])])
         except Exception as error:
             self._report(error)
             return []
 
     def rollback(self, num_tokens: int) -> None:
         kept = max(self._accepted - num_tokens, 0)
-        matched = self._accepted if self._ended_at is None else self._ended_at
-        if kept < matched:
-            self._matcher.rollback(matched - kept)
-            self._ended_at = None
+        self._cursor.truncate(kept)
         if self._narrowed_at is not None and self._narrowed_at >= kept:
             self._narrowed_at = None
-        self._accepted = kept
 
     def is_terminated(self) -> bool:
         """From here on a server masks nothing, so a failure must not count."""
-        return self._ended_at is not None
+        return self._cursor.has_stopped
 
     def fork(self) -> RequestMatcher:
         other = copy.copy(self)
-        other._matcher = self._matcher.fork()
+        other._cursor = self._cursor.fork()
         return other
 
     def reset(self) -> None:
@@ -156,7 +142,7 @@ class RequestMatcher:
 
     def text_of(self, token: int) -> bytes:
         """What a token adds to the output. A stop token adds nothing."""
-        is_text = token not in self._stop_ids and self._is_token(token)
+        is_text = token not in self._stop_ids and 0 <= token < len(self._vocabulary)
         return tokens_of(self._vocabulary).names.spelling(token) if is_text else b""
 
     def can_end_at(self, tokens_back: int, text: bytes) -> bool:
@@ -167,58 +153,43 @@ class RequestMatcher:
             if earlier.is_terminated():
                 return True
             text = text if tokens_back <= self._accepted else b""  # It was cut in the thinking.
-            ahead = self._limited(_core.look_ahead, earlier._matcher, text)
+            ahead = self._limited(_core.look_ahead, earlier._cursor.matcher, text)
         except Exception as error:
             self._report(error)
             return False
         return ahead is not None and ahead[0] == b"" and ahead[2]
 
-    def _accept(self, tokens: Sequence[int]) -> None:
+    def _accept(self, tokens: Sequence[int]) -> bool:
         """Narrowing is noted here, since a server may accept verified drafts long after it asked for their masks."""
-        taken, narrowed_at = 0, self._narrowed_at
-        try:
-            while self._budget is not None and narrowed_at is None and taken < len(tokens):
-                narrowed_at = self._accepted + taken if _core.is_narrowed(self._matcher) else None
-                self._matcher.accept_token(tokens[taken])
-                taken += 1
-            self._matcher.accept_tokens(tokens[taken:])
-        except Exception:
-            self._matcher.rollback(taken)
-            raise
-        self._narrowed_at = narrowed_at
+        cursor = self._cursor
+        for token in tokens:
+            if not cursor.has_stopped:
+                if self._failed_at == len(cursor.ids):
+                    return False
+                if self._budget is not None and self._narrowed_at is None and cursor.is_narrowed():
+                    self._narrowed_at = len(cursor.ids)
+            cursor.append(token)
+            if cursor.is_off_grammar:  # A refused draft is routine.
+                return False
+        return True
 
     def _shortest_answer(self) -> int:
         try:
-            self._new_matcher(0)
+            self._new_cursor(0)
         except BudgetTooSmall as error:
             return error.needed
         return 0
 
-    def _new_matcher(self, max_tokens: int | None) -> Matcher:
-        return self._limited(
-            Matcher,
-            self._grammar,
-            self._vocabulary,
-            max_tokens=max_tokens,
-            eos_token_ids=self._stop_ids,
-            canonical=self._canonical,
-        )
+    def _new_cursor(self, max_tokens: int | None) -> Cursor:
+        settings = self._grammar, self._vocabulary, self._stop_ids, max_tokens, self._canonical
+        return Cursor(self._limited(Constraint, *settings, continues_prompt=True))  # So do servers decode.
 
     def _start_after_thinking(self, budget: Budget) -> None:
         """The answer gets what thinking left. The last thoughts may be drafts, which are not in the output yet."""
         try:
-            self._matcher = self._new_matcher(max(budget.max_tokens - len(budget.output) - budget.most_drafts, 0))
+            self._cursor = self._new_cursor(max(budget.max_tokens - len(budget.output) - budget.most_drafts, 0))
         except BudgetTooSmall as error:  # Be as short as can be. If that is too long, the server reports "length".
-            self._matcher = self._new_matcher(error.needed)
-
-    def _is_token(self, token: int) -> bool:
-        return 0 <= token < len(self._vocabulary)
-
-    def _up_to_a_stop(self, tokens: Sequence[int]) -> Sequence[int]:
-        for index, token in enumerate(tokens):
-            if token in self._stop_ids:
-                return tokens[: index + 1]
-        return tokens
+            self._cursor = self._new_cursor(error.needed)
 
 
 def log_failure(logger: logging.Logger, request_id: str, error: Exception) -> None:

@@ -30,8 +30,13 @@ class Masks:
 
     @staticmethod
     def allocate_vocab_mask(vocab_size: int, batch_size: int, device: Any) -> torch.Tensor:
-        """The rows of unconstrained and finished requests are never filled."""
-        return torch.full((batch_size, -(-vocab_size // 32)), -1, dtype=torch.int32, device="cpu")
+        """The rows of unconstrained and finished requests are never filled.
+
+        A copy from pageable memory would wait for the forward pass, so the mask for a GPU is pinned.
+        """
+        is_for_gpu = torch.device(device).type == "cuda"
+        shape = batch_size, -(-vocab_size // 32)
+        return torch.full(shape, -1, dtype=torch.int32, device="cpu", pin_memory=is_for_gpu)
 
     @staticmethod
     def reset_vocab_mask(vocab_mask: torch.Tensor) -> None:
