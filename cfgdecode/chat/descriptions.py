@@ -1,0 +1,212 @@
+"""Tells a model in a few plain lines what a schema asks for. A mask only rules tokens out, and shows it nothing."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from cfgdecode.errors import CfgdecodeError
+from cfgdecode.frontends.json_schema.faults import Fault
+from cfgdecode.frontends.json_schema.for_prompts import LONGEST_PATTERN
+from cfgdecode.frontends.json_schema.read import kubernetes
+from cfgdecode.frontends.json_schema.read.keywords import type_named
+from cfgdecode.frontends.json_schema.read.references import Resolver, Scope
+
+MOST_VALUES = 100  # Of an enum. A model takes no help from a longer list.
+MOST_LINES = 500
+_DEEPEST = 12
+_MOST_SUBSCHEMAS = 10 * MOST_LINES
+
+_HINTS_OF_KIND = {
+    "properties": "object",
+    "required": "object",
+    "additionalProperties": "object",
+    "items": "array",
+    "prefixItems": "array",
+}
+_FORMATS = {
+    "date": "a date as YYYY-MM-DD",
+    "time": "a time as HH:MM:SS",
+    "date-time": "a date and time as YYYY-MM-DDTHH:MM:SS",
+    "duration": "a duration such as P1DT2H",
+}
+_LIMITS = {
+    "minimum": "at least {}",
+    "exclusiveMinimum": "above {}",
+    "maximum": "at most {}",
+    "exclusiveMaximum": "below {}",
+    "multipleOf": "a multiple of {}",
+    "minLength": "at least {} characters",
+    "maxLength": "at most {} characters",
+    "pattern": "matching {}",
+    "minItems": "at least {} items",
+    "maxItems": "at most {} items",
+    "minProperties": "at least {} keys",
+    "maxProperties": "at most {} keys",
+}
+
+
+def describe_answer(schema: Any, documents: Mapping[str, Any], *, is_json: bool) -> str:
+    """Unless it `is_json`, the schema lists strings that are written bare."""
+    traits, about, lines = _Outline({"": schema, **documents}).whole()
+    if not is_json:
+        values = schema.get("enum", [])
+        heading = f"Answer with one of these: {', '.join(values)}." if 0 < len(values) <= MOST_VALUES else ""
+    elif traits[:1] in (["integer"], ["number"], ["boolean"]):
+        article = {"integer": "an integer", "number": "a number", "boolean": "true or false"}[traits[0]]
+        heading = f"Answer with just {', '.join([article, *traits[1:]])}."
+    else:
+        shape = "" if traits in (["object"], []) else f" ({', '.join(traits)})"
+        ending = "." if not lines else ", with these keys:" if lines[0][0] == "-" else ":"
+        heading = f"Answer in JSON{shape}{ending}"
+    return "\n".join(filter(None, [about, heading, *lines]))
+
+
+def describe_tools(definitions: Sequence[Mapping[str, Any]], example: str) -> str:
+    """An `example` is a call in the format that the grammar enforces."""
+    lines = ["You can call these tools."]
+    for function in (each["function"] for each in definitions):
+        parameters = function.get("parameters") or {}
+        about = _one_line(function.get("description"))
+        lines += [f"{function['name']}: {about}" if about else function["name"]]
+        lines += _Outline({"": parameters}).whole().lines
+    return "\n".join([*lines, "To call one, write:", example] if example else lines)
+
+
+Part = tuple[Any, Scope]  # A subschema, and what its references mean.
+
+
+class _Told(NamedTuple):
+    traits: list[str]  # The kind of a value, and its limits.
+    about: str
+    lines: list[str]  # For its keys.
+
+
+class _Outline:
+    """It leaves out what it has no words for, such as `not` and `if`. The mask still enforces that."""
+
+    def __init__(self, documents: dict[str, Any]) -> None:
+        self._root, self._room = documents.pop(""), _MOST_SUBSCHEMAS
+        self._resolver = Resolver(self._root, documents, frozenset())
+
+    def whole(self) -> _Told:
+        told = self._of([(self._root, self._resolver.root)], ())
+        is_cut = len(told.lines) > MOST_LINES or self._room < 0
+        return told._replace(lines=[*told.lines[: MOST_LINES - 1], "and more"]) if is_cut else told
+
+    def _of(self, parts: list[Part], around: tuple[int, ...]) -> _Told:
+        """For a value that all the parts hold for."""
+        self._room -= 1
+        if len(around) > _DEEPEST or self._room < 0:
+            return _Told([], "", [])
+        parts = self._with_what_they_add(parts)
+        schemas = [schema for schema, _ in parts]
+        if any(id(schema) in around for schema in schemas):
+            return _Told(["the same form as above"], _one_line(schemas[0].get("description")), [])
+        around, merged = (*around, *map(id, schemas)), _merged(schemas)
+
+        def inner(*keywords: str) -> list[_Told]:
+            found = [(_as_list(schema.get(each)), scope) for schema, scope in parts for each in keywords]
+            values, scope = next((each for each in found if each[0]), ([], None))
+            return [self._of([(value, scope)], around) for value in values if scope and isinstance(value, dict)]
+
+        options, items, values = inner("anyOf", "oneOf"), inner("prefixItems", "items"), inner("additionalProperties")
+        kind = self._kind(merged)
+        kind += _phrases(" of ", items, ", then ") + _phrases(" with keys ", inner("propertyNames"), "")
+        kind += _phrases(" with values ", values, "")
+        lines = self._keys(parts, around)
+        for inside, heading in (options, "either"), (items, "in its items"), (values, "in each value"):
+            shaped = [each.lines for each in inside if each.lines]
+            for index, own in enumerate(shaped):
+                word = heading if not index else "or" if inside is options else "then"
+                lines += own if len(shaped) == 1 and inside is not values else [word, *own]
+        # A description that one option or item alone has is the whole's. Several stand beside their kinds.
+        notes = [each.about for each in (*options, *items, *values) if each.about]
+        about = _one_line(merged.get("description")) or (notes[0] if len(notes) == 1 else "")
+        options = [
+            each._replace(traits=[*each.traits, each.about]) if each.about and notes[1:] else each for each in options
+        ]
+        return _Told([*filter(None, [kind, _phrases("", options, " or ")]), *_limits(merged)], about, lines)
+
+    def _keys(self, parts: list[Part], around: tuple[int, ...]) -> list[str]:
+        keys: dict[str, list[Part]] = {}
+        for schema, scope in parts:
+            for key, value in schema["properties"].items() if isinstance(schema.get("properties"), dict) else ():
+                keys.setdefault(key, []).append((value, scope))
+        required = [key for schema, _ in parts for key in _as_list(schema.get("required")) if isinstance(key, str)]
+        needed, lines = set(required), []
+        for key in dict.fromkeys([*keys, *required]):
+            if self._room > 0 and all(value is not False for value, _ in keys.get(key, ())):
+                traits, about, own = self._of(keys.get(key, []), around)
+                traits = traits + ["optional"] * (key not in needed)
+                lines.append(f"- {key}" + f" ({', '.join(traits)})" * bool(traits) + f": {about}" * bool(about))
+                lines += [f"  {line}" for line in own]
+        return lines
+
+    def _with_what_they_add(self, given: list[Part]) -> list[Part]:
+        """By `allOf` and references."""
+        found: dict[int, Part] = {}
+        for schema, scope in (waiting := list(given)):
+            if isinstance(schema, dict) and id(schema) not in found:
+                scope = self._resolver.enter(scope, scope.resource.around(schema))
+                found[id(schema)] = schema, scope
+                waiting += [(each, scope) for each in _as_list(schema.get("allOf"))]
+                for keyword in [each for each in ("$ref", "$dynamicRef") if isinstance(schema.get(each), str)]:
+                    with suppress(Fault, CfgdecodeError):  # It may be among the keywords that are ignored.
+                        waiting.append(self._resolver.follow(schema, keyword, scope))
+        return list(found.values())
+
+    def _kind(self, schema: dict[str, Any]) -> str:
+        values = [schema["const"]] if "const" in schema else schema.get("enum")
+        if isinstance(values, list) and len(values) <= MOST_VALUES:
+            return "one of " * (len(values) > 1) + ", ".join(json.dumps(each, ensure_ascii=False) for each in values)
+        kinds = list(filter(None, map(type_named, _as_list(schema.get("type")))))
+        if not kinds and schema.get(kubernetes.INT_OR_STRING) is True:
+            return "integer or string"
+        hinted = [kind for keyword, kind in _HINTS_OF_KIND.items() if schema.get(keyword)]
+        return " or ".join(kinds or hinted[:1]).replace("array", "list")
+
+
+def _merged(schemas: list[dict[str, Any]]) -> dict[str, Any]:
+    """Of two limits the tighter one, and of other keywords the first."""
+    merged: dict[str, Any] = {}
+    for keyword, value in (pair for schema in schemas for pair in schema.items()):
+        known = merged.setdefault(keyword, value)
+        if keyword in _LIMITS and isinstance(value, int | float) and isinstance(known, int | float):
+            merged[keyword] = (min if "max" in keyword.lower() else max)(known, value)
+        elif keyword == "type" and (value == "integer" or isinstance(known, list)):
+            merged[keyword] = value
+        elif keyword == "enum" and isinstance(known, list) and isinstance(value, list) and known is not value:
+            merged[keyword] = [each for each in known if each in value] if len(known) <= MOST_VALUES else value
+    return merged
+
+
+def _limits(schema: dict[str, Any]) -> Iterator[str]:
+    if isinstance(form := schema.get("format"), str):
+        yield _FORMATS.get(form, form)
+    for keyword, words in _LIMITS.items():
+        if keyword.endswith("Items") and "prefixItems" in schema and schema.get(keyword) == len(schema["prefixItems"]):
+            continue
+        if keyword == "pattern" and len(str(schema.get(keyword))) > LONGEST_PATTERN:
+            continue
+        if isinstance(value := schema.get(keyword), int | float | str) and not isinstance(value, bool):
+            if schema.get(f"exclusive{keyword.title()}") is True:  # Draft 4's form.
+                words = _LIMITS[f"exclusive{keyword.title()}"]
+            yield words.format(value)
+    if schema.get("uniqueItems") is True or schema.get(kubernetes.LIST_TYPE) in ("set", "map"):
+        yield "no item twice"
+
+
+def _phrases(opening: str, parts: list[_Told], between: str) -> str:
+    phrases = [first + f" [{', '.join(rest)}]" * bool(rest) for first, *rest in filter(None, (x.traits for x in parts))]
+    return opening + between.join(dict.fromkeys(phrases) if between == " or " else phrases) if phrases else ""
+
+
+def _as_list(value: Any) -> list[Any]:
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def _one_line(text: Any) -> str:
+    return " ".join(text.split()) if isinstance(text, str) else ""

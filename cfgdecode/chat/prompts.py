@@ -1,0 +1,121 @@
+"""From a prompt to a model's inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from cfgdecode.chat.telling import Chat, texts_of
+from cfgdecode.decoding.sequences import Inputs
+from cfgdecode.errors import ArgumentError, ArgumentTypeError
+
+Prompt = str | Chat
+ChatTemplate = bool | Mapping[str, Any]
+
+_MEDIA = "image", "image_url", "video", "audio"
+
+
+class Formatter(Protocol):
+    """A runtime's tokenizer and chat template. `settings` are as for transformers' `apply_chat_template`."""
+
+    where_template_is: str  # For errors: what a user sets to have a template, or another one.
+    how_to_take_media: str | None  # For errors. It is None if images and the like are taken.
+
+    @property
+    def has_template(self) -> bool: ...
+    @property
+    def first_token(self) -> int | None: ...
+    def encode_text(self, text: str) -> list[int]: ...
+    def render(self, chat: Chat, settings: Mapping[str, Any]) -> Any: ...
+    def encode_chat(self, chat: Chat, settings: Mapping[str, Any]) -> Inputs: ...
+
+
+class Prompter:
+    def __init__(self, formatter: Formatter, chat_template: ChatTemplate) -> None:
+        if not isinstance(chat_template, bool | Mapping):
+            raise ArgumentTypeError(
+                f"chat_template must be True, False or a dict of variables; got {type(chat_template).__name__}. "
+                f"To use another template, set {formatter.where_template_is}"
+            )
+        self._formatter, self._has_template = formatter, formatter.has_template
+        if chat_template and chat_template is not True and not self._has_template:
+            raise ArgumentError("chat_template has variables, but the model has no chat template")
+        self._uses_template = self._has_template and chat_template is not False
+        self._variables = chat_template if isinstance(chat_template, Mapping) else {}
+        self.overrides_tools = "tools" in self._variables
+
+    def checked(self, prompt: Prompt) -> Prompt:
+        """A chat, or else a str that no template is applied to."""
+        if isinstance(prompt, str):
+            _check_encodable(prompt)
+            return [{"role": "user", "content": prompt}] if self._uses_template else prompt
+        if not is_chat(prompt):
+            raise ArgumentTypeError(
+                'a prompt is a str or a list of messages such as {"role": "user", "content": "Hi"}; '
+                f"got {type(prompt).__name__}. For several prompts, use Generator.batch"
+            )
+        if not self._has_template:
+            raise ArgumentError(
+                "the prompt is a list of messages, but the model has no chat template: pass a str, "
+                f"or set {self._formatter.where_template_is}"
+            )
+        if not self._uses_template:
+            raise ArgumentError("the prompt is a list of messages, but chat_template is False: pass a str")
+        if self._formatter.how_to_take_media and has_media(prompt):
+            raise ArgumentError(
+                "the prompt has an image, a video or a sound, which a tokenizer would drop: "
+                + self._formatter.how_to_take_media
+            )
+        return prompt
+
+    def encode(self, prompt: Prompt, tools: Sequence[Any] = ()) -> Inputs:
+        """For a prompt that is checked."""
+        if isinstance(prompt, str):
+            inputs = Inputs(self._formatter.encode_text(prompt))
+        else:
+            try:
+                inputs = self._formatter.encode_chat(prompt, self._settings(prompt, tools))
+            except Exception as error:  # A template is a program, and may raise anything.
+                raise ArgumentError(f"the chat template cannot format these messages: {error}") from error
+        if inputs.ids:
+            return inputs
+        if self._formatter.first_token is None:
+            raise ArgumentError("the prompt is empty, and the tokenizer has no token to begin with")
+        return Inputs([self._formatter.first_token])
+
+    def render(self, chat: Chat, given: Sequence[Any], **variables: Any) -> Any:
+        """The text, or None if the template refuses. It loads no image."""
+        try:
+            return self._formatter.render(chat, {**self._settings(chat, given), **variables})
+        except Exception:
+            return None
+
+    def _settings(self, chat: Chat, tools: Sequence[Any]) -> dict[str, Any]:
+        is_begun = chat[-1]["role"] == "assistant"
+        settings: dict[str, Any] = {"continue_final_message" if is_begun else "add_generation_prompt": True}
+        return {**settings, **({"tools": list(tools)} if tools else {}), **self._variables}
+
+
+def prefill(prompt: Prompt) -> str:
+    """The start of the reply, if the last message has one."""
+    return "" if isinstance(prompt, str) or prompt[-1]["role"] != "assistant" else "".join(texts_of(prompt[-1]))
+
+
+def has_media(chat: Chat) -> bool:
+    parts = [part for each in chat if isinstance(each.get("content"), list) for part in each["content"]]
+    return any(isinstance(part, Mapping) and part.get("type") in _MEDIA for part in parts)
+
+
+def is_chat(prompt: object) -> bool:
+    return (
+        isinstance(prompt, list | tuple)
+        and len(prompt) > 0
+        and all(isinstance(message, Mapping) and "role" in message for message in prompt)
+    )
+
+
+def _check_encodable(prompt: str) -> None:
+    try:
+        prompt.encode()
+    except UnicodeEncodeError as error:
+        raise ArgumentError(f"the prompt is not valid Unicode: a lone surrogate at position {error.start}") from None
