@@ -1,0 +1,119 @@
+"""Chooses a token from a model's scores and a mask, with NumPy. Every runtime samples here, and so in the same way."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cfgdecode import _core
+from cfgdecode.decoding.sequences import Odds, Sequence
+from cfgdecode.errors import OutputError
+from cfgdecode.runtimes.settings import Settings
+
+Scores = NDArray[np.float32]
+Mask = NDArray[np.int32]  # Of the shape [1, words].
+
+_MINUS_INFINITY_BITS = 0xFF80_0000
+
+
+class Question(NamedTuple):
+    """A place at which the model chooses a token. It lies at the end of its sequence, or further on in a draft."""
+
+    sequence: Sequence
+    drafted: list[int]  # The tokens between the end of the sequence and this place.
+    offset: int  # In the output.
+    mask: Mask | None  # None for free text.
+    unbudgeted: Mask | None  # The mask of the grammar alone, if the budget has narrowed that.
+
+    @property
+    def history(self) -> list[int]:
+        """All the ids before it. By now the sequence may have gone on into the draft."""
+        end = len(self.sequence.task.inputs.ids) + self.offset - len(self.drafted)
+        return self.sequence.ids[:end] + self.drafted
+
+
+class Choice(NamedTuple):
+    token: int
+    was_overruled: bool = False  # Whether the budget ruled out the best token that the grammar allows.
+    odds: Odds | None = None
+
+
+class Sampler:
+    """Each place of each sequence has a random number of its own, which follows from the seed. So neither a draft, nor
+    the other rows of a batch, nor another thread can change a sample."""
+
+    def __init__(self, settings: Settings, seed: int, *, explains: bool) -> None:
+        self.settings, self._seed, self.explains = settings, seed, explains
+
+    def penalize(self, scores: Scores, question: Question) -> None:
+        if (penalty := self.settings.repetition_penalty) != 1:
+            seen = np.array(question.history)
+            seen = seen[seen < len(scores)]
+            scores[seen] = np.where(scores[seen] < 0, scores[seen] * penalty, scores[seen] / penalty)
+
+    def choose(self, scores: Scores, question: Question) -> Choice:
+        """It overwrites `scores`, to which any penalty has been applied."""
+        shares = softmax(scores) if self.explains else None
+        best_unbudgeted = -np.inf
+        if question.unbudgeted is not None:
+            _ban(scores, question.unbudgeted)
+            best_unbudgeted = scores.max()
+        if question.mask is not None:
+            _ban(scores, question.mask)
+        tokens = np.array([scores.argmax()])
+        best = scores[tokens[0]]
+        if self.settings.temperature:
+            # Partitioning is slow where most values are equal, as the banned ones are.
+            tokens = np.flatnonzero(scores != -np.inf)
+            if 0 < self.settings.top_k < len(tokens):
+                tokens = tokens[np.argpartition(scores[tokens], -self.settings.top_k)[-self.settings.top_k :]]
+        token = self.choose_among(tokens, scores[tokens], question, len(scores))
+        odds = None if shares is None else odds_of(token, shares, scores > -np.inf)
+        return Choice(token, bool(best_unbudgeted > best), odds)
+
+    def choose_among(self, tokens: NDArray[np.intp], scores: Scores, question: Question, width: int) -> int:
+        """From the best tokens under the mask, in any order: the one best when greedy, and else `top_k` of them."""
+        settings, best = self.settings, scores.max(initial=-np.inf)
+        if np.isnan(best) or (best == -np.inf and question.mask is None):
+            raise OutputError("the model's scores are not numbers, or rule out every token", question.sequence.text)
+        if question.mask is not None and best == -np.inf:  # Processors have banned all that the grammar allows.
+            tokens = np.flatnonzero(unpacked(question.mask, width))
+            return int(tokens[int(self._random(question) * len(tokens)) if settings.temperature else 0])
+        if not settings.temperature or best == np.inf:
+            return int(tokens[scores.argmax()])
+        order = np.lexsort((tokens, -scores))
+        with np.errstate(over="ignore"):  # A tiny temperature takes the others to minus infinity.
+            weights = np.exp((scores[order].astype(np.float64) - best) / settings.temperature)
+        totals = weights.cumsum()
+        kept = min(
+            np.searchsorted(totals, settings.top_p * totals[-1]) + 1, np.count_nonzero(weights >= settings.min_p)
+        )
+        return int(tokens[order[np.searchsorted(totals, self._random(question) * totals[kept - 1])]])
+
+    def _random(self, question: Question) -> float:
+        key = repr((self._seed, question.sequence.number, question.offset)).encode()
+        return int.from_bytes(hashlib.blake2b(key, digest_size=6).digest(), "little") / 2**48
+
+
+def softmax(scores: Scores) -> Scores:
+    with np.errstate(invalid="ignore"):  # Scores that are not numbers are reported when a token is chosen.
+        weights = np.exp(scores - scores.max())
+    shares: Scores = weights / weights.sum()
+    return shares
+
+
+def odds_of(token: int, shares: Scores, allowed: NDArray[np.bool_]) -> Odds:
+    wanted, left = int(shares.argmax()), min(float(shares[allowed].sum()), 1.0)
+    return Odds(float(shares[token]), left, wanted, float(shares[wanted]), bool(allowed[wanted]))
+
+
+def unpacked(mask: Mask, width: int) -> NDArray[np.bool_]:
+    """Whether each token is allowed. Those beyond the mask are not."""
+    return np.unpackbits(mask[0].view(np.uint8), count=width, bitorder="little").view(np.bool_)
+
+
+def _ban(scores: Scores, mask: Mask) -> None:
+    _core.apply_bitmask(scores[np.newaxis], mask, _MINUS_INFINITY_BITS)
