@@ -1,0 +1,1 @@
+"""Runs a GGUF model with llama-cpp-python."""
