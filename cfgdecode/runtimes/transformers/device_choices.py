@@ -1,0 +1,56 @@
+"""Chooses tokens from logits that are on a GPU, with one wait for the device in each pass.
+
+The masks were filled while the pass was running. They are uploaded at once and applied in place, and only the best
+few scores of each row come back. A mask goes as a byte for each token, so that any device applies it in one kernel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from cfgdecode.runtimes.sampling import Choice, Mask, Question, Sampler, unpacked
+from cfgdecode.runtimes.transformers.model import upload
+
+
+def device_chooser(logits: torch.Tensor, questions: list[Question], sampler: Sampler) -> Callable[[int], Choice]:
+    settings, width = sampler.settings, logits.shape[1]
+    if settings.repetition_penalty != 1:
+        logits = _penalized(logits, questions, settings.repetition_penalty)
+    is_narrowed = any(each.unbudgeted is not None for each in questions)
+    if is_narrowed:
+        _ban(logits, [each.mask if each.unbudgeted is None else each.unbudgeted for each in questions])
+        best_unbudgeted = logits.amax(dim=1, keepdim=True)
+    _ban(logits, [each.mask for each in questions])
+    count = min(settings.top_k or width, width) if settings.temperature else 1
+    best, indices = logits.max(dim=1, keepdim=True) if count == 1 else logits.topk(count, sorted=False)
+    # One tensor, so that it is one transfer. A float32 holds every id below 16 million exactly.
+    parts = [best, indices, best_unbudgeted] if is_narrowed else [best, indices]
+    found = torch.cat([each.float() for each in parts], dim=1).cpu().numpy()
+
+    def choose(index: int) -> Choice:
+        scores, tokens = found[index, :count], found[index, count : 2 * count].astype(np.intp)
+        was_overruled = is_narrowed and bool(found[index, -1] > scores.max())
+        return Choice(sampler.choose_among(tokens, scores, questions[index], width), was_overruled)
+
+    return choose
+
+
+def _ban(logits: torch.Tensor, masks: list[Mask | None]) -> None:
+    if any(mask is not None for mask in masks):
+        banned = np.zeros(logits.shape, np.bool_)
+        for row, mask in zip(banned, masks, strict=True):
+            if mask is not None:
+                np.logical_not(unpacked(mask, len(row)), out=row)
+        logits.masked_fill_(upload(banned, logits.device), -torch.inf)
+
+
+def _penalized(logits: torch.Tensor, questions: list[Question], penalty: float) -> torch.Tensor:
+    seen = np.zeros(logits.shape, np.bool_)
+    for row, question in zip(seen, questions, strict=True):
+        ids = np.array(question.history)
+        row[ids[ids < len(row)]] = True
+    logits = logits.float()
+    return torch.where(upload(seen, logits.device), torch.where(logits < 0, logits * penalty, logits / penalty), logits)
