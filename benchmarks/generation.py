@@ -2,8 +2,9 @@
 
     python benchmarks/generation.py [--quick] [--precision float32|bfloat16|int8]
 
-Every constrained call is a first one: its grammar is made anew, so it is compiled, and the drafter knows nothing of it.
-Free generation is transformers' own `generate` on the same prompt. The two take turns, and each figure is the median.
+Every constrained call is a first one: its grammar is compiled, nothing is cached, and the drafter knows nothing of it.
+Free generation is transformers' own `generate` on a prompt of the same length, which includes the description of the
+answer. The two take turns, and each figure is the median.
 """
 
 import argparse
@@ -107,34 +108,25 @@ def timed(action, *arguments, **keywords):
     return time.perf_counter() - began
 
 
-def constrained(generate, prompt, make_type, limit):
-    """Its seconds, its forward passes, and the ids of its prompt and of its whole sequence."""
-    passes, returned, original = [], [], generate.model.generate
-    hook = generate.model.register_forward_pre_hook(lambda *_: passes.append(1))
-    generate.model.generate = lambda **x: returned.append((x["input_ids"], original(**x))) or returned[-1][1]
-    try:
-        seconds = timed(lambda: generate(prompt, make_type(), max_new_tokens=limit, on_limit="warn"))
-    finally:
-        hook.remove()
-        del generate.model.generate
-    return seconds, len(passes), *returned[-1]
-
-
 def compare(generate, name, prompt, make_type, limit, rounds):
-    ours, free = [], []
+    ours, free, results = [], [], []
     for _ in range(rounds):
-        seconds, passes, prompt_ids, ids = constrained(generate, prompt, make_type, limit)
-        count = ids.shape[1] - prompt_ids.shape[1]
-        lengths = {"min_new_tokens": count, "max_new_tokens": count, "attention_mask": torch.ones_like(prompt_ids)}
-        ours.append(seconds)
-        free.append(timed(generate.model.generate, prompt_ids, **lengths))
-    row(name, count, passes, ours, free)
+        generate.clear_cache()
+        ours.append(
+            timed(lambda: results.append(generate.run(prompt, make_type(), max_new_tokens=limit, on_limit="warn")))
+        )
+        result = results[-1]
+        ids = torch.arange(100, 100 + result.prompt_tokens, device=generate.model.device)[None]
+        lengths = {"min_new_tokens": result.new_tokens, "max_new_tokens": result.new_tokens}
+        free.append(timed(generate.model.generate, ids, attention_mask=torch.ones_like(ids), **lengths))
+    row(name, result.new_tokens, result.passes, ours, free)
 
 
 def compare_batches(generate, rounds):
     prompts, seconds = list(map(ticket_prompt, TICKETS)), {True: [], False: []}
     for _ in range(rounds):
         for draft, times in seconds.items():
+            generate.clear_cache()
             times.append(timed(generate.batch, prompts, ticket(), draft=draft))
     row("8 records of enums, beside `draft=False`", "", "", seconds[True], seconds[False])
 

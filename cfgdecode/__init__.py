@@ -26,9 +26,9 @@ from cfgdecode.vocabulary import Vocabulary
 if TYPE_CHECKING:
     from cfgdecode.formats.reasoning import Reasoning
     from cfgdecode.formats.tools import ToolCall, ToolReply, Tools
-    from cfgdecode.generation.generator import Generator as Generator
+    from cfgdecode.generation.generator import Generator
+    from cfgdecode.generation.results import Result
 
-# Generator is not listed, so that `from cfgdecode import *` works without torch.
 __all__ = [
     "ArgumentError",
     "ArgumentTypeError",
@@ -37,6 +37,7 @@ __all__ = [
     "BudgetWarning",
     "CfgdecodeError",
     "DeadEnd",
+    "Generator",
     "Grammar",
     "GrammarError",
     "LimitExceeded",
@@ -45,6 +46,7 @@ __all__ = [
     "OutputCutOff",
     "OutputError",
     "Reasoning",
+    "Result",
     "TokenRejected",
     "ToolCall",
     "ToolReply",
@@ -59,6 +61,7 @@ __all__ = [
 _ON_FIRST_USE = {
     "Generator": "generation.generator",
     "Reasoning": "formats.reasoning",
+    "Result": "generation.results",
     "ToolCall": "formats.tools",
     "ToolReply": "formats.tools",
     "Tools": "formats.tools",

@@ -39,7 +39,10 @@ def _base_install(room: Path, source: Path, name: str) -> Path:
 def _with_oldest_libraries(room: Path, source: Path) -> Path:
     bounds = [re.match(r"([\w-]+).*?>=([\d.]+)", line) for line in metadata.requires("cfgdecode") or []]
     # torch stays as it is: an old one from PyPI brings gigabytes of CUDA.
-    pins = [f"{bound[1]}=={bound[2]}" for bound in bounds if bound and bound[1] != "torch"]
+    # `make test-runtimes` tests the other two runtimes, at their lower bounds where it can.
+    pins = [
+        f"{each[1]}=={each[2]}" for each in bounds if each and each[1] not in ("torch", "llama-cpp-python", "mlx-lm")
+    ]
     torch = f"torch=={metadata.version('torch').partition('+')[0]}"
     tools = ["--requirement", source / "requirements-dev.txt"]
     python = environment_with(room, "oldest", f"{source}[transformers]", torch, *pins, *tools)

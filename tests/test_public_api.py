@@ -16,7 +16,6 @@ pytest.importorskip("transformers")
 
 HERE = Path(__file__).parent
 ELSEWHERE = [
-    "Generator",
     "generation.stream.Stream",
     "generation.explanation.Explanation",
     "generation.explanation.Step",

@@ -23,7 +23,9 @@ from cfgdecode.errors import (
     OutputError,
     VocabularyError,
 )
+from cfgdecode.extras import needs_extra
 from cfgdecode.grammar import Grammar
+from cfgdecode.runtimes import NAMES, runtime_name
 
 if TYPE_CHECKING:
     from cfgdecode.generation.generator import Generator
@@ -33,6 +35,7 @@ HELP = "have a model write text of a grammar"
 _OPTION_FOR = {
     "max_new_tokens": "--max-new-tokens",
     'on_limit="warn"': "--on-limit warn",
+    "n_ctx": "--context",
     "describe=False": "--no-describe",
     "a repetition_penalty": "a --temperature",
 }
@@ -40,7 +43,10 @@ _OPTION_FOR = {
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prompt", metavar="PROMPT", help="the prompt, or - to read it from stdin")
-    parser.add_argument("--model", required=True, metavar="NAME", help="a Hugging Face model's name or folder")
+    parser.add_argument(
+        "--model", required=True, metavar="NAME", help="a Hugging Face model's name or folder, or a GGUF file"
+    )
+    parser.add_argument("--runtime", choices=NAMES, help="default: llama.cpp for a GGUF file, or else transformers")
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--grammar", metavar="FILE_OR_BUILTIN", help="a Lark or GBNF file, or a bundled grammar")
     source.add_argument("--regex", metavar="PATTERN", help="a Python regular expression for the whole text")
@@ -61,6 +67,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: cuda if there is one, or else cpu)")
     parser.add_argument(
         "--dtype", choices=["float32", "bfloat16", "float16"], help="default: one that is quick on the device"
+    )
+    parser.add_argument(
+        "--context", type=int, metavar="N", help="the tokens that llama.cpp has room for (default: 8192)"
     )
     add_grammar_options(parser)
 
@@ -86,7 +95,7 @@ def _stream(generator: Generator, prompt: str, grammar: Grammar, keywords: dict[
         _write(stream)
     seconds, effort = time.perf_counter() - began, effort_of(stream)
     tokens, share = effort.tokens, effort.mask_seconds / seconds
-    rates = f"{tokens / seconds:.1f} tokens/s, {tokens / effort.passes:.1f} tokens/pass"
+    rates = f"{tokens / seconds:.1f} tokens/s, {tokens / max(effort.passes, 1):.1f} tokens/pass"
     print(f"{tokens} tokens in {seconds:.2f} s, {rates}, {share:.2%} on masks", file=sys.stderr)
 
 
@@ -122,7 +131,7 @@ def _in_terms_of_our_options() -> Iterator[None]:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", BudgetWarning)
             yield
-    except (BudgetTooSmall, OutputError) as error:
+    except (ArgumentError, BudgetTooSmall, OutputError) as error:
         error.args = _with_our_options(error), *error.args[1:]
         raise
     finally:
@@ -180,30 +189,36 @@ def _read_stdin() -> str:
 
 
 def _load(arguments: argparse.Namespace) -> Generator:
-    from cfgdecode.generation.generator import Generator  # First, because it names the extra if torch is missing.
+    from cfgdecode.generation.generator import Generator
 
-    # isort: split
-    import huggingface_hub.utils
-    import torch
-    import transformers
-
-    from cfgdecode.generation.loading import load
-
-    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-    if sys.stderr.isatty():  # A download may take minutes.
-        huggingface_hub.utils.enable_progress_bars()  # type: ignore[attr-defined]
-    name = arguments.device or ("cuda" if torch.cuda.is_available() else "cpu")
+    runtime, keywords = runtime_name(arguments.model, arguments.runtime), dict[str, Any]()
+    if runtime == "transformers":
+        keywords = {"device": arguments.device or "auto", "dtype": arguments.dtype, "trust_remote_code": False}
+        _quieten_transformers()
+    elif arguments.device or arguments.dtype:
+        raise ArgumentError(f"--device and --dtype are for the transformers runtime, and this model runs on {runtime}")
+    if arguments.context is not None:
+        if runtime != "llama.cpp" or arguments.context < 1:
+            raise ArgumentError("--context must be at least 1, and is for the llama.cpp runtime")
+        keywords["n_ctx"] = arguments.context
     try:
-        device = torch.empty(1, device=name).device
-    except Exception as error:  # torch has a different class for each missing device.
-        raise ArgumentError(f"cannot use the device {name!r}: {str(error).splitlines()[0]}") from error
-    try:
-        return Generator(*load(arguments.model, {"dtype": arguments.dtype, "trust_remote_code": False}, device))
+        return Generator.from_pretrained(arguments.model, runtime=runtime, **keywords)
     except CfgdecodeError:
         raise
     except Exception as error:  # The hub, the file readers and each model class have their own.
         reason = str(error).partition("\n")[0] or type(error).__name__
         raise ArgumentError(f"cannot load the model {arguments.model!r}: {reason}") from error
+
+
+def _quieten_transformers() -> None:
+    with needs_extra("transformers", "Generator on transformers"):
+        import torch  # noqa: F401  Without it, transformers would print a notice of its own.
+        import transformers
+    import huggingface_hub.utils
+
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    if sys.stderr.isatty():  # A download may take minutes.
+        huggingface_hub.utils.enable_progress_bars()  # type: ignore[attr-defined]
 
 
 def _write(deltas: Iterable[str]) -> None:

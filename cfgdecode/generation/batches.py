@@ -1,17 +1,19 @@
-"""Runs many requests, a few at a time, so that no failure costs another request its result."""
+"""Runs many prompts, so that no failure costs another prompt its result."""
 
 from __future__ import annotations
 
-import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tqdm import tqdm
 
+from cfgdecode.chat.prompts import Prompt, is_chat
+from cfgdecode.decoding.sequences import Inputs
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, CfgdecodeError
+from cfgdecode.generation.calls import Call, Memories
 from cfgdecode.generation.options import Options
-from cfgdecode.generation.outcomes import Outcome
-from cfgdecode.generation.requests import Request
-from cfgdecode.generation.run import Run
+from cfgdecode.generation.requests import Request, plan, plan_prompt
+from cfgdecode.generation.results import values_or_raise
 
 _SECONDS_BEFORE_THE_BAR = 2.0
 
@@ -20,60 +22,50 @@ class _Bar(tqdm):  # type: ignore[type-arg]
     monitor_interval = 0  # Or else tqdm starts a thread that never ends, even for a bar that it does not draw.
 
 
-def run_in_batches(
-    model: Any, options: Options, requests: dict[int, Request], batch_size: int, *, progress: bool
-) -> dict[int, Outcome | Exception]:
-    outcomes: dict[int, Outcome | Exception] = {}
+def listed_prompts(prompts: Iterable[Prompt]) -> list[Prompt]:
+    if isinstance(prompts, set | frozenset):
+        raise ArgumentTypeError("prompts must be a list: a set has no order to give the results in")
+    if isinstance(prompts, str | bytes | Mapping) or is_chat(prompts) or not isinstance(prompts, Iterable):
+        raise ArgumentTypeError("prompts must be a list of prompts; for a single one, call the generator")
+    return list(prompts)
+
+
+def run_batch(
+    options: Options,
+    prompts: list[Prompt],
+    output_type: Any,
+    memories: Memories,
+    *,
+    rows: int,
+    progress: bool,
+    results: bool,
+) -> list[Any]:
+    outcomes: list[Any] = _plan_each(options, prompts, output_type)
+    call = Call(options, {index: each for index, each in enumerate(outcomes) if isinstance(each, Request)}, memories)
+    total = len(call.requests) * options.backend.settings.samples
     # With disable=None, tqdm draws only on a terminal.
-    bar = _Bar(total=len(requests), unit="prompt", delay=_SECONDS_BEFORE_THE_BAR, disable=None if progress else True)
-    with bar:
-        for batch in _batches(requests, 1 if options.uses_assistant else batch_size):
-            outcomes |= _run(model, options, batch)
-            bar.update(len(batch))
-    return outcomes
+    with _Bar(total=total, unit="output", delay=_SECONDS_BEFORE_THE_BAR, disable=None if progress else True) as bar:
+        call.run(rows, lambda sequence: sequence.end and bar.update())
+    for index in call.requests:
+        try:
+            outcomes[index] = call.outcome(index, as_result=results)
+        except Exception as error:
+            outcomes[index] = error
+    call.warn_of_shortening(is_batch=True)
+    return values_or_raise(outcomes, "prompt")
 
 
-def _batches(requests: dict[int, Request], size: int) -> Iterator[dict[int, Request]]:
-    """Prompts of like length go together, which saves padding. The longest go first, to run out of memory early."""
-    batch: dict[int, Request] = {}
-    for index, request in sorted(requests.items(), key=lambda item: -len(item[1].prompt_ids)):
-        if request.other_inputs:  # Each model has its own way to batch images.
-            yield {index: request}
-            continue
-        if len(batch) == size:
-            yield batch
-            batch = {}
-        batch[index] = request
-    if batch:
-        yield batch
-
-
-def _run(model: Any, options: Options, batch: dict[int, Request]) -> dict[int, Outcome | Exception]:
-    run = Run(model, options, list(batch.values()))
-    try:
-        run.generate()
-    except Exception as error:
-        if len(batch) == 1:
-            return dict.fromkeys(batch, _without_locals(error))
-    else:
-        outcomes = {index: _outcome(run, place) for place, index in enumerate(batch)}
-        # A longer prompt left less room in the context. Those that needed more run again without it.
-        again = {index: batch[index] for place, index in enumerate(batch) if run.was_stopped_for_another(place)}
-        return outcomes | (_run(model, options, again) if again else {})
-    # The cause may be one prompt, or too little memory for them all.
-    items = list(batch.items())
-    half = len(items) // 2
-    return _run(model, options, dict(items[:half])) | _run(model, options, dict(items[half:]))
-
-
-def _outcome(run: Run, place: int) -> Outcome | Exception:
-    try:
-        return run.outcome(place)
-    except Exception as error:
-        return _without_locals(error)
-
-
-def _without_locals(error: Exception) -> Exception:
-    """A traceback keeps the model's activations alive, and the prompts that follow need that memory."""
-    traceback.clear_frames(error.__traceback__)
-    return error
+def _plan_each(options: Options, prompts: list[Prompt], output_type: Any) -> list[Request | Exception]:
+    shared = None
+    if not isinstance(output_type, list | tuple):
+        shared = options.output(output_type)
+        plan(options, Inputs([]), shared.shortest())  # A fault that all prompts share is no one prompt's failure.
+    elif len(output_type) != len(prompts):
+        raise ArgumentError(f"there are {len(prompts)} prompts but {len(output_type)} output types")
+    planned: list[Request | Exception] = []
+    for index, prompt in enumerate(prompts):
+        try:
+            planned.append(plan_prompt(options, prompt, shared or options.output(output_type[index])))
+        except CfgdecodeError as error:
+            planned.append(error)
+    return planned

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, Literal, NamedTuple, TextIO
 
+from cfgdecode.errors import MAY_BE_MADE_UP
+
 Cause = Literal["grammar", "budget", "canonical", "prefix"]
 # By how hard the mask pushed at a step. A cell has one of these tones, or None.
 Tone = Literal["nudged", "overruled"]
@@ -118,7 +120,7 @@ def _notes(explanation: Explanation) -> list[str]:
     else:
         notes.append(f"The grammar never left the model less than {_percent(_LITTLE)} of its probability.")
     if any(step.ruled_out_by == "budget" for step in steps):
-        notes.append("The output was ended early to fit its token limit; raise that to let the model finish.")
+        notes.append(f"The output was shortened to fit in the token limit, {MAY_BE_MADE_UP}.")
     if isinstance(error := explanation._outcome, Exception):
         notes.append(f"There is no value: {error}")
     return notes

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from cfgdecode import _core
+from cfgdecode.decoding.cursor import Constraint
 from cfgdecode.errors import ArgumentError, CfgdecodeError, VocabularyError
 from cfgdecode.grammar import Grammar, first_fault
-from cfgdecode.hosts.rows import Constraint
 from cfgdecode.vocabulary import tokens_of
 
 

@@ -3,43 +3,38 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from cfgdecode.chat.prompts import Prompt, prefill
+from cfgdecode.chat.telling import description_for, with_calls_as_text, with_description
+from cfgdecode.decoding.cursor import Constraint
+from cfgdecode.decoding.sequences import Inputs, Task
 from cfgdecode.errors import ArgumentError, BudgetTooSmall, DeadEnd, GrammarError, LimitExceeded, VocabularyError, warn
 from cfgdecode.generation.options import Options
 from cfgdecode.generation.outputs import Output
 from cfgdecode.generation.prefixes import prefix_ids
-from cfgdecode.generation.prompts import Inputs, Prompt, Prompter, prefill
-from cfgdecode.generation.telling import description_for, with_calls_as_text, with_description
-from cfgdecode.hosts.rows import Constraint
-
-# These scale the positions by a factor, and the configuration often keeps the length from before that.
-_STRETCHING_ROPES = "linear", "dynamic", "yarn"
 
 
 class Request(NamedTuple):
-    prompt_ids: list[int]
-    other_inputs: Mapping[str, Any]
+    task: Task
     output: Output
-    limit: int  # It counts the tokens of the prefix, which are written like any others.
-    constraint: Constraint | None
-
-    @property
-    def new_tokens(self) -> int:
-        return self.limit - (len(self.constraint.opening) if self.constraint else 0)
+    new_tokens: int  # The limit as the caller counts it, without the tokens of a prefix.
+    fills_context: bool  # Whether it is the model's context that sets the limit.
 
 
-def plan_prompt(model: Any, options: Options, prompter: Prompter, prompt: Prompt, output: Output) -> Request:
+def plan_prompt(options: Options, prompt: Prompt, output: Output) -> Request:
     """Raises all that can be known before the model runs."""
-    prompt, tools = prompter.checked(prompt), output.tool_definitions
+    prompter, tools = options.prompter, output.tool_definitions
+    prompt = prompter.checked(prompt)
 
-    def planned(inputs: Inputs) -> Request:
-        if model.config.is_encoder_decoder:  # Its output continues no prompt.
-            return plan(model, options, inputs, output.after([], "", options.vocabulary))
-        return plan(model, options, inputs, output.after(inputs.ids, prefill(prompt), options.vocabulary))
+    def planned(encoded: Inputs) -> Request:
+        inputs, vocabulary = options.backend.begin(encoded), options.backend.vocabulary
+        if inputs.encoder_ids is not None:  # Its output continues no prompt.
+            return plan(options, inputs, output.after([], "", vocabulary))
+        return plan(options, inputs, output.after(inputs.ids, prefill(prompt), vocabulary))
 
     if output.describes and not isinstance(prompt, str):
         render = partial(prompter.render, given=tools)
@@ -47,7 +42,7 @@ def plan_prompt(model: Any, options: Options, prompter: Prompter, prompt: Prompt
         is_settled = tools and prompter.overrides_tools
         if description := "" if is_settled else description_for(prompt, output.answer, render):
             inputs = prompter.encode(with_description(prompt, description, render), tools)
-            context = context_length(model)
+            context = options.runtime.context_length()
             if context is None or context >= len(inputs.ids) + options.max_new_tokens:
                 return planned(inputs)
             return _within_context(planned, inputs, prompter.encode(prompt, tools), context)
@@ -67,21 +62,25 @@ def _within_context(planned: Callable[[Inputs], Request], described: Inputs, bar
     return request
 
 
-def plan(model: Any, options: Options, inputs: Inputs, output: Output) -> Request:
-    length = len(inputs.ids)
-    if output.grammar is None:
-        return Request(*inputs, output, room_after(model, options, length, options.max_new_tokens), None)
-    within = partial(Constraint, output.grammar, options.vocabulary, options.stop_ids)
-    opening = prefix_ids(output.prefix, within(None)) if output.prefix else ()
-    within = partial(within, canonical=options.canonical, opening=opening)
-    limit = room_after(model, options, length, options.max_new_tokens + len(opening))
-    if options.on_limit == "warn" and not output.is_free:
-        return Request(*inputs, output, limit, _within_budget(within, limit, len(opening), options))
-    unsteered = within(None)
-    # Some vocabularies and LALR tables cannot work out how to end a text. Only steering needs that.
-    with suppress(VocabularyError, GrammarError, LimitExceeded, DeadEnd):
-        _within_budget(within, limit, len(opening), options)
-    return Request(*inputs, output, limit, unsteered)
+def plan(options: Options, inputs: Inputs, output: Output) -> Request:
+    backend, constraint, prefix = options.backend, None, tuple[int, ...]()
+    if output.grammar is not None:
+        within = partial(Constraint, output.grammar, backend.vocabulary, backend.stop_ids)
+        prefix = prefix_ids(output.prefix, within(None)) if output.prefix else ()
+    limit = room_after(options, inputs, options.max_new_tokens + len(prefix))
+    if output.grammar is not None:
+        # The caller's own processors get their say on every token.
+        closes_json = output.is_json and options.canonical and not backend.shows_every_step
+        within = partial(within, canonical=options.canonical, prefix=prefix, closes_json=closes_json)
+        if options.on_limit == "warn" and not output.is_free:
+            constraint = _within_budget(within, limit, len(prefix), options)
+        else:
+            constraint = within(None)
+            # Some vocabularies and LALR tables cannot work out how to end a text. Only steering needs that.
+            with suppress(VocabularyError, GrammarError, LimitExceeded, DeadEnd):
+                _within_budget(within, limit, len(prefix), options)
+    task = Task(inputs, constraint, limit, backend.vocabulary, backend.stop_ids, backend.settings.stop_strings)
+    return Request(task, output, limit - len(prefix), limit < options.max_new_tokens + len(prefix))
 
 
 def _within_budget(within: Callable[[int], Constraint], limit: int, prefix_length: int, options: Options) -> Constraint:
@@ -95,15 +94,15 @@ def _within_budget(within: Callable[[int], Constraint], limit: int, prefix_lengt
         needed = error.needed
     needed = _least_limit(within, needed) if prefix_length else needed
     if limit < options.max_new_tokens + prefix_length:
-        message = f"the prompt leaves room for {limit} tokens in the model's context, and the output needs"
-        raise BudgetTooSmall(f"{message} {needed}", needed)
+        message = f"the prompt leaves room for {limit} tokens in the model's context, and the output needs {needed}"
+        raise BudgetTooSmall(f"{message}. {options.runtime.more_context}".strip(), needed)
     needed -= prefix_length
     message = f"max_new_tokens={options.max_new_tokens} is too few for a complete output"
     raise BudgetTooSmall(f"{message}; max_new_tokens={needed} would do", needed)
 
 
 def _has_room(constraint: Constraint) -> bool:
-    return constraint.start.count_acceptable(constraint.opening) == len(constraint.opening)
+    return constraint.start.count_acceptable(constraint.prefix) == len(constraint.prefix)
 
 
 def _least_limit(within: Callable[[int], Constraint], least: int) -> int:
@@ -113,32 +112,13 @@ def _least_limit(within: Callable[[int], Constraint], least: int) -> int:
     return least + bisect_left(range(least, most), True, key=lambda limit: _has_room(within(limit)))
 
 
-def output_column(model: Any, options: Options, prompt_length: int) -> tuple[int, int]:
-    """Where the output starts in the ids that `generate` returns, and how many tokens it forces before that."""
-    given = 1 if model.config.is_encoder_decoder else prompt_length
-    forced = int(given == 1 and options.setting("forced_bos_token_id") is not None)
-    return given + forced, forced
-
-
-def context_length(model: Any) -> int | None:
-    """The most tokens that the model was made for, if its configuration says."""
-    config = model.config.get_text_config(decoder=True)
-    positions = getattr(config, "max_position_embeddings", None)
-    if not isinstance(positions, int) or positions <= 0:
-        return None
-    rope = getattr(config, "rope_parameters", None) or {}
-    if rope.get("rope_type") in _STRETCHING_ROPES and rope.get("factor"):
-        return max(positions, int(rope["factor"] * (rope.get("original_max_position_embeddings") or positions)))
-    return positions
-
-
-def room_after(model: Any, options: Options, prompt_length: int, wanted: int) -> int:
+def room_after(options: Options, inputs: Inputs, wanted: int) -> int:
     """How many of the `wanted` tokens may follow the prompt."""
-    if (context := context_length(model)) is None:
+    runtime = options.runtime
+    if (context := runtime.context_length()) is None:
         return wanted
-    room = context - output_column(model, options, prompt_length)[0]
-    if room <= 0 or prompt_length > context:
-        raise ArgumentError(f"the prompt has {prompt_length:,} tokens, and the model's context holds {context:,}")
-    # Rotary positions go on past the context, if the caller asks for that. A table of positions would crash there.
-    can_go_on = getattr(model.config.get_text_config(decoder=True), "rope_parameters", None)
-    return wanted if can_go_on and options.has_own_limit else min(room, wanted)
+    room = context - len(inputs.ids)
+    if room <= 0 or inputs.length > context:
+        message = f"the prompt has {inputs.length:,} tokens, and the model's context holds {context:,}"
+        raise ArgumentError(f"{message}. {runtime.more_context}".strip())
+    return wanted if options.has_own_limit and runtime.can_pass_context() else min(room, wanted)

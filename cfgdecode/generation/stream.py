@@ -2,34 +2,27 @@
 
 from __future__ import annotations
 
-import asyncio
-import weakref
-from contextlib import suppress
-from queue import SimpleQueue
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-import torch
-
+from cfgdecode.decoding.partial import partial_value
+from cfgdecode.decoding.sequences import Sequence
 from cfgdecode.errors import ArgumentError, OutputCutOff
-from cfgdecode.generation.partial_json import PartialJson
-from cfgdecode.generation.run import Run
-from cfgdecode.generation.worker import Message, Worker
+from cfgdecode.generation.calls import Call
+from cfgdecode.generation.threads import in_thread, own_thread
 
 
 class Stream:
     """The deltas of one generation, for `for` or `async for`. The model runs only while one is being waited for."""
 
-    def __init__(self, run: Run, device: torch.device) -> None:
-        self._run = run
-        self._worker = Worker(run, device)
-        self._stop_worker = weakref.finalize(self, self._worker.stop)
-        self._messages: SimpleQueue[Message] = SimpleQueue()
-        self._unseen: list[str] = []  # The deltas since the text was last asked for.
-        self._output = run.requests[0].output
-        self._json = PartialJson() if self._output.is_json else None
-        self._json_length = 0  # Of the answer that it has been fed.
-        self._text = ""
-        self._is_waiting = self._is_over = False
+    def __init__(self, call: Call) -> None:
+        self._call, self._steps, self._output = call, call.steps(is_stream=True), call.requests[0].output
+        self._sequence: Sequence | None = None
+        self._text = ""  # That the reader has had.
+        self._stepping = threading.RLock()  # Held while the model runs, so that another thread can wait for it.
+        self._thread: ThreadPoolExecutor | None = None  # For `async for`.
+        self._is_being_read = self._is_closed = self._is_over = False
         self._value: Any = None
         self._error: BaseException | None = None
 
@@ -39,21 +32,17 @@ class Stream:
 
         With a `Reasoning`, it is that of the answer alone.
         """
-        _, answer = self._output.split(self._text_so_far())
-        if self._json is None:
-            return answer
-        self._json.feed(answer[self._json_length :])
-        self._json_length = len(answer)
-        return self._json.value()
+        _, answer = self._output.split(self._text)
+        return partial_value(answer) if self._output.is_json else answer
 
     @property
     def reasoning(self) -> str:
         """With a `Reasoning`, the thinking so far, without its markers."""
-        return self._output.split(self._text_so_far())[0]
+        return self._output.split(self._text)[0]
 
     def result(self) -> Any:
         """What calling the generator would have returned. It first generates whatever is left."""
-        while self._next() is not None:
+        while next(self, None) is not None:
             pass
         if self._error is not None:
             raise self._error
@@ -61,15 +50,28 @@ class Stream:
 
     def close(self) -> None:
         """Stops the model. Leaving a loop over the stream does so too."""
-        self._stop_worker()
+        self._is_closed = True
+        with self._stepping:
+            if not self._steps.gi_running:  # type: ignore[attr-defined]
+                self._steps.close()
+        if self._thread is not None:
+            self._thread.shutdown()  # It is idle by now.
         if not self._is_over:
-            self._is_over = True
-            self._error = OutputCutOff("the stream was closed before its end", self._text_so_far())
+            self._is_over, self._error = True, OutputCutOff("the stream was closed before its end", self._text)
 
     def __enter__(self) -> Stream:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Stream:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._is_being_read and self._thread is not None and not self._is_closed:  # By another task.
+            self._is_closed = True
+            await in_thread(self._thread, lambda: None, lambda: None)
         self.close()
 
     def __iter__(self) -> _Loop:
@@ -79,76 +81,65 @@ class Stream:
         return _Loop(self)
 
     def __next__(self) -> str:
-        if (delta := self._next()) is None:
+        if self._begin_reading():
+            try:
+                self._advance()
+            except BaseException:
+                self.close()
+                raise
+            finally:
+                self._is_being_read = False
+        if (delta := self._take()) is None:
             raise StopIteration
         return delta
 
     async def __anext__(self) -> str:
-        if self._is_over:
-            raise StopAsyncIteration
-        loop = asyncio.get_running_loop()
-        arrival: asyncio.Future[Message] = loop.create_future()
-
-        def reply(message: Message) -> None:
-            with suppress(RuntimeError):  # The loop is closed, so nobody is waiting.
-                loop.call_soon_threadsafe(arrival.set_result, message)
-
-        self._begin_waiting()
-        try:
-            self._worker.request(reply)
-            message = await asyncio.shield(arrival)
-        except asyncio.CancelledError:
-            # Joining the thread at once would block the event loop for a forward pass.
-            self._worker.signal_stop()
+        if self._begin_reading():
+            self._thread = self._thread or own_thread()
             try:
-                await asyncio.shield(arrival)
-            finally:
+                await in_thread(self._thread, self._advance, lambda: setattr(self, "_is_closed", True))
+            except BaseException:
                 self.close()
-            raise
-        if (delta := self._take(message)) is None:
+                raise
+            finally:
+                self._is_being_read = False
+        if (delta := self._take()) is None:
             raise StopAsyncIteration
         return delta
 
-    def _text_so_far(self) -> str:
-        unseen, self._unseen = self._unseen, []
-        self._text += "".join(unseen)
-        return self._text
-
-    def _next(self) -> str | None:
-        if self._is_over:
-            return None
-        self._begin_waiting()
-        try:
-            self._worker.request(self._messages.put)
-            message = self._messages.get()
-        except BaseException:
-            self.close()
-            raise
-        return self._take(message)
-
-    def _begin_waiting(self) -> None:
-        if self._is_waiting:
+    def _begin_reading(self) -> bool:
+        """Whether there may be more to read."""
+        if self._is_being_read:
             raise ArgumentError("the stream is already being read")
-        self._is_waiting = True
+        self._is_being_read = not self._is_over
+        return self._is_being_read
 
-    def _take(self, message: Message) -> str | None:
-        self._is_waiting = False
-        if isinstance(message, str):
-            self._unseen.append(message)
-            return message
-        was_closed = not self._stop_worker.alive
-        self.close()
-        if was_closed:
+    def _advance(self) -> None:
+        """Runs the model until there is more text, or the output has ended."""
+        with self._stepping:
+            while not self._is_closed and not (
+                self._sequence and (self._sequence.end or self._sequence.text != self._text)
+            ):
+                self._sequence = next(self._steps)
+
+    def _take(self) -> str | None:
+        """The next delta. After the last, it raises whatever a call would."""
+        if self._is_closed or self._sequence is None:
+            self.close()
             return None
+        delta, self._text = self._sequence.text[len(self._text) :], self._sequence.text
+        if delta:
+            return delta
+        self._is_over = True
+        self.close()
         try:
-            if message is not None:
-                raise message
-            outcome = self._run.outcome(0)
+            self._value = self._call.only_outcome()
+        except (StopIteration, StopAsyncIteration) as error:  # The reader's loop would take it for the end.
+            self._error = RuntimeError(f"generation raised {type(error).__name__}")
+            raise self._error from error
         except BaseException as error:
             self._error = error
             raise
-        self._value, self._error = outcome.value, None
-        self._run.warn_if_shortened()
         return None
 
 
@@ -159,9 +150,8 @@ class Effort(NamedTuple):
 
 
 def effort_of(stream: Stream) -> Effort:
-    decoder = stream._worker.decoder
-    tokens = decoder.count + decoder.has_stopped
-    return Effort(tokens, stream._run.passes or tokens, stream._run.mask_seconds)
+    sequence = stream._sequence
+    return Effort(sequence.length, sequence.passes, sequence.mask_seconds) if sequence else Effort(0, 0, 0.0)
 
 
 class _Loop:

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from cfgdecode import _core
-from cfgdecode.hosts.rows import RESCUE_SCORE
+from cfgdecode.decoding.cursor import RESCUE_SCORE
 
 _MINUS_INFINITY_BITS = {
     torch.float16: 0xFC00,
@@ -40,7 +40,7 @@ def mask_on_device(scores: torch.Tensor, bitmask: NDArray[np.int32]) -> torch.Te
     """As `mask_scores`, with one transfer to the device and none back."""
     allowed = _unpacked(torch.from_numpy(bitmask.view(np.uint8)).to(scores.device), scores.shape[1])
     masked = scores.masked_fill(~allowed, -torch.inf)
-    return masked.masked_fill_(allowed & (masked == -torch.inf).all(dim=1, keepdim=True), RESCUE_SCORE)
+    return masked.masked_fill_(allowed & masked.isneginf().all(dim=1, keepdim=True), RESCUE_SCORE)
 
 
 def ban_in_place(scores: torch.Tensor, bitmask: torch.Tensor) -> None:
@@ -59,7 +59,6 @@ def _as_array(scores: torch.Tensor) -> NDArray[Any]:
 
 
 def _unpacked(packed: torch.Tensor, width: int) -> torch.Tensor:
-    """MPS has no shifts before torch 2.5, as it has no `isneginf` before 2.6."""
     return (packed.unsqueeze(-1) & _bits_on(packed.device) != 0).flatten(1)[:, :width]
 
 

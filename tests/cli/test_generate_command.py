@@ -111,7 +111,7 @@ def test_a_failing_model_and_ctrl_c(command, monkeypatch, error, expected):
         raise error
 
     monkeypatch.setattr("transformers.LlamaModel.forward", fail)
-    status, _, err = command("--regex", "a")
+    status, _, err = command("--regex", "[ab]")
     assert status == expected
     assert err == ("cfgdecode: the model failed: RuntimeError: no memory\n" if expected == 1 else "")
 
@@ -121,8 +121,8 @@ def test_a_failure_under_way_is_not_bad_input(command, monkeypatch, error):
     def fail(*_):
         raise error
 
-    monkeypatch.setattr("cfgdecode.hosts.rows.Row.fill", fail)
-    assert command("--regex", "a") == (1, "", f"cfgdecode: generation failed: {error}\n")
+    monkeypatch.setattr("cfgdecode.decoding.cursor.Cursor.fill", fail)
+    assert command("--regex", "[ab]") == (1, "", f"cfgdecode: generation failed: {error}\n")
 
 
 def test_a_model_that_asks_for_beams(command, tokenizer, tmp_path):

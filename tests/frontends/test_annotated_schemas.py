@@ -20,8 +20,8 @@ from reference import texts_up_to
 from typing_extensions import TypeAliasType, TypedDict
 
 from cfgdecode import Grammar, GrammarError, Tools
+from cfgdecode.chat.telling import description_for
 from cfgdecode.formats.tools import shown_definitions
-from cfgdecode.generation.telling import description_for
 
 KEYWORD = "x-cfgdecode-grammar"
 SQL, CODE = Grammar.builtin("sqlite"), Grammar.from_regex("[A-Z]{2}")

@@ -13,7 +13,7 @@ import tiny
 from pydantic import BaseModel, Field
 
 from cfgdecode import ArgumentError, ArgumentTypeError, Generator, Grammar, Reasoning, ToolCall, ToolReply, Tools
-from cfgdecode.generation.descriptions import MOST_LINES, describe_answer
+from cfgdecode.chat.descriptions import MOST_LINES, describe_answer
 
 
 class Colour(Enum):
@@ -57,7 +57,7 @@ def generate(model):
 
 
 def prompt_of(generate, output_type, prompt="Hi", **options):
-    return generate.tokenizer.decode(generate.stream(prompt, output_type, **options)._run.requests[0].prompt_ids)
+    return generate.tokenizer.decode(generate.stream(prompt, output_type, **options)._call.requests[0].task.inputs.ids)
 
 
 def told(generate, output_type):

@@ -9,7 +9,8 @@ import tiny
 from tiny import Passes, torch, transformers
 
 from cfgdecode import Generator, Grammar, OutputCutOff
-from cfgdecode.generation.drafts import memory
+from cfgdecode.decoding.drafts import history, memory
+from cfgdecode.hosts.transformers import LogitsProcessor
 
 TOKENIZER = tiny.byte_level()
 WIDTH = len(TOKENIZER)
@@ -41,6 +42,11 @@ ARCHITECTURES = {
     "bloom": {"hidden_size": 16, "n_layer": 1, "n_head": 2},
     "mistral": {**SIZES, "sliding_window": 4},
     "gemma3_text": {**SIZES, "sliding_window": 400, "layer_types": ["sliding_attention", "full_attention"]},
+    "gemma4_text": {
+        **SIZES,
+        **{"num_hidden_layers": 4, "num_kv_shared_layers": 2, "global_head_dim": 8, "hidden_size_per_layer_input": 0},
+        **{"sliding_window": 4, "layer_types": ["sliding_attention", "full_attention"] * 2},
+    },
     "doge": SIZES,
     "olmo3": {
         **SIZES,
@@ -65,7 +71,7 @@ ARCHITECTURES = {
 }
 
 
-def model_of(kind):
+def model_of(kind, attention=None):
     if kind == "t5":
         return tiny.t5(WIDTH)
     if kind not in transformers.CONFIG_MAPPING:
@@ -73,7 +79,7 @@ def model_of(kind):
     ids = {"pad_token_id": tiny.PAD, "eos_token_id": tiny.EOS, "bos_token_id": tiny.BOS}
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(kind, vocab_size=WIDTH, **ARCHITECTURES[kind], **ids)
-    return tiny.with_preferences(transformers.AutoModelForCausalLM.from_config(config))
+    return tiny.with_preferences(transformers.AutoModelForCausalLM.from_config(config, attn_implementation=attention))
 
 
 class Recorder(transformers.LogitsProcessor):
@@ -86,27 +92,38 @@ class Recorder(transformers.LogitsProcessor):
         return scores
 
 
-def recorded(generate, prompts, grammar, **keywords):
+def recorded(generate, prompt, grammar, **keywords):
     recorder = Recorder()
     with Passes(generate.model) as passes:
-        texts = generate.batch(prompts, grammar, logits_processor=[recorder], **keywords)
-    return texts, recorder, passes.count
+        text = generate(prompt, grammar, logits_processor=[recorder], **keywords)
+    return text, recorder, passes.count
 
 
 @pytest.mark.parametrize("kind", [*ARCHITECTURES, "t5"])
-@pytest.mark.parametrize("prompts", [PROMPTS[:1], PROMPTS, PROMPTS[:1] * 2], ids=["one", "padded", "alike"])
-def test_the_logits_are_those_of_a_run_without_drafts(kind, prompts):
+def test_the_logits_are_those_of_transformers_own_loop(kind):
     generate, grammar = Generator(model_of(kind), TOKENIZER), Grammar.from_json_schema(RECORD, whitespace="compact")
-    for keywords in {}, {"do_sample": True, "seed": 1}, {"do_sample": True, "seed": 2, "canonical": False}:
-        plain, wanted, most = recorded(generate, prompts, grammar, draft=False, **keywords)
-        texts, seen, passes = recorded(generate, prompts, grammar, **keywords)
-        assert texts == plain == generate.batch(prompts, grammar, **keywords)
-        assert seen.ids == wanted.ids
-        for ids, ours, theirs in zip(seen.ids, seen.scores, wanted.scores, strict=True):
-            going = [tiny.EOS not in row[1:] for row in ids]
-            torch.testing.assert_close(ours[going], theirs[going], atol=2e-3, rtol=2e-3)
-        if len(prompts) == 1 and not keywords and (kind == "llama" or hasattr(transformers.Cache, "is_croppable")):
-            assert passes == most if kind in FED_ONE_BY_ONE else passes < 0.6 * most
+    for prompt, canonical in zip(PROMPTS, [True, True, False], strict=True):  # The later ones find a cache.
+        processor, wanted = LogitsProcessor(grammar, TOKENIZER, canonical=canonical), Recorder()
+        ids = torch.tensor([TOKENIZER.encode(prompt)])
+        generate.model.generate(ids, logits_processor=[wanted, processor], max_new_tokens=200)
+        text, seen, passes = recorded(generate, prompt, grammar, canonical=canonical)
+        if kind == "olmo3":  # Past the length, we compute the earlier tokens again, as transformers does only for Phi.
+            wanted.scores = [generate.model(torch.tensor(each)).logits[:, -1].detach() for each in seen.ids]
+        else:
+            assert seen.ids == wanted.ids
+        torch.testing.assert_close(seen.scores, wanted.scores, atol=2e-3, rtol=2e-3)
+        assert text == generate(prompt, grammar, canonical=canonical)
+        is_fed = kind == "llama" or hasattr(transformers.Cache, "get_recurrent_states_to_keep")
+        if canonical and kind not in FED_ONE_BY_ONE and is_fed:
+            assert passes < 0.6 * len(seen.ids)
+
+
+@pytest.mark.parametrize("kind", [*ARCHITECTURES, "t5"])
+@pytest.mark.parametrize("attention", ["eager", None])
+def test_a_batch_writes_what_single_calls_do(kind, attention):
+    model, grammar = model_of(kind, attention), Grammar.from_json_schema(RECORD)
+    alone = [Generator(model, TOKENIZER)(each, grammar, draft=False) for each in [*PROMPTS, "a"]]
+    assert Generator(model, TOKENIZER).batch([*PROMPTS, "a"], grammar, batch_size=3) == alone
 
 
 @pytest.fixture
@@ -123,10 +140,10 @@ def test_a_seed_gives_one_text_whatever_was_drafted_before(generate):
     assert [generate("a", grammar, seed=seed, draft=False, **keywords) for seed in range(4)] == texts
 
 
-def test_a_text_that_is_all_forced_takes_one_pass(generate):
+def test_a_text_that_is_all_forced_takes_no_pass(generate):
     with Passes(generate.model) as passes:
         assert generate("a", Grammar.literal(SHARED)) == SHARED
-    assert passes.count == 1
+    assert passes.count == 0
 
 
 @pytest.mark.parametrize("indent", [None, 2, "\t"])
@@ -137,6 +154,27 @@ def test_the_layout_and_the_next_key_are_guessed(generate, indent):
     with Passes(generate.model) as passes:
         assert generate("a", grammar, **tiny.wanting(TOKENIZER, text)) == text
     assert passes.count < 0.25 * len(TOKENIZER.encode(text))
+
+
+def passes_for(generate, prompt, grammar, value):
+    result = generate.run(prompt, grammar, describe=False, **tiny.wanting(TOKENIZER, json.dumps(value)))
+    assert json.loads(result.text) == value
+    return result.passes
+
+
+def test_what_stood_at_a_key_is_learned_from_outputs_and_from_examples(generate):
+    optional = {"type": "object", "properties": {name: {"enum": ["x", "y", "z"]} for name in "pqrstu"}}
+    grammar, value = Grammar.from_json_schema(optional), {"u": "z", "q": "y", "s": "z"}
+    first, *_, last = [passes_for(generate, "a", grammar, value) for _ in range(4)]
+    generate.clear_cache()
+    assert first > 4 and last == 1 and passes_for(generate, f"{json.dumps(value)} " * 3, grammar, value) <= 2
+
+
+def test_a_string_that_quotes_the_prompt_is_guessed(generate):
+    grammar, value = Grammar.from_json_schema({"type": "array", "items": {"type": "string"}}), ["Quillon Vexworth"]
+    assert 2 * passes_for(generate, "Ask Quillon Vexworth.", grammar, value) < passes_for(
+        Generator(generate.model, TOKENIZER), "Ask somebody.", grammar, value
+    )
 
 
 def test_stopping_criteria_see_each_token(generate):
@@ -150,23 +188,14 @@ def test_stopping_criteria_see_each_token(generate):
         assert stopped.value.text == TOKENIZER.decode(TOKENIZER.encode("the cat sat")[:3])
 
 
-def test_a_cache_that_cannot_be_rewound_is_fed_forced_tokens_only(monkeypatch):
-    generate, grammar = Generator(model_of("mistral"), TOKENIZER), Grammar.from_json_schema(RECORD)
-    plain, _, most = recorded(generate, ["a"], grammar, draft=False)
-    monkeypatch.setattr(transformers.Cache, "is_croppable", False, raising=False)
-    monkeypatch.delattr(transformers.Cache, "crop")
-    texts, _, passes = recorded(generate, ["a"], grammar)
-    assert texts == plain
-    assert passes < most or not hasattr(transformers.Cache, "activate_past_recording")
-
-
 @pytest.mark.parametrize(
     "keywords",
     [
         {"num_beams": 2},
         {"cache_implementation": "static"},
         {"use_cache": False},
-        {"prefill_chunk_size": 2, "cache_implementation": "dynamic"},  # transformers 5.0 needs the cache named.
+        {"do_sample": True, "typical_p": 0.5, "seed": 1},
+        {"prefill_chunk_size": 2},
     ],
 )
 def test_other_ways_of_decoding_go_on_as_they_are(generate, keywords):
@@ -174,24 +203,14 @@ def test_other_ways_of_decoding_go_on_as_they_are(generate, keywords):
     assert generate("a b c", grammar, **keywords) == generate("a b c", grammar, draft=False, **keywords)
 
 
-@pytest.mark.parametrize("grammar", [None, Grammar.from_regex("[ab]{3}")])
-def test_what_prompts_begin_with_is_computed_once(generate, grammar):
-    fed = []
-    hook = generate.model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: fed.append(ids[0].numel()))
-    plain = generate.batch(PROMPTS, grammar, max_new_tokens=5, draft=False)
-    most, fed[:] = sum(fed), []
-    assert generate.batch(PROMPTS, grammar, max_new_tokens=5) == plain
-    hook.remove()
-    assert sum(fed) < 0.6 * most
-
-
 def test_what_is_remembered_is_bounded_and_goes_with_the_grammar(generate, monkeypatch):
     monkeypatch.setattr(memory, "MAX_TEXT_BYTES", 100)
+    monkeypatch.setattr(history, "MAX_PLACES", 20)
     grammar = Grammar.from_json_schema(RECORD)
     for seed in range(4):
         generate("a", grammar, do_sample=True, seed=seed)
-    remembered = weakref.ref(memory.memory_of(grammar))
-    assert len(remembered().outputs) == 100
+    remembered = weakref.ref(generate._memories[grammar])
+    assert len(remembered().outputs) == 100 and 0 < len(remembered().history._next) <= 20
     del grammar
     gc.collect()
     assert remembered() is None

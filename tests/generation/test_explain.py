@@ -21,7 +21,7 @@ WORDS = Grammar.from_regex(r"[a-cé ]{4,12}\.")
 @pytest.mark.parametrize("output_type", [WORDS, list[int], None])
 @pytest.mark.parametrize("seed", range(3))
 def test_it_writes_what_a_call_writes(generate, output_type, seed):
-    options = {"max_new_tokens": 14, "do_sample": True, "temperature": 1.5, "seed": seed}
+    options = {"max_new_tokens": 14, "do_sample": True, "temperature": 1.5, "on_limit": "warn", "seed": seed}
     assert generate.explain("a", output_type, **options).value == generate("a", output_type, **options)
 
 

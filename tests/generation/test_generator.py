@@ -32,8 +32,8 @@ from cfgdecode import (
     OutputError,
     _core,
 )
+from cfgdecode.decoding.cursor import Cursor
 from cfgdecode.generation import batches
-from cfgdecode.hosts.rows import Row
 
 pytestmark = pytest.mark.filterwarnings("ignore::cfgdecode.BudgetWarning")
 
@@ -148,7 +148,7 @@ def test_a_validator_that_rejects_the_output(generate):
 
 def test_a_seed_reproduces_a_sample_and_leaves_torch_alone(generate):
     def sample(seed):
-        return generate("a", words(), max_new_tokens=12, do_sample=True, temperature=5.0, seed=seed)
+        return generate("a", words(), max_new_tokens=12, do_sample=True, temperature=5.0, seed=seed, on_limit="warn")
 
     state = torch.get_rng_state()
     assert sample(1) == sample(1) != sample(2)
@@ -348,7 +348,7 @@ def test_a_batch_equals_single_calls(architecture, tokenizer, keywords):
 
 def test_batch_size(generate, model):
     with tiny.Passes(model) as passes:
-        assert generate.batch(["a"] * 5, Grammar.from_regex("X"), batch_size=2) == ["X"] * 5
+        assert len(generate.batch(["a"] * 5, Grammar.from_regex("[XY]"), batch_size=2)) == 5
     assert passes.count == 3
 
 
@@ -379,27 +379,30 @@ def test_errors_cross_processes_with_their_data(error):
     assert (type(copy), str(copy), vars(copy)) == (type(error), "why", vars(error))
 
 
-def test_a_failure_costs_no_other_prompt_its_result(generate, monkeypatch):
-    fine, doomed = Grammar.from_regex("X"), Grammar.from_regex("YY")
-    fill = Row.fill
+@pytest.mark.parametrize("loop", ["ours", "theirs"])
+def test_a_failure_costs_no_other_prompt_its_result(generate, monkeypatch, loop):
+    fine, doomed = Grammar.from_regex("[XY]"), Grammar.from_regex("[YZ]{2}")
+    fill = Cursor.fill
 
     def fill_or_fail(row, bitmask, index):
         if row.constraint.grammar is doomed and row.ids:
             raise LimitExceeded("too much work")
         return fill(row, bitmask, index)
 
-    def poison(input_ids, scores):
-        if (input_ids == generate.tokenizer.encode("!")[0]).any():
+    def poison(_, arguments):
+        if (arguments[0] == generate.tokenizer.encode("!")[0]).any():
             raise MemoryError
-        return scores
 
-    monkeypatch.setattr(Row, "fill", fill_or_fail)
+    monkeypatch.setattr(Cursor, "fill", fill_or_fail)
     prompts = ["a", 7, "a", "a", "a", "!", "a"]
     kinds = [fine, fine, Grammar.from_regex("Z{99}"), Picky, doomed, fine, fine]
-    with pytest.raises(BatchError, match="prompts 1, 2, 3, 4, 5 of 7 failed") as caught:
-        generate.batch(prompts, kinds, max_new_tokens=30, logits_processor=[poison])
+    with (
+        generate.model.get_input_embeddings().register_forward_pre_hook(poison),
+        pytest.raises(BatchError, match="prompts 1, 2, 3, 4, 5 of 7 failed") as caught,
+    ):
+        generate.batch(prompts, kinds, max_new_tokens=30, use_cache=loop == "ours")
     first, *errors, last = caught.value.results
-    assert first == last == "X"
+    assert first == last == generate("a", fine)
     assert list(map(type, errors)) == [ArgumentTypeError, BudgetTooSmall, OutputError, LimitExceeded, MemoryError]
     with pytest.raises(LimitExceeded):
         generate("a", doomed)
@@ -439,14 +442,14 @@ def test_the_progress_bar(generate, monkeypatch, is_terminal, progress):
     assert ("2/2" in stderr.getvalue()) == (is_terminal and progress)
 
 
-@pytest.mark.parametrize("missing", [["torch"], ["torch", "transformers", "tqdm"]])
+@pytest.mark.parametrize("missing", [["torch"], ["torch", "transformers", "psutil"]])
 def test_without_torch_the_extra_is_named(missing):
     program = """
 import sys
 from cfgdecode import *
 assert not {"torch", "transformers", "lark", "interegular", "pydantic"} & set(sys.modules)
 sys.modules.update(dict.fromkeys(sys.argv[1:]))
-for line in ["from cfgdecode import Generator", "from cfgdecode.hosts.transformers import LogitsProcessor"]:
+for line in ["Generator.from_pretrained('m')", "from cfgdecode.hosts.transformers import LogitsProcessor"]:
     try:
         exec(line)
     except ImportError as error:

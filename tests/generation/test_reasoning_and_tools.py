@@ -150,7 +150,7 @@ def test_tool_calls_are_parsed(generate):
 
 def test_the_template_is_told_of_the_tools(generate):
     def prompt_of(output_type, **options):
-        return generate.tokenizer.decode(generate.stream("a", output_type, **options)._run.requests[0].prompt_ids)
+        return generate.tokenizer.decode(generate.stream("a", output_type, **options)._call.requests[0].task.inputs.ids)
 
     assert "remind" in prompt_of(Tools([remind])) and "remind" in prompt_of(Reasoning(Tools([remind])))
     assert "remind" not in prompt_of(Tools([remind]), chat_template={"tools": None})

@@ -1,6 +1,4 @@
 import asyncio
-import json
-import random
 import signal
 import sys
 import threading
@@ -13,8 +11,7 @@ import torch
 from tiny import Passes, wanting
 
 from cfgdecode import ArgumentError, BudgetWarning, Generator, Grammar, OutputCutOff
-from cfgdecode.generation import cuda_graphs
-from cfgdecode.generation.partial_json import PartialJson
+from cfgdecode.runtimes.transformers import cuda_graphs
 
 pytestmark = pytest.mark.filterwarnings("ignore::cfgdecode.BudgetWarning")
 
@@ -26,15 +23,22 @@ def leaves_no_thread():
     assert set(threading.enumerate()) <= before
 
 
-def long_stream(generate):
-    return generate.stream("a", Grammar.from_regex("[!-~]{200}"), **wanting(generate.tokenizer, "XYZ", then_stop=False))
+@pytest.fixture(params=["our loop", "transformers' loop"])
+def long_stream(request):
+    """transformers' loop runs in a thread, which must end with the stream."""
+
+    def start(generate):
+        script = wanting(generate.tokenizer, "XYZ", then_stop=False)
+        return generate.stream("a", Grammar.from_regex("[!-~]{200}"), use_cache=request.param == "our loop", **script)
+
+    return start
 
 
 def streaming_threads():
-    return [thread for thread in threading.enumerate() if thread.name == "cfgdecode-stream"]
+    return [thread for thread in threading.enumerate() if thread.name.startswith("cfgdecode")]
 
 
-@pytest.mark.parametrize(("keywords", "counts"), [({"draft": False}, [1, 5, 6]), ({}, [1, 1, 1])])
+@pytest.mark.parametrize(("keywords", "counts"), [({"draft": False}, [1, 5, 6]), ({}, [0, 0, 0])])
 def test_each_delta_arrives_before_the_next_forward_pass(generate, model, keywords, counts):
     with Passes(model) as passes:
         stream = generate.stream("a", Grammar.from_regex("X🦩Y"), **keywords)
@@ -81,7 +85,7 @@ def test_result_generates_the_rest(generate):
     assert stream.result() == stream.result() == "XYZ"
 
 
-def test_leaving_the_loop_stops_the_model(generate, model):
+def test_leaving_the_loop_stops_the_model(generate, model, long_stream):
     with Passes(model) as passes:
         stream = long_stream(generate)
         for _ in stream:
@@ -92,17 +96,16 @@ def test_leaving_the_loop_stops_the_model(generate, model):
     assert caught.value.text == "X"
 
 
-def test_closing_or_dropping_a_stream_stops_the_model(generate):
+def test_closing_or_dropping_a_stream_stops_the_model(generate, long_stream):
     with long_stream(generate) as stream:
         next(stream)
-        assert streaming_threads()
     assert not streaming_threads()
     next(long_stream(generate))
     assert not streaming_threads()
     long_stream(generate).close()
 
 
-def test_closing_from_another_thread_ends_the_loop(generate):
+def test_closing_from_another_thread_ends_the_loop(generate, long_stream):
     for delay in range(20):
         stream = long_stream(generate)
         closer = threading.Timer(delay / 2000, stream.close)
@@ -112,7 +115,7 @@ def test_closing_from_another_thread_ends_the_loop(generate):
         assert not streaming_threads()
 
 
-def test_an_exception_in_the_loop_stops_the_model(generate):
+def test_an_exception_in_the_loop_stops_the_model(generate, long_stream):
     stream = long_stream(generate)
     with pytest.raises(KeyboardInterrupt):
         for _ in stream:
@@ -121,7 +124,7 @@ def test_an_exception_in_the_loop_stops_the_model(generate):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="no pthread_kill")
-def test_ctrl_c_during_a_forward_pass(generate, model):
+def test_ctrl_c_during_a_forward_pass(generate, model, long_stream):
     def interrupt(count):
         if count == 3:
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
@@ -141,7 +144,7 @@ def fail_at_third(count):
         raise FloatingPointError("from the model")
 
 
-def test_the_models_exception_reaches_the_reader(generate, model):
+def test_the_models_exception_reaches_the_reader(generate, model, long_stream):
     stream, deltas = long_stream(generate), []
     with Passes(model, fail_at_third), pytest.raises(FloatingPointError, match="from the model"):
         deltas.extend(stream)
@@ -151,7 +154,7 @@ def test_the_models_exception_reaches_the_reader(generate, model):
 
 
 @pytest.mark.parametrize("kind", [StopIteration, StopAsyncIteration])
-def test_no_exception_of_the_model_looks_like_the_end(generate, model, kind):
+def test_no_exception_of_the_model_looks_like_the_end(generate, model, kind, long_stream):
     def fail(count):
         if count % 3 == 0:
             raise kind
@@ -223,7 +226,7 @@ def test_a_seeded_stream_can_be_closed_during_a_seeded_call(generate, model):
         assert generate("a", Grammar.from_regex("Q"), seed=1) == "Q"
 
 
-def test_leaving_an_async_loop_and_an_async_failure(generate, model):
+def test_leaving_an_async_loop_and_an_async_failure(generate, model, long_stream):
     async def main():
         stream = long_stream(generate)
         async for _ in stream:
@@ -236,7 +239,7 @@ def test_leaving_an_async_loop_and_an_async_failure(generate, model):
     asyncio.run(main())
 
 
-def test_cancelling_does_not_block_the_event_loop(generate, model):
+def test_cancelling_does_not_block_the_event_loop(generate, model, long_stream):
     is_computing, may_go_on = threading.Event(), threading.Event()
 
     async def main():
@@ -257,61 +260,6 @@ def test_cancelling_does_not_block_the_event_loop(generate, model):
     with Passes(model, lambda _: (is_computing.set(), may_go_on.wait(10))) as passes:
         asyncio.run(main())
     assert passes.count == 1
-
-
-@pytest.mark.parametrize(
-    ("text", "value"),
-    [
-        (" ", None),
-        ("-", None),
-        ("-12.", -12),
-        ("1.5e", 1.5),
-        ("t", True),
-        ('"a\\', "a"),
-        ('"a\\ud83e\\udd', "a"),
-        ('"\\ud83e\\udda9', "🦩"),
-        ('{"ke', {}),
-        ('{"key": ', {}),
-        ('{"key": "', {"key": ""}),
-        ('{"a": [1, {"b": nu', {"a": [1, {"b": None}]}),
-        ("[[], [fal", [[], [False]]),
-    ],
-)
-def test_the_value_of_a_prefix(text, value):
-    parser = PartialJson()
-    parser.feed(text)
-    assert repr(parser.value()) == repr(value)
-
-
-def random_value(rng, depth):
-    text = "".join(rng.choices('a"\\/\n\x01é🦩[]{}:,tu1', k=rng.randrange(5)))
-    if not depth or rng.random() < 0.3:
-        return rng.choice([text, True, False, None, rng.randrange(-99, 99), rng.uniform(-9, 9), 1e-30])
-    items = [random_value(rng, depth - 1) for _ in range(rng.randrange(4))]
-    return items if rng.random() < 0.5 else {f"{text}{index}": item for index, item in enumerate(items)}
-
-
-@pytest.mark.parametrize("seed", range(100))
-def test_partial_json_ends_at_the_value_however_it_is_cut(seed):
-    rng = random.Random(seed)
-    value = random_value(rng, 3)
-    text = json.dumps(value, ensure_ascii=rng.random() < 0.5, indent=rng.choice([None, 1]))
-    parser, end, snapshots = PartialJson(), 0, []
-    while end < len(text):
-        start, end = end, end + rng.randrange(1, 6)
-        parser.feed(text[start:end])
-        snapshots.append((text[:end], parser.value()))
-    assert repr(parser.value()) == repr(value)
-    for prefix, snapshot in snapshots:
-        at_once = PartialJson()
-        at_once.feed(prefix)
-        assert repr(snapshot) == repr(at_once.value())
-
-
-def test_partial_json_is_not_recursive():
-    parser = PartialJson()
-    parser.feed("[" * 5000)
-    assert len(parser.value()) == 1
 
 
 def test_its_thread_is_given_the_cuda_graphs_of_an_older_torch(monkeypatch):

@@ -87,7 +87,7 @@ def test_stretched_positions_make_a_longer_context(tokenizer):
 def test_prompts_with_unequal_room_share_a_batch(tokenizer):
     generate = with_context(tokenizer, 12)
     with tiny.Passes(generate.model) as passes:
-        assert generate.batch(["Q", "QQ", "QQQ"], Grammar.literal("X")) == ["X"] * 3
+        assert generate.batch(["Q", "QQ", "QQQ"], Grammar.from_regex("[XY]"), **only_x(tokenizer)) == ["X"] * 3
     assert passes.count == 1
     assert generate.batch(["Q", "QQ", "QQQ"], **only_x(tokenizer)) == ["X" * 11, "X" * 10, "X" * 9]
 
@@ -151,3 +151,14 @@ def test_a_loop_is_found_wherever_the_text_is_cut(seed):
 @pytest.mark.parametrize("text", ["", "[0, 0, 0, 0", "ab" * 99 + ".", json.dumps(list(range(999)))])
 def test_other_texts_are_no_loops(text):
     assert final_repetition(text) is None
+
+
+def test_a_model_that_counts_for_ever_is_shown_what_it_writes(generate, tokenizer):
+    with pytest.raises(OutputCutOff, match=r"ends with '.{1,3}' \d+ times in a row, where N is a number"):
+        generate("a", list[int], max_new_tokens=99, **tiny.wanting(tokenizer, str(list(range(99)))))
+
+
+def test_an_output_that_can_only_end_is_whole_at_the_limit(generate, tokenizer):
+    assert generate("a", Grammar.from_regex("X{1,5}"), max_new_tokens=5, **tiny.wanting(tokenizer, "XXXXX")) == "XXXXX"
+    with pytest.raises(OutputCutOff):
+        generate("a", Grammar.from_regex("X{1,6}"), max_new_tokens=5, **tiny.wanting(tokenizer, "XXXXX"))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from tiny import torch
 
-from cfgdecode.hosts.rows import RESCUE_SCORE
+from cfgdecode.decoding.cursor import RESCUE_SCORE
 from cfgdecode.hosts.torch_masks import ban_in_place, mask_on_device, mask_scores
 
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]

@@ -7,18 +7,18 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cfgdecode.arguments import one_or_many, whole_number
-from cfgdecode.errors import ArgumentError, ArgumentTypeError, BudgetWarning, warn
+from cfgdecode.decoding.cursor import Constraint, Cursor
+from cfgdecode.errors import MAY_BE_MADE_UP, ArgumentError, ArgumentTypeError, BudgetWarning, warn
+from cfgdecode.extras import needs_extra
 from cfgdecode.grammar import Grammar
-from cfgdecode.hosts.extras import needs_transformers
-from cfgdecode.hosts.rows import ID_BYTES, Constraint
 from cfgdecode.hosts.transformers.call_stack import Generate, running_generate, running_pipeline
 from cfgdecode.vocabulary import Vocabulary, tokens_of
 
-with needs_transformers("LogitsProcessor"):
+with needs_extra("transformers", "LogitsProcessor"):
     import torch
     import transformers
 
-    from cfgdecode.hosts.transformers.batch_masker import BatchMasker, other_tokenizer, row_bytes
+    from cfgdecode.hosts.transformers.batch_masker import BatchMasker, other_tokenizer
 
 __all__ = ["LogitsProcessor"]
 
@@ -73,7 +73,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         _check(input_ids, scores)
-        rows, generate = row_bytes(input_ids), running_generate()
+        rows, generate = input_ids.tolist(), running_generate()
         if generate is None:
             return self._call_of_own_loop(rows, scores.shape[1]).mask(rows, scores)
         call = self._calls.get(id(generate.mark))
@@ -84,16 +84,13 @@ class LogitsProcessor(transformers.LogitsProcessor):
         call.warn_of_invalid_output(generate, input_ids.shape[1], masked)
         return masked
 
-    def _call_of_own_loop(self, rows: list[bytes], width: int) -> _Call:
-        call, length = self._own_loop, len(rows[0]) // ID_BYTES
+    def _call_of_own_loop(self, rows: list[list[int]], width: int) -> _Call:
+        call, length = self._own_loop, len(rows[0])
         if call is not None and call.width != width:
             raise other_tokenizer(call.width, width)
         start = length if self._prompt_length is None else self._prompt_length
         if call is None or not (call.is_continued_by(rows) if self._prompt_length is None else length > start):
-            constraint = self._constraint
-            constraint = constraint.changed(
-                constraint.stop_ids, constraint.max_tokens, continues_prompt=self._continues_prompt()
-            )
+            constraint = self._constraint.changed(continues_prompt=self._continues_prompt())
             call = self._own_loop = _Call(constraint, start, width)
         call.previous = rows
         return call
@@ -111,8 +108,8 @@ class LogitsProcessor(transformers.LogitsProcessor):
                 "lower prompt_length, or raise generate's max_new_tokens"
             )
         constraint = constraint.changed(
-            tuple(dict.fromkeys([*constraint.stop_ids, *special_ends])),
-            None if constraint.max_tokens is None else min(constraint.max_tokens, config.max_length - start),
+            stop_ids=tuple(dict.fromkeys([*constraint.stop_ids, *special_ends])),
+            max_tokens=constraint.max_tokens and min(constraint.max_tokens, config.max_length - start),
             continues_prompt=self._continues_prompt(),
         )
         for each in _known_ids(config.eos_token_id, tokens):
@@ -133,29 +130,29 @@ class _Call:
 
     def __init__(self, constraint: Constraint, start: int, width: int, *, bans_are_finite: bool = False) -> None:
         self.constraint, self.masker = constraint, BatchMasker([constraint], bans_are_finite=bans_are_finite)
-        self.prompt_bytes, self.width = start * ID_BYTES, width
-        self.previous: list[bytes] = []
+        self.start, self.width = start, width
+        self.previous: list[list[int]] = []
         self._has_warned_of_budget = self._has_warned_of_output = False
 
-    def mask(self, rows: list[bytes], scores: torch.Tensor) -> torch.Tensor:
-        if len(rows[0]) < self.prompt_bytes:
+    def mask(self, rows: list[list[int]], scores: torch.Tensor) -> torch.Tensor:
+        if len(rows[0]) < self.start:
             return scores
-        masked = self.masker.mask([row[self.prompt_bytes :] for row in rows], scores)
+        masked = self.masker.mask([row[self.start :] for row in rows], scores)
         if self.masker.failures:
             raise self.masker.failures.pop(0)
         if self.masker.overridden[0] and not self._has_warned_of_budget:
             self._has_warned_of_budget = True
             limit = self.constraint.max_tokens
-            message = (
-                f"the output is being shortened to fit in {limit} tokens, so it may lack values or have made-up ones"
-            )
+            message = f"the output is being shortened to fit in {limit} tokens, {MAY_BE_MADE_UP}"
             warn(message, BudgetWarning, each_time=True)
         return masked
 
     def warn_of_invalid_output(self, generate: Generate, length: int, masked: torch.Tensor) -> None:
         if self._has_warned_of_output:
             return
-        if generate.keeps_every_token and self.masker.has_spoilt_row(_padding(generate.config)):
+        if generate.keeps_every_token and any(
+            _is_spoilt(each, _padding(generate.config)) for each in self.masker.cursors
+        ):
             self._has_warned_of_output = True
             _warn_of_invalid_output(
                 "a row has a token that the grammar ruled out; a stopping criterion ended it early, "
@@ -172,20 +169,28 @@ class _Call:
         is_open[[each for each in self.constraint.stop_ids if each < self.width]] = False
         return bool(is_open.any())
 
-    def is_continued_by(self, rows: list[bytes]) -> bool:
+    def is_continued_by(self, rows: list[list[int]]) -> bool:
         """Within one generation, each row is one token past a row of the step before, or a part of one."""
         previous = self.previous
-        if len(rows) != len(previous) or len(rows[0]) <= self.prompt_bytes:
+        if len(rows) != len(previous) or len(rows[0]) <= self.start:
             return False
-        if len(rows[0]) == len(previous[0]) + ID_BYTES:
-            return {row[:-ID_BYTES] for row in rows} <= set(previous)
+        if len(rows[0]) == len(previous[0]) + 1:
+            return all(row[:-1] in previous for row in rows)
         if rows == previous:
             return True
         # Only drafting goes back. It has a single row, and returns to a text that the grammar allowed.
-        if len(rows) > 1 or not previous[0].startswith(rows[0][:-ID_BYTES]):
+        if len(rows) > 1 or previous[0][: len(rows[0]) - 1] != rows[0][:-1]:
             return False
-        row = self.masker.row_at(0, rows[0][self.prompt_bytes :])
-        return row is not None and not row.is_off_grammar
+        cursor = next(filter(None, self.masker.cursors), None) or Cursor(self.constraint)
+        cursor.move_to(rows[0][self.start :])
+        return not cursor.is_off_grammar
+
+
+def _is_spoilt(cursor: Cursor | None, padding: int | None) -> bool:
+    """Whether a row has left the grammar for good. Padding after a whole sentence does no harm."""
+    if cursor is None or not cursor.is_off_grammar:
+        return False
+    return not cursor.matcher.can_end or cursor.ids[cursor.matched] != padding
 
 
 def _keeps_first_space(pipeline: Any) -> bool:

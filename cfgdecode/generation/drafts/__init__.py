@@ -1,1 +1,0 @@
-"""Guesses at a model's next tokens. A wrong one costs a little time, and never changes the text."""
