@@ -26,6 +26,7 @@ def link_checkout(python):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to pytest, as in -k=budget.")
     parser.add_argument("hosts", nargs="*", help=f"some of {', '.join(RECIPES)}; all by default")
+    parser.add_argument("--runtimes", action="store_true", help="test Generator there, in place of the host's own loop")
     arguments, for_pytest = parser.parse_known_args()
     if unknown := set(arguments.hosts) - RECIPES.keys():
         parser.error(f"there is no host {min(unknown)}")
@@ -33,8 +34,9 @@ def main():
     for host in arguments.hosts or RECIPES:
         python = prepare(host)
         link_checkout(python)
-        files = sorted(HERE.glob(f"test_in_{host}*.py"))
-        command = [python, "-m", "pytest", "-q", f"--confcutdir={HERE}", *files, *for_pytest]
+        folder = ROOT / "tests/runtimes" if arguments.runtimes else HERE
+        files = [folder] if arguments.runtimes else sorted(HERE.glob(f"test_in_{host}*.py"))
+        command = [python, "-m", "pytest", "-q", f"--confcutdir={folder}", *files, *for_pytest]
         if subprocess.run(command, cwd=ROOT, env={"OMP_NUM_THREADS": "1", **os.environ}).returncode:
             failed.append(host)
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
