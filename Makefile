@@ -28,7 +28,7 @@ SANITIZED := ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIO
 	PYTHONMALLOC=malloc PYTHONSAFEPATH=1
 CORE_TESTS := tests/core tests/formats $(addprefix tests/frontends/,composition test_lalr.py test_regex.py)
 
-.PHONY: sanitize sanitize-core fuzz test-hosts test-install test-oldest test-pythons lint-workflows
+.PHONY: sanitize sanitize-core fuzz test-gpu test-hosts test-runtimes test-install test-oldest test-pythons lint-workflows
 .PHONY: demo test try-benchmarks try-scripts lint build bench figures bench-compare clean
 
 demo: build
@@ -45,6 +45,7 @@ try-benchmarks: $(VENV)/.dev
 
 try-scripts: $(VENV)/.dev
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/generation.py --quick
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/gpu.py --quick
 	$(BIN)/python benchmarks/soak.py --quick
 	$(BIN)/python fuzz/replay.py
 
@@ -81,6 +82,18 @@ endif
 # ARGS may name some of llama_cpp, mlx, outlines, sglang and vllm. vLLM needs about 8 GiB of memory.
 test-hosts: build
 	$(BIN)/python tests/hosts/real/run.py $(ARGS)
+
+# `make test` runs the same tests on transformers.
+test-runtimes: build
+	$(BIN)/python tests/hosts/real/run.py --runtimes llama_cpp mlx $(ARGS)
+
+# It installs nothing. PYTHON must have torch with CUDA, transformers, Cython, pytest and the package's dependencies.
+test-gpu: BESIDE := PYTHONSAFEPATH=1 PYTHONPATH=$(abspath build/gpu/lib):$$PYTHONPATH HF_HUB_OFFLINE=1
+test-gpu:
+	$(PYTHON) -c 'import torch; raise SystemExit(None if torch.cuda.is_available() else "torch finds no CUDA device")'
+	$(PYTHON) setup.py --quiet build --build-base build/gpu --build-lib build/gpu/lib
+	$(BESIDE) $(PYTHON) -m pytest -q --confcutdir=tests/runtimes tests/runtimes/test_cuda.py $(ARGS)
+	$(BESIDE) $(PYTHON) benchmarks/gpu.py
 
 test-install:
 	$(PYTHON) scripts/check_install.py
