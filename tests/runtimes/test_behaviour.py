@@ -46,9 +46,9 @@ def prompt_text(generate, *arguments, **keywords):
 
 
 def taking_long(generate, prompt, **keywords):
-    """A grammar of one letter, or else of 41 that begin with the letter that the model prefers."""
+    """A grammar of one letter, or else of 41 that begin with the letter that the model prefers, a token each."""
     liked = generate(prompt, Grammar.from_regex("[pq]"), **keywords)
-    return Grammar.from_regex(f"{liked}[r-y]{{40}}|{'pq'.replace(liked, '')}")
+    return Grammar.from_regex(f"{liked}[u-z]{{40}}|{'pq'.replace(liked, '')}")
 
 
 def test_a_call_a_stream_and_a_batch_write_what_the_model_prefers(each_kind, check_greedy):
@@ -280,6 +280,7 @@ def test_only_transformers_needs_torch(generate, runtime):
 def test_the_last_brackets_of_json_take_no_pass(generate):
     schema = {"type": "array", "items": {"type": "array", "items": {"type": "boolean"}, "maxItems": 1}, "maxItems": 1}
     grammar, prefix = Grammar.from_json_schema(schema), "[\n [\n  t"
-    results = [generate.run("a", grammar, prefix=prefix, draft=draft) for draft in (True, False)]
+    # The first run takes any passes that the prompt needs of its own.
+    results = [generate.run("a", grammar, prefix=prefix, draft=draft) for draft in (False, True)]
     assert {each.text for each in [*results, generate.explain("a", grammar, prefix=prefix)]} == {prefix + "rue\n ]\n]"}
-    assert results[0].passes == 1
+    assert results[1].passes == 1

@@ -13,6 +13,8 @@ from cfgdecode import ArgumentError, Generator, Grammar
 llama_cpp = pytest.importorskip("llama_cpp")
 gguf = pytest.importorskip("gguf")
 
+from cfgdecode.runtimes.llama_cpp.context import Context, Token  # noqa: E402
+
 DIGITS, PROMPT = Grammar.from_regex("[0-9]{12}"), "the cat " * 20
 QUIET = {"n_ctx": models.CONTEXT, "verbose": False, "n_threads": 1, "n_threads_batch": 1}
 
@@ -112,3 +114,15 @@ def test_a_switch_of_adapter(path, tmp_path):
     adapted = Generator.from_pretrained(path, lora_path=str(tmp_path / "lora.gguf"), **QUIET)
     expected = pytest.approx(adapted.classify(PROMPT, list("0123")), rel=0.02)
     assert generate.classify(PROMPT, list("0123")) == expected != before
+
+
+def test_a_long_turn_after_a_sliding_window_was_cut(tmp_path):
+    """The new tokens are several of llama.cpp's own batches, and take the place of older ones in the window's cache."""
+    path = models.save("llama.cpp", "sliding", tmp_path)
+    llama = llama_cpp.Llama(str(path), n_batch=512, n_ubatch=128, swa_full=False, **QUIET)
+    context, ids = Context(llama), np.random.default_rng(0).integers(4, 200, 400).tolist()
+    context.decode([Token(ids[at], at, 0, False) for at in range(304)])
+    length = max(89, context.shortest(0))
+    assert context.cut(0, length)
+    logits = context.decode([Token(ids[at], at, 0, True) for at in range(length, 400)])
+    assert np.allclose(logits, models.plain_logits(llama, ids)[length:], atol=0.03)

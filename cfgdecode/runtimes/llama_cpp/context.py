@@ -44,7 +44,9 @@ class Context:
         self.is_on_gpu = bool(llama_cpp.llama_supports_gpu_offload() and llama.model_params.n_gpu_layers)
         can_batch = llama.context_params.kv_unified and not self.is_recurrent
         self.sequences = int(llama_cpp.llama_n_seq_max(llama.ctx)) if can_batch else 1
-        self._batch_size = int(llama_cpp.llama_n_batch(llama.ctx))
+        # llama.cpp would split a larger batch itself, and find room for all the parts before it computes the first. In
+        # the cache of a sliding window that has been cut or restored, that evicts tokens which the first still needs.
+        self._batch_size = int(llama_cpp.llama_n_ubatch(llama.ctx))
         self._batch = llama_cpp.llama_batch_init(self._batch_size, 0, 1)
         weakref.finalize(self, llama_cpp.llama_batch_free, self._batch)
 
