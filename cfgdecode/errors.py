@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 
 class CfgdecodeError(Exception):
@@ -55,12 +55,29 @@ class DeadEnd(CfgdecodeError):
     """The text is no sentence yet, and no token can continue it."""
 
 
-class OutputError(_WithData):
-    """The model ran, but there is no result. `text` is what it wrote."""
+class CheckFailed(_WithData, ValueError):
+    """A check raises it to reject a text. `at` is the offset, in characters, at which the fault ends."""
 
-    def __init__(self, message: str, text: str) -> None:
+    def __init__(self, message: str, *, at: int | None = None) -> None:
+        if at is not None and (isinstance(at, bool) or not isinstance(at, int) or at < 0):
+            raise TypeError(f"at must be an offset in the text, from 0 up; got {at!r:.40}")
+        super().__init__(message)
+        self.at = at
+
+
+class Attempt(NamedTuple):
+    """A text that the model was sent back from, as far as it had got."""
+
+    text: str
+    reason: str
+
+
+class OutputError(_WithData):
+    """The model ran, but there is no result. `text` is what it wrote last, and `attempts` has each text that failed."""
+
+    def __init__(self, message: str, text: str, attempts: Iterable[Attempt] = ()) -> None:
         super().__init__(message, text)
-        self.text = text
+        self.text, self.attempts = text, list(attempts)
 
 
 class OutputCutOff(OutputError):

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from cfgdecode import _core
 from cfgdecode._core import fill_bitmasks
 from cfgdecode.arguments import whole_number
-from cfgdecode.errors import ArgumentTypeError, VocabularyError
+from cfgdecode.errors import ArgumentTypeError, GrammarError, VocabularyError
 from cfgdecode.frontends.composition.nodes import checked_flag
 from cfgdecode.frontends.languages import byte_engine
-from cfgdecode.grammar import Grammar, bind
+from cfgdecode.grammar import Grammar, bind, checks_of
 from cfgdecode.vocabulary import Vocabulary, stop_set_of, tokens_of
 
 __all__ = ["Matcher", "fill_bitmasks"]
@@ -36,21 +36,33 @@ class Matcher(_core.Matcher):
         canonical: bool = False,
     ) -> None:
         _start(self, grammar, vocabulary, max_tokens, eos_token_ids, None, canonical)
+        refuse_checks(grammar)
 
 
-def dropping_first_space(
+def unchecked_matcher(
     grammar: Grammar,
     vocabulary: Vocabulary,
     *,
-    never_first: Iterable[int],
+    never_first: Iterable[int] | None = None,
     max_tokens: int | None = None,
     eos_token_ids: int | Iterable[int] | None = None,
     canonical: bool = False,
 ) -> Matcher:
-    """For a decoder that drops one space from the start of the text. `never_first` are tokens that it misreads."""
+    """It leaves the grammar's checks to the caller.
+
+    `never_first` is for a decoder that drops one space from the start of the text: the tokens that it misreads there.
+    """
     matcher = Matcher.__new__(Matcher)
     _start(matcher, grammar, vocabulary, max_tokens, eos_token_ids, never_first, canonical)
     return matcher
+
+
+def refuse_checks(grammar: Grammar) -> None:
+    if any(check.is_binding for check in checks_of(grammar)):
+        raise GrammarError(
+            "the grammar has a check, which judges a finished text. A Matcher or a logits processor cannot take tokens "
+            "back, so use a Generator, or leave the check out"
+        )
 
 
 def _start(

@@ -1,11 +1,14 @@
 """Finds the named parts of a finished sentence, in a pass of its own that masks never pay for."""
 
+from collections.abc import Callable
+
 from cfgdecode import ir
 from cfgdecode.captures.chart import Chart
 from cfgdecode.captures.lalr import lalr_spans
 from cfgdecode.captures.patterns import group_spans
 from cfgdecode.captures.scanner import Scanner
 from cfgdecode.captures.spans import Meter, Span
+from cfgdecode.frontends.checks import Check
 from cfgdecode.frontends.composition.nodes import Kind, Node, children_first
 from cfgdecode.frontends.naming import Name, NamedPattern, NamedRules
 
@@ -17,7 +20,7 @@ def find_captures(source: Source, own_names: tuple[str, ...], text: str) -> dict
     meter, spans = Meter(len(text)), [Span(Name(name, True), 0, len(text)) for name in own_names]
     waiting: list[tuple[Source, int, int]] = [(source, 0, len(text))]
     for part, first, last in waiting:  # A part sees only its own text.
-        for found, start, end in _spans(part, text[first:last], meter):
+        for found, start, end in _spans(part, text[first:last], meter, _rules_of_names):
             if isinstance(found, Name):
                 spans.append(Span(found, first + start, first + end))
             else:
@@ -31,11 +34,25 @@ def find_captures(source: Source, own_names: tuple[str, ...], text: str) -> dict
     return captures
 
 
-def _spans(source: Source, text: str, meter: Meter) -> list[Span]:
+def checked_parts(root: Node, text: str) -> list[tuple[Node, int, int]]:
+    """Each checked node that has matched, with its start and its end, in the order in which they end."""
+    meter, found, waiting = Meter(len(text)), [], [(root, 0, len(text))]
+    for node, first, last in waiting:
+        if node.kind is Kind.SEQUENCE and len(node.children) == 1:
+            found += [(node, first, last)] if isinstance(node.data, Check) else []
+            waiting.append((node.children[0], first, last))
+        elif node.checks:
+            spans = _spans(node, text[first:last], meter, _rules_of_checks)
+            waiting += [(part, first + start, first + end) for part, start, end in spans if isinstance(part, Node)]
+    found.reverse()  # Of parts that end together, the inner one comes first.
+    return sorted(found, key=lambda each: each[2])
+
+
+def _spans(source: Source, text: str, meter: Meter, rules_of: Callable[[Node], NamedRules | None]) -> list[Span]:
     if isinstance(source, Node):
         if source.kind is Kind.PROGRAM:
-            return _spans(source.data[0], text, meter)
-        rules = _rules_of(source)
+            return _spans(source.data[0], text, meter, rules_of)
+        rules = rules_of(source)
     elif isinstance(source, ir.LalrProgram):
         return lalr_spans(source, text, meter)
     elif isinstance(source.naming, NamedPattern):
@@ -50,17 +67,26 @@ def _spans(source: Source, text: str, meter: Meter) -> list[Span]:
     return chart.spans()
 
 
-def _rules_of(root: Node) -> NamedRules | None:
+def _rules_of_names(root: Node) -> NamedRules | None:
+    return _rules_of(root, lambda node: node.kind is Kind.PROGRAM and node.data[0].naming is not None)
+
+
+def _rules_of_checks(root: Node) -> NamedRules | None:
+    return _rules_of(
+        root, lambda node: isinstance(node.data, Check) or (node.kind is Kind.PROGRAM and bool(node.checks))
+    )
+
+
+def _rules_of(root: Node, is_read_next: Callable[[Node], bool]) -> NamedRules | None:
     """A composition as rules. What has no name inside is one terminal, which the core matches."""
     builder, symbols = ir.Builder(), dict[Node, ir.Symbol]()
     names: dict[ir.Symbol, Name] = {}
     inner: dict[ir.Symbol, Node] = {}
-    for node in children_first(root, lambda node: node.kind is Kind.PROGRAM):
-        given = node.data if node.kind is Kind.SEQUENCE else None
-        if node.kind is Kind.PROGRAM:
-            if node.data[0].naming is not None:
-                inner[symbols.setdefault(node, builder.part(node))] = node
-        elif given or any(child in symbols for child in node.children):
+    for node in children_first(root, lambda node: node.kind is Kind.PROGRAM or is_read_next(node)):
+        given = node.data if node.kind is Kind.SEQUENCE and isinstance(node.data, str) else None
+        if is_read_next(node):
+            inner[symbols.setdefault(node, builder.part(node))] = node
+        elif node.kind is not Kind.PROGRAM and (given or any(child in symbols for child in node.children)):
             parts = [symbols[child] if child in symbols else builder.part(child) for child in node.children]
             if node.kind is Kind.REPEAT:
                 symbols[node] = builder.counted(parts[0], *node.data)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
@@ -13,7 +13,7 @@ from cfgdecode import _core
 from cfgdecode.decoding.closing import closing_tokens
 from cfgdecode.errors import TokenRejected
 from cfgdecode.grammar import Grammar
-from cfgdecode.matcher import Matcher, dropping_first_space
+from cfgdecode.matcher import Matcher, refuse_checks, unchecked_matcher
 from cfgdecode.vocabulary import Vocabulary, for_logits, tokens_of
 
 # The score for the allowed tokens of a row in which other processors had banned them all. It is finite in every float
@@ -37,15 +37,21 @@ class Constraint:
     continues_prompt: bool = False  # If so, the output is decoded after its prompt, and so keeps its first space.
     prefix: tuple[int, ...] = ()
     closes_json: bool = False  # Whether the masks leave only the `closing_tokens`, where there are some.
+    is_judged: bool = False  # Whether its maker runs the grammar's checks. If not, a grammar with some is refused.
     start: Matcher = field(init=False)
 
     def __post_init__(self) -> None:
         table = tokens_of(self.vocabulary).table
-        make: Callable[..., Matcher] = Matcher
-        if table.drops_first_space and not self.continues_prompt:
-            make = partial(dropping_first_space, never_first=table.never_first)
-        options = {"max_tokens": self.max_tokens, "eos_token_ids": self.stop_ids, "canonical": self.canonical}
-        self.start = make(self.grammar, self.vocabulary, **options)
+        self.start = unchecked_matcher(
+            self.grammar,
+            self.vocabulary,
+            never_first=table.never_first if table.drops_first_space and not self.continues_prompt else None,
+            max_tokens=self.max_tokens,
+            eos_token_ids=self.stop_ids,
+            canonical=self.canonical,
+        )
+        if not self.is_judged:
+            refuse_checks(self.grammar)
         if self.prefix:  # The caller's text need not be spelled as a canonical mask would have it.
             _core.set_canonical(self.start, False)
 
@@ -146,12 +152,12 @@ class Cursor:
 
     # What may come next
 
-    def fill(self, bitmask: Any, row: int) -> None:
-        """Writes the mask of the next token over one row of an int32 array or tensor."""
+    def fill(self, bitmask: Any, row: int, *, may_close: bool = True) -> None:
+        """Writes the next token's mask over a row of an int32 array. `may_close` lets `closing_tokens` narrow it."""
         if self.matched < len(self.ids):
             self.fill_with_stops(bitmask, row)
             return
-        if closing := self.closing_tokens():
+        if may_close and (closing := self.closing_tokens()):
             _fill_with(closing[:1], bitmask, row)
             return
         self.matcher.fill_bitmask(bitmask, row)

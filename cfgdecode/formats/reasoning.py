@@ -13,7 +13,7 @@ from cfgdecode import ir
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, OutputError
 from cfgdecode.formats.tools import Tools, call_marker
 from cfgdecode.frontends.composition import nodes
-from cfgdecode.grammar import Grammar, as_part, is_json, names_of, viable_length
+from cfgdecode.grammar import Grammar, as_part, is_json, labels_of, viable_length, with_label
 
 _GAP_CHARACTERS = "\n "
 _LONGEST_GAP = 2
@@ -70,11 +70,11 @@ class Reasoning(Grammar):
             raise OutputError(str(error), text) from error.__cause__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self._answer, self._options, names_of(self))
+        return _unpickled, (self._answer, self._options, labels_of(self))
 
 
-def _unpickled(answer: Any, options: dict[str, Any], names: tuple[str, ...]) -> Grammar:
-    return reduce(Grammar.named, names, Reasoning(answer, **options))
+def _unpickled(answer: Any, options: dict[str, Any], labels: tuple[nodes.Label, ...]) -> Grammar:
+    return reduce(with_label, labels, Reasoning(answer, **options))
 
 
 def split_reasoning(grammar: Reasoning, text: str) -> tuple[str, str | None]:
@@ -105,6 +105,11 @@ def after_prompt(grammar: Reasoning, prompt_end: str, prefill: str) -> Reasoning
     return grammar._settled[opened]
 
 
+def answer_type_of(grammar: Reasoning) -> Any:
+    """As the caller gave it."""
+    return grammar._answer
+
+
 def answer_of(grammar: Reasoning) -> tuple[Grammar | None, Callable[[str], Any]]:
     """As `grammar_and_reader`."""
     return grammar._answer_grammar, grammar._read_answer
@@ -127,7 +132,7 @@ def grammar_and_reader(output_type: Any, name: str) -> tuple[Grammar | None, Cal
         )
     from cfgdecode.frontends.python_types import compile_type
 
-    return Grammar.from_type(output_type), compile_type(output_type).read
+    return Grammar.from_type(output_type), compile_type(output_type).validation.read
 
 
 def _call_for(value: Any) -> str | None:

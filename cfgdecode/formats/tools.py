@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from cfgdecode import ir
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded, OutputError
 from cfgdecode.formats import definitions
+from cfgdecode.formats.call_validation import CallValidation
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.recipes import Recipe, schema_recipe
 from cfgdecode.frontends.subjects import Subject
@@ -21,6 +22,7 @@ from cfgdecode.limits import one_call
 
 if TYPE_CHECKING:
     from cfgdecode.frontends.json_schema.write.spelling import Options
+    from cfgdecode.frontends.python_types.validation import Validation
 
 Tool = Callable[..., Any] | Mapping[str, Any]
 
@@ -77,7 +79,7 @@ class Tools(Grammar):
     `whitespace`, `extra_properties`, `ignore` and `key_order` are those of `Grammar.from_json_schema`.
     """
 
-    __slots__ = ("_arguments_key", "_begin", "_end", "_ignore", "_readers", "_required", "_tools")
+    __slots__ = ("_arguments_key", "_begin", "_end", "_ignore", "_required", "_tools", "_validations")
 
     @one_call
     def __init__(
@@ -109,11 +111,13 @@ class Tools(Grammar):
         options = arguments.options(extra_properties, whitespace, key_order)
         self._ignore = arguments.ignored_keywords(ignore)
         self._tools: dict[str, Tool] = {}
-        self._readers: dict[str, Callable[[str], Any]] = {}
+        self._validations: dict[str, Validation] = {}
         grammars = dict(self._add(label, tool, options) for label, tool in definitions.flattened(tools))
         if not grammars:
             raise GrammarError("there are no tools to call")
-        super().__init__(self._reply(_call_object(grammars, arguments_key, whitespace), required, parallel))
+        checks = (validation_of_calls(self),) if any(each.checks for each in self._validations.values()) else ()
+        reply = self._reply(_call_object(grammars, arguments_key, whitespace), required, parallel)
+        super().__init__(reply, _labels=checks)
 
     @property
     def definitions(self) -> list[dict[str, Any]]:
@@ -140,7 +144,7 @@ class Tools(Grammar):
 
     def __reduce__(self) -> tuple[Any, ...]:
         names = [name for name in (*Grammar.__slots__, *Tools.__slots__) if name != "__weakref__"]
-        return object.__new__, (Tools,), (None, {name: getattr(self, name) for name in names} | {"_readers": {}})
+        return object.__new__, (Tools,), (None, {name: getattr(self, name) for name in names} | {"_validations": {}})
 
     def _add(self, label: str, given: Any, options: Options) -> tuple[str, nodes.Node]:
         """Notes a tool, and gives its name and the grammar of its arguments."""
@@ -175,7 +179,7 @@ class Tools(Grammar):
         from cfgdecode.frontends.python_types import compile_type
 
         compiled = compile_type(arguments_type(function), ignore=self._ignore, **options)
-        self._readers[name] = compiled.read
+        self._validations[name] = compiled.validation
         return nodes.with_recipe(compiled.program, compiled.recipe)
 
     def _reply(self, call: nodes.Node, required: bool, parallel: bool) -> nodes.Node:
@@ -208,15 +212,21 @@ class Tools(Grammar):
         return name, text[start:position], stop
 
     def _read(self, name: str, arguments: str, text: str) -> Any:
-        tool = self._tools[name]
-        if not callable(tool):
+        if (validation := self._validation(name)) is None:
             return json.loads(arguments)
-        if name not in self._readers:  # They do not pickle.
-            self._compile_function(name, tool)
         try:
-            return self._readers[name](arguments)
+            return validation.read(arguments)
         except OutputError as error:
             raise OutputError(f"the call of {name!r:.80}: {error}", text) from error.__cause__
+
+    def _validation(self, name: str) -> Validation | None:
+        if callable(tool := self._tools[name]) and name not in self._validations:  # They do not pickle.
+            self._compile_function(name, tool)
+        return self._validations.get(name)
+
+
+def validation_of_calls(tools: Tools) -> CallValidation:
+    return CallValidation(tools._begin, {name: partial(tools._validation, name) for name in tools._tools})
 
 
 def shown_definitions(tools: Tools) -> list[dict[str, Any]]:

@@ -8,10 +8,11 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache, partial, reduce
-from typing import TYPE_CHECKING, Any, NewType, TextIO, get_origin
+from typing import TYPE_CHECKING, Any, NewType, TextIO, TypeVar, get_origin
 
 from cfgdecode import _core
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded, advice
+from cfgdecode.frontends.checks import Check, FunctionCheck
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.lowering import AS_TEXT, Names, Stops, lower
 from cfgdecode.frontends.gbnf import compile_gbnf
@@ -32,13 +33,15 @@ if TYPE_CHECKING:
 
     Part = Any  # A Grammar, a literal str or a Python type.
 
+G = TypeVar("G", bound="Grammar")
+
 # The larger front ends are each imported by the method that needs it, so that `import cfgdecode` stays quick.
 
 
 class Grammar:
     """A set of texts. It knows no vocabulary, and can be shared between threads. Make one with a `from_` method."""
 
-    __slots__ = ("__weakref__", "_is_json", "_names", "_program", "_recipe", "_subject")
+    __slots__ = ("__weakref__", "_is_json", "_labels", "_program", "_recipe", "_subject")
     __get_pydantic_core_schema__ = PydanticHook(lambda self: (node_of(self), partial(_fault_in, self)))
     __get_pydantic_json_schema__ = PydanticHook(lambda self: (node_of(self), partial(_fault_in, self)))
 
@@ -47,7 +50,7 @@ class Grammar:
         program: Program | LalrProgram | nodes.Node,
         _is_json: bool = False,
         _subject: Subject | None = None,
-        _names: tuple[str, ...] = (),
+        _labels: tuple[nodes.Label, ...] = (),
         _recipe: MadeFrom | None = None,
     ) -> None:
         if not isinstance(program, Program | LalrProgram | nodes.Node):
@@ -55,7 +58,7 @@ class Grammar:
         if _recipe is not None and isinstance(program, nodes.Node):  # A node carries its own.
             program, _recipe = nodes.with_recipe(program, _recipe), None
         self._program: Program | LalrProgram | nodes.Node = program
-        self._is_json, self._subject, self._names, self._recipe = _is_json, _subject, _names, _recipe
+        self._is_json, self._subject, self._labels, self._recipe = _is_json, _subject, _labels, _recipe
 
     @staticmethod
     @one_call
@@ -256,18 +259,25 @@ class Grammar:
         return Grammar(nodes.repeat(as_part(self), least, most))
 
     def matches(self, text: str) -> bool:
-        """Whether `text` is a sentence. A token that the grammar names is read as its name, or as `<[id]>`."""
-        if not isinstance(text, str):
-            raise ArgumentTypeError(f"text must be a str; got {type(text).__name__}")
-        return bind(self, byte_engine()).matches(text.encode(errors="surrogatepass"))
+        """Whether `text` is a sentence that passes any checks. A token is read as its name, or as `<[id]>`."""
+        if not _is_sentence(self, text):
+            return False
+        if not any(check.is_binding for check in checks_of(self)):
+            return True
+        from cfgdecode.captures.checks import first_failure
+
+        return first_failure(node_of(self), text, only_binding=True) is None
+
+    def checked(self, function: Callable[[str], object], /) -> Self:
+        """The sentences that `function` accepts. It raises `ValueError` to reject one, or `CheckFailed` with the place.
+
+        A `Generator` then sends the model back. A `Matcher` cannot, and refuses the grammar.
+        """
+        return with_label(self, FunctionCheck(function))
 
     def named(self, name: str) -> Self:
         """The same sentences. `captures` gives their text under `name`, also where this is a part of another."""
-        twin = object.__new__(type(self))
-        for slot in {slot for kind in type(self).__mro__ for slot in vars(kind).get("__slots__", ())} - {"__weakref__"}:
-            setattr(twin, slot, getattr(self, slot))
-        twin._names = *self._names, nodes.checked_marker(name, "name")
-        return twin
+        return with_label(self, nodes.checked_marker(name, "name"))
 
     def captures(self, text: str) -> dict[str, list[str]]:
         """For each name that has matched, its texts from left to right. `text` must be a sentence."""
@@ -275,10 +285,10 @@ class Grammar:
 
         if fault := _fault_in(self, text):
             raise ArgumentError(f"the text is no sentence, since {fault}")
-        return find_captures(self._program, self._names[::-1], text)
+        return find_captures(self._program, tuple([x for x in self._labels[::-1] if isinstance(x, str)]), text)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Grammar, (self._program, self._is_json, self._subject, self._names, self._recipe)
+        return Grammar, (self._program, self._is_json, self._subject, self._labels, self._recipe)
 
 
 # For the rest of the package. They are functions, since every method of a Grammar is public.
@@ -333,12 +343,32 @@ def is_json(grammar: Grammar) -> bool:
     return grammar._is_json
 
 
-def names_of(grammar: Grammar) -> tuple[str, ...]:
-    return grammar._names
+def labels_of(grammar: Grammar) -> tuple[nodes.Label, ...]:
+    """The names and the checks of its whole text, from the inside out."""
+    return grammar._labels
+
+
+def with_label(grammar: G, label: nodes.Label) -> G:
+    twin = object.__new__(type(grammar))
+    for slot in {slot for kind in type(grammar).__mro__ for slot in vars(kind).get("__slots__", ())} - {"__weakref__"}:
+        setattr(twin, slot, getattr(grammar, slot))
+    twin._labels = *grammar._labels, label
+    return twin
+
+
+def checks_of(grammar: Grammar) -> tuple[Check, ...]:
+    """Its own, and those of its parts."""
+    inner = grammar._program.checks if isinstance(grammar._program, nodes.Node) else ()
+    return *inner, *[each for each in grammar._labels if isinstance(each, Check)]
 
 
 def subject_of(grammar: Grammar) -> Subject | None:
     return grammar._subject
+
+
+def has_lalr(grammar: Grammar) -> bool:
+    """If so, its masks can lead into a dead end."""
+    return isinstance(grammar._program, LalrProgram)
 
 
 def is_composed(grammar: Grammar) -> bool:
@@ -379,7 +409,7 @@ def as_part(part: Any, name: str = "the grammar") -> nodes.Node:
 def node_of(grammar: Grammar) -> nodes.Node:
     whole = grammar._program
     node = whole if isinstance(whole, nodes.Node) else nodes.with_recipe(whole, grammar._recipe)
-    return reduce(nodes.named, grammar._names, node)
+    return reduce(nodes.named, grammar._labels, node)
 
 
 def bind(
@@ -393,9 +423,14 @@ def bind(
 
 def viable_length(grammar: Grammar, text: bytes) -> int:
     """How many of the text's first bytes begin a sentence, as `matches` reads it."""
+    return byte_matcher(grammar).count_acceptable(list(text))
+
+
+def byte_matcher(grammar: Grammar) -> _core.Matcher:
+    """Its tokens are the bytes."""
     matcher = _core.Matcher()
     _core.begin_matcher(matcher, bind(grammar, byte_engine()), (), None, None, False)
-    return matcher.count_acceptable(list(text))
+    return matcher
 
 
 def first_fault(grammar: Grammar, text: str) -> str | None:
@@ -405,9 +440,15 @@ def first_fault(grammar: Grammar, text: str) -> str | None:
     return None if taken == len(data) else Source(text).place(len(data[:taken].decode(errors="ignore")))
 
 
+def _is_sentence(grammar: Grammar, text: str) -> bool:
+    if not isinstance(text, str):
+        raise ArgumentTypeError(f"text must be a str; got {type(text).__name__}")
+    return bind(grammar, byte_engine()).matches(text.encode(errors="surrogatepass"))
+
+
 def _fault_in(grammar: Grammar, text: str) -> str | None:
     """Why the text is no sentence, as a clause. None if it is one."""
-    if grammar.matches(text):
+    if _is_sentence(grammar, text):
         return None
     place = first_fault(grammar, text)
     return f"it goes wrong at {place}" if place else "it is cut off"
@@ -471,4 +512,5 @@ def _builtin(name: str) -> Grammar:
 @lru_cache(maxsize=256)
 def _grammar_of(compiled: CompiledType) -> Grammar:
     """The core keeps what it has learned for each Grammar object, so a type must keep giving the same one."""
-    return Grammar(compiled.program, compiled.is_json, compiled.subject, _recipe=compiled.recipe)
+    checks = (compiled.validation,) if compiled.validation.checks else ()
+    return Grammar(compiled.program, compiled.is_json, compiled.subject, checks, compiled.recipe)

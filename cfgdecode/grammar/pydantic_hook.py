@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.checks import Fault
 from cfgdecode.frontends.composition.nodes import Node
 
 
@@ -27,7 +28,7 @@ class PydanticHook:
         from cfgdecode.serialization.writing import to_data
 
         node, fault_in = self._parts_of(grammar)
-        annotation = Annotation(node, fault_in, partial(to_data, node))
+        annotation = Annotation(node, fault_in, partial(_fault_of_checks, node), partial(to_data, node))
 
         def core_schema(source: Any, handler: Any) -> Any:
             if source is grammar:
@@ -35,3 +36,10 @@ class PydanticHook:
             return annotation.core_schema(handler(source), handler.resolve_ref_schema)
 
         return core_schema if self._name == "__get_pydantic_core_schema__" else annotation
+
+
+def _fault_of_checks(node: Node, text: str) -> Fault | None:
+    from cfgdecode.captures.checks import first_failure
+
+    failure = first_failure(node, text, only_binding=True)
+    return failure[0] if failure else None

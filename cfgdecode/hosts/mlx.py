@@ -22,7 +22,7 @@ from cfgdecode.decoding.cursor import RESCUE_SCORE, Constraint, Cursor
 from cfgdecode.errors import MAY_BE_MADE_UP, ArgumentError, ArgumentTypeError, BudgetWarning, TokenRejected, warn
 from cfgdecode.extras import needs_extra
 from cfgdecode.grammar import Grammar
-from cfgdecode.matcher import dropping_first_space
+from cfgdecode.matcher import unchecked_matcher
 from cfgdecode.vocabulary import of_mlx_tokenizer, tokens_of
 
 with needs_extra("mlx", "cfgdecode.hosts.mlx"):
@@ -154,7 +154,7 @@ def _as_detokenized(constraint: Constraint, detokenizer: Any) -> Constraint:
     # After a lone space, the one for SentencePiece still has no text, and drops the next space too.
     lone_spaces = [each for each, text in enumerate(table.tokens) if text == b" "] if trims_sentencepiece else []
     changed = copy.copy(constraint)
-    changed.start = dropping_first_space(
+    changed.start = unchecked_matcher(
         constraint.grammar,
         constraint.vocabulary,
         never_first=[*table.never_first, *lone_spaces],

@@ -11,7 +11,7 @@ from plain_json import FewSentences, arrays_of
 from reference import texts_up_to
 
 from cfgdecode import ArgumentTypeError, Grammar, Matcher, TokenRejected, Vocabulary, VocabularyError
-from cfgdecode.matcher import dropping_first_space
+from cfgdecode.matcher import unchecked_matcher
 
 PIECES = [b'{"', b"name", b'":', b'":"', b"na", b"ab", b"abc", b"bc", b"\n\n", b"  ", b"\n\t", b" ab", "é".encode()]
 TOKENS = [*(bytes([byte]) for byte in range(256)), *PIECES, None, None]
@@ -97,7 +97,7 @@ def test_a_named_token_can_be_forced():
 
 def test_the_first_space_that_a_decoder_drops_is_the_tokenizers_to_write():
     spaced = vocabulary(lambda text: longest_first(" " + text))
-    matcher = dropping_first_space(Grammar.literal("ab!na"), spaced, never_first=[], canonical=True)
+    matcher = unchecked_matcher(Grammar.literal("ab!na"), spaced, never_first=[], canonical=True)
     assert matcher.forced_bytes() == b"ab!na"
     assert spelled(matcher.forced_tokens()) == [b" ab", b"!", b"na"]
     assert spelled(Matcher(Grammar.literal("ab!"), spaced).forced_tokens()) == [b"ab", b"!"]
@@ -106,7 +106,7 @@ def test_the_first_space_that_a_decoder_drops_is_the_tokenizers_to_write():
 @pytest.mark.parametrize("budget", [None, 8, 10**6])
 def test_a_forced_first_space_is_not_the_one_that_a_decoder_drops(budget):
     keywords = {"never_first": [], "max_tokens": budget, "canonical": True}
-    matcher = dropping_first_space(Grammar.literal(" ab!"), vocabulary(longest_first), **keywords)
+    matcher = unchecked_matcher(Grammar.literal(" ab!"), vocabulary(longest_first), **keywords)
     written = []
     while not matcher.can_end:
         written.append(matcher.allowed_tokens()[-1])

@@ -12,7 +12,7 @@ import pytest
 from test_concurrency import THREADS, in_threads, new_grammars, walk
 
 from cfgdecode import Grammar, LimitExceeded, Matcher, Tools, Vocabulary, _core, get_limits, limits, set_limits
-from cfgdecode.matcher import dropping_first_space
+from cfgdecode.matcher import unchecked_matcher
 
 WORDS = ["".join(each) for size in (2, 3, 4) for each in itertools.product('ab ",1', repeat=size)]
 TOKENS = [None, *(bytes([byte]) for byte in range(256)), *(word.encode() for word in WORDS)]
@@ -63,7 +63,7 @@ def masks_with_moves(grammars, vocabulary, seed, move=lambda: None):
     for grammar in grammars:
         options = {"max_tokens": [None, 15][seed % 2], "canonical": seed % 4 > 1}
         matcher = Matcher(grammar, vocabulary, **options)
-        matcher = dropping_first_space(grammar, vocabulary, never_first=[33], **options) if seed % 3 else matcher
+        matcher = unchecked_matcher(grammar, vocabulary, never_first=[33], **options) if seed % 3 else matcher
         rng = random.Random(seed)
         for step in range(16):
             found.append((matcher.allowed_tokens(), matcher.can_end, matcher.forced_bytes()))

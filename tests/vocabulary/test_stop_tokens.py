@@ -7,7 +7,7 @@ import random
 import pytest
 
 from cfgdecode import BudgetTooSmall, DeadEnd, Grammar, Matcher, Vocabulary, VocabularyError, _core
-from cfgdecode.matcher import dropping_first_space
+from cfgdecode.matcher import unchecked_matcher
 
 CHARACTERS = 'ab1 ",:[]{}\\\né'
 GRAMMARS = [
@@ -68,7 +68,7 @@ def test_the_masks_are_those_of_a_vocabulary_in_which_the_stop_tokens_are_specia
         special = [None if each in stops else text for each, text in enumerate(tokens)]
         plain, grammar = Vocabulary(special, eos_token_ids=stops, encode=encode), make()
         options = {"max_tokens": limit, "canonical": chance.random() < 0.5, "eos_token_ids": stops}
-        start, options = chance.choice([(Matcher, options), (dropping_first_space, {**options, "never_first": []})])
+        start, options = chance.choice([(Matcher, options), (unchecked_matcher, {**options, "never_first": []})])
         traces = [trace(lambda: start(grammar, each, **options), seed) for each in (shared, plain)]  # noqa: B023
         assert traces[0] == traces[1], (GRAMMARS.index(make), [tokens[each] for each in stops], options)
 

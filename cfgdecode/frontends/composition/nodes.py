@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from cfgdecode import ir
 from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded
+from cfgdecode.frontends.checks import Check
 from cfgdecode.limits import check_source_size
 
 MAX_MARKERS = 256  # That one free text watches for. Each ending has a terminal that lists them all.
@@ -22,7 +23,7 @@ class Kind(Enum):
     MARKER = auto()  # a str, in which the name of a special token stands for that token
     TOKENS = auto()  # (ids or names, negated)
     FREE_TEXT = auto()  # a FreeText
-    SEQUENCE = auto()  # None, or the name under which its text is captured
+    SEQUENCE = auto()  # None, or a Label
     CHOICE = auto()
     REPEAT = auto()  # (least, most)
 
@@ -32,6 +33,7 @@ class Token(NamedTuple):
 
 
 Marker = str | Token
+Label = str | Check  # The name under which a part's text is captured, or a check of that text.
 
 
 class FreeText(NamedTuple):
@@ -46,12 +48,16 @@ class FreeText(NamedTuple):
 
 
 class Node:
-    __slots__ = ("children", "data", "kind", "lowered", "recipe")
+    __slots__ = ("checks", "children", "data", "kind", "lowered", "recipe")
 
     def __init__(self, kind: Kind, data: Any = None, children: Iterable[Node] = (), recipe: Any = None) -> None:
         self.kind, self.data, self.children = kind, data, tuple(children)
         self.recipe = recipe  # If it was read from a source, what from. See frontends/recipes.py.
         self.lowered: Any = None  # The cache of `lowering`.
+        self.checks: tuple[Check, ...] = (data,) if isinstance(data, Check) else ()  # Its own, and those of its parts.
+        for child in self.children:
+            if child.checks:
+                self.checks = tuple(dict.fromkeys(self.checks + child.checks))
 
     def __reduce__(self) -> tuple[Any, ...]:
         order = children_first(self)
@@ -129,7 +135,7 @@ def sequence(*parts: Node) -> Node:
     return parts[0] if len(parts) == 1 else Node(Kind.SEQUENCE, None, parts)
 
 
-def named(part: Node, name: str) -> Node:
+def named(part: Node, name: Label) -> Node:
     return Node(Kind.SEQUENCE, name, [part])
 
 

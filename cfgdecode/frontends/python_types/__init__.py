@@ -1,8 +1,7 @@
 """A Python type in; its grammar, and the way back from a text to an instance, out."""
 
-import json
 import typing
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import pydantic
 
 from cfgdecode import ir
-from cfgdecode.errors import GrammarError, LimitExceeded, OutputError
+from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.json_schema import arguments, compile_schema
 from cfgdecode.frontends.json_schema.faults import too_deep
 from cfgdecode.frontends.json_schema.sets.scalars import is_writable
@@ -19,6 +18,7 @@ from cfgdecode.frontends.python_types.annotated import annotated_kind
 from cfgdecode.frontends.python_types.recipes import type_recipe
 from cfgdecode.frontends.python_types.schemas import ReadableSchema
 from cfgdecode.frontends.python_types.shown import shown_schema
+from cfgdecode.frontends.python_types.validation import Validation
 from cfgdecode.frontends.recipes import KEYWORD, LaterRecipe, MadeFrom, Recipe
 from cfgdecode.frontends.subjects import Subject
 from cfgdecode.limits import one_call
@@ -27,7 +27,7 @@ from cfgdecode.limits import one_call
 @dataclass(frozen=True, eq=False)
 class CompiledType:
     program: ir.Program
-    read: Callable[[str], Any]
+    validation: Validation
     is_json: bool
     subject: Subject
     recipe: MadeFrom
@@ -83,12 +83,6 @@ def _compile(remembered: _Remembered, options: Options, ignore: frozenset[str]) 
     except Exception as error:  # Pydantic raises many kinds, and runs the type's own code.
         raise GrammarError(f"Pydantic cannot read {name} from JSON: {error}") from error
 
-    def read(text: str) -> Any:
-        try:
-            return adapter.validate_json(json.dumps(text) if choices else text)
-        except pydantic.ValidationError as error:
-            raise OutputError(f"the output follows the type's schema, but {name} rejects it: {error}", text) from error
-
     def show() -> tuple[Any, None]:
         try:
             return shown_schema(adapter) | ({"enum": choices} if choices else {}), None
@@ -96,9 +90,14 @@ def _compile(remembered: _Remembered, options: Options, ignore: frozenset[str]) 
             return {"enum": choices} if choices else {}, None
 
     recipe = LaterRecipe(partial(type_recipe, schema, options, ignore - {"pattern", KEYWORD}))
+    validation = Validation(adapter, name, (_validation_of, (annotation, ignore)), is_bare=bool(choices))
     return CompiledType(
-        program, read, not choices, Subject(show), Recipe("choices", {"strings": choices}) if choices else recipe
+        program, validation, not choices, Subject(show), Recipe("choices", {"strings": choices}) if choices else recipe
     )
+
+
+def _validation_of(annotation: Any, ignore: frozenset[str]) -> Validation:
+    return compile_type(annotation, ignore=ignore).validation
 
 
 def _bare_choices(kind: str, schema: dict[str, Any]) -> list[str]:

@@ -5,7 +5,7 @@ keywords, and `Grammar.from_type` finds it in the metadata of Pydantic's core sc
 """
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
@@ -14,12 +14,15 @@ from typing import Any
 from pydantic_core import PydanticCustomError, core_schema
 
 from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.checks import Check, Fault, judging
 from cfgdecode.frontends.composition.nodes import Node
 from cfgdecode.frontends.json_schema.read.grammars import language_of
 from cfgdecode.frontends.json_schema.sets.strings import Language
 from cfgdecode.frontends.python_types.keywords import string_keywords
 
 ONLY_STRINGS = "a Grammar can annotate only a str, as in list[Annotated[str, grammar]]"
+
+CHECK_FAILED = "check_failed"  # As the type of an error.
 
 _KEY = "cfgdecode_grammar"
 _JSON_SCHEMA_HOOKS = "pydantic_js_annotation_functions"
@@ -33,6 +36,8 @@ _WRAPPERS = {
     "json-or-python": ("json_schema",),
 }
 
+_HOLDING_SCHEMAS = frozenset(["fields", "choices", "steps", "definitions"])
+
 Schema = dict[str, Any]
 
 
@@ -42,6 +47,7 @@ class Annotation:
 
     grammar: Node
     fault_in: Callable[[str], str | None]  # Where a text stops being a sentence, or None if it is one.
+    check: Callable[[str], Fault | None]  # Runs the grammar's checks on a sentence.
     data: Callable[[], dict[str, Any]]
 
     def core_schema(self, inner: Any, resolve: Callable[[Any], Any]) -> Any:
@@ -65,6 +71,10 @@ class Annotation:
             raise PydanticCustomError(
                 "grammar_mismatch", "String should follow its grammar, but {fault}", {"fault": fault}
             )
+        if text is not None and self.grammar.checks and (failed := self.check(text)):
+            with judging() as current:
+                current.faults_of_strings[text] = failed
+            raise PydanticCustomError(CHECK_FAILED, "String fails its check: {reason}", {"reason": str(failed.error)})
         return value
 
     def __call__(self, core: Any, handler: Any) -> Schema:
@@ -179,6 +189,35 @@ def without_keywords(core: Any) -> Any:
 def language_at(core: Any) -> Language | None:
     grammar = core.get("metadata", {}).get(_KEY)
     return None if grammar is None else language_of(grammar)
+
+
+def checks_in(core: Any) -> tuple[Check, ...]:
+    """Those of all the grammars in a core schema."""
+    grammars = [each["metadata"][_KEY] for each in schemas_in(core, {}) if _KEY in each.get("metadata", ())]
+    return tuple(dict.fromkeys([check for grammar in grammars for check in grammar.checks]))
+
+
+def is_plain_grammar(core: Any) -> bool:
+    """Whether it is the validator of a grammar without checks, which rejects nothing that the masks allow."""
+    grammar = core.get("metadata", {}).get(_KEY)
+    return grammar is not None and not grammar.checks
+
+
+def schemas_in(core: Any, definitions: Mapping[str, Any], leaves: Container[str] = ()) -> Iterator[Schema]:
+    """Each core schema that takes part in validating with this one, except inside the kinds in `leaves`."""
+    waiting, seen = [core], set()
+    while waiting:
+        if not isinstance(part := waiting.pop(), dict | list | tuple) or id(part) in seen:
+            continue
+        seen.add(id(part))
+        if isinstance(part, dict) and isinstance(part.get("type"), str):  # Any other dict holds fields or choices.
+            yield part
+            if part["type"] in leaves:
+                continue
+            waiting += [value for key, value in part.items() if key in _HOLDING_SCHEMAS or key.endswith("schema")]
+            waiting.append(definitions.get(part.get("schema_ref", "")))
+        else:
+            waiting += part.values() if isinstance(part, dict) else part
 
 
 def annotated_kind(core: Any) -> str:

@@ -1,0 +1,148 @@
+"""Pydantic's validation of a type's JSON: to read a value, to place a fault, and to judge fields as each one ends."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import Any, get_args
+
+import pydantic
+from pydantic_core import core_schema
+
+from cfgdecode.errors import OutputError
+from cfgdecode.frontends.checks import Check, Fault, Watcher, judging
+from cfgdecode.frontends.json_values import JsonScanner, Value, outside_strings, unescaped, whole_value
+from cfgdecode.frontends.python_types.annotated import CHECK_FAILED, checks_in
+from cfgdecode.frontends.python_types.places import Place
+
+_OF_PYDANTIC_ITSELF = frozenset(get_args(core_schema.ErrorType)) - {"value_error", "assertion_error"}
+_Outcome = tuple[Any, Exception | None]
+
+
+class Validation(Check):
+    """`make_again` is a function and its arguments, by which it pickles. `is_bare` is for a string without quotes."""
+
+    def __init__(self, adapter: pydantic.TypeAdapter[Any], name: str, make_again: Any, *, is_bare: bool) -> None:
+        self._adapter, self._name, self._make_again, self._is_bare = adapter, name, make_again, is_bare
+        self.checks = checks_in(adapter.core_schema)  # Of the grammars that annotate its strings.
+        self._root = Place.of_type(adapter.core_schema)
+
+    def __reduce__(self) -> Any:
+        return self._make_again
+
+    def read(self, text: str) -> Any:
+        value, error = self._outcome(text)
+        with judging() as current:  # The value is handed out, and may be changed.
+            current.verdicts.pop((self, text), None)
+        if isinstance(error, pydantic.ValidationError):
+            message = f"the output follows the type's schema, but {self._name} rejects it: {error}"
+            raise OutputError(message, text) from error
+        if error is not None:
+            raise error
+        return value
+
+    def fault_in(self, text: str) -> Fault | None:
+        _, error = self._outcome(text)
+        if not isinstance(error, pydantic.ValidationError):
+            if error is not None and self.checks:  # They may not have run.
+                raise error
+            return None  # A validator that has crashed is reported by `read`.
+        if self._is_bare:
+            return Fault(error, is_of_validator=all(each["type"] != CHECK_FAILED for each in error.errors()))
+        # A field's validator may have looked at a field that was written later.
+        return _placed(error, text, root := whole_value(text), root)._replace(is_certain=False)
+
+    def watcher(self, *, has_failed: bool) -> Watcher:
+        return Watcher() if self._is_bare else _FieldWatcher(self._root)
+
+    def descriptions(self) -> list[tuple[str, list[str]]]:
+        return [each for check in self.checks for each in check.descriptions()]
+
+    def _outcome(self, text: str) -> _Outcome:
+        return _validated(self, self._adapter.validate_json, json.dumps(text) if self._is_bare else text, text)
+
+
+def _validated(owner: object, validate: Callable[..., Any], data: str, text: str) -> _Outcome:
+    def outcome() -> _Outcome:
+        try:
+            return validate(data, context=current.context), None
+        except Exception as error:  # Validators are the user's own code, and may raise anything.
+            return None, error
+
+    with judging() as current:
+        found = current.once((owner, text), outcome)
+    if current.crash is not None:
+        raise current.crash
+    return found
+
+
+def _placed(error: pydantic.ValidationError, text: str, validated: Value, root: Value) -> Fault:
+    """Blames the value that ends first. Errors that Pydantic finds itself are mostly of a union's other branches."""
+    errors = error.errors(include_url=False)
+    of_checks = [each for each in errors if each["type"] == CHECK_FAILED]
+    errors = of_checks or [each for each in errors if each["type"] not in _OF_PYDANTIC_ITSELF] or errors
+
+    def blamed(loc: tuple[Any, ...]) -> tuple[int, Value]:
+        value = validated.find(loc)
+        return value.key_end if loc[-1:] == ("[key]",) else value.end or len(text), value
+
+    end, value = min([blamed(each["loc"]) for each in errors], key=lambda each: each[0])
+    fault = Fault(error, end, is_of_validator=not of_checks)
+    if of_checks and end == value.end and text[value.start] == '"':
+        string, offsets = unescaped(text, value.start + 1)
+        with judging() as current:
+            if (inner := current.faults_of_strings.get(string)) is not None:
+                fault = inner.escaped(offsets)
+    return fault._replace(gaps=fault.gaps + outside_strings(text, root.start, end))
+
+
+class _FieldWatcher(Watcher):
+    """Validates each value that has validators of its own when it ends, if they can run without the rest."""
+
+    def __init__(self, root: Place) -> None:
+        self._root, self._scanner = root, JsonScanner()
+        self._places: dict[Value, Place] = {}
+        self._put_off: set[Value] = set()  # Containers with a member that could not be validated alone.
+
+    def look(self, text: str) -> Fault | None:
+        for value in self._scanner.read(text):
+            if value.parent is None:  # The whole is validated when the output ends.
+                self.settled = self.settled if self._is_judged(value) else value.end or 0
+                break
+            if self._is_judged(value) and (fault := self._validate(value, value.parent, text)):
+                return fault
+            if not self._may_fail(value.parent):
+                self.settled = value.end or 0
+        if (last := self._scanner.open) is not None and text[last.start] not in "[{" and not self._may_fail(last):
+            self.settled = len(text)
+        return None
+
+    def _validate(self, value: Value, parent: Value, text: str) -> Fault | None:
+        place, members = self._place(value), parent.members
+        if place.validator is None or not all(key in members for key in place.keys):
+            self._put_off.add(parent)
+            return None
+        data = text[value.start : value.end]
+        if place.keys:
+            pairs = [f"{json.dumps(key)}:{text[members[key].start : members[key].end]}" for key in place.keys]
+            data = "{" + ",".join(pairs) + "}"
+        _, error = _validated(place, place.validator.validate_json, data, data)
+        if isinstance(error, pydantic.ValidationError):
+            return _placed(error, text, parent if place.keys else value, self._scanner.root or value)
+        if error is not None:
+            self._put_off.add(parent)
+        return None
+
+    def _place(self, value: Value) -> Place:
+        if value not in self._places:
+            self._places[value] = self._root if value.parent is None else self._place(value.parent).member(value.key)
+        return self._places[value]
+
+    def _is_judged(self, value: Value) -> bool:
+        return value in self._put_off or self._place(value).has_validators
+
+    def _may_fail(self, value: Value | None) -> bool:
+        """Whether this value, or one that holds it, is still to be validated."""
+        while value is not None and not self._is_judged(value):
+            value = value.parent
+        return value is not None
