@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import traceback
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from cfgdecode.decoding.cursor import Constraint, Cursor
 from cfgdecode.decoding.text import TextDecoder
+from cfgdecode.errors import Attempt
 from cfgdecode.vocabulary import Vocabulary
 
 
@@ -21,7 +23,11 @@ class Inputs(NamedTuple):
 
     @property
     def length(self) -> int:
-        return len(self.ids if self.encoder_ids is None else self.encoder_ids)
+        return len(self.prompt_ids)
+
+    @property
+    def prompt_ids(self) -> list[int]:
+        return self.ids if self.encoder_ids is None else self.encoder_ids
 
 
 class Task(NamedTuple):
@@ -51,6 +57,8 @@ class Odds(NamedTuple):
     wanted: int  # The likeliest token.
     of_wanted: float
     is_wanted_allowed: bool
+    is_escape: bool = False  # Whether the token is part of an escape for what the model wanted.
+    has_wanted_failed: bool = False  # Whether the likeliest token was given up since it led to a failure.
 
 
 class Sequence:
@@ -63,11 +71,16 @@ class Sequence:
         self.text = ""
         self.end: End | None = None
         self.error: Exception | None = None
-        self.was_shortened = False  # Whether the budget has ruled out the model's first choice at some step.
+        self.was_shortened = False  # Whether the budget ruled out the model's first choice, in any attempt.
+        self.attempts: list[Attempt] = []  # The texts that have failed.
+        # Counts of output tokens. Those from the first on may yet be taken back, and a stream has given the second.
+        self.held_from: int | None = None
+        self.released = 0
+        self.is_handed_over = False  # Whether a runtime's own loop has left the rest to ours, which can go back.
         self.odds: list[Odds] = []  # For each token of the output, if the caller asked for an explanation.
         self.cached_tokens = self.passes = 0
         self.mask_seconds = 0.0
-        self._decoder = self.new_decoder()
+        self._decoder, self._text_lengths = self.new_decoder(), [0]  # Before each token, and after the last.
 
     @property
     def output(self) -> list[int]:
@@ -77,6 +90,27 @@ class Sequence:
     def length(self) -> int:
         """Of the output, in tokens."""
         return len(self.ids) - len(self.task.inputs.ids)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has ended as a sentence. At a limit that is not enough, since 98 may be a cut-off 987."""
+        cursor = self.cursor
+        if cursor is None or self.end in (None, End.ERROR) or cursor.is_off_grammar or cursor.is_in_prefix:
+            return False
+        is_cut = self.end is End.TIME or (self.end is End.LIMIT and cursor.constraint.max_tokens is None)
+        return cursor.can_only_end if is_cut else cursor.matcher.can_end
+
+    def text_of(self, tokens: int) -> str:
+        return self.text[: self._text_lengths[tokens]]
+
+    def tokens_within(self, characters: int) -> int:
+        """How many of the first tokens end a character within so many."""
+        count = bisect_right(self._text_lengths, characters) - 1
+        return bisect_left(self._text_lengths, self._text_lengths[count])
+
+    def bytes_of(self, token: int, index: int) -> bytes:
+        """As a token would stand in the text at an index of the output."""
+        return self._decoder.bytes_of(token, is_first=not index)
 
     def new_decoder(self) -> TextDecoder:
         return TextDecoder(self.task.vocabulary, self.task.stop_ids, is_constrained=self.cursor is not None)
@@ -88,12 +122,21 @@ class Sequence:
             self.cursor.append(token)
         self.ids.append(token)
         self.text += self._decoder.feed([token])
+        self._text_lengths.append(len(self.text))
         if is_stop:
             self.finish(End.STOP_TOKEN)
         elif any(self.text.find(each, max(before - len(each) + 1, 0)) >= 0 for each in self.task.stop_strings):
             self.finish(End.CALLER)
         elif self.length >= self.task.limit:
             self.finish(End.LIMIT)
+
+    def truncate(self, length: int) -> None:
+        """Keeps so many tokens of the output. A sequence that had ended goes on."""
+        del self.ids[len(self.task.inputs.ids) + length :], self.odds[length:], self._text_lengths[length + 1 :]
+        if self.cursor is not None:
+            self.cursor.truncate(length)
+        self._decoder, self.end, self.held_from = self.new_decoder(), None, self.released
+        self.text = self._decoder.feed(self.output)
 
     def finish(self, end: End) -> None:
         self.end = end

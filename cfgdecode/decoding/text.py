@@ -21,11 +21,17 @@ class TextDecoder:
         self._tokens = tokens.texts
         self._names = tokens.names if is_constrained else None
         self._stop_ids = stop_ids
-        self._drops_space = tokens.table.drops_first_space
+        self._drops_first_space = self._drops_space = tokens.table.drops_first_space
         # Only free or cut-off text can be invalid.
         self._utf8 = _Utf8Decoder(errors="replace")
         self.has_stopped = False
         self.count = 0  # Of the ids before the stop id.
+
+    def bytes_of(self, token: int, *, is_first: bool) -> bytes:
+        data = b""
+        if token < len(self._tokens):
+            data = self._tokens[token] or (self._names.spelling(token) if self._names else b"")
+        return data.removeprefix(b" ") if is_first and self._drops_first_space else data
 
     def feed(self, ids: Iterable[int], *, final: bool = False) -> str:
         pieces = []
@@ -34,8 +40,7 @@ class TextDecoder:
                 self.has_stopped = True
                 break
             self.count += 1
-            if each < len(self._tokens):
-                pieces.append(self._tokens[each] or (self._names.spelling(each) if self._names else b""))
+            pieces.append(self.bytes_of(each, is_first=False))
         data = b"".join(pieces)
         if self._drops_space and data:
             data, self._drops_space = data.removeprefix(b" "), False

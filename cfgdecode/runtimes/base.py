@@ -62,6 +62,7 @@ class Backend:
     """A runtime under the keywords of one call. This class serves for logits that NumPy can read."""
 
     uses_beams = uses_assistant = False
+    can_go_back = True  # Whether our loop can write what the runtime's own loop has failed at.
     shows_every_step = False  # Whether the caller's own code wants the model's scores for forced tokens too.
 
     def __init__(self, runtime: Runtime, keywords: Mapping[str, Any], seed: int | None, *, explains: bool) -> None:

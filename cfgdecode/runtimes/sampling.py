@@ -9,12 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cfgdecode import _core
+from cfgdecode.decoding.search import LEAST_SHARE, Candidates
 from cfgdecode.decoding.sequences import Odds, Sequence
 from cfgdecode.errors import OutputError
 from cfgdecode.runtimes.settings import Settings
 
 Scores = NDArray[np.float32]
 Mask = NDArray[np.int32]  # Of the shape [1, words].
+
+CANDIDATES = 32  # So many of the best tokens of each step are kept, where a sequence may have to go back.
 
 _MINUS_INFINITY_BITS = 0xFF80_0000
 
@@ -27,6 +30,8 @@ class Question(NamedTuple):
     offset: int  # In the output.
     mask: Mask | None  # None for free text.
     unbudgeted: Mask | None  # The mask of the grammar alone, if the budget has narrowed that.
+    ranks: bool = False  # Whether the answer must have the candidates.
+    peeks: bool = False  # Whether it must have the token that the model wants.
 
     @property
     def history(self) -> list[int]:
@@ -39,6 +44,8 @@ class Choice(NamedTuple):
     token: int
     was_overruled: bool = False  # Whether the budget ruled out the best token that the grammar allows.
     odds: Odds | None = None
+    candidates: Candidates | None = None
+    wanted: int | None = None  # The best token, whatever the mask says.
 
 
 class Sampler:
@@ -57,7 +64,7 @@ class Sampler:
     def choose(self, scores: Scores, question: Question) -> Choice:
         """It overwrites `scores`, to which any penalty has been applied."""
         shares = softmax(scores) if self.explains else None
-        best_unbudgeted = -np.inf
+        wanted, best_unbudgeted = int(scores.argmax()) if question.peeks else None, -np.inf
         if question.unbudgeted is not None:
             _ban(scores, question.unbudgeted)
             best_unbudgeted = scores.max()
@@ -72,7 +79,11 @@ class Sampler:
                 tokens = tokens[np.argpartition(scores[tokens], -self.settings.top_k)[-self.settings.top_k :]]
         token = self.choose_among(tokens, scores[tokens], question, len(scores))
         odds = None if shares is None else odds_of(token, shares, scores > -np.inf)
-        return Choice(token, bool(best_unbudgeted > best), odds)
+        candidates = None
+        if question.ranks:
+            allowed = np.flatnonzero(scores != -np.inf)
+            candidates = candidates_among(allowed, scores[allowed], token)
+        return Choice(token, bool(best_unbudgeted > best), odds, candidates, wanted)
 
     def choose_among(self, tokens: NDArray[np.intp], scores: Scores, question: Question, width: int) -> int:
         """From the best tokens under the mask, in any order: the one best when greedy, and else `top_k` of them."""
@@ -81,21 +92,44 @@ class Sampler:
             raise OutputError("the model's scores are not numbers, or rule out every token", question.sequence.text)
         if question.mask is not None and best == -np.inf:  # Processors have banned all that the grammar allows.
             tokens = np.flatnonzero(unpacked(question.mask, width))
-            return int(tokens[int(self._random(question) * len(tokens)) if settings.temperature else 0])
+            return int(tokens[int(self._random_for(question) * len(tokens)) if settings.temperature else 0])
         if not settings.temperature or best == np.inf:
             return int(tokens[scores.argmax()])
-        order = np.lexsort((tokens, -scores))
+        return self.draw(tokens, scores, self._random_for(question))
+
+    def draw(self, tokens: NDArray[np.intp], scores: Scores, number: float) -> int:
+        """Samples by a random number."""
+        settings, best, order = self.settings, scores.max(), np.lexsort((tokens, -scores))
+        order = order[: settings.top_k or None]
         with np.errstate(over="ignore"):  # A tiny temperature takes the others to minus infinity.
             weights = np.exp((scores[order].astype(np.float64) - best) / settings.temperature)
         totals = weights.cumsum()
         kept = min(
             np.searchsorted(totals, settings.top_p * totals[-1]) + 1, np.count_nonzero(weights >= settings.min_p)
         )
-        return int(tokens[order[np.searchsorted(totals, self._random(question) * totals[kept - 1])]])
+        return int(tokens[order[np.searchsorted(totals, number * totals[kept - 1])]])
 
-    def _random(self, question: Question) -> float:
-        key = repr((self._seed, question.sequence.number, question.offset)).encode()
+    def _random_for(self, question: Question) -> float:
+        """A sequence that has gone back must not draw the same numbers again."""
+        sequence = question.sequence
+        return self.random(sequence.number, question.offset, *[len(sequence.attempts)] * bool(sequence.attempts))
+
+    def random(self, *place: object) -> float:
+        key = repr((self._seed, *place)).encode()
         return int.from_bytes(hashlib.blake2b(key, digest_size=6).digest(), "little") / 2**48
+
+
+def candidates_among(tokens: NDArray[np.intp], scores: Scores, chosen: int, beyond: float = -np.inf) -> Candidates:
+    """From allowed tokens in any order. `beyond` is the logarithm of the summed weights of any that are not given."""
+    if not len(tokens) or not np.isfinite(best := scores.max()):
+        return Candidates([chosen], [1.0], 0.0)
+    weights = np.exp(scores - best)
+    top = np.argpartition(scores, -CANDIDATES)[-CANDIDATES:] if len(scores) > CANDIDATES else np.arange(len(scores))
+    top = top[np.lexsort((tokens[top], -scores[top]))]
+    known, weights[top] = weights[top].astype(np.float64), 0
+    rest = float(weights.sum(dtype=np.float64) + np.exp(beyond - best))
+    total, has_more = float(known.sum()) + rest, len(top) < len(tokens) or beyond > -np.inf
+    return Candidates(tokens[top].tolist(), (known / total).tolist(), max(rest / total, LEAST_SHARE) * has_more)
 
 
 def softmax(scores: Scores) -> Scores:

@@ -30,7 +30,7 @@ class Drafter:
     def __init__(self, memory: Memory, names: TokenNames, prompt_ids: Sequence[int]) -> None:
         self._memory, self._spelling = memory, names.spelling
         self._prompt = b"".join(map(self._spelling, prompt_ids[-MAX_TEXT_BYTES // 4 :]))
-        self._text, self._tokens_read = b"", 0
+        self._text, self._tokens_read, self._abandoned = b"", 0, b""
         self._layout, self._json = Layout(memory.style), JsonGuesser(memory.history)
         if not memory.outputs:  # Examples in the prompt show the layout and the keys that the model will follow.
             self._layout = Layout(memory.history.learn(self._layout, self._prompt[-_EXAMPLE_BYTES:]).style)
@@ -48,6 +48,13 @@ class Drafter:
             if not written.startswith(guesses[0].text):
                 break
         self._open_guesses = []
+
+    def take_back(self, ids: Sequence[int], length: int) -> None:
+        """Of all these, only so many stay. The model is likely to write much of the rest again."""
+        self.read(ids)
+        self._abandoned = (self._abandoned + self._text)[-MAX_TEXT_BYTES:]
+        self._text, self._tokens_read = b"".join(map(self._spelling, ids[:length])), length
+        self._layout = Layout(self._layout.style).after(self._text)
 
     def finish(self, ids: Sequence[int]) -> None:
         self.read(ids)
@@ -104,6 +111,7 @@ class Drafter:
             return [of_json]
         so_far = (written + text)[-MAX_TEXT_BYTES:]
         sources = {"output": so_far, "earlier": self._memory.outputs, "prompt": self._prompt}
+        sources |= {"abandoned": self._abandoned} if self._abandoned else {}
         found = [of_json, self._json.as_before(layout, options), *repeats(so_far, sources, layout, options)]
         found += [quotation(self._prompt, layout)] if options is None else []
         guesses = filter(None, found if any(found) else [_choice(options, layout)])

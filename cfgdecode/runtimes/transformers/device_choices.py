@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from cfgdecode.runtimes.sampling import Choice, Mask, Question, Sampler, unpacked
+from cfgdecode.runtimes.sampling import CANDIDATES, Choice, Mask, Question, Sampler, candidates_among, unpacked
 from cfgdecode.runtimes.transformers.model import upload
 
 
@@ -19,21 +19,32 @@ def device_chooser(logits: torch.Tensor, questions: list[Question], sampler: Sam
     settings, width = sampler.settings, logits.shape[1]
     if settings.repetition_penalty != 1:
         logits = _penalized(logits, questions, settings.repetition_penalty)
-    is_narrowed = any(each.unbudgeted is not None for each in questions)
-    if is_narrowed:
+    # The columns of one tensor, so that it is one transfer. A float32 holds every id below 16 million exactly.
+    extras: dict[str, torch.Tensor] = {}
+    if any(each.peeks for each in questions):
+        extras["wanted"] = logits.argmax(dim=1, keepdim=True)
+    if any(each.unbudgeted is not None for each in questions):
         _ban(logits, [each.mask if each.unbudgeted is None else each.unbudgeted for each in questions])
-        best_unbudgeted = logits.amax(dim=1, keepdim=True)
+        extras["unbudgeted"] = logits.amax(dim=1, keepdim=True)
     _ban(logits, [each.mask for each in questions])
-    count = min(settings.top_k or width, width) if settings.temperature else 1
+    ranks = any(each.ranks for each in questions)
+    count = min(max(settings.top_k or width if settings.temperature else 1, CANDIDATES * ranks), width)
     best, indices = logits.max(dim=1, keepdim=True) if count == 1 else logits.topk(count, sorted=False)
-    # One tensor, so that it is one transfer. A float32 holds every id below 16 million exactly.
-    parts = [best, indices, best_unbudgeted] if is_narrowed else [best, indices]
-    found = torch.cat([each.float() for each in parts], dim=1).cpu().numpy()
+    if ranks:
+        extras["beyond"] = logits.float().scatter(1, indices, -torch.inf).logsumexp(dim=1, keepdim=True)
+    found = torch.cat([each.float() for each in (best, indices, *extras.values())], dim=1).cpu().numpy()
 
     def choose(index: int) -> Choice:
         scores, tokens = found[index, :count], found[index, count : 2 * count].astype(np.intp)
-        was_overruled = is_narrowed and bool(found[index, -1] > scores.max())
-        return Choice(sampler.choose_among(tokens, scores, questions[index], width), was_overruled)
+        question, extra = questions[index], dict(zip(extras, found[index, 2 * count :].tolist(), strict=True))
+        token, allowed = sampler.choose_among(tokens, scores, question, width), scores != -np.inf
+        return Choice(
+            token,
+            bool(extra.get("unbudgeted", -np.inf) > scores.max()),
+            None,
+            candidates_among(tokens[allowed], scores[allowed], token, extra["beyond"]) if question.ranks else None,
+            int(extra["wanted"]) if question.peeks else None,
+        )
 
     return choose
 

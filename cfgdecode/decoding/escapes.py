@@ -1,0 +1,156 @@
+"""Escapes what a model means as text inside a JSON string.
+
+A model that writes `"Press the "` has closed its string, and the mask then rules out the word that it wants next. That
+word shows that the quotation mark was text, so the mark is taken back and written as `\\"`. Likewise, a raw line break
+or a lone backslash that the model wants is written as its escape.
+
+Nothing here follows the JSON. The grammar itself shows where a string is: `\\"` may come there, and `\\q` may not.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+from cfgdecode import _core
+from cfgdecode.decoding.cursor import Cursor
+from cfgdecode.matcher import Matcher
+from cfgdecode.vocabulary import tokens_of
+
+_TOKENS_READ = 256  # Of the string so far, to see whether a quotation is open in it.
+_BYTES_COMPARED = 6
+
+_LAST_MARK = re.compile(rb'"[, ]{0,2}\Z|\\(?:u[0-9a-fA-F]{0,3})?\Z')
+_STRING_SO_FAR = re.compile(rb'(?:\A|(?<!\\)")((?:[^"\\]|\\.)*)\Z', re.DOTALL)
+_BEFORE_OPENING = re.compile(rb"(?:\A|[\s(\[{=:]|\\[nt])\Z")
+_WORD = re.compile(rb" ?[\w\x80-\xff]")
+_SIGN = re.compile(rb' ?[^\s,:{}\[\]"]')
+_MARK_AND_WORD = re.compile(rb'"[\w\x80-\xff]')
+_TO_ESCAPE = re.compile(rb'\\["\\/bfnrt]|\\\'|["\\\n\t\r]')
+_ESCAPES = {b'"': b'\\"', b"\\": b"\\\\", b"\n": b"\\n", b"\t": b"\\t", b"\r": b"\\r", b"\\'": b"'"}
+
+
+class Rewrite(NamedTuple):
+    length: int  # So many tokens are kept.
+    tokens: list[int]  # These follow them.
+
+
+class _Mark(NamedTuple):
+    """A quotation mark or a backslash at the end of the text, which may turn out to be text itself."""
+
+    place: int  # The index of the token that has it.
+    before: bytes  # In that token.
+    text: bytes  # From the mark on.
+
+
+class Escaper:
+    """For one output. It only reads the cursor."""
+
+    def __init__(self, cursor: Cursor, prompt_ids: list[int]) -> None:
+        self._cursor, self._prompt_ids = cursor, prompt_ids
+        self._texts = tokens_of(cursor.constraint.vocabulary).texts
+        self._spelling: Callable[[int], bytes] = tokens_of(cursor.constraint.vocabulary).names.spelling
+
+    def doubtful_token(self) -> int | None:
+        """The index of a token that the model's next wish may yet change. The model must be asked for that."""
+        return mark.place if (mark := self._doubtful_mark()) else None
+
+    def may_rewrite(self) -> bool:
+        return not self._cursor.is_in_prefix and (
+            _is_in_string(self._cursor.matcher, b"") or bool(self._doubtful_mark())
+        )
+
+    def rewrite(self, wanted_token: int) -> Rewrite | None:
+        """For the token that the model wants most, whatever the mask says."""
+        cursor = self._cursor
+        wanted = self._texts[wanted_token] if wanted_token < len(self._texts) else None
+        if not wanted or _core.look_ahead(cursor.matcher, wanted) is not None:
+            return None
+        if (mark := self._doubtful_mark()) is None:
+            return self._spelled(len(cursor.ids), _escaped(wanted)) if self._is_text(wanted) else None
+        if mark.text.startswith(b"\\"):
+            whole = mark.text + wanted
+            is_escape = re.match(rb'\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}|u[0-9a-fA-F]*\Z)', whole)
+            return None if is_escape else self._spelled(mark.place, mark.before + _escaped(whole))
+        if not self._follows_as_text(mark, wanted):
+            return None
+        # A second quotation mark may be the true end of the string, so the model chooses again from there.
+        return self._spelled(mark.place, mark.before + b"\\" + mark.text + _escaped(wanted.partition(b'"')[0]))
+
+    def _is_text(self, wanted: bytes) -> bool:
+        """For a token that the grammar rules out inside a string."""
+        if b'"' not in wanted:
+            return _escaped(wanted) != wanted
+        is_open = _has_open_quotation(self._string_before(len(self._cursor.ids), b""))
+        return bool(_MARK_AND_WORD.search(wanted)) or (is_open and b"\n" not in wanted)
+
+    def _follows_as_text(self, mark: _Mark, wanted: bytes) -> bool:
+        """Punctuation that the schema forbids, such as a comma after the last field, is no sign of text."""
+        if _WORD.match(wanted):
+            return True
+        string = self._string_before(mark.place, mark.before)
+        if mark.text != b'"':
+            return False
+        if _has_open_quotation(string):
+            return bool(_SIGN.match(wanted)) or wanted[:1] in b'",:' or wanted == b" "
+        if _BEFORE_OPENING.search(string[-2:]):
+            return bool(string and _SIGN.match(wanted))
+        return wanted == b" "  # The prompt has a space after this mark, and most tokenizers part it from a digit.
+
+    def _doubtful_mark(self) -> _Mark | None:
+        cursor, ids = self._cursor, self._cursor.ids
+        if cursor.matched < len(ids) or not (found := _LAST_MARK.search(b"".join(map(self._spelling, ids[-5:])))):
+            return None
+        index, tail = len(ids), b""
+        while len(tail) < len(found[0]):
+            tail = self._spelling(ids[index := index - 1]) + tail
+        mark = _Mark(index, tail[: -len(found[0])], found[0])
+        if index < len(cursor.constraint.prefix) - 1 or not _is_in_string(self._matcher_at(index), mark.before):
+            return None
+        is_doubtful = mark.text.startswith(b"\\") or self._may_be_text(self._string_before(index, mark.before))
+        return mark if is_doubtful else None
+
+    def _may_be_text(self, string: bytes) -> bool:
+        """For a quotation mark after this. Any other just ends its string, whatever the model would add to that."""
+        if _BEFORE_OPENING.search(string[-2:]) or _has_open_quotation(string):
+            return True
+        # The prompt may have the same mark in the middle of a sentence, as in: a 27" screen.
+        pattern = re.escape(string[-_BYTES_COMPARED:]) + rb'",? [\w\x80-\xff]'
+        return re.search(pattern, self._prompt) is not None
+
+    @cached_property
+    def _prompt(self) -> bytes:
+        return b"".join(map(self._spelling, self._prompt_ids))
+
+    def _string_before(self, index: int, more: bytes) -> bytes:
+        text = b"".join(map(self._spelling, self._cursor.ids[max(index - _TOKENS_READ, 0) : index])) + more
+        found = _STRING_SO_FAR.search(text)
+        return found[1] if found else text
+
+    def _matcher_at(self, index: int) -> Matcher:
+        matcher = self._cursor.matcher.fork()
+        matcher.rollback(len(self._cursor.ids) - index)
+        return matcher
+
+    def _spelled(self, index: int, text: bytes) -> Rewrite | None:
+        """None unless the grammar and the budget take the text there."""
+        matcher = self._matcher_at(index)
+        tokens = _core.spell_next(matcher, text)
+        return Rewrite(index, tokens) if tokens and matcher.count_acceptable(tokens) == len(tokens) else None
+
+
+def _is_in_string(matcher: Matcher, text: bytes) -> bool:
+    """After the text."""
+    takes_escape = any(_core.look_ahead(matcher, text + each) is not None for each in (b'\\"', b"\\\\", b"\\n"))
+    return takes_escape and _core.look_ahead(matcher, text + b"\\q") is None
+
+
+def _has_open_quotation(string: bytes) -> bool:
+    marks = [found.start() for found in re.finditer(rb"\\.", string) if found[0] == b'\\"']
+    return len(marks) % 2 == 1 and bool(_BEFORE_OPENING.search(string[max(marks[-1] - 2, 0) : marks[-1]]))
+
+
+def _escaped(text: bytes) -> bytes:
+    return _TO_ESCAPE.sub(lambda found: _ESCAPES.get(found[0], found[0]), text)
