@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,6 +12,7 @@ from cfgdecode.chat.descriptions import describe_answer, describe_tools
 from cfgdecode.errors import ArgumentError
 from cfgdecode.formats.definitions import as_mapping
 from cfgdecode.formats.tools import Tools, call_text, is_required, shown_definitions
+from cfgdecode.frontends.checks import Check
 from cfgdecode.grammar import Grammar, is_json, subject_of
 
 Chat = Sequence[Mapping[str, Any]]
@@ -34,6 +35,13 @@ def description_for(chat: Chat, answer: Grammar | None, render: Render) -> str:
         return ""
     told = _squeezed("\n".join(text for message in chat for text in texts_of(message)))
     return "" if _squeezed(description) in told or (signs and all(sign in told for sign in signs)) else description
+
+
+def descriptions_of_checks(chat: Chat, checks: Iterable[Check]) -> list[str]:
+    """Such as the tables of a database. Those that the chat has already are left out."""
+    found = dict(each for check in checks for each in check.descriptions())
+    told = "\n".join(text for message in chat for text in texts_of(message)).lower() if found else ""
+    return [text for text, signs in found.items() if not all(sign.lower() in told for sign in signs)]
 
 
 def _description_and_signs(answer: Grammar) -> tuple[str, list[str]]:

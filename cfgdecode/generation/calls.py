@@ -11,10 +11,13 @@ from cfgdecode.decoding.drafts.drafter import Drafter
 from cfgdecode.decoding.drafts.memory import Memory
 from cfgdecode.decoding.sequences import Sequence
 from cfgdecode.errors import OutputError
-from cfgdecode.generation.loop import decode
+from cfgdecode.frontends.checks import judging
+from cfgdecode.generation.judgements import Judgements
+from cfgdecode.generation.loop import complete, decode
 from cfgdecode.generation.options import Options
 from cfgdecode.generation.requests import Request
 from cfgdecode.generation.results import Result, result_of, values_or_raise, warn_of_shortening
+from cfgdecode.generation.writer import Helpers
 from cfgdecode.grammar import Grammar
 from cfgdecode.runtimes.base import Steps
 from cfgdecode.vocabulary import tokens_of
@@ -30,17 +33,18 @@ class Call:
         self._indices = list(requests)
         # By prompt and sample. A finished sequence is judged at once, so that a long batch does not hold them all.
         self._verdicts: dict[int, dict[int, Result[Any] | Exception]] = {index: {} for index in requests}
+        self._judgements = Judgements(options, [request.output for request in requests.values()])
 
     def steps(self, rows: int = 1, *, is_stream: bool = False) -> Steps:
         backend, tasks = self.options.backend, [request.task for request in self.requests.values()]
         if not tasks:
             return
         steps = backend.own_loop(tasks, rows, is_stream=is_stream)
-        with closing(steps or decode(backend, tasks, rows, self._drafter if self.options.draft else None)) as steps:
+        with closing(self._taken_over(steps) if steps else decode(backend, tasks, rows, self._helpers)) as steps:
             for sequence in steps:
                 if sequence.end:
                     index, sample = self._indices[sequence.number[0]], sequence.number[1]
-                    self._verdicts[index][sample] = self._verdict(self.requests[index], sequence)
+                    self._verdicts[index][sample] = self._verdict(sequence)
                 yield sequence
 
     def run(self, rows: int = 1, after_step: Callable[[Sequence], object] = lambda _: None) -> None:
@@ -76,19 +80,41 @@ class Call:
         if shortened:
             warn_of_shortening(shortened, self.options, is_batch=is_batch)
 
-    def _verdict(self, request: Request, sequence: Sequence) -> Result[Any] | Exception:
+    def has_result(self, index: int) -> bool:
+        return any(isinstance(each, Result) for each in self._verdicts[index].values())
+
+    def _request_of(self, sequence: Sequence) -> Request:
+        return self.requests[self._indices[sequence.number[0]]]
+
+    def _verdict(self, sequence: Sequence) -> Result[Any] | Exception:
+        own = self._judgements.finish(sequence)
         if sequence.error is not None:
             return sequence.error
         try:
-            return result_of(request, sequence, self.options)
+            with judging(own):
+                return result_of(self._request_of(sequence), sequence, self.options)
         except OutputError as error:
+            error.attempts = sequence.attempts
             return error
 
+    def _taken_over(self, steps: Steps) -> Steps:
+        """For a runtime's own loop, which cannot go back. Our loop writes each sequence that must."""
+        waiting = list[Sequence]()
+        with closing(steps):
+            for sequence in steps:
+                if (successor := self._judgements.successor(sequence)) is None:
+                    yield sequence
+                else:
+                    waiting.append(successor)
+        for sequence in waiting:
+            yield from complete(self.options.backend, iter([sequence]), 1, self._helpers)
+
+    def _helpers(self, sequence: Sequence) -> Helpers:
+        return Helpers(self._drafter(sequence) if self.options.draft else None, self._judgements.retries_for(sequence))
+
     def _drafter(self, sequence: Sequence) -> Drafter | None:
-        request = self.requests[self._indices[sequence.number[0]]]
+        request = self._request_of(sequence)
         if (grammar := request.output.answer or request.output.grammar) is None:
             return None
         memory = self._memories.get(grammar) or self._memories.setdefault(grammar, Memory())
-        return Drafter(
-            memory, tokens_of(request.task.vocabulary).names, request.task.inputs.encoder_ids or request.task.inputs.ids
-        )
+        return Drafter(memory, tokens_of(request.task.vocabulary).names, request.task.inputs.prompt_ids)

@@ -22,7 +22,7 @@ def explanation_of(sequence: Sequence, outcome: Any) -> Explanation:
         text = decoder.feed([token])
         written = name(token) if decoder.has_stopped else text
         steps.append(Step(written, token, odds.chosen, odds.allowed, name(odds.wanted), odds.of_wanted, cause))
-    return Explanation(outcome, sequence.text, steps)
+    return Explanation(outcome, sequence.text, steps, sequence.attempts)
 
 
 def _causes(sequence: Sequence) -> Iterator[Cause | None]:
@@ -33,8 +33,10 @@ def _causes(sequence: Sequence) -> Iterator[Cause | None]:
     exact = Cursor(own.changed(max_tokens=None, canonical=False, prefix=(), closes_json=False))
     unlimited = Cursor(own.changed(max_tokens=None))
     for token, odds in zip(sequence.output, sequence.odds, strict=True):
-        if odds.is_wanted_allowed:
-            yield None
+        if odds.is_escape:
+            yield "escape"
+        elif odds.is_wanted_allowed:
+            yield "check" if odds.has_wanted_failed else None
         elif unlimited.is_in_prefix:
             yield "prefix"
         elif not exact.count_acceptable([odds.wanted]):

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, Literal, NamedTuple, TextIO
 
-from cfgdecode.errors import MAY_BE_MADE_UP
+from cfgdecode.errors import MAY_BE_MADE_UP, Attempt
 
-Cause = Literal["grammar", "budget", "canonical", "prefix"]
+Cause = Literal["grammar", "budget", "canonical", "prefix", "check", "escape"]
 # By how hard the mask pushed at a step. A cell has one of these tones, or None.
 Tone = Literal["nudged", "overruled"]
 Cell = tuple[str, Tone | None]
@@ -37,12 +37,12 @@ class Step(NamedTuple):
 
 
 class Explanation:
-    """An output with its `steps`. Print it, or leave it as the last line of a notebook's cell."""
+    """An output with its `steps` and failed `attempts`. Print it, or leave it last in a notebook's cell."""
 
-    __slots__ = ("_outcome", "steps", "text")
+    __slots__ = ("_outcome", "attempts", "steps", "text")
 
-    def __init__(self, outcome: Any, text: str, steps: Sequence[Step]) -> None:
-        self._outcome, self.text, self.steps = outcome, text, list(steps)
+    def __init__(self, outcome: Any, text: str, steps: Sequence[Step], attempts: Sequence[Attempt] = ()) -> None:
+        self._outcome, self.text, self.steps, self.attempts = outcome, text, list(steps), list(attempts)
 
     @property
     def value(self) -> Any:
@@ -85,7 +85,7 @@ def lines_of(explanation: Explanation) -> list[list[Cell]]:
 
 
 def _tone(step: Step) -> Tone | None:
-    if step.allowed_probability < _LITTLE and step.ruled_out_by not in ("canonical", "prefix"):
+    if step.allowed_probability < _LITTLE and step.ruled_out_by not in ("canonical", "prefix", "escape"):
         return "overruled"
     return "nudged" if step.ruled_out_by else None
 
@@ -121,8 +121,13 @@ def _notes(explanation: Explanation) -> list[str]:
         notes.append(f"The grammar never left the model less than {_percent(_LITTLE)} of its probability.")
     if any(step.ruled_out_by == "budget" for step in steps):
         notes.append(f"The output was shortened to fit in the token limit, {MAY_BE_MADE_UP}.")
+    if any(step.ruled_out_by == "escape" for step in steps):
+        notes.append("What the model meant as text inside a string was written with an escape.")
+    for number, (text, reason) in enumerate(explanation.attempts, start=1):
+        notes.append(f"Attempt {number} was abandoned: {text!r}: {reason}")
     if isinstance(error := explanation._outcome, Exception):
-        notes.append(f"There is no value: {error}")
+        # An error about failed attempts lists them again after its first line.
+        notes.append(f"There is no value: {str(error).splitlines()[0].rstrip(':') if explanation.attempts else error}")
     return notes
 
 

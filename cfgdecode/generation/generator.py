@@ -104,6 +104,8 @@ class Generator:
         canonical: bool = True,
         prefix: str = "",
         describe: bool = True,
+        retries: int | None = None,
+        context: Any = None,
         **keywords: Any,
     ) -> Any:
         """A str for a `Grammar` or for None, and an instance for a type. Other keywords go to the runtime.
@@ -116,9 +118,11 @@ class Generator:
         `draft=False` takes a forward pass for each token, for the same text. `canonical` is that of a `Matcher`.
         The output begins with `prefix`, and the result is the whole.
         With `describe`, a chat is told the keys, types and limits of a type or a schema, and any tools that it lacks.
+        A failed check sends the model back up to `retries` times, 8 by default. If `retries` is given, so does a type's
+        or a tool's own validator. `context` goes to Pydantic's validators.
         """
         ours = max_new_tokens, on_limit, seed, chat_template, return_reasoning, draft, canonical, prefix, describe
-        call = self._call(Options(self._runtime, keywords, *ours), prompt, output_type)
+        call = self._call(Options(self._runtime, keywords, *ours, retries, context), prompt, output_type)
         call.run()
         return call.only_outcome()
 
@@ -147,11 +151,13 @@ class Generator:
         canonical: bool = True,
         prefix: str = "",
         describe: bool = True,
+        retries: int | None = None,
+        context: Any = None,
         **keywords: Any,
     ) -> Any:
         """As a call, but it gives a `Result`, which also has the text and the counts of tokens."""
         ours = max_new_tokens, on_limit, seed, chat_template, return_reasoning, draft, canonical, prefix, describe
-        call = self._call(Options(self._runtime, keywords, *ours), prompt, output_type)
+        call = self._call(Options(self._runtime, keywords, *ours, retries, context), prompt, output_type)
         call.run()
         return call.only_outcome(as_result=True)
 
@@ -180,11 +186,13 @@ class Generator:
         canonical: bool = True,
         prefix: str = "",
         describe: bool = True,
+        retries: int | None = None,
+        context: Any = None,
         **keywords: Any,
     ) -> Any:
         """As a call, but the model runs in a thread. Cancelling the task stops it."""
         ours = max_new_tokens, on_limit, seed, chat_template, return_reasoning, draft, canonical, prefix, describe
-        options, is_cancelled = Options(self._runtime, keywords, *ours), threading.Event()
+        options, is_cancelled = Options(self._runtime, keywords, *ours, retries, context), threading.Event()
 
         def work() -> Call:
             call = self._call(options, prompt, output_type)
@@ -213,11 +221,13 @@ class Generator:
         canonical: bool = True,
         prefix: str = "",
         describe: bool = True,
+        retries: int | None = None,
+        context: Any = None,
         **keywords: Any,
     ) -> Stream:
         """As a call, but the text comes piece by piece."""
         ours = max_new_tokens, on_limit, seed, chat_template, return_reasoning, draft, canonical, prefix, describe
-        options = Options(self._runtime, keywords, *ours)
+        options = Options(self._runtime, keywords, *ours, retries, context)
         if not options.follows_one_sequence:
             raise ArgumentError("a stream follows one sequence: num_beams and num_return_sequences must be 1")
         return Stream(self._call(options, prompt, output_type))
@@ -239,6 +249,8 @@ class Generator:
         canonical: bool = True,
         prefix: str = "",
         describe: bool = True,
+        retries: int | None = None,
+        context: Any = None,
         **keywords: Any,
     ) -> list[Any]:
         """A value for each prompt, or with `results` a `Result`. `output_type` is one for all, or a list.
@@ -247,7 +259,7 @@ class Generator:
         """
         ours = max_new_tokens, on_limit, seed, chat_template, return_reasoning, draft, canonical, prefix, describe
         prompts, rows = listed_prompts(prompts), at_least_one(batch_size, "batch_size")
-        options, results = Options(self._runtime, keywords, *ours), checked_flag(results, "results")
+        options, results = Options(self._runtime, keywords, *ours, retries, context), checked_flag(results, "results")
         return run_batch(options, prompts, output_type, self._memories, rows=rows, progress=progress, results=results)
 
     def classify(self, prompt: Prompt, labels: Any, *, chat_template: ChatTemplate = True) -> dict[Any, float]:
@@ -273,11 +285,13 @@ class Generator:
         canonical: bool = True,
         prefix: str = "",
         describe: bool = True,
+        retries: int | None = None,
+        context: Any = None,
         **keywords: Any,
     ) -> Explanation:
         """As a call, but it also tells what the model wanted at each step."""
         ours = max_new_tokens, on_limit, seed, chat_template, return_reasoning, draft, canonical, prefix, describe
-        options = Options(self._runtime, keywords, *ours, explains=True)
+        options = Options(self._runtime, keywords, *ours, retries, context, explains=True)
         if not options.follows_one_sequence or options.backend.uses_assistant:
             raise ArgumentError("an explanation follows one sequence, with no beams, assistant or prompt lookup")
         call, seen = self._call(options, prompt, output_type), set[Sequence]()

@@ -15,6 +15,7 @@ from cfgdecode.runtimes.base import Runtime
 OnLimit = Literal["warn", "raise"]
 
 DEFAULT_MAX_NEW_TOKENS = 4096
+DEFAULT_RETRIES = 8
 
 
 class Options:
@@ -33,6 +34,8 @@ class Options:
         canonical: bool = True,
         prefix: str = "",
         describe: bool = True,
+        retries: int | None = None,
+        context: Any = None,
         *,
         explains: bool = False,
     ) -> None:
@@ -48,6 +51,9 @@ class Options:
         limit = self.backend.keywords.get("max_new_tokens") if max_new_tokens is None else max_new_tokens
         self.has_own_limit = limit is not None
         self.max_new_tokens = DEFAULT_MAX_NEW_TOKENS if limit is None else at_least_one(limit, "max_new_tokens")
+        self.retries = DEFAULT_RETRIES if retries is None else whole_number(retries, "retries")
+        # A retry can invent a value that passes, so validators send the model back only if the caller asks for it.
+        self.retries_validators, self.context = retries is not None and self.retries > 0, context
         self._of_output = return_reasoning, prefix, describe
 
     @property

@@ -7,10 +7,18 @@ from typing import Any, NamedTuple
 
 from cfgdecode import ir
 from cfgdecode.errors import ArgumentError
-from cfgdecode.formats.reasoning import Reasoning, after_prompt, answer_of, grammar_and_reader, split_reasoning
-from cfgdecode.formats.tools import Tools, shown_definitions
+from cfgdecode.formats.reasoning import (
+    Reasoning,
+    after_prompt,
+    answer_of,
+    answer_type_of,
+    grammar_and_reader,
+    split_reasoning,
+)
+from cfgdecode.formats.tools import Tools, shown_definitions, validation_of_calls
+from cfgdecode.frontends.checks import Check
 from cfgdecode.frontends.composition.nodes import checked_flag, checked_text
-from cfgdecode.grammar import Grammar, is_json
+from cfgdecode.grammar import Grammar, checks_of, is_json, labels_of
 from cfgdecode.vocabulary import Vocabulary, tokens_of
 
 _PROMPT_END_TOKENS = 256  # Enough for a marker that is spelled byte by byte.
@@ -28,6 +36,8 @@ class Output(NamedTuple):
     prefix: str
     describes: bool
     is_free: bool  # Whether the caller gave no output type. With a prefix, such text still has a grammar.
+    validation: Check | None  # Of the answer, by its type's or its tools' own validators.
+    checks_of_whole: tuple[Check, ...]  # Those of a `Reasoning` itself, which see the thinking too.
 
     @classmethod
     def of(cls, output_type: Any, return_reasoning: bool, prefix: str, describe: bool) -> Output:
@@ -42,11 +52,18 @@ class Output(NamedTuple):
             answer = _ANY_TEXT
         definitions = shown_definitions(answer) if isinstance(answer, Tools) else ()
         checked_flag(describe, "describe")
-        return cls(answer, read, thinking, return_reasoning, definitions, prefix, describe, output_type is None)
+        validation = _validation_of(answer_type_of(thinking) if thinking else output_type)
+        whole = tuple([each for each in labels_of(thinking) if isinstance(each, Check)]) if thinking else ()
+        is_free = output_type is None
+        return cls(answer, read, thinking, return_reasoning, definitions, prefix, describe, is_free, validation, whole)
 
     @property
     def grammar(self) -> Grammar | None:
         return self.thinking or self.answer
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        return *(() if self.answer is None else checks_of(self.answer)), *self.checks_of_whole
 
     @property
     def is_json(self) -> bool:
@@ -71,3 +88,13 @@ class Output(NamedTuple):
     def read(self, text: str) -> Any:
         answer, reasoning = self.thinking.parse(text) if self.thinking else (self.read_answer(text), "")
         return (answer, reasoning) if self.returns_reasoning else answer
+
+
+def _validation_of(answer_type: Any) -> Check | None:
+    if isinstance(answer_type, Tools):
+        return validation_of_calls(answer_type)
+    if answer_type is None or isinstance(answer_type, Grammar):
+        return None
+    from cfgdecode.frontends.python_types import compile_type
+
+    return compile_type(answer_type).validation

@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from cfgdecode.chat.prompts import Prompt, prefill
-from cfgdecode.chat.telling import description_for, with_calls_as_text, with_description
+from cfgdecode.chat.telling import description_for, descriptions_of_checks, with_calls_as_text, with_description
 from cfgdecode.decoding.cursor import Constraint
 from cfgdecode.decoding.sequences import Inputs, Task
 from cfgdecode.errors import ArgumentError, BudgetTooSmall, DeadEnd, GrammarError, LimitExceeded, VocabularyError, warn
@@ -40,7 +40,8 @@ def plan_prompt(options: Options, prompt: Prompt, output: Output) -> Request:
         render = partial(prompter.render, given=tools)
         prompt = with_calls_as_text(prompt, output.answer, render)
         is_settled = tools and prompter.overrides_tools
-        if description := "" if is_settled else description_for(prompt, output.answer, render):
+        of_answer = "" if is_settled else description_for(prompt, output.answer, render)
+        if description := "\n\n".join(filter(None, [of_answer, *descriptions_of_checks(prompt, output.checks)])):
             inputs = prompter.encode(with_description(prompt, description, render), tools)
             context = options.runtime.context_length()
             if context is None or context >= len(inputs.ids) + options.max_new_tokens:
@@ -65,7 +66,7 @@ def _within_context(planned: Callable[[Inputs], Request], described: Inputs, bar
 def plan(options: Options, inputs: Inputs, output: Output) -> Request:
     backend, constraint, prefix = options.backend, None, tuple[int, ...]()
     if output.grammar is not None:
-        within = partial(Constraint, output.grammar, backend.vocabulary, backend.stop_ids)
+        within = partial(Constraint, output.grammar, backend.vocabulary, backend.stop_ids, is_judged=True)
         prefix = prefix_ids(output.prefix, within(None)) if output.prefix else ()
     limit = room_after(options, inputs, options.max_new_tokens + len(prefix))
     if output.grammar is not None:

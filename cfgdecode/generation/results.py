@@ -19,6 +19,9 @@ T = TypeVar("T", covariant=True)
 
 _INDICES_SHOWN = 8
 _LOOP_CHARACTERS_SHOWN = 60
+_ABOUT_RETRIES = (
+    "\nWith retries=3, a validator's ValueError sends the model back, which may then invent a value that passes."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +35,7 @@ class Result(Generic[T]):
     new_tokens: int  # As `max_new_tokens` counts them: with the stop token, and without a prefix.
     passes: int  # The forward passes that it took part in.
     shortened: bool  # Whether it was ended early to fit in the token limit.
-    attempts: int = 1
+    attempts: int  # One more than the texts that failed a check on the way.
 
 
 def result_of(request: Request, sequence: Sequence, options: Options) -> Result[Any]:
@@ -55,6 +58,8 @@ def result_of(request: Request, sequence: Sequence, options: Options) -> Result[
         message = str(error) if is_ours else f"the output follows the type's schema, but the type rejects it: {error}"
         if sequence.was_shortened:
             message = f"the output was shortened to fit in {request.new_tokens:,} tokens, and then {message}"
+        if request.output.validation is not None and not options.retries_validators:
+            message += _ABOUT_RETRIES
         raise OutputError(message, text) from error.__cause__ if is_ours else error
     return Result(
         value=value,
@@ -64,6 +69,7 @@ def result_of(request: Request, sequence: Sequence, options: Options) -> Result[
         new_tokens=sequence.length - (request.task.limit - request.new_tokens),
         passes=sequence.passes,
         shortened=sequence.was_shortened or (is_free and sequence.end is End.LIMIT),
+        attempts=len(sequence.attempts) + 1,
     )
 
 

@@ -117,18 +117,26 @@ class Stream:
     def _advance(self) -> None:
         """Runs the model until there is more text, or the output has ended."""
         with self._stepping:
-            while not self._is_closed and not (
-                self._sequence and (self._sequence.end or self._sequence.text != self._text)
-            ):
+            while not self._is_closed and not (self._sequence and (self._sequence.end or self._delta())):
                 self._sequence = next(self._steps)
+
+    def _delta(self) -> str:
+        """The text that the reader has not had, except what may yet be taken back, or has not passed its checks."""
+        sequence = self._sequence
+        assert sequence is not None
+        if sequence.held_from is None or (sequence.end and self._call.has_result(0)):
+            sequence.released = sequence.length
+            return sequence.text[len(self._text) :]
+        sequence.released = max(sequence.released, sequence.held_from)
+        return sequence.text_of(sequence.released)[len(self._text) :]
 
     def _take(self) -> str | None:
         """The next delta. After the last, it raises whatever a call would."""
         if self._is_closed or self._sequence is None:
             self.close()
             return None
-        delta, self._text = self._sequence.text[len(self._text) :], self._sequence.text
-        if delta:
+        if delta := self._delta():
+            self._text += delta
             return delta
         self._is_over = True
         self.close()

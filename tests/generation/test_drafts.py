@@ -10,6 +10,7 @@ from tiny import Passes, torch, transformers
 
 from cfgdecode import Generator, Grammar, OutputCutOff
 from cfgdecode.decoding.drafts import history, memory
+from cfgdecode.decoding.escapes import Escaper
 from cfgdecode.hosts.transformers import LogitsProcessor
 
 TOKENIZER = tiny.byte_level()
@@ -100,7 +101,8 @@ def recorded(generate, prompt, grammar, **keywords):
 
 
 @pytest.mark.parametrize("kind", [*ARCHITECTURES, "t5"])
-def test_the_logits_are_those_of_transformers_own_loop(kind):
+def test_the_logits_are_those_of_transformers_own_loop(kind, monkeypatch):
+    monkeypatch.setattr(Escaper, "rewrite", lambda *_: None)  # A logits processor writes no escapes for the model.
     generate, grammar = Generator(model_of(kind), TOKENIZER), Grammar.from_json_schema(RECORD, whitespace="compact")
     for prompt, canonical in zip(PROMPTS, [True, True, False], strict=True):  # The later ones find a cache.
         processor, wanted = LogitsProcessor(grammar, TOKENIZER, canonical=canonical), Recorder()

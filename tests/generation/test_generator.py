@@ -323,12 +323,13 @@ def test_a_cpu_gets_float32_if_the_weights_fit(tokenizer, tmp_path, monkeypatch,
 
 
 def test_a_second_call_with_the_same_type_compiles_nothing(generate, monkeypatch):
-    generate("a", Pet, max_new_tokens=40)
+    text = '{"name": "a", "age": 1, "colours": []}'
+    generate("a", Pet, **wanting(generate.tokenizer, text))
     grammar = Grammar.from_type(Pet)
     monkeypatch.setattr(Grammar, "__init__", None)
     monkeypatch.setattr(_core, "Engine", None)
     monkeypatch.setattr(pydantic.TypeAdapter, "json_schema", None)
-    assert isinstance(generate("b", Pet, max_new_tokens=40), Pet)
+    assert isinstance(generate("b", Pet, **wanting(generate.tokenizer, text)), Pet)
     assert Grammar.from_type(Pet) is grammar
 
 

@@ -80,3 +80,15 @@ def test_a_tokenizer_does_not_drop_an_image_in_silence(seeing):
     tokenizer.chat_template = TEMPLATE
     with pytest.raises(ArgumentError, match="AutoProcessor"):
         Generator(seeing.model, tokenizer)(chat("red"), Literal["a"])
+
+
+def test_a_check_sends_the_model_back(seeing):
+    first = seeing(chat("red"), LETTERS)
+
+    def another(text):
+        if text == first:
+            raise ValueError("not that one")
+
+    result = seeing.run(chat("red"), LETTERS.checked(another))
+    assert result.attempts == 2 and result.value != first
+    assert "".join(seeing.stream(chat("red"), LETTERS.checked(another))) == result.value

@@ -7,6 +7,7 @@ import pytest
 
 from cfgdecode import Generator, Matcher
 from cfgdecode.decoding.closing import closing_tokens
+from cfgdecode.decoding.escapes import Escaper
 from cfgdecode.decoding.sequences import End, Sequence
 
 
@@ -55,6 +56,7 @@ def check_greedy(monkeypatch):
 
     A token that is nearly as good passes too, since the two round differently.
     """
+    monkeypatch.setattr(Escaper, "rewrite", lambda *_: None)  # An escape is not the best token under the mask.
     ended, finish = [], Sequence.finish
     monkeypatch.setattr(Sequence, "finish", lambda self, end: (ended.append(self), finish(self, end))[1])
 

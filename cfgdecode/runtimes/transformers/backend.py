@@ -41,6 +41,7 @@ class TorchBackend(Backend):
         self.uses_beams = beams is not None and at_least_one(beams, "num_beams") > 1
         self._others = kinds.in_effect(self.keywords, self.setting)
         self.uses_assistant = not self._others.isdisjoint(kinds.ASSISTING)
+        self.can_go_back = not kinds.needs_their_loop(self._others)
         self.shows_every_step = not self._others.isdisjoint(["logits_processor", "prefix_allowed_tokens_fn"])
         self._prepared: WeakKeyDictionary[Sequence, tuple[Any, Any]] = WeakKeyDictionary()
 
@@ -72,7 +73,7 @@ class TorchBackend(Backend):
 
     def own_loop(self, tasks: list[Task], rows: int, *, is_stream: bool) -> Steps | None:
         model, is_batch = self._model, min(len(tasks), rows) * self.settings.samples > 1
-        is_ours = not kinds.needs_their_loop(self._others) and all(self._can_be_fed(each.inputs) for each in tasks)
+        is_ours = self.can_go_back and all(self._can_be_fed(each.inputs) for each in tasks)
         if is_batch:  # The caller's code may count on a batch whose rows move in step.
             is_ours = is_ours and model.can_be_packed() and self._others.isdisjoint(kinds.CALLERS_CODE)
         if is_ours and not (model.is_encoder_decoder and len(tasks) > 1):

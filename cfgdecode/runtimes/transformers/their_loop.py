@@ -1,14 +1,15 @@
 """Decoding by transformers' own `generate`, with our masks as a logits processor.
 
 It is for what our loop cannot drive: beams, an assistant, images, a cache that cannot be fed, and keywords that only
-transformers knows. It keeps no cache between calls and takes none of our drafts.
+transformers knows. It keeps no cache between calls and takes none of our drafts. It cannot take a token back
+either, so where a string needs an escape, it hands the sequence over to our loop.
 """
 
 from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from typing import Any
 
@@ -16,6 +17,7 @@ import numpy as np
 import torch
 import transformers
 
+from cfgdecode.decoding.escapes import Escaper
 from cfgdecode.decoding.sequences import End, Odds, Sequence, Task
 from cfgdecode.hosts.transformers.batch_masker import BatchMasker
 from cfgdecode.runtimes.base import Backend, Steps
@@ -83,11 +85,7 @@ class TheirLoop:
 
         try:
             with closing(streamed(generate, self._seed)) as tokens:
-                for token in tokens:
-                    sequence.append(token)
-                    if sequence.end:
-                        break
-                    yield sequence
+                yield from run.follow(sequence, tokens, 0)
         except Exception as error:
             sequence.fail(error)
         yield run.finished(sequence, 0)
@@ -121,9 +119,8 @@ class TheirLoop:
                 sequence.fail(error)
         else:
             for index, (sequence, output) in enumerate(zip(sequences, outputs, strict=True)):
-                for token in output:
-                    if not sequence.end:
-                        sequence.append(token)
+                for _ in run.follow(sequence, output, index):
+                    pass
                 yield run.finished(sequence, index // samples)
             return
         if len(tasks) == 1:
@@ -146,6 +143,7 @@ class _Run:
         # Prompt lookup hands in the same scores again, and the caller's processors may have kept theirs.
         self._may_overwrite = not backend.uses_assistant and not backend.shows_every_step
         self._began, self._mask_seconds, self._steps = time.monotonic(), 0.0, 0
+        self._wanted: list[list[int]] = []  # For each step, the best token of each row, whatever the mask says.
         self._odds: list[Odds] = []
         self._odds_of: Callable[[int], Odds] | None = None  # For the last step, whose token is not known yet.
 
@@ -161,7 +159,8 @@ class _Run:
         began, self._steps = time.perf_counter(), self._steps + 1
         shares = softmax(scores[0].float().cpu().numpy()) if self._backend.sampler.explains else None
         if any(task.constraint for task in self._tasks):
-            outputs = input_ids[:, self._column :].tolist()
+            outputs = torch.cat([input_ids[:, self._column :], scores.argmax(dim=1, keepdim=True)], dim=1).tolist()
+            self._wanted.append([row.pop() for row in outputs])
             scores = self._masker.mask(outputs, scores, may_overwrite=self._may_overwrite)
         if shares is not None:
             self._note_odds(int(input_ids[0, -1]))
@@ -174,12 +173,29 @@ class _Run:
         if self._odds_of is not None:
             self._odds.append(self._odds_of(token))
 
+    def follow(self, sequence: Sequence, tokens: Iterable[int], row: int) -> Steps:
+        """Gives the sequence its tokens, and yields it after each one except the last."""
+        cursor = sequence.cursor if self._backend.can_go_back else None
+        escaper = cursor and Escaper(cursor, sequence.task.inputs.prompt_ids)
+        for token in tokens:
+            wanted = self._wanted[sequence.length][row] if escaper else token
+            if escaper and wanted != token and escaper.may_rewrite() and escaper.rewrite(wanted):
+                sequence.is_handed_over = True
+                return
+            sequence.append(token)
+            sequence.held_from = escaper.doubtful_token() if escaper and not sequence.end else None
+            if sequence.end:
+                return
+            yield sequence
+
     def finished(self, sequence: Sequence, prompt: int) -> Sequence:
         """Adds what only the run knows to a sequence that has had all of its tokens."""
         output = sequence.output
         sequence.was_shortened = any(tuple(output[: len(each)]) == each for each in self._masker.overridden[prompt])
         sequence.odds = self._odds[: len(output)]  # On some devices, transformers takes one step too many.
         sequence.passes, sequence.mask_seconds = min(self._steps, len(output)), self._mask_seconds
+        if sequence.is_handed_over:
+            return sequence
         if prompt in self._masker.failures:
             sequence.fail(self._masker.failures[prompt])
         elif not sequence.end:

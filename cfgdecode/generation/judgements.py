@@ -1,0 +1,67 @@
+"""Decides, for each sequence of one call, whether it is judged and whether it may go back."""
+
+from __future__ import annotations
+
+from cfgdecode.decoding.sequences import Sequence
+from cfgdecode.errors import Attempt, DeadEnd
+from cfgdecode.frontends.checks import Judging
+from cfgdecode.generation.judge import Judge
+from cfgdecode.generation.options import Options
+from cfgdecode.generation.outputs import Output
+from cfgdecode.generation.retries import NO_RETRIES, Retries, given_up
+from cfgdecode.grammar import has_lalr
+
+_NO_WAY_BACK = "beams, an assistant and keywords that only transformers knows leave no way to go back"
+
+
+class Judgements:
+    """`outputs` has one for each task."""
+
+    def __init__(self, options: Options, outputs: list[Output]) -> None:
+        self._options, self._outputs = options, outputs
+        self._judgings: dict[tuple[int, int], Judging] = {}  # By the number of each unfinished sequence.
+
+    def retries_for(self, sequence: Sequence) -> Retries | None:
+        """For a sequence that our loop is about to write."""
+        if sequence.length or not self._is_searched(sequence):
+            return None
+        judge = self._judge(sequence) if self._is_judged(sequence) else None
+        return Retries(sequence, self._options.backend.sampler, judge, self._options.retries)
+
+    def successor(self, sequence: Sequence) -> Sequence | None:
+        """Judges a step of a runtime's own loop. Gives what our loop must write in its place, if anything."""
+        options = self._options
+        may_retry = options.backend.can_go_back and options.retries > 0
+        needs_our_loop = sequence.is_handed_over or (
+            may_retry and isinstance(sequence.error, DeadEnd) and not sequence.released
+        )
+        if self._is_judged(sequence):
+            sequence.held_from = 0
+            try:
+                failure = self._judge(sequence).at_end(sequence.text) if sequence.is_whole else None
+                if failure and not (needs_our_loop := may_retry):
+                    attempts = [Attempt(sequence.text, str(failure.fault.error))]
+                    raise given_up(attempts, _NO_WAY_BACK if options.retries else NO_RETRIES) from failure.fault.error
+            except Exception as error:
+                sequence.fail(error)
+        if not needs_our_loop:
+            return None
+        # A search needs the model's choices at every step, so it begins anew.
+        is_anew = sequence.error or (self._is_searched(sequence) and not sequence.released)
+        return Sequence(sequence.task, sequence.number) if is_anew else sequence
+
+    def finish(self, sequence: Sequence) -> Judging:
+        """Forgets what is known of a sequence, and gives it one last time for reading the value."""
+        return self._judgings.pop(sequence.number, None) or Judging(self._options.context)
+
+    def _is_judged(self, sequence: Sequence) -> bool:
+        output = self._outputs[sequence.number[0]]
+        return bool(output.checks or (self._options.retries_validators and output.validation))
+
+    def _is_searched(self, sequence: Sequence) -> bool:
+        grammar = self._outputs[sequence.number[0]].grammar
+        return self._is_judged(sequence) or (self._options.retries > 0 and grammar is not None and has_lalr(grammar))
+
+    def _judge(self, sequence: Sequence) -> Judge:
+        judging = self._judgings.setdefault(sequence.number, Judging(self._options.context))
+        return Judge(self._outputs[sequence.number[0]], judging, validates=self._options.retries_validators)
