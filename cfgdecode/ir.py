@@ -115,6 +115,7 @@ SPELLED_END = 9  # (an expression, what its match must also match, MATCH_END or 
 # It is as ANY_END, and stands for a token where there is no vocabulary. So its neighbours do not see it.
 TOKEN_TEXT = 10
 JSON_PART = 11  # As PART, in every spelling that the inside of a JSON string has for its sentences.
+LALR_PART = 12  # An LalrProgram: its sentences. Only in the outermost program, among terminals that end anywhere.
 
 # Those of `undeclared_name` begin here. cython_ext/grammar/rules.pxi reads these numbers too.
 FIRST_NAME, NAME_DEPTHS, _ENDS_AT_COLON = 16, 8, 8
@@ -260,7 +261,7 @@ class Builder:
 
     def part(self, program: object) -> Symbol:
         self._parts[id(program)] = program
-        return self.terminal((id(program),), PART)
+        return self.terminal((id(program),), LALR_PART if isinstance(program, LalrProgram) else PART)
 
     def declare(self) -> Symbol:
         """A rule to `define` later, so that rules can refer to each other. Until then it matches nothing."""
@@ -306,7 +307,7 @@ class Builder:
     def build(self, start: Symbol, ignored: Iterable[Symbol] = ()) -> Program:
         terminals: Iterable[tuple[Any, int]] = self._terminals
         if self._parts:
-            terminals = [(self._parts.get(each[0], each) if rule == PART else each, rule) for each, rule in terminals]
+            terminals = [(self._parts.get(x[0], x) if rule in (PART, LALR_PART) else x, rule) for x, rule in terminals]
         return Program(tuple(terminals), tuple(self._rules), start, tuple(ignored), self.places, self._special)
 
     def _any_number(self, item: Symbol) -> Symbol:

@@ -84,16 +84,6 @@ include "masks/repeats.pxi"
 include "masks/sequences.pxi"
 include "masks/replays.pxi"
 
-# The usual parser
-include "earley/chart.pxi"
-include "earley/member_prices.pxi"
-include "earley/symbol_prices.pxi"
-include "earley/rest_prices.pxi"
-include "earley/set_prices.pxi"
-include "earley/ceilings.pxi"
-include "earley/summaries.pxi"
-include "earley/parser.pxi"
-
 # The parser for parser="lalr"
 include "lalr/stacks.pxi"
 include "lalr/estimates.pxi"
@@ -102,6 +92,17 @@ include "lalr/routes.pxi"
 include "lalr/dead_ends.pxi"
 include "lalr/stack_tops.pxi"
 include "lalr/parser.pxi"
+
+# The usual parser
+include "earley/chart.pxi"
+include "earley/member_prices.pxi"
+include "earley/symbol_prices.pxi"
+include "earley/rest_prices.pxi"
+include "earley/set_prices.pxi"
+include "earley/ceilings.pxi"
+include "earley/summaries.pxi"
+include "earley/lalr_parts.pxi"
+include "earley/parser.pxi"
 
 # The border with Python
 include "api/questions.pxi"

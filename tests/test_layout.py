@@ -28,7 +28,7 @@ PACKAGE_LAYERS += [
     "__main__",
 ]
 SCHEMA_PARTS = {"sets": set(), "read": {"sets"}, "write": {"sets"}}  # What each may import.
-CORE_LAYERS = ["base", "regex", "tokens", "grammar", "masks", "earley", "lalr", "api"]
+CORE_LAYERS = ["base", "regex", "tokens", "grammar", "masks", "lalr", "earley", "api"]
 
 # Private names of other libraries that happen to be some of ours too.
 OTHER_LIBRARIES = {

@@ -9,6 +9,7 @@ from cfgdecode.captures.patterns import group_spans
 from cfgdecode.captures.scanner import Scanner
 from cfgdecode.captures.spans import Meter, Span
 from cfgdecode.frontends.checks import Check
+from cfgdecode.frontends.composition.lalr_parts import is_lalr
 from cfgdecode.frontends.composition.nodes import Kind, Node, children_first
 from cfgdecode.frontends.naming import Name, NamedPattern, NamedRules
 
@@ -68,7 +69,9 @@ def _spans(source: Source, text: str, meter: Meter, rules_of: Callable[[Node], N
 
 
 def _rules_of_names(root: Node) -> NamedRules | None:
-    return _rules_of(root, lambda node: node.kind is Kind.PROGRAM and node.data[0].naming is not None)
+    return _rules_of(
+        root, lambda node: is_lalr(node) or (node.kind is Kind.PROGRAM and node.data[0].naming is not None)
+    )
 
 
 def _rules_of_checks(root: Node) -> NamedRules | None:

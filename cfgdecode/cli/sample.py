@@ -97,7 +97,7 @@ def _words(program: ir.Program | ir.LalrProgram) -> list[bytes]:
         regexes = [
             regex
             for regex, ending in program.terminals
-            if ending not in (ir.TOKENS, ir.PART, ir.JSON_PART, ir.SPELLED_END)
+            if ending not in (ir.TOKENS, ir.PART, ir.JSON_PART, ir.LALR_PART, ir.SPELLED_END)
         ]
         regexes += [ir.both(*held[:2]) for held, ending in program.terminals if ending == ir.SPELLED_END]
     else:

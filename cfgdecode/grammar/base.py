@@ -14,6 +14,7 @@ from cfgdecode import _core
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded, advice
 from cfgdecode.frontends.checks import Check, FunctionCheck
 from cfgdecode.frontends.composition import nodes
+from cfgdecode.frontends.composition.lalr_parts import is_lalr, refuse_lalr_parts
 from cfgdecode.frontends.composition.lowering import AS_TEXT, Names, Stops, lower
 from cfgdecode.frontends.gbnf import compile_gbnf
 from cfgdecode.frontends.languages import byte_engine
@@ -368,7 +369,7 @@ def subject_of(grammar: Grammar) -> Subject | None:
 
 def has_lalr(grammar: Grammar) -> bool:
     """If so, its masks can lead into a dead end."""
-    return isinstance(grammar._program, LalrProgram)
+    return any(map(is_lalr, nodes.children_first(node_of(grammar))))
 
 
 def is_composed(grammar: Grammar) -> bool:
@@ -399,10 +400,6 @@ def as_part(part: Any, name: str = "the grammar") -> nodes.Node:
         raise ArgumentTypeError(f"{name} must be a Grammar, a str or a type; got {type(part).__name__}{hint}")
     if not isinstance(part, Grammar):
         part = Grammar.from_type(part)
-    if isinstance(part._program, LalrProgram):
-        raise GrammarError(
-            f'{name} was made with parser="lalr", which cannot be part of another grammar; use parser="earley"'
-        )
     return node_of(part)
 
 
@@ -497,6 +494,7 @@ def _bound_parts(declared: Any) -> dict[str, nodes.Node]:
             parts[name] = as_part(Grammar.from_json_schema(value) if isinstance(value, Mapping) else value, label)
         except (GrammarError, LimitExceeded) as error:
             raise type(error)(f"{label}: {error}" if isinstance(value, Mapping) else str(error)) from None
+        refuse_lalr_parts(parts[name], f"be bound to {label}")
     return parts
 
 

@@ -23,6 +23,7 @@ cdef inline ParserState in_set(EarleySetId earley_set) noexcept nogil:
 cdef class EarleyParser(Parser):
     cdef Rules rules
     cdef Lexing lexing
+    cdef LalrParts lalr_parts  # None if there are none; otherwise it is also `lexing`
     cdef Chart chart
     cdef Summaries summaries
     cdef Summaries priced_summaries  # None, like `prices`, until a matcher has a token budget
@@ -33,7 +34,15 @@ cdef class EarleyParser(Parser):
         cdef ProgramReader reader = ProgramReader(splits, token_names, splits.new_lowering(), TokenLists())
         cdef SymbolId terminal
         Parser.__init__(self, splits)
+        parsers = {
+            number: LalrParser(splits, part)
+            for number, (part, end_rule) in enumerate(program.terminals) if end_rule == LALR_PART
+        }
+        reader.lalr_starts = {number: <int>start_of_part(parser) for number, parser in parsers.items()}
         self.lexing = reader.read(program)
+        if parsers:
+            self.lexing = self.lalr_parts = LalrParts(reader, self.lexing, parsers)
+            reader.skips_whitespace |= self.lalr_parts.skips_whitespace
         self.rules, self.inseparable, self.has_parts = self.lexing.rules, reader.inseparable, reader.has_parts
         self.skips_whitespace, self.usable_terminals = reader.skips_whitespace, reader.usable_terminals
         for terminal in range(self.rules.terminals.size):
@@ -51,15 +60,23 @@ cdef class EarleyParser(Parser):
 
     cdef size_t state_bytes(self) noexcept nogil:
         cdef size_t of_prices = self.prices.bytes() + self.ceilings.bytes() if self.priced_summaries is not None else 0
-        return self.rules.bytes() + self.chart.bytes() + of_prices
+        cdef size_t of_parts = self.lalr_parts.state_bytes() if self.lalr_parts is not None else 0
+        return self.rules.bytes() + self.chart.bytes() + of_prices + of_parts
 
     cdef size_t cached_bytes(self) noexcept nogil:
-        return self.summaries.bytes() + (self.priced_summaries.bytes() if self.priced_summaries is not None else 0)
+        cdef size_t of_prices = self.priced_summaries.bytes() if self.priced_summaries is not None else 0
+        cdef size_t of_parts = self.lalr_parts.cached_bytes() if self.lalr_parts is not None else 0
+        return self.summaries.bytes() + of_prices + of_parts
 
     cdef void drop_caches(self) noexcept nogil:
         self.summaries.drop()
         if self.priced_summaries is not None:
             self.priced_summaries.drop()
+        if self.lalr_parts is not None:
+            self.lalr_parts.drop_caches()
+
+    cdef inline bint _is_in_lalr_part(self, Reading reading) noexcept nogil:
+        return self.lalr_parts is not None and self.lalr_parts.has(reading.terminal)
 
     cdef inline bint _is_in_rule(self, Reading reading) noexcept nogil:
         """Whether the end of the reading's terminal will advance the parser."""
@@ -95,6 +112,8 @@ cdef class EarleyParser(Parser):
 
     cdef inline int _step(self, Reading reading, int byte, Vec[Reading]* after) except -1 nogil:
         """The terminal goes on if it can, and it also ends if it has matched."""
+        if self._is_in_lalr_part(reading):
+            return self._step_in_lalr_part(reading, byte, after)
         cdef StateId state = step_byte(self.regexes, reading.lexer.state, byte)
         if state == DEAD:
             return 0
@@ -108,6 +127,16 @@ cdef class EarleyParser(Parser):
         if self._is_in_rule(reading):
             earley_set = self.chart.advance(earley_set, reading.terminal)
         return after.push(reading_between(boundary, in_set(earley_set)))
+
+    cdef int _step_in_lalr_part(self, Reading reading, int byte, Vec[Reading]* after) except -1 nogil:
+        cdef EarleySetId earley_set
+        if not self.lalr_parts.read_byte(reading, byte, after):
+            return 0
+        earley_set = self.chart.advance(reading.parser.earley_set, reading.terminal)
+        return after.push(reading_between(Boundary(DEAD, NO_CONTEXT), in_set(earley_set)))
+
+    cdef StateId state_of(self, Reading reading) noexcept nogil:
+        return Parser.state_of(self, self.lalr_parts.inner(reading) if self._is_in_lalr_part(reading) else reading)
 
     cdef int roles_ahead(self, Reading reading) except -1 nogil:
         if reading.terminal != BETWEEN:
@@ -123,6 +152,8 @@ cdef class EarleyParser(Parser):
     cdef int add_next_bytes(self, Reading reading, ByteSet* found) except -1 nogil:
         cdef SymbolId terminal
         cdef Item item
+        if self._is_in_lalr_part(reading):
+            return self.lalr_parts.add_next_bytes(reading, found)
         if reading.terminal != BETWEEN:
             return Parser.add_next_bytes(self, reading, found)
         for item in self.chart.items[reading.parser.earley_set]:
@@ -147,7 +178,7 @@ cdef class EarleyParser(Parser):
             terminals = self.chart.predictions[prediction].terminals
             for i in reversed(range(terminals.size)):  # A prediction finds the last alternative first.
                 for reading in readings.starting_with(terminals[i]):
-                    if reading.parser.earley_set == origin:
+                    if reading.parser.earley_set == origin and not self._is_in_lalr_part(reading):
                         states.push(reading.lexer.state)
         return 0
 
@@ -185,6 +216,8 @@ cdef class EarleyParser(Parser):
     cdef inline bint _is_in_a_run(self, Reading reading) noexcept nogil:
         """Whether all that is left of its terminal is up to so many characters of a class, and it may end at any."""
         if reading.terminal == BETWEEN or self.rules.terminals[reading.terminal].end_rule == MATCH_END:
+            return False
+        if self._is_in_lalr_part(reading):
             return False
         cdef const Node* node = &self.regexes.nodes[reading.lexer.state]
         return node.kind == REPEAT and node.shortest == 0 and self.regexes.nodes[node.fields.body].kind == CLASS
@@ -323,13 +356,16 @@ cdef class EarleyParser(Parser):
     cdef int prepare_prices(self) except -1:
         cdef SymbolPrices symbols
         if self.priced_summaries is None:
+            if self.lalr_parts is not None:
+                self.lalr_parts.prepare_prices()
             symbols = SymbolPrices(self.lexing)
             self.prices, self.ceilings = SetPrices(self.chart, RestPrices(symbols)), Ceilings(self.chart, symbols)
             self.priced_summaries = Summaries(self.lexing, self.chart, self.prices)
         return 0
 
     cdef int ceiling(self, Reading reading) except -1 nogil:
-        return self.ceilings.of_set(reading.parser.earley_set)
+        cdef int ceiling = self.ceilings.of_set(reading.parser.earley_set)
+        return plus(ceiling, self.lalr_parts.added_ceiling(reading)) if self._is_in_lalr_part(reading) else ceiling
 
     cdef int _price_after_terminal(self, Reading reading) except -1 nogil:
         if self._is_in_rule(reading):

@@ -2,6 +2,7 @@
 # contexts, or a rewritten grammar, in which no terminal depends on its neighbours any more.
 #
 # A *part* of a composed program is spliced in as plain rules, so one with a lexing of its own is rewritten first.
+# An LALR part has no such rules. It stays one terminal, whose state here only says how its sentences can begin.
 
 cdef bint skips_whitespace(program) except -1:
     return program.repeats_whitespace or bool(program.ignored) and not program.is_compact
@@ -21,6 +22,7 @@ cdef class ProgramReader:
     cdef Rules rules
     cdef list alternatives  # of each rule, numbered as in ir.py
     cdef dict special  # as in ir.py
+    cdef dict lalr_starts  # the state of each LALR part, by its terminal; None where there can be no such part
     cdef bint has_parts, skips_whitespace
     cdef object inseparable  # None, or two terminals of the program that guards cannot keep apart
     cdef object usable_terminals  # None, or after a rewriting the numbers of those that some sentence has
@@ -53,6 +55,12 @@ cdef class ProgramReader:
         self.usable_terminals = None if separable else rewriting.usable_terminals()
         guarded.settle()
         return guarded
+
+    cdef bint is_lexing_plain(self, Lexing lexing) except -1:
+        """For the result of `read`: whether it has the program's own terminals, and none depends on its neighbours."""
+        if lexing.rules is not self.rules or self.rules.ignored.size or not isinstance(lexing, GuardedLexing):
+            return False
+        return not (<GuardedLexing>lexing).needs_any_guard()
 
     cdef int _load(self, program) except -1:
         start = self._splice(program, False)
@@ -182,6 +190,11 @@ cdef class ProgramReader:
             if end_rule == PART or end_rule == JSON_PART:
                 parts.append((len(symbols), regex, end_rule == JSON_PART))
                 terminal = self.rules.add_terminal(EMPTY, EMPTY, ANY_END)  # Ignored terminals stand beside this one.
+            elif end_rule == LALR_PART:
+                if is_part or self.lalr_starts is None:
+                    raise GrammarError("an LALR program cannot be a part of a part")
+                terminal = self.rules.add_terminal(DEAD, <int>self.lalr_starts[len(symbols)], ANY_END)
+                self.has_parts = True
             elif end_rule == TOKENS:
                 terminal = self._add_tokens(regex[0], regex[1])
             elif end_rule == SPELLED_END:

@@ -27,6 +27,7 @@ cdef enum EndRule:  # where a terminal may end, as in ir.py
     LONGEST_END, SPELLED_END  # Here these two become MATCH_END, with other first states.
     TOKEN_TEXT  # Here it becomes ANY_END, with `is_boundary`.
     JSON_PART  # as PART, inside a JSON string
+    LALR_PART  # It stands for an LALR program. Here it becomes ANY_END; see earley/lalr_parts.pxi.
 
 cdef enum Negation:  # as in ir.py
     LISTED, OTHER_TEXT_TOKENS, OTHER_TOKENS

@@ -16,6 +16,9 @@ cdef class LalrParser(Parser):
     cdef DeadEnds dead_ends
     cdef StackTops tops
     cdef int dearest_terminal, most_added  # for `ceiling`; see `prepare_prices`
+    # For a part of a composed grammar: the bytes with which the text after it can begin, and whether there are any
+    cdef ByteSet following
+    cdef bint is_followed
 
     def __init__(self, Splits splits, program):
         Parser.__init__(self, splits)
@@ -101,32 +104,46 @@ cdef class LalrParser(Parser):
     # Masks
 
     cdef inline int _how(self, bint priced) noexcept nogil:
-        return PRICED * priced | KEEPS_CONDITION * (self.lexers.partings is not None)
+        return PRICED * priced | KEEPS_CONDITION * (self.lexers.partings is not None) | MAY_END_PART * self.is_followed
 
     cdef int add_allowed(self, Reading reading, CohortId cohort, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
+        cdef Vec[CohortId] exits
+        return self.split(reading, cohort, priced, allowed, &exits)
+
+    cdef int split(
+        self, Reading reading, CohortId cohort, bint priced, Vec[PricedSet]* allowed, Vec[CohortId]* exits
+    ) except -1 nogil:
+        """As `add_allowed`. If other text follows, it also appends the cohorts that come out at the end of its own."""
         cdef LexemeSplit split
         if reading.terminal == BETWEEN:
-            return allowed.push(PricedSet(self._allowed_between(reading, cohort, priced, NULL), 0))
+            return self._add_between(reading, cohort, priced, allowed, exits, NULL)
         self.splits.split_lexeme(cohort, reading.lexer.state, self._how(priced), &split)
-        return self._add_split(split, reading.parser.configuration, priced, allowed, NULL)
+        return self._add_split(split, reading.parser.configuration, priced, allowed, exits, NULL)
 
-    cdef TokenSetId _allowed_between(self, Reading between, CohortId cohort, bint priced, int* lowest) except -1 nogil:
+    cdef int _add_between(
+        self, Reading between, CohortId cohort, bint priced, Vec[PricedSet]* allowed, Vec[CohortId]* exits, int* lowest
+    ) except -1 nogil:
         cdef Configuration now = self.stacks.configurations[between.parser.configuration]
         cdef QuestionId question = self.tops.questions.intern(
             Question(between.lexer.context, cohort, now.level, now.brackets, priced)
         )
-        cdef TokenSetId tokens = self.tops.recall(question, now.stack, lowest)
+        cdef Answer answer = self.tops.recall(question, now.stack, lowest)
         cdef int own_lowest = self.stacks.heights[now.stack]
-        if tokens == UNKNOWN:
-            tokens = self._find_allowed(between, cohort, priced, &own_lowest)
-            self.tops.remember(question, now.stack, own_lowest, tokens)
+        if answer.tokens == UNKNOWN:
+            self._find_answer(between, cohort, priced, &own_lowest, &answer)
+            self.tops.remember(question, now.stack, own_lowest, answer)
             note_height(lowest, own_lowest)
-        return tokens
+        if self.is_followed:
+            exits.extend(self.tops.exit_lists[answer.exits])
+        return allowed.push(PricedSet(answer.tokens, 0))
 
-    cdef TokenSetId _find_allowed(self, Reading between, CohortId cohort, bint priced, int* lowest) except -1 nogil:
+    cdef int _find_answer(
+        self, Reading between, CohortId cohort, bint priced, int* lowest, Answer* answer
+    ) except -1 nogil:
         cdef Span[Candidate] candidates
         cdef Candidate candidate
         cdef Vec[PricedSet] allowed
+        cdef Vec[CohortId] exits
         cdef LexemeSplit split
         cdef StateId lexeme
         cdef ConfigurationId after
@@ -140,25 +157,41 @@ cdef class LalrParser(Parser):
             if self.splits.inside_lists[split.inside].size or self.splits.handover_lists[split.handovers].size:
                 after = self._take(between, candidate, lowest)
                 if after != NO_CONFIGURATION:
-                    self._add_split(split, after, priced, &allowed, lowest)
-        return self.splits.sets.unite(&allowed)
+                    self._add_split(split, after, priced, &allowed, &exits, lowest)
+        if self.is_followed:
+            exits.sort_unique()
+            answer.exits = self.tops.exit_lists.intern(exits.view())
+        answer.tokens = self.splits.sets.unite(&allowed)
+        return 0
 
     cdef int _add_split(
-        self, LexemeSplit split, ConfigurationId configuration, bint priced, Vec[PricedSet]* allowed, int* lowest
+        self, LexemeSplit split, ConfigurationId configuration, bint priced, Vec[PricedSet]* allowed,
+        Vec[CohortId]* exits, int* lowest
     ) except -1 nogil:
         """The tokens that end inside the lexeme, and those of its exits that can go on."""
         cdef InsideGroup group
         cdef Handover handover
         cdef ConfigurationId after
-        cdef Reading between
         for group in self.splits.inside_lists[split.inside]:
             allowed.push(PricedSet(group.tokens, self._price_from(group.completion, configuration) if priced else 0))
         for handover in self.splits.handover_lists[split.handovers]:
+            if handover.context == NO_CONTEXT:
+                if self._can_leave(handover, configuration, lowest):
+                    exits.push(handover.cohort)
+                continue
             after = self.stacks.indent_to(configuration, handover.indentation, lowest)
             if after != NO_CONFIGURATION:
-                between = between_lexemes(handover.context, after)
-                allowed.push(PricedSet(self._allowed_between(between, handover.cohort, priced, lowest), 0))
+                self._add_between(
+                    between_lexemes(handover.context, after), handover.cohort, priced, allowed, exits, lowest
+                )
         return 0
+
+    cdef int _can_leave(self, Handover handover, ConfigurationId configuration, int* lowest) except -1 nogil:
+        """To end the text reads the whole stack, and then no other stack shares the answer. So that is asked last."""
+        if not share_a_byte(&self.splits.cohorts.next_bytes[handover.cohort], &self.following):
+            return False
+        configuration = self.stacks.indent_to(configuration, handover.indentation, lowest)
+        return configuration != NO_CONFIGURATION and self.stacks.may_end(configuration, lowest)
 
     # The token budget: an ending is the completion of the current lexeme, and then a route.
 

@@ -3,6 +3,7 @@
 
 cdef extern from *:
     ctypedef int QuestionId "ID(Question)"
+    ctypedef int ExitListId "ID(ExitList)"
 
 
 cdef struct Question:
@@ -14,9 +15,14 @@ cdef struct Question:
     bint priced
 
 
+cdef struct Answer:
+    TokenSetId tokens
+    ExitListId exits  # for a part of a composed grammar: the cohorts that come out at the end of its text
+
+
 cdef struct Branch:
     int node  # the inner node that it leads to; the root of question q is ~q
-    TokenSetId tokens  # UNKNOWN unless it is a leaf
+    Answer answer  # UNKNOWN unless it is a leaf
 
 
 @cython.final
@@ -24,44 +30,47 @@ cdef class StackTops:
     cdef Stacks stacks
     cdef Numbering[Question] questions
     cdef Map[Branch] branches  # by node and LR state
-    cdef Map[TokenSetId] priced  # by question and stack, since a price depends on all of the stack
+    cdef Map[Answer] priced  # by question and stack, since a price depends on all of the stack
+    cdef Interner[CohortId] exit_lists
 
     def __init__(self, Stacks stacks):
         self.stacks = stacks
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.questions.bytes() + self.branches.bytes() + self.priced.bytes()
+        return self.questions.bytes() + self.branches.bytes() + self.priced.bytes() + self.exit_lists.bytes()
 
     cdef void drop(self) noexcept nogil:
         self.questions.release()
         self.branches.release()
         self.priced.release()
+        self.exit_lists.release()
 
-    cdef TokenSetId recall(self, QuestionId question, StackId stack, int* lowest) noexcept nogil:
-        """The tokens, or UNKNOWN."""
-        cdef Branch branch = Branch(~question, UNKNOWN)
+    cdef Answer recall(self, QuestionId question, StackId stack, int* lowest) noexcept nogil:
+        """Its fields are UNKNOWN if there is none."""
+        cdef Branch branch
+        branch.node = ~question
         if self.questions[question].priced:
             note_height(lowest, 0)
             return self.priced.get(key_of(question, stack))
         while True:
             branch = self.branches.get(key_of(branch.node, self.stacks.stacks[stack].top))
-            if branch.tokens != UNKNOWN:
+            if branch.answer.tokens != UNKNOWN:
                 note_height(lowest, self.stacks.heights[stack])
-                return branch.tokens
+                return branch.answer
             if branch.node == UNKNOWN:
-                return UNKNOWN
+                return branch.answer
             stack = self.stacks.stacks[stack].below
 
-    cdef int remember(self, QuestionId question, StackId stack, int lowest, TokenSetId tokens) except -1 nogil:
+    cdef int remember(self, QuestionId question, StackId stack, int lowest, Answer answer) except -1 nogil:
         cdef int node = ~question
         cdef int64_t key
         if self.questions[question].priced:
-            return self.priced.put(key_of(question, stack), tokens)
+            return self.priced.put(key_of(question, stack), answer)
         while True:
             key = key_of(node, self.stacks.stacks[stack].top)
             if self.stacks.heights[stack] <= max(lowest, 1):
-                return self.branches.put(key, Branch(UNKNOWN, tokens))
+                return self.branches.put(key, Branch(UNKNOWN, answer))
             node, stack = self.branches.get(key).node, self.stacks.stacks[stack].below
             if node == UNKNOWN:
                 node = <int>self.branches.size
-                self.branches.put(key, Branch(node, UNKNOWN))
+                self.branches.put(key, Branch(node, Answer(UNKNOWN, UNKNOWN)))

@@ -39,6 +39,10 @@ cdef class Parser:
         """Appends what becomes of a reading. Each one that is appended can still lead to a sentence."""
         return 0
 
+    cdef StateId state_of(self, Reading reading) noexcept nogil:
+        """That of the terminal which the reading is inside; DEAD between terminals."""
+        return reading.lexer.state if reading.terminal != BETWEEN else DEAD
+
     cdef int roles_ahead(self, Reading reading) except -1 nogil:
         """Those of the terminals that can begin with the next byte."""
         return 0

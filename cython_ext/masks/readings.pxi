@@ -17,7 +17,7 @@ cdef enum:  # in place of a reading's terminal
 
 
 cdef union LexerState:
-    StateId state  # inside a terminal
+    StateId state  # inside a terminal; for an LALR part, see earley/lalr_parts.pxi
     ContextId context  # BETWEEN
     TokenListId never_first  # BEFORE_FIRST_SPACE
 

@@ -61,8 +61,8 @@ cdef class Skipping:
         return only
 
     cdef bint _is_mid_char(self, PositionId position) noexcept nogil:
-        cdef Reading reading = self.positions.readings[position][0]
-        return reading.terminal != BETWEEN and self.positions.regexes.nodes[reading.lexer.state].kind == MID_CHAR
+        cdef StateId state = self.positions.parser.state_of(self.positions.readings[position][0])
+        return self.positions.regexes.nodes[state].kind == MID_CHAR
 
     cdef int _changes_nothing(self, PositionId before, PositionId after, Span[uint8_t] text) except -1 nogil:
         cdef ByteSet next_bytes = no_bytes()
@@ -114,7 +114,7 @@ cdef class Skipping:
         if verdict == UNKNOWN:
             verdict = True
             for reading in self.positions.readings[self.positions.after_byte(position, c"\\", &roles)]:
-                if reading.terminal == BETWEEN or not escapes_only_plain(self.positions.regexes, reading.lexer.state):
+                if not escapes_only_plain(self.positions.regexes, self.positions.parser.state_of(reading)):
                     verdict = False
             self.verdicts.put(key_of(position, self.trie.backslash), verdict)
         return verdict

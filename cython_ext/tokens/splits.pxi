@@ -22,7 +22,7 @@ cdef struct InsideGroup:
 
 cdef struct Handover:
     CohortId cohort
-    ContextId context
+    ContextId context  # NO_CONTEXT for the exits at which a whole part ends
     int indentation
 
 

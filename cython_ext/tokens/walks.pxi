@@ -10,6 +10,7 @@ cdef enum:
 
 cdef enum:  # Flags for how to walk
     EVERY_END = 1  # The terminal may end wherever it matches, and not only at its last match.
+    MAY_END_PART = 1  # The same bit with OF_LEXEME: the lexeme may be the last of a part that other text follows.
     PRICED = 2  # Each inside range gets its completion.
     OF_LEXEME = 4  # The state is a LEXEME: it may end wherever the context that it leaves admits the next bytes.
     KEEPS_CONDITION = 8  # A lexeme's exit keeps its condition even where that is met, since it decides on a parting.
@@ -284,11 +285,21 @@ cdef class Walker:
 
     cdef int _exit_lexeme(self, Walk* walk, Entry entry, StateId lexeme) except -1 nogil:
         """The bytes down to the node often settle the condition that the lexeme leaves. Then the exit is dropped, or
-        goes on without the condition, and so joins other exits in one cohort."""
+        goes on without the condition, and so joins other exits in one cohort.
+
+        A condition sees only the text of its own part. So where the part may end with the lexeme, there is a second
+        exit, with NO_CONTEXT. And if the part goes on, only the next character is sure to belong to it.
+        """
         cdef ContextId context = context_after_lexeme(self.regexes, lexeme)
         cdef StateId condition = condition_of(self.regexes, context)
-        cdef int offset = entry_offset(entry)
-        while offset < entry_depth(entry) and condition != ANY_TEXT:
+        cdef int offset = entry_offset(entry), stop = entry_depth(entry)
+        if walk.how & MAY_END_PART:
+            if lets_text_end(self.regexes, context):
+                walk.lexeme_exits.push(LexemeExit(NO_CONTEXT, indentation_of(self.regexes, lexeme), entry))
+            stop = offset + 1
+            while stop < entry_depth(entry) and walk.path[stop] & 0xC0 == 0x80:
+                stop += 1
+        while offset < stop and condition != ANY_TEXT:
             condition, offset = step_byte(self.regexes, condition, walk.path[offset]), offset + 1
             if condition == DEAD:
                 return 0

@@ -6,23 +6,16 @@ of sentences. It may never hold less, and under a token budget it holds no dead 
 
 from contextlib import suppress
 from functools import partial
-from itertools import count
 from random import Random
 
 import lark
 import pytest
-from lark.indenter import Indenter
+from lark_judges import SmallIndenter, lalr_judge
 from random_grammars import random_alphabet, random_indented, random_lalr, random_tokens, seeds
-from reference import ShortSentences, lark_accepts, texts_up_to
+from reference import ShortSentences, texts_up_to
 from walks import walk_within_budgets
 
 from cfgdecode import DeadEnd, Grammar, GrammarError, Matcher, Vocabulary, VocabularyError
-
-
-class SmallIndenter(Indenter):
-    NL_type, INDENT_type, DEDENT_type = "_NL", "_INDENT", "_DEDENT"
-    OPEN_PAREN_types, CLOSE_PAREN_types = ("B",), ("C",)
-    tab_len = 2
 
 
 @pytest.mark.parametrize("looks", [False, True])
@@ -49,7 +42,7 @@ def compare(chance, new_source, options, alphabet, longest, longer):
     while True:
         source = new_source()
         try:
-            accepts = judge(source, options)
+            accepts = lalr_judge(source, options)
             break
         except lark.GrammarError:
             with pytest.raises(GrammarError):
@@ -77,30 +70,6 @@ def compare(chance, new_source, options, alphabet, longest, longer):
         wander(chance, matcher, tokens, known)
         with suppress(VocabularyError):  # The search for a first sentence is bounded too, and says so when it fails.
             walk_within_budgets(chance, partial(Matcher, grammar, vocabulary), tokens, known)
-
-
-class Endless(Exception):
-    pass
-
-
-def judge(source, options):
-    """Where a priority settles a conflict in a cycle of rules, Lark reduces for ever. That is no acceptance."""
-
-    def node(name, children):
-        if next(reductions) > 2000:
-            raise Endless
-        return lark.Tree(name, [])
-
-    def accepts(text):
-        nonlocal reductions
-        reductions = count()
-        try:
-            return lark_accepts(parser, text)
-        except Endless:
-            return False
-
-    reductions, parser = count(), lark.Lark(source, parser="lalr", tree_class=node, **options)
-    return accepts
 
 
 def wander(chance, matcher, tokens, known):

@@ -200,7 +200,7 @@ def test_a_model_still_dumps_and_copies():
     ("grammar", "problem"),
     [
         (Grammar.from_lark('start: "a"', parser="lalr"), '/parser: .*parser="lalr"'),
-        (Grammar.builtin("python"), ': .*parser="lalr"'),
+        (Grammar.builtin("python"), ": the bundled grammar 'python' cannot stand in a JSON string"),
         ("a" + Grammar.token("<x>"), ": .*names a token"),
     ],
 )

@@ -11,6 +11,7 @@ from cfgdecode.errors import LimitExceeded, VocabularyError
 from cfgdecode.frontends.composition.added_tokens import without_texts
 from cfgdecode.frontends.composition.final_stops import before_final_stop, final_tokens
 from cfgdecode.frontends.composition.free_text import around_special_tokens, free_text
+from cfgdecode.frontends.composition.lalr_parts import lone_lalr_program
 from cfgdecode.frontends.composition.nodes import FreeText, Kind, Marker, Node, Token, children_first, choice
 
 
@@ -50,12 +51,13 @@ MAX_SIZE = 1_000_000  # Terminals and alternatives. A part that is bound to decl
 MAX_NEGATIONS = 64  # The core lists nearly the whole vocabulary for each, which takes milliseconds.
 
 Symbols = tuple[ir.Symbol, ...]
+AnyProgram = ir.Program | ir.LalrProgram
 
 
 class Lowered:
     """The core keeps what it learns of `program` for as long as this object lives."""
 
-    def __init__(self, program: ir.Program, marker_ids: frozenset[int], takes_any_token: bool) -> None:
+    def __init__(self, program: AnyProgram, marker_ids: frozenset[int], takes_any_token: bool) -> None:
         self.program, self.marker_ids, self.takes_any_token = program, marker_ids, takes_any_token
 
 
@@ -77,10 +79,12 @@ class _Lowering:
         self._takes_any_token = False
         self._negations: set[tuple[object, tuple[ir.TokenKey, ...]]] = set()
         self._free: dict[tuple[str | int, ...], tuple[int, ...]] = {}
-        self._programs: dict[Node, tuple[ir.Program, int]] = {}  # With its size once its parts are spliced in.
+        self._programs: dict[Node, tuple[AnyProgram, int]] = {}  # With its size once its parts are spliced in.
         self._builder = ir.Builder()
 
     def run(self, root: Node) -> Lowered:
+        if lone := lone_lalr_program(root):
+            return Lowered(lone, frozenset(), False)
         if self._stop_ids and (stopped := before_final_stop(root, self._without_stop)):
             root = choice(root, stopped)
         for node in children_first(root):
@@ -94,9 +98,11 @@ class _Lowering:
             return None
         return marker.removesuffix(self._names.spelling(last).decode())
 
-    def _filled(self, node: Node, *, is_root: bool) -> tuple[ir.Program, int]:
+    def _filled(self, node: Node, *, is_root: bool) -> tuple[AnyProgram, int]:
         """Each part in a hole is a copy, so nested holes can multiply the size."""
         program, holes = node.data
+        if isinstance(program, ir.LalrProgram):
+            return program, len(program.terminals) + len(program.rules)
         terminals, size = self._apart_from_added_tokens(program), _size(program)
         for index, (regex, kind) in enumerate(program.terminals):
             if kind == ir.TOKENS:
@@ -125,7 +131,7 @@ class _Lowering:
                 self._marker_ids.add(token)
                 yield from [symbol] * (token in self._stop_ids)
 
-    def _program(self, root: Node) -> tuple[ir.Program, int]:
+    def _program(self, root: Node) -> tuple[AnyProgram, int]:
         if root.kind is Kind.PROGRAM:
             return self._programs[root]
         builder = self._builder = ir.Builder()

@@ -15,7 +15,6 @@ from cfgdecode import (
     GrammarError,
     LimitExceeded,
     Matcher,
-    Reasoning,
     TokenRejected,
     Vocabulary,
     VocabularyError,
@@ -187,21 +186,6 @@ def test_a_shared_part_is_kept_once():
     for _ in range(200):
         grammar = Grammar.choice("x", Grammar.sequence("(", grammar, grammar, ")"))
     assert pickle.loads(pickle.dumps(grammar)).matches("((xx)x)")
-
-
-@pytest.mark.parametrize(
-    "use",
-    [
-        lambda part: Grammar.sequence("a", part),
-        lambda part: Grammar.choice(part),
-        lambda part: part.optional(),
-        lambda part: part.repeat(),
-        Reasoning,
-    ],
-)
-def test_an_lalr_part_is_refused(use):
-    with pytest.raises(GrammarError, match=r'parser="lalr".*use parser="earley"'):
-        use(Grammar.from_lark('start: "a"', parser="lalr"))
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.composition import nodes
+from cfgdecode.frontends.composition.lalr_parts import refuse_lalr_parts
 from cfgdecode.frontends.composition.lowering import AS_TEXT, lower
 from cfgdecode.frontends.json_schema.faults import Fault
 from cfgdecode.frontends.json_schema.sets.shapes import Raw
@@ -24,8 +25,7 @@ def language_of_keyword(holder: Raw, size: int) -> Language:
 
 def language_of(grammar: nodes.Node) -> Language:
     bare = without_names(grammar)
-    if bare.kind is nodes.Kind.PROGRAM and isinstance(bare.data[0], ir.LalrProgram):
-        raise GrammarError('a grammar made with parser="lalr" cannot stand in a JSON string; use parser="earley"')
+    refuse_lalr_parts(bare, "stand in a JSON string")
     if any(map(_names_a_token, nodes.children_first(bare))):
         raise GrammarError("a grammar that names a token cannot stand in a JSON string, which holds only text")
     is_plain = bare.kind is nodes.Kind.PROGRAM and not bare.children

@@ -1,0 +1,171 @@
+# The LALR parts of a composed grammar. To the Earley parser each is one terminal, which an LALR parser reads.
+#
+# In "```python\n" + python + "```", a reading inside the second terminal holds a whole reading of Python's parser, by
+# its number, in place of a regex state. The terminal ends wherever that parser's text may end, and it also goes on.
+#
+# A part sees only its own text. The terminals around it must not reach into it either, so they may have no guards or
+# contexts. That holds for a composition, whose other parts are rewritten (see grammar/programs.pxi).
+
+cdef struct LalrPart:
+    void* parser  # NULL for any other terminal
+    int first_reading
+
+
+cdef StateId start_of_part(LalrParser parser) except -1:
+    """A state with the part's first bytes, which is dead or nullable if the part is. The rules need no more of it."""
+    cdef Regexes regexes = parser.regexes
+    cdef ByteSet first_bytes = no_bytes()
+    if parser.is_empty:
+        return DEAD
+    parser.add_next_bytes(parser.first_reading, &first_bytes)
+    cdef StateId first_char = regexes.one_of(regexes.classes.starting_with(&first_bytes))
+    return regexes.either(first_char, EMPTY if parser.may_end(parser.first_reading) else DEAD)
+
+
+@cython.final
+cdef class LalrParts(Lexing):
+    cdef Lexing others  # for the terminals that are regular expressions
+    cdef dict parsers  # by terminal; it keeps those of `parts` alive
+    cdef Vec[LalrPart] parts  # of each terminal
+    cdef Vec[SymbolId] terminals  # those that are parts
+    cdef Numbering[Reading] readings  # of all the parsers
+    cdef bint skips_whitespace
+
+    def __init__(self, ProgramReader reader, Lexing others, dict parsers):
+        cdef LalrParser parser
+        cdef int terminal
+        if not reader.is_lexing_plain(others):
+            raise GrammarError("an LALR program cannot stand among terminals that depend on their neighbours")
+        Lexing.__init__(self, others.rules, others.splits)
+        self.others, self.parsers = others, parsers
+        self.parts.pad(self.rules.terminals.size, LalrPart(NULL, UNKNOWN))
+        for terminal, parser in parsers.items():
+            self.parts[terminal] = LalrPart(<void*>parser, self.readings.intern(parser.first_reading))
+            self.terminals.push(terminal)
+            self.skips_whitespace |= parser.skips_whitespace
+            self._note_followers(terminal, parser)
+
+    cdef int _note_followers(self, SymbolId terminal, LalrParser parser) except -1:
+        cdef Vec[SymbolId] followers
+        cdef SymbolId follower
+        self.rules.add_followers(span(&terminal, 1), &followers)
+        for follower in followers.view():
+            if self.rules.terminals[follower].end_rule != TOKENS:  # A named token cannot begin inside another token.
+                add_bytes(&parser.following, &self.rules.first_bytes[follower])
+        parser.is_followed = count_bytes(&parser.following) > 0
+        return 0
+
+    cdef size_t state_bytes(self) noexcept nogil:
+        cdef size_t total = self.parts.bytes() + self.readings.bytes()
+        cdef SymbolId terminal
+        for terminal in self.terminals.view():
+            total += (<LalrParser>self.parts[terminal].parser).state_bytes()
+        return total
+
+    cdef size_t cached_bytes(self) noexcept nogil:
+        cdef size_t total = 0
+        cdef SymbolId terminal
+        for terminal in self.terminals.view():
+            total += (<LalrParser>self.parts[terminal].parser).cached_bytes()
+        return total
+
+    cdef void drop_caches(self) noexcept nogil:
+        cdef SymbolId terminal
+        for terminal in self.terminals.view():
+            (<LalrParser>self.parts[terminal].parser).drop_caches()
+
+    cdef inline bint has(self, SymbolId terminal) noexcept nogil:
+        """It also takes what a reading has in place of a terminal."""
+        return terminal >= 0 and self.parts[terminal].parser != NULL
+
+    # For an Earley reading inside a part
+
+    cdef inline Reading inner(self, Reading outer) noexcept nogil:
+        return self.readings[outer.lexer.state]
+
+    cdef int read_byte(self, Reading outer, int byte, Vec[Reading]* after) except -1 nogil:
+        """Appends the readings that are still inside the part. Returns whether the part may also end."""
+        cdef void* parser = self.parts[outer.terminal].parser
+        cdef Roles roles = Roles(False, 0)
+        cdef bint may_end = False
+        cdef int i, first = after.size
+        (<LalrParser>parser).read_byte(self.inner(outer), byte, &roles, after)
+        for i in range(first, after.size):
+            may_end = may_end or (<LalrParser>parser).may_end(after.data[i])
+            outer.lexer.state = self.readings.intern(after.data[i])
+            after.data[i] = outer
+        return may_end
+
+    cdef int add_next_bytes(self, Reading outer, ByteSet* found) except -1 nogil:
+        return (<LalrParser>self.parts[outer.terminal].parser).add_next_bytes(self.inner(outer), found)
+
+    cdef int added_ceiling(self, Reading outer) except -1 nogil:
+        """By how much the ceiling is higher than at the start of the part, which `dearest_rest` covers."""
+        cdef LalrPart part = self.parts[outer.terminal]
+        cdef int ceiling = (<LalrParser>part.parser).ceiling(self.inner(outer))
+        if ceiling == ENDLESS:
+            return ENDLESS
+        return max(ceiling - (<LalrParser>part.parser).ceiling(self.readings[part.first_reading]), 0)
+
+    # As a lexing
+
+    cdef StateId first_state(self, SymbolId terminal, ContextId context) except -1 nogil:
+        if not self.has(terminal):
+            return self.others.first_state(terminal, context)
+        return self.parts[terminal].first_reading
+
+    cdef int split(
+        self, CohortId cohort, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* inside,
+        Vec[CohortId]* exits
+    ) except -1 nogil:
+        if not self.has(terminal):
+            return self.others.split(cohort, terminal, state, priced, inside, exits)
+        return (<LalrParser>self.parts[terminal].parser).split(self.readings[state], cohort, priced, inside, exits)
+
+    # The token budget
+
+    cdef int prepare_prices(self) except -1:
+        cdef LalrParser parser
+        for parser in self.parsers.values():
+            parser.prepare_prices()
+        return 0
+
+    cdef int find_prices(self) except -1 nogil:
+        cdef SymbolId terminal
+        Lexing.find_prices(self)
+        self.others.find_prices()
+        for terminal in range(self.rules.terminals.size):
+            if self.has(terminal) and self.rules.is_used(terminal):
+                self.terminal_prices[terminal] = self.price_of_rest(terminal, self.parts[terminal].first_reading)
+            else:
+                self.terminal_prices[terminal] = self.others.terminal_prices[terminal]
+        return 0
+
+    cdef int price_of_rest(self, SymbolId terminal, StateId state) except -1 nogil:
+        if not self.has(terminal):
+            return self.others.price_of_rest(terminal, state)
+        return (<LalrParser>self.parts[terminal].parser).price(self.readings[state])
+
+    cdef int dearest_rest(self) except -1 nogil:
+        cdef int dearest = self.others.dearest_rest()
+        cdef SymbolId terminal
+        cdef LalrPart part
+        for terminal in self.terminals.view():
+            part = self.parts[terminal]
+            if self.rules.is_used(terminal):
+                dearest = max(dearest, (<LalrParser>part.parser).ceiling(self.readings[part.first_reading]))
+        return dearest
+
+    cdef int price_of_terminals(self, Span[SymbolId] terminals) except -1 nogil:
+        return self.price_after(NO_CONTEXT, terminals)
+
+    cdef int write_rest(self, EndingWriter* writer, SymbolId terminal, StateId state) except -1 nogil:
+        if not self.has(terminal):
+            return self.others.write_rest(writer, terminal, state)
+        writer.last_terminal = NO_SYMBOL
+        return (<LalrParser>self.parts[terminal].parser).write_ending(self.readings[state], writer.ending)
+
+    cdef int write_terminal(self, EndingWriter* writer, SymbolId terminal) except -1 nogil:
+        if not self.has(terminal):
+            return self.others.write_terminal(writer, terminal)
+        return self.write_rest(writer, terminal, self.parts[terminal].first_reading)
