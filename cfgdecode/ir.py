@@ -222,6 +222,7 @@ class Indenter(NamedTuple):
     closing: frozenset[int]
     tab: int
     lines_repeat: bool  # Whether the newline terminal can always take in another line.
+    ends_last_line: bool = False  # Whether it supplies the newline terminal at the end of a text that lacks it.
 
 
 class LalrProgram(NamedTuple):

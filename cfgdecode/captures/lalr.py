@@ -50,7 +50,7 @@ def lalr_spans(program: ir.LalrProgram, text: str, meter: Meter) -> list[Span]:
 
 
 def _indented(tokens: Iterator[Token], indenter: ir.Indenter, text: str) -> Iterator[Token]:
-    levels, depth = [0], 0
+    levels, depth, symbol = [0], 0, indenter.newline
     for token in tokens:
         symbol, start, end = token
         if symbol != indenter.newline or not depth:
@@ -65,4 +65,6 @@ def _indented(tokens: Iterator[Token], indenter: ir.Indenter, text: str) -> Iter
                 levels.pop()
                 yield indenter.dedent, end, end
         depth += (symbol in indenter.opening) - (symbol in indenter.closing)
+    if indenter.ends_last_line and symbol != indenter.newline:
+        yield indenter.newline, len(text), len(text)
     yield from [(indenter.dedent, len(text), len(text))] * (len(levels) - 1)

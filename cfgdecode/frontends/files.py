@@ -76,7 +76,6 @@ def builtin_source(name: str) -> tuple[str, dict[str, Any]]:
         raise ArgumentError(f"there is no bundled grammar {name!r}; there are {', '.join(builtin_names())}")
     if name != "python":
         return resources.files(_BUNDLE).joinpath(f"{name}.lark").read_text("utf-8"), {}
-    from lark.indenter import PythonIndenter
+    from cfgdecode.frontends.lark.python import python_source  # Lark is slow to import.
 
-    text = resources.files("lark").joinpath("grammars/python.lark").read_text("utf-8")
-    return text, {"parser": "lalr", "postlex": PythonIndenter(), "start": "file_input"}
+    return python_source()

@@ -71,6 +71,7 @@ cdef class Stacks:
     cdef LrStateId last_state
     cdef SymbolId end_of_text
     cdef SymbolId newline, indent, dedent  # the Indenter's; NO_SYMBOL without one
+    cdef bint ends_last_line  # as in `ir.Indenter`
     cdef Vec[int] bracket_change  # of each terminal
     # What has been reached
     cdef Numbering[Stack] stacks
@@ -103,6 +104,7 @@ cdef class Stacks:
         self.bracket_change.pad(self.end_of_text, 0)
         if program.indenter is not None:
             self.newline, self.indent, self.dedent = program.indenter[:3]
+            self.ends_last_line = program.indenter.ends_last_line
             for terminal in program.indenter.closing:
                 self.bracket_change[terminal] = -1
             for terminal in program.indenter.opening:
@@ -237,14 +239,19 @@ cdef class Stacks:
 
     cdef int may_end(self, ConfigurationId configuration, int* lowest) except -1 nogil:
         cdef Verdict verdict = self.can_end.get(configuration)
-        cdef ConfigurationId closed
+        cdef ConfigurationId after_line
         if verdict.lowest == UNKNOWN:
-            verdict = Verdict(False, ENDLESS)
-            closed = self.indent_to(configuration, 0, &verdict.lowest)
-            if closed != NO_CONFIGURATION:
-                verdict.holds = (
-                    self._shift(self.configurations[closed].stack, self.end_of_text, &verdict.lowest) != NO_STACK
-                )
+            verdict.lowest = ENDLESS
+            verdict.holds = self._takes_end(configuration, &verdict.lowest)
+            if not verdict.holds and self.ends_last_line and self.is_line_break(configuration, self.newline):
+                after_line = self.feed(configuration, self.newline, &verdict.lowest)
+                verdict.holds = after_line != NO_CONFIGURATION and self._takes_end(after_line, &verdict.lowest)
             self.can_end.put(configuration, verdict)
         note_height(lowest, verdict.lowest)
         return verdict.holds
+
+    cdef int _takes_end(self, ConfigurationId configuration, int* lowest) except -1 nogil:
+        cdef ConfigurationId closed = self.indent_to(configuration, 0, lowest)
+        if closed == NO_CONFIGURATION:
+            return False
+        return self._shift(self.configurations[closed].stack, self.end_of_text, lowest) != NO_STACK

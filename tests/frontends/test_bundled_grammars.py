@@ -48,9 +48,10 @@ SAMPLES = {
         [
             "",
             "x = 1\n",
+            "if a:\n  x = 1  # why",
             'def f(a, *b):\n\tif a:  # why\n\t\treturn [\n  b,\n]\n\n\treturn f"é{a}" \\\n  + 1\nmatch = f(0x1f)\n',
         ],
-        ["x = 1", "if a:\nb\n", "x\n y\n", "if a:\n    b\n  c\n", "def = 1\n", "x = (\n", "x = 'a\n'\n", "a b\n"],
+        ["and = 1", "if a:\nb\n", "x\n y\n", "if a:\n    b\n  c\n", "def = 1\n", "x = (\n", "x = 'a\n'\n", "a b\n"],
     ),
     "sqlite": (
         [

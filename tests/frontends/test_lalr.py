@@ -1,5 +1,6 @@
 """parser="lalr" on chosen grammars, and Python's grammar on real modules. Lark is the judge."""
 
+import keyword
 import pickle
 import sysconfig
 from pathlib import Path
@@ -98,13 +99,63 @@ def test_too_many_optionals_are_refused_before_lark_multiplies_them():
         Grammar.from_lark("start: " + " ".join(f'"{index}."?' for index in range(30)), parser="lalr")
 
 
+def compiles(text):
+    try:
+        compile(text, "test", "exec")
+    except SyntaxError:
+        return False
+    return True
+
+
 @pytest.fixture(scope="module")
-def python():
+def larks_python():
+    source, options = builtin_source("python")
+    return lark.Lark(source, **options)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        *["x.{}", "def {}(): pass", "class {}: pass", "import {}", "import a as {}", "from a import {}", "global {}"],
+        *["def f(a, {}): pass", "lambda {}: 0", "({} := 1)", "match a:\n  case b.{}: pass", "x {}y", "{}x = 1"],
+        *["{} = 1", "for {} in a: pass", "f({}=1)", "x = {}.y"],
+    ],
+)
+def test_in_python_a_keyword_is_no_name(larks_python, template):
+    # Where any expression can stand, only the compiler knows that a constant cannot be assigned to.
+    constants = {"True", "False", "None"} if template in ("{} = 1", "for {} in a: pass", "f({}=1)") else set()
+    for word in sorted({*keyword.kwlist, "match", "case", "type", "_", "android", "print", "none"} - constants):
+        text = template.format(word) + "\n"
+        assert Grammar.builtin("python").matches(text) == lark_accepts(larks_python, text) == compiles(text), text
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        *["print(True)", "x = 1  # so", "x\n# so", "# so", "def f():\n    return 1\n    # so", "if a: b", "x = 1; "],
+        'def f(a):\n    """Doc.\n\n    More.\n    """\n\n  # so\n    \n    return f"{a[\'b\']:>{c}}" r"\\d"',
+        *["def f(\n    a,\n    *,\n    b=1,\n): pass", "def f(*a,): pass", "f(*a, b, *c,)", "f(a, **b, c=1, **d,)"],
+        *["with a as (b, c), d as e.f: pass", "with (a as b): pass", "with (\n a,\n b as c,\n d,\n): pass"],
+        *["with (a, b): pass", "with (a) as b: pass", "[c for a in b if a if d for c in a if c]"],
+        *["def f(): return *a, b", "match a:\n  case -1: pass", "x = a if(b)else[c]", "a is not b not in c"],
+        *["if a:", "x = (1", "x = (1  # )", "@a", "x =", "x = 'a", "f(**a, *b)", "x\n  y", "for a inb: pass"],
+    ],
+)
+@pytest.mark.parametrize("ending", ["", "\n", "\n\n", "\r\n"])
+def test_common_python_gets_the_verdict_of_the_compiler(larks_python, code, ending):
+    python, text = Grammar.builtin("python").named("all"), code + ending
+    assert python.matches(text) == lark_accepts(larks_python, text) == compiles(text)
+    assert ("```python\n" + python + "```").matches(f"```python\n{text}```") == compiles(text)
+    if compiles(text):
+        assert python.captures(text)["all"] == [text]
+
+
+@pytest.fixture(scope="module")
+def python(larks_python):
     from transformers import AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
-    source, options = builtin_source("python")
-    return lark.Lark(source, **options), tokenizer, Vocabulary.from_transformers(tokenizer)
+    return larks_python, tokenizer, Vocabulary.from_transformers(tokenizer)
 
 
 @pytest.mark.model

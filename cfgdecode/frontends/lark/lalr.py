@@ -17,6 +17,7 @@ from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.lark.expansion import Compiled, Place, lark_refusal
 from cfgdecode.frontends.lark.lexers import Lexers, captured_names, compiled_pattern, terminal_numbers
 from cfgdecode.frontends.lark.options import Options
+from cfgdecode.frontends.lark.python import PythonPostlexer
 from cfgdecode.limits import check_deadline
 
 
@@ -108,6 +109,7 @@ def _indenter(postlex: Indenter, compiled: Compiled, numbers: dict[str, int], op
         closing=frozenset(number for name, number in numbers.items() if name in postlex.CLOSE_PAREN_types),
         tab=postlex.tab_len,
         lines_repeat=compiled_pattern(newline, options).fullmatch("\n \n") is not None,
+        ends_last_line=isinstance(postlex, PythonPostlexer),
     )
 
 

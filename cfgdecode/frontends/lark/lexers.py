@@ -49,6 +49,7 @@ class Lexers:
         self.made: list[tuple[_Outcome, ...]] = []
         self.expressions: dict[str, ir.Regex] = {}
         self._numbers, self._ignored, self._contextual = numbers, set(compiled.ignored), options.lexer == "contextual"
+        self._unparsed = self._ignored | ({postlex.NL_type} if postlex else set())  # They may need no action.
         self._everywhere = self._ignored | set(postlex.always_accept if postlex else ())
         self._known: dict[frozenset[str], int] = {}
         reader = Terminals(Definitions({}, []), options)
@@ -65,11 +66,12 @@ class Lexers:
         self._keywords = {each.name: self._keywords_of(each, options) for each in self._terminals}
 
     def number(self, actions: dict[str, Any]) -> int:
-        names = frozenset(filter(self.expressions.__contains__, actions) if self._contextual else ()) | self._everywhere
-        number = self._known.setdefault(names, len(self.made))
+        usable = frozenset(filter(self.expressions.__contains__, actions) if self._contextual else self.expressions)
+        usable |= self._unparsed & self._everywhere
+        number = self._known.setdefault(usable, len(self.made))
         if number == len(self.made):
-            terminals = [each for each in self._terminals if not self._contextual or each.name in names]
-            self.made.append(self._outcomes(terminals))
+            terminals = [each for each in self._terminals if each.name in usable or each.name in self._everywhere]
+            self.made.append(self._outcomes(terminals, usable))
         return number
 
     def _keywords_of(self, terminal: TerminalDef, options: Options) -> list[TerminalDef]:
@@ -85,7 +87,8 @@ class Lexers:
             if (match := pattern.match(each.pattern.value)) and match[0] == each.pattern.value
         ]
 
-    def _outcomes(self, terminals: list[TerminalDef]) -> tuple[_Outcome, ...]:
+    def _outcomes(self, terminals: list[TerminalDef], usable: frozenset[str]) -> tuple[_Outcome, ...]:
+        """A keyword that is not `usable` has no outcome, since the parser would refuse it. It is still no name."""
         present = {each.name for each in terminals}
         keywords = {name: [each for each in self._keywords[name] if each.name in present] for name in present}
         scanned_by_others = {
@@ -103,6 +106,8 @@ class Lexers:
                 outcomes.append((number, -1, None))
                 continue
             for index, keyword in enumerate(own):
+                if keyword.name not in usable:
+                    continue
                 twins = [each for each in own[:index] if _may_coincide(each.pattern.value, keyword.pattern.value)]
                 outcomes.append((number, self._numbers[keyword.name], self._but(self.expressions[keyword.name], twins)))
             outcomes.append((number, number, self._but(ir.ANY_TEXT, own) if own else None))

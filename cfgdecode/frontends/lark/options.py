@@ -12,6 +12,7 @@ from lark.load_grammar import PackageResource
 
 from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError
+from cfgdecode.frontends.lark.python import PythonPostlexer
 from cfgdecode.frontends.regex import Flavour
 from cfgdecode.frontends.sources import BYTE_ORDER_MARK
 
@@ -154,7 +155,7 @@ def _indenter(postlex: Any, parser: str) -> Indenter | None:
     name = postlex.__name__ if isinstance(postlex, type) else type(postlex).__name__
     if not isinstance(postlex, Indenter):
         raise GrammarError(f"the postlexer {name} is not supported; an instance of lark.indenter.Indenter is")
-    for method in _INDENTER_METHODS:
+    for method in () if type(postlex) is PythonPostlexer else _INDENTER_METHODS:
         if getattr(getattr(postlex, method), "__func__", None) is not getattr(Indenter, method):
             raise GrammarError(f"the postlexer {name} is not supported: it overrides Indenter.{method}")
     if parser != "lalr":

@@ -88,7 +88,7 @@ def test_whole_masks_of_random_compositions(seed):
 def test_a_terminal_ends_with_its_part_and_sees_nothing_beyond(source, after):
     part, body = lalr_part(source)
     known = ShortSentences(partial(derives, {"x": ("b", body, after)}, "x"), "ab ", 5)
-    tokens = [*[text.encode() for text in texts_up_to(5, "ab ") if text], None]
+    tokens = [*[text.encode() for text in texts_up_to(5, "ab ") if text], None, None]
     start = partial(Matcher, "b" + part + after, Vocabulary(tokens, eos_token_ids=len(tokens) - 1))
     wander(Random(source), start, tokens, known)
     walk_within_budgets(Random(source), start, tokens, known)
@@ -163,6 +163,8 @@ def vocabulary():
     [
         "",
         "x = 1\n",
+        "if a:\n  f(b)",
+        "x = 1  # ``",
         "# So.\nimport os\n\n\ndef f(a):\n    '''Doc.\n\n    More.\n    '''\n    #\n    return f'{a!r:>3}'  # é\n\n",
         'def f():\n    """Use it so:\n\n```\nf()\n```\n    """\n',
         "x = '```'  # ```\n",
@@ -182,10 +184,10 @@ def test_python_in_a_fence_has_the_masks_of_python_and_then_of_the_fence(vocabul
         allowed = matcher.allowed_tokens()
         assert [x for x in tried if x in allowed] == [x for x in tried if goes_on(text[:done] + TOKENS[x])], text[:done]
         matcher.accept_token(byte)
-    assert matcher.allowed_tokens() == [END]
+    assert matcher.can_end
 
 
-@pytest.mark.parametrize("text", ["x = (\n```", "if a:\n```", "if a:\nb\n```", "x = 1\n``", "x = 1\n````", "'''\n```"])
+@pytest.mark.parametrize("text", ["x = (\n```", "if a:\n```", "if a:\nb\n```", "x = 1\n``", "x = 1\n````", "x =```", "'''\n```"])
 def test_the_fence_closes_only_after_a_whole_module(text):
     assert not FENCE.matches("```python\n" + text)
 
