@@ -49,6 +49,7 @@ def grammars():
     yield from (Grammar.from_json_schema(schema, extra_properties=True) for schema in SCHEMAS)
     yield from map(Grammar.builtin, ["json", "sqlite"])
     yield Grammar.from_lark('start: (/\\w+/ ":" | "ab" ".")+\n%ignore " "', parser="lalr")
+    yield (Grammar.from_lark('start: /\\w+/ | "[" start "]"\n%ignore " "', parser="lalr") + "a:").repeat()
 
 
 def masks_of_a_walk(grammar, vocabulary, seed, steps=30, **options):

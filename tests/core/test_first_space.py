@@ -102,9 +102,12 @@ def test_tokens_that_cannot_come_first(family, pieces):
 
 
 @pytest.mark.parametrize("family", ["byte fallback", "metaspace"])
-def test_lalr_mode(family):
+@pytest.mark.parametrize("is_part", [False, True])
+def test_lalr_mode(family, is_part):
     tokenizer = TOKENIZERS[family]()
     grammar = Grammar.from_lark('start: "a" " "? "b"', parser="lalr")
+    if is_part:
+        grammar = Grammar.from_lark('start: "a" " "?', parser="lalr") + "b"
     paths = set(finished_paths(start(grammar, tokenizer, 5), len(tokenizer), 6))
     assert set(map(tokenizer.backend_tokenizer.decode, paths)) == {"ab", "a b"}
     assert tuple(tokenizer.convert_tokens_to_ids(["▁a", "b"])) in paths

@@ -50,6 +50,9 @@ GRAMMARS = {
     "choices": lambda: Grammar.from_choices(SENTENCES),
     "earley": lambda: Grammar.from_lark(SOURCE),
     "lalr": lambda: Grammar.from_lark(SOURCE, parser="lalr"),
+    "lalr parts": lambda: Grammar.choice(
+        *[Grammar.from_lark(f'start: "{each[:-1]}"', parser="lalr") + each[-1] for each in SENTENCES]
+    ),
 }
 
 
@@ -178,6 +181,7 @@ IGNORING = 'start: WORD "\\t" (STRING | NUMBER)\nWORD: /[a-z]+/\nSTRING: /"[^"]*
 SKIPPING = {
     "earley": lambda: Grammar.from_lark(IGNORING),
     "lalr": lambda: Grammar.from_lark(IGNORING, parser="lalr"),
+    "lalr part": lambda: Grammar.from_lark(IGNORING, parser="lalr") + Grammar.literal("!").optional(),
     "gbnf": lambda: Grammar.from_gbnf('root ::= [a-z]+ ws "\\t" ws ("\\"" [^"]* "\\"" | [0-9]+) ws\nws ::= [ \\n]*'),
     "counted": lambda: Grammar.from_gbnf(
         'root ::= [a-z]+ ws "\\t" ws ("\\"" [^"]* "\\"" | [0-9]+) ws\nws ::= [ \\n]{0,20}'

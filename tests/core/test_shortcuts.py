@@ -44,6 +44,7 @@ OTHERS = {
     "a pattern and a length": lambda: Grammar.from_json_schema({"pattern": "^[^A-Z]*$", "maxLength": 15}),
     "names": lambda: Grammar.from_lark('start: (NAME "," | TEXT)+\nNAME: /\\w+/\nTEXT: /"[^"]*"/\n%ignore " "'),
     "names in LALR": lambda: Grammar.from_lark('start: (N "," | T)+\nN: /\\w+/\nT: /"[^"]*"/', parser="lalr"),
+    "an LALR part": lambda: (Grammar.from_lark('start: /\\w+/ | /"[^"]*"/', parser="lalr") + "e,").repeat(),
     "ends anywhere": lambda: Grammar.from_gbnf('root ::= ([^,"]+ | "\\"" root "\\"") ("," root)?'),
     "any but one word": lambda: Grammar.from_lark('start: (NAME " ")+\nNAME: /(?!(id|a) )[a-zA-Z_0-9]+/'),
 }

@@ -1,5 +1,7 @@
 """The bundled `python`: the grammar that comes with Lark, brought closer to what Python's own parser reads."""
 
+# mypy: allow-untyped-calls
+
 import keyword
 from collections.abc import Iterator
 from importlib import resources
@@ -34,11 +36,9 @@ _AMENDMENTS = r"""
 class PythonPostlexer(PythonIndenter):
     """It reserves the keywords, and ends a last line that has no line break."""
 
-    @property
-    def always_accept(self) -> tuple[str, ...]:
-        """Lark's contextual lexer tries only these and the terminals that the parser can take next. Without them it
-        would read `and` as a name in `and = 1`, and `isinstance` as `is instance` in `x isinstance`."""
-        return self.NL_type, "NAME", *[word.upper() for word in keyword.kwlist]
+    # Lark's contextual lexer tries only these and the terminals that the parser can take next. Without them it would
+    # read `and` as a name in `and = 1`, and `isinstance` as `is instance` in `x isinstance`.
+    always_accept = (PythonIndenter.NL_type, "NAME", *[word.upper() for word in keyword.kwlist])
 
     def process(self, stream: Iterator[Token]) -> Any:
         """Only Lark's own parser runs this. The core does the same under `ir.Indenter.ends_last_line`."""

@@ -19,7 +19,7 @@ from walks import walk_within_budgets
 
 from cfgdecode import DeadEnd, Grammar, GrammarError, Matcher, Reasoning, Vocabulary, VocabularyError
 from cfgdecode.frontends.recipes import BadData
-from cfgdecode.grammar import text_program, viable_length
+from cfgdecode.grammar import has_lalr, text_program, viable_length
 from cfgdecode.ir import LalrProgram
 
 PYTHON = Grammar.builtin("python")
@@ -187,7 +187,9 @@ def test_python_in_a_fence_has_the_masks_of_python_and_then_of_the_fence(vocabul
     assert matcher.can_end
 
 
-@pytest.mark.parametrize("text", ["x = (\n```", "if a:\n```", "if a:\nb\n```", "x = 1\n``", "x = 1\n````", "x =```", "'''\n```"])
+@pytest.mark.parametrize(
+    "text", ["x = (\n```", "if a:\n```", "if a:\nb\n```", "x = 1\n``", "x = 1\n````", "x =```", "'''\n```"]
+)
 def test_the_fence_closes_only_after_a_whole_module(text):
     assert not FENCE.matches("```python\n" + text)
 
@@ -269,6 +271,19 @@ def test_a_grammar_with_only_labels_keeps_its_own_parser():
     labelled = Grammar.sequence(PYTHON.named("a").named("b"))
     assert isinstance(text_program(labelled), LalrProgram)
     assert labelled.captures("x\n")["b"] == ["x\n"]
+
+
+def test_a_check_on_an_lalr_part_sees_its_text():
+    def is_short(code):
+        if len(code) > 6:
+            raise ValueError("too long")
+
+    checked = PYTHON.checked(is_short)
+    assert isinstance(text_program(Grammar.sequence(checked)), LalrProgram)
+    fence = "```python\n" + checked + "```"
+    assert [fence.matches(f"```python\n{code}\n```") for code in ("x = 1", "x = 12", "x =")] == [True, False, False]
+    assert has_lalr(fence)
+    assert not has_lalr("a" + ANY_TEXT)
 
 
 def test_as_data_a_bundled_part_is_read_back_and_any_other_is_refused():

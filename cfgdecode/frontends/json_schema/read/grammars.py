@@ -30,6 +30,7 @@ def language_of(grammar: nodes.Node) -> Language:
         raise GrammarError("a grammar that names a token cannot stand in a JSON string, which holds only text")
     is_plain = bare.kind is nodes.Kind.PROGRAM and not bare.children
     program = bare.data[0] if is_plain else lower(bare, AS_TEXT).program
+    assert isinstance(program, ir.Program)
     if (regex := sole_regex(program)) is not None:
         return Language(regex, regex, is_inhabited=False, source=grammar)
     if _watches_repeats(program):
