@@ -6,9 +6,13 @@ after `{"age": 200}` has failed at its number, `{ "age":200,` is ruled out too, 
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterable
+from operator import itemgetter
+from weakref import WeakKeyDictionary
 
-from cfgdecode.frontends.checks import Fault, Span
+from cfgdecode.frontends.checks import Fault, Offers, Span
+from cfgdecode.vocabulary import Vocabulary, tokens_of
 
 END = 256  # Stands for the end of the text among the bytes.
 
@@ -21,7 +25,8 @@ def bits_of(symbols: Iterable[int]) -> int:
 EVERYTHING = bits_of(range(END + 1))
 _WHITESPACE = bits_of(b" \t\n\r")
 _WORD = bits_of([each for each in range(256) if each >= 128 or bytes([each]).isalnum() or each == ord("_")])
-_LOWER = [*bytes(range(256)).lower(), END]
+_SORTED: WeakKeyDictionary[Vocabulary, tuple[list[bytes], list[int]]] = WeakKeyDictionary()
+_FOLDED = [*bytes(range(256)).lower().translate(bytes.maketrans(b"\t\n\r", b"   ")), END]
 
 
 class State:
@@ -32,7 +37,8 @@ class State:
     def __init__(self) -> None:
         self.edges: dict[int, State] = {}
         self.banned = 0  # What may not come next.
-        self.folds_case = self.skips_whitespace = False
+        self.folds_case = False  # If so, it also takes any kind of whitespace for a space.
+        self.skips_whitespace = False
         self.left = 1.0  # The share of the model's probability from here on that is not ruled out, as far as is known.
 
     def after(self, symbols: Iterable[int]) -> State | None:
@@ -42,7 +48,7 @@ class State:
             if state.banned >> each & 1:
                 return DEAD
             if not (state.skips_whitespace and _WHITESPACE >> each & 1):
-                if (following := state.edges.get(_LOWER[each] if state.folds_case else each)) is None:
+                if (following := state.edges.get(_FOLDED[each] if state.folds_case else each)) is None:
                     return None
                 state = following
         return DEAD if state.banned == EVERYTHING else state
@@ -50,18 +56,20 @@ class State:
     def _extended(self, byte: int) -> State:
         if self.skips_whitespace and _WHITESPACE >> byte & 1:
             return self
-        return self.edges.setdefault(_LOWER[byte] if self.folds_case else byte, State())
+        return self.edges.setdefault(_FOLDED[byte] if self.folds_case else byte, State())
 
     def _allow_only(self, words: list[bytes], *, is_start: bool) -> None:
         rests: dict[int, list[bytes]] = {}
         for word in filter(None, words):
             rests.setdefault(word[0], []).append(word[1:])
-        allowed = bits_of([*rests, *bytes(rests).upper()]) | _WHITESPACE * is_start
+        allowed = bits_of([*rests, *bytes(rests).upper()]) | _WHITESPACE * (is_start or ord(" ") in rests)
         self.banned |= EVERYTHING & ~allowed if all(words) else _WORD & ~allowed
         self.folds_case = True
         for byte, own in rests.items():
             if any(own) or _WORD >> byte & 1:  # After a word that ends in a bracket, anything may come.
-                self._extended(byte)._allow_only(own, is_start=False)
+                following, is_gap = self._extended(byte), not _WORD >> byte & 1
+                following.skips_whitespace |= is_gap
+                following._allow_only([each.lstrip() if is_gap else each for each in own], is_start=is_gap)
 
 
 DEAD = State()
@@ -72,8 +80,11 @@ def rule_out(root: State, text: str, fault: Fault, followers: int | None = None)
     """`followers` is what may not come after the place that the fault blames. By default, all that ends a word."""
     end = len(text) if fault.end is None else fault.end
     gaps, caseless, state = _offsets(fault.gaps, 1), _offsets(fault.caseless, 0), root
+    before_offers = fault.offers and len(text[: fault.offers.start].rstrip())
     for offset, character in enumerate(text[:end]):
         state.skips_whitespace |= offset in gaps
+        if offset == before_offers and not state.skips_whitespace and character.isspace():
+            state.banned |= EVERYTHING & ~_WHITESPACE  # Or else the word before could grow, and so get round them.
         if fault.offers and offset == fault.offers.start:
             state._allow_only([word.encode().lower() for word in fault.offers.words], is_start=True)
         for byte in character.encode():
@@ -84,6 +95,30 @@ def rule_out(root: State, text: str, fault: Fault, followers: int | None = None)
         state.banned |= 1 << END
     else:
         state.banned |= _ending_a_word(text, end) if followers is None else followers
+
+
+def has_open_offers(root: State, text: str, offers: Offers) -> bool:
+    state = root.after(text[: offers.start].encode())
+    return state is None or any(state.after(f"{word} ".encode()) is not DEAD for word in offers.words)
+
+
+def tokens_ruled_out(state: State, vocabulary: Vocabulary) -> list[int]:
+    """It walks the trie together with the tokens in the order of their bytes."""
+    if vocabulary not in _SORTED:
+        pairs = sorted([(text, token) for token, text in enumerate(tokens_of(vocabulary).texts) if text])
+        _SORTED[vocabulary] = [text for text, _ in pairs], [token for _, token in pairs]
+    (texts, ids), found = _SORTED[vocabulary], list[int]()
+    waiting = [(state, 0, 0, len(ids))]  # The tokens in each range agree in the bytes before the depth.
+    for state, depth, low, high in waiting:
+        while (low := bisect_right(texts, b"", low, high, key=itemgetter(slice(depth, None)))) < high:
+            byte = texts[low][depth]
+            end = bisect_right(texts, byte, low, high, key=itemgetter(depth))
+            if (following := state.after([byte])) is DEAD:
+                found += ids[low:end]
+            elif following is not None:
+                waiting.append((following, depth + 1, low, end))
+            low = end
+    return found
 
 
 def _ending_a_word(text: str, end: int) -> int:

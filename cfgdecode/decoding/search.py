@@ -58,6 +58,10 @@ class Search:
         return self._path[-1]
 
     @property
+    def state(self) -> State | None:
+        return self._states[-1]
+
+    @property
     def is_near_failure(self) -> bool:
         """Whether a failed text begins like this one, so that the model's own choice may be ruled out."""
         return self._states[-1] is not None or bool(self.node.children)

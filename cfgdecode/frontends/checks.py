@@ -38,17 +38,19 @@ class Fault(NamedTuple):
     is_certain: bool = True  # If not, `end` is a guess, which a search gives up when nothing else is left.
     offers: Offers | None = None
     gaps: tuple[Span, ...] = ()  # Where whitespace means nothing. Both ends of each span are among those places.
-    caseless: tuple[Span, ...] = ()  # Where the case of ASCII letters means nothing.
+    caseless: tuple[Span, ...] = ()  # Where the case of ASCII letters and the kind of whitespace mean nothing.
     part: Part | None = None
+    kept: int | None = None  # The text before this is taken back only if nothing else is left.
+    instead: Fault | None = None  # It takes this one's place if earlier faults have ruled out all of the offers.
     is_of_validator: bool = False  # A type's own validator has found it, and no check.
 
     def shifted(self, start: int) -> Fault:
         """For a longer text, which has this one from `start` on."""
-        return self._moved(lambda offset: start + offset)
+        return self._moved(lambda offset: start + offset)._replace(instead=self.instead and self.instead.shifted(start))
 
     def escaped(self, offsets: list[int]) -> Fault:
         """For a text that has this one in a JSON string. `offsets` has the place of each character, and of the end."""
-        moved = self._moved(offsets.__getitem__)
+        moved = self._moved(offsets.__getitem__)._replace(instead=self.instead and self.instead.escaped(offsets))
         if moved.offers:
             words = tuple([json.dumps(each, ensure_ascii=False)[1:-1] for each in moved.offers.words])
             moved = moved._replace(offers=Offers(moved.offers.start, words))
@@ -58,6 +60,7 @@ class Fault(NamedTuple):
     def _moved(self, place: Callable[[int], int]) -> Fault:
         return self._replace(
             end=None if self.end is None else place(self.end),
+            kept=None if self.kept is None else place(self.kept),
             offers=self.offers and self.offers._replace(start=place(self.offers.start)),
             gaps=tuple([(place(start), place(end)) for start, end in self.gaps]),
             caseless=tuple([(place(start), place(end)) for start, end in self.caseless]),

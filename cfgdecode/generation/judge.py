@@ -58,6 +58,12 @@ class Judge:
             self.settled = 0 if self._output.checks_of_whole else max(self.settled, settled)
             return self._look_at_failed(text)
 
+    def when_cut_off(self, text: str) -> Failure | None:
+        """A model that has gone wrong often goes on for ever. Since this text is lost anyway, a guess does no harm."""
+        self._has_failed = True
+        self.restart()
+        return self.while_written(text)
+
     def at_end(self, text: str) -> Failure | None:
         """For a sentence. A validator that does not count is left for reading the value to report."""
         from cfgdecode.captures.checks import first_failure  # It loads Lark.

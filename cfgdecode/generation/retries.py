@@ -7,9 +7,9 @@ from collections.abc import Sequence as SequenceOf
 import numpy as np
 
 from cfgdecode.decoding.cursor import Cursor
-from cfgdecode.decoding.ruled_out import END, State, rule_out
+from cfgdecode.decoding.ruled_out import END, State, has_open_offers, rule_out, tokens_ruled_out
 from cfgdecode.decoding.search import Candidates, Search
-from cfgdecode.decoding.sequences import Sequence
+from cfgdecode.decoding.sequences import End, Sequence
 from cfgdecode.errors import Attempt, BudgetTooSmall, DeadEnd, OutputError
 from cfgdecode.frontends.checks import Fault
 from cfgdecode.generation.judge import Failure, Judge
@@ -34,6 +34,7 @@ class Retries:
         self._search = Search(self._spell, self._draw if sampler.settings.temperature else None, self._toss)
         self._ruled_out, self._failures = State(), list[tuple[str, Failure]]()
         self._steps_back = self._early_faults = 0
+        self._kept = 0  # So many tokens come before the place where the last fault is best mended.
 
     @property
     def settled(self) -> int:
@@ -47,7 +48,8 @@ class Retries:
         """Takes the model's answer, and says whether its own choice stands."""
         assert choice.candidates is not None
         is_first = not self.has_been_here
-        self._search.learn(choice.candidates, choice.odds)
+        if self._search.node.rest:
+            self._search.learn(choice.candidates, choice.odds)
         return is_first and not self._search.is_near_failure
 
     def learn_forced(self, token: int) -> None:
@@ -82,8 +84,17 @@ class Retries:
         return Choice(token, odds=odds)
 
     def leave_out_known(self, mask: Mask) -> None:
-        for token in self._search.node.shares:
-            mask.view(np.uint32)[0, token // 32] &= ~np.uint32(1 << token % 32)
+        """For asking the model again at a place. The few words that a check offers may be among its least likely."""
+        tokens, state = list(self._search.node.shares), self._search.state
+        if self._kept and state is not None:
+            tokens += tokens_ruled_out(state, self._sequence.task.vocabulary)
+        ids = np.array(tokens, np.uint32)
+        left = mask.view(np.uint32)[0].copy()
+        np.bitwise_and.at(left, ids // 32, ~(np.uint32(1) << ids % 32))
+        if left.any():
+            mask.view(np.uint32)[0] = left
+        else:  # No mask may be empty, so the model is asked in vain.
+            self._search.node.rest = 0.0
 
     # Each of these gives the length to go back to, or None to go on. It raises if the sequence has failed for good.
 
@@ -95,6 +106,8 @@ class Retries:
             return None
         if sequence.is_whole:
             failure = judge.at_end(sequence.text)
+        elif sequence.end is End.LIMIT and self._count:
+            failure = judge.when_cut_off(sequence.text)
         elif sequence.end or (failure := judge.while_written(sequence.text)) is None:
             return None
         elif failure.fault.part and sequence.attempts and self._early_faults < _EARLY_FAULTS * self._count:
@@ -123,10 +136,14 @@ class Retries:
         return self._go_back(failure)
 
     def _go_back(self, failure: Failure) -> int:
-        text = self._sequence.text
+        text, fault = self._sequence.text, failure.fault
+        while fault.instead and fault.offers and not has_open_offers(self._ruled_out, text, fault.offers):
+            fault = fault.instead
+        failure = failure._replace(fault=fault)
         self._failures.append((text, failure))
         rule_out(self._ruled_out, text, *failure)
         self._search.follow(self._ruled_out)
+        self._kept = self._sequence.tokens_within(failure.fault.kept or 0)
         if self._judge is not None:
             self._judge.note(text, failure.fault)
         return self._step_back(has_ended=True)
@@ -136,7 +153,10 @@ class Retries:
         search.spread(has_ended=has_ended)
         if not search.has_any_left(sequence.released) and self._give_up_guesses():
             search.spread(has_ended=has_ended and sequence.is_whole and sequence.text == self._failures[-1][0])
-        floors = [each for each in (self.settled if self._judge else 0, 0) if each >= sequence.released]
+        settled = self.settled if self._judge else 0
+        floors = [
+            each for each in (max(self._kept, settled), settled, 0) if sequence.released <= each <= sequence.length
+        ]
         floor = next(filter(search.has_any_left, [*floors, sequence.released]), None)
         if floor is None:
             raise self._given_up("no other text is left" + " after what the stream has given" * (sequence.released > 0))
