@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NewType, TextIO, TypeVar, get_origin
 from cfgdecode import _core
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded, advice
 from cfgdecode.frontends.checks import Check, FunctionCheck
+from cfgdecode.frontends.compiled_python import CompileCheck
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.lalr_parts import is_lalr, refuse_lalr_parts
 from cfgdecode.frontends.composition.lowering import AS_TEXT, Names, Stops, lower
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
     from cfgdecode.frontends.python_types import CompiledType
+    from cfgdecode.frontends.sqlite.schema import Database
 
     Part = Any  # A Grammar, a literal str or a Python type.
 
@@ -177,6 +179,20 @@ class Grammar:
         if syntax == "gbnf":
             return _gbnf_grammar(text, name, **_with_defaults(options, Grammar.from_gbnf, name))
         return schema_file_grammar(text, name, options, is_yaml=syntax == "yaml")
+
+    @staticmethod
+    def from_sqlite(connection_or_path: Database, tables: Iterable[str] | None = None) -> Grammar:
+        """One SELECT that SQLite compiles for this database, or for these of its tables and views. It has a check.
+
+        The names are read now. No query is ever run, and the connection is not used again.
+        """
+        from cfgdecode.frontends.sqlite import QueryCheck
+        from cfgdecode.frontends.sqlite.names import bare_names
+        from cfgdecode.frontends.sqlite.schema import read_schema
+
+        schema, syntax = read_schema(connection_or_path, tables), _builtin("sqlite")
+        bare = bare_names(schema, lambda name: syntax.matches(f"SELECT 1 AS {name}"))
+        return with_label(syntax, QueryCheck(schema, bare))
 
     @staticmethod
     def builtin(name: str) -> Grammar:
@@ -504,7 +520,8 @@ def _builtin(name: str) -> Grammar:
     from cfgdecode.frontends.lark import compile_lark
 
     program, _ = compile_lark(*builtin_source(name), bound={})
-    return Grammar(program, name == "json", _recipe=Recipe("builtin", {"name": name}))
+    checks = (CompileCheck(),) if name == "python" else ()
+    return Grammar(program, name == "json", None, checks, Recipe("builtin", {"name": name}))
 
 
 @lru_cache(maxsize=256)
