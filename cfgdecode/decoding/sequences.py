@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from cfgdecode.decoding.cursor import Constraint, Cursor
 from cfgdecode.decoding.text import TextDecoder
 from cfgdecode.errors import Attempt
-from cfgdecode.vocabulary import Vocabulary
+from cfgdecode.vocabulary import Vocabulary, tokens_of
 
 
 class Inputs(NamedTuple):
@@ -39,6 +39,7 @@ class Task(NamedTuple):
     vocabulary: Vocabulary
     stop_ids: tuple[int, ...]
     stop_strings: tuple[str, ...]
+    prompt_index: int = 0  # In the caller's batch, which may have prompts that did not become tasks.
 
 
 class End(Enum):
@@ -62,7 +63,7 @@ class Odds(NamedTuple):
 
 
 class Sequence:
-    """`number` tells it from the others of its call, as (prompt, sample). It picks the sequence's random numbers."""
+    """`number` tells it from the others of its call, as (task, sample)."""
 
     def __init__(self, task: Task, number: tuple[int, int] = (0, 0)) -> None:
         self.task, self.number = task, number
@@ -92,6 +93,10 @@ class Sequence:
         return len(self.ids) - len(self.task.inputs.ids)
 
     @property
+    def random_key(self) -> tuple[int, int]:
+        return self.task.prompt_index, self.number[1]
+
+    @property
     def is_whole(self) -> bool:
         """Whether it has ended as a sentence. At a limit that is not enough, since 98 may be a cut-off 987."""
         cursor = self.cursor
@@ -117,7 +122,7 @@ class Sequence:
 
     def append(self, token: int) -> None:
         """Adds a token, and ends the sequence if that is a stop token, completes a stop string or meets the limit."""
-        is_stop, before = token in self.task.stop_ids, len(self.text)
+        is_stop = token in self.task.stop_ids
         if self.cursor is not None and not is_stop:
             self.cursor.append(token)
         self.ids.append(token)
@@ -125,10 +130,16 @@ class Sequence:
         self._text_lengths.append(len(self.text))
         if is_stop:
             self.finish(End.STOP_TOKEN)
-        elif any(self.text.find(each, max(before - len(each) + 1, 0)) >= 0 for each in self.task.stop_strings):
+        elif any(map(self._has_completed, self.task.stop_strings)):
             self.finish(End.CALLER)
         elif self.length >= self.task.limit:
             self.finish(End.LIMIT)
+
+    def _has_completed(self, stop_string: str) -> bool:
+        """With the last token. As in transformers, it may begin in the prompt, or be a special token's name."""
+        stop, spelling = stop_string.encode(errors="surrogatepass"), tokens_of(self.task.vocabulary).names.spelling
+        before = b"".join(map(spelling, self.ids[-len(stop) : -1]))
+        return stop in before[max(len(before) - len(stop) + 1, 0) :] + spelling(self.ids[-1])
 
     def truncate(self, length: int) -> None:
         """Keeps so many tokens of the output. A sequence that had ended goes on."""

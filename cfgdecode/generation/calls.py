@@ -36,7 +36,7 @@ class Call:
         self._judgements = Judgements(options, [request.output for request in requests.values()])
 
     def steps(self, rows: int = 1, *, is_stream: bool = False) -> Steps:
-        backend, tasks = self.options.backend, [request.task for request in self.requests.values()]
+        backend, tasks = self.options.backend, [each.task._replace(prompt_index=x) for x, each in self.requests.items()]
         if not tasks:
             return
         steps = backend.own_loop(tasks, rows, is_stream=is_stream)
@@ -46,6 +46,7 @@ class Call:
                     index, sample = self._indices[sequence.number[0]], sequence.number[1]
                     self._verdicts[index][sample] = self._verdict(sequence)
                 yield sequence
+        self.options.runtime.drop_stale_cache()
 
     def run(self, rows: int = 1, after_step: Callable[[Sequence], object] = lambda _: None) -> None:
         with closing(self.steps(rows)) as steps:

@@ -120,8 +120,10 @@ def _passes(session: Session[Any], prompt_length: int, spellings: list[Spelling]
 
 
 def _spelling(backend: Backend, text: str) -> Spelling:
-    encode = tokens_of(backend.vocabulary).table.encode
+    encode, spelling = tokens_of(backend.vocabulary).table.encode, tokens_of(backend.vocabulary).names.spelling
     ids = tuple(encode(text)) if encode else ()
+    if encode and text.startswith(" ") and b"".join(map(spelling, ids)) == f" {text}".encode():
+        ids = tuple(encode(text[1:]))  # The tokenizer puts a space first itself, even before one.
     written = TextDecoder(backend.vocabulary, backend.stop_ids, is_constrained=False).feed(ids, final=True)
     if written.strip() != text.strip() or not ids:
         raise VocabularyError(f"the tokenizer cannot spell the label {text!r:.80}; it gives {written!r:.80}")

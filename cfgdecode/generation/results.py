@@ -46,7 +46,7 @@ def result_of(request: Request, sequence: Sequence, options: Options) -> Result[
         raise _cut_off(request, text, options)
     if cursor is not None and cursor.is_off_grammar:
         raise OutputError("this way of decoding chose a token that the grammar had ruled out", text)
-    if sequence.end is End.TIME and not (is_free or is_whole):
+    if sequence.end is End.TIME and not is_whole and (not is_free or options.on_limit == "raise"):
         raise OutputCutOff("max_time ended generation before the model had finished", text)
     if cursor is not None and (cursor.is_in_prefix or not (is_free or cursor.matcher.can_end)):
         cause = "a stopping criterion" + ", or beam scores that are NaN or below -1e9," * options.backend.uses_beams
@@ -68,7 +68,7 @@ def result_of(request: Request, sequence: Sequence, options: Options) -> Result[
         cached_tokens=0 if request.task.inputs.encoder_ids else sequence.cached_tokens,
         new_tokens=sequence.length - (request.task.limit - request.new_tokens),
         passes=sequence.passes,
-        shortened=sequence.was_shortened or (is_free and sequence.end is End.LIMIT),
+        shortened=sequence.was_shortened or (is_free and sequence.end in (End.LIMIT, End.TIME)),
         attempts=len(sequence.attempts) + 1,
     )
 

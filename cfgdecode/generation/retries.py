@@ -187,10 +187,10 @@ class Retries:
         return [END] if token in self._sequence.task.stop_ids else self._sequence.bytes_of(token, index)
 
     def _toss(self, index: int) -> float:
-        return self._sampler.random(self._sequence.number, index, self._steps_back, "kept")
+        return self._sampler.random(self._sequence.random_key, index, self._steps_back, "kept")
 
     def _draw(self, weights: dict[int, float], index: int) -> int:
-        number = self._sampler.random(self._sequence.number, index, self._steps_back, "drawn")
+        number = self._sampler.random(self._sequence.random_key, index, self._steps_back, "drawn")
         return self._sampler.draw(np.array(list(weights)), np.log(list(weights.values())), number)
 
 

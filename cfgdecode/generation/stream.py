@@ -117,8 +117,11 @@ class Stream:
     def _advance(self) -> None:
         """Runs the model until there is more text, or the output has ended."""
         with self._stepping:
+            before = effort_of(self).passes
             while not self._is_closed and not (self._sequence and (self._sequence.end or self._delta())):
                 self._sequence = next(self._steps)
+            if effort_of(self).passes != before:  # The reader may have switched an adapter since the last delta.
+                self._call.options.runtime.drop_stale_cache()
 
     def _delta(self) -> str:
         """The text that the reader has not had, except what may yet be taken back, or has not passed its checks."""

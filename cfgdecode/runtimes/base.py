@@ -47,6 +47,10 @@ class Runtime(ABC):
     @abstractmethod
     def clear_cache(self) -> None: ...
 
+    def drop_stale_cache(self) -> None:
+        """After passes of a model that may have changed since its session was made, and may change back."""
+        return None
+
     def can_pass_context(self) -> bool:
         """Whether an output can go on past the context without a crash, if the caller asks for that."""
         return False

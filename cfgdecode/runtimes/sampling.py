@@ -112,7 +112,7 @@ class Sampler:
     def _random_for(self, question: Question) -> float:
         """A sequence that has gone back must not draw the same numbers again."""
         sequence = question.sequence
-        return self.random(sequence.number, question.offset, *[len(sequence.attempts)] * bool(sequence.attempts))
+        return self.random(sequence.random_key, question.offset, *[len(sequence.attempts)] * bool(sequence.attempts))
 
     def random(self, *place: object) -> float:
         key = repr((self._seed, *place)).encode()

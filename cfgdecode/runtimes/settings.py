@@ -56,7 +56,7 @@ def read_settings(given: Mapping[str, Any], setting: Callable[[str], Any]) -> Se
         warn(f"{unused[0]} has no effect, since the output is greedy: pass do_sample=True to sample")
     return Settings(
         temperature if samples else 0,
-        _DEFAULT_TOP_K if top_k is None else whole_number(top_k, "top_k"),
+        _DEFAULT_TOP_K * ("top_k" not in given) if top_k is None else whole_number(top_k, "top_k"),
         number("top_p", 1, most=1),
         number("min_p", 0, most=1),
         number("repetition_penalty", 1, least=math.ulp(0)),

@@ -93,7 +93,35 @@ def _save_mlx(kind, sizes, folder):
     (folder / "config.json").write_text(json.dumps(config))
 
 
-def _save_gguf(kind, path):
+def save_sentencepiece_gguf(path):
+    def add_tokenizer(writer):
+        tokens = ["<unk>", "<s>", "</s>", *[f"<0x{byte:02X}>" for byte in range(256)], "▁", "a", "b", "▁a", "▁b"]
+        tokens += [f"x{number}" for number in range(len(TOKENS) - len(tokens))]
+        writer.add_tokenizer_model("llama")
+        writer.add_token_list(tokens)
+        writer.add_token_scores([0.0] * len(tokens))
+        writer.add_token_types([2, 3, 3] + [6] * 256 + [1] * (len(tokens) - 259))  # Unknown, control, byte, normal.
+        writer.add_bos_token_id(1)
+        writer.add_eos_token_id(2)
+
+    return _save_gguf("attention", path, add_tokenizer)
+
+
+def _add_byte_level_tokenizer(writer):
+    import gguf
+
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("gpt-2")
+    writer.add_token_list(TOKENS)
+    writer.add_token_types([gguf.TokenType.CONTROL if x in SPECIAL else gguf.TokenType.NORMAL for x in TOKENS])
+    writer.add_token_merges([" ".join(each) for each in MERGES])
+    writer.add_bos_token_id(0)
+    writer.add_eos_token_id(STOP)
+    writer.add_add_bos_token(False)
+    writer.add_chat_template(TEMPLATE)
+
+
+def _save_gguf(kind, path, add_tokenizer=_add_byte_level_tokenizer):
     import gguf
 
     architecture = {"attention": "llama", "sliding": "gemma3", "recurrent": "mamba"}[kind]
@@ -128,15 +156,7 @@ def _save_gguf(kind, path):
         writer.add_tensor(
             name + ".weight" * (not name.endswith((".bias", "ssm_a", "ssm_d"))), weights.astype(np.float32)
         )
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("gpt-2")
-    writer.add_token_list(TOKENS)
-    writer.add_token_types([gguf.TokenType.CONTROL if x in SPECIAL else gguf.TokenType.NORMAL for x in TOKENS])
-    writer.add_token_merges([" ".join(each) for each in MERGES])
-    writer.add_bos_token_id(0)
-    writer.add_eos_token_id(STOP)
-    writer.add_add_bos_token(False)
-    writer.add_chat_template(TEMPLATE)
+    add_tokenizer(writer)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -183,6 +183,23 @@ def test_a_repetition_penalty_and_stop_strings(generate):
 def test_running_out_of_time_is_no_answer(generate):
     with pytest.raises(OutputCutOff, match="max_time"):
         generate("a", Grammar.from_regex("[0-9]+"), max_time=1e-9)
+    assert generate.run("a", max_time=1e-9, eos_token_id=3).shortened
+    with pytest.raises(OutputCutOff, match="max_time"):
+        generate("a", max_time=1e-9, eos_token_id=3, on_limit="raise")
+
+
+def test_a_stop_string_may_be_a_special_token_or_begin_in_the_prompt(generate):
+    def length(prompt, grammar, stop):
+        return len(generate.explain(prompt, grammar, chat_template=False, stop_strings=stop).steps)
+
+    assert length("p", "q" + Grammar.token("</think>") + LETTERS, "</think>") == 2
+    assert length("p", "q" + LETTERS, "pq") == 1 and length("pq", Grammar.literal("zz"), "pq") == 3
+
+
+def test_a_prompt_that_is_refused_changes_no_other_sample(generate):
+    with pytest.raises(BatchError) as caught:
+        generate.batch([7, "b"], LETTERS, do_sample=True, seed=1, batch_size=1)
+    assert caught.value.results[1] == generate.batch(["a", "b"], LETTERS, do_sample=True, seed=1, batch_size=1)[1]
 
 
 # Coroutines
@@ -234,6 +251,8 @@ def test_a_keyword_that_the_runtime_cannot_honour_is_refused(generate, runtime):
     for name in ["temprature", *theirs]:
         with pytest.raises(ValueError, match=name):
             generate("a", LETTERS, **{name: 2})
+    with pytest.raises(ValueError, match="temprature"):
+        generate("a", LETTERS, temprature=0)
     for name, value in [
         ("temperature", -1),
         ("top_p", 2),

@@ -1,5 +1,6 @@
 """The cache that outlives a call: it saves passes, is bounded, and never changes a text."""
 
+import asyncio
 import gc
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -163,6 +164,9 @@ def test_a_change_of_the_weights(runtime, load, kind, check_greedy):
     check_greedy(generate)
     change_weights(generate.model)
     assert generate.run(chat("a"), ANSWER).cached_tokens == 0
+    check_greedy(generate)
+    change_weights(generate.model)  # On MLX the new weights are lazy, and belong to this thread.
+    asyncio.run(generate.acall(chat("a"), ANSWER))
     check_greedy(generate)
 
 

@@ -92,7 +92,8 @@ def test_the_callers_log_probabilities_are_not_those_of_an_earlier_prompt(path):
     assert log_probabilities(llama) == pytest.approx(log_probabilities(fresh), abs=0.01)
 
 
-def test_a_switch_of_adapter(path, tmp_path):
+@pytest.mark.parametrize("after_a_failure", [False, True])
+def test_a_switch_of_adapter(path, tmp_path, monkeypatch, after_a_failure):
     writer, rng = gguf.GGUFWriter(tmp_path / "lora.gguf", "llama"), np.random.default_rng(0)
     writer.add_type("adapter")
     writer.add_string("adapter.type", "lora")
@@ -105,12 +106,19 @@ def test_a_switch_of_adapter(path, tmp_path):
 
     generate = Generator(llama := llama_cpp.Llama(str(path), **QUIET))
     before = generate.classify(PROMPT, list("0123"))
+    stream = generate.stream(PROMPT, DIGITS)
+    next(stream)
+    if after_a_failure:  # The stream's state is then saved, and none is in the context.
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+            patch.setattr(Context, "decode", lambda *_: 1 / 0)
+            generate("another", DIGITS)
     adapter = llama_cpp.llama_adapter_lora_init(llama.model, bytes(tmp_path / "lora.gguf"))
     if hasattr(llama_cpp, "llama_set_adapters_lora"):
         adapters = (llama_cpp.llama_adapter_lora_p_ctypes * 1)(adapter)
         assert llama_cpp.llama_set_adapters_lora(llama.ctx, adapters, 1, (ctypes.c_float * 1)(1)) == 0
     else:
         assert llama_cpp.llama_set_adapter_lora(llama.ctx, adapter, 1) == 0
+    stream.close()
     adapted = Generator.from_pretrained(path, lora_path=str(tmp_path / "lora.gguf"), **QUIET)
     expected = pytest.approx(adapted.classify(PROMPT, list("0123")), rel=0.02)
     assert generate.classify(PROMPT, list("0123")) == expected != before
@@ -126,3 +134,16 @@ def test_a_long_turn_after_a_sliding_window_was_cut(tmp_path):
     assert context.cut(0, length)
     logits = context.decode([Token(ids[at], at, 0, True) for at in range(length, 400)])
     assert np.allclose(logits, models.plain_logits(llama, ids)[length:], atol=0.03)
+
+
+def test_odd_sizes_for_loading(path):
+    assert Generator.from_pretrained(path, n_batch=4, **QUIET).batch(["a"] * 6, DIGITS)[5].isdigit()
+    with pytest.raises(ArgumentError, match="n_ctx cannot be negative"):
+        Generator.from_pretrained(path, n_ctx=-5)
+
+
+def test_a_tokenizer_that_puts_a_space_first(tmp_path):
+    generate = Generator.from_pretrained(models.save_sentencepiece_gguf(tmp_path / "model.gguf"), **QUIET)
+    assert generate.classify("a", [" a", " b"])[" a"] == pytest.approx(generate.classify("a", ["a", "b"])["a"])
+    for text in "a b", " a b":
+        assert generate("a", Grammar.literal(text)) == "".join(generate.stream("a", Grammar.literal(text))) == text

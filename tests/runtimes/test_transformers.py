@@ -72,6 +72,35 @@ def test_a_hook_that_steers_a_layer(generate, computes_again):
     computes_again(generate)
 
 
+def test_other_ways_to_steer(generate, computes_again, monkeypatch):
+    computes_again(generate)
+    with generate.model.get_input_embeddings().register_forward_hook(lambda module, inputs, output: output + 0.5):
+        computes_again(generate)
+    with torch.nn.modules.module.register_module_forward_hook(lambda module, inputs, output: None):
+        computes_again(generate)
+    computes_again(generate)
+    monkeypatch.setattr(generate.model.model.layers[0].mlp, "forward", lambda hidden: -hidden)
+    computes_again(generate)
+
+
+def test_a_fused_step_that_changes_one_weight(generate, computes_again):
+    computes_again(generate)
+    weights = generate.model.get_input_embeddings().weight
+    weights.grad = torch.zeros_like(weights)
+    weights.grad[models.TOKENS.index("cat"), 1] = 1
+    torch.optim.AdamW([weights], lr=1.0, weight_decay=0, fused=True).step()
+    computes_again(generate)
+
+
+def test_a_change_that_lasts_only_while_a_stream_is_read(generate):
+    stream = generate.stream(PROMPT, DIGITS, draft=False)
+    next(stream)
+    with generate.model.model.layers[0].mlp.register_forward_hook(lambda module, inputs, output: -output):
+        next(stream)
+    stream.result()
+    assert generate.run(PROMPT, DIGITS).cached_tokens == 0
+
+
 def test_autocast_and_inference_mode(generate, computes_again):
     with torch.inference_mode():
         computes_again(generate)

@@ -9,6 +9,7 @@ from typing import Any
 
 import llama_cpp
 
+from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentError
 
 # `Llama`'s own defaults are a context of 512 tokens, no use of a GPU, and a page of log for each call.
@@ -24,7 +25,7 @@ class BatchingLlama(llama_cpp.Llama):  # type: ignore[misc]
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "context_params":  # `Llama` assigns llama.cpp's defaults here, and then makes its context from them.
-            value.n_seq_max, value.kv_unified = _SEQUENCES, True
+            value.n_seq_max, value.kv_unified = min(self.n_batch or _SEQUENCES, _SEQUENCES), True
         super().__setattr__(name, value)
 
 
@@ -32,6 +33,7 @@ def load(name: str | os.PathLike[str], keywords: Mapping[str, Any]) -> tuple[Any
     """The keywords go to `Llama`, which would ignore those that it does not know."""
     if unknown := keywords.keys() - (inspect.signature(llama_cpp.Llama).parameters.keys() - {"model_path", "kwargs"}):
         raise ArgumentError(f"the llama.cpp runtime loads with llama_cpp.Llama, which has no keyword {min(unknown)}")
+    whole_number(keywords.get("n_ctx", 0), "n_ctx")  # llama.cpp would take a negative one for billions.
     path = os.fspath(name)
     try:
         with open(path, "rb") as file:

@@ -156,7 +156,7 @@ class LlamaSession(Session[_State]):
         """Between calls only the first sequence is in use, so that the caller's own use has the whole context."""
         if self._context.llama is None:
             return
-        if self._residents and self._observed() != self._published:
+        if self.all_states() and self._observed() != self._published:
             self.prepare()
             return
         if not self.active:

@@ -11,7 +11,7 @@ import numpy as np
 from mlx.utils import tree_flatten
 
 from cfgdecode.chat.tokenizers import TokenizerFormatter
-from cfgdecode.runtimes.base import Runtime, Session
+from cfgdecode.runtimes.base import Backend, Runtime, Session
 from cfgdecode.runtimes.mlx.session import MlxSession
 from cfgdecode.vocabulary import Vocabulary, for_logits, of_mlx_tokenizer
 
@@ -57,6 +57,15 @@ class MlxRuntime(Runtime):
                 self._session = now, MlxSession(self.model)
             return self._session[1]
 
+    def drop_stale_cache(self) -> None:
+        with self._lock:
+            if self._session is not None and self._session[0][:-1] != self._structure():
+                self._session = None
+
+    def backend(self, keywords: Mapping[str, Any], seed: int | None, *, explains: bool) -> Backend:
+        mx.eval(self.model.state)  # This is the caller's thread, which may have changed the weights.
+        return super().backend(keywords, seed, explains=explains)
+
     def clear_cache(self) -> None:
         with self._lock:
             old, self._session = self._session, None
@@ -65,13 +74,17 @@ class MlxRuntime(Runtime):
         mx.clear_cache()
 
     def _fingerprint(self) -> list[object]:
+        """With a few values of each array, which may have been changed in place."""
+        weights = [each for _, each in tree_flatten(self.model.parameters())]
+        samples = [each.reshape(-1)[:: each.size // _SAMPLES | 1].astype(mx.float32) for each in weights]
+        return [*self._structure(), np.array(mx.concatenate(samples)).tobytes()]
+
+    def _structure(self) -> list[object]:
         """It changes with a weight, or with a setting of a module such as an adapter's scale."""
         found: list[object] = []
         for module in self.model.modules():
             found += id(module), *[each for each in vars(module).values() if isinstance(each, int | float | str)]
-        weights = [each for _, each in tree_flatten(self.model.parameters())]
-        samples = [each.reshape(-1)[:: each.size // _SAMPLES | 1].astype(mx.float32) for each in weights]
-        return [*found, *map(id, weights), np.array(mx.concatenate(samples)).tobytes()]
+        return [*found, *[id(each) for _, each in tree_flatten(self.model.parameters())]]
 
 
 create = MlxRuntime

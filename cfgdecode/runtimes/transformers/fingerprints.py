@@ -3,36 +3,64 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 _SAMPLES = 32  # From each tensor.
 _PLAIN = bool, int, float, str, type(None)
 _OF_EVERY_MODULE = set(vars(torch.nn.Module())) - {"training"}
 
 
-def fingerprint(model: Any) -> list[object]:
+_optimizer_steps = 0  # Of any optimizer in this process.
+
+
+def _count_step(*_: object) -> None:
+    global _optimizer_steps
+    _optimizer_steps += 1
+
+
+register_optimizer_step_post_hook(_count_step)
+
+
+class Fingerprint(NamedTuple):
+    structure: list[object]
+    samples: list[object]
+
+
+def fingerprint(model: Any) -> Fingerprint:
+    return Fingerprint(structure_of(model), _samples_of(model))
+
+
+def structure_of(model: Any) -> list[object]:
     """It changes with a weight, with an adapter or any other setting of a module, and with a hook inside the model.
 
-    torch counts the changes to a tensor, but not those that are made through its `data`, as some optimizers and the
-    merging of adapters do. So a few values of each tensor are compared too.
+    It does not wait for a device. A fused optimizer does not tell torch of its changes, so the steps are counted.
     """
-    # A hook on the whole model or at its two ends usually only watches, and one on a layer usually steers.
-    outside = {model, model.get_input_embeddings(), model.get_output_embeddings()}
-    found: list[object] = [_settings(model.config)]
-    samples: defaultdict[object, list[torch.Tensor]] = defaultdict(list)
+    # A hook on the whole model usually only watches, and one on its head cannot change the cache.
+    outside, of_all = {model, model.get_output_embeddings()}, vars(torch.nn.modules.module)
+    found: list[object] = [_settings(model.config), _optimizer_steps]
+    found += *of_all["_global_forward_hooks"], *of_all["_global_forward_pre_hooks"]
     for module in model.modules():
         found += id(module), _settings(module)
         if module not in outside:
-            found += *module._forward_hooks, *module._forward_pre_hooks
-        for tensor in (*module._parameters.values(), *module._buffers.values()):
-            if tensor is None:
-                continue
-            found += id(tensor), tensor.is_inference() or tensor._version
-            if type(data := tensor.data) is torch.Tensor and not data.is_meta and data.is_contiguous():
-                samples[data.device, data.dtype].append(data.view(-1)[:: data.numel() // _SAMPLES | 1])
-    return [*found, *samples, *(torch.cat(each).view(torch.uint8).cpu().numpy().tobytes() for each in samples.values())]
+            found += *module._forward_hooks, *module._forward_pre_hooks, vars(module).get("forward")
+        found += [(id(tensor), tensor.is_inference() or tensor._version) for tensor in _tensors_of(module)]
+    return found
+
+
+def _samples_of(model: Any) -> list[object]:
+    """A few values of each tensor. torch does not count a change through `data`, such as merging an adapter."""
+    samples: defaultdict[object, list[torch.Tensor]] = defaultdict(list)
+    for data in [tensor.data for module in model.modules() for tensor in _tensors_of(module)]:
+        if type(data) is torch.Tensor and not data.is_meta and data.is_contiguous():
+            samples[data.device, data.dtype].append(data.view(-1)[:: data.numel() // _SAMPLES | 1])
+    return [*samples, *(torch.cat(each).view(torch.uint8).cpu().numpy().tobytes() for each in samples.values())]
+
+
+def _tensors_of(module: Any) -> list[torch.Tensor]:
+    return [each for each in (*module._parameters.values(), *module._buffers.values()) if each is not None]
 
 
 def _settings(holder: object) -> list[object]:

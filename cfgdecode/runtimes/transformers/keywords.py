@@ -78,7 +78,8 @@ def in_effect(keywords: Mapping[str, Any], setting: Callable[[str], Any]) -> set
     found = set()
     for name in names - {*COMMON, *_OF_OUR_LOOP}:
         value = setting(name)
-        is_plain = isinstance(value, bool | int | float | str | list | tuple)
+        is_known = name in _OF_A_CONFIG or name in _REFUSED or name in CALLERS_CODE  # Any other may be misspelt.
+        is_plain = is_known and isinstance(value, bool | int | float | str | list | tuple)
         if value is not None and not (is_plain and value in _NEUTRAL.get(name, (False, [], ()))):
             found.add(name)
     return found

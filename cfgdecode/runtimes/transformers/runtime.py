@@ -13,7 +13,7 @@ from cfgdecode.arguments import one_or_many
 from cfgdecode.chat.tokenizers import TokenizerFormatter
 from cfgdecode.runtimes.base import Backend, Runtime, Session
 from cfgdecode.runtimes.transformers.backend import TorchBackend
-from cfgdecode.runtimes.transformers.fingerprints import fingerprint
+from cfgdecode.runtimes.transformers.fingerprints import Fingerprint, fingerprint, structure_of
 from cfgdecode.runtimes.transformers.model import Model, autocast_of_this_thread
 from cfgdecode.runtimes.transformers.paged import PagedSession
 from cfgdecode.runtimes.transformers.sessions import RecurrentSession
@@ -30,7 +30,8 @@ class TransformersRuntime(Runtime):
         self.formatter = TokenizerFormatter(self.tokenizer, processor, advice)
         self._model = Model(model)
         self._lock = threading.Lock()
-        self._session: tuple[list[object], Session[Any]] | None = None  # With the fingerprint that it is right for.
+        # With the autocast and the fingerprint that it is right for.
+        self._session: tuple[tuple[object, Fingerprint], Session[Any]] | None = None
 
     def vocabulary(self) -> Vocabulary:
         """The model's stop tokens and the tokenizer's both count, since a chat turn may end at either."""
@@ -57,12 +58,17 @@ class TransformersRuntime(Runtime):
     def _session_under(self, autocast: tuple[str, torch.dtype] | None) -> Session[Any]:
         """A model that has changed gets a new session. The old one lasts while a stream still reads from it."""
         with self._lock:
-            now = [autocast, *fingerprint(self._model.module)]
+            now = autocast, fingerprint(self._model.module)
             # In training mode, dropout makes each pass another.
             if self._session is None or self._session[0] != now or self._model.module.training:
                 kind = PagedSession if self._model.has_only_attention else RecurrentSession
                 self._session = now, kind(self._model, autocast)
             return self._session[1]
+
+    def drop_stale_cache(self) -> None:
+        with self._lock:
+            if self._session is not None and self._session[0][1].structure != structure_of(self._model.module):
+                self._session = None
 
     def clear_cache(self) -> None:
         with self._lock:
