@@ -58,7 +58,13 @@ class Copy(BaseModel):
 
 
 def copies(generate: Generator, sentences: list[str]) -> list[str]:
-    return [generate(f"Copy this sentence exactly: {each}", Copy).text for each in sentences]
+    def copy(sentence: str) -> str:
+        try:
+            return generate(f"Copy this sentence exactly: {sentence}", Copy, max_new_tokens=100).text
+        except OutputError:
+            return ""
+
+    return list(map(copy, sentences))
 
 
 def is_cut_short(copy: str, sentence: str) -> bool:

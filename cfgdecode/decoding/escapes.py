@@ -76,8 +76,10 @@ class Escaper:
             return None if is_escape else self._spelled(mark.place, mark.before + _escaped(whole))
         if not self._follows_as_text(mark, wanted):
             return None
-        # A second quotation mark may be the true end of the string, so the model chooses again from there.
-        return self._spelled(mark.place, mark.before + b"\\" + mark.text + _escaped(wanted.partition(b'"')[0]))
+        # The model chooses again at a second quotation mark, which may be the true end of the string. It also does so
+        # where it would go on with code, as in: "We saw " + name.
+        kept = b"" if wanted.startswith(b" +") else wanted.partition(b'"')[0]
+        return self._spelled(mark.place, mark.before + b"\\" + mark.text + _escaped(kept))
 
     def _is_text(self, wanted: bytes) -> bool:
         """For a token that the grammar rules out inside a string."""

@@ -101,3 +101,11 @@ def test_flan_t5_answers_with_its_natural_token():
     grammar = Grammar.from_choices(["positive", "negative"])
     prompts = [prompt.format("wonderful, I loved it"), prompt.format("awful")]
     assert generate.batch(prompts, grammar, max_new_tokens=2) == ["positive", "negative"]
+
+
+def test_a_quotation_mark_does_not_end_the_string_early():
+    class Copy(pydantic.BaseModel):
+        text: str
+
+    text = 'Press the "Save" button and then the "Exit" button.'
+    assert Generator.from_pretrained(SMOL)(f"Copy this sentence exactly: {text}", Copy).text == text

@@ -104,16 +104,17 @@ class Repairs:
 
     def _twin(self) -> Repair | None:
         """Two tables go by one name."""
-        twins = [each for each, alias in self._sources if alias == self._qualifier]
-        if len(twins) < 2:
+        names = [name for _, name in self._sources]
+        if (index := next((x for x, name in enumerate(names) if name in names[:x]), None)) is None:
             return None
-        if self._query.name(twins[1]) != self._qualifier:  # It needs another alias.
-            alias = twins[1].last + 1 + (self._query.at(twins[1].last + 1) == "as")
+        twin = self._sources[index][0]
+        if self._query.name(twin) != names[index]:  # It needs another alias.
+            alias = twin.last + 1 + (self._query.at(twin.last + 1) == "as")
             return Repair(alias, alias)
-        start = twins[1].first - 1
+        start = twin.first - 1
         while self._query.at(start - 1) in OF_JOINS:
             start -= 1
-        return Repair(twins[1].last, start, AFTER_TABLES)
+        return Repair(twin.last, start, AFTER_TABLES)
 
     def _similar_column(self) -> Repair | None:
         """Such as order_id for id."""
