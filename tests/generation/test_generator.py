@@ -385,10 +385,10 @@ def test_a_failure_costs_no_other_prompt_its_result(generate, monkeypatch, loop)
     fine, doomed = Grammar.from_regex("[XY]"), Grammar.from_regex("[YZ]{2}")
     fill = Cursor.fill
 
-    def fill_or_fail(row, bitmask, index):
+    def fill_or_fail(row, bitmask, index, **options):
         if row.constraint.grammar is doomed and row.ids:
             raise LimitExceeded("too much work")
-        return fill(row, bitmask, index)
+        return fill(row, bitmask, index, **options)
 
     def poison(_, arguments):
         if (arguments[0] == generate.tokenizer.encode("!")[0]).any():
