@@ -118,7 +118,7 @@ def test_a_failing_model_and_ctrl_c(command, monkeypatch, error, expected):
 
 @pytest.mark.parametrize("error", [LimitExceeded("too much work"), OSError("no space left")])
 def test_a_failure_under_way_is_not_bad_input(command, monkeypatch, error):
-    def fail(*_):
+    def fail(*_, **__):
         raise error
 
     monkeypatch.setattr("cfgdecode.decoding.cursor.Cursor.fill", fail)

@@ -278,7 +278,7 @@ def test_texts_are_read_and_values_can_be_written(annotation, sample):
     grammar, rng, adapter = Grammar.from_type(annotation), random.Random(0), pydantic.TypeAdapter(annotation)
     for _ in range(40):
         text = random_sentence(grammar, rng)
-        assert compile_type(annotation).read(text) == adapter.validate_json(text)
+        assert compile_type(annotation).validation.read(text) == adapter.validate_json(text)
     if sample is not None:
         for indent in None, 2:
             assert grammar.matches(adapter.dump_json(adapter.validate_python(sample), indent=indent).decode())
@@ -323,18 +323,18 @@ def test_a_deep_type_meets_a_limit():
 def test_a_bare_choice_of_strings_has_no_quotes():
     assert Grammar.from_type(Armor).matches('plate "mail"')
     assert not Grammar.from_type(Armor).matches('"leather"')
-    assert compile_type(Armor).read('plate "mail"') is Armor.PLATE
-    assert compile_type(Literal["yes"]).read("yes") == "yes"
+    assert compile_type(Armor).validation.read('plate "mail"') is Armor.PLATE
+    assert compile_type(Literal["yes"]).validation.read("yes") == "yes"
     assert [compile_type(each).is_json for each in (Armor, Level, Literal["a", 1], str)] == [False, True, True, True]
 
 
 def test_a_type_is_remembered_and_told_from_its_equals():
     assert compile_type(list[Character]) is compile_type(list[Character])
     assert compile_type(int) is not compile_type(int, whitespace="compact")
-    assert compile_type(list[Literal[1]]).read("[1]")[0] is not True
-    assert compile_type(list[Literal[True]]).read("[true]")[0] is True
-    assert compile_type(Cat | Dog).read("{}") == Cat()
-    assert compile_type(Dog | Cat).read("{}") == Dog()
+    assert compile_type(list[Literal[1]]).validation.read("[1]")[0] is not True
+    assert compile_type(list[Literal[True]]).validation.read("[true]")[0] is True
+    assert compile_type(Cat | Dog).validation.read("{}") == Cat()
+    assert compile_type(Dog | Cat).validation.read("{}") == Dog()
     unhashable = Annotated[int, ["a note"]]
     assert compile_type(unhashable) is compile_type(unhashable)
     reference = weakref.ref(compile_type(int))
@@ -348,7 +348,7 @@ def test_a_validator_that_rejects_the_text_raises_our_error():
         return number
 
     with pytest.raises(CfgdecodeError, match="must be even") as caught:
-        compile_type(Annotated[int, AfterValidator(even)]).read("3")
+        compile_type(Annotated[int, AfterValidator(even)]).validation.read("3")
     assert caught.value.text == "3"
 
 
@@ -397,5 +397,5 @@ def test_what_cannot_be_enforced_is_refused(annotation, message, way_out):
 
 def test_a_large_multiple_is_written_though_pydantic_may_reject_it():
     price = Annotated[float, Field(multiple_of=0.01)]
-    assert compile_type(price).read("1250000.25") == 1250000.25
+    assert compile_type(price).validation.read("1250000.25") == 1250000.25
     assert Grammar.from_type(price).matches("1250000.25") and not Grammar.from_type(price).matches("1250000.255")
