@@ -58,12 +58,15 @@ class Copy(BaseModel):
 
 
 def copies(generate: Generator, sentences: list[str]) -> list[str]:
+    """With no drafts and from an empty cache, so that rounding is the same in each run."""
+
     def copy(sentence: str) -> str:
         try:
-            return generate(f"Copy this sentence exactly: {sentence}", Copy, max_new_tokens=100).text
+            return generate(f"Copy this sentence exactly: {sentence}", Copy, max_new_tokens=100, draft=False).text
         except OutputError:
             return ""
 
+    generate.clear_cache()
     return list(map(copy, sentences))
 
 
