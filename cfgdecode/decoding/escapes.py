@@ -50,6 +50,7 @@ class Escaper:
 
     def __init__(self, cursor: Cursor, prompt_ids: list[int]) -> None:
         self._cursor, self._prompt_ids = cursor, prompt_ids
+        self._writes_lone_backslashes = False
         self._texts = tokens_of(cursor.constraint.vocabulary).texts
         self._spelling: Callable[[int], bytes] = tokens_of(cursor.constraint.vocabulary).names.spelling
 
@@ -66,13 +67,16 @@ class Escaper:
         """For the token that the model wants most, whatever the mask says."""
         cursor = self._cursor
         wanted = self._texts[wanted_token] if wanted_token < len(self._texts) else None
-        if not wanted or _core.look_ahead(cursor.matcher, wanted) is not None:
+        if not wanted:
             return None
+        if _core.look_ahead(cursor.matcher, wanted) is not None:
+            return self._word_after_backslash(wanted)
         if (mark := self._doubtful_mark()) is None:
             return self._spelled(len(cursor.ids), _escaped(wanted)) if self._is_text(wanted) else None
         if mark.text.startswith(b"\\"):
             whole = mark.text + wanted
             is_escape = re.match(rb'\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}|u[0-9a-fA-F]*\Z)', whole)
+            self._writes_lone_backslashes |= not is_escape
             return None if is_escape else self._spelled(mark.place, mark.before + _escaped(whole))
         if not self._follows_as_text(mark, wanted):
             return None
@@ -80,6 +84,13 @@ class Escaper:
         # where it would go on with code, as in: "We saw " + name.
         kept = b"" if wanted.startswith(b" +") else wanted.partition(b'"')[0]
         return self._spelled(mark.place, mark.before + b"\\" + mark.text + _escaped(kept))
+
+    def _word_after_backslash(self, wanted: bytes) -> Rewrite | None:
+        """LaTeX's `\\frac` is no form feed, and after `C:\\Users` with one backslash, `\\new` is no line break."""
+        pattern = rb"[bfnrt][a-z]" if self._writes_lone_backslashes else rb"[bf][a-z]"
+        if not re.match(pattern, wanted) or (mark := self._doubtful_mark()) is None or mark.text != b"\\":
+            return None
+        return self._spelled(mark.place, mark.before + b"\\\\" + wanted)
 
     def _is_text(self, wanted: bytes) -> bool:
         """For a token that the grammar rules out inside a string."""
@@ -90,16 +101,16 @@ class Escaper:
 
     def _follows_as_text(self, mark: _Mark, wanted: bytes) -> bool:
         """Punctuation that the schema forbids, such as a comma after the last field, is no sign of text."""
-        if _WORD.match(wanted):
-            return True
-        string = self._string_before(mark.place, mark.before)
-        if mark.text != b'"':
-            return False
+        string, is_next = self._string_before(mark.place, mark.before), mark.text == b'"'
         if _has_open_quotation(string):
-            return bool(_SIGN.match(wanted)) or wanted[:1] in b'",:' or wanted == b" "
+            is_sign = _SIGN.match(wanted) or wanted[:1] in b'",:' or wanted == b" "
+            return bool(_WORD.match(wanted) or (is_next and is_sign))
         if _BEFORE_OPENING.search(string[-2:]):
-            return bool(string and _SIGN.match(wanted))
-        return wanted == b" "  # The prompt has a space after this mark, and most tokenizers part it from a digit.
+            # A quotation begins right after its mark. In `["", 1]` the mark has ended an empty string.
+            begins = wanted[:1] != b" " and (_WORD.match(wanted) or (string and _SIGN.match(wanted)))
+            return is_next and bool(begins or (string and wanted.startswith(b" +")))
+        # The prompt has a space after this mark, and most tokenizers part that from a digit.
+        return bool(_WORD.match(wanted)) or (is_next and wanted == b" ")
 
     def _doubtful_mark(self) -> _Mark | None:
         cursor, ids = self._cursor, self._cursor.ids
@@ -118,9 +129,10 @@ class Escaper:
         """For a quotation mark after this. Any other just ends its string, whatever the model would add to that."""
         if _BEFORE_OPENING.search(string[-2:]) or _has_open_quotation(string):
             return True
-        # The prompt may have the same mark in the middle of a sentence, as in: a 27" screen.
-        pattern = re.escape(string[-_BYTES_COMPARED:]) + rb'",? [\w\x80-\xff]'
-        return re.search(pattern, self._prompt) is not None
+        # The prompt may have the same mark in a sentence, where it ends no quotation, as in: a 27" screen.
+        prompt, pattern = self._prompt, re.escape(string[-_BYTES_COMPARED:]) + rb'(?=",? [\w\x80-\xff])'
+        places = (found.end() for found in re.finditer(pattern, prompt))
+        return any(prompt.count(b'"', prompt.rfind(b"\n", 0, each) + 1, each) % 2 == 0 for each in places)
 
     @cached_property
     def _prompt(self) -> bytes:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import json
-from collections.abc import Callable, Hashable, Iterator
+import sys
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
@@ -116,10 +117,24 @@ class FunctionCheck(Check):
         except Exception as error:
             current.crash = error
             raise
-        if returned is False:  # Whoever wrote a predicate would otherwise have every text pass.
-            current.crash = ArgumentTypeError("a check has returned False; to reject a text, it must raise ValueError")
+        # With a predicate, or a function whose body has not run, every text would otherwise pass.
+        if isinstance(returned, Coroutine | Generator):
+            returned.close()
+        if (
+            returned is False
+            or _is_numpy_false(returned)
+            or isinstance(returned, Awaitable | Generator | AsyncGenerator)
+        ):
+            what = "False" if not returned else f"a {type(returned).__name__}"
+            current.crash = ArgumentTypeError(
+                f"a check has returned {what}; to reject a text, it must raise ValueError"
+            )
             raise current.crash
         return None
+
+
+def _is_numpy_false(value: object) -> bool:
+    return "numpy" in sys.modules and value is sys.modules["numpy"].False_
 
 
 class Judging:
@@ -129,6 +144,7 @@ class Judging:
         self.context = context  # For Pydantic's validators.
         self.verdicts: dict[Hashable, Any] = {}
         self.faults_of_strings: dict[str, Fault] = {}  # That checks have found during Pydantic's validation.
+        self.was_cut_off = False  # Whether an attempt has run into the token limit.
         self.crash: Exception | None = None  # Of a check. Pydantic would take an AssertionError for a rejection.
 
     def once(self, key: Hashable, judge: Callable[[], T]) -> T:

@@ -10,7 +10,7 @@ from cfgdecode.frontends.checks import Check, Fault, Judging, Part, Watcher, jud
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.json_values import outside_strings, unescaped
 from cfgdecode.generation.outputs import Output
-from cfgdecode.grammar import Grammar, byte_matcher, node_of
+from cfgdecode.grammar import Grammar, byte_matcher, labels_of, node_of
 
 
 class Failure(NamedTuple):
@@ -24,7 +24,9 @@ class Judge:
     def __init__(self, output: Output, judging: Judging, *, validates: bool) -> None:
         self._output, self._judging, self._validates = output, judging, validates
         self._root = nodes.sequence() if output.answer is None else node_of(output.answer)
-        if validates and output.validation is not None and not self._root.checks:
+        # A type that has a checked field brings its validation along.
+        own = [] if output.answer is None else map(type, labels_of(output.answer))
+        if validates and output.validation is not None and type(output.validation) not in own:
             self._root = nodes.named(self._root, output.validation)
         self._lead, self._first_checks = _before_first_checks(self._root)
         self._failed: tuple[str, Part] | None = None  # A part that has failed, and the text before it.
@@ -60,7 +62,7 @@ class Judge:
 
     def when_cut_off(self, text: str) -> Failure | None:
         """A model that has gone wrong often goes on for ever. Since this text is lost anyway, a guess does no harm."""
-        self._has_failed = True
+        self._has_failed = self._judging.was_cut_off = True
         self.restart()
         return self.while_written(text)
 

@@ -11,7 +11,7 @@ from cfgdecode.generation.outputs import Output
 from cfgdecode.generation.retries import NO_RETRIES, Retries, given_up
 from cfgdecode.grammar import has_lalr
 
-_NO_WAY_BACK = "beams, an assistant and keywords that only transformers knows leave no way to go back"
+_NO_WAY_BACK = "a keyword for transformers' own loop, such as num_beams or use_cache, leaves no way to go back"
 
 
 class Judgements:

@@ -195,8 +195,8 @@ class Writer:
             stands = retries.learn(choice)
         elif retries:
             retries.learn_forced(choice.token)
-        if self._escaper and choice.wanted not in (None, choice.token):
-            rewrite = self._escaper.rewrite(choice.wanted or 0)
+        if self._escaper and choice.wanted is not None:
+            rewrite = self._escaper.rewrite(choice.wanted)
             if rewrite and rewrite.length >= self.sequence.released:
                 self._rewrite(rewrite, choice.odds)
                 return False

@@ -91,7 +91,15 @@ def test_queries_with_a_word_changed_agree_with_the_database(database):
     assert 50 < sum(verdicts) < len(verdicts) - 50
 
 
-@pytest.mark.parametrize("query", ['SELECT "nam" FROM users', 'SELECT max("nam") FROM users WHERE "x y" = 1'])
+@pytest.mark.parametrize(
+    "query",
+    [
+        'SELECT "nam" FROM users',
+        'SELECT "e-mial" FROM users',
+        'SELECT 1 FROM users WHERE "2020" = 1',
+        'SELECT 1 FROM users u JOIN orders ON u.id = "usr_id"',
+    ],
+)
 def test_an_unknown_name_in_double_quotes_is_not_taken_for_a_string(database, query):
     assert runs(database, query) and not Grammar.from_sqlite(database).matches(query)
 
@@ -123,6 +131,13 @@ def test_nothing_is_run_and_the_connection_is_left_as_it_was(database):
     assert not grammar.matches("SELECT note(1, 2)") and not grammar.matches("SELECT 1 FROM far WHERE gather(x)")
     assert not calls and len(statements) == count and database.in_transaction
     assert database.execute("SELECT 1").fetchone() == {"a": 1} and database.text_factory is bytes
+
+
+def test_attached_databases_are_searched_in_their_order(database):
+    for number, name in enumerate("zaqmc"):
+        database.executescript(f"ATTACH ':memory:' AS {name}; CREATE TABLE {name}.same (c{number})")
+    grammar = Grammar.from_sqlite(database)
+    assert [grammar.matches(f"SELECT c{number} FROM same") for number in range(5)] == [True] + [False] * 4
 
 
 def test_a_path_threads_and_pickles(tmp_path):

@@ -6,9 +6,11 @@ import pickle
 import random
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Annotated
 
 import lark
+import numpy as np
 import pydantic
 import pytest
 import scripted
@@ -284,8 +286,11 @@ def test_bad_arguments():
     for function in later, "even":
         with pytest.raises(ArgumentTypeError, match="a check must be a function"):
             NUMBER.checked(function)
-    with pytest.raises(ArgumentTypeError, match="must raise ValueError"):
-        NUMBER.checked(str.isalpha).matches("1")
+    for function in str.isalpha, lambda text: np.float32(text) > 1, lambda text: later(text), lambda text: (yield):
+        with pytest.raises(ArgumentTypeError, match="must raise ValueError"):
+            NUMBER.checked(function).matches("1")
+    with pytest.raises(GrammarError, match="use a list"):
+        Grammar.from_type(Iterable[Ticket])
     with pytest.raises(ArgumentError, match="retries cannot be negative"):
         writing("1")("q", NUMBER, retries=-1)
     with pytest.raises(TypeError, match="at must be an offset"):

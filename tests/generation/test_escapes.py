@@ -28,6 +28,7 @@ TEXTS = [
     "two\nlines\twith a tab",
     "C:\\Program Files\\x",
     "the pattern \\d+",
+    "a \\frac and \\alpha or \\new",
 ]
 
 
@@ -56,6 +57,22 @@ def test_a_mark_that_the_prompt_has_inside_a_sentence():
 @pytest.mark.parametrize("rest", [', "other": 1}', "}\n\nThat is all.", ",}", "; x"])
 def test_punctuation_that_the_schema_forbids_ends_the_string(rest):
     assert unescaping("plain", rest)("q", Note).text == "plain"
+
+
+@pytest.mark.parametrize("word", ["Paris", "Amsterdam"])
+def test_a_word_that_the_prompt_quotes_ends_its_string(word):
+    generate = writing(f'"{word}" is the one', reads_escapes=True)
+    assert generate(f'Is "{word}" or "Rome" the one?', str) == word
+
+
+@pytest.mark.parametrize("first", ["", "a ", "key:"])
+def test_a_string_that_ends_like_the_start_of_a_quotation(first):
+    assert writing(f'["{first}", 1, "x"]', reads_escapes=True)("q", list[str])[0] == first
+    assert unescaping(first, ", count: 1}")("q", Notes).text == first
+
+
+def test_a_real_escape_stays():
+    assert writing('"a\\newer"')("q", str) == "a\newer"
 
 
 def test_an_escape_that_the_grammar_forbids_is_not_written():

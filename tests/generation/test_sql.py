@@ -9,6 +9,7 @@ import pytest
 from scripted import at_random, generator, last_prompt, writing
 
 from cfgdecode import Grammar, OutputError, Tools
+from cfgdecode.frontends.sqlite.compiler import Compiler
 from cfgdecode.grammar import checks_of
 
 DATABASE = sqlite3.connect(":memory:")
@@ -127,3 +128,22 @@ def test_the_model_is_told_the_tables():
     assert "users" not in last_prompt(generate)
     generate("q", SQL, describe=False)
     assert last_prompt(generate) == "[user]q"
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "FROM users WHERE length(name) > 1 AND length(name) < 9",
+        "FROM users WHERE name NOT LIKE '%b' AND name NOT LIKE '%c' AND id IN (1, 1, 1, 1, 1, 1)",
+        ", NULL, NULL, rowid, CASE WHEN id THEN true END x, CAST(id AS text) FROM users",
+    ],
+)
+def test_the_rest_of_a_query_survives_a_fault(rest):
+    assert writing(f"SELECT nam {rest}", f"SELECT name {rest}")("q", SQL) == f"SELECT name {rest}"
+
+
+def test_a_long_query_takes_few_compilations(monkeypatch):
+    calls, error_in = [], Compiler.error_in
+    monkeypatch.setattr(Compiler, "error_in", lambda *arguments: (calls.append(1), error_in(*arguments))[1])
+    query = f"SELECT {', '.join(f'id + {n}' for n in range(60))} FROM users WHERE id > 1"
+    assert writing(query)("q", SQL) == query and len(calls) < 30

@@ -2,14 +2,14 @@
 
 import dataclasses
 import json
-from typing import Annotated
+from typing import Annotated, Literal
 
 import pydantic
 import pytest
 from pydantic import AfterValidator, BaseModel, Field, field_validator, model_validator
 from scripted import writing
 
-from cfgdecode import OutputError, Reasoning, Tools
+from cfgdecode import Grammar, OutputError, Reasoning, Tools
 
 
 def known(city, info):
@@ -153,6 +153,7 @@ def test_validators_of_a_tool_and_after_thinking():
 
     reply = writing(call("Olso"), call("Rome"))("q", Tools([weather]), retries=1, context=["Rome"])
     assert reply.calls[0].arguments == {"city": "Rome"}
+    assert writing(call("Olso"), call("Oslo")).run("q", Tools([weather]).checked(len), retries=1).attempts == 2
     with pytest.raises(OutputError, match="With retries=3"):
         writing(call("Olso"))("q", Tools([weather]))
     assert writing('<think>a</think>"Olso"', '<think>a</think>"Oslo"')("q", Reasoning(City), retries=1) == "Oslo"
@@ -161,3 +162,22 @@ def test_validators_of_a_tool_and_after_thinking():
 def test_a_value_that_failed_is_never_returned():
     with pytest.raises(OutputError, match=r"(?s)2 attempts.*Olso is unknown.*Olsi is unknown"):
         meaning(stay("Olso"), stay("Olsi"), stay())("q", Stay, retries=1)
+
+
+def test_a_check_of_a_unions_other_branch_does_not_count():
+    def never(text):
+        raise ValueError("never")
+
+    class Checked(BaseModel):
+        kind: Literal["a"]
+        name: Annotated[str, Grammar.from_regex("[a-z]+").checked(never)]
+
+    class Validated(BaseModel):
+        kind: Literal["b"]
+        name: str
+        city: City
+
+    generate = meaning(*[{"kind": "b", "name": "x", "city": city} for city in ("Olso", "Oslo")])
+    assert generate.run("q", Checked | Validated, retries=1).value == Validated(kind="b", name="x", city="Oslo")
+    with pytest.raises(OutputError, match="With retries=3"):
+        generate("q", Checked | Validated)

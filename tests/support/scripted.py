@@ -13,6 +13,7 @@ from cfgdecode.runtimes.base import Runtime, Session
 from cfgdecode.runtimes.sessions import State
 
 WORDS = ["ab", "ba", "abc", "cc", "12", "20", '":', '",', '{"', '"}', ' "', '\\"', "the", " the", "SELECT", " FROM"]
+WORDS += ["frac", "new"]
 TOKENS = [*[bytes([byte]) for byte in range(256)], *[word.encode() for word in WORDS], None, None]
 STOP, REPLY = len(TOKENS) - 1, len(TOKENS) - 2  # REPLY ends each prompt.
 _PIECE = re.compile(b"|".join(map(re.escape, sorted(TOKENS[256:-2], key=len, reverse=True))) + b"|.", re.DOTALL)

@@ -55,7 +55,8 @@ class Place:
     def validator(self) -> SchemaValidator | None:
         schema: Any = self._schema
         if self._looks_around:
-            if self._fields_so_far is None:
+            # A dataclass keeps an InitVar from its validators, and a dict would not.
+            if self._fields_so_far is None or any(each.get("init_only") for each in self._fields_so_far.values()):
                 return None
             fields = {
                 name: core_schema.typed_dict_field(field["schema"], validation_alias=_key_of(name, field))

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import Any, get_args
 
 import pydantic
-from pydantic_core import core_schema
+from pydantic_core import ErrorDetails, core_schema
 
-from cfgdecode.errors import OutputError
+from cfgdecode.errors import GrammarError, OutputError
 from cfgdecode.frontends.checks import Check, Fault, Watcher, judging
 from cfgdecode.frontends.json_values import JsonScanner, Value, outside_strings, unescaped, whole_value
-from cfgdecode.frontends.python_types.annotated import CHECK_FAILED, checks_in
+from cfgdecode.frontends.python_types.annotated import CHECK_FAILED, checks_in, schemas_in
 from cfgdecode.frontends.python_types.places import Place
 
 _OF_PYDANTIC_ITSELF = frozenset(get_args(core_schema.ErrorType)) - {"value_error", "assertion_error"}
@@ -26,6 +26,8 @@ class Validation(Check):
         self._adapter, self._name, self._make_again, self._is_bare = adapter, name, make_again, is_bare
         self.checks = checks_in(adapter.core_schema)  # Of the grammars that annotate its strings.
         self._root = Place.of_type(adapter.core_schema)
+        if self.checks and any(each["type"] == "generator" for each in schemas_in(adapter.core_schema, {})):
+            raise GrammarError(f"{name} has a check and an Iterable, which Pydantic validates too late: use a list")
 
     def __reduce__(self) -> Any:
         return self._make_again
@@ -77,8 +79,8 @@ def _validated(owner: object, validate: Callable[..., Any], data: str, text: str
 
 
 def _placed(error: pydantic.ValidationError, text: str, validated: Value, root: Value) -> Fault:
-    """Blames the value that ends first. Errors that Pydantic finds itself are mostly of a union's other branches."""
-    errors = error.errors(include_url=False)
+    """Blames the value that ends first."""
+    errors = _of_fitting_branches(error.errors(include_url=False), validated)
     of_checks = [each for each in errors if each["type"] == CHECK_FAILED]
     errors = of_checks or [each for each in errors if each["type"] not in _OF_PYDANTIC_ITSELF] or errors
 
@@ -94,6 +96,17 @@ def _placed(error: pydantic.ValidationError, text: str, validated: Value, root: 
             if (inner := current.faults_of_strings.get(string)) is not None:
                 fault = inner.escaped(offsets)
     return fault._replace(gaps=fault.gaps + outside_strings(text, root.start, end))
+
+
+def _of_fitting_branches(errors: list[ErrorDetails], validated: Value) -> list[ErrorDetails]:
+    """Pydantic reports each branch of a union. The text was not written for one in which it finds a fault itself."""
+
+    def branches(error: ErrorDetails) -> list[tuple[Any, ...]]:
+        steps = error["loc"][:-1] if error["type"] == "missing" else error["loc"]
+        return [steps[: x + 1] for x, step in enumerate(steps) if step not in validated.find(steps[:x]).members]
+
+    unfit = {branch for each in errors if each["type"] in _OF_PYDANTIC_ITSELF for branch in branches(each)[-1:]}
+    return [each for each in errors if unfit.isdisjoint(branches(each))] or errors
 
 
 class _FieldWatcher(Watcher):

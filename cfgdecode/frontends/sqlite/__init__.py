@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from cfgdecode.frontends.checks import Check, Fault, Part, Watcher
+from cfgdecode.frontends.checks import Check, Fault, Part, Watcher, judging
 from cfgdecode.frontends.sqlite.compiler import Compiler
-from cfgdecode.frontends.sqlite.faults import fault_of_start, fault_of_whole
+from cfgdecode.frontends.sqlite.faults import count_known_words, fault_of_repeat, fault_of_start, fault_of_whole
 from cfgdecode.frontends.sqlite.names import ADVICE, description
 from cfgdecode.frontends.sqlite.queries import Query
 from cfgdecode.frontends.sqlite.schema import Schema
@@ -23,24 +23,32 @@ class QueryCheck(Check):
         return QueryCheck, (self._schema, self._bare)
 
     def fault_in(self, text: str) -> Fault | None:
-        return self._as_own(fault_of_whole(Query(text, self._compiler)))
-
-    def fault_in_start(self, text: str, *, may_guess: bool) -> Fault | None:
-        return self._as_own(fault_of_start(Query(text, self._compiler), len(text), may_guess=may_guess))
+        return _of_part(self, fault_of_whole(Query(text, self._compiler)))
 
     def watcher(self, *, has_failed: bool) -> Watcher:
-        return _QueryWatcher(self, may_guess=has_failed)
+        return _QueryWatcher(self, self._compiler, may_guess=has_failed)
 
     def descriptions(self) -> list[tuple[str, list[str]]]:
         return [self._description, (ADVICE, [ADVICE])]
 
-    def _as_own(self, fault: Fault | None) -> Fault | None:
-        return fault and fault._replace(part=Part(self, 0), instead=self._as_own(fault.instead))
-
 
 class _QueryWatcher(Watcher):
-    def __init__(self, check: QueryCheck, *, may_guess: bool) -> None:
-        self._check, self._may_guess = check, may_guess
+    def __init__(self, check: QueryCheck, compiler: Compiler, *, may_guess: bool) -> None:
+        self._check, self._compiler, self._may_guess = check, compiler, may_guess
+        self._count = 0  # Of the words that have been looked at.
 
     def look(self, text: str) -> Fault | None:
-        return self._check.fault_in_start(text, may_guess=self._may_guess)
+        query, before = Query(text, self._compiler), self._count
+        self._count = count_known_words(query.words, len(text))
+        fault = None
+        if self._count > before:
+            fault = fault_of_start(query, before, self._count, may_guess=self._may_guess)
+        with judging() as current:
+            # A repeat is no fault, and may be meant. So it is looked for only once the model has failed to stop.
+            return _of_part(
+                self._check, fault or (fault_of_repeat(query, self._count) if current.was_cut_off else None)
+            )
+
+
+def _of_part(check: QueryCheck, fault: Fault | None) -> Fault | None:
+    return fault and fault._replace(part=Part(check, 0), instead=_of_part(check, fault.instead))

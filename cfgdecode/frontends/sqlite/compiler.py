@@ -28,8 +28,9 @@ class Compiler:
         self._connection = sqlite3.connect(":memory:", check_same_thread=False, isolation_level=None)
         weakref.finalize(self, self._connection.close)
         self._copy_functions(schema)
-        for database in {table.database for table in schema.tables} - {"main", "temp"}:
-            self._connection.execute("ATTACH ':memory:' AS ?", [database])
+        for database in dict.fromkeys([table.database for table in schema.tables]):  # SQLite searches in this order.
+            if database not in ("main", "temp"):
+                self._connection.execute("ATTACH ':memory:' AS ?", [database])
         made = [each for each in sorted(schema.tables, key=lambda each: each.virtual is None) if self._make(each)]
         self.tables = [each for each in schema.tables if each in set(made)] if len(made) < len(schema.tables) else made
         for function in "json_each", "json_tree":  # At their first use, SQLite reads its catalog.

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from cfgdecode.errors import CheckFailed
 from cfgdecode.frontends.checks import Fault, Offers, Span
-from cfgdecode.frontends.sqlite.queries import NO_FUNCTION, NO_TABLE, Query, Reference
+from cfgdecode.frontends.sqlite.queries import NO_COLUMN, NO_FUNCTION, NO_TABLE, Query, Reference
 from cfgdecode.frontends.sqlite.repairs import Repair, Repairs
 from cfgdecode.frontends.sqlite.repeats import first_repeat
 from cfgdecode.frontends.sqlite.words import Word
@@ -23,27 +23,49 @@ def fault_of_whole(query: Query) -> Fault | None:
     return _fault(query, error, _shortest_start_with(query, error))
 
 
-def fault_of_start(query: Query, length: int, *, may_guess: bool) -> Fault | None:
-    """For an unfinished query of `length` characters. Without `may_guess`, only what no ending could mend is found."""
-    words = query.words
-    # The last word may grow, and only what follows a name shows whether it is a qualifier, a function or a column.
+def count_known_words(words: list[Word], length: int) -> int:
+    """The last word may grow, and only what follows a name shows whether it is a qualifier, a function or a column."""
     is_open = words and words[-1].kind != "sign" and (words[-1].end == length or words[-1].text not in _KEYWORDS)
-    error = query.cut_to(len(words) - bool(is_open))
-    while error and (culprit := query.culprit(error)):
-        kind, reference = culprit
-        repairs = Repairs(query, reference, is_finished=False)
-        if _is_decided(query, kind, reference, may_guess=may_guess) or (may_guess and repairs.is_made_up(kind)):
-            return _fault(query, error, *repairs.of(kind))
-        if kind in (NO_TABLE, NO_FUNCTION):
+    return len(words) - bool(is_open)
+
+
+def fault_of_start(query: Query, first_new: int, count: int, *, may_guess: bool) -> Fault | None:
+    """In the first `count` words of an unfinished query. Without `may_guess`, only what no ending could mend is found.
+
+    The words before `first_new` have been looked at before.
+    """
+    query.count, words = count, query.words[:count]
+    # The results of a SELECT cannot be judged until all of its tables are known.
+    waiting = [x for x, word in enumerate(words) if word.text == "select" and query.end_of_from(x) is None]
+    if may_guess and (fault := _made_up_column(query, first_new, waiting)):
+        return fault
+    for select in waiting:
+        if (end := next((x for x, word in enumerate(words) if (word.select, word.clause) == (select, "from")), 0)) == 0:
             return None
-        query.leave_out(reference)  # It may yet be defined, and must not hide a later fault.
-        error = query.error()
-    if not may_guess:
+        query.leave_out_results(select, end)
+    if (error := query.cut_to(count)) is None:
         return None
-    if error and error.startswith("misuse of") and words[query.count - 1].clause == "where":
+    if (culprit := query.culprit(error)) and _is_decided(query, *culprit, may_guess=may_guess):
+        return _fault(query, error, *Repairs(query, culprit[1], is_finished=False).of(culprit[0]))
+    if may_guess and error.startswith("misuse of") and words[-1].clause == "where":
         return _fault(query, error, _shortest_start_with(query, error))
+    return None
+
+
+def fault_of_repeat(query: Query, count: int) -> Fault | None:
+    query.count = count
     repeat = first_repeat(query)
     return repeat and _fault(query, "the query repeats itself", repeat)
+
+
+def _made_up_column(query: Query, first_new: int, selects: list[int]) -> Fault | None:
+    for reference in query.references():
+        word = query.words[reference.last]
+        if reference.last >= first_new and word.clause == "select" and word.select in selects:
+            repairs = Repairs(query, reference, is_finished=False)
+            if repairs.is_made_up() and query.would_be_column(reference):
+                return _fault(query, f"{NO_COLUMN}: {query.full_name(reference)}", *repairs.of(NO_COLUMN))
+    return None
 
 
 def _is_decided(query: Query, kind: str, reference: Reference, *, may_guess: bool) -> bool:

@@ -18,8 +18,9 @@ NO_COLUMN, AMBIGUOUS, NO_TABLE, NO_FUNCTION = (
 
 _ABOUT_A_NAME = re.compile(f"({NO_COLUMN}|{AMBIGUOUS}|{NO_TABLE}|{NO_FUNCTION}): (.*)", re.DOTALL)
 _OF_SYNTAX = re.compile("syntax error|incomplete input|unrecognized token")
-_LIKE_A_NAME = re.compile(r"[^\W\d][\w ]*")
+_LIKE_NO_NAME = re.compile(r"%.*|\W*", re.DOTALL)  # A format or a separator.
 _BEFORE_A_VALUE = frozenset("= == != <> < <= > >= like glob regexp match is escape between then else".split())  # noqa: SIM905
+_BEFORE_AN_OPERAND = _BEFORE_A_VALUE | {"select", "distinct", "when", "and", "or", "not", *",(+-/"}
 _ENDINGS = "", " 1", " 1 AND 1", " AND 1", " END", " THEN 1 END", " BY 1", " (SELECT 1)"  # Of an unfinished query.
 _UNKNOWN = "no_such_name_0"
 
@@ -36,7 +37,7 @@ class Query:
 
     def __init__(self, text: str, compiler: Compiler) -> None:
         self.words, self.compiler, self._text = words_of(text), compiler, text
-        self.count, self._ending, self._left_out = len(self.words), "", set[Reference]()
+        self.count, self._ending, self._left_out = len(self.words), "", set[int]()
         self._pieces = [self._piece(index) for index in range(self.count)]
 
     # Compiling
@@ -53,9 +54,16 @@ class Query:
                 return error
         return None
 
-    def leave_out(self, column: Reference) -> None:
-        self._pieces = self._replaced("NULL", column)
-        self._left_out.add(column)
+    def leave_out_results(self, select: int, end: int) -> None:
+        self._pieces = self._replaced("1", Reference(select + 1, end - 1))
+        self._left_out.update(range(select + 1, end))
+
+    def would_be_column(self, reference: Reference) -> bool:
+        """Whether it stands where an operand does, and is no keyword."""
+        first, last = reference
+        is_operand = self.at(first - 1) in _BEFORE_AN_OPERAND and self.at(last + 1) != "("
+        alone = "".join(self._pieces[first : last + 1])
+        return is_operand and (self.compiler.error_in(f"SELECT {alone}") or "").startswith(NO_COLUMN)
 
     def culprit(self, error: str) -> tuple[str, Reference] | None:
         """If the error is about a name: its kind, and the reference that it is about."""
@@ -67,7 +75,7 @@ class Query:
         suspects = [
             each
             for each in self.references()
-            if each not in self._left_out
+            if each.first not in self._left_out
             and name.removeprefix("main.") == self.full_name(each).removeprefix("main.")
             and self._error_in(self._replaced(_UNKNOWN, each)) == unknown
         ]
@@ -79,7 +87,7 @@ class Query:
 
     def fits(self, column: Reference, *names: str) -> bool:
         """Whether these names, with dots between them, are in scope in place of the column that fails."""
-        written = ".".join(["`" + name.replace("`", "``") + "`" for name in names])
+        written = ".".join(map(_in_backticks, names))
         found = _ABOUT_A_NAME.match(self._error_in(self._replaced(written, column)) or "")
         return not found or folded(found[2]) != ".".join(names)
 
@@ -96,13 +104,15 @@ class Query:
         """A word and the space before it. SQLite would take an unknown name in double quotes for a string."""
         word, start = self.words[index], self.words[index - 1].end if index else 0
         text = self._text[word.start : word.end]
-        if text[0] == '"' and _LIKE_A_NAME.fullmatch(text[1:-1]) and not self._is_value(index):
-            text = f"`{text[1:-1]}`"
+        if text[0] == '"' and not _LIKE_NO_NAME.fullmatch(text[1:-1]) and not self._is_value(index):
+            text = _in_backticks(text[1:-1].replace('""', '"'))
         return self._text[start : word.start] + text
 
     def _is_value(self, index: int) -> bool:
         """Whether a word stands where people write strings in double quotes."""
         before = self.at(index - 1)
+        if self.words[index].clause == "on" and before == "=":
+            return False
         if before in ("(", ","):
             depth = self.words[index].depth
             outside = next((each for each in reversed(range(index)) if self.words[each].depth < depth), None)
@@ -153,6 +163,10 @@ class Query:
             if word.depth < depth or (word.depth == depth and word.clause not in ("select", *OF_FROM)):
                 return index
         return None
+
+
+def _in_backticks(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
 
 
 def _is_alias(word: Word) -> bool:

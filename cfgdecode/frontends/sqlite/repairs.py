@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from cfgdecode.frontends.sqlite.names import spellings
-from cfgdecode.frontends.sqlite.queries import AMBIGUOUS, NO_COLUMN, NO_FUNCTION, NO_TABLE, Query, Reference
+from cfgdecode.frontends.sqlite.queries import AMBIGUOUS, NO_FUNCTION, NO_TABLE, Query, Reference
 from cfgdecode.frontends.sqlite.schema import Table
 from cfgdecode.frontends.sqlite.words import OF_JOINS, folded
 
@@ -40,13 +40,14 @@ class Repairs:
         self._end_of_from = query.end_of_from(self._word.select)
         self._has_scope = is_finished or self._end_of_from is not None or self._word.clause != "select"
 
-    def is_made_up(self, kind: str) -> bool:
+    def is_made_up(self) -> bool:
         """Whether only a subquery or an alias that is still to come could give a column a meaning."""
-        if kind != NO_COLUMN:
+        if self._name in ("rowid", "oid", "_rowid_"):
             return False
         if self._qualifier in self._tables:
             return self._qualifier not in self._owners
-        return not self._owners and self._name not in self._query.aliases()
+        has_own_names = self._query.at(0) == "with" or self._name in self._query.aliases()
+        return not self._owners and not has_own_names
 
     def of(self, kind: str) -> list[Repair]:
         """The best comes first."""

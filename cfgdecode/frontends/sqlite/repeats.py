@@ -39,9 +39,13 @@ def _item(query: Query, reference: Reference) -> Hashable:
         return None
     if word.clause in ("select", "group", "order"):
         return name if before in ("select", "distinct", "by", ",") and after in (",", "from") else None
-    if word.clause == "where" and before in ("where", "and") and last + 3 < query.count:
-        return (name, after) if after == "=" else (name, after, query.at(last + 2))  # No column equals two values.
-    return None
+    if word.clause != "where" or before not in ("where", "and"):
+        return None
+    if after == "=":  # No column equals two values.
+        return name, after
+    rest = query.words[first : query.count]
+    end = next((x for x, each in enumerate(rest) if each.text == "and" and each.depth == word.depth), None)
+    return None if end is None else tuple([each.text for each in rest[:end]])
 
 
 def _long_numbers(query: Query) -> Iterator[Repair]:

@@ -178,8 +178,7 @@ class _Run:
         cursor = sequence.cursor if self._backend.can_go_back else None
         escaper = cursor and Escaper(cursor, sequence.task.inputs.prompt_ids)
         for token in tokens:
-            wanted = self._wanted[sequence.length][row] if escaper else token
-            if escaper and wanted != token and escaper.may_rewrite() and escaper.rewrite(wanted):
+            if escaper and escaper.may_rewrite() and escaper.rewrite(self._wanted[sequence.length][row]):
                 sequence.is_handed_over = True
                 return
             sequence.append(token)
