@@ -12,7 +12,7 @@ import numpy as np
 import pydantic
 
 import cfgdecode
-from cfgdecode import CfgdecodeError, Grammar, Matcher, Vocabulary
+from cfgdecode import CfgdecodeError, Generator, Grammar, Matcher, Vocabulary
 
 EXTRA = "cfgdecode[transformers]"
 
@@ -67,11 +67,11 @@ def check_command() -> None:
 def check_missing_extra() -> None:
     assert not importlib.util.find_spec("torch") and not importlib.util.find_spec("transformers")
     try:
-        from cfgdecode import Generator  # noqa: F401
+        Generator.from_pretrained(".")
     except ImportError as error:
         assert isinstance(error, CfgdecodeError) and EXTRA in str(error), error
     else:
-        raise AssertionError("Generator was imported without torch")
+        raise AssertionError("a model was loaded without torch")
     refused = command("generate", "--model", ".", "--grammar", "json", "Hello")
     assert refused.returncode and EXTRA in refused.stderr and "Traceback" not in refused.stderr, refused.stderr
 
