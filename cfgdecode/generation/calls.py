@@ -30,7 +30,6 @@ class Call:
 
     def __init__(self, options: Options, requests: dict[int, Request], memories: Memories) -> None:
         self.options, self.requests, self._memories = options, requests, memories
-        self._indices = list(requests)
         # By prompt and sample. A finished sequence is judged at once, so that a long batch does not hold them all.
         self._verdicts: dict[int, dict[int, Result[Any] | Exception]] = {index: {} for index in requests}
         self._judgements = Judgements(options, [request.output for request in requests.values()])
@@ -43,7 +42,7 @@ class Call:
         with closing(self._taken_over(steps) if steps else decode(backend, tasks, rows, self._helpers)) as steps:
             for sequence in steps:
                 if sequence.end:
-                    index, sample = self._indices[sequence.number[0]], sequence.number[1]
+                    index, sample = sequence.task.prompt_index, sequence.number[1]
                     self._verdicts[index][sample] = self._verdict(sequence)
                 yield sequence
         self.options.runtime.drop_stale_cache()
@@ -85,7 +84,7 @@ class Call:
         return any(isinstance(each, Result) for each in self._verdicts[index].values())
 
     def _request_of(self, sequence: Sequence) -> Request:
-        return self.requests[self._indices[sequence.number[0]]]
+        return self.requests[sequence.task.prompt_index]
 
     def _verdict(self, sequence: Sequence) -> Result[Any] | Exception:
         own = self._judgements.finish(sequence)

@@ -41,12 +41,12 @@ class Result(Generic[T]):
 def result_of(request: Request, sequence: Sequence, options: Options) -> Result[Any]:
     text, cursor, is_free = sequence.text, sequence.cursor, request.output.is_free
     # An output that met a limit may be a sentence and yet be false, as 98 is for 98765.
-    is_whole = cursor is not None and not cursor.is_off_grammar and not cursor.is_in_prefix and cursor.can_only_end
-    if sequence.end is End.LIMIT and not is_whole and options.on_limit in (("raise",) if is_free else ("raise", None)):
+    is_final = cursor is not None and not cursor.is_off_grammar and not cursor.is_in_prefix and cursor.can_only_end
+    if sequence.end is End.LIMIT and not is_final and options.on_limit in (("raise",) if is_free else ("raise", None)):
         raise _cut_off(request, text, options)
     if cursor is not None and cursor.is_off_grammar:
         raise OutputError("this way of decoding chose a token that the grammar had ruled out", text)
-    if sequence.end is End.TIME and not is_whole and (not is_free or options.on_limit == "raise"):
+    if sequence.end is End.TIME and not is_final and (not is_free or options.on_limit == "raise"):
         raise OutputCutOff("max_time ended generation before the model had finished", text)
     if cursor is not None and (cursor.is_in_prefix or not (is_free or cursor.matcher.can_end)):
         cause = "a stopping criterion" + ", or beam scores that are NaN or below -1e9," * options.backend.uses_beams
