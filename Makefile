@@ -134,7 +134,7 @@ $(VENV)/.built: $(VENV)/.tools setup.py $(CORE_SOURCES)
 
 $(VENV)/.dev: $(VENV)/.built requirements-dev.txt
 	$(PIP) --requirement requirements-dev.txt
-	$(PIP) --no-deps llama-models mistral-common
+	$(PIP) --no-deps llama-models mistral-common trl
 	touch $@
 
 $(VENV)/.fuzz: $(VENV)/.dev

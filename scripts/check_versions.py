@@ -46,7 +46,7 @@ def _with_oldest_libraries(room: Path, source: Path) -> Path:
     torch = f"torch=={metadata.version('torch').partition('+')[0]}"
     tools = ["--requirement", source / "requirements-dev.txt"]
     python = environment_with(room, "oldest", f"{source}[transformers]", torch, *pins, *tools)
-    pip_install(python, "--no-deps", "llama-models", "mistral-common")
+    pip_install(python, "--no-deps", "llama-models", "mistral-common", "trl")
     return python
 
 
