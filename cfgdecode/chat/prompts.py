@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from cfgdecode.chat.telling import Chat, texts_of
+from cfgdecode.chat.messages import Chat, texts_of
 from cfgdecode.decoding.sequences import Inputs
 from cfgdecode.errors import ArgumentError, ArgumentTypeError
 

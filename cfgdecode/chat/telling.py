@@ -1,25 +1,25 @@
-"""Puts into a chat what the model would not see otherwise: the form of its answer, its tools, its earlier calls."""
+"""Puts into a chat what the model would not see otherwise: the form of its answer, and its tools."""
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from cfgdecode.chat.descriptions import describe_answer, describe_tools
-from cfgdecode.errors import ArgumentError
-from cfgdecode.formats.definitions import as_mapping
+from cfgdecode.chat.messages import Chat, Render, texts_of, with_text
 from cfgdecode.formats.tools import Tools, call_text, is_required, shown_definitions
 from cfgdecode.frontends.checks import Check
 from cfgdecode.grammar import Grammar, is_json, subject_of
 
-Chat = Sequence[Mapping[str, Any]]
-Render = Callable[..., Any]  # The chat template, for a chat and any of its variables.
-
 _known: WeakKeyDictionary[Grammar, tuple[str, list[str]]] = WeakKeyDictionary()
 _BETWEEN_WORDS = re.compile(r"""[\s"'\\]+""")
+
+
+def tool_definitions(answer: Grammar | None) -> list[dict[str, Any]]:
+    """What the chat template is given as `tools`."""
+    return shown_definitions(answer) if isinstance(answer, Tools) else []
 
 
 def description_for(chat: Chat, answer: Grammar | None, render: Render) -> str:
@@ -75,7 +75,7 @@ def _squeezed(text: str) -> str:
 def with_description(chat: Chat, description: str, render: Render) -> Chat:
     """Small models answer best with it in the system's message. Without one, it goes before the question."""
     if chat[0]["role"] in ("system", "developer"):
-        told = [_with_text(chat[0], description, "\n\n"), *chat[1:]]
+        told = [with_text(chat[0], description, "\n\n"), *chat[1:]]
     else:
         told = [{"role": "system", "content": description}, *chat]
     if render(told) not in (None, render(chat)):
@@ -85,49 +85,3 @@ def with_description(chat: Chat, description: str, render: Render) -> Chat:
     opening = description + "\n\n"
     content = [{"type": "text", "text": opening}, *content] if isinstance(content, list) else f"{opening}{content}"
     return [*chat[:index], {**chat[index], "content": content}, *chat[index + 1 :]]
-
-
-def with_calls_as_text(chat: Chat, answer: Grammar | None, render: Render) -> Chat:
-    """A template that knows no tools would drop the calls of earlier turns, and leave their results unexplained."""
-    if not any(message.get("tool_calls") for message in chat):
-        return chat
-    bare = [{key: value for key, value in message.items() if key != "tool_calls"} for message in chat]
-    bare = [{**each, "content": each.get("content") or ""} for each in bare]
-    if render([{**message, **each} for message, each in zip(chat, bare, strict=True)]) != render(bare):
-        return chat
-    written: list[Mapping[str, Any]] = list(bare)
-    for index, message in enumerate(chat):
-        for name, arguments in _calls_of(message):
-            call = call_text(answer if isinstance(answer, Tools) else None, name, arguments)
-            written[index] = _with_text(written[index], call, "\n")
-    return written
-
-
-def _calls_of(message: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """The name of each, and its arguments as JSON."""
-    calls = message.get("tool_calls") or []
-    for call in calls if isinstance(calls, list | tuple) else [None]:
-        match as_mapping(call):
-            case {"custom": {"name": str(name), "input": text}}:
-                arguments: Any = {"input": text}
-            case {"function": {"name": str(name), **others}} | {"name": str(name), **others}:
-                arguments = others.get("arguments", {})
-            case _:
-                raise ArgumentError(
-                    'tool_calls must be a list of calls such as {"function": {"name": ..., "arguments": ...}}'
-                )
-        yield name, arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False, default=str)
-
-
-def texts_of(message: Mapping[str, Any]) -> list[str]:
-    content = message.get("content")
-    if isinstance(content, list):
-        return [str(part.get("text", "")) for part in content if isinstance(part, Mapping)]
-    return [content] if isinstance(content, str) else []
-
-
-def _with_text(message: Mapping[str, Any], text: str, gap: str) -> Mapping[str, Any]:
-    content = message.get("content")
-    if isinstance(content, list):
-        return {**message, "content": [*content, {"type": "text", "text": gap + text}]}
-    return {**message, "content": f"{content}{gap}{text}" if content else text}

@@ -14,7 +14,7 @@ import jinja2.nodes
 import jinja2.parser
 import jinja2.sandbox
 
-from cfgdecode.chat.telling import Chat, texts_of
+from cfgdecode.chat.messages import Chat, texts_of
 
 
 def render_template(source: str, chat: Chat, settings: Mapping[str, Any]) -> str:

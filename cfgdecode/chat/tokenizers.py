@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from cfgdecode.chat.messages import Chat
 from cfgdecode.chat.prompts import has_media
-from cfgdecode.chat.telling import Chat
 from cfgdecode.decoding.sequences import Inputs
 
 _MISTRAL = "MistralCommonBackend"  # Those tokenizers format chats in code, with no template.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from cfgdecode import ir
@@ -15,7 +15,7 @@ from cfgdecode.formats.reasoning import (
     grammar_and_reader,
     split_reasoning,
 )
-from cfgdecode.formats.tools import Tools, shown_definitions, validation_of_calls
+from cfgdecode.formats.tools import Tools, validation_of_calls
 from cfgdecode.frontends.checks import Check
 from cfgdecode.frontends.composition.nodes import checked_flag, checked_text
 from cfgdecode.grammar import Grammar, checks_of, is_json, labels_of
@@ -32,7 +32,6 @@ class Output(NamedTuple):
     read_answer: Callable[[str], Any]
     thinking: Reasoning | None
     returns_reasoning: bool
-    tool_definitions: Sequence[Any]
     prefix: str
     describes: bool
     is_free: bool  # Whether the caller gave no output type. With a prefix, such text still has a grammar.
@@ -50,12 +49,11 @@ class Output(NamedTuple):
             (answer, read), thinking = grammar_and_reader(output_type, "the output type"), None
         if (prefix := checked_text(prefix, "prefix")) and answer is None:
             answer = _ANY_TEXT
-        definitions = shown_definitions(answer) if isinstance(answer, Tools) else ()
         checked_flag(describe, "describe")
         validation = _validation_of(answer_type_of(thinking) if thinking else output_type)
         whole = tuple([each for each in labels_of(thinking) if isinstance(each, Check)]) if thinking else ()
         is_free = output_type is None
-        return cls(answer, read, thinking, return_reasoning, definitions, prefix, describe, is_free, validation, whole)
+        return cls(answer, read, thinking, return_reasoning, prefix, describe, is_free, validation, whole)
 
     @property
     def grammar(self) -> Grammar | None:

@@ -8,11 +8,13 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from cfgdecode.chat.history import with_calls_as_text
 from cfgdecode.chat.prompts import Prompt, prefill
-from cfgdecode.chat.telling import description_for, descriptions_of_checks, with_calls_as_text, with_description
+from cfgdecode.chat.telling import description_for, descriptions_of_checks, tool_definitions, with_description
 from cfgdecode.decoding.cursor import Constraint
 from cfgdecode.decoding.sequences import Inputs, Task
 from cfgdecode.errors import ArgumentError, BudgetTooSmall, DeadEnd, GrammarError, LimitExceeded, VocabularyError, warn
+from cfgdecode.generation.openings import joined
 from cfgdecode.generation.options import Options
 from cfgdecode.generation.outputs import Output
 from cfgdecode.generation.prefixes import prefix_ids
@@ -27,14 +29,11 @@ class Request(NamedTuple):
 
 def plan_prompt(options: Options, prompt: Prompt, output: Output) -> Request:
     """Raises all that can be known before the model runs."""
-    prompter, tools = options.prompter, output.tool_definitions
+    prompter, tools = options.prompter, tool_definitions(output.answer)
     prompt = prompter.checked(prompt)
 
     def planned(encoded: Inputs) -> Request:
-        inputs, vocabulary = options.backend.begin(encoded), options.backend.vocabulary
-        if inputs.encoder_ids is not None:  # Its output continues no prompt.
-            return plan(options, inputs, output.after([], "", vocabulary))
-        return plan(options, inputs, output.after(inputs.ids, prefill(prompt), vocabulary))
+        return plan(options, *joined(options, options.backend.begin(encoded), output, prefill(prompt)))
 
     if output.describes and not isinstance(prompt, str):
         render = partial(prompter.render, given=tools)

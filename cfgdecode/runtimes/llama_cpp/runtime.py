@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import llama_cpp
 
-from cfgdecode.chat.telling import Chat
+from cfgdecode.chat.messages import Chat
 from cfgdecode.chat.templates import render_template
 from cfgdecode.decoding.sequences import Inputs
 from cfgdecode.errors import ArgumentError
