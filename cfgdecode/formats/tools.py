@@ -214,8 +214,10 @@ class Tools(Grammar):
     def _read(self, name: str, arguments: str, text: str) -> Any:
         if (validation := self._validation(name)) is None:
             return json.loads(arguments)
+        from cfgdecode.frontends.composition.functions import keyword_arguments
+
         try:
-            return validation.read(arguments)
+            return keyword_arguments(self._tools[name], validation.read(arguments), arguments)
         except OutputError as error:
             raise OutputError(f"the call of {name!r:.80}: {error}", text) from error.__cause__
 

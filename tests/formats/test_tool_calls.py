@@ -178,7 +178,7 @@ def test_a_function_is_defined_for_the_prompt():
     (function,) = [each["function"] for each in Tools([forecast]).definitions]
     assert (function["name"], function["description"]) == ("forecast", "The weather.\n\nFor one day.")
     assert function["parameters"]["required"] == ["place", "day"]
-    assert function["parameters"]["properties"]["unit"] == {"enum": ["C", "F"], "type": "string"}
+    assert function["parameters"]["properties"]["unit"] == {"enum": ["C", "F"], "type": "string", "default": "C"}
 
 
 def test_what_json_cannot_hold_is_in_neither_the_grammar_nor_the_prompt():

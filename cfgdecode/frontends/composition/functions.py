@@ -1,5 +1,6 @@
-"""A Python function as a tool: the type of its arguments, and its definition for a prompt."""
+"""A Python function or class as a tool: the type of its arguments, and its definition for a prompt."""
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
@@ -10,6 +11,7 @@ import typing_extensions
 from pydantic.fields import FieldInfo
 
 from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.python_types.constructors import constructor_arguments, has_fields
 from cfgdecode.frontends.python_types.shown import shown_schema
 
 Function = Callable[..., Any]
@@ -23,6 +25,30 @@ def name_of(function: Function) -> str:
 
 
 def arguments_type(function: Function) -> Any:
+    """The type of the JSON object that a call gives. A model, a dataclass or a TypedDict is that type itself."""
+    return function if _is_own_type(function) else _from_signature(function, _field)
+
+
+def keyword_arguments(function: Any, value: Any, text: str) -> Any:
+    """What `function` is to be called with. `value` is of its `arguments_type`, and was read from the JSON `text`."""
+    return constructor_arguments(function, text) if isinstance(function, type) and has_fields(function) else value
+
+
+def definition_of(function: Function) -> dict[str, Any]:
+    kind: Any = function if _is_own_type(function) else _from_signature(function, _field_with_default)
+    parameters = shown_schema(pydantic.TypeAdapter(kind))
+    if "$ref" in parameters:  # The class contains itself.
+        parameters = parameters["$defs"][parameters.pop("$ref").rpartition("/")[2]] | parameters
+    parameters.pop("title", None)  # The definition has the name and the description already.
+    parameters.pop("description", None)
+    return {"name": name_of(function), "description": _docstring(_unwrapped(function)), "parameters": parameters}
+
+
+def _is_own_type(function: Function) -> bool:
+    return has_fields(function) or typing_extensions.is_typeddict(function)
+
+
+def _from_signature(function: Function, field_of: Callable[[inspect.Parameter], Any]) -> Any:
     """A TypedDict, since a parameter may have any name. `*args`, `**kwargs` and what a partial has set are left out."""
     try:
         signature = inspect.signature(function, eval_str=True)
@@ -33,17 +59,9 @@ def arguments_type(function: Function) -> Any:
         if parameter.kind is parameter.POSITIONAL_ONLY:
             raise GrammarError(f"its parameter {name} is positional-only, and a call gives arguments by name")
         if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) and name not in given:
-            fields[name] = _field(parameter)
+            fields[name] = field_of(parameter)
     make: Any = typing_extensions.TypedDict
     return make("arguments", fields)
-
-
-def definition_of(function: Function) -> dict[str, Any]:
-    parameters = shown_schema(pydantic.TypeAdapter(arguments_type(function)))
-    for schema in parameters, *parameters["properties"].values():
-        schema.pop("title", None)  # It only repeats the name, in every prompt.
-    description = inspect.cleandoc(_unwrapped(function).__doc__ or "")
-    return {"name": name_of(function), "description": description, "parameters": parameters}
 
 
 def _field(parameter: inspect.Parameter) -> Any:
@@ -51,6 +69,21 @@ def _field(parameter: inspect.Parameter) -> Any:
     if isinstance(parameter.default, FieldInfo):  # The function's own default would be the Field, so it is filled in.
         return Annotated[annotation, parameter.default]
     return annotation if parameter.default is parameter.empty else typing_extensions.NotRequired[annotation]
+
+
+def _field_with_default(parameter: inspect.Parameter) -> Any:
+    """Only to be shown. In validation, Pydantic would add a copy of each default to the arguments of a call."""
+    if parameter.default is parameter.empty or parameter.default is ... or isinstance(parameter.default, FieldInfo):
+        return _field(parameter)
+    default = FieldInfo(default=parameter.default, default_factory=None)  # The annotation may have a factory.
+    return _field(parameter.replace(default=default))
+
+
+def _docstring(function: Function) -> str:
+    text = inspect.cleandoc(function.__doc__ or "")
+    # A dataclass that has none is given its signature for one.
+    is_generated = dataclasses.is_dataclass(function) and text.startswith(f"{name_of(function)}(") and text[-1] == ")"
+    return "" if is_generated else text
 
 
 def _unwrapped(function: Function) -> Function:

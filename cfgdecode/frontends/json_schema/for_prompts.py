@@ -6,6 +6,7 @@ from typing import Any
 from cfgdecode.frontends.recipes import KEYWORD
 
 LONGEST_PATTERN = 300
+ENUM_NAMES = "x-enum-varnames"  # OpenAPI's tools list the names of an enum's values under it.
 
 
 def for_a_prompt(schema: Any) -> Any:
