@@ -11,23 +11,12 @@ from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends import languages
 from cfgdecode.frontends.composition import nodes
+from cfgdecode.frontends.composition.members import Holes, arranged, is_plain_container, items, strings_of, without_any
 from cfgdecode.frontends.composition.xml_styles import BREAK, NAME, Style
 from cfgdecode.frontends.json_schema import Schema
-from cfgdecode.frontends.json_schema.sets.conditions import TRUE
-from cfgdecode.frontends.json_schema.sets.scalars import is_writable, string_regex
-from cfgdecode.frontends.json_schema.sets.shapes import (
-    ALL_STRINGS,
-    ENDLESS,
-    NEVER,
-    STRING,
-    Arrays,
-    Constants,
-    Node,
-    Objects,
-    Shape,
-    Strings,
-)
-from cfgdecode.frontends.json_schema.write.members import invited_keys, slot_flags
+from cfgdecode.frontends.json_schema.sets.scalars import is_writable
+from cfgdecode.frontends.json_schema.sets.shapes import ALL_STRINGS, NEVER, STRING, Arrays, Node, Objects, Shape
+from cfgdecode.frontends.json_schema.write.members import invited_keys
 from cfgdecode.frontends.json_schema.write.spelling import Options, Speller, Symbols
 from cfgdecode.frontends.ranges import SPACES
 
@@ -54,11 +43,9 @@ def xml_parameters(
 
 
 class _Tags:
-    """The markers wait for a vocabulary, so the program has a hole for each."""
-
     def __init__(self, speller: Speller, style: Style, excluded: tuple[str, ...]) -> None:
         self._speller, self._algebra, self._builder, self._style = speller, speller.algebra, speller.builder, style
-        self._holes: list[tuple[ir.Symbol, nodes.Node]] = []
+        self._holes = Holes(speller)
         self._marker, self._any_string = cache(self._new_marker), cache(self._new_any_string)
         self._containers: dict[tuple[Shape, int], ir.Symbol] = {}
         self._depth = 0  # The objects around the one that is being written, counted up to `ir.NAME_DEPTHS`.
@@ -75,7 +62,7 @@ class _Tags:
         program = self._speller.program(self._builder.rule(*texts))
         if languages.byte_engine().bind(self._speller, program).is_empty:
             raise GrammarError("schema at #: no object that satisfies it can be written as parameters")
-        return nodes.program(program, self._holes)
+        return self._holes.node(program)
 
     def _container(self, shape: Arrays | Objects) -> ir.Symbol:
         depth = self._depth
@@ -91,7 +78,7 @@ class _Tags:
         return self._containers[shape, depth]
 
     def _object(self, objects: Objects, depth: int) -> Symbols | None:
-        if objects.condition is not TRUE or objects.offers:
+        if not is_plain_container(objects):
             raise GrammarError("schema at #: in this style, the parameters cannot be counted or depend on each other")
         names = {**objects.declared, **objects.required, **objects.properties}
         named: dict[str, ir.Symbol] = {}
@@ -104,7 +91,8 @@ class _Tags:
                 named[name] = tag
             elif name in objects.required:
                 return None
-        return self._arranged(objects, named, self._undeclared(objects, tuple(filter(is_writable, names)), depth))
+        others = self._undeclared(objects, tuple(filter(is_writable, names)), depth)
+        return (arranged(self._speller, objects, named, others, self._marker(self._style.separator)),)
 
     def _undeclared(self, objects: Objects, names: tuple[str, ...], depth: int) -> list[tuple[int, ir.Symbol]]:
         """The slots for names other than `names`, each with its flags. The core keeps such names from repeating."""
@@ -117,7 +105,7 @@ class _Tags:
         first: list[Symbols] = []
         later: list[Symbols] = []
         for keys, value in () if invited is NEVER else speller.emptiness.other_members(objects, invited):
-            others = _without(ir.both(_OTHER_NAME, _strings(self._algebra.shapes(keys))), self._excluded)
+            others = without_any(ir.both(_OTHER_NAME, strings_of(self._algebra.shapes(keys))), self._excluded)
             others = ir.without(others, ir.alt(*names))
             if not (values := self._member(self._style.after_name, value, "")):
                 continue
@@ -132,24 +120,8 @@ class _Tags:
                 later.append((self._tag(builder.special(ir.Examples(examples, are_names=True), [(name,)]), values),))
         return slots + [(flags, builder.rule(*tags)) for flags, tags in [(ir.GATE, first), (ir.REPEATS, later)] if tags]
 
-    def _arranged(self, objects: Objects, named: dict[str, ir.Symbol], others: list[tuple[int, ir.Symbol]]) -> Symbols:
-        builder, order, separator = self._builder, self._speller.options.key_order, self._marker(self._style.separator)
-        slots = others
-        if order != "declared":
-            slots = [*zip(slot_flags(objects, named, order), named.values(), strict=True), *others]
-        members = builder.rule()
-        if slots:
-            flags, tags = zip(*slots, strict=True)
-            members = builder.special(ir.MemberSet(flags), [*[(tag,) for tag in tags], separator, ()])
-        may_end = True
-        for name, tag in reversed(named.items()) if order == "declared" else ():
-            is_optional = name not in objects.required
-            members = builder.rule((tag, *separator, members), *[(tag,)] * may_end, *[(members,)] * is_optional)
-            may_end &= is_optional
-        return (members if objects.required else builder.rule((), (members,)),)
-
     def _array(self, arrays: Arrays) -> Symbols | None:
-        if arrays.tallies or arrays.repeating or (arrays.unique is not None and arrays.most > 1):
+        if not is_plain_container(arrays):
             raise GrammarError("schema at #: in this style, a list can have neither uniqueItems nor contains")
         builder, style, separator = self._builder, self._style, self._marker(self._style.separator)
 
@@ -157,12 +129,7 @@ class _Tags:
             values = self._member(style.before_item or "", arrays.item(index), style.item_name)
             return *separator * bool(index), *self._break, builder.rule(*values)
 
-        fixed = min(max(len(arrays.prefix), 1), arrays.most)
-        most = None if arrays.most >= ENDLESS - 1 else arrays.most - fixed
-        tail = builder.repeat(builder.rule(item(fixed)), max(arrays.least - fixed, 0), most)
-        for index in reversed(range(fixed)):
-            tail = builder.rule((*item(index), tail), *[()] * (index >= arrays.least))
-        return (tail,)
+        return (items(builder, arrays, item),)
 
     def _named_tag(self, name: str, value: Node) -> ir.Symbol | None:
         values = self._member(self._style.after_name, value, name)
@@ -184,7 +151,7 @@ class _Tags:
         values: list[tuple[int, Symbols]] = []
         if ALL_STRINGS in shapes:
             values.append((STRING, (*quote, *self._any_string(end or style.quote))))
-        elif (strings := self._bare(_strings(shapes))) is not None:
+        elif (strings := self._bare(strings_of(shapes))) is not None:
             values.append((STRING, (*pad, *quote, strings, *quote, *pad, *self._marker(end))))
         by_type: dict[str, list[Shape]] = {}
         for shape in shapes:
@@ -200,23 +167,20 @@ class _Tags:
 
     def _new_any_string(self, end: str) -> Symbols:
         if end == self._stop:
-            return (self._hole(nodes.text_until(end, excluded=self._excluded)),)
-        return self._hole(nodes.text_without((self._stop, *self._excluded))), *self._marker(end)
+            return (self._holes.add(nodes.text_until(end, excluded=self._excluded)),)
+        return self._holes.add(nodes.text_without((self._stop, *self._excluded))), *self._marker(end)
 
     def _bare(self, strings: ir.Regex) -> ir.Symbol | None:
         """Those of the strings that are read back as they are, by a parser that strips those without quotes."""
-        regex = _without(strings if self._style.quote else ir.without(strings, _SPACED), (self._stop, *self._excluded))
+        readable = strings if self._style.quote else ir.without(strings, _SPACED)
+        regex = without_any(readable, (self._stop, *self._excluded))
         return None if strings == ir.NOTHING or languages.is_empty(regex) else self._speller.terminal(regex)
 
     def _new_marker(self, text: str) -> Symbols:
         if not text:
             return ()
         first, *rest = map(nodes.marker, text.split(BREAK))
-        return (self._hole(nodes.sequence(first, nodes.optional(nodes.literal("\n")), *rest) if rest else first),)
-
-    def _hole(self, node: nodes.Node) -> ir.Symbol:
-        self._holes.append((self._speller.terminal("", node), node))
-        return self._holes[-1][0]
+        return (self._holes.add(nodes.sequence(first, nodes.optional(nodes.literal("\n")), *rest) if rest else first),)
 
 
 @lru_cache(maxsize=256)
@@ -228,19 +192,3 @@ def _some_names(names: ir.Regex) -> tuple[str, ...]:
     array = builder.rule((builder.terminal("[", ir.OPENS_TIGHT), *items, builder.terminal("]", ir.AFTER_NEW)))
     found = languages.byte_engine().bind(builder, builder.build(array)).distinct_items(_FEW_NAMES)
     return tuple([each.strip('"') for each in found])
-
-
-def _without(regex: ir.Regex, texts: tuple[str, ...]) -> ir.Regex:
-    return ir.without(regex, ir.seq(ir.ANY_TEXT, ir.alt(*texts), ir.ANY_TEXT)) if texts else regex
-
-
-def _strings(shapes: Iterable[Shape]) -> ir.Regex:
-    options: list[ir.Regex | None] = []
-    for shape in shapes:
-        if isinstance(shape, Strings):
-            if any(language.program for language in shape.matched):
-                raise GrammarError("in this style, a string can follow a regex, but not a grammar that has rules")
-            options.append(string_regex(shape))
-        elif isinstance(shape, Constants) and shape.kind == STRING:
-            options += [each for each in shape.values if is_writable(each)]
-    return ir.alt(*[each for each in options if each is not None])

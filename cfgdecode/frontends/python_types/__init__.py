@@ -31,6 +31,7 @@ class CompiledType:
     is_json: bool
     subject: Subject
     recipe: MadeFrom
+    schema: dict[str, Any]  # That the program was made from. It is no plain JSON, and `subject` is the one to show.
 
 
 @dataclass(frozen=True)
@@ -91,9 +92,8 @@ def _compile(remembered: _Remembered, options: Options, ignore: frozenset[str]) 
 
     recipe = LaterRecipe(partial(type_recipe, schema, options, ignore - {"pattern", KEYWORD}))
     validation = Validation(adapter, name, (_validation_of, (annotation, ignore)), is_bare=bool(choices))
-    return CompiledType(
-        program, validation, not choices, Subject(show), Recipe("choices", {"strings": choices}) if choices else recipe
-    )
+    made_from = Recipe("choices", {"strings": choices}) if choices else recipe
+    return CompiledType(program, validation, not choices, Subject(show), made_from, schema)
 
 
 def _validation_of(annotation: Any, ignore: frozenset[str]) -> Validation:
