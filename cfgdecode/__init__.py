@@ -26,7 +26,8 @@ from cfgdecode.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from cfgdecode.formats.reasoning import Reasoning
-    from cfgdecode.formats.tools import ToolCall, ToolReply, Tools
+    from cfgdecode.formats.replies import ToolCall, ToolReply
+    from cfgdecode.formats.tools import Tools
     from cfgdecode.generation.generator import Generator
     from cfgdecode.generation.results import Result
 
@@ -64,8 +65,8 @@ _ON_FIRST_USE = {
     "Generator": "generation.generator",
     "Reasoning": "formats.reasoning",
     "Result": "generation.results",
-    "ToolCall": "formats.tools",
-    "ToolReply": "formats.tools",
+    "ToolCall": "formats.replies",
+    "ToolReply": "formats.replies",
     "Tools": "formats.tools",
 }
 

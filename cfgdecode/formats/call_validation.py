@@ -1,74 +1,107 @@
-"""Validates the arguments of each tool call in a text, by the types of the tool's parameters."""
+"""Validates the arguments of each tool call in a text, by the types of the tool's parameters, or else the answer."""
 
 from __future__ import annotations
 
 import json
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from cfgdecode.frontends.checks import Check, Fault, Watcher
-from cfgdecode.frontends.json_values import JsonScanner, outside_strings
+from cfgdecode.formats.answers import validation_of_type
+from cfgdecode.formats.call_reader import Call, Head
+from cfgdecode.formats.tool_turn import ToolTurn
+from cfgdecode.frontends.checks import Check, Fault, Offers, Watcher
+from cfgdecode.frontends.json_values import outside_strings
 
 if TYPE_CHECKING:
     from cfgdecode.frontends.python_types.validation import Validation
 
-_STRING = r'"(?:[^"\\]|\\.)*"'
-_UP_TO_ARGUMENTS = re.compile(rf"\s*\{{\s*{_STRING}\s*:\s*({_STRING})\s*,\s*{_STRING}\s*:\s*(?=\{{)")
-
 
 class CallValidation(Check):
-    """`begin` is the marker of a call. `validations` gives that of each tool's arguments, if it is a function."""
+    def __init__(self, turn: ToolTurn) -> None:
+        self._turn = turn
 
-    def __init__(self, begin: str, validations: Mapping[str, Callable[[], Validation | None]]) -> None:
-        self.begin, self.validations = begin, validations
+    def of_tools(self) -> Iterator[Validation]:
+        return filter(None, map(self._turn.toolbox.validation, self._turn.toolbox.as_json))
 
     def fault_in(self, text: str) -> Fault | None:
-        return _CallWatcher(self, has_failed=False, is_early=False).look(text)
+        turn = self._turn
+        if (answer := turn.answer_in(text)) is None:
+            return next(filter(None, (_fault_in_call(turn, text, *found) for found in turn.calls_in(text))), None)
+        validation = validation_of_type(turn.policy.answer)
+        fault = validation and validation.fault_in(answer)
+        return fault.shifted(text.rindex(answer)) if fault else None
 
     def watcher(self, *, has_failed: bool) -> Watcher:
-        return _CallWatcher(self, has_failed=has_failed, is_early=True)
+        return _CallWatcher(self._turn, has_failed)
 
     def descriptions(self) -> list[tuple[str, list[str]]]:
-        return [each for get in self.validations.values() if (found := get()) for each in found.descriptions()]
+        return [each for validation in self.of_tools() for each in validation.descriptions()]
 
 
 class _CallWatcher(Watcher):
-    def __init__(self, check: CallValidation, *, has_failed: bool, is_early: bool) -> None:
-        self._check, self._has_failed, self._is_early = check, has_failed, is_early
-        self._searched = 0  # No call that is still to be judged begins before this.
-        self._call: tuple[int, JsonScanner, Validation | None, Watcher] | None = None  # With where its arguments begin.
+    """It judges each call when it ends, and arguments in JSON while they are written."""
+
+    def __init__(self, turn: ToolTurn, has_failed: bool) -> None:
+        self._turn, self._has_failed = turn, has_failed
+        self._judged = 0  # The end of the last call that has passed.
+        self._arguments: Watcher | None = None  # For the call after that.
 
     def look(self, text: str) -> Fault | None:
-        return next(self._faults(text), None)
-
-    def _faults(self, text: str) -> Iterator[Fault]:
-        while call := self._call or self._next_call(text):
-            start, scanner, validation, watcher = self._call = call
-            ends = [value.end for value in scanner.read(text) if value is scanner.root]
-            arguments = text[start : ends[0] if ends else None]
-            fault = watcher.look(arguments) if self._is_early else None
-            if fault := fault or (validation.fault_in(arguments) if ends and validation else None):
-                opening = outside_strings(text, self._searched + len(self._check.begin), start)
-                yield (shifted := fault.shifted(start))._replace(gaps=shifted.gaps + opening)
-            if not ends:
-                if watcher.settled or validation is None:
-                    self.settled = start + watcher.settled if validation else len(text)
-                return
-            self._call, self._searched = None, start + len(arguments)
-            self.settled = self._searched
-
-    def _next_call(self, text: str) -> tuple[int, JsonScanner, Validation | None, Watcher] | None:
-        begin = self._check.begin
-        found = text.find(begin or "{", self._searched)
-        if found < 0:
-            self._searched = max(self._searched, len(text) - len(begin))
-            self.settled = len(text)
+        turn = self._turn
+        if turn.answer is not None and not turn.format.trigger:  # Only the whole turn shows whether it has calls.
             return None
-        self._searched = found
-        self.settled = max(self.settled, found)
-        if not (head := _UP_TO_ARGUMENTS.match(text, found + len(begin))):
+        while (head := turn.reader.next_head(text, self._judged)) and head.end is not None:
+            if turn.answer is not None and head.text_before.strip():  # A string in the answer quotes a call.
+                return None
+            try:
+                call = turn.reader.call(text, head)
+            except (ValueError, RecursionError):
+                return self._look_at_unfinished(text, head, head.end)
+            if call.end == len(text):  # It may seem whole and yet go on.
+                return self._look_at_unfinished(text, head, head.end)
+            if fault := _fault_in_call(turn, text, head, call):
+                return fault
+            self._judged, self._arguments, self.settled = call.end, None, call.end
+        if head or turn.answer is None:
+            self.settled = max(self.settled, head.start if head else len(text))
+        return None
+
+    def _look_at_unfinished(self, text: str, head: Head, start: int) -> Fault | None:
+        validation = self._turn.toolbox.validation(head.name or "")
+        self.settled = max(self.settled, head.start) if validation or head.name is None else len(text)
+        if validation is None or self._turn.format.style is not None:
             return None
-        validation = self._check.validations[json.loads(head[1])]()
-        watcher = validation.watcher(has_failed=self._has_failed) if validation else Watcher()
-        return head.end(), JsonScanner(head.end()), validation, watcher
+        self._arguments = self._arguments or validation.watcher(has_failed=self._has_failed)
+        fault = self._arguments.look(text[start:])
+        if self._arguments.settled:
+            self.settled = start + self._arguments.settled
+        return fault and _in_json_call(self._turn, fault, text, head, start)
+
+
+def _fault_in_call(turn: ToolTurn, text: str, head: Head, call: Call) -> Fault | None:
+    validation = turn.toolbox.validation(call.name)
+    if not (fault := validation and validation.fault_in(call.arguments)):
+        return None
+    if turn.format.style is None:
+        return _in_json_call(turn, fault, text, head, call.offsets[0])
+    return _translated(fault, call, has_escapes=bool(turn.format.style.quotes))
+
+
+def _in_json_call(turn: ToolTurn, fault: Fault, text: str, head: Head, start: int) -> Fault:
+    """The JSON object around the arguments has whitespace that means nothing too."""
+    fault, calls = fault.shifted(start), turn.format
+    if calls.arguments_key is None:
+        return fault
+    after_marker = text.index(calls.heads[0], head.start) + len(calls.heads[0])
+    return fault._replace(gaps=fault.gaps + outside_strings(text, after_marker, start))
+
+
+def _translated(fault: Fault, call: Call, *, has_escapes: bool) -> Fault:
+    """From the JSON of the arguments to the model's own text, whose whitespace outside strings is fixed."""
+    outside = outside_strings(call.arguments, 0, len(call.arguments))
+    gaps = [gap for gap in fault.gaps if not any(start <= gap[0] and gap[1] <= end for start, end in outside)]
+    moved = fault._replace(gaps=tuple(gaps), part=None).moved(call.offsets.__getitem__)
+    if moved.offers and not has_escapes:
+        words = tuple([json.loads(f'"{each}"') for each in moved.offers.words])
+        moved = moved._replace(offers=Offers(moved.offers.start, words))
+    return moved._replace(instead=fault.instead and _translated(fault.instead, call, has_escapes=has_escapes))

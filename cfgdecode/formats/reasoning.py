@@ -2,42 +2,54 @@
 
 from __future__ import annotations
 
-import inspect
-import re
-import sys
 from collections.abc import Callable
-from functools import partial, reduce
-from typing import Any
+from dataclasses import replace
+from functools import reduce
+from typing import Any, NamedTuple
 
 from cfgdecode import ir
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, OutputError
-from cfgdecode.formats.tools import Tools, call_marker
+from cfgdecode.formats.answers import GAP_CHARACTERS, LONGEST_GAP, gap_before, grammar_and_reader
+from cfgdecode.formats.call_grammar import enclosed_text
+from cfgdecode.formats.tools import Tools, turn_of, without_thinking
+from cfgdecode.formats.turns import Ending, TextFormat, ThinkingFormat, without_ending
 from cfgdecode.frontends.composition import nodes
-from cfgdecode.grammar import Grammar, as_part, is_json, labels_of, viable_length, with_label
+from cfgdecode.grammar import Grammar, as_part, is_sentence, labels_of, with_label
 
-_GAP_CHARACTERS = "\n "
-_LONGEST_GAP = 2
+
+class _Settings(NamedTuple):
+    begin: str
+    end: str
+    max_chars: int | None = None
+    opened: bool | None = None
+    has_own_markers: bool = False
+    is_optional: bool = False  # Whether the model may leave its thinking out, as it may before `Tools` alone.
+    ending: Ending = ()  # After an answer that is free text.
+    takes_final_calls: bool = False  # See `_final_calls`. A server's own parser of thinking would lose them.
 
 
 class Reasoning(Grammar):
     """`begin`, free text, `end`, and then an answer: a sentence of a Grammar, a value of a Python type, or any text.
 
-    `max_chars` bounds the free text. `opened` says whether the prompt ends with `begin` already. If it is None,
-    a Generator looks at the prompt, and elsewhere `begin` is optional.
+    A `Generator` takes the markers from its model's chat template, unless one is given. Elsewhere they default to
+    "<think>" and "</think>". `max_chars` bounds the free text. `opened` says whether the prompt ends with `begin`
+    already. If it is None, a Generator looks at the prompt, and elsewhere `begin` is optional.
     """
 
-    __slots__ = ("_answer", "_answer_grammar", "_gap", "_options", "_read_answer", "_settled")
+    __slots__ = ("_answer", "_answer_grammar", "_gap", "_read_answer", "_settings", "_variants")
 
     def __init__(
         self,
         answer: Any = None,
         *,
         max_chars: int | None = None,
-        begin: str = "<think>",
-        end: str = "</think>",
+        begin: str | None = None,
+        end: str | None = None,
         opened: bool | None = None,
     ) -> None:
-        begin, end = nodes.checked_text(begin, "begin"), nodes.checked_marker(end, "end")
+        has_own_markers, default = (begin, end) != (None, None), ThinkingFormat()
+        begin = nodes.checked_text(default.begin if begin is None else begin, "begin")
+        end = nodes.checked_marker(default.end if end is None else end, "end")
         cap = None if max_chars is None else nodes.checked_count(max_chars, "max_chars")
         if opened is None and begin and (end in begin or end.startswith(begin)):
             raise ArgumentError("one marker holds the other, so no text shows whether thinking has begun: set opened")
@@ -45,48 +57,60 @@ class Reasoning(Grammar):
             nodes.checked_flag(opened, "opened")
         if isinstance(answer, Reasoning):
             raise ArgumentError("the answer cannot be a Reasoning itself")
-        self._answer = answer
-        self._options: dict[str, Any] = {"max_chars": cap, "begin": begin, "end": end, "opened": opened}
-        self._settled: dict[bool, Reasoning] = {}
-        self._answer_grammar, self._read_answer = grammar_and_reader(answer, "the answer")
-        grammar = self._answer_grammar
-        answer_node = nodes.text_without([]) if grammar is None else as_part(grammar, "the answer")
-        self._gap = _gap_before(grammar)
-        gap = ir.repeat(ir.alt(*self._gap), 0, _LONGEST_GAP)
-        super().__init__(
-            nodes.sequence(_thinking(begin, end, cap, opened), nodes.program(ir.single_terminal(gap)), answer_node)
-        )
+        answer = without_thinking(answer) if isinstance(answer, Tools) else answer
+        self._begin(answer, _Settings(begin, end, cap, opened, has_own_markers))
 
     def parse(self, text: str) -> tuple[Any, str]:
         """The answer and the reasoning of a sentence. Special tokens must stand in `text` by their names."""
         if not isinstance(text, str):
             raise ArgumentTypeError(f"text must be a str; got {type(text).__name__}")
-        reasoning, answer = split_reasoning(self, text)
+        reasoning, answer = split_reasoning(self, text, is_whole=True)
         if answer is None:
-            raise OutputError(f"the text has no {self._options['end']!r}, so it has no answer", text)
+            raise OutputError(f"the text has no {self._settings.end!r}, so it has no answer", text)
         try:
-            return self._read_answer(answer), reasoning
+            value = self._read_answer(without_ending(answer, self._settings.ending))
         except OutputError as error:
             raise OutputError(str(error), text) from error.__cause__
+        return replace(value, reasoning=reasoning) if isinstance(self._answer, Tools) else value, reasoning
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self._answer, self._options, labels_of(self))
+        return _made, (self._answer, self._settings, labels_of(self))
+
+    def _begin(self, answer: Any, settings: _Settings) -> None:
+        self._answer, self._settings = answer, settings
+        self._variants: dict[tuple[Any, ...], Reasoning] = {}
+        self._answer_grammar, self._read_answer = grammar_and_reader(answer, "the answer")
+        has_spaceless_calls = isinstance(answer, Tools) and not turn_of(answer).format.trigger[:1].isspace()
+        self._gap = gap_before(turn_of(answer).answer if has_spaceless_calls else self._answer_grammar)
+        Grammar.__init__(self, _node(settings, self._answer_grammar, self._gap))
+
+    def _variant(self, answer: Any, settings: _Settings) -> Reasoning:
+        """It is remembered, since the core keeps what it has learned for each Grammar object."""
+        if answer is self._answer and settings == self._settings:
+            return self
+        key = answer if isinstance(answer, Tools) else None, settings, labels_of(self)
+        return self._variants.get(key) or self._variants.setdefault(key, _made(answer, settings, labels_of(self)))
 
 
-def _unpickled(answer: Any, options: dict[str, Any], labels: tuple[nodes.Label, ...]) -> Grammar:
-    return reduce(with_label, labels, Reasoning(answer, **options))
+def _made(answer: Any, settings: _Settings, labels: tuple[nodes.Label, ...] = ()) -> Reasoning:
+    grammar = object.__new__(Reasoning)
+    grammar._begin(answer, settings)
+    return reduce(with_label, labels, grammar)
 
 
-def split_reasoning(grammar: Reasoning, text: str) -> tuple[str, str | None]:
-    """The reasoning and the answer's text, which is None before thinking has ended. `text` may be unfinished."""
-    begin, end = "" if grammar._options["opened"] else grammar._options["begin"], grammar._options["end"]
-    reasoning, marker, answer = text.removeprefix(begin).partition(end)
-    if marker:
-        return reasoning.strip(), answer.lstrip(grammar._gap)
-    if begin.startswith(text):
-        return "", None
-    begun = next(length for length in reversed(range(len(end))) if reasoning.endswith(end[:length]))
-    return reasoning[: len(reasoning) - begun].strip(), None
+def optional_thinking(tools: Tools, thinking: ThinkingFormat) -> Reasoning:
+    """For `after_prompt` to settle. It is not remembered."""
+    return _made(tools, _Settings(thinking.begin, thinking.end, is_optional=True, takes_final_calls=True))
+
+
+def in_thinking_format(grammar: Reasoning, answer: Any, thinking: ThinkingFormat | None, text: TextFormat) -> Reasoning:
+    """With a template's markers, unless it has the caller's. `answer` is its own, or the same tools in a format."""
+    settings = grammar._settings._replace(takes_final_calls=isinstance(answer, Tools))
+    if thinking is not None and not settings.has_own_markers:
+        header = "" if isinstance(answer, Tools) else text.header  # Tools have it wherever they have text.
+        ending = text.ending if answer is None else ()
+        settings = settings._replace(begin=thinking.begin, end=thinking.end + header, ending=ending)
+    return grammar._variant(answer, settings)
 
 
 def after_prompt(grammar: Reasoning, prompt_end: str, prefill: str) -> Reasoning | None:
@@ -94,15 +118,36 @@ def after_prompt(grammar: Reasoning, prompt_end: str, prefill: str) -> Reasoning
 
     The user's own words may be in `prompt_end`, so only its very end counts. `prefill` is the reply so far.
     """
-    begin, end, opened = (grammar._options[name] for name in ("begin", "end", "opened"))
-    if opened is not None:
+    settings = grammar._settings
+    if settings.opened is not None:
         return grammar
-    if end in prefill or _ends_with(prompt_end, end):
+    if settings.end in prefill or ends_with(prompt_end, settings.end):
         return None
-    opened = begin in prefill or _ends_with(prompt_end, begin)
-    if opened not in grammar._settled:  # The core keeps what it has learned for each Grammar object.
-        grammar._settled[opened] = Reasoning(grammar._answer, **{**grammar._options, "opened": opened})
-    return grammar._settled[opened]
+    opened = (settings.begin.strip() or settings.begin) in prefill or ends_with(prompt_end, settings.begin)
+    if settings.is_optional and prefill and not opened:
+        return None
+    return grammar._variant(grammar._answer, settings._replace(opened=opened))
+
+
+def split_reasoning(grammar: Reasoning, text: str, *, is_whole: bool = False) -> tuple[str, str | None]:
+    """The reasoning and the answer's text, which is None before thinking has ended."""
+    settings = grammar._settings
+    begin, end = "" if settings.opened else settings.begin, settings.end
+    if settings.is_optional and not text.startswith(begin) and (is_whole or not begin.startswith(text)):
+        return "", text
+    thought = text.removeprefix(begin)
+    reasoning, marker, answer = thought.partition(end)
+    answer = answer.lstrip(grammar._gap)
+    start = _start_of_final_calls(grammar, thought) if is_whole else None
+    # The marker may also stand in an argument of calls that come before any end of the thinking.
+    if start is not None and start < len(reasoning) and not (marker and is_sentence(grammar._answer, answer)):
+        return thought[:start].strip(), thought[start:]
+    if marker:
+        return reasoning.strip(), answer
+    if begin.startswith(text):
+        return "", None
+    begun = next(length for length in reversed(range(len(end))) if reasoning.endswith(end[:length]))
+    return reasoning[: len(reasoning) - begun].strip(), None
 
 
 def answer_type_of(grammar: Reasoning) -> Any:
@@ -115,64 +160,52 @@ def answer_of(grammar: Reasoning) -> tuple[Grammar | None, Callable[[str], Any]]
     return grammar._answer_grammar, grammar._read_answer
 
 
-def grammar_and_reader(output_type: Any, name: str) -> tuple[Grammar | None, Callable[[str], Any]]:
-    """For None, a Grammar or a Python type: the grammar of the text, and what turns the text into a result."""
-    if isinstance(output_type, Tools):
-        return output_type, output_type.parse
-    if output_type is None or isinstance(output_type, Grammar):
-        return output_type, str
-    # Pydantic takes a function for a type, and would read the text by calling it.
-    if any(map(_is_function, output_type if isinstance(output_type, list | tuple) else [output_type])):
-        raise ArgumentTypeError(f"{name} cannot be a function; to have the model write a call, pass Tools([function])")
-    if output_type is Grammar or output_type is Reasoning or output_type is Tools:
-        raise ArgumentTypeError(f"{name} must be an instance of {output_type.__name__}, not the class")
-    if advice := _call_for(output_type):
-        raise ArgumentTypeError(
-            f"{name} must be a Grammar or a Python type; got a {type(output_type).__name__}. {advice}"
-        )
-    from cfgdecode.frontends.python_types import compile_type
-
-    return Grammar.from_type(output_type), compile_type(output_type).validation.read
-
-
-def _call_for(value: Any) -> str | None:
-    """What makes a Grammar of a value that is no type."""
-    if isinstance(value, str | bytes):
-        return "Make a Grammar with from_lark, from_regex, from_json_schema or from_choices"
-    if isinstance(value, dict):
-        return "For a schema, pass Grammar.from_json_schema(schema); for a tool's definition, Tools([definition])"
-    if isinstance(value, list):
-        return "Pass Grammar.from_choices(strings), or Tools(definitions)"
-    if isinstance(value, re.Pattern):
-        return "Pass Grammar.from_regex(pattern)"
-    is_parser = "lark" in sys.modules and isinstance(value, sys.modules["lark"].Lark)
-    return "Pass Grammar.from_lark(parser)" if is_parser else None
-
-
-def _is_function(value: Any) -> bool:
-    return inspect.isroutine(value) or isinstance(value, partial)
-
-
-def _thinking(begin: str, end: str, max_chars: int | None, opened: bool | None) -> nodes.Node:
-    if opened or not begin:
-        return nodes.text_until(end, max_chars=max_chars)
-    if opened is False:
-        return nodes.sequence(nodes.marker(begin), nodes.text_until(end, max_chars=max_chars))
-    # Were `begin` free text too, there would be two readings, each with a count of its own.
-    # Nor may free text and the start of `end` spell it together, as with "<think>\n" and "\n</think>".
-    stem = next(begin[:length] for length in range(len(begin) + 1) if end.startswith(begin[length:]))
-    return nodes.sequence(
-        nodes.optional(nodes.marker(begin)), nodes.text_until(end, excluded=(stem,), max_chars=max_chars)
-    )
-
-
-def _gap_before(answer: Grammar | None) -> str:
-    """The whitespace that cannot begin the answer, so that the text shows where the answer begins."""
-    if answer is None or is_json(answer) or (isinstance(answer, Tools) and not call_marker(answer)[:1].isspace()):
-        return _GAP_CHARACTERS
-    return "".join(each for each in _GAP_CHARACTERS if not viable_length(answer, each.encode()))
-
-
-def _ends_with(text: str, marker: str) -> bool:
+def ends_with(text: str, marker: str) -> bool:
     """Any template may end in a line break, so a marker that is only whitespace tells nothing."""
     return bool(marker.strip()) and text.rstrip().endswith(marker.rstrip())
+
+
+def _node(settings: _Settings, answer: Grammar | None, gap: str) -> nodes.Node:
+    begin, end = settings.begin, settings.end
+    start: list[nodes.Node] = []
+    excluded: tuple[str, ...] = ()
+    if begin and settings.opened is False:
+        start = [nodes.marker(begin)]
+    elif begin and settings.opened is None:
+        # Were `begin` free text too, there would be two readings, each with a count of its own.
+        # Nor may free text and the start of `end` spell it together, as with "<think>\n" and "\n</think>".
+        start = [nodes.optional(nodes.marker(begin))]
+        excluded = (next(begin[:length] for length in range(len(begin) + 1) if end.startswith(begin[length:])),)
+    calls = _final_calls(settings, answer)
+    # A call that is only drafted may have special tokens. Without them here, it could only be read as a final one.
+    thinking = nodes.text_until(end, excluded=excluded, max_chars=settings.max_chars, takes_special=calls is not None)
+    space = nodes.program(ir.single_terminal(ir.repeat(ir.alt(*gap), 0, LONGEST_GAP)))
+    if answer is None:
+        rest = nodes.sequence(thinking, space, enclosed_text(nodes.text_without([]), TextFormat("", settings.ending)))
+    else:
+        rest = nodes.sequence(thinking, space, as_part(answer, "the answer"))
+    if calls is not None:
+        unclosed = nodes.text_without([end, *excluded], takes_special=True)
+        rest = nodes.choice(rest, nodes.sequence(unclosed, as_part(calls)))
+    whole = nodes.sequence(*start, rest)
+    if settings.is_optional and not settings.opened and isinstance(answer, Tools):
+        return nodes.choice(whole, turn_of(answer).node(excluded=(begin.strip(GAP_CHARACTERS),)))
+    return whole
+
+
+def _final_calls(settings: _Settings, answer: Grammar | None) -> Grammar | None:
+    """Some models forget to close their thinking before the calls that end their turn. These are such calls."""
+    if not (settings.takes_final_calls and settings.max_chars is None and isinstance(answer, Tools)):
+        return None
+    return turn_of(answer).only_calls if turn_of(answer).format.trigger else None
+
+
+def _start_of_final_calls(grammar: Reasoning, text: str) -> int | None:
+    """The search goes backwards, since a string in an unfinished draft could take in the calls after it."""
+    if (calls := _final_calls(grammar._settings, grammar._answer_grammar)) is None:
+        return None
+    trigger, position, start = turn_of(grammar._answer).format.trigger, len(text), None
+    while (position := text.rfind(trigger, 0, position)) >= 0:
+        if is_sentence(calls, text[position:]) and is_sentence(calls, text[position:start].rstrip()):
+            start = position
+    return start

@@ -1,85 +1,48 @@
-"""The grammar of tool calls, and the way back from its text to the calls."""
+"""`Tools`, the grammar of a turn in which a model calls functions."""
 
 from __future__ import annotations
 
-import hashlib
-import json
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterable
+from functools import reduce
 from json.encoder import encode_basestring
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
+from weakref import WeakKeyDictionary
 
-from cfgdecode import ir
-from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded, OutputError
-from cfgdecode.formats import definitions
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError
 from cfgdecode.formats.call_validation import CallValidation
+from cfgdecode.formats.replies import ToolReply
+from cfgdecode.formats.tool_turn import Policy, ToolTurn
+from cfgdecode.formats.toolbox import Tool, Toolbox
+from cfgdecode.formats.turns import CallFormat, between_markers
 from cfgdecode.frontends.composition import nodes
-from cfgdecode.frontends.recipes import Recipe, schema_recipe
-from cfgdecode.frontends.subjects import Subject
-from cfgdecode.grammar import Grammar
+from cfgdecode.grammar import Grammar, labels_of, node_of, with_label
 from cfgdecode.limits import one_call
 
-if TYPE_CHECKING:
-    from cfgdecode.frontends.json_schema.write.spelling import Options
-    from cfgdecode.frontends.python_types.validation import Validation
+HOW_TO_FORCE_JSON = 'To have calls written as JSON in any case, pass Tools(..., begin="<tool_call>")'
 
-Tool = Callable[..., Any] | Mapping[str, Any]
-
-_GAP = nodes.program(ir.single_terminal(ir.alt("", "\n", " ")))
-_BEGIN, _END = "<tool_call>", "</tool_call>"
-_ID_LENGTH = 9  # Mistral's templates take no other.
-_JSON_SPACE = " \t\n"
-_decode = json.JSONDecoder().raw_decode
+# The core keeps what it has learned for each Grammar object, so the same tools in the same format must stay one.
+_in_formats: WeakKeyDictionary[Tools, dict[CallFormat, Tools]] = WeakKeyDictionary()
 
 
-class _Parsed:
-    """A parsed call keeps its arguments' JSON where `vars`, `asdict` and a pickle do not see it."""
+class _Thinking(Protocol):
+    """A `Reasoning` whose answer is tools."""
 
-    __slots__ = ("_written",)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self)
-
-
-@dataclass(frozen=True)
-class ToolCall(_Parsed):
-    """For a Python function, `arguments` holds instances of its parameters' types: call `function(**arguments)`."""
-
-    name: str
-    arguments: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class ToolReply:
-    """The calls in their order, and the text outside them."""
-
-    calls: list[ToolCall]
-    text: str = ""
-
-    def as_message(self) -> dict[str, Any]:
-        """The assistant's turn, as transformers' chat templates take it. Append it, and then the tools' results."""
-        from pydantic_core import to_jsonable_python
-
-        calls = []
-        for index, call in enumerate(self.calls):
-            written = getattr(call, "_written", None)
-            arguments = json.loads(written) if written else to_jsonable_python(call.arguments, by_alias=True)
-            function = {"name": call.name, "arguments": arguments}
-            digest = hashlib.sha256(json.dumps([index, function]).encode()).hexdigest()
-            calls.append({"id": digest[:_ID_LENGTH], "type": "function", "function": function})
-        return {"role": "assistant", "content": self.text} | ({"tool_calls": calls} if calls else {})
+    def parse(self, text: str) -> tuple[Any, str]: ...
 
 
 class Tools(Grammar):
-    """A call of one of `tools`, which are Python functions, or definitions as MCP or a model's API has them.
+    """A call of one of `tools`, which are Python functions or classes, or definitions as MCP or a model's API has them.
 
-    A call is `begin`, the JSON object {"name": ..., "arguments": ...}, and `end`. Unless one is `required`, calls stand
-    in free text, which may also have none. Unless they may be `parallel`, the first call ends the output.
+    Unless a call is `required`, calls stand in free text, which may also have none. With an `answer`, which is a Python
+    type or a Grammar, the model writes either calls or that. Unless they may be `parallel`, the first call ends it.
+
+    A `Generator` has calls written in the format of its model's chat template. Elsewhere, or if any of the next three
+    is given, a call is `begin`, the JSON object {"name": ..., arguments_key: ...}, and `end`. Those default to
+    "<tool_call>", "arguments" and "</tool_call>".
     `whitespace`, `extra_properties`, `ignore` and `key_order` are those of `Grammar.from_json_schema`.
     """
 
-    __slots__ = ("_arguments_key", "_begin", "_end", "_ignore", "_required", "_tools", "_validations")
+    __slots__ = ("_has_own_markers", "_thinking", "_turn")
 
     @one_call
     def __init__(
@@ -88,9 +51,10 @@ class Tools(Grammar):
         *,
         required: bool = True,
         parallel: bool = False,
-        begin: str = _BEGIN,
-        end: str = _END,
-        arguments_key: str = "arguments",
+        answer: Any = None,
+        begin: str | None = None,
+        end: str | None = None,
+        arguments_key: str | None = None,
         whitespace: str = "flexible",
         extra_properties: bool = False,
         ignore: Iterable[str] = (),
@@ -98,137 +62,89 @@ class Tools(Grammar):
     ) -> None:
         from cfgdecode.frontends.json_schema import arguments
 
-        if isinstance(tools, str | bytes | Mapping) or not isinstance(tools, Iterable):
-            raise ArgumentTypeError(f"tools must be a list of functions or definitions; got {type(tools).__name__}")
-        self._begin, self._end = nodes.checked_text(begin, "begin"), nodes.checked_text(end, "end")
-        self._required = nodes.checked_flag(required, "required")
-        if not required and not begin:
+        policy = Policy(nodes.checked_flag(required, "required"), nodes.checked_flag(parallel, "parallel"), answer)
+        given = {"begin": begin, "end": end, "arguments_key": arguments_key}
+        markers = {name: nodes.checked_text(text, name) for name, text in given.items() if text is not None}
+        if not required and begin == "":
             raise ArgumentError("with required=False, begin cannot be empty: it is what tells a call from free text")
-        if nodes.checked_text(arguments_key, "arguments_key") == "name":
+        if arguments_key == "name":
             raise ArgumentError('arguments_key cannot be "name"')
-        self._arguments_key = arguments_key
-        nodes.checked_flag(parallel, "parallel")
-        options = arguments.options(extra_properties, whitespace, key_order)
-        self._ignore = arguments.ignored_keywords(ignore)
-        self._tools: dict[str, Tool] = {}
-        self._validations: dict[str, Validation] = {}
-        grammars = dict(self._add(label, tool, options) for label, tool in definitions.flattened(tools))
-        if not grammars:
-            raise GrammarError("there are no tools to call")
-        checks = (validation_of_calls(self),) if any(each.checks for each in self._validations.values()) else ()
-        reply = self._reply(_call_object(grammars, arguments_key, whitespace), required, parallel)
-        super().__init__(reply, _labels=checks)
+        if not required and answer is not None:
+            raise ArgumentError("with an answer, a turn is calls or that answer, so leave out required=False")
+        if isinstance(answer, Grammar) and type(answer) is not Grammar:
+            raise ArgumentError("the answer cannot be Tools or a Reasoning; to think first, use Reasoning(Tools(...))")
+        options, ignore = arguments.options(extra_properties, whitespace, key_order), arguments.ignored_keywords(ignore)
+        self._begin(ToolTurn(Toolbox(tools, options, ignore), policy, between_markers(**markers)), bool(markers))
 
     @property
     def definitions(self) -> list[dict[str, Any]]:
         """The tools as OpenAI's API takes them, with each parameter's grammar in its schema."""
-        return [{"type": "function", "function": _definition(tool)} for tool in self._tools.values()]
+        return self._turn.toolbox.definitions()
 
     def parse(self, text: str) -> ToolReply:
         """What a sentence says. Special tokens must stand in `text` by their names."""
         if not isinstance(text, str):
             raise ArgumentTypeError(f"text must be a str; got {type(text).__name__}")
-        calls, outside, position = [], [], 0
-        while position < len(text) and (found := text.find(self._begin, position)) >= 0:
-            outside.append(text[position:found])
-            try:
-                name, arguments, position = self._scan_call(text, found + len(self._begin))
-            except (ValueError, RecursionError) as error:
-                raise OutputError(f"the tool call at character {found} cannot be read: {error}", text) from None
-            calls.append(ToolCall(name, self._read(name, arguments, text)))
-            object.__setattr__(calls[-1], "_written", arguments)
-        if self._required and not calls:
-            hint = f": it has no {self._begin!r}. If that is a special token, decode with those kept"
-            raise OutputError(f"the text has no tool call{hint if self._begin else ''}", text)
-        return ToolReply(calls, "".join([*outside, text[position:]]).strip())
+        reply: ToolReply = self._thinking[0].parse(text)[0] if self._thinking else self._turn.parse(text)
+        return reply
 
     def __reduce__(self) -> tuple[Any, ...]:
         names = [name for name in (*Grammar.__slots__, *Tools.__slots__) if name != "__weakref__"]
-        return object.__new__, (Tools,), (None, {name: getattr(self, name) for name in names} | {"_validations": {}})
+        return object.__new__, (Tools,), (None, {name: getattr(self, name) for name in names})
 
-    def _add(self, label: str, given: Any, options: Options) -> tuple[str, nodes.Node]:
-        """Notes a tool, and gives its name and the grammar of its arguments."""
-        from cfgdecode.frontends.json_schema import compile_schema
+    def _begin(self, turn: ToolTurn, has_own_markers: bool) -> None:
+        self._turn, self._has_own_markers = turn, has_own_markers
+        self._thinking: tuple[_Thinking, Tools] | None = None  # If it stands for a `Reasoning`: that, and its answer.
+        validation = CallValidation(turn)
+        has_checks = any(each.checks for each in validation.of_tools())
+        Grammar.__init__(self, turn.node(), _labels=(validation,) if has_checks else ())
 
+
+# For the rest of the package. They are functions, since every method of a Grammar is public.
+
+
+def turn_of(tools: Tools) -> ToolTurn:
+    return tools._turn
+
+
+def has_own_markers(tools: Tools) -> bool:
+    return tools._has_own_markers
+
+
+@one_call
+def in_format(tools: Tools, calls: CallFormat) -> Tools:
+    """The same tools, with the caller's own names and checks."""
+    if calls == tools._turn.format:
+        return tools
+    known = _in_formats.setdefault(tools, {})
+    if calls not in known:
+        twin = object.__new__(Tools)
         try:
-            tool = given if callable(given) else definitions.function_definition(given)
-            name = nodes.checked_marker(_name_of(tool), f"the name of {label}")
-            label = f"the tool {name!r:.80}"
-            if name in self._tools:
-                raise GrammarError("another has the same name")
-            self._tools[name] = tool
-            if callable(tool):
-                return name, self._compile_function(
-                    name, tool, whitespace=options.whitespace, key_order=options.key_order
-                )
-            if definitions.is_custom(given):
-                from cfgdecode.frontends.python_types import compile_type
-
-                kind, tool["parameters"] = definitions.custom_arguments(given)
-                compiled = compile_type(kind, whitespace=options.whitespace)
-                return name, nodes.with_recipe(compiled.program, compiled.recipe)
-            schema = definitions.parameters_of(tool)
-            program = compile_schema(schema, options, ignore=self._ignore, warning_prefix=f"{label}: ")
-            recipe = partial(schema_recipe, Subject.of_schema(schema, None), options, self._ignore)
-            return name, nodes.with_recipe(program, recipe)
-        except (GrammarError, LimitExceeded) as error:
-            raise type(error)(f"{label}: {error}") from error.__cause__
-
-    def _compile_function(self, name: str, function: Callable[..., Any], **options: str) -> nodes.Node:
-        from cfgdecode.frontends.composition.functions import arguments_type
-        from cfgdecode.frontends.python_types import compile_type
-
-        compiled = compile_type(arguments_type(function), ignore=self._ignore, **options)
-        self._validations[name] = compiled.validation
-        return nodes.with_recipe(compiled.program, compiled.recipe)
-
-    def _reply(self, call: nodes.Node, required: bool, parallel: bool) -> nodes.Node:
-        before, after = [_GAP] if self._begin else [], [_GAP, nodes.marker(self._end)] if self._end else []
-        if required:
-            whole = nodes.sequence(nodes.marker(self._begin), *before, call, *after)
-            return nodes.sequence(whole, nodes.repeat(nodes.sequence(_GAP, whole))) if parallel else whole
-        whole = nodes.sequence(nodes.text_until(self._begin), *before, call, *after)
-        text = nodes.text_without([self._begin])
-        return nodes.sequence(nodes.repeat(whole), text) if parallel else nodes.choice(whole, text)
-
-    def _scan_call(self, text: str, position: int) -> tuple[str, str, int]:
-        """The name, the text of the arguments, and where the call ends. A string in them may hold any marker."""
-        values = []
-        for punctuation in "{:,:":  # It stands before the first key, the name, the second key and the arguments.
-            start = _skip_space(text, _after(text, position, punctuation))
-            value, position = _decode(text, start)
-            values.append(value)
-        _, name, _, arguments = values
-        if not isinstance(name, str) or name not in self._tools or not isinstance(arguments, dict):
-            raise ValueError("it is not the name of a tool and an object of arguments")
-        stop = _after(text, position, "}")
-        rest = text[stop : stop + len(self._end) + 2]
-        if self._end.startswith(rest) or self._end.startswith(
-            rest[rest[:1].isspace() :]
-        ):  # A stop token leaves no text.
-            stop = len(text)
-        elif self._end:
-            stop = _after(text, stop, self._end)
-        return name, text[start:position], stop
-
-    def _read(self, name: str, arguments: str, text: str) -> Any:
-        if (validation := self._validation(name)) is None:
-            return json.loads(arguments)
-        from cfgdecode.frontends.composition.functions import keyword_arguments
-
-        try:
-            return keyword_arguments(self._tools[name], validation.read(arguments), arguments)
-        except OutputError as error:
-            raise OutputError(f"the call of {name!r:.80}: {error}", text) from error.__cause__
-
-    def _validation(self, name: str) -> Validation | None:
-        if callable(tool := self._tools[name]) and name not in self._validations:  # They do not pickle.
-            self._compile_function(name, tool)
-        return self._validations.get(name)
+            twin._begin(ToolTurn(tools._turn.toolbox, tools._turn.policy, calls), tools._has_own_markers)
+        except GrammarError as error:
+            message = f"the model's own format for calls cannot be enforced for {error}. {HOW_TO_FORCE_JSON}"
+            raise GrammarError(message) from None
+        labels = [each for each in labels_of(tools) if not isinstance(each, CallValidation)]
+        known[calls] = reduce(with_label, labels, twin)
+    return known[calls]
 
 
-def validation_of_calls(tools: Tools) -> CallValidation:
-    return CallValidation(tools._begin, {name: partial(tools._validation, name) for name in tools._tools})
+def after_thinking(tools: Tools, thinking: Any) -> Tools:
+    """Tools with the sentences of `thinking`, which is a `Reasoning` of them."""
+    twin = object.__new__(Tools)
+    twin._turn, twin._has_own_markers, twin._thinking = tools._turn, tools._has_own_markers, (thinking, tools)
+    Grammar.__init__(twin, node_of(thinking))
+    return twin
+
+
+def without_thinking(tools: Tools) -> Tools:
+    """The way back from `after_thinking`."""
+    return reduce(with_label, labels_of(tools), tools._thinking[1]) if tools._thinking else tools
+
+
+def final_answer(tools: Tools) -> Grammar | None:
+    """The grammar of what the model may write in place of calls."""
+    return tools._turn.answer
 
 
 def shown_definitions(tools: Tools) -> list[dict[str, Any]]:
@@ -239,68 +155,15 @@ def shown_definitions(tools: Tools) -> list[dict[str, Any]]:
     return shown
 
 
-def call_marker(tools: Tools) -> str:
-    return tools._begin
-
-
 def is_required(tools: Tools) -> bool:
-    return tools._required
+    """Whether a turn can be nothing but calls."""
+    return tools._turn.policy.required and tools._turn.answer is None
 
 
 def call_text(tools: Tools | None, name: str, arguments: str) -> str:
-    """A call in the format of `tools`, or else in the default one."""
-    begin, end, key = (tools._begin, tools._end, tools._arguments_key) if tools else (_BEGIN, _END, "arguments")
-    call = f'{{"name": {encode_basestring(name)}, {encode_basestring(key)}: {arguments}}}'
-    return "\n".join(filter(None, [begin, call, end]))
-
-
-def _after(text: str, position: int, expected: str) -> int:
-    """Where `expected` ends, which may follow whitespace or begin with it."""
-    found = text.find(expected, position, _skip_space(text, position) + len(expected))
-    if found < 0:
-        raise ValueError(f"{expected!r} is missing at character {position}")
-    return found + len(expected)
-
-
-def _skip_space(text: str, position: int) -> int:
-    while position < len(text) and text[position] in _JSON_SPACE:
-        position += 1
-    return position
-
-
-def _name_of(tool: Tool) -> Any:
-    if not callable(tool):
-        return tool["name"]
-    from cfgdecode.frontends.composition.functions import name_of
-
-    return name_of(tool)
-
-
-def _definition(tool: Tool) -> dict[str, Any]:
-    if not callable(tool):
-        return dict(tool)
-    from cfgdecode.frontends.composition.functions import definition_of
-
-    return definition_of(tool)
-
-
-def _call_object(arguments: Mapping[str, nodes.Node], arguments_key: str, whitespace: str) -> nodes.Node:
-    """It is one program, which is quicker to lower than the same thing made of blocks. Its recipe is those blocks."""
-    from cfgdecode.frontends.json_schema.write.punctuation import STYLES
-
-    builder, style = ir.Builder(), STYLES[whitespace]
-    punctuation = (
-        ir.seq(style.open_object, '"name":', style.after_colon),
-        ir.seq(style.comma, encode_basestring(arguments_key) + ":", style.after_colon),
-        style.close_object,
-    )
-    opening, between, closing = map(builder.terminal, punctuation)
-    calls = [(builder.terminal(encode_basestring(x)), between, builder.part(arguments[x].data[0])) for x in arguments]
-    program = builder.build(builder.rule((opening, builder.rule(*calls), closing)))
-    return nodes.with_recipe(program, partial(_call_recipe, arguments, punctuation))
-
-
-def _call_recipe(arguments: Mapping[str, nodes.Node], punctuation: Iterable[ir.Regex]) -> Recipe:
-    first, middle, last = (nodes.program(ir.single_terminal(each)) for each in punctuation)
-    blocks = [nodes.sequence(nodes.literal(encode_basestring(name)), middle, each) for name, each in arguments.items()]
-    return Recipe("sequence", {"of": (first, nodes.choice(*blocks), last)})
+    """A call for a prompt, whose template cannot write it. `arguments` are JSON, and stay so in any format."""
+    calls = tools._turn.format if tools else between_markers()
+    if calls.arguments_key is not None:
+        call = f'{{"name": {encode_basestring(name)}, {encode_basestring(calls.arguments_key)}: {arguments}}}'
+        return calls.opening.lstrip() + "\n".join(filter(None, [calls.heads[0], call, calls.tail])) + calls.closing
+    return call_text(None, name, arguments)

@@ -47,18 +47,19 @@ class Fault(NamedTuple):
 
     def shifted(self, start: int) -> Fault:
         """For a longer text, which has this one from `start` on."""
-        return self._moved(lambda offset: start + offset)._replace(instead=self.instead and self.instead.shifted(start))
+        return self.moved(lambda offset: start + offset)._replace(instead=self.instead and self.instead.shifted(start))
 
     def escaped(self, offsets: list[int]) -> Fault:
         """For a text that has this one in a JSON string. `offsets` has the place of each character, and of the end."""
-        moved = self._moved(offsets.__getitem__)._replace(instead=self.instead and self.instead.escaped(offsets))
+        moved = self.moved(offsets.__getitem__)._replace(instead=self.instead and self.instead.escaped(offsets))
         if moved.offers:
             words = tuple([json.dumps(each, ensure_ascii=False)[1:-1] for each in moved.offers.words])
             moved = moved._replace(offers=Offers(moved.offers.start, words))
         part = moved.part._replace(is_escaped=True) if moved.part and not moved.part.is_escaped else None
         return moved._replace(part=part, end=offsets[-1] + len('"') if moved.end is None else moved.end)
 
-    def _moved(self, place: Callable[[int], int]) -> Fault:
+    def moved(self, place: Callable[[int], int]) -> Fault:
+        """With each offset changed, except those of `instead`."""
         return self._replace(
             end=None if self.end is None else place(self.end),
             kept=None if self.kept is None else place(self.kept),

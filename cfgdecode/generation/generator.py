@@ -14,7 +14,8 @@ from cfgdecode.chat.prompts import ChatTemplate, Prompt
 from cfgdecode.decoding.sequences import Sequence
 from cfgdecode.errors import ArgumentError, OutputError
 from cfgdecode.formats.reasoning import Reasoning
-from cfgdecode.formats.tools import ToolReply, Tools
+from cfgdecode.formats.replies import ToolReply
+from cfgdecode.formats.tools import Tools
 from cfgdecode.frontends.composition.nodes import checked_flag
 from cfgdecode.generation.batches import listed_prompts, run_batch
 from cfgdecode.generation.calls import Call, Memories

@@ -70,7 +70,7 @@ class Judge:
         """For a sentence. A validator that does not count is left for reading the value to report."""
         from cfgdecode.captures.checks import first_failure  # It loads Lark.
 
-        answer = self._output.split(text)[1]
+        answer = self._output.split(text, is_whole=True)[1]
         start = len(text) - len(answer)
         with judging(self._judging):
             if self._root.checks and (found := first_failure(self._root, answer, only_binding=False)):

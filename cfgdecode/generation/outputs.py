@@ -7,15 +7,10 @@ from typing import Any, NamedTuple
 
 from cfgdecode import ir
 from cfgdecode.errors import ArgumentError
-from cfgdecode.formats.reasoning import (
-    Reasoning,
-    after_prompt,
-    answer_of,
-    answer_type_of,
-    grammar_and_reader,
-    split_reasoning,
-)
-from cfgdecode.formats.tools import Tools, validation_of_calls
+from cfgdecode.formats.answers import grammar_and_reader, validation_of_type
+from cfgdecode.formats.call_validation import CallValidation
+from cfgdecode.formats.reasoning import Reasoning, after_prompt, answer_of, answer_type_of, split_reasoning
+from cfgdecode.formats.tools import Tools, turn_of
 from cfgdecode.frontends.checks import Check
 from cfgdecode.frontends.composition.nodes import checked_flag, checked_text
 from cfgdecode.grammar import Grammar, checks_of, is_json, labels_of
@@ -78,9 +73,9 @@ class Output(NamedTuple):
         """What any prompt leaves to be written."""
         return self._replace(thinking=None, prefix="")
 
-    def split(self, text: str) -> tuple[str, str]:
+    def split(self, text: str, *, is_whole: bool = False) -> tuple[str, str]:
         """The reasoning and the answer's text, so far."""
-        reasoning, answer = split_reasoning(self.thinking, text) if self.thinking else ("", text)
+        reasoning, answer = split_reasoning(self.thinking, text, is_whole=is_whole) if self.thinking else ("", text)
         return reasoning, answer or ""
 
     def read(self, text: str) -> Any:
@@ -89,10 +84,4 @@ class Output(NamedTuple):
 
 
 def _validation_of(answer_type: Any) -> Check | None:
-    if isinstance(answer_type, Tools):
-        return validation_of_calls(answer_type)
-    if answer_type is None or isinstance(answer_type, Grammar):
-        return None
-    from cfgdecode.frontends.python_types import compile_type
-
-    return compile_type(answer_type).validation
+    return CallValidation(turn_of(answer_type)) if isinstance(answer_type, Tools) else validation_of_type(answer_type)

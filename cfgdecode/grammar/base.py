@@ -277,7 +277,7 @@ class Grammar:
 
     def matches(self, text: str) -> bool:
         """Whether `text` is a sentence that passes any checks. A token is read as its name, or as `<[id]>`."""
-        if not _is_sentence(self, text):
+        if not is_sentence(self, text):
             return False
         if not any(check.is_binding for check in checks_of(self)):
             return True
@@ -453,7 +453,7 @@ def first_fault(grammar: Grammar, text: str) -> str | None:
     return None if taken == len(data) else Source(text).place(len(data[:taken].decode(errors="ignore")))
 
 
-def _is_sentence(grammar: Grammar, text: str) -> bool:
+def is_sentence(grammar: Grammar, text: str) -> bool:
     if not isinstance(text, str):
         raise ArgumentTypeError(f"text must be a str; got {type(text).__name__}")
     return bind(grammar, byte_engine()).matches(text.encode(errors="surrogatepass"))
@@ -461,7 +461,7 @@ def _is_sentence(grammar: Grammar, text: str) -> bool:
 
 def _fault_in(grammar: Grammar, text: str) -> str | None:
     """Why the text is no sentence, as a clause. None if it is one."""
-    if _is_sentence(grammar, text):
+    if is_sentence(grammar, text):
         return None
     place = first_fault(grammar, text)
     return f"it goes wrong at {place}" if place else "it is cut off"

@@ -10,7 +10,7 @@ import lark
 import numpy as np
 import pytest
 
-from cfgdecode import BudgetTooSmall, Grammar, Matcher, Reasoning, Tools, Vocabulary
+from cfgdecode import BudgetTooSmall, Grammar, Matcher, Reasoning, ToolCall, Tools, Vocabulary
 
 MARKERS = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
 QUERY = r"""
@@ -96,12 +96,13 @@ def judge_query(grammar, text):
 def judge_required_calls(grammar, text):
     calls, outside = calls_in(after_thinking(text, len(text)))
     assert calls and not outside
-    assert [vars(call) for call in grammar.parse(text)[0].calls] == calls
+    assert grammar.parse(text)[0].calls == [ToolCall(**call) for call in calls]
 
 
 def judge_mixed_calls(grammar, text):
     reply = grammar.parse(text)
-    assert ([vars(call) for call in reply.calls], reply.text) == calls_in(text)
+    calls, outside = calls_in(text)
+    assert (reply.calls, reply.text) == ([ToolCall(**call) for call in calls], outside)
 
 
 def judge_tag(grammar, text):

@@ -1,0 +1,69 @@
+"""How a model writes its turn: its thinking, its text and its tool calls. Every text here is a marker.
+
+`cfgdecode.chat` learns these from a chat template. With two calls, a turn in a `CallFormat` is:
+
+    [TOOL_CALLS][  {"name": "a", "arguments":  {}  }     ,          {"name": "b", "arguments":  {}  }     ]
+    opening        head                            tail  separator  head                            tail  closing
+"""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from cfgdecode.formats.argument_styles import NAME, ArgumentStyle
+
+# Like NAME, these show where a head or a tail has the call's id, or its number in the turn.
+ID, INDEX = "\ue001", "\ue002"
+SLOT = re.compile(f"([{NAME}{ID}{INDEX}])")
+
+# What a template writes after a turn, in pieces, up to the model's stop token. The model may write any number of them.
+Ending = tuple[str, ...]
+
+
+class ThinkingFormat(NamedTuple):
+    begin: str = "<think>"
+    end: str = "</think>"
+    empty: tuple[str, str] = ("", "\n\n")  # Where there is no thinking: the whitespace before `end`, and after it.
+
+
+class TextFormat(NamedTuple):
+    """Some models begin even plain text with a header, such as `<|channel|>final<|message|>`."""
+
+    header: str = ""
+    ending: Ending = ()
+
+
+class CallFormat(NamedTuple):
+    heads: tuple[str, ...]  # The template's own is the first.
+    tail: str
+    # With this, the head and the tail enclose the JSON object {"name": ..., arguments_key: ...}, and have no slots.
+    arguments_key: str | None = None
+    style: ArgumentStyle | None = None  # Without one, the arguments are a JSON object.
+    opening: str = ""
+    separator: str | None = "\n"  # None if a turn has one call at most.
+    closing: str = ""
+    ending: Ending = ()
+    # What begins a call in the middle of a text. Without one, calls begin the turn, or else follow a `preamble`.
+    trigger: str = ""
+    preamble: tuple[str, str] | None = None  # What encloses a text before the calls, in a format with headers.
+    text: TextFormat = TextFormat()
+
+    @property
+    def shared_head(self) -> str:
+        """What every call begins with."""
+        if self.arguments_key is not None:
+            return self.heads[0]
+        return SLOT.split(self.heads[0])[0] if len(self.heads) == 1 else ""
+
+
+def between_markers(
+    begin: str = "<tool_call>", end: str = "</tool_call>", arguments_key: str = "arguments"
+) -> CallFormat:
+    """By default, the format of Hermes and Qwen."""
+    return CallFormat((begin,), end, arguments_key, trigger=begin)
+
+
+def without_ending(text: str, ending: Ending) -> str:
+    written = ["".join(ending[:count]) for count in range(len(ending), 0, -1)]
+    return text.removesuffix(next(filter(text.endswith, written), ""))
