@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from cfgdecode.errors import CfgdecodeError
 from cfgdecode.frontends.json_schema.faults import Fault
-from cfgdecode.frontends.json_schema.for_prompts import LONGEST_PATTERN
+from cfgdecode.frontends.json_schema.for_prompts import LONGEST_PATTERN, named_values
 from cfgdecode.frontends.json_schema.read import kubernetes
 from cfgdecode.frontends.json_schema.read.keywords import type_named
 from cfgdecode.frontends.json_schema.read.references import Resolver, Scope
@@ -46,33 +46,39 @@ _LIMITS = {
     "minProperties": "at least {} keys",
     "maxProperties": "at most {} keys",
 }
+LIMIT_KEYWORDS = (*_LIMITS, "format", "uniqueItems")
 
 
-def describe_answer(schema: Any, documents: Mapping[str, Any], *, is_json: bool) -> str:
-    """Unless it `is_json`, the schema lists strings that are written bare."""
+def describe_answer(schema: Any, documents: Mapping[str, Any], *, is_json: bool, opening: str = "Answer") -> str:
+    """Unless it `is_json`, the schema lists strings that are written bare. `opening` ends with the verb."""
     traits, about, lines = _Outline({"": schema, **documents}).whole()
     if not is_json:
-        values = schema.get("enum", [])
-        heading = f"Answer with one of these: {', '.join(values)}." if 0 < len(values) <= MOST_VALUES else ""
+        values = [f"{value} ({name})" for value, name in named_values(schema)] or schema.get("enum", [])
+        heading = f"{opening} with one of these: {', '.join(values)}." if 0 < len(values) <= MOST_VALUES else ""
     elif traits[:1] in (["integer"], ["number"], ["boolean"]):
         article = {"integer": "an integer", "number": "a number", "boolean": "true or false"}[traits[0]]
-        heading = f"Answer with just {', '.join([article, *traits[1:]])}."
+        heading = f"{opening} with just {', '.join([article, *traits[1:]])}."
     else:
         shape = "" if traits in (["object"], []) else f" ({', '.join(traits)})"
         ending = "." if not lines else ", with these keys:" if lines[0][0] == "-" else ":"
-        heading = f"Answer in JSON{shape}{ending}"
+        heading = f"{opening} in JSON{shape}{ending}"
     return "\n".join(filter(None, [about, heading, *lines]))
 
 
-def describe_tools(definitions: Sequence[Mapping[str, Any]], example: str) -> str:
-    """An `example` is a call in the format that the grammar enforces."""
-    lines = ["You can call these tools."]
+def describe_tools(definitions: Sequence[Mapping[str, Any]], heading: str) -> str:
+    lines = [heading]
     for function in (each["function"] for each in definitions):
-        parameters = function.get("parameters") or {}
         about = _one_line(function.get("description"))
         lines += [f"{function['name']}: {about}" if about else function["name"]]
-        lines += _Outline({"": parameters}).whole().lines
-    return "\n".join([*lines, "To call one, write:", example] if example else lines)
+        lines += _Outline({"": function["parameters"]}, has_defaults=True).whole().lines
+    return "\n".join(lines)
+
+
+def describe_parameter(parameters: Mapping[str, Any], name: str) -> str:
+    """What `describe_tools` says of one, on one line."""
+    alone = {"properties": {name: parameters["properties"][name]}, "required": [name], "$defs": parameters.get("$defs")}
+    lines = _Outline({"": alone}, has_defaults=True).whole().lines
+    return _one_line(" ".join(lines).removeprefix(f"- {name}").removeprefix(":"))
 
 
 Part = tuple[Any, Scope]  # A subschema, and what its references mean.
@@ -87,8 +93,9 @@ class _Told(NamedTuple):
 class _Outline:
     """It leaves out what it has no words for, such as `not` and `if`. The mask still enforces that."""
 
-    def __init__(self, documents: dict[str, Any]) -> None:
-        self._root, self._room = documents.pop(""), _MOST_SUBSCHEMAS
+    def __init__(self, documents: dict[str, Any], *, has_defaults: bool = False) -> None:
+        """A caller of a tool needs the defaults. In an answer, a model would copy one in place of the facts."""
+        self._root, self._room, self._has_defaults = documents.pop(""), _MOST_SUBSCHEMAS, has_defaults
         self._resolver = Resolver(self._root, documents, frozenset())
 
     def whole(self) -> _Told:
@@ -128,7 +135,13 @@ class _Outline:
         options = [
             each._replace(traits=[*each.traits, each.about]) if each.about and notes[1:] else each for each in options
         ]
-        return _Told([*filter(None, [kind, _phrases("", options, " or ")]), *_limits(merged)], about, lines)
+        traits = [*filter(None, [kind, _phrases("", options, " or ")])]
+        if traits and any(each.get("nullable") is True and "nullable" in scope.keywords for each, scope in parts):
+            traits[-1] += " or null"
+        traits += _limits(merged)
+        if self._has_defaults and merged.get("default") is not None:
+            traits.append(f"default {_as_json(merged['default'])}")
+        return _Told(traits, about, lines)
 
     def _keys(self, parts: list[Part], around: tuple[int, ...]) -> list[str]:
         keys: dict[str, list[Part]] = {}
@@ -161,7 +174,8 @@ class _Outline:
     def _kind(self, schema: dict[str, Any]) -> str:
         values = [schema["const"]] if "const" in schema else schema.get("enum")
         if isinstance(values, list) and len(values) <= MOST_VALUES:
-            return "one of " * (len(values) > 1) + ", ".join(json.dumps(each, ensure_ascii=False) for each in values)
+            named = [f"{_as_json(value)} [{name}]" for value, name in named_values(schema)]
+            return "one of " * (len(values) > 1) + ", ".join(named or map(_as_json, values))
         kinds = list(filter(None, map(type_named, _as_list(schema.get("type")))))
         if not kinds and schema.get(kubernetes.INT_OR_STRING) is True:
             return "integer or string"
@@ -206,6 +220,10 @@ def _phrases(opening: str, parts: list[_Told], between: str) -> str:
 
 def _as_list(value: Any) -> list[Any]:
     return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _one_line(text: Any) -> str:

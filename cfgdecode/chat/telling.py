@@ -4,37 +4,92 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from cfgdecode.chat.descriptions import describe_answer, describe_tools
+from cfgdecode.chat.descriptions import MOST_LINES, describe_answer, describe_parameter, describe_tools
 from cfgdecode.chat.messages import Chat, Render, texts_of, with_text
+from cfgdecode.chat.omissions import Probe
+from cfgdecode.formats.reasoning import Reasoning, answer_of
 from cfgdecode.formats.tools import Tools, call_text, is_required, shown_definitions
 from cfgdecode.frontends.checks import Check
+from cfgdecode.frontends.subjects import Parts, Subject
 from cfgdecode.grammar import Grammar, is_json, subject_of
 
-_known: WeakKeyDictionary[Grammar, tuple[str, list[str]]] = WeakKeyDictionary()
 _BETWEEN_WORDS = re.compile(r"""[\s"'\\]+""")
+_ANY_CHAT = [{"role": "user", "content": "Hello."}]
 
 
-def tool_definitions(answer: Grammar | None) -> list[dict[str, Any]]:
-    """What the chat template is given as `tools`."""
-    return shown_definitions(answer) if isinstance(answer, Tools) else []
+class _Description(NamedTuple):
+    text: str
+    signs: list[str]  # They all stand in a prompt that has the schema, whatever its layout, quotes and order of keys.
+
+    def is_in(self, told: str) -> bool:
+        """`told` is squeezed."""
+        return _squeezed(self.text) in told or (bool(self.signs) and all(_squeezed(x) in told for x in self.signs))
+
+
+class _Contents(NamedTuple):
+    """What there is to tell of a grammar, under any template."""
+
+    definitions: list[dict[str, Any]]
+    probe: Probe
+    tools: _Description
+    examples: list[str]  # Of a call, in each format that the grammar enforces.
+    is_composed: bool  # Whether its Tools are parts of another grammar.
+    answers: list[_Description]
+
+
+_known: WeakKeyDictionary[Grammar, _Contents] = WeakKeyDictionary()
+
+
+def tool_definitions(answer: Grammar | None, render: Render | None = None) -> list[dict[str, Any]]:
+    """What the chat template is given as `tools`. Given `render`, a template that fails on them gets simpler ones."""
+    definitions = [] if answer is None else _contents(answer).definitions
+    if definitions and render and render(_ANY_CHAT, tools=definitions) is None:
+        simpler = list(map(_with_flat_parameters, definitions))
+        return definitions if render(_ANY_CHAT, tools=simpler) is None else simpler
+    return definitions
+
+
+def _with_flat_parameters(definition: dict[str, Any]) -> dict[str, Any]:
+    """Each has just one type and a description, which says all the rest."""
+    parameters, properties = definition["function"]["parameters"], {}
+    for name, schema in parameters["properties"].items():
+        kind = schema.get("type") if isinstance(schema, dict) else None
+        description = describe_parameter(parameters, name)
+        properties[name] = {"type": kind if isinstance(kind, str) else "object", "description": description}
+    flat = {"type": "object", "properties": properties, "required": parameters["required"]}
+    return {**definition, "function": {**definition["function"], "parameters": flat}}
 
 
 def description_for(chat: Chat, answer: Grammar | None, render: Render) -> str:
     """It is empty if there is nothing to tell, or the chat or its template tells it already."""
     if answer is None:
         return ""
-    if answer not in _known:
-        description, signs = _description_and_signs(answer)
-        # JSON allows a lone surrogate, which would stop the tokenizer.
-        _known[answer] = description.encode(errors="backslashreplace").decode(), signs
-    description, signs = _known[answer]
-    if not description or (isinstance(answer, Tools) and render(chat) != render(chat, tools=None)):
+    contents = _contents(answer)
+    if not (wanted := [*_tool_descriptions(chat, contents, render), *contents.answers]):
         return ""
     told = _squeezed("\n".join(text for message in chat for text in texts_of(message)))
-    return "" if _squeezed(description) in told or (signs and all(sign in told for sign in signs)) else description
+    description = "\n\n".join(each.text for each in wanted if not each.is_in(told))
+    return description.encode(errors="backslashreplace").decode()  # A lone surrogate would stop the tokenizer.
+
+
+def _tool_descriptions(chat: Chat, contents: _Contents, render: Render) -> Iterator[_Description]:
+    """Of all that the template does not write itself."""
+    if not contents.definitions:
+        return
+    if (text := render(chat)) == render(chat, tools=None):
+        yield contents.tools._replace(text="\n".join([contents.tools.text, *map(_how_to_call, contents.examples)]))
+        return
+    if omitted := contents.probe.omitted(str(render(chat, tools=contents.probe.definitions))):
+        yield _Description(describe_tools(omitted, "More about the parameters of the tools:"), [])
+    if contents.is_composed:  # The template may have taught another format than the one that the part enforces.
+        yield from (_Description(_how_to_call(x), []) for x in contents.examples if x.split()[0] not in str(text))
+
+
+def _how_to_call(example: str) -> str:
+    return f"To call one, write:\n{example}"
 
 
 def descriptions_of_checks(chat: Chat, checks: Iterable[Check]) -> list[str]:
@@ -44,19 +99,72 @@ def descriptions_of_checks(chat: Chat, checks: Iterable[Check]) -> list[str]:
     return [text for text, signs in found.items() if not all(sign.lower() in told for sign in signs)]
 
 
-def _description_and_signs(answer: Grammar) -> tuple[str, list[str]]:
-    """The signs all stand in a prompt that has the schema, whatever its layout, quotes and order of keys."""
-    if isinstance(answer, Tools):
-        definitions = shown_definitions(answer)
-        # Where a call is required, the mask shows its form, and an example only distracts.
-        example = "" if is_required(answer) else call_text(answer, "NAME", '{"KEY": VALUE}')
+def _contents(answer: Grammar) -> _Contents:
+    if answer not in _known:
+        parts = _unfolded(answer)
+        tools = [each for each in (*parts.alternatives, *parts.pieces) if isinstance(each, Tools)]
+        # Two parts may offer the same tool, as when it may be called before a text or after it.
+        definitions = list({repr(x): x for each in tools for x in shown_definitions(each)}.values())
         functions = [each["function"] for each in definitions]
-        signs = [sign for each in functions for sign in (f"name:{each['name']}", *_signs(each.get("parameters")))]
-        return describe_tools(definitions, example), list(map(_squeezed, signs))
-    if (subject := subject_of(answer)) is None:
-        return "", []
-    schema, documents = subject.read()
-    return describe_answer(schema, documents, is_json=is_json(answer)), list(map(_squeezed, _signs(schema)))
+        signs = [sign for each in functions for sign in (f"name:{each['name']}", *_signs(each["parameters"]))]
+        # Where nothing but a call is allowed, the mask shows its form, and an example only distracts.
+        is_forced = isinstance(answer, Tools) and is_required(answer)
+        _known[answer] = _Contents(
+            definitions,
+            Probe(definitions),
+            _Description(describe_tools(definitions, "You can call these tools."), signs),
+            [] if is_forced else list(dict.fromkeys(call_text(each, "NAME", '{"KEY": VALUE}') for each in tools)),
+            not isinstance(answer, Tools),
+            list(_within_limit(_answer_descriptions(parts))),
+        )
+    return _known[answer]
+
+
+def _unfolded(grammar: Grammar | None) -> Parts:
+    """Its parts, or else itself, with the answers that its Tools and Reasoning have."""
+    if isinstance(grammar, Tools):
+        return Parts([grammar])
+    if isinstance(grammar, Reasoning):
+        return Parts.inside_a_text([_unfolded(answer_of(grammar)[0])]) or Parts([None])
+    subject = None if grammar is None else subject_of(grammar)
+    if not isinstance(subject, Parts):
+        return Parts([grammar if subject else None])
+    alternatives = [Parts([x]) if isinstance(x, str) else _unfolded(x) for x in subject.alternatives]
+    return Parts.of_choice([*alternatives, Parts.inside_a_text(map(_unfolded, subject.pieces)) or Parts([])])
+
+
+def _answer_descriptions(parts: Parts) -> Iterator[_Description]:
+    has_tools = any(isinstance(each, Tools) for each in parts.alternatives)
+    alternatives, pieces = [list(_schemas(each)) for each in (parts.alternatives, parts.pieces)]
+    literals = [each for each in parts.alternatives if isinstance(each, str) and each.strip()]
+    if literals and (alternatives or pieces or has_tools):  # Else the model would hear only of the other ways.
+        alternatives.append(({"enum": literals}, {}, False))
+    verb = "you may answer" if None in parts.alternatives else "answer"
+    first = f"If you call no tool, {verb}" if has_tools else verb.capitalize()
+    for schemas, openings in (
+        (alternatives, (first, "Or answer")),
+        (pieces, ("In one part of your reply, answer", "In another part, answer")),
+    ):
+        for index, (schema, documents, is_in_json) in enumerate(schemas):
+            if text := describe_answer(schema, documents, is_json=is_in_json, opening=openings[index > 0]):
+                yield _Description(text, list(_signs(schema)))
+
+
+def _schemas(parts: Iterable[Any]) -> Iterator[tuple[Any, dict[str, Any], bool]]:
+    """For each part that has a schema: that, its documents, and whether the text is JSON."""
+    for part in parts:
+        if isinstance(part, Grammar) and isinstance(subject := subject_of(part), Subject):
+            yield *subject.read(), is_json(part)
+
+
+def _within_limit(descriptions: Iterable[_Description]) -> Iterator[_Description]:
+    lines = 0
+    for each in descriptions:
+        if lines >= MOST_LINES:
+            yield _Description("and more", [])
+            return
+        lines += 1 + each.text.count("\n")
+        yield each
 
 
 def _signs(schema: Any) -> Iterator[str]:

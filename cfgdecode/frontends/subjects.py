@@ -1,10 +1,11 @@
-"""The schema or the type that a grammar was made from, kept so that it can be described or written as data."""
+"""The schema, type or parts that a grammar was made from, kept so that it can be described or written as data."""
 
 from __future__ import annotations
 
 import json
 import marshal
-from collections.abc import Callable
+import pickle
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -12,6 +13,8 @@ from typing import Any
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.json_text import json_text
 from cfgdecode.frontends.sources import BYTE_ORDER_MARK
+
+_MOST_LITERALS = 100  # A longer list is not told, and would make each further `|` slower.
 
 
 class Subject:
@@ -48,6 +51,47 @@ class Subject:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Subject.of_schema, tuple(self._read())  # A type may not pickle.
+
+
+class Parts:
+    """What a composed grammar was put together from, as far as that can be described.
+
+    A part is a Grammar that has a Subject or is of a subclass, such as Tools. `alternatives` has those of which one is
+    the whole text, with a str for a literal and None for any other text. `pieces` has those that stand inside a text.
+    """
+
+    __slots__ = ("alternatives", "pieces")
+
+    def __init__(self, alternatives: Iterable[Any], pieces: Iterable[Any] = ()) -> None:
+        self.alternatives, self.pieces = tuple(dict.fromkeys(alternatives)), tuple(dict.fromkeys(pieces))
+
+    @staticmethod
+    def of_choice(options: Sequence[Parts]) -> Parts:
+        alternatives = [each for option in options for each in option.alternatives]
+        if len({each for each in alternatives if isinstance(each, str)}) > _MOST_LITERALS:
+            alternatives = [None if isinstance(each, str) else each for each in alternatives]
+        return Parts(alternatives, [each for option in options for each in option.pieces])
+
+    @staticmethod
+    def inside_a_text(parts: Iterable[Parts]) -> Parts | None:
+        pieces = [each for part in parts for each in (*part.alternatives, *part.pieces)]
+        pieces = [each for each in pieces if not isinstance(each, str | None)]
+        return Parts([None], pieces) if pieces else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A composition pickles even if it has a tool that does not, such as a local function. That is left out."""
+        return Parts, (
+            [each if _pickles(each) else None for each in self.alternatives],
+            [*filter(_pickles, self.pieces)],
+        )
+
+
+def _pickles(value: Any) -> bool:
+    try:
+        pickle.dumps(value)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return False
+    return True
 
 
 def _as_texts(schema: Any, documents: Any) -> tuple[str, dict[str, str]]:

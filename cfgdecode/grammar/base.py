@@ -22,7 +22,7 @@ from cfgdecode.frontends.languages import byte_engine
 from cfgdecode.frontends.naming import NamedPattern
 from cfgdecode.frontends.recipes import MadeFrom, Recipe, schema_recipe, tag_recipe
 from cfgdecode.frontends.sources import Source
-from cfgdecode.frontends.subjects import Subject
+from cfgdecode.frontends.subjects import Parts, Subject
 from cfgdecode.grammar.pydantic_hook import PydanticHook
 from cfgdecode.ir import WITHOUT, LalrProgram, Program, single_terminal
 from cfgdecode.limits import one_call
@@ -52,7 +52,7 @@ class Grammar:
         self,
         program: Program | LalrProgram | nodes.Node,
         _is_json: bool = False,
-        _subject: Subject | None = None,
+        _subject: Subject | Parts | None = None,
         _labels: tuple[nodes.Label, ...] = (),
         _recipe: MadeFrom | None = None,
     ) -> None:
@@ -242,14 +242,16 @@ class Grammar:
     @staticmethod
     def sequence(*parts: Part) -> Grammar:
         """A sentence of each part in turn, with nothing between them. A str is a literal, and a type is its values."""
-        return Grammar(nodes.sequence(*[as_part(part, f"part {index}") for index, part in enumerate(parts)]))
+        grammars = [_as_grammar(part, f"part {index}") for index, part in enumerate(parts)]
+        return _holding(nodes.sequence(*map(node_of, grammars)), grammars)
 
     @staticmethod
     def choice(*parts: Part) -> Grammar:
         """A sentence of any one part. A str is a literal, and a type is its values."""
         if not parts:
             raise GrammarError("there are no parts to choose from, so no text matches")
-        return Grammar(nodes.choice(*[as_part(part, f"part {index}") for index, part in enumerate(parts)]))
+        grammars = [_as_grammar(part, f"part {index}") for index, part in enumerate(parts)]
+        return Grammar(nodes.choice(*map(node_of, grammars)), False, Parts.of_choice(list(map(_parts_of, grammars))))
 
     def __add__(self, other: Part) -> Grammar:
         return Grammar.sequence(self, other) if _is_part(other) else NotImplemented
@@ -265,7 +267,7 @@ class Grammar:
 
     def optional(self) -> Grammar:
         """A sentence, or the empty text."""
-        return Grammar(nodes.optional(as_part(self)))
+        return _holding(nodes.optional(node_of(self)), [self])
 
     def repeat(self, *, at_least: int = 0, at_most: int | None = None) -> Grammar:
         """So many sentences in a row."""
@@ -273,7 +275,7 @@ class Grammar:
         most = None if at_most is None else nodes.checked_count(at_most, "at_most")
         if most is not None and most < least:
             raise ArgumentError(f"at_most ({most}) is less than at_least ({least})")
-        return Grammar(nodes.repeat(as_part(self), least, most))
+        return _holding(nodes.repeat(node_of(self), least, most), [self])
 
     def matches(self, text: str) -> bool:
         """Whether `text` is a sentence that passes any checks. A token is read as its name, or as `<[id]>`."""
@@ -318,9 +320,11 @@ def lark_grammar(
     from cfgdecode.frontends.lark import compile_lark
 
     options = dict(options)
-    bound = _bound_parts(options.pop("declared", None))
+    declared = _declared_grammars(options.pop("declared", None))
+    bound = {name: node_of(each) for name, each in declared.items()}
     program, recipe = compile_lark(source, options, library_only=from_client, bound=bound, stored=stored)
-    grammar = Grammar(nodes.with_parts(program, bound) if isinstance(program, Program) else program, _recipe=recipe)
+    whole = nodes.with_parts(program, bound) if isinstance(program, Program) else program
+    grammar = Grammar(whole, False, Parts.inside_a_text(map(_parts_of, declared.values())), _recipe=recipe)
     binding = bind(grammar, byte_engine())
     swallows = binding.inseparable is not None and (binding.is_empty or _is_always_skipped(grammar, binding))
     if swallows and from_client and "lexer" not in options:
@@ -379,7 +383,7 @@ def checks_of(grammar: Grammar) -> tuple[Check, ...]:
     return *inner, *[each for each in grammar._labels if isinstance(each, Check)]
 
 
-def subject_of(grammar: Grammar) -> Subject | None:
+def subject_of(grammar: Grammar) -> Subject | Parts | None:
     return grammar._subject
 
 
@@ -409,14 +413,30 @@ def _is_part(value: Any) -> bool:
 
 def as_part(part: Any, name: str = "the grammar") -> nodes.Node:
     """The node for a Grammar, a literal or a type. `name` says which argument it is."""
+    return node_of(_as_grammar(part, name))
+
+
+def _as_grammar(part: Any, name: str) -> Grammar:
     if isinstance(part, str):
-        return nodes.literal(nodes.checked_text(part, name))
+        return Grammar(nodes.literal(nodes.checked_text(part, name)))
     if not _is_part(part):
         hint = "; pass the parts one by one, as in f(*parts)" if isinstance(part, list | tuple) else ""
         raise ArgumentTypeError(f"{name} must be a Grammar, a str or a type; got {type(part).__name__}{hint}")
-    if not isinstance(part, Grammar):
-        part = Grammar.from_type(part)
-    return node_of(part)
+    return part if isinstance(part, Grammar) else Grammar.from_type(part)
+
+
+def _holding(node: nodes.Node, parts: Iterable[Grammar]) -> Grammar:
+    """The grammar of a node in whose texts those of `parts` stand."""
+    return Grammar(node, False, Parts.inside_a_text(map(_parts_of, parts)))
+
+
+def _parts_of(grammar: Grammar) -> Parts:
+    if isinstance(grammar._subject, Parts):
+        return grammar._subject
+    if grammar._subject is not None or type(grammar) is not Grammar:
+        return Parts([grammar])
+    node = grammar._program
+    return Parts([node.data if isinstance(node, nodes.Node) and node.kind is nodes.Kind.LITERAL else None])
 
 
 def node_of(grammar: Grammar) -> nodes.Node:
@@ -500,17 +520,17 @@ def _inseparable(grammar: Grammar, binding: _core.BoundGrammar) -> str:
     return f"Nothing can separate {first}\nfrom {second}\nAdd a separator or an %ignore{other_way}."
 
 
-def _bound_parts(declared: Any) -> dict[str, nodes.Node]:
+def _declared_grammars(declared: Any) -> dict[str, Grammar]:
     if not isinstance(declared, Mapping | None) or not all(isinstance(name, str) for name in declared or ()):
         raise ArgumentTypeError("declared must be a dict from names to grammars, literals or schemas")
     parts = {}
     for name, value in (declared or {}).items():
         label = f"declared[{name!r}]"
         try:
-            parts[name] = as_part(Grammar.from_json_schema(value) if isinstance(value, Mapping) else value, label)
+            parts[name] = _as_grammar(Grammar.from_json_schema(value) if isinstance(value, Mapping) else value, label)
         except (GrammarError, LimitExceeded) as error:
             raise type(error)(f"{label}: {error}" if isinstance(value, Mapping) else str(error)) from None
-        refuse_lalr_parts(parts[name], f"be bound to {label}")
+        refuse_lalr_parts(node_of(parts[name]), f"be bound to {label}")
     return parts
 
 

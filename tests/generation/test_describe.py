@@ -184,7 +184,7 @@ def test_tools_that_the_template_ignores(generate):
     expected = """You can call these tools.
 remind: Sets a reminder.
 - text (string): What to say.
-- minutes (integer, optional)"""
+- minutes (integer, default 5, optional)"""
     assert told(generate, Tools([remind])) == expected
     llama = Tools([remind], required=False, begin="<call>", end="", arguments_key="parameters")
     assert (
