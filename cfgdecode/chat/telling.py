@@ -11,7 +11,7 @@ from cfgdecode.chat.descriptions import MOST_LINES, describe_answer, describe_pa
 from cfgdecode.chat.messages import Chat, Render, texts_of, with_text
 from cfgdecode.chat.omissions import Probe
 from cfgdecode.formats.reasoning import Reasoning, answer_of
-from cfgdecode.formats.tools import Tools, call_text, is_required, shown_definitions
+from cfgdecode.formats.tools import Tools, call_text, final_answer, is_required, shown_definitions
 from cfgdecode.frontends.checks import Check
 from cfgdecode.frontends.subjects import Parts, Subject
 from cfgdecode.grammar import Grammar, is_json, subject_of
@@ -123,7 +123,8 @@ def _contents(answer: Grammar) -> _Contents:
 def _unfolded(grammar: Grammar | None) -> Parts:
     """Its parts, or else itself, with the answers that its Tools and Reasoning have."""
     if isinstance(grammar, Tools):
-        return Parts([grammar])
+        answer = final_answer(grammar)
+        return Parts([grammar]) if answer is None else Parts.of_choice([Parts([grammar]), _unfolded(answer)])
     if isinstance(grammar, Reasoning):
         return Parts.inside_a_text([_unfolded(answer_of(grammar)[0])]) or Parts([None])
     subject = None if grammar is None else subject_of(grammar)

@@ -15,7 +15,7 @@ from templates import Actor, real_templates
 
 from cfgdecode import Grammar, Reasoning, Tools
 from cfgdecode.chat.prompts import Prompter
-from cfgdecode.chat.telling import description_for, tool_definitions
+from cfgdecode.chat.telling import description_for, tool_definitions, with_description
 from cfgdecode.formats.tools import shown_definitions
 from cfgdecode.frontends.json_schema.inlining import MOST_REPEATED
 
@@ -90,6 +90,7 @@ RAW = {
     },
 }
 RICH = Tools([book, plot, RAW, {"name": "ping"}])
+AGENT = Tools([tide], answer=Depth)
 FACTS = """Books a lock.|When to pass.|A span of time.|earliest_hour|On the ship|2317|ROUGH|sailing|mast_count|motoring
 horse_power|metres|8941|QX[0-9]|anything|larboard|6153|port_name|onward|quebec|7719.5|prolonged|4242|4243|hoist|free|ping"""
 
@@ -110,16 +111,27 @@ def shown(parameters):
 
 
 def renderer(source, tools):
-    return partial(Prompter(Actor(source)._runtime, True).render, given=tools)
+    render = partial(Prompter(Actor(source)._runtime, True).render, given=tools)
+
+    def in_parts(chat, **variables):
+        """As a processor gives messages to the template of a model that sees images."""
+        return render([x | {"content": [{"type": "text", "text": x["content"]}]} for x in chat], **variables)
+
+    return render if "Hi" in (render(CHAT, tools=None) or "") else in_parts
 
 
 @pytest.mark.parametrize("name", real_templates())
 def test_rich_tools_under_a_real_template(name):
     render = renderer(real_templates()[name], tool_definitions(RICH))
-    if "Hi" not in (render(CHAT, tools=None) or ""):
-        pytest.skip("it takes a message only as a list of parts, which a processor makes")
     text = render(CHAT) + description_for(CHAT, RICH, render)
     assert [fact for fact in FACTS.replace("\n", "|").split("|") if fact not in text] == []
+
+
+@pytest.mark.parametrize("name", real_templates())
+def test_tools_and_a_final_answer_under_a_real_template(name):
+    render = renderer(real_templates()[name], tool_definitions(AGENT))
+    text = render(with_description(CHAT, description_for(CHAT, AGENT, render), render))
+    assert text.count("The tide table of a port.") == text.count(f"If you call no tool, answer{KEYS}") == 1
 
 
 @pytest.mark.parametrize("name", real_templates())
@@ -259,6 +271,9 @@ TIDE = Tools([tide])
     ("grammar", "expected"),
     [
         (TIDE | Depth, f"If you call no tool, answer{KEYS}"),
+        (Tools([tide], answer=Depth), f"If you call no tool, answer{KEYS}"),
+        (Reasoning(Tools([tide], answer=Depth)), f"If you call no tool, answer{KEYS}"),
+        (Tools([tide], answer=Grammar.from_regex("a+")), ""),
         (Depth | TIDE, f"If you call no tool, answer{KEYS}"),
         (Reasoning((TIDE | Depth).named("all")), f"If you call no tool, answer{KEYS}"),
         (TIDE | "Done" | "Lost", "If you call no tool, answer with one of these: Done, Lost."),
@@ -294,7 +309,7 @@ def test_a_composition_shows_a_call_unless_the_template_does():
     example = 'To call one, write:\n<tool_call>\n{"name": "NAME", "arguments": {"KEY": VALUE}}\n</tool_call>'
     answer = f"If you call no tool, answer{KEYS}"
     listed = "You can call these tools.\ntide: The tide table of a port.\n- port (string)"
-    assert told(TIDE | Depth) == f"{listed}\n{example}\n\n{answer}"
+    assert told(TIDE | Depth) == told(Tools([tide], answer=Depth)) == f"{listed}\n{example}\n\n{answer}"
     assert told(TIDE | Depth, AS_JSON.replace("<tool_call>", "")) == f"{example}\n\n{answer}"
 
 
