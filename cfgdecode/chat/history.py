@@ -1,45 +1,173 @@
-"""Brings the earlier turns of a chat into a form in which the model's template writes all of them."""
+"""Brings a chat into a form in which the model's template writes all of it.
+
+Nothing here knows a template by name. A probe with the chat's outline is rendered, and if all of it shows, the chat
+stays as it is. Otherwise the probe is rewritten in every way that might help, and then each rewrite is taken back that
+the template turns out not to need. The choice is remembered for the template and the outline.
+"""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple, TypeVar
 
-from cfgdecode.chat.messages import Chat, Render, with_text
-from cfgdecode.errors import ArgumentError
-from cfgdecode.formats.definitions import as_mapping
-from cfgdecode.formats.tools import Tools, call_text
+from cfgdecode.chat import rewrites
+from cfgdecode.chat.messages import Chat, thinking_of
+from cfgdecode.chat.outlines import PROBE_TOOL, THOUGHT, CallOutline, Faults, MessageOutline, Outline, Probe, outline_of
+from cfgdecode.chat.prompts import Prompter
+from cfgdecode.chat.rewrites import Rewrite, rewritten
+from cfgdecode.errors import ArgumentError, warn
+from cfgdecode.formats.tools import Tools
 from cfgdecode.grammar import Grammar
 
+T = TypeVar("T")
+Rewrites = frozenset[Rewrite]
 
-def with_calls_as_text(chat: Chat, answer: Grammar | None, render: Render) -> Chat:
-    """A template that knows no tools would drop the calls of earlier turns, and leave their results unexplained."""
-    if not any(message.get("tool_calls") for message in chat):
-        return chat
-    bare = [{key: value for key, value in message.items() if key != "tool_calls"} for message in chat]
-    bare = [{**each, "content": each.get("content") or ""} for each in bare]
-    if render([{**message, **each} for message, each in zip(chat, bare, strict=True)]) != render(bare):
-        return chat
-    written: list[Mapping[str, Any]] = list(bare)
-    for index, message in enumerate(chat):
-        for name, arguments in _calls_of(message):
-            call = call_text(answer if isinstance(answer, Tools) else None, name, arguments)
-            written[index] = with_text(written[index], call, "\n")
-    return written
+# No template minds these. Those that change a chat the most come first, and so are the first to be taken back.
+_HARMLESS: tuple[Rewrite, ...] = (
+    rewrites.system_as_user,
+    rewrites.other_roles_as_user,
+    rewrites.text_before_calls,
+    rewrites.one_call_per_turn,
+    rewrites.alternating_turns,
+    rewrites.later_system_as_user,
+    rewrites.no_empty_content,
+    rewrites.merged_turns,
+    rewrites.arguments_as_object,
+    rewrites.short_ids,
+    rewrites.plain_content,
+)
+# A template that needs one of these forms of a call refuses the others, so they are tried in turn, the best first.
+_OWN_CALLS: list[set[Rewrite]] = [
+    set(),
+    {rewrites.arguments_as_text},
+    {rewrites.none_beside_calls},
+    {rewrites.arguments_as_text, rewrites.none_beside_calls},
+]
+_CALLS: list[set[Rewrite]] = [
+    *_OWN_CALLS,
+    *[each | {rewrites.results_as_user} for each in _OWN_CALLS],
+    {rewrites.calls_as_text},
+    {rewrites.calls_as_text, rewrites.results_as_user},
+]
+_USER = MessageOutline("user")
 
 
-def _calls_of(message: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """The name of each, and its arguments as JSON."""
-    calls = message.get("tool_calls") or []
-    for call in calls if isinstance(calls, list | tuple) else [None]:
-        match as_mapping(call):
-            case {"custom": {"name": str(name), "input": text}}:
-                arguments: Any = {"input": text}
-            case {"function": {"name": str(name), **others}} | {"name": str(name), **others}:
-                arguments = others.get("arguments", {})
-            case _:
-                raise ArgumentError(
-                    'tool_calls must be a list of calls such as {"function": {"name": ..., "arguments": ...}}'
-                )
-        yield name, arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False, default=str)
+class _Choice(NamedTuple):
+    rewrites: Rewrites
+    roles_left_out: tuple[str, ...] = ()  # Even so.
+
+
+def rewriter(prompter: Prompter, chat: Chat, tools: Sequence[Any] = (), answer: Grammar | None = None) -> Rewrite:
+    """What makes the checked `chat` fit the template. It also serves for that chat with a description in it."""
+    if "tool_calls" in chat[-1]:
+        raise ArgumentError(
+            'the last message has tool_calls: append the result of each, as {"role": "tool", "content": ...}'
+        )
+    template = _Template(prompter, bool(tools))
+    first: set[Rewrite] = set()
+    if any(each["role"] == "developer" for each in chat) and not template.knows_developer():
+        first.add(rewrites.developer_as_system)
+    if any(each["role"] == "tool" for each in chat) and _is_out_of_order(chat) and not template.reads_ids():
+        first.add(rewrites.results_in_order)
+    if any(map(thinking_of, rewrites.plain_content(chat))) and not template.knows_thinking():
+        first.add(rewrites.thinking_as_text)
+    chosen, left_out = template.choice(outline_of(rewritten(chat, first)))
+    if left_out:
+        warn(f"the chat template leaves out some of the chat, from messages with the role {' and '.join(left_out)}")
+    return partial(rewritten, rewrites=chosen | first, tools=answer if isinstance(answer, Tools) else None)
+
+
+def _is_out_of_order(chat: Chat) -> bool:
+    return list(map(id, rewrites.results_in_order(chat))) != list(map(id, chat))
+
+
+class _Template:
+    """What probes show of a template, with or without tools. Each question is asked of it once."""
+
+    def __init__(self, prompter: Prompter, has_tools: bool) -> None:
+        self._prompter, self._tools = prompter, [PROBE_TOOL] if has_tools else []
+
+    def choice(self, outline: Outline) -> _Choice:
+        return self._once(outline, lambda: self._choose(outline))
+
+    def knows_developer(self) -> bool:
+        """Many templates write any role as it is given, though their model has never seen it."""
+
+        def find() -> bool:
+            probe = Probe((MessageOutline("developer"), _USER))
+            own, invented = self._render(probe.chat), self._render(Probe((MessageOutline("zqrole"), _USER)).chat)
+            return probe.faults(own) == Faults() and own.lower() != str(invented).lower().replace("zqrole", "developer")
+
+        return self._once("developer", find)
+
+    def reads_ids(self) -> bool:
+        def find() -> bool:
+            calls = MessageOutline("assistant", "empty", calls=(CallOutline(), CallOutline()))
+            orders = [(_USER, calls, *(MessageOutline("tool", answers=x) for x in each)) for each in [(0, 1), (1, 0)]]
+            chosen = self.choice(orders[0]).rewrites
+            return len({self._render(rewritten(Probe(each).chat, chosen)) for each in orders}) > 1
+
+        return self._once("ids", find)
+
+    def knows_thinking(self) -> bool:
+        """Whether it writes a message's thinking anywhere, or else cuts old thinking out of the text on purpose."""
+
+        def shows(*outline: MessageOutline, as_text: bool = False) -> bool:
+            bare = tuple(each._replace(has_thinking=False) for each in outline)
+            chosen = self.choice(bare).rewrites | ({rewrites.thinking_as_text} if as_text else set())
+            return THOUGHT in str(self._render(rewritten(Probe(outline).chat, chosen), enable_thinking=True))
+
+        def find() -> bool:
+            answer = MessageOutline("assistant", has_thinking=True)
+            call = MessageOutline("assistant", "empty", has_thinking=True, calls=(CallOutline(),))
+            # Some write it only in the last message, and some only before a call.
+            is_written = shows(_USER, answer) or shows(_USER, call, MessageOutline("tool", answers=0))
+            return is_written or not shows(_USER, answer, _USER, as_text=True)
+
+        return self._once("thinking", find)
+
+    def _choose(self, outline: Outline) -> _Choice:
+        probe, renderings = Probe(outline), dict[str, Any]()
+
+        @cache
+        def rendering(chosen: Rewrites) -> Any:
+            chat = rewritten(probe.chat, chosen)
+            if (key := repr(chat)) not in renderings:  # Most rewrites find nothing to change.
+                renderings[key] = self._render(chat)
+            return renderings[key]
+
+        @cache
+        def faults(chosen: Rewrites) -> Faults:
+            return probe.faults(rendering(chosen))
+
+        best: Rewrites = frozenset()
+        for form in self._forms(outline) if any(faults(best)) else ():
+            best = min(best, frozenset({*_HARMLESS, *form}), key=faults)
+            if not any(faults(best)):
+                break
+        if faults(best).raises:  # The caller's own chat may still work, or else it brings the template's own error.
+            return _Choice(frozenset())
+        # A rewrite may be needed only because of another, so a second round can take back more.
+        for rewrite in (*_HARMLESS, rewrites.content_as_parts) * 2:
+            # Empty turns could stand in for merging, but they are the worse way.
+            if rewrite is not rewrites.merged_turns or rewrites.alternating_turns not in best:
+                best = min(best - {rewrite}, best, key=faults)
+        # For an empty str, some templates write an empty block of text before the calls.
+        other = best | {rewrites.none_beside_calls}
+        if faults(other) == faults(best) and len(rendering(other)) < len(rendering(best)):
+            best = other
+        return _Choice(best, tuple(dict.fromkeys(probe.roles_left_out(rendering(best)))))
+
+    def _forms(self, outline: Outline) -> list[set[Rewrite]]:
+        """Each form of calls, with content as a str and as parts."""
+        contents: list[set[Rewrite]] = [set(), {rewrites.content_as_parts}]
+        if outline != (_USER,) and rewrites.content_as_parts in self.choice((_USER,)).rewrites:
+            contents.reverse()
+        return [content | form for content in contents for form in _CALLS]
+
+    def _render(self, chat: Chat, **variables: Any) -> Any:
+        return self._prompter.render(chat, self._tools, **variables)
+
+    def _once(self, question: Hashable, find: Callable[[], T]) -> T:
+        return self._prompter.remembered((__name__, bool(self._tools), question), find)

@@ -2,22 +2,73 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-Chat = Sequence[Mapping[str, Any]]
+Message = Mapping[str, Any]
+Chat = Sequence[Message]
 Render = Callable[..., Any]  # The chat template, for a chat and any of its variables. It gives None if that raises.
 
+MEDIA = "image", "image_url", "input_image", "video", "video_url", "audio", "audio_url", "input_audio"  # Types of part.
+SYSTEM_ROLES = "system", "developer"
+THINKING_KEYS = "reasoning_content", "thinking", "reasoning"
 
-def texts_of(message: Mapping[str, Any]) -> list[str]:
+
+def texts_of(message: Message) -> list[str]:
     content = message.get("content")
     if isinstance(content, list):
         return [str(part.get("text", "")) for part in content if isinstance(part, Mapping)]
     return [content] if isinstance(content, str) else []
 
 
-def with_text(message: Mapping[str, Any], text: str, gap: str) -> Mapping[str, Any]:
+def with_text(message: Message, text: str, gap: str) -> Message:
     content = message.get("content")
     if isinstance(content, list):
-        return {**message, "content": [*content, {"type": "text", "text": gap + text}]}
+        return {**message, "content": [*content, text_part(gap + text)]}
     return {**message, "content": f"{content}{gap}{text}" if content else text}
+
+
+def without(message: Message, *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in message.items() if key not in keys}
+
+
+def text_part(text: str) -> dict[str, str]:
+    return {"type": "text", "text": text}
+
+
+def has_parts(message: Message) -> bool:
+    """A tool's result may also be a list of data, such as [{"type": "ferry"}]."""
+    content = message.get("content")
+    if not isinstance(content, list) or not content:
+        return False
+    kinds = [part.get("type") if isinstance(part, Mapping) else None for part in content]
+    if not all(isinstance(kind, str) for kind in kinds):
+        return False
+    return message["role"] != "tool" or any(kind == "text" or kind in MEDIA for kind in kinds)
+
+
+def has_media(chat: Chat) -> bool:
+    return any(part["type"] in MEDIA for message in chat if has_parts(message) for part in message["content"])
+
+
+def thinking_of(message: Message) -> str:
+    return next((text for key in THINKING_KEYS if isinstance(text := message.get(key), str) and text), "")
+
+
+def with_thinking(message: Message, thinking: str) -> Message:
+    """Under every name for it, since each template reads its own."""
+    return {**message, **dict.fromkeys(THINKING_KEYS, thinking)} if thinking else message
+
+
+def continued(render: Callable[[Chat], str], chat: Chat) -> str:
+    """The last message gets a mark at its end, where the text is cut. So no closing token or trimming follows it."""
+    mark, content = secrets.token_hex(), chat[-1].get("content") or ""
+    if isinstance(content, list) and "text" in content[-1]:
+        last = {**chat[-1], "content": [*content[:-1], {**content[-1], "text": content[-1]["text"] + mark}]}
+    else:
+        last = dict(with_text(chat[-1], mark, ""))
+    text, found, _ = render([*chat[:-1], last]).partition(mark)
+    if not found:
+        raise ValueError("it leaves out the last message, so that cannot be continued")
+    return text

@@ -2,21 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Protocol, TypeVar
 
-from cfgdecode.chat.messages import Chat, texts_of
+from cfgdecode.chat.messages import Chat, has_media, texts_of
+from cfgdecode.chat.normalization import is_chat, normalized
 from cfgdecode.decoding.sequences import Inputs
 from cfgdecode.errors import ArgumentError, ArgumentTypeError
 
-Prompt = str | Chat
-ChatTemplate = bool | Mapping[str, Any]
+T = TypeVar("T")
 
-_MEDIA = "image", "image_url", "video", "audio"
+_MOST_TEMPLATES = 32
+_MOST_FINDINGS = 512  # For each template.
+
+
+class MessageModel(Protocol):
+    """A message as a Pydantic model, such as those of the openai package."""
+
+    def model_dump(self) -> dict[str, Any]: ...
+
+
+Prompt = str | Sequence[Mapping[str, Any] | MessageModel]
+ChatTemplate = bool | Mapping[str, Any]
 
 
 class Formatter(Protocol):
-    """A runtime's tokenizer and chat template. `settings` are as for transformers' `apply_chat_template`."""
+    """A runtime's tokenizer and chat template. `settings` are as for transformers' `apply_chat_template`.
+
+    If its template can be replaced, it also has a `template_key`, which is equal wherever chats are rendered alike.
+    """
 
     where_template_is: str  # For errors: what a user sets to have a template, or another one.
     how_to_take_media: str | None  # For errors. It is None if images and the like are taken.
@@ -44,8 +59,8 @@ class Prompter:
         self._variables = chat_template if isinstance(chat_template, Mapping) else {}
         self.overrides_tools = "tools" in self._variables
 
-    def checked(self, prompt: Prompt) -> Prompt:
-        """A chat, or else a str that no template is applied to."""
+    def checked(self, prompt: Prompt) -> str | Chat:
+        """A normalized chat, or else a str that no template is applied to."""
         if isinstance(prompt, str):
             _check_encodable(prompt)
             return [{"role": "user", "content": prompt}] if self._uses_template else prompt
@@ -61,22 +76,20 @@ class Prompter:
             )
         if not self._uses_template:
             raise ArgumentError("the prompt is a list of messages, but chat_template is False: pass a str")
-        if self._formatter.how_to_take_media and has_media(prompt):
+        chat = normalized(prompt)
+        if self._formatter.how_to_take_media and has_media(chat):
             raise ArgumentError(
                 "the prompt has an image, a video or a sound, which a tokenizer would drop: "
                 + self._formatter.how_to_take_media
             )
-        return prompt
+        return chat
 
-    def encode(self, prompt: Prompt, tools: Sequence[Any] = ()) -> Inputs:
+    def encode(self, prompt: str | Chat, tools: Sequence[Any] = ()) -> Inputs:
         """For a prompt that is checked."""
         if isinstance(prompt, str):
             inputs = Inputs(self._formatter.encode_text(prompt))
         else:
-            try:
-                inputs = self._formatter.encode_chat(prompt, self._settings(prompt, tools))
-            except Exception as error:  # A template is a program, and may raise anything.
-                raise ArgumentError(f"the chat template cannot format these messages: {error}") from error
+            inputs = self._encode_chat(prompt, tools)
         if inputs.ids:
             return inputs
         if self._formatter.first_token is None:
@@ -90,28 +103,40 @@ class Prompter:
         except Exception:
             return None
 
+    def remembered(self, question: Hashable, find: Callable[[], T]) -> T:
+        """What `find` learns of the template. It is called once for a template and its variables."""
+        key: Any = getattr(self._formatter, "template_key", self._formatter)
+        findings = _findings(key, repr(self._variables))
+        try:
+            found: T = findings[question]
+        except KeyError:
+            if len(findings) >= _MOST_FINDINGS:
+                findings.clear()
+            found = findings[question] = find()
+        return found
+
+    def _encode_chat(self, chat: Chat, tools: Sequence[Any]) -> Inputs:
+        try:
+            return self._formatter.encode_chat(chat, self._settings(chat, tools))
+        except Exception as error:  # A template is a program, and may raise anything.
+            if self.render(chat, tools) is None:
+                raise ArgumentError(f"the chat template raised {type(error).__name__}: {error}") from error
+            raise ArgumentError(f"the messages cannot be encoded: {error}") from error
+
     def _settings(self, chat: Chat, tools: Sequence[Any]) -> dict[str, Any]:
         is_begun = chat[-1]["role"] == "assistant"
         settings: dict[str, Any] = {"continue_final_message" if is_begun else "add_generation_prompt": True}
         return {**settings, **({"tools": list(tools)} if tools else {}), **self._variables}
 
 
-def prefill(prompt: Prompt) -> str:
+@lru_cache(maxsize=_MOST_TEMPLATES)
+def _findings(template_key: Hashable, variables: str) -> dict[Hashable, Any]:
+    return {}
+
+
+def prefill(prompt: str | Chat) -> str:
     """The start of the reply, if the last message has one."""
     return "" if isinstance(prompt, str) or prompt[-1]["role"] != "assistant" else "".join(texts_of(prompt[-1]))
-
-
-def has_media(chat: Chat) -> bool:
-    parts = [part for each in chat if isinstance(each.get("content"), list) for part in each["content"]]
-    return any(isinstance(part, Mapping) and part.get("type") in _MEDIA for part in parts)
-
-
-def is_chat(prompt: object) -> bool:
-    return (
-        isinstance(prompt, list | tuple)
-        and len(prompt) > 0
-        and all(isinstance(message, Mapping) and "role" in message for message in prompt)
-    )
 
 
 def _check_encodable(prompt: str) -> None:

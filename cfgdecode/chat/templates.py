@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-import secrets
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from functools import lru_cache
@@ -14,21 +14,34 @@ import jinja2.nodes
 import jinja2.parser
 import jinja2.sandbox
 
-from cfgdecode.chat.messages import Chat, texts_of
+from cfgdecode.chat.messages import Chat, continued
+from cfgdecode.formats.definitions import as_mapping
+
+_SAFE_JINJA = 3, 1, 6  # A template can get out of the sandbox of any earlier version.
 
 
 def render_template(source: str, chat: Chat, settings: Mapping[str, Any]) -> str:
     """`settings` are the template's variables. With `continue_final_message`, the text ends inside the last message."""
     variables = {"tools": None, "documents": None, "add_generation_prompt": False, **settings}
-    if not variables.pop("continue_final_message", False):
-        return _compiled(source).render(messages=list(chat), **variables)
-    # The message gets a mark at its end, where the text is then cut. So no closing token or trimming comes after it.
-    mark = secrets.token_hex()
-    last = {**chat[-1], "content": "".join(texts_of(chat[-1])) + mark}
-    text, found, _ = _compiled(source).render(messages=[*chat[:-1], last], **variables).partition(mark)
-    if not found:
-        raise ValueError("it leaves out the last message, so that cannot be continued")
-    return text
+    is_continued = variables.pop("continue_final_message", False)
+
+    def render(messages: Chat) -> str:
+        return _compiled(source).render(messages=_plain_data(messages), **_plain_data(variables))
+
+    return continued(render, chat) if is_continued else render(chat)
+
+
+def _plain_data(value: Any) -> Any:
+    """The sandbox lets a template call any public method, so it must get none of the caller's objects."""
+    if value is None or type(value) in (str, int, float, bool):
+        return value
+    if isinstance(value := as_mapping(value), Mapping):
+        return {_plain_data(key): _plain_data(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain_data, value))
+    from pydantic_core import to_json
+
+    return json.loads(to_json(value, fallback=str))
 
 
 class _Generation(jinja2.ext.Extension):
@@ -44,6 +57,8 @@ class _Generation(jinja2.ext.Extension):
 @lru_cache(maxsize=16)
 def _compiled(source: str) -> jinja2.Template:
     """A template comes with a model's file, from a stranger, so it runs in a sandbox."""
+    if tuple(map(int, re.findall(r"\d+", jinja2.__version__)[:3])) < _SAFE_JINJA:
+        raise ImportError(f"the sandbox of Jinja {jinja2.__version__} is not safe: pip install 'jinja2>=3.1.6'")
     environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=[jinja2.ext.loopcontrols, _Generation]
     )
@@ -56,7 +71,7 @@ def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
 
 
 def _raise(message: str) -> NoReturn:
-    raise ValueError(message)
+    raise jinja2.TemplateError(message)
 
 
 def _now(layout: str) -> str:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
-from cfgdecode.chat.messages import Chat
-from cfgdecode.chat.prompts import has_media
+from cfgdecode.chat.messages import Chat, continued, has_media
 from cfgdecode.decoding.sequences import Inputs
 
 _MISTRAL = "MistralCommonBackend"  # Those tokenizers format chats in code, with no template.
@@ -19,6 +18,16 @@ class TokenizerFormatter:
         self._tokenizer, self._processor = tokenizer, processor if _has_template(processor) else None
         takes_media = self._processor is not None or type(tokenizer).__name__ == _MISTRAL
         self.how_to_take_media = None if takes_media else how_to_take_media
+        self._identity = object()
+
+    @property
+    def template_key(self) -> Hashable:
+        owner = self._processor or self._tokenizer
+        source = getattr(owner, "chat_template", None)
+        # mlx-lm's wrapper, like Mistral's tokenizers, may format chats in code.
+        if not isinstance(source, str) or hasattr(owner, "has_chat_template"):
+            return self._identity, str(source)
+        return type(owner).__qualname__, source, self._tokenizer.bos_token, self._tokenizer.eos_token
 
     @property
     def has_template(self) -> bool:
@@ -33,29 +42,41 @@ class TokenizerFormatter:
         return list(self._tokenizer.encode(text))
 
     def render(self, chat: Chat, settings: Mapping[str, Any]) -> Any:
-        return self._apply(chat, {**settings, "tokenize": False})
+        try:
+            return self._apply(chat, {**settings, "tokenize": False})
+        except ValueError:
+            if not self._can_continue_as_text(settings):
+                raise
+        finished = {**settings, "continue_final_message": False, "tokenize": False}
+        return continued(lambda messages: self._apply(messages, finished), chat)
 
     def encode_chat(self, chat: Chat, settings: Mapping[str, Any]) -> Inputs:
         if self._processor is None or not has_media(chat):
-            ids = self._apply(chat, {**settings, "tokenize": True, "return_dict": False})
+            try:
+                ids = self._apply(chat, {**settings, "tokenize": True, "return_dict": False})
+            except ValueError:
+                if not self._can_continue_as_text(settings):
+                    raise
+                ids = self._tokenizer.encode(self.render(chat, settings), add_special_tokens=False)
             return Inputs(list(ids[0] if ids and isinstance(ids[0], list) else ids))
         media = dict(self._apply(chat, {**settings, "tokenize": True, "return_dict": True, "return_tensors": "pt"}))
         media.pop("attention_mask", None)
         return Inputs(media.pop("input_ids")[0].tolist(), media=media)
 
+    def _can_continue_as_text(self, settings: Mapping[str, Any]) -> bool:
+        """transformers refuses to continue a message that the template lays out anew, as many do with its thinking.
+
+        The rendered text will do instead, unless the tokenizer must tell the template's special tokens from the chat's.
+        """
+        sanitizes = settings.get("sanitize_control_tokens", getattr(self._tokenizer, "sanitize_control_tokens", False))
+        is_text_enough = not sanitizes and type(self._tokenizer).__name__ != _MISTRAL
+        return is_text_enough and bool(settings.get("continue_final_message"))
+
     def _apply(self, chat: Chat, settings: Mapping[str, Any]) -> Any:
-        if self._processor is None:
-            return self._tokenizer.apply_chat_template(list(chat), **settings)
-        return self._processor.apply_chat_template(list(map(_in_parts, chat)), **settings)
+        return (self._processor or self._tokenizer).apply_chat_template(list(chat), **settings)
 
 
 def _has_template(tokenizer: Any) -> bool:
     """The wrapper of mlx-lm has an attribute of its own, since it formats some models' chats in code."""
     has_own = getattr(tokenizer, "chat_template", None) or getattr(tokenizer, "has_chat_template", None)
     return bool(has_own) or type(tokenizer).__name__ == _MISTRAL
-
-
-def _in_parts(message: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Many processors' templates read only a list of parts, and write nothing for a str."""
-    content = message.get("content")
-    return {**message, "content": [{"type": "text", "text": content}]} if isinstance(content, str) else message

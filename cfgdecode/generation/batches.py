@@ -7,7 +7,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from cfgdecode.chat.prompts import Prompt, is_chat
+from cfgdecode.chat.normalization import is_chat
+from cfgdecode.chat.prompts import Prompt
 from cfgdecode.decoding.sequences import Inputs
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, CfgdecodeError
 from cfgdecode.generation.calls import Call, Memories

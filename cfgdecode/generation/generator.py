@@ -10,6 +10,7 @@ from typing import Any, TypeVar, overload
 
 from cfgdecode import runtimes
 from cfgdecode.arguments import at_least_one
+from cfgdecode.chat.history import rewriter
 from cfgdecode.chat.prompts import ChatTemplate, Prompt
 from cfgdecode.decoding.sequences import Sequence
 from cfgdecode.errors import ArgumentError, OutputError
@@ -269,7 +270,10 @@ class Generator:
         `labels` are strings, a `Literal` or an `Enum`, whose members are then the keys.
         """
         texts, options = label_texts(labels), Options(self._runtime, {}, seed=0, chat_template=chat_template)
-        inputs = options.prompter.encode(options.prompter.checked(prompt))
+        checked = options.prompter.checked(prompt)
+        if not isinstance(checked, str):
+            checked = rewriter(options.prompter, checked)(checked)
+        inputs = options.prompter.encode(checked)
         return label_probabilities(options, options.backend.begin(inputs), texts)
 
     def explain(

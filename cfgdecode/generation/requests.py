@@ -6,14 +6,16 @@ from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from cfgdecode.chat.history import with_calls_as_text
+from cfgdecode.chat.history import rewriter
+from cfgdecode.chat.messages import Chat
 from cfgdecode.chat.prompts import Prompt, prefill
 from cfgdecode.chat.telling import description_for, descriptions_of_checks, tool_definitions, with_description
 from cfgdecode.decoding.cursor import Constraint
 from cfgdecode.decoding.sequences import Inputs, Task
 from cfgdecode.errors import ArgumentError, BudgetTooSmall, DeadEnd, GrammarError, LimitExceeded, VocabularyError, warn
+from cfgdecode.generation.continuations import with_begun_answer_as_prefix
 from cfgdecode.generation.openings import joined
 from cfgdecode.generation.options import Options
 from cfgdecode.generation.outputs import Output
@@ -30,23 +32,29 @@ class Request(NamedTuple):
 def plan_prompt(options: Options, prompt: Prompt, output: Output) -> Request:
     """Raises all that can be known before the model runs."""
     prompter, tools = options.prompter, tool_definitions(output.answer)
-    prompt = prompter.checked(prompt)
+    chat = prompter.checked(prompt)
 
     def planned(encoded: Inputs) -> Request:
-        return plan(options, *joined(options, options.backend.begin(encoded), output, prefill(prompt)))
+        return plan(options, *joined(options, options.backend.begin(encoded), output, prefill(chat)))
 
-    if output.describes and not isinstance(prompt, str):
-        render = partial(prompter.render, given=tools)
-        prompt = with_calls_as_text(prompt, output.answer, render)
+    if isinstance(chat, str):
+        return planned(prompter.encode(chat))
+    chat, output = with_begun_answer_as_prefix(chat, output)
+    rewrite = rewriter(prompter, chat, tools, output.answer)
+
+    def render(messages: Chat, **variables: Any) -> Any:
+        return prompter.render(rewrite(messages), tools, **variables)
+
+    if output.describes:
         is_settled = tools and prompter.overrides_tools
-        of_answer = "" if is_settled else description_for(prompt, output.answer, render)
-        if description := "\n\n".join(filter(None, [of_answer, *descriptions_of_checks(prompt, output.checks)])):
-            inputs = prompter.encode(with_description(prompt, description, render), tools)
+        of_answer = "" if is_settled else description_for(chat, output.answer, render)
+        if description := "\n\n".join(filter(None, [of_answer, *descriptions_of_checks(chat, output.checks)])):
+            inputs = prompter.encode(rewrite(with_description(chat, description, render)), tools)
             context = options.runtime.context_length()
             if context is None or context >= len(inputs.ids) + options.max_new_tokens:
                 return planned(inputs)
-            return _within_context(planned, inputs, prompter.encode(prompt, tools), context)
-    return planned(prompter.encode(prompt, tools))
+            return _within_context(planned, inputs, prompter.encode(rewrite(chat), tools), context)
+    return planned(prompter.encode(rewrite(chat), tools))
 
 
 def _within_context(planned: Callable[[Inputs], Request], described: Inputs, bare: Inputs, context: int) -> Request:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -72,6 +72,11 @@ class _Formatter:
     @property
     def has_template(self) -> bool:
         return bool(self._llama.metadata.get(_TEMPLATE))
+
+    @property
+    def template_key(self) -> Hashable:
+        metadata = self._llama.metadata
+        return metadata.get(_TEMPLATE), metadata.get(f"{_TEMPLATE}.tool_use")
 
     def encode_text(self, text: str) -> list[int]:
         return self._encode(text, adds_first_token=True)
