@@ -72,6 +72,8 @@ def rewriter(prompter: Prompter, chat: Chat, tools: Sequence[Any] = (), answer: 
         first.add(rewrites.results_in_order)
     if any(map(thinking_of, rewrites.plain_content(chat))) and not template.knows_thinking():
         first.add(rewrites.thinking_as_text)
+    if rewrites.open_thinking_under_its_key(chat) is not chat and template.closes_thinking_before_text():
+        first.add(rewrites.open_thinking_under_its_key)
     chosen, left_out = template.choice(outline_of(rewritten(chat, first)))
     if left_out:
         warn(f"the chat template leaves out some of the chat, from messages with the role {' and '.join(left_out)}")
@@ -126,6 +128,17 @@ class _Template:
             return is_written or not shows(_USER, answer, _USER, as_text=True)
 
         return self._once("thinking", find)
+
+    def closes_thinking_before_text(self) -> bool:
+        """Thinking that is begun in the text would then follow an empty block of thinking."""
+
+        def is_open(chat: Chat) -> bool:
+            reply = str(self._render(chat)).partition(question)[2]
+            return reply.endswith(THOUGHT) and rewrites.THINK_BEGIN in reply and rewrites.THINK_END not in reply
+
+        question, begun = "zqquestion", rewrites.THINK_BEGIN + THOUGHT
+        chat = [{"role": "user", "content": question}, {"role": "assistant", "content": begun}]
+        return self._once("open", lambda: not is_open(chat) and is_open(rewrites.open_thinking_under_its_key(chat)))
 
     def _choose(self, outline: Outline) -> _Choice:
         probe, renderings = Probe(outline), dict[str, Any]()

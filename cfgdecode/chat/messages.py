@@ -13,6 +13,7 @@ Render = Callable[..., Any]  # The chat template, for a chat and any of its vari
 MEDIA = "image", "image_url", "input_image", "video", "video_url", "audio", "audio_url", "input_audio"  # Types of part.
 SYSTEM_ROLES = "system", "developer"
 THINKING_KEYS = "reasoning_content", "thinking", "reasoning"
+THINKING_IS_OPEN = "thinking_is_open"  # A key of the last message, if the output continues its thinking.
 
 
 def texts_of(message: Message) -> list[str]:
@@ -64,10 +65,12 @@ def with_thinking(message: Message, thinking: str) -> Message:
 def continued(render: Callable[[Chat], str], chat: Chat) -> str:
     """The last message gets a mark at its end, where the text is cut. So no closing token or trimming follows it."""
     mark, content = secrets.token_hex(), chat[-1].get("content") or ""
-    if isinstance(content, list) and "text" in content[-1]:
+    if chat[-1].get(THINKING_IS_OPEN):
+        last = with_thinking(chat[-1], thinking_of(chat[-1]) + mark)
+    elif isinstance(content, list) and "text" in content[-1]:
         last = {**chat[-1], "content": [*content[:-1], {**content[-1], "text": content[-1]["text"] + mark}]}
     else:
-        last = dict(with_text(chat[-1], mark, ""))
+        last = with_text(chat[-1], mark, "")
     text, found, _ = render([*chat[:-1], last]).partition(mark)
     if not found:
         raise ValueError("it leaves out the last message, so that cannot be continued")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Protocol, TypeVar
 
-from cfgdecode.chat.messages import Chat, has_media, texts_of
+from cfgdecode.chat.messages import THINKING_IS_OPEN, Chat, has_media, texts_of
 from cfgdecode.chat.normalization import is_chat, normalized
 from cfgdecode.decoding.sequences import Inputs
 from cfgdecode.errors import ArgumentError, ArgumentTypeError
@@ -126,6 +126,8 @@ class Prompter:
     def _settings(self, chat: Chat, tools: Sequence[Any]) -> dict[str, Any]:
         is_begun = chat[-1]["role"] == "assistant"
         settings: dict[str, Any] = {"continue_final_message" if is_begun else "add_generation_prompt": True}
+        if chat[-1].get(THINKING_IS_OPEN):
+            settings = {"continue_final_message": "reasoning_content"}
         return {**settings, **({"tools": list(tools)} if tools else {}), **self._variables}
 
 

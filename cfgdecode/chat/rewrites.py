@@ -14,6 +14,7 @@ from typing import Any
 from cfgdecode.chat.messages import (
     MEDIA,
     SYSTEM_ROLES,
+    THINKING_IS_OPEN,
     THINKING_KEYS,
     Chat,
     Message,
@@ -28,6 +29,7 @@ from cfgdecode.formats.tools import Tools, call_text
 Rewrite = Callable[[Chat], Chat]
 
 SHORT_ID = re.compile("[A-Za-z0-9]{9}")
+THINK_BEGIN, THINK_END = "<think>", "</think>"
 _NO_CONTENT = "(empty)"
 
 
@@ -63,10 +65,22 @@ def thinking_as_text(chat: Chat) -> Chat:
     written = []
     for message in chat:
         if thinking := thinking_of(plain := _plain(message)):
-            content = _joined(f"<think>\n{thinking.strip()}\n</think>", plain["content"], "\n\n")
+            content = _joined(f"{THINK_BEGIN}\n{thinking.strip()}\n{THINK_END}", plain["content"], "\n\n")
             message = {**without(message, *THINKING_KEYS), "content": content}
         written.append(message)
     return written
+
+
+def open_thinking_under_its_key(chat: Chat) -> Chat:
+    """It is for a last message whose text has begun to think, and has not finished."""
+    last, text = chat[-1], chat[-1]["content"]
+    if last["role"] != "assistant" or thinking_of(last) or not isinstance(text, str) or THINK_END in text:
+        return chat
+    before, marker, thinking = text.partition(THINK_BEGIN)
+    if before.strip() or not marker:
+        return chat
+    # Empty thinking would be taken for none, and templates trim the line break.
+    return [*chat[:-1], with_thinking({**last, "content": "", THINKING_IS_OPEN: True}, thinking.lstrip("\n") or "\n")]
 
 
 # Roles
@@ -224,6 +238,7 @@ def results_as_user(chat: Chat) -> Chat:
 # A rewrite comes after those whose result it may have to change.
 _IN_ORDER: tuple[Rewrite, ...] = (
     thinking_as_text,
+    open_thinking_under_its_key,
     developer_as_system,
     results_in_order,
     plain_content,

@@ -74,6 +74,19 @@ def test_json_inside_open_thinking_is_thinking():
     assert actor(begun("<think>Say " + BEGUN), Reasoning(City), return_reasoning=True) == (PORTO, 'lis"? No.')
 
 
+@pytest.mark.parametrize(("text", "end"), [("<think>\nLet me", "<think>\nLet me"), ("<think>", "<think>")])
+def test_open_thinking_does_not_follow_the_templates_empty_block(text, end):
+    block = "{{ '<think>\\n%s\\n</think>' % (m.reasoning_content or '').strip() if m.role == 'assistant' }}"
+    tokenizer = tiny.byte_level()
+    tokenizer.chat_template = tiny.CHAT_TEMPLATE.replace("{{ m.content", block + "{{ m.content")
+    for generate in Actor(tokenizer.chat_template), Generator(tiny.llama(len(tokenizer)), tokenizer):
+        ids = generate.stream(begun(text), Reasoning(City), describe=False)._call.requests[0].task.inputs.ids
+        prompt = generate.prompt if isinstance(generate, Actor) else tokenizer.decode(ids)
+        assert prompt.rstrip() == "[user]A city?[assistant]" + end
+    actor = Actor(tokenizer.chat_template, "see.</think>" + WHOLE)
+    assert actor(begun(text), Reasoning(City), return_reasoning=True) == (PORTO, "see.")
+
+
 def test_thinking_under_its_own_key_is_finished():
     source = tiny.CHAT_TEMPLATE.replace("{{ m.content", "{{ '(%s)' % m.thinking if m.thinking }}{{ m.content")
     actor = Actor(source, WHOLE)

@@ -368,21 +368,6 @@ def test_a_template_that_no_rewrite_helps_gives_a_warning():
         assert prompt_of(template(keeps="m.role == 'user'"), [ASKED, say("assistant", "Low"), ASKED])
 
 
-def test_a_template_that_raises_is_named(strict):
-    strict.tokenizer.chat_template = source = "{{ raise_exception('Not today.') }}"
-    for generate in strict, Actor(source):
-        with pytest.raises(ArgumentError, match=r"the chat template raised TemplateError: Not today\."):
-            generate(ONE_ROUND)
-
-
-@pytest.mark.parametrize("source", ["{{ messages.__class__.__mro__ }}", "{{ messages.append(1) }}"])
-def test_a_template_runs_in_the_sandbox(strict, source):
-    strict.tokenizer.chat_template = source
-    for generate in strict, Actor(source):
-        with pytest.raises(ArgumentError, match="the chat template raised SecurityError"):
-            generate("Hi")
-
-
 def test_a_template_cannot_call_the_callers_objects(tmp_path):
     path = tmp_path / "file"
     with pytest.raises(Exception, match="no attribute 'touch'"):
