@@ -48,24 +48,21 @@ def read_arguments(text: str, start: int, style: ArgumentStyle, schema: _core.Ma
     """
     reader = _Reader(text, style)
     waiting: list[tuple[dict[str, Pieces], int]] = [({}, start)]
-    failure, dead_ends = "its arguments do not follow the tool's schema", 0
+    dead_ends = 0
     while waiting and dead_ends < _MOST_DEAD_ENDS:
         members, end = waiting.pop()
-        name = reader.name(end, is_first=not members)
-        pieces = [("{", start), *_listed(members.values())] + [("}", end)] * (name is None)
+        name, readings = reader.argument(end, is_first=not members)
+        pieces = [("{", start), *_listed(members.values())] + [("}", end)] * (not readings)
         data = list(_joined(pieces).encode(errors="surrogatepass"))
         if schema.count_acceptable(data) < len(data):
-            dead_ends += bool(members)
-        elif name is None:
+            dead_ends += 1
+        elif readings:  # As in a Python dict, the last of two equal names counts.
+            key = encode_basestring(name) + ":", end
+            waiting += [(members | {name: [key, *value, (",", last)]}, last) for value, last in reversed(readings)]
+        else:
             end += len(style.empty) * (not members and text.startswith(style.empty, end))
             return Translation(_joined(pieces), [*[offset for piece, offset in pieces for _ in piece], end])
-        elif readings := reader.readings(name[1], name.end()):
-            key = encode_basestring(name[1]) + ":", end
-            # As in a Python dict, the last of two equal names counts.
-            waiting += [(members | {name[1]: [key, *value, (",", last)]}, last) for value, last in reversed(readings)]
-        else:
-            failure = f"the argument {name[1]!r:.80} has no whole value"
-    raise ValueError(failure)
+    raise ValueError("its arguments are cut off, or do not follow the tool's schema")
 
 
 def _listed(members: Iterable[Pieces]) -> Pieces:
@@ -87,16 +84,14 @@ class _Reader:
     def __init__(self, text: str, style: ArgumentStyle) -> None:
         self._text, self._style = text, style
 
-    def name(self, position: int, *, is_first: bool) -> re.Match[str] | None:
-        """Of the next argument, if there is one."""
+    def argument(self, position: int, *, is_first: bool) -> tuple[str, list[tuple[Pieces, int]]]:
+        """Its name, and the readings of its value, the likeliest first. There are none if no argument follows."""
         style = self._style
         before = re.escape(style.separator * (not is_first) + style.before_name)
-        openings = "|".join([re.escape(each.opening) for each in (*style.strings, *dict(style.others).values())])
-        return re.compile(f"{before}([^{re.escape(style.not_in_names)}]+)(?={openings})").match(self._text, position)
-
-    def readings(self, name: str, position: int) -> list[tuple[Pieces, int]]:
-        """Of an argument's value, the likeliest first."""
-        return [*self._literal_readings(name, position), *self._string_readings(name, position)]
+        if not (found := re.compile(f"{before}([^{re.escape(style.not_in_names)}]+)").match(self._text, position)):
+            return "", []
+        name, end = found[1], found.end()
+        return name, [*self._literal_readings(name, end), *self._string_readings(name, end)]
 
     def _literal_readings(self, name: str, position: int) -> Iterator[tuple[Pieces, int]]:
         for enclosure in {

@@ -11,7 +11,7 @@ from cfgdecode import ir
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, OutputError
 from cfgdecode.formats.answers import GAP_CHARACTERS, LONGEST_GAP, gap_before, grammar_and_reader
 from cfgdecode.formats.call_grammar import enclosed_text
-from cfgdecode.formats.tools import Tools, turn_of, without_thinking
+from cfgdecode.formats.tools import Tools, turn_of, variant, without_thinking
 from cfgdecode.formats.turns import Ending, TextFormat, ThinkingFormat, without_ending
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.grammar import Grammar, as_part, is_sentence, labels_of, with_label
@@ -24,6 +24,7 @@ class _Settings(NamedTuple):
     opened: bool | None = None
     has_own_markers: bool = False
     is_optional: bool = False  # Whether the model may leave its thinking out, as it may before `Tools` alone.
+    header: str = ""  # Of a text after `end`, if that is not a part of `end` already.
     ending: Ending = ()  # After an answer that is free text.
     takes_final_calls: bool = False  # See `_final_calls`. A server's own parser of thinking would lose them.
 
@@ -98,18 +99,20 @@ def _made(answer: Any, settings: _Settings, labels: tuple[nodes.Label, ...] = ()
     return reduce(with_label, labels, grammar)
 
 
-def optional_thinking(tools: Tools, thinking: ThinkingFormat) -> Reasoning:
-    """For `after_prompt` to settle. It is not remembered."""
-    return _made(tools, _Settings(thinking.begin, thinking.end, is_optional=True, takes_final_calls=True))
+def optional_thinking(tools: Tools, thinking: ThinkingFormat, text: TextFormat) -> Reasoning:
+    """For `after_prompt` to settle."""
+    settings = _Settings(thinking.begin, thinking.end, header=text.header, is_optional=True, takes_final_calls=True)
+    return variant(tools, settings, lambda: _made(tools, settings))
 
 
 def in_thinking_format(grammar: Reasoning, answer: Any, thinking: ThinkingFormat | None, text: TextFormat) -> Reasoning:
     """With a template's markers, unless it has the caller's. `answer` is its own, or the same tools in a format."""
     settings = grammar._settings._replace(takes_final_calls=isinstance(answer, Tools))
     if thinking is not None and not settings.has_own_markers:
-        header = "" if isinstance(answer, Tools) else text.header  # Tools have it wherever they have text.
+        # Tools have the header themselves, wherever they have text.
+        end, header = (thinking.end, text.header) if isinstance(answer, Tools) else (thinking.end + text.header, "")
         ending = text.ending if answer is None else ()
-        settings = settings._replace(begin=thinking.begin, end=thinking.end + header, ending=ending)
+        settings = settings._replace(begin=thinking.begin, end=end, header=header, ending=ending)
     return grammar._variant(answer, settings)
 
 
@@ -121,7 +124,8 @@ def after_prompt(grammar: Reasoning, prompt_end: str, prefill: str) -> Reasoning
     settings = grammar._settings
     if settings.opened is not None:
         return grammar
-    if settings.end in prefill or ends_with(prompt_end, settings.end):
+    # Where each message has a header, the user's message ends just as a thought does.
+    if settings.end in prefill or ends_with(prompt_end, settings.end + settings.header):
         return None
     opened = (settings.begin.strip() or settings.begin) in prefill or ends_with(prompt_end, settings.begin)
     if settings.is_optional and prefill and not opened:

@@ -30,8 +30,7 @@ class ToolTurn:
     def __init__(self, toolbox: Toolbox, policy: Policy, calls: CallFormat) -> None:
         self.toolbox, self.policy, self.format = toolbox, policy, calls
         self.answer, self._read_answer = grammar_and_reader(policy.answer, "the answer")
-        arguments = toolbox.as_json if calls.style is None else toolbox.in_style(calls.style)
-        self._grammar = CallGrammar(calls, arguments, toolbox.options.whitespace, policy.parallel)
+        self._grammar = CallGrammar(calls, toolbox.arguments_in(calls), toolbox.options.whitespace, policy.parallel)
         self._gap = gap_before(self.answer)
 
     def __reduce__(self) -> tuple[Any, ...]:

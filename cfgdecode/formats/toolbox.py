@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from cfgdecode import _core
 from cfgdecode.errors import ArgumentTypeError, GrammarError, LimitExceeded
 from cfgdecode.formats import definitions
-from cfgdecode.formats.argument_styles import ArgumentStyle
+from cfgdecode.formats.turns import CallFormat
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.recipes import schema_recipe
 from cfgdecode.frontends.subjects import Subject
-from cfgdecode.grammar import Grammar, byte_matcher
+from cfgdecode.grammar import Grammar, byte_matcher, node_of
 
 if TYPE_CHECKING:
     from cfgdecode.frontends.json_schema.write.spelling import Options
@@ -45,28 +45,26 @@ class Toolbox:
     def definitions(self) -> list[dict[str, Any]]:
         return [{"type": "function", "function": _definition(tool)} for tool in self._tools.values()]
 
-    def in_style(self, style: ArgumentStyle) -> dict[str, nodes.Node]:
+    def arguments_in(self, calls: CallFormat) -> dict[str, nodes.Node]:
         """As `as_json`: the grammar of each tool's arguments."""
+        order = "any" if calls.sorts_keys and self.options.key_order == "flexible" else self.options.key_order
+        if calls.style is None:
+            is_same = order == self.options.key_order
+            return self.as_json if is_same else {name: node_of(self._json_in_any_order(name)) for name in self._tools}
         from cfgdecode.formats.argument_grammar import styled_arguments
 
         styled = {}
         for name in self._tools:
             try:
                 schema, options, ignore = self._schema(name)
-                styled[name] = styled_arguments(schema, style, options, ignore)
+                styled[name] = styled_arguments(schema, calls.style, options._replace(key_order=order), ignore)
             except (GrammarError, LimitExceeded) as error:
                 raise type(error)(f"the tool {name!r:.80}: {error}") from None
         return styled
 
     def json_matcher(self, name: str) -> _core.Matcher:
         """For the bytes of a tool's arguments as JSON, with their keys in any order."""
-        from cfgdecode.frontends.json_schema import compile_schema
-
-        if name not in self._in_any_order:
-            schema, options, ignore = self._schema(name)
-            program = compile_schema(schema, options._replace(key_order="any"), ignore=ignore, warning_prefix=None)
-            self._in_any_order[name] = Grammar(program)
-        return byte_matcher(self._in_any_order[name])
+        return byte_matcher(self._json_in_any_order(name))
 
     def validation(self, name: str) -> Validation | None:
         return self._type(name).validation if callable(self._tools.get(name)) else None
@@ -105,6 +103,15 @@ class Toolbox:
             return name, nodes.with_recipe(program, partial(schema_recipe, subject, self.options, self._ignore))
         except (GrammarError, LimitExceeded) as error:
             raise type(error)(f"{label}: {error}") from error.__cause__
+
+    def _json_in_any_order(self, name: str) -> Grammar:
+        from cfgdecode.frontends.json_schema import compile_schema
+
+        if name not in self._in_any_order:
+            schema, options, ignore = self._schema(name)
+            program = compile_schema(schema, options._replace(key_order="any"), ignore=ignore, warning_prefix=None)
+            self._in_any_order[name] = Grammar(program)
+        return self._in_any_order[name]
 
     def _type(self, name: str) -> CompiledType:
         from cfgdecode.frontends.composition.functions import arguments_type

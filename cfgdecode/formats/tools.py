@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import reduce
 from json.encoder import encode_basestring
-from typing import Any, Protocol
-from weakref import WeakKeyDictionary
+from typing import Any, Protocol, TypeVar
 
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError
 from cfgdecode.formats.call_validation import CallValidation
@@ -18,10 +17,9 @@ from cfgdecode.frontends.composition import nodes
 from cfgdecode.grammar import Grammar, labels_of, node_of, with_label
 from cfgdecode.limits import one_call
 
-HOW_TO_FORCE_JSON = 'To have calls written as JSON in any case, pass Tools(..., begin="<tool_call>")'
+T = TypeVar("T")
 
-# The core keeps what it has learned for each Grammar object, so the same tools in the same format must stay one.
-_in_formats: WeakKeyDictionary[Tools, dict[CallFormat, Tools]] = WeakKeyDictionary()
+HOW_TO_FORCE_JSON = 'To have calls written as JSON in any case, pass Tools(..., begin="<tool_call>")'
 
 
 class _Thinking(Protocol):
@@ -42,7 +40,7 @@ class Tools(Grammar):
     `whitespace`, `extra_properties`, `ignore` and `key_order` are those of `Grammar.from_json_schema`.
     """
 
-    __slots__ = ("_has_own_markers", "_thinking", "_turn")
+    __slots__ = ("_has_own_markers", "_thinking", "_turn", "_variants")
 
     @one_call
     def __init__(
@@ -90,11 +88,12 @@ class Tools(Grammar):
 
     def __reduce__(self) -> tuple[Any, ...]:
         names = [name for name in (*Grammar.__slots__, *Tools.__slots__) if name != "__weakref__"]
-        return object.__new__, (Tools,), (None, {name: getattr(self, name) for name in names})
+        return object.__new__, (Tools,), (None, {name: getattr(self, name) for name in names} | {"_variants": {}})
 
     def _begin(self, turn: ToolTurn, has_own_markers: bool) -> None:
         self._turn, self._has_own_markers = turn, has_own_markers
         self._thinking: tuple[_Thinking, Tools] | None = None  # If it stands for a `Reasoning`: that, and its answer.
+        self._variants: dict[Hashable, Any] = {}
         validation = CallValidation(turn)
         has_checks = any(each.checks for each in validation.of_tools())
         Grammar.__init__(self, turn.node(), _labels=(validation,) if has_checks else ())
@@ -111,28 +110,34 @@ def has_own_markers(tools: Tools) -> bool:
     return tools._has_own_markers
 
 
-@one_call
+def variant(tools: Tools, key: Hashable, make: Callable[[], T]) -> T:
+    """A grammar that is made from the tools. It is made once, since the core keeps what it has learned for each."""
+    key = key, labels_of(tools)  # `named` and `checked` give a twin that shares the dict.
+    found: T = tools._variants.get(key) or tools._variants.setdefault(key, make())
+    return found
+
+
 def in_format(tools: Tools, calls: CallFormat) -> Tools:
     """The same tools, with the caller's own names and checks."""
-    if calls == tools._turn.format:
-        return tools
-    known = _in_formats.setdefault(tools, {})
-    if calls not in known:
-        twin = object.__new__(Tools)
-        try:
-            twin._begin(ToolTurn(tools._turn.toolbox, tools._turn.policy, calls), tools._has_own_markers)
-        except GrammarError as error:
-            message = f"the model's own format for calls cannot be enforced for {error}. {HOW_TO_FORCE_JSON}"
-            raise GrammarError(message) from None
-        labels = [each for each in labels_of(tools) if not isinstance(each, CallValidation)]
-        known[calls] = reduce(with_label, labels, twin)
-    return known[calls]
+    return tools if calls == tools._turn.format else variant(tools, calls, lambda: _in_format(tools, calls))
+
+
+@one_call
+def _in_format(tools: Tools, calls: CallFormat) -> Tools:
+    twin = object.__new__(Tools)
+    try:
+        twin._begin(ToolTurn(tools._turn.toolbox, tools._turn.policy, calls), tools._has_own_markers)
+    except GrammarError as error:
+        message = f"the model's format for tool calls cannot be enforced for {error}. {HOW_TO_FORCE_JSON}"
+        raise GrammarError(message) from None
+    return reduce(with_label, [each for each in labels_of(tools) if not isinstance(each, CallValidation)], twin)
 
 
 def after_thinking(tools: Tools, thinking: Any) -> Tools:
     """Tools with the sentences of `thinking`, which is a `Reasoning` of them."""
     twin = object.__new__(Tools)
     twin._turn, twin._has_own_markers, twin._thinking = tools._turn, tools._has_own_markers, (thinking, tools)
+    twin._variants = {}
     Grammar.__init__(twin, node_of(thinking))
     return twin
 

@@ -24,7 +24,7 @@ Ending = tuple[str, ...]
 class ThinkingFormat(NamedTuple):
     begin: str = "<think>"
     end: str = "</think>"
-    empty: tuple[str, str] = ("", "\n\n")  # Where there is no thinking: the whitespace before `end`, and after it.
+    end_at_once: str = "\n\n</think>\n\n"  # What follows `begin` where there is no thinking.
 
 
 class TextFormat(NamedTuple):
@@ -40,6 +40,7 @@ class CallFormat(NamedTuple):
     # With this, the head and the tail enclose the JSON object {"name": ..., arguments_key: ...}, and have no slots.
     arguments_key: str | None = None
     style: ArgumentStyle | None = None  # Without one, the arguments are a JSON object.
+    sorts_keys: bool = False  # If so, the model has learned to write the arguments in an order that is not the tool's.
     opening: str = ""
     separator: str | None = "\n"  # None if a turn has one call at most.
     closing: str = ""

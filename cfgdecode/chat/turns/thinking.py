@@ -1,0 +1,98 @@
+"""What opens and ends a model's thinking, and what encloses its plain text."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from cfgdecode.chat.turns.probes import (
+    FIRST_KEY,
+    TEXT,
+    THOUGHT,
+    TOOL,
+    Probe,
+    after_common_start,
+    calls_of,
+    common_start,
+    definition,
+    is_tag,
+    pieces,
+)
+from cfgdecode.formats.turns import TextFormat, ThinkingFormat
+
+_THOUGHTS = dict.fromkeys(("reasoning_content", "thinking", "reasoning"), THOUGHT)
+_SWITCHES = "enable_thinking", "thinking"
+_TAG_AT_END = re.compile(r"</?([\w:]*th(?:ink|ought)\w*)>(\s*)\Z")
+
+
+def read_thinking(probe: Probe) -> tuple[ThinkingFormat | None, TextFormat]:
+    prompt = probe.prompt()
+    before_text, found, after_text = probe.turn({"content": TEXT}).partition(TEXT)
+    if not prompt or not found:
+        return _from_tags(probe), TextFormat()
+    on = dict.fromkeys(_SWITCHES, True)
+    thinking = _from_a_thought(probe, {}) or _from_a_thought(probe, on) or _from_tags(probe)
+    header = after_prompt(before_text, prompt, thinking)
+    return thinking, TextFormat(header if header and header.strip() else "", probe.ending(after_text))
+
+
+def after_prompt(turn: str, prompt: str, thinking: ThinkingFormat | None) -> str | None:
+    """The turn without the role's header and any empty thinking. None if the prompt does not lead to that turn."""
+    markers = [] if thinking is None else [re.escape(each.strip()) for each in (thinking.begin, thinking.end)]
+    empty_thinking = re.compile("".join([rf"(?:\s*{each})?" for each in markers]))
+    shared = common_start(turn, prompt)
+    if empty_thinking.sub("", prompt.removeprefix(shared), count=1).strip():
+        return None
+    rest = turn.removeprefix(shared)
+    return empty_thinking.sub("", rest, count=1)
+
+
+def _from_a_thought(probe: Probe, variables: dict[str, Any]) -> ThinkingFormat | None:
+    """Some templates write a thought only before text, and some only before a call."""
+    before, _, after = probe.turn({"content": TEXT, **_THOUGHTS}, **variables).partition(THOUGHT)
+    between, is_before_text, _ = after.partition(TEXT)
+    arguments = {FIRST_KEY: 1}
+    call = {"content": "", "tool_calls": calls_of(TOOL, arguments), **_THOUGHTS}
+    calling = probe.with_tools(definition(TOOL, arguments)).turn(call, **variables)
+    before_call, is_before_call = calling.partition(THOUGHT)[2].partition(TOOL)[:2]
+    if not is_before_text and not is_before_call:
+        return None
+    plain, prompt = probe.turn({"content": TEXT}, **variables).partition(TEXT)[0], probe.prompt(**variables)
+    if not is_before_text:
+        before, first = calling.partition(THOUGHT)[0], pieces(before_call.strip())[:1]
+        between = before_call[: before_call.index(first[0]) + len(first[0])] if first else ""
+    begin = after_common_start(before, plain, prompt).rstrip()
+    if not begin:  # The prompt has opened the thinking, and a turn that has none closes it at once.
+        begin = "".join(pieces(before.rstrip())[-1:])
+        if not is_tag(begin) or between.strip() not in plain:
+            return None
+    end = _without_header(between, after_common_start(plain, prompt), begin)
+    if is_before_call and not before_call.lstrip().startswith(end.strip()):
+        end = common_start(end.strip(), before_call.lstrip())
+    if not end.strip():
+        return None
+    empty = re.search(rf"\s*{re.escape(end.strip())}\s*", plain)
+    return ThinkingFormat(begin, end.strip(), empty[0] if empty else end)
+
+
+def _without_header(after_thought: str, before_text: str, begin: str) -> str:
+    """What stands between a thought and a text is the end of the one, and then any header that each text has."""
+    header = before_text.rstrip()
+    is_header = header.strip() and header.strip() != after_thought.strip() and begin.strip() not in header
+    return after_thought.rstrip().removesuffix(header) if is_header else after_thought
+
+
+def _from_tags(probe: Probe) -> ThinkingFormat | None:
+    """A template that writes no thoughts may still open them in its prompt, or cut them out of earlier turns."""
+    for variables in {}, dict.fromkeys(_SWITCHES, True), dict.fromkeys(_SWITCHES, False):
+        if tag := _TAG_AT_END.search(probe.prompt(**variables)):
+            end = f"</{tag[1]}>"
+            return ThinkingFormat(f"<{tag[1]}>", end, f"\n\n{end}\n\n" if tag[2] else end)
+    on, off = (probe.prompt(**dict.fromkeys(_SWITCHES, each)) for each in (True, False))
+    *opening, last = pieces(off.removeprefix(on).strip()) or [""]
+    if on and off.startswith(on) and opening and is_tag(opening[0]) and is_tag(last):  # It is an empty thought.
+        begin = "".join(opening).rstrip()
+        return ThinkingFormat(begin, last, off.rpartition(begin)[2])
+    usual = ThinkingFormat()
+    earlier = probe.earlier_turn({"content": usual.begin + THOUGHT + usual.end + TEXT})
+    return usual if TEXT in earlier and THOUGHT not in earlier else None
