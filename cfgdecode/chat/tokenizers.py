@@ -7,6 +7,7 @@ from typing import Any
 
 from cfgdecode.chat.messages import Chat, continued, has_media
 from cfgdecode.decoding.sequences import Inputs
+from cfgdecode.vocabulary import Vocabulary, tokens_of
 
 _MISTRAL = "MistralCommonBackend"  # Those tokenizers format chats in code, with no template.
 
@@ -42,6 +43,12 @@ class TokenizerFormatter:
         return list(self._tokenizer.encode(text))
 
     def render(self, chat: Chat, settings: Mapping[str, Any]) -> Any:
+        if (
+            type(self._tokenizer).__name__ == _MISTRAL
+        ):  # Its own text comes with a warning, and may have "▁" for spaces.
+            ids = self._apply(chat, {**settings, "tokenize": True, "return_dict": False})
+            spelling = tokens_of(Vocabulary.from_transformers(self._tokenizer)).names.spelling
+            return b"".join(map(spelling, ids)).decode(errors="replace")
         try:
             return self._apply(chat, {**settings, "tokenize": False})
         except ValueError:

@@ -20,6 +20,11 @@ class Inputs(NamedTuple):
     ids: list[int]  # The output continues these. An encoder-decoder has only the start of its decoder here.
     encoder_ids: list[int] | None = None
     media: Mapping[str, Any] | None = None  # What a processor has made of images and the like, as a batch of one.
+    encoded_length: int | None = None  # How many ids the processor gave, if they have been changed since.
+
+    def with_ids(self, ids: list[int]) -> Inputs:
+        """For a prompt whose end has changed."""
+        return self._replace(ids=ids, encoded_length=self.encoded_length or len(self.ids))
 
     @property
     def length(self) -> int:

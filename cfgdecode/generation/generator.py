@@ -23,6 +23,7 @@ from cfgdecode.generation.calls import Call, Memories
 from cfgdecode.generation.causes import explanation_of
 from cfgdecode.generation.explanation import Explanation
 from cfgdecode.generation.labels import label_probabilities, label_texts
+from cfgdecode.generation.openings import ready_for_answer
 from cfgdecode.generation.options import OnLimit, Options
 from cfgdecode.generation.requests import plan_prompt
 from cfgdecode.generation.results import Result
@@ -273,8 +274,8 @@ class Generator:
         checked = options.prompter.checked(prompt)
         if not isinstance(checked, str):
             checked = rewriter(options.prompter, checked)(checked)
-        inputs = options.prompter.encode(checked)
-        return label_probabilities(options, options.backend.begin(inputs), texts)
+        inputs = options.backend.begin(options.prompter.encode(checked))
+        return label_probabilities(options, ready_for_answer(options, inputs), texts)
 
     def explain(
         self,

@@ -7,7 +7,10 @@ from typing import Any, Literal
 
 from cfgdecode.arguments import at_least_one, whole_number
 from cfgdecode.chat.prompts import ChatTemplate, Prompter
+from cfgdecode.chat.turns.binding import ModelFormat
 from cfgdecode.errors import ArgumentError
+from cfgdecode.formats.reasoning import Reasoning
+from cfgdecode.formats.tools import Tools
 from cfgdecode.frontends.composition.nodes import checked_flag
 from cfgdecode.generation.outputs import Output
 from cfgdecode.runtimes.base import Runtime
@@ -47,6 +50,8 @@ class Options:
         self.draft, self.canonical = checked_flag(draft, "draft"), checked_flag(canonical, "canonical")
         self.backend = runtime.backend(keywords, None if seed is None else int(seed), explains=explains)
         self.prompter = Prompter(runtime.formatter, chat_template)
+        self.uses_template = runtime.formatter.has_template and chat_template is not False
+        self.model_format = ModelFormat(self.prompter, self.backend.vocabulary, self.backend.stop_ids)
         # A `generation_config` may have brought a limit.
         limit = self.backend.keywords.get("max_new_tokens") if max_new_tokens is None else max_new_tokens
         self.has_own_limit = limit is not None
@@ -61,4 +66,11 @@ class Options:
         return not self.backend.uses_beams and self.backend.settings.samples == 1
 
     def output(self, output_type: Any) -> Output:
-        return Output.of(output_type, *self._of_output)
+        if isinstance(output_type, Reasoning):
+            return Output.of(self.model_format.reasoning(output_type), *self._of_output)
+        if not isinstance(output_type, Tools):
+            return Output.of(output_type, *self._of_output)
+        output = Output.of(tools := self.model_format.tools(output_type), *self._of_output)
+        free_to_think = output._replace(thinking=self.model_format.thinking_before(tools))
+        # A prefix that begins the calls or the text leaves no place for thinking.
+        return output if output.prefix and free_to_think.split(output.prefix)[1] == output.prefix else free_to_think

@@ -14,9 +14,7 @@ from cfgdecode.formats.tools import Tools, turn_of
 from cfgdecode.frontends.checks import Check
 from cfgdecode.frontends.composition.nodes import checked_flag, checked_text
 from cfgdecode.grammar import Grammar, checks_of, is_json, labels_of
-from cfgdecode.vocabulary import Vocabulary, tokens_of
 
-_PROMPT_END_TOKENS = 256  # Enough for a marker that is spelled byte by byte.
 _ANY_TEXT = Grammar(ir.single_terminal(ir.ANY_TEXT))
 
 
@@ -62,12 +60,9 @@ class Output(NamedTuple):
     def is_json(self) -> bool:
         return self.answer is not None and is_json(self.answer)
 
-    def after(self, prompt_ids: list[int], prefill: str, vocabulary: Vocabulary) -> Output:
+    def after(self, prompt_end: str, prefill: str) -> Output:
         """For a prompt that may have begun the thinking, or ended it."""
-        if self.thinking is None:
-            return self
-        prompt_end = b"".join(map(tokens_of(vocabulary).names.spelling, prompt_ids[-_PROMPT_END_TOKENS:]))
-        return self._replace(thinking=after_prompt(self.thinking, prompt_end.decode(errors="replace"), prefill))
+        return self._replace(thinking=self.thinking and after_prompt(self.thinking, prompt_end, prefill))
 
     def shortest(self) -> Output:
         """What any prompt leaves to be written."""

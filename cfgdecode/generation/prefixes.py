@@ -13,7 +13,8 @@ def prefix_ids(prefix: str, exact: Constraint) -> tuple[int, ...]:
     """In the tokenizer's own spelling. A special token's name is that token where the grammar takes it."""
     tokens, matcher, text = tokens_of(exact.vocabulary), exact.start.fork(), b""
     names, ids = tokens.names, list[int]()
-    if prefix.startswith(" ") and tokens.table.drops_first_space and b" " in tokens.texts:
+    drops_space = tokens.table.drops_first_space and not exact.continues_prompt
+    if prefix.startswith(" ") and drops_space and b" " in tokens.texts:
         space = [tokens.texts.index(b" ")]  # It is there to be dropped.
         ids = space[: matcher.count_acceptable(space)]
         matcher.accept_tokens(ids)

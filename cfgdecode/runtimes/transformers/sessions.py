@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -140,16 +140,21 @@ class UncachedSession(TorchSession[State]):
             inputs["attention_mask"] = torch.ones_like(inputs["input_ids"])
             if prompt.encoder_ids is not None:
                 inputs["decoder_input_ids"] = upload(ids, model.device)[None]
-            for name, value in on_model(prompt.media, model).items():
-                # Some inputs say of each token whether it is an image's.
-                is_by_token = prompt.encoder_ids is None and getattr(value, "shape", None) == (1, len(prompt.ids))
-                inputs[name] = torch.nn.functional.pad(value, (0, len(ids) - len(prompt.ids))) if is_by_token else value
+            inputs |= media_on_model(prompt, len(ids), model)
             return model.logits(inputs, [len(state.ids) + index for index in wanted], len(ids))[0]
 
 
-def on_model(media: Mapping[str, Any] | None, model: Model) -> dict[str, Any]:
-    """On its device, and with pixels in its own type."""
-    return dict(transformers.BatchFeature(dict(media)).to(model.device, dtype=model.module.dtype)) if media else {}
+def media_on_model(prompt: Inputs, length: int, model: Model) -> dict[str, Any]:
+    """On the model's device, and in its type if they are floats. `length` is that of the ids that they go with."""
+    if not prompt.media:
+        return {}
+    media = dict(transformers.BatchFeature(dict(prompt.media)).to(model.device, dtype=model.module.dtype))
+    encoded = prompt.encoded_length or len(prompt.ids)
+    for name, value in media.items():
+        # Some inputs say of each token whether it is an image's.
+        if prompt.encoder_ids is None and getattr(value, "shape", None) == (1, encoded):
+            media[name] = torch.nn.functional.pad(value, (0, length - encoded))
+    return media
 
 
 def _tensors_in(value: Any) -> Iterator[torch.Tensor]:

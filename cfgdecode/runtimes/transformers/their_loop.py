@@ -25,7 +25,7 @@ from cfgdecode.runtimes.sampling import odds_of, softmax
 from cfgdecode.runtimes.transformers.cuda_graphs import adopt_graphs, graphs_of_this_thread
 from cfgdecode.runtimes.transformers.model import Model, computing
 from cfgdecode.runtimes.transformers.seeds import Seed
-from cfgdecode.runtimes.transformers.sessions import on_model
+from cfgdecode.runtimes.transformers.sessions import media_on_model
 from cfgdecode.runtimes.transformers.worker import streamed
 
 
@@ -42,7 +42,7 @@ def generate_keywords(backend: Backend, model: Model, tasks: list[Task]) -> dict
         ids[row, columns], attention[row, columns] = ids.new_tensor(prompt), 1
     keywords = {
         **backend.keywords,
-        **on_model(tasks[0].inputs.media, model),
+        **media_on_model(tasks[0].inputs, len(tasks[0].inputs.ids), model),
         "input_ids": ids.to(model.device),
         "attention_mask": attention.to(model.device),
         "logits_processor": transformers.LogitsProcessorList(backend.keywords.get("logits_processor") or ()),
