@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from cfgdecode.formats.tools import Tools
     from cfgdecode.generation.generator import Generator
     from cfgdecode.generation.results import Result
+    from cfgdecode.generation.tokenizer_formats import for_tokenizer
 
 __all__ = [
     "ArgumentError",
@@ -57,6 +58,7 @@ __all__ = [
     "Vocabulary",
     "VocabularyError",
     "fill_bitmasks",
+    "for_tokenizer",
     "get_limits",
     "set_limits",
 ]
@@ -68,6 +70,7 @@ _ON_FIRST_USE = {
     "ToolCall": "formats.replies",
     "ToolReply": "formats.replies",
     "Tools": "formats.tools",
+    "for_tokenizer": "generation.tokenizer_formats",
 }
 
 if not TYPE_CHECKING:
