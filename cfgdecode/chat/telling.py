@@ -63,12 +63,12 @@ def _with_flat_parameters(definition: dict[str, Any]) -> dict[str, Any]:
     return {**definition, "function": {**definition["function"], "parameters": flat}}
 
 
-def description_for(chat: Chat, answer: Grammar | None, render: Render) -> str:
+def description_for(chat: Chat, answer: Grammar | None, render: Render, *, with_tools: bool = True) -> str:
     """It is empty if there is nothing to tell, or the chat or its template tells it already."""
     if answer is None:
         return ""
     contents = _contents(answer)
-    if not (wanted := [*_tool_descriptions(chat, contents, render), *contents.answers]):
+    if not (wanted := [*(_tool_descriptions(chat, contents, render) if with_tools else ()), *contents.answers]):
         return ""
     told = _squeezed("\n".join(text for message in chat for text in texts_of(message)))
     description = "\n\n".join(each.text for each in wanted if not each.is_in(told))

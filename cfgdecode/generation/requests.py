@@ -31,7 +31,7 @@ class Request(NamedTuple):
 
 def plan_prompt(options: Options, prompt: Prompt, output: Output) -> Request:
     """Raises all that can be known before the model runs."""
-    prompter, tools = options.prompter, tool_definitions(output.answer)
+    prompter = options.prompter
     chat = prompter.checked(prompt)
 
     def planned(encoded: Inputs) -> Request:
@@ -40,14 +40,14 @@ def plan_prompt(options: Options, prompt: Prompt, output: Output) -> Request:
     if isinstance(chat, str):
         return planned(prompter.encode(chat))
     chat, output = with_begun_answer_as_prefix(chat, output)
+    tools = tool_definitions(output.answer, partial(prompter.render, given=()))
     rewrite = rewriter(prompter, chat, tools, output.answer)
 
     def render(messages: Chat, **variables: Any) -> Any:
         return prompter.render(rewrite(messages), tools, **variables)
 
     if output.describes:
-        is_settled = tools and prompter.overrides_tools
-        of_answer = "" if is_settled else description_for(chat, output.answer, render)
+        of_answer = description_for(chat, output.answer, render, with_tools=not prompter.overrides_tools)
         if description := "\n\n".join(filter(None, [of_answer, *descriptions_of_checks(chat, output.checks)])):
             inputs = prompter.encode(rewrite(with_description(chat, description, render)), tools)
             context = options.runtime.context_length()

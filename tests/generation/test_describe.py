@@ -201,7 +201,7 @@ def test_calls_that_the_template_would_drop(generate, model):
     chat = [{"role": "user", "content": "Hi"}, called, {"role": "tool", "content": "Done"}]
     call = '<tool_call>\n{"name": "remind", "arguments": {"text": "thé"}}\n</tool_call>'
     assert prompt_of(generate, None, chat) == f"[user]Hi[assistant]Sure.\n{call}[tool]Done[assistant]"
-    assert "remind" not in prompt_of(generate, None, chat, describe=False)
+    assert "remind" in prompt_of(generate, None, chat, describe=False)
     custom = {"role": "assistant", "tool_calls": [{"type": "custom", "custom": {"name": "sql", "input": "1"}}]}
     assert '{"name": "sql", "arguments": {"input": "1"}}' in prompt_of(generate, None, [chat[0], custom, chat[2]])
     with pytest.raises(ArgumentError, match="tool_calls must be a list of calls"):

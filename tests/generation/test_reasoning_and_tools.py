@@ -161,7 +161,7 @@ def test_the_template_is_not_shown_the_source_of_a_grammar(model):
         """Cites the text."""
 
     tokenizer, seen = tiny.byte_level(), []
-    tokenizer.chat_template = "{{ tools | tojson }}"
+    tokenizer.chat_template = "{{ tools | tojson }}{{ messages[-1].content }}"
     watching = [lambda ids, scores: seen.append(tokenizer.decode(ids[0])) or scores]
     Generator(model, tokenizer)("a", Tools([cite]), logits_processor=watching)
     assert "Cites the text." in seen[0] and "long report" not in seen[0]

@@ -317,3 +317,14 @@ def test_a_composition_with_a_local_tool_pickles():
     def local(): ...
 
     assert pickle.loads(pickle.dumps(Tools([local]) | Depth)).matches('{"metres": 1}')
+
+
+def test_a_text_in_annotated_describes_the_whole_answer():
+    actor = Actor(real_templates()["smollm2"], "4")
+    assert actor("How deep?", Annotated[int, "In fathoms."]) == 4 and "In fathoms." in actor.prompt
+
+
+def test_the_answer_is_told_where_the_caller_gives_the_template_its_tools():
+    actor = Actor(real_templates()["qwen2_5"], "4")
+    actor("How deep?", Tools([{"name": "sound"}], answer=Annotated[int, "In fathoms."]), chat_template={"tools": None})
+    assert "In fathoms." in actor.prompt and "sound" not in actor.prompt

@@ -17,7 +17,7 @@ from cfgdecode.frontends.json_schema.write.spelling import Options
 from cfgdecode.frontends.python_types.annotated import annotated_kind
 from cfgdecode.frontends.python_types.recipes import type_recipe
 from cfgdecode.frontends.python_types.schemas import ReadableSchema
-from cfgdecode.frontends.python_types.shown import shown_schema
+from cfgdecode.frontends.python_types.shown import shown_schema, text_in
 from cfgdecode.frontends.python_types.validation import Validation
 from cfgdecode.frontends.recipes import KEYWORD, LaterRecipe, MadeFrom, Recipe
 from cfgdecode.frontends.subjects import Subject
@@ -86,7 +86,8 @@ def _compile(remembered: _Remembered, options: Options, ignore: frozenset[str]) 
 
     def show() -> tuple[Any, None]:
         try:
-            return shown_schema(adapter) | ({"enum": choices} if choices else {}), None
+            told = {"description": text_in(annotation), "enum": choices}
+            return shown_schema(adapter) | {keyword: value for keyword, value in told.items() if value}, None
         except Exception:  # A type's own `json_schema_extra` may raise. The grammar does without that.
             return {"enum": choices} if choices else {}, None
 

@@ -30,7 +30,7 @@ class _AsWritten(GenerateJsonSchema):
         """Pydantic passes over a plain text in `Annotated`, so that is looked up in the class that has the field."""
         if schema["type"] in ("model", "dataclass", "typed-dict") and "cls" in schema:
             annotations = _annotations(schema["cls"])
-            self._field_texts |= {id(field): _text_in(annotations.get(name)) for name, field in _named_fields(schema)}
+            self._field_texts |= {id(field): text_in(annotations.get(name)) for name, field in _named_fields(schema)}
         result = super().generate_inner(schema)
         text = self._field_texts.get(id(schema))
         return result | {"description": text} if text and "description" not in result else result
@@ -82,15 +82,15 @@ def _annotations(cls: Any) -> Mapping[str, Any]:
         return getattr(cls, "__annotations__", {})
 
 
-def _text_in(annotation: Any) -> str:
+def text_in(annotation: Any) -> str:
     """That of `Annotated[int, "..."]`, also where it is the only one inside a union, a list or the like."""
     if typing.get_origin(annotation) is Annotated:
         texts = [
             each.documentation if isinstance(each, typing_extensions.Doc) else each for each in annotation.__metadata__
         ]
         # The last one is the outermost, which says most about this use of the type.
-        return next((each for each in reversed(texts) if isinstance(each, str)), "") or _text_in(annotation.__origin__)
-    inner = set(map(_text_in, typing.get_args(annotation))) - {""}
+        return next((each for each in reversed(texts) if isinstance(each, str)), "") or text_in(annotation.__origin__)
+    inner = set(map(text_in, typing.get_args(annotation))) - {""}
     return inner.pop() if len(inner) == 1 else ""
 
 
