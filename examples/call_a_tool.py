@@ -23,9 +23,9 @@ chat: list[dict[str, Any]] = [{"role": "user", "content": "What is the weather i
 
 reply = generate(chat, Tools(functions.values()))
 chat.append(reply.as_message())
-for call, written in zip(reply.calls, chat[-1]["tool_calls"], strict=True):
+for call in reply.calls:
     result = functions[call.name](**call.arguments)
-    chat.append({"role": "tool", "tool_call_id": written["id"], "name": call.name, "content": result})
+    chat.append({"role": "tool", "tool_call_id": call.id, "content": result})
     print(f"{call.name}({call.arguments}): {result}")
 
 # So small a model was not trained on tools' results, and would only call again.
