@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from cfgdecode.errors import MissingExtra
 
 _MODULES_OF_EXTRA = {
-    "transformers": ("psutil", "torch", "transformers"),
+    "transformers": ("jinja2", "psutil", "torch", "transformers"),
     "llama-cpp": ("jinja2", "llama_cpp"),
     "mlx": ("mlx", "mlx_lm"),
+    "server": ("openai",),
 }
 
 
