@@ -16,6 +16,7 @@ from cfgdecode.errors import (
     LimitExceeded,
     OutputCutOff,
     OutputError,
+    ServerError,
     TokenRejected,
     VocabularyError,
 )
@@ -51,6 +52,7 @@ __all__ = [
     "OutputError",
     "Reasoning",
     "Result",
+    "ServerError",
     "TokenRejected",
     "ToolCall",
     "ToolReply",

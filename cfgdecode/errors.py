@@ -92,6 +92,14 @@ class BatchError(_WithData):
         self.results = results
 
 
+class ServerError(_WithData):
+    """A server could not be reached, refused a request, or failed. `status` is that of HTTP, if it gave one."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message, status)
+        self.status = status
+
+
 class MissingExtra(CfgdecodeError, ImportError):
     """An optional dependency is not installed."""
 

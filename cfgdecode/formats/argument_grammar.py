@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from json.encoder import encode_basestring
 from typing import Any
@@ -45,9 +45,15 @@ from cfgdecode.frontends.json_schema.write.spelling import Options, Speller, Sym
 _Member = Callable[[ir.Regex, Node], list[Symbols]]
 
 
-def styled_arguments(source: Any, style: ArgumentStyle, options: Options, ignore: Iterable[str]) -> nodes.Node:
+def styled_arguments(
+    source: Any,
+    style: ArgumentStyle,
+    options: Options,
+    ignore: Iterable[str],
+    documents: Mapping[str, Any] | None = None,
+) -> nodes.Node:
     """For a schema of objects that is known to compile as JSON."""
-    schema = Schema(source, ignore)
+    schema = Schema(source, ignore, documents)
     with schema.reading(None) as root:
         return _Writer(schema.speller(options), style).arguments(root)
 

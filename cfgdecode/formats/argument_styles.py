@@ -11,7 +11,11 @@ Three examples, with the parts that an `ArgumentStyle` has for them:
 from __future__ import annotations
 
 from enum import Enum, auto
-from typing import NamedTuple
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 NAME = "\ue000"  # Where a name stands in a marker. No template has a character for private use.
 PYTHON_WORDS = {"true": "True", "false": "False", "null": "None"}
@@ -60,3 +64,19 @@ class ArgumentStyle(NamedTuple):
     nesting: Nesting = Nesting.JSON
     nested_quote: str = ""
     empty: str = ""  # Whitespace that stands for no arguments.
+
+
+def style_as_json(style: ArgumentStyle) -> str:
+    return _adapter().dump_json(style).decode()
+
+
+def style_from_json(text: str) -> ArgumentStyle:
+    """Raises ValueError."""
+    return _adapter().validate_json(text)
+
+
+@cache
+def _adapter() -> TypeAdapter[ArgumentStyle]:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(ArgumentStyle)

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from cfgdecode import _core
 from cfgdecode.errors import ArgumentTypeError, GrammarError, LimitExceeded
 from cfgdecode.formats import definitions
+from cfgdecode.formats.argument_styles import ArgumentStyle, style_as_json
 from cfgdecode.formats.turns import CallFormat
 from cfgdecode.frontends.composition import nodes
-from cfgdecode.frontends.recipes import schema_recipe
+from cfgdecode.frontends.recipes import Recipe, schema_recipe
 from cfgdecode.frontends.subjects import Subject
 from cfgdecode.grammar import Grammar, byte_matcher, node_of
 
@@ -57,7 +58,8 @@ class Toolbox:
         for name in self._tools:
             try:
                 schema, options, ignore = self._schema(name)
-                styled[name] = styled_arguments(schema, calls.style, options._replace(key_order=order), ignore)
+                node = styled_arguments(schema, calls.style, options._replace(key_order=order), ignore)
+                styled[name] = nodes.with_recipe(node, partial(_recipe, self.as_json[name], order, calls.style))
             except (GrammarError, LimitExceeded) as error:
                 raise type(error)(f"the tool {name!r:.80}: {error}") from None
         return styled
@@ -110,7 +112,7 @@ class Toolbox:
         if name not in self._in_any_order:
             schema, options, ignore = self._schema(name)
             program = compile_schema(schema, options._replace(key_order="any"), ignore=ignore, warning_prefix=None)
-            self._in_any_order[name] = Grammar(program)
+            self._in_any_order[name] = Grammar(program, _recipe=partial(_recipe, self.as_json[name], "any"))
         return self._in_any_order[name]
 
     def _type(self, name: str) -> CompiledType:
@@ -130,6 +132,14 @@ class Toolbox:
             return self._schemas[name].read()[0], self.options, self._ignore
         # The patterns that are left in a type's schema spell dates and the like.
         return self._type(name).schema, self.options._replace(extra_properties=False), self._ignore - {"pattern"}
+
+
+def _recipe(as_json: nodes.Node, key_order: str, style: ArgumentStyle | None = None) -> Recipe:
+    """For the same arguments in another order of keys, and perhaps in a style. See transport.py for that kind."""
+    fields = {**(as_json.recipe() if callable(as_json.recipe) else as_json.recipe).fields, "key_order": key_order}
+    return (
+        Recipe("tool_arguments", fields | {"style": style_as_json(style)}) if style else Recipe("json_schema", fields)
+    )
 
 
 def _name_of(tool: Tool) -> Any:

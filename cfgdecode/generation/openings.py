@@ -7,13 +7,13 @@ from weakref import WeakKeyDictionary
 
 from cfgdecode.chat.turns.probes import is_tag, pieces
 from cfgdecode.decoding.cursor import Constraint
+from cfgdecode.decoding.prefixes import prefix_ids
 from cfgdecode.decoding.sequences import Inputs
 from cfgdecode.formats.reasoning import ends_with
 from cfgdecode.formats.tools import Tools
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.generation.options import Options
 from cfgdecode.generation.outputs import Output
-from cfgdecode.generation.prefixes import prefix_ids
 from cfgdecode.grammar import Grammar, is_json, text_program
 from cfgdecode.vocabulary import tokens_of
 

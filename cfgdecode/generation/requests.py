@@ -13,13 +13,13 @@ from cfgdecode.chat.messages import Chat
 from cfgdecode.chat.prompts import Prompt, prefill
 from cfgdecode.chat.telling import description_for, descriptions_of_checks, tool_definitions, with_description
 from cfgdecode.decoding.cursor import Constraint
+from cfgdecode.decoding.prefixes import prefix_ids
 from cfgdecode.decoding.sequences import Inputs, Task
 from cfgdecode.errors import ArgumentError, BudgetTooSmall, DeadEnd, GrammarError, LimitExceeded, VocabularyError, warn
 from cfgdecode.generation.continuations import with_begun_answer_as_prefix
 from cfgdecode.generation.openings import joined
 from cfgdecode.generation.options import Options
 from cfgdecode.generation.outputs import Output
-from cfgdecode.generation.prefixes import prefix_ids
 
 
 class Request(NamedTuple):

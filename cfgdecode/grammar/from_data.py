@@ -22,10 +22,10 @@ def node_from_data(data: Any) -> nodes.Node:
     """It reads no file. Raises BadData."""
     from cfgdecode.serialization.reading import from_data
 
-    return node_of(from_data(data, _compiled))
+    return node_of(from_data(data, compiled))
 
 
-def _compiled(recipe: Recipe) -> Grammar:
+def compiled(recipe: Recipe) -> Grammar:
     """The recipe has all of its fields, with a Grammar for each part that it uses."""
     fields = recipe.fields
     match recipe.kind:
@@ -66,15 +66,20 @@ def _json_schema(
     ignore: list[str],
     **options: Any,
 ) -> Grammar:
-    """A reference to a URI in `declared` stands for a string that follows that grammar."""
     from cfgdecode.frontends.json_schema import arguments, compile_schema
-    from cfgdecode.frontends.json_schema.read.grammars import language_of
 
     parts = {uri: node_of(grammar) for uri, grammar in declared.items()}
-    strings = {uri: {"type": "string", KEYWORD: language_of(node)} for uri, node in parts.items()}
-    program = compile_schema(schema, arguments.options(**options), ignore=ignore, documents=documents | strings)
+    others = documents_with_parts(documents, parts)
+    program = compile_schema(schema, arguments.options(**options), ignore=ignore, documents=others)
     fields = {"schema": schema, "documents": documents, "declared": parts, **options, "ignore": ignore}
     return Grammar(program, True, Subject.of_schema(schema, documents), _recipe=Recipe("json_schema", fields))
+
+
+def documents_with_parts(documents: dict[str, str], parts: dict[str, nodes.Node]) -> dict[str, Any]:
+    """A reference to the URI of a part stands for a string that follows that grammar."""
+    from cfgdecode.frontends.json_schema.read.grammars import language_of
+
+    return documents | {uri: {"type": "string", KEYWORD: language_of(node)} for uri, node in parts.items()}
 
 
 def _free_text(

@@ -39,7 +39,8 @@ _SCHEMA_OPTIONS = {
 }
 _DECLARED = Field({str: Part}, {})
 _CAP = Field((int, _NULL), None)
-KINDS: dict[str, dict[str, Field]] = {
+Kinds = dict[str, dict[str, Field]]
+KINDS: Kinds = {
     "lark": {
         **_FILE,
         "declared": _DECLARED,

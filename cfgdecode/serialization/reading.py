@@ -8,7 +8,7 @@ from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
 from cfgdecode.frontends.json_text import json_size
 from cfgdecode.frontends.recipes import BadData, Recipe
 from cfgdecode.limits import call_limits, check_deadline, past_limit
-from cfgdecode.serialization.kinds import KINDS, REQUIRED, VERSION, Part
+from cfgdecode.serialization.kinds import KINDS, REQUIRED, VERSION, Kinds, Part
 
 Path = tuple[str | int, ...]
 
@@ -19,7 +19,7 @@ _depth = ContextVar("depth", default=0)
 _JSON_NAMES = {str: "a string", int: "a whole number", bool: "true or false", type(None): "null"}
 
 
-def from_data(data: Any, compiled: Callable[[Recipe], Any]) -> Any:
+def from_data(data: Any, compiled: Callable[[Recipe], Any], kinds: Kinds = KINDS) -> Any:
     """The Grammar, which `compiled` makes from each recipe in turn. Raises BadData.
 
     All of the data is checked before any of it is compiled. It cannot ask for an LALR table, since no limit bounds the
@@ -40,36 +40,36 @@ def from_data(data: Any, compiled: Callable[[Recipe], Any]) -> Any:
     entries: list[tuple[Any, Path]] = [(part, ("parts", number)) for number, part in enumerate(parts)]
     entries.append(({name: value for name, value in data.items() if name not in ("version", "parts")}, ()))
     for number, (entry, path) in enumerate(entries):
-        if _read_entry(entry, path, range(number)).fields.get("parser") == "lalr":
+        if _read_entry(entry, path, range(number), kinds).fields.get("parser") == "lalr":
             raise BadData(*path, "parser", why='a grammar made with parser="lalr" is not read here; use "earley"')
     if _depth.get() == DEEPEST:
         raise BadData(why=f"data within data is past the limit of {DEEPEST} levels", error=LimitExceeded)
     outside = _depth.set(_depth.get() + 1)
     try:
-        return _compile_all(entries, compiled)
+        return _compile_all(entries, compiled, kinds)
     finally:
         _depth.reset(outside)
 
 
-def _compile_all(entries: list[tuple[Any, Path]], compiled: Callable[[Recipe], Any]) -> Any:
+def _compile_all(entries: list[tuple[Any, Path]], compiled: Callable[[Recipe], Any], kinds: Kinds) -> Any:
     made: list[Any] = []
     for entry, path in entries:
         try:
             check_deadline()
-            made.append(compiled(_read_entry(entry, path, made)))
+            made.append(compiled(_read_entry(entry, path, made, kinds)))
         except CfgdecodeError as error:
             kind = LimitExceeded if isinstance(error, LimitExceeded) else GrammarError
             raise BadData(*path, why=str(error), error=kind) from None
     return made[-1]
 
 
-def _read_entry(entry: Any, path: Path, earlier: range | list[Any]) -> Recipe:
+def _read_entry(entry: Any, path: Path, earlier: range | list[Any], kinds: Kinds) -> Recipe:
     if not isinstance(entry, dict):
         raise BadData(*path, why="must be an object")
-    if not isinstance(kind := entry.get("kind"), str) or kind not in KINDS:
-        raise BadData(*path, "kind", why=f"must be one of {', '.join(KINDS)}")
+    if not isinstance(kind := entry.get("kind"), str) or kind not in kinds:
+        raise BadData(*path, "kind", why=f"must be one of {', '.join(kinds)}")
     try:
-        return Recipe(kind, _read({name: x for name, x in entry.items() if name != "kind"}, KINDS[kind], path, earlier))
+        return Recipe(kind, _read({name: x for name, x in entry.items() if name != "kind"}, kinds[kind], path, earlier))
     except RecursionError:
         raise BadData(*path, why="its imports are nested past Python's recursion limit", error=LimitExceeded) from None
 

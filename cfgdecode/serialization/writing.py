@@ -10,10 +10,10 @@ from cfgdecode.frontends.composition.nodes import Kind, Node, Token
 from cfgdecode.frontends.recipes import Recipe
 from cfgdecode.frontends.regex.printing import pattern_of
 from cfgdecode.limits import call_limits
-from cfgdecode.serialization.kinds import KINDS, VERSION
+from cfgdecode.serialization.kinds import KINDS, VERSION, Kinds
 
 
-def to_data(root: Node) -> dict[str, Any]:
+def to_data(root: Node, kinds: Kinds = KINDS) -> dict[str, Any]:
     """Each distinct part is written once, however often it is used. Nothing recurses: a grammar may be very deep."""
     entries: list[dict[str, Any]] = []
     by_text: dict[str, int] = {}
@@ -32,7 +32,7 @@ def to_data(root: Node) -> dict[str, Any]:
             recipes[key] = _recipe_of(node)
             waiting += reversed(list(_nodes_in(recipes[key].fields)))
         else:
-            entry = _entry(recipes[key], lambda part: numbers[identity(part)])
+            entry = _entry(recipes[key], kinds, lambda part: numbers[identity(part)])
             numbers[key] = by_text.setdefault(json.dumps(entry), len(entries))
             entries += [entry] * (numbers[key] == len(entries))
     *parts, whole = entries
@@ -60,6 +60,10 @@ def _recipe_of(node: Node) -> Recipe:
             if isinstance(text.ending, Token):
                 return Recipe("text_until_token", {"token": text.ending.key, "max_chars": text.max_chars})
             return Recipe("text_until", {"marker": text.ending, "excluded": text.excluded, "max_chars": text.max_chars})
+        case Kind.FREE_TEXT, text if text.takes_special and text.rivals == (text.ending,):
+            return Recipe("text_with_special_tokens", {"until": text.ending, "without": text.excluded})
+        case Kind.FREE_TEXT, text if text.takes_special and text.ending is None:
+            return Recipe("text_with_special_tokens", {"without": text.rivals})
         case Kind.PROGRAM, (ir.Program(terminals=[(regex, ir.ANY_END)], rules=[], ignored=[]), _):
             # Such as the whitespace that `Tools` allows, which has no source of its own.
             if (source := pattern_of(regex, call_limits().source_size, lookarounds=True)) is not None:
@@ -73,7 +77,10 @@ def _nodes_in(fields: Mapping[str, Any]) -> Iterator[Node]:
     yield from fields.get("declared", {}).values()
 
 
-def _entry(recipe: Recipe, number_of: Callable[[Node], int]) -> dict[str, Any]:
+def _entry(recipe: Recipe, kinds: Kinds, number_of: Callable[[Node], int]) -> dict[str, Any]:
+    if recipe.kind not in kinds:
+        raise GrammarError("the grammar has a part in a model's own format, so it cannot be written as data")
+
     def written(value: Any) -> Any:
         if isinstance(value, Mapping):
             return {key: written(each) for key, each in value.items()}
@@ -82,4 +89,4 @@ def _entry(recipe: Recipe, number_of: Callable[[Node], int]) -> dict[str, Any]:
         return number_of(value) if isinstance(value, Node) else value
 
     fields = written(recipe.fields)
-    return {"kind": recipe.kind} | {name: x for name, x in fields.items() if x != KINDS[recipe.kind][name].default}
+    return {"kind": recipe.kind} | {name: x for name, x in fields.items() if x != kinds[recipe.kind][name].default}

@@ -9,6 +9,7 @@ from collections import OrderedDict
 from typing import Any
 
 from cfgdecode.errors import GrammarError, for_a_client
+from cfgdecode.formats.transport import from_request, is_from_a_generator
 from cfgdecode.grammar import Grammar, lark_grammar
 from cfgdecode.hosts.serving.settings import Settings
 from cfgdecode.limits import one_call
@@ -32,6 +33,8 @@ def compile_source(kind: str, source: str, whitespace: str, settings: Settings) 
             return Grammar.from_regex(source)
         case "CHOICE":
             return Grammar.from_choices(json.loads(source))
+        case "GRAMMAR" if is_from_a_generator(source):
+            return from_request(source)
         case "GRAMMAR" if _GBNF_START.match(source):
             return Grammar.from_gbnf(source)
         case "GRAMMAR":

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from cfgdecode import _core
 from cfgdecode.decoding.cursor import Constraint, Cursor
+from cfgdecode.decoding.prefixes import prefix_ids
 from cfgdecode.errors import BudgetTooSmall, CfgdecodeError
 from cfgdecode.grammar import Grammar
 from cfgdecode.limits import OtherDefaults
@@ -30,7 +31,7 @@ class RequestMatcher:
     """Where a mask cannot be made, only stop tokens are offered, and then refused: that one request fails.
 
     Under speculation that place may lie beyond a draft that the model rejects. Then no harm is done.
-    `report` is told of each failure.
+    `report` is told of each failure. The output goes on from the text `after`, which is in the prompt.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class RequestMatcher:
         *,
         canonical: bool = False,
         limits: OtherDefaults | None = None,
+        after: str = "",
     ) -> None:
         self._grammar, self._vocabulary, self._stop_ids = grammar, vocabulary, stop_ids
         self._budget, self._canonical, self._report = budget, canonical, report
@@ -50,6 +52,10 @@ class RequestMatcher:
         self._failed_at: int | None = None  # After how many tokens the last failure came.
         self._narrowed_at: int | None = None  # How many tokens came before the first whose mask the budget narrowed.
         self._most_thoughts: int | None = None  # If it is the budget that bounds the thinking.
+        self._before: tuple[int, ...] = ()
+        if after:
+            exact = self._limited(Constraint, grammar, vocabulary, stop_ids, None, continues_prompt=True)
+            self._before = self._limited(prefix_ids, after, exact)
         try:
             self._cursor = self._new_cursor(None if budget is None else budget.max_tokens)
         except BudgetTooSmall as error:
@@ -181,8 +187,14 @@ class RequestMatcher:
         return 0
 
     def _new_cursor(self, max_tokens: int | None) -> Cursor:
-        settings = self._grammar, self._vocabulary, self._stop_ids, max_tokens, self._canonical
-        return Cursor(self._limited(Constraint, *settings, continues_prompt=True))  # So do servers decode.
+        total = None if max_tokens is None else max_tokens + len(self._before)
+        settings = self._grammar, self._vocabulary, self._stop_ids, total, self._canonical
+        constraint = self._limited(Constraint, *settings, continues_prompt=True)  # So do servers decode.
+        if self._before:  # The client's text need not be spelled as a canonical mask would have it.
+            _core.set_canonical(constraint.start, False)
+            self._limited(constraint.start.accept_tokens, self._before)
+            _core.set_canonical(constraint.start, self._canonical)
+        return Cursor(constraint)
 
     def _start_after_thinking(self, budget: Budget) -> None:
         """The answer gets what thinking left. The last thoughts may be drafts, which are not in the output yet."""

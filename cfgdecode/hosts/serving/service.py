@@ -29,12 +29,15 @@ class Service:
         stop_ids: Iterable[int] | None,
         budget: Budget | None,
         report: Callable[[Exception], None],
+        after: str = "",
     ) -> RequestMatcher:
         # An id among the padded logits is never allowed, so it cannot stop anything.
         stops = sorted({each for each in stop_ids or () if 0 <= each < len(self.vocabulary)})
         stops = stops or list(self.vocabulary.eos_token_ids)
         canonical, limits = self.settings.canonical, self.settings.limits
-        return RequestMatcher(grammar, self.vocabulary, stops, budget, report, canonical=canonical, limits=limits)
+        return RequestMatcher(
+            grammar, self.vocabulary, stops, budget, report, canonical=canonical, limits=limits, after=after
+        )
 
 
 def _vocabulary_of(tokenizer: Any, width: int) -> Vocabulary:

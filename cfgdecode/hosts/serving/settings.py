@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from cfgdecode.errors import ArgumentError
+from cfgdecode.frontends.composition.nodes import checked_text
 from cfgdecode.frontends.json_schema.arguments import KEY_ORDERS
 from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS
 from cfgdecode.limits import OtherDefaults
@@ -14,7 +15,7 @@ from cfgdecode.limits import OtherDefaults
 VARIABLES = "CFGDECODE_CANONICAL", "CFGDECODE_IGNORE", "CFGDECODE_KEY_ORDER", "CFGDECODE_LIMITS", "CFGDECODE_ON_LIMIT"
 # A server compiles what strangers send, and a step waits for all of its masks.
 SERVER_LIMITS = {"source_size": 100_000, "work_per_step": 10_000_000}
-_ON_LIMIT = "cfgdecode_on_limit"  # Among a request's extra arguments.
+_ON_LIMIT, _AFTER = "cfgdecode_on_limit", "cfgdecode_after"  # Among a request's extra arguments.
 
 
 class Settings(NamedTuple):
@@ -43,11 +44,15 @@ class Settings(NamedTuple):
     def steers_request(self, extra_arguments: Mapping[str, Any] | None) -> bool:
         """Whether an output is steered to a valid end within its token limit. The request has the last word."""
         arguments = extra_arguments or {}
-        if unknown := [name for name in arguments if str(name).lower().startswith("cfgdecode") and name != _ON_LIMIT]:
-            raise ArgumentError(
-                f"the only argument that a request can give cfgdecode is {_ON_LIMIT}; got {unknown[0]!r:.80}"
-            )
+        ours = [name for name in arguments if str(name).lower().startswith("cfgdecode")]
+        if unknown := [name for name in ours if name not in (_ON_LIMIT, _AFTER)]:
+            raise ArgumentError(f"a request can give cfgdecode only {_ON_LIMIT} and {_AFTER}; got {unknown[0]!r:.80}")
         return _steers(arguments[_ON_LIMIT], _ON_LIMIT) if _ON_LIMIT in arguments else self.steers
+
+
+def text_so_far(extra_arguments: Mapping[str, Any] | None) -> str:
+    """The start of the sentence, where the prompt ends with that and the output is only the rest."""
+    return checked_text((extra_arguments or {}).get(_AFTER, ""), _AFTER)
 
 
 def _steers(on_limit: object, name: str) -> bool:

@@ -19,6 +19,7 @@ from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.serving.grammars import MOST_CHARACTERS, MOST_GRAMMARS
 from cfgdecode.hosts.serving.request import Budget, RequestMatcher, log_failure
 from cfgdecode.hosts.serving.service import Service
+from cfgdecode.hosts.serving.settings import text_so_far
 from cfgdecode.hosts.serving.stop_strings import is_whole_at_stop_string
 from cfgdecode.hosts.torch_masks import ban_in_place
 
@@ -74,7 +75,8 @@ class RequestGrammar(Masks, BaseGrammarObject):  # type: ignore[misc]
         try:
             steers = self._service.settings.steers_request(parameters.custom_params)
             budget = _budget(req, scheduler) if steers else None
-            self._matcher = self._service.matcher(self._grammar, stop_ids, budget, self._abort)
+            after = text_so_far(parameters.custom_params)
+            self._matcher = self._service.matcher(self._grammar, stop_ids, budget, self._abort, after)
             if budget is not None and req.grammar is not self:
                 _end_thinking_in_time(req.grammar, self._matcher)
         except Exception as error:

@@ -8,8 +8,10 @@ from functools import partial
 from typing import Any, NoReturn
 
 from cfgdecode.errors import ArgumentError, CfgdecodeError
+from cfgdecode.formats.transport import is_from_a_generator
 from cfgdecode.hosts.serving.request import Budget, RequestMatcher, log_failure
 from cfgdecode.hosts.serving.service import Service
+from cfgdecode.hosts.serving.settings import text_so_far
 
 _logger = logging.getLogger("vllm.cfgdecode")  # Only loggers under "vllm" reach its log.
 
@@ -32,8 +34,10 @@ class Backend:
                 request.sampling_params.all_stop_token_ids,
                 partial(log_failure, _logger, request.request_id),
             )
-            budget = self._budget(request)
-            matcher = self._service.matcher(grammar, stop_ids, budget, report)
+            if is_from_a_generator(source):  # Its grammar has any thinking, so vLLM must not wait for that to end.
+                request.structured_output_request.reasoning_ended = True
+            budget, after = self._budget(request), text_so_far(request.sampling_params.extra_args)
+            matcher = self._service.matcher(grammar, stop_ids, budget, report, after)
             if budget is not None:
                 self._end_thinking_in_time(request, matcher)
             return matcher
