@@ -10,13 +10,13 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from cfgdecode.cli import check, generate, sample
-from cfgdecode.cli.terminal import for_terminal
+from cfgdecode.cli import batch, check, generate, sample
+from cfgdecode.cli.options import with_options
+from cfgdecode.cli.statuses import BAD_INPUT, BROKEN_PIPE, FAILED, INTERRUPTED
+from cfgdecode.cli.terminal import for_terminal, report
 from cfgdecode.errors import CfgdecodeError, DeadEnd, OutputError
 
-_COMMANDS = {"generate": generate, "check": check, "sample": sample}
-
-FAILED, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
+_COMMANDS = {"generate": generate, "batch": batch, "check": check, "sample": sample}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -25,7 +25,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"cfgdecode: warning: {for_terminal(str(message))}", file=sys.stderr)
+    report(f"warning: {with_options(message)}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -50,6 +50,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
     except (CfgdecodeError, OSError) as error:
-        print(f"cfgdecode: {for_terminal(str(error))}", file=sys.stderr)
+        report(str(error))
         return FAILED if isinstance(error, OutputError | DeadEnd) else BAD_INPUT
     return status

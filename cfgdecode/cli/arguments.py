@@ -1,5 +1,7 @@
 """The arguments that name a grammar."""
 
+from __future__ import annotations
+
 import argparse
 import os
 from typing import Any
@@ -16,7 +18,7 @@ def add_grammar_arguments(parser: argparse.ArgumentParser) -> None:
     add_grammar_options(parser)
 
 
-def add_grammar_options(parser: argparse.ArgumentParser) -> None:
+def add_grammar_options(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--start", metavar="RULE", help="the rule to start from")
     parser.add_argument("--parser", choices=["earley", "lalr"], help="Lark's parser (default: earley)")
     parser.add_argument(

@@ -1,0 +1,79 @@
+"""Has the model answer prompts, and tells a prompt's own failure from that of the model or the server.
+
+A failed line is written as an error, and a later run passes over it. That would be a loss if the server was merely
+down. So after a failure that might have any cause, a prompt that is known to be harmless is sent. If that one fails
+too, the run stops. If it succeeds, the failed prompt gets a second chance, since an outage may have just ended.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from typing import TYPE_CHECKING, Any
+
+from cfgdecode.cli.batch.output_lines import message_of
+from cfgdecode.errors import ArgumentError, BatchError, BudgetTooSmall, DeadEnd, LimitExceeded, OutputError
+
+if TYPE_CHECKING:
+    from cfgdecode.generation.generator import Generator
+    from cfgdecode.generation.results import Result
+
+_OF_ONE_PROMPT = ArgumentError, BudgetTooSmall, DeadEnd, LimitExceeded, OutputError
+
+
+class ModelUnavailable(Exception):
+    """The model or the server fails whatever the prompt is."""
+
+
+class Answerer:
+    """It may be called from several threads."""
+
+    def __init__(self, generator: Generator, output_type: Any, keywords: dict[str, Any], batch_size: int) -> None:
+        self._generator, self._output_type, self._keywords = generator, output_type, keywords
+        self._batch_size = batch_size
+        self._harmless: Any = "Hello"
+
+    def __call__(self, prompts: list[Any], position: int) -> list[Result[Any] | Exception]:
+        """`position` is that of the first prompt in the input."""
+        outcomes = self._outcomes(prompts, position)
+        if failed := [index for index, outcome in enumerate(outcomes) if _may_be_an_outage(outcome)]:
+            self._check_model()
+            again = self._outcomes([prompts[index] for index in failed], position + failed[0])
+            if any(map(_may_be_an_outage, again)):
+                self._check_model()
+            for index, outcome in zip(failed, again, strict=True):
+                outcomes[index] = outcome
+        return outcomes
+
+    def _outcomes(self, prompts: list[Any], position: int) -> list[Any]:
+        """It raises what is wrong with the options or the grammar."""
+        keywords: dict[str, Any] = self._keywords | {"seed": _seed_at(position, self._keywords["seed"])}
+        try:
+            outcomes = self._generator.batch(
+                prompts, self._output_type, batch_size=self._batch_size, results=True, progress=False, **keywords
+            )
+        except BatchError as error:
+            outcomes = error.results
+        except ValueError:
+            raise
+        except Exception as error:  # A device may fail before any one prompt is run.
+            outcomes = [error] * len(prompts)
+        for prompt, outcome in zip(prompts, outcomes, strict=True):
+            if not isinstance(outcome, Exception):
+                self._harmless = prompt
+        return outcomes
+
+    def _check_model(self) -> None:
+        (outcome,) = self._outcomes([self._harmless], 0)
+        if _may_be_an_outage(outcome):
+            raise ModelUnavailable(message_of(outcome)) from outcome
+
+
+def _may_be_an_outage(outcome: object) -> bool:
+    return isinstance(outcome, Exception) and not isinstance(outcome, _OF_ONE_PROMPT)
+
+
+def _seed_at(position: int, seed: int | None) -> int | None:
+    """With one seed for all calls, a prompt that comes twice in the file could get the same sample twice."""
+    if seed is None:
+        return None
+    return int.from_bytes(hashlib.sha256(f"{seed} {position}".encode()).digest()[:7], "little")
