@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 from cfgdecode.chat.messages import THINKING_IS_OPEN, Chat, has_media, texts_of
 from cfgdecode.chat.normalization import is_chat, normalized
 from cfgdecode.decoding.sequences import Inputs
-from cfgdecode.errors import ArgumentError, ArgumentTypeError
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, CfgdecodeError, ServerError
 
 T = TypeVar("T")
 
@@ -90,7 +90,7 @@ class Prompter:
             inputs = Inputs(self._formatter.encode_text(prompt))
         else:
             inputs = self._encode_chat(prompt, tools)
-        if inputs.ids:
+        if inputs.ids or inputs.chat_fields:
             return inputs
         if self._formatter.first_token is None:
             raise ArgumentError("the prompt is empty, and the tokenizer has no token to begin with")
@@ -100,6 +100,8 @@ class Prompter:
         """The text, or None if the template refuses. It loads no image."""
         try:
             return self._formatter.render(chat, {**self._settings(chat, given), **variables})
+        except ServerError:  # That says nothing of the template.
+            raise
         except Exception:
             return None
 
@@ -118,6 +120,8 @@ class Prompter:
     def _encode_chat(self, chat: Chat, tools: Sequence[Any]) -> Inputs:
         try:
             return self._formatter.encode_chat(chat, self._settings(chat, tools))
+        except CfgdecodeError:
+            raise
         except Exception as error:  # A template is a program, and may raise anything.
             if self.render(chat, tools) is None:
                 raise ArgumentError(f"the chat template raised {type(error).__name__}: {error}") from error

@@ -21,6 +21,7 @@ class Inputs(NamedTuple):
     encoder_ids: list[int] | None = None
     media: Mapping[str, Any] | None = None  # What a processor has made of images and the like, as a batch of one.
     encoded_length: int | None = None  # How many ids the processor gave, if they have been changed since.
+    chat_fields: Mapping[str, Any] | None = None  # In place of ids, for a server that is sent the messages.
 
     def with_ids(self, ids: list[int]) -> Inputs:
         """For a prompt whose end has changed."""

@@ -86,7 +86,8 @@ class CallGrammar:
         else:
             opening, between, _ = _punctuation(calls.arguments_key, self._whitespace)
             call = ir.seq(self._lead.lstrip(), opening, ir.alt(*map(encode_basestring, self._names)), between)
-        return ir.without(ir.ANY_TEXT, ir.seq(ir.alt(call, ir.seq(ir.ANY_TEXT, ir.alt(*excluded))), ir.ANY_TEXT))
+        unwanted = ir.alt(call, *[ir.seq(ir.ANY_TEXT, each) for each in excluded])
+        return ir.seq(ir.ahead(unwanted, positive=False), ir.ANY_TEXT)
 
 
 def enclosed_text(text: nodes.Node, form: TextFormat) -> nodes.Node:

@@ -154,6 +154,12 @@ def split_reasoning(grammar: Reasoning, text: str, *, is_whole: bool = False) ->
     return reasoning[: len(reasoning) - begun].strip(), None
 
 
+def with_thinking(grammar: Reasoning, reasoning: str, answer: str) -> str:
+    """The text from which a server's parser has taken these."""
+    settings = grammar._settings
+    return ("" if settings.opened else settings.begin) + reasoning + settings.end + answer
+
+
 def answer_type_of(grammar: Reasoning) -> Any:
     """As the caller gave it."""
     return grammar._answer

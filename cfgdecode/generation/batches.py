@@ -31,6 +31,18 @@ def listed_prompts(prompts: Iterable[Prompt]) -> list[Prompt]:
     return list(prompts)
 
 
+def progress_bar(total: int, *, is_wanted: bool) -> _Bar:
+    """It is drawn only on a terminal."""
+    return _Bar(total=total, unit="output", delay=_SECONDS_BEFORE_THE_BAR, disable=None if is_wanted else True)
+
+
+def check_output_types(prompts: list[Prompt], output_type: Any) -> bool:
+    """Whether all of the prompts share one."""
+    if isinstance(output_type, list | tuple) and len(output_type) != len(prompts):
+        raise ArgumentError(f"there are {len(prompts)} prompts but {len(output_type)} output types")
+    return not isinstance(output_type, list | tuple)
+
+
 def run_batch(
     options: Options,
     prompts: list[Prompt],
@@ -44,8 +56,7 @@ def run_batch(
     outcomes: list[Any] = _plan_each(options, prompts, output_type)
     call = Call(options, {index: each for index, each in enumerate(outcomes) if isinstance(each, Request)}, memories)
     total = len(call.requests) * options.backend.settings.samples
-    # With disable=None, tqdm draws only on a terminal.
-    with _Bar(total=total, unit="output", delay=_SECONDS_BEFORE_THE_BAR, disable=None if progress else True) as bar:
+    with progress_bar(total, is_wanted=progress) as bar:
         call.run(rows, lambda sequence: sequence.end and bar.update())
     for index in call.requests:
         try:
@@ -58,11 +69,9 @@ def run_batch(
 
 def _plan_each(options: Options, prompts: list[Prompt], output_type: Any) -> list[Request | Exception]:
     shared = None
-    if not isinstance(output_type, list | tuple):
+    if check_output_types(prompts, output_type):
         shared = options.output(output_type)
         plan(options, Inputs([]), shared.shortest())  # A fault that all prompts share is no one prompt's failure.
-    elif len(output_type) != len(prompts):
-        raise ArgumentError(f"there are {len(prompts)} prompts but {len(output_type)} output types")
     planned: list[Request | Exception] = []
     for index, prompt in enumerate(prompts):
         try:

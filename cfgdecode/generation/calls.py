@@ -16,7 +16,7 @@ from cfgdecode.generation.judgements import Judgements
 from cfgdecode.generation.loop import complete, decode
 from cfgdecode.generation.options import Options
 from cfgdecode.generation.requests import Request
-from cfgdecode.generation.results import Result, result_of, values_or_raise, warn_of_shortening
+from cfgdecode.generation.results import Result, outcome_of, result_of, warn_of_shortening
 from cfgdecode.generation.writer import Helpers
 from cfgdecode.grammar import Grammar
 from cfgdecode.runtimes.base import Steps
@@ -45,7 +45,18 @@ class Call:
                     index, sample = sequence.task.prompt_index, sequence.number[1]
                     self._verdicts[index][sample] = self._verdict(sequence)
                 yield sequence
+        self.drop_stale_cache()
+
+    def drop_stale_cache(self) -> None:
         self.options.runtime.drop_stale_cache()
+
+    def release(self, sequence: Sequence) -> str:
+        """The text that a stream may give: all except what may yet be taken back, or has not passed its checks."""
+        if sequence.held_from is None or (sequence.end and self.has_result(0)):
+            sequence.released = sequence.length
+            return sequence.text
+        sequence.released = max(sequence.released, sequence.held_from)
+        return sequence.text_of(sequence.released)
 
     def run(self, rows: int = 1, after_step: Callable[[Sequence], object] = lambda _: None) -> None:
         with closing(self.steps(rows)) as steps:
@@ -59,12 +70,7 @@ class Call:
             # Beam search makes up the number with dead beams and with copies, which may be in other tokens.
             valid = {each.text: each for each in reversed(verdicts) if isinstance(each, Result)}
             verdicts = [each for each in verdicts if isinstance(each, Result) and valid[each.text] is each] or verdicts
-        outcomes = [each if as_result or isinstance(each, Exception) else each.value for each in verdicts]
-        errors = [each for each in verdicts if isinstance(each, Exception)]
-        is_one = self.options.backend.settings.samples == 1
-        if errors and (is_one or not any(isinstance(each, Result | OutputError) for each in verdicts)):
-            raise errors[0]
-        return outcomes[0] if is_one else values_or_raise(outcomes, "sequence")
+        return outcome_of(verdicts, as_result=as_result, is_one=self.options.backend.settings.samples == 1)
 
     def only_outcome(self, *, as_result: bool = False) -> Any:
         """For a call with one prompt."""

@@ -70,10 +70,16 @@ def label_probabilities(options: Options, prompt: Inputs, texts: dict[Any, str])
             for spelling in spellings
         ]
     )
+    return as_probabilities(texts, scores)
+
+
+def as_probabilities(labels: Iterable[Any], logarithms: Iterable[float]) -> dict[Any, float]:
+    """They add up to 1, and the likeliest is first."""
+    scores = np.array(logarithms)
     if not np.isfinite(scores.max()):
         raise OutputError("the model's scores are not numbers, or rule out every label", "")
     weights = np.exp(scores - scores.max())
-    return dict(sorted(zip(texts, (weights / weights.sum()).tolist(), strict=True), key=lambda pair: -pair[1]))
+    return dict(sorted(zip(labels, (weights / weights.sum()).tolist(), strict=True), key=lambda pair: -pair[1]))
 
 
 def _score(

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from cfgdecode.chat.turns.binding import ModelFormat
 from cfgdecode.chat.turns.probes import is_tag, pieces
 from cfgdecode.decoding.cursor import Constraint
 from cfgdecode.decoding.prefixes import prefix_ids
@@ -32,25 +34,21 @@ def joined(options: Options, inputs: Inputs, output: Output, prefill: str) -> tu
 
 
 def ready_for_answer(options: Options, inputs: Inputs, answer: Grammar | None = None) -> Inputs:
-    """Adds to a prompt what the template has before an answer: the end of any open thinking, and any header.
-
-    A grammar that has those markers itself is left to write them.
-    """
+    """Adds the `lead_of_answer` to a prompt."""
     if not options.uses_template or inputs.encoder_ids is not None:
         return inputs
     thinking, text = options.model_format.thinking_and_text()
     if thinking is None and not text.header:
         return inputs
-    ids, prompt, addition = list(inputs.ids), _end_of(options, inputs.ids), ""
-    if thinking and ends_with(prompt, thinking.begin) and not _writes(options, answer, thinking.end):
+    ids, names = list(inputs.ids), tokens_of(options.backend.vocabulary).names
+    end_of_thinking, header = lead_of_answer(options.model_format, _end_of(options, ids), answer, names.ids)
+    if end_of_thinking:
         # The whitespace after the marker is spelled anew, since the tokenizer would join it with what follows.
         while _end_of(options, ids[-1:]).isspace():
             ids.pop()
         prompt = _end_of(options, ids)
-        addition = thinking.end_at_once.removeprefix(prompt[len(prompt.rstrip()) :])
-    needs_header = text.header and not isinstance(answer, Tools) and not ends_with(prompt, text.header)
-    if needs_header and not _writes(options, answer, text.header):
-        addition += text.header
+        end_of_thinking = end_of_thinking.removeprefix(prompt[len(prompt.rstrip()) :])
+    addition = end_of_thinking + header
     if not addition:
         return inputs
     backend = options.backend
@@ -60,20 +58,33 @@ def ready_for_answer(options: Options, inputs: Inputs, answer: Grammar | None = 
     return inputs.with_ids([*ids, *prefix_ids(addition, exact)])
 
 
+def lead_of_answer(
+    model: ModelFormat, prompt_end: str, answer: Grammar | None, token_ids: Mapping[str, int]
+) -> tuple[str, str]:
+    """What the template has before an answer: the end of any open thinking, and any header.
+
+    A grammar that has those markers itself is left to write them.
+    """
+    thinking, text = model.thinking_and_text()
+    is_open = thinking and ends_with(prompt_end, thinking.begin) and not _writes(answer, thinking.end, token_ids)
+    lacks_header = text.header and not isinstance(answer, Tools) and not ends_with(prompt_end, text.header)
+    header = text.header if lacks_header and not _writes(answer, text.header, token_ids) else ""
+    return thinking.end_at_once if thinking and is_open else "", header
+
+
 def _end_of(options: Options, ids: list[int]) -> str:
     spelling = tokens_of(options.backend.vocabulary).names.spelling
     return b"".join(map(spelling, ids[-_PROMPT_END_TOKENS:])).decode(errors="replace")
 
 
-def _writes(options: Options, grammar: Grammar | None, marker: str) -> bool:
+def _writes(grammar: Grammar | None, marker: str, token_ids: Mapping[str, int]) -> bool:
     """Whether the grammar spells out the marker's first tag, or names that token."""
     if grammar is None or is_json(grammar):
         return False
     if grammar not in _literals:
         _literals[grammar] = _literals_in(text_program(grammar).terminals)
     tag = next(filter(is_tag, pieces(marker)), marker.strip())
-    token = tokens_of(options.backend.vocabulary).names.ids.get(tag)
-    return tag in _literals[grammar] or f"<[{token}]>" in _literals[grammar]
+    return tag in _literals[grammar] or f"<[{token_ids.get(tag)}]>" in _literals[grammar]
 
 
 def _literals_in(terminals: tuple[Any, ...]) -> str:

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from cfgdecode.chat.history import rewriter
 from cfgdecode.chat.messages import Chat
@@ -18,8 +18,10 @@ from cfgdecode.decoding.sequences import Inputs, Task
 from cfgdecode.errors import ArgumentError, BudgetTooSmall, DeadEnd, GrammarError, LimitExceeded, VocabularyError, warn
 from cfgdecode.generation.continuations import with_begun_answer_as_prefix
 from cfgdecode.generation.openings import joined
-from cfgdecode.generation.options import Options
+from cfgdecode.generation.options import CallOptions, Options
 from cfgdecode.generation.outputs import Output
+
+R = TypeVar("R")
 
 
 class Request(NamedTuple):
@@ -31,11 +33,22 @@ class Request(NamedTuple):
 
 def plan_prompt(options: Options, prompt: Prompt, output: Output) -> Request:
     """Raises all that can be known before the model runs."""
+
+    def planned(inputs: Inputs, output: Output, begun: str, _: Chat | None) -> Request:
+        return plan(options, *joined(options, options.backend.begin(inputs), output, begun))
+
+    return plan_with(options, prompt, output, planned)
+
+
+def plan_with(
+    options: CallOptions, prompt: Prompt, output: Output, make: Callable[[Inputs, Output, str, Chat | None], R]
+) -> R:
+    """Encodes the prompt with its description. `make` also gets the start of the reply that it has, and any chat."""
     prompter = options.prompter
     chat = prompter.checked(prompt)
 
-    def planned(encoded: Inputs) -> Request:
-        return plan(options, *joined(options, options.backend.begin(encoded), output, prefill(chat)))
+    def planned(encoded: Inputs) -> R:
+        return make(encoded, output, prefill(chat), None if isinstance(chat, str) else chat)
 
     if isinstance(chat, str):
         return planned(prompter.encode(chat))
@@ -44,20 +57,20 @@ def plan_prompt(options: Options, prompt: Prompt, output: Output) -> Request:
     rewrite = rewriter(prompter, chat, tools, output.answer)
 
     def render(messages: Chat, **variables: Any) -> Any:
-        return prompter.render(rewrite(messages), tools, **variables)
+        return prompter.render(options.sample_of(rewrite(messages)), tools, **variables)
 
     if output.describes:
         of_answer = description_for(chat, output.answer, render, with_tools=not prompter.overrides_tools)
         if description := "\n\n".join(filter(None, [of_answer, *descriptions_of_checks(chat, output.checks)])):
             inputs = prompter.encode(rewrite(with_description(chat, description, render)), tools)
-            context = options.runtime.context_length()
+            context = options.context_length()
             if context is None or context >= len(inputs.ids) + options.max_new_tokens:
                 return planned(inputs)
             return _within_context(planned, inputs, prompter.encode(rewrite(chat), tools), context)
     return planned(prompter.encode(rewrite(chat), tools))
 
 
-def _within_context(planned: Callable[[Inputs], Request], described: Inputs, bare: Inputs, context: int) -> Request:
+def _within_context(planned: Callable[[Inputs], R], described: Inputs, bare: Inputs, context: int) -> R:
     """Where the limit cannot be had in full, a description may take half of the room that the prompt leaves."""
     if 2 * (context - len(described.ids)) >= context - len(bare.ids) > 0:
         with suppress(BudgetTooSmall):

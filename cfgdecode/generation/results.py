@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from cfgdecode.decoding.sequences import End, Sequence
 from cfgdecode.errors import MAY_BE_MADE_UP, BatchError, BudgetWarning, OutputCutOff, OutputError, warn
 from cfgdecode.generation.repetition import final_repetition
 
 if TYPE_CHECKING:
-    from cfgdecode.generation.options import Options
+    from cfgdecode.generation.options import CallOptions, Options
+    from cfgdecode.generation.outputs import Output
     from cfgdecode.generation.requests import Request
 
 T = TypeVar("T", covariant=True)
@@ -22,6 +23,17 @@ _LOOP_CHARACTERS_SHOWN = 60
 _ABOUT_RETRIES = (
     "\nWith retries=3, a validator's ValueError sends the model back, which may then invent a value that passes."
 )
+
+
+class Limited(Protocol):
+    """Of a `Request`, or one to a server, what its result is made with."""
+
+    @property
+    def output(self) -> Output: ...
+    @property
+    def new_tokens(self) -> int: ...
+    @property
+    def fills_context(self) -> bool: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +55,7 @@ def result_of(request: Request, sequence: Sequence, options: Options) -> Result[
     # An output that met a limit may be a sentence and yet be false, as 98 is for 98765.
     is_final = cursor is not None and not cursor.is_off_grammar and not cursor.is_in_prefix and cursor.can_only_end
     if sequence.end is End.LIMIT and not is_final and options.on_limit in (("raise",) if is_free else ("raise", None)):
-        raise _cut_off(request, text, options)
+        raise cut_off_error(request, text, options)
     if cursor is not None and cursor.is_off_grammar:
         raise OutputError("this way of decoding chose a token that the grammar had ruled out", text)
     if sequence.end is End.TIME and not is_final and (not is_free or options.on_limit == "raise"):
@@ -51,16 +63,7 @@ def result_of(request: Request, sequence: Sequence, options: Options) -> Result[
     if cursor is not None and (cursor.is_in_prefix or not (is_free or cursor.matcher.can_end)):
         cause = "a stopping criterion" + ", or beam scores that are NaN or below -1e9," * options.backend.uses_beams
         raise OutputCutOff(f"{cause} ended generation before the output was complete", text)
-    try:
-        value = request.output.read(text)
-    except Exception as error:  # A type's validators are the user's own code, and may raise anything.
-        is_ours = isinstance(error, OutputError)
-        message = str(error) if is_ours else f"the output follows the type's schema, but the type rejects it: {error}"
-        if sequence.was_shortened:
-            message = f"the output was shortened to fit in {request.new_tokens:,} tokens, and then {message}"
-        if request.output.validation is not None and not options.retries_validators:
-            message += _ABOUT_RETRIES
-        raise OutputError(message, text) from error.__cause__ if is_ours else error
+    value = value_of(request, text, options, was_shortened=sequence.was_shortened)
     return Result(
         value=value,
         text=text,
@@ -71,6 +74,29 @@ def result_of(request: Request, sequence: Sequence, options: Options) -> Result[
         shortened=sequence.was_shortened or (is_free and sequence.end in (End.LIMIT, End.TIME)),
         attempts=len(sequence.attempts) + 1,
     )
+
+
+def value_of(request: Limited, text: str, options: CallOptions, *, was_shortened: bool) -> Any:
+    """For a sentence."""
+    try:
+        return request.output.read(text)
+    except Exception as error:  # A type's validators are the user's own code, and may raise anything.
+        is_ours = isinstance(error, OutputError)
+        message = str(error) if is_ours else f"the output follows the type's schema, but the type rejects it: {error}"
+        if was_shortened:
+            message = f"the output was shortened to fit in {request.new_tokens:,} tokens, and then {message}"
+        if request.output.validation is not None and not options.retries_validators:
+            message += _ABOUT_RETRIES
+        raise OutputError(message, text) from error.__cause__ if is_ours else error
+
+
+def outcome_of(verdicts: list[Result[Any] | Exception], *, as_result: bool, is_one: bool) -> Any:
+    """What one prompt gave: a value or a `Result`, or a list of them if several sequences were asked for."""
+    outcomes = [each if as_result or isinstance(each, Exception) else each.value for each in verdicts]
+    errors = [each for each in verdicts if isinstance(each, Exception)]
+    if errors and (is_one or not any(isinstance(each, Result | OutputError) for each in verdicts)):
+        raise errors[0]
+    return outcomes[0] if is_one else values_or_raise(outcomes, "sequence")
 
 
 def values_or_raise(outcomes: list[Any], noun: str) -> list[Any]:
@@ -86,7 +112,7 @@ def values_or_raise(outcomes: list[Any], noun: str) -> list[Any]:
     ) from first
 
 
-def warn_of_shortening(requests: Mapping[int, Request], options: Options, *, is_batch: bool) -> None:
+def warn_of_shortening(requests: Mapping[int, Limited], options: CallOptions, *, is_batch: bool) -> None:
     """For the requests whose outputs were shortened, by index. Free text is only cut off, and brings no warning."""
     if not (indices := [index for index, request in requests.items() if not request.output.is_free]):
         return
@@ -96,7 +122,7 @@ def warn_of_shortening(requests: Mapping[int, Request], options: Options, *, is_
     warn(BudgetWarning(f"{message} {_way_to_more_tokens(longest, options)}", indices), each_time=True)
 
 
-def _cut_off(request: Request, text: str, options: Options) -> OutputCutOff:
+def cut_off_error(request: Limited, text: str, options: CallOptions) -> OutputCutOff:
     if loop := final_repetition(text):
         advice = (
             f"Its text ends in a loop, with {_shown(loop.unit)} {loop.rounds:,} times in a row, so more tokens may not "
@@ -114,7 +140,7 @@ def _cut_off(request: Request, text: str, options: Options) -> OutputCutOff:
     return OutputCutOff(f"the model had not finished after {_limit(request)}. {advice} {otherwise}", text)
 
 
-def _limit(request: Request) -> str:
+def _limit(request: Limited) -> str:
     count = request.new_tokens
     return f"{count:,} token{'s' * (count != 1)}" + ", after which its context is full" * request.fills_context
 
@@ -123,10 +149,10 @@ def _shown(unit: str) -> str:
     return repr(unit[:_LOOP_CHARACTERS_SHOWN]) + "..." * (len(unit) > _LOOP_CHARACTERS_SHOWN)
 
 
-def _way_to_more_tokens(request: Request, options: Options) -> str:
+def _way_to_more_tokens(request: Limited, options: CallOptions) -> str:
     if not request.fills_context:
         return "Raise max_new_tokens to let the model finish."
-    return f"Shorten the prompt to let the model finish. {options.runtime.more_context}".strip()
+    return f"Shorten the prompt to let the model finish. {options.more_context}".strip()
 
 
 def _numbered(noun: str, indices: list[int]) -> str:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from cfgdecode import runtimes
 from cfgdecode.chat.prompts import Formatter, Prompter
 from cfgdecode.chat.tokenizers import TokenizerFormatter
-from cfgdecode.chat.turns.binding import ModelFormat
+from cfgdecode.chat.turns.binding import ModelFormat, names_of
 from cfgdecode.errors import ArgumentError, ArgumentTypeError
 from cfgdecode.formats.reasoning import Reasoning, after_prompt
 from cfgdecode.formats.tools import Tools, after_thinking
@@ -32,7 +32,7 @@ def for_tokenizer(grammar: G, tokenizer: Any, /, *, chat_template: Mapping[str, 
         raise ArgumentError(f"the model has no chat template to read a format from; set {formatter.where_template_is}")
     prompter = Prompter(formatter, chat_template or True)
     prompter.encode([{"role": "user", "content": "Hello."}])  # If the template raises, this says so.
-    model = ModelFormat(prompter, vocabulary, vocabulary.eos_token_ids)
+    model = ModelFormat(prompter, names_of(vocabulary.eos_token_ids, vocabulary))
     if isinstance(grammar, Tools):
         tools = model.tools(grammar)
         thinking = model.thinking_before(tools)

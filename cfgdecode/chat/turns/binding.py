@@ -18,9 +18,9 @@ from cfgdecode.vocabulary import Vocabulary, tokens_of
 class ModelFormat:
     """Each part is read when it is first needed, and then kept for the template."""
 
-    def __init__(self, prompter: Prompter, vocabulary: Vocabulary, stop_ids: tuple[int, ...]) -> None:
-        spelling = tokens_of(vocabulary).names.spelling
-        self._stops = frozenset(filter(None, [spelling(each).decode(errors="replace") for each in stop_ids]))
+    def __init__(self, prompter: Prompter, stops: frozenset[str]) -> None:
+        """`stops` are the names of the tokens at which the model stops, as far as they are known."""
+        self._stops = stops
         self._probe, self._remembered = Probe(partial(prompter.render, given=()), self._stops), prompter.remembered
 
     def end_of_prompt(self) -> str:
@@ -57,3 +57,8 @@ class ModelFormat:
             return read_calls(self._probe, *self.thinking_and_text())
         except Unreadable as error:
             return f"its chat template {error}"
+
+
+def names_of(ids: tuple[int, ...], vocabulary: Vocabulary) -> frozenset[str]:
+    spelling = tokens_of(vocabulary).names.spelling
+    return frozenset(filter(None, [spelling(each).decode(errors="replace") for each in ids]))
