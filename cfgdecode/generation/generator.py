@@ -1,4 +1,4 @@
-"""Constrained generation with a model on transformers, llama.cpp or MLX."""
+"""Constrained generation with a model on transformers, llama.cpp or MLX, or behind a server."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import os
 import threading
 from collections.abc import Iterable
 from contextlib import closing
-from typing import Any, TypeVar, overload
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from cfgdecode import runtimes
 from cfgdecode.arguments import at_least_one
@@ -22,7 +23,7 @@ from cfgdecode.generation.batches import listed_prompts, run_batch
 from cfgdecode.generation.calls import Call, Memories
 from cfgdecode.generation.causes import explanation_of
 from cfgdecode.generation.explanation import Explanation
-from cfgdecode.generation.labels import label_probabilities, label_texts
+from cfgdecode.generation.labels import as_probabilities, label_probabilities, label_texts
 from cfgdecode.generation.openings import ready_for_answer
 from cfgdecode.generation.options import OnLimit, Options
 from cfgdecode.generation.requests import plan_prompt
@@ -30,6 +31,12 @@ from cfgdecode.generation.results import Result
 from cfgdecode.generation.stream import Stream
 from cfgdecode.generation.threads import in_thread, own_thread
 from cfgdecode.grammar import Grammar
+from cfgdecode.runtimes.base import Runtime
+
+if TYPE_CHECKING:  # They need the openai package, so they are imported when a server is used.
+    from cfgdecode.generation.server.calls import ServerCall
+    from cfgdecode.generation.server.requests import ServerOptions
+    from cfgdecode.runtimes.server.completions import Server
 
 T = TypeVar("T")
 
@@ -44,7 +51,8 @@ class Generator:
     def __init__(self, model: Any, tokenizer: Any = None) -> None:
         runtime = runtimes.runtime_for(model, tokenizer)
         runtime.vocabulary()  # A tokenizer that cannot be read is refused now.
-        self._runtime, self._given_tokenizer, self._memories = runtime, tokenizer, Memories()
+        self._runtime: Runtime | Server = runtime
+        self._given_tokenizer, self._memories = tokenizer, Memories()
 
     @classmethod
     def from_pretrained(
@@ -57,8 +65,29 @@ class Generator:
         """
         return cls(*runtimes.load(name, runtime, model_kwargs))
 
+    @classmethod
+    def from_server(
+        cls,
+        base_url: str,
+        model: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout: float = 600,
+        max_retries: int = 2,
+    ) -> Generator:
+        """For a vLLM or SGLang server that runs cfgdecode. Nothing is sent before the first call.
+
+        `model` defaults to the server's only one, and `api_key` to the variable CFGDECODE_API_KEY. `timeout`, in
+        seconds, and `max_retries` are those of the openai client, for each request.
+        """
+        generator = object.__new__(cls)
+        generator._runtime = runtimes.connect(base_url, model, api_key, timeout, max_retries)
+        generator._given_tokenizer = None
+        return generator
+
     @property
     def model(self) -> Any:
+        """For a server, its name."""
         return self._runtime.model
 
     @model.setter
@@ -67,7 +96,7 @@ class Generator:
 
     @property
     def tokenizer(self) -> Any:
-        """None for a `Llama`, which is its own."""
+        """None for a `Llama`, which is its own, and for a server."""
         return self._runtime.tokenizer
 
     @tokenizer.setter
@@ -75,7 +104,13 @@ class Generator:
         Generator.__init__(self, self.model, tokenizer)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.model, self._given_tokenizer)
+        if isinstance(self._runtime, Runtime):
+            return type(self), (self.model, self._given_tokenizer)
+        own = self._runtime.connection  # A pickle may be written to a disk, so the key stays out.
+        return partial(type(self).from_server, timeout=own.timeout, max_retries=own.max_retries), (
+            own.url,
+            own.given_model,
+        )
 
     def clear_cache(self) -> None:
         """Frees what is kept of earlier prompts and outputs."""
@@ -125,7 +160,7 @@ class Generator:
         or a tool's own validator. `context` goes to Pydantic's validators.
         """
         ours = max_new_tokens, on_limit, seed, chat_template, return_reasoning, draft, canonical, prefix, describe
-        call = self._call(Options(self._runtime, keywords, *ours, retries, context), prompt, output_type)
+        call = self._call(self._options(keywords, *ours, retries, context), prompt, output_type)
         call.run()
         return call.only_outcome()
 
@@ -160,7 +195,7 @@ class Generator:
     ) -> Any:
         """As a call, but it gives a `Result`, which also has the text and the counts of tokens."""
         ours = max_new_tokens, on_limit, seed, chat_template, return_reasoning, draft, canonical, prefix, describe
-        call = self._call(Options(self._runtime, keywords, *ours, retries, context), prompt, output_type)
+        call = self._call(self._options(keywords, *ours, retries, context), prompt, output_type)
         call.run()
         return call.only_outcome(as_result=True)
 
@@ -195,9 +230,9 @@ class Generator:
     ) -> Any:
         """As a call, but the model runs in a thread. Cancelling the task stops it."""
         ours = max_new_tokens, on_limit, seed, chat_template, return_reasoning, draft, canonical, prefix, describe
-        options, is_cancelled = Options(self._runtime, keywords, *ours, retries, context), threading.Event()
+        options, is_cancelled = self._options(keywords, *ours, retries, context), threading.Event()
 
-        def work() -> Call:
+        def work() -> Call | ServerCall:
             call = self._call(options, prompt, output_type)
             with closing(call.steps(is_stream=options.follows_one_sequence)) as steps:
                 while not is_cancelled.is_set() and next(steps, None):
@@ -230,7 +265,7 @@ class Generator:
     ) -> Stream:
         """As a call, but the text comes piece by piece."""
         ours = max_new_tokens, on_limit, seed, chat_template, return_reasoning, draft, canonical, prefix, describe
-        options = Options(self._runtime, keywords, *ours, retries, context)
+        options = self._options(keywords, *ours, retries, context)
         if not options.follows_one_sequence:
             raise ArgumentError("a stream follows one sequence: num_beams and num_return_sequences must be 1")
         return Stream(self._call(options, prompt, output_type))
@@ -262,7 +297,11 @@ class Generator:
         """
         ours = max_new_tokens, on_limit, seed, chat_template, return_reasoning, draft, canonical, prefix, describe
         prompts, rows = listed_prompts(prompts), at_least_one(batch_size, "batch_size")
-        options, results = Options(self._runtime, keywords, *ours, retries, context), checked_flag(results, "results")
+        options, results = self._options(keywords, *ours, retries, context), checked_flag(results, "results")
+        if not isinstance(options, Options):
+            from cfgdecode.generation.server import calls
+
+            return calls.run_batch(options, prompts, output_type, rows=rows, progress=progress, results=results)
         return run_batch(options, prompts, output_type, self._memories, rows=rows, progress=progress, results=results)
 
     def classify(self, prompt: Prompt, labels: Any, *, chat_template: ChatTemplate = True) -> dict[Any, float]:
@@ -270,7 +309,11 @@ class Generator:
 
         `labels` are strings, a `Literal` or an `Enum`, whose members are then the keys.
         """
-        texts, options = label_texts(labels), Options(self._runtime, {}, seed=0, chat_template=chat_template)
+        texts, options = label_texts(labels), self._options({}, seed=0, chat_template=chat_template, describe=False)
+        if not isinstance(options, Options):
+            from cfgdecode.generation.server.calls import label_scores
+
+            return as_probabilities(texts, label_scores(options, prompt, list(texts.values())))
         checked = options.prompter.checked(prompt)
         if not isinstance(checked, str):
             checked = rewriter(options.prompter, checked)(checked)
@@ -297,6 +340,8 @@ class Generator:
     ) -> Explanation:
         """As a call, but it also tells what the model wanted at each step."""
         ours = max_new_tokens, on_limit, seed, chat_template, return_reasoning, draft, canonical, prefix, describe
+        if not isinstance(self._runtime, Runtime):
+            raise ArgumentError("a server cannot explain, since it does not tell what the mask ruled out")
         options = Options(self._runtime, keywords, *ours, retries, context, explains=True)
         if not options.follows_one_sequence or options.backend.uses_assistant:
             raise ArgumentError("an explanation follows one sequence, with no beams, assistant or prompt lookup")
@@ -308,5 +353,21 @@ class Generator:
             outcome = error
         return explanation_of(seen.pop(), outcome)
 
-    def _call(self, options: Options, prompt: Prompt, output_type: Any) -> Call:
+    def _options(self, keywords: dict[str, Any], *ours: Any, **named: Any) -> Options | ServerOptions:
+        if isinstance(self._runtime, Runtime):
+            return Options(self._runtime, keywords, *ours, **named)
+        from cfgdecode.generation.server.requests import ServerOptions
+
+        return ServerOptions(self._runtime, keywords, *ours, **named)
+
+    @overload
+    def _call(self, options: Options, prompt: Prompt, output_type: Any) -> Call: ...
+    @overload
+    def _call(self, options: ServerOptions, prompt: Prompt, output_type: Any) -> ServerCall: ...
+
+    def _call(self, options: Options | ServerOptions, prompt: Prompt, output_type: Any) -> Call | ServerCall:
+        if not isinstance(options, Options):
+            from cfgdecode.generation.server.calls import ServerCall
+
+            return ServerCall(options, prompt, options.output(output_type))
         return Call(options, {0: plan_prompt(options, prompt, options.output(output_type))}, self._memories)

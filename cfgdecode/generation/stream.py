@@ -7,10 +7,9 @@ import json
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cfgdecode.decoding.partial import partial_value
-from cfgdecode.decoding.sequences import Sequence
 from cfgdecode.errors import ArgumentError, OutputCutOff
 from cfgdecode.formats.reasoning import ends_with
 from cfgdecode.formats.tool_turn import ToolTurn
@@ -24,13 +23,16 @@ from cfgdecode.vocabulary import tokens_of
 
 _PROMPT_END_TOKENS = 64  # Enough for the marker that opens thinking.
 
+if TYPE_CHECKING:
+    from cfgdecode.generation.server.calls import ServerCall
+
 
 class Stream:
     """The deltas of one generation, for `for` or `async for`. The model runs only while one is being waited for."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call | ServerCall) -> None:
         self._call, self._steps, self._output = call, call.steps(is_stream=True), call.requests[0].output
-        self._sequence: Sequence | None = None
+        self._sequence: Any = None  # What the call's steps give.
         self._text = ""  # That the reader has had.
         self._stepping = threading.RLock()  # Held while the model runs, so that another thread can wait for it.
         self._thread: ThreadPoolExecutor | None = None  # For `async for`.
@@ -64,7 +66,7 @@ class Stream:
         """Stops the model. Leaving a loop over the stream does so too."""
         self._is_closed = True
         with self._stepping:
-            if not self._steps.gi_running:  # type: ignore[attr-defined]
+            if not self._steps.gi_running:  # type: ignore[union-attr]
                 self._steps.close()
         if self._thread is not None:
             self._thread.shutdown()  # It is idle by now.
@@ -133,17 +135,10 @@ class Stream:
             while not self._is_closed and not (self._sequence and (self._sequence.end or self._delta())):
                 self._sequence = next(self._steps)
             if effort_of(self).passes != before:  # The reader may have switched an adapter since the last delta.
-                self._call.options.runtime.drop_stale_cache()
+                self._call.drop_stale_cache()
 
     def _delta(self) -> str:
-        """The text that the reader has not had, except what may yet be taken back, or has not passed its checks."""
-        sequence = self._sequence
-        assert sequence is not None
-        if sequence.held_from is None or (sequence.end and self._call.has_result(0)):
-            sequence.released = sequence.length
-            return sequence.text[len(self._text) :]
-        sequence.released = max(sequence.released, sequence.held_from)
-        return sequence.text_of(sequence.released)[len(self._text) :]
+        return self._call.release(self._sequence)[len(self._text) :]
 
     def _take(self) -> str | None:
         """The next delta. After the last, it raises whatever a call would."""

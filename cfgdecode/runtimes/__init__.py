@@ -9,11 +9,13 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentError, ArgumentTypeError
 from cfgdecode.extras import needs_extra
 
 if TYPE_CHECKING:
     from cfgdecode.runtimes.base import Runtime
+    from cfgdecode.runtimes.server.completions import Server
 
 # The package of each runtime, and the extra that installs what it needs.
 _RUNTIMES = {
@@ -58,6 +60,16 @@ def load(name: str | os.PathLike[str], runtime: str | None, keywords: Mapping[st
     """A model and its tokenizer, as `runtime_for` takes them."""
     loaded: tuple[Any, Any] = _module(runtime_name(name, runtime), "loading").load(name, keywords)
     return loaded
+
+
+def connect(base_url: str, model: str | None, api_key: str | None, timeout: float, max_retries: int) -> Server:
+    with needs_extra("server", "Generator.from_server"):
+        from cfgdecode.runtimes.server.completions import Server
+        from cfgdecode.runtimes.server.connection import Connection
+
+    if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < float("inf"):
+        raise ArgumentError(f"timeout must be a number of seconds above 0; got {timeout!r:.40}")
+    return Server(Connection(base_url, model, api_key, timeout, whole_number(max_retries, "max_retries")))
 
 
 def _module(runtime: str, name: str) -> Any:

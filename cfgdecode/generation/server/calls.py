@@ -1,0 +1,106 @@
+"""A call, a batch and `classify` on a server."""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Generator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing, suppress
+from typing import Any
+
+from cfgdecode.chat.prompts import Prompt
+from cfgdecode.errors import ArgumentError, ServerError
+from cfgdecode.generation.batches import check_output_types, progress_bar
+from cfgdecode.generation.outputs import Output
+from cfgdecode.generation.results import Result, outcome_of, values_or_raise, warn_of_shortening
+from cfgdecode.generation.server.requests import ServerOptions, ServerRequest, as_sent, plan_request
+from cfgdecode.generation.server.writer import Writer
+
+
+class ServerCall:
+    """For the prompt with that `index`. Its methods are those of a `Call`."""
+
+    def __init__(self, options: ServerOptions, prompt: Prompt, output: Output, index: int = 0) -> None:
+        self.options, self.requests = options, {index: plan_request(options, prompt, output)}
+        samples = range(options.settings.samples)
+        self._writers = [Writer(options, self.requests[index], (index, each)) for each in samples]
+
+    def steps(self, *, is_stream: bool = False) -> Generator[Writer, None, None]:
+        for writer in self._writers:
+            with closing(writer.steps(is_stream=is_stream)) as steps:
+                yield from (writer for _ in steps)
+
+    def drop_stale_cache(self) -> None:
+        """The server keeps its own."""
+
+    def release(self, writer: Writer) -> str:
+        writer.released = max(writer.released, writer.safe)
+        return writer.text[: writer.released]
+
+    def run(self) -> None:
+        for _ in self.steps():
+            pass
+
+    def outcome(self, index: int, *, as_result: bool) -> Any:
+        verdicts = [each.end for each in self._writers if each.end]
+        return outcome_of(verdicts, as_result=as_result, is_one=self.options.follows_one_sequence)
+
+    def only_outcome(self, *, as_result: bool = False) -> Any:
+        if self.was_shortened():
+            warn_of_shortening(self.requests, self.options, is_batch=False)
+        return self.outcome(0, as_result=as_result)
+
+    def was_shortened(self) -> bool:
+        return any(isinstance(each.end, Result) and each.end.shortened for each in self._writers)
+
+
+def run_batch(
+    options: ServerOptions, prompts: list[Prompt], output_type: Any, *, rows: int, progress: bool, results: bool
+) -> list[Any]:
+    """Up to `rows` requests are under way at a time."""
+    is_shared, shared = check_output_types(prompts, output_type), None
+    with suppress(ServerError):  # Then each prompt tries by itself, and fails alone.
+        if is_shared and prompts and (shared := options.output(output_type)).grammar and not shared.is_free:
+            as_sent(shared.answer or shared.grammar)  # A fault that all prompts share is no one prompt's failure.
+    outcomes, shortened = list[Any]([None] * len(prompts)), dict[int, ServerRequest]()
+
+    def work(index: int) -> None:
+        try:
+            output = shared or options.output(output_type if is_shared else output_type[index])
+            call = ServerCall(options, prompts[index], output, index)
+            call.run()
+            if call.was_shortened():
+                shortened.update(call.requests)
+            outcomes[index] = call.outcome(index, as_result=results)
+        except Exception as error:
+            outcomes[index] = error
+
+    pool, running = ThreadPoolExecutor(rows, "cfgdecode"), set[Future[None]]()
+    try:
+        with progress_bar(len(prompts), is_wanted=progress) as bar:
+            for index in range(len(prompts)):
+                running.add(pool.submit(contextvars.copy_context().run, work, index))
+                while len(running) > (rows if index < len(prompts) - 1 else 0):
+                    done, running = wait(running, return_when=FIRST_COMPLETED)
+                    bar.update(len(done))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    if shortened:
+        warn_of_shortening(dict(sorted(shortened.items())), options, is_batch=True)
+    return values_or_raise(outcomes, "prompt")
+
+
+def label_scores(options: ServerOptions, prompt: Prompt, labels: list[str]) -> list[float]:
+    """The logarithm of the probability of each label, and of the end of the turn after it."""
+    request, formatter = plan_request(options, prompt, options.output(str)), options.server.formatter
+    _, text = options.model_format.thinking_and_text()
+    if not request.order.inputs.ids or not options.uses_template or not "".join(text.ending).strip():
+        raise ArgumentError(
+            "on a server, classify needs its /tokenize, a chat of text, and a template that marks the end of a turn"
+        )
+    ids = formatter.with_text(request.order.inputs.ids, request.lead)
+    end = next(each for each in text.ending if each.strip())
+    whole = [formatter.with_text(ids, label + end) for label in labels]
+    # A label's first token may take in the whitespace that the prompt ends with.
+    start = min(next(x for x, token in enumerate([*ids, None]) if each[x] != token) for each in whole)
+    return options.server.log_probabilities(whole, start)

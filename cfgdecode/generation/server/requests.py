@@ -1,0 +1,111 @@
+"""The options of a call to a server, and what one prompt asks of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from cfgdecode.arguments import one_or_many
+from cfgdecode.chat.messages import Chat
+from cfgdecode.chat.prompts import Prompt
+from cfgdecode.decoding.sequences import Inputs
+from cfgdecode.errors import ArgumentError
+from cfgdecode.formats.transport import as_request
+from cfgdecode.frontends.composition import nodes
+from cfgdecode.generation.openings import lead_of_answer
+from cfgdecode.generation.options import CallOptions
+from cfgdecode.generation.outputs import Output
+from cfgdecode.generation.requests import plan_with
+from cfgdecode.grammar import Grammar, first_fault
+from cfgdecode.runtimes.server.completions import Order, Server
+from cfgdecode.runtimes.settings import COMMON, read_settings
+
+_KEYWORDS = tuple([each for each in COMMON if each != "max_time"])
+_sent: WeakKeyDictionary[Grammar, dict[str, str]] = WeakKeyDictionary()  # By the lead before each.
+
+
+class ServerOptions(CallOptions):
+    """The parameters are those of `CallOptions`."""
+
+    more_context = "For a longer one, start the server with a larger context."
+
+    def __init__(self, server: Server, keywords: Mapping[str, Any], *ours: Any, **named: Any) -> None:
+        for name, value in keywords.items():
+            if name not in _KEYWORDS and value is not None and (name, value) != ("num_beams", 1):
+                raise ArgumentError(f"a server takes no keyword {name}; it takes {', '.join(_KEYWORDS)}")
+        super().__init__(server.formatter, *ours, **named)
+        if not self.canonical:
+            raise ArgumentError("a server takes no canonical=False; its operator can set CFGDECODE_CANONICAL=0")
+        self.server, self.settings = server, read_settings(keywords, keywords.get)
+        self.stop_ids = () if keywords.get("eos_token_id") is None else tuple(one_or_many(keywords["eos_token_id"]))
+
+    @property
+    def follows_one_sequence(self) -> bool:
+        return self.settings.samples == 1
+
+    def context_length(self) -> int | None:
+        return self.server.connection.model().context_length
+
+    def sample_of(self, chat: Chat) -> Chat:
+        """Each rendering takes two requests, unless it was made before. So a question stands for all of the turns."""
+        return [*[each for each in chat[:1] if each["role"] != "user"], {"role": "user", "content": "Hello."}]
+
+
+class ServerRequest(NamedTuple):
+    order: Order
+    output: Output
+    # What the template has before an answer, such as the end of open thinking. The server's grammar begins with it.
+    lead: str
+    new_tokens: int
+    fills_context: bool
+
+
+def plan_request(options: ServerOptions, prompt: Prompt, output: Output) -> ServerRequest:
+    def planned(inputs: Inputs, output: Output, prefill: str, chat: Chat | None) -> ServerRequest:
+        lead = ""
+        thinking, text = options.model_format.thinking_and_text() if output.grammar and chat else (None, None)
+        if output.thinking or thinking or (text and text.header):
+            is_usual = not inputs.ids or (chat and chat[-1]["role"] == "user")
+            end = options.model_format.end_of_prompt() if is_usual else options.server.formatter.end_of(inputs.ids)
+            output = output.after(end, prefill)
+            if chat and output.thinking is None and output.answer and not output.is_free and not prefill:
+                lead = "".join(lead_of_answer(options.model_format, end, output.answer, {}))
+                lead = lead.removeprefix(end[len(end.rstrip()) :])
+        return _request(options, inputs, output, lead)
+
+    return plan_with(options, prompt, output, planned)
+
+
+def as_sent(grammar: Grammar, lead: str = "") -> str:
+    known = _sent.setdefault(grammar, {})
+    if lead not in known:
+        known[lead] = as_request(Grammar(nodes.marker(lead)) + grammar if lead else grammar)
+    return known[lead]
+
+
+def _request(options: ServerOptions, inputs: Inputs, output: Output, lead: str) -> ServerRequest:
+    grammar = None if output.is_free else output.grammar
+    if grammar is not None and (place := first_fault(grammar, output.prefix)):
+        raise ArgumentError(f"no sentence begins with the prefix, which goes wrong at {place}")
+    wanted, context = options.max_new_tokens, options.context_length()
+    limit: int | None = wanted
+    if context is not None and inputs.ids:
+        if len(inputs.ids) >= context:
+            message = f"the prompt has {len(inputs.ids):,} tokens, and the model's context holds {context:,}"
+            raise ArgumentError(f"{message}. {options.more_context}")
+        limit = min(wanted, context - len(inputs.ids))
+    elif context is not None and not options.has_own_limit and context < 2 * wanted:
+        limit = None  # The length of the prompt is not known here.
+    order = Order(
+        inputs,
+        None if grammar is None else as_sent(grammar, lead),
+        "",
+        limit,
+        options.on_limit == "warn",
+        options.settings,
+        options.seed,
+        options.stop_ids,
+        wants_alternatives=False,
+    )
+    return ServerRequest(order, output, lead, limit or context or wanted, limit != wanted)

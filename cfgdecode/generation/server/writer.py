@@ -1,0 +1,194 @@
+"""Has a server write one output, checks all of it here, and asks again if a check fails."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from contextlib import closing
+from typing import Any
+
+from cfgdecode import _core
+from cfgdecode.errors import Attempt, OutputCutOff, OutputError
+from cfgdecode.formats.reasoning import with_thinking
+from cfgdecode.frontends.checks import Judging, judging
+from cfgdecode.generation.judge import Failure, Judge
+from cfgdecode.generation.results import Result, cut_off_error, value_of
+from cfgdecode.generation.retries import NO_RETRIES, given_up
+from cfgdecode.generation.server.requests import ServerOptions, ServerRequest
+from cfgdecode.generation.server.retries import Retries, Way
+from cfgdecode.grammar import byte_matcher, first_fault, is_sentence
+from cfgdecode.runtimes.server.completions import Order, Reply
+
+_RETRY_TEMPERATURE = 1.0
+
+
+class Writer:
+    """`text` is the output so far. A stream may give its first `safe` characters, and notes how many are `released`."""
+
+    mask_seconds = 0.0
+
+    def __init__(self, options: ServerOptions, request: ServerRequest, number: tuple[int, int]) -> None:
+        """`number` is that of the prompt, and of the sample."""
+        self._options, self._request, self._output, self._number = options, request, request.output, number
+        self._grammar = None if self._output.is_free else self._output.grammar
+        self.text, self.safe, self.released = "", 0, 0
+        self.end: Result[Any] | Exception | None = None
+        self._judging, self._attempts = Judging(options.context), list[Attempt]()
+        is_judged = self._output.checks or (options.retries_validators and self._output.validation)
+        self._judge = Judge(self._output, self._judging, validates=options.retries_validators) if is_judged else None
+        self.passes = self.length = 0  # The tokens of all attempts, and of the last one.
+
+    def steps(self, *, is_stream: bool) -> Generator[None, None, None]:
+        """It yields when the text has grown, and at its `end`."""
+        try:
+            yield from self._attempt_until_done(is_stream)
+        except Exception as error:
+            if isinstance(error, OutputError) and not error.attempts:
+                error.attempts = self._attempts
+            self.end = error
+        yield
+
+    def _attempt_until_done(self, is_stream: bool) -> Generator[None, None, None]:
+        options, way = self._options, Way(self._output.prefix)
+        retries = Retries(self._grammar, way.text) if self._grammar and self._judge else None
+        while True:
+            reply, failure = yield from self._attempt(way, is_stream)
+            self.length = reply.new_tokens or len(reply.tokens)
+            self.passes += self.length
+            if failure is None or retries is None or self._judge is None:
+                self.end = self._result(reply)
+                return
+            self._attempts.append(Attempt(self.text, str(failure.fault.error)))
+            if len(self._attempts) > options.retries:
+                why = "a higher number of retries may find one" if options.retries else NO_RETRIES
+                raise given_up(self._attempts, why) from failure.fault.error
+            tokens = reply.tokens if way.text or not self._request.lead else _after(self._request.lead, reply)
+            way = retries.next_way(way, self.text, tokens, failure, self._good_length(failure), self.released)
+            self._judge.note(self.text, failure.fault)
+            self._judge.restart()
+            self.safe = self.released
+
+    def _attempt(self, way: Way, is_stream: bool) -> Generator[None, None, tuple[Reply, Failure | None]]:
+        matcher, matched = self._grammar and byte_matcher(self._grammar), 0
+        # A chat's reply may have been split by the server's parser, or may not go on from the text that it was given.
+        is_exact = self._request.order.inputs.chat_fields is None or not (way.text or self._request.lead)
+        with closing(self._options.server.complete(self._order(way), is_stream=is_stream)) as replies:
+            for reply in replies:
+                if reply.finish_reason:
+                    break
+                if not is_exact or reply.reasoning:
+                    continue
+                self.text = self._joined(way, reply.text)
+                data = list(self.text[matched:].encode(errors="surrogatepass"))
+                if matcher and matcher.count_acceptable(data) < len(data):
+                    raise self._not_enforced()
+                if matcher:
+                    matcher.accept_tokens(data)
+                matched = self.safe = len(self.text)
+                if self._judge:
+                    failure, self.safe = self._judge.while_written(self.text), self._judge.settled
+                    if failure:
+                        return reply, failure
+                yield
+        self.text = self._whole_text(way, reply)
+        return reply, self._failure_at_end(reply)
+
+    def _order(self, way: Way) -> Order:
+        order, number = self._request.order, len(self._attempts)
+        seed, settings = order.seed, order.settings
+        if way.is_sampled:
+            settings = settings._replace(temperature=max(settings.temperature, _RETRY_TEMPERATURE))
+            seed = 0 if seed is None and not order.settings.temperature else seed  # A greedy call stays repeatable.
+        if seed is not None:
+            seed += (self._number[0] << 20) + (self._number[1] << 44) + (number << 54)
+        after, limit = self._request.lead + way.text if way.text else "", order.max_tokens
+        context = self._options.context_length()
+        if after and limit and context and order.inputs.ids:
+            room = context - len(self._options.server.formatter.with_text(order.inputs.ids, after))
+            limit = max(min(limit, room), 1)
+        wants_alternatives = self._judge is not None and number < self._options.retries
+        return order._replace(
+            after=after, max_tokens=limit, settings=settings, seed=seed, wants_alternatives=wants_alternatives
+        )
+
+    def _joined(self, way: Way, written: str) -> str:
+        lead = self._request.lead
+        return way.text + written if way.text else "" if lead.startswith(written) else written.removeprefix(lead)
+
+    def _whole_text(self, way: Way, reply: Reply) -> str:
+        """A chat's reply can be read in a few ways. The one that is a sentence counts."""
+        texts = [self._joined(way, reply.text)]
+        if self._request.order.inputs.chat_fields is not None and self._grammar is not None:
+            if reply.reasoning and self._output.thinking:
+                texts.insert(0, way.text + with_thinking(self._output.thinking, reply.reasoning, reply.text))
+            texts += [reply.text, self._joined(way, reply.reasoning)] if reply.text or reply.reasoning else []
+            kept = max(self._output.prefix, self.text[: self.released], key=len)
+            texts = [each for each in texts if each.startswith(kept) and is_sentence(self._grammar, each)] or texts
+        return texts[0]
+
+    def _failure_at_end(self, reply: Reply) -> Failure | None:
+        grammar, judge = self._grammar, self._judge
+        if grammar is not None and first_fault(grammar, self.text):
+            raise self._not_enforced()
+        if judge is None:
+            self.safe = len(self.text)
+            return None
+        if self._is_whole(reply):
+            return judge.at_end(self.text)
+        return judge.when_cut_off(self.text) if self._options.retries and reply.finish_reason == "length" else None
+
+    def _is_whole(self, reply: Reply) -> bool:
+        """An output that met the limit may be a sentence and yet be false, as 98 is for 98765."""
+        if self._grammar is None or not is_sentence(self._grammar, self.text):
+            return self._grammar is None and reply.finish_reason == "stop"
+        return reply.finish_reason == "stop" or self._request.order.steers or self._can_only_end()
+
+    def _can_only_end(self) -> bool:
+        assert self._grammar is not None
+        matcher = byte_matcher(self._grammar)
+        matcher.accept_tokens(list(self.text.encode()))
+        return _core.look_ahead(matcher, b"") == (b"", b"", True)
+
+    def _good_length(self, failure: Failure) -> int:
+        """How much of the text a stream would have given before the fault."""
+        assert self._judge is not None
+        self._judge.restart()
+        self._judge.while_written(self.text[: max((failure.fault.end or len(self.text)) - 1, 0)])
+        return self._judge.settled
+
+    def _result(self, reply: Reply) -> Result[Any]:
+        options, request, is_cut = self._options, self._request, reply.finish_reason == "length"
+        if not self._is_whole(reply) and (self._grammar is not None or options.on_limit == "raise"):
+            if self.text.endswith(options.settings.stop_strings):
+                raise OutputCutOff("a stop string ended generation before the output was complete", self.text)
+            raise cut_off_error(request, self.text, options) if is_cut else self._not_enforced()
+        is_shortened = is_cut and (self._grammar is None or request.order.steers)
+        with judging(self._judging):
+            value = value_of(request, self.text, options, was_shortened=is_shortened)
+        self.safe = len(self.text)
+        return Result(
+            value=value,
+            text=self.text,
+            prompt_tokens=reply.prompt_tokens,
+            cached_tokens=reply.cached_tokens,
+            new_tokens=reply.new_tokens,
+            passes=self.passes,
+            shortened=is_shortened,
+            attempts=len(self._attempts) + 1,
+        )
+
+    def _not_enforced(self) -> OutputError:
+        assert self._grammar is not None
+        place = first_fault(self._grammar, self.text)
+        how = f"It goes wrong at {place}" if place else "It has ended too soon."
+        message = "the server's reply does not follow the grammar. Is the server running cfgdecode?"
+        return OutputError(f"{message} {how}", self.text)
+
+
+def _after(lead: str, reply: Reply) -> list[Any]:
+    """The tokens that follow the lead."""
+    length = 0
+    for index, token in enumerate(reply.tokens):
+        if length == len(lead):
+            return reply.tokens[index:]
+        length += len(token.text)
+    return []

@@ -1,0 +1,177 @@
+"""One request for text, in the words of vLLM or SGLang, and its reply."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from cfgdecode.decoding.sequences import Inputs
+from cfgdecode.errors import ServerError
+from cfgdecode.runtimes.server.connection import Connection
+from cfgdecode.runtimes.server.formatter import ServerFormatter, without_new_turn
+from cfgdecode.runtimes.settings import Settings
+
+_ALTERNATIVES = 8  # For each token. vLLM gives at most 20 by default.
+
+
+class Order(NamedTuple):
+    """What is asked for."""
+
+    inputs: Inputs
+    grammar: str | None  # As `as_request` gives it.
+    after: str  # The start of the output. It is put into the prompt, and the reply is the rest.
+    max_tokens: int | None  # With None, the server takes the room in its context.
+    steers: bool
+    settings: Settings
+    seed: int | None
+    stop_ids: tuple[int, ...]
+    wants_alternatives: bool
+
+
+class Token(NamedTuple):
+    text: str
+    probability: float
+    alternatives: dict[str, float]  # With the probability of each.
+
+
+@dataclass
+class Reply:
+    """It grows while it is read."""
+
+    text: str = ""
+    reasoning: str = ""  # What the server's own parser has taken out of a chat's reply.
+    tokens: list[Token] = field(default_factory=list)
+    finish_reason: str | None = None
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    new_tokens: int = 0
+
+
+class Server:
+    """A model behind an address. It lives as long as its `Generator`."""
+
+    tokenizer = None
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection, self.formatter = connection, ServerFormatter(connection)
+
+    @property
+    def model(self) -> str:
+        return self.connection.given_model or self.connection.model().name
+
+    def clear_cache(self) -> None:
+        """Forgets what is known of the server, which may have been started anew with another model."""
+        self.connection.forget_model()
+        self.formatter = ServerFormatter(self.connection)
+
+    def complete(self, order: Order, *, is_stream: bool) -> Generator[Reply, None, None]:
+        """Yields the reply each time that it has grown. The last time, it has its finish reason."""
+        is_chat = order.inputs.chat_fields is not None
+        url, body, reply = "/chat/completions" if is_chat else "/completions", self._body(order), Reply()
+        if is_stream:
+            body |= {"stream": True, "stream_options": {"include_usage": True}}
+        finish_reason = None
+        with closing(self.connection.events(url, body) if is_stream else self._whole(url, body)) as chunks:
+            for chunk in self._with_advice(chunks, order):
+                before = len(reply.text)
+                try:
+                    finish_reason = _read(chunk, reply, order.settings.stop_strings) or finish_reason
+                except (AttributeError, LookupError, TypeError, ValueError):
+                    raise self.connection.error(f"gave a reply that is not as in OpenAI's API: {chunk!r}") from None
+                if is_stream and len(reply.text) > before:
+                    yield reply
+        if finish_reason not in ("stop", "length"):
+            raise self.connection.error(f"ended its reply too soon, with the finish reason {finish_reason!r}")
+        reply.finish_reason = finish_reason
+        yield reply
+
+    def log_probabilities(self, prompts: list[list[int]], start: int) -> list[float]:
+        """Of each prompt's tokens from `start` on."""
+        body = {"model": self.connection.model().name, "prompt": prompts, "max_tokens": 1, "temperature": 0}
+        reply = self.connection.post("/completions", body | {"echo": True, "logprobs": 1})
+        try:
+            choices = sorted(reply["choices"], key=lambda each: each["index"])
+            rows = [x["logprobs"]["token_logprobs"][start : len(ids)] for x, ids in zip(choices, prompts, strict=True)]
+            if all(len(row) == len(ids) - start for row, ids in zip(rows, prompts, strict=True)):
+                return list(map(math.fsum, rows))
+        except (LookupError, TypeError, ValueError):
+            pass
+        raise self.connection.error("gives no probabilities for the tokens of a prompt, which classify needs")
+
+    def _whole(self, url: str, body: Mapping[str, Any]) -> Generator[dict[str, Any], None, None]:
+        yield self.connection.post(url, body)
+
+    def _with_advice(self, chunks: Iterator[dict[str, Any]], order: Order) -> Iterator[dict[str, Any]]:
+        try:
+            yield from chunks
+        except ServerError as error:
+            # Another back end quotes the first words of a grammar that it cannot read, or gives its own name.
+            signs = "cfgdecode ::=", "ebnf", "xgrammar", "guidance", "invalid grammar", "failed to parse"
+            if order.grammar is None or error.status != 400 or not any(each in str(error).lower() for each in signs):
+                raise
+            raise ServerError(f"{error}\nIs the server running cfgdecode?", error.status) from None
+
+    def _body(self, order: Order) -> dict[str, Any]:
+        model, settings = self.connection.model(), order.settings
+        body: dict[str, Any] = {"model": model.name, "temperature": settings.temperature, **self._prompt(order)}
+        # Each is given, since the server would otherwise take the model's own defaults.
+        if settings.temperature:
+            body |= {"top_k": settings.top_k or -1, "top_p": settings.top_p or 1e-9, "min_p": settings.min_p}
+        optional = {
+            "repetition_penalty": settings.repetition_penalty,
+            "max_tokens": order.max_tokens,
+            "seed": None if order.seed is None else order.seed % 2**63,
+            "stop": list(settings.stop_strings) or None,
+            "stop_token_ids": list(order.stop_ids) or None,
+        }
+        body |= {name: value for name, value in optional.items() if value is not None}
+        if order.wants_alternatives and order.inputs.chat_fields is None:
+            body["logprobs"] = _ALTERNATIVES
+        if order.grammar is None:
+            return body
+        ours = {"cfgdecode_on_limit": "warn" if order.steers else "cut"}
+        ours |= {"cfgdecode_after": order.after} if order.after else {}
+        # Each server passes over the other's fields, so one that does not say what it is gets both.
+        if model.kind != "sglang":
+            body |= {"structured_outputs": {"grammar": order.grammar}, "vllm_xargs": ours}
+        if model.kind != "vllm":
+            body |= {"ebnf": order.grammar, "custom_params": ours}
+        return body
+
+    def _prompt(self, order: Order) -> dict[str, Any]:
+        ids, fields = order.inputs.ids, order.inputs.chat_fields
+        if fields is None:
+            return {"prompt": self.formatter.with_text(ids, order.after) if order.after else ids}
+        if not order.after:
+            return dict(fields)
+        *earlier, last = fields["messages"]
+        if last["role"] != "assistant":
+            earlier, last = [*earlier, last], {"role": "assistant", "content": ""}
+        messages = [*earlier, {**last, "content": last["content"] + order.after}]
+        return {**fields, "messages": messages, **without_new_turn(self.connection, is_continued=True)}
+
+
+def _read(chunk: Mapping[str, Any], reply: Reply, stop_strings: tuple[str, ...]) -> str | None:
+    """Adds a whole reply, or a piece of a stream, and gives any finish reason."""
+    if usage := chunk.get("usage"):
+        reply.prompt_tokens, reply.new_tokens = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+        reply.cached_tokens = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+    if not chunk.get("choices"):
+        return None
+    choice = chunk["choices"][0]
+    message = choice.get("message") or choice.get("delta") or {}
+    reply.text += choice.get("text") or message.get("content") or ""
+    reply.reasoning += message.get("reasoning") or message.get("reasoning_content") or ""
+    if (stop := choice.get("stop_reason") or choice.get("matched_stop")) in stop_strings:
+        reply.text += stop  # As in a local model's output.
+    if (scores := choice.get("logprobs")) and scores.get("top_logprobs") and "tokens" in scores:
+        for text, score, others in zip(
+            scores["tokens"], scores["token_logprobs"], scores["top_logprobs"], strict=False
+        ):
+            alternatives = {each: math.exp(value) for each, value in (others or {}).items() if value is not None}
+            reply.tokens.append(Token(text, math.exp(score or 0), alternatives))
+    reason: str | None = choice.get("finish_reason")
+    return reason
