@@ -197,15 +197,17 @@ def reply_so_far(stream: Stream) -> ReplySoFar:
     thinking, form = options.model_format.thinking_and_text()
     if output.thinking or stream._sequence is None or not (thinking or form.header):
         reasoning, text = output.split(stream._text)
+    elif isinstance(stream._call, Call):
+        reasoning, text = _split_free_text(*_with_markers(stream._sequence, thinking, form, is_over), thinking, is_over)
     else:
-        reasoning, text = _split_free_text(stream._sequence, thinking, form, is_over)
+        reasoning, text = _split_free_text(stream._call.requests[0].prompt_end, stream._text, thinking, is_over)
     return ReplySoFar(reasoning, _plain_text(text, form, is_over=is_over), [])
 
 
-def _split_free_text(
+def _with_markers(
     sequence: Sequence, thinking: ThinkingFormat | None, form: TextFormat, is_over: bool
 ) -> tuple[str, str]:
-    """The text of an unconstrained sequence has no special tokens, so those of the markers are put back first."""
+    """The end of the prompt, and the output. Free text has no special tokens, so those of the markers are put back."""
     begin, end = (thinking.begin.strip(), thinking.end) if thinking else ("", "")
     markers, spelling = (begin + end + form.header).encode(), tokens_of(sequence.task.vocabulary).names.spelling
     pieces = [
@@ -215,6 +217,11 @@ def _split_free_text(
     ]
     text = codecs.getincrementaldecoder("utf-8")("replace").decode(b"".join(pieces), is_over)
     prompt_end = b"".join(map(spelling, sequence.task.inputs.ids[-_PROMPT_END_TOKENS:])).decode(errors="replace")
+    return prompt_end, text
+
+
+def _split_free_text(prompt_end: str, text: str, thinking: ThinkingFormat | None, is_over: bool) -> tuple[str, str]:
+    begin, end = (thinking.begin.strip(), thinking.end) if thinking else ("", "")
     if not begin or not (text.lstrip().startswith(begin) or ends_with(prompt_end, begin)):
         return "", "" if begin.startswith(text.lstrip()) and not is_over else text
     reasoning, has_ended, rest = text.lstrip().removeprefix(begin).partition(end)

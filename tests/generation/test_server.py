@@ -37,6 +37,7 @@ from cfgdecode import (
     Tools,
 )
 from cfgdecode.formats.transport import HEADER, from_request
+from cfgdecode.generation.stream import finished_result, reply_so_far
 
 SERVERS = {"vllm": {}, "sglang": {"kind": "sglang"}, "gateway": {"kind": "other", "tokenizes": False}}
 every_server = pytest.mark.parametrize("kind", SERVERS)
@@ -145,6 +146,12 @@ def test_thinking_that_the_servers_template_opens():
         assert generate("A boat?", Reasoning(Boat), return_reasoning=True)[1] == "Hm."
         assert generate.run("A boat?", Boat).text == "".join(generate.stream("A boat?", Boat)) == ADA
         assert generate.run("A boat?", Boat, prefix='{"na').text == ADA
+
+
+def test_the_thinking_in_free_text_can_be_told_from_the_rest():
+    with serving("Hm.</think>Ada.", template=template(HERMES, prompt="<think>")) as (_, generate):
+        stream = generate.stream("A boat?")
+        assert finished_result(stream).text == "Hm.</think>Ada." and reply_so_far(stream)[:2] == ("Hm.", "Ada.")
 
 
 def test_thinking_that_a_gateways_server_has_parsed():

@@ -12,6 +12,7 @@ from cfgdecode.chat.prompts import Prompt
 from cfgdecode.decoding.sequences import Inputs
 from cfgdecode.errors import ArgumentError
 from cfgdecode.formats.transport import as_request
+from cfgdecode.formats.turns import TextFormat
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.generation.openings import lead_of_answer
 from cfgdecode.generation.options import CallOptions
@@ -55,6 +56,7 @@ class ServerOptions(CallOptions):
 class ServerRequest(NamedTuple):
     order: Order
     output: Output
+    prompt_end: str  # It is empty if the model has no thinking and no headers, for which it would matter.
     # What the template has before an answer, such as the end of open thinking. The server's grammar begins with it.
     lead: str
     new_tokens: int
@@ -63,16 +65,15 @@ class ServerRequest(NamedTuple):
 
 def plan_request(options: ServerOptions, prompt: Prompt, output: Output) -> ServerRequest:
     def planned(inputs: Inputs, output: Output, prefill: str, chat: Chat | None) -> ServerRequest:
-        lead = ""
-        thinking, text = options.model_format.thinking_and_text() if output.grammar and chat else (None, None)
-        if output.thinking or thinking or (text and text.header):
+        model, end, lead = options.model_format, "", ""
+        thinking, text = model.thinking_and_text() if chat else (None, TextFormat())
+        if output.thinking or thinking or text.header:
             is_usual = not inputs.ids or (chat and chat[-1]["role"] == "user")
-            end = options.model_format.end_of_prompt() if is_usual else options.server.formatter.end_of(inputs.ids)
+            end = model.end_of_prompt() if is_usual else options.server.formatter.end_of(inputs.ids)
             output = output.after(end, prefill)
-            if chat and output.thinking is None and output.answer and not output.is_free and not prefill:
-                lead = "".join(lead_of_answer(options.model_format, end, output.answer, {}))
-                lead = lead.removeprefix(end[len(end.rstrip()) :])
-        return _request(options, inputs, output, lead)
+        if chat and end and output.thinking is None and output.answer and not output.is_free and not prefill:
+            lead = "".join(lead_of_answer(model, end, output.answer, {})).removeprefix(end[len(end.rstrip()) :])
+        return _request(options, inputs, output, end, lead)
 
     return plan_with(options, prompt, output, planned)
 
@@ -84,7 +85,7 @@ def as_sent(grammar: Grammar, lead: str = "") -> str:
     return known[lead]
 
 
-def _request(options: ServerOptions, inputs: Inputs, output: Output, lead: str) -> ServerRequest:
+def _request(options: ServerOptions, inputs: Inputs, output: Output, prompt_end: str, lead: str) -> ServerRequest:
     grammar = None if output.is_free else output.grammar
     if grammar is not None and (place := first_fault(grammar, output.prefix)):
         raise ArgumentError(f"no sentence begins with the prefix, which goes wrong at {place}")
@@ -107,5 +108,6 @@ def _request(options: ServerOptions, inputs: Inputs, output: Output, lead: str) 
         options.seed,
         options.stop_ids,
         wants_alternatives=False,
+        keeps_special_tokens=bool(prompt_end),  # Or else free text would not show where the thinking ends.
     )
-    return ServerRequest(order, output, lead, limit or context or wanted, limit != wanted)
+    return ServerRequest(order, output, prompt_end, lead, limit or context or wanted, limit != wanted)

@@ -29,6 +29,7 @@ class Order(NamedTuple):
     seed: int | None
     stop_ids: tuple[int, ...]
     wants_alternatives: bool
+    keeps_special_tokens: bool  # Under a grammar, the server does so anyway.
 
 
 class Token(NamedTuple):
@@ -130,6 +131,8 @@ class Server:
         body |= {name: value for name, value in optional.items() if value is not None}
         if order.wants_alternatives and order.inputs.chat_fields is None:
             body["logprobs"] = _ALTERNATIVES
+        if order.keeps_special_tokens:
+            body["skip_special_tokens"] = False
         if order.grammar is None:
             return body
         ours = {"cfgdecode_on_limit": "warn" if order.steers else "cut"}

@@ -51,7 +51,7 @@ class ServerFormatter:
     def render(self, chat: Chat, settings: Mapping[str, Any]) -> Any:
         if not self.can_tokenize():
             return "".join([f"{each['role']}: {''.join(texts_of(each))}\n" for each in chat]) + _turn_after(settings)
-        return self._rendered(json.dumps(self._fields(chat, settings)))
+        return self._rendered(json.dumps(self._request_fields(chat, settings)))
 
     def encode_text(self, text: str) -> list[int]:
         if not self.can_tokenize():
@@ -59,7 +59,7 @@ class ServerFormatter:
         return self._tokenize({"prompt": text})
 
     def encode_chat(self, chat: Chat, settings: Mapping[str, Any]) -> Inputs:
-        fields = self._fields(chat, settings)
+        fields = self._request_fields(chat, settings)
         if self.can_tokenize() and not has_media(chat):
             return Inputs(self._tokenize(fields))
         if not self.can_tokenize():
@@ -80,7 +80,7 @@ class ServerFormatter:
         shared = next((x for x, pair in enumerate(zip(before, after, strict=False)) if pair[0] != pair[1]), len(before))
         return [*ids[: len(ids) - len(before) + shared], *after[shared:]]
 
-    def _fields(self, chat: Chat, settings: Mapping[str, Any]) -> dict[str, Any]:
+    def _request_fields(self, chat: Chat, settings: Mapping[str, Any]) -> dict[str, Any]:
         fields: dict[str, Any] = {"messages": list(map(_in_openai_form, chat))}
         if settings.get("tools"):
             fields["tools"] = settings["tools"]
