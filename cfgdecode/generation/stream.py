@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cfgdecode.decoding.partial import partial_value
+from cfgdecode.decoding.sequences import Sequence
 from cfgdecode.errors import ArgumentError, OutputCutOff
 from cfgdecode.formats.reasoning import ends_with
 from cfgdecode.formats.tool_turn import ToolTurn
