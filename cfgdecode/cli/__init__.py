@@ -14,7 +14,7 @@ from cfgdecode.cli import batch, check, generate, sample
 from cfgdecode.cli.options import with_options
 from cfgdecode.cli.statuses import BAD_INPUT, BROKEN_PIPE, FAILED, INTERRUPTED
 from cfgdecode.cli.terminal import for_terminal, report
-from cfgdecode.errors import CfgdecodeError, DeadEnd, OutputError
+from cfgdecode.errors import CfgdecodeError, DeadEnd, OutputError, ServerError
 
 _COMMANDS = {"generate": generate, "batch": batch, "check": check, "sample": sample}
 
@@ -51,5 +51,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         return BROKEN_PIPE
     except (CfgdecodeError, OSError) as error:
         report(str(error))
-        return FAILED if isinstance(error, OutputError | DeadEnd) else BAD_INPUT
+        return FAILED if isinstance(error, OutputError | DeadEnd | ServerError) else BAD_INPUT
     return status

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import math
+import os
 import sys
 from typing import TYPE_CHECKING, Any
 
+from cfgdecode.cli.options import errors_in_terms_of_options
 from cfgdecode.errors import ArgumentError, CfgdecodeError
 from cfgdecode.extras import needs_extra
 from cfgdecode.runtimes import NAMES, runtime_name
@@ -17,9 +20,10 @@ if TYPE_CHECKING:
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the model")
     group.add_argument(
-        "--model", required=True, metavar="NAME", help="a Hugging Face model's name or folder, or a GGUF file"
+        "--model", metavar="NAME", help="a Hugging Face model's name or folder, a GGUF file, or a model of the server"
     )
-    parser.set_defaults(server=None)
+    group.add_argument("--server", metavar="URL", help="a vLLM or SGLang server that runs cfgdecode")
+    group.add_argument("--timeout", type=float, metavar="SECONDS", help="for each request to the server (default: 600)")
     group.add_argument("--runtime", choices=NAMES, help="default: llama.cpp for a GGUF file, or else transformers")
     group.add_argument("--device", help="such as cpu or cuda:1 (default: cuda if there is one, or else cpu)")
     group.add_argument(
@@ -30,7 +34,34 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def check_model_arguments(arguments: argparse.Namespace) -> None:
+    if arguments.server is None:
+        if arguments.model is None:
+            raise ArgumentError("give --model or --server")
+        if arguments.timeout is not None:
+            raise ArgumentError("--timeout goes with --server only")
+    elif any(getattr(arguments, name) is not None for name in ("runtime", "device", "dtype", "context")):
+        raise ArgumentError("--runtime, --device, --dtype and --context do not go with --server")
+    elif arguments.timeout is not None and not 0 < arguments.timeout < math.inf:
+        raise ArgumentError(f"--timeout must be a number above 0; got {arguments.timeout}")
+
+
 def load_generator(arguments: argparse.Namespace) -> Generator:
+    check_model_arguments(arguments)
+    return _load(arguments) if arguments.server is None else _connect(arguments)
+
+
+def _connect(arguments: argparse.Namespace) -> Generator:
+    from cfgdecode.generation.generator import Generator
+
+    # No option takes the key, since other users of the machine can read a command line.
+    key = os.environ.get("CFGDECODE_API_KEY", os.environ.get("OPENAI_API_KEY"))
+    keywords: dict[str, Any] = {} if arguments.timeout is None else {"timeout": arguments.timeout}
+    with errors_in_terms_of_options():
+        return Generator.from_server(arguments.server, arguments.model, key, **keywords)
+
+
+def _load(arguments: argparse.Namespace) -> Generator:
     from cfgdecode.generation.generator import Generator
 
     runtime, keywords = runtime_name(arguments.model, arguments.runtime), dict[str, Any]()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from cfgdecode.errors import ArgumentError, BudgetTooSmall, OutputError
+from cfgdecode.errors import ArgumentError, BudgetTooSmall, OutputError, ServerError
 
 _OPTION_FOR = {
     "max_new_tokens": "--max-new-tokens",
@@ -14,6 +14,12 @@ _OPTION_FOR = {
     "retries=": "--retries ",
     "n_ctx": "--context",
     "describe=False": "--no-describe",
+    "chat_template=False": "--no-chat-template",
+    "base_url": "--server",
+    "pass one as model": "name one with --model",
+    "or pass model": "or give --model",
+    "Pass its key as api_key, or set CFGDECODE_API_KEY": "Set CFGDECODE_API_KEY to its key",
+    "pass a key as api_key": "put a key in CFGDECODE_API_KEY",
     "a repetition_penalty": "a --temperature",
 }
 
@@ -74,6 +80,6 @@ def with_options(message: object) -> str:
 def errors_in_terms_of_options() -> Iterator[None]:
     try:
         yield
-    except (ArgumentError, BudgetTooSmall, OutputError) as error:
+    except (ArgumentError, BudgetTooSmall, OutputError, ServerError) as error:
         error.args = with_options(error), *error.args[1:]
         raise

@@ -19,12 +19,12 @@ from cfgdecode.cli.batch.pipeline import entries_of, lines_of
 from cfgdecode.cli.batch.progress import Progress
 from cfgdecode.cli.batch.prompts import PromptSource
 from cfgdecode.cli.batch.stamps import grammar_as_data, stamp_of
-from cfgdecode.cli.models import add_model_arguments, load_generator
-from cfgdecode.cli.options import add_generation_options, errors_in_terms_of_options, generation_keywords
+from cfgdecode.cli.models import add_model_arguments, check_model_arguments, load_generator
+from cfgdecode.cli.options import add_generation_options, errors_in_terms_of_options, generation_keywords, with_options
 from cfgdecode.cli.output_types import add_output_type_arguments, load_output_type
 from cfgdecode.cli.statuses import FAILED, INTERRUPTED, UNFINISHED
 from cfgdecode.cli.terminal import report
-from cfgdecode.errors import ArgumentError, BudgetWarning
+from cfgdecode.errors import ArgumentError, BudgetWarning, ServerError
 
 HELP = "have a model answer each prompt of a file"
 
@@ -61,7 +61,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    try:
+        return _run(arguments)
+    except ServerError as error:
+        report(with_options(error))
+        return UNFINISHED
+
+
+def _run(arguments: argparse.Namespace) -> int:
     # Loading the model takes seconds and the run may take hours, so whatever can be wrong is looked at first.
+    check_model_arguments(arguments)
     output_type, keywords = load_output_type(arguments), generation_keywords(arguments)
     source, names = PromptSource(arguments.field, arguments.template), Names.around(arguments.output_field)
     is_remote, batch_size = arguments.server is not None, _batch_size(arguments)
@@ -87,7 +96,7 @@ def run(arguments: argparse.Namespace) -> int:
         if 0 < progress.done < progress.total:
             report(f"{path} has {progress.done:,} of the {progress.total:,} lines. Going on from there")
         if progress.done < progress.total:
-            answer = Answerer(load_generator(arguments), output_type, keywords, batch_size)
+            answer = Answerer(load_generator(arguments), output_type, keywords, None if is_remote else batch_size)
             entries = islice(entries_of(records, kept, source, line_format), progress.done, None)
             lines = lines_of(entries, answer, line_format, batch_size, is_remote=is_remote)
             if stopped := _write(lines, output, progress):
@@ -122,10 +131,12 @@ def _batch_size(arguments: argparse.Namespace) -> int:
     return _LOCAL_BATCH_SIZE if arguments.server is None else _SERVER_BATCH_SIZE
 
 
-def _model_name(arguments: argparse.Namespace) -> str | None:
-    """The same for each way of writing one path."""
-    name: str | None = arguments.model
-    return os.path.realpath(name) if name and arguments.server is None and os.path.exists(name) else name
+def _model_name(arguments: argparse.Namespace) -> str:
+    """A server may move to another address between runs, and another model may take its place at the same one."""
+    name: str = arguments.model
+    if arguments.server is not None:
+        return name or str(load_generator(arguments).model)
+    return os.path.realpath(name) if os.path.exists(name) else name
 
 
 def _checked_count(records: InputFile, source: PromptSource, names: Names) -> int:
