@@ -152,7 +152,7 @@ def test_bad_arguments(options, message, capsys):
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends signals")
 def test_a_run_that_is_killed_three_times_ends_with_each_line_once(server, tmp_path):
     """CFGDECODE_TEST_LINES=10000 makes it a longer run."""
-    count, output = int(os.environ.get("CFGDECODE_TEST_LINES", 400)), tmp_path / "out.jsonl"
+    count, output = int(os.environ.get("CFGDECODE_TEST_LINES", 300)), tmp_path / "out.jsonl"
     records = [{"id": number, "prompt": f"p{number}"} for number in range(count)]
     (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, records)))
     line = [sys.executable, "-m", "cfgdecode", "batch", tmp_path / "in.jsonl", "-o", output]

@@ -98,8 +98,8 @@ def _run(arguments: argparse.Namespace) -> int:
         if progress.done < progress.total:
             answer = Answerer(load_generator(arguments), output_type, keywords, None if is_remote else batch_size)
             entries = islice(entries_of(records, kept, source, line_format), progress.done, None)
-            lines = lines_of(entries, answer, line_format, batch_size, is_remote=is_remote)
-            if stopped := _write(lines, output, progress):
+            groups = lines_of(entries, answer, line_format, batch_size, is_remote=is_remote)
+            if stopped := _write(groups, output, progress):
                 progress.summarize()
                 if can_resume:
                     report("run the same command again to go on")
@@ -108,14 +108,14 @@ def _run(arguments: argparse.Namespace) -> int:
     return FAILED if progress.failed else 0
 
 
-def _write(lines: Generator[Line, None, None], output: IO[bytes], progress: Progress) -> int | None:
+def _write(groups: Generator[list[Line], None, None], output: IO[bytes], progress: Progress) -> int | None:
     """The exit status, if it stopped before the last line."""
-    shown = progress.shown(lines, has_bar=not output.isatty())
+    shown = progress.shown(groups, has_bar=not output.isatty())
     try:
-        with warnings.catch_warnings(), errors_in_terms_of_options(), closing(lines), closing(shown):
+        with warnings.catch_warnings(), errors_in_terms_of_options(), closing(groups), closing(shown):
             warnings.simplefilter("ignore", BudgetWarning)  # Each such line is marked, and the summary counts them.
-            for line in shown:
-                output.write(line.data)
+            for lines in shown:
+                output.write(b"".join(line.data for line in lines))
                 output.flush()
     except KeyboardInterrupt:
         return INTERRUPTED

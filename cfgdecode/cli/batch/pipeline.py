@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
 from typing import Any, NamedTuple
 
 from cfgdecode.cli.batch.answers import Answerer
@@ -41,19 +40,17 @@ def entries_of(
 
 def lines_of(
     entries: Iterable[Task | Line], answer: Answerer, line_format: LineFormat, batch_size: int, *, is_remote: bool
-) -> Generator[Line, None, None]:
+) -> Generator[list[Line], None, None]:
+    """In order, and in the groups in which they become ready."""
+
     def work(group: list[Task | Line]) -> list[Line]:
         tasks = [each for each in group if isinstance(each, Task)]
         outcomes = iter(answer([task.prompt for task in tasks], tasks[0].position) if tasks else [])
         return [line_format.line(each.record, next(outcomes)) if isinstance(each, Task) else each for each in group]
 
     if is_remote:  # A server makes its own batches. Each request is replaced as soon as it ends.
-        results = map_in_order(work, ([entry] for entry in entries), batch_size, lambda lines: len(lines[0].data))
-    else:
-        results = (work(group) for group in _groups(entries, batch_size * _BATCHES_PER_CALL))
-    with closing(results):
-        for lines in results:
-            yield from lines
+        return map_in_order(work, ([entry] for entry in entries), batch_size, lambda lines: len(lines[0].data))
+    return (work(group) for group in _groups(entries, batch_size * _BATCHES_PER_CALL))
 
 
 def _groups(entries: Iterable[Task | Line], most_tasks: int) -> Iterator[list[Task | Line]]:

@@ -23,19 +23,20 @@ class Progress:
                 self._first_error or f"the first error is on line {self.done} of the output: {line.error}"
             )
 
-    def shown(self, lines: Iterable[Line], *, has_bar: bool) -> Generator[Line, None, None]:
-        """Counts each line once the caller is done with it."""
+    def shown(self, groups: Iterable[list[Line]], *, has_bar: bool) -> Generator[list[Line], None, None]:
+        """Counts each group of lines once the caller is done with it."""
         from tqdm import tqdm
 
         # With disable=None, tqdm draws only on a terminal. Lines come in bursts, so the rate is that of the whole run.
         disable = None if has_bar else True
         with tqdm(total=self.total, initial=self.done, unit="line", smoothing=0, miniters=1, disable=disable) as bar:
-            for line in lines:
-                yield line
-                self.count(line)
+            for lines in groups:
+                yield lines
+                for line in lines:
+                    self.count(line)
                 if self.failed:
                     bar.set_postfix_str(f"{self.failed:,} failed", refresh=False)
-                bar.update()
+                bar.update(len(lines))
 
     def summarize(self) -> None:
         counts = f"{self.done:,} of {self.total:,} lines are written: {self.done - self.failed:,} with an output"
