@@ -10,6 +10,8 @@ _MODULES_OF_EXTRA = {
     "llama-cpp": ("jinja2", "llama_cpp"),
     "mlx": ("mlx", "mlx_lm"),
     "server": ("openai",),
+    "langchain": ("langchain_core",),
+    "pydantic-ai": ("pydantic_ai",),
 }
 
 

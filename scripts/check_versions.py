@@ -44,7 +44,9 @@ def _with_oldest_libraries(room: Path, source: Path) -> Path:
         f"{each[1]}=={each[2]}" for each in bounds if each and each[1] not in ("torch", "llama-cpp-python", "mlx-lm")
     ]
     torch = f"torch=={metadata.version('torch').partition('+')[0]}"
-    tools = ["--requirement", source / "requirements-dev.txt"]
+    # LangChain's standard tests need a newer numpy than the oldest.
+    wanted = (source / "requirements-dev.txt").read_text("utf-8").splitlines()
+    tools = [line for line in wanted if line and not line.startswith(("#", "langchain-tests"))]
     python = environment_with(room, "oldest", f"{source}[transformers]", torch, *pins, *tools)
     pip_install(python, "--no-deps", "llama-models", "mistral-common", "trl")
     return python

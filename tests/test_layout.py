@@ -24,6 +24,7 @@ PACKAGE_LAYERS += [
     "hosts",
     "runtimes",
     "generation",
+    "integrations",
     "cli",
     "__main__",
 ]

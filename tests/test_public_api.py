@@ -81,6 +81,21 @@ def test_the_signatures_of_the_processors_that_need_their_hosts(host, arguments)
     assert ast.unparse(init.args) == f"self, grammar: Grammar, {arguments}"
 
 
+def test_the_settings_of_the_langchain_model():
+    inherited = pytest.importorskip("langchain_core.language_models").BaseChatModel.model_fields
+    fields = [each for each in find("integrations.langchain.ChatCfgdecode").model_fields if each not in inherited]
+    assert " ".join(fields) == (
+        "generator model_name max_tokens temperature top_p top_k seed stop reasoning parallel_tool_calls ignore "
+        "model_kwargs streaming"
+    )
+
+
+def test_the_signature_of_the_pydantic_ai_model():
+    pytest.importorskip("pydantic_ai")
+    init = find("integrations.pydantic_ai.CfgdecodeModel").__init__
+    assert signature(init) == "(generator, *, model_name=None, ignore=(), settings=None, profile=None)"
+
+
 def test_the_reference_has_every_name_and_argument():
     words = set(re.findall(r"\w+", (HERE.parent / "docs/api.md").read_text("utf-8")))
     for line in public_api():

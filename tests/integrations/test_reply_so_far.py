@@ -4,13 +4,14 @@ import json
 from itertools import pairwise
 
 import pytest
+
+pytest.importorskip("jinja2")
+
 from call_templates import OTHER_HABITS, USER, own_turn
 from templates import Actor, real_templates
 
 from cfgdecode import Reasoning, Tools
 from cfgdecode.generation.stream import finished_result, reply_so_far
-
-pytest.importorskip("jinja2")
 
 PORT = {"type": "object", "properties": {"port": {"type": "string"}}, "required": ["port"]}
 TIDES = [{"name": "tides", "parameters": PORT}]

@@ -1,0 +1,1 @@
+"""Chat models for other frameworks, over any `Generator`."""
