@@ -16,6 +16,8 @@ from cfgdecode.chat.messages import Chat, thinking_of
 from cfgdecode.chat.outlines import PROBE_TOOL, THOUGHT, CallOutline, Faults, MessageOutline, Outline, Probe, outline_of
 from cfgdecode.chat.prompts import Prompter
 from cfgdecode.chat.rewrites import Rewrite, rewritten
+from cfgdecode.chat.turns import probes
+from cfgdecode.chat.turns.thinking import writes_thinking_parts
 from cfgdecode.errors import ArgumentError, warn
 from cfgdecode.formats.tools import Tools
 from cfgdecode.grammar import Grammar
@@ -71,7 +73,9 @@ def rewriter(prompter: Prompter, chat: Chat, tools: Sequence[Any] = (), answer: 
     if any(each["role"] == "tool" for each in chat) and _is_out_of_order(chat) and not template.reads_ids():
         first.add(rewrites.results_in_order)
     if any(map(thinking_of, rewrites.plain_content(chat))) and not template.knows_thinking():
-        first.add(rewrites.thinking_as_text)
+        first.add(rewrites.thinking_as_part if template.writes_thinking_parts() else rewrites.thinking_as_text)
+    if any("tool_calls" in each for each in chat) and template.has_names_in_ids():
+        first.add(rewrites.names_in_ids)
     if rewrites.open_thinking_under_its_key(chat) is not chat and template.closes_thinking_before_text():
         first.add(rewrites.open_thinking_under_its_key)
     chosen, left_out = template.choice(outline_of(rewritten(chat, first)))
@@ -111,6 +115,28 @@ class _Template:
             return len({self._render(rewritten(Probe(each).chat, chosen)) for each in orders}) > 1
 
         return self._once("ids", find)
+
+    def has_names_in_ids(self) -> bool:
+        """Whether it writes no name but the one in a call's id, or else makes up such ids for calls and not results."""
+
+        def find() -> bool:
+            calling = MessageOutline("assistant", "empty", calls=(CallOutline(),))
+            outline = _USER, calling, MessageOutline("tool", answers=0)
+            chosen, (question, turn, result) = self.choice(outline).rewrites, Probe(outline).chat
+            (call,) = turn["tool_calls"]
+            renamed = {**turn, "tool_calls": [{**call, "function": {**call["function"], "name": "zqname"}}]}
+            chat, named = [question, renamed, result], rewrites.id_with_name("zqname", 0)
+            text = str(self._render(rewritten(chat, chosen)))
+            if "zqname" in text:
+                return named in text
+            text = str(self._render(rewritten(chat, chosen | {rewrites.names_in_ids})))
+            return named in text.partition("zqkey")[0]  # Before the call's arguments.
+
+        return self._once("names", find)
+
+    def writes_thinking_parts(self) -> bool:
+        probe = probes.Probe(partial(self._prompter.render, given=()), frozenset())
+        return self._once("parts", lambda: writes_thinking_parts(probe))
 
     def knows_thinking(self) -> bool:
         """Whether it writes a message's thinking anywhere, or else cuts old thinking out of the text on purpose."""

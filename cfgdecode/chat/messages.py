@@ -12,7 +12,7 @@ Render = Callable[..., Any]  # The chat template, for a chat and any of its vari
 
 MEDIA = "image", "image_url", "input_image", "video", "video_url", "audio", "audio_url", "input_audio"  # Types of part.
 SYSTEM_ROLES = "system", "developer"
-THINKING_KEYS = "reasoning_content", "thinking", "reasoning"
+THINKING_KEYS = "reasoning_content", "thinking", "reasoning", "tool_plan"
 THINKING_IS_OPEN = "thinking_is_open"  # A key of the last message, if the output continues its thinking.
 
 
@@ -36,6 +36,10 @@ def without(message: Message, *keys: str) -> dict[str, Any]:
 
 def text_part(text: str) -> dict[str, str]:
     return {"type": "text", "text": text}
+
+
+def thinking_part(thinking: str) -> dict[str, str]:
+    return {"type": "thinking", "thinking": thinking}
 
 
 def has_parts(message: Message) -> bool:

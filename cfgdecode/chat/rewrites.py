@@ -9,6 +9,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Collection, Iterator
+from itertools import count
 from typing import Any
 
 from cfgdecode.chat.messages import (
@@ -21,6 +22,7 @@ from cfgdecode.chat.messages import (
     has_parts,
     text_part,
     thinking_of,
+    thinking_part,
     with_thinking,
     without,
 )
@@ -67,6 +69,15 @@ def thinking_as_text(chat: Chat) -> Chat:
         if thinking := thinking_of(plain := _plain(message)):
             content = _joined(f"{THINK_BEGIN}\n{thinking.strip()}\n{THINK_END}", plain["content"], "\n\n")
             message = {**without(message, *THINKING_KEYS), "content": content}
+        written.append(message)
+    return written
+
+
+def thinking_as_part(chat: Chat) -> Chat:
+    written = []
+    for message in chat:
+        if thinking := thinking_of(message):
+            message = {**without(message, *THINKING_KEYS), "content": [thinking_part(thinking), *_parts(message)]}
         written.append(message)
     return written
 
@@ -174,6 +185,25 @@ def short_ids(chat: Chat) -> Chat:
     return written
 
 
+def id_with_name(name: str, number: int) -> str:
+    """The form of an id where that is all that names the tool. `number` counts the calls of the chat."""
+    return f"functions.{name}:{number}"
+
+
+def names_in_ids(chat: Chat) -> Chat:
+    written, numbers = list[Message](), count()
+    for message, results in _with_results(chat):
+        calls, ids = [], dict[str, list[str]]()  # Some servers give all calls one id.
+        for call in message.get("tool_calls", ()):
+            calls.append({**call, "id": id_with_name(call["function"]["name"], next(numbers))})
+            ids.setdefault(call["id"], []).append(calls[-1]["id"])
+        written.append({**message, "tool_calls": calls} if calls else message)
+        for result in results:
+            waiting = ids.get(result.get("tool_call_id", ""))
+            written.append({**result, "tool_call_id": waiting.pop(0)} if waiting else result)
+    return written
+
+
 def results_in_order(chat: Chat) -> Chat:
     """In the order of their calls, which is all that links them where the template writes no ids."""
     written: list[Message] = []
@@ -238,11 +268,13 @@ def results_as_user(chat: Chat) -> Chat:
 # A rewrite comes after those whose result it may have to change.
 _IN_ORDER: tuple[Rewrite, ...] = (
     thinking_as_text,
+    thinking_as_part,
     open_thinking_under_its_key,
     developer_as_system,
     results_in_order,
     plain_content,
     short_ids,
+    names_in_ids,
     calls_as_text,
     one_call_per_turn,
     results_as_user,

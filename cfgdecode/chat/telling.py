@@ -10,8 +10,18 @@ from weakref import WeakKeyDictionary
 from cfgdecode.chat.descriptions import MOST_LINES, describe_answer, describe_parameter, describe_tools
 from cfgdecode.chat.messages import Chat, Render, texts_of, with_text
 from cfgdecode.chat.omissions import Probe
+from cfgdecode.formats.argument_styles import NAME
 from cfgdecode.formats.reasoning import Reasoning, answer_of
-from cfgdecode.formats.tools import Tools, call_text, final_answer, is_required, shown_definitions
+from cfgdecode.formats.tools import (
+    Tools,
+    call_text,
+    final_answer,
+    has_own_markers,
+    is_required,
+    shown_definitions,
+    turn_of,
+)
+from cfgdecode.formats.turns import ID, INDEX, between_markers
 from cfgdecode.frontends.checks import Check
 from cfgdecode.frontends.subjects import Parts, Subject
 from cfgdecode.grammar import Grammar, is_json, subject_of
@@ -36,7 +46,7 @@ class _Contents(NamedTuple):
     probe: Probe
     tools: _Description
     examples: list[str]  # Of a call, in each format that the grammar enforces.
-    is_composed: bool  # Whether its Tools are parts of another grammar.
+    may_be_foreign: bool  # Whether those formats may be other than the one that the model was trained on.
     answers: list[_Description]
 
 
@@ -84,8 +94,20 @@ def _tool_descriptions(chat: Chat, contents: _Contents, render: Render) -> Itera
         return
     if omitted := contents.probe.omitted(str(render(chat, tools=contents.probe.definitions))):
         yield _Description(describe_tools(omitted, "More about the parameters of the tools:"), [])
-    if contents.is_composed:  # The template may have taught another format than the one that the part enforces.
+    if contents.may_be_foreign:
         yield from (_Description(_how_to_call(x), []) for x in contents.examples if x.split()[0] not in str(text))
+
+
+def _example_of_a_call(tools: Tools) -> str:
+    calls = turn_of(tools).format
+    if calls.arguments_key is not None:
+        return call_text(tools, "NAME", '{"KEY": VALUE}')
+    arguments = '{"KEY": VALUE}'
+    if (style := calls.style) is not None:
+        (opening, closing), quote = style.strings[0], style.quotes[:1]
+        arguments = f"{style.before_name}KEY{opening}{quote}VALUE{quote}{closing.replace(NAME, 'KEY')}"
+    call = calls.opening + calls.heads[0] + arguments + calls.tail + calls.closing
+    return call.replace(NAME, "NAME").replace(ID, "ID").replace(INDEX, "0").strip()
 
 
 def _how_to_call(example: str) -> str:
@@ -113,8 +135,8 @@ def _contents(answer: Grammar) -> _Contents:
             definitions,
             Probe(definitions),
             _Description(describe_tools(definitions, "You can call these tools."), signs),
-            [] if is_forced else list(dict.fromkeys(call_text(each, "NAME", '{"KEY": VALUE}') for each in tools)),
-            not isinstance(answer, Tools),
+            [] if is_forced else list(dict.fromkeys(map(_example_of_a_call, tools))),
+            any(has_own_markers(each) or turn_of(each).format == between_markers() for each in tools),
             list(_within_limit(_answer_descriptions(parts))),
         )
     return _known[answer]

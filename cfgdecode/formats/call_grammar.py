@@ -47,13 +47,12 @@ class CallGrammar:
         calls = self._format
         if calls.trigger:
             return self._after_triggers(excluded)
+        preamble, ends = None, calls.preamble[1:] if calls.preamble else ()
         if calls.preamble:
-            begin, end = calls.preamble
-            preamble = nodes.optional(nodes.sequence(_spaced(begin), nodes.text_until(end)))
-            text = enclosed_text(nodes.text_without([end]), calls.text)
-            return nodes.choice(nodes.sequence(preamble, self.calls()), text)
-        text = nodes.text_without([]) if calls.text.header else _regex(self._unlike_a_call(excluded))
-        return nodes.choice(self.calls(), enclosed_text(text, calls.text))
+            preamble = nodes.optional(nodes.sequence(_spaced(calls.preamble[0]), nodes.text_until(calls.preamble[1])))
+        text = nodes.text_without(ends) if calls.text.header else _regex(self._unlike_a_call((*excluded, *ends)))
+        gap = None if calls.text.header else _gap(_WHITESPACE)
+        return nodes.choice(_sequence(gap, preamble, self.calls()), enclosed_text(text, calls.text))
 
     def _after_triggers(self, excluded: tuple[str, ...]) -> nodes.Node:
         calls = self._format
@@ -86,6 +85,7 @@ class CallGrammar:
         else:
             opening, between, _ = _punctuation(calls.arguments_key, self._whitespace)
             call = ir.seq(self._lead.lstrip(), opening, ir.alt(*map(encode_basestring, self._names)), between)
+        call = ir.seq(ir.repeat(ir.alt(*_WHITESPACE), 0, len(_WHITESPACE)), call)
         unwanted = ir.alt(call, *[ir.seq(ir.ANY_TEXT, each) for each in excluded])
         return ir.seq(ir.ahead(unwanted, positive=False), ir.ANY_TEXT)
 

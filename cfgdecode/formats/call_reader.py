@@ -66,9 +66,17 @@ class CallReader:
             return head._replace(text_before=text[position:found])
         if position:
             return None
-        preamble = self._preamble and self._preamble.match(text)
+        preamble = self.preamble_in(text)
         first = self._head(self._first, text, preamble.end() if preamble else 0)
         return first._replace(text_before=preamble[1]) if first and preamble else first
+
+    def preamble_in(self, text: str) -> re.Match[str] | None:
+        return self._preamble.match(text) if self._preamble else None
+
+    def may_end_after(self, text: str, position: int) -> bool:
+        """A quick test that any call passes if it ends at `position` or later."""
+        end = SLOT.split(self.format.tail)[-1]
+        return end in text[max(position - len(end), 0) :]
 
     def call(self, text: str, head: Head) -> Call:
         """Raises ValueError, which says what is wrong."""

@@ -44,15 +44,18 @@ class _CallWatcher(Watcher):
     def __init__(self, turn: ToolTurn, has_failed: bool) -> None:
         self._turn, self._has_failed = turn, has_failed
         self._judged = 0  # The end of the last call that has passed.
+        self._seen = 0  # The length of the text at the last look.
         self._arguments: Watcher | None = None  # For the call after that.
 
     def look(self, text: str) -> Fault | None:
-        turn = self._turn
+        turn, seen, self._seen = self._turn, self._seen, len(text)
         if turn.answer is not None and not turn.format.trigger:  # Only the whole turn shows whether it has calls.
             return None
         while (head := turn.reader.next_head(text, self._judged)) and head.end is not None:
             if turn.answer is not None and head.text_before.strip():  # A string in the answer quotes a call.
                 return None
+            if not turn.reader.may_end_after(text, seen):  # Reading it at every token would take quadratic time.
+                return self._look_at_unfinished(text, head, head.end)
             try:
                 call = turn.reader.call(text, head)
             except (ValueError, RecursionError):

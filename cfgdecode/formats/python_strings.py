@@ -22,10 +22,16 @@ def _one_of(characters: str, *, negated: bool = False) -> ir.Regex:
 
 _HEX = _one_of("0123456789abcdefABCDEF")
 _SURROGATE = ir.seq(_one_of("dD"), _one_of("89abcdefABCDEF"), _HEX, _HEX)
-_CODE_POINT = ir.alt(ir.seq("x", _HEX, _HEX), ir.seq("u", ir.without(ir.repeat(_HEX, 4, 4), _SURROGATE)))
+_FOUR_DIGITS = ir.repeat(_HEX, 4, 4)
+_LATER_PLANE = ir.alt(ir.seq("0", ir.without(_HEX, "0")), "10")
+_CODE_POINT = ir.alt(
+    ir.seq("x", _HEX, _HEX),
+    ir.seq(ir.alt("u", "U0000"), ir.without(_FOUR_DIGITS, _SURROGATE)),
+    ir.seq("U00", _LATER_PLANE, _FOUR_DIGITS),
+)
 _ESCAPE = ir.seq("\\", ir.alt(_one_of("\\'\"bfnrt"), _CODE_POINT))
 _NEEDS_NO_ESCAPE = ir.repeat(ir.chars([(0, 0x1F), (ord("'"), ord("'")), (ord("\\"), ord("\\"))], negated=True))
-_CHARACTER = re.compile(r"(?s)\\u[dD][89abAB]\w\w\\u\w{4}|\\u\w{4}|\\x\w\w|\\.|.")
+_CHARACTER = re.compile(r"(?s)\\u[dD][89abAB]\w\w\\u\w{4}|\\u\w{4}|\\U\w{8}|\\x\w\w|\\.|.")
 
 
 @cache
@@ -74,7 +80,7 @@ def characters(text: str, start: int, end: int) -> Iterator[tuple[str, int]]:
     """Each character of the string whose inside this is, and its offset."""
     for found in _CHARACTER.finditer(text, start, end):
         written = found[0]
-        if written.startswith("\\x"):
+        if written.startswith(("\\x", "\\U")):
             yield chr(int(written[2:], 16)), found.start()
         else:
             yield written[-1] if len(written) == 1 or written == "\\'" else json.loads(f'"{written}"'), found.start()

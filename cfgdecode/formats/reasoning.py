@@ -24,6 +24,7 @@ class _Settings(NamedTuple):
     opened: bool | None = None
     has_own_markers: bool = False
     is_optional: bool = False  # Whether the model may leave its thinking out, as it may before `Tools` alone.
+    may_end_unopened: bool = False  # Whether it may do so by writing `end` alone.
     header: str = ""  # Of a text after `end`, if that is not a part of `end` already.
     ending: Ending = ()  # After an answer that is free text.
     takes_final_calls: bool = False  # See `_final_calls`. A server's own parser of thinking would lose them.
@@ -102,6 +103,7 @@ def _made(answer: Any, settings: _Settings, labels: tuple[nodes.Label, ...] = ()
 def optional_thinking(tools: Tools, thinking: ThinkingFormat, text: TextFormat) -> Reasoning:
     """For `after_prompt` to settle."""
     settings = _Settings(thinking.begin, thinking.end, header=text.header, is_optional=True, takes_final_calls=True)
+    settings = settings._replace(may_end_unopened=thinking.may_end_unopened)
     return variant(tools, settings, lambda: _made(tools, settings))
 
 
@@ -124,6 +126,7 @@ def after_prompt(grammar: Reasoning, prompt_end: str, prefill: str) -> Reasoning
     settings = grammar._settings
     if settings.opened is not None:
         return grammar
+    prompt_end = prompt_end.rstrip().removesuffix(prefill.strip()) if prefill else prompt_end
     # Where each message has a header, the user's message ends just as a thought does.
     if settings.end in prefill or ends_with(prompt_end, settings.end + settings.header):
         return None
@@ -137,7 +140,10 @@ def split_reasoning(grammar: Reasoning, text: str, *, is_whole: bool = False) ->
     """The reasoning and the answer's text, which is None before thinking has ended."""
     settings = grammar._settings
     begin, end = "" if settings.opened else settings.begin, settings.end
-    if settings.is_optional and not text.startswith(begin) and (is_whole or not begin.startswith(text)):
+    # Until the prompt is known, an `end` shows that the text began inside the thinking.
+    has_ended = (settings.may_end_unopened and text.startswith(end)) or (settings.opened is None and end in text)
+    is_unopened = not text.startswith(begin) and (is_whole or not begin.startswith(text))
+    if settings.is_optional and is_unopened and not has_ended:
         return "", text
     thought = text.removeprefix(begin)
     reasoning, marker, answer = thought.partition(end)
@@ -199,7 +205,9 @@ def _node(settings: _Settings, answer: Grammar | None, gap: str) -> nodes.Node:
         rest = nodes.choice(rest, nodes.sequence(unclosed, as_part(calls)))
     whole = nodes.sequence(*start, rest)
     if settings.is_optional and not settings.opened and isinstance(answer, Tools):
-        return nodes.choice(whole, turn_of(answer).node(excluded=(begin.strip(GAP_CHARACTERS),)))
+        at_once = turn_of(answer).node(excluded=(begin.strip(GAP_CHARACTERS),))
+        unopened = [nodes.optional(nodes.sequence(nodes.marker(end), space))] * settings.may_end_unopened
+        return nodes.choice(whole, nodes.sequence(*unopened, at_once))
     return whole
 
 

@@ -82,8 +82,8 @@ class ToolTurn:
 
     def calls_in(self, text: str) -> Iterator[tuple[Head, Call]]:
         calls, end = self.format, 0
-        is_unmarked = not (self.policy.required or calls.trigger or calls.text.header)
-        if is_unmarked and not is_sentence(self.only_calls, text):  # It is free text that only resembles a call.
+        is_unmarked = not (self.policy.required or calls.trigger or calls.text.header or self.reader.preamble_in(text))
+        if is_unmarked and not is_sentence(self.only_calls, text.lstrip()):  # It only resembles a call.
             return
         while head := self.reader.next_head(text, end):
             try:

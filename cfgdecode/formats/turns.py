@@ -25,6 +25,7 @@ class ThinkingFormat(NamedTuple):
     begin: str = "<think>"
     end: str = "</think>"
     end_at_once: str = "\n\n</think>\n\n"  # What follows `begin` where there is no thinking.
+    may_end_unopened: bool = False  # Whether a turn without thinking begins with `end` alone.
 
 
 class TextFormat(NamedTuple):
@@ -47,7 +48,7 @@ class CallFormat(NamedTuple):
     ending: Ending = ()
     # What begins a call in the middle of a text. Without one, calls begin the turn, or else follow a `preamble`.
     trigger: str = ""
-    preamble: tuple[str, str] | None = None  # What encloses a text before the calls, in a format with headers.
+    preamble: tuple[str, str] | None = None  # What encloses a text before the calls.
     text: TextFormat = TextFormat()
 
     @property

@@ -6,6 +6,7 @@ import re
 
 from cfgdecode.chat.messages import Chat, thinking_of
 from cfgdecode.formats.reasoning import Reasoning, split_reasoning
+from cfgdecode.formats.tools import Tools, final_answer, in_format, turn_of
 from cfgdecode.generation.outputs import Output
 from cfgdecode.grammar import Grammar, is_json, viable_length
 
@@ -22,14 +23,32 @@ def with_begun_answer_as_prefix(chat: Chat, output: Output) -> tuple[Chat, Outpu
     if output.is_free or output.answer is None:
         return chat, output
     start = 0 if output.thinking is None else _end_of_thinking(output.thinking, output.answer, text)
-    if start is None or (span := _begun_answer(output.answer, text, start)) is None:
+    if start is None:
+        return chat, output
+    span = _begun_answer(output.answer, text, start)
+    is_after_header = False
+    if span is None and (bare := _without_header(output.answer)) and (span := _begun_answer(bare, text, start)):
+        output, is_after_header = _with_tools(output, bare), True
+    if span is None:
         return chat, output
     before, begun = text[: span[0]], text[span[0] : span[1]]
-    if before.strip() or thinking_of(last):
+    if before.strip() or thinking_of(last) or is_after_header:
         chat = [*chat[:-1], {**last, "content": before}]
     else:
         chat = chat[:-1] or [{**last, "content": ""}]
     return chat, output._replace(prefix=begun + output.prefix, thinking=None)
+
+
+def _without_header(answer: Grammar) -> Tools | None:
+    """For tools whose text has a header. The template writes that before the last message, so it is in the prompt."""
+    if not isinstance(answer, Tools) or not (calls := turn_of(answer).format).text.header:
+        return None
+    return in_format(answer, calls._replace(text=calls.text._replace(header=""), preamble=None))
+
+
+def _with_tools(output: Output, tools: Tools) -> Output:
+    other = Output.of(tools, False, output.prefix, output.describes)
+    return output._replace(answer=tools, read_answer=other.read_answer, validation=other.validation)
 
 
 def _end_of_thinking(thinking: Reasoning, answer: Grammar, text: str) -> int | None:
@@ -37,7 +56,7 @@ def _end_of_thinking(thinking: Reasoning, answer: Grammar, text: str) -> int | N
     if (rest := split_reasoning(thinking, text)[1]) is not None:
         return len(text) - len(rest)
     # The template may have opened the thinking. Words could be either, but no thought begins as JSON does.
-    return 0 if is_json(answer) and _BRACKET.match(text.lstrip()) else None
+    return 0 if _json_in(answer) and _BRACKET.match(text.lstrip()) else None
 
 
 def _begun_answer(answer: Grammar, text: str, start: int) -> tuple[int, int] | None:
@@ -48,14 +67,20 @@ def _begun_answer(answer: Grammar, text: str, start: int) -> tuple[int, int] | N
     for span in (start, len(text)), (first, len(text)), (first, end):
         if _begins(answer, text[span[0] : span[1]]):
             return span
-    if not is_json(answer):
+    if (typed := _json_in(answer)) is None:
         return None
     # JSON that goes wrong further on is no prose. As a prefix it is refused, with the place of its fault.
-    if _BRACKET.match(text, first) and _begins(answer, text[first : first + 2]):
+    if _BRACKET.match(text, first) and _begins(typed, text[first : first + 2]) and _begins(answer, text[first]):
         return first, len(text)
     # As in 'Here it is: {"name":', or after the opening of a code block.
     brackets = (found.start() for found in _BRACKET.finditer(text, first))
     return next(((index, len(text)) for index in brackets if _begins(answer, text[index:])), None)
+
+
+def _json_in(answer: Grammar) -> Grammar | None:
+    """The grammar itself or the final answer of its tools, if that is JSON."""
+    typed = final_answer(answer) if isinstance(answer, Tools) else answer
+    return typed if typed is not None and is_json(typed) else None
 
 
 def _begins(grammar: Grammar, text: str) -> bool:

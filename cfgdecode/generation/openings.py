@@ -27,7 +27,8 @@ def joined(options: Options, inputs: Inputs, output: Output, prefill: str) -> tu
     """`prefill` is the start of the reply, if the prompt has one."""
     if inputs.encoder_ids is not None:  # Its output continues no prompt.
         return inputs, output.after("", "")
-    output = output.after(_end_of(options, inputs.ids), prefill) if output.thinking else output
+    if output.thinking:
+        output = output.after(_end_of(options, inputs.ids, len(prefill.encode(errors="replace"))), prefill)
     if output.thinking is None and output.answer is not None and not output.is_free and not prefill:
         return ready_for_answer(options, inputs, output.answer), output
     return inputs, output
@@ -72,9 +73,9 @@ def lead_of_answer(
     return thinking.end_at_once if thinking and is_open else "", header
 
 
-def _end_of(options: Options, ids: list[int]) -> str:
+def _end_of(options: Options, ids: list[int], more_tokens: int = 0) -> str:
     spelling = tokens_of(options.backend.vocabulary).names.spelling
-    return b"".join(map(spelling, ids[-_PROMPT_END_TOKENS:])).decode(errors="replace")
+    return b"".join(map(spelling, ids[-_PROMPT_END_TOKENS - more_tokens :])).decode(errors="replace")
 
 
 def _writes(grammar: Grammar | None, marker: str, token_ids: Mapping[str, int]) -> bool:

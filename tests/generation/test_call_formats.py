@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import jsonschema
 import pydantic
 import pytest
-from call_templates import HERMES, NOT_ENFORCEABLE, OTHER_HABITS, TAGS, USER, own_turn, template
+from call_templates import HERMES, JSON, NOT_ENFORCEABLE, OTHER_HABITS, TAGS, USER, own_turn, template
 from templates import EOS, Actor, real_templates
 
 from cfgdecode import (
@@ -21,6 +21,7 @@ from cfgdecode import (
     ToolReply,
     Tools,
 )
+from cfgdecode.formats.call_reader import CallReader
 from cfgdecode.formats.tools import turn_of
 from cfgdecode.generation.options import Options
 
@@ -121,10 +122,51 @@ def test_where_calls_have_no_marker_other_json_is_text(text):
         assert Actor(source, text)([USER], Tools([tide], required=False)) == ToolReply([], text)
 
 
+@pytest.mark.parametrize("gap", ["\n", " ", "\n\n"])
+def test_where_calls_have_no_marker_whitespace_may_come_first(gap):
+    source = OTHER_HABITS["a bare list"]
+    actor = Actor(source, gap + own_turn(source, [("tide", {"port": "Brest"})]))
+    assert actor([USER], Tools([tide], required=False)) == ToolReply([ToolCall("tide", {"port": "Brest"})])
+
+
 def test_where_calls_have_no_marker_a_real_name_commits_to_one():
     actor = Actor(real_templates()["llama3_1"], '{"name": "tide", "parameters": {"port": 7}}')
     (call,) = actor([USER], Tools([tide], required=False)).calls
     assert isinstance(call.arguments["port"], str)
+
+
+@pytest.mark.parametrize("name", ["a text between markers before bare JSON", "one tag for all ends"])
+def test_markers_that_belong_to_the_text_do_not_begin_a_call(name):
+    source, tools = OTHER_HABITS[name], Tools([tide], required=False)
+    for calls, text in ([("tide", {"port": "Brest"})], "One moment."), ([], "At noon."):
+        reply = Actor(source, own_turn(source, calls, content=text))([USER], tools)
+        assert reply == ToolReply([ToolCall(*each) for each in calls], text)
+
+
+def test_the_markers_of_an_empty_text_may_be_left_out():
+    line = '{"name": "tide", "parameters": {"port": "Brest"}}'
+    for required in True, False:
+        actor = Actor(OTHER_HABITS["a text between markers before bare JSON"], line)
+        assert actor([USER], Tools([tide], required=required)) == ToolReply([ToolCall("tide", {"port": "Brest"})])
+
+
+@pytest.mark.parametrize("written_id", ["{{ c.id }}", "functions.{{ f.name }}:{{ loop.index0 }}"])
+@pytest.mark.parametrize("has_one_id", [False, True])
+def test_an_id_may_be_all_that_names_the_tool(written_id, has_one_id):
+    content = "{{ m.tool_call_id ~ '=' if m.tool_call_id }}{{ m.content or '' }}"
+    source = template("<|call|>" + written_id + "<|with|>" + JSON, content=content)
+    line = '<|call|>functions.tide.now:0<|with|>{}<|call|>functions.tide:1<|with|>{"port": "Brest"}'
+    actor, tools = Actor(source, line), Tools(DEFINITIONS, parallel=True)
+    reply = actor([USER], tools)
+    assert reply.calls == [ToolCall("tide.now", {}), ToolCall("tide", {"port": "Brest"})]
+    message = reply.as_message()
+    if has_one_id:
+        message["tool_calls"][1]["id"] = reply.calls[0].id
+    results = [
+        {"role": "tool", "tool_call_id": x["id"], "content": x["function"]["name"]} for x in message["tool_calls"]
+    ]
+    actor([USER, message, *results], tools)
+    assert all(each in actor.prompt for each in (line, "functions.tide.now:0=tide.now", "functions.tide:1=tide<"))
 
 
 # Random walks
@@ -247,6 +289,21 @@ def test_an_apostrophe_does_not_end_a_python_string():
     assert call.arguments == {"port": "L'Orient's quay", "days": 2}
 
 
+def test_a_python_string_takes_the_escapes_that_repr_writes():
+    source, arguments = OTHER_HABITS["Python's own repr"], {"port": "\x7f\u200b\U000e0001\U0010ffff"}
+    assert Actor(source, own_turn(source, [("tide", arguments)]))([USER], Tools([tide])).calls[0].arguments == arguments
+
+
+def test_a_long_call_is_not_read_again_at_every_token(monkeypatch):
+    def log(port: str, note: Annotated[str, pydantic.AfterValidator(str.strip)]): ...
+
+    reads, read = [], CallReader.call
+    monkeypatch.setattr(CallReader, "call", lambda *arguments: reads.append(1) or read(*arguments))
+    line = own_turn(template(TAGS), [("log", {"port": "Brest", "note": "<b>calm</b> " * 20})])
+    assert Actor(template(TAGS), line).run([USER], Tools([log]), retries=1).text == line
+    assert len(reads) < 10
+
+
 def test_a_function_gets_instances_of_its_types():
     class Sea(enum.Enum):
         CALM = "calm"
@@ -288,6 +345,31 @@ def test_the_callers_markers_win():
     line = '<go>{"name": "tide", "arguments": {"port": "Brest"}}</tool_call>'
     for source in template(TAGS), NOT_ENFORCEABLE["no name"]:
         assert Actor(source, line).run([USER], Tools([tide], begin="<go>")).text == line
+
+
+def test_a_template_may_list_its_tools_after_the_question():
+    source = template(TAGS, content="{{ m.content or '' }}{{ tools | tojson if m.role == 'user' }}")
+    line = own_turn(source, [("tide", {"port": "Brest"})])
+    assert Actor(source, line)([USER], Tools([tide])).calls == [ToolCall("tide", {"port": "Brest"})]
+
+
+@pytest.mark.parametrize("name", OTHER_HABITS)
+def test_the_example_for_a_template_that_ignores_tools_is_a_call_in_its_format(name):
+    source = OTHER_HABITS[name].replace("{{ tools | tojson }}", "")
+    tools = Tools([{"name": "NAME", "parameters": {"properties": {"KEY": {"type": "string"}}}}], required=False)
+    actor = Actor(source)
+    actor.stream([USER], tools)
+    example = actor.prompt.partition("To call one, write:\n")[2].partition(EOS)[0].replace(": VALUE", ': "VALUE"')
+    assert bound(source, tools)[0].parse(example).calls == [ToolCall("NAME", {"KEY": "VALUE"})]
+
+
+@pytest.mark.parametrize(
+    ("call", "markers", "is_told"), [("", {}, True), (TAGS, {"begin": "<go>"}, True), (TAGS, {}, False)]
+)
+def test_the_model_is_shown_a_format_that_is_not_its_own(call, markers, is_told):
+    actor = Actor(template(call))
+    actor.stream([USER], Tools([tide], required=False, **markers))
+    assert ("To call one, write:\n" + markers.get("begin", "<") in actor.prompt) == is_told
 
 
 def test_a_template_that_writes_no_calls_gets_the_default_format():

@@ -132,3 +132,78 @@ def test_a_prefix_of_the_calls_comes_after_the_thinking():
     actor = Actor(source, own_turn(template(HERMES), [BREST]))
     assert actor([USER], Tools([tide]), prefix="<tool_call>").calls == [ToolCall(*BREST)]
     assert actor.prompt.endswith("<think></think>")
+
+
+def test_a_prefix_may_end_the_thinking_that_the_template_has_opened():
+    draft, final = (own_turn(template(HERMES), [each]) for each in (BERGEN, BREST))
+    line = f"Not {draft}.</think>{final}"
+    for required in True, False:
+        actor = Actor(template(HERMES, content=THINKS, prompt="<think>"), line)
+        assert actor([USER], Tools([tide], required=required), prefix=line[:-20]).calls == [ToolCall(*BREST)]
+
+
+AS_PARTS = (
+    "{% if m.content is string %}{{ m.content }}{% else %}{% for part in m.content %}"
+    "{{ '[MULL]' ~ part.thinking ~ '[/MULL]' if part.type == 'thinking' else part.text }}{% endfor %}{% endif %}"
+)
+# For each: how a message's content is written, the end of the prompt, and what the model writes for a thought.
+OTHER_WAYS_TO_THINK = {
+    "a plan before calls": (
+        "{% if m.tool_calls %}<|plan|>{{ m.tool_plan }}<|planned|>{% endif %}{{ m.content or '' }}",
+        "",
+        "<|plan|>Two.<|planned|>",
+    ),
+    "a part of the content": (AS_PARTS, "", "[MULL]Two.[/MULL]"),
+    "words that only the prompt has": (
+        "{% if m.thinking %}{{ m.thinking }} [ANSWER]{% endif %}{{ m.content or '' }}",
+        "My steps: ",
+        "Two. [ANSWER]",
+    ),
+    "markers that end in one tag": (
+        "{% if m.role == 'assistant' %}<|in|>mull<|:|>{{ m.thinking }}<|out|>mull<|:|>{% endif %}{{ m.content or '' }}",
+        "<|in|>mull<|:|>",
+        "Two.<|out|>mull<|:|>",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_WAYS_TO_THINK)
+def test_other_ways_to_write_a_thought(name):
+    content, prompt, thought = OTHER_WAYS_TO_THINK[name]
+    source = template(HERMES, content=content, prompt=prompt)
+    assert Actor(source, thought + "4")([USER], Reasoning(int), return_reasoning=True) == (4, "Two.")
+    actor = Actor(source, thought + own_turn(template(HERMES), [BREST]))
+    reply = actor([USER], Tools([tide]))
+    assert (reply, reply.reasoning) == (ToolReply([ToolCall(*BREST)]), "Two.")
+    actor.stream([USER, reply.as_message(), {"role": "tool", "content": "At noon."}], Tools([tide]))
+    assert thought in actor.prompt
+    actor.stream([USER], int)
+    assert actor.prompt.endswith(thought.partition("Two.")[2] if prompt else "<|assistant|>")
+
+
+def test_a_turn_without_thinking_may_begin_with_the_end_alone():
+    content = "{{ '<mull>' ~ m.thinking if m.thinking }}{{ '</mull>' if m.role == 'assistant' }}{{ m.content or '' }}"
+    source = template(HERMES, content=content)
+    for start in "", "</mull>", "<mull>Two.</mull>":
+        assert Actor(source, start + "At noon.")([USER], Tools([tide], required=False)) == ToolReply([], "At noon.")
+        actor = Actor(source, start + own_turn(template(HERMES), [BREST]))
+        assert actor([USER], Tools([tide])) == ToolReply([ToolCall(*BREST)])
+
+
+@pytest.mark.parametrize("words", ["So:", "So, " * 200])
+def test_a_continued_message_follows_what_the_template_writes_before_it(words):
+    chat = [USER, {"role": "assistant", "content": words}]
+    for before, line, reasoning in ("<think></think>", "4", ""), ("<think>", "two.</think>4", "two."):
+        content = "{{ '" + before + "' if m.role == 'assistant' }}{{ m.content }}"
+        actor = Actor(template(HERMES, content=content, prompt="<think>"), line)
+        assert actor(chat, Reasoning(int), return_reasoning=True, max_new_tokens=30) == (4, reasoning)
+
+
+@pytest.mark.parametrize("name", ["gptoss", "muse_spark", "qwen3_6", "llama3_1"])
+@pytest.mark.parametrize("words", ["", "Here: "])
+def test_the_begun_answer_of_tools_is_continued(name, words):
+    actor = Actor(real_templates()[name], '{"metres": 12}', stops=STOPS)
+    reply = actor([USER, {"role": "assistant", "content": words + '{"metres": 1'}], Tools([tide], answer=Depth))
+    assert reply.answer == Depth(metres=12)
+    assert "metres" not in actor.prompt.rpartition(USER["content"])[2]
+    assert not name.startswith(("gptoss", "muse")) or actor.prompt.endswith("<|message|>" + words)

@@ -62,6 +62,14 @@ OTHER_HABITS = {
     "tags named by the key": template(
         "<{{ 'use ' + f.name }}>" + each_argument("<{{ k }}>" + RAW + "</{{ k }}>") + "</use>"
     ),
+    "a text between markers before bare JSON": template(
+        '{"name": "{{ f.name }}", "parameters": ' + JSON + "}",
+        content="{{ '<|say|>' if m.tool_calls }}{{ m.content or '' }}{{ '<|said|>' if m.tool_calls }}",
+    ),
+    "one tag for all ends": template(
+        "<|in|>{{ f.name }}<|:|>" + JSON + "<|out|>call<|:|>",
+        content="{{ m.content or '' }}<|out|>text<|:|>",
+    ),
     "a type on each value": template(
         "<call {{ f.name }}>"
         + each_argument("<arg {{ k }} type={{ 'text' if v is string else 'true or other' }}>" + RAW + "</arg>")
@@ -70,7 +78,7 @@ OTHER_HABITS = {
 }
 
 NOT_ENFORCEABLE = {
-    "no name": template("<call>{{ c.id }}" + JSON + "</call>"),
+    "no name": template("<call>" + JSON + "</call>"),
     "no keys": template("<call>{{ f.name }} {{ f.arguments.values() | join(' ') }}</call>"),
     "entities": template("<call {{ f.name }}>" + each_argument("<p {{ k }}>{{ v | e }}</p>") + "</call>"),
 }

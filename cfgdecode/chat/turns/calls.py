@@ -7,6 +7,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from cfgdecode.chat.rewrites import id_with_name
 from cfgdecode.chat.turns.arguments import FIRST_VALUE, TWO_STRINGS, read_style
 from cfgdecode.chat.turns.probes import (
     FIRST_KEY,
@@ -56,7 +57,7 @@ def read_calls(probe: Probe, thinking: ThinkingFormat | None, text: TextFormat) 
     if NAME not in calls.heads[0] + calls.tail * (style is None):
         raise Unreadable("does not write the name of a tool before its arguments")
     calls = _as_one_object(calls) if style is None else calls._replace(style=_with_empty(style, calls, caller))
-    calls = _with_headers(calls, parts[0], caller) if text.header else calls._replace(trigger=_trigger(calls))
+    calls = _with_headers(calls, parts[0], caller) if text.header else _without_headers(calls, caller)
     _verify(calls, caller)
     return calls
 
@@ -67,8 +68,9 @@ class _Caller:
     def __init__(self, probe: Probe, thinking: ThinkingFormat | None) -> None:
         self.probe, self.thinking = probe.with_tools(definition(TOOL, TWO_STRINGS)), thinking
         self.plain, self._prompt = self.probe.turn({"content": TEXT}), self.probe.prompt()
+        self._has_tools_after_question = TOOL in self._prompt
         self._no_content: str | None = ""
-        self._takes_json_text = False
+        self._takes_json_text = self._has_names_in_ids = False
 
     def first_turn(self) -> str:
         """Of one call with `TWO_STRINGS`. It is empty if the template shows none."""
@@ -83,15 +85,22 @@ class _Caller:
         if not turns:
             return ""
         self._takes_json_text, self._no_content = best = min(turns, key=turns.__getitem__)
-        return turns[best][2]
+        turn = turns[best][2]
+        self._has_names_in_ids = TOOL not in turn and IDS[0] in turn
+        return self.turn(TWO_STRINGS) if self._has_names_in_ids else turn
 
     def turn(self, arguments: dict[str, Any], *, count: int = 1, name: str = TOOL, content: str = "") -> str:
         """What the model would write."""
         calls = calls_of(name, json.dumps(arguments) if self._takes_json_text else arguments, count)
+        if self._has_names_in_ids:
+            calls = [{**call, "id": id_with_name(name, index)} for index, call in enumerate(calls)]
         probe = self.probe.with_tools(definition(name, arguments or TWO_STRINGS))
         turn = probe.turn({"content": content or self._no_content, "tool_calls": calls})
-        written = after_prompt(turn, self._prompt, self.thinking)
-        return after_common_start(turn, self.plain) if written is None else written
+        prompt, plain = self._prompt, self.plain
+        if self._has_tools_after_question:
+            prompt, plain = probe.prompt(), probe.turn({"content": TEXT})
+        written = after_prompt(turn, prompt, self.thinking)
+        return after_common_start(turn, plain) if written is None else written
 
 
 def _arguments(turn: str, caller: _Caller) -> tuple[ArgumentStyle | None, str]:
@@ -142,11 +151,22 @@ def _with_empty(style: ArgumentStyle, calls: CallFormat, caller: _Caller) -> Arg
     return style._replace(empty=found[1]) if found else style
 
 
+def _without_headers(calls: CallFormat, caller: _Caller) -> CallFormat:
+    """What opens the calls may only be the markers around an empty text, which a model leaves out."""
+    begin, has_text, rest = caller.turn(TWO_STRINGS, content=TEXT).partition(TEXT)
+    end = "".join(pieces(rest)[:1])
+    if has_text and is_tag(begin) and is_tag(end) and calls.opening.startswith(begin + end):
+        return calls._replace(opening=calls.opening.removeprefix(begin + end), preamble=(begin, end))
+    return calls._replace(trigger=_trigger(calls))
+
+
 def _trigger(calls: CallFormat) -> str:
-    """A bracket is no trigger, since any text may have one."""
+    """A bracket is no trigger, since any text may have one. Nor is a tag that also stands at the end of a turn."""
     lead = (calls.opening + calls.shared_head).strip()
-    if is_tag(first := "".join(pieces(lead)[:1])):
-        return first
+    if (parts := pieces(lead)) and is_tag(parts[0]):
+        endings = "".join(calls.ending + calls.text.ending)
+        starts = ["".join(parts[: index + 1]) for index, each in enumerate(parts) if is_tag(each)]
+        return next((each for each in starts if each not in endings), lead)
     return lead if re.search(r"\w", lead) and not lead.startswith(("[", "{")) else ""
 
 

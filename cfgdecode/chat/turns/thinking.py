@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import Any
 
+from cfgdecode.chat.messages import THINKING_KEYS, text_part, thinking_part
 from cfgdecode.chat.turns.probes import (
     FIRST_KEY,
     TEXT,
@@ -20,7 +22,6 @@ from cfgdecode.chat.turns.probes import (
 )
 from cfgdecode.formats.turns import TextFormat, ThinkingFormat
 
-_THOUGHTS = dict.fromkeys(("reasoning_content", "thinking", "reasoning"), THOUGHT)
 _SWITCHES = "enable_thinking", "thinking"
 _TAG_AT_END = re.compile(r"</?([\w:]*th(?:ink|ought)\w*)>(\s*)\Z")
 
@@ -31,7 +32,12 @@ def read_thinking(probe: Probe) -> tuple[ThinkingFormat | None, TextFormat]:
     if not prompt or not found:
         return _from_tags(probe), TextFormat()
     on = dict.fromkeys(_SWITCHES, True)
-    thinking = _from_a_thought(probe, {}) or _from_a_thought(probe, on) or _from_tags(probe)
+    thinking = (
+        _from_a_thought(probe, _under_keys, {})
+        or _from_a_thought(probe, _under_keys, on)
+        or _from_tags(probe)
+        or (_from_a_thought(probe, _as_a_part, {}) if writes_thinking_parts(probe) else None)
+    )
     header = after_prompt(before_text, prompt, thinking)
     return thinking, TextFormat(header if header and header.strip() else "", probe.ending(after_text))
 
@@ -47,12 +53,28 @@ def after_prompt(turn: str, prompt: str, thinking: ThinkingFormat | None) -> str
     return empty_thinking.sub("", rest, count=1)
 
 
-def _from_a_thought(probe: Probe, variables: dict[str, Any]) -> ThinkingFormat | None:
+def writes_thinking_parts(probe: Probe) -> bool:
+    """A template that only prints the list of parts does not count."""
+    turn = probe.turn(_as_a_part(TEXT))
+    return THOUGHT in turn and not re.search("""['"]thinking['"]:""", turn)
+
+
+def _under_keys(text: str) -> dict[str, Any]:
+    return {"content": text, **dict.fromkeys(THINKING_KEYS, THOUGHT)}
+
+
+def _as_a_part(text: str) -> dict[str, Any]:
+    return {"content": [thinking_part(THOUGHT), text_part(text)]}
+
+
+def _from_a_thought(
+    probe: Probe, with_thought: Callable[[str], dict[str, Any]], variables: dict[str, Any]
+) -> ThinkingFormat | None:
     """Some templates write a thought only before text, and some only before a call."""
-    before, _, after = probe.turn({"content": TEXT, **_THOUGHTS}, **variables).partition(THOUGHT)
+    before, _, after = probe.turn(with_thought(TEXT), **variables).partition(THOUGHT)
     between, is_before_text, _ = after.partition(TEXT)
     arguments = {FIRST_KEY: 1}
-    call = {"content": "", "tool_calls": calls_of(TOOL, arguments), **_THOUGHTS}
+    call = {**with_thought(""), "tool_calls": calls_of(TOOL, arguments)}
     calling = probe.with_tools(definition(TOOL, arguments)).turn(call, **variables)
     before_call, is_before_call = calling.partition(THOUGHT)[2].partition(TOOL)[:2]
     if not is_before_text and not is_before_call:
@@ -62,17 +84,28 @@ def _from_a_thought(probe: Probe, variables: dict[str, Any]) -> ThinkingFormat |
         before, first = calling.partition(THOUGHT)[0], pieces(before_call.strip())[:1]
         between = before_call[: before_call.index(first[0]) + len(first[0])] if first else ""
     begin = after_common_start(before, plain, prompt).rstrip()
-    if not begin:  # The prompt has opened the thinking, and a turn that has none closes it at once.
-        begin = "".join(pieces(before.rstrip())[-1:])
-        if not is_tag(begin) or between.strip() not in plain:
-            return None
-    end = _without_header(between, after_common_start(plain, prompt), begin)
+    if not begin and between.strip() in plain:  # The prompt has opened it, and a turn that has none closes it at once.
+        begin = _marker_at_end(before.rstrip(), between)
+    elif not begin and prompt.startswith(before) and between.strip() not in prompt:
+        begin = prompt.removeprefix(before).strip()  # Only the prompt has the marker, which may be words.
+    if not begin:
+        return None
+    without_thought = after_common_start(plain, prompt)
+    end = _without_header(between, without_thought, begin)
     if is_before_call and not before_call.lstrip().startswith(end.strip()):
         end = common_start(end.strip(), before_call.lstrip())
     if not end.strip():
         return None
     empty = re.search(rf"\s*{re.escape(end.strip())}\s*", plain)
-    return ThinkingFormat(begin, end.strip(), empty[0] if empty else end)
+    may_end_unopened = begin.strip() not in prompt and without_thought.strip() == end.strip()
+    return ThinkingFormat(begin, end.strip(), empty[0] if empty else end, may_end_unopened)
+
+
+def _marker_at_end(text: str, other: str) -> str:
+    """The last tag, or as many of the last as tell it from the `other` text, as in <|open|>think<|sep|>."""
+    parts = pieces(text)
+    markers = ["".join(parts[index:]) for index, each in enumerate(parts) if is_tag(each) and is_tag(parts[-1])]
+    return next((each for each in reversed(markers) if each not in other), "")
 
 
 def _without_header(after_thought: str, before_text: str, begin: str) -> str:
