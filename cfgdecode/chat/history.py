@@ -203,7 +203,8 @@ class _Template:
         contents: list[set[Rewrite]] = [set(), {rewrites.content_as_parts}]
         if outline != (_USER,) and rewrites.content_as_parts in self.choice((_USER,)).rewrites:
             contents.reverse()
-        return [content | form for content in contents for form in _CALLS]
+        forms = [content | form for content in contents for form in _CALLS]
+        return [*forms, *[form | {rewrites.empty_thinking} for form in forms]]
 
     def _render(self, chat: Chat, **variables: Any) -> Any:
         return self._prompter.render(chat, self._tools, **variables)

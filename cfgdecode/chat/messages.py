@@ -13,6 +13,7 @@ Render = Callable[..., Any]  # The chat template, for a chat and any of its vari
 MEDIA = "image", "image_url", "input_image", "video", "video_url", "audio", "audio_url", "input_audio"  # Types of part.
 SYSTEM_ROLES = "system", "developer"
 THINKING_KEYS = "reasoning_content", "thinking", "reasoning", "tool_plan"
+NO_THINKING = dict.fromkeys(THINKING_KEYS, "")
 THINKING_IS_OPEN = "thinking_is_open"  # A key of the last message, if the output continues its thinking.
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from cfgdecode.chat.messages import (
     MEDIA,
+    NO_THINKING,
     SYSTEM_ROLES,
     THINKING_IS_OPEN,
     THINKING_KEYS,
@@ -80,6 +81,11 @@ def thinking_as_part(chat: Chat) -> Chat:
             message = {**without(message, *THINKING_KEYS), "content": [thinking_part(thinking), *_parts(message)]}
         written.append(message)
     return written
+
+
+def empty_thinking(chat: Chat) -> Chat:
+    """It is for a template that refuses an assistant's message without a key for thinking."""
+    return [{**NO_THINKING, **each} if each["role"] == "assistant" else each for each in chat]
 
 
 def open_thinking_under_its_key(chat: Chat) -> Chat:
@@ -285,6 +291,7 @@ _IN_ORDER: tuple[Rewrite, ...] = (
     text_before_calls,
     alternating_turns,
     no_empty_content,
+    empty_thinking,
     arguments_as_object,
     arguments_as_text,
     none_beside_calls,

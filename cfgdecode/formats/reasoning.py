@@ -126,11 +126,13 @@ def after_prompt(grammar: Reasoning, prompt_end: str, prefill: str) -> Reasoning
     settings = grammar._settings
     if settings.opened is not None:
         return grammar
-    prompt_end = prompt_end.rstrip().removesuffix(prefill.strip()) if prefill else prompt_end
+    is_begun = (settings.begin.strip() or settings.begin) in prefill
+    if prefill and not is_begun:  # The template may have opened or ended the thinking before it.
+        prompt_end = prompt_end.rstrip().removesuffix(prefill.strip())
     # Where each message has a header, the user's message ends just as a thought does.
     if settings.end in prefill or ends_with(prompt_end, settings.end + settings.header):
         return None
-    opened = (settings.begin.strip() or settings.begin) in prefill or ends_with(prompt_end, settings.begin)
+    opened = is_begun or ends_with(prompt_end, settings.begin)
     if settings.is_optional and prefill and not opened:
         return None
     return grammar._variant(grammar._answer, settings._replace(opened=opened))

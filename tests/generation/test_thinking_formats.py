@@ -181,6 +181,17 @@ def test_other_ways_to_write_a_thought(name):
     assert actor.prompt.endswith(thought.partition("Two.")[2] if prompt else "<|assistant|>")
 
 
+def test_a_template_may_refuse_a_message_without_thinking():
+    content = "{{ '<mull>' + m.reasoning + '</mull>' if m.role == 'assistant' }}{{ m.content or '' }}"
+    actor = Actor(
+        template(TAGS, content=content, prompt="<mull>"), line := "</mull>" + own_turn(template(TAGS), [BREST])
+    )
+    reply = actor([USER], Tools([tide]))
+    assert reply.calls == [ToolCall(*BREST)]
+    actor.stream([USER, reply.as_message(), {"role": "tool", "content": "At noon."}], int)
+    assert line in actor.prompt and actor.prompt.endswith("<mull></mull>")
+
+
 def test_a_turn_without_thinking_may_begin_with_the_end_alone():
     content = "{{ '<mull>' ~ m.thinking if m.thinking }}{{ '</mull>' if m.role == 'assistant' }}{{ m.content or '' }}"
     source = template(HERMES, content=content)
@@ -197,6 +208,13 @@ def test_a_continued_message_follows_what_the_template_writes_before_it(words):
         content = "{{ '" + before + "' if m.role == 'assistant' }}{{ m.content }}"
         actor = Actor(template(HERMES, content=content, prompt="<think>"), line)
         assert actor(chat, Reasoning(int), return_reasoning=True, max_new_tokens=30) == (4, reasoning)
+
+
+def test_a_continued_message_may_open_the_thinking_again():
+    content = "{{ '<think></think>' if m.role == 'assistant' }}{{ m.content }}"
+    actor = Actor(template(HERMES, content=content, prompt="<think>"), "two.</think>4")
+    chat = [USER, {"role": "assistant", "content": "<think>So:"}]
+    assert actor(chat, Reasoning(int), return_reasoning=True, max_new_tokens=30) == (4, "two.")
 
 
 @pytest.mark.parametrize("name", ["gptoss", "muse_spark", "qwen3_6", "llama3_1"])

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
-from cfgdecode.chat.messages import Render
+from cfgdecode.chat.messages import NO_THINKING, Render
 from cfgdecode.formats.turns import Ending
 
 # Marks that no template has of its own.
@@ -36,8 +36,9 @@ class Probe:
     def turn(self, message: Mapping[str, Any], **variables: Any) -> str:
         """It is empty if the template refuses the message."""
         message = {"role": "assistant", **message}
-        if text := self._after_question([message], continue_final_message=False, **variables):
-            return text
+        for each in message, {**NO_THINKING, **message}:  # Some templates insist on a key for thinking.
+            if text := self._after_question([each], continue_final_message=False, **variables):
+                return text
         # Some tokenizers take no chat that ends with the assistant.
         calls = message.get("tool_calls", ())
         results = [
