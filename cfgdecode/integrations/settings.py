@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from cfgdecode.errors import ArgumentError, ArgumentTypeError, CfgdecodeError
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, ServerError
 from cfgdecode.generation.generator import Generator
 
 UNKNOWN_MODEL = "cfgdecode"
@@ -49,8 +49,8 @@ def checked_generator(generator: Any) -> Generator:
 
 
 def model_name_of(generator: Generator) -> str:
-    """As transformers or llama.cpp was given it. Other generators may have no model to ask."""
-    with suppress(AttributeError, CfgdecodeError):
+    """A server may have to be asked for it, so do not call this before the name is needed."""
+    with suppress(AttributeError, ServerError):  # If the server fails, the request itself will say so.
         model = generator.model
         for name in model, getattr(model, "name_or_path", None), getattr(model, "model_path", None):
             if name and isinstance(name, str):

@@ -19,6 +19,7 @@ from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain_core.caches import InMemoryCache
 from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.runnables import ConfigurableField
 from langchain_core.tools import InjectedToolArg, Tool, tool
 from pydantic import BaseModel, ConfigDict, Field, create_model, field_validator
 from scripted_turns import Script, call, call_in_tags
@@ -158,6 +159,13 @@ def test_what_cannot_be_honoured_is_refused_by_name(name):
         chat("Hi.", **{name: 2})
     with pytest.raises(ArgumentError, match=name):
         chat("Hi.").invoke("Well?", **{name: 2})
+
+
+def test_a_setting_can_be_configurable():
+    model = chat("Hello.")
+    model.invoke("Well?")
+    configurable = model.configurable_fields(max_tokens=ConfigurableField("limit"))
+    assert configurable.invoke("Well?", {"configurable": {"limit": 2}}).content == "He"
 
 
 def test_only_a_generator_is_taken():

@@ -18,7 +18,7 @@ from langchain_core.output_parsers import StrOutputParser
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_core.runnables import Runnable, RunnableMap, RunnablePassthrough
 from langchain_core.tools import BaseTool
-from pydantic import AliasChoices, ConfigDict, Field
+from pydantic import AliasChoices, ConfigDict, Field, PrivateAttr
 from typing_extensions import is_typeddict
 
 from cfgdecode.errors import ArgumentError
@@ -49,7 +49,7 @@ class ChatCfgdecode(BaseChatModel):
     model_config = ConfigDict(extra="forbid")  # By default LangChain would drop a setting that it does not know.
 
     generator: Generator = Field(exclude=True, repr=False)
-    model_name: str = UNKNOWN_MODEL  # For metadata and for LangChain's cache. It selects no model.
+    model_name: str | None = None  # In place of the model's own, for metadata and for LangChain's cache.
     max_tokens: int | None = None
     temperature: float | None = None
     top_p: float | None = None
@@ -61,9 +61,10 @@ class ChatCfgdecode(BaseChatModel):
     ignore: Sequence[str] = ()  # Keywords of JSON Schema that are not to be enforced.
     model_kwargs: dict[str, Any] = Field(default_factory=dict)  # Other keywords of the generator.
     streaming: bool = False  # LangChain reads it, and has `invoke` stream to the callbacks if it is set.
+    _own_name: str | None = PrivateAttr(None)
 
     def __init__(self, generator: Generator, **settings: Any) -> None:
-        fields = {"generator": checked_generator(generator), "model_name": model_name_of(generator), **settings}
+        fields = {"generator": checked_generator(generator), **settings}
         super().__init__(**fields)
 
     def bind_tools(
@@ -161,7 +162,7 @@ class ChatCfgdecode(BaseChatModel):
     ) -> Reply:
         given = {**self.model_kwargs, **kwargs, **({} if stop is None else {"stop": stop})}
         given = {name: value for name, value in given.items() if name not in _WITHOUT_EFFECT}
-        if given.pop("model", self.model_name) != self.model_name:
+        if given.pop("model", self._name()) != self._name():
             raise ArgumentError("model cannot be changed for a call: make a ChatCfgdecode with another generator")
         settings = {name: given.pop(name, getattr(self, name)) for name in _SETTINGS}
         choice = choice_among(list(map(definition_of, given.pop("tools", None) or ())), given.pop("tool_choice", None))
@@ -177,8 +178,12 @@ class ChatCfgdecode(BaseChatModel):
         keywords = keywords_for(given, **settings)
         return Reply(self.generator, chat_of(messages), constraint, keywords, is_streamed=is_streamed)
 
+    def _name(self) -> str:
+        self._own_name = self.model_name or self._own_name or model_name_of(self.generator)
+        return self._own_name
+
     def _chunk(self, event: Event) -> ChatGenerationChunk:
-        return chunk_of(event, self.model_name, has_blocks=self.output_version == "v1")
+        return chunk_of(event, self._name(), has_blocks=self.output_version == "v1")
 
     @property
     def _llm_type(self) -> str:
@@ -186,19 +191,19 @@ class ChatCfgdecode(BaseChatModel):
 
     @property
     def _identifying_params(self) -> dict[str, Any]:
-        names = "model_name", *_SETTINGS, "parallel_tool_calls", "ignore", "model_kwargs"
-        return {name: getattr(self, name) for name in names}
+        names = *_SETTINGS, "parallel_tool_calls", "ignore", "model_kwargs"
+        return {"model_name": self._name(), **{name: getattr(self, name) for name in names}}
 
     def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> LangSmithParams:
         own = [self.stop] if isinstance(self.stop, str) else self.stop
-        return super()._get_ls_params(own if stop is None else stop, **kwargs)
+        return super()._get_ls_params(own if stop is None else stop, **{"model": self._name(), **kwargs})
 
     def _get_llm_string(self, stop: list[str] | None = None, **kwargs: Any) -> str:
         """The key in LangChain's cache. That has the `repr` of each argument, which says too little of some."""
         answer = answer_of(kwargs.get("response_format", self.model_kwargs.get("response_format")))
         more = [
             self.stop,
-            _unique_name(self.generator) if self.model_name == UNKNOWN_MODEL else None,
+            _unique_name(self.generator) if self._name() == UNKNOWN_MODEL else None,
             _unique_name(answer) if isinstance(answer, Grammar) else None,
             definition_of(answer) if isinstance(answer, type) else None,
         ]

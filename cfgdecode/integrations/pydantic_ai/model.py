@@ -46,11 +46,12 @@ class CfgdecodeModel(Model):
         profile: ModelProfileSpec | None = None,
     ) -> None:
         self._generator, self._ignore = checked_generator(generator), ignore
-        self._model_name = model_name or model_name_of(generator)
+        self._model_name = model_name
         super().__init__(settings=settings, profile=profile)
 
     @property
     def model_name(self) -> str:
+        self._model_name = self._model_name or model_name_of(self._generator)
         return self._model_name
 
     @property
@@ -104,6 +105,6 @@ class CfgdecodeModel(Model):
         chat = chat_of(messages, [each.content for each in self._get_instruction_parts(messages, parameters) or ()])
         constraint = constraint_of(settings or {}, parameters, self._ignore)
         keywords = keywords_of(settings or {}, parameters)
-        with translated_errors(self._model_name):
+        with translated_errors(self.model_name):
             reply = await asyncio.to_thread(Reply, self._generator, chat, constraint, keywords, is_streamed=is_streamed)
-        return Response(parameters, reply, self._model_name)
+        return Response(parameters, reply, self.model_name)
