@@ -276,6 +276,13 @@ def test_calls_stand_apart_from_the_text(ask, template, write, version):
     assert [each.get("name") or each["text"] for each in blocks] == ["One moment.", "forecast", "clock"]
 
 
+@pytest.mark.parametrize("version", ["v0", "v1"])
+def test_text_after_the_calls_is_kept(ask, version):
+    model = chat(f"{THOUGHT}Wait.{call('clock')}{call('clock')} Done.", template="qwen3", output_version=version)
+    message = ask(model.bind_tools([clock]))
+    assert (message.text, calls_in(message)) == ("Wait. Done.", [("clock", {})] * 2)
+
+
 def test_arguments_are_streamed():
     chunks = list(chat(call("forecast", city="Oslo")).bind_tools([forecast]).stream("Well?"))
     assert [each["args"] for chunk in chunks for each in chunk.tool_call_chunks] == list('{"city": "Oslo"}')
@@ -442,8 +449,10 @@ def test_a_failed_check_sends_the_model_back():
             raise ValueError("too far")
 
     place = create_model("Place", name=Annotated[str, Grammar.from_choices(["Oslo", "Lima"]).checked(not_oslo)])
-    structured = chat(['{"name": "Oslo"}', '{"name": "Lima"}']).with_structured_output(place)
-    assert structured.invoke("Well?").name == "Lima"
+    model = chat(['{"name": "Oslo"}', '{"name": "Lima"}'])
+    assert model.with_structured_output(place).invoke("Well?").name == "Lima"
+    chunks = model.bind_tools([clock], response_format=place).stream("Well?")
+    assert "".join(each.text for each in chunks) == '{"name": "Lima"}'
 
 
 def test_a_stream_gives_growing_dicts_but_only_a_whole_instance():
