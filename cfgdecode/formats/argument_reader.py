@@ -10,6 +10,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from decimal import Decimal
 from json.encoder import encode_basestring
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ Pieces = list[tuple[str, int]]  # JSON, each piece with the offset in the model'
 
 _MOST_DEAD_ENDS = 1000  # Text that was not written under the grammar could otherwise take exponential time.
 _SCALAR = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|true|false|null|True|False|None")
+_FRACTION = re.compile(r"-?[0-9]+\.[0-9]+")
 _SPACE = re.compile(f"[{SPACES}]*")
 _BARE_KEY = re.compile(f"[^{re.escape(NOT_IN_BARE_KEYS)}]+")
 _JSON_WORDS = {python: word for word, python in PYTHON_WORDS.items()}
@@ -74,6 +76,12 @@ def _joined(pieces: Pieces) -> str:
     return "".join([piece for piece, _ in pieces])
 
 
+def _loses_digits(value: Pieces) -> bool:
+    """Whether it is a number that a float would round. A `Decimal` keeps those digits only if it is given a string."""
+    text = value[0][0]
+    return bool(_FRACTION.fullmatch(text)) and Decimal(repr(float(text))) != Decimal(text)
+
+
 def _string(characters: Iterable[tuple[str, int]], start: int, end: int) -> Pieces:
     return [('"', start), *[(encode_basestring(each)[1:-1], offset) for each, offset in characters], ('"', end)]
 
@@ -91,7 +99,8 @@ class _Reader:
         if not (found := re.compile(f"{before}([^{re.escape(style.not_in_names)}]+)").match(self._text, position)):
             return "", []
         name, end = found[1], found.end()
-        return name, [*self._literal_readings(name, end), *self._string_readings(name, end)]
+        readings = [*self._literal_readings(name, end), *self._string_readings(name, end)]
+        return name, sorted(readings, key=lambda reading: _loses_digits(reading[0]))
 
     def _literal_readings(self, name: str, position: int) -> Iterator[tuple[Pieces, int]]:
         for enclosure in {

@@ -3,6 +3,7 @@
 import enum
 import pickle
 import random
+from decimal import Decimal
 from functools import cache
 from typing import Annotated, Any, Literal
 
@@ -255,6 +256,9 @@ def test_awkward_values_come_back_as_the_template_was_given_them(name):
         (str, "\n a \n", "\n a \n"),
         (int | str, "1010", 1010),
         (int | str, "007", "007"),
+        (float | str, "1.50", 1.5),
+        (float, "0.12345678901234567890", 0.12345678901234568),
+        (Decimal, "12345678901234567890.10", Decimal("12345678901234567890.10")),
         (Annotated[int, pydantic.Field(ge=5)] | str, "3", "3"),
         (str | None, "null", None),
         (Any, "[1, 2]", [1, 2]),
