@@ -60,7 +60,7 @@ class Escaper:
 
     def may_rewrite(self) -> bool:
         return not self._cursor.is_in_prefix and (
-            _is_in_string(self._cursor.matcher, b"") or bool(self._doubtful_mark())
+            is_in_string(self._cursor.matcher, b"") or bool(self._doubtful_mark())
         )
 
     def rewrite(self, wanted_token: int) -> Rewrite | None:
@@ -78,7 +78,7 @@ class Escaper:
             is_escape = re.match(rb'\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4}|u[0-9a-fA-F]*\Z)', whole)
             self._writes_lone_backslashes |= not is_escape
             return None if is_escape else self._spelled(mark.place, mark.before + _escaped(whole))
-        if not self._follows_as_text(mark, wanted):
+        if not follows_as_text(self._string_before(mark.place, mark.before), wanted, is_next=mark.text == b'"'):
             return None
         # The model chooses again at a second quotation mark, which may be the true end of the string. It also does so
         # where it would go on with code, as in: "We saw " + name.
@@ -99,19 +99,6 @@ class Escaper:
         is_open = _has_open_quotation(self._string_before(len(self._cursor.ids), b""))
         return bool(_MARK_AND_WORD.search(wanted)) or (is_open and b"\n" not in wanted)
 
-    def _follows_as_text(self, mark: _Mark, wanted: bytes) -> bool:
-        """Punctuation that the schema forbids, such as a comma after the last field, is no sign of text."""
-        string, is_next = self._string_before(mark.place, mark.before), mark.text == b'"'
-        if _has_open_quotation(string):
-            is_sign = _SIGN.match(wanted) or wanted[:1] in b'",:' or wanted == b" "
-            return bool(_WORD.match(wanted) or (is_next and is_sign))
-        if _BEFORE_OPENING.search(string[-2:]):
-            # A quotation begins right after its mark. In `["", 1]` the mark has ended an empty string.
-            begins = wanted[:1] != b" " and (_WORD.match(wanted) or (string and _SIGN.match(wanted)))
-            return is_next and bool(begins or (string and wanted.startswith(b" +")))
-        # The prompt has a space after this mark, and most tokenizers part that from a digit.
-        return bool(_WORD.match(wanted)) or (is_next and wanted == b" ")
-
     def _doubtful_mark(self) -> _Mark | None:
         cursor, ids = self._cursor, self._cursor.ids
         if cursor.matched < len(ids) or not (found := _LAST_MARK.search(b"".join(map(self._spelling, ids[-5:])))):
@@ -120,19 +107,10 @@ class Escaper:
         while len(tail) < len(found[0]):
             tail = self._spelling(ids[index := index - 1]) + tail
         mark = _Mark(index, tail[: -len(found[0])], found[0])
-        if index < len(cursor.constraint.prefix) - 1 or not _is_in_string(self._matcher_at(index), mark.before):
+        if index < len(cursor.constraint.prefix) - 1 or not is_in_string(self._matcher_at(index), mark.before):
             return None
-        is_doubtful = mark.text.startswith(b"\\") or self._may_be_text(self._string_before(index, mark.before))
+        is_doubtful = mark.text.startswith(b"\\") or may_be_text(self._string_before(index, mark.before), self._prompt)
         return mark if is_doubtful else None
-
-    def _may_be_text(self, string: bytes) -> bool:
-        """For a quotation mark after this. Any other just ends its string, whatever the model would add to that."""
-        if _BEFORE_OPENING.search(string[-2:]) or _has_open_quotation(string):
-            return True
-        # The prompt may have the same mark in a sentence, where it ends no quotation, as in: a 27" screen.
-        prompt, pattern = self._prompt, re.escape(string[-_BYTES_COMPARED:]) + rb'(?=",? [\w\x80-\xff])'
-        places = (found.end() for found in re.finditer(pattern, prompt))
-        return any(prompt.count(b'"', prompt.rfind(b"\n", 0, each) + 1, each) % 2 == 0 for each in places)
 
     @cached_property
     def _prompt(self) -> bytes:
@@ -140,8 +118,7 @@ class Escaper:
 
     def _string_before(self, index: int, more: bytes) -> bytes:
         text = b"".join(map(self._spelling, self._cursor.ids[max(index - _TOKENS_READ, 0) : index])) + more
-        found = _STRING_SO_FAR.search(text)
-        return found[1] if found else text
+        return last_string(text)
 
     def _matcher_at(self, index: int) -> Matcher:
         matcher = self._cursor.matcher.fork()
@@ -155,7 +132,39 @@ class Escaper:
         return Rewrite(index, tokens) if tokens and matcher.count_acceptable(tokens) == len(tokens) else None
 
 
-def _is_in_string(matcher: Matcher, text: bytes) -> bool:
+def may_be_text(string: bytes, prompt: bytes) -> bool:
+    """For a quotation mark after this. Any other just ends its string, whatever the model would add to that."""
+    if _BEFORE_OPENING.search(string[-2:]) or _has_open_quotation(string):
+        return True
+    # The prompt may have the same mark in a sentence, where it ends no quotation, as in: a 27" screen.
+    pattern = re.escape(string[-_BYTES_COMPARED:]) + rb'(?=",? [\w\x80-\xff])'
+    places = (found.end() for found in re.finditer(pattern, prompt))
+    return any(prompt.count(b'"', prompt.rfind(b"\n", 0, each) + 1, each) % 2 == 0 for each in places)
+
+
+def follows_as_text(string: bytes, wanted: bytes, *, is_next: bool) -> bool:
+    """Whether what the model wants shows that the mark after `string` was text. If `is_next`, nothing stands between.
+
+    Punctuation that the schema forbids, such as a comma after the last field, is no sign of text.
+    """
+    if _has_open_quotation(string):
+        is_sign = _SIGN.match(wanted) or wanted[:1] in b'",:' or wanted == b" "
+        return bool(_WORD.match(wanted) or (is_next and is_sign))
+    if _BEFORE_OPENING.search(string[-2:]):
+        # A quotation begins right after its mark. In `["", 1]` the mark has ended an empty string.
+        begins = wanted[:1] != b" " and (_WORD.match(wanted) or (string and _SIGN.match(wanted)))
+        return is_next and bool(begins or (string and wanted.startswith(b" +")))
+    # The prompt has a space after this mark, and most tokenizers part that from a digit.
+    return bool(_WORD.match(wanted)) or (is_next and wanted == b" ")
+
+
+def last_string(text: bytes) -> bytes:
+    """For a text that ends inside a string: what it has of that."""
+    found = _STRING_SO_FAR.search(text)
+    return found[1] if found else text
+
+
+def is_in_string(matcher: _core.Matcher, text: bytes) -> bool:
     """After the text."""
     takes_escape = any(_core.look_ahead(matcher, text + each) is not None for each in (b'\\"', b"\\\\", b"\\n"))
     return takes_escape and _core.look_ahead(matcher, text + b"\\q") is None

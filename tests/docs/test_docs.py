@@ -6,6 +6,7 @@ from pathlib import Path
 from types import ModuleType
 
 import pytest
+from stand_in_server import StandIn
 
 ROOT = Path(__file__).parents[2]
 PAGES = {str(path.relative_to(ROOT)): path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
@@ -29,8 +30,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     module = ModuleType("example")  # Pydantic looks a class's annotations up in its module.
     monkeypatch.setitem(sys.modules, module.__name__, module)
     monkeypatch.chdir(tmp_path)
-    for block in blocks(page):
-        exec(compile(block, page, "exec"), vars(module))
+    with StandIn(['{"name": "Paris", "is_capital": true}']) as server:
+        for block in blocks(page):
+            exec(compile(block.replace("http://127.0.0.1:8000/v1", server.url), page, "exec"), vars(module))
 
 
 @pytest.mark.parametrize("page", sorted(PAGES))

@@ -173,6 +173,17 @@ def test_a_prefix_and_a_begun_answer(kind):
             generate("A boat?", Boat, prefix="[")
 
 
+@pytest.mark.parametrize("text", ['Press "Go" now', "Press ", ""])
+def test_a_quotation_mark_that_is_text_does_not_cut_the_string(text):
+    lines = (
+        ['["Press "Go" now"]', r'["Press \"Go" now"]', r'["Press \"Go\" now"]']
+        if "Go" in text
+        else [json.dumps([text])]
+    )
+    with serving(*lines) as (_, generate):
+        assert generate("Copy it.", list[str]) == json.loads("".join(generate.stream("Copy it.", list[str]))) == [text]
+
+
 def test_a_prompt_with_no_template():
     with serving("7") as (server, generate):
         assert generate("Seven:", int, chat_template=False) == 7 and prompt_of(server) == "Seven:"
@@ -468,7 +479,7 @@ def test_a_batch_keeps_its_order_and_its_bound_and_fails_alone(kind):
 
 
 def test_a_prompt_takes_two_requests_once_the_template_is_known():
-    with serving(ADA, template=real_templates()["qwen3_6"]) as (server, generate):
+    with serving(ADA, template=real_templates()["qwen3"]) as (server, generate):
         generate.stream("First.", Boat)
         server.requests.clear()
         generate("Second.", Boat)

@@ -135,7 +135,9 @@ class StandIn:
         ours = body.get("custom_params" if self.kind == "sglang" else "vllm_xargs")
         source = body.get("ebnf") if self.kind == "sglang" else body.get("structured_outputs", {}).get("grammar")
         limit, after, matcher = body.get("max_tokens", self.context - len(prompt)), text_so_far(ours), None
-        steps, lines, written = [], self._wanted(prompt), self.encode(after)
+        # Without a grammar, nothing says how much of the reply the prompt has.
+        begun = after if source else "".join(self.decode(prompt).split("<|assistant|>")[1:][-1:])
+        steps, lines, written = [], self._wanted(prompt), self.encode(begun.removeprefix("<think>"))
         rng, mask = np.random.default_rng(body.get("seed")), np.zeros((1, len(self._vocabulary) // 32 + 1), np.int32)
         if source and self.enforces:
             try:

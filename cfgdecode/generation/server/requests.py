@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from cfgdecode.arguments import one_or_many
-from cfgdecode.chat.messages import Chat
+from cfgdecode.chat.messages import Chat, texts_of
 from cfgdecode.chat.prompts import Prompt
 from cfgdecode.decoding.sequences import Inputs
 from cfgdecode.errors import ArgumentError
@@ -61,6 +61,7 @@ class ServerRequest(NamedTuple):
     lead: str
     new_tokens: int
     fills_context: bool
+    prompt_text: str = ""
 
 
 def plan_request(options: ServerOptions, prompt: Prompt, output: Output) -> ServerRequest:
@@ -73,7 +74,8 @@ def plan_request(options: ServerOptions, prompt: Prompt, output: Output) -> Serv
             output = output.after(end, prefill)
         if chat and end and output.thinking is None and output.answer and not output.is_free and not prefill:
             lead = "".join(lead_of_answer(model, end, output.answer, {})).removeprefix(end[len(end.rstrip()) :])
-        return _request(options, inputs, output, end, lead)
+        texts = [text for message in chat for text in texts_of(message)] if chat else [str(prompt)]
+        return _request(options, inputs, output, end, lead)._replace(prompt_text="\n".join(texts))
 
     return plan_with(options, prompt, output, planned)
 

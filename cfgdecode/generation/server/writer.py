@@ -13,6 +13,7 @@ from cfgdecode.frontends.checks import Judging, judging
 from cfgdecode.generation.judge import Failure, Judge
 from cfgdecode.generation.results import Result, cut_off_error, value_of
 from cfgdecode.generation.retries import NO_RETRIES, given_up
+from cfgdecode.generation.server.quotes import QuoteWatcher
 from cfgdecode.generation.server.requests import ServerOptions, ServerRequest
 from cfgdecode.generation.server.retries import Retries, Way
 from cfgdecode.grammar import byte_matcher, first_fault, is_sentence
@@ -52,6 +53,9 @@ class Writer:
         retries = Retries(self._grammar, way.text) if self._grammar and self._judge else None
         while True:
             reply, failure = yield from self._attempt(way, is_stream)
+            if isinstance(failure, Way):
+                way = failure
+                continue
             self.length = reply.new_tokens or len(reply.tokens)
             self.passes += self.length
             if failure is None or retries is None or self._judge is None:
@@ -67,7 +71,9 @@ class Writer:
             self._judge.restart()
             self.safe = self.released
 
-    def _attempt(self, way: Way, is_stream: bool) -> Generator[None, None, tuple[Reply, Failure | None]]:
+    def _attempt(self, way: Way, is_stream: bool) -> Generator[None, None, tuple[Reply, Failure | Way | None]]:
+        """It gives a `Way` where a quotation mark must be escaped. That is no failure, and costs no retry."""
+        quotes = self._quote_watcher(way)
         matcher, matched = self._grammar and byte_matcher(self._grammar), 0
         # A chat's reply may have been split by the server's parser, or may not go on from the text that it was given.
         is_exact = self._request.order.inputs.chat_fields is None or not (way.text or self._request.lead)
@@ -83,6 +89,8 @@ class Writer:
                     raise self._not_enforced()
                 if matcher:
                     matcher.accept_tokens(data)
+                if mended := quotes and quotes.mended(self.text):
+                    return reply, way._replace(text=mended)
                 matched = self.safe = len(self.text)
                 if self._judge:
                     failure, self.safe = self._judge.while_written(self.text), self._judge.settled
@@ -90,7 +98,23 @@ class Writer:
                         return reply, failure
                 yield
         self.text = self._whole_text(way, reply)
+        if self._grammar is not None and first_fault(self._grammar, self.text):
+            raise self._not_enforced()
+        if mended := quotes and quotes.mended(self.text):
+            return reply, way._replace(text=mended)
         return reply, self._failure_at_end(reply)
+
+    def _quote_watcher(self, way: Way) -> QuoteWatcher | None:
+        order = self._request.order
+        if self._grammar is None or order.inputs.chat_fields is not None:
+            return None
+
+        def wanted_after(text: str) -> str:
+            greedy = order.settings._replace(temperature=0, stop_strings=())
+            free = order._replace(grammar=None, after=self._request.lead + text, max_tokens=3, settings=greedy)
+            return list(self._options.server.complete(free, is_stream=False))[-1].text
+
+        return QuoteWatcher(self._grammar, way.text, self._request.prompt_text, wanted_after)
 
     def _order(self, way: Way) -> Order:
         order, number = self._request.order, len(self._attempts)
@@ -102,9 +126,11 @@ class Writer:
             seed += (self._number[0] << 20) + (self._number[1] << 44) + (number << 54)
         after, limit = self._request.lead + way.text if way.text else "", order.max_tokens
         context = self._options.context_length()
-        if after and limit and context and order.inputs.ids:
-            room = context - len(self._options.server.formatter.with_text(order.inputs.ids, after))
-            limit = max(min(limit, room), 1)
+        if after and limit and order.inputs.ids:
+            ids, with_text = order.inputs.ids, self._options.server.formatter.with_text
+            # What is kept of earlier tries counts towards the limit, and the caller's prefix does not.
+            fixed = len(with_text(ids, self._request.lead + self._output.prefix) if self._output.prefix else ids)
+            limit = max(min(fixed + limit, context or fixed + limit) - len(with_text(ids, after)), 1)
         wants_alternatives = self._judge is not None and number < self._options.retries
         return order._replace(
             after=after, max_tokens=limit, settings=settings, seed=seed, wants_alternatives=wants_alternatives
@@ -126,10 +152,7 @@ class Writer:
         return texts[0]
 
     def _failure_at_end(self, reply: Reply) -> Failure | None:
-        grammar, judge = self._grammar, self._judge
-        if grammar is not None and first_fault(grammar, self.text):
-            raise self._not_enforced()
-        if judge is None:
+        if (judge := self._judge) is None:
             self.safe = len(self.text)
             return None
         if self._is_whole(reply):

@@ -7,12 +7,13 @@ import sys
 import openai
 import pytest
 from cases import MODEL, SGLANG_ENVIRONMENT, run_documented
+from from_server import FromServer, check_that_no_parser_interferes
 from servers import STORY, EveryServer, as_format, ask, check_shortened, content_of, serving, text_of
 
 COMMAND = [
     *[sys.executable, "-m", "sglang.launch_server", f"--model-path={MODEL}", "--grammar-backend=cfgdecode"],
     *["--device=cpu", "--attention-backend=torch_native", "--dtype=float32", "--skip-server-warmup", "--sleep-on-idle"],
-    *["--max-total-tokens=2048", "--context-length=512", "--max-running-requests=8", "--tool-call-parser=hermes"],
+    *["--max-total-tokens=2048", "--context-length=1024", "--max-running-requests=8", "--tool-call-parser=hermes"],
     *["--disable-overlap-schedule", "--disable-decode-cuda-graph", "--disable-prefill-cuda-graph"],
 ]
 
@@ -36,7 +37,7 @@ def server():
         yield server
 
 
-class TestSglang(EveryServer):
+class TestSglang(EveryServer, FromServer):
     def test_the_documented_code(self, server):
         names = run_documented("SGLang", {"http://127.0.0.1:30000/v1": server.url})
         assert re.fullmatch("[12][0-9]{3}", names["year"])
@@ -69,3 +70,4 @@ def test_the_operator_turns_steering_on_and_thinking_ends_in_time(strict):
             choice, _, answer = tell(logit_bias={2: 100})
             assert not answer and choice.finish_reason == "length"
         assert ask(server, "Hello", max_tokens=6).choices[0].message.reasoning_content
+        check_that_no_parser_interferes(server)

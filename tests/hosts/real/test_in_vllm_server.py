@@ -8,10 +8,11 @@ from pathlib import Path
 import openai
 import pytest
 from cases import MODEL, VLLM_ENVIRONMENT, run_documented, run_example
+from from_server import FromServer, check_that_no_parser_interferes
 from servers import SCHEMA, STORY, EveryServer, ask, check_shortened, content_of, on_limit_for, serving, steered
 
 OPTIONS = [
-    *["--dtype=float32", "--max-model-len=512", "--max-num-seqs=8", "--enforce-eager"],
+    *["--dtype=float32", "--max-model-len=1024", "--max-num-seqs=8", "--enforce-eager"],
     *['--compilation-config={"custom_ops":["none"]}', '--kernel-config={"enable_jit_warmup":false}'],
     *["--enable-auto-tool-choice", "--tool-call-parser=hermes"],
 ]
@@ -31,7 +32,7 @@ def server(request):
         yield server
 
 
-class TestVllm(EveryServer):
+class TestVllm(EveryServer, FromServer):
     def test_drafts_are_taken_and_refused(self, server):
         if server.name != "vllm-ngram":
             pytest.skip("needs speculation")
@@ -81,6 +82,7 @@ def test_the_operator_turns_steering_on_and_thinking_ends_in_time():
         assert len(more_thought) > len(thought) and (answer, choice.finish_reason) == ("", "length")
         choice, _, answer = complete(logit_bias={2: 100})  # It stops at once, in the thinking.
         assert (answer, choice.finish_reason, choice.stop_reason) == ("", "length", "cfgdecode_cut_off")
+        check_that_no_parser_interferes(server)
 
 
 def test_two_data_parallel_engines():
