@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import math
-import os
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -54,11 +53,10 @@ def load_generator(arguments: argparse.Namespace) -> Generator:
 def _connect(arguments: argparse.Namespace) -> Generator:
     from cfgdecode.generation.generator import Generator
 
-    # No option takes the key, since other users of the machine can read a command line.
-    key = os.environ.get("CFGDECODE_API_KEY", os.environ.get("OPENAI_API_KEY"))
+    # No option takes the key, since other users of the machine can read a command line. It is in the environment.
     keywords: dict[str, Any] = {} if arguments.timeout is None else {"timeout": arguments.timeout}
     with errors_in_terms_of_options():
-        return Generator.from_server(arguments.server, arguments.model, key, **keywords)
+        return Generator.from_server(arguments.server, arguments.model, **keywords)
 
 
 def _load(arguments: argparse.Namespace) -> Generator:

@@ -23,7 +23,6 @@ ROWS = [{"prompt": prompt, "output": prompt} for prompt in PROMPTS]
 def server(monkeypatch):
     """Its model repeats the prompt. `on_prompt` is called with that, and may wait or refuse."""
     monkeypatch.delenv("CFGDECODE_API_KEY", raising=False)
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
 
     def before(route, body):
         if route.endswith("completions"):
@@ -120,13 +119,12 @@ def test_a_server_with_several_models(batch, server):
     assert server.completions()[0]["model"] == "b"
 
 
-@pytest.mark.parametrize("variable", ["CFGDECODE_API_KEY", "OPENAI_API_KEY"])
-def test_the_key_is_sent_and_never_shown(batch, server, monkeypatch, variable):
+def test_the_key_is_sent_and_never_shown(batch, server, monkeypatch):
     def on_prompt(prompt):
         if prompt == "p0":
             raise Refusal(401, "sesame may not ask that")
 
-    monkeypatch.setenv(variable, "sesame")
+    monkeypatch.setenv("CFGDECODE_API_KEY", "sesame")
     server.on_prompt = on_prompt
     done = batch("in.txt", "p0\np1", "--server", server.url)
     assert {headers["Authorization"] for _, _, headers in server.requests} == {"Bearer sesame"}

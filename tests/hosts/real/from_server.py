@@ -70,7 +70,7 @@ class FromServer:
             assert generate("Tell a long story.", str, max_new_tokens=6, on_limit="warn", prefix='"Once').startswith(
                 "Once"
             )
-        assert generate("Count: 1, 2, 3", stop_strings=[","], max_new_tokens=30).endswith(",")
+        assert generate("Is the sea salty?", stop_strings=["sea"], max_new_tokens=30) == "The sea"
 
     def test_classify_gives_the_shares_of_the_local_model(self, generate):
         asked = "Is the sea salty? Answer Yes or No.", ["Yes", "No", "Not always"]
