@@ -2,12 +2,14 @@
 
 import dataclasses
 import json
+from decimal import Decimal
 from typing import Annotated, Literal
 
 import pydantic
 import pytest
 from pydantic import AfterValidator, BaseModel, Field, field_validator, model_validator
 from scripted import writing
+from templates import Actor
 
 from cfgdecode import Grammar, OutputError, Reasoning, Tools
 
@@ -181,3 +183,14 @@ def test_a_check_of_a_unions_other_branch_does_not_count():
     assert generate.run("q", Checked | Validated, retries=1).value == Validated(kind="b", name="x", city="Oslo")
     with pytest.raises(OutputError, match="With retries=3"):
         generate("q", Checked | Validated)
+
+
+def test_a_decimal_keeps_the_digits_of_a_bare_number():
+    class Bill(pydantic.BaseModel):
+        rate: float
+        sums: dict[str, list[Decimal | None]]
+
+    long = "12345678901234567890.10"
+    bill = Actor("{{ messages[0].content }}", f'{{"rate": {long}, "sums": {{"{long}": [1.5, -{long}]}}}}')("?", Bill)
+    assert bill == Bill(rate=float(long), sums={long: [Decimal("1.5"), Decimal(f"-{long}")]})
+    assert Actor("{{ messages[0].content }}", long)("?", Decimal) == Decimal(long)

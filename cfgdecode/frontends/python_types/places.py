@@ -46,6 +46,10 @@ class Place:
             return any(map(_runs_code, [*wrappers, *schemas_in(inner.get("keys_schema"), self._definitions)]))
         return any(map(_runs_code, schemas_in(self._schema, self._definitions)))
 
+    @property
+    def is_decimal(self) -> bool:
+        return bool(self._layers[-1]["type"] == "decimal")
+
     @cached_property
     def keys(self) -> list[str]:
         """If its validators may look at earlier fields, the keys of those and its own. It is validated with them."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any, get_args
 
@@ -16,6 +17,7 @@ from cfgdecode.frontends.python_types.annotated import CHECK_FAILED, checks_in, 
 from cfgdecode.frontends.python_types.places import Place
 
 _OF_PYDANTIC_ITSELF = frozenset(get_args(core_schema.ErrorType)) - {"value_error", "assertion_error"}
+_LONG_NUMBER = re.compile(r"-?[0-9][0-9.]{16}")  # A float keeps 15 digits.
 _Outcome = tuple[Any, Exception | None]
 
 
@@ -26,6 +28,7 @@ class Validation(Check):
         self._adapter, self._name, self._make_again, self._is_bare = adapter, name, make_again, is_bare
         self.checks = checks_in(adapter.core_schema)  # Of the grammars that annotate its strings.
         self._root = Place.of_type(adapter.core_schema)
+        self._has_decimal = any(each["type"] == "decimal" for each in schemas_in(adapter.core_schema, {}))
         if self.checks and any(each["type"] == "generator" for each in schemas_in(adapter.core_schema, {})):
             raise GrammarError(f"{name} has a check and an Iterable, which Pydantic validates too late: use a list")
 
@@ -61,7 +64,24 @@ class Validation(Check):
         return [each for check in self.checks for each in check.descriptions()]
 
     def _outcome(self, text: str) -> _Outcome:
-        return _validated(self, self._adapter.validate_json, json.dumps(text) if self._is_bare else text, text)
+        return _validated(
+            self, self._adapter.validate_json, json.dumps(text) if self._is_bare else self._exact(text), text
+        )
+
+    def _exact(self, text: str) -> str:
+        """Pydantic rounds a bare number to a float, even for a `Decimal`. So a long one is given to it as a string."""
+        if not self._has_decimal or not _LONG_NUMBER.search(text):
+            return text
+
+        def place_of(value: Value) -> Place:
+            return self._root if value.parent is None else place_of(value.parent).member(value.key)
+
+        pieces, end = list[str](), 0
+        for value in JsonScanner().read(text, is_whole=True):
+            if _LONG_NUMBER.match(text, value.start) and place_of(value).is_decimal:
+                pieces += text[end : value.start], f'"{text[value.start : value.end]}"'
+                end = value.end or 0
+        return "".join(pieces) + text[end:]
 
 
 def _validated(owner: object, validate: Callable[..., Any], data: str, text: str) -> _Outcome:
