@@ -12,9 +12,10 @@ from cfgdecode.chat.prompts import ChatTemplate, Formatter, Prompter
 from cfgdecode.chat.turns.binding import ModelFormat, names_of
 from cfgdecode.errors import ArgumentError
 from cfgdecode.formats.reasoning import Reasoning
-from cfgdecode.formats.tools import Tools
+from cfgdecode.formats.tools import Tools, turn_of
 from cfgdecode.frontends.composition.nodes import checked_flag
 from cfgdecode.generation.outputs import Output
+from cfgdecode.grammar import first_fault
 from cfgdecode.runtimes.base import Runtime
 
 OnLimit = Literal["warn", "raise"]
@@ -75,9 +76,11 @@ class CallOptions(ABC):
         if not isinstance(output_type, Tools):
             return Output.of(output_type, *self._of_output)
         output = Output.of(tools := self.model_format.tools(output_type), *self._of_output)
-        free_to_think = output._replace(thinking=self.model_format.thinking_before(tools))
-        # A prefix that begins the calls or the text leaves no place for thinking.
-        return output if output.prefix and free_to_think.split(output.prefix)[1] == output.prefix else free_to_think
+        # A prefix that begins the calls or the typed answer leaves no place for thinking. Words may be a thought.
+        without_words = tools if turn_of(tools).policy.required else turn_of(tools).only_calls
+        if output.prefix and first_fault(without_words, output.prefix) is None:
+            return output
+        return output._replace(thinking=self.model_format.thinking_before(tools))
 
 
 class Options(CallOptions):

@@ -225,3 +225,11 @@ def test_the_begun_answer_of_tools_is_continued(name, words):
     assert reply.answer == Depth(metres=12)
     assert "metres" not in actor.prompt.rpartition(USER["content"])[2]
     assert not name.startswith(("gptoss", "muse")) or actor.prompt.endswith("<|message|>" + words)
+
+
+@pytest.mark.parametrize("prompt", ["", "<think>"])
+def test_a_prefix_of_words_goes_on_with_whatever_the_prompt_has_begun(prompt):
+    draft, final = (own_turn(template(HERMES), [each]) for each in (BERGEN, BREST))
+    actor = Actor(template(HERMES, content=THINKS, prompt=prompt), f"Maybe {draft} no.</think>{final}")
+    reply = actor([USER], Tools([tide], required=False, parallel=True), prefix="Maybe")
+    assert reply.calls == [ToolCall(*BERGEN)] * (not prompt) + [ToolCall(*BREST)]
