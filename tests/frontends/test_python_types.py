@@ -6,6 +6,7 @@ import datetime as dt
 import enum
 import gc
 import ipaddress
+import json
 import pathlib
 import random
 import re
@@ -278,7 +279,9 @@ def test_texts_are_read_and_values_can_be_written(annotation, sample):
     grammar, rng, adapter = Grammar.from_type(annotation), random.Random(0), pydantic.TypeAdapter(annotation)
     for _ in range(40):
         text = random_sentence(grammar, rng)
-        assert compile_type(annotation).validation.read(text) == adapter.validate_json(text)
+        # Pydantic alone would round a Decimal that is a bare number.
+        exact = json.dumps(text) if annotation is Decimal and '"' not in text else text
+        assert compile_type(annotation).validation.read(text) == adapter.validate_json(exact)
     if sample is not None:
         for indent in None, 2:
             assert grammar.matches(adapter.dump_json(adapter.validate_python(sample), indent=indent).decode())
