@@ -1,6 +1,7 @@
 """vLLM's plugin entry point. Every vLLM process calls `register`, which does nothing until the user opts in.
 
 vLLM has no registry of structured-output back ends, so cfgdecode takes the place of the one named "xgrammar".
+It has one of speculators, to which cfgdecode adds a method that the operator may choose.
 """
 
 from __future__ import annotations
@@ -8,15 +9,14 @@ from __future__ import annotations
 import importlib
 import logging
 import os
+from contextlib import suppress
 from typing import Any
 
-from cfgdecode.errors import ArgumentError
-from cfgdecode.hosts.serving.interface import Interface
+from cfgdecode.errors import ArgumentError, CfgdecodeError
+from cfgdecode.hosts.vllm.interface import SPECULATORS, VARIABLE, VLLM
 
-_VARIABLE = "CFGDECODE_VLLM"
 _FOR_RAY = "VLLM_RAY_EXTRA_ENV_VARS_TO_COPY"
-_VLLM = Interface("vLLM", tested="0.36", way_out=f"unset {_VARIABLE}")
-_find = _VLLM.find
+_find = VLLM.find
 
 _ENGINE = "vllm.v1.structured_output"
 _XGRAMMAR = f"{_ENGINE}.backend_xgrammar"
@@ -28,11 +28,19 @@ _HTTP_REQUESTS = {
 
 
 def register() -> None:
-    setting = os.environ.get(_VARIABLE, "")
+    setting = os.environ.get(VARIABLE, "")
     if setting not in ("", "0", "1"):
-        raise ArgumentError(f"{_VARIABLE} must be 1 or 0; got {setting!r}")
+        raise ArgumentError(f"{VARIABLE} must be 1 or 0; got {setting!r}")
     if setting == "1":
         _take_over()
+        _offer_drafts()
+
+
+def _offer_drafts() -> None:
+    # A release without this registry refuses the method's name by itself, and the masks do not need it.
+    with suppress(CfgdecodeError):
+        add = _find(f"{SPECULATORS}.speculator_config", "register_speculative_method", "name", "config_cls")
+        add("cfgdecode", "cfgdecode.hosts.vllm.speculator_config.GrammarSpeculatorConfig")
 
 
 def _take_over() -> None:
@@ -44,7 +52,7 @@ def _take_over() -> None:
 
     # Ray's actors get only the variables that vLLM lists. Without ours, XGrammar would run there, unchecked.
     listed = [each.strip() for each in os.environ.get(_FOR_RAY, "").split(",") if each.strip()]
-    os.environ[_FOR_RAY] = ",".join(dict.fromkeys([*listed, _VARIABLE, *VARIABLES]))
+    os.environ[_FOR_RAY] = ",".join(dict.fromkeys([*listed, VARIABLE, *VARIABLES]))
     if _find(_ENGINE, "XgrammarBackend") is Backend:
         return
     manager = _find(_ENGINE, "StructuredOutputManager")
@@ -53,20 +61,20 @@ def _take_over() -> None:
     create_grammar = _find(_ENGINE, "StructuredOutputManager._create_grammar", "request", "backend")
     _find(_XGRAMMAR, "validate_xgrammar_grammar", "sampling_params")
     abstract_grammar = _find(f"{_ENGINE}.backend_types", "StructuredOutputGrammar")
-    _VLLM.check_abstract_methods(abstract_grammar, RequestMatcher)
-    _VLLM.check_abstract_methods(_find(f"{_ENGINE}.backend_types", "StructuredOutputBackend"), Backend)
+    VLLM.check_abstract_methods(abstract_grammar, RequestMatcher)
+    VLLM.check_abstract_methods(_find(f"{_ENGINE}.backend_types", "StructuredOutputBackend"), Backend)
 
     def start_with_backend(self: Any, vllm_config: Any, *arguments: Any, **options: Any) -> None:
         """A wrong setting, or a tokenizer that cannot be read, fails now and not at the first request."""
         chosen = vllm_config.structured_outputs_config.backend
         if chosen not in ("auto", "xgrammar"):
-            raise ArgumentError(f"with {_VARIABLE}=1, the back end must be auto or xgrammar; got {chosen}")
+            raise ArgumentError(f"with {VARIABLE}=1, the back end must be auto or xgrammar; got {chosen}")
         start_manager(self, vllm_config, *arguments, **options)
         if not vllm_config.model_config.skip_tokenizer_init:
             get_backend(self, "xgrammar")
             if not vllm_config.model_config.is_diffusion:  # vLLM refuses to constrain those.
-                check_a_request(_VLLM, self)
-            _VLLM.warn_if_untested(logging.getLogger("vllm.cfgdecode"))
+                check_a_request(VLLM, self)
+            VLLM.warn_if_untested(logging.getLogger("vllm.cfgdecode"))
 
     def create_from_request(request: Any, backend: Any, *arguments: Any, **options: Any) -> Any:
         """vLLM's own passes on neither max_tokens nor the request's options."""

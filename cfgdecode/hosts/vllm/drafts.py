@@ -1,0 +1,98 @@
+"""The grammar's drafts for the requests of one vLLM worker. It imports nothing of vLLM's.
+
+A worker cannot reach the scheduler's matchers, so it compiles each grammar again and follows each output itself. The
+scheduler checks every draft against the real masks, so whatever goes wrong here costs only steps.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from cfgdecode.decoding.cursor import Constraint, Cursor
+from cfgdecode.decoding.drafts.drafter import Drafter
+from cfgdecode.decoding.drafts.memory import Memory
+from cfgdecode.errors import CfgdecodeError
+from cfgdecode.hosts.serving.service import Service
+from cfgdecode.limits import OtherDefaults
+from cfgdecode.vocabulary import tokens_of
+
+_logger = logging.getLogger("vllm.cfgdecode")  # Only loggers under "vllm" reach its log.
+_COMPILING_THREADS = 4  # So that one costly grammar does not keep the others waiting.
+# A draft asks the matcher up to a hundred questions, so each gets a hundredth of the work that a server allows a mask.
+_WORK_PER_QUESTION = 100_000
+
+
+class DraftService:
+    """Compiles beside the worker's steps, which never wait for it.
+
+    `thinking_end` are the tokens after which a grammar begins, if the model may think first.
+    """
+
+    def __init__(self, service: Service, thinking_end: Sequence[int] = ()) -> None:
+        self._service, self._thinking_end = service, list(thinking_end)
+        self._limits = OtherDefaults(work_per_step=_WORK_PER_QUESTION)
+        self._pool = ThreadPoolExecutor(_COMPILING_THREADS, thread_name_prefix="cfgdecode-drafts")
+
+    def start(self, name: str, kind: str, source: str, whitespace: str, prompt_ids: Sequence[int]) -> RequestDrafter:
+        constraint = self._pool.submit(self._constraint, kind, source, whitespace)
+        return RequestDrafter(name, constraint, prompt_ids, self._thinking_end, self._limits)
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def _constraint(self, kind: str, source: str, whitespace: str) -> Constraint:
+        """It has no budget and allows every spelling, so it can follow whatever the scheduler's masks allowed."""
+        service = self._service
+        settings = service.grammars.get(kind, source, whitespace), service.vocabulary, service.vocabulary.eos_token_ids
+        return service.settings.limits.call(Constraint, *settings, None, continues_prompt=True)
+
+
+class RequestDrafter:
+    """Drafts from one request's grammar, prompt and output. It has its own memory, with no other request's text."""
+
+    def __init__(
+        self,
+        name: str,
+        constraint: Future[Constraint],
+        prompt_ids: Sequence[int],
+        thinking_end: list[int],
+        limits: OtherDefaults,
+    ) -> None:
+        self.constraint = constraint
+        self.length = len(prompt_ids)  # Of the prompt and the output so far.
+        self._name, self._prompt_ids, self._thinking_end, self._limits = name, prompt_ids, thinking_end, limits
+        self._answer: list[int] = []  # The output, less any thinking that has ended.
+        self._followers: tuple[Cursor, Drafter] | None = None
+        self._has_failed = False
+
+    def extend(self, tokens: Sequence[int]) -> None:
+        self.length += len(tokens)
+        for token in tokens:
+            self._answer.append(token)
+            if self._thinking_end and self._answer[-len(self._thinking_end) :] == self._thinking_end:
+                self._answer, self._followers, self._thinking_end = [], None, []
+
+    def draft(self) -> list[int]:
+        """It is empty while the grammar compiles or the model thinks, and after a failure. It never raises."""
+        if self._has_failed or not self.constraint.done():
+            return []
+        try:
+            return self._limits.call(self._draft, self.constraint.result())
+        except Exception as error:
+            self._has_failed, trace = True, None if isinstance(error, CfgdecodeError) else error
+            _logger.warning("cfgdecode drafts no more for the request %s: %s", self._name, error, exc_info=trace)
+            return []
+
+    def _draft(self, constraint: Constraint) -> list[int]:
+        if self._followers is None:
+            names = tokens_of(constraint.vocabulary).names
+            self._followers = Cursor(constraint), Drafter(Memory(), names, self._prompt_ids)
+        cursor, drafter = self._followers
+        for token in self._answer[len(cursor.ids) :]:
+            cursor.append(token)
+        if cursor.is_off_grammar or cursor.has_stopped:
+            return []
+        drafter.read(self._answer)
+        return drafter.draft(cursor.matcher).tokens
