@@ -82,7 +82,7 @@ class Replay:
         )
         self._speculator.add_request(0, new)
         if isinstance(self._speculator, GrammarSpeculator):  # A server compiles during the prefill.
-            self._speculator.drafters[0].constraint.result()
+            self._speculator.drafters[0].start.result()
         steps = written = 1
         while written < len(output):
             written += common_length(self._draft(prompt + output[:written]), output[written:]) + 1

@@ -32,9 +32,9 @@ def draft_after(tokenizer, encode):
     return draft_after
 
 
-def compiled(drafts, source=SCHEMA, kind="JSON", prompt_ids=(0,)):
-    drafter = drafts.start("some-request", kind, source, "flexible", prompt_ids)
-    drafter.constraint.exception()
+def compiled(drafts, source=SCHEMA, kind="JSON", prompt_ids=(0,), after=""):
+    drafter = drafts.drafter("some-request", kind, source, "flexible", prompt_ids, after)
+    drafter.start.exception()
     return drafter
 
 
@@ -43,6 +43,10 @@ def test_a_new_schema_is_drafted(service, draft_after):
     assert draft_after(drafter, '{"').startswith('password": ')
     assert draft_after(drafter, 'password": "x"') == "}"
     assert draft_after(drafter, "}") == ""
+
+
+def test_an_output_that_goes_on_from_a_text_is_drafted(service, draft_after):
+    assert draft_after(compiled(DraftService(service), after='{"pas'), "s").startswith('word": ')
 
 
 def test_only_a_requests_own_text_is_drafted(service, encode, draft_after):
@@ -56,10 +60,10 @@ def test_only_a_requests_own_text_is_drafted(service, encode, draft_after):
 def test_a_step_does_not_wait_for_a_grammar(service, monkeypatch, draft_after):
     may_compile, get = threading.Event(), service.grammars.get
     monkeypatch.setattr(service.grammars, "get", lambda *key: may_compile.wait(60) and get(*key))
-    drafter = DraftService(service).start("some-request", "JSON", SCHEMA, "flexible", [0])
+    drafter = DraftService(service).drafter("some-request", "JSON", SCHEMA, "flexible", [0])
     assert draft_after(drafter, "{") == ""
     may_compile.set()
-    drafter.constraint.result()
+    drafter.start.result()
     assert draft_after(drafter, '"pass').startswith('word"')
 
 

@@ -13,7 +13,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from cfgdecode.decoding.cursor import Constraint, Cursor
 from cfgdecode.decoding.drafts.drafter import Drafter
 from cfgdecode.decoding.drafts.memory import Memory
+from cfgdecode.decoding.prefixes import prefix_ids
 from cfgdecode.errors import CfgdecodeError
+from cfgdecode.formats.transport import is_from_a_generator
 from cfgdecode.hosts.serving.service import Service
 from cfgdecode.limits import OtherDefaults
 from cfgdecode.vocabulary import tokens_of
@@ -35,18 +37,24 @@ class DraftService:
         self._limits = OtherDefaults(work_per_step=_WORK_PER_QUESTION)
         self._pool = ThreadPoolExecutor(_COMPILING_THREADS, thread_name_prefix="cfgdecode-drafts")
 
-    def start(self, name: str, kind: str, source: str, whitespace: str, prompt_ids: Sequence[int]) -> RequestDrafter:
-        constraint = self._pool.submit(self._constraint, kind, source, whitespace)
-        return RequestDrafter(name, constraint, prompt_ids, self._thinking_end, self._limits)
+    def drafter(
+        self, name: str, kind: str, source: str, whitespace: str, prompt_ids: Sequence[int], after: str = ""
+    ) -> RequestDrafter:
+        """The output goes on from the text `after`, which is in the prompt."""
+        start = self._pool.submit(self._service.settings.limits.call, self._start, kind, source, whitespace, after)
+        thinking_end = [] if is_from_a_generator(source) else self._thinking_end  # Such a grammar has any thinking.
+        return RequestDrafter(name, start, prompt_ids, thinking_end, self._limits)
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
-    def _constraint(self, kind: str, source: str, whitespace: str) -> Constraint:
+    def _start(self, kind: str, source: str, whitespace: str, after: str) -> Cursor:
         """It has no budget and allows every spelling, so it can follow whatever the scheduler's masks allowed."""
-        service = self._service
-        settings = service.grammars.get(kind, source, whitespace), service.vocabulary, service.vocabulary.eos_token_ids
-        return service.settings.limits.call(Constraint, *settings, None, continues_prompt=True)
+        grammar, vocabulary = self._service.grammars.get(kind, source, whitespace), self._service.vocabulary
+        cursor = Cursor(Constraint(grammar, vocabulary, vocabulary.eos_token_ids, None, continues_prompt=True))
+        if after:
+            cursor.move_to(list(prefix_ids(after, cursor.constraint)))
+        return cursor
 
 
 class RequestDrafter:
@@ -55,12 +63,12 @@ class RequestDrafter:
     def __init__(
         self,
         name: str,
-        constraint: Future[Constraint],
+        start: Future[Cursor],
         prompt_ids: Sequence[int],
         thinking_end: list[int],
         limits: OtherDefaults,
     ) -> None:
-        self.constraint = constraint
+        self.start = start  # Where the answer begins, once the grammar has compiled.
         self.length = len(prompt_ids)  # Of the prompt and the output so far.
         self._name, self._prompt_ids, self._thinking_end, self._limits = name, prompt_ids, thinking_end, limits
         self._answer: list[int] = []  # The output, less any thinking that has ended.
@@ -76,23 +84,23 @@ class RequestDrafter:
 
     def draft(self) -> list[int]:
         """It is empty while the grammar compiles or the model thinks, and after a failure. It never raises."""
-        if self._has_failed or not self.constraint.done():
+        if self._has_failed or not self.start.done():
             return []
         try:
-            return self._limits.call(self._draft, self.constraint.result())
+            return self._limits.call(self._draft, self.start.result())
         except Exception as error:
             self._has_failed, trace = True, None if isinstance(error, CfgdecodeError) else error
             _logger.warning("cfgdecode drafts no more for the request %s: %s", self._name, error, exc_info=trace)
             return []
 
-    def _draft(self, constraint: Constraint) -> list[int]:
+    def _draft(self, start: Cursor) -> list[int]:
         if self._followers is None:
-            names = tokens_of(constraint.vocabulary).names
-            self._followers = Cursor(constraint), Drafter(Memory(), names, self._prompt_ids)
+            names = tokens_of(start.constraint.vocabulary).names
+            self._followers = start.fork(), Drafter(Memory(), names, self._prompt_ids)
         cursor, drafter = self._followers
-        for token in self._answer[len(cursor.ids) :]:
+        for token in self._answer[len(cursor.ids) - len(start.ids) :]:
             cursor.append(token)
         if cursor.is_off_grammar or cursor.has_stopped:
             return []
-        drafter.read(self._answer)
+        drafter.read(cursor.ids)
         return drafter.draft(cursor.matcher).tokens

@@ -87,7 +87,7 @@ def _fault_with_a_draft(vllm: Interface, speculator: Any, vocabulary: Vocabulary
     states.add_request(request.request_id, 1, [0, tokens.texts.index(b"a")], num_computed_tokens=1, max_tokens=2)
     states.apply_staged_writes()
     speculator.add_request(0, vllm.find("vllm.v1.core.sched.output", "NewRequestData").from_request(request, (), [0]))
-    speculator.drafters[0].constraint.result(_SECONDS)
+    speculator.drafters[0].start.result(_SECONDS)
     speculator.write_drafts(states.draft_tokens, [0], states)
     del speculator.drafters[0]
     text = tokens.names.spelling(int(states.draft_tokens[0, 0]))

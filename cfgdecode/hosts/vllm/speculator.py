@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from cfgdecode.hosts.serving.service import Service
+from cfgdecode.hosts.serving.settings import text_so_far
 from cfgdecode.hosts.vllm.drafts import DraftService, RequestDrafter
 from cfgdecode.hosts.vllm.interface import SPECULATION, SPECULATORS
 from cfgdecode.hosts.vllm.probe import check_a_draft
@@ -53,7 +54,8 @@ class GrammarSpeculator(_Ngram):  # type: ignore[misc, valid-type]
         kind, source = _constraint_of(options)
         whitespace = "compact" if self._is_compact or options.disable_any_whitespace else "flexible"
         ids, prompt_length = new_req_data.prefill_token_ids, new_req_data.prompt_len
-        drafter = self._service.start(new_req_data.req_id, kind.name, source, whitespace, ids[:prompt_length])
+        after = text_so_far(new_req_data.sampling_params.extra_args)  # The scheduler has refused a bad one.
+        drafter = self._service.drafter(new_req_data.req_id, kind.name, source, whitespace, ids[:prompt_length], after)
         drafter.extend(ids[prompt_length:])
         self.drafters[req_index] = drafter
 
@@ -61,7 +63,7 @@ class GrammarSpeculator(_Ngram):  # type: ignore[misc, valid-type]
         super().on_requests_finished(finished_req_ids)
         for name in finished_req_ids:
             if drafter := self.drafters.pop(self._states.req_id_to_index.get(name), None):
-                drafter.constraint.cancel()
+                drafter.start.cancel()
 
     @torch.inference_mode()
     def propose(self, input_batch: Any, *arguments: Any, **options: Any) -> torch.Tensor:

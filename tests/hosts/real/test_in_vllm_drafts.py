@@ -67,8 +67,9 @@ def test_an_earlier_output_is_not_drafted(server):
 
 
 def test_a_request_without_a_constraint_is_drafted_from_its_prompt(server):
-    _, output, steps = written(server, "Repeat: one two three four five six seven eight", max_tokens=8)
-    assert steps < len(output)
+    before, words = steps_so_far(server), " red green blue white"
+    reply = server.client.completions.create(model=MODEL, prompt=words * 4, max_tokens=8, temperature=0)
+    assert reply.choices[0].text == words * 2 and steps_so_far(server) - before <= 4
 
 
 def test_every_kind_at_once(server):
