@@ -76,7 +76,7 @@ class StandIn:
         return b"".join(bytes([x]) if x < 256 else self.special[x - 256].encode() for x in ids).decode(errors="replace")
 
     def answer(self, route, body):
-        """A JSON object, or the events of a stream."""
+        """A JSON object, or the events of a stream. A test's own may also give a function of the handler."""
         self.before(route, body)
         if route == "/v1/models":
             return {"data": [{"id": x, "owned_by": self.kind, "max_model_len": self.context} for x in self.models]}
@@ -209,6 +209,12 @@ class _Handler(BaseHTTPRequestHandler):
             status, reply = 200, stand_in.answer(self.path, body)
         except Refusal as refusal:
             status, reply = refusal.args[0], {"error": {"message": refusal.args[1]}}
+        if callable(reply):
+            reply(self)
+        else:
+            self.send_json(status, reply)
+
+    def send_json(self, status, reply):
         is_stream = isinstance(reply, list)
         text = (
             "".join(f"data: {x}\n\n" for x in [*map(json.dumps, reply), "[DONE]"]) if is_stream else json.dumps(reply)

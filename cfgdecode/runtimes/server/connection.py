@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import os
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import openai
 
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, ServerError
+from cfgdecode.runtimes.server.events import EventReader
 
 KEY_VARIABLE = "CFGDECODE_API_KEY"
 _LONGEST_MESSAGE = 2000
 _ANY_JSON: Any = object  # The client's own models take longer to build than a short request takes.
-# The client would fill these in from the variables that were set for OpenAI's own service.
-_NOT_SENT: dict[str, Any] = {"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit}
+NO_SUCH_ROUTE = 403, 404, 405, 501  # A gateway may forbid the routes that it does not pass on.
 
 
 class ServedModel(NamedTuple):
@@ -33,15 +34,13 @@ class Connection:
             raise ArgumentTypeError(f"model must be a name; got {type(model).__name__}")
         self.url, self.given_model, self.timeout, self.max_retries = _checked_url(base_url), model, timeout, max_retries
         self._key = _checked_key(os.environ.get(KEY_VARIABLE, "") if api_key is None else api_key)
-        # Without a key of its own, the client would send OPENAI_API_KEY to this server.
-        self._client = openai.OpenAI(
-            base_url=self.url,
-            api_key=self._key or "none",
-            timeout=timeout,
-            max_retries=max_retries,
-            default_headers=_NOT_SENT,
-        )
+        self._clients = {os.getpid(): self._new_client()}
         self._model: ServedModel | None = None
+
+    @property
+    def _client(self) -> openai.OpenAI:
+        """A forked process that used its parent's connections would get the replies to another's prompts."""
+        return self._clients.get(os.getpid()) or self._clients.setdefault(os.getpid(), self._new_client())
 
     @property
     def root(self) -> str:
@@ -62,40 +61,52 @@ class Connection:
             return self._an_object(self._client.post(url, body=body, cast_to=_ANY_JSON))
 
     def events(self, url: str, body: Mapping[str, Any]) -> Generator[dict[str, Any], None, None]:
-        """Closing it closes the connection, which stops the server's work."""
-        with self._as_server_errors():
-            options: Any = {"stream": True, "stream_cls": openai.Stream[object]}
-            with self._client.post(url, body=body, cast_to=_ANY_JSON, **options) as stream:
-                yield from map(self._an_object, stream)
+        """An empty event is a pause. Closing it closes the connection, which stops the server's work."""
+        # The reader shuts its connection down, so no other request may have been given it.
+        options: Any = {"stream_cls": openai.Stream[object], "options": {"headers": {"Connection": "close"}}}
+        reader = EventReader(partial(self._client.post, url, body=body, cast_to=_ANY_JSON, stream=True, **options))
+        with self._as_server_errors(), closing(reader.events()) as events:
+            yield from map(self._an_object, events)
 
     def error(self, what: str, status: int | None = None) -> ServerError:
         """`what` completes "the server at ..."."""
         message = f"the server at {self.url} {what}"
         return ServerError((message.replace(self._key, "***") if self._key else message)[:_LONGEST_MESSAGE], status)
 
+    def _new_client(self) -> openai.OpenAI:
+        """Left to itself, it would send this server the key and the headers that are set for OpenAI's own service."""
+        key, custom = self._key or "none", os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
+        names = ["OpenAI-Organization", "OpenAI-Project", *[x.partition(":")[0].strip() for x in custom if ":" in x]]
+        headers: Any = dict.fromkeys(names, openai.omit) | {"Authorization": f"Bearer {key}"}
+        return openai.OpenAI(
+            base_url=self.url, api_key=key, timeout=self.timeout, max_retries=self.max_retries, default_headers=headers
+        )
+
     def _find_model(self) -> ServedModel:
         try:
             with self._as_server_errors():
                 listed = self._an_object(self._client.get("/models", cast_to=_ANY_JSON)).get("data")
         except ServerError as error:
-            if error.status != 404:
+            if error.status not in ((404,) if self.given_model is None else NO_SUCH_ROUTE):
                 raise
-            if self.given_model is None:
-                raise self.error("lists no models: check that the address ends in /v1, or pass model", 404) from None
-            listed = []
-        models = {str(each.get("id")): each for each in listed or () if isinstance(each, dict)}
+            listed = None
+        listed = listed if isinstance(listed, list) else []
+        models = {str(each.get("id")): each for each in listed if isinstance(each, dict)}
+        if self.given_model is None and not models:
+            raise self.error("lists no models: check that the address ends in /v1, or pass model", 404)
         # An adapter is listed too, with the model as its parent.
         bases = [name for name, each in models.items() if not each.get("parent")]
         if self.given_model is None and len(bases) != 1:
             raise self.error(f"has {len(bases)} models, so pass one as model: {', '.join(bases)}")
         name = bases[0] if self.given_model is None else self.given_model
         about = models.get(name) or next(iter(models.values()), {})
-        kind, length = about.get("owned_by"), about.get("max_model_len")
+        kind = about.get("owned_by")
+        length = about.get("max_model_len") or models.get(str(about.get("parent")), {}).get("max_model_len")
         return ServedModel(name, kind if kind in ("vllm", "sglang") else None, length if type(length) is int else None)
 
     def _an_object(self, reply: Any) -> dict[str, Any]:
         if not isinstance(reply, dict):
-            raise self.error(f"gave a reply that is no JSON object: {str(reply)!r}")
+            raise self.error(f"gave a reply that is no JSON object: {str(reply)!r}", 200)
         return reply
 
     @contextmanager

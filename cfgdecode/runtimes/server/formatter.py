@@ -9,14 +9,11 @@ from typing import Any
 
 from cfgdecode.chat.messages import Chat, has_media, texts_of
 from cfgdecode.decoding.sequences import Inputs
-from cfgdecode.errors import ArgumentError, ServerError
-from cfgdecode.runtimes.server.connection import Connection
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, ServerError
+from cfgdecode.runtimes.server.connection import NO_SUCH_ROUTE, Connection
 
 _OWN_FIELDS = "add_generation_prompt", "continue_final_message", "tools"
-_NO_SUCH_ROUTE = 404, 405, 501
-_TEMPLATE_RAISED = 400, 422, 500
 _LAST_TOKENS = 32  # Enough for the marker that opens thinking.
-_ANY_CHAT = [{"role": "user", "content": "Hello."}]
 
 
 class ServerFormatter:
@@ -43,7 +40,7 @@ class ServerFormatter:
             try:
                 self._can_tokenize = "Hello." in self._detokenize(tuple(self._tokenize_text("Hello.")))
             except ServerError as error:
-                if error.status not in (*_NO_SUCH_ROUTE, 400, 403, 422):
+                if error.status not in (*NO_SUCH_ROUTE, 200, 400, 422):  # A site may have a page for any path.
                     raise
                 self._can_tokenize = False
         return self._can_tokenize
@@ -85,6 +82,10 @@ class ServerFormatter:
         if settings.get("tools"):
             fields["tools"] = settings["tools"]
         if variables := {name: value for name, value in settings.items() if name not in _OWN_FIELDS}:
+            try:
+                json.dumps(variables)
+            except (TypeError, ValueError) as error:
+                raise ArgumentTypeError(f"a server takes a template's variables only as JSON: {error}") from None
             fields["chat_template_kwargs"] = variables
         if not settings.get("add_generation_prompt"):
             fields |= without_new_turn(self._connection, is_continued=bool(settings.get("continue_final_message")))
@@ -94,7 +95,7 @@ class ServerFormatter:
         try:
             return self._detokenize(tuple(self._tokenize(json.loads(fields))))
         except ServerError as error:
-            if error.status not in _TEMPLATE_RAISED:
+            if not _has_template_raised(error):
                 raise
             return None
 
@@ -122,6 +123,11 @@ def without_new_turn(connection: Connection, *, is_continued: bool) -> dict[str,
         return {"add_generation_prompt": False}
     is_sglang = connection.model().kind == "sglang"
     return {"continue_final_message": True} | ({} if is_sglang else {"add_generation_prompt": False})
+
+
+def _has_template_raised(error: ServerError) -> bool:
+    """That is remembered, and shapes all later prompts. So of the 500s, only SGLang's own for a template counts."""
+    return error.status in (400, 422) or (error.status == 500 and "error during tokenization" in str(error))
 
 
 def _turn_after(settings: Mapping[str, Any]) -> str:
