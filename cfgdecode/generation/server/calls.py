@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Generator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
+from queue import Empty, SimpleQueue
+from threading import Event, Thread
 from typing import Any
 
 from cfgdecode.chat.prompts import Prompt
@@ -64,27 +65,42 @@ def run_batch(
             as_sent(shared.answer or shared.grammar)  # A fault that all prompts share is no one prompt's failure.
     outcomes, shortened = list[Any]([None] * len(prompts)), dict[int, ServerRequest]()
 
-    def work(index: int) -> None:
+    waiting, done, has_left = SimpleQueue[int](), SimpleQueue[BaseException | None](), Event()
+
+    def work(index: int) -> BaseException | None:
+        """It gives what must end the whole batch, such as a validator's SystemExit."""
         try:
             output = shared or options.output(output_type if is_shared else output_type[index])
             call = ServerCall(options, prompts[index], output, index)
-            call.run()
+            if any(has_left.is_set() for _ in call.steps()):
+                return None
             if call.was_shortened():
                 shortened.update(call.requests)
             outcomes[index] = call.outcome(index, as_result=results)
         except Exception as error:
             outcomes[index] = error
+        except BaseException as error:
+            return error
+        return None
 
-    pool, running = ThreadPoolExecutor(rows, "cfgdecode"), set[Future[None]]()
+    def serve() -> None:
+        with suppress(Empty):
+            while not has_left.is_set():
+                done.put(contextvars.copy_context().run(work, waiting.get_nowait()))
+
+    for index in range(len(prompts)):
+        waiting.put(index)
     try:
+        for _ in range(min(rows, len(prompts))):
+            # A request cannot be interrupted, and only a daemon lets Ctrl-C end the process meanwhile.
+            Thread(target=contextvars.copy_context().run, args=[serve], name="cfgdecode", daemon=True).start()
         with progress_bar(len(prompts), is_wanted=progress) as bar:
-            for index in range(len(prompts)):
-                running.add(pool.submit(contextvars.copy_context().run, work, index))
-                while len(running) > (rows if index < len(prompts) - 1 else 0):
-                    done, running = wait(running, return_when=FIRST_COMPLETED)
-                    bar.update(len(done))
+            for _ in prompts:
+                if (fatal := done.get()) is not None:
+                    raise fatal
+                bar.update()
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        has_left.set()
     if shortened:
         warn_of_shortening(dict(sorted(shortened.items())), options, is_batch=True)
     return values_or_raise(outcomes, "prompt")
