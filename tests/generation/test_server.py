@@ -3,10 +3,14 @@
 import asyncio
 import json
 import logging
+import os
 import pickle
 import re
+import signal
 import socket
 import sqlite3
+import subprocess
+import sys
 import threading
 import time
 import traceback
@@ -37,7 +41,9 @@ from cfgdecode import (
     Tools,
 )
 from cfgdecode.formats.transport import HEADER, from_request
+from cfgdecode.generation.server.retries import _placed
 from cfgdecode.generation.stream import finished_result, reply_so_far
+from cfgdecode.runtimes.server.completions import Token
 
 SERVERS = {"vllm": {}, "sglang": {"kind": "sglang"}, "gateway": {"kind": "other", "tokenizes": False}}
 every_server = pytest.mark.parametrize("kind", SERVERS)
@@ -69,8 +75,14 @@ def serving(*lines, kind="vllm", client=None, **options):
         yield server, Generator.from_server(server.url, **client or {})
 
 
+def answering(server, reply, route="completions"):
+    answer = server.answer
+    server.answer = lambda asked, body: reply if asked.endswith(route) else answer(asked, body)
+
+
 def prompt_of(server):
-    body = server.completions()[-1]
+    """Of the last request, except for those that ask what the model wants after a quotation mark."""
+    body = [each for each in server.completions() if each.get("max_tokens") != 3][-1]
     return json.dumps(body["messages"]) if "messages" in body else server.decode(body["prompt"])
 
 
@@ -184,6 +196,12 @@ def test_a_quotation_mark_that_is_text_does_not_cut_the_string(text):
         assert generate("Copy it.", list[str]) == json.loads("".join(generate.stream("Copy it.", list[str]))) == [text]
 
 
+def test_a_doubtful_quotation_mark_at_the_end_of_the_context():
+    with serving('["Press "]') as (server, generate):
+        server.context = 15
+        assert generate("x", list[str], describe=False) == ["Press "]
+
+
 def test_a_prompt_with_no_template():
     with serving("7") as (server, generate):
         assert generate("Seven:", int, chat_template=False) == 7 and prompt_of(server) == "Seven:"
@@ -232,6 +250,32 @@ def test_a_prompt_that_fills_the_context():
             generate("x" * 20, int, describe=False)
 
 
+@every_server
+def test_a_character_that_the_limit_cuts_is_no_text(kind):
+    with serving("abé", kind=kind) as (_, generate):
+        for grammar in Grammar.from_regex(".{3}"), Grammar.from_regex("[a-zé]+"):
+            with pytest.raises(OutputCutOff, match="after 3 tokens"):
+                generate("Go.", grammar, max_new_tokens=3)
+            with pytest.raises(OutputCutOff, match="after 3 tokens"):
+                generate.stream("Go.", grammar, max_new_tokens=3).result()
+        assert generate("Go.", max_new_tokens=3) == "".join(generate.stream("Go.", max_new_tokens=3)) == "ab"
+
+
+def test_a_sentence_that_ends_with_a_stop_string_is_whole():
+    with serving() as (server, generate):
+        answering(server, {"choices": [{"text": "Yes", "finish_reason": "length", "stop_reason": "."}]})
+        assert generate("Is it?", Grammar.from_regex(r"(\w+\.)+"), stop_strings=".") == "Yes."
+
+
+def test_the_counts_of_tokens_do_not_depend_on_a_prefix_or_a_retry():
+    with serving('{"name": "Ada", "crew": 70}', '{"name": "Ada", "crew": 3}') as (server, generate):
+        retried = generate.run("A boat?", Boat, context=10, retries=3)
+        server.lines = server.lines[1:]
+        plain, begun = generate.run("A boat?", Boat), generate.run("A boat?", Boat, prefix='{"')
+    assert plain.prompt_tokens == retried.prompt_tokens == begun.prompt_tokens
+    assert plain.new_tokens == retried.new_tokens == begun.new_tokens + 2
+
+
 def test_keywords():
     with serving("one, two", "two", "three") as (server, generate):
         assert generate("Count.", stop_strings=[","]) == "one," and server.completions()[-1]["temperature"] == 0
@@ -249,6 +293,7 @@ def test_keywords():
         (lambda generate: generate.explain("a", int), ArgumentError, "cannot explain"),
         (lambda generate: generate("a", int, num_beams=2), ArgumentError, "no keyword num_beams"),
         (lambda generate: generate("a", int, logits_processor=[]), ArgumentError, "no keyword logits_processor"),
+        (lambda generate: generate("a", int, chat_template={"day": {1}}), ArgumentError, "only as JSON"),
         (lambda generate: generate("a", int, canonical=False), ArgumentError, "canonical"),
         (lambda generate: generate("a", Grammar.from_lark('start: "a"', parser="lalr")), GrammarError, "lalr"),
         (lambda generate: generate.batch(["a"], Grammar.token(7)), GrammarError, "by its id"),
@@ -291,6 +336,37 @@ def test_the_likeliest_other_way_is_tried_next():
         assert [each.text for each in failure.value.attempts] == ["Petrel", "Aurora"]
 
 
+@pytest.mark.parametrize("name", ["Zoë", "Zoë 帆船 😀 x"])
+def test_a_retry_keeps_a_good_part_that_is_not_ascii(name):
+    lines = [f'{{"name": "{name}", "crew": 70}}', f'{{"name": "{name}", "crew": 3}}', '{"name": "Bob", "crew": 1}']
+    with serving(*lines) as (_, generate):
+        result = generate.run("A boat?", Boat, context=10, retries=3)
+    assert (result.text, result.attempts) == (lines[1], 2)
+
+
+@pytest.mark.parametrize("parts", [["", " ë"], [" \xc3", "\xab"], [" \ufffd", "\ufffd"]])
+def test_tokens_are_found_after_each_servers_parts_of_a_character(parts):
+    tokens = [Token(each, 1, {}) for each in ["a", *parts, " ", "b", EOS]]
+    assert [offset for offset, _ in _placed(tokens, "a ë b", 0)] == [0, 1, 3, 4]
+
+
+@pytest.mark.parametrize("other", ["<|im_end|>", "</s>", "[INST]", "\ufffd", "", "\xe4\xb8", " \xd0"])
+def test_a_retry_does_not_take_a_special_token_or_a_part_of_a_character_for_text(other):
+    def is_new(text):
+        if text == "ab":
+            raise ValueError("taken")
+
+    scores = {"tokens": ["a", "b"], "token_logprobs": [0, -1], "top_logprobs": [{}, {"b": -1, other: -2, "c": -3}]}
+    first = {"choices": [{"text": "ab", "logprobs": scores, "finish_reason": "stop"}]}
+    with serving("ac", kind="sglang") as (server, generate):
+        answer = server.answer
+        server.answer = lambda route, body: (
+            first if "ebnf" in body and "cfgdecode_after" not in body["custom_params"] else answer(route, body)
+        )
+        assert generate("Go.", Grammar.from_regex(".+").checked(is_new)) == "ac"
+        assert server.completions()[-1]["custom_params"]["cfgdecode_after"] == "ac"
+
+
 def test_sql_is_checked_here_and_its_tables_are_told():
     database = sqlite3.connect(":memory:")
     database.execute("CREATE TABLE ships (name TEXT)")
@@ -315,6 +391,39 @@ def test_a_server_without_cfgdecode_gives_an_error(kind, line):
         assert '{"name": "Ada", "crew": '.startswith("".join(given))
 
 
+@pytest.mark.parametrize(
+    ("message", "prefix"),
+    [({"content": "Sure, 42"}, ""), ({"content": "abc"}, "1"), ({"content": "No idea.", "reasoning": "42"}, "")],
+)
+def test_a_wrong_reply_to_a_chat_is_not_passed_over(message, prefix):
+    with serving(kind="gateway") as (server, generate):
+        answering(server, {"choices": [{"message": message, "finish_reason": "stop"}]})
+        with pytest.raises(OutputError, match="running cfgdecode"):
+            generate("How many?", Grammar.from_regex("[0-9]*"), prefix=prefix)
+
+
+def test_an_answer_that_a_gateways_server_took_for_thinking():
+    with serving(kind="gateway") as (server, generate):
+        answering(server, {"choices": [{"message": {"reasoning": "42"}, "finish_reason": "stop"}]})
+        assert generate("How many?", Grammar.from_regex("[0-9]*")) == "42"
+
+
+@pytest.mark.parametrize("status", [403, 405])
+def test_a_server_that_has_only_whole_replies_to_chats(status):
+    with serving(client={"model": "any"}) as (server, generate):
+        server.before = refusing(status, route="models")
+        answering(server, "<html>", "tokenize")
+        answering(server, {"choices": [{"message": {"content": "7"}, "finish_reason": "stop"}]}, "chat/completions")
+        assert generate("How many?", int) == asyncio.run(generate.acall("How many?", int)) == 7
+
+
+def test_an_adapter_has_the_context_of_its_model():
+    with serving("7", client={"model": "tuned"}) as (server, generate):
+        server.context = 100
+        answering(server, {"data": [{"id": "base", "max_model_len": 100}, {"id": "tuned", "parent": "base"}]}, "models")
+        assert generate("How many?", int) == 7
+
+
 def refusing(*statuses, route="completions", message="no"):
     waiting = list(statuses)
 
@@ -335,17 +444,26 @@ def test_a_passing_failure_is_retried_and_a_lasting_one_is_named(route):
         assert generate("How many?", int) == 7
 
 
-def test_a_failure_while_the_template_is_read_is_not_remembered():
+@pytest.mark.parametrize("status", [500, 503])
+def test_a_failure_while_the_template_is_read_is_not_remembered(status):
     source = real_templates()["qwen3_coder"]
     with serving(own_turn(source, [("tide", {"port": "Brest"})], ["<|im_end|>"]), template=source) as (
         server,
         generate,
     ):
-        refuse = refusing(503, 503, 503, route="tokenize")
+        refuse = refusing(status, status, status, route="tokenize")
         server.before = lambda route, body: "tool_calls" in str(body) and refuse(route, body)
         with pytest.raises(ServerError):
             generate([USER], Tools([tide]))
         assert "<function=tide>" in generate.run([USER], Tools([tide])).text
+
+
+def test_a_template_that_raises_in_sglang_is_no_failure_of_the_server():
+    with serving("7", kind="sglang", client={"max_retries": 0}) as (server, generate):
+        refuse = refusing(*[500] * 99, route="tokenize", message="Internal server error during tokenization: no")
+        server.before = lambda route, body: "'role': 'system'" in str(body) and refuse(route, body)
+        assert generate([{"role": "system", "content": "Be brief."}, USER], int) == 7
+        assert "Be brief." in prompt_of(server)
 
 
 def test_a_server_that_is_down_or_slow():
@@ -426,6 +544,7 @@ def test_the_key_is_sent_and_never_shown(caplog):
 def test_a_key_for_openai_is_not_sent_to_another_server(monkeypatch):
     for name in "OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID":
         monkeypatch.setenv(name, KEY)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"authorization: Bearer {KEY}\nX-Proxy-Key: {KEY}")
     with serving("7") as (server, generate):
         generate("How many?", int)
         assert not any(KEY in str(headers) for _, _, headers in server.requests)
@@ -449,7 +568,75 @@ def test_bad_arguments_do_not_show_the_key(arguments):
     assert KEY not in str(failure.value)
 
 
+# Leaving a call, and other processes
+
+
+@pytest.mark.parametrize("sends_headers", [False, True])
+def test_cancelling_does_not_wait_for_a_silent_server_and_closes_the_connection(sends_headers):
+    was_asked, was_cancelled, was_closed = threading.Event(), threading.Event(), threading.Event()
+
+    def silent(handler):
+        was_asked.set()
+        if not sends_headers:
+            was_cancelled.wait(20)
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
+        handler.wfile.flush()
+        handler.connection.settimeout(20)
+        if not handler.connection.recv(1):
+            was_closed.set()
+
+    async def cancelled_call():
+        task = asyncio.create_task(generate.acall("How many?", int))
+        await asyncio.to_thread(was_asked.wait, 20)
+        await asyncio.sleep(0.1)
+        task.cancel()
+        return (await asyncio.wait([task], timeout=10))[0]
+
+    with serving() as (server, generate):
+        answering(server, silent)
+        assert asyncio.run(cancelled_call())
+        was_cancelled.set()
+        assert was_closed.wait(10)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends a signal")
+def test_ctrl_c_ends_a_batch_while_the_server_is_silent():
+    was_asked, is_over = threading.Event(), threading.Event()
+    with serving("7") as (server, _):
+        server.before = lambda route, body: "completions" in route and (was_asked.set(), is_over.wait(60))
+        handles = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+        code = f"{handles}; import cfgdecode; cfgdecode.Generator.from_server({server.url!r}).batch(['a'] * 20, int)"
+        with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL) as process:
+            try:
+                assert was_asked.wait(60)
+                process.send_signal(signal.SIGINT)
+                assert process.wait(20)
+            finally:
+                is_over.set()
+
+
+def test_a_forked_process_has_connections_of_its_own(monkeypatch):
+    ports = []
+    with serving("7") as (server, generate):
+        generate("How many?", int)
+
+        def reply(handler):
+            ports.append(handler.client_address[1])
+            handler.send_json(200, {"choices": [{"text": "7", "finish_reason": "stop"}]})
+
+        answering(server, reply)
+        for process in os.getpid(), os.getpid(), os.getpid() + 1:
+            monkeypatch.setattr(os, "getpid", lambda process=process: process)
+            generate("How many?", int)
+    assert ports[0] == ports[1] != ports[2]
+
+
 # Batches
+
+
+def test_an_exit_in_a_check_ends_the_batch():
+    with serving("7") as (_, generate), pytest.raises(SystemExit):
+        generate.batch(["a", "b"], Grammar.from_regex("7").checked(sys.exit))
 
 
 @every_server

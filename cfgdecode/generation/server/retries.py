@@ -7,6 +7,7 @@ go on, and the likeliest way is tried next. If there are none, the model samples
 from __future__ import annotations
 
 import heapq
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from cfgdecode.runtimes.server.completions import Token
 
 _SHARE_OF_AN_OFFER = 0.01  # A word that a check offers need not be among the model's likeliest.
 _LEAST_PROBABILITY = 1e-9  # A server gives a token that the mask has ruled out a score too.
+_UP_TO_A_WIDE_CHARACTER = re.compile(r"[\0-\x7f]{0,16}[^\0-\x7f]")  # It has several bytes, which tokens may share.
 
 
 class Way(NamedTuple):
@@ -45,11 +47,14 @@ class Retries:
         rule_out(self._ruled_out, text, fault, failure.followers)
         end = len(text) if fault.end is None else fault.end
         good = min(max(good, fault.kept or 0), max(end - 1, 0))
-        for offset, probability, other in _branches(way, text, tokens, fault):
+        placed = list(_placed(tokens, text, len(way.text)))
+        for offset, probability, other in _branches(way, placed, fault):
             if offset < end and probability > _LEAST_PROBABILITY:
                 heapq.heappush(self._ways, (offset < good, -probability, text[:offset] + other))
         kept = text[: max(released, len(self._fixed))]
-        while self._ways:
+        # If the tokens could not be followed as far as the fault, that is no reason to give up a good part.
+        is_followed = not placed or placed[-1][0] + len(placed[-1][1].text) >= good
+        while self._ways and (is_followed or not self._ways[0][0]):
             _, score, start = heapq.heappop(self._ways)
             if start.startswith(kept) and self._is_open(start):
                 self._tried.add(start)
@@ -63,15 +68,37 @@ class Retries:
         return is_new and viable_length(self._grammar, data) == len(data)
 
 
-def _branches(way: Way, text: str, tokens: list[Token], fault: Fault) -> Iterator[tuple[int, float, str]]:
-    """Each place where the text could have gone otherwise, the probability of that, and what would stand there."""
-    offset, probability = len(way.text), way.probability
-    offers_at = fault.offers.start if fault.offers else -1
-    if fault.offers and offers_at < offset:
-        yield from ((offers_at, probability * _SHARE_OF_AN_OFFER, word) for word in fault.offers.words)
+def _placed(tokens: list[Token], text: str, offset: int) -> Iterator[tuple[int, Token]]:
+    """Each token that begins between two characters, with its offset.
+
+    Servers show a part of a character in different ways, so the token after such parts is looked for in the text.
+    """
+    past_split: int | None = None  # Within a run of such parts, the end of its first character.
     for token in tokens:
-        if not token.text or not text.startswith(token.text, offset):  # It is a stop token, or part of a character.
-            return
+        is_here = bool(token.text) and text.startswith(token.text, offset)
+        if past_split is None and is_here:
+            yield offset, token
+            offset += len(token.text)
+        elif past_split is None:
+            if not (split := _UP_TO_A_WIDE_CHARACTER.match(text, offset)):  # It is a stop token, for example.
+                return
+            yield offset, token
+            past_split = split.end()
+        elif is_here and offset + len(token.text) >= past_split:  # vLLM shows the whole character as its last part.
+            offset, past_split = offset + len(token.text), None
+        elif token.text:
+            found = text.find(token.text, past_split)
+            if found >= 0 and not any(each.isascii() and each != " " for each in text[past_split:found]):
+                yield found, token
+                offset, past_split = found + len(token.text), None
+
+
+def _branches(way: Way, placed: list[tuple[int, Token]], fault: Fault) -> Iterator[tuple[int, float, str]]:
+    """Each place where the text could have gone otherwise, the probability of that, and what would stand there."""
+    probability, offers_at = way.probability, fault.offers.start if fault.offers else -1
+    if fault.offers and offers_at < len(way.text):
+        yield from ((offers_at, probability * _SHARE_OF_AN_OFFER, word) for word in fault.offers.words)
+    for offset, token in placed:
         # Some servers give the probabilities before the mask. A forced token must not count against its way.
         total = max(sum(token.alternatives.values()), token.probability, _LEAST_PROBABILITY)
         for other, share in token.alternatives.items():
@@ -79,7 +106,7 @@ def _branches(way: Way, text: str, tokens: list[Token], fault: Fault) -> Iterato
                 yield offset, probability * share / total, other
         if fault.offers and offset <= offers_at < offset + len(token.text):
             yield from ((offers_at, probability * _SHARE_OF_AN_OFFER, word) for word in fault.offers.words)
-        offset, probability = offset + len(token.text), probability * token.probability / total
+        probability *= token.probability / total
 
 
 def _is_respelling(token: str, other: str, offset: int, fault: Fault) -> bool:

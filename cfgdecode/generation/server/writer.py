@@ -20,6 +20,7 @@ from cfgdecode.grammar import byte_matcher, first_fault, is_sentence
 from cfgdecode.runtimes.server.completions import Order, Reply
 
 _RETRY_TEMPERATURE = 1.0
+_TOKENS_AFTER_A_QUOTE = 3
 
 
 class Writer:
@@ -39,7 +40,7 @@ class Writer:
         self.passes = self.length = 0  # The tokens of all attempts, and of the last one.
 
     def steps(self, *, is_stream: bool) -> Generator[None, None, None]:
-        """It yields when the text has grown, and at its `end`."""
+        """It yields when the text may have grown, between attempts, and at its `end`."""
         try:
             yield from self._attempt_until_done(is_stream)
         except Exception as error:
@@ -53,13 +54,13 @@ class Writer:
         retries = Retries(self._grammar, way.text) if self._grammar and self._judge else None
         while True:
             reply, failure = yield from self._attempt(way, is_stream)
+            self.length = reply.new_tokens or len(reply.tokens)
+            self.passes += self.length
             if isinstance(failure, Way):
                 way = failure
                 continue
-            self.length = reply.new_tokens or len(reply.tokens)
-            self.passes += self.length
             if failure is None or retries is None or self._judge is None:
-                self.end = self._result(reply)
+                self.end = self._result(way, reply)
                 return
             self._attempts.append(Attempt(self.text, str(failure.fault.error)))
             if len(self._attempts) > options.retries:
@@ -70,6 +71,7 @@ class Writer:
             self._judge.note(self.text, failure.fault)
             self._judge.restart()
             self.safe = self.released
+            yield
 
     def _attempt(self, way: Way, is_stream: bool) -> Generator[None, None, tuple[Reply, Failure | Way | None]]:
         """It gives a `Way` where a quotation mark must be escaped. That is no failure, and costs no retry."""
@@ -77,13 +79,17 @@ class Writer:
         matcher, matched = self._grammar and byte_matcher(self._grammar), 0
         # A chat's reply may have been split by the server's parser, or may not go on from the text that it was given.
         is_exact = self._request.order.inputs.chat_fields is None or not (way.text or self._request.lead)
+        written = ""
         with closing(self._options.server.complete(self._order(way), is_stream=is_stream)) as replies:
             for reply in replies:
                 if reply.finish_reason:
                     break
-                if not is_exact or reply.reasoning:
+                # The limit may turn out to have cut the last character.
+                before, written = written, reply.text.rstrip("\ufffd")
+                if not is_exact or reply.reasoning or written == before:
+                    yield
                     continue
-                self.text = self._joined(way, reply.text)
+                self.text = self._joined(way, written)
                 data = list(self.text[matched:].encode(errors="surrogatepass"))
                 if matcher and matcher.count_acceptable(data) < len(data):
                     raise self._not_enforced()
@@ -110,8 +116,11 @@ class Writer:
             return None
 
         def wanted_after(text: str) -> str:
+            context, limit = self._options.context_length(), _TOKENS_AFTER_A_QUOTE
+            if context and self._prompt_length(text) + limit > context:
+                return ""
             greedy = order.settings._replace(temperature=0, stop_strings=())
-            free = order._replace(grammar=None, after=self._request.lead + text, max_tokens=3, settings=greedy)
+            free = order._replace(grammar=None, after=self._request.lead + text, max_tokens=limit, settings=greedy)
             return list(self._options.server.complete(free, is_stream=False))[-1].text
 
         return QuoteWatcher(self._grammar, way.text, self._request.prompt_text, wanted_after)
@@ -127,14 +136,18 @@ class Writer:
         after, limit = self._request.lead + way.text if way.text else "", order.max_tokens
         context = self._options.context_length()
         if after and limit and order.inputs.ids:
-            ids, with_text = order.inputs.ids, self._options.server.formatter.with_text
             # What is kept of earlier tries counts towards the limit, and the caller's prefix does not.
-            fixed = len(with_text(ids, self._request.lead + self._output.prefix) if self._output.prefix else ids)
-            limit = max(min(fixed + limit, context or fixed + limit) - len(with_text(ids, after)), 1)
+            most = self._prompt_length(self._output.prefix) + limit
+            limit = max(min(most, context or most) - self._prompt_length(way.text), 1)
         wants_alternatives = self._judge is not None and number < self._options.retries
         return order._replace(
             after=after, max_tokens=limit, settings=settings, seed=seed, wants_alternatives=wants_alternatives
         )
+
+    def _prompt_length(self, start: str) -> int:
+        """In tokens, with that start of the output."""
+        ids = self._request.order.inputs.ids
+        return len(self._options.server.formatter.with_text(ids, self._request.lead + start) if start else ids)
 
     def _joined(self, way: Way, written: str) -> str:
         lead = self._request.lead
@@ -146,7 +159,12 @@ class Writer:
         if self._request.order.inputs.chat_fields is not None and self._grammar is not None:
             if reply.reasoning and self._output.thinking:
                 texts.insert(0, way.text + with_thinking(self._output.thinking, reply.reasoning, reply.text))
-            texts += [reply.text, self._joined(way, reply.reasoning)] if reply.text or reply.reasoning else []
+            if reply.reasoning and not reply.text and not self._output.thinking and reply.finish_reason == "stop":
+                texts = [self._joined(way, reply.reasoning)]  # The server's parser took the answer for thinking.
+            elif reply.text and first_fault(self._grammar, texts[-1]):
+                texts.append(reply.text)  # The server has begun anew.
+            elif reply.reasoning and not reply.text and self._output.thinking:
+                texts.append(self._joined(way, reply.reasoning))
             kept = max(self._output.prefix, self.text[: self.released], key=len)
             texts = [each for each in texts if each.startswith(kept) and is_sentence(self._grammar, each)] or texts
         return texts[0]
@@ -178,7 +196,7 @@ class Writer:
         self._judge.while_written(self.text[: max((failure.fault.end or len(self.text)) - 1, 0)])
         return self._judge.settled
 
-    def _result(self, reply: Reply) -> Result[Any]:
+    def _result(self, way: Way, reply: Reply) -> Result[Any]:
         options, request, is_cut = self._options, self._request, reply.finish_reason == "length"
         if not self._is_whole(reply) and (self._grammar is not None or options.on_limit == "raise"):
             if self.text.endswith(options.settings.stop_strings):
@@ -188,12 +206,16 @@ class Writer:
         with judging(self._judging):
             value = value_of(request, self.text, options, was_shortened=is_shortened)
         self.safe = len(self.text)
+        prompt_tokens, kept_tokens = reply.prompt_tokens, 0
+        if way.text and (ids := request.order.inputs.ids):  # The server counts the start of the output as prompt.
+            prompt_tokens = len(ids)
+            kept_tokens = max(self._prompt_length(way.text) - self._prompt_length(self._output.prefix), 0)
         return Result(
             value=value,
             text=self.text,
-            prompt_tokens=reply.prompt_tokens,
-            cached_tokens=reply.cached_tokens,
-            new_tokens=reply.new_tokens,
+            prompt_tokens=prompt_tokens,
+            cached_tokens=min(reply.cached_tokens, prompt_tokens),
+            new_tokens=kept_tokens + reply.new_tokens,
             passes=self.passes,
             shortened=is_shortened,
             attempts=len(self._attempts) + 1,

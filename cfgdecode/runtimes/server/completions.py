@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -15,6 +16,10 @@ from cfgdecode.runtimes.server.formatter import ServerFormatter, without_new_tur
 from cfgdecode.runtimes.settings import Settings
 
 _ALTERNATIVES = 8  # For each token. vLLM gives at most 20 by default.
+# A server shows a special token by its name, and a part of a character as U+FFFD or as nothing. Neither is text.
+_NO_TEXT = re.compile(r"\A(?:<[^<>]*\w[^<>]*>|\[/?[A-Za-z_]+\]|)\Z|\ufffd")
+# SGLang shows such a part's bytes as Latin-1. They begin inside a character, or end inside one.
+_BYTES_AS_LATIN_1 = re.compile(r"[\x80-\xbf][\0-\xff]*|[\0-\xff]*[\xc2-\xf4][\x80-\xbf]{0,2}")
 
 
 class Order(NamedTuple):
@@ -35,7 +40,7 @@ class Order(NamedTuple):
 class Token(NamedTuple):
     text: str
     probability: float
-    alternatives: dict[str, float]  # With the probability of each.
+    alternatives: dict[str, float]  # Those that are text, with the probability of each.
 
 
 @dataclass
@@ -69,23 +74,26 @@ class Server:
         self.formatter = ServerFormatter(self.connection)
 
     def complete(self, order: Order, *, is_stream: bool) -> Generator[Reply, None, None]:
-        """Yields the reply each time that it has grown. The last time, it has its finish reason."""
+        """A stream yields the reply after each event or pause. The last time, it has its finish reason."""
         is_chat = order.inputs.chat_fields is not None
         url, body, reply = "/chat/completions" if is_chat else "/completions", self._body(order), Reply()
         if is_stream:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
-        finish_reason = None
+        finish_reason, kind = None, self.connection.model().kind
         with closing(self.connection.events(url, body) if is_stream else self._whole(url, body)) as chunks:
             for chunk in self._with_advice(chunks, order):
-                before = len(reply.text)
                 try:
-                    finish_reason = _read(chunk, reply, order.settings.stop_strings) or finish_reason
+                    finish_reason = _read(chunk, reply, order, kind) or finish_reason
                 except (AttributeError, LookupError, TypeError, ValueError):
                     raise self.connection.error(f"gave a reply that is not as in OpenAI's API: {chunk!r}") from None
-                if is_stream and len(reply.text) > before:
+                if is_stream and not finish_reason:
                     yield reply
         if finish_reason not in ("stop", "length"):
             raise self.connection.error(f"ended its reply too soon, with the finish reason {finish_reason!r}")
+        if finish_reason == "length" and not (
+            order.steers and order.grammar
+        ):  # The limit may have cut the last character.
+            reply.text = reply.text.rstrip("\ufffd")
         reply.finish_reason = finish_reason
         yield reply
 
@@ -157,7 +165,7 @@ class Server:
         return {**fields, "messages": messages, **without_new_turn(self.connection, is_continued=True)}
 
 
-def _read(chunk: Mapping[str, Any], reply: Reply, stop_strings: tuple[str, ...]) -> str | None:
+def _read(chunk: Mapping[str, Any], reply: Reply, order: Order, kind: str | None) -> str | None:
     """Adds a whole reply, or a piece of a stream, and gives any finish reason."""
     if usage := chunk.get("usage"):
         reply.prompt_tokens, reply.new_tokens = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
@@ -168,13 +176,20 @@ def _read(chunk: Mapping[str, Any], reply: Reply, stop_strings: tuple[str, ...])
     message = choice.get("message") or choice.get("delta") or {}
     reply.text += choice.get("text") or message.get("content") or ""
     reply.reasoning += message.get("reasoning") or message.get("reasoning_content") or ""
-    if (stop := choice.get("stop_reason") or choice.get("matched_stop")) in stop_strings:
+    reason: str | None = choice.get("finish_reason")
+    if (stop := choice.get("stop_reason") or choice.get("matched_stop")) in order.settings.stop_strings:
         reply.text += stop  # As in a local model's output.
+        if reason == "length" and not order.steers:  # The server has judged the text without it.
+            reason = "stop"
     if (scores := choice.get("logprobs")) and scores.get("top_logprobs") and "tokens" in scores:
         for text, score, others in zip(
             scores["tokens"], scores["token_logprobs"], scores["top_logprobs"], strict=False
         ):
-            alternatives = {each: math.exp(value) for each, value in (others or {}).items() if value is not None}
+            alternatives = {x: math.exp(y) for x, y in (others or {}).items() if y is not None and _is_text(x, kind)}
             reply.tokens.append(Token(text, math.exp(score or 0), alternatives))
-    reason: str | None = choice.get("finish_reason")
     return reason
+
+
+def _is_text(token: str, kind: str | None) -> bool:
+    """A doubtful token is left out, which costs only one way to go on."""
+    return not _NO_TEXT.search(token) and (kind == "vllm" or not _BYTES_AS_LATIN_1.fullmatch(token))
