@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import copy
 import os
 import threading
 from collections.abc import Iterable
@@ -29,7 +31,7 @@ from cfgdecode.generation.options import OnLimit, Options
 from cfgdecode.generation.requests import plan_prompt
 from cfgdecode.generation.results import Result
 from cfgdecode.generation.stream import Stream
-from cfgdecode.generation.threads import in_thread, own_thread
+from cfgdecode.generation.threads import in_thread, is_on_event_loop, left_if_cancelled, own_thread
 from cfgdecode.grammar import Grammar
 from cfgdecode.runtimes.base import Runtime
 
@@ -231,17 +233,25 @@ class Generator:
         """As a call, but the model runs in a thread. Cancelling the task stops it."""
         ours = max_new_tokens, on_limit, seed, chat_template, return_reasoning, draft, canonical, prefix, describe
         options, is_cancelled = self._options(keywords, *ours, retries, context), threading.Event()
+        is_local = isinstance(options, Options)
+
+        def plan() -> Call | ServerCall:
+            return self._call(options, prompt, output_type)
 
         def work() -> Call | ServerCall:
-            call = self._call(options, prompt, output_type)
-            with closing(call.steps(is_stream=options.follows_one_sequence)) as steps:
+            call = planned or plan()
+            with closing(call.steps(is_stream=options.follows_one_sequence or not is_local)) as steps:
                 while not is_cancelled.is_set() and next(steps, None):
                     pass
             return call
 
         thread = own_thread()
         try:
+            planned = None if is_local else await left_if_cancelled(thread, plan)
             return (await in_thread(thread, work, is_cancelled.set)).only_outcome()
+        except asyncio.CancelledError:
+            is_cancelled.set()
+            raise
         finally:
             thread.shutdown(wait=not is_cancelled.is_set())
 
@@ -268,7 +278,10 @@ class Generator:
         options = self._options(keywords, *ours, retries, context)
         if not options.follows_one_sequence:
             raise ArgumentError("a stream follows one sequence: num_beams and num_return_sequences must be 1")
-        return Stream(self._call(options, prompt, output_type))
+        # Planning asks a server for the prompt's tokens, and no event loop may wait for that.
+        if is_deferred := not isinstance(options, Options) and is_on_event_loop():
+            prompt = copy.deepcopy(prompt)  # The caller may change its messages meanwhile.
+        return Stream(lambda: self._call(options, prompt, output_type), is_deferred=is_deferred)
 
     def batch(
         self,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,7 +11,7 @@ from cfgdecode.decoding.partial import partial_value
 from cfgdecode.errors import ArgumentError, OutputCutOff
 from cfgdecode.generation.calls import Call
 from cfgdecode.generation.results import Result
-from cfgdecode.generation.threads import in_thread, own_thread
+from cfgdecode.generation.threads import in_thread, left_if_cancelled, own_thread
 from cfgdecode.generation.unfinished_replies import ReplySoFar, reply_in
 
 if TYPE_CHECKING:
@@ -20,8 +21,10 @@ if TYPE_CHECKING:
 class Stream:
     """The deltas of one generation, for `for` or `async for`. The model runs only while one is being waited for."""
 
-    def __init__(self, call: Call | ServerCall) -> None:
-        self._call, self._steps, self._output = call, call.steps(is_stream=True), call.requests[0].output
+    def __init__(self, plan: Callable[[], Call | ServerCall], *, is_deferred: bool) -> None:
+        """If it `is_deferred`, the call is planned when the stream is first read."""
+        self._plan, self._planned = plan, None if is_deferred else plan()
+        self._steps: Generator[Any, None, None] | None = None
         self._sequence: Any = None  # What the call's steps give.
         self._text = ""  # That the reader has had.
         self._stepping = threading.RLock()  # Held while the model runs, so that another thread can wait for it.
@@ -31,18 +34,24 @@ class Stream:
         self._error: BaseException | None = None
 
     @property
+    def _call(self) -> Call | ServerCall:
+        self._planned = self._planned or self._plan()
+        return self._planned
+
+    @property
     def partial(self) -> Any:
         """For JSON output, the value so far, or None before there is one. For other output, the text so far.
 
         With a `Reasoning`, it is that of the answer alone.
         """
-        _, answer = self._output.split(self._text)
-        return partial_value(answer) if self._output.is_json else answer
+        output = self._call.requests[0].output
+        _, answer = output.split(self._text)
+        return partial_value(answer) if output.is_json else answer
 
     @property
     def reasoning(self) -> str:
         """With a `Reasoning`, the thinking so far, without its markers."""
-        return self._output.split(self._text)[0]
+        return self._call.requests[0].output.split(self._text)[0] if self._planned else ""
 
     def result(self) -> Any:
         """What calling the generator would have returned. It first generates whatever is left."""
@@ -56,10 +65,10 @@ class Stream:
         """Stops the model. Leaving a loop over the stream does so too."""
         self._is_closed = True
         with self._stepping:
-            if not self._steps.gi_running:  # type: ignore[union-attr]
+            if self._steps is not None and not self._steps.gi_running:  # type: ignore[attr-defined]
                 self._steps.close()
         if self._thread is not None:
-            self._thread.shutdown()  # It is idle by now.
+            self._thread.shutdown(wait=self._planned is not None)  # It is idle by now, unless it is still planning.
         if not self._is_over:
             self._is_over, self._error = True, OutputCutOff("the stream was closed before its end", self._text)
 
@@ -73,7 +82,7 @@ class Stream:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if self._is_being_read and self._thread is not None and not self._is_closed:  # By another task.
+        if self._is_being_read and self._thread and self._planned and not self._is_closed:  # By another task.
             self._is_closed = True
             await in_thread(self._thread, lambda: None, lambda: None)
         self.close()
@@ -101,7 +110,9 @@ class Stream:
         if self._begin_reading():
             self._thread = self._thread or own_thread()
             try:
-                await in_thread(self._thread, self._advance, lambda: setattr(self, "_is_closed", True))
+                self._planned = self._planned or await left_if_cancelled(self._thread, self._plan)
+                if not self._is_closed:
+                    await in_thread(self._thread, self._advance, lambda: setattr(self, "_is_closed", True))
             except BaseException:
                 self.close()
                 raise
@@ -121,7 +132,7 @@ class Stream:
     def _advance(self) -> None:
         """Runs the model until there is more text, or the output has ended."""
         with self._stepping:
-            before = effort_of(self).passes
+            before, self._steps = effort_of(self).passes, self._steps or self._call.steps(is_stream=True)
             while not self._is_closed and not (self._sequence and (self._sequence.end or self._delta())):
                 self._sequence = next(self._steps)
             if effort_of(self).passes != before:  # The reader may have switched an adapter since the last delta.

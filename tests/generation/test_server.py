@@ -261,6 +261,16 @@ def test_a_character_that_the_limit_cuts_is_no_text(kind):
         assert generate("Go.", max_new_tokens=3) == "".join(generate.stream("Go.", max_new_tokens=3)) == "ab"
 
 
+def test_a_shortened_output_is_known_by_its_stop_reason_alone():
+    with serving() as (server, generate):  # As under vLLM's Rust front end.
+        answering(server, {"choices": [{"text": "98", "finish_reason": "stop", "stop_reason": "cfgdecode_shortened"}]})
+        with pytest.warns(BudgetWarning):
+            assert generate.run("How many?", int, max_new_tokens=3, on_limit="warn").shortened
+        with pytest.raises(OutputCutOff):
+            generate("How many?", int, max_new_tokens=3)
+        assert server.completions()[-1]["skip_special_tokens"] is False
+
+
 def test_a_sentence_that_ends_with_a_stop_string_is_whole():
     with serving() as (server, generate):
         answering(server, {"choices": [{"text": "Yes", "finish_reason": "length", "stop_reason": "."}]})
@@ -597,6 +607,47 @@ def test_cancelling_does_not_wait_for_a_silent_server_and_closes_the_connection(
         assert asyncio.run(cancelled_call())
         was_cancelled.set()
         assert was_closed.wait(10)
+
+
+@pytest.mark.parametrize("slow_route", ["/tokenize", "/v1/completions"])
+@pytest.mark.parametrize("how", ["stream", "acall", "two samples"])
+def test_an_event_loop_never_waits_for_the_server(how, slow_route):
+    was_asked, was_cancelled, has_answered = threading.Event(), threading.Event(), threading.Event()
+
+    def before(route, body):
+        if route == slow_route:
+            was_asked.set()
+            was_cancelled.wait(20)
+            has_answered.set()
+
+    async def ask():
+        if how == "stream":
+            return [delta async for delta in generate.stream("How many?", int)]
+        return await generate.acall("How many?", int, do_sample=True, num_return_sequences=1 + (how != "acall"))
+
+    async def cancelled():
+        task = asyncio.create_task(ask())
+        await asyncio.to_thread(was_asked.wait, 20)
+        task.cancel()
+        await asyncio.wait([task])
+        return task.cancelled()
+
+    with serving("7") as (server, generate):
+        server.before = before
+        assert asyncio.run(cancelled())
+        assert not has_answered.is_set()
+        was_cancelled.set()
+
+
+def test_a_stream_in_a_coroutine_answers_the_chat_as_it_was_given():
+    async def answers():
+        message, streams = {"role": "user"}, []
+        for message["content"] in "12":
+            streams.append(generate.stream([message], int, describe=False))
+        return [await anext(each) for each in streams], [each.result() for each in streams]
+
+    with serving() as (_, generate):
+        assert asyncio.run(answers()) == (["1", "2"], [1, 2])
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends a signal")

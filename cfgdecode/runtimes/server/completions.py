@@ -20,6 +20,8 @@ _ALTERNATIVES = 8  # For each token. vLLM gives at most 20 by default.
 _NO_TEXT = re.compile(r"\A(?:<[^<>]*\w[^<>]*>|\[/?[A-Za-z_]+\]|)\Z|\ufffd")
 # SGLang shows such a part's bytes as Latin-1. They begin inside a character, or end inside one.
 _BYTES_AS_LATIN_1 = re.compile(r"[\x80-\xbf][\0-\xff]*|[\0-\xff]*[\xc2-\xf4][\x80-\xbf]{0,2}")
+# The stop reasons of our plugin. Under vLLM's Rust front end, it cannot turn the finish reason into "length" as well.
+_MARKS_OF_THE_LIMIT = "cfgdecode_shortened", "cfgdecode_cut_off"
 
 
 class Order(NamedTuple):
@@ -34,7 +36,7 @@ class Order(NamedTuple):
     seed: int | None
     stop_ids: tuple[int, ...]
     wants_alternatives: bool
-    keeps_special_tokens: bool  # Under a grammar, the server does so anyway.
+    keeps_special_tokens: bool  # Under a grammar, they are always kept, since it may name them.
 
 
 class Token(NamedTuple):
@@ -90,10 +92,8 @@ class Server:
                     yield reply
         if finish_reason not in ("stop", "length"):
             raise self.connection.error(f"ended its reply too soon, with the finish reason {finish_reason!r}")
-        if finish_reason == "length" and not (
-            order.steers and order.grammar
-        ):  # The limit may have cut the last character.
-            reply.text = reply.text.rstrip("\ufffd")
+        if finish_reason == "length" and not (order.steers and order.grammar):
+            reply.text = reply.text.rstrip("\ufffd")  # The limit may have cut the last character.
         reply.finish_reason = finish_reason
         yield reply
 
@@ -139,7 +139,7 @@ class Server:
         body |= {name: value for name, value in optional.items() if value is not None}
         if order.wants_alternatives and order.inputs.chat_fields is None:
             body["logprobs"] = _ALTERNATIVES
-        if order.keeps_special_tokens:
+        if order.keeps_special_tokens or order.grammar is not None:
             body["skip_special_tokens"] = False
         if order.grammar is None:
             return body
@@ -181,6 +181,8 @@ def _read(chunk: Mapping[str, Any], reply: Reply, order: Order, kind: str | None
         reply.text += stop  # As in a local model's output.
         if reason == "length" and not order.steers:  # The server has judged the text without it.
             reason = "stop"
+    elif reason and stop in _MARKS_OF_THE_LIMIT:
+        reason = "length"
     if (scores := choice.get("logprobs")) and scores.get("top_logprobs") and "tokens" in scores:
         for text, score, others in zip(
             scores["tokens"], scores["token_logprobs"], scores["top_logprobs"], strict=False
