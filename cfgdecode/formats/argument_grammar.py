@@ -173,8 +173,8 @@ class _Writer:
         """Strings with no quotes or escapes. One that follows a grammar with rules is taken to hold no marker."""
         programs = {x: program for x in shapes if isinstance(x, Strings) and (program := sole_program(x))}
         symbols = [self._holes.add(nodes.program(program)) for program in programs.values()]
-        strings = strings_of([shape for shape in shapes if shape not in programs])
-        if strings != ir.NOTHING and not languages.is_empty(regex := without_any(strings, excluded)):
+        regex = strings_of([each for each in shapes if each not in programs], lambda x: without_any(x, excluded))
+        if regex != ir.NOTHING and not languages.is_empty(regex):
             symbols.append(self._speller.terminal(regex))
         return symbols
 

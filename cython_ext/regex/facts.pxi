@@ -112,7 +112,7 @@ cdef int describe_wrapper(Regexes regexes, Node* made, const Node* body) noexcep
     elif kind == LENGTH:
         made.flags = body.flags & (AGES | (NULLABLE if counted.least == 0 else 0))
         made.shortest, made.longest = max(body.shortest, counted.least), min(body.longest, counted.most)
-        if regexes.horizon < counted.most < ENDLESS and body.flags & PLAIN:
+        if regexes.horizon < counted.most < ENDLESS:
             made.flags |= COUNTS
     elif kind == JSON_BODY:
         made.flags = body.flags & (NULLABLE | (0 if body.flags & ASSERTS else COUNTS))

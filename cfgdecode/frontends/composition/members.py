@@ -1,6 +1,7 @@
 """What is common to the ways of writing an object or a list that are not JSON: markers, and the order of members."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
@@ -66,17 +67,23 @@ def items(builder: ir.Builder, arrays: Arrays, item: Callable[[int], Symbols]) -
     return tail
 
 
-def strings_of(shapes: Iterable[Shape]) -> ir.Regex:
-    """The strings among the shapes, with no quotes or escapes."""
-    options: list[ir.Regex | None] = []
+def strings_of(shapes: Iterable[Shape], narrowed: Callable[[ir.Regex], ir.Regex] = lambda texts: texts) -> ir.Regex:
+    """The strings among the shapes, with no quotes or escapes, as far as they are in what `narrowed` leaves of them."""
+    options, constants = list[ir.Regex](), list[str]()
     for shape in shapes:
-        if isinstance(shape, Strings):
-            if any(language.program for language in shape.matched):
-                raise GrammarError("in this style, a string can follow a regex, but not a grammar that has rules")
-            options.append(string_regex(shape))
-        elif isinstance(shape, Constants) and shape.kind == STRING:
-            options += [each for each in shape.values if is_writable(each)]
-    return ir.alt(*[each for each in options if each is not None])
+        if isinstance(shape, Constants) and shape.kind == STRING:
+            constants += filter(is_writable, shape.values)
+        if not isinstance(shape, Strings):
+            continue
+        if any(language.program for language in shape.matched):
+            raise GrammarError("in this style, a string can follow a regex, but not a grammar that has rules")
+        # A length goes outermost. Inside a complement, each count would be a state that shares no work with the others.
+        if string_regex(shape) is None or (texts := string_regex(replace(shape, least=0, most=ENDLESS))) is None:
+            continue
+        most = None if shape.most == ENDLESS else min(shape.most, ir.MAX_COUNT - 1)
+        is_bounded = shape.least or most is not None
+        options.append(ir.length(narrowed(texts), shape.least, most) if is_bounded else narrowed(texts))
+    return ir.alt(*options, *[narrowed(ir.alt(*constants))] * bool(constants))
 
 
 def without_any(regex: ir.Regex, texts: tuple[str, ...]) -> ir.Regex:

@@ -151,7 +151,7 @@ class _Tags:
         values: list[tuple[int, Symbols]] = []
         if ALL_STRINGS in shapes:
             values.append((STRING, (*quote, *self._any_string(end or style.quote))))
-        elif (strings := self._bare(strings_of(shapes))) is not None:
+        elif (strings := self._bare(shapes)) is not None:
             values.append((STRING, (*pad, *quote, strings, *quote, *pad, *self._marker(end))))
         by_type: dict[str, list[Shape]] = {}
         for shape in shapes:
@@ -170,11 +170,11 @@ class _Tags:
             return (self._holes.add(nodes.text_until(end, excluded=self._excluded)),)
         return self._holes.add(nodes.text_without((self._stop, *self._excluded))), *self._marker(end)
 
-    def _bare(self, strings: ir.Regex) -> ir.Symbol | None:
+    def _bare(self, shapes: list[Shape]) -> ir.Symbol | None:
         """Those of the strings that are read back as they are, by a parser that strips those without quotes."""
-        readable = strings if self._style.quote else ir.without(strings, _SPACED)
-        regex = without_any(readable, (self._stop, *self._excluded))
-        return None if strings == ir.NOTHING or languages.is_empty(regex) else self._speller.terminal(regex)
+        quote, markers = self._style.quote, (self._stop, *self._excluded)
+        regex = strings_of(shapes, lambda texts: without_any(texts if quote else ir.without(texts, _SPACED), markers))
+        return None if regex == ir.NOTHING or languages.is_empty(regex) else self._speller.terminal(regex)
 
     def _new_marker(self, text: str) -> Symbols:
         if not text:
