@@ -140,6 +140,7 @@ cdef struct ListedWord:  # see word_lists.pxi
     Span[int] codes
     const int* to_end  # by offset: the characters to the next place where it may end; NULL if that is only its last
     int way_out  # the highest of those
+    int whole_text  # For a suffix, the index of the word that is all of its text. Otherwise UNKNOWN.
 
 cdef struct Divisor:  # the number modulus / 10**scale
     int modulus, scale

@@ -19,7 +19,7 @@ cdef StateId word_list(Regexes regexes, Span[int] codes) except -1 nogil:
     codes = regexes.texts[text]
     for i in range(codes.size):
         if codes[i] == END_OF_WORD:
-            regexes.words.push(ListedWord(codes.between(start, i), NULL, ENDLESS))
+            regexes.words.push(ListedWord(codes.between(start, i), NULL, ENDLESS, UNKNOWN))
             start = i + 1
     state = words_state(regexes, Words(first, regexes.words.size, 0))
     regexes.word_lists.put(text, state)
@@ -30,16 +30,17 @@ cdef StateId run_list(Regexes regexes, Span[int] codes, int length) except -1 no
     """`codes` has a text of that length, END_OF_WORD, and then the arrays `to_end` and `starts` of `ir.runs`."""
     cdef TextId text = regexes.texts.intern(codes)
     cdef StateId state = regexes.word_lists.get(text)
-    cdef int start, way_out = 0, first = regexes.words.size
+    cdef int start, way_out = 0, whole = regexes.words.size
     if state != UNKNOWN:
         return state
     codes = regexes.texts[text]
     cdef Span[int] to_end = codes.between(length + 1, 2 * (length + 1))
     for start in range(length):
         way_out = max(way_out, to_end[start])
+    regexes.words.push(ListedWord(codes.between(0, length), to_end.data, way_out, whole))
     for start in codes.skip(2 * (length + 1)):
-        regexes.words.push(ListedWord(codes.between(start, length), to_end.data + start, way_out))
-    state = words_state(regexes, Words(first, regexes.words.size, 0))
+        regexes.words.push(ListedWord(codes.between(start, length), to_end.data + start, way_out, whole))
+    state = words_state(regexes, Words(whole + 1, regexes.words.size, 0))
     regexes.word_lists.put(text, state)
     return state
 
@@ -50,6 +51,11 @@ cdef StateId words_state(Regexes regexes, Words words) except -1 nogil:
     cdef ListedWord first = regexes.words[words.start]
     if words.stop - words.start == 1 and (not first.to_end or first.codes.size == words.offset):
         return regexes.literal(first.codes.skip(words.offset))
+    if words.stop - words.start == 1:
+        # Only its place in the text matters now, and not where the run began. So the states are as many as the
+        # characters, and not their square, which a search under another pattern would go through.
+        words.offset += regexes.words[first.whole_text].codes.size - first.codes.size
+        words.start, words.stop = first.whole_text, first.whole_text + 1
     regexes.work.spend((words.stop - words.start) // 8)
     return regexes.make(WORDS, words.start, words.stop, words.offset)
 

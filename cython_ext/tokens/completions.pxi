@@ -8,6 +8,8 @@ cdef extern from *:
 
 cdef enum:
     MOST_TRIED_NODES = 512  # of the trie, in one search for fewer tokens
+    LONG_LITERAL = 64  # bytes
+    PRICED_AT_ONCE = 4096  # bytes of a long literal. Each character takes a state.
 
 
 cdef struct Completion:
@@ -75,6 +77,10 @@ cdef class Completions:
         if found.price != UNKNOWN:
             return 0
         self.shortest.write(state, &text)
+        if self.regexes.nodes[state].kind == TEXT and text.size > LONG_LITERAL:
+            self._price_literal(state, text.view())
+            found[0] = self.known.get(state)
+            return 0
         if end != DEAD:
             for byte in text.view():
                 end = step_byte(self.regexes, end, byte)
@@ -82,6 +88,18 @@ cdef class Completions:
         if found.price > 1 and self._is_a_choice(state):
             found.price = self._find_fewer_tokens(state, found.price)
         return self.known.put(state, found[0])
+
+    cdef int _price_literal(self, StateId state, Span[uint8_t] text) except -1 nogil:
+        """Tokenizing a text gives the price of each suffix too. Those of the next states are kept, or else a literal
+        would be tokenized anew at every step."""
+        cdef Vec[Tokenization] best
+        cdef int offset
+        tokenize_suffixes(self.trie, self.regexes.work, text, span(<TokenId*>NULL, 0), &best)
+        for offset in range(min(text.size - LONG_LITERAL, PRICED_AT_ONCE)):
+            if text[offset] & 0xC0 != 0x80:  # A character begins here.
+                self.known.put(state, Completion(best[offset].tokens, DEAD))
+                state = self.regexes.rest_of_text(state)
+        return 0
 
     cdef int find_mid_char(self, MidChar place, Completion* found) except -1 nogil:
         """As `find` for the MID_CHAR state, which it avoids making: there would be one for each partial character.

@@ -36,6 +36,18 @@ cdef int tokenize(
 ) except -1 nogil:
     """Returns the price, or ENDLESS if the text cannot be spelled. Appends to `tokens`, unless that is NULL."""
     cdef Vec[Tokenization] best
+    cdef int start = 0
+    tokenize_suffixes(trie, work, text, named_tokens, &best)
+    while tokens and best[0].tokens < ENDLESS and start < text.size:
+        tokens.push(best[start].first)
+        start += 1 if text[start] == NAMED_TOKEN else trie.bytes_of(best[start].first).size
+    return best[0].tokens
+
+
+cdef int tokenize_suffixes(
+    Trie trie, Workspace work, Span[uint8_t] text, Span[TokenId] named_tokens, Vec[Tokenization]* best
+) except -1 nogil:
+    """Fills an empty list, for each offset up to the text's length."""
     cdef TrieNodeId node
     cdef int start, stop, count, named_left = named_tokens.size
     best.pad(text.size, Tokenization(ENDLESS, 0))
@@ -44,18 +56,13 @@ cdef int tokenize(
         node = ROOT
         if text[start] == NAMED_TOKEN and named_left:
             named_left -= 1
-            best[start] = Tokenization(plus(best[start + 1].tokens, 1), named_tokens[named_left])
+            best.data[start] = Tokenization(plus(best.data[start + 1].tokens, 1), named_tokens[named_left])
         for stop in range(start + 1, text.size + 1):
             node = trie.child(node, text[stop - 1])
             if node == ROOT or text[stop - 1] == NAMED_TOKEN:
                 break
             work.spend(1)
-            count = plus(best[stop].tokens, 1)
-            if count <= best[start].tokens and trie.is_token(node):
-                best[start] = Tokenization(count, trie.first_token(node))
-    if tokens and best[0].tokens < ENDLESS:
-        start = 0
-        while start < text.size:
-            tokens.push(best[start].first)
-            start += 1 if text[start] == NAMED_TOKEN else trie.bytes_of(best[start].first).size
-    return best[0].tokens
+            count = plus(best.data[stop].tokens, 1)
+            if count <= best.data[start].tokens and trie.is_token(node):
+                best.data[start] = Tokenization(count, trie.first_token(node))
+    return 0

@@ -42,6 +42,8 @@ OTHERS = {
     "any text but these": lambda: Grammar.from_json_schema({"type": "string", "not": {"enum": ["", *KEYS]}}),
     "lengths": lambda: Grammar.from_json_schema({"items": {"type": "string", "minLength": 4, "maxLength": 9}}),
     "a pattern and a length": lambda: Grammar.from_json_schema({"pattern": "^[^A-Z]*$", "maxLength": 15}),
+    "banned words and a length": lambda: Grammar.from_json_schema({"pattern": "^(?!.*(ab|id)).*x$", "maxLength": 44}),
+    "a complement and a length": lambda: Grammar.from_json_schema({"not": {"pattern": "a.$|e"}, "maxLength": 42}),
     "names": lambda: Grammar.from_lark('start: (NAME "," | TEXT)+\nNAME: /\\w+/\nTEXT: /"[^"]*"/\n%ignore " "'),
     "names in LALR": lambda: Grammar.from_lark('start: (N "," | T)+\nN: /\\w+/\nT: /"[^"]*"/', parser="lalr"),
     "an LALR part": lambda: (Grammar.from_lark('start: /\\w+/ | /"[^"]*"/', parser="lalr") + "e,").repeat(),
