@@ -3,6 +3,7 @@
 Nothing is timed. The core counts its work, so a low `work_per_step` catches a step that has become dear.
 """
 
+import json
 from random import Random
 
 import lark
@@ -175,3 +176,40 @@ def test_a_token_that_leaves_a_terminal_at_a_hundred_offsets_gets_the_right_mask
                 break
             matcher.accept_token(token := random.choice(sorted(allowed - {end})))
             state = reference.after(state, tokens[token])
+
+
+def test_a_long_literal_is_not_priced_anew_at_each_step(vocabulary):
+    text = f"é {PROSE}" * 60
+    with pytest.raises(BudgetTooSmall) as refusal:
+        Matcher(Grammar.literal(text), vocabulary, max_tokens=1)
+    assert refusal.value.needed == len(tokens_of(text)) + 1
+    matcher = Matcher(Grammar.literal(text), vocabulary, max_tokens=refusal.value.needed + 50)
+    matcher.allowed_tokens()
+    set_limits(work_per_step=len(text))
+    for token in tokens_of(text)[:200]:
+        assert token in matcher.allowed_tokens()
+        matcher.accept_token(token)
+
+
+def test_a_quote_under_a_pattern_takes_work_in_step_with_its_text(vocabulary):
+    words = Random(0).choices(PROSE.split(), k=600)
+    quote = json.dumps({"substring_words": " ".join([*words, "at 14", *words[::-1]])})
+    set_limits(work_per_step=5_000_000)
+    grammar = Grammar.from_lark(f"start: T\nT: Q & /.*[0-9].*/\nQ: %regex {quote}")
+    replay(Matcher(grammar, vocabulary), f"{words[-1]} at 14 {words[-1]}")
+    assert not grammar.matches(" ".join(words[:3]))
+
+
+@pytest.mark.parametrize("ignored", ['" " | /#[^\\n]*/', "/ +|#[^\\n]*\\n/", '" " | " #" | "#"'])
+def test_an_ignored_choice_means_what_it_does_in_lark(ignored):
+    source = f'start: NAME NAME "a"?\nNAME: /a+/\n%ignore {ignored}'
+    grammar, parser = Grammar.from_lark(source), lark.Lark(source)
+    for text in texts_up_to(5, "a #\n"):
+        assert grammar.matches(text) == lark_accepts(parser, text), text
+
+
+def test_an_ignored_choice_costs_what_two_lines_do(vocabulary):
+    calls = " | ".join(f'"{word}"i "(" term term ")"' for word in dict.fromkeys(PROSE.split()))
+    source = f"start: term+\nterm: /[a-z]*:[a-z]*/ | /[0-9]+/ | /@[a-z]+/ | {calls}\n%ignore /[ \\n]+/ | /#[^\\n]*/"
+    set_limits(work_per_step=MODEST_WORK // 10)
+    replay(Matcher(Grammar.from_lark(source), vocabulary), "ferry(a:b 7) # at dawn\n@deck")

@@ -5,11 +5,13 @@ Optionals and repeats become rules of their own. Lark would multiply them out.
 
 import copy
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded, warn
+from cfgdecode.frontends import languages
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.lark.cutoffs import with_cutoffs
 from cfgdecode.frontends.lark.definitions import UNNAMED, Definitions, error_at, errors_at, warn_unsupplied
@@ -21,10 +23,11 @@ from cfgdecode.frontends.lark.terminals import NotLarks, Piece, Terminals
 from cfgdecode.frontends.lark.trees import Alias, Body, Definition, Group, Inline, Item, Range, Repeat, TemplateUse
 from cfgdecode.frontends.lark.words import Place
 from cfgdecode.frontends.naming import LaterRules, Name, NamedRules
-from cfgdecode.frontends.regex.trees import has_lazy_repeat
+from cfgdecode.frontends.regex.trees import has_lazy_repeat, has_lookaround
 from cfgdecode.frontends.token_sets import token_set
 
 MAX_TEMPLATE_SYMBOLS = 100_000  # That templates expand to. One that wraps its own argument never ends.
+_MOST_OPTIONS = 12  # Of an ignored choice that is taken apart. Each is compared with every other.
 _PLAIN_STRING = re.compile(r'"[^"\\\r]+"')  # Most literals are, and need no more reading.
 
 Argument = ir.Symbol | str  # A str names a template.
@@ -89,7 +92,7 @@ class Lowering:
             name, arguments = key = self._waiting.pop()
             self._builder.define(self._rules[key], self._rule_alternatives(self._by_name[name], arguments))
         patterns = sorted(self._patterns)
-        ignored = [self._ignored_symbol(name) for name in self._definitions.ignored]
+        ignored = [symbol for name in self._definitions.ignored for symbol in self._ignored_symbols(name)]
         return self._builder.build(start, dict.fromkeys(ignored)), patterns
 
     def _check_bound(self) -> None:
@@ -334,13 +337,13 @@ class Lowering:
         first_matches = ir.without(regex, ir.seq(regex, ir.ANY_CHAR, ir.ANY_TEXT))
         return self._symbol(_Terminal(first_matches, ir.ANY_END, rule.place(), False, not shortest, True))
 
-    def _ignored_symbol(self, name: str) -> ir.Symbol:
+    def _ignored_symbols(self, name: str) -> list[ir.Symbol]:
         """It never ends early."""
         terminal = self._named(name)
         end_rule = ir.MATCH_END if terminal.end_rule == ir.EARLY_END else terminal.end_rule
         if end_rule == ir.ANY_END and not terminal.is_string:
             end_rule = ir.LONGEST_END
-        return self._symbol(_Terminal(terminal.regex, end_rule, terminal.place))
+        return [self._symbol(_Terminal(each, end_rule, terminal.place)) for each in _exclusive_options(terminal.regex)]
 
     def _symbol(self, terminal: _Terminal) -> ir.Symbol:
         symbol = self._builder.terminal(terminal.regex, terminal.end_rule)
@@ -350,3 +353,16 @@ class Lowering:
         if terminal.is_lazy:
             self._lazies.add(symbol)
         return self._builder.rule((), (symbol,)) if terminal.is_optional else symbol
+
+
+def _exclusive_options(regex: ir.Regex) -> Sequence[ir.Regex]:
+    """The options of a choice, if at most one of them can match at any place. Otherwise, the expression itself.
+
+    `%ignore SPACE | COMMENT` then means the same as two lines. As one terminal it could be extended by almost any
+    character, because of the comment, and so it could not part its neighbours as a space does.
+    """
+    if isinstance(regex, str) or regex[0] != ir.ALT or not 2 < len(regex) <= _MOST_OPTIONS or has_lookaround(regex):
+        return [regex]
+    begun = [ir.seq(each, ir.ANY_TEXT) for each in regex[1:]]
+    is_exclusive = all(languages.is_empty(ir.both(one, other)) for one, other in combinations(begun, 2))
+    return regex[1:] if is_exclusive else [regex]
