@@ -8,9 +8,11 @@ from libc.stdio cimport snprintf
 from libc.stdlib cimport strtod
 
 cdef enum:
-    LEADING_DIGITS = 13  # Numbers that are equal in either sense agree in so many digits, give or take one in the last.
+    LEADING_DIGITS = 15  # Numbers that are equal in either sense agree in so many digits, give or take one in the last.
+    DIGITS_OF_A_DOUBLE = 17  # All numbers that begin with the same so many digits round to at most two doubles.
     MOST_EXPONENT = 99999  # Any number with a larger one is zero or infinite as a double.
 
+cdef int64_t LEAST_LEADING = 100_000_000_000_000  # The least number that has LEADING_DIGITS digits.
 cdef double SMALLEST_NORMAL = 2.2250738585072014e-308
 
 
@@ -98,6 +100,19 @@ cdef int find_digest_of_number(Decimal* number, Digest* digest) except -1 nogil:
         rounded.is_negative = number.is_negative
         digest.as_read = hash_of_decimal(&rounded)
     return magnitude < SMALLEST_NORMAL
+
+
+cdef bint is_in_long_fraction(Span[uint8_t] text) noexcept nogil:
+    """Whether an unfinished number has a point, no exponent yet, and DIGITS_OF_A_DOUBLE significant digits."""
+    cdef int digits = 0
+    cdef bint has_point = False
+    cdef uint8_t byte
+    for byte in text:
+        if byte | 32 == c"e":
+            return False
+        has_point |= byte == c"."
+        digits += c"1" <= byte <= c"9" or byte == c"0" and digits > 0
+    return has_point and digits >= DIGITS_OF_A_DOUBLE
 
 
 cdef inline bint may_be_tiny(Decimal* number) noexcept nogil:

@@ -10,6 +10,7 @@ cdef enum Opening:  # of an ending in doubt
 cdef enum:
     FORKS_FOR_ENDING = 1 << 8
     FORKS_FOR_EXAMPLE = 1 << 11
+    ALL_DIGITS = (1 << 10) - 1  # a bit for each
 
 
 cdef struct ByteMove:
@@ -22,6 +23,7 @@ cdef struct Fork:
     PositionId position
     LedgerMark mark
     int first_option, next_option  # in the search's list of bytes that keep it in doubt
+    int lowest, highest  # The digits that are tried next, as bits; see `keep_extreme_digits`.
 
 
 cdef struct EscapeSearch:
@@ -54,15 +56,50 @@ cdef inline bint is_comma_after_new_item(int byte, const LedgerMark* before, con
     )
 
 
+cdef void keep_extreme_digits(Fork* fork, const PositionId* after_digit, Vec[uint8_t]* options) noexcept nogil:
+    """Late in a fraction, all further digits give one of two doubles, and the least and the greatest text give both.
+
+    So of the digits that lead to one position, a path of the search takes always the lowest, or always the highest.
+    Trying them all would take ten times as long for each digit that the grammar still allows.
+    """
+    cdef int digit, other, i, kept = fork.first_option
+    for digit in range(10):
+        for other in range(digit):
+            if after_digit[other] == after_digit[digit]:
+                fork.lowest &= ~(1 << digit)
+                fork.highest &= ~(1 << other)
+    for i in range(fork.first_option, options.size):
+        digit = options.data[i] - c"0"
+        if not 0 <= digit <= 9 or (fork.lowest | fork.highest) >> digit & 1:
+            options.data[kept] = options.data[i]
+            kept += 1
+    options.size = kept
+
+
+cdef inline int digits_after(int digits, int byte) noexcept nogil:
+    """From `Fork.lowest` or `highest`, that of the next fork."""
+    return ALL_DIGITS if not c"0" <= byte <= c"9" or digits >> (byte - c"0") & 1 else 0
+
+
+cdef inline bint is_late_in_fraction(Ledger* ledger, const LedgerMark* mark) noexcept nogil:
+    return (
+        mark.scanner.expects == MORE_NUMBER and mark.scanner.container.keeps_values
+        and mark.second_scanner == NOTHING_LOGGED
+        and is_in_long_fraction(ledger.numerals.view().between(mark.scanner.number_start, mark.numerals))
+    )
+
+
 cdef ByteSet whitespace = no_bytes(), not_plain = no_bytes()
 for each_byte in map(ord, " \t\n\r"):
     add_byte(&whitespace, each_byte)
 for each_byte in ord("\\"), *range(0x7F, 0x100):
     add_byte(&not_plain, each_byte)
 
-cdef uint8_t[256] order_outside_strings, order_in_strings
+cdef uint8_t[256] order_outside_strings, order_in_depth, order_in_strings
 preferred_bytes = list(dict.fromkeys([*<bytes>PREFERRED, *range(256)]))
 order_outside_strings = _with_the_rest(b']},:0123456789"*\n\t ', preferred_bytes)
+# Zeros seldom make a number new, so a search that has no bound would follow them to the last place.
+order_in_depth = _with_the_rest(b']},:1234567890"*\n\t ', preferred_bytes)
 order_in_strings = _with_the_rest(b'*"\\', preferred_bytes)
 
 
@@ -121,13 +158,13 @@ cdef class Escapes:
         cdef Fork* fork
         cdef PositionId escaped = NOWHERE
         cdef int64_t key
-        cdef int i
+        cdef int i, byte, lowest = ALL_DIGITS, highest = ALL_DIGITS
         while search.forks_left:
             key = key_of_text(position, ledger)
             if not search.dead_ends.has(key) and entered.add(key):
                 search.forks_left = one_less(search.forks_left)
                 keys.push(key)
-                path.push(Fork(position, mark_of(ledger)[0], options.size, options.size))
+                path.push(Fork(position, mark_of(ledger)[0], options.size, options.size, lowest, highest))
                 escaped = self._try_each_byte(&path.last(), ledger, search.longest < ENDLESS, &options)
                 if escaped != NOWHERE:
                     for i in range(path.size - 1):
@@ -144,8 +181,10 @@ cdef class Escapes:
                 break
             fork = &path.last()
             go_back(ledger, &fork.mark)
+            byte = options[fork.next_option]
             fork.next_option += 1
-            position = self.after_byte(fork.position, ledger, options[fork.next_option - 1])
+            lowest, highest = digits_after(fork.lowest, byte), digits_after(fork.highest, byte)
+            position = self.after_byte(fork.position, ledger, byte)
         go_back(ledger, &before)
         return escaped
 
@@ -163,10 +202,11 @@ cdef class Escapes:
         return escaped
 
     cdef PositionId _try_each_byte(
-        self, const Fork* fork, Ledger* ledger, bint keeps_plain, Vec[uint8_t]* options
+        self, Fork* fork, Ledger* ledger, bint keeps_plain, Vec[uint8_t]* options
     ) except -1 nogil:
         """Appends the bytes that the text can go on with, up to the first that escapes. Returns the position there."""
-        cdef const uint8_t* order = order_outside_strings
+        cdef const uint8_t* order = &order_outside_strings[0] if keeps_plain else &order_in_depth[0]
+        cdef PositionId[10] after_digit
         cdef ByteSet next_bytes = no_bytes()
         cdef PositionId after
         cdef int i
@@ -176,17 +216,23 @@ cdef class Escapes:
             order, has_more_than_whitespace = order_in_strings, False
             if keeps_plain:
                 remove_bytes(&next_bytes, &not_plain)
+        for i in range(10):
+            after_digit[i] = NOWHERE
         for i in range(256):
             if has_byte(&next_bytes, order[i]):
                 go_back(ledger, &fork.mark)
                 after = self.after_byte(fork.position, ledger, order[i])
                 if after == NOWHERE:
                     continue
+                if c"0" <= order[i] <= c"9":
+                    after_digit[order[i] - c"0"] = after
                 if not self.needs_escape(after, ledger) or is_comma_after_new_item(order[i], &fork.mark, ledger):
                     options.push(order[i])
                     return after
                 if not (is_whitespace(order[i]) and has_more_than_whitespace):  # In JSON it leads to nothing new.
                     options.push(order[i])
+        if is_late_in_fraction(ledger, &fork.mark):
+            keep_extreme_digits(fork, after_digit, options)
         return NOWHERE
 
     # Endings

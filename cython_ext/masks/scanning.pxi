@@ -155,7 +155,7 @@ cdef int finish_number(Ledger* ledger, Scanner* scanner) except -1 nogil:
     if leading == 0:
         return 0
     for step in range(-1, 2, 2):  # 4.99999999999999999 is 5 too, so a 4 does not end the doubt.
-        digits = leading + step if leading + step >= 10**(LEADING_DIGITS - 1) else 10 * leading - 1
+        digits = leading + step if leading + step >= LEAST_LEADING else 10 * leading - 1
         while digits:
             add_fact(ledger, chain(scanner.fact, without_last_zeros(digits)))
             digits //= 10

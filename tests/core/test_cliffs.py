@@ -213,3 +213,22 @@ def test_an_ignored_choice_costs_what_two_lines_do(vocabulary):
     source = f"start: term+\nterm: /[a-z]*:[a-z]*/ | /[0-9]+/ | /@[a-z]+/ | {calls}\n%ignore /[ \\n]+/ | /#[^\\n]*/"
     set_limits(work_per_step=MODEST_WORK // 10)
     replay(Matcher(Grammar.from_lark(source), vocabulary), "ferry(a:b 7) # at dawn\n@deck")
+
+
+@pytest.mark.parametrize("value", [20.0, 2.0, 0.1, 1234567.25, 1e13])
+@pytest.mark.parametrize("is_bounded", [False, True])
+def test_a_repeated_number_that_is_padded_with_zeros_takes_little_search(vocabulary, value, is_bounded):
+    items = {"type": "number", "minimum": 0} | ({"maximum": 2 * value} if is_bounded else {})
+    grammar, text = Grammar.from_json_schema({"type": "array", "uniqueItems": True, "items": items}), f"{value:.2f}"
+    matcher = Matcher(grammar, vocabulary)
+    matcher.accept_tokens([*f"[{text}, {text}".encode()])
+    set_limits(work_per_step=2 * MODEST_WORK)
+    while ord("0") in (allowed := matcher.allowed_tokens()):
+        assert ord("]") not in allowed
+        matcher.accept_token(ord("0"))
+        text += "0"
+    while not matcher.can_end:  # It was no dead end.
+        allowed = matcher.allowed_tokens()
+        matcher.accept_token(byte := ord("]") if ord("]") in allowed else allowed[-1])
+        text += chr(byte)
+    assert float(text.rstrip("]")) != value

@@ -1,7 +1,10 @@
 """No key and no unique item comes twice: whole masks, with keys in every order, under a budget, forks and rollbacks."""
 
 import json
+import math
 import random
+from decimal import Decimal
+from itertools import product
 
 import jsonschema
 import pytest
@@ -260,6 +263,25 @@ def test_a_tiny_number_leaves_no_dead_end_and_no_endless_search():
     matcher = Matcher(Grammar.from_json_schema(schema, whitespace="compact"), BYTES)
     matcher.accept_tokens([*b"[1e-323,1.1e-32"])
     assert bytes(matcher.allowed_tokens()) == b",012"
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_last_digits_of_a_fraction_are_allowed_if_they_can_still_give_a_new_double(seed):
+    """The number nears the point at which it rounds to the next double, and perhaps its upper bound too."""
+    rng = random.Random(seed)
+    low = rng.uniform(10, 10 ** rng.randint(2, 9))
+    high = math.nextafter(low, math.inf)
+    text = f"{(Decimal(low) + Decimal(high)) / 2:.22f}"[:-3]
+    earlier, most = [(low, 10**10), (high, 10**10), (low, Decimal(f"{text}{rng.randint(0, 999):03}"))][seed % 3]
+    items = {"type": "number", "minimum": 10, "maximum": most}
+    item = Grammar.from_json_schema(items)
+    endings = ["".join(digits) for length in range(4) for digits in product("0123456789", repeat=length)]
+    new = [each for each in endings if float(text + each) != earlier and item.matches(text + each)]
+    matcher = Matcher(Grammar.from_json_schema(unique(items)), BYTES)
+    start = [*f"[{earlier!r}, {text}".encode()]
+    for ending in endings[:111]:
+        tokens = [*start, *ending.encode()]
+        assert (matcher.count_acceptable(tokens) == len(tokens)) == any(each.startswith(ending) for each in new)
 
 
 @pytest.mark.parametrize(
