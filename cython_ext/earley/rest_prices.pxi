@@ -16,12 +16,13 @@ cdef class RestPrices:
     cdef MemberSetPrices members
     cdef Vec[int] from_dots  # UNKNOWN until it is asked for
     cdef Map[int] of_items  # by item and count
+    cdef Map[int] of_examples  # by rule and rank, the dearest first
 
     def __init__(self, SymbolPrices symbols):
         self.rules, self.lexing, self.symbols, self.members = symbols.rules, symbols.lexing, symbols, symbols.members
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.from_dots.bytes() + self.of_items.bytes()
+        return self.from_dots.bytes() + self.of_items.bytes() + self.of_examples.bytes()
 
     cdef inline int from_dot(self, DotId dot) except -1 nogil:
         """The price of the symbol at the dot and of all after it in its alternative."""
@@ -65,29 +66,50 @@ cdef class RestPrices:
     cdef int _price_of_symbols(self, Span[SymbolId] symbols) except -1 nogil:
         cdef Vec[SymbolId] todo, pieces
         cdef SymbolId symbol
-        cdef int i, start = 0, summed = 0, whole = 0
+        cdef int i, start = 0, summed = 0, whole = 0, rank = 0
         self.rules.regexes.work.spend(symbols.size)
         for symbol in symbols:
             summed = plus(summed, self.symbols.of_symbol[symbol])
-        if not 1 < summed <= DEAREST_TO_TOKENIZE:
+        # One long example can make the sum for a short list very high.
+        if summed <= 1 or summed >= ENDLESS or summed > DEAREST_TO_TOKENIZE and self.rules.examples.size == 0:
             return summed
         todo.extend(symbols)
         todo.reverse()
-        self._expand(&todo, &pieces)
-        for i in range(pieces.size + 1):  # Which example will be written is not known, so the text is cut at each.
-            if i == pieces.size or not self.rules.is_terminal(pieces[i]):
+        self._expand(&todo, &pieces, DEAREST_TO_TOKENIZE if summed > DEAREST_TO_TOKENIZE else ENDLESS)
+        if todo.size:
+            return summed
+        for i in range(pieces.size):  # Which example will be written is not known, so the text is cut at each.
+            if not self.rules.is_terminal(pieces[i]):
+                # Examples with only a comma between them are items of one array, so no two of them are the same.
+                rank = rank + 1 if i >= 2 and start == i - 1 and pieces[i - 2] == pieces[i] else 0
                 whole = plus(whole, self.lexing.price_of_terminals(pieces.view().between(start, i)))
-                whole, start = plus(whole, self.symbols.of_symbol[pieces[i]] if i < pieces.size else 0), i + 1
-        return min(summed, whole)
+                whole, start = plus(whole, self._price_of_example(pieces[i], rank)), i + 1
+        return min(summed, plus(whole, self.lexing.price_of_terminals(pieces.view().skip(start))))
+
+    cdef int _price_of_example(self, SymbolId rule, int rank) except -1 nogil:
+        """That of the dearest example but for `rank` others."""
+        cdef Examples examples = self.rules.examples.get(rule)
+        cdef Vec[int] prices
+        cdef int i
+        if rank == 0 or rank >= examples.count or examples.are_names:
+            return self.symbols.of_symbol[rule]
+        if not self.of_examples.has(key_of(rule, rank)):
+            for i in range(examples.count):
+                prices.push(price_of_text(self.lexing.splits.trie, self.rules.regexes.work, examples.texts[i]))
+            prices.sort()
+            for i in range(examples.count):
+                self.of_examples.put(key_of(rule, i), prices[examples.count - 1 - i])
+        return self.of_examples.get(key_of(rule, rank))
 
     # Texts
 
-    cdef int _expand(self, Vec[SymbolId]* todo, Vec[SymbolId]* pieces) except -1 nogil:
-        """The terminals of the symbols' cheapest texts, and the rules that have examples. `todo` is a stack."""
+    cdef int _expand(self, Vec[SymbolId]* todo, Vec[SymbolId]* pieces, int most) except -1 nogil:
+        """The terminals of the symbols' cheapest texts, and the rules that have examples, up to `most` of them.
+        `todo` is a stack."""
         cdef Vec[DotId] alternatives
         cdef SymbolId symbol
         cdef DotId dot
-        while todo.size:
+        while todo.size and pieces.size < most:
             symbol = todo.pop()
             self.rules.regexes.work.spend(4)
             if self.rules.is_terminal(symbol) or self.rules.examples.has(symbol):
@@ -122,7 +144,7 @@ cdef class RestPrices:
         else:
             self.rules.regexes.work.spend(needed)
             todo.pad(needed, symbol)
-        self._expand(&todo, &pieces)
+        self._expand(&todo, &pieces, ENDLESS)
         for symbol in pieces.view():
             if self.rules.is_terminal(symbol):
                 self.lexing.write_terminal(writer, symbol)

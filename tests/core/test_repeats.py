@@ -308,6 +308,36 @@ def test_long_unique_lists_fit_a_budget(items, least, most):
         jsonschema.validate(json.loads(bytes(path[:-1])), schema)
 
 
+@pytest.mark.parametrize("count", [3, 20, 70])
+def test_one_long_option_is_not_paid_for_at_every_place_of_a_ranking(count):
+    options, rng = [*[f"option {number}" for number in range(count - 1)], "long" * 40], random.Random(0)
+    grammar = Grammar.from_json_schema(unique({"enum": options}, minItems=count))
+    for _ in range(5):
+        rng.shuffle(options)
+        text = json.dumps(options).encode()
+        matcher = Matcher(grammar, BYTES, max_tokens=len(text) + 3 * 160)
+        matcher.accept_tokens([*text, 256])
+        assert matcher.is_finished
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_lists_of_options_of_unequal_length_end_in_time(seed):
+    rng = random.Random(seed)
+    options = [str(number) + "x" * rng.choice([0, 0, 1, 5, 40]) for number in range(rng.choice([2, 3, 6, 40]))]
+    schema = unique({"enum": options}, minItems=rng.randint(2, len(options)))
+    schema = rng.choice([schema, {"type": "array", "items": schema, "minItems": 3}, {**schema, "contains": STRING}])
+    grammar = Grammar.from_json_schema(schema)
+    with pytest.raises(BudgetTooSmall) as refusal:
+        Matcher(grammar, BYTES, max_tokens=1)
+    for spare in 0, 3, 40, 90:
+        matcher, path = Matcher(grammar, BYTES, max_tokens=refusal.value.needed + spare), []
+        while not matcher.is_finished:
+            path.append(rng.choice(matcher.allowed_tokens()))
+            matcher.accept_token(path[-1])
+        assert len(path) <= refusal.value.needed + spare
+        jsonschema.validate(json.loads(bytes(path[:-1])), schema)
+
+
 @pytest.mark.parametrize("budget", [None, 10_000])
 def test_items_that_are_new_only_as_a_whole_take_little_search(budget):
     digit = {**INTEGER, "minimum": 0, "maximum": 9}
