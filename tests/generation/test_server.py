@@ -261,6 +261,17 @@ def test_a_character_that_the_limit_cuts_is_no_text(kind):
         assert generate("Go.", max_new_tokens=3) == "".join(generate.stream("Go.", max_new_tokens=3)) == "ab"
 
 
+def test_a_gateway_that_begins_a_new_reply_is_not_taken_to_go_on_from_a_prefix():
+    with serving("123", kind="gateway") as (server, generate):
+        assert generate("How many?", int, prefix="1") == 123
+        generate.clear_cache()
+        dropped = "continue_final_message", "add_generation_prompt", "vllm_xargs"
+        server.before = lambda route, body: [body.pop(each, None) for each in dropped]
+        assert generate("How many?", int) == 123
+        with pytest.raises(ServerError, match="continue_final_message"):  # The text would be 1123.
+            generate("How many?", int, prefix="1")
+
+
 def test_a_shortened_output_is_known_by_its_stop_reason_alone():
     with serving() as (server, generate):  # As under vLLM's Rust front end.
         answering(server, {"choices": [{"text": "98", "finish_reason": "stop", "stop_reason": "cfgdecode_shortened"}]})
@@ -407,6 +418,7 @@ def test_a_server_without_cfgdecode_gives_an_error(kind, line):
 )
 def test_a_wrong_reply_to_a_chat_is_not_passed_over(message, prefix):
     with serving(kind="gateway") as (server, generate):
+        assert generate("How many?", int, prefix="1")  # It learns that the gateway continues a message.
         answering(server, {"choices": [{"message": message, "finish_reason": "stop"}]})
         with pytest.raises(OutputError, match="running cfgdecode"):
             generate("How many?", Grammar.from_regex("[0-9]*"), prefix=prefix)

@@ -79,6 +79,10 @@ class Server:
         """A stream yields the reply after each event or pause. The last time, it has its finish reason."""
         is_chat = order.inputs.chat_fields is not None
         url, body, reply = "/chat/completions" if is_chat else "/completions", self._body(order), Reply()
+        if body.get("continue_final_message") and not self.formatter.can_continue():
+            raise self.connection.error(
+                "shows no sign of heeding continue_final_message, which a prefix, a begun answer and a retry need"
+            )
         if is_stream:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
         finish_reason, kind = None, self.connection.model().kind

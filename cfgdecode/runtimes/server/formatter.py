@@ -30,6 +30,7 @@ class ServerFormatter:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._can_tokenize: bool | None = None
+        self._can_continue: bool | None = None
         # Probes of the template, and the ends of prompts, come again and again.
         self._rendered = lru_cache(maxsize=512)(self._render)
         self._ids_of = lru_cache(maxsize=512)(self._tokenize_text)
@@ -44,6 +45,20 @@ class ServerFormatter:
                     raise
                 self._can_tokenize = False
         return self._can_tokenize
+
+    def can_continue(self) -> bool:
+        """A gateway may drop the fields that ask for it, and a whole new reply would then be taken for the rest of one.
+
+        A continued message lacks the end of its turn, so the prompt's length shows whether those fields are heeded.
+        """
+        if self._can_continue is None and not self.can_tokenize():
+            chat = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Good"}]
+            body = {"model": self._connection.model().name, "messages": chat, "max_tokens": 1, "temperature": 0}
+            bodies = body, body | without_new_turn(self._connection, is_continued=True)
+            usages = [self._connection.post("/chat/completions", each).get("usage") for each in bodies]
+            ended, continued = [each.get("prompt_tokens") if isinstance(each, dict) else None for each in usages]
+            self._can_continue = bool(ended and continued and ended != continued)
+        return self._can_continue is not False
 
     def render(self, chat: Chat, settings: Mapping[str, Any]) -> Any:
         if not self.can_tokenize():
