@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from cfgdecode.errors import CfgdecodeError
 from cfgdecode.frontends.json_schema.faults import Fault
-from cfgdecode.frontends.json_schema.for_prompts import LONGEST_PATTERN, named_values
+from cfgdecode.frontends.json_schema.for_prompts import LONGEST_PATTERN, as_json, named_values
 from cfgdecode.frontends.json_schema.read import kubernetes
 from cfgdecode.frontends.json_schema.read.keywords import type_named
 from cfgdecode.frontends.json_schema.read.references import Resolver, Scope
@@ -140,7 +139,7 @@ class _Outline:
             traits[-1] += " or null"
         traits += _limits(merged)
         if self._has_defaults and merged.get("default") is not None:
-            traits.append(f"default {_as_json(merged['default'])}")
+            traits.append(f"default {as_json(merged['default'])}")
         return _Told(traits, about, lines)
 
     def _keys(self, parts: list[Part], around: tuple[int, ...]) -> list[str]:
@@ -174,8 +173,8 @@ class _Outline:
     def _kind(self, schema: dict[str, Any]) -> str:
         values = [schema["const"]] if "const" in schema else schema.get("enum")
         if isinstance(values, list) and len(values) <= MOST_VALUES:
-            named = [f"{_as_json(value)} [{name}]" for value, name in named_values(schema)]
-            return "one of " * (len(values) > 1) + ", ".join(named or map(_as_json, values))
+            named = [f"{as_json(value)} [{name}]" for value, name in named_values(schema)]
+            return "one of " * (len(values) > 1) + ", ".join(named or map(as_json, values))
         kinds = list(filter(None, map(type_named, _as_list(schema.get("type")))))
         if not kinds and schema.get(kubernetes.INT_OR_STRING) is True:
             return "integer or string"
@@ -220,10 +219,6 @@ def _phrases(opening: str, parts: list[_Told], between: str) -> str:
 
 def _as_list(value: Any) -> list[Any]:
     return [] if value is None else value if isinstance(value, list) else [value]
-
-
-def _as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
 
 
 def _one_line(text: Any) -> str:

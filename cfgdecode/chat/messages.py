@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -14,6 +15,7 @@ MEDIA = "image", "image_url", "input_image", "video", "video_url", "audio", "aud
 SYSTEM_ROLES = "system", "developer"
 THINKING_KEYS = "reasoning_content", "thinking", "reasoning", "tool_plan"
 NO_THINKING = dict.fromkeys(THINKING_KEYS, "")
+THINKING_SWITCHES = "enable_thinking", "thinking"  # Variables of templates. Each reads one of them at most.
 THINKING_IS_OPEN = "thinking_is_open"  # A key of the last message, if the output continues its thinking.
 
 
@@ -22,6 +24,11 @@ def texts_of(message: Message) -> list[str]:
     if isinstance(content, list):
         return [str(part.get("text", "")) for part in content if isinstance(part, Mapping)]
     return [content] if isinstance(content, str) else []
+
+
+def as_text(value: Any) -> str:
+    """A str as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def with_text(message: Message, text: str, gap: str) -> Message:

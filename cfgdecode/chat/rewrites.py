@@ -6,7 +6,6 @@ Each rewrite keeps all of the chat's text, and changes no message in place. `his
 from __future__ import annotations
 
 import hashlib
-import json
 import re
 from collections.abc import Callable, Collection, Iterator
 from itertools import count
@@ -20,6 +19,7 @@ from cfgdecode.chat.messages import (
     THINKING_KEYS,
     Chat,
     Message,
+    as_text,
     has_parts,
     text_part,
     thinking_of,
@@ -163,7 +163,7 @@ def alternating_turns(chat: Chat) -> Chat:
 
 
 def arguments_as_text(chat: Chat) -> Chat:
-    return _with_arguments(chat, _as_text)
+    return _with_arguments(chat, as_text)
 
 
 def arguments_as_object(chat: Chat) -> Chat:
@@ -252,7 +252,7 @@ def calls_as_text(chat: Chat, tools: Tools | None = None) -> Chat:
     for message in chat:
         if "tool_calls" in message:
             functions = [call["function"] for call in message["tool_calls"]]
-            text = "\n".join(call_text(tools, each["name"], _as_text(each["arguments"])) for each in functions)
+            text = "\n".join(call_text(tools, each["name"], as_text(each["arguments"])) for each in functions)
             message = {**without(message, "tool_calls"), "content": _joined(_plain(message)["content"], text, "\n")}
         written.append(message)
     return written
@@ -316,13 +316,9 @@ def _with_arguments(chat: Chat, change: Callable[[Any], Any]) -> Chat:
     ]
 
 
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-
-
 def _parts(message: Message) -> list[Any]:
     content = message["content"]
-    return list(content) if has_parts(message) else [text_part(_as_text(content))]
+    return list(content) if has_parts(message) else [text_part(as_text(content))]
 
 
 def _plain(message: Message) -> Message:
@@ -335,7 +331,7 @@ def _plain(message: Message) -> Message:
             content = _joined(content, [part], "")
         elif part["type"] == "thinking" and isinstance(part.get("thinking"), str):
             thoughts.append(part["thinking"])
-        elif text := part["text"] if part["type"] == "text" else _as_text(part):
+        elif text := part["text"] if part["type"] == "text" else as_text(part):
             # Two parts must not run together into one word.
             is_spaced = text[0].isspace() or (isinstance(content, str) and content[-1:].isspace())
             follows_media = isinstance(content, list) and content[-1]["type"] != "text"

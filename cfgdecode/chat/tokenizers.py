@@ -43,9 +43,8 @@ class TokenizerFormatter:
         return list(self._tokenizer.encode(text))
 
     def render(self, chat: Chat, settings: Mapping[str, Any]) -> Any:
-        if (
-            type(self._tokenizer).__name__ == _MISTRAL
-        ):  # Its own text comes with a warning, and may have "▁" for spaces.
+        if type(self._tokenizer).__name__ == _MISTRAL:
+            # Its own text comes with a warning, and may have "▁" for spaces.
             ids = self._apply(chat, {**settings, "tokenize": True, "return_dict": False})
             spelling = tokens_of(Vocabulary.from_transformers(self._tokenizer)).names.spelling
             return b"".join(map(spelling, ids)).decode(errors="replace")

@@ -9,7 +9,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from cfgdecode import ir
 from cfgdecode.errors import ArgumentTypeError
+from cfgdecode.frontends.composition import nodes
 from cfgdecode.grammar import Grammar, is_json, viable_length
 
 if TYPE_CHECKING:
@@ -51,6 +53,11 @@ def gap_before(answer: Grammar | None) -> str:
     if answer is None or is_json(answer):
         return GAP_CHARACTERS
     return "".join(each for each in GAP_CHARACTERS if not viable_length(answer, each.encode()))
+
+
+def gap_node(characters: str) -> nodes.Node:
+    """For those that `gap_before` gives."""
+    return nodes.program(ir.single_terminal(ir.repeat(ir.alt(*characters), 0, LONGEST_GAP)))
 
 
 def _call_for(value: Any) -> str | None:

@@ -7,12 +7,11 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
-from cfgdecode import ir
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, OutputError
-from cfgdecode.formats.answers import GAP_CHARACTERS, LONGEST_GAP, gap_before, grammar_and_reader
+from cfgdecode.formats.answers import GAP_CHARACTERS, gap_before, gap_node, grammar_and_reader
 from cfgdecode.formats.call_grammar import enclosed_text
 from cfgdecode.formats.tools import Tools, turn_of, variant, without_thinking
-from cfgdecode.formats.turns import Ending, TextFormat, ThinkingFormat, without_ending
+from cfgdecode.formats.turns import Ending, TextFormat, ThinkingFormat, without_begun, without_ending
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.grammar import Grammar, as_part, is_sentence, labels_of, with_label
 
@@ -158,8 +157,7 @@ def split_reasoning(grammar: Reasoning, text: str, *, is_whole: bool = False) ->
         return reasoning.strip(), answer
     if begin.startswith(text):
         return "", None
-    begun = next(length for length in reversed(range(len(end))) if reasoning.endswith(end[:length]))
-    return reasoning[: len(reasoning) - begun].strip(), None
+    return without_begun(reasoning, end).strip(), None
 
 
 def with_thinking(grammar: Reasoning, reasoning: str, answer: str) -> str:
@@ -197,7 +195,7 @@ def _node(settings: _Settings, answer: Grammar | None, gap: str) -> nodes.Node:
     calls = _final_calls(settings, answer)
     # A call that is only drafted may have special tokens. Without them here, it could only be read as a final one.
     thinking = nodes.text_until(end, excluded=excluded, max_chars=settings.max_chars, takes_special=calls is not None)
-    space = nodes.program(ir.single_terminal(ir.repeat(ir.alt(*gap), 0, LONGEST_GAP)))
+    space = gap_node(gap)
     if answer is None:
         rest = nodes.sequence(thinking, space, enclosed_text(nodes.text_without([]), TextFormat("", settings.ending)))
     else:

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from cfgdecode import ir
 from cfgdecode.errors import OutputError
-from cfgdecode.formats.answers import LONGEST_GAP, gap_before, grammar_and_reader
+from cfgdecode.formats.answers import gap_before, gap_node, grammar_and_reader
 from cfgdecode.formats.call_grammar import CallGrammar
 from cfgdecode.formats.call_reader import Call, CallReader, Head
 from cfgdecode.formats.replies import ToolReply, parsed_call
@@ -47,8 +46,7 @@ class ToolTurn:
     def node(self, excluded: tuple[str, ...] = ()) -> nodes.Node:
         """`excluded` are what its free text cannot hold."""
         if self.answer is not None:
-            gap = nodes.program(ir.single_terminal(ir.repeat(ir.alt(*self._gap), 0, LONGEST_GAP)))
-            return self._grammar.or_answer(nodes.sequence(gap, as_part(self.answer, "the answer")))
+            return self._grammar.or_answer(nodes.sequence(gap_node(self._gap), as_part(self.answer, "the answer")))
         return self._grammar.required() if self.policy.required else self._grammar.among_text(excluded)
 
     def parse(self, text: str) -> ToolReply:

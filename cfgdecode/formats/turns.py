@@ -69,3 +69,8 @@ def between_markers(
 def without_ending(text: str, ending: Ending) -> str:
     written = ["".join(ending[:count]) for count in range(len(ending), 0, -1)]
     return text.removesuffix(next(filter(text.endswith, written), ""))
+
+
+def without_begun(text: str, marker: str) -> str:
+    """Without the marker at its end, or as much of that as has been written."""
+    return text.removesuffix(next(marker[:x] for x in range(len(marker), -1, -1) if text.endswith(marker[:x])))

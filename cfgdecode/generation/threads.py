@@ -24,14 +24,14 @@ def is_on_event_loop() -> bool:
     return True
 
 
-async def left_if_cancelled(thread: ThreadPoolExecutor, work: Callable[[], T]) -> T:
+def left_if_cancelled(thread: ThreadPoolExecutor, work: Callable[[], T]) -> asyncio.Future[T]:
     """For work that cannot be interrupted and that may harmlessly end by itself, such as a request to a server."""
-    return await asyncio.get_running_loop().run_in_executor(thread, contextvars.copy_context().run, work)
+    return asyncio.get_running_loop().run_in_executor(thread, contextvars.copy_context().run, work)
 
 
 async def in_thread(thread: ThreadPoolExecutor, work: Callable[[], T], stop: Callable[[], object]) -> T:
     """If the task is cancelled, `stop` tells the work to end, and that is awaited. So the model is idle afterwards."""
-    future = asyncio.get_running_loop().run_in_executor(thread, contextvars.copy_context().run, work)
+    future = left_if_cancelled(thread, work)
     try:
         return await asyncio.shield(future)
     except asyncio.CancelledError:

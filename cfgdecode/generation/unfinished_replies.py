@@ -11,7 +11,7 @@ from cfgdecode.decoding.sequences import Sequence
 from cfgdecode.formats.reasoning import ends_with
 from cfgdecode.formats.tool_turn import ToolTurn
 from cfgdecode.formats.tools import Tools, turn_of
-from cfgdecode.formats.turns import TextFormat, ThinkingFormat, without_ending
+from cfgdecode.formats.turns import TextFormat, ThinkingFormat, without_begun, without_ending
 from cfgdecode.generation.calls import Call
 from cfgdecode.grammar import viable_length
 from cfgdecode.vocabulary import tokens_of
@@ -111,14 +111,10 @@ def _json_calls(turn: ToolTurn, text: str) -> Iterator[tuple[str, str]]:
 def _plain_text(text: str, form: TextFormat, *, is_over: bool = False) -> str:
     if header := form.header.lstrip():
         text = "" if header.startswith(text.lstrip()) else text.lstrip().removeprefix(header)
-    return without_ending(text, form.ending) if is_over else _without_begun(text, "".join(form.ending))
+    return without_ending(text, form.ending) if is_over else without_begun(text, "".join(form.ending))
 
 
 def _before(text: str, marker: str) -> str:
     """Up to the marker, or to what may be its beginning."""
     before, found, _ = text.partition(marker)
-    return before if found else _without_begun(text, marker)
-
-
-def _without_begun(text: str, marker: str) -> str:
-    return text.removesuffix(next(marker[:x] for x in range(len(marker), -1, -1) if text.endswith(marker[:x])))
+    return before if found else without_begun(text, marker)

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from cfgdecode.errors import ArgumentError, OutputCutOff, OutputError
 from cfgdecode.formats.replies import ToolCall, ToolReply
+from cfgdecode.formats.turns import without_begun
 from cfgdecode.generation.generator import Generator
 from cfgdecode.generation.results import Result
 from cfgdecode.generation.stream import finished_result, reply_so_far
@@ -133,5 +134,4 @@ def _before_stop(text: str, stops: Sequence[str]) -> str:
 
 
 def _without_begun_stop(text: str, stops: Sequence[str]) -> str:
-    begun = [length for each in stops for length in range(len(each)) if text.endswith(each[:length])]
-    return text[: len(text) - max(begun, default=0)]
+    return min([without_begun(text, each) for each in stops], key=len, default=text)

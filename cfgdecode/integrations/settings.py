@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from cfgdecode.chat.messages import THINKING_SWITCHES
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, ServerError
 from cfgdecode.generation.generator import Generator
 
 UNKNOWN_MODEL = "cfgdecode"
-
-_THINKING_SWITCHES = "enable_thinking", "thinking"  # Variables of chat templates. Each reads one of them at most.
 
 
 def keywords_for(
@@ -36,7 +35,7 @@ def keywords_for(
     if stop := stop or keywords.pop("stop_strings", None):
         keywords["stop_strings"] = [stop] if isinstance(stop, str) else list(stop)
     if reasoning is not None and (variables := keywords.get("chat_template", True)) is not False:
-        switches = dict.fromkeys(_THINKING_SWITCHES, reasoning is not False)
+        switches = dict.fromkeys(THINKING_SWITCHES, reasoning is not False)
         keywords["chat_template"] = switches | ({} if variables is True else variables)
     return keywords
 

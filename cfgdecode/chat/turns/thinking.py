@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from cfgdecode.chat.messages import THINKING_KEYS, text_part, thinking_part
+from cfgdecode.chat.messages import THINKING_KEYS, THINKING_SWITCHES, text_part, thinking_part
 from cfgdecode.chat.turns.probes import (
     FIRST_KEY,
     TEXT,
@@ -22,7 +22,6 @@ from cfgdecode.chat.turns.probes import (
 )
 from cfgdecode.formats.turns import TextFormat, ThinkingFormat
 
-_SWITCHES = "enable_thinking", "thinking"
 _TAG_AT_END = re.compile(r"</?([\w:]*th(?:ink|ought)\w*)>(\s*)\Z")
 
 
@@ -31,7 +30,7 @@ def read_thinking(probe: Probe) -> tuple[ThinkingFormat | None, TextFormat]:
     before_text, found, after_text = probe.turn({"content": TEXT}).partition(TEXT)
     if not prompt or not found:
         return _from_tags(probe), TextFormat()
-    on = dict.fromkeys(_SWITCHES, True)
+    on = dict.fromkeys(THINKING_SWITCHES, True)
     thinking = (
         _from_a_thought(probe, _under_keys, {})
         or _from_a_thought(probe, _under_keys, on)
@@ -117,11 +116,11 @@ def _without_header(after_thought: str, before_text: str, begin: str) -> str:
 
 def _from_tags(probe: Probe) -> ThinkingFormat | None:
     """A template that writes no thoughts may still open them in its prompt, or cut them out of earlier turns."""
-    for variables in {}, dict.fromkeys(_SWITCHES, True), dict.fromkeys(_SWITCHES, False):
+    for variables in {}, dict.fromkeys(THINKING_SWITCHES, True), dict.fromkeys(THINKING_SWITCHES, False):
         if tag := _TAG_AT_END.search(probe.prompt(**variables)):
             end = f"</{tag[1]}>"
             return ThinkingFormat(f"<{tag[1]}>", end, f"\n\n{end}\n\n" if tag[2] else end)
-    on, off = (probe.prompt(**dict.fromkeys(_SWITCHES, each)) for each in (True, False))
+    on, off = (probe.prompt(**dict.fromkeys(THINKING_SWITCHES, each)) for each in (True, False))
     *opening, last = pieces(off.removeprefix(on).strip()) or [""]
     if on and off.startswith(on) and opening and is_tag(opening[0]) and is_tag(last):  # It is an empty thought.
         begin = "".join(opening).rstrip()

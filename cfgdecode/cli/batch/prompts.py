@@ -1,9 +1,9 @@
 """From a record's fields to its prompt."""
 
-import json
 from string import Formatter
 from typing import Any
 
+from cfgdecode.chat.messages import as_text
 from cfgdecode.chat.normalization import is_chat
 from cfgdecode.cli.batch.records import PROMPT_FIELD, Record, matching_name
 from cfgdecode.errors import ArgumentError
@@ -31,9 +31,7 @@ class PromptSource:
         if record.fault:
             raise ArgumentError(record.fault)
         if self._pieces is not None:
-            return "".join(
-                text + (_as_text(_value(record.fields, name)) if name else "") for text, name in self._pieces
-            )
+            return "".join(text + (as_text(_value(record.fields, name)) if name else "") for text, name in self._pieces)
         name = self.needed[0]
         if self._is_default and _CHAT_FIELD in record.fields and not matching_name(name, record.fields):
             name = _CHAT_FIELD
@@ -68,7 +66,3 @@ def _value(fields: dict[str, Any], name: str) -> Any:
     if value is None:
         raise ArgumentError(f"the field {name!r} is null")
     return value
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -173,7 +173,7 @@ def _describe_values(schema: Schema) -> None:
     if not isinstance(schema.get("description", ""), str):  # A template would fail to join it to its own text.
         del schema["description"]
     if pairs := named_values(schema):
-        _add_sentence(schema, ", ".join(f"{_as_json(value)} is {name}" for value, name in pairs))
+        _add_sentence(schema, ", ".join(f"{as_json(value)} is {name}" for value, name in pairs))
     schema.pop(ENUM_NAMES, None)
 
 
@@ -181,7 +181,7 @@ def _describe_default(schema: Schema) -> None:
     """Some templates take the default of a choice for a string, and fail on any other."""
     is_choice = "enum" in schema or "oneOf" in schema
     if is_choice and not isinstance(schema.get("default", ""), str) and (default := schema.pop("default")) is not None:
-        _add_sentence(schema, f"The default is {_as_json(default)}")
+        _add_sentence(schema, f"The default is {as_json(default)}")
 
 
 def _add_sentence(schema: Schema, text: str) -> None:
@@ -189,5 +189,5 @@ def _add_sentence(schema: Schema, text: str) -> None:
     schema["description"] = f"{before}{'.' * before[-1:].isalnum()} {text}.".lstrip()
 
 
-def _as_json(value: Any) -> str:
+def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from cfgdecode.chat.messages import Chat, has_media, texts_of
+from cfgdecode.chat.messages import Chat, as_text, has_media, texts_of
 from cfgdecode.decoding.sequences import Inputs
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, ServerError
 from cfgdecode.runtimes.server.connection import NO_SUCH_ROUTE, Connection
@@ -155,9 +155,9 @@ def _in_openai_form(message: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(content, list) and all(isinstance(each, Mapping) and "type" in each for each in content):
         sent["content"] = list(map(_part, content))
     elif not isinstance(content, str | None):
-        sent["content"] = _as_text(content)
+        sent["content"] = as_text(content)
     if calls := message.get("tool_calls"):
-        functions = [{**each["function"], "arguments": _as_text(each["function"]["arguments"])} for each in calls]
+        functions = [{**each["function"], "arguments": as_text(each["function"]["arguments"])} for each in calls]
         sent["tool_calls"] = [{**call, "function": each} for call, each in zip(calls, functions, strict=True)]
     return sent
 
@@ -169,7 +169,3 @@ def _part(part: Mapping[str, Any]) -> Mapping[str, Any]:
     if not isinstance(url := part.get("url") or part.get(kind), str) or ":" not in url[:8]:
         raise ArgumentError(f'a server takes an {kind} only by its address: {{"type": "{kind}", "url": "data:..."}}')
     return {"type": f"{kind}_url", f"{kind}_url": {"url": url}}
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
