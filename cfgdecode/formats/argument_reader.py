@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from json.encoder import encode_basestring
@@ -58,13 +58,20 @@ def read_arguments(text: str, start: int, style: ArgumentStyle, schema: _core.Ma
         data = list(_joined(pieces).encode(errors="surrogatepass"))
         if schema.count_acceptable(data) < len(data):
             dead_ends += 1
-        elif readings:  # As in a Python dict, the last of two equal names counts.
+        elif readings:
+            _check_new(name, members)
             key = encode_basestring(name) + ":", end
             waiting += [(members | {name: [key, *value, (",", last)]}, last) for value, last in reversed(readings)]
         else:
             end += len(style.empty) * (not members and text.startswith(style.empty, end))
             return Translation(_joined(pieces), [*[offset for piece, offset in pieces for _ in piece], end])
     raise ValueError("its arguments are cut off, or do not follow the tool's schema")
+
+
+def _check_new(name: str | int, members: Container[str | int]) -> None:
+    """The grammar cannot keep an undeclared key from coming twice, and one of its values would be lost."""
+    if name in members:
+        raise ValueError(f"the key {name!r:.80} comes twice")
 
 
 def _listed(members: Iterable[Pieces]) -> Pieces:
@@ -166,7 +173,9 @@ class _Reader:
                 position = self._skip(self._after(",", position))
             key, position = self._key(position) if closing == "}" else ([], position)
             value, end = self._nested(position)
-            members[json.loads(_joined(key[:-1])) if key else len(members)] = [*key, *value, (",", end)]
+            name = json.loads(_joined(key[:-1])) if key else len(members)
+            _check_new(name, members)
+            members[name] = [*key, *value, (",", end)]
             position = self._skip(end)
         return [(text[start], start), *_listed(members.values()), (closing, position)], position + 1
 

@@ -277,6 +277,18 @@ def test_the_schema_says_what_a_bare_value_is(kind, written, value):
         assert (call.arguments["value"], type(call.arguments["value"])) == (value, type(value))
 
 
+def test_no_value_is_lost_to_a_key_that_comes_twice():
+    counts = {"type": "object", "additionalProperties": {"type": "integer"}}
+    tools, _ = bound(template(TAGS), Tools([{"name": "load", "parameters": counts}]))
+    text = "<call=load>\n<p=salt>\n1\n</p>\n<p=%s>\n2\n</p>\n</call>"
+    assert tools.parse(text % "fish").calls == [ToolCall("load", {"salt": 1, "fish": 2})]
+    with pytest.raises(OutputError, match="the key 'salt' comes twice"):
+        tools.parse(text % "salt")
+    tools, _ = bound(template(TAGS), Tools([{"name": "load", "parameters": {"properties": {"cargo": counts}}}]))
+    with pytest.raises(OutputError):
+        tools.parse('<call=load>\n<p=cargo>\n{"salt": 1, "salt": 2}\n</p>\n</call>')
+
+
 def test_a_later_argument_can_decide_what_an_earlier_one_is():
     def option(kind, name):
         return {"properties": {"id": {"type": kind}, "by": {"const": name}}, "required": ["id", "by"]}
