@@ -280,7 +280,9 @@ def test_texts_are_read_and_values_can_be_written(annotation, sample):
     for _ in range(40):
         text = random_sentence(grammar, rng)
         # Pydantic alone would round a Decimal that is a bare number.
-        exact = json.dumps(text) if annotation is Decimal and '"' not in text else text
+        is_bare = '"' not in text
+        is_fraction = is_bare and Decimal | int in getattr(annotation, "__args__", ()) and Fraction(text) % 1
+        exact = json.dumps(text) if is_fraction or (is_bare and annotation is Decimal) else text
         assert compile_type(annotation).validation.read(text) == adapter.validate_json(exact)
     if sample is not None:
         for indent in None, 2:
@@ -402,3 +404,39 @@ def test_a_large_multiple_is_written_though_pydantic_may_reject_it():
     price = Annotated[float, Field(multiple_of=0.01)]
     assert compile_type(price).validation.read("1250000.25") == 1250000.25
     assert Grammar.from_type(price).matches("1250000.25") and not Grammar.from_type(price).matches("1250000.255")
+
+
+LONG = "1.2345678901234567890123"
+
+
+def holding(value, tag, **config):
+    return pydantic.create_model(tag, __config__=config, kind=Literal[tag], **value)
+
+
+PRICED, FREE = holding({"price": Decimal}, "priced"), holding({}, "free")
+
+
+@pytest.mark.parametrize(
+    ("annotation", "text", "pick"),
+    [
+        (int | Decimal, LONG, lambda value: value),
+        (tuple[str, Decimal], f'["a", {LONG}]', lambda value: value[1]),
+        (tuple[Decimal, ...] | str, f"[1, {LONG}]", lambda value: value[1]),
+        (FREE | PRICED, f'{{"kind": "priced", "price": {LONG}}}', lambda value: value.price),
+        (
+            Annotated[FREE | PRICED, Field(discriminator="kind")],
+            f'{{"kind": "priced", "price": {LONG}}}',
+            lambda value: value.price,
+        ),
+    ],
+)
+def test_a_decimal_in_a_union_or_a_tuple_keeps_its_digits(annotation, text, pick):
+    assert pick(compile_type(annotation).validation.read(text)) == Decimal(LONG)
+
+
+def test_a_long_number_that_is_not_for_a_decimal_stays_a_number():
+    assert type(compile_type(int | Decimal).validation.read("1" * 20)) is int
+    assert type(compile_type(Decimal | float).validation.read(LONG)) is float
+    for other in holding({"price": float}, "other"), holding({}, "other", extra="allow"):
+        value = compile_type(PRICED | other).validation.read(f'{{"kind": "other", "price": {LONG}}}')
+        assert value.price == float(LONG)

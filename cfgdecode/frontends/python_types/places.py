@@ -6,7 +6,7 @@ early inside a union, or under a validator that sees the input first and may cha
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from cfgdecode.frontends.python_types.annotated import is_plain_grammar, schemas
 
 Schema = Mapping[str, Any]
 
+_SCALARS = frozenset(["none", "bool", "int", "float", "decimal", "str", "literal"])
 _TRANSPARENT = frozenset(["default", "nullable", "function-after", "model", "dataclass"])
 _WITH_FIELDS = frozenset(["model-fields", "typed-dict", "dataclass-args"])
 _MEMBERS = {"list": "items_schema", "set": "items_schema", "frozenset": "items_schema", "dict": "values_schema"}
@@ -46,9 +47,20 @@ class Place:
             return any(map(_runs_code, [*wrappers, *schemas_in(inner.get("keys_schema"), self._definitions)]))
         return any(map(_runs_code, schemas_in(self._schema, self._definitions)))
 
-    @property
-    def is_decimal(self) -> bool:
-        return bool(self._layers[-1]["type"] == "decimal")
+    def types_at(self, keys: Sequence[Key]) -> set[str]:
+        """Of the core schemas that may read the value under those keys, in any branch of a union."""
+        inner = self._layers[-1]
+        if self._branches:
+            return {kind for branch in self._branches for kind in branch.types_at(keys)}
+        if not keys:
+            return {inner["type"]}
+        if inner["type"] in _SCALARS or self._ignores(keys[0]):
+            return set()
+        if inner["type"] == "tuple" and isinstance(keys[0], int):
+            items = inner["items_schema"]
+            items = items if "variadic_item_index" in inner else items[keys[0] : keys[0] + 1]
+            return {kind for item in items for kind in self._within(item).types_at(keys[1:])}
+        return self.member(keys[0]).types_at(keys[1:])
 
     @cached_property
     def keys(self) -> list[str]:
@@ -78,7 +90,6 @@ class Place:
         inner = self._layers[-1]
         name = self._names.get(key) if self._is_open and inner["type"] in _WITH_FIELDS else None
         if name not in self._members:
-            config = next((each["config"] for each in reversed(self._layers) if "config" in each), self._config)
             schema, fields = _ANY, None
             if name is not None:
                 names = list(all_fields := _fields_of(inner))
@@ -86,8 +97,30 @@ class Place:
                 schema = fields[name]["schema"]
             elif self._is_open:
                 schema = inner.get(_MEMBERS.get(inner["type"], "extras_schema"), _ANY)
-            self._members[name] = Place(schema, self._definitions, config, fields)
+            self._members[name] = self._within(schema, fields)
         return self._members[name]
+
+    def _within(self, schema: Schema, fields: Mapping[str, Any] | None = None) -> Place:
+        return Place(schema, self._definitions, self._inner_config, fields)
+
+    def _ignores(self, key: Key) -> bool:
+        """Whether it is an object that has no such field, and keeps no others."""
+        inner = self._layers[-1]
+        extra = inner.get("extra_behavior") or (self._inner_config or {}).get("extra_fields_behavior")
+        return self._is_open and inner["type"] in _WITH_FIELDS and key not in self._names and extra != "allow"
+
+    @cached_property
+    def _inner_config(self) -> Any:
+        return next((each["config"] for each in reversed(self._layers) if "config" in each), self._config)
+
+    @cached_property
+    def _branches(self) -> list[Place]:
+        """Of a union, unless a function of the user's sees the input to choose among them."""
+        inner = self._layers[-1]
+        if inner["type"] not in ("union", "tagged-union") or callable(inner.get("discriminator")):
+            return []
+        choices = inner["choices"].values() if isinstance(inner["choices"], Mapping) else inner["choices"]
+        return [self._within(each[0] if isinstance(each, tuple) else each) for each in choices]
 
     @cached_property
     def _layers(self) -> list[Schema]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any, get_args
 
 import pydantic
@@ -12,12 +13,13 @@ from pydantic_core import ErrorDetails, core_schema
 
 from cfgdecode.errors import GrammarError, OutputError
 from cfgdecode.frontends.checks import Check, Fault, Watcher, judging
-from cfgdecode.frontends.json_values import JsonScanner, Value, outside_strings, unescaped, whole_value
+from cfgdecode.frontends.json_values import JsonScanner, Key, Value, outside_strings, unescaped, whole_value
 from cfgdecode.frontends.python_types.annotated import CHECK_FAILED, checks_in, schemas_in
 from cfgdecode.frontends.python_types.places import Place
 
 _OF_PYDANTIC_ITSELF = frozenset(get_args(core_schema.ErrorType)) - {"value_error", "assertion_error"}
 _LONG_NUMBER = re.compile(r"-?[0-9][0-9.]{16}")  # A float keeps 15 digits.
+_WITHOUT_NUMBERS = {"none", "bool", "list", "tuple", "set", "dict", "model-fields", "typed-dict", "dataclass-args"}
 _Outcome = tuple[Any, Exception | None]
 
 
@@ -73,12 +75,18 @@ class Validation(Check):
         if not self._has_decimal or not _LONG_NUMBER.search(text):
             return text
 
-        def place_of(value: Value) -> Place:
-            return self._root if value.parent is None else place_of(value.parent).member(value.key)
+        def keys_of(value: Value) -> list[Key]:
+            return [] if value.parent is None else [*keys_of(value.parent), value.key]
+
+        def is_for_a_decimal(value: Value) -> bool:
+            """As a string, it must not go to another branch of a union than it would as a number."""
+            types = self._root.types_at(keys_of(value)) - _WITHOUT_NUMBERS
+            number = Decimal(text[value.start : value.end])
+            return types == {"decimal"} or (types == {"decimal", "int"} and number != number.to_integral_value())
 
         pieces, end = list[str](), 0
         for value in JsonScanner().read(text, is_whole=True):
-            if _LONG_NUMBER.match(text, value.start) and place_of(value).is_decimal:
+            if _LONG_NUMBER.match(text, value.start) and is_for_a_decimal(value):
                 pieces += text[end : value.start], f'"{text[value.start : value.end]}"'
                 end = value.end or 0
         return "".join(pieces) + text[end:]
