@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 from cfgdecode import ir
 from cfgdecode.captures.chart import Chart
+from cfgdecode.captures.continuations import has_few_continuations
 from cfgdecode.captures.lalr import lalr_spans
 from cfgdecode.captures.patterns import group_spans
 from cfgdecode.captures.scanner import Scanner
+from cfgdecode.captures.search import Search
 from cfgdecode.captures.spans import Meter, Span
 from cfgdecode.frontends.checks import Check
 from cfgdecode.frontends.composition.lalr_parts import is_lalr
@@ -62,10 +64,13 @@ def _spans(source: Source, text: str, meter: Meter, rules_of: Callable[[Node], N
         rules = source.naming and source.naming.named_rules()
     if not rules:
         return []
-    chart = Chart(rules, Scanner(rules, text, meter, is_strict=True), meter)
-    if not chart.has_parse:  # The grammar lets a pattern run on where a lazy rule or a token's name would end it.
-        chart = Chart(rules, Scanner(rules, text, meter, is_strict=False), meter)
-    return chart.spans()
+    # Where a lazy rule cuts a pattern off depends on all that is awaited at one place, which only the chart knows.
+    parser = Search if not rules.lazies and has_few_continuations(rules.program) else Chart
+    spans = parser(rules, Scanner(rules, text, meter, is_strict=True), meter).spans()
+    if spans is None:  # The grammar lets a pattern run on where a lazy rule or a token's name would end it.
+        spans = parser(rules, Scanner(rules, text, meter, is_strict=False), meter).spans()
+    assert spans is not None
+    return spans
 
 
 def _rules_of_names(root: Node) -> NamedRules | None:

@@ -1,7 +1,7 @@
 """Earley's parser over a finished text, and the choice of one parse.
 
 From the outside in and from left to right, each symbol takes the longest text that lets the rest match. Of the
-alternatives that match that text, the first wins.
+alternatives that match that text, the first wins. `search.py` makes the same choice for rules without recursion.
 """
 
 from collections import defaultdict
@@ -11,11 +11,10 @@ from heapq import heappop, heappush
 from cfgdecode import ir
 from cfgdecode.captures.followers import Followers
 from cfgdecode.captures.scanner import Scanner
-from cfgdecode.captures.spans import Meter, Span
+from cfgdecode.captures.spans import Match, Meter, Span, named_spans
 from cfgdecode.frontends.naming import NamedRules
 
 Item = tuple[ir.Symbol, int, int, int]  # A rule, one of its alternatives, the symbols that it has read, its start.
-Match = tuple[ir.Symbol, int, int]  # A symbol, its start and its end. It holds the ignored text after it.
 
 _CROWDED = 24  # Items in a column, from which it pays to look ahead.
 
@@ -41,7 +40,6 @@ class Chart:
             self._read_column(heappop(self._places))
         wholes = [(goal, first, len(scanner.text)) for first in sorted(firsts, reverse=True)]
         self._root = next(filter(self._ranks.__contains__, wholes), None)
-        self.has_parse = self._root is not None
 
     def _add(self, item: Item, at: int) -> None:
         if at not in self._columns:
@@ -96,25 +94,9 @@ class Chart:
 
     # The parse that wins
 
-    def spans(self) -> list[Span]:
-        """Outer ones first. None holds ignored text at its ends."""
-        assert self._root is not None
-        spans: list[Span] = []
-        waiting: list[Match | int] = [self._root]  # A number stands for the end of that span.
-        reached = 0
-        while waiting:
-            if isinstance(match := waiting.pop(), int):
-                spans[match] = spans[match]._replace(end=max(reached, spans[match].start))
-                continue
-            symbol, start, end = match
-            if name := self._named.names.get(symbol) or self._named.inner.get(symbol):
-                waiting.append(len(spans))
-                spans.append(Span(name, start, end))
-            if symbol >= 0:
-                waiting += reversed(self._children(match))
-            elif self._own_ends[match] > start:
-                reached = self._own_ends[match]
-        return spans
+    def spans(self) -> list[Span] | None:
+        """None if there is no parse."""
+        return self._root and named_spans(self._named, self._root, self._children, self._own_ends.__getitem__)
 
     def _children(self, match: Match) -> list[Match]:
         if isinstance(counted := self._named.program.special.get(match[0]), ir.Counted):

@@ -1,10 +1,10 @@
 """Where each terminal can end in a finished text."""
 
 import re
+import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator
 from itertools import accumulate
-from typing import Any
 
 from cfgdecode import _core, ir
 from cfgdecode.captures.patterns import Backtracker
@@ -15,6 +15,8 @@ from cfgdecode.frontends.composition.lowering import AS_TEXT, lower
 from cfgdecode.frontends.naming import NamedRules
 
 _ENDS_PER_STEP = 16  # The core finds them.
+_END_ANYWHERE = ir.ANY_END, ir.PART
+_WINDOWS = 256, 4_096, 65_536, sys.maxsize  # How far to look for the first end of a lazy terminal, in turn.
 
 
 class Scanner:
@@ -28,6 +30,7 @@ class Scanner:
         self._bindings: dict[ir.Symbol, _core.BoundGrammar] = {}
         self._skips: dict[int, list[int]] = {}
         self._place, self._ends_here = 0, dict[ir.Symbol, list[int]]()
+        self._within, self._data_within = (0, 0), b""
 
     def skipped(self, start: int) -> list[int]:
         """The places that ignored text leads to from `start`, and that one."""
@@ -45,14 +48,34 @@ class Scanner:
     ) -> Iterator[tuple[ir.Symbol, int]]:
         """Each end of the terminals that are awaited at one place. A lazy one that matches cuts off the patterns."""
         lazies = [each for each in terminals if each in self._rules.lazies and self._is_strict]
-        cut = min([end for each in lazies for end in self.ends(each, start)], default=len(self.text) + 1)
+        cut = self._first_end(lazies, start) if lazies else len(self.text) + 1
         for terminal in terminals:
-            is_whole = self._rules.program.terminals[~terminal][1] in (ir.ANY_END, ir.PART) and terminal not in lazies
-            ends = self.ends(terminal, start)
+            is_whole = self._rules.program.terminals[~terminal][1] in _END_ANYWHERE and terminal not in lazies
+            if terminal in lazies:
+                ends = self._ends(terminal, start, cut)
+            elif lazies and self._runs_past(terminal, start, cut):
+                continue
+            else:
+                ends = self.ends(terminal, start)
             if len(ends) > 1 and not self._rules.program.ignored and is_last(terminal):
                 ends = [max(ends)]
             self._meter.spend(len(ends))
             yield from [(terminal, end) for end in ends if is_whole or end < cut + (terminal in lazies)]
+
+    def _first_end(self, lazies: list[ir.Symbol], start: int) -> int:
+        """Without a window, one that never matches would read the rest of the text for each item of a list."""
+        for window in _WINDOWS:
+            if ends := [end for each in lazies for end in self._ends(each, start, start + window)]:
+                return min(ends)
+            if start + window >= len(self.text):
+                break
+        return len(self.text) + 1
+
+    def _runs_past(self, terminal: ir.Symbol, start: int, cut: int) -> bool:
+        """Whether a short look shows that a terminal which takes its longest match is cut off."""
+        if self._rules.program.terminals[~terminal][1] != ir.LONGEST_END:
+            return False
+        return any(end >= cut for end in self._ends(terminal, start, cut + _WINDOWS[0]))
 
     def ends(self, terminal: ir.Symbol, start: int) -> list[int]:
         if start != self._place:
@@ -61,13 +84,29 @@ class Scanner:
             self._ends_here[terminal] = self._ends(terminal, start)
         return self._ends_here[terminal]
 
-    def _ends(self, terminal: ir.Symbol, start: int) -> list[int]:
+    def sentence_ends(self, terminal: ir.Symbol, start: int, within: tuple[int, int]) -> list[int]:
+        """Where a text of the terminal's language ends, ascending. Only the text between two places is read."""
+        first, last = self._offsets[within[0]], self._offsets[within[1]]
+        if last - first == len(self._data):
+            return self._binding(terminal).sentence_ends(self._data, self._offsets[start], start)
+        if within != self._within:
+            self._within, self._data_within = within, self._data[first:last]
+        return self._binding(terminal).sentence_ends(self._data_within, self._offsets[start] - first, start)
+
+    def is_nullable(self, terminal: ir.Symbol) -> bool:
+        held, kind = self._rules.program.terminals[~terminal]
+        return not held if isinstance(held, str) else kind in _END_ANYWHERE and self._binding(terminal).matches(b"")
+
+    def _ends(self, terminal: ir.Symbol, start: int, limit: int = sys.maxsize) -> list[int]:
+        """A terminal that the core matches sees no text after `limit`."""
         held, kind = self._rules.program.terminals[~terminal]
         if isinstance(held, str):
             return [start + len(held)] if self.text.startswith(held, start) else []
         stop = len(self.text) if kind == ir.PART else self._walls[bisect_left(self._walls, start)]
         if kind in (ir.PART, ir.ANY_END, ir.LONGEST_END):
-            ends = self._binding(terminal, held, kind).sentence_ends(self._data, self._offsets[start], start)
+            ends = self.sentence_ends(
+                terminal, start, (start, limit) if limit < len(self.text) else (0, len(self.text))
+            )
             self._meter.spend(1 + len(ends) // _ENDS_PER_STEP)
             del ends[bisect_right(ends, stop) :]
             return ends[-1:] if kind == ir.LONGEST_END and self._is_strict else ends
@@ -80,8 +119,9 @@ class Scanner:
                 break
         return [end for end in ends if spelling is None or languages.matches(spelling, self.text[start:end])]
 
-    def _binding(self, terminal: ir.Symbol, held: Any, kind: int) -> _core.BoundGrammar:
+    def _binding(self, terminal: ir.Symbol) -> _core.BoundGrammar:
         if terminal not in self._bindings:
+            held, kind = self._rules.program.terminals[~terminal]
             lowered = lower(held if kind == ir.PART else nodes.program(ir.single_terminal(held)), AS_TEXT)
             self._bindings[terminal] = languages.byte_engine().bind(lowered, lowered.program)
         return self._bindings[terminal]

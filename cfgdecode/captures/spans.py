@@ -1,10 +1,14 @@
 """What the readers of a finished text give, and the bound on their work."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+from cfgdecode import ir
 from cfgdecode.errors import LimitExceeded
 from cfgdecode.frontends.composition.nodes import Node
-from cfgdecode.frontends.naming import Name
+from cfgdecode.frontends.naming import Name, NamedRules
+
+Match = tuple[ir.Symbol, int, int]  # A symbol, its start and its end. It holds the ignored text after it.
 
 STEPS = 2_000_000  # Each takes a microsecond or two.
 STEPS_PER_CHARACTER = 1_000
@@ -14,6 +18,28 @@ class Span(NamedTuple):
     name: Name | Node  # A node is a part with names of its own, which is read next.
     start: int
     end: int
+
+
+def named_spans(
+    rules: NamedRules, root: Match, children: Callable[[Match], list[Match]], own_end: Callable[[Match], int]
+) -> list[Span]:
+    """Outer ones first. None holds ignored text at its ends. `own_end` gives a terminal's end before that text."""
+    spans: list[Span] = []
+    waiting: list[Match | int] = [root]  # A number stands for the end of that span.
+    reached = 0
+    while waiting:
+        if isinstance(match := waiting.pop(), int):
+            spans[match] = spans[match]._replace(end=max(reached, spans[match].start))
+            continue
+        symbol, start, end = match
+        if name := rules.names.get(symbol) or rules.inner.get(symbol):
+            waiting.append(len(spans))
+            spans.append(Span(name, start, end))
+        if symbol >= 0:
+            waiting += reversed(children(match))
+        elif (last := own_end(match)) > start:
+            reached = last
+    return spans
 
 
 class Meter:
