@@ -11,7 +11,9 @@ PYTHONS ?= python3.10 python3.15
 # cython-lint starts pycodestyle by name.
 export PATH := $(abspath $(BIN)):$(PATH)
 
-CORE_SOURCES := $(wildcard cython_ext/*.pyx cython_ext/*/*)
+# A Python module with a .pxd file beside it is compiled too.
+READER_TYPES := $(wildcard cfgdecode/frontends/*/*.pxd)
+CORE_SOURCES := $(wildcard cython_ext/*.pyx cython_ext/*/*) $(READER_TYPES) $(READER_TYPES:.pxd=.py)
 INCLUDES = $(shell $(BIN)/python -c 'import numpy, sysconfig as s; print("-I", s.get_path("include"), "-I", numpy.get_include())')
 
 MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
@@ -52,7 +54,7 @@ try-scripts: $(VENV)/.dev
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint cython_ext/*.pyx cython_ext/*/*.pxi
+	$(BIN)/cython-lint cython_ext/*.pyx cython_ext/*/*.pxi $(READER_TYPES)
 	$(BIN)/mypy
 	mkdir -p build
 	$(BIN)/cython --cplus --module-name cfgdecode._core cython_ext/_core.pyx --output-file build/ids.cpp
@@ -142,4 +144,4 @@ $(VENV)/.fuzz: $(VENV)/.dev
 	touch $@
 
 clean:
-	rm -rf $(VENV) .venv-hosts build cfgdecode/*.so cfgdecode/frontends/regex/*.so *.egg-info
+	rm -rf $(VENV) .venv-hosts build cfgdecode/*.so cfgdecode/frontends/*/*.so *.egg-info

@@ -1,4 +1,4 @@
-"""Builds the compiled core and the reader of patterns, and ships grammars/ inside the package."""
+"""Builds the compiled core and the compiled parts of the front ends, and ships grammars/ inside the package."""
 
 import os
 import shlex
@@ -33,6 +33,19 @@ patterns = Extension(
     "cfgdecode.frontends.regex.syntax", ["cython_ext/pattern_syntax.pyx"], language="c++", extra_compile_args=FLAGS
 )
 
+# These are Python modules, each with its C types in a .pxd file beside it. Interpreted, they take about twice as long,
+# and they run before a grammar's first mask. Their annotations are for mypy: to Cython, `str` would refuse a subclass.
+READERS = ["gbnf.syntax", "lark.words", "lark.trees", "lark.syntax", "lark.terminals", "lark.lowering"]
+readers = [
+    Extension(
+        f"cfgdecode.frontends.{name}",
+        [f"cfgdecode/frontends/{name.replace('.', '/')}.py"],
+        language="c++",
+        extra_compile_args=FLAGS,
+    )
+    for name in READERS
+]
+
 setup(
     packages=[*find_packages(include=["cfgdecode", "cfgdecode.*"]), "cfgdecode.grammars"],
     package_dir={"cfgdecode.grammars": "grammars"},
@@ -41,5 +54,8 @@ setup(
         "cfgdecode.frontends.regex": ["*.pyi"],
         "cfgdecode.grammars": ["*.lark"],
     },
-    ext_modules=cythonize([core, patterns], build_dir="build", include_path=["cython_ext"]),
+    ext_modules=[
+        *cythonize([core, patterns], build_dir="build", include_path=["cython_ext"]),
+        *cythonize(readers, build_dir="build", compiler_directives={"annotation_typing": False}),
+    ],
 )

@@ -1,11 +1,8 @@
+# This module is compiled, with the types in syntax.pxd. An edit takes effect only after `make build`.
 """Reading GBNF, with XGrammar's additions. A rule's body is an expression tree of `ir` with more kinds of leaf."""
 
 import re
 import string
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import groupby
 from typing import Any
 
 from cfgdecode import ir
@@ -13,6 +10,7 @@ from cfgdecode.errors import GrammarError, LimitExceeded, warn
 from cfgdecode.frontends.gbnf.nodes import REFERENCE, TOKEN, RuleName
 from cfgdecode.frontends.sources import Source, huge_count
 from cfgdecode.frontends.token_sets import token_set
+from cfgdecode.limits import check_deadline
 
 _DEEPEST = 40  # A deeper part of a body becomes a rule of its own, so that trees can be walked recursively.
 
@@ -51,31 +49,107 @@ def parse(source: Source, start: str) -> tuple[dict[str, ir.Regex], int]:
     return _Parser(source).rules(start)
 
 
-@dataclass
 class _Group:
     """An open parenthesis, or a whole body."""
 
-    offset: int
-    is_hint: bool = False  # XGrammar's promise of what follows a rule. It constrains nothing.
-    options: list[list[ir.Regex]] = field(default_factory=lambda: [[]])
-    depth: int = 0  # Of its deepest item.
-    last_depth: int = 0
+    def __init__(self, offset: int, is_hint: bool = False) -> None:
+        self.offset = offset
+        self.is_hint = is_hint  # XGrammar's promise of what follows a rule. It constrains nothing.
+        self.options: list[list[ir.Regex]] = [[]]
+        self.depth = 0  # Of its deepest item.
+        self.last_depth = 0
 
     def add(self, item: ir.Regex, depth: int = 0) -> None:
         self.options[-1].append(item)
         self.depth, self.last_depth = max(self.depth, depth), depth
 
     def tree(self) -> ir.Regex:
-        return ir.alt(*[ir.seq(*_counted(items)) if items else "" for items in self.options])
+        options = [_sequence(items) for items in self.options]
+        return options[0] if len(options) == 1 else (ir.ALT, *options)
 
 
-def _counted(items: list[ir.Regex]) -> Iterator[ir.Regex]:
+def _sequence(items: list[ir.Regex]) -> ir.Regex:
     """Older converters write `x{0,n}` as `x?`, n times over, and a text can be read through that in very many ways."""
-    for item, run in groupby(items):
-        if not isinstance(item, str) and item[0] == ir.REPEAT and item[2:4] == (0, 1):
-            yield ir.repeat(item[1], 0, len(list(run)))
+    parts: list[ir.Regex] = []
+    before, count = None, 0
+    for item in items:
+        count = count + 1 if _is_optional(item) and item == before else 1
+        if count > 1:
+            parts[-1] = ir.repeat(item[1], 0, count)
         else:
-            yield from run
+            parts.append(item)
+        before = item
+    return "" if not parts else parts[0] if len(parts) == 1 else (ir.SEQ, *parts)
+
+
+def _is_optional(item: ir.Regex) -> bool:
+    return not isinstance(item, str) and item[0] == ir.REPEAT and item[2:4] == (0, 1)
+
+
+class Scanner:
+    """The words of a source, one at a time. The kind of a word is the name of its group in `pattern`."""
+
+    def __init__(self, text: str) -> None:
+        self.pattern = _WORDS
+        if _DOTTED_HEAD.search(text):
+            self.pattern = re.compile(_SYNTAX.replace("NAME", r"[\w-][\w.-]*"), _WORDS.flags)
+        self._text = text
+        self.kind, self.start, self.stop = "", 0, 0
+
+    def advance(self) -> bool:
+        """Moves to the next word that is no space or comment, and returns whether there is one."""
+        while self.stop < len(self._text):
+            self.start = self.stop
+            if not self._takes_common_word():
+                found = self.match()
+                self.kind, self.stop = found.lastgroup or "", found.end()
+            if self.kind != "space":
+                return True
+        return False
+
+    def word(self) -> str:
+        return self._text[self.start : self.stop]
+
+    def match(self) -> re.Match[str]:
+        found = self.pattern.match(self._text, self.start)
+        assert found is not None  # Any character is a word.
+        return found
+
+    def _takes_common_word(self) -> bool:
+        """Once compiled, this reads most words several times as fast as the pattern does."""
+        first, at = self._text[self.start], self.start + 1
+        if first in " \t\n":
+            self.kind = "space"
+        elif first in "|)" or (first == "(" and self._at(at) != "="):
+            self.kind = "sign"
+        elif first in "*+?":
+            self.kind = "repeat"
+        elif first == '"':
+            while at < len(self._text) and self._at(at) != '"':
+                at += 2 if self._at(at) == "\\" else 1
+            if at >= len(self._text):
+                return False
+            self.kind, at = "string", at + 1
+        elif _is_in_names(first):
+            while _is_in_names(self._at(at)):
+                at += 1
+            after = at
+            while self._at(after) in " \t":
+                after += 1
+            if self._at(after) in ":[.":  # It may be the head of a rule, or a name with dots.
+                return False
+            self.kind = "name"
+        else:
+            return False
+        self.stop = at
+        return True
+
+    def _at(self, offset: int) -> str:
+        return self._text[offset] if offset < len(self._text) else "\0"
+
+
+def _is_in_names(character: str) -> bool:
+    return "a" <= character <= "z" or "A" <= character <= "Z" or "0" <= character <= "9" or character in "_-"
 
 
 class _Parser:
@@ -88,26 +162,27 @@ class _Parser:
         self._offsets: dict[str, int] = {}
         self._name = ""
         self._groups: list[_Group] = []
-        words = _WORDS
-        if _DOTTED_HEAD.search(source.text):
-            words = re.compile(_SYNTAX.replace("NAME", r"[\w-][\w.-]*"), _WORDS.flags)
-        self._words = (word for word in words.finditer(source.text) if word.lastgroup != "space")
+        self._macros: set[str] | None = None
+        self._words = Scanner(str.__str__(source.text))
 
-    @cached_property
-    def _macros(self) -> set[str]:
+    def _is_macro(self, name: str) -> bool:
         """A rule of the grammar's own takes the place of the macro with its name."""
-        return _MACROS - set(re.findall(rf"(?a)(?<![\w-])({'|'.join(_MACROS)})[ \t]*::=", self._source.text))
+        if self._macros is None:
+            heads = re.findall(rf"(?a)(?<![\w-])({'|'.join(_MACROS)})[ \t]*::=", self._source.text)
+            self._macros = _MACROS - set(heads)
+        return name in self._macros and bool(re.compile(r"\s*\(").match(self._source.text, self._words.stop))
 
     def rules(self, start: str) -> tuple[dict[str, ir.Regex], int]:
-        for word in self._words:
-            if word.lastgroup == "head":
+        words = self._words
+        while words.advance():
+            if words.kind == "head":
                 self._end_rule()
-                self._name, self._groups = word["head"], [_Group(word.start())]
-            elif word.lastgroup == "options":
+                self._name, self._groups = words.word().rstrip(" \t:="), [_Group(words.start)]
+            elif words.kind == "options":
                 problem = "XGrammar's options for a rule are not supported; Lark's syntax has lazy, suffix= and capture"
-                raise self._source.error(problem, word.end("options"))
+                raise self._source.error(problem, words.match().end("options"))
             else:
-                self._read(word)
+                self._read(words.kind, words.word(), words.start)
         self._end_rule()
         for name, offset in self._first_uses.items():
             if name not in self._rules:
@@ -120,27 +195,29 @@ class _Parser:
         if len(self._groups) > 1:
             raise self._error("this parenthesis is not closed", self._groups[-1].offset)
         if self._groups:
-            self._rules[self._name] = self._groups[0].tree()
-            self._offsets[self._name] = self._groups[0].offset
+            body = self._groups[0]
+            self._rules[self._name], self._offsets[self._name] = body.tree(), body.offset
+            if len(self._rules) % 256 == 0:
+                check_deadline()  # It is Python, so signals are heard there, and other threads get their turn.
 
-    def _read(self, word: re.Match[str]) -> None:
-        kind, text, offset = word.lastgroup, word[0], word.start()
+    def _read(self, kind: str, text: str, offset: int) -> None:
         if not self._groups:
             raise self._error("a rule begins with its name and ::=", offset)
         group = self._groups[-1]
-        if text in _MACROS and text in self._macros and re.compile(r"\s*\(").match(self._source.text, word.end()):
+        if text in _MACROS and self._is_macro(text):
             group.add(self._macro(text, offset))
         elif kind == "name":
             self._first_uses.setdefault(text, offset)
             group.add((REFERENCE, text))
         elif kind == "string":
-            group.add(self._string(offset + 1, word.end() - 1))
+            group.add(self._string(text, offset))
         elif kind == "set":
-            group.add(self._set(offset + 1, word.end() - 1))
+            group.add(self._set(offset + 1, offset + len(text) - 1))
         elif kind == "repeat":
             if not group.options[-1]:
                 raise self._error("there is nothing to repeat", offset)
-            self._add_nested(ir.repeat(group.options[-1].pop(), *self._counts(word)), group.last_depth + 1)
+            least, most = _COUNTS.get(text) or self._counts(self._words.match())
+            self._add_nested(ir.repeat(group.options[-1].pop(), least, most), group.last_depth + 1)
         elif kind == "token":
             group.add(self._tokens(text, offset))
         elif text == ".":
@@ -160,11 +237,10 @@ class _Parser:
             name = f"({len(self._rules)})"  # No rule of the user's can be called that.
             self._rules[name] = item
             item, depth = (REFERENCE, name), 0
-        self._groups[-1].add(item, depth)
+        group = self._groups[-1]
+        group.add(item, depth)
 
     def _counts(self, word: re.Match[str]) -> tuple[int, int | None]:
-        if word[0] in _COUNTS:
-            return _COUNTS[word[0]]
         if any(count and (len(count) > 20 or int(count) >= ir.MAX_COUNT) for count in word.group("least", "most")):
             raise huge_count(self._source.place(word.start()))
         least = int(word["least"])
@@ -185,7 +261,7 @@ class _Parser:
     def _macro(self, name: str, offset: int) -> ir.Regex:
         from cfgdecode.frontends.gbnf.macros import expand  # Few grammars have one, and importing takes time.
 
-        next(self._words)
+        self._words.advance()
         options: dict[str, Any] = {}
         arguments = self._arguments(offset, options, 0)
         try:
@@ -197,8 +273,8 @@ class _Parser:
         """After an opening parenthesis. Those that have names go to `options`."""
         values: list[Any] = []
         name, has_value = None, False
-        for word in self._words:
-            text = word[0]
+        while self._words.advance():
+            text = self._words.word()
             if text in (",", ")") and (has_value or (text == ")" and name is None)):
                 if name is not None:
                     options[name] = values.pop()
@@ -207,29 +283,28 @@ class _Parser:
                 name, has_value = None, False
             elif text == "=" and has_value and name is None and not depth and isinstance(values[-1], RuleName):
                 name, has_value = values.pop().name, False
-            elif has_value or (word.lastgroup not in ("string", "name") and (text != "(" or depth)):
-                raise self._error(f"unexpected {text!r:.40} among a macro's arguments", word.start())
+            elif has_value or (self._words.kind not in ("string", "name") and (text != "(" or depth)):
+                raise self._error(f"unexpected {text!r:.40} among a macro's arguments", self._words.start)
             else:
-                values.append(self._arguments(offset, {}, 1) if text == "(" else self._argument(word, depth))
+                values.append(self._arguments(offset, {}, 1) if text == "(" else self._argument(text, depth))
                 has_value = True
         raise self._error("the parenthesis of this macro is not closed", offset)
 
-    def _argument(self, word: re.Match[str], depth: int) -> Any:
-        text = word[0]
-        if word.lastgroup == "string":
-            return self._string(word.start() + 1, word.end() - 1)
+    def _argument(self, text: str, depth: int) -> Any:
+        if self._words.kind == "string":
+            return self._string(text, self._words.start)
         if text in ("true", "false") or (text.isdecimal() and len(text) < 19):
             return int(text) if text.isdecimal() else text == "true"
         if depth:
-            self._first_uses.setdefault(text, word.start())
+            self._first_uses.setdefault(text, self._words.start)
         return RuleName(text)
 
-    def _string(self, start: int, stop: int) -> str:
-        text = self._source.text[start:stop]
-        if text.isascii() and "\\" not in text:
-            return text
+    def _string(self, word: str, offset: int) -> str:
+        text = word[1:-1]
+        if text.isascii() and "\\" not in text.replace('\\"', ""):  # Most strings have no escape but that of a quote.
+            return text.replace('\\"', '"')
         codes = []
-        for found in _CHARACTERS.finditer(self._source.text, start, stop):
+        for found in _CHARACTERS.finditer(self._source.text, offset + 1, offset + len(word) - 1):
             codes.append(self._code(found[0], found.start()))
             if 0xD800 <= codes[-1] <= 0xDFFF:
                 raise self._error("a surrogate is not a character; write the whole one as \\UXXXXXXXX", found.start())

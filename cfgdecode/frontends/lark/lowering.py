@@ -1,12 +1,11 @@
+# This module is compiled, with the types in lowering.pxd. An edit takes effect only after `make build`.
 """From a grammar's definitions to a program, for Earley with a dynamic lexer.
 
 Optionals and repeats become rules of their own. Lark would multiply them out.
 """
 
 import copy
-import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 from cfgdecode import ir
@@ -28,27 +27,31 @@ from cfgdecode.frontends.token_sets import token_set
 
 MAX_TEMPLATE_SYMBOLS = 100_000  # That templates expand to. One that wraps its own argument never ends.
 _MOST_OPTIONS = 12  # Of an ignored choice that is taken apart. Each is compared with every other.
-_PLAIN_STRING = re.compile(r'"[^"\\\r]+"')  # Most literals are, and need no more reading.
 
 Argument = ir.Symbol | str  # A str names a template.
 Symbols = tuple[ir.Symbol, ...]
 
 
-@dataclass(slots=True)
 class _Scope:
-    rule: Definition
-    arguments: dict[str, Argument]
-    symbols: dict[str, ir.Symbol]  # Of the words that it has met. Rules that read words alike share it.
+    def __init__(self, rule: Definition, arguments: dict[str, Argument], symbols: dict[str, ir.Symbol]) -> None:
+        self.rule, self.arguments = rule, arguments
+        self.symbols = symbols  # Of the words that it has met. Rules that read words alike share it.
 
 
-@dataclass(slots=True)
 class _Terminal:
-    regex: ir.Regex  # Without the empty text.
-    end_rule: int
-    place: Place
-    is_string: bool = False  # Then it has one length, and so only one place to end.
-    is_optional: bool = False
-    is_lazy: bool = False
+    def __init__(
+        self,
+        regex: ir.Regex,
+        end_rule: int,
+        place: Place,
+        is_string: bool = False,
+        is_optional: bool = False,
+        is_lazy: bool = False,
+    ) -> None:
+        self.regex = regex  # Without the empty text.
+        self.end_rule, self.place = end_rule, place
+        self.is_string = is_string  # Then it has one length, and so only one place to end.
+        self.is_optional, self.is_lazy = is_optional, is_lazy
 
 
 class Lowering:
@@ -216,7 +219,7 @@ class Lowering:
             return (self._symbol(self._spelled(f"{item.first}..{item.last}", item, item.first, scope.rule)),)
         word = item.directive if isinstance(item, Inline) else None
         place = scope.rule.place(word or f"a terminal in {scope.rule.name}", word)
-        return (self._symbol(self._terminal(lambda terminals: terminals.of_body([[item]], scope.rule), place)),)
+        return (self._symbol(self._terminal(item, scope.rule, place)),)
 
     def _word(self, word: str, scope: _Scope) -> ir.Symbol:
         if terminal := self._as_terminal(word, scope):
@@ -275,9 +278,9 @@ class Lowering:
 
     def _spelled(self, spelling: str, item: Item, first_word: str, rule: Definition) -> _Terminal:
         place = rule.place(spelling if len(spelling) < 40 and spelling.isprintable() else "a literal", first_word)
-        if _PLAIN_STRING.fullmatch(spelling) and not self._options.g_regex_flags:
+        if isinstance(item, str) and _is_plain_string(item) and not self._options.g_regex_flags:
             return self._terminals.setdefault(spelling, _Terminal(spelling[1:-1], ir.ANY_END, place, True))
-        terminal = self._terminal(lambda terminals: terminals.of_body([[item]], rule), place, spelling)
+        terminal = self._terminal(item, rule, place, spelling)
         return self._terminals.setdefault(spelling, terminal)
 
     def _named(self, name: str) -> _Terminal:
@@ -287,22 +290,22 @@ class Lowering:
                 warn_unsupplied(place)
                 self._terminals[name] = _Terminal(ir.NOTHING, ir.ANY_END, place)
             else:
-                self._terminals[name] = self._terminal(lambda terminals: terminals.named(definition), place, name)
+                self._terminals[name] = self._terminal(None, definition, place, name)
         return self._terminals[name]
 
-    def _terminal(self, read: Callable[[Terminals], Piece], place: Place, name: str = "") -> _Terminal:
-        """With Lark's meaning, if it has one."""
+    def _terminal(self, written: Item | None, owner: Definition, place: Place, name: str = "") -> _Terminal:
+        """What is `written` in a rule, or without that the terminal `owner`. It has Lark's meaning, if there is one."""
         with errors_at(place):
             if self._definitions.llguidance is not None:
-                return self._whole(read(self._wholes), place)
+                return self._whole(_read(self._wholes, written, owner), place)
             try:
-                piece = read(self._larks)
+                piece = _read(self._larks, written, owner)
                 item = self._larks.item_of(piece)
                 if not item.shortest:
                     raise NotLarks("it can match the empty text")
             except NotLarks as why:
                 try:
-                    return self._whole(read(self._wholes), place)
+                    return self._whole(_read(self._wholes, written, owner), place)
                 except NotLarks as error:
                     raise GrammarError(f"{why}, so it gets llguidance's meaning; but {error}") from None
         regex = item.regex
@@ -353,6 +356,15 @@ class Lowering:
         if terminal.is_lazy:
             self._lazies.add(symbol)
         return self._builder.rule((), (symbol,)) if terminal.is_optional else symbol
+
+
+def _read(terminals: Terminals, written: Item | None, owner: Definition) -> Piece:
+    return terminals.named(owner) if written is None else terminals.of_body([[written]], owner)
+
+
+def _is_plain_string(word: str) -> bool:
+    """Most literals are strings without flags or escapes, and need no more reading."""
+    return len(word) > 2 and word[-1] == '"' and "\\" not in word and "\r" not in word
 
 
 def _exclusive_options(regex: ir.Regex) -> Sequence[ir.Regex]:

@@ -1,3 +1,4 @@
+# This module is compiled, with the types in syntax.pxd. An edit takes effect only after `make build`.
 """From the words of a Lark source to its statements. llguidance's additions mean nothing else, so are read."""
 
 from bisect import bisect_left
@@ -31,7 +32,7 @@ _LEAF_STARTS = _NAME_STARTS | frozenset('"/<')
 _ATOM_STARTS = _LEAF_STARTS | frozenset("([~%@")
 _STRAYS = frozenset('_"/<')
 _LONG_SUFFIXES = frozenset(["~", "{", ".."])
-_COUNTS = {"?": (0, 1, "?"), "*": (0, None, "*"), "+": (1, None, "+")}
+_COUNTS = frozenset("?*+")
 _CLOSERS = {"(": ")", "[": "]"}
 _SIGN_NAMES = {":": "colon", ")": "closing parenthesis", "]": "closing bracket", "}": "closing brace"}
 _STRAY_PROBLEMS = {'"': "this string is not closed", "/": "this pattern is not closed"}
@@ -63,16 +64,16 @@ def _is_name(word: str) -> bool:
     return word[0] in _NAME_STARTS and word != "_"
 
 
-def _is_rule_name(word: str) -> bool:
-    return _is_name(word) and not is_terminal_name(word)
-
-
 def _is_line_break(word: str) -> bool:
     return word.startswith(("\n", "\r\n"))
 
 
 def _is_number(word: str) -> bool:
     return word.lstrip("+-").isdecimal()
+
+
+def _counted(item: Item, sign: str) -> Repeat:
+    return Repeat(item, 1 if sign == "+" else 0, 1 if sign == "?" else None, sign)
 
 
 class _Parser:
@@ -201,17 +202,17 @@ class _Parser:
                 raise self._words.error(f"llguidance's option {name} is not supported: {advice}", start)
         return options
 
-    def _names(self, separator: str, *, rules_only: bool = False) -> list[str]:
+    def _names(self, separator: str, rules_only: bool = False) -> list[str]:
         names: list[str] = []
         while not names or self._takes(separator):
-            if not (_is_rule_name if rules_only else _is_name)(self._list[self._at]):
+            if not _is_name(word := self._list[self._at]) or (rules_only and is_terminal_name(word)):
                 raise self._unexpected()
             names.append(self._next())
         return names
 
     # Bodies
 
-    def _body(self, *, is_operand: bool = False) -> Body:
+    def _body(self, is_operand: bool = False) -> Body:
         """Most of a grammar's words pass through this loop, so it takes the plainest items itself."""
         words, at, used = self._list, self._at, self._definition.used
         items: list[Item] = []
@@ -221,7 +222,7 @@ class _Parser:
                 if first in _LEAF_STARTS and (after := words[at + 1]) not in _LONG_SUFFIXES and word not in _STRAYS:
                     if first in _NAME_STARTS:
                         used.append(word)
-                    items.append(Repeat(word, *_COUNTS[after]) if after in _COUNTS else word)
+                    items.append(_counted(word, after) if after in _COUNTS else word)
                     at += 2 if after in _COUNTS else 1
                 else:
                     self._at = at
@@ -230,7 +231,7 @@ class _Parser:
             self._at = at
             if word in ("&", "->") and not is_operand:
                 self._end_option(items)
-                word = words[at := self._at]
+                at, word = self._at, words[self._at]
             if word != "|" or is_operand:
                 return options
             options.append(items := [])
@@ -250,10 +251,7 @@ class _Parser:
         word = self._list[self._at]
         if word not in ("(", "[", "~", "%lark"):
             return self._value(self._definition.used)
-        self._depth += 1
-        if self._depth > self._deepest:
-            place = self._words.source.place(self._words.offsets[self._at])
-            raise LimitExceeded(f"{past_limit('nesting', 'the depth of the brackets')}, at {place}")
+        self._descend()
         self._at += 1
         item: Item
         if word == "~":
@@ -268,6 +266,13 @@ class _Parser:
             self._expect(_CLOSERS[word])
         self._depth -= 1
         return item
+
+    def _descend(self) -> None:
+        """Compiled code has no recursion limit, so each recursion of the parser must pass through here."""
+        self._depth += 1
+        if self._depth > self._deepest:
+            place = self._words.source.place(self._words.offsets[self._at])
+            raise LimitExceeded(f"{past_limit('nesting', 'the depth of the brackets')}, at {place}")
 
     def _value(self, names: list[str]) -> Item:
         """A name that stands alone is added to `names`."""
@@ -292,10 +297,12 @@ class _Parser:
         use, definition = TemplateUse(name, []), self._definition
         if not isinstance(definition.templates, list):
             definition.passed, definition.templates = [], []
+        self._descend()
         while not use.arguments or self._list[self._at] == ",":
             self._at += 1
             use.arguments.append(self._value(definition.passed))
         self._expect("}")
+        self._depth -= 1
         definition.templates.append(use)
         return use
 
@@ -306,7 +313,7 @@ class _Parser:
         start, sign = self._at, self._list[self._at]
         if sign in _COUNTS:
             self._at += 1
-            return Repeat(item, *_COUNTS[sign])
+            return _counted(item, sign)
         most: int | None
         if sign == "~" and _is_number(self._list[start + 1]):
             self._at += 1

@@ -1,3 +1,4 @@
+# This module is compiled, with the types in terminals.pxd. An edit takes effect only after `make build`.
 """From the body of a Lark terminal to its expression. Errors do not say where they are.
 
 Lark pastes a terminal's parts into one pattern, and ends it where `re.match` does. Here each literal is lowered once,
@@ -9,7 +10,6 @@ A terminal that Lark would refuse, since it can be empty or uses llguidance's ad
 """
 
 import re
-from dataclasses import dataclass
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded
@@ -42,17 +42,24 @@ class NotLarks(GrammarError):
     """Only llguidance gives the terminal a meaning."""
 
 
-@dataclass(slots=True)
 class Piece:
     """A terminal, or a part of one."""
 
-    value: str  # With `flags` and `is_string`, as in Lark's `Pattern`.
-    pattern: str  # What is pasted.
-    item: syntax.Item | None  # None if it cannot be read alone.
-    is_open: bool = False  # It must be pasted to be joined.
-    has_runs: bool = False
-    flags: str = ""
-    is_string: bool = False
+    def __init__(
+        self,
+        value: str,
+        pattern: str,
+        item: syntax.Item | None,
+        is_open: bool = False,
+        has_runs: bool = False,
+        flags: str = "",
+        is_string: bool = False,
+    ) -> None:
+        self.value, self.flags, self.is_string = value, flags, is_string  # As in Lark's `Pattern`.
+        self.pattern = pattern  # What is pasted.
+        self.item = item  # None if it cannot be read alone.
+        self.is_open = is_open  # It must be pasted to be joined.
+        self.has_runs = has_runs
 
 
 class Terminals:
@@ -169,7 +176,7 @@ class Terminals:
         if len(items) == 1:
             return self._piece(items[0], owner)
         if not items:
-            return self._read("", is_string=True)
+            return self._read("", flags="", is_string=True)
         value, own, has_runs = self._pasted([self._piece(item, owner) for item in items], "")
         return Piece(value, value, syntax.sequence_of(own), False, has_runs) if own else self._read(value)
 

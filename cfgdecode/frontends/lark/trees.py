@@ -1,3 +1,4 @@
+# This module is compiled, with the types in trees.pxd. An edit takes effect only after `make build`.
 """What a Lark source is read into.
 
 A name, a literal or a token stays the word that spells it. Words keep no position, which only an error needs: it looks
@@ -7,93 +8,72 @@ for the word again, from the start of its definition.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from cfgdecode.frontends.lark.words import Place, Words
 
 _NONE: Any = ()  # For a list that is not made yet.
+_EMPTY: Mapping[str, Any] = {}  # Most definitions share it, and so are quick to make.
 
 
-@dataclass(slots=True)
 class Group:
-    options: Body
-    is_optional: bool  # It is in square brackets.
+    def __init__(self, options: Body, is_optional: bool) -> None:
+        self.options = options
+        self.is_optional = is_optional  # It is in square brackets.
 
 
-@dataclass(slots=True)
 class Repeat:
-    item: Item
-    least: int
-    most: int | None
-    sign: str  # "?", "*" or "+"; "~" for counts, however they were written.
+    def __init__(self, item: Item, least: int, most: int | None, sign: str) -> None:
+        self.item, self.least, self.most = item, least, most
+        self.sign = sign  # "?", "*" or "+"; "~" for counts, however they were written.
 
 
-@dataclass(slots=True)
 class Range:
-    first: str
-    last: str
+    def __init__(self, first: str, last: str) -> None:
+        self.first, self.last = first, last
 
 
-@dataclass(slots=True)
 class TemplateUse:
-    name: str
-    arguments: list[Item]
+    def __init__(self, name: str, arguments: list[Item]) -> None:
+        self.name, self.arguments = name, arguments
 
 
-@dataclass(slots=True)
 class Alias:
     """The last item of its option."""
 
-    name: str
+    def __init__(self, name: str) -> None:
+        self.name = name
 
 
-@dataclass(slots=True)
 class Edited:
     """A terminal of a `lark.Lark` object."""
 
-    pattern: Any
+    def __init__(self, pattern: Any) -> None:
+        self.pattern = pattern
 
 
 # llguidance's additions
 
 
-@dataclass(slots=True)
 class Intersection:
-    operands: Body
+    def __init__(self, operands: Body) -> None:
+        self.operands = operands
 
 
-@dataclass(slots=True)
 class Complement:
-    item: Item
+    def __init__(self, item: Item) -> None:
+        self.item = item
 
 
-@dataclass(slots=True)
 class Inline:
-    directive: str  # "%json", "%regex" or "%lark"
-    value: Any  # Its JSON, or its statements.
-    words: Words
-    start: int  # The index of its word.
+    def __init__(self, directive: str, value: Any, words: Words, start: int) -> None:
+        self.directive = directive  # "%json", "%regex" or "%lark"
+        self.value = value  # Its JSON, or its statements.
+        self.words, self.start = words, start  # The index of its word.
 
 
 class Definition:
-    """A rule or a terminal, or what `%extend` added to one. Most keep the defaults here, and so are quick to make."""
-
-    size = 0  # Of its body, in words.
-    parameters: tuple[str, ...] = ()
-    priority: int | None = None
-    modifiers = ""
-    is_lazy = False
-    is_literal = False  # It is a terminal that Lark has made up a name for.
-    suffix: Item | None = None
-    capture: str | None = None
-    passed: list[str] = _NONE  # The names that it has as the arguments of templates.
-    templates: list[TemplateUse] = _NONE
-    extensions: Sequence[Definition] = ()
-    # A rule finds names in the whole grammar, where imports have renamed them. A terminal keeps those of its file.
-    renamed: Mapping[str, str] = {}
-    parts: Mapping[str, Definition] = {}
-    imported_at: Place | None = None  # For a terminal of the library, where the user's own line says more.
+    """A rule or a terminal, or what `%extend` added to one."""
 
     def __init__(
         self, name: str, body: Body | None, words: Words | None = None, index: int = 0, is_terminal: bool = False
@@ -103,10 +83,29 @@ class Definition:
         self.words, self.index = words, index  # Where its name is. A `lark.Lark` object has no words.
         self.is_terminal = is_terminal
         self.used: list[str] = []  # The names that stand alone in its own body.
+        self.size = 0  # Of its body, in words.
+        self.parameters: tuple[str, ...] = ()
+        self.priority: int | None = None
+        self.modifiers = ""
+        self.is_lazy = False
+        self.is_literal = False  # It is a terminal that Lark has made up a name for.
+        self.suffix: Item | None = None
+        self.capture: str | None = None
+        self.passed: list[str] = _NONE  # The names that it has as the arguments of templates.
+        self.templates: list[TemplateUse] = _NONE
+        self.extensions: Sequence[Definition] = ()
+        # A rule finds names in the whole grammar, where imports have renamed them. A terminal keeps those of its file.
+        self.renamed: Mapping[str, str] = _EMPTY
+        self.parts: Mapping[str, Definition] = _EMPTY
+        self.imported_at: Place | None = None  # For a terminal of the library, where the user's own line says more.
 
     def copy(self) -> Definition:
-        twin = object.__new__(Definition)
-        twin.__dict__.update(self.__dict__)
+        twin = Definition(self.name, self.body, self.words, self.index, self.is_terminal)
+        twin.used, twin.size, twin.parameters, twin.priority = self.used, self.size, self.parameters, self.priority
+        twin.modifiers, twin.is_lazy, twin.is_literal = self.modifiers, self.is_lazy, self.is_literal
+        twin.suffix, twin.capture, twin.passed, twin.templates = self.suffix, self.capture, self.passed, self.templates
+        twin.extensions, twin.renamed, twin.parts = self.extensions, self.renamed, self.parts
+        twin.imported_at = self.imported_at
         return twin
 
     def place(self, shown: str | None = None, word: str | None = None) -> Place:
