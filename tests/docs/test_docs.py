@@ -10,11 +10,13 @@ from stand_in_server import StandIn
 
 ROOT = Path(__file__).parents[2]
 PAGES = {str(path.relative_to(ROOT)): path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
-NEEDS_HOSTS = "docs/serving.md"  # `make test-hosts` runs its blocks.
+# From this heading on, the blocks of a page need other programs. `make test-hosts` runs those.
+NEEDS_HOSTS = {"docs/serving.md": "\n## vLLM\n", "docs/processors.md": "\n## llama.cpp\n"}
 
 
 def blocks(page):
-    return re.findall(r"(?ms)^```python\n(.*?)^```", PAGES[page])
+    text = PAGES[page].partition(NEEDS_HOSTS[page])[0] if page in NEEDS_HOSTS else PAGES[page]
+    return re.findall(r"(?ms)^```python\n(.*?)^```", text)
 
 
 @pytest.mark.filterwarnings("ignore::cfgdecode.BudgetWarning")
@@ -23,7 +25,7 @@ def blocks(page):
     [
         pytest.param(page, marks=[pytest.mark.model] if "from_pretrained" in "".join(blocks(page)) else [])
         for page in sorted(PAGES)
-        if blocks(page) and page != NEEDS_HOSTS
+        if blocks(page)
     ],
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
@@ -42,5 +44,9 @@ def test_the_links_lead_somewhere(page):
         path = (ROOT / page).parent / target if target else ROOT / page
         assert path.exists(), target
         if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8"))
+            headings = re.findall(r'(?m)^(?:#+ |<a id=")(.*?)(?:"></a>)?$', path.read_text("utf-8"))
             assert anchor in [re.sub(r"[^\w\- ]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+def test_the_readme_links_to_every_page():
+    assert {page for page in PAGES if f"]({page})" not in PAGES["README.md"]} == {"README.md"}

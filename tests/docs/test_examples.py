@@ -18,7 +18,7 @@ def test_every_example_is_run_and_listed():
     tests = "".join(path.read_text("utf-8") for path in [Path(__file__), *ROOT.glob("tests/hosts/real/*.py")])
     names = {path.name for path in ROOT.glob("examples/*.py")}
     assert set(re.findall(r'(?:run(?:_example)?\("|"examples/)(\w+\.py)"', tests)) == names
-    assert set(re.findall(r"examples/(\w+\.py)", (ROOT / "docs/serving.md").read_text("utf-8"))) == names
+    assert set(re.findall(r"examples/(\w+\.py)", (ROOT / "docs/recipes.md").read_text("utf-8"))) == names
 
 
 def test_own_loop(capsys):

@@ -42,8 +42,8 @@ def run_example(name, *arguments):
 
 
 def run_documented(heading, replacements):
-    """Runs the Python blocks of one section of the serving page, and returns their names."""
-    page = (ROOT / "docs/serving.md").read_text("utf-8")
+    """Runs the Python blocks of one section about a host, and returns their names."""
+    page = "".join((ROOT / "docs" / name).read_text("utf-8") for name in ["serving.md", "processors.md"])
     section = page.split(f"\n## {heading}\n")[1].split("\n## ")[0]
     code = "\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", section))
     for old, new in replacements.items():
