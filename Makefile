@@ -31,7 +31,7 @@ SANITIZED := ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIO
 CORE_TESTS := tests/core tests/formats $(addprefix tests/frontends/,composition test_lalr.py test_regex.py)
 
 .PHONY: sanitize sanitize-core fuzz test-gpu test-hosts test-runtimes test-install test-oldest test-pythons lint-workflows
-.PHONY: demo test try-benchmarks try-scripts lint build bench figures bench-compare clean
+.PHONY: demo test try-benchmarks try-scripts lint docs build bench figures bench-compare clean
 
 demo: build
 	@$(BIN)/cfgdecode generate --model $(MODEL) --grammar policy '$(PROMPT)'
@@ -51,7 +51,7 @@ try-scripts: $(VENV)/.dev
 	$(BIN)/python benchmarks/soak.py --quick
 	$(BIN)/python fuzz/replay.py
 
-lint: $(VENV)/.dev
+lint: $(VENV)/.dev docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint cython_ext/*.pyx cython_ext/*/*.pxi $(READER_TYPES)
@@ -59,6 +59,10 @@ lint: $(VENV)/.dev
 	mkdir -p build
 	$(BIN)/cython --cplus --module-name cfgdecode._core cython_ext/_core.pyx --output-file build/ids.cpp
 	$(CXX) -std=c++17 -fsyntax-only -w -DCFGDECODE_CHECK_IDS -Icython_ext $(INCLUDES) build/ids.cpp
+
+# The manual as a site, in build/site. A broken link or anchor fails it.
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build --strict
 
 lint-workflows:
 	actionlint .github/workflows/*.yml
