@@ -15,6 +15,7 @@ import cfgdecode
 pytest.importorskip("transformers")
 
 HERE = Path(__file__).parent
+OPERATORS = {"__call__", "__add__", "__or__", "__len__"}
 ELSEWHERE = [
     "generation.stream.Stream",
     "generation.explanation.Explanation",
@@ -42,6 +43,10 @@ def describe(path):
         yield path + signature(thing)
     elif issubclass(thing, BaseException):
         yield f"{path} < {', '.join(each.__name__ for each in thing.__mro__[1:-2] if each.__name__[0] != '_')}"
+        if thing is cfgdecode.CheckFailed:  # The only exception that a user raises.
+            yield path + signature(thing.__init__)
+        if "__init__" in vars(thing):  # After `self` and the message, each parameter becomes an attribute.
+            yield from (f"{path}.{name}" for name in list(inspect.signature(thing.__init__).parameters)[2:])
     elif issubclass(thing, tuple):
         yield from (f"{path}.{field}" for field in thing._fields)
     else:
@@ -54,10 +59,11 @@ def describe(path):
         inherited = dir(cfgdecode.Grammar) if cfgdecode.Grammar in thing.__mro__[1:] else []
         for name in dir(thing):
             ours = any(name in vars(each) for each in thing.__mro__ if each.__module__.startswith("cfgdecode"))
-            if ours and name not in inherited and (name[0] != "_" or name == "__call__"):
+            if ours and name not in inherited and (name[0] != "_" or name in OPERATORS):
                 member = getattr(thing, name)
                 if callable(member) or inspect.isdatadescriptor(member):
-                    yield f"{path}.{name}{signature(member) if callable(member) else ''}"
+                    named = callable(member) and name not in OPERATORS - {"__call__"}
+                    yield f"{path}.{name}{signature(member) if named else ''}"
 
 
 def public_api():
@@ -99,7 +105,7 @@ def test_the_signature_of_the_pydantic_ai_model():
 def test_the_reference_has_every_name_and_argument():
     words = set(re.findall(r"\w+", (HERE.parent / "docs/api.md").read_text("utf-8")))
     for line in public_api():
-        assert set(re.findall(r"\w+", re.sub(r"=[^,)]*| < .*", "", line))) - {"__call__"} <= words, line
+        assert set(re.findall(r"\w+", re.sub(r"=[^,)]*| < .*", "", line))) - OPERATORS <= words, line
 
 
 def test_the_import_loads_nothing_heavy():
