@@ -173,6 +173,7 @@ class Examples(NamedTuple):
 
     texts: tuple[str, ...]
     are_names: bool = False  # Whether they are for an `undeclared_name`, and so no JSON.
+    spare: int = 0  # So many are more than enough. The budget leaves out those that take the most tokens.
 
 
 class Counted(NamedTuple):

@@ -156,9 +156,6 @@ cdef class LalrParts(Lexing):
                 dearest = max(dearest, (<LalrParser>part.parser).ceiling(self.readings[part.first_reading]))
         return dearest
 
-    cdef int price_of_terminals(self, Span[SymbolId] terminals) except -1 nogil:
-        return self.price_after(NO_CONTEXT, terminals)
-
     cdef int write_rest(self, EndingWriter* writer, SymbolId terminal, StateId state) except -1 nogil:
         if not self.has(terminal):
             return self.others.write_rest(writer, terminal, state)

@@ -53,6 +53,10 @@ cdef class EarleyParser(Parser):
             if self.named_tokens.size > 2 * splits.trie.size:
                 self.named_tokens.sort_unique()
         self.named_tokens.sort_unique()
+        self.has_examples = self.has_roles and self.rules.examples.size > 0
+        # A length is kept in one byte, and other kinds of lexing look at more than the terminals' own characters.
+        if splits.walker.shortcuts and splits.trie.longest < TALL and isinstance(self.lexing, GuardedLexing):
+            find_alike_chars(self.rules, &self.alike_chars)
         self.chart = Chart(self.rules)
         self.summaries = Summaries(self.lexing, self.chart, None)
         self.is_empty = not self.rules.productive[self.rules.goal]

@@ -16,13 +16,12 @@ cdef class RestPrices:
     cdef MemberSetPrices members
     cdef Vec[int] from_dots  # UNKNOWN until it is asked for
     cdef Map[int] of_items  # by item and count
-    cdef Map[int] of_examples  # by rule and rank, the dearest first
 
     def __init__(self, SymbolPrices symbols):
         self.rules, self.lexing, self.symbols, self.members = symbols.rules, symbols.lexing, symbols, symbols.members
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.from_dots.bytes() + self.of_items.bytes() + self.of_examples.bytes()
+        return self.from_dots.bytes() + self.of_items.bytes()
 
     cdef inline int from_dot(self, DotId dot) except -1 nogil:
         """The price of the symbol at the dot and of all after it in its alternative."""
@@ -50,7 +49,10 @@ cdef class RestPrices:
         while END < self.rules.symbol_at[stop] <= self.rules.goal:
             stop += 1
         if self.rules.symbol_at[stop] != END:  # A tally's symbol, which comes last.
-            price = self.members.of_symbol(self.rules.symbol_at[stop])
+            if self.rules.examples.size:  # Many keys may be missing, and the sum of their prices is too high.
+                stop += 1
+            else:
+                price = self.members.of_symbol(self.rules.symbol_at[stop])
         return plus(price, self._price_of_symbols(self.rules.symbol_at.view().between(first, stop)))
 
     cdef int _price_of_items(self, SymbolId item, int count) except -1 nogil:
@@ -66,40 +68,35 @@ cdef class RestPrices:
     cdef int _price_of_symbols(self, Span[SymbolId] symbols) except -1 nogil:
         cdef Vec[SymbolId] todo, pieces
         cdef SymbolId symbol
-        cdef int i, start = 0, summed = 0, whole = 0, rank = 0
+        cdef int summed = 0
         self.rules.regexes.work.spend(symbols.size)
         for symbol in symbols:
-            summed = plus(summed, self.symbols.of_symbol[symbol])
+            summed = plus(
+                summed, self.symbols.of_symbol[symbol] if symbol <= self.rules.goal else self.members.of_symbol(symbol)
+            )
         # One long example can make the sum for a short list very high.
         if summed <= 1 or summed >= ENDLESS or summed > DEAREST_TO_TOKENIZE and self.rules.examples.size == 0:
             return summed
         todo.extend(symbols)
         todo.reverse()
         self._expand(&todo, &pieces, DEAREST_TO_TOKENIZE if summed > DEAREST_TO_TOKENIZE else ENDLESS)
-        if todo.size:
-            return summed
-        for i in range(pieces.size):  # Which example will be written is not known, so the text is cut at each.
+        return summed if todo.size else min(summed, self._price_of_pieces(pieces.view()))
+
+    cdef int _price_of_pieces(self, Span[SymbolId] pieces) except -1 nogil:
+        """The text is cut around the middle of each example (see example_prices.pxi)."""
+        cdef Span[uint8_t] before = span(<uint8_t*>NULL, 0)
+        cdef PricedExamples examples
+        cdef int i, start = 0, price = 0, rank = 0
+        for i in range(pieces.size):
             if not self.rules.is_terminal(pieces[i]):
+                examples = self.symbols.examples.get(pieces[i])
                 # Examples with only a comma between them are items of one array, so no two of them are the same.
                 rank = rank + 1 if i >= 2 and start == i - 1 and pieces[i - 2] == pieces[i] else 0
-                whole = plus(whole, self.lexing.price_of_terminals(pieces.view().between(start, i)))
-                whole, start = plus(whole, self._price_of_example(pieces[i], rank)), i + 1
-        return min(summed, plus(whole, self.lexing.price_of_terminals(pieces.view().skip(start))))
-
-    cdef int _price_of_example(self, SymbolId rule, int rank) except -1 nogil:
-        """That of the dearest example but for `rank` others."""
-        cdef Examples examples = self.rules.examples.get(rule)
-        cdef Vec[int] prices
-        cdef int i
-        if rank == 0 or rank >= examples.count or examples.are_names:
-            return self.symbols.of_symbol[rule]
-        if not self.of_examples.has(key_of(rule, rank)):
-            for i in range(examples.count):
-                prices.push(price_of_text(self.lexing.splits.trie, self.rules.regexes.work, examples.texts[i]))
-            prices.sort()
-            for i in range(examples.count):
-                self.of_examples.put(key_of(rule, i), prices[examples.count - 1 - i])
-        return self.of_examples.get(key_of(rule, rank))
+                if rank == examples.middles.size or self.rules.examples.get(pieces[i]).are_names:
+                    rank = 0
+                price = plus(price, self.lexing.price_of_terminals(before, pieces.between(start, i), examples.before))
+                price, start, before = plus(price, examples.middles[rank]), i + 1, examples.after
+        return plus(price, self.lexing.price_of_terminals(before, pieces.skip(start), before.between(0, 0)))
 
     # Texts
 

@@ -15,6 +15,7 @@ cdef class SymbolPrices:
     cdef MemberSetPrices members  # None if there is no member set
     cdef Vec[int] of_symbol  # but for those that member sets make
     cdef Vec[DotId] cheapest_alternative  # of each rule; UNKNOWN for one that has no text
+    cdef Map[PricedExamples] examples  # by rule
 
     def __init__(self, Lexing lexing):
         self.rules, self.lexing = lexing.rules, lexing
@@ -89,19 +90,14 @@ cdef class SymbolPrices:
         offer.price = self.members.prices[member_set].of_whole
         return True
 
-    cdef int _price_of_examples(self, Examples examples) except -1 nogil:
-        """That of the dearest, since any one may be the last that is still new."""
-        cdef int i, price = 0
-        for i in range(examples.count):
-            price = max(price, price_of_text(self.lexing.splits.trie, self.rules.regexes.work, examples.texts[i]))
-        return price
-
     cdef int _offer(self, DotId first, Vec[Offer]* offers) except -1 nogil:
         cdef DotId dot = first
+        cdef PricedExamples examples
         cdef int price = 0
-        if self.rules.examples.has(self.rules.rule_at[first]):
-            price = self._price_of_examples(self.rules.examples.get(self.rules.rule_at[first]))
-            return offers.heap_push(Offer(price, first))
+        if self.rules.examples.has(self.rules.rule_at[first]):  # Any one may be the last that is still new.
+            price_examples(self.lexing.splits.trie, self.rules, self.rules.rule_at[first], &examples)
+            self.examples.put(self.rules.rule_at[first], examples)
+            return offers.heap_push(Offer(examples.highest, first))
         while self.rules.symbol_at[dot] != END:
             price, dot = plus(price, self.of_symbol[self.rules.symbol_at[dot]]), dot + 1
         return offers.heap_push(Offer(price, first))

@@ -227,11 +227,13 @@ cdef class CarriedContexts(Lexing):
             separator = max(separator, price)
         return plus(times(self.most_lexemes + 1, LONGEST_CHAR), separator)
 
-    cdef int price_of_terminals(self, Span[SymbolId] terminals) except -1 nogil:
+    cdef int price_of_terminals(
+        self, Span[uint8_t] before, Span[SymbolId] terminals, Span[uint8_t] after
+    ) except -1 nogil:
         cdef ContextId context
         cdef int price = 0
         for context in self.free.view():
-            price = max(price, self.price_after(context, terminals))
+            price = max(price, self.price_after(context, before, terminals, after))
         return price
 
     cdef int price_of_context(self, ContextId context) except -1 nogil:

@@ -151,9 +151,6 @@ cdef class GuardedLexing(Lexing):
                 dearest = max(dearest, plus(most_bytes_to_finish(self.regexes, state), self.separator_prices[terminal]))
         return dearest
 
-    cdef int price_of_terminals(self, Span[SymbolId] terminals) except -1 nogil:
-        return self.price_after(NO_CONTEXT, terminals)
-
     cdef int _price_with_separator(self, SymbolId terminal) except -1 nogil:
         cdef Neighbouring* own = &self.neighbouring[terminal]
         cdef ByteSet parting

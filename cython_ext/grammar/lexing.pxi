@@ -62,19 +62,25 @@ cdef class Lexing:
         """No less than any `price_of_rest` or `price_of_context`, if each byte is a token."""
         return ENDLESS
 
-    cdef int price_of_terminals(self, Span[SymbolId] terminals) except -1 nogil:
-        """Of their texts as one, with any separator that the last may need."""
-        return ENDLESS
+    cdef int price_of_terminals(
+        self, Span[uint8_t] before, Span[SymbolId] terminals, Span[uint8_t] after
+    ) except -1 nogil:
+        """Of their texts and those around them as one, with any separator that the last terminal may need."""
+        return self.price_after(NO_CONTEXT, before, terminals, after)
 
-    cdef int price_after(self, ContextId context, Span[SymbolId] terminals) except -1 nogil:
-        """A subclass's `price_of_terminals`, for one context."""
+    cdef int price_after(
+        self, ContextId context, Span[uint8_t] before, Span[SymbolId] terminals, Span[uint8_t] after
+    ) except -1 nogil:
+        """As `price_of_terminals`, for one context."""
         cdef Ending ending
         cdef EndingWriter writer = EndingWriter(&ending, NO_SYMBOL, context)
         cdef SymbolId terminal
         cdef int separator = 0
+        ending.text.extend(before)
         for terminal in terminals:
             self.write_terminal(&writer, terminal)
             separator = self.separator_prices[terminal]
+        ending.text.extend(after)
         return plus(
             tokenize(self.splits.trie, self.regexes.work, ending.text.view(), ending.named_tokens.view(), NULL),
             separator,

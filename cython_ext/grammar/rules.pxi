@@ -355,6 +355,7 @@ cdef class Rules:
             self._push_dot(END, rule)
             return self.set_rules.add(rule, definition, alternatives, self.symbol_at.size - 1)
         examples.count, examples.are_names = len(definition.texts), definition.are_names
+        examples.needed = examples.count - definition.spare
         examples.texts = <Span[uint8_t]*>self.arena.take(examples.count * sizeof(Span[uint8_t]))
         for i in range(examples.count):
             encoded = definition.texts[i].encode()

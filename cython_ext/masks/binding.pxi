@@ -11,6 +11,7 @@ cdef class Binding(TableOwner):
     cdef Witnesses witnesses
     cdef Forcing forcing
     cdef Skipping skipping
+    cdef Runs runs  # None for nearly every grammar
     cdef Plans plans, priced_plans  # for matchers without a token budget, and with one
 
     def __init__(self, Gate gate, Parser parser, encode):
@@ -20,6 +21,7 @@ cdef class Binding(TableOwner):
         self.witnesses = Witnesses(self.first_space, self.escapes)
         self.forcing, self.skipping = Forcing(self.witnesses, encode), Skipping(self.positions)
         self.plans, self.priced_plans = Plans(self.splits.sets), Plans(self.splits.sets)
+        self.runs = Runs(self.escapes) if parser.alike_chars else None
         if parser.has_later_names and not self.splits.has_name_starts:
             self.splits.name_starts.clear()  # An earlier try may have failed half way.
             find_name_starts(self.splits.trie, &self.splits.name_starts)
@@ -49,7 +51,7 @@ cdef class Binding(TableOwner):
         self.witnesses.escapes = self.witnesses.first_space = self.witnesses.splits = None
         self.witnesses.known.release()
         self.splits = self.parser = self.positions = self.first_space = self.escapes = None
-        self.forcing = self.skipping = self.plans = self.priced_plans = None
+        self.forcing = self.skipping = self.runs = self.plans = self.priced_plans = None
 
     cdef inline Ledger* begin(self, Ledger* ledger) noexcept nogil:
         """The ledger for an empty text, or NULL if the grammar needs none."""
@@ -80,11 +82,15 @@ cdef class Binding(TableOwner):
         """Afterwards `plans` or `priced_plans` has one for the position."""
         cdef Vec[PlanTerm] plan
         cdef Vec[PricedSet] allowed
+        cdef Span[Reading] readings = self.positions.readings[position]
         cdef Reading reading
         if self.priced_plans.has_plan(position) if priced else self.plans.has_plan(position):
             return 0
         self.splits.prepare()
-        for reading in self.positions.readings[position]:
+        if self.runs is not None and not self.first_space.is_ahead(position):
+            self.runs.add_to_plan(position, priced, &plan)
+            readings.size = 0
+        for reading in readings:
             if reading.terminal == BEFORE_FIRST_SPACE:
                 self.first_space.add_plan(position, priced, &plan)
                 continue

@@ -11,6 +11,7 @@ cdef enum:
     FORKS_FOR_ENDING = 1 << 8
     FORKS_FOR_EXAMPLE = 1 << 11
     ALL_DIGITS = (1 << 10) - 1  # a bit for each
+    SPARE_DIGITS = 14
 
 
 cdef struct ByteMove:
@@ -98,8 +99,9 @@ for each_byte in ord("\\"), *range(0x7F, 0x100):
 cdef uint8_t[256] order_outside_strings, order_in_depth, order_in_strings
 preferred_bytes = list(dict.fromkeys([*<bytes>PREFERRED, *range(256)]))
 order_outside_strings = _with_the_rest(b']},:0123456789"*\n\t ', preferred_bytes)
-# Zeros seldom make a number new, so a search that has no bound would follow them to the last place.
-order_in_depth = _with_the_rest(b']},:1234567890"*\n\t ', preferred_bytes)
+# Zeros seldom make a number new, so a search that has no bound would follow them to the last place. Nor does an
+# exponent after a zero, so the point comes before the letters.
+order_in_depth = _with_the_rest(b']},:1234567890."*\n\t ', preferred_bytes)
 order_in_strings = _with_the_rest(b'*"\\', preferred_bytes)
 
 
@@ -108,31 +110,57 @@ cdef class Escapes:
     cdef Positions positions
     cdef Workspace work
     cdef Map[ByteMove] moves  # by position, and byte with whether it ends a repeat
+    cdef Map[int] takes_digits  # by position
 
     def __init__(self, Positions positions):
         self.positions, self.work = positions, positions.regexes.work
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.moves.bytes()
+        return self.moves.bytes() + self.takes_digits.bytes()
 
     cdef void drop(self) noexcept nogil:
         self.moves.release()
+        self.takes_digits.release()
 
     cdef PositionId after_byte(self, PositionId position, Ledger* ledger, uint8_t byte) except -1 nogil:
         """As `Positions.after_text`, but remembered."""
         if repeats_a_name(ledger, byte):
             return NOWHERE
-        cdef Roles roles = Roles(ends_a_repeat(ledger, byte), 0)
-        cdef int64_t key = key_of(position, ~byte if roles.after_repeat else byte)
-        cdef ByteMove move = self.moves.get(key)
+        cdef ByteMove move
+        self.find_move(position, byte, ends_a_repeat(ledger, byte), &move)
+        if move.position != NOWHERE:
+            note_byte(ledger, byte, move.roles)
+        return move.position
+
+    cdef inline int find_move(
+        self, PositionId position, uint8_t byte, bint after_repeat, ByteMove* move
+    ) except -1 nogil:
+        cdef Roles roles = Roles(after_repeat, 0)
+        cdef int64_t key = key_of(position, ~byte if after_repeat else byte)
+        move[0] = self.moves.get(key)
         self.work.spend(4)
         if move.position == UNKNOWN:
             move.position = self.positions.after_byte(position, byte, &roles)
             move.roles = roles.begun
-            self.moves.put(key, move)
-        if move.position != NOWHERE:
-            note_byte(ledger, byte, move.roles)
-        return move.position
+            self.moves.put(key, move[0])
+        return 0
+
+    cdef int takes_any_digits(self, PositionId origin) except -1 nogil:
+        """Whether any SPARE_DIGITS digits can follow, and a terminal can end after each of them."""
+        cdef int _, digit, verdict = self.takes_digits.get(origin)
+        cdef PositionId position = origin
+        cdef ByteMove first, move
+        if verdict == UNKNOWN:
+            verdict = True
+            for _ in range(SPARE_DIGITS):
+                self.find_move(position, c"0", False, &first)
+                verdict &= first.position != NOWHERE and self.positions.readings[first.position][0].terminal == BETWEEN
+                for digit in range(1, 10 * verdict):
+                    self.find_move(position, c"0" + digit, False, &move)
+                    verdict &= move.position == first.position
+                position = first.position
+            self.takes_digits.put(origin, verdict)
+        return verdict
 
     cdef inline int needs_escape(self, PositionId position, Ledger* ledger) except -1 nogil:
         """Where the text can end, or take a named token, some reading is outside JSON or at the end of a new name."""
@@ -249,6 +277,8 @@ cdef class Escapes:
                 done += 1
                 continue
             if ending.text[i] == EXAMPLE:  # Some delimiter always follows it.
+                if done and ending.examples[done].texts != ending.examples[done - 1].texts:
+                    last_choice = -1
                 last_choice = self._write_example(ledger, ending.examples[done], ending.text[i + 1], last_choice, &text)
                 done += 1
                 continue

@@ -13,9 +13,11 @@ cdef class Parser:
     cdef Regexes regexes
     cdef bint is_empty  # The grammar has no sentence that the vocabulary can spell.
     cdef bint has_roles  # Some terminal has one, so each sequence needs a ledger.
+    cdef bint has_examples  # Some key or item must be there, and differ from the others.
     cdef bint has_later_names  # Some terminal has the role of one (see parameter_names.pxi).
     cdef bint has_parts  # It was composed of several programs.
     cdef bint skips_whitespace  # It may have some that means nothing (see skipping.pxi).
+    cdef Partition* alike_chars  # NULL, unless the grammar cuts words into short terminals (see runs.pxi)
     cdef Reading first_reading  # BETWEEN, and without a guard
     cdef Vec[TokenId] named_tokens  # sorted: those that some terminal takes by id, whatever their bytes
     cdef object inseparable  # None, or two terminals of the program that may be impossible to keep apart

@@ -6,7 +6,7 @@ cdef class Positions:
     cdef Regexes regexes
     cdef Interner[Reading] readings  # by PositionId
     cdef Vec[signed char] is_sentence  # of each position; UNKNOWN if a call failed before it knew
-    cdef Vec[int] ceilings  # of each position; UNKNOWN until it is asked for
+    cdef Vec[int] ceilings, prices  # of each position; UNKNOWN until it is asked for
     cdef PositionId start  # NOWHERE if the grammar has no sentence
 
     def __init__(self, Parser parser):
@@ -16,7 +16,7 @@ cdef class Positions:
             self.start = self.intern(span(&parser.first_reading, 1))
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.readings.bytes() + self.is_sentence.bytes() + self.ceilings.bytes()
+        return self.readings.bytes() + self.is_sentence.bytes() + self.ceilings.bytes() + self.prices.bytes()
 
     cdef PositionId intern(self, Span[Reading] readings) except -1 nogil:
         cdef PositionId position = self.readings.intern(readings)
@@ -75,6 +75,11 @@ cdef class Positions:
             self.parser.add_next_bytes(reading, found)
         return 0
 
+    cdef PositionId between_terminals(self, PositionId position) except -1 nogil:
+        """Only the readings in which the last terminal has ended, if there are any."""
+        cdef Span[Reading] ended = self.readings[position].starting_with(BETWEEN)
+        return self.intern(ended) if ended.size else position
+
     cdef PositionId with_named_token(self, PositionId as_text, PositionId before, TokenId token) except -1 nogil:
         """Adds to the position after a token's bytes the readings that take the token by id."""
         cdef Vec[Reading] after
@@ -114,8 +119,11 @@ cdef class Positions:
 
     cdef int price(self, PositionId position) except -1 nogil:
         cdef Ranked cheapest
-        self.find_cheapest(position, &cheapest)
-        return cheapest.rank
+        self.prices.pad(position + 1, UNKNOWN)
+        if self.prices[position] == UNKNOWN:
+            self.find_cheapest(position, &cheapest)
+            self.prices[position] = cheapest.rank
+        return self.prices[position]
 
     cdef int write_ending(self, PositionId position, Ending* ending) except -1 nogil:
         """Returns whether one is known."""

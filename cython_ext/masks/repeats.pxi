@@ -11,6 +11,8 @@ cdef enum:
     LONGEST_CHARACTER = 16
     SHORTEST_PARAMETER = 4  # in bytes, with the separator after it, as in `a:1,`
 
+cdef AsciiSet ascii_digits = AsciiSet(<uint64_t>ALL_DIGITS << 48, 0)
+
 
 cdef struct Sieve:
     # The judge of the tokens that may follow one text.
@@ -36,6 +38,10 @@ cdef int can_go_on(Binding binding, PositionId position, Sieve* sieve) except -1
     """Whether the text has an ending with no repeat, within the slack if it is in doubt."""
     if is_trusted(sieve) or not binding.escapes.needs_escape(position, sieve.ledger):
         return True
+    if can_add_digits(binding, position, sieve):
+        return True
+    if sieve.ledger.now.scanner.expects in (A_KEY, A_VALUE) and not binding.parser.has_parts:
+        position = binding.positions.between_terminals(position)  # More whitespace would lead to nothing new.
     cdef int64_t key = key_of_text(position, sieve.ledger)
     cdef int verdict = sieve.verdicts.get(key)
     if verdict != UNKNOWN:
@@ -151,13 +157,31 @@ cdef int sift_below(Binding binding, PositionId position, TrieNodeId parent, Sie
         after = binding.escapes.after_byte(position, sieve.ledger, label)
         if after == NOWHERE:
             ban_range(binding, node.start, node.stop, sieve)
-        elif is_in_doubt(sieve.ledger):
+        elif is_in_doubt(sieve.ledger) and not (has_few_digits_below(node) and can_add_digits(binding, after, sieve)):
             if binding.splits.trie.is_token(child) and not can_go_on(binding, after, sieve):
                 ban_range(binding, node.start, binding.splits.trie.own_stop(node), sieve)
             if node.children:
                 sift_below(binding, after, child, sieve)
         go_back(sieve.ledger, &before)
     return 0
+
+
+cdef int can_add_digits(Binding binding, PositionId position, Sieve* sieve) except -1 nogil:
+    """Whether the text is in an integer that may go on with any digits. Enough of them make it new."""
+    cdef Ledger* ledger = sieve.ledger
+    cdef const Scanner* scanner = &ledger.now.scanner
+    cdef uint8_t byte
+    if scanner.expects != MORE_NUMBER or not scanner.container.keeps_values or not sieve.trusts_roomy:
+        return False
+    for byte in ledger.numerals.view().skip(scanner.number_start):
+        if byte in b".eE":
+            return False
+    return ledger.now.second_scanner == NOTHING_LOGGED and binding.escapes.takes_any_digits(position)
+
+
+cdef inline bint has_few_digits_below(const TrieNode* node) noexcept nogil:
+    """After any of its tokens, ten of the SPARE_DIGITS are left, which give more numbers than an array has items."""
+    return node.height + 10 <= SPARE_DIGITS and not node.flags and not has_ascii_outside(node.ascii_below, ascii_digits)
 
 
 cdef int ban_range(Binding binding, int start, int stop, Sieve* sieve) except -1 nogil:

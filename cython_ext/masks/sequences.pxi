@@ -140,6 +140,7 @@ cdef class Sequence:
         cdef Allowed allowed
         cdef WitnessId witness = NO_WITNESS
         cdef Sieve sieve
+        cdef Recheck recheck
         cdef TokenId stop
         cdef int word
         self.binding.splits.prepare()
@@ -151,6 +152,8 @@ cdef class Sequence:
         if is_sifted:
             begin_sieve(&sieve, self.binding, self.ledger(), slack, allowed.highest_price)
             remove_repeats(self.binding, self.position(), &sieve, out)
+        if begin_recheck(self.binding, self.position(), &allowed, slack, &recheck):
+            add_rechecked(self.binding, self.position(), self.ledger(), slack, &recheck, out)
         if self.has_skipped_enough():
             self.binding.skipping.remove_skipped(self.position(), out)
         if self._may_be_needless(self.trie.backslash) and has_bit(out, self.trie.backslash):
@@ -224,6 +227,7 @@ cdef class Sequence:
         cdef bint has_ledger = self.binding.parser.has_roles, has_way_on = True
         cdef WitnessLink link
         cdef Sieve sieve
+        cdef Recheck recheck
         self.binding.splits.prepare()
         allow_within(self.binding, self.position(), self.slack(), &allowed)
         if has_ledger and is_in_doubt(&self.own_ledger):
@@ -241,4 +245,8 @@ cdef class Sequence:
         if token == link.token:
             moment.witness = link.rest
             return True
-        return has_way_on and self.binding.splits.sets.holds(allowed.tokens, token)
+        if self.binding.splits.sets.holds(allowed.tokens, token):
+            return has_way_on
+        return begin_recheck(self.binding, self.position(), &allowed, self.slack(), &recheck) and has_witness_within(
+            self.binding, moment.position, &self.own_ledger, self.slack(), &recheck
+        )

@@ -28,13 +28,20 @@ cdef class Witnesses:
     cdef Splits splits
     cdef Numbering[WitnessLink] links  # by WitnessId
     cdef Map[Witness] known  # by position, where the ledger has no say
+    cdef Map[bint] has_examples  # by position
+    # The last ending that was tokenized. The next one mostly has a long suffix in common with it.
+    cdef Vec[uint8_t] last_text
+    cdef Vec[Tokenization] last_suffixes
 
     def __init__(self, FirstSpace first_space, Escapes escapes):
         self.escapes, self.first_space, self.splits = escapes, first_space, first_space.splits
         self.links.intern(WitnessLink(UNKNOWN, NO_WITNESS))  # NO_WITNESS, whose token is none of the vocabulary's
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.links.bytes() + self.known.bytes()
+        return (
+            self.links.bytes() + self.known.bytes() + self.has_examples.bytes() + self.last_text.bytes()
+            + self.last_suffixes.bytes()
+        )
 
     cdef int find(self, PositionId position, Ledger* ledger, Witness* found) except -1 nogil:
         cdef Vec[TokenId] tokens
@@ -80,6 +87,30 @@ cdef class Witnesses:
         is_shared[0] = ending.examples.size == 0
         if is_first:
             return self.first_space.tokenize(position, &ending, tokens)
-        return tokenize(
-            self.splits.trie, self.splits.regexes.work, ending.text.view(), ending.named_tokens.view(), tokens
-        )
+        return self._tokenize(ending.text.view(), ending.named_tokens.view(), tokens)
+
+    cdef int needs_examples(self, PositionId position) except -1 nogil:
+        """Whether the position's ending has a key or an item that must differ from the others."""
+        cdef Ending ending
+        if not self.has_examples.has(position):
+            self.escapes.positions.write_ending(position, &ending)
+            self.has_examples.put(position, ending.examples.size > 0)
+        return self.has_examples.get(position)
+
+    cdef int length_without_escape(self, PositionId position, Ledger* ledger) except -1 nogil:
+        """That of the plainest ending, or ENDLESS if that would complete a repeat. `find` gives no more."""
+        cdef bint is_shared
+        return self._spell(position, ledger, NO_ESCAPE, NULL, &is_shared)
+
+    cdef int _tokenize(self, Span[uint8_t] text, Span[TokenId] named_tokens, Vec[TokenId]* tokens) except -1 nogil:
+        cdef Span[uint8_t] last = self.last_text.view()
+        cdef int shared = 0, most = min(text.size, last.size)
+        if named_tokens.size:
+            return tokenize(self.splits.trie, self.splits.regexes.work, text, named_tokens, tokens)
+        while shared < most and text[text.size - 1 - shared] == last[last.size - 1 - shared]:
+            shared += 1
+        self.last_suffixes.size = min(self.last_suffixes.size, shared + 1)
+        self.last_text.clear()
+        self.last_text.extend(text)
+        tokenize_suffixes(self.splits.trie, self.splits.regexes.work, text, named_tokens, &self.last_suffixes)
+        return list_tokens(self.splits.trie, text, self.last_suffixes.view(), tokens)

@@ -39,6 +39,17 @@ cdef inline int can_finish_char(Regexes regexes, MidChar place) except -1 nogil:
     return reads_any(regexes, place.state, partial_start(place.partial), partial_stop(place.partial))
 
 
+cdef int find_live_ascii(Regexes regexes, StateId state, AsciiSet* found) except -1 nogil:
+    """Exactly the characters of ASCII that the state can read next."""
+    cdef Transitions* moves = transitions_of(regexes, state)
+    cdef int block
+    found[0] = AsciiSet(0, 0)
+    for block in range(1, moves.partition.blocks):
+        if live_successor(regexes, state, moves, block) != DEAD:
+            found[0] = ascii_in_either(found[0], moves.partition.ascii_members[block])
+    return 0
+
+
 cdef int add_live_bytes(Regexes regexes, StateId state, ByteSet* leads) except -1 nogil:
     """Exactly the bytes that the state can read next."""
     cdef Transitions* moves = transitions_of(regexes, state)

@@ -30,7 +30,8 @@ cdef class Regexes:
     cdef Numbering[WantedContexts] wanted_contexts
     cdef Interner[ContextId] context_lists
     # Results that are remembered by state, each for the function of that name
-    cdef Map[StateId] without_far_counters, simplest_condition
+    cdef Map[StateId] simplest_condition
+    cdef Map[Unlimited] without_limits
     cdef Map[ContextId] context_after_lexeme
     cdef Map[ByteSet] find_extension
     cdef Map[int] can_close, longest_way_out
@@ -54,7 +55,7 @@ cdef class Regexes:
             self.classes.bytes() + self.nodes.bytes() + self.index.bytes() + self.arena.bytes()
             + self.state_lists.bytes() + self.texts.bytes() + self.attempt_lists.bytes() + self.divisors.bytes()
             + self.column_ranges.bytes() + self.contexts.bytes() + self.wanted_contexts.bytes()
-            + self.context_lists.bytes() + self.without_far_counters.bytes() + self.simplest_condition.bytes()
+            + self.context_lists.bytes() + self.without_limits.bytes() + self.simplest_condition.bytes()
             + self.context_after_lexeme.bytes() + self.find_extension.bytes() + self.can_close.bytes()
             + self.longest_way_out.bytes() + self.words.bytes() + self.word_lists.bytes()
         )
@@ -144,7 +145,7 @@ cdef class Regexes:
         return 0
 
     cdef StateId with_operands(self, StateId state, Span[StateId] operands) except -1 nogil:
-        """The inverse of `add_operands`, for a node that AGES or COUNTS."""
+        """The inverse of `add_operands`, for a node that AGES or has LIMITS."""
         cdef Node node = self.nodes[state]
         if node.kind == CAT:
             return self.chain(operands, EMPTY)

@@ -24,13 +24,17 @@ cdef int find_extension(Regexes regexes, StateId pattern, StateId first_state, B
 
 
 cdef int make_closing(Regexes regexes, StateId pattern, StateId* first_state, ByteSet* extension) except -1 nogil:
-    """Changes a terminal's first state and its extension, if that makes the extension smaller and costs nothing: its
-    shortest match must be a last one. A far counter rules it out, since prices are found without the counter."""
+    """Changes a terminal's first state and its extension, if that makes the extension smaller.
+
+    Its completions then get longer, unless its shortest match is a last one. That is accepted only where no whitespace
+    could end it. A far limit on a count rules it out, since closing states keep their limits, and so share no splits.
+    """
     cdef Node node = regexes.nodes[first_state[0]], whole = regexes.nodes[pattern]
     cdef ByteSet smaller
-    if node.kind != ORDERED or node.fields.ordered.is_longest or whole.flags & (PLAIN | COUNTS) != PLAIN:
+    if node.kind != ORDERED or node.fields.ordered.is_longest or whole.flags & (PLAIN | FAR_LIMIT) != PLAIN:
         return 0
-    if not closes_within(regexes, first_state[0], whole.shortest):
+    cdef bint swallows_whitespace = has_byte(extension, c" ") and has_byte(extension, c"\n")
+    if not closes_within(regexes, first_state[0], plus(whole.shortest, LONGEST_CLOSER * swallows_whitespace)):
         return 0
     cdef StateId closing = regexes.make(ORDERED, node.fields.ordered.attempts, True, 0)
     find_extension(regexes, pattern, closing, &smaller)

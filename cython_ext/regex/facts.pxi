@@ -50,11 +50,7 @@ cdef int describe_cat(Node* made, const Node* first, const Node* rest) noexcept 
 cdef int describe_difference(Regexes regexes, Node* made) noexcept nogil:
     cdef const Node* kept = &regexes.nodes[made.fields.difference.kept]
     cdef const Node* removed = &regexes.nodes[made.fields.difference.removed]
-    made.flags = kept.flags & ~removed.flags & NULLABLE | (kept.flags | removed.flags) & AGES
-    # If the kept side can outlast the removed one after any token, its counter has no say in whether the node lives.
-    if kept.kind == REPEAT and regexes.nodes[kept.fields.counted.body].kind == CLASS:
-        if removed.longest < kept.longest - regexes.horizon:
-            made.flags |= kept.flags & COUNTS
+    made.flags = kept.flags & ~removed.flags & NULLABLE | (kept.flags | removed.flags) & AGES | kept.flags & LIMITS
     made.shortest, made.longest = kept.shortest, kept.longest
     return max(kept.nesting, removed.nesting)
 
@@ -73,7 +69,7 @@ cdef int describe_list(Regexes regexes, Node* made) noexcept nogil:
         nesting = max(nesting, node.nesting)
         made.shortest = max(made.shortest, node.shortest) if narrows else min(made.shortest, node.shortest)
         made.longest = min(made.longest, node.longest) if narrows else max(made.longest, node.longest)
-    made.flags = in_all & NULLABLE | in_any & AGES if narrows else in_any & ~PLAIN | in_all & PLAIN
+    made.flags = in_all & NULLABLE | in_any & (AGES | LIMITS) if narrows else in_any & ~PLAIN | in_all & PLAIN
     return nesting
 
 
@@ -91,8 +87,8 @@ cdef int describe_ordered(Regexes regexes, Node* made) noexcept nogil:
         in_any |= rest.flags
         nesting = max(nesting, rest.nesting, regexes.nodes[attempt.condition].nesting)
         made.shortest, made.longest = min(made.shortest, rest.shortest), max(made.longest, rest.longest)
-    if all_plain:
-        made.flags |= in_any & COUNTS
+    if all_plain and not made.fields.ordered.is_closing:
+        made.flags |= in_any & LIMITS
     if made.fields.ordered.is_longest and not made.flags & NULLABLE:
         made.shortest = max(made.shortest, 1)  # Its expression's own bound need not show that it has not matched.
     return nesting
@@ -105,19 +101,17 @@ cdef int describe_wrapper(Regexes regexes, Node* made, const Node* body) noexcep
     if is_repeat(made):
         made.flags = body.flags | (NULLABLE if counted.least == 0 else 0)
         made.shortest, made.longest = times(body.shortest, counted.least), times(body.longest, counted.most)
-        if regexes.horizon < counted.most < ENDLESS:
-            made.flags |= COUNTS
+        made.flags |= limits_of(regexes, counted)
         if 1 < counted.most < ENDLESS or 1 < counted.least:
             made.flags |= BOUNDED
     elif kind == LENGTH:
-        made.flags = body.flags & (AGES | (NULLABLE if counted.least == 0 else 0))
+        made.flags = body.flags & (AGES | LIMITS | (NULLABLE if counted.least == 0 else 0))
         made.shortest, made.longest = max(body.shortest, counted.least), min(body.longest, counted.most)
-        if regexes.horizon < counted.most < ENDLESS:
-            made.flags |= COUNTS
+        made.flags |= limits_of(regexes, counted)
     elif kind == JSON_BODY:
-        made.flags = body.flags & (NULLABLE | (0 if body.flags & ASSERTS else COUNTS))
+        made.flags = body.flags & (NULLABLE | LIMITS)
     elif kind == JSON_ESCAPE or kind == MID_CHAR:
-        made.flags = 0 if body.flags & ASSERTS else body.flags & COUNTS
+        made.flags = body.flags & LIMITS
         made.shortest = max(body.shortest, 1)
         if kind == JSON_ESCAPE:
             made.shortest = plus(made.shortest - 1, chars_to_end_escape(made.fields.escape))

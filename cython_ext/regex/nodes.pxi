@@ -145,6 +145,10 @@ cdef struct ListedWord:  # see word_lists.pxi
 cdef struct Divisor:  # the number modulus / 10**scale
     int modulus, scale
 
+cdef struct Unlimited:  # see counters.pxi
+    StateId state  # without some limits on counts
+    int reach  # No text of so many characters can tell it from the state that has them.
+
 cdef struct ColumnRange:
     int tab_width
     int least, most
@@ -168,8 +172,10 @@ cdef enum:  # a node's flags
     PLAIN = 2  # It has only classes, texts, choices and repeats: it is alive, and `shortest` and `longest` are exact.
     ASSERTS = 4  # It holds a lookaround, so what it matches depends on the text around it.
     AGES = 8  # It holds a tracker, which must read every character.
-    COUNTS = 16  # It holds a counter that no single token can exhaust; see counters.pxi.
-    BOUNDED = 32  # It holds a repeat that has a count to keep; see overlaps.pxi.
+    FAR_LIMIT = 16  # It holds an upper limit on a count that no single token can reach; see counters.pxi.
+    HIGH_LIMIT = 32  # It holds such a limit that only long tokens can reach, or none.
+    LIMITS = FAR_LIMIT | HIGH_LIMIT
+    BOUNDED = 64  # It holds a repeat that has a count to keep; see overlaps.pxi.
 
 
 cdef struct UniformChars:  # see uniform_chars.pxi

@@ -7,6 +7,10 @@ cdef enum:
     SHALLOW = 6  # levels of nesting. Deeper expressions may share their parts many times over.
 
 
+cdef struct Arc:
+    int target, source  # states, in the order in which a search has found them
+
+
 cdef int most_bytes_to_finish(Regexes regexes, StateId state) except -1 nogil:
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] links
@@ -59,7 +63,7 @@ cdef int longest_way_out(Regexes regexes, StateId state) except -1 nogil:
         bound = ENDLESS if regexes.nodes[state].flags & (ASSERTS | AGES) else way_out_by_operands(regexes, state)
         bound = min(bound, regexes.nodes[state].longest)
         if bound == ENDLESS:
-            bound = count_states(regexes, state)
+            bound = farthest_from_a_match(regexes, state)
         regexes.longest_way_out.put(state, bound)
     return bound
 
@@ -96,16 +100,32 @@ cdef int way_out_by_operands(Regexes regexes, StateId state) except -1 nogil:
     return bound
 
 
-cdef int count_states(Regexes regexes, StateId origin) except -1 nogil:
-    """No shortest way passes a state twice."""
+cdef int farthest_from_a_match(Regexes regexes, StateId origin) except -1 nogil:
+    """Lists every state of a small automaton, and searches back from the complete ones. ENDLESS for a large one."""
     cdef Numbering[StateId] reached
+    cdef Vec[Arc] arcs
+    cdef Vec[int] queue, distances
     cdef Transitions* moves
+    cdef Arc arc
     cdef int block, done = 0
     reached.intern(origin)
-    while done < reached.count() <= MOST_COUNTED_STATES:
+    while done < reached.count():
+        if reached.count() > MOST_COUNTED_STATES:
+            return ENDLESS
         moves = transitions_of(regexes, reached[done])
         regexes.work.spend(moves.partition.blocks)
         for block in range(1, moves.partition.blocks):
-            reached.intern(successor(regexes, reached[done], moves, block))
+            arcs.push(Arc(reached.intern(successor(regexes, reached[done], moves, block)), done))
+        distances.push(0 if is_complete(regexes, reached[done]) else UNKNOWN)
+        if distances.last() == 0:
+            queue.push(done)
         done += 1
-    return done if done == reached.count() else ENDLESS
+    arcs.sort()
+    done = 0
+    while done < queue.size:
+        for arc in arcs.view().starting_with(queue[done]):
+            if distances[arc.source] == UNKNOWN:
+                distances[arc.source] = distances[arc.target] + 1
+                queue.push(arc.source)
+        done += 1
+    return distances[queue.last()] if queue.size else 0

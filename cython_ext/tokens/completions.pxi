@@ -8,13 +8,20 @@ cdef extern from *:
 
 cdef enum:
     MOST_TRIED_NODES = 512  # of the trie, in one search for fewer tokens
+    LONGEST_IMPROVED = 128  # bytes of the shortest text. On a longer one, that search would seldom reach the end.
     LONG_LITERAL = 64  # bytes
     PRICED_AT_ONCE = 4096  # bytes of a long literal. Each character takes a state.
+    LONG_TEXT = 1024  # bytes. A longer completion is priced in segments,
+    SEGMENT = 256  # of so many bytes.
 
 
 cdef struct Completion:
     int price  # ENDLESS if the vocabulary cannot spell it
     StateId end  # for a lexeme, the state after the completion; otherwise DEAD
+
+
+cdef struct Segment:
+    uint8_t text[SEGMENT]
 
 
 cdef struct Spelled:
@@ -40,19 +47,26 @@ cdef class Completions:
     cdef Map[Completion] known
     cdef Map[SpellingId] thrifty  # by state, where that is better than the shortest text
     cdef Interner[TokenId] spellings
+    cdef Numbering[Segment] segments
+    cdef Map[int] segment_prices
 
     def __init__(self, Regexes regexes, Trie trie):
         self.regexes, self.trie, self.shortest = regexes, trie, ShortestTexts(regexes)
         self.has_continuations = all([trie.is_token(trie.child(ROOT, byte)) for byte in range(0x80, 0xC0)])
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.shortest.better_bounds.bytes() + self.known.bytes() + self.thrifty.bytes() + self.spellings.bytes()
+        return (
+            self.shortest.bytes() + self.known.bytes() + self.thrifty.bytes() + self.spellings.bytes()
+            + self.segments.bytes() + self.segment_prices.bytes()
+        )
 
     cdef void drop(self) noexcept nogil:
-        self.shortest.better_bounds.release()
+        self.shortest.drop()
         self.known.release()
         self.thrifty.release()
         self.spellings.release()
+        self.segments.release()
+        self.segment_prices.release()
 
     # Every state that is passed here must be alive.
 
@@ -84,10 +98,28 @@ cdef class Completions:
         if end != DEAD:
             for byte in text.view():
                 end = step_byte(self.regexes, end, byte)
-        found[0] = Completion(price_of_text(self.trie, self.regexes.work, text.view()), end)
-        if found.price > 1 and self._is_a_choice(state):
+        found[0] = Completion(self._price_of_text(text.view()), end)
+        if found.price > 1 and text.size <= LONGEST_IMPROVED and self._is_a_choice(state):
             found.price = self._find_fewer_tokens(state, found.price)
         return self.known.put(state, found[0])
+
+    cdef int _price_of_text(self, Span[uint8_t] text) except -1 nogil:
+        """The long completions of one terminal mostly end alike. So they are cut into segments from the end, and each
+        segment is tokenized once. A cut can add a token to the price."""
+        cdef Segment segment
+        cdef int index, price = 0
+        if text.size > LONG_TEXT and self.trie.has_every_byte:
+            self.regexes.work.spend(text.size // 32)
+            while text.size >= SEGMENT:
+                text.size -= SEGMENT
+                memcpy(segment.text, text.data + text.size, SEGMENT)
+                index = self.segments.intern(segment)
+                if not self.segment_prices.has(index):
+                    self.segment_prices.put(
+                        index, price_of_text(self.trie, self.regexes.work, span(&segment.text[0], <int>SEGMENT))
+                    )
+                price = plus(price, self.segment_prices.get(index))
+        return plus(price, price_of_text(self.trie, self.regexes.work, text))
 
     cdef int _price_literal(self, StateId state, Span[uint8_t] text) except -1 nogil:
         """Tokenizing a text gives the price of each suffix too. Those of the next states are kept, or else a literal
@@ -97,7 +129,7 @@ cdef class Completions:
         tokenize_suffixes(self.trie, self.regexes.work, text, span(<TokenId*>NULL, 0), &best)
         for offset in range(min(text.size - LONG_LITERAL, PRICED_AT_ONCE)):
             if text[offset] & 0xC0 != 0x80:  # A character begins here.
-                self.known.put(state, Completion(best[offset].tokens, DEAD))
+                self.known.put(state, Completion(best[text.size - offset].tokens, DEAD))
                 state = self.regexes.rest_of_text(state)
         return 0
 
@@ -157,13 +189,16 @@ cdef class Completions:
 
     cdef int _reach_below(self, SpellingSearch* search, int source, TrieNodeId node, StateId state) except -1 nogil:
         """Returns whether the last state that it reached is complete."""
-        cdef ByteSet next_bytes = first_bytes_of(self.regexes, state)[0]
+        cdef AsciiSet next_bytes  # ASCII is enough for a search that may give up.
         cdef TrieNodeId child
         cdef StateId after
         cdef uint64_t bits
         cdef int word, byte
-        for word in range(2):  # ASCII is enough for a search that may give up.
-            bits = next_bytes.words[word]
+        if self.trie.nodes[node].children == 0:
+            return False
+        find_live_ascii(self.regexes, state, &next_bytes)
+        for word in range(2):
+            bits = next_bytes.high if word else next_bytes.low
             while bits and search.nodes_left > 0:
                 byte, bits = 64 * word + lowest_bit(bits), bits & bits - 1
                 child = self.trie.child(node, byte)

@@ -1,7 +1,11 @@
 # The shortest text that makes a regex state complete, and among those the one with the most preferred characters.
 #
-# It depends on the state's language alone, unless the state is closing, and then it has no far counters. So what was
-# found for a state without its far counters holds for the state.
+# It depends on the state's language alone, unless the state is closing, and then it keeps its limits on counts. So what
+# was found for a state without its limits (see regex/counters.pxi) holds for the state.
+
+cdef enum:
+    MOST_RESTARTS = 4  # of a search in depth, before a best-first search finds the length for it
+    WORTH_KEEPING = 64  # characters that a search has found
 
 cdef struct PathEntry:
     StateId state
@@ -9,13 +13,35 @@ cdef struct PathEntry:
     int least_bound  # among the successors that proved too long
 
 
+cdef struct KeptText:
+    Span[uint8_t] text
+    int length  # in characters
+
+
+cdef struct OpenState:
+    # In the queue of a best-first search, which takes the lowest estimate first, and of those the one that is nearest.
+    int estimate  # a lower bound on the length of a text that passes through the state
+    int left  # the part of that after the state
+    StateId state
+
+
 @cython.final
 cdef class ShortestTexts:
     cdef Regexes regexes
     cdef Map[int] better_bounds  # of a state: a lower bound on its text's length, above its `shortest`
+    cdef Map[KeptText] kept  # of the states along a long text, so that later searches stop where they meet it
+    cdef Arena arena
 
     def __init__(self, Regexes regexes):
         self.regexes = regexes
+
+    cdef size_t bytes(self) noexcept nogil:
+        return self.better_bounds.bytes() + self.kept.bytes() + self.arena.bytes()
+
+    cdef void drop(self) noexcept nogil:
+        self.better_bounds.release()
+        self.kept.release()
+        self.arena.release()
 
     # Each method appends to `text`, and returns the length in characters. Every state must be alive.
 
@@ -109,12 +135,18 @@ cdef class ShortestTexts:
         cdef PathEntry* top
         cdef PathEntry step
         cdef Transitions* moves
-        cdef Vec[uint8_t] after_escape  # Only an escape itself needs the search, and not the rest of its string.
+        cdef Vec[uint8_t] rest  # the text after the path, where that needs no search
         cdef StateId target
-        cdef int bound, limit = 0, length_after_escape = 0
+        cdef int bound, limit = 0, length_of_rest = 0, restarts = 0, size = text.size
         cdef bint is_escape = self.regexes.nodes[origin].kind == JSON_ESCAPE
-        while path.size == 0 or not after_escape.size and not is_complete(self.regexes, path.last().state):
+        if self.kept.has(origin):
+            text.extend(self.kept.get(origin).text)
+            return self.kept.get(origin).length
+        while path.size == 0 or not rest.size and not is_complete(self.regexes, path.last().state):
             if path.size == 0:
+                restarts += 1
+                if restarts == MOST_RESTARTS:
+                    self._raise_bounds(origin)
                 limit = self._lower_bound(origin)
                 if limit >= ENDLESS:
                     past_limit("on the length of a pattern's shortest match", ENDLESS, "lower its counts")
@@ -135,11 +167,14 @@ cdef class ShortestTexts:
             if target == DEAD:
                 continue
             bound = self._lower_bound(target)
-            if is_escape and path.size + bound <= limit and self.regexes.nodes[target].kind != JSON_ESCAPE:
-                bound = length_after_escape = self.write(target, &after_escape)
+            # Only an escape itself needs the search, and not the rest of its string.
+            if path.size + bound <= limit and (
+                self.kept.has(target) or is_escape and self.regexes.nodes[target].kind != JSON_ESCAPE
+            ):
+                bound = length_of_rest = self.write(target, &rest)
                 self.better_bounds.put(target, bound)
                 if path.size + bound > limit:
-                    after_escape.clear()
+                    rest.size = length_of_rest = 0
             if path.size + bound <= limit:
                 path.push(PathEntry(target, 0, ENDLESS))
             else:
@@ -147,5 +182,49 @@ cdef class ShortestTexts:
         path.pop()
         for step in path.view():
             push_char(text, self.regexes.nodes[step.state].moves.partition.samples[step.block])
-        text.extend(after_escape.view())
-        return path.size + length_after_escape
+        text.extend(rest.view())
+        if path.size >= WORTH_KEEPING:
+            self._keep(path.view(), KeptText(text.view().skip(size), path.size + length_of_rest))
+        return path.size + length_of_rest
+
+    cdef int _keep(self, Span[PathEntry] path, KeptText whole) except -1 nogil:
+        cdef PathEntry step
+        whole.text.data = copy_into(&self.arena, whole.text)
+        for step in path:
+            self.better_bounds.put(step.state, whole.length)
+            self.kept.put(step.state, whole)
+            whole = KeptText(whole.text.skip(1 + missing_bytes(open_char(whole.text[0]))), whole.length - 1)
+        return 0
+
+    cdef int _raise_bounds(self, StateId origin) except -1 nogil:
+        """An A* search for the length of the state's text. That makes its bound exact, and raises those on the way.
+
+        Deepening by one character at a time would take the square of the length where the first bound is poor, as it
+        is for a quote from a long text that must hold a digit.
+        """
+        cdef Vec[OpenState] queue
+        cdef Vec[StateId] expanded
+        cdef Map[int] distances  # from the origin
+        cdef OpenState best = OpenState(self._lower_bound(origin), self._lower_bound(origin), origin)
+        cdef Transitions* moves
+        cdef StateId target
+        cdef int block, distance, left
+        distances.put(origin, 0)
+        while best.estimate < ENDLESS and not is_complete(self.regexes, best.state) and not self.kept.has(best.state):
+            distance = best.estimate - best.left
+            if distance == distances.get(best.state):  # Otherwise a shorter way to it has been found meanwhile.
+                expanded.push(best.state)
+                moves = transitions_of(self.regexes, best.state)
+                self.regexes.work.spend(4 * moves.partition.blocks)
+                for block in range(1, moves.partition.blocks):
+                    target = live_successor(self.regexes, best.state, moves, block)
+                    if target != DEAD and not 0 <= distances.get(target) <= distance + 1:
+                        distances.put(target, distance + 1)
+                        left = self._lower_bound(target)
+                        queue.heap_push(OpenState(plus(distance + 1, left), left, target))
+            if queue.size == 0:
+                return 0
+            best = queue.heap_pop()
+        for target in expanded.view():
+            self.better_bounds.put(target, max(self._lower_bound(target), best.estimate - distances.get(target)))
+        return 0

@@ -15,6 +15,8 @@ cdef struct SliceChars:
     AsciiSet ascii
     int wide_kinds
     bint has_unfinished  # A token may end inside a character. Under prices it is a stray, since it costs more.
+    TrieNodeId lead  # ROOT, or a child of it: each token then has that character first, and the uniform ones after it
+    int padding  # Records are compared as bytes, so none may be left unset.
 
 
 cdef struct Stray:
@@ -84,12 +86,8 @@ cdef class Slices:
         cdef const UniformChars* uniform = uniform_chars_of(self.regexes, state)
         if count_ascii(uniform.ascii) < WORTH_A_SLICE or uniform.reach < 2 or not self._counts(state):
             return False
-        cdef bint has_unfinished = uniform.wide_kinds == WIDE_WORD | WIDE_OTHER and not walk.how & PRICED
-        cdef SliceId index = self.numbering.intern(SliceChars(uniform.ascii, uniform.wide_kinds, has_unfinished))
+        cdef SliceId index = self.of_chars(ROOT, uniform.ascii, uniform.wide_kinds, walk.how & PRICED)
         cdef Chain chain
-        self.slices.pad(index + 1, Slice(UNKNOWN, 0, span(<Stray*>NULL, 0)))
-        if self.slices[index].tokens == UNKNOWN:
-            self._cut(index)
         if not self._find_chain(index, state, &chain):
             return False
         cdef bint has_exits = chain.matches and not walk.how & NO_EXITS_WANTED
@@ -98,6 +96,14 @@ cdef class Slices:
         self._add_by_length(index, chain.states.view(), walk.how & PRICED, inside)
         self._walk_strays(walk, self.slices[index].strays, &chain)
         return True
+
+    cdef SliceId of_chars(self, TrieNodeId lead, AsciiSet ascii, int wide_kinds, bint priced) except -1 nogil:
+        cdef bint has_unfinished = wide_kinds == WIDE_WORD | WIDE_OTHER and not priced
+        cdef SliceId index = self.numbering.intern(SliceChars(ascii, wide_kinds, has_unfinished, lead, 0))
+        self.slices.pad(index + 1, Slice(UNKNOWN, 0, span(<Stray*>NULL, 0)))
+        if self.slices[index].tokens == UNKNOWN:
+            self._cut(index)
+        return index
 
     cdef int _counts(self, StateId state) except -1 nogil:
         """Otherwise few states will share the slice, and cutting it takes as long as a walk."""
@@ -164,6 +170,10 @@ cdef class Slices:
             self.up_to_length.put(key_of(index, length), tokens)
         return tokens
 
+    cdef TokenSetId between(self, SliceId index, int too_short, int longest) except -1 nogil:
+        """The slice's tokens by their length in characters."""
+        return self.sets.without(self._up_to_length(index, longest), self._up_to_length(index, too_short))
+
     cdef int _add_by_length(
         self, SliceId index, Span[StateId] states, bint priced, Vec[PricedSet]* inside
     ) except -1 nogil:
@@ -171,16 +181,14 @@ cdef class Slices:
         if not priced:
             return inside.push(PricedSet(self._up_to_length(index, reach), 0))
         for length in range(1, reach + 1):
-            inside.push(PricedSet(
-                self.sets.without(self._up_to_length(index, length), self._up_to_length(index, length - 1)),
-                self.completions.price(states[length]),
-            ))
+            inside.push(PricedSet(self.between(index, length - 1, length), self.completions.price(states[length])))
         return 0
 
     cdef int _cut(self, SliceId index) except -1 nogil:
         cdef SliceCut cut
         cut.chars, cut.longest = self.numbering[index], 0
-        self._cut_below(&cut, ROOT, Stray(0, 0, 0, 0, 0), 0, NO_PARTIAL)
+        cdef int depth = cut.chars.lead != ROOT
+        self._cut_below(&cut, cut.chars.lead, Stray(0, depth, depth, 0, 0), depth, NO_PARTIAL)
         cut.strays.sort()
         cdef Span[Stray] strays = span(copy_into(&self.arena, cut.strays.view()), cut.strays.size)
         self.slices[index] = Slice(self.sets.of_ranges(cut.ranges.view(), True), cut.longest, strays)

@@ -8,6 +8,8 @@ cdef extern from *:
 
 cdef enum:
     WORTH_PARTING = 1024  # exits
+    USUAL_LONGEST_TOKEN = 128  # bytes
+    LEAST_REACH = 10  # characters. Under a lower limit on a count, too many tokens differ for a stand-in.
 
 
 cdef struct Split:
@@ -57,7 +59,9 @@ cdef class Splits(TableOwner):
 
     def __init__(self, Trie trie, TrieIndexes indexes, Workspace work, bint shortcuts):
         self.trie, self.commas = trie, indexes.commas
-        self.regexes = Regexes(work, CharClasses.new(trie.wide_words.view()), trie.longest if shortcuts else ENDLESS)
+        # Single bytes serve to check a grammar. It should be lexed as under a real vocabulary, where `{2}` is no far limit.
+        cdef int horizon = trie.longest if trie.longest > 1 else USUAL_LONGEST_TOKEN
+        self.regexes = Regexes(work, CharClasses.new(trie.wide_words.view()), horizon if shortcuts else ENDLESS)
         self.alphabet = self.regexes.classes.intersection(trie.alphabet.view(), ALL_CHARS)
         self.sets = TokenSets(trie, work)
         self.cohorts = Cohorts(trie, work)
@@ -101,32 +105,39 @@ cdef class Splits(TableOwner):
         return Lowering.within(self.regexes, self.alphabet)
 
     cdef int split(self, CohortId cohort, StateId state, int how, Split* result) except -1 nogil:
-        cdef StateId stand_in = DEAD
-        cdef Mismatch mismatch
-        state = without_far_counters(self.regexes, state)
+        state = without_far_limits(self.regexes, state)
         result[0] = self.known.get(split_key(cohort, how, state))
         if result.inside != UNKNOWN:
             return 0
-        if cohort == EVERY_TOKEN and self.walker.shortcuts:
-            stand_in = find_stand_in(self.completions, state, how & PRICED, &mismatch)
-        if stand_in == DEAD:
+        if cohort != EVERY_TOKEN or not self.walker.shortcuts or not self._split_by_stand_in(state, how, result):
             self._split_anew(cohort, state, how, result)
-        else:
-            result[0] = self.known.get(split_key(cohort, how, stand_in))
-            if result.inside == UNKNOWN:
-                self._split_anew(cohort, stand_in, how, result)
-                self.known.put(split_key(cohort, how, stand_in), result[0])
-            if mismatch.entries.size:
-                self._amend(state, how, mismatch.entries.view(), result)
         return self.known.put(split_key(cohort, how, state), result[0])
+
+    cdef int _split_by_stand_in(self, StateId state, int how, Split* result) except -1 nogil:
+        """Returns whether the state has a stand-in."""
+        cdef Mismatch mismatch
+        cdef StateId stand_in = find_unlimited(self.walker, state, LEAST_REACH, how & PRICED, &mismatch)
+        if stand_in == DEAD:
+            stand_in = find_loop(self.completions, state, how & PRICED, &mismatch)
+        if stand_in == DEAD:
+            return False
+        result[0] = self.known.get(split_key(EVERY_TOKEN, how, stand_in))
+        if result.inside == UNKNOWN:
+            self._split_anew(EVERY_TOKEN, stand_in, how, result)
+            self.known.put(split_key(EVERY_TOKEN, how, stand_in), result[0])
+        if mismatch.entries.size:
+            self._amend(state, how, mismatch.entries.view(), result)
+        return True
 
     cdef int _amend(self, StateId state, int how, Span[Entry] differing, Split* result) except -1 nogil:
         """From a stand-in's split to the state's own."""
         cdef Walk walk
         cdef Vec[TokenRange] ranges
         cdef Vec[PricedSet] members
+        cdef Vec[InsideGroup] groups
         cdef const TrieNode* node
         cdef Vec[Entry] exits
+        cdef InsideGroup group
         cdef Entry entry
         cdef int before
         walk.how, walk.may_repeat = how, False
@@ -141,8 +152,10 @@ cdef class Splits(TableOwner):
             before = ranges.view().index_from(TokenRange(Completion(0, DEAD), node.start + 1, 0))
             if before == 0 or ranges[before - 1].stop <= node.start:
                 walk.exits.push(entry)
-        members.push(PricedSet(self.sets.without(result.inside, self.sets.of_ranges(ranges.view(), True)), 0))
-        members.push(PricedSet(self.sets.of_ranges(walk.inside.view(), True), 0))
+        self.sets.add_without(PricedSet(result.inside, 0), self.sets.of_ranges(ranges.view(), True), &members)
+        self.group(&walk, True, &groups)
+        for group in groups.view():
+            members.push(PricedSet(group.tokens, group.completion.price))
         result.inside = self.sets.unite(&members)
         return self._part_exits(&walk.exits, result)
 
@@ -156,7 +169,7 @@ cdef class Splits(TableOwner):
         if is_whole and self.walker.shortcuts and self.regexes.nodes[state].kind != MID_CHAR and (
             self.slices.take(&walk, state, &members)
         ):
-            self._group(&walk, False, &groups)
+            self.group(&walk, False, &groups)
         else:
             self._walk(&walk, cohort, state, &groups)
         for group in groups.view():
@@ -219,9 +232,9 @@ cdef class Splits(TableOwner):
     cdef int _walk(self, Walk* walk, CohortId cohort, StateId state, Vec[InsideGroup]* groups) except -1 nogil:
         """Appends the inside tokens, grouped by their completion. The exits stay in `walk`."""
         self.walker.run(walk, self.cohorts.entries_of(cohort), &self.cohorts.next_bytes[cohort], state)
-        return self._group(walk, cohort == EVERY_TOKEN, groups)
+        return self.group(walk, cohort == EVERY_TOKEN, groups)
 
-    cdef int _group(self, Walk* walk, bint ascending, Vec[InsideGroup]* groups) except -1 nogil:
+    cdef int group(self, Walk* walk, bint ascending, Vec[InsideGroup]* groups) except -1 nogil:
         cdef TokenSetId tokens
         cdef int stop, start = 0
         if walk.how & PRICED:

@@ -1,9 +1,13 @@
-# A shortcut. "Any key but these" is a new regex state for each object of a schema, yet it splits the vocabulary just as
-# "any key" does, unless one token can spell a forbidden key and its quote. A walk only where the two states differ
-# finds those tokens quickly. The common state is then a *stand-in*, and its split serves for all the others.
+# A shortcut. A state that is new often splits the vocabulary as a common one does, except for a few tokens. The common
+# state is then a *stand-in*: its split is used, and only the tokens that differ are walked. There are two cases.
+#
+# - "Any key but these" is a new state for each object of a schema. It differs from "any key" only on a token that can
+#   spell a forbidden key and its quote.
+# - /(\w+ ){1,40}/ is a new state after each word. It differs from /(\w+ )+/ only on a token of over 40 characters.
 
 cdef enum:
     WORTH_A_STAND_IN = 48  # first bytes of a state
+    WORTH_REMOVING_LIMITS = 24  # the same
     DIFFERING_SHARE = 16  # A stand-in is of use only if at most one token in so many differs.
 
 
@@ -14,8 +18,88 @@ cdef struct Mismatch:
     Vec[Entry] entries  # the subtrees that differ, at offset 0 and in the trie's order
 
 
-cdef StateId find_stand_in(Completions completions, StateId state, bint priced, Mismatch* found) except -1 nogil:
-    """The looping state that most characters lead to, if few tokens can tell it from `state`; otherwise DEAD."""
+cdef inline void begin_comparison(Trie trie, bint priced, Mismatch* found) noexcept nogil:
+    found.priced, found.spare_tokens = priced, trie.order.size // DIFFERING_SHARE
+    found.entries.clear()
+
+
+cdef int add_difference(Trie trie, TrieNodeId node, int depth, Mismatch* found) except -1 nogil:
+    """Returns whether the difference is still small."""
+    found.spare_tokens -= trie.nodes[node].stop - trie.nodes[node].start
+    found.entries.push(make_entry(trie.first_byte_of(node), node, 0, depth))
+    return found.spare_tokens >= 0
+
+
+# The state without its limits on counts
+
+cdef StateId find_unlimited(
+    Walker walker, StateId state, int least_reach, bint priced, Mismatch* found
+) except -1 nogil:
+    """DEAD unless the limits are so high that tokens of `least_reach` characters cannot see them, and few others do."""
+    cdef Unlimited unlimited
+    if not walker.regexes.nodes[state].flags & HIGH_LIMIT or walker.regexes.nodes[state].kind == MID_CHAR:
+        return DEAD
+    if count_bytes(first_bytes_of(walker.regexes, state)) < WORTH_REMOVING_LIMITS:
+        return DEAD
+    without_limits(walker.regexes, state, HIGH_LIMIT, &unlimited)
+    if unlimited.state == state or unlimited.reach < least_reach:
+        return DEAD
+    begin_comparison(walker.trie, priced, found)
+    if not compare_long_tokens(walker, ROOT, 0, MidChar(state, NO_PARTIAL), unlimited, found):
+        return DEAD
+    return unlimited.state
+
+
+cdef int compare_long_tokens(
+    Walker walker, TrieNodeId index, int depth, MidChar one, Unlimited other, Mismatch* found
+) except -1 nogil:
+    """Returns whether the difference is still small. `other.reach` counts from this node."""
+    cdef const TrieNode* node = &walker.trie.nodes[index]
+    cdef Unlimited after_other
+    cdef MidChar after
+    cdef PartialChar partial
+    cdef int child, label
+    if node.height <= other.reach and node.height < TALL:
+        return True
+    without_limits(walker.regexes, one.state, HIGH_LIMIT, &after_other)
+    if after_other.state == other.state:  # A limit on words, say, has come no nearer over the letters of one.
+        other.reach = max(other.reach, after_other.reach - (one.partial != NO_PARTIAL))
+    walker.regexes.work.spend(node.children)
+    for child in range(node.first_child, node.first_child + node.children):
+        if walker.trie.nodes[child].height < min(other.reach, <int>TALL):
+            continue
+        label, after.partial, partial = walker.trie.labels[child], one.partial, one.partial
+        after_other = Unlimited(walker.read(other.state, &partial, label), other.reach - 1)
+        after.state = walker.read(one.state, &after.partial, label)
+        if after.state == after_other.state:
+            continue
+        if not ends_alike(walker, child, after, after_other.state, found.priced):
+            if not add_difference(walker.trie, child, depth + 1, found):
+                return False
+        elif not compare_long_tokens(walker, child, depth + 1, after, after_other, found):
+            return False
+    return True
+
+
+cdef int ends_alike(Walker walker, TrieNodeId node, MidChar one, StateId other, bint priced) except -1 nogil:
+    """For the unlimited state `other`, which is at the same place in a character."""
+    cdef Completion own, others
+    if one.state == DEAD or not one.partial:
+        return end_alike_here(walker.completions, one.state, other, priced and walker.trie.is_token(node))
+    if not walker.trie.is_token(node):
+        return True
+    if not can_finish_char(walker.regexes, one):
+        return False
+    if priced:
+        walker.completions.find_mid_char(one, &own)
+        walker.completions.find_mid_char(MidChar(other, one.partial), &others)
+    return not priced or own.price == others.price
+
+
+# The state that most characters lead to
+
+cdef StateId find_loop(Completions completions, StateId state, bint priced, Mismatch* found) except -1 nogil:
+    """DEAD unless that state loops on those characters, and few tokens can tell it from `state`."""
     if completions.regexes.nodes[state].kind == MID_CHAR:
         return DEAD
     cdef const Partition* partition = transitions_of(completions.regexes, state).partition
@@ -25,8 +109,7 @@ cdef StateId find_stand_in(Completions completions, StateId state, bint priced, 
     cdef StateId candidate = step_byte(completions.regexes, state, usual)
     if candidate == DEAD or candidate == state or step_byte(completions.regexes, candidate, usual) != candidate:
         return DEAD
-    # Taking tokens out of a set loses its prices.
-    found.priced, found.spare_tokens = priced, 0 if priced else completions.trie.order.size // DIFFERING_SHARE
+    begin_comparison(completions.trie, priced, found)
     return candidate if compare_below(completions, ROOT, 0, state, candidate, found) else DEAD
 
 
@@ -69,12 +152,8 @@ cdef int compare_below(
         if end_alike_here(completions, after_one, after_other, found.priced):
             if not compare_below(completions, child, depth + 1, after_one, after_other, found):
                 return False
-            continue
-        found.spare_tokens -= completions.trie.nodes[child].stop - completions.trie.nodes[child].start
-        if found.spare_tokens < 0:
+        elif not add_difference(completions.trie, child, depth + 1, found):
             return False
-        label = completions.trie.bytes_of(completions.trie.first_token(child))[0]
-        found.entries.push(make_entry(label, child, 0, depth + 1))
     return True
 
 

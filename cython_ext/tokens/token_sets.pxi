@@ -216,6 +216,15 @@ cdef class TokenSets:
             self.differences.put(key_of(tokens, unwanted), result)
         return result
 
+    cdef int add_without(self, PricedSet whole, TokenSetId unwanted, Vec[PricedSet]* members) except -1 nogil:
+        """As `without`, but it appends the tokens with their prices."""
+        cdef PricedSet member
+        if self.sets[whole.tokens].highest_price == 0:
+            return members.push(PricedSet(self.without(whole.tokens, unwanted), whole.price))
+        for member in self.member_lists[self.sets[whole.tokens].members]:
+            self.add_without(PricedSet(member.tokens, plus(whole.price, member.price)), unwanted, members)
+        return 0
+
     cdef const uint32_t* dense_form(self, TokenSetId tokens) except NULL nogil:
         cdef DenseId dense = self.dense_forms.get(tokens)
         if dense == UNKNOWN:

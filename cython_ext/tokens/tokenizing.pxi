@@ -11,6 +11,7 @@ cdef struct Examples:
     # Texts of values that all differ; see `ir.Examples`.
     Span[uint8_t]* texts
     int count
+    int needed  # So many of them are enough. Once they have prices, only the cheapest so many are left, in that order.
     bint are_names
 
 
@@ -22,7 +23,7 @@ cdef struct Ending:
 
 
 cdef struct Tokenization:
-    # The best way to spell a text from some offset on.
+    # The best way to spell a suffix of a text.
     int tokens
     TokenId first
 
@@ -36,33 +37,40 @@ cdef int tokenize(
 ) except -1 nogil:
     """Returns the price, or ENDLESS if the text cannot be spelled. Appends to `tokens`, unless that is NULL."""
     cdef Vec[Tokenization] best
-    cdef int start = 0
     tokenize_suffixes(trie, work, text, named_tokens, &best)
-    while tokens and best[0].tokens < ENDLESS and start < text.size:
-        tokens.push(best[start].first)
-        start += 1 if text[start] == NAMED_TOKEN else trie.bytes_of(best[start].first).size
-    return best[0].tokens
+    return list_tokens(trie, text, best.view(), tokens)
+
+
+cdef int list_tokens(Trie trie, Span[uint8_t] text, Span[Tokenization] best, Vec[TokenId]* tokens) except -1 nogil:
+    """As `tokenize`, after `tokenize_suffixes`."""
+    cdef int start = 0
+    while tokens and best[text.size].tokens < ENDLESS and start < text.size:
+        tokens.push(best[text.size - start].first)
+        start += 1 if text[start] == NAMED_TOKEN else trie.bytes_of(tokens.last()).size
+    return best[text.size].tokens
 
 
 cdef int tokenize_suffixes(
     Trie trie, Workspace work, Span[uint8_t] text, Span[TokenId] named_tokens, Vec[Tokenization]* best
 ) except -1 nogil:
-    """Fills an empty list, for each offset up to the text's length."""
+    """Extends `best`, which is indexed by a suffix's length, up to the whole text. It is empty if there are named tokens."""
+    cdef Tokenization found
     cdef TrieNodeId node
     cdef int start, stop, count, named_left = named_tokens.size
-    best.pad(text.size, Tokenization(ENDLESS, 0))
-    best.push(Tokenization(0, 0))
-    for start in reversed(range(text.size)):
-        node = ROOT
+    best.pad(1, Tokenization(0, 0))
+    best.reserve(text.size + 1)
+    for start in reversed(range(text.size + 1 - best.size)):
+        node, found = ROOT, Tokenization(ENDLESS, 0)
         if text[start] == NAMED_TOKEN and named_left:
             named_left -= 1
-            best.data[start] = Tokenization(plus(best.data[start + 1].tokens, 1), named_tokens[named_left])
+            found = Tokenization(plus(best.last().tokens, 1), named_tokens[named_left])
         for stop in range(start + 1, text.size + 1):
             node = trie.child(node, text[stop - 1])
             if node == ROOT or text[stop - 1] == NAMED_TOKEN:
                 break
             work.spend(1)
-            count = plus(best.data[stop].tokens, 1)
-            if count <= best.data[start].tokens and trie.is_token(node):
-                best.data[start] = Tokenization(count, trie.first_token(node))
+            count = plus(best.data[text.size - stop].tokens, 1)
+            if count <= found.tokens and trie.is_token(node):
+                found = Tokenization(count, trie.first_token(node))
+        best.push(found)
     return 0

@@ -149,6 +149,9 @@ cdef class Trie:
             return self.order[self._own_start(node)]
         return self.order[self.nodes[node].start]
 
+    cdef inline uint8_t first_byte_of(self, TrieNodeId node) noexcept nogil:
+        return self.bytes_of(self.order[self.nodes[node].start])[0]
+
     cdef inline TrieNodeId child(self, TrieNodeId node, uint8_t byte) noexcept nogil:
         cdef const TrieNode* parent = &self.nodes[node]
         cdef Span[uint8_t] labels = span(self.labels.data + parent.first_child, parent.children)

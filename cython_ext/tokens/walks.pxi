@@ -99,7 +99,7 @@ cdef class Walker:
             if i > offset and not place.partial and self.regexes.nullable(place.state):
                 walk.matches[matched] = Match(i, place.state)
                 matched += 1
-            place.state = self._read(place.state, &place.partial, walk.path[i])
+            place.state = self.read(place.state, &place.partial, walk.path[i])
             if place.state == DEAD:
                 return self._exit(walk, node, depth, matched)
         return self._visit(walk, node, depth, place, matched, has_descendants(entry))
@@ -114,12 +114,12 @@ cdef class Walker:
             text = self.trie.bytes_of(self.trie.first_token(node)).data + offset
         for i in range(offset, depth):
             walk.path[i] = text[i - offset]
-            place.state = self._read(place.state, &place.partial, walk.path[i])
+            place.state = self.read(place.state, &place.partial, walk.path[i])
             if place.state == DEAD:
                 return 0
         return self._visit(walk, node, depth, place, 0, has_descendants(entry))
 
-    cdef inline StateId _read(self, StateId state, PartialChar* partial, int byte) except -1 nogil:
+    cdef inline StateId read(self, StateId state, PartialChar* partial, int byte) except -1 nogil:
         """As `step_byte`, but inside a character it makes no state, and may not notice that it is dead."""
         cdef Transitions* moves = transitions_of(self.regexes, state)
         cdef int code = byte
@@ -166,7 +166,7 @@ cdef class Walker:
             if label < 128 and not place.partial:
                 after.state = live_successor(self.regexes, place.state, moves, moves.partition.block_of_ascii[label])
             else:
-                after.state = self._read(place.state, &after.partial, label)
+                after.state = self.read(place.state, &after.partial, label)
             if after.state != DEAD:
                 self._visit(walk, child, depth + 1, after, matched, True)
             elif matched:
@@ -209,7 +209,7 @@ cdef class Walker:
                     walk.matches[now_matched] = Match(offset, state)
                     now_matched += 1
             after.partial = NO_PARTIAL
-            after.state = self._read(state, &after.partial, label)
+            after.state = self.read(state, &after.partial, label)
             if after.state != DEAD:
                 self._visit(walk, mark.node, mark.depth, after, now_matched, True)
             elif now_matched:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cfgdecode import ir
 from cfgdecode.frontends.json_schema.sets.shapes import ENDLESS, Arrays, Node, Strings
-from cfgdecode.frontends.json_schema.write.examples import distinct_values, with_examples
+from cfgdecode.frontends.json_schema.write.examples import distinct_values, spare_values, with_examples
 from cfgdecode.frontends.json_schema.write.items import Items, Progress
 from cfgdecode.frontends.json_schema.write.spelling import Moves, Speller, Symbols, listed
 from cfgdecode.ir import Symbol
@@ -74,10 +74,11 @@ def _examples(speller: Speller, arrays: Arrays, node: Node, count: int) -> list[
 def _distinct_items(speller: Speller, arrays: Arrays, delimiters: _Delimiters) -> Symbols:
     """Two items or more, all from one set."""
     builder, (comma, closer) = speller.builder, delimiters
-    item, examples = speller.value(arrays.rest), _examples(speller, arrays, arrays.rest, arrays.least)
+    item, spare_examples = speller.value(arrays.rest), spare_values(speller, arrays.rest, arrays.least)
+    examples = _examples(speller, arrays, arrays.rest, arrays.least + spare_examples)
     if item is None or len(examples) < arrays.least:
         return ()
-    needed = builder.rule((comma, with_examples(speller, item, examples)))
+    needed = builder.rule((comma, with_examples(speller, item, examples, arrays.least)))
     symbols = [item, builder.repeat(needed, arrays.least - 1, arrays.least - 1)]
     if arrays.most > arrays.least:
         spare = None if arrays.most >= ENDLESS - 1 else arrays.most - arrays.least

@@ -3,17 +3,21 @@ token budget something to fill it with."""
 
 import json
 from collections.abc import Container
+from json.encoder import encode_basestring
 
 from cfgdecode import ir
 from cfgdecode.errors import LimitExceeded
 from cfgdecode.frontends import languages
 from cfgdecode.frontends.json_schema.faults import unenforceable
-from cfgdecode.frontends.json_schema.sets.shapes import ENDLESS, Node, Raw
+from cfgdecode.frontends.json_schema.sets.scalars import sole_program
+from cfgdecode.frontends.json_schema.sets.shapes import ENDLESS, STRING, Constants, Node, Raw, Strings
 from cfgdecode.frontends.json_schema.write.spelling import Speller, listed
 from cfgdecode.ir import Symbol
 
 MAX_EXAMPLES = 1024
 _STEPS_PER_SEARCH = 100
+_MOST_COMPARED = 256
+_SPARE_STRINGS_PER_ITEM = 5
 
 
 def distinct_values(speller: Speller, node: Node, count: int, holder: Raw, keyword: str) -> list[str]:
@@ -21,6 +25,9 @@ def distinct_values(speller: Speller, node: Node, count: int, holder: Raw, keywo
     searches = speller.searches
     if node in searches.exhausted or len(searches.found.get(node, ())) >= count:
         return searches.found[node][:count]
+    shapes = speller.algebra.sure_shapes(node)
+    if len(shapes) == 1 and isinstance(shapes[0], Constants) and shapes[0].kind == STRING and count <= MAX_EXAMPLES:
+        return sorted(map(encode_basestring, filter(speller.can_write, shapes[0].values)), key=len)[:count]
     if node in searches.under_way:  # The values that do not hold such a container are often enough.
         searches.cut_short += 1
         return []
@@ -66,9 +73,19 @@ def _search(speller: Speller, node: Node, count: int) -> list[str]:
     return languages.byte_engine().bind(speller, speller.program(array)).distinct_items(count)
 
 
-def with_examples(speller: Speller, symbol: Symbol, texts: list[str]) -> Symbol:
-    """The same texts as `symbol`, for a place that must be filled."""
-    key = symbol, tuple(texts)
+def spare_values(speller: Speller, node: Node, count: int) -> int:
+    """How many scalars to look for beyond `count`, since the first that are found need not take the fewest tokens."""
+    shapes = speller.algebra.shapes(node)
+    if all(isinstance(shape, Constants) for shape in shapes):
+        return max(_MOST_COMPARED - count, 0)
+    if all(isinstance(shape, Strings) and not sole_program(shape) for shape in shapes):
+        return max(min(_SPARE_STRINGS_PER_ITEM * count, _MOST_COMPARED - count), 0)
+    return 0
+
+
+def with_examples(speller: Speller, symbol: Symbol, texts: list[str], needed: int | None = None) -> Symbol:
+    """The same texts as `symbol`, for a place that must be filled. By default, all the examples are needed."""
+    key = symbol, ir.Examples(tuple(texts), spare=len(texts) - (needed or len(texts)))
     if key not in speller.exemplified:
-        speller.exemplified[key] = speller.builder.special(ir.Examples(key[1]), [(symbol,)])
+        speller.exemplified[key] = speller.builder.special(key[1], [(symbol,)])
     return speller.exemplified[key]

@@ -81,7 +81,7 @@ class Speller:
         self.emptiness, self.algebra = emptiness, emptiness.algebra
         self.options, self.style = options, punctuation.STYLES[options.whitespace]
         self.searches = Searches()
-        self.exemplified: dict[tuple[Symbol, tuple[str, ...]], Symbol] = {}
+        self.exemplified: dict[tuple[Symbol, ir.Examples], Symbol] = {}
         self.builder = ir.Builder()
         self.doubtful: set[Symbol] = set()  # Symbols that may turn out to have no text.
         self.symbols: dict[Node | Shape, Symbol | None] = {}

@@ -1,0 +1,64 @@
+# Finds the grammars that cut words into short terminals, for the shortcut of masks/runs.pxi.
+
+cdef enum:
+    LONGEST_SHORT_TERMINAL = 16  # characters
+
+
+cdef int find_alike_chars(Rules rules, Partition** found) except -1 nogil:
+    """For such a grammar, the partition of characters that all of its terminals make together. Otherwise NULL."""
+    cdef Vec[ClassId] tested
+    cdef SymbolId terminal
+    found[0] = NULL
+    if not has_short_terminal_in_a_loop(rules):
+        return 0
+    for terminal in range(rules.terminals.size):
+        if rules.is_used(terminal):
+            if rules.terminals[terminal].role or rules.terminals[terminal].end_rule == TOKENS:
+                return 0
+            if not add_all_classes(rules.regexes, rules.terminals[terminal].pattern, &tested):
+                return 0
+    cdef Partition* partition = rules.regexes.classes.partition(&tested)
+    cdef int block = partition.block_of_ascii[char_of_largest_block(partition)]
+    if block and count_ascii(partition.ascii_members[block]) >= WORTH_A_SLICE:
+        found[0] = partition
+    return 0
+
+
+cdef int has_short_terminal_in_a_loop(Rules rules) except -1 nogil:
+    """Whether a terminal of a few letters may end after more or fewer of them, and can follow itself."""
+    cdef Vec[SymbolId] followers
+    cdef const Node* node
+    cdef SymbolId terminal
+    for terminal in range(rules.terminals.size):
+        node = &rules.regexes.nodes[rules.terminals[terminal].pattern]
+        if node.shortest < node.longest <= LONGEST_SHORT_TERMINAL and rules.terminals[terminal].end_rule != MATCH_END:
+            if count_bytes(&rules.first_bytes[terminal]) >= WORTH_A_SLICE:
+                followers.clear()
+                rules.add_followers(span(&terminal, 1), &followers)
+                followers.sort()
+                if followers.view().holds(terminal):
+                    return True
+    return False
+
+
+cdef int add_all_classes(Regexes regexes, StateId pattern, Vec[ClassId]* tested) except -1 nogil:
+    """Every class that the pattern tests a character against. Returns False for a pattern that hides some."""
+    cdef Vec[StateId] todo
+    cdef Set seen
+    cdef Node node
+    cdef int code
+    todo.push(pattern)
+    while todo.size:
+        pattern = todo.pop()
+        node = regexes.nodes[pattern]
+        if not node.flags & PLAIN or node.kind == WORDS:
+            return False
+        if seen.add(pattern):
+            regexes.work.spend(1)
+            if node.kind == CLASS:
+                tested.push(node.fields.members)
+            elif node.kind == TEXT:
+                for code in regexes.codes_left(node.fields.text):
+                    tested.push(regexes.classes.single(code))
+            regexes.add_operands(pattern, &todo)
+    return True

@@ -1,0 +1,72 @@
+# Gives back some of the tokens that the token budget has ruled out.
+#
+# Where an array or an object still needs items that differ, a price must assume that only the dearest are left, because
+# it is shared by all sequences. In a ranking of twenty options, it still counts a long one that was written first. So
+# if the budget has ruled out only a few tokens there, each is tried: it is allowed if its own witness fits.
+
+cdef enum:
+    MOST_RECHECKED = 2048  # tokens. Inside free text there are far more, but there the examples are all alike.
+    MOST_RECHECKED_PRICES = 1 << 19  # The sum of their prices, since an ending is written for each.
+
+
+cdef struct Recheck:
+    Vec[uint32_t] tokens  # as a mask
+    Map[int] lengths  # of endings, by the reading that they begin at and the ledger
+
+
+cdef int begin_recheck(
+    Binding binding, PositionId position, const Allowed* allowed, int slack, Recheck* recheck
+) except -1 nogil:
+    """Finds the tokens that the budget has ruled out. Returns whether they are to be tried."""
+    cdef int word, count = 0, width = binding.splits.sets.width
+    cdef Vec[uint32_t] kept
+    if not binding.parser.has_examples or not allowed.narrowed or slack < 0 or binding.first_space.is_ahead(position):
+        return False
+    if not binding.witnesses.needs_examples(position):
+        return False
+    kept.pad(width, 0)
+    recheck.tokens.pad(width, 0)
+    binding.splits.sets.write_flat(allowed.tokens, kept.data)
+    binding.priced_plans.write_whole(position, recheck.tokens.data)
+    remove_words(recheck.tokens.data, kept.data, width)
+    for word in range(width):
+        count += count_bits(recheck.tokens[word])
+    return count <= MOST_RECHECKED and times(count, allowed.highest_price) <= MOST_RECHECKED_PRICES
+
+
+cdef int add_rechecked(
+    Binding binding, PositionId position, Ledger* ledger, int slack, Recheck* recheck, uint32_t* mask
+) except -1 nogil:
+    """The ledger is left as it was."""
+    cdef LedgerMark before = mark_of(ledger)[0]
+    cdef uint32_t bits
+    cdef TokenId token
+    cdef int word
+    for word in range(recheck.tokens.size):
+        bits = recheck.tokens[word]
+        while bits:
+            token, bits = 32 * word + lowest_bit(bits), bits & bits - 1
+            if has_witness_within(binding, binding.after_token(position, ledger, token), ledger, slack, recheck):
+                set_bit(mask, token)
+            go_back(ledger, &before)
+    return 0
+
+
+cdef int has_witness_within(
+    Binding binding, PositionId position, Ledger* ledger, int slack, Recheck* recheck
+) except -1 nogil:
+    cdef Vec[TokenId] tokens
+    cdef Ranked cheapest
+    if position == NOWHERE:
+        return False
+    # Each length of an indentation has its own position, but they all end alike.
+    binding.positions.find_cheapest(position, &cheapest)
+    cdef PositionId plainest = binding.positions.intern(span(&binding.positions.readings[position][cheapest.index], 1))
+    cdef int64_t key = key_of_text(plainest, ledger)
+    cdef int length = recheck.lengths.get(key)
+    if length == UNKNOWN:
+        length = binding.witnesses.length_without_escape(position, ledger)
+        recheck.lengths.put(key, length)
+    if length == ENDLESS and binding.escapes.needs_escape(position, ledger):
+        length = binding.witnesses.spell_in_doubt(position, ledger, slack, &tokens)
+    return length <= slack

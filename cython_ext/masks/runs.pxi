@@ -1,0 +1,123 @@
+# Another way to make a mask, for a grammar that cuts words into short terminals: `(/[a-z ]{1,3}/ | "(" list ")")+`.
+#
+# Nearly every token crosses several such terminals, at several offsets each, and the parser would carry them all. But
+# where no terminal tells some characters apart, the position after a *run* of them follows from the run's length alone.
+# So the tokens that are a run are allowed by their length. So are those that are a run after one other character, their
+# *lead*, such as `.name` and `(name`. Few other tokens are alive, and each of those is simply read.
+
+cdef enum:
+    WORTH_A_LEAD = 64  # tokens that begin with it
+
+
+@cython.final
+cdef class Runs:
+    cdef Escapes escapes
+    cdef Splits splits
+    cdef Trie trie
+    cdef Partition* partition  # of all the terminals together
+    cdef int block  # of the characters of a run
+    cdef int wide_kinds  # the WIDE flags of those beyond ASCII
+    cdef Vec[TrieNodeId] leads  # ascending, after ROOT
+
+    def __init__(self, Escapes escapes):
+        cdef Parser parser = escapes.positions.parser
+        cdef TrieNodeId lead
+        cdef int code, block
+        self.escapes, self.splits, self.trie = escapes, parser.splits, parser.splits.trie
+        self.partition = parser.alike_chars
+        self.block = self.partition.block_of_ascii[char_of_largest_block(self.partition)]
+        self.wide_kinds = WIDE_WORD | WIDE_OTHER
+        for block in range(self.partition.blocks):
+            if block != self.block:
+                self.wide_kinds &= ~parser.regexes.classes.wide_kinds(self.partition)[block]
+        self.leads.push(ROOT)
+        for code in range(128):
+            lead = self.trie.child(ROOT, code)
+            if lead != ROOT and self.partition.block_of_ascii[code] not in (0, self.block):
+                if self.trie.nodes[lead].stop - self.trie.nodes[lead].start >= WORTH_A_LEAD:
+                    self.leads.push(lead)
+
+    cdef int add_to_plan(self, PositionId position, bint priced, Vec[PlanTerm]* plan) except -1 nogil:
+        cdef Walk walk
+        cdef Vec[PositionId] by_length
+        cdef Vec[InsideGroup] groups
+        cdef InsideGroup group
+        cdef TrieNodeId lead
+        cdef SliceId index
+        walk.how = PRICED * priced
+        for lead in self.leads.view():
+            by_length.clear()
+            by_length.push(position)
+            by_length.push(self._after(position, self.trie.labels[lead] if lead != ROOT else self._any_of_a_run()))
+            if by_length.last() == NOWHERE and lead != ROOT:
+                continue
+            index = self.splits.slices.of_chars(lead, self.partition.ascii_members[self.block], self.wide_kinds, priced)
+            while by_length.last() != NOWHERE and by_length.size <= self.splits.slices.slices[index].longest:
+                by_length.push(self._after(by_length.last(), self._any_of_a_run()))
+            by_length.size -= by_length.last() == NOWHERE
+            self._add_runs(index, by_length.view(), priced, plan)
+            self._read_others(&walk, self.splits.slices.slices[index].strays, by_length.view())
+        self.splits.group(&walk, False, &groups)
+        for group in groups.view():
+            plan.push(PlanTerm(NO_TOKENS, group.tokens, group.completion.price))
+        return 0
+
+    cdef inline int _any_of_a_run(self) noexcept nogil:
+        return self.partition.samples[self.block]
+
+    cdef inline PositionId _after(self, PositionId position, int byte) except -1 nogil:
+        cdef ByteMove move
+        if byte < 128:
+            if self.partition.block_of_ascii[byte] == 0:
+                return NOWHERE
+            byte = self.partition.samples[self.partition.block_of_ascii[byte]]
+        self.escapes.find_move(position, byte, False, &move)
+        return move.position
+
+    cdef int _add_runs(
+        self, SliceId index, Span[PositionId] by_length, bint priced, Vec[PlanTerm]* plan
+    ) except -1 nogil:
+        """One term for each stretch of lengths that have the same price."""
+        cdef Vec[int] prices
+        cdef int length, planned = 0
+        prices.push(0)
+        for length in range(1, by_length.size):
+            prices.push(self.escapes.positions.price(by_length[length]) if priced else 0)
+        prices.push(UNKNOWN)
+        for length in range(1, by_length.size):
+            if prices[length + 1] != prices[length]:
+                plan.push(PlanTerm(NO_TOKENS, self.splits.slices.between(index, planned, length), prices[length]))
+                planned = length
+        return 0
+
+    cdef int _read_others(self, Walk* walk, Span[Stray] strays, Span[PositionId] by_length) except -1 nogil:
+        cdef PositionId position
+        cdef TrieNodeId node
+        cdef Stray stray
+        cdef uint8_t byte
+        cdef int first
+        for first in range(256):
+            if not has_byte(&self.partition.first_bytes, first):
+                continue
+            for stray in strays.starting_with(first):
+                node = entry_node(stray.entry)
+                if stray.length < by_length.size and not self.leads.view().holds(node):
+                    position = by_length[stray.length]
+                    for byte in self.trie.bytes_of(self.trie.first_token(node)).between(
+                        stray.offset, entry_depth(stray.entry)
+                    ):
+                        position = self._after(position, byte)
+                    self._read_below(walk, position, node, has_descendants(stray.entry))
+        return 0
+
+    cdef int _read_below(self, Walk* walk, PositionId position, TrieNodeId index, bint descends) except -1 nogil:
+        cdef const TrieNode* node = &self.trie.nodes[index]
+        cdef int child, price
+        if position == NOWHERE:
+            return 0
+        if self.trie.own_stop(node) > node.start:
+            price = self.escapes.positions.price(position) if walk.how & PRICED else 0
+            add_range(&walk.inside, TokenRange(Completion(price, DEAD), node.start, self.trie.own_stop(node)))
+        for child in range(node.first_child, node.first_child + node.children * descends):
+            self._read_below(walk, self._after(position, self.trie.labels[child]), child, True)
+        return 0
