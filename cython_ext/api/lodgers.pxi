@@ -62,7 +62,7 @@ cdef class Lodger(Sequence):
                 self.copy_settings_to(moved)
                 moved.binding, moved.trie = binding, self.trie
                 if self.max_tokens != NO_BUDGET:
-                    binding.parser.prepare_prices()
+                    binding.parser.prepare_ceilings()
                 (<Replay>replay).play(moved, binding.gate.work)
                 # If its own replay has filled the shared room, it would only do so again.
                 self.grammar.is_costly |= binding.gate.is_closed

@@ -8,6 +8,7 @@
 #include <Python.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -16,6 +17,10 @@
 namespace cfgdecode {
 
 inline int64_t allocations_until_failure = 0;  // Only tests set it.
+inline std::atomic<uint64_t> allocations{0};
+
+// While this stays the same, no table has grown.
+inline uint64_t allocations_so_far() { return allocations.load(std::memory_order_relaxed); }
 
 // Every allocation goes through here. On failure the old block is kept.
 inline void *reallocate(void *block, size_t count, size_t item_size) {
@@ -25,7 +30,9 @@ inline void *reallocate(void *block, size_t count, size_t item_size) {
         PyGILState_STATE gil = PyGILState_Ensure();
         PyErr_NoMemory();
         PyGILState_Release(gil);
+        return nullptr;
     }
+    allocations.fetch_add(1, std::memory_order_relaxed);
     return grown;
 }
 

@@ -96,6 +96,8 @@ cdef extern from "base/containers.h" namespace "cfgdecode" nogil:
         bint mark(int number)
 
     int64_t allocations_until_failure
+    uint64_t allocations_so_far()
+    uint64_t hash_of[T](const T* items, int length)
     uint64_t mix(uint64_t value)
 
 cdef extern from "base/words.h" namespace "cfgdecode" nogil:

@@ -61,6 +61,7 @@ cdef class TableOwner:
     cdef object __weakref__
     cdef Account account  # None until it has a room
     cdef int64_t counted_caches, counted_states
+    cdef uint64_t counted_at  # the process's number of allocations when its caches were last counted after a call
     cdef int64_t added_states  # the bytes that its calls have added to the room's common tables
 
     def __dealloc__(self):
@@ -242,8 +243,10 @@ cdef class Gate(Overseer):
 
     cdef inline int trim_caches(self) except -1:
         """A drop makes every id from a cache meaningless, so call it only when none is held."""
-        (<TableOwner>self.caller).count_caches()
-        self.common.count_caches()
+        if (<TableOwner>self.caller).counted_at != allocations_so_far():
+            (<TableOwner>self.caller).counted_at = allocations_so_far()
+            (<TableOwner>self.caller).count_caches()
+            self.common.count_caches()
         return self._drop_largest() if self.pool.account.cached > self.pool.cache_limit else 0
 
     cdef int _drop_largest(self) except -1:

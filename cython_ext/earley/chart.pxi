@@ -157,18 +157,18 @@ cdef class Chart:
     cdef inline bint awaits(self, PredictionId prediction, SymbolId symbol) noexcept nogil:
         return self.symbol_lists[self.predictions[prediction].awaited].holds(symbol)
 
-    cdef int _find_cascade(self, Finished done, Cascade* found) except -1 nogil:
-        cdef PredictionId prediction = self.prediction_of(done.origin)
-        found[0] = self.cascades.get(key_of(prediction, done.symbol))
-        if found.begun != UNKNOWN:
-            return 0
+    cdef inline int find_cascade(self, PredictionId prediction, SymbolId first, Cascade* found) except -1 nogil:
+        found[0] = self.cascades.get(key_of(prediction, first))
+        return self._find_new_cascade(prediction, first, found) if found.begun == UNKNOWN else 0
+
+    cdef int _find_new_cascade(self, PredictionId prediction, SymbolId first, Cascade* found) except -1 nogil:
         cdef Vec[SymbolId] todo, finished
         cdef Vec[DotId] begun
         cdef SymbolDot corner
         cdef SymbolId symbol
         cdef DotId dot
         self.work.visited.reset(self.rules.symbol_count)
-        todo.push(done.symbol)
+        todo.push(first)
         while todo.size:
             symbol = todo.pop()
             if not self.work.visited.mark(symbol):
@@ -188,7 +188,7 @@ cdef class Chart:
         finished.sort()
         found.begun = self.dot_lists.intern(begun.view())
         found.finished = self.symbol_lists.intern(finished.view())
-        return self.cascades.put(key_of(prediction, done.symbol), found[0])
+        return self.cascades.put(key_of(prediction, first), found[0])
 
     # Sets
 
@@ -304,7 +304,7 @@ cdef class Chart:
         cdef Cascade cascade
         cdef Item item
         cdef DotId dot
-        self._find_cascade(done, &cascade)
+        self.find_cascade(self.prediction_of(done.origin), done.symbol, &cascade)
         cdef Span[SymbolId] finished = self.symbol_lists[cascade.finished]
         self.work.spend(self.dot_lists[cascade.begun].size + self.items[done.origin].size)
         for dot in self.dot_lists[cascade.begun]:
@@ -347,7 +347,7 @@ cdef class Chart:
         cdef Finished found = Finished(NO_SET, NO_SYMBOL)
         cdef Item item
         effect[0] = found
-        self._find_cascade(done, &cascade)
+        self.find_cascade(self.prediction_of(done.origin), done.symbol, &cascade)
         if self.dot_lists[cascade.begun].size:
             return 0
         for item in self.items[done.origin]:

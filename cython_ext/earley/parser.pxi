@@ -1,6 +1,10 @@
 # The parser for any context-free grammar. A reading's Earley set is the one in which its terminal began; between
 # terminals, it is the one after the last terminal.
 
+cdef enum:
+    MANY_TERMINALS = 2048
+
+
 cdef struct ExitFromSet:
     int age  # of the set in which the exit's symbol began: its id, negated, so that a heap gives the newest first
     Exit exit
@@ -63,7 +67,8 @@ cdef class EarleyParser(Parser):
         self.first_reading = reading_between(Boundary(DEAD, self.lexing.first_context), in_set(self.chart.first_set()))
 
     cdef size_t state_bytes(self) noexcept nogil:
-        cdef size_t of_prices = self.prices.bytes() + self.ceilings.bytes() if self.priced_summaries is not None else 0
+        cdef size_t of_prices = self.prices.bytes() if self.prices is not None else 0
+        of_prices += self.ceilings.bytes() if self.ceilings is not None else 0
         cdef size_t of_parts = self.lalr_parts.state_bytes() if self.lalr_parts is not None else 0
         return self.rules.bytes() + self.chart.bytes() + of_prices + of_parts
 
@@ -94,6 +99,36 @@ cdef class EarleyParser(Parser):
         cdef PredictionId prediction = self.chart.prediction_of(reading.parser.earley_set)
         self._begin_each(reading, self.chart.predictions[prediction].terminals, byte, roles, after)
         return self._begin_each(reading, self._ignored_in(reading.parser.earley_set), byte, roles, after)
+
+    cdef int can_read(self, Reading reading, int byte) except -1 nogil:
+        if self.lalr_parts is not None:
+            return Parser.can_read(self, reading, byte)
+        if reading.terminal != BETWEEN:
+            return step_byte(self.regexes, reading.lexer.state, byte) != DEAD
+        cdef PredictionId prediction = self.chart.prediction_of(reading.parser.earley_set)
+        return self._can_begin_any(reading, self.chart.predictions[prediction].terminals, byte) or (
+            self._can_begin_any(reading, self._ignored_in(reading.parser.earley_set), byte)
+        )
+
+    cdef inline int _can_begin_any(self, Reading between, Span[SymbolId] terminals, int byte) except -1 nogil:
+        cdef SymbolId terminal
+        for terminal in terminals:
+            if has_byte(&self.rules.first_bytes[terminal], byte):
+                if step_byte(self.regexes, self.lexing.first_state(terminal, between.lexer.context), byte) != DEAD:
+                    return True
+        return False
+
+    cdef int read_inside(self, Reading* reading, Span[uint8_t] text) except -1 nogil:
+        cdef StateId state
+        cdef int i
+        if reading.terminal == BETWEEN or self._is_in_lalr_part(reading[0]):
+            return 0
+        for i in range(text.size):
+            state = step_byte(self.regexes, reading.lexer.state, text[i])
+            if state == DEAD or self.regexes.nullable(state):
+                return i
+            reading.lexer.state = state
+        return text.size
 
     cdef inline Span[SymbolId] _ignored_in(self, EarleySetId earley_set) noexcept nogil:
         return self.rules.ignored.view().between(0, self.rules.ignored.size if self.chart.may_ignore(earley_set) else 0)
@@ -362,9 +397,19 @@ cdef class EarleyParser(Parser):
         if self.priced_summaries is None:
             if self.lalr_parts is not None:
                 self.lalr_parts.prepare_prices()
-            symbols = SymbolPrices(self.lexing)
+            symbols = SymbolPrices(self.lexing, False)
             self.prices, self.ceilings = SetPrices(self.chart, RestPrices(symbols)), Ceilings(self.chart, symbols)
             self.priced_summaries = Summaries(self.lexing, self.chart, self.prices)
+        return 0
+
+    cdef int prepare_ceilings(self) except -1:
+        """Pricing every terminal takes a third of the time to the first mask, and a large budget never needs it. It is
+        not put off for a huge grammar, which should pass a limit on work at once if it does so at all."""
+        if self.ceilings is not None:
+            return 0
+        if not isinstance(self.lexing, GuardedLexing) or self.has_examples or self.rules.terminals.size > MANY_TERMINALS:
+            return self.prepare_prices()
+        self.ceilings = Ceilings(self.chart, SymbolPrices(self.lexing, True))
         return 0
 
     cdef int ceiling(self, Reading reading) except -1 nogil:

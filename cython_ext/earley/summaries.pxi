@@ -257,6 +257,7 @@ cdef class Summaries:
         climbing.push(exit)
         self._climb(prediction, &climbing, &in_rules, &arrived)
         self._unite_by_rule(&in_rules)
+        arrived.sort_unique()
         cdef Climb* made = <Climb*>self.arena.take(sizeof(Climb))
         made.inside = span(copy_into(&self.arena, in_rules.view()), in_rules.size)
         made.exits = span(copy_into(&self.arena, arrived.view()), arrived.size)
@@ -283,33 +284,33 @@ cdef class Summaries:
     ) except -1 nogil:
         cdef Map[uint64_t] unseen  # by rule and block of cohorts
         cdef Exit exit
-        cdef SymbolDot corner
+        cdef Cascade cascade
         cdef Summary summary
         cdef CohortBlock block
-        cdef SymbolId rule
+        cdef SymbolId symbol
         cdef DotId dot
         while todo.size:
             exit = todo.pop()
-            if self.chart.awaits(prediction, exit.symbol):
-                arrived.push(exit)
-            for corner in self.chart.corners_at(prediction, exit.symbol):
-                rule, dot = self.rules.rule_at[corner.dot], corner.dot + 1
-                while self.rules.symbol_at[dot] != END:
-                    self.chart.work.spend(8)
-                    self.find_from_dot(exit.cohort, dot, &summary)
-                    if summary.inside != NO_TOKENS:
-                        in_rules.push(EndInside(rule, summary.inside))
-                    if summary.exits != NO_EXITS:
-                        for block in self.cohort_lists[summary.exits]:
-                            self._add_unseen(rule, block, &unseen, todo)
-                    if not self.rules.can_skip(dot):
-                        break
-                    dot += 1
-                else:
-                    self.chart.work.spend(8)
-                    block = CohortBlock(exit.cohort >> 6, <uint64_t>1 << (exit.cohort & 63))
-                    self._add_unseen(rule, block, &unseen, todo)
+            self.chart.find_cascade(prediction, exit.symbol, &cascade)
+            self.chart.work.spend(8 + 2 * self.chart.dot_lists[cascade.begun].size)
+            for symbol in self.chart.symbol_lists[cascade.finished]:
+                arrived.push(Exit(symbol, exit.cohort))
+            for dot in self.chart.dot_lists[cascade.begun]:
+                self.find_from_dot(exit.cohort, dot, &summary)
+                if summary.inside != NO_TOKENS:
+                    in_rules.push(EndInside(self.rules.rule_at[dot], summary.inside))
+                if summary.exits == NO_EXITS:
+                    continue
+                self.chart.work.spend(8)
+                if dot == 1 or self.rules.symbol_at[dot - 2] == END:  # The cohort has come out of the first symbol too.
+                    self._mark_seen(self.rules.symbol_at[dot - 1], exit.cohort, &unseen)
+                for block in self.cohort_lists[summary.exits]:
+                    self._add_unseen(self.rules.rule_at[dot], block, &unseen, todo)
         return 0
+
+    cdef inline int _mark_seen(self, SymbolId symbol, CohortId cohort, Map[uint64_t]* unseen) except -1 nogil:
+        cdef int64_t key = key_of(symbol, cohort >> 6)
+        return unseen.put(key, unseen.get(key) & ~(<uint64_t>1 << (cohort & 63)))
 
     cdef inline int _add_unseen(
         self, SymbolId rule, CohortBlock block, Map[uint64_t]* unseen, Vec[Exit]* todo

@@ -17,11 +17,15 @@ cdef class SymbolPrices:
     cdef Vec[DotId] cheapest_alternative  # of each rule; UNKNOWN for one that has no text
     cdef Map[PricedExamples] examples  # by rule
 
-    def __init__(self, Lexing lexing):
+    def __init__(self, Lexing lexing, bint is_rough):
+        """Rough prices count bytes in place of tokens. They serve only for ceilings."""
         self.rules, self.lexing = lexing.rules, lexing
         self.members = MemberSetPrices(self.rules) if self.rules.set_rules is not None else None
         with nogil:
-            self.lexing.find_prices()
+            if is_rough:
+                (<GuardedLexing>self.lexing).find_rough_prices()
+            else:
+                self.lexing.find_prices()
             self.of_symbol.extend(self.lexing.terminal_prices.view())
             self.of_symbol.pad(self.rules.goal + 1, ENDLESS)
             self.cheapest_alternative.pad(self.rules.goal + 1, UNKNOWN)

@@ -137,18 +137,44 @@ cdef class GuardedLexing(Lexing):
                 self.terminal_prices[terminal] = self._price_with_separator(terminal)
         return 0
 
-    cdef int dearest_rest(self) except -1 nogil:
-        cdef const Terminal* own
-        cdef SymbolId terminal
-        cdef StateId state
-        cdef bint is_plain
-        cdef int dearest = 0
+    cdef int find_rough_prices(self) except -1 nogil:
+        """No lower than those of `find_prices`, if each byte is a token."""
+        cdef SymbolId terminal, separator
+        Lexing.find_prices(self)
         for terminal in range(self.rules.terminals.size):
-            own = &self.rules.terminals[terminal]
-            if self.rules.is_used(terminal) and own.end_rule != TOKENS:
-                is_plain = self.regexes.nodes[own.pattern].flags & PLAIN
-                state = own.pattern if is_plain and not is_closing(self.regexes, own.first_state) else own.first_state
-                dearest = max(dearest, plus(most_bytes_to_finish(self.regexes, state), self.separator_prices[terminal]))
+            if self.rules.is_used(terminal):
+                separator = self.neighbouring[terminal].separator
+                if separator != NO_SYMBOL:
+                    self.separator_prices[terminal] = plus(LONGEST_CHAR, self._most_bytes_to_finish(separator))
+                self.terminal_prices[terminal] = plus(self._most_bytes(terminal), self.separator_prices[terminal])
+        return 0
+
+    cdef int _most_bytes(self, SymbolId terminal) except -1 nogil:
+        """That an ending writes for a whole terminal. It may have to choose the first character with care."""
+        cdef const Terminal* own = &self.rules.terminals[terminal]
+        if own.end_rule == TOKENS:
+            return 1
+        if own.first_state == own.pattern and self.regexes.nodes[own.pattern].flags & PLAIN:
+            if not has_byte_outside(&self.rules.first_bytes[terminal], &self.neighbouring[terminal].safe_first_bytes):
+                return times(self.regexes.nodes[own.pattern].shortest, LONGEST_CHAR)
+        return plus(LONGEST_CHAR, self._most_bytes_to_finish(terminal))
+
+    cdef int _most_bytes_to_finish(self, SymbolId terminal) except -1 nogil:
+        cdef const Terminal* own = &self.rules.terminals[terminal]
+        cdef bint is_plain = self.regexes.nodes[own.pattern].flags & PLAIN
+        return most_bytes_to_finish(
+            self.regexes, own.pattern if is_plain and not is_closing(self.regexes, own.first_state) else own.first_state
+        )
+
+    cdef int dearest_rest(self) except -1 nogil:
+        cdef SymbolId terminal
+        cdef int longest, dearest = 0
+        for terminal in range(self.rules.terminals.size):
+            if self.rules.is_used(terminal) and self.rules.terminals[terminal].end_rule != TOKENS:
+                longest = times(self.regexes.nodes[self.rules.terminals[terminal].first_state].longest, LONGEST_CHAR)
+                if plus(longest, self.separator_prices[terminal]) > dearest:  # Most are short literals.
+                    longest = min(longest, self._most_bytes_to_finish(terminal))
+                    dearest = max(dearest, plus(longest, self.separator_prices[terminal]))
         return dearest
 
     cdef int _price_with_separator(self, SymbolId terminal) except -1 nogil:

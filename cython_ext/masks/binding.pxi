@@ -13,6 +13,7 @@ cdef class Binding(TableOwner):
     cdef Skipping skipping
     cdef Runs runs  # None for nearly every grammar
     cdef Plans plans, priced_plans  # for matchers without a token budget, and with one
+    cdef bint has_prices  # Until a budget comes near, the parser may have only its ceilings.
 
     def __init__(self, Gate gate, Parser parser, encode):
         self.gate, self.splits, self.parser = gate, parser.splits, parser
@@ -52,6 +53,18 @@ cdef class Binding(TableOwner):
         self.witnesses.known.release()
         self.splits = self.parser = self.positions = self.first_space = self.escapes = None
         self.forcing = self.skipping = self.runs = self.plans = self.priced_plans = None
+
+    cdef int prepare_prices(self) except -1 with gil:
+        cdef Workspace work = self.gate.work
+        cdef bint may_release = work.may_release
+        work.may_release = False  # This makes Python objects, so the meter must not let go of the GIL meanwhile.
+        try:
+            self.parser.prepare_prices()
+        finally:
+            work.may_release = may_release
+        self.positions.ceilings.clear()
+        self.has_prices = True
+        return 0
 
     cdef inline Ledger* begin(self, Ledger* ledger) noexcept nogil:
         """The ledger for an empty text, or NULL if the grammar needs none."""

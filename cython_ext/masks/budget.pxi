@@ -9,6 +9,7 @@
 cdef enum:
     MOST_OVERPRICING = 64  # No price is taken to be more than so many times its witness,
     CHEAP_TO_WRITE = 1 << 16  # unless it is below this anyway.
+    LARGE_BUDGET = 1024  # tokens. A smaller one will most likely come near.
 
 
 cdef struct Moment:
@@ -28,7 +29,13 @@ cdef struct Allowed:
 
 
 cdef inline int is_far(Binding binding, PositionId position, int slack) except -1 nogil:
-    return slack == ENDLESS or binding.positions.ceiling(position) <= slack
+    """If it is not, prices can be used afterwards."""
+    if slack == ENDLESS or binding.positions.ceiling(position) <= slack:
+        return True
+    if binding.has_prices:
+        return False
+    binding.prepare_prices()
+    return binding.positions.ceiling(position) <= slack
 
 
 cdef int allow_within(Binding binding, PositionId position, int slack, Allowed* allowed) except -1 nogil:
@@ -70,7 +77,9 @@ cdef int check_budget(Binding binding, PositionId start, int max_tokens) except 
     cdef Witness witness
     cdef Ledger own
     cdef int needed
-    binding.parser.prepare_prices()
+    if max_tokens < LARGE_BUDGET and not binding.has_prices:
+        binding.prepare_prices()
+    binding.parser.prepare_ceilings()
     if is_far(binding, start, max_tokens - 2):
         return 0
     with nogil:

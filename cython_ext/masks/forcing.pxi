@@ -18,7 +18,7 @@ cdef class Forcing:
     cdef FirstSpace first_space
     cdef Trie trie
     cdef object encode  # text -> ids, or None
-    cdef Set open_positions  # where nothing is forced, whatever came before
+    cdef Vec[uint8_t] is_open  # of each position: whether nothing is known to be forced there, whatever came before
     cdef Map[WitnessId] known  # by position and last token
 
     def __init__(self, Witnesses witnesses, encode):
@@ -26,7 +26,7 @@ cdef class Forcing:
         self.positions, self.trie, self.encode = self.escapes.positions, witnesses.splits.trie, encode
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.open_positions.bytes() + self.known.bytes()
+        return self.is_open.bytes() + self.known.bytes()
 
     # Bytes
 
@@ -53,6 +53,7 @@ cdef class Forcing:
             before = mark_of(ledger)[0]
         self.positions.add_next_bytes(position, &next_bytes)
         for word in range(4):
+            word ^= 1  # The letters first, since a string tests control characters only to refuse them.
             bits = next_bytes.words[word]
             while bits and options.size <= most:
                 byte, bits = 64 * word + lowest_bit(bits), bits & bits - 1
@@ -60,6 +61,7 @@ cdef class Forcing:
                     options.push(byte)
                 if ledger:
                     go_back(ledger, &before)
+        options.sort()
         return 0
 
     cdef PositionId read_forced(self, PositionId position, Ledger* ledger, Vec[uint8_t]* text) except -1 nogil:
@@ -68,6 +70,8 @@ cdef class Forcing:
         cdef int _
         if self.first_space.is_ahead(position):
             position = self.positions.start
+        if ledger == NULL:
+            return self.positions.read_forced(position, MOST_FORCED, text)
         for _ in range(MOST_FORCED):
             if self.positions.is_sentence[position]:
                 break
@@ -85,12 +89,13 @@ cdef class Forcing:
         """`last` is the token before, or NO_TOKEN. The ledger is left anywhere."""
         if ledger and is_in_doubt(ledger):
             return self._find_tokens(position, ledger, last)
-        if self.open_positions.has(position):
+        if position < self.is_open.size and self.is_open[position]:
             return NO_WITNESS
         cdef WitnessId tokens = self.known.get(key_of(position, last))
         if tokens == UNKNOWN:
             tokens = self._find_tokens(position, NULL, last)
-            self.known.put(key_of(position, last), tokens)
+            if position >= self.is_open.size or not self.is_open[position]:
+                self.known.put(key_of(position, last), tokens)
         return tokens
 
     cdef WitnessId _find_tokens(self, PositionId position, Ledger* ledger, TokenId last) except -1 nogil:
@@ -107,7 +112,8 @@ cdef class Forcing:
             if is_first and tokens.size and self.first_space.never_first(position).holds(tokens[0]):
                 return NO_WITNESS
         elif tokens.size == 0 and ledger == NULL:
-            self.open_positions.add(position)
+            self.is_open.pad(position + 1, False)
+            self.is_open[position] = True
         while tokens.size:
             listed = self.witnesses.links.intern(WitnessLink(tokens.pop(), listed))
         return listed
@@ -200,6 +206,10 @@ cdef class Forcing:
         """Whether some allowed token begins with all of the tail and goes on. `end` is the position after the tail."""
         cdef TrieNodeId node = ROOT
         cdef uint8_t byte
+        cdef int i
+        for i in reversed(range(1, tail.size)):  # This table is small, and the trie is not.
+            if not self.trie.has_pair(tail[i - 1], tail[i]):
+                return False
         for byte in tail:
             node = self.trie.child(node, byte)
             if node == ROOT:
@@ -209,14 +219,13 @@ cdef class Forcing:
     cdef int _has_token_below(self, TrieNodeId parent, PositionId position) except -1 nogil:
         cdef const TrieNode* node = &self.trie.nodes[parent]
         cdef ByteSet next_bytes = no_bytes()
-        cdef PositionId after
-        cdef int child
+        cdef int child, label
         if node.children:
             self.positions.add_next_bytes(position, &next_bytes)
         for child in range(node.first_child, node.first_child + node.children):
-            if has_byte(&next_bytes, self.trie.labels[child]):
-                after = self.step(position, NULL, self.trie.labels[child])
-                if after != NOWHERE and (self.trie.is_token(child) or self._has_token_below(child, after)):
+            label = self.trie.labels[child]
+            if has_byte(&next_bytes, label) and self.positions.can_read(self.positions.readings[position], label):
+                if self.trie.is_token(child) or self._has_token_below(child, self.step(position, NULL, label)):
                     return True
         return False
 

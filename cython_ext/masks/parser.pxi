@@ -41,6 +41,18 @@ cdef class Parser:
         """Appends what becomes of a reading. Each one that is appended can still lead to a sentence."""
         return 0
 
+    cdef int can_read(self, Reading reading, int byte) except -1 nogil:
+        """Whether `read_byte` would append anything."""
+        cdef Roles roles = Roles(False, 0)
+        cdef Vec[Reading] after
+        self.read_byte(reading, byte, &roles, &after)
+        return after.size > 0
+
+    cdef int read_inside(self, Reading* reading, Span[uint8_t] text) except -1 nogil:
+        """May move a reading on by some of the text's bytes, if its terminal neither ends nor dies at any of them.
+        Returns how many."""
+        return 0
+
     cdef StateId state_of(self, Reading reading) noexcept nogil:
         """That of the terminal which the reading is inside; DEAD between terminals."""
         return reading.lexer.state if reading.terminal != BETWEEN else DEAD
@@ -82,6 +94,10 @@ cdef class Parser:
     cdef int prepare_prices(self) except -1:
         """It is called before anything that is priced."""
         return 0
+
+    cdef int prepare_ceilings(self) except -1:
+        """Either this or `prepare_prices` is called before `ceiling`. After this alone, ceilings may be higher."""
+        return self.prepare_prices()
 
     cdef int ceiling(self, Reading reading) except -1 nogil:
         """No token that can follow the reading has a higher price."""

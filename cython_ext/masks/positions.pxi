@@ -38,8 +38,19 @@ cdef class Positions:
         cdef Vec[Reading] one, other
         cdef Vec[Reading]* after = &one
         cdef Span[Reading] readings = self.readings[position]
+        cdef Reading inside
         cdef Roles roles
         cdef uint8_t byte
+        cdef int count
+        if readings.size == 1 and readings[0].guard == DEAD:  # Most tokens lie inside one terminal, such as a string.
+            inside = readings[0]
+            count = self.parser.read_inside(&inside, text)
+            self.regexes.work.spend(count)
+            if ledger and not note_bytes_inside(ledger, text.between(0, count)):
+                return NOWHERE
+            if count == text.size and inside.lexer.state == readings[0].lexer.state:
+                return position
+            readings, text = span(&inside, 1), text.skip(count)
         for byte in text:
             if ledger and repeats_a_name(ledger, byte):
                 return NOWHERE
@@ -68,6 +79,58 @@ cdef class Positions:
             self.parser.read_byte(reading, byte, roles, after)
         self.regexes.work.spend(readings.size + after.size)
         return self._tidy(after)
+
+    cdef PositionId read_forced(self, PositionId position, int most, Vec[uint8_t]* text) except -1 nogil:
+        """Appends the bytes that every continuation begins with, up to `most`, and returns the position after them.
+        It does not look for repeats."""
+        cdef Vec[Reading] one, other
+        cdef Vec[Reading]* after = &one
+        cdef Span[Reading] readings = self.readings[position]
+        cdef Roles roles
+        cdef int byte, size = text.size
+        while text.size - size < most:
+            byte, roles = self._only_byte(readings), Roles(False, 0)
+            if byte == NAMED_TOKEN:
+                break
+            after.clear()
+            self._read_byte(readings, byte, &roles, after)
+            if after.size == 0:
+                break
+            text.push(byte)
+            readings, after = after.view(), &other if after == &one else &one
+        return position if text.size == size else self.intern(readings)
+
+    cdef int _only_byte(self, Span[Reading] readings) except -1 nogil:
+        """No other can come next, and the text cannot end. NAMED_TOKEN if there is no such byte."""
+        cdef ByteSet next_bytes = no_bytes()
+        cdef Reading reading
+        cdef uint64_t bits
+        cdef int word, byte, only = NAMED_TOKEN
+        for reading in readings:
+            if self.parser.may_end(reading):
+                return NAMED_TOKEN
+            self.parser.add_next_bytes(reading, &next_bytes)
+        if has_byte(&next_bytes, NAMED_TOKEN):
+            return NAMED_TOKEN
+        for word in range(4):
+            word ^= 1  # The letters first, since a string tests control characters only to refuse them.
+            bits = next_bytes.words[word]
+            while bits:
+                byte, bits = 64 * word + lowest_bit(bits), bits & bits - 1
+                if self.can_read(readings, byte):
+                    if only != NAMED_TOKEN:
+                        return NAMED_TOKEN
+                    only = byte
+        return only
+
+    cdef int can_read(self, Span[Reading] readings, uint8_t byte) except -1 nogil:
+        cdef Reading reading
+        self.regexes.work.spend(readings.size)
+        for reading in readings:
+            if reading.guard == DEAD or not self.regexes.nullable(step_byte(self.regexes, reading.guard, byte)):
+                if self.parser.can_read(reading, byte):
+                    return True
+        return False
 
     cdef int add_next_bytes(self, PositionId position, ByteSet* found) except -1 nogil:
         cdef Reading reading

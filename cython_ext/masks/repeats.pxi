@@ -68,17 +68,22 @@ cdef int remove_repeats(Binding binding, PositionId position, Sieve* sieve, uint
         sift_names(binding, position, sieve)
     cdef bint in_string = is_alone and is_in_string(scanner)
     # In a string of plain JSON a bracket is only a character. In a composed grammar it may open another part.
-    sift_each(
-        binding, position, binding.splits.commas.after_opening.view(), in_string and not binding.parser.has_parts, sieve
-    )
+    cdef bint only_in_string = in_string and not binding.parser.has_parts
+    if only_in_string:
+        sift_each(binding, position, binding.splits.commas.after_quote_and_opening.view(), sieve)
+    else:
+        sift_each(binding, position, binding.splits.commas.after_opening.view(), sieve)
     if not is_open(ledger):
         return 0
     if sieve.trusts_roomy and is_alone and not scanner.container.is_in_tight:
-        sift_each(binding, position, binding.splits.commas.before_string.view(), False, sieve)
+        if only_in_string:
+            sift_each(binding, position, binding.splits.commas.between_strings.view(), sieve)
+        else:
+            sift_each(binding, position, binding.splits.commas.before_string.view(), sieve)
     elif in_string:
-        sift_each(binding, position, binding.splits.commas.after_quote.view(), False, sieve)
+        sift_each(binding, position, binding.splits.commas.after_quote.view(), sieve)
     else:
-        sift_each(binding, position, binding.splits.commas.every.view(), False, sieve)
+        sift_each(binding, position, binding.splits.commas.every.view(), sieve)
     return sift_below(binding, position, ROOT, sieve) if is_in_doubt(ledger) else 0
 
 
@@ -91,7 +96,7 @@ cdef int sift_names(Binding binding, PositionId position, Sieve* sieve) except -
     cdef PositionId after
     cdef NameStart start
     if before.names.is_in_doubt:
-        sift_each(binding, position, binding.parser.named_tokens.view(), False, sieve)
+        sift_each(binding, position, binding.parser.named_tokens.view(), sieve)
     if before.names.is_in_doubt or awaits_later_name(binding, origin):
         sift_below(binding, origin, ROOT, sieve)
     for start in binding.splits.name_starts.view():
@@ -112,18 +117,12 @@ cdef int awaits_later_name(Binding binding, PositionId position) except -1 nogil
     return False
 
 
-cdef int sift_each(
-    Binding binding, PositionId position, Span[TokenId] tokens, bint needs_quote, Sieve* sieve
-) except -1 nogil:
+cdef int sift_each(Binding binding, PositionId position, Span[TokenId] tokens, Sieve* sieve) except -1 nogil:
     cdef LedgerMark before = mark_of(sieve.ledger)[0]
-    cdef Span[uint8_t] text
     cdef PositionId after
     cdef TokenId token
     for token in tokens:
         if has_bit(sieve.mask, token):
-            text = binding.splits.trie.bytes_of(token)
-            if needs_quote and not memchr(text.data, c'"', text.size):
-                continue
             after = binding.after_token(position, sieve.ledger, token)
             if after == NOWHERE or not can_go_on(binding, after, sieve):
                 clear_bit(sieve.mask, token)

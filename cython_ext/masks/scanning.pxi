@@ -32,6 +32,21 @@ cdef inline int note_byte(Ledger* ledger, int byte, int roles) except -1 nogil:
     return keep_second_scanner(ledger, &second)
 
 
+cdef inline int note_bytes_inside(Ledger* ledger, Span[uint8_t] text) except -1 nogil:
+    """Reads bytes with which no terminal begins. Returns False if one of them would end a repeated name."""
+    cdef const Scanner* scanner = &ledger.now.scanner
+    cdef bint is_alone = ledger.now.second_scanner == NOTHING_LOGGED and not ledger.now.names.is_in_name
+    cdef uint8_t byte
+    for byte in text:
+        if is_alone and scanner.expects == MORE_STRING and not is_kept(scanner) and byte != c'"' and byte != c"\\":
+            continue
+        if repeats_a_name(ledger, byte):
+            return False
+        ends_a_repeat(ledger, byte)
+        note_byte(ledger, byte, 0)
+    return True
+
+
 cdef int keep_second_scanner(Ledger* ledger, const Scanner* second) except -1 nogil:
     ledger.now.second_scanner = NOTHING_LOGGED if second.expects == NOTHING_OPEN else ledger.second_scanners.size
     return 0 if second.expects == NOTHING_OPEN else ledger.second_scanners.push(second[0])

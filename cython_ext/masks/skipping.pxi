@@ -108,9 +108,12 @@ cdef class Skipping:
 
     cdef int is_escape_needless(self, PositionId position) except -1 nogil:
         """For a position that is not before the first space."""
-        cdef int verdict = self.verdicts.get(key_of(position, self.trie.backslash))
         cdef Roles roles = Roles(False, 0)
         cdef Reading reading
+        for reading in self.positions.readings[position]:
+            if reading.guard == DEAD and is_in_free_string(self.positions.regexes, self.positions.parser.state_of(reading)):
+                return False
+        cdef int verdict = self.verdicts.get(key_of(position, self.trie.backslash))
         if verdict == UNKNOWN:
             verdict = True
             for reading in self.positions.readings[self.positions.after_byte(position, c"\\", &roles)]:
@@ -126,6 +129,14 @@ cdef class Skipping:
             for token in self.trie.order.view().between(node.start, node.stop):
                 clear_bit(mask, token)
         return 0
+
+
+cdef inline bint is_in_free_string(Regexes regexes, StateId state) noexcept nogil:
+    """Whether it is plain to see that any character can come next in a JSON string."""
+    cdef const Node* node = &regexes.nodes[first_link(regexes, state).first]
+    if node.kind != JSON_BODY:
+        return False
+    return node.fields.body == ANY_TEXT or node.flags & EXCLUDES_WORDS and regexes.nodes[node.fields.body].kind == WITHOUT
 
 
 cdef int escapes_only_plain(Regexes regexes, StateId state) except -1 nogil:

@@ -3,10 +3,19 @@
 # Every state that `step_byte` returns is DEAD or can still reach a match. Inside a character it is a MID_CHAR.
 
 cdef inline StateId step_byte(Regexes regexes, StateId state, int byte) except -1 nogil:
-    cdef Transitions* moves = regexes.nodes[state].moves
-    if moves and byte < 128:
-        return live_successor(regexes, state, moves, moves.partition.block_of_ascii[byte])
+    cdef const Node* node = &regexes.nodes[state]
+    if node.only_byte:
+        return step_in_literal(regexes, state) if byte == node.only_byte else DEAD
+    if node.moves and byte < 128:
+        return live_successor(regexes, state, node.moves, node.moves.partition.block_of_ascii[byte])
     return step_byte_slowly(regexes, state, byte)
+
+
+cdef inline StateId step_in_literal(Regexes regexes, StateId state) except -1 nogil:
+    cdef StateId after = regexes.nodes[state].after_only_byte
+    if after == UNKNOWN:
+        after = regexes.after_only_byte(state)
+    return after if is_alive(regexes, after) else DEAD
 
 
 cdef StateId step_byte_slowly(Regexes regexes, StateId state, int byte) except -1 nogil:

@@ -20,6 +20,7 @@ cdef Transitions* new_transitions(Regexes regexes, StateId state) except NULL no
     cdef Transitions* moves = <Transitions*>regexes.arena.take(size)
     moves.partition = partition
     moves.uniform = NULL
+    moves.safe = NULL
     memset(moves.targets, UNKNOWN, partition.blocks * sizeof(StateId))
     moves.targets[0] = DEAD
     regexes.nodes[state].moves = moves
@@ -35,12 +36,16 @@ cdef inline StateId successor(Regexes regexes, StateId state, Transitions* moves
 
 
 cdef StateId step_char(Regexes regexes, StateId state, int code) except -1 nogil:
+    if regexes.nodes[state].only_byte:
+        return regexes.after_only_byte(state) if code == regexes.nodes[state].only_byte else DEAD
     cdef Transitions* moves = transitions_of(regexes, state)
     return successor(regexes, state, moves, block_of(moves.partition, code))
 
 
 cdef inline ByteSet* first_bytes_of(Regexes regexes, StateId state) except NULL nogil:
     """No fewer bytes than the state can read next."""
+    if regexes.nodes[state].only_byte:
+        return &regexes.single_bytes[regexes.nodes[state].only_byte]
     return &transitions_of(regexes, state).partition.first_bytes
 
 
@@ -51,6 +56,8 @@ cdef int add_tested_classes(Regexes regexes, StateId state, Vec[ClassId]* tested
     cdef Node node = regexes.nodes[state]
     cdef StateId operand
     regexes.work.spend(1)
+    if node.only_byte:
+        return tested.push(regexes.classes.singles[node.only_byte])
     while node.kind == CAT:
         add_tested_classes(regexes, node.fields.cat.first, tested)
         if regexes.nodes[node.fields.cat.first].shortest:
@@ -97,6 +104,8 @@ cdef int add_tested_classes(Regexes regexes, StateId state, Vec[ClassId]* tested
 
 cdef int add_classes_of_partition(Regexes regexes, StateId operand, Vec[ClassId]* tested) except -1 nogil:
     """For an operand that `derive` steps through its own transitions."""
+    if regexes.nodes[operand].only_byte:
+        return tested.push(regexes.classes.singles[regexes.nodes[operand].only_byte])
     return tested.extend(regexes.classes.class_lists[transitions_of(regexes, operand).partition.classes])
 
 
@@ -125,6 +134,8 @@ cdef StateId derive(Regexes regexes, StateId state, int code) except -1 nogil:
     cdef Node node = regexes.nodes[state]
     cdef StateId kept
     regexes.work.spend(1)
+    if node.only_byte:
+        return regexes.after_only_byte(state) if code == node.only_byte else DEAD
     if node.kind == CLASS:
         return EMPTY if regexes.classes.holds(node.fields.members, code) else DEAD
     elif node.kind == TEXT:

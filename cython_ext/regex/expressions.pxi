@@ -17,6 +17,7 @@ cdef class Regexes:
     cdef Index index  # of the nodes, by kind and fields
     cdef Arena arena  # for Transitions and UniformChars
     cdef FixedClasses tested
+    cdef ByteSet single_bytes[128]  # the set of just that byte
     cdef StateId hex_digit, low_surrogate
     # What nodes refer to
     cdef Interner[StateId] state_lists
@@ -44,6 +45,8 @@ cdef class Regexes:
         self.make(REPEAT, ANY_CHAR, 0, ENDLESS)  # ANY_TEXT
         self.contexts.intern(Context(DEAD, UNKNOWN))  # NO_CONTEXT
         prepare_json_strings(self)
+        for code in range(128):
+            add_byte(&self.single_bytes[code], code)
         for code in b"-.0123456789":
             self.tested.multiple.push(classes.single(code))
         self.tested.column.push(ALL_CHARS)
@@ -110,6 +113,20 @@ cdef class Regexes:
                 text.rest = self._append(TEXT, text.codes, text.offset + 1, DEAD, 0)
             self.nodes[state].fields.text.rest = text.rest
         return text.rest
+
+    cdef StateId after_only_byte(self, StateId state) except -1 nogil:
+        """Inside a TEXT, the new state gets no place in the index either. If some other way leads to an equal
+        expression, that has a number of its own, which costs a little sharing and no more."""
+        cdef Node node = self.nodes[state]
+        cdef StateId after = node.after_only_byte
+        if after == UNKNOWN:
+            if node.kind == CAT:
+                after = self.after_only_byte(node.fields.cat.first)
+                after = node.fields.cat.rest if after == EMPTY else self._append(CAT, after, node.fields.cat.rest, 0, 0)
+            else:
+                after = self.rest_of_text(state) if node.kind == TEXT else EMPTY
+            self.nodes[state].after_only_byte = after
+        return after
 
     cdef StateId make_list(self, int kind, Span[StateId] operands) except -1 nogil:
         self.work.spend(operands.size)

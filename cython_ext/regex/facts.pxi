@@ -4,14 +4,13 @@
 
 cdef int describe(Regexes regexes, Node* made) except -1 nogil:
     cdef int kind = made.kind, nesting = 0
-    made.longest = ENDLESS
+    made.longest, made.after_only_byte = ENDLESS, UNKNOWN
     if kind == NOTHING_KIND:
         made.shortest, made.longest = ENDLESS, 0
     elif kind == EMPTY_KIND:
-        made.flags, made.longest = NULLABLE | PLAIN, 0
+        made.flags, made.longest = NULLABLE | PLAIN | ENDS_IN_WORD, 0
     elif kind == CLASS or kind == TEXT:
-        made.flags = PLAIN
-        made.shortest = made.longest = 1 if kind == CLASS else regexes.codes_left(made.fields.text).size
+        describe_literal(regexes, made)
     elif kind == WORDS:
         describe_words(regexes, made)
     elif kind == MULTIPLE:
@@ -33,6 +32,8 @@ cdef int describe(Regexes regexes, Node* made) except -1 nogil:
     if nesting >= MAX_NESTING:
         past_limit("on the nesting of a pattern", MAX_NESTING, "flatten its groups")
     made.nesting = nesting + 1
+    if kind not in (EMPTY_KIND, CLASS, TEXT, WORDS, EITHER):
+        made.flags &= ~ENDS_IN_WORD
     # An ordered state counts as alive once it has matched, even if that match needs more text after it.
     if made.flags & (PLAIN | NULLABLE) or kind == ORDERED and made.shortest == 0:
         made.alive = 1
@@ -41,9 +42,32 @@ cdef int describe(Regexes regexes, Node* made) except -1 nogil:
     return 0
 
 
+cdef inline bint is_letter_or_digit(int code) noexcept nogil:
+    return c"a" <= code | 0x20 <= c"z" or c"0" <= code <= c"9"
+
+
+cdef void describe_literal(Regexes regexes, Node* made) noexcept nogil:
+    """For a TEXT or a CLASS."""
+    cdef Span[int] codes
+    made.flags = PLAIN
+    if made.kind == TEXT:
+        codes = regexes.codes_left(made.fields.text)
+        made.shortest = made.longest = codes.size
+    else:
+        codes = regexes.classes.bounds[made.fields.members]
+        made.shortest = made.longest = 1
+        if codes.size != 2 or codes[1] != codes[0] + 1:
+            return
+        codes.size = 1
+    made.only_byte = codes[0] if codes[0] < 128 else 0
+    if is_letter_or_digit(codes[codes.size - 1]):
+        made.flags |= ENDS_IN_WORD
+
+
 cdef int describe_cat(Node* made, const Node* first, const Node* rest) noexcept nogil:
     made.flags = first.flags & rest.flags & (NULLABLE | PLAIN) | (first.flags | rest.flags) & ~(NULLABLE | PLAIN)
     made.shortest, made.longest = plus(first.shortest, rest.shortest), plus(first.longest, rest.longest)
+    made.only_byte = 0 if made.flags & (ASSERTS | AGES) else first.only_byte
     return max(first.nesting, rest.nesting - 1)  # A chain is followed in a loop, so its length is no nesting.
 
 
@@ -51,6 +75,8 @@ cdef int describe_difference(Regexes regexes, Node* made) noexcept nogil:
     cdef const Node* kept = &regexes.nodes[made.fields.difference.kept]
     cdef const Node* removed = &regexes.nodes[made.fields.difference.removed]
     made.flags = kept.flags & ~removed.flags & NULLABLE | (kept.flags | removed.flags) & AGES | kept.flags & LIMITS
+    if made.fields.difference.kept == ANY_TEXT and removed.flags & ENDS_IN_WORD:
+        made.flags |= EXCLUDES_WORDS
     made.shortest, made.longest = kept.shortest, kept.longest
     return max(kept.nesting, removed.nesting)
 
@@ -58,7 +84,7 @@ cdef int describe_difference(Regexes regexes, Node* made) noexcept nogil:
 cdef int describe_list(Regexes regexes, Node* made) noexcept nogil:
     cdef const Node* node
     cdef StateId operand
-    cdef int nesting = 0, in_any = 0, in_all = 0xFF
+    cdef int nesting = 0, in_any = 0, in_all = 0xFFFF
     cdef bint narrows = made.kind == BOTH
     if not narrows:
         made.shortest, made.longest = ENDLESS, 0
@@ -69,7 +95,10 @@ cdef int describe_list(Regexes regexes, Node* made) noexcept nogil:
         nesting = max(nesting, node.nesting)
         made.shortest = max(made.shortest, node.shortest) if narrows else min(made.shortest, node.shortest)
         made.longest = min(made.longest, node.longest) if narrows else max(made.longest, node.longest)
-    made.flags = in_all & NULLABLE | in_any & (AGES | LIMITS) if narrows else in_any & ~PLAIN | in_all & PLAIN
+    if narrows:
+        made.flags = in_all & NULLABLE | in_any & (AGES | LIMITS)
+    else:
+        made.flags = in_any & ~(PLAIN | ENDS_IN_WORD) | in_all & (PLAIN | ENDS_IN_WORD)
     return nesting
 
 
@@ -109,7 +138,7 @@ cdef int describe_wrapper(Regexes regexes, Node* made, const Node* body) noexcep
         made.shortest, made.longest = max(body.shortest, counted.least), min(body.longest, counted.most)
         made.flags |= limits_of(regexes, counted)
     elif kind == JSON_BODY:
-        made.flags = body.flags & (NULLABLE | LIMITS)
+        made.flags = body.flags & (NULLABLE | LIMITS | EXCLUDES_WORDS)
     elif kind == JSON_ESCAPE or kind == MID_CHAR:
         made.flags = body.flags & LIMITS
         made.shortest = max(body.shortest, 1)

@@ -120,6 +120,23 @@ cdef StateId read_hex_digit(Regexes regexes, JsonEscape escape, int digit) excep
     return regexes.cat(any_digits, regexes.cat(second_unit, regexes.json_body(body)))
 
 
+cdef StateId without_exclusions(Regexes regexes, StateId state) except -1 nogil:
+    """For a state that EXCLUDES_WORDS: "any string" in place of "any string but these", where that comes first.
+
+    Only a text that has a letter or a digit just before a quote can tell the two apart. The empty string stays excluded.
+    """
+    cdef Cat string = first_link(regexes, state), before = Cat(EMPTY, state)
+    if regexes.nodes[string.first].kind == CLASS:  # the opening quote
+        before, string = string, first_link(regexes, string.rest)
+    if regexes.nodes[string.first].kind != JSON_BODY or regexes.nodes[string.rest].only_byte != c'"':
+        return state
+    cdef Node body = regexes.nodes[regexes.nodes[string.first].fields.body]
+    if body.kind != WITHOUT or not body.flags & EXCLUDES_WORDS:
+        return state
+    cdef StateId any_string = regexes.without(ANY_TEXT, DEAD if body.flags & NULLABLE else EMPTY)
+    return regexes.cat(before.first, regexes.cat(regexes.json_body(any_string), string.rest))
+
+
 cdef int escape_is_alive(Regexes regexes, JsonEscape escape) except -1 nogil:
     """Whether it can still become a character that the body reads."""
     cdef int start = current_unit(escape.digits), stop, first

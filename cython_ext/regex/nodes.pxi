@@ -176,6 +176,8 @@ cdef enum:  # a node's flags
     HIGH_LIMIT = 32  # It holds such a limit that only long tokens can reach, or none.
     LIMITS = FAR_LIMIT | HIGH_LIMIT
     BOUNDED = 64  # It holds a repeat that has a count to keep; see overlaps.pxi.
+    ENDS_IN_WORD = 128  # It lists some texts, and each is empty or ends in a letter or a digit of ASCII.
+    EXCLUDES_WORDS = 256  # It holds "any text but these", for such a list; see `without_exclusions`.
 
 
 cdef struct UniformChars:  # see uniform_chars.pxi
@@ -185,9 +187,15 @@ cdef struct UniformChars:  # see uniform_chars.pxi
     int reach  # So many of them in a row keep the state alive; ENDLESS for any number.
 
 
+cdef struct SafeChars:  # see safe_chars.pxi
+    AsciiSet ascii
+    int wide_kinds  # the WIDE flags, all of whose characters are among them
+
+
 cdef struct Transitions:
     Partition* partition
     UniformChars* uniform  # NULL until asked for
+    SafeChars* safe  # the same
     StateId targets[1]  # [blocks] a live state or DEAD; UNKNOWN; or a state in the form of `unsettled`
 
 
@@ -197,11 +205,14 @@ cdef inline StateId unsettled(StateId target) noexcept nogil:
 
 
 cdef struct Node:
-    uint8_t kind, flags
+    uint8_t kind
     signed char alive  # 1 if some text leads it to a match, 0 if none does, or UNKNOWN
+    uint16_t flags
     uint16_t nesting
+    uint8_t only_byte  # If it begins with a fixed character of ASCII, that one. Otherwise 0.
     Fields fields
     int shortest, longest  # bounds on a match, in characters
+    StateId after_only_byte  # UNKNOWN until asked for. Literals are so common that they do without `moves`.
     Transitions* moves  # NULL until asked for
 
 

@@ -63,13 +63,15 @@ cdef StateId words_state(Regexes regexes, Words words) except -1 nogil:
 cdef void describe_words(Regexes regexes, Node* made) noexcept nogil:
     cdef Words words = made.fields.words
     cdef ListedWord word
-    cdef int left
+    cdef int left, flags = PLAIN | ENDS_IN_WORD
     made.shortest, made.longest = ENDLESS, 0
     for word in regexes.words.view().between(words.start, words.stop):
         left = word.codes.size - words.offset
         made.shortest = min(made.shortest, word.to_end[words.offset] if word.to_end else left)
         made.longest = max(made.longest, left)
-    made.flags = PLAIN | (NULLABLE if made.shortest == 0 else 0)
+        if word.to_end != NULL or left > 0 and not is_letter_or_digit(word.codes[word.codes.size - 1]):
+            flags = PLAIN
+    made.flags = flags | (NULLABLE if made.shortest == 0 else 0)
 
 
 cdef int first_word_from(Regexes regexes, Words words, int code) noexcept nogil:

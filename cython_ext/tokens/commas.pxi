@@ -9,6 +9,8 @@ cdef class CommaTokens:
     cdef Vec[TokenId] after_quote  # those that can leave a string first
     cdef Vec[TokenId] after_opening  # those that open a container first, with the comma inside it
     cdef Vec[TokenId] before_string  # those that have a whole string after the comma
+    # Inside a string, a comma or a bracket before the first quote is only text. These are left of the last two lists.
+    cdef Vec[TokenId] after_quote_and_opening, between_strings
 
     def __init__(self, Trie trie):
         cdef TokenId token
@@ -18,15 +20,19 @@ cdef class CommaTokens:
 
     cdef int _sort_in(self, TokenId token, Span[uint8_t] text) except -1:
         cdef bint has_quote = False, has_opened = False, has_comma = False, after_quote = False, after_opening = False
-        cdef int i, quotes_after_comma = 0
+        cdef int i, quotes = 0, quotes_after_comma = 0
         for i in range(text.size):
             if text[i] == c",":
                 has_comma, after_quote, after_opening = True, has_quote, has_opened
             elif text[i] == c'"':
-                has_quote, quotes_after_comma = True, quotes_after_comma + has_comma
+                has_quote, quotes, quotes_after_comma = True, quotes + 1, quotes_after_comma + has_comma
             elif text[i] in b"[{" and i + 1 < text.size and text[i + 1] not in b"]}":
                 has_opened = True
         self.every.push(token)
+        if after_opening and after_quote:
+            self.after_quote_and_opening.push(token)
+        if after_quote and quotes_after_comma >= 2 and quotes >= 3:
+            self.between_strings.push(token)
         if after_quote:
             self.after_quote.push(token)
         if after_opening:

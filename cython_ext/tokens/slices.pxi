@@ -83,6 +83,8 @@ cdef class Slices:
 
     cdef int take(self, Walk* walk, StateId state, Vec[PricedSet]* inside) except -1 nogil:
         """In place of a walk over every token, if the state counts. Returns whether it does."""
+        if count_bytes(first_bytes_of(self.regexes, state)) < WORTH_A_SLICE:
+            return False
         cdef const UniformChars* uniform = uniform_chars_of(self.regexes, state)
         if count_ascii(uniform.ascii) < WORTH_A_SLICE or uniform.reach < 2 or not self._counts(state):
             return False

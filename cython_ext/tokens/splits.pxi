@@ -9,7 +9,6 @@ cdef extern from *:
 cdef enum:
     WORTH_PARTING = 1024  # exits
     USUAL_LONGEST_TOKEN = 128  # bytes
-    LEAST_REACH = 10  # characters. Under a lower limit on a count, too many tokens differ for a stand-in.
 
 
 cdef struct Split:
@@ -44,6 +43,7 @@ cdef class Splits(TableOwner):
     cdef CommaTokens commas
     cdef Vec[NameStart] name_starts  # listed when the first grammar needs them
     cdef bint has_name_starts
+    cdef bint ignores_exclusions  # No token has a letter or a digit just before a quote, as in most vocabularies.
     cdef Regexes regexes
     cdef ClassId alphabet  # the characters that the vocabulary can spell
     cdef TokenSets sets
@@ -63,6 +63,9 @@ cdef class Splits(TableOwner):
         cdef int horizon = trie.longest if trie.longest > 1 else USUAL_LONGEST_TOKEN
         self.regexes = Regexes(work, CharClasses.new(trie.wide_words.view()), horizon if shortcuts else ENDLESS)
         self.alphabet = self.regexes.classes.intersection(trie.alphabet.view(), ALL_CHARS)
+        self.ignores_exclusions = shortcuts and not any(
+            [is_letter_or_digit(code) and trie.has_pair(code, c'"') for code in range(128)]
+        )
         self.sets = TokenSets(trie, work)
         self.cohorts = Cohorts(trie, work)
         self.completions = Completions(self.regexes, trie)
@@ -105,6 +108,8 @@ cdef class Splits(TableOwner):
         return Lowering.within(self.regexes, self.alphabet)
 
     cdef int split(self, CohortId cohort, StateId state, int how, Split* result) except -1 nogil:
+        if self.regexes.nodes[state].flags & EXCLUDES_WORDS and self.ignores_exclusions and not how & PRICED:
+            state = without_exclusions(self.regexes, state)
         state = without_far_limits(self.regexes, state)
         result[0] = self.known.get(split_key(cohort, how, state))
         if result.inside != UNKNOWN:
@@ -116,7 +121,9 @@ cdef class Splits(TableOwner):
     cdef int _split_by_stand_in(self, StateId state, int how, Split* result) except -1 nogil:
         """Returns whether the state has a stand-in."""
         cdef Mismatch mismatch
-        cdef StateId stand_in = find_unlimited(self.walker, state, LEAST_REACH, how & PRICED, &mismatch)
+        if self.regexes.nodes[state].only_byte:
+            return False
+        cdef StateId stand_in = find_unlimited(self.walker, state, how & PRICED, &mismatch)
         if stand_in == DEAD:
             stand_in = find_loop(self.completions, state, how & PRICED, &mismatch)
         if stand_in == DEAD:

@@ -8,6 +8,8 @@
 cdef enum:
     WORTH_A_STAND_IN = 48  # first bytes of a state
     WORTH_REMOVING_LIMITS = 24  # the same
+    LEAST_REACH = 12  # characters. Too many tokens are longer than a lower limit.
+    NEARLY_ALL = 80  # characters of ASCII
     DIFFERING_SHARE = 16  # A stand-in is of use only if at most one token in so many differs.
 
 
@@ -32,17 +34,18 @@ cdef int add_difference(Trie trie, TrieNodeId node, int depth, Mismatch* found) 
 
 # The state without its limits on counts
 
-cdef StateId find_unlimited(
-    Walker walker, StateId state, int least_reach, bint priced, Mismatch* found
-) except -1 nogil:
-    """DEAD unless the limits are so high that tokens of `least_reach` characters cannot see them, and few others do."""
+cdef StateId find_unlimited(Walker walker, StateId state, bint priced, Mismatch* found) except -1 nogil:
+    """DEAD unless few tokens can see the limits."""
     cdef Unlimited unlimited
     if not walker.regexes.nodes[state].flags & HIGH_LIMIT or walker.regexes.nodes[state].kind == MID_CHAR:
         return DEAD
     if count_bytes(first_bytes_of(walker.regexes, state)) < WORTH_REMOVING_LIMITS:
         return DEAD
     without_limits(walker.regexes, state, HIGH_LIMIT, &unlimited)
-    if unlimited.state == state or unlimited.reach < least_reach:
+    if unlimited.state == state or unlimited.reach < LEAST_REACH:
+        return DEAD
+    cdef const UniformChars* uniform = uniform_chars_of(walker.regexes, state)
+    if count_ascii(uniform.ascii) >= NEARLY_ALL and uniform.reach == unlimited.reach:  # A slice is quicker then.
         return DEAD
     begin_comparison(walker.trie, priced, found)
     if not compare_long_tokens(walker, ROOT, 0, MidChar(state, NO_PARTIAL), unlimited, found):

@@ -1,4 +1,4 @@
-# Sets of tokens. A set is a *leaf*, which holds bits, or an interned *union* of other sets.
+# Sets of tokens. A set is a *leaf*, which holds bits, or a *union* of other sets.
 #
 # A union gets bits of its own only when it is *flattened*, which is worth it once it has been written a few times. A
 # flat set is a dense mask, which it shares with all that have the same, plus a short list of words. So most masks cost
@@ -10,14 +10,13 @@
 
 cdef extern from *:
     ctypedef int TokenSetId "ID(TokenSet)"
-    ctypedef int MemberListId "ID(MemberList)"
     ctypedef int DenseId "ID(Dense)"
 
 cdef enum:
     NO_TOKENS = 0
     NO_DENSE = -1
-    NO_MEMBERS = -1
     USES_TO_FLATTEN = 4
+    RECENT_UNIONS = 2048
 
 
 cdef struct PricedSet:
@@ -35,12 +34,17 @@ cdef struct Word:
 
 
 cdef struct TokenSet:
-    MemberListId members  # NO_MEMBERS for a leaf
+    Span[PricedSet] members  # A leaf has none.
     int highest_price
     int uses  # while it is not flat
     DenseId dense  # or NO_DENSE
     int word_count  # UNKNOWN until the set is flat
     Word* words
+
+
+cdef struct RecentUnion:
+    uint32_t hash  # of its members
+    TokenSetId tokens
 
 
 cdef struct TokenRange:
@@ -63,8 +67,8 @@ cdef class TokenSets:
     cdef Vec[TokenSet] sets  # empty after a drop, until `prepare`
     cdef Interner[uint32_t] dense_masks
     cdef Arena arena
-    cdef Interner[PricedSet] member_lists
-    cdef Vec[TokenSetId] unions  # by member list; UNKNOWN if a call failed before it was made
+    # Most unions are made once, and an index of them all would cost a cache miss for each. Those that recur are here.
+    cdef RecentUnion recent[RECENT_UNIONS]
     cdef Map[TokenSetId] differences  # by both operands
     cdef Map[TokenSetId] dense_leaves  # by dense mask
     cdef Map[DenseId] dense_forms  # by set
@@ -75,22 +79,21 @@ cdef class TokenSets:
 
     cdef size_t bytes(self) noexcept nogil:
         return (
-            self.sets.bytes() + self.dense_masks.bytes() + self.arena.bytes() + self.member_lists.bytes()
-            + self.unions.bytes() + self.differences.bytes() + self.dense_leaves.bytes() + self.dense_forms.bytes()
+            self.sets.bytes() + self.dense_masks.bytes() + self.arena.bytes() + self.differences.bytes()
+            + self.dense_leaves.bytes() + self.dense_forms.bytes()
         )
 
     cdef void drop(self) noexcept nogil:
         self.sets.release()
         self.dense_masks.release()
         self.arena.release()
-        self.member_lists.release()
-        self.unions.release()
+        memset(self.recent, 0, sizeof(self.recent))
         self.differences.release()
         self.dense_leaves.release()
         self.dense_forms.release()
 
     cdef int prepare(self) except -1 nogil:
-        return self.sets.pad(1, TokenSet(NO_MEMBERS, 0, 0, NO_DENSE, 0, NULL))  # NO_TOKENS
+        return self.sets.pad(1, TokenSet(span(<PricedSet*>NULL, 0), 0, 0, NO_DENSE, 0, NULL))  # NO_TOKENS
 
     cdef inline bint is_flat(self, TokenSetId tokens) noexcept nogil:
         return self.sets[tokens].word_count != UNKNOWN
@@ -157,16 +160,22 @@ cdef class TokenSets:
         for member in members.view():
             if member.tokens != previous:  # A set that comes again has a higher price there.
                 members.data[kept], previous = member, member.tokens
-                highest = max(highest, plus(member.price, self.sets[member.tokens].highest_price))
                 kept += 1
         if kept == 0 or kept == 1 and members.data[0].price == 0:
             return previous
-        cdef MemberListId listed = self.member_lists.intern(members.view().between(0, kept))
-        self.unions.pad(listed + 1, UNKNOWN)
-        if self.unions[listed] == UNKNOWN:
-            self.sets.push(TokenSet(listed, highest, 0, NO_DENSE, UNKNOWN, NULL))
-            self.unions[listed] = self.sets.size - 1
-        return self.unions[listed]
+        cdef uint64_t hash = hash_of[PricedSet](members.data, kept)
+        cdef RecentUnion* recent = &self.recent[(hash >> 32) % RECENT_UNIONS]
+        cdef Span[PricedSet] listed
+        if recent.hash == <uint32_t>hash:
+            listed = self.sets[recent.tokens].members
+            if listed.size == kept and memcmp(listed.data, members.data, kept * sizeof(PricedSet)) == 0:
+                return recent.tokens
+        listed = span(copy_into(&self.arena, members.view().between(0, kept)), kept)
+        for member in listed:
+            highest = max(highest, plus(member.price, self.sets[member.tokens].highest_price))
+        self.sets.push(TokenSet(listed, highest, 0, NO_DENSE, UNKNOWN, NULL))
+        recent[0] = RecentUnion(<uint32_t>hash, self.sets.size - 1)
+        return recent.tokens
 
     cdef TokenSetId within(self, Span[PricedSet] members, int slack) except -1 nogil:
         """Their tokens whose price is at most `slack`.
@@ -194,7 +203,7 @@ cdef class TokenSets:
                 kept.push(PricedSet(opened.tokens, 0))
                 members.size = 0
             else:
-                members = self.member_lists[self.sets[opened.tokens].members]
+                members = self.sets[opened.tokens].members
 
     cdef TokenSetId without(self, TokenSetId tokens, TokenSetId unwanted) except -1 nogil:
         """It loses the prices, so apply `within` first."""
@@ -221,7 +230,7 @@ cdef class TokenSets:
         cdef PricedSet member
         if self.sets[whole.tokens].highest_price == 0:
             return members.push(PricedSet(self.without(whole.tokens, unwanted), whole.price))
-        for member in self.member_lists[self.sets[whole.tokens].members]:
+        for member in self.sets[whole.tokens].members:
             self.add_without(PricedSet(member.tokens, plus(whole.price, member.price)), unwanted, members)
         return 0
 
@@ -250,6 +259,9 @@ cdef class TokenSets:
         cdef Contents contents
         cdef Span[Word] words
         cdef Word word
+        if self.is_flat(tokens) and not adds:
+            self.write_flat(tokens, out)
+            return 0
         self._find_contents(tokens, &contents)
         self._write_dense(contents.dense_masks.view(), out, adds)
         for words in contents.word_lists.view():
@@ -277,7 +289,7 @@ cdef class TokenSets:
             inner = &self.sets[todo.pop()]
             self.work.spend(1 + max(inner.word_count, 0) // 8)
             if inner.word_count == UNKNOWN:
-                for member in self.member_lists[inner.members]:
+                for member in inner.members:
                     if self.work.visited.mark(member.tokens):
                         todo.push(member.tokens)
             if inner.word_count > 0:
@@ -381,7 +393,7 @@ cdef class TokenSets:
             return self._leaf()
         cdef DenseId dense = self._intern_dense()
         if not self.dense_leaves.has(dense):
-            self.sets.push(TokenSet(NO_MEMBERS, 0, 0, dense, 0, NULL))
+            self.sets.push(TokenSet(span(<PricedSet*>NULL, 0), 0, 0, dense, 0, NULL))
             self.dense_leaves.put(dense, self.sets.size - 1)
         return self.dense_leaves.get(dense)
 

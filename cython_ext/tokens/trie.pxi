@@ -64,6 +64,7 @@ cdef class Trie:
     cdef Vec[uint8_t] labels  # of each node: the byte that leads there
     cdef Vec[uint32_t] text_tokens  # [words] the mask of all of `order`
     cdef Vec[uint8_t] lengths  # [32 * words] the characters that each token begins, or TALL
+    cdef Vec[uint32_t] pairs  # a bit for each two bytes that stand side by side in some token
     cdef Vec[int] alphabet  # the bounds of the characters that tokens can spell
     cdef Vec[int] wide_words  # the WIDE_WORD characters, ascending
     cdef Vec[UnfinishedToken] unfinished  # ascending
@@ -86,6 +87,7 @@ cdef class Trie:
             self._build(ROOT, 0, sorting.view(), kinds.data)
             self._list_unfinished(kinds.data)
             self._count_characters()
+            self._list_pairs()
         self._check_single_bytes()
 
     cdef Trie with_stop_tokens(self, Span[TokenId] stops):
@@ -101,6 +103,7 @@ cdef class Trie:
         other.labels.borrow(self.labels.view())
         other.text_tokens.borrow(self.text_tokens.view())
         other.lengths.borrow(self.lengths.view())
+        other.pairs.borrow(self.pairs.view())
         other.wide_words.borrow(self.wide_words.view())
         other.unfinished.borrow(self.unfinished.view())
         other.blank_tokens.borrow(self.blank_tokens.view())
@@ -127,6 +130,9 @@ cdef class Trie:
             if not has_byte(&blank_bytes, byte):
                 return False
         return self.bytes_of(token).size > 0
+
+    cdef inline bint has_pair(self, uint8_t first, uint8_t second) noexcept nogil:
+        return has_bit(self.pairs.data, first << 8 | second)
 
     cdef inline int own_stop(self, const TrieNode* node) noexcept nogil:
         """Where the tokens that end at the node stop in `order`."""
@@ -318,6 +324,14 @@ cdef class Trie:
             for byte in self.bytes_of(token):
                 count += byte & 0xC0 != 0x80
             self.lengths[token] = min(count, <int>TALL)
+        return 0
+
+    cdef int _list_pairs(self) except -1 nogil:
+        cdef int token, i
+        self.pairs.pad(256 * 256 // 32, 0)
+        for token in range(self.size):
+            for i in range(self.offsets[token] + 1, self.offsets[token + 1]):
+                set_bit(self.pairs.data, self.text[i - 1] << 8 | self.text[i])
         return 0
 
     cdef int _list_unfinished(self, const uint8_t* kinds) except -1 nogil:

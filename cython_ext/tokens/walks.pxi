@@ -6,7 +6,9 @@
 
 cdef enum:
     WORTH_LOOKING_AHEAD = 48  # tokens in a subtree
+    WORTH_FINDING_SAFE = 512  # the same
     FEW_MATCHES = 4
+    MANY_MORE = 16  # characters
 
 cdef enum:  # Flags for how to walk
     EVERY_END = 1  # The terminal may end wherever it matches, and not only at its last match.
@@ -121,6 +123,8 @@ cdef class Walker:
 
     cdef inline StateId read(self, StateId state, PartialChar* partial, int byte) except -1 nogil:
         """As `step_byte`, but inside a character it makes no state, and may not notice that it is dead."""
+        if self.regexes.nodes[state].only_byte:
+            return step_byte(self.regexes, state, byte)
         cdef Transitions* moves = transitions_of(self.regexes, state)
         cdef int code = byte
         if partial[0]:
@@ -137,9 +141,12 @@ cdef class Walker:
         self, Walk* walk, TrieNodeId index, int depth, MidChar place, int matched, bint descend
     ) except -1 nogil:
         cdef const TrieNode* node = &self.trie.nodes[index]
-        cdef Transitions* moves = transitions_of(self.regexes, place.state)
         cdef MidChar after
-        cdef int child, label, own_stop = self.trie.own_stop(node)
+        cdef int child, label, own_stop
+        if self.regexes.nodes[place.state].only_byte and not matched:
+            return self._visit_literal(walk, index, depth, place.state, descend)
+        cdef Transitions* moves = transitions_of(self.regexes, place.state)
+        own_stop = self.trie.own_stop(node)
         if not place.partial:
             if node.children == 0 or descend and self._holds_subtree(walk, node, place.state, moves):
                 if walk.how & PRICED and node.flags & HAS_UNFINISHED:
@@ -173,12 +180,28 @@ cdef class Walker:
                 self._exit(walk, child, depth + 1, matched)
         return 0
 
+    cdef int _visit_literal(self, Walk* walk, TrieNodeId index, int depth, StateId state, bint descend) except -1 nogil:
+        """For a state that has an `only_byte`, with no match on the way. Only one child is then of interest."""
+        cdef const TrieNode* node = &self.trie.nodes[index]
+        cdef uint8_t byte = self.regexes.nodes[state].only_byte
+        if self.trie.own_stop(node) > node.start:
+            self._keep(walk, node.start, self.trie.own_stop(node), MidChar(state, NO_PARTIAL))
+        if not descend or not has_ascii(node.ascii_below, byte):
+            return 0
+        self.regexes.work.spend(1)
+        index, walk.path[depth] = self.trie.child(index, byte), byte
+        state = step_in_literal(self.regexes, state) if index != ROOT else DEAD
+        return self._visit(walk, index, depth + 1, MidChar(state, NO_PARTIAL), 0, True) if state != DEAD else 0
+
     # A shortcut: where a state loops on all letters, only the landmarks are visited.
 
     cdef inline bint _loops(self, Walk* walk, StateId state, Transitions* moves) noexcept nogil:
         if not moves.uniform or moves.uniform.target != state or not self.shortcuts:
             return False
-        return self.completions.has_continuations or not walk.how & PRICED
+        if walk.how & PRICED:
+            return self.completions.has_continuations
+        # Where many more characters are safe than uniform, whole subtrees are skipped, and with them most landmarks.
+        return not moves.safe or count_ascii(moves.safe.ascii) < count_ascii(moves.uniform.ascii) + MANY_MORE
 
     cdef int _skim(
         self, Walk* walk, Landmarks landmarks, const TrieNode* node, int depth, StateId state, int matched
@@ -307,21 +330,25 @@ cdef class Walker:
             context = with_condition(self.regexes, context, ANY_TEXT)
         return walk.lexeme_exits.push(LexemeExit(context, indentation_of(self.regexes, lexeme), entry))
 
-    # A shortcut: a subtree that holds only the state's uniform characters is inside as a whole.
+    # A shortcut: a subtree that holds only the state's uniform characters, or only its safe ones, is inside as a whole.
 
     cdef inline int _holds_subtree(
         self, Walk* walk, const TrieNode* node, StateId state, Transitions* moves
     ) except -1 nogil:
         cdef const UniformChars* uniform = moves.uniform
+        if moves.safe and not walk.how & PRICED and has_only(node, moves.safe.ascii, moves.safe.wide_kinds):
+            return True
         if not uniform:
             if node.stop - node.start < WORTH_LOOKING_AHEAD or not self.shortcuts:
                 return False
             uniform = uniform_chars_of(self.regexes, state)
         cdef int height = node.height if node.height < TALL else self.trie.longest
-        if height > uniform.reach or has_ascii_outside(node.ascii_below, uniform.ascii):
-            return False
-        if node.flags & (HAS_MALFORMED | (WIDE_WORD | WIDE_OTHER) & ~uniform.wide_kinds):
-            return False
+        if height > uniform.reach or not has_only(node, uniform.ascii, uniform.wide_kinds):
+            # The tokens of a subtree that is merely safe end in states with different prices.
+            if walk.how & PRICED or moves.safe or node.stop - node.start < WORTH_FINDING_SAFE:
+                return False
+            find_safe_chars(self.regexes, state)
+            return has_only(node, moves.safe.ascii, moves.safe.wide_kinds)
         if not walk.how & PRICED:
             return True
         if node.flags & HAS_UNFINISHED and not self.completions.has_continuations:
@@ -347,6 +374,13 @@ cdef class Walker:
                 steady = SteadyStretch(steady.length + 1, target)
             self.steady_stretches.put(state, steady)
         return True
+
+
+cdef inline bint has_only(const TrieNode* node, AsciiSet ascii, int wide_kinds) noexcept nogil:
+    """Whether the node has only these characters below it."""
+    return not has_ascii_outside(node.ascii_below, ascii) and not (
+        node.flags & (HAS_MALFORMED | (WIDE_WORD | WIDE_OTHER) & ~wide_kinds)
+    )
 
 
 cdef inline bint same_completion(Completion one, Completion other) noexcept nogil:

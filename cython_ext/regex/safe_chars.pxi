@@ -1,0 +1,56 @@
+# A state's *safe characters* are those that keep it alive in any order and any number.
+#
+# In a JSON string that must hold /[a-z]+:[0-9]+/ somewhere, letters and digits lead from one state to another, so they
+# are not uniform (see uniform_chars.pxi). But every character is safe, except the quote, the backslash and the control
+# characters. A token of safe characters is inside the terminal, and need not be read.
+
+cdef enum:
+    MOST_SAFE_STATES = 48  # A state that leads to more is most likely counting, and then nothing is safe.
+    WORTH_FOLLOWING = 26  # live characters of ASCII. A character that leads to a state with fewer is taken as unsafe.
+
+
+cdef int find_safe_chars(Regexes regexes, StateId origin) except -1 nogil:
+    """It may miss some. What it finds also holds for the states that it has passed, and is stored for them too."""
+    cdef SafeChars safe = SafeChars(AsciiSet(~<uint64_t>0, ~<uint64_t>0), WIDE_WORD | WIDE_OTHER)
+    cdef Vec[StateId] reached
+    cdef Transitions* moves
+    cdef StateId state
+    cdef int done = 0
+    reached.push(origin)
+    while done < reached.size <= MOST_SAFE_STATES:
+        keep_safe_chars(regexes, reached[done], &safe, &reached)
+        done += 1
+    if done < reached.size:
+        safe, reached.size = SafeChars(AsciiSet(0, 0), 0), 1
+    cdef SafeChars* stored = copy_into(&regexes.arena, span(&safe, 1))
+    for state in reached.view():
+        moves = transitions_of(regexes, state)
+        if not moves.safe:
+            moves.safe = stored
+    return 0
+
+
+cdef int keep_safe_chars(Regexes regexes, StateId state, SafeChars* safe, Vec[StateId]* reached) except -1 nogil:
+    """Removes the characters that are unsafe in the state, and lists the states that the others lead to."""
+    cdef Transitions* moves = transitions_of(regexes, state)
+    cdef const uint8_t* wide_kinds = regexes.classes.wide_kinds(moves.partition)
+    cdef AsciiSet members, live
+    cdef StateId target, known
+    cdef int block
+    regexes.work.spend(4 * moves.partition.blocks)
+    for block in range(moves.partition.blocks):
+        members = moves.partition.ascii_members[block]
+        if not count_ascii(ascii_in_both(members, safe.ascii)) and not wide_kinds[block] & safe.wide_kinds:
+            continue
+        target = live_successor(regexes, state, moves, block)
+        for known in reached.view():
+            if known == target:
+                break
+        else:
+            find_live_ascii(regexes, target, &live)
+            if count_ascii(live) >= WORTH_FOLLOWING:
+                reached.push(target)
+            else:
+                safe.ascii = AsciiSet(safe.ascii.low & ~members.low, safe.ascii.high & ~members.high)
+                safe.wide_kinds &= ~wide_kinds[block]
+    return 0
