@@ -84,7 +84,11 @@ cdef class Matcher(Lodger):
             has_token = known != NO_TOKENS
         else:
             try:
+                self.check_not_refused(NO_TOKEN, slack)
                 has_token = self._write_without_gil(out, slack)
+            except LimitExceeded:
+                self.note_if_refused(NO_TOKEN, slack)
+                raise
             finally:
                 self.gate.trim_caches()
         if self.may_stop():
@@ -150,6 +154,7 @@ cdef class Matcher(Lodger):
             for i in range(tokens.size):
                 if i:
                     self.gate.work.next_step()
+                self.check_not_refused(tokens[i], self.slack())
                 if not self.take(tokens[i]):
                     return i
             return tokens.size
@@ -167,6 +172,9 @@ cdef class Matcher(Lodger):
             try:
                 try:
                     taken = self._take_prefix(tokens)
+                except LimitExceeded:
+                    self.note_if_refused(tokens[self.history.size - final_size], self.slack())
+                    raise
                 finally:
                     if self.max_tokens != NO_BUDGET or self.binding.parser.has_roles or self.is_canonical:
                         gate.trim_caches()

@@ -96,12 +96,18 @@ cdef class Workspace:
     cdef int _check(self) except -1 nogil:
         cdef int64_t left = self.work_limit // self.weight - max(self.spent, 0)
         if left < 0:
-            past_limit("work_per_step", self.work_limit, "the grammar is too ambiguous, or a pattern too intricate")
+            self.refuse_work()
         self.next_check = self.spent + min(left, <int64_t>WORK_BETWEEN_CHECKS) + 1
         if self.spent >= WORK_BETWEEN_CHECKS:
             self._hear_interruptions()
         self._release_gil()
         return 0
+
+    cdef int refuse_work(self) except -1 nogil:
+        return past_limit("work_per_step", self.work_limit, "the grammar is too ambiguous, or a pattern too intricate")
+
+    cdef inline bint is_past_limit(self) noexcept nogil:
+        return self.spent > self.work_limit
 
     cdef int _hear_interruptions(self) except -1 with gil:
         PyErr_CheckSignals()

@@ -13,6 +13,7 @@ cdef class Binding(TableOwner):
     cdef Skipping skipping
     cdef Runs runs  # None for nearly every grammar
     cdef Plans plans, priced_plans  # for matchers without a token budget, and with one
+    cdef Set refused_steps  # those that have passed the limit on work; see `Sequence.key_of_step`
     cdef bint has_prices  # Until a budget comes near, the parser may have only its ceilings.
 
     def __init__(self, Gate gate, Parser parser, encode):
@@ -31,7 +32,7 @@ cdef class Binding(TableOwner):
     cdef size_t state_bytes(self) noexcept nogil:
         return (
             self.parser.state_bytes() + self.positions.bytes() + self.first_space.bytes() + self.witnesses.bytes()
-            + self.forcing.bytes()
+            + self.forcing.bytes() + self.refused_steps.bytes()
         )
 
     cdef size_t cached_bytes(self) noexcept nogil:

@@ -12,6 +12,9 @@ cdef enum:
     FORKS_FOR_EXAMPLE = 1 << 11
     ALL_DIGITS = (1 << 10) - 1  # a bit for each
     SPARE_DIGITS = 14
+    # What the ledger's own reading takes, as measured. A number is read again from its start at each digit.
+    WORK_PER_BYTE = 4
+    WORK_PER_DIGIT = 12
 
 
 cdef struct ByteMove:
@@ -127,6 +130,7 @@ cdef class Escapes:
         if repeats_a_name(ledger, byte):
             return NOWHERE
         cdef ByteMove move
+        self.work.spend(WORK_PER_DIGIT if ledger.now.scanner.expects == MORE_NUMBER else WORK_PER_BYTE)
         self.find_move(position, byte, ends_a_repeat(ledger, byte), &move)
         if move.position != NOWHERE:
             note_byte(ledger, byte, move.roles)

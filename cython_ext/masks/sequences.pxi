@@ -82,6 +82,29 @@ cdef class Sequence:
         go_back(&self.own_ledger, &self.marks.last())
         return &self.own_ledger
 
+    # A step that has passed the limit on work is refused at once when it is tried again. That is common: a draft comes
+    # to the same place from each token before it, and so does each sample of one prompt.
+
+    @cython.final
+    cdef int64_t key_of_step(self, TokenId token, int slack) noexcept nogil:
+        """Of accepting the token, or with NO_TOKEN, of the next mask."""
+        cdef Ledger* ledger = self.ledger()
+        cdef uint64_t text = key_of_text(self.position(), ledger) if ledger else <int>self.position()
+        text = chain(chain(text, self.is_canonical), key_of(token, slack))
+        return chain(text, self.binding.gate.work.work_limit) >> 1
+
+    @cython.final
+    cdef inline int check_not_refused(self, TokenId token, int slack) except -1 nogil:
+        if self.binding.refused_steps.size and self.binding.refused_steps.has(self.key_of_step(token, slack)):
+            self.binding.gate.work.refuse_work()
+        return 0
+
+    @cython.final
+    cdef int note_if_refused(self, TokenId token, int slack) except -1 nogil:
+        if self.binding.gate.work.is_past_limit():
+            self.binding.refused_steps.add(self.key_of_step(token, slack))
+        return 0
+
     # What a canonical sequence narrows to
 
     @cython.final
