@@ -30,11 +30,11 @@ include "regex/ordered.pxi"
 include "regex/contexts.pxi"
 include "regex/liveness.pxi"
 include "regex/automata.pxi"
-include "regex/counters.pxi"
 include "regex/uniform_chars.pxi"
 include "regex/safe_chars.pxi"
 include "regex/extensions.pxi"
 include "regex/ways_out.pxi"
+include "regex/counters.pxi"
 include "regex/lowering.pxi"
 
 # What a terminal does to the vocabulary

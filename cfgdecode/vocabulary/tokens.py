@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 from cfgdecode import _core
 from cfgdecode.arguments import one_or_many, whole_number
 from cfgdecode.errors import VocabularyError
+from cfgdecode.frontends.unicode import python_ranges
 from cfgdecode.vocabulary.names import TokenNames
 from cfgdecode.vocabulary.tokenizers import TokenTable
 
@@ -33,6 +34,8 @@ class Tokens:
         self.cache_bytes, self.pool = cache_bytes, _core.Pool(cache_bytes)
         self.shortened: Tokens | None = None  # For a model that has fewer logits; see `for_logits`.
         engine = _core.Engine(self.texts, self.pool, names=self.names.ids, encode=table.encode)
+        for name in "word", "digit":  # They take a millisecond, which the first grammar with \w should not wait for.
+            python_ranges(name)
         self.stop_set = lru_cache(_STOP_SETS_KEPT)(partial(StopSet, engine, self.texts))
 
     def stop_ids(self, ids: int | Iterable[int]) -> tuple[int, ...]:

@@ -407,7 +407,8 @@ cdef class EarleyParser(Parser):
         not put off for a huge grammar, which should pass a limit on work at once if it does so at all."""
         if self.ceilings is not None:
             return 0
-        if not isinstance(self.lexing, GuardedLexing) or self.has_examples or self.rules.terminals.size > MANY_TERMINALS:
+        is_huge = self.rules.terminals.size > MANY_TERMINALS
+        if is_huge or self.has_examples or not isinstance(self.lexing, GuardedLexing):
             return self.prepare_prices()
         self.ceilings = Ceilings(self.chart, SymbolPrices(self.lexing, True))
         return 0

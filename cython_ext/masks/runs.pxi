@@ -95,9 +95,11 @@ cdef class Runs:
         cdef TrieNodeId node
         cdef Stray stray
         cdef uint8_t byte
+        cdef ByteSet first_bytes = self.partition.first_bytes
         cdef int first
+        first_bytes.words[CONTINUATION_WORD] = ~<uint64_t>0  # The text may have stopped inside a character.
         for first in range(256):
-            if not has_byte(&self.partition.first_bytes, first):
+            if not has_byte(&first_bytes, first):
                 continue
             for stray in strays.starting_with(first):
                 node = entry_node(stray.entry)

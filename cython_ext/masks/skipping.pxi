@@ -111,8 +111,9 @@ cdef class Skipping:
         cdef Roles roles = Roles(False, 0)
         cdef Reading reading
         for reading in self.positions.readings[position]:
-            if reading.guard == DEAD and is_in_free_string(self.positions.regexes, self.positions.parser.state_of(reading)):
-                return False
+            if is_in_free_string(self.positions.regexes, self.positions.parser.state_of(reading)):
+                if reading.guard == DEAD:
+                    return False
         cdef int verdict = self.verdicts.get(key_of(position, self.trie.backslash))
         if verdict == UNKNOWN:
             verdict = True
@@ -136,7 +137,9 @@ cdef inline bint is_in_free_string(Regexes regexes, StateId state) noexcept nogi
     cdef const Node* node = &regexes.nodes[first_link(regexes, state).first]
     if node.kind != JSON_BODY:
         return False
-    return node.fields.body == ANY_TEXT or node.flags & EXCLUDES_WORDS and regexes.nodes[node.fields.body].kind == WITHOUT
+    if node.fields.body == ANY_TEXT:
+        return True
+    return node.flags & EXCLUDES_WORDS and regexes.nodes[node.fields.body].kind == WITHOUT
 
 
 cdef int escapes_only_plain(Regexes regexes, StateId state) except -1 nogil:

@@ -1,4 +1,4 @@
-# Takes upper limits on counts out of a state, so that many states can share what is known about the vocabulary.
+# Takes limits on counts out of a state, so that many states can share what is known about the vocabulary.
 #
 # Each count of /[a-z]{0,500}/ is a state of its own. But while more is left than the longest token has bytes, no token
 # can tell it from /[a-z]*/. Such a limit is *far*. Under a lower one, such as 30, only the long tokens can tell the two
@@ -9,6 +9,9 @@
 
 cdef enum:
     LEAST_HIGH_LIMIT = 12
+    # In an expression that needs room. More of them come from nested counts, and then the search for the longest way to
+    # finish takes long, and mostly fails.
+    FEW_LIMITS = 4
 
 
 cdef inline int limits_of(Regexes regexes, Counted counted) noexcept nogil:
@@ -49,6 +52,9 @@ cdef int remove_limits(Regexes regexes, StateId state, int flag, bint is_inner, 
     found[0] = Unlimited(state, ENDLESS)
     if not node.flags & flag:
         return 0
+    if needs_room and not (node.kind == LENGTH and regexes.nodes[counted.body].flags & PLAIN):  # That needs no search.
+        if count_limits(regexes, state, FEW_LIMITS + 1) > FEW_LIMITS:
+            return 0
     regexes.add_operands(state, &operands)
     regexes.work.spend(operands.size)
     for i in range(1 if node.kind == WITHOUT else operands.size):  # To remove more would leave fewer texts.
@@ -70,3 +76,61 @@ cdef int remove_limits(Regexes regexes, StateId state, int flag, bint is_inner, 
         if found.reach <= (regexes.horizon if flag == FAR_LIMIT else 0):
             found[0] = Unlimited(state, ENDLESS)
     return 0
+
+
+cdef int count_limits(Regexes regexes, StateId state, int enough) except -1 nogil:
+    """Its high limits, or at least `enough` of them."""
+    cdef Node node = regexes.nodes[state]
+    cdef Vec[StateId] operands
+    cdef StateId operand
+    cdef int count = (is_repeat(&node) or node.kind == LENGTH) and limits_of(regexes, node.fields.counted) != 0
+    if node.flags & HIGH_LIMIT:
+        regexes.add_operands(state, &operands)
+        regexes.work.spend(operands.size)
+        for operand in operands.view():
+            count += count_limits(regexes, operand, enough - count) if count < enough else 0
+    return count
+
+
+# A minimum length matters only where the text tries to end, as long as the expression inside can always go on.
+
+cdef int minimum_length_of(Regexes regexes, StateId state) except -1 nogil:
+    """For a state that begins with a length that has no maximum, perhaps in a JSON string. Otherwise 0."""
+    cdef Node node = regexes.nodes[first_link(regexes, state).first]
+    if node.kind == JSON_BODY:
+        node = regexes.nodes[node.fields.body]
+    if node.kind != LENGTH or node.fields.counted.most != ENDLESS or regexes.nodes[state].flags & (ASSERTS | AGES):
+        return 0
+    return node.fields.counted.least if can_always_go_on(regexes, node.fields.body) else 0
+
+
+cdef StateId with_minimum_length(Regexes regexes, StateId state, int least) except -1 nogil:
+    """For a state that has one."""
+    cdef Cat chain = first_link(regexes, state)
+    cdef bint is_json = regexes.nodes[chain.first].kind == JSON_BODY
+    cdef StateId length = regexes.nodes[chain.first].fields.body if is_json else chain.first
+    length = regexes.length(regexes.nodes[length].fields.body, least, ENDLESS)
+    return regexes.cat(regexes.json_body(length) if is_json else length, chain.rest)
+
+
+cdef int can_always_go_on(Regexes regexes, StateId origin) except -1 nogil:
+    """Whether each live state that it leads to is known to have a live successor."""
+    cdef Numbering[StateId] reached
+    cdef Transitions* moves
+    cdef StateId target
+    cdef int block, done = 0, verdict = regexes.can_always_go_on.get(origin)
+    if verdict != UNKNOWN:
+        return verdict
+    verdict = True
+    reached.intern(origin)
+    while verdict and done < reached.count():
+        moves, verdict = transitions_of(regexes, reached[done]), False
+        regexes.work.spend(moves.partition.blocks)
+        for block in range(1, moves.partition.blocks):
+            target = live_successor(regexes, reached[done], moves, block)
+            if target != DEAD:
+                reached.intern(target)
+                verdict = reached.count() <= MOST_COUNTED_STATES
+        done += 1
+    regexes.can_always_go_on.put(origin, verdict)
+    return verdict

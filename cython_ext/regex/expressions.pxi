@@ -35,7 +35,7 @@ cdef class Regexes:
     cdef Map[Unlimited] without_limits
     cdef Map[ContextId] context_after_lexeme
     cdef Map[ByteSet] find_extension
-    cdef Map[int] can_close, longest_way_out
+    cdef Map[int] can_close, longest_way_out, can_always_go_on
 
     def __init__(self, Workspace work, CharClasses classes, int horizon):
         self.work, self.classes, self.horizon = work, classes, horizon
@@ -60,7 +60,8 @@ cdef class Regexes:
             + self.column_ranges.bytes() + self.contexts.bytes() + self.wanted_contexts.bytes()
             + self.context_lists.bytes() + self.without_limits.bytes() + self.simplest_condition.bytes()
             + self.context_after_lexeme.bytes() + self.find_extension.bytes() + self.can_close.bytes()
-            + self.longest_way_out.bytes() + self.words.bytes() + self.word_lists.bytes()
+            + self.longest_way_out.bytes() + self.can_always_go_on.bytes()
+            + self.words.bytes() + self.word_lists.bytes()
         )
 
     cdef inline bint nullable(self, StateId state) noexcept nogil:

@@ -123,7 +123,7 @@ cdef StateId read_hex_digit(Regexes regexes, JsonEscape escape, int digit) excep
 cdef StateId without_exclusions(Regexes regexes, StateId state) except -1 nogil:
     """For a state that EXCLUDES_WORDS: "any string" in place of "any string but these", where that comes first.
 
-    Only a text that has a letter or a digit just before a quote can tell the two apart. The empty string stays excluded.
+    Only a text with a letter or a digit just before a quote can tell the two apart. The empty string stays excluded.
     """
     cdef Cat string = first_link(regexes, state), before = Cat(EMPTY, state)
     if regexes.nodes[string.first].kind == CLASS:  # the opening quote

@@ -60,7 +60,9 @@ cdef int longest_way_out(Regexes regexes, StateId state) except -1 nogil:
         return bound
     bound = regexes.longest_way_out.get(state)
     if bound == UNKNOWN:
-        bound = ENDLESS if regexes.nodes[state].flags & (ASSERTS | AGES) else way_out_by_operands(regexes, state)
+        bound = ENDLESS
+        if regexes.nodes[state].kind == LENGTH or not regexes.nodes[state].flags & (ASSERTS | AGES):
+            bound = way_out_by_operands(regexes, state)
         bound = min(bound, regexes.nodes[state].longest)
         if bound == ENDLESS:
             bound = farthest_from_a_match(regexes, state)

@@ -59,7 +59,8 @@ cdef class Splits(TableOwner):
 
     def __init__(self, Trie trie, TrieIndexes indexes, Workspace work, bint shortcuts):
         self.trie, self.commas = trie, indexes.commas
-        # Single bytes serve to check a grammar. It should be lexed as under a real vocabulary, where `{2}` is no far limit.
+        # Single bytes serve to check a grammar. It should be lexed as under a real vocabulary, where
+        # `{2}` is no far limit.
         cdef int horizon = trie.longest if trie.longest > 1 else USUAL_LONGEST_TOKEN
         self.regexes = Regexes(work, CharClasses.new(trie.wide_words.view()), horizon if shortcuts else ENDLESS)
         self.alphabet = self.regexes.classes.intersection(trie.alphabet.view(), ALL_CHARS)
@@ -124,6 +125,8 @@ cdef class Splits(TableOwner):
         if self.regexes.nodes[state].only_byte:
             return False
         cdef StateId stand_in = find_unlimited(self.walker, state, how & PRICED, &mismatch)
+        if stand_in == DEAD and not how & PRICED:
+            stand_in = find_other_minimum(self.walker, state, &mismatch)
         if stand_in == DEAD:
             stand_in = find_loop(self.completions, state, how & PRICED, &mismatch)
         if stand_in == DEAD:

@@ -1,9 +1,11 @@
 # A shortcut. A state that is new often splits the vocabulary as a common one does, except for a few tokens. The common
-# state is then a *stand-in*: its split is used, and only the tokens that differ are walked. There are two cases.
+# state is then a *stand-in*: its split is used, and only the tokens that differ are walked. There are three cases.
 #
 # - "Any key but these" is a new state for each object of a schema. It differs from "any key" only on a token that can
 #   spell a forbidden key and its quote.
 # - /(\w+ ){1,40}/ is a new state after each word. It differs from /(\w+ )+/ only on a token of over 40 characters.
+# - A JSON string with a pattern and `minLength` is a new state after each character. It differs from the same without
+#   the minimum only on a token that has a quote.
 
 cdef enum:
     WORTH_A_STAND_IN = 48  # first bytes of a state
@@ -97,6 +99,33 @@ cdef int ends_alike(Walker walker, TrieNodeId node, MidChar one, StateId other, 
         walker.completions.find_mid_char(one, &own)
         walker.completions.find_mid_char(MidChar(other, one.partial), &others)
     return not priced or own.price == others.price
+
+
+# The state with another minimum length. Its prices differ for every token, so this serves only without them.
+
+cdef StateId find_other_minimum(Walker walker, StateId state, Mismatch* found) except -1 nogil:
+    cdef int least = minimum_length_of(walker.regexes, state)
+    begin_comparison(walker.trie, False, found)
+    if least > walker.regexes.horizon + 1:  # No token can reach either.
+        return with_minimum_length(walker.regexes, state, walker.regexes.horizon + 1)
+    if least == 0 or walker.regexes.nodes[first_link(walker.regexes, state).first].kind != JSON_BODY:
+        return DEAD
+    if walker.regexes.nodes[first_link(walker.regexes, state).rest].only_byte != c'"':
+        return DEAD
+    return with_minimum_length(walker.regexes, state, 0) if list_quoted_tokens(walker.trie, ROOT, 0, found) else DEAD
+
+
+cdef int list_quoted_tokens(Trie trie, TrieNodeId index, int depth, Mismatch* found) except -1 nogil:
+    """Returns whether they are few."""
+    cdef const TrieNode* node = &trie.nodes[index]
+    cdef int child
+    if has_ascii(node.ascii_below, c'"'):
+        for child in range(node.first_child, node.first_child + node.children):
+            if trie.labels[child] == c'"':
+                add_difference(trie, child, depth + 1, found)
+            else:
+                list_quoted_tokens(trie, child, depth + 1, found)
+    return found.spare_tokens >= 0
 
 
 # The state that most characters lead to

@@ -53,7 +53,10 @@ cdef int list_tokens(Trie trie, Span[uint8_t] text, Span[Tokenization] best, Vec
 cdef int tokenize_suffixes(
     Trie trie, Workspace work, Span[uint8_t] text, Span[TokenId] named_tokens, Vec[Tokenization]* best
 ) except -1 nogil:
-    """Extends `best`, which is indexed by a suffix's length, up to the whole text. It is empty if there are named tokens."""
+    """Extends `best`, which is indexed by a suffix's length, up to the whole text.
+
+    If there are named tokens, `best` must be empty.
+    """
     cdef Tokenization found
     cdef TrieNodeId node
     cdef int start, stop, count, named_left = named_tokens.size
