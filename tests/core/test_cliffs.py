@@ -10,7 +10,7 @@ import lark
 import pytest
 from reference import Chars, Repeat, StackReference, Use, lark_accepts, texts_up_to
 
-from cfgdecode import BudgetTooSmall, Grammar, Matcher, Vocabulary, get_limits, set_limits
+from cfgdecode import BudgetTooSmall, Grammar, LimitExceeded, Matcher, Vocabulary, get_limits, set_limits
 
 PROSE = "the ferry left at dawn and nobody on the deck said a word "
 WORDS = [word.encode() for word in dict.fromkeys(PROSE.split())]
@@ -232,3 +232,66 @@ def test_a_repeated_number_that_is_padded_with_zeros_takes_little_search(vocabul
         matcher.accept_token(byte := ord("]") if ord("]") in allowed else allowed[-1])
         text += chr(byte)
     assert float(text.rstrip("]")) != value
+
+
+def test_a_quote_that_must_reach_a_far_digit_is_priced_in_linear_work(vocabulary):
+    chance = Random(0)
+    text = b" ".join(chance.choices(WORDS, k=3000)).decode() + " 14 March"
+    source = f"start: T\nT: Q & /.*[0-9].*/\nQ: %regex {json.dumps({'substring_words': text})}"
+    grammar = Grammar.from_lark(source, dialect="llguidance")
+    set_limits(work_per_step=200 * MODEST_WORK)
+    matcher = Matcher(grammar, vocabulary, max_tokens=20)
+    replay(matcher, text[text.rindex(" ", 0, -20) + 1 :])
+    assert matcher.can_end
+
+
+@pytest.mark.parametrize(("words", "length"), [(300, 2000), (3000, 20_000)])
+def test_far_limits_on_words_and_length_share_their_masks(vocabulary, words, length):
+    schema = {"type": "string", "maxLength": length, "pattern": rf"^(\b\w+\b\W*){{3,{words}}}$"}
+    matcher = Matcher(Grammar.from_json_schema(schema), vocabulary)
+    replay(matcher, '"' + PROSE)
+    before = vocabulary.cache_info().bytes
+    replay(matcher, PROSE * 3)
+    assert vocabulary.cache_info().bytes < before + 2**14
+
+
+def test_a_zero_does_not_slow_the_numbers_after_it(vocabulary):
+    matcher = Matcher(Grammar.from_json_schema({"uniqueItems": True, "items": {"type": "number"}}), vocabulary)
+    replay(matcher, "[0, 1, 2, ")
+    set_limits(work_per_step=6000)
+    replay(matcher, "3, 10, 20, 21]")
+    assert matcher.can_end
+
+
+@pytest.mark.parametrize("escape", [r"\\.", r"\\x[0-9a-f]{2}|\\."])
+def test_strings_with_one_quote_or_three_need_no_rewritten_grammar(vocabulary, escape):
+    set_limits(work_per_step=20 * MODEST_WORK)
+    source = rf"""
+        start: value (("+" | "in") value)*
+        value: NAME | TEXT | value "." NAME | value "(" [start ("," start)*] ")" | "[" [start ("," start)*] "]"
+        NAME: /[a-z]+/
+        TEXT: /\'\'\'({escape}|\n|.)*?\'\'\'/ | /'({escape}|.)*?'/
+        %ignore /[ \n]+/
+        %ignore /#.*/
+    """
+    text = "said('''the\nferry''', '') + 'dawn' in [a] # word"
+    matcher = Matcher(Grammar.from_lark(source), vocabulary, max_tokens=60)
+    replay(matcher, text)
+    assert matcher.can_end == lark_accepts(lark.Lark(source), text) is True
+
+
+def test_a_step_that_has_passed_the_limit_on_work_is_refused_again_at_once(vocabulary):
+    grammar = Grammar.from_regex(r"the (?=.*a.{5}b)(?=.*e.{4}t).{0,20}")
+    matchers = [Matcher(grammar, vocabulary) for _ in range(2)]
+    for matcher in matchers:
+        matcher.accept_tokens(tokens_of("the "))
+    before = get_limits().work_per_step
+    set_limits(work_per_step=2000)
+    sizes = []
+    for matcher in matchers * 20:
+        with pytest.raises(LimitExceeded, match="work_per_step"):
+            matcher.allowed_tokens()
+        sizes.append(vocabulary.cache_info().state_bytes)
+    assert len(set(sizes)) == 1  # A try that did any work would add states, and one of them would get through.
+    set_limits(work_per_step=before)
+    assert ord("a") in matchers[0].allowed_tokens()

@@ -1,5 +1,6 @@
 """The shortcuts of the trie walk need thousands of tokens to come into play. On so many, they change no mask."""
 
+import re
 from functools import partial
 from random import Random
 
@@ -34,6 +35,8 @@ WITH_REFERENCE = [
     (r"[a-z]+( [a-z]+)*\.", (some("[a-z]"), Repeat((" ", some("[a-z]"))), ".")),
     (r'[^"\n]{3,12}",?', (some(r'[^"\n]', 3, 12), '"', ["", ","])),
     (r"[^,]{20,}", (some("[^,]", 20),)),
+    (r"([a-z]{1,13} ){1,14}\.", (Repeat((some("[a-z]", 1, 13), " "), 1, 14), ".")),
+    (r"[^,]*[a-e]+:[^,]*,", (some("[^,]", 0), some("[a-e]"), ":", some("[^,]", 0), ",")),
     (r"([a-zA-Z ]{1,6},?){1,4}", (Repeat((some("[a-zA-Z ]", 1, 6), ["", ","]), 1, 4),)),
 ]
 KEYS = {name: {"type": "integer"} for name in ("id", "a", "ab", "é")}
@@ -48,6 +51,20 @@ OTHERS = {
     "names in LALR": lambda: Grammar.from_lark('start: (N "," | T)+\nN: /\\w+/\nT: /"[^"]*"/', parser="lalr"),
     "an LALR part": lambda: (Grammar.from_lark('start: /\\w+/ | /"[^"]*"/', parser="lalr") + "e,").repeat(),
     "ends anywhere": lambda: Grammar.from_gbnf('root ::= ([^,"]+ | "\\"" root "\\"") ("," root)?'),
+    "a limit on words": lambda: Grammar.from_regex(r"(\w+\W){2,13}"),
+    "a limit on wide letters": lambda: Grammar.from_lark('start: (NAME ",")+\nNAME: /\\w{2,14}/'),
+    "a far limit on words": lambda: Grammar.from_json_schema({"pattern": r"^(\b\w+\b\W*){2,40}$", "maxLength": 60}),
+    "near limits and boundaries": lambda: Grammar.from_json_schema(
+        {"pattern": r"^(\b\w+\b\W*){1,16}$", "maxLength": 25}
+    ),
+    "a limit that a lookbehind needs": lambda: Grammar.from_regex(r"[a-z]{0,35}(?<=[a-z]{20}e)"),
+    "two patterns with limits": lambda: Grammar.from_json_schema(
+        {"allOf": [{"pattern": "^[^A]{0,33}$"}, {"pattern": "^.{0,38}e.{8}$"}]}
+    ),
+    "banned words and a minimum": lambda: Grammar.from_json_schema({"pattern": r"^(?!.*\b(a|id)\b)", "minLength": 9}),
+    "a far minimum": lambda: Grammar.from_json_schema({"items": {"not": {"pattern": "ab"}, "minLength": 40}}),
+    "a minimum that a letter spoils": lambda: Grammar.from_json_schema({"pattern": "^[^e]*(e.?)?$", "minLength": 35}),
+    "a pattern anywhere": lambda: Grammar.from_json_schema({"items": {"type": "string", "pattern": "[a-e]+:[0-9é]"}}),
     "any but one word": lambda: Grammar.from_lark('start: (NAME " ")+\nNAME: /(?!(id|a) )[a-zA-Z_0-9]+/'),
 }
 
@@ -95,3 +112,55 @@ def test_every_bit_is_as_without_them(vocabularies, name, budget):
             token = next_token(chance, allowed)
             quick.accept_token(token)
             plain.accept_token(token)
+
+
+SHORT_TERMINALS = [
+    'root ::= part{1,9} "."?\npart ::= [A-Za-z ]{1,3} | "(" root ")"',
+    'root ::= (part | " " | "é")+\npart ::= [a-z]{1,4} | "," root ":"',
+    'root ::= line{1,3}\nline ::= part{2,5} "\\n"?\npart ::= [^,:\\n]{2,3} | "," line ":"',
+]
+
+
+@pytest.mark.parametrize("source", SHORT_TERMINALS)
+def test_runs_of_short_terminals_change_no_bit(vocabularies, source):
+    chance, grammar = Random(0), Grammar.from_gbnf(source)
+    for _ in range(5):
+        quick, plain = (Matcher(grammar, each) for each in vocabularies)
+        for _ in range(8):
+            allowed = quick.allowed_tokens()
+            assert allowed == plain.allowed_tokens()
+            token = next_token(chance, allowed)
+            quick.accept_token(token)
+            plain.accept_token(token)
+
+
+@pytest.mark.parametrize("source", SHORT_TERMINALS)
+def test_runs_of_short_terminals_end_within_a_budget(vocabularies, source):
+    chance, grammar = Random(0), Grammar.from_gbnf(source)
+    for _ in range(10):
+        matcher, exact = Matcher(grammar, vocabularies[0], max_tokens=7), Matcher(grammar, vocabularies[0])
+        for _ in range(7):
+            allowed = matcher.allowed_tokens()
+            assert set(allowed) <= set(exact.allowed_tokens())
+            token = next_token(chance, allowed)
+            matcher.accept_token(token)
+            exact.accept_token(token)
+        assert matcher.is_finished
+
+
+@pytest.mark.parametrize("names", [["id", "i", "a", "ab"], ["", "a"], ["a_", "é", "id"], [f"a{n}" for n in range(40)]])
+def test_a_vocabulary_that_keeps_words_from_quotes_has_the_same_keys(vocabularies, names):
+    """Most vocabularies do, and then "any key but these" is taken for "any key"."""
+    apart = [None if token and re.search(rb'[A-Za-z0-9]"', token) else token for token in TOKENS]
+    vocabulary = Vocabulary([*apart, b'_"', b'a_"'], eos_token_ids=END)
+    grammar = Grammar.from_json_schema({"properties": dict.fromkeys(names, False)}, extra_properties=True)
+    for name in names[:4]:
+        for length in range(len(name) + 1):
+            text = f'{{"{name[:length]}'.encode()
+            quick, plain = Matcher(grammar, vocabulary), Matcher(grammar, vocabularies[1])
+            for matcher in quick, plain:
+                matcher.accept_tokens(list(text))
+            allowed = set(quick.allowed_tokens())
+            assert {x for x in allowed if x <= END} == {x for x in plain.allowed_tokens() if apart[x]}
+            assert (ord('"') in allowed) == (name[:length] not in names)
+            assert (END + 2 in allowed) == (name[:length] + "a_" not in names)
