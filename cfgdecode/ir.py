@@ -84,7 +84,7 @@ def behind(body: Regex, *, positive: bool = True) -> Regex:
 
 
 def runs(text: str, starts: bytes, to_end: bytes) -> Regex:
-    """Any run of the chunks of `text`, or none. `frontends.substrings` makes the two arrays of C ints.
+    """Any run of the chunks of `text`, or none. `frontends.literals.substrings` makes the two arrays of C ints.
 
     `starts` has the offset of each chunk, sorted by the text from there on. `to_end` has, for each offset up to the
     text's length, the characters to the next place where a run may end.
@@ -201,7 +201,7 @@ class Program(NamedTuple):
     # If there are any, each sentence but the empty one ends with one of them, and nothing is ignored after it.
     last_terminals: tuple[Symbol, ...] = ()
     ignores_at_start: bool = True  # It can be False only with `last_terminals`.
-    naming: Any = None  # For captures; see frontends/naming.py.
+    naming: Any = None  # For captures; see frontends/provenance/naming.py.
 
 
 class LrState(NamedTuple):

@@ -12,13 +12,13 @@ import sys
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded
-from cfgdecode.frontends.ranges import RangeCount
+from cfgdecode.frontends.characters.ranges import RangeCount
 from cfgdecode.frontends.regex import flavours
 from cfgdecode.frontends.regex.anchors import NOT_NEWLINE, anchor, boundary, without_outer_anchors
 from cfgdecode.frontends.regex.backreferences import GROUP, REFERENCE, without_references
 from cfgdecode.frontends.regex.classes import read_class, remembered_class
 from cfgdecode.frontends.regex.flavours import BadPattern, Flavour
-from cfgdecode.frontends.sources import Source, huge_count, visible
+from cfgdecode.frontends.source_text.sources import Source, huge_count, visible
 from cfgdecode.limits import call_limits, check_deadline, check_source_size, past_limit
 
 cdef enum:

@@ -13,7 +13,7 @@ from cfgdecode.captures.spans import Meter, Span
 from cfgdecode.frontends.checks import Check
 from cfgdecode.frontends.composition.lalr_parts import is_lalr
 from cfgdecode.frontends.composition.nodes import Kind, Node, children_first
-from cfgdecode.frontends.naming import Name, NamedPattern, NamedRules
+from cfgdecode.frontends.provenance.naming import Name, NamedPattern, NamedRules
 
 Source = ir.Program | ir.LalrProgram | Node
 

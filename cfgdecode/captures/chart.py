@@ -12,7 +12,7 @@ from cfgdecode import ir
 from cfgdecode.captures.followers import Followers
 from cfgdecode.captures.scanner import Scanner
 from cfgdecode.captures.spans import Match, Meter, Span, named_spans
-from cfgdecode.frontends.naming import NamedRules
+from cfgdecode.frontends.provenance.naming import NamedRules
 
 Item = tuple[ir.Symbol, int, int, int]  # A rule, one of its alternatives, the symbols that it has read, its start.
 

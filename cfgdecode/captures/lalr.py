@@ -7,7 +7,7 @@ from cfgdecode import ir
 from cfgdecode.captures.patterns import Backtracker
 from cfgdecode.captures.spans import Meter, Span
 from cfgdecode.frontends import languages
-from cfgdecode.frontends.naming import Name
+from cfgdecode.frontends.provenance.naming import Name
 
 Token = tuple[int, int, int]  # A symbol, its start and its end.
 

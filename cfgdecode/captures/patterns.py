@@ -9,7 +9,7 @@ from typing import Any
 
 from cfgdecode import ir
 from cfgdecode.captures.spans import Meter, Span
-from cfgdecode.frontends.naming import Name, NamedPattern
+from cfgdecode.frontends.provenance.naming import Name, NamedPattern
 from cfgdecode.frontends.regex import lower_groups
 from cfgdecode.frontends.regex.backreferences import GROUP, REFERENCE
 

@@ -12,7 +12,7 @@ from cfgdecode.captures.spans import Meter
 from cfgdecode.frontends import languages
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.lowering import AS_TEXT, lower
-from cfgdecode.frontends.naming import NamedRules
+from cfgdecode.frontends.provenance.naming import NamedRules
 
 _ENDS_PER_STEP = 16  # The core finds them.
 _END_ANYWHERE = ir.ANY_END, ir.PART

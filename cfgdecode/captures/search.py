@@ -17,7 +17,7 @@ from cfgdecode.captures.regular import as_regex
 from cfgdecode.captures.scanner import Scanner
 from cfgdecode.captures.spans import Match, Meter, Span, named_spans
 from cfgdecode.frontends.composition.lowering import AS_TEXT, lower
-from cfgdecode.frontends.naming import NamedRules
+from cfgdecode.frontends.provenance.naming import NamedRules
 
 # The automaton's state inside a terminal, or DEAD between terminals; what follows that terminal; and a place.
 Vertex = tuple[State, Continuation, int]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cfgdecode import ir
 from cfgdecode.errors import LimitExceeded
 from cfgdecode.frontends.composition.nodes import Node
-from cfgdecode.frontends.naming import Name, NamedRules
+from cfgdecode.frontends.provenance.naming import Name, NamedRules
 
 Match = tuple[ir.Symbol, int, int]  # A symbol, its start and its end. It holds the ignored text after it.
 

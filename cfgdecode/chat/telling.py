@@ -23,7 +23,7 @@ from cfgdecode.formats.tools import (
 )
 from cfgdecode.formats.turns import ID, INDEX, between_markers
 from cfgdecode.frontends.checks import Check
-from cfgdecode.frontends.subjects import Parts, Subject
+from cfgdecode.frontends.provenance.subjects import Parts, Subject
 from cfgdecode.grammar import Grammar, is_json, subject_of
 
 _BETWEEN_WORDS = re.compile(r"""[\s"'\\]+""")

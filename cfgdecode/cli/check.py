@@ -14,7 +14,7 @@ from cfgdecode.cli.terminal import for_terminal
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.files import builtin_source, read_grammar_file
 from cfgdecode.frontends.languages import byte_engine
-from cfgdecode.frontends.sources import Source, decode
+from cfgdecode.frontends.source_text.sources import Source, decode
 from cfgdecode.grammar import Grammar, bind, is_composed, text_program
 from cfgdecode.ir import Program
 

@@ -10,7 +10,7 @@ from cfgdecode import ir
 from cfgdecode.formats.argument_styles import NAME
 from cfgdecode.formats.turns import ID, INDEX, SLOT, CallFormat, Ending, TextFormat
 from cfgdecode.frontends.composition import nodes
-from cfgdecode.frontends.recipes import Recipe
+from cfgdecode.frontends.provenance.recipes import Recipe
 
 _DIGIT = ir.chars([(ord("0"), ord("9"))])
 _IN_AN_ID = ir.alt(_DIGIT, ir.chars([(ord("a"), ord("z")), (ord("A"), ord("Z"))]), *"_:.-")

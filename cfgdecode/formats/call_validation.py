@@ -10,7 +10,7 @@ from cfgdecode.formats.answers import validation_of_type
 from cfgdecode.formats.call_reader import Call, Head
 from cfgdecode.formats.tool_turn import ToolTurn
 from cfgdecode.frontends.checks import Check, Fault, Offers, Watcher
-from cfgdecode.frontends.json_values import outside_strings
+from cfgdecode.frontends.json_data.values import outside_strings
 
 if TYPE_CHECKING:
     from cfgdecode.frontends.python_types.validation import Validation

@@ -13,8 +13,8 @@ from cfgdecode.formats import definitions
 from cfgdecode.formats.argument_styles import ArgumentStyle, style_as_json
 from cfgdecode.formats.turns import CallFormat
 from cfgdecode.frontends.composition import nodes
-from cfgdecode.frontends.recipes import Recipe, schema_recipe
-from cfgdecode.frontends.subjects import Subject
+from cfgdecode.frontends.provenance.recipes import Recipe, schema_recipe
+from cfgdecode.frontends.provenance.subjects import Subject
 from cfgdecode.grammar import Grammar, byte_matcher, node_of
 
 if TYPE_CHECKING:

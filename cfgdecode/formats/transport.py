@@ -13,7 +13,7 @@ from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.formats.argument_styles import style_from_json
 from cfgdecode.frontends.composition import nodes
-from cfgdecode.frontends.recipes import BadData, Recipe
+from cfgdecode.frontends.provenance.recipes import BadData, Recipe
 from cfgdecode.grammar import Grammar, node_of
 from cfgdecode.grammar.from_data import compiled, documents_with_parts
 from cfgdecode.serialization.kinds import KINDS, Field

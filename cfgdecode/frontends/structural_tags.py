@@ -19,7 +19,7 @@ from cfgdecode.frontends.json_schema import compile_schema
 from cfgdecode.frontends.json_schema.arguments import document
 from cfgdecode.frontends.json_schema.write.punctuation import MAX_INDENT_SPACES
 from cfgdecode.frontends.json_schema.write.spelling import Options
-from cfgdecode.frontends.sources import BYTE_ORDER_MARK
+from cfgdecode.frontends.source_text.sources import BYTE_ORDER_MARK
 from cfgdecode.limits import call_limits, check_deadline, note_source, past_limit
 
 T = TypeVar("T")

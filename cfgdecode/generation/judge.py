@@ -8,7 +8,7 @@ from cfgdecode import _core
 from cfgdecode.decoding.ruled_out import END, EVERYTHING, bits_of
 from cfgdecode.frontends.checks import Check, Fault, Judging, Part, Watcher, judging
 from cfgdecode.frontends.composition import nodes
-from cfgdecode.frontends.json_values import outside_strings, unescaped
+from cfgdecode.frontends.json_data.values import outside_strings, unescaped
 from cfgdecode.generation.outputs import Output
 from cfgdecode.grammar import Grammar, byte_matcher, labels_of, node_of
 

@@ -1,6 +1,6 @@
 """The public `Grammar`, and the functions that the rest of the package has for it."""
 
-from cfgdecode.frontends.recipes import DataReader
+from cfgdecode.frontends.provenance.recipes import DataReader
 from cfgdecode.grammar.base import (
     Grammar,
     as_part,

@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, Any, NewType, TextIO, TypeVar, get_origin
 from cfgdecode import _core
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded, advice
 from cfgdecode.frontends.checks import Check, FunctionCheck
-from cfgdecode.frontends.compiled_python import CompileCheck
+from cfgdecode.frontends.checks.compiled_python import CompileCheck
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.lalr_parts import is_lalr, refuse_lalr_parts
 from cfgdecode.frontends.composition.lowering import AS_TEXT, Names, Stops, lower
 from cfgdecode.frontends.gbnf import compile_gbnf
 from cfgdecode.frontends.languages import byte_engine
-from cfgdecode.frontends.naming import NamedPattern
-from cfgdecode.frontends.recipes import MadeFrom, Recipe, schema_recipe, tag_recipe
-from cfgdecode.frontends.sources import Source
-from cfgdecode.frontends.subjects import Parts, Subject
+from cfgdecode.frontends.provenance.naming import NamedPattern
+from cfgdecode.frontends.provenance.recipes import MadeFrom, Recipe, schema_recipe, tag_recipe
+from cfgdecode.frontends.provenance.subjects import Parts, Subject
+from cfgdecode.frontends.source_text.sources import Source
 from cfgdecode.grammar.pydantic_hook import PydanticHook
 from cfgdecode.ir import WITHOUT, LalrProgram, Program, single_terminal
 from cfgdecode.limits import one_call
@@ -109,7 +109,7 @@ class Grammar:
     @one_call
     def from_choices(strings: Iterable[str]) -> Grammar:
         """Exactly these strings."""
-        from cfgdecode.frontends.choices import compile_choices
+        from cfgdecode.frontends.literals.choices import compile_choices
 
         program, recipe = compile_choices(strings)
         return Grammar(program, _recipe=recipe)
@@ -210,7 +210,7 @@ class Grammar:
     @one_call
     def substring(text: str, *, unit: str = "word") -> Grammar:
         """A quote from `text`: any run of its words, or with `unit="char"` of its characters. It is never empty."""
-        from cfgdecode.frontends.substrings import quotes_of
+        from cfgdecode.frontends.literals.substrings import quotes_of
 
         text = nodes.checked_text(text, "text")
         if unit not in ("word", "char"):

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from cfgdecode.frontends.composition import nodes
-from cfgdecode.frontends.recipes import KEYWORD, Recipe
-from cfgdecode.frontends.subjects import Subject
+from cfgdecode.frontends.provenance.recipes import KEYWORD, Recipe
+from cfgdecode.frontends.provenance.subjects import Subject
 from cfgdecode.grammar.base import Grammar, as_part, lark_grammar, node_of, regex_grammar
 
 _METHODS = {

@@ -5,8 +5,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
-from cfgdecode.frontends.json_text import json_size
-from cfgdecode.frontends.recipes import BadData, Recipe
+from cfgdecode.frontends.json_data.text import json_size
+from cfgdecode.frontends.provenance.recipes import BadData, Recipe
 from cfgdecode.limits import call_limits, check_deadline, past_limit
 from cfgdecode.serialization.kinds import KINDS, REQUIRED, VERSION, Kinds, Part
 

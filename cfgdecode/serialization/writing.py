@@ -7,7 +7,7 @@ from typing import Any
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.composition.nodes import Kind, Node, Token
-from cfgdecode.frontends.recipes import Recipe
+from cfgdecode.frontends.provenance.recipes import Recipe
 from cfgdecode.frontends.regex.printing import pattern_of
 from cfgdecode.limits import call_limits
 from cfgdecode.serialization.kinds import KINDS, VERSION, Kinds

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from cfgdecode import _core
 from cfgdecode.arguments import one_or_many, whole_number
 from cfgdecode.errors import VocabularyError
-from cfgdecode.frontends.unicode import python_ranges
+from cfgdecode.frontends.characters.unicode import python_ranges
 from cfgdecode.vocabulary.names import TokenNames
 from cfgdecode.vocabulary.tokenizers import TokenTable
 

@@ -14,7 +14,7 @@ from reference import Use, Whole, derives, texts_up_to
 
 from cfgdecode import Grammar, GrammarError, LimitExceeded, Matcher, Vocabulary, VocabularyError
 from cfgdecode.frontends.lark.words import Words
-from cfgdecode.frontends.sources import Source
+from cfgdecode.frontends.source_text.sources import Source
 from cfgdecode.grammar import lark_grammar
 
 pytestmark = pytest.mark.filterwarnings("ignore:as in llguidance")

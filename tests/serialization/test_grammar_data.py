@@ -22,7 +22,7 @@ from random_schemas import random_sentence
 from reference import texts_up_to
 
 from cfgdecode import CfgdecodeError, Grammar, GrammarError, LimitExceeded, Reasoning, Tools, get_limits, set_limits
-from cfgdecode.frontends.recipes import BadData
+from cfgdecode.frontends.provenance.recipes import BadData
 from cfgdecode.grammar import as_text
 from cfgdecode.serialization.kinds import KINDS
 

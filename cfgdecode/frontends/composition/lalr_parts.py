@@ -3,7 +3,7 @@
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.composition.nodes import Kind, Node, children_first
-from cfgdecode.frontends.recipes import Recipe
+from cfgdecode.frontends.provenance.recipes import Recipe
 
 
 def is_lalr(node: Node) -> bool:

@@ -52,7 +52,7 @@ class Node:
 
     def __init__(self, kind: Kind, data: Any = None, children: Iterable[Node] = (), recipe: Any = None) -> None:
         self.kind, self.data, self.children = kind, data, tuple(children)
-        self.recipe = recipe  # If it was read from a source, what from. See frontends/recipes.py.
+        self.recipe = recipe  # If it was read from a source, what from. See frontends/provenance/recipes.py.
         self.lowered: Any = None  # The cache of `lowering`.
         self.checks: tuple[Check, ...] = (data,) if isinstance(data, Check) else ()  # Its own, and those of its parts.
         for child in self.children:

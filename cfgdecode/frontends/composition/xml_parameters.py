@@ -10,6 +10,7 @@ from typing import Any
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends import languages
+from cfgdecode.frontends.characters.ranges import SPACES
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.members import Holes, arranged, is_plain_container, items, strings_of, without_any
 from cfgdecode.frontends.composition.xml_styles import BREAK, NAME, Style
@@ -18,7 +19,6 @@ from cfgdecode.frontends.json_schema.sets.scalars import is_writable
 from cfgdecode.frontends.json_schema.sets.shapes import ALL_STRINGS, NEVER, STRING, Arrays, Node, Objects, Shape
 from cfgdecode.frontends.json_schema.write.members import invited_keys
 from cfgdecode.frontends.json_schema.write.spelling import Options, Speller, Symbols
-from cfgdecode.frontends.ranges import SPACES
 
 _ENDS_A_NAME = frozenset('<>"\n')
 _BREAK = ir.alt("", "\n")

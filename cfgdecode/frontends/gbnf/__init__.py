@@ -3,7 +3,7 @@
 from cfgdecode.errors import ArgumentTypeError, GrammarError, LimitExceeded
 from cfgdecode.frontends.gbnf.folding import fold
 from cfgdecode.frontends.gbnf.syntax import parse
-from cfgdecode.frontends.sources import BYTE_ORDER_MARK, Source
+from cfgdecode.frontends.source_text.sources import BYTE_ORDER_MARK, Source
 from cfgdecode.ir import Program
 from cfgdecode.limits import check_source_size
 
@@ -17,7 +17,7 @@ def compile_gbnf(text: str, start: str, path: str | None = None) -> Program:
     try:
         rules, offset = parse(source, start)
     except GrammarError as error:
-        from cfgdecode.frontends import notations  # Its patterns take time to compile.
+        from cfgdecode.frontends.source_text import notations  # Its patterns take time to compile.
 
         raise notations.renamed(error, text, path) from None
     except RecursionError:

@@ -8,11 +8,11 @@ from typing import Any
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.characters.ranges import intersection, ranges_of
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.gbnf.nodes import PART, REFERENCE, TERMINAL, TOKEN, RuleName
-from cfgdecode.frontends.ranges import intersection, ranges_of
+from cfgdecode.frontends.literals.substrings import runs_of_chunks
 from cfgdecode.frontends.regex.anchors import without_outer_anchors
-from cfgdecode.frontends.substrings import runs_of_chunks
 
 _UNESCAPED_IN_JSON = [(0x20, 0x21), (0x23, 0x5B), (0x5D, ir.LAST_CODE_POINT)]
 

@@ -8,8 +8,8 @@ from typing import Any
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded, warn
 from cfgdecode.frontends.gbnf.nodes import REFERENCE, TOKEN, RuleName
-from cfgdecode.frontends.sources import Source, huge_count
-from cfgdecode.frontends.token_sets import token_set
+from cfgdecode.frontends.source_text.sources import Source, huge_count
+from cfgdecode.frontends.source_text.token_sets import token_set
 from cfgdecode.limits import check_deadline
 
 _DEEPEST = 40  # A deeper part of a body becomes a rule of its own, so that trees can be walked recursively.

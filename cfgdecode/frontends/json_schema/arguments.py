@@ -9,7 +9,7 @@ from cfgdecode.frontends.json_schema.faults import too_deep
 from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS
 from cfgdecode.frontends.json_schema.write.punctuation import STYLES
 from cfgdecode.frontends.json_schema.write.spelling import Options
-from cfgdecode.frontends.sources import BYTE_ORDER_MARK, Source, exact_float
+from cfgdecode.frontends.source_text.sources import BYTE_ORDER_MARK, Source, exact_float
 from cfgdecode.limits import check_source_size, note_source
 
 KEY_ORDERS = "flexible", "declared", "any"

@@ -12,11 +12,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from cfgdecode.errors import CfgdecodeError
+from cfgdecode.frontends.json_data.text import json_text
 from cfgdecode.frontends.json_schema.faults import Fault
 from cfgdecode.frontends.json_schema.inlining import Schema, inlined, subschemas
 from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS
-from cfgdecode.frontends.json_text import json_text
-from cfgdecode.frontends.recipes import KEYWORD
+from cfgdecode.frontends.provenance.recipes import KEYWORD
 
 LONGEST_PATTERN = 300
 ENUM_NAMES = "x-enum-varnames"  # OpenAPI's tools list the names of an enum's values under it.

@@ -19,7 +19,7 @@ from cfgdecode.frontends.lark.loading import Origin, load
 from cfgdecode.frontends.lark.lowering import Lowering
 from cfgdecode.frontends.lark.options import Options, options_of, read_options, source_text
 from cfgdecode.frontends.lark.recipes import lark_recipe, recipe_of_parser
-from cfgdecode.frontends.recipes import LaterRecipe, MadeFrom
+from cfgdecode.frontends.provenance.recipes import LaterRecipe, MadeFrom
 from cfgdecode.ir import LalrProgram, Program
 
 
@@ -47,7 +47,7 @@ def compile_lark(
         try:
             definitions = _load(text, options)
         except GrammarError as error:
-            from cfgdecode.frontends import notations  # Its patterns take time to compile.
+            from cfgdecode.frontends.source_text import notations  # Its patterns take time to compile.
 
             raise notations.renamed(error, text, options.source_path) from None
         if options.has_lexer:

@@ -8,7 +8,7 @@ from cfgdecode import ir
 from cfgdecode.frontends.lark.expansion import Compiled
 from cfgdecode.frontends.lark.lexers import Lexers, captured_names, terminal_numbers
 from cfgdecode.frontends.lark.options import Options
-from cfgdecode.frontends.naming import Name, NamedRules
+from cfgdecode.frontends.provenance.naming import Name, NamedRules
 from cfgdecode.frontends.regex.trees import first_characters
 from cfgdecode.limits import check_deadline
 

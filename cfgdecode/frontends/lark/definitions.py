@@ -8,7 +8,7 @@ import lark
 from cfgdecode.errors import GrammarError, LimitExceeded, advice, warn
 from cfgdecode.frontends.lark.trees import Body, Definition, Edited, is_terminal_name
 from cfgdecode.frontends.lark.words import Place
-from cfgdecode.frontends.sources import visible
+from cfgdecode.frontends.source_text.sources import visible
 
 UNNAMED = "__IGNORE"  # How Lark names what an %ignore spells out.
 

@@ -17,7 +17,7 @@ from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.lark.definitions import Definitions, errors_at
 from cfgdecode.frontends.lark.larks_trees import LarksTrees
 from cfgdecode.frontends.lark.options import Options
-from cfgdecode.frontends.sources import visible
+from cfgdecode.frontends.source_text.sources import visible
 
 MAX_ALTERNATIVES = 20_000
 MAX_SYMBOLS = 10_000  # In one alternative.

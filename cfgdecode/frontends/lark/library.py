@@ -9,7 +9,7 @@ from typing import Any
 from lark.load_grammar import PackageResource
 
 from cfgdecode.errors import ArgumentTypeError
-from cfgdecode.frontends.sources import read_source
+from cfgdecode.frontends.source_text.sources import read_source
 
 # Lark's own grammars, and then the bundled ones.
 _FOLDERS = ("lark", "grammars"), ("cfgdecode.grammars", "")

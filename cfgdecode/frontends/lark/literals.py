@@ -3,7 +3,7 @@
 import re
 
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.sources import visible
+from cfgdecode.frontends.source_text.sources import visible
 from cfgdecode.ir import LAST_CODE_POINT
 
 _HEX = "[0-9a-fA-F]"

@@ -11,7 +11,7 @@ from cfgdecode.frontends.lark.library import folder_beside, in_library, library_
 from cfgdecode.frontends.lark.syntax import statements
 from cfgdecode.frontends.lark.trees import Definition, Import, Statements, is_terminal_name
 from cfgdecode.frontends.lark.words import Place, Words
-from cfgdecode.frontends.sources import Source
+from cfgdecode.frontends.source_text.sources import Source
 from cfgdecode.limits import check_deadline, check_source_size
 
 # Lark's spellings of these two need a lazy repeat, which a longest match does not have.

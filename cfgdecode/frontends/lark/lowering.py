@@ -21,9 +21,9 @@ from cfgdecode.frontends.lark.options import Options
 from cfgdecode.frontends.lark.terminals import NotLarks, Piece, Terminals
 from cfgdecode.frontends.lark.trees import Alias, Body, Definition, Group, Inline, Item, Range, Repeat, TemplateUse
 from cfgdecode.frontends.lark.words import Place
-from cfgdecode.frontends.naming import LaterRules, Name, NamedRules
+from cfgdecode.frontends.provenance.naming import LaterRules, Name, NamedRules
 from cfgdecode.frontends.regex.trees import has_lazy_repeat, has_lookaround
-from cfgdecode.frontends.token_sets import token_set
+from cfgdecode.frontends.source_text.token_sets import token_set
 
 MAX_TEMPLATE_SYMBOLS = 100_000  # That templates expand to. One that wraps its own argument never ends.
 _MOST_OPTIONS = 12  # Of an ignored choice that is taken apart. Each is compared with every other.

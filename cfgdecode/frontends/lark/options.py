@@ -14,7 +14,7 @@ from cfgdecode.arguments import whole_number
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError
 from cfgdecode.frontends.lark.python import PythonPostlexer
 from cfgdecode.frontends.regex import Flavour
-from cfgdecode.frontends.sources import BYTE_ORDER_MARK
+from cfgdecode.frontends.source_text.sources import BYTE_ORDER_MARK
 
 _DEFAULTS: Mapping[str, Any] = LarkOptions._defaults
 _LEXERS = {

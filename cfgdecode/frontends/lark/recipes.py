@@ -11,7 +11,7 @@ from lark.lexer import PatternStr, TerminalDef
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.lark.literals import lark_value
 from cfgdecode.frontends.lark.options import Options
-from cfgdecode.frontends.recipes import Recipe
+from cfgdecode.frontends.provenance.recipes import Recipe
 from cfgdecode.frontends.regex.flavours import Flavour, flag_letters, flags_of
 
 _INDENTER_FIELDS = "NL_type", "INDENT_type", "DEDENT_type", "OPEN_PAREN_types", "CLOSE_PAREN_types", "tab_len"

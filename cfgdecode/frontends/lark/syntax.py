@@ -24,7 +24,7 @@ from cfgdecode.frontends.lark.trees import (
     is_terminal_name,
 )
 from cfgdecode.frontends.lark.words import END, Words
-from cfgdecode.frontends.sources import huge_count, json_at
+from cfgdecode.frontends.source_text.sources import huge_count, json_at
 from cfgdecode.limits import call_limits, check_deadline, past_limit
 
 _NAME_STARTS = frozenset(ascii_letters + "_")

@@ -13,6 +13,7 @@ import re
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded
+from cfgdecode.frontends.characters.ranges import RangeCount
 from cfgdecode.frontends.lark.definitions import Definitions, parts_first
 from cfgdecode.frontends.lark.inlines import substring_chunks
 from cfgdecode.frontends.lark.literals import lark_value, llguidance_value
@@ -31,10 +32,9 @@ from cfgdecode.frontends.lark.trees import (
     Repeat,
     TemplateUse,
 )
-from cfgdecode.frontends.ranges import RangeCount
+from cfgdecode.frontends.literals.substrings import runs_of_chunks
 from cfgdecode.frontends.regex import Flavour, Lowered, lower_pattern, syntax
 from cfgdecode.frontends.regex.trees import has_lookaround
-from cfgdecode.frontends.substrings import runs_of_chunks
 from cfgdecode.limits import call_limits
 
 

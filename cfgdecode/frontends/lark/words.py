@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.sources import Source
+from cfgdecode.frontends.source_text.sources import Source
 
 # A comment takes the line breaks before it, and so does a bar. Any other character is a word, which nothing expects.
 # A quote or slash that is never closed takes all the rest, or else each later one would scan that again.

@@ -14,13 +14,13 @@ from cfgdecode.frontends.json_schema import arguments, compile_schema
 from cfgdecode.frontends.json_schema.faults import too_deep
 from cfgdecode.frontends.json_schema.sets.scalars import is_writable
 from cfgdecode.frontends.json_schema.write.spelling import Options
+from cfgdecode.frontends.provenance.recipes import KEYWORD, LaterRecipe, MadeFrom, Recipe
+from cfgdecode.frontends.provenance.subjects import Subject
 from cfgdecode.frontends.python_types.annotated import annotated_kind
 from cfgdecode.frontends.python_types.recipes import type_recipe
 from cfgdecode.frontends.python_types.schemas import ReadableSchema
 from cfgdecode.frontends.python_types.shown import shown_schema, text_in
 from cfgdecode.frontends.python_types.validation import Validation
-from cfgdecode.frontends.recipes import KEYWORD, LaterRecipe, MadeFrom, Recipe
-from cfgdecode.frontends.subjects import Subject
 from cfgdecode.limits import one_call
 
 

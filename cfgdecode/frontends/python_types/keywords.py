@@ -7,7 +7,7 @@ from typing import Any
 from cfgdecode import ir
 from cfgdecode.frontends.composition.nodes import Kind, Node, children_first
 from cfgdecode.frontends.json_schema.read.grammars import sole_regex
-from cfgdecode.frontends.recipes import KEYWORD
+from cfgdecode.frontends.provenance.recipes import KEYWORD
 from cfgdecode.frontends.regex.printing import pattern_of
 
 # A pattern may be about as long as the grammar's source. Python's `\d` alone would take 200 characters from all

@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from cfgdecode.frontends.json_values import Key
+from cfgdecode.frontends.json_data.values import Key
 from cfgdecode.frontends.python_types.annotated import is_plain_grammar, schemas_in
 
 Schema = Mapping[str, Any]

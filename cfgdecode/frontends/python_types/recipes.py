@@ -6,11 +6,11 @@ from typing import Any
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.composition.nodes import Node
+from cfgdecode.frontends.json_data.text import json_text
 from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS
 from cfgdecode.frontends.json_schema.sets.strings import Language, factors
 from cfgdecode.frontends.json_schema.write.spelling import Options
-from cfgdecode.frontends.json_text import json_text
-from cfgdecode.frontends.recipes import Recipe, schema_options
+from cfgdecode.frontends.provenance.recipes import Recipe, schema_options
 from cfgdecode.frontends.regex.printing import pattern_of
 from cfgdecode.limits import call_limits
 

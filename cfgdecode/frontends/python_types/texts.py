@@ -4,9 +4,9 @@ import datetime
 from collections.abc import Callable, Iterable
 
 from cfgdecode import ir
+from cfgdecode.frontends.characters.ranges import SPACES
 from cfgdecode.frontends.json_schema.read import formats
 from cfgdecode.frontends.json_schema.read.formats import CLOCK, optional, piece
-from cfgdecode.frontends.ranges import SPACES
 from cfgdecode.ir import Regex, alt, repeat, seq
 
 ASCII = repeat(ir.chars([(0, 0x7F)]))

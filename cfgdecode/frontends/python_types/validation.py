@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails, core_schema
 
 from cfgdecode.errors import GrammarError, OutputError
 from cfgdecode.frontends.checks import Check, Fault, Watcher, judging
-from cfgdecode.frontends.json_values import JsonScanner, Key, Value, outside_strings, unescaped, whole_value
+from cfgdecode.frontends.json_data.values import JsonScanner, Key, Value, outside_strings, unescaped, whole_value
 from cfgdecode.frontends.python_types.annotated import CHECK_FAILED, checks_in, schemas_in
 from cfgdecode.frontends.python_types.places import Place
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 
 from cfgdecode import ir
 from cfgdecode.errors import LimitExceeded
-from cfgdecode.frontends.ranges import ranges_of
+from cfgdecode.frontends.characters.ranges import ranges_of
 from cfgdecode.frontends.regex.flavours import BadPattern
 from cfgdecode.frontends.regex.trees import joined
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from cfgdecode import ir
 from cfgdecode.errors import warn
-from cfgdecode.frontends.ranges import RangeCount, Ranges, complement, intersection, posix_ranges
+from cfgdecode.frontends.characters.ranges import RangeCount, Ranges, complement, intersection, posix_ranges
+from cfgdecode.frontends.characters.unicode import cased_characters, matched_by_regex, member_ranges, with_other_cases
 from cfgdecode.frontends.regex.escapes import Named, read_escape
 from cfgdecode.frontends.regex.flavours import ASCII, IGNORECASE, VERBOSE, BadPattern, Flavour
-from cfgdecode.frontends.unicode import cased_characters, matched_by_regex, member_ranges, with_other_cases
 from cfgdecode.limits import call_limits, past_limit
 
 _RANGES_PER_FOLDING, _FOLDED_PER_RANGE = 256, 4  # `re` folds a class by visiting each of its characters up to U+FFFF.

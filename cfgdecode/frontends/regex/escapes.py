@@ -4,9 +4,9 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from cfgdecode.frontends.ranges import DIGITS, WORD, Ranges, complement
+from cfgdecode.frontends.characters.ranges import DIGITS, WORD, Ranges, complement
+from cfgdecode.frontends.characters.unicode import member_ranges, property_ranges, python_ranges
 from cfgdecode.frontends.regex.flavours import ASCII, BadPattern, Flavour
-from cfgdecode.frontends.unicode import member_ranges, property_ranges, python_ranges
 from cfgdecode.ir import LAST_CODE_POINT
 
 _CONTROLS = {"a": 7, "b": 8, "t": 9, "n": 10, "v": 11, "f": 12, "r": 13}

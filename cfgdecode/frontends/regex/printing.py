@@ -4,7 +4,7 @@ So each class is spelled out, and no flag or shorthand is used on which those di
 """
 
 from cfgdecode import ir
-from cfgdecode.frontends.ranges import Ranges, complement, intersection, ranges_of
+from cfgdecode.frontends.characters.ranges import Ranges, complement, intersection, ranges_of
 
 _DEEPEST = 60  # Readers of patterns limit their nesting.
 _SURROGATES = [(0xD800, 0xDFFF)]

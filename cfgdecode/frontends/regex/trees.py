@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from cfgdecode import ir
-from cfgdecode.frontends.ranges import ranges_of
+from cfgdecode.frontends.characters.ranges import ranges_of
 
 
 def has_lookaround(regex: ir.Regex) -> bool:

@@ -18,7 +18,7 @@ from reference import LarkReference, Repeat, ShortSentences, Whole, derives, tex
 from walks import walk_within_budgets
 
 from cfgdecode import DeadEnd, Grammar, GrammarError, Matcher, Reasoning, Vocabulary, VocabularyError
-from cfgdecode.frontends.recipes import BadData
+from cfgdecode.frontends.provenance.recipes import BadData
 from cfgdecode.grammar import has_lalr, text_program, viable_length
 from cfgdecode.ir import LalrProgram
 

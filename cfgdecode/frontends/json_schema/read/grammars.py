@@ -8,7 +8,7 @@ from cfgdecode.frontends.composition.lowering import AS_TEXT, lower
 from cfgdecode.frontends.json_schema.faults import Fault
 from cfgdecode.frontends.json_schema.sets.shapes import Raw
 from cfgdecode.frontends.json_schema.sets.strings import Language
-from cfgdecode.frontends.recipes import KEYWORD, BadData, DataReader
+from cfgdecode.frontends.provenance.recipes import KEYWORD, BadData, DataReader
 
 
 def language_of_keyword(holder: Raw, size: int) -> Language:

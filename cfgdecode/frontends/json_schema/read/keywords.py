@@ -8,7 +8,7 @@ from cfgdecode.frontends.json_schema.faults import Fault, shown
 from cfgdecode.frontends.json_schema.read import kubernetes
 from cfgdecode.frontends.json_schema.sets.shapes import TYPES
 from cfgdecode.frontends.json_schema.sets.strings import Language
-from cfgdecode.frontends.recipes import KEYWORD as GRAMMAR
+from cfgdecode.frontends.provenance.recipes import KEYWORD as GRAMMAR
 
 STRING_KEYWORDS = frozenset(["minLength", "maxLength", "pattern", "format"])
 NUMBER_KEYWORDS = frozenset(["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"])

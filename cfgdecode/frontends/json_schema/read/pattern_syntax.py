@@ -6,8 +6,17 @@ from typing import Literal
 
 from cfgdecode import ir
 from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
-from cfgdecode.frontends.ranges import DIGITS, SPACES, WORD, RangeCount, Ranges, complement, intersection, posix_ranges
-from cfgdecode.frontends.unicode import (
+from cfgdecode.frontends.characters.ranges import (
+    DIGITS,
+    SPACES,
+    WORD,
+    RangeCount,
+    Ranges,
+    complement,
+    intersection,
+    posix_ranges,
+)
+from cfgdecode.frontends.characters.unicode import (
     assigned_word_characters,
     property_ranges,
     python_ranges,

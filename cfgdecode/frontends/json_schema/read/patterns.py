@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from cfgdecode import ir
+from cfgdecode.frontends.characters.unicode import unassigned_in_python
+from cfgdecode.frontends.json_schema.memos import Memo
 from cfgdecode.frontends.json_schema.read.pattern_syntax import Engine, Parser
 from cfgdecode.frontends.json_schema.sets.strings import Language, factors
-from cfgdecode.frontends.memos import Memo
-from cfgdecode.frontends.unicode import unassigned_in_python
 from cfgdecode.limits import call_limits
 
 _languages: Memo[Language] = Memo()

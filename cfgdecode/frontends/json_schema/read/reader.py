@@ -9,6 +9,8 @@ from typing import Any
 
 from cfgdecode import ir
 from cfgdecode.errors import LimitExceeded
+from cfgdecode.frontends.characters.ranges import RangeCount
+from cfgdecode.frontends.json_data.text import json_size
 from cfgdecode.frontends.json_schema.budget import Budget
 from cfgdecode.frontends.json_schema.faults import Fault, shown, way_out
 from cfgdecode.frontends.json_schema.read import formats, grammars, keywords, kubernetes, patterns, remarks, values
@@ -46,9 +48,7 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
     outer_shape,
 )
 from cfgdecode.frontends.json_schema.sets.strings import Language
-from cfgdecode.frontends.json_text import json_size
-from cfgdecode.frontends.ranges import RangeCount
-from cfgdecode.frontends.recipes import KEYWORD
+from cfgdecode.frontends.provenance.recipes import KEYWORD
 
 _TYPE_ALONE = frozenset(["type"])
 _REFERENCE_ALONE = frozenset(["$ref"])

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 from cfgdecode.errors import advice
 from cfgdecode.frontends.json_schema.faults import Fault, shown
 from cfgdecode.frontends.json_schema.read.keywords import LATEST, draft_of, is_empty_object, keywords_of
-from cfgdecode.frontends.recipes import KEYWORD
+from cfgdecode.frontends.provenance.recipes import KEYWORD
 
 _DATA = frozenset(["enum", "const", "default", "examples", KEYWORD])
 _SCHEMA_MAPS = frozenset(

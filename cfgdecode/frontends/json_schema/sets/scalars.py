@@ -9,6 +9,7 @@ from itertools import pairwise
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends import languages
+from cfgdecode.frontends.json_schema.memos import Memo
 from cfgdecode.frontends.json_schema.sets.shapes import (
     ALL_BOOLEANS,
     ALL_STRINGS,
@@ -24,7 +25,6 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
     Strings,
 )
 from cfgdecode.frontends.json_schema.sets.strings import Language, within_lengths
-from cfgdecode.frontends.memos import Memo
 
 
 def meet_constants(constants: Constants, other: Shape) -> Constants | None:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, CfgdecodeError, GrammarError, LimitExceeded
-from cfgdecode.frontends import notations
-from cfgdecode.frontends.sources import read_source
+from cfgdecode.frontends.source_text import notations
+from cfgdecode.frontends.source_text.sources import read_source
 
 _SYNTAXES = {"lark": "lark", "gbnf": "gbnf", "json": "json", "yaml": "yaml", "yml": "yaml"}  # By suffix.
 _YAML_START = "---", "%YAML", "$", '"$', "'$"
@@ -48,7 +48,7 @@ def _has_a_type(text: str) -> bool:
 
 
 def schema_in_yaml(text: str) -> dict[str, Any] | bool:
-    from cfgdecode.frontends.yaml_files import load_yaml  # Its library is slow to import.
+    from cfgdecode.frontends.files.yaml_schemas import load_yaml  # Its library is slow to import.
 
     if not isinstance(schema := load_yaml(text), dict | bool):
         raise GrammarError("a schema in YAML must be a mapping, such as `type: object`")

@@ -10,8 +10,8 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from cfgdecode.errors import GrammarError, LimitExceeded
-from cfgdecode.frontends.json_text import expanded_size
-from cfgdecode.frontends.sources import Source, exact_float, visible
+from cfgdecode.frontends.json_data.text import expanded_size
+from cfgdecode.frontends.source_text.sources import Source, exact_float, visible
 from cfgdecode.limits import call_limits, past_limit
 
 _TAG = "tag:yaml.org,2002:"

@@ -11,8 +11,8 @@ from functools import partial
 from typing import Any
 
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.json_text import json_text
-from cfgdecode.frontends.sources import BYTE_ORDER_MARK
+from cfgdecode.frontends.json_data.text import json_text
+from cfgdecode.frontends.source_text.sources import BYTE_ORDER_MARK
 
 _MOST_LITERALS = 100  # A longer list is not told, and would make each further `|` slower.
 

@@ -13,7 +13,7 @@ from cfgdecode.frontends.composition.nodes import Node
 
 if TYPE_CHECKING:
     from cfgdecode.frontends.json_schema.write.spelling import Options
-    from cfgdecode.frontends.subjects import Subject
+    from cfgdecode.frontends.provenance.subjects import Subject
 
 KEYWORD = "x-cfgdecode-grammar"  # Under which a JSON Schema holds that data.
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from cfgdecode import ir
 from cfgdecode.errors import ArgumentTypeError, GrammarError
-from cfgdecode.frontends.recipes import Recipe
+from cfgdecode.frontends.provenance.recipes import Recipe
 from cfgdecode.limits import call_limits, past_limit
 
 

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 import numpy as np
 
 from cfgdecode import _core
-from cfgdecode.frontends.ranges import Ranges, complement, intersection
+from cfgdecode.frontends.characters.ranges import Ranges, complement, intersection
 from cfgdecode.ir import LAST_CODE_POINT
 from cfgdecode.limits import check_deadline
 

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePath
 
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.sources import BYTE_ORDER_MARK, visible
+from cfgdecode.frontends.source_text.sources import BYTE_ORDER_MARK, visible
 
 _LOOKED_AT = 20_000  # Characters. A notation shows in the first few rules.
 _BY_SUFFIX = {".abnf": "ABNF", ".g4": "ANTLR", ".g": "ANTLR"}

@@ -1,0 +1,1 @@
+"""Sets of characters, and Unicode's tables."""

@@ -1,0 +1,1 @@
+"""Grammars that are made from plain texts: a list of choices, or the quotes from a text."""

@@ -1,0 +1,1 @@
+"""What a grammar was made from, kept for describing it, storing it and finding its named parts."""
