@@ -16,19 +16,27 @@ LOG_LINE = (
     r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}Z (DEBUG|INFO|WARN|ERROR) "
     r"\[[a-z-]+\] [0-9]{1,3}(\.[0-9]{1,3}){3} [^\n]{1,200}"
 )
+KIND_NAMES = {"lark": "Lark", "gbnf": "GBNF", "json_schema": "schema", "builtin": "LALR"}
 CONTACT = r"[A-Z][a-z]+( [A-Z][a-z]+)+ <[a-z0-9._+-]+@([a-z0-9-]+\.)+[a-z]{2,6}>"
 
 
 @dataclass(frozen=True)
 class Case:
     name: str
-    kind: str  # lark, gbnf, regex, json_schema, choices or builtin
+    kind: str  # lark, gbnf, regex, json_schema, structural_tag, choices or builtin
     grammar: Any
     accept: list[str]
     reject: list[str] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
     outside: bool = False  # From --cases, so a text that cfgdecode refuses is a skip and not a failure.
     alone: bool = False  # Needs a new process to be cold, because another case has the same terminals.
+
+    @property
+    def title(self) -> str:
+        """The name in a table, such as `sql (LALR)`. The only built-in grammar among the cases is an LALR one."""
+        if self.options.get("parser") == "lalr":
+            return f"{self.name.removesuffix('-lalr')} (LALR)"
+        return f"{self.name} ({KIND_NAMES.get(self.kind, self.kind)})"
 
     @property
     def suits_peers(self) -> bool:
@@ -69,18 +77,19 @@ def own_cases() -> list[Case]:
     ]
 
 
-def outside_cases(path: Path, limit: int | None) -> list[Case]:
+def outside_cases(path: Path, limit: int | None, skip: int = 0) -> list[Case]:
     """One JSON object a line: id, kind, grammar, accept, and optionally reject and options."""
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as lines:
-        rows = [json.loads(line) for line in itertools.islice(filter(str.strip, lines), limit)]
+        end = None if limit is None else skip + limit
+        rows = [json.loads(line) for line in itertools.islice(filter(str.strip, lines), skip, end)]
     return list(map(_outside_case, rows))
 
 
-def maskbench_cases(checkout: Path, count: int) -> list[Case]:
+def maskbench_cases(checkout: Path, count: int, skip: int = 0) -> list[Case]:
     """A seeded draw from a checkout of JSONSchemaBench, which has a file for each schema."""
     paths = sorted(checkout.glob("maskbench/data/*.json"))
     cases = []
-    for path in random.Random(0).sample(paths, min(count, len(paths))):
+    for path in random.Random(0).sample(paths, len(paths))[skip : skip + count]:
         stored = json.loads(path.read_bytes())
         row = {"id": path.stem, "kind": "json_schema", "grammar": stored["schema"], "accept": [], "reject": []}
         for test in stored.get("tests", []):

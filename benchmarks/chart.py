@@ -13,10 +13,9 @@ from statistics import geometric_mean
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from report import OURS, Result, duration, read_results
+from report import NAMES, OURS, Result, duration, read_results
 
 PANELS = {"first mask": "New grammar to first mask", "cold step": "Step, first text", "warm step": "Step, later texts"}
-NAMES = {OURS: "cfgdecode", "llguidance": "llguidance", "xgrammar": "XGrammar", "glrmask": "GLRMask"}
 # The background is transparent, and each colour has a contrast of about 4 to 1 on both white and near-black.
 ACCENT, TEXT, PEER = "#2f7be8", "#737c87", "#8b949e"
 

@@ -1,7 +1,7 @@
 """Options, and the bridge from the workers' timings to pytest-benchmark.
 
 pytest benchmarks [--cases FILE] [--engines cfgdecode,llguidance] [--rounds N] [--benchmark-json FILE]
-pytest benchmarks --benchmark-disable     # each benchmark once, untimed
+pytest benchmarks --benchmark-disable     # each benchmark once, untimed, and no shape at ten times its size
 """
 
 import importlib.util
@@ -12,7 +12,7 @@ import pytest
 import report
 from cases import Case, outside_cases, own_cases, with_lalr_cases
 from engines import ENGINES, OURS
-from measurements import COLD_STEP, FIRST_MASK, WARM_STEP
+from report import COLD_STEP, FIRST_MASK, WARM_STEP
 from workers import NoResult, Pool
 
 OUR_SECONDS = 120
@@ -84,6 +84,8 @@ def pytest_collection_modifyitems(config, items):
     def is_chosen(item):
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         engine, case = parameters.get("engine", OURS), parameters.get("mask_case")
+        if parameters.get("scale", 1) > 1 and config.getoption("benchmark_disable"):
+            return False
         if engine != OURS and config.getoption("benchmark_disable"):
             return engine in chosen and case is not None and (case.outside or case.name in UNTIMED_PEER_CASES)
         return engine in chosen
@@ -96,7 +98,7 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_terminal_summary(terminalreporter, config):
     if config.stash[RESULTS]:
-        terminalreporter.section("ratios")
+        terminalreporter.section("tables")
         terminalreporter.write_line(report.tables(config.stash[RESULTS]))
 
 
@@ -121,11 +123,11 @@ def pool(pytestconfig, is_timed):
 def measure(pytestconfig, pool):
     """Gives one figure's samples. What a peer cannot do is a skip; what cfgdecode cannot do is a failure."""
 
-    def measure(engine, figure, function, *arguments, **options):
+    def measure(engine, figure, function, *arguments, our_seconds=OUR_SECONDS, **options):
         if importlib.util.find_spec(engine) is None and engine != OURS:
             pytest.skip(f"{engine} is not installed")
         case = next((each for each in arguments if isinstance(each, Case)), None)
-        seconds = OUR_SECONDS if engine == OURS or case is None else pytestconfig.getoption("peer_seconds")
+        seconds = our_seconds if engine == OURS or case is None else pytestconfig.getoption("peer_seconds")
         try:
             rounds = pool.measure(engine, function, *arguments, seconds=seconds, **options)
         except NoResult as reason:

@@ -1,4 +1,7 @@
-"""cfgdecode and its peers behind one interface. Each runs on one thread, with its defaults and its cheapest calls."""
+"""cfgdecode and its peers behind one interface. Each runs on one thread, with its defaults and its cheapest calls.
+
+cfgdecode makes the masks that its hosts make by default: canonical ones, under a token budget.
+"""
 
 import importlib
 import json
@@ -19,7 +22,7 @@ Calls = tuple[Callable[[int], Any], Callable[[], Any]]
 
 class Engine(ABC):
     name: str  # also that of its module
-    max_tokens = 32_768  # Only cfgdecode has a token budget. A server sets it to the room left in the context.
+    max_tokens = 32_768  # Only cfgdecode has a token budget. A server sets it to what is left of the context.
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.library = importlib.import_module(self.name)
@@ -47,14 +50,18 @@ class Cfgdecode(Engine):
     name = OURS
 
     def make_vocabulary(self) -> Any:
-        return self.library.Vocabulary(self.tokenizer.tokens, eos_token_ids=self.tokenizer.eos)
+        tokenizer = self.tokenizer
+        return self.library.Vocabulary(tokenizer.tokens, eos_token_ids=tokenizer.eos, encode=tokenizer.encode)
 
     def compile(self, case: Case) -> Any:
         method = "builtin" if case.kind == "builtin" else f"from_{case.kind}"
         return getattr(self.library.Grammar, method)(case.grammar, **case.options)
 
+    def matcher(self, compiled: Any) -> Any:
+        return self.library.Matcher(compiled, self.vocabulary, max_tokens=self.max_tokens, canonical=True)
+
     def begin(self, compiled: Any) -> Calls:
-        matcher = self.library.Matcher(compiled, self.vocabulary, max_tokens=self.max_tokens)
+        matcher = self.matcher(compiled)
         return matcher.accept_token, partial(matcher.fill_bitmask, self.bitmask)
 
 

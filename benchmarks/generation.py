@@ -1,4 +1,4 @@
-"""The time that a user waits for an output, beside free generation of as many tokens. Prints Markdown tables.
+"""The time that a user waits for an output, beside free generation of as many tokens. Prints a Markdown table.
 
     python benchmarks/generation.py [--quick] [--precision float32|bfloat16|int8]
 
@@ -9,19 +9,22 @@ answer. The two take turns, and each figure is the median.
 
 import argparse
 import statistics
+import sys
 import time
 import warnings
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import pydantic
 import torch
 import transformers
+from report import markdown, ratio
 
 from cfgdecode import Generator, Grammar, Tools
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PRECISIONS = ["float32", "bfloat16", "int8"]
+POLICY = Path(__file__).parents[1] / "grammars/policy.lark"
 POLICY_PROMPT = (
     'Write an access policy named "reports": allow group analysts to read on bucket/reports, '
     "and deny anyone to delete on bucket/reports."
@@ -37,6 +40,11 @@ TICKETS = [
     "Please cancel my subscription.",
 ]
 FREE_TOKENS = 96  # The limit for outputs that are mostly free text.
+
+
+class Row(NamedTuple):
+    counts: list[str]  # The output's name, its tokens and its forward passes.
+    times: list[str]  # Its time and its ratio, in one precision.
 
 
 def character_sheet():
@@ -79,12 +87,12 @@ def ticket_prompt(text):
 
 # A name, a prompt, what makes the output type, and the token limit.
 CASES = [
-    ("character sheet", "Describe a fantasy character as JSON.", character_sheet, 512),
-    ("record of enums", ticket_prompt(TICKETS[0]), ticket, 512),
-    ("tool call", "What is the weather in Paris, in celsius?", tool_call, 512),
-    ("policy", POLICY_PROMPT, lambda: Grammar.from_file(Path(__file__).parents[1] / "grammars/policy.lark"), 512),
-    ("an essay in JSON", "Explain why the sky is blue.", essay, FREE_TOKENS),
-    ("a paragraph", "Tell a story about a fox.", lambda: Grammar.from_regex(r"[^\n]{300,}"), FREE_TOKENS),
+    ("A character sheet", "Describe a fantasy character as JSON.", character_sheet, 512),
+    ("A record of three enums", ticket_prompt(TICKETS[0]), ticket, 512),
+    ("A tool call", "What is the weather in Paris, in celsius?", tool_call, 512),
+    ("The bundled policy", POLICY_PROMPT, lambda: Grammar.from_file(POLICY), 512),
+    ("An essay in JSON", "Explain why the sky is blue.", essay, FREE_TOKENS),
+    ("A paragraph", "Tell a story about a fox.", lambda: Grammar.from_regex(r"[^\n]{300,}"), FREE_TOKENS),
 ]
 
 
@@ -119,7 +127,7 @@ def compare(generate, name, prompt, make_type, limit, rounds):
         ids = torch.arange(100, 100 + result.prompt_tokens, device=generate.model.device)[None]
         lengths = {"min_new_tokens": result.new_tokens, "max_new_tokens": result.new_tokens}
         free.append(timed(generate.model.generate, ids, attention_mask=torch.ones_like(ids), **lengths))
-    row(name, result.new_tokens, result.passes, ours, free)
+    return Row([name, str(result.new_tokens), str(result.passes)], time_and_ratio(ours, free))
 
 
 def compare_batches(generate, rounds):
@@ -128,13 +136,20 @@ def compare_batches(generate, rounds):
         for draft, times in seconds.items():
             generate.clear_cache()
             times.append(timed(generate.batch, prompts, ticket(), draft=draft))
-    row("8 records of enums, beside `draft=False`", "", "", seconds[True], seconds[False])
+    return Row(["8 records in a batch, beside `draft=False`", "", ""], time_and_ratio(seconds[True], seconds[False]))
 
 
-def row(name, tokens, passes, ours, theirs):
-    ratio = statistics.median(one / other for one, other in zip(ours, theirs, strict=True))
-    seconds = " | ".join(f"{statistics.median(each):.2f} s" for each in (ours, theirs))
-    print(f"| {name} | {tokens} | {passes} | {seconds} | {ratio:.2f} |", flush=True)
+def time_and_ratio(ours: list[float], theirs: list[float]) -> list[str]:
+    share = statistics.median(one / other for one, other in zip(ours, theirs, strict=True))
+    return [f"{statistics.median(ours):.2f} s", ratio(share, places=2)]
+
+
+def table(columns: dict[str, list[Row]]) -> str:
+    """The counts are those of the first precision."""
+    lines = [["Output", "Tokens", "Passes", *(cell for precision in columns for cell in (precision, "Ratio"))]]
+    for rows in zip(*columns.values(), strict=True):
+        lines.append([*rows[0].counts, *(cell for row in rows for cell in row.times)])
+    return markdown(lines)
 
 
 def main():
@@ -144,14 +159,14 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
+    columns = {}
     for precision in [arguments.precision] if arguments.precision else PRECISIONS[: 1 if arguments.quick else None]:
         generate, rounds = load(precision), 1 if arguments.quick else arguments.rounds
-        print(f"\n### {precision}, {generate.model.device.type}, {torch.get_num_threads()} threads\n")
-        print("| output | tokens | passes | constrained | free | ratio |\n|---|--:|--:|--:|--:|--:|")
-        for case in CASES[1:2] if arguments.quick else CASES:
-            compare(generate, *case, rounds)
+        print(f"{precision}, {generate.model.device.type}, {torch.get_num_threads()} threads", file=sys.stderr)
+        columns[precision] = [compare(generate, *case, rounds) for case in (CASES[1:2] if arguments.quick else CASES)]
         if not arguments.quick:
-            compare_batches(generate, rounds)
+            columns[precision].append(compare_batches(generate, rounds))
+    print("### Beside free generation", table(columns), sep="\n\n")
 
 
 if __name__ == "__main__":

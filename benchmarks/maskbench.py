@@ -1,6 +1,6 @@
 """Real schemas: how many each engine gets right, and how fast. Prints a Markdown table.
 
-    python benchmarks/maskbench.py CHECKOUT [--count 1000]
+    python benchmarks/maskbench.py CHECKOUT [--count 1000] [--skip N]
 
 CHECKOUT is one of github.com/guidance-ai/jsonschemabench. It may also be a file of cases, as for the suite's --cases.
 Each engine has one long-lived process, and they take turns on each schema. Times cover the schemas that all pass.
@@ -8,7 +8,6 @@ Each engine has one long-lived process, and they take turns on each schema. Time
 
 import argparse
 import importlib.util
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
@@ -17,7 +16,7 @@ import numpy as np
 from cases import Case, maskbench_cases, outside_cases
 from engines import OURS
 from measurements import ALLOWS_INVALID, BLOCKS_VALID, PASSED, REFUSED, Replay
-from report import duration, markdown, ratio
+from report import NAMES, duration, markdown, ratio
 from vocabularies import LLAMA_3
 from workers import NoResult, Worker
 
@@ -62,18 +61,22 @@ class Runner:
 
 
 def table(runners: list[Runner]) -> str:
-    lines = [["", OURS, *(cell for peer in runners[1:] for cell in (peer.engine, "ratio"))]]
+    lines = [["Figure", OURS, *(cell for peer in runners[1:] for cell in (NAMES[peer.engine], "Ratio"))]]
 
-    def add(name: str, values: list[float], show: Callable[[float], str], has_ratio: bool = True) -> None:
+    def add(name: str, values: list[float], show: Callable[[float], str]) -> None:
         lines.append([name, show(values[0])])
         for theirs in values[1:]:
-            lines[-1] += [show(theirs), ratio(values[0] / theirs) + "×" if has_ratio and theirs else ""]
+            lines[-1] += [show(theirs), ratio(values[0] / theirs) if theirs else ""]
 
-    counts = [Counter(each.verdict for each in runner.replays) for runner in runners]
     for verdict in PASSED, REFUSED, BLOCKS_VALID, ALLOWS_INVALID, FAILED:
-        add(verdict, [each[verdict] for each in counts], str, has_ratio=False)
+        ours, *others = (sum(each.verdict == verdict for each in runner.replays) for runner in runners)
+        lines.append([verdict, str(ours)])
+        for theirs in others:
+            is_ahead = theirs > ours if verdict == PASSED else theirs < ours
+            lines[-1] += [f"**{theirs}**" if is_ahead else str(theirs), ""]
     by_case = zip(*(runner.replays for runner in runners), strict=True)
     timed = [replays for replays in by_case if all(each.steps for each in replays)]
+    lines.append(["Schemas timed", str(len(timed)), *[str(len(timed)), ""] * len(runners[1:])])
     for figure, percentiles in ROWS.items():
         times = [[time for each in replays for time in TIMES[figure](each)] for replays in zip(*timed, strict=True)]
         for percentile in percentiles if times and times[0] else []:
@@ -81,18 +84,23 @@ def table(runners: list[Runner]) -> str:
             values = [np.percentile(each, percentile) if percentile else np.mean(each) for each in times]
             add(f"{figure}, {label}", values, duration)
     add("Memory growth", [runner.growth for runner in runners], lambda size: f"{size / 2**20:.0f} MiB")
-    return f"{markdown(lines)}\n\nTimes cover {len(timed)} of {len(runners[0].replays)} schemas."
+    return f"### Real schemas\n\n{markdown(lines)}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("checkout", type=Path)
     parser.add_argument("--count", type=int, default=1000, help="schemas to draw (default: %(default)s)")
+    parser.add_argument("--skip", type=int, default=0, help="leave out this many first, such as those used for tuning")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS, help="any that are missing are left out")
     arguments = parser.parse_args()
-    cases = (outside_cases if arguments.checkout.is_file() else maskbench_cases)(arguments.checkout, arguments.count)
+    if arguments.count < 1 or arguments.skip < 0:
+        parser.error("--count must be at least 1, and --skip at least 0")
+    read = outside_cases if arguments.checkout.is_file() else maskbench_cases
+    cases = read(arguments.checkout, arguments.count, arguments.skip)
     if not cases:
-        parser.error(f"{arguments.checkout} has no maskbench/data/*.json")
+        wanted = f"more than {arguments.skip} schemas" if arguments.skip else "schemas"
+        parser.error(f"{arguments.checkout} must hold {wanted}, as lines or as maskbench/data/*.json")
     runners = [Runner(engine) for engine in [OURS, *filter(importlib.util.find_spec, arguments.peers)]]
     for case in cases:
         for runner in runners:

@@ -8,8 +8,8 @@ import numpy as np
 import psutil
 from cases import Case
 from engines import Calls, Engine
+from report import COLD_STEP, FIRST_MASK, SLOWEST_STEP, WARM_STEP
 
-FIRST_MASK, COLD_STEP, WARM_STEP = "first mask", "cold step", "warm step"
 PASSED, REFUSED = "Schemas passed", "Refused"
 BLOCKS_VALID, ALLOWS_INVALID = "Blocks a valid text", "Allows an invalid text"
 Figures = dict[str, float]
@@ -44,6 +44,23 @@ def budgeted_masks(engine: Engine, case: Case, max_tokens: int) -> Figures:
     """As `masks`, with another token budget. It needs a process of its own."""
     engine.max_tokens = max_tokens
     return masks(engine, case)
+
+
+def slowest_masks(engine: Engine, case: Case, is_budget_tight: bool) -> Figures:
+    """The first mask, and the mean and the slowest step of the first text. It needs a process of its own.
+
+    A tight budget is the text's own tokens, a tenth more, and 4.
+    """
+    tokens = engine.tokenizer.encode(case.accept[0])
+    if is_budget_tight:
+        engine.max_tokens = len(tokens) + len(tokens) // 10 + 4
+    began = perf_counter()
+    calls = _at_first_mask(engine, engine.compile(case))
+    first_mask = perf_counter() - began
+    steps = _time_each_step(engine, calls, tokens)
+    if steps is None:
+        raise ValueError(f"it blocks the valid text {case.accept[0]!r:.60}")
+    return {FIRST_MASK: first_mask, COLD_STEP: sum(steps) / len(steps), SLOWEST_STEP: max(steps)}
 
 
 def steps_at(engine: Engine, case: Case, positions: Sequence[int], window: int) -> Figures:
@@ -105,7 +122,7 @@ def batch(engine: Engine, case: Case, steps: int) -> Figures:
     figures, last_masks = {}, []
     # The first pass only warms the caches, so that the two ways meet the same ones and differ in the calls alone.
     for name, fill in [("row by row", row_by_row), ("row by row", row_by_row), ("one call", library.fill_bitmasks)]:
-        matchers = [library.Matcher(compiled, engine.vocabulary) for _ in rows]
+        matchers = [engine.matcher(compiled) for _ in rows]
         bitmask.fill(0)
         seconds = 0.0
         for tokens in zip(*rows, strict=True):

@@ -11,6 +11,7 @@ that is not whitespace.
 
 import argparse
 import json
+import sys
 import time
 import warnings
 from collections import Counter
@@ -20,6 +21,7 @@ from typing import Literal
 import pydantic
 from llama_cpp import Llama
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
+from report import markdown, ratio
 
 from cfgdecode import Generator, Grammar
 from cfgdecode.chat.telling import description_for
@@ -112,6 +114,7 @@ def main():
     warnings.simplefilter("ignore")
     makers = {"cfgdecode": with_cfgdecode, "Guidance": with_guidance, "llama.cpp's grammar": with_its_own_grammar}
     if not find_spec("guidance"):
+        print("Guidance is not installed for this Python, so its columns are left out.", file=sys.stderr)
         del makers["Guidance"]
     settings = {"n_ctx": 2048, "verbose": False, "n_threads": arguments.threads, "n_threads_batch": arguments.threads}
 
@@ -130,13 +133,13 @@ def main():
                     characters[job, name] += len("".join(output.split()))
 
     peers = list(tools)[1:]
-    print(
-        f"| Job | cfgdecode | {' | '.join(f'{name} | Ratio' for name in peers)} |\n|---|--:|{'--:|--:|' * len(peers)}"
-    )
+    lines = [["Job", "cfgdecode", *(cell for name in peers for cell in (name, "Ratio"))]]
     for job, count in calls.items():
         pace = {name: seconds[job, name] / characters[job, name] for name in tools}
-        cells = [f"{seconds[job, name] / count:.2f} s | {pace['cfgdecode'] / pace[name]:.2f}×" for name in peers]
-        print(f"| {job} | {seconds[job, 'cfgdecode'] / count:.2f} s | {' | '.join(cells)} |")
+        lines.append([job, f"{seconds[job, 'cfgdecode'] / count:.2f} s"])
+        for name in peers:
+            lines[-1] += [f"{seconds[job, name] / count:.2f} s", ratio(pace["cfgdecode"] / pace[name], places=2)]
+    print("### Beside Guidance and llama.cpp", markdown(lines), sep="\n\n")
 
 
 if __name__ == "__main__":

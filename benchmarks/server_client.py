@@ -8,11 +8,13 @@ import argparse
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import openai
 from pydantic import BaseModel
+from report import markdown, ratio
 
 from cfgdecode import Generator
 
@@ -22,11 +24,10 @@ class Ticket(BaseModel):
     number: int
 
 
-def rates(count, work):
-    cpu, wall = time.process_time(), time.perf_counter()
+def rate(count: int, work: Callable[[], object]) -> float:
+    began = time.process_time()
     work()
-    cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
-    return f"{count / cpu:.0f} for each second of CPU time, {count / wall:.0f} for each second on the clock"
+    return count / (time.process_time() - began)
 
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -39,13 +40,16 @@ with subprocess.Popen([sys.executable, stand_in], stdout=subprocess.PIPE, text=T
         url = server.stdout.readline().strip()
         generate, client = Generator.from_server(url), openai.OpenAI(base_url=url, api_key="none")
         assert generate(prompts[0], Ticket).team == "billing"
-        print("cfgdecode, prompts:", rates(count, lambda: generate.batch(prompts, Ticket, progress=False)))
+        ours = rate(count, lambda: generate.batch(prompts, Ticket, progress=False))
 
         def ask(prompt):
             messages = [{"role": "user", "content": prompt}]
             return client.chat.completions.parse(model="", messages=messages, response_format=Ticket, temperature=0)
 
         with ThreadPoolExecutor(8) as pool:
-            print("openai's parse, prompts:", rates(count, lambda: list(pool.map(ask, prompts))))
+            theirs = rate(count, lambda: list(pool.map(ask, prompts)))
     finally:
         server.kill()
+header = ["Figure", "`Generator.from_server`", "The `openai` package's `parse`", "Ratio"]
+row = ["Prompts in a second of CPU time", f"{ours:.0f}", f"{theirs:.0f}", ratio(theirs / ours)]
+print("## The client of a server", markdown([header, row]), sep="\n\n")

@@ -1,6 +1,6 @@
 """Whether constrained answers are right. A model fills the slots of short requests; the score is F1 over (key, value).
 
-    python benchmarks/slots.py CHECKOUT [--shots 6] [--ways free quoted] [--without-keys]
+    python benchmarks/slots.py CHECKOUT [--shots 6 0] [--ways free quoted] [--without-keys]
 
 CHECKOUT is one of github.com/sonos/nlu-benchmark, by Coucke and others ("Snips Voice Platform", 2018, arXiv 1805.10190;
 CC0). It may also be a file with a job on each line: `keys`, and `examples` and `tests` with `text` and `slots`.
@@ -126,6 +126,13 @@ WAYS: dict[str, Callable[[Generator, Job, list[Chat]], list[dict[str, Any]]]] = 
     "cfgdecode": typed,
     "quoted": partial(typed, quotes=True),
 }
+TITLES = {
+    "free": "No constraint; the first JSON object counts",
+    "llguidance": "llguidance, with the schema",
+    "undescribed": "A Pydantic model, with `describe=False`",
+    "cfgdecode": "A Pydantic model",
+    "quoted": "The same, with each value a [quote](composition.md#quotes)",
+}
 
 
 def f1(answers: list[dict[str, Any]], truths: list[dict[str, Any]]) -> float:
@@ -145,9 +152,9 @@ def f1(answers: list[dict[str, Any]], truths: list[dict[str, Any]]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("checkout", type=Path)
-    parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=["free", "llguidance", "cfgdecode", "quoted"])
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
-    parser.add_argument("--shots", type=int, default=6, help="worked examples in the prompt (default: %(default)s)")
+    parser.add_argument("--shots", type=int, nargs="+", default=[6, 0], help="worked examples, for each column")
     parser.add_argument("--count", type=int, default=20, help="requests of each job (default: %(default)s)")
     parser.add_argument("--without-keys", action="store_true", help="the prompt does not list the keys")
     arguments = parser.parse_args()
@@ -155,12 +162,15 @@ def main() -> None:
     transformers.logging.disable_progress_bar()
     jobs = [job._replace(tests=job.tests[: arguments.count]) for job in jobs_in(arguments.checkout)]
     generate = Generator.from_pretrained(arguments.model)
-    truths, lines = [test["slots"] for job in jobs for test in job.tests], [["Way", "F1"]]
+    truths = [test["slots"] for job in jobs for test in job.tests]
+    lines = [["Method", *(f"{shots or 'No'} worked examples" for shots in arguments.shots)]]
     for way in arguments.ways:
-        chats = [chats_of(job, arguments.shots, not arguments.without_keys) for job in jobs]
-        answers = [each for pair in zip(jobs, chats, strict=True) for each in WAYS[way](generate, *pair)]
-        lines.append([way, f"{f1(answers, truths):.1f}"])
-    print(markdown(lines))
+        lines.append([TITLES[way]])
+        for shots in arguments.shots:
+            chats = [chats_of(job, shots, not arguments.without_keys) for job in jobs]
+            answers = [each for pair in zip(jobs, chats, strict=True) for each in WAYS[way](generate, *pair)]
+            lines[-1].append(f"{f1(answers, truths):.1f}")
+    print("## Right answers", markdown(lines), sep="\n\n")
 
 
 if __name__ == "__main__":

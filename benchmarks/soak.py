@@ -16,6 +16,8 @@ from typing import Any
 import numpy as np
 import psutil
 import vocabularies
+from engines import Engine
+from report import markdown
 from synthetic import WORDS
 
 from cfgdecode import Grammar, Matcher, Vocabulary, get_limits
@@ -40,17 +42,23 @@ def main() -> int:
     default_cache = MIB if args.quick else get_limits().cache_bytes
     cache_bytes = default_cache if args.cache_mib is None else args.cache_mib * MIB
     lengths = {"schemas": 120, "steps": 6000} if args.quick else {"schemas": 20_000, "steps": 1_000_000}
-    passed = True
+    passed, lines = True, [["Run", "Highest growth", "Added in the last third", "Caches at most"]]
     for unit in [args.only] if args.only else lengths:
         # A process for each, so that the second cannot hide in memory that the first has freed.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            passed &= pool.submit(soak, unit, lengths[unit], cache_bytes, args.quick).result()
+            has_passed, line = pool.submit(soak, unit, lengths[unit], cache_bytes, args.quick).result()
+        passed &= has_passed
+        lines.append(line)
+    print("\n## Memory", markdown(lines), sep="\n\n")
     return 0 if passed else 1
 
 
-def soak(unit: str, length: int, cache_bytes: int, quick: bool) -> bool:
+def soak(unit: str, length: int, cache_bytes: int, quick: bool) -> tuple[bool, list[str]]:
+    """Whether the run passed, and its row of the table."""
     tokenizer = vocabularies.load(vocabularies.LLAMA_3)
-    vocabulary = Vocabulary(tokenizer.tokens, eos_token_ids=tokenizer.eos, cache_bytes=cache_bytes)
+    vocabulary = Vocabulary(
+        tokenizer.tokens, eos_token_ids=tokenizer.eos, encode=tokenizer.encode, cache_bytes=cache_bytes
+    )
     bitmask = np.zeros((1, (len(vocabulary) + 31) // 32), np.int32)
     requests = (schema_requests if unit == "schemas" else query_requests)(random.Random(0))
     next(requests)  # It imports the front end.
@@ -61,7 +69,8 @@ def soak(unit: str, length: int, cache_bytes: int, quick: bool) -> bool:
         growth = peak = 0
         while done < length * row // ROWS:
             grammar, text = next(requests)
-            matcher, tokens = Matcher(grammar, vocabulary), [*tokenizer.encode(text), tokenizer.eos]
+            matcher = Matcher(grammar, vocabulary, max_tokens=Engine.max_tokens, canonical=True)
+            tokens = [*tokenizer.encode(text), tokenizer.eos]
             for token in tokens:
                 matcher.fill_bitmask(bitmask)
                 matcher.accept_token(token)
@@ -73,11 +82,14 @@ def soak(unit: str, length: int, cache_bytes: int, quick: bool) -> bool:
         sizes = "".join(f"{size / MIB:9.1f}" for size in (growth, peak, info.bytes, info.state_bytes))
         print(f"{done:9,}{sizes}{info.drops:8}", flush=True)
     print(f"{time.process_time() - started:.0f} s of CPU; {info.hits:,} of {info.hits + info.misses:,} masks were hits")
-    return judge(peaks, most_cached, cache_bytes, quick)
+    late_rise = max(peaks) - max(peaks[: 2 * ROWS // 3])
+    name = f"{length:,} {'different schemas' if unit == 'schemas' else 'steps of nested SQLite queries'}"
+    line = [name, f"{max(peaks) / MIB:.0f} MiB", f"{late_rise / MIB:.1f} MiB", f"{most_cached / MIB:.0f} MiB"]
+    return judge(peaks, late_rise, most_cached, cache_bytes, quick), line
 
 
-def judge(peaks: list[int], most_cached: int, cache_bytes: int, quick: bool) -> bool:
-    budget, late_rise = cache_bytes + STATES_BUDGET, max(peaks) - max(peaks[: 2 * ROWS // 3])
+def judge(peaks: list[int], late_rise: int, most_cached: int, cache_bytes: int, quick: bool) -> bool:
+    budget = cache_bytes + STATES_BUDGET
     checks = [("caches at most", most_cached, cache_bytes), ("growth at most", max(peaks), budget)]
     if not quick:
         checks.append(("the last third raised the peak by", late_rise, int(LEVEL_WITHIN * budget)))

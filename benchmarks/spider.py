@@ -1,6 +1,6 @@
 """Whether a model's SQL runs on its database, and whether it gives the right rows.
 
-    python benchmarks/spider.py FOLDER MODEL [--questions 150] [--ways free bound]
+    python benchmarks/spider.py FOLDER MODEL... [--questions 150 50] [--ways free bound]
 
 FOLDER has questions of Spider, by Yu and others ("Spider: A Large-Scale Human-Labeled Dataset for Complex and
 Cross-Domain Semantic Parsing and Text-to-SQL Task", 2018, arXiv 1809.08887; CC BY-SA 4.0): a file questions.jsonl with
@@ -17,6 +17,7 @@ from collections import Counter
 from contextlib import closing
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from report import markdown
 
@@ -24,13 +25,19 @@ from cfgdecode import Generator, Grammar, OutputError
 from cfgdecode.frontends.sqlite.names import ADVICE
 
 WAYS = {
-    "free": "No constraint",
-    "advised": "No constraint, with the advice in the prompt",
-    "undescribed": "`from_sqlite`, with `describe=False`",
+    "free": "with no constraint",
+    "advised": "with only the advice in the prompt",
+    "undescribed": "`from_sqlite` with `describe=False`",
     "bound": "`from_sqlite`",
 }
 MAX_TOKENS = 160
 MOST_SECONDS = 2.0  # For running one query. A model may join every table with every other.
+
+
+class Score(NamedTuple):
+    runs: float  # The share of the queries that run.
+    right: float
+    seconds: float  # For each question.
 
 
 def opened(path: Path) -> sqlite3.Connection:
@@ -80,28 +87,40 @@ def rows_of(path: Path, query: str) -> Counter[frozenset[tuple[str, int]]] | Non
     return rows if query.strip() else None
 
 
+def score(generate: Generator, way: str, sample: list[tuple[Path, str, str]]) -> Score:
+    generate.clear_cache()
+    began = time.perf_counter()
+    queries = [ask(generate, way, path, question) for path, question, _ in sample]
+    seconds = time.perf_counter() - began
+    pairs = [(rows_of(path, x), rows_of(path, gold)) for x, (path, _, gold) in zip(queries, sample, strict=True)]
+    runs, right = sum(got is not None for got, _ in pairs), sum(got == wanted for got, wanted in pairs)
+    return Score(runs / len(sample), right / len(sample), seconds / len(sample))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("model", help="a name or a GGUF file")
-    parser.add_argument("--questions", type=int, default=150, help="the size of the random sample")
-    parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
+    parser.add_argument("models", nargs="+", help="names or GGUF files")
+    parser.add_argument("--questions", type=int, nargs="+", default=[150], help="for all the models, or for each")
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=["free", "bound"])
     arguments = parser.parse_args()
+    counts = arguments.questions * (len(arguments.models) if len(arguments.questions) == 1 else 1)
+    if len(counts) != len(arguments.models):
+        parser.error("--questions takes one number, or one for each model")
     cases = list(map(json.loads, (arguments.folder / "questions.jsonl").read_text("utf-8").splitlines()))
     cases = [(arguments.folder / f"{each['database']}.sqlite", each["question"], each["query"]) for each in cases]
     accepted = sum(grammar_of(path).matches(gold) for path, _, gold in cases)
-    print(f"{accepted} of {len(cases)} gold queries are sentences.\n")
-    sample = sorted(random.Random(0).sample(cases, arguments.questions), key=lambda case: case[0])
-    generate, table = Generator.from_pretrained(arguments.model), []
-    for way in arguments.ways:
-        generate.clear_cache()
-        began = time.perf_counter()
-        queries = [ask(generate, way, path, question) for path, question, _ in sample]
-        seconds = (time.perf_counter() - began) / len(sample)
-        pairs = [(rows_of(path, x), rows_of(path, gold)) for x, (path, _, gold) in zip(queries, sample, strict=True)]
-        runs, right = sum(got is not None for got, _ in pairs), sum(got == wanted for got, wanted in pairs)
-        table.append([WAYS[way], f"{runs / len(sample):.1%}", f"{right / len(sample):.1%}", f"{seconds:.2f} s"])
-    print(markdown([["Way", "Run", "Right", "For each"], *table]))
+    titles = [WAYS[way] for way in arguments.ways]
+    lines = [["Model", "Questions", *(f"{figure}, {title}" for figure in ("Run", "Right") for title in titles)]]
+    notes = [f"The grammars accept {accepted} of {len(cases)} gold queries."]
+    for model, count in zip(arguments.models, counts, strict=True):
+        sample = sorted(random.Random(0).sample(cases, count), key=lambda case: case[0])
+        generate, name = Generator.from_pretrained(model), Path(model).name.removesuffix(".gguf")
+        runs, right, seconds = zip(*(score(generate, way, sample) for way in arguments.ways), strict=True)
+        lines.append([name, str(count), *(f"{share:.0%}" for share in runs + right)])
+        times = "; ".join(f"{each:.1f} s, {title}" for each, title in zip(seconds, titles, strict=True))
+        notes.append(f"The time for a question with {name}: {times}.")
+    print("### SQL", markdown(lines), "\n".join(notes), sep="\n\n")
 
 
 if __name__ == "__main__":

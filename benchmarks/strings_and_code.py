@@ -1,6 +1,6 @@
 """Whether a model's quotation marks survive inside JSON, and whether its Python compiles.
 
-    python benchmarks/strings_and_code.py MODEL
+    python benchmarks/strings_and_code.py MODEL [--quick]
 
 The sentences and the tasks were written by a model for this script.
 """
@@ -75,15 +75,20 @@ def is_cut_short(copy: str, sentence: str) -> bool:
     return re.findall(r"\w+", sentence)[-1] not in re.findall(r"\w+", copy)[-2:]
 
 
-def strings(generate: Generator) -> str:
-    escaped = copies(generate, WITH_MARKS), copies(generate, WITHOUT_MARKS)
+def strings(generate: Generator, count: int) -> str:
+    marked, plain = WITH_MARKS[:count], WITHOUT_MARKS[:count]
+    escaped = copies(generate, marked), copies(generate, plain)
     with mock.patch.object(Escaper, "rewrite", return_value=None):
-        masked = copies(generate, WITH_MARKS), copies(generate, WITHOUT_MARKS)
-    rows = []
-    for name, (marked, plain) in ("The mask alone", masked), ("With escapes", escaped):
-        cut, exact = sum(map(is_cut_short, marked, WITH_MARKS)), sum(map(str.__eq__, marked, WITH_MARKS))
-        rows.append([name, str(cut), str(exact), str(sum(map(str.__ne__, plain, masked[1])))])
-    return markdown([["Of 20 sentences", "Cut short", "Exact", "Changed, of 20 without marks"], *rows])
+        masked = copies(generate, marked), copies(generate, plain)
+    lines = [["Method", f"Sentences cut short, of {count}"]]
+    for name, (written, _) in ("The mask alone", masked), ("With escapes", escaped):
+        lines.append([name, str(sum(map(is_cut_short, written, marked)))])
+    changed = sum(map(str.__ne__, escaped[1], masked[1]))
+    before, after = (sum(map(str.__eq__, written, marked)) for written, _ in (masked, escaped))
+    return (
+        f"{markdown(lines)}\n\nExact copies: {before} under the mask alone, and {after} with escapes. "
+        f"Without their quotation marks, {changed} sentences are copied differently by the two methods."
+    )
 
 
 def compiles(code: str) -> bool:
@@ -94,12 +99,12 @@ def compiles(code: str) -> bool:
     return "def " in code
 
 
-def code(generate: Generator) -> str:
+def code(generate: Generator, tasks: list[str]) -> str:
     """Free text is counted only up to its closing fence, where the grammar ends too."""
     rows = []
-    for name, grammar in ("No constraint", None), ("`python` in a fence", FENCED):
+    for name, grammar in ("No constraint", None), ("The `python` grammar in a code fence", FENCED):
         count = tokens = 0
-        for task in TASKS:
+        for task in tasks:
             prompt = f"Write a Python function that {task}. Put it in a ```python code fence."
             try:
                 stops = None if grammar else ["\n```\n"]
@@ -110,11 +115,14 @@ def code(generate: Generator) -> str:
             found = re.search(r"(?s)```python\n(.*?)```", result.text)
             count, tokens = count + bool(found and compiles(found[1])), tokens + result.new_tokens
         rows.append([name, str(count), f"{tokens:,}"])
-    return markdown([["Of 10 functions", "Compile", "Tokens"], *rows])
+    return markdown([["Method", f"Functions that compile, of {len(tasks)}", "Tokens"], *rows])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", help="a name or a GGUF file")
-    generator = Generator.from_pretrained(parser.parse_args().model)
-    print(strings(generator), code(generator), sep="\n\n")
+    parser.add_argument("--quick", action="store_true", help="one sentence and one task, to show that the script runs")
+    arguments = parser.parse_args()
+    generator = Generator.from_pretrained(arguments.model)
+    sentences, tasks = (1, TASKS[:1]) if arguments.quick else (len(WITH_MARKS), TASKS)
+    print("### Quotation marks and Python", strings(generator, sentences), code(generator, tasks), sep="\n\n")

@@ -48,7 +48,8 @@ def wide_schema(size: int) -> Case:
         return json.dumps({names[index]: [_phrase(rng), rng.randrange(9999), [True]][index % 3] for index in chosen})
 
     schema = {"type": "object", "properties": properties, "additionalProperties": False}
-    return Case(f"schema, {size} properties", "json_schema", schema, [text() for _ in range(5)], ['{"no": 1}'])
+    accept = [text() for _ in range(5)]
+    return Case(f"A schema with {size} properties", "json_schema", schema, accept, ['{"no": 1}'])
 
 
 def wide_lark(size: int) -> Case:
@@ -70,7 +71,7 @@ def wide_lark(size: int) -> Case:
         return f"{names[index]}({[string, number, f'{number}, {string}'][index % 3]});"
 
     accept = ["\n".join(map(call, rng.choices(range(size), k=FIELDS_IN_A_TEXT))) for _ in range(5)]
-    return Case(f"Lark, {size} rules", "lark", "\n".join(lines), accept, ["no(1);"])
+    return Case(f"A Lark grammar with {size} rules", "lark", "\n".join(lines), accept, ["no(1);"])
 
 
 def _names(count: int) -> list[str]:

@@ -7,7 +7,7 @@ import pytest
 import synthetic
 from cases import Case, bundled_case, sql_case
 from engines import OURS
-from measurements import COLD_STEP, FIRST_MASK, WARM_STEP
+from report import COLD_STEP, FIRST_MASK, WARM_STEP
 
 POSITIONS, WINDOW = (100, 20_000), 500
 
@@ -29,9 +29,9 @@ LONG_CASES = [
 @pytest.mark.parametrize("position", POSITIONS)
 @pytest.mark.parametrize("case", LONG_CASES, ids=lambda case: case.name)
 def test_position(measure, record, case, position):
-    row = f"token {position:,}"
-    samples = measure(OURS, row, measurements.steps_at, case, POSITIONS, WINDOW)
-    record(samples, table="position", row=row, figure=case.name, engine=OURS)
+    figure = f"token {position:,}"
+    samples = measure(OURS, figure, measurements.steps_at, case, POSITIONS, WINDOW)
+    record(samples, table="position", row=case.title, figure=figure, engine=OURS)
 
 
 @each_figure
@@ -40,7 +40,7 @@ def test_position(measure, record, case, position):
 def test_vocabulary_size(measure, record, size, engine, figure):
     """The sizes are the first tokens of Llama 4's tokenizer."""
     samples = measure(engine, figure, measurements.masks, sql_case(), vocabulary=size, alone=True)
-    record(samples, table="vocabulary size", row=size, figure=figure, engine=engine)
+    record(samples, table="sizes", row=f"sql, with {size} tokens", figure=figure, engine=engine)
 
 
 @each_figure
@@ -51,4 +51,4 @@ def test_grammar_size(measure, record, make, size, engine, figure):
     case = make(size)
     # cfgdecode shares what it learns of a terminal between grammars, which would favour the second size.
     samples = measure(engine, figure, measurements.masks, case, alone=engine == OURS)
-    record(samples, table=f"grammar size ({case.kind})", row=case.name, figure=figure, engine=engine)
+    record(samples, table="sizes", row=case.name, figure=figure, engine=engine)

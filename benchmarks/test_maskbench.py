@@ -14,12 +14,18 @@ SCHEMAS = {
 }
 
 
+def counts_of(command: list[str | Path]) -> list[str]:
+    """The schemas with each verdict, and then those that were timed."""
+    lines = subprocess.check_output(command, encoding="utf-8").splitlines()
+    return [line.split("|")[2].strip() for line in lines[4:10]]
+
+
 def test_each_verdict_is_counted(tmp_path):
     (folder := tmp_path / "maskbench" / "data").mkdir(parents=True)
     for name, (schema, verdicts) in SCHEMAS.items():
         tests = [{"data": data, "valid": valid} for data, valid in verdicts.items()]
         (folder / f"{name}.json").write_text(json.dumps({"schema": schema, "tests": tests}), encoding="utf-8")
     command = [sys.executable, Path(__file__).with_name("maskbench.py"), tmp_path, "--peers"]
-    lines = subprocess.check_output(command, encoding="utf-8").splitlines()
-    assert [line.split("|")[2].strip() for line in lines[2:7]] == ["2", "1", "1", "1", "0"]
-    assert lines[-1] == "Times cover 1 of 5 schemas."
+    assert counts_of(command) == ["2", "1", "1", "1", "0", "1"]
+    first, rest = counts_of([*command, "--count=2"]), counts_of([*command, "--skip=2"])
+    assert [int(one) + int(other) for one, other in zip(first, rest, strict=True)] == [2, 1, 1, 1, 0, 1]

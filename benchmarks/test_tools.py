@@ -6,7 +6,7 @@ from time import perf_counter
 
 import pytest
 from engines import OURS
-from measurements import FIRST_MASK
+from report import FIRST_MASK
 from synthetic import WORDS
 
 BEGIN, END = "<tool_call>", "</tool_call>"
@@ -89,5 +89,5 @@ def first_mask(engine, count, required):
 @pytest.mark.parametrize("count", [8, 128])
 def test_tools(measure, record, count, required, engine):
     samples = measure(engine, FIRST_MASK, first_mask, count, required)
-    row = f"{count} tools, {'a call required' if required else 'among free text'}"
-    record(samples, table="tools", row=row, figure=FIRST_MASK, engine=engine)
+    row = f"The first mask for {count} tools, {'with a call required' if required else 'among free text'}"
+    record(samples, table="start-up", row=row, figure=FIRST_MASK, engine=engine)

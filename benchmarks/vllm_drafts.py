@@ -36,6 +36,11 @@ from cfgdecode.decoding.cursor import common_length
 from cfgdecode.hosts.vllm.speculator import GrammarSpeculator
 
 Request = dict[str, Any]  # A line of record_outputs.py.
+GROUPS = {
+    "new, schema in the prompt": "New schema, shown in the prompt",
+    "new, schema not in the prompt": "New schema, not shown",
+    "served": "A schema served before",
+}
 
 
 def speculator_for(method: str) -> tuple[type, dict[str, int]]:
@@ -47,6 +52,13 @@ def speculator_for(method: str) -> tuple[type, dict[str, int]]:
         case ["cfgdecode"]:
             return GrammarSpeculator, {"prompt_lookup_min": 1, "prompt_lookup_max": 4}
     raise SystemExit(f"there is no method {method}")
+
+
+def title_of(method: str) -> str:
+    name = method.partition(":")[0]
+    if name == "cfgdecode":
+        return f"`{name}`"
+    return f"`{name}`, with " + " and ".join(f"`{key}` {value}" for key, value in speculator_for(method)[1].items())
 
 
 class Replay:
@@ -127,9 +139,8 @@ def main() -> None:
     outputs, tokens = Counter(each["group"] for each in counted), Counter()
     for request in counted:
         tokens[request["group"]] += len(request["output"])
-    groups = sorted(outputs)
-    lines = [["Steps for each token", *groups], ["Outputs", *(str(outputs[each]) for each in groups)]]
-    lines.append(["Tokens, and steps with no drafts", *(str(tokens[each]) for each in groups)])
+    groups = [each for each in GROUPS if each in outputs]
+    lines = [["Method", *(GROUPS[each] for each in groups)], ["No drafts", *["1"] * len(groups)]]
     for method in arguments.methods:
         replay, steps = Replay(method, arguments.slots, model), Counter()
         for request in requests:
@@ -137,8 +148,9 @@ def main() -> None:
                 steps[request["group"]] += replay.steps_for(request)
             else:
                 replay.pass_over(request)
-        lines.append([method, *(f"{steps[each] / tokens[each]:.3f} ({steps[each]})" for each in groups)])
-    print(markdown(lines))
+        lines.append([title_of(method), *(f"{steps[each] / tokens[each]:.2f}" for each in groups)])
+    lines.append(["Outputs counted, and their tokens", *(f"{outputs[each]}; {tokens[each]:,}" for each in groups)])
+    print("## Steps in vLLM", markdown(lines), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import resource
 import time
+import warnings
 from collections.abc import Callable, Hashable
 from multiprocessing.connection import Connection
 from typing import Any
@@ -26,6 +27,7 @@ WARM_UPS = [
     Case("", "json_schema", {"const": 7}, ["7"]),
     Case("", "regex", "@+", ["@@"]),
     Case("", "gbnf", 'root ::= "@"', ["@"]),
+    Case("", "structural_tag", {"format": {"type": "const_string", "value": "@"}}, ["@"]),
 ]
 
 
@@ -128,6 +130,7 @@ class Pool:
 
 def _serve(connection: Connection, name: str, tokenizer: vocabularies.Tokenizer) -> None:
     os.environ.update(OMP_NUM_THREADS="1", RAYON_NUM_THREADS="1")
+    warnings.simplefilter("ignore")  # Real schemas have misspelled keywords, and printing a warning would be timed.
     with contextlib.suppress(ValueError):  # A lower cap is in force already.
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     try:
