@@ -30,8 +30,23 @@ SANITIZED := ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIO
 	PYTHONMALLOC=malloc PYTHONSAFEPATH=1
 CORE_TESTS := tests/core tests/formats $(addprefix tests/frontends/,composition test_lalr.py test_regex.py)
 
+# The parts of `make figures`, and the outside data, models and environments that they need.
+FIGURES := $(addprefix figures-,masks memory generation peers client vllm answers sql strings)
+MASKBENCH_IS := a checkout of github.com/guidance-ai/jsonschemabench, or a file of cases
+SNIPS_IS := a checkout of github.com/sonos/nlu-benchmark, or a file of jobs
+SPIDER_IS := a folder with questions.jsonl and the SQLite databases of Spider
+GGUF_IS := a GGUF file of SmolLM2-360M-Instruct in Q8_0
+LARGE_GGUF_IS := a GGUF file of SmolLM2-1.7B-Instruct in Q8_0
+GGUF_PYTHON_IS := a Python with cfgdecode and llama-cpp-python, which `make test-hosts ARGS=llama_cpp` installs
+VLLM_PYTHON_IS := a Python with cfgdecode and vLLM, which `make test-hosts ARGS=vllm` installs
+GGUF_PYTHON ?= .venv-hosts/llama_cpp/bin/python
+VLLM_PYTHON ?= .venv-hosts/vllm/bin/python
+SCHEMAS ?= 1000
+SKIP ?= 0
+CHART ?= docs/speed.svg
+
 .PHONY: sanitize sanitize-core fuzz test-gpu test-hosts test-runtimes test-install test-oldest test-pythons lint-workflows
-.PHONY: demo test try-benchmarks try-scripts lint docs build bench figures bench-compare clean
+.PHONY: demo test try-benchmarks try-scripts lint docs build bench figures $(FIGURES) bench-compare clean
 
 demo: build
 	@$(BIN)/cfgdecode generate --model $(MODEL) --grammar policy '$(PROMPT)'
@@ -113,16 +128,45 @@ test-pythons:
 bench: $(VENV)/.dev
 	$(BIN)/pytest benchmarks -q $(ARGS)
 
-# Every table of docs/performance.md, and its chart. MASKBENCH is a checkout of guidance-ai/jsonschemabench.
-figures: $(VENV)/.dev
-	$(if $(MASKBENCH),,$(error Set MASKBENCH to a checkout of github.com/guidance-ai/jsonschemabench))
-	$(PIP) --requirement benchmarks/requirements.txt
-	$(BIN)/python benchmarks/maskbench.py '$(MASKBENCH)'
+# Every table of docs/performance.md, and its chart. The parts run one after another, so that none disturbs another.
+figures: $(addprefix needs-,MASKBENCH SNIPS SPIDER GGUF LARGE_GGUF GGUF_PYTHON VLLM_PYTHON)
+	for part in $(FIGURES); do $(MAKE) --no-print-directory $$part || exit; done
+
+figures-masks: needs-MASKBENCH $(VENV)/.figures
+	$(BIN)/python benchmarks/maskbench.py '$(MASKBENCH)' --count $(SCHEMAS) --skip $(SKIP)
 	mkdir -p build
-	$(BIN)/pytest benchmarks -q --benchmark-json build/run.json --benchmark-quiet --peer-seconds 6
-	$(BIN)/python benchmarks/chart.py build/run.json
-	$(BIN)/python benchmarks/generation.py
+	$(BIN)/pytest benchmarks -q --benchmark-json build/run.json --benchmark-quiet --peer-seconds 6 $(ARGS)
+	$(BIN)/python benchmarks/chart.py build/run.json '$(CHART)'
+
+figures-memory: $(VENV)/.dev
 	$(BIN)/python benchmarks/soak.py
+
+figures-generation: $(VENV)/.dev
+	$(BIN)/python benchmarks/generation.py
+
+figures-peers: needs-GGUF needs-GGUF_PYTHON build
+	'$(GGUF_PYTHON)' benchmarks/peers.py '$(GGUF)' --rounds 2
+
+figures-client: $(VENV)/.dev
+	$(BIN)/python benchmarks/server_client.py
+
+figures-vllm: needs-MASKBENCH needs-SNIPS needs-VLLM_PYTHON $(VENV)/.dev
+	mkdir -p build
+	$(BIN)/python benchmarks/record_outputs.py '$(MASKBENCH)' '$(SNIPS)' build/outputs.jsonl
+	'$(VLLM_PYTHON)' benchmarks/vllm_drafts.py build/outputs.jsonl
+
+figures-answers: needs-SNIPS $(VENV)/.dev
+	$(BIN)/python benchmarks/slots.py '$(SNIPS)'
+
+figures-sql: needs-SPIDER needs-GGUF needs-LARGE_GGUF needs-GGUF_PYTHON build
+	'$(GGUF_PYTHON)' benchmarks/spider.py '$(SPIDER)' '$(GGUF)' '$(LARGE_GGUF)' --questions 150 50
+
+figures-strings: needs-GGUF needs-GGUF_PYTHON build
+	'$(GGUF_PYTHON)' benchmarks/strings_and_code.py '$(GGUF)'
+
+# Stops with an error unless the variable % names a file or a folder that exists.
+needs-%:
+	@test -e '$($*)' || { echo 'Set $* to $($*_IS).$(if $($*), There is no $($*).)' >&2; exit 2; }
 
 bench-compare: $(VENV)/.dev
 	$(BIN)/python benchmarks/compare.py $(BASE) $(ARGS)
@@ -141,6 +185,10 @@ $(VENV)/.built: $(VENV)/.tools setup.py $(CORE_SOURCES)
 $(VENV)/.dev: $(VENV)/.built requirements-dev.txt
 	$(PIP) --requirement requirements-dev.txt
 	$(PIP) --no-deps llama-models mistral-common trl
+	touch $@
+
+$(VENV)/.figures: $(VENV)/.dev benchmarks/requirements.txt
+	$(PIP) --requirement benchmarks/requirements.txt
 	touch $@
 
 $(VENV)/.fuzz: $(VENV)/.dev
