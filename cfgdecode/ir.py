@@ -141,7 +141,7 @@ Symbol = int
 
 # The flags of a slot. cython_ext/grammar/member_sets.pxi reads these numbers.
 REQUIRED = 1  # Only without a diagram.
-GATE = 2  # No member of a later slot may come before it is filled.
+BARRIER = 2  # No member of a later slot may come before it is filled.
 REPEATS = 4  # It takes its one member any number of times. Any other slot takes one of its members once.
 
 NO_MEMBER = -1

@@ -13,7 +13,7 @@ include "base/counts.pxi"
 include "base/bit_sets.pxi"
 include "base/unicode.pxi"
 include "base/workspace.pxi"
-include "base/gate.pxi"
+include "base/shards.pxi"
 
 # What a terminal can still match
 include "regex/char_classes.pxi"
@@ -111,9 +111,9 @@ include "earley/parser.pxi"
 
 # The border with Python
 include "api/questions.pxi"
-include "api/rooms.pxi"
+include "api/bound_grammars.pxi"
 include "api/engine.pxi"
-include "api/lodgers.pxi"
+include "api/movable_sequences.pxi"
 include "api/bitmasks.pxi"
 include "api/matcher.pxi"
 include "api/lookahead.pxi"

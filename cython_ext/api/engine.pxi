@@ -5,24 +5,24 @@ from weakref import WeakKeyDictionary
 
 @cython.final
 cdef class Engine:
-    cdef House house
+    cdef VocabularyIndex vocabulary_index
     cdef object grammars  # each BoundGrammar by its owner, weakly
-    cdef Gate swept  # the shared room when grammars last let go of retired ones
+    cdef Shard swept  # the shared room when grammars last let go of retired ones
 
     def __init__(
         self, tokens, Pool pool not None, *, names=(), encode=None, bint shortcuts=True, size_t renew_at=RENEW_AT_BYTES
     ):
-        if self.house is not None:
+        if self.vocabulary_index is not None:
             raise CfgdecodeError("an engine is made once")
-        cdef House house = House(pool)
-        house.trie, house.token_names = Trie(tokens), None if names is None else dict(names)
-        house.indexes = TrieIndexes(house.trie)
-        house.encode, house.shortcuts, house.renew_at = encode, shortcuts, renew_at
-        self._open(house)
+        cdef VocabularyIndex vocabulary_index = VocabularyIndex(pool)
+        vocabulary_index.trie, vocabulary_index.token_names = Trie(tokens), None if names is None else dict(names)
+        vocabulary_index.indexes = TrieIndexes(vocabulary_index.trie)
+        vocabulary_index.encode, vocabulary_index.shortcuts, vocabulary_index.renew_at = encode, shortcuts, renew_at
+        self._open(vocabulary_index)
 
-    cdef int _open(self, House house) except -1:
-        self.swept = house.shared = house.new_room(True)
-        self.house, self.grammars = house, WeakKeyDictionary()
+    cdef int _open(self, VocabularyIndex vocabulary_index) except -1:
+        self.swept = vocabulary_index.shared = vocabulary_index.new_shard(True)
+        self.vocabulary_index, self.grammars = vocabulary_index, WeakKeyDictionary()
         return 0
 
     def with_stop_tokens(self, ids):
@@ -31,62 +31,62 @@ cdef class Engine:
         Its rooms are its own, since completion costs and forced tokens depend on which tokens can spell a text.
         """
         cdef Engine other = Engine.__new__(Engine)
-        cdef House own = self.house, house = House(own.pool)
+        cdef VocabularyIndex own = self.vocabulary_index, vocabulary_index = VocabularyIndex(own.pool)
         cdef Vec[TokenId] stops
         cdef int token
         stops.extend(own.trie.text_stops.view())
         for token in ids:
             if 0 <= token < own.trie.size and own.trie.is_text(token):
                 stops.push(token)
-        house.trie = (own.trie if own.trie.lender is None else own.trie.lender).with_stop_tokens(stops.view())
-        house.indexes, house.token_names, house.encode = own.indexes, own.token_names, own.encode
-        house.shortcuts, house.renew_at = own.shortcuts, own.renew_at
-        other._open(house)
+        vocabulary_index.trie = (own.trie if own.trie.lender is None else own.trie.lender).with_stop_tokens(stops.view())
+        vocabulary_index.indexes, vocabulary_index.token_names, vocabulary_index.encode = own.indexes, own.token_names, own.encode
+        vocabulary_index.shortcuts, vocabulary_index.renew_at = own.shortcuts, own.renew_at
+        other._open(vocabulary_index)
         return other
 
     @property
     def size(self):
-        return self.house.trie.size
+        return self.vocabulary_index.trie.size
 
     def bind(self, owner, program):
         """It is remembered for as long as `owner` lives."""
         cdef BoundGrammar grammar = self.grammars.get(owner)
         if grammar is None:
             grammar = BoundGrammar()
-            grammar.house, grammar.program = self.house, program
-            grammar.enter().gate.leave()
+            grammar.vocabulary_index, grammar.program = self.vocabulary_index, program
+            grammar.enter().shard.leave()
             self.grammars[owner] = grammar
-        if self.swept is not self.house.shared:
+        if self.swept is not self.vocabulary_index.shared:
             self._sweep()
         return grammar
 
     cdef int _sweep(self) except -1:
         cdef BoundGrammar grammar
-        self.swept = self.house.shared
+        self.swept = self.vocabulary_index.shared
         for reference in self.grammars.keyrefs():  # It is a copy, which other threads cannot disturb.
             grammar = None if (owner := reference()) is None else self.grammars.get(owner)
-            if grammar is not None and grammar.binding is not None and grammar.binding.gate.is_retired:
+            if grammar is not None and grammar.binding is not None and grammar.binding.shard.is_retired:
                 grammar.binding = None
         return 0
 
     def can_spell(self, Py_UCS4 character):
-        return self.house.trie.alphabet.view().index_from(<int>character + 1) & 1 == 1
+        return self.vocabulary_index.trie.alphabet.view().index_from(<int>character + 1) & 1 == 1
 
     # Questions about one expression
 
     cdef object _ask(self, RegexQuestion question, regex, argument):
-        cdef bint is_costly = False
-        cdef Gate gate
+        cdef bint is_isolated = False
+        cdef Shard shard
         while True:
-            gate = self.house.new_room(False) if is_costly else self.house.shared_room()
-            gate.enter(None)
+            shard = self.vocabulary_index.new_shard(False) if is_isolated else self.vocabulary_index.shared_shard()
+            shard.enter(None)
             try:
-                if not gate.is_closed:
-                    return question(gate.common, regex, argument)
-            except Displaced:
-                is_costly = True
+                if not shard.is_closed:
+                    return question(shard.common, regex, argument)
+            except MustIsolate:
+                is_isolated = True
             finally:
-                gate.leave()
+                shard.leave()
 
     def is_empty(self, regex):
         return self._ask(matches_nothing, regex, None)

@@ -4,14 +4,14 @@ cdef enum:
     FEW_OPTIONS = 24
 
 
-cdef object find_forced_bytes(Lodger matcher, object _):
+cdef object find_forced_bytes(MovableSequence matcher, object _):
     cdef Vec[uint8_t] text
     if matcher.position() != FINISHED:
         matcher.binding.forcing.read_forced(matcher.position(), matcher.ledger(), &text)
     return (<char*>text.data)[:text.size]
 
 
-cdef object find_forced_tokens(Lodger matcher, object _):
+cdef object find_forced_tokens(MovableSequence matcher, object _):
     cdef TokenId token
     cdef int size = matcher.history.size
     tokens = []
@@ -21,8 +21,8 @@ cdef object find_forced_tokens(Lodger matcher, object _):
             if token == NO_TOKEN or not matcher.take(token):
                 break
             tokens.append(<int>token)
-            matcher.gate.work.next_step()
-        matcher.gate.trim_caches()
+            matcher.shard.work.next_step()
+        matcher.shard.trim_caches()
         return tokens
     finally:
         matcher.history.size = size
@@ -37,7 +37,7 @@ def look_ahead(Matcher matcher not None, bytes text not None):
     return matcher.run(find_ahead, text)
 
 
-cdef object find_ahead(Lodger matcher, object text):
+cdef object find_ahead(MovableSequence matcher, object text):
     cdef Vec[uint8_t] forced, options
     cdef Ledger* ledger = matcher.ledger()
     cdef PositionId position = position_after(matcher, ledger, text)
@@ -57,7 +57,7 @@ def literal_ways(Matcher matcher not None, bytes text not None):
     return matcher.run(find_literal_ways, text)
 
 
-cdef object find_literal_ways(Lodger matcher, object text):
+cdef object find_literal_ways(MovableSequence matcher, object text):
     cdef Vec[StateId] states
     cdef Vec[uint8_t] rest
     cdef StateId state
@@ -78,7 +78,7 @@ def spell_next(Matcher matcher not None, bytes text not None):
     return matcher.run(find_spelling, text)
 
 
-cdef object find_spelling(Lodger matcher, object argument):
+cdef object find_spelling(MovableSequence matcher, object argument):
     cdef Vec[TokenId] tokens
     cdef bytes text = argument
     is_first = matcher.position() != FINISHED and matcher.binding.first_space.is_ahead(matcher.position())
@@ -88,7 +88,7 @@ cdef object find_spelling(Lodger matcher, object argument):
     return [<int>tokens[i] for i in range(tokens.size)]
 
 
-cdef PositionId position_after(Lodger matcher, Ledger* ledger, bytes text) except -1:
+cdef PositionId position_after(MovableSequence matcher, Ledger* ledger, bytes text) except -1:
     if matcher.position() == FINISHED:
         return NOWHERE
     return matcher.binding.positions.after_text(

@@ -17,12 +17,12 @@ cdef int64_t integer(value, str name) except? -1:
 
 
 cdef int check_encoder(BoundGrammar grammar) except -1:
-    if grammar.house.encode is None:
+    if grammar.vocabulary_index.encode is None:
         raise VocabularyError("forced tokens are the tokenizer's own, so they need a Vocabulary(..., encode=...)")
     return 0
 
 
-cdef class Matcher(Lodger):
+cdef class Matcher(MovableSequence):
     @cython.final
     cdef inline int _check_begun(self) except -1:
         if self.grammar is None:
@@ -56,15 +56,15 @@ cdef class Matcher(Lodger):
     @cython.final
     cdef int _fill(self, uint32_t* out, bint budgeted) except -1:
         """Without `budgeted`, a matcher ignores its budget."""
-        cdef Gate gate
+        cdef Shard shard
         while True:
-            gate = self.enter()
+            shard = self.enter()
             try:
                 return self._fill_inside(out, budgeted)
-            except Displaced:
-                self.grammar.is_costly = True
+            except MustIsolate:
+                self.grammar.is_isolated = True
             finally:
-                gate.leave()
+                shard.leave()
 
     @cython.final
     cdef inline int _fill_inside(self, uint32_t* out, bint budgeted) except -1:
@@ -77,8 +77,8 @@ cdef class Matcher(Lodger):
             hit = self.binding.plans.has_plan(self.position())
         else:
             hit = self.binding.priced_plans.has_plan(self.position())
-        self.gate.pool.hits += hit
-        self.gate.pool.misses += not hit
+        self.shard.pool.hits += hit
+        self.shard.pool.misses += not hit
         if known != UNKNOWN and not (self.binding.parser.has_roles or self.is_canonical or self.trie.text_stops.size):
             self.binding.splits.sets.write_flat(known, out)
             has_token = known != NO_TOKENS
@@ -90,7 +90,7 @@ cdef class Matcher(Lodger):
                 self.note_if_refused(NO_TOKEN, slack)
                 raise
             finally:
-                self.gate.trim_caches()
+                self.shard.trim_caches()
         if self.may_stop():
             for stop in self.stops.view():
                 set_bit(out, stop)
@@ -100,11 +100,11 @@ cdef class Matcher(Lodger):
 
     @cython.final
     cdef int _write_without_gil(self, uint32_t* out, int slack) except -1 nogil:
-        self.gate.work.allow_release()
+        self.shard.work.allow_release()
         try:
             return self.write_mask(out, slack)
         finally:
-            self.gate.work.hold_again()
+            self.shard.work.hold_again()
 
     @cython.final
     cdef int _fill_row(self, bitmask, int64_t row, bint budgeted) except -1:
@@ -149,25 +149,25 @@ cdef class Matcher(Lodger):
     @cython.final
     cdef int _take_prefix(self, Span[TokenId] tokens) except -1 nogil:
         cdef int i
-        self.gate.work.allow_release()
+        self.shard.work.allow_release()
         try:
             for i in range(tokens.size):
                 if i:
-                    self.gate.work.next_step()
+                    self.shard.work.next_step()
                 self.check_not_refused(tokens[i], self.slack())
                 if not self.take(tokens[i]):
                     return i
             return tokens.size
         finally:
-            self.gate.work.hold_again()
+            self.shard.work.hold_again()
 
     @cython.final
     cdef int _try(self, Span[TokenId] tokens, bint keep) except -1:
         """Returns how many of the tokens are allowed in a row. With `keep`, takes them if all are."""
         cdef int taken, final_size
-        cdef Gate gate
+        cdef Shard shard
         while True:
-            gate = self.enter()
+            shard = self.enter()
             final_size = self.history.size
             try:
                 try:
@@ -177,15 +177,15 @@ cdef class Matcher(Lodger):
                     raise
                 finally:
                     if self.max_tokens != NO_BUDGET or self.binding.parser.has_roles or self.is_canonical:
-                        gate.trim_caches()
+                        shard.trim_caches()
                 if keep and taken == tokens.size:
                     final_size = self.history.size
                 return taken
-            except Displaced:
-                self.grammar.is_costly = True
+            except MustIsolate:
+                self.grammar.is_isolated = True
             finally:
                 self.history.size = final_size
-                gate.leave()
+                shard.leave()
 
     @cython.final
     cdef _rejection(self, TokenId token, Py_ssize_t earlier):
@@ -238,40 +238,40 @@ cdef class Matcher(Lodger):
     @property
     def can_end(self):
         """Whether the text so far is a sentence."""
-        cdef Gate gate = self.enter()
+        cdef Shard shard = self.enter()
         cdef bint endable = self.may_stop()
-        gate.leave()
+        shard.leave()
         return endable
 
     @property
     def is_finished(self):
         """Whether an end-of-sequence token has been accepted."""
-        cdef Gate gate = self.hold()
+        cdef Shard shard = self.hold()
         cdef bint finished = self.position() == FINISHED
-        gate.leave()
+        shard.leave()
         return finished
 
     def rollback(self, n):
         """Takes back the last `n` tokens, end-of-sequence included."""
         self._check_begun()
         cdef int64_t count = integer(n, "the number of tokens")
-        cdef Gate gate = self.hold()
+        cdef Shard shard = self.hold()
         cdef int accepted = self.taken()
         if 0 <= count <= accepted:
             self.history.size -= <int>count
-        gate.leave()
+        shard.leave()
         if not 0 <= count <= accepted:
             raise ArgumentError(f"cannot roll back {count} tokens: {accepted} have been accepted")
 
     def fork(self):
         """An independent matcher with the same history."""
         cdef Matcher copy = Matcher.__new__(type(self))
-        cdef Gate gate = self.hold()
+        cdef Shard shard = self.hold()
         try:
             self.copy_to(copy)
-            copy.lodge(self.binding)
+            copy.attach(self.binding)
         finally:
-            gate.leave()
+            shard.leave()
         copy.trie, copy.grammar, copy.knows_of_eviction = self.trie, self.grammar, self.knows_of_eviction
         return copy
 
@@ -318,7 +318,7 @@ def begin_matcher(
         raise GrammarError("the grammar has no sentence")
     if canonical:
         check_encoder(grammar)
-    matcher.trie, matcher.is_canonical = grammar.house.trie, canonical
+    matcher.trie, matcher.is_canonical = grammar.vocabulary_index.trie, canonical
     matcher.stops.clear()
     matcher.never_first.clear()
     matcher._read_tokens(stop_ids, &matcher.stops)
@@ -336,7 +336,7 @@ cdef object begin_in(Binding binding, object argument):
     for stop in matcher.stops.view():
         if binding.parser.named_tokens.view().holds(stop):
             raise VocabularyError(f"the grammar needs token {<int>stop} inside the text, but that is a stop token")
-    matcher.lodge(binding)
+    matcher.attach(binding)
     matcher.history.clear()
     matcher.marks.clear()
     matcher.begin()

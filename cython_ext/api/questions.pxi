@@ -17,7 +17,7 @@ cdef object is_sentence(Binding binding, object argument):
     cdef int size
     with nogil:
         while offset < length and position != NOWHERE:
-            binding.gate.work.next_step()
+            binding.shard.work.next_step()
             size = <int>min(length - offset, BYTES_PER_STEP)
             position = binding.positions.after_text(position, ledger, span(data + offset, size))
             offset += size
@@ -37,7 +37,7 @@ cdef object sentence_ends(Binding binding, object text_and_start):
             ends.append(characters)
         if offset >= len(text):
             break
-        binding.gate.work.next_step()
+        binding.shard.work.next_step()
         position = binding.positions.after_text(position, ledger, span(data + offset, 1))
         characters += data[offset] & 0xC0 != 0x80
         offset += 1
@@ -62,7 +62,7 @@ cdef object distinct_items(Binding binding, object count):
     items = []
     binding.parser.prepare_prices()
     while len(items) < count and not binding.parser.is_empty:
-        binding.gate.work.next_step()
+        binding.shard.work.next_step()
         position = binding.positions.after_text(position, ledger, span(<uint8_t*><char*>before, len(before)))
         ending.text.clear()
         ending.examples.clear()

@@ -35,15 +35,15 @@ cdef int past_limit(const char* name, int64_t limit, const char* cause) except -
     raise LimitExceeded(f"past the limit {name.decode()} ({limit:,}): {cause.decode()}")
 
 
-cdef class Overseer:
-    cdef int oversee(self) except -1:
+cdef class LimitChecker:
+    cdef int check_limits(self) except -1:
         """Raises if the call must not go on where it is. It is asked whenever work or states have added up."""
         return 0
 
 
 @cython.final
 cdef class Workspace:
-    cdef void* overseer  # NULL while the first tables are made. It outlives every call.
+    cdef void* limit_checker  # NULL while the first tables are made. It outlives every call.
     # The limits, as they were when the call began
     cdef object allowance  # see limits.py
     cdef int64_t work_limit
@@ -116,7 +116,7 @@ cdef class Workspace:
 
     cdef int count_states(self) except -1 with gil:
         """As `spend`, it may raise."""
-        return (<Overseer>self.overseer).oversee() if self.overseer else 0
+        return (<LimitChecker>self.limit_checker).check_limits() if self.limit_checker else 0
 
     # Between `allow_release` and `hold_again`, the meter lets go of the GIL once the work is long, so only `nogil`
     # code may run. Call both from one `nogil` function, the second in a `finally`: Cython assumes that a function that

@@ -8,7 +8,7 @@ cdef struct SetPrice:
 
 cdef inline bint may_stay_empty(const MemberSet* members, int edge) noexcept nogil:
     cdef const Edge* own = &members.edges[edge]
-    if edge + 1 == members.edges.size or members.slots[own.slot].flags & GATE:
+    if edge + 1 == members.edges.size or members.slots[own.slot].flags & BARRIER:
         return False
     return own[1].member == NO_MEMBER and own[1].source == own.source and own[1].target == own.target
 

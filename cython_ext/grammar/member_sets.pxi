@@ -12,7 +12,7 @@ cdef extern from *:
 
 cdef enum:  # a slot's flags, as in ir.py
     REQUIRED = 1
-    GATE = 2
+    BARRIER = 2
     REPEATS = 4
 
 cdef enum:
@@ -268,7 +268,7 @@ cdef class MemberSets:
         cdef int i, last_slot = 0
         self._run_backwards(tally, prices, priced, &run)
         while last_slot < run.members.slots.size:
-            if run.members.slots[last_slot].flags & GATE and not run.slot_is_taken[last_slot]:
+            if run.members.slots[last_slot].flags & BARRIER and not run.slot_is_taken[last_slot]:
                 break
             last_slot += 1
         costs.pad(run.members.slot_of.size, no_way())

@@ -2,7 +2,7 @@
 
 @cython.final
 cdef class Binding(TableOwner):
-    cdef Gate gate
+    cdef Shard shard
     cdef Splits splits
     cdef Parser parser
     cdef Positions positions
@@ -16,8 +16,8 @@ cdef class Binding(TableOwner):
     cdef Set refused_steps  # those that have passed the limit on work; see `Sequence.key_of_step`
     cdef bint has_prices  # Until a budget comes near, the parser may have only its ceilings.
 
-    def __init__(self, Gate gate, Parser parser, encode):
-        self.gate, self.splits, self.parser = gate, parser.splits, parser
+    def __init__(self, Shard shard, Parser parser, encode):
+        self.shard, self.splits, self.parser = shard, parser.splits, parser
         self.positions = Positions(parser)
         self.first_space, self.escapes = FirstSpace(self.positions), Escapes(self.positions)
         self.witnesses = Witnesses(self.first_space, self.escapes)
@@ -48,7 +48,7 @@ cdef class Binding(TableOwner):
         self.escapes.drop()
         self.skipping.drop()
 
-    cdef void let_go(self) noexcept:
+    cdef void release_tables(self) noexcept:
         """The links of the witnesses stay, since a matcher takes its own along to the next room."""
         self.witnesses.escapes = self.witnesses.first_space = self.witnesses.splits = None
         self.witnesses.known.release()
@@ -56,7 +56,7 @@ cdef class Binding(TableOwner):
         self.forcing = self.skipping = self.runs = self.plans = self.priced_plans = None
 
     cdef int prepare_prices(self) except -1 with gil:
-        cdef Workspace work = self.gate.work
+        cdef Workspace work = self.shard.work
         cdef bint may_release = work.may_release
         work.may_release = False  # This makes Python objects, so the meter must not let go of the GIL meanwhile.
         try:

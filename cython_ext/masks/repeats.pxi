@@ -186,7 +186,7 @@ cdef inline bint has_few_digits_below(const TrieNode* node) noexcept nogil:
 cdef int ban_range(Binding binding, int start, int stop, Sieve* sieve) except -1 nogil:
     """But not a named token, which the grammar may allow whatever its bytes."""
     cdef TokenId token
-    binding.gate.work.spend((stop - start) // 4)
+    binding.shard.work.spend((stop - start) // 4)
     for token in binding.splits.trie.order.view().between(start, stop):
         if not binding.parser.named_tokens.view().holds(token):
             clear_bit(sieve.mask, token)

@@ -91,17 +91,17 @@ cdef class Sequence:
         cdef Ledger* ledger = self.ledger()
         cdef uint64_t text = key_of_text(self.position(), ledger) if ledger else <int>self.position()
         text = chain(chain(text, self.is_canonical), key_of(token, slack))
-        return chain(text, self.binding.gate.work.work_limit) >> 1
+        return chain(text, self.binding.shard.work.work_limit) >> 1
 
     @cython.final
     cdef inline int check_not_refused(self, TokenId token, int slack) except -1 nogil:
         if self.binding.refused_steps.size and self.binding.refused_steps.has(self.key_of_step(token, slack)):
-            self.binding.gate.work.refuse_work()
+            self.binding.shard.work.refuse_work()
         return 0
 
     @cython.final
     cdef int note_if_refused(self, TokenId token, int slack) except -1 nogil:
-        if self.binding.gate.work.is_past_limit():
+        if self.binding.shard.work.is_past_limit():
             self.binding.refused_steps.add(self.key_of_step(token, slack))
         return 0
 

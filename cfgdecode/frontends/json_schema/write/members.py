@@ -58,7 +58,7 @@ def slot_flags(objects: Objects, names: Iterable[str], key_order: str) -> list[i
     gates: Collection[str] = objects.declared if key_order == "flexible" else ()
     if objects.branch_required:
         gates = {name for name in gates if objects.branch_required.get(name, True)}
-    return [(ir.REQUIRED | ir.GATE if name in gates else ir.REQUIRED) if name in required else 0 for name in names]
+    return [(ir.REQUIRED | ir.BARRIER if name in gates else ir.REQUIRED) if name in required else 0 for name in names]
 
 
 def invited_keys(objects: Objects, extra_properties: bool) -> Node:

@@ -97,7 +97,7 @@ class _PlainMembers:
     def _in_any_order(self, values: dict[str, Symbol], other: Symbol | None, closer: Symbol) -> Symbols:
         speller, names = self._speller, list(values)
         flags = slot_flags(self._objects, names, speller.options.key_order)
-        fixed = next((index for index, each in enumerate(flags) if not each & ir.GATE), len(flags))
+        fixed = next((index for index, each in enumerate(flags) if not each & ir.BARRIER), len(flags))
         if len(names) - fixed + (other is not None) < 2:  # Then there is only one order.
             return self._in_order(values, other, closer)
         if flags.count(0) > _MANY_IN_ANY_ORDER:
@@ -125,7 +125,7 @@ class _PlainMembers:
         slots: list[tuple[int, Symbols]] = []
         pool: dict[str, Symbol] = {}
         for name, each in zip(names, flags, strict=True):
-            if each & ir.GATE and pool:
+            if each & ir.BARRIER and pool:
                 slots.append((ir.REPEATS, (index.any_new(pool),)))
                 pool = {}
             if each:

@@ -32,12 +32,12 @@ cdef enum:
     WORTH_COUNTING = 256  # work
     SIGNAL_MILLISECONDS = 20
 
-cdef object gates = WeakSet()
-cdef object gates_lock = RLock()
-cdef list gates_held_for_fork = []
+cdef object shards = WeakSet()
+cdef object shards_lock = RLock()
+cdef list shards_held_for_fork = []
 
 
-class Displaced(Exception):
+class MustIsolate(Exception):
     """It never leaves the core."""
 
 
@@ -81,7 +81,7 @@ cdef class TableOwner:
     cdef void drop_caches(self) noexcept nogil:
         pass
 
-    cdef void let_go(self) noexcept:
+    cdef void release_tables(self) noexcept:
         """Of its tables, for good. Matchers may still refer to the owner."""
 
     @cython.final
@@ -99,7 +99,7 @@ cdef class TableOwner:
 
 
 @cython.final
-cdef class Gate(Overseer):
+cdef class Shard(LimitChecker):
     cdef object __weakref__
     cdef Lock lock
     cdef Lock turnstile  # Whoever is next in line holds it, so that a thread that leaves cannot push in again.
@@ -121,13 +121,13 @@ cdef class Gate(Overseer):
     def __init__(self, Pool pool, bint is_shared):
         self.work, self.owners, self.account = Workspace(), WeakSet(), Account()
         self.pool, self.account.whole, self.is_shared = pool, pool.account, is_shared
-        with gates_lock:
-            gates.add(self)
+        with shards_lock:
+            shards.add(self)
 
     cdef int open(self, TableOwner common) except -1:
-        self.common, self.work.overseer = common, <void*>self
+        self.common, self.work.limit_checker = common, <void*>self
         self.admit(common)
-        self.pool.gates.add(weak_reference(self, self.pool.gates.discard))
+        self.pool.shards.add(weak_reference(self, self.pool.shards.discard))
         return 0
 
     cdef int admit(self, TableOwner owner) except -1:
@@ -188,16 +188,16 @@ cdef class Gate(Overseer):
             (<TableOwner>self.caller).count_states()
             (<TableOwner>self.caller).added_states += max(growth, BYTES_PER_STATE * new_states)
 
-    cdef inline bint is_too_costly(self, TableOwner owner) noexcept:
+    cdef inline bint is_too_large(self, TableOwner owner) noexcept:
         cdef int64_t share = min(<size_t>SHARED_BYTES, self.work.state_limit // 16)
         return self.is_shared and owner.counted_states + owner.added_states > share
 
-    cdef int oversee(self) except -1:
+    cdef int check_limits(self) except -1:
         self._count_states()
         if self.is_shared and self.work.spent + self.work.finished > self.pool.shared_work:
-            raise Displaced
-        if self.caller and self.is_too_costly(<TableOwner>self.caller):
-            raise Displaced
+            raise MustIsolate
+        if self.caller and self.is_too_large(<TableOwner>self.caller):
+            raise MustIsolate
         while <size_t>self.pool.account.states > self.work.state_limit and self._close_one():
             pass
         if self.is_closed and not self.is_shared:  # A call in a shared room is short, and not to blame.
@@ -206,21 +206,21 @@ cdef class Gate(Overseer):
 
     cdef int _close_one(self) except -1:
         """First the rooms that cost nobody an error. Returns False if those that are closed already make room."""
-        cdef Gate gate, chosen = None
+        cdef Shard shard, chosen = None
         cdef int64_t total = 0, own = 0
-        rooms = [gate for gate in self.pool.live_gates() if not gate.is_closed]
-        for gate in rooms:
-            total += gate.account.states
-            own += 0 if gate.is_shared else gate.account.states
+        shards = [shard for shard in self.pool.live_shards() if not shard.is_closed]
+        for shard in shards:
+            total += shard.account.states
+            own += 0 if shard.is_shared else shard.account.states
         if <size_t>total <= self.work.state_limit:
             return False
         cdef bint blames_own = <size_t>own > self.work.state_limit // 4 * 3
         best = (-1, 0)
-        for gate in rooms:
-            is_spare = gate.is_retired or not (gate.is_shared or gate.matchers or gate.holder)
-            rank = (2 if is_spare else int(gate.is_shared != blames_own), gate.account.states)
+        for shard in shards:
+            is_spare = shard.is_retired or not (shard.is_shared or shard.matchers or shard.holder)
+            rank = (2 if is_spare else int(shard.is_shared != blames_own), shard.account.states)
             if rank > best:
-                best, chosen = rank, gate
+                best, chosen = rank, shard
         chosen.is_closed, chosen.was_evicted = True, chosen is not self and not chosen.is_shared and best[0] < 2
         if chosen is not self and chosen.try_to_enter():
             chosen.leave()
@@ -235,7 +235,7 @@ cdef class Gate(Overseer):
         for owner in owners:
             self.account.add(-owner.counted_caches, -owner.counted_states)
             owner.counted_caches = owner.counted_states = 0
-            owner.let_go()
+            owner.release_tables()
         self.common = None
         return 0
 
@@ -251,22 +251,22 @@ cdef class Gate(Overseer):
 
     cdef int _drop_largest(self) except -1:
         """A room that is in use is passed over: its call ends here too."""
-        cdef Gate gate
-        rooms = self.pool.live_gates()
-        sizes = [gate.account.cached for gate in rooms]
+        cdef Shard shard
+        shards = self.pool.live_shards()
+        sizes = [shard.account.cached for shard in shards]
         cdef int64_t excess = self.pool.account.cached - self.pool.cache_limit
-        for index in sorted(range(len(rooms)), key=sizes.__getitem__, reverse=True):
+        for index in sorted(range(len(shards)), key=sizes.__getitem__, reverse=True):
             if excess <= 0:
                 break
-            gate = rooms[index]
+            shard = shards[index]
             excess -= sizes[index]
-            if gate is self:
+            if shard is self:
                 self._drop_caches()
-            elif gate.try_to_enter():
+            elif shard.try_to_enter():
                 try:
-                    gate._drop_caches()
+                    shard._drop_caches()
                 finally:
-                    gate.leave()
+                    shard.leave()
         return 0
 
     cdef int _drop_caches(self) except -1:
@@ -290,26 +290,26 @@ cdef class Pool:
     """The memory of one vocabulary."""
 
     cdef Account account
-    cdef set gates  # weak references
+    cdef set shards  # weak references
     cdef int64_t cache_limit, shared_work
     cdef int64_t hits, misses, drops
 
     def __init__(self, cache_bytes, int64_t shared_work=SHARED_WORK):
-        self.account, self.gates = Account(), set()
+        self.account, self.shards = Account(), set()
         self.cache_limit, self.shared_work = min(cache_bytes, 2**62), shared_work
 
-    cdef list live_gates(self):
-        return [gate for reference in self.gates.copy() if (gate := reference()) is not None]
+    cdef list live_shards(self):
+        return [shard for reference in self.shards.copy() if (shard := reference()) is not None]
 
     def cache_info(self):
         """As in `vocabulary.CacheInfo`. It does not wait for a room that is in use."""
-        cdef Gate gate
-        for gate in self.live_gates():
-            if gate.try_to_enter():
+        cdef Shard shard
+        for shard in self.live_shards():
+            if shard.try_to_enter():
                 try:
-                    gate.recount()
+                    shard.recount()
                 finally:
-                    gate.leave()
+                    shard.leave()
         return self.account.cached, self.hits, self.misses, self.drops, self.account.states
 
 
@@ -326,30 +326,30 @@ cdef int take_lock(Lock* lock) except -1:
     return 0
 
 
-def _hold_gates():
+def _hold_shards():
     """A fork waits for the calls in progress, or the child would get locked gates and half-made tables."""
-    cdef Gate gate
-    gates_lock.acquire()
-    for gate in list(gates):
-        if gate.holder != <unsigned long>PyThread_get_thread_ident():
-            gate._wait()
-            gates_held_for_fork.append(gate)
+    cdef Shard shard
+    shards_lock.acquire()
+    for shard in list(shards):
+        if shard.holder != <unsigned long>PyThread_get_thread_ident():
+            shard._wait()
+            shards_held_for_fork.append(shard)
 
 
-def _release_gates():
-    while gates_held_for_fork:
-        (<Gate>gates_held_for_fork.pop()).lock.unlock()
-    gates_lock.release()
+def _release_shards():
+    while shards_held_for_fork:
+        (<Shard>shards_held_for_fork.pop()).lock.unlock()
+    shards_lock.release()
 
 
-def _release_gates_in_child():
+def _release_shards_in_child():
     """The threads that were waiting do not exist here."""
-    cdef Gate gate
-    for gate in list(gates):
-        gate.turnstile.forget_holder()
-        gate.waiting = 0
-    _release_gates()
+    cdef Shard shard
+    for shard in list(shards):
+        shard.turnstile.forget_holder()
+        shard.waiting = 0
+    _release_shards()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_hold_gates, after_in_parent=_release_gates, after_in_child=_release_gates_in_child)
+    os.register_at_fork(before=_hold_shards, after_in_parent=_release_shards, after_in_child=_release_shards_in_child)

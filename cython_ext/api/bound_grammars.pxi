@@ -1,4 +1,4 @@
-# Which room a grammar is in. base/gate.pxi says what rooms are for.
+# Which room a grammar is in. base/shards.pxi says what rooms are for.
 #
 # States cannot be dropped one by one. So once a room's have grown, new matchers get a fresh room, and the old one goes
 # with its last matcher, or sooner if its memory is needed.
@@ -9,13 +9,13 @@ cdef enum:
 
 @cython.final
 @cython.no_gc_clear
-cdef class House:
+cdef class VocabularyIndex:
     """What the rooms of an engine have in common. It refers to no grammar."""
 
     cdef Trie trie
     cdef TrieIndexes indexes
     cdef Pool pool
-    cdef Gate shared  # the room for new grammars
+    cdef Shard shared  # the room for new grammars
     cdef dict token_names  # None for an engine that only reads text, where a grammar may name any
     cdef object encode  # text -> ids, or None
     cdef bint shortcuts
@@ -24,19 +24,19 @@ cdef class House:
     def __cinit__(self, Pool pool not None):
         self.pool = pool
 
-    cdef Gate new_room(self, bint is_shared):
-        cdef Gate gate = Gate(self.pool, is_shared)
-        gate.open(Splits(self.trie, self.indexes, gate.work, self.shortcuts))
-        return gate
+    cdef Shard new_shard(self, bint is_shared):
+        cdef Shard shard = Shard(self.pool, is_shared)
+        shard.open(Splits(self.trie, self.indexes, shard.work, self.shortcuts))
+        return shard
 
-    cdef inline bint has_outgrown(self, Gate gate, int64_t states) noexcept:
-        return states > <int64_t>min(self.renew_at, gate.work.state_limit // 4)
+    cdef inline bint has_outgrown(self, Shard shard, int64_t states) noexcept:
+        return states > <int64_t>min(self.renew_at, shard.work.state_limit // 4)
 
-    cdef Gate shared_room(self):
+    cdef Shard shared_shard(self):
         """It may be closed by the time that it is entered."""
-        cdef Gate old = self.shared, new
+        cdef Shard old = self.shared, new
         if old.is_closed or self.has_outgrown(old, old.common.counted_states):
-            new = self.new_room(True)
+            new = self.new_shard(True)
             if self.shared is old:
                 self.shared, old.is_retired = new, True
         return self.shared
@@ -46,32 +46,32 @@ cdef class House:
 cdef class BoundGrammar:
     """A grammar on a vocabulary, in whichever room."""
 
-    cdef House house
+    cdef VocabularyIndex vocabulary_index
     cdef object program
     cdef Binding binding  # for new matchers; None until one is needed
     cdef int64_t first_states  # of its binding or own room, before any token. They do not count towards a renewal.
-    cdef bint is_costly  # Then it has rooms of its own from now on.
+    cdef bint is_isolated  # Then it has rooms of its own from now on.
     cdef readonly bint is_empty
     cdef readonly object inseparable, usable_terminals  # see ProgramReader
 
-    cdef inline bint is_at_home(self, Binding binding) noexcept:
+    cdef inline bint may_use(self, Binding binding) noexcept:
         """Whether a call may use the binding, once it is inside the gate."""
-        if binding.gate.is_shared and binding.gate.is_too_costly(binding):
-            self.is_costly = True
-        return not binding.gate.is_closed and not (self.is_costly and binding.gate.is_shared)
+        if binding.shard.is_shared and binding.shard.is_too_large(binding):
+            self.is_isolated = True
+        return not binding.shard.is_closed and not (self.is_isolated and binding.shard.is_shared)
 
     cdef bint _takes_new_matchers(self, Binding binding) noexcept:
-        cdef Gate gate = binding.gate
-        if gate.is_shared:
-            has_grown = self.house.has_outgrown(gate, binding.counted_states - 4 * self.first_states)
-            return self.is_at_home(binding) and not (gate.is_retired or has_grown)
-        return not gate.is_closed and not self.house.has_outgrown(gate, gate.account.states - 4 * self.first_states)
+        cdef Shard shard = binding.shard
+        if shard.is_shared:
+            has_grown = self.vocabulary_index.has_outgrown(shard, binding.counted_states - 4 * self.first_states)
+            return self.may_use(binding) and not (shard.is_retired or has_grown)
+        return not shard.is_closed and not self.vocabulary_index.has_outgrown(shard, shard.account.states - 4 * self.first_states)
 
     cdef Binding enter(self):
         """The binding for a new matcher, with its gate entered."""
         cdef Binding binding
-        if not self.is_costly:
-            self.house.shared_room()
+        if not self.is_isolated:
+            self.vocabulary_index.shared_shard()
         while True:
             binding = self.binding
             if binding is None or not self._takes_new_matchers(binding):
@@ -80,44 +80,44 @@ cdef class BoundGrammar:
                 if binding is not None:
                     return binding
                 continue
-            binding.gate.enter(binding)
-            if self.is_at_home(binding):
+            binding.shard.enter(binding)
+            if self.may_use(binding):
                 return binding
-            binding.gate.leave()
+            binding.shard.leave()
 
     cdef Binding _enter_anew(self):
         """None if it has to be tried again."""
-        cdef Gate gate = self.house.new_room(False) if self.is_costly else self.house.shared_room()
+        cdef Shard shard = self.vocabulary_index.new_shard(False) if self.is_isolated else self.vocabulary_index.shared_shard()
         cdef Binding binding = None
-        gate.enter(None)
+        shard.enter(None)
         try:
-            if not gate.is_closed and self.binding is None:
-                binding = self._bind(gate)
-        except Displaced:
-            self.is_costly = True
+            if not shard.is_closed and self.binding is None:
+                binding = self._bind(shard)
+        except MustIsolate:
+            self.is_isolated = True
         finally:
             if binding is None:
-                gate.leave()
+                shard.leave()
         return binding
 
-    cdef Binding _bind(self, Gate gate):
-        cdef House house = self.house
+    cdef Binding _bind(self, Shard shard):
+        cdef VocabularyIndex vocabulary_index = self.vocabulary_index
         cdef Parser parser
         if hasattr(self.program, "lexers"):
-            parser = LalrParser(gate.common, self.program)
+            parser = LalrParser(shard.common, self.program)
         else:
-            parser = EarleyParser(gate.common, self.program, house.token_names)
-        cdef Binding binding = Binding(gate, parser, house.encode)
-        gate.admit(binding)
-        gate.caller = <void*>binding
+            parser = EarleyParser(shard.common, self.program, vocabulary_index.token_names)
+        cdef Binding binding = Binding(shard, parser, vocabulary_index.encode)
+        shard.admit(binding)
+        shard.caller = <void*>binding
         try:
-            gate.oversee()
+            shard.check_limits()
         except BaseException:
-            gate.caller = NULL
+            shard.caller = NULL
             raise
         self.is_empty, self.inseparable = parser.is_empty, parser.inseparable
         self.usable_terminals, self.binding = parser.usable_terminals, binding
-        self.first_states = binding.counted_states if gate.is_shared else gate.account.states
+        self.first_states = binding.counted_states if shard.is_shared else shard.account.states
         return binding
 
     cdef object ask(self, GrammarQuestion question, argument):
@@ -126,10 +126,10 @@ cdef class BoundGrammar:
             binding = self.enter()
             try:
                 return question(binding, argument)
-            except Displaced:
-                self.is_costly = True
+            except MustIsolate:
+                self.is_isolated = True
             finally:
-                binding.gate.leave()
+                binding.shard.leave()
                 if self.binding is binding and not self._takes_new_matchers(binding):
                     self.binding = None
 
