@@ -6,8 +6,8 @@ cdef enum:
 
 cdef object find_forced_bytes(MovableSequence matcher, object _):
     cdef Vec[uint8_t] text
-    if matcher.position() != FINISHED:
-        matcher.binding.forcing.read_forced(matcher.position(), matcher.ledger(), &text)
+    if matcher.matcher_state() != FINISHED:
+        matcher.binding.forcing.read_forced(matcher.matcher_state(), matcher.ledger(), &text)
     return (<char*>text.data)[:text.size]
 
 
@@ -40,15 +40,15 @@ def look_ahead(Matcher matcher not None, bytes text not None):
 cdef object find_ahead(MovableSequence matcher, object text):
     cdef Vec[uint8_t] forced, options
     cdef Ledger* ledger = matcher.ledger()
-    cdef PositionId position = position_after(matcher, ledger, text)
-    if position == NOWHERE:
+    cdef MatcherStateId matcher_state = matcher_state_after(matcher, ledger, text)
+    if matcher_state == NOWHERE:
         return None
-    position = matcher.binding.forcing.read_forced(position, ledger, &forced)
-    matcher.binding.forcing.add_options(position, ledger, FEW_OPTIONS, &options)
+    matcher_state = matcher.binding.forcing.read_forced(matcher_state, ledger, &forced)
+    matcher.binding.forcing.add_options(matcher_state, ledger, FEW_OPTIONS, &options)
     return (
         (<char*>forced.data)[:forced.size],
         (<char*>options.data)[:options.size] if options.size <= FEW_OPTIONS else None,
-        matcher.binding.positions.is_sentence[position] == 1,
+        matcher.binding.matcher_states.is_sentence[matcher_state] == 1,
     )
 
 
@@ -61,9 +61,9 @@ cdef object find_literal_ways(MovableSequence matcher, object text):
     cdef Vec[StateId] states
     cdef Vec[uint8_t] rest
     cdef StateId state
-    cdef PositionId position = position_after(matcher, matcher.ledger(), text)
+    cdef MatcherStateId matcher_state = matcher_state_after(matcher, matcher.ledger(), text)
     ways = []
-    matcher.binding.parser.add_states_in_order(matcher.binding.positions.readings[position], &states)
+    matcher.binding.parser.add_states_in_order(matcher.binding.matcher_states.configs[matcher_state], &states)
     for state in states.view():
         if first_link_is_text(matcher.binding.splits.regexes, state):
             rest.clear()
@@ -81,18 +81,18 @@ def spell_next(Matcher matcher not None, bytes text not None):
 cdef object find_spelling(MovableSequence matcher, object argument):
     cdef Vec[TokenId] tokens
     cdef bytes text = argument
-    is_first = matcher.position() != FINISHED and matcher.binding.first_space.is_ahead(matcher.position())
+    is_first = matcher.matcher_state() != FINISHED and matcher.binding.first_space.is_ahead(matcher.matcher_state())
     matcher.binding.forcing.spell(
         span(<uint8_t*><char*>text, len(text)), matcher.history.last().last_token, is_first, &tokens
     )
     return [<int>tokens[i] for i in range(tokens.size)]
 
 
-cdef PositionId position_after(MovableSequence matcher, Ledger* ledger, bytes text) except -1:
-    if matcher.position() == FINISHED:
+cdef MatcherStateId matcher_state_after(MovableSequence matcher, Ledger* ledger, bytes text) except -1:
+    if matcher.matcher_state() == FINISHED:
         return NOWHERE
-    return matcher.binding.positions.after_text(
-        matcher.text_position(matcher.taken()), ledger, span(<uint8_t*><char*>text, len(text))
+    return matcher.binding.matcher_states.after_text(
+        matcher.text_matcher_state(matcher.taken()), ledger, span(<uint8_t*><char*>text, len(text))
     )
 
 

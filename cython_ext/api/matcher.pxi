@@ -72,11 +72,11 @@ cdef class Matcher(MovableSequence):
         cdef bint hit, has_token
         cdef TokenId stop
         cdef int slack = self.slack() if budgeted else ENDLESS
-        if self.position() == FINISHED or is_far(self.binding, self.position(), slack):
-            known = self.binding.plans.known_mask(self.position())
-            hit = self.binding.plans.has_plan(self.position())
+        if self.matcher_state() == FINISHED or is_far(self.binding, self.matcher_state(), slack):
+            known = self.binding.mask_cache.known_mask(self.matcher_state())
+            hit = self.binding.mask_cache.has_terms(self.matcher_state())
         else:
-            hit = self.binding.priced_plans.has_plan(self.position())
+            hit = self.binding.mask_cache_with_costs.has_terms(self.matcher_state())
         self.shard.pool.hits += hit
         self.shard.pool.misses += not hit
         if known != UNKNOWN and not (self.binding.parser.has_roles or self.is_canonical or self.trie.text_stops.size):
@@ -247,7 +247,7 @@ cdef class Matcher(MovableSequence):
     def is_finished(self):
         """Whether an end-of-sequence token has been accepted."""
         cdef Shard shard = self.hold()
-        cdef bint finished = self.position() == FINISHED
+        cdef bint finished = self.matcher_state() == FINISHED
         shard.leave()
         return finished
 
@@ -341,7 +341,7 @@ cdef object begin_in(Binding binding, object argument):
     matcher.marks.clear()
     matcher.begin()
     if matcher.max_tokens != NO_BUDGET:
-        check_budget(binding, matcher.position(), matcher.max_tokens)
+        check_budget(binding, matcher.matcher_state(), matcher.max_tokens)
 
 
 def fill_unbudgeted(Matcher matcher not None, bitmask, row=0):

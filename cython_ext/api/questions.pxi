@@ -11,34 +11,34 @@ cdef object is_sentence(Binding binding, object argument):
     cdef bytes text = argument
     cdef uint8_t* data = <uint8_t*><char*>text
     cdef Py_ssize_t offset = 0, length = len(text)
-    cdef PositionId position = binding.positions.start
+    cdef MatcherStateId matcher_state = binding.matcher_states.start
     cdef Ledger own
     cdef Ledger* ledger = binding.begin(&own)
     cdef int size
     with nogil:
-        while offset < length and position != NOWHERE:
+        while offset < length and matcher_state != NOWHERE:
             binding.shard.work.next_step()
             size = <int>min(length - offset, BYTES_PER_STEP)
-            position = binding.positions.after_text(position, ledger, span(data + offset, size))
+            matcher_state = binding.matcher_states.after_text(matcher_state, ledger, span(data + offset, size))
             offset += size
-    return binding.positions.is_sentence[position] == 1
+    return binding.matcher_states.is_sentence[matcher_state] == 1
 
 
 cdef object sentence_ends(Binding binding, object text_and_start):
     cdef bytes text = text_and_start[0]
     cdef uint8_t* data = <uint8_t*><char*>text
     cdef Py_ssize_t offset = max(text_and_start[1], 0), characters = text_and_start[2]
-    cdef PositionId position = binding.positions.start
+    cdef MatcherStateId matcher_state = binding.matcher_states.start
     cdef Ledger own
     cdef Ledger* ledger = binding.begin(&own)
     ends = []
-    while position != NOWHERE:
-        if binding.positions.is_sentence[position]:
+    while matcher_state != NOWHERE:
+        if binding.matcher_states.is_sentence[matcher_state]:
             ends.append(characters)
         if offset >= len(text):
             break
         binding.shard.work.next_step()
-        position = binding.positions.after_text(position, ledger, span(data + offset, 1))
+        matcher_state = binding.matcher_states.after_text(matcher_state, ledger, span(data + offset, 1))
         characters += data[offset] & 0xC0 != 0x80
         offset += 1
     return ends
@@ -48,12 +48,12 @@ cdef object example_sentence(Binding binding, object _):
     cdef Ending ending
     cdef Ledger own
     binding.parser.prepare_prices()
-    binding.escapes.write_ending(binding.positions.start, binding.begin(&own), NO_ESCAPE, &ending)
+    binding.escapes.write_ending(binding.matcher_states.start, binding.begin(&own), NO_ESCAPE, &ending)
     return (<char*>ending.text.data)[:ending.text.size].decode(errors="ignore")
 
 
 cdef object distinct_items(Binding binding, object count):
-    cdef PositionId position = binding.positions.start
+    cdef MatcherStateId matcher_state = binding.matcher_states.start
     cdef Ending ending
     cdef Ledger own
     cdef Ledger* ledger = binding.begin(&own)
@@ -63,10 +63,10 @@ cdef object distinct_items(Binding binding, object count):
     binding.parser.prepare_prices()
     while len(items) < count and not binding.parser.is_empty:
         binding.shard.work.next_step()
-        position = binding.positions.after_text(position, ledger, span(<uint8_t*><char*>before, len(before)))
+        matcher_state = binding.matcher_states.after_text(matcher_state, ledger, span(<uint8_t*><char*>before, len(before)))
         ending.text.clear()
         ending.examples.clear()
-        if not binding.escapes.write_new_item(position, ledger, &shortest, &ending):
+        if not binding.escapes.write_new_item(matcher_state, ledger, &shortest, &ending):
             break
         item = (<char*>ending.text.data)[:ending.text.size - 1]  # The ending closes the array.
         items.append(item.decode())

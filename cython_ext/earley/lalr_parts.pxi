@@ -8,7 +8,7 @@
 
 cdef struct LalrPart:
     void* parser  # NULL for any other terminal
-    int first_reading
+    int first_config
 
 
 cdef StateId start_of_part(LalrParser parser) except -1:
@@ -17,9 +17,9 @@ cdef StateId start_of_part(LalrParser parser) except -1:
     cdef ByteSet first_bytes = no_bytes()
     if parser.is_empty:
         return DEAD
-    parser.add_next_bytes(parser.first_reading, &first_bytes)
+    parser.add_next_bytes(parser.first_config, &first_bytes)
     cdef StateId first_char = regexes.one_of(regexes.classes.starting_with(&first_bytes))
-    return regexes.either(first_char, EMPTY if parser.may_end(parser.first_reading) else DEAD)
+    return regexes.either(first_char, EMPTY if parser.may_end(parser.first_config) else DEAD)
 
 
 @cython.final
@@ -28,7 +28,7 @@ cdef class LalrParts(Lexing):
     cdef dict parsers  # by terminal; it keeps those of `parts` alive
     cdef Vec[LalrPart] parts  # of each terminal
     cdef Vec[SymbolId] terminals  # those that are parts
-    cdef Numbering[Reading] readings  # of all the parsers
+    cdef Numbering[Configuration] configs  # of all the parsers
     cdef bint skips_whitespace
 
     def __init__(self, ProgramReader reader, Lexing others, dict parsers):
@@ -40,7 +40,7 @@ cdef class LalrParts(Lexing):
         self.others, self.parsers = others, parsers
         self.parts.pad(self.rules.terminals.size, LalrPart(NULL, UNKNOWN))
         for terminal, parser in parsers.items():
-            self.parts[terminal] = LalrPart(<void*>parser, self.readings.intern(parser.first_reading))
+            self.parts[terminal] = LalrPart(<void*>parser, self.configs.intern(parser.first_config))
             self.terminals.push(terminal)
             self.skips_whitespace |= parser.skips_whitespace
             self._note_followers(terminal, parser)
@@ -56,7 +56,7 @@ cdef class LalrParts(Lexing):
         return 0
 
     cdef size_t state_bytes(self) noexcept nogil:
-        cdef size_t total = self.parts.bytes() + self.readings.bytes()
+        cdef size_t total = self.parts.bytes() + self.configs.bytes()
         cdef SymbolId terminal
         for terminal in self.terminals.view():
             total += (<LalrParser>self.parts[terminal].parser).state_bytes()
@@ -80,11 +80,11 @@ cdef class LalrParts(Lexing):
 
     # For an Earley reading inside a part
 
-    cdef inline Reading inner(self, Reading outer) noexcept nogil:
-        return self.readings[outer.lexer.state]
+    cdef inline Configuration inner(self, Configuration outer) noexcept nogil:
+        return self.configs[outer.lexer.state]
 
-    cdef int read_byte(self, Reading outer, int byte, Vec[Reading]* after) except -1 nogil:
-        """Appends the readings that are still inside the part. Returns whether the part may also end."""
+    cdef int read_byte(self, Configuration outer, int byte, Vec[Configuration]* after) except -1 nogil:
+        """Appends the configurations that are still inside the part. Returns whether the part may also end."""
         cdef void* parser = self.parts[outer.terminal].parser
         cdef Roles roles = Roles(False, 0)
         cdef bint may_end = False
@@ -92,27 +92,27 @@ cdef class LalrParts(Lexing):
         (<LalrParser>parser).read_byte(self.inner(outer), byte, &roles, after)
         for i in range(first, after.size):
             may_end = may_end or (<LalrParser>parser).may_end(after.data[i])
-            outer.lexer.state = self.readings.intern(after.data[i])
+            outer.lexer.state = self.configs.intern(after.data[i])
             after.data[i] = outer
         return may_end
 
-    cdef int add_next_bytes(self, Reading outer, ByteSet* found) except -1 nogil:
+    cdef int add_next_bytes(self, Configuration outer, ByteSet* found) except -1 nogil:
         return (<LalrParser>self.parts[outer.terminal].parser).add_next_bytes(self.inner(outer), found)
 
-    cdef int added_ceiling(self, Reading outer) except -1 nogil:
+    cdef int added_ceiling(self, Configuration outer) except -1 nogil:
         """By how much the ceiling is higher than at the start of the part, which `dearest_rest` covers."""
         cdef LalrPart part = self.parts[outer.terminal]
         cdef int ceiling = (<LalrParser>part.parser).ceiling(self.inner(outer))
         if ceiling == ENDLESS:
             return ENDLESS
-        return max(ceiling - (<LalrParser>part.parser).ceiling(self.readings[part.first_reading]), 0)
+        return max(ceiling - (<LalrParser>part.parser).ceiling(self.configs[part.first_config]), 0)
 
     # As a lexing
 
     cdef StateId first_state(self, SymbolId terminal, ContextId context) except -1 nogil:
         if not self.has(terminal):
             return self.others.first_state(terminal, context)
-        return self.parts[terminal].first_reading
+        return self.parts[terminal].first_config
 
     cdef int split(
         self, CohortId cohort, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* inside,
@@ -120,7 +120,7 @@ cdef class LalrParts(Lexing):
     ) except -1 nogil:
         if not self.has(terminal):
             return self.others.split(cohort, terminal, state, priced, inside, exits)
-        return (<LalrParser>self.parts[terminal].parser).split(self.readings[state], cohort, priced, inside, exits)
+        return (<LalrParser>self.parts[terminal].parser).split(self.configs[state], cohort, priced, inside, exits)
 
     # The token budget
 
@@ -136,7 +136,7 @@ cdef class LalrParts(Lexing):
         self.others.find_prices()
         for terminal in range(self.rules.terminals.size):
             if self.has(terminal) and self.rules.is_used(terminal):
-                self.terminal_prices[terminal] = self.price_of_rest(terminal, self.parts[terminal].first_reading)
+                self.terminal_prices[terminal] = self.price_of_rest(terminal, self.parts[terminal].first_config)
             else:
                 self.terminal_prices[terminal] = self.others.terminal_prices[terminal]
         return 0
@@ -144,7 +144,7 @@ cdef class LalrParts(Lexing):
     cdef int price_of_rest(self, SymbolId terminal, StateId state) except -1 nogil:
         if not self.has(terminal):
             return self.others.price_of_rest(terminal, state)
-        return (<LalrParser>self.parts[terminal].parser).price(self.readings[state])
+        return (<LalrParser>self.parts[terminal].parser).price(self.configs[state])
 
     cdef int dearest_rest(self) except -1 nogil:
         cdef int dearest = self.others.dearest_rest()
@@ -153,16 +153,16 @@ cdef class LalrParts(Lexing):
         for terminal in self.terminals.view():
             part = self.parts[terminal]
             if self.rules.is_used(terminal):
-                dearest = max(dearest, (<LalrParser>part.parser).ceiling(self.readings[part.first_reading]))
+                dearest = max(dearest, (<LalrParser>part.parser).ceiling(self.configs[part.first_config]))
         return dearest
 
     cdef int write_rest(self, EndingWriter* writer, SymbolId terminal, StateId state) except -1 nogil:
         if not self.has(terminal):
             return self.others.write_rest(writer, terminal, state)
         writer.last_terminal = NO_SYMBOL
-        return (<LalrParser>self.parts[terminal].parser).write_ending(self.readings[state], writer.ending)
+        return (<LalrParser>self.parts[terminal].parser).write_ending(self.configs[state], writer.ending)
 
     cdef int write_terminal(self, EndingWriter* writer, SymbolId terminal) except -1 nogil:
         if not self.has(terminal):
             return self.others.write_terminal(writer, terminal)
-        return self.write_rest(writer, terminal, self.parts[terminal].first_reading)
+        return self.write_rest(writer, terminal, self.parts[terminal].first_config)

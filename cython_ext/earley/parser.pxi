@@ -64,7 +64,7 @@ cdef class EarleyParser(Parser):
         self.chart = Chart(self.rules)
         self.summaries = Summaries(self.lexing, self.chart, None)
         self.is_empty = not self.rules.productive[self.rules.goal]
-        self.first_reading = reading_between(Boundary(DEAD, self.lexing.first_context), in_set(self.chart.first_set()))
+        self.first_config = config_between(Boundary(DEAD, self.lexing.first_context), in_set(self.chart.first_set()))
 
     cdef size_t state_bytes(self) noexcept nogil:
         cdef size_t of_prices = self.prices.bytes() if self.prices is not None else 0
@@ -84,33 +84,33 @@ cdef class EarleyParser(Parser):
         if self.lalr_parts is not None:
             self.lalr_parts.drop_caches()
 
-    cdef inline bint _is_in_lalr_part(self, Reading reading) noexcept nogil:
-        return self.lalr_parts is not None and self.lalr_parts.has(reading.terminal)
+    cdef inline bint _is_in_lalr_part(self, Configuration config) noexcept nogil:
+        return self.lalr_parts is not None and self.lalr_parts.has(config.terminal)
 
-    cdef inline bint _is_in_rule(self, Reading reading) noexcept nogil:
+    cdef inline bint _is_in_rule(self, Configuration config) noexcept nogil:
         """Whether the end of the reading's terminal will advance the parser."""
-        return reading.terminal != BETWEEN and not self.rules.terminals[reading.terminal].ignored
+        return config.terminal != BETWEEN and not self.rules.terminals[config.terminal].ignored
 
     # Reading
 
-    cdef int read_byte(self, Reading reading, int byte, Roles* roles, Vec[Reading]* after) except -1 nogil:
-        if reading.terminal != BETWEEN:
-            return self._step(reading, byte, after)
-        cdef PredictionId prediction = self.chart.prediction_of(reading.parser.earley_set)
-        self._begin_each(reading, self.chart.predictions[prediction].terminals, byte, roles, after)
-        return self._begin_each(reading, self._ignored_in(reading.parser.earley_set), byte, roles, after)
+    cdef int read_byte(self, Configuration config, int byte, Roles* roles, Vec[Configuration]* after) except -1 nogil:
+        if config.terminal != BETWEEN:
+            return self._step(config, byte, after)
+        cdef PredictionId prediction = self.chart.prediction_of(config.parser.earley_set)
+        self._begin_each(config, self.chart.predictions[prediction].terminals, byte, roles, after)
+        return self._begin_each(config, self._ignored_in(config.parser.earley_set), byte, roles, after)
 
-    cdef int can_read(self, Reading reading, int byte) except -1 nogil:
+    cdef int can_read(self, Configuration config, int byte) except -1 nogil:
         if self.lalr_parts is not None:
-            return Parser.can_read(self, reading, byte)
-        if reading.terminal != BETWEEN:
-            return step_byte(self.regexes, reading.lexer.state, byte) != DEAD
-        cdef PredictionId prediction = self.chart.prediction_of(reading.parser.earley_set)
-        return self._can_begin_any(reading, self.chart.predictions[prediction].terminals, byte) or (
-            self._can_begin_any(reading, self._ignored_in(reading.parser.earley_set), byte)
+            return Parser.can_read(self, config, byte)
+        if config.terminal != BETWEEN:
+            return step_byte(self.regexes, config.lexer.state, byte) != DEAD
+        cdef PredictionId prediction = self.chart.prediction_of(config.parser.earley_set)
+        return self._can_begin_any(config, self.chart.predictions[prediction].terminals, byte) or (
+            self._can_begin_any(config, self._ignored_in(config.parser.earley_set), byte)
         )
 
-    cdef inline int _can_begin_any(self, Reading between, Span[SymbolId] terminals, int byte) except -1 nogil:
+    cdef inline int _can_begin_any(self, Configuration between, Span[SymbolId] terminals, int byte) except -1 nogil:
         cdef SymbolId terminal
         for terminal in terminals:
             if has_byte(&self.rules.first_bytes[terminal], byte):
@@ -118,23 +118,23 @@ cdef class EarleyParser(Parser):
                     return True
         return False
 
-    cdef int read_inside(self, Reading* reading, Span[uint8_t] text) except -1 nogil:
+    cdef int read_inside(self, Configuration* config, Span[uint8_t] text) except -1 nogil:
         cdef StateId state
         cdef int i
-        if reading.terminal == BETWEEN or self._is_in_lalr_part(reading[0]):
+        if config.terminal == BETWEEN or self._is_in_lalr_part(config[0]):
             return 0
         for i in range(text.size):
-            state = step_byte(self.regexes, reading.lexer.state, text[i])
+            state = step_byte(self.regexes, config.lexer.state, text[i])
             if state == DEAD or self.regexes.nullable(state):
                 return i
-            reading.lexer.state = state
+            config.lexer.state = state
         return text.size
 
     cdef inline Span[SymbolId] _ignored_in(self, EarleySetId earley_set) noexcept nogil:
         return self.rules.ignored.view().between(0, self.rules.ignored.size if self.chart.may_ignore(earley_set) else 0)
 
     cdef inline int _begin_each(
-        self, Reading between, Span[SymbolId] terminals, int byte, Roles* roles, Vec[Reading]* after
+        self, Configuration between, Span[SymbolId] terminals, int byte, Roles* roles, Vec[Configuration]* after
     ) except -1 nogil:
         cdef SymbolId terminal
         cdef StateId state
@@ -146,41 +146,41 @@ cdef class EarleyParser(Parser):
                     continue
                 roles.begun |= role
                 state = self.lexing.first_state(terminal, between.lexer.context)
-                self._step(reading_inside(terminal, between.guard, state, between.parser), byte, after)
+                self._step(config_inside(terminal, between.guard, state, between.parser), byte, after)
         return 0
 
-    cdef inline int _step(self, Reading reading, int byte, Vec[Reading]* after) except -1 nogil:
+    cdef inline int _step(self, Configuration config, int byte, Vec[Configuration]* after) except -1 nogil:
         """The terminal goes on if it can, and it also ends if it has matched."""
-        if self._is_in_lalr_part(reading):
-            return self._step_in_lalr_part(reading, byte, after)
-        cdef StateId state = step_byte(self.regexes, reading.lexer.state, byte)
+        if self._is_in_lalr_part(config):
+            return self._step_in_lalr_part(config, byte, after)
+        cdef StateId state = step_byte(self.regexes, config.lexer.state, byte)
         if state == DEAD:
             return 0
         if state != EMPTY:
-            after.push(reading_inside(reading.terminal, reading.guard, state, reading.parser))
+            after.push(config_inside(config.terminal, config.guard, state, config.parser))
         if not self.regexes.nullable(state):
             return 0
-        cdef Boundary boundary = Boundary(reading.guard, NO_CONTEXT)
-        cdef EarleySetId earley_set = reading.parser.earley_set
-        self.lexing.end_terminal(reading.terminal, state, &boundary)
-        if self._is_in_rule(reading):
-            earley_set = self.chart.advance(earley_set, reading.terminal)
-        return after.push(reading_between(boundary, in_set(earley_set)))
+        cdef Boundary boundary = Boundary(config.guard, NO_CONTEXT)
+        cdef EarleySetId earley_set = config.parser.earley_set
+        self.lexing.end_terminal(config.terminal, state, &boundary)
+        if self._is_in_rule(config):
+            earley_set = self.chart.advance(earley_set, config.terminal)
+        return after.push(config_between(boundary, in_set(earley_set)))
 
-    cdef int _step_in_lalr_part(self, Reading reading, int byte, Vec[Reading]* after) except -1 nogil:
+    cdef int _step_in_lalr_part(self, Configuration config, int byte, Vec[Configuration]* after) except -1 nogil:
         cdef EarleySetId earley_set
-        if not self.lalr_parts.read_byte(reading, byte, after):
+        if not self.lalr_parts.read_byte(config, byte, after):
             return 0
-        earley_set = self.chart.advance(reading.parser.earley_set, reading.terminal)
-        return after.push(reading_between(Boundary(DEAD, NO_CONTEXT), in_set(earley_set)))
+        earley_set = self.chart.advance(config.parser.earley_set, config.terminal)
+        return after.push(config_between(Boundary(DEAD, NO_CONTEXT), in_set(earley_set)))
 
-    cdef StateId state_of(self, Reading reading) noexcept nogil:
-        return Parser.state_of(self, self.lalr_parts.inner(reading) if self._is_in_lalr_part(reading) else reading)
+    cdef StateId state_of(self, Configuration config) noexcept nogil:
+        return Parser.state_of(self, self.lalr_parts.inner(config) if self._is_in_lalr_part(config) else config)
 
-    cdef int roles_ahead(self, Reading reading) except -1 nogil:
-        if reading.terminal != BETWEEN:
+    cdef int roles_ahead(self, Configuration config) except -1 nogil:
+        if config.terminal != BETWEEN:
             return 0
-        cdef PredictionId prediction = self.chart.prediction_of(reading.parser.earley_set)
+        cdef PredictionId prediction = self.chart.prediction_of(config.parser.earley_set)
         cdef Span[SymbolId] terminals = self.chart.predictions[prediction].terminals
         cdef SymbolId terminal
         cdef int roles = 0
@@ -188,143 +188,143 @@ cdef class EarleyParser(Parser):
             roles |= self.rules.terminals[terminal].role
         return roles
 
-    cdef int add_next_bytes(self, Reading reading, ByteSet* found) except -1 nogil:
+    cdef int add_next_bytes(self, Configuration config, ByteSet* found) except -1 nogil:
         cdef SymbolId terminal
         cdef Item item
-        if self._is_in_lalr_part(reading):
-            return self.lalr_parts.add_next_bytes(reading, found)
-        if reading.terminal != BETWEEN:
-            return Parser.add_next_bytes(self, reading, found)
-        for item in self.chart.items[reading.parser.earley_set]:
+        if self._is_in_lalr_part(config):
+            return self.lalr_parts.add_next_bytes(config, found)
+        if config.terminal != BETWEEN:
+            return Parser.add_next_bytes(self, config, found)
+        for item in self.chart.items[config.parser.earley_set]:
             self.rules.add_first_bytes_from(item.dot, found)
-        for terminal in self._ignored_in(reading.parser.earley_set):
+        for terminal in self._ignored_in(config.parser.earley_set):
             add_bytes(found, &self.rules.first_bytes[terminal])
         return 0
 
-    cdef int add_states_in_order(self, Span[Reading] readings, Vec[StateId]* states) except -1 nogil:
+    cdef int add_states_in_order(self, Span[Configuration] configs, Vec[StateId]* states) except -1 nogil:
         cdef Vec[EarleySetId] origins
         cdef Span[SymbolId] terminals
         cdef PredictionId prediction
         cdef EarleySetId origin
-        cdef Reading reading
+        cdef Configuration config
         cdef int i
-        for reading in readings:
-            if self._is_in_rule(reading):
-                origins.push(reading.parser.earley_set)
+        for config in configs:
+            if self._is_in_rule(config):
+                origins.push(config.parser.earley_set)
         origins.sort_unique()
         for origin in origins.view():
             prediction = self.chart.prediction_of(origin)
             terminals = self.chart.predictions[prediction].terminals
             for i in reversed(range(terminals.size)):  # A prediction finds the last alternative first.
-                for reading in readings.starting_with(terminals[i]):
-                    if reading.parser.earley_set == origin and not self._is_in_lalr_part(reading):
-                        states.push(reading.lexer.state)
+                for config in configs.starting_with(terminals[i]):
+                    if config.parser.earley_set == origin and not self._is_in_lalr_part(config):
+                        states.push(config.lexer.state)
         return 0
 
-    cdef int read_named_token(self, Reading reading, TokenId token, Vec[Reading]* after) except -1 nogil:
-        if reading.terminal != BETWEEN:
+    cdef int read_named_token(self, Configuration config, TokenId token, Vec[Configuration]* after) except -1 nogil:
+        if config.terminal != BETWEEN:
             return 0
-        cdef PredictionId prediction = self.chart.prediction_of(reading.parser.earley_set)
+        cdef PredictionId prediction = self.chart.prediction_of(config.parser.earley_set)
         cdef Span[SymbolId] terminals = self.chart.predictions[prediction].terminals
         cdef EarleySetId earley_set
         cdef SymbolId terminal
         for terminal in terminals:
             if self.rules.tokens_of(terminal).holds(token):
-                earley_set = self.chart.advance(reading.parser.earley_set, terminal)
-                after.push(reading_between(Boundary(DEAD, NO_CONTEXT), in_set(earley_set)))
+                earley_set = self.chart.advance(config.parser.earley_set, terminal)
+                after.push(config_between(Boundary(DEAD, NO_CONTEXT), in_set(earley_set)))
         return 0
 
-    cdef int merge(self, Vec[Reading]* readings) except -1 nogil:
-        """Readings that differ only in their sets become one, or each way to cut a text would have its own."""
-        cdef Reading* last = readings.data
-        cdef Reading reading
+    cdef int merge(self, Vec[Configuration]* configs) except -1 nogil:
+        """Configurations that differ only in their sets become one, or each way to cut a text would have its own."""
+        cdef Configuration* last = configs.data
+        cdef Configuration config
         cdef bint has_runs = False
-        for reading in readings.view().skip(1):
-            if reading.terminal == last.terminal and reading.guard == last.guard and (
-                reading.lexer.state == last.lexer.state  # Or their contexts, between terminals.
-                and self.chart.may_ignore(reading.parser.earley_set) == self.chart.may_ignore(last.parser.earley_set)
+        for config in configs.view().skip(1):
+            if config.terminal == last.terminal and config.guard == last.guard and (
+                config.lexer.state == last.lexer.state  # Or their contexts, between terminals.
+                and self.chart.may_ignore(config.parser.earley_set) == self.chart.may_ignore(last.parser.earley_set)
             ):
-                last.parser.earley_set = self.chart.merge(last.parser.earley_set, reading.parser.earley_set)
+                last.parser.earley_set = self.chart.merge(last.parser.earley_set, config.parser.earley_set)
             else:
-                has_runs |= reading.terminal == last.terminal and self._is_in_a_run(reading)
+                has_runs |= config.terminal == last.terminal and self._is_in_a_run(config)
                 last += 1
-                last[0] = reading
-        readings.size = last - readings.data + 1
-        return self._drop_covered(readings) if has_runs else 0
+                last[0] = config
+        configs.size = last - configs.data + 1
+        return self._drop_covered(configs) if has_runs else 0
 
-    cdef inline bint _is_in_a_run(self, Reading reading) noexcept nogil:
+    cdef inline bint _is_in_a_run(self, Configuration config) noexcept nogil:
         """Whether all that is left of its terminal is up to so many characters of a class, and it may end at any."""
-        if reading.terminal == BETWEEN or self.rules.terminals[reading.terminal].end_rule == MATCH_END:
+        if config.terminal == BETWEEN or self.rules.terminals[config.terminal].end_rule == MATCH_END:
             return False
-        if self._is_in_lalr_part(reading):
+        if self._is_in_lalr_part(config):
             return False
-        cdef const Node* node = &self.regexes.nodes[reading.lexer.state]
+        cdef const Node* node = &self.regexes.nodes[config.lexer.state]
         return node.kind == REPEAT and node.shortest == 0 and self.regexes.nodes[node.fields.body].kind == CLASS
 
-    cdef int _drop_covered(self, Vec[Reading]* readings) except -1 nogil:
+    cdef int _drop_covered(self, Vec[Configuration]* configs) except -1 nogil:
         """In a list of /.{1,80}/, an item may have begun at each of the last 80 characters. The latest has the most
         room left, so an earlier one adds nothing unless its set does."""
-        cdef Vec[Reading] runs
-        cdef Reading reading
+        cdef Vec[Configuration] runs
+        cdef Configuration config
         cdef int kept = 0
-        for reading in readings.view():
-            if self._is_in_a_run(reading):
-                runs.push(reading)
+        for config in configs.view():
+            if self._is_in_a_run(config):
+                runs.push(config)
         self.chart.work.spend(runs.size * runs.size)
-        for reading in readings.view():
-            if not (self._is_in_a_run(reading) and self._is_covered(reading, runs.view())):
-                readings.data[kept] = reading
+        for config in configs.view():
+            if not (self._is_in_a_run(config) and self._is_covered(config, runs.view())):
+                configs.data[kept] = config
                 kept += 1
-        readings.size = kept
+        configs.size = kept
         return 0
 
-    cdef int _is_covered(self, Reading reading, Span[Reading] runs) except -1 nogil:
-        cdef Counted theirs, own = self.regexes.nodes[reading.lexer.state].fields.counted
-        cdef Reading other
+    cdef int _is_covered(self, Configuration config, Span[Configuration] runs) except -1 nogil:
+        cdef Counted theirs, own = self.regexes.nodes[config.lexer.state].fields.counted
+        cdef Configuration other
         for other in runs:
             theirs = self.regexes.nodes[other.lexer.state].fields.counted
-            if other.terminal == reading.terminal and other.guard == reading.guard and theirs.body == own.body:
+            if other.terminal == config.terminal and other.guard == config.guard and theirs.body == own.body:
                 if theirs.most > own.most and (
-                    self.chart.merge(other.parser.earley_set, reading.parser.earley_set) == other.parser.earley_set
+                    self.chart.merge(other.parser.earley_set, config.parser.earley_set) == other.parser.earley_set
                 ):
                     return True
         return False
 
-    cdef int may_end(self, Reading reading) except -1 nogil:
-        if reading.terminal != BETWEEN or not lets_text_end(self.regexes, reading.lexer.context):
+    cdef int may_end(self, Configuration config) except -1 nogil:
+        if config.terminal != BETWEEN or not lets_text_end(self.regexes, config.lexer.context):
             return False
-        return self.chart.is_sentence(reading.parser.earley_set)
+        return self.chart.is_sentence(config.parser.earley_set)
 
     # Masks. The tokens that leave the reading's terminal are carried up through the Earley sets, from each item to its
     # origin, until each has ended inside some rule or met a symbol that it cannot begin.
 
-    cdef int add_allowed(self, Reading reading, CohortId cohort, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
+    cdef int add_allowed(self, Configuration config, CohortId cohort, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
         cdef MaskSearch search
         search.priced, search.allowed = priced, allowed
         if priced:
-            return self._search(self.priced_summaries, &search, reading, cohort)
-        return self._search(self.summaries, &search, reading, cohort)
+            return self._search(self.priced_summaries, &search, config, cohort)
+        return self._search(self.summaries, &search, config, cohort)
 
-    cdef int _search(self, Summaries summaries, MaskSearch* search, Reading reading, CohortId cohort) except -1 nogil:
+    cdef int _search(self, Summaries summaries, MaskSearch* search, Configuration config, CohortId cohort) except -1 nogil:
         cdef Vec[CohortId] exits
         cdef Vec[Exit] of_one_set
         cdef ExitFromSet carried
         cdef Summary summary
-        cdef int price = self._price_after_terminal(reading) if search.priced else 0
-        if reading.terminal == BETWEEN:
-            cohort = self.splits.cohorts.in_context(cohort, reading.lexer.context)
-            if not self.chart.may_ignore(reading.parser.earley_set):
-                self._enter_set(summaries, search, reading.parser.earley_set, cohort)
+        cdef int price = self._price_after_terminal(config) if search.priced else 0
+        if config.terminal == BETWEEN:
+            cohort = self.splits.cohorts.in_context(cohort, config.lexer.context)
+            if not self.chart.may_ignore(config.parser.earley_set):
+                self._enter_set(summaries, search, config.parser.earley_set, cohort)
                 summary = Summary(NO_TOKENS, NO_EXITS)
             else:
                 summaries.find_ignored(cohort, &summary)
         else:
-            summaries.find_rest_of_terminal(cohort, reading.terminal, reading.lexer.state, &summary)
+            summaries.find_rest_of_terminal(cohort, config.terminal, config.lexer.state, &summary)
         summaries.add(summary, price, search.allowed, &exits)
-        if self._is_in_rule(reading):
-            self._pass_to_origin(search, Finished(reading.parser.earley_set, reading.terminal), &exits)
+        if self._is_in_rule(config):
+            self._pass_to_origin(search, Finished(config.parser.earley_set, config.terminal), &exits)
         for cohort in exits.view():
-            self._enter_set(summaries, search, reading.parser.earley_set, cohort)
+            self._enter_set(summaries, search, config.parser.earley_set, cohort)
         while search.todo.size:  # An origin is older than its set, so each set is met once, with all of its exits.
             carried = search.todo.heap_pop()
             if of_one_set.size == 0 or precedes[Exit](of_one_set.last(), carried.exit):
@@ -413,29 +413,29 @@ cdef class EarleyParser(Parser):
         self.ceilings = Ceilings(self.chart, SymbolPrices(self.lexing, True))
         return 0
 
-    cdef int ceiling(self, Reading reading) except -1 nogil:
-        cdef int ceiling = self.ceilings.of_set(reading.parser.earley_set)
-        return plus(ceiling, self.lalr_parts.added_ceiling(reading)) if self._is_in_lalr_part(reading) else ceiling
+    cdef int ceiling(self, Configuration config) except -1 nogil:
+        cdef int ceiling = self.ceilings.of_set(config.parser.earley_set)
+        return plus(ceiling, self.lalr_parts.added_ceiling(config)) if self._is_in_lalr_part(config) else ceiling
 
-    cdef int _price_after_terminal(self, Reading reading) except -1 nogil:
-        if self._is_in_rule(reading):
-            return min(self.prices.after(Finished(reading.parser.earley_set, reading.terminal)), <int>ENDLESS)
-        return min(self.prices.of_set(reading.parser.earley_set), <int>ENDLESS)
+    cdef int _price_after_terminal(self, Configuration config) except -1 nogil:
+        if self._is_in_rule(config):
+            return min(self.prices.after(Finished(config.parser.earley_set, config.terminal)), <int>ENDLESS)
+        return min(self.prices.of_set(config.parser.earley_set), <int>ENDLESS)
 
-    cdef int price(self, Reading reading) except -1 nogil:
-        cdef int price = self._price_after_terminal(reading)
-        if reading.terminal == BETWEEN:
-            return plus(price, self.lexing.price_of_context(reading.lexer.context))
-        return plus(price, self.lexing.price_of_rest(reading.terminal, reading.lexer.state))
+    cdef int price(self, Configuration config) except -1 nogil:
+        cdef int price = self._price_after_terminal(config)
+        if config.terminal == BETWEEN:
+            return plus(price, self.lexing.price_of_context(config.lexer.context))
+        return plus(price, self.lexing.price_of_rest(config.terminal, config.lexer.state))
 
-    cdef int write_ending(self, Reading reading, Ending* ending) except -1 nogil:
+    cdef int write_ending(self, Configuration config, Ending* ending) except -1 nogil:
         cdef EndingWriter writer = EndingWriter(ending, NO_SYMBOL, NO_CONTEXT)
-        if reading.terminal == BETWEEN:
-            writer.context = reading.lexer.context
+        if config.terminal == BETWEEN:
+            writer.context = config.lexer.context
         else:
-            self.lexing.write_rest(&writer, reading.terminal, reading.lexer.state)
-        if self._is_in_rule(reading):
-            self.prices.write_after(&writer, Finished(reading.parser.earley_set, reading.terminal))
+            self.lexing.write_rest(&writer, config.terminal, config.lexer.state)
+        if self._is_in_rule(config):
+            self.prices.write_after(&writer, Finished(config.parser.earley_set, config.terminal))
         else:
-            self.prices.write_from_set(&writer, reading.parser.earley_set)
+            self.prices.write_from_set(&writer, config.parser.earley_set)
         return self.lexing.write_close(&writer)

@@ -2,10 +2,10 @@
 #
 # The search of routes.pxi reads all of it, and then no other stack shares the mask. So a terminal is *trusted* if it
 # has a route on a sample stack, and no terminal on that route leaves a context that shuts another terminal out. Past
-# any other terminal, the real readings are followed until one begins a trusted terminal, or none is left.
+# any other terminal, the real configurations are followed until one begins a trusted terminal, or none is left.
 
 cdef enum:
-    NEARBY_READINGS = 200
+    NEARBY_CONFIGS = 200
 
 
 @cython.final
@@ -25,11 +25,11 @@ cdef class DeadEnds:
     cdef size_t bytes(self) noexcept nogil:
         return self.trusted.bytes() + self.harmless.bytes() + self.verdicts.bytes()
 
-    cdef int is_dead_end(self, Reading begun, int* lowest) except -1 nogil:
+    cdef int is_dead_end(self, Configuration begun, int* lowest) except -1 nogil:
         """For a reading at the start of a lexeme. True only with a proof."""
         if self._is_trusted(begun):
             return False
-        cdef Verdict verdict = self.verdicts.get(key_of_reading(begun))
+        cdef Verdict verdict = self.verdicts.get(key_of_config(begun))
         cdef int escapes
         if verdict.lowest == UNKNOWN:
             verdict.lowest = ENDLESS
@@ -37,47 +37,47 @@ cdef class DeadEnds:
             if escapes == UNKNOWN or escapes and self._route_on_sample(begun) == IMPOSSIBLE:
                 escapes, verdict.lowest = self.routes.route(begun) != IMPOSSIBLE, 0
             verdict.holds = not escapes
-            self.verdicts.put(key_of_reading(begun), verdict)
+            self.verdicts.put(key_of_config(begun), verdict)
         note_height(lowest, verdict.lowest)
         return verdict.holds
 
-    cdef int _escapes(self, Reading reading, int* lowest) except -2 nogil:
+    cdef int _escapes(self, Configuration config, int* lowest) except -2 nogil:
         """Whether a reading nearby ends the text or begins a trusted terminal; UNKNOWN if there are too many."""
-        cdef Numbering[Reading] reached
-        cdef Vec[Reading] found
+        cdef Numbering[Configuration] reached
+        cdef Vec[Configuration] found
         cdef int done = 0
-        reached.intern(reading)
+        reached.intern(config)
         while done < reached.count():
-            reading, done = reached[done], done + 1
-            if reading.terminal == BETWEEN:
-                if self._begin_terminals(reading, &found, lowest):
+            config, done = reached[done], done + 1
+            if config.terminal == BETWEEN:
+                if self._begin_terminals(config, &found, lowest):
                     return True
-            elif counts_columns(self.regexes, reading.lexer.state) or done > NEARBY_READINGS:
+            elif counts_columns(self.regexes, config.lexer.state) or done > NEARBY_CONFIGS:
                 return UNKNOWN
             else:
-                self._read_each_character(reading.lexer.state, reading.parser.configuration, &found)
+                self._read_each_character(config.lexer.state, config.parser.stack_state, &found)
             self.regexes.work.spend(4 * found.size)
             while found.size:
                 reached.intern(found.pop())
         return False
 
-    cdef int _begin_terminals(self, Reading between, Vec[Reading]* found, int* lowest) except -1 nogil:
+    cdef int _begin_terminals(self, Configuration between, Vec[Configuration]* found, int* lowest) except -1 nogil:
         """Returns whether that is an escape."""
-        cdef ConfigurationId after, before = between.parser.configuration
+        cdef StackStateId after, before = between.parser.stack_state
         cdef Span[Candidate] candidates
         cdef Candidate candidate
         cdef StateId lexeme
         self.lexers.find_candidates(before, between.lexer.context, &candidates)
         for candidate in candidates:
             after = self.stacks.feed(before, self.lexers.symbol_of(candidate), lowest)
-            lexeme = self.lexers.first_state(candidate, before, lowest) if after != NO_CONFIGURATION else DEAD
+            lexeme = self.lexers.first_state(candidate, before, lowest) if after != NO_STACK_STATE else DEAD
             if lexeme != DEAD:
                 if self._is_trusted(in_lexeme(lexeme, after)):
                     return True
                 found.push(in_lexeme(lexeme, after))
         return self.routes.may_end(between, lowest)
 
-    cdef int _read_each_character(self, StateId lexeme, ConfigurationId after, Vec[Reading]* found) except -1 nogil:
+    cdef int _read_each_character(self, StateId lexeme, StackStateId after, Vec[Configuration]* found) except -1 nogil:
         cdef Transitions* moves = transitions_of(self.regexes, lexeme)
         cdef StateId target
         cdef int block
@@ -91,10 +91,10 @@ cdef class DeadEnds:
 
     # Trusted terminals. All of this depends only on the top of the stack.
 
-    cdef inline int64_t _key_by_top(self, Reading begun) noexcept nogil:
-        return key_of(begun.lexer.state, self.stacks.lr_state(begun.parser.configuration))
+    cdef inline int64_t _key_by_top(self, Configuration begun) noexcept nogil:
+        return key_of(begun.lexer.state, self.stacks.lr_state(begun.parser.stack_state))
 
-    cdef int _is_trusted(self, Reading begun) except -1 nogil:
+    cdef int _is_trusted(self, Configuration begun) except -1 nogil:
         cdef int known = self.trusted.get(self._key_by_top(begun))
         cdef RouteId route
         cdef Route step
@@ -107,20 +107,20 @@ cdef class DeadEnds:
             self.trusted.put(self._key_by_top(begun), known)
         return known
 
-    cdef RouteId _route_on_sample(self, Reading begun) except -1 nogil:
-        return self.routes.route(in_lexeme(begun.lexer.state, self.stacks.sample_like(begun.parser.configuration)))
+    cdef RouteId _route_on_sample(self, Configuration begun) except -1 nogil:
+        return self.routes.route(in_lexeme(begun.lexer.state, self.stacks.sample_like(begun.parser.stack_state)))
 
-    cdef int _is_harmless(self, Reading begun) except -1 nogil:
+    cdef int _is_harmless(self, Configuration begun) except -1 nogil:
         """Whether the context after the lexeme's completion shuts no terminal out. That after a comment does."""
         cdef int known = self.harmless.get(self._key_by_top(begun))
         if known == UNKNOWN:
             known = counts_columns(self.regexes, begun.lexer.state) or self._admits_all(
-                self.completions.context_after(begun.lexer.state), self.stacks.sample_like(begun.parser.configuration)
+                self.completions.context_after(begun.lexer.state), self.stacks.sample_like(begun.parser.stack_state)
             )
             self.harmless.put(self._key_by_top(begun), known)
         return known
 
-    cdef int _admits_all(self, ContextId context, ConfigurationId sample) except -1 nogil:
+    cdef int _admits_all(self, ContextId context, StackStateId sample) except -1 nogil:
         """Whether each terminal of the lexer can begin, at once or after an ignored one."""
         cdef StateId condition = condition_of(self.regexes, context)
         if condition == ANY_TEXT or not self.regexes.nullable(condition):
@@ -139,7 +139,7 @@ cdef class DeadEnds:
         admitted.sort_unique()
         return admitted.size == count
 
-    cdef int _add_outcomes(self, ConfigurationId sample, ContextId context, Vec[OutcomeId]* outcomes) except -1 nogil:
+    cdef int _add_outcomes(self, StackStateId sample, ContextId context, Vec[OutcomeId]* outcomes) except -1 nogil:
         cdef Span[Candidate] candidates
         cdef Candidate candidate
         self.lexers.find_candidates(sample, context, &candidates)

@@ -24,15 +24,15 @@ cdef class Estimates:
     cdef size_t bytes(self) noexcept nogil:
         return self.known.bytes()
 
-    cdef int terminals_needed(self, ConfigurationId configuration) except -1 nogil:
-        cdef StackId stack = self.stacks.configurations[configuration].stack
+    cdef int terminals_needed(self, StackStateId stack_state) except -1 nogil:
+        cdef StackId stack = self.stacks.stack_states[stack_state].stack
         if not self.known.has(stack):
             self._search(stack)
         return self.known.get(stack).terminals
 
-    cdef SymbolId first_terminal(self, ConfigurationId configuration) except -2 nogil:
-        self.terminals_needed(configuration)
-        return self.known.get(self.stacks.configurations[configuration].stack).first_terminal
+    cdef SymbolId first_terminal(self, StackStateId stack_state) except -2 nogil:
+        self.terminals_needed(stack_state)
+        return self.known.get(self.stacks.stack_states[stack_state].stack).first_terminal
 
     cdef int _search(self, StackId origin) except -1 nogil:
         """Dijkstra's algorithm down the stack, until it meets the end or a stack that is known."""

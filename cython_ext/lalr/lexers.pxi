@@ -78,10 +78,10 @@ cdef class Lexers:
         return self.candidate_lists.bytes() + self.known.bytes()
 
     cdef inline int find_candidates(
-        self, ConfigurationId configuration, ContextId context, Span[Candidate]* found
+        self, StackStateId stack_state, ContextId context, Span[Candidate]* found
     ) except -1 nogil:
         """They are sorted."""
-        cdef int lexer = self.lexer_of_state[self.stacks.lr_state(configuration)]
+        cdef int lexer = self.lexer_of_state[self.stacks.lr_state(stack_state)]
         cdef CandidateListId listed = self.known.get(key_of(lexer, context))
         if listed == UNKNOWN:
             listed = self._list_candidates(lexer, context)
@@ -158,18 +158,18 @@ cdef class Lexers:
         return self.outcomes[candidate.outcome].symbol
 
     cdef inline StateId first_state(
-        self, Candidate candidate, ConfigurationId configuration, int* lowest
+        self, Candidate candidate, StackStateId stack_state, int* lowest
     ) except -1 nogil:
         """The candidate's lexeme, which for a line break also counts columns."""
-        if not self.stacks.is_line_break(configuration, self.symbol_of(candidate)):
+        if not self.stacks.is_line_break(stack_state, self.symbol_of(candidate)):
             return candidate.lexeme
         cdef Vec[int] columns
-        cdef ConfigurationId after = self.stacks.feed(configuration, self.symbol_of(candidate), lowest)
+        cdef StackStateId after = self.stacks.feed(stack_state, self.symbol_of(candidate), lowest)
         cdef int most = MAX_COLUMN
-        self.stacks.add_columns(configuration, &columns)
+        self.stacks.add_columns(stack_state, &columns)
         # Where the parser takes no indent, and no further line can follow, too deep a line would be a dead end.
-        if after != NO_CONFIGURATION and not self.lines_repeat:
-            if self.stacks.indent_to(after, columns[0] + 1, lowest) == NO_CONFIGURATION:
+        if after != NO_STACK_STATE and not self.lines_repeat:
+            if self.stacks.indent_to(after, columns[0] + 1, lowest) == NO_STACK_STATE:
                 most = columns[0]
         return self.bound_to_columns(candidate.lexeme, 0, most)
 

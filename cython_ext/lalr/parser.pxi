@@ -1,4 +1,4 @@
-# Lark's LALR parser. Its readings need no guards, because every terminal is a lexeme, which carries its context.
+# Lark's LALR parser. Its configurations need no guards, because every terminal is a lexeme, which carries its context.
 #
 # The parser takes a terminal's symbol when the terminal begins. It begins only if that succeeds, and no dead end is
 # found beyond it.
@@ -27,9 +27,9 @@ cdef class LalrParser(Parser):
         self.routes = Routes(splits.completions, self.lexers)
         self.dead_ends = DeadEnds(self.routes)
         self.tops = StackTops(self.stacks)
-        self.first_reading = between_lexemes(self.lexers.lookbehinds.first_context, self.stacks.first)
+        self.first_config = between_lexemes(self.lexers.lookbehinds.first_context, self.stacks.first)
         self.skips_whitespace = not program.is_compact
-        self.is_empty = self.routes.route(self.first_reading) == IMPOSSIBLE
+        self.is_empty = self.routes.route(self.first_config) == IMPOSSIBLE
 
     cdef size_t state_bytes(self) noexcept nogil:
         return self.stacks.bytes() + self.lexers.bytes() + self.routes.bytes() + self.dead_ends.bytes()
@@ -40,12 +40,12 @@ cdef class LalrParser(Parser):
     cdef void drop_caches(self) noexcept nogil:
         self.tops.drop()
 
-    cdef ConfigurationId _take(self, Reading between, Candidate candidate, int* lowest) except -1 nogil:
-        """The configuration after the candidate's symbol, or NO_CONFIGURATION if its terminal may not begin."""
-        cdef ConfigurationId before = between.parser.configuration
-        cdef ConfigurationId after = self.stacks.feed(before, self.lexers.symbol_of(candidate), lowest)
+    cdef StackStateId _take(self, Configuration between, Candidate candidate, int* lowest) except -1 nogil:
+        """The configuration after the candidate's symbol, or NO_STACK_STATE if its terminal may not begin."""
+        cdef StackStateId before = between.parser.stack_state
+        cdef StackStateId after = self.stacks.feed(before, self.lexers.symbol_of(candidate), lowest)
         cdef Span[Candidate] candidates
-        if after == NO_CONFIGURATION:
+        if after == NO_STACK_STATE:
             return after
         # A mask may already have settled the context's condition, while `read_byte` still has it. The two must reach
         # the same verdict, so both leave it out.
@@ -55,75 +55,75 @@ cdef class LalrParser(Parser):
             candidate = candidates[0]
         cdef StateId lexeme = self.lexers.first_state(candidate, before, lowest)
         if lexeme == DEAD or self.dead_ends.is_dead_end(in_lexeme(lexeme, after), lowest):
-            return NO_CONFIGURATION
+            return NO_STACK_STATE
         return after
 
     # Reading
 
-    cdef int read_byte(self, Reading reading, int byte, Roles* roles, Vec[Reading]* after) except -1 nogil:
-        cdef ConfigurationId configuration = reading.parser.configuration
-        if reading.terminal != BETWEEN:
-            return self._arrive(step_byte(self.regexes, reading.lexer.state, byte), configuration, after)
+    cdef int read_byte(self, Configuration config, int byte, Roles* roles, Vec[Configuration]* after) except -1 nogil:
+        cdef StackStateId stack_state = config.parser.stack_state
+        if config.terminal != BETWEEN:
+            return self._arrive(step_byte(self.regexes, config.lexer.state, byte), stack_state, after)
         cdef Span[Candidate] candidates
         cdef Candidate candidate
         cdef StateId lexeme
-        self.lexers.find_candidates(configuration, reading.lexer.context, &candidates)
+        self.lexers.find_candidates(stack_state, config.lexer.context, &candidates)
         for candidate in candidates:
             if has_byte(self.lexers.first_bytes_of(candidate), byte):
-                lexeme = step_byte(self.regexes, self.lexers.first_state(candidate, configuration, NULL), byte)
+                lexeme = step_byte(self.regexes, self.lexers.first_state(candidate, stack_state, NULL), byte)
                 if lexeme != DEAD:
-                    self._arrive(lexeme, self._take(reading, candidate, NULL), after)
+                    self._arrive(lexeme, self._take(config, candidate, NULL), after)
         return 0
 
-    cdef int _arrive(self, StateId lexeme, ConfigurationId configuration, Vec[Reading]* after) except -1 nogil:
+    cdef int _arrive(self, StateId lexeme, StackStateId stack_state, Vec[Configuration]* after) except -1 nogil:
         """The terminal ends if it has matched, and it also goes on if it can."""
-        cdef ConfigurationId indented
-        if lexeme == DEAD or configuration == NO_CONFIGURATION:
+        cdef StackStateId indented
+        if lexeme == DEAD or stack_state == NO_STACK_STATE:
             return 0
         if self.regexes.nullable(lexeme):
-            indented = self.stacks.indent_to(configuration, indentation_of(self.regexes, lexeme), NULL)
-            if indented != NO_CONFIGURATION:
+            indented = self.stacks.indent_to(stack_state, indentation_of(self.regexes, lexeme), NULL)
+            if indented != NO_STACK_STATE:
                 after.push(between_lexemes(context_after_lexeme(self.regexes, lexeme), indented))
                 if self.regexes.nodes[lexeme].fields.lexeme.state == EMPTY:
                     return 0
-        return after.push(in_lexeme(lexeme, configuration))
+        return after.push(in_lexeme(lexeme, stack_state))
 
-    cdef int add_next_bytes(self, Reading reading, ByteSet* found) except -1 nogil:
+    cdef int add_next_bytes(self, Configuration config, ByteSet* found) except -1 nogil:
         cdef Span[Candidate] candidates
         cdef Candidate candidate
-        if reading.terminal != BETWEEN:
-            return Parser.add_next_bytes(self, reading, found)
-        self.lexers.find_candidates(reading.parser.configuration, reading.lexer.context, &candidates)
+        if config.terminal != BETWEEN:
+            return Parser.add_next_bytes(self, config, found)
+        self.lexers.find_candidates(config.parser.stack_state, config.lexer.context, &candidates)
         for candidate in candidates:
             add_bytes(found, self.lexers.first_bytes_of(candidate))
         return 0
 
-    cdef int may_end(self, Reading reading) except -1 nogil:
-        return self.routes.may_end(reading, NULL)
+    cdef int may_end(self, Configuration config) except -1 nogil:
+        return self.routes.may_end(config, NULL)
 
     # Masks
 
     cdef inline int _how(self, bint priced) noexcept nogil:
         return PRICED * priced | KEEPS_CONDITION * (self.lexers.partings is not None) | MAY_END_PART * self.is_followed
 
-    cdef int add_allowed(self, Reading reading, CohortId cohort, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
+    cdef int add_allowed(self, Configuration config, CohortId cohort, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
         cdef Vec[CohortId] exits
-        return self.split(reading, cohort, priced, allowed, &exits)
+        return self.split(config, cohort, priced, allowed, &exits)
 
     cdef int split(
-        self, Reading reading, CohortId cohort, bint priced, Vec[PricedSet]* allowed, Vec[CohortId]* exits
+        self, Configuration config, CohortId cohort, bint priced, Vec[PricedSet]* allowed, Vec[CohortId]* exits
     ) except -1 nogil:
         """As `add_allowed`. If other text follows, it also appends the cohorts that come out at the end of its own."""
         cdef LexemeSplit split
-        if reading.terminal == BETWEEN:
-            return self._add_between(reading, cohort, priced, allowed, exits, NULL)
-        self.splits.split_lexeme(cohort, reading.lexer.state, self._how(priced), &split)
-        return self._add_split(split, reading.parser.configuration, priced, allowed, exits, NULL)
+        if config.terminal == BETWEEN:
+            return self._add_between(config, cohort, priced, allowed, exits, NULL)
+        self.splits.split_lexeme(cohort, config.lexer.state, self._how(priced), &split)
+        return self._add_split(split, config.parser.stack_state, priced, allowed, exits, NULL)
 
     cdef int _add_between(
-        self, Reading between, CohortId cohort, bint priced, Vec[PricedSet]* allowed, Vec[CohortId]* exits, int* lowest
+        self, Configuration between, CohortId cohort, bint priced, Vec[PricedSet]* allowed, Vec[CohortId]* exits, int* lowest
     ) except -1 nogil:
-        cdef Configuration now = self.stacks.configurations[between.parser.configuration]
+        cdef StackState now = self.stacks.stack_states[between.parser.stack_state]
         cdef QuestionId question = self.tops.questions.intern(
             Question(between.lexer.context, cohort, now.level, now.brackets, priced)
         )
@@ -138,7 +138,7 @@ cdef class LalrParser(Parser):
         return allowed.push(PricedSet(answer.tokens, 0))
 
     cdef int _find_answer(
-        self, Reading between, CohortId cohort, bint priced, int* lowest, Answer* answer
+        self, Configuration between, CohortId cohort, bint priced, int* lowest, Answer* answer
     ) except -1 nogil:
         cdef Span[Candidate] candidates
         cdef Candidate candidate
@@ -146,17 +146,17 @@ cdef class LalrParser(Parser):
         cdef Vec[CohortId] exits
         cdef LexemeSplit split
         cdef StateId lexeme
-        cdef ConfigurationId after
-        self.lexers.find_candidates(between.parser.configuration, between.lexer.context, &candidates)
+        cdef StackStateId after
+        self.lexers.find_candidates(between.parser.stack_state, between.lexer.context, &candidates)
         self.regexes.work.spend(candidates.size)
         for candidate in candidates:
             if not share_a_byte(self.lexers.first_bytes_of(candidate), &self.splits.cohorts.next_bytes[cohort]):
                 continue
-            lexeme = self.lexers.first_state(candidate, between.parser.configuration, lowest)
+            lexeme = self.lexers.first_state(candidate, between.parser.stack_state, lowest)
             self.splits.split_lexeme(cohort, lexeme, self._how(priced), &split)
             if self.splits.inside_lists[split.inside].size or self.splits.handover_lists[split.handovers].size:
                 after = self._take(between, candidate, lowest)
-                if after != NO_CONFIGURATION:
+                if after != NO_STACK_STATE:
                     self._add_split(split, after, priced, &allowed, &exits, lowest)
         if self.is_followed:
             exits.sort_unique()
@@ -165,40 +165,40 @@ cdef class LalrParser(Parser):
         return 0
 
     cdef int _add_split(
-        self, LexemeSplit split, ConfigurationId configuration, bint priced, Vec[PricedSet]* allowed,
+        self, LexemeSplit split, StackStateId stack_state, bint priced, Vec[PricedSet]* allowed,
         Vec[CohortId]* exits, int* lowest
     ) except -1 nogil:
         """The tokens that end inside the lexeme, and those of its exits that can go on."""
         cdef InsideGroup group
         cdef Handover handover
-        cdef ConfigurationId after
+        cdef StackStateId after
         for group in self.splits.inside_lists[split.inside]:
-            allowed.push(PricedSet(group.tokens, self._price_from(group.completion, configuration) if priced else 0))
+            allowed.push(PricedSet(group.tokens, self._price_from(group.completion, stack_state) if priced else 0))
         for handover in self.splits.handover_lists[split.handovers]:
             if handover.context == NO_CONTEXT:
-                if self._can_leave(handover, configuration, lowest):
+                if self._can_leave(handover, stack_state, lowest):
                     exits.push(handover.cohort)
                 continue
-            after = self.stacks.indent_to(configuration, handover.indentation, lowest)
-            if after != NO_CONFIGURATION:
+            after = self.stacks.indent_to(stack_state, handover.indentation, lowest)
+            if after != NO_STACK_STATE:
                 self._add_between(
                     between_lexemes(handover.context, after), handover.cohort, priced, allowed, exits, lowest
                 )
         return 0
 
-    cdef int _can_leave(self, Handover handover, ConfigurationId configuration, int* lowest) except -1 nogil:
+    cdef int _can_leave(self, Handover handover, StackStateId stack_state, int* lowest) except -1 nogil:
         """To end the text reads the whole stack, and then no other stack shares the answer. So that is asked last."""
         if not share_a_byte(&self.splits.cohorts.next_bytes[handover.cohort], &self.following):
             return False
-        configuration = self.stacks.indent_to(configuration, handover.indentation, lowest)
-        return configuration != NO_CONFIGURATION and self.stacks.may_end(configuration, lowest)
+        stack_state = self.stacks.indent_to(stack_state, handover.indentation, lowest)
+        return stack_state != NO_STACK_STATE and self.stacks.may_end(stack_state, lowest)
 
     # The token budget: an ending is the completion of the current lexeme, and then a route.
 
     cdef int prepare_prices(self) except -1:
         """Only a search of the real stack can prove a price, so the ceiling is a generous estimate instead. A token is
         taken to open the deepest construct, and with each of its bytes the longest rule."""
-        cdef ConfigurationId sample
+        cdef StackStateId sample
         cdef StateId pattern
         cdef int deepest = 0, longest = 0, dearest = 0, longest_rest = 0, needed
         cdef LrItem item
@@ -207,7 +207,7 @@ cdef class LalrParser(Parser):
             return 0
         for state in range(self.stacks.samples.size):
             sample, needed = self.stacks.samples[state], ENDLESS
-            if sample != NO_CONFIGURATION and self.routes.estimates.terminals_needed(sample) < ENDLESS:
+            if sample != NO_STACK_STATE and self.routes.estimates.terminals_needed(sample) < ENDLESS:
                 deepest = max(deepest, self.routes.estimates.terminals_needed(sample))
                 for item in self.stacks.items_of(state):
                     needed = min(needed, item.terminals_needed)
@@ -226,29 +226,29 @@ cdef class LalrParser(Parser):
 
     cdef int _may_hide_dead_ends(self) except -1:
         """Whether the search for a route gives up on a sample stack. Only prices keep a text out of such a place."""
-        cdef ConfigurationId sample
+        cdef StackStateId sample
         for sample in self.stacks.samples.view():
-            if sample != NO_CONFIGURATION:
-                if self.routes.route(between_lexemes(self.first_reading.lexer.context, sample)) == NOT_FOUND:
+            if sample != NO_STACK_STATE:
+                if self.routes.route(between_lexemes(self.first_config.lexer.context, sample)) == NOT_FOUND:
                     return True
         return False
 
-    cdef int ceiling(self, Reading reading) except -1 nogil:
-        cdef int needed = self.routes.estimates.terminals_needed(reading.parser.configuration)
+    cdef int ceiling(self, Configuration config) except -1 nogil:
+        cdef int needed = self.routes.estimates.terminals_needed(config.parser.stack_state)
         return plus(times(needed, self.dearest_terminal), self.most_added)
 
-    cdef inline int _price_from(self, Completion completion, ConfigurationId configuration) except -1 nogil:
-        return plus(completion.price, self.routes.price(in_lexeme(completion.end, configuration)))
+    cdef inline int _price_from(self, Completion completion, StackStateId stack_state) except -1 nogil:
+        return plus(completion.price, self.routes.price(in_lexeme(completion.end, stack_state)))
 
-    cdef int price(self, Reading reading) except -1 nogil:
+    cdef int price(self, Configuration config) except -1 nogil:
         cdef Completion completion
-        if reading.terminal == BETWEEN:
-            return self.routes.price(reading)
-        self.splits.completions.find(reading.lexer.state, &completion)
-        return self._price_from(completion, reading.parser.configuration)
+        if config.terminal == BETWEEN:
+            return self.routes.price(config)
+        self.splits.completions.find(config.lexer.state, &completion)
+        return self._price_from(completion, config.parser.stack_state)
 
-    cdef int write_ending(self, Reading reading, Ending* ending) except -1 nogil:
-        if reading.terminal != BETWEEN:
-            self.splits.completions.write(reading.lexer.state, &ending.text)
-            reading.lexer.state = self.splits.completions.end_of(reading.lexer.state)
-        return self.routes.write(reading, &ending.text)
+    cdef int write_ending(self, Configuration config, Ending* ending) except -1 nogil:
+        if config.terminal != BETWEEN:
+            self.splits.completions.write(config.lexer.state, &ending.text)
+            config.lexer.state = self.splits.completions.end_of(config.lexer.state)
+        return self.routes.write(config, &ending.text)

@@ -2,13 +2,13 @@
 #
 # Lark resolves conflicts silently and its lexer can shadow a terminal, so the rules alone cannot say whether a reading
 # has a future. A route that the search finds has been run through the lexer and the parser, which makes its price safe
-# for the token budget. A search that runs out of readings to try proves a dead end.
+# for the token budget. A search that runs out of configurations to try proves a dead end.
 
 cdef extern from *:
     ctypedef int RouteId "ID(Route)"
 
 cdef enum:
-    SEARCH_BASE = 300  # readings that one search may try,
+    SEARCH_BASE = 300  # configurations that one search may try,
     SEARCH_PER_TERMINAL = 24  # and more for each terminal that the open rules need
     SOME_TERMINAL = 0  # A reading inside a terminal need not say which, for the parser has taken its symbol already.
 
@@ -18,34 +18,34 @@ cdef enum:  # routes
     AT_THE_END = 2  # This and all that are higher are real.
 
 
-cdef inline Reading in_lexeme(StateId lexeme, ConfigurationId after_its_symbol) noexcept nogil:
+cdef inline Configuration in_lexeme(StateId lexeme, StackStateId after_its_symbol) noexcept nogil:
     cdef ParserState parser
-    parser.configuration = after_its_symbol
-    return reading_inside(SOME_TERMINAL, DEAD, lexeme, parser)
+    parser.stack_state = after_its_symbol
+    return config_inside(SOME_TERMINAL, DEAD, lexeme, parser)
 
 
-cdef inline Reading between_lexemes(ContextId context, ConfigurationId configuration) noexcept nogil:
+cdef inline Configuration between_lexemes(ContextId context, StackStateId stack_state) noexcept nogil:
     cdef ParserState parser
-    parser.configuration = configuration
-    return reading_between(Boundary(DEAD, context), parser)
+    parser.stack_state = stack_state
+    return config_between(Boundary(DEAD, context), parser)
 
 
-cdef inline int64_t key_of_reading(Reading reading) noexcept nogil:
-    if reading.terminal == BETWEEN:
-        return key_of(~reading.lexer.context, reading.parser.configuration)
-    return key_of(reading.lexer.state, reading.parser.configuration)
+cdef inline int64_t key_of_config(Configuration config) noexcept nogil:
+    if config.terminal == BETWEEN:
+        return key_of(~config.lexer.context, config.parser.stack_state)
+    return key_of(config.lexer.state, config.parser.stack_state)
 
 
 cdef struct Route:
     int price
     TokenId first_token  # or NO_TOKEN
     StateId piece  # Its completion is the route's first text. EMPTY where a terminal begins.
-    Reading after_piece
+    Configuration after_piece
     RouteId rest
 
 
-cdef struct ReachedReading:
-    Reading reading
+cdef struct ReachedConfiguration:
+    Configuration config
     int source  # the index of the reading that it came from
     StateId piece  # that led here
 
@@ -57,7 +57,7 @@ cdef struct Expansion:
 
 
 cdef struct RouteSearch:
-    Vec[ReachedReading] reached
+    Vec[ReachedConfiguration] reached
     Vec[Expansion] queue
     Set seen
     int found  # the index of a reading that has a route, or UNKNOWN
@@ -76,40 +76,40 @@ cdef class Routes:
     def __init__(self, Completions completions, Lexers lexers):
         self.regexes, self.completions, self.stacks, self.lexers = lexers.regexes, completions, lexers.stacks, lexers
         self.estimates = Estimates(self.stacks)
-        self.routes.pad(AT_THE_END, Route(ENDLESS, NO_TOKEN, DEAD, in_lexeme(DEAD, NO_CONFIGURATION), IMPOSSIBLE))
-        self.routes.push(Route(0, NO_TOKEN, DEAD, in_lexeme(DEAD, NO_CONFIGURATION), IMPOSSIBLE))
+        self.routes.pad(AT_THE_END, Route(ENDLESS, NO_TOKEN, DEAD, in_lexeme(DEAD, NO_STACK_STATE), IMPOSSIBLE))
+        self.routes.push(Route(0, NO_TOKEN, DEAD, in_lexeme(DEAD, NO_STACK_STATE), IMPOSSIBLE))
 
     cdef size_t bytes(self) noexcept nogil:
         return self.estimates.bytes() + self.routes.bytes() + self.known.bytes()
 
-    cdef inline RouteId route(self, Reading reading) except -1 nogil:
-        cdef RouteId route = self.known.get(key_of_reading(reading))
+    cdef inline RouteId route(self, Configuration config) except -1 nogil:
+        cdef RouteId route = self.known.get(key_of_config(config))
         if route == UNKNOWN:
-            route = self._search(reading)
-            self.known.put(key_of_reading(reading), route)
+            route = self._search(config)
+            self.known.put(key_of_config(config), route)
         return route
 
-    cdef inline int price(self, Reading reading) except -1 nogil:
-        cdef RouteId route = self.route(reading)
+    cdef inline int price(self, Configuration config) except -1 nogil:
+        cdef RouteId route = self.route(config)
         return self.routes[route].price
 
-    cdef int write(self, Reading reading, Vec[uint8_t]* text) except -1 nogil:
-        cdef RouteId route = self.route(reading)
+    cdef int write(self, Configuration config, Vec[uint8_t]* text) except -1 nogil:
+        cdef RouteId route = self.route(config)
         while route > AT_THE_END:
             self.completions.write(self.routes[route].piece, text)
             route = self.routes[route].rest
         return 0
 
-    cdef inline int may_end(self, Reading reading, int* lowest) except -1 nogil:
-        if reading.terminal != BETWEEN or not lets_text_end(self.regexes, reading.lexer.context):
+    cdef inline int may_end(self, Configuration config, int* lowest) except -1 nogil:
+        if config.terminal != BETWEEN or not lets_text_end(self.regexes, config.lexer.context):
             return False
-        return self.stacks.may_end(reading.parser.configuration, lowest)
+        return self.stacks.may_end(config.parser.stack_state, lowest)
 
-    cdef RouteId _search(self, Reading origin) except -1 nogil:
+    cdef RouteId _search(self, Configuration origin) except -1 nogil:
         cdef RouteSearch search
         cdef Expansion step
-        cdef ReachedReading reached
-        cdef int index, needed = self.estimates.terminals_needed(origin.parser.configuration)
+        cdef ReachedConfiguration reached
+        cdef int index, needed = self.estimates.terminals_needed(origin.parser.stack_state)
         cdef int tries = SEARCH_BASE + times(SEARCH_PER_TERMINAL, needed)
         search.found = UNKNOWN
         self._reach(&search, origin, 0, EMPTY)
@@ -121,7 +121,7 @@ cdef class Routes:
             index = -step.newest_first
             if not step.thorough:  # The other steps wait until the likely one has failed.
                 search.queue.heap_push(Expansion(plus(step.rank, 2), step.newest_first, True))
-            if search.reached[index].reading.terminal == BETWEEN:
+            if search.reached[index].config.terminal == BETWEEN:
                 self._begin_terminals(&search, index, step.thorough)
             elif step.thorough:
                 self._read_each_character(&search, index)
@@ -130,35 +130,35 @@ cdef class Routes:
         if search.found != UNKNOWN:
             return self._record(&search)
         for reached in search.reached.view():
-            self.known.put(key_of_reading(reached.reading), IMPOSSIBLE)
+            self.known.put(key_of_config(reached.config), IMPOSSIBLE)
         return IMPOSSIBLE
 
-    cdef int _reach(self, RouteSearch* search, Reading reading, int source, StateId piece) except -1 nogil:
-        if search.found != UNKNOWN or reading.parser.configuration == NO_CONFIGURATION:
+    cdef int _reach(self, RouteSearch* search, Configuration config, int source, StateId piece) except -1 nogil:
+        if search.found != UNKNOWN or config.parser.stack_state == NO_STACK_STATE:
             return 0
-        if reading.lexer.context == NO_CONTEXT if reading.terminal == BETWEEN else reading.lexer.state == DEAD:
+        if config.lexer.context == NO_CONTEXT if config.terminal == BETWEEN else config.lexer.state == DEAD:
             return 0
-        cdef RouteId route = self.known.get(key_of_reading(reading))
-        cdef int needed = self.estimates.terminals_needed(reading.parser.configuration)
-        if route == IMPOSSIBLE or needed >= ENDLESS or not search.seen.add(key_of_reading(reading)):
+        cdef RouteId route = self.known.get(key_of_config(config))
+        cdef int needed = self.estimates.terminals_needed(config.parser.stack_state)
+        if route == IMPOSSIBLE or needed >= ENDLESS or not search.seen.add(key_of_config(config)):
             return 0
         self.regexes.work.spend(16)
-        if route == UNKNOWN and self.may_end(reading, NULL):
+        if route == UNKNOWN and self.may_end(config, NULL):
             route = AT_THE_END
-            self.known.put(key_of_reading(reading), route)
+            self.known.put(key_of_config(config), route)
         if route >= AT_THE_END:
             search.found = search.reached.size
         search.queue.heap_push(Expansion(needed, -search.reached.size, False))
-        return search.reached.push(ReachedReading(reading, source, piece))
+        return search.reached.push(ReachedConfiguration(config, source, piece))
 
     cdef int _begin_terminals(self, RouteSearch* search, int index, bint thorough) except -1 nogil:
         """The likely terminal is the one that the estimate names; or, if that cannot begin here, an ignored one."""
-        cdef Reading reading = search.reached[index].reading
+        cdef Configuration config = search.reached[index].config
         cdef Span[Candidate] candidates
         cdef Candidate candidate
         cdef int before = search.reached.size
-        self.lexers.find_candidates(reading.parser.configuration, reading.lexer.context, &candidates)
-        cdef SymbolId likely = self.estimates.first_terminal(reading.parser.configuration)
+        self.lexers.find_candidates(config.parser.stack_state, config.lexer.context, &candidates)
+        cdef SymbolId likely = self.estimates.first_terminal(config.parser.stack_state)
         for candidate in candidates:
             if thorough or self.lexers.symbol_of(candidate) == likely:
                 self._begin(search, index, candidate)
@@ -169,16 +169,16 @@ cdef class Routes:
         return 0
 
     cdef int _begin(self, RouteSearch* search, int index, Candidate candidate) except -1 nogil:
-        cdef ConfigurationId before = search.reached[index].reading.parser.configuration
-        cdef ConfigurationId after = self.stacks.feed(before, self.lexers.symbol_of(candidate), NULL)
-        if after == NO_CONFIGURATION:
+        cdef StackStateId before = search.reached[index].config.parser.stack_state
+        cdef StackStateId after = self.stacks.feed(before, self.lexers.symbol_of(candidate), NULL)
+        if after == NO_STACK_STATE:
             return 0
         return self._reach(search, in_lexeme(self.lexers.first_state(candidate, before, NULL), after), index, EMPTY)
 
     cdef int _finish_terminal(self, RouteSearch* search, int index) except -1 nogil:
         """By its completion. A line break goes to the column from which the fewest terminals are needed."""
-        cdef StateId lexeme = search.reached[index].reading.lexer.state
-        cdef ConfigurationId after, before = search.reached[index].reading.parser.configuration
+        cdef StateId lexeme = search.reached[index].config.lexer.state
+        cdef StackStateId after, before = search.reached[index].config.parser.stack_state
         cdef Vec[int] columns
         cdef Ranked best = Ranked(ENDLESS, 0)
         cdef int column
@@ -187,8 +187,8 @@ cdef class Routes:
         self.stacks.add_columns(before, &columns)
         columns.push(max(columns[0] + 1, indentation_of(self.regexes, lexeme)))
         for column in columns.view():
-            after = self.stacks.indent_to(before, column, NULL) if column <= MAX_COLUMN else NO_CONFIGURATION
-            if after != NO_CONFIGURATION and self.lexers.bound_to_columns(lexeme, column, column) != DEAD:
+            after = self.stacks.indent_to(before, column, NULL) if column <= MAX_COLUMN else NO_STACK_STATE
+            if after != NO_STACK_STATE and self.lexers.bound_to_columns(lexeme, column, column) != DEAD:
                 keep_best(&best, self.estimates.terminals_needed(after), column)
         return self._finish_with(search, index, self.lexers.bound_to_columns(lexeme, best.index, best.index))
 
@@ -196,36 +196,36 @@ cdef class Routes:
         if piece == DEAD:
             return 0
         cdef StateId end = self.completions.end_of(piece)
-        cdef ConfigurationId before = search.reached[index].reading.parser.configuration
-        cdef ConfigurationId after = self.stacks.indent_to(before, indentation_of(self.regexes, end), NULL)
+        cdef StackStateId before = search.reached[index].config.parser.stack_state
+        cdef StackStateId after = self.stacks.indent_to(before, indentation_of(self.regexes, end), NULL)
         return self._reach(search, between_lexemes(context_after_lexeme(self.regexes, end), after), index, piece)
 
     cdef int _read_each_character(self, RouteSearch* search, int index) except -1 nogil:
-        cdef Reading reading = search.reached[index].reading
-        cdef Transitions* moves = transitions_of(self.regexes, reading.lexer.state)
+        cdef Configuration config = search.reached[index].config
+        cdef Transitions* moves = transitions_of(self.regexes, config.lexer.state)
         cdef StateId piece, target
         cdef int block
         for block in range(1, moves.partition.blocks):
             piece = self.regexes.one_char(moves.partition.samples[block])
-            target = live_successor(self.regexes, reading.lexer.state, moves, block)
-            self._reach(search, in_lexeme(target, reading.parser.configuration), index, piece)
-        if self.regexes.nullable(reading.lexer.state):
-            self._finish_with(search, index, reading.lexer.state)
+            target = live_successor(self.regexes, config.lexer.state, moves, block)
+            self._reach(search, in_lexeme(target, config.parser.stack_state), index, piece)
+        if self.regexes.nullable(config.lexer.state):
+            self._finish_with(search, index, config.lexer.state)
         return 0
 
     cdef RouteId _record(self, RouteSearch* search) except -1 nogil:
         """Gives a route to each reading on the way to the one that was found, from the last to the first."""
         cdef int index = search.found
-        cdef ReachedReading step = search.reached[index]
-        cdef RouteId route = self.known.get(key_of_reading(step.reading))
+        cdef ReachedConfiguration step = search.reached[index]
+        cdef RouteId route = self.known.get(key_of_config(step.config))
         while index:
             self._add_route(step, route)
             route, index = self.routes.size - 1, step.source
             step = search.reached[index]
-            self.known.put(key_of_reading(step.reading), route)
+            self.known.put(key_of_config(step.config), route)
         return route
 
-    cdef int _add_route(self, ReachedReading step, RouteId rest) except -1 nogil:
+    cdef int _add_route(self, ReachedConfiguration step, RouteId rest) except -1 nogil:
         """The piece is tokenized together with the next token, since " a" is one token and two pieces."""
         cdef Route route = self.routes[rest]
         cdef Vec[uint8_t] text
@@ -238,4 +238,4 @@ cdef class Routes:
                 route.price -= 1
             price = tokenize(self.completions.trie, self.regexes.work, text.view(), tokens.view(), &tokens)
             route.price, route.first_token = plus(price, route.price), tokens[0] if tokens.size else NO_TOKEN
-        return self.routes.push(Route(route.price, route.first_token, step.piece, step.reading, rest))
+        return self.routes.push(Route(route.price, route.first_token, step.piece, step.config, rest))

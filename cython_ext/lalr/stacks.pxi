@@ -14,7 +14,7 @@ cdef extern from *:
 cdef enum:
     NO_STACK = 0
     NO_LEVEL = 0
-    NO_CONFIGURATION = 0
+    NO_STACK_STATE = 0
     IGNORED = -1  # the symbol of an ignored terminal
     MAX_COLUMN = 4095
     IDLE_REDUCTIONS_PER_STATE = 64
@@ -28,7 +28,7 @@ cdef struct Level:
     int column
     LevelId outer
 
-cdef struct Configuration:
+cdef struct StackState:
     StackId stack
     LevelId level
     int brackets
@@ -47,7 +47,7 @@ cdef struct LrItem:
     SymbolId first_terminal  # of those, or NO_SYMBOL
 
 cdef struct Fed:
-    ConfigurationId after
+    StackStateId after
     int lowest
 
 cdef struct Verdict:
@@ -77,9 +77,9 @@ cdef class Stacks:
     cdef Numbering[Stack] stacks
     cdef Vec[int] heights  # of each stack
     cdef Numbering[Level] levels
-    cdef Numbering[Configuration] configurations
-    cdef ConfigurationId first
-    cdef Vec[ConfigurationId] samples  # of each LR state: a short configuration that has it on top
+    cdef Numbering[StackState] stack_states
+    cdef StackStateId first
+    cdef Vec[StackStateId] samples  # of each LR state: a short configuration that has it on top
     cdef Map[Fed] fed  # by configuration and symbol
     cdef Map[Verdict] can_end  # by configuration
 
@@ -89,7 +89,7 @@ cdef class Stacks:
         self.stacks.intern(Stack(UNKNOWN, UNKNOWN))  # NO_STACK
         self.heights.push(0)
         self.levels.intern(Level(0, UNKNOWN))  # NO_LEVEL
-        self.configurations.intern(Configuration(UNKNOWN, NO_LEVEL, 0))  # NO_CONFIGURATION
+        self.stack_states.intern(StackState(UNKNOWN, NO_LEVEL, 0))  # NO_STACK_STATE
         for rule, length in program.rules:
             self.reductions.push(Reduction(rule, length))
         for number in range(len(program.states)):
@@ -109,22 +109,22 @@ cdef class Stacks:
                 self.bracket_change[terminal] = -1
             for terminal in program.indenter.opening:
                 self.bracket_change[terminal] = 1
-        self.first = self._configuration(self.push(Stack(program.first_state, NO_STACK)), NO_LEVEL, 0)
+        self.first = self._stack_state(self.push(Stack(program.first_state, NO_STACK)), NO_LEVEL, 0)
         self._find_samples(program)
 
     cdef int _find_samples(self, program) except -1:
         """Breadth first through the table."""
-        cdef Configuration before
+        cdef StackState before
         cdef SymbolId symbol
         cdef LrStateId target
-        self.samples.pad(len(program.states), NO_CONFIGURATION)
+        self.samples.pad(len(program.states), NO_STACK_STATE)
         self.samples[program.first_state] = self.first
         order = [program.first_state]
         for state in order:
             for symbol, reduces, target in sorted(program.states[state].actions):
-                if reduces or self.samples[target] != NO_CONFIGURATION:
+                if reduces or self.samples[target] != NO_STACK_STATE:
                     continue
-                before = self.configurations[self.samples[state]]
+                before = self.stack_states[self.samples[state]]
                 if symbol == self.indent:
                     before.level = self.levels.intern(Level(self.levels[before.level].column + 1, before.level))
                 elif symbol == self.dedent and before.level != NO_LEVEL:
@@ -132,13 +132,13 @@ cdef class Stacks:
                 elif symbol < self.end_of_text:
                     before.brackets = max(before.brackets + self.bracket_change[symbol], 0)
                 before.stack = self.push(Stack(target, before.stack))
-                self.samples[target] = self._configuration(before.stack, before.level, before.brackets)
+                self.samples[target] = self._stack_state(before.stack, before.level, before.brackets)
                 order.append(target)
         return 0
 
     cdef size_t bytes(self) noexcept nogil:
         return (
-            self.stacks.bytes() + self.heights.bytes() + self.levels.bytes() + self.configurations.bytes()
+            self.stacks.bytes() + self.heights.bytes() + self.levels.bytes() + self.stack_states.bytes()
             + self.fed.bytes() + self.can_end.bytes()
         )
 
@@ -149,27 +149,27 @@ cdef class Stacks:
             self.heights.push(self.heights[stack.below] + 1)
         return number
 
-    cdef inline ConfigurationId _configuration(self, StackId stack, LevelId level, int brackets) except -1 nogil:
+    cdef inline StackStateId _stack_state(self, StackId stack, LevelId level, int brackets) except -1 nogil:
         if stack == NO_STACK or brackets < 0:
-            return NO_CONFIGURATION
-        return self.configurations.intern(Configuration(stack, level, brackets))
+            return NO_STACK_STATE
+        return self.stack_states.intern(StackState(stack, level, brackets))
 
-    cdef inline LrStateId lr_state(self, ConfigurationId configuration) noexcept nogil:
-        return self.stacks[self.configurations[configuration].stack].top
+    cdef inline LrStateId lr_state(self, StackStateId stack_state) noexcept nogil:
+        return self.stacks[self.stack_states[stack_state].stack].top
 
-    cdef inline ConfigurationId sample_like(self, ConfigurationId configuration) noexcept nogil:
-        return self.samples[self.lr_state(configuration)]
+    cdef inline StackStateId sample_like(self, StackStateId stack_state) noexcept nogil:
+        return self.samples[self.lr_state(stack_state)]
 
     cdef inline Span[LrItem] items_of(self, LrStateId state) noexcept nogil:
         return self.items.view().between(self.item_starts[state], self.item_starts[state + 1])
 
-    cdef inline bint is_line_break(self, ConfigurationId configuration, SymbolId symbol) noexcept nogil:
+    cdef inline bint is_line_break(self, StackStateId stack_state, SymbolId symbol) noexcept nogil:
         """Whether the Indenter passes the symbol on, and measures what follows it."""
-        return symbol == self.newline and symbol != IGNORED and self.configurations[configuration].brackets == 0
+        return symbol == self.newline and symbol != IGNORED and self.stack_states[stack_state].brackets == 0
 
-    cdef int add_columns(self, ConfigurationId configuration, Vec[int]* columns) except -1 nogil:
+    cdef int add_columns(self, StackStateId stack_state, Vec[int]* columns) except -1 nogil:
         """Those of the open levels, the deepest first, and then 0."""
-        cdef LevelId level = self.configurations[configuration].level
+        cdef LevelId level = self.stack_states[stack_state].level
         while level != NO_LEVEL:
             columns.push(self.levels[level].column)
             level = self.levels[level].outer
@@ -208,50 +208,50 @@ cdef class Stacks:
                 return self.push(stack)
         return NO_STACK
 
-    cdef ConfigurationId feed(self, ConfigurationId configuration, SymbolId terminal, int* lowest) except -1 nogil:
-        """After a terminal; NO_CONFIGURATION if the parser does not take it."""
-        if terminal == IGNORED or terminal == self.newline and not self.is_line_break(configuration, terminal):
-            return configuration
-        cdef Configuration before = self.configurations[configuration]
-        cdef Fed fed = self.fed.get(key_of(configuration, terminal))
+    cdef StackStateId feed(self, StackStateId stack_state, SymbolId terminal, int* lowest) except -1 nogil:
+        """After a terminal; NO_STACK_STATE if the parser does not take it."""
+        if terminal == IGNORED or terminal == self.newline and not self.is_line_break(stack_state, terminal):
+            return stack_state
+        cdef StackState before = self.stack_states[stack_state]
+        cdef Fed fed = self.fed.get(key_of(stack_state, terminal))
         cdef StackId stack
         if fed.after == UNKNOWN:
             fed.lowest = ENDLESS
             stack = self._shift(before.stack, terminal, &fed.lowest)
-            fed.after = self._configuration(stack, before.level, before.brackets + self.bracket_change[terminal])
-            self.fed.put(key_of(configuration, terminal), fed)
+            fed.after = self._stack_state(stack, before.level, before.brackets + self.bracket_change[terminal])
+            self.fed.put(key_of(stack_state, terminal), fed)
         note_height(lowest, fed.lowest)
         return fed.after
 
-    cdef ConfigurationId indent_to(self, ConfigurationId configuration, int column, int* lowest) except -1 nogil:
+    cdef StackStateId indent_to(self, StackStateId stack_state, int column, int* lowest) except -1 nogil:
         """After the indent or the dedents that a line break asks for. `column` may be NO_LINE_BREAK."""
         if column == NO_LINE_BREAK:
-            return configuration
-        cdef Configuration now = self.configurations[configuration]
+            return stack_state
+        cdef StackState now = self.stack_states[stack_state]
         if column > self.levels[now.level].column:
             now.stack = self._shift(now.stack, self.indent, lowest)
-            return self._configuration(now.stack, self.levels.intern(Level(column, now.level)), now.brackets)
+            return self._stack_state(now.stack, self.levels.intern(Level(column, now.level)), now.brackets)
         while column < self.levels[now.level].column and now.stack != NO_STACK:
             now.stack, now.level = self._shift(now.stack, self.dedent, lowest), self.levels[now.level].outer
         if column != self.levels[now.level].column:
-            return NO_CONFIGURATION
-        return self._configuration(now.stack, now.level, now.brackets)
+            return NO_STACK_STATE
+        return self._stack_state(now.stack, now.level, now.brackets)
 
-    cdef int may_end(self, ConfigurationId configuration, int* lowest) except -1 nogil:
-        cdef Verdict verdict = self.can_end.get(configuration)
-        cdef ConfigurationId after_line
+    cdef int may_end(self, StackStateId stack_state, int* lowest) except -1 nogil:
+        cdef Verdict verdict = self.can_end.get(stack_state)
+        cdef StackStateId after_line
         if verdict.lowest == UNKNOWN:
             verdict.lowest = ENDLESS
-            verdict.holds = self._takes_end(configuration, &verdict.lowest)
-            if not verdict.holds and self.ends_last_line and self.is_line_break(configuration, self.newline):
-                after_line = self.feed(configuration, self.newline, &verdict.lowest)
-                verdict.holds = after_line != NO_CONFIGURATION and self._takes_end(after_line, &verdict.lowest)
-            self.can_end.put(configuration, verdict)
+            verdict.holds = self._takes_end(stack_state, &verdict.lowest)
+            if not verdict.holds and self.ends_last_line and self.is_line_break(stack_state, self.newline):
+                after_line = self.feed(stack_state, self.newline, &verdict.lowest)
+                verdict.holds = after_line != NO_STACK_STATE and self._takes_end(after_line, &verdict.lowest)
+            self.can_end.put(stack_state, verdict)
         note_height(lowest, verdict.lowest)
         return verdict.holds
 
-    cdef int _takes_end(self, ConfigurationId configuration, int* lowest) except -1 nogil:
-        cdef ConfigurationId closed = self.indent_to(configuration, 0, lowest)
-        if closed == NO_CONFIGURATION:
+    cdef int _takes_end(self, StackStateId stack_state, int* lowest) except -1 nogil:
+        cdef StackStateId closed = self.indent_to(stack_state, 0, lowest)
+        if closed == NO_STACK_STATE:
             return False
-        return self._shift(self.configurations[closed].stack, self.end_of_text, lowest) != NO_STACK
+        return self._shift(self.stack_states[closed].stack, self.end_of_text, lowest) != NO_STACK

@@ -4,7 +4,7 @@
 # end-of-sequence; or if it is the next token of the witness. Either way an ending is known afterwards that fits in what
 # is left. So the mask is never empty, and the text ends in time.
 #
-# The end is *far* while the position's ceiling fits in the slack. Then no price is looked at.
+# The end is *far* while the matcher state's ceiling fits in the slack. Then no price is looked at.
 
 cdef enum:
     MOST_OVERPRICING = 64  # No price is taken to be more than so many times its witness,
@@ -12,9 +12,9 @@ cdef enum:
     LARGE_BUDGET = 1024  # tokens. A smaller one will most likely come near.
 
 
-cdef struct Moment:
+cdef struct Snapshot:
     # One entry of a sequence's history.
-    PositionId position
+    MatcherStateId matcher_state
     WitnessId witness  # the rest of the one that the last token followed, or NO_WITNESS
     WitnessId forced  # the forced tokens that come next; UNKNOWN until they are asked for
     TokenId last_token  # or NO_TOKEN
@@ -28,51 +28,51 @@ cdef struct Allowed:
     bint narrowed  # whether the budget had a say. Then the witness's next token is allowed too.
 
 
-cdef inline int is_far(Binding binding, PositionId position, int slack) except -1 nogil:
+cdef inline int is_far(Binding binding, MatcherStateId matcher_state, int slack) except -1 nogil:
     """If it is not, prices can be used afterwards."""
-    if slack == ENDLESS or binding.positions.ceiling(position) <= slack:
+    if slack == ENDLESS or binding.matcher_states.ceiling(matcher_state) <= slack:
         return True
     if binding.has_prices:
         return False
     binding.prepare_prices()
-    return binding.positions.ceiling(position) <= slack
+    return binding.matcher_states.ceiling(matcher_state) <= slack
 
 
-cdef int allow_within(Binding binding, PositionId position, int slack, Allowed* allowed) except -1 nogil:
-    allowed[0] = Allowed(is_far(binding, position, slack), NO_TOKENS, 0, False)
+cdef int allow_within(Binding binding, MatcherStateId matcher_state, int slack, Allowed* allowed) except -1 nogil:
+    allowed[0] = Allowed(is_far(binding, matcher_state, slack), NO_TOKENS, 0, False)
     if allowed.is_far:
-        allowed.highest_price = binding.positions.ceiling(position) if slack != ENDLESS else 0
+        allowed.highest_price = binding.matcher_states.ceiling(matcher_state) if slack != ENDLESS else 0
         return 0
-    binding.make_plan(position, True)
-    allowed.highest_price = binding.priced_plans.highest_price(position)
+    binding.make_terms(matcher_state, True)
+    allowed.highest_price = binding.mask_cache_with_costs.highest_price(matcher_state)
     allowed.narrowed = allowed.highest_price > slack
     if allowed.narrowed and slack >= 0:
-        allowed.tokens = binding.priced_plans.mask_within(position, slack)
+        allowed.tokens = binding.mask_cache_with_costs.mask_within(matcher_state, slack)
     return 0
 
 
-cdef int write_allowed(Binding binding, PositionId position, const Allowed* allowed, uint32_t* out) except -1 nogil:
+cdef int write_allowed(Binding binding, MatcherStateId matcher_state, const Allowed* allowed, uint32_t* out) except -1 nogil:
     if allowed.narrowed:
         binding.splits.sets.write_flat(allowed.tokens, out)
         return 0
     if not allowed.is_far:
-        return binding.priced_plans.write_whole(position, out)
-    binding.make_plan(position, False)
-    return binding.plans.write_whole(position, out)
+        return binding.mask_cache_with_costs.write_whole(matcher_state, out)
+    binding.make_terms(matcher_state, False)
+    return binding.mask_cache.write_whole(matcher_state, out)
 
 
-cdef WitnessId witness_within(Binding binding, Moment moment, Ledger* ledger, int slack) except -1 nogil:
+cdef WitnessId witness_within(Binding binding, Snapshot snapshot, Ledger* ledger, int slack) except -1 nogil:
     """NO_WITNESS if none fits, or if end-of-sequence is the way out."""
     cdef Witness witness
-    if binding.positions.is_sentence[moment.position]:
+    if binding.matcher_states.is_sentence[snapshot.matcher_state]:
         return NO_WITNESS
-    if moment.witness != NO_WITNESS:
-        return moment.witness
-    binding.witnesses.find(moment.position, ledger, &witness)
+    if snapshot.witness != NO_WITNESS:
+        return snapshot.witness
+    binding.witnesses.find(snapshot.matcher_state, ledger, &witness)
     return witness.tokens if witness.length <= slack + 1 else NO_WITNESS
 
 
-cdef int check_budget(Binding binding, PositionId start, int max_tokens) except -1:
+cdef int check_budget(Binding binding, MatcherStateId start, int max_tokens) except -1:
     """Raises unless some sentence is known to fit."""
     cdef Witness witness
     cdef Ledger own
@@ -83,9 +83,9 @@ cdef int check_budget(Binding binding, PositionId start, int max_tokens) except 
     if is_far(binding, start, max_tokens - 2):
         return 0
     with nogil:
-        needed = binding.positions.price(binding.positions.start)
+        needed = binding.matcher_states.price(binding.matcher_states.start)
         # The witness may be shorter than the price.
-        if needed >= max_tokens or start != binding.positions.start:
+        if needed >= max_tokens or start != binding.matcher_states.start:
             if needed < plus(times(max_tokens, MOST_OVERPRICING), CHEAP_TO_WRITE):
                 binding.witnesses.find(start, binding.begin(&own), &witness)
                 needed = witness.length

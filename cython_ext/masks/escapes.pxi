@@ -18,13 +18,13 @@ cdef enum:
 
 
 cdef struct ByteMove:
-    PositionId position
+    MatcherStateId matcher_state
     int roles
 
 
 cdef struct Fork:
     # A text on the way of the search for an escape.
-    PositionId position
+    MatcherStateId matcher_state
     LedgerMark mark
     int first_option, next_option  # in the search's list of bytes that keep it in doubt
     int lowest, highest  # The digits that are tried next, as bits; see `keep_extreme_digits`.
@@ -41,8 +41,8 @@ cdef inline void lift_bounds(EscapeSearch* search) noexcept nogil:
     search.longest, search.was_cut, search.forks_left = ENDLESS, False, ENDLESS
 
 
-cdef inline int64_t key_of_text(PositionId position, Ledger* ledger) noexcept nogil:
-    return chain(hash_of_ledger(ledger), position) >> 1
+cdef inline int64_t key_of_text(MatcherStateId matcher_state, Ledger* ledger) noexcept nogil:
+    return chain(hash_of_ledger(ledger), matcher_state) >> 1
 
 
 cdef list _with_the_rest(bytes order, list preferred):
@@ -60,10 +60,10 @@ cdef inline bint is_comma_after_new_item(int byte, const LedgerMark* before, con
     )
 
 
-cdef void keep_extreme_digits(Fork* fork, const PositionId* after_digit, Vec[uint8_t]* options) noexcept nogil:
+cdef void keep_extreme_digits(Fork* fork, const MatcherStateId* after_digit, Vec[uint8_t]* options) noexcept nogil:
     """Late in a fraction, all further digits give one of two doubles, and the least and the greatest text give both.
 
-    So of the digits that lead to one position, a path of the search takes always the lowest, or always the highest.
+    So of the digits that lead to one matcher state, a path of the search takes always the lowest, or always the highest.
     Trying them all would take ten times as long for each digit that the grammar still allows.
     """
     cdef int digit, other, i, kept = fork.first_option
@@ -110,13 +110,13 @@ order_in_strings = _with_the_rest(b'*"\\', preferred_bytes)
 
 @cython.final
 cdef class Escapes:
-    cdef Positions positions
+    cdef MatcherStates matcher_states
     cdef Workspace work
-    cdef Map[ByteMove] moves  # by position, and byte with whether it ends a repeat
-    cdef Map[int] takes_digits  # by position
+    cdef Map[ByteMove] moves  # by matcher state, and byte with whether it ends a repeat
+    cdef Map[int] takes_digits  # by matcher state
 
-    def __init__(self, Positions positions):
-        self.positions, self.work = positions, positions.regexes.work
+    def __init__(self, MatcherStates matcher_states):
+        self.matcher_states, self.work = matcher_states, matcher_states.regexes.work
 
     cdef size_t bytes(self) noexcept nogil:
         return self.moves.bytes() + self.takes_digits.bytes()
@@ -125,60 +125,60 @@ cdef class Escapes:
         self.moves.release()
         self.takes_digits.release()
 
-    cdef PositionId after_byte(self, PositionId position, Ledger* ledger, uint8_t byte) except -1 nogil:
-        """As `Positions.after_text`, but remembered."""
+    cdef MatcherStateId after_byte(self, MatcherStateId matcher_state, Ledger* ledger, uint8_t byte) except -1 nogil:
+        """As `MatcherStates.after_text`, but remembered."""
         if repeats_a_name(ledger, byte):
             return NOWHERE
         cdef ByteMove move
         self.work.spend(WORK_PER_DIGIT if ledger.now.scanner.expects == MORE_NUMBER else WORK_PER_BYTE)
-        self.find_move(position, byte, ends_a_repeat(ledger, byte), &move)
-        if move.position != NOWHERE:
+        self.find_move(matcher_state, byte, ends_a_repeat(ledger, byte), &move)
+        if move.matcher_state != NOWHERE:
             note_byte(ledger, byte, move.roles)
-        return move.position
+        return move.matcher_state
 
     cdef inline int find_move(
-        self, PositionId position, uint8_t byte, bint after_repeat, ByteMove* move
+        self, MatcherStateId matcher_state, uint8_t byte, bint after_repeat, ByteMove* move
     ) except -1 nogil:
         cdef Roles roles = Roles(after_repeat, 0)
-        cdef int64_t key = key_of(position, ~byte if after_repeat else byte)
+        cdef int64_t key = key_of(matcher_state, ~byte if after_repeat else byte)
         move[0] = self.moves.get(key)
         self.work.spend(4)
-        if move.position == UNKNOWN:
-            move.position = self.positions.after_byte(position, byte, &roles)
+        if move.matcher_state == UNKNOWN:
+            move.matcher_state = self.matcher_states.after_byte(matcher_state, byte, &roles)
             move.roles = roles.begun
             self.moves.put(key, move[0])
         return 0
 
-    cdef int takes_any_digits(self, PositionId origin) except -1 nogil:
+    cdef int takes_any_digits(self, MatcherStateId origin) except -1 nogil:
         """Whether any SPARE_DIGITS digits can follow, and a terminal can end after each of them."""
         cdef int _, digit, verdict = self.takes_digits.get(origin)
-        cdef PositionId position = origin
+        cdef MatcherStateId matcher_state = origin
         cdef ByteMove first, move
         if verdict == UNKNOWN:
             verdict = True
             for _ in range(SPARE_DIGITS):
-                self.find_move(position, c"0", False, &first)
-                verdict &= first.position != NOWHERE and self.positions.readings[first.position][0].terminal == BETWEEN
+                self.find_move(matcher_state, c"0", False, &first)
+                verdict &= first.matcher_state != NOWHERE and self.matcher_states.configs[first.matcher_state][0].terminal == BETWEEN
                 for digit in range(1, 10 * verdict):
-                    self.find_move(position, c"0" + digit, False, &move)
-                    verdict &= move.position == first.position
-                position = first.position
+                    self.find_move(matcher_state, c"0" + digit, False, &move)
+                    verdict &= move.matcher_state == first.matcher_state
+                matcher_state = first.matcher_state
             self.takes_digits.put(origin, verdict)
         return verdict
 
-    cdef inline int needs_escape(self, PositionId position, Ledger* ledger) except -1 nogil:
+    cdef inline int needs_escape(self, MatcherStateId matcher_state, Ledger* ledger) except -1 nogil:
         """Where the text can end, or take a named token, some reading is outside JSON or at the end of a new name."""
         cdef ByteSet next_bytes = no_bytes()
-        if is_new_if_it_ends(ledger) or self.positions.is_sentence[position]:
+        if is_new_if_it_ends(ledger) or self.matcher_states.is_sentence[matcher_state]:
             return False
-        if self.positions.parser.named_tokens.size and not repeats_a_name(ledger, NAMED_TOKEN):
-            self.positions.add_next_bytes(position, &next_bytes)
+        if self.matcher_states.parser.named_tokens.size and not repeats_a_name(ledger, NAMED_TOKEN):
+            self.matcher_states.add_next_bytes(matcher_state, &next_bytes)
         return not has_byte(&next_bytes, NAMED_TOKEN)
 
-    cdef PositionId find_escape(
-        self, PositionId position, Ledger* ledger, EscapeSearch* search, Vec[uint8_t]* text
+    cdef MatcherStateId find_escape(
+        self, MatcherStateId matcher_state, Ledger* ledger, EscapeSearch* search, Vec[uint8_t]* text
     ) except -1 nogil:
-        """For a text that needs one. Appends it and returns the position after it, or NOWHERE.
+        """For a text that needs one. Appends it and returns the matcher state after it, or NOWHERE.
 
         It is a search in depth, but each text is first tried with every single byte.
         """
@@ -188,15 +188,15 @@ cdef class Escapes:
         cdef Set entered
         cdef Vec[int64_t] keys  # the same
         cdef Fork* fork
-        cdef PositionId escaped = NOWHERE
+        cdef MatcherStateId escaped = NOWHERE
         cdef int64_t key
         cdef int i, byte, lowest = ALL_DIGITS, highest = ALL_DIGITS
         while search.forks_left:
-            key = key_of_text(position, ledger)
+            key = key_of_text(matcher_state, ledger)
             if not search.dead_ends.has(key) and entered.add(key):
                 search.forks_left = one_less(search.forks_left)
                 keys.push(key)
-                path.push(Fork(position, mark_of(ledger)[0], options.size, options.size, lowest, highest))
+                path.push(Fork(matcher_state, mark_of(ledger)[0], options.size, options.size, lowest, highest))
                 escaped = self._try_each_byte(&path.last(), ledger, search.longest < ENDLESS, &options)
                 if escaped != NOWHERE:
                     for i in range(path.size - 1):
@@ -216,33 +216,33 @@ cdef class Escapes:
             byte = options[fork.next_option]
             fork.next_option += 1
             lowest, highest = digits_after(fork.lowest, byte), digits_after(fork.highest, byte)
-            position = self.after_byte(fork.position, ledger, byte)
+            matcher_state = self.after_byte(fork.matcher_state, ledger, byte)
         go_back(ledger, &before)
         return escaped
 
-    cdef PositionId find_short_escape(
-        self, PositionId position, Ledger* ledger, int shortest, int forks, Vec[uint8_t]* text
+    cdef MatcherStateId find_short_escape(
+        self, MatcherStateId matcher_state, Ledger* ledger, int shortest, int forks, Vec[uint8_t]* text
     ) except -1 nogil:
         """Tries one length after another, until it has looked at so many forks. Returns NOWHERE if it gives up."""
         cdef EscapeSearch search
-        cdef PositionId escaped = NOWHERE
+        cdef MatcherStateId escaped = NOWHERE
         search.longest, search.was_cut, search.forks_left = shortest, True, forks
         while escaped == NOWHERE and search.forks_left and search.was_cut:
             search.was_cut = False
-            escaped = self.find_escape(position, ledger, &search, text)
+            escaped = self.find_escape(matcher_state, ledger, &search, text)
             search.longest += 1
         return escaped
 
-    cdef PositionId _try_each_byte(
+    cdef MatcherStateId _try_each_byte(
         self, Fork* fork, Ledger* ledger, bint keeps_plain, Vec[uint8_t]* options
     ) except -1 nogil:
-        """Appends the bytes that the text can go on with, up to the first that escapes. Returns the position there."""
+        """Appends the bytes that the text can go on with, up to the first that escapes. Returns the matcher state there."""
         cdef const uint8_t* order = &order_outside_strings[0] if keeps_plain else &order_in_depth[0]
-        cdef PositionId[10] after_digit
+        cdef MatcherStateId[10] after_digit
         cdef ByteSet next_bytes = no_bytes()
-        cdef PositionId after
+        cdef MatcherStateId after
         cdef int i
-        self.positions.add_next_bytes(fork.position, &next_bytes)
+        self.matcher_states.add_next_bytes(fork.matcher_state, &next_bytes)
         cdef bint has_more_than_whitespace = has_byte_outside(&next_bytes, &whitespace)
         if is_in_string(&fork.mark.scanner):
             order, has_more_than_whitespace = order_in_strings, False
@@ -253,7 +253,7 @@ cdef class Escapes:
         for i in range(256):
             if has_byte(&next_bytes, order[i]):
                 go_back(ledger, &fork.mark)
-                after = self.after_byte(fork.position, ledger, order[i])
+                after = self.after_byte(fork.matcher_state, ledger, order[i])
                 if after == NOWHERE:
                     continue
                 if c"0" <= order[i] <= c"9":
@@ -314,7 +314,7 @@ cdef class Escapes:
         text.extend(examples.texts[choice])
         return choice
 
-    cdef int write_ending(self, PositionId position, Ledger* ledger, Opening opening, Ending* ending) except -1 nogil:
+    cdef int write_ending(self, MatcherStateId matcher_state, Ledger* ledger, Opening opening, Ending* ending) except -1 nogil:
         """An ending with no repeat. Returns whether there is one that opens so."""
         cdef Ledger empty
         if ledger == NULL:  # No repeat is looked for, but each EXAMPLE in the ending must still be written out.
@@ -324,31 +324,31 @@ cdef class Escapes:
         cdef EscapeSearch search
         if opening == FIRST_ESCAPE:
             lift_bounds(&search)
-            position = self.find_escape(position, ledger, &search, &ending.text)
+            matcher_state = self.find_escape(matcher_state, ledger, &search, &ending.text)
         elif opening == SHORT_ESCAPE:
-            position = self.find_short_escape(position, ledger, 1, FORKS_FOR_ENDING, &ending.text)
-        cdef bint is_found = position != NOWHERE and self.positions.write_ending(position, ending)
+            matcher_state = self.find_short_escape(matcher_state, ledger, 1, FORKS_FOR_ENDING, &ending.text)
+        cdef bint is_found = matcher_state != NOWHERE and self.matcher_states.write_ending(matcher_state, ending)
         cdef bint may_repeat = opening == NO_ESCAPE and (
-            ledger.now.names.is_in_doubt or self.needs_escape(position, ledger)
+            ledger.now.names.is_in_doubt or self.needs_escape(matcher_state, ledger)
         )
         if is_found and (ending.examples.size or may_repeat):
             is_found = self.write_examples(ledger, ending) or opening != NO_ESCAPE
             go_back(ledger, &before)
         return is_found
 
-    cdef int write_new_item(self, PositionId position, Ledger* ledger, int* shortest, Ending* ending) except -1 nogil:
+    cdef int write_new_item(self, MatcherStateId matcher_state, Ledger* ledger, int* shortest, Ending* ending) except -1 nogil:
         """For making examples: a short ending from the start of an item. Returns whether there is one.
 
         `shortest` is the length of the last item's escape, since the next one's is no less.
         """
         cdef LedgerMark before = mark_of(ledger)[0]
-        if not self.needs_escape(position, ledger):
-            return self.write_ending(position, ledger, NO_ESCAPE, ending)
-        cdef PositionId escaped = self.find_short_escape(position, ledger, shortest[0], FORKS_FOR_EXAMPLE, &ending.text)
+        if not self.needs_escape(matcher_state, ledger):
+            return self.write_ending(matcher_state, ledger, NO_ESCAPE, ending)
+        cdef MatcherStateId escaped = self.find_short_escape(matcher_state, ledger, shortest[0], FORKS_FOR_EXAMPLE, &ending.text)
         if escaped == NOWHERE:
-            return self.write_ending(position, ledger, FIRST_ESCAPE, ending)
+            return self.write_ending(matcher_state, ledger, FIRST_ESCAPE, ending)
         shortest[0] = ending.text.size
-        self.positions.write_ending(escaped, ending)
+        self.matcher_states.write_ending(escaped, ending)
         self.write_examples(ledger, ending)
         go_back(ledger, &before)
         return True

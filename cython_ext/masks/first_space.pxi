@@ -1,66 +1,66 @@
 # SentencePiece decoders drop one space from the start of the text: the token " Hi" is read as "Hi" there. The text that
-# is matched must be the text that the user gets, so such a sequence starts in a position of its own. Its one reading is
+# is matched must be the text that the user gets, so such a sequence starts in a matcher state of its own. Its one reading is
 # BEFORE_FIRST_SPACE, and lists the tokens that may not come first because the decoder would misread them.
 
 @cython.final
 cdef class FirstSpace:
-    cdef Positions positions
+    cdef MatcherStates matcher_states
     cdef Parser parser
     cdef Splits splits
     cdef Interner[TokenId] never_first_lists
 
-    def __init__(self, Positions positions):
-        self.positions, self.parser, self.splits = positions, positions.parser, positions.parser.splits
+    def __init__(self, MatcherStates matcher_states):
+        self.matcher_states, self.parser, self.splits = matcher_states, matcher_states.parser, matcher_states.parser.splits
 
     cdef size_t bytes(self) noexcept nogil:
         return self.never_first_lists.bytes()
 
-    cdef PositionId start(self, Vec[TokenId]* never_first) except -1 nogil:
-        cdef Reading reading = self.parser.first_reading
+    cdef MatcherStateId start(self, Vec[TokenId]* never_first) except -1 nogil:
+        cdef Configuration config = self.parser.first_config
         never_first.sort_unique()
-        reading.terminal = BEFORE_FIRST_SPACE
-        reading.lexer.never_first = self.never_first_lists.intern(never_first.view())
-        return self.positions.intern(span(&reading, 1))
+        config.terminal = BEFORE_FIRST_SPACE
+        config.lexer.never_first = self.never_first_lists.intern(never_first.view())
+        return self.matcher_states.intern(span(&config, 1))
 
-    cdef inline bint is_ahead(self, PositionId position) noexcept nogil:
-        """Whether the position is one that `start` made. The methods below take only such a one."""
-        cdef Span[Reading] readings = self.positions.readings[position]
-        return readings.size == 1 and readings[0].terminal == BEFORE_FIRST_SPACE
+    cdef inline bint is_ahead(self, MatcherStateId matcher_state) noexcept nogil:
+        """Whether the matcher state is one that `start` made. The methods below take only such a one."""
+        cdef Span[Configuration] configs = self.matcher_states.configs[matcher_state]
+        return configs.size == 1 and configs[0].terminal == BEFORE_FIRST_SPACE
 
-    cdef inline Span[TokenId] never_first(self, PositionId position) noexcept nogil:
-        return self.never_first_lists[self.positions.readings[position][0].lexer.never_first]
+    cdef inline Span[TokenId] never_first(self, MatcherStateId matcher_state) noexcept nogil:
+        return self.never_first_lists[self.matcher_states.configs[matcher_state][0].lexer.never_first]
 
-    cdef int add_plan(self, PositionId position, bint priced, Vec[PlanTerm]* plan) except -1 nogil:
+    cdef int add_terms(self, MatcherStateId matcher_state, bint priced, Vec[MaskTerm]* mask_terms) except -1 nogil:
         cdef Vec[PricedSet] spaced, unspaced, not_unspaced
         cdef StateId space = self.splits.regexes.one_char(c" ")
-        cdef TokenSetId banned = self.splits.sets.of_ids(self.never_first(position))
+        cdef TokenSetId banned = self.splits.sets.of_ids(self.never_first(matcher_state))
         cdef Split split
         # A lone space leaves the whole grammar ahead. A token that begins with one is read from its second byte.
         self.splits.split(EVERY_TOKEN, space, 0, &split)
-        spaced.push(PricedSet(split.inside, self.parser.price(self.parser.first_reading) if priced else 0))
-        self.parser.add_allowed(self.parser.first_reading, split.exits, priced, &spaced)
-        add_to_plan(plan, spaced.view(), banned)
+        spaced.push(PricedSet(split.inside, self.parser.price(self.parser.first_config) if priced else 0))
+        self.parser.add_allowed(self.parser.first_config, split.exits, priced, &spaced)
+        add_term(mask_terms, spaced.view(), banned)
         # Any other token is read as it is.
         not_unspaced.push(PricedSet(banned, 0))
         not_unspaced.push(PricedSet(self.splits.caught_by(space), 0))
         banned = self.splits.sets.unite(&not_unspaced)
-        self.parser.add_allowed(self.parser.first_reading, EVERY_TOKEN, priced, &unspaced)
-        return add_to_plan(plan, unspaced.view(), banned)
+        self.parser.add_allowed(self.parser.first_config, EVERY_TOKEN, priced, &unspaced)
+        return add_term(mask_terms, unspaced.view(), banned)
 
-    cdef int tokenize(self, PositionId position, Ending* ending, Vec[TokenId]* tokens) except -1 nogil:
+    cdef int tokenize(self, MatcherStateId matcher_state, Ending* ending, Vec[TokenId]* tokens) except -1 nogil:
         """As `tokenize`, with a space before the text or without, whichever is allowed and cheaper."""
         cdef Span[TokenId] named_tokens = ending.named_tokens.view()
         cdef Vec[uint8_t] spaced
         cdef Vec[TokenId] spaced_tokens
         cdef int price = tokenize(self.splits.trie, self.splits.regexes.work, ending.text.view(), named_tokens, tokens)
-        if tokens.size and (ending.text[0] == c" " or self.never_first(position).holds(tokens.data[0])):
+        if tokens.size and (ending.text[0] == c" " or self.never_first(matcher_state).holds(tokens.data[0])):
             price = ENDLESS
         spaced.push(c" ")
         spaced.extend(ending.text.view())
         cdef int spaced_price = tokenize(
             self.splits.trie, self.splits.regexes.work, spaced.view(), named_tokens, &spaced_tokens
         )
-        if spaced_price >= price or self.never_first(position).holds(spaced_tokens[0]):
+        if spaced_price >= price or self.never_first(matcher_state).holds(spaced_tokens[0]):
             return price
         tokens.clear()
         tokens.extend(spaced_tokens.view())

@@ -12,38 +12,38 @@ cdef enum:
 
 @cython.final
 cdef class Forcing:
-    cdef Positions positions
+    cdef MatcherStates matcher_states
     cdef Escapes escapes
     cdef Witnesses witnesses
     cdef FirstSpace first_space
     cdef Trie trie
     cdef object encode  # text -> ids, or None
-    cdef Vec[uint8_t] is_open  # of each position: whether nothing is known to be forced there, whatever came before
-    cdef Map[WitnessId] known  # by position and last token
+    cdef Vec[uint8_t] is_open  # of each matcher state: whether nothing is known to be forced there, whatever came before
+    cdef Map[WitnessId] known  # by matcher state and last token
 
     def __init__(self, Witnesses witnesses, encode):
         self.witnesses, self.escapes, self.first_space = witnesses, witnesses.escapes, witnesses.first_space
-        self.positions, self.trie, self.encode = self.escapes.positions, witnesses.splits.trie, encode
+        self.matcher_states, self.trie, self.encode = self.escapes.matcher_states, witnesses.splits.trie, encode
 
     cdef size_t bytes(self) noexcept nogil:
         return self.is_open.bytes() + self.known.bytes()
 
     # Bytes
 
-    cdef PositionId step(self, PositionId position, Ledger* ledger, uint8_t byte) except -1 nogil:
+    cdef MatcherStateId step(self, MatcherStateId matcher_state, Ledger* ledger, uint8_t byte) except -1 nogil:
         """NOWHERE unless the text can go on after the byte. Without a ledger, repeats are not looked for."""
         cdef Roles roles = Roles(False, 0)
         cdef EscapeSearch search
         cdef Vec[uint8_t] escape
         if ledger == NULL:
-            return self.positions.after_byte(position, byte, &roles)
-        position = self.escapes.after_byte(position, ledger, byte)
-        if position == NOWHERE or not self.escapes.needs_escape(position, ledger):
-            return position
+            return self.matcher_states.after_byte(matcher_state, byte, &roles)
+        matcher_state = self.escapes.after_byte(matcher_state, ledger, byte)
+        if matcher_state == NOWHERE or not self.escapes.needs_escape(matcher_state, ledger):
+            return matcher_state
         lift_bounds(&search)
-        return position if self.escapes.find_escape(position, ledger, &search, &escape) != NOWHERE else NOWHERE
+        return matcher_state if self.escapes.find_escape(matcher_state, ledger, &search, &escape) != NOWHERE else NOWHERE
 
-    cdef int add_options(self, PositionId position, Ledger* ledger, int most, Vec[uint8_t]* options) except -1 nogil:
+    cdef int add_options(self, MatcherStateId matcher_state, Ledger* ledger, int most, Vec[uint8_t]* options) except -1 nogil:
         """The bytes that can come next, until there are more than `most`. NAMED_TOKEN is one of them."""
         cdef ByteSet next_bytes = no_bytes()
         cdef LedgerMark before
@@ -51,84 +51,84 @@ cdef class Forcing:
         cdef int word, byte
         if ledger:
             before = mark_of(ledger)[0]
-        self.positions.add_next_bytes(position, &next_bytes)
+        self.matcher_states.add_next_bytes(matcher_state, &next_bytes)
         for word in range(4):
             word ^= 1  # The letters first, since a string tests control characters only to refuse them.
             bits = next_bytes.words[word]
             while bits and options.size <= most:
                 byte, bits = 64 * word + lowest_bit(bits), bits & bits - 1
-                if byte == NAMED_TOKEN or self.step(position, ledger, byte) != NOWHERE:
+                if byte == NAMED_TOKEN or self.step(matcher_state, ledger, byte) != NOWHERE:
                     options.push(byte)
                 if ledger:
                     go_back(ledger, &before)
         options.sort()
         return 0
 
-    cdef PositionId read_forced(self, PositionId position, Ledger* ledger, Vec[uint8_t]* text) except -1 nogil:
-        """Appends the forced bytes, and returns the position after them. The ledger moves on too."""
+    cdef MatcherStateId read_forced(self, MatcherStateId matcher_state, Ledger* ledger, Vec[uint8_t]* text) except -1 nogil:
+        """Appends the forced bytes, and returns the matcher state after them. The ledger moves on too."""
         cdef Vec[uint8_t] options
         cdef int _
-        if self.first_space.is_ahead(position):
-            position = self.positions.start
+        if self.first_space.is_ahead(matcher_state):
+            matcher_state = self.matcher_states.start
         if ledger == NULL:
-            return self.positions.read_forced(position, MOST_FORCED, text)
+            return self.matcher_states.read_forced(matcher_state, MOST_FORCED, text)
         for _ in range(MOST_FORCED):
-            if self.positions.is_sentence[position]:
+            if self.matcher_states.is_sentence[matcher_state]:
                 break
             options.clear()
-            self.add_options(position, ledger, 1, &options)
+            self.add_options(matcher_state, ledger, 1, &options)
             if options.size != 1 or options[0] == NAMED_TOKEN:
                 break
             text.push(options[0])
-            position = self.step(position, ledger, options[0])
-        return position
+            matcher_state = self.step(matcher_state, ledger, options[0])
+        return matcher_state
 
     # Tokens
 
-    cdef WitnessId tokens_at(self, PositionId position, Ledger* ledger, TokenId last) except -1 nogil:
+    cdef WitnessId tokens_at(self, MatcherStateId matcher_state, Ledger* ledger, TokenId last) except -1 nogil:
         """`last` is the token before, or NO_TOKEN. The ledger is left anywhere."""
         if ledger and is_in_doubt(ledger):
-            return self._find_tokens(position, ledger, last)
-        if position < self.is_open.size and self.is_open[position]:
+            return self._find_tokens(matcher_state, ledger, last)
+        if matcher_state < self.is_open.size and self.is_open[matcher_state]:
             return NO_WITNESS
-        cdef WitnessId tokens = self.known.get(key_of(position, last))
+        cdef WitnessId tokens = self.known.get(key_of(matcher_state, last))
         if tokens == UNKNOWN:
-            tokens = self._find_tokens(position, NULL, last)
-            if position >= self.is_open.size or not self.is_open[position]:
-                self.known.put(key_of(position, last), tokens)
+            tokens = self._find_tokens(matcher_state, NULL, last)
+            if matcher_state >= self.is_open.size or not self.is_open[matcher_state]:
+                self.known.put(key_of(matcher_state, last), tokens)
         return tokens
 
-    cdef WitnessId _find_tokens(self, PositionId position, Ledger* ledger, TokenId last) except -1 nogil:
+    cdef WitnessId _find_tokens(self, MatcherStateId matcher_state, Ledger* ledger, TokenId last) except -1 nogil:
         cdef Vec[uint8_t] text
         cdef Vec[TokenId] tokens
         cdef WitnessId listed = NO_WITNESS
-        cdef bint is_first = self.first_space.is_ahead(position)
-        cdef PositionId end = self.read_forced(position, ledger, &text)
+        cdef bint is_first = self.first_space.is_ahead(matcher_state)
+        cdef MatcherStateId end = self.read_forced(matcher_state, ledger, &text)
         if text.size == 0:
             self._add_only_named(end, &tokens)
         if text.size and (is_first or not self._is_spanned(text.view(), end)):
             self.spell(text.view(), last, is_first, &tokens)
             self._drop_tail(text.view(), end, &tokens)
-            if is_first and tokens.size and self.first_space.never_first(position).holds(tokens[0]):
+            if is_first and tokens.size and self.first_space.never_first(matcher_state).holds(tokens[0]):
                 return NO_WITNESS
         elif tokens.size == 0 and ledger == NULL:
-            self.is_open.pad(position + 1, False)
-            self.is_open[position] = True
+            self.is_open.pad(matcher_state + 1, False)
+            self.is_open[matcher_state] = True
         while tokens.size:
             listed = self.witnesses.links.intern(WitnessLink(tokens.pop(), listed))
         return listed
 
-    cdef int _add_only_named(self, PositionId position, Vec[TokenId]* tokens) except -1 nogil:
+    cdef int _add_only_named(self, MatcherStateId matcher_state, Vec[TokenId]* tokens) except -1 nogil:
         """The token, if nothing but one named token can come next."""
-        cdef Span[TokenId] named = self.positions.parser.named_tokens.view()
+        cdef Span[TokenId] named = self.matcher_states.parser.named_tokens.view()
         cdef Vec[uint8_t] options
         cdef TokenId token
-        if not 0 < named.size <= FEW_NAMED or self.positions.is_sentence[position]:
+        if not 0 < named.size <= FEW_NAMED or self.matcher_states.is_sentence[matcher_state]:
             return 0
-        self.add_options(position, NULL, 1, &options)
+        self.add_options(matcher_state, NULL, 1, &options)
         if options.size == 1 and options[0] == NAMED_TOKEN:
             for token in named:
-                if self.positions.with_named_token(NOWHERE, position, token) != NOWHERE:
+                if self.matcher_states.with_named_token(NOWHERE, matcher_state, token) != NOWHERE:
                     tokens.push(token)
         if tokens.size > 1:
             tokens.clear()
@@ -180,7 +180,7 @@ cdef class Forcing:
         tokens.clear()
         return False
 
-    cdef int _drop_tail(self, Span[uint8_t] text, PositionId end, Vec[TokenId]* tokens) except -1 nogil:
+    cdef int _drop_tail(self, Span[uint8_t] text, MatcherStateId end, Vec[TokenId]* tokens) except -1 nogil:
         cdef Vec[uint8_t] spelled  # It may have a first space more than the text, or a part of a character less.
         cdef TokenId token
         cdef int i, offset, stop
@@ -202,8 +202,8 @@ cdef class Forcing:
         tokens.size = kept
         return 0
 
-    cdef int _is_spanned(self, Span[uint8_t] tail, PositionId end) except -1 nogil:
-        """Whether some allowed token begins with all of the tail and goes on. `end` is the position after the tail."""
+    cdef int _is_spanned(self, Span[uint8_t] tail, MatcherStateId end) except -1 nogil:
+        """Whether some allowed token begins with all of the tail and goes on. `end` is the matcher state after the tail."""
         cdef TrieNodeId node = ROOT
         cdef uint8_t byte
         cdef int i
@@ -216,16 +216,16 @@ cdef class Forcing:
                 return False
         return self._has_token_below(node, end)
 
-    cdef int _has_token_below(self, TrieNodeId parent, PositionId position) except -1 nogil:
+    cdef int _has_token_below(self, TrieNodeId parent, MatcherStateId matcher_state) except -1 nogil:
         cdef const TrieNode* node = &self.trie.nodes[parent]
         cdef ByteSet next_bytes = no_bytes()
         cdef int child, label
         if node.children:
-            self.positions.add_next_bytes(position, &next_bytes)
+            self.matcher_states.add_next_bytes(matcher_state, &next_bytes)
         for child in range(node.first_child, node.first_child + node.children):
             label = self.trie.labels[child]
-            if has_byte(&next_bytes, label) and self.positions.can_read(self.positions.readings[position], label):
-                if self.trie.is_token(child) or self._has_token_below(child, self.step(position, NULL, label)):
+            if has_byte(&next_bytes, label) and self.matcher_states.can_read(self.matcher_states.configs[matcher_state], label):
+                if self.trie.is_token(child) or self._has_token_below(child, self.step(matcher_state, NULL, label)):
                     return True
         return False
 

@@ -1,5 +1,5 @@
 # No key of a JSON object may come twice, nor any item of a unique array. No grammar can say that, so each sequence
-# keeps a *ledger* of the keys and items so far, beside its position. Positions stay shared, and so do their masks.
+# keeps a *ledger* of the keys and items so far, beside its matcher state. Matcher states stay shared, and so do their masks.
 #
 # The ledger reads the text as JSON by itself, inside the containers that the grammar opens with a terminal that has a
 # role. When a key or an item ends, it tells the parser whether that was a repeat, and then no terminal with the role

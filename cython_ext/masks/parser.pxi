@@ -18,7 +18,7 @@ cdef class Parser:
     cdef bint has_parts  # It was composed of several programs.
     cdef bint skips_whitespace  # It may have some that means nothing (see skipping.pxi).
     cdef Partition* alike_chars  # NULL, unless the grammar cuts words into short terminals (see runs.pxi)
-    cdef Reading first_reading  # BETWEEN, and without a guard
+    cdef Configuration first_config  # BETWEEN, and without a guard
     cdef Vec[TokenId] named_tokens  # sorted: those that some terminal takes by id, whatever their bytes
     cdef object inseparable  # None, or two terminals of the program that may be impossible to keep apart
     cdef object usable_terminals  # None, or where such terminals are, the numbers of all that some sentence has
@@ -37,55 +37,55 @@ cdef class Parser:
 
     # Reading
 
-    cdef int read_byte(self, Reading reading, int byte, Roles* roles, Vec[Reading]* after) except -1 nogil:
+    cdef int read_byte(self, Configuration config, int byte, Roles* roles, Vec[Configuration]* after) except -1 nogil:
         """Appends what becomes of a reading. Each one that is appended can still lead to a sentence."""
         return 0
 
-    cdef int can_read(self, Reading reading, int byte) except -1 nogil:
+    cdef int can_read(self, Configuration config, int byte) except -1 nogil:
         """Whether `read_byte` would append anything."""
         cdef Roles roles = Roles(False, 0)
-        cdef Vec[Reading] after
-        self.read_byte(reading, byte, &roles, &after)
+        cdef Vec[Configuration] after
+        self.read_byte(config, byte, &roles, &after)
         return after.size > 0
 
-    cdef int read_inside(self, Reading* reading, Span[uint8_t] text) except -1 nogil:
+    cdef int read_inside(self, Configuration* config, Span[uint8_t] text) except -1 nogil:
         """May move a reading on by some of the text's bytes, if its terminal neither ends nor dies at any of them.
         Returns how many."""
         return 0
 
-    cdef StateId state_of(self, Reading reading) noexcept nogil:
+    cdef StateId state_of(self, Configuration config) noexcept nogil:
         """That of the terminal which the reading is inside; DEAD between terminals."""
-        return reading.lexer.state if reading.terminal != BETWEEN else DEAD
+        return config.lexer.state if config.terminal != BETWEEN else DEAD
 
-    cdef int roles_ahead(self, Reading reading) except -1 nogil:
+    cdef int roles_ahead(self, Configuration config) except -1 nogil:
         """Those of the terminals that can begin with the next byte."""
         return 0
 
-    cdef int add_next_bytes(self, Reading reading, ByteSet* found) except -1 nogil:
+    cdef int add_next_bytes(self, Configuration config, ByteSet* found) except -1 nogil:
         """No fewer than can follow. This serves a reading inside a terminal; a subclass adds those between."""
-        if self.regexes.nodes[reading.lexer.state].kind == MID_CHAR:
+        if self.regexes.nodes[config.lexer.state].kind == MID_CHAR:
             found.words[CONTINUATION_WORD] = ~<uint64_t>0
         else:
-            add_bytes(found, first_bytes_of(self.regexes, reading.lexer.state))
+            add_bytes(found, first_bytes_of(self.regexes, config.lexer.state))
         return 0
 
-    cdef int add_states_in_order(self, Span[Reading] readings, Vec[StateId]* states) except -1 nogil:
-        """Those of the readings inside terminals, in the order in which the grammar offers them, if it has one."""
+    cdef int add_states_in_order(self, Span[Configuration] configs, Vec[StateId]* states) except -1 nogil:
+        """Those of the configurations inside terminals, in the order in which the grammar offers them, if it has one."""
         return 0
 
-    cdef int read_named_token(self, Reading reading, TokenId token, Vec[Reading]* after) except -1 nogil:
+    cdef int read_named_token(self, Configuration config, TokenId token, Vec[Configuration]* after) except -1 nogil:
         return 0
 
-    cdef int merge(self, Vec[Reading]* readings) except -1 nogil:
-        """May replace several readings by one. There are at least two, they are sorted, and they stay so."""
+    cdef int merge(self, Vec[Configuration]* configs) except -1 nogil:
+        """May replace several configurations by one. There are at least two, they are sorted, and they stay so."""
         return 0
 
-    cdef int may_end(self, Reading reading) except -1 nogil:
+    cdef int may_end(self, Configuration config) except -1 nogil:
         return False
 
     # Masks
 
-    cdef int add_allowed(self, Reading reading, CohortId cohort, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
+    cdef int add_allowed(self, Configuration config, CohortId cohort, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
         """Appends the tokens of a cohort that can follow the reading."""
         return 0
 
@@ -99,14 +99,14 @@ cdef class Parser:
         """Either this or `prepare_prices` is called before `ceiling`. After this alone, ceilings may be higher."""
         return self.prepare_prices()
 
-    cdef int ceiling(self, Reading reading) except -1 nogil:
+    cdef int ceiling(self, Configuration config) except -1 nogil:
         """No token that can follow the reading has a higher price."""
         return ENDLESS
 
-    cdef int price(self, Reading reading) except -1 nogil:
+    cdef int price(self, Configuration config) except -1 nogil:
         """So many tokens are enough to spell the reading's ending. ENDLESS if it knows of none."""
         return ENDLESS
 
-    cdef int write_ending(self, Reading reading, Ending* ending) except -1 nogil:
+    cdef int write_ending(self, Configuration config, Ending* ending) except -1 nogil:
         """Only for a reading whose price is not ENDLESS."""
         return 0

@@ -15,19 +15,19 @@ cdef struct Recheck:
 
 
 cdef int begin_recheck(
-    Binding binding, PositionId position, const Allowed* allowed, int slack, Recheck* recheck
+    Binding binding, MatcherStateId matcher_state, const Allowed* allowed, int slack, Recheck* recheck
 ) except -1 nogil:
     """Finds the tokens that the budget has ruled out. Returns whether they are to be tried."""
     cdef int word, count = 0, width = binding.splits.sets.width
     cdef Vec[uint32_t] kept
-    if not binding.parser.has_examples or not allowed.narrowed or slack < 0 or binding.first_space.is_ahead(position):
+    if not binding.parser.has_examples or not allowed.narrowed or slack < 0 or binding.first_space.is_ahead(matcher_state):
         return False
-    if not binding.witnesses.needs_examples(position):
+    if not binding.witnesses.needs_examples(matcher_state):
         return False
     kept.pad(width, 0)
     recheck.tokens.pad(width, 0)
     binding.splits.sets.write_flat(allowed.tokens, kept.data)
-    binding.priced_plans.write_whole(position, recheck.tokens.data)
+    binding.mask_cache_with_costs.write_whole(matcher_state, recheck.tokens.data)
     remove_words(recheck.tokens.data, kept.data, width)
     for word in range(width):
         count += count_bits(recheck.tokens[word])
@@ -35,7 +35,7 @@ cdef int begin_recheck(
 
 
 cdef int add_rechecked(
-    Binding binding, PositionId position, Ledger* ledger, int slack, Recheck* recheck, uint32_t* mask
+    Binding binding, MatcherStateId matcher_state, Ledger* ledger, int slack, Recheck* recheck, uint32_t* mask
 ) except -1 nogil:
     """The ledger is left as it was."""
     cdef LedgerMark before = mark_of(ledger)[0]
@@ -46,27 +46,27 @@ cdef int add_rechecked(
         bits = recheck.tokens[word]
         while bits:
             token, bits = 32 * word + lowest_bit(bits), bits & bits - 1
-            if has_witness_within(binding, binding.after_token(position, ledger, token), ledger, slack, recheck):
+            if has_witness_within(binding, binding.after_token(matcher_state, ledger, token), ledger, slack, recheck):
                 set_bit(mask, token)
             go_back(ledger, &before)
     return 0
 
 
 cdef int has_witness_within(
-    Binding binding, PositionId position, Ledger* ledger, int slack, Recheck* recheck
+    Binding binding, MatcherStateId matcher_state, Ledger* ledger, int slack, Recheck* recheck
 ) except -1 nogil:
     cdef Vec[TokenId] tokens
     cdef Ranked cheapest
-    if position == NOWHERE:
+    if matcher_state == NOWHERE:
         return False
-    # Each length of an indentation has its own position, but they all end alike.
-    binding.positions.find_cheapest(position, &cheapest)
-    cdef PositionId plainest = binding.positions.intern(span(&binding.positions.readings[position][cheapest.index], 1))
+    # Each length of an indentation has its own matcher state, but they all end alike.
+    binding.matcher_states.find_cheapest(matcher_state, &cheapest)
+    cdef MatcherStateId plainest = binding.matcher_states.intern(span(&binding.matcher_states.configs[matcher_state][cheapest.index], 1))
     cdef int64_t key = key_of_text(plainest, ledger)
     cdef int length = recheck.lengths.get(key)
     if length == UNKNOWN:
-        length = binding.witnesses.length_without_escape(position, ledger)
+        length = binding.witnesses.length_without_escape(matcher_state, ledger)
         recheck.lengths.put(key, length)
-    if length == ENDLESS and binding.escapes.needs_escape(position, ledger):
-        length = binding.witnesses.spell_in_doubt(position, ledger, slack, &tokens)
+    if length == ENDLESS and binding.escapes.needs_escape(matcher_state, ledger):
+        length = binding.witnesses.spell_in_doubt(matcher_state, ledger, slack, &tokens)
     return length <= slack

@@ -34,96 +34,96 @@ cdef void begin_sieve(Sieve* sieve, Binding binding, Ledger* ledger, int slack, 
     lift_bounds(&sieve.search)
 
 
-cdef int can_go_on(Binding binding, PositionId position, Sieve* sieve) except -1 nogil:
+cdef int can_go_on(Binding binding, MatcherStateId matcher_state, Sieve* sieve) except -1 nogil:
     """Whether the text has an ending with no repeat, within the slack if it is in doubt."""
-    if is_trusted(sieve) or not binding.escapes.needs_escape(position, sieve.ledger):
+    if is_trusted(sieve) or not binding.escapes.needs_escape(matcher_state, sieve.ledger):
         return True
-    if can_add_digits(binding, position, sieve):
+    if can_add_digits(binding, matcher_state, sieve):
         return True
     if sieve.ledger.now.scanner.expects in (A_KEY, A_VALUE) and not binding.parser.has_parts:
-        position = binding.positions.between_terminals(position)  # More whitespace would lead to nothing new.
-    cdef int64_t key = key_of_text(position, sieve.ledger)
+        matcher_state = binding.matcher_states.between_terminals(matcher_state)  # More whitespace would lead to nothing new.
+    cdef int64_t key = key_of_text(matcher_state, sieve.ledger)
     cdef int verdict = sieve.verdicts.get(key)
     if verdict != UNKNOWN:
         return verdict
     cdef Vec[uint8_t] escape
     cdef Vec[TokenId] ending
-    cdef PositionId escaped = binding.escapes.find_escape(position, sieve.ledger, &sieve.search, &escape)
+    cdef MatcherStateId escaped = binding.escapes.find_escape(matcher_state, sieve.ledger, &sieve.search, &escape)
     verdict = escaped != NOWHERE
     if verdict and sieve.slack < ENDLESS and not is_far(binding, escaped, sieve.slack - escape.size):
-        if not binding.splits.trie.has_every_byte or plus(escape.size, binding.positions.price(escaped)) > sieve.slack:
-            verdict = binding.witnesses.spell_in_doubt(position, sieve.ledger, sieve.slack, &ending) <= sieve.slack
+        if not binding.splits.trie.has_every_byte or plus(escape.size, binding.matcher_states.price(escaped)) > sieve.slack:
+            verdict = binding.witnesses.spell_in_doubt(matcher_state, sieve.ledger, sieve.slack, &ending) <= sieve.slack
             sieve.narrowed |= not verdict
     sieve.verdicts.put(key, verdict)
     return verdict
 
 
-cdef int remove_repeats(Binding binding, PositionId position, Sieve* sieve, uint32_t* mask) except -1 nogil:
+cdef int remove_repeats(Binding binding, MatcherStateId matcher_state, Sieve* sieve, uint32_t* mask) except -1 nogil:
     """The ledger is left as it was."""
     cdef Ledger* ledger = sieve.ledger
     cdef const Scanner* scanner = &ledger.now.scanner
     cdef bint is_alone = ledger.now.second_scanner == NOTHING_LOGGED
     sieve.mask = mask
     if binding.parser.has_later_names:
-        sift_names(binding, position, sieve)
+        sift_names(binding, matcher_state, sieve)
     cdef bint in_string = is_alone and is_in_string(scanner)
     # In a string of plain JSON a bracket is only a character. In a composed grammar it may open another part.
     cdef bint only_in_string = in_string and not binding.parser.has_parts
     if only_in_string:
-        sift_each(binding, position, binding.splits.commas.after_quote_and_opening.view(), sieve)
+        sift_each(binding, matcher_state, binding.splits.commas.after_quote_and_opening.view(), sieve)
     else:
-        sift_each(binding, position, binding.splits.commas.after_opening.view(), sieve)
+        sift_each(binding, matcher_state, binding.splits.commas.after_opening.view(), sieve)
     if not is_open(ledger):
         return 0
     if sieve.trusts_roomy and is_alone and not scanner.container.is_in_tight:
         if only_in_string:
-            sift_each(binding, position, binding.splits.commas.between_strings.view(), sieve)
+            sift_each(binding, matcher_state, binding.splits.commas.between_strings.view(), sieve)
         else:
-            sift_each(binding, position, binding.splits.commas.before_string.view(), sieve)
+            sift_each(binding, matcher_state, binding.splits.commas.before_string.view(), sieve)
     elif in_string:
-        sift_each(binding, position, binding.splits.commas.after_quote.view(), sieve)
+        sift_each(binding, matcher_state, binding.splits.commas.after_quote.view(), sieve)
     else:
-        sift_each(binding, position, binding.splits.commas.every.view(), sieve)
-    return sift_below(binding, position, ROOT, sieve) if is_in_doubt(ledger) else 0
+        sift_each(binding, matcher_state, binding.splits.commas.every.view(), sieve)
+    return sift_below(binding, matcher_state, ROOT, sieve) if is_in_doubt(ledger) else 0
 
 
-cdef int sift_names(Binding binding, PositionId position, Sieve* sieve) except -1 nogil:
+cdef int sift_names(Binding binding, MatcherStateId matcher_state, Sieve* sieve) except -1 nogil:
     """For the tokens that go on with the name of a parameter, or that begin one (see parameter_names.pxi)."""
     cdef LedgerMark before = mark_of(sieve.ledger)[0]
-    cdef bint is_first = binding.first_space.is_ahead(position)
-    cdef PositionId origin = binding.positions.start if is_first else position
+    cdef bint is_first = binding.first_space.is_ahead(matcher_state)
+    cdef MatcherStateId origin = binding.matcher_states.start if is_first else matcher_state
     cdef Span[uint8_t] text
-    cdef PositionId after
+    cdef MatcherStateId after
     cdef NameStart start
     if before.names.is_in_doubt:
-        sift_each(binding, position, binding.parser.named_tokens.view(), sieve)
+        sift_each(binding, matcher_state, binding.parser.named_tokens.view(), sieve)
     if before.names.is_in_doubt or awaits_later_name(binding, origin):
         sift_below(binding, origin, ROOT, sieve)
     for start in binding.splits.name_starts.view():
         if before.names.earlier or before.names.is_in_name or start.length >= SHORTEST_PARAMETER:
             text = binding.splits.trie.bytes_of(start.token).between(0, start.length)
-            after = binding.positions.after_text(origin, sieve.ledger, text.skip(is_first and text[0] == c" "))
+            after = binding.matcher_states.after_text(origin, sieve.ledger, text.skip(is_first and text[0] == c" "))
             if awaits_later_name(binding, after):
                 sift_below(binding, after, start.node, sieve)
             go_back(sieve.ledger, &before)
     return 0
 
 
-cdef int awaits_later_name(Binding binding, PositionId position) except -1 nogil:
-    cdef Reading reading
-    for reading in binding.positions.readings[position]:
-        if binding.parser.roles_ahead(reading) >= LATER_NAME:
+cdef int awaits_later_name(Binding binding, MatcherStateId matcher_state) except -1 nogil:
+    cdef Configuration config
+    for config in binding.matcher_states.configs[matcher_state]:
+        if binding.parser.roles_ahead(config) >= LATER_NAME:
             return True
     return False
 
 
-cdef int sift_each(Binding binding, PositionId position, Span[TokenId] tokens, Sieve* sieve) except -1 nogil:
+cdef int sift_each(Binding binding, MatcherStateId matcher_state, Span[TokenId] tokens, Sieve* sieve) except -1 nogil:
     cdef LedgerMark before = mark_of(sieve.ledger)[0]
-    cdef PositionId after
+    cdef MatcherStateId after
     cdef TokenId token
     for token in tokens:
         if has_bit(sieve.mask, token):
-            after = binding.after_token(position, sieve.ledger, token)
+            after = binding.after_token(matcher_state, sieve.ledger, token)
             if after == NOWHERE or not can_go_on(binding, after, sieve):
                 clear_bit(sieve.mask, token)
             go_back(sieve.ledger, &before)
@@ -139,21 +139,21 @@ cdef inline bint is_trusted(const Sieve* sieve) noexcept nogil:
     )
 
 
-cdef int sift_below(Binding binding, PositionId position, TrieNodeId parent, Sieve* sieve) except -1 nogil:
+cdef int sift_below(Binding binding, MatcherStateId matcher_state, TrieNodeId parent, Sieve* sieve) except -1 nogil:
     """For a node at which the text is in doubt, or may be after one more byte."""
     cdef const TrieNode* above = &binding.splits.trie.nodes[parent]
     cdef const TrieNode* node
     cdef LedgerMark before = mark_of(sieve.ledger)[0]
     cdef bint needs_quote = is_trusted(sieve)
     cdef ByteSet next_bytes = no_bytes()
-    cdef PositionId after
+    cdef MatcherStateId after
     cdef int child, label
-    binding.positions.add_next_bytes(position, &next_bytes)
+    binding.matcher_states.add_next_bytes(matcher_state, &next_bytes)
     for child in range(above.first_child, above.first_child + above.children):
         node, label = &binding.splits.trie.nodes[child], binding.splits.trie.labels[child]
         if not has_byte(&next_bytes, label) or needs_quote and label != c'"' and not has_ascii(node.ascii_below, c'"'):
             continue
-        after = binding.escapes.after_byte(position, sieve.ledger, label)
+        after = binding.escapes.after_byte(matcher_state, sieve.ledger, label)
         if after == NOWHERE:
             ban_range(binding, node.start, node.stop, sieve)
         elif is_in_doubt(sieve.ledger) and not (has_few_digits_below(node) and can_add_digits(binding, after, sieve)):
@@ -165,7 +165,7 @@ cdef int sift_below(Binding binding, PositionId position, TrieNodeId parent, Sie
     return 0
 
 
-cdef int can_add_digits(Binding binding, PositionId position, Sieve* sieve) except -1 nogil:
+cdef int can_add_digits(Binding binding, MatcherStateId matcher_state, Sieve* sieve) except -1 nogil:
     """Whether the text is in an integer that may go on with any digits. Enough of them make it new."""
     cdef Ledger* ledger = sieve.ledger
     cdef const Scanner* scanner = &ledger.now.scanner
@@ -175,7 +175,7 @@ cdef int can_add_digits(Binding binding, PositionId position, Sieve* sieve) exce
     for byte in ledger.numerals.view().skip(scanner.number_start):
         if byte in b".eE":
             return False
-    return ledger.now.second_scanner == NOTHING_LOGGED and binding.escapes.takes_any_digits(position)
+    return ledger.now.second_scanner == NOTHING_LOGGED and binding.escapes.takes_any_digits(matcher_state)
 
 
 cdef inline bint has_few_digits_below(const TrieNode* node) noexcept nogil:

@@ -1,4 +1,4 @@
-# Takes a sequence from one room to another, where positions and witnesses have other numbers.
+# Takes a sequence from one room to another, where matcher states and witnesses have other numbers.
 #
 # The tokens are not judged again, and the witnesses and forced tokens are taken along. So the sequence is bound by just
 # the promises that it was bound by before.
@@ -7,48 +7,48 @@
 cdef class Replay:
     """A history that refers to no room."""
 
-    cdef Vec[Moment] moments  # Their positions only say whether they are FINISHED.
+    cdef Vec[Snapshot] snapshots  # Their matcher states only say whether they are FINISHED.
     cdef Numbering[WitnessLink] links
 
     def __init__(self, Sequence sequence):
         cdef Map[WitnessId] copied
-        cdef Moment moment
+        cdef Snapshot snapshot
         self.links.intern(WitnessLink(UNKNOWN, NO_WITNESS))
-        for moment in sequence.history.view():
-            copy_witnesses(&moment, &sequence.binding.witnesses.links, &self.links, &copied)
-            self.moments.push(moment)
+        for snapshot in sequence.history.view():
+            copy_witnesses(&snapshot, &sequence.binding.witnesses.links, &self.links, &copied)
+            self.snapshots.push(snapshot)
 
     cdef int play(self, Sequence sequence, Workspace work) except -1 nogil:
         """The sequence has its settings and its binding, and no history."""
         cdef Map[WitnessId] copied
-        cdef Moment moment
+        cdef Snapshot snapshot
         cdef Ledger* ledger
         cdef int i
         work.allow_release()
         try:
             sequence.begin()
-            for i in range(self.moments.size):
+            for i in range(self.snapshots.size):
                 work.next_step()
-                moment, ledger = self.moments[i], sequence.ledger()
-                copy_witnesses(&moment, &self.links, &sequence.binding.witnesses.links, &copied)
+                snapshot, ledger = self.snapshots[i], sequence.ledger()
+                copy_witnesses(&snapshot, &self.links, &sequence.binding.witnesses.links, &copied)
                 if i == 0:
-                    sequence.history[0].forced = moment.forced
+                    sequence.history[0].forced = snapshot.forced
                     continue
-                if moment.position != FINISHED:
-                    moment.position = sequence.binding.after_token(sequence.position(), ledger, moment.last_token)
-                moment.mark = sequence.history.last().mark
-                sequence.push(moment, ledger)
+                if snapshot.matcher_state != FINISHED:
+                    snapshot.matcher_state = sequence.binding.after_token(sequence.matcher_state(), ledger, snapshot.last_token)
+                snapshot.mark = sequence.history.last().mark
+                sequence.push(snapshot, ledger)
             return 0
         finally:
             work.hold_again()
 
 
 cdef int copy_witnesses(
-    Moment* moment, Numbering[WitnessLink]* source, Numbering[WitnessLink]* target, Map[WitnessId]* copied
+    Snapshot* snapshot, Numbering[WitnessLink]* source, Numbering[WitnessLink]* target, Map[WitnessId]* copied
 ) except -1 nogil:
-    moment.witness = copy_witness(moment.witness, source, target, copied)
-    if moment.forced != UNKNOWN:
-        moment.forced = copy_witness(moment.forced, source, target, copied)
+    snapshot.witness = copy_witness(snapshot.witness, source, target, copied)
+    if snapshot.forced != UNKNOWN:
+        snapshot.forced = copy_witness(snapshot.forced, source, target, copied)
     return 0
 
 

@@ -1,7 +1,7 @@
 # Another way to make a mask, for a grammar that cuts words into short terminals: `(/[a-z ]{1,3}/ | "(" list ")")+`.
 #
 # Nearly every token crosses several such terminals, at several offsets each, and the parser would carry them all. But
-# where no terminal tells some characters apart, the position after a *run* of them follows from the run's length alone.
+# where no terminal tells some characters apart, the matcher state after a *run* of them follows from the run's length alone.
 # So the tokens that are a run are allowed by their length. So are those that are a run after one other character, their
 # *lead*, such as `.name` and `(name`. Few other tokens are alive, and each of those is simply read.
 
@@ -20,7 +20,7 @@ cdef class Runs:
     cdef Vec[TrieNodeId] leads  # ascending, after ROOT
 
     def __init__(self, Escapes escapes):
-        cdef Parser parser = escapes.positions.parser
+        cdef Parser parser = escapes.matcher_states.parser
         cdef TrieNodeId lead
         cdef int code, block
         self.escapes, self.splits, self.trie = escapes, parser.splits, parser.splits.trie
@@ -37,9 +37,9 @@ cdef class Runs:
                 if self.trie.nodes[lead].stop - self.trie.nodes[lead].start >= WORTH_A_LEAD:
                     self.leads.push(lead)
 
-    cdef int add_to_plan(self, PositionId position, bint priced, Vec[PlanTerm]* plan) except -1 nogil:
+    cdef int add_term(self, MatcherStateId matcher_state, bint priced, Vec[MaskTerm]* mask_terms) except -1 nogil:
         cdef Walk walk
-        cdef Vec[PositionId] by_length
+        cdef Vec[MatcherStateId] by_length
         cdef Vec[InsideGroup] groups
         cdef InsideGroup group
         cdef TrieNodeId lead
@@ -47,51 +47,51 @@ cdef class Runs:
         walk.how = PRICED * priced
         for lead in self.leads.view():
             by_length.clear()
-            by_length.push(position)
-            by_length.push(self._after(position, self.trie.labels[lead] if lead != ROOT else self._any_of_a_run()))
+            by_length.push(matcher_state)
+            by_length.push(self._after(matcher_state, self.trie.labels[lead] if lead != ROOT else self._any_of_a_run()))
             if by_length.last() == NOWHERE and lead != ROOT:
                 continue
             index = self.splits.slices.of_chars(lead, self.partition.ascii_members[self.block], self.wide_kinds, priced)
             while by_length.last() != NOWHERE and by_length.size <= self.splits.slices.slices[index].longest:
                 by_length.push(self._after(by_length.last(), self._any_of_a_run()))
             by_length.size -= by_length.last() == NOWHERE
-            self._add_runs(index, by_length.view(), priced, plan)
+            self._add_runs(index, by_length.view(), priced, mask_terms)
             self._read_others(&walk, self.splits.slices.slices[index].strays, by_length.view())
         self.splits.group(&walk, False, &groups)
         for group in groups.view():
-            plan.push(PlanTerm(NO_TOKENS, group.tokens, group.completion.price))
+            mask_terms.push(MaskTerm(NO_TOKENS, group.tokens, group.completion.price))
         return 0
 
     cdef inline int _any_of_a_run(self) noexcept nogil:
         return self.partition.samples[self.block]
 
-    cdef inline PositionId _after(self, PositionId position, int byte) except -1 nogil:
+    cdef inline MatcherStateId _after(self, MatcherStateId matcher_state, int byte) except -1 nogil:
         cdef ByteMove move
         if byte < 128:
             if self.partition.block_of_ascii[byte] == 0:
                 return NOWHERE
             byte = self.partition.samples[self.partition.block_of_ascii[byte]]
-        self.escapes.find_move(position, byte, False, &move)
-        return move.position
+        self.escapes.find_move(matcher_state, byte, False, &move)
+        return move.matcher_state
 
     cdef int _add_runs(
-        self, SliceId index, Span[PositionId] by_length, bint priced, Vec[PlanTerm]* plan
+        self, SliceId index, Span[MatcherStateId] by_length, bint priced, Vec[MaskTerm]* mask_terms
     ) except -1 nogil:
         """One term for each stretch of lengths that have the same price."""
         cdef Vec[int] prices
-        cdef int length, planned = 0
+        cdef int length, recorded = 0
         prices.push(0)
         for length in range(1, by_length.size):
-            prices.push(self.escapes.positions.price(by_length[length]) if priced else 0)
+            prices.push(self.escapes.matcher_states.price(by_length[length]) if priced else 0)
         prices.push(UNKNOWN)
         for length in range(1, by_length.size):
             if prices[length + 1] != prices[length]:
-                plan.push(PlanTerm(NO_TOKENS, self.splits.slices.between(index, planned, length), prices[length]))
-                planned = length
+                mask_terms.push(MaskTerm(NO_TOKENS, self.splits.slices.between(index, recorded, length), prices[length]))
+                recorded = length
         return 0
 
-    cdef int _read_others(self, Walk* walk, Span[Stray] strays, Span[PositionId] by_length) except -1 nogil:
-        cdef PositionId position
+    cdef int _read_others(self, Walk* walk, Span[Stray] strays, Span[MatcherStateId] by_length) except -1 nogil:
+        cdef MatcherStateId matcher_state
         cdef TrieNodeId node
         cdef Stray stray
         cdef uint8_t byte
@@ -104,22 +104,22 @@ cdef class Runs:
             for stray in strays.starting_with(first):
                 node = entry_node(stray.entry)
                 if stray.length < by_length.size and not self.leads.view().holds(node):
-                    position = by_length[stray.length]
+                    matcher_state = by_length[stray.length]
                     for byte in self.trie.bytes_of(self.trie.first_token(node)).between(
                         stray.offset, entry_depth(stray.entry)
                     ):
-                        position = self._after(position, byte)
-                    self._read_below(walk, position, node, has_descendants(stray.entry))
+                        matcher_state = self._after(matcher_state, byte)
+                    self._read_below(walk, matcher_state, node, has_descendants(stray.entry))
         return 0
 
-    cdef int _read_below(self, Walk* walk, PositionId position, TrieNodeId index, bint descends) except -1 nogil:
+    cdef int _read_below(self, Walk* walk, MatcherStateId matcher_state, TrieNodeId index, bint descends) except -1 nogil:
         cdef const TrieNode* node = &self.trie.nodes[index]
         cdef int child, price
-        if position == NOWHERE:
+        if matcher_state == NOWHERE:
             return 0
         if self.trie.own_stop(node) > node.start:
-            price = self.escapes.positions.price(position) if walk.how & PRICED else 0
+            price = self.escapes.matcher_states.price(matcher_state) if walk.how & PRICED else 0
             add_range(&walk.inside, TokenRange(Completion(price, DEAD), node.start, self.trie.own_stop(node)))
         for child in range(node.first_child, node.first_child + node.children * descends):
-            self._read_below(walk, self._after(position, self.trie.labels[child]), child, True)
+            self._read_below(walk, self._after(matcher_state, self.trie.labels[child]), child, True)
         return 0

@@ -1,11 +1,11 @@
-# One sequence: its history of positions, its ledger, its stop tokens and its token budget.
+# One sequence: its history of matcher states, its ledger, its stop tokens and its token budget.
 #
 # `take` accepts a token and `write_mask` makes a mask, and the two must agree. Both begin with what the grammar allows,
 # and narrow it in the same order: to a forced token; or else by the budget, by repeats, by skipped whitespace, and
 # by needless escapes.
 
 cdef enum:
-    FINISHED = ENDLESS  # in place of a position, after end-of-sequence
+    FINISHED = ENDLESS  # in place of a matcher state, after end-of-sequence
     NO_BUDGET = -1
 
 
@@ -15,7 +15,7 @@ cdef class Sequence:
     cdef Vec[TokenId] stops
     cdef int max_tokens  # or NO_BUDGET
     cdef bint is_canonical
-    cdef Vec[Moment] history  # before each token, and after the last
+    cdef Vec[Snapshot] history  # before each token, and after the last
     cdef Ledger own_ledger  # It may have run ahead of the history; see `ledger`.
     cdef Vec[LedgerMark] marks  # There are none if the grammar needs no ledger.
     cdef bint drops_first_space
@@ -24,12 +24,12 @@ cdef class Sequence:
     @cython.final
     cdef int begin(self) except -1 nogil:
         """In its binding, with no token."""
-        cdef PositionId start = self.binding.positions.start
+        cdef MatcherStateId start = self.binding.matcher_states.start
         if self.drops_first_space:
             start = self.binding.first_space.start(&self.never_first)
         if self.binding.begin(&self.own_ledger):
             self.marks.pad(1, self.own_ledger.now)
-        return self.history.push(Moment(start, NO_WITNESS, UNKNOWN, NO_TOKEN, 0))
+        return self.history.push(Snapshot(start, NO_WITNESS, UNKNOWN, NO_TOKEN, 0))
 
     @cython.final
     cdef int copy_settings_to(self, Sequence copy) except -1 nogil:
@@ -57,8 +57,8 @@ cdef class Sequence:
             self.history[i] = other.history[i]
 
     @cython.final
-    cdef inline PositionId position(self) noexcept nogil:
-        return self.history.last().position
+    cdef inline MatcherStateId matcher_state(self) noexcept nogil:
+        return self.history.last().matcher_state
 
     @cython.final
     cdef inline int taken(self) noexcept nogil:
@@ -66,7 +66,7 @@ cdef class Sequence:
 
     @cython.final
     cdef inline bint may_stop(self) noexcept nogil:
-        return self.position() == FINISHED or self.binding.positions.is_sentence[self.position()]
+        return self.matcher_state() == FINISHED or self.binding.matcher_states.is_sentence[self.matcher_state()]
 
     @cython.final
     cdef inline int slack(self) noexcept nogil:
@@ -89,7 +89,7 @@ cdef class Sequence:
     cdef int64_t key_of_step(self, TokenId token, int slack) noexcept nogil:
         """Of accepting the token, or with NO_TOKEN, of the next mask."""
         cdef Ledger* ledger = self.ledger()
-        cdef uint64_t text = key_of_text(self.position(), ledger) if ledger else <int>self.position()
+        cdef uint64_t text = key_of_text(self.matcher_state(), ledger) if ledger else <int>self.matcher_state()
         text = chain(chain(text, self.is_canonical), key_of(token, slack))
         return chain(text, self.binding.shard.work.work_limit) >> 1
 
@@ -110,21 +110,21 @@ cdef class Sequence:
     @cython.final
     cdef TokenId forced_token(self, int slack) except -2 nogil:
         """NO_TOKEN if there is none, or if the budget may not be able to pay for it."""
-        cdef Moment* now = &self.history.last()
+        cdef Snapshot* now = &self.history.last()
         cdef Sieve sieve
-        if now.position == FINISHED:
+        if now.matcher_state == FINISHED:
             return NO_TOKEN
         if now.forced == UNKNOWN:
-            now.forced = self.binding.forcing.tokens_at(now.position, self.ledger(), now.last_token)
+            now.forced = self.binding.forcing.tokens_at(now.matcher_state, self.ledger(), now.last_token)
         cdef TokenId token = self.binding.witnesses.links[now.forced].token
         if now.forced == NO_WITNESS or slack == ENDLESS:
             return token
         cdef Ledger* ledger = self.ledger()
-        cdef bint fits = is_far(self.binding, now.position, slack)
+        cdef bint fits = is_far(self.binding, now.matcher_state, slack)
         if fits and ledger == NULL:
             return token
-        cdef PositionId after = self.binding.after_token(now.position, ledger, token)
-        if not fits and self.binding.positions.price(after) > slack:
+        cdef MatcherStateId after = self.binding.after_token(now.matcher_state, ledger, token)
+        if not fits and self.binding.matcher_states.price(after) > slack:
             return NO_TOKEN
         if ledger and is_in_doubt(ledger):
             begin_sieve(&sieve, self.binding, ledger, slack, ENDLESS)
@@ -140,14 +140,14 @@ cdef class Sequence:
             if not self.trie.is_blank(self.history[i].last_token):
                 return False
         for i in range(self.history.size - MOST_SKIPPED, self.history.size):
-            if not self.binding.skipping.is_skipped(self.text_position(i - 1), self.history[i].last_token):
+            if not self.binding.skipping.is_skipped(self.text_matcher_state(i - 1), self.history[i].last_token):
                 return False
         return True
 
     @cython.final
-    cdef inline PositionId text_position(self, int index) noexcept nogil:
-        """The position of a moment, without regard to a first space."""
-        return self.history[index].position if index else self.binding.positions.start
+    cdef inline MatcherStateId text_matcher_state(self, int index) noexcept nogil:
+        """The matcher state of a moment, without regard to a first space."""
+        return self.history[index].matcher_state if index else self.binding.matcher_states.start
 
     # Masks
 
@@ -155,7 +155,7 @@ cdef class Sequence:
     cdef int write_mask(self, uint32_t* out, int slack) except -1 nogil:
         """The next mask, but for the stop tokens. Returns whether it has any token."""
         cdef TokenId forced = self.forced_token(slack) if self.is_canonical else NO_TOKEN
-        if forced != NO_TOKEN or self.position() == FINISHED:
+        if forced != NO_TOKEN or self.matcher_state() == FINISHED:
             memset(out, 0, 4 * self.trie.words)
             if forced != NO_TOKEN:
                 set_bit(out, forced)
@@ -167,20 +167,20 @@ cdef class Sequence:
         cdef TokenId stop
         cdef int word
         self.binding.splits.prepare()
-        allow_within(self.binding, self.position(), slack, &allowed)
-        write_allowed(self.binding, self.position(), &allowed, out)
+        allow_within(self.binding, self.matcher_state(), slack, &allowed)
+        write_allowed(self.binding, self.matcher_state(), &allowed, out)
         for stop in self.trie.text_stops.view():
             clear_bit(out, stop)
         cdef bint is_sifted = self.binding.parser.has_roles and not (allowed.narrowed and allowed.tokens == NO_TOKENS)
         if is_sifted:
             begin_sieve(&sieve, self.binding, self.ledger(), slack, allowed.highest_price)
-            remove_repeats(self.binding, self.position(), &sieve, out)
-        if begin_recheck(self.binding, self.position(), &allowed, slack, &recheck):
-            add_rechecked(self.binding, self.position(), self.ledger(), slack, &recheck, out)
+            remove_repeats(self.binding, self.matcher_state(), &sieve, out)
+        if begin_recheck(self.binding, self.matcher_state(), &allowed, slack, &recheck):
+            add_rechecked(self.binding, self.matcher_state(), self.ledger(), slack, &recheck, out)
         if self.has_skipped_enough():
-            self.binding.skipping.remove_skipped(self.position(), out)
+            self.binding.skipping.remove_skipped(self.matcher_state(), out)
         if self._may_be_needless(self.trie.backslash) and has_bit(out, self.trie.backslash):
-            self.binding.skipping.remove_needless_escapes(self.position(), out)
+            self.binding.skipping.remove_needless_escapes(self.matcher_state(), out)
         if allowed.narrowed or is_sifted and sieve.narrowed:
             witness = witness_within(self.binding, self.history.last(), self.ledger(), slack)
         if witness != NO_WITNESS:
@@ -196,33 +196,33 @@ cdef class Sequence:
     @cython.final
     cdef int take(self, TokenId token) except -1 nogil:
         """Appends to the history, or returns False."""
-        cdef Moment moment = Moment(FINISHED, NO_WITNESS, UNKNOWN, token, self.history.last().mark)
+        cdef Snapshot snapshot = Snapshot(FINISHED, NO_WITNESS, UNKNOWN, token, self.history.last().mark)
         if not self.trie.is_text(token) and self.may_stop() and self.stops.view().holds(token):
-            self.history.push(moment)
+            self.history.push(snapshot)
             return True
-        if self.position() == FINISHED:
+        if self.matcher_state() == FINISHED:
             return False
         cdef TokenId forced = self.forced_token(self.slack()) if self.is_canonical else NO_TOKEN
         if forced != NO_TOKEN and token != forced or self.is_canonical and self._is_wasted(token):
             return False
         cdef Ledger* ledger = self.ledger()
-        moment.position = self.binding.after_token(self.position(), ledger, token)
-        if moment.position == NOWHERE or token != forced and not self._can_afford(token, &moment):
+        snapshot.matcher_state = self.binding.after_token(self.matcher_state(), ledger, token)
+        if snapshot.matcher_state == NOWHERE or token != forced and not self._can_afford(token, &snapshot):
             return False
         cdef WitnessId listed = self.history.last().forced
         if listed != UNKNOWN and self.binding.witnesses.links[listed].token == token:
             listed = self.binding.witnesses.links[listed].rest
-            moment.forced = UNKNOWN if listed == NO_WITNESS else listed
-        self.push(moment, ledger)
+            snapshot.forced = UNKNOWN if listed == NO_WITNESS else listed
+        self.push(snapshot, ledger)
         return True
 
     @cython.final
-    cdef inline int push(self, Moment moment, Ledger* ledger) except -1 nogil:
+    cdef inline int push(self, Snapshot snapshot, Ledger* ledger) except -1 nogil:
         """The ledger has just read the moment's token."""
         if ledger and memcmp(mark_of(ledger), &self.marks.last(), sizeof(LedgerMark)):
-            moment.mark = self.marks.size
+            snapshot.mark = self.marks.size
             self.marks.push(ledger.now)
-        return self.history.push(moment)
+        return self.history.push(snapshot)
 
     @cython.final
     cdef inline bint _may_be_needless(self, TokenId token) noexcept nogil:
@@ -237,14 +237,14 @@ cdef class Sequence:
         if self.trie.is_blank(token):
             if not self.has_skipped_enough():
                 return False
-        elif not self._may_be_needless(token) or not self.binding.skipping.is_escape_needless(self.position()):
+        elif not self._may_be_needless(token) or not self.binding.skipping.is_escape_needless(self.matcher_state()):
             return False
         mask.pad(self.trie.words, 0)
         self.write_mask(mask.data, self.slack())
         return not has_bit(mask.data, token)
 
     @cython.final
-    cdef int _can_afford(self, TokenId token, Moment* moment) except -1 nogil:
+    cdef int _can_afford(self, TokenId token, Snapshot* snapshot) except -1 nogil:
         """For a token that the grammar allows, and that the ledger has read. It may give the moment a witness."""
         cdef Allowed allowed
         cdef bint has_ledger = self.binding.parser.has_roles, has_way_on = True
@@ -252,10 +252,10 @@ cdef class Sequence:
         cdef Sieve sieve
         cdef Recheck recheck
         self.binding.splits.prepare()
-        allow_within(self.binding, self.position(), self.slack(), &allowed)
+        allow_within(self.binding, self.matcher_state(), self.slack(), &allowed)
         if has_ledger and is_in_doubt(&self.own_ledger):
             begin_sieve(&sieve, self.binding, &self.own_ledger, self.slack(), allowed.highest_price)
-            has_way_on = can_go_on(self.binding, moment.position, &sieve)
+            has_way_on = can_go_on(self.binding, snapshot.matcher_state, &sieve)
             if not has_way_on and not sieve.narrowed:
                 return False
         if has_way_on and not allowed.narrowed:
@@ -264,12 +264,12 @@ cdef class Sequence:
             witness_within(self.binding, self.history.last(), self.ledger(), self.slack())
         ]
         if has_ledger:  # The witness took it back.
-            self.binding.after_token(self.position(), self.ledger(), token)
+            self.binding.after_token(self.matcher_state(), self.ledger(), token)
         if token == link.token:
-            moment.witness = link.rest
+            snapshot.witness = link.rest
             return True
         if self.binding.splits.sets.holds(allowed.tokens, token):
             return has_way_on
-        return begin_recheck(self.binding, self.position(), &allowed, self.slack(), &recheck) and has_witness_within(
-            self.binding, moment.position, &self.own_ledger, self.slack(), &recheck
+        return begin_recheck(self.binding, self.matcher_state(), &allowed, self.slack(), &recheck) and has_witness_within(
+            self.binding, snapshot.matcher_state, &self.own_ledger, self.slack(), &recheck
         )

@@ -1,6 +1,6 @@
 # A model can fall into a run of whitespace that the grammar only skips, and use up its budget there.
 #
-# A token is *skipped* if it is all whitespace and changes nothing: each byte leads to the same position after it as
+# A token is *skipped* if it is all whitespace and changes nothing: each byte leads to the same matcher state after it as
 # before it. Only whitespace may lead elsewhere, since a repeat may be counting it. Inside a string or a comment other
 # characters change nothing either, and there whitespace is text.
 #
@@ -18,12 +18,12 @@ add_byte(&unsettled_bytes, c"\n")
 
 @cython.final
 cdef class Skipping:
-    cdef Positions positions
+    cdef MatcherStates matcher_states
     cdef Trie trie
-    cdef Map[int] verdicts  # by position and token
+    cdef Map[int] verdicts  # by matcher state and token
 
-    def __init__(self, Positions positions):
-        self.positions, self.trie = positions, positions.parser.splits.trie
+    def __init__(self, MatcherStates matcher_states):
+        self.matcher_states, self.trie = matcher_states, matcher_states.parser.splits.trie
 
     cdef size_t bytes(self) noexcept nogil:
         return self.verdicts.bytes()
@@ -31,72 +31,72 @@ cdef class Skipping:
     cdef void drop(self) noexcept nogil:
         self.verdicts.release()
 
-    cdef int is_skipped(self, PositionId position, TokenId token) except -1 nogil:
-        """For a blank token, and a position that is not before the first space."""
-        cdef int verdict = self.verdicts.get(key_of(position, token))
+    cdef int is_skipped(self, MatcherStateId matcher_state, TokenId token) except -1 nogil:
+        """For a blank token, and a matcher state that is not before the first space."""
+        cdef int verdict = self.verdicts.get(key_of(matcher_state, token))
         cdef Span[uint8_t] text = self.trie.bytes_of(token)
-        cdef PositionId after
+        cdef MatcherStateId after
         if verdict == UNKNOWN:
-            after = self._settled(self.positions.after_text(position, NULL, text))
-            verdict = self._changes_nothing(self._settled(position), after, text)
-            self.verdicts.put(key_of(position, token), verdict)
+            after = self._settled(self.matcher_states.after_text(matcher_state, NULL, text))
+            verdict = self._changes_nothing(self._settled(matcher_state), after, text)
+            self.verdicts.put(key_of(matcher_state, token), verdict)
         return verdict
 
-    cdef PositionId _settled(self, PositionId position) except -1 nogil:
+    cdef MatcherStateId _settled(self, MatcherStateId matcher_state) except -1 nogil:
         """Past the rest of a character, or the line feed after a carriage return, where there is one such place."""
         cdef ByteSet next_bytes = no_bytes()
         cdef Roles roles = Roles(False, 0)
-        cdef PositionId target, only = NOWHERE
+        cdef MatcherStateId target, only = NOWHERE
         cdef int byte
-        self.positions.add_next_bytes(position, &next_bytes)
-        if self.positions.is_sentence[position] or has_byte_outside(&next_bytes, &unsettled_bytes):
-            return position
+        self.matcher_states.add_next_bytes(matcher_state, &next_bytes)
+        if self.matcher_states.is_sentence[matcher_state] or has_byte_outside(&next_bytes, &unsettled_bytes):
+            return matcher_state
         for byte in range(NAMED_TOKEN):
-            target = self.positions.after_byte(position, byte, &roles) if has_byte(&next_bytes, byte) else NOWHERE
+            target = self.matcher_states.after_byte(matcher_state, byte, &roles) if has_byte(&next_bytes, byte) else NOWHERE
             if target != NOWHERE and byte != c"\n" and self._is_mid_char(target):
                 target = self._settled(target)
             if target != NOWHERE and only != NOWHERE and target != only:
-                return position
+                return matcher_state
             only = only if target == NOWHERE else target
         return only
 
-    cdef bint _is_mid_char(self, PositionId position) noexcept nogil:
-        cdef StateId state = self.positions.parser.state_of(self.positions.readings[position][0])
-        return self.positions.regexes.nodes[state].kind == MID_CHAR
+    cdef bint _is_mid_char(self, MatcherStateId matcher_state) noexcept nogil:
+        cdef StateId state = self.matcher_states.parser.state_of(self.matcher_states.configs[matcher_state][0])
+        return self.matcher_states.regexes.nodes[state].kind == MID_CHAR
 
-    cdef int _changes_nothing(self, PositionId before, PositionId after, Span[uint8_t] text) except -1 nogil:
+    cdef int _changes_nothing(self, MatcherStateId before, MatcherStateId after, Span[uint8_t] text) except -1 nogil:
         cdef ByteSet next_bytes = no_bytes()
         cdef Roles roles = Roles(False, 0)
-        cdef PositionId target
-        cdef bint goes_on_alike = self.positions.is_sentence[after]
+        cdef MatcherStateId target
+        cdef bint goes_on_alike = self.matcher_states.is_sentence[after]
         cdef int byte, idle_bytes = 0
-        if after == NOWHERE or goes_on_alike != self.positions.is_sentence[before]:
+        if after == NOWHERE or goes_on_alike != self.matcher_states.is_sentence[before]:
             return False
-        self.positions.add_next_bytes(before, &next_bytes)
-        self.positions.add_next_bytes(after, &next_bytes)
+        self.matcher_states.add_next_bytes(before, &next_bytes)
+        self.matcher_states.add_next_bytes(after, &next_bytes)
         goes_on_alike |= has_byte(&next_bytes, NAMED_TOKEN)
-        cdef Span[Reading] readings = self.positions.readings[after]
-        cdef bint is_inside = readings[readings.size - 1].terminal != BETWEEN
+        cdef Span[Configuration] configs = self.matcher_states.configs[after]
+        cdef bint is_inside = configs[configs.size - 1].terminal != BETWEEN
         for byte in range(NAMED_TOKEN):
             if not has_byte(&next_bytes, byte):
                 continue
-            target = self.positions.after_byte(after, byte, &roles)
+            target = self.matcher_states.after_byte(after, byte, &roles)
             idle_bytes += target == after and not has_byte(&blank_bytes, byte)
             if idle_bytes >= (1 if is_inside else IDLE_BYTES_OF_TEXT):
                 return False
-            if target == self.positions.after_byte(before, byte, &roles):
+            if target == self.matcher_states.after_byte(before, byte, &roles):
                 goes_on_alike |= target != NOWHERE and not memchr(text.data, byte, text.size)
             elif not has_byte(&blank_bytes, byte):
                 return False
         return goes_on_alike
 
-    cdef int remove_skipped(self, PositionId position, uint32_t* mask) except -1 nogil:
+    cdef int remove_skipped(self, MatcherStateId matcher_state, uint32_t* mask) except -1 nogil:
         """Where that would leave nothing, it keeps the shortest."""
         cdef Vec[TokenId] skipped
         cdef TokenId token
-        cdef int word, allowed = self.positions.is_sentence[position], shortest = ENDLESS
+        cdef int word, allowed = self.matcher_states.is_sentence[matcher_state], shortest = ENDLESS
         for token in self.trie.blank_tokens.view():
-            if has_bit(mask, token) and self.is_skipped(position, token):
+            if has_bit(mask, token) and self.is_skipped(matcher_state, token):
                 skipped.push(token)
                 shortest = min(shortest, self.trie.bytes_of(token).size)
         for word in range(self.trie.words):
@@ -106,27 +106,27 @@ cdef class Skipping:
                 clear_bit(mask, token)
         return 0
 
-    cdef int is_escape_needless(self, PositionId position) except -1 nogil:
-        """For a position that is not before the first space."""
+    cdef int is_escape_needless(self, MatcherStateId matcher_state) except -1 nogil:
+        """For a matcher state that is not before the first space."""
         cdef Roles roles = Roles(False, 0)
-        cdef Reading reading
-        for reading in self.positions.readings[position]:
-            if is_in_free_string(self.positions.regexes, self.positions.parser.state_of(reading)):
-                if reading.guard == DEAD:
+        cdef Configuration config
+        for config in self.matcher_states.configs[matcher_state]:
+            if is_in_free_string(self.matcher_states.regexes, self.matcher_states.parser.state_of(config)):
+                if config.guard == DEAD:
                     return False
-        cdef int verdict = self.verdicts.get(key_of(position, self.trie.backslash))
+        cdef int verdict = self.verdicts.get(key_of(matcher_state, self.trie.backslash))
         if verdict == UNKNOWN:
             verdict = True
-            for reading in self.positions.readings[self.positions.after_byte(position, c"\\", &roles)]:
-                if not escapes_only_plain(self.positions.regexes, self.positions.parser.state_of(reading)):
+            for config in self.matcher_states.configs[self.matcher_states.after_byte(matcher_state, c"\\", &roles)]:
+                if not escapes_only_plain(self.matcher_states.regexes, self.matcher_states.parser.state_of(config)):
                     verdict = False
-            self.verdicts.put(key_of(position, self.trie.backslash), verdict)
+            self.verdicts.put(key_of(matcher_state, self.trie.backslash), verdict)
         return verdict
 
-    cdef int remove_needless_escapes(self, PositionId position, uint32_t* mask) except -1 nogil:
+    cdef int remove_needless_escapes(self, MatcherStateId matcher_state, uint32_t* mask) except -1 nogil:
         cdef const TrieNode* node = &self.trie.nodes[self.trie.child(ROOT, c"\\")]
         cdef TokenId token
-        if self.is_escape_needless(position):
+        if self.is_escape_needless(matcher_state):
             for token in self.trie.order.view().between(node.start, node.stop):
                 clear_bit(mask, token)
         return 0

@@ -1,4 +1,4 @@
-# A *witness* is one ending of a position, as tokens.
+# A *witness* is one ending of a matcher state, as tokens.
 #
 # A price adds up its terminals one by one, so it is only an upper bound, and the prices after a token need not be one
 # lower than before it. Then prices alone could leave a mask empty. A witness cannot: its next token is always allowed,
@@ -27,8 +27,8 @@ cdef class Witnesses:
     cdef FirstSpace first_space
     cdef Splits splits
     cdef Numbering[WitnessLink] links  # by WitnessId
-    cdef Map[Witness] known  # by position, where the ledger has no say
-    cdef Map[bint] has_examples  # by position
+    cdef Map[Witness] known  # by matcher state, where the ledger has no say
+    cdef Map[bint] has_examples  # by matcher state
     # The last ending that was tokenized. The next one mostly has a long suffix in common with it.
     cdef Vec[uint8_t] last_text
     cdef Vec[Tokenization] last_suffixes
@@ -43,23 +43,23 @@ cdef class Witnesses:
             + self.last_suffixes.bytes()
         )
 
-    cdef int find(self, PositionId position, Ledger* ledger, Witness* found) except -1 nogil:
+    cdef int find(self, MatcherStateId matcher_state, Ledger* ledger, Witness* found) except -1 nogil:
         cdef Vec[TokenId] tokens
         cdef bint is_shared = ledger == NULL or not is_in_doubt(ledger)
-        found[0] = self.known.get(position)
+        found[0] = self.known.get(matcher_state)
         if is_shared and found.length != UNKNOWN:
             return 0
         if is_shared:
-            found.length = self._spell(position, ledger, NO_ESCAPE, &tokens, &is_shared)
+            found.length = self._spell(matcher_state, ledger, NO_ESCAPE, &tokens, &is_shared)
         else:
-            found.length = self.spell_in_doubt(position, ledger, 0, &tokens)
+            found.length = self.spell_in_doubt(matcher_state, ledger, 0, &tokens)
         found.tokens = NO_WITNESS
         while tokens.size:
             found.tokens = self.links.intern(WitnessLink(tokens.pop(), found.tokens))
-        return self.known.put(position, found[0]) if is_shared else 0
+        return self.known.put(matcher_state, found[0]) if is_shared else 0
 
     cdef int spell_in_doubt(
-        self, PositionId position, Ledger* ledger, int short_enough, Vec[TokenId]* tokens
+        self, MatcherStateId matcher_state, Ledger* ledger, int short_enough, Vec[TokenId]* tokens
     ) except -1 nogil:
         """Writes the shortest of the endings, or the first that is short enough. Returns its length."""
         cdef Vec[TokenId] other
@@ -67,40 +67,40 @@ cdef class Witnesses:
         cdef int opening, length, best = ENDLESS
         for opening in range(SHORT_ESCAPE + 1):
             other.clear()
-            length = self._spell(position, ledger, <Opening>opening, &other, &is_shared)
+            length = self._spell(matcher_state, ledger, <Opening>opening, &other, &is_shared)
             if length < best:
                 best = length
                 tokens.clear()
                 tokens.extend(other.view())
-            if best <= short_enough or best < ENDLESS and not self.escapes.needs_escape(position, ledger):
+            if best <= short_enough or best < ENDLESS and not self.escapes.needs_escape(matcher_state, ledger):
                 break
         return best
 
     cdef int _spell(
-        self, PositionId position, Ledger* ledger, Opening opening, Vec[TokenId]* tokens, bint* is_shared
+        self, MatcherStateId matcher_state, Ledger* ledger, Opening opening, Vec[TokenId]* tokens, bint* is_shared
     ) except -1 nogil:
-        cdef bint is_first = self.first_space.is_ahead(position)
+        cdef bint is_first = self.first_space.is_ahead(matcher_state)
         cdef Ending ending
-        cdef PositionId start = self.escapes.positions.start if is_first else position
+        cdef MatcherStateId start = self.escapes.matcher_states.start if is_first else matcher_state
         if not self.escapes.write_ending(start, ledger, opening, &ending):
             return ENDLESS
         is_shared[0] = ending.examples.size == 0
         if is_first:
-            return self.first_space.tokenize(position, &ending, tokens)
+            return self.first_space.tokenize(matcher_state, &ending, tokens)
         return self._tokenize(ending.text.view(), ending.named_tokens.view(), tokens)
 
-    cdef int needs_examples(self, PositionId position) except -1 nogil:
-        """Whether the position's ending has a key or an item that must differ from the others."""
+    cdef int needs_examples(self, MatcherStateId matcher_state) except -1 nogil:
+        """Whether the matcher state's ending has a key or an item that must differ from the others."""
         cdef Ending ending
-        if not self.has_examples.has(position):
-            self.escapes.positions.write_ending(position, &ending)
-            self.has_examples.put(position, ending.examples.size > 0)
-        return self.has_examples.get(position)
+        if not self.has_examples.has(matcher_state):
+            self.escapes.matcher_states.write_ending(matcher_state, &ending)
+            self.has_examples.put(matcher_state, ending.examples.size > 0)
+        return self.has_examples.get(matcher_state)
 
-    cdef int length_without_escape(self, PositionId position, Ledger* ledger) except -1 nogil:
+    cdef int length_without_escape(self, MatcherStateId matcher_state, Ledger* ledger) except -1 nogil:
         """That of the plainest ending, or ENDLESS if that would complete a repeat. `find` gives no more."""
         cdef bint is_shared
-        return self._spell(position, ledger, NO_ESCAPE, NULL, &is_shared)
+        return self._spell(matcher_state, ledger, NO_ESCAPE, NULL, &is_shared)
 
     cdef int _tokenize(self, Span[uint8_t] text, Span[TokenId] named_tokens, Vec[TokenId]* tokens) except -1 nogil:
         cdef Span[uint8_t] last = self.last_text.view()

@@ -1,15 +1,15 @@
 # A *reading* is one way to read the text so far: inside some terminal, or between two. After "12" under
 # `NUMBER "+" NUMBER` there are two. One is inside NUMBER, and the other has ended it and waits for "+".
 #
-# A *position* is an interned, sorted list of readings. It is all that a matcher needs to know of its text.
+# A *matcher state* is an interned, sorted list of configurations. It is all that a matcher needs to know of its text.
 
 cdef extern from *:
-    ctypedef int PositionId "ID(Position)"
+    ctypedef int MatcherStateId "ID(Position)"
     ctypedef int EarleySetId "ID(EarleySet)"
-    ctypedef int ConfigurationId "ID(Configuration)"
+    ctypedef int StackStateId "ID(Configuration)"
 
 cdef enum:
-    NOWHERE = 0  # the position with no reading
+    NOWHERE = 0  # the matcher state with no reading
 
 cdef enum:  # in place of a reading's terminal
     BETWEEN = -1
@@ -24,23 +24,23 @@ cdef union LexerState:
 
 cdef union ParserState:
     EarleySetId earley_set
-    ConfigurationId configuration
+    StackStateId stack_state
 
 
-cdef struct Reading:
+cdef struct Configuration:
     SymbolId terminal
     StateId guard  # The reading is dropped if this ever matches (see grammar/guards.pxi). DEAD for none.
     LexerState lexer
     ParserState parser
 
 
-cdef inline Reading reading_inside(SymbolId terminal, StateId guard, StateId state, ParserState parser) noexcept nogil:
+cdef inline Configuration config_inside(SymbolId terminal, StateId guard, StateId state, ParserState parser) noexcept nogil:
     cdef LexerState lexer
     lexer.state = state
-    return Reading(terminal, guard, lexer, parser)
+    return Configuration(terminal, guard, lexer, parser)
 
 
-cdef inline Reading reading_between(Boundary boundary, ParserState parser) noexcept nogil:
+cdef inline Configuration config_between(Boundary boundary, ParserState parser) noexcept nogil:
     cdef LexerState lexer
     lexer.context = boundary.context
-    return Reading(BETWEEN, boundary.guard, lexer, parser)
+    return Configuration(BETWEEN, boundary.guard, lexer, parser)

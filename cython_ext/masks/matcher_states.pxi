@@ -1,0 +1,197 @@
+# The matcher states of one grammar, and how a token leads from one to the next. They live as long as the binding.
+
+@cython.final
+cdef class MatcherStates:
+    cdef Parser parser
+    cdef Regexes regexes
+    cdef Interner[Configuration] configs  # by MatcherStateId
+    cdef Vec[signed char] is_sentence  # of each matcher state; UNKNOWN if a call failed before it knew
+    cdef Vec[int] ceilings, prices  # of each matcher state; UNKNOWN until it is asked for
+    cdef MatcherStateId start  # NOWHERE if the grammar has no sentence
+
+    def __init__(self, Parser parser):
+        self.parser, self.regexes = parser, parser.regexes
+        self.intern(span(&parser.first_config, 0))  # NOWHERE
+        if not parser.is_empty:
+            self.start = self.intern(span(&parser.first_config, 1))
+
+    cdef size_t bytes(self) noexcept nogil:
+        return self.configs.bytes() + self.is_sentence.bytes() + self.ceilings.bytes() + self.prices.bytes()
+
+    cdef MatcherStateId intern(self, Span[Configuration] configs) except -1 nogil:
+        cdef MatcherStateId matcher_state = self.configs.intern(configs)
+        cdef Configuration config
+        cdef bint may_end = False
+        if matcher_state < self.is_sentence.size and self.is_sentence[matcher_state] != UNKNOWN:
+            return matcher_state
+        if matcher_state % 256 == 255:
+            self.regexes.work.count_states()
+        for config in configs:
+            if self.parser.may_end(self.parser.first_config if config.terminal == BEFORE_FIRST_SPACE else config):
+                may_end = True
+        self.is_sentence.pad(matcher_state + 1, UNKNOWN)
+        self.is_sentence[matcher_state] = may_end
+        return matcher_state
+
+    cdef MatcherStateId after_text(self, MatcherStateId matcher_state, Ledger* ledger, Span[uint8_t] text) except -1 nogil:
+        """The ledger moves on too. It is NULL, here and elsewhere, for a parser without roles."""
+        cdef Vec[Configuration] one, other
+        cdef Vec[Configuration]* after = &one
+        cdef Span[Configuration] configs = self.configs[matcher_state]
+        cdef Configuration inside
+        cdef Roles roles
+        cdef uint8_t byte
+        cdef int count
+        if configs.size == 1 and configs[0].guard == DEAD:  # Most tokens lie inside one terminal, such as a string.
+            inside = configs[0]
+            count = self.parser.read_inside(&inside, text)
+            self.regexes.work.spend(count)
+            if ledger and not note_bytes_inside(ledger, text.between(0, count)):
+                return NOWHERE
+            if count == text.size and inside.lexer.state == configs[0].lexer.state:
+                return matcher_state
+            configs, text = span(&inside, 1), text.skip(count)
+        for byte in text:
+            if ledger and repeats_a_name(ledger, byte):
+                return NOWHERE
+            roles = Roles(ledger != NULL and ends_a_repeat(ledger, byte), 0)
+            after.clear()
+            self._read_byte(configs, byte, &roles, after)
+            if ledger:
+                note_byte(ledger, byte, roles.begun)
+            configs, after = after.view(), &other if after == &one else &one
+        return self.intern(configs)
+
+    cdef MatcherStateId after_byte(self, MatcherStateId matcher_state, uint8_t byte, Roles* roles) except -1 nogil:
+        cdef Vec[Configuration] after
+        self._read_byte(self.configs[matcher_state], byte, roles, &after)
+        return self.intern(after.view())
+
+    cdef inline int _read_byte(
+        self, Span[Configuration] configs, uint8_t byte, Roles* roles, Vec[Configuration]* after
+    ) except -1 nogil:
+        cdef Configuration config
+        for config in configs:
+            if config.guard != DEAD:
+                config.guard = step_byte(self.regexes, config.guard, byte)
+                if self.regexes.nullable(config.guard):
+                    continue
+            self.parser.read_byte(config, byte, roles, after)
+        self.regexes.work.spend(configs.size + after.size)
+        return self._tidy(after)
+
+    cdef MatcherStateId read_forced(self, MatcherStateId matcher_state, int most, Vec[uint8_t]* text) except -1 nogil:
+        """Appends the bytes that every continuation begins with, up to `most`, and returns the matcher state after them.
+        It does not look for repeats."""
+        cdef Vec[Configuration] one, other
+        cdef Vec[Configuration]* after = &one
+        cdef Span[Configuration] configs = self.configs[matcher_state]
+        cdef Roles roles
+        cdef int byte, size = text.size
+        while text.size - size < most:
+            byte, roles = self._only_byte(configs), Roles(False, 0)
+            if byte == NAMED_TOKEN:
+                break
+            after.clear()
+            self._read_byte(configs, byte, &roles, after)
+            if after.size == 0:
+                break
+            text.push(byte)
+            configs, after = after.view(), &other if after == &one else &one
+        return matcher_state if text.size == size else self.intern(configs)
+
+    cdef int _only_byte(self, Span[Configuration] configs) except -1 nogil:
+        """No other can come next, and the text cannot end. NAMED_TOKEN if there is no such byte."""
+        cdef ByteSet next_bytes = no_bytes()
+        cdef Configuration config
+        cdef uint64_t bits
+        cdef int word, byte, only = NAMED_TOKEN
+        for config in configs:
+            if self.parser.may_end(config):
+                return NAMED_TOKEN
+            self.parser.add_next_bytes(config, &next_bytes)
+        if has_byte(&next_bytes, NAMED_TOKEN):
+            return NAMED_TOKEN
+        for word in range(4):
+            word ^= 1  # The letters first, since a string tests control characters only to refuse them.
+            bits = next_bytes.words[word]
+            while bits:
+                byte, bits = 64 * word + lowest_bit(bits), bits & bits - 1
+                if self.can_read(configs, byte):
+                    if only != NAMED_TOKEN:
+                        return NAMED_TOKEN
+                    only = byte
+        return only
+
+    cdef int can_read(self, Span[Configuration] configs, uint8_t byte) except -1 nogil:
+        cdef Configuration config
+        self.regexes.work.spend(configs.size)
+        for config in configs:
+            if config.guard == DEAD or not self.regexes.nullable(step_byte(self.regexes, config.guard, byte)):
+                if self.parser.can_read(config, byte):
+                    return True
+        return False
+
+    cdef int add_next_bytes(self, MatcherStateId matcher_state, ByteSet* found) except -1 nogil:
+        cdef Configuration config
+        for config in self.configs[matcher_state]:
+            self.parser.add_next_bytes(config, found)
+        return 0
+
+    cdef MatcherStateId between_terminals(self, MatcherStateId matcher_state) except -1 nogil:
+        """Only the configurations in which the last terminal has ended, if there are any."""
+        cdef Span[Configuration] ended = self.configs[matcher_state].starting_with(BETWEEN)
+        return self.intern(ended) if ended.size else matcher_state
+
+    cdef MatcherStateId with_named_token(self, MatcherStateId as_text, MatcherStateId before, TokenId token) except -1 nogil:
+        """Adds to the matcher state after a token's bytes the configurations that take the token by id."""
+        cdef Vec[Configuration] after
+        cdef Configuration config
+        after.extend(self.configs[as_text])
+        for config in self.configs[before]:
+            self.parser.read_named_token(config, token, &after)
+        self.regexes.work.spend(after.size)
+        self._tidy(&after)
+        return self.intern(after.view())
+
+    cdef inline int _tidy(self, Vec[Configuration]* configs) except -1 nogil:
+        configs.sort_unique()
+        return self.parser.merge(configs) if configs.size > 1 else 0
+
+    cdef inline int ceiling(self, MatcherStateId matcher_state) except -1 nogil:
+        """No token that can follow has a higher price. For an LALR parser that is an estimate."""
+        cdef Configuration config
+        cdef int highest = 0
+        if matcher_state >= self.ceilings.size or self.ceilings[matcher_state] == UNKNOWN:
+            for config in self.configs[matcher_state]:
+                highest = max(highest, self.parser.ceiling(config))
+            self.ceilings.pad(matcher_state + 1, UNKNOWN)
+            self.ceilings[matcher_state] = highest
+        return self.ceilings[matcher_state]
+
+    cdef int find_cheapest(self, MatcherStateId matcher_state, Ranked* cheapest) except -1 nogil:
+        """The lowest price, and the index of its reading. A guard could spoil an ending, so configurations with one do not
+        count. There is always another: the one that the guard came from."""
+        cdef Span[Configuration] configs = self.configs[matcher_state]
+        cdef int i
+        cheapest[0] = Ranked(ENDLESS, 0)
+        for i in range(configs.size):
+            if configs[i].guard == DEAD:
+                keep_best(cheapest, self.parser.price(configs[i]), i)
+        return 0
+
+    cdef int price(self, MatcherStateId matcher_state) except -1 nogil:
+        cdef Ranked cheapest
+        self.prices.pad(matcher_state + 1, UNKNOWN)
+        if self.prices[matcher_state] == UNKNOWN:
+            self.find_cheapest(matcher_state, &cheapest)
+            self.prices[matcher_state] = cheapest.rank
+        return self.prices[matcher_state]
+
+    cdef int write_ending(self, MatcherStateId matcher_state, Ending* ending) except -1 nogil:
+        """Returns whether one is known."""
+        cdef Ranked cheapest
+        self.find_cheapest(matcher_state, &cheapest)
+        if cheapest.rank < ENDLESS:
+            self.parser.write_ending(self.configs[matcher_state][cheapest.index], ending)
+        return cheapest.rank < ENDLESS
