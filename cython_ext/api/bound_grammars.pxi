@@ -26,7 +26,7 @@ cdef class VocabularyIndex:
 
     cdef Shard new_shard(self, bint is_shared):
         cdef Shard shard = Shard(self.pool, is_shared)
-        shard.open(Splits(self.trie, self.indexes, shard.work, self.shortcuts))
+        shard.open(TokenTables(self.trie, self.indexes, shard.work, self.shortcuts))
         return shard
 
     cdef inline bint has_outgrown(self, Shard shard, int64_t states) noexcept:

@@ -65,9 +65,9 @@ cdef object find_literal_ways(MovableSequence matcher, object text):
     ways = []
     matcher.binding.parser.add_states_in_order(matcher.binding.matcher_states.configs[matcher_state], &states)
     for state in states.view():
-        if first_link_is_text(matcher.binding.splits.regexes, state):
+        if first_link_is_text(matcher.binding.tables.regexes, state):
             rest.clear()
-            matcher.binding.splits.completions.shortest.write(state, &rest)
+            matcher.binding.tables.completions.shortest.write(state, &rest)
             ways.append((<char*>rest.data)[:rest.size])
     return ways
 

@@ -80,7 +80,7 @@ cdef class Matcher(MovableSequence):
         self.shard.pool.hits += hit
         self.shard.pool.misses += not hit
         if known != UNKNOWN and not (self.binding.parser.has_roles or self.is_canonical or self.trie.text_stops.size):
-            self.binding.splits.sets.write_flat(known, out)
+            self.binding.tables.sets.write_flat(known, out)
             has_token = known != NO_TOKENS
         else:
             try:

@@ -1,7 +1,7 @@
 # What the package asks about a whole grammar, or about one expression. Each is called inside a gate.
 
 ctypedef object (*GrammarQuestion)(Binding binding, object argument)
-ctypedef object (*RegexQuestion)(Splits splits, object regex, object argument)
+ctypedef object (*RegexQuestion)(TokenTables tables, object regex, object argument)
 
 cdef enum:
     BYTES_PER_STEP = 8  # `is_sentence` may do the work of one step for so many bytes.
@@ -76,29 +76,29 @@ cdef object distinct_items(Binding binding, object count):
 
 # One expression
 
-cdef StateId live_state(Splits splits, regex) except -1:
-    splits.regexes.work.weight = 4  # A front end may ask many questions.
-    cdef StateId state = splits.new_lowering().pattern(regex, False)
-    return state if is_alive(splits.regexes, state) else DEAD
+cdef StateId live_state(TokenTables tables, regex) except -1:
+    tables.regexes.work.weight = 4  # A front end may ask many questions.
+    cdef StateId state = tables.new_lowering().pattern(regex, False)
+    return state if is_alive(tables.regexes, state) else DEAD
 
 
-cdef object matches_nothing(Splits splits, object regex, object _):
-    return live_state(splits, regex) == DEAD
+cdef object matches_nothing(TokenTables tables, object regex, object _):
+    return live_state(tables, regex) == DEAD
 
 
-cdef object shortest_match(Splits splits, object regex, object _):
+cdef object shortest_match(TokenTables tables, object regex, object _):
     cdef Vec[uint8_t] text
-    cdef StateId state = live_state(splits, regex)
+    cdef StateId state = live_state(tables, regex)
     if state == DEAD:
         return None
-    splits.completions.shortest.write(state, &text)
+    tables.completions.shortest.write(state, &text)
     return (<char*>text.data)[:text.size].decode()
 
 
-cdef object is_match(Splits splits, object regex, object text):
+cdef object is_match(TokenTables tables, object regex, object text):
     cdef Py_UCS4 code
-    cdef StateId state = splits.new_lowering().pattern(regex, False)
+    cdef StateId state = tables.new_lowering().pattern(regex, False)
     for code in <str>text:
-        splits.regexes.work.spend(1)
-        state = step_char(splits.regexes, state, code)
-    return splits.regexes.nullable(state) != 0
+        tables.regexes.work.spend(1)
+        state = step_char(tables.regexes, state, code)
+    return tables.regexes.nullable(state) != 0

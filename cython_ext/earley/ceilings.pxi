@@ -30,7 +30,7 @@ cdef class Ceilings:
         self.rules, self.chart, self.symbols = chart.rules, chart, symbols
         with nogil:
             self.base = ENDLESS
-            if symbols.lexing.splits.trie.has_every_byte:
+            if symbols.lexing.tables.trie.has_every_byte:
                 self.base = plus(self._dearest_path(), symbols.lexing.dearest_rest())
 
     cdef size_t bytes(self) noexcept nogil:
@@ -39,7 +39,7 @@ cdef class Ceilings:
     cdef inline int of_set(self, EarleySetId earley_set) except -1 nogil:
         if self.per_level == 0:
             return self.base
-        cdef int levels = plus(self._depth(earley_set), self.symbols.lexing.splits.trie.longest)
+        cdef int levels = plus(self._depth(earley_set), self.symbols.lexing.tables.trie.longest)
         return plus(self.base, times(levels, self.per_level))
 
     cdef int _depth(self, EarleySetId earley_set) except -1 nogil:

@@ -36,7 +36,7 @@ cdef class LalrParts(Lexing):
         cdef int terminal
         if not reader.is_lexing_plain(others):
             raise GrammarError("an LALR program cannot stand among terminals that depend on their neighbours")
-        Lexing.__init__(self, others.rules, others.splits)
+        Lexing.__init__(self, others.rules, others.tables)
         self.others, self.parsers = others, parsers
         self.parts.pad(self.rules.terminals.size, LalrPart(NULL, UNKNOWN))
         for terminal, parser in parsers.items():
@@ -114,13 +114,13 @@ cdef class LalrParts(Lexing):
             return self.others.first_state(terminal, context)
         return self.parts[terminal].first_config
 
-    cdef int split(
-        self, CohortId cohort, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* inside,
-        Vec[CohortId]* exits
+    cdef int partition(
+        self, SuffixSetId suffixes, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* inside,
+        Vec[SuffixSetId]* exits
     ) except -1 nogil:
         if not self.has(terminal):
-            return self.others.split(cohort, terminal, state, priced, inside, exits)
-        return (<LalrParser>self.parts[terminal].parser).split(self.configs[state], cohort, priced, inside, exits)
+            return self.others.partition(suffixes, terminal, state, priced, inside, exits)
+        return (<LalrParser>self.parts[terminal].parser).partition(self.configs[state], suffixes, priced, inside, exits)
 
     # The token budget
 

@@ -34,12 +34,12 @@ cdef class EarleyParser(Parser):
     cdef SetPrices prices
     cdef Ceilings ceilings
 
-    def __init__(self, Splits splits, program, token_names):
-        cdef ProgramReader reader = ProgramReader(splits, token_names, splits.new_lowering(), TokenLists())
+    def __init__(self, TokenTables tables, program, token_names):
+        cdef ProgramReader reader = ProgramReader(tables, token_names, tables.new_lowering(), TokenLists())
         cdef SymbolId terminal
-        Parser.__init__(self, splits)
+        Parser.__init__(self, tables)
         parsers = {
-            number: LalrParser(splits, part)
+            number: LalrParser(tables, part)
             for number, (part, end_rule) in enumerate(program.terminals) if end_rule == LALR_PART
         }
         reader.lalr_starts = {number: <int>start_of_part(parser) for number, parser in parsers.items()}
@@ -54,12 +54,12 @@ cdef class EarleyParser(Parser):
                 self.named_tokens.extend(self.rules.tokens_of(terminal))
                 self.has_roles |= self.rules.terminals[terminal].role != 0
                 self.has_later_names |= self.rules.terminals[terminal].role >= LATER_NAME
-            if self.named_tokens.size > 2 * splits.trie.size:
+            if self.named_tokens.size > 2 * tables.trie.size:
                 self.named_tokens.sort_unique()
         self.named_tokens.sort_unique()
         self.has_examples = self.has_roles and self.rules.examples.size > 0
         # A length is kept in one byte, and other kinds of lexing look at more than the terminals' own characters.
-        if splits.walker.shortcuts and splits.trie.longest < TALL and isinstance(self.lexing, GuardedLexing):
+        if tables.walker.shortcuts and tables.trie.longest < TALL and isinstance(self.lexing, GuardedLexing):
             find_alike_chars(self.rules, &self.alike_chars)
         self.chart = Chart(self.rules)
         self.summaries = Summaries(self.lexing, self.chart, None)
@@ -298,33 +298,33 @@ cdef class EarleyParser(Parser):
     # Masks. The tokens that leave the reading's terminal are carried up through the Earley sets, from each item to its
     # origin, until each has ended inside some rule or met a symbol that it cannot begin.
 
-    cdef int add_allowed(self, Configuration config, CohortId cohort, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
+    cdef int add_allowed(self, Configuration config, SuffixSetId suffixes, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
         cdef MaskSearch search
         search.priced, search.allowed = priced, allowed
         if priced:
-            return self._search(self.priced_summaries, &search, config, cohort)
-        return self._search(self.summaries, &search, config, cohort)
+            return self._search(self.priced_summaries, &search, config, suffixes)
+        return self._search(self.summaries, &search, config, suffixes)
 
-    cdef int _search(self, Summaries summaries, MaskSearch* search, Configuration config, CohortId cohort) except -1 nogil:
-        cdef Vec[CohortId] exits
+    cdef int _search(self, Summaries summaries, MaskSearch* search, Configuration config, SuffixSetId suffixes) except -1 nogil:
+        cdef Vec[SuffixSetId] exits
         cdef Vec[Exit] of_one_set
         cdef ExitFromSet carried
         cdef Summary summary
         cdef int price = self._price_after_terminal(config) if search.priced else 0
         if config.terminal == BETWEEN:
-            cohort = self.splits.cohorts.in_context(cohort, config.lexer.context)
+            suffixes = self.tables.suffix_sets.in_context(suffixes, config.lexer.context)
             if not self.chart.may_ignore(config.parser.earley_set):
-                self._enter_set(summaries, search, config.parser.earley_set, cohort)
+                self._enter_set(summaries, search, config.parser.earley_set, suffixes)
                 summary = Summary(NO_TOKENS, NO_EXITS)
             else:
-                summaries.find_ignored(cohort, &summary)
+                summaries.find_ignored(suffixes, &summary)
         else:
-            summaries.find_rest_of_terminal(cohort, config.terminal, config.lexer.state, &summary)
+            summaries.find_rest_of_terminal(suffixes, config.terminal, config.lexer.state, &summary)
         summaries.add(summary, price, search.allowed, &exits)
         if self._is_in_rule(config):
             self._pass_to_origin(search, Finished(config.parser.earley_set, config.terminal), &exits)
-        for cohort in exits.view():
-            self._enter_set(summaries, search, config.parser.earley_set, cohort)
+        for suffixes in exits.view():
+            self._enter_set(summaries, search, config.parser.earley_set, suffixes)
         while search.todo.size:  # An origin is older than its set, so each set is met once, with all of its exits.
             carried = search.todo.heap_pop()
             if of_one_set.size == 0 or precedes[Exit](of_one_set.last(), carried.exit):
@@ -335,17 +335,17 @@ cdef class EarleyParser(Parser):
         return 0
 
     cdef int _enter_set(
-        self, Summaries summaries, MaskSearch* search, EarleySetId earley_set, CohortId cohort
+        self, Summaries summaries, MaskSearch* search, EarleySetId earley_set, SuffixSetId suffixes
     ) except -1 nogil:
-        """Runs a cohort that stands between terminals through the rest of each item."""
-        cdef Vec[CohortId] exits
+        """Runs a suffix set that stands between terminals through the rest of each item."""
+        cdef Vec[SuffixSetId] exits
         cdef Summary summary
         cdef Item item
         self.chart.work.spend(self.chart.items[earley_set].size)
         for item in self.chart.items[earley_set]:
             if item.dot == self.chart.last_dot:
                 continue
-            summaries.find_from_dot(cohort, item.dot, &summary)
+            summaries.find_from_dot(suffixes, item.dot, &summary)
             if not is_nothing(summary):
                 summaries.add(summary, self.prices.after_rule_of(item) if search.priced else 0, search.allowed, &exits)
                 self._pass_to_origin(search, Finished(item.origin, self.rules.rule_at[item.dot]), &exits)
@@ -357,7 +357,7 @@ cdef class EarleyParser(Parser):
         """Runs exits through all that waits for their symbols: first the predicted rules, and then the kernel items."""
         cdef Vec[EndInside] in_rules
         cdef Vec[Exit] arrived
-        cdef Vec[CohortId] exits
+        cdef Vec[SuffixSetId] exits
         cdef EndInside end
         cdef Exit exit
         cdef Item item
@@ -374,19 +374,19 @@ cdef class EarleyParser(Parser):
             for exit in arrived.view().starting_with(self.rules.symbol_at[item.dot]):
                 if price == UNKNOWN:
                     price = self.prices.after_rule_of(item) if search.priced else 0
-                summaries.add_rest_of_alternative(exit.cohort, item.dot + 1, price, search.allowed, &exits)
+                summaries.add_rest_of_alternative(exit.suffixes, item.dot + 1, price, search.allowed, &exits)
             if exits.size:
                 self._pass_to_origin(search, Finished(item.origin, self.rules.rule_at[item.dot]), &exits)
         return 0
 
-    cdef inline int _pass_to_origin(self, MaskSearch* search, Finished done, Vec[CohortId]* exits) except -1 nogil:
+    cdef inline int _pass_to_origin(self, MaskSearch* search, Finished done, Vec[SuffixSetId]* exits) except -1 nogil:
         """The exits have finished the symbol. Those of the goal run past the end of the text, and are dropped."""
-        cdef CohortId cohort
+        cdef SuffixSetId suffixes
         self.chart.work.spend(8 * exits.size)
         if done.origin != NO_SET:
             exits.sort_unique()
-            for cohort in exits.view():
-                search.todo.heap_push(ExitFromSet(-<int>done.origin, Exit(done.symbol, cohort)))
+            for suffixes in exits.view():
+                search.todo.heap_push(ExitFromSet(-<int>done.origin, Exit(done.symbol, suffixes)))
         exits.clear()
         return 0
 

@@ -1,15 +1,15 @@
 # A *summary* extends a split from a terminal to a whole symbol, or to the rest of an alternative: the tokens of a
-# cohort that end inside it, and the cohorts that come out at its end.
+# suffix set that end inside it, and the suffix sets that come out at its end.
 #
 # It does not depend on where in a text the symbol stands, so it is worked out once for each grammar, however deep the
-# nesting. Ignored terminals count as part of the terminal before them. An exit has read more than its cohort has, so
+# nesting. Ignored terminals count as part of the terminal before them. An exit has read more than its suffix set has, so
 # the recursion is no deeper than a token is long.
 #
 # The prices in a summary reach to the end of what it summarizes. Whoever adds it to a result passes the price of what
 # comes after that.
 
 cdef extern from *:
-    ctypedef int CohortListId "ID(CohortList)"
+    ctypedef int SuffixSetListId "ID(CohortList)"
     ctypedef int ClimbId "ID(Climb)"
 
 cdef enum:
@@ -17,22 +17,22 @@ cdef enum:
     WORTH_ONE_CLIMB = 64  # exits
 
 
-cdef struct CohortBlock:
-    # Some of 64 cohorts in a row. In an ambiguous grammar a token of many spaces comes out at each of its offsets, and
-    # those cohorts are made one after the other.
+cdef struct SuffixSetBlock:
+    # Some of 64 suffix sets in a row. In an ambiguous grammar a token of many spaces comes out at each of its offsets, and
+    # those suffix sets are made one after the other.
     int64_t index
     uint64_t bits
 
 
 cdef struct Summary:
     TokenSetId inside
-    CohortListId exits  # or NO_EXITS
+    SuffixSetListId exits  # or NO_EXITS
 
 
 cdef struct Exit:
-    # A cohort that has come out at the end of a symbol.
+    # A suffix set that has come out at the end of a symbol.
     SymbolId symbol
-    CohortId cohort
+    SuffixSetId suffixes
 
 
 cdef struct EndInside:
@@ -54,31 +54,31 @@ cdef struct ClimbStart:
 
 @cython.final
 cdef class Summaries:
-    cdef Splits splits
+    cdef TokenTables tables
     cdef Lexing lexing
     cdef Rules rules
     cdef Chart chart
     cdef SetPrices prices  # None without a token budget
     cdef bint priced
-    cdef Interner[CohortBlock] cohort_lists
-    cdef Map[Summary] of_symbol, of_dot  # by cohort, and symbol or dot
-    cdef Map[Summary] of_ignored  # by cohort
+    cdef Interner[SuffixSetBlock] suffix_set_lists
+    cdef Map[Summary] of_symbol, of_dot  # by suffix set, and symbol or dot
+    cdef Map[Summary] of_ignored  # by suffix set
     cdef Numbering[ClimbStart] climb_starts
     cdef Vec[Climb*] climbs  # by ClimbId; NULL until it is found
     cdef Arena arena
 
     def __init__(self, Lexing lexing, Chart chart, SetPrices prices):
-        self.splits, self.lexing, self.rules, self.chart = lexing.splits, lexing, chart.rules, chart
+        self.tables, self.lexing, self.rules, self.chart = lexing.tables, lexing, chart.rules, chart
         self.prices, self.priced = prices, prices is not None
 
     cdef size_t bytes(self) noexcept nogil:
         return (
-            self.cohort_lists.bytes() + self.of_symbol.bytes() + self.of_dot.bytes() + self.of_ignored.bytes()
+            self.suffix_set_lists.bytes() + self.of_symbol.bytes() + self.of_dot.bytes() + self.of_ignored.bytes()
             + self.climb_starts.bytes() + self.climbs.bytes() + self.arena.bytes()
         )
 
     cdef void drop(self) noexcept nogil:
-        self.cohort_lists.release()
+        self.suffix_set_lists.release()
         self.of_symbol.release()
         self.of_dot.release()
         self.of_ignored.release()
@@ -86,29 +86,29 @@ cdef class Summaries:
         self.climbs.release()
         self.arena.release()
 
-    cdef inline bint can_begin(self, CohortId cohort, SymbolId symbol) noexcept nogil:
-        return share_a_byte(&self.splits.cohorts.next_bytes[cohort], &self.rules.first_bytes[symbol])
+    cdef inline bint can_begin(self, SuffixSetId suffixes, SymbolId symbol) noexcept nogil:
+        return share_a_byte(&self.tables.suffix_sets.next_bytes[suffixes], &self.rules.first_bytes[symbol])
 
-    cdef int _pack(self, Vec[PricedSet]* inside, Vec[CohortId]* exits, Summary* summary) except -1 nogil:
-        cdef Vec[CohortBlock] blocks
-        cdef CohortId cohort
+    cdef int _pack(self, Vec[PricedSet]* inside, Vec[SuffixSetId]* exits, Summary* summary) except -1 nogil:
+        cdef Vec[SuffixSetBlock] blocks
+        cdef SuffixSetId suffixes
         exits.sort()
-        for cohort in exits.view():
-            if blocks.size == 0 or blocks.last().index != cohort >> 6:
-                blocks.push(CohortBlock(cohort >> 6, 0))
-            blocks.data[blocks.size - 1].bits |= <uint64_t>1 << (cohort & 63)
-        summary.inside = self.splits.sets.unite(inside)
-        summary.exits = self.cohort_lists.intern(blocks.view()) if blocks.size else NO_EXITS
+        for suffixes in exits.view():
+            if blocks.size == 0 or blocks.last().index != suffixes >> 6:
+                blocks.push(SuffixSetBlock(suffixes >> 6, 0))
+            blocks.data[blocks.size - 1].bits |= <uint64_t>1 << (suffixes & 63)
+        summary.inside = self.tables.sets.unite(inside)
+        summary.exits = self.suffix_set_lists.intern(blocks.view()) if blocks.size else NO_EXITS
         return 0
 
     cdef inline int add(
-        self, Summary summary, int price, Vec[PricedSet]* inside, Vec[CohortId]* exits
+        self, Summary summary, int price, Vec[PricedSet]* inside, Vec[SuffixSetId]* exits
     ) except -1 nogil:
-        cdef CohortBlock block
+        cdef SuffixSetBlock block
         if summary.inside != NO_TOKENS:
             inside.push(PricedSet(summary.inside, price))
         if summary.exits != NO_EXITS:
-            for block in self.cohort_lists[summary.exits]:
+            for block in self.suffix_set_lists[summary.exits]:
                 while block.bits:
                     exits.push(64 * block.index + lowest_bit(block.bits))
                     block.bits &= block.bits - 1
@@ -117,72 +117,72 @@ cdef class Summaries:
     # Terminals
 
     cdef int find_rest_of_terminal(
-        self, CohortId cohort, SymbolId terminal, StateId state, Summary* summary
+        self, SuffixSetId suffixes, SymbolId terminal, StateId state, Summary* summary
     ) except -1 nogil:
         cdef Vec[PricedSet] inside
-        cdef Vec[CohortId] ended, exits
+        cdef Vec[SuffixSetId] ended, exits
         cdef Summary ignored
-        self.lexing.split(cohort, terminal, state, self.priced, &inside, &ended)
+        self.lexing.partition(suffixes, terminal, state, self.priced, &inside, &ended)
         if self.rules.terminals[terminal].is_last:
             return self._pack(&inside, &ended, summary)
-        for cohort in ended.view():
-            self.find_ignored(cohort, &ignored)
+        for suffixes in ended.view():
+            self.find_ignored(suffixes, &ignored)
             self.add(ignored, 0, &inside, &exits)
         return self._pack(&inside, &exits, summary)
 
-    cdef int find_ignored(self, CohortId cohort, Summary* summary) except -1 nogil:
-        """Any number of ignored terminals. That may be none, so the cohort itself is among the exits."""
-        summary[0] = self.of_ignored.get(cohort)
+    cdef int find_ignored(self, SuffixSetId suffixes, Summary* summary) except -1 nogil:
+        """Any number of ignored terminals. That may be none, so the suffix set itself is among the exits."""
+        summary[0] = self.of_ignored.get(suffixes)
         if summary.inside != UNKNOWN:
             return 0
         cdef Vec[PricedSet] inside
-        cdef Vec[CohortId] exits
+        cdef Vec[SuffixSetId] exits
         cdef SymbolId terminal
-        exits.push(cohort)
+        exits.push(suffixes)
         for terminal in self.rules.ignored.view():
-            self._find_symbol(cohort, terminal, summary)
+            self._find_symbol(suffixes, terminal, summary)
             self.add(summary[0], 0, &inside, &exits)
         self._pack(&inside, &exits, summary)
-        return self.of_ignored.put(cohort, summary[0])
+        return self.of_ignored.put(suffixes, summary[0])
 
     # Symbols and alternatives
 
-    cdef inline int _find_symbol(self, CohortId cohort, SymbolId symbol, Summary* summary) except -1 nogil:
+    cdef inline int _find_symbol(self, SuffixSetId suffixes, SymbolId symbol, Summary* summary) except -1 nogil:
         """A symbol that reads at least one byte."""
-        if not self.can_begin(cohort, symbol):
+        if not self.can_begin(suffixes, symbol):
             summary[0] = Summary(NO_TOKENS, NO_EXITS)
             return 0
-        summary[0] = self.of_symbol.get(key_of(cohort, symbol))
+        summary[0] = self.of_symbol.get(key_of(suffixes, symbol))
         if summary.inside == UNKNOWN:
             if self.rules.is_terminal(symbol):
-                self._summarize_terminal(cohort, symbol, summary)
+                self._summarize_terminal(suffixes, symbol, summary)
             else:
-                self._summarize_rule(cohort, symbol, summary)
-            self.of_symbol.put(key_of(cohort, symbol), summary[0])
+                self._summarize_rule(suffixes, symbol, summary)
+            self.of_symbol.put(key_of(suffixes, symbol), summary[0])
         return 0
 
-    cdef int _summarize_terminal(self, CohortId cohort, SymbolId terminal, Summary* summary) except -1 nogil:
+    cdef int _summarize_terminal(self, SuffixSetId suffixes, SymbolId terminal, Summary* summary) except -1 nogil:
         if self.rules.terminals[terminal].end_rule == TOKENS:
             summary[0] = Summary(NO_TOKENS, NO_EXITS)
-            if cohort == EVERY_TOKEN:
-                summary.inside = self.splits.sets.of_ids(self.rules.tokens_of(terminal))
+            if suffixes == EVERY_TOKEN:
+                summary.inside = self.tables.sets.of_ids(self.rules.tokens_of(terminal))
             return 0
-        cdef StateId state = self.lexing.first_state(terminal, self.splits.cohorts.context_of(cohort))
-        return self.find_rest_of_terminal(cohort, terminal, state, summary)
+        cdef StateId state = self.lexing.first_state(terminal, self.tables.suffix_sets.context_of(suffixes))
+        return self.find_rest_of_terminal(suffixes, terminal, state, summary)
 
-    cdef int _summarize_rule(self, CohortId cohort, SymbolId rule, Summary* summary) except -1 nogil:
+    cdef int _summarize_rule(self, SuffixSetId suffixes, SymbolId rule, Summary* summary) except -1 nogil:
         """From the bottom up, as Earley does, since a rule may be left-recursive."""
         cdef PredictionId prediction = self.chart.prediction_of_symbol(rule)
         cdef Span[SymbolId] terminals = self.chart.predictions[prediction].terminals
         cdef Vec[PricedSet] inside
-        cdef Vec[CohortId] exits
+        cdef Vec[SuffixSetId] exits
         cdef Vec[Exit] climbing, arrived
         cdef Vec[EndInside] in_rules
         cdef EndInside end
         cdef SymbolId terminal
         self.chart.work.spend(terminals.size)
         for terminal in terminals:
-            self._find_symbol(cohort, terminal, summary)
+            self._find_symbol(suffixes, terminal, summary)
             if not is_nothing(summary[0]):
                 self.add(summary[0], self.prices.of_climb(terminal, rule) if self.priced else 0, &inside, &exits)
                 while exits.size:
@@ -191,43 +191,43 @@ cdef class Summaries:
         for end in in_rules.view():
             inside.push(PricedSet(end.tokens, self.prices.of_climb(end.rule, rule) if self.priced else 0))
         while arrived.size:
-            exits.push(arrived.pop().cohort)
+            exits.push(arrived.pop().suffixes)
         return self._pack(&inside, &exits, summary)
 
-    cdef inline int find_from_dot(self, CohortId cohort, DotId dot, Summary* summary) except -1 nogil:
+    cdef inline int find_from_dot(self, SuffixSetId suffixes, DotId dot, Summary* summary) except -1 nogil:
         """The symbol at the dot, reading at least one byte, and then the rest of its alternative."""
-        if not self.can_begin(cohort, self.rules.symbol_at[dot]):
+        if not self.can_begin(suffixes, self.rules.symbol_at[dot]):
             summary[0] = Summary(NO_TOKENS, NO_EXITS)
             return 0
         dot = self.rules.past_jump(dot)
-        summary[0] = self.of_dot.get(key_of(cohort, dot))
+        summary[0] = self.of_dot.get(key_of(suffixes, dot))
         if summary.inside == UNKNOWN:
-            self._summarize_from_dot(cohort, dot, summary)
-            self.of_dot.put(key_of(cohort, dot), summary[0])
+            self._summarize_from_dot(suffixes, dot, summary)
+            self.of_dot.put(key_of(suffixes, dot), summary[0])
         return 0
 
-    cdef int _summarize_from_dot(self, CohortId cohort, DotId dot, Summary* summary) except -1 nogil:
+    cdef int _summarize_from_dot(self, SuffixSetId suffixes, DotId dot, Summary* summary) except -1 nogil:
         cdef Vec[PricedSet] inside
-        cdef Vec[CohortId] after_symbol, exits
-        self._find_symbol(cohort, self.rules.symbol_at[dot], summary)
+        cdef Vec[SuffixSetId] after_symbol, exits
+        self._find_symbol(suffixes, self.rules.symbol_at[dot], summary)
         self.add(summary[0], self.prices.rests.from_dot(dot + 1) if self.priced else 0, &inside, &after_symbol)
-        for cohort in after_symbol.view():
-            self.add_rest_of_alternative(cohort, dot + 1, 0, &inside, &exits)
+        for suffixes in after_symbol.view():
+            self.add_rest_of_alternative(suffixes, dot + 1, 0, &inside, &exits)
         return self._pack(&inside, &exits, summary)
 
     cdef inline int add_rest_of_alternative(
-        self, CohortId cohort, DotId dot, int price, Vec[PricedSet]* inside, Vec[CohortId]* exits
+        self, SuffixSetId suffixes, DotId dot, int price, Vec[PricedSet]* inside, Vec[SuffixSetId]* exits
     ) except -1 nogil:
         """The symbols from the dot on, even if they read nothing."""
         cdef Summary summary
         while self.rules.symbol_at[dot] != END:
             self.chart.work.spend(1)
-            self.find_from_dot(cohort, dot, &summary)
+            self.find_from_dot(suffixes, dot, &summary)
             self.add(summary, price, inside, exits)
             if not self.rules.can_skip(dot):
                 return 0
             dot += 1
-        return exits.push(cohort)
+        return exits.push(suffixes)
 
     # Climbs
 
@@ -273,7 +273,7 @@ cdef class Summaries:
         for i in range(in_rules.size):
             members.push(PricedSet(in_rules.data[i].tokens, 0))
             if i + 1 == in_rules.size or self.priced and in_rules.data[i + 1].rule != in_rules.data[i].rule:
-                in_rules.data[kept] = EndInside(in_rules.data[i].rule, self.splits.sets.unite(&members))
+                in_rules.data[kept] = EndInside(in_rules.data[i].rule, self.tables.sets.unite(&members))
                 kept += 1
                 members.clear()
         in_rules.size = kept
@@ -282,11 +282,11 @@ cdef class Summaries:
     cdef int _climb(
         self, PredictionId prediction, Vec[Exit]* todo, Vec[EndInside]* in_rules, Vec[Exit]* arrived
     ) except -1 nogil:
-        cdef Map[uint64_t] unseen  # by rule and block of cohorts
+        cdef Map[uint64_t] unseen  # by rule and block of suffix sets
         cdef Exit exit
         cdef Cascade cascade
         cdef Summary summary
-        cdef CohortBlock block
+        cdef SuffixSetBlock block
         cdef SymbolId symbol
         cdef DotId dot
         while todo.size:
@@ -294,36 +294,36 @@ cdef class Summaries:
             self.chart.find_cascade(prediction, exit.symbol, &cascade)
             self.chart.work.spend(8 + 2 * self.chart.dot_lists[cascade.begun].size)
             for symbol in self.chart.symbol_lists[cascade.finished]:
-                arrived.push(Exit(symbol, exit.cohort))
+                arrived.push(Exit(symbol, exit.suffixes))
             for dot in self.chart.dot_lists[cascade.begun]:
-                self.find_from_dot(exit.cohort, dot, &summary)
+                self.find_from_dot(exit.suffixes, dot, &summary)
                 if summary.inside != NO_TOKENS:
                     in_rules.push(EndInside(self.rules.rule_at[dot], summary.inside))
                 if summary.exits == NO_EXITS:
                     continue
                 self.chart.work.spend(8)
-                if dot == 1 or self.rules.symbol_at[dot - 2] == END:  # The cohort has come out of the first symbol too.
-                    self._mark_seen(self.rules.symbol_at[dot - 1], exit.cohort, &unseen)
-                for block in self.cohort_lists[summary.exits]:
+                if dot == 1 or self.rules.symbol_at[dot - 2] == END:  # The suffix set has come out of the first symbol too.
+                    self._mark_seen(self.rules.symbol_at[dot - 1], exit.suffixes, &unseen)
+                for block in self.suffix_set_lists[summary.exits]:
                     self._add_unseen(self.rules.rule_at[dot], block, &unseen, todo)
         return 0
 
-    cdef inline int _mark_seen(self, SymbolId symbol, CohortId cohort, Map[uint64_t]* unseen) except -1 nogil:
-        cdef int64_t key = key_of(symbol, cohort >> 6)
-        return unseen.put(key, unseen.get(key) & ~(<uint64_t>1 << (cohort & 63)))
+    cdef inline int _mark_seen(self, SymbolId symbol, SuffixSetId suffixes, Map[uint64_t]* unseen) except -1 nogil:
+        cdef int64_t key = key_of(symbol, suffixes >> 6)
+        return unseen.put(key, unseen.get(key) & ~(<uint64_t>1 << (suffixes & 63)))
 
     cdef inline int _add_unseen(
-        self, SymbolId rule, CohortBlock block, Map[uint64_t]* unseen, Vec[Exit]* todo
+        self, SymbolId rule, SuffixSetBlock block, Map[uint64_t]* unseen, Vec[Exit]* todo
     ) except -1 nogil:
         cdef uint64_t before = unseen.get(key_of(rule, block.index)), bits = block.bits & before
-        cdef CohortId cohort, superset
+        cdef SuffixSetId suffixes, superset
         if bits:
             unseen.put(key_of(rule, block.index), before ^ bits)
         while bits:
-            cohort, bits = 64 * block.index + lowest_bit(bits), bits & bits - 1
-            superset = self.splits.cohorts.supersets.get(cohort)
+            suffixes, bits = 64 * block.index + lowest_bit(bits), bits & bits - 1
+            superset = self.tables.suffix_sets.supersets.get(suffixes)
             if superset == UNKNOWN or unseen.get(key_of(rule, superset >> 6)) >> (superset & 63) & 1:
-                todo.push(Exit(rule, cohort))
+                todo.push(Exit(rule, suffixes))
         return 0
 
 

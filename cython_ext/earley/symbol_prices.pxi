@@ -99,7 +99,7 @@ cdef class SymbolPrices:
         cdef PricedExamples examples
         cdef int price = 0
         if self.rules.examples.has(self.rules.rule_at[first]):  # Any one may be the last that is still new.
-            price_examples(self.lexing.splits.trie, self.rules, self.rules.rule_at[first], &examples)
+            price_examples(self.lexing.tables.trie, self.rules, self.rules.rule_at[first], &examples)
             self.examples.put(self.rules.rule_at[first], examples)
             return offers.heap_push(Offer(examples.highest, first))
         while self.rules.symbol_at[dot] != END:

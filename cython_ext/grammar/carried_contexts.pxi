@@ -69,8 +69,8 @@ cdef class CarriedContexts(Lexing):
     cdef Map[Separator] separators  # by context. Those after a provisional match are missing, and have no price.
     cdef int most_lexemes  # of one terminal
 
-    def __init__(self, Rules rules, Splits splits):
-        Lexing.__init__(self, rules, splits)
+    def __init__(self, Rules rules, TokenTables tables):
+        Lexing.__init__(self, rules, tables)
         self.lookbehinds = lookbehinds_of(rules)
         self.first_context = self.lookbehinds.first_context
 
@@ -175,20 +175,20 @@ cdef class CarriedContexts(Lexing):
         boundary.context = context_after_lexeme(self.regexes, matched)
         return 0
 
-    cdef int split(
-        self, CohortId cohort, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* inside,
-        Vec[CohortId]* exits
+    cdef int partition(
+        self, SuffixSetId suffixes, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* inside,
+        Vec[SuffixSetId]* exits
     ) except -1 nogil:
         cdef int how = PRICED * priced | KEEPS_CONDITION * (self.rules.partings is not None)
-        cdef LexemeSplit split
+        cdef LexemePartition partition
         cdef InsideGroup group
-        cdef Handover handover
-        # The lexeme has the context in it, so the cohort needs none.
-        self.splits.split_lexeme(self.splits.cohorts.in_context(cohort, NO_CONTEXT), state, how, &split)
-        for group in self.splits.inside_lists[split.inside]:
+        cdef ExitGroup exit_group
+        # The lexeme has the context in it, so the suffix set needs none.
+        self.tables.partition_lexeme(self.tables.suffix_sets.in_context(suffixes, NO_CONTEXT), state, how, &partition)
+        for group in self.tables.inside_lists[partition.inside]:
             inside.push(PricedSet(group.tokens, self._price_of(group.completion, terminal) if priced else 0))
-        for handover in self.splits.handover_lists[split.handovers]:
-            exits.push(self.splits.cohorts.in_context(handover.cohort, handover.context))
+        for exit_group in self.tables.exit_group_lists[partition.handovers]:
+            exits.push(self.tables.suffix_sets.in_context(exit_group.suffixes, exit_group.context))
         return 0
 
     # The token budget
@@ -242,7 +242,7 @@ cdef class CarriedContexts(Lexing):
         cdef Ending separator
         cdef EndingWriter writer = EndingWriter(&separator, NO_SYMBOL, context)
         self._write_separator(&writer)
-        return price_of_text(self.splits.trie, self.regexes.work, separator.text.view())
+        return price_of_text(self.tables.trie, self.regexes.work, separator.text.view())
 
     cdef int _write_separator(self, EndingWriter* writer) except -1 nogil:
         cdef Separator separator = self.separators.get(writer.context)

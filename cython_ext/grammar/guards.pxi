@@ -115,17 +115,17 @@ cdef class GuardedLexing(Lexing):
             boundary.guard = self.regexes.either(boundary.guard, matched)
         return 0
 
-    cdef int split(
-        self, CohortId cohort, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* inside,
-        Vec[CohortId]* exits
+    cdef int partition(
+        self, SuffixSetId suffixes, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* inside,
+        Vec[SuffixSetId]* exits
     ) except -1 nogil:
         cdef int how = (0 if self.rules.terminals[terminal].end_rule == MATCH_END else EVERY_END) | PRICED * priced
-        cdef Split split
-        self.splits.split(cohort, state, how | NO_EXITS_WANTED * (terminal == self.lone_terminal), &split)
-        inside.push(PricedSet(split.inside, self.separator_prices[terminal] if priced else 0))
-        if split.odd_exits != NO_COHORT:
-            exits.push(split.odd_exits)
-        return exits.push(split.exits) if split.exits != NO_COHORT else 0
+        cdef TokenPartition partition
+        self.tables.partition(suffixes, state, how | NO_EXITS_WANTED * (terminal == self.lone_terminal), &partition)
+        inside.push(PricedSet(partition.inside, self.separator_prices[terminal] if priced else 0))
+        if partition.odd_exits != NO_SUFFIXES:
+            exits.push(partition.odd_exits)
+        return exits.push(partition.exits) if partition.exits != NO_SUFFIXES else 0
 
     # The token budget
 

@@ -19,7 +19,7 @@ cdef struct EndingWriter:
 
 cdef class Lexing:
     cdef Rules rules
-    cdef Splits splits
+    cdef TokenTables tables
     cdef Regexes regexes
     cdef Completions completions
     cdef ContextId first_context
@@ -27,8 +27,8 @@ cdef class Lexing:
     cdef Vec[int] terminal_prices  # its separator included
     cdef Vec[int] separator_prices
 
-    def __init__(self, Rules rules, Splits splits):
-        self.rules, self.splits, self.regexes, self.completions = rules, splits, splits.regexes, splits.completions
+    def __init__(self, Rules rules, TokenTables tables):
+        self.rules, self.tables, self.regexes, self.completions = rules, tables, tables.regexes, tables.completions
 
     cdef StateId first_state(self, SymbolId terminal, ContextId context) except -1 nogil:
         """A live state, or DEAD if the terminal cannot begin in that context."""
@@ -38,11 +38,11 @@ cdef class Lexing:
         """Adds to the boundary what it takes for the terminal to have ended in this state."""
         return 0
 
-    cdef int split(
-        self, CohortId cohort, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* inside,
-        Vec[CohortId]* exits
+    cdef int partition(
+        self, SuffixSetId suffixes, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* inside,
+        Vec[SuffixSetId]* exits
     ) except -1 nogil:
-        """Appends what the rest of a terminal does to a cohort. Each exit stands in the context that was left."""
+        """Appends what the rest of a terminal does to a suffix set. Each exit stands in the context that was left."""
         return 0
 
     # The token budget
@@ -82,7 +82,7 @@ cdef class Lexing:
             separator = self.separator_prices[terminal]
         ending.text.extend(after)
         return plus(
-            tokenize(self.splits.trie, self.regexes.work, ending.text.view(), ending.named_tokens.view(), NULL),
+            tokenize(self.tables.trie, self.regexes.work, ending.text.view(), ending.named_tokens.view(), NULL),
             separator,
         )
 

@@ -13,7 +13,7 @@ cdef struct Parting:
 cdef ClassId chars_that_settle(Regexes regexes, StateId condition, bint settle) except -1 nogil:
     """The next characters that meet the condition for good, or else all the others."""
     cdef Transitions* moves = transitions_of(regexes, condition)
-    cdef const Partition* partition = moves.partition
+    cdef const CharPartition* partition = moves.partition
     cdef Vec[int] bounds
     cdef int segment, block
     for segment in range(partition.segments):

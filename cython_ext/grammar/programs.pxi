@@ -16,7 +16,7 @@ cdef inline int role_of(int end_rule) noexcept:
 
 @cython.final
 cdef class ProgramReader:
-    cdef Splits splits
+    cdef TokenTables tables
     cdef object token_names  # None where any token may be named, and none is there
     cdef Lowering lowering
     cdef Rules rules
@@ -27,14 +27,14 @@ cdef class ProgramReader:
     cdef object inseparable  # None, or two terminals of the program that guards cannot keep apart
     cdef object usable_terminals  # None, or after a rewriting the numbers of those that some sentence has
 
-    def __init__(self, Splits splits, token_names, Lowering lowering, TokenLists token_lists):
-        self.splits, self.token_names, self.lowering = splits, token_names, lowering
-        self.rules, self.alternatives, self.special = Rules(splits.regexes, token_lists), [], {}
+    def __init__(self, TokenTables tables, token_names, Lowering lowering, TokenLists token_lists):
+        self.tables, self.token_names, self.lowering = tables, token_names, lowering
+        self.rules, self.alternatives, self.special = Rules(tables.regexes, token_lists), [], {}
 
     cdef Lexing read(self, program):
         """The rules are those of the result."""
         self._load(program)
-        cdef GuardedLexing guarded = GuardedLexing(self.rules, self.splits)
+        cdef GuardedLexing guarded = GuardedLexing(self.rules, self.tables)
         cdef CarriedContexts carried
         cdef bint separable = guarded.settle(), mixed = self._mixes_lexing()
         if self.rules.partings is not None:  # Guards cannot write one.
@@ -47,11 +47,11 @@ cdef class ProgramReader:
         if not self._restore_lookouts(program) and separable and not mixed:
             return guarded
         if not mixed:
-            carried = CarriedContexts(self.rules, self.splits)
+            carried = CarriedContexts(self.rules, self.tables)
             if carried.survey():
                 return carried
         cdef Rewriting rewriting = Rewriting(self.rules)
-        guarded = GuardedLexing(rewriting.loaded(), self.splits)
+        guarded = GuardedLexing(rewriting.loaded(), self.tables)
         self.usable_terminals = None if separable else rewriting.usable_terminals()
         guarded.settle()
         return guarded
@@ -77,7 +77,7 @@ cdef class ProgramReader:
             ~symbol: self.rules.terminals[~symbol].first_state
             for symbol in program.ignored if not self.rules.terminals[~symbol].looks_out
         }
-        self.rules.partings = Partings(self.splits.completions, first_states)
+        self.rules.partings = Partings(self.tables.completions, first_states)
         return self.rules.load(self.alternatives, start, (), self.special)
 
     cdef bint _mixes_lexing(self) noexcept:
@@ -112,7 +112,7 @@ cdef class ProgramReader:
         terminal.looks_out = has_byte(&terminal.extension, LOOKS_PAST_ITS_END) or looks_back(regexes, pattern, 0)
         if terminal.looks_out:
             self._defer_first_state(terminal, pattern)
-        elif count_bytes(&terminal.extension) >= WIDE_EXTENSION:
+        elif count_bytes(&terminal.extension) >= NON_ASCII_EXTENSION:
             make_closing(regexes, pattern, &terminal.first_state, &terminal.extension)
         return symbol
 
@@ -153,17 +153,17 @@ cdef class ProgramReader:
         cdef Vec[TokenId] listed, others
         cdef Vec[TokenId]* tokens = &others if negated else &listed
         cdef TokenId token
-        self.splits.regexes.work.spend(8 * self.splits.trie.size if negated else 0)
+        self.tables.regexes.work.spend(8 * self.tables.trie.size if negated else 0)
         if self.token_names is not None:
             for each in wanted:
                 first, last = (each.start, each.stop - 1) if isinstance(each, range) else (each, each)
-                self.splits.regexes.work.spend(self._token_id(last) - self._token_id(first))
+                self.tables.regexes.work.spend(self._token_id(last) - self._token_id(first))
                 for token in range(self._token_id(first), self._token_id(last) + 1):
                     listed.push(token)
             listed.sort_unique()
             if negated:
-                for token in range(self.splits.trie.size):
-                    if negated == OTHER_TOKENS or self.splits.trie.is_text(token):
+                for token in range(self.tables.trie.size):
+                    if negated == OTHER_TOKENS or self.tables.trie.is_text(token):
                         if not listed.view().holds(token):
                             others.push(token)
         # Its state only says whether it is productive.
@@ -175,8 +175,8 @@ cdef class ProgramReader:
     cdef TokenId _token_id(self, wanted) except -1:
         token = self.token_names.get(wanted) if isinstance(wanted, str) else wanted
         if token is None:
-            token = self.splits.trie.token_of(wanted.encode(errors="surrogatepass"))
-        if not 0 <= token < self.splits.trie.size:
+            token = self.tables.trie.token_of(wanted.encode(errors="surrogatepass"))
+        if not 0 <= token < self.tables.trie.size:
             raise VocabularyError(f"the grammar needs the token {wanted!r}, which this vocabulary does not have")
         return token
 
@@ -235,7 +235,7 @@ cdef class ProgramReader:
 
     cdef object _splice_rewritten(self, part, bint is_escaped):
         """Each terminal is then a plain language of whole characters, so it can be escaped by itself."""
-        cdef ProgramReader reader = ProgramReader(self.splits, self.token_names, self.lowering, self.rules.token_lists)
+        cdef ProgramReader reader = ProgramReader(self.tables, self.token_names, self.lowering, self.rules.token_lists)
         cdef Terminal* terminal
         cdef int i
         reader._load(part)

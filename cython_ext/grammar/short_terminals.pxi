@@ -4,7 +4,7 @@ cdef enum:
     LONGEST_SHORT_TERMINAL = 16  # characters
 
 
-cdef int find_alike_chars(Rules rules, Partition** found) except -1 nogil:
+cdef int find_alike_chars(Rules rules, CharPartition** found) except -1 nogil:
     """For such a grammar, the partition of characters that all of its terminals make together. Otherwise NULL."""
     cdef Vec[ClassId] tested
     cdef SymbolId terminal
@@ -17,7 +17,7 @@ cdef int find_alike_chars(Rules rules, Partition** found) except -1 nogil:
                 return 0
             if not add_all_classes(rules.regexes, rules.terminals[terminal].pattern, &tested):
                 return 0
-    cdef Partition* partition = rules.regexes.classes.partition(&tested)
+    cdef CharPartition* partition = rules.regexes.classes.partition(&tested)
     cdef int block = partition.block_of_ascii[char_of_largest_block(partition)]
     if block and count_ascii(partition.ascii_members[block]) >= WORTH_A_SLICE:
         found[0] = partition

@@ -38,11 +38,11 @@ cdef class Lexers:
     cdef Interner[Candidate] candidate_lists
     cdef Map[CandidateListId] known  # by lexer and context
 
-    def __init__(self, Splits splits, Stacks stacks, program):
-        cdef Lowering lowering = splits.new_lowering()
+    def __init__(self, TokenTables tables, Stacks stacks, program):
+        cdef Lowering lowering = tables.new_lowering()
         cdef StateId pattern
         cdef OutcomeId first
-        self.regexes, self.stacks = splits.regexes, stacks
+        self.regexes, self.stacks = tables.regexes, stacks
         for regex in program.terminals:
             pattern = lowering.pattern(regex, True)
             self.patterns.push(pattern)
@@ -56,7 +56,7 @@ cdef class Lexers:
                 self.outcomes.push(Outcome(terminal, symbol, pattern, first))
         self.outcome_starts.push(self.outcomes.size)
         if program.is_compact:
-            self._prepare_partings(splits.completions)
+            self._prepare_partings(tables.completions)
         for state in program.states:
             self.lexer_of_state.push(state.lexer)
         if program.indenter is not None:

@@ -20,11 +20,11 @@ cdef class LalrParser(Parser):
     cdef ByteSet following
     cdef bint is_followed
 
-    def __init__(self, Splits splits, program):
-        Parser.__init__(self, splits)
+    def __init__(self, TokenTables tables, program):
+        Parser.__init__(self, tables)
         self.stacks = Stacks(self.regexes.work, program)
-        self.lexers = Lexers(splits, self.stacks, program)
-        self.routes = Routes(splits.completions, self.lexers)
+        self.lexers = Lexers(tables, self.stacks, program)
+        self.routes = Routes(tables.completions, self.lexers)
         self.dead_ends = DeadEnds(self.routes)
         self.tops = StackTops(self.stacks)
         self.first_config = between_lexemes(self.lexers.lookbehinds.first_context, self.stacks.first)
@@ -106,31 +106,31 @@ cdef class LalrParser(Parser):
     cdef inline int _how(self, bint priced) noexcept nogil:
         return PRICED * priced | KEEPS_CONDITION * (self.lexers.partings is not None) | MAY_END_PART * self.is_followed
 
-    cdef int add_allowed(self, Configuration config, CohortId cohort, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
-        cdef Vec[CohortId] exits
-        return self.split(config, cohort, priced, allowed, &exits)
+    cdef int add_allowed(self, Configuration config, SuffixSetId suffixes, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
+        cdef Vec[SuffixSetId] exits
+        return self.partition(config, suffixes, priced, allowed, &exits)
 
-    cdef int split(
-        self, Configuration config, CohortId cohort, bint priced, Vec[PricedSet]* allowed, Vec[CohortId]* exits
+    cdef int partition(
+        self, Configuration config, SuffixSetId suffixes, bint priced, Vec[PricedSet]* allowed, Vec[SuffixSetId]* exits
     ) except -1 nogil:
-        """As `add_allowed`. If other text follows, it also appends the cohorts that come out at the end of its own."""
-        cdef LexemeSplit split
+        """As `add_allowed`. If other text follows, it also appends the suffix sets that come out at the end of its own."""
+        cdef LexemePartition partition
         if config.terminal == BETWEEN:
-            return self._add_between(config, cohort, priced, allowed, exits, NULL)
-        self.splits.split_lexeme(cohort, config.lexer.state, self._how(priced), &split)
-        return self._add_split(split, config.parser.stack_state, priced, allowed, exits, NULL)
+            return self._add_between(config, suffixes, priced, allowed, exits, NULL)
+        self.tables.partition_lexeme(suffixes, config.lexer.state, self._how(priced), &partition)
+        return self._add_partition(partition, config.parser.stack_state, priced, allowed, exits, NULL)
 
     cdef int _add_between(
-        self, Configuration between, CohortId cohort, bint priced, Vec[PricedSet]* allowed, Vec[CohortId]* exits, int* lowest
+        self, Configuration between, SuffixSetId suffixes, bint priced, Vec[PricedSet]* allowed, Vec[SuffixSetId]* exits, int* lowest
     ) except -1 nogil:
         cdef StackState now = self.stacks.stack_states[between.parser.stack_state]
         cdef QuestionId question = self.tops.questions.intern(
-            Question(between.lexer.context, cohort, now.level, now.brackets, priced)
+            Question(between.lexer.context, suffixes, now.level, now.brackets, priced)
         )
         cdef Answer answer = self.tops.recall(question, now.stack, lowest)
         cdef int own_lowest = self.stacks.heights[now.stack]
         if answer.tokens == UNKNOWN:
-            self._find_answer(between, cohort, priced, &own_lowest, &answer)
+            self._find_answer(between, suffixes, priced, &own_lowest, &answer)
             self.tops.remember(question, now.stack, own_lowest, answer)
             note_height(lowest, own_lowest)
         if self.is_followed:
@@ -138,59 +138,59 @@ cdef class LalrParser(Parser):
         return allowed.push(PricedSet(answer.tokens, 0))
 
     cdef int _find_answer(
-        self, Configuration between, CohortId cohort, bint priced, int* lowest, Answer* answer
+        self, Configuration between, SuffixSetId suffixes, bint priced, int* lowest, Answer* answer
     ) except -1 nogil:
         cdef Span[Candidate] candidates
         cdef Candidate candidate
         cdef Vec[PricedSet] allowed
-        cdef Vec[CohortId] exits
-        cdef LexemeSplit split
+        cdef Vec[SuffixSetId] exits
+        cdef LexemePartition partition
         cdef StateId lexeme
         cdef StackStateId after
         self.lexers.find_candidates(between.parser.stack_state, between.lexer.context, &candidates)
         self.regexes.work.spend(candidates.size)
         for candidate in candidates:
-            if not share_a_byte(self.lexers.first_bytes_of(candidate), &self.splits.cohorts.next_bytes[cohort]):
+            if not share_a_byte(self.lexers.first_bytes_of(candidate), &self.tables.suffix_sets.next_bytes[suffixes]):
                 continue
             lexeme = self.lexers.first_state(candidate, between.parser.stack_state, lowest)
-            self.splits.split_lexeme(cohort, lexeme, self._how(priced), &split)
-            if self.splits.inside_lists[split.inside].size or self.splits.handover_lists[split.handovers].size:
+            self.tables.partition_lexeme(suffixes, lexeme, self._how(priced), &partition)
+            if self.tables.inside_lists[partition.inside].size or self.tables.exit_group_lists[partition.handovers].size:
                 after = self._take(between, candidate, lowest)
                 if after != NO_STACK_STATE:
-                    self._add_split(split, after, priced, &allowed, &exits, lowest)
+                    self._add_partition(partition, after, priced, &allowed, &exits, lowest)
         if self.is_followed:
             exits.sort_unique()
             answer.exits = self.tops.exit_lists.intern(exits.view())
-        answer.tokens = self.splits.sets.unite(&allowed)
+        answer.tokens = self.tables.sets.unite(&allowed)
         return 0
 
-    cdef int _add_split(
-        self, LexemeSplit split, StackStateId stack_state, bint priced, Vec[PricedSet]* allowed,
-        Vec[CohortId]* exits, int* lowest
+    cdef int _add_partition(
+        self, LexemePartition partition, StackStateId stack_state, bint priced, Vec[PricedSet]* allowed,
+        Vec[SuffixSetId]* exits, int* lowest
     ) except -1 nogil:
         """The tokens that end inside the lexeme, and those of its exits that can go on."""
         cdef InsideGroup group
-        cdef Handover handover
+        cdef ExitGroup exit_group
         cdef StackStateId after
-        for group in self.splits.inside_lists[split.inside]:
+        for group in self.tables.inside_lists[partition.inside]:
             allowed.push(PricedSet(group.tokens, self._price_from(group.completion, stack_state) if priced else 0))
-        for handover in self.splits.handover_lists[split.handovers]:
-            if handover.context == NO_CONTEXT:
-                if self._can_leave(handover, stack_state, lowest):
-                    exits.push(handover.cohort)
+        for exit_group in self.tables.exit_group_lists[partition.handovers]:
+            if exit_group.context == NO_CONTEXT:
+                if self._can_leave(exit_group, stack_state, lowest):
+                    exits.push(exit_group.suffixes)
                 continue
-            after = self.stacks.indent_to(stack_state, handover.indentation, lowest)
+            after = self.stacks.indent_to(stack_state, exit_group.indentation, lowest)
             if after != NO_STACK_STATE:
                 self._add_between(
-                    between_lexemes(handover.context, after), handover.cohort, priced, allowed, exits, lowest
+                    between_lexemes(exit_group.context, after), exit_group.suffixes, priced, allowed, exits, lowest
                 )
         return 0
 
-    cdef int _can_leave(self, Handover handover, StackStateId stack_state, int* lowest) except -1 nogil:
+    cdef int _can_leave(self, ExitGroup exit_group, StackStateId stack_state, int* lowest) except -1 nogil:
         """To end the text reads the whole stack, and then no other stack shares the answer. So that is asked last."""
-        if not share_a_byte(&self.splits.cohorts.next_bytes[handover.cohort], &self.following):
+        if not share_a_byte(&self.tables.suffix_sets.next_bytes[exit_group.suffixes], &self.following):
             return False
-        stack_state = self.stacks.indent_to(stack_state, handover.indentation, lowest)
+        stack_state = self.stacks.indent_to(stack_state, exit_group.indentation, lowest)
         return stack_state != NO_STACK_STATE and self.stacks.may_end(stack_state, lowest)
 
     # The token budget: an ending is the completion of the current lexeme, and then a route.
@@ -214,12 +214,12 @@ cdef class LalrParser(Parser):
                 longest = max(longest, needed if needed < ENDLESS else 0)
         for pattern in self.lexers.patterns.view():
             if is_alive(self.regexes, pattern):
-                dearest = max(dearest, self.splits.completions.price(pattern))
+                dearest = max(dearest, self.tables.completions.price(pattern))
                 needed = most_bytes_to_finish(self.regexes, ordered_state(self.regexes, pattern))
                 longest_rest = max(longest_rest, needed if needed < ENDLESS else UNBOUNDED_REST)
-        needed = times(plus(deepest, times(longest, self.splits.trie.longest)), plus(dearest, 1))
+        needed = times(plus(deepest, times(longest, self.tables.trie.longest)), plus(dearest, 1))
         self.most_added = max(plus(needed, longest_rest), LEAST_CEILING)
-        if not self.splits.trie.has_every_byte or self._may_hide_dead_ends():
+        if not self.tables.trie.has_every_byte or self._may_hide_dead_ends():
             self.most_added = ENDLESS
         self.dearest_terminal = plus(dearest, 1)  # With a separator.
         return 0
@@ -244,11 +244,11 @@ cdef class LalrParser(Parser):
         cdef Completion completion
         if config.terminal == BETWEEN:
             return self.routes.price(config)
-        self.splits.completions.find(config.lexer.state, &completion)
+        self.tables.completions.find(config.lexer.state, &completion)
         return self._price_from(completion, config.parser.stack_state)
 
     cdef int write_ending(self, Configuration config, Ending* ending) except -1 nogil:
         if config.terminal != BETWEEN:
-            self.splits.completions.write(config.lexer.state, &ending.text)
-            config.lexer.state = self.splits.completions.end_of(config.lexer.state)
+            self.tables.completions.write(config.lexer.state, &ending.text)
+            config.lexer.state = self.tables.completions.end_of(config.lexer.state)
         return self.routes.write(config, &ending.text)

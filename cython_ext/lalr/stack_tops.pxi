@@ -9,7 +9,7 @@ cdef extern from *:
 cdef struct Question:
     # All that the tokens after a boundary depend on, but for the stack.
     ContextId context
-    CohortId cohort
+    SuffixSetId suffixes
     LevelId level
     int brackets
     bint priced
@@ -17,7 +17,7 @@ cdef struct Question:
 
 cdef struct Answer:
     TokenSetId tokens
-    ExitListId exits  # for a part of a composed grammar: the cohorts that come out at the end of its text
+    ExitListId exits  # for a part of a composed grammar: the suffix sets that come out at the end of its text
 
 
 cdef struct Branch:
@@ -31,7 +31,7 @@ cdef class StackTops:
     cdef Numbering[Question] questions
     cdef Map[Branch] branches  # by node and LR state
     cdef Map[Answer] priced  # by question and stack, since a price depends on all of the stack
-    cdef Interner[CohortId] exit_lists
+    cdef Interner[SuffixSetId] exit_lists
 
     def __init__(self, Stacks stacks):
         self.stacks = stacks

@@ -3,7 +3,7 @@
 @cython.final
 cdef class Binding(TableOwner):
     cdef Shard shard
-    cdef Splits splits
+    cdef TokenTables tables
     cdef Parser parser
     cdef MatcherStates matcher_states
     cdef FirstSpace first_space
@@ -17,17 +17,17 @@ cdef class Binding(TableOwner):
     cdef bint has_prices  # Until a budget comes near, the parser may have only its ceilings.
 
     def __init__(self, Shard shard, Parser parser, encode):
-        self.shard, self.splits, self.parser = shard, parser.splits, parser
+        self.shard, self.tables, self.parser = shard, parser.tables, parser
         self.matcher_states = MatcherStates(parser)
         self.first_space, self.escapes = FirstSpace(self.matcher_states), Escapes(self.matcher_states)
         self.witnesses = Witnesses(self.first_space, self.escapes)
         self.forcing, self.skipping = Forcing(self.witnesses, encode), Skipping(self.matcher_states)
-        self.mask_cache, self.mask_cache_with_costs = MaskCache(self.splits.sets), MaskCache(self.splits.sets)
+        self.mask_cache, self.mask_cache_with_costs = MaskCache(self.tables.sets), MaskCache(self.tables.sets)
         self.runs = Runs(self.escapes) if parser.alike_chars else None
-        if parser.has_later_names and not self.splits.has_name_starts:
-            self.splits.name_starts.clear()  # An earlier try may have failed half way.
-            find_name_starts(self.splits.trie, &self.splits.name_starts)
-            self.splits.has_name_starts = True
+        if parser.has_later_names and not self.tables.has_name_starts:
+            self.tables.name_starts.clear()  # An earlier try may have failed half way.
+            find_name_starts(self.tables.trie, &self.tables.name_starts)
+            self.tables.has_name_starts = True
 
     cdef size_t state_bytes(self) noexcept nogil:
         return (
@@ -50,9 +50,9 @@ cdef class Binding(TableOwner):
 
     cdef void release_tables(self) noexcept:
         """The links of the witnesses stay, since a matcher takes its own along to the next room."""
-        self.witnesses.escapes = self.witnesses.first_space = self.witnesses.splits = None
+        self.witnesses.escapes = self.witnesses.first_space = self.witnesses.tables = None
         self.witnesses.known.release()
-        self.splits = self.parser = self.matcher_states = self.first_space = self.escapes = None
+        self.tables = self.parser = self.matcher_states = self.first_space = self.escapes = None
         self.forcing = self.skipping = self.runs = self.mask_cache = self.mask_cache_with_costs = None
 
     cdef int prepare_prices(self) except -1 with gil:
@@ -74,8 +74,8 @@ cdef class Binding(TableOwner):
 
     cdef MatcherStateId after_token(self, MatcherStateId matcher_state, Ledger* ledger, TokenId token) except -1 nogil:
         """NOWHERE if the grammar does not allow the token. It knows nothing of stop tokens, budgets or doubt."""
-        cdef Span[uint8_t] text = self.splits.trie.bytes_of(token)
-        cdef bint is_text = self.splits.trie.is_text(token), may_be_named = True
+        cdef Span[uint8_t] text = self.tables.trie.bytes_of(token)
+        cdef bint is_text = self.tables.trie.is_text(token), may_be_named = True
         if self.first_space.is_ahead(matcher_state):
             if self.first_space.never_first(matcher_state).holds(token):
                 return NOWHERE
@@ -100,7 +100,7 @@ cdef class Binding(TableOwner):
         cdef Configuration config
         if self.mask_cache_with_costs.has_terms(matcher_state) if priced else self.mask_cache.has_terms(matcher_state):
             return 0
-        self.splits.prepare()
+        self.tables.prepare()
         if self.runs is not None and not self.first_space.is_ahead(matcher_state):
             self.runs.add_term(matcher_state, priced, &mask_terms)
             configs.size = 0
@@ -112,6 +112,6 @@ cdef class Binding(TableOwner):
             self.parser.add_allowed(config, EVERY_TOKEN, priced, &allowed)
             if allowed.size:
                 add_term(
-                    &mask_terms, allowed.view(), self.splits.caught_by(config.guard) if config.guard != DEAD else NO_TOKENS
+                    &mask_terms, allowed.view(), self.tables.caught_by(config.guard) if config.guard != DEAD else NO_TOKENS
                 )
         return self.mask_cache_with_costs.set_terms(matcher_state, &mask_terms) if priced else self.mask_cache.set_terms(matcher_state, &mask_terms)

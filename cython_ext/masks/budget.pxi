@@ -53,7 +53,7 @@ cdef int allow_within(Binding binding, MatcherStateId matcher_state, int slack, 
 
 cdef int write_allowed(Binding binding, MatcherStateId matcher_state, const Allowed* allowed, uint32_t* out) except -1 nogil:
     if allowed.narrowed:
-        binding.splits.sets.write_flat(allowed.tokens, out)
+        binding.tables.sets.write_flat(allowed.tokens, out)
         return 0
     if not allowed.is_far:
         return binding.mask_cache_with_costs.write_whole(matcher_state, out)

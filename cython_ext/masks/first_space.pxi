@@ -6,11 +6,11 @@
 cdef class FirstSpace:
     cdef MatcherStates matcher_states
     cdef Parser parser
-    cdef Splits splits
+    cdef TokenTables tables
     cdef Interner[TokenId] never_first_lists
 
     def __init__(self, MatcherStates matcher_states):
-        self.matcher_states, self.parser, self.splits = matcher_states, matcher_states.parser, matcher_states.parser.splits
+        self.matcher_states, self.parser, self.tables = matcher_states, matcher_states.parser, matcher_states.parser.tables
 
     cdef size_t bytes(self) noexcept nogil:
         return self.never_first_lists.bytes()
@@ -32,18 +32,18 @@ cdef class FirstSpace:
 
     cdef int add_terms(self, MatcherStateId matcher_state, bint priced, Vec[MaskTerm]* mask_terms) except -1 nogil:
         cdef Vec[PricedSet] spaced, unspaced, not_unspaced
-        cdef StateId space = self.splits.regexes.one_char(c" ")
-        cdef TokenSetId banned = self.splits.sets.of_ids(self.never_first(matcher_state))
-        cdef Split split
+        cdef StateId space = self.tables.regexes.one_char(c" ")
+        cdef TokenSetId banned = self.tables.sets.of_ids(self.never_first(matcher_state))
+        cdef TokenPartition partition
         # A lone space leaves the whole grammar ahead. A token that begins with one is read from its second byte.
-        self.splits.split(EVERY_TOKEN, space, 0, &split)
-        spaced.push(PricedSet(split.inside, self.parser.price(self.parser.first_config) if priced else 0))
-        self.parser.add_allowed(self.parser.first_config, split.exits, priced, &spaced)
+        self.tables.partition(EVERY_TOKEN, space, 0, &partition)
+        spaced.push(PricedSet(partition.inside, self.parser.price(self.parser.first_config) if priced else 0))
+        self.parser.add_allowed(self.parser.first_config, partition.exits, priced, &spaced)
         add_term(mask_terms, spaced.view(), banned)
         # Any other token is read as it is.
         not_unspaced.push(PricedSet(banned, 0))
-        not_unspaced.push(PricedSet(self.splits.caught_by(space), 0))
-        banned = self.splits.sets.unite(&not_unspaced)
+        not_unspaced.push(PricedSet(self.tables.caught_by(space), 0))
+        banned = self.tables.sets.unite(&not_unspaced)
         self.parser.add_allowed(self.parser.first_config, EVERY_TOKEN, priced, &unspaced)
         return add_term(mask_terms, unspaced.view(), banned)
 
@@ -52,13 +52,13 @@ cdef class FirstSpace:
         cdef Span[TokenId] named_tokens = ending.named_tokens.view()
         cdef Vec[uint8_t] spaced
         cdef Vec[TokenId] spaced_tokens
-        cdef int price = tokenize(self.splits.trie, self.splits.regexes.work, ending.text.view(), named_tokens, tokens)
+        cdef int price = tokenize(self.tables.trie, self.tables.regexes.work, ending.text.view(), named_tokens, tokens)
         if tokens.size and (ending.text[0] == c" " or self.never_first(matcher_state).holds(tokens.data[0])):
             price = ENDLESS
         spaced.push(c" ")
         spaced.extend(ending.text.view())
         cdef int spaced_price = tokenize(
-            self.splits.trie, self.splits.regexes.work, spaced.view(), named_tokens, &spaced_tokens
+            self.tables.trie, self.tables.regexes.work, spaced.view(), named_tokens, &spaced_tokens
         )
         if spaced_price >= price or self.never_first(matcher_state).holds(spaced_tokens[0]):
             return price

@@ -23,7 +23,7 @@ cdef class Forcing:
 
     def __init__(self, Witnesses witnesses, encode):
         self.witnesses, self.escapes, self.first_space = witnesses, witnesses.escapes, witnesses.first_space
-        self.matcher_states, self.trie, self.encode = self.escapes.matcher_states, witnesses.splits.trie, encode
+        self.matcher_states, self.trie, self.encode = self.escapes.matcher_states, witnesses.tables.trie, encode
 
     cdef size_t bytes(self) noexcept nogil:
         return self.is_open.bytes() + self.known.bytes()

@@ -9,7 +9,7 @@ cdef struct Roles:
 
 
 cdef class Parser:
-    cdef Splits splits
+    cdef TokenTables tables
     cdef Regexes regexes
     cdef bint is_empty  # The grammar has no sentence that the vocabulary can spell.
     cdef bint has_roles  # Some terminal has one, so each sequence needs a ledger.
@@ -17,14 +17,14 @@ cdef class Parser:
     cdef bint has_later_names  # Some terminal has the role of one (see parameter_names.pxi).
     cdef bint has_parts  # It was composed of several programs.
     cdef bint skips_whitespace  # It may have some that means nothing (see skipping.pxi).
-    cdef Partition* alike_chars  # NULL, unless the grammar cuts words into short terminals (see runs.pxi)
+    cdef CharPartition* alike_chars  # NULL, unless the grammar cuts words into short terminals (see runs.pxi)
     cdef Configuration first_config  # BETWEEN, and without a guard
     cdef Vec[TokenId] named_tokens  # sorted: those that some terminal takes by id, whatever their bytes
     cdef object inseparable  # None, or two terminals of the program that may be impossible to keep apart
     cdef object usable_terminals  # None, or where such terminals are, the numbers of all that some sentence has
 
-    def __init__(self, Splits splits):
-        self.splits, self.regexes = splits, splits.regexes
+    def __init__(self, TokenTables tables):
+        self.tables, self.regexes = tables, tables.regexes
 
     cdef size_t state_bytes(self) noexcept nogil:
         return 0
@@ -85,8 +85,8 @@ cdef class Parser:
 
     # Masks
 
-    cdef int add_allowed(self, Configuration config, CohortId cohort, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
-        """Appends the tokens of a cohort that can follow the reading."""
+    cdef int add_allowed(self, Configuration config, SuffixSetId suffixes, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
+        """Appends the tokens of a suffix set that can follow the reading."""
         return 0
 
     # The token budget

@@ -18,7 +18,7 @@ cdef int begin_recheck(
     Binding binding, MatcherStateId matcher_state, const Allowed* allowed, int slack, Recheck* recheck
 ) except -1 nogil:
     """Finds the tokens that the budget has ruled out. Returns whether they are to be tried."""
-    cdef int word, count = 0, width = binding.splits.sets.width
+    cdef int word, count = 0, width = binding.tables.sets.width
     cdef Vec[uint32_t] kept
     if not binding.parser.has_examples or not allowed.narrowed or slack < 0 or binding.first_space.is_ahead(matcher_state):
         return False
@@ -26,7 +26,7 @@ cdef int begin_recheck(
         return False
     kept.pad(width, 0)
     recheck.tokens.pad(width, 0)
-    binding.splits.sets.write_flat(allowed.tokens, kept.data)
+    binding.tables.sets.write_flat(allowed.tokens, kept.data)
     binding.mask_cache_with_costs.write_whole(matcher_state, recheck.tokens.data)
     remove_words(recheck.tokens.data, kept.data, width)
     for word in range(width):

@@ -28,7 +28,7 @@ cdef struct Sieve:
 cdef void begin_sieve(Sieve* sieve, Binding binding, Ledger* ledger, int slack, int highest_price) noexcept nogil:
     """`highest_price` is that of any token in the mask."""
     sieve.ledger, sieve.slack, sieve.narrowed = ledger, slack, False
-    sieve.trusts_roomy = slack == ENDLESS or binding.splits.trie.has_every_byte and (
+    sieve.trusts_roomy = slack == ENDLESS or binding.tables.trie.has_every_byte and (
         plus(highest_price, LONGEST_CHARACTER + ledger.now.entries) <= slack
     )
     lift_bounds(&sieve.search)
@@ -51,7 +51,7 @@ cdef int can_go_on(Binding binding, MatcherStateId matcher_state, Sieve* sieve) 
     cdef MatcherStateId escaped = binding.escapes.find_escape(matcher_state, sieve.ledger, &sieve.search, &escape)
     verdict = escaped != NOWHERE
     if verdict and sieve.slack < ENDLESS and not is_far(binding, escaped, sieve.slack - escape.size):
-        if not binding.splits.trie.has_every_byte or plus(escape.size, binding.matcher_states.price(escaped)) > sieve.slack:
+        if not binding.tables.trie.has_every_byte or plus(escape.size, binding.matcher_states.price(escaped)) > sieve.slack:
             verdict = binding.witnesses.spell_in_doubt(matcher_state, sieve.ledger, sieve.slack, &ending) <= sieve.slack
             sieve.narrowed |= not verdict
     sieve.verdicts.put(key, verdict)
@@ -70,20 +70,20 @@ cdef int remove_repeats(Binding binding, MatcherStateId matcher_state, Sieve* si
     # In a string of plain JSON a bracket is only a character. In a composed grammar it may open another part.
     cdef bint only_in_string = in_string and not binding.parser.has_parts
     if only_in_string:
-        sift_each(binding, matcher_state, binding.splits.commas.after_quote_and_opening.view(), sieve)
+        sift_each(binding, matcher_state, binding.tables.commas.after_quote_and_opening.view(), sieve)
     else:
-        sift_each(binding, matcher_state, binding.splits.commas.after_opening.view(), sieve)
+        sift_each(binding, matcher_state, binding.tables.commas.after_opening.view(), sieve)
     if not is_open(ledger):
         return 0
     if sieve.trusts_roomy and is_alone and not scanner.container.is_in_tight:
         if only_in_string:
-            sift_each(binding, matcher_state, binding.splits.commas.between_strings.view(), sieve)
+            sift_each(binding, matcher_state, binding.tables.commas.between_strings.view(), sieve)
         else:
-            sift_each(binding, matcher_state, binding.splits.commas.before_string.view(), sieve)
+            sift_each(binding, matcher_state, binding.tables.commas.before_string.view(), sieve)
     elif in_string:
-        sift_each(binding, matcher_state, binding.splits.commas.after_quote.view(), sieve)
+        sift_each(binding, matcher_state, binding.tables.commas.after_quote.view(), sieve)
     else:
-        sift_each(binding, matcher_state, binding.splits.commas.every.view(), sieve)
+        sift_each(binding, matcher_state, binding.tables.commas.every.view(), sieve)
     return sift_below(binding, matcher_state, ROOT, sieve) if is_in_doubt(ledger) else 0
 
 
@@ -99,9 +99,9 @@ cdef int sift_names(Binding binding, MatcherStateId matcher_state, Sieve* sieve)
         sift_each(binding, matcher_state, binding.parser.named_tokens.view(), sieve)
     if before.names.is_in_doubt or awaits_later_name(binding, origin):
         sift_below(binding, origin, ROOT, sieve)
-    for start in binding.splits.name_starts.view():
+    for start in binding.tables.name_starts.view():
         if before.names.earlier or before.names.is_in_name or start.length >= SHORTEST_PARAMETER:
-            text = binding.splits.trie.bytes_of(start.token).between(0, start.length)
+            text = binding.tables.trie.bytes_of(start.token).between(0, start.length)
             after = binding.matcher_states.after_text(origin, sieve.ledger, text.skip(is_first and text[0] == c" "))
             if awaits_later_name(binding, after):
                 sift_below(binding, after, start.node, sieve)
@@ -141,7 +141,7 @@ cdef inline bint is_trusted(const Sieve* sieve) noexcept nogil:
 
 cdef int sift_below(Binding binding, MatcherStateId matcher_state, TrieNodeId parent, Sieve* sieve) except -1 nogil:
     """For a node at which the text is in doubt, or may be after one more byte."""
-    cdef const TrieNode* above = &binding.splits.trie.nodes[parent]
+    cdef const TrieNode* above = &binding.tables.trie.nodes[parent]
     cdef const TrieNode* node
     cdef LedgerMark before = mark_of(sieve.ledger)[0]
     cdef bint needs_quote = is_trusted(sieve)
@@ -150,15 +150,15 @@ cdef int sift_below(Binding binding, MatcherStateId matcher_state, TrieNodeId pa
     cdef int child, label
     binding.matcher_states.add_next_bytes(matcher_state, &next_bytes)
     for child in range(above.first_child, above.first_child + above.children):
-        node, label = &binding.splits.trie.nodes[child], binding.splits.trie.labels[child]
+        node, label = &binding.tables.trie.nodes[child], binding.tables.trie.labels[child]
         if not has_byte(&next_bytes, label) or needs_quote and label != c'"' and not has_ascii(node.ascii_below, c'"'):
             continue
         after = binding.escapes.after_byte(matcher_state, sieve.ledger, label)
         if after == NOWHERE:
             ban_range(binding, node.start, node.stop, sieve)
         elif is_in_doubt(sieve.ledger) and not (has_few_digits_below(node) and can_add_digits(binding, after, sieve)):
-            if binding.splits.trie.is_token(child) and not can_go_on(binding, after, sieve):
-                ban_range(binding, node.start, binding.splits.trie.own_stop(node), sieve)
+            if binding.tables.trie.is_token(child) and not can_go_on(binding, after, sieve):
+                ban_range(binding, node.start, binding.tables.trie.own_stop(node), sieve)
             if node.children:
                 sift_below(binding, after, child, sieve)
         go_back(sieve.ledger, &before)
@@ -187,7 +187,7 @@ cdef int ban_range(Binding binding, int start, int stop, Sieve* sieve) except -1
     """But not a named token, which the grammar may allow whatever its bytes."""
     cdef TokenId token
     binding.shard.work.spend((stop - start) // 4)
-    for token in binding.splits.trie.order.view().between(start, stop):
+    for token in binding.tables.trie.order.view().between(start, stop):
         if not binding.parser.named_tokens.view().holds(token):
             clear_bit(sieve.mask, token)
     return 0

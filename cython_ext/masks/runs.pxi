@@ -12,24 +12,24 @@ cdef enum:
 @cython.final
 cdef class Runs:
     cdef Escapes escapes
-    cdef Splits splits
+    cdef TokenTables tables
     cdef Trie trie
-    cdef Partition* partition  # of all the terminals together
+    cdef CharPartition* partition  # of all the terminals together
     cdef int block  # of the characters of a run
-    cdef int wide_kinds  # the WIDE flags of those beyond ASCII
+    cdef int non_ascii_kinds  # the NON_ASCII flags of those beyond ASCII
     cdef Vec[TrieNodeId] leads  # ascending, after ROOT
 
     def __init__(self, Escapes escapes):
         cdef Parser parser = escapes.matcher_states.parser
         cdef TrieNodeId lead
         cdef int code, block
-        self.escapes, self.splits, self.trie = escapes, parser.splits, parser.splits.trie
+        self.escapes, self.tables, self.trie = escapes, parser.tables, parser.tables.trie
         self.partition = parser.alike_chars
         self.block = self.partition.block_of_ascii[char_of_largest_block(self.partition)]
-        self.wide_kinds = WIDE_WORD | WIDE_OTHER
+        self.non_ascii_kinds = NON_ASCII_WORD | NON_ASCII_OTHER
         for block in range(self.partition.blocks):
             if block != self.block:
-                self.wide_kinds &= ~parser.regexes.classes.wide_kinds(self.partition)[block]
+                self.non_ascii_kinds &= ~parser.regexes.classes.non_ascii_kinds(self.partition)[block]
         self.leads.push(ROOT)
         for code in range(128):
             lead = self.trie.child(ROOT, code)
@@ -51,13 +51,13 @@ cdef class Runs:
             by_length.push(self._after(matcher_state, self.trie.labels[lead] if lead != ROOT else self._any_of_a_run()))
             if by_length.last() == NOWHERE and lead != ROOT:
                 continue
-            index = self.splits.slices.of_chars(lead, self.partition.ascii_members[self.block], self.wide_kinds, priced)
-            while by_length.last() != NOWHERE and by_length.size <= self.splits.slices.slices[index].longest:
+            index = self.tables.slices.of_chars(lead, self.partition.ascii_members[self.block], self.non_ascii_kinds, priced)
+            while by_length.last() != NOWHERE and by_length.size <= self.tables.slices.slices[index].longest:
                 by_length.push(self._after(by_length.last(), self._any_of_a_run()))
             by_length.size -= by_length.last() == NOWHERE
             self._add_runs(index, by_length.view(), priced, mask_terms)
-            self._read_others(&walk, self.splits.slices.slices[index].strays, by_length.view())
-        self.splits.group(&walk, False, &groups)
+            self._read_others(&walk, self.tables.slices.slices[index].remainders, by_length.view())
+        self.tables.group(&walk, False, &groups)
         for group in groups.view():
             mask_terms.push(MaskTerm(NO_TOKENS, group.tokens, group.completion.price))
         return 0
@@ -86,14 +86,14 @@ cdef class Runs:
         prices.push(UNKNOWN)
         for length in range(1, by_length.size):
             if prices[length + 1] != prices[length]:
-                mask_terms.push(MaskTerm(NO_TOKENS, self.splits.slices.between(index, recorded, length), prices[length]))
+                mask_terms.push(MaskTerm(NO_TOKENS, self.tables.slices.between(index, recorded, length), prices[length]))
                 recorded = length
         return 0
 
-    cdef int _read_others(self, Walk* walk, Span[Stray] strays, Span[MatcherStateId] by_length) except -1 nogil:
+    cdef int _read_others(self, Walk* walk, Span[SliceRemainder] remainders, Span[MatcherStateId] by_length) except -1 nogil:
         cdef MatcherStateId matcher_state
         cdef TrieNodeId node
-        cdef Stray stray
+        cdef SliceRemainder remainder
         cdef uint8_t byte
         cdef ByteSet first_bytes = self.partition.first_bytes
         cdef int first
@@ -101,15 +101,15 @@ cdef class Runs:
         for first in range(256):
             if not has_byte(&first_bytes, first):
                 continue
-            for stray in strays.starting_with(first):
-                node = entry_node(stray.entry)
-                if stray.length < by_length.size and not self.leads.view().holds(node):
-                    matcher_state = by_length[stray.length]
+            for remainder in remainders.starting_with(first):
+                node = entry_node(remainder.entry)
+                if remainder.length < by_length.size and not self.leads.view().holds(node):
+                    matcher_state = by_length[remainder.length]
                     for byte in self.trie.bytes_of(self.trie.first_token(node)).between(
-                        stray.offset, entry_depth(stray.entry)
+                        remainder.offset, entry_depth(remainder.entry)
                     ):
                         matcher_state = self._after(matcher_state, byte)
-                    self._read_below(walk, matcher_state, node, has_descendants(stray.entry))
+                    self._read_below(walk, matcher_state, node, has_descendants(remainder.entry))
         return 0
 
     cdef int _read_below(self, Walk* walk, MatcherStateId matcher_state, TrieNodeId index, bint descends) except -1 nogil:

@@ -166,7 +166,7 @@ cdef class Sequence:
         cdef Recheck recheck
         cdef TokenId stop
         cdef int word
-        self.binding.splits.prepare()
+        self.binding.tables.prepare()
         allow_within(self.binding, self.matcher_state(), slack, &allowed)
         write_allowed(self.binding, self.matcher_state(), &allowed, out)
         for stop in self.trie.text_stops.view():
@@ -251,7 +251,7 @@ cdef class Sequence:
         cdef WitnessLink link
         cdef Sieve sieve
         cdef Recheck recheck
-        self.binding.splits.prepare()
+        self.binding.tables.prepare()
         allow_within(self.binding, self.matcher_state(), self.slack(), &allowed)
         if has_ledger and is_in_doubt(&self.own_ledger):
             begin_sieve(&sieve, self.binding, &self.own_ledger, self.slack(), allowed.highest_price)
@@ -268,7 +268,7 @@ cdef class Sequence:
         if token == link.token:
             snapshot.witness = link.rest
             return True
-        if self.binding.splits.sets.holds(allowed.tokens, token):
+        if self.binding.tables.sets.holds(allowed.tokens, token):
             return has_way_on
         return begin_recheck(self.binding, self.matcher_state(), &allowed, self.slack(), &recheck) and has_witness_within(
             self.binding, snapshot.matcher_state, &self.own_ledger, self.slack(), &recheck

@@ -23,7 +23,7 @@ cdef class Skipping:
     cdef Map[int] verdicts  # by matcher state and token
 
     def __init__(self, MatcherStates matcher_states):
-        self.matcher_states, self.trie = matcher_states, matcher_states.parser.splits.trie
+        self.matcher_states, self.trie = matcher_states, matcher_states.parser.tables.trie
 
     cdef size_t bytes(self) noexcept nogil:
         return self.verdicts.bytes()

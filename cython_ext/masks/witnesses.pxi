@@ -25,7 +25,7 @@ cdef struct Witness:
 cdef class Witnesses:
     cdef Escapes escapes
     cdef FirstSpace first_space
-    cdef Splits splits
+    cdef TokenTables tables
     cdef Numbering[WitnessLink] links  # by WitnessId
     cdef Map[Witness] known  # by matcher state, where the ledger has no say
     cdef Map[bint] has_examples  # by matcher state
@@ -34,7 +34,7 @@ cdef class Witnesses:
     cdef Vec[Tokenization] last_suffixes
 
     def __init__(self, FirstSpace first_space, Escapes escapes):
-        self.escapes, self.first_space, self.splits = escapes, first_space, first_space.splits
+        self.escapes, self.first_space, self.tables = escapes, first_space, first_space.tables
         self.links.intern(WitnessLink(UNKNOWN, NO_WITNESS))  # NO_WITNESS, whose token is none of the vocabulary's
 
     cdef size_t bytes(self) noexcept nogil:
@@ -106,11 +106,11 @@ cdef class Witnesses:
         cdef Span[uint8_t] last = self.last_text.view()
         cdef int shared = 0, most = min(text.size, last.size)
         if named_tokens.size:
-            return tokenize(self.splits.trie, self.splits.regexes.work, text, named_tokens, tokens)
+            return tokenize(self.tables.trie, self.tables.regexes.work, text, named_tokens, tokens)
         while shared < most and text[text.size - 1 - shared] == last[last.size - 1 - shared]:
             shared += 1
         self.last_suffixes.size = min(self.last_suffixes.size, shared + 1)
         self.last_text.clear()
         self.last_text.extend(text)
-        tokenize_suffixes(self.splits.trie, self.splits.regexes.work, text, named_tokens, &self.last_suffixes)
-        return list_tokens(self.splits.trie, text, self.last_suffixes.view(), tokens)
+        tokenize_suffixes(self.tables.trie, self.tables.regexes.work, text, named_tokens, &self.last_suffixes)
+        return list_tokens(self.tables.trie, text, self.last_suffixes.view(), tokens)

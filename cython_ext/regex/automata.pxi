@@ -62,7 +62,7 @@ cdef int find_live_ascii(Regexes regexes, StateId state, AsciiSet* found) except
 cdef int add_live_bytes(Regexes regexes, StateId state, ByteSet* leads) except -1 nogil:
     """Exactly the bytes that the state can read next."""
     cdef Transitions* moves = transitions_of(regexes, state)
-    cdef const Partition* partition = moves.partition
+    cdef const CharPartition* partition = moves.partition
     cdef int segment
     for segment in range(partition.segments):
         if live_successor(regexes, state, moves, partition.block_of_segment[segment]) != DEAD:

@@ -14,8 +14,8 @@ cdef enum:  # classes
     ALL_CHARS = 1
 
 cdef enum:  # Flags for the kinds of *wide* character, which is any beyond ASCII
-    WIDE_WORD = 1  # word characters that stand whole in some token
-    WIDE_OTHER = 2  # A token has it for any other. A block has it for any at all, which errs on the safe side.
+    NON_ASCII_WORD = 1  # word characters that stand whole in some token
+    NON_ASCII_OTHER = 2  # A token has it for any other. A block has it for any at all, which errs on the safe side.
 
 # Examples and endings are written with the earliest character that will do.
 cdef const char* PREFERRED = (
@@ -23,7 +23,7 @@ cdef const char* PREFERRED = (
 )
 
 
-cdef struct Partition:
+cdef struct CharPartition:
     # Block 0 is in no class. The others are numbered in the order in which their samples are preferred.
     int blocks
     int* samples  # [blocks] the most preferred character of each
@@ -33,7 +33,7 @@ cdef struct Partition:
     int segments
     int* starts  # [segments + 1] ascending, from 0 to CODE_POINTS
     int* block_of_segment  # [segments]
-    uint8_t* wide_kinds  # [blocks] the WIDE flags of each; NULL until asked for
+    uint8_t* non_ascii_kinds  # [blocks] the NON_ASCII flags of each; NULL until asked for
     ClassListId classes  # what it was made from
     ByteSet first_bytes  # of the characters in any of the classes
 
@@ -44,17 +44,17 @@ cdef struct Refinement:
     int label_inside
 
 
-cdef inline int segment_of(const Partition* partition, int code) noexcept nogil:
+cdef inline int segment_of(const CharPartition* partition, int code) noexcept nogil:
     return span[int](partition.starts, partition.segments).index_from(code + 1) - 1
 
 
-cdef inline int block_of(const Partition* partition, int code) noexcept nogil:
+cdef inline int block_of(const CharPartition* partition, int code) noexcept nogil:
     if code < 128:
         return partition.block_of_ascii[code]
     return partition.block_of_segment[segment_of(partition, code)]
 
 
-cdef inline Span[int] blocks_between(const Partition* partition, int start, int stop) noexcept nogil:
+cdef inline Span[int] blocks_between(const CharPartition* partition, int start, int stop) noexcept nogil:
     """The block of each segment that has a character from `start` to before `stop`."""
     if start >= stop:
         return span[int](partition.block_of_segment, 0)
@@ -75,19 +75,19 @@ cdef void add_lead_bytes(ByteSet* leads, int start, int stop) noexcept nogil:
 cdef class CharClasses:
     cdef Interner[int] bounds  # by ClassId
     cdef Interner[ClassId] class_lists
-    cdef Vec[Partition*] partitions  # by ClassListId; they live in the arena
+    cdef Vec[CharPartition*] partitions  # by ClassListId; they live in the arena
     cdef Arena arena
-    cdef Vec[int] wide_words  # the WIDE_WORD characters, ascending
+    cdef Vec[int] non_ascii_words  # the NON_ASCII_WORD characters, ascending
     cdef ClassId singles[128]  # the class of one ASCII character
     cdef uint8_t preference[128]  # ASCII, most preferred first
     cdef uint8_t ranks[256]  # of each byte: its place in `preference`, or itself
 
     @staticmethod
-    cdef CharClasses new(Span[int] wide_words):
+    cdef CharClasses new(Span[int] non_ascii_words):
         cdef CharClasses self = CharClasses()
         cdef int[4] scalars = [0, FIRST_SURROGATE, AFTER_SURROGATES, CODE_POINTS]
         cdef int code
-        self.wide_words.extend(wide_words)
+        self.non_ascii_words.extend(non_ascii_words)
         self.bounds.intern(span(&scalars[0], 0))  # NO_CHARS
         self.bounds.intern(span(&scalars[0], 4))  # ALL_CHARS
         for code, preferred in enumerate(dict.fromkeys([*<bytes>PREFERRED, *range(128)])):
@@ -158,7 +158,7 @@ cdef class CharClasses:
 
     # Partitions
 
-    cdef Partition* partition(self, Vec[ClassId]* classes) except NULL nogil:
+    cdef CharPartition* partition(self, Vec[ClassId]* classes) except NULL nogil:
         classes.sort_unique()
         cdef ClassListId listed = self.class_lists.intern(classes.view())
         self.partitions.pad(listed + 1, NULL)
@@ -166,11 +166,11 @@ cdef class CharClasses:
             self.partitions[listed] = self._new_partition(listed)
         return self.partitions[listed]
 
-    cdef Partition* _new_partition(self, ClassListId classes) except NULL nogil:
-        cdef Partition* made = <Partition*>self.arena.take(sizeof(Partition))
+    cdef CharPartition* _new_partition(self, ClassListId classes) except NULL nogil:
+        cdef CharPartition* made = <CharPartition*>self.arena.take(sizeof(CharPartition))
         cdef Vec[int] starts
         cdef ClassId members
-        memset(made, 0, sizeof(Partition))
+        memset(made, 0, sizeof(CharPartition))
         made.classes = classes
         starts.push(0)
         starts.push(CODE_POINTS)
@@ -184,7 +184,7 @@ cdef class CharClasses:
         self._number_blocks(made, self._label_segments(made))
         return made
 
-    cdef int _label_segments(self, Partition* made) except -1 nogil:
+    cdef int _label_segments(self, CharPartition* made) except -1 nogil:
         """Gives two segments one label, in `block_of_segment`, if they are in the same classes. Returns the labels."""
         cdef Vec[Refinement] refinements  # of each label
         cdef Span[int] bounds
@@ -205,7 +205,7 @@ cdef class CharClasses:
                     segment += 1
         return refinements.size
 
-    cdef int _number_blocks(self, Partition* made, int labels) except -1 nogil:
+    cdef int _number_blocks(self, CharPartition* made, int labels) except -1 nogil:
         """Turns the labels into blocks."""
         cdef Vec[int] block_of_label, samples
         cdef int[128] ascii_labels
@@ -236,19 +236,19 @@ cdef class CharClasses:
             add_ascii(&made.ascii_members[made.block_of_ascii[code]], code)
         return 0
 
-    cdef const uint8_t* wide_kinds(self, Partition* partition) except NULL nogil:
-        if partition.wide_kinds:
-            return partition.wide_kinds
+    cdef const uint8_t* non_ascii_kinds(self, CharPartition* partition) except NULL nogil:
+        if partition.non_ascii_kinds:
+            return partition.non_ascii_kinds
         cdef uint8_t* kinds = <uint8_t*>self.arena.take(partition.blocks)
-        cdef Span[int] later_words = self.wide_words.view()
+        cdef Span[int] later_words = self.non_ascii_words.view()
         cdef int segment
         memset(kinds, 0, partition.blocks)
         for segment in range(segment_of(partition, 128), partition.segments):
             if partition.starts[segment] == FIRST_SURROGATE and partition.starts[segment + 1] == AFTER_SURROGATES:
                 continue
-            kinds[partition.block_of_segment[segment]] |= WIDE_OTHER
+            kinds[partition.block_of_segment[segment]] |= NON_ASCII_OTHER
             later_words = later_words.skip(later_words.index_from(partition.starts[segment]))
             if later_words.size and later_words[0] < partition.starts[segment + 1]:
-                kinds[partition.block_of_segment[segment]] |= WIDE_WORD
-        partition.wide_kinds = kinds
+                kinds[partition.block_of_segment[segment]] |= NON_ASCII_WORD
+        partition.non_ascii_kinds = kinds
         return kinds

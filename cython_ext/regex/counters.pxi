@@ -16,9 +16,9 @@ cdef enum:
 
 cdef inline int limits_of(Regexes regexes, Counted counted) noexcept nogil:
     """The flags for the node's own limit."""
-    if counted.most == ENDLESS or regexes.horizon == ENDLESS:
+    if counted.most == ENDLESS or regexes.longest_token == ENDLESS:
         return 0
-    if counted.most > regexes.horizon:
+    if counted.most > regexes.longest_token:
         return LIMITS
     return HIGH_LIMIT if counted.most >= max(<int>LEAST_HIGH_LIMIT, counted.least + 1) else 0
 
@@ -73,7 +73,7 @@ cdef int remove_limits(Regexes regexes, StateId state, int flag, bint is_inner, 
         found.state = regexes.with_operands(state, operands.view())
     if needs_room:
         found.reach -= longest_way_out(regexes, found.state)
-        if found.reach <= (regexes.horizon if flag == FAR_LIMIT else 0):
+        if found.reach <= (regexes.longest_token if flag == FAR_LIMIT else 0):
             found[0] = Unlimited(state, ENDLESS)
     return 0
 

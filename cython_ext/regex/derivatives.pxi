@@ -15,7 +15,7 @@ cdef Transitions* new_transitions(Regexes regexes, StateId state) except NULL no
     add_tested_classes(regexes, state, &tested)
     add_tracked_classes(regexes, state, &tested)
     regexes.work.spend(tested.size)
-    cdef Partition* partition = regexes.classes.partition(&tested)
+    cdef CharPartition* partition = regexes.classes.partition(&tested)
     cdef size_t size = sizeof(Transitions) + (partition.blocks - 1) * sizeof(StateId)
     cdef Transitions* moves = <Transitions*>regexes.arena.take(size)
     moves.partition = partition

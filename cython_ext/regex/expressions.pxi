@@ -12,7 +12,7 @@ cdef struct FixedClasses:
 cdef class Regexes:
     cdef Workspace work
     cdef CharClasses classes
-    cdef int horizon  # the longest token, in bytes; ENDLESS turns counters.pxi off
+    cdef int longest_token  # the longest token, in bytes; ENDLESS turns counters.pxi off
     cdef Vec[Node] nodes  # by StateId. It moves as it grows, so copy a node before making another.
     cdef Index index  # of the nodes, by kind and fields
     cdef Arena arena  # for Transitions and UniformChars
@@ -37,8 +37,8 @@ cdef class Regexes:
     cdef Map[ByteSet] find_extension
     cdef Map[int] can_close, longest_way_out, can_always_go_on
 
-    def __init__(self, Workspace work, CharClasses classes, int horizon):
-        self.work, self.classes, self.horizon = work, classes, horizon
+    def __init__(self, Workspace work, CharClasses classes, int longest_token):
+        self.work, self.classes, self.longest_token = work, classes, longest_token
         self.make(NOTHING_KIND, 0, 0, 0)  # DEAD
         self.make(EMPTY_KIND, 0, 0, 0)  # EMPTY
         self.make(CLASS, ALL_CHARS, 0, 0)  # ANY_CHAR

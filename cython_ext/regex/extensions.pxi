@@ -8,7 +8,7 @@
 cdef enum:
     LOOKS_PAST_ITS_END = 0xFF  # In an extension: a match can have an open lookahead. No character begins with it.
     MAX_EXPLORED = 2000  # states of one terminal, before all of its characters stand in for its extension
-    WIDE_EXTENSION = 64  # bytes. With fewer, a separator ends a terminal more cheaply than its last match would.
+    NON_ASCII_EXTENSION = 64  # bytes. With fewer, a separator ends a terminal more cheaply than its last match would.
     LONGEST_CLOSER = 16  # characters. A last match that is further away is not worth writing.
 
 

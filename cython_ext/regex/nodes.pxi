@@ -182,18 +182,18 @@ cdef enum:  # a node's flags
 
 cdef struct UniformChars:  # see uniform_chars.pxi
     AsciiSet ascii
-    int wide_kinds  # the WIDE flags, all of whose characters are among them
+    int non_ascii_kinds  # the NON_ASCII flags, all of whose characters are among them
     StateId target  # the state after one of them, or DEAD if there are none
     int reach  # So many of them in a row keep the state alive; ENDLESS for any number.
 
 
 cdef struct SafeChars:  # see safe_chars.pxi
     AsciiSet ascii
-    int wide_kinds  # the WIDE flags, all of whose characters are among them
+    int non_ascii_kinds  # the NON_ASCII flags, all of whose characters are among them
 
 
 cdef struct Transitions:
-    Partition* partition
+    CharPartition* partition
     UniformChars* uniform  # NULL until asked for
     SafeChars* safe  # the same
     StateId targets[1]  # [blocks] a live state or DEAD; UNKNOWN; or a state in the form of `unsettled`

@@ -11,7 +11,7 @@ cdef enum:
 
 cdef int find_safe_chars(Regexes regexes, StateId origin) except -1 nogil:
     """It may miss some. What it finds also holds for the states that it has passed, and is stored for them too."""
-    cdef SafeChars safe = SafeChars(AsciiSet(~<uint64_t>0, ~<uint64_t>0), WIDE_WORD | WIDE_OTHER)
+    cdef SafeChars safe = SafeChars(AsciiSet(~<uint64_t>0, ~<uint64_t>0), NON_ASCII_WORD | NON_ASCII_OTHER)
     cdef Vec[StateId] reached
     cdef Transitions* moves
     cdef StateId state
@@ -33,14 +33,14 @@ cdef int find_safe_chars(Regexes regexes, StateId origin) except -1 nogil:
 cdef int keep_safe_chars(Regexes regexes, StateId state, SafeChars* safe, Vec[StateId]* reached) except -1 nogil:
     """Removes the characters that are unsafe in the state, and lists the states that the others lead to."""
     cdef Transitions* moves = transitions_of(regexes, state)
-    cdef const uint8_t* wide_kinds = regexes.classes.wide_kinds(moves.partition)
+    cdef const uint8_t* non_ascii_kinds = regexes.classes.non_ascii_kinds(moves.partition)
     cdef AsciiSet members, live
     cdef StateId target, known
     cdef int block
     regexes.work.spend(4 * moves.partition.blocks)
     for block in range(moves.partition.blocks):
         members = moves.partition.ascii_members[block]
-        if not count_ascii(ascii_in_both(members, safe.ascii)) and not wide_kinds[block] & safe.wide_kinds:
+        if not count_ascii(ascii_in_both(members, safe.ascii)) and not non_ascii_kinds[block] & safe.non_ascii_kinds:
             continue
         target = live_successor(regexes, state, moves, block)
         for known in reached.view():
@@ -52,5 +52,5 @@ cdef int keep_safe_chars(Regexes regexes, StateId state, SafeChars* safe, Vec[St
                 reached.push(target)
             else:
                 safe.ascii = AsciiSet(safe.ascii.low & ~members.low, safe.ascii.high & ~members.high)
-                safe.wide_kinds &= ~wide_kinds[block]
+                safe.non_ascii_kinds &= ~non_ascii_kinds[block]
     return 0

@@ -59,7 +59,7 @@ cdef int find_uniform_chars(Regexes regexes, StateId origin) except -1 nogil:
 
 cdef int find_usual_target(Regexes regexes, StateId state, Transitions* moves, UniformChars* found) except -1 nogil:
     """With a reach of 1: the live state that most ASCII characters lead to, and all the characters that do."""
-    cdef const Partition* partition = moves.partition
+    cdef const CharPartition* partition = moves.partition
     cdef Vec[Vote] votes
     cdef Vote vote, tally = Vote(DEAD, 0)
     cdef int block, most = 0
@@ -79,13 +79,13 @@ cdef int find_usual_target(Regexes regexes, StateId state, Transitions* moves, U
             most, found.target = tally.characters, tally.target
     if found.target == DEAD:
         return 0
-    cdef const uint8_t* wide_kinds = regexes.classes.wide_kinds(moves.partition)
-    found.reach, found.wide_kinds = 1, WIDE_WORD | WIDE_OTHER
+    cdef const uint8_t* non_ascii_kinds = regexes.classes.non_ascii_kinds(moves.partition)
+    found.reach, found.non_ascii_kinds = 1, NON_ASCII_WORD | NON_ASCII_OTHER
     for block in range(partition.blocks):
         if live_successor(regexes, state, moves, block) == found.target:
             found.ascii = ascii_in_either(found.ascii, partition.ascii_members[block])
         else:
-            found.wide_kinds &= ~wide_kinds[block]
+            found.non_ascii_kinds &= ~non_ascii_kinds[block]
     return 0
 
 
@@ -94,6 +94,6 @@ cdef bint extend_reach(UniformChars* uniform, const UniformChars* beyond) noexce
     cdef AsciiSet shared = ascii_in_both(uniform.ascii, beyond.ascii)
     if 4 * count_ascii(shared) <= 3 * count_ascii(uniform.ascii):
         return False
-    uniform.ascii, uniform.wide_kinds = shared, uniform.wide_kinds & beyond.wide_kinds
+    uniform.ascii, uniform.non_ascii_kinds = shared, uniform.non_ascii_kinds & beyond.non_ascii_kinds
     uniform.reach = plus(beyond.reach, 1)
     return True

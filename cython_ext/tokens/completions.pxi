@@ -45,7 +45,7 @@ cdef class Completions:
     cdef ShortestTexts shortest
     cdef bint has_continuations  # whether each continuation byte is a token
     cdef Map[Completion] known
-    cdef Map[SpellingId] thrifty  # by state, where that is better than the shortest text
+    cdef Map[SpellingId] fewest_tokens  # by state, where that is better than the shortest text
     cdef Interner[TokenId] spellings
     cdef Numbering[Segment] segments
     cdef Map[int] segment_prices
@@ -56,14 +56,14 @@ cdef class Completions:
 
     cdef size_t bytes(self) noexcept nogil:
         return (
-            self.shortest.bytes() + self.known.bytes() + self.thrifty.bytes() + self.spellings.bytes()
+            self.shortest.bytes() + self.known.bytes() + self.fewest_tokens.bytes() + self.spellings.bytes()
             + self.segments.bytes() + self.segment_prices.bytes()
         )
 
     cdef void drop(self) noexcept nogil:
         self.shortest.drop()
         self.known.release()
-        self.thrifty.release()
+        self.fewest_tokens.release()
         self.spellings.release()
         self.segments.release()
         self.segment_prices.release()
@@ -157,8 +157,8 @@ cdef class Completions:
     cdef int write(self, StateId state, Vec[uint8_t]* text) except -1 nogil:
         """Appends the completion."""
         cdef TokenId token
-        if self._is_a_choice(state) and self.price(state) and self.thrifty.has(state):
-            for token in self.spellings[self.thrifty.get(state)]:
+        if self._is_a_choice(state) and self.price(state) and self.fewest_tokens.has(state):
+            for token in self.spellings[self.fewest_tokens.get(state)]:
                 text.extend(self.trie.bytes_of(token))
             return 0
         return self.shortest.write(state, text)
@@ -182,7 +182,7 @@ cdef class Completions:
                     tokens.push(search.reached[index].last_token)
                     index = search.reached[index].source
                 tokens.reverse()
-                self.thrifty.put(origin, self.spellings.intern(tokens.view()))
+                self.fewest_tokens.put(origin, self.spellings.intern(tokens.view()))
                 return tokens.size
             index += 1
         return price

@@ -1,6 +1,6 @@
 # A shortcut. Under a limit such as `maxLength` or `minLength`, each count is a state of its own, and a walk for each
 # would be slow. A *slice* is the tokens that consist only of some uniform characters. The state after such a token
-# follows from its length. So only the *strays* are walked, from the first character that is not uniform, and only
+# follows from its length. So only the *slice remainders* are walked, from the first character that is not uniform, and only
 # those whose character the state could read.
 
 cdef extern from *:
@@ -13,13 +13,13 @@ cdef enum:
 
 cdef struct SliceChars:
     AsciiSet ascii
-    int wide_kinds
-    bint has_unfinished  # A token may end inside a character. Under prices it is a stray, since it costs more.
+    int non_ascii_kinds
+    bint has_unfinished  # A token may end inside a character. Under prices it is a slice remainder, since it costs more.
     TrieNodeId lead  # ROOT, or a child of it: each token then has that character first, and the uniform ones after it
     int padding  # Records are compared as bytes, so none may be left unset.
 
 
-cdef struct Stray:
+cdef struct SliceRemainder:
     int first_byte  # of the character that is not uniform
     int length, offset  # of the uniform text before it, in characters and in bytes
     int padding  # Records are compared as bytes, so none may be left unset.
@@ -29,14 +29,14 @@ cdef struct Stray:
 cdef struct Slice:
     TokenSetId tokens  # UNKNOWN until the slice is cut
     int longest  # no fewer than the uniform characters that any token begins with
-    Span[Stray] strays  # sorted
+    Span[SliceRemainder] remainders  # sorted
 
 
 cdef struct SliceCut:
     SliceChars chars
     int longest
     Vec[TokenRange] ranges
-    Vec[Stray] strays
+    Vec[SliceRemainder] remainders
 
 
 cdef struct SliceStep:
@@ -88,7 +88,7 @@ cdef class Slices:
         cdef const UniformChars* uniform = uniform_chars_of(self.regexes, state)
         if count_ascii(uniform.ascii) < WORTH_A_SLICE or uniform.reach < 2 or not self._counts(state):
             return False
-        cdef SliceId index = self.of_chars(ROOT, uniform.ascii, uniform.wide_kinds, walk.how & PRICED)
+        cdef SliceId index = self.of_chars(ROOT, uniform.ascii, uniform.non_ascii_kinds, walk.how & PRICED)
         cdef Chain chain
         if not self._find_chain(index, state, &chain):
             return False
@@ -96,13 +96,13 @@ cdef class Slices:
         if has_exits or chain.states.size > TALL:  # Each match on the way could be an exit; a length is one byte.
             return False
         self._add_by_length(index, chain.states.view(), walk.how & PRICED, inside)
-        self._walk_strays(walk, self.slices[index].strays, &chain)
+        self._walk_remainders(walk, self.slices[index].remainders, &chain)
         return True
 
-    cdef SliceId of_chars(self, TrieNodeId lead, AsciiSet ascii, int wide_kinds, bint priced) except -1 nogil:
-        cdef bint has_unfinished = wide_kinds == WIDE_WORD | WIDE_OTHER and not priced
-        cdef SliceId index = self.numbering.intern(SliceChars(ascii, wide_kinds, has_unfinished, lead, 0))
-        self.slices.pad(index + 1, Slice(UNKNOWN, 0, span(<Stray*>NULL, 0)))
+    cdef SliceId of_chars(self, TrieNodeId lead, AsciiSet ascii, int non_ascii_kinds, bint priced) except -1 nogil:
+        cdef bint has_unfinished = non_ascii_kinds == NON_ASCII_WORD | NON_ASCII_OTHER and not priced
+        cdef SliceId index = self.numbering.intern(SliceChars(ascii, non_ascii_kinds, has_unfinished, lead, 0))
+        self.slices.pad(index + 1, Slice(UNKNOWN, 0, span(<SliceRemainder*>NULL, 0)))
         if self.slices[index].tokens == UNKNOWN:
             self._cut(index)
         return index
@@ -137,32 +137,32 @@ cdef class Slices:
 
     cdef int _find_step(self, SliceChars chars, StateId state, SliceStep* step) except -1 nogil:
         cdef Transitions* moves = transitions_of(self.regexes, state)
-        cdef const uint8_t* wide_kinds = self.regexes.classes.wide_kinds(moves.partition)
+        cdef const uint8_t* non_ascii_kinds = self.regexes.classes.non_ascii_kinds(moves.partition)
         cdef StateId target
         cdef int block
         step[0] = SliceStep(UNKNOWN, no_bytes())
         for block in range(moves.partition.blocks):
             target = live_successor(self.regexes, state, moves, block)
             if count_ascii(ascii_in_both(moves.partition.ascii_members[block], chars.ascii)) or (
-                wide_kinds[block] & chars.wide_kinds
+                non_ascii_kinds[block] & chars.non_ascii_kinds
             ):
                 step.target = target if step.target == UNKNOWN or step.target == target else SEVERAL_STATES
             if target != DEAD:
                 step.live_bytes.words[0] |= moves.partition.ascii_members[block].low
                 step.live_bytes.words[1] |= moves.partition.ascii_members[block].high
-                step.live_bytes.words[3] |= moves.partition.first_bytes.words[3] if wide_kinds[block] else 0
+                step.live_bytes.words[3] |= moves.partition.first_bytes.words[3] if non_ascii_kinds[block] else 0
         return 0
 
-    cdef int _walk_strays(self, Walk* walk, Span[Stray] strays, Chain* chain) except -1 nogil:
-        cdef Stray stray
+    cdef int _walk_remainders(self, Walk* walk, Span[SliceRemainder] remainders, Chain* chain) except -1 nogil:
+        cdef SliceRemainder remainder
         cdef int byte
         for byte in range(256):
             if has_byte(&chain.live_bytes, byte):
-                for stray in strays.starting_with(byte):
-                    if stray.length >= chain.states.size:
+                for remainder in remainders.starting_with(byte):
+                    if remainder.length >= chain.states.size:
                         break
                     self.regexes.work.spend(2)
-                    self.walker.resume(walk, stray.entry, chain.states[stray.length], stray.offset)
+                    self.walker.resume(walk, remainder.entry, chain.states[remainder.length], remainder.offset)
         return 0
 
     cdef TokenSetId _up_to_length(self, SliceId index, int length) except -1 nogil:
@@ -190,14 +190,14 @@ cdef class Slices:
         cdef SliceCut cut
         cut.chars, cut.longest = self.numbering[index], 0
         cdef int depth = cut.chars.lead != ROOT
-        self._cut_below(&cut, cut.chars.lead, Stray(0, depth, depth, 0, 0), depth, NO_PARTIAL)
-        cut.strays.sort()
-        cdef Span[Stray] strays = span(copy_into(&self.arena, cut.strays.view()), cut.strays.size)
-        self.slices[index] = Slice(self.sets.of_ranges(cut.ranges.view(), True), cut.longest, strays)
+        self._cut_below(&cut, cut.chars.lead, SliceRemainder(0, depth, depth, 0, 0), depth, NO_PARTIAL)
+        cut.remainders.sort()
+        cdef Span[SliceRemainder] remainders = span(copy_into(&self.arena, cut.remainders.view()), cut.remainders.size)
+        self.slices[index] = Slice(self.sets.of_ranges(cut.ranges.view(), True), cut.longest, remainders)
         return 0
 
     cdef int _cut_below(
-        self, SliceCut* cut, TrieNodeId index, Stray place, int depth, PartialChar partial
+        self, SliceCut* cut, TrieNodeId index, SliceRemainder place, int depth, PartialChar partial
     ) except -1 nogil:
         """`place` has the whole characters so far, and the first byte of any that has begun."""
         cdef const TrieNode* node = &self.trie.nodes[index]
@@ -205,7 +205,7 @@ cdef class Slices:
         cdef int child, label
         cdef bint inside
         if not partial and node.height < TALL and not has_ascii_outside(node.ascii_below, cut.chars.ascii):
-            if not node.flags & (HAS_MALFORMED | HAS_UNFINISHED | (WIDE_WORD | WIDE_OTHER) & ~cut.chars.wide_kinds):
+            if not node.flags & (HAS_MALFORMED | HAS_UNFINISHED | (NON_ASCII_WORD | NON_ASCII_OTHER) & ~cut.chars.non_ascii_kinds):
                 cut.longest = max(cut.longest, place.length + node.height)
                 return add_range(&cut.ranges, TokenRange(Completion(0, DEAD), node.start, node.stop))
         cut.longest = max(cut.longest, place.length + (partial != NO_PARTIAL))
@@ -213,7 +213,7 @@ cdef class Slices:
             add_range(&cut.ranges, TokenRange(Completion(0, DEAD), node.start, self.trie.own_stop(node)))
         elif self.trie.is_token(index):
             place.entry = without_descendants(make_entry(0, index, 0, depth))
-            cut.strays.push(place)
+            cut.remainders.push(place)
         self.regexes.work.spend(node.children)
         for child in range(node.first_child, node.first_child + node.children):
             label, after = self.trie.labels[child], NO_PARTIAL
@@ -223,15 +223,15 @@ cdef class Slices:
                 inside = has_ascii(cut.chars.ascii, label)
             else:
                 after = extend_char(partial, label) if partial else open_char(label)
-                inside = after != NO_PARTIAL and cut.chars.wide_kinds != 0
+                inside = after != NO_PARTIAL and cut.chars.non_ascii_kinds != 0
                 if inside and not missing_bytes(after):
-                    inside = cut.chars.wide_kinds & WIDE_OTHER or self.trie.wide_words.view().holds(bits_so_far(after))
+                    inside = cut.chars.non_ascii_kinds & NON_ASCII_OTHER or self.trie.non_ascii_words.view().holds(bits_so_far(after))
                     after = NO_PARTIAL
             if not inside:
                 place.entry = make_entry(0, child, 0, depth + 1)
-                cut.strays.push(place)
+                cut.remainders.push(place)
             elif after != NO_PARTIAL:
                 self._cut_below(cut, child, place, depth + 1, after)
             else:
-                self._cut_below(cut, child, Stray(0, place.length + 1, depth + 1, 0, 0), depth + 1, NO_PARTIAL)
+                self._cut_below(cut, child, SliceRemainder(0, place.length + 1, depth + 1, 0, 0), depth + 1, NO_PARTIAL)
         return 0

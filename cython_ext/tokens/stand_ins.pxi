@@ -106,8 +106,8 @@ cdef int ends_alike(Walker walker, TrieNodeId node, MidChar one, StateId other, 
 cdef StateId find_other_minimum(Walker walker, StateId state, Mismatch* found) except -1 nogil:
     cdef int least = minimum_length_of(walker.regexes, state)
     begin_comparison(walker.trie, False, found)
-    if least > walker.regexes.horizon + 1:  # No token can reach either.
-        return with_minimum_length(walker.regexes, state, walker.regexes.horizon + 1)
+    if least > walker.regexes.longest_token + 1:  # No token can reach either.
+        return with_minimum_length(walker.regexes, state, walker.regexes.longest_token + 1)
     if least == 0 or walker.regexes.nodes[first_link(walker.regexes, state).first].kind != JSON_BODY:
         return DEAD
     if walker.regexes.nodes[first_link(walker.regexes, state).rest].only_byte != c'"':
@@ -134,7 +134,7 @@ cdef StateId find_loop(Completions completions, StateId state, bint priced, Mism
     """DEAD unless that state loops on those characters, and few tokens can tell it from `state`."""
     if completions.regexes.nodes[state].kind == MID_CHAR:
         return DEAD
-    cdef const Partition* partition = transitions_of(completions.regexes, state).partition
+    cdef const CharPartition* partition = transitions_of(completions.regexes, state).partition
     if count_bytes(&partition.first_bytes) < WORTH_A_STAND_IN:
         return DEAD
     cdef int usual = char_of_largest_block(partition)
@@ -145,7 +145,7 @@ cdef StateId find_loop(Completions completions, StateId state, bint priced, Mism
     return candidate if compare_below(completions, ROOT, 0, state, candidate, found) else DEAD
 
 
-cdef int char_of_largest_block(const Partition* partition) noexcept nogil:
+cdef int char_of_largest_block(const CharPartition* partition) noexcept nogil:
     """By the count of printable ASCII characters."""
     cdef int[129] sizes
     cdef int code, usual = 0
@@ -198,10 +198,10 @@ cdef inline int end_alike_here(Completions completions, StateId one, StateId oth
 cdef StateId target_beyond_ascii(Regexes regexes, StateId state) except -1 nogil:
     """The state that every character beyond ASCII leads to, or SEVERAL_STATES if they differ."""
     cdef Transitions* moves = transitions_of(regexes, state)
-    cdef const uint8_t* wide_kinds = regexes.classes.wide_kinds(moves.partition)
+    cdef const uint8_t* non_ascii_kinds = regexes.classes.non_ascii_kinds(moves.partition)
     cdef StateId target = live_successor(regexes, state, moves, block_of(moves.partition, 128))
     cdef int block
     for block in range(moves.partition.blocks):
-        if wide_kinds[block] and live_successor(regexes, state, moves, block) != target:
+        if non_ascii_kinds[block] and live_successor(regexes, state, moves, block) != target:
             return SEVERAL_STATES
     return target

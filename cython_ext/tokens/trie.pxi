@@ -18,7 +18,7 @@ cdef enum:
     TALL = 255  # stands for any height from here up
     ENDS_HERE = -1  # in place of a token's next byte
 
-cdef enum:  # What lies below a node that is between characters, beside WIDE_WORD and WIDE_OTHER characters
+cdef enum:  # What lies below a node that is between characters, beside NON_ASCII_WORD and NON_ASCII_OTHER characters
     HAS_MALFORMED = 4  # bytes that no UTF-8 text continues with
     HAS_UNFINISHED = 8  # a token that ends inside a character
 
@@ -66,7 +66,7 @@ cdef class Trie:
     cdef Vec[uint8_t] lengths  # [32 * words] the characters that each token begins, or TALL
     cdef Vec[uint32_t] pairs  # a bit for each two bytes that stand side by side in some token
     cdef Vec[int] alphabet  # the bounds of the characters that tokens can spell
-    cdef Vec[int] wide_words  # the WIDE_WORD characters, ascending
+    cdef Vec[int] non_ascii_words  # the NON_ASCII_WORD characters, ascending
     cdef Vec[UnfinishedToken] unfinished  # ascending
     cdef Vec[TokenId] blank_tokens  # those that have only the bytes of whitespace
     cdef Vec[TokenId] text_stops  # the stop tokens that have bytes, ascending
@@ -77,7 +77,7 @@ cdef class Trie:
         cdef Vec[TokenByByte] sorting
         cdef TrieNode root
         self._read(tokens)
-        self._survey(&kinds, &self.wide_words)
+        self._survey(&kinds, &self.non_ascii_words)
         memset(&root, 0, sizeof(root))
         root.stop = self.order.size
         self.nodes.push(root)
@@ -94,7 +94,7 @@ cdef class Trie:
         """For the trie of a whole vocabulary, and stop tokens that have bytes."""
         cdef Trie other = Trie.__new__(Trie)
         cdef Vec[uint8_t] kinds
-        cdef Vec[int] wide_words
+        cdef Vec[int] non_ascii_words
         other.lender, other.size, other.words, other.longest = self, self.size, self.words, self.longest
         other.text.borrow(self.text.view())
         other.offsets.borrow(self.offsets.view())
@@ -104,7 +104,7 @@ cdef class Trie:
         other.text_tokens.borrow(self.text_tokens.view())
         other.lengths.borrow(self.lengths.view())
         other.pairs.borrow(self.pairs.view())
-        other.wide_words.borrow(self.wide_words.view())
+        other.non_ascii_words.borrow(self.non_ascii_words.view())
         other.unfinished.borrow(self.unfinished.view())
         other.blank_tokens.borrow(self.blank_tokens.view())
         other.text_stops.extend(stops)
@@ -114,7 +114,7 @@ cdef class Trie:
             other.has_every_byte, other.backslash = self.has_every_byte, other._find_backslash()
         else:
             with nogil:
-                other._survey(&kinds, &wide_words)
+                other._survey(&kinds, &non_ascii_words)
             other._check_single_bytes()
         return other
 
@@ -200,7 +200,7 @@ cdef class Trie:
             self.size += 1
         return 0
 
-    cdef int _survey(self, Vec[uint8_t]* kinds, Vec[int]* wide_words) except -1 nogil:
+    cdef int _survey(self, Vec[uint8_t]* kinds, Vec[int]* non_ascii_words) except -1 nogil:
         """Finds the alphabet, the wide words, and for each byte of `text` the flags of its character."""
         cdef Vec[uint32_t] whole  # a bit for each character that stands whole in some token
         cdef ByteSet loose = no_bytes()  # bytes that stand outside whole characters
@@ -220,9 +220,9 @@ cdef class Trie:
                 if text[start] < 128 or partial and not missing_bytes(partial):
                     code = bits_so_far(partial) if partial else text[start]
                     set_bit(whole.data, code)
-                    kind = 0 if code < 128 else WIDE_WORD if is_word(code) else WIDE_OTHER
+                    kind = 0 if code < 128 else NON_ASCII_WORD if is_word(code) else NON_ASCII_OTHER
                 else:
-                    kind = WIDE_OTHER | (HAS_UNFINISHED if partial and stop == end else HAS_MALFORMED)
+                    kind = NON_ASCII_OTHER | (HAS_UNFINISHED if partial and stop == end else HAS_MALFORMED)
                     for i in range(start, stop):
                         add_byte(&loose, text[i])
                 kinds.pad(stop, kind)
@@ -230,7 +230,7 @@ cdef class Trie:
             if whole[start // 32]:
                 for code in range(start, start + 32):
                     if has_bit(whole.data, code) and is_word(code):
-                        wide_words.push(code)
+                        non_ascii_words.push(code)
         return self._find_alphabet(whole.data, &loose)
 
     cdef int _find_alphabet(self, const uint32_t* whole, const ByteSet* loose) except -1 nogil:

@@ -1,4 +1,4 @@
-# Runs a regex state over a cohort's part of the trie. This is the one expensive operation, so it skips what it can.
+# Runs a regex state over a suffix set's part of the trie. This is the one expensive operation, so it skips what it can.
 #
 # A token is *inside* if the state is still alive at its end. A token on which the state dies is an *exit* if the
 # state matched somewhere on the way, since the terminal can end there; otherwise it is dropped. A token that is inside
@@ -193,34 +193,34 @@ cdef class Walker:
         state = step_in_literal(self.regexes, state) if index != ROOT else DEAD
         return self._visit(walk, index, depth + 1, MidChar(state, NO_PARTIAL), 0, True) if state != DEAD else 0
 
-    # A shortcut: where a state loops on all letters, only the landmarks are visited.
+    # A shortcut: where a state loops on all letters, only the non-letter nodes are visited.
 
     cdef inline bint _loops(self, Walk* walk, StateId state, Transitions* moves) noexcept nogil:
         if not moves.uniform or moves.uniform.target != state or not self.shortcuts:
             return False
         if walk.how & PRICED:
             return self.completions.has_continuations
-        # Where many more characters are safe than uniform, whole subtrees are skipped, and with them most landmarks.
+        # Where many more characters are safe than uniform, whole subtrees are skipped, and with them most non-letter nodes.
         return not moves.safe or count_ascii(moves.safe.ascii) < count_ascii(moves.uniform.ascii) + MANY_MORE
 
     cdef int _skim(
-        self, Walk* walk, Landmarks landmarks, const TrieNode* node, int depth, StateId state, int matched
+        self, Walk* walk, NonLetterNodes non_letters, const TrieNode* node, int depth, StateId state, int matched
     ) except -1 nogil:
         """For a node at which any match has been noted."""
         cdef AsciiSet uniform = transitions_of(self.regexes, state).uniform.ascii
-        cdef int i = landmarks.first_from(node.start, depth + 1), stop = landmarks.first_from(node.stop, 0)
+        cdef int i = non_letters.first_from(node.start, depth + 1), stop = non_letters.first_from(node.stop, 0)
         cdef int label, offset, done = node.start, now_matched
         cdef bint matches = self.regexes.nullable(state)
         cdef bint needs_path = matches and walk.how & (EVERY_END | OF_LEXEME)
-        cdef const Landmark* mark
+        cdef const NonLetterNode* mark
         cdef MidChar after
         self.regexes.work.spend((stop - i) // 2)
         while i < stop:
-            label = landmarks.labels[i]
+            label = non_letters.labels[i]
             if label < 128 and has_ascii(uniform, label):
                 i += 1
                 continue
-            mark, now_matched = &landmarks.marks[i], matched
+            mark, now_matched = &non_letters.marks[i], matched
             if done < mark.start:
                 self._keep_whole(walk, done, mark.start, state)
             i, done = mark.after, mark.stop
@@ -308,7 +308,7 @@ cdef class Walker:
 
     cdef int _exit_lexeme(self, Walk* walk, Entry entry, StateId lexeme) except -1 nogil:
         """The bytes down to the node often settle the condition that the lexeme leaves. Then the exit is dropped, or
-        goes on without the condition, and so joins other exits in one cohort.
+        goes on without the condition, and so joins other exits in one suffix set.
 
         A condition sees only the text of its own part. So where the part may end with the lexeme, there is a second
         exit, with NO_CONTEXT. And if the part goes on, only the next character is sure to belong to it.
@@ -336,19 +336,19 @@ cdef class Walker:
         self, Walk* walk, const TrieNode* node, StateId state, Transitions* moves
     ) except -1 nogil:
         cdef const UniformChars* uniform = moves.uniform
-        if moves.safe and not walk.how & PRICED and has_only(node, moves.safe.ascii, moves.safe.wide_kinds):
+        if moves.safe and not walk.how & PRICED and has_only(node, moves.safe.ascii, moves.safe.non_ascii_kinds):
             return True
         if not uniform:
             if node.stop - node.start < WORTH_LOOKING_AHEAD or not self.shortcuts:
                 return False
             uniform = uniform_chars_of(self.regexes, state)
         cdef int height = node.height if node.height < TALL else self.trie.longest
-        if height > uniform.reach or not has_only(node, uniform.ascii, uniform.wide_kinds):
+        if height > uniform.reach or not has_only(node, uniform.ascii, uniform.non_ascii_kinds):
             # The tokens of a subtree that is merely safe end in states with different prices.
             if walk.how & PRICED or moves.safe or node.stop - node.start < WORTH_FINDING_SAFE:
                 return False
             find_safe_chars(self.regexes, state)
-            return has_only(node, moves.safe.ascii, moves.safe.wide_kinds)
+            return has_only(node, moves.safe.ascii, moves.safe.non_ascii_kinds)
         if not walk.how & PRICED:
             return True
         if node.flags & HAS_UNFINISHED and not self.completions.has_continuations:
@@ -376,10 +376,10 @@ cdef class Walker:
         return True
 
 
-cdef inline bint has_only(const TrieNode* node, AsciiSet ascii, int wide_kinds) noexcept nogil:
+cdef inline bint has_only(const TrieNode* node, AsciiSet ascii, int non_ascii_kinds) noexcept nogil:
     """Whether the node has only these characters below it."""
     return not has_ascii_outside(node.ascii_below, ascii) and not (
-        node.flags & (HAS_MALFORMED | (WIDE_WORD | WIDE_OTHER) & ~wide_kinds)
+        node.flags & (HAS_MALFORMED | (NON_ASCII_WORD | NON_ASCII_OTHER) & ~non_ascii_kinds)
     )
 
 

@@ -1,19 +1,19 @@
-# A *split* is what a regex state does to a cohort: the tokens inside, and the cohort of its exits.
+# A *split* is what a regex state does to a suffix set: the tokens inside, and the suffix set of its exits.
 #
 # Splits mention no grammar, so all grammars of a room share them. This class owns everything that they share.
 
 cdef extern from *:
     ctypedef int InsideListId "ID(InsideList)"
-    ctypedef int HandoverListId "ID(HandoverList)"
+    ctypedef int ExitGroupListId "ID(HandoverList)"
 
 cdef enum:
     WORTH_PARTING = 1024  # exits
     USUAL_LONGEST_TOKEN = 128  # bytes
 
 
-cdef struct Split:
+cdef struct TokenPartition:
     TokenSetId inside  # Its prices are those of finishing the terminal.
-    CohortId exits, odd_exits  # see `_part_exits`
+    SuffixSetId exits, odd_exits  # see `_part_exits`
 
 
 cdef struct InsideGroup:
@@ -21,24 +21,24 @@ cdef struct InsideGroup:
     Completion completion
 
 
-cdef struct Handover:
-    CohortId cohort
+cdef struct ExitGroup:
+    SuffixSetId suffixes
     ContextId context  # NO_CONTEXT for the exits at which a whole part ends
     int indentation
 
 
-cdef struct LexemeSplit:
+cdef struct LexemePartition:
     # What comes after a lexeme depends on how it ends, so both of its results come in groups.
     InsideListId inside
-    HandoverListId handovers
+    ExitGroupListId handovers
 
 
-cdef inline int64_t split_key(CohortId cohort, int how, StateId state) noexcept nogil:
-    return key_of(cohort << HOW_BITS | how, state)
+cdef inline int64_t partition_key(SuffixSetId suffixes, int how, StateId state) noexcept nogil:
+    return key_of(suffixes << HOW_BITS | how, state)
 
 
 @cython.final
-cdef class Splits(TableOwner):
+cdef class TokenTables(TableOwner):
     cdef Trie trie
     cdef CommaTokens commas
     cdef Vec[NameStart] name_starts  # listed when the first grammar needs them
@@ -47,28 +47,28 @@ cdef class Splits(TableOwner):
     cdef Regexes regexes
     cdef ClassId alphabet  # the characters that the vocabulary can spell
     cdef TokenSets sets
-    cdef Cohorts cohorts
+    cdef SuffixSets suffix_sets
     cdef Completions completions
     cdef Walker walker
     cdef Slices slices
     cdef Interner[InsideGroup] inside_lists
-    cdef Interner[Handover] handover_lists
-    cdef Map[Split] known
-    cdef Map[LexemeSplit] known_of_lexemes
+    cdef Interner[ExitGroup] exit_group_lists
+    cdef Map[TokenPartition] known
+    cdef Map[LexemePartition] known_of_lexemes
     cdef Map[TokenSetId] caught  # by guard
 
     def __init__(self, Trie trie, TrieIndexes indexes, Workspace work, bint shortcuts):
         self.trie, self.commas = trie, indexes.commas
         # Single bytes serve to check a grammar. It should be lexed as under a real vocabulary, where
         # `{2}` is no far limit.
-        cdef int horizon = trie.longest if trie.longest > 1 else USUAL_LONGEST_TOKEN
-        self.regexes = Regexes(work, CharClasses.new(trie.wide_words.view()), horizon if shortcuts else ENDLESS)
+        cdef int longest_token = trie.longest if trie.longest > 1 else USUAL_LONGEST_TOKEN
+        self.regexes = Regexes(work, CharClasses.new(trie.non_ascii_words.view()), longest_token if shortcuts else ENDLESS)
         self.alphabet = self.regexes.classes.intersection(trie.alphabet.view(), ALL_CHARS)
         self.ignores_exclusions = shortcuts and not any(
             [is_letter_or_digit(code) and trie.has_pair(code, c'"') for code in range(128)]
         )
         self.sets = TokenSets(trie, work)
-        self.cohorts = Cohorts(trie, work)
+        self.suffix_sets = SuffixSets(trie, work)
         self.completions = Completions(self.regexes, trie)
         self.walker = Walker(self.completions, indexes, shortcuts)
         self.slices = Slices(self.walker, self.sets)
@@ -81,45 +81,45 @@ cdef class Splits(TableOwner):
 
     cdef size_t cached_bytes(self) noexcept nogil:
         return (
-            self.sets.bytes() + self.cohorts.bytes() + self.completions.bytes() + self.walker.bytes()
-            + self.slices.bytes() + self.inside_lists.bytes() + self.handover_lists.bytes() + self.known.bytes()
+            self.sets.bytes() + self.suffix_sets.bytes() + self.completions.bytes() + self.walker.bytes()
+            + self.slices.bytes() + self.inside_lists.bytes() + self.exit_group_lists.bytes() + self.known.bytes()
             + self.known_of_lexemes.bytes() + self.caught.bytes()
         )
 
     cdef void drop_caches(self) noexcept nogil:
         self.sets.drop()
-        self.cohorts.drop()
+        self.suffix_sets.drop()
         self.completions.drop()
         self.walker.drop()
         self.slices.drop()
         self.inside_lists.release()
-        self.handover_lists.release()
+        self.exit_group_lists.release()
         self.known.release()
         self.known_of_lexemes.release()
         self.caught.release()
 
     cdef inline int prepare(self) except -1 nogil:
-        """Makes the sets and cohorts with fixed numbers, which a drop takes with it. Call it before any split."""
-        if not self.cohorts.is_prepared():
+        """Makes the sets and suffix sets with fixed numbers, which a drop takes with it. Call it before any split."""
+        if not self.suffix_sets.is_prepared():
             self.sets.prepare()
-            self.cohorts.prepare()
+            self.suffix_sets.prepare()
         return 0
 
     cdef Lowering new_lowering(self):
         return Lowering.within(self.regexes, self.alphabet)
 
-    cdef int split(self, CohortId cohort, StateId state, int how, Split* result) except -1 nogil:
+    cdef int partition(self, SuffixSetId suffixes, StateId state, int how, TokenPartition* result) except -1 nogil:
         if self.regexes.nodes[state].flags & EXCLUDES_WORDS and self.ignores_exclusions and not how & PRICED:
             state = without_exclusions(self.regexes, state)
         state = without_far_limits(self.regexes, state)
-        result[0] = self.known.get(split_key(cohort, how, state))
+        result[0] = self.known.get(partition_key(suffixes, how, state))
         if result.inside != UNKNOWN:
             return 0
-        if cohort != EVERY_TOKEN or not self.walker.shortcuts or not self._split_by_stand_in(state, how, result):
-            self._split_anew(cohort, state, how, result)
-        return self.known.put(split_key(cohort, how, state), result[0])
+        if suffixes != EVERY_TOKEN or not self.walker.shortcuts or not self._partition_by_stand_in(state, how, result):
+            self._partition_anew(suffixes, state, how, result)
+        return self.known.put(partition_key(suffixes, how, state), result[0])
 
-    cdef int _split_by_stand_in(self, StateId state, int how, Split* result) except -1 nogil:
+    cdef int _partition_by_stand_in(self, StateId state, int how, TokenPartition* result) except -1 nogil:
         """Returns whether the state has a stand-in."""
         cdef Mismatch mismatch
         if self.regexes.nodes[state].only_byte:
@@ -131,15 +131,15 @@ cdef class Splits(TableOwner):
             stand_in = find_loop(self.completions, state, how & PRICED, &mismatch)
         if stand_in == DEAD:
             return False
-        result[0] = self.known.get(split_key(EVERY_TOKEN, how, stand_in))
+        result[0] = self.known.get(partition_key(EVERY_TOKEN, how, stand_in))
         if result.inside == UNKNOWN:
-            self._split_anew(EVERY_TOKEN, stand_in, how, result)
-            self.known.put(split_key(EVERY_TOKEN, how, stand_in), result[0])
+            self._partition_anew(EVERY_TOKEN, stand_in, how, result)
+            self.known.put(partition_key(EVERY_TOKEN, how, stand_in), result[0])
         if mismatch.entries.size:
             self._amend(state, how, mismatch.entries.view(), result)
         return True
 
-    cdef int _amend(self, StateId state, int how, Span[Entry] differing, Split* result) except -1 nogil:
+    cdef int _amend(self, StateId state, int how, Span[Entry] differing, TokenPartition* result) except -1 nogil:
         """From a stand-in's split to the state's own."""
         cdef Walk walk
         cdef Vec[TokenRange] ranges
@@ -155,8 +155,8 @@ cdef class Splits(TableOwner):
             node = &self.trie.nodes[entry_node(entry)]
             ranges.push(TokenRange(Completion(0, DEAD), node.start, node.stop))
             self.walker.follow(&walk, entry, MidChar(state, NO_PARTIAL))
-        exits.extend(self.cohorts.entries_of(result.exits))
-        exits.extend(self.cohorts.entries_of(result.odd_exits))
+        exits.extend(self.suffix_sets.entries_of(result.exits))
+        exits.extend(self.suffix_sets.entries_of(result.odd_exits))
         for entry in exits.view():
             node = &self.trie.nodes[entry_node(entry)]
             before = ranges.view().index_from(TokenRange(Completion(0, DEAD), node.start + 1, 0))
@@ -169,28 +169,28 @@ cdef class Splits(TableOwner):
         result.inside = self.sets.unite(&members)
         return self._part_exits(&walk.exits, result)
 
-    cdef int _split_anew(self, CohortId cohort, StateId state, int how, Split* result) except -1 nogil:
+    cdef int _partition_anew(self, SuffixSetId suffixes, StateId state, int how, TokenPartition* result) except -1 nogil:
         cdef Walk walk
         cdef Vec[PricedSet] members
         cdef Vec[InsideGroup] groups
         cdef InsideGroup group
-        cdef bint is_whole = cohort == EVERY_TOKEN
+        cdef bint is_whole = suffixes == EVERY_TOKEN
         walk.how, walk.may_repeat = how, not is_whole
         if is_whole and self.walker.shortcuts and self.regexes.nodes[state].kind != MID_CHAR and (
             self.slices.take(&walk, state, &members)
         ):
             self.group(&walk, False, &groups)
         else:
-            self._walk(&walk, cohort, state, &groups)
+            self._walk(&walk, suffixes, state, &groups)
         for group in groups.view():
             members.push(PricedSet(group.tokens, group.completion.price))
         result.inside = self.sets.unite(&members)
         self._part_exits(&walk.exits, result)
-        return self.cohorts.note_if_subset(result.exits, cohort) if how & EVERY_END and walk.exits.size > 1 else 0
+        return self.suffix_sets.note_if_subset(result.exits, suffixes) if how & EVERY_END and walk.exits.size > 1 else 0
 
-    cdef int _part_exits(self, Vec[Entry]* exits, Split* result) except -1 nogil:
+    cdef int _part_exits(self, Vec[Entry]* exits, TokenPartition* result) except -1 nogil:
         """A terminal of one letter passes nearly all tokens on at one offset, and so does one that also allows a sign
-        before it. Without the odd ones, both give the same large cohort, and all that follows is shared."""
+        before it. Without the odd ones, both give the same large suffix set, and all that follows is shared."""
         cdef Vec[Entry] odd
         cdef Entry entry
         cdef int usual = 0, lead = 0, kept = 0
@@ -206,27 +206,27 @@ cdef class Splits(TableOwner):
                 else:
                     odd.push(entry)
             exits.size = kept
-        result.exits = self.cohorts.of_entries(exits) if exits.size else NO_COHORT
-        result.odd_exits = self.cohorts.of_entries(&odd) if odd.size else NO_COHORT
+        result.exits = self.suffix_sets.of_entries(exits) if exits.size else NO_SUFFIXES
+        result.odd_exits = self.suffix_sets.of_entries(&odd) if odd.size else NO_SUFFIXES
         return 0
 
-    cdef int split_lexeme(self, CohortId cohort, StateId lexeme, int how, LexemeSplit* result) except -1 nogil:
+    cdef int partition_lexeme(self, SuffixSetId suffixes, StateId lexeme, int how, LexemePartition* result) except -1 nogil:
         how |= OF_LEXEME
-        result[0] = self.known_of_lexemes.get(split_key(cohort, how, lexeme))
+        result[0] = self.known_of_lexemes.get(partition_key(suffixes, how, lexeme))
         if result.inside == UNKNOWN:
-            self._split_lexeme_anew(cohort, lexeme, how, result)
-            self.known_of_lexemes.put(split_key(cohort, how, lexeme), result[0])
+            self._partition_lexeme_anew(suffixes, lexeme, how, result)
+            self.known_of_lexemes.put(partition_key(suffixes, how, lexeme), result[0])
         return 0
 
-    cdef int _split_lexeme_anew(self, CohortId cohort, StateId lexeme, int how, LexemeSplit* result) except -1 nogil:
+    cdef int _partition_lexeme_anew(self, SuffixSetId suffixes, StateId lexeme, int how, LexemePartition* result) except -1 nogil:
         cdef Walk walk
         cdef Vec[InsideGroup] groups
-        cdef Vec[Handover] handovers
+        cdef Vec[ExitGroup] handovers
         cdef Vec[Entry] entries
         cdef LexemeExit first
         cdef int i = 0
         walk.how, walk.may_repeat = how, False
-        self._walk(&walk, cohort, lexeme, &groups)
+        self._walk(&walk, suffixes, lexeme, &groups)
         walk.lexeme_exits.sort()
         while i < walk.lexeme_exits.size:
             first = walk.lexeme_exits[i]
@@ -234,15 +234,15 @@ cdef class Splits(TableOwner):
             while i < walk.lexeme_exits.size and end_alike(walk.lexeme_exits[i], first):
                 entries.push(walk.lexeme_exits[i].entry)
                 i += 1
-            handovers.push(Handover(self.cohorts.of_entries(&entries), first.context, first.indentation))
+            handovers.push(ExitGroup(self.suffix_sets.of_entries(&entries), first.context, first.indentation))
         result.inside = self.inside_lists.intern(groups.view())
-        result.handovers = self.handover_lists.intern(handovers.view())
+        result.handovers = self.exit_group_lists.intern(handovers.view())
         return 0
 
-    cdef int _walk(self, Walk* walk, CohortId cohort, StateId state, Vec[InsideGroup]* groups) except -1 nogil:
+    cdef int _walk(self, Walk* walk, SuffixSetId suffixes, StateId state, Vec[InsideGroup]* groups) except -1 nogil:
         """Appends the inside tokens, grouped by their completion. The exits stay in `walk`."""
-        self.walker.run(walk, self.cohorts.entries_of(cohort), &self.cohorts.next_bytes[cohort], state)
-        return self.group(walk, cohort == EVERY_TOKEN, groups)
+        self.walker.run(walk, self.suffix_sets.entries_of(suffixes), &self.suffix_sets.next_bytes[suffixes], state)
+        return self.group(walk, suffixes == EVERY_TOKEN, groups)
 
     cdef int group(self, Walk* walk, bint ascending, Vec[InsideGroup]* groups) except -1 nogil:
         cdef TokenSetId tokens
@@ -267,11 +267,11 @@ cdef class Splits(TableOwner):
         if tokens != UNKNOWN:
             return tokens
         cdef MidChar place = as_mid_char(self.regexes, guard)
-        cdef Split split
+        cdef TokenPartition partition
         place.state = self.regexes.cat(self.regexes.without(place.state, EMPTY), ANY_TEXT)
-        self.split(EVERY_TOKEN, mid_char_state(self.regexes, place), 0, &split)
-        self.caught.put(guard, split.inside)
-        return split.inside
+        self.partition(EVERY_TOKEN, mid_char_state(self.regexes, place), 0, &partition)
+        self.caught.put(guard, partition.inside)
+        return partition.inside
 
 
 cdef inline bint end_alike(LexemeExit one, LexemeExit other) noexcept nogil:

@@ -1,55 +1,55 @@
 # A shortcut. Most of the trie is letters, and a state such as a string's body stays as it is over all of them. Only the
-# other nodes, the *landmarks*, need a look. They are listed in the trie's order, so those of a subtree are one range.
+# other nodes, the *non-letter nodes*, need a look. They are listed in the trie's order, so those of a subtree are one range.
 
-cdef struct Landmark:
-    int start, depth  # of its node; landmarks sort by these
+cdef struct NonLetterNode:
+    int start, depth  # of its node; non-letter nodes sort by these
     int stop
     TrieNodeId node
-    int after  # the index of the first landmark that is not below it
+    int after  # the index of the first non-letter node that is not below it
 
 
 @cython.final
-cdef class Landmarks:
+cdef class NonLetterNodes:
     cdef Trie trie
-    cdef AsciiSet passed  # the characters that are no landmarks,
-    cdef bint passes_wide  # and whether all beyond ASCII are among them
-    cdef Vec[Landmark] marks
+    cdef AsciiSet passed  # the characters that are no non-letter nodes,
+    cdef bint passes_non_ascii  # and whether all beyond ASCII are among them
+    cdef Vec[NonLetterNode] marks
     cdef Vec[uint8_t] labels  # of each
 
-    def __init__(self, Trie trie, bytes passed, bint passes_wide):
-        self.trie, self.passes_wide = trie, passes_wide
+    def __init__(self, Trie trie, bytes passed, bint passes_non_ascii):
+        self.trie, self.passes_non_ascii = trie, passes_non_ascii
         for code in passed:
             add_ascii(&self.passed, code)
         with nogil:
             self._list_below(ROOT, 0, NO_PARTIAL)
 
     cdef inline bint serves(self, const UniformChars* uniform) noexcept nogil:
-        cdef bint has_wide = uniform.wide_kinds == WIDE_WORD | WIDE_OTHER
-        return not has_ascii_outside(self.passed, uniform.ascii) and (has_wide or not self.passes_wide)
+        cdef bint has_non_ascii = uniform.non_ascii_kinds == NON_ASCII_WORD | NON_ASCII_OTHER
+        return not has_ascii_outside(self.passed, uniform.ascii) and (has_non_ascii or not self.passes_non_ascii)
 
     cdef inline int first_from(self, int start, int depth) noexcept nogil:
-        return self.marks.view().index_from(Landmark(start, depth, 0, ROOT, 0))
+        return self.marks.view().index_from(NonLetterNode(start, depth, 0, ROOT, 0))
 
     cdef int _list_below(self, TrieNodeId parent, int depth, PartialChar partial) except -1 nogil:
         cdef const TrieNode* above = &self.trie.nodes[parent]
         cdef const TrieNode* node
         cdef PartialChar after
         cdef int child, label, index
-        cdef bint is_landmark
+        cdef bint is_non_letter
         for child in range(above.first_child, above.first_child + above.children):
             label, index = self.trie.labels[child], self.marks.size
             if label < 128 and not partial:
-                after, is_landmark = NO_PARTIAL, not has_ascii(self.passed, label)
+                after, is_non_letter = NO_PARTIAL, not has_ascii(self.passed, label)
             else:
                 after = extend_char(partial, label) if partial else open_char(label)
-                is_landmark = not partial and (not self.passes_wide or self._can_break(child, after))
-            if is_landmark:
+                is_non_letter = not partial and (not self.passes_non_ascii or self._can_break(child, after))
+            if is_non_letter:
                 node = &self.trie.nodes[child]
-                self.marks.push(Landmark(node.start, depth + 1, node.stop, child, 0))
+                self.marks.push(NonLetterNode(node.start, depth + 1, node.stop, child, 0))
                 self.labels.push(label)
             if after != NO_PARTIAL or label < 128 and not partial:
                 self._list_below(child, depth + 1, after if missing_bytes(after) else NO_PARTIAL)
-            if is_landmark:
+            if is_non_letter:
                 self.marks[index].after = self.marks.size
         return 0
 
@@ -70,10 +70,10 @@ cdef class TrieIndexes:
     """What is prepared beside a trie. Like it, these never change."""
 
     cdef CommaTokens commas
-    cdef Landmarks among_text, among_lower_case
+    cdef NonLetterNodes among_text, among_lower_case
 
     def __init__(self, Trie trie):
         cdef bytes lower_case = bytes(range(ord("a"), ord("z") + 1))
         self.commas = CommaTokens(trie)
-        self.among_text = Landmarks(trie, lower_case + lower_case.upper(), True)
-        self.among_lower_case = Landmarks(trie, lower_case, False)
+        self.among_text = NonLetterNodes(trie, lower_case + lower_case.upper(), True)
+        self.among_lower_case = NonLetterNodes(trie, lower_case, False)

@@ -1,20 +1,20 @@
-# A *cohort* is some tokens, each with the offset that it has been read to.
+# A *suffix set* is some tokens, each with the offset that it has been read to.
 #
-# Inside a string, the tokens `",` and `"]` both leave the terminal after one byte. They form a cohort at offset 1, and
-# what may follow the string decides the rest. Making a mask is passing cohorts from terminal to terminal.
+# Inside a string, the tokens `",` and `"]` both leave the terminal after one byte. They form a suffix set at offset 1, and
+# what may follow the string decides the rest. Making a mask is passing suffix sets from terminal to terminal.
 #
-# A cohort is a sorted list of *entries*. An entry is a subtree of the trie, with an offset that lies above its node.
+# A suffix set is a sorted list of *entries*. An entry is a subtree of the trie, with an offset that lies above its node.
 
 cdef extern from *:
-    ctypedef int CohortId "ID(Cohort)"
+    ctypedef int SuffixSetId "ID(Cohort)"
     ctypedef int EntryListId "ID(EntryList)"
 
 # From its high bits down, an entry holds: the byte at its offset (8 bits), by which entries sort; whether it is without
 # descendants (1); its node (31); its offset and its node's depth (11 each, which is enough for MAX_TOKEN_BYTES).
 ctypedef int64_t Entry
 
-cdef enum:  # cohorts
-    NO_COHORT = 0
+cdef enum:  # suffix sets
+    NO_SUFFIXES = 0
     EVERY_TOKEN = 1  # at offset 0
 
 cdef enum:
@@ -60,29 +60,29 @@ cdef int sort_entries(Vec[Entry]* entries) except -1 nogil:
     return 0
 
 
-cdef struct Cohort:
+cdef struct SuffixSet:
     EntryListId entries
     ContextId context  # between terminals that carry contexts, the one that it stands in; otherwise NO_CONTEXT
 
 
 @cython.final
-cdef class Cohorts:
+cdef class SuffixSets:
     cdef Trie trie
     cdef Workspace work
     cdef Interner[Entry] entry_lists
-    cdef Numbering[Cohort] cohorts
-    cdef Vec[ByteSet] next_bytes  # of each cohort
-    cdef Map[CohortId] supersets  # of some cohorts: one that has all of its entries
+    cdef Numbering[SuffixSet] suffix_sets
+    cdef Vec[ByteSet] next_bytes  # of each suffix set
+    cdef Map[SuffixSetId] supersets  # of some suffix sets: one that has all of its entries
 
     def __init__(self, Trie trie, Workspace work):
         self.trie, self.work = trie, work
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.entry_lists.bytes() + self.cohorts.bytes() + self.next_bytes.bytes() + self.supersets.bytes()
+        return self.entry_lists.bytes() + self.suffix_sets.bytes() + self.next_bytes.bytes() + self.supersets.bytes()
 
     cdef void drop(self) noexcept nogil:
         self.entry_lists.release()
-        self.cohorts.release()
+        self.suffix_sets.release()
         self.next_bytes.release()
         self.supersets.release()
 
@@ -92,31 +92,31 @@ cdef class Cohorts:
     cdef int prepare(self) except -1 nogil:
         cdef Vec[Entry] entries
         cdef int child
-        self.of_entries(&entries)  # NO_COHORT
+        self.of_entries(&entries)  # NO_SUFFIXES
         for child in range(1, 1 + self.trie.nodes[ROOT].children):
             entries.push(make_entry(self.trie.labels[child], child, 0, 1))
         entries.push(make_entry(NAMED_TOKEN, ROOT, 0, 0))  # Named tokens can begin here, though no state reads them.
         return self.of_entries(&entries)  # EVERY_TOKEN
 
-    cdef inline Span[Entry] entries_of(self, CohortId cohort) noexcept nogil:
-        return self.entry_lists[self.cohorts[cohort].entries]
+    cdef inline Span[Entry] entries_of(self, SuffixSetId suffixes) noexcept nogil:
+        return self.entry_lists[self.suffix_sets[suffixes].entries]
 
-    cdef inline ContextId context_of(self, CohortId cohort) noexcept nogil:
-        return self.cohorts[cohort].context
+    cdef inline ContextId context_of(self, SuffixSetId suffixes) noexcept nogil:
+        return self.suffix_sets[suffixes].context
 
-    cdef CohortId of_entries(self, Vec[Entry]* entries) except -1 nogil:
+    cdef SuffixSetId of_entries(self, Vec[Entry]* entries) except -1 nogil:
         cdef Entry entry
         self.work.spend(4 * entries.size)
         sort_entries(entries)
-        self.next_bytes.reserve(self.cohorts.count() + 1)  # So that no failure can leave a cohort without them.
-        cdef CohortId cohort = self.cohorts.intern(Cohort(self.entry_lists.intern(entries.view()), NO_CONTEXT))
-        if cohort == self.next_bytes.size:
+        self.next_bytes.reserve(self.suffix_sets.count() + 1)  # So that no failure can leave a suffix set without them.
+        cdef SuffixSetId suffixes = self.suffix_sets.intern(SuffixSet(self.entry_lists.intern(entries.view()), NO_CONTEXT))
+        if suffixes == self.next_bytes.size:
             self.next_bytes.push(no_bytes())
             for entry in entries.view():
-                add_byte(&self.next_bytes[cohort], entry_byte(entry))
-        return cohort
+                add_byte(&self.next_bytes[suffixes], entry_byte(entry))
+        return suffixes
 
-    cdef int note_if_subset(self, CohortId part, CohortId whole) except -1 nogil:
+    cdef int note_if_subset(self, SuffixSetId part, SuffixSetId whole) except -1 nogil:
         """Where a terminal can end anywhere and follow itself, its exits only lose entries each time round."""
         cdef Span[Entry] entries = self.entries_of(whole)
         cdef Entry entry
@@ -130,11 +130,11 @@ cdef class Cohorts:
                 return 0
         return self.supersets.put(part, whole)
 
-    cdef inline CohortId in_context(self, CohortId cohort, ContextId context) except -1 nogil:
-        if context == self.context_of(cohort):
-            return cohort
-        self.next_bytes.reserve(self.cohorts.count() + 1)
-        cdef CohortId result = self.cohorts.intern(Cohort(self.cohorts[cohort].entries, context))
+    cdef inline SuffixSetId in_context(self, SuffixSetId suffixes, ContextId context) except -1 nogil:
+        if context == self.context_of(suffixes):
+            return suffixes
+        self.next_bytes.reserve(self.suffix_sets.count() + 1)
+        cdef SuffixSetId result = self.suffix_sets.intern(SuffixSet(self.suffix_sets[suffixes].entries, context))
         if result == self.next_bytes.size:
-            self.next_bytes.push(self.next_bytes[cohort])
+            self.next_bytes.push(self.next_bytes[suffixes])
         return result
