@@ -72,7 +72,7 @@ cdef class Matcher(MovableSequence):
         cdef bint hit, has_token
         cdef TokenId stop
         cdef int slack = self.slack() if budgeted else ENDLESS
-        if self.matcher_state() == FINISHED or is_far(self.binding, self.matcher_state(), slack):
+        if self.matcher_state() == FINISHED or has_ample_budget(self.binding, self.matcher_state(), slack):
             known = self.binding.mask_cache.known_mask(self.matcher_state())
             hit = self.binding.mask_cache.has_terms(self.matcher_state())
         else:

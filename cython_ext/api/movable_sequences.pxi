@@ -62,7 +62,7 @@ cdef class MovableSequence(Sequence):
                 self.copy_settings_to(moved)
                 moved.binding, moved.trie = binding, self.trie
                 if self.max_tokens != NO_BUDGET:
-                    binding.parser.prepare_ceilings()
+                    binding.parser.prepare_cost_bounds()
                 (<Replay>replay).play(moved, binding.shard.work)
                 # If its own replay has filled the shared room, it would only do so again.
                 self.grammar.is_isolated |= binding.shard.is_closed

@@ -47,7 +47,7 @@ cdef object sentence_ends(Binding binding, object text_and_start):
 cdef object example_sentence(Binding binding, object _):
     cdef Ending ending
     cdef Ledger own
-    binding.parser.prepare_prices()
+    binding.parser.prepare_costs()
     binding.escapes.write_ending(binding.matcher_states.start, binding.begin(&own), NO_ESCAPE, &ending)
     return (<char*>ending.text.data)[:ending.text.size].decode(errors="ignore")
 
@@ -60,7 +60,7 @@ cdef object distinct_items(Binding binding, object count):
     cdef bytes item, before = b"["
     cdef int shortest = 1
     items = []
-    binding.parser.prepare_prices()
+    binding.parser.prepare_costs()
     while len(items) < count and not binding.parser.is_empty:
         binding.shard.work.next_step()
         matcher_state = binding.matcher_states.after_text(matcher_state, ledger, span(<uint8_t*><char*>before, len(before)))

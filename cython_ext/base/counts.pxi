@@ -1,7 +1,7 @@
-# Arithmetic on counts, lengths and prices, which may be unbounded and must never overflow.
+# Arithmetic on counts, lengths and costs, which may be unbounded and must never overflow.
 
 cdef enum:
-    ENDLESS = 1 << 30  # An unbounded count, or the price of what cannot be done. Sums and products stop here.
+    ENDLESS = 1 << 30  # An unbounded count, or the cost of what cannot be done. Sums and products stop here.
 
 
 cdef inline int plus(int64_t left, int64_t right) noexcept nogil:

@@ -99,13 +99,13 @@ cdef class LalrParts(Lexing):
     cdef int add_next_bytes(self, Configuration outer, ByteSet* found) except -1 nogil:
         return (<LalrParser>self.parts[outer.terminal].parser).add_next_bytes(self.inner(outer), found)
 
-    cdef int added_ceiling(self, Configuration outer) except -1 nogil:
-        """By how much the ceiling is higher than at the start of the part, which `dearest_rest` covers."""
+    cdef int added_cost_bound(self, Configuration outer) except -1 nogil:
+        """By how much the cost bound is higher than at the start of the part, which `costliest_rest` covers."""
         cdef LalrPart part = self.parts[outer.terminal]
-        cdef int ceiling = (<LalrParser>part.parser).ceiling(self.inner(outer))
-        if ceiling == ENDLESS:
+        cdef int cost_bound = (<LalrParser>part.parser).cost_bound(self.inner(outer))
+        if cost_bound == ENDLESS:
             return ENDLESS
-        return max(ceiling - (<LalrParser>part.parser).ceiling(self.configs[part.first_config]), 0)
+        return max(cost_bound - (<LalrParser>part.parser).cost_bound(self.configs[part.first_config]), 0)
 
     # As a lexing
 
@@ -115,46 +115,46 @@ cdef class LalrParts(Lexing):
         return self.parts[terminal].first_config
 
     cdef int partition(
-        self, SuffixSetId suffixes, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* inside,
+        self, SuffixSetId suffixes, SymbolId terminal, StateId state, bint with_costs, Vec[SetWithCost]* inside,
         Vec[SuffixSetId]* exits
     ) except -1 nogil:
         if not self.has(terminal):
-            return self.others.partition(suffixes, terminal, state, priced, inside, exits)
-        return (<LalrParser>self.parts[terminal].parser).partition(self.configs[state], suffixes, priced, inside, exits)
+            return self.others.partition(suffixes, terminal, state, with_costs, inside, exits)
+        return (<LalrParser>self.parts[terminal].parser).partition(self.configs[state], suffixes, with_costs, inside, exits)
 
     # The token budget
 
-    cdef int prepare_prices(self) except -1:
+    cdef int prepare_costs(self) except -1:
         cdef LalrParser parser
         for parser in self.parsers.values():
-            parser.prepare_prices()
+            parser.prepare_costs()
         return 0
 
-    cdef int find_prices(self) except -1 nogil:
+    cdef int find_costs(self) except -1 nogil:
         cdef SymbolId terminal
-        Lexing.find_prices(self)
-        self.others.find_prices()
+        Lexing.find_costs(self)
+        self.others.find_costs()
         for terminal in range(self.rules.terminals.size):
             if self.has(terminal) and self.rules.is_used(terminal):
-                self.terminal_prices[terminal] = self.price_of_rest(terminal, self.parts[terminal].first_config)
+                self.terminal_costs[terminal] = self.cost_of_rest(terminal, self.parts[terminal].first_config)
             else:
-                self.terminal_prices[terminal] = self.others.terminal_prices[terminal]
+                self.terminal_costs[terminal] = self.others.terminal_costs[terminal]
         return 0
 
-    cdef int price_of_rest(self, SymbolId terminal, StateId state) except -1 nogil:
+    cdef int cost_of_rest(self, SymbolId terminal, StateId state) except -1 nogil:
         if not self.has(terminal):
-            return self.others.price_of_rest(terminal, state)
-        return (<LalrParser>self.parts[terminal].parser).price(self.configs[state])
+            return self.others.cost_of_rest(terminal, state)
+        return (<LalrParser>self.parts[terminal].parser).cost(self.configs[state])
 
-    cdef int dearest_rest(self) except -1 nogil:
-        cdef int dearest = self.others.dearest_rest()
+    cdef int costliest_rest(self) except -1 nogil:
+        cdef int costliest = self.others.costliest_rest()
         cdef SymbolId terminal
         cdef LalrPart part
         for terminal in self.terminals.view():
             part = self.parts[terminal]
             if self.rules.is_used(terminal):
-                dearest = max(dearest, (<LalrParser>part.parser).ceiling(self.configs[part.first_config]))
-        return dearest
+                costliest = max(costliest, (<LalrParser>part.parser).cost_bound(self.configs[part.first_config]))
+        return costliest
 
     cdef int write_rest(self, EndingWriter* writer, SymbolId terminal, StateId state) except -1 nogil:
         if not self.has(terminal):

@@ -12,8 +12,8 @@ cdef struct ExitFromSet:
 
 cdef struct MaskSearch:
     # The tokens that one reading allows, while they are being found.
-    bint priced
-    Vec[PricedSet]* allowed
+    bint with_costs
+    Vec[SetWithCost]* allowed
     Vec[ExitFromSet] todo  # a heap, which may hold an exit several times
 
 
@@ -30,9 +30,9 @@ cdef class EarleyParser(Parser):
     cdef LalrParts lalr_parts  # None if there are none; otherwise it is also `lexing`
     cdef Chart chart
     cdef Summaries summaries
-    cdef Summaries priced_summaries  # None, like `prices`, until a matcher has a token budget
-    cdef SetPrices prices
-    cdef Ceilings ceilings
+    cdef Summaries summaries_with_costs  # None, like `costs`, until a matcher has a token budget
+    cdef SetCosts costs
+    cdef CostBounds cost_bounds
 
     def __init__(self, TokenTables tables, program, token_names):
         cdef ProgramReader reader = ProgramReader(tables, token_names, tables.new_lowering(), TokenLists())
@@ -67,20 +67,20 @@ cdef class EarleyParser(Parser):
         self.first_config = config_between(Boundary(DEAD, self.lexing.first_context), in_set(self.chart.first_set()))
 
     cdef size_t state_bytes(self) noexcept nogil:
-        cdef size_t of_prices = self.prices.bytes() if self.prices is not None else 0
-        of_prices += self.ceilings.bytes() if self.ceilings is not None else 0
+        cdef size_t of_costs = self.costs.bytes() if self.costs is not None else 0
+        of_costs += self.cost_bounds.bytes() if self.cost_bounds is not None else 0
         cdef size_t of_parts = self.lalr_parts.state_bytes() if self.lalr_parts is not None else 0
-        return self.rules.bytes() + self.chart.bytes() + of_prices + of_parts
+        return self.rules.bytes() + self.chart.bytes() + of_costs + of_parts
 
     cdef size_t cached_bytes(self) noexcept nogil:
-        cdef size_t of_prices = self.priced_summaries.bytes() if self.priced_summaries is not None else 0
+        cdef size_t of_costs = self.summaries_with_costs.bytes() if self.summaries_with_costs is not None else 0
         cdef size_t of_parts = self.lalr_parts.cached_bytes() if self.lalr_parts is not None else 0
-        return self.summaries.bytes() + of_prices + of_parts
+        return self.summaries.bytes() + of_costs + of_parts
 
     cdef void drop_caches(self) noexcept nogil:
         self.summaries.drop()
-        if self.priced_summaries is not None:
-            self.priced_summaries.drop()
+        if self.summaries_with_costs is not None:
+            self.summaries_with_costs.drop()
         if self.lalr_parts is not None:
             self.lalr_parts.drop_caches()
 
@@ -298,11 +298,11 @@ cdef class EarleyParser(Parser):
     # Masks. The tokens that leave the reading's terminal are carried up through the Earley sets, from each item to its
     # origin, until each has ended inside some rule or met a symbol that it cannot begin.
 
-    cdef int add_allowed(self, Configuration config, SuffixSetId suffixes, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
+    cdef int add_allowed(self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed) except -1 nogil:
         cdef MaskSearch search
-        search.priced, search.allowed = priced, allowed
-        if priced:
-            return self._search(self.priced_summaries, &search, config, suffixes)
+        search.with_costs, search.allowed = with_costs, allowed
+        if with_costs:
+            return self._search(self.summaries_with_costs, &search, config, suffixes)
         return self._search(self.summaries, &search, config, suffixes)
 
     cdef int _search(self, Summaries summaries, MaskSearch* search, Configuration config, SuffixSetId suffixes) except -1 nogil:
@@ -310,7 +310,7 @@ cdef class EarleyParser(Parser):
         cdef Vec[Exit] of_one_set
         cdef ExitFromSet carried
         cdef Summary summary
-        cdef int price = self._price_after_terminal(config) if search.priced else 0
+        cdef int cost = self._cost_after_terminal(config) if search.with_costs else 0
         if config.terminal == BETWEEN:
             suffixes = self.tables.suffix_sets.in_context(suffixes, config.lexer.context)
             if not self.chart.may_ignore(config.parser.earley_set):
@@ -320,7 +320,7 @@ cdef class EarleyParser(Parser):
                 summaries.find_ignored(suffixes, &summary)
         else:
             summaries.find_rest_of_terminal(suffixes, config.terminal, config.lexer.state, &summary)
-        summaries.add(summary, price, search.allowed, &exits)
+        summaries.add(summary, cost, search.allowed, &exits)
         if self._is_in_rule(config):
             self._pass_to_origin(search, Finished(config.parser.earley_set, config.terminal), &exits)
         for suffixes in exits.view():
@@ -347,7 +347,7 @@ cdef class EarleyParser(Parser):
                 continue
             summaries.find_from_dot(suffixes, item.dot, &summary)
             if not is_nothing(summary):
-                summaries.add(summary, self.prices.after_rule_of(item) if search.priced else 0, search.allowed, &exits)
+                summaries.add(summary, self.costs.after_rule_of(item) if search.with_costs else 0, search.allowed, &exits)
                 self._pass_to_origin(search, Finished(item.origin, self.rules.rule_at[item.dot]), &exits)
         return 0
 
@@ -361,20 +361,20 @@ cdef class EarleyParser(Parser):
         cdef EndInside end
         cdef Exit exit
         cdef Item item
-        cdef int price
+        cdef int cost
         summaries.climb(self.chart.prediction_of(origin), climbing, &in_rules, &arrived)
         for end in in_rules.view():
-            price = self.prices.after(Finished(origin, end.rule)) if search.priced else 0
-            search.allowed.push(PricedSet(end.tokens, price))
+            cost = self.costs.after(Finished(origin, end.rule)) if search.with_costs else 0
+            search.allowed.push(SetWithCost(end.tokens, cost))
         if arrived.size == 0:
             return 0
         self.chart.work.spend(self.chart.items[origin].size)
         for item in self.chart.items[origin]:
-            price = UNKNOWN
+            cost = UNKNOWN
             for exit in arrived.view().starting_with(self.rules.symbol_at[item.dot]):
-                if price == UNKNOWN:
-                    price = self.prices.after_rule_of(item) if search.priced else 0
-                summaries.add_rest_of_alternative(exit.suffixes, item.dot + 1, price, search.allowed, &exits)
+                if cost == UNKNOWN:
+                    cost = self.costs.after_rule_of(item) if search.with_costs else 0
+                summaries.add_rest_of_alternative(exit.suffixes, item.dot + 1, cost, search.allowed, &exits)
             if exits.size:
                 self._pass_to_origin(search, Finished(item.origin, self.rules.rule_at[item.dot]), &exits)
         return 0
@@ -392,41 +392,41 @@ cdef class EarleyParser(Parser):
 
     # The token budget
 
-    cdef int prepare_prices(self) except -1:
-        cdef SymbolPrices symbols
-        if self.priced_summaries is None:
+    cdef int prepare_costs(self) except -1:
+        cdef SymbolCosts symbols
+        if self.summaries_with_costs is None:
             if self.lalr_parts is not None:
-                self.lalr_parts.prepare_prices()
-            symbols = SymbolPrices(self.lexing, False)
-            self.prices, self.ceilings = SetPrices(self.chart, RestPrices(symbols)), Ceilings(self.chart, symbols)
-            self.priced_summaries = Summaries(self.lexing, self.chart, self.prices)
+                self.lalr_parts.prepare_costs()
+            symbols = SymbolCosts(self.lexing, False)
+            self.costs, self.cost_bounds = SetCosts(self.chart, RestCosts(symbols)), CostBounds(self.chart, symbols)
+            self.summaries_with_costs = Summaries(self.lexing, self.chart, self.costs)
         return 0
 
-    cdef int prepare_ceilings(self) except -1:
+    cdef int prepare_cost_bounds(self) except -1:
         """Pricing every terminal takes a third of the time to the first mask, and a large budget never needs it. It is
         not put off for a huge grammar, which should pass a limit on work at once if it does so at all."""
-        if self.ceilings is not None:
+        if self.cost_bounds is not None:
             return 0
         is_huge = self.rules.terminals.size > MANY_TERMINALS
         if is_huge or self.has_examples or not isinstance(self.lexing, GuardedLexing):
-            return self.prepare_prices()
-        self.ceilings = Ceilings(self.chart, SymbolPrices(self.lexing, True))
+            return self.prepare_costs()
+        self.cost_bounds = CostBounds(self.chart, SymbolCosts(self.lexing, True))
         return 0
 
-    cdef int ceiling(self, Configuration config) except -1 nogil:
-        cdef int ceiling = self.ceilings.of_set(config.parser.earley_set)
-        return plus(ceiling, self.lalr_parts.added_ceiling(config)) if self._is_in_lalr_part(config) else ceiling
+    cdef int cost_bound(self, Configuration config) except -1 nogil:
+        cdef int cost_bound = self.cost_bounds.of_set(config.parser.earley_set)
+        return plus(cost_bound, self.lalr_parts.added_cost_bound(config)) if self._is_in_lalr_part(config) else cost_bound
 
-    cdef int _price_after_terminal(self, Configuration config) except -1 nogil:
+    cdef int _cost_after_terminal(self, Configuration config) except -1 nogil:
         if self._is_in_rule(config):
-            return min(self.prices.after(Finished(config.parser.earley_set, config.terminal)), <int>ENDLESS)
-        return min(self.prices.of_set(config.parser.earley_set), <int>ENDLESS)
+            return min(self.costs.after(Finished(config.parser.earley_set, config.terminal)), <int>ENDLESS)
+        return min(self.costs.of_set(config.parser.earley_set), <int>ENDLESS)
 
-    cdef int price(self, Configuration config) except -1 nogil:
-        cdef int price = self._price_after_terminal(config)
+    cdef int cost(self, Configuration config) except -1 nogil:
+        cdef int cost = self._cost_after_terminal(config)
         if config.terminal == BETWEEN:
-            return plus(price, self.lexing.price_of_context(config.lexer.context))
-        return plus(price, self.lexing.price_of_rest(config.terminal, config.lexer.state))
+            return plus(cost, self.lexing.cost_of_context(config.lexer.context))
+        return plus(cost, self.lexing.cost_of_rest(config.terminal, config.lexer.state))
 
     cdef int write_ending(self, Configuration config, Ending* ending) except -1 nogil:
         cdef EndingWriter writer = EndingWriter(ending, NO_SYMBOL, NO_CONTEXT)
@@ -435,7 +435,7 @@ cdef class EarleyParser(Parser):
         else:
             self.lexing.write_rest(&writer, config.terminal, config.lexer.state)
         if self._is_in_rule(config):
-            self.prices.write_after(&writer, Finished(config.parser.earley_set, config.terminal))
+            self.costs.write_after(&writer, Finished(config.parser.earley_set, config.terminal))
         else:
-            self.prices.write_from_set(&writer, config.parser.earley_set)
+            self.costs.write_from_set(&writer, config.parser.earley_set)
         return self.lexing.write_close(&writer)

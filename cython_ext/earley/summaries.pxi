@@ -5,7 +5,7 @@
 # nesting. Ignored terminals count as part of the terminal before them. An exit has read more than its suffix set has, so
 # the recursion is no deeper than a token is long.
 #
-# The prices in a summary reach to the end of what it summarizes. Whoever adds it to a result passes the price of what
+# The costs in a summary reach to the end of what it summarizes. Whoever adds it to a result passes the cost of what
 # comes after that.
 
 cdef extern from *:
@@ -58,8 +58,8 @@ cdef class Summaries:
     cdef Lexing lexing
     cdef Rules rules
     cdef Chart chart
-    cdef SetPrices prices  # None without a token budget
-    cdef bint priced
+    cdef SetCosts costs  # None without a token budget
+    cdef bint with_costs
     cdef Interner[SuffixSetBlock] suffix_set_lists
     cdef Map[Summary] of_symbol, of_dot  # by suffix set, and symbol or dot
     cdef Map[Summary] of_ignored  # by suffix set
@@ -67,9 +67,9 @@ cdef class Summaries:
     cdef Vec[Climb*] climbs  # by ClimbId; NULL until it is found
     cdef Arena arena
 
-    def __init__(self, Lexing lexing, Chart chart, SetPrices prices):
+    def __init__(self, Lexing lexing, Chart chart, SetCosts costs):
         self.tables, self.lexing, self.rules, self.chart = lexing.tables, lexing, chart.rules, chart
-        self.prices, self.priced = prices, prices is not None
+        self.costs, self.with_costs = costs, costs is not None
 
     cdef size_t bytes(self) noexcept nogil:
         return (
@@ -89,7 +89,7 @@ cdef class Summaries:
     cdef inline bint can_begin(self, SuffixSetId suffixes, SymbolId symbol) noexcept nogil:
         return share_a_byte(&self.tables.suffix_sets.next_bytes[suffixes], &self.rules.first_bytes[symbol])
 
-    cdef int _pack(self, Vec[PricedSet]* inside, Vec[SuffixSetId]* exits, Summary* summary) except -1 nogil:
+    cdef int _pack(self, Vec[SetWithCost]* inside, Vec[SuffixSetId]* exits, Summary* summary) except -1 nogil:
         cdef Vec[SuffixSetBlock] blocks
         cdef SuffixSetId suffixes
         exits.sort()
@@ -102,11 +102,11 @@ cdef class Summaries:
         return 0
 
     cdef inline int add(
-        self, Summary summary, int price, Vec[PricedSet]* inside, Vec[SuffixSetId]* exits
+        self, Summary summary, int cost, Vec[SetWithCost]* inside, Vec[SuffixSetId]* exits
     ) except -1 nogil:
         cdef SuffixSetBlock block
         if summary.inside != NO_TOKENS:
-            inside.push(PricedSet(summary.inside, price))
+            inside.push(SetWithCost(summary.inside, cost))
         if summary.exits != NO_EXITS:
             for block in self.suffix_set_lists[summary.exits]:
                 while block.bits:
@@ -119,10 +119,10 @@ cdef class Summaries:
     cdef int find_rest_of_terminal(
         self, SuffixSetId suffixes, SymbolId terminal, StateId state, Summary* summary
     ) except -1 nogil:
-        cdef Vec[PricedSet] inside
+        cdef Vec[SetWithCost] inside
         cdef Vec[SuffixSetId] ended, exits
         cdef Summary ignored
-        self.lexing.partition(suffixes, terminal, state, self.priced, &inside, &ended)
+        self.lexing.partition(suffixes, terminal, state, self.with_costs, &inside, &ended)
         if self.rules.terminals[terminal].is_last:
             return self._pack(&inside, &ended, summary)
         for suffixes in ended.view():
@@ -135,7 +135,7 @@ cdef class Summaries:
         summary[0] = self.of_ignored.get(suffixes)
         if summary.inside != UNKNOWN:
             return 0
-        cdef Vec[PricedSet] inside
+        cdef Vec[SetWithCost] inside
         cdef Vec[SuffixSetId] exits
         cdef SymbolId terminal
         exits.push(suffixes)
@@ -174,7 +174,7 @@ cdef class Summaries:
         """From the bottom up, as Earley does, since a rule may be left-recursive."""
         cdef PredictionId prediction = self.chart.prediction_of_symbol(rule)
         cdef Span[SymbolId] terminals = self.chart.predictions[prediction].terminals
-        cdef Vec[PricedSet] inside
+        cdef Vec[SetWithCost] inside
         cdef Vec[SuffixSetId] exits
         cdef Vec[Exit] climbing, arrived
         cdef Vec[EndInside] in_rules
@@ -184,12 +184,12 @@ cdef class Summaries:
         for terminal in terminals:
             self._find_symbol(suffixes, terminal, summary)
             if not is_nothing(summary[0]):
-                self.add(summary[0], self.prices.of_climb(terminal, rule) if self.priced else 0, &inside, &exits)
+                self.add(summary[0], self.costs.of_climb(terminal, rule) if self.with_costs else 0, &inside, &exits)
                 while exits.size:
                     climbing.push(Exit(terminal, exits.pop()))
         self._climb(prediction, &climbing, &in_rules, &arrived)
         for end in in_rules.view():
-            inside.push(PricedSet(end.tokens, self.prices.of_climb(end.rule, rule) if self.priced else 0))
+            inside.push(SetWithCost(end.tokens, self.costs.of_climb(end.rule, rule) if self.with_costs else 0))
         while arrived.size:
             exits.push(arrived.pop().suffixes)
         return self._pack(&inside, &exits, summary)
@@ -207,23 +207,23 @@ cdef class Summaries:
         return 0
 
     cdef int _summarize_from_dot(self, SuffixSetId suffixes, DotId dot, Summary* summary) except -1 nogil:
-        cdef Vec[PricedSet] inside
+        cdef Vec[SetWithCost] inside
         cdef Vec[SuffixSetId] after_symbol, exits
         self._find_symbol(suffixes, self.rules.symbol_at[dot], summary)
-        self.add(summary[0], self.prices.rests.from_dot(dot + 1) if self.priced else 0, &inside, &after_symbol)
+        self.add(summary[0], self.costs.rests.from_dot(dot + 1) if self.with_costs else 0, &inside, &after_symbol)
         for suffixes in after_symbol.view():
             self.add_rest_of_alternative(suffixes, dot + 1, 0, &inside, &exits)
         return self._pack(&inside, &exits, summary)
 
     cdef inline int add_rest_of_alternative(
-        self, SuffixSetId suffixes, DotId dot, int price, Vec[PricedSet]* inside, Vec[SuffixSetId]* exits
+        self, SuffixSetId suffixes, DotId dot, int cost, Vec[SetWithCost]* inside, Vec[SuffixSetId]* exits
     ) except -1 nogil:
         """The symbols from the dot on, even if they read nothing."""
         cdef Summary summary
         while self.rules.symbol_at[dot] != END:
             self.chart.work.spend(1)
             self.find_from_dot(suffixes, dot, &summary)
-            self.add(summary, price, inside, exits)
+            self.add(summary, cost, inside, exits)
             if not self.rules.can_skip(dot):
                 return 0
             dot += 1
@@ -265,14 +265,14 @@ cdef class Summaries:
         return made
 
     cdef int _unite_by_rule(self, Vec[EndInside]* in_rules) except -1 nogil:
-        """Without prices it does not matter in which rule a token ends, and all become one."""
-        cdef Vec[PricedSet] members
+        """Without costs it does not matter in which rule a token ends, and all become one."""
+        cdef Vec[SetWithCost] members
         cdef int i, kept = 0
-        if self.priced:
+        if self.with_costs:
             in_rules.sort()
         for i in range(in_rules.size):
-            members.push(PricedSet(in_rules.data[i].tokens, 0))
-            if i + 1 == in_rules.size or self.priced and in_rules.data[i + 1].rule != in_rules.data[i].rule:
+            members.push(SetWithCost(in_rules.data[i].tokens, 0))
+            if i + 1 == in_rules.size or self.with_costs and in_rules.data[i + 1].rule != in_rules.data[i].rule:
                 in_rules.data[kept] = EndInside(in_rules.data[i].rule, self.tables.sets.unite(&members))
                 kept += 1
                 members.clear()

@@ -66,7 +66,7 @@ cdef class CarriedContexts(Lexing):
     cdef Map[StateId] first_states  # by terminal and context
     cdef Vec[TerminalEnd] terminal_ends
     cdef Vec[ContextId] free
-    cdef Map[Separator] separators  # by context. Those after a provisional match are missing, and have no price.
+    cdef Map[Separator] separators  # by context. Those after a provisional match are missing, and have no cost.
     cdef int most_lexemes  # of one terminal
 
     def __init__(self, Rules rules, TokenTables tables):
@@ -147,15 +147,15 @@ cdef class CarriedContexts(Lexing):
         cdef Transitions* moves
         cdef SymbolId terminal
         cdef StateId lexeme, rest
-        cdef int block, price, best = ENDLESS
+        cdef int block, cost, best = ENDLESS
         for terminal in self.rules.ignored.view():
             lexeme = self.first_state(terminal, context)
             moves = transitions_of(self.regexes, lexeme)
             for block in range(1, moves.partition.blocks):
                 rest = live_successor(self.regexes, lexeme, moves, block)
-                price = self.completions.price(rest) if rest != DEAD else ENDLESS
-                if price < best and self._is_free(self.completions.context_after(rest)):
-                    best = price
+                cost = self.completions.cost(rest) if rest != DEAD else ENDLESS
+                if cost < best and self._is_free(self.completions.context_after(rest)):
+                    best = cost
                     self.separators.put(context, Separator(moves.partition.samples[block], rest))
         return best < ENDLESS
 
@@ -176,73 +176,73 @@ cdef class CarriedContexts(Lexing):
         return 0
 
     cdef int partition(
-        self, SuffixSetId suffixes, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* inside,
+        self, SuffixSetId suffixes, SymbolId terminal, StateId state, bint with_costs, Vec[SetWithCost]* inside,
         Vec[SuffixSetId]* exits
     ) except -1 nogil:
-        cdef int how = PRICED * priced | KEEPS_CONDITION * (self.rules.partings is not None)
+        cdef int how = WITH_COSTS * with_costs | KEEPS_CONDITION * (self.rules.partings is not None)
         cdef LexemePartition partition
         cdef InsideGroup group
         cdef ExitGroup exit_group
         # The lexeme has the context in it, so the suffix set needs none.
         self.tables.partition_lexeme(self.tables.suffix_sets.in_context(suffixes, NO_CONTEXT), state, how, &partition)
         for group in self.tables.inside_lists[partition.inside]:
-            inside.push(PricedSet(group.tokens, self._price_of(group.completion, terminal) if priced else 0))
+            inside.push(SetWithCost(group.tokens, self._cost_of(group.completion, terminal) if with_costs else 0))
         for exit_group in self.tables.exit_group_lists[partition.handovers]:
             exits.push(self.tables.suffix_sets.in_context(exit_group.suffixes, exit_group.context))
         return 0
 
     # The token budget
 
-    cdef int find_prices(self) except -1 nogil:
-        """Each terminal at its dearest: in any free context, and with any separator that it may need."""
+    cdef int find_costs(self) except -1 nogil:
+        """Each terminal at its costliest: in any free context, and with any separator that it may need."""
         cdef TerminalEnd end
         cdef SymbolId terminal
         cdef ContextId context
-        cdef int price
-        Lexing.find_prices(self)
+        cdef int cost
+        Lexing.find_costs(self)
         for end in self.terminal_ends.view():
-            price = self.price_of_context(end.context)
-            self.separator_prices[end.terminal] = max(self.separator_prices[end.terminal], price)
+            cost = self.cost_of_context(end.context)
+            self.separator_costs[end.terminal] = max(self.separator_costs[end.terminal], cost)
         for terminal in range(self.rules.terminals.size):
             if self.rules.is_used(terminal) and not self.rules.terminals[terminal].ignored:
-                price = 0
+                cost = 0
                 for context in self.free.view():
-                    price = max(price, self.completions.price(self.first_state(terminal, context)))
-                self.terminal_prices[terminal] = plus(price, self.separator_prices[terminal])
+                    cost = max(cost, self.completions.cost(self.first_state(terminal, context)))
+                self.terminal_costs[terminal] = plus(cost, self.separator_costs[terminal])
         return 0
 
-    cdef int _price_of(self, Completion completion, SymbolId terminal) except -1 nogil:
+    cdef int _cost_of(self, Completion completion, SymbolId terminal) except -1 nogil:
         if not self.separators.has(context_after_lexeme(self.regexes, completion.end)):
             return ENDLESS
-        return plus(completion.price, self.separator_prices[terminal])
+        return plus(completion.cost, self.separator_costs[terminal])
 
-    cdef int price_of_rest(self, SymbolId terminal, StateId state) except -1 nogil:
+    cdef int cost_of_rest(self, SymbolId terminal, StateId state) except -1 nogil:
         cdef Completion completion
         self.completions.find(state, &completion)
-        return self._price_of(completion, terminal)
+        return self._cost_of(completion, terminal)
 
-    cdef int dearest_rest(self) except -1 nogil:
-        cdef int price, separator = 0
-        for price in self.separator_prices.view():
-            separator = max(separator, price)
+    cdef int costliest_rest(self) except -1 nogil:
+        cdef int cost, separator = 0
+        for cost in self.separator_costs.view():
+            separator = max(separator, cost)
         return plus(times(self.most_lexemes + 1, LONGEST_CHAR), separator)
 
-    cdef int price_of_terminals(
+    cdef int cost_of_terminals(
         self, Span[uint8_t] before, Span[SymbolId] terminals, Span[uint8_t] after
     ) except -1 nogil:
         cdef ContextId context
-        cdef int price = 0
+        cdef int cost = 0
         for context in self.free.view():
-            price = max(price, self.price_after(context, before, terminals, after))
-        return price
+            cost = max(cost, self.cost_after(context, before, terminals, after))
+        return cost
 
-    cdef int price_of_context(self, ContextId context) except -1 nogil:
+    cdef int cost_of_context(self, ContextId context) except -1 nogil:
         if not self.separators.has(context):
             return ENDLESS
         cdef Ending separator
         cdef EndingWriter writer = EndingWriter(&separator, NO_SYMBOL, context)
         self._write_separator(&writer)
-        return price_of_text(self.tables.trie, self.regexes.work, separator.text.view())
+        return cost_of_text(self.tables.trie, self.regexes.work, separator.text.view())
 
     cdef int _write_separator(self, EndingWriter* writer) except -1 nogil:
         cdef Separator separator = self.separators.get(writer.context)

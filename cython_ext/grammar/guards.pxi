@@ -116,37 +116,37 @@ cdef class GuardedLexing(Lexing):
         return 0
 
     cdef int partition(
-        self, SuffixSetId suffixes, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* inside,
+        self, SuffixSetId suffixes, SymbolId terminal, StateId state, bint with_costs, Vec[SetWithCost]* inside,
         Vec[SuffixSetId]* exits
     ) except -1 nogil:
-        cdef int how = (0 if self.rules.terminals[terminal].end_rule == MATCH_END else EVERY_END) | PRICED * priced
+        cdef int how = (0 if self.rules.terminals[terminal].end_rule == MATCH_END else EVERY_END) | WITH_COSTS * with_costs
         cdef TokenPartition partition
         self.tables.partition(suffixes, state, how | NO_EXITS_WANTED * (terminal == self.lone_terminal), &partition)
-        inside.push(PricedSet(partition.inside, self.separator_prices[terminal] if priced else 0))
+        inside.push(SetWithCost(partition.inside, self.separator_costs[terminal] if with_costs else 0))
         if partition.odd_exits != NO_SUFFIXES:
             exits.push(partition.odd_exits)
         return exits.push(partition.exits) if partition.exits != NO_SUFFIXES else 0
 
     # The token budget
 
-    cdef int find_prices(self) except -1 nogil:
+    cdef int find_costs(self) except -1 nogil:
         cdef SymbolId terminal
-        Lexing.find_prices(self)
+        Lexing.find_costs(self)
         for terminal in range(self.rules.terminals.size):
             if self.rules.is_used(terminal):
-                self.terminal_prices[terminal] = self._price_with_separator(terminal)
+                self.terminal_costs[terminal] = self._cost_with_separator(terminal)
         return 0
 
-    cdef int find_rough_prices(self) except -1 nogil:
-        """No lower than those of `find_prices`, if each byte is a token."""
+    cdef int find_rough_costs(self) except -1 nogil:
+        """No lower than those of `find_costs`, if each byte is a token."""
         cdef SymbolId terminal, separator
-        Lexing.find_prices(self)
+        Lexing.find_costs(self)
         for terminal in range(self.rules.terminals.size):
             if self.rules.is_used(terminal):
                 separator = self.neighbouring[terminal].separator
                 if separator != NO_SYMBOL:
-                    self.separator_prices[terminal] = plus(LONGEST_CHAR, self._most_bytes_to_finish(separator))
-                self.terminal_prices[terminal] = plus(self._most_bytes(terminal), self.separator_prices[terminal])
+                    self.separator_costs[terminal] = plus(LONGEST_CHAR, self._most_bytes_to_finish(separator))
+                self.terminal_costs[terminal] = plus(self._most_bytes(terminal), self.separator_costs[terminal])
         return 0
 
     cdef int _most_bytes(self, SymbolId terminal) except -1 nogil:
@@ -166,18 +166,18 @@ cdef class GuardedLexing(Lexing):
             self.regexes, own.pattern if is_plain and not is_closing(self.regexes, own.first_state) else own.first_state
         )
 
-    cdef int dearest_rest(self) except -1 nogil:
+    cdef int costliest_rest(self) except -1 nogil:
         cdef SymbolId terminal
-        cdef int longest, dearest = 0
+        cdef int longest, costliest = 0
         for terminal in range(self.rules.terminals.size):
             if self.rules.is_used(terminal) and self.rules.terminals[terminal].end_rule != TOKENS:
                 longest = times(self.regexes.nodes[self.rules.terminals[terminal].first_state].longest, LONGEST_CHAR)
-                if plus(longest, self.separator_prices[terminal]) > dearest:  # Most are short literals.
+                if plus(longest, self.separator_costs[terminal]) > costliest:  # Most are short literals.
                     longest = min(longest, self._most_bytes_to_finish(terminal))
-                    dearest = max(dearest, plus(longest, self.separator_prices[terminal]))
-        return dearest
+                    costliest = max(costliest, plus(longest, self.separator_costs[terminal]))
+        return costliest
 
-    cdef int _price_with_separator(self, SymbolId terminal) except -1 nogil:
+    cdef int _cost_with_separator(self, SymbolId terminal) except -1 nogil:
         cdef Neighbouring* own = &self.neighbouring[terminal]
         cdef ByteSet parting
         if self.rules.terminals[terminal].end_rule == TOKENS:
@@ -186,11 +186,11 @@ cdef class GuardedLexing(Lexing):
             parting = self.neighbouring[own.separator].safe_first_bytes
             remove_bytes(&parting, &self.rules.terminals[terminal].extension)
             own.separator_state = self._beginning_with(self.rules.terminals[own.separator].first_state, &parting)
-            self.separator_prices[terminal] = self.completions.price(own.separator_state)
+            self.separator_costs[terminal] = self.completions.cost(own.separator_state)
         own.written_state = self.rules.terminals[terminal].first_state
         if has_byte_outside(&self.rules.first_bytes[terminal], &own.safe_first_bytes):
             own.written_state = self._beginning_with(own.written_state, &own.safe_first_bytes)
-        return plus(self.completions.price(own.written_state), self.separator_prices[terminal])
+        return plus(self.completions.cost(own.written_state), self.separator_costs[terminal])
 
     cdef StateId _beginning_with(self, StateId state, const ByteSet* first_bytes) except -1 nogil:
         """The state, narrowed if its completion would begin with another byte."""

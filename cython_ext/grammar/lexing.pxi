@@ -23,9 +23,9 @@ cdef class Lexing:
     cdef Regexes regexes
     cdef Completions completions
     cdef ContextId first_context
-    # Of each terminal, after `find_prices`. A *separator* is ignored text that keeps it apart from the next one.
-    cdef Vec[int] terminal_prices  # its separator included
-    cdef Vec[int] separator_prices
+    # Of each terminal, after `find_costs`. A *separator* is ignored text that keeps it apart from the next one.
+    cdef Vec[int] terminal_costs  # its separator included
+    cdef Vec[int] separator_costs
 
     def __init__(self, Rules rules, TokenTables tables):
         self.rules, self.tables, self.regexes, self.completions = rules, tables, tables.regexes, tables.completions
@@ -39,7 +39,7 @@ cdef class Lexing:
         return 0
 
     cdef int partition(
-        self, SuffixSetId suffixes, SymbolId terminal, StateId state, bint priced, Vec[PricedSet]* inside,
+        self, SuffixSetId suffixes, SymbolId terminal, StateId state, bint with_costs, Vec[SetWithCost]* inside,
         Vec[SuffixSetId]* exits
     ) except -1 nogil:
         """Appends what the rest of a terminal does to a suffix set. Each exit stands in the context that was left."""
@@ -47,31 +47,31 @@ cdef class Lexing:
 
     # The token budget
 
-    cdef int find_prices(self) except -1 nogil:
+    cdef int find_costs(self) except -1 nogil:
         """A subclass calls this first, and fills in the terminals that are used."""
-        self.terminal_prices.clear()
-        self.separator_prices.clear()
-        self.terminal_prices.pad(self.rules.terminals.size, ENDLESS)
-        return self.separator_prices.pad(self.rules.terminals.size, 0)
+        self.terminal_costs.clear()
+        self.separator_costs.clear()
+        self.terminal_costs.pad(self.rules.terminals.size, ENDLESS)
+        return self.separator_costs.pad(self.rules.terminals.size, 0)
 
-    cdef int price_of_rest(self, SymbolId terminal, StateId state) except -1 nogil:
+    cdef int cost_of_rest(self, SymbolId terminal, StateId state) except -1 nogil:
         """For a terminal that has begun."""
-        return plus(self.completions.price(state), self.separator_prices[terminal])
+        return plus(self.completions.cost(state), self.separator_costs[terminal])
 
-    cdef int dearest_rest(self) except -1 nogil:
-        """No less than any `price_of_rest` or `price_of_context`, if each byte is a token."""
+    cdef int costliest_rest(self) except -1 nogil:
+        """No less than any `cost_of_rest` or `cost_of_context`, if each byte is a token."""
         return ENDLESS
 
-    cdef int price_of_terminals(
+    cdef int cost_of_terminals(
         self, Span[uint8_t] before, Span[SymbolId] terminals, Span[uint8_t] after
     ) except -1 nogil:
         """Of their texts and those around them as one, with any separator that the last terminal may need."""
-        return self.price_after(NO_CONTEXT, before, terminals, after)
+        return self.cost_after(NO_CONTEXT, before, terminals, after)
 
-    cdef int price_after(
+    cdef int cost_after(
         self, ContextId context, Span[uint8_t] before, Span[SymbolId] terminals, Span[uint8_t] after
     ) except -1 nogil:
-        """As `price_of_terminals`, for one context."""
+        """As `cost_of_terminals`, for one context."""
         cdef Ending ending
         cdef EndingWriter writer = EndingWriter(&ending, NO_SYMBOL, context)
         cdef SymbolId terminal
@@ -79,15 +79,15 @@ cdef class Lexing:
         ending.text.extend(before)
         for terminal in terminals:
             self.write_terminal(&writer, terminal)
-            separator = self.separator_prices[terminal]
+            separator = self.separator_costs[terminal]
         ending.text.extend(after)
         return plus(
             tokenize(self.tables.trie, self.regexes.work, ending.text.view(), ending.named_tokens.view(), NULL),
             separator,
         )
 
-    cdef int price_of_context(self, ContextId context) except -1 nogil:
-        """What it takes, between terminals, before any terminal can begin at its usual price."""
+    cdef int cost_of_context(self, ContextId context) except -1 nogil:
+        """What it takes, between terminals, before any terminal can begin at its usual cost."""
         return 0
 
     cdef int write_rest(self, EndingWriter* writer, SymbolId terminal, StateId state) except -1 nogil:

@@ -49,12 +49,12 @@ cdef struct TallyHead:
     int first_open_slot  # The ordered slots before it have been passed over.
 
 
-cdef struct Cost:
+cdef struct Shortfall:
     int members  # ENDLESS if there is no way
-    int price
+    int cost
 
 
-cdef struct MemberPrices:
+cdef struct MemberCosts:
     # UNKNOWN marks what has no text. To ask only what is possible, give 0 for all else.
     const int* of_member
     int of_separator
@@ -64,42 +64,42 @@ cdef struct DiagramPass:
     MemberSet members
     TallyHead head
     const int* counts
-    MemberPrices prices
-    bint fewest_first  # whether fewer members are better than a lower price
+    MemberCosts costs
+    bint fewest_first  # whether fewer members are better than a lower cost
     Vec[uint8_t] slot_is_taken
-    Vec[Cost] to_end  # of each node
+    Vec[Shortfall] to_end  # of each node
 
 
-cdef inline Cost no_way() noexcept nogil:
-    return Cost(ENDLESS, ENDLESS)
+cdef inline Shortfall no_way() noexcept nogil:
+    return Shortfall(ENDLESS, ENDLESS)
 
 
-cdef inline Cost cost_sum(Cost one, Cost other) noexcept nogil:
-    return Cost(plus(one.members, other.members), plus(one.price, other.price))
+cdef inline Shortfall shortfall_sum(Shortfall one, Shortfall other) noexcept nogil:
+    return Shortfall(plus(one.members, other.members), plus(one.cost, other.cost))
 
 
-cdef inline bint is_cheaper(const DiagramPass* run, Cost one, Cost other) noexcept nogil:
-    if run.fewest_first or one.price == other.price or max(one.members, other.members) == ENDLESS:
-        return one.members < other.members or one.members == other.members and one.price < other.price
-    return one.price < other.price
+cdef inline bint is_cheaper(const DiagramPass* run, Shortfall one, Shortfall other) noexcept nogil:
+    if run.fewest_first or one.cost == other.cost or max(one.members, other.members) == ENDLESS:
+        return one.members < other.members or one.members == other.members and one.cost < other.cost
+    return one.cost < other.cost
 
 
-cdef inline Cost edge_cost(DiagramPass* run, const Edge* edge, int written_next) noexcept nogil:
+cdef inline Shortfall edge_shortfall(DiagramPass* run, const Edge* edge, int written_next) noexcept nogil:
     """Of what the edge has beyond the tally, if its member is about to be written so many times more."""
     cdef int flags = run.members.slots[edge.slot].flags
     if edge.member == NO_MEMBER:
-        return no_way() if run.slot_is_taken[edge.slot] else Cost(0, 0)
+        return no_way() if run.slot_is_taken[edge.slot] else Shortfall(0, 0)
     cdef int missing = edge.count - run.counts[edge.member] - written_next
     if missing <= 0:
-        return Cost(0, 0) if missing == 0 or edge.or_more else no_way()
+        return Shortfall(0, 0) if missing == 0 or edge.or_more else no_way()
     if flags & REPEATS:
         if run.head.surplus > run.members.most_surplus:
             return no_way()
     elif run.slot_is_taken[edge.slot] or edge.slot < run.head.first_open_slot:
         return no_way()
-    if run.prices.of_member[edge.member] == UNKNOWN or run.prices.of_separator == UNKNOWN:
+    if run.costs.of_member[edge.member] == UNKNOWN or run.costs.of_separator == UNKNOWN:
         return no_way()
-    return Cost(missing, times(missing, plus(run.prices.of_member[edge.member], run.prices.of_separator)))
+    return Shortfall(missing, times(missing, plus(run.costs.of_member[edge.member], run.costs.of_separator)))
 
 
 @cython.final
@@ -214,88 +214,88 @@ cdef class MemberSets:
             return UNKNOWN
         return self._intern(head, counts.view())
 
-    # Ways to finish. Without `priced`, the fewest members win.
+    # Ways to finish. Without `with_costs`, the fewest members win.
 
-    cdef int _run_backwards(self, TallyId tally, MemberPrices prices, bint priced, DiagramPass* run) except -1 nogil:
+    cdef int _run_backwards(self, TallyId tally, MemberCosts costs, bint with_costs, DiagramPass* run) except -1 nogil:
         cdef const Edge* edge
-        cdef Cost cost
+        cdef Shortfall shortfall
         cdef int i
-        run.head, run.prices = self.head_of(tally), prices
+        run.head, run.costs = self.head_of(tally), costs
         run.members = self.sets[run.head.member_set]
         run.counts = self._counts_of(tally).data
-        run.fewest_first = not priced or run.members.most < ENDLESS
+        run.fewest_first = not with_costs or run.members.most < ENDLESS
         self.work.spend(2 * run.members.edges.size)
         run.slot_is_taken.pad(run.members.slots.size, False)
         for i in range(run.members.slot_of.size):
             if run.counts[i]:
                 run.slot_is_taken[run.members.slot_of[i]] = True
         run.to_end.pad(run.members.nodes - 1, no_way())
-        run.to_end.push(Cost(0, 0))
+        run.to_end.push(Shortfall(0, 0))
         for i in reversed(range(run.members.edges.size)):
             edge = &run.members.edges[i]
-            cost = cost_sum(edge_cost(run, edge, 0), run.to_end[edge.target])
-            if is_cheaper(run, cost, run.to_end[edge.source]):
-                run.to_end[edge.source] = cost
+            shortfall = shortfall_sum(edge_shortfall(run, edge, 0), run.to_end[edge.target])
+            if is_cheaper(run, shortfall, run.to_end[edge.source]):
+                run.to_end[edge.source] = shortfall
         return 0
 
-    cdef int find_way(self, TallyId tally, MemberPrices prices, bint priced, Cost* cost, Vec[int]* way) except -1 nogil:
+    cdef int find_way(self, TallyId tally, MemberCosts costs, bint with_costs, Shortfall* shortfall, Vec[int]* way) except -1 nogil:
         """The cheapest way to finish a tally. Unless `way` is NULL, its members are appended, in an allowed order."""
         cdef DiagramPass run
         cdef const Edge* edge
-        cdef Cost own
+        cdef Shortfall own
         cdef int i, _, node = 0, start = way.size if way else 0
-        self._run_backwards(tally, prices, priced, &run)
-        cost[0] = run.to_end[0] if plus(run.head.total, run.to_end[0].members) <= run.members.most else no_way()
-        if not way or cost.members == ENDLESS:
+        self._run_backwards(tally, costs, with_costs, &run)
+        shortfall[0] = run.to_end[0] if plus(run.head.total, run.to_end[0].members) <= run.members.most else no_way()
+        if not way or shortfall.members == ENDLESS:
             return 0
         for i in range(run.members.edges.size):
             edge = &run.members.edges[i]
             if edge.source == node:
-                own = edge_cost(&run, edge, 0)
-                if not is_cheaper(&run, run.to_end[node], cost_sum(own, run.to_end[edge.target])):
+                own = edge_shortfall(&run, edge, 0)
+                if not is_cheaper(&run, run.to_end[node], shortfall_sum(own, run.to_end[edge.target])):
                     node = edge.target
                     for _ in range(own.members):
                         way.push(edge.member)
         way.view().skip(start).sort()
         return 0
 
-    cdef int find_costs_after(self, TallyId tally, MemberPrices prices, bint priced, Vec[Cost]* costs) except -1 nogil:
+    cdef int find_shortfalls_after(self, TallyId tally, MemberCosts costs, bint with_costs, Vec[Shortfall]* shortfalls) except -1 nogil:
         """For each member, the cheapest way to finish if it comes next. There is no way if it may not."""
         cdef DiagramPass run
-        cdef Vec[Cost] from_start  # of each node
+        cdef Vec[Shortfall] from_start  # of each node
         cdef const Edge* edge
-        cdef Cost cost
+        cdef Shortfall shortfall
         cdef int i, last_slot = 0
-        self._run_backwards(tally, prices, priced, &run)
+        self._run_backwards(tally, costs, with_costs, &run)
         while last_slot < run.members.slots.size:
             if run.members.slots[last_slot].flags & BARRIER and not run.slot_is_taken[last_slot]:
                 break
             last_slot += 1
-        costs.pad(run.members.slot_of.size, no_way())
-        from_start.push(Cost(0, 0))
+        shortfalls.pad(run.members.slot_of.size, no_way())
+        from_start.push(Shortfall(0, 0))
         from_start.pad(run.members.nodes, no_way())
         for i in range(run.members.edges.size):
             edge = &run.members.edges[i]
             if edge.slot <= last_slot and may_come_next(&run, edge):
-                cost = cost_sum(cost_sum(from_start[edge.source], edge_cost(&run, edge, 1)), run.to_end[edge.target])
-                if is_cheaper(&run, cost, costs.data[edge.member]):
-                    costs.data[edge.member] = cost
-            cost = edge_cost(&run, edge, 0)
-            if cost.members == 0 or edge.slot >= run.members.ordered_slots:  # An ordered slot cannot come later.
-                cost = cost_sum(from_start[edge.source], cost)
-                if is_cheaper(&run, cost, from_start[edge.target]):
-                    from_start[edge.target] = cost
-        for i in range(costs.size):
-            if plus(run.head.total + 1, costs.data[i].members) > run.members.most:
-                costs.data[i] = no_way()
-            elif costs.data[i].members < ENDLESS and run.head.surplus == run.members.most_surplus:
+                shortfall = shortfall_sum(shortfall_sum(from_start[edge.source], edge_shortfall(&run, edge, 1)), run.to_end[edge.target])
+                if is_cheaper(&run, shortfall, shortfalls.data[edge.member]):
+                    shortfalls.data[edge.member] = shortfall
+            shortfall = edge_shortfall(&run, edge, 0)
+            if shortfall.members == 0 or edge.slot >= run.members.ordered_slots:  # An ordered slot cannot come later.
+                shortfall = shortfall_sum(from_start[edge.source], shortfall)
+                if is_cheaper(&run, shortfall, from_start[edge.target]):
+                    from_start[edge.target] = shortfall
+        for i in range(shortfalls.size):
+            if plus(run.head.total + 1, shortfalls.data[i].members) > run.members.most:
+                shortfalls.data[i] = no_way()
+            elif shortfalls.data[i].members < ENDLESS and run.head.surplus == run.members.most_surplus:
                 # It may be one too many.
-                self.find_way(self.with_member(tally, i), prices, priced, &costs.data[i], NULL)
+                self.find_way(self.with_member(tally, i), costs, with_costs, &shortfalls.data[i], NULL)
         return 0
 
 
 cdef inline bint may_come_next(DiagramPass* run, const Edge* edge) noexcept nogil:
-    if edge.member == NO_MEMBER or run.prices.of_member[edge.member] == UNKNOWN:
+    if edge.member == NO_MEMBER or run.costs.of_member[edge.member] == UNKNOWN:
         return False
     if run.members.slots[edge.slot].flags & REPEATS:
         return True

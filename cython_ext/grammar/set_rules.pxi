@@ -24,8 +24,8 @@ cdef struct TallySymbol:
     DotId first_dot, stop_dot  # of its alternatives; UNKNOWN until they are made
 
 
-cdef inline MemberPrices possibilities(Rules rules, const SetRule* rule) noexcept nogil:
-    return MemberPrices(rule.has_text, 0 if rules.is_productive_from(rule.separator) else UNKNOWN)
+cdef inline MemberCosts possibilities(Rules rules, const SetRule* rule) noexcept nogil:
+    return MemberCosts(rule.has_text, 0 if rules.is_productive_from(rule.separator) else UNKNOWN)
 
 
 cdef void note_productive_members(Rules rules, SetRule* rule) noexcept nogil:
@@ -109,16 +109,16 @@ cdef class SetRules:
         return 0
 
     cdef int _members_needed(self, Rules rules, TallyId tally) except -1 nogil:
-        cdef Cost cost
-        self.sets.find_way(tally, possibilities(rules, self._rule_of(tally)), False, &cost, NULL)
-        return cost.members
+        cdef Shortfall shortfall
+        self.sets.find_way(tally, possibilities(rules, self._rule_of(tally)), False, &shortfall, NULL)
+        return shortfall.members
 
     cdef int _can_go_on(self, Rules rules, TallyId tally) except -1 nogil:
-        cdef Vec[Cost] costs
-        cdef Cost cost
-        self.sets.find_costs_after(tally, possibilities(rules, self._rule_of(tally)), False, &costs)
-        for cost in costs.view():
-            if cost.members < ENDLESS:
+        cdef Vec[Shortfall] shortfalls
+        cdef Shortfall shortfall
+        self.sets.find_shortfalls_after(tally, possibilities(rules, self._rule_of(tally)), False, &shortfalls)
+        for shortfall in shortfalls.view():
+            if shortfall.members < ENDLESS:
                 return True
         return False
 
@@ -170,12 +170,12 @@ cdef class SetRules:
         cdef TallyId tally = self.tally_of(symbol)
         cdef const SetRule* rule = self._rule_of(tally)
         cdef DotId first = rules.symbol_at.size
-        cdef Vec[Cost] costs
+        cdef Vec[Shortfall] shortfalls
         cdef int member
         if not self.symbol(symbol).is_after:
-            self.sets.find_costs_after(tally, possibilities(rules, rule), False, &costs)
-            for member in range(costs.size):
-                if costs[member].members < ENDLESS:
+            self.sets.find_shortfalls_after(tally, possibilities(rules, rule), False, &shortfalls)
+            for member in range(shortfalls.size):
+                if shortfalls[member].members < ENDLESS:
                     rules.add_alternative(symbol, rule.members[member], self._new_symbol(rules, tally, member, True))
         else:
             if self._members_needed(rules, tally) == 0 and rules.symbol_at[rule.closer] != END:

@@ -4,7 +4,7 @@
 # found beyond it.
 
 cdef enum:
-    LEAST_CEILING = 1024  # Under any smaller budget, every token has a route.
+    LEAST_COST_BOUND = 1024  # Under any smaller budget, every token has a route.
     UNBOUNDED_REST = 1024  # the bytes that it is taken to need to finish a terminal, where no bound is known
 
 
@@ -15,7 +15,7 @@ cdef class LalrParser(Parser):
     cdef Routes routes
     cdef DeadEnds dead_ends
     cdef StackTops tops
-    cdef int dearest_terminal, most_added  # for `ceiling`; see `prepare_prices`
+    cdef int costliest_terminal, most_added  # for `cost_bound`; see `prepare_costs`
     # For a part of a composed grammar: the bytes with which the text after it can begin, and whether there are any
     cdef ByteSet following
     cdef bint is_followed
@@ -103,46 +103,46 @@ cdef class LalrParser(Parser):
 
     # Masks
 
-    cdef inline int _how(self, bint priced) noexcept nogil:
-        return PRICED * priced | KEEPS_CONDITION * (self.lexers.partings is not None) | MAY_END_PART * self.is_followed
+    cdef inline int _how(self, bint with_costs) noexcept nogil:
+        return WITH_COSTS * with_costs | KEEPS_CONDITION * (self.lexers.partings is not None) | MAY_END_PART * self.is_followed
 
-    cdef int add_allowed(self, Configuration config, SuffixSetId suffixes, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
+    cdef int add_allowed(self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed) except -1 nogil:
         cdef Vec[SuffixSetId] exits
-        return self.partition(config, suffixes, priced, allowed, &exits)
+        return self.partition(config, suffixes, with_costs, allowed, &exits)
 
     cdef int partition(
-        self, Configuration config, SuffixSetId suffixes, bint priced, Vec[PricedSet]* allowed, Vec[SuffixSetId]* exits
+        self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed, Vec[SuffixSetId]* exits
     ) except -1 nogil:
         """As `add_allowed`. If other text follows, it also appends the suffix sets that come out at the end of its own."""
         cdef LexemePartition partition
         if config.terminal == BETWEEN:
-            return self._add_between(config, suffixes, priced, allowed, exits, NULL)
-        self.tables.partition_lexeme(suffixes, config.lexer.state, self._how(priced), &partition)
-        return self._add_partition(partition, config.parser.stack_state, priced, allowed, exits, NULL)
+            return self._add_between(config, suffixes, with_costs, allowed, exits, NULL)
+        self.tables.partition_lexeme(suffixes, config.lexer.state, self._how(with_costs), &partition)
+        return self._add_partition(partition, config.parser.stack_state, with_costs, allowed, exits, NULL)
 
     cdef int _add_between(
-        self, Configuration between, SuffixSetId suffixes, bint priced, Vec[PricedSet]* allowed, Vec[SuffixSetId]* exits, int* lowest
+        self, Configuration between, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed, Vec[SuffixSetId]* exits, int* lowest
     ) except -1 nogil:
         cdef StackState now = self.stacks.stack_states[between.parser.stack_state]
         cdef QuestionId question = self.tops.questions.intern(
-            Question(between.lexer.context, suffixes, now.level, now.brackets, priced)
+            Question(between.lexer.context, suffixes, now.level, now.brackets, with_costs)
         )
         cdef Answer answer = self.tops.recall(question, now.stack, lowest)
         cdef int own_lowest = self.stacks.heights[now.stack]
         if answer.tokens == UNKNOWN:
-            self._find_answer(between, suffixes, priced, &own_lowest, &answer)
+            self._find_answer(between, suffixes, with_costs, &own_lowest, &answer)
             self.tops.remember(question, now.stack, own_lowest, answer)
             note_height(lowest, own_lowest)
         if self.is_followed:
             exits.extend(self.tops.exit_lists[answer.exits])
-        return allowed.push(PricedSet(answer.tokens, 0))
+        return allowed.push(SetWithCost(answer.tokens, 0))
 
     cdef int _find_answer(
-        self, Configuration between, SuffixSetId suffixes, bint priced, int* lowest, Answer* answer
+        self, Configuration between, SuffixSetId suffixes, bint with_costs, int* lowest, Answer* answer
     ) except -1 nogil:
         cdef Span[Candidate] candidates
         cdef Candidate candidate
-        cdef Vec[PricedSet] allowed
+        cdef Vec[SetWithCost] allowed
         cdef Vec[SuffixSetId] exits
         cdef LexemePartition partition
         cdef StateId lexeme
@@ -153,11 +153,11 @@ cdef class LalrParser(Parser):
             if not share_a_byte(self.lexers.first_bytes_of(candidate), &self.tables.suffix_sets.next_bytes[suffixes]):
                 continue
             lexeme = self.lexers.first_state(candidate, between.parser.stack_state, lowest)
-            self.tables.partition_lexeme(suffixes, lexeme, self._how(priced), &partition)
+            self.tables.partition_lexeme(suffixes, lexeme, self._how(with_costs), &partition)
             if self.tables.inside_lists[partition.inside].size or self.tables.exit_group_lists[partition.handovers].size:
                 after = self._take(between, candidate, lowest)
                 if after != NO_STACK_STATE:
-                    self._add_partition(partition, after, priced, &allowed, &exits, lowest)
+                    self._add_partition(partition, after, with_costs, &allowed, &exits, lowest)
         if self.is_followed:
             exits.sort_unique()
             answer.exits = self.tops.exit_lists.intern(exits.view())
@@ -165,7 +165,7 @@ cdef class LalrParser(Parser):
         return 0
 
     cdef int _add_partition(
-        self, LexemePartition partition, StackStateId stack_state, bint priced, Vec[PricedSet]* allowed,
+        self, LexemePartition partition, StackStateId stack_state, bint with_costs, Vec[SetWithCost]* allowed,
         Vec[SuffixSetId]* exits, int* lowest
     ) except -1 nogil:
         """The tokens that end inside the lexeme, and those of its exits that can go on."""
@@ -173,7 +173,7 @@ cdef class LalrParser(Parser):
         cdef ExitGroup exit_group
         cdef StackStateId after
         for group in self.tables.inside_lists[partition.inside]:
-            allowed.push(PricedSet(group.tokens, self._price_from(group.completion, stack_state) if priced else 0))
+            allowed.push(SetWithCost(group.tokens, self._cost_from(group.completion, stack_state) if with_costs else 0))
         for exit_group in self.tables.exit_group_lists[partition.handovers]:
             if exit_group.context == NO_CONTEXT:
                 if self._can_leave(exit_group, stack_state, lowest):
@@ -182,7 +182,7 @@ cdef class LalrParser(Parser):
             after = self.stacks.indent_to(stack_state, exit_group.indentation, lowest)
             if after != NO_STACK_STATE:
                 self._add_between(
-                    between_lexemes(exit_group.context, after), exit_group.suffixes, priced, allowed, exits, lowest
+                    between_lexemes(exit_group.context, after), exit_group.suffixes, with_costs, allowed, exits, lowest
                 )
         return 0
 
@@ -195,15 +195,15 @@ cdef class LalrParser(Parser):
 
     # The token budget: an ending is the completion of the current lexeme, and then a route.
 
-    cdef int prepare_prices(self) except -1:
-        """Only a search of the real stack can prove a price, so the ceiling is a generous estimate instead. A token is
+    cdef int prepare_costs(self) except -1:
+        """Only a search of the real stack can prove a cost, so the cost bound is a generous estimate instead. A token is
         taken to open the deepest construct, and with each of its bytes the longest rule."""
         cdef StackStateId sample
         cdef StateId pattern
-        cdef int deepest = 0, longest = 0, dearest = 0, longest_rest = 0, needed
+        cdef int deepest = 0, longest = 0, costliest = 0, longest_rest = 0, needed
         cdef LrItem item
         cdef LrStateId state
-        if self.dearest_terminal:
+        if self.costliest_terminal:
             return 0
         for state in range(self.stacks.samples.size):
             sample, needed = self.stacks.samples[state], ENDLESS
@@ -214,18 +214,18 @@ cdef class LalrParser(Parser):
                 longest = max(longest, needed if needed < ENDLESS else 0)
         for pattern in self.lexers.patterns.view():
             if is_alive(self.regexes, pattern):
-                dearest = max(dearest, self.tables.completions.price(pattern))
+                costliest = max(costliest, self.tables.completions.cost(pattern))
                 needed = most_bytes_to_finish(self.regexes, ordered_state(self.regexes, pattern))
                 longest_rest = max(longest_rest, needed if needed < ENDLESS else UNBOUNDED_REST)
-        needed = times(plus(deepest, times(longest, self.tables.trie.longest)), plus(dearest, 1))
-        self.most_added = max(plus(needed, longest_rest), LEAST_CEILING)
+        needed = times(plus(deepest, times(longest, self.tables.trie.longest)), plus(costliest, 1))
+        self.most_added = max(plus(needed, longest_rest), LEAST_COST_BOUND)
         if not self.tables.trie.has_every_byte or self._may_hide_dead_ends():
             self.most_added = ENDLESS
-        self.dearest_terminal = plus(dearest, 1)  # With a separator.
+        self.costliest_terminal = plus(costliest, 1)  # With a separator.
         return 0
 
     cdef int _may_hide_dead_ends(self) except -1:
-        """Whether the search for a route gives up on a sample stack. Only prices keep a text out of such a place."""
+        """Whether the search for a route gives up on a sample stack. Only costs keep a text out of such a place."""
         cdef StackStateId sample
         for sample in self.stacks.samples.view():
             if sample != NO_STACK_STATE:
@@ -233,19 +233,19 @@ cdef class LalrParser(Parser):
                     return True
         return False
 
-    cdef int ceiling(self, Configuration config) except -1 nogil:
+    cdef int cost_bound(self, Configuration config) except -1 nogil:
         cdef int needed = self.routes.estimates.terminals_needed(config.parser.stack_state)
-        return plus(times(needed, self.dearest_terminal), self.most_added)
+        return plus(times(needed, self.costliest_terminal), self.most_added)
 
-    cdef inline int _price_from(self, Completion completion, StackStateId stack_state) except -1 nogil:
-        return plus(completion.price, self.routes.price(in_lexeme(completion.end, stack_state)))
+    cdef inline int _cost_from(self, Completion completion, StackStateId stack_state) except -1 nogil:
+        return plus(completion.cost, self.routes.cost(in_lexeme(completion.end, stack_state)))
 
-    cdef int price(self, Configuration config) except -1 nogil:
+    cdef int cost(self, Configuration config) except -1 nogil:
         cdef Completion completion
         if config.terminal == BETWEEN:
-            return self.routes.price(config)
+            return self.routes.cost(config)
         self.tables.completions.find(config.lexer.state, &completion)
-        return self._price_from(completion, config.parser.stack_state)
+        return self._cost_from(completion, config.parser.stack_state)
 
     cdef int write_ending(self, Configuration config, Ending* ending) except -1 nogil:
         if config.terminal != BETWEEN:

@@ -1,7 +1,7 @@
 # Searches for a *route*: a way from an LALR reading to the end of the text.
 #
 # Lark resolves conflicts silently and its lexer can shadow a terminal, so the rules alone cannot say whether a reading
-# has a future. A route that the search finds has been run through the lexer and the parser, which makes its price safe
+# has a future. A route that the search finds has been run through the lexer and the parser, which makes its cost safe
 # for the token budget. A search that runs out of configurations to try proves a dead end.
 
 cdef extern from *:
@@ -37,7 +37,7 @@ cdef inline int64_t key_of_config(Configuration config) noexcept nogil:
 
 
 cdef struct Route:
-    int price
+    int cost
     TokenId first_token  # or NO_TOKEN
     StateId piece  # Its completion is the route's first text. EMPTY where a terminal begins.
     Configuration after_piece
@@ -89,9 +89,9 @@ cdef class Routes:
             self.known.put(key_of_config(config), route)
         return route
 
-    cdef inline int price(self, Configuration config) except -1 nogil:
+    cdef inline int cost(self, Configuration config) except -1 nogil:
         cdef RouteId route = self.route(config)
-        return self.routes[route].price
+        return self.routes[route].cost
 
     cdef int write(self, Configuration config, Vec[uint8_t]* text) except -1 nogil:
         cdef RouteId route = self.route(config)
@@ -230,12 +230,12 @@ cdef class Routes:
         cdef Route route = self.routes[rest]
         cdef Vec[uint8_t] text
         cdef Vec[TokenId] tokens
-        cdef int price
-        if step.piece != EMPTY and route.price < ENDLESS:
+        cdef int cost
+        if step.piece != EMPTY and route.cost < ENDLESS:
             self.completions.write(step.piece, &text)
             if route.first_token != NO_TOKEN:
                 text.extend(self.completions.trie.bytes_of(route.first_token))
-                route.price -= 1
-            price = tokenize(self.completions.trie, self.regexes.work, text.view(), tokens.view(), &tokens)
-            route.price, route.first_token = plus(price, route.price), tokens[0] if tokens.size else NO_TOKEN
-        return self.routes.push(Route(route.price, route.first_token, step.piece, step.config, rest))
+                route.cost -= 1
+            cost = tokenize(self.completions.trie, self.regexes.work, text.view(), tokens.view(), &tokens)
+            route.cost, route.first_token = plus(cost, route.cost), tokens[0] if tokens.size else NO_TOKEN
+        return self.routes.push(Route(route.cost, route.first_token, step.piece, step.config, rest))

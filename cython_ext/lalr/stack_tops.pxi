@@ -12,7 +12,7 @@ cdef struct Question:
     SuffixSetId suffixes
     LevelId level
     int brackets
-    bint priced
+    bint with_costs
 
 
 cdef struct Answer:
@@ -30,28 +30,28 @@ cdef class StackTops:
     cdef Stacks stacks
     cdef Numbering[Question] questions
     cdef Map[Branch] branches  # by node and LR state
-    cdef Map[Answer] priced  # by question and stack, since a price depends on all of the stack
+    cdef Map[Answer] with_costs  # by question and stack, since a cost depends on all of the stack
     cdef Interner[SuffixSetId] exit_lists
 
     def __init__(self, Stacks stacks):
         self.stacks = stacks
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.questions.bytes() + self.branches.bytes() + self.priced.bytes() + self.exit_lists.bytes()
+        return self.questions.bytes() + self.branches.bytes() + self.with_costs.bytes() + self.exit_lists.bytes()
 
     cdef void drop(self) noexcept nogil:
         self.questions.release()
         self.branches.release()
-        self.priced.release()
+        self.with_costs.release()
         self.exit_lists.release()
 
     cdef Answer recall(self, QuestionId question, StackId stack, int* lowest) noexcept nogil:
         """Its fields are UNKNOWN if there is none."""
         cdef Branch branch
         branch.node = ~question
-        if self.questions[question].priced:
+        if self.questions[question].with_costs:
             note_height(lowest, 0)
-            return self.priced.get(key_of(question, stack))
+            return self.with_costs.get(key_of(question, stack))
         while True:
             branch = self.branches.get(key_of(branch.node, self.stacks.stacks[stack].top))
             if branch.answer.tokens != UNKNOWN:
@@ -64,8 +64,8 @@ cdef class StackTops:
     cdef int remember(self, QuestionId question, StackId stack, int lowest, Answer answer) except -1 nogil:
         cdef int node = ~question
         cdef int64_t key
-        if self.questions[question].priced:
-            return self.priced.put(key_of(question, stack), answer)
+        if self.questions[question].with_costs:
+            return self.with_costs.put(key_of(question, stack), answer)
         while True:
             key = key_of(node, self.stacks.stacks[stack].top)
             if self.stacks.heights[stack] <= max(lowest, 1):

@@ -14,7 +14,7 @@ cdef class Binding(TableOwner):
     cdef Runs runs  # None for nearly every grammar
     cdef MaskCache mask_cache, mask_cache_with_costs  # for matchers without a token budget, and with one
     cdef Set refused_steps  # those that have passed the limit on work; see `Sequence.key_of_step`
-    cdef bint has_prices  # Until a budget comes near, the parser may have only its ceilings.
+    cdef bint has_costs  # Until a budget comes near, the parser may have only its cost bounds.
 
     def __init__(self, Shard shard, Parser parser, encode):
         self.shard, self.tables, self.parser = shard, parser.tables, parser
@@ -55,16 +55,16 @@ cdef class Binding(TableOwner):
         self.tables = self.parser = self.matcher_states = self.first_space = self.escapes = None
         self.forcing = self.skipping = self.runs = self.mask_cache = self.mask_cache_with_costs = None
 
-    cdef int prepare_prices(self) except -1 with gil:
+    cdef int prepare_costs(self) except -1 with gil:
         cdef Workspace work = self.shard.work
         cdef bint may_release = work.may_release
         work.may_release = False  # This makes Python objects, so the meter must not let go of the GIL meanwhile.
         try:
-            self.parser.prepare_prices()
+            self.parser.prepare_costs()
         finally:
             work.may_release = may_release
-        self.matcher_states.ceilings.clear()
-        self.has_prices = True
+        self.matcher_states.cost_bounds.clear()
+        self.has_costs = True
         return 0
 
     cdef inline Ledger* begin(self, Ledger* ledger) noexcept nogil:
@@ -92,26 +92,26 @@ cdef class Binding(TableOwner):
             return self.matcher_states.with_named_token(as_text, matcher_state, token)
         return as_text
 
-    cdef int make_terms(self, MatcherStateId matcher_state, bint priced) except -1 nogil:
+    cdef int make_terms(self, MatcherStateId matcher_state, bint with_costs) except -1 nogil:
         """Afterwards `mask_cache` or `mask_cache_with_costs` has one for the matcher state."""
         cdef Vec[MaskTerm] mask_terms
-        cdef Vec[PricedSet] allowed
+        cdef Vec[SetWithCost] allowed
         cdef Span[Configuration] configs = self.matcher_states.configs[matcher_state]
         cdef Configuration config
-        if self.mask_cache_with_costs.has_terms(matcher_state) if priced else self.mask_cache.has_terms(matcher_state):
+        if self.mask_cache_with_costs.has_terms(matcher_state) if with_costs else self.mask_cache.has_terms(matcher_state):
             return 0
         self.tables.prepare()
         if self.runs is not None and not self.first_space.is_ahead(matcher_state):
-            self.runs.add_term(matcher_state, priced, &mask_terms)
+            self.runs.add_term(matcher_state, with_costs, &mask_terms)
             configs.size = 0
         for config in configs:
             if config.terminal == BEFORE_FIRST_SPACE:
-                self.first_space.add_terms(matcher_state, priced, &mask_terms)
+                self.first_space.add_terms(matcher_state, with_costs, &mask_terms)
                 continue
             allowed.clear()
-            self.parser.add_allowed(config, EVERY_TOKEN, priced, &allowed)
+            self.parser.add_allowed(config, EVERY_TOKEN, with_costs, &allowed)
             if allowed.size:
                 add_term(
                     &mask_terms, allowed.view(), self.tables.caught_by(config.guard) if config.guard != DEAD else NO_TOKENS
                 )
-        return self.mask_cache_with_costs.set_terms(matcher_state, &mask_terms) if priced else self.mask_cache.set_terms(matcher_state, &mask_terms)
+        return self.mask_cache_with_costs.set_terms(matcher_state, &mask_terms) if with_costs else self.mask_cache.set_terms(matcher_state, &mask_terms)

@@ -1,13 +1,13 @@
 # How a token budget narrows a mask.
 #
-# A token is allowed if its price fits in the *slack*, the tokens that would be left after it and before
+# A token is allowed if its cost fits in the *slack*, the tokens that would be left after it and before
 # end-of-sequence; or if it is the next token of the witness. Either way an ending is known afterwards that fits in what
 # is left. So the mask is never empty, and the text ends in time.
 #
-# The end is *far* while the matcher state's ceiling fits in the slack. Then no price is looked at.
+# The end is *far* while the matcher state's cost bound fits in the slack. Then no cost is looked at.
 
 cdef enum:
-    MOST_OVERPRICING = 64  # No price is taken to be more than so many times its witness,
+    MOST_OVERPRICING = 64  # No cost is taken to be more than so many times its witness,
     CHEAP_TO_WRITE = 1 << 16  # unless it is below this anyway.
     LARGE_BUDGET = 1024  # tokens. A smaller one will most likely come near.
 
@@ -22,30 +22,30 @@ cdef struct Snapshot:
 
 
 cdef struct Allowed:
-    bint is_far
+    bint has_ample_budget
     TokenSetId tokens  # if it is narrowed: a flat set
-    int highest_price  # of all that the grammar allows
+    int highest_cost  # of all that the grammar allows
     bint narrowed  # whether the budget had a say. Then the witness's next token is allowed too.
 
 
-cdef inline int is_far(Binding binding, MatcherStateId matcher_state, int slack) except -1 nogil:
-    """If it is not, prices can be used afterwards."""
-    if slack == ENDLESS or binding.matcher_states.ceiling(matcher_state) <= slack:
+cdef inline int has_ample_budget(Binding binding, MatcherStateId matcher_state, int slack) except -1 nogil:
+    """If it is not, costs can be used afterwards."""
+    if slack == ENDLESS or binding.matcher_states.cost_bound(matcher_state) <= slack:
         return True
-    if binding.has_prices:
+    if binding.has_costs:
         return False
-    binding.prepare_prices()
-    return binding.matcher_states.ceiling(matcher_state) <= slack
+    binding.prepare_costs()
+    return binding.matcher_states.cost_bound(matcher_state) <= slack
 
 
 cdef int allow_within(Binding binding, MatcherStateId matcher_state, int slack, Allowed* allowed) except -1 nogil:
-    allowed[0] = Allowed(is_far(binding, matcher_state, slack), NO_TOKENS, 0, False)
-    if allowed.is_far:
-        allowed.highest_price = binding.matcher_states.ceiling(matcher_state) if slack != ENDLESS else 0
+    allowed[0] = Allowed(has_ample_budget(binding, matcher_state, slack), NO_TOKENS, 0, False)
+    if allowed.has_ample_budget:
+        allowed.highest_cost = binding.matcher_states.cost_bound(matcher_state) if slack != ENDLESS else 0
         return 0
     binding.make_terms(matcher_state, True)
-    allowed.highest_price = binding.mask_cache_with_costs.highest_price(matcher_state)
-    allowed.narrowed = allowed.highest_price > slack
+    allowed.highest_cost = binding.mask_cache_with_costs.highest_cost(matcher_state)
+    allowed.narrowed = allowed.highest_cost > slack
     if allowed.narrowed and slack >= 0:
         allowed.tokens = binding.mask_cache_with_costs.mask_within(matcher_state, slack)
     return 0
@@ -55,7 +55,7 @@ cdef int write_allowed(Binding binding, MatcherStateId matcher_state, const Allo
     if allowed.narrowed:
         binding.tables.sets.write_flat(allowed.tokens, out)
         return 0
-    if not allowed.is_far:
+    if not allowed.has_ample_budget:
         return binding.mask_cache_with_costs.write_whole(matcher_state, out)
     binding.make_terms(matcher_state, False)
     return binding.mask_cache.write_whole(matcher_state, out)
@@ -77,14 +77,14 @@ cdef int check_budget(Binding binding, MatcherStateId start, int max_tokens) exc
     cdef Witness witness
     cdef Ledger own
     cdef int needed
-    if max_tokens < LARGE_BUDGET and not binding.has_prices:
-        binding.prepare_prices()
-    binding.parser.prepare_ceilings()
-    if is_far(binding, start, max_tokens - 2):
+    if max_tokens < LARGE_BUDGET and not binding.has_costs:
+        binding.prepare_costs()
+    binding.parser.prepare_cost_bounds()
+    if has_ample_budget(binding, start, max_tokens - 2):
         return 0
     with nogil:
-        needed = binding.matcher_states.price(binding.matcher_states.start)
-        # The witness may be shorter than the price.
+        needed = binding.matcher_states.cost(binding.matcher_states.start)
+        # The witness may be shorter than the cost.
         if needed >= max_tokens or start != binding.matcher_states.start:
             if needed < plus(times(max_tokens, MOST_OVERPRICING), CHEAP_TO_WRITE):
                 binding.witnesses.find(start, binding.begin(&own), &witness)

@@ -30,21 +30,21 @@ cdef class FirstSpace:
     cdef inline Span[TokenId] never_first(self, MatcherStateId matcher_state) noexcept nogil:
         return self.never_first_lists[self.matcher_states.configs[matcher_state][0].lexer.never_first]
 
-    cdef int add_terms(self, MatcherStateId matcher_state, bint priced, Vec[MaskTerm]* mask_terms) except -1 nogil:
-        cdef Vec[PricedSet] spaced, unspaced, not_unspaced
+    cdef int add_terms(self, MatcherStateId matcher_state, bint with_costs, Vec[MaskTerm]* mask_terms) except -1 nogil:
+        cdef Vec[SetWithCost] spaced, unspaced, not_unspaced
         cdef StateId space = self.tables.regexes.one_char(c" ")
         cdef TokenSetId banned = self.tables.sets.of_ids(self.never_first(matcher_state))
         cdef TokenPartition partition
         # A lone space leaves the whole grammar ahead. A token that begins with one is read from its second byte.
         self.tables.partition(EVERY_TOKEN, space, 0, &partition)
-        spaced.push(PricedSet(partition.inside, self.parser.price(self.parser.first_config) if priced else 0))
-        self.parser.add_allowed(self.parser.first_config, partition.exits, priced, &spaced)
+        spaced.push(SetWithCost(partition.inside, self.parser.cost(self.parser.first_config) if with_costs else 0))
+        self.parser.add_allowed(self.parser.first_config, partition.exits, with_costs, &spaced)
         add_term(mask_terms, spaced.view(), banned)
         # Any other token is read as it is.
-        not_unspaced.push(PricedSet(banned, 0))
-        not_unspaced.push(PricedSet(self.tables.caught_by(space), 0))
+        not_unspaced.push(SetWithCost(banned, 0))
+        not_unspaced.push(SetWithCost(self.tables.caught_by(space), 0))
         banned = self.tables.sets.unite(&not_unspaced)
-        self.parser.add_allowed(self.parser.first_config, EVERY_TOKEN, priced, &unspaced)
+        self.parser.add_allowed(self.parser.first_config, EVERY_TOKEN, with_costs, &unspaced)
         return add_term(mask_terms, unspaced.view(), banned)
 
     cdef int tokenize(self, MatcherStateId matcher_state, Ending* ending, Vec[TokenId]* tokens) except -1 nogil:
@@ -52,16 +52,16 @@ cdef class FirstSpace:
         cdef Span[TokenId] named_tokens = ending.named_tokens.view()
         cdef Vec[uint8_t] spaced
         cdef Vec[TokenId] spaced_tokens
-        cdef int price = tokenize(self.tables.trie, self.tables.regexes.work, ending.text.view(), named_tokens, tokens)
+        cdef int cost = tokenize(self.tables.trie, self.tables.regexes.work, ending.text.view(), named_tokens, tokens)
         if tokens.size and (ending.text[0] == c" " or self.never_first(matcher_state).holds(tokens.data[0])):
-            price = ENDLESS
+            cost = ENDLESS
         spaced.push(c" ")
         spaced.extend(ending.text.view())
-        cdef int spaced_price = tokenize(
+        cdef int spaced_cost = tokenize(
             self.tables.trie, self.tables.regexes.work, spaced.view(), named_tokens, &spaced_tokens
         )
-        if spaced_price >= price or self.never_first(matcher_state).holds(spaced_tokens[0]):
-            return price
+        if spaced_cost >= cost or self.never_first(matcher_state).holds(spaced_tokens[0]):
+            return cost
         tokens.clear()
         tokens.extend(spaced_tokens.view())
-        return spaced_price
+        return spaced_cost

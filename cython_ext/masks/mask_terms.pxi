@@ -1,4 +1,4 @@
-# A *plan* says what a mask is made of: some token sets, each with its price, and less the tokens that a guard takes
+# A *plan* says what a mask is made of: some token sets, each with its cost, and less the tokens that a guard takes
 # from it. Matcher states that differ only in ways that no single token can see have the same plan, and share the mask.
 
 cdef extern from *:
@@ -11,19 +11,19 @@ cdef enum:
 cdef struct MaskTerm:
     TokenSetId unwanted
     TokenSetId tokens
-    int price
+    int cost
 
 
 cdef struct MaskTerms:
-    int highest_price
+    int highest_cost
     TokenSetId free  # the terms that no guard takes from; UNKNOWN until the whole mask is written
     TokenSetId guarded  # the others
 
 
-cdef int add_term(Vec[MaskTerm]* mask_terms, Span[PricedSet] allowed, TokenSetId unwanted) except -1 nogil:
-    cdef PricedSet each
+cdef int add_term(Vec[MaskTerm]* mask_terms, Span[SetWithCost] allowed, TokenSetId unwanted) except -1 nogil:
+    cdef SetWithCost each
     for each in allowed:
-        mask_terms.push(MaskTerm(unwanted, each.tokens, each.price))
+        mask_terms.push(MaskTerm(unwanted, each.tokens, each.cost))
     return 0
 
 
@@ -59,7 +59,7 @@ cdef class MaskCache:
         cdef MaskTermsId mask_terms = self.terms.intern(terms.view())
         if mask_terms == self.mask_cache.size:
             for term in terms.view():
-                highest = max(highest, plus(term.price, self.sets.sets[term.tokens].highest_price))
+                highest = max(highest, plus(term.cost, self.sets.sets[term.tokens].highest_cost))
             self.mask_cache.push(MaskTerms(highest, UNKNOWN, NO_TOKENS))
         self.terms_of[matcher_state] = mask_terms
         return 0
@@ -74,8 +74,8 @@ cdef class MaskCache:
 
     # For a matcher state that has a plan
 
-    cdef inline int highest_price(self, MatcherStateId matcher_state) noexcept nogil:
-        return self.mask_cache[self.terms_of[matcher_state]].highest_price
+    cdef inline int highest_cost(self, MatcherStateId matcher_state) noexcept nogil:
+        return self.mask_cache[self.terms_of[matcher_state]].highest_cost
 
     cdef int write_whole(self, MatcherStateId matcher_state, uint32_t* out) except -1 nogil:
         """Most plans serve once or twice, and then it is cheaper to write their terms than to keep their union."""
@@ -97,25 +97,25 @@ cdef class MaskCache:
         return self.sets.write(mask_terms.free, out, mask_terms.guarded != NO_TOKENS)
 
     cdef TokenSetId _unite(self, Span[MaskTerm] terms, int slack) except -1 nogil:
-        cdef Vec[PricedSet] kept
+        cdef Vec[SetWithCost] kept
         cdef MaskTerm term
         for term in terms:
             if slack == ENDLESS and terms.size <= FEW_TERMS:
                 self.sets.use(term.tokens)
-            kept.push(PricedSet(term.tokens, term.price if slack < ENDLESS else 0))
+            kept.push(SetWithCost(term.tokens, term.cost if slack < ENDLESS else 0))
         return self.sets.within(kept.view(), slack) if slack < ENDLESS else self.sets.unite(&kept)
 
     cdef TokenSetId mask_within(self, MatcherStateId matcher_state, int slack) except -1 nogil:
-        """A flat set of the tokens whose price is at most `slack`, which is 0 or more."""
+        """A flat set of the tokens whose cost is at most `slack`, which is 0 or more."""
         cdef MaskTermsId mask_terms = self.terms_of[matcher_state]
         cdef TokenSetId mask = self.masks.get(key_of(mask_terms, slack))
         if mask != UNKNOWN:
             return mask
-        cdef Vec[PricedSet] kept
+        cdef Vec[SetWithCost] kept
         cdef Span[MaskTerm] alike, terms = self.terms[mask_terms]
         while terms.size:
             alike = terms.starting_with(terms[0].unwanted)
-            kept.push(PricedSet(self.sets.without(self._unite(alike, slack), terms[0].unwanted), 0))
+            kept.push(SetWithCost(self.sets.without(self._unite(alike, slack), terms[0].unwanted), 0))
             terms = terms.skip(alike.size)
         mask = self.sets.unite(&kept)
         self.sets.flatten(mask)

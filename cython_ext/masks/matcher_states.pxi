@@ -6,7 +6,7 @@ cdef class MatcherStates:
     cdef Regexes regexes
     cdef Interner[Configuration] configs  # by MatcherStateId
     cdef Vec[signed char] is_sentence  # of each matcher state; UNKNOWN if a call failed before it knew
-    cdef Vec[int] ceilings, prices  # of each matcher state; UNKNOWN until it is asked for
+    cdef Vec[int] cost_bounds, costs  # of each matcher state; UNKNOWN until it is asked for
     cdef MatcherStateId start  # NOWHERE if the grammar has no sentence
 
     def __init__(self, Parser parser):
@@ -16,7 +16,7 @@ cdef class MatcherStates:
             self.start = self.intern(span(&parser.first_config, 1))
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.configs.bytes() + self.is_sentence.bytes() + self.ceilings.bytes() + self.prices.bytes()
+        return self.configs.bytes() + self.is_sentence.bytes() + self.cost_bounds.bytes() + self.costs.bytes()
 
     cdef MatcherStateId intern(self, Span[Configuration] configs) except -1 nogil:
         cdef MatcherStateId matcher_state = self.configs.intern(configs)
@@ -158,35 +158,35 @@ cdef class MatcherStates:
         configs.sort_unique()
         return self.parser.merge(configs) if configs.size > 1 else 0
 
-    cdef inline int ceiling(self, MatcherStateId matcher_state) except -1 nogil:
-        """No token that can follow has a higher price. For an LALR parser that is an estimate."""
+    cdef inline int cost_bound(self, MatcherStateId matcher_state) except -1 nogil:
+        """No token that can follow has a higher cost. For an LALR parser that is an estimate."""
         cdef Configuration config
         cdef int highest = 0
-        if matcher_state >= self.ceilings.size or self.ceilings[matcher_state] == UNKNOWN:
+        if matcher_state >= self.cost_bounds.size or self.cost_bounds[matcher_state] == UNKNOWN:
             for config in self.configs[matcher_state]:
-                highest = max(highest, self.parser.ceiling(config))
-            self.ceilings.pad(matcher_state + 1, UNKNOWN)
-            self.ceilings[matcher_state] = highest
-        return self.ceilings[matcher_state]
+                highest = max(highest, self.parser.cost_bound(config))
+            self.cost_bounds.pad(matcher_state + 1, UNKNOWN)
+            self.cost_bounds[matcher_state] = highest
+        return self.cost_bounds[matcher_state]
 
     cdef int find_cheapest(self, MatcherStateId matcher_state, Ranked* cheapest) except -1 nogil:
-        """The lowest price, and the index of its reading. A guard could spoil an ending, so configurations with one do not
+        """The lowest cost, and the index of its reading. A guard could spoil an ending, so configurations with one do not
         count. There is always another: the one that the guard came from."""
         cdef Span[Configuration] configs = self.configs[matcher_state]
         cdef int i
         cheapest[0] = Ranked(ENDLESS, 0)
         for i in range(configs.size):
             if configs[i].guard == DEAD:
-                keep_best(cheapest, self.parser.price(configs[i]), i)
+                keep_best(cheapest, self.parser.cost(configs[i]), i)
         return 0
 
-    cdef int price(self, MatcherStateId matcher_state) except -1 nogil:
+    cdef int cost(self, MatcherStateId matcher_state) except -1 nogil:
         cdef Ranked cheapest
-        self.prices.pad(matcher_state + 1, UNKNOWN)
-        if self.prices[matcher_state] == UNKNOWN:
+        self.costs.pad(matcher_state + 1, UNKNOWN)
+        if self.costs[matcher_state] == UNKNOWN:
             self.find_cheapest(matcher_state, &cheapest)
-            self.prices[matcher_state] = cheapest.rank
-        return self.prices[matcher_state]
+            self.costs[matcher_state] = cheapest.rank
+        return self.costs[matcher_state]
 
     cdef int write_ending(self, MatcherStateId matcher_state, Ending* ending) except -1 nogil:
         """Returns whether one is known."""

@@ -85,28 +85,28 @@ cdef class Parser:
 
     # Masks
 
-    cdef int add_allowed(self, Configuration config, SuffixSetId suffixes, bint priced, Vec[PricedSet]* allowed) except -1 nogil:
+    cdef int add_allowed(self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed) except -1 nogil:
         """Appends the tokens of a suffix set that can follow the reading."""
         return 0
 
     # The token budget
 
-    cdef int prepare_prices(self) except -1:
+    cdef int prepare_costs(self) except -1:
         """It is called before anything that is priced."""
         return 0
 
-    cdef int prepare_ceilings(self) except -1:
-        """Either this or `prepare_prices` is called before `ceiling`. After this alone, ceilings may be higher."""
-        return self.prepare_prices()
+    cdef int prepare_cost_bounds(self) except -1:
+        """Either this or `prepare_costs` is called before `cost_bound`. After this alone, cost bounds may be higher."""
+        return self.prepare_costs()
 
-    cdef int ceiling(self, Configuration config) except -1 nogil:
-        """No token that can follow the reading has a higher price."""
+    cdef int cost_bound(self, Configuration config) except -1 nogil:
+        """No token that can follow the reading has a higher cost."""
         return ENDLESS
 
-    cdef int price(self, Configuration config) except -1 nogil:
+    cdef int cost(self, Configuration config) except -1 nogil:
         """So many tokens are enough to spell the reading's ending. ENDLESS if it knows of none."""
         return ENDLESS
 
     cdef int write_ending(self, Configuration config, Ending* ending) except -1 nogil:
-        """Only for a reading whose price is not ENDLESS."""
+        """Only for a reading whose cost is not ENDLESS."""
         return 0

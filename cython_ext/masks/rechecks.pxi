@@ -1,12 +1,12 @@
 # Gives back some of the tokens that the token budget has ruled out.
 #
-# Where an array or an object still needs items that differ, a price must assume that only the dearest are left, because
+# Where an array or an object still needs items that differ, a cost must assume that only the costliest are left, because
 # it is shared by all sequences. In a ranking of twenty options, it still counts a long one that was written first. So
 # if the budget has ruled out only a few tokens there, each is tried: it is allowed if its own witness fits.
 
 cdef enum:
     MOST_RECHECKED = 2048  # tokens. Inside free text there are far more, but there the examples are all alike.
-    MOST_RECHECKED_PRICES = 1 << 19  # The sum of their prices, since an ending is written for each.
+    MOST_RECHECKED_COSTS = 1 << 19  # The sum of their costs, since an ending is written for each.
 
 
 cdef struct Recheck:
@@ -31,7 +31,7 @@ cdef int begin_recheck(
     remove_words(recheck.tokens.data, kept.data, width)
     for word in range(width):
         count += count_bits(recheck.tokens[word])
-    return count <= MOST_RECHECKED and times(count, allowed.highest_price) <= MOST_RECHECKED_PRICES
+    return count <= MOST_RECHECKED and times(count, allowed.highest_cost) <= MOST_RECHECKED_COSTS
 
 
 cdef int add_rechecked(

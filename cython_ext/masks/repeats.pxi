@@ -25,11 +25,11 @@ cdef struct Sieve:
     EscapeSearch search
 
 
-cdef void begin_sieve(Sieve* sieve, Binding binding, Ledger* ledger, int slack, int highest_price) noexcept nogil:
-    """`highest_price` is that of any token in the mask."""
+cdef void begin_sieve(Sieve* sieve, Binding binding, Ledger* ledger, int slack, int highest_cost) noexcept nogil:
+    """`highest_cost` is that of any token in the mask."""
     sieve.ledger, sieve.slack, sieve.narrowed = ledger, slack, False
     sieve.trusts_roomy = slack == ENDLESS or binding.tables.trie.has_every_byte and (
-        plus(highest_price, LONGEST_CHARACTER + ledger.now.entries) <= slack
+        plus(highest_cost, LONGEST_CHARACTER + ledger.now.entries) <= slack
     )
     lift_bounds(&sieve.search)
 
@@ -50,8 +50,8 @@ cdef int can_go_on(Binding binding, MatcherStateId matcher_state, Sieve* sieve) 
     cdef Vec[TokenId] ending
     cdef MatcherStateId escaped = binding.escapes.find_escape(matcher_state, sieve.ledger, &sieve.search, &escape)
     verdict = escaped != NOWHERE
-    if verdict and sieve.slack < ENDLESS and not is_far(binding, escaped, sieve.slack - escape.size):
-        if not binding.tables.trie.has_every_byte or plus(escape.size, binding.matcher_states.price(escaped)) > sieve.slack:
+    if verdict and sieve.slack < ENDLESS and not has_ample_budget(binding, escaped, sieve.slack - escape.size):
+        if not binding.tables.trie.has_every_byte or plus(escape.size, binding.matcher_states.cost(escaped)) > sieve.slack:
             verdict = binding.witnesses.spell_in_doubt(matcher_state, sieve.ledger, sieve.slack, &ending) <= sieve.slack
             sieve.narrowed |= not verdict
     sieve.verdicts.put(key, verdict)

@@ -37,29 +37,29 @@ cdef class Runs:
                 if self.trie.nodes[lead].stop - self.trie.nodes[lead].start >= WORTH_A_LEAD:
                     self.leads.push(lead)
 
-    cdef int add_term(self, MatcherStateId matcher_state, bint priced, Vec[MaskTerm]* mask_terms) except -1 nogil:
+    cdef int add_term(self, MatcherStateId matcher_state, bint with_costs, Vec[MaskTerm]* mask_terms) except -1 nogil:
         cdef Walk walk
         cdef Vec[MatcherStateId] by_length
         cdef Vec[InsideGroup] groups
         cdef InsideGroup group
         cdef TrieNodeId lead
         cdef SliceId index
-        walk.how = PRICED * priced
+        walk.how = WITH_COSTS * with_costs
         for lead in self.leads.view():
             by_length.clear()
             by_length.push(matcher_state)
             by_length.push(self._after(matcher_state, self.trie.labels[lead] if lead != ROOT else self._any_of_a_run()))
             if by_length.last() == NOWHERE and lead != ROOT:
                 continue
-            index = self.tables.slices.of_chars(lead, self.partition.ascii_members[self.block], self.non_ascii_kinds, priced)
+            index = self.tables.slices.of_chars(lead, self.partition.ascii_members[self.block], self.non_ascii_kinds, with_costs)
             while by_length.last() != NOWHERE and by_length.size <= self.tables.slices.slices[index].longest:
                 by_length.push(self._after(by_length.last(), self._any_of_a_run()))
             by_length.size -= by_length.last() == NOWHERE
-            self._add_runs(index, by_length.view(), priced, mask_terms)
+            self._add_runs(index, by_length.view(), with_costs, mask_terms)
             self._read_others(&walk, self.tables.slices.slices[index].remainders, by_length.view())
         self.tables.group(&walk, False, &groups)
         for group in groups.view():
-            mask_terms.push(MaskTerm(NO_TOKENS, group.tokens, group.completion.price))
+            mask_terms.push(MaskTerm(NO_TOKENS, group.tokens, group.completion.cost))
         return 0
 
     cdef inline int _any_of_a_run(self) noexcept nogil:
@@ -75,18 +75,18 @@ cdef class Runs:
         return move.matcher_state
 
     cdef int _add_runs(
-        self, SliceId index, Span[MatcherStateId] by_length, bint priced, Vec[MaskTerm]* mask_terms
+        self, SliceId index, Span[MatcherStateId] by_length, bint with_costs, Vec[MaskTerm]* mask_terms
     ) except -1 nogil:
-        """One term for each stretch of lengths that have the same price."""
-        cdef Vec[int] prices
+        """One term for each stretch of lengths that have the same cost."""
+        cdef Vec[int] costs
         cdef int length, recorded = 0
-        prices.push(0)
+        costs.push(0)
         for length in range(1, by_length.size):
-            prices.push(self.escapes.matcher_states.price(by_length[length]) if priced else 0)
-        prices.push(UNKNOWN)
+            costs.push(self.escapes.matcher_states.cost(by_length[length]) if with_costs else 0)
+        costs.push(UNKNOWN)
         for length in range(1, by_length.size):
-            if prices[length + 1] != prices[length]:
-                mask_terms.push(MaskTerm(NO_TOKENS, self.tables.slices.between(index, recorded, length), prices[length]))
+            if costs[length + 1] != costs[length]:
+                mask_terms.push(MaskTerm(NO_TOKENS, self.tables.slices.between(index, recorded, length), costs[length]))
                 recorded = length
         return 0
 
@@ -114,12 +114,12 @@ cdef class Runs:
 
     cdef int _read_below(self, Walk* walk, MatcherStateId matcher_state, TrieNodeId index, bint descends) except -1 nogil:
         cdef const TrieNode* node = &self.trie.nodes[index]
-        cdef int child, price
+        cdef int child, cost
         if matcher_state == NOWHERE:
             return 0
         if self.trie.own_stop(node) > node.start:
-            price = self.escapes.matcher_states.price(matcher_state) if walk.how & PRICED else 0
-            add_range(&walk.inside, TokenRange(Completion(price, DEAD), node.start, self.trie.own_stop(node)))
+            cost = self.escapes.matcher_states.cost(matcher_state) if walk.how & WITH_COSTS else 0
+            add_range(&walk.inside, TokenRange(Completion(cost, DEAD), node.start, self.trie.own_stop(node)))
         for child in range(node.first_child, node.first_child + node.children * descends):
             self._read_below(walk, self._after(matcher_state, self.trie.labels[child]), child, True)
         return 0

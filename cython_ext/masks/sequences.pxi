@@ -120,11 +120,11 @@ cdef class Sequence:
         if now.forced == NO_WITNESS or slack == ENDLESS:
             return token
         cdef Ledger* ledger = self.ledger()
-        cdef bint fits = is_far(self.binding, now.matcher_state, slack)
+        cdef bint fits = has_ample_budget(self.binding, now.matcher_state, slack)
         if fits and ledger == NULL:
             return token
         cdef MatcherStateId after = self.binding.after_token(now.matcher_state, ledger, token)
-        if not fits and self.binding.matcher_states.price(after) > slack:
+        if not fits and self.binding.matcher_states.cost(after) > slack:
             return NO_TOKEN
         if ledger and is_in_doubt(ledger):
             begin_sieve(&sieve, self.binding, ledger, slack, ENDLESS)
@@ -173,7 +173,7 @@ cdef class Sequence:
             clear_bit(out, stop)
         cdef bint is_sifted = self.binding.parser.has_roles and not (allowed.narrowed and allowed.tokens == NO_TOKENS)
         if is_sifted:
-            begin_sieve(&sieve, self.binding, self.ledger(), slack, allowed.highest_price)
+            begin_sieve(&sieve, self.binding, self.ledger(), slack, allowed.highest_cost)
             remove_repeats(self.binding, self.matcher_state(), &sieve, out)
         if begin_recheck(self.binding, self.matcher_state(), &allowed, slack, &recheck):
             add_rechecked(self.binding, self.matcher_state(), self.ledger(), slack, &recheck, out)
@@ -254,7 +254,7 @@ cdef class Sequence:
         self.binding.tables.prepare()
         allow_within(self.binding, self.matcher_state(), self.slack(), &allowed)
         if has_ledger and is_in_doubt(&self.own_ledger):
-            begin_sieve(&sieve, self.binding, &self.own_ledger, self.slack(), allowed.highest_price)
+            begin_sieve(&sieve, self.binding, &self.own_ledger, self.slack(), allowed.highest_cost)
             has_way_on = can_go_on(self.binding, snapshot.matcher_state, &sieve)
             if not has_way_on and not sieve.narrowed:
                 return False

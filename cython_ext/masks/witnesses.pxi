@@ -1,7 +1,7 @@
 # A *witness* is one ending of a matcher state, as tokens.
 #
-# A price adds up its terminals one by one, so it is only an upper bound, and the prices after a token need not be one
-# lower than before it. Then prices alone could leave a mask empty. A witness cannot: its next token is always allowed,
+# A cost adds up its terminals one by one, so it is only an upper bound, and the costs after a token need not be one
+# lower than before it. Then costs alone could leave a mask empty. A witness cannot: its next token is always allowed,
 # and the rest of it is a witness after that token.
 
 cdef extern from *:

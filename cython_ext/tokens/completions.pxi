@@ -1,4 +1,4 @@
-# A regex state's *completion* is the text that finishes it, and the price of that text is the state's price.
+# A regex state's *completion* is the text that finishes it, and the cost of that text is the state's cost.
 #
 # It is the shortest text, unless the state is a choice among a few texts, of which a longer one takes fewer tokens:
 # "positive" is one token, and "N/A" two.
@@ -10,13 +10,13 @@ cdef enum:
     MOST_TRIED_NODES = 512  # of the trie, in one search for fewer tokens
     LONGEST_IMPROVED = 128  # bytes of the shortest text. On a longer one, that search would seldom reach the end.
     LONG_LITERAL = 64  # bytes
-    PRICED_AT_ONCE = 4096  # bytes of a long literal. Each character takes a state.
+    COSTS_AT_ONCE = 4096  # bytes of a long literal. Each character takes a state.
     LONG_TEXT = 1024  # bytes. A longer completion is priced in segments,
     SEGMENT = 256  # of so many bytes.
 
 
 cdef struct Completion:
-    int price  # ENDLESS if the vocabulary cannot spell it
+    int cost  # ENDLESS if the vocabulary cannot spell it
     StateId end  # for a lexeme, the state after the completion; otherwise DEAD
 
 
@@ -48,7 +48,7 @@ cdef class Completions:
     cdef Map[SpellingId] fewest_tokens  # by state, where that is better than the shortest text
     cdef Interner[TokenId] spellings
     cdef Numbering[Segment] segments
-    cdef Map[int] segment_prices
+    cdef Map[int] segment_costs
 
     def __init__(self, Regexes regexes, Trie trie):
         self.regexes, self.trie, self.shortest = regexes, trie, ShortestTexts(regexes)
@@ -57,7 +57,7 @@ cdef class Completions:
     cdef size_t bytes(self) noexcept nogil:
         return (
             self.shortest.bytes() + self.known.bytes() + self.fewest_tokens.bytes() + self.spellings.bytes()
-            + self.segments.bytes() + self.segment_prices.bytes()
+            + self.segments.bytes() + self.segment_costs.bytes()
         )
 
     cdef void drop(self) noexcept nogil:
@@ -66,14 +66,14 @@ cdef class Completions:
         self.fewest_tokens.release()
         self.spellings.release()
         self.segments.release()
-        self.segment_prices.release()
+        self.segment_costs.release()
 
     # Every state that is passed here must be alive.
 
-    cdef inline int price(self, StateId state) except -1 nogil:
+    cdef inline int cost(self, StateId state) except -1 nogil:
         cdef Completion completion
         self.find(state, &completion)
-        return completion.price
+        return completion.cost
 
     cdef inline StateId end_of(self, StateId lexeme) except -1 nogil:
         cdef Completion completion
@@ -88,46 +88,46 @@ cdef class Completions:
         cdef uint8_t byte
         cdef StateId end = state if self.regexes.nodes[as_mid_char(self.regexes, state).state].kind == LEXEME else DEAD
         found[0] = Completion(0, end) if is_complete(self.regexes, state) else self.known.get(state)
-        if found.price != UNKNOWN:
+        if found.cost != UNKNOWN:
             return 0
         self.shortest.write(state, &text)
         if self.regexes.nodes[state].kind == TEXT and text.size > LONG_LITERAL:
-            self._price_literal(state, text.view())
+            self._cost_of_literal(state, text.view())
             found[0] = self.known.get(state)
             return 0
         if end != DEAD:
             for byte in text.view():
                 end = step_byte(self.regexes, end, byte)
-        found[0] = Completion(self._price_of_text(text.view()), end)
-        if found.price > 1 and text.size <= LONGEST_IMPROVED and self._is_a_choice(state):
-            found.price = self._find_fewer_tokens(state, found.price)
+        found[0] = Completion(self._cost_of_text(text.view()), end)
+        if found.cost > 1 and text.size <= LONGEST_IMPROVED and self._is_a_choice(state):
+            found.cost = self._find_fewer_tokens(state, found.cost)
         return self.known.put(state, found[0])
 
-    cdef int _price_of_text(self, Span[uint8_t] text) except -1 nogil:
+    cdef int _cost_of_text(self, Span[uint8_t] text) except -1 nogil:
         """The long completions of one terminal mostly end alike. So they are cut into segments from the end, and each
-        segment is tokenized once. A cut can add a token to the price."""
+        segment is tokenized once. A cut can add a token to the cost."""
         cdef Segment segment
-        cdef int index, price = 0
+        cdef int index, cost = 0
         if text.size > LONG_TEXT and self.trie.has_every_byte:
             self.regexes.work.spend(text.size // 32)
             while text.size >= SEGMENT:
                 text.size -= SEGMENT
                 memcpy(segment.text, text.data + text.size, SEGMENT)
                 index = self.segments.intern(segment)
-                if not self.segment_prices.has(index):
-                    self.segment_prices.put(
-                        index, price_of_text(self.trie, self.regexes.work, span(&segment.text[0], <int>SEGMENT))
+                if not self.segment_costs.has(index):
+                    self.segment_costs.put(
+                        index, cost_of_text(self.trie, self.regexes.work, span(&segment.text[0], <int>SEGMENT))
                     )
-                price = plus(price, self.segment_prices.get(index))
-        return plus(price, price_of_text(self.trie, self.regexes.work, text))
+                cost = plus(cost, self.segment_costs.get(index))
+        return plus(cost, cost_of_text(self.trie, self.regexes.work, text))
 
-    cdef int _price_literal(self, StateId state, Span[uint8_t] text) except -1 nogil:
-        """Tokenizing a text gives the price of each suffix too. Those of the next states are kept, or else a literal
+    cdef int _cost_of_literal(self, StateId state, Span[uint8_t] text) except -1 nogil:
+        """Tokenizing a text gives the cost of each suffix too. Those of the next states are kept, or else a literal
         would be tokenized anew at every step."""
         cdef Vec[Tokenization] best
         cdef int offset
         tokenize_suffixes(self.trie, self.regexes.work, text, span(<TokenId*>NULL, 0), &best)
-        for offset in range(min(text.size - LONG_LITERAL, PRICED_AT_ONCE)):
+        for offset in range(min(text.size - LONG_LITERAL, COSTS_AT_ONCE)):
             if text[offset] & 0xC0 != 0x80:  # A character begins here.
                 self.known.put(state, Completion(best[text.size - offset].tokens, DEAD))
                 state = self.regexes.rest_of_text(state)
@@ -137,7 +137,7 @@ cdef class Completions:
         """As `find` for the MID_CHAR state, which it avoids making: there would be one for each partial character.
 
         Where every way to finish the character leads to one state, it takes a token for each missing byte and then
-        that state's completion. That price can be higher than the true one, but never lower.
+        that state's completion. That cost can be higher than the true one, but never lower.
         """
         cdef Transitions* moves = transitions_of(self.regexes, place.state)
         cdef StateId target, only = DEAD
@@ -151,13 +151,13 @@ cdef class Completions:
             elif target != only and target != DEAD:
                 return self.find(mid_char_state(self.regexes, place), found)
         self.find(only, found)
-        found.price = plus(found.price, missing_bytes(place.partial))
+        found.cost = plus(found.cost, missing_bytes(place.partial))
         return 0
 
     cdef int write(self, StateId state, Vec[uint8_t]* text) except -1 nogil:
         """Appends the completion."""
         cdef TokenId token
-        if self._is_a_choice(state) and self.price(state) and self.fewest_tokens.has(state):
+        if self._is_a_choice(state) and self.cost(state) and self.fewest_tokens.has(state):
             for token in self.spellings[self.fewest_tokens.get(state)]:
                 text.extend(self.trie.bytes_of(token))
             return 0
@@ -168,14 +168,14 @@ cdef class Completions:
     cdef inline bint _is_a_choice(self, StateId state) noexcept nogil:
         return self.regexes.nodes[state].kind != TEXT and self.regexes.nodes[state].longest < ENDLESS
 
-    cdef int _find_fewer_tokens(self, StateId origin, int price) except -1 nogil:
-        """Breadth first. Returns the lower price, or `price`."""
+    cdef int _find_fewer_tokens(self, StateId origin, int cost) except -1 nogil:
+        """Breadth first. Returns the lower cost, or `cost`."""
         cdef SpellingSearch search
         cdef Vec[TokenId] tokens
         cdef int index = 0
         search.reached.push(Spelled(origin, 0, 0, 0))
         search.nodes_left = MOST_TRIED_NODES
-        while index < search.reached.size and search.reached[index].tokens + 1 < price and search.nodes_left > 0:
+        while index < search.reached.size and search.reached[index].tokens + 1 < cost and search.nodes_left > 0:
             if self._reach_below(&search, index, ROOT, search.reached[index].state):
                 index = search.reached.size - 1
                 while index:
@@ -185,7 +185,7 @@ cdef class Completions:
                 self.fewest_tokens.put(origin, self.spellings.intern(tokens.view()))
                 return tokens.size
             index += 1
-        return price
+        return cost
 
     cdef int _reach_below(self, SpellingSearch* search, int source, TrieNodeId node, StateId state) except -1 nogil:
         """Returns whether the last state that it reached is complete."""

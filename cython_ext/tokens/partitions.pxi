@@ -12,7 +12,7 @@ cdef enum:
 
 
 cdef struct TokenPartition:
-    TokenSetId inside  # Its prices are those of finishing the terminal.
+    TokenSetId inside  # Its costs are those of finishing the terminal.
     SuffixSetId exits, odd_exits  # see `_part_exits`
 
 
@@ -109,7 +109,7 @@ cdef class TokenTables(TableOwner):
         return Lowering.within(self.regexes, self.alphabet)
 
     cdef int partition(self, SuffixSetId suffixes, StateId state, int how, TokenPartition* result) except -1 nogil:
-        if self.regexes.nodes[state].flags & EXCLUDES_WORDS and self.ignores_exclusions and not how & PRICED:
+        if self.regexes.nodes[state].flags & EXCLUDES_WORDS and self.ignores_exclusions and not how & WITH_COSTS:
             state = without_exclusions(self.regexes, state)
         state = without_far_limits(self.regexes, state)
         result[0] = self.known.get(partition_key(suffixes, how, state))
@@ -124,11 +124,11 @@ cdef class TokenTables(TableOwner):
         cdef Mismatch mismatch
         if self.regexes.nodes[state].only_byte:
             return False
-        cdef StateId stand_in = find_unlimited(self.walker, state, how & PRICED, &mismatch)
-        if stand_in == DEAD and not how & PRICED:
+        cdef StateId stand_in = find_unlimited(self.walker, state, how & WITH_COSTS, &mismatch)
+        if stand_in == DEAD and not how & WITH_COSTS:
             stand_in = find_other_minimum(self.walker, state, &mismatch)
         if stand_in == DEAD:
-            stand_in = find_loop(self.completions, state, how & PRICED, &mismatch)
+            stand_in = find_loop(self.completions, state, how & WITH_COSTS, &mismatch)
         if stand_in == DEAD:
             return False
         result[0] = self.known.get(partition_key(EVERY_TOKEN, how, stand_in))
@@ -143,7 +143,7 @@ cdef class TokenTables(TableOwner):
         """From a stand-in's split to the state's own."""
         cdef Walk walk
         cdef Vec[TokenRange] ranges
-        cdef Vec[PricedSet] members
+        cdef Vec[SetWithCost] members
         cdef Vec[InsideGroup] groups
         cdef const TrieNode* node
         cdef Vec[Entry] exits
@@ -162,16 +162,16 @@ cdef class TokenTables(TableOwner):
             before = ranges.view().index_from(TokenRange(Completion(0, DEAD), node.start + 1, 0))
             if before == 0 or ranges[before - 1].stop <= node.start:
                 walk.exits.push(entry)
-        self.sets.add_without(PricedSet(result.inside, 0), self.sets.of_ranges(ranges.view(), True), &members)
+        self.sets.add_without(SetWithCost(result.inside, 0), self.sets.of_ranges(ranges.view(), True), &members)
         self.group(&walk, True, &groups)
         for group in groups.view():
-            members.push(PricedSet(group.tokens, group.completion.price))
+            members.push(SetWithCost(group.tokens, group.completion.cost))
         result.inside = self.sets.unite(&members)
         return self._part_exits(&walk.exits, result)
 
     cdef int _partition_anew(self, SuffixSetId suffixes, StateId state, int how, TokenPartition* result) except -1 nogil:
         cdef Walk walk
-        cdef Vec[PricedSet] members
+        cdef Vec[SetWithCost] members
         cdef Vec[InsideGroup] groups
         cdef InsideGroup group
         cdef bint is_whole = suffixes == EVERY_TOKEN
@@ -183,7 +183,7 @@ cdef class TokenTables(TableOwner):
         else:
             self._walk(&walk, suffixes, state, &groups)
         for group in groups.view():
-            members.push(PricedSet(group.tokens, group.completion.price))
+            members.push(SetWithCost(group.tokens, group.completion.cost))
         result.inside = self.sets.unite(&members)
         self._part_exits(&walk.exits, result)
         return self.suffix_sets.note_if_subset(result.exits, suffixes) if how & EVERY_END and walk.exits.size > 1 else 0
@@ -247,7 +247,7 @@ cdef class TokenTables(TableOwner):
     cdef int group(self, Walk* walk, bint ascending, Vec[InsideGroup]* groups) except -1 nogil:
         cdef TokenSetId tokens
         cdef int stop, start = 0
-        if walk.how & PRICED:
+        if walk.how & WITH_COSTS:
             walk.inside.sort()
         cdef Span[TokenRange] ranges = walk.inside.view()
         for stop in range(1, ranges.size + 1):

@@ -14,7 +14,7 @@ cdef enum:
 cdef struct SliceChars:
     AsciiSet ascii
     int non_ascii_kinds
-    bint has_unfinished  # A token may end inside a character. Under prices it is a slice remainder, since it costs more.
+    bint has_unfinished  # A token may end inside a character. Under costs it is a slice remainder, since it costs more.
     TrieNodeId lead  # ROOT, or a child of it: each token then has that character first, and the uniform ones after it
     int padding  # Records are compared as bytes, so none may be left unset.
 
@@ -81,26 +81,26 @@ cdef class Slices:
         self.steps.release()
         self.up_to_length.release()
 
-    cdef int take(self, Walk* walk, StateId state, Vec[PricedSet]* inside) except -1 nogil:
+    cdef int take(self, Walk* walk, StateId state, Vec[SetWithCost]* inside) except -1 nogil:
         """In place of a walk over every token, if the state counts. Returns whether it does."""
         if count_bytes(first_bytes_of(self.regexes, state)) < WORTH_A_SLICE:
             return False
         cdef const UniformChars* uniform = uniform_chars_of(self.regexes, state)
         if count_ascii(uniform.ascii) < WORTH_A_SLICE or uniform.reach < 2 or not self._counts(state):
             return False
-        cdef SliceId index = self.of_chars(ROOT, uniform.ascii, uniform.non_ascii_kinds, walk.how & PRICED)
+        cdef SliceId index = self.of_chars(ROOT, uniform.ascii, uniform.non_ascii_kinds, walk.how & WITH_COSTS)
         cdef Chain chain
         if not self._find_chain(index, state, &chain):
             return False
         cdef bint has_exits = chain.matches and not walk.how & NO_EXITS_WANTED
         if has_exits or chain.states.size > TALL:  # Each match on the way could be an exit; a length is one byte.
             return False
-        self._add_by_length(index, chain.states.view(), walk.how & PRICED, inside)
+        self._add_by_length(index, chain.states.view(), walk.how & WITH_COSTS, inside)
         self._walk_remainders(walk, self.slices[index].remainders, &chain)
         return True
 
-    cdef SliceId of_chars(self, TrieNodeId lead, AsciiSet ascii, int non_ascii_kinds, bint priced) except -1 nogil:
-        cdef bint has_unfinished = non_ascii_kinds == NON_ASCII_WORD | NON_ASCII_OTHER and not priced
+    cdef SliceId of_chars(self, TrieNodeId lead, AsciiSet ascii, int non_ascii_kinds, bint with_costs) except -1 nogil:
+        cdef bint has_unfinished = non_ascii_kinds == NON_ASCII_WORD | NON_ASCII_OTHER and not with_costs
         cdef SliceId index = self.numbering.intern(SliceChars(ascii, non_ascii_kinds, has_unfinished, lead, 0))
         self.slices.pad(index + 1, Slice(UNKNOWN, 0, span(<SliceRemainder*>NULL, 0)))
         if self.slices[index].tokens == UNKNOWN:
@@ -177,13 +177,13 @@ cdef class Slices:
         return self.sets.without(self._up_to_length(index, longest), self._up_to_length(index, too_short))
 
     cdef int _add_by_length(
-        self, SliceId index, Span[StateId] states, bint priced, Vec[PricedSet]* inside
+        self, SliceId index, Span[StateId] states, bint with_costs, Vec[SetWithCost]* inside
     ) except -1 nogil:
         cdef int length, reach = states.size - 1
-        if not priced:
-            return inside.push(PricedSet(self._up_to_length(index, reach), 0))
+        if not with_costs:
+            return inside.push(SetWithCost(self._up_to_length(index, reach), 0))
         for length in range(1, reach + 1):
-            inside.push(PricedSet(self.between(index, length - 1, length), self.completions.price(states[length])))
+            inside.push(SetWithCost(self.between(index, length - 1, length), self.completions.cost(states[length])))
         return 0
 
     cdef int _cut(self, SliceId index) except -1 nogil:

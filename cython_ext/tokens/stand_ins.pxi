@@ -17,13 +17,13 @@ cdef enum:
 
 cdef struct Mismatch:
     # Where a state and its stand-in differ.
-    bint priced
+    bint with_costs
     int spare_tokens  # that may still differ
     Vec[Entry] entries  # the subtrees that differ, at offset 0 and in the trie's order
 
 
-cdef inline void begin_comparison(Trie trie, bint priced, Mismatch* found) noexcept nogil:
-    found.priced, found.spare_tokens = priced, trie.order.size // DIFFERING_SHARE
+cdef inline void begin_comparison(Trie trie, bint with_costs, Mismatch* found) noexcept nogil:
+    found.with_costs, found.spare_tokens = with_costs, trie.order.size // DIFFERING_SHARE
     found.entries.clear()
 
 
@@ -36,7 +36,7 @@ cdef int add_difference(Trie trie, TrieNodeId node, int depth, Mismatch* found) 
 
 # The state without its limits on counts
 
-cdef StateId find_unlimited(Walker walker, StateId state, bint priced, Mismatch* found) except -1 nogil:
+cdef StateId find_unlimited(Walker walker, StateId state, bint with_costs, Mismatch* found) except -1 nogil:
     """DEAD unless few tokens can see the limits."""
     cdef Unlimited unlimited
     if not walker.regexes.nodes[state].flags & HIGH_LIMIT or walker.regexes.nodes[state].kind == MID_CHAR:
@@ -49,7 +49,7 @@ cdef StateId find_unlimited(Walker walker, StateId state, bint priced, Mismatch*
     cdef const UniformChars* uniform = uniform_chars_of(walker.regexes, state)
     if count_ascii(uniform.ascii) >= NEARLY_ALL and uniform.reach == unlimited.reach:  # A slice is quicker then.
         return DEAD
-    begin_comparison(walker.trie, priced, found)
+    begin_comparison(walker.trie, with_costs, found)
     if not compare_long_tokens(walker, ROOT, 0, MidChar(state, NO_PARTIAL), unlimited, found):
         return DEAD
     return unlimited.state
@@ -78,7 +78,7 @@ cdef int compare_long_tokens(
         after.state = walker.read(one.state, &after.partial, label)
         if after.state == after_other.state:
             continue
-        if not ends_alike(walker, child, after, after_other.state, found.priced):
+        if not ends_alike(walker, child, after, after_other.state, found.with_costs):
             if not add_difference(walker.trie, child, depth + 1, found):
                 return False
         elif not compare_long_tokens(walker, child, depth + 1, after, after_other, found):
@@ -86,22 +86,22 @@ cdef int compare_long_tokens(
     return True
 
 
-cdef int ends_alike(Walker walker, TrieNodeId node, MidChar one, StateId other, bint priced) except -1 nogil:
+cdef int ends_alike(Walker walker, TrieNodeId node, MidChar one, StateId other, bint with_costs) except -1 nogil:
     """For the unlimited state `other`, which is at the same place in a character."""
     cdef Completion own, others
     if one.state == DEAD or not one.partial:
-        return end_alike_here(walker.completions, one.state, other, priced and walker.trie.is_token(node))
+        return end_alike_here(walker.completions, one.state, other, with_costs and walker.trie.is_token(node))
     if not walker.trie.is_token(node):
         return True
     if not can_finish_char(walker.regexes, one):
         return False
-    if priced:
+    if with_costs:
         walker.completions.find_mid_char(one, &own)
         walker.completions.find_mid_char(MidChar(other, one.partial), &others)
-    return not priced or own.price == others.price
+    return not with_costs or own.cost == others.cost
 
 
-# The state with another minimum length. Its prices differ for every token, so this serves only without them.
+# The state with another minimum length. Its costs differ for every token, so this serves only without them.
 
 cdef StateId find_other_minimum(Walker walker, StateId state, Mismatch* found) except -1 nogil:
     cdef int least = minimum_length_of(walker.regexes, state)
@@ -130,7 +130,7 @@ cdef int list_quoted_tokens(Trie trie, TrieNodeId index, int depth, Mismatch* fo
 
 # The state that most characters lead to
 
-cdef StateId find_loop(Completions completions, StateId state, bint priced, Mismatch* found) except -1 nogil:
+cdef StateId find_loop(Completions completions, StateId state, bint with_costs, Mismatch* found) except -1 nogil:
     """DEAD unless that state loops on those characters, and few tokens can tell it from `state`."""
     if completions.regexes.nodes[state].kind == MID_CHAR:
         return DEAD
@@ -141,7 +141,7 @@ cdef StateId find_loop(Completions completions, StateId state, bint priced, Mism
     cdef StateId candidate = step_byte(completions.regexes, state, usual)
     if candidate == DEAD or candidate == state or step_byte(completions.regexes, candidate, usual) != candidate:
         return DEAD
-    begin_comparison(completions.trie, priced, found)
+    begin_comparison(completions.trie, with_costs, found)
     return candidate if compare_below(completions, ROOT, 0, state, candidate, found) else DEAD
 
 
@@ -181,7 +181,7 @@ cdef int compare_below(
         )
         if after_one == after_other:
             continue
-        if end_alike_here(completions, after_one, after_other, found.priced):
+        if end_alike_here(completions, after_one, after_other, found.with_costs):
             if not compare_below(completions, child, depth + 1, after_one, after_other, found):
                 return False
         elif not add_difference(completions.trie, child, depth + 1, found):
@@ -189,10 +189,10 @@ cdef int compare_below(
     return True
 
 
-cdef inline int end_alike_here(Completions completions, StateId one, StateId other, bint priced) except -1 nogil:
+cdef inline int end_alike_here(Completions completions, StateId one, StateId other, bint with_costs) except -1 nogil:
     if one == DEAD or other == DEAD or completions.regexes.nullable(one) != completions.regexes.nullable(other):
         return False
-    return not priced or completions.price(one) == completions.price(other)
+    return not with_costs or completions.cost(one) == completions.cost(other)
 
 
 cdef StateId target_beyond_ascii(Regexes regexes, StateId state) except -1 nogil:

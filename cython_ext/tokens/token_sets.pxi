@@ -4,9 +4,9 @@
 # flat set is a dense mask, which it shares with all that have the same, plus a short list of words. So most masks cost
 # one copy and a few ORs to write, and little to keep.
 #
-# Each member of a union has a price. A token's price is the sum of those on the way down to its leaf, or the lowest
+# Each member of a union has a cost. A token's cost is the sum of those on the way down to its leaf, or the lowest
 # such sum if it is in several. It is a number of tokens that is enough to end the text after that token. Without a
-# token budget every price is 0.
+# token budget every cost is 0.
 
 cdef extern from *:
     ctypedef int TokenSetId "ID(TokenSet)"
@@ -19,9 +19,9 @@ cdef enum:
     RECENT_UNIONS = 2048
 
 
-cdef struct PricedSet:
+cdef struct SetWithCost:
     TokenSetId tokens
-    int price
+    int cost
 
 
 cdef struct Reached:
@@ -34,8 +34,8 @@ cdef struct Word:
 
 
 cdef struct TokenSet:
-    Span[PricedSet] members  # A leaf has none.
-    int highest_price
+    Span[SetWithCost] members  # A leaf has none.
+    int highest_cost
     int uses  # while it is not flat
     DenseId dense  # or NO_DENSE
     int word_count  # UNKNOWN until the set is flat
@@ -93,7 +93,7 @@ cdef class TokenSets:
         self.dense_forms.release()
 
     cdef int prepare(self) except -1 nogil:
-        return self.sets.pad(1, TokenSet(span(<PricedSet*>NULL, 0), 0, 0, NO_DENSE, 0, NULL))  # NO_TOKENS
+        return self.sets.pad(1, TokenSet(span(<SetWithCost*>NULL, 0), 0, 0, NO_DENSE, 0, NULL))  # NO_TOKENS
 
     cdef inline bint is_flat(self, TokenSetId tokens) noexcept nogil:
         return self.sets[tokens].word_count != UNKNOWN
@@ -151,62 +151,62 @@ cdef class TokenSets:
 
     # Sets from sets
 
-    cdef TokenSetId unite(self, Vec[PricedSet]* members) except -1 nogil:
+    cdef TokenSetId unite(self, Vec[SetWithCost]* members) except -1 nogil:
         """It leaves `members` in disorder."""
-        cdef PricedSet member
+        cdef SetWithCost member
         cdef TokenSetId previous = NO_TOKENS
         cdef int kept = 0, highest = 0
         members.sort_unique()
         for member in members.view():
-            if member.tokens != previous:  # A set that comes again has a higher price there.
+            if member.tokens != previous:  # A set that comes again has a higher cost there.
                 members.data[kept], previous = member, member.tokens
                 kept += 1
-        if kept == 0 or kept == 1 and members.data[0].price == 0:
+        if kept == 0 or kept == 1 and members.data[0].cost == 0:
             return previous
-        cdef uint64_t hash = hash_of[PricedSet](members.data, kept)
+        cdef uint64_t hash = hash_of[SetWithCost](members.data, kept)
         cdef RecentUnion* recent = &self.recent[(hash >> 32) % RECENT_UNIONS]
-        cdef Span[PricedSet] listed
+        cdef Span[SetWithCost] listed
         if recent.hash == <uint32_t>hash:
             listed = self.sets[recent.tokens].members
-            if listed.size == kept and memcmp(listed.data, members.data, kept * sizeof(PricedSet)) == 0:
+            if listed.size == kept and memcmp(listed.data, members.data, kept * sizeof(SetWithCost)) == 0:
                 return recent.tokens
         listed = span(copy_into(&self.arena, members.view().between(0, kept)), kept)
         for member in listed:
-            highest = max(highest, plus(member.price, self.sets[member.tokens].highest_price))
+            highest = max(highest, plus(member.cost, self.sets[member.tokens].highest_cost))
         self.sets.push(TokenSet(listed, highest, 0, NO_DENSE, UNKNOWN, NULL))
         recent[0] = RecentUnion(<uint32_t>hash, self.sets.size - 1)
         return recent.tokens
 
-    cdef TokenSetId within(self, Span[PricedSet] members, int slack) except -1 nogil:
-        """Their tokens whose price is at most `slack`.
+    cdef TokenSetId within(self, Span[SetWithCost] members, int slack) except -1 nogil:
+        """Their tokens whose cost is at most `slack`.
 
-        A union is newer than its members. So with the newest first, each set is opened once, at its lowest price.
+        A union is newer than its members. So with the newest first, each set is opened once, at its lowest cost.
         """
         cdef Vec[Reached] todo
-        cdef Vec[PricedSet] kept
-        cdef Map[int] lowest  # price of each set so far
-        cdef PricedSet opened = PricedSet(NO_TOKENS, 0), member
-        cdef int price, known
+        cdef Vec[SetWithCost] kept
+        cdef Map[int] lowest  # cost of each set so far
+        cdef SetWithCost opened = SetWithCost(NO_TOKENS, 0), member
+        cdef int cost, known
         while True:
             self.work.spend(members.size)
             for member in members:
-                price, known = plus(opened.price, member.price), lowest.get(member.tokens)
-                if price <= slack and (known == UNKNOWN or price < known):
-                    lowest.put(member.tokens, price)
+                cost, known = plus(opened.cost, member.cost), lowest.get(member.tokens)
+                if cost <= slack and (known == UNKNOWN or cost < known):
+                    lowest.put(member.tokens, cost)
                     if known == UNKNOWN:
                         todo.heap_push(Reached(self.sets.size - member.tokens, member.tokens))
             if todo.size == 0:
                 return self.unite(&kept)
             opened.tokens = todo.heap_pop().tokens
-            opened.price = lowest.get(opened.tokens)
-            if self.sets[opened.tokens].highest_price <= slack - opened.price:
-                kept.push(PricedSet(opened.tokens, 0))
+            opened.cost = lowest.get(opened.tokens)
+            if self.sets[opened.tokens].highest_cost <= slack - opened.cost:
+                kept.push(SetWithCost(opened.tokens, 0))
                 members.size = 0
             else:
                 members = self.sets[opened.tokens].members
 
     cdef TokenSetId without(self, TokenSetId tokens, TokenSetId unwanted) except -1 nogil:
-        """It loses the prices, so apply `within` first."""
+        """It loses the costs, so apply `within` first."""
         if tokens == NO_TOKENS or unwanted == NO_TOKENS:
             return tokens
         cdef TokenSetId result = self.differences.get(key_of(tokens, unwanted))
@@ -225,13 +225,13 @@ cdef class TokenSets:
             self.differences.put(key_of(tokens, unwanted), result)
         return result
 
-    cdef int add_without(self, PricedSet whole, TokenSetId unwanted, Vec[PricedSet]* members) except -1 nogil:
-        """As `without`, but it appends the tokens with their prices."""
-        cdef PricedSet member
-        if self.sets[whole.tokens].highest_price == 0:
-            return members.push(PricedSet(self.without(whole.tokens, unwanted), whole.price))
+    cdef int add_without(self, SetWithCost whole, TokenSetId unwanted, Vec[SetWithCost]* members) except -1 nogil:
+        """As `without`, but it appends the tokens with their costs."""
+        cdef SetWithCost member
+        if self.sets[whole.tokens].highest_cost == 0:
+            return members.push(SetWithCost(self.without(whole.tokens, unwanted), whole.cost))
         for member in self.sets[whole.tokens].members:
-            self.add_without(PricedSet(member.tokens, plus(whole.price, member.price)), unwanted, members)
+            self.add_without(SetWithCost(member.tokens, plus(whole.cost, member.cost)), unwanted, members)
         return 0
 
     cdef const uint32_t* dense_form(self, TokenSetId tokens) except NULL nogil:
@@ -282,7 +282,7 @@ cdef class TokenSets:
     cdef int _find_contents(self, TokenSetId tokens, Contents* contents) except -1 nogil:
         cdef Vec[TokenSetId] todo
         cdef const TokenSet* inner
-        cdef PricedSet member
+        cdef SetWithCost member
         self.work.visited.reset(self.sets.size)
         todo.push(tokens)
         while todo.size:
@@ -393,7 +393,7 @@ cdef class TokenSets:
             return self._leaf()
         cdef DenseId dense = self._intern_dense()
         if not self.dense_leaves.has(dense):
-            self.sets.push(TokenSet(span(<PricedSet*>NULL, 0), 0, 0, dense, 0, NULL))
+            self.sets.push(TokenSet(span(<SetWithCost*>NULL, 0), 0, 0, dense, 0, NULL))
             self.dense_leaves.put(dense, self.sets.size - 1)
         return self.dense_leaves.get(dense)
 

@@ -1,4 +1,4 @@
-# From a text to the fewest tokens that spell it. That number is the text's *price*.
+# From a text to the fewest tokens that spell it. That number is the text's *cost*.
 #
 # A *named token* is one that a grammar asks for by its id, whatever its bytes.
 
@@ -11,7 +11,7 @@ cdef struct Examples:
     # Texts of values that all differ; see `ir.Examples`.
     Span[uint8_t]* texts
     int count
-    int needed  # So many of them are enough. Once they have prices, only the cheapest so many are left, in that order.
+    int needed  # So many of them are enough. Once they have costs, only the cheapest so many are left, in that order.
     bint are_names
 
 
@@ -28,14 +28,14 @@ cdef struct Tokenization:
     TokenId first
 
 
-cdef int price_of_text(Trie trie, Workspace work, Span[uint8_t] text) except -1 nogil:
+cdef int cost_of_text(Trie trie, Workspace work, Span[uint8_t] text) except -1 nogil:
     return tokenize(trie, work, text, span(<TokenId*>NULL, 0), NULL)
 
 
 cdef int tokenize(
     Trie trie, Workspace work, Span[uint8_t] text, Span[TokenId] named_tokens, Vec[TokenId]* tokens
 ) except -1 nogil:
-    """Returns the price, or ENDLESS if the text cannot be spelled. Appends to `tokens`, unless that is NULL."""
+    """Returns the cost, or ENDLESS if the text cannot be spelled. Appends to `tokens`, unless that is NULL."""
     cdef Vec[Tokenization] best
     tokenize_suffixes(trie, work, text, named_tokens, &best)
     return list_tokens(trie, text, best.view(), tokens)

@@ -2,7 +2,7 @@
 #
 # A token is *inside* if the state is still alive at its end. A token on which the state dies is an *exit* if the
 # state matched somewhere on the way, since the terminal can end there; otherwise it is dropped. A token that is inside
-# is allowed already, so it is no exit even if it could be one. Its price may then be higher than the best.
+# is allowed already, so it is no exit even if it could be one. Its cost may then be higher than the best.
 
 cdef enum:
     WORTH_LOOKING_AHEAD = 48  # tokens in a subtree
@@ -13,7 +13,7 @@ cdef enum:
 cdef enum:  # Flags for how to walk
     EVERY_END = 1  # The terminal may end wherever it matches, and not only at its last match.
     MAY_END_PART = 1  # The same bit with OF_LEXEME: the lexeme may be the last of a part that other text follows.
-    PRICED = 2  # Each inside range gets its completion.
+    WITH_COSTS = 2  # Each inside range gets its completion.
     OF_LEXEME = 4  # The state is a LEXEME: it may end wherever the context that it leaves admits the next bytes.
     KEEPS_CONDITION = 8  # A lexeme's exit keeps its condition even where that is met, since it decides on a parting.
     NO_EXITS_WANTED = 16  # Nothing can follow the terminal.
@@ -149,7 +149,7 @@ cdef class Walker:
         own_stop = self.trie.own_stop(node)
         if not place.partial:
             if node.children == 0 or descend and self._holds_subtree(walk, node, place.state, moves):
-                if walk.how & PRICED and node.flags & HAS_UNFINISHED:
+                if walk.how & WITH_COSTS and node.flags & HAS_UNFINISHED:
                     return self._keep_with_unfinished(walk, node.start, node.stop, place.state)
                 return self._keep(walk, node.start, node.stop, place)
             if self.regexes.nullable(place.state):
@@ -198,7 +198,7 @@ cdef class Walker:
     cdef inline bint _loops(self, Walk* walk, StateId state, Transitions* moves) noexcept nogil:
         if not moves.uniform or moves.uniform.target != state or not self.shortcuts:
             return False
-        if walk.how & PRICED:
+        if walk.how & WITH_COSTS:
             return self.completions.has_continuations
         # Where many more characters are safe than uniform, whole subtrees are skipped, and with them most non-letter nodes.
         return not moves.safe or count_ascii(moves.safe.ascii) < count_ascii(moves.uniform.ascii) + MANY_MORE
@@ -240,7 +240,7 @@ cdef class Walker:
         return self._keep_whole(walk, done, node.stop, state) if done < node.stop else 0
 
     cdef inline int _keep_whole(self, Walk* walk, int start, int stop, StateId state) except -1 nogil:
-        if walk.how & PRICED:
+        if walk.how & WITH_COSTS:
             return self._keep_with_unfinished(walk, start, stop, state)
         return self._keep(walk, start, stop, MidChar(state, NO_PARTIAL))
 
@@ -248,9 +248,9 @@ cdef class Walker:
 
     cdef inline int _keep(self, Walk* walk, int start, int stop, MidChar place) except -1 nogil:
         cdef Completion completion = Completion(0, DEAD)
-        if walk.how & PRICED and place.partial:
+        if walk.how & WITH_COSTS and place.partial:
             self.completions.find_mid_char(place, &completion)
-        elif walk.how & PRICED:
+        elif walk.how & WITH_COSTS:
             self.completions.find(place.state, &completion)
         return add_range(&walk.inside, TokenRange(completion, start, stop))
 
@@ -258,15 +258,15 @@ cdef class Walker:
         """A whole subtree, in which a token that ends inside a character costs one more for each missing byte."""
         cdef Span[UnfinishedToken] unfinished = self.trie.unfinished.view()
         cdef UnfinishedToken token
-        cdef Completion usual, dearer
+        cdef Completion usual, costlier
         self.completions.find(state, &usual)
         for token in unfinished.skip(unfinished.index_from(UnfinishedToken(start, 0))):
             if token.place >= stop:
                 break
             if start < token.place:
                 add_range(&walk.inside, TokenRange(usual, start, token.place))
-            dearer = Completion(plus(usual.price, token.missing_bytes), usual.end)
-            add_range(&walk.inside, TokenRange(dearer, token.place, token.place + 1))
+            costlier = Completion(plus(usual.cost, token.missing_bytes), usual.end)
+            add_range(&walk.inside, TokenRange(costlier, token.place, token.place + 1))
             start = token.place + 1
         return add_range(&walk.inside, TokenRange(usual, start, stop)) if start < stop else 0
 
@@ -336,7 +336,7 @@ cdef class Walker:
         self, Walk* walk, const TrieNode* node, StateId state, Transitions* moves
     ) except -1 nogil:
         cdef const UniformChars* uniform = moves.uniform
-        if moves.safe and not walk.how & PRICED and has_only(node, moves.safe.ascii, moves.safe.non_ascii_kinds):
+        if moves.safe and not walk.how & WITH_COSTS and has_only(node, moves.safe.ascii, moves.safe.non_ascii_kinds):
             return True
         if not uniform:
             if node.stop - node.start < WORTH_LOOKING_AHEAD or not self.shortcuts:
@@ -344,19 +344,19 @@ cdef class Walker:
             uniform = uniform_chars_of(self.regexes, state)
         cdef int height = node.height if node.height < TALL else self.trie.longest
         if height > uniform.reach or not has_only(node, uniform.ascii, uniform.non_ascii_kinds):
-            # The tokens of a subtree that is merely safe end in states with different prices.
-            if walk.how & PRICED or moves.safe or node.stop - node.start < WORTH_FINDING_SAFE:
+            # The tokens of a subtree that is merely safe end in states with different costs.
+            if walk.how & WITH_COSTS or moves.safe or node.stop - node.start < WORTH_FINDING_SAFE:
                 return False
             find_safe_chars(self.regexes, state)
             return has_only(node, moves.safe.ascii, moves.safe.non_ascii_kinds)
-        if not walk.how & PRICED:
+        if not walk.how & WITH_COSTS:
             return True
         if node.flags & HAS_UNFINISHED and not self.completions.has_continuations:
             return False
         return self._keeps_its_completion(state, height)
 
     cdef int _keeps_its_completion(self, StateId state, int characters) except -1 nogil:
-        """Whether its price and end stay the same over so many uniform characters."""
+        """Whether its cost and end stay the same over so many uniform characters."""
         cdef SteadyStretch steady = self.steady_stretches.get(state)
         cdef Completion own, later
         cdef StateId target
@@ -384,7 +384,7 @@ cdef inline bint has_only(const TrieNode* node, AsciiSet ascii, int non_ascii_ki
 
 
 cdef inline bint same_completion(Completion one, Completion other) noexcept nogil:
-    return one.price == other.price and one.end == other.end
+    return one.cost == other.cost and one.end == other.end
 
 
 cdef inline int add_range(Vec[TokenRange]* ranges, TokenRange added) except -1 nogil:

@@ -1,41 +1,41 @@
 # For the token budget: the cheapest text of each symbol.
 #
-# Each terminal is tokenized by itself and followed by its separator, and those prices are added up. Endings are written
+# Each terminal is tokenized by itself and followed by its separator, and those costs are added up. Endings are written
 # from the same choices, so tokenizing one as a whole can only take fewer tokens.
 
 cdef struct Offer:
-    int price
+    int cost
     DotId dot
 
 
 @cython.final
-cdef class SymbolPrices:
+cdef class SymbolCosts:
     cdef Rules rules
     cdef Lexing lexing
-    cdef MemberSetPrices members  # None if there is no member set
+    cdef MemberSetCosts members  # None if there is no member set
     cdef Vec[int] of_symbol  # but for those that member sets make
     cdef Vec[DotId] cheapest_alternative  # of each rule; UNKNOWN for one that has no text
-    cdef Map[PricedExamples] examples  # by rule
+    cdef Map[ExampleCosts] examples  # by rule
 
     def __init__(self, Lexing lexing, bint is_rough):
-        """Rough prices count bytes in place of tokens. They serve only for ceilings."""
+        """Rough costs count bytes in place of tokens. They serve only for cost bounds."""
         self.rules, self.lexing = lexing.rules, lexing
-        self.members = MemberSetPrices(self.rules) if self.rules.set_rules is not None else None
+        self.members = MemberSetCosts(self.rules) if self.rules.set_rules is not None else None
         with nogil:
             if is_rough:
-                (<GuardedLexing>self.lexing).find_rough_prices()
+                (<GuardedLexing>self.lexing).find_rough_costs()
             else:
-                self.lexing.find_prices()
-            self.of_symbol.extend(self.lexing.terminal_prices.view())
+                self.lexing.find_costs()
+            self.of_symbol.extend(self.lexing.terminal_costs.view())
             self.of_symbol.pad(self.rules.goal + 1, ENDLESS)
             self.cheapest_alternative.pad(self.rules.goal + 1, UNKNOWN)
-            self._price_rules()
+            self._find_rule_costs()
 
-    cdef int _price_rules(self) except -1 nogil:
+    cdef int _find_rule_costs(self) except -1 nogil:
         """Dijkstra's algorithm as Knuth extended it: an alternative is offered once all its symbols are settled."""
         cdef Vec[Offer] offers  # of alternatives
         cdef Vec[DotId] alternative_of  # each dot
-        cdef Vec[int] unsettled  # of each alternative: how many of its symbols have no price yet
+        cdef Vec[int] unsettled  # of each alternative: how many of its symbols have no cost yet
         cdef Vec[SymbolId] changed_sets
         cdef DotId dot, first
         cdef SymbolId rule
@@ -52,7 +52,7 @@ cdef class SymbolPrices:
                 self._offer(first, &offers)
         offer = Offer(0, 0)
         while offers.size or changed_sets.size:
-            if changed_sets.size and (offers.size == 0 or offers[0].price > offer.price):
+            if changed_sets.size and (offers.size == 0 or offers[0].cost > offer.cost):
                 self._offer_sets(&changed_sets, &offers)
                 continue
             offer = offers.heap_pop()
@@ -61,7 +61,7 @@ cdef class SymbolPrices:
                 continue
             if self.cheapest_alternative[rule] != UNKNOWN:
                 continue
-            self.of_symbol[rule], self.cheapest_alternative[rule] = offer.price, offer.dot
+            self.of_symbol[rule], self.cheapest_alternative[rule] = offer.cost, offer.dot
             for dot in dots_of(&self.rules.uses, rule):
                 first = alternative_of[dot]
                 unsettled[first] -= 1
@@ -69,18 +69,18 @@ cdef class SymbolPrices:
                     self._offer(first, &offers)
         return 0
 
-    # A member set is offered as a whole, whenever the price rises after some of its alternatives were settled.
+    # A member set is offered as a whole, whenever the cost rises after some of its alternatives were settled.
 
     cdef int _offer_sets(self, Vec[SymbolId]* changed, Vec[Offer]* offers) except -1 nogil:
         cdef SymbolId rule
-        cdef int price
+        cdef int cost
         changed.sort_unique()
         while changed.size:
             rule = changed.pop()
             if self.cheapest_alternative[rule] == UNKNOWN:
-                price = self.members.settle_set(self.rules.set_of(rule))
-                if price != UNKNOWN:
-                    offers.heap_push(Offer(price, self.rules.set_rules.rules[self.rules.set_of(rule)].whole))
+                cost = self.members.settle_set(self.rules.set_of(rule))
+                if cost != UNKNOWN:
+                    offers.heap_push(Offer(cost, self.rules.set_rules.rules[self.rules.set_of(rule)].whole))
         return 0
 
     cdef int _settles_set(self, Offer* offer, Vec[SymbolId]* changed) except -1 nogil:
@@ -88,20 +88,20 @@ cdef class SymbolPrices:
         cdef SymbolId rule = self.rules.rule_at[offer.dot]
         cdef MemberSetId member_set = self.rules.set_of(rule)
         if offer.dot != self.rules.set_rules.rules[member_set].whole:
-            self.members.settle_alternative(member_set, offer.dot, offer.price)
+            self.members.settle_alternative(member_set, offer.dot, offer.cost)
             changed.push(rule)
             return False
-        offer.price = self.members.prices[member_set].of_whole
+        offer.cost = self.members.costs[member_set].of_whole
         return True
 
     cdef int _offer(self, DotId first, Vec[Offer]* offers) except -1 nogil:
         cdef DotId dot = first
-        cdef PricedExamples examples
-        cdef int price = 0
+        cdef ExampleCosts examples
+        cdef int cost = 0
         if self.rules.examples.has(self.rules.rule_at[first]):  # Any one may be the last that is still new.
-            price_examples(self.lexing.tables.trie, self.rules, self.rules.rule_at[first], &examples)
+            find_example_costs(self.lexing.tables.trie, self.rules, self.rules.rule_at[first], &examples)
             self.examples.put(self.rules.rule_at[first], examples)
             return offers.heap_push(Offer(examples.highest, first))
         while self.rules.symbol_at[dot] != END:
-            price, dot = plus(price, self.of_symbol[self.rules.symbol_at[dot]]), dot + 1
-        return offers.heap_push(Offer(price, first))
+            cost, dot = plus(cost, self.of_symbol[self.rules.symbol_at[dot]]), dot + 1
+        return offers.heap_push(Offer(cost, first))

@@ -8,28 +8,28 @@ cdef enum:
 
 
 @cython.final
-cdef class SetPrices:
+cdef class SetCosts:
     cdef Rules rules
     cdef Chart chart
-    cdef RestPrices rests
-    cdef Map[Offer] climbs  # by rule and a symbol that it can begin with: the price, and the dot before that symbol
+    cdef RestCosts rests
+    cdef Map[Offer] climbs  # by rule and a symbol that it can begin with: the cost, and the dot before that symbol
     cdef Set climbed_rules  # those whose entries in `climbs` are all there
-    cdef Map[Ranked] ways_out  # by set and finished symbol: the price to the end, and the index of the item to take
+    cdef Map[Ranked] ways_out  # by set and finished symbol: the cost to the end, and the index of the item to take
 
-    def __init__(self, Chart chart, RestPrices rests):
+    def __init__(self, Chart chart, RestCosts rests):
         self.rules, self.chart, self.rests = chart.rules, chart, rests
 
     cdef size_t bytes(self) noexcept nogil:
         return self.climbs.bytes() + self.climbed_rules.bytes() + self.ways_out.bytes() + self.rests.bytes()
 
     cdef int of_climb(self, SymbolId first, SymbolId rule) except -1 nogil:
-        """The price from the end of `first` to the end of a rule that began with it; NO_WAY if it cannot begin so."""
+        """The cost from the end of `first` to the end of a rule that began with it; NO_WAY if it cannot begin so."""
         if rule == first or self.rules.is_terminal(rule):
             return 0 if rule == first else NO_WAY
         if not self.climbed_rules.has(rule):
             self._find_climbs(rule)
-        cdef int price = self.climbs.get(key_of(rule, first)).price
-        return NO_WAY if price == UNKNOWN else price
+        cdef int cost = self.climbs.get(key_of(rule, first)).cost
+        return NO_WAY if cost == UNKNOWN else cost
 
     cdef int _find_climbs(self, SymbolId rule) except -1 nogil:
         """Dijkstra's algorithm, from the rule down through its corners."""
@@ -46,7 +46,7 @@ cdef class SetPrices:
                 self.rules.add_corners(symbol, &corners)
                 self.chart.work.spend(4 * corners.size)
                 for dot in corners.view():
-                    offers.heap_push(Offer(plus(offer.price, self.rests.from_dot(dot + 1)), dot))
+                    offers.heap_push(Offer(plus(offer.cost, self.rests.from_dot(dot + 1)), dot))
             if offers.size == 0:
                 return self.climbed_rules.add(rule)
             offer = offers.heap_pop()
@@ -56,11 +56,11 @@ cdef class SetPrices:
         return self.after(Finished(item.origin, self.rules.rule_at[item.dot])) if item.origin != NO_SET else 0
 
     cdef int after(self, Finished done) except -1 nogil:
-        """The price of the rest of the text."""
+        """The cost of the rest of the text."""
         cdef Vec[Finished] todo  # A text can nest more deeply than the C stack.
-        cdef int price = self._way_out(done).rank
-        if price != UNKNOWN:
-            return price
+        cdef int cost = self._way_out(done).rank
+        if cost != UNKNOWN:
+            return cost
         todo.push(done)
         while todo.size:
             if self._way_out(todo.last()).rank != UNKNOWN or self._settle(todo.last(), &todo):
@@ -107,7 +107,7 @@ cdef class SetPrices:
         self._find_cheapest_item(earley_set, &best)
         return best.rank
 
-    # The texts that have those prices
+    # The texts that have those costs
 
     cdef int write_from_set(self, EndingWriter* writer, EarleySetId earley_set) except -1 nogil:
         cdef Ranked best

@@ -1,33 +1,33 @@
-# For the token budget: the price of the rest of an alternative, and its text.
+# For the token budget: the cost of the rest of an alternative, and its text.
 #
-# The symbols' own prices would add up to far too much, since a token spans terminals: " the" is a separator and a word.
-# So the text is tokenized as a whole. A price then errs by about a token for each rule that is open.
+# The symbols' own costs would add up to far too much, since a token spans terminals: " the" is a separator and a word.
+# So the text is tokenized as a whole. A cost then errs by about a token for each rule that is open.
 
 cdef enum:
-    DEAREST_TO_TOKENIZE = 1 << 12  # The price of a longer text is that of its symbols.
+    COSTLIEST_TO_TOKENIZE = 1 << 12  # The cost of a longer text is that of its symbols.
     ITEMS_IN_A_BLOCK = 32  # of a counted rule, which are tokenized together
 
 
 @cython.final
-cdef class RestPrices:
+cdef class RestCosts:
     cdef Rules rules
     cdef Lexing lexing
-    cdef SymbolPrices symbols
-    cdef MemberSetPrices members
+    cdef SymbolCosts symbols
+    cdef MemberSetCosts members
     cdef Vec[int] from_dots  # UNKNOWN until it is asked for
     cdef Map[int] of_items  # by item and count
 
-    def __init__(self, SymbolPrices symbols):
+    def __init__(self, SymbolCosts symbols):
         self.rules, self.lexing, self.symbols, self.members = symbols.rules, symbols.lexing, symbols, symbols.members
 
     cdef size_t bytes(self) noexcept nogil:
         return self.from_dots.bytes() + self.of_items.bytes()
 
     cdef inline int from_dot(self, DotId dot) except -1 nogil:
-        """The price of the symbol at the dot and of all after it in its alternative."""
+        """The cost of the symbol at the dot and of all after it in its alternative."""
         self.from_dots.pad(dot + 1, UNKNOWN)
         if self.from_dots[dot] == UNKNOWN:
-            self.from_dots[dot] = self._price_from(dot)
+            self.from_dots[dot] = self._cost_from(dot)
         return self.from_dots[dot]
 
     cdef inline void _find_needed(self, DotId dot, SymbolId* item, int* needed) noexcept nogil:
@@ -37,35 +37,35 @@ cdef class RestPrices:
         if needed[0] != UNKNOWN:
             item[0], needed[0] = self.rules.symbol_at[dot - is_jump], needed[0] - is_jump
 
-    cdef int _price_from(self, DotId first) except -1 nogil:
+    cdef int _cost_from(self, DotId first) except -1 nogil:
         cdef SymbolId item = NO_SYMBOL
         cdef DotId stop = first
-        cdef int needed, price = 0
+        cdef int needed, cost = 0
         self._find_needed(first, &item, &needed)
         if needed != UNKNOWN:
             if needed >= ITEMS_IN_A_BLOCK:
-                price = times(needed // ITEMS_IN_A_BLOCK, self._price_of_items(item, ITEMS_IN_A_BLOCK))
-            return plus(price, self._price_of_items(item, needed % ITEMS_IN_A_BLOCK))
+                cost = times(needed // ITEMS_IN_A_BLOCK, self._cost_of_items(item, ITEMS_IN_A_BLOCK))
+            return plus(cost, self._cost_of_items(item, needed % ITEMS_IN_A_BLOCK))
         while END < self.rules.symbol_at[stop] <= self.rules.goal:
             stop += 1
         if self.rules.symbol_at[stop] != END:  # A tally's symbol, which comes last.
-            if self.rules.examples.size:  # Many keys may be missing, and the sum of their prices is too high.
+            if self.rules.examples.size:  # Many keys may be missing, and the sum of their costs is too high.
                 stop += 1
             else:
-                price = self.members.of_symbol(self.rules.symbol_at[stop])
-        return plus(price, self._price_of_symbols(self.rules.symbol_at.view().between(first, stop)))
+                cost = self.members.of_symbol(self.rules.symbol_at[stop])
+        return plus(cost, self._cost_of_symbols(self.rules.symbol_at.view().between(first, stop)))
 
-    cdef int _price_of_items(self, SymbolId item, int count) except -1 nogil:
-        """It never falls as the count rises, so merging two counts makes no price higher."""
-        cdef int price = self.of_items.get(key_of(item, count)) if count else 0
+    cdef int _cost_of_items(self, SymbolId item, int count) except -1 nogil:
+        """It never falls as the count rises, so merging two counts makes no cost higher."""
+        cdef int cost = self.of_items.get(key_of(item, count)) if count else 0
         cdef Vec[SymbolId] items
-        if price == UNKNOWN:
+        if cost == UNKNOWN:
             items.pad(count, item)
-            price = max(self._price_of_symbols(items.view()), self._price_of_items(item, count - 1))
-            self.of_items.put(key_of(item, count), price)
-        return price
+            cost = max(self._cost_of_symbols(items.view()), self._cost_of_items(item, count - 1))
+            self.of_items.put(key_of(item, count), cost)
+        return cost
 
-    cdef int _price_of_symbols(self, Span[SymbolId] symbols) except -1 nogil:
+    cdef int _cost_of_symbols(self, Span[SymbolId] symbols) except -1 nogil:
         cdef Vec[SymbolId] todo, pieces
         cdef SymbolId symbol
         cdef int summed = 0
@@ -75,18 +75,18 @@ cdef class RestPrices:
                 summed, self.symbols.of_symbol[symbol] if symbol <= self.rules.goal else self.members.of_symbol(symbol)
             )
         # One long example can make the sum for a short list very high.
-        if summed <= 1 or summed >= ENDLESS or summed > DEAREST_TO_TOKENIZE and self.rules.examples.size == 0:
+        if summed <= 1 or summed >= ENDLESS or summed > COSTLIEST_TO_TOKENIZE and self.rules.examples.size == 0:
             return summed
         todo.extend(symbols)
         todo.reverse()
-        self._expand(&todo, &pieces, DEAREST_TO_TOKENIZE if summed > DEAREST_TO_TOKENIZE else ENDLESS)
-        return summed if todo.size else min(summed, self._price_of_pieces(pieces.view()))
+        self._expand(&todo, &pieces, COSTLIEST_TO_TOKENIZE if summed > COSTLIEST_TO_TOKENIZE else ENDLESS)
+        return summed if todo.size else min(summed, self._cost_of_pieces(pieces.view()))
 
-    cdef int _price_of_pieces(self, Span[SymbolId] pieces) except -1 nogil:
-        """The text is cut around the middle of each example (see example_prices.pxi)."""
+    cdef int _cost_of_pieces(self, Span[SymbolId] pieces) except -1 nogil:
+        """The text is cut around the middle of each example (see example_costs.pxi)."""
         cdef Span[uint8_t] before = span(<uint8_t*>NULL, 0)
-        cdef PricedExamples examples
-        cdef int i, start = 0, price = 0, rank = 0
+        cdef ExampleCosts examples
+        cdef int i, start = 0, cost = 0, rank = 0
         for i in range(pieces.size):
             if not self.rules.is_terminal(pieces[i]):
                 examples = self.symbols.examples.get(pieces[i])
@@ -94,9 +94,9 @@ cdef class RestPrices:
                 rank = rank + 1 if i >= 2 and start == i - 1 and pieces[i - 2] == pieces[i] else 0
                 if rank == examples.middles.size or self.rules.examples.get(pieces[i]).are_names:
                     rank = 0
-                price = plus(price, self.lexing.price_of_terminals(before, pieces.between(start, i), examples.before))
-                price, start, before = plus(price, examples.middles[rank]), i + 1, examples.after
-        return plus(price, self.lexing.price_of_terminals(before, pieces.skip(start), before.between(0, 0)))
+                cost = plus(cost, self.lexing.cost_of_terminals(before, pieces.between(start, i), examples.before))
+                cost, start, before = plus(cost, examples.middles[rank]), i + 1, examples.after
+        return plus(cost, self.lexing.cost_of_terminals(before, pieces.skip(start), before.between(0, 0)))
 
     # Texts
 

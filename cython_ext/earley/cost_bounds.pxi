@@ -1,4 +1,4 @@
-# For the token budget: a *ceiling* on the price after any next token, which needs no look at the tokens.
+# For the token budget: a *cost bound* on the cost after any next token, which needs no look at the tokens.
 #
 # An ending finishes one terminal, and then the rest of each rule that is open. Those rules make a path in the graph of
 # which rule uses which. The path can go round a cycle only by reading a byte in between, so it does that at most once
@@ -7,7 +7,7 @@
 cdef struct Use:
     SymbolId rule
     SymbolId symbol
-    int rest  # the price of what must follow the symbol in the rule
+    int rest  # the cost of what must follow the symbol in the rule
     bint is_corner, is_later  # It can come first in the rule; it can come after something else.
 
 
@@ -18,20 +18,20 @@ cdef struct Visit:
 
 
 @cython.final
-cdef class Ceilings:
+cdef class CostBounds:
     cdef Rules rules
     cdef Chart chart
-    cdef SymbolPrices symbols
+    cdef SymbolCosts symbols
     cdef int base  # for a path without cycles
     cdef int per_level
     cdef Vec[int] depths  # of each Earley set; UNKNOWN until it is asked for
 
-    def __init__(self, Chart chart, SymbolPrices symbols):
+    def __init__(self, Chart chart, SymbolCosts symbols):
         self.rules, self.chart, self.symbols = chart.rules, chart, symbols
         with nogil:
             self.base = ENDLESS
             if symbols.lexing.tables.trie.has_every_byte:
-                self.base = plus(self._dearest_path(), symbols.lexing.dearest_rest())
+                self.base = plus(self._costliest_path(), symbols.lexing.costliest_rest())
 
     cdef size_t bytes(self) noexcept nogil:
         return self.depths.bytes()
@@ -76,10 +76,10 @@ cdef class Ceilings:
                     rest = plus(rest, self.symbols.of_symbol[symbol])
         return starts.push(uses.size)
 
-    cdef int _dearest_path(self) except -1 nogil:
+    cdef int _costliest_path(self) except -1 nogil:
         """Tarjan's algorithm finds the groups of rules that use each other, each after all those that it uses."""
         cdef Vec[Use] uses
-        cdef Vec[int] starts, places, dearest  # of each symbol; `dearest` is UNKNOWN until its group is finished
+        cdef Vec[int] starts, places, costliest  # of each symbol; `costliest` is UNKNOWN until its group is finished
         cdef Vec[SymbolId] unfinished
         cdef Vec[Visit] path
         cdef SymbolId symbol = self.rules.goal
@@ -87,28 +87,28 @@ cdef class Ceilings:
         cdef Visit done
         self._list_uses(&uses, &starts)
         places.pad(self.rules.goal + 1, UNKNOWN)
-        dearest.extend(self.symbols.of_symbol.view().between(0, self.rules.terminals.size))
-        dearest.pad(self.rules.goal + 1, UNKNOWN)
+        costliest.extend(self.symbols.of_symbol.view().between(0, self.rules.terminals.size))
+        costliest.pad(self.rules.goal + 1, UNKNOWN)
         while True:
-            if dearest[symbol] == UNKNOWN and places[symbol] == UNKNOWN:
+            if costliest[symbol] == UNKNOWN and places[symbol] == UNKNOWN:
                 places[symbol] = unfinished.size
                 path.push(Visit(symbol, starts[symbol], unfinished.size))
                 unfinished.push(symbol)
-            elif dearest[symbol] == UNKNOWN:
+            elif costliest[symbol] == UNKNOWN:
                 path.last().lowest = min(path.last().lowest, places[symbol])
             while path.last().next_use == starts[path.last().rule + 1]:
                 done = path.pop()
                 if done.lowest == places[done.rule]:
-                    self._finish_group(unfinished.view().skip(done.lowest), uses.view(), starts.view(), dearest.view())
+                    self._finish_group(unfinished.view().skip(done.lowest), uses.view(), starts.view(), costliest.view())
                     unfinished.size = done.lowest
                 if path.size == 0:
-                    return dearest[self.rules.goal]
+                    return costliest[self.rules.goal]
                 path.last().lowest = min(path.last().lowest, done.lowest)
             top = &path.last()
             symbol, top.next_use = uses[top.next_use].symbol, top.next_use + 1
 
     cdef void _finish_group(
-        self, Span[SymbolId] group, Span[Use] uses, Span[int] starts, Span[int] dearest
+        self, Span[SymbolId] group, Span[Use] uses, Span[int] starts, Span[int] costliest
     ) noexcept nogil:
         cdef int climb = 0, step = UNKNOWN, leaving = 0, corner
         cdef SymbolId rule
@@ -116,8 +116,8 @@ cdef class Ceilings:
         for rule in group:
             corner, leaving = 0, max(leaving, self.symbols.of_symbol[rule])
             for use in uses.between(starts[rule], starts[rule + 1]):
-                if dearest[use.symbol] != UNKNOWN:
-                    leaving = max(leaving, plus(use.rest, dearest[use.symbol]))
+                if costliest[use.symbol] != UNKNOWN:
+                    leaving = max(leaving, plus(use.rest, costliest[use.symbol]))
                     continue
                 if use.is_corner and use.symbol != rule:
                     corner = max(corner, use.rest)
@@ -127,4 +127,4 @@ cdef class Ceilings:
         if step != UNKNOWN:
             self.per_level = max(self.per_level, plus(step, climb))
         for rule in group:
-            dearest[rule] = plus(climb, leaving)
+            costliest[rule] = plus(climb, leaving)

@@ -1,20 +1,20 @@
 # For the token budget: what a key or an item costs that must differ from the others (see `ir.Examples`).
 #
-# A price is shared by all sequences, so it cannot know which example an ending will write. It must hold for any. But
+# A cost is shared by all sequences, so it cannot know which example an ending will write. It must hold for any. But
 # examples begin and end alike, and a token spans those parts: `["a","b"]` has the token `","`. So only the *middle* of
 # an example is priced by itself, and its *frame*, here the two quotes, is tokenized with the text around it.
 
-cdef struct PricedExamples:
+cdef struct ExampleCosts:
     Span[uint8_t] before, after  # the frame
-    Span[int] middles  # their prices, the highest first
-    int highest  # price of a whole example
+    Span[int] middles  # their costs, the highest first
+    int highest  # cost of a whole example
 
 
 cdef inline bint is_in_a_word(uint8_t byte) noexcept nogil:
     return byte >= 128 or is_in_a_name(byte)
 
 
-cdef int price_examples(Trie trie, Rules rules, SymbolId rule, PricedExamples* found) except -1 nogil:
+cdef int find_example_costs(Trie trie, Rules rules, SymbolId rule, ExampleCosts* found) except -1 nogil:
     """It also leaves the rule only the cheapest of its examples, as many as it needs."""
     cdef Examples examples = rules.examples.get(rule)
     cdef Vec[Ranked] ranking
@@ -23,7 +23,7 @@ cdef int price_examples(Trie trie, Rules rules, SymbolId rule, PricedExamples* f
     cdef Span[uint8_t] text
     cdef int i
     for i in range(examples.count):
-        ranking.push(Ranked(price_of_text(trie, rules.regexes.work, examples.texts[i]), i))
+        ranking.push(Ranked(cost_of_text(trie, rules.regexes.work, examples.texts[i]), i))
     ranking.sort()
     for i in range(examples.needed):
         cheapest.push(examples.texts[ranking[i].index])
@@ -35,14 +35,14 @@ cdef int price_examples(Trie trie, Rules rules, SymbolId rule, PricedExamples* f
         found.before.size = found.after.size = 0
     for text in cheapest.view():
         text = text.between(found.before.size, text.size - found.after.size)
-        middles.push(price_of_text(trie, rules.regexes.work, text))
+        middles.push(cost_of_text(trie, rules.regexes.work, text))
     middles.sort()
     middles.reverse()
     found.middles = span(copy_into(&rules.arena, middles.view()), middles.size)
     return 0
 
 
-cdef void find_frame(Span[Span[uint8_t]] texts, PricedExamples* found) noexcept nogil:
+cdef void find_frame(Span[Span[uint8_t]] texts, ExampleCosts* found) noexcept nogil:
     """The start and the end that all the texts share. Neither cuts a word."""
     cdef Span[uint8_t] text, first = texts[0]
     cdef int i, before = first.size, after = first.size
