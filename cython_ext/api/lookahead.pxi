@@ -7,7 +7,7 @@ cdef enum:
 cdef object find_forced_bytes(MovableSequence matcher, object _):
     cdef Vec[uint8_t] text
     if matcher.matcher_state() != FINISHED:
-        matcher.binding.forcing.read_forced(matcher.matcher_state(), matcher.ledger(), &text)
+        matcher.binding.forcing.read_forced(matcher.matcher_state(), matcher.seen_values(), &text)
     return (<char*>text.data)[:text.size]
 
 
@@ -39,12 +39,12 @@ def look_ahead(Matcher matcher not None, bytes text not None):
 
 cdef object find_ahead(MovableSequence matcher, object text):
     cdef Vec[uint8_t] forced, options
-    cdef Ledger* ledger = matcher.ledger()
-    cdef MatcherStateId matcher_state = matcher_state_after(matcher, ledger, text)
+    cdef SeenValues* seen_values = matcher.seen_values()
+    cdef MatcherStateId matcher_state = matcher_state_after(matcher, seen_values, text)
     if matcher_state == NOWHERE:
         return None
-    matcher_state = matcher.binding.forcing.read_forced(matcher_state, ledger, &forced)
-    matcher.binding.forcing.add_options(matcher_state, ledger, FEW_OPTIONS, &options)
+    matcher_state = matcher.binding.forcing.read_forced(matcher_state, seen_values, &forced)
+    matcher.binding.forcing.add_options(matcher_state, seen_values, FEW_OPTIONS, &options)
     return (
         (<char*>forced.data)[:forced.size],
         (<char*>options.data)[:options.size] if options.size <= FEW_OPTIONS else None,
@@ -61,7 +61,7 @@ cdef object find_literal_ways(MovableSequence matcher, object text):
     cdef Vec[StateId] states
     cdef Vec[uint8_t] rest
     cdef StateId state
-    cdef MatcherStateId matcher_state = matcher_state_after(matcher, matcher.ledger(), text)
+    cdef MatcherStateId matcher_state = matcher_state_after(matcher, matcher.seen_values(), text)
     ways = []
     matcher.binding.parser.add_states_in_order(matcher.binding.matcher_states.configs[matcher_state], &states)
     for state in states.view():
@@ -88,11 +88,11 @@ cdef object find_spelling(MovableSequence matcher, object argument):
     return [<int>tokens[i] for i in range(tokens.size)]
 
 
-cdef MatcherStateId matcher_state_after(MovableSequence matcher, Ledger* ledger, bytes text) except -1:
+cdef MatcherStateId matcher_state_after(MovableSequence matcher, SeenValues* seen_values, bytes text) except -1:
     if matcher.matcher_state() == FINISHED:
         return NOWHERE
     return matcher.binding.matcher_states.after_text(
-        matcher.text_matcher_state(matcher.taken()), ledger, span(<uint8_t*><char*>text, len(text))
+        matcher.text_matcher_state(matcher.taken()), seen_values, span(<uint8_t*><char*>text, len(text))
     )
 
 

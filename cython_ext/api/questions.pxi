@@ -12,14 +12,14 @@ cdef object is_sentence(Binding binding, object argument):
     cdef uint8_t* data = <uint8_t*><char*>text
     cdef Py_ssize_t offset = 0, length = len(text)
     cdef MatcherStateId matcher_state = binding.matcher_states.start
-    cdef Ledger own
-    cdef Ledger* ledger = binding.begin(&own)
+    cdef SeenValues own
+    cdef SeenValues* seen_values = binding.begin(&own)
     cdef int size
     with nogil:
         while offset < length and matcher_state != NOWHERE:
             binding.shard.work.next_step()
             size = <int>min(length - offset, BYTES_PER_STEP)
-            matcher_state = binding.matcher_states.after_text(matcher_state, ledger, span(data + offset, size))
+            matcher_state = binding.matcher_states.after_text(matcher_state, seen_values, span(data + offset, size))
             offset += size
     return binding.matcher_states.is_sentence[matcher_state] == 1
 
@@ -29,8 +29,8 @@ cdef object sentence_ends(Binding binding, object text_and_start):
     cdef uint8_t* data = <uint8_t*><char*>text
     cdef Py_ssize_t offset = max(text_and_start[1], 0), characters = text_and_start[2]
     cdef MatcherStateId matcher_state = binding.matcher_states.start
-    cdef Ledger own
-    cdef Ledger* ledger = binding.begin(&own)
+    cdef SeenValues own
+    cdef SeenValues* seen_values = binding.begin(&own)
     ends = []
     while matcher_state != NOWHERE:
         if binding.matcher_states.is_sentence[matcher_state]:
@@ -38,7 +38,7 @@ cdef object sentence_ends(Binding binding, object text_and_start):
         if offset >= len(text):
             break
         binding.shard.work.next_step()
-        matcher_state = binding.matcher_states.after_text(matcher_state, ledger, span(data + offset, 1))
+        matcher_state = binding.matcher_states.after_text(matcher_state, seen_values, span(data + offset, 1))
         characters += data[offset] & 0xC0 != 0x80
         offset += 1
     return ends
@@ -46,27 +46,27 @@ cdef object sentence_ends(Binding binding, object text_and_start):
 
 cdef object example_sentence(Binding binding, object _):
     cdef Ending ending
-    cdef Ledger own
+    cdef SeenValues own
     binding.parser.prepare_costs()
-    binding.escapes.write_ending(binding.matcher_states.start, binding.begin(&own), NO_ESCAPE, &ending)
+    binding.new_values.write_ending(binding.matcher_states.start, binding.begin(&own), NO_NEW_VALUE, &ending)
     return (<char*>ending.text.data)[:ending.text.size].decode(errors="ignore")
 
 
 cdef object distinct_items(Binding binding, object count):
     cdef MatcherStateId matcher_state = binding.matcher_states.start
     cdef Ending ending
-    cdef Ledger own
-    cdef Ledger* ledger = binding.begin(&own)
+    cdef SeenValues own
+    cdef SeenValues* seen_values = binding.begin(&own)
     cdef bytes item, before = b"["
     cdef int shortest = 1
     items = []
     binding.parser.prepare_costs()
     while len(items) < count and not binding.parser.is_empty:
         binding.shard.work.next_step()
-        matcher_state = binding.matcher_states.after_text(matcher_state, ledger, span(<uint8_t*><char*>before, len(before)))
+        matcher_state = binding.matcher_states.after_text(matcher_state, seen_values, span(<uint8_t*><char*>before, len(before)))
         ending.text.clear()
         ending.examples.clear()
-        if not binding.escapes.write_new_item(matcher_state, ledger, &shortest, &ending):
+        if not binding.new_values.write_new_item(matcher_state, seen_values, &shortest, &ending):
             break
         item = (<char*>ending.text.data)[:ending.text.size - 1]  # The ending closes the array.
         items.append(item.decode())

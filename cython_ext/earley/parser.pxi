@@ -142,7 +142,7 @@ cdef class EarleyParser(Parser):
         for terminal in terminals:
             if has_byte(&self.rules.first_bytes[terminal], byte):
                 role = self.rules.terminals[terminal].role
-                if role & AFTER_NEW_VALUE and roles.after_repeat:
+                if role & AFTER_NEW_VALUE and roles.after_duplicate:
                     continue
                 roles.begun |= role
                 state = self.lexing.first_state(terminal, between.lexer.context)

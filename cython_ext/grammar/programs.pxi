@@ -11,7 +11,7 @@ cdef bint skips_whitespace(program) except -1:
 cdef inline int role_of(int end_rule) noexcept:
     if end_rule >= FIRST_NAME:
         return end_rule
-    return AFTER_NEW_VALUE if end_rule == AFTER_NEW else OPENS_SCOPE | IS_TIGHT * (end_rule == OPENS_TIGHT)
+    return AFTER_NEW_VALUE if end_rule == AFTER_NEW else OPENS_SCOPE | IS_RESTRICTED * (end_rule == OPENS_RESTRICTED)
 
 
 @cython.final
@@ -201,7 +201,7 @@ cdef class ProgramReader:
                 terminal = self._add_spelled(regex[0], regex[1], regex[2] == LONGEST_END)
             elif end_rule == TOKEN_TEXT:
                 terminal = self._add_pattern(regex, ANY_END)
-            elif AFTER_NEW <= end_rule <= OPENS_TIGHT or end_rule >= FIRST_NAME:
+            elif AFTER_NEW <= end_rule <= OPENS_RESTRICTED or end_rule >= FIRST_NAME:
                 terminal = self._add_pattern(regex, ANY_END)
                 self.rules.terminals[terminal].role = role_of(end_rule)
             else:

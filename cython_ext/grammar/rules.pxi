@@ -23,7 +23,7 @@ cdef enum EndRule:  # where a terminal may end, as in ir.py
     EARLY_END  # there, or where `re.match` ends it on a shortened text
     TOKENS  # It is one of some named tokens.
     PART  # It stands for a whole program.
-    AFTER_NEW, OPENS_ROOMY, OPENS_TIGHT  # as ANY_END, with a role
+    AFTER_NEW, OPENS_FREE_TEXT, OPENS_RESTRICTED  # as ANY_END, with a role
     LONGEST_END, SPELLED_END  # Here these two become MATCH_END, with other first states.
     TOKEN_TEXT  # Here it becomes ANY_END, with `is_boundary`.
     JSON_PART  # as PART, inside a JSON string
@@ -32,10 +32,10 @@ cdef enum EndRule:  # where a terminal may end, as in ir.py
 cdef enum Negation:  # as in ir.py
     LISTED, OTHER_TEXT_TOKENS, OTHER_TOKENS
 
-cdef enum:  # a terminal's *role*: what it has to do with repeated keys and items (see masks/ledger.pxi)
+cdef enum:  # a terminal's *role*: what it has to do with repeated keys and items (see masks/seen_values.pxi)
     AFTER_NEW_VALUE = 1  # It cannot begin after a repeat.
     OPENS_SCOPE = 2  # It opens a container that has such terminals,
-    IS_TIGHT = 4  # and in which more letters need not make a key or an item new.
+    IS_RESTRICTED = 4  # and in which more letters need not make a key or an item new.
     # The others are for the undeclared names of parameters (see masks/parameter_names.pxi), as in ir.py.
     ENDS_AT_COLON = 8
     NAME_DEPTHS = 8

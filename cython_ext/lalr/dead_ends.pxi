@@ -33,7 +33,7 @@ cdef class DeadEnds:
         cdef int escapes
         if verdict.lowest == UNKNOWN:
             verdict.lowest = ENDLESS
-            escapes = self._escapes(begun, &verdict.lowest)
+            escapes = self._can_go_on(begun, &verdict.lowest)
             if escapes == UNKNOWN or escapes and self._route_on_sample(begun) == IMPOSSIBLE:
                 escapes, verdict.lowest = self.routes.route(begun) != IMPOSSIBLE, 0
             verdict.holds = not escapes
@@ -41,7 +41,7 @@ cdef class DeadEnds:
         note_height(lowest, verdict.lowest)
         return verdict.holds
 
-    cdef int _escapes(self, Configuration config, int* lowest) except -2 nogil:
+    cdef int _can_go_on(self, Configuration config, int* lowest) except -2 nogil:
         """Whether a reading nearby ends the text or begins a trusted terminal; UNKNOWN if there are too many."""
         cdef Numbering[Configuration] reached
         cdef Vec[Configuration] found

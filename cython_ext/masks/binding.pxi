@@ -7,7 +7,7 @@ cdef class Binding(TableOwner):
     cdef Parser parser
     cdef MatcherStates matcher_states
     cdef FirstSpace first_space
-    cdef Escapes escapes
+    cdef NewValues new_values
     cdef Witnesses witnesses
     cdef Forcing forcing
     cdef Skipping skipping
@@ -19,11 +19,11 @@ cdef class Binding(TableOwner):
     def __init__(self, Shard shard, Parser parser, encode):
         self.shard, self.tables, self.parser = shard, parser.tables, parser
         self.matcher_states = MatcherStates(parser)
-        self.first_space, self.escapes = FirstSpace(self.matcher_states), Escapes(self.matcher_states)
-        self.witnesses = Witnesses(self.first_space, self.escapes)
+        self.first_space, self.new_values = FirstSpace(self.matcher_states), NewValues(self.matcher_states)
+        self.witnesses = Witnesses(self.first_space, self.new_values)
         self.forcing, self.skipping = Forcing(self.witnesses, encode), Skipping(self.matcher_states)
         self.mask_cache, self.mask_cache_with_costs = MaskCache(self.tables.sets), MaskCache(self.tables.sets)
-        self.runs = Runs(self.escapes) if parser.alike_chars else None
+        self.runs = Runs(self.new_values) if parser.alike_chars else None
         if parser.has_later_names and not self.tables.has_name_starts:
             self.tables.name_starts.clear()  # An earlier try may have failed half way.
             find_name_starts(self.tables.trie, &self.tables.name_starts)
@@ -37,7 +37,7 @@ cdef class Binding(TableOwner):
 
     cdef size_t cached_bytes(self) noexcept nogil:
         return (
-            self.parser.cached_bytes() + self.mask_cache.bytes() + self.mask_cache_with_costs.bytes() + self.escapes.bytes()
+            self.parser.cached_bytes() + self.mask_cache.bytes() + self.mask_cache_with_costs.bytes() + self.new_values.bytes()
             + self.skipping.bytes()
         )
 
@@ -45,14 +45,14 @@ cdef class Binding(TableOwner):
         self.parser.drop_caches()
         self.mask_cache.drop()
         self.mask_cache_with_costs.drop()
-        self.escapes.drop()
+        self.new_values.drop()
         self.skipping.drop()
 
     cdef void release_tables(self) noexcept:
         """The links of the witnesses stay, since a matcher takes its own along to the next room."""
-        self.witnesses.escapes = self.witnesses.first_space = self.witnesses.tables = None
+        self.witnesses.new_values = self.witnesses.first_space = self.witnesses.tables = None
         self.witnesses.known.release()
-        self.tables = self.parser = self.matcher_states = self.first_space = self.escapes = None
+        self.tables = self.parser = self.matcher_states = self.first_space = self.new_values = None
         self.forcing = self.skipping = self.runs = self.mask_cache = self.mask_cache_with_costs = None
 
     cdef int prepare_costs(self) except -1 with gil:
@@ -67,12 +67,12 @@ cdef class Binding(TableOwner):
         self.has_costs = True
         return 0
 
-    cdef inline Ledger* begin(self, Ledger* ledger) noexcept nogil:
+    cdef inline SeenValues* begin(self, SeenValues* seen_values) noexcept nogil:
         """The ledger for an empty text, or NULL if the grammar needs none."""
-        begin_ledger(ledger)
-        return ledger if self.parser.has_roles else NULL
+        begin_seen_values(seen_values)
+        return seen_values if self.parser.has_roles else NULL
 
-    cdef MatcherStateId after_token(self, MatcherStateId matcher_state, Ledger* ledger, TokenId token) except -1 nogil:
+    cdef MatcherStateId after_token(self, MatcherStateId matcher_state, SeenValues* seen_values, TokenId token) except -1 nogil:
         """NOWHERE if the grammar does not allow the token. It knows nothing of stop tokens, budgets or doubt."""
         cdef Span[uint8_t] text = self.tables.trie.bytes_of(token)
         cdef bint is_text = self.tables.trie.is_text(token), may_be_named = True
@@ -82,13 +82,13 @@ cdef class Binding(TableOwner):
             matcher_state = self.matcher_states.start
             if is_text and text[0] == c" ":
                 text, may_be_named = text.skip(1), False
-        cdef MatcherStateId as_text = self.matcher_states.after_text(matcher_state, ledger, text) if is_text else NOWHERE
+        cdef MatcherStateId as_text = self.matcher_states.after_text(matcher_state, seen_values, text) if is_text else NOWHERE
         if may_be_named and self.parser.named_tokens.view().holds(token):
-            if ledger and as_text == NOWHERE:
-                if repeats_a_name(ledger, NAMED_TOKEN):
+            if seen_values and as_text == NOWHERE:
+                if duplicates_a_name(seen_values, NAMED_TOKEN):
                     return NOWHERE
-                scan_name(ledger, NAMED_TOKEN, 0)
-                leave_json(ledger)
+                scan_name(seen_values, NAMED_TOKEN, 0)
+                leave_json(seen_values)
             return self.matcher_states.with_named_token(as_text, matcher_state, token)
         return as_text
 

@@ -61,21 +61,21 @@ cdef int write_allowed(Binding binding, MatcherStateId matcher_state, const Allo
     return binding.mask_cache.write_whole(matcher_state, out)
 
 
-cdef WitnessId witness_within(Binding binding, Snapshot snapshot, Ledger* ledger, int slack) except -1 nogil:
+cdef WitnessId witness_within(Binding binding, Snapshot snapshot, SeenValues* seen_values, int slack) except -1 nogil:
     """NO_WITNESS if none fits, or if end-of-sequence is the way out."""
     cdef Witness witness
     if binding.matcher_states.is_sentence[snapshot.matcher_state]:
         return NO_WITNESS
     if snapshot.witness != NO_WITNESS:
         return snapshot.witness
-    binding.witnesses.find(snapshot.matcher_state, ledger, &witness)
+    binding.witnesses.find(snapshot.matcher_state, seen_values, &witness)
     return witness.tokens if witness.length <= slack + 1 else NO_WITNESS
 
 
 cdef int check_budget(Binding binding, MatcherStateId start, int max_tokens) except -1:
     """Raises unless some sentence is known to fit."""
     cdef Witness witness
-    cdef Ledger own
+    cdef SeenValues own
     cdef int needed
     if max_tokens < LARGE_BUDGET and not binding.has_costs:
         binding.prepare_costs()

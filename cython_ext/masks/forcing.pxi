@@ -13,7 +13,7 @@ cdef enum:
 @cython.final
 cdef class Forcing:
     cdef MatcherStates matcher_states
-    cdef Escapes escapes
+    cdef NewValues new_values
     cdef Witnesses witnesses
     cdef FirstSpace first_space
     cdef Trie trie
@@ -22,73 +22,73 @@ cdef class Forcing:
     cdef Map[WitnessId] known  # by matcher state and last token
 
     def __init__(self, Witnesses witnesses, encode):
-        self.witnesses, self.escapes, self.first_space = witnesses, witnesses.escapes, witnesses.first_space
-        self.matcher_states, self.trie, self.encode = self.escapes.matcher_states, witnesses.tables.trie, encode
+        self.witnesses, self.new_values, self.first_space = witnesses, witnesses.new_values, witnesses.first_space
+        self.matcher_states, self.trie, self.encode = self.new_values.matcher_states, witnesses.tables.trie, encode
 
     cdef size_t bytes(self) noexcept nogil:
         return self.is_open.bytes() + self.known.bytes()
 
     # Bytes
 
-    cdef MatcherStateId step(self, MatcherStateId matcher_state, Ledger* ledger, uint8_t byte) except -1 nogil:
+    cdef MatcherStateId step(self, MatcherStateId matcher_state, SeenValues* seen_values, uint8_t byte) except -1 nogil:
         """NOWHERE unless the text can go on after the byte. Without a ledger, repeats are not looked for."""
         cdef Roles roles = Roles(False, 0)
-        cdef EscapeSearch search
+        cdef NewValueSearch search
         cdef Vec[uint8_t] escape
-        if ledger == NULL:
+        if seen_values == NULL:
             return self.matcher_states.after_byte(matcher_state, byte, &roles)
-        matcher_state = self.escapes.after_byte(matcher_state, ledger, byte)
-        if matcher_state == NOWHERE or not self.escapes.needs_escape(matcher_state, ledger):
+        matcher_state = self.new_values.after_byte(matcher_state, seen_values, byte)
+        if matcher_state == NOWHERE or not self.new_values.needs_new_value(matcher_state, seen_values):
             return matcher_state
         lift_bounds(&search)
-        return matcher_state if self.escapes.find_escape(matcher_state, ledger, &search, &escape) != NOWHERE else NOWHERE
+        return matcher_state if self.new_values.find_new_value(matcher_state, seen_values, &search, &escape) != NOWHERE else NOWHERE
 
-    cdef int add_options(self, MatcherStateId matcher_state, Ledger* ledger, int most, Vec[uint8_t]* options) except -1 nogil:
+    cdef int add_options(self, MatcherStateId matcher_state, SeenValues* seen_values, int most, Vec[uint8_t]* options) except -1 nogil:
         """The bytes that can come next, until there are more than `most`. NAMED_TOKEN is one of them."""
         cdef ByteSet next_bytes = no_bytes()
-        cdef LedgerMark before
+        cdef SeenValuesMark before
         cdef uint64_t bits
         cdef int word, byte
-        if ledger:
-            before = mark_of(ledger)[0]
+        if seen_values:
+            before = mark_of(seen_values)[0]
         self.matcher_states.add_next_bytes(matcher_state, &next_bytes)
         for word in range(4):
             word ^= 1  # The letters first, since a string tests control characters only to refuse them.
             bits = next_bytes.words[word]
             while bits and options.size <= most:
                 byte, bits = 64 * word + lowest_bit(bits), bits & bits - 1
-                if byte == NAMED_TOKEN or self.step(matcher_state, ledger, byte) != NOWHERE:
+                if byte == NAMED_TOKEN or self.step(matcher_state, seen_values, byte) != NOWHERE:
                     options.push(byte)
-                if ledger:
-                    go_back(ledger, &before)
+                if seen_values:
+                    go_back(seen_values, &before)
         options.sort()
         return 0
 
-    cdef MatcherStateId read_forced(self, MatcherStateId matcher_state, Ledger* ledger, Vec[uint8_t]* text) except -1 nogil:
+    cdef MatcherStateId read_forced(self, MatcherStateId matcher_state, SeenValues* seen_values, Vec[uint8_t]* text) except -1 nogil:
         """Appends the forced bytes, and returns the matcher state after them. The ledger moves on too."""
         cdef Vec[uint8_t] options
         cdef int _
         if self.first_space.is_ahead(matcher_state):
             matcher_state = self.matcher_states.start
-        if ledger == NULL:
+        if seen_values == NULL:
             return self.matcher_states.read_forced(matcher_state, MOST_FORCED, text)
         for _ in range(MOST_FORCED):
             if self.matcher_states.is_sentence[matcher_state]:
                 break
             options.clear()
-            self.add_options(matcher_state, ledger, 1, &options)
+            self.add_options(matcher_state, seen_values, 1, &options)
             if options.size != 1 or options[0] == NAMED_TOKEN:
                 break
             text.push(options[0])
-            matcher_state = self.step(matcher_state, ledger, options[0])
+            matcher_state = self.step(matcher_state, seen_values, options[0])
         return matcher_state
 
     # Tokens
 
-    cdef WitnessId tokens_at(self, MatcherStateId matcher_state, Ledger* ledger, TokenId last) except -1 nogil:
+    cdef WitnessId tokens_at(self, MatcherStateId matcher_state, SeenValues* seen_values, TokenId last) except -1 nogil:
         """`last` is the token before, or NO_TOKEN. The ledger is left anywhere."""
-        if ledger and is_in_doubt(ledger):
-            return self._find_tokens(matcher_state, ledger, last)
+        if seen_values and may_be_duplicate(seen_values):
+            return self._find_tokens(matcher_state, seen_values, last)
         if matcher_state < self.is_open.size and self.is_open[matcher_state]:
             return NO_WITNESS
         cdef WitnessId tokens = self.known.get(key_of(matcher_state, last))
@@ -98,12 +98,12 @@ cdef class Forcing:
                 self.known.put(key_of(matcher_state, last), tokens)
         return tokens
 
-    cdef WitnessId _find_tokens(self, MatcherStateId matcher_state, Ledger* ledger, TokenId last) except -1 nogil:
+    cdef WitnessId _find_tokens(self, MatcherStateId matcher_state, SeenValues* seen_values, TokenId last) except -1 nogil:
         cdef Vec[uint8_t] text
         cdef Vec[TokenId] tokens
         cdef WitnessId listed = NO_WITNESS
         cdef bint is_first = self.first_space.is_ahead(matcher_state)
-        cdef MatcherStateId end = self.read_forced(matcher_state, ledger, &text)
+        cdef MatcherStateId end = self.read_forced(matcher_state, seen_values, &text)
         if text.size == 0:
             self._add_only_named(end, &tokens)
         if text.size and (is_first or not self._is_spanned(text.view(), end)):
@@ -111,7 +111,7 @@ cdef class Forcing:
             self._drop_tail(text.view(), end, &tokens)
             if is_first and tokens.size and self.first_space.never_first(matcher_state).holds(tokens[0]):
                 return NO_WITNESS
-        elif tokens.size == 0 and ledger == NULL:
+        elif tokens.size == 0 and seen_values == NULL:
             self.is_open.pad(matcher_state + 1, False)
             self.is_open[matcher_state] = True
         while tokens.size:

@@ -33,7 +33,7 @@ cdef class MatcherStates:
         self.is_sentence[matcher_state] = may_end
         return matcher_state
 
-    cdef MatcherStateId after_text(self, MatcherStateId matcher_state, Ledger* ledger, Span[uint8_t] text) except -1 nogil:
+    cdef MatcherStateId after_text(self, MatcherStateId matcher_state, SeenValues* seen_values, Span[uint8_t] text) except -1 nogil:
         """The ledger moves on too. It is NULL, here and elsewhere, for a parser without roles."""
         cdef Vec[Configuration] one, other
         cdef Vec[Configuration]* after = &one
@@ -46,19 +46,19 @@ cdef class MatcherStates:
             inside = configs[0]
             count = self.parser.read_inside(&inside, text)
             self.regexes.work.spend(count)
-            if ledger and not note_bytes_inside(ledger, text.between(0, count)):
+            if seen_values and not note_bytes_inside(seen_values, text.between(0, count)):
                 return NOWHERE
             if count == text.size and inside.lexer.state == configs[0].lexer.state:
                 return matcher_state
             configs, text = span(&inside, 1), text.skip(count)
         for byte in text:
-            if ledger and repeats_a_name(ledger, byte):
+            if seen_values and duplicates_a_name(seen_values, byte):
                 return NOWHERE
-            roles = Roles(ledger != NULL and ends_a_repeat(ledger, byte), 0)
+            roles = Roles(seen_values != NULL and ends_a_duplicate(seen_values, byte), 0)
             after.clear()
             self._read_byte(configs, byte, &roles, after)
-            if ledger:
-                note_byte(ledger, byte, roles.begun)
+            if seen_values:
+                note_byte(seen_values, byte, roles.begun)
             configs, after = after.view(), &other if after == &one else &one
         return self.intern(configs)
 

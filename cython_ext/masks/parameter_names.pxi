@@ -1,6 +1,6 @@
 # Some models write a tool's arguments as tags, such as `<parameter=city>Oslo</parameter>`. No name may come twice in
 # one object. The rules see to that for declared names. For the others, the ledger keeps the names so far, as it keeps
-# the keys of JSON (see ledger.pxi).
+# the keys of JSON (see seen_values.pxi).
 #
 # Such an object has no brackets that show where it begins and ends. So the grammar has one terminal for an object's
 # first undeclared name and another for its later ones, and their roles carry the depth of the object. A first name
@@ -14,10 +14,10 @@ cdef inline bint ends_name(const NameScanner* names, int byte) noexcept nogil:
     return byte == NAMED_TOKEN or byte in b'<>"' or byte == c":" and names.ends_at_colon
 
 
-cdef inline bint repeats_a_name(Ledger* ledger, int byte) noexcept nogil:
+cdef inline bint duplicates_a_name(SeenValues* seen_values, int byte) noexcept nogil:
     """Whether the byte would end a name that its object has already. NAMED_TOKEN stands for a special token."""
-    cdef const NameScanner* names = &ledger.now.names
-    return names.is_in_doubt and ends_name(names, byte) and has_fact(ledger, _whole_name(names))
+    cdef const NameScanner* names = &seen_values.now.names
+    return names.may_be_duplicate and ends_name(names, byte) and has_prefix_hash(seen_values, _whole_name(names))
 
 
 cdef inline uint64_t _whole_name(const NameScanner* names) noexcept nogil:
@@ -28,27 +28,27 @@ cdef inline uint64_t _start_of_name(const NameScanner* names) noexcept nogil:
     return chain(chain(names.text, names.depth), names.objects[names.depth])
 
 
-cdef int scan_name(Ledger* ledger, int byte, int roles) except -1 nogil:
+cdef int scan_name(SeenValues* seen_values, int byte, int roles) except -1 nogil:
     """For a byte that the parser has read. `roles` are those of the terminals that began with it."""
-    cdef NameScanner* names = &ledger.now.names
+    cdef NameScanner* names = &seen_values.now.names
     cdef int later = roles // LATER_NAME, first = roles % LATER_NAME // FIRST_NAME
     if not names.is_in_name:
         if not later | first:
             return 0
         names.depth = lowest_bit(later or first)
         names.objects[names.depth] += not later
-        names.text, names.is_in_name, names.is_in_doubt = 0, True, True
+        names.text, names.is_in_name, names.may_be_duplicate = 0, True, True
         names.ends_at_colon = roles & ENDS_AT_COLON != 0
     if is_in_a_name(byte):
         names.text = chain(names.text, byte)
-        if add_fact(ledger, _start_of_name(names)):
-            names.is_in_doubt = False
+        if add_prefix_hash(seen_values, _start_of_name(names)):
+            names.may_be_duplicate = False
         return 0
     if ends_name(names, byte):
-        add_fact(ledger, _whole_name(names))
-        add_fact(ledger, _name_in_any_object(names.text))
+        add_prefix_hash(seen_values, _whole_name(names))
+        add_prefix_hash(seen_values, _name_in_any_object(names.text))
         names.earlier = chain(names.earlier, _whole_name(names))
-    names.is_in_name = names.is_in_doubt = False
+    names.is_in_name = names.may_be_duplicate = False
     return 0
 
 
@@ -56,7 +56,7 @@ cdef inline uint64_t _name_in_any_object(uint64_t text) noexcept nogil:
     return chain(text, NAME_DEPTHS)
 
 
-cdef Span[uint8_t] unused_name(Ledger* ledger, Examples examples) noexcept nogil:
+cdef Span[uint8_t] unused_name(SeenValues* seen_values, Examples examples) noexcept nogil:
     """The first of the examples that no object has had, for an ending that must write one more name."""
     cdef uint64_t text
     cdef uint8_t byte
@@ -65,6 +65,6 @@ cdef Span[uint8_t] unused_name(Ledger* ledger, Examples examples) noexcept nogil
         text = 0
         for byte in examples.texts[i]:
             text = chain(text, byte)
-        if not has_fact(ledger, _name_in_any_object(text)):
+        if not has_prefix_hash(seen_values, _name_in_any_object(text)):
             break
     return examples.texts[i]

@@ -4,7 +4,7 @@
 
 cdef struct Roles:
     # What the ledger and the parser tell each other about one byte.
-    bint after_repeat
+    bint after_duplicate
     int begun  # the roles of the terminals that begin with it
 
 

@@ -35,10 +35,10 @@ cdef int begin_recheck(
 
 
 cdef int add_rechecked(
-    Binding binding, MatcherStateId matcher_state, Ledger* ledger, int slack, Recheck* recheck, uint32_t* mask
+    Binding binding, MatcherStateId matcher_state, SeenValues* seen_values, int slack, Recheck* recheck, uint32_t* mask
 ) except -1 nogil:
     """The ledger is left as it was."""
-    cdef LedgerMark before = mark_of(ledger)[0]
+    cdef SeenValuesMark before = mark_of(seen_values)[0]
     cdef uint32_t bits
     cdef TokenId token
     cdef int word
@@ -46,14 +46,14 @@ cdef int add_rechecked(
         bits = recheck.tokens[word]
         while bits:
             token, bits = 32 * word + lowest_bit(bits), bits & bits - 1
-            if has_witness_within(binding, binding.after_token(matcher_state, ledger, token), ledger, slack, recheck):
+            if has_witness_within(binding, binding.after_token(matcher_state, seen_values, token), seen_values, slack, recheck):
                 set_bit(mask, token)
-            go_back(ledger, &before)
+            go_back(seen_values, &before)
     return 0
 
 
 cdef int has_witness_within(
-    Binding binding, MatcherStateId matcher_state, Ledger* ledger, int slack, Recheck* recheck
+    Binding binding, MatcherStateId matcher_state, SeenValues* seen_values, int slack, Recheck* recheck
 ) except -1 nogil:
     cdef Vec[TokenId] tokens
     cdef Ranked cheapest
@@ -62,11 +62,11 @@ cdef int has_witness_within(
     # Each length of an indentation has its own matcher state, but they all end alike.
     binding.matcher_states.find_cheapest(matcher_state, &cheapest)
     cdef MatcherStateId plainest = binding.matcher_states.intern(span(&binding.matcher_states.configs[matcher_state][cheapest.index], 1))
-    cdef int64_t key = key_of_text(plainest, ledger)
+    cdef int64_t key = key_of_text(plainest, seen_values)
     cdef int length = recheck.lengths.get(key)
     if length == UNKNOWN:
-        length = binding.witnesses.length_without_escape(matcher_state, ledger)
+        length = binding.witnesses.length_without_new_value(matcher_state, seen_values)
         recheck.lengths.put(key, length)
-    if length == ENDLESS and binding.escapes.needs_escape(matcher_state, ledger):
-        length = binding.witnesses.spell_in_doubt(matcher_state, ledger, slack, &tokens)
+    if length == ENDLESS and binding.new_values.needs_new_value(matcher_state, seen_values):
+        length = binding.witnesses.spell_possible_duplicate(matcher_state, seen_values, slack, &tokens)
     return length <= slack

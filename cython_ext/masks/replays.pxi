@@ -22,22 +22,22 @@ cdef class Replay:
         """The sequence has its settings and its binding, and no history."""
         cdef Map[WitnessId] copied
         cdef Snapshot snapshot
-        cdef Ledger* ledger
+        cdef SeenValues* seen_values
         cdef int i
         work.allow_release()
         try:
             sequence.begin()
             for i in range(self.snapshots.size):
                 work.next_step()
-                snapshot, ledger = self.snapshots[i], sequence.ledger()
+                snapshot, seen_values = self.snapshots[i], sequence.seen_values()
                 copy_witnesses(&snapshot, &self.links, &sequence.binding.witnesses.links, &copied)
                 if i == 0:
                     sequence.history[0].forced = snapshot.forced
                     continue
                 if snapshot.matcher_state != FINISHED:
-                    snapshot.matcher_state = sequence.binding.after_token(sequence.matcher_state(), ledger, snapshot.last_token)
+                    snapshot.matcher_state = sequence.binding.after_token(sequence.matcher_state(), seen_values, snapshot.last_token)
                 snapshot.mark = sequence.history.last().mark
-                sequence.push(snapshot, ledger)
+                sequence.push(snapshot, seen_values)
             return 0
         finally:
             work.hold_again()

@@ -11,7 +11,7 @@ cdef enum:
 
 @cython.final
 cdef class Runs:
-    cdef Escapes escapes
+    cdef NewValues new_values
     cdef TokenTables tables
     cdef Trie trie
     cdef CharPartition* partition  # of all the terminals together
@@ -19,11 +19,11 @@ cdef class Runs:
     cdef int non_ascii_kinds  # the NON_ASCII flags of those beyond ASCII
     cdef Vec[TrieNodeId] leads  # ascending, after ROOT
 
-    def __init__(self, Escapes escapes):
-        cdef Parser parser = escapes.matcher_states.parser
+    def __init__(self, NewValues new_values):
+        cdef Parser parser = new_values.matcher_states.parser
         cdef TrieNodeId lead
         cdef int code, block
-        self.escapes, self.tables, self.trie = escapes, parser.tables, parser.tables.trie
+        self.new_values, self.tables, self.trie = new_values, parser.tables, parser.tables.trie
         self.partition = parser.alike_chars
         self.block = self.partition.block_of_ascii[char_of_largest_block(self.partition)]
         self.non_ascii_kinds = NON_ASCII_WORD | NON_ASCII_OTHER
@@ -71,7 +71,7 @@ cdef class Runs:
             if self.partition.block_of_ascii[byte] == 0:
                 return NOWHERE
             byte = self.partition.samples[self.partition.block_of_ascii[byte]]
-        self.escapes.find_move(matcher_state, byte, False, &move)
+        self.new_values.find_move(matcher_state, byte, False, &move)
         return move.matcher_state
 
     cdef int _add_runs(
@@ -82,7 +82,7 @@ cdef class Runs:
         cdef int length, recorded = 0
         costs.push(0)
         for length in range(1, by_length.size):
-            costs.push(self.escapes.matcher_states.cost(by_length[length]) if with_costs else 0)
+            costs.push(self.new_values.matcher_states.cost(by_length[length]) if with_costs else 0)
         costs.push(UNKNOWN)
         for length in range(1, by_length.size):
             if costs[length + 1] != costs[length]:
@@ -118,7 +118,7 @@ cdef class Runs:
         if matcher_state == NOWHERE:
             return 0
         if self.trie.own_stop(node) > node.start:
-            cost = self.escapes.matcher_states.cost(matcher_state) if walk.how & WITH_COSTS else 0
+            cost = self.new_values.matcher_states.cost(matcher_state) if walk.how & WITH_COSTS else 0
             add_range(&walk.inside, TokenRange(Completion(cost, DEAD), node.start, self.trie.own_stop(node)))
         for child in range(node.first_child, node.first_child + node.children * descends):
             self._read_below(walk, self._after(matcher_state, self.trie.labels[child]), child, True)

@@ -1,85 +1,85 @@
-# How a ledger reads JSON. For each byte call `ends_a_repeat`, let the parser read it, and then call `note_byte`.
+# How a ledger reads JSON. For each byte call `ends_a_duplicate`, let the parser read it, and then call `note_byte`.
 #
 # The parser sees to the syntax. A scanner only has to be right for text that is JSON, and gives up on any other.
 
-cdef inline int ends_a_repeat(Ledger* ledger, int byte) except -1 nogil:
+cdef inline int ends_a_duplicate(SeenValues* seen_values, int byte) except -1 nogil:
     """Whether the byte is the first after a key or an item that has come before."""
     cdef Scanner second
-    cdef bint is_repeat = False
-    if ledger.now.second_scanner != NOTHING_LOGGED:
-        second = ledger.second_scanners[ledger.now.second_scanner]
-        is_repeat = finish_value(ledger, &second, byte)
-        keep_second_scanner(ledger, &second)
-    return finish_value(ledger, &ledger.now.scanner, byte) or is_repeat
+    cdef bint is_duplicate = False
+    if seen_values.now.second_scanner != NOTHING_LOGGED:
+        second = seen_values.second_scanners[seen_values.now.second_scanner]
+        is_duplicate = finish_value(seen_values, &second, byte)
+        keep_second_scanner(seen_values, &second)
+    return finish_value(seen_values, &seen_values.now.scanner, byte) or is_duplicate
 
 
-cdef inline int note_byte(Ledger* ledger, int byte, int roles) except -1 nogil:
+cdef inline int note_byte(SeenValues* seen_values, int byte, int roles) except -1 nogil:
     """`roles` are those of the terminals that began with it."""
     cdef Scanner second
-    if roles >= FIRST_NAME or ledger.now.names.is_in_name:
-        scan_name(ledger, byte, roles)
-    if ledger.now.second_scanner == NOTHING_LOGGED:
-        if not roles & OPENS_SCOPE or not is_in_string(&ledger.now.scanner) or byte != c"{" and byte != c"[":
-            return scan_byte(ledger, &ledger.now.scanner, byte, roles)
+    if roles >= FIRST_NAME or seen_values.now.names.is_in_name:
+        scan_name(seen_values, byte, roles)
+    if seen_values.now.second_scanner == NOTHING_LOGGED:
+        if not roles & OPENS_SCOPE or not is_in_string(&seen_values.now.scanner) or byte != c"{" and byte != c"[":
+            return scan_byte(seen_values, &seen_values.now.scanner, byte, roles)
         close_all(&second)
     else:
-        second = ledger.second_scanners[ledger.now.second_scanner]
-    scan_byte(ledger, &ledger.now.scanner, byte, roles)
-    scan_byte(ledger, &second, byte, roles)
-    if ledger.now.scanner.expects == NOTHING_OPEN:
-        ledger.now.scanner = second
+        second = seen_values.second_scanners[seen_values.now.second_scanner]
+    scan_byte(seen_values, &seen_values.now.scanner, byte, roles)
+    scan_byte(seen_values, &second, byte, roles)
+    if seen_values.now.scanner.expects == NOTHING_OPEN:
+        seen_values.now.scanner = second
         close_all(&second)
-    return keep_second_scanner(ledger, &second)
+    return keep_second_scanner(seen_values, &second)
 
 
-cdef inline int note_bytes_inside(Ledger* ledger, Span[uint8_t] text) except -1 nogil:
+cdef inline int note_bytes_inside(SeenValues* seen_values, Span[uint8_t] text) except -1 nogil:
     """Reads bytes with which no terminal begins. Returns False if one of them would end a repeated name."""
-    cdef const Scanner* scanner = &ledger.now.scanner
-    cdef bint is_alone = ledger.now.second_scanner == NOTHING_LOGGED and not ledger.now.names.is_in_name
+    cdef const Scanner* scanner = &seen_values.now.scanner
+    cdef bint is_alone = seen_values.now.second_scanner == NOTHING_LOGGED and not seen_values.now.names.is_in_name
     cdef uint8_t byte
     for byte in text:
         if is_alone and scanner.expects == MORE_STRING and not is_kept(scanner) and byte != c'"' and byte != c"\\":
             continue
-        if repeats_a_name(ledger, byte):
+        if duplicates_a_name(seen_values, byte):
             return False
-        ends_a_repeat(ledger, byte)
-        note_byte(ledger, byte, 0)
+        ends_a_duplicate(seen_values, byte)
+        note_byte(seen_values, byte, 0)
     return True
 
 
-cdef int keep_second_scanner(Ledger* ledger, const Scanner* second) except -1 nogil:
-    ledger.now.second_scanner = NOTHING_LOGGED if second.expects == NOTHING_OPEN else ledger.second_scanners.size
-    return 0 if second.expects == NOTHING_OPEN else ledger.second_scanners.push(second[0])
+cdef int keep_second_scanner(SeenValues* seen_values, const Scanner* second) except -1 nogil:
+    seen_values.now.second_scanner = NOTHING_LOGGED if second.expects == NOTHING_OPEN else seen_values.second_scanners.size
+    return 0 if second.expects == NOTHING_OPEN else seen_values.second_scanners.push(second[0])
 
 
 cdef inline uint64_t entry_of(const Container* container, uint64_t half, bint is_exact) noexcept nogil:
     return chain(chain(half, container.number), is_exact)
 
 
-cdef inline int finish_value(Ledger* ledger, Scanner* scanner, int byte) except -1 nogil:
+cdef inline int finish_value(SeenValues* seen_values, Scanner* scanner, int byte) except -1 nogil:
     """Ends a number or a word that the byte does not go on with. Returns whether a repeat has just ended."""
     if scanner.expects == MORE_NUMBER and not (c"0" <= byte <= c"9" or byte in b"+-.eE"):
-        finish_number(ledger, scanner)
+        finish_number(seen_values, scanner)
     elif scanner.expects == MORE_WORD and not c"a" <= byte <= c"z":
         scanner.expects = ITS_DELIMITER
     if scanner.expects != ITS_DELIMITER or not scanner.container.has_entries:
         return False
     if scanner.container.is_object and not scanner.container.is_at_key:
         return False
-    return has_fact(ledger, entry_of(&scanner.container, scanner.value.exact, True)) or (
-        not scanner.container.is_object and has_fact(ledger, entry_of(&scanner.container, scanner.value.as_read, False))
+    return has_prefix_hash(seen_values, entry_of(&scanner.container, scanner.value.exact, True)) or (
+        not scanner.container.is_object and has_prefix_hash(seen_values, entry_of(&scanner.container, scanner.value.as_read, False))
     )
 
 
-cdef inline int scan_byte(Ledger* ledger, Scanner* scanner, int byte, int roles) except -1 nogil:
+cdef inline int scan_byte(SeenValues* seen_values, Scanner* scanner, int byte, int roles) except -1 nogil:
     if scanner.expects == MORE_STRING and byte != c'"' and byte != c"\\":
-        return add_to_scalar(ledger, scanner, byte)
+        return add_to_scalar(seen_values, scanner, byte)
     if is_in_string(scanner):
-        return scan_escape_or_quote(ledger, scanner, byte)
-    if scanner.expects != NOTHING_OPEN and not scan_structure(ledger, scanner, byte, roles):
+        return scan_escape_or_quote(seen_values, scanner, byte)
+    if scanner.expects != NOTHING_OPEN and not scan_structure(seen_values, scanner, byte, roles):
         close_all(scanner)  # It was no JSON after all, but the text of some other reading.
     if scanner.expects == NOTHING_OPEN and roles & OPENS_SCOPE and (byte == c"{" or byte == c"["):
-        open_container(ledger, scanner, byte, roles)
+        open_container(seen_values, scanner, byte, roles)
     return 0
 
 
@@ -93,30 +93,30 @@ cdef inline uint64_t path_of_value(const Container* container) noexcept nogil:
     return chain(container.path, container.key if container.is_object and not container.is_at_key else 0)
 
 
-cdef inline int note_fact(Ledger* ledger, Scanner* scanner, uint64_t fact) except -1 nogil:
-    if add_fact(ledger, fact):
-        scanner.doubt_depth = NO_DOUBT
+cdef inline int note_prefix_hash(SeenValues* seen_values, Scanner* scanner, uint64_t prefix_hash) except -1 nogil:
+    if add_prefix_hash(seen_values, prefix_hash):
+        scanner.duplicate_depth = CERTAINLY_NEW
     return 0
 
 
-cdef inline int add_to_scalar(Ledger* ledger, Scanner* scanner, int byte) except -1 nogil:
+cdef inline int add_to_scalar(SeenValues* seen_values, Scanner* scanner, int byte) except -1 nogil:
     if not is_kept(scanner):
         return 0
     scanner.value = digest_of(chain(scanner.value.exact, byte))
-    return note_fact(ledger, scanner, scanner.fact + scanner.value.exact)
+    return note_prefix_hash(seen_values, scanner, scanner.prefix_hash + scanner.value.exact)
 
 
-cdef int scan_escape_or_quote(Ledger* ledger, Scanner* scanner, int byte) except -1 nogil:
+cdef int scan_escape_or_quote(SeenValues* seen_values, Scanner* scanner, int byte) except -1 nogil:
     cdef Vec[uint8_t] decoded
     cdef int i, code
     if scanner.expects == MORE_STRING:
         scanner.expects = ITS_DELIMITER if byte == c'"' else AN_ESCAPE
-        return add_to_scalar(ledger, scanner, NAMED_TOKEN) if byte == c'"' else 0  # a byte that no character has
+        return add_to_scalar(seen_values, scanner, NAMED_TOKEN) if byte == c'"' else 0  # a byte that no character has
     if scanner.expects == AN_ESCAPE:
         scanner.expects = HEX_DIGITS if byte == c"u" else MORE_STRING
         for i in range(8):
             if byte == ESCAPE_LETTERS[i]:
-                return add_to_scalar(ledger, scanner, ESCAPED[i])
+                return add_to_scalar(seen_values, scanner, ESCAPED[i])
     elif hex_value(byte) >= 0:
         scanner.unit, scanner.hex_digits = scanner.unit << 4 | hex_value(byte), scanner.hex_digits + 1
         if scanner.hex_digits < 4:
@@ -130,31 +130,31 @@ cdef int scan_escape_or_quote(Ledger* ledger, Scanner* scanner, int byte) except
             scanner.high_surrogate = 0
         push_char(&decoded, code)
         for i in range(decoded.size):
-            add_to_scalar(ledger, scanner, decoded[i])
+            add_to_scalar(seen_values, scanner, decoded[i])
         return 0
     if scanner.expects != HEX_DIGITS or byte != c"u" or scanner.hex_digits:
         close_all(scanner)
     return 0
 
 
-cdef int add_to_number(Ledger* ledger, Scanner* scanner, int byte) except -1 nogil:
+cdef int add_to_number(SeenValues* seen_values, Scanner* scanner, int byte) except -1 nogil:
     """Its facts are about its leading digits, which no point or exponent can change."""
     cdef Decimal number
     if not scanner.container.keeps_values:
         return 0
     scanner.value = digest_of(chain(scanner.value.exact, byte))  # Only to tell unfinished numbers apart.
-    ledger.numerals.push(byte)
-    read_decimal(ledger.numerals.view().skip(scanner.number_start), &number)
+    seen_values.numerals.push(byte)
+    read_decimal(seen_values.numerals.view().skip(scanner.number_start), &number)
     if number.digits.size == 0:
         return 0
-    cdef uint64_t fact = chain(scanner.fact, without_last_zeros(leading_digits(&number)))
-    if not ledger.now.has_tiny_number:
-        return note_fact(ledger, scanner, fact)
-    scanner.is_new_so_far = (add_fact(ledger, fact) or scanner.is_new_so_far) and not may_be_tiny(&number)
+    cdef uint64_t prefix_hash = chain(scanner.prefix_hash, without_last_zeros(leading_digits(&number)))
+    if not seen_values.now.has_tiny_number:
+        return note_prefix_hash(seen_values, scanner, prefix_hash)
+    scanner.is_new_so_far = (add_prefix_hash(seen_values, prefix_hash) or scanner.is_new_so_far) and not may_be_tiny(&number)
     return 0
 
 
-cdef int finish_number(Ledger* ledger, Scanner* scanner) except -1 nogil:
+cdef int finish_number(SeenValues* seen_values, Scanner* scanner) except -1 nogil:
     cdef Decimal number
     cdef int64_t leading, digits
     cdef int step
@@ -162,35 +162,35 @@ cdef int finish_number(Ledger* ledger, Scanner* scanner) except -1 nogil:
     if not scanner.container.keeps_values:
         return 0
     if scanner.is_new_so_far:
-        scanner.is_new_so_far, scanner.doubt_depth = False, NO_DOUBT
-    read_decimal(ledger.numerals.view().skip(scanner.number_start), &number)
+        scanner.is_new_so_far, scanner.duplicate_depth = False, CERTAINLY_NEW
+    read_decimal(seen_values.numerals.view().skip(scanner.number_start), &number)
     if find_digest_of_number(&number, &scanner.value):
-        ledger.now.has_tiny_number = True
+        seen_values.now.has_tiny_number = True
     leading = leading_digits(&number)
     if leading == 0:
         return 0
     for step in range(-1, 2, 2):  # 4.99999999999999999 is 5 too, so a 4 does not end the doubt.
         digits = leading + step if leading + step >= LEAST_LEADING else 10 * leading - 1
         while digits:
-            add_fact(ledger, chain(scanner.fact, without_last_zeros(digits)))
+            add_prefix_hash(seen_values, chain(scanner.prefix_hash, without_last_zeros(digits)))
             digits //= 10
     return 0
 
 
 # Containers
 
-cdef int scan_structure(Ledger* ledger, Scanner* scanner, int byte, int roles) except -1 nogil:
+cdef int scan_structure(SeenValues* seen_values, Scanner* scanner, int byte, int roles) except -1 nogil:
     """Outside strings. Returns False if the byte cannot stand here in JSON."""
     cdef Container* container = &scanner.container
     cdef bint is_closer = byte == (c"}" if container.is_object else c"]")
     if scanner.expects == MORE_NUMBER:
-        add_to_number(ledger, scanner, byte)
+        add_to_number(seen_values, scanner, byte)
         return True
     if scanner.expects == MORE_WORD:
-        add_to_scalar(ledger, scanner, byte)
+        add_to_scalar(seen_values, scanner, byte)
         return True
     if scanner.expects == ITS_DELIMITER:
-        add_member(ledger, scanner, roles)
+        add_member(seen_values, scanner, roles)
         if container.is_at_key:
             container.is_at_key, scanner.expects = False, A_VALUE
             return byte == c":"
@@ -198,49 +198,49 @@ cdef int scan_structure(Ledger* ledger, Scanner* scanner, int byte, int roles) e
     if byte in b" \n\t\r":
         return True
     if is_closer:
-        close_container(ledger, scanner)
+        close_container(seen_values, scanner)
     elif scanner.expects == A_COMMA:
         container.is_at_key, scanner.expects = container.is_object, A_KEY if container.is_object else A_VALUE
         if container.has_entries:
-            scanner.doubt_depth = min(scanner.doubt_depth, container.depth)
+            scanner.duplicate_depth = min(scanner.duplicate_depth, container.depth)
         return byte == c","
     else:
-        return begin_value(ledger, scanner, byte, roles)
+        return begin_value(seen_values, scanner, byte, roles)
     return True
 
 
-cdef int begin_value(Ledger* ledger, Scanner* scanner, int byte, int roles) except -1 nogil:
-    scanner.value, scanner.fact = digest_of(0), path_of_value(&scanner.container)
+cdef int begin_value(SeenValues* seen_values, Scanner* scanner, int byte, int roles) except -1 nogil:
+    scanner.value, scanner.prefix_hash = digest_of(0), path_of_value(&scanner.container)
     if byte == c'"':
         scanner.expects, scanner.value = MORE_STRING, digest_of(byte)
     elif scanner.expects == A_KEY:
         return False
     elif byte == c"{" or byte == c"[":
-        open_container(ledger, scanner, byte, roles)
+        open_container(seen_values, scanner, byte, roles)
     elif c"0" <= byte <= c"9" or byte == c"-":
-        scanner.expects, scanner.number_start = MORE_NUMBER, ledger.numerals.size
-        add_to_number(ledger, scanner, byte)
+        scanner.expects, scanner.number_start = MORE_NUMBER, seen_values.numerals.size
+        add_to_number(seen_values, scanner, byte)
     elif c"a" <= byte <= c"z":
         scanner.expects = MORE_WORD
-        add_to_scalar(ledger, scanner, byte)
+        add_to_scalar(seen_values, scanner, byte)
     else:
         return False
     return True
 
 
-cdef int add_member(Ledger* ledger, Scanner* scanner, int roles) except -1 nogil:
+cdef int add_member(SeenValues* seen_values, Scanner* scanner, int roles) except -1 nogil:
     """For the key or the value that has just ended."""
     cdef Container* container = &scanner.container
     cdef Digest member
     if container.is_at_key or not container.is_object:
-        if scanner.doubt_depth == container.depth:  # The parser has had its say.
-            scanner.doubt_depth = NO_DOUBT
+        if scanner.duplicate_depth == container.depth:  # The parser has had its say.
+            scanner.duplicate_depth = CERTAINLY_NEW
         if roles & AFTER_NEW_VALUE:
             container.has_entries = True
-            ledger.now.entries += 1
-            add_fact(ledger, entry_of(container, scanner.value.exact, True))
+            seen_values.now.entries += 1
+            add_prefix_hash(seen_values, entry_of(container, scanner.value.exact, True))
             if not container.is_object:
-                add_fact(ledger, entry_of(container, scanner.value.as_read, False))
+                add_prefix_hash(seen_values, entry_of(container, scanner.value.as_read, False))
     if container.is_at_key:
         container.key = scanner.value.exact
     elif not container.is_object:
@@ -253,31 +253,31 @@ cdef int add_member(Ledger* ledger, Scanner* scanner, int roles) except -1 nogil
     return 0
 
 
-cdef int open_container(Ledger* ledger, Scanner* scanner, int byte, int roles) except -1 nogil:
+cdef int open_container(SeenValues* seen_values, Scanner* scanner, int byte, int roles) except -1 nogil:
     cdef Container outer = scanner.container
     cdef Container* inner = &scanner.container
     memset(inner, 0, sizeof(Container))
-    ledger.now.opened += 1
-    inner.number, inner.depth, inner.outer = ledger.now.opened, outer.depth + 1, NOTHING_LOGGED
+    seen_values.now.opened += 1
+    inner.number, inner.depth, inner.outer = seen_values.now.opened, outer.depth + 1, NOTHING_LOGGED
     inner.is_object = inner.is_at_key = byte == c"{"
     inner.keeps_values = outer.keeps_values or byte == c"[" and roles & OPENS_SCOPE != 0
-    inner.is_tight = roles & IS_TIGHT != 0
-    inner.is_in_tight = inner.is_tight or outer.is_in_tight
+    inner.is_restricted = roles & IS_RESTRICTED != 0
+    inner.is_in_restricted = inner.is_restricted or outer.is_in_restricted
     inner.path = chain(path_of_value(&outer), byte) if outer.keeps_values else chain(inner.number, 0)
     if scanner.expects != NOTHING_OPEN:
-        inner.outer, inner.surroundings = ledger.outer_containers.size, hash_of_container(&outer)
-        ledger.outer_containers.push(outer)
+        inner.outer, inner.surroundings = seen_values.outer_containers.size, hash_of_container(&outer)
+        seen_values.outer_containers.push(outer)
     scanner.expects = A_KEY if inner.is_object else A_VALUE
-    return note_fact(ledger, scanner, inner.path) if outer.keeps_values else 0
+    return note_prefix_hash(seen_values, scanner, inner.path) if outer.keeps_values else 0
 
 
-cdef int close_container(Ledger* ledger, Scanner* scanner) except -1 nogil:
+cdef int close_container(SeenValues* seen_values, Scanner* scanner) except -1 nogil:
     cdef Container inner = scanner.container
     if inner.outer == NOTHING_LOGGED:
         close_all(scanner)
         return 0
-    if scanner.doubt_depth == inner.depth:  # Only in text that is no JSON.
-        scanner.doubt_depth = NO_DOUBT
-    scanner.container, scanner.expects = ledger.outer_containers[inner.outer], ITS_DELIMITER
+    if scanner.duplicate_depth == inner.depth:  # Only in text that is no JSON.
+        scanner.duplicate_depth = CERTAINLY_NEW
+    scanner.container, scanner.expects = seen_values.outer_containers[inner.outer], ITS_DELIMITER
     scanner.value = chain_digests(inner.members, digest_of(inner.is_object))
     return 0

@@ -16,8 +16,8 @@ cdef class Sequence:
     cdef int max_tokens  # or NO_BUDGET
     cdef bint is_canonical
     cdef Vec[Snapshot] history  # before each token, and after the last
-    cdef Ledger own_ledger  # It may have run ahead of the history; see `ledger`.
-    cdef Vec[LedgerMark] marks  # There are none if the grammar needs no ledger.
+    cdef SeenValues own_seen_values  # It may have run ahead of the history; see `seen_values`.
+    cdef Vec[SeenValuesMark] marks  # There are none if the grammar needs no ledger.
     cdef bint drops_first_space
     cdef Vec[TokenId] never_first  # the tokens that may not begin the text then
 
@@ -27,8 +27,8 @@ cdef class Sequence:
         cdef MatcherStateId start = self.binding.matcher_states.start
         if self.drops_first_space:
             start = self.binding.first_space.start(&self.never_first)
-        if self.binding.begin(&self.own_ledger):
-            self.marks.pad(1, self.own_ledger.now)
+        if self.binding.begin(&self.own_seen_values):
+            self.marks.pad(1, self.own_seen_values.now)
         return self.history.push(Snapshot(start, NO_WITNESS, UNKNOWN, NO_TOKEN, 0))
 
     @cython.final
@@ -42,8 +42,8 @@ cdef class Sequence:
     cdef int copy_to(self, Sequence copy) except -1 nogil:
         """All but the binding."""
         self.copy_settings_to(copy)
-        if self.ledger():
-            copy_ledger(&self.own_ledger, &copy.own_ledger)
+        if self.seen_values():
+            copy_seen_values(&self.own_seen_values, &copy.own_seen_values)
             copy.marks.extend(self.marks.view())
         return copy.history.extend(self.history.view())
 
@@ -74,13 +74,13 @@ cdef class Sequence:
         return ENDLESS if self.max_tokens == NO_BUDGET else self.max_tokens - self.taken() - 2
 
     @cython.final
-    cdef inline Ledger* ledger(self) noexcept nogil:
+    cdef inline SeenValues* seen_values(self) noexcept nogil:
         """The ledger of the text so far, or NULL if the grammar needs none."""
         if self.marks.size == 0:
             return NULL
         self.marks.size = self.history.last().mark + 1
-        go_back(&self.own_ledger, &self.marks.last())
-        return &self.own_ledger
+        go_back(&self.own_seen_values, &self.marks.last())
+        return &self.own_seen_values
 
     # A step that has passed the limit on work is refused at once when it is tried again. That is common: a draft comes
     # to the same place from each token before it, and so does each sample of one prompt.
@@ -88,8 +88,8 @@ cdef class Sequence:
     @cython.final
     cdef int64_t key_of_step(self, TokenId token, int slack) noexcept nogil:
         """Of accepting the token, or with NO_TOKEN, of the next mask."""
-        cdef Ledger* ledger = self.ledger()
-        cdef uint64_t text = key_of_text(self.matcher_state(), ledger) if ledger else <int>self.matcher_state()
+        cdef SeenValues* seen_values = self.seen_values()
+        cdef uint64_t text = key_of_text(self.matcher_state(), seen_values) if seen_values else <int>self.matcher_state()
         text = chain(chain(text, self.is_canonical), key_of(token, slack))
         return chain(text, self.binding.shard.work.work_limit) >> 1
 
@@ -111,24 +111,24 @@ cdef class Sequence:
     cdef TokenId forced_token(self, int slack) except -2 nogil:
         """NO_TOKEN if there is none, or if the budget may not be able to pay for it."""
         cdef Snapshot* now = &self.history.last()
-        cdef Sieve sieve
+        cdef DuplicateFilter token_filter
         if now.matcher_state == FINISHED:
             return NO_TOKEN
         if now.forced == UNKNOWN:
-            now.forced = self.binding.forcing.tokens_at(now.matcher_state, self.ledger(), now.last_token)
+            now.forced = self.binding.forcing.tokens_at(now.matcher_state, self.seen_values(), now.last_token)
         cdef TokenId token = self.binding.witnesses.links[now.forced].token
         if now.forced == NO_WITNESS or slack == ENDLESS:
             return token
-        cdef Ledger* ledger = self.ledger()
+        cdef SeenValues* seen_values = self.seen_values()
         cdef bint fits = has_ample_budget(self.binding, now.matcher_state, slack)
-        if fits and ledger == NULL:
+        if fits and seen_values == NULL:
             return token
-        cdef MatcherStateId after = self.binding.after_token(now.matcher_state, ledger, token)
+        cdef MatcherStateId after = self.binding.after_token(now.matcher_state, seen_values, token)
         if not fits and self.binding.matcher_states.cost(after) > slack:
             return NO_TOKEN
-        if ledger and is_in_doubt(ledger):
-            begin_sieve(&sieve, self.binding, ledger, slack, ENDLESS)
-            return token if can_go_on(self.binding, after, &sieve) else NO_TOKEN
+        if seen_values and may_be_duplicate(seen_values):
+            begin_filter(&token_filter, self.binding, seen_values, slack, ENDLESS)
+            return token if can_go_on(self.binding, after, &token_filter) else NO_TOKEN
         return token
 
     @cython.final
@@ -162,7 +162,7 @@ cdef class Sequence:
             return forced != NO_TOKEN
         cdef Allowed allowed
         cdef WitnessId witness = NO_WITNESS
-        cdef Sieve sieve
+        cdef DuplicateFilter token_filter
         cdef Recheck recheck
         cdef TokenId stop
         cdef int word
@@ -171,18 +171,18 @@ cdef class Sequence:
         write_allowed(self.binding, self.matcher_state(), &allowed, out)
         for stop in self.trie.text_stops.view():
             clear_bit(out, stop)
-        cdef bint is_sifted = self.binding.parser.has_roles and not (allowed.narrowed and allowed.tokens == NO_TOKENS)
-        if is_sifted:
-            begin_sieve(&sieve, self.binding, self.ledger(), slack, allowed.highest_cost)
-            remove_repeats(self.binding, self.matcher_state(), &sieve, out)
+        cdef bint is_filtered = self.binding.parser.has_roles and not (allowed.narrowed and allowed.tokens == NO_TOKENS)
+        if is_filtered:
+            begin_filter(&token_filter, self.binding, self.seen_values(), slack, allowed.highest_cost)
+            remove_duplicates(self.binding, self.matcher_state(), &token_filter, out)
         if begin_recheck(self.binding, self.matcher_state(), &allowed, slack, &recheck):
-            add_rechecked(self.binding, self.matcher_state(), self.ledger(), slack, &recheck, out)
+            add_rechecked(self.binding, self.matcher_state(), self.seen_values(), slack, &recheck, out)
         if self.has_skipped_enough():
             self.binding.skipping.remove_skipped(self.matcher_state(), out)
         if self._may_be_needless(self.trie.backslash) and has_bit(out, self.trie.backslash):
             self.binding.skipping.remove_needless_escapes(self.matcher_state(), out)
-        if allowed.narrowed or is_sifted and sieve.narrowed:
-            witness = witness_within(self.binding, self.history.last(), self.ledger(), slack)
+        if allowed.narrowed or is_filtered and token_filter.narrowed:
+            witness = witness_within(self.binding, self.history.last(), self.seen_values(), slack)
         if witness != NO_WITNESS:
             set_bit(out, self.binding.witnesses.links[witness].token)
             return True
@@ -205,23 +205,23 @@ cdef class Sequence:
         cdef TokenId forced = self.forced_token(self.slack()) if self.is_canonical else NO_TOKEN
         if forced != NO_TOKEN and token != forced or self.is_canonical and self._is_wasted(token):
             return False
-        cdef Ledger* ledger = self.ledger()
-        snapshot.matcher_state = self.binding.after_token(self.matcher_state(), ledger, token)
+        cdef SeenValues* seen_values = self.seen_values()
+        snapshot.matcher_state = self.binding.after_token(self.matcher_state(), seen_values, token)
         if snapshot.matcher_state == NOWHERE or token != forced and not self._can_afford(token, &snapshot):
             return False
         cdef WitnessId listed = self.history.last().forced
         if listed != UNKNOWN and self.binding.witnesses.links[listed].token == token:
             listed = self.binding.witnesses.links[listed].rest
             snapshot.forced = UNKNOWN if listed == NO_WITNESS else listed
-        self.push(snapshot, ledger)
+        self.push(snapshot, seen_values)
         return True
 
     @cython.final
-    cdef inline int push(self, Snapshot snapshot, Ledger* ledger) except -1 nogil:
+    cdef inline int push(self, Snapshot snapshot, SeenValues* seen_values) except -1 nogil:
         """The ledger has just read the moment's token."""
-        if ledger and memcmp(mark_of(ledger), &self.marks.last(), sizeof(LedgerMark)):
+        if seen_values and memcmp(mark_of(seen_values), &self.marks.last(), sizeof(SeenValuesMark)):
             snapshot.mark = self.marks.size
-            self.marks.push(ledger.now)
+            self.marks.push(seen_values.now)
         return self.history.push(snapshot)
 
     @cython.final
@@ -247,29 +247,29 @@ cdef class Sequence:
     cdef int _can_afford(self, TokenId token, Snapshot* snapshot) except -1 nogil:
         """For a token that the grammar allows, and that the ledger has read. It may give the moment a witness."""
         cdef Allowed allowed
-        cdef bint has_ledger = self.binding.parser.has_roles, has_way_on = True
+        cdef bint has_seen_values = self.binding.parser.has_roles, has_way_on = True
         cdef WitnessLink link
-        cdef Sieve sieve
+        cdef DuplicateFilter token_filter
         cdef Recheck recheck
         self.binding.tables.prepare()
         allow_within(self.binding, self.matcher_state(), self.slack(), &allowed)
-        if has_ledger and is_in_doubt(&self.own_ledger):
-            begin_sieve(&sieve, self.binding, &self.own_ledger, self.slack(), allowed.highest_cost)
-            has_way_on = can_go_on(self.binding, snapshot.matcher_state, &sieve)
-            if not has_way_on and not sieve.narrowed:
+        if has_seen_values and may_be_duplicate(&self.own_seen_values):
+            begin_filter(&token_filter, self.binding, &self.own_seen_values, self.slack(), allowed.highest_cost)
+            has_way_on = can_go_on(self.binding, snapshot.matcher_state, &token_filter)
+            if not has_way_on and not token_filter.narrowed:
                 return False
         if has_way_on and not allowed.narrowed:
             return True
         link = self.binding.witnesses.links[
-            witness_within(self.binding, self.history.last(), self.ledger(), self.slack())
+            witness_within(self.binding, self.history.last(), self.seen_values(), self.slack())
         ]
-        if has_ledger:  # The witness took it back.
-            self.binding.after_token(self.matcher_state(), self.ledger(), token)
+        if has_seen_values:  # The witness took it back.
+            self.binding.after_token(self.matcher_state(), self.seen_values(), token)
         if token == link.token:
             snapshot.witness = link.rest
             return True
         if self.binding.tables.sets.holds(allowed.tokens, token):
             return has_way_on
         return begin_recheck(self.binding, self.matcher_state(), &allowed, self.slack(), &recheck) and has_witness_within(
-            self.binding, snapshot.matcher_state, &self.own_ledger, self.slack(), &recheck
+            self.binding, snapshot.matcher_state, &self.own_seen_values, self.slack(), &recheck
         )

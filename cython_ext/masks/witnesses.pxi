@@ -23,7 +23,7 @@ cdef struct Witness:
 
 @cython.final
 cdef class Witnesses:
-    cdef Escapes escapes
+    cdef NewValues new_values
     cdef FirstSpace first_space
     cdef TokenTables tables
     cdef Numbering[WitnessLink] links  # by WitnessId
@@ -33,8 +33,8 @@ cdef class Witnesses:
     cdef Vec[uint8_t] last_text
     cdef Vec[Tokenization] last_suffixes
 
-    def __init__(self, FirstSpace first_space, Escapes escapes):
-        self.escapes, self.first_space, self.tables = escapes, first_space, first_space.tables
+    def __init__(self, FirstSpace first_space, NewValues new_values):
+        self.new_values, self.first_space, self.tables = new_values, first_space, first_space.tables
         self.links.intern(WitnessLink(UNKNOWN, NO_WITNESS))  # NO_WITNESS, whose token is none of the vocabulary's
 
     cdef size_t bytes(self) noexcept nogil:
@@ -43,46 +43,46 @@ cdef class Witnesses:
             + self.last_suffixes.bytes()
         )
 
-    cdef int find(self, MatcherStateId matcher_state, Ledger* ledger, Witness* found) except -1 nogil:
+    cdef int find(self, MatcherStateId matcher_state, SeenValues* seen_values, Witness* found) except -1 nogil:
         cdef Vec[TokenId] tokens
-        cdef bint is_shared = ledger == NULL or not is_in_doubt(ledger)
+        cdef bint is_shared = seen_values == NULL or not may_be_duplicate(seen_values)
         found[0] = self.known.get(matcher_state)
         if is_shared and found.length != UNKNOWN:
             return 0
         if is_shared:
-            found.length = self._spell(matcher_state, ledger, NO_ESCAPE, &tokens, &is_shared)
+            found.length = self._spell(matcher_state, seen_values, NO_NEW_VALUE, &tokens, &is_shared)
         else:
-            found.length = self.spell_in_doubt(matcher_state, ledger, 0, &tokens)
+            found.length = self.spell_possible_duplicate(matcher_state, seen_values, 0, &tokens)
         found.tokens = NO_WITNESS
         while tokens.size:
             found.tokens = self.links.intern(WitnessLink(tokens.pop(), found.tokens))
         return self.known.put(matcher_state, found[0]) if is_shared else 0
 
-    cdef int spell_in_doubt(
-        self, MatcherStateId matcher_state, Ledger* ledger, int short_enough, Vec[TokenId]* tokens
+    cdef int spell_possible_duplicate(
+        self, MatcherStateId matcher_state, SeenValues* seen_values, int short_enough, Vec[TokenId]* tokens
     ) except -1 nogil:
         """Writes the shortest of the endings, or the first that is short enough. Returns its length."""
         cdef Vec[TokenId] other
         cdef bint is_shared
         cdef int opening, length, best = ENDLESS
-        for opening in range(SHORT_ESCAPE + 1):
+        for opening in range(SHORT_NEW_VALUE + 1):
             other.clear()
-            length = self._spell(matcher_state, ledger, <Opening>opening, &other, &is_shared)
+            length = self._spell(matcher_state, seen_values, <Opening>opening, &other, &is_shared)
             if length < best:
                 best = length
                 tokens.clear()
                 tokens.extend(other.view())
-            if best <= short_enough or best < ENDLESS and not self.escapes.needs_escape(matcher_state, ledger):
+            if best <= short_enough or best < ENDLESS and not self.new_values.needs_new_value(matcher_state, seen_values):
                 break
         return best
 
     cdef int _spell(
-        self, MatcherStateId matcher_state, Ledger* ledger, Opening opening, Vec[TokenId]* tokens, bint* is_shared
+        self, MatcherStateId matcher_state, SeenValues* seen_values, Opening opening, Vec[TokenId]* tokens, bint* is_shared
     ) except -1 nogil:
         cdef bint is_first = self.first_space.is_ahead(matcher_state)
         cdef Ending ending
-        cdef MatcherStateId start = self.escapes.matcher_states.start if is_first else matcher_state
-        if not self.escapes.write_ending(start, ledger, opening, &ending):
+        cdef MatcherStateId start = self.new_values.matcher_states.start if is_first else matcher_state
+        if not self.new_values.write_ending(start, seen_values, opening, &ending):
             return ENDLESS
         is_shared[0] = ending.examples.size == 0
         if is_first:
@@ -93,14 +93,14 @@ cdef class Witnesses:
         """Whether the matcher state's ending has a key or an item that must differ from the others."""
         cdef Ending ending
         if not self.has_examples.has(matcher_state):
-            self.escapes.matcher_states.write_ending(matcher_state, &ending)
+            self.new_values.matcher_states.write_ending(matcher_state, &ending)
             self.has_examples.put(matcher_state, ending.examples.size > 0)
         return self.has_examples.get(matcher_state)
 
-    cdef int length_without_escape(self, MatcherStateId matcher_state, Ledger* ledger) except -1 nogil:
+    cdef int length_without_new_value(self, MatcherStateId matcher_state, SeenValues* seen_values) except -1 nogil:
         """That of the plainest ending, or ENDLESS if that would complete a repeat. `find` gives no more."""
         cdef bint is_shared
-        return self._spell(matcher_state, ledger, NO_ESCAPE, NULL, &is_shared)
+        return self._spell(matcher_state, seen_values, NO_NEW_VALUE, NULL, &is_shared)
 
     cdef int _tokenize(self, Span[uint8_t] text, Span[TokenId] named_tokens, Vec[TokenId]* tokens) except -1 nogil:
         cdef Span[uint8_t] last = self.last_text.view()

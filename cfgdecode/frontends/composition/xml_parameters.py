@@ -189,6 +189,6 @@ def _some_names(names: ir.Regex) -> tuple[str, ...]:
     builder = ir.Builder()
     item, comma = builder.terminal(ir.seq('"', names, '"')), builder.terminal(",", ir.AFTER_NEW)
     items = item, builder.repeat(builder.rule((comma, item)))
-    array = builder.rule((builder.terminal("[", ir.OPENS_TIGHT), *items, builder.terminal("]", ir.AFTER_NEW)))
+    array = builder.rule((builder.terminal("[", ir.OPENS_RESTRICTED), *items, builder.terminal("]", ir.AFTER_NEW)))
     found = languages.byte_engine().bind(builder, builder.build(array)).distinct_items(_FEW_NAMES)
     return tuple([each.strip('"') for each in found])

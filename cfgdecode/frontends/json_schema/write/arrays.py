@@ -35,8 +35,8 @@ def spell_array(speller: Speller, arrays: Arrays) -> list[Symbols]:
 def _opening(speller: Speller, arrays: Arrays) -> int:
     shapes = speller.algebra.shapes(arrays.rest) if not arrays.prefix and not arrays.tallies else []
     text = shapes[0] if len(shapes) == 1 else None
-    is_roomy = isinstance(text, Strings) and text.most == ENDLESS and not text.matched and not text.unmatched
-    return ir.OPENS_ROOMY if is_roomy else ir.OPENS_TIGHT
+    is_free_text = isinstance(text, Strings) and text.most == ENDLESS and not text.matched and not text.unmatched
+    return ir.OPENS_FREE_TEXT if is_free_text else ir.OPENS_RESTRICTED
 
 
 def _plain_items(speller: Speller, arrays: Arrays, delimiters: _Delimiters) -> Symbols:

@@ -65,7 +65,7 @@ class _PlainMembers:
         for keys, node in speller.emptiness.other_members(objects, invited) if objects.rules else [(invited, ANYTHING)]:
             if (key := other_key(speller, keys, names)) is not None and (value := speller.value(node)) is not None:
                 alternatives.append((key, speller.colon_after_new(), value))
-                self.opening = ir.OPENS_ROOMY if keys is ANY_KEY else ir.OPENS_TIGHT
+                self.opening = ir.OPENS_FREE_TEXT if keys is ANY_KEY else ir.OPENS_RESTRICTED
         return speller.rule(alternatives) if alternatives else None
 
     def _in_order(self, values: dict[str, Symbol], other: Symbol | None, closer: Symbol) -> Symbols:
@@ -121,7 +121,7 @@ class _PlainMembers:
         self, values: dict[str, Symbol], names: list[str], flags: list[int]
     ) -> tuple[list[int], list[Symbols]]:
         """The optional keys between two gates share one slot."""
-        index, self.opening = KeyIndex(self._speller, names), ir.OPENS_TIGHT
+        index, self.opening = KeyIndex(self._speller, names), ir.OPENS_RESTRICTED
         slots: list[tuple[int, Symbols]] = []
         pool: dict[str, Symbol] = {}
         for name, each in zip(names, flags, strict=True):

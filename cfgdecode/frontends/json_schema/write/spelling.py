@@ -163,8 +163,8 @@ class Speller:
     def with_role(self, regex: ir.Regex, end_rule: int) -> Symbol:
         if end_rule == ir.ANY_END:
             return self.terminal(regex)
-        if end_rule == ir.OPENS_ROOMY and self.options.excluded:  # More letters may be just what is excluded.
-            end_rule = ir.OPENS_TIGHT
+        if end_rule == ir.OPENS_FREE_TEXT and self.options.excluded:  # More letters may be just what is excluded.
+            end_rule = ir.OPENS_RESTRICTED
         symbol = self.terminal(regex, (id(regex), end_rule, None))
         self._terminals[~symbol] = regex, end_rule
         return symbol
@@ -227,7 +227,7 @@ class Speller:
         builder.define(items, [(value,), (items, self.comma, value)])
         builder.define(members, [member, (members, self.comma, *member)])
         alternatives = [
-            (self.with_role(style.open_object, ir.OPENS_ROOMY), members, terminal(style.close_object)),
+            (self.with_role(style.open_object, ir.OPENS_FREE_TEXT), members, terminal(style.close_object)),
             (terminal(style.open_array), items, terminal(style.close_array)),
             (terminal(self.any_string),),
             (terminal(_ANY_NUMBER),),

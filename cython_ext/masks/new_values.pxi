@@ -1,11 +1,11 @@
-# Outside doubt (see ledger.pxi), what the grammar says of a text is right. In doubt, the text can go on only if it has
+# Outside doubt (see seen_values.pxi), what the grammar says of a text is right. In doubt, the text can go on only if it has
 # an *escape*: some more bytes that the grammar allows, after which it is no longer in doubt. The values so far are
 # finite, so the search for one ends.
 
 cdef enum Opening:  # of an ending in doubt
-    NO_ESCAPE
-    FIRST_ESCAPE  # the first that a search in depth finds
-    SHORT_ESCAPE
+    NO_NEW_VALUE
+    FIRST_NEW_VALUE  # the first that a search in depth finds
+    SHORT_NEW_VALUE
 
 cdef enum:
     FORKS_FOR_ENDING = 1 << 8
@@ -25,24 +25,24 @@ cdef struct ByteMove:
 cdef struct Fork:
     # A text on the way of the search for an escape.
     MatcherStateId matcher_state
-    LedgerMark mark
+    SeenValuesMark mark
     int first_option, next_option  # in the search's list of bytes that keep it in doubt
     int lowest, highest  # The digits that are tried next, as bits; see `keep_extreme_digits`.
 
 
-cdef struct EscapeSearch:
+cdef struct NewValueSearch:
     int longest  # in bytes. A search with a bound also keeps to plain ASCII in strings.
     bint was_cut  # by `longest`
     int forks_left  # before it gives up
     Set dead_ends  # by `key_of_text`
 
 
-cdef inline void lift_bounds(EscapeSearch* search) noexcept nogil:
+cdef inline void lift_bounds(NewValueSearch* search) noexcept nogil:
     search.longest, search.was_cut, search.forks_left = ENDLESS, False, ENDLESS
 
 
-cdef inline int64_t key_of_text(MatcherStateId matcher_state, Ledger* ledger) noexcept nogil:
-    return chain(hash_of_ledger(ledger), matcher_state) >> 1
+cdef inline int64_t key_of_text(MatcherStateId matcher_state, SeenValues* seen_values) noexcept nogil:
+    return chain(hash_of_seen_values(seen_values), matcher_state) >> 1
 
 
 cdef list _with_the_rest(bytes order, list preferred):
@@ -51,11 +51,11 @@ cdef list _with_the_rest(bytes order, list preferred):
     return [*first, *[byte for byte in preferred if byte not in first + last], *last]
 
 
-cdef inline bint is_comma_after_new_item(int byte, const LedgerMark* before, const Ledger* after) noexcept nogil:
+cdef inline bint is_comma_after_new_item(int byte, const SeenValuesMark* before, const SeenValues* after) noexcept nogil:
     """That is an escape where the array cannot close instead. For then it needs more items, and has examples left."""
     cdef const Container* container = &before.scanner.container
     return (
-        byte == c"," and not container.is_object and before.scanner.doubt_depth == container.depth
+        byte == c"," and not container.is_object and before.scanner.duplicate_depth == container.depth
         and after.now.entries > before.entries
     )
 
@@ -85,11 +85,11 @@ cdef inline int digits_after(int digits, int byte) noexcept nogil:
     return ALL_DIGITS if not c"0" <= byte <= c"9" or digits >> (byte - c"0") & 1 else 0
 
 
-cdef inline bint is_late_in_fraction(Ledger* ledger, const LedgerMark* mark) noexcept nogil:
+cdef inline bint is_late_in_fraction(SeenValues* seen_values, const SeenValuesMark* mark) noexcept nogil:
     return (
         mark.scanner.expects == MORE_NUMBER and mark.scanner.container.keeps_values
         and mark.second_scanner == NOTHING_LOGGED
-        and is_in_long_fraction(ledger.numerals.view().between(mark.scanner.number_start, mark.numerals))
+        and is_in_long_fraction(seen_values.numerals.view().between(mark.scanner.number_start, mark.numerals))
     )
 
 
@@ -109,7 +109,7 @@ order_in_strings = _with_the_rest(b'*"\\', preferred_bytes)
 
 
 @cython.final
-cdef class Escapes:
+cdef class NewValues:
     cdef MatcherStates matcher_states
     cdef Workspace work
     cdef Map[ByteMove] moves  # by matcher state, and byte with whether it ends a repeat
@@ -125,22 +125,22 @@ cdef class Escapes:
         self.moves.release()
         self.takes_digits.release()
 
-    cdef MatcherStateId after_byte(self, MatcherStateId matcher_state, Ledger* ledger, uint8_t byte) except -1 nogil:
+    cdef MatcherStateId after_byte(self, MatcherStateId matcher_state, SeenValues* seen_values, uint8_t byte) except -1 nogil:
         """As `MatcherStates.after_text`, but remembered."""
-        if repeats_a_name(ledger, byte):
+        if duplicates_a_name(seen_values, byte):
             return NOWHERE
         cdef ByteMove move
-        self.work.spend(WORK_PER_DIGIT if ledger.now.scanner.expects == MORE_NUMBER else WORK_PER_BYTE)
-        self.find_move(matcher_state, byte, ends_a_repeat(ledger, byte), &move)
+        self.work.spend(WORK_PER_DIGIT if seen_values.now.scanner.expects == MORE_NUMBER else WORK_PER_BYTE)
+        self.find_move(matcher_state, byte, ends_a_duplicate(seen_values, byte), &move)
         if move.matcher_state != NOWHERE:
-            note_byte(ledger, byte, move.roles)
+            note_byte(seen_values, byte, move.roles)
         return move.matcher_state
 
     cdef inline int find_move(
-        self, MatcherStateId matcher_state, uint8_t byte, bint after_repeat, ByteMove* move
+        self, MatcherStateId matcher_state, uint8_t byte, bint after_duplicate, ByteMove* move
     ) except -1 nogil:
-        cdef Roles roles = Roles(after_repeat, 0)
-        cdef int64_t key = key_of(matcher_state, ~byte if after_repeat else byte)
+        cdef Roles roles = Roles(after_duplicate, 0)
+        cdef int64_t key = key_of(matcher_state, ~byte if after_duplicate else byte)
         move[0] = self.moves.get(key)
         self.work.spend(4)
         if move.matcher_state == UNKNOWN:
@@ -166,23 +166,23 @@ cdef class Escapes:
             self.takes_digits.put(origin, verdict)
         return verdict
 
-    cdef inline int needs_escape(self, MatcherStateId matcher_state, Ledger* ledger) except -1 nogil:
+    cdef inline int needs_new_value(self, MatcherStateId matcher_state, SeenValues* seen_values) except -1 nogil:
         """Where the text can end, or take a named token, some reading is outside JSON or at the end of a new name."""
         cdef ByteSet next_bytes = no_bytes()
-        if is_new_if_it_ends(ledger) or self.matcher_states.is_sentence[matcher_state]:
+        if is_new_if_it_ends(seen_values) or self.matcher_states.is_sentence[matcher_state]:
             return False
-        if self.matcher_states.parser.named_tokens.size and not repeats_a_name(ledger, NAMED_TOKEN):
+        if self.matcher_states.parser.named_tokens.size and not duplicates_a_name(seen_values, NAMED_TOKEN):
             self.matcher_states.add_next_bytes(matcher_state, &next_bytes)
         return not has_byte(&next_bytes, NAMED_TOKEN)
 
-    cdef MatcherStateId find_escape(
-        self, MatcherStateId matcher_state, Ledger* ledger, EscapeSearch* search, Vec[uint8_t]* text
+    cdef MatcherStateId find_new_value(
+        self, MatcherStateId matcher_state, SeenValues* seen_values, NewValueSearch* search, Vec[uint8_t]* text
     ) except -1 nogil:
         """For a text that needs one. Appends it and returns the matcher state after it, or NOWHERE.
 
         It is a search in depth, but each text is first tried with every single byte.
         """
-        cdef LedgerMark before = mark_of(ledger)[0]
+        cdef SeenValuesMark before = mark_of(seen_values)[0]
         cdef Vec[Fork] path
         cdef Vec[uint8_t] options
         cdef Set entered
@@ -192,12 +192,12 @@ cdef class Escapes:
         cdef int64_t key
         cdef int i, byte, lowest = ALL_DIGITS, highest = ALL_DIGITS
         while search.forks_left:
-            key = key_of_text(matcher_state, ledger)
+            key = key_of_text(matcher_state, seen_values)
             if not search.dead_ends.has(key) and entered.add(key):
                 search.forks_left = one_less(search.forks_left)
                 keys.push(key)
-                path.push(Fork(matcher_state, mark_of(ledger)[0], options.size, options.size, lowest, highest))
-                escaped = self._try_each_byte(&path.last(), ledger, search.longest < ENDLESS, &options)
+                path.push(Fork(matcher_state, mark_of(seen_values)[0], options.size, options.size, lowest, highest))
+                escaped = self._try_each_byte(&path.last(), seen_values, search.longest < ENDLESS, &options)
                 if escaped != NOWHERE:
                     for i in range(path.size - 1):
                         text.push(options[path[i].next_option - 1])
@@ -212,29 +212,29 @@ cdef class Escapes:
                         search.dead_ends.add(key)
                 break
             fork = &path.last()
-            go_back(ledger, &fork.mark)
+            go_back(seen_values, &fork.mark)
             byte = options[fork.next_option]
             fork.next_option += 1
             lowest, highest = digits_after(fork.lowest, byte), digits_after(fork.highest, byte)
-            matcher_state = self.after_byte(fork.matcher_state, ledger, byte)
-        go_back(ledger, &before)
+            matcher_state = self.after_byte(fork.matcher_state, seen_values, byte)
+        go_back(seen_values, &before)
         return escaped
 
-    cdef MatcherStateId find_short_escape(
-        self, MatcherStateId matcher_state, Ledger* ledger, int shortest, int forks, Vec[uint8_t]* text
+    cdef MatcherStateId find_short_new_value(
+        self, MatcherStateId matcher_state, SeenValues* seen_values, int shortest, int forks, Vec[uint8_t]* text
     ) except -1 nogil:
         """Tries one length after another, until it has looked at so many forks. Returns NOWHERE if it gives up."""
-        cdef EscapeSearch search
+        cdef NewValueSearch search
         cdef MatcherStateId escaped = NOWHERE
         search.longest, search.was_cut, search.forks_left = shortest, True, forks
         while escaped == NOWHERE and search.forks_left and search.was_cut:
             search.was_cut = False
-            escaped = self.find_escape(matcher_state, ledger, &search, text)
+            escaped = self.find_new_value(matcher_state, seen_values, &search, text)
             search.longest += 1
         return escaped
 
     cdef MatcherStateId _try_each_byte(
-        self, Fork* fork, Ledger* ledger, bint keeps_plain, Vec[uint8_t]* options
+        self, Fork* fork, SeenValues* seen_values, bint keeps_plain, Vec[uint8_t]* options
     ) except -1 nogil:
         """Appends the bytes that the text can go on with, up to the first that escapes. Returns the matcher state there."""
         cdef const uint8_t* order = &order_outside_strings[0] if keeps_plain else &order_in_depth[0]
@@ -252,103 +252,103 @@ cdef class Escapes:
             after_digit[i] = NOWHERE
         for i in range(256):
             if has_byte(&next_bytes, order[i]):
-                go_back(ledger, &fork.mark)
-                after = self.after_byte(fork.matcher_state, ledger, order[i])
+                go_back(seen_values, &fork.mark)
+                after = self.after_byte(fork.matcher_state, seen_values, order[i])
                 if after == NOWHERE:
                     continue
                 if c"0" <= order[i] <= c"9":
                     after_digit[order[i] - c"0"] = after
-                if not self.needs_escape(after, ledger) or is_comma_after_new_item(order[i], &fork.mark, ledger):
+                if not self.needs_new_value(after, seen_values) or is_comma_after_new_item(order[i], &fork.mark, seen_values):
                     options.push(order[i])
                     return after
                 if not (is_whitespace(order[i]) and has_more_than_whitespace):  # In JSON it leads to nothing new.
                     options.push(order[i])
-        if is_late_in_fraction(ledger, &fork.mark):
+        if is_late_in_fraction(seen_values, &fork.mark):
             keep_extreme_digits(fork, after_digit, options)
         return NOWHERE
 
     # Endings
 
-    cdef int write_examples(self, Ledger* ledger, Ending* ending) except -1 nogil:
+    cdef int write_examples(self, SeenValues* seen_values, Ending* ending) except -1 nogil:
         """Puts in place of each EXAMPLE one that is new there. Returns whether the text is then free of repeats, as far
         as the ledger's doubt reaches. It does not ask the parser, and takes every container to be unique."""
         cdef Vec[uint8_t] text
-        cdef bint is_clean = True, was_in_doubt = is_in_doubt(ledger)
+        cdef bint is_clean = True, might_have_been_duplicate = may_be_duplicate(seen_values)
         cdef int i, done = 0, last_choice = -1
         for i in range(ending.text.size):
             if ending.text[i] == EXAMPLE and ending.examples[done].are_names:
-                text.extend(unused_name(ledger, ending.examples[done]))
+                text.extend(unused_name(seen_values, ending.examples[done]))
                 done += 1
                 continue
             if ending.text[i] == EXAMPLE:  # Some delimiter always follows it.
                 if done and ending.examples[done].texts != ending.examples[done - 1].texts:
                     last_choice = -1
-                last_choice = self._write_example(ledger, ending.examples[done], ending.text[i + 1], last_choice, &text)
+                last_choice = self._write_example(seen_values, ending.examples[done], ending.text[i + 1], last_choice, &text)
                 done += 1
                 continue
-            is_clean &= not repeats_a_name(ledger, ending.text[i])
-            is_clean &= not (ends_a_repeat(ledger, ending.text[i]) and was_in_doubt)
-            note_byte(ledger, ending.text[i], ANY_ROLE)
-            was_in_doubt &= is_in_doubt(ledger)
+            is_clean &= not duplicates_a_name(seen_values, ending.text[i])
+            is_clean &= not (ends_a_duplicate(seen_values, ending.text[i]) and might_have_been_duplicate)
+            note_byte(seen_values, ending.text[i], ANY_ROLE)
+            might_have_been_duplicate &= may_be_duplicate(seen_values)
             text.push(ending.text[i])
         ending.text.clear()
         ending.text.extend(text.view())
         return is_clean
 
     cdef int _write_example(
-        self, Ledger* ledger, Examples examples, int delimiter, int last_choice, Vec[uint8_t]* text
+        self, SeenValues* seen_values, Examples examples, int delimiter, int last_choice, Vec[uint8_t]* text
     ) except -1 nogil:
         """Returns its index. The search begins after the last choice, since the ones before that are likely taken."""
-        cdef LedgerMark before = mark_of(ledger)[0]
+        cdef SeenValuesMark before = mark_of(seen_values)[0]
         cdef uint8_t byte
         cdef int i, choice = 0
         for i in range(examples.count):
             choice = (last_choice + 1 + i) % examples.count
-            go_back(ledger, &before)
+            go_back(seen_values, &before)
             self.work.spend(4 * examples.texts[choice].size)
             for byte in examples.texts[choice]:
-                ends_a_repeat(ledger, byte)
-                note_byte(ledger, byte, ANY_ROLE)
-            if not ends_a_repeat(ledger, delimiter):
+                ends_a_duplicate(seen_values, byte)
+                note_byte(seen_values, byte, ANY_ROLE)
+            if not ends_a_duplicate(seen_values, delimiter):
                 break
         text.extend(examples.texts[choice])
         return choice
 
-    cdef int write_ending(self, MatcherStateId matcher_state, Ledger* ledger, Opening opening, Ending* ending) except -1 nogil:
+    cdef int write_ending(self, MatcherStateId matcher_state, SeenValues* seen_values, Opening opening, Ending* ending) except -1 nogil:
         """An ending with no repeat. Returns whether there is one that opens so."""
-        cdef Ledger empty
-        if ledger == NULL:  # No repeat is looked for, but each EXAMPLE in the ending must still be written out.
-            ledger = &empty
-            begin_ledger(ledger)
-        cdef LedgerMark before = mark_of(ledger)[0]
-        cdef EscapeSearch search
-        if opening == FIRST_ESCAPE:
+        cdef SeenValues empty
+        if seen_values == NULL:  # No repeat is looked for, but each EXAMPLE in the ending must still be written out.
+            seen_values = &empty
+            begin_seen_values(seen_values)
+        cdef SeenValuesMark before = mark_of(seen_values)[0]
+        cdef NewValueSearch search
+        if opening == FIRST_NEW_VALUE:
             lift_bounds(&search)
-            matcher_state = self.find_escape(matcher_state, ledger, &search, &ending.text)
-        elif opening == SHORT_ESCAPE:
-            matcher_state = self.find_short_escape(matcher_state, ledger, 1, FORKS_FOR_ENDING, &ending.text)
+            matcher_state = self.find_new_value(matcher_state, seen_values, &search, &ending.text)
+        elif opening == SHORT_NEW_VALUE:
+            matcher_state = self.find_short_new_value(matcher_state, seen_values, 1, FORKS_FOR_ENDING, &ending.text)
         cdef bint is_found = matcher_state != NOWHERE and self.matcher_states.write_ending(matcher_state, ending)
-        cdef bint may_repeat = opening == NO_ESCAPE and (
-            ledger.now.names.is_in_doubt or self.needs_escape(matcher_state, ledger)
+        cdef bint may_duplicate = opening == NO_NEW_VALUE and (
+            seen_values.now.names.may_be_duplicate or self.needs_new_value(matcher_state, seen_values)
         )
-        if is_found and (ending.examples.size or may_repeat):
-            is_found = self.write_examples(ledger, ending) or opening != NO_ESCAPE
-            go_back(ledger, &before)
+        if is_found and (ending.examples.size or may_duplicate):
+            is_found = self.write_examples(seen_values, ending) or opening != NO_NEW_VALUE
+            go_back(seen_values, &before)
         return is_found
 
-    cdef int write_new_item(self, MatcherStateId matcher_state, Ledger* ledger, int* shortest, Ending* ending) except -1 nogil:
+    cdef int write_new_item(self, MatcherStateId matcher_state, SeenValues* seen_values, int* shortest, Ending* ending) except -1 nogil:
         """For making examples: a short ending from the start of an item. Returns whether there is one.
 
         `shortest` is the length of the last item's escape, since the next one's is no less.
         """
-        cdef LedgerMark before = mark_of(ledger)[0]
-        if not self.needs_escape(matcher_state, ledger):
-            return self.write_ending(matcher_state, ledger, NO_ESCAPE, ending)
-        cdef MatcherStateId escaped = self.find_short_escape(matcher_state, ledger, shortest[0], FORKS_FOR_EXAMPLE, &ending.text)
+        cdef SeenValuesMark before = mark_of(seen_values)[0]
+        if not self.needs_new_value(matcher_state, seen_values):
+            return self.write_ending(matcher_state, seen_values, NO_NEW_VALUE, ending)
+        cdef MatcherStateId escaped = self.find_short_new_value(matcher_state, seen_values, shortest[0], FORKS_FOR_EXAMPLE, &ending.text)
         if escaped == NOWHERE:
-            return self.write_ending(matcher_state, ledger, FIRST_ESCAPE, ending)
+            return self.write_ending(matcher_state, seen_values, FIRST_NEW_VALUE, ending)
         shortest[0] = ending.text.size
         self.matcher_states.write_ending(escaped, ending)
-        self.write_examples(ledger, ending)
-        go_back(ledger, &before)
+        self.write_examples(seen_values, ending)
+        go_back(seen_values, &before)
         return True
