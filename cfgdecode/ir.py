@@ -107,8 +107,10 @@ TOKENS = 3  # (ids, ranges of ids or names; a Negation): one token as such, what
 PART = 4  # A Program: its sentences, with its own lexing. Its lookarounds see only its own text.
 # Three more are as ANY_END, and keep the keys of a JSON object, or the items of an array, from repeating.
 AFTER_NEW = 5  # It follows a key or an item directly, and cannot if such a terminal has followed an equal one there.
-OPENS_FREE_TEXT = 6  # The bracket of a container with those, where any key or item is a string that more letters make new.
-OPENS_RESTRICTED = 7  # The bracket of any other container with those.
+# The opening bracket of a container that has AFTER_NEW terminals, and in which every key or item is a free string, so
+# that writing more letters can always make it a new one.
+OPENS_FREE_TEXT = 6
+OPENS_RESTRICTED = 7  # The opening bracket of any other container that has AFTER_NEW terminals.
 # Two more are as MATCH_END.
 LONGEST_END = 8  # It ends at its longest match. It has no lookaround.
 SPELLED_END = 9  # (an expression, what its match must also match, MATCH_END or LONGEST_END), as for a lexer's keywords.

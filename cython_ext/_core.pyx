@@ -33,7 +33,7 @@ include "regex/automata.pxi"
 include "regex/uniform_chars.pxi"
 include "regex/safe_chars.pxi"
 include "regex/extensions.pxi"
-include "regex/ways_out.pxi"
+include "regex/distances.pxi"
 include "regex/counters.pxi"
 include "regex/lowering.pxi"
 
@@ -54,7 +54,7 @@ include "tokens/partitions.pxi"
 
 # Rules, and where their terminals end
 include "grammar/member_sets.pxi"
-include "grammar/partings.pxi"
+include "grammar/required_separators.pxi"
 include "grammar/rules.pxi"
 include "grammar/set_rules.pxi"
 include "grammar/counted_rules.pxi"

@@ -65,7 +65,10 @@ cdef class BoundGrammar:
         if shard.is_shared:
             has_grown = self.vocabulary_index.has_outgrown(shard, binding.counted_states - 4 * self.first_states)
             return self.may_use(binding) and not (shard.is_retired or has_grown)
-        return not shard.is_closed and not self.vocabulary_index.has_outgrown(shard, shard.account.states - 4 * self.first_states)
+        return (
+            not shard.is_closed
+            and not self.vocabulary_index.has_outgrown(shard, shard.account.states - 4 * self.first_states)
+        )
 
     cdef Binding enter(self):
         """The binding for a new matcher, with its gate entered."""
@@ -87,7 +90,9 @@ cdef class BoundGrammar:
 
     cdef Binding _enter_anew(self):
         """None if it has to be tried again."""
-        cdef Shard shard = self.vocabulary_index.new_shard(False) if self.is_isolated else self.vocabulary_index.shared_shard()
+        cdef Shard shard = (
+            self.vocabulary_index.new_shard(False) if self.is_isolated else self.vocabulary_index.shared_shard()
+        )
         cdef Binding binding = None
         shard.enter(None)
         try:

@@ -38,8 +38,11 @@ cdef class Engine:
         for token in ids:
             if 0 <= token < own.trie.size and own.trie.is_text(token):
                 stops.push(token)
-        vocabulary_index.trie = (own.trie if own.trie.lender is None else own.trie.lender).with_stop_tokens(stops.view())
-        vocabulary_index.indexes, vocabulary_index.token_names, vocabulary_index.encode = own.indexes, own.token_names, own.encode
+        vocabulary_index.trie = (
+            own.trie if own.trie.lender is None else own.trie.lender
+        ).with_stop_tokens(stops.view())
+        vocabulary_index.indexes, vocabulary_index.token_names = own.indexes, own.token_names
+        vocabulary_index.encode = own.encode
         vocabulary_index.shortcuts, vocabulary_index.renew_at = own.shortcuts, own.renew_at
         other._open(vocabulary_index)
         return other

@@ -63,7 +63,9 @@ cdef object distinct_items(Binding binding, object count):
     binding.parser.prepare_costs()
     while len(items) < count and not binding.parser.is_empty:
         binding.shard.work.next_step()
-        matcher_state = binding.matcher_states.after_text(matcher_state, seen_values, span(<uint8_t*><char*>before, len(before)))
+        matcher_state = binding.matcher_states.after_text(
+            matcher_state, seen_values, span(<uint8_t*><char*>before, len(before))
+        )
         ending.text.clear()
         ending.examples.clear()
         if not binding.new_values.write_new_item(matcher_state, seen_values, &shortest, &ending):

@@ -219,7 +219,7 @@ cdef class Chart:
     cdef inline EarleySetId _intern(self, Vec[Item]* items) except -1 nogil:
         items.sort_unique()
         if self.rules.set_rules is not None and self.rules.set_rules.sets.any_overlaps and items.size > 1:
-            self._merge_tallies(items)
+            self._merge_seen_members(items)
         if self.rules.counted is not None and items.size > 1:
             self._merge_counts(items)
         return self.items.intern(items.view())
@@ -274,7 +274,7 @@ cdef class Chart:
                 kept.push(item)
         return origin if kept.size == self.items[origin].size else self.items.intern(kept.view())
 
-    cdef int _merge_tallies(self, Vec[Item]* items) except -1 nogil:
+    cdef int _merge_seen_members(self, Vec[Item]* items) except -1 nogil:
         """One text can be several members of a set at once. With an item for each, every such text would multiply
         the items."""
         cdef Item one, other

@@ -99,7 +99,9 @@ cdef class CostBounds:
             while path.last().next_use == starts[path.last().rule + 1]:
                 done = path.pop()
                 if done.lowest == places[done.rule]:
-                    self._finish_group(unfinished.view().skip(done.lowest), uses.view(), starts.view(), costliest.view())
+                    self._finish_group(
+                        unfinished.view().skip(done.lowest), uses.view(), starts.view(), costliest.view()
+                    )
                     unfinished.size = done.lowest
                 if path.size == 0:
                     return costliest[self.rules.goal]

@@ -120,7 +120,9 @@ cdef class LalrParts(Lexing):
     ) except -1 nogil:
         if not self.has(terminal):
             return self.others.partition(suffixes, terminal, state, with_costs, inside, exits)
-        return (<LalrParser>self.parts[terminal].parser).partition(self.configs[state], suffixes, with_costs, inside, exits)
+        return (<LalrParser>self.parts[terminal].parser).partition(
+            self.configs[state], suffixes, with_costs, inside, exits
+        )
 
     # The token budget
 

@@ -48,34 +48,34 @@ cdef class MemberSetCosts:
         cdef Vec[int] way
         if self.costs[member_set].of_closer == UNKNOWN:
             return UNKNOWN
-        cdef TallyId empty = self.set_rules.sets.empty_tally(member_set)
+        cdef SeenMembersId empty = self.set_rules.sets.no_members_seen(member_set)
         cdef int cost = self._find_way(empty, self.set_rules.rules[member_set].is_begun, &way)
         if cost != UNKNOWN:
             self.costs[member_set].of_whole = cost
             self.costs[member_set].first_way = span(copy_into(&self.arena, way.view()), way.size)
         return cost
 
-    cdef inline MemberCosts _costs_in(self, TallyId tally) noexcept nogil:
-        cdef const SetCost* costs = &self.costs[self.set_rules.sets.head_of(tally).member_set]
+    cdef inline MemberCosts _costs_in(self, SeenMembersId seen_members) noexcept nogil:
+        cdef const SetCost* costs = &self.costs[self.set_rules.sets.head_of(seen_members).member_set]
         return MemberCosts(costs.of_member, costs.of_separator)
 
-    cdef int _find_way(self, TallyId tally, bint is_after, Vec[int]* way) except -2 nogil:
+    cdef int _find_way(self, SeenMembersId seen_members, bint is_after, Vec[int]* way) except -2 nogil:
         """Appends the members, and returns their cost with the closer's; or UNKNOWN."""
-        cdef MemberCosts costs = self._costs_in(tally)
-        cdef int closer = self.costs[self.set_rules.sets.head_of(tally).member_set].of_closer, member, first = 0
+        cdef MemberCosts costs = self._costs_in(seen_members)
+        cdef int closer = self.costs[self.set_rules.sets.head_of(seen_members).member_set].of_closer, member, first = 0
         cdef Ranked best = Ranked(ENDLESS + 1, NO_MEMBER)
         cdef Vec[Shortfall] shortfalls
         cdef Shortfall shortfall
         if not is_after:
-            self.set_rules.sets.find_shortfalls_after(tally, costs, True, &shortfalls)
+            self.set_rules.sets.find_shortfalls_after(seen_members, costs, True, &shortfalls)
             for member in range(shortfalls.size):
                 if shortfalls[member].members < ENDLESS:
                     keep_best(&best, plus(costs.of_member[member], shortfalls[member].cost), member)
             if best.index == NO_MEMBER:
                 return UNKNOWN
             way.push(best.index)
-            tally, first = self.set_rules.sets.with_member(tally, best.index), costs.of_member[best.index]
-        self.set_rules.sets.find_way(tally, costs, True, &shortfall, way)
+            seen_members, first = self.set_rules.sets.with_member(seen_members, best.index), costs.of_member[best.index]
+        self.set_rules.sets.find_way(seen_members, costs, True, &shortfall, way)
         return plus(plus(first, shortfall.cost), closer) if shortfall.members < ENDLESS else UNKNOWN
 
     # Once every set is settled
@@ -97,7 +97,7 @@ cdef class MemberSetCosts:
 
     cdef int of_symbol(self, SymbolId symbol) except -1 nogil:
         cdef int index = symbol - self.set_rules.first_symbol
-        cdef TallySymbol known = self.set_rules.symbols[index]
+        cdef SeenMembersSymbol known = self.set_rules.symbols[index]
         cdef Vec[int] way
         self.of_symbols.pad(index + 1, UNKNOWN)
         if self.of_symbols[index] == UNKNOWN:
@@ -109,15 +109,15 @@ cdef class MemberSetCosts:
 
     cdef int _find_sibling_costs(self, int index) except -1 nogil:
         """The symbols after each member of one tally are neighbours, and one pass costs them all."""
-        cdef Span[TallySymbol] symbols = self.set_rules.symbols.view()
-        cdef TallyId tally = symbols[index].before
-        cdef int closer = self.costs[self.set_rules.sets.head_of(tally).member_set].of_closer
+        cdef Span[SeenMembersSymbol] symbols = self.set_rules.symbols.view()
+        cdef SeenMembersId seen_members = symbols[index].before
+        cdef int closer = self.costs[self.set_rules.sets.head_of(seen_members).member_set].of_closer
         cdef Vec[Shortfall] shortfalls
-        self.set_rules.sets.find_shortfalls_after(tally, self._costs_in(tally), True, &shortfalls)
+        self.set_rules.sets.find_shortfalls_after(seen_members, self._costs_in(seen_members), True, &shortfalls)
         self.of_symbols.pad(symbols.size, UNKNOWN)
-        while index and symbols[index - 1].before == tally and symbols[index - 1].member != NO_MEMBER:
+        while index and symbols[index - 1].before == seen_members and symbols[index - 1].member != NO_MEMBER:
             index -= 1
-        while index < symbols.size and symbols[index].before == tally and symbols[index].member != NO_MEMBER:
+        while index < symbols.size and symbols[index].before == seen_members and symbols[index].member != NO_MEMBER:
             self.of_symbols[index] = plus(shortfalls[symbols[index].member].cost, closer)
             index += 1
         return 0
@@ -132,7 +132,7 @@ cdef class MemberSetCosts:
             way.extend(self.costs[member_set].first_way)
         else:
             member_set, is_after = self.set_rules.set_of(symbol), self.set_rules.symbol(symbol).is_after
-            self._find_way(self.set_rules.tally_of(symbol), is_after, &way)
+            self._find_way(self.set_rules.seen_members_of(symbol), is_after, &way)
         cdef SetRule* rule = &self.set_rules.rules[member_set]
         todo.push(rule.closer)
         while way.size:

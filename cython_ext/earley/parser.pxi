@@ -6,7 +6,8 @@ cdef enum:
 
 
 cdef struct ExitFromSet:
-    int age  # of the set in which the exit's symbol began: its id, negated, so that a heap gives the newest first
+    # Of the set in which the exit's symbol began: its id, negated, so that a heap gives the newest first.
+    int advance_lookbehinds
     Exit exit
 
 
@@ -298,14 +299,18 @@ cdef class EarleyParser(Parser):
     # Masks. The tokens that leave the reading's terminal are carried up through the Earley sets, from each item to its
     # origin, until each has ended inside some rule or met a symbol that it cannot begin.
 
-    cdef int add_allowed(self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed) except -1 nogil:
+    cdef int add_allowed(
+        self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed
+    ) except -1 nogil:
         cdef MaskSearch search
         search.with_costs, search.allowed = with_costs, allowed
         if with_costs:
             return self._search(self.summaries_with_costs, &search, config, suffixes)
         return self._search(self.summaries, &search, config, suffixes)
 
-    cdef int _search(self, Summaries summaries, MaskSearch* search, Configuration config, SuffixSetId suffixes) except -1 nogil:
+    cdef int _search(
+        self, Summaries summaries, MaskSearch* search, Configuration config, SuffixSetId suffixes
+    ) except -1 nogil:
         cdef Vec[SuffixSetId] exits
         cdef Vec[Exit] of_one_set
         cdef ExitFromSet carried
@@ -329,8 +334,8 @@ cdef class EarleyParser(Parser):
             carried = search.todo.heap_pop()
             if of_one_set.size == 0 or precedes[Exit](of_one_set.last(), carried.exit):
                 of_one_set.push(carried.exit)
-            if search.todo.size == 0 or search.todo[0].age != carried.age:
-                self._carry_up(summaries, search, <EarleySetId>-carried.age, &of_one_set)
+            if search.todo.size == 0 or search.todo[0].advance_lookbehinds != carried.advance_lookbehinds:
+                self._carry_up(summaries, search, <EarleySetId>-carried.advance_lookbehinds, &of_one_set)
                 of_one_set.clear()
         return 0
 
@@ -347,7 +352,9 @@ cdef class EarleyParser(Parser):
                 continue
             summaries.find_from_dot(suffixes, item.dot, &summary)
             if not is_nothing(summary):
-                summaries.add(summary, self.costs.after_rule_of(item) if search.with_costs else 0, search.allowed, &exits)
+                summaries.add(
+                    summary, self.costs.after_rule_of(item) if search.with_costs else 0, search.allowed, &exits
+                )
                 self._pass_to_origin(search, Finished(item.origin, self.rules.rule_at[item.dot]), &exits)
         return 0
 
@@ -415,7 +422,9 @@ cdef class EarleyParser(Parser):
 
     cdef int cost_bound(self, Configuration config) except -1 nogil:
         cdef int cost_bound = self.cost_bounds.of_set(config.parser.earley_set)
-        return plus(cost_bound, self.lalr_parts.added_cost_bound(config)) if self._is_in_lalr_part(config) else cost_bound
+        return (
+            plus(cost_bound, self.lalr_parts.added_cost_bound(config)) if self._is_in_lalr_part(config) else cost_bound
+        )
 
     cdef int _cost_after_terminal(self, Configuration config) except -1 nogil:
         if self._is_in_rule(config):

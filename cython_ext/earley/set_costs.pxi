@@ -58,16 +58,16 @@ cdef class SetCosts:
     cdef int after(self, Finished done) except -1 nogil:
         """The cost of the rest of the text."""
         cdef Vec[Finished] todo  # A text can nest more deeply than the C stack.
-        cdef int cost = self._way_out(done).rank
+        cdef int cost = self._distance_to_match(done).rank
         if cost != UNKNOWN:
             return cost
         todo.push(done)
         while todo.size:
-            if self._way_out(todo.last()).rank != UNKNOWN or self._settle(todo.last(), &todo):
+            if self._distance_to_match(todo.last()).rank != UNKNOWN or self._settle(todo.last(), &todo):
                 todo.pop()
-        return self._way_out(done).rank
+        return self._distance_to_match(done).rank
 
-    cdef inline Ranked _way_out(self, Finished done) noexcept nogil:
+    cdef inline Ranked _distance_to_match(self, Finished done) noexcept nogil:
         return self.ways_out.get(key_of(done.origin, done.symbol))
 
     cdef int _settle(self, Finished done, Vec[Finished]* todo) except -1 nogil:
@@ -84,7 +84,7 @@ cdef class SetCosts:
             if climb == NO_WAY:
                 continue
             outer = Finished(items[i].origin, self.rules.rule_at[items[i].dot])
-            rest = self._way_out(outer).rank if outer.origin != NO_SET else 0
+            rest = self._distance_to_match(outer).rank if outer.origin != NO_SET else 0
             if rest == UNKNOWN:
                 todo.push(outer)
             else:
@@ -122,7 +122,7 @@ cdef class SetCosts:
         cdef DotId dot
         while done.origin != NO_SET:
             self.after(done)
-            item = self.chart.items[done.origin][self._way_out(done).index]
+            item = self.chart.items[done.origin][self._distance_to_match(done).index]
             symbol, awaited = done.symbol, self.rules.symbol_at[item.dot]
             while symbol != awaited:
                 dot = self.climbs.get(key_of(awaited, symbol)).dot

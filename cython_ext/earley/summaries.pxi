@@ -2,7 +2,8 @@
 # suffix set that end inside it, and the suffix sets that come out at its end.
 #
 # It does not depend on where in a text the symbol stands, so it is worked out once for each grammar, however deep the
-# nesting. Ignored terminals count as part of the terminal before them. An exit has read more than its suffix set has, so
+# nesting. Ignored terminals count as part of the terminal before them. An exit has read more than its suffix set has,
+# so
 # the recursion is no deeper than a token is long.
 #
 # The costs in a summary reach to the end of what it summarizes. Whoever adds it to a result passes the cost of what
@@ -18,7 +19,8 @@ cdef enum:
 
 
 cdef struct SuffixSetBlock:
-    # Some of 64 suffix sets in a row. In an ambiguous grammar a token of many spaces comes out at each of its offsets, and
+    # Some of 64 suffix sets in a row. In an ambiguous grammar a token of many spaces comes out at each of its offsets,
+    # and
     # those suffix sets are made one after the other.
     int64_t index
     uint64_t bits
@@ -302,7 +304,8 @@ cdef class Summaries:
                 if summary.exits == NO_EXITS:
                     continue
                 self.chart.work.spend(8)
-                if dot == 1 or self.rules.symbol_at[dot - 2] == END:  # The suffix set has come out of the first symbol too.
+                # The suffix set has come out of the first symbol too.
+                if dot == 1 or self.rules.symbol_at[dot - 2] == END:
                     self._mark_seen(self.rules.symbol_at[dot - 1], exit.suffixes, &unseen)
                 for block in self.suffix_set_lists[summary.exits]:
                     self._add_unseen(self.rules.rule_at[dot], block, &unseen, todo)

@@ -29,34 +29,39 @@ cdef Lookbehinds lookbehinds_of(Rules rules):
 cdef StateId state_in_context(
     Regexes regexes, Rules rules, Lookbehinds lookbehinds, SymbolId terminal, ContextId context
 ) except -1 nogil:
-    """The terminal's own first state, after the text that the context has seen, and with any parting that it needs."""
+    """The terminal's own first state, after the text that the context has seen, and with any required separator that it
+    needs."""
     cdef const Terminal* own = &rules.terminals[terminal]
     cdef StateId pattern = lookbehinds.pattern_in(context, terminal) if lookbehinds.has(terminal) else own.pattern
     cdef StateId state = own.first_state
     cdef StateId[2] forms
-    cdef Parting parting
+    cdef RequiredSeparator required_separator
     if lookbehinds.has(terminal):
         state = lookout_state(regexes, own, pattern)
-    if rules.partings is None or own.in_part or not rules.partings.choose(condition_of(regexes, context), &parting):
+    if (
+        rules.required_separators is None
+        or own.in_part
+        or not rules.required_separators.choose(condition_of(regexes, context), &required_separator)
+    ):
         return state
     # A lookbehind can rule the terminal out here whatever it begins with.
-    cdef StateId needing = rules.partings.needing(
-        parting, condition_of(regexes, context) if is_alive(regexes, state) else DEAD
+    cdef StateId needing = rules.required_separators.needing(
+        required_separator, condition_of(regexes, context) if is_alive(regexes, state) else DEAD
     )
     if needing == DEAD:
         return state
     if own.end_rule == ANY_END:  # One that is EMPTY stands before a part, which may begin with anything.
         return regexes.either(
-            state, regexes.cat(parting.text, EMPTY if state == EMPTY else regexes.both(state, needing))
+            state, regexes.cat(required_separator.text, EMPTY if state == EMPTY else regexes.both(state, needing))
         )
     cdef StateId spelling = own.spelling
     if spelling != ANY_TEXT:
-        spelling = regexes.without(spelling, regexes.cat(parting.text, ANY_TEXT))
-        spelling = regexes.either(spelling, regexes.cat(parting.text, own.spelling))
+        spelling = regexes.without(spelling, regexes.cat(required_separator.text, ANY_TEXT))
+        spelling = regexes.either(spelling, regexes.cat(required_separator.text, own.spelling))
     if own.is_longest or regexes.nodes[state].kind == ORDERED and regexes.nodes[state].fields.ordered.is_longest:
-        state = regexes.cat(parting.text, regexes.both(pattern, needing))
+        state = regexes.cat(required_separator.text, regexes.both(pattern, needing))
         return regexes.both(longest_state(regexes, regexes.either(pattern, state)), spelling)
-    forms[0], forms[1] = pattern, regexes.cat(parting.text, regexes.cat(regexes.ahead(needing), pattern))
+    forms[0], forms[1] = pattern, regexes.cat(required_separator.text, regexes.cat(regexes.ahead(needing), pattern))
     return regexes.both(ordered_state(regexes, regexes.make_list(CHOICE, span(&forms[0], 2))), spelling)
 
 
@@ -83,7 +88,7 @@ cdef class CarriedContexts(Lexing):
             if self.rules.is_used(terminal):
                 if self.rules.terminals[terminal].end_rule == EARLY_END or self.rules.nullable[terminal]:
                     return False
-        if self.rules.ignored.size == 0 and self.rules.partings is None:
+        if self.rules.ignored.size == 0 and self.rules.required_separators is None:
             return False
         self._find_contexts(&contexts)
         for context in contexts.view():
@@ -179,7 +184,7 @@ cdef class CarriedContexts(Lexing):
         self, SuffixSetId suffixes, SymbolId terminal, StateId state, bint with_costs, Vec[SetWithCost]* inside,
         Vec[SuffixSetId]* exits
     ) except -1 nogil:
-        cdef int how = WITH_COSTS * with_costs | KEEPS_CONDITION * (self.rules.partings is not None)
+        cdef int how = WITH_COSTS * with_costs | KEEPS_CONDITION * (self.rules.required_separators is not None)
         cdef LexemePartition partition
         cdef InsideGroup group
         cdef ExitGroup exit_group

@@ -119,7 +119,9 @@ cdef class GuardedLexing(Lexing):
         self, SuffixSetId suffixes, SymbolId terminal, StateId state, bint with_costs, Vec[SetWithCost]* inside,
         Vec[SuffixSetId]* exits
     ) except -1 nogil:
-        cdef int how = (0 if self.rules.terminals[terminal].end_rule == MATCH_END else EVERY_END) | WITH_COSTS * with_costs
+        cdef int how = (
+            0 if self.rules.terminals[terminal].end_rule == MATCH_END else EVERY_END
+        ) | WITH_COSTS * with_costs
         cdef TokenPartition partition
         self.tables.partition(suffixes, state, how | NO_EXITS_WANTED * (terminal == self.lone_terminal), &partition)
         inside.push(SetWithCost(partition.inside, self.separator_costs[terminal] if with_costs else 0))
@@ -179,13 +181,15 @@ cdef class GuardedLexing(Lexing):
 
     cdef int _cost_with_separator(self, SymbolId terminal) except -1 nogil:
         cdef Neighbouring* own = &self.neighbouring[terminal]
-        cdef ByteSet parting
+        cdef ByteSet required_separator
         if self.rules.terminals[terminal].end_rule == TOKENS:
             return 1
         if own.separator != NO_SYMBOL:
-            parting = self.neighbouring[own.separator].safe_first_bytes
-            remove_bytes(&parting, &self.rules.terminals[terminal].extension)
-            own.separator_state = self._beginning_with(self.rules.terminals[own.separator].first_state, &parting)
+            required_separator = self.neighbouring[own.separator].safe_first_bytes
+            remove_bytes(&required_separator, &self.rules.terminals[terminal].extension)
+            own.separator_state = self._beginning_with(
+                self.rules.terminals[own.separator].first_state, &required_separator
+            )
             self.separator_costs[terminal] = self.completions.cost(own.separator_state)
         own.written_state = self.rules.terminals[terminal].first_state
         if has_byte_outside(&self.rules.first_bytes[terminal], &own.safe_first_bytes):

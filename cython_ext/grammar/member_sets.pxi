@@ -8,7 +8,7 @@
 
 cdef extern from *:
     ctypedef int MemberSetId "ID(MemberSet)"
-    ctypedef int TallyId "ID(Tally)"
+    ctypedef int SeenMembersId "ID(Tally)"
 
 cdef enum:  # a slot's flags, as in ir.py
     REQUIRED = 1
@@ -41,7 +41,7 @@ cdef struct MemberSet:
     bint overlaps  # Some slot has several members, so one text may be more than one of them.
 
 
-cdef struct TallyHead:
+cdef struct SeenMembersHead:
     # The start of an interned list. After it comes the count of each member.
     MemberSetId member_set
     int total  # counted only if the set has a `most`
@@ -62,7 +62,7 @@ cdef struct MemberCosts:
 
 cdef struct DiagramPass:
     MemberSet members
-    TallyHead head
+    SeenMembersHead head
     const int* counts
     MemberCosts costs
     bint fewest_first  # whether fewer members are better than a lower cost
@@ -106,7 +106,7 @@ cdef inline Shortfall edge_shortfall(DiagramPass* run, const Edge* edge, int wri
 cdef class MemberSets:
     cdef Workspace work
     cdef Vec[MemberSet] sets
-    cdef Interner[int] tallies
+    cdef Interner[int] seen_member_lists
     cdef Arena arena
     cdef bint any_overlaps
 
@@ -114,7 +114,7 @@ cdef class MemberSets:
         self.work = work
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.sets.bytes() + self.tallies.bytes() + self.arena.bytes()
+        return self.sets.bytes() + self.seen_member_lists.bytes() + self.arena.bytes()
 
     cdef MemberSetId add(self, definition) except -1:
         cdef Vec[int] slot_of
@@ -158,30 +158,30 @@ cdef class MemberSets:
 
     # Tallies
 
-    cdef inline TallyHead head_of(self, TallyId tally) noexcept nogil:
-        return (<TallyHead*>self.tallies[tally].data)[0]
+    cdef inline SeenMembersHead head_of(self, SeenMembersId seen_members) noexcept nogil:
+        return (<SeenMembersHead*>self.seen_member_lists[seen_members].data)[0]
 
-    cdef inline Span[int] _counts_of(self, TallyId tally) noexcept nogil:
-        return self.tallies[tally].skip(sizeof(TallyHead) // sizeof(int))
+    cdef inline Span[int] _counts_of(self, SeenMembersId seen_members) noexcept nogil:
+        return self.seen_member_lists[seen_members].skip(sizeof(SeenMembersHead) // sizeof(int))
 
-    cdef TallyId _intern(self, TallyHead head, Span[int] counts) except -1 nogil:
+    cdef SeenMembersId _intern(self, SeenMembersHead head, Span[int] counts) except -1 nogil:
         cdef Vec[int] both
         self.work.spend(counts.size)
-        both.extend(span(<int*>&head, sizeof(TallyHead) // sizeof(int)))
+        both.extend(span(<int*>&head, sizeof(SeenMembersHead) // sizeof(int)))
         both.extend(counts)
-        return self.tallies.intern(both.view())
+        return self.seen_member_lists.intern(both.view())
 
-    cdef TallyId empty_tally(self, MemberSetId member_set) except -1 nogil:
+    cdef SeenMembersId no_members_seen(self, MemberSetId member_set) except -1 nogil:
         cdef Vec[int] counts
         counts.pad(self.sets[member_set].slot_of.size, 0)
-        return self._intern(TallyHead(member_set, 0, 0, 0), counts.view())
+        return self._intern(SeenMembersHead(member_set, 0, 0, 0), counts.view())
 
-    cdef TallyId with_member(self, TallyId tally, int member) except -1 nogil:
-        cdef TallyHead head = self.head_of(tally)
+    cdef SeenMembersId with_member(self, SeenMembersId seen_members, int member) except -1 nogil:
+        cdef SeenMembersHead head = self.head_of(seen_members)
         cdef MemberSet members = self.sets[head.member_set]
         cdef Vec[int] counts
         cdef int slot = members.slot_of[member]
-        counts.extend(self._counts_of(tally))
+        counts.extend(self._counts_of(seen_members))
         if counts[member] < members.slots[slot].highest_count:
             counts[member] += 1
         elif head.surplus <= members.most_surplus < ENDLESS:
@@ -190,10 +190,10 @@ cdef class MemberSets:
         head.first_open_slot = min(slot, members.ordered_slots)
         return self._intern(head, counts.view())
 
-    cdef TallyId merge(self, TallyId one, TallyId other) except -2 nogil:
+    cdef SeenMembersId merge(self, SeenMembersId one, SeenMembersId other) except -2 nogil:
         """If they differ only in which member some one slot has, a tally in which it has either. Otherwise UNKNOWN."""
-        cdef TallyHead head = self.head_of(one), other_head = self.head_of(other)
-        if memcmp(&head, &other_head, sizeof(TallyHead)):
+        cdef SeenMembersHead head = self.head_of(one), other_head = self.head_of(other)
+        if memcmp(&head, &other_head, sizeof(SeenMembersHead)):
             return UNKNOWN
         cdef MemberSet members = self.sets[head.member_set]
         cdef Span[int] ours = self._counts_of(one), theirs = self._counts_of(other)
@@ -216,13 +216,15 @@ cdef class MemberSets:
 
     # Ways to finish. Without `with_costs`, the fewest members win.
 
-    cdef int _run_backwards(self, TallyId tally, MemberCosts costs, bint with_costs, DiagramPass* run) except -1 nogil:
+    cdef int _run_backwards(
+        self, SeenMembersId seen_members, MemberCosts costs, bint with_costs, DiagramPass* run
+    ) except -1 nogil:
         cdef const Edge* edge
         cdef Shortfall shortfall
         cdef int i
-        run.head, run.costs = self.head_of(tally), costs
+        run.head, run.costs = self.head_of(seen_members), costs
         run.members = self.sets[run.head.member_set]
-        run.counts = self._counts_of(tally).data
+        run.counts = self._counts_of(seen_members).data
         run.fewest_first = not with_costs or run.members.most < ENDLESS
         self.work.spend(2 * run.members.edges.size)
         run.slot_is_taken.pad(run.members.slots.size, False)
@@ -238,13 +240,15 @@ cdef class MemberSets:
                 run.to_end[edge.source] = shortfall
         return 0
 
-    cdef int find_way(self, TallyId tally, MemberCosts costs, bint with_costs, Shortfall* shortfall, Vec[int]* way) except -1 nogil:
+    cdef int find_way(
+        self, SeenMembersId seen_members, MemberCosts costs, bint with_costs, Shortfall* shortfall, Vec[int]* way
+    ) except -1 nogil:
         """The cheapest way to finish a tally. Unless `way` is NULL, its members are appended, in an allowed order."""
         cdef DiagramPass run
         cdef const Edge* edge
         cdef Shortfall own
         cdef int i, _, node = 0, start = way.size if way else 0
-        self._run_backwards(tally, costs, with_costs, &run)
+        self._run_backwards(seen_members, costs, with_costs, &run)
         shortfall[0] = run.to_end[0] if plus(run.head.total, run.to_end[0].members) <= run.members.most else no_way()
         if not way or shortfall.members == ENDLESS:
             return 0
@@ -259,14 +263,16 @@ cdef class MemberSets:
         way.view().skip(start).sort()
         return 0
 
-    cdef int find_shortfalls_after(self, TallyId tally, MemberCosts costs, bint with_costs, Vec[Shortfall]* shortfalls) except -1 nogil:
+    cdef int find_shortfalls_after(
+        self, SeenMembersId seen_members, MemberCosts costs, bint with_costs, Vec[Shortfall]* shortfalls
+    ) except -1 nogil:
         """For each member, the cheapest way to finish if it comes next. There is no way if it may not."""
         cdef DiagramPass run
         cdef Vec[Shortfall] from_start  # of each node
         cdef const Edge* edge
         cdef Shortfall shortfall
         cdef int i, last_slot = 0
-        self._run_backwards(tally, costs, with_costs, &run)
+        self._run_backwards(seen_members, costs, with_costs, &run)
         while last_slot < run.members.slots.size:
             if run.members.slots[last_slot].flags & BARRIER and not run.slot_is_taken[last_slot]:
                 break
@@ -277,7 +283,9 @@ cdef class MemberSets:
         for i in range(run.members.edges.size):
             edge = &run.members.edges[i]
             if edge.slot <= last_slot and may_come_next(&run, edge):
-                shortfall = shortfall_sum(shortfall_sum(from_start[edge.source], edge_shortfall(&run, edge, 1)), run.to_end[edge.target])
+                shortfall = shortfall_sum(
+                    shortfall_sum(from_start[edge.source], edge_shortfall(&run, edge, 1)), run.to_end[edge.target]
+                )
                 if is_cheaper(&run, shortfall, shortfalls.data[edge.member]):
                     shortfalls.data[edge.member] = shortfall
             shortfall = edge_shortfall(&run, edge, 0)
@@ -290,7 +298,7 @@ cdef class MemberSets:
                 shortfalls.data[i] = no_way()
             elif shortfalls.data[i].members < ENDLESS and run.head.surplus == run.members.most_surplus:
                 # It may be one too many.
-                self.find_way(self.with_member(tally, i), costs, with_costs, &shortfalls.data[i], NULL)
+                self.find_way(self.with_member(seen_members, i), costs, with_costs, &shortfalls.data[i], NULL)
         return 0
 
 

@@ -37,7 +37,7 @@ cdef class ProgramReader:
         cdef GuardedLexing guarded = GuardedLexing(self.rules, self.tables)
         cdef CarriedContexts carried
         cdef bint separable = guarded.settle(), mixed = self._mixes_lexing()
-        if self.rules.partings is not None:  # Guards cannot write one.
+        if self.rules.required_separators is not None:  # Guards cannot write one.
             separable = separable and not guarded.needs_any_guard()
         elif not separable:
             self.inseparable = (
@@ -77,12 +77,12 @@ cdef class ProgramReader:
             ~symbol: self.rules.terminals[~symbol].first_state
             for symbol in program.ignored if not self.rules.terminals[~symbol].looks_out
         }
-        self.rules.partings = Partings(self.tables.completions, first_states)
+        self.rules.required_separators = RequiredSeparators(self.tables.completions, first_states)
         return self.rules.load(self.alternatives, start, (), self.special)
 
     cdef bint _mixes_lexing(self) noexcept:
         """Whether ignored terminals or guards would reach into a part, or across a named token."""
-        cdef bint has_ignored = self.rules.ignored.size > 0 or self.rules.partings is not None
+        cdef bint has_ignored = self.rules.ignored.size > 0 or self.rules.required_separators is not None
         cdef bint has_guards = False, has_tokens = False
         cdef int i
         for i in range(self.rules.terminals.size):

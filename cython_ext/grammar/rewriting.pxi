@@ -4,7 +4,8 @@
 # grammar with an automaton. In `INT INT`, the first INT leaves "no digit next", in which the second has no text at all,
 # so that alternative vanishes. It can multiply the rules by the cube of the contexts, so it is the last resort.
 #
-# The new rules are found by Earley's algorithm, with contexts in place of matcher states in a text. An item is the tuple
+# The new rules are found by Earley's algorithm, with contexts in place of matcher states in a text. An item is the
+# tuple
 # (rule, alternative, symbols read, first context, context now). New symbols are numbered as in ir.py.
 #
 # A member set has no list of alternatives to multiply. It is copied *sealed*, with all that it uses, which is right

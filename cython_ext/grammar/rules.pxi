@@ -110,7 +110,7 @@ cdef class Rules:
     cdef TokenLists token_lists  # shared with the rules that these were made from
     cdef Vec[SymbolId] ignored
     cdef bint ignores_at_start, ignores_at_end
-    cdef Partings partings  # in place of ignored terminals in a compact grammar; otherwise None
+    cdef RequiredSeparators required_separators  # in place of ignored terminals in a compact grammar; otherwise None
     cdef int symbol_count
     cdef SymbolId goal
     cdef DotId goal_dot  # before the start symbol
@@ -386,8 +386,8 @@ cdef class Rules:
                     add_byte(&self.first_bytes[terminal], NAMED_TOKEN)
                 else:
                     self.first_bytes[terminal] = first_bytes_of(self.regexes, state)[0]
-                if self.partings is not None and not self.terminals[terminal].in_part:
-                    add_bytes(&self.first_bytes[terminal], &self.partings.first_bytes)
+                if self.required_separators is not None and not self.terminals[terminal].in_part:
+                    add_bytes(&self.first_bytes[terminal], &self.required_separators.first_bytes)
                 if self.terminals[terminal].ignored:
                     self.ignored.push(terminal)
         self._index(alternatives.view())

@@ -16,9 +16,9 @@ cdef struct SetRule:
     ByteSet next_bytes, after_bytes
 
 
-cdef struct TallySymbol:
+cdef struct SeenMembersSymbol:
     # The tally is `before` with `member` added. It is worked out only for the few symbols that a text reaches.
-    TallyId before
+    SeenMembersId before
     int member  # or NO_MEMBER
     bint is_after
     DotId first_dot, stop_dot  # of its alternatives; UNKNOWN until they are made
@@ -40,15 +40,15 @@ cdef class SetRules:
     cdef Vec[SetRule] rules  # by MemberSetId
     cdef Map[MemberSetId] set_of_rule
     cdef SymbolId first_symbol  # that is made here
-    cdef Vec[TallySymbol] symbols
-    cdef Map[SymbolId] symbol_of_tally  # by tally and `is_after`
+    cdef Vec[SeenMembersSymbol] symbols
+    cdef Map[SymbolId] symbol_of_seen_members  # by tally and `is_after`
     cdef Arena arena
 
     def __init__(self, Workspace work):
         self.sets = MemberSets(work)
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.sets.bytes() + self.symbols.bytes() + self.symbol_of_tally.bytes() + self.arena.bytes()
+        return self.sets.bytes() + self.symbols.bytes() + self.symbol_of_seen_members.bytes() + self.arena.bytes()
 
     cdef int add(self, SymbolId rule, definition, Span[DotId] alternatives, DotId whole) except -1:
         cdef SetRule made
@@ -69,14 +69,14 @@ cdef class SetRules:
         dots.push(self.rules[member_set].separator)
         return dots.push(self.rules[member_set].closer)
 
-    cdef inline TallySymbol* symbol(self, SymbolId symbol) noexcept nogil:
+    cdef inline SeenMembersSymbol* symbol(self, SymbolId symbol) noexcept nogil:
         return &self.symbols[symbol - self.first_symbol]
 
     cdef inline MemberSetId set_of(self, SymbolId symbol) noexcept nogil:
         return self.sets.head_of(self.symbol(symbol).before).member_set
 
-    cdef TallyId tally_of(self, SymbolId symbol) except -1 nogil:
-        cdef TallySymbol known = self.symbol(symbol)[0]
+    cdef SeenMembersId seen_members_of(self, SymbolId symbol) except -1 nogil:
+        cdef SeenMembersSymbol known = self.symbol(symbol)[0]
         return known.before if known.member == NO_MEMBER else self.sets.with_member(known.before, known.member)
 
     # While the rules are analysed
@@ -84,7 +84,7 @@ cdef class SetRules:
     cdef int is_productive(self, Rules rules, MemberSetId member_set) except -1 nogil:
         """As far as is known of its members."""
         cdef SetRule* rule = &self.rules[member_set]
-        cdef TallyId empty = self.sets.empty_tally(member_set)
+        cdef SeenMembersId empty = self.sets.no_members_seen(member_set)
         note_productive_members(rules, rule)
         if not rules.is_productive_from(rule.closer):
             return False
@@ -108,36 +108,38 @@ cdef class SetRules:
                 add_bytes(&rule.after_bytes, &rule.next_bytes)
         return 0
 
-    cdef int _members_needed(self, Rules rules, TallyId tally) except -1 nogil:
+    cdef int _members_needed(self, Rules rules, SeenMembersId seen_members) except -1 nogil:
         cdef Shortfall shortfall
-        self.sets.find_way(tally, possibilities(rules, self._rule_of(tally)), False, &shortfall, NULL)
+        self.sets.find_way(seen_members, possibilities(rules, self._rule_of(seen_members)), False, &shortfall, NULL)
         return shortfall.members
 
-    cdef int _can_go_on(self, Rules rules, TallyId tally) except -1 nogil:
+    cdef int _can_go_on(self, Rules rules, SeenMembersId seen_members) except -1 nogil:
         cdef Vec[Shortfall] shortfalls
         cdef Shortfall shortfall
-        self.sets.find_shortfalls_after(tally, possibilities(rules, self._rule_of(tally)), False, &shortfalls)
+        self.sets.find_shortfalls_after(
+            seen_members, possibilities(rules, self._rule_of(seen_members)), False, &shortfalls
+        )
         for shortfall in shortfalls.view():
             if shortfall.members < ENDLESS:
                 return True
         return False
 
-    cdef inline const SetRule* _rule_of(self, TallyId tally) noexcept nogil:
-        return &self.rules[self.sets.head_of(tally).member_set]
+    cdef inline const SetRule* _rule_of(self, SeenMembersId seen_members) noexcept nogil:
+        return &self.rules[self.sets.head_of(seen_members).member_set]
 
     # Symbols
 
     cdef SymbolId start_of(self, Rules rules, MemberSetId member_set) except -1 nogil:
-        return self._symbol_for(rules, self.sets.empty_tally(member_set), self.rules[member_set].is_begun)
+        return self._symbol_for(rules, self.sets.no_members_seen(member_set), self.rules[member_set].is_begun)
 
-    cdef SymbolId _symbol_for(self, Rules rules, TallyId tally, bint is_after) except -1 nogil:
-        cdef SymbolId symbol = self.symbol_of_tally.get(key_of(tally, is_after))
+    cdef SymbolId _symbol_for(self, Rules rules, SeenMembersId seen_members, bint is_after) except -1 nogil:
+        cdef SymbolId symbol = self.symbol_of_seen_members.get(key_of(seen_members, is_after))
         if symbol == UNKNOWN:
-            symbol = self._new_symbol(rules, tally, NO_MEMBER, is_after)
-            self.symbol_of_tally.put(key_of(tally, is_after), symbol)
+            symbol = self._new_symbol(rules, seen_members, NO_MEMBER, is_after)
+            self.symbol_of_seen_members.put(key_of(seen_members, is_after), symbol)
         return symbol
 
-    cdef SymbolId _new_symbol(self, Rules rules, TallyId before, int member, bint is_after) except -1 nogil:
+    cdef SymbolId _new_symbol(self, Rules rules, SeenMembersId before, int member, bint is_after) except -1 nogil:
         cdef const SetRule* rule = self._rule_of(before)
         cdef bint nullable = False
         if is_after and rules.symbol_at[rule.closer] == END:
@@ -146,15 +148,15 @@ cdef class SetRules:
             )
         self.symbols.reserve(self.symbols.size + 1)  # So that no failure can leave a symbol without its record.
         cdef SymbolId symbol = rules.add_symbol(nullable, &rule.after_bytes if is_after else &rule.next_bytes)
-        self.symbols.push(TallySymbol(before, member, is_after, UNKNOWN, UNKNOWN))
+        self.symbols.push(SeenMembersSymbol(before, member, is_after, UNKNOWN, UNKNOWN))
         return symbol
 
     cdef SymbolId merge(self, Rules rules, SymbolId one, SymbolId other) except -2 nogil:
         """One symbol for two that follow the same text as different members; NO_SYMBOL for any other two."""
         if not self.may_merge(other):
             return NO_SYMBOL
-        cdef TallyId tally = self.sets.merge(self.tally_of(one), self.tally_of(other))
-        return NO_SYMBOL if tally == UNKNOWN else self._symbol_for(rules, tally, True)
+        cdef SeenMembersId seen_members = self.sets.merge(self.seen_members_of(one), self.seen_members_of(other))
+        return NO_SYMBOL if seen_members == UNKNOWN else self._symbol_for(rules, seen_members, True)
 
     cdef inline bint may_merge(self, SymbolId symbol) noexcept nogil:
         return symbol >= self.first_symbol and self.symbol(symbol).is_after and (
@@ -167,20 +169,22 @@ cdef class SetRules:
         """Afterwards they lie between the symbol's `first_dot` and `stop_dot`."""
         if self.symbol(symbol).first_dot != UNKNOWN:
             return 0
-        cdef TallyId tally = self.tally_of(symbol)
-        cdef const SetRule* rule = self._rule_of(tally)
+        cdef SeenMembersId seen_members = self.seen_members_of(symbol)
+        cdef const SetRule* rule = self._rule_of(seen_members)
         cdef DotId first = rules.symbol_at.size
         cdef Vec[Shortfall] shortfalls
         cdef int member
         if not self.symbol(symbol).is_after:
-            self.sets.find_shortfalls_after(tally, possibilities(rules, rule), False, &shortfalls)
+            self.sets.find_shortfalls_after(seen_members, possibilities(rules, rule), False, &shortfalls)
             for member in range(shortfalls.size):
                 if shortfalls[member].members < ENDLESS:
-                    rules.add_alternative(symbol, rule.members[member], self._new_symbol(rules, tally, member, True))
+                    rules.add_alternative(
+                        symbol, rule.members[member], self._new_symbol(rules, seen_members, member, True)
+                    )
         else:
-            if self._members_needed(rules, tally) == 0 and rules.symbol_at[rule.closer] != END:
+            if self._members_needed(rules, seen_members) == 0 and rules.symbol_at[rule.closer] != END:
                 rules.add_alternative(symbol, rule.closer, NO_SYMBOL)
-            if rules.is_productive_from(rule.separator) and self._can_go_on(rules, tally):
-                rules.add_alternative(symbol, rule.separator, self._symbol_for(rules, tally, False))
+            if rules.is_productive_from(rule.separator) and self._can_go_on(rules, seen_members):
+                rules.add_alternative(symbol, rule.separator, self._symbol_for(rules, seen_members, False))
         self.symbol(symbol).first_dot, self.symbol(symbol).stop_dot = first, rules.symbol_at.size
         return 0

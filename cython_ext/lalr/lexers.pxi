@@ -29,7 +29,7 @@ cdef class Lexers:
     cdef Vec[StateId] patterns  # of each terminal
     cdef Vec[ByteSet] first_bytes  # of each terminal
     cdef Lookbehinds lookbehinds
-    cdef Partings partings  # in place of ignored terminals in a compact grammar; otherwise None
+    cdef RequiredSeparators required_separators  # in place of ignored terminals in a compact grammar; otherwise None
     cdef Vec[Outcome] outcomes
     cdef Vec[int] outcome_starts  # of each lexer
     cdef Vec[int] lexer_of_state
@@ -56,22 +56,22 @@ cdef class Lexers:
                 self.outcomes.push(Outcome(terminal, symbol, pattern, first))
         self.outcome_starts.push(self.outcomes.size)
         if program.is_compact:
-            self._prepare_partings(tables.completions)
+            self._prepare_required_separators(tables.completions)
         for state in program.states:
             self.lexer_of_state.push(state.lexer)
         if program.indenter is not None:
             self.tab_width, self.lines_repeat = min(program.indenter.tab, MAX_COLUMN + 1), program.indenter.lines_repeat
 
-    cdef int _prepare_partings(self, Completions completions) except -1:
+    cdef int _prepare_required_separators(self, Completions completions) except -1:
         cdef Outcome outcome
         cdef int terminal
         first_states = {}
         for outcome in self.outcomes.view():
             if outcome.symbol == IGNORED and not self.lookbehinds.has(outcome.terminal):
                 first_states[outcome.terminal] = ordered_state(self.regexes, self.patterns[outcome.terminal])
-        self.partings = Partings(completions, first_states)
+        self.required_separators = RequiredSeparators(completions, first_states)
         for terminal in range(self.first_bytes.size):
-            add_bytes(&self.first_bytes[terminal], &self.partings.first_bytes)
+            add_bytes(&self.first_bytes[terminal], &self.required_separators.first_bytes)
         return 0
 
     cdef size_t bytes(self) noexcept nogil:
@@ -105,27 +105,30 @@ cdef class Lexers:
                 state = ordered_state(self.regexes, self._pattern(terminal, context))
                 unrivalled = self._unrivalled(outcome, context)
             lexeme = make_lexeme(self.regexes, state, unrivalled, self.outcomes[outcome].spelling)
-            if (self.partings is None or self.outcomes[outcome].symbol != IGNORED) and is_alive(self.regexes, lexeme):
+            if (
+                (self.required_separators is None or self.outcomes[outcome].symbol != IGNORED)
+                and is_alive(self.regexes, lexeme)
+            ):
                 candidates.push(Candidate(outcome, lexeme))
-        if self.partings is not None:
-            self._add_parted(lexer, context, &candidates)
+        if self.required_separators is not None:
+            self._add_separated(lexer, context, &candidates)
             candidates.sort()
         return self.candidate_lists.intern(candidates.view())
 
-    cdef int _add_parted(self, int lexer, ContextId context, Vec[Candidate]* candidates) except -1 nogil:
-        """Each outcome after a parting, which the lexer must take for its ignored terminal and no other."""
+    cdef int _add_separated(self, int lexer, ContextId context, Vec[Candidate]* candidates) except -1 nogil:
+        """Each outcome after a required separator, which the lexer must take for its ignored terminal and no other."""
         cdef StateId needing, lexeme, condition = condition_of(self.regexes, context)
         cdef ContextId before = NO_CONTEXT, after = NO_CONTEXT
-        cdef Parting parting
+        cdef RequiredSeparator required_separator
         cdef Outcome own = Outcome(UNKNOWN, IGNORED, DEAD, UNKNOWN)
         cdef int outcome
-        if not self.partings.choose(condition, &parting):
+        if not self.required_separators.choose(condition, &required_separator):
             return 0
-        needing = self.partings.needing(parting, condition)
+        needing = self.required_separators.needing(required_separator, condition)
         if needing == DEAD:
             return 0
         for outcome in range(self.outcome_starts[lexer], self.outcome_starts[lexer + 1]):
-            if self.outcomes[outcome].terminal == parting.terminal:
+            if self.outcomes[outcome].terminal == required_separator.terminal:
                 before = self._unrivalled(outcome, context)
         for outcome in range(self.outcome_starts[lexer], self.outcome_starts[lexer + 1]):
             if self.outcomes[outcome].terminal != own.terminal:
@@ -133,9 +136,13 @@ cdef class Lexers:
             own = self.outcomes[outcome]
             if own.symbol != IGNORED and after != NO_CONTEXT:
                 lexeme = self.regexes.ahead(condition_of(self.regexes, after))
-                lexeme = self.regexes.cat(parting.text, self.regexes.cat(lexeme, self._pattern(own.terminal, context)))
+                lexeme = self.regexes.cat(
+                    required_separator.text, self.regexes.cat(lexeme, self._pattern(own.terminal, context))
+                )
                 lexeme = ordered_state(self.regexes, lexeme)
-                lexeme = make_lexeme(self.regexes, lexeme, before, self.regexes.cat(parting.text, own.spelling))
+                lexeme = make_lexeme(
+                    self.regexes, lexeme, before, self.regexes.cat(required_separator.text, own.spelling)
+                )
                 if is_alive(self.regexes, lexeme):
                     candidates.push(Candidate(outcome, lexeme))
         return 0

@@ -51,7 +51,7 @@ cdef class LalrParser(Parser):
         # the same verdict, so both leave it out.
         self.lexers.find_candidates(before, with_condition(self.regexes, between.lexer.context, ANY_TEXT), &candidates)
         candidates = candidates.starting_with(candidate.outcome)
-        if candidates.size:  # There is none if only a parting lets its lookbehind hold.
+        if candidates.size:  # There is none if only a required separator lets its lookbehind hold.
             candidate = candidates[0]
         cdef StateId lexeme = self.lexers.first_state(candidate, before, lowest)
         if lexeme == DEAD or self.dead_ends.is_dead_end(in_lexeme(lexeme, after), lowest):
@@ -104,16 +104,22 @@ cdef class LalrParser(Parser):
     # Masks
 
     cdef inline int _how(self, bint with_costs) noexcept nogil:
-        return WITH_COSTS * with_costs | KEEPS_CONDITION * (self.lexers.partings is not None) | MAY_END_PART * self.is_followed
+        return WITH_COSTS * with_costs | KEEPS_CONDITION * (
+            self.lexers.required_separators is not None
+        ) | MAY_END_PART * self.is_followed
 
-    cdef int add_allowed(self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed) except -1 nogil:
+    cdef int add_allowed(
+        self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed
+    ) except -1 nogil:
         cdef Vec[SuffixSetId] exits
         return self.partition(config, suffixes, with_costs, allowed, &exits)
 
     cdef int partition(
-        self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed, Vec[SuffixSetId]* exits
+        self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed,
+        Vec[SuffixSetId]* exits
     ) except -1 nogil:
-        """As `add_allowed`. If other text follows, it also appends the suffix sets that come out at the end of its own."""
+        """As `add_allowed`. If other text follows, it also appends the suffix sets that come out at the end of its
+        own."""
         cdef LexemePartition partition
         if config.terminal == BETWEEN:
             return self._add_between(config, suffixes, with_costs, allowed, exits, NULL)
@@ -121,7 +127,8 @@ cdef class LalrParser(Parser):
         return self._add_partition(partition, config.parser.stack_state, with_costs, allowed, exits, NULL)
 
     cdef int _add_between(
-        self, Configuration between, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed, Vec[SuffixSetId]* exits, int* lowest
+        self, Configuration between, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed,
+        Vec[SuffixSetId]* exits, int* lowest
     ) except -1 nogil:
         cdef StackState now = self.stacks.stack_states[between.parser.stack_state]
         cdef QuestionId question = self.tops.questions.intern(
@@ -154,7 +161,10 @@ cdef class LalrParser(Parser):
                 continue
             lexeme = self.lexers.first_state(candidate, between.parser.stack_state, lowest)
             self.tables.partition_lexeme(suffixes, lexeme, self._how(with_costs), &partition)
-            if self.tables.inside_lists[partition.inside].size or self.tables.exit_group_lists[partition.handovers].size:
+            if (
+                self.tables.inside_lists[partition.inside].size
+                or self.tables.exit_group_lists[partition.handovers].size
+            ):
                 after = self._take(between, candidate, lowest)
                 if after != NO_STACK_STATE:
                     self._add_partition(partition, after, with_costs, &allowed, &exits, lowest)
@@ -196,7 +206,8 @@ cdef class LalrParser(Parser):
     # The token budget: an ending is the completion of the current lexeme, and then a route.
 
     cdef int prepare_costs(self) except -1:
-        """Only a search of the real stack can prove a cost, so the cost bound is a generous estimate instead. A token is
+        """Only a search of the real stack can prove a cost, so the cost bound is a generous estimate instead.
+        A token is
         taken to open the deepest construct, and with each of its bytes the longest rule."""
         cdef StackStateId sample
         cdef StateId pattern

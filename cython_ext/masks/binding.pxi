@@ -37,7 +37,8 @@ cdef class Binding(TableOwner):
 
     cdef size_t cached_bytes(self) noexcept nogil:
         return (
-            self.parser.cached_bytes() + self.mask_cache.bytes() + self.mask_cache_with_costs.bytes() + self.new_values.bytes()
+            self.parser.cached_bytes() + self.mask_cache.bytes() + self.mask_cache_with_costs.bytes()
+            + self.new_values.bytes()
             + self.skipping.bytes()
         )
 
@@ -72,7 +73,9 @@ cdef class Binding(TableOwner):
         begin_seen_values(seen_values)
         return seen_values if self.parser.has_roles else NULL
 
-    cdef MatcherStateId after_token(self, MatcherStateId matcher_state, SeenValues* seen_values, TokenId token) except -1 nogil:
+    cdef MatcherStateId after_token(
+        self, MatcherStateId matcher_state, SeenValues* seen_values, TokenId token
+    ) except -1 nogil:
         """NOWHERE if the grammar does not allow the token. It knows nothing of stop tokens, budgets or doubt."""
         cdef Span[uint8_t] text = self.tables.trie.bytes_of(token)
         cdef bint is_text = self.tables.trie.is_text(token), may_be_named = True
@@ -82,7 +85,9 @@ cdef class Binding(TableOwner):
             matcher_state = self.matcher_states.start
             if is_text and text[0] == c" ":
                 text, may_be_named = text.skip(1), False
-        cdef MatcherStateId as_text = self.matcher_states.after_text(matcher_state, seen_values, text) if is_text else NOWHERE
+        cdef MatcherStateId as_text = (
+            self.matcher_states.after_text(matcher_state, seen_values, text) if is_text else NOWHERE
+        )
         if may_be_named and self.parser.named_tokens.view().holds(token):
             if seen_values and as_text == NOWHERE:
                 if duplicates_a_name(seen_values, NAMED_TOKEN):
@@ -98,7 +103,10 @@ cdef class Binding(TableOwner):
         cdef Vec[SetWithCost] allowed
         cdef Span[Configuration] configs = self.matcher_states.configs[matcher_state]
         cdef Configuration config
-        if self.mask_cache_with_costs.has_terms(matcher_state) if with_costs else self.mask_cache.has_terms(matcher_state):
+        if (
+            self.mask_cache_with_costs.has_terms(matcher_state) if with_costs
+            else self.mask_cache.has_terms(matcher_state)
+        ):
             return 0
         self.tables.prepare()
         if self.runs is not None and not self.first_space.is_ahead(matcher_state):
@@ -112,6 +120,11 @@ cdef class Binding(TableOwner):
             self.parser.add_allowed(config, EVERY_TOKEN, with_costs, &allowed)
             if allowed.size:
                 add_term(
-                    &mask_terms, allowed.view(), self.tables.caught_by(config.guard) if config.guard != DEAD else NO_TOKENS
+                    &mask_terms, allowed.view(), self.tables.caught_by(
+                        config.guard
+                    ) if config.guard != DEAD else NO_TOKENS
                 )
-        return self.mask_cache_with_costs.set_terms(matcher_state, &mask_terms) if with_costs else self.mask_cache.set_terms(matcher_state, &mask_terms)
+        return (
+            self.mask_cache_with_costs.set_terms(matcher_state, &mask_terms) if with_costs
+            else self.mask_cache.set_terms(matcher_state, &mask_terms)
+        )

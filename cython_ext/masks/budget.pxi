@@ -51,7 +51,9 @@ cdef int allow_within(Binding binding, MatcherStateId matcher_state, int slack, 
     return 0
 
 
-cdef int write_allowed(Binding binding, MatcherStateId matcher_state, const Allowed* allowed, uint32_t* out) except -1 nogil:
+cdef int write_allowed(
+    Binding binding, MatcherStateId matcher_state, const Allowed* allowed, uint32_t* out
+) except -1 nogil:
     if allowed.narrowed:
         binding.tables.sets.write_flat(allowed.tokens, out)
         return 0

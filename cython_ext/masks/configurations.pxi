@@ -34,7 +34,9 @@ cdef struct Configuration:
     ParserState parser
 
 
-cdef inline Configuration config_inside(SymbolId terminal, StateId guard, StateId state, ParserState parser) noexcept nogil:
+cdef inline Configuration config_inside(
+    SymbolId terminal, StateId guard, StateId state, ParserState parser
+) noexcept nogil:
     cdef LexerState lexer
     lexer.state = state
     return Configuration(terminal, guard, lexer, parser)

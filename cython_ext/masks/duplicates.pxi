@@ -1,7 +1,8 @@
 # Takes from a mask the tokens that complete a repeat, that leave only repeats to complete, or after which the budget
 # cannot pay for a value that is new.
 #
-# All of those end in doubt (see seen_values.pxi), or pass through it, and few tokens do. Those that stay in doubt from here
+# All of those end in doubt (see seen_values.pxi), or pass through it, and few tokens do. Those that stay in doubt from
+# here
 # lie along the values so far, and a walk of the trie finds them. Any other must enter it, and so has a comma,
 # or else begins the name of a parameter.
 
@@ -25,7 +26,9 @@ cdef struct DuplicateFilter:
     NewValueSearch search
 
 
-cdef void begin_filter(DuplicateFilter* token_filter, Binding binding, SeenValues* seen_values, int slack, int highest_cost) noexcept nogil:
+cdef void begin_filter(
+    DuplicateFilter* token_filter, Binding binding, SeenValues* seen_values, int slack, int highest_cost
+) noexcept nogil:
     """`highest_cost` is that of any token in the mask."""
     token_filter.seen_values, token_filter.slack, token_filter.narrowed = seen_values, slack, False
     token_filter.trusts_free_text = slack == ENDLESS or binding.tables.trie.has_every_byte and (
@@ -41,24 +44,38 @@ cdef int can_go_on(Binding binding, MatcherStateId matcher_state, DuplicateFilte
     if can_add_digits(binding, matcher_state, token_filter):
         return True
     if token_filter.seen_values.now.scanner.expects in (A_KEY, A_VALUE) and not binding.parser.has_parts:
-        matcher_state = binding.matcher_states.between_terminals(matcher_state)  # More whitespace would lead to nothing new.
+        # More whitespace would lead to nothing new.
+        matcher_state = binding.matcher_states.between_terminals(matcher_state)
     cdef int64_t key = key_of_text(matcher_state, token_filter.seen_values)
     cdef int verdict = token_filter.verdicts.get(key)
     if verdict != UNKNOWN:
         return verdict
     cdef Vec[uint8_t] escape
     cdef Vec[TokenId] ending
-    cdef MatcherStateId escaped = binding.new_values.find_new_value(matcher_state, token_filter.seen_values, &token_filter.search, &escape)
+    cdef MatcherStateId escaped = binding.new_values.find_new_value(
+        matcher_state, token_filter.seen_values, &token_filter.search, &escape
+    )
     verdict = escaped != NOWHERE
-    if verdict and token_filter.slack < ENDLESS and not has_ample_budget(binding, escaped, token_filter.slack - escape.size):
-        if not binding.tables.trie.has_every_byte or plus(escape.size, binding.matcher_states.cost(escaped)) > token_filter.slack:
-            verdict = binding.witnesses.spell_possible_duplicate(matcher_state, token_filter.seen_values, token_filter.slack, &ending) <= token_filter.slack
+    if (
+        verdict
+        and token_filter.slack < ENDLESS
+        and not has_ample_budget(binding, escaped, token_filter.slack - escape.size)
+    ):
+        if (
+            not binding.tables.trie.has_every_byte
+            or plus(escape.size, binding.matcher_states.cost(escaped)) > token_filter.slack
+        ):
+            verdict = binding.witnesses.spell_possible_duplicate(
+                matcher_state, token_filter.seen_values, token_filter.slack, &ending
+            ) <= token_filter.slack
             token_filter.narrowed |= not verdict
     token_filter.verdicts.put(key, verdict)
     return verdict
 
 
-cdef int remove_duplicates(Binding binding, MatcherStateId matcher_state, DuplicateFilter* token_filter, uint32_t* mask) except -1 nogil:
+cdef int remove_duplicates(
+    Binding binding, MatcherStateId matcher_state, DuplicateFilter* token_filter, uint32_t* mask
+) except -1 nogil:
     """The ledger is left as it was."""
     cdef SeenValues* seen_values = token_filter.seen_values
     cdef const Scanner* scanner = &seen_values.now.scanner
@@ -102,7 +119,9 @@ cdef int filter_names(Binding binding, MatcherStateId matcher_state, DuplicateFi
     for start in binding.tables.name_starts.view():
         if before.names.earlier or before.names.is_in_name or start.length >= SHORTEST_PARAMETER:
             text = binding.tables.trie.bytes_of(start.token).between(0, start.length)
-            after = binding.matcher_states.after_text(origin, token_filter.seen_values, text.skip(is_first and text[0] == c" "))
+            after = binding.matcher_states.after_text(
+                origin, token_filter.seen_values, text.skip(is_first and text[0] == c" ")
+            )
             if awaits_later_name(binding, after):
                 filter_below(binding, after, start.node, token_filter)
             go_back(token_filter.seen_values, &before)
@@ -117,7 +136,9 @@ cdef int awaits_later_name(Binding binding, MatcherStateId matcher_state) except
     return False
 
 
-cdef int filter_each(Binding binding, MatcherStateId matcher_state, Span[TokenId] tokens, DuplicateFilter* token_filter) except -1 nogil:
+cdef int filter_each(
+    Binding binding, MatcherStateId matcher_state, Span[TokenId] tokens, DuplicateFilter* token_filter
+) except -1 nogil:
     cdef SeenValuesMark before = mark_of(token_filter.seen_values)[0]
     cdef MatcherStateId after
     cdef TokenId token
@@ -134,12 +155,15 @@ cdef inline bint is_trusted(const DuplicateFilter* token_filter) noexcept nogil:
     """Whether only a closing quote could lead the text to a repeat."""
     cdef const Scanner* scanner = &token_filter.seen_values.now.scanner
     return (
-        token_filter.trusts_free_text and token_filter.seen_values.now.second_scanner == NOTHING_LOGGED and not scanner.container.is_restricted
+        token_filter.trusts_free_text and token_filter.seen_values.now.second_scanner == NOTHING_LOGGED
+        and not scanner.container.is_restricted
         and scanner.duplicate_depth == scanner.container.depth and scanner.expects != ITS_DELIMITER
     )
 
 
-cdef int filter_below(Binding binding, MatcherStateId matcher_state, TrieNodeId parent, DuplicateFilter* token_filter) except -1 nogil:
+cdef int filter_below(
+    Binding binding, MatcherStateId matcher_state, TrieNodeId parent, DuplicateFilter* token_filter
+) except -1 nogil:
     """For a node at which the text is in doubt, or may be after one more byte."""
     cdef const TrieNode* above = &binding.tables.trie.nodes[parent]
     cdef const TrieNode* node
@@ -156,7 +180,10 @@ cdef int filter_below(Binding binding, MatcherStateId matcher_state, TrieNodeId 
         after = binding.new_values.after_byte(matcher_state, token_filter.seen_values, label)
         if after == NOWHERE:
             ban_range(binding, node.start, node.stop, token_filter)
-        elif may_be_duplicate(token_filter.seen_values) and not (has_few_digits_below(node) and can_add_digits(binding, after, token_filter)):
+        elif (
+            may_be_duplicate(token_filter.seen_values)
+            and not (has_few_digits_below(node) and can_add_digits(binding, after, token_filter))
+        ):
             if binding.tables.trie.is_token(child) and not can_go_on(binding, after, token_filter):
                 ban_range(binding, node.start, binding.tables.trie.own_stop(node), token_filter)
             if node.children:

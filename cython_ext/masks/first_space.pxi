@@ -1,5 +1,6 @@
 # SentencePiece decoders drop one space from the start of the text: the token " Hi" is read as "Hi" there. The text that
-# is matched must be the text that the user gets, so such a sequence starts in a matcher state of its own. Its one reading is
+# is matched must be the text that the user gets, so such a sequence starts in a matcher state of its own. Its one
+# reading is
 # BEFORE_FIRST_SPACE, and lists the tokens that may not come first because the decoder would misread them.
 
 @cython.final
@@ -10,7 +11,8 @@ cdef class FirstSpace:
     cdef Interner[TokenId] never_first_lists
 
     def __init__(self, MatcherStates matcher_states):
-        self.matcher_states, self.parser, self.tables = matcher_states, matcher_states.parser, matcher_states.parser.tables
+        self.matcher_states, self.parser = matcher_states, matcher_states.parser
+        self.tables = self.parser.tables
 
     cdef size_t bytes(self) noexcept nogil:
         return self.never_first_lists.bytes()

@@ -18,7 +18,8 @@ cdef class Forcing:
     cdef FirstSpace first_space
     cdef Trie trie
     cdef object encode  # text -> ids, or None
-    cdef Vec[uint8_t] is_open  # of each matcher state: whether nothing is known to be forced there, whatever came before
+    # Of each matcher state: whether nothing is known to be forced there, whatever came before.
+    cdef Vec[uint8_t] is_open
     cdef Map[WitnessId] known  # by matcher state and last token
 
     def __init__(self, Witnesses witnesses, encode):
@@ -41,9 +42,14 @@ cdef class Forcing:
         if matcher_state == NOWHERE or not self.new_values.needs_new_value(matcher_state, seen_values):
             return matcher_state
         lift_bounds(&search)
-        return matcher_state if self.new_values.find_new_value(matcher_state, seen_values, &search, &escape) != NOWHERE else NOWHERE
+        return (
+            matcher_state if self.new_values.find_new_value(matcher_state, seen_values, &search, &escape) != NOWHERE
+            else NOWHERE
+        )
 
-    cdef int add_options(self, MatcherStateId matcher_state, SeenValues* seen_values, int most, Vec[uint8_t]* options) except -1 nogil:
+    cdef int add_options(
+        self, MatcherStateId matcher_state, SeenValues* seen_values, int most, Vec[uint8_t]* options
+    ) except -1 nogil:
         """The bytes that can come next, until there are more than `most`. NAMED_TOKEN is one of them."""
         cdef ByteSet next_bytes = no_bytes()
         cdef SeenValuesMark before
@@ -64,7 +70,9 @@ cdef class Forcing:
         options.sort()
         return 0
 
-    cdef MatcherStateId read_forced(self, MatcherStateId matcher_state, SeenValues* seen_values, Vec[uint8_t]* text) except -1 nogil:
+    cdef MatcherStateId read_forced(
+        self, MatcherStateId matcher_state, SeenValues* seen_values, Vec[uint8_t]* text
+    ) except -1 nogil:
         """Appends the forced bytes, and returns the matcher state after them. The ledger moves on too."""
         cdef Vec[uint8_t] options
         cdef int _
@@ -98,7 +106,9 @@ cdef class Forcing:
                 self.known.put(key_of(matcher_state, last), tokens)
         return tokens
 
-    cdef WitnessId _find_tokens(self, MatcherStateId matcher_state, SeenValues* seen_values, TokenId last) except -1 nogil:
+    cdef WitnessId _find_tokens(
+        self, MatcherStateId matcher_state, SeenValues* seen_values, TokenId last
+    ) except -1 nogil:
         cdef Vec[uint8_t] text
         cdef Vec[TokenId] tokens
         cdef WitnessId listed = NO_WITNESS
@@ -203,7 +213,8 @@ cdef class Forcing:
         return 0
 
     cdef int _is_spanned(self, Span[uint8_t] tail, MatcherStateId end) except -1 nogil:
-        """Whether some allowed token begins with all of the tail and goes on. `end` is the matcher state after the tail."""
+        """Whether some allowed token begins with all of the tail and goes on. `end` is the matcher state after the
+        tail."""
         cdef TrieNodeId node = ROOT
         cdef uint8_t byte
         cdef int i
@@ -224,7 +235,10 @@ cdef class Forcing:
             self.matcher_states.add_next_bytes(matcher_state, &next_bytes)
         for child in range(node.first_child, node.first_child + node.children):
             label = self.trie.labels[child]
-            if has_byte(&next_bytes, label) and self.matcher_states.can_read(self.matcher_states.configs[matcher_state], label):
+            if (
+                has_byte(&next_bytes, label)
+                and self.matcher_states.can_read(self.matcher_states.configs[matcher_state], label)
+            ):
                 if self.trie.is_token(child) or self._has_token_below(child, self.step(matcher_state, NULL, label)):
                     return True
         return False

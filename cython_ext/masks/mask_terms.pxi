@@ -69,7 +69,9 @@ cdef class MaskCache:
         if not self.has_terms(matcher_state):
             return UNKNOWN
         cdef MaskTerms mask_terms = self.mask_cache[self.terms_of[matcher_state]]
-        cdef bint is_known = mask_terms.free != UNKNOWN and mask_terms.guarded == NO_TOKENS and self.sets.is_flat(mask_terms.free)
+        cdef bint is_known = (
+            mask_terms.free != UNKNOWN and mask_terms.guarded == NO_TOKENS and self.sets.is_flat(mask_terms.free)
+        )
         return mask_terms.free if is_known else UNKNOWN
 
     # For a matcher state that has a plan

@@ -33,7 +33,9 @@ cdef class MatcherStates:
         self.is_sentence[matcher_state] = may_end
         return matcher_state
 
-    cdef MatcherStateId after_text(self, MatcherStateId matcher_state, SeenValues* seen_values, Span[uint8_t] text) except -1 nogil:
+    cdef MatcherStateId after_text(
+        self, MatcherStateId matcher_state, SeenValues* seen_values, Span[uint8_t] text
+    ) except -1 nogil:
         """The ledger moves on too. It is NULL, here and elsewhere, for a parser without roles."""
         cdef Vec[Configuration] one, other
         cdef Vec[Configuration]* after = &one
@@ -81,7 +83,7 @@ cdef class MatcherStates:
         return self._tidy(after)
 
     cdef MatcherStateId read_forced(self, MatcherStateId matcher_state, int most, Vec[uint8_t]* text) except -1 nogil:
-        """Appends the bytes that every continuation begins with, up to `most`, and returns the matcher state after them.
+        """Appends the bytes that every continuation begins with, up to `most`, and returns the state after them.
         It does not look for repeats."""
         cdef Vec[Configuration] one, other
         cdef Vec[Configuration]* after = &one
@@ -143,7 +145,9 @@ cdef class MatcherStates:
         cdef Span[Configuration] ended = self.configs[matcher_state].starting_with(BETWEEN)
         return self.intern(ended) if ended.size else matcher_state
 
-    cdef MatcherStateId with_named_token(self, MatcherStateId as_text, MatcherStateId before, TokenId token) except -1 nogil:
+    cdef MatcherStateId with_named_token(
+        self, MatcherStateId as_text, MatcherStateId before, TokenId token
+    ) except -1 nogil:
         """Adds to the matcher state after a token's bytes the configurations that take the token by id."""
         cdef Vec[Configuration] after
         cdef Configuration config
@@ -170,7 +174,8 @@ cdef class MatcherStates:
         return self.cost_bounds[matcher_state]
 
     cdef int find_cheapest(self, MatcherStateId matcher_state, Ranked* cheapest) except -1 nogil:
-        """The lowest cost, and the index of its reading. A guard could spoil an ending, so configurations with one do not
+        """The lowest cost, and the index of its reading. A guard could spoil an ending, so configurations with
+        one do not
         count. There is always another: the one that the guard came from."""
         cdef Span[Configuration] configs = self.configs[matcher_state]
         cdef int i

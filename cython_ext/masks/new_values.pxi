@@ -1,4 +1,5 @@
-# Outside doubt (see seen_values.pxi), what the grammar says of a text is right. In doubt, the text can go on only if it has
+# Outside doubt (see seen_values.pxi), what the grammar says of a text is right. In doubt, the text can go on only if it
+# has
 # an *escape*: some more bytes that the grammar allows, after which it is no longer in doubt. The values so far are
 # finite, so the search for one ends.
 
@@ -51,7 +52,9 @@ cdef list _with_the_rest(bytes order, list preferred):
     return [*first, *[byte for byte in preferred if byte not in first + last], *last]
 
 
-cdef inline bint is_comma_after_new_item(int byte, const SeenValuesMark* before, const SeenValues* after) noexcept nogil:
+cdef inline bint is_comma_after_new_item(
+    int byte, const SeenValuesMark* before, const SeenValues* after
+) noexcept nogil:
     """That is an escape where the array cannot close instead. For then it needs more items, and has examples left."""
     cdef const Container* container = &before.scanner.container
     return (
@@ -63,7 +66,8 @@ cdef inline bint is_comma_after_new_item(int byte, const SeenValuesMark* before,
 cdef void keep_extreme_digits(Fork* fork, const MatcherStateId* after_digit, Vec[uint8_t]* options) noexcept nogil:
     """Late in a fraction, all further digits give one of two doubles, and the least and the greatest text give both.
 
-    So of the digits that lead to one matcher state, a path of the search takes always the lowest, or always the highest.
+    So of the digits that lead to one matcher state, a path of the search takes always the lowest, or always the
+    highest.
     Trying them all would take ten times as long for each digit that the grammar still allows.
     """
     cdef int digit, other, i, kept = fork.first_option
@@ -125,7 +129,9 @@ cdef class NewValues:
         self.moves.release()
         self.takes_digits.release()
 
-    cdef MatcherStateId after_byte(self, MatcherStateId matcher_state, SeenValues* seen_values, uint8_t byte) except -1 nogil:
+    cdef MatcherStateId after_byte(
+        self, MatcherStateId matcher_state, SeenValues* seen_values, uint8_t byte
+    ) except -1 nogil:
         """As `MatcherStates.after_text`, but remembered."""
         if duplicates_a_name(seen_values, byte):
             return NOWHERE
@@ -158,7 +164,10 @@ cdef class NewValues:
             verdict = True
             for _ in range(SPARE_DIGITS):
                 self.find_move(matcher_state, c"0", False, &first)
-                verdict &= first.matcher_state != NOWHERE and self.matcher_states.configs[first.matcher_state][0].terminal == BETWEEN
+                verdict &= (
+                    first.matcher_state != NOWHERE
+                    and self.matcher_states.configs[first.matcher_state][0].terminal == BETWEEN
+                )
                 for digit in range(1, 10 * verdict):
                     self.find_move(matcher_state, c"0" + digit, False, &move)
                     verdict &= move.matcher_state == first.matcher_state
@@ -236,7 +245,8 @@ cdef class NewValues:
     cdef MatcherStateId _try_each_byte(
         self, Fork* fork, SeenValues* seen_values, bint keeps_plain, Vec[uint8_t]* options
     ) except -1 nogil:
-        """Appends the bytes that the text can go on with, up to the first that escapes. Returns the matcher state there."""
+        """Appends the bytes that the text can go on with, up to the first that escapes. Returns the matcher state
+        there."""
         cdef const uint8_t* order = &order_outside_strings[0] if keeps_plain else &order_in_depth[0]
         cdef MatcherStateId[10] after_digit
         cdef ByteSet next_bytes = no_bytes()
@@ -258,7 +268,10 @@ cdef class NewValues:
                     continue
                 if c"0" <= order[i] <= c"9":
                     after_digit[order[i] - c"0"] = after
-                if not self.needs_new_value(after, seen_values) or is_comma_after_new_item(order[i], &fork.mark, seen_values):
+                if (
+                    not self.needs_new_value(after, seen_values)
+                    or is_comma_after_new_item(order[i], &fork.mark, seen_values)
+                ):
                     options.push(order[i])
                     return after
                 if not (is_whitespace(order[i]) and has_more_than_whitespace):  # In JSON it leads to nothing new.
@@ -283,7 +296,9 @@ cdef class NewValues:
             if ending.text[i] == EXAMPLE:  # Some delimiter always follows it.
                 if done and ending.examples[done].texts != ending.examples[done - 1].texts:
                     last_choice = -1
-                last_choice = self._write_example(seen_values, ending.examples[done], ending.text[i + 1], last_choice, &text)
+                last_choice = self._write_example(
+                    seen_values, ending.examples[done], ending.text[i + 1], last_choice, &text
+                )
                 done += 1
                 continue
             is_clean &= not duplicates_a_name(seen_values, ending.text[i])
@@ -314,7 +329,9 @@ cdef class NewValues:
         text.extend(examples.texts[choice])
         return choice
 
-    cdef int write_ending(self, MatcherStateId matcher_state, SeenValues* seen_values, Opening opening, Ending* ending) except -1 nogil:
+    cdef int write_ending(
+        self, MatcherStateId matcher_state, SeenValues* seen_values, Opening opening, Ending* ending
+    ) except -1 nogil:
         """An ending with no repeat. Returns whether there is one that opens so."""
         cdef SeenValues empty
         if seen_values == NULL:  # No repeat is looked for, but each EXAMPLE in the ending must still be written out.
@@ -336,7 +353,9 @@ cdef class NewValues:
             go_back(seen_values, &before)
         return is_found
 
-    cdef int write_new_item(self, MatcherStateId matcher_state, SeenValues* seen_values, int* shortest, Ending* ending) except -1 nogil:
+    cdef int write_new_item(
+        self, MatcherStateId matcher_state, SeenValues* seen_values, int* shortest, Ending* ending
+    ) except -1 nogil:
         """For making examples: a short ending from the start of an item. Returns whether there is one.
 
         `shortest` is the length of the last item's escape, since the next one's is no less.
@@ -344,7 +363,9 @@ cdef class NewValues:
         cdef SeenValuesMark before = mark_of(seen_values)[0]
         if not self.needs_new_value(matcher_state, seen_values):
             return self.write_ending(matcher_state, seen_values, NO_NEW_VALUE, ending)
-        cdef MatcherStateId escaped = self.find_short_new_value(matcher_state, seen_values, shortest[0], FORKS_FOR_EXAMPLE, &ending.text)
+        cdef MatcherStateId escaped = self.find_short_new_value(
+            matcher_state, seen_values, shortest[0], FORKS_FOR_EXAMPLE, &ending.text
+        )
         if escaped == NOWHERE:
             return self.write_ending(matcher_state, seen_values, FIRST_NEW_VALUE, ending)
         shortest[0] = ending.text.size

@@ -70,7 +70,8 @@ cdef class Parser:
         return 0
 
     cdef int add_states_in_order(self, Span[Configuration] configs, Vec[StateId]* states) except -1 nogil:
-        """Those of the configurations inside terminals, in the order in which the grammar offers them, if it has one."""
+        """Those of the configurations inside terminals, in the order in which the grammar offers them, if it has
+        one."""
         return 0
 
     cdef int read_named_token(self, Configuration config, TokenId token, Vec[Configuration]* after) except -1 nogil:
@@ -85,7 +86,9 @@ cdef class Parser:
 
     # Masks
 
-    cdef int add_allowed(self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed) except -1 nogil:
+    cdef int add_allowed(
+        self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed
+    ) except -1 nogil:
         """Appends the tokens of a suffix set that can follow the reading."""
         return 0
 

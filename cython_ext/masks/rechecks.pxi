@@ -1,6 +1,7 @@
 # Gives back some of the tokens that the token budget has ruled out.
 #
-# Where an array or an object still needs items that differ, a cost must assume that only the costliest are left, because
+# Where an array or an object still needs items that differ, a cost must assume that only the costliest are left,
+# because
 # it is shared by all sequences. In a ranking of twenty options, it still counts a long one that was written first. So
 # if the budget has ruled out only a few tokens there, each is tried: it is allowed if its own witness fits.
 
@@ -20,7 +21,12 @@ cdef int begin_recheck(
     """Finds the tokens that the budget has ruled out. Returns whether they are to be tried."""
     cdef int word, count = 0, width = binding.tables.sets.width
     cdef Vec[uint32_t] kept
-    if not binding.parser.has_examples or not allowed.narrowed or slack < 0 or binding.first_space.is_ahead(matcher_state):
+    if (
+        not binding.parser.has_examples
+        or not allowed.narrowed
+        or slack < 0
+        or binding.first_space.is_ahead(matcher_state)
+    ):
         return False
     if not binding.witnesses.needs_examples(matcher_state):
         return False
@@ -46,7 +52,9 @@ cdef int add_rechecked(
         bits = recheck.tokens[word]
         while bits:
             token, bits = 32 * word + lowest_bit(bits), bits & bits - 1
-            if has_witness_within(binding, binding.after_token(matcher_state, seen_values, token), seen_values, slack, recheck):
+            if has_witness_within(
+                binding, binding.after_token(matcher_state, seen_values, token), seen_values, slack, recheck
+            ):
                 set_bit(mask, token)
             go_back(seen_values, &before)
     return 0
@@ -61,7 +69,9 @@ cdef int has_witness_within(
         return False
     # Each length of an indentation has its own matcher state, but they all end alike.
     binding.matcher_states.find_cheapest(matcher_state, &cheapest)
-    cdef MatcherStateId plainest = binding.matcher_states.intern(span(&binding.matcher_states.configs[matcher_state][cheapest.index], 1))
+    cdef MatcherStateId plainest = binding.matcher_states.intern(
+        span(&binding.matcher_states.configs[matcher_state][cheapest.index], 1)
+    )
     cdef int64_t key = key_of_text(plainest, seen_values)
     cdef int length = recheck.lengths.get(key)
     if length == UNKNOWN:

@@ -35,7 +35,9 @@ cdef class Replay:
                     sequence.history[0].forced = snapshot.forced
                     continue
                 if snapshot.matcher_state != FINISHED:
-                    snapshot.matcher_state = sequence.binding.after_token(sequence.matcher_state(), seen_values, snapshot.last_token)
+                    snapshot.matcher_state = sequence.binding.after_token(
+                        sequence.matcher_state(), seen_values, snapshot.last_token
+                    )
                 snapshot.mark = sequence.history.last().mark
                 sequence.push(snapshot, seen_values)
             return 0

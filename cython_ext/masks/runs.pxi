@@ -1,7 +1,8 @@
 # Another way to make a mask, for a grammar that cuts words into short terminals: `(/[a-z ]{1,3}/ | "(" list ")")+`.
 #
 # Nearly every token crosses several such terminals, at several offsets each, and the parser would carry them all. But
-# where no terminal tells some characters apart, the matcher state after a *run* of them follows from the run's length alone.
+# where no terminal tells some characters apart, the matcher state after a *run* of them follows from the run's length
+# alone.
 # So the tokens that are a run are allowed by their length. So are those that are a run after one other character, their
 # *lead*, such as `.name` and `(name`. Few other tokens are alive, and each of those is simply read.
 
@@ -51,7 +52,9 @@ cdef class Runs:
             by_length.push(self._after(matcher_state, self.trie.labels[lead] if lead != ROOT else self._any_of_a_run()))
             if by_length.last() == NOWHERE and lead != ROOT:
                 continue
-            index = self.tables.slices.of_chars(lead, self.partition.ascii_members[self.block], self.non_ascii_kinds, with_costs)
+            index = self.tables.slices.of_chars(
+                lead, self.partition.ascii_members[self.block], self.non_ascii_kinds, with_costs
+            )
             while by_length.last() != NOWHERE and by_length.size <= self.tables.slices.slices[index].longest:
                 by_length.push(self._after(by_length.last(), self._any_of_a_run()))
             by_length.size -= by_length.last() == NOWHERE
@@ -90,7 +93,9 @@ cdef class Runs:
                 recorded = length
         return 0
 
-    cdef int _read_others(self, Walk* walk, Span[SliceRemainder] remainders, Span[MatcherStateId] by_length) except -1 nogil:
+    cdef int _read_others(
+        self, Walk* walk, Span[SliceRemainder] remainders, Span[MatcherStateId] by_length
+    ) except -1 nogil:
         cdef MatcherStateId matcher_state
         cdef TrieNodeId node
         cdef SliceRemainder remainder
@@ -112,7 +117,9 @@ cdef class Runs:
                     self._read_below(walk, matcher_state, node, has_descendants(remainder.entry))
         return 0
 
-    cdef int _read_below(self, Walk* walk, MatcherStateId matcher_state, TrieNodeId index, bint descends) except -1 nogil:
+    cdef int _read_below(
+        self, Walk* walk, MatcherStateId matcher_state, TrieNodeId index, bint descends
+    ) except -1 nogil:
         cdef const TrieNode* node = &self.trie.nodes[index]
         cdef int child, cost
         if matcher_state == NOWHERE:

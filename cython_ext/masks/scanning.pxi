@@ -48,7 +48,9 @@ cdef inline int note_bytes_inside(SeenValues* seen_values, Span[uint8_t] text) e
 
 
 cdef int keep_second_scanner(SeenValues* seen_values, const Scanner* second) except -1 nogil:
-    seen_values.now.second_scanner = NOTHING_LOGGED if second.expects == NOTHING_OPEN else seen_values.second_scanners.size
+    seen_values.now.second_scanner = (
+        NOTHING_LOGGED if second.expects == NOTHING_OPEN else seen_values.second_scanners.size
+    )
     return 0 if second.expects == NOTHING_OPEN else seen_values.second_scanners.push(second[0])
 
 
@@ -67,7 +69,9 @@ cdef inline int finish_value(SeenValues* seen_values, Scanner* scanner, int byte
     if scanner.container.is_object and not scanner.container.is_at_key:
         return False
     return has_prefix_hash(seen_values, entry_of(&scanner.container, scanner.value.exact, True)) or (
-        not scanner.container.is_object and has_prefix_hash(seen_values, entry_of(&scanner.container, scanner.value.as_read, False))
+        not scanner.container.is_object and has_prefix_hash(
+            seen_values, entry_of(&scanner.container, scanner.value.as_read, False)
+        )
     )
 
 
@@ -150,7 +154,9 @@ cdef int add_to_number(SeenValues* seen_values, Scanner* scanner, int byte) exce
     cdef uint64_t prefix_hash = chain(scanner.prefix_hash, without_last_zeros(leading_digits(&number)))
     if not seen_values.now.has_tiny_number:
         return note_prefix_hash(seen_values, scanner, prefix_hash)
-    scanner.is_new_so_far = (add_prefix_hash(seen_values, prefix_hash) or scanner.is_new_so_far) and not may_be_tiny(&number)
+    scanner.is_new_so_far = (
+        (add_prefix_hash(seen_values, prefix_hash) or scanner.is_new_so_far) and not may_be_tiny(&number)
+    )
     return 0
 
 

@@ -1,5 +1,6 @@
 # No key of a JSON object may come twice, nor any item of a unique array. No grammar can say that, so each sequence
-# keeps a *ledger* of the keys and items so far, beside its matcher state. Matcher states stay shared, and so do their masks.
+# keeps a *ledger* of the keys and items so far, beside its matcher state. Matcher states stay shared, and so do their
+# masks.
 #
 # The ledger reads the text as JSON by itself, inside the containers that the grammar opens with a terminal that has a
 # role. When a key or an item ends, it tells the parser whether that was a repeat, and then no terminal with the role
@@ -7,7 +8,8 @@
 #
 # It also says when the text is *in doubt*: the value that is being written may yet turn out a repeat. For that it notes
 # *facts*, each the hash of a path and of the start of a scalar there. The first new fact ends all doubt. Facts of
-# different values get mixed, so there may be doubt without need, which costs new_values.pxi a longer search and no more.
+# different values get mixed, so there may be doubt without need, which costs new_values.pxi a longer search and no
+# more.
 #
 # Every table here only grows, so going back to an earlier `SeenValuesMark` is cutting them short.
 
@@ -40,7 +42,8 @@ cdef struct Container:
     uint8_t is_object
     uint8_t keeps_values  # It is a unique array, or inside one.
     uint8_t has_entries  # Some key or item of it must not come again.
-    uint8_t is_restricted, is_in_restricted  # see `ir.OPENS_RESTRICTED`. The second also holds if any container around it is.
+    # See `ir.OPENS_RESTRICTED`. The second also holds if any container around it is.
+    uint8_t is_restricted, is_in_restricted
     uint8_t is_at_key
     uint16_t padding
 
@@ -93,7 +96,8 @@ cdef void begin_seen_values(SeenValues* seen_values) noexcept nogil:
 
 
 cdef inline const SeenValuesMark* mark_of(SeenValues* seen_values) noexcept nogil:
-    seen_values.now.outer_containers, seen_values.now.second_scanners = seen_values.outer_containers.size, seen_values.second_scanners.size
+    seen_values.now.outer_containers = seen_values.outer_containers.size
+    seen_values.now.second_scanners = seen_values.second_scanners.size
     seen_values.now.numerals, seen_values.now.prefix_hashes = seen_values.numerals.size, seen_values.prefix_hashes.size
     return &seen_values.now
 
@@ -124,7 +128,9 @@ cdef int index_prefix_hashes(SeenValues* seen_values) except -1 nogil:
 
 cdef inline bint has_prefix_hash(SeenValues* seen_values, uint64_t prefix_hash) noexcept nogil:
     cdef int place = seen_values.places.get(prefix_hash >> 1)
-    return 0 <= place < seen_values.prefix_hashes.size and seen_values.prefix_hashes[place] == <int64_t>(prefix_hash >> 1)
+    return (
+        0 <= place < seen_values.prefix_hashes.size and seen_values.prefix_hashes[place] == <int64_t>(prefix_hash >> 1)
+    )
 
 
 cdef inline int add_prefix_hash(SeenValues* seen_values, uint64_t prefix_hash) except -1 nogil:

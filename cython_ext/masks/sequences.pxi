@@ -89,7 +89,9 @@ cdef class Sequence:
     cdef int64_t key_of_step(self, TokenId token, int slack) noexcept nogil:
         """Of accepting the token, or with NO_TOKEN, of the next mask."""
         cdef SeenValues* seen_values = self.seen_values()
-        cdef uint64_t text = key_of_text(self.matcher_state(), seen_values) if seen_values else <int>self.matcher_state()
+        cdef uint64_t text = (
+            key_of_text(self.matcher_state(), seen_values) if seen_values else <int>self.matcher_state()
+        )
         text = chain(chain(text, self.is_canonical), key_of(token, slack))
         return chain(text, self.binding.shard.work.work_limit) >> 1
 
@@ -270,6 +272,8 @@ cdef class Sequence:
             return True
         if self.binding.tables.sets.holds(allowed.tokens, token):
             return has_way_on
-        return begin_recheck(self.binding, self.matcher_state(), &allowed, self.slack(), &recheck) and has_witness_within(
+        if not begin_recheck(self.binding, self.matcher_state(), &allowed, self.slack(), &recheck):
+            return False
+        return has_witness_within(
             self.binding, snapshot.matcher_state, &self.own_seen_values, self.slack(), &recheck
         )

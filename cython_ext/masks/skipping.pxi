@@ -1,6 +1,7 @@
 # A model can fall into a run of whitespace that the grammar only skips, and use up its budget there.
 #
-# A token is *skipped* if it is all whitespace and changes nothing: each byte leads to the same matcher state after it as
+# A token is *skipped* if it is all whitespace and changes nothing: each byte leads to the same matcher state after it
+# as
 # before it. Only whitespace may lead elsewhere, since a repeat may be counting it. Inside a string or a comment other
 # characters change nothing either, and there whitespace is text.
 #
@@ -52,7 +53,9 @@ cdef class Skipping:
         if self.matcher_states.is_sentence[matcher_state] or has_byte_outside(&next_bytes, &unsettled_bytes):
             return matcher_state
         for byte in range(NAMED_TOKEN):
-            target = self.matcher_states.after_byte(matcher_state, byte, &roles) if has_byte(&next_bytes, byte) else NOWHERE
+            target = (
+                self.matcher_states.after_byte(matcher_state, byte, &roles) if has_byte(&next_bytes, byte) else NOWHERE
+            )
             if target != NOWHERE and byte != c"\n" and self._is_mid_char(target):
                 target = self._settled(target)
             if target != NOWHERE and only != NOWHERE and target != only:

@@ -72,12 +72,16 @@ cdef class Witnesses:
                 best = length
                 tokens.clear()
                 tokens.extend(other.view())
-            if best <= short_enough or best < ENDLESS and not self.new_values.needs_new_value(matcher_state, seen_values):
+            if (
+                best <= short_enough
+                or best < ENDLESS and not self.new_values.needs_new_value(matcher_state, seen_values)
+            ):
                 break
         return best
 
     cdef int _spell(
-        self, MatcherStateId matcher_state, SeenValues* seen_values, Opening opening, Vec[TokenId]* tokens, bint* is_shared
+        self, MatcherStateId matcher_state, SeenValues* seen_values, Opening opening, Vec[TokenId]* tokens,
+        bint* is_shared
     ) except -1 nogil:
         cdef bint is_first = self.first_space.is_ahead(matcher_state)
         cdef Ending ending

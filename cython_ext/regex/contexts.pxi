@@ -2,7 +2,8 @@
 #
 # After the keyword /if\b/, the text must not go on with a letter. After the name /[a-z]+/ it must not either, or the
 # name would not have ended there. A *context* holds that as a condition on the rest of the text. It also holds the
-# patterns that have a lookbehind, with trackers that have read the text so far. A grammar has finitely many contexts.
+# patterns that have a lookbehind, with lookbehind states that have read the text so far. A grammar has finitely many
+# contexts.
 #
 # Two kinds of state read a terminal together with the context in which it began:
 # - A LEXEME matches wherever the terminal can end. The parser then asks for the context that it leaves.
@@ -28,14 +29,14 @@ cdef ContextId with_condition(Regexes regexes, ContextId context, StateId condit
 
 cdef ContextId context_after_char(Regexes regexes, ContextId context, int code) except -1 nogil:
     """NO_CONTEXT if the character breaks the condition."""
-    cdef Vec[StateId] aged
+    cdef Vec[StateId] advanced
     cdef StateId pattern, condition = step_char(regexes, condition_of(regexes, context), code)
     for pattern in regexes.state_lists[regexes.contexts[context].looking_back]:
-        aged.push(age(regexes, pattern, code))
+        advanced.push(advance_lookbehinds(regexes, pattern, code))
     if condition == DEAD:
         return NO_CONTEXT
-    regexes.work.spend(1 + aged.size)
-    return regexes.contexts.intern(Context(condition, regexes.state_lists.intern(aged.view())))
+    regexes.work.spend(1 + advanced.size)
+    return regexes.contexts.intern(Context(condition, regexes.state_lists.intern(advanced.view())))
 
 
 cdef ContextId context_left(Regexes regexes, StateId state, ContextId context, bint ends_as_re_does) except -1 nogil:
@@ -136,10 +137,10 @@ cdef int looks_back(Regexes regexes, StateId pattern, int before) except -1 nogi
     cdef Vec[StateId] operands
     cdef StateId operand
     cdef int width
-    if not node.flags & AGES:
+    if not node.flags & LOOKS_BEHIND:
         return False
     if node.kind == BEHIND:
-        node = regexes.nodes[node.fields.behind.tracker]
+        node = regexes.nodes[node.fields.behind.lookbehind_state]
         if node.kind != CAT:  # It only asks whether there is any character before it.
             return before < 1
         width = regexes.nodes[node.fields.cat.rest].longest  # The first link is ANY_TEXT.

@@ -45,7 +45,9 @@ cdef int remove_limits(Regexes regexes, StateId state, int flag, bint is_inner, 
     """With `is_inner`, an expression around this one leaves the room for finishing a match."""
     cdef Node node = regexes.nodes[state]
     cdef Counted counted = node.fields.counted
-    cdef bint needs_room = not is_inner and (node.flags & (ASSERTS | AGES) or node.kind in (LENGTH, BOTH, WITHOUT))
+    cdef bint needs_room = (
+        not is_inner and (node.flags & (ASSERTS | LOOKS_BEHIND) or node.kind in (LENGTH, BOTH, WITHOUT))
+    )
     cdef Vec[StateId] operands
     cdef Unlimited operand
     cdef int i
@@ -72,7 +74,7 @@ cdef int remove_limits(Regexes regexes, StateId state, int flag, bint is_inner, 
     else:
         found.state = regexes.with_operands(state, operands.view())
     if needs_room:
-        found.reach -= longest_way_out(regexes, found.state)
+        found.reach -= longest_distance_to_match(regexes, found.state)
         if found.reach <= (regexes.longest_token if flag == FAR_LIMIT else 0):
             found[0] = Unlimited(state, ENDLESS)
     return 0
@@ -99,7 +101,11 @@ cdef int minimum_length_of(Regexes regexes, StateId state) except -1 nogil:
     cdef Node node = regexes.nodes[first_link(regexes, state).first]
     if node.kind == JSON_BODY:
         node = regexes.nodes[node.fields.body]
-    if node.kind != LENGTH or node.fields.counted.most != ENDLESS or regexes.nodes[state].flags & (ASSERTS | AGES):
+    if (
+        node.kind != LENGTH
+        or node.fields.counted.most != ENDLESS
+        or regexes.nodes[state].flags & (ASSERTS | LOOKS_BEHIND)
+    ):
         return 0
     return node.fields.counted.least if can_always_go_on(regexes, node.fields.body) else 0
 

@@ -1,7 +1,8 @@
 # What is left of an expression after one character: its derivative.
 #
 # A lookahead that is still open stays in the result, as a lookahead for the rest of its condition. A lookbehind holds
-# a tracker, and `age` has every tracker in the result read the character. So a state needs nothing beside itself.
+# a lookbehind state, and `advance_lookbehinds` has every lookbehind state in the result read the character. So a state
+# needs nothing beside itself.
 #
 # A new kind of node needs a line in `add_tested_classes` and in `derive` here, and one in `describe`.
 
@@ -31,7 +32,9 @@ cdef inline StateId successor(Regexes regexes, StateId state, Transitions* moves
     """The state after any character of a block. It may be dead without being DEAD; see `live_successor`."""
     cdef StateId target = moves.targets[block]
     if target == UNKNOWN:
-        target = moves.targets[block] = unsettled(derive_and_age(regexes, state, moves.partition.samples[block]))
+        target = moves.targets[block] = unsettled(
+            derive_with_lookbehinds(regexes, state, moves.partition.samples[block])
+        )
     return target if target >= 0 else unsettled(target)
 
 
@@ -110,13 +113,13 @@ cdef int add_classes_of_partition(Regexes regexes, StateId operand, Vec[ClassId]
 
 
 cdef int add_tracked_classes(Regexes regexes, StateId state, Vec[ClassId]* tested) except -1 nogil:
-    """Those that `age` may test the character against."""
+    """Those that `advance_lookbehinds` may test the character against."""
     cdef Vec[StateId] operands
     cdef StateId operand
-    if not regexes.nodes[state].flags & AGES:
+    if not regexes.nodes[state].flags & LOOKS_BEHIND:
         return 0
     if regexes.nodes[state].kind == BEHIND:
-        return add_classes_of_partition(regexes, regexes.nodes[state].fields.behind.tracker, tested)
+        return add_classes_of_partition(regexes, regexes.nodes[state].fields.behind.lookbehind_state, tested)
     regexes.add_operands(state, &operands)
     regexes.work.spend(operands.size)
     for operand in operands.view():
@@ -126,8 +129,8 @@ cdef int add_tracked_classes(Regexes regexes, StateId state, Vec[ClassId]* teste
 
 # Derivatives
 
-cdef StateId derive_and_age(Regexes regexes, StateId state, int code) except -1 nogil:
-    return age(regexes, derive(regexes, state, code), code)
+cdef StateId derive_with_lookbehinds(Regexes regexes, StateId state, int code) except -1 nogil:
+    return advance_lookbehinds(regexes, derive(regexes, state, code), code)
 
 
 cdef StateId derive(Regexes regexes, StateId state, int code) except -1 nogil:
@@ -173,19 +176,21 @@ cdef StateId derive(Regexes regexes, StateId state, int code) except -1 nogil:
     return DEAD  # The other kinds read no character. A MID_CHAR reads bytes, in `step_byte`.
 
 
-cdef StateId age(Regexes regexes, StateId state, int code) except -1 nogil:
-    """The same expression, after each tracker in it has read the character."""
+cdef StateId advance_lookbehinds(Regexes regexes, StateId state, int code) except -1 nogil:
+    """The same expression, after each lookbehind state in it has read the character."""
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] operands
     cdef int i
-    if not node.flags & AGES:
+    if not node.flags & LOOKS_BEHIND:
         return state
     if node.kind == BEHIND:
-        return regexes.behind(step_char(regexes, node.fields.behind.tracker, code), node.fields.behind.positive)
+        return regexes.behind(
+            step_char(regexes, node.fields.behind.lookbehind_state, code), node.fields.behind.positive
+        )
     regexes.add_operands(state, &operands)
     regexes.work.spend(operands.size)
     for i in range(operands.size):
-        operands[i] = age(regexes, operands[i], code)
+        operands[i] = advance_lookbehinds(regexes, operands[i], code)
     return regexes.with_operands(state, operands.view())
 
 
@@ -200,7 +205,7 @@ cdef StateId condition_to_skip(Regexes regexes, StateId state) except -1 nogil:
     if node.kind == AHEAD:
         return node.fields.body
     if node.kind == BEHIND:
-        condition = condition_to_skip(regexes, node.fields.behind.tracker)
+        condition = condition_to_skip(regexes, node.fields.behind.lookbehind_state)
         return condition if node.fields.behind.positive else regexes.without(ANY_TEXT, condition)
     if is_repeat(&node):
         return condition_to_skip(regexes, node.fields.counted.body) if node.fields.counted.least else ANY_TEXT
@@ -212,9 +217,9 @@ cdef StateId condition_to_skip(Regexes regexes, StateId state) except -1 nogil:
 
 
 cdef StateId derive_operand(Regexes regexes, StateId operand, int code) except -1 nogil:
-    """One operand meets many partners and counts, so use its remembered transitions. Not if it has trackers: a
+    """One operand meets many partners and counts, so use its remembered transitions. Not if it has lookbehind states: a
     transition ages them, and the caller will age the whole result again."""
-    if regexes.nodes[operand].flags & AGES:
+    if regexes.nodes[operand].flags & LOOKS_BEHIND:
         return derive(regexes, operand, code)
     return step_char(regexes, operand, code)
 

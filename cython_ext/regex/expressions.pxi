@@ -35,7 +35,7 @@ cdef class Regexes:
     cdef Map[Unlimited] without_limits
     cdef Map[ContextId] context_after_lexeme
     cdef Map[ByteSet] find_extension
-    cdef Map[int] can_close, longest_way_out, can_always_go_on
+    cdef Map[int] can_close, longest_distance_to_match, can_always_go_on
 
     def __init__(self, Workspace work, CharClasses classes, int longest_token):
         self.work, self.classes, self.longest_token = work, classes, longest_token
@@ -60,7 +60,7 @@ cdef class Regexes:
             + self.column_ranges.bytes() + self.contexts.bytes() + self.wanted_contexts.bytes()
             + self.context_lists.bytes() + self.without_limits.bytes() + self.simplest_condition.bytes()
             + self.context_after_lexeme.bytes() + self.find_extension.bytes() + self.can_close.bytes()
-            + self.longest_way_out.bytes() + self.can_always_go_on.bytes()
+            + self.longest_distance_to_match.bytes() + self.can_always_go_on.bytes()
             + self.words.bytes() + self.word_lists.bytes()
         )
 
@@ -163,7 +163,7 @@ cdef class Regexes:
         return 0
 
     cdef StateId with_operands(self, StateId state, Span[StateId] operands) except -1 nogil:
-        """The inverse of `add_operands`, for a node that AGES or has LIMITS."""
+        """The inverse of `add_operands`, for a node that LOOKS_BEHIND or has LIMITS."""
         cdef Node node = self.nodes[state]
         if node.kind == CAT:
             return self.chain(operands, EMPTY)
@@ -246,10 +246,10 @@ cdef class Regexes:
             return EMPTY if condition == ANY_TEXT else DEAD
         return self.make(AHEAD, condition, 0, 0)
 
-    cdef StateId behind(self, StateId tracker, bint positive) except -1 nogil:
-        if tracker == DEAD or tracker == ANY_TEXT:
-            return EMPTY if (tracker == ANY_TEXT) == positive else DEAD
-        return self.make(BEHIND, tracker, positive, 0)
+    cdef StateId behind(self, StateId lookbehind_state, bint positive) except -1 nogil:
+        if lookbehind_state == DEAD or lookbehind_state == ANY_TEXT:
+            return EMPTY if (lookbehind_state == ANY_TEXT) == positive else DEAD
+        return self.make(BEHIND, lookbehind_state, positive, 0)
 
     cdef StateId _set_of(self, int kind, Span[StateId] operands, StateId neutral, StateId absorbing) except -1 nogil:
         cdef Vec[StateId] flat
@@ -301,7 +301,7 @@ cdef class Regexes:
         self.work.spend(1)
         if not node.flags & (NULLABLE | ASSERTS):
             return state
-        if node.flags & (ASSERTS | AGES) or node.kind not in (REPEAT, EITHER, CAT):
+        if node.flags & (ASSERTS | LOOKS_BEHIND) or node.kind not in (REPEAT, EITHER, CAT):
             return self.without(state, EMPTY)
         if node.kind == REPEAT:
             return self.repeat(REPEAT, self.nonempty(node.fields.body), 1, node.fields.counted.most)

@@ -44,7 +44,7 @@ cdef int decide_liveness(Regexes regexes, StateId state) except -1 nogil:
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] links
     cdef StateId operand
-    if node.flags & (ASSERTS | AGES):
+    if node.flags & (ASSERTS | LOOKS_BEHIND):
         return search_for_match(regexes, state)
     if node.kind in (JSON_BODY, REPEAT, LAZY_REPEAT):
         return is_alive(regexes, node.fields.body)

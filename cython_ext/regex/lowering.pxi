@@ -81,7 +81,7 @@ cdef class Lowering:
             return regexes.ahead(body if regex[2] else regexes.without(ANY_TEXT, body))
         if code == IR_BEHIND:
             body = self._lower_with(regex[1], ALL_CHARS)
-            if body == ANY_CHAR:  # In this form the tracker becomes ANY_TEXT, and the start anchor goes away.
+            if body == ANY_CHAR:  # In this form the lookbehind state becomes ANY_TEXT, and the start anchor goes away.
                 return regexes.behind(regexes.repeat(REPEAT, ANY_CHAR, 1, ENDLESS), bool(regex[2]))
             return regexes.behind(regexes.cat(ANY_TEXT, body), bool(regex[2]))
         if code == IR_REPEAT:

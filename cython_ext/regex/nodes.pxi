@@ -4,7 +4,7 @@
 # is an expression again: /ab*/ after "a" is /b*/. So the number of a node is also a *state* of an automaton.
 #
 # A *condition* is an expression for the whole rest of the text: a lookahead for A is the condition "A, then anything".
-# A *tracker* is the state of a lookbehind's pattern, which has read all the text so far.
+# A *lookbehind state* is the state of a lookbehind's pattern, which has read all the text so far.
 
 cdef extern from *:
     ctypedef int StateId "ID(State)"
@@ -79,7 +79,7 @@ cdef struct Counted:
     int least, most
 
 cdef struct Behind:
-    StateId tracker
+    StateId lookbehind_state
     bint positive
 
 cdef struct JsonEscape:  # see json_strings.pxi
@@ -139,7 +139,7 @@ cdef struct Attempt:  # see ordered.pxi
 cdef struct ListedWord:  # see word_lists.pxi
     Span[int] codes
     const int* to_end  # by offset: the characters to the next place where it may end; NULL if that is only its last
-    int way_out  # the highest of those
+    int distance_to_match  # the highest of those
     int whole_text  # For a suffix, the index of the word that is all of its text. Otherwise UNKNOWN.
 
 cdef struct Divisor:  # the number modulus / 10**scale
@@ -155,7 +155,7 @@ cdef struct ColumnRange:
 
 cdef struct Context:  # see contexts.pxi
     StateId condition
-    StateListId looking_back  # the patterns of the terminals that look back, with their trackers up to date
+    StateListId looking_back  # the patterns of the terminals that look back, with their lookbehind states up to date
 
 cdef struct WantedContexts:
     bint ends_as_re_does  # or else wherever it matches
@@ -171,7 +171,7 @@ cdef enum:  # a node's flags
     NULLABLE = 1  # It matches if the text ends here.
     PLAIN = 2  # It has only classes, texts, choices and repeats: it is alive, and `shortest` and `longest` are exact.
     ASSERTS = 4  # It holds a lookaround, so what it matches depends on the text around it.
-    AGES = 8  # It holds a tracker, which must read every character.
+    LOOKS_BEHIND = 8  # It holds a lookbehind state, which must read every character.
     FAR_LIMIT = 16  # It holds an upper limit on a count that no single token can reach; see counters.pxi.
     HIGH_LIMIT = 32  # It holds such a limit that only long tokens can reach, or none.
     LIMITS = FAR_LIMIT | HIGH_LIMIT

@@ -49,8 +49,8 @@ cdef StateId derive_ordered(Regexes regexes, Ordered ordered, int code) except -
         chain = first_link(regexes, attempts[i].rest)
         rest = derive(regexes, chain.first, code)
         if rest != DEAD:
-            rest = age(regexes, regexes.cat(rest, chain.rest), code)
-            moved.push(Attempt(derive_and_age(regexes, attempts[i].condition, code), rest))
+            rest = advance_lookbehinds(regexes, regexes.cat(rest, chain.rest), code)
+            moved.push(Attempt(derive_with_lookbehinds(regexes, attempts[i].condition, code), rest))
     return expand_attempts(regexes, &moved, ordered.is_closing)
 
 

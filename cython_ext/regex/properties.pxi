@@ -67,14 +67,16 @@ cdef void describe_literal(Regexes regexes, Node* made) noexcept nogil:
 cdef int describe_cat(Node* made, const Node* first, const Node* rest) noexcept nogil:
     made.flags = first.flags & rest.flags & (NULLABLE | PLAIN) | (first.flags | rest.flags) & ~(NULLABLE | PLAIN)
     made.shortest, made.longest = plus(first.shortest, rest.shortest), plus(first.longest, rest.longest)
-    made.only_byte = 0 if made.flags & (ASSERTS | AGES) else first.only_byte
+    made.only_byte = 0 if made.flags & (ASSERTS | LOOKS_BEHIND) else first.only_byte
     return max(first.nesting, rest.nesting - 1)  # A chain is followed in a loop, so its length is no nesting.
 
 
 cdef int describe_difference(Regexes regexes, Node* made) noexcept nogil:
     cdef const Node* kept = &regexes.nodes[made.fields.difference.kept]
     cdef const Node* removed = &regexes.nodes[made.fields.difference.removed]
-    made.flags = kept.flags & ~removed.flags & NULLABLE | (kept.flags | removed.flags) & AGES | kept.flags & LIMITS
+    made.flags = kept.flags & ~removed.flags & NULLABLE | (
+        kept.flags | removed.flags
+    ) & LOOKS_BEHIND | kept.flags & LIMITS
     if made.fields.difference.kept == ANY_TEXT and removed.flags & ENDS_IN_WORD:
         made.flags |= EXCLUDES_WORDS
     made.shortest, made.longest = kept.shortest, kept.longest
@@ -96,7 +98,7 @@ cdef int describe_list(Regexes regexes, Node* made) noexcept nogil:
         made.shortest = max(made.shortest, node.shortest) if narrows else min(made.shortest, node.shortest)
         made.longest = min(made.longest, node.longest) if narrows else max(made.longest, node.longest)
     if narrows:
-        made.flags = in_all & NULLABLE | in_any & (AGES | LIMITS)
+        made.flags = in_all & NULLABLE | in_any & (LOOKS_BEHIND | LIMITS)
     else:
         made.flags = in_any & ~(PLAIN | ENDS_IN_WORD) | in_all & (PLAIN | ENDS_IN_WORD)
     return nesting
@@ -134,7 +136,7 @@ cdef int describe_wrapper(Regexes regexes, Node* made, const Node* body) noexcep
         if 1 < counted.most < ENDLESS or 1 < counted.least:
             made.flags |= BOUNDED
     elif kind == LENGTH:
-        made.flags = body.flags & (AGES | LIMITS | (NULLABLE if counted.least == 0 else 0))
+        made.flags = body.flags & (LOOKS_BEHIND | LIMITS | (NULLABLE if counted.least == 0 else 0))
         made.shortest, made.longest = max(body.shortest, counted.least), min(body.longest, counted.most)
         made.flags |= limits_of(regexes, counted)
     elif kind == JSON_BODY:
@@ -147,7 +149,7 @@ cdef int describe_wrapper(Regexes regexes, Node* made, const Node* body) noexcep
     elif kind == LEXEME:
         made.shortest = max(body.shortest, regexes.nodes[made.fields.lexeme.spelling].shortest)
     elif kind != VARIANT:  # AHEAD, BEHIND and ITERATED match no character.
-        made.flags = ASSERTS | (AGES if kind == BEHIND else body.flags & AGES)
+        made.flags = ASSERTS | (LOOKS_BEHIND if kind == BEHIND else body.flags & LOOKS_BEHIND)
         if (body.flags & NULLABLE != 0) == (kind != BEHIND or made.fields.behind.positive):
             made.flags |= NULLABLE
         made.shortest = made.longest = 0

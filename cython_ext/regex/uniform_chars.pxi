@@ -61,7 +61,7 @@ cdef int find_usual_target(Regexes regexes, StateId state, Transitions* moves, U
     """With a reach of 1: the live state that most ASCII characters lead to, and all the characters that do."""
     cdef const CharPartition* partition = moves.partition
     cdef Vec[Vote] votes
-    cdef Vote vote, tally = Vote(DEAD, 0)
+    cdef Vote vote, seen_members = Vote(DEAD, 0)
     cdef int block, most = 0
     memset(found, 0, sizeof(UniformChars))
     if count_bytes(&partition.first_bytes) < WORTH_FINDING_UNIFORM:
@@ -74,9 +74,11 @@ cdef int find_usual_target(Regexes regexes, StateId state, Transitions* moves, U
             votes.push(vote)
     votes.sort()
     for vote in votes.view():
-        tally = Vote(vote.target, vote.characters + (tally.characters if tally.target == vote.target else 0))
-        if tally.characters > most:
-            most, found.target = tally.characters, tally.target
+        seen_members = Vote(
+            vote.target, vote.characters + (seen_members.characters if seen_members.target == vote.target else 0)
+        )
+        if seen_members.characters > most:
+            most, found.target = seen_members.characters, seen_members.target
     if found.target == DEAD:
         return 0
     cdef const uint8_t* non_ascii_kinds = regexes.classes.non_ascii_kinds(moves.partition)

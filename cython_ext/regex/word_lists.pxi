@@ -30,16 +30,16 @@ cdef StateId run_list(Regexes regexes, Span[int] codes, int length) except -1 no
     """`codes` has a text of that length, END_OF_WORD, and then the arrays `to_end` and `starts` of `ir.runs`."""
     cdef TextId text = regexes.texts.intern(codes)
     cdef StateId state = regexes.word_lists.get(text)
-    cdef int start, way_out = 0, whole = regexes.words.size
+    cdef int start, distance_to_match = 0, whole = regexes.words.size
     if state != UNKNOWN:
         return state
     codes = regexes.texts[text]
     cdef Span[int] to_end = codes.between(length + 1, 2 * (length + 1))
     for start in range(length):
-        way_out = max(way_out, to_end[start])
-    regexes.words.push(ListedWord(codes.between(0, length), to_end.data, way_out, whole))
+        distance_to_match = max(distance_to_match, to_end[start])
+    regexes.words.push(ListedWord(codes.between(0, length), to_end.data, distance_to_match, whole))
     for start in codes.skip(2 * (length + 1)):
-        regexes.words.push(ListedWord(codes.between(start, length), to_end.data + start, way_out, whole))
+        regexes.words.push(ListedWord(codes.between(start, length), to_end.data + start, distance_to_match, whole))
     state = words_state(regexes, Words(whole + 1, regexes.words.size, 0))
     regexes.word_lists.put(text, state)
     return state

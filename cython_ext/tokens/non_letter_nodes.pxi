@@ -1,5 +1,6 @@
 # A shortcut. Most of the trie is letters, and a state such as a string's body stays as it is over all of them. Only the
-# other nodes, the *non-letter nodes*, need a look. They are listed in the trie's order, so those of a subtree are one range.
+# other nodes, the *non-letter nodes*, need a look. They are listed in the trie's order, so those of a subtree are one
+# range.
 
 cdef struct NonLetterNode:
     int start, depth  # of its node; non-letter nodes sort by these

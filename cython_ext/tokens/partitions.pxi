@@ -7,7 +7,7 @@ cdef extern from *:
     ctypedef int ExitGroupListId "ID(HandoverList)"
 
 cdef enum:
-    WORTH_PARTING = 1024  # exits
+    WORTH_SEPARATING = 1024  # exits
     USUAL_LONGEST_TOKEN = 128  # bytes
 
 
@@ -62,7 +62,9 @@ cdef class TokenTables(TableOwner):
         # Single bytes serve to check a grammar. It should be lexed as under a real vocabulary, where
         # `{2}` is no far limit.
         cdef int longest_token = trie.longest if trie.longest > 1 else USUAL_LONGEST_TOKEN
-        self.regexes = Regexes(work, CharClasses.new(trie.non_ascii_words.view()), longest_token if shortcuts else ENDLESS)
+        self.regexes = Regexes(
+            work, CharClasses.new(trie.non_ascii_words.view()), longest_token if shortcuts else ENDLESS
+        )
         self.alphabet = self.regexes.classes.intersection(trie.alphabet.view(), ALL_CHARS)
         self.ignores_exclusions = shortcuts and not any(
             [is_letter_or_digit(code) and trie.has_pair(code, c'"') for code in range(128)]
@@ -169,7 +171,9 @@ cdef class TokenTables(TableOwner):
         result.inside = self.sets.unite(&members)
         return self._part_exits(&walk.exits, result)
 
-    cdef int _partition_anew(self, SuffixSetId suffixes, StateId state, int how, TokenPartition* result) except -1 nogil:
+    cdef int _partition_anew(
+        self, SuffixSetId suffixes, StateId state, int how, TokenPartition* result
+    ) except -1 nogil:
         cdef Walk walk
         cdef Vec[SetWithCost] members
         cdef Vec[InsideGroup] groups
@@ -194,7 +198,7 @@ cdef class TokenTables(TableOwner):
         cdef Vec[Entry] odd
         cdef Entry entry
         cdef int usual = 0, lead = 0, kept = 0
-        if exits.size >= WORTH_PARTING:
+        if exits.size >= WORTH_SEPARATING:
             for entry in exits.view():  # Boyer and Moore's vote for a majority.
                 usual = entry_offset(entry) if lead == 0 else usual
                 lead += 1 if entry_offset(entry) == usual else -1
@@ -210,7 +214,9 @@ cdef class TokenTables(TableOwner):
         result.odd_exits = self.suffix_sets.of_entries(&odd) if odd.size else NO_SUFFIXES
         return 0
 
-    cdef int partition_lexeme(self, SuffixSetId suffixes, StateId lexeme, int how, LexemePartition* result) except -1 nogil:
+    cdef int partition_lexeme(
+        self, SuffixSetId suffixes, StateId lexeme, int how, LexemePartition* result
+    ) except -1 nogil:
         how |= OF_LEXEME
         result[0] = self.known_of_lexemes.get(partition_key(suffixes, how, lexeme))
         if result.inside == UNKNOWN:
@@ -218,7 +224,9 @@ cdef class TokenTables(TableOwner):
             self.known_of_lexemes.put(partition_key(suffixes, how, lexeme), result[0])
         return 0
 
-    cdef int _partition_lexeme_anew(self, SuffixSetId suffixes, StateId lexeme, int how, LexemePartition* result) except -1 nogil:
+    cdef int _partition_lexeme_anew(
+        self, SuffixSetId suffixes, StateId lexeme, int how, LexemePartition* result
+    ) except -1 nogil:
         cdef Walk walk
         cdef Vec[InsideGroup] groups
         cdef Vec[ExitGroup] handovers

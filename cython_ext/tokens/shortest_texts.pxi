@@ -56,7 +56,7 @@ cdef class ShortestTexts:
             return node.shortest
         if is_complete(self.regexes, state):
             return 0
-        length = ENDLESS if node.flags & (ASSERTS | AGES) else self._write_by_operands(state, text)
+        length = ENDLESS if node.flags & (ASSERTS | LOOKS_BEHIND) else self._write_by_operands(state, text)
         if length != ENDLESS:
             return length
         text.size = size

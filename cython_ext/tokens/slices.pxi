@@ -1,6 +1,7 @@
 # A shortcut. Under a limit such as `maxLength` or `minLength`, each count is a state of its own, and a walk for each
 # would be slow. A *slice* is the tokens that consist only of some uniform characters. The state after such a token
-# follows from its length. So only the *slice remainders* are walked, from the first character that is not uniform, and only
+# follows from its length. So only the *slice remainders* are walked, from the first character that is not uniform, and
+# only
 # those whose character the state could read.
 
 cdef extern from *:
@@ -205,7 +206,9 @@ cdef class Slices:
         cdef int child, label
         cdef bint inside
         if not partial and node.height < TALL and not has_ascii_outside(node.ascii_below, cut.chars.ascii):
-            if not node.flags & (HAS_MALFORMED | HAS_UNFINISHED | (NON_ASCII_WORD | NON_ASCII_OTHER) & ~cut.chars.non_ascii_kinds):
+            if not node.flags & (
+                HAS_MALFORMED | HAS_UNFINISHED | (NON_ASCII_WORD | NON_ASCII_OTHER) & ~cut.chars.non_ascii_kinds
+            ):
                 cut.longest = max(cut.longest, place.length + node.height)
                 return add_range(&cut.ranges, TokenRange(Completion(0, DEAD), node.start, node.stop))
         cut.longest = max(cut.longest, place.length + (partial != NO_PARTIAL))
@@ -225,7 +228,10 @@ cdef class Slices:
                 after = extend_char(partial, label) if partial else open_char(label)
                 inside = after != NO_PARTIAL and cut.chars.non_ascii_kinds != 0
                 if inside and not missing_bytes(after):
-                    inside = cut.chars.non_ascii_kinds & NON_ASCII_OTHER or self.trie.non_ascii_words.view().holds(bits_so_far(after))
+                    inside = (
+                        cut.chars.non_ascii_kinds & NON_ASCII_OTHER
+                        or self.trie.non_ascii_words.view().holds(bits_so_far(after))
+                    )
                     after = NO_PARTIAL
             if not inside:
                 place.entry = make_entry(0, child, 0, depth + 1)

@@ -1,9 +1,11 @@
 # A *suffix set* is some tokens, each with the offset that it has been read to.
 #
-# Inside a string, the tokens `",` and `"]` both leave the terminal after one byte. They form a suffix set at offset 1, and
+# Inside a string, the tokens `",` and `"]` both leave the terminal after one byte. They form a suffix set at offset 1,
+# and
 # what may follow the string decides the rest. Making a mask is passing suffix sets from terminal to terminal.
 #
-# A suffix set is a sorted list of *entries*. An entry is a subtree of the trie, with an offset that lies above its node.
+# A suffix set is a sorted list of *entries*. An entry is a subtree of the trie, with an offset that lies above its
+# node.
 
 cdef extern from *:
     ctypedef int SuffixSetId "ID(Cohort)"
@@ -109,7 +111,9 @@ cdef class SuffixSets:
         self.work.spend(4 * entries.size)
         sort_entries(entries)
         self.next_bytes.reserve(self.suffix_sets.count() + 1)  # So that no failure can leave a suffix set without them.
-        cdef SuffixSetId suffixes = self.suffix_sets.intern(SuffixSet(self.entry_lists.intern(entries.view()), NO_CONTEXT))
+        cdef SuffixSetId suffixes = self.suffix_sets.intern(
+            SuffixSet(self.entry_lists.intern(entries.view()), NO_CONTEXT)
+        )
         if suffixes == self.next_bytes.size:
             self.next_bytes.push(no_bytes())
             for entry in entries.view():

@@ -15,7 +15,8 @@ cdef enum:  # Flags for how to walk
     MAY_END_PART = 1  # The same bit with OF_LEXEME: the lexeme may be the last of a part that other text follows.
     WITH_COSTS = 2  # Each inside range gets its completion.
     OF_LEXEME = 4  # The state is a LEXEME: it may end wherever the context that it leaves admits the next bytes.
-    KEEPS_CONDITION = 8  # A lexeme's exit keeps its condition even where that is met, since it decides on a parting.
+    # A lexeme's exit keeps its condition even where that is met, since it decides on a required separator.
+    KEEPS_CONDITION = 8
     NO_EXITS_WANTED = 16  # Nothing can follow the terminal.
     HOW_BITS = 5  # that those flags take
 
@@ -200,7 +201,8 @@ cdef class Walker:
             return False
         if walk.how & WITH_COSTS:
             return self.completions.has_continuations
-        # Where many more characters are safe than uniform, whole subtrees are skipped, and with them most non-letter nodes.
+        # Where many more characters are safe than uniform, whole subtrees are skipped, and with them most non-letter
+        # nodes.
         return not moves.safe or count_ascii(moves.safe.ascii) < count_ascii(moves.uniform.ascii) + MANY_MORE
 
     cdef int _skim(

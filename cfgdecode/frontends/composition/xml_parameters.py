@@ -118,7 +118,9 @@ class _Tags:
                 first.append((self._tag(speller.with_role(others, role(is_first=True)), values),))
                 name = speller.with_role(others, role(is_first=False))
                 later.append((self._tag(builder.special(ir.Examples(examples, are_names=True), [(name,)]), values),))
-        return slots + [(flags, builder.rule(*tags)) for flags, tags in [(ir.BARRIER, first), (ir.REPEATS, later)] if tags]
+        return slots + [
+            (flags, builder.rule(*tags)) for flags, tags in [(ir.BARRIER, first), (ir.REPEATS, later)] if tags
+        ]
 
     def _array(self, arrays: Arrays) -> Symbols | None:
         if not is_plain_container(arrays):

@@ -146,7 +146,9 @@ class ConditionalMembers:
         layers = self._layers[len(members.names) :]
         highest = [max(step.times for steps in layer.values() for step in steps) for layer in layers]
         for (each, key), times in zip(self._classes, highest, strict=True):
-            self.opening = ir.OPENS_FREE_TEXT if len(self._classes) == 1 and each.keys is ANY_KEY else ir.OPENS_RESTRICTED
+            self.opening = (
+                ir.OPENS_FREE_TEXT if len(self._classes) == 1 and each.keys is ANY_KEY else ir.OPENS_RESTRICTED
+            )
             if times and members.most_keys_taken:
                 count = members.most_keys_taken + 1
                 if members.needs_values:  # A tally goes on counting a class up to one more than its highest step.

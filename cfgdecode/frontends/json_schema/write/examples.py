@@ -69,7 +69,9 @@ def _search(speller: Speller, node: Node, count: int) -> list[str]:
     if item is None:
         return []
     items = listed(speller, item, speller.with_role(",", ir.AFTER_NEW), 1, ENDLESS)
-    array = speller.builder.rule((speller.with_role("[", ir.OPENS_RESTRICTED), *items, speller.with_role("]", ir.AFTER_NEW)))
+    array = speller.builder.rule(
+        (speller.with_role("[", ir.OPENS_RESTRICTED), *items, speller.with_role("]", ir.AFTER_NEW))
+    )
     return languages.byte_engine().bind(speller, speller.program(array)).distinct_items(count)
 
 

@@ -15,16 +15,16 @@ cdef int most_bytes_to_finish(Regexes regexes, StateId state) except -1 nogil:
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] links
     cdef int width, bound = 0
-    if node.kind == CAT and not node.flags & (PLAIN | ASSERTS | AGES):
+    if node.kind == CAT and not node.flags & (PLAIN | ASSERTS | LOOKS_BEHIND):
         regexes.add_operands(state, &links)
         for state in links.view():
             bound = plus(bound, most_bytes_to_finish(regexes, state))
         return bound
     if node.kind == JSON_BODY:
         width = 1 if needs_only_ascii(regexes, node.fields.body, True) else LONGEST_ESCAPE // 2
-        return plus(times(longest_way_out(regexes, node.fields.body), width), LONGEST_ESCAPE)
+        return plus(times(longest_distance_to_match(regexes, node.fields.body), width), LONGEST_ESCAPE)
     width = 1 if needs_only_ascii(regexes, state, False) else LONGEST_CHAR
-    return plus(times(longest_way_out(regexes, state), width), LONGEST_CHAR - 1)
+    return plus(times(longest_distance_to_match(regexes, state), width), LONGEST_CHAR - 1)
 
 
 cdef int needs_only_ascii(Regexes regexes, StateId state, bint in_json) except -1 nogil:
@@ -52,44 +52,44 @@ cdef inline bint is_one_byte(int code, bint in_json) noexcept nogil:
     return code < 128 and not (in_json and (code < 0x20 or code == c'"' or code == c"\\"))
 
 
-cdef int longest_way_out(Regexes regexes, StateId state) except -1 nogil:
+cdef int longest_distance_to_match(Regexes regexes, StateId state) except -1 nogil:
     """So many characters are enough for any live derivative to match; ENDLESS if no bound is known. A JSON escape
     counts as the characters of as many bytes."""
     cdef int bound = regexes.nodes[state].longest
     if regexes.nodes[state].kind == TEXT or bound <= 1:
         return bound
-    bound = regexes.longest_way_out.get(state)
+    bound = regexes.longest_distance_to_match.get(state)
     if bound == UNKNOWN:
         bound = ENDLESS
-        if regexes.nodes[state].kind == LENGTH or not regexes.nodes[state].flags & (ASSERTS | AGES):
-            bound = way_out_by_operands(regexes, state)
+        if regexes.nodes[state].kind == LENGTH or not regexes.nodes[state].flags & (ASSERTS | LOOKS_BEHIND):
+            bound = distance_by_operands(regexes, state)
         bound = min(bound, regexes.nodes[state].longest)
         if bound == ENDLESS:
             bound = farthest_from_a_match(regexes, state)
-        regexes.longest_way_out.put(state, bound)
+        regexes.longest_distance_to_match.put(state, bound)
     return bound
 
 
-cdef int way_out_by_operands(Regexes regexes, StateId state) except -1 nogil:
+cdef int distance_by_operands(Regexes regexes, StateId state) except -1 nogil:
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] operands
     cdef StateId operand
     cdef bint is_plain
     cdef int bound = 0, removed
     if node.kind == WORDS:
-        return regexes.words[node.fields.words.start].way_out
+        return regexes.words[node.fields.words.start].distance_to_match
     if is_repeat(&node):
         if node.flags & PLAIN:
-            return plus(longest_way_out(regexes, node.fields.body), node.shortest)
-        return times(longest_way_out(regexes, node.fields.body), plus(node.fields.counted.least, 1))
+            return plus(longest_distance_to_match(regexes, node.fields.body), node.shortest)
+        return times(longest_distance_to_match(regexes, node.fields.body), plus(node.fields.counted.least, 1))
     if node.kind == JSON_BODY:  # A completion escapes only ASCII characters, in 6 bytes at most.
-        return plus(times(longest_way_out(regexes, node.fields.body), 2), LONGEST_ESCAPE // LONGEST_CHAR)
+        return plus(times(longest_distance_to_match(regexes, node.fields.body), 2), LONGEST_ESCAPE // LONGEST_CHAR)
     # These two can go on as any match does until they are long enough, and then take the body's way out.
     if node.kind == LENGTH:
-        return plus(node.fields.counted.least, longest_way_out(regexes, node.fields.body))
+        return plus(node.fields.counted.least, longest_distance_to_match(regexes, node.fields.body))
     if node.kind == WITHOUT:
         removed = regexes.nodes[node.fields.difference.removed].longest
-        return plus(removed + 1, longest_way_out(regexes, node.fields.body)) if removed < ENDLESS else ENDLESS
+        return plus(removed + 1, longest_distance_to_match(regexes, node.fields.body)) if removed < ENDLESS else ENDLESS
     if node.kind not in (CAT, EITHER, CHOICE):
         return ENDLESS
     regexes.add_operands(state, &operands)
@@ -97,8 +97,10 @@ cdef int way_out_by_operands(Regexes regexes, StateId state) except -1 nogil:
     for operand in operands.view():
         if node.kind == CAT:  # The text may have stopped in an earlier link, and then this one is still to come.
             is_plain = regexes.nodes[operand].flags & PLAIN
-            bound = plus(bound, regexes.nodes[operand].shortest if is_plain else longest_way_out(regexes, operand))
-        bound = max(bound, longest_way_out(regexes, operand))
+            bound = plus(
+                bound, regexes.nodes[operand].shortest if is_plain else longest_distance_to_match(regexes, operand)
+            )
+        bound = max(bound, longest_distance_to_match(regexes, operand))
     return bound
 
 

@@ -1,10 +1,12 @@
-# A compact grammar writes ignored text only as a *parting*: between two terminals that would otherwise run together.
+# A compact grammar writes ignored text only as a *required separator*: between two terminals that would otherwise run
+# together.
 #
 # After the name "a", the context's condition says that no letter may follow. So in that context each terminal may also
-# be read with a parting before it, but only where it begins with a letter. Being part of the next terminal, a parting
+# be read with a required separator before it, but only where it begins with a letter. Being part of the next terminal,
+# a required separator
 # never leads to a dead end.
 
-cdef struct Parting:
+cdef struct RequiredSeparator:
     int terminal  # the ignored one that it is a text of
     StateId text
     ClassId next_chars  # those that cannot make that terminal go on
@@ -29,9 +31,9 @@ cdef ClassId chars_that_settle(Regexes regexes, StateId condition, bint settle) 
 
 
 @cython.final
-cdef class Partings:
+cdef class RequiredSeparators:
     cdef Regexes regexes
-    cdef Vec[Parting] options  # the preferred ones first
+    cdef Vec[RequiredSeparator] options  # the preferred ones first
     cdef ByteSet first_bytes
 
     def __init__(self, Completions completions, dict first_states):
@@ -57,7 +59,7 @@ cdef class Partings:
             return 0
         cdef ClassId next_chars = chars_that_settle(self.regexes, condition_to_end(self.regexes, state), True)
         add_byte(&self.first_bytes, text.encode()[0])
-        return self.options.push(Parting(terminal, self.regexes.literal(codes.view()), next_chars))
+        return self.options.push(RequiredSeparator(terminal, self.regexes.literal(codes.view()), next_chars))
 
     cdef StateId after(self, StateId state, StateId text) except -1 nogil:
         cdef Node node = self.regexes.nodes[text]
@@ -68,17 +70,19 @@ cdef class Partings:
             state = step_char(self.regexes, state, code)
         return state
 
-    cdef int choose(self, StateId condition, Parting* chosen) except -1 nogil:
+    cdef int choose(self, StateId condition, RequiredSeparator* chosen) except -1 nogil:
         """The first that meets the condition. Returns whether there is one."""
-        cdef Parting option
+        cdef RequiredSeparator option
         for option in self.options.view():
             if self.after(condition, option.text) == ANY_TEXT:
                 chosen[0] = option
                 return True
         return False
 
-    cdef StateId needing(self, Parting parting, StateId condition) except -1 nogil:
-        """The texts that need the parting before them under the condition, and can follow it."""
+    cdef StateId needing(self, RequiredSeparator required_separator, StateId condition) except -1 nogil:
+        """The texts that need the required separator before them under the condition, and can follow it."""
         cdef ClassId clashing = chars_that_settle(self.regexes, condition, False)
-        clashing = self.regexes.classes.intersection(self.regexes.classes.bounds[clashing], parting.next_chars)
+        clashing = self.regexes.classes.intersection(
+            self.regexes.classes.bounds[clashing], required_separator.next_chars
+        )
         return self.regexes.cat(self.regexes.one_of(clashing), ANY_TEXT)
