@@ -5,6 +5,7 @@ In Python it would be nearly half of the time to a Lark grammar's first mask. Wh
 """
 
 cimport cython
+from libc.limits cimport INT_MAX
 from libc.stdint cimport int64_t
 
 import re
@@ -13,7 +14,7 @@ import sys
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.characters.ranges import RangeCount
-from cfgdecode.frontends.regex import flavours
+from cfgdecode.frontends.regex import ecmascript, flavours
 from cfgdecode.frontends.regex.anchors import NOT_NEWLINE, anchor, boundary, without_outer_anchors
 from cfgdecode.frontends.regex.backreferences import GROUP, REFERENCE, without_references
 from cfgdecode.frontends.regex.classes import read_class, remembered_class
@@ -32,7 +33,8 @@ cdef enum LastItem:
 cdef int64_t WIDEST = <int64_t>1 << 61, TOO_LARGE_FOR_RE = (<int64_t>1 << 32) - 1, MAX_COUNT = ir.MAX_COUNT
 cdef int ASCII = flavours.ASCII, DOTALL = flavours.DOTALL, IGNORECASE = flavours.IGNORECASE
 cdef int MULTILINE = flavours.MULTILINE, VERBOSE = flavours.VERBOSE
-cdef object CHARS = ir.CHARS, SEQ = ir.SEQ, ALT = ir.ALT, REPEAT = ir.REPEAT
+cdef int NEGATED = flavours.NEGATED, WIDE_DOT = flavours.WIDE_DOT
+cdef object CHARS = ir.CHARS, SEQ = ir.SEQ, ALT = ir.ALT, REPEAT = ir.REPEAT, NOTHING = ir.NOTHING
 
 ENDLESS = WIDEST  # as a width
 
@@ -41,6 +43,7 @@ _CLASS = re.compile(
     r"|\\(?:[^0-9NpPuUx]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|[pPN]\{[^}]*\}|[pP][A-Z])",
     re.DOTALL,
 )
+_OTHER_LENGTH_IN_ECMA = "[]", "[^]", "\\c", "\\u"  # `_CLASS` can be wrong about where these stop.
 _RUST_COUNTS = re.compile(r"\{\s*([0-9]*)\s*(?:(,)\s*([0-9]*)\s*)?\}")
 _NAMED_GROUP = re.compile(r"\(\?(P?)<([^>]*)>")
 _REFERENCE = re.compile(r"\\(?![0-7]{3})([1-9][0-9]?)|\(\?P=([^)]*)\)")
@@ -122,7 +125,8 @@ cdef class Lowered:
     cdef readonly Item item
     cdef readonly object ranges  # what its classes count for in a RangeCount
     cdef readonly bint is_open  # Pasted beside other text, it could mean something else, as `a|b` does.
-    cdef readonly bint refers_by_number
+    cdef readonly bint refers_by_number, has_dot, has_boundary
+    cdef readonly Py_ssize_t assertions  # the number of anchors, boundaries, lookarounds and ECMAScript's empty classes
 
     @property
     def regex(self):
@@ -131,19 +135,22 @@ cdef class Lowered:
 
 def lower_pattern(pattern, int flags=0, *, bint whole_text=False, flavour=Flavour.PYTHON):
     """With `whole_text` the match is known to span the text, so anchors at its two ends are dropped."""
-    cdef Parser parser
     limits = call_limits()
     if len(pattern) > min(limits.source_size, READ_BETWEEN_CHECKS):  # A long one also earns the call more time.
         check_source_size(len(pattern), "the pattern")
     pattern = "".join([*pattern]) if type(pattern) is not str else pattern
+    cdef Parser parser = Parser(pattern, flags, flavour, limits.nesting)
     try:
-        parser = Parser(pattern, flags, flavour, limits.nesting)
         lowered = parser.lowered(whole_text)
         if parser.late_flags:
             return Parser(pattern, flags | parser.late_flags, flavour, limits.nesting).lowered(whole_text)
         return lowered
     except BadPattern as error:
-        raise GrammarError(f"{visible(str(error))}, at {place_in(pattern, error.offset)}") from None
+        raise GrammarError(f"{visible(str(error))}, at {parser.place(error.offset)}") from None
+    except LimitExceeded as error:
+        if not parser.is_ecma:
+            raise
+        raise LimitExceeded(f"{error}, at {parser.place(parser.start)}") from None
     except RecursionError:
         problem = f"the pattern is past the limit nesting ({limits.nesting:,}), or past Python's recursion limit"
         raise LimitExceeded(problem) from None
@@ -161,10 +168,6 @@ def lower_groups(str pattern, int flags):
     if parser.late_flags & ~flags:
         return lower_groups(pattern, flags | parser.late_flags)
     return parser.end_choice().regex, parser.numbers, set(parser.references)
-
-
-cdef str place_in(str pattern, offset):
-    return f"position {offset} of the pattern:\n{Source(pattern).quote(offset)}"
 
 
 cdef inline bint is_letter(int code) noexcept:
@@ -191,10 +194,11 @@ cdef class Group:
 @cython.final
 cdef class Parser:
     cdef str text
-    cdef Py_ssize_t at
+    cdef Py_ssize_t at, start  # the offsets of the next character, and of the construct that is being read
     cdef object flavour
-    cdef bint is_python, is_rust
-    cdef int flags, deepest
+    cdef bint is_python, is_rust, is_ecma, is_pydantic  # Pydantic's flavours are ECMAScript flavours too.
+    cdef int flags
+    cdef int deepest, most_open_groups  # ECMAScript's limit on nesting counts only groups.
     cdef int late_flags  # Python 3.10 takes global flags from anywhere.
     cdef list options, items  # of the innermost open group; the items are those of its last option
     cdef LastItem last
@@ -204,20 +208,29 @@ cdef class Parser:
     cdef dict references  # the offset of the first to each group
     cdef dict classes  # by spelling and flags
     cdef object range_count  # None until a class counts
-    cdef bint may_refer, has_anchor, has_global_flags, refers_by_number
+    cdef bint may_refer, has_anchor, has_global_flags, refers_by_number, has_dot, has_boundary
+    cdef Py_ssize_t assertions
 
-    def __init__(self, str text, int flags, flavour, int deepest):
+    def __init__(self, str text, int flags, flavour, int nesting):
         cdef Py_ssize_t at
-        self.text, self.flags, self.flavour, self.deepest = text, flags, flavour, deepest
+        self.text, self.flags, self.flavour = text, flags, flavour
         self.is_python, self.is_rust = flavour is Flavour.PYTHON, flavour is Flavour.RUST
+        self.is_ecma, self.is_pydantic = flavour in flavours.ECMA_FLAVOURS, flavour in flavours.PYDANTIC_FLAVOURS
+        self.deepest = INT_MAX if self.is_ecma else nesting
+        self.most_open_groups = nesting if self.is_ecma else INT_MAX
         self.options, self.items, self.groups, self.captures = [], [], [], [None]
         self.numbers, self.references, self.classes = {}, {}, {}
-        for at in range(len(text)):
+        for at in range(0 if self.is_ecma else len(text)):
             self.may_refer |= self.code(at) == c"\\" and c"1" <= self.code(at + 1) <= c"9"
             self.may_refer |= self.code(at) == c"P" and self.code(at + 1) == c"="
 
     cdef inline int code(self, Py_ssize_t at) noexcept:
         return <int><Py_UCS4>self.text[at] if 0 <= at < len(self.text) else NO_CHAR
+
+    cdef str place(self, Py_ssize_t offset):
+        if self.is_ecma:  # The error of a schema goes on after the place, so the place takes only one line.
+            return f"position {offset} of the pattern {self.text[:200]!r}"
+        return f"position {offset} of the pattern:\n{Source(self.text).quote(offset)}"
 
     cdef Lowered lowered(self, bint whole_text):
         cdef Lowered result = Lowered.__new__(Lowered)
@@ -235,14 +248,17 @@ cdef class Parser:
         regex = without_outer_anchors(regex) if whole_text and self.has_anchor else regex
         result.item = make_item(regex, item.shortest, item.longest, item.depth)
         result.ranges = 0 if self.range_count is None else self.range_count.total
-        result.refers_by_number = self.refers_by_number
+        result.refers_by_number, result.assertions = self.refers_by_number, self.assertions
+        result.has_dot, result.has_boundary = self.has_dot, self.has_boundary
         return result
 
     cdef int read_next(self) except -1:
         cdef Py_ssize_t start = self.at
         cdef int code = self.code(start)
-        self.at += 1
+        self.start, self.at = start, start + 1
         if code == c"[":
+            if self.is_ecma and self.code(self.at) == c":":
+                ecmascript.refuse_disputed_syntax(self.text, start)
             if not self.read_flat_class():
                 self.read_any_class(start)
         elif code == c"\\":
@@ -259,7 +275,7 @@ cdef class Parser:
         elif code == c"{":
             self.read_counts(start)
         elif code == c".":
-            self.add(ir.ANY_CHAR if self.flags & DOTALL else NOT_NEWLINE, 1, OTHER_ITEM)
+            self.add_dot()
         elif code in b"^$":
             self.add_anchor(self.text[start:self.at])
         elif self.flags & VERBOSE and (code == c"#" or is_space(code)):
@@ -277,14 +293,22 @@ cdef class Parser:
     cdef inline int add(self, object regex, int64_t width, LastItem kind) except -1:
         self.items.append(make_item(regex, width, width, 0))
         self.last = kind
+        self.assertions += kind == ANCHOR_ITEM or regex is NOTHING
         return 0
 
     cdef int add_text(self, str text) except -1:
-        if not self.flags & IGNORECASE:
+        # ECMAScript reads a lone surrogate, which is not printable, as an empty class.
+        if not self.flags & IGNORECASE and (not self.is_ecma or text.isprintable()):
             return self.add(text, len(text), TEXT_ITEM)
         for character in text:
             self.add(self.remembered(character, 0), 1, TEXT_ITEM)
         return 0
+
+    cdef int add_dot(self) except -1:
+        cdef bint is_narrow = self.is_ecma and not self.is_pydantic and not self.flags & WIDE_DOT
+        regex = ir.ANY_CHAR if self.flags & DOTALL else ecmascript.DOT if is_narrow else NOT_NEWLINE
+        self.has_dot = True
+        return self.add(regex, 1, OTHER_ITEM)
 
     cdef int add_anchor(self, str sign) except -1:
         self.has_anchor = True
@@ -306,7 +330,7 @@ cdef class Parser:
         self.at += 1
         if code in b"ntr":
             return 10 if code == c"n" else 9 if code == c"t" else 13
-        return -1 if code == NO_CHAR or is_letter(code) else code
+        return -1 if code == NO_CHAR or is_letter(code) or self.is_pydantic and code in b"<>" else code
 
     cdef int read_flat_class(self) except -1:
         """Most classes are plain characters and ranges. Returns whether this one was."""
@@ -321,7 +345,7 @@ cdef class Parser:
             if self.code(self.at) == c"-" and self.code(self.at + 1) != c"]":
                 self.at += 1
                 high = -1 if self.code(self.at) == c"-" else self.plain_member()
-            if not 0 <= low <= high:
+            if not 0 <= low <= high or self.is_ecma and high >= 0xD800:  # The latter class might match nothing.
                 return False
             ranges.append((low, high))
         self.at += 1
@@ -343,7 +367,8 @@ cdef class Parser:
         found = _CLASS.match(self.text, start)
         cdef str spelling = found[0] if found else ""
         may_nest = not self.is_python and ("[" in spelling[1:] or "#" in spelling[1:])
-        if 0 < len(spelling) <= LONGEST_REMEMBERED and not may_nest:
+        may_differ = self.is_ecma and spelling.startswith(_OTHER_LENGTH_IN_ECMA)
+        if 0 < len(spelling) <= LONGEST_REMEMBERED and not may_nest and not may_differ:
             self.at = start + len(spelling)
             return self.add(self.remembered(spelling, start), 1, OTHER_ITEM)
         if start + 1 == len(self.text):
@@ -354,9 +379,9 @@ cdef class Parser:
         return self.add(regex, 1, OTHER_ITEM)
 
     cdef object remembered(self, str spelling, Py_ssize_t offset):
-        """A class that recurs counts once."""
-        key = spelling, self.flags & (ASCII | IGNORECASE | VERBOSE)
-        if key not in self.classes:
+        """Reads a short class through a cache. A class that recurs counts once, except in ECMAScript."""
+        key = spelling, self.flags & (ASCII | IGNORECASE | VERBOSE | NEGATED)
+        if key not in self.classes or self.is_ecma:
             try:
                 self.classes[key], cost, _ = remembered_class(spelling, key[1], self.flavour)
             except BadPattern as error:
@@ -375,21 +400,25 @@ cdef class Parser:
         cdef int code = self.code(self.at)
         self.at += 1
         if code in b"AZ" or code == c"z" and (not self.is_python or sys.version_info >= (3, 14)):
-            return self.add_anchor(chr(code))
+            if self.is_pydantic or not self.is_ecma:
+                return self.add_anchor(chr(code))
         if code in b"bB":
             return self.add_boundary(start, code == c"b")
-        if code in b"<>" and self.is_rust:
+        if code in b"<>" and (self.is_rust or self.is_pydantic):
             raise BadPattern(f"Rust's word boundary \\{chr(code)} is not supported", start, is_syntax=False)
         if code < 128 and not is_letter(code):
             return self.add(chr(code), 1, OTHER_ITEM)
-        reference = _REFERENCE.match(self.text, start)
+        reference = None if self.is_ecma else _REFERENCE.match(self.text, start)
         return self.refer(reference) if reference else self.read_any_class(start)
 
     cdef int add_boundary(self, Py_ssize_t start, bint is_wanted) except -1:
         cdef bint follows_letter = self.last == TEXT_ITEM and is_letter(self.code(start - 1))
         cdef bint precedes_letter = is_letter(self.code(self.at)) and self.code(self.at + 1) not in b"*+?{("
-        if self.flags & VERBOSE:
+        if self.flags & VERBOSE or self.is_ecma:  # In ECMAScript, `(?i)k` matches the Kelvin sign, which is not in `\w`.
             follows_letter = precedes_letter = False
+        if self.is_ecma:
+            self.count_ranges(len(ecmascript.named_class("w", 0, self.flavour)))
+        self.has_boundary = True
         regex = boundary(is_wanted, follows_letter, precedes_letter, self.flags & ASCII, self.flavour)
         return self.add(regex, 0, ANCHOR_ITEM)
 
@@ -410,7 +439,10 @@ cdef class Parser:
     cdef int read_counts(self, Py_ssize_t start) except -1:
         """After a brace, which stands for itself unless counts follow."""
         found = _RUST_COUNTS.match(self.text, start)
-        if not found or not (found[1] or found[2]) or not (self.is_rust or len(found[0].split()) == 1):
+        has_counts = found and (found[1] or found[2] and not self.is_ecma)
+        if not has_counts or not (self.is_rust or len(found[0].split()) == 1):
+            if self.is_ecma:
+                ecmascript.refuse_disputed_syntax(self.text, start)
             if self.flavour is Flavour.REGEX and _FUZZY.match(self.text, start):
                 raise BadPattern("fuzzy matching is not supported", start, is_syntax=False)
             return self.add_text("{")
@@ -422,15 +454,17 @@ cdef class Parser:
         return self.repeat(start, least, most)
 
     cdef int64_t count(self, str digits, Py_ssize_t start) except -1:
+        if self.is_ecma and (len(digits) > 20 or int(digits) >= MAX_COUNT):
+            raise huge_count()
         if len(digits) > 100 or int(digits) >= TOO_LARGE_FOR_RE:
             raise BadPattern("the repetition number is too large", start)
         if int(digits) >= MAX_COUNT:
-            raise huge_count(place_in(self.text, start))
+            raise huge_count(self.place(start))
         return int(digits)
 
     cdef int repeat(self, Py_ssize_t start, int64_t least, int64_t most) except -1:
         cdef bint is_greedy = self.code(self.at) != c"?"
-        if self.last == NO_ITEM or self.last == ANCHOR_ITEM and not self.is_rust:
+        if self.last == NO_ITEM or self.last == ANCHOR_ITEM and not (self.is_rust or self.is_ecma):
             raise BadPattern("nothing to repeat", start)
         if self.last == REPEAT_ITEM and not self.is_rust:
             if self.code(start) == c"+" and self.code(start - 1) in b"*+?}":
@@ -440,7 +474,8 @@ cdef class Parser:
         if self.last == TEXT_ITEM and item.shortest > 1:
             self.add(item.regex[:-1], item.shortest - 1, TEXT_ITEM)
             item = make_item(item.regex[-1], 1, 1, 0)
-        self.items.append(repeat_of(item, least, most, is_greedy, self.deepest))
+        # A schema asks only whether a pattern matches, so there a lazy repeat is the same as a greedy one.
+        self.items.append(repeat_of(item, least, most, is_greedy or self.is_ecma, self.deepest))
         self.at, self.last = self.at + (not is_greedy), REPEAT_ITEM
         return 0
 
@@ -457,6 +492,11 @@ cdef class Parser:
         elif sign in b"=!":
             self.at, group.is_positive = start + 3 + (kind == c"<"), sign == c"="
             group.look = ir.behind if kind == c"<" else ir.ahead
+            self.flags ^= NEGATED if self.is_pydantic and not group.is_positive else 0
+        elif self.is_ecma:
+            self.flags, self.at = ecmascript.read_group_opener(self.text, start, self.flags)
+            if self.code(self.at - 1) == c")":  # The flags hold to the end of the enclosing group.
+                return self.add("", 0, OTHER_ITEM)
         elif kind == c"-" or is_letter(kind) and kind != c"P":
             if self.change_flags(start):
                 return 0
@@ -467,6 +507,8 @@ cdef class Parser:
             return 0
         else:
             group.number = self.name_group(start)
+        if len(self.groups) >= self.most_open_groups:
+            raise past_limit("nesting", "the nesting of its groups")
         if group.number:
             self.captures.append(None)
         group.options, group.items = self.options, self.items
@@ -525,6 +567,7 @@ cdef class Parser:
             if group.look is ir.behind and item.shortest != item.longest and self.is_python:
                 raise BadPattern("a lookbehind must have one width", group.offset)
             regex = group.look(item.regex, positive=group.is_positive)
+            self.assertions += 1
             item = make_item(regex, 0, 0, deeper(item.depth, self.deepest))
         elif not group.is_plain:
             regex = (GROUP, item.regex, group.number) if group.number and self.may_refer else item.regex

@@ -122,7 +122,7 @@ def test_a_printed_schema_and_a_printed_structural_tag():
         ('x ::= TagDispatch(("ab", root), ("b", root))', "the tag 'ab' overlaps 'b'", 7),
         ('x ::= TagDispatch(("a", y))', "rule 'y' used but not defined", 25),
         ('x ::= TagDispatch("a")', "only pairs of a tag and a rule", 7),
-        ('x ::= Regex("a(")', "XGrammar's Regex(.|\n)*not closed", 7),
+        ('x ::= Regex("a(")', "XGrammar's Regex(.|\n)*unterminated subpattern", 7),
         ('x ::= Regex("a", flags="m")', "its flags are", 7),
         ('x ::= Regex("a" "b")', "among a macro's arguments", 17),
         ('x ::= Regex("a", json_string=1)', "json_string must be true or false", 7),

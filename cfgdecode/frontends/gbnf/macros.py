@@ -12,7 +12,9 @@ from cfgdecode.frontends.characters.ranges import intersection, ranges_of
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.gbnf.nodes import PART, REFERENCE, TERMINAL, TOKEN, RuleName
 from cfgdecode.frontends.literals.substrings import runs_of_chunks
+from cfgdecode.frontends.regex import Flavour, lower_pattern
 from cfgdecode.frontends.regex.anchors import without_outer_anchors
+from cfgdecode.frontends.regex.flavours import WIDE_DOT, flags_of
 
 _UNESCAPED_IN_JSON = [(0x20, 0x21), (0x23, 0x5B), (0x5D, ir.LAST_CODE_POINT)]
 
@@ -41,17 +43,13 @@ def _all_of(values: list[Any], kind: type, what: str) -> list[Any]:
 
 def _regex(arguments: list[Any], options: dict[str, Any]) -> ir.Regex:
     """Its patterns are those of JSON Schema, but they match whole."""
-    from cfgdecode.frontends.json_schema.read.pattern_syntax import Parser, PatternError
-
     if len(_all_of(arguments, str, "one string")) != 1:
         raise GrammarError("it takes only one string")
     flags, is_in_json = _option(options, "flags", "s"), _option(options, "json_string", False)
     if flags.strip("isu"):
         raise GrammarError("its flags are i, s and u")
-    try:
-        regex = without_outer_anchors(Parser(arguments[0], wide_dot=True, flags=flags).parse())
-    except PatternError as error:
-        raise error.error(str(error)) from None
+    lowered = lower_pattern(arguments[0], flags_of(flags.replace("u", "")) | WIDE_DOT, flavour=Flavour.ECMASCRIPT)
+    regex = without_outer_anchors(lowered.regex)
     return TERMINAL, _without_escapes(regex) if is_in_json else regex
 
 

@@ -18,13 +18,12 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticOmit, SchemaValidator, ValidationError, to_json
 
 from cfgdecode import ir
-from cfgdecode.errors import GrammarError
+from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.json_schema.faults import Fault, way_out
 from cfgdecode.frontends.json_schema.read import formats
 from cfgdecode.frontends.json_schema.read.keywords import NUMBER_KEYWORDS
-from cfgdecode.frontends.json_schema.read.pattern_syntax import Engine, PatternError
-from cfgdecode.frontends.json_schema.read.patterns import search_language
+from cfgdecode.frontends.json_schema.read.patterns import Engine, search_language
 from cfgdecode.frontends.json_schema.read.reader import read_numbers
 from cfgdecode.frontends.json_schema.sets.shapes import ALL_INTEGERS, ALL_NUMBERS
 from cfgdecode.frontends.json_schema.sets.strings import Language
@@ -412,8 +411,8 @@ def _readable(schema: Any, part: str, value_of: Callable[[Any], Any]) -> list[An
 def _pattern_language(pattern: str, engine: Engine) -> Language:
     try:
         return search_language(pattern, engine)
-    except PatternError as error:
-        raise error.error(f"{error}. {way_out('pattern')}") from None
+    except (GrammarError, LimitExceeded) as error:
+        raise type(error)(f"{error}. {way_out('pattern')}") from None
 
 
 def _limits(schema: Any) -> Schema:

@@ -5,7 +5,7 @@ from functools import cache
 
 from cfgdecode import ir
 from cfgdecode.frontends.regex.escapes import named_class
-from cfgdecode.frontends.regex.flavours import MULTILINE, Flavour
+from cfgdecode.frontends.regex.flavours import ECMA_FLAVOURS, MULTILINE, NEGATED, Flavour
 from cfgdecode.frontends.regex.trees import joined
 
 NOT_NEWLINE = ir.chars([(10, 10)], negated=True)
@@ -23,6 +23,8 @@ def anchor(sign: str, flags: int, flavour: Flavour) -> ir.Regex:
         return _LINE_START if sign == "^" and flags & MULTILINE else ir.TEXT_START
     if sign == "$" and flags & MULTILINE:
         return _LINE_END
+    if flavour in ECMA_FLAVOURS:  # Pydantic's engine may let `$` match before a last line feed.
+        return _LAST_LINE_END if sign == "$" and flags & NEGATED else ir.TEXT_END
     return _LAST_LINE_END if sign == "$" and flavour is not Flavour.RUST else ir.TEXT_END
 
 

@@ -9,8 +9,9 @@ from cfgdecode import ir
 from cfgdecode.errors import warn
 from cfgdecode.frontends.characters.ranges import RangeCount, Ranges, complement, intersection, posix_ranges
 from cfgdecode.frontends.characters.unicode import cased_characters, matched_by_regex, member_ranges, with_other_cases
-from cfgdecode.frontends.regex.escapes import Named, read_escape
-from cfgdecode.frontends.regex.flavours import ASCII, IGNORECASE, VERBOSE, BadPattern, Flavour
+from cfgdecode.frontends.regex import ecmascript, flavours
+from cfgdecode.frontends.regex.escapes import Named, named_member, read_escape
+from cfgdecode.frontends.regex.flavours import ASCII, IGNORECASE, NEGATED, VERBOSE, BadPattern, Flavour
 from cfgdecode.limits import call_limits, past_limit
 
 _RANGES_PER_FOLDING, _FOLDED_PER_RANGE = 256, 4  # `re` folds a class by visiting each of its characters up to U+FFFF.
@@ -44,6 +45,8 @@ def remembered_class(spelling: str, flags: int, flavour: Flavour) -> Class:
 def read_class(text: str, start: int, flags: int, flavour: Flavour) -> Class:
     reader = _Reader(text, start, flags, flavour)
     ranges = reader.whole()
+    if reader.is_ecma and all(low >= 0xD800 and high <= 0xDFFF for low, high in ranges):  # Surrogates never match.
+        return Class(ir.NOTHING, reader.cost.total, reader.offset - start)
     is_single = len(ranges) == 1 and ranges[0][0] == ranges[0][1] and not 0xD800 <= ranges[0][0] <= 0xDFFF
     return Class(chr(ranges[0][0]) if is_single else ir.chars(ranges), reader.cost.total, reader.offset - start)
 
@@ -51,7 +54,7 @@ def read_class(text: str, start: int, flags: int, flavour: Flavour) -> Class:
 class _Reader:
     def __init__(self, text: str, offset: int, flags: int, flavour: Flavour) -> None:
         self._text, self.offset, self._flags, self._flavour = text, offset, flags, flavour
-        self.cost = RangeCount()
+        self.is_ecma, self.cost = flavour in flavours.ECMA_FLAVOURS, RangeCount()
 
     def whole(self) -> Ranges:
         if len(self._text) == 1:
@@ -67,14 +70,15 @@ class _Reader:
         start = self.offset
         negated = self._text.startswith("^", start + 1)
         self.offset += 1 + negated
-        members = self._members(start, depth, is_first=True)
+        self._flags ^= NEGATED * (negated and self.is_ecma)
+        members = self._members(start, depth, may_be_empty=self._flavour is Flavour.ECMASCRIPT)
         if self._flavour is not Flavour.RUST:
             self.offset += 1
             return self._union(members, negated=negated)
         ranges = self._union(members)
         while (operator := self._text[self.offset]) != "]":
             self.offset += 2
-            others = self._union(self._members(start, depth, is_first=False))
+            others = self._union(self._members(start, depth, may_be_empty=True))
             self.cost.add(len(ranges))
             shared = intersection(ranges, others)
             whole = ranges if operator == "-" else ranges + others
@@ -82,7 +86,7 @@ class _Reader:
         self.offset += 1
         return complement(ranges) if negated else ranges
 
-    def _members(self, start: int, depth: int, *, is_first: bool) -> list[Member]:
+    def _members(self, start: int, depth: int, *, may_be_empty: bool) -> list[Member]:
         """Up to the closing bracket, or to one of Rust's operators."""
         text, is_rust = self._text, self._flavour is Flavour.RUST
         members: list[Member] = []
@@ -91,9 +95,9 @@ class _Reader:
             if (at := self.offset) >= len(text):
                 raise BadPattern("unterminated character set", start)
             is_operator = text.startswith(_SET_OPERATORS, at)
-            if (members or not is_first) and (text[at] == "]" or (is_rust and is_operator)):
+            if (members or may_be_empty) and (text[at] == "]" or (is_rust and is_operator)):
                 return members
-            posix = _POSIX.match(text, at)
+            posix = None if self.is_ecma else _POSIX.match(text, at)
             if self._flavour is Flavour.PYTHON and posix and (meant := posix_ranges(posix[0].strip("[:^]"))):
                 raise BadPattern(_posix_advice(posix[0], meant), at, is_syntax=False)
             if self._flavour is Flavour.PYTHON and (posix or text.startswith("&&", at)):
@@ -105,25 +109,46 @@ class _Reader:
             elif is_rust and text[at] == "[":
                 members.append(self._counted(Named("", self._bracketed(depth + 1))))
                 continue
-            members.append(self._range())
+            members += self._range()
 
-    def _range(self) -> Member:
+    def _range(self) -> list[Member]:
+        """Reads one member, or two with a hyphen between them."""
         text, start = self._text, self.offset
+        self._refuse_set_syntax()
         low = self._member()
         self._skip_space()
         ends = "]-" if self._flavour is Flavour.RUST else "]"
         is_range = text.startswith("-", self.offset) and text[self.offset + 1 : self.offset + 2] not in ends
-        if isinstance(low, Named) and not (is_range and self._flavour is Flavour.PYTHON):
-            return self._counted(low)
+        if isinstance(low, Named) and not (is_range and (self.is_ecma or self._flavour is Flavour.PYTHON)):
+            return [self._counted(low)]
         high = low
         if is_range:
+            self._refuse_set_syntax()
             self.offset += 1
             high = self._member()
+        if self.is_ecma and (isinstance(low, Named) or isinstance(high, Named)):  # The hyphen of `[\w-a]` is a member.
+            return [self._counted(each) if isinstance(each, Named) else (each, each) for each in (low, ord("-"), high)]
         if isinstance(low, Named) or isinstance(high, Named) or high < low:
             raise BadPattern(f"bad character range {text[start : self.offset]}", start)
-        return low, high
+        return [(low, high)]
+
+    def _refuse_set_syntax(self) -> None:
+        """Pydantic's two engines disagree on nested classes and on operators such as `&&`."""
+        is_set_syntax = self._text.startswith(("[", *_SET_OPERATORS), self.offset)
+        if is_set_syntax and self._flavour in flavours.PYDANTIC_FLAVOURS and not self._ecma_posix_class():
+            raise BadPattern("nested classes and set operations are not supported", self.offset, is_syntax=False)
+
+    def _ecma_posix_class(self) -> re.Match[str] | None:
+        """ECMA-262 has no POSIX classes, but nobody writes `[[:alpha:]]` to mean one of "[:alph" and then a bracket."""
+        has_them = self.is_ecma and self._flavour is not Flavour.PYDANTIC_PYTHON
+        return ecmascript.POSIX_CLASS.match(self._text, self.offset) if has_them else None
 
     def _member(self) -> int | Named:
+        if self._text[self.offset] == "[" and (posix := self._ecma_posix_class()):
+            if (ranges := posix_ranges(posix[2])) is None:
+                raise BadPattern(f"there is no POSIX class {posix[0]:.80}", self.offset)
+            self.offset = posix.end()
+            return named_member(posix[0], ranges, self._flags, self._flavour, negated=bool(posix[1]))
         if self._text[self.offset] != "\\":
             self.offset += 1
             return ord(self._text[self.offset - 1])
@@ -131,7 +156,8 @@ class _Reader:
         return member
 
     def _counted(self, named: Named) -> Named:
-        self.cost.add(len(named.ranges) + _RANGES_PER_PROPERTY * named.spelling.startswith(("\\p", "\\P")))
+        pays_for_lookup = named.spelling.startswith(("\\p", "\\P")) and not self.is_ecma
+        self.cost.add(len(named.ranges) + _RANGES_PER_PROPERTY * pays_for_lookup)
         return named
 
     def _skip_space(self) -> None:
@@ -142,7 +168,10 @@ class _Reader:
         if self._flags & IGNORECASE and self._flavour is Flavour.RUST:
             members = [self._folded_before_negation(each) if isinstance(each, Named) else each for each in members]
         ranges = [each for member in members for each in (member.ranges if isinstance(member, Named) else [member])]
-        if self._flags & IGNORECASE:
+        if self._flags & IGNORECASE and self.is_ecma:
+            ranges = with_other_cases(ranges)
+            self.cost.add(len(ranges))
+        elif self._flags & IGNORECASE:
             is_ascii = all(not isinstance(member, Named) and member[1] < 128 for member in members)
             if is_ascii:
                 ranges = self._with_ascii_cases(ranges)

@@ -7,6 +7,9 @@ from cfgdecode.errors import GrammarError
 
 # Plain ints: arithmetic on the enum is many times slower.
 ASCII, DOTALL, IGNORECASE, MULTILINE, VERBOSE = map(int, (re.A, re.S, re.I, re.M, re.X))
+# Only the ECMAScript flavours have these two flags, and a pattern cannot spell them.
+WIDE_DOT = 1 << 16  # A dot matches everything except a line feed, as in most other engines.
+NEGATED = 1 << 17  # The place is under an odd number of negations: `(?!`, `(?<!`, `[^`, or an escape such as `\W`.
 
 _FLAG_LETTERS = {"a": ASCII, "i": IGNORECASE, "m": MULTILINE, "s": DOTALL, "x": VERBOSE}
 
@@ -26,6 +29,16 @@ class Flavour(IntEnum):
     PYTHON = 0  # `re`, with Unicode properties added
     REGEX = 1  # the `regex` package, as Lark uses it with regex=True
     RUST = 2  # the `regex` crate, as llguidance uses it
+    ECMASCRIPT = 3  # JavaScript's, as JSON Schema uses it
+    # These two are ECMAScript's syntax, for a pattern that Pydantic will check with Rust's engine or with Python's.
+    # The tree must match only texts that the engine surely matches. So a class such as `\w` has the fewest characters
+    # that it might have, and under the flag NEGATED it has the most.
+    PYDANTIC_RUST = 4
+    PYDANTIC_PYTHON = 5
+
+
+PYDANTIC_FLAVOURS = frozenset({Flavour.PYDANTIC_RUST, Flavour.PYDANTIC_PYTHON})
+ECMA_FLAVOURS = PYDANTIC_FLAVOURS | {Flavour.ECMASCRIPT}
 
 
 def flavour_of(dialect: str) -> Flavour:

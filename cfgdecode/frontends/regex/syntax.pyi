@@ -17,6 +17,9 @@ class Lowered:
     ranges: int
     is_open: bool
     refers_by_number: bool
+    has_dot: bool
+    has_boundary: bool
+    assertions: int
 
 def make_item(regex: Regex, shortest: int, longest: int, depth: int) -> Item: ...
 def deeper(depth: int, deepest: int) -> int: ...

@@ -4,20 +4,20 @@ from collections.abc import Callable
 from functools import cache
 
 from cfgdecode import ir
-from cfgdecode.frontends.json_schema.read.pattern_syntax import Parser
 from cfgdecode.frontends.json_schema.sets.shapes import (
     ALL_INTEGERS,
     Bound,
     Numbers,
 )
 from cfgdecode.frontends.json_schema.sets.strings import Language
+from cfgdecode.frontends.regex import Flavour, lower_pattern
 from cfgdecode.ir import Regex, alt, repeat, seq
 
 
 @cache
 def piece(pattern: str) -> Regex:
     """The texts that match all of `pattern`."""
-    return Parser(pattern).parse()
+    return lower_pattern(pattern, flavour=Flavour.ECMASCRIPT).regex
 
 
 def optional(*parts: Regex) -> Regex:

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from cfgdecode import ir
 from cfgdecode.frontends.characters.unicode import unassigned_in_python
 from cfgdecode.frontends.json_schema.memos import Memo
-from cfgdecode.frontends.json_schema.read.pattern_syntax import Engine, Parser
 from cfgdecode.frontends.json_schema.sets.strings import Language, factors
+from cfgdecode.frontends.regex import Flavour, lower_pattern
+from cfgdecode.frontends.regex.flavours import WIDE_DOT
 from cfgdecode.limits import call_limits
 
+Engine = Literal["ecma", "rust", "python"]  # JSON Schema's regex engine, or one of Pydantic's two.
+
+_FLAVOURS = {"ecma": Flavour.ECMASCRIPT, "rust": Flavour.PYDANTIC_RUST, "python": Flavour.PYDANTIC_PYTHON}
 _languages: Memo[Language] = Memo()
 
 
 def search_language(pattern: str, engine: Engine = "ecma") -> Language:
-    """The strings in which `pattern` is found. Raises PatternError."""
+    """The strings in which `pattern` is found. Raises GrammarError or LimitExceeded."""
     key = pattern, engine, call_limits()
     language = _languages.known.get(key)
     if language is None:
@@ -23,18 +29,18 @@ def search_language(pattern: str, engine: Engine = "ecma") -> Language:
 
 
 def _search_language(pattern: str, engine: Engine) -> Language:
-    parser = Parser(pattern, engine=engine)
-    inner, anchors = _searched(parser.parse())
-    plain = anchors == parser.assertions
+    lowered = lower_pattern(pattern, flavour=_FLAVOURS[engine])
+    inner, anchors = _searched(lowered.regex)
+    plain = anchors == lowered.assertions  # With no assertion left, the pattern surely matches some string.
     outer = inner
-    if engine == "rust" and parser.has_boundary:  # Rust may know newer letters, and see no boundary beside them.
+    if engine == "rust" and lowered.has_boundary:  # Rust may know newer letters, and see no boundary beside them.
         outer = inner = ir.both(inner, ir.repeat(ir.chars(unassigned_in_python(), negated=True)))
-    elif parser.has_dot and engine == "ecma":
-        wide, _ = _searched(Parser(pattern, wide_dot=True).parse())
+    elif lowered.has_dot and engine == "ecma":  # The dot of most validators matches more than ECMAScript's does.
+        wide, _ = _searched(lower_pattern(pattern, WIDE_DOT, flavour=Flavour.ECMASCRIPT).regex)
         outer = wide if plain else ir.alt(inner, wide)
     first = inner[1] if isinstance(inner, tuple) and inner[0] == ir.SEQ else inner
     prefix = first if isinstance(first, str) else ""
-    return Language(inner, outer, None, prefix, plain, len(pattern), parser.range_count.total)
+    return Language(inner, outer, None, prefix, plain, len(pattern), lowered.ranges)
 
 
 def _searched(regex: ir.Regex) -> tuple[ir.Regex, int]:

@@ -8,14 +8,13 @@ from itertools import islice
 from typing import Any
 
 from cfgdecode import ir
-from cfgdecode.errors import LimitExceeded
+from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.characters.ranges import RangeCount
 from cfgdecode.frontends.json_data.text import json_size
 from cfgdecode.frontends.json_schema.budget import Budget
 from cfgdecode.frontends.json_schema.faults import Fault, shown, way_out
 from cfgdecode.frontends.json_schema.read import formats, grammars, keywords, kubernetes, patterns, remarks, values
 from cfgdecode.frontends.json_schema.read.keywords import LOGIC_KEYWORDS, NESTING_KEYWORDS, is_empty_object, type_named
-from cfgdecode.frontends.json_schema.read.pattern_syntax import PatternError
 from cfgdecode.frontends.json_schema.read.references import Resolver, Scope
 from cfgdecode.frontends.json_schema.sets import scalars
 from cfgdecode.frontends.json_schema.sets.algebra import Algebra
@@ -289,9 +288,8 @@ class Reader:
             try:
                 language = self._languages[pattern] = patterns.search_language(pattern)
                 self._range_count.add(language.ranges)
-            except (PatternError, LimitExceeded) as error:
-                kind = error.error if isinstance(error, PatternError) else LimitExceeded
-                raise Fault(holder, keyword, *path, why=f"{error}. {way_out(keyword)}", error=kind) from None
+            except (GrammarError, LimitExceeded) as error:
+                raise Fault(holder, keyword, *path, why=f"{error}. {way_out(keyword)}", error=type(error)) from None
         return None if language.inner is ir.ANY_TEXT else language
 
     def _grammar(self, raw: Raw) -> Language:
