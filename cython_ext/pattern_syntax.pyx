@@ -1,7 +1,8 @@
 # cython: language_level=3, boundscheck=True
-"""From a pattern to an expression tree, in one pass. It is part of the regex front end, and not of the core.
+"""Parses a regular expression of any flavour into an expression tree, in one pass. It is not part of the core.
 
-In Python it would be nearly half of the time to a Lark grammar's first mask. What is rare is left to Python.
+It is compiled because in Python it would take nearly half of the time to a Lark grammar's first mask. Rare syntax is
+left to the Python modules of cfgdecode/frontends/regex/, where flavours.py lists the flavours.
 """
 
 cimport cython
@@ -23,8 +24,8 @@ from cfgdecode.frontends.source_text.sources import Source, huge_count, visible
 from cfgdecode.limits import call_limits, check_deadline, check_source_size, past_limit
 
 cdef enum:
-    NO_CHAR = 0x110000  # after the end of the pattern
-    LONGEST_REMEMBERED = 200  # characters of a class
+    NO_CHAR = 0x110000  # what the parser reads past the end of the pattern
+    LONGEST_REMEMBERED = 200  # the length of the longest class that is cached
     READ_BETWEEN_CHECKS = 1 << 14
 
 cdef enum LastItem:
@@ -36,7 +37,7 @@ cdef int MULTILINE = flavours.MULTILINE, VERBOSE = flavours.VERBOSE
 cdef int NEGATED = flavours.NEGATED, WIDE_DOT = flavours.WIDE_DOT
 cdef object CHARS = ir.CHARS, SEQ = ir.SEQ, ALT = ir.ALT, REPEAT = ir.REPEAT, NOTHING = ir.NOTHING
 
-ENDLESS = WIDEST  # as a width
+ENDLESS = WIDEST  # the width of an expression that has no longest match
 
 _CLASS = re.compile(
     r"\[(?:\^|(?!\^))(?:[^\\]|\\.)[^\]\\]*(?:\\.[^\]\\]*)*\]"
@@ -54,11 +55,11 @@ _REFUSED = {"(?(": "a conditional group", "(?>": "an atomic group"}
 
 @cython.final
 cdef class Item:
-    """An expression, with the fewest and the most characters that `re` reckons for it."""
+    """An expression with its widths: the fewest and the most characters that it matches, as `re` computes them."""
 
     cdef readonly object regex
     cdef readonly int64_t shortest, longest
-    cdef readonly int depth  # of its groups, choices and repeats
+    cdef readonly int depth  # how deeply its groups, choices and repeats are nested
 
 
 cpdef Item make_item(object regex, int64_t shortest, int64_t longest, int depth):
@@ -74,7 +75,7 @@ cpdef int deeper(int depth, int deepest) except -1:
 
 
 cpdef Item sequence_of(list items):
-    """It is flat, and each run of literal characters is one str."""
+    """Concatenates the items. Nested sequences are flattened, and adjacent literals are joined into one str."""
     if len(items) == 1:
         return <Item?>items[0]
     cdef Item item, whole = make_item("", 0, 0, 0)
@@ -122,8 +123,10 @@ cdef inline int64_t times(int64_t width, int64_t count) noexcept:
 
 @cython.final
 cdef class Lowered:
+    """A parsed pattern: its tree, and what the parser noticed in it."""
+
     cdef readonly Item item
-    cdef readonly object ranges  # what its classes count for in a RangeCount
+    cdef readonly object ranges  # the cost of its character classes, in the units of a RangeCount
     cdef readonly bint is_open  # Pasted beside other text, it could mean something else, as `a|b` does.
     cdef readonly bint refers_by_number, has_dot, has_boundary
     cdef readonly Py_ssize_t assertions  # the number of anchors, boundaries, lookarounds and ECMAScript's empty classes
@@ -134,9 +137,9 @@ cdef class Lowered:
 
 
 def lower_pattern(pattern, int flags=0, *, bint whole_text=False, flavour=Flavour.PYTHON):
-    """With `whole_text` the match is known to span the text, so anchors at its two ends are dropped."""
+    """Parses a pattern. With `whole_text` the match must span the text, so anchors at its two ends are dropped."""
     limits = call_limits()
-    if len(pattern) > min(limits.source_size, READ_BETWEEN_CHECKS):  # A long one also earns the call more time.
+    if len(pattern) > min(limits.source_size, READ_BETWEEN_CHECKS):  # The check also extends the call's deadline.
         check_source_size(len(pattern), "the pattern")
     pattern = "".join([*pattern]) if type(pattern) is not str else pattern
     cdef Parser parser = Parser(pattern, flags, flavour, limits.nesting)
@@ -157,9 +160,9 @@ def lower_pattern(pattern, int flags=0, *, bint whole_text=False, flavour=Flavou
 
 
 def lower_groups(str pattern, int flags):
-    """For a pattern of Python's that has been read before. Its groups and backreferences stay nodes.
+    """Parses a Python pattern that is known to be valid, and keeps its groups and backreferences as nodes.
 
-    Returns the tree, the number of each name, and the numbers that are referred to.
+    Returns the tree, the number of each named group, and the numbers of the groups that have backreferences.
     """
     cdef Parser parser = Parser(pattern, flags, Flavour.PYTHON, sys.getrecursionlimit())
     parser.may_refer = True
@@ -171,7 +174,7 @@ def lower_groups(str pattern, int flags):
 
 
 cdef inline bint is_letter(int code) noexcept:
-    """Or a digit, in ASCII."""
+    """Whether `code` is an ASCII letter or digit."""
     return c"0" <= code <= c"9" or c"a" <= code | 32 <= c"z"
 
 
@@ -186,13 +189,15 @@ cdef class Group:
     cdef Py_ssize_t offset
     cdef int number  # 0 if it captures nothing
     cdef object look  # ir.ahead, ir.behind or None
-    cdef bint is_positive, is_plain  # the latter for (?:
+    cdef bint is_positive, is_plain  # A plain group begins with `(?:`.
     cdef list options, items
     cdef int flags
 
 
 @cython.final
 cdef class Parser:
+    """Reads one pattern from left to right. It keeps the open groups on a stack, and does not recurse."""
+
     cdef str text
     cdef Py_ssize_t at, start  # the offsets of the next character, and of the construct that is being read
     cdef object flavour
@@ -200,14 +205,14 @@ cdef class Parser:
     cdef int flags
     cdef int deepest, most_open_groups  # ECMAScript's limit on nesting counts only groups.
     cdef int late_flags  # Python 3.10 takes global flags from anywhere.
-    cdef list options, items  # of the innermost open group; the items are those of its last option
+    cdef list options, items  # the innermost open group's finished alternatives, and the items of its current one
     cdef LastItem last
     cdef list groups
     cdef list captures  # the Item of each group, by number; None while it is open
-    cdef dict numbers  # of the groups, by name
-    cdef dict references  # the offset of the first to each group
-    cdef dict classes  # by spelling and flags
-    cdef object range_count  # None until a class counts
+    cdef dict numbers  # the number of each named group
+    cdef dict references  # by group number, the offset of the first backreference to the group
+    cdef dict classes  # the classes that have been read, by spelling and flags
+    cdef object range_count  # None until a class has a cost
     cdef bint may_refer, has_anchor, has_global_flags, refers_by_number, has_dot, has_boundary
     cdef Py_ssize_t assertions
 
@@ -239,7 +244,7 @@ cdef class Parser:
             self.read_next()
             if self.at - checked > READ_BETWEEN_CHECKS:
                 checked = self.at
-                check_deadline()  # It is Python, so signals are heard there, and other threads get their turn.
+                check_deadline()  # Calling Python code also lets signal handlers and other threads run.
         if self.groups:
             raise BadPattern("missing ), unterminated subpattern", (<Group>self.groups[-1]).offset)
         result.is_open = self.options or self.has_global_flags or self.references or self.flags & VERBOSE
@@ -321,7 +326,7 @@ cdef class Parser:
     # Classes and escapes
 
     cdef int plain_member(self) noexcept:
-        """The next character of a class, or -1 unless it means itself in every flavour."""
+        """Reads one character of a class. Returns -1 if it might be anything but a plain character."""
         cdef int code = self.code(self.at)
         self.at += 1
         if code != c"\\":
@@ -333,7 +338,7 @@ cdef class Parser:
         return -1 if code == NO_CHAR or is_letter(code) or self.is_pydantic and code in b"<>" else code
 
     cdef int read_flat_class(self) except -1:
-        """Most classes are plain characters and ranges. Returns whether this one was."""
+        """The fast path for a class of only plain characters and ranges. Returns whether it could read the class."""
         cdef bint negated = self.code(self.at) == c"^"
         cdef list ranges = [], bounds = [0] if negated else []
         cdef int low = 0, high = 0, stop = -1
@@ -345,7 +350,7 @@ cdef class Parser:
             if self.code(self.at) == c"-" and self.code(self.at + 1) != c"]":
                 self.at += 1
                 high = -1 if self.code(self.at) == c"-" else self.plain_member()
-            if not 0 <= low <= high or self.is_ecma and high >= 0xD800:  # The latter class might match nothing.
+            if not 0 <= low <= high or self.is_ecma and high >= 0xD800:  # `read_class` finds the empty classes.
                 return False
             ranges.append((low, high))
         self.at += 1
@@ -363,7 +368,7 @@ cdef class Parser:
         return True
 
     cdef int read_any_class(self, Py_ssize_t start) except -1:
-        """One in brackets, or an escape."""
+        """Reads a class in brackets, or an escape, with the general reader in classes.py."""
         found = _CLASS.match(self.text, start)
         cdef str spelling = found[0] if found else ""
         may_nest = not self.is_python and ("[" in spelling[1:] or "#" in spelling[1:])
@@ -414,7 +419,7 @@ cdef class Parser:
     cdef int add_boundary(self, Py_ssize_t start, bint is_wanted) except -1:
         cdef bint follows_letter = self.last == TEXT_ITEM and is_letter(self.code(start - 1))
         cdef bint precedes_letter = is_letter(self.code(self.at)) and self.code(self.at + 1) not in b"*+?{("
-        if self.flags & VERBOSE or self.is_ecma:  # In ECMAScript, `(?i)k` matches the Kelvin sign, which is not in `\w`.
+        if self.flags & VERBOSE or self.is_ecma:  # ECMAScript's `(?i)k` matches the Kelvin sign, which is not in `\w`.
             follows_letter = precedes_letter = False
         if self.is_ecma:
             self.count_ranges(len(ecmascript.named_class("w", 0, self.flavour)))
@@ -437,7 +442,7 @@ cdef class Parser:
     # Repeats
 
     cdef int read_counts(self, Py_ssize_t start) except -1:
-        """After a brace, which stands for itself unless counts follow."""
+        """Reads a quantifier such as `{2,3}`. A brace that begins no quantifier is a literal."""
         found = _RUST_COUNTS.match(self.text, start)
         has_counts = found and (found[1] or found[2] and not self.is_ecma)
         if not has_counts or not (self.is_rust or len(found[0].split()) == 1):
@@ -528,7 +533,7 @@ cdef class Parser:
         return number
 
     cdef int change_flags(self, Py_ssize_t start) except -1:
-        """Returns whether they stand alone, and open no group."""
+        """Reads inline flags. Returns True for `(?i)`, and False for `(?i:`, which opens a group."""
         cdef int on = 0, off = 0, flag, code
         cdef bint removes = False, is_bad = False
         self.at = start + 2
@@ -541,7 +546,7 @@ cdef class Parser:
             if code == c"-" and not removes:
                 removes, is_bad = True, self.code(self.at) in b":)"
             elif not flag:
-                is_bad = code != c"U" or not self.is_rust  # That one only swaps greedy and lazy.
+                is_bad = code != c"U" or not self.is_rust  # Rust's flag U only swaps greedy and lazy.
             elif removes != (code == c"u"):
                 off |= flag
             else:

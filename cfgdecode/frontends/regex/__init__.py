@@ -1,4 +1,4 @@
-"""Regular expressions, with the syntax and the meaning that Python's `re`, the `regex` package or Rust gives them."""
+"""Reads regular expressions as Python's `re`, the `regex` package, Rust or ECMAScript does."""
 
 from cfgdecode.frontends.regex.flavours import Flavour
 from cfgdecode.frontends.regex.syntax import Lowered, lower_groups, lower_pattern

@@ -1,4 +1,4 @@
-"""Anchors and word boundaries, as lookarounds."""
+"""Expresses anchors and word boundaries as lookarounds."""
 
 import re
 from functools import cache
@@ -18,7 +18,7 @@ _SOME_TEXT = "" if re.match(r"\B", "") else ir.alt(ir.behind(ir.ANY_CHAR), ir.ah
 
 
 def anchor(sign: str, flags: int, flavour: Flavour) -> ir.Regex:
-    """For `^` or `$`, or the letter of `\\A`, `\\Z` or `\\z`."""
+    """The lookaround for an anchor. `sign` is `^` or `$`, or the letter of `\\A`, `\\Z` or `\\z`."""
     if sign in "^A":
         return _LINE_START if sign == "^" and flags & MULTILINE else ir.TEXT_START
     if sign == "$" and flags & MULTILINE:
@@ -30,7 +30,7 @@ def anchor(sign: str, flags: int, flavour: Flavour) -> ir.Regex:
 
 @cache
 def boundary(is_wanted: bool, follows_letter: bool, precedes_letter: bool, flags: int, flavour: Flavour) -> ir.Regex:
-    """`\\b` or `\\B`. Beside a keyword, where it usually stands, one side is known and only the other needs a look."""
+    """`\\b` if `is_wanted`, or else `\\B`. Beside a literal letter, `\\b` needs to check only its other side."""
     letter = ir.chars(named_class("w", flags, flavour))
     none_ahead, none_behind = ir.ahead(letter, positive=False), ir.behind(letter, positive=False)
     if not is_wanted:
@@ -42,7 +42,7 @@ def boundary(is_wanted: bool, follows_letter: bool, precedes_letter: bool, flags
 
 
 def without_outer_anchors(regex: ir.Regex) -> ir.Regex:
-    """For a match that is known to span the text. Anchors are slow in the core."""
+    """Drops the anchors at both ends of an expression that must match the whole text. Anchors are slow in the core."""
     return _unanchored(_unanchored(regex, _STARTS, 1), _ENDS, -1)
 
 

@@ -1,4 +1,4 @@
-"""A backreference to a group that has only a few possible texts, such as a quote mark, becomes a choice among them.
+"""Expands a backreference to a group that has only a few possible texts: `(a|b)x\\1` becomes `axa|bxb`.
 
 The choice stands where the group did and holds the rest of its sequence, so the order in which `re` tries is kept.
 """
@@ -14,13 +14,13 @@ from cfgdecode.frontends.regex.trees import joined
 GROUP = -1  # (GROUP, its body, its number)
 REFERENCE = -2  # (REFERENCE, the group's number, its own offset, whether it ignores case)
 
-MAX_TEXTS = 64  # Of one group.
-MAX_COPIES = 100_000  # Nodes and characters, over all the choices of a pattern.
+MAX_TEXTS = 64  # The most texts that a group with a backreference may match.
+MAX_COPIES = 100_000  # The most nodes and characters that the expansion of one pattern may write.
 _ENCLOSURES = "a choice, a repeat, a lookaround or another group with a backreference, that it is not in itself"
 
 
 def without_references(regex: ir.Regex, offsets: dict[int, int]) -> ir.Regex:
-    """`offsets` has that of the first reference to each group that has one."""
+    """Expands all backreferences. `offsets` maps a group's number to the offset of the first reference to it."""
     return _Expansion(offsets).of(regex, {})
 
 
@@ -33,7 +33,7 @@ class _Expansion:
         self._offsets, self._copies = offsets, 0
 
     def of(self, node: ir.Regex, texts: dict[int, str]) -> ir.Regex:
-        """`texts` has that of each group before the node."""
+        """Expands `node`. `texts` maps the number of each earlier group to the text that is chosen for it."""
         self._count(len(node) if texts else 0)
         if isinstance(node, str) or node[0] == ir.CHARS:
             return node
@@ -67,7 +67,7 @@ class _Expansion:
         return joined(parts)
 
     def _texts(self, node: ir.Regex, offset: int) -> list[str]:
-        """In the order in which `re` tries them."""
+        """Lists the texts that `node` matches, in the order in which `re` tries them."""
         if isinstance(node, str):
             return [node]
         texts: list[str] | None = None

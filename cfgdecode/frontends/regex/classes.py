@@ -1,4 +1,4 @@
-"""The set of characters that a literal, an escape or a class in brackets stands for under given flags."""
+"""Finds the characters that a literal, an escape or a class in brackets matches, for given flags and a flavour."""
 
 import re
 from collections.abc import Iterable
@@ -32,13 +32,13 @@ Member = tuple[int, int] | Named
 
 class Class(NamedTuple):
     regex: ir.Regex
-    cost: int  # What it counts for in a RangeCount.
-    length: int  # Of its spelling.
+    cost: int  # The work of reading the class, in the units of a RangeCount.
+    length: int  # The number of characters that the class takes in the pattern.
 
 
 @lru_cache(maxsize=1024)
 def remembered_class(spelling: str, flags: int, flavour: Flavour) -> Class:
-    """For a short character, escape or flat class."""
+    """Caches `read_class` for one character, one escape, or a short class with no class inside it."""
     return read_class(spelling, 0, flags, flavour)
 
 
@@ -87,7 +87,7 @@ class _Reader:
         return complement(ranges) if negated else ranges
 
     def _members(self, start: int, depth: int, *, may_be_empty: bool) -> list[Member]:
-        """Up to the closing bracket, or to one of Rust's operators."""
+        """Reads the members of a class up to its closing bracket, or up to one of Rust's set operators."""
         text, is_rust = self._text, self._flavour is Flavour.RUST
         members: list[Member] = []
         while True:
@@ -207,7 +207,7 @@ class _Reader:
 
 
 def _posix_advice(spelling: str, ranges: Ranges) -> str:
-    """Neither reading would do: its writer means the class, and Python's `re` would reject what that allows."""
+    """Explains why a POSIX class is refused: its author means the class, but `re` would reject the class's texts."""
     spans = "".join("-".join(map(_readable, dict.fromkeys(each))) for each in ranges)
     way = f"negate a class of {spans}" if "^" in spelling else f"write {spans} in its place"
     return f"Python's re has no POSIX classes, and reads {spelling} as plain characters; {way}"

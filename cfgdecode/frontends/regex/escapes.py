@@ -1,4 +1,4 @@
-"""The escapes that stand for one character or for a named class, inside brackets or out."""
+"""Reads the escapes that stand for one character or for a named class, inside brackets or out."""
 
 import re
 import unicodedata
@@ -29,12 +29,14 @@ _ASCII_RANGES = {"d": DIGITS, "s": [(0x09, 0x0D), (0x20, 0x20)], "w": WORD}
 
 
 class Named(NamedTuple):
+    """A class that has a name, such as `\\d`, `\\p{L}` or `[:alpha:]`."""
+
     spelling: str
     ranges: Ranges
 
 
 def named_class(letter: str, flags: int, flavour: Flavour) -> Ranges:
-    """For the letter of `\\d`, `\\s` or `\\w`."""
+    """The characters of a shorthand class. `letter` is that of `\\d`, `\\s` or `\\w`."""
     if flavour in ECMA_FLAVOURS:
         return ecmascript.named_class(letter, flags, flavour)
     if flags & ASCII:
@@ -50,7 +52,7 @@ def named_member(spelling: str, ranges: Ranges, flags: int, flavour: Flavour, *,
 
 
 def read_escape(text: str, start: int, flags: int, flavour: Flavour) -> tuple[int | Named, int]:
-    """What the escape at `start` stands for, and where it stops. `\\b` is a backspace, and digits are octal."""
+    """Returns what the escape at `start` stands for, and where it stops. Here `\\b` is a backspace."""
     letter, stop = text[start + 1 : start + 2], start + 2
     if not letter:
         raise BadPattern("bad escape (end of pattern)", start)
@@ -82,6 +84,6 @@ def read_escape(text: str, start: int, flags: int, flavour: Flavour) -> tuple[in
     elif letter == "N" and (found := _NAME.match(text, stop)) and found[1]:
         try:
             return ord(unicodedata.lookup(found[1])), found.end()
-        except (KeyError, TypeError, ValueError):  # Some names are those of sequences.
+        except (KeyError, TypeError, ValueError):  # Some names stand for several characters.
             raise BadPattern(f"undefined character name {found[1]!r:.80}", start) from None
     raise BadPattern(f"bad escape \\{letter}", start)

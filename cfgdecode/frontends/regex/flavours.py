@@ -1,11 +1,11 @@
-"""Whose reading of a pattern is meant, and how a fault in one is told."""
+"""The flavours of regular expression, their flags, and the exception for a faulty pattern."""
 
 import re
 from enum import IntEnum
 
 from cfgdecode.errors import GrammarError
 
-# Plain ints: arithmetic on the enum is many times slower.
+# The flags are plain ints, because arithmetic on `re.RegexFlag` is many times slower.
 ASCII, DOTALL, IGNORECASE, MULTILINE, VERBOSE = map(int, (re.A, re.S, re.I, re.M, re.X))
 # Only the ECMAScript flavours have these two flags, and a pattern cannot spell them.
 WIDE_DOT = 1 << 16  # A dot matches everything except a line feed, as in most other engines.
@@ -15,7 +15,7 @@ _FLAG_LETTERS = {"a": ASCII, "i": IGNORECASE, "m": MULTILINE, "s": DOTALL, "x": 
 
 
 def flag_letters(flags: int) -> str:
-    """As they are written inside a pattern."""
+    """Spells the flags as a pattern does, such as "is" in `(?is)`."""
     return "".join([letter for letter, flag in _FLAG_LETTERS.items() if flags & flag]) if flags else ""
 
 
@@ -42,14 +42,14 @@ ECMA_FLAVOURS = PYDANTIC_FLAVOURS | {Flavour.ECMASCRIPT}
 
 
 def flavour_of(dialect: str) -> Flavour:
-    """By the name that a grammar's data has for it."""
+    """The flavour for the name of a dialect, as a grammar's JSON data spells it."""
     if dialect not in ("python", "llguidance"):
         raise GrammarError(f'the dialect must be "python" or "llguidance"; got {dialect!r:.40}')
     return Flavour.PYTHON if dialect == "python" else Flavour.RUST
 
 
 class BadPattern(Exception):
-    """`lower_pattern` turns it into an error that quotes the pattern."""
+    """A fault at an offset in a pattern. `lower_pattern` turns it into an error that quotes the pattern."""
 
     def __init__(self, problem: str, offset: int, *, is_syntax: bool = True) -> None:
         super().__init__(f"bad regular expression: {problem}" if is_syntax else problem)

@@ -1,12 +1,12 @@
 """Writes an expression as a pattern that means the same to ECMA-262 with its `u` flag, to Python, and to Rust.
 
-So each class is spelled out, and no flag or shorthand is used on which those differ.
+Each class is spelled out, and no flag or shorthand is used on which those engines differ.
 """
 
 from cfgdecode import ir
 from cfgdecode.frontends.characters.ranges import Ranges, complement, intersection, ranges_of
 
-_DEEPEST = 60  # Readers of patterns limit their nesting.
+_DEEPEST = 60  # Regex engines limit how deeply a pattern may nest.
 _SURROGATES = [(0xD800, 0xDFFF)]
 _CONTROLS = {"\t": r"\t", "\n": r"\n", "\r": r"\r"}
 _SIGNS = {(0, 1): "?", (0, ir.UNBOUNDED): "*", (1, ir.UNBOUNDED): "+"}
@@ -20,9 +20,9 @@ class _NoPattern(Exception):
 
 
 def pattern_of(regex: ir.Regex, longest: int, *, lookarounds: bool) -> str | None:
-    """It is for a match of the whole text, and can stand between two anchors.
+    """Returns a pattern for a match of the whole text. The pattern can stand between two anchors without a group.
 
-    None if it would be longer than `longest`, or needs an operator that patterns lack, such as an intersection.
+    Returns None if it would be longer than `longest`, or needs an operator that patterns lack, such as an intersection.
     """
     printer = _Printer(longest, lookarounds)
     try:
@@ -33,12 +33,12 @@ def pattern_of(regex: ir.Regex, longest: int, *, lookarounds: bool) -> str | Non
 
 
 class _Printer:
-    def __init__(self, room: int, lookarounds: bool) -> None:
+    def __init__(self, longest: int, lookarounds: bool) -> None:
         self.pieces: list[str] = []
-        self._room, self._lookarounds = float(room), lookarounds
+        self._characters_left, self._lookarounds = float(longest), lookarounds
 
     def write(self, regex: ir.Regex, needed: int, depth: int) -> None:
-        """In a group, unless it binds as tightly as is `needed`."""
+        """Writes `regex`, and puts a group around it if it binds less tightly than `needed`."""
         if depth > _DEEPEST:
             raise _NoPattern
         if _binding(regex) < needed:
@@ -64,8 +64,9 @@ class _Printer:
             raise _NoPattern
 
     def _add(self, text: str) -> None:
-        self._room -= len(text) or 0.1  # Empty parts count too: shared ones can be exponentially many.
-        if self._room < 0:
+        # Empty parts count too, because a tree with shared subtrees can have exponentially many.
+        self._characters_left -= len(text) or 0.1
+        if self._characters_left < 0:
             raise _NoPattern
         self.pieces.append(text)
 

@@ -1,4 +1,4 @@
-"""Compiled from cython_ext/pattern_syntax.pyx."""
+"""The types of the pattern parser, which is compiled from cython_ext/pattern_syntax.pyx."""
 
 from cfgdecode.frontends.regex.flavours import Flavour
 from cfgdecode.ir import Regex

@@ -16,7 +16,7 @@ def has_lazy_repeat(regex: ir.Regex) -> bool:
 
 
 def _nodes(regex: ir.Regex) -> Iterator[tuple[Any, ...]]:
-    """Through sequences, choices and repeats."""
+    """Yields the nodes of `regex`. It descends only into sequences, choices and repeats."""
     waiting = [regex]
     while waiting:
         if not isinstance(node := waiting.pop(), str):
@@ -25,7 +25,7 @@ def _nodes(regex: ir.Regex) -> Iterator[tuple[Any, ...]]:
 
 
 def joined(parts: Iterable[ir.Regex]) -> ir.Regex:
-    """A flat sequence, with each run of literal characters as one str."""
+    """Concatenates the parts. Nested sequences are flattened, and adjacent literals are joined into one str."""
     flat: list[ir.Regex] = []
     texts: list[str] = []
     for whole in parts:
@@ -43,12 +43,12 @@ def joined(parts: Iterable[ir.Regex]) -> ir.Regex:
 
 
 def first_characters(regex: ir.Regex) -> int:
-    """A bit for each ASCII character that a match may begin with, and bit 128 for all others. It may have too many."""
+    """A superset of the characters that a match can begin with, as bits. Bit 128 stands for all beyond ASCII."""
     return _firsts(regex)[0]
 
 
 def _firsts(regex: ir.Regex) -> tuple[int, bool]:
-    """And whether it may match no character."""
+    """Returns the bits of `first_characters`, and whether `regex` may match the empty text."""
     if isinstance(regex, str):
         return (1 << min(ord(regex[0]), 128), False) if regex else (0, True)
     if regex[0] == ir.CHARS:

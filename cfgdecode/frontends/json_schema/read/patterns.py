@@ -1,4 +1,4 @@
-"""The strings in which a pattern is found."""
+"""Turns a schema's `pattern`, which may match anywhere in a string, into an expression for the whole string."""
 
 from __future__ import annotations
 
@@ -44,14 +44,14 @@ def _search_language(pattern: str, engine: Engine) -> Language:
 
 
 def _searched(regex: ir.Regex) -> tuple[ir.Regex, int]:
-    """Any text around `regex`, and the number of anchors that this made needless. Anchors are slow in the core."""
+    """Allows any text around `regex`. Also returns how many anchors it could drop, as they are slow in the core."""
     regex, leading = _opened(regex, ir.TEXT_START, 1)
     regex, trailing = _opened(regex, ir.TEXT_END, -1)
     return regex, leading + trailing
 
 
 def _opened(regex: ir.Regex, anchor: ir.Regex, direction: int) -> tuple[ir.Regex, int]:
-    """Any text before `regex`, or after it if `direction` is -1."""
+    """Does the work of `_searched` at the start of `regex`, or at its end if `direction` is -1."""
     parts = factors(regex)[::direction]
     anchors = 0
     while parts and parts[0] is anchor:
@@ -63,7 +63,7 @@ def _opened(regex: ir.Regex, anchor: ir.Regex, direction: int) -> tuple[ir.Regex
         if anchors:
             parts[0] = ir.alt(*(option for option, _ in options))
     if not anchors:
-        # Beside any text, only the fewest repeats matter.
+        # Next to arbitrary text, only a repeat's minimum matters: a search for `a{2,5}b` is one for `a{2}b`.
         while parts and isinstance(parts[0], tuple) and parts[0][0] == ir.REPEAT:
             body, least = parts[0][1:3]
             del parts[0]
