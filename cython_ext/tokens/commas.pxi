@@ -1,4 +1,5 @@
-# The tokens that have a comma. Only those can begin a new key or item of JSON, which may then be a repeat.
+# Lists of the tokens that contain a comma, for the duplicate filter (see masks/duplicates.pxi). Only such a token can
+# move on to a further key or item of JSON, which may then be a duplicate.
 
 from libc.string cimport memchr
 
@@ -6,10 +7,11 @@ from libc.string cimport memchr
 @cython.final
 cdef class CommaTokens:
     cdef Vec[TokenId] every
-    cdef Vec[TokenId] after_quote  # those that can leave a string first
-    cdef Vec[TokenId] after_opening  # those that open a container first, with the comma inside it
-    cdef Vec[TokenId] before_string  # those that have a whole string after the comma
-    # Inside a string, a comma or a bracket before the first quote is only text. These are left of the last two lists.
+    cdef Vec[TokenId] after_quote  # a quote comes before a comma, as in `",`, so the token can leave a string first
+    cdef Vec[TokenId] after_opening  # a container opens before a comma, as in `[1,`
+    cdef Vec[TokenId] before_string  # at least two quotes follow a comma, as in `,""`
+    # Inside a string, a comma or a bracket before the first quote is only text. These two lists are the tokens of
+    # `after_opening` and of `before_string` that still matter there.
     cdef Vec[TokenId] after_quote_and_opening, between_strings
 
     def __init__(self, Trie trie):

@@ -1,10 +1,10 @@
-# The places inside tokens where the name of a parameter can begin (see masks/parameter_names.pxi), as the `a` does in
-# the token `=a`. Only a few hundred starts of tokens lead to such a place, so they are listed in place of the tokens.
+# Finds the places inside tokens where the name of a parameter can begin (see masks/parameter_names.pxi), such as the
+# `a` in the token `=a`. Only a few hundred token prefixes lead to such a place, so the list holds prefixes, not tokens.
 
 cdef struct NameStart:
-    TrieNodeId node  # of the bytes before the name
-    TokenId token  # one that begins with those bytes
-    int length  # of those bytes
+    TrieNodeId node  # the trie node of the prefix before the name
+    TokenId token  # some token that begins with the prefix
+    int length  # the length of the prefix, in bytes
 
 
 cdef inline bint is_in_a_name(int byte) noexcept nogil:

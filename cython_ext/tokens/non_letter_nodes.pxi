@@ -1,21 +1,22 @@
-# A shortcut. Most of the trie is letters, and a state such as a string's body stays as it is over all of them. Only the
-# other nodes, the *non-letter nodes*, need a look. They are listed in the trie's order, so those of a subtree are one
-# range.
+# An index that speeds up the trie walk. Most nodes of the trie are letters, and a state such as a string's body stays
+# the same over any letter. So a walk with such a state need only visit the other nodes, the *non-letter nodes*: in the
+# token `name":`, it jumps straight to the quote. These nodes are listed in the trie's depth-first order, so those of
+# any subtree are one range of the list.
 
 cdef struct NonLetterNode:
-    int start, depth  # of its node; non-letter nodes sort by these
-    int stop
+    int start, depth  # the start of the node's range in `Trie.order`, and its depth; the list is sorted by these
+    int stop  # the end of the node's range in `Trie.order`
     TrieNodeId node
-    int after  # the index of the first non-letter node that is not below it
+    int after  # the index in the list of the next non-letter node that is not below this one
 
 
 @cython.final
 cdef class NonLetterNodes:
     cdef Trie trie
-    cdef AsciiSet passed  # the characters that are no non-letter nodes,
-    cdef bint passes_non_ascii  # and whether all beyond ASCII are among them
+    cdef AsciiSet passed  # the ASCII characters that count as letters, and so are not listed
+    cdef bint passes_non_ascii  # whether all non-ASCII characters count as letters too
     cdef Vec[NonLetterNode] marks
-    cdef Vec[uint8_t] labels  # of each
+    cdef Vec[uint8_t] labels  # for each of `marks`, the byte that leads to its node
 
     def __init__(self, Trie trie, bytes passed, bint passes_non_ascii):
         self.trie, self.passes_non_ascii = trie, passes_non_ascii
@@ -25,6 +26,7 @@ cdef class NonLetterNodes:
             self._list_below(ROOT, 0, NO_PARTIAL)
 
     cdef inline bint serves(self, const UniformChars* uniform) noexcept nogil:
+        """Whether every character that this index counts as a letter is one of the uniform characters."""
         cdef bint has_non_ascii = uniform.non_ascii_kinds == NON_ASCII_WORD | NON_ASCII_OTHER
         return not has_ascii_outside(self.passed, uniform.ascii) and (has_non_ascii or not self.passes_non_ascii)
 
@@ -55,7 +57,7 @@ cdef class NonLetterNodes:
         return 0
 
     cdef bint _can_break(self, TrieNodeId index, PartialChar partial) noexcept nogil:
-        """Whether some token goes on with a byte that the character cannot have."""
+        """Whether some token at or below the node makes the partial character invalid UTF-8."""
         cdef const TrieNode* node = &self.trie.nodes[index]
         cdef int child
         if partial == NO_PARTIAL or not missing_bytes(partial):
@@ -68,7 +70,7 @@ cdef class NonLetterNodes:
 
 @cython.final
 cdef class TrieIndexes:
-    """What is prepared beside a trie. Like it, these never change."""
+    """The indexes that are built once for a trie. Like the trie, they never change."""
 
     cdef CommaTokens commas
     cdef NonLetterNodes among_text, among_lower_case

@@ -1,19 +1,22 @@
-# A *split* is what a regex state does to a suffix set: the tokens inside, and the suffix set of its exits.
+# A *token partition* is what a regex state does to a suffix set: it gives the tokens that end inside the terminal, and
+# the suffix set of those that exit it (see walks.pxi). For the state /[a-z]*"/ and the whole vocabulary, `ab` and `"`
+# are inside, and `",` and `"]` are exits at offset 1.
 #
-# Splits mention no grammar, so all grammars of a room share them. This class owns everything that they share.
+# A token partition does not depend on any grammar, so all the grammars of a shard share it. `TokenTables` computes and
+# caches the partitions, and owns every other table that those grammars share.
 
 cdef extern from *:
     ctypedef int InsideListId "ID(InsideList)"
-    ctypedef int ExitGroupListId "ID(HandoverList)"
+    ctypedef int ExitGroupListId "ID(ExitGroupList)"
 
 cdef enum:
-    WORTH_SEPARATING = 1024  # exits
-    USUAL_LONGEST_TOKEN = 128  # bytes
+    WORTH_SEPARATING = 1024  # the fewest exits for which `_separate_odd_exits` makes two suffix sets
+    USUAL_LONGEST_TOKEN = 128  # in bytes; assumed for a vocabulary of single bytes
 
 
 cdef struct TokenPartition:
-    TokenSetId inside  # Its costs are those of finishing the terminal.
-    SuffixSetId exits, odd_exits  # see `_part_exits`
+    TokenSetId inside  # Each token's cost in this set is the cost of finishing the terminal after that token.
+    SuffixSetId exits, odd_exits  # Both hold exits; `_separate_odd_exits` says why there are two sets.
 
 
 cdef struct InsideGroup:
@@ -22,15 +25,17 @@ cdef struct InsideGroup:
 
 
 cdef struct ExitGroup:
+    # The exits of a lexeme that leave the same context and the same indentation.
     SuffixSetId suffixes
-    ContextId context  # NO_CONTEXT for the exits at which a whole part ends
+    ContextId context  # NO_CONTEXT for the exits at which a whole grammar inside a composed one ends
     int indentation
 
 
 cdef struct LexemePartition:
-    # What comes after a lexeme depends on how it ends, so both of its results come in groups.
+    # What may follow a lexeme depends on how it ends. So its inside tokens are grouped by their completion, and its
+    # exits by the context and indentation that they leave.
     InsideListId inside
-    ExitGroupListId handovers
+    ExitGroupListId handovers  # the exit groups
 
 
 cdef inline int64_t partition_key(SuffixSetId suffixes, int how, StateId state) noexcept nogil:
@@ -41,11 +46,13 @@ cdef inline int64_t partition_key(SuffixSetId suffixes, int how, StateId state) 
 cdef class TokenTables(TableOwner):
     cdef Trie trie
     cdef CommaTokens commas
-    cdef Vec[NameStart] name_starts  # listed when the first grammar needs them
+    cdef Vec[NameStart] name_starts  # filled when a grammar first needs it
     cdef bint has_name_starts
-    cdef bint ignores_exclusions  # No token has a letter or a digit just before a quote, as in most vocabularies.
+    # True if no token has a letter or a digit just before a quote, as in most vocabularies. Then no token can tell "any
+    # string except these words" from "any string"; see `without_exclusions`.
+    cdef bint ignores_exclusions
     cdef Regexes regexes
-    cdef ClassId alphabet  # the characters that the vocabulary can spell
+    cdef ClassId alphabet  # the characters that the vocabulary's tokens can write
     cdef TokenSets sets
     cdef SuffixSets suffix_sets
     cdef Completions completions
@@ -53,14 +60,14 @@ cdef class TokenTables(TableOwner):
     cdef Slices slices
     cdef Interner[InsideGroup] inside_lists
     cdef Interner[ExitGroup] exit_group_lists
-    cdef Map[TokenPartition] known
+    cdef Map[TokenPartition] known  # keyed by `partition_key`
     cdef Map[LexemePartition] known_of_lexemes
-    cdef Map[TokenSetId] caught  # by guard
+    cdef Map[TokenSetId] caught  # the results of `caught_by`, keyed by guard
 
     def __init__(self, Trie trie, TrieIndexes indexes, Workspace work, bint shortcuts):
         self.trie, self.commas = trie, indexes.commas
-        # Single bytes serve to check a grammar. It should be lexed as under a real vocabulary, where
-        # `{2}` is no far limit.
+        # A vocabulary of single bytes is used to check a grammar. The grammar should be lexed as it would be under a
+        # real vocabulary, where one token can reach a limit such as `{2}` (see regex/counters.pxi).
         cdef int longest_token = trie.longest if trie.longest > 1 else USUAL_LONGEST_TOKEN
         self.regexes = Regexes(
             work, CharClasses.new(trie.non_ascii_words.view()), longest_token if shortcuts else ENDLESS
@@ -101,7 +108,10 @@ cdef class TokenTables(TableOwner):
         self.caught.release()
 
     cdef inline int prepare(self) except -1 nogil:
-        """Makes the sets and suffix sets with fixed numbers, which a drop takes with it. Call it before any split."""
+        """Makes the token sets and suffix sets that have fixed ids, which `drop_caches` removes with the rest.
+
+        Call this before computing any token partition.
+        """
         if not self.suffix_sets.is_prepared():
             self.sets.prepare()
             self.suffix_sets.prepare()
@@ -122,7 +132,7 @@ cdef class TokenTables(TableOwner):
         return self.known.put(partition_key(suffixes, how, state), result[0])
 
     cdef int _partition_by_stand_in(self, StateId state, int how, TokenPartition* result) except -1 nogil:
-        """Returns whether the state has a stand-in."""
+        """Partitions the whole vocabulary by way of a stand-in. Returns False if the state has no stand-in."""
         cdef Mismatch mismatch
         if self.regexes.nodes[state].only_byte:
             return False
@@ -142,7 +152,7 @@ cdef class TokenTables(TableOwner):
         return True
 
     cdef int _amend(self, StateId state, int how, Span[Entry] differing, TokenPartition* result) except -1 nogil:
-        """From a stand-in's split to the state's own."""
+        """Turns the stand-in's partition in `result` into the state's own, by walking only the `differing` subtrees."""
         cdef Walk walk
         cdef Vec[TokenRange] ranges
         cdef Vec[SetWithCost] members
@@ -169,7 +179,7 @@ cdef class TokenTables(TableOwner):
         for group in groups.view():
             members.push(SetWithCost(group.tokens, group.completion.cost))
         result.inside = self.sets.unite(&members)
-        return self._part_exits(&walk.exits, result)
+        return self._separate_odd_exits(&walk.exits, result)
 
     cdef int _partition_anew(
         self, SuffixSetId suffixes, StateId state, int how, TokenPartition* result
@@ -189,17 +199,20 @@ cdef class TokenTables(TableOwner):
         for group in groups.view():
             members.push(SetWithCost(group.tokens, group.completion.cost))
         result.inside = self.sets.unite(&members)
-        self._part_exits(&walk.exits, result)
+        self._separate_odd_exits(&walk.exits, result)
         return self.suffix_sets.note_if_subset(result.exits, suffixes) if how & EVERY_END and walk.exits.size > 1 else 0
 
-    cdef int _part_exits(self, Vec[Entry]* exits, TokenPartition* result) except -1 nogil:
-        """A terminal of one letter passes nearly all tokens on at one offset, and so does one that also allows a sign
-        before it. Without the odd ones, both give the same large suffix set, and all that follows is shared."""
+    cdef int _separate_odd_exits(self, Vec[Entry]* exits, TokenPartition* result) except -1 nogil:
+        """Stores the exits in `result`. If most of them share one offset, the others go to `odd_exits`.
+
+        The terminal /[a-z]/ passes on nearly all tokens at offset 1. So does /-?[a-z]/, which adds a few at offset 2.
+        With those few set apart, both give the same large suffix set, and all later work on that set is shared.
+        """
         cdef Vec[Entry] odd
         cdef Entry entry
         cdef int usual = 0, lead = 0, kept = 0
         if exits.size >= WORTH_SEPARATING:
-            for entry in exits.view():  # Boyer and Moore's vote for a majority.
+            for entry in exits.view():  # The Boyer-Moore majority vote finds the usual offset.
                 usual = entry_offset(entry) if lead == 0 else usual
                 lead += 1 if entry_offset(entry) == usual else -1
         if 2 * lead > exits.size:
@@ -229,7 +242,7 @@ cdef class TokenTables(TableOwner):
     ) except -1 nogil:
         cdef Walk walk
         cdef Vec[InsideGroup] groups
-        cdef Vec[ExitGroup] handovers
+        cdef Vec[ExitGroup] exit_groups
         cdef Vec[Entry] entries
         cdef LexemeExit first
         cdef int i = 0
@@ -242,13 +255,13 @@ cdef class TokenTables(TableOwner):
             while i < walk.lexeme_exits.size and end_alike(walk.lexeme_exits[i], first):
                 entries.push(walk.lexeme_exits[i].entry)
                 i += 1
-            handovers.push(ExitGroup(self.suffix_sets.of_entries(&entries), first.context, first.indentation))
+            exit_groups.push(ExitGroup(self.suffix_sets.of_entries(&entries), first.context, first.indentation))
         result.inside = self.inside_lists.intern(groups.view())
-        result.handovers = self.exit_group_lists.intern(handovers.view())
+        result.handovers = self.exit_group_lists.intern(exit_groups.view())
         return 0
 
     cdef int _walk(self, Walk* walk, SuffixSetId suffixes, StateId state, Vec[InsideGroup]* groups) except -1 nogil:
-        """Appends the inside tokens, grouped by their completion. The exits stay in `walk`."""
+        """Walks the suffix set, and appends the inside tokens, grouped by completion. The exits stay in `walk`."""
         self.walker.run(walk, self.suffix_sets.entries_of(suffixes), &self.suffix_sets.next_bytes[suffixes], state)
         return self.group(walk, suffixes == EVERY_TOKEN, groups)
 
@@ -266,10 +279,10 @@ cdef class TokenTables(TableOwner):
         return 0
 
     cdef TokenSetId caught_by(self, StateId guard) except -1 nogil:
-        """The tokens that make a guard match again, or that end before that is settled.
+        """Returns the tokens that make the guard match again, and those that end while it still could.
 
-        It is safe to remove the second kind from the guarded reading's mask too: the reading that the guard came
-        from is still alive after them, and allows them.
+        It is safe to remove the second kind too from the mask of the guarded configuration. The configuration that
+        stayed inside the guard's terminal is still live after those tokens, and allows them.
         """
         cdef TokenSetId tokens = self.caught.get(guard)
         if tokens != UNKNOWN:

@@ -1,16 +1,19 @@
-# The shortest text that makes a regex state complete, and among those the one with the most preferred characters.
+# Finds the shortest text that completes a regex state. Among texts of that length it takes the one whose characters are
+# most preferred (see `CharClasses.prefers`). For /[0-9]{2,}px/ the text is two digits and then "px". A state is
+# *complete* if it matches and an ending need not write any more of it; see `is_complete` in regex/extensions.pxi.
 #
-# It depends on the state's language alone, unless the state is closing, and then it keeps its limits on counts. So what
-# was found for a state without its limits (see regex/counters.pxi) holds for the state.
+# The text depends only on the state's language. So a text that was found for a state without its limits on counts (see
+# regex/counters.pxi) also holds for the state itself. The exception is a state that may have to go on past a match
+# (`is_closing` in regex/extensions.pxi), and such a state never has its limits removed.
 
 cdef enum:
-    MOST_RESTARTS = 4  # of a search in depth, before a best-first search finds the length for it
-    WORTH_KEEPING = 64  # characters that a search has found
+    MOST_RESTARTS = 4  # After this many depth-first passes, a best-first search finds the text's exact length.
+    WORTH_KEEPING = 64  # A text that took a search is cached if the search wrote at least this many characters.
 
 cdef struct PathEntry:
     StateId state
-    int block  # the last one tried
-    int least_bound  # among the successors that proved too long
+    int block  # the last block of characters that was tried from this state
+    int least_bound  # the lowest bound on the remaining length, among the successors that proved too long
 
 
 cdef struct KeptText:
@@ -19,17 +22,17 @@ cdef struct KeptText:
 
 
 cdef struct OpenState:
-    # In the queue of a best-first search, which takes the lowest estimate first, and of those the one that is nearest.
+    # An item in the queue of the best-first search. The lowest estimate comes first, and then the lowest `left`.
     int estimate  # a lower bound on the length of a text that passes through the state
-    int left  # the part of that after the state
+    int left  # the part of the estimate that comes after the state
     StateId state
 
 
 @cython.final
 cdef class ShortestTexts:
     cdef Regexes regexes
-    cdef Map[int] better_bounds  # of a state: a lower bound on its text's length, above its `shortest`
-    cdef Map[KeptText] kept  # of the states along a long text, so that later searches stop where they meet it
+    cdef Map[int] better_bounds  # keyed by state: a lower bound on its text's length that improves on `shortest`
+    cdef Map[KeptText] kept  # the text of each state along a long text, so that later searches can stop at that state
     cdef Arena arena
 
     def __init__(self, Regexes regexes):
@@ -43,7 +46,7 @@ cdef class ShortestTexts:
         self.kept.release()
         self.arena.release()
 
-    # Each method appends to `text`, and returns the length in characters. Every state must be alive.
+    # Each `write` method appends to `text`, and returns the length in characters. The state must be live.
 
     cdef int write(self, StateId state, Vec[uint8_t]* text) except -1 nogil:
         cdef Node node = self.regexes.nodes[state]
@@ -63,7 +66,10 @@ cdef class ShortestTexts:
         return self._write_by_search(state, text)
 
     cdef int _write_by_operands(self, StateId state, Vec[uint8_t]* text) except -1 nogil:
-        """Unlike a search, this makes no states. Returns ENDLESS where the operands do not settle it."""
+        """Builds the text from the texts of the state's operands, which unlike a search makes no new states.
+
+        Returns ENDLESS if the operands do not determine the text.
+        """
         cdef Node node = self.regexes.nodes[state]
         cdef Vec[StateId] operands
         cdef StateId operand
@@ -129,13 +135,15 @@ cdef class ShortestTexts:
         return max(self.regexes.nodes[state].shortest, self.better_bounds.get(state), 1)
 
     cdef int _write_by_search(self, StateId origin, Vec[uint8_t]* text) except -1 nogil:
-        """Iterative deepening: it tries the preferred characters first, within a limit on the length that grows.
-        A state that cannot be finished within the limit gets a better bound, so no failure is repeated."""
+        """Searches by iterative deepening: it tries the preferred characters first, within a growing limit on length.
+
+        A state that cannot be completed within the limit gets a higher lower bound, so no failure is repeated.
+        """
         cdef Vec[PathEntry] path
         cdef PathEntry* top
         cdef PathEntry step
         cdef Transitions* moves
-        cdef Vec[uint8_t] rest  # the text after the path, where that needs no search
+        cdef Vec[uint8_t] rest  # the text that follows the path, where that text needs no search
         cdef StateId target
         cdef int bound, limit = 0, length_of_rest = 0, restarts = 0, size = text.size
         cdef bint is_escape = self.regexes.nodes[origin].kind == JSON_ESCAPE
@@ -167,7 +175,7 @@ cdef class ShortestTexts:
             if target == DEAD:
                 continue
             bound = self._lower_bound(target)
-            # Only an escape itself needs the search, and not the rest of its string.
+            # A cached target needs no further search. Nor does the rest of a JSON string, once its escape has ended.
             if path.size + bound <= limit and (
                 self.kept.has(target) or is_escape and self.regexes.nodes[target].kind != JSON_ESCAPE
             ):
@@ -197,14 +205,14 @@ cdef class ShortestTexts:
         return 0
 
     cdef int _raise_bounds(self, StateId origin) except -1 nogil:
-        """An A* search for the length of the state's text. That makes its bound exact, and raises those on the way.
+        """Finds the exact length of the state's text by an A* search, and raises the bounds of the states on the way.
 
-        Deepening by one character at a time would take the square of the length where the first bound is poor, as it
-        is for a quote from a long text that must hold a digit.
+        Deepening by one character at a time takes quadratic time where the first bound is poor. An example is a
+        quotation from a long text, where the quotation must contain a digit.
         """
         cdef Vec[OpenState] queue
         cdef Vec[StateId] expanded
-        cdef Map[int] distances  # from the origin
+        cdef Map[int] distances  # keyed by state: the fewest characters that lead there from `origin`
         cdef OpenState best = OpenState(self._lower_bound(origin), self._lower_bound(origin), origin)
         cdef Transitions* moves
         cdef StateId target
@@ -212,7 +220,7 @@ cdef class ShortestTexts:
         distances.put(origin, 0)
         while best.estimate < ENDLESS and not is_complete(self.regexes, best.state) and not self.kept.has(best.state):
             distance = best.estimate - best.left
-            if distance == distances.get(best.state):  # Otherwise a shorter way to it has been found meanwhile.
+            if distance == distances.get(best.state):  # Otherwise this queue item is stale: a shorter path was found.
                 expanded.push(best.state)
                 moves = transitions_of(self.regexes, best.state)
                 self.regexes.work.spend(4 * moves.partition.blocks)

@@ -1,36 +1,42 @@
-# A shortcut. Under a limit such as `maxLength` or `minLength`, each count is a state of its own, and a walk for each
-# would be slow. A *slice* is the tokens that consist only of some uniform characters. The state after such a token
-# follows from its length. So only the *slice remainders* are walked, from the first character that is not uniform, and
-# only
-# those whose character the state could read.
+# A shortcut for states that count characters. Under a limit such as `maxLength` or `minLength`, each count is a state
+# of its own, and a trie walk for each would be slow.
+#
+# A *slice* is the set of tokens that consist only of some given uniform characters. The state after such a token
+# follows from the token's length: in /[a-z]{0,5}!/, a token of lower-case letters is inside if it has at most five.
+#
+# Every other token belongs to a *slice remainder*, which is a subtree of the trie that begins at the token's first
+# character outside the slice, such as the `!` of `ab!`. Only the remainders are walked, and only those whose first
+# character the state could read.
 
 cdef extern from *:
     ctypedef int SliceId "ID(Slice)"
 
 cdef enum:
-    WORTH_A_SLICE = 26  # uniform ASCII characters
-    SEVERAL_STATES = -2
+    WORTH_A_SLICE = 26  # the fewest uniform ASCII characters for which a slice is used
+    SEVERAL_STATES = -2  # as a target: the slice's characters do not all lead to the same state
 
 
 cdef struct SliceChars:
     AsciiSet ascii
     int non_ascii_kinds
-    bint has_unfinished  # A token may end inside a character. Under costs it is a slice remainder, since it costs more.
-    TrieNodeId lead  # ROOT, or a child of it: each token then has that character first, and the uniform ones after it
-    int padding  # Records are compared as bytes, so none may be left unset.
+    # Whether the slice includes tokens that end inside a character. With costs it does not, since they cost more.
+    bint has_unfinished
+    # ROOT, or a child of the root. In that case each token has the child's character first, and then uniform ones.
+    TrieNodeId lead
+    int padding  # Records are compared as bytes, so no byte may be left unset.
 
 
 cdef struct SliceRemainder:
-    int first_byte  # of the character that is not uniform
-    int length, offset  # of the uniform text before it, in characters and in bytes
-    int padding  # Records are compared as bytes, so none may be left unset.
-    Entry entry
+    int first_byte  # the first byte of the character that is not in the slice
+    int length, offset  # the length of the uniform text before that character, in characters and in bytes
+    int padding  # Records are compared as bytes, so no byte may be left unset.
+    Entry entry  # the subtree of the trie (see suffix_sets.pxi)
 
 
 cdef struct Slice:
-    TokenSetId tokens  # UNKNOWN until the slice is cut
-    int longest  # no fewer than the uniform characters that any token begins with
-    Span[SliceRemainder] remainders  # sorted
+    TokenSetId tokens  # UNKNOWN until `_cut` has computed the slice
+    int longest  # an upper bound on the number of the slice's characters that a token begins with
+    Span[SliceRemainder] remainders  # sorted by first byte, and then by length
 
 
 cdef struct SliceCut:
@@ -41,15 +47,15 @@ cdef struct SliceCut:
 
 
 cdef struct SliceStep:
-    StateId target  # after any of the slice's characters; DEAD, or SEVERAL_STATES
-    ByteSet live_bytes  # of the state before it
+    StateId target  # the state after any one of the slice's characters, or DEAD, or SEVERAL_STATES
+    ByteSet live_bytes  # the bytes that the state before this step can read
 
 
 cdef struct Chain:
-    # The states after 0, 1, 2... of a slice's characters, until they die or no token has more.
+    # The states after 0, 1, 2... of a slice's characters, until the state dies or no token has more such characters.
     Vec[StateId] states
-    ByteSet live_bytes
-    bint matches
+    ByteSet live_bytes  # the bytes that any of the states can read
+    bint matches  # whether any state after the first one matches
 
 
 @cython.final
@@ -60,10 +66,10 @@ cdef class Slices:
     cdef TokenSets sets
     cdef Walker walker
     cdef Numbering[SliceChars] numbering
-    cdef Vec[Slice] slices  # by SliceId
+    cdef Vec[Slice] slices  # indexed by SliceId
     cdef Arena arena
-    cdef Map[SliceStep] steps  # by slice and state
-    cdef Map[TokenSetId] up_to_length  # by slice and length
+    cdef Map[SliceStep] steps  # keyed by slice and regex state
+    cdef Map[TokenSetId] up_to_length  # keyed by slice and length: the slice's tokens of at most that length
 
     def __init__(self, Walker walker, TokenSets sets):
         self.trie, self.regexes, self.completions = walker.trie, walker.regexes, walker.completions
@@ -83,7 +89,7 @@ cdef class Slices:
         self.up_to_length.release()
 
     cdef int take(self, Walk* walk, StateId state, Vec[SetWithCost]* inside) except -1 nogil:
-        """In place of a walk over every token, if the state counts. Returns whether it does."""
+        """Does the work of a walk over every token by means of a slice. Returns False if no slice suits the state."""
         if count_bytes(first_bytes_of(self.regexes, state)) < WORTH_A_SLICE:
             return False
         cdef const UniformChars* uniform = uniform_chars_of(self.regexes, state)
@@ -94,7 +100,8 @@ cdef class Slices:
         if not self._find_chain(index, state, &chain):
             return False
         cdef bint has_exits = chain.matches and not walk.how & NO_EXITS_WANTED
-        if has_exits or chain.states.size > TALL:  # Each match on the way could be an exit; a length is one byte.
+        # Each match within a token could be an exit, which a slice cannot report. And `Trie.lengths` stops at TALL.
+        if has_exits or chain.states.size > TALL:
             return False
         self._add_by_length(index, chain.states.view(), walk.how & WITH_COSTS, inside)
         self._walk_remainders(walk, self.slices[index].remainders, &chain)
@@ -109,7 +116,10 @@ cdef class Slices:
         return index
 
     cdef int _counts(self, StateId state) except -1 nogil:
-        """Otherwise few states will share the slice, and cutting it takes as long as a walk."""
+        """Whether the state seems to count characters: its uniform characters do not lead it into a loop at once.
+
+        If it does not count, few states would share its slice, and computing a slice takes as long as a walk.
+        """
         cdef StateId target
         cdef int _
         for _ in range(2):
@@ -120,7 +130,7 @@ cdef class Slices:
         return uniform_chars_of(self.regexes, state).target != state
 
     cdef int _find_chain(self, SliceId index, StateId state, Chain* chain) except -1 nogil:
-        """Returns whether the slice's characters are alike all the way."""
+        """Fills `chain`. Returns False if some state on the way does not treat all the slice's characters alike."""
         cdef SliceStep step
         chain.live_bytes, chain.matches = no_bytes(), False
         while state != DEAD and chain.states.size <= self.slices[index].longest:
@@ -174,7 +184,7 @@ cdef class Slices:
         return tokens
 
     cdef TokenSetId between(self, SliceId index, int too_short, int longest) except -1 nogil:
-        """The slice's tokens by their length in characters."""
+        """Returns the slice's tokens that have more than `too_short` characters, and at most `longest`."""
         return self.sets.without(self._up_to_length(index, longest), self._up_to_length(index, too_short))
 
     cdef int _add_by_length(
@@ -200,7 +210,10 @@ cdef class Slices:
     cdef int _cut_below(
         self, SliceCut* cut, TrieNodeId index, SliceRemainder place, int depth, PartialChar partial
     ) except -1 nogil:
-        """`place` has the whole characters so far, and the first byte of any that has begun."""
+        """Sorts the tokens at and below a node into the slice's ranges and its remainders.
+
+        `place` holds the length of the whole characters so far, and the first byte of any unfinished character.
+        """
         cdef const TrieNode* node = &self.trie.nodes[index]
         cdef PartialChar after
         cdef int child, label

@@ -1,35 +1,36 @@
-# A *suffix set* is some tokens, each with the offset that it has been read to.
+# A *suffix set* is a set of tokens, each with the offset up to which it has been read.
 #
 # Inside a string, the tokens `",` and `"]` both leave the terminal after one byte. They form a suffix set at offset 1,
-# and
-# what may follow the string decides the rest. Making a mask is passing suffix sets from terminal to terminal.
+# and what may follow the string decides whether they are allowed. A mask is made by passing suffix sets from terminal
+# to terminal.
 #
-# A suffix set is a sorted list of *entries*. An entry is a subtree of the trie, with an offset that lies above its
-# node.
+# A suffix set is stored as a sorted list of *entries*. An entry is a subtree of the token trie, with one offset for all
+# its tokens. The offset is less than the depth of the subtree's root, so those tokens all have the same next byte.
 
 cdef extern from *:
-    ctypedef int SuffixSetId "ID(Cohort)"
+    ctypedef int SuffixSetId "ID(SuffixSet)"
     ctypedef int EntryListId "ID(EntryList)"
 
-# From its high bits down, an entry holds: the byte at its offset (8 bits), by which entries sort; whether it is without
-# descendants (1); its node (31); its offset and its node's depth (11 each, which is enough for MAX_TOKEN_BYTES).
+# From its high bits down, an entry holds: the byte at its offset (8 bits), so that entries sort by that byte; the flag
+# of `without_descendants` (1 bit); its node (31 bits); and its offset and its node's depth (11 bits each, which is
+# enough for MAX_TOKEN_BYTES).
 ctypedef int64_t Entry
 
-cdef enum:  # suffix sets
+cdef enum:  # suffix sets with fixed ids
     NO_SUFFIXES = 0
-    EVERY_TOKEN = 1  # at offset 0
+    EVERY_TOKEN = 1  # the whole vocabulary, at offset 0
 
 cdef enum:
-    WORTH_RADIX_SORT = 512  # entries
+    WORTH_RADIX_SORT = 512  # the fewest entries for which a radix sort is used
 
 
 cdef inline Entry make_entry(int next_byte, TrieNodeId node, int offset, int depth) noexcept nogil:
-    """`depth` is that of the node."""
+    """Returns the entry for the subtree at `node`, which lies `depth` bytes below the root."""
     return <int64_t>next_byte << 54 | <int64_t>node << 22 | offset << 11 | depth
 
 
 cdef inline Entry without_descendants(Entry entry) noexcept nogil:
-    """Only the tokens that end at its node."""
+    """Returns the entry restricted to the tokens that end exactly at its node."""
     return entry | <int64_t>1 << 53
 
 
@@ -64,7 +65,7 @@ cdef int sort_entries(Vec[Entry]* entries) except -1 nogil:
 
 cdef struct SuffixSet:
     EntryListId entries
-    ContextId context  # between terminals that carry contexts, the one that it stands in; otherwise NO_CONTEXT
+    ContextId context  # the context that the previous terminal left, if terminals carry contexts; else NO_CONTEXT
 
 
 @cython.final
@@ -73,8 +74,8 @@ cdef class SuffixSets:
     cdef Workspace work
     cdef Interner[Entry] entry_lists
     cdef Numbering[SuffixSet] suffix_sets
-    cdef Vec[ByteSet] next_bytes  # of each suffix set
-    cdef Map[SuffixSetId] supersets  # of some suffix sets: one that has all of its entries
+    cdef Vec[ByteSet] next_bytes  # for each suffix set, the bytes that its suffixes begin with
+    cdef Map[SuffixSetId] supersets  # for some suffix sets, a larger one that has all the same entries
 
     def __init__(self, Trie trie, Workspace work):
         self.trie, self.work = trie, work
@@ -110,7 +111,8 @@ cdef class SuffixSets:
         cdef Entry entry
         self.work.spend(4 * entries.size)
         sort_entries(entries)
-        self.next_bytes.reserve(self.suffix_sets.count() + 1)  # So that no failure can leave a suffix set without them.
+        # Reserve first, so that a failed allocation cannot leave a suffix set without its `next_bytes`.
+        self.next_bytes.reserve(self.suffix_sets.count() + 1)
         cdef SuffixSetId suffixes = self.suffix_sets.intern(
             SuffixSet(self.entry_lists.intern(entries.view()), NO_CONTEXT)
         )
@@ -121,7 +123,10 @@ cdef class SuffixSets:
         return suffixes
 
     cdef int note_if_subset(self, SuffixSetId part, SuffixSetId whole) except -1 nogil:
-        """Where a terminal can end anywhere and follow itself, its exits only lose entries each time round."""
+        """Records `whole` in `supersets` if it has all the entries of `part`, and more.
+
+        That is common where a terminal can end anywhere and follow itself: each repetition only loses entries.
+        """
         cdef Span[Entry] entries = self.entries_of(whole)
         cdef Entry entry
         cdef int i = 0

@@ -1,12 +1,13 @@
-# Sets of tokens. A set is a *leaf*, which holds bits, or a *union* of other sets.
+# Sets of tokens, from which masks are written. A set is either a *leaf*, which holds bits, or a *union* of other sets.
 #
-# A union gets bits of its own only when it is *flattened*, which is worth it once it has been written a few times. A
-# flat set is a dense mask, which it shares with all that have the same, plus a short list of words. So most masks cost
-# one copy and a few ORs to write, and little to keep.
+# A set that has bits of its own is *flat*. A leaf is always flat, and a union is flattened once it has been used a few
+# times. The bits are a *dense mask*, which covers the whole vocabulary and is shared among sets, plus a short list of
+# extra 32-bit words. For example, "the body of a string, or `",`" is the dense mask of a string's body plus one word.
+# So most masks take one copy and a few ORs to write, and little memory to keep.
 #
-# Each member of a union has a cost. A token's cost is the sum of those on the way down to its leaf, or the lowest
-# such sum if it is in several. It is a number of tokens that is enough to end the text after that token. Without a
-# token budget every cost is 0.
+# Each member of a union has a cost. A token's cost is the sum of the costs on the path down to its leaf, or the lowest
+# such sum if there are several paths. The cost is a number of tokens that is enough to end the text after that token.
+# Without a token budget every cost is 0.
 
 cdef extern from *:
     ctypedef int TokenSetId "ID(TokenSet)"
@@ -25,7 +26,7 @@ cdef struct SetWithCost:
 
 
 cdef struct Reached:
-    int newer  # the number of sets that are; a heap gives the lowest first
+    int newer  # the count of sets minus this set's id, so that a min-heap gives the newest set first
     TokenSetId tokens
 
 
@@ -35,26 +36,26 @@ cdef struct Word:
 
 cdef struct TokenSet:
     Span[SetWithCost] members  # A leaf has none.
-    int highest_cost
-    int uses  # while it is not flat
+    int highest_cost  # an upper bound on the cost of any token in the set
+    int uses  # how often the set has been used; counted only until it is flat
     DenseId dense  # or NO_DENSE
     int word_count  # UNKNOWN until the set is flat
     Word* words
 
 
 cdef struct RecentUnion:
-    uint32_t hash  # of its members
+    uint32_t hash  # the hash of the union's members
     TokenSetId tokens
 
 
 cdef struct TokenRange:
-    # Neighbours in the trie's order, after each of which a regex state has this completion.
+    # A range of `Trie.order`. Each of its tokens leads to a regex state that has this completion.
     Completion completion
     int start, stop
 
 
 cdef struct Contents:
-    # The flat sets that a set is the union of.
+    # The dense masks and word lists whose bits together make up a set.
     Vec[DenseId] dense_masks  # sorted
     Vec[Span[Word]] word_lists
 
@@ -63,15 +64,16 @@ cdef struct Contents:
 cdef class TokenSets:
     cdef Trie trie
     cdef Workspace work
-    cdef int width  # words in a dense mask
-    cdef Vec[TokenSet] sets  # empty after a drop, until `prepare`
+    cdef int width  # the number of 32-bit words in a dense mask
+    cdef Vec[TokenSet] sets  # empty after `drop`, until `prepare` is called
     cdef Interner[uint32_t] dense_masks
     cdef Arena arena
-    # Most unions are made once, and an index of them all would cost a cache miss for each. Those that recur are here.
+    # A small cache of unions, indexed by hash. Most unions are made only once, so a table of all of them would cost a
+    # cache miss for each and seldom find anything.
     cdef RecentUnion recent[RECENT_UNIONS]
-    cdef Map[TokenSetId] differences  # by both operands
-    cdef Map[TokenSetId] dense_leaves  # by dense mask
-    cdef Map[DenseId] dense_forms  # by set
+    cdef Map[TokenSetId] differences  # the results of `without`, keyed by its two operands
+    cdef Map[TokenSetId] dense_leaves  # keyed by dense mask: the leaf that has exactly those bits
+    cdef Map[DenseId] dense_forms  # keyed by token set: all its bits as one dense mask
 
     def __init__(self, Trie trie, Workspace work):
         self.trie, self.work, self.width = trie, work, trie.words
@@ -104,7 +106,7 @@ cdef class TokenSets:
     # Leaves
 
     cdef TokenSetId of_ranges(self, Span[TokenRange] ranges, bint ascending) except -1 nogil:
-        """`ascending` promises that the ranges are in order and do not overlap."""
+        """Returns a leaf with the ranges' tokens. `ascending` promises that the ranges are sorted and disjoint."""
         cdef Span[TokenId] order = self.trie.order.view()
         cdef uint32_t* bits = self.work.dense_words.data
         cdef TokenRange each
@@ -120,7 +122,7 @@ cdef class TokenSets:
                 for token in order.between(each.start, each.stop):
                     self._add_token(token)
             return self._leaf()
-        if ascending and 2 * total > order.size:  # It is quicker to clear the gaps.
+        if ascending and 2 * total > order.size:  # For most of the vocabulary, clearing the gaps is quicker.
             memcpy(bits, self.trie.text_tokens.data, 4 * self.width)
             for each in ranges:
                 for token in order.between(done, each.start):
@@ -143,22 +145,22 @@ cdef class TokenSets:
         return self._leaf()
 
     cdef TokenSetId up_to_length(self, TokenSetId tokens, int most) except -1 nogil:
-        """Those of the tokens that have at most so many characters."""
+        """Returns the subset of `tokens` that have at most `most` characters."""
         cdef const uint32_t* bits = self.dense_form(tokens)
         words_at_most(self.work.dense_words.data, self.trie.lengths.data, most, self.width)
         keep_words(self.work.dense_words.data, bits, self.width)
         return self._dense_leaf()
 
-    # Sets from sets
+    # Making sets from other sets
 
     cdef TokenSetId unite(self, Vec[SetWithCost]* members) except -1 nogil:
-        """It leaves `members` in disorder."""
+        """Returns the union of `members`. It reorders and overwrites that vector."""
         cdef SetWithCost member
         cdef TokenSetId previous = NO_TOKENS
         cdef int kept = 0, highest = 0
         members.sort_unique()
         for member in members.view():
-            if member.tokens != previous:  # A set that comes again has a higher cost there.
+            if member.tokens != previous:  # After sorting, the first copy of a set has its lowest cost.
                 members.data[kept], previous = member, member.tokens
                 kept += 1
         if kept == 0 or kept == 1 and members.data[0].cost == 0:
@@ -178,13 +180,14 @@ cdef class TokenSets:
         return recent.tokens
 
     cdef TokenSetId within(self, Span[SetWithCost] members, int slack) except -1 nogil:
-        """Their tokens whose cost is at most `slack`.
+        """Returns the set of the members' tokens whose cost is at most `slack`.
 
-        A union is newer than its members. So with the newest first, each set is opened once, at its lowest cost.
+        A union is always newer than its members. So if the newest set is taken first, each set is expanded only once,
+        when its lowest cost is already known.
         """
         cdef Vec[Reached] todo
         cdef Vec[SetWithCost] kept
-        cdef Map[int] lowest  # cost of each set so far
+        cdef Map[int] lowest  # keyed by token set: the lowest cost at which it has been reached so far
         cdef SetWithCost opened = SetWithCost(NO_TOKENS, 0), member
         cdef int cost, known
         while True:
@@ -206,7 +209,7 @@ cdef class TokenSets:
                 members = self.sets[opened.tokens].members
 
     cdef TokenSetId without(self, TokenSetId tokens, TokenSetId unwanted) except -1 nogil:
-        """It loses the costs, so apply `within` first."""
+        """Returns `tokens` minus `unwanted`. The result has no costs, so apply `within` first."""
         if tokens == NO_TOKENS or unwanted == NO_TOKENS:
             return tokens
         cdef TokenSetId result = self.differences.get(key_of(tokens, unwanted))
@@ -226,7 +229,7 @@ cdef class TokenSets:
         return result
 
     cdef int add_without(self, SetWithCost whole, TokenSetId unwanted, Vec[SetWithCost]* members) except -1 nogil:
-        """As `without`, but it appends the tokens with their costs."""
+        """Like `without`, but keeps the costs: it appends the remaining tokens to `members`, as sets with costs."""
         cdef SetWithCost member
         if self.sets[whole.tokens].highest_cost == 0:
             return members.push(SetWithCost(self.without(whole.tokens, unwanted), whole.cost))
@@ -242,7 +245,7 @@ cdef class TokenSets:
             self.dense_forms.put(tokens, dense)
         return self.dense_masks[dense].data
 
-    # Bits
+    # Writing and reading bits
 
     cdef inline void write_flat(self, TokenSetId flat, uint32_t* out) noexcept nogil:
         cdef TokenSet tokens = self.sets[flat]
@@ -255,7 +258,7 @@ cdef class TokenSets:
             out[word.index] |= word.bits
 
     cdef int write(self, TokenSetId tokens, uint32_t* out, bint adds) except -1 nogil:
-        """With `adds`, it keeps the bits that are there."""
+        """Writes the set's mask to `out`. With `adds`, the bits that are already set in `out` are kept."""
         cdef Contents contents
         cdef Span[Word] words
         cdef Word word
@@ -300,7 +303,7 @@ cdef class TokenSets:
         return self.work.spend(contents.dense_masks.size * self.width // 64)
 
     cdef inline int use(self, TokenSetId tokens) except -1 nogil:
-        """Call it each time that a set serves again."""
+        """Counts one more use of the set, and flattens it after a few. Call this each time that a set is reused."""
         cdef TokenSet* used = &self.sets[tokens]
         if used.word_count == UNKNOWN:
             used.uses += 1
@@ -337,7 +340,7 @@ cdef class TokenSets:
                 return True
         return tokens.dense != NO_DENSE and has_bit(self.dense_masks[tokens.dense].data, token)
 
-    # The sets under construction, which are in the workspace
+    # Building a set in the workspace: either word by word in `mask_words`, or as a whole mask in `dense_words`
 
     cdef inline void _begin(self) noexcept nogil:
         while self.work.touched_words.size:
@@ -347,7 +350,7 @@ cdef class TokenSets:
         self._add_word(token >> 5, <uint32_t>1 << (token & 31))
 
     cdef inline void _add_word(self, int index, uint32_t bits) noexcept nogil:
-        # Without a branch: the index is always written, and it counts only if the word was zero.
+        # To avoid a branch, the index is always written, but the list grows only if the word has just become nonzero.
         cdef Vec[int]* touched = &self.work.touched_words
         cdef uint32_t* word = &self.work.mask_words[index]
         touched.data[touched.size] = index
@@ -355,7 +358,7 @@ cdef class TokenSets:
         word[0] |= bits
 
     cdef int _store(self, DenseId dense, TokenSet* flat) except -1 nogil:
-        """Gives `flat` the bits of `dense` and the touched words."""
+        """Gives `flat` the bits of `dense`, plus the words that have been added since `_begin`."""
         cdef Span[int] touched = self.work.touched_words.view()
         cdef int i
         if touched.size > self.width // 4:
@@ -372,7 +375,7 @@ cdef class TokenSets:
         return 0
 
     cdef TokenSetId _leaf(self) except -1 nogil:
-        """Of the touched words."""
+        """Returns a leaf with the words that have been added since `_begin`."""
         cdef TokenSet leaf = self.sets[NO_TOKENS]
         if self.work.touched_words.size == 0:
             return NO_TOKENS
@@ -381,7 +384,7 @@ cdef class TokenSets:
         return self.sets.size - 1
 
     cdef TokenSetId _dense_leaf(self) except -1 nogil:
-        """Of the dense words."""
+        """Returns a leaf with the bits of the workspace's `dense_words`."""
         cdef const uint32_t* bits = self.work.dense_words.data
         cdef int i, count = 0
         for i in range(self.width):

@@ -1,30 +1,31 @@
-# From a text to the fewest tokens that spell it. That number is the text's *cost*.
+# Tokenizes a text into the fewest possible tokens. That number of tokens is the text's *cost*.
 #
 # A *named token* is one that a grammar asks for by its id, whatever its bytes.
 
 cdef enum:
-    NAMED_TOKEN = 0xFF  # No UTF-8 holds this byte. In an ending or a set of first bytes, it stands for a named token.
-    EXAMPLE = 0xFE  # Nor this one. In an ending, it stands for a key or an item that must not be a repeat.
+    # Neither of these bytes occurs in UTF-8, so they can serve as placeholders.
+    NAMED_TOKEN = 0xFF  # In an ending or a set of first bytes, this stands for a named token.
+    EXAMPLE = 0xFE  # In an ending, this stands for a key or an item that must not be a duplicate; see `Examples`.
 
 
 cdef struct Examples:
-    # Texts of values that all differ; see `ir.Examples`.
+    # Texts of values that all differ. Where an ending needs a new key or item, it uses one of them; see `ir.Examples`.
     Span[uint8_t]* texts
     int count
-    int needed  # So many of them are enough. Once they have costs, only the cheapest so many are left, in that order.
-    bint are_names
+    int needed  # This many texts are enough. Once costs are known, only that many are kept, the cheapest first.
+    bint are_names  # whether the texts are names of parameters, and not JSON values
 
 
 cdef struct Ending:
     # A text that finishes the output.
     Vec[uint8_t] text
     Vec[TokenId] named_tokens  # what each NAMED_TOKEN in the text stands for
-    Vec[Examples] examples  # what each EXAMPLE may be
+    Vec[Examples] examples  # for each EXAMPLE in the text, the values that may replace it
 
 
 cdef struct Tokenization:
-    # The best way to spell a suffix of a text.
-    int tokens
+    # The best tokenization of one suffix of a text.
+    int tokens  # how many tokens it takes, or ENDLESS
     TokenId first
 
 
@@ -35,14 +36,14 @@ cdef int cost_of_text(Trie trie, Workspace work, Span[uint8_t] text) except -1 n
 cdef int tokenize(
     Trie trie, Workspace work, Span[uint8_t] text, Span[TokenId] named_tokens, Vec[TokenId]* tokens
 ) except -1 nogil:
-    """Returns the cost, or ENDLESS if the text cannot be spelled. Appends to `tokens`, unless that is NULL."""
+    """Returns the text's cost, or ENDLESS if it cannot be tokenized. Appends the tokens unless `tokens` is NULL."""
     cdef Vec[Tokenization] best
     tokenize_suffixes(trie, work, text, named_tokens, &best)
     return list_tokens(trie, text, best.view(), tokens)
 
 
 cdef int list_tokens(Trie trie, Span[uint8_t] text, Span[Tokenization] best, Vec[TokenId]* tokens) except -1 nogil:
-    """As `tokenize`, after `tokenize_suffixes`."""
+    """Like `tokenize`, but reads the result from `best`, which `tokenize_suffixes` has filled."""
     cdef int start = 0
     while tokens and best[text.size].tokens < ENDLESS and start < text.size:
         tokens.push(best[text.size - start].first)
@@ -53,7 +54,7 @@ cdef int list_tokens(Trie trie, Span[uint8_t] text, Span[Tokenization] best, Vec
 cdef int tokenize_suffixes(
     Trie trie, Workspace work, Span[uint8_t] text, Span[TokenId] named_tokens, Vec[Tokenization]* best
 ) except -1 nogil:
-    """Extends `best`, which is indexed by a suffix's length, up to the whole text.
+    """Extends `best` until `best[n]` holds the best tokenization of the last n bytes, for every n up to the whole text.
 
     If there are named tokens, `best` must be empty.
     """

@@ -1,40 +1,43 @@
-# The text tokens of a vocabulary as a trie. It never changes once built.
+# The text tokens of a vocabulary as a trie. The trie never changes once it is built.
 #
-# `order` lists the tokens by their bytes, so each subtree is one range of it, which begins with the tokens that
-# end at its node. A node's children are adjacent, in the order of their bytes.
+# `order` lists the tokens sorted by their bytes. So each subtree is one range of `order`, and the range begins with the
+# tokens that end at the subtree's root. If `order` is `a`, `an`, `at`, `b`, the node for "a" has the first three. A
+# node's children are adjacent in `nodes`, sorted by their bytes.
 #
-# A stop token is never text, even if it has bytes, as a line break may. Each request to a server can name its own stop
-# tokens, so they get no trie of their own: `with_stop_tokens` borrows the arrays of the whole vocabulary's trie, and
-# lists them in `text_stops`. They stay in `order`, and so in sets of tokens, and a sequence takes them out of each
-# mask. Whatever spells a text asks `is_token`, `first_token` or `is_text`, which pass over them.
+# A stop token never counts as text, even if it has bytes, as a line break does. Each request to a server can name its
+# own stop tokens, so no new trie is built for them: `with_stop_tokens` borrows the arrays of the whole vocabulary's
+# trie, and lists the stop tokens in `text_stops`. They stay in `order`, and so in token sets, and each sequence removes
+# them from its masks. Code that tokenizes a text uses `is_token`, `first_token` or `is_text`, which skip stop tokens.
 
 cdef extern from *:
     ctypedef int TokenId "ID(Token)"
     ctypedef int TrieNodeId "ID(TrieNode)"
 
 cdef enum:
-    MAX_TOKEN_BYTES = 1024  # It bounds the C stack.
-    ROOT = 0  # No node has it as a child, so as a child it means "none".
-    TALL = 255  # stands for any height from here up
-    ENDS_HERE = -1  # in place of a token's next byte
+    MAX_TOKEN_BYTES = 1024  # This limit bounds the depth of recursion, and so the C stack.
+    ROOT = 0  # The root is no node's child, so a lookup of a child returns ROOT for "none".
+    TALL = 255  # A height or a length is stored in one byte, where this value means "255 or more".
+    ENDS_HERE = -1  # stands for the next byte of a token that has no more bytes
 
-cdef enum:  # What lies below a node that is between characters, beside NON_ASCII_WORD and NON_ASCII_OTHER characters
-    HAS_MALFORMED = 4  # bytes that no UTF-8 text continues with
+# Bits of `TrieNode.flags`, beside NON_ASCII_WORD and NON_ASCII_OTHER. They say what occurs below the node, and are
+# meaningful only for a node that lies between two characters.
+cdef enum:
+    HAS_MALFORMED = 4  # bytes that are not valid UTF-8
     HAS_UNFINISHED = 8  # a token that ends inside a character
 
 
 cdef struct TrieNode:
-    AsciiSet ascii_below
+    AsciiSet ascii_below  # the ASCII characters that occur anywhere below the node
     TrieNodeId first_child
-    int start, stop  # its range of `order`
+    int start, stop  # the range of `order` that holds the subtree's tokens
     uint16_t children
-    uint8_t height  # the longest path down, or TALL
+    uint8_t height  # the length in bytes of the longest path down, at most TALL
     uint8_t flags
 
 
 cdef struct UnfinishedToken:
-    int place  # in `order`
-    int missing_bytes  # of its last character
+    int place  # the token's index in `order`
+    int missing_bytes  # how many bytes the token's last character lacks
 
 
 cdef struct TokenByByte:
@@ -42,7 +45,7 @@ cdef struct TokenByByte:
     TokenId token
 
 
-cdef ByteSet blank_bytes = no_bytes()  # those of the characters that \s matches
+cdef ByteSet blank_bytes = no_bytes()  # the bytes that occur in the UTF-8 of the characters that \s matches
 for each_byte in "".join(filter(str.isspace, map(chr, range(0x3001)))).encode():
     add_byte(&blank_bytes, each_byte)
 
@@ -53,22 +56,23 @@ cdef inline bint is_whitespace(int byte) noexcept nogil:
 
 @cython.final
 cdef class Trie:
-    cdef int size, words  # token ids, and the 32-bit words that hold a bit for each
-    cdef int longest  # in bytes
-    cdef bint has_every_byte  # of its tokens as a token by itself. Then no text takes more tokens than bytes.
-    cdef TokenId backslash  # UNKNOWN unless each printable character of ASCII is a token by itself
-    cdef Vec[uint8_t] text
-    cdef Vec[int] offsets  # [size + 1] into `text`; a token that is not text has no bytes
+    cdef int size, words  # the number of token ids, and of the 32-bit words in a mask
+    cdef int longest  # the length of the longest token, in bytes
+    # Whether each byte that occurs in a token is also a token by itself. Then no text takes more tokens than bytes.
+    cdef bint has_every_byte
+    cdef TokenId backslash  # the token `\`; UNKNOWN unless every printable ASCII character is a token by itself
+    cdef Vec[uint8_t] text  # the bytes of all tokens, in the order of their ids
+    cdef Vec[int] offsets  # [size + 1] where each token starts in `text`; a token that is not text has no bytes
     cdef Vec[TokenId] order
     cdef Vec[TrieNode] nodes
-    cdef Vec[uint8_t] labels  # of each node: the byte that leads there
-    cdef Vec[uint32_t] text_tokens  # [words] the mask of all of `order`
-    cdef Vec[uint8_t] lengths  # [32 * words] the characters that each token begins, or TALL
-    cdef Vec[uint32_t] pairs  # a bit for each two bytes that stand side by side in some token
-    cdef Vec[int] alphabet  # the bounds of the characters that tokens can spell
-    cdef Vec[int] non_ascii_words  # the NON_ASCII_WORD characters, ascending
-    cdef Vec[UnfinishedToken] unfinished  # ascending
-    cdef Vec[TokenId] blank_tokens  # those that have only the bytes of whitespace
+    cdef Vec[uint8_t] labels  # for each node, the byte that leads to it
+    cdef Vec[uint32_t] text_tokens  # [words] the mask of all the tokens in `order`
+    cdef Vec[uint8_t] lengths  # [32 * words] how many characters begin in each token, at most TALL
+    cdef Vec[uint32_t] pairs  # a bit for each pair of bytes that are adjacent in some token
+    cdef Vec[int] alphabet  # the characters that tokens can write, as alternating starts and stops of ranges
+    cdef Vec[int] non_ascii_words  # the NON_ASCII_WORD characters that occur whole in some token, ascending
+    cdef Vec[UnfinishedToken] unfinished  # the tokens that end inside a character, sorted by index in `order`
+    cdef Vec[TokenId] blank_tokens  # the tokens that consist only of `blank_bytes`
     cdef Vec[TokenId] text_stops  # the stop tokens that have bytes, ascending
     cdef Trie lender  # the trie whose arrays this one has borrowed, or None
 
@@ -91,7 +95,10 @@ cdef class Trie:
         self._check_single_bytes()
 
     cdef Trie with_stop_tokens(self, Span[TokenId] stops):
-        """For the trie of a whole vocabulary, and stop tokens that have bytes."""
+        """Returns a trie that shares this one's arrays, and does not count `stops` as text.
+
+        This trie must be that of a whole vocabulary, and each stop token must have bytes.
+        """
         cdef Trie other = Trie.__new__(Trie)
         cdef Vec[uint8_t] kinds
         cdef Vec[int] non_ascii_words
@@ -109,7 +116,7 @@ cdef class Trie:
         other.blank_tokens.borrow(self.blank_tokens.view())
         other.text_stops.extend(stops)
         other.text_stops.sort_unique()
-        if other._can_respell_stops():
+        if other._stop_bytes_are_tokens():
             other.alphabet.borrow(self.alphabet.view())
             other.has_every_byte, other.backslash = self.has_every_byte, other._find_backslash()
         else:
@@ -135,11 +142,11 @@ cdef class Trie:
         return has_bit(self.pairs.data, first << 8 | second)
 
     cdef inline int own_stop(self, const TrieNode* node) noexcept nogil:
-        """Where the tokens that end at the node stop in `order`."""
+        """Returns the index in `order` just past the tokens that end exactly at the node."""
         return self.nodes[node.first_child].start if node.children else node.stop
 
     cdef inline int _own_start(self, TrieNodeId node) noexcept nogil:
-        """The first place in `order` of a token that ends at the node and is text, or else `own_stop`."""
+        """Returns the index in `order` of the first text token that ends at the node, or `own_stop` if none does."""
         cdef int place = self.nodes[node].start
         if self.text_stops.size:
             while place < self.own_stop(&self.nodes[node]) and not self.is_text(self.order[place]):
@@ -150,7 +157,7 @@ cdef class Trie:
         return self.own_stop(&self.nodes[node]) > self._own_start(node)
 
     cdef inline TokenId first_token(self, TrieNodeId node) noexcept nogil:
-        """The first one at or below the node. It is no stop token if `is_token` holds."""
+        """Returns the first token at or below the node. If `is_token` holds, the result is not a stop token."""
         if self.text_stops.size and self.is_token(node):
             return self.order[self._own_start(node)]
         return self.order[self.nodes[node].start]
@@ -165,7 +172,7 @@ cdef class Trie:
         return parent.first_child + index if index < labels.size and labels[index] == byte else ROOT
 
     cdef TokenId token_of(self, bytes text) noexcept:
-        """The first token with just these bytes, or UNKNOWN."""
+        """Returns the first token that has exactly these bytes, or UNKNOWN."""
         cdef TrieNodeId node = ROOT
         cdef uint8_t byte
         for byte in text:
@@ -201,9 +208,12 @@ cdef class Trie:
         return 0
 
     cdef int _survey(self, Vec[uint8_t]* kinds, Vec[int]* non_ascii_words) except -1 nogil:
-        """Finds the alphabet, the wide words, and for each byte of `text` the flags of its character."""
-        cdef Vec[uint32_t] whole  # a bit for each character that stands whole in some token
-        cdef ByteSet loose = no_bytes()  # bytes that stand outside whole characters
+        """Finds the alphabet, and lists the non-ASCII word characters that occur in tokens.
+
+        For each byte of `text`, `kinds` gets the `TrieNode.flags` of the character that the byte belongs to.
+        """
+        cdef Vec[uint32_t] whole  # a bit for each character that occurs whole in some token
+        cdef ByteSet loose = no_bytes()  # the bytes that occur in some token without the rest of their character
         cdef const uint8_t* text = self.text.data
         cdef PartialChar partial
         cdef int token, end, start, code, kind, i, stop = 0
@@ -234,25 +244,25 @@ cdef class Trie:
         return self._find_alphabet(whole.data, &loose)
 
     cdef int _find_alphabet(self, const uint32_t* whole, const ByteSet* loose) except -1 nogil:
-        """A character can be spelled if it stands whole in a token, or each of its bytes stands loose in one."""
-        cdef uint64_t spelled  # of 64 characters, which differ only in their last byte
+        """Fills `alphabet`. Tokens can write a character if it is in `whole`, or if all its bytes are in `loose`."""
+        cdef uint64_t writable  # a bit for each of 64 characters that differ only in their last byte
         cdef int first, bit, shift
         cdef bint can_be_pieced
         for first in range(0, CODE_POINTS, 64):
             can_be_pieced = first >= 128 and has_byte(loose, lead_byte(first))
             for shift in range(1, continuations_of(first)):
                 can_be_pieced &= has_byte(loose, 0x80 | first >> 6 * shift & 0x3F)
-            spelled = whole[first // 32] | <uint64_t>whole[first // 32 + 1] << 32
+            writable = whole[first // 32] | <uint64_t>whole[first // 32 + 1] << 32
             if can_be_pieced:
-                spelled |= loose.words[CONTINUATION_WORD]
-            if spelled != (~<uint64_t>0 if self.alphabet.size & 1 else 0):  # An odd size is inside a range.
+                writable |= loose.words[CONTINUATION_WORD]
+            if writable != (~<uint64_t>0 if self.alphabet.size & 1 else 0):  # An odd size means a range is open.
                 for bit in range(64):
-                    if <int>(spelled >> bit & 1) != self.alphabet.size & 1:
+                    if <int>(writable >> bit & 1) != self.alphabet.size & 1:
                         self.alphabet.push(first + bit)
         return self.alphabet.push(CODE_POINTS) if self.alphabet.size & 1 else 0
 
-    cdef bint _can_respell_stops(self) noexcept nogil:
-        """Whether each byte of the stop tokens is still a token by itself. Then no text has become unspellable."""
+    cdef bint _stop_bytes_are_tokens(self) noexcept nogil:
+        """Whether each byte of the stop tokens is still a text token by itself, so that no text needs a stop token."""
         cdef TokenId token
         cdef uint8_t byte
         for token in self.text_stops.view():
@@ -282,7 +292,7 @@ cdef class Trie:
         return self.first_token(self.child(ROOT, c"\\"))
 
     cdef int _build(self, TrieNodeId index, int depth, Span[TokenByByte] sorting, const uint8_t* kinds) except -1 nogil:
-        """Sorts the node's range by the byte at `depth` and builds what is below."""
+        """Sorts the node's range of `order` by the byte at `depth`, and builds the subtree below the node."""
         cdef TrieNode node = self.nodes[index], child
         cdef Span[uint8_t] text
         cdef int i

@@ -1,24 +1,33 @@
-# Runs a regex state over a suffix set's part of the trie. This is the one expensive operation, so it skips what it can.
+# Runs a regex state over the tokens of a suffix set, by walking their subtrees of the trie. This is the one expensive
+# operation in making a mask, so the walk skips whatever it can.
 #
-# A token is *inside* if the state is still alive at its end. A token on which the state dies is an *exit* if the
-# state matched somewhere on the way, since the terminal can end there; otherwise it is dropped. A token that is inside
-# is allowed already, so it is no exit even if it could be one. Its cost may then be higher than the best.
+# A token is *inside* if the state is still live at the token's end. A token on which the state dies is an *exit* if the
+# state matched somewhere on the way, since the terminal can end there. Any other token is dropped. For the state
+# /[a-z]*"/, the token `ab` is inside, `a",` is an exit at offset 2, and `a1` is dropped.
+#
+# A token that is inside is allowed already, so it is not also reported as an exit, even if the terminal could end
+# within it. Its cost may then be higher than the best possible.
+#
+# An `Entry` is a subtree of the trie with the offset up to which its tokens have been read (see suffix_sets.pxi).
 
 cdef enum:
-    WORTH_LOOKING_AHEAD = 48  # tokens in a subtree
-    WORTH_FINDING_SAFE = 512  # the same
-    FEW_MATCHES = 4
-    MANY_MORE = 16  # characters
+    WORTH_LOOKING_AHEAD = 48  # the fewest tokens in a subtree for which a state's uniform characters are computed
+    WORTH_FINDING_SAFE = 512  # the fewest tokens in a subtree for which a state's safe characters are computed
+    FEW_MATCHES = 4  # With more matches than this on one path, exits that were reported before are skipped.
+    MANY_MORE = 16  # how many more safe characters than uniform ones make `_loops` decline its shortcut
 
-cdef enum:  # Flags for how to walk
+cdef enum:  # the flags of `Walk.how`
     EVERY_END = 1  # The terminal may end wherever it matches, and not only at its last match.
-    MAY_END_PART = 1  # The same bit with OF_LEXEME: the lexeme may be the last of a part that other text follows.
-    WITH_COSTS = 2  # Each inside range gets its completion.
+    # With OF_LEXEME, the same bit means this: the lexeme may be the last of a *part*, which is a whole grammar inside a
+    # composed one, and other text follows that part.
+    MAY_END_PART = 1
+    WITH_COSTS = 2  # Each range of inside tokens gets the completion of the state that those tokens lead to.
     OF_LEXEME = 4  # The state is a LEXEME: it may end wherever the context that it leaves admits the next bytes.
-    # A lexeme's exit keeps its condition even where that is met, since it decides on a required separator.
+    # A lexeme's exit keeps its context's condition on the following text, even if the token already meets it. The
+    # condition decides whether a required separator may come next (see grammar/required_separators.pxi).
     KEEPS_CONDITION = 8
-    NO_EXITS_WANTED = 16  # Nothing can follow the terminal.
-    HOW_BITS = 5  # that those flags take
+    NO_EXITS_WANTED = 16  # Nothing can follow the terminal, so no exits are collected.
+    HOW_BITS = 5  # the number of bits that these flags take
 
 
 cdef struct Match:
@@ -37,16 +46,17 @@ cdef struct Walk:
     # The results
     Vec[TokenRange] inside
     Vec[Entry] exits
-    Vec[LexemeExit] lexeme_exits  # in place of `exits` with OF_LEXEME
-    Map[uint64_t] unreported  # by node and 64 offsets: a bit for each at which it has not been an exit yet
-    bint may_repeat  # Entries may lead to the same exits.
-    # The way from the root to the node that is being visited. Only the part from the entry's offset on is meaningful.
+    Vec[LexemeExit] lexeme_exits  # used in place of `exits` with OF_LEXEME
+    Map[uint64_t] unreported  # keyed by node and offset // 64: a bit for each offset not yet reported as an exit
+    bint may_repeat  # whether different entries may lead to the same exit
+    # The bytes from the root to the node that is being visited. Those before the entry's offset are not meaningful.
     uint8_t path[MAX_TOKEN_BYTES]
-    Match matches[MAX_TOKEN_BYTES + 1]  # along it; the methods pass their number as `matched`
+    Match matches[MAX_TOKEN_BYTES + 1]  # where the state matched along `path`; methods pass the count as `matched`
 
 
 cdef struct SteadyStretch:
-    # Along a state's uniform characters, so many states have the completion that it has.
+    # After up to `length` of a state's uniform characters, the completion is known to stay the same. `last` is the
+    # furthest state that has been checked.
     int length
     StateId last
 
@@ -57,8 +67,8 @@ cdef class Walker:
     cdef Regexes regexes
     cdef Completions completions
     cdef TrieIndexes indexes
-    cdef bint shortcuts  # Tests turn them off to show that they change no mask.
-    cdef Map[SteadyStretch] steady_stretches
+    cdef bint shortcuts  # Tests turn the shortcuts off to show that they change no mask.
+    cdef Map[SteadyStretch] steady_stretches  # keyed by regex state
 
     def __init__(self, Completions completions, TrieIndexes indexes, bint shortcuts):
         self.trie, self.regexes, self.completions = completions.trie, completions.regexes, completions
@@ -91,7 +101,7 @@ cdef class Walker:
         return 0
 
     cdef int follow(self, Walk* walk, Entry entry, MidChar place) except -1 nogil:
-        """Reads from the entry's offset down to its node, and then what is below."""
+        """Reads the bytes from the entry's offset down to its node, and then walks the subtree below that node."""
         cdef TrieNodeId node = entry_node(entry)
         cdef int i, offset = entry_offset(entry), depth = entry_depth(entry), matched = 0
         walk.path[offset] = entry_byte(entry)
@@ -108,7 +118,10 @@ cdef class Walker:
         return self._visit(walk, node, depth, place, matched, has_descendants(entry))
 
     cdef int resume(self, Walk* walk, Entry entry, StateId state, int offset) except -1 nogil:
-        """For an entry whose text leads to the state with no exit on the way, but for the character at the offset."""
+        """Walks an entry from its last character, which begins at `offset`.
+
+        The text before that character must lead to `state`, with no exit on the way.
+        """
         cdef TrieNodeId node = entry_node(entry)
         cdef int i, depth = entry_depth(entry)
         cdef MidChar place = MidChar(state, NO_PARTIAL)
@@ -123,7 +136,10 @@ cdef class Walker:
         return self._visit(walk, node, depth, place, 0, has_descendants(entry))
 
     cdef inline StateId read(self, StateId state, PartialChar* partial, int byte) except -1 nogil:
-        """As `step_byte`, but inside a character it makes no state, and may not notice that it is dead."""
+        """Returns the state after a byte, like `step_byte`, but keeps an unfinished character in `partial`.
+
+        That avoids making a state for each partial character, but a dead one may go unnoticed until the character ends.
+        """
         if self.regexes.nodes[state].only_byte:
             return step_byte(self.regexes, state, byte)
         cdef Transitions* moves = transitions_of(self.regexes, state)
@@ -182,7 +198,10 @@ cdef class Walker:
         return 0
 
     cdef int _visit_literal(self, Walk* walk, TrieNodeId index, int depth, StateId state, bint descend) except -1 nogil:
-        """For a state that has an `only_byte`, with no match on the way. Only one child is then of interest."""
+        """Visits a node when the state accepts only one next byte, and has not matched on the way.
+
+        At most one child of the node then needs a visit.
+        """
         cdef const TrieNode* node = &self.trie.nodes[index]
         cdef uint8_t byte = self.regexes.nodes[state].only_byte
         if self.trie.own_stop(node) > node.start:
@@ -194,21 +213,25 @@ cdef class Walker:
         state = step_in_literal(self.regexes, state) if index != ROOT else DEAD
         return self._visit(walk, index, depth + 1, MidChar(state, NO_PARTIAL), 0, True) if state != DEAD else 0
 
-    # A shortcut: where a state loops on all letters, only the non-letter nodes are visited.
+    # A shortcut: where a state loops on all letters, only the other nodes are visited (see non_letter_nodes.pxi).
 
     cdef inline bint _loops(self, Walk* walk, StateId state, Transitions* moves) noexcept nogil:
+        """Whether the state loops on its uniform characters, and `_skim` is both correct and worthwhile for it."""
         if not moves.uniform or moves.uniform.target != state or not self.shortcuts:
             return False
         if walk.how & WITH_COSTS:
             return self.completions.has_continuations
-        # Where many more characters are safe than uniform, whole subtrees are skipped, and with them most non-letter
-        # nodes.
+        # Where many more characters are safe than uniform, the ordinary walk is faster: it skips whole subtrees of safe
+        # characters, and with them most non-letter nodes.
         return not moves.safe or count_ascii(moves.safe.ascii) < count_ascii(moves.uniform.ascii) + MANY_MORE
 
     cdef int _skim(
         self, Walk* walk, NonLetterNodes non_letters, const TrieNode* node, int depth, StateId state, int matched
     ) except -1 nogil:
-        """For a node at which any match has been noted."""
+        """Walks the subtree below `node`, but visits only its non-letter nodes. All other tokens are inside.
+
+        If the state matches at `node` itself, the caller must have recorded that match already.
+        """
         cdef AsciiSet uniform = transitions_of(self.regexes, state).uniform.ascii
         cdef int i = non_letters.first_from(node.start, depth + 1), stop = non_letters.first_from(node.stop, 0)
         cdef int label, offset, done = node.start, now_matched
@@ -246,7 +269,7 @@ cdef class Walker:
             return self._keep_with_unfinished(walk, start, stop, state)
         return self._keep(walk, start, stop, MidChar(state, NO_PARTIAL))
 
-    # Tokens inside, as ranges of the trie's order
+    # Recording the tokens that are inside, as ranges of `Trie.order`
 
     cdef inline int _keep(self, Walk* walk, int start, int stop, MidChar place) except -1 nogil:
         cdef Completion completion = Completion(0, DEAD)
@@ -257,7 +280,7 @@ cdef class Walker:
         return add_range(&walk.inside, TokenRange(completion, start, stop))
 
     cdef int _keep_with_unfinished(self, Walk* walk, int start, int stop, StateId state) except -1 nogil:
-        """A whole subtree, in which a token that ends inside a character costs one more for each missing byte."""
+        """Records a range of tokens as inside. A token that ends mid-character costs one more per missing byte."""
         cdef Span[UnfinishedToken] unfinished = self.trie.unfinished.view()
         cdef UnfinishedToken token
         cdef Completion usual, costlier
@@ -275,7 +298,7 @@ cdef class Walker:
     # Exits
 
     cdef inline int _exit(self, Walk* walk, TrieNodeId node, int depth, int matched) except -1 nogil:
-        """The state has died on the way to the node."""
+        """Records the node's subtree as an exit at the matches on the path, after the state has died on that path."""
         cdef int first = 0 if walk.how & (EVERY_END | OF_LEXEME) else max(matched - 1, 0)
         cdef Entry entry
         cdef Match match
@@ -292,7 +315,10 @@ cdef class Walker:
         return 0
 
     cdef int _exit_once(self, Walk* walk, TrieNodeId node, int depth, int matched) except -1 nogil:
-        """Otherwise a token that can be cut anywhere would give as many exits as the square of its length."""
+        """Like `_exit`, but skips the offsets at which this node has been reported before.
+
+        Otherwise a token that can be cut anywhere would give as many exits as the square of its length.
+        """
         cdef uint64_t unreported
         cdef int64_t key
         cdef int i = 0, offset, block
@@ -309,11 +335,15 @@ cdef class Walker:
         return 0
 
     cdef int _exit_lexeme(self, Walk* walk, Entry entry, StateId lexeme) except -1 nogil:
-        """The bytes down to the node often settle the condition that the lexeme leaves. Then the exit is dropped, or
-        goes on without the condition, and so joins other exits in one suffix set.
+        """Records an exit of a lexeme, with the context that the lexeme leaves.
 
-        A condition sees only the text of its own part. So where the part may end with the lexeme, there is a second
-        exit, with NO_CONTEXT. And if the part goes on, only the next character is sure to belong to it.
+        That context has a condition on the following text, which the bytes down to the node often decide. If they break
+        it, the exit is dropped. If they meet it, the exit goes on without the condition, and so can join other exits in
+        one suffix set.
+
+        In a composed grammar, a condition applies only to the text of its own part. So where the part may end with the
+        lexeme, there is a second exit, with NO_CONTEXT. And if the part goes on, only the next character is sure to
+        belong to it, so only that character is checked.
         """
         cdef ContextId context = context_after_lexeme(self.regexes, lexeme)
         cdef StateId condition = condition_of(self.regexes, context)
@@ -332,7 +362,8 @@ cdef class Walker:
             context = with_condition(self.regexes, context, ANY_TEXT)
         return walk.lexeme_exits.push(LexemeExit(context, indentation_of(self.regexes, lexeme), entry))
 
-    # A shortcut: a subtree that holds only the state's uniform characters, or only its safe ones, is inside as a whole.
+    # A shortcut: a subtree is inside as a whole if it has only the state's uniform characters, or only its *safe*
+    # characters, which are those that keep the state live in any order and number (see regex/safe_chars.pxi).
 
     cdef inline int _holds_subtree(
         self, Walk* walk, const TrieNode* node, StateId state, Transitions* moves
@@ -346,7 +377,7 @@ cdef class Walker:
             uniform = uniform_chars_of(self.regexes, state)
         cdef int height = node.height if node.height < TALL else self.trie.longest
         if height > uniform.reach or not has_only(node, uniform.ascii, uniform.non_ascii_kinds):
-            # The tokens of a subtree that is merely safe end in states with different costs.
+            # Safe characters lead to states with different costs, so they are of no use when costs are wanted.
             if walk.how & WITH_COSTS or moves.safe or node.stop - node.start < WORTH_FINDING_SAFE:
                 return False
             find_safe_chars(self.regexes, state)
@@ -358,7 +389,7 @@ cdef class Walker:
         return self._keeps_its_completion(state, height)
 
     cdef int _keeps_its_completion(self, StateId state, int characters) except -1 nogil:
-        """Whether its cost and end stay the same over so many uniform characters."""
+        """Whether the state's completion keeps its cost and its end state over this many uniform characters."""
         cdef SteadyStretch steady = self.steady_stretches.get(state)
         cdef Completion own, later
         cdef StateId target
@@ -379,7 +410,7 @@ cdef class Walker:
 
 
 cdef inline bint has_only(const TrieNode* node, AsciiSet ascii, int non_ascii_kinds) noexcept nogil:
-    """Whether the node has only these characters below it."""
+    """Whether the text below the node is valid UTF-8 and has only the given characters."""
     return not has_ascii_outside(node.ascii_below, ascii) and not (
         node.flags & (HAS_MALFORMED | (NON_ASCII_WORD | NON_ASCII_OTHER) & ~non_ascii_kinds)
     )
