@@ -1,11 +1,13 @@
-# Decides whether a terminal that the LALR parser takes is a dead end, reading as little of the stack as it can.
+# Decides whether a terminal that the LALR table accepts leads to a dead end, reading as little of the stack as it can.
 #
-# The search of routes.pxi reads all of it, and then no other stack shares the mask. So a terminal is *trusted* if it
-# has a route on a sample stack, and no terminal on that route leaves a context that shuts another terminal out. Past
-# any other terminal, the real configurations are followed until one begins a trusted terminal, or none is left.
+# A *route* is a text that finishes the output. The search for one (routes.pxi) reads the whole stack, and then no other
+# stack can share the mask. So most terminals are checked only once for each LR state, on a *sample*: a short stack with
+# that state on top. A terminal is *trusted* if the search on the sample proves no dead end, and neither the terminal
+# nor any other on the route leaves a context that keeps some terminal from beginning. After an untrusted terminal, the
+# real configurations are followed until one ends the text or begins a trusted terminal, or until none is left.
 
 cdef enum:
-    NEARBY_CONFIGS = 200
+    NEARBY_CONFIGS = 200  # the most configurations that `_can_go_on` follows before it gives up
 
 
 @cython.final
@@ -15,8 +17,8 @@ cdef class DeadEnds:
     cdef Stacks stacks
     cdef Lexers lexers
     cdef Routes routes
-    cdef Map[int] trusted, harmless  # by lexeme and LR state: whether it is
-    cdef Map[Verdict] verdicts  # by reading
+    cdef Map[int] trusted, harmless  # the results of `_is_trusted` and `_is_harmless`, keyed by lexeme and LR state
+    cdef Map[Verdict] verdicts  # the results of `is_dead_end`, keyed by configuration
 
     def __init__(self, Routes routes):
         self.regexes, self.completions = routes.regexes, routes.completions
@@ -26,23 +28,26 @@ cdef class DeadEnds:
         return self.trusted.bytes() + self.harmless.bytes() + self.verdicts.bytes()
 
     cdef int is_dead_end(self, Configuration begun, int* lowest) except -1 nogil:
-        """For a reading at the start of a lexeme. True only with a proof."""
+        """Whether a configuration at the start of a lexeme is proven to be a dead end."""
         if self._is_trusted(begun):
             return False
         cdef Verdict verdict = self.verdicts.get(key_of_config(begun))
-        cdef int escapes
+        cdef int goes_on
         if verdict.lowest == UNKNOWN:
             verdict.lowest = ENDLESS
-            escapes = self._can_go_on(begun, &verdict.lowest)
-            if escapes == UNKNOWN or escapes and self._route_on_sample(begun) == IMPOSSIBLE:
-                escapes, verdict.lowest = self.routes.route(begun) != IMPOSSIBLE, 0
-            verdict.holds = not escapes
+            goes_on = self._can_go_on(begun, &verdict.lowest)
+            if goes_on == UNKNOWN or goes_on and self._route_on_sample(begun) == IMPOSSIBLE:
+                goes_on, verdict.lowest = self.routes.route(begun) != IMPOSSIBLE, 0
+            verdict.holds = not goes_on
             self.verdicts.put(key_of_config(begun), verdict)
         note_height(lowest, verdict.lowest)
         return verdict.holds
 
     cdef int _can_go_on(self, Configuration config, int* lowest) except -2 nogil:
-        """Whether a reading nearby ends the text or begins a trusted terminal; UNKNOWN if there are too many."""
+        """Whether the configuration can reach the end of the text, or the start of a trusted terminal.
+
+        Returns UNKNOWN if that takes too many configurations, or passes through a line break that counts columns.
+        """
         cdef Numbering[Configuration] reached
         cdef Vec[Configuration] found
         cdef int done = 0
@@ -62,7 +67,7 @@ cdef class DeadEnds:
         return False
 
     cdef int _begin_terminals(self, Configuration between, Vec[Configuration]* found, int* lowest) except -1 nogil:
-        """Returns whether that is an escape."""
+        """Returns True if a trusted terminal can begin or the text may end. Appends the untrusted ones to `found`."""
         cdef StackStateId after, before = between.parser.stack_state
         cdef Span[Candidate] candidates
         cdef Candidate candidate
@@ -89,7 +94,7 @@ cdef class DeadEnds:
             found.push(between_lexemes(context_after_lexeme(self.regexes, lexeme), after))
         return 0
 
-    # Trusted terminals. All of this depends only on the top of the stack.
+    # Trusted terminals. These results depend only on the LR state at the top of the stack.
 
     cdef inline int64_t _key_by_top(self, Configuration begun) noexcept nogil:
         return key_of(begun.lexer.state, self.stacks.lr_state(begun.parser.stack_state))
@@ -111,7 +116,7 @@ cdef class DeadEnds:
         return self.routes.route(in_lexeme(begun.lexer.state, self.stacks.sample_like(begun.parser.stack_state)))
 
     cdef int _is_harmless(self, Configuration begun) except -1 nogil:
-        """Whether the context after the lexeme's completion shuts no terminal out. That after a comment does."""
+        """Whether the context after the lexeme's completion lets every terminal begin. A line comment's does not."""
         cdef int known = self.harmless.get(self._key_by_top(begun))
         if known == UNKNOWN:
             known = counts_columns(self.regexes, begun.lexer.state) or self._admits_all(
@@ -121,7 +126,7 @@ cdef class DeadEnds:
         return known
 
     cdef int _admits_all(self, ContextId context, StackStateId sample) except -1 nogil:
-        """Whether each terminal of the lexer can begin, at once or after an ignored one."""
+        """Whether each terminal of the sample's lexer can begin in the context, at once or after an ignored one."""
         cdef StateId condition = condition_of(self.regexes, context)
         if condition == ANY_TEXT or not self.regexes.nullable(condition):
             return condition == ANY_TEXT

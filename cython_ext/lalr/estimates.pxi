@@ -1,22 +1,23 @@
-# The fewest terminals that finish the open rules of a stack. It knows nothing of conflicts or of the lexer, so it is no
-# promise. It only guides the search in routes.pxi.
+# Estimates the fewest terminals that finish the open rules of an LR stack: after `[(1`, two are needed, `)` and `]`.
+# The estimate ignores the table's conflicts and the lexer, so it promises nothing. It guides the search in routes.pxi,
+# and the parser's cost bound is computed from it.
 
 cdef struct Estimate:
     int terminals  # ENDLESS if the rules cannot be finished
-    SymbolId first_terminal  # or NO_SYMBOL
+    SymbolId first_terminal  # the first of those terminals, or NO_SYMBOL
 
 
 cdef struct ReachedStack:
     StackId stack
-    int source  # the index of the stack that it was reduced from
-    LrItem item  # whose rule was finished to get here
-    int terminals  # on the way from the first stack
+    int source  # the index in `reached` of the stack that this one was reduced from
+    LrItem item  # the item whose rule was finished to get here
+    int terminals  # the terminals needed to get here from the stack that the search began with
 
 
 @cython.final
 cdef class Estimates:
     cdef Stacks stacks
-    cdef Map[Estimate] known  # by stack
+    cdef Map[Estimate] known  # keyed by stack
 
     def __init__(self, Stacks stacks):
         self.stacks = stacks
@@ -35,9 +36,9 @@ cdef class Estimates:
         return self.known.get(self.stacks.stack_states[stack_state].stack).first_terminal
 
     cdef int _search(self, StackId origin) except -1 nogil:
-        """Dijkstra's algorithm down the stack, until it meets the end or a stack that is known."""
+        """Runs Dijkstra's algorithm over reductions, until it meets the accepting state or a stack that is known."""
         cdef Vec[ReachedStack] reached
-        cdef Vec[Ranked] queue  # by the terminals so far, plus those to the end where that is known
+        cdef Vec[Ranked] queue  # ordered by the terminals so far, plus those to the end where that is known
         cdef Set settled
         cdef Estimate rest = Estimate(UNKNOWN, NO_SYMBOL)
         cdef LrItem item = LrItem(Reduction(NO_SYMBOL, 0), 0, NO_SYMBOL)

@@ -1,8 +1,12 @@
-# Lark's contextual lexer as regex states.
+# Expresses Lark's contextual lexer as regex states.
 #
-# Each LR state has a lexer: terminals in the order in which Lark tries them. An *outcome* is one symbol that one of
-# them can yield; a name yields itself, and each keyword that it spells. An outcome is read as a LEXEME, whose context
-# asks that no terminal before it matches, along with whatever the last terminal left open.
+# Each LR state has a lexer, which is a list of terminals in the order in which Lark tries them. An *outcome* is one
+# such terminal together with one symbol that it can yield. For example, the terminal NAME yields the keyword IF for the
+# text "if", and NAME for other texts, so it has two outcomes.
+#
+# An outcome is read as a lexeme (see regex/contexts.pxi). The lexeme's context has a condition on the text from there
+# on: no terminal that Lark tries earlier may match, and whatever the previous terminal required must hold too. A
+# *candidate* is an outcome that can begin in a given context, together with its lexeme there.
 
 cdef extern from *:
     ctypedef int OutcomeId "ID(Outcome)"
@@ -12,12 +16,12 @@ cdef extern from *:
 cdef struct Outcome:
     int terminal
     SymbolId symbol  # or IGNORED
-    StateId spelling  # what the text must match as well
-    OutcomeId first_of_lexer
+    StateId spelling  # what the terminal's text must also match to yield this symbol, such as a keyword
+    OutcomeId first_of_lexer  # the first outcome of the lexer that this outcome belongs to
 
 
 cdef struct Candidate:
-    # An outcome that can begin in some context.
+    # An outcome that can begin in some context, and the lexeme that reads it there.
     OutcomeId outcome
     StateId lexeme
 
@@ -26,17 +30,17 @@ cdef struct Candidate:
 cdef class Lexers:
     cdef Regexes regexes
     cdef Stacks stacks
-    cdef Vec[StateId] patterns  # of each terminal
-    cdef Vec[ByteSet] first_bytes  # of each terminal
+    cdef Vec[StateId] patterns  # indexed by terminal
+    cdef Vec[ByteSet] first_bytes  # for each terminal, the bytes that it can begin with
     cdef Lookbehinds lookbehinds
-    cdef RequiredSeparators required_separators  # in place of ignored terminals in a compact grammar; otherwise None
+    cdef RequiredSeparators required_separators  # A compact grammar has these in place of ignored text; else None.
     cdef Vec[Outcome] outcomes
-    cdef Vec[int] outcome_starts  # of each lexer
+    cdef Vec[int] outcome_starts  # for each lexer, where its outcomes start in `outcomes`
     cdef Vec[int] lexer_of_state
     cdef int tab_width
-    cdef bint lines_repeat  # whether a line break can always take in another line
+    cdef bint lines_repeat  # whether the newline terminal can always go on to include another line
     cdef Interner[Candidate] candidate_lists
-    cdef Map[CandidateListId] known  # by lexer and context
+    cdef Map[CandidateListId] known  # keyed by lexer and context
 
     def __init__(self, TokenTables tables, Stacks stacks, program):
         cdef Lowering lowering = tables.new_lowering()
@@ -80,7 +84,7 @@ cdef class Lexers:
     cdef inline int find_candidates(
         self, StackStateId stack_state, ContextId context, Span[Candidate]* found
     ) except -1 nogil:
-        """They are sorted."""
+        """Finds the candidates of the stack state's lexer in the context. They are sorted by outcome."""
         cdef int lexer = self.lexer_of_state[self.stacks.lr_state(stack_state)]
         cdef CandidateListId listed = self.known.get(key_of(lexer, context))
         if listed == UNKNOWN:
@@ -116,7 +120,10 @@ cdef class Lexers:
         return self.candidate_lists.intern(candidates.view())
 
     cdef int _add_separated(self, int lexer, ContextId context, Vec[Candidate]* candidates) except -1 nogil:
-        """Each outcome after a required separator, which the lexer must take for its ignored terminal and no other."""
+        """Appends a candidate for each outcome with a required separator in front of it.
+
+        The lexer must read the separator as its own ignored terminal, and not as the start of any other terminal.
+        """
         cdef StateId needing, lexeme, condition = condition_of(self.regexes, context)
         cdef ContextId before = NO_CONTEXT, after = NO_CONTEXT
         cdef RequiredSeparator required_separator
@@ -148,7 +155,7 @@ cdef class Lexers:
         return 0
 
     cdef ContextId _unrivalled(self, OutcomeId outcome, ContextId context) except -1 nogil:
-        """The context, with the condition that no terminal which is tried earlier matches."""
+        """Returns the context with a further condition: no terminal that Lark tries before this outcome matches."""
         cdef Outcome own = self.outcomes[outcome], earlier
         cdef Vec[StateId] rivals
         self.regexes.work.spend(outcome - own.first_of_lexer)
@@ -167,21 +174,22 @@ cdef class Lexers:
     cdef inline StateId first_state(
         self, Candidate candidate, StackStateId stack_state, int* lowest
     ) except -1 nogil:
-        """The candidate's lexeme, which for a line break also counts columns."""
+        """Returns the candidate's lexeme. For a line break, the lexeme also counts the columns of indentation."""
         if not self.stacks.is_line_break(stack_state, self.symbol_of(candidate)):
             return candidate.lexeme
         cdef Vec[int] columns
         cdef StackStateId after = self.stacks.feed(stack_state, self.symbol_of(candidate), lowest)
         cdef int most = MAX_COLUMN
         self.stacks.add_columns(stack_state, &columns)
-        # Where the parser takes no indent, and no further line can follow, too deep a line would be a dead end.
+        # If the parser accepts no indent here, and the terminal cannot go on to another line, then a line that is
+        # indented more deeply would be a dead end.
         if after != NO_STACK_STATE and not self.lines_repeat:
             if self.stacks.indent_to(after, columns[0] + 1, lowest) == NO_STACK_STATE:
                 most = columns[0]
         return self.bound_to_columns(candidate.lexeme, 0, most)
 
     cdef StateId bound_to_columns(self, StateId line_break, int least, int most) except -1 nogil:
-        """The lexeme of a line break, bound to end between these columns; or DEAD."""
+        """Returns the lexeme of a line break, restricted to end at a column from `least` to `most`; or DEAD."""
         cdef Lexeme lexeme = self.regexes.nodes[line_break].fields.lexeme
         cdef ColumnRange wanted = ColumnRange(self.tab_width, least, most)
         cdef StateId spelling = column_state(self.regexes, wanted, indentation_of(self.regexes, line_break))

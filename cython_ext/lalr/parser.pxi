@@ -1,11 +1,15 @@
-# Lark's LALR parser. Its configurations need no guards, because every terminal is a lexeme, which carries its context.
+# The parser for `parser="lalr"`, which accepts what Lark's LALR parser and contextual lexer accept. Its configurations
+# need no guards, because every terminal is a lexeme, which carries its context.
 #
-# The parser takes a terminal's symbol when the terminal begins. It begins only if that succeeds, and no dead end is
-# found beyond it.
+# A terminal's symbol is fed to the LR stack as soon as the terminal begins. So the terminal may begin only if the table
+# accepts the symbol, and dead_ends.pxi finds no dead end beyond it.
+#
+# A *candidate* is a terminal that can begin in a given context, with the symbol that it yields (see lexers.pxi). A
+# *route* is an ending that has been run through the lexer and the parser (see routes.pxi).
 
 cdef enum:
-    LEAST_COST_BOUND = 1024  # Under any smaller budget, every token has a route.
-    UNBOUNDED_REST = 1024  # the bytes that it is taken to need to finish a terminal, where no bound is known
+    LEAST_COST_BOUND = 1024  # No cost bound is lower, so under a smaller budget every allowed token has a proven route.
+    UNBOUNDED_REST = 1024  # the bytes that are assumed to finish a terminal for which no bound is known
 
 
 @cython.final
@@ -15,8 +19,8 @@ cdef class LalrParser(Parser):
     cdef Routes routes
     cdef DeadEnds dead_ends
     cdef StackTops tops
-    cdef int costliest_terminal, most_added  # for `cost_bound`; see `prepare_costs`
-    # For a part of a composed grammar: the bytes with which the text after it can begin, and whether there are any
+    cdef int costliest_terminal, most_added  # `cost_bound` uses these, and `prepare_costs` sets them.
+    # For a grammar inside a composed one: the bytes that the text after it can begin with, and whether there are any
     cdef ByteSet following
     cdef bint is_followed
 
@@ -41,17 +45,17 @@ cdef class LalrParser(Parser):
         self.tops.drop()
 
     cdef StackStateId _take(self, Configuration between, Candidate candidate, int* lowest) except -1 nogil:
-        """The configuration after the candidate's symbol, or NO_STACK_STATE if its terminal may not begin."""
+        """Returns the stack state after the candidate's symbol, or NO_STACK_STATE if its terminal may not begin."""
         cdef StackStateId before = between.parser.stack_state
         cdef StackStateId after = self.stacks.feed(before, self.lexers.symbol_of(candidate), lowest)
         cdef Span[Candidate] candidates
         if after == NO_STACK_STATE:
             return after
-        # A mask may already have settled the context's condition, while `read_byte` still has it. The two must reach
-        # the same verdict, so both leave it out.
+        # While a mask is made, the context's condition on the following text may already have been met and dropped,
+        # whereas `read_byte` still has it. Both must reach the same verdict, so the check here leaves it out.
         self.lexers.find_candidates(before, with_condition(self.regexes, between.lexer.context, ANY_TEXT), &candidates)
         candidates = candidates.starting_with(candidate.outcome)
-        if candidates.size:  # There is none if only a required separator lets its lookbehind hold.
+        if candidates.size:  # The list is empty if the terminal's lookbehind holds only after a required separator.
             candidate = candidates[0]
         cdef StateId lexeme = self.lexers.first_state(candidate, before, lowest)
         if lexeme == DEAD or self.dead_ends.is_dead_end(in_lexeme(lexeme, after), lowest):
@@ -76,7 +80,10 @@ cdef class LalrParser(Parser):
         return 0
 
     cdef int _arrive(self, StateId lexeme, StackStateId stack_state, Vec[Configuration]* after) except -1 nogil:
-        """The terminal ends if it has matched, and it also goes on if it can."""
+        """Appends the configurations for a lexeme that has just read a byte.
+
+        One ends the terminal, if it has matched. Another stays inside the terminal, if it can go on.
+        """
         cdef StackStateId indented
         if lexeme == DEAD or stack_state == NO_STACK_STATE:
             return 0
@@ -118,8 +125,8 @@ cdef class LalrParser(Parser):
         self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed,
         Vec[SuffixSetId]* exits
     ) except -1 nogil:
-        """As `add_allowed`. If other text follows, it also appends the suffix sets that come out at the end of its
-        own."""
+        """Like `add_allowed`. If other text follows this grammar's own in a composed grammar, this also appends to
+        `exits` the suffix sets that run past the end of this grammar's text."""
         cdef LexemePartition partition
         if config.terminal == BETWEEN:
             return self._add_between(config, suffixes, with_costs, allowed, exits, NULL)
@@ -178,7 +185,7 @@ cdef class LalrParser(Parser):
         self, LexemePartition partition, StackStateId stack_state, bint with_costs, Vec[SetWithCost]* allowed,
         Vec[SuffixSetId]* exits, int* lowest
     ) except -1 nogil:
-        """The tokens that end inside the lexeme, and those of its exits that can go on."""
+        """Appends the tokens that end inside the lexeme, and those of its exits that the later terminals accept."""
         cdef InsideGroup group
         cdef ExitGroup exit_group
         cdef StackStateId after
@@ -197,18 +204,23 @@ cdef class LalrParser(Parser):
         return 0
 
     cdef int _can_leave(self, ExitGroup exit_group, StackStateId stack_state, int* lowest) except -1 nogil:
-        """To end the text reads the whole stack, and then no other stack shares the answer. So that is asked last."""
+        """Whether this grammar's text can end at these exits, and the text after it can begin with one of them.
+
+        The end is checked last, because that reads the whole stack, and then no other stack can share the answer.
+        """
         if not share_a_byte(&self.tables.suffix_sets.next_bytes[exit_group.suffixes], &self.following):
             return False
         stack_state = self.stacks.indent_to(stack_state, exit_group.indentation, lowest)
         return stack_state != NO_STACK_STATE and self.stacks.may_end(stack_state, lowest)
 
-    # The token budget: an ending is the completion of the current lexeme, and then a route.
+    # The token budget. An ending is the completion of the current lexeme, followed by a route.
 
     cdef int prepare_costs(self) except -1:
-        """Only a search of the real stack can prove a cost, so the cost bound is a generous estimate instead.
-        A token is
-        taken to open the deepest construct, and with each of its bytes the longest rule."""
+        """Computes the two numbers that `cost_bound` uses.
+
+        Only a search from the real stack can prove a cost, so the cost bound is only a generous estimate. It assumes
+        that one token opens the construct that takes most terminals to finish, and a longest rule with each byte.
+        """
         cdef StackStateId sample
         cdef StateId pattern
         cdef int deepest = 0, longest = 0, costliest = 0, longest_rest = 0, needed
@@ -232,11 +244,14 @@ cdef class LalrParser(Parser):
         self.most_added = max(plus(needed, longest_rest), LEAST_COST_BOUND)
         if not self.tables.trie.has_every_byte or self._may_hide_dead_ends():
             self.most_added = ENDLESS
-        self.costliest_terminal = plus(costliest, 1)  # With a separator.
+        self.costliest_terminal = plus(costliest, 1)  # The extra token is for ignored text between two terminals.
         return 0
 
     cdef int _may_hide_dead_ends(self) except -1:
-        """Whether the search for a route gives up on a sample stack. Only costs keep a text out of such a place."""
+        """Whether the search for a route gives up on some sample stack.
+
+        Such a place may be a dead end, and only computing real costs keeps a text out of it.
+        """
         cdef StackStateId sample
         for sample in self.stacks.samples.view():
             if sample != NO_STACK_STATE:

@@ -1,21 +1,25 @@
-# Searches for a *route*: a way from an LALR reading to the end of the text.
+# Searches for a *route*: a text that leads from a configuration of the LALR parser to the end of the output. After `[1`
+# in a grammar of lists, a route ends the number and writes `]`.
 #
-# Lark resolves conflicts silently and its lexer can shadow a terminal, so the rules alone cannot say whether a reading
-# has a future. A route that the search finds has been run through the lexer and the parser, which makes its cost safe
-# for the token budget. A search that runs out of configurations to try proves a dead end.
+# Lark resolves conflicts silently, and its lexer can shadow one terminal with another. So the rules alone cannot say
+# whether a configuration can be finished. A route that the search finds has been run through the lexer and the parser,
+# which makes its cost safe for the token budget. A search that has tried every reachable configuration proves a dead
+# end. A search that reaches its limit first proves nothing.
+#
+# The search is best-first, guided by estimates.pxi. A *candidate* is a terminal that can begin next (see lexers.pxi).
 
 cdef extern from *:
     ctypedef int RouteId "ID(Route)"
 
 cdef enum:
-    SEARCH_BASE = 300  # configurations that one search may try,
-    SEARCH_PER_TERMINAL = 24  # and more for each terminal that the open rules need
-    SOME_TERMINAL = 0  # A reading inside a terminal need not say which, for the parser has taken its symbol already.
+    SEARCH_BASE = 300  # One search may expand this many configurations,
+    SEARCH_PER_TERMINAL = 24  # plus this many for each terminal that is needed to finish the open rules.
+    SOME_TERMINAL = 0  # Inside a terminal, a configuration need not say which one: its symbol is already on the stack.
 
-cdef enum:  # routes
-    IMPOSSIBLE = 0
-    NOT_FOUND = 1
-    AT_THE_END = 2  # This and all that are higher are real.
+cdef enum:  # routes with fixed ids
+    IMPOSSIBLE = 0  # The search proved that there is no route.
+    NOT_FOUND = 1  # The search gave up.
+    AT_THE_END = 2  # The empty route: the text may end here. This id and all higher ones are real routes.
 
 
 cdef inline Configuration in_lexeme(StateId lexeme, StackStateId after_its_symbol) noexcept nogil:
@@ -37,22 +41,23 @@ cdef inline int64_t key_of_config(Configuration config) noexcept nogil:
 
 
 cdef struct Route:
+    # A route is a linked list of steps, each of which writes one piece of text.
     int cost
-    TokenId first_token  # or NO_TOKEN
-    StateId piece  # Its completion is the route's first text. EMPTY where a terminal begins.
+    TokenId first_token  # the first token of the route's text, or NO_TOKEN
+    StateId piece  # The step writes this state's completion. It is EMPTY for a step that only begins a terminal.
     Configuration after_piece
     RouteId rest
 
 
 cdef struct ReachedConfiguration:
     Configuration config
-    int source  # the index of the reading that it came from
-    StateId piece  # that led here
+    int source  # the index in `RouteSearch.reached` of the configuration that this one came from
+    StateId piece  # the state whose completion was written to get here
 
 
 cdef struct Expansion:
-    int rank  # the terminals that are still needed
-    int newest_first  # minus the index of the reading
+    int rank  # an estimate of the terminals that are still needed; the lowest rank is expanded first
+    int newest_first  # the negated index in `RouteSearch.reached`, so that the newest configuration wins a tie
     bint thorough  # whether to try every next step, and not just the likely one
 
 
@@ -60,7 +65,7 @@ cdef struct RouteSearch:
     Vec[ReachedConfiguration] reached
     Vec[Expansion] queue
     Set seen
-    int found  # the index of a reading that has a route, or UNKNOWN
+    int found  # the index in `reached` of a configuration that is known to have a route, or UNKNOWN
 
 
 @cython.final
@@ -71,7 +76,7 @@ cdef class Routes:
     cdef Lexers lexers
     cdef Estimates estimates
     cdef Vec[Route] routes
-    cdef Map[RouteId] known  # by reading
+    cdef Map[RouteId] known  # keyed by configuration
 
     def __init__(self, Completions completions, Lexers lexers):
         self.regexes, self.completions, self.stacks, self.lexers = lexers.regexes, completions, lexers.stacks, lexers
@@ -119,7 +124,7 @@ cdef class Routes:
                 return NOT_FOUND
             step = search.queue.heap_pop()
             index = -step.newest_first
-            if not step.thorough:  # The other steps wait until the likely one has failed.
+            if not step.thorough:  # Try only the likely step now, and queue the others in case it fails.
                 search.queue.heap_push(Expansion(plus(step.rank, 2), step.newest_first, True))
             if search.reached[index].config.terminal == BETWEEN:
                 self._begin_terminals(&search, index, step.thorough)
@@ -152,7 +157,10 @@ cdef class Routes:
         return search.reached.push(ReachedConfiguration(config, source, piece))
 
     cdef int _begin_terminals(self, RouteSearch* search, int index, bint thorough) except -1 nogil:
-        """The likely terminal is the one that the estimate names; or, if that cannot begin here, an ignored one."""
+        """Begins every possible terminal if `thorough`, and otherwise only the likely one.
+
+        The likely terminal is the one that the estimate names or, if that cannot begin here, an ignored one.
+        """
         cdef Configuration config = search.reached[index].config
         cdef Span[Candidate] candidates
         cdef Candidate candidate
@@ -176,7 +184,10 @@ cdef class Routes:
         return self._reach(search, in_lexeme(self.lexers.first_state(candidate, before, NULL), after), index, EMPTY)
 
     cdef int _finish_terminal(self, RouteSearch* search, int index) except -1 nogil:
-        """By its completion. A line break goes to the column from which the fewest terminals are needed."""
+        """Finishes the current terminal with its completion.
+
+        A line break is indented to the column from which the fewest terminals are needed.
+        """
         cdef StateId lexeme = search.reached[index].config.lexer.state
         cdef StackStateId after, before = search.reached[index].config.parser.stack_state
         cdef Vec[int] columns
@@ -214,7 +225,7 @@ cdef class Routes:
         return 0
 
     cdef RouteId _record(self, RouteSearch* search) except -1 nogil:
-        """Gives a route to each reading on the way to the one that was found, from the last to the first."""
+        """Stores a route for each configuration on the path that the search found, and returns the origin's route."""
         cdef int index = search.found
         cdef ReachedConfiguration step = search.reached[index]
         cdef RouteId route = self.known.get(key_of_config(step.config))
@@ -226,7 +237,10 @@ cdef class Routes:
         return route
 
     cdef int _add_route(self, ReachedConfiguration step, RouteId rest) except -1 nogil:
-        """The piece is tokenized together with the next token, since " a" is one token and two pieces."""
+        """Adds the route that writes the step's piece and then follows `rest`.
+
+        The piece is tokenized together with the first token of `rest`, since " a" is two pieces but can be one token.
+        """
         cdef Route route = self.routes[rest]
         cdef Vec[uint8_t] text
         cdef Vec[TokenId] tokens

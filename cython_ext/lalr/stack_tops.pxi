@@ -1,5 +1,8 @@
-# Remembers token sets by the top of a stack, as far down as was read to find them. A deeper stack with the same top
-# then finds them too. It is a tree that branches on one LR state after another.
+# Caches the tokens that are allowed between two terminals, keyed by the top of the LR stack.
+#
+# The key includes only as much of the stack as was read to find the tokens, so any other stack with the same top shares
+# the result. For example, what may follow `[[[1,` depends on the innermost lists, and not on how deeply they are
+# nested. The cache is a tree that branches on one LR state after another, from the top of the stack downwards.
 
 cdef extern from *:
     ctypedef int QuestionId "ID(Question)"
@@ -7,7 +10,7 @@ cdef extern from *:
 
 
 cdef struct Question:
-    # All that the tokens after a boundary depend on, but for the stack.
+    # Everything that the allowed tokens between two terminals depend on, except the stack.
     ContextId context
     SuffixSetId suffixes
     LevelId level
@@ -17,20 +20,20 @@ cdef struct Question:
 
 cdef struct Answer:
     TokenSetId tokens
-    ExitListId exits  # for a part of a composed grammar: the suffix sets that come out at the end of its text
+    ExitListId exits  # for a grammar inside a composed one: the suffix sets that run past the end of its text
 
 
 cdef struct Branch:
-    int node  # the inner node that it leads to; the root of question q is ~q
-    Answer answer  # UNKNOWN unless it is a leaf
+    int node  # the inner node that the branch leads to; the root of the tree for question q is ~q
+    Answer answer  # UNKNOWN unless the branch ends in a leaf
 
 
 @cython.final
 cdef class StackTops:
     cdef Stacks stacks
     cdef Numbering[Question] questions
-    cdef Map[Branch] branches  # by node and LR state
-    cdef Map[Answer] with_costs  # by question and stack, since a cost depends on all of the stack
+    cdef Map[Branch] branches  # keyed by node and LR state
+    cdef Map[Answer] with_costs  # keyed by question and whole stack, since a cost depends on all of the stack
     cdef Interner[SuffixSetId] exit_lists
 
     def __init__(self, Stacks stacks):
@@ -46,7 +49,7 @@ cdef class StackTops:
         self.exit_lists.release()
 
     cdef Answer recall(self, QuestionId question, StackId stack, int* lowest) noexcept nogil:
-        """Its fields are UNKNOWN if there is none."""
+        """Returns the cached answer. Its fields are UNKNOWN if none is cached."""
         cdef Branch branch
         branch.node = ~question
         if self.questions[question].with_costs:

@@ -1,10 +1,11 @@
-# The LALR parser's state: interned stacks, driven by Lark's table, and the indentation of Lark's Indenter.
+# Runs Lark's LALR table on interned stacks, and tracks indentation as Lark's Indenter does.
 #
-# A *configuration* is a stack, the open indentation levels and the number of open brackets. Symbols are numbered as in
-# `ir.LrState`.
+# A *stack state* is all that the parser knows: a stack of LR states, the open indentation levels, and the number of
+# open brackets. Symbols are numbered as in `ir.LrState`.
 #
-# Stacks with the same top often allow the same tokens. So the methods that run the table also return, through `lowest`,
-# how far down the stack they read: they lower it to that height. It may be NULL.
+# Stacks with the same top often allow the same tokens (see stack_tops.pxi). So the methods that run the table report
+# how far down the stack they read: they lower `lowest[0]` to the height of the deepest entry that they looked at, where
+# the bottom entry has height 1. `lowest` may be NULL.
 
 cdef extern from *:
     ctypedef int LrStateId "ID(LrState)"
@@ -17,7 +18,7 @@ cdef enum:
     NO_STACK_STATE = 0
     IGNORED = -1  # the symbol of an ignored terminal
     MAX_COLUMN = 4095
-    IDLE_REDUCTIONS_PER_STATE = 64
+    IDLE_REDUCTIONS_PER_STATE = 64  # times the number of LR states, this bounds a cycle of reductions; see `_shift`
 
 
 cdef struct Stack:
@@ -42,15 +43,17 @@ cdef struct Reduction:
     int length
 
 cdef struct LrItem:
-    Reduction so_far  # its rule, and the symbols that it has read
-    int terminals_needed  # for the rest of it
-    SymbolId first_terminal  # of those, or NO_SYMBOL
+    Reduction so_far  # the item's rule, and the number of symbols before its dot
+    int terminals_needed  # the fewest terminals that derive the symbols after the dot
+    SymbolId first_terminal  # the first of those terminals, or NO_SYMBOL
 
 cdef struct Fed:
+    # A cached result of `feed`, with the lowest stack height that was read to find it.
     StackStateId after
     int lowest
 
 cdef struct Verdict:
+    # A cached yes or no, with the lowest stack height that was read to find it.
     bint holds
     int lowest
 
@@ -64,24 +67,24 @@ cdef inline void note_height(int* lowest, int height) noexcept nogil:
 cdef class Stacks:
     cdef Workspace work
     # The table
-    cdef Map[Action] actions  # by LR state and symbol
+    cdef Map[Action] actions  # keyed by LR state and symbol
     cdef Vec[Reduction] reductions
     cdef Vec[LrItem] items
-    cdef Vec[int] item_starts  # of each LR state
-    cdef LrStateId last_state
+    cdef Vec[int] item_starts  # for each LR state, where its kernel items start in `items`
+    cdef LrStateId last_state  # the accepting state
     cdef SymbolId end_of_text
-    cdef SymbolId newline, indent, dedent  # the Indenter's; NO_SYMBOL without one
-    cdef bint ends_last_line  # as in `ir.Indenter`
-    cdef Vec[int] bracket_change  # of each terminal
-    # What has been reached
+    cdef SymbolId newline, indent, dedent  # the Indenter's terminals; NO_SYMBOL if there is no Indenter
+    cdef bint ends_last_line  # whether the Indenter supplies a newline at the end of a text that lacks one
+    cdef Vec[int] bracket_change  # for each terminal: 1 if it opens a bracket, -1 if it closes one, or else 0
+    # The stacks and stack states that have been reached so far
     cdef Numbering[Stack] stacks
-    cdef Vec[int] heights  # of each stack
+    cdef Vec[int] heights  # for each stack, its number of entries
     cdef Numbering[Level] levels
     cdef Numbering[StackState] stack_states
-    cdef StackStateId first
-    cdef Vec[StackStateId] samples  # of each LR state: a short configuration that has it on top
-    cdef Map[Fed] fed  # by configuration and symbol
-    cdef Map[Verdict] can_end  # by configuration
+    cdef StackStateId first  # the stack state at the start of the text
+    cdef Vec[StackStateId] samples  # for each LR state, a short stack state that has it on top
+    cdef Map[Fed] fed  # keyed by stack state and terminal
+    cdef Map[Verdict] can_end  # the results of `may_end`, keyed by stack state
 
     def __init__(self, Workspace work, program):
         cdef LrStateId number
@@ -113,7 +116,7 @@ cdef class Stacks:
         self._find_samples(program)
 
     cdef int _find_samples(self, program) except -1:
-        """Breadth first through the table."""
+        """Finds a sample stack state for each LR state, by a breadth-first search through the table."""
         cdef StackState before
         cdef SymbolId symbol
         cdef LrStateId target
@@ -143,7 +146,8 @@ cdef class Stacks:
         )
 
     cdef inline StackId push(self, Stack stack) except -1 nogil:
-        self.heights.reserve(self.heights.size + 1)  # So that no failure can leave a stack without one.
+        # Reserve first, so that a failed allocation cannot leave a stack without its height.
+        self.heights.reserve(self.heights.size + 1)
         cdef StackId number = self.stacks.intern(stack)
         if number == self.heights.size:
             self.heights.push(self.heights[stack.below] + 1)
@@ -164,11 +168,11 @@ cdef class Stacks:
         return self.items.view().between(self.item_starts[state], self.item_starts[state + 1])
 
     cdef inline bint is_line_break(self, StackStateId stack_state, SymbolId symbol) noexcept nogil:
-        """Whether the Indenter passes the symbol on, and measures what follows it."""
+        """Whether the symbol is a newline outside brackets, which the Indenter passes on and measures for indents."""
         return symbol == self.newline and symbol != IGNORED and self.stack_states[stack_state].brackets == 0
 
     cdef int add_columns(self, StackStateId stack_state, Vec[int]* columns) except -1 nogil:
-        """Those of the open levels, the deepest first, and then 0."""
+        """Appends the columns of the open indentation levels, the deepest first, and then 0."""
         cdef LevelId level = self.stack_states[stack_state].level
         while level != NO_LEVEL:
             columns.push(self.levels[level].column)
@@ -178,7 +182,10 @@ cdef class Stacks:
     # Running the table
 
     cdef inline int reduce(self, Stack* stack, Reduction reduction, int* lowest) except -1 nogil:
-        """Returns False if the table has no way on. Most results are passed through, so they are not interned."""
+        """Applies the reduction to `stack` in place. Returns False if the table has no goto for it.
+
+        The new stack is not interned, because most are only passed through on the way to a shift.
+        """
         cdef StackId below = stack.below if reduction.length else self.push(stack[0])
         cdef int _
         for _ in range(reduction.length - 1):
@@ -188,11 +195,12 @@ cdef class Stacks:
         return stack.top != UNKNOWN
 
     cdef StackId _shift(self, StackId before, SymbolId symbol, int* lowest) except -1 nogil:
-        """Reduces until the symbol can be shifted. NO_STACK if it cannot."""
+        """Reduces until the symbol can be shifted, and returns the stack after the shift. NO_STACK means an error."""
         cdef Stack stack = self.stacks[before]
         cdef Action action
         cdef int floor = ENDLESS, idle = 0
-        # Where a priority settles a cycle, Lark reduces for ever without getting any deeper into the stack.
+        # Where a priority resolves a conflict in favour of a cycle of rules, Lark reduces for ever without getting any
+        # deeper into the stack. `idle` counts such reductions, and too many of them reject the symbol.
         while idle < IDLE_REDUCTIONS_PER_STATE * self.samples.size:
             idle = 0 if self.heights[stack.below] < floor else idle + 1
             floor = min(floor, self.heights[stack.below])
@@ -209,7 +217,7 @@ cdef class Stacks:
         return NO_STACK
 
     cdef StackStateId feed(self, StackStateId stack_state, SymbolId terminal, int* lowest) except -1 nogil:
-        """After a terminal; NO_STACK_STATE if the parser does not take it."""
+        """Returns the stack state after a terminal, or NO_STACK_STATE if the parser rejects the terminal."""
         if terminal == IGNORED or terminal == self.newline and not self.is_line_break(stack_state, terminal):
             return stack_state
         cdef StackState before = self.stack_states[stack_state]
@@ -224,7 +232,10 @@ cdef class Stacks:
         return fed.after
 
     cdef StackStateId indent_to(self, StackStateId stack_state, int column, int* lowest) except -1 nogil:
-        """After the indent or the dedents that a line break asks for. `column` may be NO_LINE_BREAK."""
+        """Returns the stack state after the indent or dedents for a line that starts at `column`, or NO_STACK_STATE.
+
+        If `column` is NO_LINE_BREAK, nothing changes.
+        """
         if column == NO_LINE_BREAK:
             return stack_state
         cdef StackState now = self.stack_states[stack_state]
