@@ -1,11 +1,13 @@
-# Earley sets: immutable, interned, and shared by all matchers of one binding.
+# Earley sets, which are immutable, interned, and shared by all matchers of one binding.
 #
-# An *item* is a dot and its *origin*, the set in which its rule began. A set is a sorted list of only its kernel items,
-# those that have read something. It holds no finished item but the goal's, and it holds the dots past nullable symbols
-# too. What a set predicts depends only on the symbols that its items await, so sets share that as a *prediction*.
+# An item is a dot and its origin, the set in which its rule began. A set is a sorted list of only its kernel items,
+# those that have read something. It includes the items whose dots have skipped nullable symbols, and it holds no
+# finished item except the goal's. What a set predicts depends only on the symbols that its items wait for, so sets with
+# the same such symbols share one `Prediction`.
 #
-# An origin is *trimmed* to the items that its rule can climb to. Otherwise each place where a list could have been cut
-# would stay a parse of its own, though all of them go on alike.
+# An origin is *trimmed*: it keeps only the items that wait for the rule, or for a symbol that can begin with the rule.
+# Under `text: (WORD " "?)+`, the letters "abc" can be cut into words at any place. Without trimming, each such place
+# would remain a separate parse, though all of them continue in the same way.
 
 cdef extern from *:
     ctypedef int PredictionId "ID(Prediction)"
@@ -13,7 +15,7 @@ cdef extern from *:
     ctypedef int DotListId "ID(DotList)"
 
 cdef enum:
-    NO_SET = 0  # the origin of the goal
+    NO_SET = 0  # the empty set, which is the origin of the goal's items
 
 
 cdef struct Item:
@@ -22,15 +24,15 @@ cdef struct Item:
 
 
 cdef struct Prediction:
-    SymbolListId awaited  # sorted
-    Span[SymbolDot] corners  # sorted: the dots of all predicted rules, by the symbol that each waits for
-    Span[SymbolId] terminals  # all that can come next
+    SymbolListId awaited  # sorted: the symbols that the kernel items wait for
+    Span[SymbolDot] corners  # the dots of all predicted items, sorted by the symbol that each waits for
+    Span[SymbolId] terminals  # all the terminals that can come next
 
 
 cdef struct Cascade:
-    # What a finished symbol sets off among the predicted rules. It may finish some of them, and those finish others.
-    DotListId begun  # the dots that it leaves in rules that are not finished
-    SymbolListId finished  # sorted: the awaited symbols that it finishes
+    # What a finished symbol does to the predicted items. It may finish some of their rules, and those finish others.
+    DotListId begun  # the new dots in the predicted rules that have begun but are not finished
+    SymbolListId finished  # sorted: the finished symbols that some kernel item waits for
 
 
 cdef struct Finished:
@@ -47,19 +49,19 @@ cdef struct CountedItem:
 cdef class Chart:
     cdef Rules rules
     cdef Workspace work
-    cdef DotId last_dot  # the end of the goal
+    cdef DotId last_dot  # the dot at the end of the goal's alternative
     cdef Interner[Item] items  # by EarleySetId
-    cdef Vec[PredictionId] prediction_of_set, symbol_predictions  # UNKNOWN until asked for
+    cdef Vec[PredictionId] prediction_of_set, symbol_predictions  # by set, and by symbol; UNKNOWN until asked for
     cdef Vec[Prediction] predictions
     cdef Interner[SymbolId] symbol_lists
     cdef Interner[DotId] dot_lists
     cdef Arena arena
     cdef Map[PredictionId] prediction_of_list
-    cdef Map[Cascade] cascades  # by prediction and symbol
-    cdef Map[EarleySetId] advanced  # by set and terminal
-    cdef Map[EarleySetId] merged  # by both sets
-    cdef Map[Finished] only_effects  # by set and symbol
-    cdef Map[EarleySetId] trimmed  # by set and rule
+    cdef Map[Cascade] cascades  # keyed by prediction and finished symbol
+    cdef Map[EarleySetId] advanced  # the results of `advance`, keyed by set and terminal
+    cdef Map[EarleySetId] merged  # the results of `merge`, keyed by the two sets
+    cdef Map[Finished] only_effects  # the results of `_find_only_effect`, keyed by origin and finished symbol
+    cdef Map[EarleySetId] trimmed  # the results of `_trim`, keyed by origin and rule
 
     def __init__(self, Rules rules):
         self.rules, self.work, self.last_dot = rules, rules.regexes.work, rules.goal_dot + 1
@@ -81,7 +83,7 @@ cdef class Chart:
         return self.items.intern(items.view())
 
     cdef inline bint may_ignore(self, EarleySetId earley_set) noexcept nogil:
-        """Whether an ignored terminal can begin in the set. In some grammars none stands at the edges of the text."""
+        """Whether an ignored terminal can begin in the set. Some grammars allow none at the text's start or end."""
         if self.rules.ignores_at_end:
             return True
         cdef DotId first = self.items[earley_set][0].dot
@@ -138,7 +140,7 @@ cdef class Chart:
             if self.rules.is_terminal(symbol):
                 terminals.push(symbol)
             self.rules.add_corners(symbol, &dots)
-            self.work.visited.make_room(self.rules.symbol_count)  # That may have made symbols.
+            self.work.visited.make_room(self.rules.symbol_count)  # `add_corners` may have made new symbols.
             for dot in dots.view().skip(known):
                 todo.push(self.rules.symbol_at[dot])
         self.work.spend(4 * dots.size)
@@ -193,7 +195,7 @@ cdef class Chart:
     # Sets
 
     cdef inline EarleySetId advance(self, EarleySetId earley_set, SymbolId terminal) except -1 nogil:
-        """The set after a terminal that began in this one."""
+        """Returns the set that follows when a terminal that began in `earley_set` ends."""
         cdef EarleySetId result = self.advanced.get(key_of(earley_set, terminal))
         if result == UNKNOWN:
             result = self._advance(Finished(earley_set, terminal))
@@ -207,7 +209,7 @@ cdef class Chart:
         cdef int i, tidy_at = 1024
         todo.push(terminal)
         while todo.size:
-            if items.size > tidy_at:  # An ambiguous grammar finds each item many times.
+            if items.size > tidy_at:  # An ambiguous grammar finds each item many times, so drop the copies early.
                 items.sort_unique()
                 tidy_at = max(tidy_at, 4 * items.size)
             self._move_waiters(todo.pop(), &items, &todo, &seen)
@@ -225,7 +227,11 @@ cdef class Chart:
         return self.items.intern(items.view())
 
     cdef int _merge_counts(self, Vec[Item]* items) except -1 nogil:
-        """Where a text can be cut into more or fewer items, one count stands for all the ways."""
+        """Merges the items of a counted rule that have the same origin, and counts that overlap or touch.
+
+        A text may be cut into more or fewer repetitions. One range then covers all those parses: "2 to 4 more" and "3
+        to 5 more" become "2 to 5 more" (see grammar/counted_rules.pxi).
+        """
         cdef Vec[CountedItem] counted
         cdef CountedItem each, merged
         cdef Item item
@@ -275,8 +281,10 @@ cdef class Chart:
         return origin if kept.size == self.items[origin].size else self.items.intern(kept.view())
 
     cdef int _merge_seen_members(self, Vec[Item]* items) except -1 nogil:
-        """One text can be several members of a set at once. With an item for each, every such text would multiply
-        the items."""
+        """Merges the items that differ only in which member of a member set the same text was read as.
+
+        One text can match several members. With an item for each, every such text would multiply the items.
+        """
         cdef Item one, other
         cdef SymbolId both, rule
         cdef int i = 0, j
@@ -300,7 +308,7 @@ cdef class Chart:
         return 0
 
     cdef int _move_waiters(self, Finished done, Vec[Item]* items, Vec[Finished]* todo, Set* seen) except -1 nogil:
-        """Earley's completer: moves on whatever waits for the symbol in its origin."""
+        """Earley's completer: advances the items that wait for the finished symbol in its origin."""
         cdef Cascade cascade
         cdef Item item
         cdef DotId dot
@@ -327,9 +335,12 @@ cdef class Chart:
         return 0
 
     cdef int _shorten(self, Item* item) except -1 nogil:
-        """Leo's optimization: if the item waits for its last symbol, and finishing its rule does nothing but finish
-        another, it becomes an item of that other rule. Then a right-recursive list returns to the same set after each
-        element, instead of growing a chain of origins."""
+        """Applies Leo's optimization to the item.
+
+        If the item waits for its last symbol, and finishing its rule does nothing except finish another rule, it
+        becomes an item of that other rule. A right-recursive list then returns to the same set after each element,
+        instead of growing a chain of origins.
+        """
         if item.origin == NO_SET or self.rules.symbol_at[item.dot + 1] != END:
             return 0
         cdef Finished done = Finished(item.origin, self.rules.rule_at[item.dot])
@@ -342,7 +353,8 @@ cdef class Chart:
         return 0
 
     cdef int _find_only_effect(self, Finished done, Finished* effect) except -1 nogil:
-        """The one rule that a finished symbol finishes, if it does nothing else. Otherwise the symbol is NO_SYMBOL."""
+        """If the finished symbol does nothing except finish the rule of one kernel item, sets `effect` to that rule and
+        its origin. Otherwise sets `effect.symbol` to NO_SYMBOL."""
         cdef Cascade cascade
         cdef Finished found = Finished(NO_SET, NO_SYMBOL)
         cdef Item item

@@ -1,20 +1,22 @@
-# For the token budget: a *cost bound* on the cost after any next token, which needs no look at the tokens.
+# For the token budget: an upper bound on the cost of the ending after any next token, found without looking at any
+# token. While the bound fits in the slack, the budget cannot narrow a mask.
 #
-# An ending finishes one terminal, and then the rest of each rule that is open. Those rules make a path in the graph of
-# which rule uses which. The path can go round a cycle only by reading a byte in between, so it does that at most once
-# for each level that is open already, and once for each byte of the token.
+# An ending finishes one terminal, and then the rest of each rule that is open. The open rules form a path in the graph
+# of which rule uses which, so the bound is the cost of the costliest path. A path can go round a cycle, as in nested
+# brackets, only if a byte is read each time. So it does that at most once for each level of nesting that is already
+# open, and once for each byte of the next token.
 
 cdef struct Use:
     SymbolId rule
     SymbolId symbol
     int rest  # the cost of what must follow the symbol in the rule
-    bint is_corner, is_later  # It can come first in the rule; it can come after something else.
+    bint is_corner, is_later  # whether the symbol can come first in the rule; whether it can come after other text
 
 
 cdef struct Visit:
     SymbolId rule
     int next_use
-    int lowest  # the lowest place on the stack of unfinished rules that it is known to reach
+    int lowest  # Tarjan's low link: the lowest index in `unfinished` that the rule is known to reach
 
 
 @cython.final
@@ -22,9 +24,9 @@ cdef class CostBounds:
     cdef Rules rules
     cdef Chart chart
     cdef SymbolCosts symbols
-    cdef int base  # for a path without cycles
-    cdef int per_level
-    cdef Vec[int] depths  # of each Earley set; UNKNOWN until it is asked for
+    cdef int base  # the bound for a path without cycles
+    cdef int per_level  # the most that one more turn round a cycle can add
+    cdef Vec[int] depths  # the result of `_depth` for each Earley set, up to the newest one asked for
 
     def __init__(self, Chart chart, SymbolCosts symbols):
         self.rules, self.chart, self.symbols = chart.rules, chart, symbols
@@ -43,7 +45,8 @@ cdef class CostBounds:
         return plus(self.base, times(levels, self.per_level))
 
     cdef int _depth(self, EarleySetId earley_set) except -1 nogil:
-        """An origin is older than its set, so this needs no recursion."""
+        """Returns the length of the longest chain of origins from the set. An origin has a lower id than its set, so
+        filling `depths` in order needs no recursion."""
         cdef Item item
         cdef int depth
         while self.depths.size <= earley_set:
@@ -77,9 +80,15 @@ cdef class CostBounds:
         return starts.push(uses.size)
 
     cdef int _costliest_path(self) except -1 nogil:
-        """Tarjan's algorithm finds the groups of rules that use each other, each after all those that it uses."""
+        """Returns the cost of the costliest path from the goal without cycles, and sets `per_level`.
+
+        Tarjan's algorithm finds the groups of rules that use each other (the strongly connected components). It
+        finishes each group after all the groups that this one uses.
+        """
         cdef Vec[Use] uses
-        cdef Vec[int] starts, places, costliest  # of each symbol; `costliest` is UNKNOWN until its group is finished
+        # Each array is indexed by symbol. `starts` holds indexes into `uses`, and `places` indexes into `unfinished`.
+        # `costliest` is UNKNOWN until the symbol's group is finished.
+        cdef Vec[int] starts, places, costliest
         cdef Vec[SymbolId] unfinished
         cdef Vec[Visit] path
         cdef SymbolId symbol = self.rules.goal

@@ -1,13 +1,16 @@
-# For the token budget: what a key or an item costs that must differ from the others (see `ir.Examples`).
+# For the token budget: the cost of a key or an item that must differ from the others in its container.
 #
-# A cost is shared by all sequences, so it cannot know which example an ending will write. It must hold for any. But
-# examples begin and end alike, and a token spans those parts: `["a","b"]` has the token `","`. So only the *middle* of
-# an example is priced by itself, and its *frame*, here the two quotes, is tokenized with the text around it.
+# The rule for such a value has *examples*: distinct texts, of which an ending writes one that is still new (see
+# `ir.Examples`). A cost is shared by all sequences, so it must hold whichever example is written.
+#
+# The examples of a rule begin and end alike, and one token can span those shared bytes: `["a","b"]` has the token
+# `","`. So only the *middle* of an example, here the letter, gets a cost of its own. Its *frame*, here the two quotes,
+# is tokenized with the text around it.
 
 cdef struct ExampleCosts:
-    Span[uint8_t] before, after  # the frame
-    Span[int] middles  # their costs, the highest first
-    int highest  # cost of a whole example
+    Span[uint8_t] before, after  # the frame: the bytes that all the examples begin with, and end with
+    Span[int] middles  # the costs of the examples' middles, the highest first
+    int highest  # the highest cost of a whole example
 
 
 cdef inline bint is_in_a_word(uint8_t byte) noexcept nogil:
@@ -15,7 +18,7 @@ cdef inline bint is_in_a_word(uint8_t byte) noexcept nogil:
 
 
 cdef int find_example_costs(Trie trie, Rules rules, SymbolId rule, ExampleCosts* found) except -1 nogil:
-    """It also leaves the rule only the cheapest of its examples, as many as it needs."""
+    """Fills `found` for the rule's examples. It first discards all except the `needed` cheapest ones from `rules`."""
     cdef Examples examples = rules.examples.get(rule)
     cdef Vec[Ranked] ranking
     cdef Vec[Span[uint8_t]] cheapest
@@ -31,7 +34,7 @@ cdef int find_example_costs(Trie trie, Rules rules, SymbolId rule, ExampleCosts*
     rules.examples.put(rule, examples)
     found.highest = ranking[examples.count - 1].rank
     find_frame(cheapest.view(), found)
-    if not trie.has_every_byte:  # Then a middle may have no tokens of its own.
+    if not trie.has_every_byte:  # The vocabulary may be unable to tokenize a middle alone, so use no frame.
         found.before.size = found.after.size = 0
     for text in cheapest.view():
         text = text.between(found.before.size, text.size - found.after.size)
@@ -43,7 +46,7 @@ cdef int find_example_costs(Trie trie, Rules rules, SymbolId rule, ExampleCosts*
 
 
 cdef void find_frame(Span[Span[uint8_t]] texts, ExampleCosts* found) noexcept nogil:
-    """The start and the end that all the texts share. Neither cuts a word."""
+    """Sets the frame to the prefix and the suffix that all the texts share, shortened so that neither cuts a word."""
     cdef Span[uint8_t] text, first = texts[0]
     cdef int i, before = first.size, after = first.size
     for text in texts:

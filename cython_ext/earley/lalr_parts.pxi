@@ -1,18 +1,21 @@
-# The LALR parts of a composed grammar. To the Earley parser each is one terminal, which an LALR parser reads.
+# The LALR parts of a composed grammar. A *part* is a whole grammar inside another. To the Earley parser an LALR part is
+# one terminal, whose text an LALR parser reads.
 #
-# In "```python\n" + python + "```", a reading inside the second terminal holds a whole reading of Python's parser, by
-# its number, in place of a regex state. The terminal ends wherever that parser's text may end, and it also goes on.
+# Take "```python\n" + python + "```". Inside the second terminal, the Earley parser's configuration holds no regex
+# state. It holds instead the number of a configuration of Python's LALR parser. Wherever that parser's text may end,
+# the terminal both ends and goes on.
 #
-# A part sees only its own text. The terminals around it must not reach into it either, so they may have no guards or
-# contexts. That holds for a composition, whose other parts are rewritten (see grammar/programs.pxi).
+# A part sees only its own text. The terminals around the part must not see into it either, so they may have no guards
+# or contexts. That holds for a composition, because its other parts are rewritten (see grammar/programs.pxi).
 
 cdef struct LalrPart:
-    void* parser  # NULL for any other terminal
+    void* parser  # the part's `LalrParser`; NULL for a terminal that is no LALR part
     int first_config
 
 
 cdef StateId start_of_part(LalrParser parser) except -1:
-    """A state with the part's first bytes, which is dead or nullable if the part is. The rules need no more of it."""
+    """Returns a state that represents the part while the rules are analysed. It has the part's first bytes, and is dead
+    or nullable if the part is."""
     cdef Regexes regexes = parser.regexes
     cdef ByteSet first_bytes = no_bytes()
     if parser.is_empty:
@@ -24,11 +27,11 @@ cdef StateId start_of_part(LalrParser parser) except -1:
 
 @cython.final
 cdef class LalrParts(Lexing):
-    cdef Lexing others  # for the terminals that are regular expressions
-    cdef dict parsers  # by terminal; it keeps those of `parts` alive
-    cdef Vec[LalrPart] parts  # of each terminal
-    cdef Vec[SymbolId] terminals  # those that are parts
-    cdef Numbering[Configuration] configs  # of all the parsers
+    cdef Lexing others  # the lexing of the terminals that are not LALR parts
+    cdef dict parsers  # terminal -> its `LalrParser`; these references keep the pointers in `parts` valid
+    cdef Vec[LalrPart] parts  # indexed by terminal
+    cdef Vec[SymbolId] terminals  # the terminals that are LALR parts
+    cdef Numbering[Configuration] configs  # numbers the configurations of all the parts' parsers
     cdef bint skips_whitespace
 
     def __init__(self, ProgramReader reader, Lexing others, dict parsers):
@@ -75,10 +78,10 @@ cdef class LalrParts(Lexing):
             (<LalrParser>self.parts[terminal].parser).drop_caches()
 
     cdef inline bint has(self, SymbolId terminal) noexcept nogil:
-        """It also takes what a reading has in place of a terminal."""
+        """Whether the terminal is an LALR part. It may also be a negative marker such as BETWEEN, which is no part."""
         return terminal >= 0 and self.parts[terminal].parser != NULL
 
-    # For an Earley reading inside a part
+    # Methods for a configuration `outer` of the Earley parser that is inside a part
 
     cdef inline Configuration inner(self, Configuration outer) noexcept nogil:
         return self.configs[outer.lexer.state]
@@ -100,14 +103,15 @@ cdef class LalrParts(Lexing):
         return (<LalrParser>self.parts[outer.terminal].parser).add_next_bytes(self.inner(outer), found)
 
     cdef int added_cost_bound(self, Configuration outer) except -1 nogil:
-        """By how much the cost bound is higher than at the start of the part, which `costliest_rest` covers."""
+        """Returns how far the part's cost bound here exceeds its bound at the start of the part. `costliest_rest`
+        already includes the bound at the start."""
         cdef LalrPart part = self.parts[outer.terminal]
         cdef int cost_bound = (<LalrParser>part.parser).cost_bound(self.inner(outer))
         if cost_bound == ENDLESS:
             return ENDLESS
         return max(cost_bound - (<LalrParser>part.parser).cost_bound(self.configs[part.first_config]), 0)
 
-    # As a lexing
+    # The methods of `Lexing`
 
     cdef StateId first_state(self, SymbolId terminal, ContextId context) except -1 nogil:
         if not self.has(terminal):

@@ -1,12 +1,15 @@
-# For the token budget: what it takes to finish a member set. That is the cost of the members that are missing.
+# For the token budget: the cost of finishing a member set, which is that of the missing members, their separators and
+# the closer. grammar/member_sets.pxi finds the missing members, and grammar/set_rules.pxi defines the `next` and
+# `after` symbols. A cost is *settled* once the search in symbol_costs.pxi has found its final value.
 
 cdef struct SetCost:
-    int* of_member  # UNKNOWN until it is settled
+    int* of_member  # the cost of each member; UNKNOWN until that is settled
     int of_separator, of_closer, of_whole
-    Span[int] first_way  # the members that the set's own cost stands for
+    Span[int] cheapest_members  # the members of the text whose cost is `of_whole`
 
 
 cdef inline bint may_stay_empty(const MemberSet* members, int edge) noexcept nogil:
+    """Whether the edge's slot is no barrier, and the next edge joins the same two nodes without a member."""
     cdef const Edge* own = &members.edges[edge]
     if edge + 1 == members.edges.size or members.slots[own.slot].flags & BARRIER:
         return False
@@ -18,7 +21,7 @@ cdef class MemberSetCosts:
     cdef Rules rules
     cdef SetRules set_rules
     cdef Vec[SetCost] costs  # by MemberSetId
-    cdef Vec[int] of_symbols  # those of tallies; UNKNOWN until asked for
+    cdef Vec[int] of_symbols  # the cost of each `next` and `after` symbol; UNKNOWN until asked for
     cdef Arena arena
 
     def __init__(self, Rules rules):
@@ -29,7 +32,7 @@ cdef class MemberSetCosts:
             made.of_member = <int*>self.arena.take(rule.members.size * sizeof(int))
             memset(made.of_member, UNKNOWN, rule.members.size * sizeof(int))
             made.of_separator = made.of_closer = UNKNOWN
-            made.first_way = span(made.of_member, 0)
+            made.cheapest_members = span(made.of_member, 0)
             self.costs.push(made)
 
     cdef void settle_alternative(self, MemberSetId member_set, DotId alternative, int cost) noexcept nogil:
@@ -43,24 +46,28 @@ cdef class MemberSetCosts:
             self.costs[member_set].of_member[members.index_from(alternative)] = cost
 
     cdef int settle_set(self, MemberSetId member_set) except -2 nogil:
-        """Its cost by the alternatives that are settled, or UNKNOWN. The way is kept: one that is found after the set
-        is settled could hold the set itself, and then writing it would never end."""
-        cdef Vec[int] way
+        """Returns the cost of the whole set, using only the alternatives that are settled so far, or UNKNOWN.
+
+        The chosen members are stored. A choice made after the set is settled could include a member that contains the
+        set itself, and then writing its text would never end.
+        """
+        cdef Vec[int] missing
         if self.costs[member_set].of_closer == UNKNOWN:
             return UNKNOWN
         cdef SeenMembersId empty = self.set_rules.sets.no_members_seen(member_set)
-        cdef int cost = self._find_way(empty, self.set_rules.rules[member_set].is_begun, &way)
+        cdef int cost = self._find_missing(empty, self.set_rules.rules[member_set].is_begun, &missing)
         if cost != UNKNOWN:
             self.costs[member_set].of_whole = cost
-            self.costs[member_set].first_way = span(copy_into(&self.arena, way.view()), way.size)
+            self.costs[member_set].cheapest_members = span(copy_into(&self.arena, missing.view()), missing.size)
         return cost
 
     cdef inline MemberCosts _costs_in(self, SeenMembersId seen_members) noexcept nogil:
         cdef const SetCost* costs = &self.costs[self.set_rules.sets.head_of(seen_members).member_set]
         return MemberCosts(costs.of_member, costs.of_separator)
 
-    cdef int _find_way(self, SeenMembersId seen_members, bint is_after, Vec[int]* way) except -2 nogil:
-        """Appends the members, and returns their cost with the closer's; or UNKNOWN."""
+    cdef int _find_missing(self, SeenMembersId seen_members, bint is_after, Vec[int]* missing) except -2 nogil:
+        """Appends the cheapest members that finish the set, and returns their cost plus the closer's, or UNKNOWN.
+        Unless `is_after` is true, at least one member must come."""
         cdef MemberCosts costs = self._costs_in(seen_members)
         cdef int closer = self.costs[self.set_rules.sets.head_of(seen_members).member_set].of_closer, member, first = 0
         cdef Ranked best = Ranked(ENDLESS + 1, NO_MEMBER)
@@ -73,18 +80,19 @@ cdef class MemberSetCosts:
                     keep_best(&best, plus(costs.of_member[member], shortfalls[member].cost), member)
             if best.index == NO_MEMBER:
                 return UNKNOWN
-            way.push(best.index)
+            missing.push(best.index)
             seen_members, first = self.set_rules.sets.with_member(seen_members, best.index), costs.of_member[best.index]
-        self.set_rules.sets.find_way(seen_members, costs, True, &shortfall, way)
+        self.set_rules.sets.find_missing(seen_members, costs, True, &shortfall, missing)
         return plus(plus(first, shortfall.cost), closer) if shortfall.members < ENDLESS else UNKNOWN
 
-    # Once every set is settled
+    # The methods below need every member set to be settled.
 
     cdef int most_missing(self, MemberSetId member_set) except -1 nogil:
-        """No less than any tally's cost. Where a slot may stay empty in the same way, its member is not needed."""
+        """Returns an upper bound on the cost of finishing the set, whichever members have been seen. The bound leaves
+        out the members whose slots may stay empty."""
         cdef const MemberSet* members = &self.set_rules.sets.sets[member_set]
         cdef const SetCost* costs = &self.costs[member_set]
-        cdef Vec[int] costliest  # way to each node
+        cdef Vec[int] costliest  # for each node of the set's diagram, the cost of the costliest path to it
         cdef Edge edge
         cdef int i, cost
         costliest.pad(members.nodes, 0)
@@ -98,17 +106,18 @@ cdef class MemberSetCosts:
     cdef int of_symbol(self, SymbolId symbol) except -1 nogil:
         cdef int index = symbol - self.set_rules.first_symbol
         cdef SeenMembersSymbol known = self.set_rules.symbols[index]
-        cdef Vec[int] way
+        cdef Vec[int] missing
         self.of_symbols.pad(index + 1, UNKNOWN)
         if self.of_symbols[index] == UNKNOWN:
             if known.member == NO_MEMBER:
-                self.of_symbols[index] = self._find_way(known.before, known.is_after, &way)
+                self.of_symbols[index] = self._find_missing(known.before, known.is_after, &missing)
             else:
                 self._find_sibling_costs(index)
         return ENDLESS if self.of_symbols[index] == UNKNOWN else self.of_symbols[index]
 
     cdef int _find_sibling_costs(self, int index) except -1 nogil:
-        """The symbols after each member of one tally are neighbours, and one pass costs them all."""
+        """Finds the costs of all the symbols `after(seen + member)` that have the same `seen` as the one at `index`.
+        They are numbered consecutively, and one call of `find_shortfalls_after` serves them all."""
         cdef Span[SeenMembersSymbol] symbols = self.set_rules.symbols.view()
         cdef SeenMembersId seen_members = symbols[index].before
         cdef int closer = self.costs[self.set_rules.sets.head_of(seen_members).member_set].of_closer
@@ -123,20 +132,21 @@ cdef class MemberSetCosts:
         return 0
 
     cdef int push_text(self, SymbolId symbol, Vec[DotId]* todo) except -1 nogil:
-        """Pushes the alternatives that spell a set's rule or a tally's symbol, the first of them last."""
+        """Pushes the alternatives (members, separators and closer) of the symbol's cheapest text, so that they pop in
+        order. The symbol is a member set's rule, or one of its `next` and `after` symbols."""
         cdef MemberSetId member_set = self.set_rules.set_of_rule.get(symbol)
-        cdef Vec[int] way
+        cdef Vec[int] missing
         cdef bint is_after
         if member_set != UNKNOWN:
             is_after = self.set_rules.rules[member_set].is_begun
-            way.extend(self.costs[member_set].first_way)
+            missing.extend(self.costs[member_set].cheapest_members)
         else:
             member_set, is_after = self.set_rules.set_of(symbol), self.set_rules.symbol(symbol).is_after
-            self._find_way(self.set_rules.seen_members_of(symbol), is_after, &way)
+            self._find_missing(self.set_rules.seen_members_of(symbol), is_after, &missing)
         cdef SetRule* rule = &self.set_rules.rules[member_set]
         todo.push(rule.closer)
-        while way.size:
-            todo.push(rule.members[way.pop()])
-            if way.size or is_after:
+        while missing.size:
+            todo.push(rule.members[missing.pop()])
+            if missing.size or is_after:
                 todo.push(rule.separator)
         return 0

@@ -1,18 +1,20 @@
-# The parser for any context-free grammar. A reading's Earley set is the one in which its terminal began; between
-# terminals, it is the one after the last terminal.
+# The Earley parser, which takes any context-free grammar. It implements the `Parser` of masks/parser.pxi.
+#
+# A configuration inside a terminal holds the Earley set in which that terminal began. A configuration between terminals
+# holds the set after the last terminal.
 
 cdef enum:
-    MANY_TERMINALS = 2048
+    MANY_TERMINALS = 2048  # A grammar with more terminals computes its costs at once (see `prepare_cost_bounds`).
 
 
 cdef struct ExitFromSet:
-    # Of the set in which the exit's symbol began: its id, negated, so that a heap gives the newest first.
-    int advance_lookbehinds
+    # The id of the set in which the exit's symbol began, negated so that a heap gives the newest set first.
+    int negated_origin
     Exit exit
 
 
 cdef struct MaskSearch:
-    # The tokens that one reading allows, while they are being found.
+    # The working data of a search for the tokens that one configuration allows.
     bint with_costs
     Vec[SetWithCost]* allowed
     Vec[ExitFromSet] todo  # a heap, which may hold an exit several times
@@ -28,7 +30,7 @@ cdef inline ParserState in_set(EarleySetId earley_set) noexcept nogil:
 cdef class EarleyParser(Parser):
     cdef Rules rules
     cdef Lexing lexing
-    cdef LalrParts lalr_parts  # None if there are none; otherwise it is also `lexing`
+    cdef LalrParts lalr_parts  # None without LALR parts; otherwise the same object as `lexing`
     cdef Chart chart
     cdef Summaries summaries
     cdef Summaries summaries_with_costs  # None, like `costs`, until a matcher has a token budget
@@ -59,7 +61,8 @@ cdef class EarleyParser(Parser):
                 self.named_tokens.sort_unique()
         self.named_tokens.sort_unique()
         self.has_examples = self.has_roles and self.rules.examples.size > 0
-        # A length is kept in one byte, and other kinds of lexing look at more than the terminals' own characters.
+        # The shortcut of masks/runs.pxi keeps a token's length in one byte. It also needs lexing by guards, because the
+        # other kinds of lexing look at more than the terminals' own characters.
         if tables.walker.shortcuts and tables.trie.longest < TALL and isinstance(self.lexing, GuardedLexing):
             find_alike_chars(self.rules, &self.alike_chars)
         self.chart = Chart(self.rules)
@@ -89,7 +92,7 @@ cdef class EarleyParser(Parser):
         return self.lalr_parts is not None and self.lalr_parts.has(config.terminal)
 
     cdef inline bint _is_in_rule(self, Configuration config) noexcept nogil:
-        """Whether the end of the reading's terminal will advance the parser."""
+        """Whether the configuration is inside a terminal that is not ignored, whose end will advance the Earley set."""
         return config.terminal != BETWEEN and not self.rules.terminals[config.terminal].ignored
 
     # Reading
@@ -151,7 +154,8 @@ cdef class EarleyParser(Parser):
         return 0
 
     cdef inline int _step(self, Configuration config, int byte, Vec[Configuration]* after) except -1 nogil:
-        """The terminal goes on if it can, and it also ends if it has matched."""
+        """Reads a byte inside a terminal. Appends a configuration that stays inside if the terminal can go on, and a
+        configuration after the terminal if it has matched."""
         if self._is_in_lalr_part(config):
             return self._step_in_lalr_part(config, byte, after)
         cdef StateId state = step_byte(self.regexes, config.lexer.state, byte)
@@ -216,7 +220,7 @@ cdef class EarleyParser(Parser):
         for origin in origins.view():
             prediction = self.chart.prediction_of(origin)
             terminals = self.chart.predictions[prediction].terminals
-            for i in reversed(range(terminals.size)):  # A prediction finds the last alternative first.
+            for i in reversed(range(terminals.size)):  # A prediction lists the last alternative's terminals first.
                 for config in configs.starting_with(terminals[i]):
                     if config.parser.earley_set == origin and not self._is_in_lalr_part(config):
                         states.push(config.lexer.state)
@@ -236,13 +240,14 @@ cdef class EarleyParser(Parser):
         return 0
 
     cdef int merge(self, Vec[Configuration]* configs) except -1 nogil:
-        """Configurations that differ only in their sets become one, or each way to cut a text would have its own."""
+        """Merges the configurations that differ only in their Earley sets. Otherwise each way to cut a text into
+        terminals would keep a configuration of its own."""
         cdef Configuration* last = configs.data
         cdef Configuration config
         cdef bint has_runs = False
         for config in configs.view().skip(1):
             if config.terminal == last.terminal and config.guard == last.guard and (
-                config.lexer.state == last.lexer.state  # Or their contexts, between terminals.
+                config.lexer.state == last.lexer.state  # Between terminals, this union field compares the contexts.
                 and self.chart.may_ignore(config.parser.earley_set) == self.chart.may_ignore(last.parser.earley_set)
             ):
                 last.parser.earley_set = self.chart.merge(last.parser.earley_set, config.parser.earley_set)
@@ -254,7 +259,7 @@ cdef class EarleyParser(Parser):
         return self._drop_covered(configs) if has_runs else 0
 
     cdef inline bint _is_in_a_run(self, Configuration config) noexcept nogil:
-        """Whether all that is left of its terminal is up to so many characters of a class, and it may end at any."""
+        """Whether the rest of the configuration's terminal has the form /[class]{0,n}/, and may end at any match."""
         if config.terminal == BETWEEN or self.rules.terminals[config.terminal].end_rule == MATCH_END:
             return False
         if self._is_in_lalr_part(config):
@@ -263,8 +268,11 @@ cdef class EarleyParser(Parser):
         return node.kind == REPEAT and node.shortest == 0 and self.regexes.nodes[node.fields.body].kind == CLASS
 
     cdef int _drop_covered(self, Vec[Configuration]* configs) except -1 nogil:
-        """In a list of /.{1,80}/, an item may have begun at each of the last 80 characters. The latest has the most
-        room left, so an earlier one adds nothing unless its set does."""
+        """Drops the configurations that allow nothing beyond what another one allows.
+
+        In a list of /.{1,80}/, the current terminal may have begun at each of the last 80 characters. The one that
+        began last can read the most characters, so an earlier one matters only if its Earley set has other items.
+        """
         cdef Vec[Configuration] runs
         cdef Configuration config
         cdef int kept = 0
@@ -296,8 +304,8 @@ cdef class EarleyParser(Parser):
             return False
         return self.chart.is_sentence(config.parser.earley_set)
 
-    # Masks. The tokens that leave the reading's terminal are carried up through the Earley sets, from each item to its
-    # origin, until each has ended inside some rule or met a symbol that it cannot begin.
+    # Masks. The tokens that exit the configuration's terminal are carried up through the Earley sets, from each item to
+    # its origin, until each token has ended inside some rule or has met a symbol that cannot read it.
 
     cdef int add_allowed(
         self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed
@@ -330,19 +338,21 @@ cdef class EarleyParser(Parser):
             self._pass_to_origin(search, Finished(config.parser.earley_set, config.terminal), &exits)
         for suffixes in exits.view():
             self._enter_set(summaries, search, config.parser.earley_set, suffixes)
-        while search.todo.size:  # An origin is older than its set, so each set is met once, with all of its exits.
+        # The heap gives the newest set first, and exits only move on to older sets. So each set is handled once, with
+        # all of its exits.
+        while search.todo.size:
             carried = search.todo.heap_pop()
             if of_one_set.size == 0 or precedes[Exit](of_one_set.last(), carried.exit):
                 of_one_set.push(carried.exit)
-            if search.todo.size == 0 or search.todo[0].advance_lookbehinds != carried.advance_lookbehinds:
-                self._carry_up(summaries, search, <EarleySetId>-carried.advance_lookbehinds, &of_one_set)
+            if search.todo.size == 0 or search.todo[0].negated_origin != carried.negated_origin:
+                self._carry_up(summaries, search, <EarleySetId>-carried.negated_origin, &of_one_set)
                 of_one_set.clear()
         return 0
 
     cdef int _enter_set(
         self, Summaries summaries, MaskSearch* search, EarleySetId earley_set, SuffixSetId suffixes
     ) except -1 nogil:
-        """Runs a suffix set that stands between terminals through the rest of each item."""
+        """Runs a suffix set that starts between terminals through the rest of each item of the Earley set."""
         cdef Vec[SuffixSetId] exits
         cdef Summary summary
         cdef Item item
@@ -361,7 +371,7 @@ cdef class EarleyParser(Parser):
     cdef int _carry_up(
         self, Summaries summaries, MaskSearch* search, EarleySetId origin, Vec[Exit]* climbing
     ) except -1 nogil:
-        """Runs exits through all that waits for their symbols: first the predicted rules, and then the kernel items."""
+        """Runs exits through the items of `origin` that wait for their symbols: predicted items, then kernel items."""
         cdef Vec[EndInside] in_rules
         cdef Vec[Exit] arrived
         cdef Vec[SuffixSetId] exits
@@ -387,7 +397,8 @@ cdef class EarleyParser(Parser):
         return 0
 
     cdef inline int _pass_to_origin(self, MaskSearch* search, Finished done, Vec[SuffixSetId]* exits) except -1 nogil:
-        """The exits have finished the symbol. Those of the goal run past the end of the text, and are dropped."""
+        """Queues the exits from a finished symbol for its origin, and empties `exits`. Exits from the goal would run
+        past the end of the text, so they are dropped."""
         cdef SuffixSetId suffixes
         self.chart.work.spend(8 * exits.size)
         if done.origin != NO_SET:
@@ -410,8 +421,11 @@ cdef class EarleyParser(Parser):
         return 0
 
     cdef int prepare_cost_bounds(self) except -1:
-        """Pricing every terminal takes a third of the time to the first mask, and a large budget never needs it. It is
-        not put off for a huge grammar, which should pass a limit on work at once if it does so at all."""
+        """Prepares the cost bounds, from rough costs where that is possible.
+
+        Finding every terminal's exact cost takes a third of the time to the first mask, and an ample budget never needs
+        it. A huge grammar finds its exact costs now, so that if this exceeds the limit on work, it fails at once.
+        """
         if self.cost_bounds is not None:
             return 0
         is_huge = self.rules.terminals.size > MANY_TERMINALS

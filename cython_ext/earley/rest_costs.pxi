@@ -1,11 +1,12 @@
-# For the token budget: the cost of the rest of an alternative, and its text.
+# For the token budget: the cheapest text for the rest of an alternative, and its cost.
 #
-# The symbols' own costs would add up to far too much, since a token spans terminals: " the" is a separator and a word.
-# So the text is tokenized as a whole. A cost then errs by about a token for each rule that is open.
+# Adding up the symbols' own costs would give far too much, because one token can span terminals: " the" is a separator
+# and a word. So the text of the rest is tokenized as a whole. The cost of an ending is then too high by only about one
+# token for each rule that is open.
 
 cdef enum:
-    COSTLIEST_TO_TOKENIZE = 1 << 12  # The cost of a longer text is that of its symbols.
-    ITEMS_IN_A_BLOCK = 32  # of a counted rule, which are tokenized together
+    COSTLIEST_TO_TOKENIZE = 1 << 12  # Above this sum of the symbols' costs, the sum is used and nothing is tokenized.
+    ITEMS_IN_A_BLOCK = 32  # So many repetitions of a counted rule are tokenized together.
 
 
 @cython.final
@@ -14,8 +15,8 @@ cdef class RestCosts:
     cdef Lexing lexing
     cdef SymbolCosts symbols
     cdef MemberSetCosts members
-    cdef Vec[int] from_dots  # UNKNOWN until it is asked for
-    cdef Map[int] of_items  # by item and count
+    cdef Vec[int] from_dots  # the result of `from_dot` for each dot; UNKNOWN until it is asked for
+    cdef Map[int] of_items  # the results of `_cost_of_items`, keyed by repeated symbol and count
 
     def __init__(self, SymbolCosts symbols):
         self.rules, self.lexing, self.symbols, self.members = symbols.rules, symbols.lexing, symbols, symbols.members
@@ -24,14 +25,15 @@ cdef class RestCosts:
         return self.from_dots.bytes() + self.of_items.bytes()
 
     cdef inline int from_dot(self, DotId dot) except -1 nogil:
-        """The cost of the symbol at the dot and of all after it in its alternative."""
+        """Returns the cost of the symbol at the dot and of all later symbols in its alternative."""
         self.from_dots.pad(dot + 1, UNKNOWN)
         if self.from_dots[dot] == UNKNOWN:
             self.from_dots[dot] = self._cost_from(dot)
         return self.from_dots[dot]
 
     cdef inline void _find_needed(self, DotId dot, SymbolId* item, int* needed) noexcept nogil:
-        """At a count or its jump, the item and how many must still come. Elsewhere `needed` is UNKNOWN."""
+        """For a dot in a counted rule (see grammar/counted_rules.pxi), finds the repeated symbol and how many more
+        times it must come. For any other dot, sets `needed` to UNKNOWN."""
         cdef bint is_jump = self.rules.is_jump(dot)
         needed[0] = self.rules.counted.count_at.get(dot - is_jump).least if self.rules.counted is not None else UNKNOWN
         if needed[0] != UNKNOWN:
@@ -48,15 +50,18 @@ cdef class RestCosts:
             return plus(cost, self._cost_of_items(item, needed % ITEMS_IN_A_BLOCK))
         while END < self.rules.symbol_at[stop] <= self.rules.goal:
             stop += 1
-        if self.rules.symbol_at[stop] != END:  # A tally's symbol, which comes last.
-            if self.rules.examples.size:  # Many keys may be missing, and the sum of their costs is too high.
+        # The alternative ends with a `next` or `after` symbol of a member set (see grammar/set_rules.pxi).
+        if self.rules.symbol_at[stop] != END:
+            # Many keys may be missing, and the sum of their costs is too high, so tokenize them with the rest.
+            if self.rules.examples.size:
                 stop += 1
             else:
                 cost = self.members.of_symbol(self.rules.symbol_at[stop])
         return plus(cost, self._cost_of_symbols(self.rules.symbol_at.view().between(first, stop)))
 
     cdef int _cost_of_items(self, SymbolId item, int count) except -1 nogil:
-        """It never falls as the count rises, so merging two counts makes no cost higher."""
+        """Returns the cost of `count` repetitions of `item`. The result never falls as the count rises, so merging two
+        ranges of counts never raises a cost."""
         cdef int cost = self.of_items.get(key_of(item, count)) if count else 0
         cdef Vec[SymbolId] items
         if cost == UNKNOWN:
@@ -74,7 +79,8 @@ cdef class RestCosts:
             summed = plus(
                 summed, self.symbols.of_symbol[symbol] if symbol <= self.rules.goal else self.members.of_symbol(symbol)
             )
-        # One long example can make the sum for a short list very high.
+        # In a grammar with examples (see example_costs.pxi), one long example can make the sum for a short list very
+        # high. So there a high sum is no reason to skip tokenizing.
         if summed <= 1 or summed >= ENDLESS or summed > COSTLIEST_TO_TOKENIZE and self.rules.examples.size == 0:
             return summed
         todo.extend(symbols)
@@ -83,14 +89,16 @@ cdef class RestCosts:
         return summed if todo.size else min(summed, self._cost_of_pieces(pieces.view()))
 
     cdef int _cost_of_pieces(self, Span[SymbolId] pieces) except -1 nogil:
-        """The text is cut around the middle of each example (see example_costs.pxi)."""
+        """Returns the cost of the pieces that `_expand` made. The middle of each example (see example_costs.pxi) has
+        its own cost, and the text between two middles is tokenized as a whole."""
         cdef Span[uint8_t] before = span(<uint8_t*>NULL, 0)
         cdef ExampleCosts examples
         cdef int i, start = 0, cost = 0, rank = 0
         for i in range(pieces.size):
             if not self.rules.is_terminal(pieces[i]):
                 examples = self.symbols.examples.get(pieces[i])
-                # Examples with only a comma between them are items of one array, so no two of them are the same.
+                # Examples with only a comma between them are items of one array, so they all differ. Only one of them
+                # can have the costliest middle, and each later one is charged for the next costliest.
                 rank = rank + 1 if i >= 2 and start == i - 1 and pieces[i - 2] == pieces[i] else 0
                 if rank == examples.middles.size or self.rules.examples.get(pieces[i]).are_names:
                     rank = 0
@@ -101,8 +109,8 @@ cdef class RestCosts:
     # Texts
 
     cdef int _expand(self, Vec[SymbolId]* todo, Vec[SymbolId]* pieces, int most) except -1 nogil:
-        """The terminals of the symbols' cheapest texts, and the rules that have examples, up to `most` of them.
-        `todo` is a stack."""
+        """Expands the symbols on the stack `todo` into their cheapest texts, until `pieces` has `most` elements. A
+        piece is a terminal, or a rule that has examples (see example_costs.pxi)."""
         cdef Vec[DotId] alternatives
         cdef SymbolId symbol
         cdef DotId dot

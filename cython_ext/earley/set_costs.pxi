@@ -1,10 +1,14 @@
-# For the token budget: the cheapest way from an Earley set to the end of the text.
+# For the token budget: the cheapest text from an Earley set to the end of the output, and its cost.
 #
-# A finished symbol first *climbs* through the predicted rules that begin with it, up to a symbol that some kernel item
-# awaits. Then comes the rest of that item's alternative, and then its rule is a finished symbol in the item's origin.
+# A finished symbol first *climbs*: it finishes, one inside the other, the predicted rules that begin with it, up to a
+# symbol that some kernel item waits for. Then comes the rest of that item's alternative. The item's rule is then a
+# finished symbol in the item's origin, and the same steps repeat.
+#
+# With `list: "[" . pair "]"` and `pair: KEY ":" VALUE`, a finished KEY climbs to `pair` at the cost of `":" VALUE`. The
+# rest of the kernel item adds the cost of "]".
 
 cdef enum:
-    NO_WAY = ENDLESS + 1  # It ranks behind a way that exists but that the vocabulary cannot spell.
+    NO_TEXT_EXISTS = ENDLESS + 1  # No text exists. This ranks behind ENDLESS, for a text that cannot be tokenized.
 
 
 @cython.final
@@ -12,27 +16,32 @@ cdef class SetCosts:
     cdef Rules rules
     cdef Chart chart
     cdef RestCosts rests
-    cdef Map[Offer] climbs  # by rule and a symbol that it can begin with: the cost, and the dot before that symbol
-    cdef Set climbed_rules  # those whose entries in `climbs` are all there
-    cdef Map[Ranked] ways_out  # by set and finished symbol: the cost to the end, and the index of the item to take
+    # Keyed by a rule and a symbol that the rule can begin with: the cost of the cheapest climb from that symbol to the
+    # rule, and the dot before the symbol in that climb.
+    cdef Map[Offer] climbs
+    cdef Set climbed_rules  # the rules for which `climbs` is complete
+    # Keyed by origin and finished symbol: the cost to the end of the output, and the index of the origin's item that
+    # gives that cost.
+    cdef Map[Ranked] costs_to_end
 
     def __init__(self, Chart chart, RestCosts rests):
         self.rules, self.chart, self.rests = chart.rules, chart, rests
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.climbs.bytes() + self.climbed_rules.bytes() + self.ways_out.bytes() + self.rests.bytes()
+        return self.climbs.bytes() + self.climbed_rules.bytes() + self.costs_to_end.bytes() + self.rests.bytes()
 
     cdef int of_climb(self, SymbolId first, SymbolId rule) except -1 nogil:
-        """The cost from the end of `first` to the end of a rule that began with it; NO_WAY if it cannot begin so."""
+        """Returns the cost from the end of `first` to the end of a `rule` that began with it, or NO_TEXT_EXISTS if the
+        rule cannot begin with that symbol."""
         if rule == first or self.rules.is_terminal(rule):
-            return 0 if rule == first else NO_WAY
+            return 0 if rule == first else NO_TEXT_EXISTS
         if not self.climbed_rules.has(rule):
             self._find_climbs(rule)
         cdef int cost = self.climbs.get(key_of(rule, first)).cost
-        return NO_WAY if cost == UNKNOWN else cost
+        return NO_TEXT_EXISTS if cost == UNKNOWN else cost
 
     cdef int _find_climbs(self, SymbolId rule) except -1 nogil:
-        """Dijkstra's algorithm, from the rule down through its corners."""
+        """Fills `climbs` for the rule by Dijkstra's algorithm, from the rule down through its left corners."""
         cdef Vec[Offer] offers
         cdef Vec[DotId] corners
         cdef Set settled
@@ -56,24 +65,25 @@ cdef class SetCosts:
         return self.after(Finished(item.origin, self.rules.rule_at[item.dot])) if item.origin != NO_SET else 0
 
     cdef int after(self, Finished done) except -1 nogil:
-        """The cost of the rest of the text."""
-        cdef Vec[Finished] todo  # A text can nest more deeply than the C stack.
-        cdef int cost = self._distance_to_match(done).rank
+        """Returns the cost from the end of a finished symbol to the end of the output."""
+        cdef Vec[Finished] todo  # an explicit stack, since a text can nest too deeply for recursion
+        cdef int cost = self._cost_to_end(done).rank
         if cost != UNKNOWN:
             return cost
         todo.push(done)
         while todo.size:
-            if self._distance_to_match(todo.last()).rank != UNKNOWN or self._settle(todo.last(), &todo):
+            if self._cost_to_end(todo.last()).rank != UNKNOWN or self._settle(todo.last(), &todo):
                 todo.pop()
-        return self._distance_to_match(done).rank
+        return self._cost_to_end(done).rank
 
-    cdef inline Ranked _distance_to_match(self, Finished done) noexcept nogil:
-        return self.ways_out.get(key_of(done.origin, done.symbol))
+    cdef inline Ranked _cost_to_end(self, Finished done) noexcept nogil:
+        return self.costs_to_end.get(key_of(done.origin, done.symbol))
 
     cdef int _settle(self, Finished done, Vec[Finished]* todo) except -1 nogil:
-        """Stores the way out, or pushes those that it needs first and returns False."""
+        """Stores the cost to the end after `done`, and returns True. If that needs costs in older origins which are not
+        known yet, pushes those on `todo` and returns False."""
         cdef Span[Item] items = self.chart.items[done.origin]
-        cdef Ranked best = Ranked(NO_WAY, 0)
+        cdef Ranked best = Ranked(NO_TEXT_EXISTS, 0)
         cdef Finished outer
         cdef int i, climb, rest, before = todo.size
         self.chart.work.spend(2 * items.size)
@@ -81,23 +91,23 @@ cdef class SetCosts:
             if items[i].dot == self.chart.last_dot:
                 continue
             climb = self.of_climb(done.symbol, self.rules.symbol_at[items[i].dot])
-            if climb == NO_WAY:
+            if climb == NO_TEXT_EXISTS:
                 continue
             outer = Finished(items[i].origin, self.rules.rule_at[items[i].dot])
-            rest = self._distance_to_match(outer).rank if outer.origin != NO_SET else 0
+            rest = self._cost_to_end(outer).rank if outer.origin != NO_SET else 0
             if rest == UNKNOWN:
                 todo.push(outer)
             else:
                 keep_best(&best, plus(plus(climb, rest), self.rests.from_dot(items[i].dot + 1)), i)
         if todo.size > before:
             return False
-        self.ways_out.put(key_of(done.origin, done.symbol), best)
+        self.costs_to_end.put(key_of(done.origin, done.symbol), best)
         return True
 
     cdef int _find_cheapest_item(self, EarleySetId earley_set, Ranked* best) except -1 nogil:
         cdef Span[Item] items = self.chart.items[earley_set]
         cdef int i
-        best[0] = Ranked(NO_WAY, 0)
+        best[0] = Ranked(NO_TEXT_EXISTS, 0)
         for i in range(items.size):
             keep_best(best, plus(self.rests.from_dot(items[i].dot), self.after_rule_of(items[i])), i)
         return 0
@@ -107,7 +117,7 @@ cdef class SetCosts:
         self._find_cheapest_item(earley_set, &best)
         return best.rank
 
-    # The texts that have those costs
+    # Writing the texts that have those costs
 
     cdef int write_from_set(self, EndingWriter* writer, EarleySetId earley_set) except -1 nogil:
         cdef Ranked best
@@ -122,7 +132,7 @@ cdef class SetCosts:
         cdef DotId dot
         while done.origin != NO_SET:
             self.after(done)
-            item = self.chart.items[done.origin][self._distance_to_match(done).index]
+            item = self.chart.items[done.origin][self._cost_to_end(done).index]
             symbol, awaited = done.symbol, self.rules.symbol_at[item.dot]
             while symbol != awaited:
                 dot = self.climbs.get(key_of(awaited, symbol)).dot

@@ -1,27 +1,31 @@
-# A *summary* extends a split from a terminal to a whole symbol, or to the rest of an alternative: the tokens of a
-# suffix set that end inside it, and the suffix sets that come out at its end.
+# Summaries, from which the Earley parser makes masks without parsing each token.
 #
-# It does not depend on where in a text the symbol stands, so it is worked out once for each grammar, however deep the
-# nesting. Ignored terminals count as part of the terminal before them. An exit has read more than its suffix set has,
-# so
-# the recursion is no deeper than a token is long.
+# A *summary* is like a token partition, but for a whole symbol or the rest of an alternative instead of one terminal.
+# It holds the tokens of a suffix set that end inside the symbol, and the suffix sets that come out at its end (the
+# exits). For `pair: KEY ":" NUMBER`, the token `a:` is inside, and the token `a:1,` exits with `,` left to read.
 #
-# The costs in a summary reach to the end of what it summarizes. Whoever adds it to a result passes the cost of what
+# A summary does not depend on where in a text the symbol stands, so it is computed once for each grammar, however deep
+# the nesting. Ignored terminals count as part of the terminal before them. An exit has always read more bytes than the
+# suffix set that it came from, so the depth of the recursion is bounded by the length of a token.
+#
+# An exit *climbs* when it is run through the predicted rules that begin with its symbol, then through those that begin
+# with the rules that it finishes, and so on.
+#
+# The costs in a summary reach only to the end of the symbol or alternative. The caller of `add` passes the cost of what
 # comes after that.
 
 cdef extern from *:
-    ctypedef int SuffixSetListId "ID(CohortList)"
+    ctypedef int SuffixSetListId "ID(SuffixSetList)"
     ctypedef int ClimbId "ID(Climb)"
 
 cdef enum:
     NO_EXITS = -1
-    WORTH_ONE_CLIMB = 64  # exits
+    WORTH_ONE_CLIMB = 64  # From this many exits up, they climb together instead of each using its cached climb.
 
 
 cdef struct SuffixSetBlock:
-    # Some of 64 suffix sets in a row. In an ambiguous grammar a token of many spaces comes out at each of its offsets,
-    # and
-    # those suffix sets are made one after the other.
+    # A bit set of the suffix set ids from `64 * index` up. Ids often cluster: in an ambiguous grammar a token of many
+    # spaces exits at each of its offsets, and those suffix sets are made one after the other.
     int64_t index
     uint64_t bits
 
@@ -44,9 +48,9 @@ cdef struct EndInside:
 
 
 cdef struct Climb:
-    # What becomes of an exit as it climbs through the predicted rules that begin with its symbol.
+    # The result of running one exit through the predicted rules that begin with its symbol.
     Span[EndInside] inside
-    Span[Exit] exits  # of the symbols that kernel items await
+    Span[Exit] exits  # the exits from symbols that some kernel item waits for
 
 
 cdef struct ClimbStart:
@@ -60,13 +64,13 @@ cdef class Summaries:
     cdef Lexing lexing
     cdef Rules rules
     cdef Chart chart
-    cdef SetCosts costs  # None without a token budget
+    cdef SetCosts costs  # None if these summaries have no costs
     cdef bint with_costs
     cdef Interner[SuffixSetBlock] suffix_set_lists
-    cdef Map[Summary] of_symbol, of_dot  # by suffix set, and symbol or dot
-    cdef Map[Summary] of_ignored  # by suffix set
+    cdef Map[Summary] of_symbol, of_dot  # keyed by suffix set and symbol, and by suffix set and dot
+    cdef Map[Summary] of_ignored  # the results of `find_ignored`, keyed by suffix set
     cdef Numbering[ClimbStart] climb_starts
-    cdef Vec[Climb*] climbs  # by ClimbId; NULL until it is found
+    cdef Vec[Climb*] climbs  # indexed by ClimbId; NULL until that climb is computed
     cdef Arena arena
 
     def __init__(self, Lexing lexing, Chart chart, SetCosts costs):
@@ -106,6 +110,7 @@ cdef class Summaries:
     cdef inline int add(
         self, Summary summary, int cost, Vec[SetWithCost]* inside, Vec[SuffixSetId]* exits
     ) except -1 nogil:
+        """Appends the summary's inside tokens, with `cost` added, to `inside`, and its exits to `exits`."""
         cdef SuffixSetBlock block
         if summary.inside != NO_TOKENS:
             inside.push(SetWithCost(summary.inside, cost))
@@ -121,6 +126,7 @@ cdef class Summaries:
     cdef int find_rest_of_terminal(
         self, SuffixSetId suffixes, SymbolId terminal, StateId state, Summary* summary
     ) except -1 nogil:
+        """Summarizes the rest of a terminal from `state`, with any ignored terminals that may follow it."""
         cdef Vec[SetWithCost] inside
         cdef Vec[SuffixSetId] ended, exits
         cdef Summary ignored
@@ -133,7 +139,8 @@ cdef class Summaries:
         return self._pack(&inside, &exits, summary)
 
     cdef int find_ignored(self, SuffixSetId suffixes, Summary* summary) except -1 nogil:
-        """Any number of ignored terminals. That may be none, so the suffix set itself is among the exits."""
+        """Summarizes any number of ignored terminals. There may be none, so the suffix set itself
+        is among the exits."""
         summary[0] = self.of_ignored.get(suffixes)
         if summary.inside != UNKNOWN:
             return 0
@@ -150,7 +157,7 @@ cdef class Summaries:
     # Symbols and alternatives
 
     cdef inline int _find_symbol(self, SuffixSetId suffixes, SymbolId symbol, Summary* summary) except -1 nogil:
-        """A symbol that reads at least one byte."""
+        """Summarizes the symbol's texts of at least one byte. The callers deal with a nullable symbol's empty text."""
         if not self.can_begin(suffixes, symbol):
             summary[0] = Summary(NO_TOKENS, NO_EXITS)
             return 0
@@ -173,7 +180,7 @@ cdef class Summaries:
         return self.find_rest_of_terminal(suffixes, terminal, state, summary)
 
     cdef int _summarize_rule(self, SuffixSetId suffixes, SymbolId rule, Summary* summary) except -1 nogil:
-        """From the bottom up, as Earley does, since a rule may be left-recursive."""
+        """Summarizes a rule from its first terminals upwards, since going top-down would loop on left recursion."""
         cdef PredictionId prediction = self.chart.prediction_of_symbol(rule)
         cdef Span[SymbolId] terminals = self.chart.predictions[prediction].terminals
         cdef Vec[SetWithCost] inside
@@ -197,7 +204,7 @@ cdef class Summaries:
         return self._pack(&inside, &exits, summary)
 
     cdef inline int find_from_dot(self, SuffixSetId suffixes, DotId dot, Summary* summary) except -1 nogil:
-        """The symbol at the dot, reading at least one byte, and then the rest of its alternative."""
+        """Summarizes the symbol at the dot, which must read at least one byte, and then the rest of its alternative."""
         if not self.can_begin(suffixes, self.rules.symbol_at[dot]):
             summary[0] = Summary(NO_TOKENS, NO_EXITS)
             return 0
@@ -220,7 +227,8 @@ cdef class Summaries:
     cdef inline int add_rest_of_alternative(
         self, SuffixSetId suffixes, DotId dot, int cost, Vec[SetWithCost]* inside, Vec[SuffixSetId]* exits
     ) except -1 nogil:
-        """The symbols from the dot on, even if they read nothing."""
+        """Runs a suffix set through the symbols from the dot on, and appends the results as `add` does. Unlike in
+        `find_from_dot`, every nullable symbol may be skipped."""
         cdef Summary summary
         while self.rules.symbol_at[dot] != END:
             self.chart.work.spend(1)
@@ -236,7 +244,11 @@ cdef class Summaries:
     cdef int climb(
         self, PredictionId prediction, Vec[Exit]* exits, Vec[EndInside]* in_rules, Vec[Exit]* arrived
     ) except -1 nogil:
-        """Uses up `exits`, and sorts `arrived`. The ways of many exits mostly overlap, so they climb together."""
+        """Runs `exits` through the predicted rules, and empties that list.
+
+        Appends the tokens that end inside those rules to `in_rules`. Appends the exits from symbols that kernel items
+        wait for to `arrived`, and sorts that. The climbs of many exits mostly overlap, so those are done in one pass.
+        """
         cdef const Climb* known
         if exits.size >= WORTH_ONE_CLIMB:
             self._climb(prediction, exits, in_rules, arrived)
@@ -267,7 +279,8 @@ cdef class Summaries:
         return made
 
     cdef int _unite_by_rule(self, Vec[EndInside]* in_rules) except -1 nogil:
-        """Without costs it does not matter in which rule a token ends, and all become one."""
+        """Unites the token sets that end in the same rule. Without costs the rule is irrelevant, so
+        it unites them all."""
         cdef Vec[SetWithCost] members
         cdef int i, kept = 0
         if self.with_costs:
@@ -284,7 +297,9 @@ cdef class Summaries:
     cdef int _climb(
         self, PredictionId prediction, Vec[Exit]* todo, Vec[EndInside]* in_rules, Vec[Exit]* arrived
     ) except -1 nogil:
-        cdef Map[uint64_t] unseen  # by rule and block of suffix sets
+        # Keyed by symbol and `SuffixSetBlock.index`: the bits of the suffix sets that have not yet come out of that
+        # symbol. A missing key reads as all ones.
+        cdef Map[uint64_t] unseen
         cdef Exit exit
         cdef Cascade cascade
         cdef Summary summary
@@ -304,7 +319,8 @@ cdef class Summaries:
                 if summary.exits == NO_EXITS:
                     continue
                 self.chart.work.spend(8)
-                # The suffix set has come out of the first symbol too.
+                # If the dot follows the first symbol of its alternative, then the cascade has already handled this
+                # suffix set as an exit from that symbol, so it need not be queued again.
                 if dot == 1 or self.rules.symbol_at[dot - 2] == END:
                     self._mark_seen(self.rules.symbol_at[dot - 1], exit.suffixes, &unseen)
                 for block in self.suffix_set_lists[summary.exits]:

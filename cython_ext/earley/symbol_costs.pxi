@@ -1,7 +1,8 @@
-# For the token budget: the cheapest text of each symbol.
+# For the token budget: the cheapest text of each symbol, and its cost.
 #
-# Each terminal is tokenized by itself and followed by its separator, and those costs are added up. Endings are written
-# from the same choices, so tokenizing one as a whole can only take fewer tokens.
+# Each terminal is tokenized by itself, as is the separator that may follow it, and a rule's cost is the sum for its
+# cheapest alternative. Endings are written from the same choices, so tokenizing an ending as a whole never takes more
+# tokens than that sum.
 
 cdef struct Offer:
     int cost
@@ -13,12 +14,12 @@ cdef class SymbolCosts:
     cdef Rules rules
     cdef Lexing lexing
     cdef MemberSetCosts members  # None if there is no member set
-    cdef Vec[int] of_symbol  # but for those that member sets make
-    cdef Vec[DotId] cheapest_alternative  # of each rule; UNKNOWN for one that has no text
-    cdef Map[ExampleCosts] examples  # by rule
+    cdef Vec[int] of_symbol  # the cost of each symbol, up to the goal
+    cdef Vec[DotId] cheapest_alternative  # the first dot of each rule's cheapest alternative; UNKNOWN if none
+    cdef Map[ExampleCosts] examples  # keyed by rule (see example_costs.pxi)
 
     def __init__(self, Lexing lexing, bint is_rough):
-        """Rough costs count bytes in place of tokens. They serve only for cost bounds."""
+        """With `is_rough`, the costs count bytes instead of tokens. Such costs serve only for cost bounds."""
         self.rules, self.lexing = lexing.rules, lexing
         self.members = MemberSetCosts(self.rules) if self.rules.set_rules is not None else None
         with nogil:
@@ -32,10 +33,14 @@ cdef class SymbolCosts:
             self._find_rule_costs()
 
     cdef int _find_rule_costs(self) except -1 nogil:
-        """Dijkstra's algorithm as Knuth extended it: an alternative is offered once all its symbols are settled."""
-        cdef Vec[Offer] offers  # of alternatives
-        cdef Vec[DotId] alternative_of  # each dot
-        cdef Vec[int] unsettled  # of each alternative: how many of its symbols have no cost yet
+        """Finds each rule's cost by Knuth's extension of Dijkstra's algorithm.
+
+        An alternative is *offered*, that is pushed on the heap, once all its symbols have their final costs. The first
+        alternative of a rule to be popped *settles* the rule: it gives the rule its final cost.
+        """
+        cdef Vec[Offer] offers  # a heap of alternatives, the cheapest first
+        cdef Vec[DotId] alternative_of  # for each dot, the first dot of its alternative
+        cdef Vec[int] unsettled  # for each alternative, how many of its symbols have no cost yet
         cdef Vec[SymbolId] changed_sets
         cdef DotId dot, first
         cdef SymbolId rule
@@ -69,7 +74,8 @@ cdef class SymbolCosts:
                     self._offer(first, &offers)
         return 0
 
-    # A member set is offered as a whole, whenever the cost rises after some of its alternatives were settled.
+    # A member set's cost depends on several of its alternatives at once. So after some of them have been settled, the
+    # set is offered as a whole, just before the search moves on to a higher cost.
 
     cdef int _offer_sets(self, Vec[SymbolId]* changed, Vec[Offer]* offers) except -1 nogil:
         cdef SymbolId rule
@@ -84,7 +90,10 @@ cdef class SymbolCosts:
         return 0
 
     cdef int _settles_set(self, Offer* offer, Vec[SymbolId]* changed) except -1 nogil:
-        """Takes an offer for a member set. Returns whether it was for the whole, and then makes it the latest."""
+        """Handles a popped offer that belongs to a member set. Returns whether it is for the whole set.
+
+        An offer for the whole set is updated to the set's latest cost. Any other offer settles one alternative.
+        """
         cdef SymbolId rule = self.rules.rule_at[offer.dot]
         cdef MemberSetId member_set = self.rules.set_of(rule)
         if offer.dot != self.rules.set_rules.rules[member_set].whole:
@@ -98,7 +107,8 @@ cdef class SymbolCosts:
         cdef DotId dot = first
         cdef ExampleCosts examples
         cdef int cost = 0
-        if self.rules.examples.has(self.rules.rule_at[first]):  # Any one may be the last that is still new.
+        # Any of the rule's examples may be the only one that is still new, so the rule costs as much as the costliest.
+        if self.rules.examples.has(self.rules.rule_at[first]):
             find_example_costs(self.lexing.tables.trie, self.rules, self.rules.rule_at[first], &examples)
             self.examples.put(self.rules.rule_at[first], examples)
             return offers.heap_push(Offer(examples.highest, first))

@@ -1,20 +1,21 @@
-# Lexing for grammars whose terminals look outside themselves, such as keywords that end in \b. Each terminal is read as
-# a LEXEME, and hands a context to the next (see regex/contexts.pxi).
+# Decides where terminals end in grammars with lookarounds that see past a terminal's own text, such as keywords that
+# end in \b. Each terminal is read as a lexeme, and hands a context to the next terminal (see regex/contexts.pxi).
 #
-# A context is *free* if any terminal can follow it and the text can end. If an ignored terminal leads from every other
-# context to a free one, no live state is a dead end, and masks are exact. `survey` finds out whether that is so.
+# A context is *free* if any terminal can begin in it and the text can end in it. The context after /if\b/ is not free,
+# since no name can follow, but a space leads from there to a free context. If an ignored terminal does that for every
+# context that is not free, then no live state is a dead end, and masks are exact. `survey` checks that.
 #
-# rewriting.pxi would give the same masks for these grammars. But it makes a step of a programming language several
-# times slower, and one of the size of SQLite's takes it past the limit on work.
+# rewriting.pxi would give the same masks for these grammars. But it makes each token of a programming language several
+# times slower, and a grammar as large as SQLite's would exceed the limit on work.
 
 cdef struct TerminalEnd:
     SymbolId terminal
-    ContextId context  # one that it can leave
+    ContextId context  # a context that the terminal can leave behind
 
 
 cdef struct Separator:
     int first_char
-    StateId rest  # the lexeme after that character; DEAD for a free context, which needs no separator
+    StateId rest  # the ignored terminal's lexeme after `first_char`; DEAD for a free context, which needs none
 
 
 cdef Lookbehinds lookbehinds_of(Rules rules):
@@ -29,28 +30,32 @@ cdef Lookbehinds lookbehinds_of(Rules rules):
 cdef StateId state_in_context(
     Regexes regexes, Rules rules, Lookbehinds lookbehinds, SymbolId terminal, ContextId context
 ) except -1 nogil:
-    """The terminal's own first state, after the text that the context has seen, and with any required separator that it
-    needs."""
+    """Returns the terminal's first state, with its lookbehinds advanced over the text that the context has seen.
+
+    In a compact grammar, the state also accepts a required separator in front, wherever the terminal needs one.
+    """
     cdef const Terminal* own = &rules.terminals[terminal]
     cdef StateId pattern = lookbehinds.pattern_in(context, terminal) if lookbehinds.has(terminal) else own.pattern
     cdef StateId state = own.first_state
     cdef StateId[2] forms
     cdef RequiredSeparator required_separator
     if lookbehinds.has(terminal):
-        state = lookout_state(regexes, own, pattern)
+        state = real_first_state(regexes, own, pattern)
     if (
         rules.required_separators is None
         or own.in_part
         or not rules.required_separators.choose(condition_of(regexes, context), &required_separator)
     ):
         return state
-    # A lookbehind can rule the terminal out here whatever it begins with.
+    # If a lookbehind rules the terminal out here, it needs the separator whatever its first character is.
     cdef StateId needing = rules.required_separators.needing(
         required_separator, condition_of(regexes, context) if is_alive(regexes, state) else DEAD
     )
     if needing == DEAD:
         return state
-    if own.end_rule == ANY_END:  # One that is EMPTY stands before a part, which may begin with anything.
+    # An EMPTY terminal marks the start of a part (see programs.pxi). The part may begin with any character, so there
+    # the separator is simply optional.
+    if own.end_rule == ANY_END:
         return regexes.either(
             state, regexes.cat(required_separator.text, EMPTY if state == EMPTY else regexes.both(state, needing))
         )
@@ -68,11 +73,13 @@ cdef StateId state_in_context(
 @cython.final
 cdef class CarriedContexts(Lexing):
     cdef Lookbehinds lookbehinds
-    cdef Map[StateId] first_states  # by terminal and context
+    cdef Map[StateId] first_states  # lexemes, keyed by terminal and context
     cdef Vec[TerminalEnd] terminal_ends
     cdef Vec[ContextId] free
-    cdef Map[Separator] separators  # by context. Those after a provisional match are missing, and have no cost.
-    cdef int most_lexemes  # of one terminal
+    # The ignored text that leads from each context to a free one. A context that only a provisional match leaves (see
+    # regex/extensions.pxi) is missing here, and its cost is ENDLESS.
+    cdef Map[Separator] separators
+    cdef int most_lexemes  # the largest number of lexemes that any one terminal has
 
     def __init__(self, Rules rules, TokenTables tables):
         Lexing.__init__(self, rules, tables)
@@ -80,7 +87,8 @@ cdef class CarriedContexts(Lexing):
         self.first_context = self.lookbehinds.first_context
 
     cdef int survey(self) except -1 nogil:
-        """Call it once, before anything else. Returns whether every context is free or has a separator."""
+        """Returns whether this kind of lexing suits the grammar: above all, whether every context is free or has a
+        separator. It must be called once, before any other method."""
         cdef Vec[ContextId] contexts
         cdef ContextId context
         cdef SymbolId terminal
@@ -101,14 +109,14 @@ cdef class CarriedContexts(Lexing):
         return True
 
     cdef int _find_contexts(self, Vec[ContextId]* contexts) except -1 nogil:
-        """All that any order of terminals can leave."""
+        """Appends every context that any sequence of terminals can leave, and fills `terminal_ends`."""
         cdef Vec[StateId] todo
         cdef Set seen_contexts, seen_lexemes
         cdef Transitions* moves
         cdef SymbolId terminal
         cdef StateId lexeme
         cdef ContextId left
-        cdef Vec[int] lexemes  # of each terminal
+        cdef Vec[int] lexemes  # how many lexemes each terminal has
         cdef int block, done = 0
         lexemes.pad(self.rules.terminals.size, 0)
         contexts.push(self.first_context)
@@ -148,7 +156,7 @@ cdef class CarriedContexts(Lexing):
         return self.separators.get(context).rest == DEAD
 
     cdef int _find_separator(self, ContextId context) except -1 nogil:
-        """The cheapest ignored text that leads to a free context. Returns whether there is any."""
+        """Stores the cheapest ignored text that leads from this context to a free one. Returns whether there is any."""
         cdef Transitions* moves
         cdef SymbolId terminal
         cdef StateId lexeme, rest
@@ -188,7 +196,7 @@ cdef class CarriedContexts(Lexing):
         cdef LexemePartition partition
         cdef InsideGroup group
         cdef ExitGroup exit_group
-        # The lexeme has the context in it, so the suffix set needs none.
+        # The lexeme already holds the context, so the suffix set is passed without one.
         self.tables.partition_lexeme(self.tables.suffix_sets.in_context(suffixes, NO_CONTEXT), state, how, &partition)
         for group in self.tables.inside_lists[partition.inside]:
             inside.push(SetWithCost(group.tokens, self._cost_of(group.completion, terminal) if with_costs else 0))
@@ -199,7 +207,7 @@ cdef class CarriedContexts(Lexing):
     # The token budget
 
     cdef int find_costs(self) except -1 nogil:
-        """Each terminal at its costliest: in any free context, and with any separator that it may need."""
+        """Gives each terminal its highest cost in any free context, plus the costliest separator that it may need."""
         cdef TerminalEnd end
         cdef SymbolId terminal
         cdef ContextId context

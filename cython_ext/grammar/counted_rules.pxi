@@ -1,18 +1,25 @@
-# A rule that repeats an item so many times (see `ir.Counted`) is parsed with a count, and not by its alternatives.
+# A *counted rule* repeats one symbol, its `item`, a given number of times (see `ir.Counted`). The parser ignores such a
+# rule's own alternatives, and keeps a count instead.
 #
-# Each *count* is a range of how many items are still to come. It gets an alternative as a text needs it: the item, and
-# then a *jump*, a symbol that stands for the next lower count. No Earley set waits for a jump, but goes straight on to
-# that count. So an item of a list keeps the list's own origin, and two counts that overlap can become one.
+# A *count* is the range of how many repetitions are still to come. Each count gets an alternative when a text first
+# needs it: the repeated symbol and then a *jump*, a symbol that stands for the next lower count. For `x{2,3}`:
+#
+#     2 to 3:  x jump
+#     1 to 2:  x jump     (this jump is nullable, since the list may end here)
+#     1 to 1:  x
+#
+# An Earley item never waits for a jump. It moves straight to the first dot of the next count, and keeps the origin of
+# the whole list. So two Earley items of one list whose counts overlap can be merged.
 
 cdef struct Count:
     SymbolId rule
-    int least, most  # from 1 up
+    int least, most  # the repetitions still to come; both are at least 1
 
 
 cdef struct CountedRule:
     SymbolId item
     int least, most
-    SymbolId jump  # It is nullable. The next symbol is the jump to a count that must still be met.
+    SymbolId jump  # The nullable jump. Symbol `jump + 1` is the jump for when more repetitions are required.
 
 
 @cython.final
@@ -21,8 +28,8 @@ cdef class CountedRules:
     cdef Vec[SymbolId] listed
     cdef SymbolId first_jump, stop_jump
     cdef Numbering[Count] counts
-    cdef Vec[DotId] dots  # of each count; UNKNOWN until it is made
-    cdef Map[Count] count_at  # by dot
+    cdef Vec[DotId] dots  # the first dot of each count's alternative; UNKNOWN until that is made
+    cdef Map[Count] count_at  # keyed by the first dot of the count's alternative
 
     cdef size_t bytes(self) noexcept nogil:
         return self.counts.bytes() + self.dots.bytes() + self.count_at.bytes()
@@ -50,13 +57,15 @@ cdef class CountedRules:
         return self.first_jump <= symbol < self.stop_jump
 
     cdef int add_corner(self, Rules rules, SymbolId rule, Vec[DotId]* dots) except -1 nogil:
-        """Only an item that has read something counts, so the jump after a nullable one is no corner."""
+        """Appends the first dot of the rule's first count. An empty repetition is not counted, so the jump is no left
+        corner even if the repeated symbol is nullable."""
         cdef CountedRule counted = self.rules.get(rule)
         if rules.productive[counted.item]:
             dots.push(self.dot_of(rules, Count(rule, max(counted.least, 1), counted.most)))
         return 0
 
     cdef inline DotId follow(self, Rules rules, DotId jump) except -1 nogil:
+        """Given the dot before a jump, returns the first dot of the next lower count."""
         cdef Count count = self.count_at.get(jump - 1)
         return self.dot_of(rules, Count(count.rule, max(count.least - 1, 1), one_less(count.most)))
 

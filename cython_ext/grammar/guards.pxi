@@ -1,29 +1,32 @@
-# Lexing by guards, which serves nearly every grammar.
+# Decides where terminals end by means of guards, which serve nearly every grammar.
 #
-# When /[0-9]+/ has matched "12", the parser goes on with the terminal's state as a *guard*. The guard reads the
-# following bytes too, and if it ever matches again, the terminal had not ended, and that reading is dropped.
+# When /[0-9]+/ has matched "12", the parser goes on to the next terminal and keeps the old terminal's state as a
+# *guard*. The guard reads the following bytes too. If it ever matches again, the old terminal had not ended, and that
+# configuration is dropped.
 #
-# A terminal may swallow what must follow it, as in `INT INT`, and then a live regex state is no promise that the text
-# can end. That cannot happen if each pair of neighbours can be kept apart: the second can begin with a byte that does
-# not extend the first, directly or after an ignored terminal. `settle` finds out whether that is so.
+# A terminal may swallow what must follow it, as in `INT INT`. Then a live regex state does not promise that the text
+# can be finished. This cannot happen if each pair of neighbours can be kept apart: the second can begin with a byte
+# that does not extend the first, either directly or after an ignored terminal, the *separator*. `settle` checks that.
 
 cdef struct Neighbouring:
-    # How one terminal stands to its neighbours.
-    bint needs_guard  # What follows it could make it go on.
-    ByteSet safe_first_bytes  # With one of these it can follow whatever may precede it.
-    SymbolId separator  # an ignored terminal that may be needed after it, or NO_SYMBOL
-    # For the token budget: the states whose completions are its text and its separator's
+    # What is known about one terminal and the terminals that can stand next to it.
+    bint needs_guard  # The text after the terminal could make it match again.
+    ByteSet safe_first_bytes  # the first bytes with which the terminal can follow anything that may precede it
+    SymbolId separator  # an ignored terminal that may be needed after this terminal, or NO_SYMBOL
+    # For the token budget: an ending writes the completions of these states for the terminal and for its separator.
     StateId written_state, separator_state
 
 
 @cython.final
 cdef class GuardedLexing(Lexing):
-    cdef Vec[Neighbouring] neighbouring  # of each terminal
-    cdef SymbolId inseparable_first, inseparable_second  # why `settle` failed
-    cdef SymbolId lone_terminal  # the start symbol, where nothing can follow it; otherwise NO_SYMBOL
+    cdef Vec[Neighbouring] neighbouring  # indexed by terminal
+    cdef SymbolId inseparable_first, inseparable_second  # if `settle` fails, two terminals that it cannot keep apart
+    # The start symbol if the grammar ignores nothing, and otherwise NO_SYMBOL. If this is a terminal, nothing can
+    # follow it, so its exits are not needed.
+    cdef SymbolId lone_terminal
 
     cdef int settle(self) except -1 nogil:
-        """Call it once, before anything else. Returns whether all neighbours can be kept apart."""
+        """Returns whether all neighbours can be kept apart. It must be called once, before any other method."""
         cdef Vec[SymbolId] extensible
         cdef const Terminal* terminal
         cdef ByteSet* first_bytes
@@ -55,7 +58,8 @@ cdef class GuardedLexing(Lexing):
         return False
 
     cdef int _settle_alike(self, Vec[SymbolId]* extensible) except -1 nogil:
-        """Settles, and takes off the list, the last terminal and those with the same extension."""
+        """Finds how to keep the last terminal of `extensible` apart from its followers, and likewise all terminals with
+        the same extension. Removes those from the list. Returns False if some follower cannot be kept apart."""
         cdef Terminal model = self.rules.terminals[extensible.last()]
         cdef Vec[SymbolId] alike, followers
         cdef ByteSet following = no_bytes()
@@ -93,7 +97,8 @@ cdef class GuardedLexing(Lexing):
         return True
 
     cdef SymbolId _best_separator(self, const ByteSet* extension) noexcept nogil:
-        """Among the ignored terminals that can end such a terminal, the shortest, and then the least extensible."""
+        """Returns an ignored terminal that can begin with a byte outside `extension`, or NO_SYMBOL. It prefers the
+        shortest, and then the one whose own extension is smallest."""
         cdef const Terminal* candidate
         cdef SymbolId terminal, best = NO_SYMBOL
         cdef int64_t rank, best_rank = 0
@@ -140,7 +145,7 @@ cdef class GuardedLexing(Lexing):
         return 0
 
     cdef int find_rough_costs(self) except -1 nogil:
-        """No lower than those of `find_costs`, if each byte is a token."""
+        """A quick substitute for `find_costs` that counts bytes. If each byte is a token, these costs are no lower."""
         cdef SymbolId terminal, separator
         Lexing.find_costs(self)
         for terminal in range(self.rules.terminals.size):
@@ -152,7 +157,8 @@ cdef class GuardedLexing(Lexing):
         return 0
 
     cdef int _most_bytes(self, SymbolId terminal) except -1 nogil:
-        """That an ending writes for a whole terminal. It may have to choose the first character with care."""
+        """Returns a bound on the bytes that an ending writes for the whole terminal. The bound allows for a first
+        character that is chosen so as not to extend the previous terminal."""
         cdef const Terminal* own = &self.rules.terminals[terminal]
         if own.end_rule == TOKENS:
             return 1
@@ -174,21 +180,22 @@ cdef class GuardedLexing(Lexing):
         for terminal in range(self.rules.terminals.size):
             if self.rules.is_used(terminal) and self.rules.terminals[terminal].end_rule != TOKENS:
                 longest = times(self.regexes.nodes[self.rules.terminals[terminal].first_state].longest, LONGEST_CHAR)
-                if plus(longest, self.separator_costs[terminal]) > costliest:  # Most are short literals.
+                # Most terminals are short literals, for which this test saves the costlier call.
+                if plus(longest, self.separator_costs[terminal]) > costliest:
                     longest = min(longest, self._most_bytes_to_finish(terminal))
                     costliest = max(costliest, plus(longest, self.separator_costs[terminal]))
         return costliest
 
     cdef int _cost_with_separator(self, SymbolId terminal) except -1 nogil:
         cdef Neighbouring* own = &self.neighbouring[terminal]
-        cdef ByteSet required_separator
+        cdef ByteSet separator_starts
         if self.rules.terminals[terminal].end_rule == TOKENS:
             return 1
         if own.separator != NO_SYMBOL:
-            required_separator = self.neighbouring[own.separator].safe_first_bytes
-            remove_bytes(&required_separator, &self.rules.terminals[terminal].extension)
+            separator_starts = self.neighbouring[own.separator].safe_first_bytes
+            remove_bytes(&separator_starts, &self.rules.terminals[terminal].extension)
             own.separator_state = self._beginning_with(
-                self.rules.terminals[own.separator].first_state, &required_separator
+                self.rules.terminals[own.separator].first_state, &separator_starts
             )
             self.separator_costs[terminal] = self.completions.cost(own.separator_state)
         own.written_state = self.rules.terminals[terminal].first_state
@@ -197,7 +204,7 @@ cdef class GuardedLexing(Lexing):
         return plus(self.completions.cost(own.written_state), self.separator_costs[terminal])
 
     cdef StateId _beginning_with(self, StateId state, const ByteSet* first_bytes) except -1 nogil:
-        """The state, narrowed if its completion would begin with another byte."""
+        """Returns the state, restricted to texts that begin with one of `first_bytes` if its completion does not."""
         cdef Vec[uint8_t] text
         self.completions.write(state, &text)
         if text.size == 0 or has_byte(first_bytes, text[0]):
@@ -214,7 +221,7 @@ cdef class GuardedLexing(Lexing):
         cdef Vec[uint8_t] piece
         if self.rules.terminals[terminal].end_rule == TOKENS:
             writer.last_terminal = NO_SYMBOL
-            if self.rules.tokens_of(terminal).size:  # An engine that only reads text has none.
+            if self.rules.tokens_of(terminal).size:  # An engine without a vocabulary has no tokens to name.
                 writer.ending.named_tokens.push(self.rules.tokens_of(terminal)[0])
             return writer.ending.text.push(NAMED_TOKEN)
         self.completions.write(self.neighbouring[terminal].written_state, &piece)

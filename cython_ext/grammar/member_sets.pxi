@@ -1,19 +1,29 @@
-# Members that may come in any order, such as those of a JSON object; see `ir.MemberSet`.
+# A *member set* is a rule whose members may come in any order, as those of a JSON object do (see `ir.MemberSet`). This
+# file decides which members may come next, and which are still missing.
 #
-# Twenty optional members can be seen in a million ways, so nothing is listed in advance. A *tally* is the members that
-# a text has had so far. Which combinations are whole is told by a *diagram*: each path from its first node to its last
-# has one edge for each slot, which names a member of that slot or none. A tally can be finished if some path agrees
-# with it, and the members that the path has beyond the tally are a way to finish it. One pass over the edges from each
-# end finds the cheapest such way after every member that could come next.
+# Twenty optional members have a million subsets, so no subset is listed in advance. Three terms are used:
+# - The *seen members* are those that a text has had so far. They are interned, as a `SeenMembersId`.
+# - A *slot* is a place for one key, or for any number of keys of one class. It takes one of its members.
+# - The *diagram* is an acyclic graph whose paths, from the first node to the last, are the valid combinations of
+#   members. Each path has one edge for each slot, and the edge names a member of that slot, or none.
+#
+# For an object with a required "a" and an optional "b", the diagram is:
+#
+#     0 --a--> 1 --b-----> 2
+#                --none-->
+#
+# The set can still be finished if some path has all the seen members. The path's other members are then the missing
+# ones: after "b", that is "a". One pass over the edges from each end finds the cheapest missing members after every
+# member that could come next.
 
 cdef extern from *:
     ctypedef int MemberSetId "ID(MemberSet)"
-    ctypedef int SeenMembersId "ID(Tally)"
+    ctypedef int SeenMembersId "ID(SeenMembers)"
 
 cdef enum:  # a slot's flags, as in ir.py
-    REQUIRED = 1
-    BARRIER = 2
-    REPEATS = 4
+    REQUIRED = 1  # The slot must be filled. Only a set that is given without a diagram uses this flag.
+    BARRIER = 2  # No member of a later slot may come before this slot is filled.
+    REPEATS = 4  # The slot takes its one member any number of times.
 
 cdef enum:
     NO_MEMBER = -1
@@ -21,11 +31,11 @@ cdef enum:
 
 cdef struct Slot:
     int flags
-    int highest_count  # Its edges tell no higher counts apart, so a tally stops counting there.
+    int highest_count  # The slot's edges treat all higher counts like this one, so counting stops here.
 
 
 cdef struct Edge:
-    int source, target  # nodes
+    int source, target  # nodes of the diagram
     int slot
     int member  # or NO_MEMBER
     int count  # how many times the member comes
@@ -33,29 +43,31 @@ cdef struct Edge:
 
 
 cdef struct MemberSet:
-    Span[int] slot_of  # each member
+    Span[int] slot_of  # the slot of each member
     Span[Slot] slots
-    Span[Edge] edges  # by source, and each leads to a higher node
+    Span[Edge] edges  # sorted by source; each edge leads to a higher node
     int nodes
-    int ordered_slots, most, most_surplus  # as in ir.py
-    bint overlaps  # Some slot has several members, so one text may be more than one of them.
+    int ordered_slots, most, most_surplus  # as in `ir.MemberSet`; ENDLESS stands for no limit
+    bint overlaps  # Some slot has several members, so one text may match more than one member.
 
 
 cdef struct SeenMembersHead:
-    # The start of an interned list. After it comes the count of each member.
+    # Seen members are interned as a list of ints: this header, and then how many times each member was seen.
     MemberSetId member_set
-    int total  # counted only if the set has a `most`
-    int surplus  # members beyond their slot's highest count; counted only up to one more than `most_surplus`
-    int first_open_slot  # The ordered slots before it have been passed over.
+    int total  # the number of members seen; it stays 0 unless the set has a `most`
+    int surplus  # members seen beyond their slot's `highest_count`; counting stops at `most_surplus + 1`
+    int first_open_slot  # The ordered slots before this one have been passed, and can no longer be filled.
 
 
 cdef struct Shortfall:
-    int members  # ENDLESS if there is no way
+    # What is still missing before a member set may close.
+    int members  # how many members are missing; ENDLESS if the set cannot be finished
     int cost
 
 
 cdef struct MemberCosts:
-    # UNKNOWN marks what has no text. To ask only what is possible, give 0 for all else.
+    # The cost of each member and of the separator, or UNKNOWN for one that has no text. A caller that only asks whether
+    # the set can be finished gives 0 for all the others.
     const int* of_member
     int of_separator
 
@@ -63,14 +75,14 @@ cdef struct MemberCosts:
 cdef struct DiagramPass:
     MemberSet members
     SeenMembersHead head
-    const int* counts
+    const int* counts  # how many times each member has been seen
     MemberCosts costs
     bint fewest_first  # whether fewer members are better than a lower cost
     Vec[uint8_t] slot_is_taken
-    Vec[Shortfall] to_end  # of each node
+    Vec[Shortfall] to_end  # for each node, the best shortfall of a path from it to the last node
 
 
-cdef inline Shortfall no_way() noexcept nogil:
+cdef inline Shortfall cannot_finish() noexcept nogil:
     return Shortfall(ENDLESS, ENDLESS)
 
 
@@ -85,20 +97,21 @@ cdef inline bint is_cheaper(const DiagramPass* run, Shortfall one, Shortfall oth
 
 
 cdef inline Shortfall edge_shortfall(DiagramPass* run, const Edge* edge, int written_next) noexcept nogil:
-    """Of what the edge has beyond the tally, if its member is about to be written so many times more."""
+    """Returns what the edge requires beyond the seen members, with a separator for each missing member. The edge's
+    member counts as seen `written_next` more times."""
     cdef int flags = run.members.slots[edge.slot].flags
     if edge.member == NO_MEMBER:
-        return no_way() if run.slot_is_taken[edge.slot] else Shortfall(0, 0)
+        return cannot_finish() if run.slot_is_taken[edge.slot] else Shortfall(0, 0)
     cdef int missing = edge.count - run.counts[edge.member] - written_next
     if missing <= 0:
-        return Shortfall(0, 0) if missing == 0 or edge.or_more else no_way()
+        return Shortfall(0, 0) if missing == 0 or edge.or_more else cannot_finish()
     if flags & REPEATS:
         if run.head.surplus > run.members.most_surplus:
-            return no_way()
+            return cannot_finish()
     elif run.slot_is_taken[edge.slot] or edge.slot < run.head.first_open_slot:
-        return no_way()
+        return cannot_finish()
     if run.costs.of_member[edge.member] == UNKNOWN or run.costs.of_separator == UNKNOWN:
-        return no_way()
+        return cannot_finish()
     return Shortfall(missing, times(missing, plus(run.costs.of_member[edge.member], run.costs.of_separator)))
 
 
@@ -125,7 +138,7 @@ cdef class MemberSets:
         cdef int slot, flags
         for flags in definition.slots:
             slots.push(Slot(flags, 0))
-        if definition.diagram is None:  # Each slot has one member, and bears on no other.
+        if definition.diagram is None:  # Each slot has one member, and is independent of the other slots.
             for slot in range(slots.size):
                 slot_of.push(slot)
                 flags = slots[slot].flags
@@ -156,7 +169,7 @@ cdef class MemberSets:
         self.sets.push(made)
         return self.sets.size - 1
 
-    # Tallies
+    # Seen members
 
     cdef inline SeenMembersHead head_of(self, SeenMembersId seen_members) noexcept nogil:
         return (<SeenMembersHead*>self.seen_member_lists[seen_members].data)[0]
@@ -191,7 +204,8 @@ cdef class MemberSets:
         return self._intern(head, counts.view())
 
     cdef SeenMembersId merge(self, SeenMembersId one, SeenMembersId other) except -2 nogil:
-        """If they differ only in which member some one slot has, a tally in which it has either. Otherwise UNKNOWN."""
+        """If `one` and `other` differ only in which member fills one slot, returns seen members in which that slot may
+        hold either. Otherwise returns UNKNOWN."""
         cdef SeenMembersHead head = self.head_of(one), other_head = self.head_of(other)
         if memcmp(&head, &other_head, sizeof(SeenMembersHead)):
             return UNKNOWN
@@ -214,7 +228,8 @@ cdef class MemberSets:
             return UNKNOWN
         return self._intern(head, counts.view())
 
-    # Ways to finish. Without `with_costs`, the fewest members win.
+    # Finding the missing members. The path of lowest cost is the best, except that the path with the fewest members is
+    # the best if `with_costs` is false or the set has a `most`.
 
     cdef int _run_backwards(
         self, SeenMembersId seen_members, MemberCosts costs, bint with_costs, DiagramPass* run
@@ -231,7 +246,7 @@ cdef class MemberSets:
         for i in range(run.members.slot_of.size):
             if run.counts[i]:
                 run.slot_is_taken[run.members.slot_of[i]] = True
-        run.to_end.pad(run.members.nodes - 1, no_way())
+        run.to_end.pad(run.members.nodes - 1, cannot_finish())
         run.to_end.push(Shortfall(0, 0))
         for i in reversed(range(run.members.edges.size)):
             edge = &run.members.edges[i]
@@ -240,17 +255,20 @@ cdef class MemberSets:
                 run.to_end[edge.source] = shortfall
         return 0
 
-    cdef int find_way(
-        self, SeenMembersId seen_members, MemberCosts costs, bint with_costs, Shortfall* shortfall, Vec[int]* way
+    cdef int find_missing(
+        self, SeenMembersId seen_members, MemberCosts costs, bint with_costs, Shortfall* shortfall, Vec[int]* missing
     ) except -1 nogil:
-        """The cheapest way to finish a tally. Unless `way` is NULL, its members are appended, in an allowed order."""
+        """Finds the best shortfall after the seen members. Unless `missing` is NULL, appends the missing members to it,
+        in an order in which they may be written."""
         cdef DiagramPass run
         cdef const Edge* edge
         cdef Shortfall own
-        cdef int i, _, node = 0, start = way.size if way else 0
+        cdef int i, _, node = 0, start = missing.size if missing else 0
         self._run_backwards(seen_members, costs, with_costs, &run)
-        shortfall[0] = run.to_end[0] if plus(run.head.total, run.to_end[0].members) <= run.members.most else no_way()
-        if not way or shortfall.members == ENDLESS:
+        shortfall[0] = (
+            run.to_end[0] if plus(run.head.total, run.to_end[0].members) <= run.members.most else cannot_finish()
+        )
+        if not missing or shortfall.members == ENDLESS:
             return 0
         for i in range(run.members.edges.size):
             edge = &run.members.edges[i]
@@ -259,16 +277,17 @@ cdef class MemberSets:
                 if not is_cheaper(&run, run.to_end[node], shortfall_sum(own, run.to_end[edge.target])):
                     node = edge.target
                     for _ in range(own.members):
-                        way.push(edge.member)
-        way.view().skip(start).sort()
+                        missing.push(edge.member)
+        missing.view().skip(start).sort()
         return 0
 
     cdef int find_shortfalls_after(
         self, SeenMembersId seen_members, MemberCosts costs, bint with_costs, Vec[Shortfall]* shortfalls
     ) except -1 nogil:
-        """For each member, the cheapest way to finish if it comes next. There is no way if it may not."""
+        """Appends, for each member, the best shortfall that remains if that member comes next. A member that may not
+        come next gets `cannot_finish()`."""
         cdef DiagramPass run
-        cdef Vec[Shortfall] from_start  # of each node
+        cdef Vec[Shortfall] from_start  # for each node, the best shortfall of a path from the first node to it
         cdef const Edge* edge
         cdef Shortfall shortfall
         cdef int i, last_slot = 0
@@ -277,9 +296,9 @@ cdef class MemberSets:
             if run.members.slots[last_slot].flags & BARRIER and not run.slot_is_taken[last_slot]:
                 break
             last_slot += 1
-        shortfalls.pad(run.members.slot_of.size, no_way())
+        shortfalls.pad(run.members.slot_of.size, cannot_finish())
         from_start.push(Shortfall(0, 0))
-        from_start.pad(run.members.nodes, no_way())
+        from_start.pad(run.members.nodes, cannot_finish())
         for i in range(run.members.edges.size):
             edge = &run.members.edges[i]
             if edge.slot <= last_slot and may_come_next(&run, edge):
@@ -289,16 +308,18 @@ cdef class MemberSets:
                 if is_cheaper(&run, shortfall, shortfalls.data[edge.member]):
                     shortfalls.data[edge.member] = shortfall
             shortfall = edge_shortfall(&run, edge, 0)
-            if shortfall.members == 0 or edge.slot >= run.members.ordered_slots:  # An ordered slot cannot come later.
+            # A path that still misses the member of an ordered slot is of no use to later slots, because that member
+            # could not be written after theirs.
+            if shortfall.members == 0 or edge.slot >= run.members.ordered_slots:
                 shortfall = shortfall_sum(from_start[edge.source], shortfall)
                 if is_cheaper(&run, shortfall, from_start[edge.target]):
                     from_start[edge.target] = shortfall
         for i in range(shortfalls.size):
             if plus(run.head.total + 1, shortfalls.data[i].members) > run.members.most:
-                shortfalls.data[i] = no_way()
+                shortfalls.data[i] = cannot_finish()
             elif shortfalls.data[i].members < ENDLESS and run.head.surplus == run.members.most_surplus:
-                # It may be one too many.
-                self.find_way(self.with_member(seen_members, i), costs, with_costs, &shortfalls.data[i], NULL)
+                # This member may take the surplus past `most_surplus`, so recompute with the member added.
+                self.find_missing(self.with_member(seen_members, i), costs, with_costs, &shortfalls.data[i], NULL)
         return 0
 
 

@@ -1,11 +1,13 @@
-# A rule such as `e: e "+" e | "-" e | e "!" | NUMBER` is the usual source of ambiguity, and would make a step cost
-# the square of the text's length. Only its language matters here, so it becomes a list of operands:
+# Rewrites ambiguous operator rules as lists.
+#
+# A rule such as `e: e "+" e | "-" e | e "!" | NUMBER` is the usual source of ambiguity. It would make the work for one
+# token grow with the square of the text's length. Only the rule's language matters here, so it becomes:
 #
 #     e: operand | e "+" operand | e "!"
 #     operand: "-" operand | NUMBER
 
 cdef int untangle_operators(list rules) except -1:
-    """Changes the rules, which are numbered as in ir.py, in place. Each keeps its language."""
+    """Rewrites the operator rules in place. Symbols are numbered as in ir.py, and each rule keeps its language."""
     cdef Py_ssize_t owner
     cdef dict owners = {}  # a rule -> the rules with an alternative that begins and ends with it
     for owner in range(len(rules)):
@@ -14,7 +16,8 @@ cdef int untangle_operators(list rules) except -1:
                 owners.setdefault(symbols[0], set()).add(owner)
     for rule, named in owners.items():
         alternatives = []
-        for symbols in rules[rule]:  # An operator often has a rule of its own.
+        # Inline the operators that have a rule of their own, as in `e: sum` with `sum: e "+" e`.
+        for symbols in rules[rule]:
             is_operator = len(symbols) == 1 and symbols[0] in named and symbols[0] != rule
             alternatives += rules[symbols[0]] if is_operator else [symbols]
         if any([len(symbols) > 1 and symbols[0] == rule == symbols[len(symbols) - 1] for symbols in alternatives]):

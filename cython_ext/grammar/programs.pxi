@@ -1,8 +1,10 @@
-# From an `ir.Program` to rules and a lexing that give exact masks, by the cheapest of three means: guards, carried
-# contexts, or a rewritten grammar, in which no terminal depends on its neighbours any more.
+# Turns an `ir.Program` into `Rules` and a `Lexing` that give exact masks. It picks the cheapest of three means that
+# works: guards (guards.pxi), carried contexts (carried_contexts.pxi), or a rewritten grammar in which no terminal
+# depends on its neighbours (rewriting.pxi).
 #
-# A *part* of a composed program is spliced in as plain rules, so one with a lexing of its own is rewritten first.
-# An LALR part has no such rules. It stays one terminal, whose state here only says how its sentences can begin.
+# A *part* is a whole program that a composed program uses as one terminal, such as a JSON schema between two tags. A
+# part is spliced in as plain rules, so a part with a lexing of its own is rewritten first. An LALR part has no such
+# rules. It stays one terminal, whose state here only says how the part's sentences can begin.
 
 cdef bint skips_whitespace(program) except -1:
     return program.repeats_whitespace or bool(program.ignored) and not program.is_compact
@@ -17,34 +19,37 @@ cdef inline int role_of(int end_rule) noexcept:
 @cython.final
 cdef class ProgramReader:
     cdef TokenTables tables
-    cdef object token_names  # None where any token may be named, and none is there
+    cdef object token_names  # token ids by name; None without a vocabulary, where any name is accepted unchecked
     cdef Lowering lowering
     cdef Rules rules
-    cdef list alternatives  # of each rule, numbered as in ir.py
-    cdef dict special  # as in ir.py
-    cdef dict lalr_starts  # the state of each LALR part, by its terminal; None where there can be no such part
+    cdef list alternatives  # the alternatives of each rule, with symbols numbered as in ir.py
+    cdef dict special  # rule -> its `ir.MemberSet`, `ir.Examples` or `ir.Counted`
+    cdef dict lalr_starts  # terminal -> the first state of that LALR part; None where LALR parts are not allowed
     cdef bint has_parts, skips_whitespace
     cdef object inseparable  # None, or two terminals of the program that guards cannot keep apart
-    cdef object usable_terminals  # None, or after a rewriting the numbers of those that some sentence has
+    # If the grammar was rewritten because guards cannot keep its terminals apart, this holds the numbers of the
+    # terminals that occur in some sentence. Otherwise it is None.
+    cdef object usable_terminals
 
     def __init__(self, TokenTables tables, token_names, Lowering lowering, TokenLists token_lists):
         self.tables, self.token_names, self.lowering = tables, token_names, lowering
         self.rules, self.alternatives, self.special = Rules(tables.regexes, token_lists), [], {}
 
     cdef Lexing read(self, program):
-        """The rules are those of the result."""
+        """Returns the program's lexing. Callers must use that lexing's `rules`, since they may have been rewritten."""
         self._load(program)
         cdef GuardedLexing guarded = GuardedLexing(self.rules, self.tables)
         cdef CarriedContexts carried
         cdef bint separable = guarded.settle(), mixed = self._mixes_lexing()
-        if self.rules.required_separators is not None:  # Guards cannot write one.
+        # Guards cannot insert a required separator, so they serve only if no terminal can run into the next.
+        if self.rules.required_separators is not None:
             separable = separable and not guarded.needs_any_guard()
         elif not separable:
             self.inseparable = (
                 ~self.rules.terminals[guarded.inseparable_first].number_in_program,
                 ~self.rules.terminals[guarded.inseparable_second].number_in_program,
             )
-        if not self._restore_lookouts(program) and separable and not mixed:
+        if not self._restore_first_states(program) and separable and not mixed:
             return guarded
         if not mixed:
             carried = CarriedContexts(self.rules, self.tables)
@@ -57,7 +62,7 @@ cdef class ProgramReader:
         return guarded
 
     cdef bint is_lexing_plain(self, Lexing lexing) except -1:
-        """For the result of `read`: whether it has the program's own terminals, and none depends on its neighbours."""
+        """Whether the result of `read` has the program's own terminals, none of which depends on its neighbours."""
         if lexing.rules is not self.rules or self.rules.ignored.size or not isinstance(lexing, GuardedLexing):
             return False
         return not (<GuardedLexing>lexing).needs_any_guard()
@@ -75,7 +80,7 @@ cdef class ProgramReader:
             return self.rules.load(self.alternatives, start, program.ignored, self.special)
         first_states = {
             ~symbol: self.rules.terminals[~symbol].first_state
-            for symbol in program.ignored if not self.rules.terminals[~symbol].looks_out
+            for symbol in program.ignored if not self.rules.terminals[~symbol].sees_outside
         }
         self.rules.required_separators = RequiredSeparators(self.tables.completions, first_states)
         return self.rules.load(self.alternatives, start, (), self.special)
@@ -96,7 +101,7 @@ cdef class ProgramReader:
         cdef Regexes regexes = self.rules.regexes
         cdef StateId pattern = self.lowering.pattern(regex, False)
         cdef Node node = regexes.nodes[pattern]
-        # With a fixed length there is only one place to end.
+        # A pattern of fixed length can end in only one place, so its end rule makes no difference.
         if end_rule == ANY_END or pattern == DEAD or node.flags & PLAIN and node.shortest == node.longest:
             return self.rules.add_terminal(pattern, pattern, ANY_END)
         cdef SymbolId symbol
@@ -109,43 +114,49 @@ cdef class ProgramReader:
         cdef Terminal* terminal = &self.rules.terminals[symbol]
         if end_rule == MATCH_END or not node.flags & PLAIN:
             find_extension(regexes, pattern, terminal.first_state, &terminal.extension)
-        terminal.looks_out = has_byte(&terminal.extension, LOOKS_PAST_ITS_END) or looks_back(regexes, pattern, 0)
-        if terminal.looks_out:
+        terminal.sees_outside = has_byte(&terminal.extension, LOOKS_PAST_ITS_END) or looks_back(regexes, pattern, 0)
+        if terminal.sees_outside:
             self._defer_first_state(terminal, pattern)
         elif count_bytes(&terminal.extension) >= NON_ASCII_EXTENSION:
             make_closing(regexes, pattern, &terminal.first_state, &terminal.extension)
         return symbol
 
     cdef SymbolId _add_spelled(self, regex, spelling, bint is_longest) except -1:
-        """A guard could not tell a match from its spelling, so it is read as one that looks out."""
+        """Adds a terminal whose match must also match `spelling`, as where a lexer takes a name for a keyword.
+
+        A guard cannot follow both patterns separately, so the terminal gets `sees_outside`, which rules out guards.
+        """
         cdef StateId pattern = self.lowering.pattern(regex, not is_longest)
         cdef StateId wanted = self.lowering.pattern(spelling, False)
         cdef SymbolId symbol = self.rules.add_terminal(pattern, DEAD, MATCH_END)
-        self.rules.terminals[symbol].spelling, self.rules.terminals[symbol].looks_out = wanted, True
+        self.rules.terminals[symbol].spelling, self.rules.terminals[symbol].sees_outside = wanted, True
         self.rules.terminals[symbol].is_longest = is_longest
         self._defer_first_state(&self.rules.terminals[symbol], pattern)
         return symbol
 
     cdef int _defer_first_state(self, Terminal* terminal, StateId pattern) except -1:
-        """That of a terminal that looks out holds only at the start of the text, and may be dead there. While the rules
-        are analysed, it gets a live one with every first byte that any context allows."""
+        """Gives a terminal with `sees_outside` a temporary first state, for the analysis of the rules.
+
+        Its real first state holds only at the start of the text, and may be dead there though it is live elsewhere. The
+        temporary state is live, and has every first byte that any context allows.
+        """
         cdef Regexes regexes = self.rules.regexes
         terminal.first_state = regexes.one_of(regexes.classes.starting_with(first_bytes_of(regexes, pattern)))
         terminal.extension = no_bytes()
         return 0
 
-    cdef int _restore_lookouts(self, program) except -1:
-        """Gives the terminals that look out their own first states. Returns how many there are."""
+    cdef int _restore_first_states(self, program) except -1:
+        """Undoes `_defer_first_state` for the terminals that are used. Returns how many such terminals there are."""
         cdef Regexes regexes = self.rules.regexes
         cdef Terminal* terminal
         cdef int symbol, count = 0
         for symbol in range(self.rules.terminals.size):
             terminal = &self.rules.terminals[symbol]
-            if terminal.looks_out and self.rules.is_used(symbol):
+            if terminal.sees_outside and self.rules.is_used(symbol):
                 if terminal.end_rule == EARLY_END:
                     place = program.places.get(~terminal.number_in_program, "its terminal")
                     raise GrammarError(f'with lexer="dynamic_complete", a lookaround cannot look outside {place}')
-                terminal.first_state = lookout_state(regexes, terminal, terminal.pattern)
+                terminal.first_state = real_first_state(regexes, terminal, terminal.pattern)
                 count += 1
         return count
 
@@ -166,7 +177,7 @@ cdef class ProgramReader:
                     if negated == OTHER_TOKENS or self.tables.trie.is_text(token):
                         if not listed.view().holds(token):
                             others.push(token)
-        # Its state only says whether it is productive.
+        # This terminal's state is never run. It only tells the analysis whether the terminal is productive.
         cdef StateId state = ANY_CHAR if tokens.size or self.token_names is None else DEAD
         cdef SymbolId terminal = self.rules.add_terminal(DEAD, state, TOKENS)
         self.rules.terminals[terminal].tokens = self.rules.token_lists.lists.intern(tokens.view())
@@ -189,7 +200,8 @@ cdef class ProgramReader:
         for regex, end_rule in program.terminals:
             if end_rule == PART or end_rule == JSON_PART:
                 parts.append((len(symbols), regex, end_rule == JSON_PART))
-                terminal = self.rules.add_terminal(EMPTY, EMPTY, ANY_END)  # Ignored terminals stand beside this one.
+                # An empty terminal marks the part, so that ignored text can stand beside the part but not inside it.
+                terminal = self.rules.add_terminal(EMPTY, EMPTY, ANY_END)
             elif end_rule == LALR_PART:
                 if is_part or self.lalr_starts is None:
                     raise GrammarError("an LALR program cannot be a part of a part")
@@ -234,12 +246,16 @@ cdef class ProgramReader:
         return start
 
     cdef object _splice_rewritten(self, part, bint is_escaped):
-        """Each terminal is then a plain language of whole characters, so it can be escaped by itself."""
+        """Rewrites a part, adds the result, and returns its start symbol.
+
+        After rewriting, each terminal is a plain language of whole characters. So for a part inside a JSON string, each
+        terminal can be escaped by itself.
+        """
         cdef ProgramReader reader = ProgramReader(self.tables, self.token_names, self.lowering, self.rules.token_lists)
         cdef Terminal* terminal
         cdef int i
         reader._load(part)
-        reader._restore_lookouts(part)
+        reader._restore_first_states(part)
         cdef Rewriting rewriting = Rewriting(reader.rules)
         symbols = []
         for i in range(rewriting.result.terminals.size):
@@ -252,7 +268,8 @@ cdef class ProgramReader:
 
     @cython.boundscheck(True)
     cdef object _append(self, rules, special, int start, list terminals):
-        """Renumbers a program's rules to follow ours. `terminals` has our symbol for each of its terminals."""
+        """Appends a program's rules, renumbered to follow those already here, and returns its new start symbol.
+        `terminals` has the new symbol for each of the program's terminals."""
         cdef int symbol, base = len(self.alternatives)
         for symbol, meaning in special.items():
             if isinstance(meaning, ir.Counted):

@@ -1,19 +1,19 @@
-# A compact grammar writes ignored text only as a *required separator*: between two terminals that would otherwise run
-# together.
+# A compact grammar allows ignored text only as a *required separator*: between two terminals that would otherwise run
+# together, like the space in `not x`.
 #
-# After the name "a", the context's condition says that no letter may follow. So in that context each terminal may also
-# be read with a required separator before it, but only where it begins with a letter. Being part of the next terminal,
-# a required separator
-# never leads to a dead end.
+# After the name "a", the context says that no letter may follow (its *condition*; see regex/contexts.pxi). In that
+# context each terminal may also be read with a required separator in front, but only where the terminal begins with a
+# letter. The separator is read as part of that next terminal, so it never leads to a dead end.
 
 cdef struct RequiredSeparator:
-    int terminal  # the ignored one that it is a text of
+    int terminal  # the ignored terminal that matches `text`
     StateId text
-    ClassId next_chars  # those that cannot make that terminal go on
+    ClassId next_chars  # the characters that can follow `text` without making the ignored terminal go on
 
 
 cdef ClassId chars_that_settle(Regexes regexes, StateId condition, bint settle) except -1 nogil:
-    """The next characters that meet the condition for good, or else all the others."""
+    """Returns the characters that satisfy the condition at once, whatever follows them. If `settle` is false, returns
+    all the other characters."""
     cdef Transitions* moves = transitions_of(regexes, condition)
     cdef const CharPartition* partition = moves.partition
     cdef Vec[int] bounds
@@ -37,7 +37,7 @@ cdef class RequiredSeparators:
     cdef ByteSet first_bytes
 
     def __init__(self, Completions completions, dict first_states):
-        """`first_states` has that of each ignored terminal that does not look out."""
+        """`first_states` maps each ignored terminal to its first state, except those with `sees_outside`."""
         cdef Vec[uint8_t] shortest
         self.regexes = completions.regexes
         for text in " ", "\n", "\t":
@@ -50,6 +50,7 @@ cdef class RequiredSeparators:
                 self._offer(terminal, state, (<char*>shortest.data)[:shortest.size].decode())
 
     cdef int _offer(self, int terminal, StateId state, str text) except -1:
+        """Adds `text` as a possible separator, if it is not empty and the ignored terminal matches it."""
         cdef Vec[int] codes
         cdef Py_UCS4 code
         for code in text:
@@ -62,6 +63,7 @@ cdef class RequiredSeparators:
         return self.options.push(RequiredSeparator(terminal, self.regexes.literal(codes.view()), next_chars))
 
     cdef StateId after(self, StateId state, StateId text) except -1 nogil:
+        """Returns `state` after it has read `text`, which is the state of a literal."""
         cdef Node node = self.regexes.nodes[text]
         cdef int code
         if node.kind != TEXT:
@@ -71,7 +73,7 @@ cdef class RequiredSeparators:
         return state
 
     cdef int choose(self, StateId condition, RequiredSeparator* chosen) except -1 nogil:
-        """The first that meets the condition. Returns whether there is one."""
+        """Sets `chosen` to the first separator that satisfies the condition. Returns whether there is one."""
         cdef RequiredSeparator option
         for option in self.options.view():
             if self.after(condition, option.text) == ANY_TEXT:
@@ -80,7 +82,8 @@ cdef class RequiredSeparators:
         return False
 
     cdef StateId needing(self, RequiredSeparator required_separator, StateId condition) except -1 nogil:
-        """The texts that need the required separator before them under the condition, and can follow it."""
+        """Returns a state for the texts that need the separator in front: those whose first character does not satisfy
+        the condition at once, and can follow the separator."""
         cdef ClassId clashing = chars_that_settle(self.regexes, condition, False)
         clashing = self.regexes.classes.intersection(
             self.regexes.classes.bounds[clashing], required_separator.next_chars

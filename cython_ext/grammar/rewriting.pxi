@@ -1,19 +1,19 @@
-# Rewrites a grammar whose terminals depend on their neighbours into a plain one with the same sentences.
+# Rewrites a grammar whose terminals depend on their neighbours into a plain grammar with the same sentences.
 #
-# Each symbol becomes one new symbol for each pair of contexts that it can stand between, as in the intersection of a
-# grammar with an automaton. In `INT INT`, the first INT leaves "no digit next", in which the second has no text at all,
-# so that alternative vanishes. It can multiply the rules by the cube of the contexts, so it is the last resort.
+# Each symbol gets one new symbol, a *variant*, for each pair of contexts that it can stand between, as in the
+# intersection of a grammar with an automaton. In `INT INT`, the first INT leaves the context "no digit next". The
+# second INT has no text in that context, so the alternative vanishes. Rewriting can multiply the number of rules by the
+# cube of the number of contexts, so it is the last resort.
 #
-# The new rules are found by Earley's algorithm, with contexts in place of matcher states in a text. An item is the
-# tuple
-# (rule, alternative, symbols read, first context, context now). New symbols are numbered as in ir.py.
+# The new rules are found by Earley's algorithm, with contexts in place of positions in a text. An item is the tuple
+# (rule, alternative, symbols read, first context, current context). New symbols are numbered as in ir.py.
 #
-# A member set has no list of alternatives to multiply. It is copied *sealed*, with all that it uses, which is right
-# unless a terminal around it can see into it past its closer.
+# A member set has no list of alternatives to multiply. It is *sealed* instead: copied unchanged, with all the symbols
+# that it uses. That is right unless a terminal outside the set can see any of the set's text except its closer.
 
 cdef enum:
     WORK_PER_DEDUCTION = 200
-    FINISHED_RULE = -1  # in place of an item's alternative
+    FINISHED_RULE = -1  # An item has this in place of its alternative once the whole rule has been read.
 
 
 @cython.final
@@ -21,18 +21,19 @@ cdef class Rewriting:
     cdef Regexes regexes
     cdef Rules source
     cdef Lookbehinds lookbehinds
-    # The outcome. `result` has only its terminals; the last of `new_rules` is the start.
+    # The rewritten grammar. Until `loaded` is called, `result` has only its terminals, and the rules are in
+    # `new_rules`, whose last element is the start rule.
     cdef Rules result
     cdef list new_rules
     cdef dict special
-    cdef dict sealed  # source symbol -> new symbol
-    cdef list alternatives  # of each source symbol; None for a terminal
+    cdef dict sealed  # source symbol -> its unchanged copy, for the symbols of member sets
+    cdef list alternatives  # the alternatives of each source symbol; None for a terminal
     cdef dict chars_after  # terminal -> the class of the characters that can follow it
     cdef dict terminal_variants  # (terminal, its state, context) -> {context left: new symbol}
     cdef dict variants  # (symbol, context) -> {context left: new symbol}
-    cdef dict waiting  # (symbol, context) -> items
-    cdef dict symbol_of_item  # the new symbol for what the item has read
-    cdef list todo  # items
+    cdef dict waiting  # (symbol, context) -> the items that wait for that symbol in that context
+    cdef dict symbol_of_item  # item -> the new symbol that derives what the item has read
+    cdef list todo  # the items that `_deduce` has yet to process
 
     def __init__(self, Rules source):
         self.regexes, self.source, self.lookbehinds = source.regexes, source, lookbehinds_of(source)
@@ -50,7 +51,7 @@ cdef class Rewriting:
         return self.result
 
     cdef set usable_terminals(self):
-        """After `loaded`: the numbers in the program of those whose variants some sentence has."""
+        """Returns the program's numbers of the terminals that occur in some sentence. Call `loaded` first."""
         cdef DotId dot
         todo, reached = [self.result.goal], {self.result.goal}
         while todo:
@@ -66,8 +67,11 @@ cdef class Rewriting:
         }
 
     cdef int _read_alternatives(self) except -1:
-        """Ignored terminals change the context too, so they become a rule that stands before each terminal; or, where
-        none may end the text, after each but the last."""
+        """Copies the source's alternatives into `self.alternatives`, and makes the ignored terminals explicit.
+
+        Ignored terminals change the context too, so a new rule for any number of them goes before each terminal. If
+        ignored text may not end the text, that rule goes after each terminal instead, except those with `is_last`.
+        """
         cdef Rules source = self.source
         cdef SymbolId symbol, padding = source.symbol_count
         cdef MemberSetId member_set
@@ -95,7 +99,8 @@ cdef class Rewriting:
     # Rules
 
     cdef dict _variants_of(self, SymbolId symbol, ContextId context):
-        """For a rule, the dict fills up as the deduction goes on."""
+        """Returns {context left: new symbol} for the symbol when it begins in `context`. For a rule, the dict fills up
+        later, as items are processed."""
         key = symbol, context
         if key not in self.variants:
             self.waiting[key] = []
@@ -110,11 +115,11 @@ cdef class Rewriting:
         return self.variants[key]
 
     cdef int _reach(self, tuple item, tuple new_symbols) except -1:
-        """Notes one more way to read an item's symbols."""
+        """Adds `new_symbols` as an alternative of the item's new symbol, and queues the item if it is new."""
         self.regexes.work.spend(WORK_PER_DEDUCTION)
         rule, index, read, first, now = item
         if read == len(self.alternatives[rule][index]):
-            item = rule, FINISHED_RULE, 0, first, now  # Finished alternatives share one symbol.
+            item = rule, FINISHED_RULE, 0, first, now  # All finished alternatives of the rule share one new symbol.
             if self.source.set_of(rule) != UNKNOWN:
                 new_symbols = (self._sealed_copy(rule),)
             elif rule in self.source.special:
@@ -147,6 +152,7 @@ cdef class Rewriting:
     # Member sets
 
     cdef int _check_sealable(self, SymbolId rule, ContextId context) except -1:
+        """Raises an error if a terminal outside the member set could see any of its text except the closer."""
         cdef bint is_seen = condition_of(self.regexes, context) != ANY_TEXT, has_closer = any(self.alternatives[rule])
         cdef SymbolId terminal
         if self.lookbehinds.exist():
@@ -215,10 +221,10 @@ cdef class Rewriting:
             groups.setdefault(relaxed, []).append(left)
         variants = self.terminal_variants[key] = {}
         for relaxed, members in groups.items():
-            # Where the context makes no difference, the terminal keeps its states, and their cached splits.
+            # Where the context makes no difference, the terminal keeps its states, and so their cached partitions.
             variant = state
             if (
-                len(groups) > 1 or self.source.terminals[terminal].looks_out
+                len(groups) > 1 or self.source.terminals[terminal].sees_outside
                 or condition_of(regexes, context) != ANY_TEXT or condition_of(regexes, relaxed) != ANY_TEXT
             ):
                 variant = make_variant(regexes, state, context, self._wanted(ends_as_re_does, members))
@@ -227,6 +233,7 @@ cdef class Rewriting:
         return variants
 
     cdef list _contexts_left(self, StateId state, ContextId context, bint ends_as_re_does):
+        """Returns, sorted, all the contexts that a terminal can leave if it begins in `state` and `context`."""
         cdef Regexes regexes = self.regexes
         if not ends_as_re_does and context == self.lookbehinds.first_context and not self.lookbehinds.exist():
             return [context]
@@ -274,7 +281,8 @@ cdef class Rewriting:
         return self.chars_after[terminal]
 
     cdef ContextId _relaxed(self, ContextId context, ClassId next_chars) except -1:
-        """The context without its condition, if each of the next characters meets that at once."""
+        """Returns the context without its condition on the later text, if each of `next_chars` satisfies that condition
+        at once. Otherwise returns the context unchanged."""
         cdef StateId condition = condition_of(self.regexes, context)
         cdef Transitions* moves = transitions_of(self.regexes, condition)
         cdef Span[int] bounds = self.regexes.classes.bounds[next_chars]

@@ -1,10 +1,14 @@
-# A grammar's rules as flat tables, without the alternatives that can never match.
+# A grammar's rules as arrays, without the alternatives that can never match.
 #
-# *Symbols* are numbered terminals first. After the program's rules comes the *goal*, whose one alternative is the start
-# symbol. Then come the jumps of counted_rules.pxi, and the symbols that set_rules.pxi makes as a text needs them.
+# Symbols are numbered with the terminals first, and then the rules of the `ir.Program`. Next comes the *goal*, an added
+# rule whose one alternative is the start symbol. After the goal come the symbols that counted_rules.pxi and
+# set_rules.pxi make.
 #
-# A *dot* is a place in an alternative: `symbol_at[dot]` comes next, dot + 1 follows that symbol, and END closes the
-# alternative. Each alternative is known by its first dot.
+# All alternatives lie end to end in the array `symbol_at`, each closed by END, and a dot is an index into that array.
+# An alternative is identified by its first dot. For `list: ITEM | list "," ITEM` the alternatives are 0 and 2:
+#
+#     dot        0     1    2     3    4     5
+#     symbol_at  ITEM  END  list  ","  ITEM  END
 
 from cfgdecode import ir
 
@@ -17,51 +21,56 @@ cdef enum:
     END = -1
     NO_SYMBOL = -1
 
-cdef enum EndRule:  # where a terminal may end, as in ir.py
-    ANY_END  # wherever it matches
-    MATCH_END  # only where `re.match` ends it
-    EARLY_END  # there, or where `re.match` ends it on a shortened text
-    TOKENS  # It is one of some named tokens.
-    PART  # It stands for a whole program.
-    AFTER_NEW, OPENS_FREE_TEXT, OPENS_RESTRICTED  # as ANY_END, with a role
-    LONGEST_END, SPELLED_END  # Here these two become MATCH_END, with other first states.
-    TOKEN_TEXT  # Here it becomes ANY_END, with `is_boundary`.
-    JSON_PART  # as PART, inside a JSON string
-    LALR_PART  # It stands for an LALR program. Here it becomes ANY_END; see earley/lalr_parts.pxi.
+cdef enum EndRule:  # where a terminal may end; the numbers are those of ir.py
+    ANY_END  # The terminal may end wherever it matches.
+    MATCH_END  # The terminal ends only where `re.match` ends it.
+    EARLY_END  # The terminal ends where `re.match` ends it, on the whole text or on a shortened one.
+    TOKENS  # The terminal is one token out of a list of named tokens.
+    PART  # The terminal stands for a *part*: a whole program inside a composed one (see programs.pxi).
+    AFTER_NEW, OPENS_FREE_TEXT, OPENS_RESTRICTED  # `ProgramReader` turns these into ANY_END with a role.
+    LONGEST_END, SPELLED_END  # `ProgramReader` turns these into MATCH_END, each with its own kind of first state.
+    TOKEN_TEXT  # `ProgramReader` turns this into ANY_END, and sets `is_boundary`.
+    JSON_PART  # The terminal stands for a part that is written inside a JSON string.
+    LALR_PART  # The terminal stands for an LALR program, and becomes ANY_END (see earley/lalr_parts.pxi).
 
-cdef enum Negation:  # as in ir.py
+cdef enum Negation:  # whether a TOKENS terminal takes its listed tokens or the others, as in ir.py
     LISTED, OTHER_TEXT_TOKENS, OTHER_TOKENS
 
-cdef enum:  # a terminal's *role*: what it has to do with repeated keys and items (see masks/seen_values.pxi)
-    AFTER_NEW_VALUE = 1  # It cannot begin after a repeat.
-    OPENS_SCOPE = 2  # It opens a container that has such terminals,
-    IS_RESTRICTED = 4  # and in which more letters need not make a key or an item new.
-    # The others are for the undeclared names of parameters (see masks/parameter_names.pxi), as in ir.py.
+cdef enum:  # the bits of a terminal's *role*, which serve to reject duplicates (see masks/seen_values.pxi)
+    AFTER_NEW_VALUE = 1  # The terminal cannot begin after a duplicate key or item.
+    OPENS_SCOPE = 2  # The terminal opens an object or array that has AFTER_NEW_VALUE terminals.
+    IS_RESTRICTED = 4  # The opened container is restricted: more letters need not make a key or an item new.
+    # The remaining bits mark the undeclared names of parameters (see masks/parameter_names.pxi), as in ir.py.
     ENDS_AT_COLON = 8
     NAME_DEPTHS = 8
-    FIRST_NAME = 16  # This and the next are shifted left by the depth of their object.
+    FIRST_NAME = 16  # FIRST_NAME and LATER_NAME are shifted left by the nesting depth of the name's object.
     LATER_NAME = FIRST_NAME << NAME_DEPTHS
 
 
 cdef struct Terminal:
-    StateId pattern  # as it was lowered
+    StateId pattern  # the terminal's regular expression, before its end rule is applied
     StateId first_state
-    StateId spelling  # what its text must match as well; only one that looks out has another than ANY_TEXT
+    # The terminal's match must also match this state, as where a lexer takes a name for a keyword. It is ANY_TEXT
+    # unless `sees_outside` is set.
+    StateId spelling
     int end_rule
     int role
-    int number_in_program  # An ignored terminal is a copy, so that it can also stand in rules.
+    # The terminal's index in the program. An ignored terminal is a copy with the same number, so that the original can
+    # still be used in rules.
+    int number_in_program
     bint ignored
-    bint in_part  # It is inside a part of a composed grammar, so no ignored terminal stands before it.
-    bint is_last  # It ends the text, so no ignored terminal stands after it.
-    bint is_boundary  # One text ends before it, and another begins, as at a token.
-    bint is_longest  # With a `spelling`, it ends at its longest match.
-    bint looks_out  # It has a lookaround that can see beyond its own text.
-    TokenListId tokens  # for the end rule TOKENS: sorted
+    bint in_part  # The terminal is inside a part of a composed grammar, so no ignored terminal precedes it.
+    bint is_last  # The terminal ends the text, so no ignored terminal follows it.
+    bint is_boundary  # The terminal is or stands for a named token, so its neighbours cannot see it or past it.
+    bint is_longest  # The terminal has a `spelling`, and ends at its longest match.
+    bint sees_outside  # The terminal has a `spelling`, or a lookaround that can see past its own text.
+    TokenListId tokens  # the sorted tokens that the terminal takes, if its end rule is TOKENS
     ByteSet extension
 
 
-cdef StateId lookout_state(Regexes regexes, const Terminal* terminal, StateId pattern) except -1 nogil:
-    """The first state of a terminal that looks out. `pattern` is its own, as the text before it leaves that."""
+cdef StateId real_first_state(Regexes regexes, const Terminal* terminal, StateId pattern) except -1 nogil:
+    """Returns the first state of a terminal with `sees_outside`. `pattern` is the terminal's pattern, with its
+    lookbehinds advanced over the preceding text."""
     cdef StateId state = longest_state(regexes, pattern) if terminal.is_longest else ordered_state(regexes, pattern)
     return regexes.both(state, terminal.spelling)
 
@@ -72,12 +81,12 @@ cdef struct SymbolDot:
 
 
 cdef struct DotsBySymbol:
-    Vec[int] starts  # of each symbol's range of `dots`
+    Vec[int] starts  # for each symbol, the index in `dots` at which its dots begin
     Vec[DotId] dots
 
 
 cdef int group_dots(Span[SymbolDot] pairs, int symbols, DotsBySymbol* groups) except -1 nogil:
-    """A counting sort, which keeps the order of each symbol's dots."""
+    """Groups the dots by symbol with a counting sort, which keeps the order of each symbol's dots."""
     cdef SymbolDot pair
     cdef int i
     groups.starts.clear()
@@ -107,22 +116,25 @@ cdef class TokenLists:
 cdef class Rules:
     cdef Regexes regexes
     cdef Vec[Terminal] terminals
-    cdef TokenLists token_lists  # shared with the rules that these were made from
+    cdef TokenLists token_lists  # A rewritten grammar shares these lists with its source.
     cdef Vec[SymbolId] ignored
     cdef bint ignores_at_start, ignores_at_end
-    cdef RequiredSeparators required_separators  # in place of ignored terminals in a compact grammar; otherwise None
+    # A compact grammar has these in place of ignored terminals. Any other grammar has None.
+    cdef RequiredSeparators required_separators
     cdef int symbol_count
     cdef SymbolId goal
-    cdef DotId goal_dot  # before the start symbol
-    cdef Vec[SymbolId] symbol_at, rule_at  # of each dot; `bridge` appends to them at any time
-    cdef Vec[uint8_t] nullable, productive  # of each symbol
-    cdef Vec[ByteSet] first_bytes  # of each symbol: no fewer than can begin it
-    cdef DotsBySymbol alternatives, uses  # A use is a dot just before the symbol.
-    cdef Map[DotId] bridges
+    cdef DotId goal_dot  # the dot before the start symbol, in the goal's alternative
+    # For each dot, the symbol after it and the rule that it belongs to. Both arrays can grow, and so move, while a text
+    # is parsed.
+    cdef Vec[SymbolId] symbol_at, rule_at
+    cdef Vec[uint8_t] nullable, productive  # indexed by symbol
+    cdef Vec[ByteSet] first_bytes  # for each symbol, a superset of the bytes that can begin it
+    cdef DotsBySymbol alternatives, uses  # each rule's first dots; the dots just before each symbol
+    cdef Map[DotId] bridges  # the results of `bridge`, keyed by symbol and rule
     cdef dict special  # rule -> its `ir.MemberSet` or `ir.Examples`
-    cdef CountedRules counted  # None if there is none
+    cdef CountedRules counted  # None if the grammar has no counted rule
     cdef SetRules set_rules  # None if there is no member set
-    cdef Map[Examples] examples  # by rule
+    cdef Map[Examples] examples  # keyed by rule: distinct values for an ending to write (see `ir.Examples`)
     cdef Arena arena
 
     def __init__(self, Regexes regexes, TokenLists token_lists):
@@ -130,7 +142,7 @@ cdef class Rules:
         self.ignores_at_start = self.ignores_at_end = True
 
     cdef size_t bytes(self) noexcept nogil:
-        # Four tables have about an entry for each dot.
+        # The factor 4 is an estimate for all the tables that grow with the number of dots.
         return (
             self.terminals.bytes() + self.first_bytes.bytes() + 4 * self.symbol_at.bytes() + self.bridges.bytes()
             + self.arena.bytes() + (self.set_rules.bytes() if self.set_rules is not None else 0)
@@ -150,19 +162,21 @@ cdef class Rules:
         return self.symbol_at[dot] != END and self.nullable[self.symbol_at[dot]]
 
     cdef inline Span[TokenId] tokens_of(self, SymbolId terminal) noexcept nogil:
-        """Those that it takes by id."""
+        """Returns the named tokens that the terminal takes. Only a TOKENS terminal has any."""
         if self.terminals[terminal].end_rule != TOKENS:
             return span(<TokenId*>NULL, 0)
         return self.token_lists.lists[self.terminals[terminal].tokens]
 
     cdef inline MemberSetId set_of(self, SymbolId rule) noexcept nogil:
-        """UNKNOWN unless the program says that the rule is a member set."""
+        """Returns the member set that the program declares the rule to be, or UNKNOWN for any other symbol."""
         return self.set_rules.set_of_rule.get(rule) if self.set_rules is not None else UNKNOWN
 
     cdef inline bint is_jump(self, DotId dot) noexcept nogil:
         return self.counted is not None and self.counted.is_jump(self.symbol_at[dot])
 
     cdef inline DotId past_jump(self, DotId dot) except -1 nogil:
+        """If a jump symbol (see counted_rules.pxi) stands at the dot, returns the first dot of the next lower count.
+        Otherwise returns the dot itself."""
         return self.counted.follow(self, dot) if self.is_jump(dot) else dot
 
     cdef bint is_productive_from(self, DotId dot) noexcept nogil:
@@ -171,7 +185,7 @@ cdef class Rules:
         return self.symbol_at[dot] == END
 
     cdef bint add_first_bytes_from(self, DotId dot, ByteSet* found) noexcept nogil:
-        """Returns whether the rest of the alternative is nullable."""
+        """Adds the bytes that can begin the rest of the alternative. Returns whether that rest is nullable."""
         while self.symbol_at[dot] != END:
             add_bytes(found, &self.first_bytes[self.symbol_at[dot]])
             if not self.can_skip(dot):
@@ -180,7 +194,7 @@ cdef class Rules:
         return True
 
     cdef int add_corners(self, SymbolId rule, Vec[DotId]* dots) except -1 nogil:
-        """A rule's *corners* are the symbols that it can begin with: only nullable ones stand before them."""
+        """Appends the dots before the rule's left corners: the symbols that have only nullable symbols before them."""
         cdef DotId dot
         if rule > self.goal:
             self.set_rules.make_alternatives(self, rule)
@@ -212,8 +226,9 @@ cdef class Rules:
         return 0
 
     cdef int add_followers(self, Span[SymbolId] terminals, Vec[SymbolId]* found) except -1 nogil:
-        """The terminals in rules that can come straight after one of these. In a member set, perhaps more."""
-        cdef Vec[uint8_t] has_ended, has_begun  # of each symbol
+        """Appends the terminals that the rules allow directly after any of `terminals`. Ignored terminals are left out.
+        Inside a member set, the result may include terminals that cannot really follow."""
+        cdef Vec[uint8_t] has_ended, has_begun  # indexed by symbol
         cdef Vec[SymbolId] ended
         cdef Vec[DotId] begun
         cdef SymbolId symbol
@@ -245,10 +260,12 @@ cdef class Rules:
                 self._add_own_corners(symbol, &begun)
         return 0
 
-    # What is appended while texts are read. Each reserves its room first, so that a failure leaves nothing half made.
+    # Dots and symbols that are appended while texts are parsed. Each method reserves its memory first, so that a
+    # failure leaves nothing half made.
 
     cdef DotId bridge(self, SymbolId symbol, SymbolId rule) except -1 nogil:
-        """A dot outside the grammar's own alternatives, which waits for `symbol` and then finishes `rule`."""
+        """Returns the first dot of an extra alternative `rule: symbol`, which is made on first use. The alternative is
+        never predicted. It lets an Earley item wait for `symbol` and then finish `rule`."""
         cdef DotId dot = self.bridges.get(key_of(symbol, rule))
         if dot == UNKNOWN:
             dot = self.add_dots(rule, span(&symbol, 1))
@@ -273,7 +290,8 @@ cdef class Rules:
         return self.symbol_count - 1
 
     cdef int add_alternative(self, SymbolId rule, DotId model, SymbolId last) except -1 nogil:
-        """The symbols of another alternative, and then `last` unless that is NO_SYMBOL."""
+        """Appends an alternative to `rule`: a copy of the one at `model`, followed by `last` unless
+        that is NO_SYMBOL."""
         cdef DotId dot, stop = model
         while self.symbol_at[stop] != END:
             stop += 1
@@ -289,7 +307,7 @@ cdef class Rules:
         self.symbol_at.reserve(self.symbol_at.size + count)
         return self.symbol_at.size
 
-    # Filling the tables: first every terminal, and then `load`
+    # Filling the tables. The caller adds every terminal first, and then calls `load`.
 
     cdef SymbolId add_terminal(self, StateId pattern, StateId first_state, int end_rule) except -1:
         cdef Terminal terminal
@@ -306,7 +324,7 @@ cdef class Rules:
         return terminal
 
     cdef int load(self, rules, int start, ignored, dict special) except -1:
-        """The arguments are numbered as in an `ir.Program`."""
+        """Stores and analyses the rules. In the arguments, as in an `ir.Program`, rule i is i and terminal i is ~i."""
         cdef Vec[DotId] alternatives
         cdef int first, declared = self.terminals.size
         cdef Terminal copy
@@ -412,13 +430,14 @@ cdef class Rules:
         return group_dots(uses.view(), self.symbol_count, &self.uses)
 
     cdef int _spread(self, Span[DotId] alternatives, uint8_t* is_true) except -1 nogil:
-        """Makes a property hold for each rule that has an alternative all of whose symbols have it.
+        """Sets `is_true` for each rule that has an alternative in which it is set for every symbol.
 
-        A member set is never nullable, and is productive once enough of its alternatives are.
+        `is_true` is the array `nullable` or `productive`. A member set is never nullable, and is productive once enough
+        of its alternatives are.
         """
-        cdef Vec[DotId] todo  # All the symbols before each of these have it.
+        cdef Vec[DotId] todo  # dots at which all earlier symbols of the alternative have the property
         cdef Vec[SymbolId] changed_sets
-        cdef Vec[uint8_t] is_waiting  # of each dot
+        cdef Vec[uint8_t] is_waiting  # for each dot, whether the scan of its alternative has stopped there
         cdef SymbolId rule
         cdef DotId dot
         is_waiting.pad(self.symbol_at.size, False)
@@ -446,9 +465,9 @@ cdef class Rules:
         return 0
 
     cdef int _prune(self, Vec[DotId]* alternatives) except -1 nogil:
-        """Keeps the productive alternatives that the goal reaches. Returns whether any went."""
+        """Keeps only the productive alternatives that the goal reaches. Returns whether any were removed."""
         cdef Vec[SymbolId] todo
-        cdef Vec[uint8_t] is_reached  # of each symbol
+        cdef Vec[uint8_t] is_reached  # indexed by symbol
         cdef SymbolId symbol, rule
         cdef DotId first, stop
         cdef int before = alternatives.size
@@ -472,7 +491,7 @@ cdef class Rules:
 
     cdef int _spread_first_bytes(self) except -1 nogil:
         cdef Vec[SymbolId] todo
-        cdef Vec[uint8_t] is_corner  # of each dot
+        cdef Vec[uint8_t] is_corner  # for each dot, whether only nullable symbols precede it in its alternative
         cdef SymbolId symbol, rule
         cdef DotId dot
         is_corner.pad(self.symbol_at.size, False)

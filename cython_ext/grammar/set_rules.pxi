@@ -1,30 +1,34 @@
-# The rules of a member set, made as a text needs them. Each tally has two symbols:
+# The rules by which a member set (see member_sets.pxi) is parsed. They are made only as a text needs them. Each value
+# of the seen members has two symbols:
 #
-#     next(tally):   member after(tally + member)     for each member that may come
-#     after(tally):  closer                           if the tally is whole
-#                  | separator next(tally)            if any member may come
+#     next(seen):   member after(seen + member)     for each member that may come
+#     after(seen):  closer                          if no member is missing
+#                 | separator next(seen)            if any member may come
 #
-# They are appended to the tables of `Rules`, and the parser treats them as any other. A member's own symbols are the
-# same in every tally, so what is known about them is shared.
+# In a JSON object the separator is the comma, and the closer is the closing brace. These rules are appended to the
+# tables of `Rules`, and the parser treats them like any others. A member's own symbols are the same whatever has been
+# seen, so what is cached about those symbols is shared.
 
 cdef struct SetRule:
-    Span[DotId] members  # the alternatives that spell them
+    Span[DotId] members  # the first dot of each member's alternative
     DotId separator, closer
-    DotId whole  # It stands for the set itself, and begins no alternative.
-    bint is_begun  # as in ir.py
-    int* has_text  # [members] 0, or UNKNOWN for one that is not productive
-    ByteSet next_bytes, after_bytes
+    DotId whole  # a placeholder that identifies the set as a whole; it begins no real alternative
+    bint is_begun  # The set starts with `after`, so its first member has a separator too, and may be absent.
+    int* has_text  # for each member: 0 if it is productive, and otherwise UNKNOWN
+    ByteSet next_bytes, after_bytes  # the bytes that can begin a `next` symbol, and an `after` symbol
 
 
 cdef struct SeenMembersSymbol:
-    # The tally is `before` with `member` added. It is worked out only for the few symbols that a text reaches.
+    # A `next` or `after` symbol. Its seen members are `before` with `member` added. That sum is computed only for the
+    # few symbols that a text reaches.
     SeenMembersId before
     int member  # or NO_MEMBER
     bint is_after
-    DotId first_dot, stop_dot  # of its alternatives; UNKNOWN until they are made
+    DotId first_dot, stop_dot  # the range of dots of the symbol's alternatives; UNKNOWN until they are made
 
 
 cdef inline MemberCosts possibilities(Rules rules, const SetRule* rule) noexcept nogil:
+    """Returns costs that say only which members, and whether the separator, have any text."""
     return MemberCosts(rule.has_text, 0 if rules.is_productive_from(rule.separator) else UNKNOWN)
 
 
@@ -39,9 +43,9 @@ cdef class SetRules:
     cdef MemberSets sets
     cdef Vec[SetRule] rules  # by MemberSetId
     cdef Map[MemberSetId] set_of_rule
-    cdef SymbolId first_symbol  # that is made here
+    cdef SymbolId first_symbol  # the first of the `next` and `after` symbols
     cdef Vec[SeenMembersSymbol] symbols
-    cdef Map[SymbolId] symbol_of_seen_members  # by tally and `is_after`
+    cdef Map[SymbolId] symbol_of_seen_members  # keyed by seen members and `is_after`
     cdef Arena arena
 
     def __init__(self, Workspace work):
@@ -64,7 +68,7 @@ cdef class SetRules:
         return self.set_of_rule.put(rule, member_set)
 
     cdef int add_alternatives(self, MemberSetId member_set, Vec[DotId]* dots) except -1 nogil:
-        """All that the program gave it, productive or not."""
+        """Appends the first dots of all the set's members, its separator and its closer, productive or not."""
         dots.extend(self.rules[member_set].members)
         dots.push(self.rules[member_set].separator)
         return dots.push(self.rules[member_set].closer)
@@ -79,10 +83,10 @@ cdef class SetRules:
         cdef SeenMembersSymbol known = self.symbol(symbol)[0]
         return known.before if known.member == NO_MEMBER else self.sets.with_member(known.before, known.member)
 
-    # While the rules are analysed
+    # Methods for the analysis in `Rules.load`
 
     cdef int is_productive(self, Rules rules, MemberSetId member_set) except -1 nogil:
-        """As far as is known of its members."""
+        """Whether the set has any text, given the symbols that are known to be productive so far."""
         cdef SetRule* rule = &self.rules[member_set]
         cdef SeenMembersId empty = self.sets.no_members_seen(member_set)
         note_productive_members(rules, rule)
@@ -110,7 +114,7 @@ cdef class SetRules:
 
     cdef int _members_needed(self, Rules rules, SeenMembersId seen_members) except -1 nogil:
         cdef Shortfall shortfall
-        self.sets.find_way(seen_members, possibilities(rules, self._rule_of(seen_members)), False, &shortfall, NULL)
+        self.sets.find_missing(seen_members, possibilities(rules, self._rule_of(seen_members)), False, &shortfall, NULL)
         return shortfall.members
 
     cdef int _can_go_on(self, Rules rules, SeenMembersId seen_members) except -1 nogil:
@@ -146,13 +150,15 @@ cdef class SetRules:
             nullable = not self._members_needed(
                 rules, before if member == NO_MEMBER else self.sets.with_member(before, member)
             )
-        self.symbols.reserve(self.symbols.size + 1)  # So that no failure can leave a symbol without its record.
+        # Reserve first, so that a failure cannot leave a symbol without its record.
+        self.symbols.reserve(self.symbols.size + 1)
         cdef SymbolId symbol = rules.add_symbol(nullable, &rule.after_bytes if is_after else &rule.next_bytes)
         self.symbols.push(SeenMembersSymbol(before, member, is_after, UNKNOWN, UNKNOWN))
         return symbol
 
     cdef SymbolId merge(self, Rules rules, SymbolId one, SymbolId other) except -2 nogil:
-        """One symbol for two that follow the same text as different members; NO_SYMBOL for any other two."""
+        """Merges two `after` symbols that arose by reading the same text as different members of one slot. Returns the
+        merged symbol, or NO_SYMBOL for any other pair."""
         if not self.may_merge(other):
             return NO_SYMBOL
         cdef SeenMembersId seen_members = self.sets.merge(self.seen_members_of(one), self.seen_members_of(other))
@@ -166,7 +172,7 @@ cdef class SetRules:
     # Alternatives
 
     cdef int make_alternatives(self, Rules rules, SymbolId symbol) except -1 nogil:
-        """Afterwards they lie between the symbol's `first_dot` and `stop_dot`."""
+        """Makes the symbol's alternatives, unless they exist. They lie between its `first_dot` and `stop_dot`."""
         if self.symbol(symbol).first_dot != UNKNOWN:
             return 0
         cdef SeenMembersId seen_members = self.seen_members_of(symbol)
