@@ -1,6 +1,7 @@
 # Regex states as an automaton over bytes, which is how the layers above use them.
 #
-# Every state that `step_byte` returns is DEAD or can still reach a match. Inside a character it is a MID_CHAR.
+# Every state that `step_byte` returns is either DEAD or live. Between the bytes of one UTF-8 character, the state is a
+# MID_CHAR node, which holds the state before that character and the bytes read so far.
 
 cdef inline StateId step_byte(Regexes regexes, StateId state, int byte) except -1 nogil:
     cdef const Node* node = &regexes.nodes[state]
@@ -33,14 +34,14 @@ cdef StateId step_byte_slowly(Regexes regexes, StateId state, int byte) except -
 
 
 cdef inline MidChar as_mid_char(Regexes regexes, StateId state) noexcept nogil:
-    """Any state in that form: between characters, its partial character is NO_PARTIAL."""
+    """Returns any state as a MidChar. For a state between characters, `partial` is NO_PARTIAL."""
     if regexes.nodes[state].kind == MID_CHAR:
         return regexes.nodes[state].fields.mid_char
     return MidChar(state, NO_PARTIAL)
 
 
 cdef inline StateId mid_char_state(Regexes regexes, MidChar place) except -1 nogil:
-    """The inverse of `as_mid_char`."""
+    """Returns the state for a MidChar. This is the inverse of `as_mid_char`."""
     return regexes.make(MID_CHAR, place.state, place.partial, 0) if place.partial else place.state
 
 
@@ -49,7 +50,7 @@ cdef inline int can_finish_char(Regexes regexes, MidChar place) except -1 nogil:
 
 
 cdef int find_live_ascii(Regexes regexes, StateId state, AsciiSet* found) except -1 nogil:
-    """Exactly the characters of ASCII that the state can read next."""
+    """Sets `found` to exactly those ASCII characters after which the state is still live."""
     cdef Transitions* moves = transitions_of(regexes, state)
     cdef int block
     found[0] = AsciiSet(0, 0)
@@ -60,7 +61,7 @@ cdef int find_live_ascii(Regexes regexes, StateId state, AsciiSet* found) except
 
 
 cdef int add_live_bytes(Regexes regexes, StateId state, ByteSet* leads) except -1 nogil:
-    """Exactly the bytes that the state can read next."""
+    """Adds to `leads` the first byte of exactly those characters after which the state is still live."""
     cdef Transitions* moves = transitions_of(regexes, state)
     cdef const CharPartition* partition = moves.partition
     cdef int segment

@@ -1,9 +1,10 @@
-# Sets of characters, and the partitions that a few such sets make of Unicode.
+# Sets of characters, and the partitions of Unicode that a few such sets make.
 #
-# A *class* is an interned, ascending list of bounds: start, stop, start, stop... It holds no surrogate.
+# A *class* is a set of characters, stored as an interned, ascending list of the bounds of half-open ranges: start,
+# stop, start, stop... It holds no surrogate.
 #
 # The classes [a-z] and [x-z0-9] make a *partition* with four *blocks*: a to w, x to z, the digits, and all the rest.
-# A regex state treats the characters of one block alike, so it needs only one transition for each.
+# A regex state treats the characters of one block alike, so it needs only one transition for each block.
 
 cdef extern from *:
     ctypedef int ClassId "ID(Class)"
@@ -13,33 +14,34 @@ cdef enum:  # classes
     NO_CHARS = 0
     ALL_CHARS = 1
 
-cdef enum:  # Flags for the kinds of *wide* character, which is any beyond ASCII
-    NON_ASCII_WORD = 1  # word characters that stand whole in some token
-    NON_ASCII_OTHER = 2  # A token has it for any other. A block has it for any at all, which errs on the safe side.
+cdef enum:  # Flags for the two kinds of non-ASCII character
+    NON_ASCII_WORD = 1  # a word character (\w) that appears whole in some token
+    # Any other non-ASCII character. To be safe, every block that has any non-ASCII character gets this flag.
+    NON_ASCII_OTHER = 2
 
-# Examples and endings are written with the earliest character that will do.
+# Where a text that we make up, such as a completion, has a choice of characters, it takes the earliest in this list.
 cdef const char* PREFERRED = (
     b"abcdefghijklmnopqrstuvwxyz0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ .,;:)]}\"'-_/+*=<>([{!?@#$%&|^~`\\\n\t\r"
 )
 
 
 cdef struct CharPartition:
-    # Block 0 is in no class. The others are numbered in the order in which their samples are preferred.
+    # Block 0 has the characters that are in no class. The other blocks are numbered by their samples, best first.
     int blocks
-    int* samples  # [blocks] the most preferred character of each
+    int* samples  # [blocks] the most preferred character of each block, which represents it
     AsciiSet* ascii_members  # [blocks]
     uint8_t block_of_ascii[128]
-    # A segment is a range of characters between two neighbouring bounds of any of the classes.
+    # A *segment* is the range of characters between two neighbouring bounds of the classes. It lies in one block.
     int segments
-    int* starts  # [segments + 1] ascending, from 0 to CODE_POINTS
+    int* starts  # [segments + 1] the first character of each segment, ascending from 0, and then CODE_POINTS
     int* block_of_segment  # [segments]
-    uint8_t* non_ascii_kinds  # [blocks] the NON_ASCII flags of each; NULL until asked for
-    ClassListId classes  # what it was made from
-    ByteSet first_bytes  # of the characters in any of the classes
+    uint8_t* non_ascii_kinds  # [blocks] the NON_ASCII flags of each block; NULL until asked for
+    ClassListId classes  # the classes that the partition was made from
+    ByteSet first_bytes  # the first UTF-8 byte of every character that is in some class
 
 
 cdef struct Refinement:
-    # What became of a label of segments when a class last cut through it.
+    # For one label in `_label_segments`: the last class that overlapped its segments, and their new label inside it.
     ClassId cut_by
     int label_inside
 
@@ -55,7 +57,7 @@ cdef inline int block_of(const CharPartition* partition, int code) noexcept nogi
 
 
 cdef inline Span[int] blocks_between(const CharPartition* partition, int start, int stop) noexcept nogil:
-    """The block of each segment that has a character from `start` to before `stop`."""
+    """Returns the block of each segment that overlaps the characters from `start` up to, but not including, `stop`."""
     if start >= stop:
         return span[int](partition.block_of_segment, 0)
     cdef int first = segment_of(partition, start), after = first + 1
@@ -73,14 +75,14 @@ cdef void add_lead_bytes(ByteSet* leads, int start, int stop) noexcept nogil:
 
 @cython.final
 cdef class CharClasses:
-    cdef Interner[int] bounds  # by ClassId
+    cdef Interner[int] bounds  # the bounds of each class, indexed by ClassId
     cdef Interner[ClassId] class_lists
-    cdef Vec[CharPartition*] partitions  # by ClassListId; they live in the arena
+    cdef Vec[CharPartition*] partitions  # indexed by ClassListId; the partitions themselves are in `arena`
     cdef Arena arena
     cdef Vec[int] non_ascii_words  # the NON_ASCII_WORD characters, ascending
-    cdef ClassId singles[128]  # the class of one ASCII character
-    cdef uint8_t preference[128]  # ASCII, most preferred first
-    cdef uint8_t ranks[256]  # of each byte: its place in `preference`, or itself
+    cdef ClassId singles[128]  # for each ASCII character, the class that holds only that character
+    cdef uint8_t preference[128]  # the ASCII characters, most preferred first
+    cdef uint8_t ranks[256]  # for an ASCII byte, its index in `preference`; for any other byte, the byte itself
 
     @staticmethod
     cdef CharClasses new(Span[int] non_ascii_words):
@@ -97,7 +99,7 @@ cdef class CharClasses:
         return self
 
     cdef bint prefers(self, Span[uint8_t] text, const uint8_t* other) noexcept nogil:
-        """Between two UTF-8 texts with as many characters."""
+        """Returns whether `text` is preferred to `other`. Both are UTF-8, and have the same number of characters."""
         cdef int i
         for i in range(text.size):
             if text[i] != other[i]:
@@ -126,9 +128,9 @@ cdef class CharClasses:
         return self._covered(self.bounds[one], self.bounds[other], 1)
 
     cdef ClassId _covered(self, Span[int] one, Span[int] other, int needed) except -1 nogil:
-        """The characters that are within at least `needed` of the two lists of bounds."""
+        """Returns the class of the characters that are in at least `needed` of the two lists of ranges."""
         cdef Vec[int] result
-        cdef int i = 0, j = 0, code  # After an odd number of its bounds, a list is inside a range.
+        cdef int i = 0, j = 0, code  # An odd `i` or `j` means that the sweep is inside a range of that list.
         while i < one.size or j < other.size:
             code = one[i] if j == other.size or i < one.size and one[i] < other[j] else other[j]
             while i < one.size and one[i] == code:
@@ -140,6 +142,7 @@ cdef class CharClasses:
         return self.bounds.intern(result.view())
 
     cdef ClassId starting_with(self, const ByteSet* leads) except -1 nogil:
+        """Returns the class of the characters whose first UTF-8 byte is in `leads`."""
         cdef Vec[int] bounds
         cdef PartialChar partial
         cdef int byte
@@ -185,8 +188,11 @@ cdef class CharClasses:
         return made
 
     cdef int _label_segments(self, CharPartition* made) except -1 nogil:
-        """Gives two segments one label, in `block_of_segment`, if they are in the same classes. Returns the labels."""
-        cdef Vec[Refinement] refinements  # of each label
+        """Fills `block_of_segment` with labels, which are equal for segments that are in exactly the same classes.
+
+        Returns the number of labels, some of which may be unused.
+        """
+        cdef Vec[Refinement] refinements  # indexed by label
         cdef Span[int] bounds
         cdef ClassId members
         cdef int i, segment, label
@@ -206,7 +212,7 @@ cdef class CharClasses:
         return refinements.size
 
     cdef int _number_blocks(self, CharPartition* made, int labels) except -1 nogil:
-        """Turns the labels into blocks."""
+        """Replaces the labels with block numbers, and records each block's sample and ASCII members."""
         cdef Vec[int] block_of_label, samples
         cdef int[128] ascii_labels
         cdef int i, code, label, segment = 0

@@ -1,14 +1,16 @@
-# Text whose last line is indented by so many columns. Lark's Indenter measures its newline terminal in this way, so
-# the LALR lexer makes a COLUMN the spelling of that terminal.
+# A COLUMN node matches any text whose last line is indented by a number of columns in a given range. Lark's Indenter
+# measures its newline terminal in this way. So the LALR lexer requires the text of that terminal to match a COLUMN as
+# well (see `Lexeme.spelling`).
 
 cdef StateId column_state(Regexes regexes, ColumnRange wanted, int indentation) except -1 nogil:
-    """All that is too deep is one state."""
+    """Returns a COLUMN state. All indentations deeper than `wanted.most` share one state."""
     return regexes.make(COLUMN, regexes.column_ranges.intern(wanted), min(indentation, wanted.most + 1), 0)
 
 
 cdef StateId derive_column(Regexes regexes, Column column, int code) except -1 nogil:
     cdef ColumnRange wanted = regexes.column_ranges[column.wanted]
-    if code == c"\t" and wanted.least:  # A least column is only asked of an ending, and that is written with spaces.
+    # Only an ending asks for a minimum indentation, and an ending indents with spaces.
+    if code == c"\t" and wanted.least:
         return DEAD
     if code == c"\n":
         column.indentation = 0
@@ -18,9 +20,10 @@ cdef StateId derive_column(Regexes regexes, Column column, int code) except -1 n
 
 
 cdef int chars_to_column(Regexes regexes, Column column) noexcept nogil:
+    """Returns how many more characters a COLUMN state needs to match, if it indents with spaces."""
     cdef ColumnRange wanted = regexes.column_ranges[column.wanted]
     if not 0 <= column.indentation <= wanted.most:
-        return 1 + wanted.least  # It takes a new line.
+        return 1 + wanted.least  # A line break is needed first, and then the indentation.
     return max(wanted.least - column.indentation, 0)
 
 

@@ -1,13 +1,14 @@
-# Contexts: what one terminal hands to the next.
+# A *context* is what one terminal hands to the next, so that lookarounds can see across the boundary.
 #
 # After the keyword /if\b/, the text must not go on with a letter. After the name /[a-z]+/ it must not either, or the
-# name would not have ended there. A *context* holds that as a condition on the rest of the text. It also holds the
-# patterns that have a lookbehind, with lookbehind states that have read the text so far. A grammar has finitely many
-# contexts.
+# name would not have ended there. A context holds that as a condition: an expression that the rest of the text must
+# match. It also holds each pattern that looks behind its terminal's start, with its lookbehind states (see nodes.pxi)
+# advanced over the text so far. A grammar has finitely many contexts.
 #
 # Two kinds of state read a terminal together with the context in which it began:
-# - A LEXEME matches wherever the terminal can end. The parser then asks for the context that it leaves.
-# - A VARIANT matches only where the terminal leaves one of some given contexts, so a parser need not know of them.
+# - A *lexeme* matches wherever the terminal can end. The parser then asks for the context that the terminal leaves.
+# - A *variant* matches only where the terminal leaves one of some given contexts. So a parser of variants need not know
+#   about contexts.
 
 cdef inline StateId condition_of(Regexes regexes, ContextId context) noexcept nogil:
     return regexes.contexts[context].condition
@@ -18,7 +19,7 @@ cdef inline bint lets_text_end(Regexes regexes, ContextId context) noexcept nogi
 
 
 cdef ContextId with_condition(Regexes regexes, ContextId context, StateId condition) except -1 nogil:
-    """NO_CONTEXT for a condition that is DEAD."""
+    """Returns the context with its condition replaced, or NO_CONTEXT if the new condition is DEAD."""
     if condition == DEAD:
         return NO_CONTEXT
     if condition == condition_of(regexes, context):
@@ -28,7 +29,7 @@ cdef ContextId with_condition(Regexes regexes, ContextId context, StateId condit
 
 
 cdef ContextId context_after_char(Regexes regexes, ContextId context, int code) except -1 nogil:
-    """NO_CONTEXT if the character breaks the condition."""
+    """Returns the context after one more character, or NO_CONTEXT if that character violates its condition."""
     cdef Vec[StateId] advanced
     cdef StateId pattern, condition = step_char(regexes, condition_of(regexes, context), code)
     for pattern in regexes.state_lists[regexes.contexts[context].looking_back]:
@@ -40,7 +41,7 @@ cdef ContextId context_after_char(Regexes regexes, ContextId context, int code) 
 
 
 cdef ContextId context_left(Regexes regexes, StateId state, ContextId context, bint ends_as_re_does) except -1 nogil:
-    """The context after a terminal that ends in `state`, or NO_CONTEXT if it cannot end there."""
+    """Returns the context after a terminal that ends in `state`, or NO_CONTEXT if the terminal cannot end there."""
     cdef StateId condition = ANY_TEXT if regexes.nullable(state) else DEAD
     if ends_as_re_does:
         condition = condition_to_end(regexes, state)
@@ -49,7 +50,10 @@ cdef ContextId context_left(Regexes regexes, StateId state, ContextId context, b
 
 
 cdef StateId simplest_condition(Regexes regexes, StateId condition) except -1 nogil:
-    """One form for all equal conditions that the next character decides, as most are. Their contexts are then one."""
+    """Returns a canonical form of a condition that the next character decides, and any other condition unchanged.
+
+    Most conditions are of the first kind. Equivalent ones then get one number, and so do their contexts.
+    """
     cdef StateId result = regexes.simplest_condition.get(condition)
     if result == UNKNOWN:
         result = as_test_of_next_char(regexes, condition)
@@ -58,9 +62,9 @@ cdef StateId simplest_condition(Regexes regexes, StateId condition) except -1 no
 
 
 cdef StateId as_test_of_next_char(Regexes regexes, StateId condition) except -1 nogil:
-    """The condition as it is, if it can look further than one character."""
+    """Rewrites a condition as a test of the next character. Returns it unchanged if it may depend on later ones."""
     cdef Transitions* moves = transitions_of(regexes, condition)
-    cdef Vec[int] bounds  # of the characters that meet it
+    cdef Vec[int] bounds  # the class of the next characters that satisfy the condition
     cdef StateId target
     cdef int segment
     for segment in range(moves.partition.segments):
@@ -83,7 +87,7 @@ cdef int add_classes_in_context(
     if condition_of(regexes, context) != ANY_TEXT:
         add_classes_of_partition(regexes, condition_of(regexes, context), tested)
     for pattern in regexes.state_lists[regexes.contexts[context].looking_back]:
-        add_tracked_classes(regexes, pattern, tested)
+        add_lookbehind_classes(regexes, pattern, tested)
     return add_classes_of_partition(regexes, state, tested)
 
 
@@ -132,7 +136,10 @@ cdef StateId derive_variant(Regexes regexes, Variant variant, int code) except -
 # The contexts of one grammar
 
 cdef int looks_back(Regexes regexes, StateId pattern, int before) except -1 nogil:
-    """Whether a lookbehind in the pattern can see past the `before` characters that surely precede it."""
+    """Returns whether a lookbehind in `pattern` can see text before the start of its terminal.
+
+    At least `before` characters of the terminal come before `pattern`.
+    """
     cdef Node node = regexes.nodes[pattern]
     cdef Vec[StateId] operands
     cdef StateId operand
@@ -141,9 +148,9 @@ cdef int looks_back(Regexes regexes, StateId pattern, int before) except -1 nogi
         return False
     if node.kind == BEHIND:
         node = regexes.nodes[node.fields.behind.lookbehind_state]
-        if node.kind != CAT:  # It only asks whether there is any character before it.
+        if node.kind != CAT:  # This lookbehind only asks whether any character precedes it, as a start anchor does.
             return before < 1
-        width = regexes.nodes[node.fields.cat.rest].longest  # The first link is ANY_TEXT.
+        width = regexes.nodes[node.fields.cat.rest].longest  # The first link is ANY_TEXT, and the rest is the pattern.
         return before < width or looks_back(regexes, node.fields.cat.rest, before - width)
     regexes.add_operands(pattern, &operands)
     regexes.work.spend(operands.size)
@@ -157,11 +164,11 @@ cdef int looks_back(Regexes regexes, StateId pattern, int before) except -1 nogi
 
 @cython.final
 cdef class Lookbehinds:
-    """Which terminals of a grammar look back past their own text, and where its contexts keep their patterns."""
+    """Records which terminals of a grammar look behind their own start, and where a context keeps their patterns."""
 
     cdef Regexes regexes
-    cdef Vec[int] slots  # of each terminal: its place in `Context.looking_back`, or UNKNOWN
-    cdef ContextId first_context  # at the start of the text
+    cdef Vec[int] indexes  # for each terminal, its index in `Context.looking_back`, or UNKNOWN
+    cdef ContextId first_context  # the context at the start of the text
 
     @staticmethod
     cdef Lookbehinds among(Regexes regexes, Span[StateId] patterns):
@@ -170,9 +177,9 @@ cdef class Lookbehinds:
         cdef StateId pattern
         self.regexes = regexes
         for pattern in patterns:
-            self.slots.push(UNKNOWN)
+            self.indexes.push(UNKNOWN)
             if looks_back(regexes, pattern, 0):
-                self.slots[self.slots.size - 1] = looking_back.size
+                self.indexes[self.indexes.size - 1] = looking_back.size
                 looking_back.push(pattern)
         self.first_context = regexes.contexts.intern(Context(ANY_TEXT, regexes.state_lists.intern(looking_back.view())))
         return self
@@ -181,8 +188,8 @@ cdef class Lookbehinds:
         return self.regexes.state_lists[self.regexes.contexts[self.first_context].looking_back].size > 0
 
     cdef inline bint has(self, int terminal) noexcept nogil:
-        return self.slots[terminal] != UNKNOWN
+        return self.indexes[terminal] != UNKNOWN
 
     cdef inline StateId pattern_in(self, ContextId context, int terminal) noexcept nogil:
-        """The pattern of a terminal that it `has`, after the text that the context has seen."""
-        return self.regexes.state_lists[self.regexes.contexts[context].looking_back][self.slots[terminal]]
+        """Returns the terminal's pattern, advanced over the text before `context`. `has(terminal)` must be true."""
+        return self.regexes.state_lists[self.regexes.contexts[context].looking_back][self.indexes[terminal]]

@@ -1,20 +1,20 @@
-# What is left of an expression after one character: its derivative.
+# Computes what is left of an expression after one character, its derivative, and caches that as a transition.
 #
-# A lookahead that is still open stays in the result, as a lookahead for the rest of its condition. A lookbehind holds
-# a lookbehind state, and `advance_lookbehinds` has every lookbehind state in the result read the character. So a state
-# needs nothing beside itself.
+# A lookahead that is still undecided stays in the result, with what is left of its condition: /(?=ab)\w+/ after "a" is
+# /(?=b)\w*/. For lookbehinds, `advance_lookbehinds` has every lookbehind state in the result read the character. So a
+# state holds all that matters about the text so far. nodes.pxi defines "condition", "lookbehind state" and "chain".
 #
-# A new kind of node needs a line in `add_tested_classes` and in `derive` here, and one in `describe`.
+# A new kind of node needs a case in `add_tested_classes` and `derive` here, and in `describe` in properties.pxi.
 
 cdef inline Transitions* transitions_of(Regexes regexes, StateId state) except NULL nogil:
-    """They stay in place when the nodes move."""
+    """Returns the state's transitions, made on first use. The pointer stays valid when `regexes.nodes` grows."""
     return regexes.nodes[state].moves if regexes.nodes[state].moves else new_transitions(regexes, state)
 
 
 cdef Transitions* new_transitions(Regexes regexes, StateId state) except NULL nogil:
     cdef Vec[ClassId] tested
     add_tested_classes(regexes, state, &tested)
-    add_tracked_classes(regexes, state, &tested)
+    add_lookbehind_classes(regexes, state, &tested)
     regexes.work.spend(tested.size)
     cdef CharPartition* partition = regexes.classes.partition(&tested)
     cdef size_t size = sizeof(Transitions) + (partition.blocks - 1) * sizeof(StateId)
@@ -29,7 +29,7 @@ cdef Transitions* new_transitions(Regexes regexes, StateId state) except NULL no
 
 
 cdef inline StateId successor(Regexes regexes, StateId state, Transitions* moves, int block) except -1 nogil:
-    """The state after any character of a block. It may be dead without being DEAD; see `live_successor`."""
+    """Returns the state after any character of a block. Unlike `live_successor`, it does not check for liveness."""
     cdef StateId target = moves.targets[block]
     if target == UNKNOWN:
         target = moves.targets[block] = unsettled(
@@ -46,16 +46,16 @@ cdef StateId step_char(Regexes regexes, StateId state, int code) except -1 nogil
 
 
 cdef inline ByteSet* first_bytes_of(Regexes regexes, StateId state) except NULL nogil:
-    """No fewer bytes than the state can read next."""
+    """Returns a set that has every byte that the state can read next, and perhaps some that it cannot."""
     if regexes.nodes[state].only_byte:
         return &regexes.single_bytes[regexes.nodes[state].only_byte]
     return &transitions_of(regexes, state).partition.first_bytes
 
 
-# The classes that a state's partition is made from
+# Collecting the classes that divide the characters into a state's blocks
 
 cdef int add_tested_classes(Regexes regexes, StateId state, Vec[ClassId]* tested) except -1 nogil:
-    """Those that `derive` may test the character against. A character in none of them gives DEAD."""
+    """Adds every class that `derive` may test a character against. A character in none of them leads to DEAD."""
     cdef Node node = regexes.nodes[state]
     cdef StateId operand
     regexes.work.spend(1)
@@ -106,14 +106,14 @@ cdef int add_tested_classes(Regexes regexes, StateId state, Vec[ClassId]* tested
 
 
 cdef int add_classes_of_partition(Regexes regexes, StateId operand, Vec[ClassId]* tested) except -1 nogil:
-    """For an operand that `derive` steps through its own transitions."""
+    """Adds the classes of the operand's own partition. Use it where `derive` uses the operand's cached transitions."""
     if regexes.nodes[operand].only_byte:
         return tested.push(regexes.classes.singles[regexes.nodes[operand].only_byte])
     return tested.extend(regexes.classes.class_lists[transitions_of(regexes, operand).partition.classes])
 
 
-cdef int add_tracked_classes(Regexes regexes, StateId state, Vec[ClassId]* tested) except -1 nogil:
-    """Those that `advance_lookbehinds` may test the character against."""
+cdef int add_lookbehind_classes(Regexes regexes, StateId state, Vec[ClassId]* tested) except -1 nogil:
+    """Adds every class that `advance_lookbehinds` may test a character against."""
     cdef Vec[StateId] operands
     cdef StateId operand
     if not regexes.nodes[state].flags & LOOKS_BEHIND:
@@ -123,7 +123,7 @@ cdef int add_tracked_classes(Regexes regexes, StateId state, Vec[ClassId]* teste
     regexes.add_operands(state, &operands)
     regexes.work.spend(operands.size)
     for operand in operands.view():
-        add_tracked_classes(regexes, operand, tested)
+        add_lookbehind_classes(regexes, operand, tested)
     return 0
 
 
@@ -177,7 +177,7 @@ cdef StateId derive(Regexes regexes, StateId state, int code) except -1 nogil:
 
 
 cdef StateId advance_lookbehinds(Regexes regexes, StateId state, int code) except -1 nogil:
-    """The same expression, after each lookbehind state in it has read the character."""
+    """Returns the same expression after each lookbehind state in it has read the character."""
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] operands
     cdef int i
@@ -195,7 +195,10 @@ cdef StateId advance_lookbehinds(Regexes regexes, StateId state, int code) excep
 
 
 cdef StateId condition_to_skip(Regexes regexes, StateId state) except -1 nogil:
-    """What must follow for the expression to match no characters here: ANY_TEXT or DEAD, but for lookarounds."""
+    """Returns the condition on the rest of the text under which the expression can match the empty text here.
+
+    For an expression without lookarounds, that is ANY_TEXT if it is nullable, and DEAD if it is not.
+    """
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] operands
     cdef StateId condition
@@ -217,18 +220,21 @@ cdef StateId condition_to_skip(Regexes regexes, StateId state) except -1 nogil:
 
 
 cdef StateId derive_operand(Regexes regexes, StateId operand, int code) except -1 nogil:
-    """One operand meets many partners and counts, so use its remembered transitions. Not if it has lookbehind states: a
-    transition ages them, and the caller will age the whole result again."""
+    """Derives an operand of a BOTH, WITHOUT or LENGTH. One operand recurs in many states, so its transitions are used.
+
+    The exception is an operand with lookbehind states. A transition advances them, and the caller would then advance
+    them a second time, along with the rest of its result.
+    """
     if regexes.nodes[operand].flags & LOOKS_BEHIND:
         return derive(regexes, operand, code)
     return step_char(regexes, operand, code)
 
 
 cdef StateId derive_chain(Regexes regexes, StateId chain, int code) except -1 nogil:
-    """The first link reads the character, or is skipped so that the second can, and so on."""
+    """Derives a concatenation. The first link reads the character, or matches empty so the second can, and so on."""
     cdef Vec[StateId] options
     cdef Cat cat
-    cdef StateId asked = ANY_TEXT  # what the skipped links ask of the text after the character
+    cdef StateId asked = ANY_TEXT  # the condition that the skipped links put on the text after the character
     cdef StateId condition
     while asked != DEAD:
         if regexes.nodes[chain].kind != CAT:

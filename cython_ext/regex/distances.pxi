@@ -1,17 +1,21 @@
-# A bound on what it can take to finish an expression, whatever it has read so far.
+# Upper bounds on how much more text an expression can need to reach a match, whatever it has read so far.
+#
+# A state's *distance to a match* is the length of the shortest text that makes it match. For /(abc)*/ that is 0 at the
+# start, but 2 after "a". So a bound for /(abc)*/ must be at least 2.
 
 cdef enum:
     LONGEST_CHAR = 4  # in bytes
-    LONGEST_ESCAPE = 12  # of one character in JSON
-    MOST_COUNTED_STATES = 512
-    SHALLOW = 6  # levels of nesting. Deeper expressions may share their parts many times over.
+    LONGEST_ESCAPE = 12  # the bytes of the longest JSON escape, which is a surrogate pair
+    MOST_COUNTED_STATES = 512  # A search that would list all the states of an expression gives up beyond this many.
+    SHALLOW = 6  # `needs_only_ascii` gives up on deeper nesting, where it could visit shared operands many times.
 
 
 cdef struct Arc:
-    int target, source  # states, in the order in which a search has found them
+    int target, source  # a transition between two states, which are numbered in the order of a search
 
 
 cdef int most_bytes_to_finish(Regexes regexes, StateId state) except -1 nogil:
+    """Returns a number of bytes that is enough to reach a match from any live state that `state` leads to."""
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] links
     cdef int width, bound = 0
@@ -28,7 +32,7 @@ cdef int most_bytes_to_finish(Regexes regexes, StateId state) except -1 nogil:
 
 
 cdef int needs_only_ascii(Regexes regexes, StateId state, bint in_json) except -1 nogil:
-    """Whether its shortest texts are known to take one byte for each character."""
+    """Returns whether the state's shortest texts are known to take one byte for each character."""
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] operands
     cdef int code
@@ -53,8 +57,10 @@ cdef inline bint is_one_byte(int code, bint in_json) noexcept nogil:
 
 
 cdef int longest_distance_to_match(Regexes regexes, StateId state) except -1 nogil:
-    """So many characters are enough for any live derivative to match; ENDLESS if no bound is known. A JSON escape
-    counts as the characters of as many bytes."""
+    """Returns a number of characters that is enough to reach a match from any live state that `state` leads to.
+
+    Returns ENDLESS if no bound is known. A JSON escape counts as one character for every LONGEST_CHAR of its bytes.
+    """
     cdef int bound = regexes.nodes[state].longest
     if regexes.nodes[state].kind == TEXT or bound <= 1:
         return bound
@@ -71,6 +77,7 @@ cdef int longest_distance_to_match(Regexes regexes, StateId state) except -1 nog
 
 
 cdef int distance_by_operands(Regexes regexes, StateId state) except -1 nogil:
+    """Works out `longest_distance_to_match` from the node's operands. Returns ENDLESS if they give no bound."""
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] operands
     cdef StateId operand
@@ -84,7 +91,8 @@ cdef int distance_by_operands(Regexes regexes, StateId state) except -1 nogil:
         return times(longest_distance_to_match(regexes, node.fields.body), plus(node.fields.counted.least, 1))
     if node.kind == JSON_BODY:  # A completion escapes only ASCII characters, in 6 bytes at most.
         return plus(times(longest_distance_to_match(regexes, node.fields.body), 2), LONGEST_ESCAPE // LONGEST_CHAR)
-    # These two can go on as any match does until they are long enough, and then take the body's way out.
+    # A LENGTH or a WITHOUT can follow its body until the text reaches the minimum length, or is longer than every
+    # removed text. From there it needs only the body's distance to a match.
     if node.kind == LENGTH:
         return plus(node.fields.counted.least, longest_distance_to_match(regexes, node.fields.body))
     if node.kind == WITHOUT:
@@ -95,7 +103,7 @@ cdef int distance_by_operands(Regexes regexes, StateId state) except -1 nogil:
     regexes.add_operands(state, &operands)
     regexes.work.spend(operands.size)
     for operand in operands.view():
-        if node.kind == CAT:  # The text may have stopped in an earlier link, and then this one is still to come.
+        if node.kind == CAT:  # The text may have stopped in an earlier link, with all of this link still to come.
             is_plain = regexes.nodes[operand].flags & PLAIN
             bound = plus(
                 bound, regexes.nodes[operand].shortest if is_plain else longest_distance_to_match(regexes, operand)
@@ -105,7 +113,10 @@ cdef int distance_by_operands(Regexes regexes, StateId state) except -1 nogil:
 
 
 cdef int farthest_from_a_match(Regexes regexes, StateId origin) except -1 nogil:
-    """Lists every state of a small automaton, and searches back from the complete ones. ENDLESS for a large one."""
+    """Returns the greatest distance to a match among the states that `origin` leads to, or ENDLESS if they are many.
+
+    It lists the states, and searches backwards from those where a completion may stop (see `is_complete`).
+    """
     cdef Numbering[StateId] reached
     cdef Vec[Arc] arcs
     cdef Vec[int] queue, distances

@@ -1,10 +1,11 @@
 # The table of all regex states of one vocabulary, and the constructors that fill it.
 #
-# The constructors normalize: choices are sorted and flattened, and whatever is plainly empty is DEAD. That is enough
-# for an expression to have finitely many derivatives. The other files of this folder are functions on this table.
+# The constructors normalize: choices are sorted and flattened, and an expression that obviously matches nothing becomes
+# DEAD. That is enough for an expression to have finitely many derivatives. nodes.pxi defines the nodes, and the words
+# "chain", "link" and "condition". Most other files of this folder are functions on this table.
 
 cdef struct FixedClasses:
-    # What the kinds with a syntax of their own test a character against; see `add_tested_classes`.
+    # The character classes that nodes of these four kinds test a character against; see `add_tested_classes`.
     Vec[ClassId] json_body, json_escape, multiple, column
 
 
@@ -12,25 +13,25 @@ cdef struct FixedClasses:
 cdef class Regexes:
     cdef Workspace work
     cdef CharClasses classes
-    cdef int longest_token  # the longest token, in bytes; ENDLESS turns counters.pxi off
-    cdef Vec[Node] nodes  # by StateId. It moves as it grows, so copy a node before making another.
-    cdef Index index  # of the nodes, by kind and fields
-    cdef Arena arena  # for Transitions and UniformChars
+    cdef int longest_token  # the length of the longest token, in bytes; ENDLESS turns off the shortcuts of counters.pxi
+    cdef Vec[Node] nodes  # indexed by StateId. The array moves as it grows, so copy a node before making another.
+    cdef Index index  # finds a node by its kind and fields
+    cdef Arena arena  # holds the Transitions, UniformChars and SafeChars of the nodes
     cdef FixedClasses tested
-    cdef ByteSet single_bytes[128]  # the set of just that byte
+    cdef ByteSet single_bytes[128]  # for each ASCII byte, the set that holds only that byte
     cdef StateId hex_digit, low_surrogate
-    # What nodes refer to
+    # The lists and records that nodes refer to by number
     cdef Interner[StateId] state_lists
     cdef Interner[int] texts
-    cdef Vec[ListedWord] words  # of all word lists; they lie in `texts`
-    cdef Map[StateId] word_lists  # by their text
+    cdef Vec[ListedWord] words  # the words of all word lists; their characters are stored in `texts`
+    cdef Map[StateId] word_lists  # the first state of each word list, keyed by the TextId of its characters
     cdef Interner[Attempt] attempt_lists
     cdef Numbering[Divisor] divisors
     cdef Numbering[ColumnRange] column_ranges
     cdef Numbering[Context] contexts
     cdef Numbering[WantedContexts] wanted_contexts
     cdef Interner[ContextId] context_lists
-    # Results that are remembered by state, each for the function of that name
+    # Caches keyed by regex state. Each holds the results of the function that has the same name.
     cdef Map[StateId] simplest_condition
     cdef Map[Unlimited] without_limits
     cdef Map[ContextId] context_after_lexeme
@@ -70,14 +71,14 @@ cdef class Regexes:
     cdef inline Span[int] codes_left(self, Text text) noexcept nogil:
         return self.texts[text.codes].skip(text.offset)
 
-    # Nodes as they are, with no normalizing
+    # Making nodes exactly as given, without normalizing
 
     cdef inline StateId make(self, int kind, int first, int second, int third) except -1 nogil:
-        """The fields come in the order in which the kind's record declares them, and then zeros."""
+        """Finds or adds a node. Pass its fields in the order of the kind's record, and 0 for each unused argument."""
         return self.make_flagged(kind, first, second, third, 0)
 
     cdef StateId make_flagged(self, int kind, int first, int second, int third, int flags) except -1 nogil:
-        """For the kinds whose flags `describe` cannot work out."""
+        """As `make`, with flags from the caller. LEXEME and VARIANT need this, since `describe` sets none for them."""
         cdef const Node* known
         cdef StateId state
         self.index.seek(mix(mix(mix(key_of(kind, first)) ^ key_of(second, third))))
@@ -106,7 +107,10 @@ cdef class Regexes:
         return self.nodes.size - 1
 
     cdef StateId rest_of_text(self, StateId state) except -1 nogil:
-        """Only its own TEXT can lead to it, so it needs no place in the index."""
+        """Returns the state after the next character of a TEXT.
+
+        Only this TEXT can lead to the new node, so the new node is not entered in `index`.
+        """
         cdef Text text = self.nodes[state].fields.text
         if text.rest == DEAD:
             text.rest = EMPTY
@@ -116,8 +120,11 @@ cdef class Regexes:
         return text.rest
 
     cdef StateId after_only_byte(self, StateId state) except -1 nogil:
-        """Inside a TEXT, the new state gets no place in the index either. If some other way leads to an equal
-        expression, that has a number of its own, which costs a little sharing and no more."""
+        """Returns the state after the node's `only_byte`.
+
+        The new node is not entered in `index`. If an equal expression arises elsewhere, it gets a different number,
+        which loses a little sharing but changes no result.
+        """
         cdef Node node = self.nodes[state]
         cdef StateId after = node.after_only_byte
         if after == UNKNOWN:
@@ -140,7 +147,7 @@ cdef class Regexes:
     # Taking a node apart, and putting it together again
 
     cdef int add_operands(self, StateId state, Vec[StateId]* found) except -1 nogil:
-        """The expressions directly inside a node; for a CAT, all of its chain."""
+        """Appends the node's direct subexpressions to `found`. For a CAT, these are all the links of its chain."""
         cdef const Node* node = &self.nodes[state]
         cdef Attempt attempt
         if node.kind == CAT:
@@ -163,7 +170,10 @@ cdef class Regexes:
         return 0
 
     cdef StateId with_operands(self, StateId state, Span[StateId] operands) except -1 nogil:
-        """The inverse of `add_operands`, for a node that LOOKS_BEHIND or has LIMITS."""
+        """Rebuilds a node with new operands, listed as `add_operands` lists them.
+
+        The node must have the flag LOOKS_BEHIND or one of LIMITS.
+        """
         cdef Node node = self.nodes[state]
         if node.kind == CAT:
             return self.chain(operands, EMPTY)
@@ -226,7 +236,7 @@ cdef class Regexes:
         return rest
 
     cdef StateId provided(self, StateId condition, StateId rest) except -1 nogil:
-        """`rest` after a lookahead. Neighbouring lookaheads merge, or a loop would pile them up."""
+        """Returns a lookahead for `condition`, then `rest`. Adjacent lookaheads merge, or loops would pile them up."""
         cdef Node node = self.nodes[rest]
         if condition == DEAD or rest == DEAD:
             return DEAD
@@ -252,19 +262,20 @@ cdef class Regexes:
         return self.make(BEHIND, lookbehind_state, positive, 0)
 
     cdef StateId _set_of(self, int kind, Span[StateId] operands, StateId neutral, StateId absorbing) except -1 nogil:
-        cdef Vec[StateId] flat
+        """Makes an EITHER or a BOTH. A `neutral` operand is dropped, and an `absorbing` one is the whole result."""
+        cdef Vec[StateId] flattened
         cdef StateId operand
         for operand in operands:
             if operand == absorbing:
                 return absorbing
             if self.nodes[operand].kind == kind:
-                self.add_operands(operand, &flat)
+                self.add_operands(operand, &flattened)
             elif operand != neutral:
-                flat.push(operand)
-        flat.sort_unique()
-        if flat.size < 2:
-            return flat[0] if flat.size else neutral
-        return self.make_list(kind, flat.view())
+                flattened.push(operand)
+        flattened.sort_unique()
+        if flattened.size < 2:
+            return flattened[0] if flattened.size else neutral
+        return self.make_list(kind, flattened.view())
 
     cdef StateId either_of(self, Span[StateId] operands) except -1 nogil:
         return self._set_of(EITHER, operands, DEAD, ANY_TEXT)
@@ -294,7 +305,7 @@ cdef class Regexes:
         return self.make(WITHOUT, kept, removed, 0)
 
     cdef StateId nonempty(self, StateId state) except -1 nogil:
-        """As `without(state, EMPTY)`, but what is PLAIN mostly stays so."""
+        """Matches the same as `without(state, EMPTY)`, but usually keeps a PLAIN expression PLAIN."""
         cdef Node node = self.nodes[state]
         cdef Vec[StateId] options
         cdef int i

@@ -1,19 +1,29 @@
 # A terminal's *extension* is the bytes that may make it go on after it has matched: the digits for /[0-9]+/, and none
-# for /"[^"]*"/. It may hold too many, but never too few.
+# for /"[^"]*"/. The computed set may hold too many bytes, but never too few.
 #
-# The string /'(\\.|.)*?'/ has matched after `'a\'`, but only *provisionally*: any later quote makes it go on. Then
-# nothing could be sure to end it, though an ending need only write that quote. So such a terminal is *closing*. It is
-# *complete* only where it has matched and no last match is near, and only those states make its extension.
+# A match is *final* if no further text can extend it. The lazy string /'(\\.|.)*?'/ has matched after `'a\'`, but not
+# finally: any later quote would make the match longer. So nearly every byte is in its extension, and no following text
+# is sure to end the terminal. Yet an ending need only write one more quote to reach a final match.
+#
+# Such a terminal is marked as *closing*, which means that its completions write on to a final match if one is near.
+# A state is *complete* if a completion may stop there: it has matched and, if it is closing, no final match is within
+# LONGEST_CLOSER more characters. Only complete states contribute to the extension.
 
 cdef enum:
-    LOOKS_PAST_ITS_END = 0xFF  # In an extension: a match can have an open lookahead. No character begins with it.
-    MAX_EXPLORED = 2000  # states of one terminal, before all of its characters stand in for its extension
-    NON_ASCII_EXTENSION = 64  # bytes. With fewer, a separator ends a terminal more cheaply than its last match would.
-    LONGEST_CLOSER = 16  # characters. A last match that is further away is not worth writing.
+    # An extension has this byte if the terminal can match while a lookahead is undecided. UTF-8 never uses the byte.
+    LOOKS_PAST_ITS_END = 0xFF
+    MAX_EXPLORED = 2000  # A search gives up after this many states of one terminal, and takes a cautious answer.
+    # A terminal is made closing only if its extension has at least this many bytes. With fewer, it is cheaper to end
+    # the terminal with ignored text than to write on to a final match.
+    NON_ASCII_EXTENSION = 64
+    LONGEST_CLOSER = 16  # A final match that is more characters away than this is not worth writing.
 
 
 cdef int find_extension(Regexes regexes, StateId pattern, StateId first_state, ByteSet* extension) except -1 nogil:
-    """`first_state` is the ordered state of `pattern`."""
+    """Sets `extension` to the extension of a terminal. `first_state` is the ORDERED state made from `pattern`.
+
+    If a PLAIN pattern has too many states to explore, the result has the first byte of every character in the pattern.
+    """
     if regexes.find_extension.has(first_state):
         extension[0] = regexes.find_extension.get(first_state)
         return 0
@@ -24,10 +34,11 @@ cdef int find_extension(Regexes regexes, StateId pattern, StateId first_state, B
 
 
 cdef int make_closing(Regexes regexes, StateId pattern, StateId* first_state, ByteSet* extension) except -1 nogil:
-    """Changes a terminal's first state and its extension, if that makes the extension smaller.
+    """Makes a terminal closing, if that shrinks its extension. It then updates `first_state` and `extension`.
 
-    Its completions then get longer, unless its shortest match is a last one. That is accepted only where no whitespace
-    could end it. A far limit on a count rules it out, since closing states keep their limits, and so share no splits.
+    A closing terminal has longer completions, unless its shortest match is final. That is accepted only if neither a
+    space nor a line break could end the terminal. A pattern with FAR_LIMIT is never made closing: closing states keep
+    their limits on counts (see counters.pxi), so each count would need a token partition of its own.
     """
     cdef Node node = regexes.nodes[first_state[0]], whole = regexes.nodes[pattern]
     cdef ByteSet smaller
@@ -48,6 +59,7 @@ cdef inline bint is_closing(Regexes regexes, StateId state) noexcept nogil:
 
 
 cdef inline int is_complete(Regexes regexes, StateId state) except -1 nogil:
+    """Returns whether a completion may stop here: the state has matched, and need not write on to a final match."""
     cdef const Node* node = &regexes.nodes[state]
     cdef StateId own = node.fields.lexeme.state if node.kind == LEXEME else state
     return node.flags & NULLABLE != 0 and not (is_closing(regexes, own) and can_close(regexes, own))
@@ -62,7 +74,7 @@ cdef int can_close(Regexes regexes, StateId state) except -1 nogil:
 
 
 cdef int closes_within(Regexes regexes, StateId origin, int chars) except -1 nogil:
-    """Whether so many characters are known to lead to a match that nothing can extend. Breadth first."""
+    """Returns whether a bounded breadth-first search reaches a final match by reading 1 to `chars` characters."""
     cdef Numbering[StateId] reached
     cdef Transitions* moves
     cdef StateId target
@@ -81,7 +93,10 @@ cdef int closes_within(Regexes regexes, StateId origin, int chars) except -1 nog
 
 
 cdef int explore_extension(Regexes regexes, StateId state, bint may_give_up, ByteSet* extension) except -1 nogil:
-    """Visits every state of the terminal. Returns False if it gave up."""
+    """Visits the terminal's states, and adds to `extension` the bytes that each complete one can read next.
+
+    Returns False if `may_give_up` is set and there are more than MAX_EXPLORED states.
+    """
     cdef Vec[StateId] todo
     cdef Set seen
     cdef Transitions* moves
@@ -115,7 +130,7 @@ cdef bint has_match_with_open_lookahead(Regexes regexes, StateId state) noexcept
 
 
 cdef int add_all_first_bytes(Regexes regexes, StateId pattern, ByteSet* leads) except -1 nogil:
-    """Of every character that stands anywhere in the pattern."""
+    """Adds to `leads` the first byte of every character that appears anywhere in the pattern."""
     cdef Vec[StateId] todo
     cdef Set seen
     cdef Node node

@@ -1,15 +1,15 @@
-# The inside of a JSON string.
+# Matches the inside of a JSON string against an expression, the *body*.
 #
-# A string is matched by what it means: its escapes are decoded as they are read, and the expression inside sees only
-# the characters. So a pattern, a length or a list of keys holds however the string is spelled.
+# Escapes are decoded as they are read, and the body sees only the decoded characters. So a pattern, a length or a list
+# of keys holds however the string is escaped: "a" and "\u0061" are the same to it.
 #
 # In the middle of an escape the state is a JSON_ESCAPE. Its `phase` says how much of the longest form has been read:
 #
 #     text:   \   u   D   8   3   D   \   u   D   E   0   0
 #     phase:    0   1   2   3   4   5   6   7   8   9   10
 #
-# Its `digits` hold the 16-bit unit that is being read, with zeros for the digits to come, and above that the ten bits
-# that a finished high surrogate carries.
+# Its `digits` hold the UTF-16 code unit that is being read, with zeros for the hex digits still to come. In the second
+# half of a surrogate pair, the bits above those 16 hold the ten payload bits of the high surrogate.
 
 cdef enum:  # phases
     AFTER_BACKSLASH = 0
@@ -26,17 +26,17 @@ cdef inline int current_unit(int digits) noexcept nogil:
 
 
 cdef inline int after_high_surrogate(int unit) noexcept nogil:
-    """The digits with which the second unit begins."""
+    """Returns the value of `JsonEscape.digits` once the high surrogate `unit` has been read in full."""
     return (unit & 0x3FF) << 16
 
 
 cdef inline int first_char_of_pair(int digits) noexcept nogil:
-    """The character that the finished high surrogate makes with the first low one."""
+    """Returns the lowest character that a surrogate pair can encode, given the high surrogate kept in `digits`."""
     return FIRST_ASTRAL + (digits >> 16 << 10)
 
 
 cdef inline int digits_missing(int phase) noexcept nogil:
-    """Of the current unit."""
+    """Returns how many hex digits of the current code unit are still to come."""
     return (FIRST_UNIT if phase < BEFORE_PAIR else SECOND_UNIT) + 4 - phase
 
 
@@ -93,13 +93,14 @@ cdef StateId derive_escape(Regexes regexes, JsonEscape escape, int code) except 
 
 cdef StateId read_hex_digit(Regexes regexes, JsonEscape escape, int digit) except -1 nogil:
     cdef int missing = digits_missing(escape.phase) - 1, digits = escape.digits | digit << 4 * missing
-    # First the units that the digits can still become, and then the characters.
+    # `start` and `count` begin as the range of code units that the digits can still become. For surrogates, the code
+    # below converts that to the range of characters.
     cdef int start = current_unit(digits), count = 1 << 4 * missing
     cdef StateId second_unit = EMPTY
     if escape.phase >= SECOND_UNIT:
         if start + count <= FIRST_LOW_SURROGATE or start >= AFTER_SURROGATES:
             return DEAD
-        if missing == 3:  # One digit does not show that it is a low surrogate.
+        if missing == 3:  # The first digit, D, does not yet show whether the unit is a low surrogate.
             return regexes.make(JSON_ESCAPE, escape.body, escape.phase + 1, digits)
         start += first_char_of_pair(digits) - FIRST_LOW_SURROGATE
     elif start < AFTER_SURROGATES and start + count > FIRST_SURROGATE:
@@ -114,16 +115,18 @@ cdef StateId read_hex_digit(Regexes regexes, JsonEscape escape, int digit) excep
     cdef Span[int] blocks = blocks_between(moves.partition, start, start + count)
     if blocks.size > 1:
         return regexes.make(JSON_ESCAPE, escape.body, escape.phase + 1, digits)
-    # The missing digits cannot matter. Forget the ones so far, so that many escapes share the states.
+    # The body treats all the characters that the escape can still become alike. So step the body now and forget the
+    # digits, which lets many escapes share their states.
     cdef StateId body = successor(regexes, escape.body, moves, blocks[0])
     cdef StateId any_digits = regexes.repeat(REPEAT, regexes.hex_digit, missing, missing)
     return regexes.cat(any_digits, regexes.cat(second_unit, regexes.json_body(body)))
 
 
 cdef StateId without_exclusions(Regexes regexes, StateId state) except -1 nogil:
-    """For a state that EXCLUDES_WORDS: "any string" in place of "any string but these", where that comes first.
+    """If the state begins with the JSON string "any string except these words", returns it with "any string" instead.
 
-    Only a text with a letter or a digit just before a quote can tell the two apart. The empty string stays excluded.
+    The state must have the flag EXCLUDES_WORDS. Only a text with a letter or a digit just before a quote can tell the
+    two states apart. If the empty string was excluded, it stays excluded.
     """
     cdef Cat string = first_link(regexes, state), before = Cat(EMPTY, state)
     if regexes.nodes[string.first].kind == CLASS:  # the opening quote
@@ -138,7 +141,7 @@ cdef StateId without_exclusions(Regexes regexes, StateId state) except -1 nogil:
 
 
 cdef int escape_is_alive(Regexes regexes, JsonEscape escape) except -1 nogil:
-    """Whether it can still become a character that the body reads."""
+    """Returns whether the unfinished escape can still become a character after which the body is live."""
     cdef int start = current_unit(escape.digits), stop, first
     if escape.phase <= FIRST_UNIT:
         return reads_any(regexes, escape.body, 0, CODE_POINTS)

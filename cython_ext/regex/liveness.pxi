@@ -1,11 +1,11 @@
-# Whether a state can still reach a match.
+# Decides whether a state is *live*, which means that some further text makes it match.
 #
-# Masks are exact only if no state is a dead end. A PLAIN state never is. But /a+/ and /b+/ in a BOTH match nothing
-# without looking so, and there a search decides. Each verdict is kept in the node.
+# Masks are exact only if no state is a dead end. A PLAIN state is always live. But the intersection of /a+/ and /b+/
+# matches nothing although it is not the state DEAD, and only a search can show that. Each verdict is kept in the node.
 
 cdef struct SearchedState:
     StateId state
-    int source  # the index of the state that led here
+    int source  # the index, among the searched states, of the one that this state was reached from
 
 
 cdef inline int is_alive(Regexes regexes, StateId state) except -1 nogil:
@@ -17,7 +17,7 @@ cdef inline int is_alive(Regexes regexes, StateId state) except -1 nogil:
 
 
 cdef inline StateId live_successor(Regexes regexes, StateId state, Transitions* moves, int block) except -1 nogil:
-    """The state after any character of a block, or DEAD if that state could never match."""
+    """Returns the state after any character of a block, or DEAD if that state could never match."""
     cdef StateId target = moves.targets[block]
     return target if target >= 0 else settle_successor(regexes, state, moves, block)
 
@@ -31,7 +31,7 @@ cdef StateId settle_successor(Regexes regexes, StateId state, Transitions* moves
 
 
 cdef int reads_any(Regexes regexes, StateId state, int start, int stop) except -1 nogil:
-    """Whether some character from `start` to before `stop` keeps the state alive."""
+    """Returns whether the state is live after some character from `start` up to, but not including, `stop`."""
     cdef Transitions* moves = transitions_of(regexes, state)
     cdef int block
     for block in blocks_between(moves.partition, start, stop):
@@ -65,11 +65,11 @@ cdef int decide_liveness(Regexes regexes, StateId state) except -1 nogil:
 
 
 cdef bint is_plainly_alive(Regexes regexes, const Node* node) noexcept nogil:
-    """False only means that it takes a search."""
+    """Returns True if a quick check shows that the node is live. False only means that a search is needed."""
     cdef const Node* body
     cdef Attempt attempt
     if node.kind == ORDERED:
-        # An attempt that asks for nothing either matches, or is cut by one that does.
+        # A PLAIN attempt with no condition can reach a match, unless an earlier attempt matches first and removes it.
         for attempt in regexes.attempt_lists[node.fields.ordered.attempts]:
             if attempt.condition != ANY_TEXT or not regexes.nodes[attempt.rest].flags & PLAIN:
                 return False
@@ -85,7 +85,10 @@ cdef bint is_plainly_alive(Regexes regexes, const Node* node) noexcept nogil:
 
 
 cdef int search_for_match(Regexes regexes, StateId origin) except -1 nogil:
-    """Tries first the states that promise the shortest match. The verdict holds for others on the way, too."""
+    """Returns whether `origin` is live, by a search that first tries the states with the shortest possible match.
+
+    On success, it marks the states along the path as live. On failure, it marks every state that it visited as dead.
+    """
     cdef Vec[SearchedState] found
     cdef Vec[Ranked] queue  # indexes into `found`
     cdef Set seen

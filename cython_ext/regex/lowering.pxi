@@ -1,6 +1,7 @@
-# From the tuples of cfgdecode/ir.py to expressions. Characters that the vocabulary cannot spell are cut here.
+# Converts the regex tuples of cfgdecode/ir.py into nodes. Characters that the vocabulary cannot tokenize are removed
+# from the expressions here.
 
-cdef enum Operator:  # as in ir.py
+cdef enum Operator:  # These must have the same numbers as the operators in ir.py.
     IR_CHARS, IR_SEQ, IR_ALT, IR_REPEAT, IR_BOTH, IR_WITHOUT, IR_LENGTH, IR_JSON_BODY, IR_MULTIPLE, IR_AHEAD, IR_BEHIND
     IR_RUNS
 
@@ -13,13 +14,13 @@ cdef int count_of(object count) except -1:
 
 @cython.final
 cdef class Lowering:
-    """Lowers the expressions of one program, which must outlive it."""
+    """Converts the expressions of one program. The program must outlive this object, which caches by tuple address."""
 
     cdef Regexes regexes
-    cdef ClassId alphabet  # the characters that may be written here
+    cdef ClassId alphabet  # the characters that the current expression may use
     cdef bint ordered  # whether alternatives keep their priorities, for `ordered_state`
     cdef int depth
-    cdef Map[StateId] lowered  # by `_key`
+    cdef Map[StateId] lowered  # the state for each tuple converted so far, keyed by `_key`
 
     @staticmethod
     cdef Lowering within(Regexes regexes, ClassId alphabet):
@@ -38,7 +39,7 @@ cdef class Lowering:
         return 0
 
     cdef inline int64_t _key(self, object regex) noexcept:
-        """The tuple's address, with the two settings in the low bits that alignment leaves free."""
+        """Returns a cache key: the tuple's address, with `ordered` and the kind of alphabet in its unused low bits."""
         return <int64_t><void*>regex | self.ordered << 1 | (self.alphabet == ALL_CHARS)
 
     cdef StateId _lower(self, object regex) except -1:
@@ -81,7 +82,9 @@ cdef class Lowering:
             return regexes.ahead(body if regex[2] else regexes.without(ANY_TEXT, body))
         if code == IR_BEHIND:
             body = self._lower_with(regex[1], ALL_CHARS)
-            if body == ANY_CHAR:  # In this form the lookbehind state becomes ANY_TEXT, and the start anchor goes away.
+            # A start anchor is a negative lookbehind for any character. Written as /.+/, its lookbehind state becomes
+            # ANY_TEXT after one character, and `behind` then simplifies the anchor away.
+            if body == ANY_CHAR:
                 return regexes.behind(regexes.repeat(REPEAT, ANY_CHAR, 1, ENDLESS), bool(regex[2]))
             return regexes.behind(regexes.cat(ANY_TEXT, body), bool(regex[2]))
         if code == IR_REPEAT:
@@ -130,18 +133,18 @@ cdef class Lowering:
     cdef StateId _runs(self, str text, bytes starts, bytes to_end) except -1:
         cdef Vec[int] codes
         cdef Py_UCS4 code
-        cdef bint is_spelled = True
+        cdef bint is_tokenizable = True
         if not text:
             return EMPTY
         self.regexes.work.spend(len(text))
         for code in text:
-            is_spelled &= self.regexes.classes.holds(self.alphabet, code)
+            is_tokenizable &= self.regexes.classes.holds(self.alphabet, code)
             codes.push(code)
         codes.push(END_OF_WORD)
         codes.extend(span(<int*><char*>to_end, len(to_end) // sizeof(int)))
         codes.extend(span(<int*><char*>starts, len(starts) // sizeof(int)))
         cdef StateId state = run_list(self.regexes, codes.view(), len(text))
-        if is_spelled:
+        if is_tokenizable:
             return state
         return self.regexes.both(state, self.regexes.repeat(REPEAT, self.regexes.one_of(self.alphabet), 0, ENDLESS))
 
@@ -149,7 +152,8 @@ cdef class Lowering:
         cdef Lowering inner = self
         cdef ClassId outer = self.alphabet
         cdef bint ordered = self.ordered
-        if alphabet != ALL_CHARS and alphabet != outer:  # `_key` tells only two alphabets apart.
+        # `_key` tells only ALL_CHARS from one other alphabet, so a third alphabet needs a cache of its own.
+        if alphabet != ALL_CHARS and alphabet != outer:
             inner = Lowering.within(self.regexes, alphabet)
             inner.depth = self.depth
         inner.alphabet = alphabet
@@ -163,7 +167,7 @@ cdef class Lowering:
         if not regexes.classes.holds(self.alphabet, c"\\"):
             return regexes.json_body(self._lower_with(value, self._unescaped()))
         cdef StateId body = regexes.json_body(self._lower_with(value, ALL_CHARS))
-        for code in b"u0123456789abcdef":  # With all of these, any character can be escaped.
+        for code in b"u0123456789abcdef":  # If the alphabet has all of these, any character can be escaped.
             if not regexes.classes.holds(self.alphabet, code):
                 return regexes.both(body, regexes.repeat(REPEAT, regexes.one_of(self.alphabet), 0, ENDLESS))
         return body
@@ -173,7 +177,7 @@ cdef class Lowering:
         return self.regexes.classes.intersection(span(&bounds[0], 6), self.alphabet)
 
     cdef StateId _alternatives(self, Span[StateId] options) except -1:
-        """Neighbouring classes merge into one."""
+        """Returns the choice among `options`. Neighbouring options that are character classes merge into one class."""
         cdef Regexes regexes = self.regexes
         cdef Vec[StateId] kept
         cdef StateId option

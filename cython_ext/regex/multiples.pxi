@@ -1,5 +1,6 @@
-# Decimal numbers that are a multiple of a divisor, as `multipleOf` asks. The state is the remainder of the digits so
-# far. It does not check the number's syntax, so it is always used in a BOTH with an expression that does.
+# Decimal numbers that are a multiple of a divisor, for JSON Schema's `multipleOf`. The state holds the remainder of the
+# digits so far. A MULTIPLE node does not check the number's syntax, so it is always intersected (in a BOTH) with an
+# expression that does.
 
 cdef StateId multiple_of(Regexes regexes, Divisor divisor) except -1 nogil:
     return regexes.make(MULTIPLE, regexes.divisors.intern(divisor), 0, BEFORE_THE_POINT)
@@ -14,7 +15,8 @@ cdef StateId derive_multiple(Regexes regexes, Multiple multiple, int code) excep
             multiple.decimals = 0
     elif not c"0" <= code <= c"9":
         return DEAD
-    elif multiple.decimals >= divisor.scale:  # Past the divisor's last place, only zeros may follow a multiple.
+    elif multiple.decimals >= divisor.scale:
+        # Past the divisor's last decimal place, the number must already be a multiple, and only zeros may follow.
         if code != c"0" or multiple.remainder:
             return DEAD
     else:
@@ -24,11 +26,11 @@ cdef StateId derive_multiple(Regexes regexes, Multiple multiple, int code) excep
 
 
 cdef int digits_to_multiple(Regexes regexes, Multiple multiple) noexcept nogil:
-    """A lower bound on the digits that make it match; 0 only if it matches now."""
+    """Returns a lower bound on the digits still needed to reach a multiple. It is 0 only if the number is one now."""
     cdef Divisor divisor = regexes.divisors[multiple.divisor]
     cdef int64_t modulus = divisor.modulus, remainder = multiple.remainder, reachable = 1
     cdef int digits = 0, places_left = divisor.scale - max(multiple.decimals, 0), _
-    # The places that are left may stay unwritten zeros, which supply twos and fives.
+    # Decimal places that stay unwritten count as zeros. Each one supplies a factor of 2 and of 5 without a digit.
     for _ in range(min(places_left, 32)):
         modulus //= 2 if modulus % 2 == 0 else 1
         modulus //= 5 if modulus % 5 == 0 else 1

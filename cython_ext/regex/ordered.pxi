@@ -1,11 +1,13 @@
 # States that end a match where `re.match` does, which is where Lark ends a terminal.
 #
 # `re` tries a pattern's alternatives in order and keeps the first that matches, so /a|ab/ never matches all of "ab".
-# An ORDERED state is the list of those *attempts*, in that order. An attempt that matches cuts those after it, which
-# is also what makes lazy quantifiers work. If one of its lookaheads is still open, the later ones go on, under the
-# condition that it fails.
+# An *attempt* is one alternative that `re` would still try, and an ORDERED state is the list of attempts in that order.
+# An attempt that matches removes all the later ones, which is also what makes lazy quantifiers work. If it matches
+# while one of its lookaheads is undecided, the later attempts go on, under the condition that the lookahead fails.
+# (A condition is an expression that the rest of the text must match; see nodes.pxi.)
 #
-# llguidance ends a terminal at its longest match instead. That is the same with two attempts: to go on, and to stop.
+# llguidance ends a terminal at its longest match instead. That is an ORDERED state with up to two attempts: first to
+# go on, and then to stop.
 
 cdef StateId ordered_state(Regexes regexes, StateId pattern) except -1 nogil:
     cdef Vec[Attempt] attempts
@@ -14,6 +16,10 @@ cdef StateId ordered_state(Regexes regexes, StateId pattern) except -1 nogil:
 
 
 cdef StateId longest_state(Regexes regexes, StateId state) except -1 nogil:
+    """Returns the ORDERED state that ends `state` at its longest match.
+
+    Its first attempt is the expression itself, without priorities. It has a second, EMPTY, if the expression matches.
+    """
     cdef Attempt[2] attempts
     if state == DEAD or state == EMPTY:
         return state
@@ -26,14 +32,14 @@ cdef int add_classes_of_attempts(Regexes regexes, AttemptListId attempts, Vec[Cl
     for attempt in regexes.attempt_lists[attempts]:
         if attempt.condition != ANY_TEXT:
             add_tested_classes(regexes, attempt.condition, tested)
-            add_tracked_classes(regexes, attempt.condition, tested)
+            add_lookbehind_classes(regexes, attempt.condition, tested)
         add_tested_classes(regexes, attempt.rest, tested)
-        add_tracked_classes(regexes, attempt.rest, tested)
+        add_lookbehind_classes(regexes, attempt.rest, tested)
     return 0
 
 
 cdef inline Cat first_link(Regexes regexes, StateId state) noexcept nogil:
-    """Any expression as a chain."""
+    """Returns the first link of a concatenation and its rest. Any other expression is one link, followed by EMPTY."""
     return regexes.nodes[state].fields.cat if regexes.nodes[state].kind == CAT else Cat(state, EMPTY)
 
 
@@ -55,7 +61,10 @@ cdef StateId derive_ordered(Regexes regexes, Ordered ordered, int code) except -
 
 
 cdef StateId expand_attempts(Regexes regexes, Vec[Attempt]* todo, bint is_closing) except -1 nogil:
-    """Unfolds each attempt until it is about to read a character, or has matched. The last of `todo` is tried first."""
+    """Returns the state for the attempts in the stack `todo`, whose last entry has the highest priority.
+
+    Each attempt is unfolded until it is about to read a character, or has matched.
+    """
     cdef Vec[Attempt] attempts
     cdef Vec[StateId] matched  # the conditions of the attempts that have matched so far
     cdef Set seen
@@ -84,7 +93,7 @@ cdef StateId expand_attempts(Regexes regexes, Vec[Attempt]* todo, bint is_closin
 
 
 cdef int is_overtaken(Regexes regexes, StateId rest, Span[Attempt] earlier) except -1 nogil:
-    """Whether an earlier attempt, with higher counts left, would match wherever this one could."""
+    """Returns whether an earlier attempt matches wherever `rest` could, since its repeats allow at least as much."""
     cdef Attempt attempt
     if rest == EMPTY or earlier.size > MOST_COMPARED:
         return False
@@ -97,7 +106,10 @@ cdef int is_overtaken(Regexes regexes, StateId rest, Span[Attempt] earlier) exce
 
 
 cdef int unfold_first_link(Regexes regexes, Attempt attempt, Vec[Attempt]* todo) except -1 nogil:
-    """Pushes what the attempt becomes without reading a character. Returns False if there is nothing to unfold."""
+    """Pushes onto `todo` the attempts that this one becomes without reading a character.
+
+    Returns False if the attempt does not begin with a choice, a repeat, a lookaround or an ITERATED node.
+    """
     cdef Cat chain = first_link(regexes, attempt.rest)
     cdef Node first = regexes.nodes[chain.first]
     cdef Span[StateId] options
@@ -118,7 +130,7 @@ cdef int unfold_first_link(Regexes regexes, Attempt attempt, Vec[Attempt]* todo)
 
 
 cdef int unfold_repeat(Regexes regexes, int kind, Counted loop, Attempt leaving, Vec[Attempt]* todo) except -1 nogil:
-    """A greedy loop tries one more iteration before it leaves, and a lazy one leaves first."""
+    """Pushes a loop's attempts: a greedy loop tries another iteration before leaving, and a lazy one leaves first."""
     cdef StateId again = regexes.repeat(kind, loop.body, max(loop.least - 1, 0), one_less(loop.most))
     if loop.least == 0 and regexes.nodes[loop.body].shortest == 0:
         again = regexes.make(ITERATED, again, 0, 0)
@@ -131,7 +143,10 @@ cdef int unfold_repeat(Regexes regexes, int kind, Counted loop, Attempt leaving,
 
 
 cdef StateId without_iteration_marks(Regexes regexes, StateId rest) except -1 nogil:
-    """`rest` is about to read a character, so none of its open iterations is empty, and their loops may go on."""
+    """Replaces each ITERATED node in `rest` with the loop that it holds.
+
+    `rest` is about to read a character, so none of its unfinished iterations is empty, and their loops may go on.
+    """
     cdef Vec[StateId] links
     cdef int i
     if regexes.nodes[rest].kind != CAT or not regexes.nodes[rest].flags & ASSERTS:
@@ -144,7 +159,10 @@ cdef StateId without_iteration_marks(Regexes regexes, StateId rest) except -1 no
 
 
 cdef StateId unless_any(Regexes regexes, StateId condition, Span[StateId] others) except -1 nogil:
-    """`condition`, and none of the others. What they share with it is left out, or loops would nest it for ever."""
+    """Returns the condition that `condition` holds and none of `others` does.
+
+    Conjuncts that `condition` already has are left out of the negations. Otherwise a loop would nest them without end.
+    """
     cdef Vec[StateId] given, asked, not_given
     cdef StateId other, conjunct
     add_conjuncts(regexes, condition, &given)
@@ -164,12 +182,15 @@ cdef inline int add_conjuncts(Regexes regexes, StateId condition, Vec[StateId]* 
 
 
 cdef StateId condition_to_end(Regexes regexes, StateId state) except -1 nogil:
-    """What must follow for `re.match` to end here: an attempt has matched, and none before it ever will."""
+    """Returns the condition on the rest of the text under which `re.match` ends here.
+
+    It ends here if some attempt has matched, and no attempt of higher priority ever will.
+    """
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] overtaking
     cdef Attempt attempt
     cdef StateId operand, ends = DEAD
-    if node.kind == BOTH:  # an ordered state, and what its text must match as well
+    if node.kind == BOTH:  # an ORDERED state, intersected with another expression that its text must match
         ends = ANY_TEXT
         for operand in regexes.state_lists[node.fields.operands]:
             ends = regexes.both(ends, condition_to_end(regexes, operand))

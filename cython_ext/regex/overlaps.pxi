@@ -1,9 +1,12 @@
-# Under /(.{1,80}\n?){1,20}/ a line can end anywhere, so a state would have an option for each way to cut the text into
-# lines. But the options differ only in their counts. One that has more left of each *covers* the other, and two whose
-# counts touch can be joined. That leaves one or two.
+# Keeps a state small by merging alternatives that differ only in the counts of their repeats.
+#
+# Under /(.{1,80}\n?){1,20}/ a line can end anywhere, so a state would have an alternative for each way to cut the text
+# into lines. But one alternative *covers* another if it matches all that the other does, as /a{0,5}b/ covers /a{0,3}b/,
+# and then the other is dropped. Two whose ranges of counts overlap or touch are joined: /a{1,2}b|a{3,4}b/ becomes
+# /a{1,4}b/. In the example of the lines, that leaves one or two alternatives.
 
 cdef enum:
-    MOST_COMPARED = 128  # options, since each is compared with each
+    MOST_COMPARED = 128  # Longer lists of alternatives are left alone, since comparing all pairs is quadratic.
 
 
 cdef StateId either_without_overlaps(Regexes regexes, Span[StateId] options) except -1 nogil:
@@ -21,7 +24,7 @@ cdef StateId either_without_overlaps(Regexes regexes, Span[StateId] options) exc
             joined = join(regexes, kept[i], option)
             if joined == DEAD:
                 i += 1
-            else:  # What it has become may overlap with those that it has passed.
+            else:  # The joined alternative may now overlap ones that were already compared, so start again.
                 option, kept[i], i = joined, kept.last(), 0
                 kept.pop()
         kept.push(option)
@@ -29,7 +32,10 @@ cdef StateId either_without_overlaps(Regexes regexes, Span[StateId] options) exc
 
 
 cdef inline Counted as_repeat(Regexes regexes, StateId link, StateId other) noexcept nogil:
-    """A link that is the body of the other's repeat is that body once."""
+    """Returns a link of a concatenation as a repeat, so that its counts can be compared with those of `other`.
+
+    A link counts as one iteration of itself if it is not a repeat, or if it is the body that `other` repeats.
+    """
     cdef const Node* node = &regexes.nodes[link]
     if is_repeat(node) and not (is_repeat(&regexes.nodes[other]) and regexes.nodes[other].fields.body == link):
         return node.fields.counted
@@ -37,7 +43,7 @@ cdef inline Counted as_repeat(Regexes regexes, StateId link, StateId other) noex
 
 
 cdef int covers(Regexes regexes, StateId wider, StateId narrower) except -1 nogil:
-    """Whether the first matches all that the second does. False only means that it is not plain to see."""
+    """Returns True if `wider` matches all that `narrower` does. False only means that a quick check cannot show it."""
     cdef Cat one, other
     cdef Counted outer, inner
     if regexes.nodes[wider].flags & ASSERTS or regexes.nodes[wider].longest < regexes.nodes[narrower].longest:
@@ -55,7 +61,7 @@ cdef int covers(Regexes regexes, StateId wider, StateId narrower) except -1 nogi
 
 
 cdef StateId join(Regexes regexes, StateId left, StateId right) except -1 nogil:
-    """One chain for what either matches, or DEAD."""
+    """Returns one concatenation that matches exactly what `left` or `right` matches, or DEAD if it finds none."""
     if covers(regexes, left, right):
         return left
     if covers(regexes, right, left):

@@ -1,6 +1,7 @@
-# What is known of a new node from its operands alone: its flags, and bounds on the length of a match.
+# Works out a new node's flags, and bounds on the length of its matches, from its operands alone.
 #
-# Each helper fills those in, and returns the nesting of the deepest operand.
+# Each `describe_` function fills those in for some kinds of node. One that returns a number returns the nesting depth
+# of the node's deepest operand.
 
 cdef int describe(Regexes regexes, Node* made) except -1 nogil:
     cdef int kind = made.kind, nesting = 0
@@ -34,7 +35,7 @@ cdef int describe(Regexes regexes, Node* made) except -1 nogil:
     made.nesting = nesting + 1
     if kind not in (EMPTY_KIND, CLASS, TEXT, WORDS, EITHER):
         made.flags &= ~ENDS_IN_WORD
-    # An ordered state counts as alive once it has matched, even if that match needs more text after it.
+    # An ORDERED state counts as live once an alternative has matched, even if a lookahead still needs more text.
     if made.flags & (PLAIN | NULLABLE) or kind == ORDERED and made.shortest == 0:
         made.alive = 1
     else:
@@ -47,7 +48,7 @@ cdef inline bint is_letter_or_digit(int code) noexcept nogil:
 
 
 cdef void describe_literal(Regexes regexes, Node* made) noexcept nogil:
-    """For a TEXT or a CLASS."""
+    """Describes a TEXT or a CLASS."""
     cdef Span[int] codes
     made.flags = PLAIN
     if made.kind == TEXT:
@@ -68,7 +69,7 @@ cdef int describe_cat(Node* made, const Node* first, const Node* rest) noexcept 
     made.flags = first.flags & rest.flags & (NULLABLE | PLAIN) | (first.flags | rest.flags) & ~(NULLABLE | PLAIN)
     made.shortest, made.longest = plus(first.shortest, rest.shortest), plus(first.longest, rest.longest)
     made.only_byte = 0 if made.flags & (ASSERTS | LOOKS_BEHIND) else first.only_byte
-    return max(first.nesting, rest.nesting - 1)  # A chain is followed in a loop, so its length is no nesting.
+    return max(first.nesting, rest.nesting - 1)  # Chains are walked without recursion, so length adds no depth.
 
 
 cdef int describe_difference(Regexes regexes, Node* made) noexcept nogil:
@@ -121,7 +122,8 @@ cdef int describe_ordered(Regexes regexes, Node* made) noexcept nogil:
     if all_plain and not made.fields.ordered.is_closing:
         made.flags |= in_any & LIMITS
     if made.fields.ordered.is_longest and not made.flags & NULLABLE:
-        made.shortest = max(made.shortest, 1)  # Its expression's own bound need not show that it has not matched.
+        # For an ORDERED state, 0 means "has matched". The expression's own lower bound can be 0 without a match.
+        made.shortest = max(made.shortest, 1)
     return nesting
 
 

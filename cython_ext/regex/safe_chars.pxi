@@ -1,16 +1,16 @@
-# A state's *safe characters* are those that keep it alive in any order and any number.
+# A state's *safe characters* are those that keep it live in any order and any number.
 #
-# In a JSON string that must hold /[a-z]+:[0-9]+/ somewhere, letters and digits lead from one state to another, so they
-# are not uniform (see uniform_chars.pxi). But every character is safe, except the quote, the backslash and the control
-# characters. A token of safe characters is inside the terminal, and need not be read.
+# In a JSON string that must hold /[a-z]+:[0-9]+/ somewhere, letters and digits lead to different states, so they are
+# not uniform (see uniform_chars.pxi). But every character is safe, except the quote, the backslash and the control
+# characters. A token that has only safe characters is known to be inside the terminal without being read.
 
 cdef enum:
-    MOST_SAFE_STATES = 48  # A state that leads to more is most likely counting, and then nothing is safe.
-    WORTH_FOLLOWING = 26  # live characters of ASCII. A character that leads to a state with fewer is taken as unsafe.
+    MOST_SAFE_STATES = 48  # A state that leads to more states is probably counting, and is given no safe characters.
+    WORTH_FOLLOWING = 26  # A character counts as unsafe if it leads to a state that accepts fewer ASCII characters.
 
 
 cdef int find_safe_chars(Regexes regexes, StateId origin) except -1 nogil:
-    """It may miss some. What it finds also holds for the states that it has passed, and is stored for them too."""
+    """Finds safe characters of `origin`, perhaps not all. They are stored for the states that they lead to as well."""
     cdef SafeChars safe = SafeChars(AsciiSet(~<uint64_t>0, ~<uint64_t>0), NON_ASCII_WORD | NON_ASCII_OTHER)
     cdef Vec[StateId] reached
     cdef Transitions* moves
@@ -31,7 +31,7 @@ cdef int find_safe_chars(Regexes regexes, StateId origin) except -1 nogil:
 
 
 cdef int keep_safe_chars(Regexes regexes, StateId state, SafeChars* safe, Vec[StateId]* reached) except -1 nogil:
-    """Removes the characters that are unsafe in the state, and lists the states that the others lead to."""
+    """Removes from `safe` the characters that are unsafe in `state`, and adds the others' targets to `reached`."""
     cdef Transitions* moves = transitions_of(regexes, state)
     cdef const uint8_t* non_ascii_kinds = regexes.classes.non_ascii_kinds(moves.partition)
     cdef AsciiSet members, live

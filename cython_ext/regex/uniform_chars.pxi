@@ -1,13 +1,16 @@
-# A state's *uniform characters* are those that it treats alike for some way ahead. In /[a-z]{0,30}!/ any letter leads
-# to the same next state, and any letter from there to the same third, 30 times over.
+# A state's *uniform characters* are those that it treats alike for several steps. In /[a-z]{0,30}!/ every letter leads
+# to the same second state, and from there every letter leads to the same third state, and so on for 30 steps. That
+# number of steps is their *reach*.
 #
-# Most tokens consist only of the uniform characters of a state such as a string's body. Their fate then follows from
-# their length, without reading them. nodes.pxi has the record.
+# For a state such as the inside of a string, most tokens consist only of uniform characters. Whether such a token is
+# allowed then follows from its length, without reading it. The record `UniformChars` is in nodes.pxi.
 
 cdef enum:
-    WORTH_FINDING_UNIFORM = 8  # first bytes of a state
-    MAX_CHAIN = 48  # states that one search follows
-    ENOUGH_REACH = 20  # A result that the search cut shorter than this is not kept. Few tokens are longer.
+    WORTH_FINDING_UNIFORM = 8  # A state that can read fewer different first bytes is given no uniform characters.
+    MAX_CHAIN = 48  # the most states that one search follows
+    # If a search stops at MAX_CHAIN, the later states on its path keep their results only if they have this much reach.
+    # Few tokens are longer.
+    ENOUGH_REACH = 20
 
 
 cdef struct Vote:
@@ -23,9 +26,12 @@ cdef inline const UniformChars* uniform_chars_of(Regexes regexes, StateId state)
 
 
 cdef int find_uniform_chars(Regexes regexes, StateId origin) except -1 nogil:
-    """Follows the chain of usual targets, and then fills in the states on it from the far end."""
+    """Stores the uniform characters of `origin`, and of the states that they lead through.
+
+    It follows the target of most characters from state to state, and then works out each reach from the far end back.
+    """
     cdef UniformChars[MAX_CHAIN] chain
-    cdef UniformChars beyond  # of the state after the one that is being filled in
+    cdef UniformChars beyond  # the uniform characters of the state after the one that is being filled in
     cdef Transitions* moves
     cdef StateId state = origin
     cdef int length = 0
@@ -58,10 +64,13 @@ cdef int find_uniform_chars(Regexes regexes, StateId origin) except -1 nogil:
 
 
 cdef int find_usual_target(Regexes regexes, StateId state, Transitions* moves, UniformChars* found) except -1 nogil:
-    """With a reach of 1: the live state that most ASCII characters lead to, and all the characters that do."""
+    """Fills `found` with the live state that most ASCII characters lead to, and all the characters that lead there.
+
+    The reach is 1. If the state has no uniform characters, `found` is all zeros.
+    """
     cdef const CharPartition* partition = moves.partition
     cdef Vec[Vote] votes
-    cdef Vote vote, seen_members = Vote(DEAD, 0)
+    cdef Vote vote, total = Vote(DEAD, 0)
     cdef int block, most = 0
     memset(found, 0, sizeof(UniformChars))
     if count_bytes(&partition.first_bytes) < WORTH_FINDING_UNIFORM:
@@ -74,11 +83,9 @@ cdef int find_usual_target(Regexes regexes, StateId state, Transitions* moves, U
             votes.push(vote)
     votes.sort()
     for vote in votes.view():
-        seen_members = Vote(
-            vote.target, vote.characters + (seen_members.characters if seen_members.target == vote.target else 0)
-        )
-        if seen_members.characters > most:
-            most, found.target = seen_members.characters, seen_members.target
+        total = Vote(vote.target, vote.characters + (total.characters if total.target == vote.target else 0))
+        if total.characters > most:
+            most, found.target = total.characters, total.target
     if found.target == DEAD:
         return 0
     cdef const uint8_t* non_ascii_kinds = regexes.classes.non_ascii_kinds(moves.partition)
@@ -92,7 +99,10 @@ cdef int find_usual_target(Regexes regexes, StateId state, Transitions* moves, U
 
 
 cdef bint extend_reach(UniformChars* uniform, const UniformChars* beyond) noexcept nogil:
-    """Adds the target's reach to a reach of 1, unless that would lose many characters. Returns whether it did."""
+    """Narrows `uniform` to the characters that are also uniform in its target, `beyond`, and adds the target's reach.
+
+    Returns False, and changes nothing, if that would lose a quarter or more of its ASCII characters.
+    """
     cdef AsciiSet shared = ascii_in_both(uniform.ascii, beyond.ascii)
     if 4 * count_ascii(shared) <= 3 * count_ascii(uniform.ascii):
         return False

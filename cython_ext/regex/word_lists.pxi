@@ -1,8 +1,10 @@
-# A choice among many literal texts, its *words*. They are sorted, so what is left after any text is one range of them.
-# A step is then a binary search, and a million words need no state until a text reaches it.
+# A *word list* is a choice among many literal texts, its *words*. They are sorted, so the words that are still possible
+# after any text form one range: of "car", "cat" and "dog", the text "ca" leaves the first two, at offset 2. A step is
+# then a binary search, and a list of a million words needs no state for a prefix until a text reaches that prefix.
 #
-# The runs of a text's chunks are such a list too. Its words are the suffixes that begin at a chunk, which share their
-# characters, and each may end wherever a chunk does.
+# A word list also serves for `ir.runs`, which matches any run of consecutive chunks of a text. The words are then the
+# suffixes of the text that begin at a chunk, and each may end wherever a chunk does. For the chunks "a ", "b " and "c",
+# they are "a b c", "b c" and "c". The suffixes share one copy of the text.
 
 cdef enum:
     WORTH_A_WORD_LIST = 32
@@ -10,7 +12,7 @@ cdef enum:
 
 
 cdef StateId word_list(Regexes regexes, Span[int] codes) except -1 nogil:
-    """`codes` has the words in ascending order, all different, each followed by END_OF_WORD."""
+    """Returns the first state of a word list. `codes` has distinct, sorted words, each followed by END_OF_WORD."""
     cdef TextId text = regexes.texts.intern(codes)
     cdef StateId state = regexes.word_lists.get(text)
     cdef int i, first = regexes.words.size, start = 0
@@ -27,7 +29,11 @@ cdef StateId word_list(Regexes regexes, Span[int] codes) except -1 nogil:
 
 
 cdef StateId run_list(Regexes regexes, Span[int] codes, int length) except -1 nogil:
-    """`codes` has a text of that length, END_OF_WORD, and then the arrays `to_end` and `starts` of `ir.runs`."""
+    """Returns the first state for the runs of a text's chunks.
+
+    `codes` has the `length` characters of the text, END_OF_WORD, and then the arrays `to_end` and `starts` of
+    `ir.runs`.
+    """
     cdef TextId text = regexes.texts.intern(codes)
     cdef StateId state = regexes.word_lists.get(text)
     cdef int start, distance_to_match = 0, whole = regexes.words.size
@@ -52,8 +58,8 @@ cdef StateId words_state(Regexes regexes, Words words) except -1 nogil:
     if words.stop - words.start == 1 and (not first.to_end or first.codes.size == words.offset):
         return regexes.literal(first.codes.skip(words.offset))
     if words.stop - words.start == 1:
-        # Only its place in the text matters now, and not where the run began. So the states are as many as the
-        # characters, and not their square, which a search under another pattern would go through.
+        # With one suffix left, only the offset in the whole text matters, and not where the run began. This makes the
+        # number of states linear in the text, not quadratic. A search under another pattern may visit them all.
         words.offset += regexes.words[first.whole_text].codes.size - first.codes.size
         words.start, words.stop = first.whole_text, first.whole_text + 1
     regexes.work.spend((words.stop - words.start) // 8)
@@ -75,7 +81,7 @@ cdef void describe_words(Regexes regexes, Node* made) noexcept nogil:
 
 
 cdef int first_word_from(Regexes regexes, Words words, int code) noexcept nogil:
-    """The first whose next character is not below `code`."""
+    """Returns the index of the first word in the range whose next character is at least `code`, or the range's end."""
     cdef int middle
     while words.start < words.stop:
         middle = words.start + (words.stop - words.start) // 2
@@ -97,7 +103,7 @@ cdef int add_classes_of_words(Regexes regexes, Words words, Vec[ClassId]* tested
 
 
 cdef int add_leads_of_words(Regexes regexes, Words words, ByteSet* leads) except -1 nogil:
-    """Of every character in them."""
+    """Adds to `leads` the first byte of every character anywhere in these words."""
     cdef ListedWord word
     cdef int code
     for word in regexes.words.view().between(words.start, words.stop):
