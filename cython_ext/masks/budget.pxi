@@ -1,35 +1,42 @@
 # How a token budget narrows a mask.
 #
-# A token is allowed if its cost fits in the *slack*, the tokens that would be left after it and before
-# end-of-sequence; or if it is the next token of the witness. Either way an ending is known afterwards that fits in what
-# is left. So the mask is never empty, and the text ends in time.
+# The *slack* is the number of tokens that would be left after the next one, not counting end-of-sequence. A token's
+# *cost* is a number of tokens that is enough to finish the text after it. A token is allowed if its cost is at most the
+# slack, or if it is the next token of the witness (one known ending; see witnesses.pxi). In both cases an ending that
+# fits is known afterwards. So the mask is never empty, and the text ends in time.
 #
-# The end is *far* while the matcher state's cost bound fits in the slack. Then no cost is looked at.
+# For example, take a list of strings, a budget of 3 tokens, and a first token `["`. The slack is then 0, so only a
+# token that finishes the text is allowed, such as `"]`.
+#
+# A matcher state's *cost bound* is at least the cost of any token that can come next. The budget is *ample* while that
+# bound is at most the slack. Then the budget rules nothing out, and no token's cost is needed.
 
 cdef enum:
-    MOST_OVERPRICING = 64  # No cost is taken to be more than so many times its witness,
-    CHEAP_TO_WRITE = 1 << 16  # unless it is below this anyway.
-    LARGE_BUDGET = 1024  # tokens. A smaller one will most likely come near.
+    MOST_OVERESTIMATE = 64  # We assume that a cost is at most this many times the length of its witness.
+    CHEAP_TO_WRITE = 1 << 16  # A witness of this many tokens is cheap enough to write in any case.
+    LARGE_BUDGET = 1024  # A budget of fewer tokens will most likely need costs, so they are prepared at once.
 
 
 cdef struct Snapshot:
-    # One entry of a sequence's history.
+    # What a sequence records at its start and after each token.
     MatcherStateId matcher_state
-    WitnessId witness  # the rest of the one that the last token followed, or NO_WITNESS
+    WitnessId witness  # If the last token followed a witness, the rest of that witness; else NO_WITNESS.
     WitnessId forced  # the forced tokens that come next; UNKNOWN until they are asked for
-    TokenId last_token  # or NO_TOKEN
-    int mark  # its index among the marks of the sequence's ledger
+    TokenId last_token  # NO_TOKEN at the start
+    int mark  # the state of the seen values at this point, as an index into `Sequence.marks`
 
 
 cdef struct Allowed:
+    # What the budget leaves of the tokens that the grammar allows next.
     bint has_ample_budget
-    TokenSetId tokens  # if it is narrowed: a flat set
-    int highest_cost  # of all that the grammar allows
-    bint narrowed  # whether the budget had a say. Then the witness's next token is allowed too.
+    TokenSetId tokens  # If `narrowed`, the tokens whose cost fits. The set is flat (see tokens/token_sets.pxi).
+    int highest_cost  # No token that the grammar allows costs more. It is 0 without a budget.
+    bint narrowed  # Some token's cost exceeds the slack. Then the witness's next token is allowed too.
 
 
 cdef inline int has_ample_budget(Binding binding, MatcherStateId matcher_state, int slack) except -1 nogil:
-    """If it is not, costs can be used afterwards."""
+    """Whether the matcher state's cost bound is at most the slack. If it is not, the binding's costs have been
+    prepared, so the caller may use them."""
     if slack == ENDLESS or binding.matcher_states.cost_bound(matcher_state) <= slack:
         return True
     if binding.has_costs:
@@ -39,6 +46,7 @@ cdef inline int has_ample_budget(Binding binding, MatcherStateId matcher_state, 
 
 
 cdef int allow_within(Binding binding, MatcherStateId matcher_state, int slack, Allowed* allowed) except -1 nogil:
+    """Works out what the slack leaves of the matcher state's mask, and fills in `allowed`."""
     allowed[0] = Allowed(has_ample_budget(binding, matcher_state, slack), NO_TOKENS, 0, False)
     if allowed.has_ample_budget:
         allowed.highest_cost = binding.matcher_states.cost_bound(matcher_state) if slack != ENDLESS else 0
@@ -54,6 +62,7 @@ cdef int allow_within(Binding binding, MatcherStateId matcher_state, int slack, 
 cdef int write_allowed(
     Binding binding, MatcherStateId matcher_state, const Allowed* allowed, uint32_t* out
 ) except -1 nogil:
+    """Writes the mask that `allow_within` has chosen. The caller adds the witness's next token."""
     if allowed.narrowed:
         binding.tables.sets.write_flat(allowed.tokens, out)
         return 0
@@ -64,7 +73,10 @@ cdef int write_allowed(
 
 
 cdef WitnessId witness_within(Binding binding, Snapshot snapshot, SeenValues* seen_values, int slack) except -1 nogil:
-    """NO_WITNESS if none fits, or if end-of-sequence is the way out."""
+    """Returns a witness for the snapshot that fits in the budget.
+
+    Returns NO_WITNESS if none fits, or if the text is a sentence already, so that end-of-sequence can come next.
+    """
     cdef Witness witness
     if binding.matcher_states.is_sentence[snapshot.matcher_state]:
         return NO_WITNESS
@@ -75,7 +87,7 @@ cdef WitnessId witness_within(Binding binding, Snapshot snapshot, SeenValues* se
 
 
 cdef int check_budget(Binding binding, MatcherStateId start, int max_tokens) except -1:
-    """Raises unless some sentence is known to fit."""
+    """Raises unless some sentence is known to fit in `max_tokens`, end-of-sequence included."""
     cdef Witness witness
     cdef SeenValues own
     cdef int needed
@@ -86,9 +98,10 @@ cdef int check_budget(Binding binding, MatcherStateId start, int max_tokens) exc
         return 0
     with nogil:
         needed = binding.matcher_states.cost(binding.matcher_states.start)
-        # The witness may be shorter than the cost.
+        # A cost is only an upper bound, so the witness may fit where the cost does not. The witness is not written if
+        # the cost is so high that it has no chance.
         if needed >= max_tokens or start != binding.matcher_states.start:
-            if needed < plus(times(max_tokens, MOST_OVERPRICING), CHEAP_TO_WRITE):
+            if needed < plus(times(max_tokens, MOST_OVERESTIMATE), CHEAP_TO_WRITE):
                 binding.witnesses.find(start, binding.begin(&own), &witness)
                 needed = witness.length
     if needed >= ENDLESS:

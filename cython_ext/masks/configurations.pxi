@@ -1,25 +1,30 @@
-# A *reading* is one way to read the text so far: inside some terminal, or between two. After "12" under
-# `NUMBER "+" NUMBER` there are two. One is inside NUMBER, and the other has ended it and waits for "+".
+# The types that say where a matcher is in its grammar.
 #
-# A *matcher state* is an interned, sorted list of configurations. It is all that a matcher needs to know of its text.
+# A *configuration* is one way to read the text so far: either inside some terminal, or between two terminals. After
+# "12" under `NUMBER "+" NUMBER` there are two configurations. One is inside NUMBER, and the other has ended NUMBER and
+# waits for "+".
+#
+# A *matcher state* is the sorted list of all the configurations of a text, interned as one number. It is all that the
+# grammar needs to know of that text.
 
 cdef extern from *:
-    ctypedef int MatcherStateId "ID(Position)"
+    ctypedef int MatcherStateId "ID(MatcherState)"
     ctypedef int EarleySetId "ID(EarleySet)"
-    ctypedef int StackStateId "ID(Configuration)"
+    ctypedef int StackStateId "ID(StackState)"
 
 cdef enum:
-    NOWHERE = 0  # the matcher state with no reading
+    NOWHERE = 0  # the matcher state with no configuration: the grammar has rejected the text
 
-cdef enum:  # in place of a reading's terminal
-    BETWEEN = -1
-    BEFORE_FIRST_SPACE = -2  # see first_space.pxi
+cdef enum:  # special values of `Configuration.terminal`
+    BETWEEN = -1  # The configuration is between two terminals.
+    BEFORE_FIRST_SPACE = -2  # No token has come yet, and the decoder drops a first space (see first_space.pxi).
 
 
 cdef union LexerState:
-    StateId state  # inside a terminal; for an LALR part, see earley/lalr_parts.pxi
-    ContextId context  # BETWEEN
-    TokenListId never_first  # BEFORE_FIRST_SPACE
+    # The configuration's `terminal` says which field is in use.
+    StateId state  # inside a terminal: its regex state (for an embedded LALR grammar, see earley/lalr_parts.pxi)
+    ContextId context  # for BETWEEN: the context that the last terminal hands to the next
+    TokenListId never_first  # for BEFORE_FIRST_SPACE: the tokens that may not come first
 
 
 cdef union ParserState:
@@ -29,7 +34,7 @@ cdef union ParserState:
 
 cdef struct Configuration:
     SymbolId terminal
-    StateId guard  # The reading is dropped if this ever matches (see grammar/guards.pxi). DEAD for none.
+    StateId guard  # The configuration is dropped if its guard ever matches (see grammar/guards.pxi). DEAD for none.
     LexerState lexer
     ParserState parser
 

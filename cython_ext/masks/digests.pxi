@@ -1,27 +1,31 @@
-# A JSON value as a hash that equal values share, however they are spelled. Two values that differ get the same digest
-# with a chance of one in 2**64, and then the second is taken for a repeat. A repeat is never missed.
+# Hashes of JSON values, for finding duplicates. A value's *digest* is a hash that equal values share however they are
+# written, as 1.5 and 15e-1 do. Two values that differ get the same digest with a chance of one in 2**64, and then the
+# second is taken for a duplicate. A real duplicate is never missed.
 #
 # Validators disagree about numbers: 0.1 and 0.10000000000000000001 differ as decimals, but are read as one double. So a
-# digest has two halves, and values are the same if they agree in either.
+# digest has one half for each view, and two values count as equal if they agree in either half.
 
 from libc.stdio cimport snprintf
 from libc.stdlib cimport strtod
 
 cdef enum:
-    LEADING_DIGITS = 15  # Numbers that are equal in either sense agree in so many digits, give or take one in the last.
-    DIGITS_OF_A_DOUBLE = 17  # All numbers that begin with the same so many digits round to at most two doubles.
-    MOST_EXPONENT = 99999  # Any number with a larger one is zero or infinite as a double.
+    # Two numbers that are equal, as decimals or as doubles, agree in this many leading digits, give or take one in the
+    # last of them.
+    LEADING_DIGITS = 15
+    DIGITS_OF_A_DOUBLE = 17  # Numbers that agree in this many leading digits round to at most two doubles.
+    MOST_EXPONENT = 99999  # A number with a larger exponent is zero or infinite as a double.
 
 cdef int64_t LEAST_LEADING = 100_000_000_000_000  # The least number that has LEADING_DIGITS digits.
 cdef double SMALLEST_NORMAL = 2.2250738585072014e-308
 
 
 cdef struct Digest:
-    uint64_t exact
-    uint64_t as_read  # by a parser that keeps a plain integer exact, and makes a double of any other number
+    uint64_t exact  # with each number taken as an exact decimal
+    uint64_t as_read  # as read by a parser that keeps a plain integer exact, and makes a double of any other number
 
 
 cdef inline uint64_t chain(uint64_t before, uint64_t value) noexcept nogil:
+    """Extends the hash `before` by one more value."""
     return mix(mix(before + <uint64_t>0x632BE59BD9B4E019) ^ value)
 
 
@@ -34,13 +38,13 @@ cdef inline Digest chain_digests(Digest before, Digest value) noexcept nogil:
 
 
 cdef struct Decimal:
-    bint is_negative, is_plain  # A plain one has no point and no exponent.
-    Vec[char] digits  # with no zero at either end; none for zero
-    int exponent  # of the last digit
+    bint is_negative, is_plain  # A plain number is written with no point and no exponent.
+    Vec[char] digits  # the significant digits, with no zero at either end; empty for the number zero
+    int exponent  # the power of ten that the last digit stands for
 
 
 cdef int read_decimal(Span[uint8_t] text, Decimal* number) except -1 nogil:
-    """The text may be unfinished."""
+    """Parses the text of a JSON number into `number`. The text may be unfinished, as `1.5e` is."""
     cdef int64_t exponent = 0
     cdef bint in_fraction = False, in_exponent = False, exponent_is_negative = False
     cdef uint8_t byte
@@ -73,7 +77,8 @@ cdef uint64_t hash_of_decimal(Decimal* number) noexcept nogil:
 
 
 cdef int magnitude_of(Decimal* number, double* magnitude) except -1 nogil:
-    cdef Vec[char] text  # without a point, which would depend on the locale
+    """Sets `magnitude` to the number's absolute value, rounded to a double."""
+    cdef Vec[char] text  # The number is written without a decimal point, since `strtod` reads that by the locale.
     text.push(c"0")
     text.extend(number.digits.view())
     text.reserve(text.size + 16)
@@ -83,7 +88,7 @@ cdef int magnitude_of(Decimal* number, double* magnitude) except -1 nogil:
 
 
 cdef int find_digest_of_number(Decimal* number, Digest* digest) except -1 nogil:
-    """Returns whether it is *tiny*: so small that a double has fewer digits than usual."""
+    """Sets `digest`. Returns whether the number is *tiny*: so near zero that its double has fewer digits than usual."""
     cdef char[320] whole
     cdef Decimal rounded
     cdef double magnitude
@@ -95,7 +100,7 @@ cdef int find_digest_of_number(Decimal* number, Digest* digest) except -1 nogil:
     if magnitude < 1e18 and <double><int64_t>magnitude != magnitude or magnitude > 1.7976931348623157e308:
         memcpy(&bits, &magnitude, sizeof(bits))
         digest.as_read = chain(chain(c".", number.is_negative), bits)
-    else:  # A whole double equals the plain integer with its value.
+    else:  # A double that is a whole number must get the same hash as the plain integer with that value.
         read_decimal(span(<uint8_t*>whole, snprintf(whole, sizeof(whole), "%.0f", magnitude)), &rounded)
         rounded.is_negative = number.is_negative
         digest.as_read = hash_of_decimal(&rounded)
@@ -103,7 +108,7 @@ cdef int find_digest_of_number(Decimal* number, Digest* digest) except -1 nogil:
 
 
 cdef bint is_in_long_fraction(Span[uint8_t] text) noexcept nogil:
-    """Whether an unfinished number has a point, no exponent yet, and DIGITS_OF_A_DOUBLE significant digits."""
+    """Whether an unfinished number has a point, no exponent yet, and at least DIGITS_OF_A_DOUBLE significant digits."""
     cdef int digits = 0
     cdef bint has_point = False
     cdef uint8_t byte
@@ -120,7 +125,7 @@ cdef inline bint may_be_tiny(Decimal* number) noexcept nogil:
 
 
 cdef int64_t leading_digits(Decimal* number) noexcept nogil:
-    """Just LEADING_DIGITS of them, with zeros where it has fewer."""
+    """Returns the first LEADING_DIGITS significant digits as an integer, padded on the right with zeros."""
     cdef int64_t digits = 0
     cdef int i
     for i in range(LEADING_DIGITS):

@@ -1,35 +1,37 @@
-# Takes from a mask the tokens that complete a repeat, that leave only repeats to complete, or after which the budget
-# cannot pay for a value that is new.
+# The *duplicate filter*. Masks are shared between sequences, so they know nothing of the keys and items that one
+# sequence has written (its seen values; see seen_values.pxi). The filter removes from a copy of the mask each token
+# that completes a duplicate, that leaves only duplicates to complete, or after which the budget cannot pay for a new
+# value (see new_values.pxi). After `["ab", "a` in a unique array, it removes `b"` and keeps `bc"`.
 #
-# All of those end in doubt (see seen_values.pxi), or pass through it, and few tokens do. Those that stay in doubt from
-# here
-# lie along the values so far, and a walk of the trie finds them. Any other must enter it, and so has a comma,
-# or else begins the name of a parameter.
+# Few tokens need a look: only those at some byte of which the current key or item may be a duplicate. They are of two
+# kinds. A token that goes on with the current possible duplicate follows the text of an earlier value, and a walk of
+# the trie finds it. Any other must begin a further key or item, so it has a comma (see tokens/commas.pxi), or else it
+# begins the name of a parameter (see parameter_names.pxi).
 
 cdef enum:
-    # In a container that is not tight, more letters make any key or item new: at most one for each entry so far, after
-    # the rest of a character.
+    # In a free-text container, where every key or item is a free string, more letters make any of them new. It takes at
+    # most one letter for each key or item so far, after at most this many bytes to finish the current character.
     LONGEST_CHARACTER = 16
-    SHORTEST_PARAMETER = 4  # in bytes, with the separator after it, as in `a:1,`
+    SHORTEST_PARAMETER = 4  # the bytes of the shortest parameter with its separator, such as `a:1,`
 
 cdef AsciiSet ascii_digits = AsciiSet(<uint64_t>ALL_DIGITS << 48, 0)
 
 
 cdef struct DuplicateFilter:
-    # The judge of the tokens that may follow one text.
+    # The settings and the scratch space for filtering the tokens that may follow one text.
     SeenValues* seen_values
     uint32_t* mask
     int slack  # ENDLESS without a budget
-    bint trusts_free_text  # The budget can pay for an escape anywhere in a container that is not tight.
-    bint narrowed  # The budget has ruled some token out.
-    Map[int] verdicts  # by `key_of_text`
+    bint trusts_free_text  # The budget is sure to pay for a new value anywhere in a free-text container.
+    bint narrowed  # Some token was ruled out because the budget could not pay for a new value after it.
+    Map[int] verdicts  # the results of `can_go_on`, keyed by `key_of_text`
     NewValueSearch search
 
 
 cdef void begin_filter(
     DuplicateFilter* token_filter, Binding binding, SeenValues* seen_values, int slack, int highest_cost
 ) noexcept nogil:
-    """`highest_cost` is that of any token in the mask."""
+    """Sets up the filter. `highest_cost` is at least the cost of any token in the mask."""
     token_filter.seen_values, token_filter.slack, token_filter.narrowed = seen_values, slack, False
     token_filter.trusts_free_text = slack == ENDLESS or binding.tables.trie.has_every_byte and (
         plus(highest_cost, LONGEST_CHARACTER + seen_values.now.entries) <= slack
@@ -38,34 +40,39 @@ cdef void begin_filter(
 
 
 cdef int can_go_on(Binding binding, MatcherStateId matcher_state, DuplicateFilter* token_filter) except -1 nogil:
-    """Whether the text has an ending with no repeat, within the slack if it is in doubt."""
+    """Whether the text has an ending without a duplicate.
+
+    If the text needs a new value first, that ending must also fit in the slack. Otherwise the budget is the caller's
+    concern.
+    """
     if is_trusted(token_filter) or not binding.new_values.needs_new_value(matcher_state, token_filter.seen_values):
         return True
     if can_add_digits(binding, matcher_state, token_filter):
         return True
     if token_filter.seen_values.now.scanner.expects in (A_KEY, A_VALUE) and not binding.parser.has_parts:
-        # More whitespace would lead to nothing new.
+        # Between the values of JSON, more whitespace cannot help to make a new value. So drop the configurations that
+        # are still inside a terminal.
         matcher_state = binding.matcher_states.between_terminals(matcher_state)
     cdef int64_t key = key_of_text(matcher_state, token_filter.seen_values)
     cdef int verdict = token_filter.verdicts.get(key)
     if verdict != UNKNOWN:
         return verdict
-    cdef Vec[uint8_t] escape
+    cdef Vec[uint8_t] new_value
     cdef Vec[TokenId] ending
-    cdef MatcherStateId escaped = binding.new_values.find_new_value(
-        matcher_state, token_filter.seen_values, &token_filter.search, &escape
+    cdef MatcherStateId after_value = binding.new_values.find_new_value(
+        matcher_state, token_filter.seen_values, &token_filter.search, &new_value
     )
-    verdict = escaped != NOWHERE
+    verdict = after_value != NOWHERE
     if (
         verdict
         and token_filter.slack < ENDLESS
-        and not has_ample_budget(binding, escaped, token_filter.slack - escape.size)
+        and not has_ample_budget(binding, after_value, token_filter.slack - new_value.size)
     ):
         if (
             not binding.tables.trie.has_every_byte
-            or plus(escape.size, binding.matcher_states.cost(escaped)) > token_filter.slack
+            or plus(new_value.size, binding.matcher_states.cost(after_value)) > token_filter.slack
         ):
-            verdict = binding.witnesses.spell_possible_duplicate(
+            verdict = binding.witnesses.tokenize_possible_duplicate(
                 matcher_state, token_filter.seen_values, token_filter.slack, &ending
             ) <= token_filter.slack
             token_filter.narrowed |= not verdict
@@ -76,7 +83,7 @@ cdef int can_go_on(Binding binding, MatcherStateId matcher_state, DuplicateFilte
 cdef int remove_duplicates(
     Binding binding, MatcherStateId matcher_state, DuplicateFilter* token_filter, uint32_t* mask
 ) except -1 nogil:
-    """The ledger is left as it was."""
+    """Clears in `mask` the tokens that the filter rules out. The seen values are left as they were."""
     cdef SeenValues* seen_values = token_filter.seen_values
     cdef const Scanner* scanner = &seen_values.now.scanner
     cdef bint is_alone = seen_values.now.second_scanner == NOTHING_LOGGED
@@ -84,7 +91,8 @@ cdef int remove_duplicates(
     if binding.parser.has_later_names:
         filter_names(binding, matcher_state, token_filter)
     cdef bint in_string = is_alone and is_in_string(scanner)
-    # In a string of plain JSON a bracket is only a character. In a composed grammar it may open another part.
+    # Inside a string of plain JSON, a bracket is only a character. In a composed grammar, the same bracket may open the
+    # JSON of another of the grammars.
     cdef bint only_in_string = in_string and not binding.parser.has_parts
     if only_in_string:
         filter_each(binding, matcher_state, binding.tables.commas.after_quote_and_opening.view(), token_filter)
@@ -105,7 +113,7 @@ cdef int remove_duplicates(
 
 
 cdef int filter_names(Binding binding, MatcherStateId matcher_state, DuplicateFilter* token_filter) except -1 nogil:
-    """For the tokens that go on with the name of a parameter, or that begin one (see parameter_names.pxi)."""
+    """Filters the tokens that continue or begin the name of a parameter (see parameter_names.pxi)."""
     cdef SeenValuesMark before = mark_of(token_filter.seen_values)[0]
     cdef bint is_first = binding.first_space.is_ahead(matcher_state)
     cdef MatcherStateId origin = binding.matcher_states.start if is_first else matcher_state
@@ -129,6 +137,7 @@ cdef int filter_names(Binding binding, MatcherStateId matcher_state, DuplicateFi
 
 
 cdef int awaits_later_name(Binding binding, MatcherStateId matcher_state) except -1 nogil:
+    """Whether the next byte can begin an undeclared parameter name that is not the first of its object."""
     cdef Configuration config
     for config in binding.matcher_states.configs[matcher_state]:
         if binding.parser.roles_ahead(config) >= LATER_NAME:
@@ -139,6 +148,7 @@ cdef int awaits_later_name(Binding binding, MatcherStateId matcher_state) except
 cdef int filter_each(
     Binding binding, MatcherStateId matcher_state, Span[TokenId] tokens, DuplicateFilter* token_filter
 ) except -1 nogil:
+    """Reads each of the given tokens that is in the mask, and clears those after which the text cannot go on."""
     cdef SeenValuesMark before = mark_of(token_filter.seen_values)[0]
     cdef MatcherStateId after
     cdef TokenId token
@@ -152,7 +162,8 @@ cdef int filter_each(
 
 
 cdef inline bint is_trusted(const DuplicateFilter* token_filter) noexcept nogil:
-    """Whether only a closing quote could lead the text to a repeat."""
+    """Whether the current key or item is a free string that the budget can surely make new. Then only a closing quote
+    could make it a duplicate."""
     cdef const Scanner* scanner = &token_filter.seen_values.now.scanner
     return (
         token_filter.trusts_free_text and token_filter.seen_values.now.second_scanner == NOTHING_LOGGED
@@ -164,7 +175,11 @@ cdef inline bint is_trusted(const DuplicateFilter* token_filter) noexcept nogil:
 cdef int filter_below(
     Binding binding, MatcherStateId matcher_state, TrieNodeId parent, DuplicateFilter* token_filter
 ) except -1 nogil:
-    """For a node at which the text is in doubt, or may be after one more byte."""
+    """Filters the tokens below a trie node, following only the paths along which the text may be a duplicate.
+
+    The matcher state and the seen values are those after the bytes of `parent`. The text may be a duplicate there, or
+    after one more byte.
+    """
     cdef const TrieNode* above = &binding.tables.trie.nodes[parent]
     cdef const TrieNode* node
     cdef SeenValuesMark before = mark_of(token_filter.seen_values)[0]
@@ -193,7 +208,7 @@ cdef int filter_below(
 
 
 cdef int can_add_digits(Binding binding, MatcherStateId matcher_state, DuplicateFilter* token_filter) except -1 nogil:
-    """Whether the text is in an integer that may go on with any digits. Enough of them make it new."""
+    """Whether the text is inside an integer that may go on with any digits. Enough digits make such an integer new."""
     cdef SeenValues* seen_values = token_filter.seen_values
     cdef const Scanner* scanner = &seen_values.now.scanner
     cdef uint8_t byte
@@ -206,12 +221,15 @@ cdef int can_add_digits(Binding binding, MatcherStateId matcher_state, Duplicate
 
 
 cdef inline bint has_few_digits_below(const TrieNode* node) noexcept nogil:
-    """After any of its tokens, ten of the SPARE_DIGITS are left, which give more numbers than an array has items."""
+    """Whether only digits follow the trie node, and so few that each token leaves ten of the SPARE_DIGITS unused.
+
+    Ten digits give more numbers than an array has items, so a new value is still possible after each such token.
+    """
     return node.height + 10 <= SPARE_DIGITS and not node.flags and not has_ascii_outside(node.ascii_below, ascii_digits)
 
 
 cdef int ban_range(Binding binding, int start, int stop, DuplicateFilter* token_filter) except -1 nogil:
-    """But not a named token, which the grammar may allow whatever its bytes."""
+    """Clears the tokens in a range of the trie's order, except named tokens, which may be allowed by their id."""
     cdef TokenId token
     binding.shard.work.spend((stop - start) // 4)
     for token in binding.tables.trie.order.view().between(start, stop):

@@ -1,7 +1,9 @@
-# SentencePiece decoders drop one space from the start of the text: the token " Hi" is read as "Hi" there. The text that
-# is matched must be the text that the user gets, so such a sequence starts in a matcher state of its own. Its one
-# reading is
-# BEFORE_FIRST_SPACE, and lists the tokens that may not come first because the decoder would misread them.
+# The first token of a text, for tokenizers whose decoder drops a leading space.
+#
+# SentencePiece decoders drop one space from the start of the text: there the token " Hi" is decoded as "Hi". The text
+# that is matched must be the text that the user gets, so such a sequence starts in a special matcher state. That state
+# has one configuration, of the kind BEFORE_FIRST_SPACE, which lists the tokens that may not come first because the
+# decoder would misread them.
 
 @cython.final
 cdef class FirstSpace:
@@ -18,6 +20,7 @@ cdef class FirstSpace:
         return self.never_first_lists.bytes()
 
     cdef MatcherStateId start(self, Vec[TokenId]* never_first) except -1 nogil:
+        """Returns the matcher state before the first token. The tokens in `never_first` may not begin the text."""
         cdef Configuration config = self.parser.first_config
         never_first.sort_unique()
         config.terminal = BEFORE_FIRST_SPACE
@@ -25,7 +28,7 @@ cdef class FirstSpace:
         return self.matcher_states.intern(span(&config, 1))
 
     cdef inline bint is_ahead(self, MatcherStateId matcher_state) noexcept nogil:
-        """Whether the matcher state is one that `start` made. The methods below take only such a one."""
+        """Whether the first token is still ahead: `start` made this state. The methods below take only such states."""
         cdef Span[Configuration] configs = self.matcher_states.configs[matcher_state]
         return configs.size == 1 and configs[0].terminal == BEFORE_FIRST_SPACE
 
@@ -33,16 +36,18 @@ cdef class FirstSpace:
         return self.never_first_lists[self.matcher_states.configs[matcher_state][0].lexer.never_first]
 
     cdef int add_terms(self, MatcherStateId matcher_state, bint with_costs, Vec[MaskTerm]* mask_terms) except -1 nogil:
+        """Appends the mask terms for the first token."""
         cdef Vec[SetWithCost] spaced, unspaced, not_unspaced
         cdef StateId space = self.tables.regexes.one_char(c" ")
         cdef TokenSetId banned = self.tables.sets.of_ids(self.never_first(matcher_state))
         cdef TokenPartition partition
-        # A lone space leaves the whole grammar ahead. A token that begins with one is read from its second byte.
+        # A token that is only a space leaves the whole text still to be written. A longer token that begins with a
+        # space is read from its second byte.
         self.tables.partition(EVERY_TOKEN, space, 0, &partition)
         spaced.push(SetWithCost(partition.inside, self.parser.cost(self.parser.first_config) if with_costs else 0))
         self.parser.add_allowed(self.parser.first_config, partition.exits, with_costs, &spaced)
         add_term(mask_terms, spaced.view(), banned)
-        # Any other token is read as it is.
+        # A token that does not begin with a space is read as it is.
         not_unspaced.push(SetWithCost(banned, 0))
         not_unspaced.push(SetWithCost(self.tables.caught_by(space), 0))
         banned = self.tables.sets.unite(&not_unspaced)
@@ -50,7 +55,10 @@ cdef class FirstSpace:
         return add_term(mask_terms, unspaced.view(), banned)
 
     cdef int tokenize(self, MatcherStateId matcher_state, Ending* ending, Vec[TokenId]* tokens) except -1 nogil:
-        """As `tokenize`, with a space before the text or without, whichever is allowed and cheaper."""
+        """Tokenizes an ending that is the whole text, and returns the number of tokens, or ENDLESS.
+
+        It tries the text with and without a space before it, and takes the shorter of the results that are allowed.
+        """
         cdef Span[TokenId] named_tokens = ending.named_tokens.view()
         cdef Vec[uint8_t] spaced
         cdef Vec[TokenId] spaced_tokens

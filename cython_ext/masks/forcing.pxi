@@ -1,12 +1,17 @@
-# *Forced bytes* are the text that every continuation begins with. *Forced tokens* are the tokenizer's own spelling of
-# them, less the *tail* that a longer allowed token could span: before a free string, `":` may yet become `":"`.
+# Finds the bytes and the tokens about which the grammar leaves no choice.
 #
-# A list of forced tokens is kept as a witness is, so that a matcher follows one without asking the tokenizer again.
+# *Forced bytes* are the text that every continuation begins with. *Forced tokens* are the tokens that the tokenizer
+# itself gives for those bytes, except the last few if a longer allowed token could take their place. For example, if
+# `name":` is forced and a string comes next, then `name` is a forced token. But `":` is not, since the model may prefer
+# the token `":"`.
+#
+# A list of forced tokens is stored as a linked list, as a witness is (see witnesses.pxi), and so its type is WitnessId.
+# A matcher follows the list token by token, without asking the tokenizer again.
 
 cdef enum:
-    MOST_FORCED = 256  # bytes at a time. A grammar can force any number.
-    TAIL_TOKENS = 4  # A merge with what follows does not reach further back.
-    FEW_NAMED = 16  # Among more named tokens, none is taken to be forced.
+    MOST_FORCED = 256  # The most bytes that are looked for at a time. A grammar can force any number of them.
+    TAIL_TOKENS = 4  # Only this many of the last forced tokens are checked for merging with the text after them.
+    FEW_NAMED = 16  # If the grammar has more named tokens than this, none of them is reported as forced.
     NO_TOKEN = -1
 
 
@@ -17,25 +22,28 @@ cdef class Forcing:
     cdef Witnesses witnesses
     cdef FirstSpace first_space
     cdef Trie trie
-    cdef object encode  # text -> ids, or None
-    # Of each matcher state: whether nothing is known to be forced there, whatever came before.
-    cdef Vec[uint8_t] is_open
-    cdef Map[WitnessId] known  # by matcher state and last token
+    cdef object encode  # the tokenizer's function from a text to token ids, or None
+    # Indexed by matcher state: true if we have found that no token is forced there, whatever the last token was.
+    cdef Vec[uint8_t] forces_nothing
+    cdef Map[WitnessId] known  # the forced tokens, keyed by matcher state and last token
 
     def __init__(self, Witnesses witnesses, encode):
         self.witnesses, self.new_values, self.first_space = witnesses, witnesses.new_values, witnesses.first_space
         self.matcher_states, self.trie, self.encode = self.new_values.matcher_states, witnesses.tables.trie, encode
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.is_open.bytes() + self.known.bytes()
+        return self.forces_nothing.bytes() + self.known.bytes()
 
     # Bytes
 
     cdef MatcherStateId step(self, MatcherStateId matcher_state, SeenValues* seen_values, uint8_t byte) except -1 nogil:
-        """NOWHERE unless the text can go on after the byte. Without a ledger, repeats are not looked for."""
+        """Returns the matcher state after the byte, or NOWHERE if the text cannot go on from there.
+
+        If `seen_values` is NULL, duplicates are not looked for.
+        """
         cdef Roles roles = Roles(False, 0)
         cdef NewValueSearch search
-        cdef Vec[uint8_t] escape
+        cdef Vec[uint8_t] new_value
         if seen_values == NULL:
             return self.matcher_states.after_byte(matcher_state, byte, &roles)
         matcher_state = self.new_values.after_byte(matcher_state, seen_values, byte)
@@ -43,14 +51,17 @@ cdef class Forcing:
             return matcher_state
         lift_bounds(&search)
         return (
-            matcher_state if self.new_values.find_new_value(matcher_state, seen_values, &search, &escape) != NOWHERE
+            matcher_state if self.new_values.find_new_value(matcher_state, seen_values, &search, &new_value) != NOWHERE
             else NOWHERE
         )
 
     cdef int add_options(
         self, MatcherStateId matcher_state, SeenValues* seen_values, int most, Vec[uint8_t]* options
     ) except -1 nogil:
-        """The bytes that can come next, until there are more than `most`. NAMED_TOKEN is one of them."""
+        """Appends the bytes that can come next, sorted, and stops once there are more than `most`.
+
+        The byte NAMED_TOKEN among them means that a named token can come next.
+        """
         cdef ByteSet next_bytes = no_bytes()
         cdef SeenValuesMark before
         cdef uint64_t bits
@@ -59,7 +70,7 @@ cdef class Forcing:
             before = mark_of(seen_values)[0]
         self.matcher_states.add_next_bytes(matcher_state, &next_bytes)
         for word in range(4):
-            word ^= 1  # The letters first, since a string tests control characters only to refuse them.
+            word ^= 1  # Try the letters before the control characters, which a string would only refuse one by one.
             bits = next_bytes.words[word]
             while bits and options.size <= most:
                 byte, bits = 64 * word + lowest_bit(bits), bits & bits - 1
@@ -73,7 +84,7 @@ cdef class Forcing:
     cdef MatcherStateId read_forced(
         self, MatcherStateId matcher_state, SeenValues* seen_values, Vec[uint8_t]* text
     ) except -1 nogil:
-        """Appends the forced bytes, and returns the matcher state after them. The ledger moves on too."""
+        """Appends the forced bytes, and returns the matcher state after them. The seen values advance over them too."""
         cdef Vec[uint8_t] options
         cdef int _
         if self.first_space.is_ahead(matcher_state):
@@ -94,15 +105,18 @@ cdef class Forcing:
     # Tokens
 
     cdef WitnessId tokens_at(self, MatcherStateId matcher_state, SeenValues* seen_values, TokenId last) except -1 nogil:
-        """`last` is the token before, or NO_TOKEN. The ledger is left anywhere."""
+        """Returns the list of forced tokens, or NO_WITNESS. `last` is the previous token, or NO_TOKEN.
+
+        This may advance the seen values, so the caller must restore them.
+        """
         if seen_values and may_be_duplicate(seen_values):
             return self._find_tokens(matcher_state, seen_values, last)
-        if matcher_state < self.is_open.size and self.is_open[matcher_state]:
+        if matcher_state < self.forces_nothing.size and self.forces_nothing[matcher_state]:
             return NO_WITNESS
         cdef WitnessId tokens = self.known.get(key_of(matcher_state, last))
         if tokens == UNKNOWN:
             tokens = self._find_tokens(matcher_state, NULL, last)
-            if matcher_state >= self.is_open.size or not self.is_open[matcher_state]:
+            if matcher_state >= self.forces_nothing.size or not self.forces_nothing[matcher_state]:
                 self.known.put(key_of(matcher_state, last), tokens)
         return tokens
 
@@ -122,14 +136,14 @@ cdef class Forcing:
             if is_first and tokens.size and self.first_space.never_first(matcher_state).holds(tokens[0]):
                 return NO_WITNESS
         elif tokens.size == 0 and seen_values == NULL:
-            self.is_open.pad(matcher_state + 1, False)
-            self.is_open[matcher_state] = True
+            self.forces_nothing.pad(matcher_state + 1, False)
+            self.forces_nothing[matcher_state] = True
         while tokens.size:
             listed = self.witnesses.links.intern(WitnessLink(tokens.pop(), listed))
         return listed
 
     cdef int _add_only_named(self, MatcherStateId matcher_state, Vec[TokenId]* tokens) except -1 nogil:
-        """The token, if nothing but one named token can come next."""
+        """If one named token is all that can come next, appends that token."""
         cdef Span[TokenId] named = self.matcher_states.parser.named_tokens.view()
         cdef Vec[uint8_t] options
         cdef TokenId token
@@ -145,35 +159,38 @@ cdef class Forcing:
         return 0
 
     cdef int spell(self, Span[uint8_t] text, TokenId last, bint is_first, Vec[TokenId]* tokens) except -1 with gil:
-        """The tokenizer's tokens for the text's whole characters, or none if it has no such spelling.
+        """Appends the tokenizer's own tokens for the text, leaving out an unfinished character at its end. Appends
+        nothing if the tokenizer gives no tokens with exactly those bytes.
 
-        How a text is cut depends on what precedes it, and some tokenizers put a space before any text. So it is encoded
-        after the last token; and where that merges with it, alone or after a line break.
+        How a text is cut into tokens depends on what precedes it, and some tokenizers put a space before any text. So
+        the text is first encoded after the text of the token `last`. If the two merge, it is encoded alone, and failing
+        that, after a line break.
         """
         cdef bytes whole = (<char*>text.data)[:text.size]
         cdef str wanted = whole.decode(errors="ignore")
-        cdef bytes spelled = wanted.encode()
-        if not wanted or not whole.startswith(spelled):
+        cdef bytes token_bytes = wanted.encode()
+        if not wanted or not whole.startswith(token_bytes):
             return 0
         cdef Span[uint8_t] before = self.trie.bytes_of(last) if last != NO_TOKEN else text.between(0, 0)
         contexts = [(<char*>before.data)[:before.size].decode(errors="ignore"), "", "\n"]
-        cdef bint needs_space = is_first and spelled.startswith(b" ")  # The decoder would drop its own.
+        # The decoder drops a first space, so a text that really begins with a space needs a second one before it.
+        cdef bint needs_space = is_first and token_bytes.startswith(b" ")
         for context in contexts if contexts[0] else contexts[1:]:
             ids = self.encode(context + wanted)
-            if not needs_space and self._take_end(ids, spelled, tokens):
+            if not needs_space and self._take_end(ids, token_bytes, tokens):
                 break
-            if is_first and self._take_end(ids, b" " + spelled, tokens):
+            if is_first and self._take_end(ids, b" " + token_bytes, tokens):
                 break
         return 0
 
     cdef int _take_end(self, ids, bytes text, Vec[TokenId]* tokens) except -1:
-        """The last ids, if they spell just this text. Returns whether they do."""
+        """If the last few of `ids` have exactly the bytes of `text`, puts those in `tokens` and returns True."""
         cdef Span[uint8_t] piece
         cdef int token, left = len(text)
         try:
             for each in reversed(ids):
                 token = each
-                if not 0 <= token < self.trie.size:  # An added token that the model lacks.
+                if not 0 <= token < self.trie.size:  # This token was added to the tokenizer, and the model lacks it.
                     break
                 if not self.trie.is_text(token):
                     break
@@ -191,21 +208,25 @@ cdef class Forcing:
         return False
 
     cdef int _drop_tail(self, Span[uint8_t] text, MatcherStateId end, Vec[TokenId]* tokens) except -1 nogil:
-        cdef Vec[uint8_t] spelled  # It may have a first space more than the text, or a part of a character less.
+        """Drops tokens from the end of `tokens`, back to the first in which an allowed token could begin and run past
+        the forced text. `end` is the matcher state after that text."""
+        # The bytes of the tokens. Unlike `text`, they may begin with the space that the decoder drops, and they lack an
+        # unfinished last character, which is appended below.
+        cdef Vec[uint8_t] token_bytes
         cdef TokenId token
         cdef int i, offset, stop
         for token in tokens.view():
-            spelled.extend(self.trie.bytes_of(token))
+            token_bytes.extend(self.trie.bytes_of(token))
         if tokens.size == 0:
             return 0
-        stop, offset = spelled.size, text.size
+        stop, offset = token_bytes.size, text.size
         while offset and not ends_with_char(text.between(0, offset)):
             offset -= 1
-        spelled.extend(text.skip(offset))
+        token_bytes.extend(text.skip(offset))
         cdef int kept = tokens.size
         for i in reversed(range(max(tokens.size - TAIL_TOKENS, 0), tokens.size)):
             for offset in range(stop - self.trie.bytes_of(tokens.data[i]).size, stop):
-                if self._is_spanned(spelled.view().skip(offset), end):
+                if self._is_spanned(token_bytes.view().skip(offset), end):
                     kept = i
                     break
             stop -= self.trie.bytes_of(tokens.data[i]).size
@@ -213,12 +234,14 @@ cdef class Forcing:
         return 0
 
     cdef int _is_spanned(self, Span[uint8_t] tail, MatcherStateId end) except -1 nogil:
-        """Whether some allowed token begins with all of the tail and goes on. `end` is the matcher state after the
-        tail."""
+        """Whether some allowed token begins with the bytes `tail` and is longer.
+
+        `end` is the matcher state after `tail`.
+        """
         cdef TrieNodeId node = ROOT
         cdef uint8_t byte
         cdef int i
-        for i in reversed(range(1, tail.size)):  # This table is small, and the trie is not.
+        for i in reversed(range(1, tail.size)):  # Check the small table of byte pairs before the large trie.
             if not self.trie.has_pair(tail[i - 1], tail[i]):
                 return False
         for byte in tail:
@@ -228,6 +251,7 @@ cdef class Forcing:
         return self._has_token_below(node, end)
 
     cdef int _has_token_below(self, TrieNodeId parent, MatcherStateId matcher_state) except -1 nogil:
+        """Whether the matcher state can read the rest of some token that lies below the trie node."""
         cdef const TrieNode* node = &self.trie.nodes[parent]
         cdef ByteSet next_bytes = no_bytes()
         cdef int child, label
@@ -245,6 +269,7 @@ cdef class Forcing:
 
 
 cdef bint ends_with_char(Span[uint8_t] text) noexcept nogil:
+    """Whether the text, which is not empty, ends with a whole UTF-8 character."""
     cdef int lead = text.size - 1
     while lead and text[lead] & 0xC0 == 0x80:
         lead -= 1

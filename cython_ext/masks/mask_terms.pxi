@@ -1,23 +1,35 @@
-# A *plan* says what a mask is made of: some token sets, each with its cost, and less the tokens that a guard takes
-# from it. Matcher states that differ only in ways that no single token can see have the same plan, and share the mask.
+# Caches the masks of matcher states.
+#
+# A mask is the union of its *mask terms*. Each term is a token set with a cost, less the tokens that a guard rules out.
+# Matcher states that differ only in ways that no single token can see have the same terms, and so share one mask. For
+# example, the inside of a string has the same terms ten arrays deep as eleven arrays deep, if no token closes that
+# many.
+#
+# A token set is *flat* once its bits are stored, so that writing it is little more than a copy (see
+# tokens/token_sets.pxi).
 
 cdef extern from *:
-    ctypedef int MaskTermsId "ID(Plan)"
+    ctypedef int MaskTermsId "ID(MaskTerms)"
 
 cdef enum:
-    FEW_TERMS = 256  # Only a very ambiguous grammar has more, and those overlap too much to be worth flattening.
+    # Only a very ambiguous grammar has more terms in one mask, and then their token sets overlap too much to be worth
+    # flattening one by one.
+    FEW_TERMS = 256
 
 
 cdef struct MaskTerm:
-    TokenSetId unwanted
+    TokenSetId unwanted  # the tokens that a guard removes from `tokens`, or NO_TOKENS
     TokenSetId tokens
     int cost
 
 
 cdef struct MaskTerms:
+    # What is cached about one list of terms.
     int highest_cost
-    TokenSetId free  # the terms that no guard takes from; UNKNOWN until the whole mask is written
-    TokenSetId guarded  # the others
+    # The union of the terms without a guard; UNKNOWN until `write_whole` is first called. If the other terms do not all
+    # have the same `unwanted` tokens, this is the whole mask instead, and `guarded` is empty.
+    TokenSetId free
+    TokenSetId guarded  # the union of the other terms, before their `unwanted` tokens are removed
 
 
 cdef int add_term(Vec[MaskTerm]* mask_terms, Span[SetWithCost] allowed, TokenSetId unwanted) except -1 nogil:
@@ -30,20 +42,20 @@ cdef int add_term(Vec[MaskTerm]* mask_terms, Span[SetWithCost] allowed, TokenSet
 @cython.final
 cdef class MaskCache:
     cdef TokenSets sets
-    cdef Interner[MaskTerm] terms  # by MaskTermsId
-    cdef Vec[MaskTerms] mask_cache  # by MaskTermsId
-    cdef Vec[MaskTermsId] terms_of  # each matcher state; UNKNOWN until it is set
-    cdef Map[TokenSetId] masks  # by plan and slack
+    cdef Interner[MaskTerm] terms  # the sorted lists of terms, indexed by MaskTermsId
+    cdef Vec[MaskTerms] records  # indexed by MaskTermsId
+    cdef Vec[MaskTermsId] terms_of  # indexed by matcher state; UNKNOWN until `set_terms` is called
+    cdef Map[TokenSetId] masks  # the results of `mask_within`, keyed by MaskTermsId and slack
 
     def __init__(self, TokenSets sets):
         self.sets = sets
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.terms.bytes() + self.mask_cache.bytes() + self.terms_of.bytes() + self.masks.bytes()
+        return self.terms.bytes() + self.records.bytes() + self.terms_of.bytes() + self.masks.bytes()
 
     cdef void drop(self) noexcept nogil:
         self.terms.release()
-        self.mask_cache.release()
+        self.records.release()
         self.terms_of.release()
         self.masks.release()
 
@@ -55,33 +67,38 @@ cdef class MaskCache:
         cdef int highest = 0
         terms.sort_unique()
         self.terms_of.pad(matcher_state + 1, UNKNOWN)
-        self.mask_cache.reserve(self.terms.count() + 1)  # So that no failure can leave a plan without its record.
+        # Reserve first, so that a failed allocation cannot leave an interned list of terms without its record.
+        self.records.reserve(self.terms.count() + 1)
         cdef MaskTermsId mask_terms = self.terms.intern(terms.view())
-        if mask_terms == self.mask_cache.size:
+        if mask_terms == self.records.size:
             for term in terms.view():
                 highest = max(highest, plus(term.cost, self.sets.sets[term.tokens].highest_cost))
-            self.mask_cache.push(MaskTerms(highest, UNKNOWN, NO_TOKENS))
+            self.records.push(MaskTerms(highest, UNKNOWN, NO_TOKENS))
         self.terms_of[matcher_state] = mask_terms
         return 0
 
     cdef inline TokenSetId known_mask(self, MatcherStateId matcher_state) noexcept nogil:
-        """The whole mask as a flat set, or UNKNOWN."""
+        """Returns the matcher state's whole mask if it is already cached as one flat set, or else UNKNOWN."""
         if not self.has_terms(matcher_state):
             return UNKNOWN
-        cdef MaskTerms mask_terms = self.mask_cache[self.terms_of[matcher_state]]
+        cdef MaskTerms mask_terms = self.records[self.terms_of[matcher_state]]
         cdef bint is_known = (
             mask_terms.free != UNKNOWN and mask_terms.guarded == NO_TOKENS and self.sets.is_flat(mask_terms.free)
         )
         return mask_terms.free if is_known else UNKNOWN
 
-    # For a matcher state that has a plan
+    # The methods below require that `set_terms` has been called for the matcher state.
 
     cdef inline int highest_cost(self, MatcherStateId matcher_state) noexcept nogil:
-        return self.mask_cache[self.terms_of[matcher_state]].highest_cost
+        return self.records[self.terms_of[matcher_state]].highest_cost
 
     cdef int write_whole(self, MatcherStateId matcher_state, uint32_t* out) except -1 nogil:
-        """Most plans serve once or twice, and then it is cheaper to write their terms than to keep their union."""
-        cdef MaskTerms* mask_terms = &self.mask_cache[self.terms_of[matcher_state]]
+        """Writes the matcher state's mask to `out`, without regard to costs.
+
+        Most lists of terms are used only once or twice. So their union is usually not flattened at once: until it has
+        been used a few times, it is cheaper to write the terms one by one.
+        """
+        cdef MaskTerms* mask_terms = &self.records[self.terms_of[matcher_state]]
         cdef Span[MaskTerm] terms = self.terms[self.terms_of[matcher_state]], free = terms.starting_with(NO_TOKENS)
         cdef Span[MaskTerm] guarded = terms.skip(free.size)
         cdef const uint32_t* unwanted
@@ -99,6 +116,7 @@ cdef class MaskCache:
         return self.sets.write(mask_terms.free, out, mask_terms.guarded != NO_TOKENS)
 
     cdef TokenSetId _unite(self, Span[MaskTerm] terms, int slack) except -1 nogil:
+        """Returns the terms' tokens whose cost is at most `slack`, without removing the `unwanted` ones."""
         cdef Vec[SetWithCost] kept
         cdef MaskTerm term
         for term in terms:
@@ -108,7 +126,7 @@ cdef class MaskCache:
         return self.sets.within(kept.view(), slack) if slack < ENDLESS else self.sets.unite(&kept)
 
     cdef TokenSetId mask_within(self, MatcherStateId matcher_state, int slack) except -1 nogil:
-        """A flat set of the tokens whose cost is at most `slack`, which is 0 or more."""
+        """Returns a flat set of the allowed tokens whose cost is at most `slack`. The slack must not be negative."""
         cdef MaskTermsId mask_terms = self.terms_of[matcher_state]
         cdef TokenSetId mask = self.masks.get(key_of(mask_terms, slack))
         if mask != UNKNOWN:

@@ -1,17 +1,19 @@
-# The matcher states of one grammar, and how a token leads from one to the next. They live as long as the binding.
+# The table of one grammar's matcher states (see configurations.pxi), and how bytes and tokens lead from one state to
+# the next. Matcher states live as long as their binding.
 
 @cython.final
 cdef class MatcherStates:
     cdef Parser parser
     cdef Regexes regexes
-    cdef Interner[Configuration] configs  # by MatcherStateId
-    cdef Vec[signed char] is_sentence  # of each matcher state; UNKNOWN if a call failed before it knew
-    cdef Vec[int] cost_bounds, costs  # of each matcher state; UNKNOWN until it is asked for
+    cdef Interner[Configuration] configs  # the configurations of each matcher state
+    # Indexed by matcher state: whether the text may end there. UNKNOWN if a call failed before that was worked out.
+    cdef Vec[signed char] is_sentence
+    cdef Vec[int] cost_bounds, costs  # indexed by matcher state; UNKNOWN until first asked for
     cdef MatcherStateId start  # NOWHERE if the grammar has no sentence
 
     def __init__(self, Parser parser):
         self.parser, self.regexes = parser, parser.regexes
-        self.intern(span(&parser.first_config, 0))  # NOWHERE
+        self.intern(span(&parser.first_config, 0))  # The empty list comes first, so that its id is NOWHERE.
         if not parser.is_empty:
             self.start = self.intern(span(&parser.first_config, 1))
 
@@ -36,7 +38,10 @@ cdef class MatcherStates:
     cdef MatcherStateId after_text(
         self, MatcherStateId matcher_state, SeenValues* seen_values, Span[uint8_t] text
     ) except -1 nogil:
-        """The ledger moves on too. It is NULL, here and elsewhere, for a parser without roles."""
+        """Returns the matcher state after the text, or NOWHERE, and advances the seen values over the text.
+
+        Here and elsewhere, `seen_values` is NULL for a grammar that does not look for duplicates (`Parser.has_roles`).
+        """
         cdef Vec[Configuration] one, other
         cdef Vec[Configuration]* after = &one
         cdef Span[Configuration] configs = self.configs[matcher_state]
@@ -83,8 +88,8 @@ cdef class MatcherStates:
         return self._tidy(after)
 
     cdef MatcherStateId read_forced(self, MatcherStateId matcher_state, int most, Vec[uint8_t]* text) except -1 nogil:
-        """Appends the bytes that every continuation begins with, up to `most`, and returns the state after them.
-        It does not look for repeats."""
+        """Appends the bytes that every continuation begins with, at most `most` of them, and returns the matcher state
+        after them. It does not look for duplicates."""
         cdef Vec[Configuration] one, other
         cdef Vec[Configuration]* after = &one
         cdef Span[Configuration] configs = self.configs[matcher_state]
@@ -103,7 +108,7 @@ cdef class MatcherStates:
         return matcher_state if text.size == size else self.intern(configs)
 
     cdef int _only_byte(self, Span[Configuration] configs) except -1 nogil:
-        """No other can come next, and the text cannot end. NAMED_TOKEN if there is no such byte."""
+        """Returns the only byte that can come next, or NAMED_TOKEN if there is no such byte or the text can end."""
         cdef ByteSet next_bytes = no_bytes()
         cdef Configuration config
         cdef uint64_t bits
@@ -115,7 +120,7 @@ cdef class MatcherStates:
         if has_byte(&next_bytes, NAMED_TOKEN):
             return NAMED_TOKEN
         for word in range(4):
-            word ^= 1  # The letters first, since a string tests control characters only to refuse them.
+            word ^= 1  # Try the letters before the control characters, which a string would only refuse one by one.
             bits = next_bytes.words[word]
             while bits:
                 byte, bits = 64 * word + lowest_bit(bits), bits & bits - 1
@@ -141,14 +146,18 @@ cdef class MatcherStates:
         return 0
 
     cdef MatcherStateId between_terminals(self, MatcherStateId matcher_state) except -1 nogil:
-        """Only the configurations in which the last terminal has ended, if there are any."""
+        """Returns the matcher state with only the configurations whose last terminal has ended. If there are none, it
+        returns the matcher state unchanged."""
         cdef Span[Configuration] ended = self.configs[matcher_state].starting_with(BETWEEN)
         return self.intern(ended) if ended.size else matcher_state
 
     cdef MatcherStateId with_named_token(
         self, MatcherStateId as_text, MatcherStateId before, TokenId token
     ) except -1 nogil:
-        """Adds to the matcher state after a token's bytes the configurations that take the token by id."""
+        """Returns the matcher state after a named token, which a grammar may take either as bytes or by its id.
+
+        `before` is the matcher state before the token, and `as_text` is the result of reading its bytes, or NOWHERE.
+        """
         cdef Vec[Configuration] after
         cdef Configuration config
         after.extend(self.configs[as_text])
@@ -163,7 +172,7 @@ cdef class MatcherStates:
         return self.parser.merge(configs) if configs.size > 1 else 0
 
     cdef inline int cost_bound(self, MatcherStateId matcher_state) except -1 nogil:
-        """No token that can follow has a higher cost. For an LALR parser that is an estimate."""
+        """Returns an upper bound on the cost of any token that can come next. For an LALR parser it is an estimate."""
         cdef Configuration config
         cdef int highest = 0
         if matcher_state >= self.cost_bounds.size or self.cost_bounds[matcher_state] == UNKNOWN:
@@ -174,9 +183,11 @@ cdef class MatcherStates:
         return self.cost_bounds[matcher_state]
 
     cdef int find_cheapest(self, MatcherStateId matcher_state, Ranked* cheapest) except -1 nogil:
-        """The lowest cost, and the index of its reading. A guard could spoil an ending, so configurations with
-        one do not
-        count. There is always another: the one that the guard came from."""
+        """Sets `cheapest` to the lowest cost of any configuration, and the index of that configuration.
+
+        Configurations with a guard are left out, since the guard could reject their ending. Another one is always left:
+        the configuration that is still inside the terminal which the guard came from.
+        """
         cdef Span[Configuration] configs = self.configs[matcher_state]
         cdef int i
         cheapest[0] = Ranked(ENDLESS, 0)
@@ -186,6 +197,7 @@ cdef class MatcherStates:
         return 0
 
     cdef int cost(self, MatcherStateId matcher_state) except -1 nogil:
+        """Returns a number of tokens that is enough to finish the text, or ENDLESS if no ending is known."""
         cdef Ranked cheapest
         self.costs.pad(matcher_state + 1, UNKNOWN)
         if self.costs[matcher_state] == UNKNOWN:
@@ -194,7 +206,7 @@ cdef class MatcherStates:
         return self.costs[matcher_state]
 
     cdef int write_ending(self, MatcherStateId matcher_state, Ending* ending) except -1 nogil:
-        """Returns whether one is known."""
+        """Appends the ending of the cheapest configuration. Returns whether an ending is known."""
         cdef Ranked cheapest
         self.find_cheapest(matcher_state, &cheapest)
         if cheapest.rank < ENDLESS:

@@ -1,41 +1,54 @@
-# Outside doubt (see seen_values.pxi), what the grammar says of a text is right. In doubt, the text can go on only if it
-# has
-# an *escape*: some more bytes that the grammar allows, after which it is no longer in doubt. The values so far are
-# finite, so the search for one ends.
+# Searches for a way to continue a key or an item so that it is not a duplicate, and writes endings that have no
+# duplicate.
+#
+# While the current key or item may be a duplicate (see seen_values.pxi), the grammar alone cannot say whether the text
+# can go on. It can only if there is a *new value*: some more bytes that the grammar allows, after which the text can no
+# longer be a duplicate. Take a unique array whose items are "ab" or "ac". After `["ab", "a`, the byte `c` is a new
+# value. After `["ab", "ac",` there is none, so that comma must be refused. Only finitely many values have been seen, so
+# the search always ends.
+#
+# An ending may have to write further keys or items that all differ. The parser leaves the byte EXAMPLE in place of
+# each, with a list of *examples*: distinct values, so many that one is always unused (see tokens/tokenizing.pxi).
 
-cdef enum Opening:  # of an ending in doubt
-    NO_NEW_VALUE
-    FIRST_NEW_VALUE  # the first that a search in depth finds
-    SHORT_NEW_VALUE
+cdef enum Opening:  # how an ending begins, where the text may be a duplicate
+    NO_NEW_VALUE  # It is the parser's own ending, with nothing before it.
+    FIRST_NEW_VALUE  # It begins with the first new value that a depth-first search finds.
+    SHORT_NEW_VALUE  # It begins with a short new value, from a search that tries one length after another.
 
 cdef enum:
-    FORKS_FOR_ENDING = 1 << 8
-    FORKS_FOR_EXAMPLE = 1 << 11
-    ALL_DIGITS = (1 << 10) - 1  # a bit for each
-    SPARE_DIGITS = 14
-    # What the ledger's own reading takes, as measured. A number is read again from its start at each digit.
+    FORKS_FOR_ENDING = 1 << 8  # The search for a short new value gives up after visiting this many texts.
+    FORKS_FOR_EXAMPLE = 1 << 11  # the same limit, when the search is making a list of examples
+    ALL_DIGITS = (1 << 10) - 1  # the set of all ten digits, with one bit for each
+    SPARE_DIGITS = 14  # An integer that can take this many more digits, whichever they are, can always be made new.
+    # The measured work of scanning one byte into the seen values. A digit takes more, because the whole number is read
+    # again at each digit.
     WORK_PER_BYTE = 4
     WORK_PER_DIGIT = 12
 
 
 cdef struct ByteMove:
     MatcherStateId matcher_state
-    int roles
+    int roles  # the roles of the terminals that begin with the byte
 
 
 cdef struct Fork:
-    # A text on the way of the search for an escape.
+    # One text on the current path of the depth-first search for a new value.
     MatcherStateId matcher_state
     SeenValuesMark mark
-    int first_option, next_option  # in the search's list of bytes that keep it in doubt
-    int lowest, highest  # The digits that are tried next, as bits; see `keep_extreme_digits`.
+    # These index the search's `options`: the bytes to try here, after each of which the text may still be a duplicate.
+    int first_option, next_option
+    # Sets of digits, as bits: those that continue the path of lowest digits, and those that continue the path of
+    # highest digits. See `keep_extreme_digits`.
+    int lowest, highest
 
 
 cdef struct NewValueSearch:
-    int longest  # in bytes. A search with a bound also keeps to plain ASCII in strings.
-    bint was_cut  # by `longest`
-    int forks_left  # before it gives up
-    Set dead_ends  # by `key_of_text`
+    # The most bytes that the new value may have, or ENDLESS. A search with this limit also writes only plain ASCII in
+    # strings, without escapes.
+    int longest
+    bint was_cut  # The limit `longest` kept the search from trying some text.
+    int forks_left  # how many more texts the search may visit before it gives up
+    Set dead_ends  # the texts that are known to have no new value, keyed by `key_of_text`
 
 
 cdef inline void lift_bounds(NewValueSearch* search) noexcept nogil:
@@ -43,11 +56,15 @@ cdef inline void lift_bounds(NewValueSearch* search) noexcept nogil:
 
 
 cdef inline int64_t key_of_text(MatcherStateId matcher_state, SeenValues* seen_values) noexcept nogil:
+    """Returns a hash of the matcher state and the JSON so far, for caching what can follow a text."""
     return chain(hash_of_seen_values(seen_values), matcher_state) >> 1
 
 
 cdef list _with_the_rest(bytes order, list preferred):
-    """The order in which an escape tries bytes. Those that are not listed come at the "*"."""
+    """Returns all 256 bytes in the order in which the search tries them.
+
+    The "*" in `order` stands for the bytes that are not listed there, in the order of `preferred`.
+    """
     first, last = order.split(b"*")
     return [*first, *[byte for byte in preferred if byte not in first + last], *last]
 
@@ -55,7 +72,11 @@ cdef list _with_the_rest(bytes order, list preferred):
 cdef inline bint is_comma_after_new_item(
     int byte, const SeenValuesMark* before, const SeenValues* after
 ) noexcept nogil:
-    """That is an escape where the array cannot close instead. For then it needs more items, and has examples left."""
+    """Whether the byte is a comma after a new item of the array that is being searched.
+
+    The search may stop there, although the next item may be a duplicate again. It tries the closing bracket first, so
+    it gets to the comma only if the array needs more items, and such an array has examples left for them.
+    """
     cdef const Container* container = &before.scanner.container
     return (
         byte == c"," and not container.is_object and before.scanner.duplicate_depth == container.depth
@@ -64,11 +85,11 @@ cdef inline bint is_comma_after_new_item(
 
 
 cdef void keep_extreme_digits(Fork* fork, const MatcherStateId* after_digit, Vec[uint8_t]* options) noexcept nogil:
-    """Late in a fraction, all further digits give one of two doubles, and the least and the greatest text give both.
+    """Removes from the fork's options the digits that need not be tried late in a long fraction.
 
-    So of the digits that lead to one matcher state, a path of the search takes always the lowest, or always the
-    highest.
-    Trying them all would take ten times as long for each digit that the grammar still allows.
+    There, any further digits give one of only two doubles, and the least and the greatest continuation give both. So
+    among the digits that lead to the same matcher state, a path of the search takes either always the lowest or always
+    the highest. Trying them all would take ten times as long for each digit that the grammar still allows.
     """
     cdef int digit, other, i, kept = fork.first_option
     for digit in range(10):
@@ -85,7 +106,10 @@ cdef void keep_extreme_digits(Fork* fork, const MatcherStateId* after_digit, Vec
 
 
 cdef inline int digits_after(int digits, int byte) noexcept nogil:
-    """From `Fork.lowest` or `highest`, that of the next fork."""
+    """Given a fork's `lowest` or `highest` and the byte that is taken, returns the same field for the next fork.
+
+    The result is empty once the path has taken a digit that is not in the set.
+    """
     return ALL_DIGITS if not c"0" <= byte <= c"9" or digits >> (byte - c"0") & 1 else 0
 
 
@@ -106,8 +130,8 @@ for each_byte in ord("\\"), *range(0x7F, 0x100):
 cdef uint8_t[256] order_outside_strings, order_in_depth, order_in_strings
 preferred_bytes = list(dict.fromkeys([*<bytes>PREFERRED, *range(256)]))
 order_outside_strings = _with_the_rest(b']},:0123456789"*\n\t ', preferred_bytes)
-# Zeros seldom make a number new, so a search that has no bound would follow them to the last place. Nor does an
-# exponent after a zero, so the point comes before the letters.
+# A search without a limit on length tries zero last. Zeros seldom make a number new, so the search would follow them to
+# the last decimal place. An exponent after a zero does not make it new either, so the point comes before letters.
 order_in_depth = _with_the_rest(b']},:1234567890."*\n\t ', preferred_bytes)
 order_in_strings = _with_the_rest(b'*"\\', preferred_bytes)
 
@@ -116,8 +140,8 @@ order_in_strings = _with_the_rest(b'*"\\', preferred_bytes)
 cdef class NewValues:
     cdef MatcherStates matcher_states
     cdef Workspace work
-    cdef Map[ByteMove] moves  # by matcher state, and byte with whether it ends a repeat
-    cdef Map[int] takes_digits  # by matcher state
+    cdef Map[ByteMove] moves  # keyed by matcher state, byte, and whether the byte comes just after a duplicate
+    cdef Map[int] takes_digits  # the results of `takes_any_digits`, keyed by matcher state
 
     def __init__(self, MatcherStates matcher_states):
         self.matcher_states, self.work = matcher_states, matcher_states.regexes.work
@@ -132,7 +156,7 @@ cdef class NewValues:
     cdef MatcherStateId after_byte(
         self, MatcherStateId matcher_state, SeenValues* seen_values, uint8_t byte
     ) except -1 nogil:
-        """As `MatcherStates.after_text`, but remembered."""
+        """Does what `MatcherStates.after_text` does for one byte, and caches the move between matcher states."""
         if duplicates_a_name(seen_values, byte):
             return NOWHERE
         cdef ByteMove move
@@ -156,7 +180,7 @@ cdef class NewValues:
         return 0
 
     cdef int takes_any_digits(self, MatcherStateId origin) except -1 nogil:
-        """Whether any SPARE_DIGITS digits can follow, and a terminal can end after each of them."""
+        """Whether any string of SPARE_DIGITS digits can follow, with a terminal able to end after each digit."""
         cdef int _, digit, verdict = self.takes_digits.get(origin)
         cdef MatcherStateId matcher_state = origin
         cdef ByteMove first, move
@@ -176,7 +200,11 @@ cdef class NewValues:
         return verdict
 
     cdef inline int needs_new_value(self, MatcherStateId matcher_state, SeenValues* seen_values) except -1 nogil:
-        """Where the text can end, or take a named token, some reading is outside JSON or at the end of a new name."""
+        """Whether the text may be a duplicate, so that it can go on only if a new value is found.
+
+        None is needed where the text can end, or can take a named token. There some configuration is outside JSON, or
+        is at the end of a parameter name that is new.
+        """
         cdef ByteSet next_bytes = no_bytes()
         if is_new_if_it_ends(seen_values) or self.matcher_states.is_sentence[matcher_state]:
             return False
@@ -187,17 +215,18 @@ cdef class NewValues:
     cdef MatcherStateId find_new_value(
         self, MatcherStateId matcher_state, SeenValues* seen_values, NewValueSearch* search, Vec[uint8_t]* text
     ) except -1 nogil:
-        """For a text that needs one. Appends it and returns the matcher state after it, or NOWHERE.
+        """Appends a new value to `text`, and returns the matcher state after it, or NOWHERE if none is found.
 
-        It is a search in depth, but each text is first tried with every single byte.
+        Call this only if `needs_new_value`. The search is depth-first, except that it tries every single byte after a
+        text before it goes deeper. The seen values are left as they were.
         """
         cdef SeenValuesMark before = mark_of(seen_values)[0]
         cdef Vec[Fork] path
         cdef Vec[uint8_t] options
         cdef Set entered
-        cdef Vec[int64_t] keys  # the same
+        cdef Vec[int64_t] keys  # the members of `entered`, as a list
         cdef Fork* fork
-        cdef MatcherStateId escaped = NOWHERE
+        cdef MatcherStateId after_value = NOWHERE
         cdef int64_t key
         cdef int i, byte, lowest = ALL_DIGITS, highest = ALL_DIGITS
         while search.forks_left:
@@ -206,8 +235,8 @@ cdef class NewValues:
                 search.forks_left = one_less(search.forks_left)
                 keys.push(key)
                 path.push(Fork(matcher_state, mark_of(seen_values)[0], options.size, options.size, lowest, highest))
-                escaped = self._try_each_byte(&path.last(), seen_values, search.longest < ENDLESS, &options)
-                if escaped != NOWHERE:
+                after_value = self._try_each_byte(&path.last(), seen_values, search.longest < ENDLESS, &options)
+                if after_value != NOWHERE:
                     for i in range(path.size - 1):
                         text.push(options[path[i].next_option - 1])
                     text.push(options.last())
@@ -227,26 +256,29 @@ cdef class NewValues:
             lowest, highest = digits_after(fork.lowest, byte), digits_after(fork.highest, byte)
             matcher_state = self.after_byte(fork.matcher_state, seen_values, byte)
         go_back(seen_values, &before)
-        return escaped
+        return after_value
 
     cdef MatcherStateId find_short_new_value(
         self, MatcherStateId matcher_state, SeenValues* seen_values, int shortest, int forks, Vec[uint8_t]* text
     ) except -1 nogil:
-        """Tries one length after another, until it has looked at so many forks. Returns NOWHERE if it gives up."""
+        """Does what `find_new_value` does, but tries one length after another, beginning with `shortest` bytes.
+
+        It gives up and returns NOWHERE once it has visited `forks` texts.
+        """
         cdef NewValueSearch search
-        cdef MatcherStateId escaped = NOWHERE
+        cdef MatcherStateId after_value = NOWHERE
         search.longest, search.was_cut, search.forks_left = shortest, True, forks
-        while escaped == NOWHERE and search.forks_left and search.was_cut:
+        while after_value == NOWHERE and search.forks_left and search.was_cut:
             search.was_cut = False
-            escaped = self.find_new_value(matcher_state, seen_values, &search, text)
+            after_value = self.find_new_value(matcher_state, seen_values, &search, text)
             search.longest += 1
-        return escaped
+        return after_value
 
     cdef MatcherStateId _try_each_byte(
         self, Fork* fork, SeenValues* seen_values, bint keeps_plain, Vec[uint8_t]* options
     ) except -1 nogil:
-        """Appends the bytes that the text can go on with, up to the first that escapes. Returns the matcher state
-        there."""
+        """Appends to `options` the bytes that can follow the fork's text, and stops at the first that completes a new
+        value. Returns the matcher state after that byte, or NOWHERE if no single byte completes one."""
         cdef const uint8_t* order = &order_outside_strings[0] if keeps_plain else &order_in_depth[0]
         cdef MatcherStateId[10] after_digit
         cdef ByteSet next_bytes = no_bytes()
@@ -274,7 +306,8 @@ cdef class NewValues:
                 ):
                     options.push(order[i])
                     return after
-                if not (is_whitespace(order[i]) and has_more_than_whitespace):  # In JSON it leads to nothing new.
+                # Whitespace outside a string makes no value new, so follow it only where nothing else can come.
+                if not (is_whitespace(order[i]) and has_more_than_whitespace):
                     options.push(order[i])
         if is_late_in_fraction(seen_values, &fork.mark):
             keep_extreme_digits(fork, after_digit, options)
@@ -283,8 +316,12 @@ cdef class NewValues:
     # Endings
 
     cdef int write_examples(self, SeenValues* seen_values, Ending* ending) except -1 nogil:
-        """Puts in place of each EXAMPLE one that is new there. Returns whether the text is then free of repeats, as far
-        as the ledger's doubt reaches. It does not ask the parser, and takes every container to be unique."""
+        """Replaces each EXAMPLE byte in the ending by an example that is new at that place, and advances the seen
+        values over the ending.
+
+        Returns False if the ending repeats a parameter name, or completes as a duplicate the key or item that was being
+        written when it began. This does not ask the parser, so it assumes that every container forbids duplicates.
+        """
         cdef Vec[uint8_t] text
         cdef bint is_clean = True, might_have_been_duplicate = may_be_duplicate(seen_values)
         cdef int i, done = 0, last_choice = -1
@@ -293,7 +330,7 @@ cdef class NewValues:
                 text.extend(unused_name(seen_values, ending.examples[done]))
                 done += 1
                 continue
-            if ending.text[i] == EXAMPLE:  # Some delimiter always follows it.
+            if ending.text[i] == EXAMPLE:  # A delimiter always follows an EXAMPLE, so `i + 1` is in range.
                 if done and ending.examples[done].texts != ending.examples[done - 1].texts:
                     last_choice = -1
                 last_choice = self._write_example(
@@ -313,7 +350,10 @@ cdef class NewValues:
     cdef int _write_example(
         self, SeenValues* seen_values, Examples examples, int delimiter, int last_choice, Vec[uint8_t]* text
     ) except -1 nogil:
-        """Returns its index. The search begins after the last choice, since the ones before that are likely taken."""
+        """Appends an example that is not a duplicate here, and returns its index among the examples.
+
+        The search begins after `last_choice`, the index that was chosen last, since earlier examples are likely used.
+        """
         cdef SeenValuesMark before = mark_of(seen_values)[0]
         cdef uint8_t byte
         cdef int i, choice = 0
@@ -332,9 +372,9 @@ cdef class NewValues:
     cdef int write_ending(
         self, MatcherStateId matcher_state, SeenValues* seen_values, Opening opening, Ending* ending
     ) except -1 nogil:
-        """An ending with no repeat. Returns whether there is one that opens so."""
+        """Writes an ending that has no duplicate and begins as `opening` says. Returns whether one was found."""
         cdef SeenValues empty
-        if seen_values == NULL:  # No repeat is looked for, but each EXAMPLE in the ending must still be written out.
+        if seen_values == NULL:  # Duplicates do not matter, but each EXAMPLE in the ending must still be replaced.
             seen_values = &empty
             begin_seen_values(seen_values)
         cdef SeenValuesMark before = mark_of(seen_values)[0]
@@ -356,20 +396,22 @@ cdef class NewValues:
     cdef int write_new_item(
         self, MatcherStateId matcher_state, SeenValues* seen_values, int* shortest, Ending* ending
     ) except -1 nogil:
-        """For making examples: a short ending from the start of an item. Returns whether there is one.
+        """Writes a short ending from the start of an array's item, such that the item is new. Returns whether one was
+        found. This is used to make a list of examples, one item at a time.
 
-        `shortest` is the length of the last item's escape, since the next one's is no less.
+        `shortest` holds the length of the previous item's new value, and is updated. The search begins at that length,
+        since the next new value cannot be shorter.
         """
         cdef SeenValuesMark before = mark_of(seen_values)[0]
         if not self.needs_new_value(matcher_state, seen_values):
             return self.write_ending(matcher_state, seen_values, NO_NEW_VALUE, ending)
-        cdef MatcherStateId escaped = self.find_short_new_value(
+        cdef MatcherStateId after_value = self.find_short_new_value(
             matcher_state, seen_values, shortest[0], FORKS_FOR_EXAMPLE, &ending.text
         )
-        if escaped == NOWHERE:
+        if after_value == NOWHERE:
             return self.write_ending(matcher_state, seen_values, FIRST_NEW_VALUE, ending)
         shortest[0] = ending.text.size
-        self.matcher_states.write_ending(escaped, ending)
+        self.matcher_states.write_ending(after_value, ending)
         self.write_examples(seen_values, ending)
         go_back(seen_values, &before)
         return True

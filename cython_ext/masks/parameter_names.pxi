@@ -1,21 +1,26 @@
+# Keeps a tool call from using the same parameter name twice.
+#
 # Some models write a tool's arguments as tags, such as `<parameter=city>Oslo</parameter>`. No name may come twice in
-# one object. The rules see to that for declared names. For the others, the ledger keeps the names so far, as it keeps
-# the keys of JSON (see seen_values.pxi).
+# one object. The grammar's rules ensure that for the names that the schema declares. The undeclared names are recorded
+# in the seen values, as the keys of JSON are (see seen_values.pxi).
 #
 # Such an object has no brackets that show where it begins and ends. So the grammar has one terminal for an object's
-# first undeclared name and another for its later ones, and their roles carry the depth of the object. A first name
-# makes the ledger forget the names of the last object at that depth.
+# first undeclared name and another for its later ones, and the roles of those terminals carry the depth of the object.
+# A first name starts a new object at its depth, so the names of the previous object at that depth no longer count.
 #
-# A name runs from the byte that begins such a terminal to the first byte that no name has, its delimiter. The delimiter
-# of a repeated name is refused. While a name is the start of an earlier one, the text is in doubt.
+# A name runs from the byte that begins such a terminal to its delimiter, the first byte that cannot be in a name. If
+# the name is a duplicate, the delimiter is refused. While a name is a prefix of an earlier one, it may be a duplicate.
 
 cdef inline bint ends_name(const NameScanner* names, int byte) noexcept nogil:
-    """Any other byte shows that the name is a declared one, which may have more kinds of characters."""
+    """Whether the byte is a delimiter that ends an undeclared name.
+
+    If the name stops at any other byte, it is really a declared name, which may have more kinds of characters.
+    """
     return byte == NAMED_TOKEN or byte in b'<>"' or byte == c":" and names.ends_at_colon
 
 
 cdef inline bint duplicates_a_name(SeenValues* seen_values, int byte) noexcept nogil:
-    """Whether the byte would end a name that its object has already. NAMED_TOKEN stands for a special token."""
+    """Whether the byte would end a name that its object already has. The byte NAMED_TOKEN stands for a named token."""
     cdef const NameScanner* names = &seen_values.now.names
     return names.may_be_duplicate and ends_name(names, byte) and has_prefix_hash(seen_values, _whole_name(names))
 
@@ -29,7 +34,7 @@ cdef inline uint64_t _start_of_name(const NameScanner* names) noexcept nogil:
 
 
 cdef int scan_name(SeenValues* seen_values, int byte, int roles) except -1 nogil:
-    """For a byte that the parser has read. `roles` are those of the terminals that began with it."""
+    """Scans a byte that the parser has read. `roles` are the roles of the terminals that began with that byte."""
     cdef NameScanner* names = &seen_values.now.names
     cdef int later = roles // LATER_NAME, first = roles % LATER_NAME // FIRST_NAME
     if not names.is_in_name:
@@ -57,7 +62,7 @@ cdef inline uint64_t _name_in_any_object(uint64_t text) noexcept nogil:
 
 
 cdef Span[uint8_t] unused_name(SeenValues* seen_values, Examples examples) noexcept nogil:
-    """The first of the examples that no object has had, for an ending that must write one more name."""
+    """Returns the first of the example names that no object has used, for an ending that must write one more name."""
     cdef uint64_t text
     cdef uint8_t byte
     cdef int i = 0

@@ -1,27 +1,32 @@
-# What a binding needs of a parser. earley/parser.pxi and lalr/parser.pxi each provide it.
+# The base class that says what a binding needs of a parser. earley/parser.pxi and lalr/parser.pxi each implement it.
 #
-# A parser deals with one reading at a time, and leaves the reading's guard to the binding.
+# A parser deals with one configuration at a time (see configurations.pxi). It does not check a configuration's guard:
+# its callers in this folder do that.
 
 cdef struct Roles:
-    # What the ledger and the parser tell each other about one byte.
-    bint after_duplicate
-    int begun  # the roles of the terminals that begin with it
+    # What the seen values (see seen_values.pxi) and the parser tell each other about one byte.
+    bint after_duplicate  # to the parser: the byte comes directly after a duplicate key or item
+    int begun  # from the parser: the roles of the terminals that begin with the byte
 
 
 cdef class Parser:
     cdef TokenTables tables
     cdef Regexes regexes
-    cdef bint is_empty  # The grammar has no sentence that the vocabulary can spell.
-    cdef bint has_roles  # Some terminal has one, so each sequence needs a ledger.
-    cdef bint has_examples  # Some key or item must be there, and differ from the others.
-    cdef bint has_later_names  # Some terminal has the role of one (see parameter_names.pxi).
-    cdef bint has_parts  # It was composed of several programs.
-    cdef bint skips_whitespace  # It may have some that means nothing (see skipping.pxi).
-    cdef CharPartition* alike_chars  # NULL, unless the grammar cuts words into short terminals (see runs.pxi)
-    cdef Configuration first_config  # BETWEEN, and without a guard
-    cdef Vec[TokenId] named_tokens  # sorted: those that some terminal takes by id, whatever their bytes
-    cdef object inseparable  # None, or two terminals of the program that may be impossible to keep apart
-    cdef object usable_terminals  # None, or where such terminals are, the numbers of all that some sentence has
+    cdef bint is_empty  # The grammar has no sentence that the vocabulary's tokens can write.
+    cdef bint has_roles  # Some terminal has a role, so each sequence must keep its seen values to find duplicates.
+    cdef bint has_examples  # Some container requires keys or items that must all differ (see new_values.pxi).
+    # Some terminal is an undeclared parameter name after the first (see parameter_names.pxi).
+    cdef bint has_later_names
+    cdef bint has_parts  # The grammar was composed of several whole grammars.
+    cdef bint skips_whitespace  # The grammar may allow whitespace that means nothing (see skipping.pxi).
+    # The blocks of characters that no terminal tells apart. NULL unless the grammar cuts words into short terminals
+    # (see runs.pxi).
+    cdef CharPartition* alike_chars
+    cdef Configuration first_config  # the configuration of the empty text; it is BETWEEN terminals, and has no guard
+    cdef Vec[TokenId] named_tokens  # the tokens that some terminal takes by id, whatever their bytes; sorted
+    cdef object inseparable  # None, or two terminals that may run together, with no text that can keep them apart
+    # None, or if the grammar has terminals that run together, the numbers of all the terminals that some sentence uses.
+    cdef object usable_terminals
 
     def __init__(self, TokenTables tables):
         self.tables, self.regexes = tables, tables.regexes
@@ -35,10 +40,10 @@ cdef class Parser:
     cdef void drop_caches(self) noexcept nogil:
         pass
 
-    # Reading
+    # Reading text
 
     cdef int read_byte(self, Configuration config, int byte, Roles* roles, Vec[Configuration]* after) except -1 nogil:
-        """Appends what becomes of a reading. Each one that is appended can still lead to a sentence."""
+        """Appends the configurations that follow `config` after the byte. Each of them can still lead to a sentence."""
         return 0
 
     cdef int can_read(self, Configuration config, int byte) except -1 nogil:
@@ -49,20 +54,25 @@ cdef class Parser:
         return after.size > 0
 
     cdef int read_inside(self, Configuration* config, Span[uint8_t] text) except -1 nogil:
-        """May move a reading on by some of the text's bytes, if its terminal neither ends nor dies at any of them.
-        Returns how many."""
+        """A shortcut: advances `config` in place over a prefix of the text, and returns the length of that prefix.
+
+        The terminal must neither end nor fail at any of those bytes. It is always correct to return 0.
+        """
         return 0
 
     cdef StateId state_of(self, Configuration config) noexcept nogil:
-        """That of the terminal which the reading is inside; DEAD between terminals."""
+        """Returns the regex state of the terminal that the configuration is inside, or DEAD between terminals."""
         return config.lexer.state if config.terminal != BETWEEN else DEAD
 
     cdef int roles_ahead(self, Configuration config) except -1 nogil:
-        """Those of the terminals that can begin with the next byte."""
+        """Returns the roles of the terminals that can begin with the next byte."""
         return 0
 
     cdef int add_next_bytes(self, Configuration config, ByteSet* found) except -1 nogil:
-        """No fewer than can follow. This serves a reading inside a terminal; a subclass adds those between."""
+        """Adds to `found` every byte that can come next, and perhaps some that cannot.
+
+        This version handles a configuration inside a terminal. A subclass handles those between terminals.
+        """
         if self.regexes.nodes[config.lexer.state].kind == MID_CHAR:
             found.words[CONTINUATION_WORD] = ~<uint64_t>0
         else:
@@ -70,15 +80,18 @@ cdef class Parser:
         return 0
 
     cdef int add_states_in_order(self, Span[Configuration] configs, Vec[StateId]* states) except -1 nogil:
-        """Those of the configurations inside terminals, in the order in which the grammar offers them, if it has
-        one."""
+        """Appends the regex states of the configurations that are inside terminals, in the order in which the grammar
+        lists those terminals. A parser that has no such order appends nothing."""
         return 0
 
     cdef int read_named_token(self, Configuration config, TokenId token, Vec[Configuration]* after) except -1 nogil:
         return 0
 
     cdef int merge(self, Vec[Configuration]* configs) except -1 nogil:
-        """May replace several configurations by one. There are at least two, they are sorted, and they stay so."""
+        """May replace several configurations by one that stands for them all.
+
+        The list has at least two configurations and is sorted, and it must stay sorted.
+        """
         return 0
 
     cdef int may_end(self, Configuration config) except -1 nogil:
@@ -89,27 +102,30 @@ cdef class Parser:
     cdef int add_allowed(
         self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed
     ) except -1 nogil:
-        """Appends the tokens of a suffix set that can follow the reading."""
+        """Appends sets that hold the tokens of the suffix set whose remaining bytes can follow the configuration."""
         return 0
 
     # The token budget
 
     cdef int prepare_costs(self) except -1:
-        """It is called before anything that is priced."""
+        """Builds the tables for costs. It is called before any cost is asked for."""
         return 0
 
     cdef int prepare_cost_bounds(self) except -1:
-        """Either this or `prepare_costs` is called before `cost_bound`. After this alone, cost bounds may be higher."""
+        """Prepares only what `cost_bound` needs. Either this or `prepare_costs` is called before `cost_bound`.
+
+        The bounds may be higher after this alone than after `prepare_costs`.
+        """
         return self.prepare_costs()
 
     cdef int cost_bound(self, Configuration config) except -1 nogil:
-        """No token that can follow the reading has a higher cost."""
+        """Returns an upper bound on the cost of any token that can follow the configuration."""
         return ENDLESS
 
     cdef int cost(self, Configuration config) except -1 nogil:
-        """So many tokens are enough to spell the reading's ending. ENDLESS if it knows of none."""
+        """Returns a number of tokens that is enough for the configuration's ending, or ENDLESS if none is known."""
         return ENDLESS
 
     cdef int write_ending(self, Configuration config, Ending* ending) except -1 nogil:
-        """Only for a reading whose cost is not ENDLESS."""
+        """Appends a text that finishes the output from the configuration, whose cost must not be ENDLESS."""
         return 0

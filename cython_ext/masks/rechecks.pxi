@@ -1,24 +1,26 @@
 # Gives back some of the tokens that the token budget has ruled out.
 #
-# Where an array or an object still needs items that differ, a cost must assume that only the costliest are left,
-# because
-# it is shared by all sequences. In a ranking of twenty options, it still counts a long one that was written first. So
-# if the budget has ruled out only a few tokens there, each is tried: it is allowed if its own witness fits.
+# Costs are shared by all sequences, so they cannot depend on which items a sequence has already written. Where an array
+# or an object still needs items that all differ, a cost must therefore assume that only the costliest are left. In a
+# ranking of twenty options, it still counts a long option that was written first. So if the budget has ruled out only a
+# few tokens at such a place, each of them is *rechecked*: it is allowed if the witness after it fits in the budget.
 
 cdef enum:
-    MOST_RECHECKED = 2048  # tokens. Inside free text there are far more, but there the examples are all alike.
-    MOST_RECHECKED_COSTS = 1 << 19  # The sum of their costs, since an ending is written for each.
+    # The most tokens to recheck. Inside free text far more are ruled out, but there the values that an ending may write
+    # all cost about the same, so a recheck would gain little.
+    MOST_RECHECKED = 2048
+    MOST_RECHECKED_COSTS = 1 << 19  # a limit on the sum of their costs, since an ending is written for each token
 
 
 cdef struct Recheck:
-    Vec[uint32_t] tokens  # as a mask
-    Map[int] lengths  # of endings, by the reading that they begin at and the ledger
+    Vec[uint32_t] tokens  # the tokens to recheck, as a bit mask
+    Map[int] lengths  # the lengths of endings in tokens, keyed by their first configuration and the seen values
 
 
 cdef int begin_recheck(
     Binding binding, MatcherStateId matcher_state, const Allowed* allowed, int slack, Recheck* recheck
 ) except -1 nogil:
-    """Finds the tokens that the budget has ruled out. Returns whether they are to be tried."""
+    """Puts in `recheck` the tokens that the budget has ruled out. Returns whether they should be rechecked."""
     cdef int word, count = 0, width = binding.tables.sets.width
     cdef Vec[uint32_t] kept
     if (
@@ -43,7 +45,7 @@ cdef int begin_recheck(
 cdef int add_rechecked(
     Binding binding, MatcherStateId matcher_state, SeenValues* seen_values, int slack, Recheck* recheck, uint32_t* mask
 ) except -1 nogil:
-    """The ledger is left as it was."""
+    """Adds to `mask` each token of `recheck` after which a witness fits. The seen values are left as they were."""
     cdef SeenValuesMark before = mark_of(seen_values)[0]
     cdef uint32_t bits
     cdef TokenId token
@@ -63,11 +65,13 @@ cdef int add_rechecked(
 cdef int has_witness_within(
     Binding binding, MatcherStateId matcher_state, SeenValues* seen_values, int slack, Recheck* recheck
 ) except -1 nogil:
+    """Whether the matcher state has an ending without duplicates that takes at most `slack` tokens."""
     cdef Vec[TokenId] tokens
     cdef Ranked cheapest
     if matcher_state == NOWHERE:
         return False
-    # Each length of an indentation has its own matcher state, but they all end alike.
+    # Key the cache by the cheapest configuration alone, because many matcher states have the same ending. For example,
+    # each length of an indentation has a matcher state of its own.
     binding.matcher_states.find_cheapest(matcher_state, &cheapest)
     cdef MatcherStateId plainest = binding.matcher_states.intern(
         span(&binding.matcher_states.configs[matcher_state][cheapest.index], 1)
@@ -78,5 +82,5 @@ cdef int has_witness_within(
         length = binding.witnesses.length_without_new_value(matcher_state, seen_values)
         recheck.lengths.put(key, length)
     if length == ENDLESS and binding.new_values.needs_new_value(matcher_state, seen_values):
-        length = binding.witnesses.spell_possible_duplicate(matcher_state, seen_values, slack, &tokens)
+        length = binding.witnesses.tokenize_possible_duplicate(matcher_state, seen_values, slack, &tokens)
     return length <= slack

@@ -1,14 +1,15 @@
-# Takes a sequence from one room to another, where matcher states and witnesses have other numbers.
+# Moves a sequence from one shard to another, where matcher states and witnesses have other ids, by reading its tokens
+# again.
 #
-# The tokens are not judged again, and the witnesses and forced tokens are taken along. So the sequence is bound by just
-# the promises that it was bound by before.
+# The tokens are not checked against the masks again, and the witnesses and forced tokens are copied instead of being
+# found anew. So the sequence goes on with the same ending and the same forced tokens that it had before the move.
 
 @cython.final
 cdef class Replay:
-    """A history that refers to no room."""
+    """A copy of a sequence's history that refers to no shard."""
 
-    cdef Vec[Snapshot] snapshots  # Their matcher states only say whether they are FINISHED.
-    cdef Numbering[WitnessLink] links
+    cdef Vec[Snapshot] snapshots  # Their matcher state ids are stale, and only say whether a snapshot is FINISHED.
+    cdef Numbering[WitnessLink] links  # the snapshots' witnesses and lists of forced tokens
 
     def __init__(self, Sequence sequence):
         cdef Map[WitnessId] copied
@@ -19,7 +20,7 @@ cdef class Replay:
             self.snapshots.push(snapshot)
 
     cdef int play(self, Sequence sequence, Workspace work) except -1 nogil:
-        """The sequence has its settings and its binding, and no history."""
+        """Rebuilds the history in `sequence`, which must have its settings and its new binding, and no history yet."""
         cdef Map[WitnessId] copied
         cdef Snapshot snapshot
         cdef SeenValues* seen_values
@@ -57,6 +58,10 @@ cdef int copy_witnesses(
 cdef WitnessId copy_witness(
     WitnessId witness, Numbering[WitnessLink]* source, Numbering[WitnessLink]* target, Map[WitnessId]* copied
 ) except -1 nogil:
+    """Copies a list of tokens from `source` to `target`, and returns its id there.
+
+    `copied` maps the ids of the links that were copied before to their new ids, since lists share their ends.
+    """
     cdef Vec[WitnessId] new
     while witness != NO_WITNESS and copied.get(witness) == UNKNOWN:
         new.push(witness)

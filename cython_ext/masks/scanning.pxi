@@ -1,9 +1,16 @@
-# How a ledger reads JSON. For each byte call `ends_a_duplicate`, let the parser read it, and then call `note_byte`.
+# The JSON scanner that fills in the seen values (see seen_values.pxi). For each byte, call `ends_a_duplicate`, then let
+# the parser read the byte, and then call `note_byte`.
 #
-# The parser sees to the syntax. A scanner only has to be right for text that is JSON, and gives up on any other.
+# For example, after `["a", "a"` in a unique array, `ends_a_duplicate` is true for the next byte. The parser then
+# refuses to begin the comma or the closing bracket, whose terminals have the role AFTER_NEW_VALUE.
+#
+# The parser checks the syntax. A scanner only has to be right for text that is JSON, and gives up on any other text.
 
 cdef inline int ends_a_duplicate(SeenValues* seen_values, int byte) except -1 nogil:
-    """Whether the byte is the first after a key or an item that has come before."""
+    """Whether the byte comes directly after a key or an item that equals an earlier one in its container.
+
+    This also finishes a number or a word that the byte does not continue, so it must be called for every byte.
+    """
     cdef Scanner second
     cdef bint is_duplicate = False
     if seen_values.now.second_scanner != NOTHING_LOGGED:
@@ -14,7 +21,7 @@ cdef inline int ends_a_duplicate(SeenValues* seen_values, int byte) except -1 no
 
 
 cdef inline int note_byte(SeenValues* seen_values, int byte, int roles) except -1 nogil:
-    """`roles` are those of the terminals that began with it."""
+    """Scans a byte that the parser has read. `roles` are the roles of the terminals that began with that byte."""
     cdef Scanner second
     if roles >= FIRST_NAME or seen_values.now.names.is_in_name:
         scan_name(seen_values, byte, roles)
@@ -33,7 +40,7 @@ cdef inline int note_byte(SeenValues* seen_values, int byte, int roles) except -
 
 
 cdef inline int note_bytes_inside(SeenValues* seen_values, Span[uint8_t] text) except -1 nogil:
-    """Reads bytes with which no terminal begins. Returns False if one of them would end a repeated name."""
+    """Scans bytes at which no terminal begins. Returns False if one of them would end a duplicate parameter name."""
     cdef const Scanner* scanner = &seen_values.now.scanner
     cdef bint is_alone = seen_values.now.second_scanner == NOTHING_LOGGED and not seen_values.now.names.is_in_name
     cdef uint8_t byte
@@ -48,6 +55,7 @@ cdef inline int note_bytes_inside(SeenValues* seen_values, Span[uint8_t] text) e
 
 
 cdef int keep_second_scanner(SeenValues* seen_values, const Scanner* second) except -1 nogil:
+    """Records the second scanner's new state. It is appended to a log, so that `go_back` can restore an older one."""
     seen_values.now.second_scanner = (
         NOTHING_LOGGED if second.expects == NOTHING_OPEN else seen_values.second_scanners.size
     )
@@ -55,11 +63,13 @@ cdef int keep_second_scanner(SeenValues* seen_values, const Scanner* second) exc
 
 
 cdef inline uint64_t entry_of(const Container* container, uint64_t half, bint is_exact) noexcept nogil:
+    """Returns the hash that records a finished key or item of the container, given one half of the value's digest."""
     return chain(chain(half, container.number), is_exact)
 
 
 cdef inline int finish_value(SeenValues* seen_values, Scanner* scanner, int byte) except -1 nogil:
-    """Ends a number or a word that the byte does not go on with. Returns whether a repeat has just ended."""
+    """Finishes a number, or a word such as `true`, if the byte does not continue it. Returns whether a duplicate key or
+    item has just ended."""
     if scanner.expects == MORE_NUMBER and not (c"0" <= byte <= c"9" or byte in b"+-.eE"):
         finish_number(seen_values, scanner)
     elif scanner.expects == MORE_WORD and not c"a" <= byte <= c"z":
@@ -81,7 +91,7 @@ cdef inline int scan_byte(SeenValues* seen_values, Scanner* scanner, int byte, i
     if is_in_string(scanner):
         return scan_escape_or_quote(seen_values, scanner, byte)
     if scanner.expects != NOTHING_OPEN and not scan_structure(seen_values, scanner, byte, roles):
-        close_all(scanner)  # It was no JSON after all, but the text of some other reading.
+        close_all(scanner)  # The text was not JSON after all: the parser read it under some other configuration.
     if scanner.expects == NOTHING_OPEN and roles & OPENS_SCOPE and (byte == c"{" or byte == c"["):
         open_container(seen_values, scanner, byte, roles)
     return 0
@@ -90,6 +100,7 @@ cdef inline int scan_byte(SeenValues* seen_values, Scanner* scanner, int byte, i
 # Scalars
 
 cdef inline bint is_kept(const Scanner* scanner) noexcept nogil:
+    """Whether the current scalar must be recorded: it is a key, or it lies inside a unique array."""
     return scanner.container.keeps_values or scanner.container.is_at_key
 
 
@@ -98,6 +109,7 @@ cdef inline uint64_t path_of_value(const Container* container) noexcept nogil:
 
 
 cdef inline int note_prefix_hash(SeenValues* seen_values, Scanner* scanner, uint64_t prefix_hash) except -1 nogil:
+    """Records the prefix hash. If it was not seen before, the text can no longer be a duplicate."""
     if add_prefix_hash(seen_values, prefix_hash):
         scanner.duplicate_depth = CERTAINLY_NEW
     return 0
@@ -107,7 +119,7 @@ cdef inline int add_to_scalar(SeenValues* seen_values, Scanner* scanner, int byt
     if not is_kept(scanner):
         return 0
     scanner.value = digest_of(chain(scanner.value.exact, byte))
-    return note_prefix_hash(seen_values, scanner, scanner.prefix_hash + scanner.value.exact)
+    return note_prefix_hash(seen_values, scanner, scanner.path + scanner.value.exact)
 
 
 cdef int scan_escape_or_quote(SeenValues* seen_values, Scanner* scanner, int byte) except -1 nogil:
@@ -115,7 +127,8 @@ cdef int scan_escape_or_quote(SeenValues* seen_values, Scanner* scanner, int byt
     cdef int i, code
     if scanner.expects == MORE_STRING:
         scanner.expects = ITS_DELIMITER if byte == c'"' else AN_ESCAPE
-        return add_to_scalar(seen_values, scanner, NAMED_TOKEN) if byte == c'"' else 0  # a byte that no character has
+        # The closing quote is hashed as NAMED_TOKEN, a byte that no character has, so it differs from an escaped quote.
+        return add_to_scalar(seen_values, scanner, NAMED_TOKEN) if byte == c'"' else 0
     if scanner.expects == AN_ESCAPE:
         scanner.expects = HEX_DIGITS if byte == c"u" else MORE_STRING
         for i in range(8):
@@ -142,16 +155,20 @@ cdef int scan_escape_or_quote(SeenValues* seen_values, Scanner* scanner, int byt
 
 
 cdef int add_to_number(SeenValues* seen_values, Scanner* scanner, int byte) except -1 nogil:
-    """Its facts are about its leading digits, which no point or exponent can change."""
+    """Scans one more byte of a number.
+
+    A number's prefix hashes cover only its leading significant digits, which no later point or exponent can change.
+    """
     cdef Decimal number
     if not scanner.container.keeps_values:
         return 0
-    scanner.value = digest_of(chain(scanner.value.exact, byte))  # Only to tell unfinished numbers apart.
+    # This only tells unfinished numbers apart. `finish_number` replaces it with the real digest.
+    scanner.value = digest_of(chain(scanner.value.exact, byte))
     seen_values.numerals.push(byte)
     read_decimal(seen_values.numerals.view().skip(scanner.number_start), &number)
     if number.digits.size == 0:
         return 0
-    cdef uint64_t prefix_hash = chain(scanner.prefix_hash, without_last_zeros(leading_digits(&number)))
+    cdef uint64_t prefix_hash = chain(scanner.path, without_last_zeros(leading_digits(&number)))
     if not seen_values.now.has_tiny_number:
         return note_prefix_hash(seen_values, scanner, prefix_hash)
     scanner.is_new_so_far = (
@@ -175,10 +192,12 @@ cdef int finish_number(SeenValues* seen_values, Scanner* scanner) except -1 nogi
     leading = leading_digits(&number)
     if leading == 0:
         return 0
-    for step in range(-1, 2, 2):  # 4.99999999999999999 is 5 too, so a 4 does not end the doubt.
+    # Also record the prefixes of the two neighbours in the last leading digit. As a double, 4.99999999999999999 equals
+    # 5, so after a 5 has been seen, a number that begins with 4 may still be a duplicate.
+    for step in range(-1, 2, 2):
         digits = leading + step if leading + step >= LEAST_LEADING else 10 * leading - 1
         while digits:
-            add_prefix_hash(seen_values, chain(scanner.prefix_hash, without_last_zeros(digits)))
+            add_prefix_hash(seen_values, chain(scanner.path, without_last_zeros(digits)))
             digits //= 10
     return 0
 
@@ -186,7 +205,7 @@ cdef int finish_number(SeenValues* seen_values, Scanner* scanner) except -1 nogi
 # Containers
 
 cdef int scan_structure(SeenValues* seen_values, Scanner* scanner, int byte, int roles) except -1 nogil:
-    """Outside strings. Returns False if the byte cannot stand here in JSON."""
+    """Scans a byte outside strings. Returns False if the byte cannot stand here in JSON."""
     cdef Container* container = &scanner.container
     cdef bint is_closer = byte == (c"}" if container.is_object else c"]")
     if scanner.expects == MORE_NUMBER:
@@ -216,7 +235,8 @@ cdef int scan_structure(SeenValues* seen_values, Scanner* scanner, int byte, int
 
 
 cdef int begin_value(SeenValues* seen_values, Scanner* scanner, int byte, int roles) except -1 nogil:
-    scanner.value, scanner.prefix_hash = digest_of(0), path_of_value(&scanner.container)
+    """Scans the first byte of a key or a value. Returns False if none can begin with that byte."""
+    scanner.value, scanner.path = digest_of(0), path_of_value(&scanner.container)
     if byte == c'"':
         scanner.expects, scanner.value = MORE_STRING, digest_of(byte)
     elif scanner.expects == A_KEY:
@@ -235,11 +255,12 @@ cdef int begin_value(SeenValues* seen_values, Scanner* scanner, int byte, int ro
 
 
 cdef int add_member(SeenValues* seen_values, Scanner* scanner, int roles) except -1 nogil:
-    """For the key or the value that has just ended."""
+    """Adds the key or the value that has just ended to its container. `roles` are those of the byte after it."""
     cdef Container* container = &scanner.container
     cdef Digest member
     if container.is_at_key or not container.is_object:
-        if scanner.duplicate_depth == container.depth:  # The parser has had its say.
+        # The parser has read the byte after this key or item, so it is either new or an allowed duplicate.
+        if scanner.duplicate_depth == container.depth:
             scanner.duplicate_depth = CERTAINLY_NEW
         if roles & AFTER_NEW_VALUE:
             container.has_entries = True
@@ -251,7 +272,7 @@ cdef int add_member(SeenValues* seen_values, Scanner* scanner, int roles) except
         container.key = scanner.value.exact
     elif not container.is_object:
         container.members = chain_digests(container.members, scanner.value)
-    else:  # A sum, so that the order of keys does not matter.
+    else:  # An object's members are summed, so that the order of its keys does not matter.
         member = chain_digests(digest_of(container.key), scanner.value)
         container.members = Digest(container.members.exact + member.exact, container.members.as_read + member.as_read)
         container.key = 0
@@ -282,7 +303,7 @@ cdef int close_container(SeenValues* seen_values, Scanner* scanner) except -1 no
     if inner.outer == NOTHING_LOGGED:
         close_all(scanner)
         return 0
-    if scanner.duplicate_depth == inner.depth:  # Only in text that is no JSON.
+    if scanner.duplicate_depth == inner.depth:  # This happens only in text that is not JSON.
         scanner.duplicate_depth = CERTAINLY_NEW
     scanner.container, scanner.expects = seen_values.outer_containers[inner.outer], ITS_DELIMITER
     scanner.value = chain_digests(inner.members, digest_of(inner.is_object))

@@ -1,93 +1,106 @@
+# The *seen values* of a sequence: the keys and items that it has written so far.
+#
 # No key of a JSON object may come twice, nor any item of a unique array. No grammar can say that, so each sequence
-# keeps a *ledger* of the keys and items so far, beside its matcher state. Matcher states stay shared, and so do their
-# masks.
+# keeps its seen values beside its matcher state. That way matcher states stay shared, and so do their masks.
 #
-# The ledger reads the text as JSON by itself, inside the containers that the grammar opens with a terminal that has a
-# role. When a key or an item ends, it tells the parser whether that was a repeat, and then no terminal with the role
-# AFTER_NEW_VALUE can begin. So one branch of an `anyOf` can forbid a repeat that another allows.
+# A *scanner* (see scanning.pxi) reads the text as JSON, independently of the parser. It starts at a bracket whose
+# terminal has the role OPENS_SCOPE. When a key or an item ends, the scanner tells the parser whether that was a
+# duplicate, and if so, no terminal with the role AFTER_NEW_VALUE can begin. So one branch of an `anyOf` can forbid a
+# duplicate that another allows.
 #
-# It also says when the text is *in doubt*: the value that is being written may yet turn out a repeat. For that it notes
-# *facts*, each the hash of a path and of the start of a scalar there. The first new fact ends all doubt. Facts of
-# different values get mixed, so there may be doubt without need, which costs new_values.pxi a longer search and no
-# more.
+# The scanner also says whether the unfinished key or item *may be a duplicate*. After `["ab", "a` it may be, and after
+# `["ab", "ac` it cannot. To know that, the scanner records a *prefix hash* for each prefix of each scalar: a hash of
+# the prefix together with the scalar's path in the JSON. The first prefix hash that was not seen before proves that the
+# value is new. The prefix hashes of different values are kept in one set, so a new value may look like a possible
+# duplicate, as the last item of `[[1, 2], [3, 4], [1, 4` does. That only costs new_values.pxi a longer search.
 #
-# Every table here only grows, so going back to an earlier `SeenValuesMark` is cutting them short.
+# Every table here only grows, so going back to an earlier `SeenValuesMark` just truncates the tables.
 
 cdef enum:  # what a scanner expects next
-    NOTHING_OPEN = 0
+    NOTHING_OPEN = 0  # The scanner is outside any container that it follows.
     A_KEY
     A_VALUE
     MORE_STRING
     AN_ESCAPE
     HEX_DIGITS
     MORE_NUMBER
-    MORE_WORD
+    MORE_WORD  # the rest of `true`, `false` or `null`
     ITS_DELIMITER  # A key or a value has just ended.
-    A_COMMA  # or a closing bracket
+    A_COMMA  # A comma or a closing bracket comes next.
 
 cdef enum:
-    CERTAINLY_NEW = ENDLESS
-    NOTHING_LOGGED = -1
+    CERTAINLY_NEW = ENDLESS  # as a `duplicate_depth`: the text cannot be a duplicate
+    NOTHING_LOGGED = -1  # in place of an index into a table of `SeenValues`
     ANY_ROLE = AFTER_NEW_VALUE | OPENS_SCOPE | IS_RESTRICTED
 
 
 cdef struct Container:
-    uint64_t path
-    uint64_t surroundings  # a hash of all that the containers around it have held
-    Digest members  # so far. Without `keeps_values` it has only the keys.
-    uint64_t key  # of the current member
-    int number  # among all that were opened
-    int outer  # its index in `SeenValues.outer_containers`, or NOTHING_LOGGED
+    # An object or an array that is still open.
+    uint64_t path  # a hash of the path to the container; inside a unique array, it ignores array indexes
+    uint64_t surroundings  # a hash of everything that the containers around this one have held so far
+    Digest members  # the digest of the members so far; without `keeps_values`, it leaves out scalar values
+    uint64_t key  # the hash of the current member's key
+    int number  # a serial number among all the containers that the text has opened
+    int outer  # the enclosing container's index in `SeenValues.outer_containers`, or NOTHING_LOGGED
     int depth
     uint8_t is_object
-    uint8_t keeps_values  # It is a unique array, or inside one.
-    uint8_t has_entries  # Some key or item of it must not come again.
-    # See `ir.OPENS_RESTRICTED`. The second also holds if any container around it is.
+    uint8_t keeps_values  # The container is a unique array, or lies inside one.
+    uint8_t has_entries  # The container has had a key or an item that must not come again.
+    # A container is *restricted* unless all its keys or items are free strings, which more letters can always make new
+    # (see `ir.OPENS_RESTRICTED`). `is_in_restricted` holds if this container or any around it is restricted.
     uint8_t is_restricted, is_in_restricted
     uint8_t is_at_key
     uint16_t padding
 
 
 cdef struct Scanner:
-    Container container  # the innermost
-    Digest value  # the key or the value that is being read, or has just ended
-    uint64_t prefix_hash  # the last one about it
+    Container container  # the innermost open container
+    Digest value  # the digest of the key or value that is being read, or has just ended
+    uint64_t path  # the hash of that value's path, from which its prefix hashes are made
     int expects
-    int duplicate_depth  # of the outermost container whose current key or item is in doubt, or CERTAINLY_NEW
-    int number_start  # in `SeenValues.numerals`
-    uint16_t unit, high_surrogate  # of a \u escape
-    int hex_digits
-    bint is_new_so_far  # This number is in doubt only because an exponent could still make it tiny.
+    # The depth of the outermost container whose current key or item may be a duplicate, or CERTAINLY_NEW.
+    int duplicate_depth
+    int number_start  # where the current number begins in `SeenValues.numerals`
+    uint16_t unit, high_surrogate  # the value of a \u escape so far, and the high surrogate before it, if any
+    int hex_digits  # how many digits of the \u escape have been read
+    # The current number is new if it ends here. It counts as a possible duplicate only because an exponent could still
+    # make it tiny, and so equal to an earlier tiny number (see `find_digest_of_number`).
+    bint is_new_so_far
 
 
 cdef struct NameScanner:
-    # For the names of parameters that are written as tags; see parameter_names.pxi.
+    # Reads the names of tool parameters that are written as tags; see parameter_names.pxi.
     uint64_t text  # a hash of the name that is being read
-    uint64_t earlier  # a hash of all the names before it; 0 if there is none
-    uint16_t objects[NAME_DEPTHS]  # how many have begun at each depth, which tells them apart
+    uint64_t earlier  # a hash of all the finished names; 0 if there is none
+    uint16_t objects[NAME_DEPTHS]  # how many objects have begun at each depth; the count tells them apart
     int depth
     uint8_t is_in_name, may_be_duplicate, ends_at_colon, padding
 
 
 cdef struct SeenValuesMark:
+    # The state of the seen values at one point in the text, which `go_back` can restore.
     Scanner scanner
     NameScanner names
-    # In a composed grammar, JSON may begin inside what another reading takes for a string. Of two scanners, one is then
-    # always outside strings, so there is never a third.
+    # In a composed grammar, JSON may begin inside what another configuration takes for a string, and a second scanner
+    # then follows that JSON. One of the two scanners is always outside strings, so a third is never needed.
     int second_scanner  # its index in `SeenValues.second_scanners`, or NOTHING_LOGGED
-    int opened  # containers
-    int entries  # keys and items
-    bint has_tiny_number  # Then leading digits do not show that a number is new.
-    int outer_containers, second_scanners, numerals, prefix_hashes  # the sizes of the tables
+    int opened  # how many containers have been opened
+    int entries  # how many keys and items have been recorded as ones that must not come again
+    # Some number was so near zero that its double lost digits. Then new leading digits alone do not prove that a later
+    # number is new.
+    bint has_tiny_number
+    int outer_containers, second_scanners, numerals, prefix_hashes  # the sizes of these tables of `SeenValues`
 
 
 cdef struct SeenValues:
     SeenValuesMark now
     Vec[Container] outer_containers
     Vec[Scanner] second_scanners
-    Vec[uint8_t] numerals
-    Vec[int64_t] prefix_hashes  # An entry is a fact too.
-    Map[int] places  # of the facts. One that has been cut off may still be here, so check what stands at its place.
+    Vec[uint8_t] numerals  # the text of the numbers inside unique arrays
+    Vec[int64_t] prefix_hashes  # This also has the hashes of finished keys and items (see `entry_of`).
+    # Maps each hash to its index in `prefix_hashes`. `go_back` leaves stale indexes here, so a lookup must check that
+    # the hash is still at that index.
+    Map[int] places
 
 
 cdef void begin_seen_values(SeenValues* seen_values) noexcept nogil:
@@ -96,6 +109,7 @@ cdef void begin_seen_values(SeenValues* seen_values) noexcept nogil:
 
 
 cdef inline const SeenValuesMark* mark_of(SeenValues* seen_values) noexcept nogil:
+    """Returns the current state, for a later `go_back`. The caller must copy it before scanning more."""
     seen_values.now.outer_containers = seen_values.outer_containers.size
     seen_values.now.second_scanners = seen_values.second_scanners.size
     seen_values.now.numerals, seen_values.now.prefix_hashes = seen_values.numerals.size, seen_values.prefix_hashes.size
@@ -134,7 +148,7 @@ cdef inline bint has_prefix_hash(SeenValues* seen_values, uint64_t prefix_hash) 
 
 
 cdef inline int add_prefix_hash(SeenValues* seen_values, uint64_t prefix_hash) except -1 nogil:
-    """Returns whether it is new."""
+    """Records the hash. Returns whether it was not there before."""
     if has_prefix_hash(seen_values, prefix_hash):
         return False
     if seen_values.places.size > 4 * <size_t>seen_values.prefix_hashes.size + 4096:
@@ -174,7 +188,8 @@ cdef inline bint is_new_if_it_ends(SeenValues* seen_values) noexcept nogil:
 
 
 cdef uint64_t hash_of_seen_values(SeenValues* seen_values) noexcept nogil:
-    """Two texts that went on from one mark and have the same hash are the same JSON so far."""
+    """Returns a hash of the JSON so far. If two texts continue from the same mark and get the same hash, they are the
+    same JSON so far, though they may be written differently."""
     cdef uint64_t hash = hash_of_scanner(seen_values, &seen_values.now.scanner)
     if seen_values.now.names.is_in_name:
         hash = chain(chain(hash, seen_values.now.names.text), seen_values.now.names.earlier)

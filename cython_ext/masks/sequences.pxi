@@ -1,8 +1,11 @@
-# One sequence: its history of matcher states, its ledger, its stop tokens and its token budget.
+# The state of one sequence of tokens: its history of matcher states, its seen values, its stop tokens and its token
+# budget.
 #
 # `take` accepts a token and `write_mask` makes a mask, and the two must agree. Both begin with what the grammar allows,
-# and narrow it in the same order: to a forced token; or else by the budget, by repeats, by skipped whitespace, and
-# by needless escapes.
+# and narrow it in the same order. A forced token (forcing.pxi) is the only one allowed. If there is none, they narrow
+# by the budget (budget.pxi), by duplicates (duplicates.pxi), and then by skipped whitespace and needless escapes
+# (skipping.pxi). Forced tokens, skipped whitespace and needless escapes narrow only a *canonical* sequence, one that
+# the user has made with `canonical=True`.
 
 cdef enum:
     FINISHED = ENDLESS  # in place of a matcher state, after end-of-sequence
@@ -10,20 +13,23 @@ cdef enum:
 
 
 cdef class Sequence:
-    cdef Binding binding  # None until it is begun
+    cdef Binding binding  # None until the sequence has been attached to a binding
     cdef Trie trie
     cdef Vec[TokenId] stops
-    cdef int max_tokens  # or NO_BUDGET
+    cdef int max_tokens  # the token budget, or NO_BUDGET
     cdef bint is_canonical
-    cdef Vec[Snapshot] history  # before each token, and after the last
-    cdef SeenValues own_seen_values  # It may have run ahead of the history; see `seen_values`.
-    cdef Vec[SeenValuesMark] marks  # There are none if the grammar needs no ledger.
+    cdef Vec[Snapshot] history  # one snapshot for the start, and one after each token
+    cdef SeenValues own_seen_values  # These may have read past the history. `seen_values()` rewinds them first.
+    # The states of the seen values that the snapshots refer to. It is empty if the grammar does not look for
+    # duplicates.
+    cdef Vec[SeenValuesMark] marks
     cdef bint drops_first_space
-    cdef Vec[TokenId] never_first  # the tokens that may not begin the text then
+    # If `drops_first_space`, the tokens that may not begin the text (see first_space.pxi).
+    cdef Vec[TokenId] never_first
 
     @cython.final
     cdef int begin(self) except -1 nogil:
-        """In its binding, with no token."""
+        """Starts the history at the empty text. The binding must be set already."""
         cdef MatcherStateId start = self.binding.matcher_states.start
         if self.drops_first_space:
             start = self.binding.first_space.start(&self.never_first)
@@ -40,7 +46,7 @@ cdef class Sequence:
 
     @cython.final
     cdef int copy_to(self, Sequence copy) except -1 nogil:
-        """All but the binding."""
+        """Copies everything except the binding and the trie into an empty sequence."""
         self.copy_settings_to(copy)
         if self.seen_values():
             copy_seen_values(&self.own_seen_values, &copy.own_seen_values)
@@ -49,7 +55,10 @@ cdef class Sequence:
 
     @cython.final
     cdef void take_places(self, Sequence other) noexcept nogil:
-        """From one with the same tokens in another room. Its own ledger and marks stay right."""
+        """Takes over the matcher states and witnesses of `other`, a sequence with the same tokens in another shard.
+
+        This sequence keeps its own seen values and marks, which do not depend on the shard.
+        """
         cdef int i
         self.history.size = min(self.history.size, other.history.size)
         for i in range(self.history.size):
@@ -70,24 +79,25 @@ cdef class Sequence:
 
     @cython.final
     cdef inline int slack(self) noexcept nogil:
-        """The tokens that are left after the next one, but for end-of-sequence."""
+        """Returns how many tokens the budget leaves after the next one, not counting end-of-sequence."""
         return ENDLESS if self.max_tokens == NO_BUDGET else self.max_tokens - self.taken() - 2
 
     @cython.final
     cdef inline SeenValues* seen_values(self) noexcept nogil:
-        """The ledger of the text so far, or NULL if the grammar needs none."""
+        """Rewinds the seen values to the last snapshot and returns them. Returns NULL if the grammar needs none."""
         if self.marks.size == 0:
             return NULL
         self.marks.size = self.history.last().mark + 1
         go_back(&self.own_seen_values, &self.marks.last())
         return &self.own_seen_values
 
-    # A step that has passed the limit on work is refused at once when it is tried again. That is common: a draft comes
-    # to the same place from each token before it, and so does each sample of one prompt.
+    # A step (accepting a token or making a mask) that has exceeded the limit on work is remembered, and is refused at
+    # once when it is tried again. That is common: guessed tokens reach the same place from each token before it, and so
+    # does each sample of one prompt.
 
     @cython.final
     cdef int64_t key_of_step(self, TokenId token, int slack) noexcept nogil:
-        """Of accepting the token, or with NO_TOKEN, of the next mask."""
+        """Returns a hash that identifies the step of accepting the token, or with NO_TOKEN, of making the next mask."""
         cdef SeenValues* seen_values = self.seen_values()
         cdef uint64_t text = (
             key_of_text(self.matcher_state(), seen_values) if seen_values else <int>self.matcher_state()
@@ -107,11 +117,11 @@ cdef class Sequence:
             self.binding.refused_steps.add(self.key_of_step(token, slack))
         return 0
 
-    # What a canonical sequence narrows to
+    # The extra rules for a canonical sequence
 
     @cython.final
     cdef TokenId forced_token(self, int slack) except -2 nogil:
-        """NO_TOKEN if there is none, or if the budget may not be able to pay for it."""
+        """Returns the next forced token, or NO_TOKEN if there is none or the budget might not last after it."""
         cdef Snapshot* now = &self.history.last()
         cdef DuplicateFilter token_filter
         if now.matcher_state == FINISHED:
@@ -135,6 +145,7 @@ cdef class Sequence:
 
     @cython.final
     cdef int has_skipped_enough(self) except -1 nogil:
+        """Whether the sequence is canonical, and its last MOST_SKIPPED tokens were all skipped whitespace."""
         cdef int i
         if not self.is_canonical or not self.binding.parser.skips_whitespace or self.taken() < MOST_SKIPPED:
             return False
@@ -148,14 +159,14 @@ cdef class Sequence:
 
     @cython.final
     cdef inline MatcherStateId text_matcher_state(self, int index) noexcept nogil:
-        """The matcher state of a moment, without regard to a first space."""
+        """Returns the matcher state of a snapshot, with the grammar's ordinary start in place of BEFORE_FIRST_SPACE."""
         return self.history[index].matcher_state if index else self.binding.matcher_states.start
 
     # Masks
 
     @cython.final
     cdef int write_mask(self, uint32_t* out, int slack) except -1 nogil:
-        """The next mask, but for the stop tokens. Returns whether it has any token."""
+        """Writes the mask for the next token, without the stop tokens. Returns whether the mask has any token."""
         cdef TokenId forced = self.forced_token(slack) if self.is_canonical else NO_TOKEN
         if forced != NO_TOKEN or self.matcher_state() == FINISHED:
             memset(out, 0, 4 * self.trie.words)
@@ -197,7 +208,7 @@ cdef class Sequence:
 
     @cython.final
     cdef int take(self, TokenId token) except -1 nogil:
-        """Appends to the history, or returns False."""
+        """Accepts the token and returns True, or leaves the history as it was and returns False."""
         cdef Snapshot snapshot = Snapshot(FINISHED, NO_WITNESS, UNKNOWN, token, self.history.last().mark)
         if not self.trie.is_text(token) and self.may_stop() and self.stops.view().holds(token):
             self.history.push(snapshot)
@@ -220,7 +231,7 @@ cdef class Sequence:
 
     @cython.final
     cdef inline int push(self, Snapshot snapshot, SeenValues* seen_values) except -1 nogil:
-        """The ledger has just read the moment's token."""
+        """Appends the snapshot to the history. The seen values must have just read the snapshot's token."""
         if seen_values and memcmp(mark_of(seen_values), &self.marks.last(), sizeof(SeenValuesMark)):
             snapshot.mark = self.marks.size
             self.marks.push(seen_values.now)
@@ -228,13 +239,14 @@ cdef class Sequence:
 
     @cython.final
     cdef inline bint _may_be_needless(self, TokenId token) noexcept nogil:
+        """A quick first test of whether the token could be refused for beginning a needless escape."""
         if not self.is_canonical or self.trie.backslash == UNKNOWN or self.taken() == 0:
             return False
         return self.trie.bytes_of(token).size > 0 and self.trie.bytes_of(token)[0] == c"\\"
 
     @cython.final
     cdef int _is_wasted(self, TokenId token) except -1 nogil:
-        """Whether the mask has lost it as one skip too many, or as a needless escape."""
+        """Whether the mask leaves the token out, as too much skipped whitespace or as a needless escape."""
         cdef Vec[uint32_t] mask
         if self.trie.is_blank(token):
             if not self.has_skipped_enough():
@@ -247,9 +259,13 @@ cdef class Sequence:
 
     @cython.final
     cdef int _can_afford(self, TokenId token, Snapshot* snapshot) except -1 nogil:
-        """For a token that the grammar allows, and that the ledger has read. It may give the moment a witness."""
+        """Whether the budget and the duplicate filter allow a token that the grammar allows.
+
+        The seen values must have just read the token. If the token is accepted as the next one of a witness, the rest
+        of that witness is stored in `snapshot`.
+        """
         cdef Allowed allowed
-        cdef bint has_seen_values = self.binding.parser.has_roles, has_way_on = True
+        cdef bint has_seen_values = self.binding.parser.has_roles, can_continue = True
         cdef WitnessLink link
         cdef DuplicateFilter token_filter
         cdef Recheck recheck
@@ -257,21 +273,21 @@ cdef class Sequence:
         allow_within(self.binding, self.matcher_state(), self.slack(), &allowed)
         if has_seen_values and may_be_duplicate(&self.own_seen_values):
             begin_filter(&token_filter, self.binding, &self.own_seen_values, self.slack(), allowed.highest_cost)
-            has_way_on = can_go_on(self.binding, snapshot.matcher_state, &token_filter)
-            if not has_way_on and not token_filter.narrowed:
+            can_continue = can_go_on(self.binding, snapshot.matcher_state, &token_filter)
+            if not can_continue and not token_filter.narrowed:
                 return False
-        if has_way_on and not allowed.narrowed:
+        if can_continue and not allowed.narrowed:
             return True
         link = self.binding.witnesses.links[
             witness_within(self.binding, self.history.last(), self.seen_values(), self.slack())
         ]
-        if has_seen_values:  # The witness took it back.
+        if has_seen_values:  # Looking for the witness rewound the seen values, so read the token into them again.
             self.binding.after_token(self.matcher_state(), self.seen_values(), token)
         if token == link.token:
             snapshot.witness = link.rest
             return True
         if self.binding.tables.sets.holds(allowed.tokens, token):
-            return has_way_on
+            return can_continue
         if not begin_recheck(self.binding, self.matcher_state(), &allowed, self.slack(), &recheck):
             return False
         return has_witness_within(

@@ -1,16 +1,20 @@
-# A model can fall into a run of whitespace that the grammar only skips, and use up its budget there.
+# Keeps a canonical matcher from wasting tokens on whitespace and on escapes.
 #
-# A token is *skipped* if it is all whitespace and changes nothing: each byte leads to the same matcher state after it
-# as
-# before it. Only whitespace may lead elsewhere, since a repeat may be counting it. Inside a string or a comment other
-# characters change nothing either, and there whitespace is text.
+# A model can fall into a run of whitespace that the grammar only skips, and use up its budget there. A token is
+# *skipped* if it is all whitespace and changes nothing: any next byte leads to the same matcher state whether or not
+# the token came first. Further whitespace is exempt from that test, since a repetition such as `[ ]{0,20}` may be
+# counting it. Inside a string or a comment, other characters change nothing either, so there whitespace counts as text
+# and is not skipped.
 #
-# A model that cannot write what it wants in a JSON string falls into escapes in the same way, and spells plain letters
-# as \u0061, in six tokens each. An escape is *needless* where every character that can come next can stand as it is.
+# In the same way, a model that cannot write what it wants in a JSON string can fall into escapes, and write a plain
+# letter as \u0061, in six tokens. An escape is *needless* where every character that can come next can be written
+# without one.
 
 cdef enum:
-    MOST_SKIPPED = 4  # tokens in a row, for a canonical matcher
-    IDLE_BYTES_OF_TEXT = 16  # Where so many change nothing between terminals, a rule is spelling out free text.
+    MOST_SKIPPED = 4  # A canonical matcher allows this many skipped tokens in a row.
+    # If this many bytes other than whitespace leave a matcher state between terminals unchanged, a rule is reading free
+    # text one character at a time, and whitespace there is text too.
+    IDLE_BYTES_OF_TEXT = 16
 
 cdef ByteSet unsettled_bytes = no_bytes()
 unsettled_bytes.words[CONTINUATION_WORD] = ~<uint64_t>0
@@ -21,7 +25,8 @@ add_byte(&unsettled_bytes, c"\n")
 cdef class Skipping:
     cdef MatcherStates matcher_states
     cdef Trie trie
-    cdef Map[int] verdicts  # by matcher state and token
+    # Keyed by matcher state and token: the result of `is_skipped`, or for the backslash token, of `is_escape_needless`.
+    cdef Map[int] verdicts
 
     def __init__(self, MatcherStates matcher_states):
         self.matcher_states, self.trie = matcher_states, matcher_states.parser.tables.trie
@@ -33,7 +38,7 @@ cdef class Skipping:
         self.verdicts.release()
 
     cdef int is_skipped(self, MatcherStateId matcher_state, TokenId token) except -1 nogil:
-        """For a blank token, and a matcher state that is not before the first space."""
+        """Whether a token that is all whitespace changes nothing. The matcher state must not be BEFORE_FIRST_SPACE."""
         cdef int verdict = self.verdicts.get(key_of(matcher_state, token))
         cdef Span[uint8_t] text = self.trie.bytes_of(token)
         cdef MatcherStateId after
@@ -44,7 +49,8 @@ cdef class Skipping:
         return verdict
 
     cdef MatcherStateId _settled(self, MatcherStateId matcher_state) except -1 nogil:
-        """Past the rest of a character, or the line feed after a carriage return, where there is one such place."""
+        """Returns the matcher state after the rest of an unfinished character, or after the line feed that must follow
+        a carriage return. If other bytes can come next, or lead to different states, it returns the state unchanged."""
         cdef ByteSet next_bytes = no_bytes()
         cdef Roles roles = Roles(False, 0)
         cdef MatcherStateId target, only = NOWHERE
@@ -68,6 +74,7 @@ cdef class Skipping:
         return self.matcher_states.regexes.nodes[state].kind == MID_CHAR
 
     cdef int _changes_nothing(self, MatcherStateId before, MatcherStateId after, Span[uint8_t] text) except -1 nogil:
+        """Whether the whitespace `text`, which leads from `before` to `after`, is skipped as defined above."""
         cdef ByteSet next_bytes = no_bytes()
         cdef Roles roles = Roles(False, 0)
         cdef MatcherStateId target
@@ -94,7 +101,7 @@ cdef class Skipping:
         return goes_on_alike
 
     cdef int remove_skipped(self, MatcherStateId matcher_state, uint32_t* mask) except -1 nogil:
-        """Where that would leave nothing, it keeps the shortest."""
+        """Clears the skipped tokens in the mask. If nothing else is allowed, it keeps the shortest of them."""
         cdef Vec[TokenId] skipped
         cdef TokenId token
         cdef int word, allowed = self.matcher_states.is_sentence[matcher_state], shortest = ENDLESS
@@ -110,7 +117,7 @@ cdef class Skipping:
         return 0
 
     cdef int is_escape_needless(self, MatcherStateId matcher_state) except -1 nogil:
-        """For a matcher state that is not before the first space."""
+        """Whether a backslash here could only begin a needless escape. The state must not be BEFORE_FIRST_SPACE."""
         cdef Roles roles = Roles(False, 0)
         cdef Configuration config
         for config in self.matcher_states.configs[matcher_state]:
@@ -136,7 +143,7 @@ cdef class Skipping:
 
 
 cdef inline bint is_in_free_string(Regexes regexes, StateId state) noexcept nogil:
-    """Whether it is plain to see that any character can come next in a JSON string."""
+    """Whether the regex state is inside a JSON string, and its form alone shows that any character can come next."""
     cdef const Node* node = &regexes.nodes[first_link(regexes, state).first]
     if node.kind != JSON_BODY:
         return False
@@ -146,7 +153,8 @@ cdef inline bint is_in_free_string(Regexes regexes, StateId state) noexcept nogi
 
 
 cdef int escapes_only_plain(Regexes regexes, StateId state) except -1 nogil:
-    """Whether the state has just begun an escape, which can only become a printable character of ASCII with no need."""
+    """Whether the regex state has just read the backslash of a JSON escape, and the escape can only stand for a
+    printable ASCII character that needs no escaping."""
     cdef Node node = regexes.nodes[first_link(regexes, state).first]
     cdef int[8] needy = [0, 0x20, c'"', c'"' + 1, c"\\", c"\\" + 1, 0x7F, CODE_POINTS]
     cdef int i

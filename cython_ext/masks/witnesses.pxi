@@ -1,23 +1,25 @@
-# A *witness* is one ending of a matcher state, as tokens.
+# Finds and stores witnesses. A *witness* is one ending of a matcher state (a text that finishes the output), as a list
+# of tokens. After `{"a": [1`, a witness could be the single token `]}`.
 #
-# A cost adds up its terminals one by one, so it is only an upper bound, and the costs after a token need not be one
-# lower than before it. Then costs alone could leave a mask empty. A witness cannot: its next token is always allowed,
-# and the rest of it is a witness after that token.
+# A cost adds up the tokens of an ending's terminals one by one, so it is only an upper bound, and the cost after a
+# token need not be one lower than the cost before it. So under a budget, costs alone could leave a mask empty. A
+# witness prevents that: its next token is always allowed, and the rest of it is a witness after that token.
 
 cdef extern from *:
     ctypedef int WitnessId "ID(Witness)"
 
 cdef enum:
-    NO_WITNESS = 0  # also the end of each one
+    NO_WITNESS = 0  # the empty list of tokens, which also ends every other list
 
 
 cdef struct WitnessLink:
+    # One link of a list of tokens. Links are interned, so lists with the same end share it.
     TokenId token
     WitnessId rest
 
 
 cdef struct Witness:
-    int length  # ENDLESS if no ending is known, or the vocabulary cannot spell it
+    int length  # in tokens; ENDLESS if no ending is known, or the vocabulary's tokens cannot write it
     WitnessId tokens
 
 
@@ -26,16 +28,18 @@ cdef class Witnesses:
     cdef NewValues new_values
     cdef FirstSpace first_space
     cdef TokenTables tables
-    cdef Numbering[WitnessLink] links  # by WitnessId
-    cdef Map[Witness] known  # by matcher state, where the ledger has no say
-    cdef Map[bint] has_examples  # by matcher state
-    # The last ending that was tokenized. The next one mostly has a long suffix in common with it.
+    cdef Numbering[WitnessLink] links  # indexed by WitnessId
+    cdef Map[Witness] known  # keyed by matcher state; only the witnesses that do not depend on the seen values
+    cdef Map[bint] has_examples  # the results of `needs_examples`, keyed by matcher state
+    # The last ending that was tokenized, and the best tokenization of each of its suffixes. The next ending usually has
+    # a long suffix in common with it, and that work is reused.
     cdef Vec[uint8_t] last_text
     cdef Vec[Tokenization] last_suffixes
 
     def __init__(self, FirstSpace first_space, NewValues new_values):
         self.new_values, self.first_space, self.tables = new_values, first_space, first_space.tables
-        self.links.intern(WitnessLink(UNKNOWN, NO_WITNESS))  # NO_WITNESS, whose token is none of the vocabulary's
+        # The first link gets the id NO_WITNESS. Its token is UNKNOWN, so it equals no real token.
+        self.links.intern(WitnessLink(UNKNOWN, NO_WITNESS))
 
     cdef size_t bytes(self) noexcept nogil:
         return (
@@ -44,30 +48,35 @@ cdef class Witnesses:
         )
 
     cdef int find(self, MatcherStateId matcher_state, SeenValues* seen_values, Witness* found) except -1 nogil:
+        """Sets `found` to a witness of the matcher state, one that writes no duplicate of the seen values."""
         cdef Vec[TokenId] tokens
         cdef bint is_shared = seen_values == NULL or not may_be_duplicate(seen_values)
         found[0] = self.known.get(matcher_state)
         if is_shared and found.length != UNKNOWN:
             return 0
         if is_shared:
-            found.length = self._spell(matcher_state, seen_values, NO_NEW_VALUE, &tokens, &is_shared)
+            found.length = self._tokenize_ending(matcher_state, seen_values, NO_NEW_VALUE, &tokens, &is_shared)
         else:
-            found.length = self.spell_possible_duplicate(matcher_state, seen_values, 0, &tokens)
+            found.length = self.tokenize_possible_duplicate(matcher_state, seen_values, 0, &tokens)
         found.tokens = NO_WITNESS
         while tokens.size:
             found.tokens = self.links.intern(WitnessLink(tokens.pop(), found.tokens))
         return self.known.put(matcher_state, found[0]) if is_shared else 0
 
-    cdef int spell_possible_duplicate(
+    cdef int tokenize_possible_duplicate(
         self, MatcherStateId matcher_state, SeenValues* seen_values, int short_enough, Vec[TokenId]* tokens
     ) except -1 nogil:
-        """Writes the shortest of the endings, or the first that is short enough. Returns its length."""
+        """Tokenizes an ending for a text that may be a duplicate, and returns the number of tokens, or ENDLESS.
+
+        It tries each kind of `Opening` (see new_values.pxi), and keeps the shortest result in `tokens`. It stops early
+        at an ending of at most `short_enough` tokens.
+        """
         cdef Vec[TokenId] other
         cdef bint is_shared
         cdef int opening, length, best = ENDLESS
         for opening in range(SHORT_NEW_VALUE + 1):
             other.clear()
-            length = self._spell(matcher_state, seen_values, <Opening>opening, &other, &is_shared)
+            length = self._tokenize_ending(matcher_state, seen_values, <Opening>opening, &other, &is_shared)
             if length < best:
                 best = length
                 tokens.clear()
@@ -79,10 +88,15 @@ cdef class Witnesses:
                 break
         return best
 
-    cdef int _spell(
+    cdef int _tokenize_ending(
         self, MatcherStateId matcher_state, SeenValues* seen_values, Opening opening, Vec[TokenId]* tokens,
         bint* is_shared
     ) except -1 nogil:
+        """Tokenizes the ending that begins as `opening` says. Returns the number of tokens, or ENDLESS.
+
+        If there is such an ending, `is_shared` is set to whether it needed no example values (see new_values.pxi),
+        whose choice depends on the seen values.
+        """
         cdef bint is_first = self.first_space.is_ahead(matcher_state)
         cdef Ending ending
         cdef MatcherStateId start = self.new_values.matcher_states.start if is_first else matcher_state
@@ -102,9 +116,13 @@ cdef class Witnesses:
         return self.has_examples.get(matcher_state)
 
     cdef int length_without_new_value(self, MatcherStateId matcher_state, SeenValues* seen_values) except -1 nogil:
-        """That of the plainest ending, or ENDLESS if that would complete a repeat. `find` gives no more."""
+        """Returns the number of tokens in the parser's own ending, or ENDLESS if that ending would complete a
+        duplicate.
+
+        The witness that `find` gives is never longer.
+        """
         cdef bint is_shared
-        return self._spell(matcher_state, seen_values, NO_NEW_VALUE, NULL, &is_shared)
+        return self._tokenize_ending(matcher_state, seen_values, NO_NEW_VALUE, NULL, &is_shared)
 
     cdef int _tokenize(self, Span[uint8_t] text, Span[TokenId] named_tokens, Vec[TokenId]* tokens) except -1 nogil:
         cdef Span[uint8_t] last = self.last_text.view()
