@@ -71,6 +71,7 @@ cdef class TokenSets:
     # A small cache of unions, indexed by hash. Most unions are made only once, so a table of all of them would cost a
     # cache miss for each and seldom find anything.
     cdef RecentUnion recent[RECENT_UNIONS]
+    cdef Map[TokenSetId] old_unions  # keyed by the hash of their members; see `unite`
     cdef Map[TokenSetId] differences  # the results of `without`, keyed by its two operands
     cdef Map[TokenSetId] dense_leaves  # keyed by dense mask: the leaf that has exactly those bits
     cdef Map[DenseId] dense_forms  # keyed by token set: all its bits as one dense mask
@@ -82,7 +83,7 @@ cdef class TokenSets:
     cdef size_t bytes(self) noexcept nogil:
         return (
             self.sets.bytes() + self.dense_masks.bytes() + self.arena.bytes() + self.differences.bytes()
-            + self.dense_leaves.bytes() + self.dense_forms.bytes()
+            + self.dense_leaves.bytes() + self.dense_forms.bytes() + self.old_unions.bytes()
         )
 
     cdef void drop(self) noexcept nogil:
@@ -90,6 +91,7 @@ cdef class TokenSets:
         self.dense_masks.release()
         self.arena.release()
         memset(self.recent, 0, sizeof(self.recent))
+        self.old_unions.release()
         self.differences.release()
         self.dense_leaves.release()
         self.dense_forms.release()
@@ -167,17 +169,28 @@ cdef class TokenSets:
             return previous
         cdef uint64_t hash = hash_of[SetWithCost](members.data, kept)
         cdef RecentUnion* recent = &self.recent[(hash >> 32) % RECENT_UNIONS]
-        cdef Span[SetWithCost] listed
-        if recent.hash == <uint32_t>hash:
-            listed = self.sets[recent.tokens].members
-            if listed.size == kept and memcmp(listed.data, members.data, kept * sizeof(SetWithCost)) == 0:
-                return recent.tokens
-        listed = span(copy_into(&self.arena, members.view().between(0, kept)), kept)
+        cdef Span[SetWithCost] listed = members.view().between(0, kept)
+        if recent.hash == <uint32_t>hash and self._has_members(recent.tokens, listed):
+            return recent.tokens
+        # A union of old sets may have been made long ago. Only such unions go into the full index, whose every lookup
+        # is a cache miss. The members are sorted, so `previous` is the newest.
+        cdef bint is_old = self.sets.size - previous > RECENT_UNIONS
+        cdef TokenSetId known = self.old_unions.get(hash >> 1) if is_old else UNKNOWN
+        if known != UNKNOWN and self._has_members(known, listed):
+            recent[0] = RecentUnion(<uint32_t>hash, known)
+            return known
+        listed = span(copy_into(&self.arena, listed), kept)
         for member in listed:
             highest = max(highest, plus(member.cost, self.sets[member.tokens].highest_cost))
         self.sets.push(TokenSet(listed, highest, 0, NO_DENSE, UNKNOWN, NULL))
         recent[0] = RecentUnion(<uint32_t>hash, self.sets.size - 1)
+        if is_old:
+            self.old_unions.put(hash >> 1, recent.tokens)
         return recent.tokens
+
+    cdef inline bint _has_members(self, TokenSetId tokens, Span[SetWithCost] members) noexcept nogil:
+        cdef Span[SetWithCost] own = self.sets[tokens].members
+        return own.size == members.size and memcmp(own.data, members.data, own.size * sizeof(SetWithCost)) == 0
 
     cdef TokenSetId within(self, Span[SetWithCost] members, int slack) except -1 nogil:
         """Returns the set of the members' tokens whose cost is at most `slack`.
