@@ -23,25 +23,31 @@ cdef inline int limits_of(Regexes regexes, Counted counted) noexcept nogil:
     return HIGH_LIMIT if counted.most >= max(<int>LEAST_HIGH_LIMIT, counted.least + 1) else 0
 
 
-cdef inline StateId without_far_limits(Regexes regexes, StateId state) except -1 nogil:
+cdef inline StateId without_far_limits(Regexes regexes, StateId state, bint with_costs) except -1 nogil:
     """A state that treats every single token as this one does."""
     cdef Unlimited found
-    without_limits(regexes, state, FAR_LIMIT, &found)
+    without_limits(regexes, state, FAR_LIMIT, with_costs, &found)
     return found.state
 
 
-cdef inline int without_limits(Regexes regexes, StateId state, int flag, Unlimited* found) except -1 nogil:
-    """`flag` is FAR_LIMIT or HIGH_LIMIT."""
+cdef inline int without_limits(
+    Regexes regexes, StateId state, int flag, bint with_costs, Unlimited* found
+) except -1 nogil:
+    """Removes the limits that `flag` names, FAR_LIMIT or HIGH_LIMIT. With `with_costs`, a text within the reach also
+    has a completion cost that the real state can keep."""
+    cdef int64_t key = key_of(state, flag << 1 | with_costs)
     found[0] = Unlimited(state, ENDLESS)
     if regexes.nodes[state].flags & flag:
-        found[0] = regexes.without_limits.get(key_of(state, flag))
+        found[0] = regexes.without_limits.get(key)
         if found.state == UNKNOWN:
-            remove_limits(regexes, state, flag, False, found)
-            regexes.without_limits.put(key_of(state, flag), found[0])
+            remove_limits(regexes, state, flag, with_costs, False, found)
+            regexes.without_limits.put(key, found[0])
     return 0
 
 
-cdef int remove_limits(Regexes regexes, StateId state, int flag, bint is_inner, Unlimited* found) except -1 nogil:
+cdef int remove_limits(
+    Regexes regexes, StateId state, int flag, bint with_costs, bint is_inner, Unlimited* found
+) except -1 nogil:
     """With `is_inner`, an expression around this one leaves the room for finishing a match."""
     cdef Node node = regexes.nodes[state]
     cdef Counted counted = node.fields.counted
@@ -50,7 +56,8 @@ cdef int remove_limits(Regexes regexes, StateId state, int flag, bint is_inner, 
     )
     cdef Vec[StateId] operands
     cdef Unlimited operand
-    cdef int i
+    cdef Map[int] finite_rests
+    cdef int i, room, finite_rest
     found[0] = Unlimited(state, ENDLESS)
     if not node.flags & flag:
         return 0
@@ -61,9 +68,9 @@ cdef int remove_limits(Regexes regexes, StateId state, int flag, bint is_inner, 
     regexes.work.spend(operands.size)
     for i in range(1 if node.kind == WITHOUT else operands.size):  # To remove more would leave fewer texts.
         if is_inner or needs_room:
-            remove_limits(regexes, operands[i], flag, True, &operand)
+            remove_limits(regexes, operands[i], flag, with_costs, True, &operand)
         else:
-            without_limits(regexes, operands[i], flag, &operand)
+            without_limits(regexes, operands[i], flag, with_costs, &operand)
         operands[i], found.reach = operand.state, min(found.reach, operand.reach)
     if (is_repeat(&node) or node.kind == LENGTH) and limits_of(regexes, counted) & flag:
         found.reach = min(found.reach, counted.most)
@@ -74,10 +81,47 @@ cdef int remove_limits(Regexes regexes, StateId state, int flag, bint is_inner, 
     else:
         found.state = regexes.with_operands(state, operands.view())
     if needs_room:
-        found.reach -= longest_distance_to_match(regexes, found.state)
+        room = longest_distance_to_match(regexes, found.state)
+        # Where only a few texts are left, the completion is the one of fewest tokens, which need not be the shortest
+        # (see tokens/completions.pxi). It needs room too. Under an intersection or a lookaround, the real state would
+        # still have its limit then, and the search for fewer tokens might not find the same text.
+        finite_rest = longest_finite_rest(regexes, found.state, &finite_rests) if with_costs else 0
+        if finite_rest:
+            node = regexes.nodes[counted.body if node.kind == LENGTH else state]
+            room = ENDLESS if node.flags & flag and not node.flags & PLAIN else max(room, finite_rest)
+        found.reach -= room
         if found.reach <= (regexes.longest_token if flag == FAR_LIMIT else 0):
             found[0] = Unlimited(state, ENDLESS)
     return 0
+
+
+cdef int longest_finite_rest(Regexes regexes, StateId state, Map[int]* known) except -1 nogil:
+    """A bound on the longest match of any derivative that has finitely many matches. It is 4 for /[a-z]+-[0-9]{1,3}/.
+    """
+    cdef Node node = regexes.nodes[state]
+    cdef Vec[StateId] operands
+    cdef StateId operand
+    cdef int bound = 0
+    if node.longest < ENDLESS:
+        return node.longest
+    if is_repeat(&node) and node.fields.counted.most == ENDLESS:
+        return 0
+    if known.has(state):
+        return known.get(state)
+    regexes.add_operands(state, &operands)
+    regexes.work.spend(operands.size)
+    operands.reverse()
+    for operand in operands.view():
+        if node.kind != CAT:
+            bound = max(bound, longest_finite_rest(regexes, operand, known))
+            continue
+        bound = plus(bound, longest_finite_rest(regexes, operand, known))
+        if regexes.nodes[operand].longest == ENDLESS:  # A text that stops in an earlier link has endless matches left.
+            break
+    if bound and node.kind in (JSON_BODY, JSON_ESCAPE):
+        bound = times(bound + 1, LONGEST_ESCAPE)
+    known.put(state, bound)
+    return bound
 
 
 cdef int count_limits(Regexes regexes, StateId state, int enough) except -1 nogil:

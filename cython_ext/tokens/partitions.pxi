@@ -123,7 +123,7 @@ cdef class TokenTables(TableOwner):
     cdef int partition(self, SuffixSetId suffixes, StateId state, int how, TokenPartition* result) except -1 nogil:
         if self.regexes.nodes[state].flags & EXCLUDES_WORDS and self.ignores_exclusions and not how & WITH_COSTS:
             state = without_exclusions(self.regexes, state)
-        state = without_far_limits(self.regexes, state)
+        state = without_far_limits(self.regexes, state, how & WITH_COSTS != 0)
         result[0] = self.known.get(partition_key(suffixes, how, state))
         if result.inside != UNKNOWN:
             return 0

@@ -43,7 +43,7 @@ cdef StateId find_unlimited(Walker walker, StateId state, bint with_costs, Misma
         return DEAD
     if count_bytes(first_bytes_of(walker.regexes, state)) < WORTH_REMOVING_LIMITS:
         return DEAD
-    without_limits(walker.regexes, state, HIGH_LIMIT, &unlimited)
+    without_limits(walker.regexes, state, HIGH_LIMIT, with_costs, &unlimited)
     if unlimited.state == state or unlimited.reach < LEAST_REACH:
         return DEAD
     cdef const UniformChars* uniform = uniform_chars_of(walker.regexes, state)
@@ -66,7 +66,7 @@ cdef int compare_long_tokens(
     cdef int child, label
     if node.height <= other.reach and node.height < TALL:
         return True
-    without_limits(walker.regexes, one.state, HIGH_LIMIT, &after_other)
+    without_limits(walker.regexes, one.state, HIGH_LIMIT, found.with_costs, &after_other)
     if after_other.state == other.state:  # A limit on words, say, has come no nearer over the letters of one.
         other.reach = max(other.reach, after_other.reach - (one.partial != NO_PARTIAL))
     walker.regexes.work.spend(node.children)
@@ -146,12 +146,12 @@ cdef StateId find_loop(Completions completions, StateId state, bint with_costs, 
 
 
 cdef int char_of_largest_block(const CharPartition* partition) noexcept nogil:
-    """By the count of printable ASCII characters."""
+    """A character of the block that has the most printable ASCII. Block 0, which nothing matches, does not count."""
     cdef int[129] sizes
     cdef int code, usual = 0
     memset(sizes, 0, sizeof(sizes))
     for code in range(0x20, 128):
-        sizes[partition.block_of_ascii[code]] += 1
+        sizes[partition.block_of_ascii[code]] += partition.block_of_ascii[code] != 0
         if sizes[partition.block_of_ascii[code]] > sizes[partition.block_of_ascii[usual]]:
             usual = code
     return usual

@@ -115,6 +115,7 @@ def test_every_bit_is_as_without_them(vocabularies, name, budget):
 
 
 SHORT_TERMINALS = [
+    'root ::= (part | "(" root ")")+\npart ::= [a-z ]{1,3}',
     'root ::= part{1,9} "."?\npart ::= [A-Za-z ]{1,3} | "(" root ")"',
     'root ::= (part | " " | "é")+\npart ::= [a-z]{1,4} | "," root ":"',
     'root ::= line{1,3}\nline ::= part{2,5} "\\n"?\npart ::= [^,:\\n]{2,3} | "," line ":"',
@@ -164,3 +165,15 @@ def test_a_vocabulary_that_keeps_words_from_quotes_has_the_same_keys(vocabularie
             assert {x for x in allowed if x <= END} == {x for x in plain.allowed_tokens() if apart[x]}
             assert (ord('"') in allowed) == (name[:length] not in names)
             assert (END + 2 in allowed) == (name[:length] + "a_" not in names)
+
+
+@pytest.mark.parametrize("pattern", ["^[a-z]+-[0-9]{1,6}!$", "^(?=.{1,20}$)[a-z]+-[0-9]{1,6}!$"])
+def test_a_cheap_completion_that_the_length_forbids_is_not_counted(pattern):
+    """After the long token, `123456!` would finish in one token, but it no longer fits in 16 characters."""
+    tokens = [None, *(bytes([byte]) for byte in range(256)), b"abcdefghijk-", b"123456!", b"a-0!"]
+    schema = {"type": "string", "pattern": pattern, "maxLength": 16}
+    tag = {"format": {"type": "json_schema", "style": "qwen_xml", "json_schema": schema}}
+    matcher = Matcher(Grammar.from_structural_tag(tag), Vocabulary(tokens, eos_token_ids=0), max_tokens=3)
+    allowed = matcher.allowed_tokens()
+    assert tokens.index(b"a-0!") in allowed
+    assert tokens.index(b"abcdefghijk-") not in allowed
