@@ -1,11 +1,11 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, initializedcheck=False
 # cython: auto_pickle=False, binding=False, embedsignature=True, embedsignature.format=clinic
-"""The compiled core. docs/architecture.md has the layers and a glossary, and each file begins with its invariants.
+"""The compiled core. docs/architecture.md has the layers and a glossary, and each file begins with its purpose.
 
 The files make one compilation unit, so that calls between layers are inlined. A folder uses only those above it here.
 
-A function that can fail is `except -1` (or NULL), and the rest are `noexcept`. A record cannot signal failure, so a
-function that finds one writes it through its last argument.
+A function that can fail is `except -1` (or NULL), and the rest are `noexcept`. A returned struct cannot signal
+failure, so a function that computes a struct writes it through its last argument.
 """
 
 include "base/containers.pxi"
@@ -13,7 +13,10 @@ include "base/counts.pxi"
 include "base/bit_sets.pxi"
 include "base/unicode.pxi"
 include "base/workspace.pxi"
+include "base/shard_lock.pxi"
+include "base/accounts.pxi"
 include "base/shards.pxi"
+include "base/pool.pxi"
 
 # What a terminal can still match
 include "regex/char_classes.pxi"

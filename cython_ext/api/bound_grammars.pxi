@@ -1,23 +1,23 @@
-# Which room a grammar is in. base/shards.pxi says what rooms are for.
+# Chooses the shard in which a grammar's new matchers begin. base/shards.pxi says what shards are for.
 #
-# States cannot be dropped one by one. So once a room's have grown, new matchers get a fresh room, and the old one goes
-# with its last matcher, or sooner if its memory is needed.
+# States cannot be dropped one by one. So once the states of a shard have grown large, new matchers get a fresh shard.
+# The old one is freed with its last matcher, or sooner if its memory is needed.
 
 cdef enum:
-    RENEW_AT_BYTES = 48 << 20
+    RENEW_AT_BYTES = 48 << 20  # A shard with more bytes of states than this takes no new matchers.
 
 
 @cython.final
 @cython.no_gc_clear
 cdef class VocabularyIndex:
-    """What the rooms of an engine have in common. It refers to no grammar."""
+    """What all the shards of an engine have in common: the token trie and its indexes. It refers to no grammar."""
 
     cdef Trie trie
     cdef TrieIndexes indexes
     cdef Pool pool
-    cdef Shard shared  # the room for new grammars
-    cdef dict token_names  # None for an engine that only reads text, where a grammar may name any
-    cdef object encode  # text -> ids, or None
+    cdef Shard shared  # the shard in which new grammars are bound
+    cdef dict token_names  # ids by name; None for an engine that only reads text, which accepts any name
+    cdef object encode  # the tokenizer's function from text to token ids, or None
     cdef bint shortcuts
     cdef size_t renew_at
 
@@ -33,45 +33,48 @@ cdef class VocabularyIndex:
         return states > <int64_t>min(self.renew_at, shard.work.state_limit // 4)
 
     cdef Shard shared_shard(self):
-        """It may be closed by the time that it is entered."""
+        """The shared shard, replaced first if it is closed or too large. It may still close before it is entered."""
         cdef Shard old = self.shared, new
-        if old.is_closed or self.has_outgrown(old, old.common.counted_states):
+        if old.is_closed() or self.has_outgrown(old, old.common.counted_states):
             new = self.new_shard(True)
             if self.shared is old:
-                self.shared, old.is_retired = new, True
+                self.shared = new
+                old.retire()
         return self.shared
 
 
 @cython.final
 cdef class BoundGrammar:
-    """A grammar on a vocabulary, in whichever room."""
+    """A grammar on a vocabulary. It outlives its bindings, each of which is tied to one shard."""
 
     cdef VocabularyIndex vocabulary_index
     cdef object program
-    cdef Binding binding  # for new matchers; None until one is needed
-    cdef int64_t first_states  # of its binding or own room, before any token. They do not count towards a renewal.
-    cdef bint is_isolated  # Then it has rooms of its own from now on.
+    cdef Binding binding  # the one that new matchers get; None until one is needed
+    # The bytes of states that the binding (or its isolated shard) had before any token. A fresh shard would need them
+    # again, so they do not count towards a renewal.
+    cdef int64_t first_states
+    cdef bint is_isolated  # Once this is set, the grammar never uses a shared shard again.
     cdef readonly bint is_empty
-    cdef readonly object inseparable, usable_terminals  # see ProgramReader
+    cdef readonly object inseparable, usable_terminals  # for diagnostics; ProgramReader says what they hold
 
     cdef inline bint may_use(self, Binding binding) noexcept:
-        """Whether a call may use the binding, once it is inside the gate."""
-        if binding.shard.is_shared and binding.shard.is_too_large(binding):
+        """Whether a call may use the binding. It also isolates a grammar that has outgrown the shared shard."""
+        if binding.shard.is_shared() and binding.shard.is_too_large(binding):
             self.is_isolated = True
-        return not binding.shard.is_closed and not (self.is_isolated and binding.shard.is_shared)
+        return not binding.shard.is_closed() and not (self.is_isolated and binding.shard.is_shared())
 
     cdef bint _takes_new_matchers(self, Binding binding) noexcept:
         cdef Shard shard = binding.shard
-        if shard.is_shared:
+        if shard.is_shared():
             has_grown = self.vocabulary_index.has_outgrown(shard, binding.counted_states - 4 * self.first_states)
-            return self.may_use(binding) and not (shard.is_retired or has_grown)
+            return self.may_use(binding) and not (shard.stage == RETIRED or has_grown)
         return (
-            not shard.is_closed
+            not shard.is_closed()
             and not self.vocabulary_index.has_outgrown(shard, shard.account.states - 4 * self.first_states)
         )
 
     cdef Binding enter(self):
-        """The binding for a new matcher, with its gate entered."""
+        """Returns the binding for a new matcher, and enters its shard. The caller must leave that shard."""
         cdef Binding binding
         if not self.is_isolated:
             self.vocabulary_index.shared_shard()
@@ -89,14 +92,15 @@ cdef class BoundGrammar:
             binding.shard.leave()
 
     cdef Binding _enter_anew(self):
-        """None if it has to be tried again."""
+        """Binds the grammar in a shard, and stays inside it. Returns None if the caller must try again: the shard was
+        closed, another thread was quicker, or the grammar has just been isolated."""
         cdef Shard shard = (
             self.vocabulary_index.new_shard(False) if self.is_isolated else self.vocabulary_index.shared_shard()
         )
         cdef Binding binding = None
         shard.enter(None)
         try:
-            if not shard.is_closed and self.binding is None:
+            if not shard.is_closed() and self.binding is None:
                 binding = self._bind(shard)
         except MustIsolate:
             self.is_isolated = True
@@ -122,10 +126,11 @@ cdef class BoundGrammar:
             raise
         self.is_empty, self.inseparable = parser.is_empty, parser.inseparable
         self.usable_terminals, self.binding = parser.usable_terminals, binding
-        self.first_states = binding.counted_states if shard.is_shared else shard.account.states
+        self.first_states = binding.counted_states if shard.is_shared() else shard.account.states
         return binding
 
     cdef object ask(self, GrammarQuestion question, argument):
+        """Calls the function inside a shard, and again in an isolated shard if it was too costly for the shared one."""
         cdef Binding binding
         while True:
             binding = self.enter()
@@ -143,7 +148,7 @@ cdef class BoundGrammar:
         return self.ask(is_sentence, text)
 
     def sentence_ends(self, bytes text not None, Py_ssize_t offset, Py_ssize_t characters_before):
-        """The character at which each sentence ends that UTF-8 text has at an offset, ascending."""
+        """Finds every sentence that begins at a byte offset of UTF-8 text. Returns their ends as character indexes."""
         return self.ask(sentence_ends, (text, offset, characters_before))
 
     def example(self):
@@ -151,5 +156,6 @@ cdef class BoundGrammar:
         return self.ask(example_sentence, None)
 
     def distinct_items(self, int count):
-        """For the grammar of a unique array of one item or more, without whitespace: so many items, or all of them."""
+        """Returns `count` different items, or all if there are fewer. The grammar must be that of a non-empty unique
+        array without whitespace."""
         return self.ask(distinct_items, count)

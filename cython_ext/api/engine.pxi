@@ -1,23 +1,32 @@
-# An *engine* is all that belongs to one vocabulary.
+# The core's side of a `Vocabulary`: its token trie, its shards, and the grammars that have been bound to it.
 
 from weakref import WeakKeyDictionary
+
+cdef bint shortcuts_by_default = True
+
+
+def use_shortcuts(bint is_on):
+    """For tests: whether engines that are made from now on take the shortcuts of the trie walk. No mask may differ."""
+    global shortcuts_by_default
+    shortcuts_by_default = is_on
 
 
 @cython.final
 cdef class Engine:
     cdef VocabularyIndex vocabulary_index
-    cdef object grammars  # each BoundGrammar by its owner, weakly
-    cdef Shard swept  # the shared room when grammars last let go of retired ones
+    cdef object grammars  # a WeakKeyDictionary from each Python grammar to its BoundGrammar
+    cdef Shard swept  # the shard that was the shared one at the last `_sweep`
 
     def __init__(
-        self, tokens, Pool pool not None, *, names=(), encode=None, bint shortcuts=True, size_t renew_at=RENEW_AT_BYTES
+        self, tokens, Pool pool not None, *, names=(), encode=None, shortcuts=None, size_t renew_at=RENEW_AT_BYTES
     ):
         if self.vocabulary_index is not None:
             raise CfgdecodeError("an engine is made once")
         cdef VocabularyIndex vocabulary_index = VocabularyIndex(pool)
         vocabulary_index.trie, vocabulary_index.token_names = Trie(tokens), None if names is None else dict(names)
         vocabulary_index.indexes = TrieIndexes(vocabulary_index.trie)
-        vocabulary_index.encode, vocabulary_index.shortcuts, vocabulary_index.renew_at = encode, shortcuts, renew_at
+        vocabulary_index.encode, vocabulary_index.renew_at = encode, renew_at
+        vocabulary_index.shortcuts = shortcuts_by_default if shortcuts is None else shortcuts
         self._open(vocabulary_index)
 
     cdef int _open(self, VocabularyIndex vocabulary_index) except -1:
@@ -28,7 +37,7 @@ cdef class Engine:
     def with_stop_tokens(self, ids):
         """An engine in which these tokens are not text. It shares this one's trie, indexes and limits on memory.
 
-        Its rooms are its own, since completion costs and forced tokens depend on which tokens can spell a text.
+        Its shards are its own, since completion costs and forced tokens depend on which tokens can write a text.
         """
         cdef Engine other = Engine.__new__(Engine)
         cdef VocabularyIndex own = self.vocabulary_index, vocabulary_index = VocabularyIndex(own.pool)
@@ -52,7 +61,7 @@ cdef class Engine:
         return self.vocabulary_index.trie.size
 
     def bind(self, owner, program):
-        """It is remembered for as long as `owner` lives."""
+        """Returns the program bound to this vocabulary. The result is remembered for as long as `owner` lives."""
         cdef BoundGrammar grammar = self.grammars.get(owner)
         if grammar is None:
             grammar = BoundGrammar()
@@ -64,18 +73,20 @@ cdef class Engine:
         return grammar
 
     cdef int _sweep(self) except -1:
+        """Makes idle grammars drop their bindings in former shared shards, so that those shards can be freed."""
         cdef BoundGrammar grammar
         self.swept = self.vocabulary_index.shared
-        for reference in self.grammars.keyrefs():  # It is a copy, which other threads cannot disturb.
+        for reference in self.grammars.keyrefs():  # That list is a copy, so other threads may bind meanwhile.
             grammar = None if (owner := reference()) is None else self.grammars.get(owner)
-            if grammar is not None and grammar.binding is not None and grammar.binding.shard.is_retired:
-                grammar.binding = None
+            if grammar is not None and grammar.binding is not None:
+                if grammar.binding.shard.stage in (RETIRED, SHARED_CLOSED):
+                    grammar.binding = None
         return 0
 
     def can_spell(self, Py_UCS4 character):
         return self.vocabulary_index.trie.alphabet.view().index_from(<int>character + 1) & 1 == 1
 
-    # Questions about one expression
+    # Questions that the front ends ask about one regular expression
 
     cdef object _ask(self, RegexQuestion question, regex, argument):
         cdef bint is_isolated = False
@@ -84,7 +95,7 @@ cdef class Engine:
             shard = self.vocabulary_index.new_shard(False) if is_isolated else self.vocabulary_index.shared_shard()
             shard.enter(None)
             try:
-                if not shard.is_closed:
+                if not shard.is_closed():
                     return question(shard.common, regex, argument)
             except MustIsolate:
                 is_isolated = True

@@ -1,14 +1,17 @@
-# A sequence that can change its room. Every call that needs its tables begins with `enter`, and is made again if it is
-# displaced. That is safe, since a failed call changes nothing.
+# A sequence that can move to another shard, by replaying its tokens there.
+#
+# It moves when its shard has been closed, or when its grammar has been isolated (see base/shards.pxi). Every call that
+# needs the tables begins with `enter`, which makes that move. A call that raises `MustIsolate` is simply made again.
+# That is safe, because a failed call changes nothing.
 
-ctypedef object (*Job)(MovableSequence lodger, object argument)
+ctypedef object (*Job)(MovableSequence sequence, object argument)
 
 
 @cython.no_gc_clear
 cdef class MovableSequence(Sequence):
-    cdef BoundGrammar grammar  # None until it is begun
-    cdef Shard shard  # that of its binding
-    cdef bint knows_of_eviction
+    cdef BoundGrammar grammar  # None until `begin_matcher` has succeeded
+    cdef Shard shard  # the shard of its binding
+    cdef bint knows_of_eviction  # It has already raised the error for the eviction of its present shard.
 
     def __dealloc__(self):
         if self.shard is not None:
@@ -24,14 +27,14 @@ cdef class MovableSequence(Sequence):
 
     @cython.final
     cdef inline Shard hold(self):
-        """Enters its gate, for what needs only the history."""
+        """Enters the present shard even if that is closed. This is enough for a call that needs only the history."""
         cdef Shard shard
         if self.grammar is None:
             raise CfgdecodeError("this matcher was never given a grammar")
         while True:
             shard = self.shard
             shard.enter(self.binding)
-            if shard is self.shard:  # Another thread may have moved it meanwhile.
+            if shard is self.shard:  # Another thread may have moved the sequence while this one waited.
                 shard.caller = <void*>self.binding
                 return shard
             shard.caller = NULL
@@ -39,17 +42,22 @@ cdef class MovableSequence(Sequence):
 
     @cython.final
     cdef inline Shard enter(self):
+        """Enters a shard whose tables the sequence may use, and returns it. The caller must leave it."""
         cdef Shard shard = self.hold()
         return shard if self.grammar.may_use(self.binding) else self._move()
 
     @cython.final
     cdef Shard _move(self):
-        """From inside its gate to inside another. It never holds both, so a long replay keeps nobody waiting."""
+        """Leaves the present shard, replays the tokens in another, and returns that one, entered.
+
+        It never holds both locks, so a long replay keeps nobody waiting in the old shard.
+        """
         cdef Shard old = self.shard
         cdef Sequence moved
         cdef Binding binding, left = self.binding
         try:
-            if old.was_evicted and not self.knows_of_eviction:  # Or two large rooms could evict each other for ever.
+            # Without this error, two large grammars could evict each other and replay for ever.
+            if old.stage == EVICTED and not self.knows_of_eviction:
                 self.knows_of_eviction = True
                 past_state_limit(old.work)
             replay = Replay(self)
@@ -64,8 +72,8 @@ cdef class MovableSequence(Sequence):
                 if self.max_tokens != NO_BUDGET:
                     binding.parser.prepare_cost_bounds()
                 (<Replay>replay).play(moved, binding.shard.work)
-                # If its own replay has filled the shared room, it would only do so again.
-                self.grammar.is_isolated |= binding.shard.is_closed
+                # If this very replay filled the shared shard and closed it, it would do the same to the next one.
+                self.grammar.is_isolated |= binding.shard.is_closed()
                 break
             except MustIsolate:
                 self.grammar.is_isolated = True
@@ -73,7 +81,7 @@ cdef class MovableSequence(Sequence):
                 binding.shard.leave()
         self.hold()
         old = self.shard
-        if self.binding is left:  # Or else another thread has moved it, and may have given it more tokens.
+        if self.binding is left:  # Otherwise another thread has moved it, and may have added tokens since.
             self.take_places(moved)
             self.attach(binding)
         old.caller = NULL

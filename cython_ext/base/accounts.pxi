@@ -1,0 +1,65 @@
+# Counts the memory that the core's tables take, so that a pool can keep it within the limits (see pool.pxi).
+#
+# Tables are of two kinds, which are counted apart. *Caches* can be dropped between calls, and are rebuilt on demand.
+# The tables of *states* (regex states, Earley sets and so on) cannot, because matchers refer to their entries.
+
+
+@cython.final
+@cython.no_gc
+cdef class Account:
+    """The bytes of one shard, or of a whole pool, as they were last counted."""
+
+    cdef int64_t cached, states
+    cdef Account pool_account  # gets every change of a shard's account too; None in the pool's own account
+
+    cdef inline void add(self, int64_t cached, int64_t states) noexcept:
+        self.cached += cached
+        self.states += states
+        self.pool_account.cached += cached
+        self.pool_account.states += states
+
+
+@cython.no_gc_clear
+cdef class TableOwner:
+    """An object whose tables are charged to a shard: one grammar's Binding, or the TokenTables that they all use."""
+
+    cdef object __weakref__
+    cdef Account account  # the shard's account; None until a shard has admitted the owner
+    cdef int64_t counted_caches, counted_states  # the bytes that the account holds for this owner
+    # The value of `allocations_so_far()` at the last count of the caches. While it is the same, they have not grown.
+    cdef uint64_t counted_at
+    cdef int64_t added_states  # the bytes of states that this owner's calls have added to the shard's common tables
+
+    def __dealloc__(self):
+        if self.account is not None:
+            self.account.add(-self.counted_caches, -self.counted_states)
+
+    cdef size_t cached_bytes(self) noexcept nogil:
+        return 0
+
+    cdef size_t state_bytes(self) noexcept nogil:
+        return 0
+
+    cdef int state_count(self) noexcept nogil:
+        """The number of regex states. Only the owner of a shard's common tables overrides this."""
+        return 0
+
+    cdef void drop_caches(self) noexcept nogil:
+        pass
+
+    cdef void release_tables(self) noexcept:
+        """Frees the tables permanently, when the shard is closed. Matchers may keep the owner itself alive."""
+
+    @cython.final
+    cdef inline void count_caches(self) noexcept:
+        cdef int64_t growth = <int64_t>self.cached_bytes() - self.counted_caches
+        self.counted_caches += growth
+        self.account.add(growth, 0)
+
+    @cython.final
+    cdef inline int64_t count_states(self) noexcept:
+        """Updates the account, and returns the bytes by which the states have grown since the last count."""
+        cdef int64_t growth = <int64_t>self.state_bytes() - self.counted_states
+        self.counted_states += growth
+        self.account.add(0, growth)
+        return growth
