@@ -1,4 +1,4 @@
-# The caller's arrays: checked once here, so that nothing below needs to.
+# Checks the caller's bitmask arrays, and applies a bitmask to scores. The rest of the core trusts these checks.
 
 cimport numpy as cnp
 
@@ -47,7 +47,10 @@ cdef uint32_t* row_of(cnp.ndarray bitmask, Py_ssize_t row) except NULL:
 
 
 def apply_bitmask(cnp.ndarray scores not None, bitmask, uint64_t banned):
-    """Writes the bits `banned` over each score that the bitmask bans. Returns the rows left with no other score."""
+    """Overwrites each score that the bitmask bans with `banned`, which is the bit pattern of minus infinity.
+
+    Returns the indexes of the rows in which no other score is left.
+    """
     cdef cnp.ndarray array = as_bitmask(bitmask, 0)
     cdef Py_ssize_t row, size = cnp.PyArray_ITEMSIZE(scores)
     if cnp.PyArray_NDIM(scores) != 2 or not cnp.PyArray_ISCARRAY(scores) or not cnp.PyArray_ISNUMBER(scores):

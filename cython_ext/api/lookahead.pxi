@@ -1,7 +1,7 @@
-# What is ahead of a matcher, as a drafter asks it. None of it changes the matcher.
+# Tells what text lies ahead of a matcher, for forced tokens and for drafts. Nothing here changes the matcher.
 
 cdef enum:
-    FEW_OPTIONS = 24
+    FEW_OPTIONS = 24  # `look_ahead` lists the possible next bytes only if there are no more than this.
 
 
 cdef object find_forced_bytes(MovableSequence matcher, object _):
@@ -29,10 +29,10 @@ cdef object find_forced_tokens(MovableSequence matcher, object _):
 
 
 def look_ahead(Matcher matcher not None, bytes text not None):
-    """What follows if the text comes next, or None if it cannot. It pays no heed to the budget.
+    """Tells what would follow if the text came next, ignoring the budget. Returns None if the text is not allowed.
 
-    That is the forced bytes; the bytes that can come after those, or None if there are many; and whether the output
-    can end there.
+    The result has three parts: the bytes that are forced after the text; the bytes that can come after those, or None
+    if there are many; and whether the output can end there.
     """
     return matcher.run(find_ahead, text)
 
@@ -53,7 +53,7 @@ cdef object find_ahead(MovableSequence matcher, object text):
 
 
 def literal_ways(Matcher matcher not None, bytes text not None):
-    """After the text, the rest of each terminal that goes on with a fixed text, in the order of the grammar."""
+    """Lists the shortest rest of each terminal that would go on with a literal after the text, in grammar order."""
     return matcher.run(find_literal_ways, text)
 
 
@@ -73,7 +73,7 @@ cdef object find_literal_ways(MovableSequence matcher, object text):
 
 
 def spell_next(Matcher matcher not None, bytes text not None):
-    """The tokenizer's own tokens for a text that would come next. There are none if it has no such spelling."""
+    """The tokenizer's own tokens for a text that would come next. It is empty if they write another text."""
     matcher._check_encoder()
     return matcher.run(find_spelling, text)
 
@@ -101,6 +101,6 @@ cdef bint first_link_is_text(Regexes regexes, StateId state) noexcept:
 
 
 def set_canonical(Matcher matcher not None, bint canonical):
-    """For a sequence that begins with a caller's text, in a spelling that a canonical mask might not take."""
+    """Turns canonical masks off or on. A caller's prefix may have tokens that a canonical mask would refuse."""
     matcher._check_encoder()
     matcher.is_canonical = canonical

@@ -1,11 +1,11 @@
-# A sequence as Python sees it: each method checks its arguments and passes the gate.
+# The Matcher that Python sees. Each method checks its arguments, enters a shard, and calls masks/sequences.pxi.
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.number cimport PyNumber_Index
 
 
 cdef int64_t integer(value, str name) except? -1:
-    """Values beyond 64 bits saturate."""
+    """Converts an integer argument, or raises with its name. A value beyond 64 bits becomes the nearest that fits."""
     cdef int overflow
     if type(value) is not int:
         try:
@@ -55,7 +55,7 @@ cdef class Matcher(MovableSequence):
 
     @cython.final
     cdef int _fill(self, uint32_t* out, bint budgeted) except -1:
-        """Without `budgeted`, a matcher ignores its budget."""
+        """Writes the next mask to `out`. If `budgeted` is false, the mask ignores the token budget."""
         cdef Shard shard
         while True:
             shard = self.enter()
@@ -163,7 +163,7 @@ cdef class Matcher(MovableSequence):
 
     @cython.final
     cdef int _try(self, Span[TokenId] tokens, bint keep) except -1:
-        """Returns how many of the tokens are allowed in a row. With `keep`, takes them if all are."""
+        """Returns how many tokens from the start are allowed. With `keep`, it accepts them if all of them are."""
         cdef int taken, final_size
         cdef Shard shard
         while True:
@@ -306,12 +306,16 @@ def fill_bitmasks(matchers, bitmask):
             (<Matcher>matcher)._fill_row(array, row, True)
 
 
-# For the rest of the package. They are functions, since every method of a Matcher is public.
+# Internal operations for the rest of the package. They are functions, since every method of a Matcher is public.
 
 def begin_matcher(
     Matcher matcher not None, BoundGrammar grammar not None, stop_ids, max_tokens, never_first, bint canonical
 ):
-    """Unless `never_first` is None, the text loses its first space, and those tokens may not begin it."""
+    """Gives a new matcher its grammar and settings.
+
+    `never_first` is for a tokenizer whose decoder drops a leading space, as SentencePiece does, and is None for any
+    other. It lists the tokens that may not come first.
+    """
     if matcher.grammar is not None:
         raise CfgdecodeError("a matcher is made once; roll it back, or make another")
     if grammar.is_empty:

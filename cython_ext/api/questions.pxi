@@ -1,10 +1,12 @@
-# What the package asks about a whole grammar, or about one expression. Each is called inside a gate.
+# What the package asks about a whole grammar or about one regular expression, without a matcher.
+#
+# `BoundGrammar.ask` and `Engine._ask` call these functions while they hold the lock of a shard.
 
 ctypedef object (*GrammarQuestion)(Binding binding, object argument)
 ctypedef object (*RegexQuestion)(TokenTables tables, object regex, object argument)
 
 cdef enum:
-    BYTES_PER_STEP = 8  # `is_sentence` may do the work of one step for so many bytes.
+    BYTES_PER_STEP = 8  # `is_sentence` counts this many bytes as one step, for the limit on work per step.
 
 
 cdef object is_sentence(Binding binding, object argument):
@@ -70,16 +72,16 @@ cdef object distinct_items(Binding binding, object count):
         ending.examples.clear()
         if not binding.new_values.write_new_item(matcher_state, seen_values, &shortest, &ending):
             break
-        item = (<char*>ending.text.data)[:ending.text.size - 1]  # The ending closes the array.
+        item = (<char*>ending.text.data)[:ending.text.size - 1]  # The last byte is the closing bracket.
         items.append(item.decode())
         before = item + b","
     return items
 
 
-# One expression
+# Questions about one regular expression
 
 cdef StateId live_state(TokenTables tables, regex) except -1:
-    tables.regexes.work.weight = 4  # A front end may ask many questions.
+    tables.regexes.work.weight = 4  # A front end may ask many questions, so each gets a quarter of the limit.
     cdef StateId state = tables.new_lowering().pattern(regex, False)
     return state if is_alive(tables.regexes, state) else DEAD
 

@@ -19,7 +19,7 @@ namespace cfgdecode {
 inline int64_t allocations_until_failure = 0;  // Only tests set it.
 inline std::atomic<uint64_t> allocations{0};
 
-// While this stays the same, no table has grown.
+// Counts allocations. While the count stays the same, no table has grown.
 inline uint64_t allocations_so_far() { return allocations.load(std::memory_order_relaxed); }
 
 // Every allocation goes through here. On failure the old block is kept.
@@ -45,7 +45,7 @@ template <class T> inline bool precedes(const T &left, const T &right) {
         constexpr int FIELDS = sizeof(T) / sizeof(int);
         int ours[FIELDS], theirs[FIELDS];
         std::memcpy(ours, &left, sizeof(T)), std::memcpy(theirs, &right, sizeof(T));
-        if constexpr (FIELDS == 2)  // The usual case, without a branch.
+        if constexpr (FIELDS == 2)  // Most records have two fields, which can be compared without a branch.
             return ours[0] * (int64_t(1) << 32) + ours[1] < theirs[0] * (int64_t(1) << 32) + theirs[1];
         for (int field = 0; field < FIELDS - 1; ++field)
             if (ours[field] != theirs[field]) return ours[field] < theirs[field];
@@ -112,8 +112,8 @@ template <class T> inline Span<T> span(T *data, int size) { return {data, size};
 // A growing array that starts inside its owner, so that a short local one costs no allocation.
 // Growing moves the elements: no pointer, view or loop over them survives a call that may push.
 template <class T> class Vec {
-    static constexpr int INSIDE = std::max<int>(48 / sizeof(T), 1);  // Many stand in the frames of deep recursions.
-    static constexpr int BORROWED = 0;  // in place of a capacity
+    static constexpr int INSIDE = std::max<int>(48 / sizeof(T), 1);  // Small, as deep recursions hold many Vecs.
+    static constexpr int BORROWED = 0;  // the capacity of a Vec that shows another's elements
     T inside[INSIDE];
     int capacity = INSIDE;
 
@@ -178,7 +178,7 @@ template <class T> class Vec {
         size = int(std::unique(data, data + size, same<T>) - data);
     }
 
-    // A min-heap, for a Vec that is used as nothing else.
+    // These two use the Vec as a min-heap. Do not mix them with other changes.
     int heap_push(T item) {
         if (push(item) < 0) return -1;
         std::push_heap(data, data + size, Descending<T>());
@@ -201,7 +201,7 @@ template <class T> class Vec {
     }
 };
 
-// For long lists of numbers from 0 up, which it sorts several times faster than comparisons do.
+// Sorts non-negative numbers. On a long list it is several times faster than a comparison sort.
 inline int radix_sort(Span<int64_t> numbers) {
     constexpr int BITS = 11, DIGITS = 1 << BITS;
     Vec<int64_t> spare;
@@ -221,7 +221,7 @@ inline int radix_sort(Span<int64_t> numbers) {
     return 0;
 }
 
-// Blocks that never move, and are freed all at once.
+// An allocator whose blocks never move, and are freed all at once.
 class Arena {
     Vec<void *> chunks;
     char *next = nullptr;
@@ -266,7 +266,7 @@ template <class T> inline uint64_t hash_of(const T *items, int length) {
     static_assert(sizeof(T) % 4 == 0);
     const char *bytes = reinterpret_cast<const char *>(items), *end = bytes + length * sizeof(T);
     uint64_t hash = length, word = 0;
-    if (end - bytes >= 256) {  // Several multiplications can be under way at once.
+    if (end - bytes >= 256) {  // Independent lanes let the processor overlap the multiplications.
         uint64_t lanes[8] = {};
         for (; end - bytes >= 64; bytes += 64)
             for (int lane = 0; lane < 8; ++lane)
@@ -278,7 +278,7 @@ template <class T> inline uint64_t hash_of(const T *items, int length) {
     return mix(hash);
 }
 
-// Keys other than -1 to values, by open addressing.
+// A hash map with open addressing. Its keys are 64-bit numbers other than -1.
 template <class V> class Map {
     struct Slot {
         int64_t key;
@@ -348,7 +348,7 @@ struct Set : Map<bool> {
     int add(int64_t key) { return put(key, true); }
 };
 
-// An index over items that live elsewhere, by their hashes.
+// A hash index of items that are stored elsewhere. It yields the ids with a given hash, for the caller to compare.
 class Index {
     struct Slot {
         uint32_t hash;
@@ -381,7 +381,7 @@ class Index {
         return -1;
     }
 
-    // Only straight after `next` has returned -1.
+    // Adds an item under the hash that is sought. Call it only straight after `next` has returned -1.
     void add(int id) { slots[cursor] = {sought, id}, ++size; }
 
   private:
@@ -402,7 +402,7 @@ class Index {
     }
 };
 
-// Numbers each distinct list, from 0 up. Lists never move, so a view of one lasts until `release`.
+// Gives each distinct list an id, from 0 up. Lists never move, so a view of one lasts until `release`.
 template <class T> class Interner {
     Vec<Span<T>> lists;
     Arena arena;
@@ -426,7 +426,7 @@ template <class T> class Interner {
     }
 };
 
-// Numbers each distinct record, from 0 up.
+// Gives each distinct record an id, from 0 up.
 template <class T> class Numbering {
     Vec<T> records;
     Index index;
@@ -447,13 +447,13 @@ template <class T> class Numbering {
     }
 };
 
-// Flags for the numbers from 0 up, which are all lowered at once in constant time.
+// A flag for each number from 0 up. All the flags can be cleared at once, in constant time.
 class Marks {
-    Vec<uint32_t> rounds;  // of each number: the round in which it was last marked
+    Vec<uint32_t> rounds;  // for each number, the round in which it was last marked
     uint32_t round = 0;
 
   public:
-    // Lowers every flag, and makes room for the numbers below `count`.
+    // Clears every flag, and makes room for the numbers below `count`.
     int reset(int count) {
         if (++round == 0) rounds.clear(), round = 1;
         return make_room(count);
@@ -461,7 +461,7 @@ class Marks {
 
     int make_room(int count) { return rounds.pad(count, 0); }
 
-    // Raises a flag, and returns whether it was down.
+    // Sets a flag, and returns whether it was clear.
     bool mark(int number) {
         bool is_new = rounds[number] != round;
         rounds[number] = round;

@@ -1,4 +1,4 @@
-# The containers of containers.h, which says how each behaves, and the loops over masks of words.h.
+# Cython's declarations of the containers in containers.h and the mask loops in words.h. Those files document them.
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
@@ -109,7 +109,7 @@ cdef extern from "base/words.h" namespace "cfgdecode" nogil:
     int lowest_bit(uint64_t word)
 
 cdef enum:
-    UNKNOWN = -1  # Not worked out yet. A Map gives it for a missing key, in every field of the value.
+    UNKNOWN = -1  # Marks a value that is not computed yet. For a missing key, a Map returns it in every field.
 
 
 cdef inline int64_t key_of(int first, int second) noexcept nogil:
@@ -118,7 +118,10 @@ cdef inline int64_t key_of(int first, int second) noexcept nogil:
 
 
 def fail_allocation(int64_t nth):
-    """For tests: the nth allocation from now fails; with 0, none. Returns how far off the last such failure was."""
+    """For tests: makes the nth allocation from now fail, or none if `nth` is 0.
+
+    Returns how many allocations were still to go before the failure that was set earlier, or 0 if that has happened.
+    """
     global allocations_until_failure
     left, allocations_until_failure = allocations_until_failure, nth
     return left

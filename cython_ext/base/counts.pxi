@@ -1,7 +1,7 @@
 # Arithmetic on counts, lengths and costs, which may be unbounded and must never overflow.
 
 cdef enum:
-    ENDLESS = 1 << 30  # An unbounded count, or the cost of what cannot be done. Sums and products stop here.
+    ENDLESS = 1 << 30  # Infinity: an unbounded count, or an impossible cost. Sums and products saturate here.
 
 
 cdef inline int plus(int64_t left, int64_t right) noexcept nogil:

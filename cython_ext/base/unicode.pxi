@@ -46,8 +46,8 @@ def unicode_ranges(str name):
         test = is_cased
     elif name != "word":
         raise ArgumentError(f"no Unicode table is named {name!r}")
-    # Planes 2 and 3 hold only ideographs, planes 4 to 13 nothing, and the later ones tags and private use.
-    # The last space is the ideographic one, U+3000.
+    # The scan can stop early. Planes 2 and 3 hold only ideographs, planes 4 to 13 nothing, and the later
+    # ones tags and private use. The last space is the ideographic one, U+3000.
     cdef int stop = 0x40000 if name == "word" else 0x3001 if name == "space" else 0x20000
     ranges = []
     for code in range(stop + 1):
@@ -75,7 +75,7 @@ cdef inline PartialChar partial_char(int bits, int continuations, int missing) n
 
 
 cdef inline int bits_so_far(PartialChar partial) noexcept nogil:
-    """With no byte missing, this is the character."""
+    """The bits that have been read. With no byte missing, they are the code point."""
     return partial >> 4
 
 
@@ -88,7 +88,7 @@ cdef inline int missing_bytes(PartialChar partial) noexcept nogil:
 
 
 cdef inline PartialChar open_char(int lead) noexcept nogil:
-    """After a first byte beyond ASCII."""
+    """The partial character that a non-ASCII first byte begins, or NO_PARTIAL if UTF-8 has no such first byte."""
     if lead < 0xC2 or lead > 0xF4:
         return NO_PARTIAL
     if lead < 0xE0:
@@ -99,7 +99,7 @@ cdef inline PartialChar open_char(int lead) noexcept nogil:
 
 
 cdef inline PartialChar extend_char(PartialChar partial, int byte) noexcept nogil:
-    """After one more byte."""
+    """The partial character after one more byte, or NO_PARTIAL if the byte makes it invalid UTF-8."""
     cdef int bits = bits_so_far(partial) << 6 | byte & 0x3F, continuations = continuations_in_all(partial)
     if byte & 0xC0 != 0x80:
         return NO_PARTIAL
@@ -112,14 +112,14 @@ cdef inline PartialChar extend_char(PartialChar partial, int byte) noexcept nogi
 
 
 cdef inline int partial_start(PartialChar partial) noexcept nogil:
-    """The first character that it can become."""
+    """The lowest code point that the partial character can become."""
     cdef int continuations = continuations_in_all(partial)
     cdef int first_of_that_length = 0x80 if continuations == 1 else 1 << 1 + 5 * continuations
     return max(bits_so_far(partial) << 6 * missing_bytes(partial), first_of_that_length)
 
 
 cdef inline int partial_stop(PartialChar partial) noexcept nogil:
-    """One past the last character that it can become."""
+    """One past the highest code point that the partial character can become."""
     return min(bits_so_far(partial) + 1 << 6 * missing_bytes(partial), <int>CODE_POINTS)
 
 

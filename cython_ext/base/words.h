@@ -64,7 +64,7 @@ inline int count_bits(uint64_t word) {
     return int(((word + (word >> 4)) & 0x0F0F0F0F0F0F0F0Fu) * 0x0101010101010101u >> 56);
 }
 
-// `word` is not zero.
+// The index of the lowest set bit. `word` must not be zero.
 inline int lowest_bit(uint64_t word) {
 #ifdef __GNUC__
     return __builtin_ctzll(word);

@@ -1,7 +1,10 @@
-# What belongs to one call into the core, and not to any table: its limits, its meter of work, and its scratch.
+# What belongs to one call into the core, and not to any table: its limits, its count of work, and scratch buffers.
 #
-# A gate lends its workspace to the call that holds it, and `begin` starts it afresh. So nothing in a workspace
-# means anything after the call, and a change of the limits never shows in the middle of one.
+# A shard lends its workspace to the call that holds its lock, and `begin` resets it. So nothing in a workspace means
+# anything after the call, and a change of the limits never takes effect in the middle of one.
+#
+# Every long loop of the core reports its work to `spend`. As the work adds up, `spend` releases the GIL, lets Ctrl-C
+# through, and raises once a limit is passed. A *step* is the work for one token.
 
 from cpython.contextvars cimport get_value
 from cpython.exc cimport PyErr_CheckSignals
@@ -12,7 +15,7 @@ from cfgdecode.errors import (
 )
 from cfgdecode.limits import OF_CALL, OF_PROCESS
 
-# C variables save each call a lookup by name.
+# Holding these in C variables saves each call a lookup in the module's dictionary.
 cdef object allowance_of_call = OF_CALL
 cdef list allowance_of_process = OF_PROCESS
 
@@ -23,8 +26,8 @@ cdef extern from "Python.h" nogil:
     void PyEval_RestoreThread(PyThreadState* state)
 
 cdef enum:
-    QUICK_WORK = 1 << 11  # A call keeps the GIL this long, since getting it back from a busy thread takes milliseconds.
-    WORK_BETWEEN_CHECKS = 1 << 18  # for Ctrl-C and for the deadline
+    QUICK_WORK = 1 << 11  # A call keeps the GIL for this much work, since getting it back can take milliseconds.
+    WORK_BETWEEN_CHECKS = 1 << 18  # A call looks for Ctrl-C and checks its deadline this often.
 
 
 cdef inline object current_allowance():
@@ -37,34 +40,34 @@ cdef int past_limit(const char* name, int64_t limit, const char* cause) except -
 
 cdef class LimitChecker:
     cdef int check_limits(self) except -1:
-        """Raises if the call must not go on where it is. It is asked whenever work or states have added up."""
+        """Raises if the call must not go on in its shard. It is called whenever much work or many states add up."""
         return 0
 
 
 @cython.final
 cdef class Workspace:
-    cdef void* limit_checker  # NULL while the first tables are made. It outlives every call.
+    cdef void* limit_checker  # the shard, which outlives every call; NULL while its first tables are made
     # The limits, as they were when the call began
-    cdef object allowance  # see limits.py
+    cdef object allowance  # the limits and the deadline; see cfgdecode/limits.py
     cdef int64_t work_limit
     cdef size_t state_limit
-    # The meter. A unit of work is about one table lookup.
-    cdef int64_t spent  # by the current step
+    # The count of work. A unit of work is about one table lookup.
+    cdef int64_t spent  # the work of the current step
     cdef int64_t next_check  # the value of `spent` at which to look at the limit again
     cdef int64_t finished  # the work of the call's earlier steps
-    cdef int64_t unchecked  # the part of that since signals were last looked for
+    cdef int64_t unchecked  # the part of `finished` that was done since the last look for Ctrl-C
     cdef int weight  # how many times each unit counts against the limit
     cdef bint may_release
     cdef PyThreadState* released  # not NULL while the call has let go of the GIL
-    # Scratch that is too large to make for each use. While using one, call nothing else that uses it.
+    # Scratch buffers that are too large to make for each use. While using one, call nothing else that uses it.
     cdef Marks visited
-    cdef Vec[uint32_t] mask_words  # a mask under construction; it is zero but for the words in `touched_words`
+    cdef Vec[uint32_t] mask_words  # a mask under construction; all zero except the words in `touched_words`
     cdef Vec[int] touched_words
     cdef Vec[uint32_t] dense_words  # a whole mask under construction
 
     def __init__(self):
         self.begin(current_allowance())
-        self.spent = -ENDLESS  # The first user makes a room's tables, which is no step and has no limit.
+        self.spent = -ENDLESS  # Making a shard's first tables is not a step, and has no limit on work.
 
     cdef inline void begin(self, allowance) noexcept:
         if allowance is not self.allowance:
@@ -78,7 +81,8 @@ cdef class Workspace:
         self.next_check = min(<int64_t>QUICK_WORK, self.work_limit)
 
     cdef inline int next_step(self) except -1 nogil:
-        """For a call that takes many tokens. Each has the whole limit, but their work adds up to a check."""
+        """Begins the next token of a call that takes many. Each token gets the whole limit on work, but the checks
+        for Ctrl-C go by the sum."""
         self.finished += self.spent + 1
         self.unchecked += self.spent + 1
         self._restart_meter()
@@ -111,14 +115,14 @@ cdef class Workspace:
 
     cdef int _hear_interruptions(self) except -1 with gil:
         PyErr_CheckSignals()
-        self.allowance.check_deadline()  # It is Python, so a thread that waits for the GIL gets it here.
+        self.allowance.check_deadline()  # This is Python code, so it also lets a waiting thread take the GIL.
         return self.count_states()
 
     cdef int count_states(self) except -1 with gil:
-        """As `spend`, it may raise."""
+        """Has the shard check its limits on memory. Like `spend`, this may raise."""
         return (<LimitChecker>self.limit_checker).check_limits() if self.limit_checker else 0
 
-    # Between `allow_release` and `hold_again`, the meter lets go of the GIL once the work is long, so only `nogil`
+    # Between `allow_release` and `hold_again`, `spend` releases the GIL once the work is long, so only `nogil`
     # code may run. Call both from one `nogil` function, the second in a `finally`: Cython assumes that a function that
     # began with the GIL still has it when a call fails.
 

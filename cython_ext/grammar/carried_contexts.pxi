@@ -200,7 +200,7 @@ cdef class CarriedContexts(Lexing):
         self.tables.partition_lexeme(self.tables.suffix_sets.in_context(suffixes, NO_CONTEXT), state, how, &partition)
         for group in self.tables.inside_lists[partition.inside]:
             inside.push(SetWithCost(group.tokens, self._cost_of(group.completion, terminal) if with_costs else 0))
-        for exit_group in self.tables.exit_group_lists[partition.handovers]:
+        for exit_group in self.tables.exit_group_lists[partition.exit_groups]:
             exits.push(self.tables.suffix_sets.in_context(exit_group.suffixes, exit_group.context))
         return 0
 

@@ -117,7 +117,7 @@ cdef class ProgramReader:
         terminal.sees_outside = has_byte(&terminal.extension, LOOKS_PAST_ITS_END) or looks_back(regexes, pattern, 0)
         if terminal.sees_outside:
             self._defer_first_state(terminal, pattern)
-        elif count_bytes(&terminal.extension) >= NON_ASCII_EXTENSION:
+        elif count_bytes(&terminal.extension) >= LARGE_EXTENSION:
             make_closing(regexes, pattern, &terminal.first_state, &terminal.extension)
         return symbol
 

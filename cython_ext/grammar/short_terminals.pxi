@@ -1,11 +1,12 @@
-# Finds the grammars that cut words into short terminals, for the shortcut of masks/runs.pxi.
+# Recognizes the grammars that cut words into short terminals, such as `(/[a-z]{1,3}/ | "(" list ")")+`. Their masks are
+# made by the shortcut in masks/runs.pxi.
 
 cdef enum:
     LONGEST_SHORT_TERMINAL = 16  # characters
 
 
 cdef int find_alike_chars(Rules rules, CharPartition** found) except -1 nogil:
-    """For such a grammar, the partition of characters that all of its terminals make together. Otherwise NULL."""
+    """Finds the blocks of characters that no terminal tells apart. Gives NULL if the shortcut does not apply."""
     cdef Vec[ClassId] tested
     cdef SymbolId terminal
     found[0] = NULL
@@ -25,7 +26,7 @@ cdef int find_alike_chars(Rules rules, CharPartition** found) except -1 nogil:
 
 
 cdef int has_short_terminal_in_a_loop(Rules rules) except -1 nogil:
-    """Whether a terminal of a few letters may end after more or fewer of them, and can follow itself."""
+    """Whether some short terminal has matches of different lengths, and can follow itself."""
     cdef Vec[SymbolId] followers
     cdef const Node* node
     cdef SymbolId terminal
@@ -42,7 +43,7 @@ cdef int has_short_terminal_in_a_loop(Rules rules) except -1 nogil:
 
 
 cdef int add_all_classes(Regexes regexes, StateId pattern, Vec[ClassId]* tested) except -1 nogil:
-    """Every class that the pattern tests a character against. Returns False for a pattern that hides some."""
+    """Appends every character class that the pattern uses. Returns False if its operators make that list unsure."""
     cdef Vec[StateId] todo
     cdef Set seen
     cdef Node node

@@ -170,7 +170,7 @@ cdef class LalrParser(Parser):
             self.tables.partition_lexeme(suffixes, lexeme, self._how(with_costs), &partition)
             if (
                 self.tables.inside_lists[partition.inside].size
-                or self.tables.exit_group_lists[partition.handovers].size
+                or self.tables.exit_group_lists[partition.exit_groups].size
             ):
                 after = self._take(between, candidate, lowest)
                 if after != NO_STACK_STATE:
@@ -191,7 +191,7 @@ cdef class LalrParser(Parser):
         cdef StackStateId after
         for group in self.tables.inside_lists[partition.inside]:
             allowed.push(SetWithCost(group.tokens, self._cost_from(group.completion, stack_state) if with_costs else 0))
-        for exit_group in self.tables.exit_group_lists[partition.handovers]:
+        for exit_group in self.tables.exit_group_lists[partition.exit_groups]:
             if exit_group.context == NO_CONTEXT:
                 if self._can_leave(exit_group, stack_state, lowest):
                     exits.push(exit_group.suffixes)

@@ -1,4 +1,5 @@
-# A *binding* is a grammar bound to a vocabulary, in one room: all that its matchers there share.
+# A *binding* is a grammar bound to a vocabulary in one shard. It owns the parser and every table and cache that the
+# grammar's matchers in that shard share.
 
 @cython.final
 cdef class Binding(TableOwner):
@@ -11,10 +12,10 @@ cdef class Binding(TableOwner):
     cdef Witnesses witnesses
     cdef Forcing forcing
     cdef Skipping skipping
-    cdef Runs runs  # None for nearly every grammar
-    cdef MaskCache mask_cache, mask_cache_with_costs  # for matchers without a token budget, and with one
-    cdef Set refused_steps  # those that have passed the limit on work; see `Sequence.key_of_step`
-    cdef bint has_costs  # Until a budget comes near, the parser may have only its cost bounds.
+    cdef Runs runs  # the shortcut of runs.pxi; None for nearly every grammar
+    cdef MaskCache mask_cache, mask_cache_with_costs  # The second is used when a token budget is nearly spent.
+    cdef Set refused_steps  # steps that passed the limit on work, and now fail at once; see `Sequence.key_of_step`
+    cdef bint has_costs  # Exact costs are computed only once a budget needs them. Until then there are only bounds.
 
     def __init__(self, Shard shard, Parser parser, encode):
         self.shard, self.tables, self.parser = shard, parser.tables, parser
@@ -38,8 +39,7 @@ cdef class Binding(TableOwner):
     cdef size_t cached_bytes(self) noexcept nogil:
         return (
             self.parser.cached_bytes() + self.mask_cache.bytes() + self.mask_cache_with_costs.bytes()
-            + self.new_values.bytes()
-            + self.skipping.bytes()
+            + self.new_values.bytes() + self.skipping.bytes()
         )
 
     cdef void drop_caches(self) noexcept nogil:
@@ -50,7 +50,7 @@ cdef class Binding(TableOwner):
         self.skipping.drop()
 
     cdef void release_tables(self) noexcept:
-        """The links of the witnesses stay, since a matcher takes its own along to the next room."""
+        """Keeps the tokens of the witnesses, because a matcher copies its own when it moves to another shard."""
         self.witnesses.new_values = self.witnesses.first_space = self.witnesses.tables = None
         self.witnesses.known.release()
         self.tables = self.parser = self.matcher_states = self.first_space = self.new_values = None
@@ -59,7 +59,7 @@ cdef class Binding(TableOwner):
     cdef int prepare_costs(self) except -1 with gil:
         cdef Workspace work = self.shard.work
         cdef bint may_release = work.may_release
-        work.may_release = False  # This makes Python objects, so the meter must not let go of the GIL meanwhile.
+        work.may_release = False  # This makes Python objects, so `spend` must not release the GIL meanwhile.
         try:
             self.parser.prepare_costs()
         finally:
@@ -69,14 +69,15 @@ cdef class Binding(TableOwner):
         return 0
 
     cdef inline SeenValues* begin(self, SeenValues* seen_values) noexcept nogil:
-        """The ledger for an empty text, or NULL if the grammar needs none."""
+        """Resets the seen values for an empty text and returns them, or returns NULL if the grammar needs none."""
         begin_seen_values(seen_values)
         return seen_values if self.parser.has_roles else NULL
 
     cdef MatcherStateId after_token(
         self, MatcherStateId matcher_state, SeenValues* seen_values, TokenId token
     ) except -1 nogil:
-        """NOWHERE if the grammar does not allow the token. It knows nothing of stop tokens, budgets or doubt."""
+        """The matcher state after a token, or NOWHERE if the grammar does not allow it. This ignores stop tokens and
+        the budget, and does not check that a possible duplicate can still become a new value."""
         cdef Span[uint8_t] text = self.tables.trie.bytes_of(token)
         cdef bint is_text = self.tables.trie.is_text(token), may_be_named = True
         if self.first_space.is_ahead(matcher_state):
@@ -98,11 +99,12 @@ cdef class Binding(TableOwner):
         return as_text
 
     cdef int make_terms(self, MatcherStateId matcher_state, bint with_costs) except -1 nogil:
-        """Afterwards `mask_cache` or `mask_cache_with_costs` has one for the matcher state."""
+        """Computes the mask terms of a matcher state into the cache that `with_costs` chooses, unless it has them."""
         cdef Vec[MaskTerm] mask_terms
         cdef Vec[SetWithCost] allowed
         cdef Span[Configuration] configs = self.matcher_states.configs[matcher_state]
         cdef Configuration config
+        cdef TokenSetId caught
         if (
             self.mask_cache_with_costs.has_terms(matcher_state) if with_costs
             else self.mask_cache.has_terms(matcher_state)
@@ -110,7 +112,7 @@ cdef class Binding(TableOwner):
             return 0
         self.tables.prepare()
         if self.runs is not None and not self.first_space.is_ahead(matcher_state):
-            self.runs.add_term(matcher_state, with_costs, &mask_terms)
+            self.runs.add_terms(matcher_state, with_costs, &mask_terms)
             configs.size = 0
         for config in configs:
             if config.terminal == BEFORE_FIRST_SPACE:
@@ -119,11 +121,8 @@ cdef class Binding(TableOwner):
             allowed.clear()
             self.parser.add_allowed(config, EVERY_TOKEN, with_costs, &allowed)
             if allowed.size:
-                add_term(
-                    &mask_terms, allowed.view(), self.tables.caught_by(
-                        config.guard
-                    ) if config.guard != DEAD else NO_TOKENS
-                )
+                caught = self.tables.caught_by(config.guard) if config.guard != DEAD else NO_TOKENS
+                add_term(&mask_terms, allowed.view(), caught)
         return (
             self.mask_cache_with_costs.set_terms(matcher_state, &mask_terms) if with_costs
             else self.mask_cache.set_terms(matcher_state, &mask_terms)

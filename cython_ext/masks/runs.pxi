@@ -1,13 +1,14 @@
-# Another way to make a mask, for a grammar that cuts words into short terminals: `(/[a-z ]{1,3}/ | "(" list ")")+`.
+# A quicker way to make the masks of a grammar that cuts words into short terminals, such as
+# `list: (/[a-z ]{1,3}/ | "(" list ")")+`. grammar/short_terminals.pxi recognizes such grammars.
 #
-# Nearly every token crosses several such terminals, at several offsets each, and the parser would carry them all. But
-# where no terminal tells some characters apart, the matcher state after a *run* of them follows from the run's length
-# alone.
-# So the tokens that are a run are allowed by their length. So are those that are a run after one other character, their
-# *lead*, such as `.name` and `(name`. Few other tokens are alive, and each of those is simply read.
+# Nearly every token crosses several of those terminals, at several offsets each, and the parser would have to follow
+# them all. But no terminal tells the letters apart. So after a *run* of letters, the matcher state depends only on the
+# length of the run, and the tokens that are a run can be allowed by their length. The same holds for the tokens that
+# are a run after one other character, their *lead*, such as `(name`. Few other tokens are allowed, and those are read
+# byte by byte.
 
 cdef enum:
-    WORTH_A_LEAD = 64  # tokens that begin with it
+    WORTH_A_LEAD = 64  # A character serves as a lead only if at least this many tokens begin with it.
 
 
 @cython.final
@@ -15,10 +16,10 @@ cdef class Runs:
     cdef NewValues new_values
     cdef TokenTables tables
     cdef Trie trie
-    cdef CharPartition* partition  # of all the terminals together
-    cdef int block  # of the characters of a run
-    cdef int non_ascii_kinds  # the NON_ASCII flags of those beyond ASCII
-    cdef Vec[TrieNodeId] leads  # ascending, after ROOT
+    cdef CharPartition* partition  # the blocks of characters that no terminal of the grammar tells apart
+    cdef int block  # the block whose characters make up a run
+    cdef int non_ascii_kinds  # the NON_ASCII flags of the kinds of character that lie wholly in that block
+    cdef Vec[TrieNodeId] leads  # in ascending order; the first is ROOT, which stands for no lead
 
     def __init__(self, NewValues new_values):
         cdef Parser parser = new_values.matcher_states.parser
@@ -38,7 +39,7 @@ cdef class Runs:
                 if self.trie.nodes[lead].stop - self.trie.nodes[lead].start >= WORTH_A_LEAD:
                     self.leads.push(lead)
 
-    cdef int add_term(self, MatcherStateId matcher_state, bint with_costs, Vec[MaskTerm]* mask_terms) except -1 nogil:
+    cdef int add_terms(self, MatcherStateId matcher_state, bint with_costs, Vec[MaskTerm]* mask_terms) except -1 nogil:
         cdef Walk walk
         cdef Vec[MatcherStateId] by_length
         cdef Vec[InsideGroup] groups
@@ -80,17 +81,17 @@ cdef class Runs:
     cdef int _add_runs(
         self, SliceId index, Span[MatcherStateId] by_length, bint with_costs, Vec[MaskTerm]* mask_terms
     ) except -1 nogil:
-        """One term for each stretch of lengths that have the same cost."""
+        """Adds one mask term for each range of run lengths that have the same cost."""
         cdef Vec[int] costs
-        cdef int length, recorded = 0
+        cdef int length, covered = 0
         costs.push(0)
         for length in range(1, by_length.size):
             costs.push(self.new_values.matcher_states.cost(by_length[length]) if with_costs else 0)
         costs.push(UNKNOWN)
         for length in range(1, by_length.size):
             if costs[length + 1] != costs[length]:
-                mask_terms.push(MaskTerm(NO_TOKENS, self.tables.slices.between(index, recorded, length), costs[length]))
-                recorded = length
+                mask_terms.push(MaskTerm(NO_TOKENS, self.tables.slices.between(index, covered, length), costs[length]))
+                covered = length
         return 0
 
     cdef int _read_others(

@@ -1,21 +1,22 @@
 # Takes limits on counts out of a state, so that many states can share what is known about the vocabulary.
 #
-# Each count of /[a-z]{0,500}/ is a state of its own. But while more is left than the longest token has bytes, no token
-# can tell it from /[a-z]*/. Such a limit is *far*. Under a lower one, such as 30, only the long tokens can tell the two
-# apart, and tokens/stand_ins.pxi looks at just those.
+# /[a-z]{0,500}/ is a new state after each letter. But while more letters are left than the longest token has bytes, no
+# token can tell it from /[a-z]*/. Such a limit is *far*. A *high* limit is at least LEAST_HIGH_LIMIT, such as 30.
+# Only the long tokens can see that, and tokens/stand_ins.pxi looks at just those. The *reach* of a state without its
+# limits is the number of characters for which it is sure to behave as the real state does.
 #
 # Under a length, an intersection or a lookaround, a limit can rule out a text long before the text reaches it, because
-# too little is left to finish a match. There a limit must also leave room for the longest way to finish.
+# too few characters are left to finish a match. There the reach must leave room for the longest distance to a match.
 
 cdef enum:
     LEAST_HIGH_LIMIT = 12
-    # In an expression that needs room. More of them come from nested counts, and then the search for the longest way to
-    # finish takes long, and mostly fails.
+    # Where the reach must leave room, limits are removed only if there are at most this many. More come from nested
+    # counts, for which the search for the longest distance to a match is slow and mostly fails.
     FEW_LIMITS = 4
 
 
 cdef inline int limits_of(Regexes regexes, Counted counted) noexcept nogil:
-    """The flags for the node's own limit."""
+    """The node flags (HIGH_LIMIT, and FAR_LIMIT too) that a repeat or a length gets for its own maximum."""
     if counted.most == ENDLESS or regexes.longest_token == ENDLESS:
         return 0
     if counted.most > regexes.longest_token:
@@ -48,7 +49,7 @@ cdef inline int without_limits(
 cdef int remove_limits(
     Regexes regexes, StateId state, int flag, bint with_costs, bint is_inner, Unlimited* found
 ) except -1 nogil:
-    """With `is_inner`, an expression around this one leaves the room for finishing a match."""
+    """`is_inner` says that an enclosing expression will subtract the room for finishing a match from the reach."""
     cdef Node node = regexes.nodes[state]
     cdef Counted counted = node.fields.counted
     cdef bint needs_room = (
@@ -61,12 +62,13 @@ cdef int remove_limits(
     found[0] = Unlimited(state, ENDLESS)
     if not node.flags & flag:
         return 0
-    if needs_room and not (node.kind == LENGTH and regexes.nodes[counted.body].flags & PLAIN):  # That needs no search.
+    if needs_room and not (node.kind == LENGTH and regexes.nodes[counted.body].flags & PLAIN):  # A plain body is cheap.
         if count_limits(regexes, state, FEW_LIMITS + 1) > FEW_LIMITS:
             return 0
     regexes.add_operands(state, &operands)
     regexes.work.spend(operands.size)
-    for i in range(1 if node.kind == WITHOUT else operands.size):  # To remove more would leave fewer texts.
+    # The second operand of a difference keeps its limits. Without them it would exclude more texts.
+    for i in range(1 if node.kind == WITHOUT else operands.size):
         if is_inner or needs_room:
             remove_limits(regexes, operands[i], flag, with_costs, True, &operand)
         else:
@@ -125,7 +127,7 @@ cdef int longest_finite_rest(Regexes regexes, StateId state, Map[int]* known) ex
 
 
 cdef int count_limits(Regexes regexes, StateId state, int enough) except -1 nogil:
-    """Its high limits, or at least `enough` of them."""
+    """Counts the high limits in a state. It stops counting once it has found `enough`."""
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] operands
     cdef StateId operand
@@ -141,7 +143,7 @@ cdef int count_limits(Regexes regexes, StateId state, int enough) except -1 nogi
 # A minimum length matters only where the text tries to end, as long as the expression inside can always go on.
 
 cdef int minimum_length_of(Regexes regexes, StateId state) except -1 nogil:
-    """For a state that begins with a length that has no maximum, perhaps in a JSON string. Otherwise 0."""
+    """The minimum, if the state begins with a length that has no maximum, perhaps inside a JSON string. Otherwise 0."""
     cdef Node node = regexes.nodes[first_link(regexes, state).first]
     if node.kind == JSON_BODY:
         node = regexes.nodes[node.fields.body]
@@ -155,7 +157,7 @@ cdef int minimum_length_of(Regexes regexes, StateId state) except -1 nogil:
 
 
 cdef StateId with_minimum_length(Regexes regexes, StateId state, int least) except -1 nogil:
-    """For a state that has one."""
+    """The same state with another minimum length. `minimum_length_of` must have found one in it."""
     cdef Cat chain = first_link(regexes, state)
     cdef bint is_json = regexes.nodes[chain.first].kind == JSON_BODY
     cdef StateId length = regexes.nodes[chain.first].fields.body if is_json else chain.first
@@ -164,7 +166,7 @@ cdef StateId with_minimum_length(Regexes regexes, StateId state, int least) exce
 
 
 cdef int can_always_go_on(Regexes regexes, StateId origin) except -1 nogil:
-    """Whether each live state that it leads to is known to have a live successor."""
+    """Whether every text that keeps the state live can be made longer. It gives up on a large automaton."""
     cdef Numbering[StateId] reached
     cdef Transitions* moves
     cdef StateId target

@@ -15,7 +15,7 @@ cdef enum:
     MAX_EXPLORED = 2000  # A search gives up after this many states of one terminal, and takes a cautious answer.
     # A terminal is made closing only if its extension has at least this many bytes. With fewer, it is cheaper to end
     # the terminal with ignored text than to write on to a final match.
-    NON_ASCII_EXTENSION = 64
+    LARGE_EXTENSION = 64
     LONGEST_CLOSER = 16  # A final match that is more characters away than this is not worth writing.
 
 

@@ -1,22 +1,23 @@
-# A regex state's *completion* is the text that finishes it, and the cost of that text is the state's cost.
+# Finds a regex state's *completion*, the text that a token budget would write to finish it. The state's *cost* is the
+# number of tokens that this text takes.
 #
-# It is the shortest text, unless the state is a choice among a few texts, of which a longer one takes fewer tokens:
-# "positive" is one token, and "N/A" two.
+# The completion is the shortest text, unless the state is a choice among a few texts, of which a longer one takes
+# fewer tokens: "positive" is one token, and "N/A" two.
 
 cdef extern from *:
     ctypedef int SpellingId "ID(Spelling)"
 
 cdef enum:
-    MOST_TRIED_NODES = 512  # of the trie, in one search for fewer tokens
-    LONGEST_IMPROVED = 128  # bytes of the shortest text. On a longer one, that search would seldom reach the end.
-    LONG_LITERAL = 64  # bytes
-    COSTS_AT_ONCE = 4096  # bytes of a long literal. Each character takes a state.
-    LONG_TEXT = 1024  # bytes. A longer completion is priced in segments,
-    SEGMENT = 256  # of so many bytes.
+    MOST_TRIED_NODES = 512  # One search for fewer tokens visits at most this many trie nodes.
+    LONGEST_IMPROVED = 128  # If the shortest text has more bytes, that search would seldom reach the end.
+    LONG_LITERAL = 64  # For a literal of more bytes, the costs of its suffixes are recorded together.
+    COSTS_AT_ONCE = 4096  # At most this many are recorded at once, since each needs a regex state.
+    LONG_TEXT = 1024  # A completion of more bytes is tokenized in segments.
+    SEGMENT = 256  # the bytes of one such segment
 
 
 cdef struct Completion:
-    int cost  # ENDLESS if the vocabulary cannot spell it
+    int cost  # ENDLESS if the vocabulary cannot write the text
     StateId end  # for a lexeme, the state after the completion; otherwise DEAD
 
 
@@ -25,10 +26,10 @@ cdef struct Segment:
 
 
 cdef struct Spelled:
-    # A state that some tokens lead to.
+    # A state that the search for fewer tokens has reached.
     StateId state
     TokenId last_token
-    int source  # the index of the one before that token
+    int source  # the index in `reached` of the state before `last_token`
     int tokens
 
 
@@ -43,9 +44,9 @@ cdef class Completions:
     cdef Regexes regexes
     cdef Trie trie
     cdef ShortestTexts shortest
-    cdef bint has_continuations  # whether each continuation byte is a token
+    cdef bint has_continuations  # whether each UTF-8 continuation byte is a token by itself
     cdef Map[Completion] known
-    cdef Map[SpellingId] fewest_tokens  # by state, where that is better than the shortest text
+    cdef Map[SpellingId] fewest_tokens  # keyed by state; only where it beats the shortest text
     cdef Interner[TokenId] spellings
     cdef Numbering[Segment] segments
     cdef Map[int] segment_costs
@@ -68,7 +69,7 @@ cdef class Completions:
         self.segments.release()
         self.segment_costs.release()
 
-    # Every state that is passed here must be alive.
+    # Every state that is passed to these methods must be live.
 
     cdef inline int cost(self, StateId state) except -1 nogil:
         cdef Completion completion
@@ -122,8 +123,8 @@ cdef class Completions:
         return plus(cost, cost_of_text(self.trie, self.regexes.work, text))
 
     cdef int _cost_of_literal(self, StateId state, Span[uint8_t] text) except -1 nogil:
-        """Tokenizing a text gives the cost of each suffix too. Those of the next states are kept, or else a literal
-        would be tokenized anew at every step."""
+        """Tokenizing a text gives the cost of each suffix too. Those costs are recorded for the states that follow,
+        or else a literal would be tokenized anew at every step."""
         cdef Vec[Tokenization] best
         cdef int offset
         tokenize_suffixes(self.trie, self.regexes.work, text, span(<TokenId*>NULL, 0), &best)
@@ -134,7 +135,7 @@ cdef class Completions:
         return 0
 
     cdef int find_mid_char(self, MidChar place, Completion* found) except -1 nogil:
-        """As `find` for the MID_CHAR state, which it avoids making: there would be one for each partial character.
+        """Finds the completion from inside a character. It avoids making a MID_CHAR state for each partial character.
 
         Where every way to finish the character leads to one state, it takes a token for each missing byte and then
         that state's completion. That cost can be higher than the true one, but never lower.
@@ -169,7 +170,7 @@ cdef class Completions:
         return self.regexes.nodes[state].kind != TEXT and self.regexes.nodes[state].longest < ENDLESS
 
     cdef int _find_fewer_tokens(self, StateId origin, int cost) except -1 nogil:
-        """Breadth first. Returns the lower cost, or `cost`."""
+        """Searches breadth first for a completion of fewer than `cost` tokens. Returns the lowest cost found."""
         cdef SpellingSearch search
         cdef Vec[TokenId] tokens
         cdef int index = 0
@@ -188,7 +189,7 @@ cdef class Completions:
         return cost
 
     cdef int _reach_below(self, SpellingSearch* search, int source, TrieNodeId node, StateId state) except -1 nogil:
-        """Returns whether the last state that it reached is complete."""
+        """Adds the states that the tokens below a node lead to. Stops and returns True at a complete state."""
         cdef AsciiSet next_bytes  # ASCII is enough for a search that may give up.
         cdef TrieNodeId child
         cdef StateId after

@@ -35,7 +35,7 @@ cdef struct LexemePartition:
     # What may follow a lexeme depends on how it ends. So its inside tokens are grouped by their completion, and its
     # exits by the context and indentation that they leave.
     InsideListId inside
-    ExitGroupListId handovers  # the exit groups
+    ExitGroupListId exit_groups  # the exit groups
 
 
 cdef inline int64_t partition_key(SuffixSetId suffixes, int how, StateId state) noexcept nogil:
@@ -257,7 +257,7 @@ cdef class TokenTables(TableOwner):
                 i += 1
             exit_groups.push(ExitGroup(self.suffix_sets.of_entries(&entries), first.context, first.indentation))
         result.inside = self.inside_lists.intern(groups.view())
-        result.handovers = self.exit_group_lists.intern(exit_groups.view())
+        result.exit_groups = self.exit_group_lists.intern(exit_groups.view())
         return 0
 
     cdef int _walk(self, Walk* walk, SuffixSetId suffixes, StateId state, Vec[InsideGroup]* groups) except -1 nogil:

@@ -1,24 +1,25 @@
-# A shortcut. A state that is new often splits the vocabulary as a common one does, except for a few tokens. The common
-# state is then a *stand-in*: its split is used, and only the tokens that differ are walked. There are three cases.
+# A shortcut for token partitions (see partitions.pxi). A new state often treats the vocabulary as a common state does,
+# except for a few tokens. The common state is then its *stand-in*: the stand-in's partition is reused, and only the
+# tokens that differ are walked. There are three cases.
 #
 # - "Any key but these" is a new state for each object of a schema. It differs from "any key" only on a token that can
-#   spell a forbidden key and its quote.
+#   hold a forbidden key and its quote.
 # - /(\w+ ){1,40}/ is a new state after each word. It differs from /(\w+ )+/ only on a token of over 40 characters.
 # - A JSON string with a pattern and `minLength` is a new state after each character. It differs from the same without
 #   the minimum only on a token that has a quote.
 
 cdef enum:
-    WORTH_A_STAND_IN = 48  # first bytes of a state
-    WORTH_REMOVING_LIMITS = 24  # the same
-    LEAST_REACH = 12  # characters. Too many tokens are longer than a lower limit.
-    NEARLY_ALL = 80  # characters of ASCII
-    DIFFERING_SHARE = 16  # A stand-in is of use only if at most one token in so many differs.
+    WORTH_A_STAND_IN = 48  # A state with fewer possible first bytes is quicker to walk than to compare.
+    WORTH_REMOVING_LIMITS = 24  # the same threshold, for a stand-in without limits
+    LEAST_REACH = 12  # in characters. With a lower reach, too many tokens would have to be compared.
+    NEARLY_ALL = 80  # A state with this many uniform ASCII characters is served better by a slice.
+    DIFFERING_SHARE = 16  # A stand-in is of use only if at most one token in this many differs.
 
 
 cdef struct Mismatch:
-    # Where a state and its stand-in differ.
+    # The tokens that a state and its stand-in treat differently.
     bint with_costs
-    int spare_tokens  # that may still differ
+    int spare_tokens  # how many more tokens may differ before the stand-in is given up
     Vec[Entry] entries  # the subtrees that differ, at offset 0 and in the trie's order
 
 
@@ -28,7 +29,7 @@ cdef inline void begin_comparison(Trie trie, bint with_costs, Mismatch* found) n
 
 
 cdef int add_difference(Trie trie, TrieNodeId node, int depth, Mismatch* found) except -1 nogil:
-    """Returns whether the difference is still small."""
+    """Notes that the tokens below the node differ. Returns whether few enough tokens differ so far."""
     found.spare_tokens -= trie.nodes[node].stop - trie.nodes[node].start
     found.entries.push(make_entry(trie.first_byte_of(node), node, 0, depth))
     return found.spare_tokens >= 0
@@ -37,7 +38,7 @@ cdef int add_difference(Trie trie, TrieNodeId node, int depth, Mismatch* found) 
 # The state without its limits on counts
 
 cdef StateId find_unlimited(Walker walker, StateId state, bint with_costs, Mismatch* found) except -1 nogil:
-    """DEAD unless few tokens can see the limits."""
+    """Returns the state without its high limits, or DEAD if that is no use as a stand-in."""
     cdef Unlimited unlimited
     if not walker.regexes.nodes[state].flags & HIGH_LIMIT or walker.regexes.nodes[state].kind == MID_CHAR:
         return DEAD
@@ -58,7 +59,8 @@ cdef StateId find_unlimited(Walker walker, StateId state, bint with_costs, Misma
 cdef int compare_long_tokens(
     Walker walker, TrieNodeId index, int depth, MidChar one, Unlimited other, Mismatch* found
 ) except -1 nogil:
-    """Returns whether the difference is still small. `other.reach` counts from this node."""
+    """Compares the two states on the tokens below a node that are longer than `other.reach`, which counts from there.
+    Returns whether few enough tokens differ."""
     cdef const TrieNode* node = &walker.trie.nodes[index]
     cdef Unlimited after_other
     cdef MidChar after
@@ -67,7 +69,8 @@ cdef int compare_long_tokens(
     if node.height <= other.reach and node.height < TALL:
         return True
     without_limits(walker.regexes, one.state, HIGH_LIMIT, found.with_costs, &after_other)
-    if after_other.state == other.state:  # A limit on words, say, has come no nearer over the letters of one.
+    # The reach may not have shrunk: the letters inside a word do not use up a limit on the number of words.
+    if after_other.state == other.state:
         other.reach = max(other.reach, after_other.reach - (one.partial != NO_PARTIAL))
     walker.regexes.work.spend(node.children)
     for child in range(node.first_child, node.first_child + node.children):
@@ -87,7 +90,7 @@ cdef int compare_long_tokens(
 
 
 cdef int ends_alike(Walker walker, TrieNodeId node, MidChar one, StateId other, bint with_costs) except -1 nogil:
-    """For the unlimited state `other`, which is at the same place in a character."""
+    """Whether a token that ends at this node is treated alike by the real state `one` and the unlimited `other`."""
     cdef Completion own, others
     if one.state == DEAD or not one.partial:
         return end_alike_here(walker.completions, one.state, other, with_costs and walker.trie.is_token(node))
@@ -106,7 +109,7 @@ cdef int ends_alike(Walker walker, TrieNodeId node, MidChar one, StateId other, 
 cdef StateId find_other_minimum(Walker walker, StateId state, Mismatch* found) except -1 nogil:
     cdef int least = minimum_length_of(walker.regexes, state)
     begin_comparison(walker.trie, False, found)
-    if least > walker.regexes.longest_token + 1:  # No token can reach either.
+    if least > walker.regexes.longest_token + 1:  # No token is long enough to meet either minimum.
         return with_minimum_length(walker.regexes, state, walker.regexes.longest_token + 1)
     if least == 0 or walker.regexes.nodes[first_link(walker.regexes, state).first].kind != JSON_BODY:
         return DEAD
@@ -116,7 +119,7 @@ cdef StateId find_other_minimum(Walker walker, StateId state, Mismatch* found) e
 
 
 cdef int list_quoted_tokens(Trie trie, TrieNodeId index, int depth, Mismatch* found) except -1 nogil:
-    """Returns whether they are few."""
+    """Lists the subtrees of the tokens that have a quote. Returns whether there are few such tokens."""
     cdef const TrieNode* node = &trie.nodes[index]
     cdef int child
     if has_ascii(node.ascii_below, c'"'):
@@ -131,7 +134,7 @@ cdef int list_quoted_tokens(Trie trie, TrieNodeId index, int depth, Mismatch* fo
 # The state that most characters lead to
 
 cdef StateId find_loop(Completions completions, StateId state, bint with_costs, Mismatch* found) except -1 nogil:
-    """DEAD unless that state loops on those characters, and few tokens can tell it from `state`."""
+    """Returns the state that most characters lead to, if it loops on them and differs on few tokens. Otherwise DEAD."""
     if completions.regexes.nodes[state].kind == MID_CHAR:
         return DEAD
     cdef const CharPartition* partition = transitions_of(completions.regexes, state).partition
@@ -160,7 +163,7 @@ cdef int char_of_largest_block(const CharPartition* partition) noexcept nogil:
 cdef int compare_below(
     Completions completions, TrieNodeId index, int depth, StateId one, StateId other, Mismatch* found
 ) except -1 nogil:
-    """Returns whether the difference is still small."""
+    """Compares the two states on the tokens below a node. Returns whether few enough tokens differ."""
     cdef const TrieNode* node = &completions.trie.nodes[index]
     cdef Transitions* moves
     cdef Transitions* other_moves
@@ -172,7 +175,7 @@ cdef int compare_below(
     completions.regexes.work.spend(node.children)
     for child in range(node.first_child, node.first_child + node.children):
         label = completions.trie.labels[child]
-        if label >= 128:  # So are all the later children.
+        if label >= 128:  # The children are sorted, so this check covers all the later ones.
             after_one = target_beyond_ascii(completions.regexes, one)
             return after_one != SEVERAL_STATES and after_one == target_beyond_ascii(completions.regexes, other)
         after_one = live_successor(completions.regexes, one, moves, moves.partition.block_of_ascii[label])
