@@ -27,6 +27,12 @@ def at_least_one(value: Any, name: str) -> int:
     return number
 
 
+def checked_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool):
+        raise ArgumentTypeError(f"{name} must be True or False; got {type(value).__name__}")
+    return value
+
+
 def one_or_many(ids: Any) -> list[Any]:
     try:
         return list(ids)

@@ -6,9 +6,8 @@ from collections.abc import Iterable
 
 from cfgdecode import _core
 from cfgdecode._core import fill_bitmasks
-from cfgdecode.arguments import whole_number
+from cfgdecode.arguments import checked_flag, whole_number
 from cfgdecode.errors import ArgumentTypeError, GrammarError, VocabularyError
-from cfgdecode.frontends.composition.nodes import checked_flag
 from cfgdecode.frontends.languages import byte_engine
 from cfgdecode.grammar import Grammar, bind, checks_of
 from cfgdecode.vocabulary import Vocabulary, stop_set_of, tokens_of

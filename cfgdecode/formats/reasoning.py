@@ -7,12 +7,14 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
+from cfgdecode.arguments import checked_flag
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, OutputError
 from cfgdecode.formats.answers import GAP_CHARACTERS, gap_before, gap_node, grammar_and_reader
 from cfgdecode.formats.call_grammar import enclosed_text
 from cfgdecode.formats.tools import Tools, turn_of, variant, without_thinking
 from cfgdecode.formats.turns import Ending, TextFormat, ThinkingFormat, without_begun, without_ending
 from cfgdecode.frontends.composition import nodes
+from cfgdecode.frontends.composition.arguments import checked_count, checked_marker, checked_text
 from cfgdecode.grammar import Grammar, as_part, is_sentence, labels_of, with_label
 
 
@@ -49,13 +51,13 @@ class Reasoning(Grammar):
         opened: bool | None = None,
     ) -> None:
         has_own_markers, default = (begin, end) != (None, None), ThinkingFormat()
-        begin = nodes.checked_text(default.begin if begin is None else begin, "begin")
-        end = nodes.checked_marker(default.end if end is None else end, "end")
-        cap = None if max_chars is None else nodes.checked_count(max_chars, "max_chars")
+        begin = checked_text(default.begin if begin is None else begin, "begin")
+        end = checked_marker(default.end if end is None else end, "end")
+        cap = None if max_chars is None else checked_count(max_chars, "max_chars")
         if opened is None and begin and (end in begin or end.startswith(begin)):
             raise ArgumentError("one marker holds the other, so no text shows whether thinking has begun: set opened")
         if opened is not None:
-            nodes.checked_flag(opened, "opened")
+            checked_flag(opened, "opened")
         if isinstance(answer, Reasoning):
             raise ArgumentError("the answer cannot be a Reasoning itself")
         answer = without_thinking(answer) if isinstance(answer, Tools) else answer

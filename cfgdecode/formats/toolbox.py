@@ -13,6 +13,7 @@ from cfgdecode.formats import definitions
 from cfgdecode.formats.argument_styles import ArgumentStyle, style_as_json
 from cfgdecode.formats.turns import CallFormat
 from cfgdecode.frontends.composition import nodes
+from cfgdecode.frontends.composition.arguments import checked_marker
 from cfgdecode.frontends.provenance.recipes import Recipe, schema_recipe
 from cfgdecode.frontends.provenance.subjects import Subject
 from cfgdecode.grammar import Grammar, byte_matcher, node_of
@@ -85,7 +86,7 @@ class Toolbox:
 
         try:
             tool = given if callable(given) else definitions.function_definition(given)
-            name = nodes.checked_marker(_name_of(tool), f"the name of {label}")
+            name = checked_marker(_name_of(tool), f"the name of {label}")
             label = f"the tool {name!r:.80}"
             if name in self._tools:
                 raise GrammarError("another has the same name")

@@ -7,13 +7,14 @@ from functools import reduce
 from json.encoder import encode_basestring
 from typing import Any, Protocol, TypeVar
 
+from cfgdecode.arguments import checked_flag
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError
 from cfgdecode.formats.call_validation import CallValidation
 from cfgdecode.formats.replies import ToolReply
 from cfgdecode.formats.tool_turn import Policy, ToolTurn
 from cfgdecode.formats.toolbox import Tool, Toolbox
 from cfgdecode.formats.turns import CallFormat, between_markers
-from cfgdecode.frontends.composition import nodes
+from cfgdecode.frontends.composition.arguments import checked_text
 from cfgdecode.grammar import Grammar, labels_of, node_of, with_label
 from cfgdecode.limits import one_call
 
@@ -60,9 +61,9 @@ class Tools(Grammar):
     ) -> None:
         from cfgdecode.frontends.json_schema import arguments
 
-        policy = Policy(nodes.checked_flag(required, "required"), nodes.checked_flag(parallel, "parallel"), answer)
+        policy = Policy(checked_flag(required, "required"), checked_flag(parallel, "parallel"), answer)
         given = {"begin": begin, "end": end, "arguments_key": arguments_key}
-        markers = {name: nodes.checked_text(text, name) for name, text in given.items() if text is not None}
+        markers = {name: checked_text(text, name) for name, text in given.items() if text is not None}
         if not required and begin == "":
             raise ArgumentError("with required=False, begin cannot be empty: it is what tells a call from free text")
         if arguments_key == "name":

@@ -13,6 +13,7 @@ from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.formats.argument_styles import style_from_json
 from cfgdecode.frontends.composition import nodes
+from cfgdecode.frontends.composition.arguments import checked_marker
 from cfgdecode.frontends.provenance.recipes import BadData, Recipe
 from cfgdecode.grammar import Grammar, node_of
 from cfgdecode.grammar.from_data import compiled, documents_with_parts
@@ -66,10 +67,10 @@ def _compiled(recipe: Recipe) -> Grammar:
         return _tool_arguments(**recipe.fields)
     if recipe.kind != "text_with_special_tokens":
         return compiled(recipe)
-    until, without = recipe.fields["until"], [nodes.checked_marker(x, "a marker") for x in recipe.fields["without"]]
+    until, without = recipe.fields["until"], [checked_marker(x, "a marker") for x in recipe.fields["without"]]
     if until is None:
         return Grammar(nodes.text_without(without, takes_special=True))
-    return Grammar(nodes.text_until(nodes.checked_marker(until, "until"), excluded=tuple(without), takes_special=True))
+    return Grammar(nodes.text_until(checked_marker(until, "until"), excluded=tuple(without), takes_special=True))
 
 
 def _tool_arguments(

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from cfgdecode.errors import ArgumentTypeError, CfgdecodeError, GrammarError, LimitExceeded
 from cfgdecode.frontends.composition import nodes
+from cfgdecode.frontends.composition.arguments import checked_count, checked_marker, checked_text, checked_token
 from cfgdecode.frontends.composition.nodes import Marker, Node, Token
 from cfgdecode.frontends.composition.pattern_markers import with_markers
 from cfgdecode.frontends.composition.xml_parameters import xml_parameters
@@ -98,16 +99,16 @@ class _Place:
             raise kind(f"structural tag at {self.pointer}: {error}") from None
 
     def text(self) -> str:
-        return self.call(nodes.checked_text, "it")
+        return self.call(checked_text, "it")
 
     def marker(self) -> str:
-        return self.call(nodes.checked_marker, "it")
+        return self.call(checked_marker, "it")
 
     def token(self) -> Token:
-        return Token(self.call(nodes.checked_token, "it"))
+        return Token(self.call(checked_token, "it"))
 
     def count(self) -> int:
-        return self.call(nodes.checked_count, "it")
+        return self.call(checked_count, "it")
 
     def bound(self, unbounded: int | None = None) -> int | None:
         """Clients write the largest int32 for no bound."""

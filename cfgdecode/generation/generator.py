@@ -12,7 +12,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from cfgdecode import runtimes
-from cfgdecode.arguments import at_least_one
+from cfgdecode.arguments import at_least_one, checked_flag
 from cfgdecode.chat.history import rewriter
 from cfgdecode.chat.prompts import ChatTemplate, Prompt
 from cfgdecode.decoding.sequences import Sequence
@@ -20,7 +20,6 @@ from cfgdecode.errors import ArgumentError, OutputError
 from cfgdecode.formats.reasoning import Reasoning
 from cfgdecode.formats.replies import ToolReply
 from cfgdecode.formats.tools import Tools
-from cfgdecode.frontends.composition.nodes import checked_flag
 from cfgdecode.generation.batches import listed_prompts, run_batch
 from cfgdecode.generation.calls import Call, Memories
 from cfgdecode.generation.causes import explanation_of

@@ -13,7 +13,7 @@ from cfgdecode.decoding.cursor import common_length
 from cfgdecode.decoding.sequences import Inputs
 from cfgdecode.decoding.text import TextDecoder
 from cfgdecode.errors import ArgumentError, ArgumentTypeError, OutputError, VocabularyError
-from cfgdecode.frontends.composition.nodes import checked_marker
+from cfgdecode.frontends.composition.arguments import checked_marker
 from cfgdecode.generation.options import Options
 from cfgdecode.generation.requests import room_after
 from cfgdecode.runtimes.base import Backend, Feed, Row, Session

@@ -6,14 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from cfgdecode.arguments import at_least_one, whole_number
+from cfgdecode.arguments import at_least_one, checked_flag, whole_number
 from cfgdecode.chat.messages import Chat
 from cfgdecode.chat.prompts import ChatTemplate, Formatter, Prompter
 from cfgdecode.chat.turns.binding import ModelFormat, names_of
 from cfgdecode.errors import ArgumentError
 from cfgdecode.formats.reasoning import Reasoning
 from cfgdecode.formats.tools import Tools, turn_of
-from cfgdecode.frontends.composition.nodes import checked_flag
 from cfgdecode.generation.outputs import Output
 from cfgdecode.grammar import first_fault
 from cfgdecode.runtimes.base import Runtime

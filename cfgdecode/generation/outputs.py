@@ -6,13 +6,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from cfgdecode import ir
+from cfgdecode.arguments import checked_flag
 from cfgdecode.errors import ArgumentError
 from cfgdecode.formats.answers import grammar_and_reader, validation_of_type
 from cfgdecode.formats.call_validation import CallValidation
 from cfgdecode.formats.reasoning import Reasoning, after_prompt, answer_of, answer_type_of, split_reasoning
 from cfgdecode.formats.tools import Tools, turn_of
 from cfgdecode.frontends.checks import Check
-from cfgdecode.frontends.composition.nodes import checked_flag, checked_text
+from cfgdecode.frontends.composition.arguments import checked_text
 from cfgdecode.grammar import Grammar, checks_of, is_json, labels_of
 
 _ANY_TEXT = Grammar(ir.single_terminal(ir.ANY_TEXT))

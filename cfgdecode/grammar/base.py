@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,10 +10,11 @@ from functools import cache, lru_cache, partial, reduce
 from typing import TYPE_CHECKING, Any, NewType, TextIO, TypeVar, get_origin
 
 from cfgdecode import _core
-from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded, advice
+from cfgdecode.errors import ArgumentError, ArgumentTypeError, GrammarError, LimitExceeded
 from cfgdecode.frontends.checks import Check, FunctionCheck
 from cfgdecode.frontends.checks.compiled_python import CompileCheck
 from cfgdecode.frontends.composition import nodes
+from cfgdecode.frontends.composition.arguments import checked_count, checked_marker, checked_text, checked_token
 from cfgdecode.frontends.composition.lalr_parts import is_lalr, refuse_lalr_parts
 from cfgdecode.frontends.composition.lowering import AS_TEXT, Names, Stops, lower
 from cfgdecode.frontends.gbnf import compile_gbnf
@@ -23,8 +23,9 @@ from cfgdecode.frontends.provenance.naming import NamedPattern
 from cfgdecode.frontends.provenance.recipes import MadeFrom, Recipe, schema_recipe, tag_recipe
 from cfgdecode.frontends.provenance.subjects import Parts, Subject
 from cfgdecode.frontends.source_text.sources import Source
+from cfgdecode.grammar.diagnostics import needs_complete_lexer, refuse_always_empty_terminal, refuse_empty_language
 from cfgdecode.grammar.pydantic_hook import PydanticHook
-from cfgdecode.ir import WITHOUT, LalrProgram, Program, single_terminal
+from cfgdecode.ir import LalrProgram, Program, single_terminal
 from cfgdecode.limits import one_call
 
 if TYPE_CHECKING:
@@ -170,14 +171,14 @@ class Grammar:
     @one_call
     def from_file(path: str | os.PathLike[str], **options: Any) -> Grammar:
         """A file of Lark or GBNF, or a JSON Schema in JSON or YAML. `options` are those of its `from_` method."""
-        from cfgdecode.frontends.files import read_grammar_file
+        from cfgdecode.frontends.files import file_options, read_grammar_file
 
         text, syntax = read_grammar_file(path)
         name = os.fspath(path)
         if syntax == "lark":
             return lark_grammar(text, {"source_path": name, **options})
         if syntax == "gbnf":
-            return _gbnf_grammar(text, name, **_with_defaults(options, Grammar.from_gbnf, name))
+            return _gbnf_grammar(text, name, **file_options(options, Grammar.from_gbnf, name))
         return schema_file_grammar(text, name, options, is_yaml=syntax == "yaml")
 
     @staticmethod
@@ -204,7 +205,7 @@ class Grammar:
     @staticmethod
     def literal(text: str) -> Grammar:
         """Exactly this text. The name of a special token in it is text too."""
-        return Grammar(nodes.literal(nodes.checked_text(text, "text")))
+        return Grammar(nodes.literal(checked_text(text, "text")))
 
     @staticmethod
     @one_call
@@ -212,7 +213,7 @@ class Grammar:
         """A quote from `text`: any run of its words, or with `unit="char"` of its characters. It is never empty."""
         from cfgdecode.frontends.literals.substrings import quotes_of
 
-        text = nodes.checked_text(text, "text")
+        text = checked_text(text, "text")
         if unit not in ("word", "char"):
             raise ArgumentError(f'unit must be "word" or "char"; got {unit!r:.40}')
         if not (text.strip() if unit == "word" else text):
@@ -223,7 +224,7 @@ class Grammar:
     @staticmethod
     def token(name_or_id: str | int, /) -> Grammar:
         """One token as such, special or not. A `Matcher` refuses a vocabulary that lacks it."""
-        return Grammar(nodes.tokens([nodes.checked_token(name_or_id, "the token")]))
+        return Grammar(nodes.tokens([checked_token(name_or_id, "the token")]))
 
     @staticmethod
     def text_until(marker: str | Grammar, /, *, max_chars: int | None = None) -> Grammar:
@@ -231,9 +232,9 @@ class Grammar:
 
         In a str, the name of a special token stands for that token. `max_chars` bounds the text before the marker.
         """
-        cap = None if max_chars is None else nodes.checked_count(max_chars, "max_chars")
+        cap = None if max_chars is None else checked_count(max_chars, "max_chars")
         if isinstance(marker, str):
-            return Grammar(nodes.text_until(nodes.checked_marker(marker, "the marker"), max_chars=cap))
+            return Grammar(nodes.text_until(checked_marker(marker, "the marker"), max_chars=cap))
         node = marker._program if isinstance(marker, Grammar) else None
         if not isinstance(node, nodes.Node) or node.kind is not nodes.Kind.TOKENS:
             raise ArgumentTypeError(f"the marker must be a str or a Grammar.token; got {type(marker).__name__}")
@@ -271,8 +272,8 @@ class Grammar:
 
     def repeat(self, *, at_least: int = 0, at_most: int | None = None) -> Grammar:
         """So many sentences in a row."""
-        least = nodes.checked_count(at_least, "at_least")
-        most = None if at_most is None else nodes.checked_count(at_most, "at_most")
+        least = checked_count(at_least, "at_least")
+        most = None if at_most is None else checked_count(at_most, "at_most")
         if most is not None and most < least:
             raise ArgumentError(f"at_most ({most}) is less than at_least ({least})")
         return _holding(nodes.repeat(node_of(self), least, most), [self])
@@ -296,7 +297,7 @@ class Grammar:
 
     def named(self, name: str) -> Self:
         """The same sentences. `captures` gives their text under `name`, also where this is a part of another."""
-        return with_label(self, nodes.checked_marker(name, "name"))
+        return with_label(self, checked_marker(name, "name"))
 
     def captures(self, text: str) -> dict[str, list[str]]:
         """For each name that has matched, its texts from left to right. `text` must be a sentence."""
@@ -325,39 +326,21 @@ def lark_grammar(
     program, recipe = compile_lark(source, options, library_only=from_client, bound=bound, stored=stored)
     whole = nodes.with_parts(program, bound) if isinstance(program, Program) else program
     grammar = Grammar(whole, False, Parts.inside_a_text(map(_parts_of, declared.values())), _recipe=recipe)
-    binding = bind(grammar, byte_engine())
-    swallows = binding.inseparable is not None and (binding.is_empty or _is_always_skipped(grammar, binding))
-    if swallows and from_client and "lexer" not in options:
+    binding, as_matched = bind(grammar, byte_engine()), text_program(grammar)
+    if from_client and "lexer" not in options and needs_complete_lexer(as_matched, binding):
         with suppress(GrammarError):
             return lark_grammar(source, {**options, "lexer": "dynamic_complete"}, from_client=True)
-    if swallows and not binding.is_empty:
-        raise GrammarError(f"a terminal can only ever be empty.\n{_inseparable(grammar, binding)}")
-    return _with_a_sentence(grammar, program.places.get(program.start, "the grammar"), binding)
-
-
-def _is_always_skipped(grammar: Grammar, binding: _core.BoundGrammar) -> bool:
-    """Whether the terminal that swallows its neighbour is one that may be empty, and no sentence has it otherwise."""
-    terminals, swallower = text_program(grammar).terminals, ~(binding.inseparable or (0, 0))[0]
-    if binding.usable_terminals is None or swallower >= len(terminals):
-        return False
-    regex = terminals[swallower][0]
-    others = [terminals[number] for number in binding.usable_terminals if number < len(terminals)]
-    return regex[0] == WITHOUT and regex[2] == "" and terminals[swallower] not in others
+    refuse_empty_language(as_matched, binding, program.places.get(program.start, "the grammar"))
+    refuse_always_empty_terminal(as_matched, binding)
+    return grammar
 
 
 def schema_file_grammar(text: str, name: str, options: Mapping[str, Any], *, is_yaml: bool) -> Grammar:
-    from cfgdecode.frontends.files import naming_the_file, schema_in_yaml
+    from cfgdecode.frontends.files import file_options, naming_the_file, schema_in_yaml
 
-    options = _with_defaults(options, Grammar.from_json_schema, name)
+    options = file_options(options, Grammar.from_json_schema, name)
     with naming_the_file(name):
         return Grammar.from_json_schema(schema_in_yaml(text) if is_yaml else text, **options)
-
-
-def _with_defaults(options: Mapping[str, Any], method: Callable[..., Grammar], file: str) -> dict[str, Any]:
-    known: dict[str, Any] = inspect.unwrap(method).__kwdefaults__
-    if unknown := options.keys() - known:
-        raise ArgumentTypeError(f"{file} takes no option {min(unknown)}; it takes {', '.join(known)}")
-    return {**known, **options}
 
 
 def is_json(grammar: Grammar) -> bool:
@@ -418,7 +401,7 @@ def as_part(part: Any, name: str = "the grammar") -> nodes.Node:
 
 def _as_grammar(part: Any, name: str) -> Grammar:
     if isinstance(part, str):
-        return Grammar(nodes.literal(nodes.checked_text(part, name)))
+        return Grammar(nodes.literal(checked_text(part, name)))
     if not _is_part(part):
         hint = "; pass the parts one by one, as in f(*parts)" if isinstance(part, list | tuple) else ""
         raise ArgumentTypeError(f"{name} must be a Grammar, a str or a type; got {type(part).__name__}{hint}")
@@ -505,19 +488,10 @@ def _gbnf_grammar(source: str, path: str | None, *, start: str) -> Grammar:
     return _with_a_sentence(grammar, program.places.get(program.start, "the grammar"))
 
 
-def _with_a_sentence(grammar: Grammar, source: object, binding: _core.BoundGrammar | None = None) -> Grammar:
-    """The grammar, unless it is empty. `source` names it in the error."""
-    binding = binding or bind(grammar, byte_engine())
-    if not binding.is_empty:
-        return grammar
-    why = "" if binding.inseparable is None else f"\n{_inseparable(grammar, binding)}"
-    raise GrammarError(f"no text matches {source}{why}")
-
-
-def _inseparable(grammar: Grammar, binding: _core.BoundGrammar) -> str:
-    first, second = (text_program(grammar).places.get(symbol, "a terminal") for symbol in binding.inseparable or ())
-    other_way = advice(', or let terminals end early with lexer="dynamic_complete"', "")
-    return f"Nothing can separate {first}\nfrom {second}\nAdd a separator or an %ignore{other_way}."
+def _with_a_sentence(grammar: Grammar, source: object) -> Grammar:
+    """The grammar, unless no text matches it. `source` names it in the error."""
+    refuse_empty_language(text_program(grammar), bind(grammar, byte_engine()), source)
+    return grammar
 
 
 def _declared_grammars(declared: Any) -> dict[str, Grammar]:

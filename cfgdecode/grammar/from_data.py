@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cfgdecode.frontends.composition import nodes
+from cfgdecode.frontends.composition.arguments import checked_count, checked_marker, checked_text
 from cfgdecode.frontends.provenance.recipes import KEYWORD, Recipe
 from cfgdecode.frontends.provenance.subjects import Subject
 from cfgdecode.grammar.base import Grammar, as_part, lark_grammar, node_of, regex_grammar
@@ -40,7 +41,7 @@ def compiled(recipe: Recipe) -> Grammar:
         case "json_schema":
             return _json_schema(**fields)
         case "marker":
-            return Grammar(nodes.marker(nodes.checked_text(fields["text"], "text")))
+            return Grammar(nodes.marker(checked_text(fields["text"], "text")))
         case "token":
             return Grammar.token(fields["token"])
         case "text_until_token":
@@ -54,7 +55,7 @@ def compiled(recipe: Recipe) -> Grammar:
         case "repeat":
             return Grammar.repeat(fields["of"], at_least=fields["at_least"], at_most=fields["at_most"])
         case "named":
-            return Grammar(nodes.named(as_part(fields["of"]), nodes.checked_marker(fields["name"], "name")))
+            return Grammar(nodes.named(as_part(fields["of"]), checked_marker(fields["name"], "name")))
     grammar: Grammar = getattr(Grammar, _METHODS[recipe.kind])(**fields)
     return grammar
 
@@ -85,8 +86,8 @@ def documents_with_parts(documents: dict[str, str], parts: dict[str, nodes.Node]
 def _free_text(
     max_chars: int | None, marker: str | None = None, excluded: Sequence[str] = (), markers: Sequence[str] = ()
 ) -> nodes.Node:
-    cap = None if max_chars is None else nodes.checked_count(max_chars, "max_chars")
-    others = tuple([nodes.checked_marker(each, "a marker") for each in (*excluded, *markers)])
+    cap = None if max_chars is None else checked_count(max_chars, "max_chars")
+    others = tuple([checked_marker(each, "a marker") for each in (*excluded, *markers)])
     if marker is None:
         return nodes.text_without(others, max_chars=cap)
-    return nodes.text_until(nodes.checked_marker(marker, "the marker"), excluded=others, max_chars=cap)
+    return nodes.text_until(checked_marker(marker, "the marker"), excluded=others, max_chars=cap)

@@ -1,8 +1,9 @@
 """Grammar files: which syntax one is in, and where the bundled ones are."""
 
+import inspect
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
@@ -79,3 +80,11 @@ def builtin_source(name: str) -> tuple[str, dict[str, Any]]:
     from cfgdecode.frontends.lark.python import python_source  # Lark is slow to import.
 
     return python_source()
+
+
+def file_options(options: Mapping[str, Any], method: Callable[..., Any], file: str) -> dict[str, Any]:
+    """`options` with the defaults of the `from_` method that reads the file. An unknown one is refused."""
+    known: dict[str, Any] = inspect.unwrap(method).__kwdefaults__
+    if unknown := options.keys() - known:
+        raise ArgumentTypeError(f"{file} takes no option {min(unknown)}; it takes {', '.join(known)}")
+    return {**known, **options}

@@ -4,7 +4,7 @@ from typing import Any
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.composition.nodes import checked_text
+from cfgdecode.frontends.composition.arguments import checked_text
 from cfgdecode.frontends.literals.substrings import word_chunks
 
 # The options of `x-guidance`, with the values that we can keep. The last two only let llguidance loosen a schema.

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from cfgdecode.errors import ArgumentError
-from cfgdecode.frontends.composition.nodes import checked_text
+from cfgdecode.frontends.composition.arguments import checked_text
 from cfgdecode.frontends.json_schema.arguments import KEY_ORDERS
 from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS
 from cfgdecode.limits import OtherDefaults
