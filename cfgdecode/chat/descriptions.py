@@ -1,4 +1,4 @@
-"""Tells a model in a few plain lines what a schema asks for. A mask only rules tokens out, and shows it nothing."""
+"""Describes a schema to a model in a few plain lines. A mask only rules tokens out, and shows the model nothing."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from cfgdecode.frontends.json_schema.read import kubernetes
 from cfgdecode.frontends.json_schema.read.keywords import type_named
 from cfgdecode.frontends.json_schema.read.references import Resolver, Scope
 
-MOST_VALUES = 100  # Of an enum. A model takes no help from a longer list.
+MOST_VALUES = 100  # The most values of an enum that are listed. A longer list does not help a model.
 MOST_LINES = 500
 _DEEPEST = 12
 _MOST_SUBSCHEMAS = 10 * MOST_LINES
@@ -49,7 +49,11 @@ LIMIT_KEYWORDS = (*_LIMITS, "format", "uniqueItems")
 
 
 def describe_answer(schema: Any, documents: Mapping[str, Any], *, is_json: bool, opening: str = "Answer") -> str:
-    """Unless it `is_json`, the schema lists strings that are written bare. `opening` ends with the verb."""
+    """The description of a schema.
+
+    Unless `is_json`, it lists strings that are written bare. `opening` is the start of the first sentence, up to its
+    verb.
+    """
     traits, about, lines = _Outline({"": schema, **documents}).whole()
     if not is_json:
         values = [f"{value} ({name})" for value, name in named_values(schema)] or schema.get("enum", [])
@@ -74,26 +78,26 @@ def describe_tools(definitions: Sequence[Mapping[str, Any]], heading: str) -> st
 
 
 def describe_parameter(parameters: Mapping[str, Any], name: str) -> str:
-    """What `describe_tools` says of one, on one line."""
+    """What `describe_tools` says of one parameter, on one line."""
     alone = {"properties": {name: parameters["properties"][name]}, "required": [name], "$defs": parameters.get("$defs")}
     lines = _Outline({"": alone}, has_defaults=True).whole().lines
     return _one_line(" ".join(lines).removeprefix(f"- {name}").removeprefix(":"))
 
 
-Part = tuple[Any, Scope]  # A subschema, and what its references mean.
+Part = tuple[Any, Scope]  # A subschema, and the scope that resolves its references.
 
 
 class _Told(NamedTuple):
     traits: list[str]  # The kind of a value, and its limits.
     about: str
-    lines: list[str]  # For its keys.
+    lines: list[str]  # The lines that describe its keys.
 
 
 class _Outline:
-    """It leaves out what it has no words for, such as `not` and `if`. The mask still enforces that."""
+    """Describes one schema. It leaves out what it has no words for, such as `not`. The mask still enforces that."""
 
     def __init__(self, documents: dict[str, Any], *, has_defaults: bool = False) -> None:
-        """A caller of a tool needs the defaults. In an answer, a model would copy one in place of the facts."""
+        """Defaults help with a tool's arguments. In an answer, a model would copy them in place of the facts."""
         self._root, self._room, self._has_defaults = documents.pop(""), _MOST_SUBSCHEMAS, has_defaults
         self._resolver = Resolver(self._root, documents, frozenset())
 
@@ -103,7 +107,7 @@ class _Outline:
         return told._replace(lines=[*told.lines[: MOST_LINES - 1], "and more"]) if is_cut else told
 
     def _of(self, parts: list[Part], around: tuple[int, ...]) -> _Told:
-        """For a value that all the parts hold for."""
+        """Describes a value that must satisfy all of `parts`. `around` has the ids of the enclosing subschemas."""
         self._room -= 1
         if len(around) > _DEEPEST or self._room < 0:
             return _Told([], "", [])
@@ -128,7 +132,7 @@ class _Outline:
             for index, own in enumerate(shaped):
                 word = heading if not index else "or" if inside is options else "then"
                 lines += own if len(shaped) == 1 and inside is not values else [word, *own]
-        # A description that one option or item alone has is the whole's. Several stand beside their kinds.
+        # If only one option or item has a description, it describes the whole. Several are each put beside their kind.
         notes = [each.about for each in (*options, *items, *values) if each.about]
         about = _one_line(merged.get("description")) or (notes[0] if len(notes) == 1 else "")
         options = [
@@ -158,7 +162,7 @@ class _Outline:
         return lines
 
     def _with_what_they_add(self, given: list[Part]) -> list[Part]:
-        """By `allOf` and references."""
+        """The given parts, and those that they include through `allOf` and references."""
         found: dict[int, Part] = {}
         for schema, scope in (waiting := list(given)):
             if isinstance(schema, dict) and id(schema) not in found:
@@ -166,7 +170,8 @@ class _Outline:
                 found[id(schema)] = schema, scope
                 waiting += [(each, scope) for each in _as_list(schema.get("allOf"))]
                 for keyword in [each for each in ("$ref", "$dynamicRef") if isinstance(schema.get(each), str)]:
-                    with suppress(Fault, CfgdecodeError):  # It may be among the keywords that are ignored.
+                    # The reference may be broken, if it is among the keywords that are ignored.
+                    with suppress(Fault, CfgdecodeError):
                         waiting.append(self._resolver.follow(schema, keyword, scope))
         return list(found.values())
 
@@ -183,7 +188,7 @@ class _Outline:
 
 
 def _merged(schemas: list[dict[str, Any]]) -> dict[str, Any]:
-    """Of two limits the tighter one, and of other keywords the first."""
+    """The keywords of all the schemas. Of two limits the tighter is kept, and of other keywords the first."""
     merged: dict[str, Any] = {}
     for keyword, value in (pair for schema in schemas for pair in schema.items()):
         known = merged.setdefault(keyword, value)

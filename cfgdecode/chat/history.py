@@ -1,8 +1,8 @@
-"""Brings a chat into a form in which the model's template writes all of it.
+"""Rewrites a chat so that the model's template renders all of it.
 
-Nothing here knows a template by name. A probe with the chat's outline is rendered, and if all of it shows, the chat
-stays as it is. Otherwise the probe is rewritten in every way that might help, and then each rewrite is taken back that
-the template turns out not to need. The choice is remembered for the template and the outline.
+Nothing here knows a template by name. A probe with the chat's outline is rendered (see outlines.py), and if all of it
+shows, the chat stays as it is. Otherwise every rewrite that might help is applied to the probe, and then each is undone
+that the template turns out not to need. The choice is remembered for the template and the outline.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from cfgdecode.grammar import Grammar
 T = TypeVar("T")
 Rewrites = frozenset[Rewrite]
 
-# No template minds these. Those that change a chat the most come first, and so are the first to be taken back.
+# No template refuses these rewrites. Those that change a chat the most come first, and so are the first to be undone.
 _HARMLESS: tuple[Rewrite, ...] = (
     rewrites.system_as_user,
     rewrites.other_roles_as_user,
@@ -57,11 +57,11 @@ _USER = MessageOutline("user")
 
 class _Choice(NamedTuple):
     rewrites: Rewrites
-    roles_left_out: tuple[str, ...] = ()  # Even so.
+    roles_left_out: tuple[str, ...] = ()  # The roles whose text the template drops in spite of the rewrites.
 
 
 def rewriter(prompter: Prompter, chat: Chat, tools: Sequence[Any] = (), answer: Grammar | None = None) -> Rewrite:
-    """What makes the checked `chat` fit the template. It also serves for that chat with a description in it."""
+    """A function that makes the checked `chat` fit the template. It also serves once a description is added."""
     if "tool_calls" in chat[-1]:
         raise ArgumentError(
             'the last message has tool_calls: append the result of each, as {"role": "tool", "content": ...}'
@@ -89,7 +89,7 @@ def _is_out_of_order(chat: Chat) -> bool:
 
 
 class _Template:
-    """What probes show of a template, with or without tools. Each question is asked of it once."""
+    """What probes show about a template, with or without tools. Each answer is remembered."""
 
     def __init__(self, prompter: Prompter, has_tools: bool) -> None:
         self._prompter, self._tools = prompter, [PROBE_TOOL] if has_tools else []
@@ -98,7 +98,10 @@ class _Template:
         return self._once(outline, lambda: self._choose(outline))
 
     def knows_developer(self) -> bool:
-        """Many templates write any role as it is given, though their model has never seen it."""
+        """Whether the "developer" role is handled on purpose.
+
+        Many templates just print any role that they are given.
+        """
 
         def find() -> bool:
             probe = Probe((MessageOutline("developer"), _USER))
@@ -117,7 +120,10 @@ class _Template:
         return self._once("ids", find)
 
     def has_names_in_ids(self) -> bool:
-        """Whether it writes no name but the one in a call's id, or else makes up such ids for calls and not results."""
+        """Whether a call's id must hold the tool's name.
+
+        That is so if the template writes the name nowhere else, or makes up such ids for calls and not for results.
+        """
 
         def find() -> bool:
             calling = MessageOutline("assistant", "empty", calls=(CallOutline(),))
@@ -130,7 +136,7 @@ class _Template:
             if "zqname" in text:
                 return named in text
             text = str(self._render(rewritten(chat, chosen | {rewrites.names_in_ids})))
-            return named in text.partition("zqkey")[0]  # Before the call's arguments.
+            return named in text.partition("zqkey")[0]  # The name must stand before the call's arguments.
 
         return self._once("names", find)
 
@@ -139,7 +145,7 @@ class _Template:
         return self._once("parts", lambda: writes_thinking_parts(probe))
 
     def knows_thinking(self) -> bool:
-        """Whether it writes a message's thinking anywhere, or else cuts old thinking out of the text on purpose."""
+        """Whether the template writes a message's thinking anywhere, or else cuts old thinking out on purpose."""
 
         def shows(*outline: MessageOutline, as_text: bool = False) -> bool:
             bare = tuple(each._replace(has_thinking=False) for each in outline)
@@ -156,7 +162,10 @@ class _Template:
         return self._once("thinking", find)
 
     def closes_thinking_before_text(self) -> bool:
-        """Thinking that is begun in the text would then follow an empty block of thinking."""
+        """Whether unfinished thinking must go under its own key.
+
+        In the text, it would follow an empty thinking block.
+        """
 
         def is_open(chat: Chat) -> bool:
             reply = str(self._render(chat)).partition(question)[2]
@@ -185,11 +194,12 @@ class _Template:
             best = min(best, frozenset({*_HARMLESS, *form}), key=faults)
             if not any(faults(best)):
                 break
-        if faults(best).raises:  # The caller's own chat may still work, or else it brings the template's own error.
+        # The caller's own chat may still work. If not, the caller gets the template's own error.
+        if faults(best).raises:
             return _Choice(frozenset())
-        # A rewrite may be needed only because of another, so a second round can take back more.
+        # A rewrite may be needed only because of another, so a second round can undo more.
         for rewrite in (*_HARMLESS, rewrites.content_as_parts) * 2:
-            # Empty turns could stand in for merging, but they are the worse way.
+            # `merged_turns` is kept, since without it `alternating_turns` would add empty turns, which is worse.
             if rewrite is not rewrites.merged_turns or rewrites.alternating_turns not in best:
                 best = min(best - {rewrite}, best, key=faults)
         # For an empty str, some templates write an empty block of text before the calls.
@@ -199,7 +209,7 @@ class _Template:
         return _Choice(best, tuple(dict.fromkeys(probe.roles_left_out(rendering(best)))))
 
     def _forms(self, outline: Outline) -> list[set[Rewrite]]:
-        """Each form of calls, with content as a str and as parts."""
+        """The sets of rewrites to try: each form of calls, with content as a str and as parts."""
         contents: list[set[Rewrite]] = [set(), {rewrites.content_as_parts}]
         if outline != (_USER,) and rewrites.content_as_parts in self.choice((_USER,)).rewrites:
             contents.reverse()

@@ -11,11 +11,13 @@ Message = Mapping[str, Any]
 Chat = Sequence[Message]
 Render = Callable[..., Any]  # The chat template, for a chat and any of its variables. It gives None if that raises.
 
-MEDIA = "image", "image_url", "input_image", "video", "video_url", "audio", "audio_url", "input_audio"  # Types of part.
+# The types of the parts that are not text.
+MEDIA = "image", "image_url", "input_image", "video", "video_url", "audio", "audio_url", "input_audio"
 SYSTEM_ROLES = "system", "developer"
 THINKING_KEYS = "reasoning_content", "thinking", "reasoning", "tool_plan"
 NO_THINKING = dict.fromkeys(THINKING_KEYS, "")
-THINKING_SWITCHES = "enable_thinking", "thinking"  # Variables of templates. Each reads one of them at most.
+# Template variables that turn thinking on. Each template reads one of them at most.
+THINKING_SWITCHES = "enable_thinking", "thinking"
 THINKING_IS_OPEN = "thinking_is_open"  # A key of the last message, if the output continues its thinking.
 
 
@@ -51,7 +53,7 @@ def thinking_part(thinking: str) -> dict[str, str]:
 
 
 def has_parts(message: Message) -> bool:
-    """A tool's result may also be a list of data, such as [{"type": "ferry"}]."""
+    """Whether the content is a list of parts. A tool's result may instead be data, such as [{"type": "ferry"}]."""
     content = message.get("content")
     if not isinstance(content, list) or not content:
         return False
@@ -70,12 +72,16 @@ def thinking_of(message: Message) -> str:
 
 
 def with_thinking(message: Message, thinking: str) -> Message:
-    """Under every name for it, since each template reads its own."""
+    """The message with its thinking under every known key, since templates differ in which they read."""
     return {**message, **dict.fromkeys(THINKING_KEYS, thinking)} if thinking else message
 
 
 def continued(render: Callable[[Chat], str], chat: Chat) -> str:
-    """The last message gets a mark at its end, where the text is cut. So no closing token or trimming follows it."""
+    """Renders a chat whose last message is to be continued.
+
+    A mark is put at that message's end and the text is cut there, so the template adds no closing token and trims
+    nothing.
+    """
     mark, content = secrets.token_hex(), chat[-1].get("content") or ""
     if chat[-1].get(THINKING_IS_OPEN):
         last = with_thinking(chat[-1], thinking_of(chat[-1]) + mark)

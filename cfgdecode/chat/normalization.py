@@ -32,7 +32,8 @@ def normalized(chat: Iterable[Any]) -> Chat:
     _link_results(messages)
     last = messages[-1]
     if last["role"] == "assistant" and has_parts(last) and all(part["type"] == "text" for part in last["content"]):
-        last["content"] = "".join(part["text"] for part in last["content"])  # It is one text that the output continues.
+        # The output continues this message, so it must be one text.
+        last["content"] = "".join(part["text"] for part in last["content"])
     return messages
 
 
@@ -52,7 +53,7 @@ def _message(given: Mapping[str, Any], index: int) -> dict[str, Any]:
 
 
 def _content(role: str, given: Any) -> Any:
-    """A str, a list of parts, or a dict or a list of data, which some templates write in a way of their own."""
+    """Normalizes content to a str, a list of parts, or JSON data, which some templates write in their own way."""
     if isinstance(given, str):
         return given
     if isinstance(given, list | tuple):
@@ -113,7 +114,7 @@ def _arguments(given: Any) -> dict[str, Any] | str:
 
 
 def _json_value(value: Any) -> Any:
-    """A template cannot write a date or a Pydantic model."""
+    """`value` as plain JSON data, since a template cannot write a date or a Pydantic model."""
     from pydantic_core import to_jsonable_python
 
     try:
@@ -123,7 +124,10 @@ def _json_value(value: Any) -> Any:
 
 
 def _link_results(messages: list[dict[str, Any]]) -> None:
-    """A result without an id answers the first open call of its name."""
+    """Gives each call an id, and links results to calls.
+
+    A result with no id answers the first open call of its name.
+    """
     known: dict[str, dict[str, Any]] = {}
     unanswered, count = list[dict[str, Any]](), 0
     for message in messages:

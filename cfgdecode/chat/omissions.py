@@ -19,24 +19,26 @@ Definition = Mapping[str, Any]
 
 _FIRST_NUMBER = 73_000_000
 _NUMBER = re.compile(r"73\d{6}")
-# A subschema under one of these may have only a type, which cannot be replaced. So it is given a description.
+# A subschema under one of these keywords may have only a type, which no number can replace. So it is given a
+# description.
 _BRANCHES = frozenset(["anyOf", "oneOf", "prefixItems", "additionalProperties", "propertyNames"])
-_DESCRIBED = _BRANCHES | {"properties", "items", "allOf", "$defs"}  # Where a description has words for what it finds.
+# The keywords whose subschemas descriptions.py can describe.
+_DESCRIBED = _BRANCHES | {"properties", "items", "allOf", "$defs"}
 
 
 class _Owner(NamedTuple):
-    """What a fact belongs to."""
+    """The tool, and perhaps the parameter, that a fact belongs to."""
 
     tool: int
     parameter: str | None
 
 
 class Probe:
-    """`definitions` are the copies to give to the template, for originals that `for_a_prompt` has made."""
+    """`definitions` are the numbered copies to give to the template. `originals` must come from `for_a_prompt`."""
 
     def __init__(self, originals: Sequence[Definition]) -> None:
         self._originals = [each["function"] for each in originals]
-        self._owners: dict[str, _Owner] = {}  # For each number.
+        self._owners: dict[str, _Owner] = {}  # The owner of each number.
         self._names: set[str] = set()  # The numbers that stand for the tools' names.
         self._descriptions: dict[_Owner, str | None] = {}  # The number for each parameter's description.
         self.definitions = [{**each, "function": self._marked(index)} for index, each in enumerate(originals)]
@@ -44,7 +46,7 @@ class Probe:
     def omitted(self, text: str) -> list[Definition]:
         """The tools of which the template's `text` lacks something, each with only the parameters concerned."""
         shown = set(_NUMBER.findall(text))
-        if shown.isdisjoint(self._names):  # It does not print them, so nothing can be learned from the text.
+        if shown.isdisjoint(self._names):  # The template prints no tools, so nothing can be learned from the text.
             return []
         lacking = {owner for number, owner in self._owners.items() if number not in shown}
         found: list[Definition] = []
@@ -67,7 +69,7 @@ class Probe:
     def _marked(self, index: int) -> dict[str, Any]:
         original, tool = self._originals[index], _Owner(index, None)
         parameters = json.loads(text := json.dumps(original["parameters"]))
-        # A reference that has stayed means nothing apart from the whole schema, so that is then told whole.
+        # A `$ref` means nothing apart from the whole schema. So if there is one, the whole schema is described.
         has_references = '"$ref"' in text
         owners = {name: tool if has_references else _Owner(index, name) for name in parameters["properties"]}
         properties = parameters.pop("properties")
@@ -91,7 +93,7 @@ class Probe:
             for keyword in [each for each in (*LIMIT_KEYWORDS, "default") if schema.get(each) is not None]:
                 number = self._number(owner)
                 schema[keyword] = number if isinstance(schema[keyword], str) else int(number)
-            if isinstance(schema.get("enum"), list):  # The values stay, since a template may drop a long list.
+            if isinstance(schema.get("enum"), list):  # The real values stay, since a template may drop a long list.
                 schema["enum"].append(self._number(owner))
             if isinstance(properties := schema.get("properties"), dict):
                 schema["properties"] = {self._key(name, owner): properties[name] for name in properties}

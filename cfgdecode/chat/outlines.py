@@ -18,8 +18,8 @@ PROBE_TOOL = {"type": "function", "function": {"name": "probe", "description": "
 THOUGHT = "zqthought"
 
 _MARK = re.compile(r"zq(\d+)x", re.IGNORECASE)
-_UNREAD = "zqunread"  # A value in each text part. It shows only if the template prints the list itself.
-# A list of parts printed as it is, a dict printed as Python has it, and JSON that is encoded twice.
+_UNREAD = "zqunread"  # An extra value in each text part. It shows only if the template prints the raw list of parts.
+# Finds a list of parts printed raw, a dict printed as Python's repr, and JSON that is encoded twice.
 _GARBLED = re.compile(rf"{_UNREAD}|'zq(key|data)': '" + r'|\\"zqkey\\"')
 
 
@@ -33,14 +33,14 @@ class MessageOutline(NamedTuple):
     content: str | tuple[str, ...] = "text"  # "text", "empty", "dict" or "list", or else the types of its parts.
     has_thinking: bool = False
     calls: tuple[CallOutline, ...] = ()
-    answers: int | None = None  # For a result: the place of its call in the latest turn that has calls.
+    answers: int | None = None  # For a tool's result: the index of its call in the latest turn that has calls.
 
 
 Outline = tuple[MessageOutline, ...]
 
 
 class Faults(NamedTuple):
-    """What is wrong with the rendering of a probe. Of two, the lesser is the better."""
+    """What is wrong with the rendering of a probe. It sorts so that the better rendering is less."""
 
     raises: bool = False
     missing: int = 0  # How many texts are left out.
@@ -48,7 +48,7 @@ class Faults(NamedTuple):
 
 
 def outline_of(chat: Chat) -> Outline:
-    """A round, from one message of the assistant to the next, is kept only where its outline comes first and last.
+    """The outline of a chat. Of equal rounds, from one assistant's message to the next, it keeps the first and last.
 
     So a long chat costs no more to probe than a short one, and an agent's later turns all have the same outline.
     """
@@ -80,8 +80,9 @@ def _kind_of_content(message: Message) -> str | tuple[str, ...]:
 
 class Probe:
     def __init__(self, outline: Outline) -> None:
-        self._roles: list[str] = []  # Of each mark, by its number.
-        self._before: list[tuple[int, int]] = []  # The text beside calls must come before their results.
+        self._roles: list[str] = []  # The role of each mark, by its number.
+        # Pairs of marks that must keep their order: the text beside calls comes before their results.
+        self._before: list[tuple[int, int]] = []
         chat: list[Message] = []
         ids, beside_calls = list[str](), range(0)
         for index, each in enumerate(outline):

@@ -1,4 +1,4 @@
-"""From a prompt to a model's inputs."""
+"""From a prompt to a model's inputs, through the chat template."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from cfgdecode.errors import ArgumentError, ArgumentTypeError, CfgdecodeError, S
 T = TypeVar("T")
 
 _MOST_TEMPLATES = 32
-_MOST_FINDINGS = 512  # For each template.
+_MOST_FINDINGS = 512  # The most remembered answers for each template.
 
 
 class MessageModel(Protocol):
@@ -60,7 +60,7 @@ class Prompter:
         self.overrides_tools = "tools" in self._variables
 
     def checked(self, prompt: Prompt) -> str | Chat:
-        """A normalized chat, or else a str that no template is applied to."""
+        """Checks a prompt. Returns a normalized chat, or else a str that no template is applied to."""
         if isinstance(prompt, str):
             _check_encodable(prompt)
             return [{"role": "user", "content": prompt}] if self._uses_template else prompt
@@ -85,7 +85,7 @@ class Prompter:
         return chat
 
     def encode(self, prompt: str | Chat, tools: Sequence[Any] = ()) -> Inputs:
-        """For a prompt that is checked."""
+        """The inputs for a prompt that `checked` has returned."""
         if isinstance(prompt, str):
             inputs = Inputs(self._formatter.encode_text(prompt))
         else:
@@ -97,16 +97,16 @@ class Prompter:
         return Inputs([self._formatter.first_token])
 
     def render(self, chat: Chat, given: Sequence[Any], **variables: Any) -> Any:
-        """The text, or None if the template refuses. It loads no image."""
+        """The rendered text, or None if the template refuses the chat. It loads no image."""
         try:
             return self._formatter.render(chat, {**self._settings(chat, given), **variables})
-        except ServerError:  # That says nothing of the template.
+        except ServerError:  # A server's failure says nothing about the template.
             raise
         except Exception:
             return None
 
     def remembered(self, question: Hashable, find: Callable[[], T]) -> T:
-        """What `find` learns of the template. It is called once for a template and its variables."""
+        """The result of `find`, which is called only once for each question, template and set of variables."""
         key: Any = getattr(self._formatter, "template_key", self._formatter)
         findings = _findings(key, repr(self._variables))
         try:

@@ -37,7 +37,7 @@ _NO_CONTENT = "(empty)"
 
 
 def rewritten(chat: Chat, rewrites: Collection[Rewrite], tools: Tools | None = None) -> Chat:
-    """`tools` have the format of any calls that are written as text."""
+    """Applies `rewrites` in their proper order. `tools` give the format for calls that are written as text."""
     for rewrite in _IN_ORDER:
         if rewrite in rewrites:
             chat = calls_as_text(chat, tools) if rewrite is calls_as_text else rewrite(chat)
@@ -57,14 +57,14 @@ def content_as_parts(chat: Chat) -> Chat:
 
 
 def no_empty_content(chat: Chat) -> Chat:
-    """Calls need no text, and neither does a last message that the output continues."""
+    """Fills in empty messages, except those with calls and a last message that the output continues."""
     end = len(chat) - 1 if chat[-1]["role"] == "assistant" else len(chat)
     filled = [{**each, "content": each["content"] or ("" if "tool_calls" in each else _NO_CONTENT)} for each in chat]
     return [*filled[:end], *chat[end:]]
 
 
 def thinking_as_text(chat: Chat) -> Chat:
-    """It is for a template that has no place for thinking, so the markers are the usual ones."""
+    """Puts thinking into the text, between the usual markers, for a template that has no place for it."""
     written = []
     for message in chat:
         if thinking := thinking_of(plain := _plain(message)):
@@ -84,12 +84,12 @@ def thinking_as_part(chat: Chat) -> Chat:
 
 
 def empty_thinking(chat: Chat) -> Chat:
-    """It is for a template that refuses an assistant's message without a key for thinking."""
+    """Adds empty thinking, for a template that refuses an assistant's message without a key for thinking."""
     return [{**NO_THINKING, **each} if each["role"] == "assistant" else each for each in chat]
 
 
 def open_thinking_under_its_key(chat: Chat) -> Chat:
-    """It is for a last message whose text has begun to think, and has not finished."""
+    """Moves unfinished thinking from the text of the last message to the message's keys for thinking."""
     last, text = chat[-1], chat[-1]["content"]
     if last["role"] != "assistant" or thinking_of(last) or not isinstance(text, str) or THINK_END in text:
         return chat
@@ -113,7 +113,7 @@ def later_system_as_user(chat: Chat) -> Chat:
 
 
 def system_as_user(chat: Chat) -> Chat:
-    """The text opens the user's next message, if that follows at once."""
+    """System messages become the user's. Each is merged into the next message, if that is the user's too."""
     written: list[Message] = []
     for message in reversed(chat):
         if message["role"] in SYSTEM_ROLES:
@@ -144,7 +144,7 @@ def merged_turns(chat: Chat) -> Chat:
 
 
 def alternating_turns(chat: Chat) -> Chat:
-    """Empty turns go in wherever the user or the assistant speaks twice. Results are for the assistant to answer."""
+    """Adds an empty turn wherever the user or the assistant speaks twice. After a result, the assistant is next."""
     written, expected = list[Message](), "user"
     for message in chat:
         role = message["role"]
@@ -167,7 +167,7 @@ def arguments_as_text(chat: Chat) -> Chat:
 
 
 def arguments_as_object(chat: Chat) -> Chat:
-    """It is for arguments that are no JSON object, such as those of a call that was cut off."""
+    """Wraps arguments that are not a JSON object, such as those of a call that was cut off, in an object."""
     return _with_arguments(chat, lambda given: {"arguments": given} if isinstance(given, str) else given)
 
 
@@ -176,7 +176,7 @@ def none_beside_calls(chat: Chat) -> Chat:
 
 
 def short_ids(chat: Chat) -> Chat:
-    """Each has nine letters or digits."""
+    """Gives each call an id of nine letters or digits."""
 
     def short(given: str) -> str:
         return given if SHORT_ID.fullmatch(given) else hashlib.sha256(ascii(given).encode()).hexdigest()[:9]
@@ -192,7 +192,7 @@ def short_ids(chat: Chat) -> Chat:
 
 
 def id_with_name(name: str, number: int) -> str:
-    """The form of an id where that is all that names the tool. `number` counts the calls of the chat."""
+    """A call's id, for a template in which only the id names the tool. `number` counts the calls of the chat."""
     return f"functions.{name}:{number}"
 
 
@@ -211,7 +211,7 @@ def names_in_ids(chat: Chat) -> Chat:
 
 
 def results_in_order(chat: Chat) -> Chat:
-    """In the order of their calls, which is all that links them where the template writes no ids."""
+    """Sorts results like their calls, since only the order links them where the template writes no ids."""
     written: list[Message] = []
     for message, results in _with_results(chat):
         places = {call["id"]: index for index, call in enumerate(message.get("tool_calls", ()))}
@@ -220,7 +220,7 @@ def results_in_order(chat: Chat) -> Chat:
 
 
 def one_call_per_turn(chat: Chat) -> Chat:
-    """Each is followed by its own result."""
+    """Gives each call a message of its own, followed by its result."""
     written: list[Message] = []
     for message, results in _with_results(chat):
         if "tool_calls" not in message:
@@ -259,7 +259,7 @@ def calls_as_text(chat: Chat, tools: Tools | None = None) -> Chat:
 
 
 def results_as_user(chat: Chat) -> Chat:
-    """The results in a row make one message, in the markers that go with the default format of a call."""
+    """Consecutive results become one user's message, in the markers that go with the default format of a call."""
     written: list[Message] = []
     for index, message in enumerate(chat):
         if message["role"] == "tool":
@@ -346,7 +346,7 @@ def _merged(first: Message, second: Message) -> Message:
 
 
 def _joined(first: Any, second: Any, gap: str) -> Any:
-    """Of two contents, each a str or a list of parts."""
+    """Joins two contents, each a str or a list of parts."""
     if not first or not second:
         return first or second
     if isinstance(first, str) and isinstance(second, str):

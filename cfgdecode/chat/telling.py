@@ -1,4 +1,4 @@
-"""Puts into a chat what the model would not see otherwise: the form of its answer, and its tools."""
+"""Adds to a chat what the model would not see otherwise: the form of its answer, and its tools."""
 
 from __future__ import annotations
 
@@ -32,20 +32,20 @@ _ANY_CHAT = [{"role": "user", "content": "Hello."}]
 
 class _Description(NamedTuple):
     text: str
-    signs: list[str]  # They all stand in a prompt that has the schema, whatever its layout, quotes and order of keys.
+    signs: list[str]  # Texts that a prompt has if it quotes the schema, whatever its layout, quotes and order of keys.
 
     def is_in(self, told: str) -> bool:
-        """`told` is squeezed."""
+        """Whether the prompt has this description already. `told` is the prompt's text after `_squeezed`."""
         return _squeezed(self.text) in told or (bool(self.signs) and all(_squeezed(x) in told for x in self.signs))
 
 
 class _Contents(NamedTuple):
-    """What there is to tell of a grammar, under any template."""
+    """Everything that can be described about a grammar, whatever the template."""
 
     definitions: list[dict[str, Any]]
     probe: Probe
     tools: _Description
-    examples: list[str]  # Of a call, in each format that the grammar enforces.
+    examples: list[str]  # An example of a call, in each format that the grammar enforces.
     may_be_foreign: bool  # Whether those formats may be other than the one that the model was trained on.
     answers: list[_Description]
 
@@ -63,7 +63,7 @@ def tool_definitions(answer: Grammar | None, render: Render | None = None) -> li
 
 
 def _with_flat_parameters(definition: dict[str, Any]) -> dict[str, Any]:
-    """Each has just one type and a description, which says all the rest."""
+    """The definition with only a type and a description for each parameter. The description says all the rest."""
     parameters, properties = definition["function"]["parameters"], {}
     for name, schema in parameters["properties"].items():
         kind = schema.get("type") if isinstance(schema, dict) else None
@@ -74,7 +74,10 @@ def _with_flat_parameters(definition: dict[str, Any]) -> dict[str, Any]:
 
 
 def description_for(chat: Chat, answer: Grammar | None, render: Render, *, with_tools: bool = True) -> str:
-    """It is empty if there is nothing to tell, or the chat or its template tells it already."""
+    """The text to add to a chat.
+
+    It is empty if there is nothing to say, or the chat or its template says it already.
+    """
     if answer is None:
         return ""
     contents = _contents(answer)
@@ -86,7 +89,7 @@ def description_for(chat: Chat, answer: Grammar | None, render: Render, *, with_
 
 
 def _tool_descriptions(chat: Chat, contents: _Contents, render: Render) -> Iterator[_Description]:
-    """Of all that the template does not write itself."""
+    """Descriptions of whatever the template does not write about the tools itself."""
     if not contents.definitions:
         return
     if (text := render(chat)) == render(chat, tools=None):
@@ -115,7 +118,7 @@ def _how_to_call(example: str) -> str:
 
 
 def descriptions_of_checks(chat: Chat, checks: Iterable[Check]) -> list[str]:
-    """Such as the tables of a database. Those that the chat has already are left out."""
+    """What checks want the model to know, such as a database's tables, except what the chat says already."""
     found = dict(each for check in checks for each in check.descriptions())
     told = "\n".join(text for message in chat for text in texts_of(message)).lower() if found else ""
     return [text for text, signs in found.items() if not all(sign.lower() in told for sign in signs)]
@@ -143,7 +146,7 @@ def _contents(answer: Grammar) -> _Contents:
 
 
 def _unfolded(grammar: Grammar | None) -> Parts:
-    """Its parts, or else itself, with the answers that its Tools and Reasoning have."""
+    """The parts of a grammar, or else the grammar itself, including the answers of any `Tools` and `Reasoning`."""
     if isinstance(grammar, Tools):
         answer = final_answer(grammar)
         return Parts([grammar]) if answer is None else Parts.of_choice([Parts([grammar]), _unfolded(answer)])
@@ -160,7 +163,8 @@ def _answer_descriptions(parts: Parts) -> Iterator[_Description]:
     has_tools = any(isinstance(each, Tools) for each in parts.alternatives)
     alternatives, pieces = [list(_schemas(each)) for each in (parts.alternatives, parts.pieces)]
     literals = [each for each in parts.alternatives if isinstance(each, str) and each.strip()]
-    if literals and (alternatives or pieces or has_tools):  # Else the model would hear only of the other ways.
+    # Otherwise the model would be told only of the other alternatives.
+    if literals and (alternatives or pieces or has_tools):
         alternatives.append(({"enum": literals}, {}, False))
     verb = "you may answer" if None in parts.alternatives else "answer"
     first = f"If you call no tool, {verb}" if has_tools else verb.capitalize()
@@ -174,7 +178,7 @@ def _answer_descriptions(parts: Parts) -> Iterator[_Description]:
 
 
 def _schemas(parts: Iterable[Any]) -> Iterator[tuple[Any, dict[str, Any], bool]]:
-    """For each part that has a schema: that, its documents, and whether the text is JSON."""
+    """For each part that has a schema: the schema, its documents, and whether the part's text is JSON."""
     for part in parts:
         if isinstance(part, Grammar) and isinstance(subject := subject_of(part), Subject):
             yield *subject.read(), is_json(part)
@@ -204,7 +208,7 @@ def _squeezed(text: str) -> str:
 
 
 def with_description(chat: Chat, description: str, render: Render) -> Chat:
-    """Small models answer best with it in the system's message. Without one, it goes before the question."""
+    """Adds the description to the system message, where it helps small models most, or else before the question."""
     if chat[0]["role"] in ("system", "developer"):
         told = [with_text(chat[0], description, "\n\n"), *chat[1:]]
     else:

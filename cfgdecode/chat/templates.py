@@ -1,4 +1,4 @@
-"""Renders a chat template without transformers, but with all that it offers to templates, which are written for it."""
+"""Renders a chat template without transformers, but with the filters and globals that transformers gives to one."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class _Generation(jinja2.ext.Extension):
 
 @lru_cache(maxsize=16)
 def _compiled(source: str) -> jinja2.Template:
-    """A template comes with a model's file, from a stranger, so it runs in a sandbox."""
+    """Compiles a template in a sandbox, since it comes with a model's file and cannot be trusted."""
     if tuple(map(int, re.findall(r"\d+", jinja2.__version__)[:3])) < _SAFE_JINJA:
         raise ImportError(f"the sandbox of Jinja {jinja2.__version__} is not safe: pip install 'jinja2>=3.1.6'")
     environment = jinja2.sandbox.ImmutableSandboxedEnvironment(

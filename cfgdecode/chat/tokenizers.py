@@ -44,7 +44,7 @@ class TokenizerFormatter:
 
     def render(self, chat: Chat, settings: Mapping[str, Any]) -> Any:
         if type(self._tokenizer).__name__ == _MISTRAL:
-            # Its own text comes with a warning, and may have "▁" for spaces.
+            # This tokenizer's own rendering as text comes with a warning, and may have "▁" for spaces.
             ids = self._apply(chat, {**settings, "tokenize": True, "return_dict": False})
             spelling = tokens_of(Vocabulary.from_transformers(self._tokenizer)).names.spelling
             return b"".join(map(spelling, ids)).decode(errors="replace")
@@ -83,6 +83,6 @@ class TokenizerFormatter:
 
 
 def _has_template(tokenizer: Any) -> bool:
-    """The wrapper of mlx-lm has an attribute of its own, since it formats some models' chats in code."""
+    """mlx-lm's wrapper has an attribute of its own for this, since it formats some models' chats in code."""
     has_own = getattr(tokenizer, "chat_template", None) or getattr(tokenizer, "has_chat_template", None)
     return bool(has_own) or type(tokenizer).__name__ == _MISTRAL

@@ -1,4 +1,4 @@
-"""The end of a JSON value, once all that is left to choose is the whitespace before its closing brackets.
+"""Finishes a JSON value, once all that is left to choose is the whitespace before its closing brackets.
 
 That whitespace changes no value, so it is written in the layout of the text so far, and takes no pass of the model.
 """
@@ -13,7 +13,7 @@ from cfgdecode.matcher import Matcher
 
 
 def closing_tokens(matcher: Matcher, written: Iterable[bytes]) -> list[int]:
-    """For the matcher of a JSON grammar that has read `written`. There are none while a real choice is left."""
+    """The tokens that finish the JSON, for a matcher that has read `written`. Empty while a real choice is left."""
     if (ending := _only_ending(matcher)) is None:
         return []
     text, brackets = ending
@@ -27,7 +27,7 @@ def closing_tokens(matcher: Matcher, written: Iterable[bytes]) -> list[int]:
 
 
 def _only_ending(matcher: Matcher) -> tuple[bytes, bytes] | None:
-    """The forced text, and the brackets that must follow it. Inside a string, a quotation mark would be among those."""
+    """The forced text and the closing brackets that must follow it, or None if anything else could come."""
     if (ahead := _core.look_ahead(matcher, b"")) is None:
         return None
     (forced, options, can_end), brackets = ahead, b""

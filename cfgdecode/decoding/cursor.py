@@ -25,8 +25,8 @@ RESCUE_SCORE = -100.0
 class Constraint:
     """A grammar under a token budget, ready to start any number of cursors. Making it raises what can be known early.
 
-    Each sequence must begin with the ids of `prefix`. In place of the last it may have a longer token that begins
-    alike, since the caller's text may end inside what the model would write as one token.
+    Each sequence must begin with the ids of `prefix`. In place of the last id it may have a longer token with the same
+    start (token healing), since the caller's text may end inside what the model would write as one token.
     """
 
     grammar: Grammar
@@ -36,8 +36,8 @@ class Constraint:
     canonical: bool = False
     continues_prompt: bool = False  # If so, the output is decoded after its prompt, and so keeps its first space.
     prefix: tuple[int, ...] = ()
-    closes_json: bool = False  # Whether the masks leave only the `closing_tokens`, where there are some.
-    is_judged: bool = False  # Whether its maker runs the grammar's checks. If not, a grammar with some is refused.
+    closes_json: bool = False  # Whether the masks allow only the `closing_tokens`, where there are some.
+    is_judged: bool = False  # Whether the caller runs the grammar's checks. If not, a grammar with checks is refused.
     start: Matcher = field(init=False)
 
     def __post_init__(self) -> None:
@@ -52,7 +52,7 @@ class Constraint:
         )
         if not self.is_judged:
             refuse_checks(self.grammar)
-        if self.prefix:  # The caller's text need not be spelled as a canonical mask would have it.
+        if self.prefix:  # The caller's prefix need not be tokenized as a canonical mask would demand.
             _core.set_canonical(self.start, False)
 
     def changed(self, **changes: Any) -> Constraint:
@@ -108,7 +108,7 @@ class Cursor:
 
     @property
     def can_only_end(self) -> bool:
-        """Whether the text is a sentence that no other begins with."""
+        """Whether the text is a sentence that cannot be extended."""
         return self.matcher.can_end and _core.look_ahead(self.matcher, b"") == (b"", b"", True)
 
     @property
@@ -118,7 +118,7 @@ class Cursor:
     # Moving
 
     def append(self, token: int) -> None:
-        """If the matcher raises, for example past a limit, the cursor is as it was."""
+        """If the matcher raises, for example past a limit, the cursor is left unchanged."""
         if self.matched == len(self.ids) and not self.has_stopped and self._may_come_next(token):
             try:
                 self.matcher.accept_token(token)
@@ -135,7 +135,10 @@ class Cursor:
         del self.ids[length:]
 
     def move_to(self, ids: list[int]) -> None:
-        """For a host that shows the whole output at each step, and may have taken tokens back."""
+        """Moves to the output `ids`.
+
+        This suits a host that shows the whole output at each step, and may take some back.
+        """
         self.truncate(common_length(self.ids, ids))
         for token in ids[len(self.ids) :]:
             self.append(token)
@@ -174,11 +177,11 @@ class Cursor:
         return is_open and _core.is_narrowed(self.matcher) and not self.closing_tokens()
 
     def fill_unbudgeted(self, bitmask: Any, row: int) -> None:
-        """As `fill`, with the mask that the grammar alone would give. It is for a cursor that `is_narrowed`."""
+        """As `fill`, with the mask that the grammar alone would give. Call it only if `is_narrowed`."""
         _core.fill_unbudgeted(self.matcher, bitmask, row)
 
     def count_acceptable(self, tokens: Iterable[int]) -> int:
-        """How many of the tokens would be matched in a row. It is for a cursor that is past its prefix."""
+        """How many of the tokens would be matched in a row. Call it only after the prefix."""
         if self.matched < len(self.ids):
             return 0
         return self.matcher.count_acceptable(list(takewhile(self._may_come_next, tokens)))
@@ -197,14 +200,14 @@ class Cursor:
         if self.is_in_prefix:
             return self.rest_of_prefix()
         if closing := self.closing_tokens():
-            return closing[:1]  # As in the mask.
+            return closing[:1]  # `fill` allows only this token too.
         if self.constraint.canonical and (tokens := self.matcher.forced_tokens()):
             return tokens
         return [self.constraint.stop_ids[0]] if self.can_only_end else []
 
 
 def common_length(first: list[int], second: list[int]) -> int:
-    """The length of the longest prefix of both. Python compares slices much faster than it loops."""
+    """The length of the longest common prefix. It bisects, since Python compares slices much faster than it loops."""
     low, high = 0, min(len(first), len(second))
     if first[:high] == second[:high]:
         return high

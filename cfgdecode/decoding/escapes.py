@@ -19,7 +19,7 @@ from cfgdecode.decoding.cursor import Cursor
 from cfgdecode.matcher import Matcher
 from cfgdecode.vocabulary import tokens_of
 
-_TOKENS_READ = 256  # Of the string so far, to see whether a quotation is open in it.
+_TOKENS_READ = 256  # How many tokens of the string are searched for an open quotation.
 _BYTES_COMPARED = 6
 
 _LAST_MARK = re.compile(rb'"[, ]{0,2}\Z|\\(?:u[0-9a-fA-F]{0,3})?\Z')
@@ -33,20 +33,20 @@ _ESCAPES = {b'"': b'\\"', b"\\": b"\\\\", b"\n": b"\\n", b"\t": b"\\t", b"\r": b
 
 
 class Rewrite(NamedTuple):
-    length: int  # So many tokens are kept.
-    tokens: list[int]  # These follow them.
+    length: int  # How many tokens of the output are kept.
+    tokens: list[int]  # The tokens that follow the kept ones.
 
 
 class _Mark(NamedTuple):
     """A quotation mark or a backslash at the end of the text, which may turn out to be text itself."""
 
-    place: int  # The index of the token that has it.
-    before: bytes  # In that token.
-    text: bytes  # From the mark on.
+    place: int  # The index of the token that holds the mark.
+    before: bytes  # The bytes before the mark in that token.
+    text: bytes  # The mark and all the text after it.
 
 
 class Escaper:
-    """For one output. It only reads the cursor."""
+    """Proposes rewrites for one output. It never moves the cursor."""
 
     def __init__(self, cursor: Cursor, prompt_ids: list[int]) -> None:
         self._cursor, self._prompt_ids = cursor, prompt_ids
@@ -55,7 +55,7 @@ class Escaper:
         self._spelling: Callable[[int], bytes] = tokens_of(cursor.constraint.vocabulary).names.spelling
 
     def doubtful_token(self) -> int | None:
-        """The index of a token that the model's next wish may yet change. The model must be asked for that."""
+        """The index of a token that may yet be rewritten, depending on the token that the model wants next."""
         return mark.place if (mark := self._doubtful_mark()) else None
 
     def may_rewrite(self) -> bool:
@@ -64,7 +64,7 @@ class Escaper:
         )
 
     def rewrite(self, wanted_token: int) -> Rewrite | None:
-        """For the token that the model wants most, whatever the mask says."""
+        """The rewrite, if any, given the token that the model wants most before masking."""
         cursor = self._cursor
         wanted = self._texts[wanted_token] if wanted_token < len(self._texts) else None
         if not wanted:
@@ -93,7 +93,7 @@ class Escaper:
         return self._spelled(mark.place, mark.before + b"\\\\" + wanted)
 
     def _is_text(self, wanted: bytes) -> bool:
-        """For a token that the grammar rules out inside a string."""
+        """Whether a token that the grammar rules out inside a string was meant as text of the string."""
         if b'"' not in wanted:
             return _escaped(wanted) != wanted
         is_open = _has_open_quotation(self._string_before(len(self._cursor.ids), b""))
@@ -126,14 +126,17 @@ class Escaper:
         return matcher
 
     def _spelled(self, index: int, text: bytes) -> Rewrite | None:
-        """None unless the grammar and the budget take the text there."""
+        """A rewrite that puts `text` after `index` tokens. None unless the grammar and the budget allow that."""
         matcher = self._matcher_at(index)
         tokens = _core.spell_next(matcher, text)
         return Rewrite(index, tokens) if tokens and matcher.count_acceptable(tokens) == len(tokens) else None
 
 
 def may_be_text(string: bytes, prompt: bytes) -> bool:
-    """For a quotation mark after this. Any other just ends its string, whatever the model would add to that."""
+    """Whether a quotation mark after `string` may be text.
+
+    If not, it ends the string, whatever the model wants next.
+    """
     if _BEFORE_OPENING.search(string[-2:]) or _has_open_quotation(string):
         return True
     # The prompt may have the same mark in a sentence, where it ends no quotation, as in: a 27" screen.
@@ -143,7 +146,7 @@ def may_be_text(string: bytes, prompt: bytes) -> bool:
 
 
 def follows_as_text(string: bytes, wanted: bytes, *, is_next: bool) -> bool:
-    """Whether what the model wants shows that the mark after `string` was text. If `is_next`, nothing stands between.
+    """Whether `wanted` shows that the mark after `string` was text. `is_next` says that nothing follows the mark yet.
 
     Punctuation that the schema forbids, such as a comma after the last field, is no sign of text.
     """
@@ -154,18 +157,18 @@ def follows_as_text(string: bytes, wanted: bytes, *, is_next: bool) -> bool:
         # A quotation begins right after its mark. In `["", 1]` the mark has ended an empty string.
         begins = wanted[:1] != b" " and (_WORD.match(wanted) or (string and _SIGN.match(wanted)))
         return is_next and bool(begins or (string and wanted.startswith(b" +")))
-    # The prompt has a space after this mark, and most tokenizers part that from a digit.
+    # The prompt has a space after this mark, and before a digit most tokenizers make that space a token.
     return bool(_WORD.match(wanted)) or (is_next and wanted == b" ")
 
 
 def last_string(text: bytes) -> bytes:
-    """For a text that ends inside a string: what it has of that."""
+    """The contents so far of the string that `text` ends inside."""
     found = _STRING_SO_FAR.search(text)
     return found[1] if found else text
 
 
 def is_in_string(matcher: _core.Matcher, text: bytes) -> bool:
-    """After the text."""
+    """Whether the matcher would be inside a JSON string after `text`."""
     takes_escape = any(_core.look_ahead(matcher, text + each) is not None for each in (b'\\"', b"\\\\", b"\\n"))
     return takes_escape and _core.look_ahead(matcher, text + b"\\q") is None
 

@@ -11,9 +11,9 @@ _OPEN_SCALAR = re.compile(r"(?<![0-9.])[a-z]+\Z|(?<=[0-9])(?:\.|[eE][-+]?)\Z")
 
 
 def partial_value(text: str) -> Any:
-    """For a prefix of valid JSON. It has an unfinished string or number as far as that got, and no key without a value.
+    """The value of a prefix of valid JSON. An unfinished string or number is kept, and a key without a value is not.
 
-    It is None before there is any value, and for a text that is nested deeper than Pydantic reads.
+    The result is None before there is any value, and for a text that is nested deeper than Pydantic reads.
     """
     from pydantic_core import from_json
 
@@ -21,7 +21,8 @@ def partial_value(text: str) -> Any:
     if (scalar := _OPEN_SCALAR.search(text, max(len(text) - 5, 0))) and '"' not in _WHOLE_STRING.sub("", text):
         text = text[: scalar.start()] + _LITERALS.get(scalar[0][0], "")
     try:
-        values = from_json(f"[{text}", allow_partial="trailing-strings")  # It reads a lone scalar only when whole.
+        # The bracket is needed because Pydantic reads a top-level scalar only when it is whole.
+        values = from_json(f"[{text}", allow_partial="trailing-strings")
     except ValueError:
         return None
     return values[0] if values else None

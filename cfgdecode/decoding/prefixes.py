@@ -10,12 +10,12 @@ from cfgdecode.vocabulary import tokens_of
 
 
 def prefix_ids(prefix: str, exact: Constraint) -> tuple[int, ...]:
-    """In the tokenizer's own spelling. A special token's name is that token where the grammar takes it."""
+    """Tokenizes `prefix` as the tokenizer would. A special token's name is that token where the grammar allows it."""
     tokens, matcher, text = tokens_of(exact.vocabulary), exact.start.fork(), b""
     names, ids = tokens.names, list[int]()
     drops_space = tokens.table.drops_first_space and not exact.continues_prompt
     if prefix.startswith(" ") and drops_space and b" " in tokens.texts:
-        space = [tokens.texts.index(b" ")]  # It is there to be dropped.
+        space = [tokens.texts.index(b" ")]  # Decoding drops the first space, so the prefix needs one more.
         ids = space[: matcher.count_acceptable(space)]
         matcher.accept_tokens(ids)
 

@@ -30,19 +30,19 @@ _FOLDED = [*bytes(range(256)).lower().translate(bytes.maketrans(b"\t\n\r", b"   
 
 
 class State:
-    """A text that some failed text begins with."""
+    """A node of the trie. It stands for a prefix of some failed text."""
 
     __slots__ = ("banned", "edges", "folds_case", "left", "skips_whitespace")
 
     def __init__(self) -> None:
         self.edges: dict[int, State] = {}
-        self.banned = 0  # What may not come next.
-        self.folds_case = False  # If so, it also takes any kind of whitespace for a space.
+        self.banned = 0  # The symbols that may not come next, as bits.
+        self.folds_case = False  # If true, the state also treats any whitespace as a space.
         self.skips_whitespace = False
-        self.left = 1.0  # The share of the model's probability from here on that is not ruled out, as far as is known.
+        self.left = 1.0  # The share of the model's probability from here on that is not known to be ruled out.
 
     def after(self, symbols: Iterable[int]) -> State | None:
-        """DEAD if that is ruled out, and None if no failed text begins so."""
+        """The state after `symbols`: DEAD if they are ruled out, and None if no failed text begins that way."""
         state = self
         for each in symbols:
             if state.banned >> each & 1:
@@ -77,14 +77,19 @@ DEAD.banned, DEAD.left = EVERYTHING, 0.0
 
 
 def rule_out(root: State, text: str, fault: Fault, followers: int | None = None) -> None:
-    """`followers` is what may not come after the place that the fault blames. By default, all that ends a word."""
+    """Adds a failed text to the trie.
+
+    `followers` are the symbols that may not come after the place that the fault blames. By default they are all that
+    would end a word.
+    """
     end = len(text) if fault.end is None else fault.end
     gaps, caseless, state = _offsets(fault.gaps, 1), _offsets(fault.caseless, 0), root
     before_offers = fault.offers and len(text[: fault.offers.start].rstrip())
     for offset, character in enumerate(text[:end]):
         state.skips_whitespace |= offset in gaps
         if offset == before_offers and not state.skips_whitespace and character.isspace():
-            state.banned |= EVERYTHING & ~_WHITESPACE  # Or else the word before could grow, and so get round them.
+            # Otherwise the word before could grow, and so avoid the suggested words.
+            state.banned |= EVERYTHING & ~_WHITESPACE
         if fault.offers and offset == fault.offers.start:
             state._allow_only([word.encode().lower() for word in fault.offers.words], is_start=True)
         for byte in character.encode():
@@ -103,7 +108,7 @@ def has_open_offers(root: State, text: str, offers: Offers) -> bool:
 
 
 def tokens_ruled_out(state: State, vocabulary: Vocabulary) -> list[int]:
-    """It walks the trie together with the tokens in the order of their bytes."""
+    """The tokens that lead from `state` to a ruled-out text. The trie is walked together with the sorted tokens."""
     if vocabulary not in _SORTED:
         pairs = sorted([(text, token) for token, text in enumerate(tokens_of(vocabulary).texts) if text])
         _SORTED[vocabulary] = [text for text, _ in pairs], [token for _, token in pairs]
@@ -122,7 +127,10 @@ def tokens_ruled_out(state: State, vocabulary: Vocabulary) -> list[int]:
 
 
 def _ending_a_word(text: str, end: int) -> int:
-    """That "nam" has failed says nothing of "name", and that 12 has failed says nothing of 12.5."""
+    """The symbols that end the word before `end`.
+
+    Only they are banned, since a failed "nam" says nothing of "name", and a failed 12 says nothing of 12.5.
+    """
     last, following = text[end - 1 : end].encode(), text[end : end + 1].encode()
     if not last or not _WORD >> last[0] & 1 or (following and _WORD >> following[0] & 1):
         return EVERYTHING

@@ -14,14 +14,14 @@ from typing import NamedTuple
 from cfgdecode.decoding.ruled_out import DEAD, State
 from cfgdecode.decoding.sequences import Odds
 
-LEAST_SHARE = 1e-30  # Of a token that is allowed at all, so that no float's underflow passes for a ban.
+LEAST_SHARE = 1e-30  # The least share of an allowed token, so that a float's underflow is not taken for a ban.
 _LEAST_LEFT = 1e-250
-# Where so much less is left at a node than was expected, the choices that led to it are made again.
+# Where a node has less than this fraction of its expected probability left, the choices before it are made again.
 _SURPRISE = 0.5
 
 
 class Candidates(NamedTuple):
-    """The likeliest tokens under a mask, with their shares of all that it allows. `rest` is that of the others."""
+    """The likeliest tokens under a mask, with their shares of the allowed probability. `rest` is the others' share."""
 
     tokens: list[int]
     shares: list[float]
@@ -32,8 +32,8 @@ class Node:
     __slots__ = ("children", "chosen", "chosen_weight", "least", "left", "odds", "rest", "shares")
 
     def __init__(self, left: float) -> None:
-        self.shares: dict[int, float] = {}  # Of the tokens that are known here. It is empty until the model was asked.
-        self.rest = self.least = 1.0  # The share of all other tokens, and a bound on that of each.
+        self.shares: dict[int, float] = {}  # The shares of the tokens known here. Empty until the model was asked.
+        self.rest = self.least = 1.0  # The total share of the unknown tokens, and an upper bound on the share of each.
         self.children: dict[int, Node] = {}
         self.left = left  # The share of the probability from here on that is not ruled out.
         self.chosen, self.chosen_weight = -1, 0.0
@@ -46,12 +46,13 @@ Draw = Callable[[dict[int, float], int], int]
 
 
 class Search:
-    """It follows one output through `append` and `truncate`. An index counts the output's tokens."""
+    """The search tree of one output, which it follows through `append` and `truncate`. An index counts tokens."""
 
     def __init__(self, spell: Spell, draw: Draw | None, toss: Callable[[int], float]) -> None:
         self._spell, self._draw, self._toss = spell, draw, toss
         self._path, self._tokens = [Node(1.0)], list[int]()  # The node before each token, and the one after the last.
-        self._states: list[State | None] = [None]  # Of each node on the path.
+        # The state in the trie of ruled-out texts, for each node on the path.
+        self._states: list[State | None] = [None]
 
     @property
     def node(self) -> Node:
@@ -73,7 +74,7 @@ class Search:
     # Following the output
 
     def learn(self, candidates: Candidates, odds: Odds | None = None) -> None:
-        """The model's answer at the end of the path, under a mask without the tokens that were known there."""
+        """Records the model's answer at the end of the path. The mask must have left out the tokens known there."""
         node = self.node
         node.shares |= {
             token: max(share * node.rest, LEAST_SHARE)
@@ -107,7 +108,10 @@ class Search:
     # Going back
 
     def follow(self, root: State, *, is_anew: bool = False) -> None:
-        """After more was ruled out; or `is_anew`, with another trie, for which the old shares do not hold."""
+        """Walks the trie `root` again, after more was ruled out.
+
+        `is_anew` means another trie, so old shares are reset.
+        """
         nodes = [self._path[0]] if is_anew else []
         for node in nodes:
             node.left = 1.0
@@ -123,7 +127,7 @@ class Search:
         return self.is_near_failure and not self._left(len(self._tokens))
 
     def spread(self, *, has_ended: bool) -> None:
-        """Works out what is left at each node of the path, from its end up. A path that `has_ended` leads nowhere."""
+        """Recomputes the share left at each node of the path, from the end up. If it `has_ended`, its end has none."""
         for index in reversed(range(len(self._path))):
             node, state = self._path[index], self._states[index]
             if has_ended and node is self.node:
@@ -142,7 +146,7 @@ class Search:
         return next((index for index in range(floor, end) if self.choose(index) != self._tokens[index]), end)
 
     def choose(self, index: int = -1) -> int | None:
-        """None where the model must be asked, since a token that is not known there may be the best."""
+        """The token to take at `index`. None if the model must be asked, since an unknown token may be the best."""
         index %= len(self._path)
         node, weights = self._path[index], self._weights(index)
         best = max(weights, key=weights.__getitem__, default=None)
@@ -150,7 +154,7 @@ class Search:
             return None
         total = sum(weights.values()) + node.rest
         if self._draw is not None:
-            # The last choice stands with the chance that its weight has kept, as in speculative sampling.
+            # The last choice is kept with a chance of its new weight over its old, as in speculative sampling.
             is_kept = self._toss(index) * node.chosen_weight < weights.get(node.chosen, 0) / total
             others = {token: weight for token, weight in weights.items() if token != node.chosen}
             best = node.chosen if is_kept or not others else self._draw(others, index)
@@ -166,7 +170,7 @@ class Search:
         return None if state is None else state.after(self._spell(index, token))
 
     def _weights(self, index: int) -> dict[int, float]:
-        """Of the known tokens that lead anywhere."""
+        """The weights of the known tokens that are not wholly ruled out."""
         weights, idle = self._split_weights(index)
         left = self._left_of(index, weights, idle)
         return weights | {token: share * left for token, share in idle.items() if left}
@@ -175,7 +179,8 @@ class Search:
         return self._left_of(index, *self._split_weights(index))
 
     def _split_weights(self, index: int) -> tuple[dict[int, float], dict[int, float]]:
-        """Apart from the others, the shares of untried tokens that only add whitespace which means nothing."""
+        """The weights of most known tokens; and separately the shares of untried ones that only add ignored whitespace.
+        """
         node, own, weights, idle = self._path[index], self._states[index], {}, {}
         for token, share in node.shares.items():
             state, child = self._after(index, token), node.children.get(token)
@@ -186,7 +191,7 @@ class Search:
         return weights, idle
 
     def _left_of(self, index: int, weights: dict[int, float], idle: dict[int, float]) -> float:
-        """After such whitespace the model has the same choices again, so it counts neither way."""
+        """The share left at a node. `idle` whitespace is not counted, since the same choices come again after it."""
         node, state = self._path[index], self._states[index]
         others = node.rest + sum(share for token, share in node.shares.items() if token not in idle)
         if state is DEAD or not others:

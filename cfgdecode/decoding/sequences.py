@@ -17,14 +17,14 @@ from cfgdecode.vocabulary import Vocabulary, tokens_of
 class Inputs(NamedTuple):
     """A prompt as a model takes it."""
 
-    ids: list[int]  # The output continues these. An encoder-decoder has only the start of its decoder here.
+    ids: list[int]  # The output continues these ids. For an encoder-decoder, they are only the start of its decoder.
     encoder_ids: list[int] | None = None
     media: Mapping[str, Any] | None = None  # What a processor has made of images and the like, as a batch of one.
     encoded_length: int | None = None  # How many ids the processor gave, if they have been changed since.
     chat_fields: Mapping[str, Any] | None = None  # In place of ids, for a server that is sent the messages.
 
     def with_ids(self, ids: list[int]) -> Inputs:
-        """For a prompt whose end has changed."""
+        """The same inputs with other ids, for a prompt whose end has changed."""
         return self._replace(ids=ids, encoded_length=self.encoded_length or len(self.ids))
 
     @property
@@ -41,11 +41,11 @@ class Task(NamedTuple):
 
     inputs: Inputs
     constraint: Constraint | None
-    limit: int  # Of output tokens. It counts those of a prefix, which are written like any others.
+    limit: int  # The most output tokens. The tokens of a prefix count, since they are written like any others.
     vocabulary: Vocabulary
     stop_ids: tuple[int, ...]
     stop_strings: tuple[str, ...]
-    prompt_index: int = 0  # In the caller's batch, which may have prompts that did not become tasks.
+    prompt_index: int = 0  # The index in the caller's batch, which may have prompts that did not become tasks.
 
 
 class End(Enum):
@@ -60,7 +60,7 @@ class Odds(NamedTuple):
     """The model's probabilities at one step, before the mask and the temperature."""
 
     chosen: float
-    allowed: float  # Of all the tokens that the mask left.
+    allowed: float  # The total for the tokens that the mask allowed.
     wanted: int  # The likeliest token.
     of_wanted: float
     is_wanted_allowed: bool
@@ -69,25 +69,28 @@ class Odds(NamedTuple):
 
 
 class Sequence:
-    """`number` tells it from the others of its call, as (task, sample)."""
+    """One growing output. `number` is (task, sample), which tells it from the other sequences of its call."""
 
     def __init__(self, task: Task, number: tuple[int, int] = (0, 0)) -> None:
         self.task, self.number = task, number
         self.ids = task.inputs.ids.copy()  # The prompt, and then the output.
-        self.cursor = None if task.constraint is None else Cursor(task.constraint)  # It is not given the stop token.
+        # The cursor is never given the stop token.
+        self.cursor = None if task.constraint is None else Cursor(task.constraint)
         self.text = ""
         self.end: End | None = None
         self.error: Exception | None = None
         self.was_shortened = False  # Whether the budget ruled out the model's first choice, in any attempt.
         self.attempts: list[Attempt] = []  # The texts that have failed.
-        # Counts of output tokens. Those from the first on may yet be taken back, and a stream has given the second.
+        # Counts of output tokens. Those from `held_from` on may yet be taken back. A stream has yielded `released`
+        # tokens.
         self.held_from: int | None = None
         self.released = 0
-        self.is_handed_over = False  # Whether a runtime's own loop has left the rest to ours, which can go back.
+        self.is_handed_over = False  # Whether a runtime's own loop has left the rest to our loop, which can go back.
         self.odds: list[Odds] = []  # For each token of the output, if the caller asked for an explanation.
         self.cached_tokens = self.passes = 0
         self.mask_seconds = 0.0
-        self._decoder, self._text_lengths = self.new_decoder(), [0]  # Before each token, and after the last.
+        # `_text_lengths` has the length of the text before each token, and after the last.
+        self._decoder, self._text_lengths = self.new_decoder(), [0]
 
     @property
     def output(self) -> list[int]:
@@ -95,7 +98,7 @@ class Sequence:
 
     @property
     def length(self) -> int:
-        """Of the output, in tokens."""
+        """The length of the output, in tokens."""
         return len(self.ids) - len(self.task.inputs.ids)
 
     @property
@@ -104,7 +107,10 @@ class Sequence:
 
     @property
     def is_whole(self) -> bool:
-        """Whether it has ended as a sentence. At a limit that is not enough, since 98 may be a cut-off 987."""
+        """Whether the output has ended as a sentence.
+
+        At a limit, it must also be impossible to extend: 98 may be a cut-off 987.
+        """
         cursor = self.cursor
         if cursor is None or self.end in (None, End.ERROR) or cursor.is_off_grammar or cursor.is_in_prefix:
             return False
@@ -115,12 +121,12 @@ class Sequence:
         return self.text[: self._text_lengths[tokens]]
 
     def tokens_within(self, characters: int) -> int:
-        """How many of the first tokens end a character within so many."""
+        """The count of leading tokens that give as many whole characters as possible, but at most `characters`."""
         count = bisect_right(self._text_lengths, characters) - 1
         return bisect_left(self._text_lengths, self._text_lengths[count])
 
     def bytes_of(self, token: int, index: int) -> bytes:
-        """As a token would stand in the text at an index of the output."""
+        """The bytes that `token` adds to the text at `index` of the output. The first token may lose its space."""
         return self._decoder.bytes_of(token, is_first=not index)
 
     def new_decoder(self) -> TextDecoder:
@@ -142,13 +148,16 @@ class Sequence:
             self.finish(End.LIMIT)
 
     def _has_completed(self, stop_string: str) -> bool:
-        """With the last token. As in transformers, it may begin in the prompt, or be a special token's name."""
+        """Whether the last token completed a stop string.
+
+        As in transformers, the string may begin in the prompt, or be a special token's name.
+        """
         stop, spelling = stop_string.encode(errors="surrogatepass"), tokens_of(self.task.vocabulary).names.spelling
         before = b"".join(map(spelling, self.ids[-len(stop) : -1]))
         return stop in before[max(len(before) - len(stop) + 1, 0) :] + spelling(self.ids[-1])
 
     def truncate(self, length: int) -> None:
-        """Keeps so many tokens of the output. A sequence that had ended goes on."""
+        """Keeps the first `length` tokens of the output. A sequence that had ended can then go on."""
         del self.ids[len(self.task.inputs.ids) + length :], self.odds[length:], self._text_lengths[length + 1 :]
         if self.cursor is not None:
             self.cursor.truncate(length)
@@ -160,7 +169,7 @@ class Sequence:
         self.text += self._decoder.feed((), final=True)
 
     def fail(self, error: Exception) -> None:
-        # The frames hold the activations of the model, which other sequences need room for.
+        # The frames hold the model's activations, and other sequences need that memory.
         traceback.clear_frames(error.__traceback__)
         self.error = error
         self.finish(End.ERROR)

@@ -11,7 +11,7 @@ _Utf8Decoder = codecs.getincrementaldecoder("utf-8")
 
 
 class TextDecoder:
-    """Gives each character as soon as its last byte arrives, and ignores all from the first stop id on.
+    """Gives each character as soon as its last byte arrives, and ignores everything from the first stop id on.
 
     In text that `is_constrained`, a special token is there because the grammar asked for it, and is given by its name.
     """
@@ -25,7 +25,7 @@ class TextDecoder:
         # Only free or cut-off text can be invalid.
         self._utf8 = _Utf8Decoder(errors="replace")
         self.has_stopped = False
-        self.count = 0  # Of the ids before the stop id.
+        self.count = 0  # The number of ids before the stop id.
 
     def bytes_of(self, token: int, *, is_first: bool) -> bytes:
         data = b""

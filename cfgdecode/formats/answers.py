@@ -22,7 +22,7 @@ LONGEST_GAP = 2
 
 
 def grammar_and_reader(output_type: Any, name: str) -> tuple[Grammar | None, Callable[[str], Any]]:
-    """For None, a Grammar or a Python type. `name` says which argument it is."""
+    """The grammar and the parser for None, a Grammar or a Python type. `name` names the argument in errors."""
     if output_type is None or isinstance(output_type, Grammar):
         return output_type, getattr(output_type, "parse", str)  # `Tools` read their own text.
     # Pydantic takes a function for a type, and would read the text by calling it.
@@ -40,7 +40,7 @@ def grammar_and_reader(output_type: Any, name: str) -> tuple[Grammar | None, Cal
 
 
 def validation_of_type(output_type: Any) -> Validation | None:
-    """None for a Grammar, or for no type."""
+    """The validation of a Python type. None for a Grammar, or for no type."""
     if output_type is None or isinstance(output_type, Grammar):
         return None
     from cfgdecode.frontends.python_types import compile_type
@@ -49,19 +49,20 @@ def validation_of_type(output_type: Any) -> Validation | None:
 
 
 def gap_before(answer: Grammar | None) -> str:
-    """The whitespace that cannot begin the answer, so that a text shows where the answer begins."""
+    """The whitespace allowed before the answer: only what cannot begin it, so that the answer's start is unambiguous.
+    """
     if answer is None or is_json(answer):
         return GAP_CHARACTERS
     return "".join(each for each in GAP_CHARACTERS if not viable_length(answer, each.encode()))
 
 
 def gap_node(characters: str) -> nodes.Node:
-    """For those that `gap_before` gives."""
+    """The grammar of a short gap of `characters`, as `gap_before` gives them."""
     return nodes.program(ir.single_terminal(ir.repeat(ir.alt(*characters), 0, LONGEST_GAP)))
 
 
 def _call_for(value: Any) -> str | None:
-    """What makes a Grammar of a value that is no type."""
+    """Advice on how to make a Grammar of a value that is not a type, or None."""
     if isinstance(value, str | bytes):
         return "Make a Grammar with from_lark, from_regex, from_json_schema or from_choices"
     if isinstance(value, dict):

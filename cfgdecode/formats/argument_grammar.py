@@ -52,7 +52,7 @@ def styled_arguments(
     ignore: Iterable[str],
     documents: Mapping[str, Any] | None = None,
 ) -> nodes.Node:
-    """For a schema of objects that is known to compile as JSON."""
+    """The grammar of arguments in `style`. `source` must be a schema of objects that is known to compile as JSON."""
     schema = Schema(source, ignore, documents)
     with schema.reading(None) as root:
         return _Writer(schema.speller(options), style).arguments(root)
@@ -103,7 +103,7 @@ class _Writer:
     def _argument(self, name: ir.Regex, value: Node) -> list[Symbols]:
         style, shapes = self._style, self._shapes(value)
         if not shapes or (not isinstance(name, str) and NAME in style.strings[0].closing):
-            return []  # No grammar can write a name again that it does not know.
+            return []  # The closing marker repeats the name, and no grammar can repeat a name that it does not know.
         declared, texts = name if isinstance(name, str) else "", list[Symbols]()
         for enclosure in style.strings:
             opening = self._marker(enclosure.opening)
@@ -111,7 +111,8 @@ class _Writer:
         for shape in [each for each in shapes if each.kind != STRING]:
             if (other := self._enclosures.get(shape.kind)) is None:
                 raise GrammarError(f"the argument {declared!r:.80} may have a kind of value that the format lacks")
-            # Where any text is a string already, the reader tells the kinds apart.
+            # If any text is a valid string and is enclosed alike, this kind needs no rule. The reader tells the kinds
+            # apart.
             if style.quotes or other != style.strings[0] or ALL_STRINGS not in shapes:
                 opening, closing = self._marker(other.opening), self._closing(other, declared)
                 texts += [(*opening, each, *closing) for each in self._literals(shape)]
@@ -149,7 +150,7 @@ class _Writer:
     # Values
 
     def _literals(self, shape: Shape) -> list[ir.Symbol]:
-        """For any value but a string."""
+        """The symbols for a value that is not a string."""
         style = self._style
         if isinstance(shape, Arrays | Objects) and style.nesting is not Nesting.JSON and is_plain_container(shape):
             return [self._container(shape)]
@@ -160,7 +161,7 @@ class _Writer:
         return symbols
 
     def _quoted(self, shapes: list[Shape], quotes: str, loose_quotes: str, closers: str) -> list[ir.Symbol]:
-        """Double quotes make a string of JSON, which can hold any value."""
+        """The symbols for strings between quotes. Double quotes make a JSON string, which can hold any value."""
         strings, terminal = [shape for shape in shapes if shape.kind == STRING], self._speller.terminal
         if ALL_STRINGS in strings:
             regexes = [python_strings.any_string(x, closers if x in loose_quotes else "") for x in quotes]
@@ -170,7 +171,10 @@ class _Writer:
         return [*[terminal(each) for each in single if each is not None], *[x for x in double if x is not None]]
 
     def _raw(self, shapes: list[Shape], excluded: tuple[str, ...]) -> list[ir.Symbol]:
-        """Strings with no quotes or escapes. One that follows a grammar with rules is taken to hold no marker."""
+        """Strings with no quotes or escapes.
+
+        A string that follows a grammar with rules is assumed to hold no marker.
+        """
         programs = {x: program for x in shapes if isinstance(x, Strings) and (program := sole_program(x))}
         symbols = [self._holes.add(nodes.program(program)) for program in programs.values()]
         regex = strings_of([each for each in shapes if each not in programs], lambda x: without_any(x, excluded))

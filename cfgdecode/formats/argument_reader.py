@@ -29,7 +29,7 @@ from cfgdecode.frontends.json_schema.sets.shapes import ARRAY, BOOLEAN, NULL, NU
 
 Pieces = list[tuple[str, int]]  # JSON, each piece with the offset in the model's text that it comes from.
 
-_MOST_DEAD_ENDS = 1000  # Text that was not written under the grammar could otherwise take exponential time.
+_MOST_DEAD_ENDS = 1000  # Text that was not written under the grammar could take exponential time without this bound.
 _SCALAR = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|true|false|null|True|False|None")
 _FRACTION = re.compile(r"-?[0-9]+\.[0-9]+")
 _SPACE = re.compile(f"[{SPACES}]*")
@@ -40,7 +40,8 @@ _KINDS = {"{": OBJECT, "[": ARRAY, "t": BOOLEAN, "f": BOOLEAN, "n": NULL}
 
 class Translation(NamedTuple):
     json: str
-    offsets: list[int]  # In the model's text: of each character of the JSON, and of the end of the arguments.
+    # The offset in the model's text of each character of the JSON, and then of the end of the arguments.
+    offsets: list[int]
 
 
 def read_arguments(text: str, start: int, style: ArgumentStyle, schema: _core.Matcher) -> Translation:
@@ -69,13 +70,13 @@ def read_arguments(text: str, start: int, style: ArgumentStyle, schema: _core.Ma
 
 
 def _check_new(name: str | int, members: Container[str | int]) -> None:
-    """The grammar cannot keep an undeclared key from coming twice, and one of its values would be lost."""
+    """Raises for a repeated key, which would lose a value. The grammar cannot keep an undeclared key from repeating."""
     if name in members:
         raise ValueError(f"the key {name!r:.80} comes twice")
 
 
 def _listed(members: Iterable[Pieces]) -> Pieces:
-    """Each member ends with a comma."""
+    """Joins members that each end with a comma, and drops the last comma."""
     return [piece for member in members for piece in member][:-1]
 
 
@@ -84,7 +85,7 @@ def _joined(pieces: Pieces) -> str:
 
 
 def _loses_digits(value: Pieces) -> bool:
-    """Whether it is a number that a float would round. A `Decimal` keeps those digits only if it is given a string."""
+    """Whether the value is a number that a float would round. A `Decimal` keeps such digits only from a string."""
     text = value[0][0]
     return bool(_FRACTION.fullmatch(text)) and Decimal(repr(float(text))) != Decimal(text)
 
@@ -94,13 +95,16 @@ def _string(characters: Iterable[tuple[str, int]], start: int, end: int) -> Piec
 
 
 class _Reader:
-    """Its methods take an offset, and give what stands there and where that ends. They raise ValueError."""
+    """A parser whose methods take an offset, and return what stands there and its end. They raise ValueError."""
 
     def __init__(self, text: str, style: ArgumentStyle) -> None:
         self._text, self._style = text, style
 
     def argument(self, position: int, *, is_first: bool) -> tuple[str, list[tuple[Pieces, int]]]:
-        """Its name, and the readings of its value, the likeliest first. There are none if no argument follows."""
+        """The next argument's name, and the possible values, the likeliest first.
+
+        There are none if no argument follows.
+        """
         style = self._style
         before = re.escape(style.separator * (not is_first) + style.before_name)
         if not (found := re.compile(f"{before}([^{re.escape(style.not_in_names)}]+)").match(self._text, position)):
@@ -157,7 +161,7 @@ class _Reader:
         raise ValueError(f"no whole string begins at character {start}")
 
     def _literal(self, start: int) -> tuple[Pieces, int]:
-        """Any value but a string."""
+        """Reads any value except a string."""
         if self._text.startswith(("[", "{"), start):
             return self._container(start)
         found = _SCALAR.match(self._text, start)
@@ -180,7 +184,7 @@ class _Reader:
         return [(text[start], start), *_listed(members.values()), (closing, position)], position + 1
 
     def _key(self, start: int) -> tuple[Pieces, int]:
-        """With its colon."""
+        """Reads a key and its colon."""
         if self._style.nesting is Nesting.BARE_KEYS and (bare := _BARE_KEY.match(self._text, start)):
             key, end = self._raw(*bare.span()), bare.end()
         else:

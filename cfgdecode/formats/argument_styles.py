@@ -1,6 +1,7 @@
-"""How a chat template writes a tool's arguments, where that is not one JSON object. Every text here is a marker.
+"""How a chat template writes a tool's arguments, where that is not one JSON object.
 
-Three examples, with the parts that an `ArgumentStyle` has for them:
+In each text of a style, the name of a special token stands for that token. Here are three examples, with the parts that
+an `ArgumentStyle` has for them:
 
     text                                     before_name    opening    closing            separator
     <parameter=port>Brest</parameter>        <parameter=    >          </parameter>
@@ -17,7 +18,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
-NAME = "\ue000"  # Where a name stands in a marker. No template has a character for private use.
+NAME = "\ue000"  # A placeholder for a name in a marker. It is a private-use character, which no template has.
 PYTHON_WORDS = {"true": "True", "false": "False", "null": "None"}
 SPACES = " \t\n"
 NESTED_CLOSERS = ",]}"  # What can follow a value inside a list or an object.
@@ -52,7 +53,8 @@ class ArgumentStyle(NamedTuple):
 
     before_name: str
     separator: str
-    strings: tuple[Enclosure, ...]  # A second one wraps awkward strings, as CDATA does in XML.
+    # A second enclosure, if any, wraps strings with special characters, as CDATA does in XML.
+    strings: tuple[Enclosure, ...]
     others: tuple[tuple[int, Enclosure], ...]  # For each other kind of JSON value that the template can write.
     not_in_names: str
     # A string has one of these quotes, and backslash escapes. With none, it stands in its enclosure as it is.
@@ -71,7 +73,7 @@ def style_as_json(style: ArgumentStyle) -> str:
 
 
 def style_from_json(text: str) -> ArgumentStyle:
-    """Raises ValueError."""
+    """The inverse of `style_as_json`. Raises ValueError for anything else."""
     return _adapter().validate_json(text)
 
 

@@ -19,7 +19,7 @@ _WHITESPACE = " \n"
 
 
 class CallGrammar:
-    """`arguments` has the grammar of each tool's, in the format's style. `whitespace` is for JSON."""
+    """`arguments` has the grammar of each tool's arguments, in the format's style. `whitespace` applies to JSON."""
 
     def __init__(self, calls: CallFormat, arguments: Mapping[str, nodes.Node], whitespace: str, parallel: bool) -> None:
         self._format, self._names, self._whitespace = calls, list(arguments), whitespace
@@ -28,14 +28,14 @@ class CallGrammar:
         self._rest_of_call = _rest_of_call(calls, arguments, whitespace)
 
     def calls(self) -> nodes.Node:
-        """A turn that has nothing else."""
+        """A turn that has only calls."""
         calls = self._format
         # The caller's own marker is taken as it is, even if it begins with whitespace.
         lead = nodes.marker(self._lead) if self._lead.startswith(calls.trigger or NAME) else _spaced(self._lead)
         return _sequence(lead, self._after_lead(), _ending(calls.ending))
 
     def required(self) -> nodes.Node:
-        """Some templates write an empty text before the calls."""
+        """A turn that must have calls. Some templates write the markers of an empty text before them."""
         preamble = self._format.preamble
         return _sequence(preamble and nodes.optional(_spaced("".join(preamble))), self.calls())
 
@@ -43,7 +43,7 @@ class CallGrammar:
         return nodes.choice(self.required(), enclosed_text(answer, self._format.text))
 
     def among_text(self, excluded: tuple[str, ...]) -> nodes.Node:
-        """`excluded` are what a text cannot hold, unless it follows a header."""
+        """A turn of free text and optional calls. The text cannot hold the `excluded`, unless it follows a header."""
         calls = self._format
         if calls.trigger:
             return self._after_triggers(excluded)
@@ -57,7 +57,7 @@ class CallGrammar:
     def _after_triggers(self, excluded: tuple[str, ...]) -> nodes.Node:
         calls = self._format
         before, rest = nodes.text_until(calls.trigger, excluded=excluded), self._lead.partition(calls.trigger)[2]
-        # Where only whitespace parts two calls, the free text between them has that.
+        # Where only whitespace separates two calls, it counts as the free text between them.
         are_apart = not (calls.opening + calls.closing + (calls.separator or "")).strip()
         group = _sequence(before, _marker(rest), self._after_lead(is_single=are_apart))
         text = enclosed_text(nodes.text_without([calls.trigger, *excluded]), calls.text)
@@ -77,7 +77,10 @@ class CallGrammar:
         return _sequence(self._rest_of_call, more, _marker(calls.closing))
 
     def _unlike_a_call(self, excluded: tuple[str, ...]) -> ir.Regex:
-        """With no marker for calls, a turn is one as soon as it has begun like one, up to the name of a real tool."""
+        """Text that does not begin like a call, for a format without a trigger.
+
+        A turn counts as a call as soon as it matches one up to the name of a real tool.
+        """
         calls = self._format
         if calls.arguments_key is None:
             begun = [(calls.opening + calls.heads[0]).lstrip().replace(NAME, name) for name in self._names]
@@ -95,7 +98,7 @@ def enclosed_text(text: nodes.Node, form: TextFormat) -> nodes.Node:
 
 
 def _rest_of_call(calls: CallFormat, arguments: Mapping[str, nodes.Node], whitespace: str) -> nodes.Node:
-    """From the end of the `shared_head` to the end of the tail."""
+    """The part of a call from the end of the `shared_head` to the end of the tail."""
     if calls.arguments_key is not None:
         call = _call_object(arguments, _punctuation(calls.arguments_key, whitespace))
         before, after = _gap(" ") if calls.heads[0] else None, _gap(" ") if calls.tail else None
@@ -108,13 +111,13 @@ def _rest_of_call(calls: CallFormat, arguments: Mapping[str, nodes.Node], whites
 
 
 def _filled(text: str, name: str) -> nodes.Node:
-    """A name is only text, even if it spells a special token."""
+    """A marker with its placeholders filled in. The tool's name is plain text, even if it spells a special token."""
     slots = {NAME: nodes.literal(name)} | {slot: _regex(regex) for slot, regex in _SLOTS.items() if slot in text}
     return _sequence(*[slots.get(piece) or _marker(piece) for piece in SLOT.split(text)])
 
 
 def _punctuation(arguments_key: str, whitespace: str) -> tuple[ir.Regex, ir.Regex, ir.Regex]:
-    """Before the name, before the arguments, and after them."""
+    """The punctuation of a call's JSON object: before the name, before the arguments, and after them."""
     from cfgdecode.frontends.json_schema.write.punctuation import STYLES
 
     style = STYLES[whitespace]
@@ -126,7 +129,10 @@ def _punctuation(arguments_key: str, whitespace: str) -> tuple[ir.Regex, ir.Rege
 
 
 def _call_object(arguments: Mapping[str, nodes.Node], punctuation: Iterable[ir.Regex]) -> nodes.Node:
-    """It is one program, which is quicker to lower than the same thing made of blocks. Its recipe is those blocks."""
+    """A call's JSON object as one program, which is quicker to lower than a composition.
+
+    Its recipe is a composition.
+    """
     builder = ir.Builder()
     opening, between, closing = map(builder.terminal, punctuation)
     calls = [(builder.terminal(encode_basestring(x)), between, builder.part(arguments[x].data[0])) for x in arguments]
@@ -148,13 +154,13 @@ def _ending(ending: Ending) -> nodes.Node | None:
 
 
 def _spaced(marker: str) -> nodes.Node:
-    """The whitespace that it begins with may be left out, as it is where a gap after thinking has taken it."""
+    """A marker whose leading whitespace is optional, since the gap after thinking may have taken it."""
     stripped = marker.lstrip(_WHITESPACE)
     return _sequence(_gap(marker[: len(marker) - len(stripped)]), _marker(stripped))
 
 
 def _gap(whitespace: str) -> nodes.Node | None:
-    """Any spaces and line breaks, up to as many as these."""
+    """Any spaces and line breaks, at most as many as `whitespace` has characters."""
     return _regex(ir.repeat(ir.alt(*_WHITESPACE), 0, len(whitespace))) if whitespace else None
 
 

@@ -20,7 +20,7 @@ _decode = json.JSONDecoder().raw_decode
 class Head(NamedTuple):
     """A call, as far as the start of its arguments."""
 
-    text_before: str  # Since the call before it.
+    text_before: str  # The text since the previous call.
     start: int
     name: str | None  # None if the format has the name after the arguments.
     end: int | None  # None if the head is unfinished or wrong.
@@ -29,12 +29,13 @@ class Head(NamedTuple):
 class Call(NamedTuple):
     name: str
     arguments: str  # As JSON.
-    offsets: list[int] | range  # In the turn: of each character of the JSON, and of the end of the arguments.
+    # The offset in the turn of each character of the JSON, and then of the end of the arguments.
+    offsets: list[int] | range
     end: int
 
 
 class CallReader:
-    """`schema_of` gives what `read_arguments` needs for a tool. It is asked only in a format with a style."""
+    """`schema_of` gives the matcher that `read_arguments` needs for a tool. Only a format with a style calls it."""
 
     def __init__(self, calls: CallFormat, names: Collection[str], schema_of: Callable[[str], _core.Matcher]) -> None:
         self.format, self._names, self._schema_of = calls, names, schema_of
@@ -54,7 +55,7 @@ class CallReader:
         self._preamble = re.compile(rf"(?s){_SPACE}{re.escape(begin.lstrip())}(.*?){re.escape(end)}") if end else None
 
     def next_head(self, text: str, position: int) -> Head | None:
-        """`position` is 0, or the end of a call."""
+        """The head of the next call, if there is one. `position` is 0, or the end of a call."""
         calls = self.format
         if position and (later := self._head(self._later, text, position)):
             return later
@@ -74,12 +75,12 @@ class CallReader:
         return self._preamble.match(text) if self._preamble else None
 
     def may_end_after(self, text: str, position: int) -> bool:
-        """A quick test that any call passes if it ends at `position` or later."""
+        """False only if no call can end at `position` or later. It is much quicker than reading the call."""
         end = SLOT.split(self.format.tail)[-1]
         return end in text[max(position - len(end), 0) :]
 
     def call(self, text: str, head: Head) -> Call:
-        """Raises ValueError, which says what is wrong."""
+        """Reads the call that begins with `head`. Raises a ValueError that says what is wrong."""
         if head.end is None or (head.name is not None and head.name not in self._names):
             raise ValueError("it is not the name of a tool and an object of arguments")
         offsets: list[int] | range
@@ -115,13 +116,13 @@ class CallReader:
         return Head("", position, name if self.format.arguments_key is None else json.loads(name or ""), found.end())
 
     def _pattern(self, marker: str) -> str:
-        """Of names that begin alike, the longest is tried first."""
+        """The regex for a marker with placeholders. Of names that begin alike, the longest is tried first."""
         names = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
         pattern = "".join([_SLOTS.get(piece) or re.escape(piece) for piece in SLOT.split(marker)])
         return "(?P=name)".join(pattern.split(NAME)).replace("(?P=name)", f"(?P<name>{names})", 1)
 
     def _after_closing(self, text: str, position: int) -> int:
-        """A stop token leaves no text, so the turn may end inside the closing."""
+        """The offset after the closing marker. A stop token leaves no text, so the turn may end inside that marker."""
         closing = self.format.closing
         is_closed = position and closing.startswith(text[position : position + len(closing)])
         return min(position + len(closing), len(text)) if is_closed else position

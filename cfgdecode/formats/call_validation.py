@@ -39,13 +39,13 @@ class CallValidation(Check):
 
 
 class _CallWatcher(Watcher):
-    """It judges each call when it ends, and arguments in JSON while they are written."""
+    """Validates each call when it ends, and arguments in JSON while they are written."""
 
     def __init__(self, turn: ToolTurn, has_failed: bool) -> None:
         self._turn, self._has_failed = turn, has_failed
         self._judged = 0  # The end of the last call that has passed.
         self._seen = 0  # The length of the text at the last look.
-        self._arguments: Watcher | None = None  # For the call after that.
+        self._arguments: Watcher | None = None  # The watcher for the arguments of the call that is being written.
 
     def look(self, text: str) -> Fault | None:
         turn, seen, self._seen = self._turn, self._seen, len(text)
@@ -60,7 +60,7 @@ class _CallWatcher(Watcher):
                 call = turn.reader.call(text, head)
             except (ValueError, RecursionError):
                 return self._look_at_unfinished(text, head, head.end)
-            if call.end == len(text):  # It may seem whole and yet go on.
+            if call.end == len(text):  # The call may seem whole and yet go on.
                 return self._look_at_unfinished(text, head, head.end)
             if fault := _fault_in_call(turn, text, head, call):
                 return fault
@@ -91,7 +91,7 @@ def _fault_in_call(turn: ToolTurn, text: str, head: Head, call: Call) -> Fault |
 
 
 def _in_json_call(turn: ToolTurn, fault: Fault, text: str, head: Head, start: int) -> Fault:
-    """The JSON object around the arguments has whitespace that means nothing too."""
+    """Moves a fault to the turn's offsets. The whitespace of the JSON object around the arguments is ignorable too."""
     fault, calls = fault.shifted(start), turn.format
     if calls.arguments_key is None:
         return fault
@@ -100,7 +100,7 @@ def _in_json_call(turn: ToolTurn, fault: Fault, text: str, head: Head, start: in
 
 
 def _translated(fault: Fault, call: Call, *, has_escapes: bool) -> Fault:
-    """From the JSON of the arguments to the model's own text, whose whitespace outside strings is fixed."""
+    """Moves a fault from the arguments' JSON to the model's own text, in which whitespace outside strings is fixed."""
     outside = outside_strings(call.arguments, 0, len(call.arguments))
     gaps = [gap for gap in fault.gaps if not any(start <= gap[0] and gap[1] <= end for start, end in outside)]
     moved = fault._replace(gaps=tuple(gaps), part=None).moved(call.offsets.__getitem__)

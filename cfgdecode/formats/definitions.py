@@ -20,16 +20,16 @@ _NOT_FOR_THE_MODEL = frozenset(
 
 
 def as_mapping(tool: Any) -> Any:
-    """The vendors' packages hand definitions out as Pydantic models."""
+    """A Pydantic model as a dict, since the vendors' packages hand definitions out as models."""
     is_model = not callable(tool) and hasattr(tool, "model_dump")
     return tool.model_dump(by_alias=True, exclude_none=True) if is_model else tool
 
 
 def flattened(entries: Iterable[Any]) -> list[tuple[str, Any]]:
-    """Each function or definition in a request's list of tools, after what an error calls it."""
+    """Each function or definition in a request's list of tools, as (its label for errors, the tool)."""
     tools = [each for index, entry in enumerate(entries) for each in _tools_in(as_mapping(entry), f"tool {index}")]
     uses = Counter(name for _, tool, _ in tools if isinstance(name := _plain_name(tool), str))
-    # A call has only a name, so two tools that a namespace alone tells apart get it as a prefix.
+    # A call has only a name. So tools of one name in different namespaces get the namespace as a prefix.
     return [
         (label, {**tool, "name": f"{space}__{tool['name']}"} if space and uses[tool["name"]] > 1 else tool)
         for label, tool, space in tools
@@ -37,7 +37,7 @@ def flattened(entries: Iterable[Any]) -> list[tuple[str, Any]]:
 
 
 def _tools_in(entry: Any, label: str) -> Iterator[tuple[str, Any, str | None]]:
-    """With the name of its namespace, if it has one."""
+    """The tools in one entry, as (label, tool, the name of its namespace or None)."""
     if callable(entry):
         yield label, entry, None
     elif not isinstance(entry, Mapping):
@@ -67,12 +67,12 @@ def _plain_name(tool: Any) -> Any:
 
 
 def is_custom(tool: Mapping[str, Any]) -> bool:
-    """Whether it takes free text, as at OpenAI. To Anthropic, every tool of the client's has the type "custom"."""
+    """Whether a tool takes free text, as OpenAI's custom tools do. Anthropic calls every client's tool "custom"."""
     return bool(tool.get("type") == "custom") and ("input_schema" not in tool or "format" in tool)
 
 
 def function_definition(tool: Any) -> dict[str, Any]:
-    """The Chat Completions API nests it under its type, and the others do not."""
+    """A definition in our one form. The Chat Completions API nests a definition under its type, and others do not."""
     kind = (tool.get("type") or "function") if isinstance(tool, Mapping) else None
     if kind not in ("function", "custom"):
         raise GrammarError(f'its type is {kind!r:.40}, and only "function", "custom" and "namespace" are supported')
@@ -97,7 +97,7 @@ def function_definition(tool: Any) -> dict[str, Any]:
 
 
 def _check_nothing_is_beside(given: Any, holders: Iterable[Mapping[str, Any]]) -> None:
-    """Writers close a brace too early, and so leave `required` outside of the schema, where nothing reads it."""
+    """Refuses schema keywords beside the schema. A brace closed too early leaves `required` there, unread."""
     from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS
 
     inside = given if isinstance(given, Mapping) else {}
@@ -137,7 +137,7 @@ def parameters_of(definition: Mapping[str, Any]) -> Mapping[str, Any]:
     if not isinstance(schema, Mapping):
         raise GrammarError(f"its parameters must be a JSON Schema, as a dict; got {type(schema).__name__}")
     try:
-        check_root(root := dict(schema), of_arguments=True)  # Before the type is added below.
+        check_root(root := dict(schema), of_arguments=True)  # This must come before the type is added below.
     except Fault as fault:
         raise fault.located({"": root}) from None
     if KEYWORDS.isdisjoint(schema):  # As empty as {}, though it may have a $schema or a title.

@@ -15,8 +15,10 @@ _FIELDS = frozenset(
     ["type", "format", "title", "description", "example", "nullable", "enum", "pattern", "minimum", "maximum"]
 ) | {"items", "properties", "required", "additionalProperties", "propertyOrdering", "anyOf", "ref", "defs", *_COUNTS}
 _SPELLINGS = {re.sub("[A-Z]", r"_\g<0>", name).lower(): name for name in _FIELDS}
-_SPELLINGS |= {"type_": "type", "format_": "format"}  # As Google's older Python packages avoid Python's built-ins.
-_TYPES = ["type_unspecified", "string", "number", "integer", "boolean", "array", "object", "null"]  # By their numbers.
+# Google's older Python packages add an underscore, to avoid Python's built-ins.
+_SPELLINGS |= {"type_": "type", "format_": "format"}
+# Indexed by the number that stands for each type.
+_TYPES = ["type_unspecified", "string", "number", "integer", "boolean", "array", "object", "null"]
 _ENUM_VALUES = {"integer": (int,), "number": (int, float), "boolean": (bool,)}
 
 
@@ -26,7 +28,7 @@ def has_its_type(schema: Mapping[str, Any]) -> bool:
 
 
 def as_json_schema(schema: Mapping[str, Any]) -> Any:
-    """A copy. What is JSON Schema already keeps its meaning, so a definition need not be known to be Gemini's.
+    """A converted copy. Plain JSON Schema keeps its meaning, so a definition need not be known to be Gemini's.
 
     It keeps its own stack, since a schema may be very deep, or contain itself.
     """
@@ -74,7 +76,7 @@ def _own_keywords(schema: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _without_unset_fields(own: dict[str, Any]) -> dict[str, Any]:
-    """The `to_dict` of those older packages writes a field that is not set as 0, "" or []."""
+    """Drops the fields that are not set. `to_dict` in Google's older packages writes those as 0, "" or []."""
     has_no_maximum = own.get("maximum") == 0 and isinstance(own.get("minimum"), int | float) and own["minimum"] >= 0
     zero_is_unset = _FIELDS if has_no_maximum else _FIELDS - {"minimum", "maximum"}
     return {name: value for name, value in own.items() if value or name not in zero_is_unset}

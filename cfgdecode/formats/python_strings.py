@@ -1,4 +1,4 @@
-"""Strings as models write them in a Python-like call: the expressions for a grammar, and the way back."""
+"""Strings as models write them in a Python-like call: the expressions for a grammar, and how to parse them."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _CHARACTER = re.compile(r"(?s)\\u[dD][89abAB]\w\w\\u\w{4}|\\u\w{4}|\\U\w{8}|\\x\
 
 @cache
 def any_string(quote: str, closers: str) -> ir.Regex:
-    """With `closers`, the quote itself is text unless one of those follows it. So 'it's' is not cut short."""
+    """Any string in quotes. With `closers`, a quote is text unless a closer follows it, so 'it's' is not cut short."""
     plain = ir.alt(_one_of(quote + "\\", negated=True), _ESCAPE)
     if not closers:
         return ANY_STRING if quote == '"' else ir.seq(quote, ir.repeat(plain), quote)
@@ -46,7 +46,7 @@ def any_string(quote: str, closers: str) -> ir.Regex:
 
 
 def single_quoted(shape: Shape) -> ir.Regex | None:
-    """None unless all of the strings can be written so, or a model could begin one that it cannot finish."""
+    """The strings in single quotes. None unless all can be written so, since a model could otherwise get stuck."""
     if isinstance(shape, Constants):
         return ir.alt(*[constant(each) for each in shape.values if is_writable(each)])
     if not isinstance(shape, Strings) or sole_program(shape):
@@ -60,7 +60,7 @@ def single_quoted(shape: Shape) -> ir.Regex | None:
 
 
 def without_escapes(strings: ir.Regex) -> ir.Regex:
-    """Those of the strings that need none between single quotes."""
+    """Those of the strings that need no escape, in single quotes."""
     return ir.seq("'", ir.both(strings, _NEEDS_NO_ESCAPE), "'")
 
 
@@ -71,13 +71,13 @@ def constant(text: str) -> str:
 
 @cache
 def pattern(quote: str, closers: str) -> re.Pattern[str]:
-    """It matches what `any_string` does."""
+    """The Python regex for the texts of `any_string`."""
     loose = f"|{quote}(?![{SPACES}]*[{re.escape(closers)}])" if closers else ""
     return re.compile(rf"(?s){quote}(?:[^{quote}\\]|\\.{loose})*{quote}")
 
 
 def characters(text: str, start: int, end: int) -> Iterator[tuple[str, int]]:
-    """Each character of the string whose inside this is, and its offset."""
+    """Each character of the string whose contents are `text[start:end]`, unescaped, and its offset."""
     for found in _CHARACTER.finditer(text, start, end):
         written = found[0]
         if written.startswith(("\\x", "\\U")):

@@ -1,4 +1,4 @@
-"""The grammar of free thinking and then an answer, and the way back from its text to both."""
+"""`Reasoning`, the grammar of free thinking and then an answer, and how its text is split into the two."""
 
 from __future__ import annotations
 
@@ -25,10 +25,11 @@ class _Settings(NamedTuple):
     opened: bool | None = None
     has_own_markers: bool = False
     is_optional: bool = False  # Whether the model may leave its thinking out, as it may before `Tools` alone.
-    may_end_unopened: bool = False  # Whether it may do so by writing `end` alone.
-    header: str = ""  # Of a text after `end`, if that is not a part of `end` already.
-    ending: Ending = ()  # After an answer that is free text.
-    takes_final_calls: bool = False  # See `_final_calls`. A server's own parser of thinking would lose them.
+    may_end_unopened: bool = False  # Whether the model may skip its thinking by writing only `end`.
+    header: str = ""  # The header of a text after `end`, unless `end` includes it already.
+    ending: Ending = ()  # What ends the turn after an answer that is free text.
+    # See `_final_calls`. It is off by default, since a server's own parser of thinking would lose such calls.
+    takes_final_calls: bool = False
 
 
 class Reasoning(Grammar):
@@ -88,7 +89,7 @@ class Reasoning(Grammar):
         Grammar.__init__(self, _node(settings, self._answer_grammar, self._gap))
 
     def _variant(self, answer: Any, settings: _Settings) -> Reasoning:
-        """It is remembered, since the core keeps what it has learned for each Grammar object."""
+        """This grammar with other settings. It is remembered, since the core's caches belong to a Grammar object."""
         if answer is self._answer and settings == self._settings:
             return self
         key = answer if isinstance(answer, Tools) else None, settings, labels_of(self)
@@ -102,14 +103,17 @@ def _made(answer: Any, settings: _Settings, labels: tuple[nodes.Label, ...] = ()
 
 
 def optional_thinking(tools: Tools, thinking: ThinkingFormat, text: TextFormat) -> Reasoning:
-    """For `after_prompt` to settle."""
+    """Tools after thinking that the model may leave out. Pass the result to `after_prompt`."""
     settings = _Settings(thinking.begin, thinking.end, header=text.header, is_optional=True, takes_final_calls=True)
     settings = settings._replace(may_end_unopened=thinking.may_end_unopened)
     return variant(tools, settings, lambda: _made(tools, settings))
 
 
 def in_thinking_format(grammar: Reasoning, answer: Any, thinking: ThinkingFormat | None, text: TextFormat) -> Reasoning:
-    """With a template's markers, unless it has the caller's. `answer` is its own, or the same tools in a format."""
+    """The grammar with a template's markers, unless the caller gave some.
+
+    `answer` is the grammar's own answer, or the same tools in the template's format.
+    """
     settings = grammar._settings._replace(takes_final_calls=isinstance(answer, Tools))
     if thinking is not None and not settings.has_own_markers:
         # Tools have the header themselves, wherever they have text.
@@ -128,7 +132,7 @@ def after_prompt(grammar: Reasoning, prompt_end: str, prefill: str) -> Reasoning
     if settings.opened is not None:
         return grammar
     is_begun = (settings.begin.strip() or settings.begin) in prefill
-    if prefill and not is_begun:  # The template may have opened or ended the thinking before it.
+    if prefill and not is_begun:  # The template may have opened or ended the thinking before the prefill.
         prompt_end = prompt_end.rstrip().removesuffix(prefill.strip())
     # Where each message has a header, the user's message ends just as a thought does.
     if settings.end in prefill or ends_with(prompt_end, settings.end + settings.header):
@@ -152,7 +156,7 @@ def split_reasoning(grammar: Reasoning, text: str, *, is_whole: bool = False) ->
     reasoning, marker, answer = thought.partition(end)
     answer = answer.lstrip(grammar._gap)
     start = _start_of_final_calls(grammar, thought) if is_whole else None
-    # The marker may also stand in an argument of calls that come before any end of the thinking.
+    # The end marker may also stand inside an argument of such calls, where it ends no thinking.
     if start is not None and start < len(reasoning) and not (marker and is_sentence(grammar._answer, answer)):
         return thought[:start].strip(), thought[start:]
     if marker:
@@ -163,23 +167,26 @@ def split_reasoning(grammar: Reasoning, text: str, *, is_whole: bool = False) ->
 
 
 def with_thinking(grammar: Reasoning, reasoning: str, answer: str) -> str:
-    """The text from which a server's parser has taken these."""
+    """Puts back together a text that a server's parser has split into reasoning and answer."""
     settings = grammar._settings
     return ("" if settings.opened else settings.begin) + reasoning + settings.end + answer
 
 
 def answer_type_of(grammar: Reasoning) -> Any:
-    """As the caller gave it."""
+    """The answer's type, as the caller gave it."""
     return grammar._answer
 
 
 def answer_of(grammar: Reasoning) -> tuple[Grammar | None, Callable[[str], Any]]:
-    """As `grammar_and_reader`."""
+    """The answer's grammar and parser, as `grammar_and_reader` gives them."""
     return grammar._answer_grammar, grammar._read_answer
 
 
 def ends_with(text: str, marker: str) -> bool:
-    """Any template may end in a line break, so a marker that is only whitespace tells nothing."""
+    """Whether `text` ends with `marker`.
+
+    A marker of only whitespace never counts, since any prompt may end with that.
+    """
     return bool(marker.strip()) and text.rstrip().endswith(marker.rstrip())
 
 
@@ -190,12 +197,12 @@ def _node(settings: _Settings, answer: Grammar | None, gap: str) -> nodes.Node:
     if begin and settings.opened is False:
         start = [nodes.marker(begin)]
     elif begin and settings.opened is None:
-        # Were `begin` free text too, there would be two readings, each with a count of its own.
-        # Nor may free text and the start of `end` spell it together, as with "<think>\n" and "\n</think>".
+        # If `begin` could be free text too, there would be two parses, each with its own count of characters. Nor may
+        # free text and the start of `end` spell `begin` together, as with "<think>\n" and "\n</think>".
         start = [nodes.optional(nodes.marker(begin))]
         excluded = (next(begin[:length] for length in range(len(begin) + 1) if end.startswith(begin[length:])),)
     calls = _final_calls(settings, answer)
-    # A call that is only drafted may have special tokens. Without them here, it could only be read as a final one.
+    # A model may sketch a call while it thinks. If thinking took no special tokens, that call would have to be final.
     thinking = nodes.text_until(end, excluded=excluded, max_chars=settings.max_chars, takes_special=calls is not None)
     space = gap_node(gap)
     if answer is None:
@@ -214,14 +221,14 @@ def _node(settings: _Settings, answer: Grammar | None, gap: str) -> nodes.Node:
 
 
 def _final_calls(settings: _Settings, answer: Grammar | None) -> Grammar | None:
-    """Some models forget to close their thinking before the calls that end their turn. These are such calls."""
+    """The grammar of calls that may end a turn while the thinking is still open, as some models forget to close it."""
     if not (settings.takes_final_calls and settings.max_chars is None and isinstance(answer, Tools)):
         return None
     return turn_of(answer).only_calls if turn_of(answer).format.trigger else None
 
 
 def _start_of_final_calls(grammar: Reasoning, text: str) -> int | None:
-    """The search goes backwards, since a string in an unfinished draft could take in the calls after it."""
+    """Where the final calls begin. The search goes backwards, since a string in a sketched call could hide them."""
     if (calls := _final_calls(grammar._settings, grammar._answer_grammar)) is None:
         return None
     trigger, position, start = turn_of(grammar._answer).format.trigger, len(text), None

@@ -1,4 +1,4 @@
-"""What a model's turn with tools is read as."""
+"""`ToolCall` and `ToolReply`, the values that a model's turn with tools is parsed into."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import string
 from dataclasses import dataclass, field
 from typing import Any
 
-_ID_LENGTH = 9  # Mistral's templates take no other, and only letters and digits.
+_ID_LENGTH = 9  # Mistral's templates take only ids of nine letters and digits.
 
 
 def _new_id() -> str:
@@ -38,7 +38,9 @@ class ToolCall(_Parsed):
 
 @dataclass(frozen=True)
 class ToolReply:
-    """The calls in their order, and the text outside them. Under `Tools(answer=...)`, a reply without calls has that.
+    """The calls in their order, and the text outside them.
+
+    With `Tools(answer=...)`, a reply without calls has `answer`.
 
     `reasoning` is what the model thought first. Replies are compared without it.
     """
@@ -62,7 +64,7 @@ class ToolReply:
 
 
 def parsed_call(name: str, arguments: dict[str, Any], written: str) -> ToolCall:
-    """`written` is the JSON that the arguments were read from. The history gets that, and not what validators made."""
+    """A call that remembers `written`, its arguments' JSON. `as_message` gives that, and not what validators made."""
     call = ToolCall(name, arguments)
     object.__setattr__(call, "_written", written)
     return call

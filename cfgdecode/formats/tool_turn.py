@@ -1,4 +1,4 @@
-"""A model's turn with tools, in one format: its grammar, and the way back from its text to calls or an answer."""
+"""A model's turn with tools, in one format: its grammar, and how its text is parsed into calls or an answer."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class ToolTurn:
         return Grammar(self._grammar.required())
 
     def node(self, excluded: tuple[str, ...] = ()) -> nodes.Node:
-        """`excluded` are what its free text cannot hold."""
+        """The grammar of the turn. Its free text cannot hold the `excluded`."""
         if self.answer is not None:
             return self._grammar.or_answer(nodes.sequence(gap_node(self._gap), as_part(self.answer, "the answer")))
         return self._grammar.required() if self.policy.required else self._grammar.among_text(excluded)
@@ -70,7 +70,7 @@ class ToolTurn:
         return ToolReply(calls, "".join([*outside, self.reader.text_after(text, end)]).strip())
 
     def answer_in(self, text: str) -> str | None:
-        """The text of the final answer, if the turn is one. A text that is both that and calls counts as calls."""
+        """The text of the final answer, if the turn is one. A text that is both an answer and calls counts as calls."""
         if self.answer is None:
             return None
         answer = self.reader.text_after(text, 0).lstrip(self._gap)
@@ -81,7 +81,7 @@ class ToolTurn:
     def calls_in(self, text: str) -> Iterator[tuple[Head, Call]]:
         calls, end = self.format, 0
         is_unmarked = not (self.policy.required or calls.trigger or calls.text.header or self.reader.preamble_in(text))
-        if is_unmarked and not is_sentence(self.only_calls, text.lstrip()):  # It only resembles a call.
+        if is_unmarked and not is_sentence(self.only_calls, text.lstrip()):  # The text only resembles a call.
             return
         while head := self.reader.next_head(text, end):
             try:

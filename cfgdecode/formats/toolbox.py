@@ -34,8 +34,8 @@ class Toolbox:
             raise ArgumentTypeError(f"tools must be a list of functions or definitions; got {type(tools).__name__}")
         self.options, self._ignore = options, ignore
         self._tools: dict[str, Tool] = {}
-        self._schemas: dict[str, Subject] = {}  # Of the definitions.
-        self._types: dict[str, CompiledType] = {}  # Of the functions.
+        self._schemas: dict[str, Subject] = {}  # For the tools that were given as definitions.
+        self._types: dict[str, CompiledType] = {}  # For the tools that were given as functions.
         self._in_any_order: dict[str, Grammar] = {}
         self.as_json = dict(self._add(label, tool) for label, tool in definitions.flattened(tools))
         if not self.as_json:
@@ -48,7 +48,7 @@ class Toolbox:
         return [{"type": "function", "function": _definition(tool)} for tool in self._tools.values()]
 
     def arguments_in(self, calls: CallFormat) -> dict[str, nodes.Node]:
-        """As `as_json`: the grammar of each tool's arguments."""
+        """The grammar of each tool's arguments in a format, by the tool's name."""
         order = "any" if calls.sorts_keys and self.options.key_order == "flexible" else self.options.key_order
         if calls.style is None:
             is_same = order == self.options.key_order
@@ -66,7 +66,7 @@ class Toolbox:
         return styled
 
     def json_matcher(self, name: str) -> _core.Matcher:
-        """For the bytes of a tool's arguments as JSON, with their keys in any order."""
+        """A matcher for the bytes of a tool's arguments as JSON, with their keys in any order."""
         return byte_matcher(self._json_in_any_order(name))
 
     def validation(self, name: str) -> Validation | None:
@@ -81,7 +81,7 @@ class Toolbox:
         return keyword_arguments(self._tools[name], validation.read(arguments), arguments)
 
     def _add(self, label: str, given: Any) -> tuple[str, nodes.Node]:
-        """Notes a tool, and gives its name and the grammar of its arguments."""
+        """Records a tool, and returns its name and the grammar of its arguments."""
         from cfgdecode.frontends.json_schema import compile_schema
 
         try:
@@ -136,7 +136,7 @@ class Toolbox:
 
 
 def _recipe(as_json: nodes.Node, key_order: str, style: ArgumentStyle | None = None) -> Recipe:
-    """For the same arguments in another order of keys, and perhaps in a style. See transport.py for that kind."""
+    """The recipe for the same arguments in another order of keys, and perhaps in a style, which transport.py reads."""
     fields = {**(as_json.recipe() if callable(as_json.recipe) else as_json.recipe).fields, "key_order": key_order}
     return (
         Recipe("tool_arguments", fields | {"style": style_as_json(style)}) if style else Recipe("json_schema", fields)

@@ -33,12 +33,12 @@ class Tools(Grammar):
     """A call of one of `tools`, which are Python functions or classes, or definitions as MCP or a model's API has them.
 
     Unless a call is `required`, calls stand in free text, which may also have none. With an `answer`, which is a Python
-    type or a Grammar, the model writes either calls or that. Unless they may be `parallel`, the first call ends it.
+    type or a Grammar, the model writes either calls or the answer. Unless `parallel`, the first call ends the turn.
 
-    A `Generator` has calls written in the format of its model's chat template. Elsewhere, or if any of the next three
-    is given, a call is `begin`, the JSON object {"name": ..., arguments_key: ...}, and `end`. Those default to
-    "<tool_call>", "arguments" and "</tool_call>".
-    `whitespace`, `extra_properties`, `ignore` and `key_order` are those of `Grammar.from_json_schema`.
+    A `Generator` has calls written in the format of its model's chat template. Elsewhere, or if `begin`, `end` or
+    `arguments_key` is given, a call is `begin`, the JSON object {"name": ..., arguments_key: ...}, and `end`. They
+    default to "<tool_call>", "</tool_call>" and "arguments". `whitespace`, `extra_properties`, `ignore` and `key_order`
+    are those of `Grammar.from_json_schema`.
     """
 
     __slots__ = ("_has_own_markers", "_thinking", "_turn", "_variants")
@@ -81,7 +81,7 @@ class Tools(Grammar):
         return self._turn.toolbox.definitions()
 
     def parse(self, text: str) -> ToolReply:
-        """What a sentence says. Special tokens must stand in `text` by their names."""
+        """The calls and the text of a sentence. Special tokens must stand in `text` by their names."""
         if not isinstance(text, str):
             raise ArgumentTypeError(f"text must be a str; got {type(text).__name__}")
         reply: ToolReply = self._thinking[0].parse(text)[0] if self._thinking else self._turn.parse(text)
@@ -93,7 +93,8 @@ class Tools(Grammar):
 
     def _begin(self, turn: ToolTurn, has_own_markers: bool) -> None:
         self._turn, self._has_own_markers = turn, has_own_markers
-        self._thinking: tuple[_Thinking, Tools] | None = None  # If it stands for a `Reasoning`: that, and its answer.
+        # Set by `after_thinking`: the `Reasoning` that this stands for, and its tools.
+        self._thinking: tuple[_Thinking, Tools] | None = None
         self._variants: dict[Hashable, Any] = {}
         validation = CallValidation(turn)
         has_checks = any(each.checks for each in validation.of_tools())
@@ -112,14 +113,14 @@ def has_own_markers(tools: Tools) -> bool:
 
 
 def variant(tools: Tools, key: Hashable, make: Callable[[], T]) -> T:
-    """A grammar that is made from the tools. It is made once, since the core keeps what it has learned for each."""
-    key = key, labels_of(tools)  # `named` and `checked` give a twin that shares the dict.
+    """A grammar that `make` derives from the tools. It is made once, since the core's caches belong to the object."""
+    key = key, labels_of(tools)  # `named` and `checked` give a copy that shares this dict.
     found: T = tools._variants.get(key) or tools._variants.setdefault(key, make())
     return found
 
 
 def in_format(tools: Tools, calls: CallFormat) -> Tools:
-    """The same tools, with the caller's own names and checks."""
+    """The same tools in another format of calls, with the caller's own names and checks."""
     return tools if calls == tools._turn.format else variant(tools, calls, lambda: _in_format(tools, calls))
 
 
@@ -135,7 +136,7 @@ def _in_format(tools: Tools, calls: CallFormat) -> Tools:
 
 
 def after_thinking(tools: Tools, thinking: Any) -> Tools:
-    """Tools with the sentences of `thinking`, which is a `Reasoning` of them."""
+    """A `Tools` that has the sentences of `thinking`, which is a `Reasoning` whose answer is `tools`."""
     twin = object.__new__(Tools)
     twin._turn, twin._has_own_markers, twin._thinking = tools._turn, tools._has_own_markers, (thinking, tools)
     twin._variants = {}
@@ -144,7 +145,7 @@ def after_thinking(tools: Tools, thinking: Any) -> Tools:
 
 
 def without_thinking(tools: Tools) -> Tools:
-    """The way back from `after_thinking`."""
+    """Undoes `after_thinking`."""
     return reduce(with_label, labels_of(tools), tools._thinking[1]) if tools._thinking else tools
 
 
@@ -154,7 +155,7 @@ def final_answer(tools: Tools) -> Grammar | None:
 
 
 def shown_definitions(tools: Tools) -> list[dict[str, Any]]:
-    """The definitions for a prompt, which a grammar's source or a quoted text must not flood."""
+    """The definitions for a prompt, without any long grammar source or quoted text."""
     from cfgdecode.frontends.json_schema.for_prompts import for_a_prompt
 
     shown: list[dict[str, Any]] = for_a_prompt(tools.definitions)
@@ -167,7 +168,7 @@ def is_required(tools: Tools) -> bool:
 
 
 def call_text(tools: Tools | None, name: str, arguments: str) -> str:
-    """A call for a prompt, whose template cannot write it. `arguments` are JSON, and stay so in any format."""
+    """The text of a call, for a template that cannot write one. `arguments` are JSON, and stay so in any format."""
     calls = tools._turn.format if tools else between_markers()
     if calls.arguments_key is not None:
         call = f'{{"name": {encode_basestring(name)}, {encode_basestring(calls.arguments_key)}: {arguments}}}'

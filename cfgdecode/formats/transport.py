@@ -21,8 +21,8 @@ from cfgdecode.serialization.kinds import KINDS, Field
 from cfgdecode.serialization.reading import from_data
 from cfgdecode.serialization.writing import to_data
 
-# No rule of GBNF can begin so, and so another back end refuses it. vLLM takes a text without "::=" for Lark, and for
-# some tokenizers it would send that to llguidance.
+# No rule of GBNF can begin with this and a brace, so another back end refuses the text. It has "::=" because vLLM takes
+# a text without that for Lark, and for some tokenizers would send it to llguidance.
 HEADER = "cfgdecode ::= "
 
 _KINDS = KINDS | {
@@ -32,7 +32,7 @@ _KINDS = KINDS | {
 
 
 def as_request(grammar: Grammar) -> str:
-    """Its checks do not travel. Raises GrammarError for what a server cannot enforce, or the client cannot check."""
+    """The text to send, without checks. Raises GrammarError for what a server cannot enforce or a client verify."""
     root = node_of(grammar)
     if any(map(_has_token_without_name, nodes.children_first(root))):
         raise GrammarError(
@@ -50,7 +50,7 @@ def is_from_a_generator(source: str | None) -> bool:
 
 
 def from_request(source: str) -> Grammar:
-    """The source may come from a stranger. It can have no file read, and no code run."""
+    """The grammar in a request. The source is untrusted, so no file is read and no code is run for it."""
     try:
         grammar: Grammar = from_data(json.loads(source.removeprefix(HEADER)), _compiled, _KINDS)
     except BadData as fault:

@@ -1,6 +1,7 @@
-"""How a model writes its turn: its thinking, its text and its tool calls. Every text here is a marker.
+"""How a model writes its turn: its thinking, its text and its tool calls.
 
-`cfgdecode.chat` learns these from a chat template. With two calls, a turn in a `CallFormat` is:
+`cfgdecode.chat` learns these formats from a chat template. In each of their texts, the name of a special token stands
+for that token. With two calls, a turn in a `CallFormat` is:
 
     [TOOL_CALLS][  {"name": "a", "arguments":  {}  }     ,          {"name": "b", "arguments":  {}  }     ]
     opening        head                            tail  separator  head                            tail  closing
@@ -36,9 +37,9 @@ class TextFormat(NamedTuple):
 
 
 class CallFormat(NamedTuple):
-    heads: tuple[str, ...]  # The template's own is the first.
+    heads: tuple[str, ...]  # The ways to write a call's head. The template's own is the first.
     tail: str
-    # With this, the head and the tail enclose the JSON object {"name": ..., arguments_key: ...}, and have no slots.
+    # If set, the head and the tail enclose the JSON object {"name": ..., arguments_key: ...}, and have no placeholders.
     arguments_key: str | None = None
     style: ArgumentStyle | None = None  # Without one, the arguments are a JSON object.
     sorts_keys: bool = False  # If so, the model has learned to write the arguments in an order that is not the tool's.
@@ -72,5 +73,5 @@ def without_ending(text: str, ending: Ending) -> str:
 
 
 def without_begun(text: str, marker: str) -> str:
-    """Without the marker at its end, or as much of that as has been written."""
+    """`text` without the marker at its end, or without as much of the marker as has been written."""
     return text.removesuffix(next(marker[:x] for x in range(len(marker), -1, -1) if text.endswith(marker[:x])))

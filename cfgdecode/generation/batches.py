@@ -20,7 +20,7 @@ _SECONDS_BEFORE_THE_BAR = 2.0
 
 
 class _Bar(tqdm):  # type: ignore[type-arg]
-    monitor_interval = 0  # Or else tqdm starts a thread that never ends, even for a bar that it does not draw.
+    monitor_interval = 0  # Otherwise tqdm starts a thread that never ends, even for a bar that it does not draw.
 
 
 def listed_prompts(prompts: Iterable[Prompt]) -> list[Prompt]:
@@ -32,12 +32,12 @@ def listed_prompts(prompts: Iterable[Prompt]) -> list[Prompt]:
 
 
 def progress_bar(total: int, *, is_wanted: bool) -> _Bar:
-    """It is drawn only on a terminal."""
+    """A progress bar that is drawn only on a terminal."""
     return _Bar(total=total, unit="output", delay=_SECONDS_BEFORE_THE_BAR, disable=None if is_wanted else True)
 
 
 def check_output_types(prompts: list[Prompt], output_type: Any) -> bool:
-    """Whether all of the prompts share one."""
+    """Checks the number of output types, and returns whether all of the prompts share one."""
     if isinstance(output_type, list | tuple) and len(output_type) != len(prompts):
         raise ArgumentError(f"there are {len(prompts)} prompts but {len(output_type)} output types")
     return not isinstance(output_type, list | tuple)
@@ -71,7 +71,8 @@ def _plan_each(options: Options, prompts: list[Prompt], output_type: Any) -> lis
     shared = None
     if check_output_types(prompts, output_type):
         shared = options.output(output_type)
-        plan(options, Inputs([]), shared.shortest())  # A fault that all prompts share is no one prompt's failure.
+        # An error that every prompt would have is raised here, and not reported for each prompt.
+        plan(options, Inputs([]), shared.shortest())
     planned: list[Request | Exception] = []
     for index, prompt in enumerate(prompts):
         try:

@@ -26,7 +26,7 @@ Memories = WeakKeyDictionary[Grammar, Memory]  # What each grammar's outputs hav
 
 
 class Call:
-    """`requests` has each by the index of its prompt. Nothing runs until `steps` is iterated."""
+    """One call. `requests` is keyed by the index of the prompt. Nothing runs until `steps` is iterated."""
 
     def __init__(self, options: Options, requests: dict[int, Request], memories: Memories) -> None:
         self.options, self.requests, self._memories = options, requests, memories
@@ -67,13 +67,13 @@ class Call:
         """What the prompt gave: a value or a `Result`, or a list of them if several sequences were asked for."""
         verdicts = [verdict for _, verdict in sorted(self._verdicts[index].items())]
         if len(verdicts) > 1 and self.options.backend.uses_beams:
-            # Beam search makes up the number with dead beams and with copies, which may be in other tokens.
+            # Beam search pads its results with dead beams and with duplicates, which may be tokenized differently.
             valid = {each.text: each for each in reversed(verdicts) if isinstance(each, Result)}
             verdicts = [each for each in verdicts if isinstance(each, Result) and valid[each.text] is each] or verdicts
         return outcome_of(verdicts, as_result=as_result, is_one=self.options.backend.settings.samples == 1)
 
     def only_outcome(self, *, as_result: bool = False) -> Any:
-        """For a call with one prompt."""
+        """The outcome of a call with one prompt, with any warning that it was shortened."""
         self.warn_of_shortening(is_batch=False)
         return self.outcome(0, as_result=as_result)
 
@@ -104,7 +104,7 @@ class Call:
             return error
 
     def _taken_over(self, steps: Steps) -> Steps:
-        """For a runtime's own loop, which cannot go back. Our loop writes each sequence that must."""
+        """The steps of a runtime's own loop. That loop cannot go back, so ours finishes each sequence that needs to."""
         waiting = list[Sequence]()
         with closing(steps):
             for sequence in steps:

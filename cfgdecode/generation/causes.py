@@ -26,7 +26,7 @@ def explanation_of(sequence: Sequence, outcome: Any) -> Explanation:
 
 
 def _causes(sequence: Sequence) -> Iterator[Cause | None]:
-    """The output is followed again under looser masks, to see which of them first lacks the wanted token."""
+    """Replays the output under looser and looser masks, to see which constraint ruled out each wanted token."""
     if (own := sequence.task.constraint) is None:
         yield from [None] * len(sequence.odds)
         return

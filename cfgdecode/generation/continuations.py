@@ -18,7 +18,7 @@ def with_begun_answer_as_prefix(chat: Chat, output: Output) -> tuple[Chat, Outpu
     last, text = chat[-1], chat[-1]["content"]
     if last["role"] != "assistant" or "tool_calls" in last or not isinstance(text, str):
         return chat, output
-    if thinking_of(last):  # The template writes it as finished.
+    if thinking_of(last):  # The template writes this thinking as finished.
         output = output._replace(thinking=None)
     if output.is_free or output.answer is None:
         return chat, output
@@ -40,7 +40,10 @@ def with_begun_answer_as_prefix(chat: Chat, output: Output) -> tuple[Chat, Outpu
 
 
 def _without_header(answer: Grammar) -> Tools | None:
-    """For tools whose text has a header. The template writes that before the last message, so it is in the prompt."""
+    """The tools without the header of their text, or None if there is none.
+
+    The template writes that header before the last message, so it is in the prompt already.
+    """
     if not isinstance(answer, Tools) or not (calls := turn_of(answer).format).text.header:
         return None
     return in_format(answer, calls._replace(text=calls.text._replace(header=""), preamble=None))
@@ -52,7 +55,7 @@ def _with_tools(output: Output, tools: Tools) -> Output:
 
 
 def _end_of_thinking(thinking: Reasoning, answer: Grammar, text: str) -> int | None:
-    """It is None if the text may still be thinking, and 0 if it has none."""
+    """The offset at which the answer begins: None if the text may still be thinking, and 0 if it has no thinking."""
     if (rest := split_reasoning(thinking, text)[1]) is not None:
         return len(text) - len(rest)
     # The template may have opened the thinking. Words could be either, but no thought begins as JSON does.
@@ -60,7 +63,7 @@ def _end_of_thinking(thinking: Reasoning, answer: Grammar, text: str) -> int | N
 
 
 def _begun_answer(answer: Grammar, text: str, start: int) -> tuple[int, int] | None:
-    """Where it begins and ends in the text, without whitespace around it that the grammar does not take."""
+    """The span of the answer's start in `text`, without any whitespace around it that the grammar does not take."""
     first, end = len(text) - len(text[start:].lstrip()), len(text.rstrip())
     if first == len(text):
         return None
@@ -69,7 +72,7 @@ def _begun_answer(answer: Grammar, text: str, start: int) -> tuple[int, int] | N
             return span
     if (typed := _json_in(answer)) is None:
         return None
-    # JSON that goes wrong further on is no prose. As a prefix it is refused, with the place of its fault.
+    # JSON that goes wrong further on is not taken for prose. As a prefix it is refused, with the place of its fault.
     if _BRACKET.match(text, first) and _begins(typed, text[first : first + 2]) and _begins(answer, text[first]):
         return first, len(text)
     # As in 'Here it is: {"name":', or after the opening of a code block.

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, TextIO
 from cfgdecode.errors import MAY_BE_MADE_UP, Attempt
 
 Cause = Literal["grammar", "budget", "canonical", "prefix", "check", "escape"]
-# By how hard the mask pushed at a step. A cell has one of these tones, or None.
+# How hard the mask pushed at a step. A cell has one of these tones, or None.
 Tone = Literal["nudged", "overruled"]
 Cell = tuple[str, Tone | None]
 
@@ -61,7 +61,7 @@ class Explanation:
             return f'<b style="color: {COLOURS[tone]}">{html.escape(text)}</b>' if tone else html.escape(text)
 
         body = "\n".join("".join(shown(*cell) for cell in line) for line in lines_of(self))
-        # Jupyter and Colab would typeset what stands between two dollar signs, but for these classes.
+        # Without these classes, Jupyter and Colab would typeset what stands between two dollar signs.
         return f'<pre class="tex2jax_ignore mathjax_ignore" style="white-space: pre-wrap">{body}</pre>'
 
 
@@ -77,7 +77,7 @@ def as_text(explanation: Explanation, *, is_coloured: bool) -> str:
 
 
 def lines_of(explanation: Explanation) -> list[list[Cell]]:
-    """The tokens, a table of steps, and what to make of it. No cell has a control character."""
+    """The lines of an explanation: the tokens, a table of steps, and notes. No cell has a control character."""
     steps = explanation.steps
     tokens = [(_printable("".join(step.token for step in run)), tone) for tone, run in groupby(steps, _tone)]
     notes: list[list[Cell]] = [[(_printable(note), None)] for note in _notes(explanation)]
@@ -91,7 +91,7 @@ def _tone(step: Step) -> Tone | None:
 
 
 def _table(steps: Sequence[Step]) -> list[list[Cell]]:
-    """Of a long output, only the steps at which the mask left least."""
+    """The table of steps. For a long output, it has only the steps at which the mask left the least probability."""
     numbers = sorted(range(len(steps)), key=lambda number: steps[number].allowed_probability)
     if len(steps) > _MOST_ROWS:
         numbers = [number for number in numbers[:_MOST_ROWS] if _tone(steps[number])]

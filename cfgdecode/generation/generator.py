@@ -34,7 +34,7 @@ from cfgdecode.generation.threads import in_thread, is_on_event_loop, left_if_ca
 from cfgdecode.grammar import Grammar
 from cfgdecode.runtimes.base import Runtime
 
-if TYPE_CHECKING:  # They need the openai package, so they are imported when a server is used.
+if TYPE_CHECKING:  # These modules need the openai package, so they are imported only when a server is used.
     from cfgdecode.generation.server.calls import ServerCall
     from cfgdecode.generation.server.requests import ServerOptions
     from cfgdecode.runtimes.server.completions import Server
@@ -76,7 +76,7 @@ class Generator:
         timeout: float = 600,
         max_retries: int = 2,
     ) -> Generator:
-        """For a vLLM or SGLang server that runs cfgdecode. Nothing is sent before the first call.
+        """A generator for a vLLM or SGLang server that runs cfgdecode. Nothing is sent before the first call.
 
         `model` defaults to the server's only one, and `api_key` to the variable CFGDECODE_API_KEY. `timeout`, in
         seconds, and `max_retries` are those of the openai client, for each request.
@@ -88,7 +88,7 @@ class Generator:
 
     @property
     def model(self) -> Any:
-        """For a server, its name."""
+        """The model, or for a server its name."""
         return self._runtime.model
 
     @model.setter
@@ -97,7 +97,7 @@ class Generator:
 
     @property
     def tokenizer(self) -> Any:
-        """None for a `Llama`, which is its own, and for a server."""
+        """The tokenizer. It is None for a `Llama`, which tokenizes by itself, and for a server."""
         return self._runtime.tokenizer
 
     @tokenizer.setter
@@ -107,7 +107,7 @@ class Generator:
     def __reduce__(self) -> tuple[Any, ...]:
         if isinstance(self._runtime, Runtime):
             return type(self), (self.model, self._given_tokenizer)
-        own = self._runtime.connection  # A pickle may be written to a disk, so the key stays out.
+        own = self._runtime.connection  # A pickle may be written to a disk, so the API key is left out.
         return partial(type(self).from_server, timeout=own.timeout, max_retries=own.max_retries), (
             own.url,
             own.given_model,

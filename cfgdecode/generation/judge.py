@@ -1,4 +1,4 @@
-"""Applies an output type's checks and validators to one output, at its end and where possible before."""
+"""Applies an output type's checks and validators to one output: at its end, and earlier where that is possible."""
 
 from __future__ import annotations
 
@@ -14,17 +14,17 @@ from cfgdecode.grammar import Grammar, byte_matcher, labels_of, node_of
 
 
 class Failure(NamedTuple):
-    fault: Fault  # With offsets in the whole output.
-    followers: int | None = None  # As `rule_out` takes them.
+    fault: Fault  # Its offsets count from the start of the whole output.
+    followers: int | None = None  # The argument of `rule_out` with this name.
 
 
 class Judge:
-    """`validates` says whether a type's own validators count, beside the checks."""
+    """Finds the failures of one output. `validates` says whether a type's own validators count, beside the checks."""
 
     def __init__(self, output: Output, judging: Judging, *, validates: bool) -> None:
         self._output, self._judging, self._validates = output, judging, validates
         self._root = nodes.sequence() if output.answer is None else node_of(output.answer)
-        # A type that has a checked field brings its validation along.
+        # A type that has a checked field has its validation among its labels already.
         own = [] if output.answer is None else map(type, labels_of(output.answer))
         if validates and output.validation is not None and type(output.validation) not in own:
             self._root = nodes.named(self._root, output.validation)
@@ -34,14 +34,14 @@ class Judge:
         self.restart()
 
     def restart(self) -> None:
-        """After text was taken back."""
-        self.settled = 0  # So many of the first characters need not be taken back for any check.
+        """Forgets what was read. Call it after text was taken back."""
+        self.settled = 0  # How many leading characters no check can ask to take back.
         self._lead_matcher, self._lead_length = byte_matcher(Grammar(self._lead)), 0
         self._watchers = [check.watcher(has_failed=self._has_failed) for check in self._first_checks]
         self._watcher_of_failed: Watcher | None = None
 
     def note(self, text: str, fault: Fault) -> None:
-        """From now on, the part that has failed is watched too."""
+        """Records a fault, so that the part that failed is watched from now on."""
         self._has_failed = True
         if fault.part is not None and fault.part.check not in self._first_checks:
             self._failed = text[: fault.part.start], fault.part
@@ -61,14 +61,20 @@ class Judge:
             return self._look_at_failed(text)
 
     def when_cut_off(self, text: str) -> Failure | None:
-        """A model that has gone wrong often goes on for ever. Since this text is lost anyway, a guess does no harm."""
+        """Looks for a fault in a text that met the token limit.
+
+        A model that has gone wrong often goes on for ever. Since this text is lost anyway, a check may guess.
+        """
         self._has_failed = self._judging.was_cut_off = True
         self.restart()
         return self.while_written(text)
 
     def at_end(self, text: str) -> Failure | None:
-        """For a sentence. A validator that does not count is left for reading the value to report."""
-        from cfgdecode.captures.checks import first_failure  # It loads Lark.
+        """The failure of a finished text.
+
+        If validators do not count, their errors come later, when the value is read.
+        """
+        from cfgdecode.captures.checks import first_failure  # The import is late because it loads Lark.
 
         answer = self._output.split(text, is_whole=True)[1]
         start = len(text) - len(answer)
@@ -90,7 +96,7 @@ class Judge:
             fault = fault._replace(gaps=outside_strings(text, start, end), is_certain=False)
         if is_whole:
             return Failure(fault)
-        # Another text that begins alike may be parsed otherwise, and then not have this part at all.
+        # Another text with the same start may be parsed otherwise, and then not have this part at all.
         fault = fault._replace(is_certain=False)
         if fault.end is not None:
             return Failure(fault)
@@ -100,11 +106,12 @@ class Judge:
         return Failure(fault._replace(end=end), EVERYTHING & ~going_on)
 
     def _read_lead(self, answer: str) -> None:
-        """Up to the first place where the parts before the first check could have ended."""
+        """Reads `answer` up to the first place where the parts before the first check could have ended."""
         matcher: _core.Matcher = self._lead_matcher
         while not matcher.can_end and self._lead_length < len(answer):
             data = list(answer[self._lead_length].encode())
-            if matcher.count_acceptable(data) < len(data):  # Read as text, a token's name may not fit.
+            # A special token's name may not match when it is read as text.
+            if matcher.count_acceptable(data) < len(data):
                 return
             matcher.accept_tokens(data)
             self._lead_length += 1
@@ -123,7 +130,10 @@ class Judge:
 
 
 def _before_first_checks(root: nodes.Node) -> tuple[nodes.Node, list[Check]]:
-    """The parts that come before any check, and the checks of the part that follows, if there are no others."""
+    """The parts that come before any check, and the checks of the next part.
+
+    The list of checks is empty if any other part has checks too.
+    """
     lead, checks, node, is_alone = list[nodes.Node](), list[Check](), root, True
     while node.kind is nodes.Kind.SEQUENCE and node.checks:
         if isinstance(node.data, Check):

@@ -1,4 +1,4 @@
-"""Decides, for each sequence of one call, whether it is judged and whether it may go back."""
+"""Decides, for each sequence of one call, whether checks are run on it and whether it may go back."""
 
 from __future__ import annotations
 
@@ -15,21 +15,21 @@ _NO_WAY_BACK = "a keyword for transformers' own loop, such as num_beams or use_c
 
 
 class Judgements:
-    """`outputs` has one for each task."""
+    """The checking state of one call. `outputs` has an entry for each task."""
 
     def __init__(self, options: Options, outputs: list[Output]) -> None:
         self._options, self._outputs = options, outputs
         self._judgings: dict[tuple[int, int], Judging] = {}  # By the number of each unfinished sequence.
 
     def retries_for(self, sequence: Sequence) -> Retries | None:
-        """For a sequence that our loop is about to write."""
+        """The `Retries` for a sequence that our loop is about to write, or None if it will never go back."""
         if sequence.length or not self._is_searched(sequence):
             return None
         judge = self._judge(sequence) if self._is_judged(sequence) else None
         return Retries(sequence, self._options.backend.sampler, judge, self._options.retries)
 
     def successor(self, sequence: Sequence) -> Sequence | None:
-        """Judges a step of a runtime's own loop. Gives what our loop must write in its place, if anything."""
+        """Checks a step of a runtime's own loop. Returns the sequence that our loop must take over, if any."""
         options = self._options
         may_retry = options.backend.can_go_back and options.retries > 0
         needs_our_loop = sequence.is_handed_over or (
@@ -51,7 +51,7 @@ class Judgements:
         return Sequence(sequence.task, sequence.number) if is_anew else sequence
 
     def finish(self, sequence: Sequence) -> Judging:
-        """Forgets what is known of a sequence, and gives it one last time for reading the value."""
+        """Forgets a sequence's `Judging`, and returns it one last time, for reading the value."""
         return self._judgings.pop(sequence.number, None) or Judging(self._options.context)
 
     def _is_judged(self, sequence: Sequence) -> bool:

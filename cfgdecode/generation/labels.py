@@ -19,20 +19,20 @@ from cfgdecode.generation.requests import room_after
 from cfgdecode.runtimes.base import Backend, Feed, Row, Session
 from cfgdecode.vocabulary import tokens_of
 
-_MOST_LOGITS_IN_A_PASS = 64  # Rows of them, each as wide as the vocabulary.
+_MOST_LOGITS_IN_A_PASS = 64  # It bounds memory, since each row of logits is as wide as the vocabulary.
 
 Spelling = tuple[int, ...]
 
 
 class _Branch(NamedTuple):
-    """The first tokens of some label, and the lengths after which no earlier branch has given the logits."""
+    """The tokens of a label, and the lengths of its prefixes whose logits no earlier branch has given."""
 
     tokens: Spelling
     lengths: range
 
 
 def label_texts(labels: Any) -> dict[Any, str]:
-    """As a call would write them: strings bare, and other values as JSON."""
+    """The text of each label as a call would write it: strings bare, and other values as JSON."""
     if get_origin(labels) is Literal:
         labels = get_args(labels)
     elif isinstance(labels, str | bytes) or get_origin(labels) or not isinstance(labels, Iterable):
@@ -57,7 +57,8 @@ def label_probabilities(options: Options, prompt: Inputs, texts: dict[Any, str])
         raise ArgumentError(
             f"the prompt leaves room for {room} tokens in the model's context, and a label has {longest}"
         )
-    following: dict[Spelling, dict[int, float]] = {}  # After each node, the logarithm of each next token's probability.
+    # For each node of the trie, the log probability of each next token.
+    following: dict[Spelling, dict[int, float]] = {}
     for spelling in spellings:
         for length, token in enumerate(spelling):
             following.setdefault(spelling[:length], {})[token] = 0
@@ -74,7 +75,7 @@ def label_probabilities(options: Options, prompt: Inputs, texts: dict[Any, str])
 
 
 def as_probabilities(labels: Iterable[Any], logarithms: Iterable[float]) -> dict[Any, float]:
-    """They add up to 1, and the likeliest is first."""
+    """Normalizes log probabilities so that they add up to 1, and sorts them with the likeliest first."""
     scores = np.array(logarithms)
     if not np.isfinite(scores.max()):
         raise OutputError("the model's scores are not numbers, or rule out every label", "")
@@ -100,7 +101,8 @@ def _score(
 
     try:
         ask([_Branch((), range(1))])
-        session.release(rows.pop())  # Each branch begins from that state, which a recurrent model could not get back.
+        # Releasing the row caches the prompt's state for the branches. A recurrent model could not rewind to it.
+        session.release(rows.pop())
         for branches in _passes(session, len(prompt.ids), spellings):
             ask(branches)
     finally:
@@ -109,7 +111,7 @@ def _score(
 
 
 def _passes(session: Session[Any], prompt_length: int, spellings: list[Spelling]) -> Iterator[list[_Branch]]:
-    """In sorted order, a label shares the most tokens with the one before it."""
+    """Groups the branches into forward passes. `spellings` are sorted, so each shares the most with the one before."""
     branches, before = list[_Branch](), tuple[int, ...]()
     for spelling in spellings:
         shared = common_length(list(before), list(spelling))

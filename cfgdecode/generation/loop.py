@@ -18,14 +18,14 @@ from cfgdecode.runtimes.base import Backend, Session, Steps
 def decode(backend: Backend, tasks: list[Task], rows: int, helpers_for: HelpersFor) -> Steps:
     """Writes each task's samples, up to `rows` tasks at a time."""
     samples = backend.settings.samples
-    # Prompts that begin alike come one after another, while their common part is cached.
+    # Sorting puts prompts with a common start one after another, so that their common part is still cached.
     order = sorted(range(len(tasks)), key=lambda number: tasks[number].inputs.ids)
     sequences = (Sequence(tasks[number], (number, sample)) for number in order for sample in range(samples))
     return complete(backend, sequences, rows * samples, helpers_for)
 
 
 def complete(backend: Backend, sequences: Iterator[Sequence], width: int, helpers_for: HelpersFor) -> Steps:
-    """Writes the rest of each sequence, up to `width` at a time. There is at least one."""
+    """Writes the rest of each sequence, up to `width` at a time. `sequences` must not be empty."""
     waiting = next(sequences, None)
     assert waiting is not None
     session, active, most = backend.session(waiting.task.inputs), list[Writer](), width
@@ -62,7 +62,7 @@ def _has_room(session: Session[Any], active: list[Writer], task: Task, most: int
 
 
 def _answer(backend: Backend, writers: list[Writer], logits: Any) -> Iterator[Sequence]:
-    """The masks are filled here, after the pass was started, so that a device computes meanwhile."""
+    """Takes the model's choices. The masks are filled after the pass was started, so a device computes meanwhile."""
     asked = [writer.questions() for writer in writers]
     choose = backend.chooser(logits, [question for questions in asked for question in questions])
     first = 0

@@ -24,8 +24,8 @@ _literals: WeakKeyDictionary[Grammar, str] = WeakKeyDictionary()
 
 
 def joined(options: Options, inputs: Inputs, output: Output, prefill: str) -> tuple[Inputs, Output]:
-    """`prefill` is the start of the reply, if the prompt has one."""
-    if inputs.encoder_ids is not None:  # Its output continues no prompt.
+    """The inputs and the output, adjusted to each other. `prefill` is the start of the reply, if the prompt has one."""
+    if inputs.encoder_ids is not None:  # The output of an encoder-decoder does not continue its prompt.
         return inputs, output.after("", "")
     if output.thinking:
         output = output.after(_end_of(options, inputs.ids, len(prefill.encode(errors="replace"))), prefill)
@@ -44,7 +44,7 @@ def ready_for_answer(options: Options, inputs: Inputs, answer: Grammar | None = 
     ids, names = list(inputs.ids), tokens_of(options.backend.vocabulary).names
     end_of_thinking, header = lead_of_answer(options.model_format, _end_of(options, ids), answer, names.ids)
     if end_of_thinking:
-        # The whitespace after the marker is spelled anew, since the tokenizer would join it with what follows.
+        # The whitespace after the marker is tokenized again, since the tokenizer would join it with what follows.
         while _end_of(options, ids[-1:]).isspace():
             ids.pop()
         prompt = _end_of(options, ids)
@@ -64,7 +64,7 @@ def lead_of_answer(
 ) -> tuple[str, str]:
     """What the template has before an answer: the end of any open thinking, and any header.
 
-    A grammar that has those markers itself is left to write them.
+    If the answer's grammar has those markers itself, they are left for it to write.
     """
     thinking, text = model.thinking_and_text()
     is_open = thinking and ends_with(prompt_end, thinking.begin) and not _writes(answer, thinking.end, token_ids)
@@ -89,7 +89,7 @@ def _writes(grammar: Grammar | None, marker: str, token_ids: Mapping[str, int]) 
 
 
 def _literals_in(terminals: tuple[Any, ...]) -> str:
-    """All of the text in the expressions, in its order. An expression may share its parts, and may be very deep."""
+    """All the literal text in the expressions, in order. No recursion, since they may be deep and share parts."""
     texts, seen, waiting = list[str](), set[int](), list[Any]([terminals])
     while waiting:
         if isinstance(each := waiting.pop(), str):

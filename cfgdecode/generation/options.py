@@ -1,4 +1,4 @@
-"""The options of one call, checked."""
+"""Checks and holds the options of one call."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ DEFAULT_RETRIES = 8
 
 
 class CallOptions(ABC):
-    """Those that do not depend on where the model runs. The parameters are those of a call of `Generator`."""
+    """The options that do not depend on where the model runs. The parameters are those of a call of `Generator`."""
 
     more_context = ""  # A sentence for errors, on how to get a longer context.
 
@@ -66,7 +66,7 @@ class CallOptions(ABC):
         self.max_new_tokens = DEFAULT_MAX_NEW_TOKENS if limit is None else at_least_one(limit, "max_new_tokens")
 
     def sample_of(self, chat: Chat) -> Chat:
-        """What is rendered in place of a chat, to see whether the template shows tools and a system's message."""
+        """The chat to render when testing whether the template shows tools and a system message."""
         return chat
 
     def output(self, output_type: Any) -> Output:
@@ -75,7 +75,8 @@ class CallOptions(ABC):
         if not isinstance(output_type, Tools):
             return Output.of(output_type, *self._of_output)
         output = Output.of(tools := self.model_format.tools(output_type), *self._of_output)
-        # A prefix that begins the calls or the typed answer leaves no place for thinking. Words may be a thought.
+        # A prefix that begins the calls or the typed answer leaves no place for thinking. Any other may begin a
+        # thought.
         without_words = tools if turn_of(tools).policy.required else turn_of(tools).only_calls
         if output.prefix and first_fault(without_words, output.prefix) is None:
             return output
@@ -83,7 +84,7 @@ class CallOptions(ABC):
 
 
 class Options(CallOptions):
-    """For a model in this process. The `keywords` are for its runtime."""
+    """The options for a model in this process. The `keywords` go to its runtime."""
 
     def __init__(
         self, runtime: Runtime, keywords: Mapping[str, Any], *ours: Any, explains: bool = False, **named: Any

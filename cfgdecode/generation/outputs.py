@@ -1,4 +1,4 @@
-"""What the caller wants back."""
+"""The output that the caller asks for: its grammar, its thinking, its checks, and how its text becomes a value."""
 
 from __future__ import annotations
 
@@ -29,8 +29,8 @@ class Output(NamedTuple):
     prefix: str
     describes: bool
     is_free: bool  # Whether the caller gave no output type. With a prefix, such text still has a grammar.
-    validation: Check | None  # Of the answer, by its type's or its tools' own validators.
-    checks_of_whole: tuple[Check, ...]  # Those of a `Reasoning` itself, which see the thinking too.
+    validation: Check | None  # Runs the validators of the answer's type, or of its tools.
+    checks_of_whole: tuple[Check, ...]  # The checks on a `Reasoning` itself, which see the thinking too.
 
     @classmethod
     def of(cls, output_type: Any, return_reasoning: bool, prefix: str, describe: bool) -> Output:
@@ -62,11 +62,11 @@ class Output(NamedTuple):
         return self.answer is not None and is_json(self.answer)
 
     def after(self, prompt_end: str, prefill: str) -> Output:
-        """For a prompt that may have begun the thinking, or ended it."""
+        """The output that follows a prompt, which may have begun the thinking or ended it."""
         return self._replace(thinking=self.thinking and after_prompt(self.thinking, prompt_end, prefill))
 
     def shortest(self) -> Output:
-        """What any prompt leaves to be written."""
+        """The least that is left to write after any prompt: the answer, without thinking or a prefix."""
         return self._replace(thinking=None, prefix="")
 
     def split(self, text: str, *, is_whole: bool = False) -> tuple[str, str]:

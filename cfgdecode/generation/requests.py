@@ -32,7 +32,7 @@ class Request(NamedTuple):
 
 
 def plan_prompt(options: Options, prompt: Prompt, output: Output) -> Request:
-    """Raises all that can be known before the model runs."""
+    """The request for one prompt. It raises every error that can be known before the model runs."""
 
     def planned(inputs: Inputs, output: Output, begun: str, _: Chat | None) -> Request:
         return plan(options, *joined(options, options.backend.begin(inputs), output, begun))
@@ -43,7 +43,10 @@ def plan_prompt(options: Options, prompt: Prompt, output: Output) -> Request:
 def plan_with(
     options: CallOptions, prompt: Prompt, output: Output, make: Callable[[Inputs, Output, str, Chat | None], R]
 ) -> R:
-    """Encodes the prompt with its description. `make` also gets the start of the reply that it has, and any chat."""
+    """Encodes the prompt with the description of its answer, and calls `make`.
+
+    `make` gets the inputs, the output, the start of the reply that the prompt has, and the chat if there is one.
+    """
     prompter = options.prompter
     chat = prompter.checked(prompt)
 
@@ -71,7 +74,8 @@ def plan_with(
 
 
 def _within_context(planned: Callable[[Inputs], R], described: Inputs, bare: Inputs, context: int) -> R:
-    """Where the limit cannot be had in full, a description may take half of the room that the prompt leaves."""
+    """Where the context is too short for the token limit, the description may take half of the space after the prompt.
+    """
     if 2 * (context - len(described.ids)) >= context - len(bare.ids) > 0:
         with suppress(BudgetTooSmall):
             return planned(described)
@@ -90,14 +94,15 @@ def plan(options: Options, inputs: Inputs, output: Output) -> Request:
         prefix = prefix_ids(output.prefix, within(None)) if output.prefix else ()
     limit = room_after(options, inputs, options.max_new_tokens + len(prefix))
     if output.grammar is not None:
-        # The caller's own processors get their say on every token.
+        # The caller's own logits processors must see every token, so none is forced for them.
         closes_json = output.is_json and options.canonical and not backend.shows_every_step
         within = partial(within, canonical=options.canonical, prefix=prefix, closes_json=closes_json)
         if options.on_limit == "warn" and not output.is_free:
             constraint = _within_budget(within, limit, len(prefix), options)
         else:
             constraint = within(None)
-            # Some vocabularies and LALR tables cannot work out how to end a text. Only steering needs that.
+            # Some vocabularies and LALR tables cannot work out how to end a text. That is an error only with
+            # on_limit="warn".
             with suppress(VocabularyError, GrammarError, LimitExceeded, DeadEnd):
                 _within_budget(within, limit, len(prefix), options)
     task = Task(inputs, constraint, limit, backend.vocabulary, backend.stop_ids, backend.settings.stop_strings)

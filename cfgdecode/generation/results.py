@@ -26,7 +26,7 @@ _ABOUT_RETRIES = (
 
 
 class Limited(Protocol):
-    """Of a `Request`, or one to a server, what its result is made with."""
+    """The parts of a `Request` or a `ServerRequest` that a result is made from."""
 
     @property
     def output(self) -> Output: ...
@@ -38,21 +38,21 @@ class Limited(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Result(Generic[T]):
-    """An output, and what it took."""
+    """An output, and the work that it took."""
 
     value: T  # What a call returns.
     text: str  # As the model wrote it, with any prefix and any thinking.
     prompt_tokens: int
-    cached_tokens: int  # Of the prompt's tokens, those that were not computed again.
+    cached_tokens: int  # How many of the prompt's tokens were not computed again.
     new_tokens: int  # As `max_new_tokens` counts them: with the stop token, and without a prefix.
     passes: int  # The forward passes that it took part in.
     shortened: bool  # Whether it was ended early to fit in the token limit.
-    attempts: int  # One more than the texts that failed a check on the way.
+    attempts: int  # One more than the number of texts that failed a check.
 
 
 def result_of(request: Request, sequence: Sequence, options: Options) -> Result[Any]:
     text, cursor, is_free = sequence.text, sequence.cursor, request.output.is_free
-    # An output that met a limit may be a sentence and yet be false, as 98 is for 98765.
+    # An output that met a limit may be a sentence and yet be wrong, as 98 is for 98765.
     is_final = cursor is not None and not cursor.is_off_grammar and not cursor.is_in_prefix and cursor.can_only_end
     if sequence.end is End.LIMIT and not is_final and options.on_limit in (("raise",) if is_free else ("raise", None)):
         raise cut_off_error(request, text, options)
@@ -77,7 +77,7 @@ def result_of(request: Request, sequence: Sequence, options: Options) -> Result[
 
 
 def value_of(request: Limited, text: str, options: CallOptions, *, was_shortened: bool) -> Any:
-    """For a sentence."""
+    """The value of a finished sentence. Any error in reading it becomes an `OutputError`."""
     try:
         return request.output.read(text)
     except Exception as error:  # A type's validators are the user's own code, and may raise anything.
@@ -100,7 +100,7 @@ def outcome_of(verdicts: list[Result[Any] | Exception], *, as_result: bool, is_o
 
 
 def values_or_raise(outcomes: list[Any], noun: str) -> list[Any]:
-    """Each outcome is a value or an exception."""
+    """Returns `outcomes` if all are values. If any is an exception, raises a `BatchError`."""
     errors = {index: each for index, each in enumerate(outcomes) if isinstance(each, Exception)}
     if not errors:
         return outcomes
@@ -113,7 +113,7 @@ def values_or_raise(outcomes: list[Any], noun: str) -> list[Any]:
 
 
 def warn_of_shortening(requests: Mapping[int, Limited], options: CallOptions, *, is_batch: bool) -> None:
-    """For the requests whose outputs were shortened, by index. Free text is only cut off, and brings no warning."""
+    """Warns about shortened outputs, given by index. Free text is only cut off, and needs no warning."""
     if not (indices := [index for index, request in requests.items() if not request.output.is_free]):
         return
     longest = max((requests[index] for index in indices), key=lambda request: request.new_tokens)
@@ -156,6 +156,6 @@ def _way_to_more_tokens(request: Limited, options: CallOptions) -> str:
 
 
 def _numbered(noun: str, indices: list[int]) -> str:
-    """Such as "prompts 0, 3"."""
+    """A phrase such as "prompts 0, 3"."""
     shown, hidden = ", ".join(map(str, indices[:_INDICES_SHOWN])), len(indices) - _INDICES_SHOWN
     return f"{noun}{'s' * (len(indices) > 1)} {shown}" + (f" and {hidden} more" if hidden > 0 else "")

@@ -17,35 +17,35 @@ from cfgdecode.runtimes.sampling import Choice, Mask, Sampler
 
 NO_RETRIES = "retries=0 allows no other try"
 
-# A step back costs no retry if no text had to be finished for it. These bound such steps, for each retry.
-_EARLY_FAULTS = 4  # That a check finds in an unfinished text, once another text has failed.
-_SECOND_THOUGHTS = 16  # Where most of what the model wants next is ruled out already.
+# Going back before a text is finished costs no retry. These limits bound such steps, for each retry allowed.
+_EARLY_FAULTS = 4  # Faults that a check finds in an unfinished text, once another text has failed.
+_SECOND_THOUGHTS = 16  # Steps back because most of what the model wants next is ruled out already.
 _MOST_STEPS_BACK = 64
 
-_STEERED_TOKENS = 512  # Within so many tokens of its limit, a budget keeps an LALR text out of every dead end.
+_STEERED_TOKENS = 512  # Within this many tokens of its limit, a token budget keeps an LALR text out of every dead end.
 _CHARACTERS_SHOWN = 200
 
 
 class Retries:
-    """The writer tells it each token, and asks it what to do next. It takes no token back itself."""
+    """Decides when one sequence goes back, and how far. The `Writer` tells it each token, and does the going back."""
 
     def __init__(self, sequence: Sequence, sampler: Sampler, judge: Judge | None, count: int) -> None:
         self._sequence, self._sampler, self._judge, self._count = sequence, sampler, judge, count
         self._search = Search(self._spell, self._draw if sampler.settings.temperature else None, self._toss)
         self._ruled_out, self._failures = State(), list[tuple[str, Failure]]()
         self._steps_back = self._early_faults = 0
-        self._kept = 0  # So many tokens come before the place where the last fault is best mended.
+        self._kept = 0  # The number of tokens before the place where the last fault is best mended.
 
     @property
     def settled(self) -> int:
-        """So many of the first tokens are taken back only if nothing else is left."""
+        """How many leading tokens are taken back only if nothing else is left to try."""
         sequence = self._sequence
         return sequence.tokens_within(self._judge.settled) if self._judge and self._count else sequence.length
 
     # Following the sequence
 
     def learn(self, choice: Choice) -> bool:
-        """Takes the model's answer, and says whether its own choice stands."""
+        """Records the model's answer, and returns whether the model's own choice can be kept."""
         assert choice.candidates is not None
         is_first = not self.has_been_here
         if self._search.node.rest:
@@ -84,7 +84,11 @@ class Retries:
         return Choice(token, odds=odds)
 
     def leave_out_known(self, mask: Mask) -> None:
-        """For asking the model again at a place. The few words that a check offers may be among its least likely."""
+        """Clears the known tokens from `mask`, to ask the model again at one place.
+
+        Ruled-out tokens are cleared too, since the few words that a check suggests may be among the model's least
+        likely.
+        """
         tokens, state = list(self._search.node.shares), self._search.state
         if self._kept and state is not None:
             tokens += tokens_ruled_out(state, self._sequence.task.vocabulary)
@@ -93,10 +97,11 @@ class Retries:
         np.bitwise_and.at(left, ids // 32, ~(np.uint32(1) << ids % 32))
         if left.any():
             mask.view(np.uint32)[0] = left
-        else:  # No mask may be empty, so the model is asked in vain.
+        else:  # No token is left. A mask may not be empty, so the model is asked anyway and its answer is ignored.
             self._search.node.rest = 0.0
 
-    # Each of these gives the length to go back to, or None to go on. It raises if the sequence has failed for good.
+    # Each of the next methods returns the length to go back to, or None to go on. It raises if the sequence has failed
+    # for good.
 
     def after_token(self) -> int | None:
         sequence, judge = self._sequence, self._judge
@@ -167,7 +172,10 @@ class Retries:
         return length
 
     def _give_up_guesses(self) -> bool:
-        """Of the failures whose reach was a guess, only the very texts stay ruled out."""
+        """Narrows each failure whose extent was a guess to the exact text that failed.
+
+        Returns whether there was one.
+        """
         if all(failure.fault.is_certain for _, failure in self._failures):
             return False
         self._ruled_out = State()
@@ -181,7 +189,7 @@ class Retries:
     def _given_up(self, why: str) -> OutputError:
         return given_up(self._sequence.attempts, why)
 
-    # For the search
+    # Callbacks for the search
 
     def _spell(self, index: int, token: int) -> SequenceOf[int]:
         return [END] if token in self._sequence.task.stop_ids else self._sequence.bytes_of(token, index)

@@ -1,4 +1,4 @@
-"""Text as it is produced."""
+"""`Stream`, which gives the text of an output as it is produced."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ class Stream:
     """The deltas of one generation, for `for` or `async for`. The model runs only while one is being waited for."""
 
     def __init__(self, plan: Callable[[], Call | ServerCall], *, is_deferred: bool) -> None:
-        """If it `is_deferred`, the call is planned when the stream is first read."""
+        """If `is_deferred`, the call is planned when the stream is first read."""
         self._plan, self._planned = plan, None if is_deferred else plan()
         self._steps: Generator[Any, None, None] | None = None
-        self._sequence: Any = None  # What the call's steps give.
-        self._text = ""  # That the reader has had.
+        self._sequence: Any = None  # The sequence that the call's steps yield.
+        self._text = ""  # The text that the reader has been given.
         self._stepping = threading.RLock()  # Held while the model runs, so that another thread can wait for it.
         self._thread: ThreadPoolExecutor | None = None  # For `async for`.
         self._is_being_read = self._is_closed = self._is_over = False
@@ -82,7 +82,8 @@ class Stream:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if self._is_being_read and self._thread and self._planned and not self._is_closed:  # By another task.
+        # Another task is reading the stream.
+        if self._is_being_read and self._thread and self._planned and not self._is_closed:
             self._is_closed = True
             await in_thread(self._thread, lambda: None, lambda: None)
         self.close()
@@ -142,7 +143,7 @@ class Stream:
         return self._call.release(self._sequence)[len(self._text) :]
 
     def _take(self) -> str | None:
-        """The next delta. After the last, it raises whatever a call would."""
+        """The next delta, or None at the end. After the last delta, it raises whatever a call would."""
         if self._is_closed or self._sequence is None:
             self.close()
             return None
@@ -185,7 +186,10 @@ def reply_so_far(stream: Stream) -> ReplySoFar:
 
 
 class _Loop:
-    """A loop holds the only reference to its iterator, so this one learns at once that the loop was left."""
+    """An iterator that closes its stream when a loop over it is left.
+
+    The loop holds the only reference to the iterator, so `__del__` runs at once.
+    """
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream

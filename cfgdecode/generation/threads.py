@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def own_thread() -> ThreadPoolExecutor:
-    """The event loop's own executor has few threads, and long calls would keep its other work waiting."""
+    """A thread for one call. The event loop's executor has few threads, and long calls would block its other work."""
     return ThreadPoolExecutor(1, "cfgdecode")
 
 
@@ -25,12 +25,15 @@ def is_on_event_loop() -> bool:
 
 
 def left_if_cancelled(thread: ThreadPoolExecutor, work: Callable[[], T]) -> asyncio.Future[T]:
-    """For work that cannot be interrupted and that may harmlessly end by itself, such as a request to a server."""
+    """Runs `work`, and does not wait for it if the task is cancelled.
+
+    This suits work that cannot be interrupted and may harmlessly end by itself, such as a request to a server.
+    """
     return asyncio.get_running_loop().run_in_executor(thread, contextvars.copy_context().run, work)
 
 
 async def in_thread(thread: ThreadPoolExecutor, work: Callable[[], T], stop: Callable[[], object]) -> T:
-    """If the task is cancelled, `stop` tells the work to end, and that is awaited. So the model is idle afterwards."""
+    """Runs `work`. If the task is cancelled, it calls `stop` and awaits the work's end, so the model is then idle."""
     future = left_if_cancelled(thread, work)
     try:
         return await asyncio.shield(future)

@@ -31,7 +31,7 @@ def for_tokenizer(grammar: G, tokenizer: Any, /, *, chat_template: Mapping[str, 
     if not formatter.has_template:
         raise ArgumentError(f"the model has no chat template to read a format from; set {formatter.where_template_is}")
     prompter = Prompter(formatter, chat_template or True)
-    prompter.encode([{"role": "user", "content": "Hello."}])  # If the template raises, this says so.
+    prompter.encode([{"role": "user", "content": "Hello."}])  # This reports any error that the template raises.
     model = ModelFormat(prompter, names_of(vocabulary.eos_token_ids, vocabulary))
     if isinstance(grammar, Tools):
         tools = model.tools(grammar)

@@ -1,4 +1,4 @@
-"""Parts an unfinished output into thinking, text and calls, for a framework that streams those apart."""
+"""Splits an unfinished output into thinking, text and calls, for a framework that streams those separately."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class ReplySoFar(NamedTuple):
-    """What is certain of a reply, without any marker. Each part only grows, and begins the part of the final value."""
+    """What is certain of a reply, without markers. Each field only grows, and is a prefix of its final value."""
 
     reasoning: str
     text: str  # Free text, or the text of the answer. With `Tools`, only what stands before the first call.
@@ -31,9 +31,9 @@ class ReplySoFar(NamedTuple):
 
 
 def reply_in(text: str, call: Call | ServerCall, sequence: Any, *, is_over: bool) -> ReplySoFar:
-    """`text` is what a stream of the call has given, and `sequence` is what its steps give.
+    """The reply so far. `text` is what a stream of the call has given, and `sequence` is what its steps yield.
 
-    Unlike the value of a call with no output type, this keeps the thinking apart from free text too.
+    Thinking is split from free text too, although the value of a call with no output type has both together.
     """
     output, options = call.requests[0].output, call.options
     if isinstance(output.answer, Tools):
@@ -53,7 +53,7 @@ def reply_in(text: str, call: Call | ServerCall, sequence: Any, *, is_over: bool
 def _with_markers(
     sequence: Sequence, thinking: ThinkingFormat | None, form: TextFormat, is_over: bool
 ) -> tuple[str, str]:
-    """The end of the prompt, and the output. Free text has no special tokens, so those of the markers are put back."""
+    """The end of the prompt, and the output. Free text drops special tokens, so those in the markers are put back."""
     begin, end = (thinking.begin.strip(), thinking.end) if thinking else ("", "")
     markers, spelling = (begin + end + form.header).encode(), tokens_of(sequence.task.vocabulary).names.spelling
     pieces = [
@@ -115,6 +115,6 @@ def _plain_text(text: str, form: TextFormat, *, is_over: bool = False) -> str:
 
 
 def _before(text: str, marker: str) -> str:
-    """Up to the marker, or to what may be its beginning."""
+    """`text` up to the marker, or up to what may be the marker's beginning at its end."""
     before, found, _ = text.partition(marker)
     return before if found else without_begun(text, marker)

@@ -1,4 +1,4 @@
-"""Takes one sequence from its prompt to its end, for the decoding loop. What goes wrong for it alone ends only it."""
+"""Takes one sequence from its prompt to its end, for the decoding loop. An error in one sequence ends no other."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ from cfgdecode.errors import CfgdecodeError, DeadEnd, LimitExceeded
 from cfgdecode.generation.retries import Retries
 from cfgdecode.runtimes.base import Backend, Choice, Feed, Question, Row, Session
 
-_LONGEST_SHOWN_PREFIX = 64  # In one pass, where the logits of each token of a prefix are wanted.
+_LONGEST_SHOWN_PREFIX = 64  # The most tokens of a prefix in one pass, where the logits of each are wanted.
 
 
 class Helpers(NamedTuple):
-    """Without a drafter, each token takes a pass."""
+    """A writer's optional helpers. Without a drafter, each token takes a pass. Without retries, no check is run."""
 
     drafter: Drafter | None
     retries: Retries | None
@@ -39,7 +39,7 @@ class Writer:
         self._fed = 0  # How many of the sequence's ids the model has had.
         # For the pass that is under way: the draft, and for each question the count of drafted tokens before it.
         self._draft, self._places = list[int](), list[int]()
-        self._failures: dict[int, Exception] = {}  # By place, where no mask could be made.
+        self._failures: dict[int, Exception] = {}  # The errors from making masks, by place in the draft.
 
     def close(self) -> None:
         self._session.release(self._row)
@@ -49,7 +49,7 @@ class Writer:
     # Before a pass
 
     def write_known(self) -> Iterator[Sequence]:
-        """The tokens that need no pass. They are fed with the next one, if there is one."""
+        """Appends the tokens that need no forward pass. They are fed with the next pass, if there is one."""
         sequence, retries = self.sequence, self._retries
         try:
             while not sequence.end:
@@ -87,11 +87,11 @@ class Writer:
         return self._escaper.doubtful_token() if self._escaper else None
 
     def feed(self, rows: int) -> Feed:
-        """For a pass that so many rows share."""
+        """What to feed the model in a pass that `rows` sequences share."""
         sequence = self.sequence
         try:
             draft, places = self._checked(self._guess())
-        except CfgdecodeError:  # If the cause lies on the real text, its mask will meet it again.
+        except CfgdecodeError:  # If the real text causes the error too, its mask will raise it again.
             draft, places = Draft([], []), [0]
         if len(places) > 1:
             waiting = max(len(sequence.ids) - self._fed, 1)
@@ -165,7 +165,7 @@ class Writer:
     # After a pass
 
     def write_choices(self, choices: Iterator[Choice]) -> Iterator[Sequence]:
-        """`choices` answers the questions in turn. It is not asked beyond the first token that leaves the draft."""
+        """Appends the model's answers to the questions. `choices` is not read past the first that leaves the draft."""
         sequence = self.sequence
         sequence.cached_tokens = min(self._row.cached_tokens, len(sequence.task.inputs.ids))
         sequence.passes = self._row.passes
@@ -189,7 +189,7 @@ class Writer:
         self._go_back(self._retries.after_dead_end(error))
 
     def _take(self, choice: Choice) -> bool:
-        """Whether the sequence has just grown by one token, and the rest of the pass's answers still apply."""
+        """Applies a choice. Returns whether the sequence just grew by one token, so that later answers still apply."""
         retries, stands = self._retries, True
         if retries and choice.candidates:
             stands = retries.learn(choice)
@@ -217,7 +217,10 @@ class Writer:
     # Changing the sequence
 
     def _append(self, choice: Choice, *, is_substitute: bool = False) -> bool:
-        """Whether the token has stayed, and the sequence goes on from it into new ground."""
+        """Appends a token.
+
+        Returns whether it was kept, and the sequence goes on to a place that was not tried before.
+        """
         sequence, retries = self.sequence, self._retries
         sequence.was_shortened |= choice.was_overruled
         sequence.odds += [choice.odds] if choice.odds else []

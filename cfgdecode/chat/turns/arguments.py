@@ -28,9 +28,9 @@ _AWKWARD = f'{FIRST_VALUE}"\n<&{FIRST_VALUE}'
 
 
 def read_style(turn: str, turn_with: Callable[[dict[str, Any]], str]) -> tuple[ArgumentStyle, str] | None:
-    """`turn` has a call with `TWO_STRINGS`, and `turn_with` renders one with other arguments.
+    """Reads the style from `turn`, which has a call with `TWO_STRINGS`. `turn_with` renders other arguments.
 
-    Gives the style, and the text that those two arguments have in the turn.
+    Returns the style, and the text that those two arguments have in the turn.
     """
     found = re.search(f"(?s)(.*?){FIRST_KEY}(.*?){FIRST_VALUE}(.*?){SECOND_KEY}.*?{SECOND_VALUE}(.*)", turn)
     if not found or not found[2]:
@@ -43,7 +43,7 @@ def read_style(turn: str, turn_with: Callable[[dict[str, Any]], str]) -> tuple[A
     written = turn[len(before) - len(before_name) : found.start(4) + len(closing.replace(NAME, SECOND_KEY))]
 
     def around(value: Any) -> str:
-        """From the end of an argument's name to the end of its closing."""
+        """The rendering of a value, from the end of its argument's name to the end of its closing marker."""
         text = turn_with({FIRST_KEY: value, SECOND_KEY: SECOND_VALUE}).partition(FIRST_KEY)[2]
         return text.partition(joint + SECOND_KEY)[0].replace(FIRST_KEY, NAME)
 
@@ -58,7 +58,7 @@ def read_style(turn: str, turn_with: Callable[[dict[str, Any]], str]) -> tuple[A
 
 
 def _with_strings(style: ArgumentStyle, awkward: str, following: str) -> ArgumentStyle:
-    """`following` comes after the last argument."""
+    """Learns how strings are quoted, from the rendering of `_AWKWARD`. `following` comes after the last argument."""
     ((opening, closing),) = style.strings
     if (quote := opening[-1]) in "'\"" and closing.startswith(quote):
         closers = [(closing[1:] + each).lstrip()[:1] for each in (style.separator + style.before_name, following)]
@@ -78,12 +78,12 @@ def _with_other_kinds(style: ArgumentStyle, around: Callable[[Any], str]) -> Arg
     enclosures, words, quotes = dict[int, Enclosure](), set[str](), set[str]()
     for kind, (value, pattern) in _KINDS.items():
         text = around(value)
-        # The last one is the value, since the name of its type may come before it.
+        # The last match is the value, since the name of its type may come before it.
         if found := next(reversed(list(re.finditer(pattern, text))), None):
             enclosures[kind] = Enclosure(text[: found.start()], text[found.end() :])
             words.add(found[1])
             quotes.update(found.groups()[1:])
-    if NULL not in enclosures and NUMBER in enclosures:  # Some templates leave such an argument out.
+    if NULL not in enclosures and NUMBER in enclosures:  # Some templates leave out an argument that is null.
         enclosures[NULL] = enclosures[NUMBER]
     own_quote = min(quotes - {"'", '"'}, default="")
     nesting = Nesting.BARE_KEYS if own_quote else Nesting.PYTHON if "'" in quotes else Nesting.JSON

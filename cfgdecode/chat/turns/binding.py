@@ -16,7 +16,7 @@ from cfgdecode.vocabulary import Vocabulary, tokens_of
 
 
 class ModelFormat:
-    """Each part is read when it is first needed, and then kept for the template."""
+    """The formats of one model. Each is learned when it is first needed, and then remembered for the template."""
 
     def __init__(self, prompter: Prompter, stops: frozenset[str]) -> None:
         """`stops` are the names of the tokens at which the model stops, as far as they are known."""
@@ -24,7 +24,7 @@ class ModelFormat:
         self._probe, self._remembered = Probe(partial(prompter.render, given=()), self._stops), prompter.remembered
 
     def end_of_prompt(self) -> str:
-        """After a user's message."""
+        """What the template writes between a user's message and the reply."""
         return self._probe.prompt()
 
     def thinking_and_text(self) -> tuple[ThinkingFormat | None, TextFormat]:
@@ -40,7 +40,10 @@ class ModelFormat:
         return in_format(tools, calls or between_markers())
 
     def thinking_before(self, tools: Tools) -> Reasoning | None:
-        """For tools in this format. A model that can think is free to do so before it calls one."""
+        """The tools after optional thinking, since a model that can think may do so before a call.
+
+        None if it cannot.
+        """
         thinking, text = self.thinking_and_text()
         return thinking and reasoning.optional_thinking(tools, thinking, text)
 
@@ -50,7 +53,7 @@ class ModelFormat:
         return reasoning.in_thinking_format(grammar, answer, *self.thinking_and_text())
 
     def _read_calls(self) -> CallFormat | str | None:
-        """A str says why they cannot be enforced."""
+        """The format of calls, None if the template has none, or a str that says why it cannot be enforced."""
         from cfgdecode.chat.turns.calls import Unreadable, read_calls
 
         try:

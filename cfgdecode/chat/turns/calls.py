@@ -36,11 +36,11 @@ _SECOND_TOOL, _SECOND_ARGUMENTS = "other_tool", {"a_number": 3, "a_text": 'x "y"
 
 
 class Unreadable(Exception):
-    """The template writes calls, but in no way that can be enforced. The message completes "the template ..."."""
+    """The template writes calls in a way that cannot be enforced. The message completes "the template ..."."""
 
 
 def read_calls(probe: Probe, thinking: ThinkingFormat | None, text: TextFormat) -> CallFormat | None:
-    """None if the template writes no calls."""
+    """The template's format for calls, or None if it writes no calls."""
     caller = _Caller(probe, thinking)
     if not (turn := caller.first_turn()):
         return None
@@ -73,7 +73,7 @@ class _Caller:
         self._takes_json_text = self._has_names_in_ids = False
 
     def first_turn(self) -> str:
-        """Of one call with `TWO_STRINGS`. It is empty if the template shows none."""
+        """Finds the form of call that the template takes, and renders one with `TWO_STRINGS`. Empty if none shows."""
         turns = {}
         for self._takes_json_text in False, True:
             for self._no_content in "", None:
@@ -90,7 +90,7 @@ class _Caller:
         return self.turn(TWO_STRINGS) if self._has_names_in_ids else turn
 
     def turn(self, arguments: dict[str, Any], *, count: int = 1, name: str = TOOL, content: str = "") -> str:
-        """What the model would write."""
+        """The part of a turn with calls that the model would write."""
         calls = calls_of(name, json.dumps(arguments) if self._takes_json_text else arguments, count)
         if self._has_names_in_ids:
             calls = [{**call, "id": id_with_name(name, index)} for index, call in enumerate(calls)]
@@ -104,7 +104,7 @@ class _Caller:
 
 
 def _arguments(turn: str, caller: _Caller) -> tuple[ArgumentStyle | None, str]:
-    """Their style, and their text in the turn."""
+    """The style of the arguments, or None for JSON, and their text in the turn."""
     with suppress(ValueError):
         start = turn.rindex("{", 0, turn.index(FIRST_KEY))
         value, end = json.JSONDecoder().raw_decode(turn, start)
@@ -120,7 +120,7 @@ def _with_slots(text: str) -> str:
 
 
 def _without_ending(last: str, caller: _Caller) -> tuple[str, tuple[str, ...]]:
-    """Parts what follows the last arguments into what belongs to the calls, and the end of the turn."""
+    """Splits the text after the last arguments into what belongs to the calls, and the end of the turn."""
     after_text = caller.plain.partition(TEXT)[2]
     rest = last.removesuffix(common_end(last, after_text)).rstrip()
     if after_text.strip() and rest == last.rstrip() and is_tag(final := "".join(pieces(rest)[-1:])):
@@ -130,7 +130,7 @@ def _without_ending(last: str, caller: _Caller) -> tuple[str, tuple[str, ...]]:
 
 
 def _layout(first: str, between: str | None, last: str) -> CallFormat:
-    """From what stands before the first arguments, between those of two calls, and after the last."""
+    """The format, from the text before the first arguments, between those of two calls, and after the last."""
     tail = last if between is None else common_start(between, last).rstrip()
     head = (first if between is None else common_end(first, between.removeprefix(tail))).lstrip()
     separator = None if between is None else between.removeprefix(tail).removesuffix(head)
@@ -139,7 +139,7 @@ def _layout(first: str, between: str | None, last: str) -> CallFormat:
 
 
 def _as_one_object(calls: CallFormat) -> CallFormat:
-    """Where a call is a JSON object with a name and arguments, its whitespace is as free as theirs."""
+    """Recognizes a call that is one JSON object with a name and arguments, so that all its whitespace can be free."""
     head, tail = _HEAD_OF_OBJECT.fullmatch(calls.heads[0]), _TAIL_OF_OBJECT.fullmatch(calls.tail)
     if not head or not tail or SLOT.search(head[1] + tail[1]):
         return calls
@@ -152,7 +152,7 @@ def _with_empty(style: ArgumentStyle, calls: CallFormat, caller: _Caller) -> Arg
 
 
 def _without_headers(calls: CallFormat, caller: _Caller) -> CallFormat:
-    """What opens the calls may only be the markers around an empty text, which a model leaves out."""
+    """Finds the trigger. Or else the calls may follow markers around an empty text, which a model leaves out."""
     begin, has_text, rest = caller.turn(TWO_STRINGS, content=TEXT).partition(TEXT)
     end = "".join(pieces(rest)[:1])
     if has_text and is_tag(begin) and is_tag(end) and calls.opening.startswith(begin + end):
@@ -161,7 +161,10 @@ def _without_headers(calls: CallFormat, caller: _Caller) -> CallFormat:
 
 
 def _trigger(calls: CallFormat) -> str:
-    """A bracket is no trigger, since any text may have one. Nor is a tag that also stands at the end of a turn."""
+    """The text that begins a call amid free text, or "".
+
+    A bracket is no trigger, since any text may have one. Nor is a tag that also stands at the end of a turn.
+    """
     lead = (calls.opening + calls.shared_head).strip()
     if (parts := pieces(lead)) and is_tag(parts[0]):
         endings = "".join(calls.ending + calls.text.ending)
@@ -171,21 +174,22 @@ def _trigger(calls: CallFormat) -> str:
 
 
 def _with_headers(calls: CallFormat, first: str, caller: _Caller) -> CallFormat:
-    """For a format in which a turn is a row of messages, each with a header."""
+    """Completes a format in which a turn is a series of messages, each with a header."""
     # A header may name the tool before or after its channel. Models write both, whichever their template does.
     channel = re.escape(pieces(calls.text.header.lstrip())[0])
     if found := re.fullmatch(rf"(?s)(\w+=\S*?{NAME})({channel}\w+)(.*)", calls.heads[0]):
         calls = calls._replace(heads=(*calls.heads, f"{found[2]} {found[1]}{found[3]}"))
     begin, has_text, rest = _with_slots(caller.turn(TWO_STRINGS, content=TEXT)).partition(TEXT)
     end, has_call, _ = rest.partition(first)
-    is_a_thought = caller.thinking is not None and not begin.strip()  # `after_prompt` has taken its marker away.
+    # `after_prompt` has removed the marker that opens a thought.
+    is_a_thought = caller.thinking is not None and not begin.strip()
     return (
         calls._replace(preamble=(begin, end)) if has_text and has_call and end.strip() and not is_a_thought else calls
     )
 
 
 def _verify(calls: CallFormat, caller: _Caller) -> None:
-    """Other calls than those that the format was read from must be allowed, and read back."""
+    """Tests the format on calls other than those that it was learned from. They must match, and parse correctly."""
     count = 1 if calls.separator is None else 2
     turn = caller.turn(_SECOND_ARGUMENTS, count=count, name=_SECOND_TOOL)
     last_call = turn.rfind("a_text") + 1  # A stop token's name may stand between two calls.

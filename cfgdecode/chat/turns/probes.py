@@ -10,7 +10,7 @@ from typing import Any
 from cfgdecode.chat.messages import NO_THINKING, Render
 from cfgdecode.formats.turns import Ending
 
-# Marks that no template has of its own.
+# Marks that no template would write by itself.
 TEXT, THOUGHT, TOOL, FIRST_KEY, SECOND_KEY = "Txqj", "Thqj", "toolqj", "keyqa", "keyqb"
 IDS = "idqjaaaaa", "idqjbbbbb", "idqjccccc"
 _QUESTION = {"role": "user", "content": "Quqj"}
@@ -22,7 +22,7 @@ _TAG = re.compile(r"<[^<>\n]+>|\[/?[A-Z_]{2,}\]")
 
 
 class Probe:
-    """`stops` are the names of the tokens at which the model stops. Each text begins right after the question."""
+    """Renders test turns. Each result begins right after the question. `stops` are the names of the stop tokens."""
 
     def __init__(self, render: Render, stops: frozenset[str], tools: Sequence[Any] = ()) -> None:
         self._render, self._stops, self._tools = render, stops, tools
@@ -34,7 +34,7 @@ class Probe:
         return self._after_question([], **variables)
 
     def turn(self, message: Mapping[str, Any], **variables: Any) -> str:
-        """It is empty if the template refuses the message."""
+        """The rendering of an assistant's message. It is empty if the template refuses the message."""
         message = {"role": "assistant", **message}
         for each in message, {**NO_THINKING, **message}:  # Some templates insist on a key for thinking.
             if text := self._after_question([each], continue_final_message=False, **variables):
@@ -55,7 +55,7 @@ class Probe:
         return text[: min([text.index(each) for each in self._stops if each in text], default=len(text))]
 
     def ending(self, text: str) -> Ending:
-        """For what a template writes after a turn."""
+        """The `Ending` for the text that a template writes after a turn."""
         written = self.before_stop(text)
         return tuple(pieces(written)) if written.strip() or written != text else ()
 
@@ -70,7 +70,7 @@ def calls_of(name: str, arguments: Any, count: int = 1) -> list[dict[str, Any]]:
 
 
 def definition(name: str, example: Mapping[str, Any]) -> dict[str, Any]:
-    """Of a tool that takes such arguments. Some templates look up the type of each."""
+    """The definition of a tool that takes arguments like `example`. Some templates look up the type of each."""
     kinds = {str: "string", int: "integer", bool: "boolean", list: "array", dict: "object", type(None): "null"}
     properties = {key: {"type": kinds[type(value)], "description": "."} for key, value in example.items()}
     return {

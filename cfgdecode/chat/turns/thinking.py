@@ -53,7 +53,7 @@ def after_prompt(turn: str, prompt: str, thinking: ThinkingFormat | None) -> str
 
 
 def writes_thinking_parts(probe: Probe) -> bool:
-    """A template that only prints the list of parts does not count."""
+    """Whether the template writes a content part of the type "thinking". Printing the raw list does not count."""
     turn = probe.turn(_as_a_part(TEXT))
     return THOUGHT in turn and not re.search("""['"]thinking['"]:""", turn)
 
@@ -69,7 +69,7 @@ def _as_a_part(text: str) -> dict[str, Any]:
 def _from_a_thought(
     probe: Probe, with_thought: Callable[[str], dict[str, Any]], variables: dict[str, Any]
 ) -> ThinkingFormat | None:
-    """Some templates write a thought only before text, and some only before a call."""
+    """Learns the markers by rendering a thought. Some templates write one only before text, some only before a call."""
     before, _, after = probe.turn(with_thought(TEXT), **variables).partition(THOUGHT)
     between, is_before_text, _ = after.partition(TEXT)
     arguments = {FIRST_KEY: 1}
@@ -83,7 +83,8 @@ def _from_a_thought(
         before, first = calling.partition(THOUGHT)[0], pieces(before_call.strip())[:1]
         between = before_call[: before_call.index(first[0]) + len(first[0])] if first else ""
     begin = after_common_start(before, plain, prompt).rstrip()
-    if not begin and between.strip() in plain:  # The prompt has opened it, and a turn that has none closes it at once.
+    # The prompt has opened the thinking, and a turn without a thought closes it at once.
+    if not begin and between.strip() in plain:
         begin = _marker_at_end(before.rstrip(), between)
     elif not begin and prompt.startswith(before) and between.strip() not in prompt:
         begin = prompt.removeprefix(before).strip()  # Only the prompt has the marker, which may be words.
@@ -101,28 +102,29 @@ def _from_a_thought(
 
 
 def _marker_at_end(text: str, other: str) -> str:
-    """The last tag, or as many of the last as tell it from the `other` text, as in <|open|>think<|sep|>."""
+    """The fewest tags at the end of `text` that do not occur in `other`, as in <|open|>think<|sep|>."""
     parts = pieces(text)
     markers = ["".join(parts[index:]) for index, each in enumerate(parts) if is_tag(each) and is_tag(parts[-1])]
     return next((each for each in reversed(markers) if each not in other), "")
 
 
 def _without_header(after_thought: str, before_text: str, begin: str) -> str:
-    """What stands between a thought and a text is the end of the one, and then any header that each text has."""
+    """The end marker of a thought: the text between a thought and the reply, minus any header that every reply has."""
     header = before_text.rstrip()
     is_header = header.strip() and header.strip() != after_thought.strip() and begin.strip() not in header
     return after_thought.rstrip().removesuffix(header) if is_header else after_thought
 
 
 def _from_tags(probe: Probe) -> ThinkingFormat | None:
-    """A template that writes no thoughts may still open them in its prompt, or cut them out of earlier turns."""
+    """Learns the markers from a template that writes no thoughts, but opens one in its prompt or cuts out old ones."""
     for variables in {}, dict.fromkeys(THINKING_SWITCHES, True), dict.fromkeys(THINKING_SWITCHES, False):
         if tag := _TAG_AT_END.search(probe.prompt(**variables)):
             end = f"</{tag[1]}>"
             return ThinkingFormat(f"<{tag[1]}>", end, f"\n\n{end}\n\n" if tag[2] else end)
     on, off = (probe.prompt(**dict.fromkeys(THINKING_SWITCHES, each)) for each in (True, False))
     *opening, last = pieces(off.removeprefix(on).strip()) or [""]
-    if on and off.startswith(on) and opening and is_tag(opening[0]) and is_tag(last):  # It is an empty thought.
+    # With thinking off, the template writes an empty thought.
+    if on and off.startswith(on) and opening and is_tag(opening[0]) and is_tag(last):
         begin = "".join(opening).rstrip()
         return ThinkingFormat(begin, last, off.rpartition(begin)[2])
     usual = ThinkingFormat()

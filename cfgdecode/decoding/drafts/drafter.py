@@ -1,4 +1,4 @@
-"""The draft of one output: its forced text, with a guess at each choice, for as long as all are likely to be right."""
+"""Drafts the next tokens of one output: forced text, and a guess at each choice, while all are likely to be right."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ _LONGEST_TOKENS = 32
 _LEAST_CHANCE = 0.2
 _EXAMPLE_BYTES = 2048
 _FEW_CHOICES = 4
-_NAMED_TOKEN = b"\xff"  # Among the options of `look_ahead`.
+_NAMED_TOKEN = b"\xff"  # Stands for a named token among the options of `look_ahead`.
 
 
 class Draft(NamedTuple):
     tokens: list[int]
-    chances: list[float]  # That the draft is right up to each token.
+    chances: list[float]  # For each token, the chance that the draft is right up to and including it.
 
 
 class Drafter:
@@ -34,10 +34,11 @@ class Drafter:
         self._layout, self._json = Layout(memory.style), JsonGuesser(memory.history)
         if not memory.outputs:  # Examples in the prompt show the layout and the keys that the model will follow.
             self._layout = Layout(memory.history.learn(self._layout, self._prompt[-_EXAMPLE_BYTES:]).style)
-        self._open_guesses: list[tuple[int, list[Guess]]] = []  # By offset in the output, the drafted one first.
+        # Guesses that are not scored yet, by offset in the output. The drafted one is first in each list.
+        self._open_guesses: list[tuple[int, list[Guess]]] = []
 
     def read(self, ids: Sequence[int]) -> None:
-        """All of the output so far."""
+        """Takes all the ids of the output so far, and scores the earlier guesses against them."""
         new = b"".join(map(self._spelling, ids[self._tokens_read :]))
         self._text, self._tokens_read = self._text + new, len(ids)
         self._layout = self._memory.history.learn(self._layout, new)
@@ -50,7 +51,7 @@ class Drafter:
         self._open_guesses = []
 
     def take_back(self, ids: Sequence[int], length: int) -> None:
-        """Of all these, only so many stay. The model is likely to write much of the rest again."""
+        """Keeps only the first `length` ids. The rest is remembered, since the model is likely to write it again."""
         self.read(ids)
         self._abandoned = (self._abandoned + self._text)[-MAX_TEXT_BYTES:]
         self._text, self._tokens_read = b"".join(map(self._spelling, ids[:length])), length
@@ -62,7 +63,7 @@ class Drafter:
         self._memory.style = self._layout.style
 
     def draft(self, matcher: Matcher) -> Draft:
-        """For the matcher of the output that was read. It is left as it was."""
+        """`matcher` must have accepted the ids that were last `read`. It is left unchanged."""
         forced = matcher.forced_tokens()[:_LONGEST_TOKENS]
         matcher.accept_tokens(forced)
         try:
@@ -79,7 +80,8 @@ class Drafter:
             end = min(end + len(self._spelling(token)), len(text))
             draft.tokens.append(token)
             draft.chances.append(chances[end - 1])
-        if draft.tokens and end == len(text) and not is_whole:  # A longer token may take its place.
+        # The model may prefer a longer token in place of the last.
+        if draft.tokens and end == len(text) and not is_whole:
             draft.chances[-1] *= _chance_to_stand(self._spelling(draft.tokens[-1]))
         return draft
 
@@ -103,7 +105,7 @@ class Drafter:
     def _guesses(
         self, matcher: Matcher, written: bytes, text: bytes, layout: Layout, options: bytes | None
     ) -> list[Guess]:
-        """Of what follows `text`, the likeliest first. All will be scored, so that the best kind comes to lead."""
+        """Guesses at what follows `text`, the likeliest first. All are scored later, so that the best kind rises."""
         # Tokenizers have one token for a brace and a quotation mark. So whitespace follows a brace that came alone.
         has_gap = not text and written == self._text and written.endswith(b"{")
         of_json = self._json.guess(matcher, text, layout, options, has_gap=has_gap)
@@ -119,7 +121,7 @@ class Drafter:
 
 
 def _choice(options: bytes | None, layout: Layout) -> Guess | None:
-    """One of a few, blindly. If it is right, much forced text may follow."""
+    """A blind guess among a few allowed bytes. If it is right, much forced text may follow."""
     visible = b"" if options is None else options.translate(None, WHITESPACE + _NAMED_TOKEN)
     if not 0 < len(visible) <= _FEW_CHOICES:
         return None
@@ -127,5 +129,5 @@ def _choice(options: bytes | None, layout: Layout) -> Guess | None:
 
 
 def _chance_to_stand(last: bytes) -> float:
-    """For the token at the end of a draft. A space or a part of a word often joins what follows."""
+    """The chance that the model keeps a draft's last token. A space or a part of a word often joins what follows."""
     return 0.5 if last[-1:].isalnum() or last.isspace() else 0.8

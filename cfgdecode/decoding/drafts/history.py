@@ -1,7 +1,7 @@
 """Which bytes have come next at each place of JSON, in a grammar's earlier outputs and in a prompt's examples.
 
-A place is told by its key and by the text of the value so far. So this learns the usual first key, the usual member of
-an enum, how many digits a number has, and that a name is never the same twice.
+A place is identified by its key and by the text of the value so far. So this learns the usual first key, the usual
+member of an enum, how many digits a number has, and that a name is never the same twice.
 """
 
 from __future__ import annotations
@@ -12,22 +12,22 @@ from typing import NamedTuple
 from cfgdecode.decoding.drafts.layout import WHITESPACE, Layout, Place
 
 MAX_PLACES = 4096
-_BYTES_KEPT = 8  # For each place.
+_BYTES_KEPT = 8  # The history kept for each place.
 _DIGITS = b"0123456789"
 
 
 class Prediction(NamedTuple):
     byte: int
     times: int
-    total: int  # The times that any byte came there which the grammar allows now.
+    total: int  # How often any byte that the grammar now allows came at this place.
 
 
 class History:
     def __init__(self) -> None:
-        self._next: dict[Hashable, bytes] = {}  # The latest first.
+        self._next: dict[Hashable, bytes] = {}  # The bytes that came next at each place, the latest first.
 
     def learn(self, layout: Layout, data: bytes) -> Layout:
-        """Returns the layout after `data`."""
+        """Records the bytes of `data`, and returns the layout after them."""
         layout = layout.copy()
         for byte in data:
             if layout.place is Place.IN_SCALAR:
@@ -44,7 +44,7 @@ class History:
         return Prediction(best := max(seen, key=seen.count), seen.count(best), len(seen)) if seen else None
 
     def ends_of_numbers(self, layout: Layout) -> tuple[int, int]:
-        """How often a number here has ended after as many digits, and how often one has got so far."""
+        """How many earlier numbers at this place ended after this many digits, and how many reached this length."""
         seen = self._next.get(_number_so_far(layout), b"")
         return seen.count(b","), len(seen)
 
@@ -58,7 +58,8 @@ def _place(layout: Layout) -> Hashable:
     if layout.place in (Place.OUTSIDE, Place.AFTER_KEY) or layout.is_past_text:
         return None
     inner = layout.open[-1]
-    if layout.place in (Place.AFTER_VALUE, Place.IN_SCALAR) and not inner.is_object:  # How long is such an array?
+    # The count of items is in the key, to learn how long such an array is.
+    if layout.place in (Place.AFTER_VALUE, Place.IN_SCALAR) and not inner.is_object:
         return layout.place, inner.parent_key, inner.members, layout.text.strip()
     return layout.place, inner.parent_key, inner.key, layout.text if layout.is_in_text else layout.text.strip()
 

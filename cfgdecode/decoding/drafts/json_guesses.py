@@ -12,7 +12,7 @@ _KEY_END = b'":'
 
 
 class JsonGuesser:
-    """For one output. `text` is always what has been guessed so far beyond the matcher."""
+    """Guesses for one output. In each method, `text` is what has been guessed so far beyond the matcher's position."""
 
     def __init__(self, history: History) -> None:
         self._history = history
@@ -21,7 +21,7 @@ class JsonGuesser:
     def guess(
         self, matcher: Matcher, text: bytes, layout: Layout, options: bytes | None, *, has_gap: bool
     ) -> Guess | None:
-        """Of what stands between values, or else None. `has_gap` is that of `Layout.gap_before_member`."""
+        """A guess at the text between values, or None. `has_gap` is passed to `Layout.gap_before_member`."""
         place, usual = layout.place, self.as_before(layout, options)
         if place is Place.IN_KEY:
             key = None if usual else self._next_key(matcher, text, layout.open[-1], layout.text)
@@ -51,7 +51,7 @@ class JsonGuesser:
         if (found := self._history.predict(layout, options)) is None:
             return None
         begun = min(len(layout.text), 2) if layout.is_in_text else 0
-        novelty = (2.0 if options is None else 0.2) / 8**begun  # The weight of all the bytes that have not come yet.
+        novelty = (2.0 if options is None else 0.2) / 8**begun  # The weight of all the bytes that have never come here.
         prior = (found.times - 0.25 * (not begun)) / (found.total + novelty)
         share = round(4 * found.times / found.total)
         return Guess(bytes([found.byte]), (layout.place, begun, options is None, share, min(found.total, 3)), prior)
@@ -69,7 +69,7 @@ class JsonGuesser:
         return Guess(close, "the last key", 0.7)
 
     def _next_key(self, matcher: Matcher, text: bytes, inner: Container, begun: bytes) -> bytes | None:
-        """The next in the grammar's order."""
+        """The key that follows the last one in the grammar's order."""
         keys = [begun + way[:-2] for way in _core.literal_ways(matcher, text) if way.endswith(_KEY_END)]
         places = self._offered.setdefault(inner.parent_key, {})
         for key in keys:
@@ -84,7 +84,7 @@ def _gap(layout: Layout, wanted: bytes, kind: object, prior: float) -> Guess | N
 
 
 def _value_start(inner: Container, options: bytes) -> Guess | None:
-    """Values are seldom null or empty, and the items of an array are alike."""
+    """A guess at a value's first byte. Values are seldom null or empty, and the items of an array are alike."""
     starts = options.translate(None, WHITESPACE + b"]")
     if len(starts) > 1:
         starts = starts.replace(b"n", b"")

@@ -1,4 +1,4 @@
-"""Follows JSON inside any text, to know what its writer is likely to put between two values."""
+"""Tracks the nesting and whitespace of JSON inside any text, to predict what the model will put between values."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ class Place(Enum):
 
 class Container(NamedTuple):
     closer: int
-    parent_key: bytes  # Of the nearest object around it.
-    key: bytes = b""  # The last one.
-    members: int = 0  # Those that have begun.
+    parent_key: bytes  # The current key of the nearest object around this container.
+    key: bytes = b""  # The latest key, in an object.
+    members: int = 0  # How many members have begun.
     line_start: bytes | None = None  # The gap before each member, if they stand on lines of their own.
-    first_gap: bytes = b""  # After the opening bracket.
-    first_byte: int = 0  # Of the last value.
+    first_gap: bytes = b""  # The whitespace after the opening bracket.
+    first_byte: int = 0  # The first byte of the latest value.
 
     @property
     def is_object(self) -> bool:
@@ -37,24 +37,24 @@ class Container(NamedTuple):
 
 
 class Style(NamedTuple):
-    """As it was last seen."""
+    """The habits of whitespace, each as it was last seen."""
 
     after_colon: bytes = b" "
-    after_comma: bytes = b" "  # Within a line.
+    after_comma: bytes = b" "  # For members that share a line.
     indent: bytes = b"  "
     breaks_objects: bool = False  # Whether members get lines of their own.
-    breaks_arrays: bool | None = None  # None until one was seen.
+    breaks_arrays: bool | None = None  # None until an array was seen.
 
 
 class Layout:
     def __init__(self, style: Style) -> None:
         self.style, self.place = style, Place.OUTSIDE
         self.open: tuple[Container, ...] = ()
-        self.text = b""  # Of the gap, the key or the value so far.
+        self.text = b""  # The whitespace, key or value that is being read.
         self._is_escaped = False
 
     def after(self, data: bytes) -> Layout:
-        """A copy that has read on."""
+        """The layout after `data`. This one is left unchanged."""
         other = self.copy() if data else self
         for byte in data:
             other.read(byte)
@@ -71,11 +71,11 @@ class Layout:
 
     @property
     def is_past_text(self) -> bool:
-        """Whether it is in a string of which `text` holds only the start."""
+        """Whether the layout is inside a string so long that `text` holds only its start."""
         return self.place is Place.IN_STRING and len(self.text) >= _STRING_BYTES_KEPT
 
     def gap_before_member(self, *, has_gap: bool) -> bytes:
-        """`has_gap` says that the first member is known not to follow its bracket at once."""
+        """The whitespace to expect before the next member. `has_gap` says that some is known to follow the bracket."""
         inner, style = self.open[-1], self.style
         if inner.members:
             return inner.line_start or style.after_comma
@@ -167,6 +167,6 @@ class Layout:
         self.place, self.text, self._is_escaped = place, b"", False
 
     def _give_up(self) -> None:
-        """It was no JSON."""
+        """Starts again outside JSON, since the text has turned out not to be JSON."""
         self.open = ()
         self._enter(Place.OUTSIDE)

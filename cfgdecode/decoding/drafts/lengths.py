@@ -11,8 +11,8 @@ def best_last_question(
     """The index of the last question that the next pass should answer.
 
     A *question* is a place in the draft where the model must be asked, given as the count of drafted tokens before it.
-    The first is at 0. `chances` has, for each drafted token, the chance that the draft is right up to and with it.
-    `waiting` tokens must be fed in any case, and `cost` gives the time of a pass that feeds so many tokens.
+    The first is at 0. `chances` has, for each drafted token, the chance that the draft is right up to and including it.
+    `waiting` tokens must be fed in any case, and `cost(n)` gives the time of a pass that feeds n tokens.
 
     A longer pass costs more, and is wasted from the first wrong token on. A shorter one leaves work for later passes.
     So this finds the least expected cost of getting past all the questions, working from the last one backwards. After

@@ -11,7 +11,7 @@ from cfgdecode.decoding.drafts.layout import Style
 MAX_TEXT_BYTES = 16_384
 MAX_KINDS = 1024
 _PRIOR_WEIGHT = 2
-_HALVED_AT = 64  # So that the odds follow a change of habit.
+_HALVED_AT = 64  # Counts are halved at this total, so that the odds follow a change of habit.
 
 
 class Guess(NamedTuple):
@@ -22,9 +22,10 @@ class Guess(NamedTuple):
 
 class Memory:
     def __init__(self) -> None:
-        self.outputs = b""  # The latest last.
+        self.outputs = b""  # Earlier outputs, joined, with the latest at the end.
         self.style, self.history = Style(), History()
-        self._counts: dict[Hashable, tuple[float, float]] = {}  # Right, and in all.
+        # For each kind of guess: how many were right, and how many were made.
+        self._counts: dict[Hashable, tuple[float, float]] = {}
 
     def add_output(self, text: bytes) -> None:
         self.outputs = (self.outputs + text)[-MAX_TEXT_BYTES:]

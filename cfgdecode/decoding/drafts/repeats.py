@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 from cfgdecode.decoding.drafts.layout import Layout, Place
 from cfgdecode.decoding.drafts.memory import Guess
 
-_REPEATED_BYTES = 5  # In one guess.
-# If so many of the last bytes have come before, the chance that what followed them will follow again.
+_REPEATED_BYTES = 5  # The most bytes in one guess.
+# By the length of a match with earlier text: the chance that what followed it then will follow again.
 _PRIORS = {4: 0.2, 8: 0.4, 16: 0.65, 32: 0.85}
-# What comes before a JSON value is the same in every output, and says little about the value. So a match in an output
-# counts for less, until this many of its bytes are the value's own.
+# The text before a JSON value is the same in every output, and says little about the value. So a match in an output has
+# a lower weight, indexed here by how many of its bytes lie inside the value.
 _WEIGHTS_BY_OWN_BYTES = 0.3, 0.5, 0.8, 1.0
 _NEXT_WORD = re.compile(rb' ?[^\s".,!?<]+')
 
@@ -29,13 +29,14 @@ def repeats(text: bytes, sources: Mapping[str, bytes], layout: Layout, options: 
         prior = _PRIORS[length] * (1 if name == "prompt" else _WEIGHTS_BY_OWN_BYTES[own])
         if options is not None:  # The grammar may force the rest.
             following, prior = following[:1], max(prior, 1 / len(options)) ** (0.5 if own == most else 1)
-        elif layout.place is Place.IN_STRING and b'"' in following:  # The layout knows better from there.
+        # After the string's end, the layout predicts better.
+        elif layout.place is Place.IN_STRING and b'"' in following:
             following = following[: following.index(b'"') + 1]
         yield Guess(following, (name, length, own, layout.place, options is None), prior)
 
 
 def quotation(prompt: bytes, layout: Layout) -> Guess | None:
-    """For a JSON string that began as some words of the prompt do: their next word, or else the string's end."""
+    """For a JSON string that so far copies words of the prompt: their next word, or else the string's end."""
     if layout.place is not Place.IN_STRING or layout.is_past_text or len(layout.text) < 2:
         return None
     if (start := prompt.rfind(b" " + layout.text)) < 0:

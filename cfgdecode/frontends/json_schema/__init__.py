@@ -1,4 +1,4 @@
-"""JSON Schema in, the grammar form out.
+"""Compiles a JSON Schema to an `ir.Program`.
 
 `read` turns a schema into the sets of values that `sets` computes with, and `write` spells those as a grammar.
 """
@@ -25,7 +25,7 @@ from cfgdecode.limits import check_deadline
 
 
 class Schema:
-    """A schema while it is compiled. It gives spellers while it is being read."""
+    """A schema while it is compiled. Call `speller` only inside `reading`."""
 
     def __init__(self, schema: object, ignore: Iterable[str], documents: Mapping[str, Any] | None = None) -> None:
         self.root, self._others = arguments.document(schema, "the schema"), arguments.documents(documents)
@@ -33,9 +33,9 @@ class Schema:
 
     @contextmanager
     def reading(self, warning_prefix: str | None = "") -> Iterator[Node]:
-        """Gives the root's node. Faults inside become errors, and remarks become warnings.
+        """Yields the root's node. Inside the block, faults become errors with a place, and remarks become warnings.
 
-        The prefix is None for the schema of a Python type. Nobody wrote that by hand, so it is not second-guessed.
+        `warning_prefix` is None for the schema of a Python type. Nobody wrote that by hand, so it gets no warnings.
         """
         check_deadline()  # A source can hold thousands of schemas.
         documents = {"": self.root, **self._others}
@@ -95,7 +95,7 @@ def _program(speller: Speller, node: Node) -> ir.Program | None:
 
 
 def _emptiness_fault(speller: Speller, node: Node, root: Any) -> Fault:
-    """Follows what is required down to the innermost subschema that has no value."""
+    """The error for an empty schema. It follows required members down to the innermost subschema that has no value."""
     blamed, why, seen = root, "nothing satisfies it", set()
     while node not in seen:
         seen.add(node)

@@ -1,4 +1,4 @@
-"""Checks on what the caller passes beside, and as, a schema."""
+"""Checks on the arguments of `Grammar.from_json_schema`: the schema, its documents and its options."""
 
 import json
 from collections.abc import Iterable, Mapping

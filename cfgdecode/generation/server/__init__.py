@@ -1,1 +1,1 @@
-"""A `Generator` whose model is behind a server. Only the masks are made there."""
+"""The parts of a `Generator` whose model is behind a server. The server makes the masks, and all else is done here."""

@@ -19,7 +19,7 @@ from cfgdecode.generation.server.writer import Writer
 
 
 class ServerCall:
-    """For the prompt with that `index`. Its methods are those of a `Call`."""
+    """A call on a server, for the prompt at `index`. It has the methods of a `Call`."""
 
     def __init__(self, options: ServerOptions, prompt: Prompt, output: Output, index: int = 0) -> None:
         self.options, self.requests = options, {index: plan_request(options, prompt, output)}
@@ -32,7 +32,7 @@ class ServerCall:
                 yield from (writer for _ in steps)
 
     def drop_stale_cache(self) -> None:
-        """The server keeps its own."""
+        """Does nothing, since the server keeps its own cache."""
 
     def release(self, writer: Writer) -> str:
         writer.released = max(writer.released, writer.safe)
@@ -60,15 +60,16 @@ def run_batch(
 ) -> list[Any]:
     """Up to `rows` requests are under way at a time."""
     is_shared, shared = check_output_types(prompts, output_type), None
-    with suppress(ServerError):  # Then each prompt tries by itself, and fails alone.
+    with suppress(ServerError):  # If the server fails here, each prompt tries by itself, and fails alone.
         if is_shared and prompts and (shared := options.output(output_type)).grammar and not shared.is_free:
-            as_sent(shared.answer or shared.grammar)  # A fault that all prompts share is no one prompt's failure.
+            # An error that every prompt would have is raised here, and not reported for each prompt.
+            as_sent(shared.answer or shared.grammar)
     outcomes, shortened = list[Any]([None] * len(prompts)), dict[int, ServerRequest]()
 
     waiting, done, has_left = SimpleQueue[int](), SimpleQueue[BaseException | None](), Event()
 
     def work(index: int) -> BaseException | None:
-        """It gives what must end the whole batch, such as a validator's SystemExit."""
+        """Runs one prompt. Returns an exception that must end the whole batch, such as a validator's SystemExit."""
         try:
             output = shared or options.output(output_type if is_shared else output_type[index])
             call = ServerCall(options, prompts[index], output, index)
@@ -92,7 +93,7 @@ def run_batch(
         waiting.put(index)
     try:
         for _ in range(min(rows, len(prompts))):
-            # A request cannot be interrupted, and only a daemon lets Ctrl-C end the process meanwhile.
+            # A request cannot be interrupted, and only a daemon thread lets Ctrl-C end the process meanwhile.
             Thread(target=contextvars.copy_context().run, args=[serve], name="cfgdecode", daemon=True).start()
         with progress_bar(len(prompts), is_wanted=progress) as bar:
             for _ in prompts:

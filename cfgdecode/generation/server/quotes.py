@@ -1,7 +1,7 @@
 """Finds a string that a server's model has ended by a quotation mark which it meant as text.
 
-The rules are those of `decoding/escapes.py`. A server does not show what the mask ruled out, so after a doubtful mark
-the model is asked for a few tokens without a grammar.
+The rules are those of `decoding/escapes.py`. A server does not show what the mask ruled out, so after a mark that may
+be text, the model is asked for a few tokens without a grammar.
 """
 
 from __future__ import annotations
@@ -12,18 +12,21 @@ from cfgdecode import _core
 from cfgdecode.decoding.escapes import follows_as_text, is_in_string, last_string, may_be_text
 from cfgdecode.grammar import Grammar, byte_matcher
 
-_BYTES_READ = 1024  # Of the string so far.
+_BYTES_READ = 1024  # How much of the string is searched for an open quotation.
 
 
 class QuoteWatcher:
-    """For one request, whose output begins with `start`. `wanted_after` gives the model's free choice after a text."""
+    """Watches one output that begins with `start`. `wanted_after` gives the model's unmasked choice after a text."""
 
     def __init__(self, grammar: Grammar, start: str, prompt: str, wanted_after: Callable[[str], str]) -> None:
         self._matcher, self._prompt, self._wanted_after = byte_matcher(grammar), _bytes(prompt), wanted_after
         self._matched, self._searched = 0, len(start)
 
     def mended(self, text: str) -> str | None:
-        """The text up to the first such mark, which is then escaped. Each text goes on from the one before."""
+        """The text up to the first mark that was meant as text, with that mark escaped; or None.
+
+        Each call's `text` must extend that of the call before.
+        """
         while (place := text.find('"', self._searched)) >= 0:
             self._searched = place + 1
             self._matcher.accept_tokens(list(_bytes(text[self._matched : place])))

@@ -23,11 +23,12 @@ from cfgdecode.runtimes.server.completions import Order, Server
 from cfgdecode.runtimes.settings import COMMON, read_settings
 
 _KEYWORDS = tuple([each for each in COMMON if each != "max_time"])
-_sent: WeakKeyDictionary[Grammar, dict[str, str]] = WeakKeyDictionary()  # By the lead before each.
+# Each grammar as it is sent to a server, keyed by the lead before it.
+_sent: WeakKeyDictionary[Grammar, dict[str, str]] = WeakKeyDictionary()
 
 
 class ServerOptions(CallOptions):
-    """The parameters are those of `CallOptions`."""
+    """The options for a model behind a server. The parameters are those of `CallOptions`."""
 
     more_context = "For a longer one, start the server with a larger context."
 
@@ -49,14 +50,17 @@ class ServerOptions(CallOptions):
         return self.server.connection.model().context_length
 
     def sample_of(self, chat: Chat) -> Chat:
-        """Each rendering takes two requests, unless it was made before. So a question stands for all of the turns."""
+        """A new rendering takes two requests.
+
+        So one fixed question stands for all the turns, and its rendering is reused.
+        """
         return [*[each for each in chat[:1] if each["role"] != "user"], {"role": "user", "content": "Hello."}]
 
 
 class ServerRequest(NamedTuple):
     order: Order
     output: Output
-    prompt_end: str  # It is empty if the model has no thinking and no headers, for which it would matter.
+    prompt_end: str  # It matters only for a model with thinking or headers, and is empty for any other.
     # What the template has before an answer, such as the end of open thinking. The server's grammar begins with it.
     lead: str
     new_tokens: int
@@ -110,6 +114,6 @@ def _request(options: ServerOptions, inputs: Inputs, output: Output, prompt_end:
         options.seed,
         options.stop_ids,
         wants_alternatives=False,
-        keeps_special_tokens=bool(prompt_end),  # Or else free text would not show where the thinking ends.
+        keeps_special_tokens=bool(prompt_end),  # Otherwise free text would not show where the thinking ends.
     )
     return ServerRequest(order, output, prompt_end, lead, limit or context or wanted, limit != wanted)

@@ -1,7 +1,7 @@
 """Chooses where a server goes on after a failed check.
 
-With the reply, a server can give the likeliest other tokens at each place. Each of those before the fault is a way to
-go on, and the likeliest way is tried next. If there are none, the model samples anew from the last good part.
+With the reply, a server can give the likeliest other tokens at each place. Each such token before the fault is a way to
+go on, and the likeliest way is tried next. If there is none, the model samples again from the last good part.
 """
 
 from __future__ import annotations
@@ -17,13 +17,15 @@ from cfgdecode.generation.judge import Failure
 from cfgdecode.grammar import Grammar, viable_length
 from cfgdecode.runtimes.server.completions import Token
 
-_SHARE_OF_AN_OFFER = 0.01  # A word that a check offers need not be among the model's likeliest.
-_LEAST_PROBABILITY = 1e-9  # A server gives a token that the mask has ruled out a score too.
-_UP_TO_A_WIDE_CHARACTER = re.compile(r"[\0-\x7f]{0,16}[^\0-\x7f]")  # It has several bytes, which tokens may share.
+_SHARE_OF_AN_OFFER = 0.01  # The probability assumed for a word that a check suggests, since the server may not list it.
+# A server also scores tokens that the mask has ruled out. Anything below this is taken for one of those.
+_LEAST_PROBABILITY = 1e-9
+# A character beyond ASCII has several bytes, which may lie in different tokens.
+_UP_TO_A_WIDE_CHARACTER = re.compile(r"[\0-\x7f]{0,16}[^\0-\x7f]")
 
 
 class Way(NamedTuple):
-    """The start of the next output."""
+    """The text with which the next attempt begins."""
 
     text: str
     probability: float = 1.0
@@ -31,16 +33,19 @@ class Way(NamedTuple):
 
 
 class Retries:
-    """For one output. `fixed` is the caller's prefix."""
+    """The ways left to try for one output. `fixed` is the caller's prefix."""
 
     def __init__(self, grammar: Grammar, fixed: str) -> None:
         self._grammar, self._fixed, self._ruled_out = grammar, fixed, State()
-        self._ways: list[tuple[bool, float, str]] = []  # A heap. Those that keep the good parts come first.
+        self._ways: list[tuple[bool, float, str]] = []  # A heap, in which the ways that keep the good parts come first.
         self._tried = {fixed}
 
     def next_way(self, way: Way, text: str, tokens: list[Token], failure: Failure, good: int, released: int) -> Way:
-        """`text` began as `way`, went on with `tokens`, and has failed. So many of its first characters are `good`,
-        and so many are `released` to a stream, and can never be taken back."""
+        """The way to try after `text`, which began as `way`, went on with `tokens`, and has failed.
+
+        Its first `good` characters passed their checks. Its first `released` characters went to a stream, and can never
+        be taken back.
+        """
         fault = failure.fault
         while fault.instead and fault.offers and not has_open_offers(self._ruled_out, text, fault.offers):
             fault = fault.instead
@@ -71,9 +76,10 @@ class Retries:
 def _placed(tokens: list[Token], text: str, offset: int) -> Iterator[tuple[int, Token]]:
     """Each token that begins between two characters, with its offset.
 
-    Servers show a part of a character in different ways, so the token after such parts is looked for in the text.
+    Servers show a token that is part of a character in different ways. So the token after such parts is found by
+    searching the text.
     """
-    past_split: int | None = None  # Within a run of such parts, the end of its first character.
+    past_split: int | None = None  # Within a run of partial characters: the offset after its first character.
     for token in tokens:
         is_here = bool(token.text) and text.startswith(token.text, offset)
         if past_split is None and is_here:
@@ -94,12 +100,13 @@ def _placed(tokens: list[Token], text: str, offset: int) -> Iterator[tuple[int, 
 
 
 def _branches(way: Way, placed: list[tuple[int, Token]], fault: Fault) -> Iterator[tuple[int, float, str]]:
-    """Each place where the text could have gone otherwise, the probability of that, and what would stand there."""
+    """Each alternative to the text: its offset, its probability, and the text that would stand there."""
     probability, offers_at = way.probability, fault.offers.start if fault.offers else -1
     if fault.offers and offers_at < len(way.text):
         yield from ((offers_at, probability * _SHARE_OF_AN_OFFER, word) for word in fault.offers.words)
     for offset, token in placed:
-        # Some servers give the probabilities before the mask. A forced token must not count against its way.
+        # Some servers give the probabilities before the mask. Normalizing keeps a forced token from lowering a way's
+        # score.
         total = max(sum(token.alternatives.values()), token.probability, _LEAST_PROBABILITY)
         for other, share in token.alternatives.items():
             if other != token.text and not _is_respelling(token.text, other, offset, fault):
@@ -110,7 +117,7 @@ def _branches(way: Way, placed: list[tuple[int, Token]], fault: Fault) -> Iterat
 
 
 def _is_respelling(token: str, other: str, offset: int, fault: Fault) -> bool:
-    """Where whitespace or letter case means nothing, a change of those would only lead to the same fault."""
+    """Whether `other` differs only in whitespace or letter case that means nothing, and so leads to the same fault."""
 
     def is_within(spans: tuple[tuple[int, int], ...]) -> bool:
         return any(start <= offset + len(token) and offset <= end for start, end in spans)

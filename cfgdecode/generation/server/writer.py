@@ -24,12 +24,16 @@ _TOKENS_AFTER_A_QUOTE = 3
 
 
 class Writer:
-    """`text` is the output so far. A stream may give its first `safe` characters, and notes how many are `released`."""
+    """Writes one output.
+
+    `text` is the output so far. A stream may yield its first `safe` characters, and records in `released` how many it
+    has yielded.
+    """
 
     mask_seconds = 0.0
 
     def __init__(self, options: ServerOptions, request: ServerRequest, number: tuple[int, int]) -> None:
-        """`number` is that of the prompt, and of the sample."""
+        """`number` is (prompt, sample)."""
         self._options, self._request, self._output, self._number = options, request, request.output, number
         self._grammar = None if self._output.is_free else self._output.grammar
         self.text, self.safe, self.released = "", 0, 0
@@ -37,10 +41,10 @@ class Writer:
         self._judging, self._attempts = Judging(options.context), list[Attempt]()
         is_judged = self._output.checks or (options.retries_validators and self._output.validation)
         self._judge = Judge(self._output, self._judging, validates=options.retries_validators) if is_judged else None
-        self.passes = self.length = 0  # The tokens of all attempts, and of the last one.
+        self.passes = self.length = 0  # `passes` counts the tokens of all attempts, and `length` those of the last.
 
     def steps(self, *, is_stream: bool) -> Generator[None, None, None]:
-        """It yields when the text may have grown, between attempts, and at its `end`."""
+        """Yields when the text may have grown, between attempts, and once `end` is set."""
         try:
             yield from self._attempt_until_done(is_stream)
         except Exception as error:
@@ -74,7 +78,10 @@ class Writer:
             yield
 
     def _attempt(self, way: Way, is_stream: bool) -> Generator[None, None, tuple[Reply, Failure | Way | None]]:
-        """It gives a `Way` where a quotation mark must be escaped. That is no failure, and costs no retry."""
+        """One request.
+
+        It returns a `Way` if a quotation mark must be escaped, which is no failure and costs no retry.
+        """
         quotes = self._quote_watcher(way)
         matcher, matched = self._grammar and byte_matcher(self._grammar), 0
         # A chat's reply may have been split by the server's parser, or may not go on from the text that it was given.
@@ -145,7 +152,7 @@ class Writer:
         )
 
     def _prompt_length(self, start: str) -> int:
-        """In tokens, with that start of the output."""
+        """The number of tokens in the prompt together with `start`, the start of the output."""
         ids = self._request.order.inputs.ids
         return len(self._options.server.formatter.with_text(ids, self._request.lead + start) if start else ids)
 
@@ -154,7 +161,10 @@ class Writer:
         return way.text + written if way.text else "" if lead.startswith(written) else written.removeprefix(lead)
 
     def _whole_text(self, way: Way, reply: Reply) -> str:
-        """A chat's reply can be read in a few ways. The one that is a sentence counts."""
+        """The output's text.
+
+        A chat's reply can be put together in a few ways, and one that is a sentence is preferred.
+        """
         texts = [self._joined(way, reply.text)]
         if self._request.order.inputs.chat_fields is not None and self._grammar is not None:
             if reply.reasoning and self._output.thinking:
@@ -162,7 +172,7 @@ class Writer:
             if reply.reasoning and not reply.text and not self._output.thinking and reply.finish_reason == "stop":
                 texts = [self._joined(way, reply.reasoning)]  # The server's parser took the answer for thinking.
             elif reply.text and first_fault(self._grammar, texts[-1]):
-                texts.append(reply.text)  # The server has begun anew.
+                texts.append(reply.text)  # The server ignored the start that it was given.
             elif reply.reasoning and not reply.text and self._output.thinking:
                 texts.append(self._joined(way, reply.reasoning))
             kept = max(self._output.prefix, self.text[: self.released], key=len)
@@ -178,7 +188,7 @@ class Writer:
         return judge.when_cut_off(self.text) if self._options.retries and reply.finish_reason == "length" else None
 
     def _is_whole(self, reply: Reply) -> bool:
-        """An output that met the limit may be a sentence and yet be false, as 98 is for 98765."""
+        """Whether the reply is finished. At the limit, a sentence may yet be wrong, as 98 is for 98765."""
         if self._grammar is None or not is_sentence(self._grammar, self.text):
             return self._grammar is None and reply.finish_reason == "stop"
         return reply.finish_reason == "stop" or self._request.order.steers or self._can_only_end()
@@ -230,7 +240,7 @@ class Writer:
 
 
 def _after(lead: str, reply: Reply) -> list[Any]:
-    """The tokens that follow the lead."""
+    """The tokens of the reply that follow `lead`."""
     length = 0
     for index, token in enumerate(reply.tokens):
         if length == len(lead):

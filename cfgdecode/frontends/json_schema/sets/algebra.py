@@ -42,11 +42,12 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
     outer_shape,
 )
 
-_MAX_PRODUCT = 24  # Past this many objects, a further union becomes a condition instead of multiplying them.
+# Past this many object shapes, a further union becomes a condition instead of multiplying the shapes.
+_MAX_PRODUCT = 24
 
 
 class Algebra:
-    """Holds what one compilation has worked out. `read` expands a subschema."""
+    """The set operations, with their caches for one compilation. `read` expands a subschema into shapes."""
 
     def __init__(self, read: Callable[[Source], list[Shape]], budget: Budget) -> None:
         self._read, self.budget = read, budget
@@ -71,7 +72,7 @@ class Algebra:
         return node.shapes
 
     def sure_shapes(self, node: Node) -> list[Shape]:
-        """Those that every validator accepts, and that may therefore be written."""
+        """The shapes that every validator accepts, and that may therefore be written."""
         return [shape for shape in self.shapes(node) if not isinstance(shape, Disputed)]
 
     def is_disputed(self, node: Node) -> bool:
@@ -172,7 +173,7 @@ class Algebra:
         return arrays.meet(self, a, b)
 
     def complement(self, shape: Shape) -> list[Shape]:
-        """The other values of its kind."""
+        """The values of the same kind that are not in `shape`."""
         if shape is WHOLE_KINDS[shape.kind]:
             return []
         if shape not in self._complements:
@@ -199,7 +200,7 @@ class Algebra:
             left += self._product([shape], self.complement(removed)) if self.meet(shape, removed) else [shape]
         if len(left) < 2 or not isinstance(removed, Arrays | Strings):
             return left
-        # The parts of a complement overlap, so that most of their products lie within another.
+        # The parts of a complement overlap, so most of these products are subsets of another. Drop those.
         kept: list[Shape] = []
         for shape in left:
             self.spend(len(kept))
@@ -286,7 +287,7 @@ class Algebra:
         return self.conditions.join(ALL_OF, (*parts, objects.condition))
 
     def _objects_where(self, condition: Condition, origin: Any) -> list[Shape]:
-        """What must hold of single keys is kept outside the condition, where `meet` can see a clash."""
+        """The objects that meet `condition`. Demands on single keys become properties, so `meet` can see a conflict."""
         if condition is FALSE or condition is TRUE:
             return [ALL_OBJECTS] if condition is TRUE else []
         properties: dict[str, Node] = {}
@@ -304,7 +305,7 @@ class Algebra:
         return [Objects(properties, required, NO_NAMES, NO_NAMES, condition=rest, origin=origin, branch_required=asked)]
 
     def _folded(self, shapes: list[Shape], may_fold: Callable[[Objects], bool]) -> list[Shape]:
-        """The same union, with the objects that may be folded as one shape."""
+        """The same union, with the objects that `may_fold` merged into one shape whose condition is their union."""
         group = {shape: None for shape in shapes if isinstance(shape, Objects) and may_fold(shape)}
         if len(group) < 2:
             return shapes
@@ -335,7 +336,7 @@ def _required_by_branches(a: Objects, b: Objects) -> Mapping[str, bool]:
 
 
 def _covers(a: Shape, b: Shape) -> bool:
-    """True only if `a` holds all of `b`."""
+    """Whether `a` is known to include all of `b`. False may mean that it could not be shown."""
     if isinstance(a, Strings) and isinstance(b, Strings):
         return scalars.covers_strings(a, b)
     return isinstance(a, Arrays) and isinstance(b, Arrays) and arrays.covers(a, b)

@@ -9,7 +9,7 @@ from cfgdecode.frontends.json_schema.sets.shapes import ANYTHING, ENDLESS, NEVER
 
 
 class ItemAlgebra(Protocol):
-    """The arithmetic on the sets that items come from."""
+    """The operations that arrays need on the sets of their items."""
 
     def conjoin(self, a: Node, b: Node) -> Node: ...
     def negate(self, node: Node) -> Node: ...
@@ -66,7 +66,7 @@ def complement(algebra: ItemAlgebra, arrays: Arrays) -> list[Shape]:
 
 
 def covers(a: Arrays, b: Arrays) -> bool:
-    """True only if `b` asks for all that `a` does, and evaluates no more."""
+    """Whether `a` is known to include `b`: `b` has every constraint of `a`, and marks no more items as evaluated."""
     return (
         a.least <= b.least
         and a.most >= b.most

@@ -1,6 +1,6 @@
 """Formulas about an object's members. They stand in for unions of objects, which would multiply out.
 
-No formula holds a negation, so calling a true atom false can lose objects but never let a wrong one in.
+No formula holds a negation. So treating a true atom as false can lose valid objects, but never admits an invalid one.
 """
 
 from __future__ import annotations
@@ -14,18 +14,18 @@ ANY_OF = 1
 PRESENT = 2  # a name            its value is in the node
 OPTIONAL = 3  # a name           it is absent, or its value is in the node
 SOME = 4  # a node of keys       one of those keys has a value in the node
-EVERY = 5  # a node of keys      all of those keys have
+EVERY = 5  # a node of keys      each of those keys has a value in the node
 AT_LEAST = 6  # a count
 AT_MOST = 7  # a count
 PENDING = 8  # two conditions    the first if the value being read is in the node, or else the second
 
-# A condition's topics are the names in it, and these.
+# A condition's topics are the property names that it mentions, and these.
 OTHER_KEYS, COUNTS, UNDECIDED = range(3)
 _TOPICS = {SOME: OTHER_KEYS, EVERY: OTHER_KEYS, AT_LEAST: COUNTS, AT_MOST: COUNTS, PENDING: UNDECIDED}
 
 
 class Condition:
-    """Equal conditions of one `Conditions` are one object."""
+    """A formula. Conditions are interned by `Conditions`, so equal ones are the same object."""
 
     __slots__ = ("kind", "node", "parts", "subject", "topics")
 
@@ -79,7 +79,7 @@ class Conditions:
         return self._known[key]
 
     def join(self, kind: int, conditions: Iterable[Condition]) -> Condition:
-        """ALL_OF or ANY_OF. It stops reading `conditions` once the answer is known."""
+        """Joins by ALL_OF or ANY_OF. It stops reading `conditions` once the answer is known."""
         neutral, decisive = (TRUE, FALSE) if kind == ALL_OF else (FALSE, TRUE)
         parts: list[Condition] = []
         for condition in conditions:
@@ -100,7 +100,7 @@ class Conditions:
     def rewrite(
         self, condition: Condition, change: Callable[[Condition], Condition], topics: Set[Hashable] | None = None
     ) -> Condition:
-        """`condition` with each atom changed, or only those about `topics`."""
+        """`condition` with `change` applied to each atom, or only to the atoms about `topics`."""
         if topics is not None and topics.isdisjoint(condition.topics):
             return condition
         if condition.kind > ANY_OF:
@@ -109,7 +109,7 @@ class Conditions:
         return self.join(condition.kind, (self.rewrite(part, change, topics) for part in condition.parts))
 
     def opposite(self, condition: Condition, negate: Callable[[Any], Any]) -> Condition:
-        kind = condition.kind ^ 1  # The kinds come in pairs.
+        kind = condition.kind ^ 1  # Each kind is numbered next to its opposite.
         if kind <= ANY_OF:
             return self.join(kind, (self.opposite(part, negate) for part in condition.parts))
         if kind in (AT_LEAST, AT_MOST):

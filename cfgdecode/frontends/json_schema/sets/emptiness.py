@@ -46,7 +46,7 @@ class Emptiness:
         if node not in self._known:
             if self._depth == _MAX_DEPTH:
                 return False
-            self._known[node] = False  # The answer for anything that leads back here.
+            self._known[node] = False  # A recursive use of the node is assumed not to be empty.
             self._depth += 1
             self._known[node] = all(map(self._is_empty_shape, self.algebra.shapes(node)))
             self._depth -= 1
@@ -81,7 +81,7 @@ class Emptiness:
         return cells
 
     def settle_names(self, objects: Objects, condition: Condition, value_of: Callable[[str], Node]) -> Condition:
-        """`condition` without the atoms about single names that the rest of the shape decides."""
+        """`condition`, with the atoms about single names simplified where the rest of the shape decides them."""
         atom, required = self.algebra.conditions.atom, objects.required
 
         def by_presence(old: Condition) -> Condition:
@@ -108,7 +108,7 @@ class Emptiness:
         return condition
 
     def spread(self, condition: Condition, names: dict[str, None], others: list[tuple[Node, Node]]) -> Condition:
-        """Restates atoms about sets of keys for each of `names`, so that they are left to speak of `others`."""
+        """Expands each atom about a set of keys into an atom for each of `names`, and one for the keys in `others`."""
         algebra, conditions = self.algebra, self.algebra.conditions
 
         def change(old: Condition) -> Condition:
@@ -160,7 +160,7 @@ class Emptiness:
 
 
 def _are_copies(a: Node, b: Node) -> bool:
-    """The branches of a oneOf often repeat a subschema. Equality alone would take 1 for true."""
+    """Whether two subschemas are written alike, as in the branches of a oneOf. `repr` tells 1 from true."""
     if not isinstance(a, Source) or not isinstance(b, Source) or a.scope is not b.scope:
         return False
     return a.raw == b.raw and repr(a.raw) == repr(b.raw)

@@ -1,4 +1,4 @@
-"""oneOf: each option without the others. Options that a tag tells apart are never compared."""
+"""oneOf: each option minus the others. Options that differ in a constant property (a *tag*) are never compared."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Set
@@ -55,7 +55,10 @@ def _exclusive(algebra: Algebra, entries: list[_Entry], required: Set[str]) -> I
 
 
 def _one_condition(algebra: Algebra, options: list[Objects]) -> Objects:
-    """Options that declare nothing need no shape each. Halving keeps the condition from growing with their square."""
+    """Options that declare no keys share one shape.
+
+    Splitting them in halves keeps its condition from being quadratic.
+    """
     conditions = algebra.conditions
 
     def one_and_none(some: list[Objects]) -> tuple[Condition, Condition]:
@@ -85,7 +88,7 @@ def _tag_key(algebra: Algebra, entries: list[_Entry]) -> str | None:
 
 
 def _tags(algebra: Algebra, shape: Shape, key: str | None) -> list[Hashable] | None:
-    """The few values that the shape, or its property `key`, can take. None if they are not a few."""
+    """The constants that the shape, or its property `key`, can take. None if it is not limited to constants."""
     shapes = [shape]
     if isinstance(shape, Objects):
         node = None if key is None else shape.properties.get(key)

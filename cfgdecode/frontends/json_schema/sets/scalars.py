@@ -72,7 +72,7 @@ def meet_strings(a: Strings, b: Strings) -> Strings | None:
 
 
 def covers_strings(a: Strings, b: Strings) -> bool:
-    """True only if `b` asks for all that `a` does."""
+    """Whether `a` is known to include `b`, because `b` has every constraint of `a`."""
     return (
         a.least <= b.least
         and a.most >= b.most
@@ -95,7 +95,7 @@ def complement_strings(strings: Strings) -> list[Shape]:
 
 
 def sole_program(strings: Strings) -> ir.Program | None:
-    """The grammar whose sentences are just these strings, if that is how they are given."""
+    """The grammar of these strings, if one grammar is their only constraint."""
     if len(strings.matched) != 1 or not covers_strings(strings, Strings(matched=strings.matched)):
         return None
     return strings.matched[0].program
@@ -105,7 +105,7 @@ _regexes: Memo[ir.Regex | None] = Memo()
 
 
 def string_regex(strings: Strings, *, sure: bool = True) -> ir.Regex | None:
-    """The strings that are surely in the shape, or else those that may be. None if there are none."""
+    """The strings that every validator accepts, or without `sure` that some validator may. None if there are none."""
     if strings is ALL_STRINGS:
         return ir.ANY_TEXT
     if sure and any(language.program for language in strings.matched + strings.unmatched):
@@ -227,7 +227,7 @@ def as_exact(number: Fraction) -> Exact:
 
 
 def scaled(number: Fraction) -> tuple[int, int]:
-    """A decimal as a whole number and the power of ten that divides it."""
+    """Writes a decimal as `(n, scale)`, such that it equals `n / 10**scale`."""
     scale = 0
     while 10**scale % number.denominator:
         scale += 1

@@ -16,7 +16,7 @@ from cfgdecode.frontends.json_schema.sets.conditions import TRUE, Condition
 from cfgdecode.frontends.json_schema.sets.strings import Language
 
 KINDS = OBJECT, ARRAY, STRING, NUMBER, BOOLEAN, NULL = range(6)
-ENDLESS = 2**64  # A count that nothing reaches.
+ENDLESS = 2**64  # Stands for no upper bound on a count.
 
 Exact = int | Decimal
 Raw = dict[str, Any]
@@ -32,7 +32,7 @@ class Node:
 
 
 class Source(Node):
-    """A subschema as it is written. `scope` is the reader's, and means nothing here."""
+    """A subschema as it is written. `scope` belongs to the reader, and is not interpreted here."""
 
     __slots__ = ("keywords", "raw", "scope")
 
@@ -45,7 +45,11 @@ class Source(Node):
 
 
 class Conjunction(Node):
-    """`parts` are in the order in which they declare properties. `start` stands for the first few."""
+    """An intersection.
+
+    `parts` are in the order in which they declare properties. `start` is the intersection of the first few parts, whose
+    expansion is reused.
+    """
 
     __slots__ = ("parts", "start")
 
@@ -103,11 +107,11 @@ class Numbers:
     step: Fraction | None = None
     off_steps: tuple[Fraction, ...] = ()
     integer: bool = False
-    origin: Raw | None = None  # Where multipleOf stands.
+    origin: Raw | None = None  # The subschema with multipleOf, for errors.
 
 
 class Tally(NamedTuple):
-    """From `least` to `most` of the items from index `start` on are in `node`."""
+    """A `contains` constraint: from `least` to `most` of the items from index `start` on are in `node`."""
 
     start: int
     node: Node
@@ -128,10 +132,10 @@ class Arrays:
     least: int = 0
     most: int = ENDLESS
     tallies: tuple[Tally, ...] = ()
-    unique: Raw | None = None  # Where uniqueItems stands, if it must hold,
-    repeating: Raw | None = None  # and if it must fail.
+    unique: Raw | None = None  # The subschema with uniqueItems, if the items must differ.
+    repeating: Raw | None = None  # The subschema with uniqueItems, if it is negated and so an item must repeat.
     evaluated: tuple[int | Node, ...] = ()  # For unevaluatedItems: lengths of prefixes, and what `contains` saw.
-    constant: Hashable = None  # Set if this is at most one value, and equal for equal values.
+    constant: Hashable = None  # Set if the shape has at most one value. Equal values have equal keys here.
 
     def item(self, index: int) -> Node:
         return self.prefix[index] if index < len(self.prefix) else self.rest
@@ -139,22 +143,22 @@ class Arrays:
 
 @dataclass(eq=False, slots=True)
 class Objects:
-    """`properties` says all there is about its names. Each of `rules`, keys and value, binds the other names."""
+    """A name in `properties` is constrained only there. Each (keys, value) in `rules` constrains the other names."""
 
     kind: ClassVar[int] = OBJECT
     properties: Mapping[str, Node]
     required: Mapping[str, None]
-    # These three do not change the meaning, only which keys are written, and in what order.
+    # The next three fields do not change which objects are valid, only which keys are written, and in what order.
     declared: Mapping[str, Any]
-    offers: Mapping[str, Condition]  # Names that only some alternatives ask for, and when.
-    invited: tuple[Node, ...] | None = None  # The other keys that the schema speaks of; None if it lists no keys.
+    offers: Mapping[str, Condition]  # Names that only some alternatives ask for, each with its condition.
+    invited: tuple[Node, ...] | None = None  # The other keys that the schema describes; None if it lists no keys.
     rules: tuple[tuple[Node, Node], ...] = ()
     condition: Condition = TRUE
     evaluated: tuple[Node, ...] = ()  # For unevaluatedProperties: sets of keys.
     constant: Hashable = None
-    origin: Raw | None = None  # Where a count of properties stands.
-    # The required names that only a branch asks for, each with whether that branch alone declares it. If not, a writer
-    # may pass it over before the branch is chosen, and so in the flexible order it holds no other key back.
+    origin: Raw | None = None  # The subschema with minProperties or maxProperties, for errors.
+    # The names that only a branch, such as `then`, requires. Each maps to whether only that branch declares it too. If
+    # not, a model may skip the key before it has chosen the branch, so the flexible order lets later keys come first.
     branch_required: Mapping[str, bool] = field(default_factory=dict)
 
 
@@ -195,7 +199,7 @@ ANY_KEY = TYPES["string"]
 
 
 def outer_shape(shape: Shape) -> Shape:
-    """All that any validator may take to be in the shape."""
+    """All the values that some validator may take to be in the shape."""
     return shape.outer if isinstance(shape, Disputed) else shape
 
 

@@ -14,16 +14,17 @@ from cfgdecode.frontends.json_schema.faults import shown, way_out
 
 @dataclass(eq=False)
 class Language:
-    """Every validator accepts the strings of `inner`, and rejects those outside `outer`."""
+    """A set of strings. Every validator accepts the strings of `inner`, and rejects those outside `outer`."""
 
     inner: ir.Regex
     outer: ir.Regex
-    format: str | None = None  # Without one, `inner` is exactly what the specification says.
+    format: str | None = None  # The format's name. If None, `inner` is exactly what the specification says.
     prefix: str = ""  # All of the strings begin with it.
-    is_inhabited: bool = True  # False if that is not known.
-    length: int = 0  # Of its pattern.
-    ranges: int = 0  # That its character classes stand for.
-    program: ir.Program | None = None  # If no expression can say it, the strings are this one's sentences.
+    is_inhabited: bool = True  # True if the set is known not to be empty.
+    length: int = 0  # The length of its pattern, to estimate memory.
+    ranges: int = 0  # How many ranges its character classes have, to estimate memory.
+    # Set if no regular expression can describe the strings. They are this program's sentences.
+    program: ir.Program | None = None
     source: Node | None = None  # The grammar that it stands for, if any.
 
     def holds(self, text: str) -> bool:
@@ -36,7 +37,7 @@ class Language:
         return False
 
     def is_apart_from(self, other: Language) -> bool:
-        """True only if they share no string."""
+        """Whether their prefixes show that the two languages share no string."""
         return not self.prefix.startswith(other.prefix) and not other.prefix.startswith(self.prefix)
 
     def __deepcopy__(self, memo: object) -> Language:
@@ -44,9 +45,10 @@ class Language:
 
 
 def within_lengths(regex: ir.Regex, least: int, most: int | None) -> ir.Regex | None:
-    """The texts of those lengths, if there are some and that takes no second counter, which is slow in the core.
+    """`regex` limited to these lengths. None if no text is left, or if the limit needs a second counter.
 
-    It takes none where the expression keeps to the lengths already, or only one repeated character varies.
+    A second counter is slow in the core. It is not needed if the expression keeps to the lengths already, or if only
+    one repeated character varies in length.
     """
     ceiling = math.inf if most is None else most
     shortest, longest = _span(regex)
@@ -64,7 +66,7 @@ def within_lengths(regex: ir.Regex, least: int, most: int | None) -> ir.Regex | 
 
 
 def _span(regex: ir.Regex) -> tuple[float, float]:
-    """No text is shorter than the first, or longer than the second."""
+    """A lower and an upper bound on the length of a match."""
     if isinstance(regex, str):
         return len(regex), len(regex)
     if regex[0] == ir.CHARS:

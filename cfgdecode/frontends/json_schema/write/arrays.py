@@ -1,4 +1,4 @@
-"""How arrays are written."""
+"""The rules for JSON arrays: their items, their length, `contains` and `uniqueItems`."""
 
 from functools import partial
 from typing import NamedTuple
@@ -40,7 +40,7 @@ def _opening(speller: Speller, arrays: Arrays) -> int:
 
 
 def _plain_items(speller: Speller, arrays: Arrays, delimiters: _Delimiters) -> Symbols:
-    """One item or more, and the closing bracket. Empty if there can be none."""
+    """The symbols for one item or more and the closing bracket. Empty if the array can have no item."""
     comma, closer = delimiters
     prefix: list[Symbol] = []
     rest = None
@@ -72,7 +72,7 @@ def _examples(speller: Speller, arrays: Arrays, node: Node, count: int) -> list[
 
 
 def _distinct_items(speller: Speller, arrays: Arrays, delimiters: _Delimiters) -> Symbols:
-    """Two items or more, all from one set."""
+    """The symbols for a `uniqueItems` array that needs two items or more, all from one set."""
     builder, (comma, closer) = speller.builder, delimiters
     item, spare_examples = speller.value(arrays.rest), spare_values(speller, arrays.rest, arrays.least)
     examples = _examples(speller, arrays, arrays.rest, arrays.least + spare_examples)

@@ -1,7 +1,8 @@
-"""Objects whose members bear on each other, as an `ir.Diagram`.
+"""Objects whose members depend on each other, written as a decision diagram (`ir.Diagram`).
 
-Each named key is a slot, and so is each class of other members. A node is the condition that is left for the slots
-after it. The diagram says only which members make an object, so it serves every order of keys.
+Each named key is a slot, and so is each class of other members. The diagram has one layer for each slot, and a node is
+the condition that the later slots must still meet. It says only which members make an object, so it serves every order
+of keys.
 """
 
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ from cfgdecode.ir import Symbol
 
 
 class _Step(NamedTuple):
-    """What a slot may hold, and the condition that is then left."""
+    """An edge of the diagram: what a slot may hold, and the condition that is then left."""
 
     value: Symbol | None
     times: int
@@ -36,13 +37,13 @@ class ConditionalMembers:
         self._speller, self._objects = speller, objects
         self._distinct_keys = partial(distinct_keys, speller, objects.origin or {})
         self._members = Members(speller.emptiness, objects, invited, self._distinct_keys)
-        self._classes: list[tuple[MemberClass, Symbol]] = []  # Each with its key.
+        self._classes: list[tuple[MemberClass, Symbol]] = []  # Each class, with the symbol for its keys.
         self._layers: list[_Layer] = []  # One for each slot.
         self.may_be_empty = False
         self.opening = ir.ANY_END  # The end rule of the opening brace.
 
     def spell(self, closer: Symbol) -> Symbols:
-        """One member or more, and the closing brace. Empty if there can be none."""
+        """The symbols for one member or more and the closing brace. Empty if the object can have no member."""
         members = self._members
         if members.start is FALSE:
             return ()
@@ -65,7 +66,7 @@ class ConditionalMembers:
         return (body,)
 
     def _grow(self) -> list[Condition]:
-        """Makes the layers. Returns the conditions that are left after the last."""
+        """Builds the layers. Returns the conditions that are left after the last layer."""
         speller, members = self._speller, self._members
         conditions = [members.start]
         for name in members.names:
@@ -100,7 +101,7 @@ class ConditionalMembers:
             condition, times = after, times + 1
 
     def _prune(self, last: list[Condition]) -> int:
-        """Drops the steps that lead to no whole object. Returns the fewest members that one has."""
+        """Drops the steps that lead to no valid object. Returns the fewest members that a valid object has."""
         fewest = {each: 0 for each in last if self._members.can_end(each)}
         for layer in reversed(self._layers):
             for condition, steps in list(layer.items()):
@@ -111,9 +112,10 @@ class ConditionalMembers:
         return fewest.get(self._members.start, ENDLESS + 1)
 
     def _has_a_member(self) -> bool:
-        """Whether some object within the most members is not empty."""
+        """Whether some valid object has at least one member, and no more than `maxProperties`."""
         before, with_one = {self._members.start: 0}, dict[Condition, int]()
-        for layer in self._layers:  # The fewest members up to each node, on any path and on one that has some.
+        # Finds the fewest members up to each node: on any path, and on a path that has a member.
+        for layer in self._layers:
             after, after_one = dict[Condition, int](), dict[Condition, int]()
             for condition, steps in layer.items():
                 for _, times, or_more, left in steps:
@@ -124,7 +126,7 @@ class ConditionalMembers:
         return min(with_one.values(), default=ENDLESS) < min(self._members.most + 1, ENDLESS)
 
     def _diagram(self) -> tuple[ir.Diagram, list[Symbols]]:
-        """And the spelling of each member."""
+        """The diagram, and the symbols that spell each of its members."""
         members: dict[tuple[int, Symbol], int] = {}
         edges, sources, last = [], {self._members.start: 0}, sum(map(len, self._layers))
         for slot, layer in enumerate(self._layers):
@@ -141,7 +143,7 @@ class ConditionalMembers:
         return ir.Diagram(tuple(slot for slot, _ in members), tuple(edges)), spelled
 
     def _class_keys(self) -> Iterator[Symbols]:
-        """Each with its colon. A key that may be needed after others of its kind gets examples."""
+        """The key and colon of each class. Where several keys of a class are needed, the key gets distinct examples."""
         speller, members = self._speller, self._members
         layers = self._layers[len(members.names) :]
         highest = [max(step.times for steps in layer.values() for step in steps) for layer in layers]
@@ -151,7 +153,8 @@ class ConditionalMembers:
             )
             if times and members.most_keys_taken:
                 count = members.most_keys_taken + 1
-                if members.needs_values:  # A tally goes on counting a class up to one more than its highest step.
+                # The core goes on counting the members of a class up to one more than its highest step.
+                if members.needs_values:
                     count += sum(x + 1 for x, (y, _) in zip(highest, self._classes, strict=True) if y.keys is each.keys)
                 examples = self._distinct_keys(each.keys, members.names, count)
                 if len(examples) < count:

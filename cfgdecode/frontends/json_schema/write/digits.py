@@ -37,7 +37,7 @@ def same_width(low: str, high: str) -> list[Regex]:
     width = len(low)
     fork = next(index for index in range(width) if low[index] != high[index])
     low_end, high_end = max(len(low.rstrip("0")) - 1, fork), max(len(high.rstrip("9")) - 1, fork)
-    # Each span follows a bound up to some index, and then leaves it.
+    # Each span copies the digits of one bound up to an index, and has a range of digits there.
     spans = [(low, fork, int(low[fork]) + (low_end > fork), int(high[fork]) - (high_end > fork))]
     spans += [(low, index, int(low[index]) + (index < low_end), 9) for index in range(fork + 1, low_end + 1)]
     spans += [(high, index, 0, int(high[index]) - (index < high_end)) for index in range(fork + 1, high_end + 1)]
@@ -49,7 +49,7 @@ def same_width(low: str, high: str) -> list[Regex]:
 
 
 def fraction(low: str, high: str | None, room: int, least: int = 1) -> Regex:
-    """Up to `room` digits after a point, worth from `low` to `high`. The bounds have no trailing zeros."""
+    """Up to `room` digits after a point, with a value from `low` to `high`. The bounds have no trailing zeros."""
     if not low and not high:
         return repeat(DIGIT if high is None else "0", least, room)
     first, last = int(low[:1] or 0), 9 if high is None else int(high[:1])
@@ -69,7 +69,7 @@ def fraction(low: str, high: str | None, room: int, least: int = 1) -> Regex:
 
 
 def decimal(low: int, high: int, scale: int) -> Regex:
-    """Numbers with a point and up to `scale` digits after it, from `low` to `high` units of the last of those."""
+    """Numbers with up to `scale` digits after a point, from `low / 10**scale` to `high / 10**scale`."""
     unit = 10**scale
     (first, low_rest), (last, high_rest) = divmod(low, unit), divmod(high, unit)
     above = str(low_rest).zfill(scale).rstrip("0")

@@ -1,5 +1,8 @@
-"""Values of a node that all differ. They show that an object or an array can be filled without a repeat, and give the
-token budget something to fill it with."""
+"""Finds distinct example values of a node.
+
+They prove that an object or an array can be filled without a repeat, and give the token budget something to fill it
+with.
+"""
 
 import json
 from collections.abc import Container
@@ -21,14 +24,14 @@ _SPARE_STRINGS_PER_ITEM = 5
 
 
 def distinct_values(speller: Speller, node: Node, count: int, holder: Raw, keyword: str) -> list[str]:
-    """`count` texts, or one for each value if there are fewer. An error blames the `keyword` of `holder`."""
+    """`count` distinct values as JSON texts, or all values if there are fewer. An error blames `holder[keyword]`."""
     searches = speller.searches
     if node in searches.exhausted or len(searches.found.get(node, ())) >= count:
         return searches.found[node][:count]
     shapes = speller.algebra.sure_shapes(node)
     if len(shapes) == 1 and isinstance(shapes[0], Constants) and shapes[0].kind == STRING and count <= MAX_EXAMPLES:
         return sorted(map(encode_basestring, filter(speller.can_write, shapes[0].values)), key=len)[:count]
-    if node in searches.under_way:  # The values that do not hold such a container are often enough.
+    if node in searches.under_way:  # The node is recursive. The values that do not nest it again are often enough.
         searches.cut_short += 1
         return []
     cut_short = searches.cut_short
@@ -49,12 +52,12 @@ def distinct_values(speller: Speller, node: Node, count: int, holder: Raw, keywo
 
 
 def count_keyword(holder: Raw) -> str:
-    """The one that asks for keys. The other does so where it must fail."""
+    """The keyword to blame when keys are needed: `minProperties`, or else a negated `maxProperties`."""
     return "minProperties" if "minProperties" in holder else "maxProperties"
 
 
 def distinct_keys(speller: Speller, holder: Raw, keys: Node, names: Container[str], count: int) -> list[str]:
-    """As `distinct_values`, without `names`."""
+    """As `distinct_values`, but leaves out the keys in `names`."""
     asked = count
     while True:
         texts = distinct_values(speller, keys, asked, holder, count_keyword(holder))
@@ -86,7 +89,10 @@ def spare_values(speller: Speller, node: Node, count: int) -> int:
 
 
 def with_examples(speller: Speller, symbol: Symbol, texts: list[str], needed: int | None = None) -> Symbol:
-    """The same texts as `symbol`, for a place that must be filled. By default, all the examples are needed."""
+    """`symbol` with example texts for the token budget, for a place that must be filled.
+
+    `needed` says how many of the examples that place may use up. By default it is all of them.
+    """
     key = symbol, ir.Examples(tuple(texts), spare=len(texts) - (needed or len(texts)))
     if key not in speller.exemplified:
         speller.exemplified[key] = speller.builder.special(key[1], [(symbol,)])

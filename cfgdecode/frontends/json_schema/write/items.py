@@ -1,7 +1,8 @@
 """The items of an array as an automaton, for `contains`, for a unique tuple, and for an array that must have a repeat.
 
-The core's ledger keeps items from repeating. But where an array still needs items, it must not use up the values that
-they need. So its values are cut into *cells* that no keyword tells apart, and the small cells are counted.
+The core keeps items from repeating. But an array that still needs items must not use up the values that those items
+need. So the values are partitioned into *cells*, within which no keyword tells two values apart, and the automaton
+counts how much of each small cell is used.
 """
 
 from collections.abc import Callable, Hashable, Iterator
@@ -26,21 +27,24 @@ MAX_LISTED_VALUES = 256
 
 
 class Progress(NamedTuple):
-    length: int  # It stops growing where it no longer matters, as do the counts.
-    counts: tuple[int, ...]  # For each `contains`.
-    used: tuple[int, ...]  # Of each small cell; 0 for the others. Empty once no more items are needed.
-    seen: frozenset[Hashable] | None  # While a repeat is still needed.
+    length: int  # The items so far. Like the counts, it stops growing once it no longer matters.
+    counts: tuple[int, ...]  # The matching items so far, for each `contains`.
+    used: tuple[int, ...]  # The values used of each small cell; 0 for a large one. Empty once no more items are needed.
+    seen: frozenset[Hashable] | None  # The values so far, while a repeat is still needed. Otherwise None.
 
 
 class _Cell(NamedTuple):
     node: Node
-    within: frozenset[Node]  # The array's nodes that hold it. It lies outside the others.
+    within: frozenset[Node]  # The array's nodes that include the cell. It is disjoint from the other nodes.
     examples: list[str]
-    is_small: bool  # Then the examples are all of its values.
+    is_small: bool  # If true, the examples are all of the cell's values.
 
 
 class Items:
-    """`distinct_values` gives so many values of a node as JSON texts, or all that it has."""
+    """The automaton of one array.
+
+    `distinct_values(node, n)` gives n values of a node as JSON, or all if it has fewer.
+    """
 
     def __init__(self, emptiness: Emptiness, arrays: Arrays, distinct_values: Callable[[Node, int], list[str]]) -> None:
         self._emptiness, self._arrays = emptiness, arrays
@@ -48,7 +52,7 @@ class Items:
         self._points: dict[Node, dict[Hashable, Node]] = {}
         starts = (tally.start for tally in arrays.tallies)
         self._horizon = arrays.most if arrays.most < ENDLESS else max(len(arrays.prefix), arrays.least, *starts)
-        # No shortest way to finish takes an array past so many items of one cell.
+        # No shortest completion of the array needs more items than this from one cell.
         enough = max([arrays.least, *(max(x.start + x.least, len(arrays.prefix)) for x in arrays.tallies if x.least)])
         self._cells: list[_Cell] = []
         if arrays.unique and enough > 1:
@@ -159,7 +163,10 @@ class Items:
         return cells
 
     def _split(self, node: Node, test: Node, most: int) -> tuple[Node, Node]:
-        """The items that are counted, and those that are not. Without a maximum, a disputed item is among those."""
+        """The items that `contains` counts, and those that it does not.
+
+        Without a maximum, an item on which validators disagree is allowed and not counted.
+        """
         inside, outside = self._emptiness.split(node, test)
         loses_items = most == ENDLESS and outside.shallow and self._algebra.is_disputed(outside)
         return inside, node if loses_items else outside

@@ -1,4 +1,8 @@
-"""How keys are written. A key that cannot repeat is one terminal with its colon. Any other has a colon of its own."""
+"""The terminals for the keys of JSON objects.
+
+A key that cannot repeat is one terminal together with its colon. After any other key the colon is a separate terminal,
+at which the core checks for a repeat.
+"""
 
 import math
 from collections import Counter
@@ -16,13 +20,13 @@ _LONGEST_START = 100
 
 
 def named_key(speller: Speller, name: str, skipped: int = 0) -> Symbol:
-    """With its colon, and without the first `skipped` characters."""
+    """The terminal for a key and its colon, without the key's first `skipped` characters."""
     text, space = encode_basestring(name)[skipped:] + ":", speller.style.after_colon
     return speller.terminal((ir.SEQ, text, space) if space else text, text)
 
 
 def other_key(speller: Speller, keys: Node, names: Collection[str]) -> Symbol | None:
-    """Any of `keys` but `names`, in every spelling, without its colon."""
+    """The terminal for any of `keys` except `names`, in every spelling. It does not include the colon."""
     if keys is ANY_KEY and not names:
         return speller.terminal(speller.any_string)
     listed_keys: list[ir.Regex] = []
@@ -44,7 +48,7 @@ def other_key(speller: Speller, keys: Node, names: Collection[str]) -> Symbol | 
 
 
 class KeyIndex:
-    """Groups optional keys by how they begin, so that the parser need not await each of thousands after every comma."""
+    """Groups optional keys by their prefixes, so that the parser need not predict thousands of keys after a comma."""
 
     def __init__(self, speller: Speller, names: Collection[str]) -> None:
         self._speller, self._least = speller, math.isqrt(len(names))
@@ -53,9 +57,9 @@ class KeyIndex:
         self._last: Symbol | None = None
 
     def either(self, name: str, rest: Symbols, later: Symbol) -> Symbol:
-        """The key `name` and `rest`, or else `later`."""
+        """A rule for the key `name` followed by `rest`, or else for `later`."""
         speller = self._speller
-        if later != self._last:  # A required member stands between.
+        if later != self._last:  # A required member stands between this key and the last, so the groups begin again.
             self._groups = {"": (later,)}
         start = self._start_of(name)
         opening, *others = self._groups.get(start) or (speller.terminal(start, (start,)),)

@@ -1,4 +1,4 @@
-"""What each member of an object does to the condition on all of them."""
+"""How each member of an object changes the condition that the remaining members must meet."""
 
 import json
 from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator
@@ -34,22 +34,22 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
     Objects,
 )
 
-# Where the logic needs an undeclared key with some kind of value, so many others may come before it. Without a bound,
-# they could use up every key that the token budget knows.
+# Where the schema needs an undeclared key with some kind of value, at most this many other keys may come before it.
+# Without a bound, they could use up every example key that the token budget knows.
 MOST_SURPLUS = 64
 MOST_KEYS_TO_FAIL = 512
-_SPARE_KEYS = 16  # For the members that are counted before any is surplus.
+_SPARE_KEYS = 16  # Extra examples, for the members that are needed and so are not surplus.
 
-# Gives so many keys of a node, other than some names, as JSON texts; or all that there are.
+# Gives a number of keys of a node as JSON texts, leaving out some names. It gives all if there are fewer.
 KeySearch = Callable[[Node, Container[str], int], list[str]]
 
 
 class MemberClass(NamedTuple):
-    """Members without a name that the condition cannot tell apart."""
+    """Members with unnamed keys, among which the condition makes no difference."""
 
     keys: Node
     value: Node
-    key_tests: frozenset[Node]  # Those of the condition that its keys pass.
+    key_tests: frozenset[Node]  # The sets of keys in the condition that include this class's keys.
     value_tests: frozenset[Node]
 
 
@@ -82,11 +82,11 @@ class Members:
             if name not in objects.required and not self._algebra.has_key(invited, name):
                 parts.append(conditions.join(ANY_OF, (conditions.atom(OPTIONAL, name, NEVER), when)))
         condition = emptiness.settle_names(objects, conditions.join(ALL_OF, parts), self.value_of)
-        # The core keeps to a plain maxProperties by itself, so a large one takes no nodes.
+        # The core enforces a plain maxProperties itself, so that a large one adds no nodes to the diagram.
         self.most = min((x.subject for x in condition.conjuncts() if x.kind == AT_MOST), default=ENDLESS)
         condition = conditions.join(ALL_OF, (x for x in condition.conjuncts() if x.kind != AT_MOST))
         names = dict.fromkeys([*objects.declared, *objects.required, *objects.properties])
-        self.declared_count = len(names)  # In the declared order, the names after these rank with the other keys.
+        self.declared_count = len(names)  # With key_order="declared", any later names are ordered like undeclared keys.
         if self._others:
             condition = conditions.rewrite(condition, self._without_huge_count, {COUNTS})
         atoms = list(condition.atoms())
@@ -95,7 +95,7 @@ class Members:
         self.names = names
         self.needs_values = any(x.kind == SOME and x.node is not ANYTHING for x in atoms)
         least = max((x.subject for x in atoms if x.kind == AT_LEAST), default=0)
-        # At most so many other keys are written while one more is still needed.
+        # The most undeclared keys that can have been written while one more is still needed.
         self.most_keys_taken = max(least - len(objects.required) - 1, 0) + MOST_SURPLUS * self.needs_values
         if self.most_keys_taken:
             names |= self._few_keys(atoms, distinct_keys)
@@ -111,13 +111,13 @@ class Members:
         return NEVER
 
     def without(self, name: str, condition: Condition) -> Condition:
-        """What is left if `name` is absent."""
+        """The condition that is left if `name` is absent."""
         if name in self._objects.required:
             return FALSE
         return self._conditions.rewrite(condition, lambda atom: TRUE if atom.kind == OPTIONAL else FALSE, {name})
 
     def with_name(self, name: str, condition: Condition) -> Iterator[tuple[Node, Condition]]:
-        """The values that `name` can have, each with what is then left."""
+        """The sets of values that `name` can have, each with the condition that is then left."""
 
         def change(atom: Condition) -> Condition:
             if atom.kind in (AT_LEAST, AT_MOST):
@@ -127,7 +127,7 @@ class Members:
         return self._decide(self.value_of(name), self._conditions.rewrite(condition, change, {name, COUNTS}))
 
     def classes(self, conditions: list[Condition]) -> Iterator[MemberClass]:
-        """All that these conditions tell apart, but for those that none of them allows."""
+        """The classes that these conditions tell apart, except those that none of the conditions allows."""
         atoms = list({x: None for each in conditions for x in each.atoms() if x.kind in (SOME, EVERY)})
         for keys, passed, value in self._key_cells(atoms):
             cells = [(MemberClass(keys, value, passed, frozenset([ANYTHING])), value)]
@@ -138,7 +138,7 @@ class Members:
                     yield each
 
     def with_other(self, member: MemberClass, condition: Condition) -> Condition:
-        """What is left after one more member of a class."""
+        """The condition that is left after one more member of a class."""
         key = member.key_tests, member.value_tests, condition
         if key not in self._after_others:
             self._after_others[key] = self._conditions.rewrite(condition, partial(self._after_other, member))
@@ -149,7 +149,7 @@ class Members:
         return self._conditions.rewrite(condition, lambda x: TRUE if x.kind in (EVERY, AT_MOST) else FALSE) is TRUE
 
     def _key_cells(self, atoms: list[Condition]) -> list[tuple[Node, frozenset[Node], Node]]:
-        """Sets of other keys, each with the tests of these atoms that it passes, and its values."""
+        """Partitions the unnamed keys by the tests in `atoms`. Each part is (keys, the tests passed, values)."""
         cells = [(keys, frozenset[Node](), value) for keys, value in self._others]
         for test in {x.subject: None for x in atoms if x.kind in (SOME, EVERY)}:
             cells = [
@@ -161,13 +161,17 @@ class Members:
         return cells
 
     def _few_keys(self, atoms: list[Condition], distinct_keys: KeySearch) -> dict[str, None]:
-        """The keys of each set that could run out. With slots of their own, they are counted exactly."""
+        """The keys of each set that is so small that it could run out. Each gets a slot, and so is counted exactly."""
         enough = self.most_keys_taken + 1 + _SPARE_KEYS * self.needs_values
         found = (distinct_keys(keys, self.names, enough) for keys, _, _ in self._key_cells(atoms))
         return {json.loads(text): None for texts in found if len(texts) < enough for text in texts}
 
     def _split_class(self, member: MemberClass, exact: Node, test: Node) -> Iterator[tuple[MemberClass, Node]]:
-        """Each part with just the values that it stands for. It may be written with more, as in `_decide`."""
+        """Splits a class by a test of its values.
+
+        Each part comes with the exact set of values that it stands for. The values that are written for it may be a
+        superset, as in `_decide`.
+        """
         inside, outside = self._emptiness.split(exact, test)
         if inside is not NEVER:
             written = inside if member.value is exact else self._algebra.conjoin(member.value, test)
@@ -177,11 +181,11 @@ class Members:
             yield member._replace(value=outside) if is_cheap else member, outside
 
     def _is_plain(self, failing: Node) -> bool:
-        """Whether it is cheap to write just the values that fail a test, and loses none that validators dispute."""
+        """Whether exactly the values that fail a test can be written cheaply, and without losing disputed ones."""
         return failing.shallow and not self._algebra.is_disputed(failing)
 
     def _without_huge_count(self, atom: Condition) -> Condition:
-        """To fail a large maxProperties is no reason to refuse a schema. Such objects are just not written."""
+        """Objects that must exceed a large maxProperties are left out, so that the schema need not be refused."""
         is_huge = atom.kind == AT_LEAST and atom.subject > MOST_KEYS_TO_FAIL + self.declared_count
         return FALSE if is_huge and (self._objects.origin or {}).get("minProperties") != atom.subject else atom
 
@@ -205,10 +209,10 @@ class Members:
         return self._conditions.atom(PENDING, (inside, outside), test)
 
     def _decide(self, value: Node, condition: Condition) -> Iterator[tuple[Node, Condition]]:
-        """Cuts `value` into the parts that the pending atoms tell apart.
+        """Partitions `value` by the tests of the pending atoms.
 
-        A part that fails a test is written without saying so, unless that is cheap: since conditions hold no
-        negation this is safe, and it keeps nested objects from being intersected with their negations' negations.
+        A part that fails a test is written as the whole value, unless subtracting the test is cheap. That is safe
+        because conditions hold no negation, and it avoids intersecting nested objects with double negations.
         """
         stack = [(value, value, condition)]
         while stack:

@@ -1,4 +1,4 @@
-"""How numbers are written. Each text is in range both as a decimal and once it is read as a double."""
+"""Regular expressions for JSON numbers. Each text is in range both as an exact decimal and as a double."""
 
 import math
 import sys
@@ -20,7 +20,7 @@ WHOLE_DIGITS = 21
 FRACTION_DIGITS = 22
 MAX_REMAINDERS = 2**20
 MAX_LISTED_MULTIPLES = 4096
-SAFE_DIGITS = 15  # A double gives back any decimal with this many significant digits.
+SAFE_DIGITS = 15  # Any decimal with this many significant digits survives a round trip through a double.
 
 _LARGEST = sys.float_info.max
 _BELOW_THE_DOUBLES = Decimal("-1e309")
@@ -33,7 +33,10 @@ _MANTISSA = seq(digits.digit(1, 9), repeat(seq(".", repeat(digits.DIGIT, 1, FRAC
 
 
 def number_regex(numbers: Numbers, precision: int = SAFE_DIGITS) -> Regex | None:
-    """None if no number of the shape can be written. Its reader divides with `precision` significant digits."""
+    """The expression for `numbers`, or None if none of them can be written.
+
+    `precision` is the number of significant digits with which a validator will test `multipleOf`.
+    """
     if numbers.origin and _remainders(numbers) > MAX_REMAINDERS:
         few = list_numbers(numbers, MAX_LISTED_MULTIPLES)
         if few is None:
@@ -42,7 +45,7 @@ def number_regex(numbers: Numbers, precision: int = SAFE_DIGITS) -> Regex | None
         texts = [f"{Decimal(as_exact(number)):f}" for number in few]
         texts = [text for text in texts if "." not in text or len(text.replace(".", "").lstrip("-0")) <= precision]
         return alt(*texts) if texts else None
-    # 1 and 1.0 are equal, but large bounds are not read alike.
+    # The cache takes 1 and 1.0 for one key, but a large int bound and a large float bound round differently.
     kinds = [bound and isinstance(bound.value, int) for bound in (numbers.low, numbers.high)]
     step = None if numbers.integer and numbers.step == 1 else numbers.step
     return _regex(numbers.low, numbers.high, step, numbers.off_steps, numbers.integer, precision, *kinds)
@@ -57,7 +60,7 @@ def _remainders(numbers: Numbers) -> int:
 
 
 def _without_tens(step: Fraction, off_steps: tuple[Fraction, ...]) -> tuple[int, int]:
-    """The step's digits, and the number of zeros after them that can be written out instead."""
+    """The step's digits as a modulus, and how many trailing zeros can be matched literally instead."""
     modulus = str(scaled(step)[0])
     kept = modulus if off_steps else modulus.rstrip("0")
     return int(kept), len(modulus) - len(kept)
@@ -169,11 +172,12 @@ def _decimals(least: Decimal, most: Decimal, scale: int, limit: int) -> list[Reg
 
 
 def _short_decimals(least: Decimal, most: Decimal, step: Fraction | None, precision: int) -> list[Regex]:
-    """Decimals that the reader gives back, so that whether they are multiples does not change."""
+    """Decimals so short that parsing them loses no digit, and so cannot change whether they are multiples."""
     if step is None:
         return [ir.length(option, 0, precision + 1) for option in _decimals(least, most, precision - 1, _UNIT**2)]
     options, scale, largest = [], scaled(step)[1], max(least.copy_abs(), most.copy_abs())
-    for places in range(min(max(scale, 1), FRACTION_DIGITS), 0, -1):  # The larger the number, the fewer are left.
+    # The larger the number, the fewer places are left for the fraction.
+    for places in range(min(max(scale, 1), FRACTION_DIGITS), 0, -1):
         options += _decimals(least, most, places, 10**precision - 1)
         if largest.adjusted() < precision - places:
             break
@@ -185,7 +189,7 @@ def _short_decimals(least: Decimal, most: Decimal, step: Fraction | None, precis
 
 
 def _scientific(least: Decimal, most: Decimal) -> list[Regex]:
-    """With one digit, not zero, before the point."""
+    """Scientific notation with one non-zero digit before the point."""
     if least == most.copy_negate():
         return [seq(_MINUS, option) for option in _magnitudes(_SMALLEST, most)]
     negative = _magnitudes(max(most.copy_negate(), _SMALLEST), least.copy_negate())

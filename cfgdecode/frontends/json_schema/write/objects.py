@@ -1,4 +1,4 @@
-"""How objects are written, in each order of keys."""
+"""The rules for JSON objects, under each `key_order`."""
 
 from collections.abc import Collection
 
@@ -12,8 +12,9 @@ from cfgdecode.frontends.json_schema.write.spelling import Speller, Symbols, lis
 from cfgdecode.ir import Symbol
 
 _CLOSED = ((ANY_KEY, NEVER),)
-_MANY_IN_ORDER = 1000  # Past so many optional keys, they are indexed.
-# Each key of a member set costs a little for every other one. Past so many optional keys, the ledger keeps them apart.
+_MANY_IN_ORDER = 1000  # With more optional keys than this, they are grouped by a `KeyIndex`.
+# A member set costs time that is quadratic in its keys. With more optional keys than this, they share a slot, and the
+# core's check for repeated keys keeps them distinct.
 _MANY_IN_ANY_ORDER = 256
 
 
@@ -29,7 +30,7 @@ def spell_object(speller: Speller, objects: Objects) -> list[Symbols]:
 
 
 class _PlainMembers:
-    """Members of which none bears on another."""
+    """The members of an object in which no member depends on another."""
 
     def __init__(self, speller: Speller, objects: Objects, invited: Node) -> None:
         self._speller, self._objects, self._invited = speller, objects, invited
@@ -37,7 +38,7 @@ class _PlainMembers:
         self.opening = ir.ANY_END  # The end rule of the opening brace.
 
     def spell(self, closer: Symbol) -> Symbols:
-        """One member or more, and the closing brace. Empty if there can be none."""
+        """The symbols for one member or more and the closing brace. Empty if the object can have no member."""
         speller, objects = self._speller, self._objects
         algebra, properties, required = speller.algebra, objects.properties, objects.required
         names: Collection[str] = properties
@@ -98,7 +99,8 @@ class _PlainMembers:
         speller, names = self._speller, list(values)
         flags = slot_flags(self._objects, names, speller.options.key_order)
         fixed = next((index for index, each in enumerate(flags) if not each & ir.BARRIER), len(flags))
-        if len(names) - fixed + (other is not None) < 2:  # Then there is only one order.
+        # At most one member is free to move, so there is only one order.
+        if len(names) - fixed + (other is not None) < 2:
             return self._in_order(values, other, closer)
         if flags.count(0) > _MANY_IN_ANY_ORDER:
             flags, members = self._with_optional_ones_pooled(values, names[fixed:], flags[fixed:])

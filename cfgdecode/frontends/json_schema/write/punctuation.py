@@ -1,4 +1,4 @@
-"""The terminals that every schema shares. Being the same expressions, their token sets are worked out once."""
+"""The terminals that every schema shares. As they are the same expressions, their token sets are computed once."""
 
 from json.encoder import encode_basestring
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""How a set of values is written: from nodes to rules and terminals."""
+"""Turns a set of JSON values into rules and terminals. Arrays and objects have modules of their own."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -35,8 +35,9 @@ Symbols = tuple[Symbol, ...]
 # A state's moves: what is written, and the state that follows.
 Moves = list[tuple[Symbols, Hashable]]
 
-_MAX_DEPTH = 24  # Deeper containers wait their turn, so that no schema is too deep for Python's stack.
-_STEPS_PER_RANGE = 80  # Of fractions: its expression is large, and a negated enum has one for each value.
+_MAX_DEPTH = 24  # Deeper containers are queued, so that no schema is too deep for Python's stack.
+# The cost of a range of non-integers. Its expression is large, and a negated enum has one for each value.
+_STEPS_PER_RANGE = 80
 _ANY_NUMBER = number_regex(ALL_NUMBERS) or ir.NOTHING
 _ANY_INTEGER = number_regex(ALL_INTEGERS) or ir.NOTHING
 _WORDS = ir.alt("true", "false", "null", "[]", "{}")
@@ -47,28 +48,28 @@ class ContainerSpelling(Protocol):
 
 
 class Options(NamedTuple):
-    """Those of `Grammar.from_json_schema` that choose among the valid texts."""
+    """The options of `Grammar.from_json_schema` that choose among the valid texts."""
 
     extra_properties: bool = False
     whitespace: str = "flexible"
     key_order: str = "flexible"
-    excluded: tuple[str, ...] = ()  # Texts that no string or key may hold, as it is written.
+    excluded: tuple[str, ...] = ()  # Texts that may not appear in the written form of any string or key.
 
 
 @dataclass
 class Searches:
-    """What examples.py keeps for one schema."""
+    """The state of the searches in examples.py, for one schema."""
 
     found: dict[Node, list[str]] = field(default_factory=dict)
-    exhausted: set[Node] = field(default_factory=set)  # They have no more values than were found.
+    exhausted: set[Node] = field(default_factory=set)  # Nodes that have no more values than were found.
     under_way: set[Node] = field(default_factory=set)
-    cut_short: int = 0  # How often a search has met itself.
+    cut_short: int = 0  # How often a search has reached a node that it was already searching.
 
 
 class Speller:
-    """A symbol of None stands for no text.
+    """Builds the program for one schema. Where a method returns None for a symbol, no text can be written.
 
-    `spell_container` gives the alternatives for an array or an object, and `intended_kinds` is that of read/intent.py.
+    `spell_container` gives the alternatives for an array or an object. `intended_kinds` comes from read/intent.py.
     """
 
     def __init__(
@@ -83,7 +84,8 @@ class Speller:
         self.searches = Searches()
         self.exemplified: dict[tuple[Symbol, ir.Examples], Symbol] = {}
         self.builder = ir.Builder()
-        self.doubtful: set[Symbol] = set()  # Symbols that may turn out to have no text.
+        # Symbols that may derive no text, since they use a rule that is not defined yet.
+        self.doubtful: set[Symbol] = set()
         self.symbols: dict[Node | Shape, Symbol | None] = {}
         self._spell_container, self._intended_kinds = spell_container, intended_kinds
         self._terminals: list[tuple[ir.Regex, int]] = []
@@ -100,12 +102,12 @@ class Speller:
         return ir.seq('"', ir.without(ir.json_body(value), holding), '"')
 
     def can_write(self, text: str) -> bool:
-        """Of a constant or a declared key, which has one spelling."""
+        """Whether a constant or a declared key can be written. Each of those has only one spelling."""
         excluded = self.options.excluded
         return is_writable(text) and not (excluded and any(x in encode_basestring(text)[1:-1] for x in excluded))
 
     def compact_copy(self) -> "Speller":
-        """A speller of the same values, for a program of its own."""
+        """A speller of the same values without whitespace, which builds a separate program."""
         options = self.options._replace(whitespace="compact")
         copy = Speller(self.emptiness, self._spell_container, self._intended_kinds, options)
         copy.searches = self.searches
@@ -137,7 +139,8 @@ class Speller:
                 symbol = self._union(shapes)
             if symbol is None and isinstance(node, Source):
                 self._refuse_if_disputed(node)
-        except CfgdecodeError as error:  # From code that knows no schema, such as the core.
+        # It comes from code that knows no schema, such as the core, so the place is added here.
+        except CfgdecodeError as error:
             if isinstance(node, Source):
                 raise Fault(node.raw, why=str(error), error=type(error)) from None
             raise
@@ -151,7 +154,10 @@ class Speller:
         return symbol
 
     def terminal(self, regex: ir.Regex, key: Hashable = None) -> Symbol:
-        """Terminals with the same `key` are one; by default it is the object's identity. Hashing a tree is slow."""
+        """Terminals with the same `key` share a symbol.
+
+        The default key is `id(regex)`, since hashing a tree is slow.
+        """
         if key is None:
             key = id(regex)
         if key in self._terminal_symbols:
@@ -183,7 +189,7 @@ class Speller:
         comma: Symbol,
         closer: Symbol,
     ) -> tuple[Symbol | None, bool]:
-        """A rule for one or more elements with commas and then `closer`, and whether none at all will do."""
+        """A rule for one or more elements, with commas and then `closer`; and whether zero elements are allowed too."""
         builder = self.builder
         states, table = [start], {start: moves(start)}
         for state in states:
@@ -210,7 +216,10 @@ class Speller:
         return more[start], start in ending
 
     def _refuse_if_disputed(self, node: Source) -> None:
-        """Its author meant it to have values. As an optional property, it would be left out without a word."""
+        """Raises for a subschema with only disputed values.
+
+        Otherwise an optional property would be dropped silently.
+        """
         disputed = [shape for shape in self.algebra.shapes(node) if isinstance(shape, Disputed)]
         if disputed and not self.algebra.sure_shapes(node) and not self.emptiness.is_empty(node):
             why = (
@@ -220,7 +229,7 @@ class Speller:
             raise Fault(node.raw, why=why)
 
     def _anything(self) -> Symbol:
-        """Spelled out, since every open object needs it."""
+        """The rule for any JSON value. It is written by hand for speed, since every open object needs it."""
         builder, terminal, style = self.builder, self.terminal, self.style
         value, items, members = builder.declare(), builder.declare(), builder.declare()
         member = terminal(self.any_string), self.colon_after_new(), value
@@ -299,7 +308,7 @@ class Speller:
 
 
 def listed(speller: Speller, element: Symbol, comma: Symbol, least: int, most: int) -> Symbols:
-    """From `least`, at least 1, to `most` elements with commas between them."""
+    """From `least` to `most` elements with commas between them. `least` must be at least 1."""
     builder = speller.builder
     if most == 1:
         return (element,)
