@@ -1,4 +1,4 @@
-"""Finds the named parts of a finished sentence, in a pass of its own that masks never pay for."""
+"""Finds the named parts of a finished sentence. This is a separate pass, so names cost nothing while masking."""
 
 from collections.abc import Callable
 
@@ -19,7 +19,7 @@ Source = ir.Program | ir.LalrProgram | Node
 
 
 def find_captures(source: Source, own_names: tuple[str, ...], text: str) -> dict[str, list[str]]:
-    """`text` must be a sentence. `own_names` stand for all of it."""
+    """The captures of `text`, which must be a sentence. `own_names` capture the whole text."""
     meter, spans = Meter(len(text)), [Span(Name(name, True), 0, len(text)) for name in own_names]
     waiting: list[tuple[Source, int, int]] = [(source, 0, len(text))]
     for part, first, last in waiting:  # A part sees only its own text.
@@ -64,10 +64,11 @@ def _spans(source: Source, text: str, meter: Meter, rules_of: Callable[[Node], N
         rules = source.naming and source.naming.named_rules()
     if not rules:
         return []
-    # Where a lazy rule cuts a pattern off depends on all that is awaited at one place, which only the chart knows.
+    # Where a lazy rule cuts a pattern off depends on all the terminals expected there, which only the chart knows.
     parser = Search if not rules.lazies and has_few_continuations(rules.program) else Chart
     spans = parser(rules, Scanner(rules, text, meter, is_strict=True), meter).spans()
-    if spans is None:  # The grammar lets a pattern run on where a lazy rule or a token's name would end it.
+    # The grammar lets a pattern run on where a lazy rule or a token's name would end it, so try without those rules.
+    if spans is None:
         spans = parser(rules, Scanner(rules, text, meter, is_strict=False), meter).spans()
     assert spans is not None
     return spans
@@ -86,7 +87,7 @@ def _rules_of_checks(root: Node) -> NamedRules | None:
 
 
 def _rules_of(root: Node, is_read_next: Callable[[Node], bool]) -> NamedRules | None:
-    """A composition as rules. What has no name inside is one terminal, which the core matches."""
+    """A composition as rules. A part with no name inside is one terminal, which the core matches."""
     builder, symbols = ir.Builder(), dict[Node, ir.Symbol]()
     names: dict[ir.Symbol, Name] = {}
     inner: dict[ir.Symbol, Node] = {}

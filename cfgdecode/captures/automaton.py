@@ -1,8 +1,7 @@
 """A lazy DFA for the parts of a composition that are regular, as free text is.
 
 The core can say where a part ends, but not in which state it is. With states, two scans that began at different places
-can be seen to have met, so that the rest of the text is read once for both. A state is a set of partial derivatives, as
-Antimirov defines them.
+can be merged, so that the rest of the text is read once for both. A state is a set of Antimirov's partial derivatives.
 """
 
 from bisect import bisect_right
@@ -13,8 +12,8 @@ from cfgdecode.captures.regular import ISOLATED, NOT_BEFORE
 from cfgdecode.captures.spans import Meter
 
 State = int
-Term = tuple[Any, ...]  # Expressions, one after the other.
-Terms = frozenset[Term]  # Any one of them.
+Term = tuple[Any, ...]  # A sequence of expressions.
+Terms = frozenset[Term]  # A choice among terms.
 
 DEAD: State = 0
 _END = ""  # It stands for the next character where the text ends.
@@ -30,7 +29,7 @@ class Automaton:
         self._state(frozenset())
 
     def start(self, regex: ir.Regex) -> State:
-        """`regex` comes from `regular.as_regex`."""
+        """The start state for a `regex` that comes from `regular.as_regex`."""
         return self._state(_terms(regex))
 
     def read(self, state: State, start: int, stop: int) -> tuple[State, list[int]]:
@@ -60,7 +59,7 @@ def _terms(regex: ir.Regex) -> Terms:
 
 
 def _expression(regex: ir.Regex) -> Any:
-    """The operands of an intersection, a difference and an isolated expression become terms, like a state."""
+    """Converts a regex. The operands of an intersection, a difference and an ISOLATED become `Terms`, as in a state."""
     if isinstance(regex, str) or regex[0] in (ir.CHARS, NOT_BEFORE):
         return regex
     if regex[0] == ir.REPEAT:

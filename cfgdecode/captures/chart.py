@@ -14,18 +14,18 @@ from cfgdecode.captures.scanner import Scanner
 from cfgdecode.captures.spans import Match, Meter, Span, named_spans
 from cfgdecode.frontends.provenance.naming import NamedRules
 
-Item = tuple[ir.Symbol, int, int, int]  # A rule, one of its alternatives, the symbols that it has read, its start.
+Item = tuple[ir.Symbol, int, int, int]  # A rule, one of its alternatives, how many symbols it has read, and its start.
 
-_CROWDED = 24  # Items in a column, from which it pays to look ahead.
+_CROWDED = 24  # In a column with this many items, it pays to look ahead.
 
 
 class Chart:
     def __init__(self, rules: NamedRules, scanner: Scanner, meter: Meter) -> None:
         self._named, self._rules, self._scanner, self._meter = rules, rules.program.rules, scanner, meter
-        self._ranks: dict[Match, int] = {}  # In the order in which they were found, so each after its parts.
+        self._ranks: dict[Match, int] = {}  # Matches in the order in which they were found, so each after its parts.
         self._ends: defaultdict[tuple[ir.Symbol, int], set[int]] = defaultdict(set)
         self._starts: defaultdict[tuple[ir.Symbol, int], list[int]] = defaultdict(list)
-        self._own_ends: dict[Match, int] = {}  # Of terminals, before the ignored text.
+        self._own_ends: dict[Match, int] = {}  # Where each terminal's match ends, before the ignored text.
         self._awaiting: dict[tuple[ir.Symbol, int], list[Item]] = {}
         self._columns: dict[int, set[Item]] = {}
         self._places: list[int] = []  # A heap of the columns that are still to be read.
@@ -75,7 +75,10 @@ class Chart:
         self._meter.spend(len(self._columns.pop(at)))
 
     def _can_be_followed(self, symbol: ir.Symbol, at: int) -> bool:
-        """Without this, a right-recursive list would end again after each item, and from each item."""
+        """Whether a terminal that can follow `symbol` matches at `at`.
+
+        Without this test, a right-recursive list would be completed again after each item, and from each item.
+        """
         return at == len(self._scanner.text) or any(self._scanner.ends(each, at) for each in self._followers.of(symbol))
 
     def _is_last(self, symbol: ir.Symbol) -> bool:
@@ -95,7 +98,7 @@ class Chart:
     # The parse that wins
 
     def spans(self) -> list[Span] | None:
-        """None if there is no parse."""
+        """The named spans of the chosen parse, or None if there is no parse."""
         return self._root and named_spans(self._named, self._root, self._children, self._own_ends.__getitem__)
 
     def _children(self, match: Match) -> list[Match]:
@@ -138,7 +141,11 @@ class Chart:
         return fronts
 
     def _items(self, counted: ir.Counted, whole: Match) -> list[Match]:
-        """No item is empty. Bit n of a count says that n items can follow; without a limit, `least` stands for more."""
+        """The items of a counted repeat, none of them empty.
+
+        Bit n of `counts[place]` says that n items can follow there. Without an upper limit, the bit for `least` also
+        stands for any higher count.
+        """
         (item, least, most), (_, first, last) = counted, whole
         least = 0 if first in self._ends[item, first] else least
         top = min(least if most == ir.UNBOUNDED else most, last - first)

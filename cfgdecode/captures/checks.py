@@ -10,7 +10,7 @@ from cfgdecode.frontends.composition.nodes import Node
 def first_failure(root: Node, text: str, *, only_binding: bool) -> tuple[Fault, Node, int, int] | None:
     """The fault, with offsets in the whole text, and the checked node that has it, with its start and its end.
 
-    Parts are judged as they end, so the check of a part can count on those of the parts inside it.
+    Parts are checked as they end, so the check of a part can rely on the checks of the parts inside it.
     """
     with judging():
         for node, start, end in checked_parts(root, text):

@@ -1,4 +1,4 @@
-"""What is left to match after some terminals, for rules without recursion.
+"""Continuations: what is left to match after some terminals, for rules without recursion.
 
 Equal continuations have one number. In `(a + b).repeat() + c`, the continuation after an `a` is a `b`, more rounds
 and a `c`, however many rounds are done. Only a repeat with limits keeps a count.
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from cfgdecode import ir
 
 Continuation = int
-Terminals = list[tuple[ir.Symbol, Continuation]]  # Each with what follows it.
+Terminals = list[tuple[ir.Symbol, Continuation]]  # Each terminal, with what follows it.
 
 DONE: Continuation = 0
 
@@ -34,12 +34,12 @@ class _InRepeat(NamedTuple):
 
 
 class Expansion(NamedTuple):
-    terminals: Terminals  # Those that can read the next character.
+    terminals: Terminals  # The terminals that can read the next character.
     can_end: bool
 
 
 def has_few_continuations(program: ir.Program) -> bool:
-    """Recursion counts as nesting that is too deep."""
+    """Whether the rules are shallow and small enough for `Search`. Recursion counts as nesting that is too deep."""
     uses = {program.start: 1}  # How often each symbol stands at one level of the parse tree, with all alternatives.
     total = 0
     for _ in range(_MOST_DEPTH):
@@ -66,11 +66,11 @@ class Continuations:
         self.expanded = cache(self._expand)
 
     def of(self, symbols: tuple[ir.Symbol, ...], outer: Continuation, matched: int = 0) -> Continuation:
-        """The symbols except the first `matched`, and then `outer`."""
+        """The continuation that matches the symbols after the first `matched`, and then `outer`."""
         return self._number(_InSequence(symbols, matched, outer)) if matched < len(symbols) else outer
 
     def after_items(self, rule: ir.Symbol, items: int, outer: Continuation) -> Continuation:
-        """What is left of a repeat that has so many items, and then `outer`."""
+        """The continuation that matches the rest of a repeat after `items` items, and then `outer`."""
         _, least, most = self._counted(rule)
         return self._number(_InRepeat(rule, min(items, least) if most == ir.UNBOUNDED else items, outer))
 
@@ -103,7 +103,7 @@ class Continuations:
         return Expansion(list(dict.fromkeys(found)), can_end=frame is None)
 
     def _add_first_terminals(self, frame: _InSequence | _InRepeat, found: Terminals) -> bool:
-        """Returns whether the rest of the frame can be empty."""
+        """Adds the terminals that can come first in a frame. Returns whether the rest of the frame can be empty."""
         if isinstance(frame, _InRepeat):
             item, least, most = self._counted(frame.rule)
             if frame.items != most:

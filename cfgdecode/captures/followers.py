@@ -36,7 +36,7 @@ class Followers:
         return self._known[symbol]
 
     def _add_leading(self, symbols: tuple[ir.Symbol, ...], start: int, found: dict[ir.Symbol, None]) -> bool:
-        """Returns whether all from `start` on can be empty."""
+        """Adds the symbols that can come first from `start` on. Returns whether all of them can be empty."""
         for index in range(start, len(symbols)):
             found[symbols[index]] = None
             if symbols[index] not in self._nullable:

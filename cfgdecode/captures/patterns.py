@@ -13,9 +13,9 @@ from cfgdecode.frontends.provenance.naming import Name, NamedPattern
 from cfgdecode.frontends.regex import lower_groups
 from cfgdecode.frontends.regex.backreferences import GROUP, REFERENCE
 
-Rest = tuple[Any, int, Any] | None  # A node, how far it has come, and what follows it.
+Rest = tuple[Any, int, Any] | None  # A node, how far its match has come, and what follows it.
 Trail = tuple[int, int, Any] | None  # A group's number, where it opened or closed, and the events before that.
-Texts = tuple[tuple[int, str], ...]  # Of the groups that a backreference needs.
+Texts = tuple[tuple[int, str], ...]  # The texts of the groups that a backreference needs.
 
 _ENDS_ROUND = ("a round that a repeat could have left out",)
 
@@ -41,7 +41,7 @@ class Backtracker:
         self._rests: dict[tuple[int, int, int], Rest] = {}
 
     def _then(self, node: Any, progress: int, rest: Rest) -> Rest:
-        """Equal rests are one object, so that their addresses can stand for them."""
+        """An interned `Rest`. Equal rests are one object, so that their addresses can stand for them."""
         return self._rests.setdefault((id(node), progress, id(rest)), (node, progress, rest))
 
     def ways(
@@ -80,7 +80,8 @@ class Backtracker:
                 waiting += [(each, at, fresh + opened, texts, trail) for each, opened in self._rounds(*whole)]
             elif node[0] == GROUP:
                 is_referred = node[2] in self._referred
-                if not progress:  # Its progress is then one more than its start, where a reference needs that.
+                # The group opens. If a reference needs its text, its progress records its start plus one.
+                if not progress:
                     rest = then(node[1], 0, then(node, 1 + at * is_referred, rest))
                 elif is_referred:
                     texts = tuple({**dict(texts), node[2]: text[progress - 1 : at]}.items())
@@ -89,7 +90,7 @@ class Backtracker:
                 waiting.append((rest, at, fresh, texts, found[1] if found else trail))
 
     def _rounds(self, repeat: Any, count: int, rest: Rest) -> list[tuple[Rest, bool]]:
-        """What can follow so many rounds, the first choice last, and whether it opens a round that is not needed."""
+        """What can follow `count` rounds, with the first choice last. Each has whether it opens an optional round."""
         _, body, least, most, is_greedy = repeat
         if count == most:
             return [(rest, False)]

@@ -1,4 +1,4 @@
-"""A small program as one regular expression with the same sentences, where that is plain to see."""
+"""Converts a small program to one regular expression with the same sentences, where that is simple."""
 
 from typing import Any
 
@@ -41,7 +41,10 @@ class _Converter:
         return ISOLATED, ir.seq(ignored, self._symbol(program, program.start, ignored, depth + 1))
 
     def _symbol(self, program: ir.Program, symbol: ir.Symbol, ignored: ir.Regex, depth: int) -> ir.Regex:
-        """Recursion other than at the left or the right end of a rule itself runs into the limit on depth."""
+        """A symbol's expression.
+
+        Any recursion but a rule's own left or right recursion runs into the limit on depth.
+        """
         self._grow(1, depth)
         if symbol < 0:
             return ir.seq(self._terminal(*program.terminals[~symbol], depth + 1), ignored)
@@ -87,7 +90,10 @@ class _Converter:
 
 
 def _at_its_longest(regex: ir.Regex) -> ir.Regex:
-    """For a terminal of a fixed length, perhaps with a greedy run of one class at its end, as in `[a-z]\\w*`."""
+    r"""A terminal that ends only at its longest match.
+
+    It must have a fixed length, perhaps followed by a greedy run of one class, as in `[a-z]\w*`.
+    """
     *fixed, last = regex[1:] if not isinstance(regex, str) and regex[0] == ir.SEQ and regex[1:] else [regex]
     if not all((each and isinstance(each, str)) or _class_of(each) for each in fixed):
         raise _UnsuitableError

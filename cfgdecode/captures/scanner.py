@@ -14,13 +14,13 @@ from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.lowering import AS_TEXT, lower
 from cfgdecode.frontends.provenance.naming import NamedRules
 
-_ENDS_PER_STEP = 16  # The core finds them.
+_ENDS_PER_STEP = 16  # Ends are cheap, since the core finds them.
 _END_ANYWHERE = ir.ANY_END, ir.PART
 _WINDOWS = 256, 4_096, 65_536, sys.maxsize  # How far to look for the first end of a lazy terminal, in turn.
 
 
 class Scanner:
-    """Unless it `is_strict`, a terminal may end after any text of its language."""
+    """Matches terminals in one text. Unless `is_strict`, a terminal may end after any text of its language."""
 
     def __init__(self, rules: NamedRules, text: str, meter: Meter, *, is_strict: bool) -> None:
         self.text, self._rules, self._meter, self._is_strict = text, rules, meter, is_strict
@@ -33,7 +33,7 @@ class Scanner:
         self._within, self._data_within = (0, 0), b""
 
     def skipped(self, start: int) -> list[int]:
-        """The places that ignored text leads to from `start`, and that one."""
+        """`start`, and the places that ignored text leads to from there."""
         if start not in self._skips:
             places = {start: None}
             for at in (waiting := [start]):
@@ -46,7 +46,10 @@ class Scanner:
     def scan(
         self, terminals: Collection[ir.Symbol], start: int, is_last: Callable[[ir.Symbol], bool]
     ) -> Iterator[tuple[ir.Symbol, int]]:
-        """Each end of the terminals that are awaited at one place. A lazy one that matches cuts off the patterns."""
+        """Each end of the terminals that are expected at one place.
+
+        A lazy terminal that matches cuts off the patterns.
+        """
         lazies = [each for each in terminals if each in self._rules.lazies and self._is_strict]
         cut = self._first_end(lazies, start) if lazies else len(self.text) + 1
         for terminal in terminals:
@@ -63,7 +66,11 @@ class Scanner:
             yield from [(terminal, end) for end in ends if is_whole or end < cut + (terminal in lazies)]
 
     def _first_end(self, lazies: list[ir.Symbol], start: int) -> int:
-        """Without a window, one that never matches would read the rest of the text for each item of a list."""
+        """The first end of a lazy terminal.
+
+        It looks in growing windows, since one that never matches would otherwise read the rest of the text for each
+        item of a list.
+        """
         for window in _WINDOWS:
             if ends := [end for each in lazies for end in self._ends(each, start, start + window)]:
                 return min(ends)
@@ -98,7 +105,7 @@ class Scanner:
         return not held if isinstance(held, str) else kind in _END_ANYWHERE and self._binding(terminal).matches(b"")
 
     def _ends(self, terminal: ir.Symbol, start: int, limit: int = sys.maxsize) -> list[int]:
-        """A terminal that the core matches sees no text after `limit`."""
+        """Where a terminal can end. One that the core matches sees no text after `limit`."""
         held, kind = self._rules.program.terminals[~terminal]
         if isinstance(held, str):
             return [start + len(held)] if self.text.startswith(held, start) else []
@@ -113,7 +120,8 @@ class Scanner:
         regex, spelling = held[:2] if kind == ir.SPELLED_END else (held, None)
         ends = []
         for end, _ in self._backtracker.ways(regex, start, stop):
-            if not self._is_strict or end < min(ends[-1:], default=end + 1):  # It wins once the text is cut there.
+            # A shorter match would win if the text were cut there.
+            if not self._is_strict or end < min(ends[-1:], default=end + 1):
                 ends.append(end)
             if self._is_strict and kind != ir.EARLY_END:
                 break
@@ -128,7 +136,10 @@ class Scanner:
 
 
 def _token_places(program: ir.Program, text: str) -> list[int]:
-    """Where the text names a token of the grammar. A model wrote that token there, which no pattern takes."""
+    """Where the text names a token of the grammar.
+
+    A model wrote that token there, so no pattern can match across it.
+    """
     sets = [held.data for held, kind in program.terminals if kind == ir.PART and held.kind is nodes.Kind.TOKENS]
     keys = [key for listed, negated in sets for key in listed if not negated]
     names = {re.escape(key) if isinstance(key, str) else r"<\[\d+\]>" for key in keys}

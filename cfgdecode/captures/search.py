@@ -23,7 +23,7 @@ from cfgdecode.frontends.provenance.naming import NamedRules
 Vertex = tuple[State, Continuation, int]
 
 _NO_END = -1
-_LOOKUPS_PER_STEP = 4  # A step is a microsecond or two, and a vertex that is known takes less.
+_LOOKUPS_PER_STEP = 4  # A step is a microsecond or two, and looking up a known vertex takes less.
 _STRIDE = 16  # A scan has a vertex at each multiple of this, where it can join another scan.
 _SHORT_TEXT = 200  # Up to this many characters, asking the core again and again costs less than making an automaton.
 
@@ -50,7 +50,10 @@ class Search:
         self._whole = _Goal(self._end)
 
     def spans(self) -> list[Span] | None:
-        """None if there is no parse. One that wins without some limits, and keeps them, also wins with them."""
+        """The named spans, or None if there is no parse.
+
+        A parse that wins while some upper limits are ignored, and keeps to them, also wins with those limits.
+        """
         while root := self._root():
             exceeded_before = len(self._exceeded)
             spans = named_spans(self._named, root, self._children, self._own_end)
@@ -129,14 +132,17 @@ class Search:
         return self._reaches(goal.rest, place, goal.outer)
 
     def _tighten(self, goal: _Goal) -> None:
-        """In `text.repeat() + "."`, the search can stop once it is known that no match of the repeat takes the dot."""
+        """Lowers the goal's upper bound if it is not allowed.
+
+        In `text.repeat() + "."`, the search can stop once it is known that no match of the repeat takes the dot.
+        """
         if not self._allows(goal, goal.end):
             goal.end -= 1
 
     # Where terminals end
 
     def _successors(self, vertex: Vertex, goal: _Goal) -> Iterator[Vertex]:
-        """For each terminal, the furthest come first."""
+        """The vertices after this one. For each terminal, the furthest come first."""
         state, rest, start = vertex
         if start == self._end:
             return
@@ -162,18 +168,18 @@ class Search:
         return successors + [(DEAD, rest, end) for end in reversed(ends)] if ends else successors
 
     def _is_plain_part(self, terminal: ir.Symbol) -> bool:
-        """Whether its ends depend on nothing around it, as is true of each terminal of a composition."""
+        """Whether a terminal's ends depend on nothing around it, as is true of each terminal of a composition."""
         return self._program.terminals[~terminal][1] == ir.PART and not self._program.ignored
 
     def _find_start_state(self, terminal: ir.Symbol) -> State:
-        """DEAD if the automaton does not read the terminal."""
+        """The automaton's start state for a terminal, or DEAD if the automaton does not read it."""
         if len(self._scanner.text) <= _SHORT_TEXT or not self._is_plain_part(terminal):
             return DEAD
         regex = as_regex(lower(self._program.terminals[~terminal][0], AS_TEXT).program)
         return DEAD if regex is None else self._automaton.start(regex)
 
     def _ends(self, terminal: ir.Symbol, start: int) -> list[int]:
-        """They ascend, and include the ignored text after the terminal."""
+        """Where a terminal can end, ascending, including the ignored text after it."""
         if self._is_plain_part(terminal):
             return self._scanner.sentence_ends(terminal, start, (self._start, self._end))
         return [*self._own_ends(terminal, start)]

@@ -1,4 +1,4 @@
-"""What the readers of a finished text give, and the bound on their work."""
+"""The spans that the parsers of a finished text give, and the limit on their work."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,7 +8,8 @@ from cfgdecode.errors import LimitExceeded
 from cfgdecode.frontends.composition.nodes import Node
 from cfgdecode.frontends.provenance.naming import Name, NamedRules
 
-Match = tuple[ir.Symbol, int, int]  # A symbol, its start and its end. It holds the ignored text after it.
+# A symbol, its start and its end. The end includes the ignored text after the symbol.
+Match = tuple[ir.Symbol, int, int]
 
 STEPS = 2_000_000  # Each takes a microsecond or two.
 STEPS_PER_CHARACTER = 1_000
@@ -23,7 +24,10 @@ class Span(NamedTuple):
 def named_spans(
     rules: NamedRules, root: Match, children: Callable[[Match], list[Match]], own_end: Callable[[Match], int]
 ) -> list[Span]:
-    """Outer ones first. None holds ignored text at its ends. `own_end` gives a terminal's end before that text."""
+    """The spans of a parse, outer ones first, without ignored text at their ends.
+
+    `own_end` gives a terminal's end before such text.
+    """
     spans: list[Span] = []
     waiting: list[Match | int] = [root]  # A number stands for the end of that span.
     reached = 0

@@ -1,1 +1,1 @@
-"""Source in, the one grammar form (`cfgdecode.ir`) out."""
+"""The front ends. Each turns one kind of source into the one grammar form, `cfgdecode.ir`."""

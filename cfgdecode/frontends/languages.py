@@ -8,7 +8,7 @@ from cfgdecode.limits import check_deadline
 
 
 def byte_engine() -> _core.Engine:
-    """An engine whose tokens are the 256 bytes, so that it can spell everything. Ask for it before each question."""
+    """An engine whose tokens are the 256 bytes. Call this before each question, since it also checks the deadline."""
     check_deadline()
     return _byte_engine()
 

@@ -31,7 +31,7 @@ _JSON_NAMES = {str: "a string", int: "an integer", bool: "true or false", list: 
 
 
 class Readers(NamedTuple):
-    """For the sources inside a tag."""
+    """The functions that compile the sources inside a tag."""
 
     regex: Callable[[str], Node]
     gbnf: Callable[[str], Node]
@@ -41,7 +41,7 @@ class Readers(NamedTuple):
 def read_structural_tag(
     source: str | Mapping[str, Any], readers: Readers, options: Options, ignore: Iterable[str]
 ) -> Node:
-    """`source` may come from a client: it can read no file."""
+    """The grammar of a structural tag. `source` may come from a client, so no file is read for it."""
     if not isinstance(source, str | Mapping):
         hint = "; pass its model_dump()" if hasattr(source, "model_dump") else ""
         raise ArgumentTypeError(f"tag must be a dict or JSON text; got {type(source).__name__}{hint}")
@@ -49,7 +49,7 @@ def read_structural_tag(
         if isinstance(source, str):
             if not source.removeprefix(BYTE_ORDER_MARK).lstrip().startswith("{"):
                 raise GrammarError("the structural tag is not a JSON object")
-            tag: Any = document(source, "the structural tag")  # It keeps every digit of a schema's bounds.
+            tag: Any = document(source, "the structural tag")  # `document` keeps every digit of a schema's bounds.
         else:
             note_source(tag := source)
         return _Reader(readers, options, ignore).whole(_Place(tag, "#", 0))
@@ -111,7 +111,7 @@ class _Place:
         return self.call(checked_count, "it")
 
     def bound(self, unbounded: int | None = None) -> int | None:
-        """Clients write the largest int32 for no bound."""
+        """A count, or None for no bound. Clients also write the largest int32 for that."""
         return None if self.value in (unbounded, None, 2**31 - 1) else self.count()
 
 
@@ -123,7 +123,10 @@ class _Branch(NamedTuple):
 
 
 class _Reader:
-    """Each format has a method. `ends` are those of the nearest enclosing tag, which its free text must not hold."""
+    """Reads each format with its own method.
+
+    `ends` close the nearest enclosing tag, and free text must not hold them.
+    """
 
     def __init__(self, readers: Readers, options: Options, ignore: Iterable[str]) -> None:
         self._readers, self._options, self._ignore = readers, options, ignore
@@ -137,7 +140,7 @@ class _Reader:
             structures = [self._structure(each) for each in tag.field("structures").items()]
             triggers = tuple([each.marker() for each in tag.field("triggers").items()])
             node = _among_text(_triggered(tag.field("structures"), structures, triggers), triggers, (), loops=True)
-            if tag.field("at_least_one", False).of(bool):  # SGLang adds it.
+            if tag.field("at_least_one", False).of(bool):  # SGLang adds this field.
                 node = nodes.sequence(_one_of(structures), node)
         tag.check_all_read()
         return node
@@ -266,7 +269,7 @@ class _Reader:
         text = _among_text(_triggered(at.field("tags"), tags, triggers), triggers, excluded, loops=not stops)
         if not at_least_one:
             return text
-        return _one_of(tags) if stops else nodes.sequence(_one_of(tags), text)  # No text comes before the first.
+        return _one_of(tags) if stops else nodes.sequence(_one_of(tags), text)  # No text comes before the first tag.
 
     def _dispatch(self, at: _Place, read: Callable[[_Place], Marker], excluded: Markers, ends: Markers) -> Node:
         branches = []
@@ -349,7 +352,7 @@ def _triggered(at: _Place, tags: Sequence[_Branch], triggers: Markers) -> list[t
 
 
 def _among_text(branches: list[tuple[Marker, _Branch]], triggers: Markers, excluded: Markers, *, loops: bool) -> Node:
-    """Free text, in which a trigger commits to one of its branches. Unless it `loops`, that branch ends it."""
+    """Free text, in which a trigger commits to one of its branches. Unless `loops`, the first branch ends the text."""
     triggers = tuple(dict.fromkeys(triggers))
     last_text = nodes.text_without((*triggers, *excluded), takes_special=True)
     if not branches:

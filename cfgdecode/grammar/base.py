@@ -59,7 +59,7 @@ class Grammar:
     ) -> None:
         if not isinstance(program, Program | LalrProgram | nodes.Node):
             raise ArgumentTypeError("make a Grammar with one of its from_ methods, such as Grammar.from_lark(source)")
-        if _recipe is not None and isinstance(program, nodes.Node):  # A node carries its own.
+        if _recipe is not None and isinstance(program, nodes.Node):  # A node carries its own recipe.
             program, _recipe = nodes.with_recipe(program, _recipe), None
         self._program: Program | LalrProgram | nodes.Node = program
         self._is_json, self._subject, self._labels, self._recipe = _is_json, _subject, _labels, _recipe
@@ -271,7 +271,7 @@ class Grammar:
         return _holding(nodes.optional(node_of(self)), [self])
 
     def repeat(self, *, at_least: int = 0, at_most: int | None = None) -> Grammar:
-        """So many sentences in a row."""
+        """From `at_least` to `at_most` sentences in a row."""
         least = checked_count(at_least, "at_least")
         most = None if at_most is None else checked_count(at_most, "at_most")
         if most is not None and most < least:
@@ -317,7 +317,11 @@ class Grammar:
 def lark_grammar(
     source: Any, options: Mapping[str, Any], *, from_client: bool = False, stored: Mapping[str, Any] | None = None
 ) -> Grammar:
-    """A server's client can have no file read. It cannot choose a lexer either, so it gets the one that it needs."""
+    """The grammar of a Lark source.
+
+    A source `from_client` of a server may import no files. That client cannot choose a lexer either, so it gets the one
+    that it needs.
+    """
     from cfgdecode.frontends.lark import compile_lark
 
     options = dict(options)
@@ -348,7 +352,7 @@ def is_json(grammar: Grammar) -> bool:
 
 
 def labels_of(grammar: Grammar) -> tuple[nodes.Label, ...]:
-    """The names and the checks of its whole text, from the inside out."""
+    """The names and the checks on the grammar's whole text, from the inside out."""
     return grammar._labels
 
 
@@ -361,7 +365,7 @@ def with_label(grammar: G, label: nodes.Label) -> G:
 
 
 def checks_of(grammar: Grammar) -> tuple[Check, ...]:
-    """Its own, and those of its parts."""
+    """The grammar's own checks, and those of its parts."""
     inner = grammar._program.checks if isinstance(grammar._program, nodes.Node) else ()
     return *inner, *[each for each in grammar._labels if isinstance(each, Check)]
 
@@ -371,7 +375,7 @@ def subject_of(grammar: Grammar) -> Subject | Parts | None:
 
 
 def has_lalr(grammar: Grammar) -> bool:
-    """If so, its masks can lead into a dead end."""
+    """Whether the grammar has an LALR part, whose masks can lead into a dead end."""
     return any(map(is_lalr, nodes.children_first(node_of(grammar))))
 
 
@@ -409,7 +413,7 @@ def _as_grammar(part: Any, name: str) -> Grammar:
 
 
 def _holding(node: nodes.Node, parts: Iterable[Grammar]) -> Grammar:
-    """The grammar of a node in whose texts those of `parts` stand."""
+    """The grammar of a node whose texts contain those of `parts`."""
     return Grammar(node, False, Parts.inside_a_text(map(_parts_of, parts)))
 
 
@@ -443,14 +447,14 @@ def viable_length(grammar: Grammar, text: bytes) -> int:
 
 
 def byte_matcher(grammar: Grammar) -> _core.Matcher:
-    """Its tokens are the bytes."""
+    """A matcher whose tokens are the 256 bytes."""
     matcher = _core.Matcher()
     _core.begin_matcher(matcher, bind(grammar, byte_engine()), (), None, None, False)
     return matcher
 
 
 def first_fault(grammar: Grammar, text: str) -> str | None:
-    """The place, with a caret, from which no sentence begins like the text."""
+    """The place, with a caret, at which `text` stops being a prefix of a sentence. None if it is such a prefix."""
     data = text.encode(errors="surrogatepass")
     taken = viable_length(grammar, data)
     return None if taken == len(data) else Source(text).place(len(data[:taken].decode(errors="ignore")))
@@ -463,7 +467,7 @@ def is_sentence(grammar: Grammar, text: str) -> bool:
 
 
 def _fault_in(grammar: Grammar, text: str) -> str | None:
-    """Why the text is no sentence, as a clause. None if it is one."""
+    """Why the text is not a sentence, as a clause. None if it is one."""
     if is_sentence(grammar, text):
         return None
     place = first_fault(grammar, text)
@@ -520,6 +524,6 @@ def _builtin(name: str) -> Grammar:
 
 @lru_cache(maxsize=256)
 def _grammar_of(compiled: CompiledType) -> Grammar:
-    """The core keeps what it has learned for each Grammar object, so a type must keep giving the same one."""
+    """The grammar of a type. The core's caches belong to a Grammar object, so a type must keep giving the same one."""
     checks = (compiled.validation,) if compiled.validation.checks else ()
     return Grammar(compiled.program, compiled.is_json, compiled.subject, checks, compiled.recipe)

@@ -7,7 +7,7 @@ Ranges = list[tuple[int, int]]
 
 DIGITS = [(0x30, 0x39)]
 WORD = [(0x30, 0x39), (0x41, 0x5A), (0x5F, 0x5F), (0x61, 0x7A)]
-# White space to both ECMA-262 and Rust. The first adds U+FEFF, the second U+0085.
+# The whitespace that ECMA-262 and Rust share. ECMA-262 adds U+FEFF, and Rust adds U+0085.
 SPACES = [(0x09, 0x0D), (0x2000, 0x200A), (0x2028, 0x2029)]
 SPACES += ((code, code) for code in (0x20, 0xA0, 0x1680, 0x202F, 0x205F, 0x3000))
 
@@ -52,12 +52,12 @@ def intersection(ranges: Ranges, others: Ranges) -> Ranges:
 
 
 def ranges_of(bounds: tuple[int, ...]) -> Ranges:
-    """From the operand of `ir.CHARS`."""
+    """The inclusive ranges for the operand of `ir.CHARS`."""
     return [(start, stop - 1) for start, stop in zip(bounds[::2], bounds[1::2], strict=True) if start < stop]
 
 
 class RangeCount:
-    """`[\\w!]` is five characters but hundreds of ranges, so the limit on a source's size does not bound them."""
+    r"""Limits the ranges in a source's classes. Its size does not: `[\w!]` is 5 characters but hundreds of ranges."""
 
     total = 0
 

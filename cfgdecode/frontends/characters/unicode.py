@@ -22,12 +22,12 @@ def property_ranges(name: str) -> Ranges | None:
 
 @lru_cache(maxsize=256)
 def member_ranges(member: str, *, only_ascii: bool = False) -> Ranges | None:
-    """What the `regex` package takes a named member of a class for, such as `\\w` or `[:alpha:]`."""
+    r"""The characters that the `regex` package matches with a member of a class, such as `\w` or `[:alpha:]`."""
     import regex
 
     try:
         return matched_by_regex(f"(?{'a' if only_ascii else 'u'})[{member}]")
-    except (regex.error, ArithmeticError):  # It reads a property's value as a number first.
+    except (regex.error, ArithmeticError):  # The package tries to read a property's value as a number first.
         return None
 
 
@@ -47,7 +47,7 @@ def python_ranges(name: str) -> Ranges:
 
 @cache
 def unassigned_in_python() -> Ranges:
-    """Python's version of Unicode may be older than that of the properties."""
+    """The code points that Python does not know. Its version of Unicode may be older than that of `regex`."""
     is_unassigned = bytes([category == "Cn" for category in map(unicodedata.category, _every_character())])
     return [(run.start(), run.end() - 1) for run in re.finditer(b"\1+", is_unassigned)]
 
@@ -61,7 +61,7 @@ def assigned_word_characters() -> Ranges:
 
 
 def with_other_cases(ranges: Ranges) -> Ranges:
-    """By Unicode's simple case folding, as in Rust and ECMA-262."""
+    """`ranges` with the other cases of their letters, by Unicode's simple case folding, as in Rust and ECMA-262."""
     codes, groups = _case_groups()
     cased = (code for low, high in ranges for code in codes[bisect_left(codes, low) : bisect_left(codes, high + 1)])
     return ranges + [(other, other) for other in {other for code in cased for other in groups[code]}]

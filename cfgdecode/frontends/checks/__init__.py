@@ -1,4 +1,4 @@
-"""Checks: conditions on the finished text of a grammar, which no mask can enforce, and what a failed one tells."""
+"""Checks, which are conditions on a finished text that no mask can enforce, and the faults that they report."""
 
 from __future__ import annotations
 
@@ -17,40 +17,41 @@ Span = tuple[int, int]
 
 
 class Offers(NamedTuple):
-    """The only words that may stand at an offset, in any letter case."""
+    """A check's suggestions: the only words that may stand at the offset `start`, in any letter case."""
 
     start: int
     words: tuple[str, ...]
 
 
 class Part(NamedTuple):
-    """Where the text of a check begins."""
+    """A check, and where its text begins."""
 
     check: Check
     start: int
-    is_escaped: bool = False  # Whether it stands in a JSON string.
+    is_escaped: bool = False  # Whether the text stands in a JSON string.
 
 
 class Fault(NamedTuple):
     """Why a text has failed, and which other texts would fail likewise. Offsets count characters."""
 
     error: Exception
-    end: int | None = None  # Each text that is the same up to here fails. With None, only this one is known to.
-    is_certain: bool = True  # If not, `end` is a guess, which a search gives up when nothing else is left.
+    # Every text that is the same up to this offset fails. If None, only this very text is known to fail.
+    end: int | None = None
+    is_certain: bool = True  # If false, `end` is a guess, which a search gives up when nothing else is left.
     offers: Offers | None = None
     gaps: tuple[Span, ...] = ()  # Where whitespace means nothing. Both ends of each span are among those places.
     caseless: tuple[Span, ...] = ()  # Where the case of ASCII letters and the kind of whitespace mean nothing.
     part: Part | None = None
-    kept: int | None = None  # The text before this is taken back only if nothing else is left.
-    instead: Fault | None = None  # It takes this one's place if earlier faults have ruled out all of the offers.
-    is_of_validator: bool = False  # A type's own validator has found it, and no check.
+    kept: int | None = None  # The text before this offset is taken back only if nothing else is left.
+    instead: Fault | None = None  # The fault to use instead, if earlier faults have ruled out all the suggested words.
+    is_of_validator: bool = False  # Whether a type's own validator found it, and not a check.
 
     def shifted(self, start: int) -> Fault:
-        """For a longer text, which has this one from `start` on."""
+        """The same fault in a longer text, in which the checked text begins at `start`."""
         return self.moved(lambda offset: start + offset)._replace(instead=self.instead and self.instead.shifted(start))
 
     def escaped(self, offsets: list[int]) -> Fault:
-        """For a text that has this one in a JSON string. `offsets` has the place of each character, and of the end."""
+        """The same fault where the checked text is in a JSON string. `offsets` maps each character, and the end."""
         moved = self.moved(offsets.__getitem__)._replace(instead=self.instead and self.instead.escaped(offsets))
         if moved.offers:
             words = tuple([json.dumps(each, ensure_ascii=False)[1:-1] for each in moved.offers.words])
@@ -59,7 +60,7 @@ class Fault(NamedTuple):
         return moved._replace(part=part, end=offsets[-1] + len('"') if moved.end is None else moved.end)
 
     def moved(self, place: Callable[[int], int]) -> Fault:
-        """With each offset changed, except those of `instead`."""
+        """The fault with `place` applied to each offset, except those of `instead`."""
         return self._replace(
             end=None if self.end is None else place(self.end),
             kept=None if self.kept is None else place(self.kept),
@@ -71,28 +72,28 @@ class Fault(NamedTuple):
 
 
 class Watcher:
-    """Follows the text of a check while it grows. The finished text is judged too, so this only saves time."""
+    """Follows the text of a check while it grows. The finished text is checked too, so this only saves time."""
 
-    settled = 0  # So many of the first characters need never be taken back for this check.
+    settled = 0  # How many leading characters this check will never ask to take back.
 
     def look(self, text: str) -> Fault | None:
-        """Each text begins with the one before."""
+        """Looks for a fault in the text so far. Each call's `text` extends that of the call before."""
         return None
 
 
 class Check:
-    is_binding = True  # If not, only a `Generator` runs it, and everything else takes the grammar without it.
+    is_binding = True  # If false, only a `Generator` runs the check. Everything else uses the grammar without it.
 
     def fault_in(self, text: str) -> Fault | None:
-        """For a sentence of the grammar."""
+        """The fault in `text`, which is a sentence of the grammar, or None if it passes."""
         raise NotImplementedError
 
     def watcher(self, *, has_failed: bool) -> Watcher:
-        """Once a text has failed, a watcher may also reject what is only very likely to fail."""
+        """A new watcher. Once a text `has_failed`, the watcher may also reject what is only very likely to fail."""
         return Watcher()
 
     def descriptions(self) -> list[tuple[str, list[str]]]:
-        """What a model should be told. Each comes with words that all stand in a prompt which tells it already."""
+        """Texts to add to a prompt. Each comes with words that a prompt would all have if it said so already."""
         return []
 
 
@@ -118,7 +119,7 @@ class FunctionCheck(Check):
         except Exception as error:
             current.crash = error
             raise
-        # With a predicate, or a function whose body has not run, every text would otherwise pass.
+        # A check that returns False, or whose body has not run, would otherwise let every text pass.
         if isinstance(returned, Coroutine | Generator):
             returned.close()
         if (
@@ -139,17 +140,19 @@ def _is_numpy_false(value: object) -> bool:
 
 
 class Judging:
-    """What lasts while one output is judged. It is found through a context variable, since Pydantic lies in between."""
+    """The state while one output is checked. It is in a context variable, since Pydantic calls some of the checks."""
 
     def __init__(self, context: Any = None) -> None:
         self.context = context  # For Pydantic's validators.
         self.verdicts: dict[Hashable, Any] = {}
-        self.faults_of_strings: dict[str, Fault] = {}  # That checks have found during Pydantic's validation.
+        # The faults that checks found during Pydantic's validation, by string.
+        self.faults_of_strings: dict[str, Fault] = {}
         self.was_cut_off = False  # Whether an attempt has run into the token limit.
-        self.crash: Exception | None = None  # Of a check. Pydantic would take an AssertionError for a rejection.
+        # An exception from a check. It is kept, since Pydantic would take an AssertionError for a rejection.
+        self.crash: Exception | None = None
 
     def once(self, key: Hashable, judge: Callable[[], T]) -> T:
-        """The caller's code may be slow or have effects, so it is not asked about one text twice."""
+        """Calls `judge` once for each key, since the caller's code may be slow or have side effects."""
         if key not in self.verdicts:
             self.verdicts[key] = judge()
         verdict: T = self.verdicts[key]
@@ -161,7 +164,7 @@ _CURRENT: ContextVar[Judging | None] = ContextVar("judging", default=None)
 
 @contextmanager
 def judging(own: Judging | None = None) -> Iterator[Judging]:
-    """Makes `own` the current one. Without it, the current one stays, or else there is a new one."""
+    """Makes `own` the current `Judging`. If it is None, the current one stays, or else a new one is made."""
     current = own or _CURRENT.get() or Judging()
     before = _CURRENT.set(current)
     try:

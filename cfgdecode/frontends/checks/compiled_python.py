@@ -14,7 +14,7 @@ _WARNING_FILTERS = threading.Lock()  # They belong to the whole process.
 
 
 class CompileCheck(Check):
-    """It never runs the code."""
+    """Compiles the text. It never runs the code."""
 
     is_binding = False
 

@@ -1,4 +1,4 @@
-"""Checks on the texts, tokens and counts that callers compose a grammar from. `name` is the argument's, for errors."""
+"""Checks on the texts, tokens and counts that a grammar is composed from. `name` names the argument in errors."""
 
 from typing import Any
 

@@ -6,12 +6,12 @@ from cfgdecode import ir
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.nodes import Kind, Node
 
-# Gives a marker without the stop token that it ends in, or None if it ends in none.
+# Returns a marker without the stop token that it ends in, or None if it ends in none.
 Shorten = Callable[[str], str | None]
 
 
 def before_final_stop(root: Node, shorten: Shorten) -> Node | None:
-    """Those sentences of `root`, each without that token; None if there are none."""
+    """The sentences of `root` that end in a stop token, each without that token. None if there are none."""
     stopped: dict[Node, Node | None] = {}
     skippable: set[Node] = set()
     for node in nodes.children_first(root, lambda node: node.kind is Kind.PROGRAM):
@@ -22,7 +22,7 @@ def before_final_stop(root: Node, shorten: Shorten) -> Node | None:
 
 
 def final_tokens(program: ir.Program) -> list[tuple[ir.Symbol, int | str]]:
-    """Each terminal that names one token, and that nothing can follow; with that name or id."""
+    """Each terminal that names one token and that nothing can follow, with that token's name or id."""
     tokens = [(~index, held) for index, (held, kind) in enumerate(program.terminals) if kind == ir.TOKENS]
     named = [(symbol, keys[0]) for symbol, (keys, negated) in tokens if len(keys) == 1 and not negated]
     if not named:

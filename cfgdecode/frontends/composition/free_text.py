@@ -1,7 +1,7 @@
 """The terminals for text that is free until a marker.
 
-A complement says it best. But under a complement each count of a cap is a state with a mask of its own, which costs a
-walk over the vocabulary at every step. So the common capped texts have a form without one.
+A complement expresses such text best. But with a maximum length under a complement, each count is a state with its own
+mask, which costs a walk over the vocabulary at every step. So the common cases with a maximum avoid the complement.
 """
 
 from collections.abc import Collection, Sequence
@@ -10,8 +10,9 @@ from functools import lru_cache
 from cfgdecode import ir
 from cfgdecode.ir import ANY_CHAR, ANY_TEXT, Regex
 
-_MOST_SPELLED_OUT = 200  # Characters of markers. The expression is as deep as a marker is long.
-_LONGEST_PART = 64  # Listing every part of a marker takes space in the square of its length.
+# The most characters of markers for `_spelled_out`, whose expression is as deep as a marker is long.
+_MOST_SPELLED_OUT = 200
+_LONGEST_PART = 64  # Listing every prefix and suffix of a marker takes quadratic space.
 
 
 @lru_cache(maxsize=256)
@@ -20,7 +21,7 @@ def free_text(
 ) -> tuple[Regex, int]:
     """Text without any of `excluded`, and then `ending`, which is empty or begins one of `rivals`.
 
-    The whole holds none of `rivals`; but if the ending `is_trigger`, one may end with its last character.
+    The whole text holds none of `rivals`. But if `is_trigger`, a rival may end at the ending's last character.
     """
     excluded = tuple([each for each in excluded if each not in rivals])
     if max_chars is not None and rivals:
@@ -35,8 +36,8 @@ def free_text(
 def around_special_tokens(markers: Collection[str]) -> tuple[Regex, Regex]:
     """The texts that end with the start of a marker, and the texts that begin with the end of one.
 
-    A reader may decode without special tokens, so the text on the two sides of one must not join into a marker.
-    Of a very long marker only the two ends are listed, and a text counts if it has one of those anywhere.
+    A reader may decode without special tokens, so the texts on the two sides of such a token must not join into a
+    marker. For a very long marker only its two ends are listed, and a text counts if it has one of those anywhere.
     """
     starts = {each[:length] for each in markers for length in range(1, min(len(each), _LONGEST_PART))}
     ends = {each[-length:] for each in markers for length in range(1, min(len(each), _LONGEST_PART))}
@@ -51,18 +52,22 @@ def _without(kept: Regex, texts: Sequence[str], then: Regex) -> Regex:
 
 
 def _never_overlap(markers: Collection[str]) -> bool:
-    """Whether they are few, and no character that begins one stands later in any."""
+    """Whether the markers are short, and no marker's first character occurs later in any marker."""
     initials = {marker[0] for marker in markers}
     return sum(map(len, markers)) <= _MOST_SPELLED_OUT and all(initials.isdisjoint(each[1:]) for each in markers)
 
 
 def _spelled_out(markers: Collection[str]) -> Regex:
-    """The texts without any of `markers`, which never overlap: stretches that each run from one initial to the next."""
+    """The texts without any of `markers`, with no complement.
+
+    The markers must never overlap. A text is a series of stretches, each from one marker's first character to the next
+    such character.
+    """
     initials = {marker[0] for marker in markers}
     others = ir.repeat(_none_of(initials))
 
     def going_on(rests: Collection[str]) -> list[Regex]:
-        """Each next character of these rests of markers, and then what does not complete one."""
+        """For these suffixes of markers: each next character, followed by any text that does not complete a marker."""
         options = []
         for character in sorted({rest[0] for rest in rests} - set(rests)):
             later = {rest[1:] for rest in rests if rest[0] == character}

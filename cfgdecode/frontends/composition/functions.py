@@ -72,7 +72,7 @@ def _field(parameter: inspect.Parameter) -> Any:
 
 
 def _field_with_default(parameter: inspect.Parameter) -> Any:
-    """Only to be shown. In validation, Pydantic would add a copy of each default to the arguments of a call."""
+    """A field for the prompt only. In validation, Pydantic would add each default to the arguments of a call."""
     if parameter.default is parameter.empty or parameter.default is ... or isinstance(parameter.default, FieldInfo):
         return _field(parameter)
     default = FieldInfo(default=parameter.default, default_factory=None)  # The annotation may have a factory.
@@ -81,7 +81,7 @@ def _field_with_default(parameter: inspect.Parameter) -> Any:
 
 def _docstring(function: Function) -> str:
     text = inspect.cleandoc(function.__doc__ or "")
-    # A dataclass that has none is given its signature for one.
+    # A dataclass without a docstring is given its signature as one.
     is_generated = dataclasses.is_dataclass(function) and text.startswith(f"{name_of(function)}(") and text[-1] == ")"
     return "" if is_generated else text
 

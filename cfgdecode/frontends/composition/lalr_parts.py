@@ -18,7 +18,7 @@ def lone_lalr_program(node: Node) -> ir.LalrProgram | None:
 
 
 def refuse_lalr_parts(root: Node, place: str) -> None:
-    """Raises if there is one. `place` goes on from "cannot", as in "stand in a JSON string"."""
+    """Raises if `root` has an LALR part. `place` follows "cannot" in the error, as in "stand in a JSON string"."""
     for node in filter(is_lalr, children_first(root)):
         if isinstance(node.recipe, Recipe) and node.recipe.kind == "builtin":
             name = node.recipe.fields["name"]

@@ -1,4 +1,4 @@
-"""From nodes to a program, for one vocabulary's special tokens."""
+"""Lowers a composed grammar from nodes to a program, for one vocabulary's special tokens."""
 
 from __future__ import annotations
 
@@ -44,25 +44,29 @@ class _NoNames:
         return {}
 
 
-# For reading text, with no vocabulary: a token is its name, or its id as GBNF writes it.
+# The names for matching text without a vocabulary: a token is its name, or its id as GBNF writes it.
 AS_TEXT = _NoNames()
 
-MAX_SIZE = 1_000_000  # Terminals and alternatives. A part that is bound to declared names counts for each.
-MAX_NEGATIONS = 64  # The core lists nearly the whole vocabulary for each, which takes milliseconds.
+# In terminals and alternatives. A part that is bound to several declared names counts once for each.
+MAX_SIZE = 1_000_000
+MAX_NEGATIONS = 64  # For each negation, the core lists nearly the whole vocabulary, which takes milliseconds.
 
 Symbols = tuple[ir.Symbol, ...]
 AnyProgram = ir.Program | ir.LalrProgram
 
 
 class Lowered:
-    """The core keeps what it learns of `program` for as long as this object lives."""
+    """A lowered program. The core keeps its caches for `program` for as long as this object lives."""
 
     def __init__(self, program: AnyProgram, marker_ids: frozenset[int], takes_any_token: bool) -> None:
         self.program, self.marker_ids, self.takes_any_token = program, marker_ids, takes_any_token
 
 
 def lower(root: Node, names: Names, stops: Stops | None = None) -> Lowered:
-    """It is remembered. A marker spells out the name of a stop token, unless that token can end the sequence there."""
+    """The program for `root`, which is cached.
+
+    A stop token's name in a marker is plain text, except where that token can end the sequence.
+    """
     if root.lowered is None:
         root.lowered = WeakKeyDictionary()
     known: WeakKeyDictionary[Names | Stops, Lowered] = root.lowered
@@ -79,7 +83,8 @@ class _Lowering:
         self._takes_any_token = False
         self._negations: set[tuple[object, tuple[ir.TokenKey, ...]]] = set()
         self._free: dict[tuple[str | int, ...], tuple[int, ...]] = {}
-        self._programs: dict[Node, tuple[AnyProgram, int]] = {}  # With its size once its parts are spliced in.
+        # Each program, with its size once its parts are spliced in.
+        self._programs: dict[Node, tuple[AnyProgram, int]] = {}
         self._builder = ir.Builder()
 
     def run(self, root: Node) -> Lowered:
@@ -99,7 +104,10 @@ class _Lowering:
         return marker.removesuffix(self._names.spelling(last).decode())
 
     def _filled(self, node: Node, *, is_root: bool) -> tuple[AnyProgram, int]:
-        """Each part in a hole is a copy, so nested holes can multiply the size."""
+        """A node's program with its holes filled, and its size.
+
+        Each part is copied, so nested holes multiply the size.
+        """
         program, holes = node.data
         if isinstance(program, ir.LalrProgram):
             return program, len(program.terminals) + len(program.rules)
@@ -124,7 +132,10 @@ class _Lowering:
         ]
 
     def _final_stops(self, program: ir.Program) -> Iterator[ir.Symbol]:
-        """The terminals that end a sentence with a stop token, which is then the sequence's own."""
+        """The terminals that end a sentence with a stop token.
+
+        That token ends the sequence, so it needs no terminal.
+        """
         for symbol, key in final_tokens(program):
             token, *others = [key] if isinstance(key, int) else self._names.split(key)
             if isinstance(token, int) and not others:
@@ -161,17 +172,17 @@ class _Lowering:
         return (builder.repeat(builder.rule(spelled[node.children[0]]), *node.data),)
 
     def _tokens(self, owner: object, keys: tuple[ir.TokenKey, ...], negated: int) -> tuple[ir.Regex, int]:
-        """Equal terminals are one only within the program of one `owner`."""
+        """The terminal for a set of tokens. `owner` stands for its program, within which equal negations count once."""
         if negated:
             self._negations.add((owner, keys))
             if len(self._negations) > MAX_NEGATIONS:
                 raise LimitExceeded(f"the grammar is past the limit of {MAX_NEGATIONS} negations of tokens")
         if self._names is not AS_TEXT:
-            if negated == ir.OTHER_TOKENS:  # A stop token is not among those: a host would end the text there.
+            if negated == ir.OTHER_TOKENS:  # Stop tokens are excluded too, since a host would end the text at one.
                 keys, self._takes_any_token = (*keys, *sorted(self._stop_ids)), True
             return (keys, negated), ir.TOKENS
         texts = [_as_text(key) for key in keys if not isinstance(key, range)]
-        if negated:  # How long the other tokens are is unknown here, so each is taken to be a character.
+        if negated:  # The other tokens are unknown here, so each is taken to be one character.
             return ir.chars([(ord(each), ord(each)) for each in texts if len(each) == 1], negated=True), ir.TOKEN_TEXT
         return ir.alt(*texts, *[_range_as_text(key) for key in keys if isinstance(key, range)]), ir.TOKEN_TEXT
 
@@ -185,7 +196,7 @@ class _Lowering:
         return tuple([terminal(each) if isinstance(each, str) else token(each) for each in pieces if each != ""])
 
     def _free_text(self, text: FreeText) -> Symbols:
-        """Unless it says so, free text holds no special token, so one in the ending ends it without more ado."""
+        """The symbols for free text. Unless it `takes_special`, any special token in its ending ends it at once."""
         ending, trigger = text.ending, text.trigger
         if isinstance(ending, Token) and self._names is AS_TEXT:
             ending = trigger = _as_text(ending.key)
@@ -230,7 +241,10 @@ class _Lowering:
         return pieces(ir.without(piece, opening)), builder.rule((builder.terminal(last_piece),), (*interrupted, *later))
 
     def _rests_after_free_tokens(self, markers: tuple[str, ...], special: tuple[int, ...]) -> list[str]:
-        """Where special tokens are kept, a free one could begin a marker, and plain text could spell the rest of it."""
+        """The plain text that would complete each marker, after a special token that free text may hold.
+
+        It must be excluded, or a reader that keeps special tokens would see the marker.
+        """
         free, rests = set(special), []
         for marker in markers:
             pieces = self._names.split(marker)
@@ -240,7 +254,9 @@ class _Lowering:
         return rests
 
     def _free_tokens(self, text: FreeText, rivals: tuple[str, ...]) -> tuple[int, ...]:
-        """The special tokens that neither stop the sequence, nor complete a marker, nor overlap one."""
+        """The special tokens that free text may hold: those that do not stop the sequence, complete or overlap a
+        marker.
+        """
         self._takes_any_token = True
         key = *rivals, *text.excluded, *[each.key for each in text.rivals if isinstance(each, Token)]
         if key not in self._free:
@@ -263,7 +279,7 @@ class _Lowering:
 
 
 def _overlaps(name: str, markers: list[str]) -> bool:
-    """Whether a token's name holds a marker, or begins or ends inside one, which text beside it could complete."""
+    """Whether a token's name holds a marker, or overlaps one so that the text beside it could complete the marker."""
     parts = range(1, len(name))
     starts, ends = tuple([name[:length] for length in parts]), tuple([name[length:] for length in parts])
     return any(each in name or each.endswith(starts) or each.startswith(ends) for each in markers)
@@ -280,7 +296,7 @@ def _range_as_text(ids: range) -> ir.Regex:
 
 
 def _size(program: ir.Program) -> int:
-    """`Tools` has parts in its program, one deep."""
+    """The terminals and alternatives of a program and its direct parts. `Tools` nests parts one level deep."""
     parts = [part for part, kind in program.terminals if kind == ir.PART and isinstance(part, ir.Program)]
     return sum(len(each.terminals) + sum(map(len, each.rules)) for each in (program, *parts))
 

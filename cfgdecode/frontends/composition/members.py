@@ -1,4 +1,4 @@
-"""What is common to the ways of writing an object or a list that are not JSON: markers, and the order of members."""
+"""What the non-JSON ways of writing an object or a list have in common: markers, and the order of members."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -14,7 +14,7 @@ from cfgdecode.frontends.json_schema.write.spelling import Speller, Symbols
 
 
 class Holes:
-    """What a marker is depends on the vocabulary, so the program has a terminal that stands for each."""
+    """Placeholder terminals for markers and the like, which are filled in once the vocabulary is known."""
 
     def __init__(self, speller: Speller) -> None:
         self._speller, self._filled = speller, list[tuple[ir.Symbol, nodes.Node]]()
@@ -28,7 +28,10 @@ class Holes:
 
 
 def is_plain_container(shape: Arrays | Objects) -> bool:
-    """Whether each member can be written without regard to the others. Only JSON's writer can do more."""
+    """Whether each member can be written without regard to the others.
+
+    Only the JSON writer handles other containers.
+    """
     if isinstance(shape, Objects):
         return shape.condition is TRUE and not shape.offers
     return not (shape.tallies or shape.repeating or (shape.unique is not None and shape.most > 1))
@@ -41,7 +44,7 @@ def arranged(
     others: list[tuple[int, ir.Symbol]],
     separator: Symbols,
 ) -> ir.Symbol:
-    """The `named` members and the slots for other names, each with its flags, in the speller's order of keys."""
+    """A rule for the `named` members and the slots for other names, each with its flags, in the speller's key order."""
     builder, order, slots = speller.builder, speller.options.key_order, others
     if order != "declared":
         slots = [*zip(slot_flags(objects, named, order), named.values(), strict=True), *others]
@@ -58,7 +61,7 @@ def arranged(
 
 
 def items(builder: ir.Builder, arrays: Arrays, item: Callable[[int], Symbols]) -> ir.Symbol:
-    """`item` gives the text of the item at an index, with the separator before it."""
+    """A rule for an array's items. `item` gives the symbols for the item at an index, with the separator before it."""
     fixed = min(max(len(arrays.prefix), 1), arrays.most)
     most = None if arrays.most >= ENDLESS - 1 else arrays.most - fixed
     tail = builder.repeat(builder.rule(item(fixed)), max(arrays.least - fixed, 0), most)
@@ -68,7 +71,7 @@ def items(builder: ir.Builder, arrays: Arrays, item: Callable[[int], Symbols]) -
 
 
 def strings_of(shapes: Iterable[Shape], narrowed: Callable[[ir.Regex], ir.Regex] = lambda texts: texts) -> ir.Regex:
-    """The strings among the shapes, with no quotes or escapes, as far as they are in what `narrowed` leaves of them."""
+    """The strings among the shapes, with no quotes or escapes. `narrowed` may restrict each set of them."""
     options, constants = list[ir.Regex](), list[str]()
     for shape in shapes:
         if isinstance(shape, Constants) and shape.kind == STRING:

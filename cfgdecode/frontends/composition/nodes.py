@@ -10,7 +10,7 @@ from cfgdecode import ir
 from cfgdecode.errors import LimitExceeded
 from cfgdecode.frontends.checks import Check
 
-MAX_MARKERS = 256  # That one free text watches for. Each ending has a terminal that lists them all.
+MAX_MARKERS = 256  # The most markers that one free text watches for. Each ending has a terminal that lists them all.
 
 
 class Kind(Enum):
@@ -38,11 +38,12 @@ class FreeText(NamedTuple):
     """Any text, and then `ending` if there is one."""
 
     ending: Marker | None
-    trigger: Marker | None  # `ending`, or the start of it that already commits to it.
-    rivals: tuple[Marker, ...]  # What would have ended the text sooner. The trigger is among them.
-    excluded: tuple[str, ...]  # Not in the text, though the ending may hold them.
-    max_chars: int | None  # Of the text before the ending.
-    takes_special: bool = False  # Whether it may hold special tokens, short of spelling those markers.
+    trigger: Marker | None  # `ending`, or the prefix of it after which the rest must follow.
+    rivals: tuple[Marker, ...]  # The markers that would have ended the text sooner. The trigger is among them.
+    excluded: tuple[str, ...]  # What the text cannot hold, though the ending may.
+    max_chars: int | None  # The most characters before the ending.
+    # Whether the text may hold special tokens, as long as they spell none of those markers.
+    takes_special: bool = False
 
 
 class Node:
@@ -50,9 +51,10 @@ class Node:
 
     def __init__(self, kind: Kind, data: Any = None, children: Iterable[Node] = (), recipe: Any = None) -> None:
         self.kind, self.data, self.children = kind, data, tuple(children)
-        self.recipe = recipe  # If it was read from a source, what from. See frontends/provenance/recipes.py.
+        self.recipe = recipe  # The source that the node was read from, if any. See frontends/provenance/recipes.py.
         self.lowered: Any = None  # The cache of `lowering`.
-        self.checks: tuple[Check, ...] = (data,) if isinstance(data, Check) else ()  # Its own, and those of its parts.
+        # The node's own checks, and those of its parts.
+        self.checks: tuple[Check, ...] = (data,) if isinstance(data, Check) else ()
         for child in self.children:
             if child.checks:
                 self.checks = tuple(dict.fromkeys(self.checks + child.checks))
@@ -98,9 +100,9 @@ def with_recipe(whole: ir.Program | ir.LalrProgram | Node, recipe: Any) -> Node:
 
 
 def with_parts(whole: ir.Program, bound: Mapping[str, Node] | None = None) -> ir.Program | Node:
-    """For a program that a front end has read. Its parts may be programs, nodes, or the names in `bound`.
+    """Resolves the parts of a front end's program. They may be programs, nodes, or the names in `bound`.
 
-    One that has parts or tokens becomes a node, since what those are depends on the vocabulary.
+    A program with parts or tokens becomes a node, since their meaning depends on the vocabulary.
     """
     holes = []
     for index, (part, kind) in enumerate(whole.terminals):

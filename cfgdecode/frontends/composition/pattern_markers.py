@@ -17,7 +17,7 @@ def with_markers(regex: ir.Regex) -> Node:
 
 
 def _split(regex: ir.Regex) -> Node | None:
-    """None if it has no name."""
+    """The regex as a composition in which names are markers. None if it spells no name."""
     if isinstance(regex, str):
         return nodes.choice(nodes.literal(regex), nodes.marker(regex)) if _NAME.search(regex) else None
     if regex[0] == ir.REPEAT:
@@ -33,7 +33,7 @@ def _split(regex: ir.Regex) -> Node | None:
 
 
 def _names_rejoined(parts: tuple[ir.Regex, ...]) -> list[ir.Regex]:
-    """Python's parser reads `<a>|<b>` as `<` and then `a>|b>`."""
+    """Moves the start of a name back into its alternatives. Python's parser reads `<a>|<b>` as `<` and then `a>|b>`."""
     joined: list[ir.Regex] = []
     for part in parts:
         before = joined[-1] if joined and not isinstance(part, str) and part[0] == ir.ALT else None

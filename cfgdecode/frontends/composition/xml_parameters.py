@@ -24,7 +24,7 @@ _ENDS_A_NAME = frozenset('<>"\n')
 _BREAK = ir.alt("", "\n")
 _LETTERS = [(ord("a"), ord("z")), (ord("A"), ord("Z")), (ord("_"), ord("_"))]
 _OTHER_NAME = ir.seq(ir.chars(_LETTERS), ir.repeat(ir.chars([*_LETTERS, (ord("0"), ord("9"))])))
-# Up to so many undeclared names get a slot each. Of more, so many are examples for a token budget to choose from.
+# Fewer undeclared names than this get a slot each. If there are more, this many are examples for a token budget.
 _FEW_NAMES = 128
 _SPACE = ir.chars([*SPACES, (0x1C, 0x1F), (0x85, 0x85)])
 _SPACED = ir.alt(ir.seq(_SPACE, ir.ANY_TEXT), ir.seq(ir.ANY_TEXT, _SPACE))
@@ -33,10 +33,13 @@ _SPACED = ir.alt(ir.seq(_SPACE, ir.ANY_TEXT), ir.seq(ir.ANY_TEXT, _SPACE))
 def xml_parameters(
     source: Any, style: Style, options: Options, ignore: Iterable[str], ends: tuple[str, ...]
 ) -> nodes.Node:
-    """A schema that has no object gives one value, with no tag of its own. `ends` are the markers that follow it."""
+    """The grammar of the parameters.
+
+    A schema with no object gives one value without a tag, followed by one of `ends`.
+    """
     schema = Schema(source, ignore)
     with schema.reading() as root:
-        # A parser cuts at the end of a tag, even inside a string of JSON.
+        # A tool parser cuts at the end of a tag, even inside a JSON string.
         in_json = (style.stop or style.end,) if style.before_item is None else ()
         speller = schema.speller(options._replace(excluded=(*options.excluded, *in_json)))
         return _Tags(speller, style, options.excluded).whole(root, ends)
@@ -96,7 +99,8 @@ class _Tags:
 
     def _undeclared(self, objects: Objects, names: tuple[str, ...], depth: int) -> list[tuple[int, ir.Symbol]]:
         """The slots for names other than `names`, each with its flags. The core keeps such names from repeating."""
-        if NAME in self._style.end:  # No grammar can write a name again that it does not know.
+        # The end tag repeats the name, and no grammar can repeat a name that it does not know.
+        if NAME in self._style.end:
             return []
         speller, builder = self._speller, self._builder
         invited = invited_keys(objects, speller.options.extra_properties)
@@ -112,7 +116,8 @@ class _Tags:
             examples = _some_names(others)
             if len(examples) < _FEW_NAMES:
                 slots += [(0, self._tag(speller.terminal(each), values)) for each in examples]
-            elif depth == ir.NAME_DEPTHS:  # The core does not follow so deep an object, so it gets one such name.
+            # The core does not track names this deep, so the object gets only one undeclared name.
+            elif depth == ir.NAME_DEPTHS:
                 first.append((self._tag(speller.terminal(others), values),))
             else:
                 first.append((self._tag(speller.with_role(others, role(is_first=True)), values),))
@@ -142,13 +147,13 @@ class _Tags:
         return self._builder.rule((*before, name, self._builder.rule(*values)))
 
     def _member(self, opening: str, value: Node, name: str) -> list[Symbols]:
-        """From the marker before the value's type to the end of its tag."""
+        """The alternatives for a member, from the marker before its value's type to the end of its tag."""
         style, shapes = self._style, self._speller.intended_shapes(value) or self._algebra.sure_shapes(value)
         values = self._values(shapes, self._break if style.pads else (), style.end.replace(NAME, name))
         return [(*self._marker(opening + style.types[kind]), *text) for kind, text in values]
 
     def _values(self, shapes: list[Shape], pad: Symbols, end: str) -> list[tuple[int, Symbols]]:
-        """Each text up to and with `end`, and a kind whose type it has."""
+        """The alternatives for a value up to and including `end`, each with a kind that selects its type's name."""
         style, quote = self._style, self._marker(self._style.quote)
         values: list[tuple[int, Symbols]] = []
         if ALL_STRINGS in shapes:
@@ -173,7 +178,7 @@ class _Tags:
         return self._holes.add(nodes.text_without((self._stop, *self._excluded))), *self._marker(end)
 
     def _bare(self, shapes: list[Shape]) -> ir.Symbol | None:
-        """Those of the strings that are read back as they are, by a parser that strips those without quotes."""
+        """The strings that a tool parser reads back unchanged. It strips whitespace from those that have no quotes."""
         quote, markers = self._style.quote, (self._stop, *self._excluded)
         regex = strings_of(shapes, lambda texts: without_any(texts if quote else ir.without(texts, _SPACED), markers))
         return None if regex == ir.NOTHING or languages.is_empty(regex) else self._speller.terminal(regex)
@@ -187,7 +192,7 @@ class _Tags:
 
 @lru_cache(maxsize=256)
 def _some_names(names: ir.Regex) -> tuple[str, ...]:
-    """Short ones, and all of them if they are few. The core finds the items of a unique array, so each is quoted."""
+    """Short examples of `names`, or all of them if they are few. The core finds them as the items of a unique array."""
     builder = ir.Builder()
     item, comma = builder.terminal(ir.seq('"', names, '"')), builder.terminal(",", ir.AFTER_NEW)
     items = item, builder.repeat(builder.rule((comma, item)))

@@ -1,11 +1,11 @@
-"""How each family of models writes a tool's arguments, where that is not JSON. Every text here is a marker."""
+"""How each family of models writes a tool's arguments in XML-like tags. Special tokens stand by their names."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from cfgdecode.frontends.json_schema.sets.shapes import ARRAY, BOOLEAN, KINDS, NULL, NUMBER, OBJECT, STRING
 
-BREAK, NAME = "{break}", "{name}"  # Where a line break may stand; where a name is repeated.
+BREAK, NAME = "{break}", "{name}"  # Placeholders for an optional line break, and for a repeat of the member's name.
 
 
 class Style(NamedTuple):
@@ -16,13 +16,13 @@ class Style(NamedTuple):
     end: str
     types: Mapping[int, str] = dict.fromkeys(KINDS, "")
     pads: bool = False  # Whether a value stands on lines of its own.
-    # With this, lists and objects inside are in the style too, and not JSON. It stands before an item's type.
+    # If set, nested lists and objects are in this style too, and not JSON. The text stands before an item's type.
     before_item: str | None = None
     item_name: str = ""
     stop: str = ""  # What a string cannot hold, if that is not `end`.
     quote: str = ""
     separator: str = ""  # Without one, a line break may stand before a member.
-    brackets: Mapping[int, str] = {}  # The opening one and the closing one.
+    brackets: Mapping[int, str] = {}  # For each kind of container, its opening and its closing bracket.
 
 
 def _deepseek(tag: str) -> Style:

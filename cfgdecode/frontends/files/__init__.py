@@ -43,7 +43,10 @@ def read_grammar_file(path: str | os.PathLike[str]) -> tuple[str, str]:
 
 
 def _has_a_type(text: str) -> bool:
-    """Whether a line such as `type: object` can only be YAML. To Lark it uses a rule, which must then be defined."""
+    """Whether a line such as `type: object` can only be YAML.
+
+    In Lark it would use a rule, which must then be defined.
+    """
     found = _YAML_TYPE.search(text)
     return bool(found and not re.search(rf"^[ \t?!]*{found[1]} *[.:]|^[ \t]*%(import|declare)", text, re.MULTILINE))
 
@@ -58,7 +61,7 @@ def schema_in_yaml(text: str) -> dict[str, Any] | bool:
 
 @contextmanager
 def naming_the_file(name: str) -> Iterator[None]:
-    """For a schema's errors, which give only a pointer."""
+    """Adds the file's name to a schema's errors, which give only a JSON pointer."""
     try:
         yield
     except (GrammarError, LimitExceeded) as error:

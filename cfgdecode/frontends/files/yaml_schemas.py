@@ -32,7 +32,8 @@ def load_yaml(text: str) -> Any:
         raise LimitExceeded("the YAML is nested past Python's recursion limit") from None
     except LimitExceeded:
         raise
-    except (YAMLError, ValueError, LookupError, AssertionError) as error:  # The last three: for `!!int x` and the like.
+    # The last three come from `!!int x` and the like.
+    except (YAMLError, ValueError, LookupError, AssertionError) as error:
         raise GrammarError(f"bad YAML: {visible(' '.join(str(error).split())):.200}") from None
 
 
@@ -60,7 +61,10 @@ class _JsonConstructor(SafeConstructor):
         return super().construct_object(node, deep)
 
     def flatten_mapping(self, node: Any) -> None:
-        """It is called for each mapping before its keys are read, and again wherever `<<` merges it into another."""
+        """Makes each key a string.
+
+        The loader calls this before it reads a mapping, and again wherever `<<` merges it.
+        """
         if node.merge is not None:
             return
         seen = set()

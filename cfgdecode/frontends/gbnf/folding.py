@@ -1,4 +1,4 @@
-"""From GBNF's rules over characters to rules over terminals. A parser that sees each character is far too slow."""
+"""Folds GBNF's rules over characters into rules over terminals. A parser that sees each character is far too slow."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -8,7 +8,7 @@ from cfgdecode import ir
 from cfgdecode.frontends.gbnf.loops import references, without_self_reference
 from cfgdecode.frontends.gbnf.nodes import PART, REFERENCE, TERMINAL, TOKEN
 
-# A rule past either of these is not pasted into its users, which bounds the size and the depth of every terminal.
+# A rule past either limit is not inlined into its users, which bounds the size and the depth of every terminal.
 _LARGEST_PASTED = 1000
 _DEEPEST_PASTED = 60
 
@@ -42,7 +42,7 @@ class _Folding:
     def program(self, start: str) -> ir.Program:
         for name in self._used_before_users(start):
             alternatives = self._alternatives(self._rules[name])
-            if name in self._folded:  # It is recursive, so a user has declared it already.
+            if name in self._folded:  # The rule is recursive, so a rule that uses it has declared it already.
                 self._builder.define(self._symbol(self._folded[name]), map(self._symbols, alternatives))
                 continue
             piece = self._choice(alternatives)
@@ -60,7 +60,7 @@ class _Folding:
                 path.append((used, references(self._rules[used])))
 
     def _alternatives(self, node: ir.Regex) -> list[list[_Piece]]:
-        """The regular ones are joined into one."""
+        """The alternatives of a node. The regular ones are joined into one."""
         options = node[1:] if not isinstance(node, str) and node[0] == ir.ALT else [node]
         regular, others = [], []
         for pieces in map(self._pieces, options):
@@ -118,9 +118,9 @@ class _Folding:
 
 
 def _is_pasted(rule: _Regular) -> bool:
-    """A name or a string stays one terminal wherever it is used.
+    """Whether a rule is inlined. One with a loop over many characters, such as a string, stays a terminal of its own.
 
-    Each state of a loop over many characters costs a walk over the vocabulary, and each pasted copy has its own states.
+    Each state of such a loop costs a walk over the vocabulary, and each inlined copy would have its own states.
     """
     return rule.size <= _LARGEST_PASTED and rule.depth <= _DEEPEST_PASTED and not rule.has_wide_loop
 

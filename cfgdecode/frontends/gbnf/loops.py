@@ -31,7 +31,7 @@ def without_self_reference(name: str, body: ir.Regex) -> ir.Regex:
 
 
 def _split(node: ir.Regex, name: str, at_end: bool) -> tuple[_Options, _Options] | None:
-    """`steps` and `bases`, neither using `name`, such that `node` is a step beside `name`, or a base."""
+    """Splits `node` into (steps, bases), where a step stands beside `name` and a base without it. None if it cannot."""
     if isinstance(node, str) or name not in references(node):
         return [], [node]
     if node[0] == REFERENCE:

@@ -9,6 +9,6 @@ PART = -4  # (PART, a node of a composed grammar)
 
 
 class RuleName(NamedTuple):
-    """As the argument of a macro."""
+    """A rule's name as the argument of a macro."""
 
     name: str

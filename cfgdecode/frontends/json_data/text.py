@@ -10,7 +10,7 @@ from cfgdecode.limits import call_limits, past_limit
 
 
 def json_text(value: Any) -> str:
-    """What JSON cannot hold, which can only be an annotation, is written as its `str`."""
+    """`value` as JSON. Anything that JSON cannot hold is written as its `str`, since it can only be an annotation."""
     size = json_size(value)
     if size is None:
         raise GrammarError("a schema that contains itself cannot be written as JSON; use $ref")
@@ -20,7 +20,7 @@ def json_text(value: Any) -> str:
 
 
 def json_size(value: Any) -> int | None:
-    """At most the length of its JSON text, or None if it contains itself."""
+    """A lower bound on the length of the value's JSON text, or None if it contains itself."""
     return expanded_size(value, _size_and_parts)
 
 
@@ -51,7 +51,7 @@ def _size_and_parts(value: Any) -> tuple[int, Iterable[Any]]:
 
 
 def _written(value: Any) -> str:
-    """`json.dumps` has no way to write a Decimal as a number."""
+    """Written by hand, since `json.dumps` has no way to write a Decimal as a number."""
     if isinstance(value, Mapping):
         return "{" + ",".join([f"{_written(_key(key))}:{_written(each)}" for key, each in value.items()]) + "}"
     if isinstance(value, list | tuple):

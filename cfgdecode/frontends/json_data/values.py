@@ -16,7 +16,10 @@ _CHARACTER = re.compile(r'\\u[dD][89abAB]\w\w\\u\w{4}|\\u(?![dD][89abAB])\w{4}|\
 
 
 class Value:
-    """`key` is its key or its index in `parent`. `end` is None while it is being written."""
+    """The span of one JSON value.
+
+    `key` is its key or its index in `parent`. `end` is None while it is being written.
+    """
 
     __slots__ = ("end", "key", "key_end", "members", "parent", "start")
 
@@ -27,7 +30,10 @@ class Value:
         self.members: dict[Key, Value] = {}
 
     def find(self, path: Iterable[Any]) -> Value:
-        """Steps that name no member are skipped, as are the labels that Pydantic gives to the branches of a union."""
+        """The value at `path`.
+
+        Steps that name no member, such as Pydantic's labels for a union's branches, are skipped.
+        """
         value = self
         for step in path:
             value = value.members.get(step, value)
@@ -90,7 +96,7 @@ def outside_strings(text: str, start: int, end: int) -> tuple[tuple[int, int], .
 
 
 def unescaped(text: str, start: int) -> tuple[str, list[int]]:
-    """The string whose inside begins at `start`, as far as it goes, and the offsets of its characters and its end."""
+    """The string whose contents begin at `start`, as far as it goes, and the offsets of its characters and its end."""
     offsets = [start]
     while found := _CHARACTER.match(text, offsets[-1]):
         offsets.append(found.end())

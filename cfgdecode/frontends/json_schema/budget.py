@@ -1,4 +1,4 @@
-"""The limits on one compilation. Work in proportion to the schema's size is free, and the size has its own limit."""
+"""The limits on compiling one schema. Work in proportion to the schema's size is free, and size has its own limit."""
 
 from cfgdecode.errors import LimitExceeded, advice
 from cfgdecode.frontends.json_schema.faults import Fault
@@ -6,7 +6,7 @@ from cfgdecode.limits import call_limits, check_deadline, past_limit
 
 _STEPS_PER_SUBSCHEMA = 20
 _STEPS_BETWEEN_CHECKS = 4096
-_SHORTEST_SUBSCHEMA = len("{},")  # A dict is never taken to be larger than its JSON text.
+_SHORTEST_SUBSCHEMA = len("{},")  # A low estimate, so that a dict never counts for more than its JSON text would.
 
 
 class Budget:

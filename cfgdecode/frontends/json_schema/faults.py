@@ -1,4 +1,4 @@
-"""Errors in a schema. No pointer is kept while compiling: it is searched for once something is wrong."""
+"""Errors in a schema. No JSON pointer is kept while compiling. It is searched for once something is wrong."""
 
 import reprlib
 import sys
@@ -46,7 +46,7 @@ def shown(value: object) -> str:
 
 
 def pointer_step(step: object) -> str:
-    """As in a JSON pointer. What a terminal would act on is percent-encoded, as in a URI."""
+    """One step of a JSON pointer. Characters that are not printable are percent-encoded, as in a URI."""
     text = str(step).replace("~", "~0").replace("/", "~1")
     return "".join(x if x.isprintable() else quote(x, errors="surrogatepass") for x in text)
 

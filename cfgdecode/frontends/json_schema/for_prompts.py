@@ -19,14 +19,14 @@ from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS
 from cfgdecode.frontends.provenance.recipes import KEYWORD
 
 LONGEST_PATTERN = 300
-ENUM_NAMES = "x-enum-varnames"  # OpenAPI's tools list the names of an enum's values under it.
+ENUM_NAMES = "x-enum-varnames"  # The keyword under which OpenAPI's tools list the names of an enum's values.
 
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 _TYPE_HINTS = {"properties": "object", "items": "array", "prefixItems": "array"}
 
 
 def for_a_prompt(definitions: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """Copies of definitions in OpenAI's form."""
+    """Simplified copies of definitions that are in OpenAI's form."""
     shown = _without_floods(list(definitions))
     for each in shown:
         function = each["function"] = {"name": "", "description": ""} | each["function"]
@@ -69,7 +69,7 @@ def _shown_keywords(schema: Mapping[str, Any]) -> Schema:
     shown = {name: value for name, value in schema.items() if name != KEYWORD}
     if isinstance(shown.get("pattern"), str) and len(shown["pattern"]) > LONGEST_PATTERN:
         del shown["pattern"]
-    if shown.get("properties") == []:  # From PHP. Chat templates ask for its items.
+    if shown.get("properties") == []:  # PHP writes an empty object as [], and chat templates call `.items()` on it.
         shown["properties"] = {}
     return shown
 
@@ -77,7 +77,8 @@ def _shown_keywords(schema: Mapping[str, Any]) -> Schema:
 def _plain(given: Schema) -> Schema:
     try:
         root = inlined(json.loads(json_text(given)))
-    except (CfgdecodeError, Fault, RecursionError):  # It contains itself as a Python object, or is too large to print.
+    # The schema contains itself as a Python object, or is too large to print.
+    except (CfgdecodeError, Fault, RecursionError):
         return _top_level(given)
     schemas = [root]
     for schema in schemas:
@@ -94,7 +95,7 @@ def _plain(given: Schema) -> Schema:
 
 
 def _top_level(schema: Schema) -> Schema:
-    """Only the type and the description of each property."""
+    """A schema with only the type and the description of each property."""
 
     def brief(value: Any) -> Schema:
         found = value if isinstance(value, dict) else {}
@@ -112,7 +113,7 @@ def _merge_parts(schema: Schema) -> None:
 
 
 def _merge(schema: Schema, part: Any) -> bool:
-    """Adds the keywords of `part`, unless both constrain the same thing in different ways."""
+    """Adds the keywords of `part` and returns True, unless both constrain the same thing in different ways."""
     if not isinstance(part, dict):
         return part is True
     joined: Schema = {}
@@ -153,7 +154,7 @@ def _simplify_unions(schema: Schema) -> None:
 
 
 def _name_type(schema: Schema) -> None:
-    """A template may look at `enum`, `properties` or `items` only under the type that they are for."""
+    """Adds an implied `type`, since a template may look at `enum`, `properties` or `items` only under their type."""
     if "const" in schema:
         schema["enum"] = [schema.pop("const")]
     kinds = {kind for keyword, kind in _TYPE_HINTS.items() if keyword in schema}
@@ -178,7 +179,7 @@ def _describe_values(schema: Schema) -> None:
 
 
 def _describe_default(schema: Schema) -> None:
-    """Some templates take the default of a choice for a string, and fail on any other."""
+    """Moves a choice's default into its description unless it is a string. Some templates fail on any other."""
     is_choice = "enum" in schema or "oneOf" in schema
     if is_choice and not isinstance(schema.get("default", ""), str) and (default := schema.pop("default")) is not None:
         _add_sentence(schema, f"The default is {as_json(default)}")

@@ -28,12 +28,12 @@ _ONE_OR_LIST |= {
     "unevaluatedProperties",
     "propertyNames",
 }
-# They hold or name the targets of references, or say how to read those.
+# Keywords that hold or name the targets of references, or say how to read them.
 _FOR_REFERENCES = frozenset(["$defs", "definitions", "$id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$schema"])
 
 
 def subschemas(schema: Schema) -> Iterator[tuple[str, Any, Any]]:
-    """Each that is an object and lies directly in the schema, as a keyword, and the `holder[key]` where it stands."""
+    """Each direct subschema that is an object, as (keyword, holder, key). The subschema is `holder[key]`."""
     for keyword, value in list(schema.items()):
         if keyword in _MAPS and isinstance(value, dict):
             yield from ((keyword, value, key) for key in list(value) if isinstance(value[key], dict))
@@ -46,7 +46,7 @@ def subschemas(schema: Schema) -> Iterator[tuple[str, Any, Any]]:
 def inlined(root: Schema) -> Schema:
     """A copy with the target of each reference under `allOf`. `root` is plain JSON, in which no part is shared.
 
-    A reference stays if it is recursive or past the limits above. The copy's `$defs` has the targets of just those.
+    A reference stays if it is recursive or past the limits above. The copy's `$defs` has only the targets of those.
     """
     return _Inliner(root).result()
 
@@ -57,14 +57,14 @@ class _Place(NamedTuple):
     holder: Any
     key: Any
     scope: Scope
-    ancestors: tuple[int, ...] | None  # The `id` of each schema around it. None where references are to stay.
+    ancestors: tuple[int, ...] | None  # The `id` of each enclosing schema. None where references are not to be inlined.
 
 
 class _Inliner:
     def __init__(self, root: Schema) -> None:
         self._root, self._resolver = root, Resolver(root, {}, frozenset())
         self._waiting: deque[_Place] = deque()  # Breadth first, so that the limits cut the deepest parts.
-        self._sizes: dict[int, int] = {}  # Of the targets that have been written out, by their `id`.
+        self._sizes: dict[int, int] = {}  # The sizes of the targets that have been inlined, by their `id`.
         self._room = MOST_REPEATED
         self._definitions: Schema = {}
         self._pointers = {id(root): "#"}
@@ -92,7 +92,8 @@ class _Inliner:
         }
         self._waiting += [_Place(holder, key, scope, ancestors) for _, holder, key in subschemas(copy)]
         for keyword in [each for each in REFERENCES if isinstance(schema.get(each), str)]:
-            with suppress(Fault, CfgdecodeError):  # It may be among the keywords that are ignored.
+            # The reference may be broken, if it is among the keywords that are ignored.
+            with suppress(Fault, CfgdecodeError):
                 target, inner = self._resolver.follow(schema, keyword, scope)
                 copy.pop(keyword, None)
                 if not isinstance(target, dict):
@@ -108,7 +109,10 @@ class _Inliner:
                         copy.setdefault("type", target["type"])
 
     def _has_room_for(self, target: Schema) -> bool:
-        """Takes the room too. The first use costs none, since it only moves the definition."""
+        """Whether `target` may be copied, and if so counts its size.
+
+        The first use is free, as it only moves the text.
+        """
         if id(target) not in self._sizes:
             self._sizes[id(target)] = len(json.dumps(target))
             return True

@@ -1,16 +1,16 @@
-"""Results that later grammars may use again."""
+"""A cache of results that later grammars may use again."""
 
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
 Value = TypeVar("Value")
 
-_ROOM = 2**18  # In characters and ranges, each of which can take up to about 100 bytes.
+_ROOM = 2**18  # The capacity, in characters and ranges. Each of those can take up to about 100 bytes.
 _ENTRY = 64
 
 
 class Memo(Generic[Value]):
-    """Unlike `lru_cache`, it is bounded by size: its entries outlive their grammars, and clients choose them."""
+    """A cache that is bounded by size, unlike `lru_cache`. Entries outlive their grammars, and clients choose them."""
 
     def __init__(self) -> None:
         self.known: dict[Hashable, Value] = {}

@@ -31,10 +31,10 @@ def compile_lark(
     bound: Mapping[str, Node],
     stored: Mapping[str, Any] | None = None,
 ) -> tuple[Program | LalrProgram, MadeFrom]:
-    """`given` holds the options of `from_lark`. With `library_only`, `%import` reaches no file of the user's.
+    """Compiles a source with the `given` options of `from_lark`. With `library_only`, `%import` reads no user's file.
 
     Each declared name in `bound` becomes the terminal (name, ir.PART). For a grammar that is read from data, `stored`
-    has the fields of its recipe, some of which are no options of `from_lark`.
+    has the fields of its recipe, some of which are not options of `from_lark`.
     """
     try:
         if isinstance(source, lark.Lark):
@@ -91,7 +91,7 @@ def _load(text: str, options: Options) -> Definitions:
 
 
 def rival_patterns(text: str, given: Mapping[str, Any]) -> list[dict[str, str]]:
-    """The terminals of a usable grammar that are no plain strings, by name, in groups that no priority tells apart."""
+    """The regex terminals of a valid grammar, by name, in groups that no priority tells apart. They may collide."""
     options = read_options(given)
     definitions = _load(text, options)
     if not options.has_lexer:

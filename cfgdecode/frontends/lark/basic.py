@@ -16,7 +16,8 @@ from cfgdecode.limits import check_deadline
 def basic_program(compiled: Compiled, options: Options) -> ir.Program:
     numbers, builder = terminal_numbers(compiled, None), ir.Builder()
     lexers, names = Lexers(compiled, numbers, None, options), list(numbers)
-    yielding: dict[int, list[tuple[ir.Symbol]]] = {}  # By what they yield.
+    # The lexer's terminals, by the terminal that the parser is given for them.
+    yielding: dict[int, list[tuple[ir.Symbol]]] = {}
     earlier: dict[int, tuple[ir.Regex, int]] = {}
     for terminal, yielded, spelling in lexers.made[lexers.number({})]:
         check_deadline()

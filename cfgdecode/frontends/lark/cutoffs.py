@@ -1,9 +1,9 @@
 """Lets a `[lazy]` rule cut off the patterns that begin where it does, as in llguidance.
 
-In `start: call* TEXT`, where a call begins with the lazy `TEXT "<function"`, that is all that keeps the last TEXT from
-holding a call of any shape. But the same TEXT is whole where no call can begin. So the rules that lead to a lazy one
-are made deterministic: each new rule stands for a set of *stacks*, the symbols that each reading has yet to match, and
-so knows which lazy terminals begin there. A rule that nests in itself stays whole, and is copied for its surroundings.
+In `start: call* TEXT`, where a call begins with the lazy `TEXT "<function"`, only this cutoff keeps the last TEXT from
+holding a malformed call. But the same TEXT must stay whole where no call can begin. So the rules that lead to a lazy
+one are made deterministic: each new rule stands for a set of *stacks*, the symbols that each parse has yet to match,
+and so knows which lazy terminals begin there. A recursive rule stays whole, and is copied for each context.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -16,8 +16,8 @@ from cfgdecode.frontends.languages import is_empty
 from cfgdecode.frontends.lark.edges import nullable_rules
 from cfgdecode.frontends.regex.trees import has_lookaround
 
-MAX_STEPS = 1_000_000  # Each looks at one stack, or one symbol.
-_MOST_WRITTEN_OUT = 64  # Symbols. A larger rule stays whole, unless it leads to a lazy one.
+MAX_STEPS = 1_000_000  # Each step looks at one stack, or one symbol.
+_MOST_WRITTEN_OUT = 64  # In symbols. A larger rule is not inlined, unless it leads to a lazy one.
 
 Stack = tuple[ir.Symbol, ...]
 Lazies = frozenset[ir.Symbol]
@@ -63,7 +63,7 @@ class _Cutter:
         return self._program._replace(terminals=terminals, rules=rules, start=start, places=self._places)
 
     def _rule(self, stacks: Iterable[Stack], rivals: Lazies, after: Lazies) -> ir.Symbol:
-        """For the texts of `stacks`, but the empty one. The `rivals` begin with them, and those `after` at the end."""
+        """A rule for the non-empty texts of `stacks`. The lazy `rivals` begin at its start, and `after` at its end."""
         key = frozenset(stacks), rivals, after
         if key not in self._made:
             self._made[key] = len(self._new_rules)
@@ -89,7 +89,7 @@ class _Cutter:
         return rule
 
     def _by_head(self, stacks: Iterable[Stack]) -> dict[ir.Symbol, list[Stack]]:
-        """What remains after each symbol that can give the first text."""
+        """For each symbol that can give the first text, the stacks that remain after it."""
         found: dict[ir.Symbol, list[Stack]] = {}
         waiting, seen = sorted(stacks), {Stack()}
         while waiting:
@@ -111,14 +111,14 @@ class _Cutter:
             symbol = self._cut_terminals[terminal, rivals] = ~len(self._terminals)
             regex, end_rule = self._terminals[~terminal]
             lost = ir.alt(*[self._lost_texts(lazy, terminal) for lazy in sorted(rivals)])
-            # It must not end short of the trigger instead, or the next terminal could spell the rest.
+            # The terminal must not end short of the trigger instead, or the next terminal could spell the rest.
             spelled = (regex, ir.without(ir.ANY_TEXT, lost), end_rule), ir.SPELLED_END
             self._terminals.append((ir.without(regex, lost), end_rule) if end_rule == ir.ANY_END else spelled)
             self._places[symbol] = self._places[terminal]
         return self._cut_terminals.get((terminal, rivals), terminal)
 
     def _lost_texts(self, lazy: ir.Symbol, terminal: ir.Symbol) -> ir.Regex:
-        """Two lazy terminals that end together both stand."""
+        """The texts that `lazy` cuts off from `terminal`. Two lazy terminals that end together both match."""
         return ir.seq(self._terminals[~lazy][0], *[ir.ANY_CHAR] * (terminal in self._lazies), ir.ANY_TEXT)
 
     def _cuts(self, lazy: ir.Symbol, terminal: ir.Symbol) -> bool:
@@ -149,7 +149,7 @@ class _Cutter:
                 break
 
     def _can_be_opened(self, symbol: ir.Symbol) -> bool:
-        """Whether its alternatives are to take its place. No stack may grow for ever."""
+        """Whether a symbol is replaced by its alternatives. No stack may grow for ever."""
         if symbol < 0:
             return False
         if symbol in self._leading_to_lazies:
@@ -163,8 +163,11 @@ class _Cutter:
         return True
 
     def _find_nesting(self) -> None:
-        """Keeps one rule whole in each cycle that makes a stack grow. Nothing is known of what could go on with a whole
-        rule once it has ended, so one that surely ends, as with a closing bracket, is preferred to a list."""
+        """Keeps one rule whole in each cycle that makes a stack grow.
+
+        Once a whole rule has ended, it is not known what could have continued it. So a rule with a clear end, such as a
+        closing bracket, is preferred to a list.
+        """
         rules = sorted(rule for rule in self._leading_to_lazies if rule >= 0)
         ends = {rule: [symbols[-1] if symbols else rule for symbols in self._rules[rule]] for rule in rules}
         for rule in sorted(rules, key=lambda rule: any(end in ends for end in ends[rule])):

@@ -10,16 +10,17 @@ from cfgdecode.frontends.lark.trees import Body, Definition, Edited, is_terminal
 from cfgdecode.frontends.lark.words import Place
 from cfgdecode.frontends.source_text.sources import visible
 
-UNNAMED = "__IGNORE"  # How Lark names what an %ignore spells out.
+UNNAMED = "__IGNORE"  # Lark's name for a terminal that is written out in an %ignore.
 
 
 class Definitions(NamedTuple):
     by_name: dict[str, Definition]
     ignored: list[str]
-    llguidance: dict[str, Any] | None = None  # In that dialect, its options.
+    llguidance: dict[str, Any] | None = None  # The options of llguidance's dialect, or None outside it.
 
     def link_terminals(self, own: Iterable[Definition]) -> None:
-        """Gives each of a file's terminals those that it names, as they are at the end of the file."""
+        """Links each of a file's terminals to the terminals that it names, as they are defined at the end of the file.
+        """
         linked = [each for each in own if each.used or each.templates]
         for terminal in linked:
             for name in (*[use.name for use in terminal.templates], *terminal.used):
@@ -71,7 +72,7 @@ def error_at(definition: Definition, problem: str, word: str | None = None) -> G
 
 
 class errors_at:
-    """Gives a place to the errors that have none. A generator would cost as much as reading a terminal."""
+    """Adds a place to the errors in its block. It is a class because `contextmanager` costs as much as a terminal."""
 
     def __init__(self, place: object) -> None:
         self._place = place
@@ -90,7 +91,7 @@ def warn_unsupplied(place: object) -> None:
 
 
 def parts_first(terminals: Iterable[Definition], done: Container[Definition]) -> list[Definition]:
-    """The terminals and all that they hold, each after its parts, but for those in `done`. Chains can be long."""
+    """The terminals and their parts, each after its own parts, except those in `done`. It does not recurse."""
     order: dict[Definition, None] = {}
     opened, waiting = set(), [(each, False) for each in terminals][::-1]
     while waiting:
@@ -107,7 +108,7 @@ def parts_first(terminals: Iterable[Definition], done: Container[Definition]) ->
 
 
 def definitions_of(parser: lark.Lark) -> Definitions:
-    """What `parser` really runs, after `edit_terminals` and whatever has become of its files."""
+    """The definitions that `parser` really runs, even after `edit_terminals` or a change to its files."""
     by_name = {
         each.name: Definition(each.name, [[Edited(each.pattern)]], is_terminal=True) for each in parser.terminals
     }

@@ -1,7 +1,7 @@
-"""Keeps ignored text from the two ends of a sentence, as llguidance does.
+"""Forbids ignored text at the start and the end of a sentence, as llguidance does.
 
-The end is the hard one, since a terminal does not know whether it is the last. So each rule that can end a sentence
-gets a twin for when it does, and so does each such terminal. The core ignores nothing after those.
+The end is harder, since a terminal does not know whether it is the last. So each rule and terminal that can end a
+sentence gets a copy, its *twin*, for when it does. The core allows no ignored text after a twin terminal.
 """
 
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from cfgdecode import ir
 
 
 def without_ignored_edges(program: ir.Program, *, ignores_at_start: bool = False) -> ir.Program:
-    """No terminal of `program` may match the empty text."""
+    """The program without ignored text at its ends. No terminal of `program` may match the empty text."""
     if not program.ignored or program.is_compact:
         return program
     twins = _Twins(program)
@@ -53,7 +53,7 @@ class _Twins:
         return start
 
     def _twin(self, symbol: ir.Symbol) -> ir.Symbol:
-        """For the symbol's texts that are not empty."""
+        """The twin of a symbol, which has the symbol's non-empty texts."""
         if symbol in self._made:
             return self._made[symbol]
         if symbol >= 0:
@@ -77,7 +77,8 @@ class _Twins:
             before = symbols[:first]
             for symbol in symbols[first:]:
                 alternatives.append((*before, self._twin(symbol)))
-                before = (self.builder.rule((*before, symbol)),)  # So that many optionals take linear room.
+                # A rule for the prefix keeps many optionals from taking quadratic space.
+                before = (self.builder.rule((*before, symbol)),)
         return alternatives
 
 

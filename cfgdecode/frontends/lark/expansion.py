@@ -1,4 +1,4 @@
-"""Having Lark multiply a grammar out into plain rules. Its LALR table, and so its language, depends on that form."""
+"""Has Lark expand a grammar into plain rules. Its LALR table, and so its language, depends on that form."""
 
 # mypy: allow-untyped-calls
 
@@ -66,7 +66,7 @@ def expand(definitions: Definitions, options: Options) -> Compiled:
     sign = {"invert": -1, None: 0}.get(options.priority, 1)
     for terminal in terminals:
         terminal.priority *= sign
-    for rule in rules:  # Lark too turns a shared options object once for each of its alternatives.
+    for rule in rules:  # A shared options object is negated once for each of its alternatives, as in Lark itself.
         if rule.options.priority is not None:
             rule.options.priority *= sign
     unnamed = {each.name: trees.places.get(each.pattern) for each in terminals if each.name not in definitions.by_name}
@@ -90,7 +90,7 @@ def _check_size(trees: LarksTrees, place: Place) -> None:
 
 
 def _expanded(trees: LarksTrees, place: Place) -> Iterator[str]:
-    """The name of each rule, and that of a template once for each new use. There may be no end to it."""
+    """The name of each rule, and that of a template once for each new use. Recursive templates can make it endless."""
     by_name = trees.rules
     waiting: list[tuple[Any, ...]] = [(name,) for name, each in by_name.items() if not each.params]
     numbers: dict[tuple[Any, ...], int] = {}
@@ -144,7 +144,7 @@ def _alternatives_in(tree: Any) -> int:
 
 
 def _symbols_in(tree: Any) -> int:
-    """Those of the longest alternative."""
+    """The number of symbols in the longest alternative."""
     if not isinstance(tree, lark.Tree) or tree.data in _LEAVES:
         return 1
     if tree.data in ("expansion", "expansions"):

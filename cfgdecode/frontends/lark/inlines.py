@@ -1,4 +1,4 @@
-"""What llguidance's `%json` and `%regex` hold. Errors do not say where they are."""
+"""Reads the contents of llguidance's `%json` and `%regex`. The caller adds the place to any error."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.composition.arguments import checked_text
 from cfgdecode.frontends.literals.substrings import word_chunks
 
-# The options of `x-guidance`, with the values that we can keep. The last two only let llguidance loosen a schema.
+# The options of `x-guidance`, with the values that we support. The last two only let llguidance loosen a schema.
 _LAYOUT: dict[str, tuple[Any, ...]] = {
     "whitespace_flexible": (True, False),
     "item_separator": (",",),

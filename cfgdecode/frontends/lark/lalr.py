@@ -67,7 +67,7 @@ class _Relation(defaultdict[Any, set[Any]]):
 
 
 class _Analyzer(LALR_Analyzer):
-    """Looks at the deadline from inside each of Lark's long loops. A table can have exponentially many states."""
+    """Checks the deadline inside each of Lark's long loops, since a table can have exponentially many states."""
 
     def __init__(self, configuration: ParserConf) -> None:
         super().__init__(configuration, debug=True)  # With `debug`, a state is its set of items.
@@ -88,7 +88,7 @@ def _parse_table(rules: Sequence[Rule], options: Options, place: Place) -> Any:
 
 
 def _numbered_states(table: Any, start: str) -> dict[Any, int]:
-    """In an order that is the same in every process, which Lark's is not."""
+    """Numbers the states in an order that is the same in every process. Lark's own order is not."""
     order = [table.start_states[start]]
     numbers = {order[0]: 0}
     for state in order:
@@ -114,7 +114,7 @@ def _indenter(postlex: Indenter, compiled: Compiled, numbers: dict[str, int], op
 
 
 class _Items:
-    """What the core needs to guess a short way out of each state."""
+    """The LR items from which the core estimates a short way to finish the text from each state."""
 
     def __init__(self, rules: Sequence[Rule], symbols: dict[str, int], unsupplied: set[str]) -> None:
         self._symbols, self._unsupplied = symbols, unsupplied
@@ -131,7 +131,7 @@ class _Items:
         items = set()
         for item in closure:
             rule, is_root = item.rule, item.rule.origin.name not in self._symbols
-            if is_root != bool(item.index):  # The kernel; the root's one item stands for the start rule.
+            if is_root != bool(item.index):  # Only kernel items count. The root's one item stands for the start rule.
                 finished = rule.expansion[0] if is_root else rule.origin
                 items.add((item.index, self._symbols[finished.name], *self._shortest_of(rule.expansion[item.index :])))
         return tuple(sorted(item for item in items if item[2] < ir.MAX_COUNT))

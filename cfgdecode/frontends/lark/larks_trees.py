@@ -28,7 +28,7 @@ class LarksTrees:
     def __init__(self, definitions: Definitions, options: Options) -> None:
         self.rules: dict[str, RuleTree] = {}
         self.terminals: dict[str, Any] = {}  # The tree and the priority of each.
-        self.places: dict[Pattern, object] = {}  # Of each pattern that a rule spells out.
+        self.places: dict[Pattern, object] = {}  # The place of each pattern that is written out in a rule.
         self._by_name, self._reader = definitions.by_name, Terminals(definitions, options)
         for name, each in definitions.by_name.items():
             if each.is_terminal:

@@ -36,7 +36,7 @@ def terminal_numbers(compiled: Compiled, postlex: Indenter | None) -> dict[str, 
 
 
 def captured_names(compiled: Compiled) -> dict[str, str]:
-    """What captures call each rule and terminal that the source names. A use of a template is called `x{y}`."""
+    """The name that captures use for each rule and terminal of the source. Lark calls a use of a template `x{y}`."""
     used = [symbol for rule in compiled.rules for symbol in (rule.origin, *rule.expansion)]
     names = [str(each.name) for each in used if not getattr(each, "filter_out", False)]
     return {name: name.partition("{")[0] for name in names if name[0] != "_"}
@@ -49,7 +49,8 @@ class Lexers:
         self.made: list[tuple[_Outcome, ...]] = []
         self.expressions: dict[str, ir.Regex] = {}
         self._numbers, self._ignored, self._contextual = numbers, set(compiled.ignored), options.lexer == "contextual"
-        self._unparsed = self._ignored | ({postlex.NL_type} if postlex else set())  # They may need no action.
+        # The parser may need no action for these.
+        self._unparsed = self._ignored | ({postlex.NL_type} if postlex else set())
         self._everywhere = self._ignored | set(postlex.always_accept if postlex else ())
         self._known: dict[frozenset[str], int] = {}
         reader = Terminals(Definitions({}, []), options)
@@ -75,7 +76,7 @@ class Lexers:
         return number
 
     def _keywords_of(self, terminal: TerminalDef, options: Options) -> list[TerminalDef]:
-        """The strings that a match of `terminal` is taken for, when it spells them."""
+        """The string terminals that Lark takes a match of `terminal` for, when the match spells one of them."""
         if isinstance(terminal.pattern, PatternStr):
             return []
         check_deadline()
@@ -88,7 +89,11 @@ class Lexers:
         ]
 
     def _outcomes(self, terminals: list[TerminalDef], usable: frozenset[str]) -> tuple[_Outcome, ...]:
-        """A keyword that is not `usable` has no outcome, since the parser would refuse it. It is still no name."""
+        """What each terminal's match can become.
+
+        A keyword that is not `usable` has no outcome, since the parser would refuse it. But its text still cannot be a
+        name.
+        """
         present = {each.name for each in terminals}
         keywords = {name: [each for each in self._keywords[name] if each.name in present] for name in present}
         scanned_by_others = {
@@ -120,7 +125,7 @@ class Lexers:
 def compiled_pattern(terminal: TerminalDef, options: Options) -> Any:
     pattern, flags = terminal.pattern.to_regexp(), options.g_regex_flags
     if options.flavour is Flavour.PYTHON:
-        with suppress(re.error):  # It has been read already, so it can only hold a Unicode property.
+        with suppress(re.error):  # The pattern is known to be valid, so `re` can only fail on a Unicode property.
             return re.compile(pattern, flags)
     import regex
 

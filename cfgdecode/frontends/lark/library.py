@@ -16,7 +16,7 @@ _FOLDERS = ("lark", "grammars"), ("cfgdecode.grammars", "")
 
 
 def folder_beside(path: Any) -> Any:
-    """Where a relative import looks. As in Lark, a source that is no file is taken to be in the running script."""
+    """The folder of a relative import. As in Lark, a source that is not a file counts as part of the running script."""
     if isinstance(path, PackageResource):
         return PackageResource(path.pkg_name, os.path.dirname(path.path))
     if path and path != "<string>":
@@ -39,7 +39,7 @@ def read_from(place: Any, folder: Any, file: str) -> tuple[Any, str]:
 
 
 def in_library(file: str, folder: Any) -> PackageResource | None:
-    """`folder` is None but for a relative import, which reaches the library only from inside it."""
+    """The library's file of that name, if any. `folder` is set for a relative import, which must be in the library."""
     path = _library().get(file)
     return path if path and folder in (None, folder_beside(path)) else None
 

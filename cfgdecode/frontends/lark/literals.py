@@ -1,4 +1,4 @@
-"""The escapes in a string or a regex of a Lark source. Errors do not say where they are."""
+"""Reads the escapes in a string or a regex of a Lark source. The caller adds the place to any error."""
 
 import re
 
@@ -18,7 +18,7 @@ _JSON = {**_LARK, "b": "\b", "/": "/", "\\": "\\"}
 
 def lark_value(text: str, *, is_string: bool) -> str:
     """Lark replaces a few escapes even in a regex, where `\\x2e` thus becomes a dot that matches anything."""
-    if "\r" in text:  # It has Python read the literal, to which that is a line break.
+    if "\r" in text:  # Lark has Python evaluate the literal, and Python takes a carriage return for a line break.
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if "\\" not in text:
         return text

@@ -14,7 +14,7 @@ from cfgdecode.frontends.lark.words import Place, Words
 from cfgdecode.frontends.source_text.sources import Source
 from cfgdecode.limits import check_deadline, check_source_size
 
-# Lark's spellings of these two need a lazy repeat, which a longest match does not have.
+# Lark defines these two terminals with a lazy repeat, which llguidance's longest match does not have.
 _COMMON_FOR_LLGUIDANCE = r"""
 %override ESCAPED_STRING: "\"" (/[^"\\]/ | "\\" /./)* "\""
 %override C_COMMENT: "/*" (/[^*]/ | "*"+ /[^*\/]/)* "*"+ "/"
@@ -26,10 +26,10 @@ class Origin(NamedTuple):
 
     path: Any  # None, a str, or a PackageResource.
     search: tuple[Any, ...] | None  # The import_paths; None where only the library may be imported.
-    # Its imports that are not of the library, by name, each as {"source": ..., "imports": ...}. Those that are read
-    # from files are noted here. Where no file may be read, they are taken from here.
+    # The file's imports from outside the library, by name, each as {"source": ..., "imports": ...}. Imports that are
+    # read from files are recorded here. Where no file may be read, they are taken from here.
     imports: dict[str, Any]
-    llguidance: dict[str, Any] | None = None  # In that dialect, its options.
+    llguidance: dict[str, Any] | None = None  # The options of llguidance's dialect, or None outside it.
     importers: tuple[Any, ...] = ()
 
 
@@ -52,13 +52,13 @@ def _words(text: str, path: Any) -> Words:
 
 @cache
 def _library_file(path: PackageResource, is_llguidance: bool) -> Definitions:
-    """The limits are for what users write, so this is remembered whatever they become."""
+    """A file of the library. It is cached whatever the limits are, since they apply only to what users write."""
     words = Words(Source(library_text(path) + _COMMON_FOR_LLGUIDANCE * is_llguidance, path.path))
     return _Loader(words, statements(words, is_trusted=True), Origin(path, None, {}, None, (None,))).definitions
 
 
 class _Loader:
-    """One file."""
+    """Loads one file and its imports."""
 
     def __init__(self, words: Words, read: Statements, origin: Origin) -> None:
         if read.llguidance is not None:
@@ -124,12 +124,13 @@ class _Loader:
             self._import(each, *self._open(each))
 
     def _open(self, wanted: Import) -> tuple[Definitions, bool]:
-        """The file, and whether it is one of the library."""
+        """The definitions of an imported file, and whether it is in the library."""
         origin, file = self._origin, os.path.join(*wanted.path) + ".lark"
         folder = folder_beside(origin.path) if wanted.is_relative else None
         name = "." * wanted.is_relative + ".".join(wanted.path)
         if origin.search is None and name in origin.imports:
-            # It was counted with the data that holds it. Counted again, each reading would earn the time for the next.
+            # Its size was counted with the data that holds it. Counting it again would extend the deadline at each
+            # import.
             stored = origin.imports[name]
             return self._load(Words(Source(stored["source"], file)), file, stored["imports"]), False
         for place in () if origin.search is None else (*origin.search, *[folder] * isinstance(folder, str)):
@@ -170,8 +171,8 @@ class _Loader:
             result.extensions = list(map(renamed_rule, rule.extensions))
             return result
 
-        needed = _needed(file, [name for name in aliases if name in file.by_name])  # Lark passes over a missing name.
-        # Terminals share parts, and %extend must reach all of their users, but not the remembered file.
+        needed = _needed(file, [name for name in aliases if name in file.by_name])  # Lark ignores a missing name.
+        # Terminals share parts. They are copied so that %extend reaches all their users, but not the cached file.
         copies: dict[Definition, Definition] = {}
         for part in parts_first([each for each in needed.values() if each.is_terminal], ()):
             copies[part] = own = part.copy()
@@ -193,7 +194,7 @@ def _names_in(rule: Definition) -> list[str]:
 
 
 def _needed(file: Definitions, names: list[str]) -> dict[str, Definition]:
-    """In the order of the file, on which the names that Lark gives to literals depend."""
+    """The definitions that `names` need. They keep the file's order, on which Lark's names for literals depend."""
     found = set(names)
     for name in names:
         whole = file.by_name[name]

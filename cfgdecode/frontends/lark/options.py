@@ -24,7 +24,7 @@ _LEXERS = {
 _OURS = {"whitespace": ("flexible", "compact"), "dialect": ("lark", "llguidance")}
 _REGEX_FLAGS = int(re.ASCII | re.DOTALL | re.IGNORECASE | re.MULTILINE | re.UNICODE | re.VERBOSE)
 _INDENTER_METHODS = ("process", "_process", "handle_NL")
-# Of Lark's other options, these change the language. The rest shape only the tree, and pass unread.
+# Of Lark's other options, these change the language. The rest shape only the tree, and are ignored.
 _UNSUPPORTED = {
     "use_bytes": "a grammar describes text",
     "lexer_callbacks": "a callback can change a token in any way",
@@ -35,7 +35,8 @@ _UNSUPPORTED = {
 
 class Options(NamedTuple):
     start: tuple[str, ...]
-    all_starts: tuple[str, ...]  # A Lark object may have more. They widen its lookaheads, and so its lexers.
+    # A Lark object may have more start rules. They widen its lookaheads, and so its lexers.
+    all_starts: tuple[str, ...]
     parser: str
     lexer: str
     postlex: Indenter | None

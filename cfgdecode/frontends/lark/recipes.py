@@ -1,4 +1,4 @@
-"""The recipe of a Lark grammar, and the way back from one to Lark's options."""
+"""The recipe of a Lark grammar, and how Lark's options are restored from one."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -38,7 +38,7 @@ def lark_recipe(source: str, options: Options, declared: Mapping[str, Any]) -> R
 
 
 def options_of_recipe(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """As `from_lark` takes them."""
+    """A recipe's options, as `from_lark` takes them."""
     options = {
         name: fields[name] for name in ("declared", "start", "parser", "lexer", "dialect", "whitespace", "regex")
     }
@@ -69,7 +69,10 @@ def recipe_of_parser(
     options: Options,
     declared: Mapping[str, Any],
 ) -> Recipe:
-    """Its source is written from what it runs, since `edit_terminals` or a changed file may have outdated its own."""
+    """A recipe with a source that is written from the parser's rules.
+
+    `edit_terminals` or a changed file may have outdated the parser's own source.
+    """
     symbols = [symbol for rule in rules for symbol in (rule.origin, *rule.expansion)]
     defined = [terminal.name for terminal in terminals]
     used = [str(symbol.name) for symbol in symbols if symbol.is_term]
@@ -90,7 +93,7 @@ def recipe_of_parser(
 
 
 def _renaming(names: Sequence[str], last_letter: str) -> Callable[[str], str]:
-    """No source can spell the names that Lark makes up, such as `__ANON_0`.
+    """A function that renames what Lark makes up, such as `__ANON_0`, since no source can spell those names.
 
     Their new names sort in the same order, and after all others, since Lark's lexers break ties by name.
     """
@@ -107,7 +110,7 @@ def _priority(priority: int | None) -> str:
 
 
 def _literal(terminal: TerminalDef) -> str:
-    """Lark replaces some escapes in a literal. Where that would change it, doubtful signs are written by code."""
+    """A terminal's pattern as a literal. If Lark would misread its escapes, risky characters are written as codes."""
     value, is_string = terminal.pattern.value, isinstance(terminal.pattern, PatternStr)
     quote = '"' if is_string else "/"
     if quote in value or not value.isprintable() or not _reads_as_itself(value, is_string):

@@ -15,7 +15,7 @@ def compile_choices(strings: Iterable[str]) -> tuple[ir.Program, Recipe]:
     for index, choice in enumerate(strings):
         if not isinstance(choice, str):
             raise ArgumentTypeError(f"choice {index} must be a str; got {type(choice).__name__}")
-        room -= len(choice) or 1  # `strings` may have no end.
+        room -= len(choice) or 1  # This also stops an endless iterable.
         if room < 0:
             raise past_limit("source_size", "the length of the choices together")
         try:

@@ -21,7 +21,7 @@ def word_chunks(text: str) -> list[str]:
 
 
 def quotes_of(text: str, unit: str) -> ir.Regex:
-    """Any run of the text's words or characters, but none that is empty. Each sign counts as a word."""
+    """Any non-empty run of the text's words or characters. Each punctuation mark counts as a word."""
     if unit == "word":
         import regex
 
@@ -34,7 +34,7 @@ def quotes_of(text: str, unit: str) -> ir.Regex:
 
 
 def runs_of_chunks(chunks: Sequence[str]) -> ir.Regex:
-    """Any adjacent chunks, or none."""
+    """Any run of adjacent chunks, including the empty one."""
     bounds = np.unique(np.cumsum([0, *map(len, chunks)]))
     return runs_between("".join(chunks), bounds[:-1], bounds)
 
@@ -50,7 +50,7 @@ def runs_between(text: str, starts: NDArray[np.intp], ends: NDArray[np.intp]) ->
 
 
 def _suffix_ranks(text: str) -> NDArray[np.int64]:
-    """Each round sorts the suffixes by twice as many characters as the one before."""
+    """The rank of each suffix, by prefix doubling: each round sorts by twice as many characters as the one before."""
     ranks = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4").astype(np.int64)
     sorted_by = 1
     while True:

@@ -12,7 +12,8 @@ from cfgdecode.frontends.composition.nodes import Node
 
 class Name(NamedTuple):
     text: str
-    is_asked_for: bool  # It was given for captures, and so hides a rule or a terminal that happens to share it.
+    # Whether the name was given for captures. Such a name hides a rule or a terminal that happens to share it.
+    is_asked_for: bool
 
 
 class NamedPattern(NamedTuple):
@@ -23,7 +24,7 @@ class NamedPattern(NamedTuple):
 
 
 class NamedRules(NamedTuple):
-    """Rules as their source has them. They may have more sentences than the grammar has."""
+    """The rules as their source has them. They may have more sentences than the grammar has."""
 
     program: ir.Program  # Every repeat is `ir.Counted`, and each terminal of the kind PART holds a Node.
     names: Mapping[ir.Symbol, Name]
@@ -35,7 +36,7 @@ class NamedRules(NamedTuple):
 
 
 class LaterRules:
-    """Makes them when they are first needed, which for most grammars is never."""
+    """Makes `NamedRules` when they are first needed, which for most grammars is never."""
 
     def __init__(self, make: Callable[[], NamedRules]) -> None:
         self._make = make

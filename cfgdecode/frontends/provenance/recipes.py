@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from cfgdecode.frontends.json_schema.write.spelling import Options
     from cfgdecode.frontends.provenance.subjects import Subject
 
-KEYWORD = "x-cfgdecode-grammar"  # Under which a JSON Schema holds that data.
+KEYWORD = "x-cfgdecode-grammar"  # The keyword under which a JSON Schema holds a grammar's data.
 
 
 class Recipe(NamedTuple):
@@ -28,11 +28,11 @@ class Recipe(NamedTuple):
     fields: Mapping[str, Any]
 
 
-MadeFrom = Recipe | Callable[[], Recipe]  # A function puts off work that few grammars need. It must pickle.
+MadeFrom = Recipe | Callable[[], Recipe]  # A function defers work that few grammars need. It must pickle.
 
 
 class LaterRecipe:
-    """For a function that does not pickle. The recipe that it makes is pickled in its place."""
+    """Wraps a function that makes a recipe and does not pickle. The recipe is pickled in its place."""
 
     def __init__(self, make: Callable[[], Recipe]) -> None:
         self._make = make
@@ -59,7 +59,7 @@ def schema_options(options: Options, ignore: Collection[str]) -> dict[str, Any]:
 
 
 class BadData(Exception):
-    """Something is wrong at `path` in a grammar's data. Whoever knows where that data stands makes the error."""
+    """Something is wrong at `path` in a grammar's data. The code that knows where that data stands makes the error."""
 
     def __init__(self, *path: str | int, why: str, error: type[CfgdecodeError] = GrammarError) -> None:
         super().__init__(why)
@@ -67,9 +67,10 @@ class BadData(Exception):
 
 
 class DataReader:
-    """A schema can hold the data of any grammar, and so its reader needs every other front end, as they need it.
+    """Holds the function that reads a grammar's data, for a schema that embeds a grammar.
 
-    To keep the imports from going in a circle, `cfgdecode.grammar` puts the function here when it is imported.
+    That function needs every front end, including the one for schemas. To keep the imports from going in a circle,
+    `cfgdecode.grammar` puts it here when it is imported.
     """
 
     read: Callable[[Any], Node]

@@ -14,11 +14,11 @@ from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.json_data.text import json_text
 from cfgdecode.frontends.source_text.sources import BYTE_ORDER_MARK
 
-_MOST_LITERALS = 100  # A longer list is not told, and would make each further `|` slower.
+_MOST_LITERALS = 100  # A longer list of literals is not described to a model, and would make each further `|` slower.
 
 
 class Subject:
-    """Most grammars are never described, so nothing is worked out before `read`."""
+    """The schema that a grammar was made from. Most grammars are never described, so nothing is done before `read`."""
 
     __slots__ = ("_read",)
 
@@ -27,10 +27,10 @@ class Subject:
 
     @staticmethod
     def of_schema(schema: Any, documents: Any) -> Subject:
-        """It takes a copy, since the caller may go on to change the schema."""
+        """Keeps a copy of the schema, since the caller may go on to change it."""
         try:
             return Subject(partial(marshal.loads, marshal.dumps((schema, documents))))
-        except ValueError:  # It takes only plain types, but is ten times as quick as JSON.
+        except ValueError:  # `marshal` takes only plain types, but is ten times as quick as JSON.
             pass
         texts: tuple[Any, Any] = None, None
         with suppress(ValueError, TypeError, RecursionError):  # An annotation may hold anything.
@@ -43,7 +43,7 @@ class Subject:
         return True if schema is None else _parsed(schema), {uri: _parsed(x) for uri, x in (documents or {}).items()}
 
     def texts(self) -> tuple[str, dict[str, str]]:
-        """The same as JSON texts, which keep every digit."""
+        """The schema and its documents as JSON texts, which keep every digit."""
         schema, documents = self._read()
         if schema is None:
             raise GrammarError("the schema cannot be written as JSON: it contains itself, or is too large or too deep")
@@ -56,8 +56,9 @@ class Subject:
 class Parts:
     """What a composed grammar was put together from, as far as that can be described.
 
-    A part is a Grammar that has a Subject or is of a subclass, such as Tools. `alternatives` has those of which one is
-    the whole text, with a str for a literal and None for any other text. `pieces` has those that stand inside a text.
+    A part is a Grammar that has a Subject or is of a subclass, such as Tools. `alternatives` has the parts that can be
+    the whole text, with a str for a literal and None for any other text. `pieces` has the parts that stand inside a
+    text.
     """
 
     __slots__ = ("alternatives", "pieces")
@@ -79,7 +80,8 @@ class Parts:
         return Parts([None], pieces) if pieces else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A composition pickles even if it has a tool that does not, such as a local function. That is left out."""
+        """Leaves out parts that do not pickle, such as a tool that is a local function, so that the grammar still does.
+        """
         return Parts, (
             [each if _pickles(each) else None for each in self.alternatives],
             [*filter(_pickles, self.pieces)],

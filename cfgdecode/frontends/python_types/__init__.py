@@ -1,4 +1,4 @@
-"""A Python type in; its grammar, and the way back from a text to an instance, out."""
+"""Compiles a Python type to a grammar, and to the validation that turns a text into an instance."""
 
 import typing
 from collections.abc import Hashable, Iterable
@@ -31,7 +31,8 @@ class CompiledType:
     is_json: bool
     subject: Subject
     recipe: MadeFrom
-    schema: dict[str, Any]  # That the program was made from. It is no plain JSON, and `subject` is the one to show.
+    # The schema that the program was made from. It is not plain JSON, so show `subject` instead.
+    schema: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def compile_type(
 
 
 def _key(annotation: Any) -> Any:
-    """Finer than equality, for which Literal[1] is Literal[True] and the order of a union is nothing."""
+    """A cache key that is finer than equality, which takes Literal[1] for Literal[True] and ignores a union's order."""
     if (origin := typing.get_origin(annotation)) is not None:
         return origin, *map(_key, typing.get_args(annotation))
     try:
@@ -88,7 +89,7 @@ def _compile(remembered: _Remembered, options: Options, ignore: frozenset[str]) 
         try:
             told = {"description": text_in(annotation), "enum": choices}
             return shown_schema(adapter) | {keyword: value for keyword, value in told.items() if value}, None
-        except Exception:  # A type's own `json_schema_extra` may raise. The grammar does without that.
+        except Exception:  # A type's own `json_schema_extra` may raise. The grammar does not need it.
             return {"enum": choices} if choices else {}, None
 
     recipe = LaterRecipe(partial(type_recipe, schema, options, ignore - {"pattern", KEYWORD}))
@@ -102,6 +103,6 @@ def _validation_of(annotation: Any, ignore: frozenset[str]) -> Validation:
 
 
 def _bare_choices(kind: str, schema: dict[str, Any]) -> list[str]:
-    """The strings of a Literal or an Enum that has nothing else."""
+    """The values of a Literal or an Enum that has only strings, or else an empty list."""
     values = schema.get("enum", [schema.get("const")]) if kind in ("literal", "enum") else []
     return list(filter(is_writable, values)) if all(isinstance(value, str) for value in values) else []

@@ -22,7 +22,7 @@ from cfgdecode.frontends.python_types.keywords import string_keywords
 
 ONLY_STRINGS = "a Grammar can annotate only a str, as in list[Annotated[str, grammar]]"
 
-CHECK_FAILED = "check_failed"  # As the type of an error.
+CHECK_FAILED = "check_failed"  # The type of Pydantic's error for a failed check.
 
 _KEY = "cfgdecode_grammar"
 _JSON_SCHEMA_HOOKS = "pydantic_js_annotation_functions"
@@ -43,7 +43,7 @@ Schema = dict[str, Any]
 
 @dataclass(frozen=True, eq=False)
 class Annotation:
-    """A grammar, with what this layer cannot ask of it directly."""
+    """A grammar as an annotation. The functions come from `cfgdecode.grammar`, which this layer cannot import."""
 
     grammar: Node
     fault_in: Callable[[str], str | None]  # Where a text stops being a sentence, or None if it is one.
@@ -57,7 +57,7 @@ class Annotation:
         return self._checked(inner)
 
     def _checked(self, inner: Any) -> Any:
-        if inner["type"] == "nullable":  # Pydantic applies later limits, such as max_length, to the inside too.
+        if inner["type"] == "nullable":  # Pydantic also applies later limits, such as max_length, inside a nullable.
             unnamed = {name: value for name, value in inner.items() if name != "ref"}
             return unnamed | {"schema": self._checked(inner["schema"])}
         return core_schema.no_info_wrap_validator_function(self.check_grammar, inner, metadata={_KEY: self.grammar})
@@ -67,7 +67,8 @@ class Annotation:
         value = validate(given)
         text = next((each for each in map(_as_text, (given, value)) if each is not None), None)
         if text is not None and (fault := self.fault_in(text)):
-            fault = fault.partition(":\n")[0]  # Without the quoted line: a model may be set to hide its input.
+            # The quoted line is left out, since a Pydantic model may be set to hide its input.
+            fault = fault.partition(":\n")[0]
             raise PydanticCustomError(
                 "grammar_mismatch", "String should follow its grammar, but {fault}", {"fault": fault}
             )
@@ -89,7 +90,7 @@ class Annotation:
             try:
                 beside = {name: value for name, value in schema.items() if name != "$ref"}
                 schema = handler.resolve_ref_schema(schema) | beside
-            except LookupError:  # It is still being made.
+            except LookupError:  # The definition is still being made.
                 return {"allOf": [schema, *keywords]}
         if isinstance(kinds := schema.get("type"), list):  # A union, under union_format="primitive_type_array".
             schema = {x: y for x, y in schema.items() if x != "type"} | {"anyOf": [{"type": each} for each in kinds]}
@@ -127,13 +128,13 @@ def _kinds_read(core: Any, resolve: Callable[[Any], Any]) -> set[str]:
             seen.add(schema["schema_ref"])
             try:
                 waiting.append(resolve(schema))
-            except LookupError:  # It is still being made, so it contains itself, as no string does.
+            except LookupError:  # The definition is still being made, so it is recursive and cannot be a string.
                 kinds.add(kind)
     return kinds
 
 
 def _as_text(value: Any) -> str | None:
-    """Python code may give a string in another form, which Pydantic takes for it."""
+    """The text of a value that Pydantic takes for a string, such as a secret, an Enum, a path or bytes."""
     if hasattr(value, "get_secret_value"):
         value = value.get_secret_value()
     elif isinstance(value, Enum):
@@ -149,13 +150,13 @@ def _with_keyword(schema: Schema, addition: Schema) -> Schema:
     [(name, value)] = addition.items()
     if schema.get(name, value) == value:
         return schema | addition
-    # Both go into allOf. OpenAI's client would merge a lone entry of it into the schema, and overwrite the other.
+    # Both go into allOf. OpenAI's client would merge a single entry into the schema, and overwrite the other value.
     others = {each: schema[each] for each in schema if each != name}
     return others | {"allOf": [*schema.get("allOf", ()), {name: schema[name]}, addition]}
 
 
 def _later_patterns(core: Any) -> Iterator[Schema]:
-    """Pydantic checks a pattern that follows a validator, as ours is, in a step that its JSON Schema leaves out."""
+    """The patterns that Pydantic checks after a validator, such as ours. Its JSON Schema leaves those out."""
     while core:
         for step in core.get("steps", ())[1:]:
             with suppress(KeyError):
@@ -164,9 +165,11 @@ def _later_patterns(core: Any) -> Iterator[Schema]:
 
 
 class _KeepsPattern(Schema):
-    """For the keys of a dict, Pydantic pops `pattern` and writes `patternProperties`, which lets all other keys pass.
+    """A schema that hides its `pattern` from `pop`.
 
-    Where it finds no pattern, it writes the keys' schema under `propertyNames`, which says what is meant.
+    For a dict's keys, Pydantic would pop it and write `patternProperties`, which lets all other keys pass.
+
+    Where Pydantic finds no pattern, it writes the keys' schema under `propertyNames`, which says what is meant.
     """
 
     def copy(self) -> "_KeepsPattern":
@@ -192,13 +195,13 @@ def language_at(core: Any) -> Language | None:
 
 
 def checks_in(core: Any) -> tuple[Check, ...]:
-    """Those of all the grammars in a core schema."""
+    """The checks of all the grammars in a core schema."""
     grammars = [each["metadata"][_KEY] for each in schemas_in(core, {}) if _KEY in each.get("metadata", ())]
     return tuple(dict.fromkeys([check for grammar in grammars for check in grammar.checks]))
 
 
 def is_plain_grammar(core: Any) -> bool:
-    """Whether it is the validator of a grammar without checks, which rejects nothing that the masks allow."""
+    """Whether `core` validates a grammar without checks, and so rejects nothing that the masks allow."""
     grammar = core.get("metadata", {}).get(_KEY)
     return grammar is not None and not grammar.checks
 
@@ -228,7 +231,7 @@ def annotated_kind(core: Any) -> str:
 
 
 def hides_a_grammar(schema: Any, definitions: Mapping[str, Any]) -> bool:
-    """Whether a grammar is under an annotation that gives Pydantic's schema of the input in its own way."""
+    """Whether a grammar lies under an annotation that replaces Pydantic's schema of the input."""
     if schema["type"] not in ("any", "function-plain") and "json_schema_input_schema" not in schema:
         return False
     waiting, seen = [schema.get("schema"), schema.get("serialization", {}).get("schema")], set()

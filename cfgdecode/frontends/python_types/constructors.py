@@ -40,13 +40,13 @@ def has_fields(value: Any) -> bool:
 
 
 def constructor_arguments(cls: type, text: str) -> dict[str, Any]:
-    """`text` has passed the validation of `cls`."""
+    """The keyword arguments for `cls`, from a JSON `text` that has passed its validation."""
     with judging() as current:
         arguments: dict[str, Any] = _reader(cls).validate_json(text, context=current.context)
     if _validates_itself(cls):
         return arguments
     written = json.loads(text)
-    # The constructor knows nothing of a default that stands in a Field, so that one is passed to it.
+    # The constructor knows nothing of a default that stands in a Field, so such a default is passed to it.
     parameters = inspect.signature(cls).parameters.values()
     filled = {each.name for each in parameters if each.default is each.empty or isinstance(each.default, FieldInfo)}
     return {name: arguments[name] for name, key in _keys(cls).items() if key in written or name in filled}
@@ -63,7 +63,8 @@ class _ClassSchema:
     fields: dict[str, Schema]
     config: Any
     definitions: dict[str, Any]
-    input_validators: list[Schema]  # Those that see the whole object before its fields are read, from the inside out.
+    # The validators that see the whole object before its fields are read, from the inside out.
+    input_validators: list[Schema]
     has_own_init: bool
 
     @staticmethod
@@ -89,7 +90,7 @@ class _ClassSchema:
 
 
 def _layers(schema: Schema, definitions: Mapping[str, Schema]) -> Iterator[Schema]:
-    """From the outside in, up to the schema that has the fields."""
+    """The nested core schemas, from the outside in, up to the one that has the fields."""
     yield schema
     if inner := definitions.get(schema.get("schema_ref", "")) or schema.get("schema"):
         yield from _layers(inner, definitions)
@@ -130,12 +131,12 @@ def _unvalidated(field: Schema, definitions: Mapping[str, Schema]) -> Any:
     schema = field["schema"]
     while schema["type"] == "default" or (schema["type"] == "function-after" and _would_run_again(schema)):
         schema = schema["schema"]
-    # An instance of an inner class is not validated again, so the validators inside that do not count.
+    # An instance of an inner class is not validated again, so the validators inside that class do not count.
     return core_schema.any_schema() if any(map(_would_run_again, schemas_in(schema, definitions, _CLASSES))) else schema
 
 
 def _would_run_again(schema: Schema) -> bool:
-    """Pydantic's own functions only make instances, such as a Path, and leave one as it is."""
+    """Whether the constructor would change a value again. Pydantic's own functions leave an instance as it is."""
     if schema["type"] in _CLASSES:
         return bool(schema.get("revalidate_instances") == "always")
     if not schema["type"].startswith("function-"):

@@ -16,7 +16,7 @@ _SPARE_LENGTH, _GROWTH = 50, 2
 
 
 def string_keywords(grammar: Node, data_of: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """`enum` or `pattern`, which every server knows, where one says exactly the same. Otherwise our own keyword."""
+    """`enum` or `pattern` if either is exact, since every server knows those. Otherwise our own keyword."""
     if (strings := _listed_strings(grammar)) is not None:
         return {"enum": strings}
     data = data_of()

@@ -11,13 +11,13 @@ from functools import partial
 from typing import Any
 
 Core = Mapping[str, Any]  # One of Pydantic's core schemas.
-NARROWED = "narrowed"  # The key that marks a changed copy.
+NARROWED = "narrowed"  # The key that marks a core schema as a changed copy.
 
 BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
 NUMBER_LIMITS = {**BOUNDS, "multiple_of": "multipleOf"}
 _LENGTHS = {"min_length": "minLength", "max_length": "maxLength"}
 _DIGITS = {"max_digits": "maximum", "decimal_places": "multipleOf"}
-LIMITS = {**NUMBER_LIMITS, **_LENGTHS, **_DIGITS}  # Each with the keyword that `ignore` knows it by.
+LIMITS = {**NUMBER_LIMITS, **_LENGTHS, **_DIGITS}  # Each limit, with the keyword that `ignore` knows it by.
 
 _MUTABLE = ("list", "set", "dict", "deque", "ordered-dict", "counter")
 _TAKEN_BY: dict[str, Mapping[str, str]] = {
@@ -44,7 +44,7 @@ def late_check(schema: Core) -> partial[Any] | None:
 
 
 class Narrowing:
-    """Its methods give a schema for the values that surely pass, or None if it knows of none."""
+    """Each method returns a schema for the values that are sure to pass a check, or None if it knows of none."""
 
     def __init__(self) -> None:
         self.definitions: dict[str, Core] = {}
@@ -81,11 +81,12 @@ class Narrowing:
             return _changed(schema, **parts) if all(parts.values()) else None
         if kind == "definition-ref":
             return self._through_reference(schema, change)
-        return schema if kind == "function-plain" else change(schema)  # What the user's own function reads is unknown.
+        # It is not known what the user's own function reads.
+        return schema if kind == "function-plain" else change(schema)
 
     def _through_reference(self, schema: Core, change: Callable[[Core], Core | None]) -> Core | None:
         name = schema["schema_ref"]
-        target = self.definitions.pop(name, None)  # Out of sight meanwhile, which ends a recursion.
+        target = self.definitions.pop(name, None)  # The definition is removed meanwhile, which ends a recursion.
         if target is None:
             return None
         narrowed = self._each(target, change)
@@ -94,7 +95,7 @@ class Narrowing:
 
 
 def _changed(original: Core, /, **parts: Any) -> Core:
-    """A copy must not pass for the definition that it was made from."""
+    """`original` with other parts. A changed copy loses its `ref`, so that it is not taken for the definition."""
     if all(original.get(name) == part for name, part in parts.items()):
         return original
     return {name: value for name, value in original.items() if name != "ref"} | parts | {NARROWED: True}
@@ -123,7 +124,8 @@ def _limited(leaf: Core, check: partial[Any]) -> Core | None:
             limits[name] = math.lcm(*pair)
         elif pair[0] != pair[1]:
             return None
-    if kind in ("date", "time", "datetime"):  # Python compares only like with like.
+    # Python cannot compare a date with a datetime, or a naive time with an aware one.
+    if kind in ("date", "time", "datetime"):
         [bound] = check.keywords.values()
         zone = "aware" if getattr(bound, "tzinfo", None) else "naive"
         limits["tz_constraint"] = own = leaf.get("tz_constraint", zone)

@@ -25,7 +25,7 @@ _ANY: Schema = {"type": "any"}
 
 
 class Place:
-    """`fields` has, for a field of an object, the fields up to this one in the order in which Pydantic validates."""
+    """A place in the JSON. For a field, `fields` has its object's fields up to this one, in the order of validation."""
 
     def __init__(
         self, schema: Schema, definitions: Mapping[str, Schema], config: Any, fields: Mapping[str, Any] | None = None
@@ -41,14 +41,14 @@ class Place:
 
     @cached_property
     def has_validators(self) -> bool:
-        """Other than those which its members have, and which are run when those end."""
+        """Whether the value has validators, other than those of its members, which run when the members end."""
         *wrappers, inner = self._layers
         if self._is_open:
             return any(map(_runs_code, [*wrappers, *schemas_in(inner.get("keys_schema"), self._definitions)]))
         return any(map(_runs_code, schemas_in(self._schema, self._definitions)))
 
     def types_at(self, keys: Sequence[Key]) -> set[str]:
-        """Of the core schemas that may read the value under those keys, in any branch of a union."""
+        """The types of the core schemas that may read the value under `keys`, in any branch of a union."""
         inner = self._layers[-1]
         if self._branches:
             return {kind for branch in self._branches for kind in branch.types_at(keys)}
@@ -64,14 +64,15 @@ class Place:
 
     @cached_property
     def keys(self) -> list[str]:
-        """If its validators may look at earlier fields, the keys of those and its own. It is validated with them."""
+        """If the validators may look at earlier fields: the keys of those fields and of this one, validated together.
+        """
         return [_key_of(*each) or "" for each in (self._fields_so_far or {}).items()] if self._looks_around else []
 
     @cached_property
     def validator(self) -> SchemaValidator | None:
         schema: Any = self._schema
         if self._looks_around:
-            # A dataclass keeps an InitVar from its validators, and a dict would not.
+            # A dataclass hides an InitVar from its validators, and a dict would not.
             if self._fields_so_far is None or any(each.get("init_only") for each in self._fields_so_far.values()):
                 return None
             fields = {
@@ -86,7 +87,7 @@ class Place:
             return None
 
     def member(self, key: Key) -> Place:
-        """Where members cannot be validated alone, each is a place without validators."""
+        """The place of a member. Where members cannot be validated alone, it is a place without validators."""
         inner = self._layers[-1]
         name = self._names.get(key) if self._is_open and inner["type"] in _WITH_FIELDS else None
         if name not in self._members:
@@ -104,7 +105,7 @@ class Place:
         return Place(schema, self._definitions, self._inner_config, fields)
 
     def _ignores(self, key: Key) -> bool:
-        """Whether it is an object that has no such field, and keeps no others."""
+        """Whether this is an object that has no field for `key`, and keeps no extra fields."""
         inner = self._layers[-1]
         extra = inner.get("extra_behavior") or (self._inner_config or {}).get("extra_fields_behavior")
         return self._is_open and inner["type"] in _WITH_FIELDS and key not in self._names and extra != "allow"
@@ -115,7 +116,7 @@ class Place:
 
     @cached_property
     def _branches(self) -> list[Place]:
-        """Of a union, unless a function of the user's sees the input to choose among them."""
+        """The branches of a union. Empty if a function of the user's looks at the input to choose among them."""
         inner = self._layers[-1]
         if inner["type"] not in ("union", "tagged-union") or callable(inner.get("discriminator")):
             return []
@@ -124,7 +125,7 @@ class Place:
 
     @cached_property
     def _layers(self) -> list[Schema]:
-        """From the outside in, up to the first schema that does not just hand its input on."""
+        """The nested core schemas, from the outside in, up to the first that does not just hand its input on."""
         return list(_layers_of(self._schema, self._definitions))
 
     @cached_property
@@ -166,6 +167,6 @@ def _fields_of(schema: Schema) -> Mapping[str, Any]:
 
 
 def _key_of(name: str, field: Schema) -> str | None:
-    """None for a field that has several aliases, or a path for one."""
+    """A field's key in JSON. None for a field that has several aliases, or an alias that is a path."""
     alias = field.get("validation_alias", name)
     return alias if isinstance(alias, str) else None

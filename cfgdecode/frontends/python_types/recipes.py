@@ -18,8 +18,8 @@ Schema = dict[str, Any]
 
 
 def type_recipe(schema: Schema, options: Options, ignore: Collection[str]) -> Recipe:
-    """`schema` is the one that was compiled. Its patterns are Languages, which are written out here."""
-    uris: dict[int, tuple[Node, str]] = {}  # Of the grammars that annotate its strings.
+    """The recipe for the compiled `schema`. Its patterns are Languages, which are written out as keywords here."""
+    uris: dict[int, tuple[Node, str]] = {}  # The made-up URI of each grammar that annotates a string.
 
     def plain(value: Any) -> Any:
         if isinstance(value, list | tuple):
@@ -42,7 +42,7 @@ def type_recipe(schema: Schema, options: Options, ignore: Collection[str]) -> Re
 
 
 def _keywords(regex: ir.Regex) -> Schema:
-    """For the strings of an expression. What a pattern cannot say, the logic of a schema can."""
+    """Keywords for the strings of an expression. Where no pattern can say it, they use allOf, anyOf and not."""
     if (pattern := pattern_of(regex, call_limits().source_size, lookarounds=True)) is not None:
         return {"pattern": f"^{pattern}$"}
     match regex:
@@ -64,9 +64,9 @@ def _is_narrowed(part: ir.Regex) -> bool:
 
 
 def _narrowed_as_a_whole(parts: list[ir.Regex]) -> ir.Regex:
-    """Restates what narrows a part of a sequence, such as the length of an address before its @, for all of the text.
+    """Restates a limit on one part of a sequence, such as an address's length before its @, for the whole text.
 
-    That is exact where a text can be cut into the parts in one way only, as it can in all of texts.py.
+    That is exact where a text can be cut into the parts in one way only, as is true of everything in texts.py.
     """
     wide = [part[1] if _is_narrowed(part) else part for part in parts]
     whole = ir.seq(*wide)

@@ -1,4 +1,4 @@
-"""A type's JSON Schema as its author would tell it, for a prompt. The one that is enforced says much more."""
+"""A type's JSON Schema as its author would write it, for a prompt. The schema that is enforced says much more."""
 
 import json
 import typing
@@ -27,7 +27,7 @@ class _AsWritten(GenerateJsonSchema):
         self._field_texts: dict[int, str] = {}  # By the `id` of the field's core schema.
 
     def generate_inner(self, schema: Any) -> Schema:
-        """Pydantic passes over a plain text in `Annotated`, so that is looked up in the class that has the field."""
+        """Adds the plain text in a field's `Annotated` as its description. Pydantic ignores such text."""
         if schema["type"] in ("model", "dataclass", "typed-dict") and "cls" in schema:
             annotations = _annotations(schema["cls"])
             self._field_texts |= {id(field): text_in(annotations.get(name)) for name, field in _named_fields(schema)}
@@ -39,7 +39,7 @@ class _AsWritten(GenerateJsonSchema):
         return field.get("init", True) and super().field_is_present(field)
 
     def field_title_should_be_set(self, schema: Any) -> bool:
-        """It would only repeat the field's name, in every prompt."""
+        """A title would only repeat the field's name, in every prompt."""
         return False
 
     def enum_schema(self, schema: Any) -> Schema:
@@ -83,7 +83,7 @@ def _annotations(cls: Any) -> Mapping[str, Any]:
 
 
 def text_in(annotation: Any) -> str:
-    """That of `Annotated[int, "..."]`, also where it is the only one inside a union, a list or the like."""
+    """The text of `Annotated[int, "..."]`, also where it is the only such text inside a union, a list or the like."""
     if typing.get_origin(annotation) is Annotated:
         texts = [
             each.documentation if isinstance(each, typing_extensions.Doc) else each for each in annotation.__metadata__
@@ -102,7 +102,7 @@ def _names(values: Sequence[Any]) -> Schema:
 
 
 def _is_self_explanatory(member: Enum) -> bool:
-    """As `DARK_RED = "dark red"` and `USD = "US dollar"` are, and `FRANCE = "FR"` and `ERROR = "E0001"` are not."""
+    """True for `DARK_RED = "dark red"` and `USD = "US dollar"`. False for `FRANCE = "FR"` and `ERROR = "E0001"`."""
     if not isinstance(member.value, str):
         return False
     name, value = ("".join(filter(str.isalnum, text.casefold())) for text in (member.name, member.value))

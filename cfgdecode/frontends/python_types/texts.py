@@ -22,7 +22,7 @@ OFFSETS_IN_USE = [int(hours * 3600) for hours in (*range(-12, 15), *_ODD_HOURS)]
 
 
 def clock(zone: str | int | None) -> Regex:
-    """`zone` is "aware", "naive", an offset in seconds, or None for any."""
+    """A time of day. `zone` is "aware", "naive", an offset in seconds, or None for any."""
     if isinstance(zone, int):
         offset: Regex = f"{'-' if zone < 0 else '+'}{abs(zone) // 3600:02}:{abs(zone) // 60 % 60:02}"
         offset = offset if zone else alt("Z", offset)
@@ -32,7 +32,7 @@ def clock(zone: str | int | None) -> Regex:
 
 
 def duration() -> Regex:
-    """With few enough digits that a timedelta holds it."""
+    """An ISO 8601 duration, with few enough digits that a timedelta holds it."""
     seconds = r"\d{1,8}(\.\d{1,6})?S"
     time = piece(rf"T(\d{{1,4}}H(\d{{1,6}}M)?({seconds})?|\d{{1,6}}M({seconds})?|{seconds})")
     days = piece(r"\d{1,4}Y(\d{1,4}M)?(\d{1,6}D)?|\d{1,4}M(\d{1,6}D)?|\d{1,6}D")

@@ -1,4 +1,4 @@
-"""Pydantic's validation of a type's JSON: to read a value, to place a fault, and to judge fields as each one ends."""
+"""Pydantic's validation of a type's JSON. It reads a value, locates a fault, and checks each field as it ends."""
 
 from __future__ import annotations
 
@@ -24,11 +24,11 @@ _Outcome = tuple[Any, Exception | None]
 
 
 class Validation(Check):
-    """`make_again` is a function and its arguments, by which it pickles. `is_bare` is for a string without quotes."""
+    """Validates one type. `make_again` is (function, arguments), for pickling. `is_bare` means an unquoted string."""
 
     def __init__(self, adapter: pydantic.TypeAdapter[Any], name: str, make_again: Any, *, is_bare: bool) -> None:
         self._adapter, self._name, self._make_again, self._is_bare = adapter, name, make_again, is_bare
-        self.checks = checks_in(adapter.core_schema)  # Of the grammars that annotate its strings.
+        self.checks = checks_in(adapter.core_schema)  # The checks of the grammars that annotate the type's strings.
         self._root = Place.of_type(adapter.core_schema)
         self._has_decimal = any(each["type"] == "decimal" for each in schemas_in(adapter.core_schema, {}))
         if self.checks and any(each["type"] == "generator" for each in schemas_in(adapter.core_schema, {})):
@@ -39,7 +39,7 @@ class Validation(Check):
 
     def read(self, text: str) -> Any:
         value, error = self._outcome(text)
-        with judging() as current:  # The value is handed out, and may be changed.
+        with judging() as current:  # The cached value is dropped, since the caller may change it.
             current.verdicts.pop((self, text), None)
         if isinstance(error, pydantic.ValidationError):
             message = f"the output follows the type's schema, but {self._name} rejects it: {error}"
@@ -51,7 +51,7 @@ class Validation(Check):
     def fault_in(self, text: str) -> Fault | None:
         _, error = self._outcome(text)
         if not isinstance(error, pydantic.ValidationError):
-            if error is not None and self.checks:  # They may not have run.
+            if error is not None and self.checks:  # The checks may not have run.
                 raise error
             return None  # A validator that has crashed is reported by `read`.
         if self._is_bare:
@@ -71,7 +71,8 @@ class Validation(Check):
         )
 
     def _exact(self, text: str) -> str:
-        """Pydantic rounds a bare number to a float, even for a `Decimal`. So a long one is given to it as a string."""
+        """`text` with long numbers for a `Decimal` put in quotes, since Pydantic would round a bare number to a float.
+        """
         if not self._has_decimal or not _LONG_NUMBER.search(text):
             return text
 
@@ -79,7 +80,7 @@ class Validation(Check):
             return [] if value.parent is None else [*keys_of(value.parent), value.key]
 
         def is_for_a_decimal(value: Value) -> bool:
-            """As a string, it must not go to another branch of a union than it would as a number."""
+            """Whether only a Decimal can take the number, so that quotes send it to no other branch of a union."""
             types = self._root.types_at(keys_of(value)) - _WITHOUT_NUMBERS
             number = Decimal(text[value.start : value.end])
             return types == {"decimal"} or (types == {"decimal", "int"} and number != number.to_integral_value())
@@ -107,7 +108,7 @@ def _validated(owner: object, validate: Callable[..., Any], data: str, text: str
 
 
 def _placed(error: pydantic.ValidationError, text: str, validated: Value, root: Value) -> Fault:
-    """Blames the value that ends first."""
+    """The fault for a validation error. Of the values that are wrong, it blames the one that ends first."""
     errors = _of_fitting_branches(error.errors(include_url=False), validated)
     of_checks = [each for each in errors if each["type"] == CHECK_FAILED]
     errors = of_checks or [each for each in errors if each["type"] not in _OF_PYDANTIC_ITSELF] or errors
@@ -127,7 +128,11 @@ def _placed(error: pydantic.ValidationError, text: str, validated: Value, root: 
 
 
 def _of_fitting_branches(errors: list[ErrorDetails], validated: Value) -> list[ErrorDetails]:
-    """Pydantic reports each branch of a union. The text was not written for one in which it finds a fault itself."""
+    """The errors of the union's branches that the text fits.
+
+    Pydantic reports every branch, and a branch that its built-in checks reject is not the one that the text was written
+    for.
+    """
 
     def branches(error: ErrorDetails) -> list[tuple[Any, ...]]:
         steps = error["loc"][:-1] if error["type"] == "missing" else error["loc"]
@@ -147,7 +152,7 @@ class _FieldWatcher(Watcher):
 
     def look(self, text: str) -> Fault | None:
         for value in self._scanner.read(text):
-            if value.parent is None:  # The whole is validated when the output ends.
+            if value.parent is None:  # The root is validated when the output ends.
                 self.settled = self.settled if self._is_judged(value) else value.end or 0
                 break
             if self._is_judged(value) and (fault := self._validate(value, value.parent, text)):

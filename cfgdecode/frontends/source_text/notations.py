@@ -1,4 +1,4 @@
-"""Tells the notations that are not read, such as ABNF, from faulty Lark and GBNF, so that an error can name them."""
+"""Recognizes notations that are not supported, such as ABNF, so that an error can name them."""
 
 import re
 from pathlib import PurePath
@@ -6,7 +6,7 @@ from pathlib import PurePath
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.source_text.sources import BYTE_ORDER_MARK, visible
 
-_LOOKED_AT = 20_000  # Characters. A notation shows in the first few rules.
+_LOOKED_AT = 20_000  # In characters. A notation shows in the first few rules.
 _BY_SUFFIX = {".abnf": "ABNF", ".g4": "ANTLR", ".g": "ANTLR"}
 _DIFFERENCES = {
     "ABNF": 'a rule is `name ::= ...`, options are joined with |, `1*3x` is `x{1,3}`, and "text" has one letter case',
@@ -21,7 +21,7 @@ _FIRST_RULE = re.compile(r"^[ \t]*(?:\[\w+\][ \t]*)?(<[\w -]+>|[A-Za-z][\w -]{0,
 _BLOCK_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|\(\*.*?(?:\*\)|\Z)", re.DOTALL)
 _ABNF_SIGN = re.compile(r"%[xdb][0-9A-Fa-f]|\*[\w(]|\s/\s|=/|^[ \t]*;|\b(?:ALPHA|DIGIT|CRLF)\b", re.MULTILINE)
 _W3C_CODE = r"\#x[0-9A-Fa-f]{1,8}\b"
-# What stands in GBNF's own strings and comments is passed over, by matching it first.
+# GBNF's own strings and comments are matched first, so that their contents are skipped.
 _W3C_SIGNS = re.compile(
     rf"""(?P<code> (?<=[^\n]) {_W3C_CODE} ) | "(?:[^"\\\n]|\\.)*"? | \#[^\n]*
     | \[ (?: (?!{_W3C_CODE}) [^\]\\\n] | \\. ){{0,200}} \] (?! [ \t]* \w+ [ \t]* ::= )
@@ -31,7 +31,7 @@ _W3C_SIGNS = re.compile(
 
 
 def renamed(error: GrammarError, text: str, path: object) -> GrammarError:
-    """The error for a source that has failed as Lark or as GBNF. A source that is valid never comes here."""
+    """The error for a source that has failed as Lark or as GBNF, with the name of its notation if that is another."""
     path = path if isinstance(path, str) else None
     notation = _notation_of(text[:_LOOKED_AT].removeprefix(BYTE_ORDER_MARK))
     notation = notation or _BY_SUFFIX.get(PurePath(path or "").suffix.lower())
@@ -39,7 +39,7 @@ def renamed(error: GrammarError, text: str, path: object) -> GrammarError:
 
 
 def check_not_w3c(text: str, path: str) -> None:
-    """For a file that is taken for GBNF only by its looks. W3C's `#x20` would pass for a comment, or four letters."""
+    """Refuses W3C EBNF in a file that only looks like GBNF. Its `#x20` would pass for a comment, or four letters."""
     if any(sign["code"] for sign in _W3C_SIGNS.finditer(text)):
         raise GrammarError(f"{_refusal('W3C EBNF', path)} If it is GBNF after all, give it the suffix .gbnf.")
 
@@ -66,6 +66,6 @@ def _notation_of(text: str) -> str | None:
     if first[1].startswith("<"):
         return "BNF"
     signs = {sign.lastgroup for sign in _W3C_SIGNS.finditer(text)}
-    # Single quotes in a grammar that has GBNF's start rule are a slip, which GBNF's own error explains.
+    # Single quotes in a grammar that has GBNF's start rule are a mistake, which GBNF's own error explains.
     has_root = re.search(r"^[ \t]*root[ \t]*::=", text, re.MULTILINE)
     return "W3C EBNF" if signs & {"code", "sure"} or ("quote" in signs and not has_root) else None

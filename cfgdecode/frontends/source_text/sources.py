@@ -16,7 +16,7 @@ BYTE_ORDER_MARK = "\ufeff"
 _NOT_SPACE = re.compile(r"\S")
 _QUOTED_WIDTH = 100
 _CHUNK_BYTES = 2**20
-# One character for one, so that a caret stays in its column and no control character reaches a terminal.
+# Replaces one character by one, so that a caret stays in its column and no control character reaches a terminal.
 _VISIBLE = {
     **{code: 0x2400 + code for code in range(32) if code != ord("\n")},
     **dict.fromkeys([*range(0x7F, 0xA0), *range(0xD800, 0xE000)], 0xFFFD),
@@ -47,7 +47,8 @@ def read_source(path: str | PathLike[str]) -> str:
     with open(path, "rb") as file:
         while chunk := file.read(_CHUNK_BYTES):
             data += chunk
-            if len(data) // 4 - 1 > call_limits().source_size:  # No character, nor the mark, takes more than 4 bytes.
+            # No character takes more than 4 bytes, and neither does the byte order mark.
+            if len(data) // 4 - 1 > call_limits().source_size:
                 raise past_limit("source_size", name)
     text = decode(bytes(data), name).replace("\r\n", "\n").replace("\r", "\n")
     check_source_size(len(text), name)
@@ -91,7 +92,7 @@ class Source:
         return f"{f'{self.name}, ' if self.name else ''}line {number}, column {column}:\n{self.quote(offset)}"
 
     def quote(self, offset: int) -> str:
-        """The line of `offset` above a caret. A long line is cut around it."""
+        """The line that has `offset`, above a caret. A long line is cut to the part around the caret."""
         offset = min(offset, len(self.text))
         number = bisect_right(self._line_starts, offset)
         start = self._line_starts[number - 1]

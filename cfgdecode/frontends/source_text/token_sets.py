@@ -9,7 +9,7 @@ _IDS = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 
 
 def token_set(spelling: str) -> tuple[tuple[ir.TokenKey, ...], int]:
-    """The keys and the Negation of a TOKENS terminal. Errors do not say where they are."""
+    """The keys and the Negation of a TOKENS terminal. The caller adds the place to any error."""
     if not spelling.startswith("<["):
         if any(0xD800 <= ord(character) <= 0xDFFF for character in spelling):
             raise GrammarError("a surrogate is not a character")

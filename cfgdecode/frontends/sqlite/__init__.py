@@ -13,7 +13,7 @@ from cfgdecode.frontends.sqlite.schema import Schema
 
 
 class QueryCheck(Check):
-    """`bare` has the names that need no quotes."""
+    """Passes the queries that SQLite compiles. `bare` has the names that need no quotes."""
 
     def __init__(self, schema: Schema, bare: frozenset[str]) -> None:
         self._schema, self._bare, self._compiler = schema, bare, Compiler(schema)
@@ -35,7 +35,7 @@ class QueryCheck(Check):
 class _QueryWatcher(Watcher):
     def __init__(self, check: QueryCheck, compiler: Compiler, *, may_guess: bool) -> None:
         self._check, self._compiler, self._may_guess = check, compiler, may_guess
-        self._count = 0  # Of the words that have been looked at.
+        self._count = 0  # How many words have been looked at.
 
     def look(self, text: str) -> Fault | None:
         query, before = Query(text, self._compiler), self._count
@@ -44,7 +44,7 @@ class _QueryWatcher(Watcher):
         if self._count > before:
             fault = fault_of_start(query, before, self._count, may_guess=self._may_guess)
         with judging() as current:
-            # A repeat is no fault, and may be meant. So it is looked for only once the model has failed to stop.
+            # A repeat is valid SQL, and may be meant. So it is looked for only once the model has failed to stop.
             return _of_part(
                 self._check, fault or (fault_of_repeat(query, self._count) if current.was_cut_off else None)
             )

@@ -21,7 +21,7 @@ _CATALOG = re.compile("sqlite_|pragma_|dbstat$")
 
 
 class Compiler:
-    """It may be used from any thread. `tables` lacks those in which a virtual table keeps its data."""
+    """A compiler that any thread may use. `tables` leaves out the tables in which a virtual table keeps its data."""
 
     def __init__(self, schema: Schema) -> None:
         self._lock = threading.Lock()
@@ -33,7 +33,8 @@ class Compiler:
                 self._connection.execute("ATTACH ':memory:' AS ?", [database])
         made = [each for each in sorted(schema.tables, key=lambda each: each.virtual is None) if self._make(each)]
         self.tables = [each for each in schema.tables if each in set(made)] if len(made) < len(schema.tables) else made
-        for function in "json_each", "json_tree":  # At their first use, SQLite reads its catalog.
+        # At their first use SQLite reads its catalog, so that must come before the authorizer is set.
+        for function in "json_each", "json_tree":
             self.error_in(f"SELECT * FROM {function}('1')")
         # MATCH compiles anywhere, and fails when it runs unless a virtual table answers it.
         banned = {"load_extension"} | (set() if any(each.virtual for each in made) else {"match"})
@@ -50,7 +51,7 @@ class Compiler:
         return None
 
     def _copy_functions(self, schema: Schema) -> None:
-        """Those that the caller has added. Only their names and kinds matter, since nothing is run."""
+        """Declares the functions that the caller has added. Only their names and kinds matter, since nothing is run."""
         connection: Any = self._connection
         for name, kind, count in set(schema.functions) - set(functions_of(connection)):
             if kind == "s":
@@ -64,7 +65,7 @@ class Compiler:
                 connection.create_collation(name, _never_called)
 
     def _make(self, table: Table) -> bool:
-        """False if a virtual table has made it already."""
+        """Creates an empty copy of a table. Returns False if a virtual table has made it already."""
         database, name = quoted(table.database), quoted(table.name)
         if table.virtual is not None:
             with suppress(sqlite3.OperationalError):  # Its module may be an extension, which is not loaded here.

@@ -11,7 +11,7 @@ from cfgdecode.frontends.sqlite.repairs import Repair, Repairs
 from cfgdecode.frontends.sqlite.repeats import first_repeat
 from cfgdecode.frontends.sqlite.words import Word
 
-# No name can be spelled like these, so it need not be seen what follows them.
+# No name can be spelled like these keywords, so they can be judged before the next word is seen.
 _KEYWORDS = frozenset(["where", "group", "order", "limit", "union", "intersect", "except", "join", "on", "and", "or"])
 
 
@@ -24,13 +24,16 @@ def fault_of_whole(query: Query) -> Fault | None:
 
 
 def count_known_words(words: list[Word], length: int) -> int:
-    """The last word may grow, and only what follows a name shows whether it is a qualifier, a function or a column."""
+    """How many words can be judged.
+
+    The last word may grow, and only what follows a name shows whether it is a qualifier, a function or a column.
+    """
     is_open = words and words[-1].kind != "sign" and (words[-1].end == length or words[-1].text not in _KEYWORDS)
     return len(words) - bool(is_open)
 
 
 def fault_of_start(query: Query, first_new: int, count: int, *, may_guess: bool) -> Fault | None:
-    """In the first `count` words of an unfinished query. Without `may_guess`, only what no ending could mend is found.
+    """A fault in the first `count` words of an unfinished query. Without `may_guess`, only if no ending could mend it.
 
     The words before `first_new` have been looked at before.
     """
@@ -98,7 +101,10 @@ def _fault(query: Query, error: str, repair: Repair | None, *others: Repair) -> 
 
 
 def _meaningless(words: list[Word]) -> tuple[tuple[Span, ...], tuple[Span, ...]]:
-    """The gaps and the caseless spans of a `Fault`. Of the whitespace that ends a word, one character is needed."""
+    """The `gaps` and `caseless` of a `Fault`.
+
+    One character of the whitespace that ends a word is needed, so is no gap.
+    """
     gaps, caseless = [(0, words[0].start)], [(each.start, each.end) for each in words if each.kind == "name"]
     for before, word in pairwise(words):
         if before.kind == "sign":

@@ -1,4 +1,4 @@
-"""How the names of a database are written in a query, and how a model is told of them."""
+"""How the names of a database are written in a query, and how they are described to a model."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _PLAIN_TYPE = re.compile(r"[\w ]{1,30}(\([0-9, ]{1,12}\))?")
 
 
 def bare_names(schema: Schema, is_name: Callable[[str], bool]) -> frozenset[str]:
-    """Those that need no quotes, in lower case. `is_name` says whether the grammar takes a word for a name."""
+    """The names that need no quotes, in lower case. `is_name` says whether the grammar takes a word for a name."""
     names = {
         folded(name) for each in schema.tables for name in (each.database, each.name, *[x.name for x in each.columns])
     }
@@ -32,7 +32,7 @@ def bare_names(schema: Schema, is_name: Callable[[str], bool]) -> frozenset[str]
 
 
 def spellings(names: Iterable[str]) -> list[str]:
-    """Each way to write each name. The grammar sees to it that a keyword does not stand bare."""
+    """Each way to write each name. The grammar itself keeps a keyword from standing without quotes."""
     return [
         spelling
         for name in names
@@ -41,7 +41,7 @@ def spellings(names: Iterable[str]) -> list[str]:
 
 
 def description(tables: list[Table], bare: frozenset[str]) -> tuple[str, list[str]]:
-    """As `Check.descriptions` gives it."""
+    """The description of the tables, in the form of an entry of `Check.descriptions`."""
     known = {folded(table.name) for table in tables}
 
     def written(name: str) -> str:

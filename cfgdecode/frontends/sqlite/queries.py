@@ -1,4 +1,4 @@
-"""A query that is compiled again with one word changed, since SQLite's errors have a message and no place."""
+"""Locates an error by compiling a query again with one word changed, since SQLite's errors give no place."""
 
 from __future__ import annotations
 
@@ -18,10 +18,12 @@ NO_COLUMN, AMBIGUOUS, NO_TABLE, NO_FUNCTION = (
 
 _ABOUT_A_NAME = re.compile(f"({NO_COLUMN}|{AMBIGUOUS}|{NO_TABLE}|{NO_FUNCTION}): (.*)", re.DOTALL)
 _OF_SYNTAX = re.compile("syntax error|incomplete input|unrecognized token")
-_LIKE_NO_NAME = re.compile(r"%.*|\W*", re.DOTALL)  # A format or a separator.
+# A string such as a format or a separator, which is unlikely to be meant as a name.
+_LIKE_NO_NAME = re.compile(r"%.*|\W*", re.DOTALL)
 _BEFORE_A_VALUE = frozenset("= == != <> < <= > >= like glob regexp match is escape between then else".split())  # noqa: SIM905
 _BEFORE_AN_OPERAND = _BEFORE_A_VALUE | {"select", "distinct", "when", "and", "or", "not", *",(+-/"}
-_ENDINGS = "", " 1", " 1 AND 1", " AND 1", " END", " THEN 1 END", " BY 1", " (SELECT 1)"  # Of an unfinished query.
+# The endings that are tried, to complete an unfinished query.
+_ENDINGS = "", " 1", " 1 AND 1", " AND 1", " END", " THEN 1 END", " BY 1", " (SELECT 1)"
 _UNKNOWN = "no_such_name_0"
 
 
@@ -33,7 +35,7 @@ class Reference(NamedTuple):
 
 
 class Query:
-    """Only the first `count` of its `words` are compiled."""
+    """A query to experiment on. Only the first `count` of its `words` are compiled."""
 
     def __init__(self, text: str, compiler: Compiler) -> None:
         self.words, self.compiler, self._text = words_of(text), compiler, text
@@ -46,7 +48,10 @@ class Query:
         return self._error_in(self._pieces)
 
     def cut_to(self, count: int) -> str | None:
-        """Ends the query in some way after so many words, and gives its error, unless that is one of syntax."""
+        """Completes the query after `count` words, and returns its error.
+
+        None if it has none, or only one of syntax.
+        """
         self.count, brackets = count, ")" * self.words[count - 1].depth if count else ""
         for ending in _ENDINGS:
             self._ending = ending + brackets
@@ -59,7 +64,7 @@ class Query:
         self._left_out.update(range(select + 1, end))
 
     def would_be_column(self, reference: Reference) -> bool:
-        """Whether it stands where an operand does, and is no keyword."""
+        """Whether the reference stands where an operand does, and is not a keyword."""
         first, last = reference
         is_operand = self.at(first - 1) in _BEFORE_AN_OPERAND and self.at(last + 1) != "("
         alone = "".join(self._pieces[first : last + 1])
@@ -71,7 +76,8 @@ class Query:
             return None
         kind, name = found[1], folded(found[2])
         unknown = f"{NO_COLUMN if kind == AMBIGUOUS else kind}: {_UNKNOWN}"
-        # These are resolved no later than the one that fails. The same name may be right in another place.
+        # SQLite resolves these references no later than the one that fails. The same name may be right in another
+        # place.
         suspects = [
             each
             for each in self.references()
@@ -101,7 +107,10 @@ class Query:
         return pieces
 
     def _piece(self, index: int) -> str:
-        """A word and the space before it. SQLite would take an unknown name in double quotes for a string."""
+        """A word and the space before it.
+
+        Double quotes become backticks, or SQLite would take an unknown name for a string.
+        """
         word, start = self.words[index], self.words[index - 1].end if index else 0
         text = self._text[word.start : word.end]
         if text[0] == '"' and not _LIKE_NO_NAME.fullmatch(text[1:-1]) and not self._is_value(index):
@@ -125,7 +134,7 @@ class Query:
         return self.words[index].text if 0 <= index < len(self.words) else ""
 
     def references(self) -> Iterator[Reference]:
-        """Keywords are among them."""
+        """Each name with its qualifiers. Keywords count as names here."""
         for last, word in enumerate(self.words[: self.count]):
             if word.name is not None and self.at(last + 1) != ".":
                 first = last

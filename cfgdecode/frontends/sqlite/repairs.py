@@ -1,7 +1,7 @@
-"""Decides where a query with a wrong name is to be changed, and which words are offered there.
+"""Decides where a query with a wrong name is to be changed, and which words are suggested there.
 
-A small model that is only forbidden one name escapes into aliases and subqueries, and makes the same mistake there. So
-it is sent back to one place, and chooses among the words that would mend the fault.
+A small model that is only forbidden one name turns to aliases and subqueries, and makes the same mistake there. So it
+is sent back to one place, and chooses among the words that would mend the fault.
 """
 
 from __future__ import annotations
@@ -16,20 +16,20 @@ from cfgdecode.frontends.sqlite.words import OF_JOINS, folded
 
 AFTER_TABLES = "where", "group", "order", "limit", ";", ")"
 _AGGREGATES = "count(", "sum(", "avg(", "min(", "max("
-_MOST_TABLES_JOINED = 3  # No join is offered that would make more.
+_MOST_TABLES_JOINED = 3  # No join is suggested that would make more tables than this.
 
 
 class Repair(NamedTuple):
-    """The numbers are indices of words."""
+    """One way to mend a query. The numbers are indices of words."""
 
     last: int  # Each query that is the same up to here is ruled out.
     first: int  # The model goes back to here.
-    offers: Sequence[str] = ()  # If there are some, only they may stand there.
+    offers: Sequence[str] = ()  # If there are any, only these words may stand at `first`.
     is_optional: bool = False  # Whether the item that begins there may be left out of its list.
 
 
 class Repairs:
-    """For the reference that SQLite has refused."""
+    """Finds the repairs for a reference that SQLite has refused."""
 
     def __init__(self, query: Query, reference: Reference, *, is_finished: bool) -> None:
         self._query, self._reference, self._word = query, reference, query.words[reference.first]
@@ -50,7 +50,7 @@ class Repairs:
         return not self._owners and not has_own_names
 
     def of(self, kind: str) -> list[Repair]:
-        """The best comes first."""
+        """The repairs for a kind of error, the best first."""
         first, last = self._reference
         if kind == NO_TABLE:
             return [Repair(last, first, self._other_tables()), Repair(last, first, spellings(self._tables))]
@@ -79,7 +79,7 @@ class Repairs:
         return spellings(best + [word.name for word in query.words if word.clause == "with" and word.name][1:])
 
     def _columns_used(self) -> set[str]:
-        """The real ones in this SELECT."""
+        """The real columns that this SELECT uses."""
         query, real = self._query, {column for table in self._tables.values() for column in _columns(table)}
         own = [x for x in query.references() if query.words[x.first].select == self._word.select]
         own = [x for x in own if query.words[x.first].clause != "from" and query.at(x.first - 1) != "as"]
@@ -88,7 +88,7 @@ class Repairs:
     # A wrong column. The ways to mend it come in the order in which they are tried.
 
     def _before_from(self) -> Repair:
-        """Nothing is in scope yet."""
+        """The repair for a column before FROM, when no table is in scope yet."""
         first, last = self._reference
         if self._qualifier in self._tables:
             own = _qualified([self._qualifier], _columns(self._tables[self._qualifier]))
@@ -99,12 +99,12 @@ class Repairs:
         return Repair(last, last, offers, is_optional=True)
 
     def _other_qualifier(self) -> Repair | None:
-        """The model means a column that is there, and has not said rightly whose it is."""
+        """The repair if the column exists, but its qualifier is wrong or missing."""
         names = [name for name in self._names_in_from() if self._query.fits(self._reference, name, self._name)]
         return Repair(self._reference.last, self._reference.first, _qualified(names, [self._name])) if names else None
 
     def _twin(self) -> Repair | None:
-        """Two tables go by one name."""
+        """The repair if two tables go by one name."""
         names = [name for _, name in self._sources]
         if (index := next((x for x, name in enumerate(names) if name in names[:x]), None)) is None:
             return None
@@ -118,11 +118,11 @@ class Repairs:
         return Repair(twin.last, start, AFTER_TABLES)
 
     def _similar_column(self) -> Repair | None:
-        """Such as order_id for id."""
+        """Suggests columns with a similar name, such as order_id for id."""
         return self._among([each for each in self._candidates() if _is_similar(self._name, each)])
 
     def _other_table(self) -> Repair | None:
-        """One that has all the columns of the SELECT."""
+        """Suggests a table that has all the columns of the SELECT."""
         if len(self._sources) != 1 or self._word.clause == "on":
             return None
         (table, _), used = self._sources[0], self._columns_used()
@@ -132,7 +132,7 @@ class Repairs:
         return Repair(table.last, table.first, spellings(names)) if names else None
 
     def _join(self) -> Repair | None:
-        """With a table that has the column, along a foreign key."""
+        """Suggests a join along a foreign key, with a table that has the column."""
         end = self._end_of_from
         if end is None or self._word.clause == "on" or len(self._sources) >= _MOST_TABLES_JOINED:
             return None
@@ -159,7 +159,7 @@ class Repairs:
         return Repair(last, first, offers, is_optional=True)
 
     def _among(self, columns: list[str]) -> Repair | None:
-        """Those that are in scope under the same qualifier."""
+        """Suggests those of `columns` that are in scope under the same qualifier."""
         own = [] if self._qualifier is None else [self._qualifier]
         fitting = [each for each in columns if self._query.fits(self._reference, *own, each)]
         offers = _qualified(own, fitting) if own else spellings(fitting)

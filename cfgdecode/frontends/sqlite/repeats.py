@@ -1,4 +1,4 @@
-"""Finds where a query begins to repeat itself. SQLite would take it, but a model that has got there seldom stops."""
+"""Finds where a query begins to repeat itself. SQLite would accept it, but a model that repeats seldom stops."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from cfgdecode.frontends.sqlite.queries import Query, Reference
 from cfgdecode.frontends.sqlite.repairs import AFTER_TABLES, Repair
 
 _MOST_DIGITS = 19  # Of a 64-bit integer.
-_LONGEST_ROUND, _ROUNDS = 12, 4  # A loop has so many rounds of up to so many words.
+_LONGEST_ROUND, _ROUNDS = 12, 4  # A loop is 4 rounds in a row of the same 2 to 12 words.
 
 
 def first_repeat(query: Query) -> Repair | None:
@@ -17,7 +17,7 @@ def first_repeat(query: Query) -> Repair | None:
 
 
 def _repeated_items(query: Query) -> Iterator[Repair]:
-    """Each is mended at the word that comes before it, so that the list can end there."""
+    """A repair for each repeated item of a list. It goes back to the word before, so that the list can end there."""
     seen = Counter[Hashable]()
     for reference in query.references():
         word, before = query.words[reference.first], reference.first - 1
@@ -30,7 +30,7 @@ def _repeated_items(query: Query) -> Iterator[Repair]:
 
 
 def _item(query: Query, reference: Reference) -> Hashable:
-    """What makes the table, the column or the condition that begins here the same as another. None for others."""
+    """A key that equal tables, columns or conditions share, for the one that begins here. None for anything else."""
     (first, last), name = reference, query.full_name(reference)
     word, before, after = query.words[first], query.at(first - 1), query.at(last + 1)
     if word.clause == "from":

@@ -25,7 +25,7 @@ class Column(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Or a view."""
+    """A table or a view."""
 
     database: str
     name: str
@@ -38,7 +38,7 @@ class Schema(NamedTuple):
     tables: tuple[Table, ...]
     functions: tuple[tuple[str, str, int], ...]  # The name, SQLite's letter for the kind, and the count of arguments.
     collations: tuple[str, ...]
-    is_whole: bool  # If not, the caller has chosen some tables, and SQLite's own catalogs are out of bounds too.
+    is_whole: bool  # False if the caller has chosen some tables. SQLite's own catalogs are then forbidden too.
 
 
 def read_schema(database: Database, tables: Iterable[str] | None) -> Schema:
@@ -111,7 +111,7 @@ def _table(connection: sqlite3.Connection, database: str, name: str, definition:
 
 
 def _rows(connection: sqlite3.Connection, statement: str) -> list[tuple[Any, ...]]:
-    """As plain tuples with text as str, whatever the connection's `row_factory`, and also if it gives bytes."""
+    """The rows as plain tuples with text as str, whatever the connection's `row_factory` and `text_factory`."""
     with closing(connection.cursor()) as cursor:
         cursor.row_factory = None
         rows = cursor.execute(statement).fetchall()

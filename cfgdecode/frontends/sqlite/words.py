@@ -26,7 +26,7 @@ class Word(NamedTuple):
     text: str  # With ASCII letters in lower case.
     start: int
     end: int
-    clause: str  # Its first keyword.
+    clause: str  # The first keyword of the clause that the word is in.
     select: int  # The index of the SELECT that it belongs to, or -1.
     depth: int  # The count of brackets that are open after it.
 
@@ -39,7 +39,7 @@ class Word(NamedTuple):
 
 
 def folded(name: str) -> str:
-    """SQLite ignores the case of ASCII letters, and of no others."""
+    """`name` with its ASCII letters in lower case. SQLite ignores the case of those, and of no others."""
     return name.translate(_LOWER)
 
 

@@ -1,1 +1,1 @@
-"""What a schema says: its keywords, references and patterns, read into the sets of `sets`."""
+"""Reads a schema's keywords, references and patterns into the sets of values that the package `sets` defines."""

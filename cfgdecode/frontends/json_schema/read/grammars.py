@@ -12,7 +12,7 @@ from cfgdecode.frontends.provenance.recipes import KEYWORD, BadData, DataReader
 
 
 def language_of_keyword(holder: Raw, size: int) -> Language:
-    """`size` is that of the keyword's data."""
+    """The strings of the grammar under `x-cfgdecode-grammar`. `size` is the size of that keyword's data."""
     try:
         language = language_of(DataReader.read(holder[KEYWORD]))
     except BadData as fault:
@@ -64,7 +64,7 @@ def _names_a_token(node: nodes.Node) -> bool:
 
 
 def _watches_repeats(program: ir.Program) -> bool:
-    """The core reads keys and items from the text as it stands, so it would not find them under escapes."""
+    """Whether the program forbids repeated keys or items. The core finds those in the raw text, not under escapes."""
     return any(
         kind == ir.AFTER_NEW or kind >= ir.FIRST_NAME or (kind == ir.PART and _watches_repeats(held))
         for held, kind in program.terminals

@@ -17,7 +17,7 @@ _MAX_DEPTH = 40
 
 
 class _Intent(NamedTuple):
-    kinds: frozenset[int]  # Empty if the subschema says nothing of them.
+    kinds: frozenset[int]  # Empty if the subschema says nothing about kinds.
     is_stated: bool = False  # Whether `type` or the like says so, which overrules what other keywords imply.
 
 
@@ -30,11 +30,11 @@ class Intents:
         self._known: dict[tuple[Node, frozenset[int]], _Intent] = {}
 
     def kinds(self, node: Node) -> frozenset[int]:
-        """Empty if any will do."""
+        """The kinds of value that the author meant. Empty if any will do."""
         if not isinstance(node, Conjunction):
             return self._of(node, frozenset(), 0).kinds
         first, *later = (self._of(part, frozenset(), 0) for part in node.parts)
-        # A later part may be a test, such as that of an `if`, so what it implies does not count.
+        # A later part may be a test, such as that of an `if`. So only its stated kinds count, and not implied ones.
         return next((each for each in (first, *later) if each.is_stated), first).kinds
 
     def _of(self, node: Node, inherited: frozenset[int], depth: int) -> _Intent:

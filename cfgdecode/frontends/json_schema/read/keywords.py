@@ -28,7 +28,7 @@ NESTING_KEYWORDS = ARRAY_KEYWORDS | OBJECT_KEYWORDS | LOGIC_KEYWORDS | {kubernet
 _LISTS, _NUMBERS = (list, tuple), (int, float, Decimal)
 _VALUES: list[tuple[str, tuple[type, ...], str]] = [
     ("a string", (str,), "format $ref $dynamicRef $recursiveRef"),
-    # A Language is how the front end for Python types says what no pattern can.
+    # The front end for Python types passes a Language here, for strings that no pattern can describe.
     ("a string", (str, Language), "pattern"),
     ("a name or a list of names", (str, *_LISTS), "type"),
     ("a number", _NUMBERS, "minimum maximum multipleOf"),
@@ -83,7 +83,10 @@ def draft_of(schema: object, default: int) -> int:
 
 
 def type_named(name: object) -> str | None:
-    """Its standard spelling. Google's APIs write the names in capitals, and other tools capitalize them."""
+    """The standard name of a type, or None.
+
+    Google's APIs write the names in capitals, and other tools capitalize them.
+    """
     return name.lower() if isinstance(name, str) and name.lower() in TYPES else None
 
 

@@ -61,7 +61,7 @@ _UNIQUE_ITEMS = {"uniqueItems": True}
 
 
 def standard_schemas(raw: Raw, present: frozenset[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each extension among `present`, with what it asks for. Raises a Fault for those that cannot be enforced."""
+    """Each extension in `present`, with an equivalent standard schema. Raises a Fault if one cannot be enforced."""
     if VALIDATIONS in present and raw[VALIDATIONS]:
         raise unenforceable(raw, VALIDATIONS, "Kubernetes' CEL rules cannot be enforced")
     for keyword, schema in (

@@ -30,12 +30,13 @@ _BRANCHING = frozenset(["anyOf", "oneOf", "if", *keywords.DEPENDENCIES])
 
 
 class _Task(NamedTuple):
-    """A subschema that waits for its operands. If `tracking`, they must say what they evaluate."""
+    """A subschema that waits for its operands. If `tracking`, they must record which keys and items they evaluate."""
 
     source: Source
     annotating: bool
     tracking: bool
-    operands: dict[str, list[Node]]  # By keyword. That of `if` holds all three, and a dependency one for each name.
+    # By keyword. `if` has its test, `then` and `else`; a dependency has one node for each name.
+    operands: dict[str, list[Node]]
     unseen: Iterator[tuple[Node, bool]]
 
 
@@ -47,7 +48,7 @@ class Logic:
         self._annotated: dict[Node, list[Shape]] = {}
 
     def _apply(self, source: Source, annotating: bool) -> list[Shape]:
-        """Operands first, with a stack of its own: chains of logic can be long."""
+        """Expands a subschema after its operands. It keeps its own stack, since chains of logic can be long."""
         tasks = [self._begin(source, annotating)]
         while True:
             for node, asked in tasks[-1].unseen:
@@ -73,12 +74,12 @@ class Logic:
         tracking = annotating or not source.keywords.isdisjoint(keywords.UNEVALUATED)
         operands = self.operands(source, tracking)
         unseen = [(node, tracking and word != "not") for word, nodes in operands.items() for node in nodes]
-        if tracking and "if" in operands:  # It is negated too.
+        if tracking and "if" in operands:  # The test is negated too, which needs its plain shapes.
             unseen.append((operands["if"][0], False))
         return _Task(source, annotating, tracking, operands, iter(unseen))
 
     def operands(self, source: Source, tracking: bool) -> dict[str, list[Node]]:
-        """In the order in which they declare properties."""
+        """The subschemas that apply to the same value, by keyword, in the order in which they declare properties."""
         reader, raw, present = self.reader, source.raw, source.keywords
         operands: dict[str, list[Node]] = {}
         for keyword in filter(present.__contains__, keywords.APPLICATORS):
@@ -98,7 +99,7 @@ class Logic:
         return operands
 
     def _needed(self, source: Source, keyword: str, name: str) -> Node:
-        """What an object with the key `name` must be."""
+        """The subschema that an object must satisfy if it has the key `name`."""
         needs = source.raw[keyword][name]
         if isinstance(needs, list | tuple) and keyword != "dependentSchemas":
             return Node([Objects(NO_NAMES, values.names(needs, source.raw, keyword, name), NO_NAMES, NO_NAMES)])
@@ -121,7 +122,8 @@ class Logic:
                     factors = [algebra.unite([*factors, self._overlaps(factors)] if tracking else factors)]
                 elif keyword == "oneOf":
                     factors = [exactly_one(algebra, factors, shapes)]
-                    if sum(map(is_nullable, nodes)) > 1:  # Their author did not mean them to cancel out.
+                    # Null matches several nullable options, but their author did not mean oneOf to rule it out.
+                    if sum(map(is_nullable, nodes)) > 1:
                         factors = [with_null(factors[0])]
                 elif keyword in keywords.DEPENDENCIES:
                     factors = list(map(self._dependency, source.raw[keyword], factors))
@@ -144,7 +146,7 @@ class Logic:
         return self._annotated[node]
 
     def _overlaps(self, options: list[list[Shape]]) -> list[Shape]:
-        """What several options allow at once: every option that holds adds to what is evaluated."""
+        """The values that several options allow at once. Each option that holds adds to what is evaluated."""
         singles: list[Shape] = []
         overlaps: list[Shape] = []
         for option in options:
@@ -157,7 +159,7 @@ class Logic:
         algebra = self.algebra
         then, otherwise = (self._shapes(branch, annotating) for branch in branches)
         passing, failing = self._shapes(test, annotating), algebra.shapes(algebra.negate(test))
-        # What the test declares has the same place whichever way it goes.
+        # The keys that the test declares keep their order, whichever branch is taken.
         declared = {name: None for shape in passing if isinstance(shape, Objects) for name in shape.declared}
         failing = [replace(x, declared={**declared, **x.declared}) if isinstance(x, Objects) else x for x in failing]
         return algebra.unite([algebra.intersect(passing, then), algebra.intersect(failing, otherwise)])
@@ -191,7 +193,10 @@ class Logic:
 
 
 def _as_branch(objects: Objects, context: list[Shape], keyword: str) -> Objects:
-    """Notes what it requires. A plain member of a union stays the same shape, so that it is written only once."""
+    """Marks which keys a branch requires.
+
+    A plain member of a union stays the same shape, so it is written only once.
+    """
     is_declared_around = any(isinstance(shape, Objects) and shape.declared for shape in context)
     is_plain = keyword in _LISTS and not is_declared_around and objects.required.keys() <= objects.declared.keys()
     if is_plain or not objects.required:

@@ -20,7 +20,7 @@ _RECURSIVE = "#"  # The name under which $recursiveAnchor is kept. No anchor can
 
 
 class Resource:
-    """A document, or a subschema with an identifier of its own: what `#` means inside it."""
+    """A document, or a subschema with an identifier of its own. It is what `#` refers to inside it."""
 
     def __init__(self, root: Any, base: Resource | str, draft: int) -> None:
         self.root, self._base = root, base
@@ -32,7 +32,7 @@ class Resource:
         self._inner: dict[int, Resource] = {}
 
     def around(self, schema: dict[str, Any]) -> Resource:
-        """The resource of a subschema that lies directly in this one."""
+        """The resource that a direct subschema belongs to: this one, or its own if it has an identifier."""
         if schema is self.root or not self._identifier(schema).partition("#")[0]:
             return self
         if id(schema) not in self._inner:
@@ -77,7 +77,7 @@ class Resource:
 
 
 class Scope:
-    """A resource, and those entered on the way to it that a dynamic reference may lead back to."""
+    """A resource, and the resources entered on the way to it, to which a dynamic reference may lead back."""
 
     __slots__ = ("draft", "entered", "id_keyword", "keywords", "nodes", "resource")
 
@@ -139,7 +139,7 @@ class Resolver:
     def _find(self, uri: str) -> Resource | None:
         if not self._by_uri:
             self._register("", self.root.resource)
-        # The document of that name first; any other may hold a subschema with that identifier.
+        # The document with that name is read first. Any other may hold a subschema with that identifier.
         for name in sorted(self._unread, key=lambda name: name.rstrip("#") != uri):
             if uri in self._by_uri:
                 break

@@ -1,4 +1,4 @@
-"""What is allowed in a schema, but is likely not what its author meant."""
+"""Warnings about what a schema may have, but is likely not what its author meant."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -15,7 +15,7 @@ ANNOTATIONS = frozenset(_ANNOTATIONS.split())
 UNREMARKABLE = (KEYWORDS | ANNOTATIONS) - {"nullable"}
 _SHORTEST_WITH_TYPOS = 4  # Shorter keywords are one letter away from too many other words.
 _LONGEST_WORD = 30
-_MOST_VALUES = 5  # That one warning lists.
+_MOST_VALUES = 5  # The most values that one warning lists.
 
 
 def about_keys(raw: Raw, enforced: frozenset[str], ignored: frozenset[str]) -> Iterator[Fault]:
@@ -32,7 +32,7 @@ def about_keys(raw: Raw, enforced: frozenset[str], ignored: frozenset[str]) -> I
 
 
 def about_lost_values(raw: Raw, keyword: str, listed: list[Shape], kept: list[Shape], nullable: bool) -> Fault | None:
-    """For the values of an enum that the keywords beside it rule out, as `type: string` does YAML's unquoted 01."""
+    """A warning for enum values that other keywords rule out, as `type: string` rules out YAML's unquoted 01."""
     if kept == listed:
         return None
     left = {shape.kind: shape.values if isinstance(shape, Constants) else {} for shape in kept}
@@ -53,7 +53,7 @@ def _allows_null(raw: Raw) -> bool:
 
 
 def near_miss(word: object) -> str | None:
-    """The keyword that it differs from by its case and punctuation, and by one letter or one swap of two at most.
+    """The keyword that `word` may be a misspelling of: by case, punctuation, and one letter or one swap of two.
 
     difflib would take longer than all the rest of reading a usual schema.
     """

@@ -1,6 +1,6 @@
-"""Roots that are no schema: a request, a tool's definition, a whole OpenAPI document, or a sample of the data.
+"""Refuses roots that are not a schema: a request, a tool's definition, an OpenAPI document, or a sample of data.
 
-To the specification, their keys are annotations, so that each of them would allow any JSON.
+By the specification their keys are only annotations, so each of them would allow any JSON.
 """
 
 from itertools import islice
@@ -17,15 +17,17 @@ _WRAPPING_KEYS = frozenset(
 ) | {"parametersJsonSchema", "parameters_json_schema", "responseSchema", "response_schema"}
 _COLLECTIONS = ("components", "schemas"), ("definitions",), ("$defs",)  # Where a document keeps its named schemas.
 _DESCRIBING = frozenset(["properties", "items", "enum", "const", "$ref", "allOf", "anyOf", "oneOf"])
-# These prove nothing. They are usual names of fields, or writers put them beside a wrapper's keys by mistake.
+# These keywords do not prove that a root is a schema. They are usual names of fields, or writers put them beside a
+# wrapper's keys by mistake.
 _AMBIGUOUS = frozenset(
     ["type", "format", "pattern", "items", "contains", "minimum", "maximum", "required", "nullable"]
 ) | {"additionalProperties"}
 _LIMITS = STRING_KEYWORDS | NUMBER_KEYWORDS | {"minItems", "maxItems", "uniqueItems", "minProperties", "maxProperties"}
 _STRUCTURAL = KEYWORDS - _AMBIGUOUS - _LIMITS  # A root with one of these is a schema, whatever else it has.
-_TAKING_TEXT = frozenset(["id", "title", "description", "format", "pattern"])  # With another value, each is a field.
-_MOST_PLACES = 10_000  # That are searched for a schema.
-_MOST_NAMES = 5  # That an error lists, of a document's schemas.
+# With a value that is not a string, each of these is the name of a field.
+_TAKING_TEXT = frozenset(["id", "title", "description", "format", "pattern"])
+_MOST_PLACES = 10_000  # The most values that are searched for a schema.
+_MOST_NAMES = 5  # The most schemas of a document that an error lists.
 _AS_PROPERTIES = 'put them under {"type": "object", "properties": ...}'
 
 Path = tuple[str | int, ...]
@@ -34,7 +36,7 @@ Path = tuple[str | int, ...]
 def check_root(root: Any, *, of_arguments: bool = False) -> None:
     """Raises a Fault, which names the part to pass, unless `root` is a schema.
 
-    A tool's arguments are an object, so there a keyword such as `items` can only be meant as the name of one.
+    With `of_arguments`, the root must describe an object, so a key such as `items` can only be an argument's name.
     """
     if not isinstance(root, dict) or not _STRUCTURAL.isdisjoint(root) or _is_schema(root.get("additionalProperties")):
         return
@@ -103,7 +105,7 @@ def _choose_from_collection(root: dict[str, Any]) -> str | None:
 
 
 def _pass_the_part(root: dict[str, Any]) -> str | None:
-    """Names the nearest schema under a key that wraps one, or else the nearest of any."""
+    """Advice that names the nearest schema under a wrapper's key, or else the nearest schema under any key."""
     queue: list[tuple[Path, Any]] = [((), root)]
     others: list[Path] = []
     for path, value in queue:

@@ -25,12 +25,12 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
     Shape,
 )
 
-MAX_DIGITS = 400  # On either side of the point. A double needs 309 and 324.
+MAX_DIGITS = 400  # On either side of the point. A double needs up to 309 before it and 324 after it.
 _TOO_LARGE = 10**MAX_DIGITS
 
 
 def exact(value: int | float | Decimal, holder: Raw, keyword: str) -> Exact:
-    """A float stands for the decimal that it is printed as."""
+    """A number as an int or a Decimal. A float stands for the decimal that it is printed as."""
     if isinstance(value, int):
         if -_TOO_LARGE < value < _TOO_LARGE:
             return value
