@@ -1,3 +1,5 @@
+"""Runs the `cfgdecode` command as `python -m cfgdecode`."""
+
 import sys
 
 from cfgdecode.cli import main

@@ -12,7 +12,8 @@ def whole_number(value: Any, name: str) -> int:
     try:
         if isinstance(value, bool):
             raise TypeError
-        number = max(-sys.maxsize, min(operator.index(value), sys.maxsize))  # Python refuses to print a huge one.
+        # The clamp is for messages, since Python refuses to print a huge integer.
+        number = max(-sys.maxsize, min(operator.index(value), sys.maxsize))
     except TypeError:
         raise ArgumentTypeError(f"{name} must be an integer; got {type(value).__name__}") from None
     if number < 0:

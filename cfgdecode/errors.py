@@ -36,7 +36,7 @@ class VocabularyError(CfgdecodeError, ValueError):
 
 
 class TokenRejected(CfgdecodeError, ValueError):
-    """A token is not in the mask. The matcher is as it was."""
+    """A token is not in the mask. The matcher is unchanged."""
 
 
 class BudgetTooSmall(_WithData, ValueError):
@@ -48,11 +48,11 @@ class BudgetTooSmall(_WithData, ValueError):
 
 
 class LimitExceeded(CfgdecodeError, ValueError):
-    """A call went past the limit that the message names. The matcher is as it was."""
+    """A call went past the limit that the message names. The matcher is unchanged."""
 
 
 class DeadEnd(CfgdecodeError):
-    """The text is no sentence yet, and no token can continue it."""
+    """The text is not a sentence yet, and no token can continue it."""
 
 
 class CheckFailed(_WithData, ValueError):
@@ -104,7 +104,7 @@ class MissingExtra(CfgdecodeError, ImportError):
     """An optional dependency is not installed."""
 
 
-MAY_BE_MADE_UP = "so it may lack values or have made-up ones"  # Of an output that was shortened.
+MAY_BE_MADE_UP = "so it may lack values or have made-up ones"  # The end of a message about a shortened output.
 
 
 class BudgetWarning(UserWarning):
@@ -124,7 +124,7 @@ _IS_FOR_A_CLIENT = ContextVar("is_for_a_client", default=False)
 
 @contextmanager
 def for_a_client() -> Iterator[None]:
-    """The errors inside go to a server's client, who can change the source but pass no option."""
+    """Words the errors in its block for a server's client, who can change the source but pass no option."""
     before = _IS_FOR_A_CLIENT.set(True)
     try:
         yield
@@ -137,7 +137,7 @@ def advice(to_a_program: str, to_a_client: str) -> str:
 
 
 def warn(message: str | Warning, category: type[Warning] = UserWarning, *, each_time: bool = False) -> None:
-    """Warns at the first line outside this package. Unless it does so `each_time`, Python remembers the message."""
+    """Warns at the first line outside this package. Unless `each_time`, Python shows each message only once."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("cfgdecode", "contextlib"):
         frame, level = frame.f_back, level + 1

@@ -16,19 +16,20 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _VARIABLE = "CFGDECODE_LIMITS"
-CHARACTERS_PER_SHARE = 250_000  # Of source, that earn a compilation its `compile_seconds` once more.
+# For each this many characters of source, a compilation gets its `compile_seconds` once more.
+CHARACTERS_PER_SHARE = 250_000
 
 
 class Limits(NamedTuple):
-    """Read its fields by name: more may be added."""
+    """The limits on a call. Read the fields by name, since more may be added."""
 
     source_size: int = 2**24  # Characters of one grammar, pattern or schema.
     nesting: int = 150  # Groups within groups, in a pattern or a Lark rule.
     schema_steps: int = 300_000  # About a second of a schema's logic. Work that is linear in its size is free.
     work_per_step: int = 2**27  # One to two seconds. A unit is about one table lookup.
-    state_bytes: int = 2**30  # Of all the regex and parser states on one vocabulary.
-    cache_bytes: int = 2**27  # The default for a new Vocabulary. It is never an error: caches are dropped.
-    compile_seconds: int = 10  # Of CPU time, for a whole compilation. A large source gets more.
+    state_bytes: int = 2**30  # Bytes of all the regex and parser states on one vocabulary.
+    cache_bytes: int = 2**27  # The default for a new Vocabulary. Passing it is never an error: caches are dropped.
+    compile_seconds: int = 10  # Seconds of CPU time, for a whole compilation. A large source gets more.
 
 
 _HIGHEST = {"nesting": 500}  # The C stack and `pickle` must be able to follow the tree.
@@ -41,16 +42,20 @@ class Allowance:
 
     def __init__(self, limits: Limits, *, is_timed: bool = False) -> None:
         self.limits, self.is_timed, self._characters = limits, is_timed, 0
-        self.unmeasured: list[object] = []  # Sources that are no texts. Most calls end before their size matters.
+        # Sources that are not texts, measured only when needed. Most calls end before their size matters.
+        self.unmeasured: list[object] = []
         self._began = time.thread_time() if is_timed else 0.0
-        # The wall's clock is the cheaper one to read, and is never behind.
+        # The wall clock is cheaper to read than CPU time, and is never behind it.
         self._not_before = time.monotonic() + limits.compile_seconds if is_timed else math.inf
 
     def add_source(self, characters: int) -> None:
         self._characters += characters
 
     def check_deadline(self) -> None:
-        """Only this thread's CPU time counts, so that a busy server refuses no more than an idle one."""
+        """Raises past the deadline.
+
+        Only this thread's CPU time counts, so a busy server refuses no more than an idle one.
+        """
         if time.monotonic() < self._not_before:
             return
         self._characters += _size_of(self.unmeasured)
@@ -66,7 +71,7 @@ class Allowance:
 
 
 def _size_of(values: list[object]) -> int:
-    """About the characters of their JSON. What is shared counts once."""
+    """About the number of characters in the values' JSON. What is shared counts once."""
     size, seen = 0, set()
     for value in values:
         if isinstance(value, dict | list | tuple) and id(value) not in seen:
@@ -76,7 +81,7 @@ def _size_of(values: list[object]) -> int:
     return size
 
 
-# Each list holds one allowance. That of a call is emptied when the call ends, since a copied context may outlive it.
+# Each list holds one allowance. A call's list is emptied when the call ends, since a copied context may outlive it.
 OF_PROCESS = [Allowance(Limits())]
 OF_CALL = ContextVar("allowance", default=OF_PROCESS)
 
@@ -127,7 +132,7 @@ class OtherDefaults:
             OF_CALL.reset(before)
 
     def _derive(self) -> tuple[Allowance, list[Allowance]]:
-        """The process's allowance, and what these calls get while that holds."""
+        """The process's allowance, and the allowance that these calls get until the process's changes."""
         process, usual = OF_PROCESS[0], Limits()
         unset = {
             name: value
@@ -138,7 +143,7 @@ class OtherDefaults:
 
 
 def note_source(value: object) -> None:
-    """As `check_source_size`, it earns the call more time. It is for a source that is already parsed."""
+    """Gives the call more time for a source that is already parsed, as `check_source_size` does for a text."""
     if (allowance := _current()).is_timed:
         allowance.unmeasured.append(value)
 

@@ -1,4 +1,4 @@
-"""One sequence's place in a grammar."""
+"""`Matcher`, which follows one sequence through a grammar and gives its masks."""
 
 from __future__ import annotations
 
@@ -47,9 +47,10 @@ def unchecked_matcher(
     eos_token_ids: int | Iterable[int] | None = None,
     canonical: bool = False,
 ) -> Matcher:
-    """It leaves the grammar's checks to the caller.
+    """A matcher that leaves the grammar's checks to the caller.
 
-    `never_first` is for a decoder that drops one space from the start of the text: the tokens that it misreads there.
+    `never_first` is for a decoder that drops one space from the start of the text. It lists the tokens that such a
+    decoder would misread in the first place.
     """
     matcher = Matcher.__new__(Matcher)
     _start(matcher, grammar, vocabulary, max_tokens, eos_token_ids, never_first, canonical)

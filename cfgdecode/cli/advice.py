@@ -1,4 +1,4 @@
-"""The errors of a grammar advise Python's keyword arguments. A command has options, and lacks some of them."""
+"""Rewords a grammar's errors for the command line, since their advice names Python's keyword arguments."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,8 @@ _REWORDINGS = [
     (r"Pass extra_properties=True", "Declare them, or allow them with additionalProperties"),
 ]
 _WRONG_OPTION = re.compile(r"^\S.* takes no option (\w+); it takes .*|^'(\w+)' is not one of Lark's options")
-_OPTIONS = {"import_paths": "import-path", "postlex": "python-indenter"}  # Those that are not named like the keyword.
+# The options that are not named like their keyword.
+_OPTIONS = {"import_paths": "import-path", "postlex": "python-indenter"}
 _QUOTE = "    "  # How a line of the user's source is indented in a message.
 
 

@@ -61,7 +61,7 @@ def load_grammar(name: str, **options: Any) -> Grammar:
     """A file, or a bundled grammar if there is no file of that name."""
     if is_builtin(name):
         source, own = builtin_source(name)
-        if "postlex" in own:  # It does all that --python-indenter does.
+        if "postlex" in own:  # The grammar's own postlexer does all that --python-indenter does.
             options.pop("postlex", None)
         return Grammar.from_lark(source, **{**own, **options}) if options else Grammar.builtin(name)
     if not os.path.exists(name):

@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    """1 if a file is not a sentence or cannot be read. Warnings do not count."""
+    """Returns 1 if a file is not a sentence or cannot be read. Warnings do not count."""
     options = grammar_options(args)
     with warnings.catch_warnings(record=True) as caught:
         grammar = load_grammar(args.grammar, **options)
@@ -46,7 +46,7 @@ def _inseparable(grammar: Grammar) -> Iterator[str]:
     program, pair = text_program(grammar), bind(grammar, byte_engine()).inseparable
     if not pair or is_composed(grammar) or not isinstance(program, Program):
         return
-    if pair[0] not in program.ignored:  # An ignored one can be left out.
+    if pair[0] not in program.ignored:  # An ignored terminal can be left out.
         first, second = (program.places.get(symbol, "a terminal") for symbol in pair)
         yield (
             f"warning: nothing can separate {first}\nfrom {second}\n"

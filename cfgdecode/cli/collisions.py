@@ -24,7 +24,7 @@ def _compare(patterns: dict[str, str], found: list[tuple[str, str, str]], compar
     for name, pattern in patterns.items():
         try:
             automaton = interegular.parse_pattern(pattern).to_fsm()
-        except Exception:  # It reads only part of the syntax of `re`, and fails on the rest in many ways.
+        except Exception:  # interegular reads only part of the syntax of `re`, and fails on the rest in many ways.
             continue
         for other, other_automaton in automata.items():
             if not automaton.isdisjoint(other_automaton):

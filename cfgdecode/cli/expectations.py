@@ -23,7 +23,8 @@ class Fault(NamedTuple):
 
 def first_fault(grammar: Grammar, text: str) -> Fault | None:
     matcher, data = Matcher(as_text(grammar), _bytes()), text.encode()
-    good = data[: matcher.count_acceptable(list(data))].decode(errors="ignore")  # Less any half of a character.
+    # This drops any partial character at the end.
+    good = data[: matcher.count_acceptable(list(data))].decode(errors="ignore")
     matcher.accept_tokens(list(good.encode()))
     return None if good == text and matcher.can_end else Fault(len(good), _expected(matcher))
 

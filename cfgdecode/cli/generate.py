@@ -76,7 +76,7 @@ def _explain(generator: Generator, prompt: str, output_type: Any, keywords: dict
 
 @contextmanager
 def _as_failed_generation(*of_input: type[Exception]) -> Iterator[None]:
-    """What the model raises is no fault of the user's input, and has another exit status."""
+    """Turns the model's errors into an `OutputError`, whose exit status says that the user's input is not at fault."""
     unchanged: tuple[type[Exception], ...] = (BrokenPipeError, OutputError, VocabularyError, *of_input)
     try:
         yield
@@ -90,7 +90,7 @@ def _as_failed_generation(*of_input: type[Exception]) -> Iterator[None]:
 
 @contextmanager
 def _warnings_at_the_end() -> Iterator[None]:
-    """They would break into the text."""
+    """Holds warnings back until the end, since they would break into the text."""
     caught: list[warnings.WarningMessage] = []
     try:
         with warnings.catch_warnings(record=True) as caught:

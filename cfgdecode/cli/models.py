@@ -76,7 +76,7 @@ def _load(arguments: argparse.Namespace) -> Generator:
         return Generator.from_pretrained(arguments.model, runtime=runtime, **keywords)
     except CfgdecodeError:
         raise
-    except Exception as error:  # The hub, the file readers and each model class have their own.
+    except Exception as error:  # The hub, the file readers and each model class have their own exceptions.
         reason = str(error).partition("\n")[0] or type(error).__name__
         raise ArgumentError(f"cannot load the model {arguments.model!r}: {reason}") from error
 

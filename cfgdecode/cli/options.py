@@ -69,7 +69,7 @@ def generation_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def with_options(message: object) -> str:
-    """Messages name Python's keywords, which the command spells otherwise."""
+    """A message with the command's options in place of Python's keywords."""
     text = str(message)
     for keyword, option in _OPTION_FOR.items():
         text = text.replace(keyword, option)

@@ -21,7 +21,7 @@ from cfgdecode.vocabulary import Vocabulary
 HELP = "print random sentences of a grammar"
 
 _MOST_WORDS = 2000
-_FREE_TEXT = 100  # Bytes allowed at once.
+_FREE_TEXT = 100  # Where more bytes than this are allowed at once, the text is taken to be free.
 # A kind is drawn first, and then one of its tokens. Drawn evenly, bytes would seldom close a string or spell a keyword.
 _KINDS = [
     (re.compile(rb"..+", re.DOTALL), 6.0),
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def sentences(grammar: Grammar, seed: int, size: int) -> Iterator[str]:
-    """Without end. Each takes at most `size` tokens more than the shortest that is known."""
+    """Endless random sentences. Each takes at most `size` tokens more than the shortest that is known."""
     grammar = as_text(grammar)
     tokens = [bytes([byte]) for byte in range(256)] + _words(text_program(grammar))
     kinds = [next(kind for kind, (shape, _) in enumerate(_KINDS) if shape.fullmatch(token)) for token in tokens]

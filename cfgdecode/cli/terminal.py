@@ -3,7 +3,7 @@
 import re
 import sys
 
-# C0 and C1 controls but tab and newline, and the marks that reorder text.
+# C0 and C1 controls except tab and newline, and the marks that reorder text.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _CONTROL_OR_LINE_SEPARATOR = re.compile(rf"{_CONTROL.pattern}|[\u2028\u2029]")
 

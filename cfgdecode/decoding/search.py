@@ -179,8 +179,7 @@ class Search:
         return self._left_of(index, *self._split_weights(index))
 
     def _split_weights(self, index: int) -> tuple[dict[int, float], dict[int, float]]:
-        """The weights of most known tokens; and separately the shares of untried ones that only add ignored whitespace.
-        """
+        """The weights of most known tokens; and separately the shares of untried ones that only add ignored whitespace."""
         node, own, weights, idle = self._path[index], self._states[index], {}, {}
         for token, share in node.shares.items():
             state, child = self._after(index, token), node.children.get(token)

@@ -1,4 +1,4 @@
-"""Errors for a grammar that reads well, but has no sentence or has a terminal that can only be empty.
+"""Errors for a grammar that has no syntax error, but has no sentence or has a terminal that can only be empty.
 
 The usual cause is in a Lark grammar: a terminal takes all the text that it can, and leaves none for the next one. With
 `start: A B`, `A: /a+/` and `B: "a"`, `B` never matches. The core finds such a pair when it binds the program.
@@ -10,7 +10,7 @@ from cfgdecode.ir import WITHOUT, LalrProgram, Program
 
 
 def refuse_empty_language(program: Program | LalrProgram, binding: _core.BoundGrammar, source: object) -> None:
-    """`source` names the grammar in the error."""
+    """Raises if no text matches the program. `source` names the grammar in the error."""
     if binding.is_empty:
         why = "" if binding.inseparable is None else f"\n{_describe_inseparable(program, binding)}"
         raise GrammarError(f"no text matches {source}{why}")

@@ -20,14 +20,14 @@ _METHODS = {
 
 
 def node_from_data(data: Any) -> nodes.Node:
-    """It reads no file. Raises BadData."""
+    """The node for a grammar's data. It reads no file, and raises BadData for anything wrong."""
     from cfgdecode.serialization.reading import from_data
 
     return node_of(from_data(data, compiled))
 
 
 def compiled(recipe: Recipe) -> Grammar:
-    """The recipe has all of its fields, with a Grammar for each part that it uses."""
+    """The grammar of a recipe that has all of its fields, with a Grammar for each part that it uses."""
     fields = recipe.fields
     match recipe.kind:
         case "lark":
@@ -77,7 +77,7 @@ def _json_schema(
 
 
 def documents_with_parts(documents: dict[str, str], parts: dict[str, nodes.Node]) -> dict[str, Any]:
-    """A reference to the URI of a part stands for a string that follows that grammar."""
+    """`documents` with one more for each part, so that a `$ref` to the part's URI is a string in that grammar."""
     from cfgdecode.frontends.json_schema.read.grammars import language_of
 
     return documents | {uri: {"type": "string", KEYWORD: language_of(node)} for uri, node in parts.items()}

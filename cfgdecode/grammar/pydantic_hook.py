@@ -10,9 +10,9 @@ from cfgdecode.frontends.composition.nodes import Node
 
 
 class PydanticHook:
-    """One of the two methods that Pydantic calls. Only instances have them, so that a field can be of the type Grammar.
+    """A descriptor for either method that Pydantic calls. Only instances have it, so Grammar can be a field's type.
 
-    For a Grammar, `parts_of` gives its node, and a function that says why a text is no sentence.
+    For a Grammar, `parts_of` gives its node, and a function that says why a text is not a sentence.
     """
 
     def __init__(self, parts_of: Callable[[Any], tuple[Node, Callable[[str], str | None]]]) -> None:

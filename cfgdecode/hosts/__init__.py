@@ -1,1 +1,1 @@
-"""One thin adapter per host; all mask logic stays below."""
+"""Adapters for programs that run their own decoding loop and ask us for masks. The masks are made in lower layers."""

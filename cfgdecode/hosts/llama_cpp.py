@@ -1,8 +1,8 @@
 """A logits processor for llama-cpp-python.
 
-That host calls a processor from C. If it raises, the exception is only printed and the token is sampled unmasked.
-So this one never does: it ends the output, and keeps the exception for the end of its `with` block.
-Outside a block, the exception is raised where the host next turns tokens into text, which a completion does at once.
+That host calls a processor from C. If it raises, the exception is only printed and the token is sampled unmasked. So
+this processor never raises: it ends the output, and keeps the exception for the end of its `with` block. Outside a
+block, the exception is raised where the host next turns tokens into text, which a completion does at once.
 """
 
 from __future__ import annotations
@@ -50,7 +50,7 @@ class LogitsProcessor:
         self._max_tokens = None if is_unlimited else whole_number(max_tokens, "max_tokens")
         self._cursor = self._new_cursor(self._max_tokens)
         self._bitmask = np.empty((1, -(-len(self._vocabulary) // 32)), dtype=np.int32)
-        self._ids: bytes | None = None  # What the last call was shown.
+        self._ids: bytes | None = None  # The ids of the last call.
         self._sampler: object = None
         self._is_stopping = self._is_shortened = False  # Both are about the current completion.
         self._failure: BaseException | None = None
@@ -74,7 +74,7 @@ class LogitsProcessor:
             warn(_SHORTENED, BudgetWarning, each_time=True)
 
     def __iter__(self) -> Iterator[Self]:
-        """The host loops over its argument. Given a lone processor that was not iterable, it would go on unmasked."""
+        """Yields the processor, since the host loops over its argument, and would otherwise go on unmasked."""
         yield self
 
     def __call__(self, input_ids: NDArray[np.intc], scores: Scores) -> Scores:
@@ -113,7 +113,8 @@ class LogitsProcessor:
             self._is_stopping = self._is_shortened = False
             room = self._llama.n_ctx() - len(input_ids)
             self._cursor = self._new_cursor(None if self._max_tokens is None else min(self._max_tokens, room))
-        elif not self._is_stopping:  # There are several if the host skipped us, as after another processor's exception.
+        # There are several new tokens if the host skipped us, as after another processor's exception.
+        elif not self._is_stopping:
             for token in input_ids[len(before) // input_ids.itemsize :].tolist():
                 self._cursor.append(token)
             if self._cursor.is_off_grammar:
@@ -138,7 +139,7 @@ class LogitsProcessor:
 
 
 def _raise_on_detokenizing(llama: Any, error: BaseException) -> None:
-    """Once. A completion that has met its stop token calls `detokenize` before it returns or yields anything more."""
+    """Makes the next `detokenize` raise. A completion calls it after its stop token, before it gives anything more."""
     own = vars(llama).get("detokenize")
 
     def raising(*_: Any, **__: Any) -> NoReturn:
@@ -147,12 +148,12 @@ def _raise_on_detokenizing(llama: Any, error: BaseException) -> None:
             llama.detokenize = own
         raise error
 
-    if getattr(own, "__code__", None) is not raising.__code__:  # The first failure is the one to tell of.
+    if getattr(own, "__code__", None) is not raising.__code__:  # Only the first failure is reported.
         llama.detokenize = raising
 
 
 def _apply(scores: Scores, bitmask: NDArray[np.int32]) -> Scores:
-    masked = np.array(scores, dtype=np.float32, order="C")  # The host's is a strided view.
+    masked = np.array(scores, dtype=np.float32, order="C")  # The host's array is a strided view.
     if _core.apply_bitmask(masked[np.newaxis], bitmask, _MINUS_INFINITY_BITS):
         masked[:] = 0  # Another processor banned all that the grammar allows. The grammar wins.
         _core.apply_bitmask(masked[np.newaxis], bitmask, _MINUS_INFINITY_BITS)

@@ -38,7 +38,7 @@ class _Call(NamedTuple):
 
     mark: object  # An object that mlx-lm made for this sequence, and drops at its end.
     max_tokens: int | None
-    detokenizer: Any  # The one that makes the text, if that is `stream_generate`'s job.
+    detokenizer: Any  # The detokenizer that makes the text, under `stream_generate`.
 
 
 @dataclass
@@ -52,7 +52,8 @@ class _Sequence:
 class LogitsProcessor:
     """Lets `mlx_lm` write only sentences of `grammar`.
 
-    The calls and batches of `mlx_lm` may share one. In a loop of your own, it follows one sequence at a time.
+    Several calls and batches of `mlx_lm` may share one processor. In a loop of your own, it follows one sequence at a
+    time.
 
     With `max_tokens`, the same as the call gets, every output is complete within that many tokens.
     As for the call, -1 means no limit.
@@ -129,7 +130,7 @@ def _running_call() -> _Call | None:
     while frame is not None:
         if frame.f_globals.get("__name__") == "mlx_lm.generate":
             frames.append(frame)
-        elif frames:  # Whatever is further out is another call's.
+        elif frames:  # Any frames further out belong to another call.
             break
         frame = frame.f_back
     names = {each.f_code.co_name: each.f_locals for each in reversed(frames)}
@@ -151,7 +152,7 @@ def _as_detokenized(constraint: Constraint, detokenizer: Any) -> Constraint:
         or _core.look_ahead(constraint.start, b" ") is None
     ):
         return constraint
-    # After a lone space, the one for SentencePiece still has no text, and drops the next space too.
+    # After a lone space, the SentencePiece detokenizer still has no text, and drops the next space too.
     lone_spaces = [each for each, text in enumerate(table.tokens) if text == b" "] if trims_sentencepiece else []
     changed = copy.copy(constraint)
     changed.start = unchecked_matcher(
@@ -166,7 +167,7 @@ def _as_detokenized(constraint: Constraint, detokenizer: Any) -> Constraint:
 
 
 def _masked(logits: Any, bitmask: NDArray[np.int32]) -> Any:
-    """NumPy has no bfloat16, so the logits stay in MLX."""
+    """The masked logits. NumPy has no bfloat16, so they stay in MLX."""
     bits = np.unpackbits(bitmask[0].view(np.uint8), count=logits.shape[-1], bitorder="little")
     allowed = mx.array(bits.view(np.bool_))
     masked = mx.where(allowed, logits, -mx.inf)

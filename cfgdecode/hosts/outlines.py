@@ -1,4 +1,4 @@
-"""A processor for `outlines.Generator(model, processor=...)`. It hands over to that of the model's own host."""
+"""A processor for `outlines.Generator(model, processor=...)`. It delegates to the processor for the model's host."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ def register() -> None:
 
 
 def _create(server_args: Any, tokenizer: Any, vocab_size: int, eos_token_ids: set[int] | None) -> Any:
-    """SGLang only logs what `register` raises. What is raised here, in the scheduler, stops the start-up."""
+    """Makes the back end. An error here stops the start-up, whereas SGLang only logs one from `register`."""
     try:
         from cfgdecode.hosts.sglang.backend import create_backend
     except ImportError as error:

@@ -44,7 +44,10 @@ def mask_on_device(scores: torch.Tensor, bitmask: NDArray[np.int32]) -> torch.Te
 
 
 def ban_in_place(scores: torch.Tensor, bitmask: torch.Tensor) -> None:
-    """For an int32 bitmask on the scores' device. It bans the ids beyond the bitmask too, and rescues no row."""
+    """Applies an int32 bitmask that is on the scores' device.
+
+    Ids beyond it are banned, and a row may end up all -inf.
+    """
     banned = _MINUS_INFINITY_BITS.get(scores.dtype)
     if scores.is_cpu and scores.is_contiguous() and banned is not None:
         _core.apply_bitmask(_as_array(scores), bitmask.numpy(), banned)

@@ -1,7 +1,7 @@
 """vLLM's plugin entry point. Every vLLM process calls `register`, which does nothing until the user opts in.
 
-vLLM has no registry of structured-output back ends, so cfgdecode takes the place of the one named "xgrammar".
-It has one of speculators, to which cfgdecode adds a method that the operator may choose.
+vLLM has no registry of structured-output back ends, so cfgdecode takes the place of the one named "xgrammar". It does
+have a registry of speculators, to which cfgdecode adds a method that the operator may choose.
 """
 
 from __future__ import annotations
@@ -65,19 +65,19 @@ def _take_over() -> None:
     VLLM.check_abstract_methods(_find(f"{_ENGINE}.backend_types", "StructuredOutputBackend"), Backend)
 
     def start_with_backend(self: Any, vllm_config: Any, *arguments: Any, **options: Any) -> None:
-        """A wrong setting, or a tokenizer that cannot be read, fails now and not at the first request."""
+        """Starts the back end at once, so that a wrong setting or an unreadable tokenizer fails before any request."""
         chosen = vllm_config.structured_outputs_config.backend
         if chosen not in ("auto", "xgrammar"):
             raise ArgumentError(f"with {VARIABLE}=1, the back end must be auto or xgrammar; got {chosen}")
         start_manager(self, vllm_config, *arguments, **options)
         if not vllm_config.model_config.skip_tokenizer_init:
             get_backend(self, "xgrammar")
-            if not vllm_config.model_config.is_diffusion:  # vLLM refuses to constrain those.
+            if not vllm_config.model_config.is_diffusion:  # vLLM refuses to constrain diffusion models.
                 check_a_request(VLLM, self)
             VLLM.warn_if_untested(logging.getLogger("vllm.cfgdecode"))
 
     def create_from_request(request: Any, backend: Any, *arguments: Any, **options: Any) -> Any:
-        """vLLM's own passes on neither max_tokens nor the request's options."""
+        """Gives our back end the whole request. vLLM's own method passes on neither max_tokens nor the options."""
         if isinstance(backend, Backend):
             return backend.matcher_for(request)
         return create_grammar(request, backend, *arguments, **options)
@@ -95,7 +95,7 @@ def _take_over() -> None:
 
 
 def _keep_named_tokens(sampling_params: Any, *_: Any, **__: Any) -> None:
-    """A grammar or a tag can name special tokens. vLLM would leave those out of the text, which is then no sentence."""
+    """Keeps special tokens in the text, since a grammar or a tag can name them. vLLM would leave them out."""
     constraint = sampling_params.structured_outputs
     can_name_tokens = constraint.grammar is not None or constraint.structural_tag is not None
     if can_name_tokens and sampling_params.skip_special_tokens:
@@ -127,7 +127,7 @@ def _report_true_finish_reasons() -> None:
 
 
 def _refuse_constrained_beams(module: str, name: str) -> None:
-    """Over HTTP, vLLM's beam search drops the constraint without a word."""
+    """Refuses beam search with a constraint, since over HTTP vLLM would silently drop the constraint."""
     bad_request = _find("vllm.exceptions", "VLLMValidationError")
     constraint_of = _find(module, f"{name}.extract_structured_outputs", "self")
     to_beam_search = _find(module, f"{name}.to_beam_search_params")

@@ -18,19 +18,19 @@ Answer = Mapping[str, Any] | Grammar | type  # A JSON Schema, a grammar, or a cl
 
 
 class Constraint(NamedTuple):
-    tools: Sequence[Mapping[str, Any]] = ()  # Their definitions.
+    tools: Sequence[Mapping[str, Any]] = ()  # The tools' definitions.
     requires_call: bool = False
     parallel: bool = True
     answer: Answer | None = None  # What the model writes if it calls no tool. None is free text.
     reasoning: bool | int | None = None  # A number is a cap in characters, and None leaves it to the chat template.
-    ignore: Sequence[str] = ()  # Keywords of JSON Schema.
+    ignore: Sequence[str] = ()  # Keywords of JSON Schema that are not to be enforced.
 
     @property
     def allows_free_text(self) -> bool:
         return self.answer is None and not self.requires_call
 
     def grammar(self) -> Grammar | None:
-        """An agent gives equal tools and schemas in every turn, as new objects. They get the same grammar."""
+        """The grammar, which is cached. An agent gives equal tools and schemas in every turn, as new objects."""
         if not isinstance(self.reasoning, int | None):
             raise ArgumentTypeError(f"reasoning must be a bool or a count of characters; got {self.reasoning!r:.40}")
         if self.requires_call and not self.tools:
@@ -55,7 +55,7 @@ def _grammar(
     reasoning: bool | int | None,
     ignore: tuple[str, ...],
 ) -> Grammar | None:
-    """The tools and a schema come as JSON text, which can be a key."""
+    """The tools and a schema come as JSON text, so that they can be the cache's key."""
     if isinstance(answer, str):
         grammar: Grammar | None = Grammar.from_json_schema(answer, ignore=ignore)
     else:

@@ -24,12 +24,12 @@ class TextDelta(NamedTuple):
 
 
 class CallDelta(NamedTuple):
-    """Only the first delta of a call has its id and its name."""
+    """A piece of a tool call. Only the first delta of a call has its id and its name."""
 
     number: int
     id: str | None
     name: str | None
-    arguments: str  # More of their JSON.
+    arguments: str  # The next piece of the arguments' JSON.
 
 
 class End(NamedTuple):
@@ -41,7 +41,7 @@ Event = ThinkingDelta | TextDelta | CallDelta | End
 
 
 class Reply:
-    """Making one compiles the grammar and encodes the prompt. The model runs while its events are being read.
+    """One reply. Making it compiles the grammar and encodes the prompt. The model runs while its events are read.
 
     Unless it `is_streamed`, all events come at the end, and each part of the reply comes whole.
     """
@@ -94,7 +94,7 @@ class Reply:
         if isinstance(reply := result.value, ToolReply):
             thinking, text, calls = reply.reasoning, reply.text, _all_calls(calls, reply.calls, result.text)
         if stops := [each for each in self._stops if each in result.text]:
-            # What stood before the stop may be a sentence of the grammar and yet be false, as 98 is for 98765.
+            # What stood before the stop may be a sentence of the grammar and yet be wrong, as 98 is for 98765.
             if not self._constraint.allows_free_text or (not text and not calls and result.text.strip()):
                 raise OutputCutOff(f"the stop string {stops[0]!r} ended the reply before its answer did", result.text)
             # The text beside tools is stripped, and so is a stop at its end.
@@ -121,7 +121,7 @@ class Reply:
 
 
 def _all_calls(written: list[tuple[str, str]], calls: list[ToolCall], text: str) -> list[tuple[str, str]]:
-    """Calls that are written as JSON keep their spelling, since that may have been streamed already."""
+    """Each call's name and JSON arguments. Those `written` as JSON keep their text, which may have been streamed."""
     parsed = [ToolCall(name, json.loads(arguments)) for name, arguments in written]
     if parsed != calls[: len(written)]:
         raise OutputError("the text began like a tool call that it turned out not to have", text)
@@ -129,7 +129,7 @@ def _all_calls(written: list[tuple[str, str]], calls: list[ToolCall], text: str)
 
 
 def _before_stop(text: str, stops: Sequence[str]) -> str:
-    """A generator ends its text with the stop string. Chat APIs leave that out."""
+    """`text` up to its stop string. A generator includes the stop string, and chat APIs leave it out."""
     return text[: min([text.index(each) for each in stops if each and each in text], default=len(text))]
 
 

@@ -24,7 +24,7 @@ def keywords_for(
     stop: str | Sequence[str] | None,
     reasoning: bool | int | None,
 ) -> dict[str, Any]:
-    """`others` are keywords of the generator already. A setting that is None is left to those, or to its defaults."""
+    """A generator's keywords. `others` are such keywords already. A setting that is None is left out."""
     if "return_reasoning" in others:
         raise ArgumentError("return_reasoning cannot be used here: the reasoning is a part of the message")
     keywords = {**others, **_given(max_new_tokens=max_tokens, seed=seed)}
@@ -48,7 +48,7 @@ def checked_generator(generator: Any) -> Generator:
 
 
 def model_name_of(generator: Generator) -> str:
-    """A server may have to be asked for it, so do not call this before the name is needed."""
+    """The model's name. A server may have to be asked for it, so do not call this before the name is needed."""
     with suppress(AttributeError, ServerError):  # If the server fails, the request itself will say so.
         model = generator.model
         for name in model, getattr(model, "name_or_path", None), getattr(model, "model_path", None):

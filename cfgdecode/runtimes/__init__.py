@@ -27,7 +27,7 @@ NAMES = tuple(_RUNTIMES)
 
 
 def runtime_for(model: Any, tokenizer: Any) -> Runtime:
-    """For a model that the caller has loaded."""
+    """The runtime for a model that the caller has loaded."""
     if _is_instance(model, "llama_cpp", "Llama"):
         name = "llama.cpp"
     elif _is_instance(model, "mlx.nn", "Module"):
@@ -79,5 +79,5 @@ def _module(runtime: str, name: str) -> Any:
 
 
 def _is_instance(value: Any, module: str, name: str) -> bool:
-    """No value can be of a class whose module has not been imported."""
+    """`isinstance` without an import. No value can be of a class whose module has not been imported."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))

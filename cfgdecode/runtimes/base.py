@@ -1,4 +1,4 @@
-"""What the decoding loop needs of a runtime. It is all that `cfgdecode.generation` knows of one."""
+"""The interface between the decoding loop and a runtime. `cfgdecode.generation` uses nothing else of a runtime."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Runtime(ABC):
 
     @abstractmethod
     def vocabulary(self) -> Vocabulary:
-        """It is no wider than the logits, and ends at every token at which the model's turn does."""
+        """The vocabulary. It is no wider than the logits, and its stop ids are all the tokens that end a turn."""
 
     @abstractmethod
     def context_length(self) -> int | None:
@@ -42,13 +42,13 @@ class Runtime(ABC):
 
     @abstractmethod
     def session(self) -> Session[Any]:
-        """The session for a call that begins now. It holds nothing that the model would now compute otherwise."""
+        """The session for a call that begins now. It holds nothing that a change to the model has made stale."""
 
     @abstractmethod
     def clear_cache(self) -> None: ...
 
     def drop_stale_cache(self) -> None:
-        """After passes of a model that may have changed since its session was made, and may change back."""
+        """Drops the cache if the model has changed since its session was made, since the model may later change back."""
         return None
 
     def can_pass_context(self) -> bool:
@@ -66,7 +66,7 @@ class Backend:
     """A runtime under the keywords of one call. This class serves for logits that NumPy can read."""
 
     uses_beams = uses_assistant = False
-    can_go_back = True  # Whether our loop can write what the runtime's own loop has failed at.
+    can_go_back = True  # Whether our loop can take over a sequence that has failed in the runtime's own loop.
     shows_every_step = False  # Whether the caller's own code wants the model's scores for forced tokens too.
 
     def __init__(self, runtime: Runtime, keywords: Mapping[str, Any], seed: int | None, *, explains: bool) -> None:
@@ -91,11 +91,11 @@ class Backend:
         return self.runtime.session()
 
     def own_loop(self, tasks: list[Task], rows: int, *, is_stream: bool) -> Steps | None:
-        """The runtime's own way to write these, up to `rows` prompts at a time, if our loop cannot drive the model."""
+        """The steps of the runtime's own loop, `rows` prompts at a time. None if our loop can drive the model."""
         return None
 
     def chooser(self, logits: Any, questions: list[Question]) -> Callable[[int], Choice]:
-        """What answers a question, by its index. The loop asks only those that no wrong draft comes before."""
+        """A function that answers a question, given its index. The loop skips the questions after a wrong draft."""
         rows = logits if isinstance(logits, np.ndarray) else np.array(logits, dtype=np.float32)
 
         def choose(index: int) -> Choice:
@@ -105,7 +105,7 @@ class Backend:
         return choose
 
     def log_probabilities(self, logits: Any, tokens: list[list[int]]) -> list[list[float]]:
-        """For each row of the logits, those of its tokens."""
+        """For each row of the logits, the log probabilities of that row's `tokens`."""
         found = []
         for row, own in zip(np.asarray(logits, dtype=np.float32), tokens, strict=True):
             shifted = row - row.max()

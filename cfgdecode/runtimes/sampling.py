@@ -17,7 +17,7 @@ from cfgdecode.runtimes.settings import Settings
 Scores = NDArray[np.float32]
 Mask = NDArray[np.int32]  # Of the shape [1, words].
 
-CANDIDATES = 32  # So many of the best tokens of each step are kept, where a sequence may have to go back.
+CANDIDATES = 32  # How many of the best tokens of each step are kept, where a sequence may have to go back.
 
 _MINUS_INFINITY_BITS = 0xFF80_0000
 
@@ -27,15 +27,15 @@ class Question(NamedTuple):
 
     sequence: Sequence
     drafted: list[int]  # The tokens between the end of the sequence and this place.
-    offset: int  # In the output.
+    offset: int  # The index of the place in the output.
     mask: Mask | None  # None for free text.
-    unbudgeted: Mask | None  # The mask of the grammar alone, if the budget has narrowed that.
-    ranks: bool = False  # Whether the answer must have the candidates.
-    peeks: bool = False  # Whether it must have the token that the model wants.
+    unbudgeted: Mask | None  # The mask of the grammar alone, if the budget has narrowed it.
+    ranks: bool = False  # Whether the answer must have `candidates`.
+    peeks: bool = False  # Whether the answer must have `wanted`.
 
     @property
     def history(self) -> list[int]:
-        """All the ids before it. By now the sequence may have gone on into the draft."""
+        """All the ids before this place. By now the sequence may have grown into the draft."""
         end = len(self.sequence.task.inputs.ids) + self.offset - len(self.drafted)
         return self.sequence.ids[:end] + self.drafted
 
@@ -49,8 +49,11 @@ class Choice(NamedTuple):
 
 
 class Sampler:
-    """Each place of each sequence has a random number of its own, which follows from the seed. So neither a draft, nor
-    the other rows of a batch, nor another thread can change a sample."""
+    """Chooses tokens reproducibly.
+
+    Each place of each sequence has its own random number, derived from the seed. So neither a draft, nor the other rows
+    of a batch, nor another thread can change a sample.
+    """
 
     def __init__(self, settings: Settings, seed: int, *, explains: bool) -> None:
         self.settings, self._seed, self.explains = settings, seed, explains
@@ -62,7 +65,7 @@ class Sampler:
             scores[seen] = np.where(scores[seen] < 0, scores[seen] * penalty, scores[seen] / penalty)
 
     def choose(self, scores: Scores, question: Question) -> Choice:
-        """It overwrites `scores`, to which any penalty has been applied."""
+        """Answers a question. It overwrites `scores`, to which any penalty must have been applied."""
         shares = softmax(scores) if self.explains else None
         wanted, best_unbudgeted = int(scores.argmax()) if question.peeks else None, -np.inf
         if question.unbudgeted is not None:
@@ -86,7 +89,7 @@ class Sampler:
         return Choice(token, bool(best_unbudgeted > best), odds, candidates, wanted)
 
     def choose_among(self, tokens: NDArray[np.intp], scores: Scores, question: Question, width: int) -> int:
-        """From the best tokens under the mask, in any order: the one best when greedy, and else `top_k` of them."""
+        """Chooses among the best tokens under the mask, given in any order: one when greedy, or else `top_k` of them."""
         settings, best = self.settings, scores.max(initial=-np.inf)
         if np.isnan(best) or (best == -np.inf and question.mask is None):
             raise OutputError("the model's scores are not numbers, or rule out every token", question.sequence.text)
@@ -98,7 +101,7 @@ class Sampler:
         return self.draw(tokens, scores, self._random_for(question))
 
     def draw(self, tokens: NDArray[np.intp], scores: Scores, number: float) -> int:
-        """Samples by a random number."""
+        """Samples one of `tokens`, using the random `number` from 0 to 1."""
         settings, best, order = self.settings, scores.max(), np.lexsort((tokens, -scores))
         order = order[: settings.top_k or None]
         with np.errstate(over="ignore"):  # A tiny temperature takes the others to minus infinity.
@@ -110,7 +113,7 @@ class Sampler:
         return int(tokens[order[np.searchsorted(totals, number * totals[kept - 1])]])
 
     def _random_for(self, question: Question) -> float:
-        """A sequence that has gone back must not draw the same numbers again."""
+        """The random number for a question. It depends on the attempt, so that a retry draws new numbers."""
         sequence = question.sequence
         return self.random(sequence.random_key, question.offset, *[len(sequence.attempts)] * bool(sequence.attempts))
 
@@ -120,7 +123,7 @@ class Sampler:
 
 
 def candidates_among(tokens: NDArray[np.intp], scores: Scores, chosen: int, beyond: float = -np.inf) -> Candidates:
-    """From allowed tokens in any order. `beyond` is the logarithm of the summed weights of any that are not given."""
+    """The candidates among allowed tokens in any order. `beyond` is the log of the total weight of those not given."""
     if not len(tokens) or not np.isfinite(best := scores.max()):
         return Candidates([chosen], [1.0], 0.0)
     weights = np.exp(scores - best)

@@ -20,8 +20,8 @@ from cfgdecode.decoding.cursor import common_length
 MOST_KEPT_BYTES = 2**29
 MOST_KEPT_STATES = 32
 
-_FEW_TOKENS = 16  # Computing so many again costs less than a state or a pass of their own.
-_END_OF_PROMPT = 8  # A chat's next turn may differ from this prompt in so many last tokens, which open the reply.
+_FEW_TOKENS = 16  # Computing this many tokens again costs less than a state or a pass of their own.
+_END_OF_PROMPT = 8  # A chat's next turn may differ from this prompt in this many last tokens, which open the reply.
 
 
 class State:
@@ -29,17 +29,17 @@ class State:
 
     def __init__(self) -> None:
         self.ids: list[int] = []
-        self.shortest = 0  # It can be cut back to this length and no further. A recurrent layer cannot be cut at all.
+        self.shortest = 0  # The least length that the state can be cut back to. A recurrent layer cannot be cut at all.
 
 
 S = TypeVar("S", bound=State)
 
 
 class Row:
-    """One sequence's hold on a session, until it is released."""
+    """One sequence's handle on a session, until it is released."""
 
     def __init__(self) -> None:
-        self.cached_tokens = 0  # Of its first feed, which the session had computed before.
+        self.cached_tokens = 0  # How many tokens of its first feed the session had computed before.
         self.passes = 0
 
 
@@ -47,32 +47,32 @@ class Feed(NamedTuple):
     row: Row
     ids: list[int]  # The whole sequence.
     wanted: list[int]  # The indices of the ids after which logits are needed, ascending. The last id is among them.
-    drafted: int = 0  # So many of the last ids may be taken back in the next feed.
+    drafted: int = 0  # How many of the last ids may be taken back in the next feed.
 
 
 class Piece(NamedTuple):
     """A state's part in one pass."""
 
     state: Any
-    ids: list[int]  # They follow those of the state.
+    ids: list[int]  # The new ids, which follow those of the state.
     wanted: list[int]  # Indices into these `ids`.
     drafted: int = 0
 
 
 class Session(ABC, Generic[S]):
-    """It may be used from any thread."""
+    """The states of one model. It may be used from any thread."""
 
-    most_rows = 1  # That can share a pass.
+    most_rows = 1  # The most rows that can share a pass.
     longest_pass = 512  # In tokens. It bounds the memory for a long prompt's activations, and the wait for Ctrl-C.
-    # A row that has more new tokens before its first wanted logits is fed those in a pass of their own. The bound
+    # A row with more new tokens than this before its first wanted logits is fed those in a separate pass. The bound
     # depends on whether it would share its pass with other rows.
     longest_shared_pass, longest_lone_pass = 128, 2**31
-    needs_checkpoints = False  # Whether states may be impossible to cut, so that copies must be kept on the way.
+    needs_checkpoints = False  # Whether states may be impossible to cut, so that copies must be kept along the way.
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self.active: dict[Row, S] = {}
-        self.kept: list[S] = []  # The one that was used last is last.
+        self.kept: list[S] = []  # The states of finished rows, with the most recently used last.
         self._released: deque[Row] = deque()
 
     # For the loop
@@ -93,14 +93,14 @@ class Session(ABC, Generic[S]):
                 raise
 
     def release(self, row: Row) -> None:
-        """The row's state is kept for later sequences. This never waits, since a finalizer may call it at any time."""
+        """Keeps the row's state for later sequences. This never waits, since a finalizer may call it at any time."""
         self._released.append(row)
         if not self._lock.locked():
             with self._locked():
                 pass
 
     def clear(self) -> None:
-        """Frees every state. A sequence that is under way computes its own again."""
+        """Frees every state. A sequence that is under way computes its state again."""
         with self._locked():
             self.forget(list(self.active))
 
@@ -114,7 +114,7 @@ class Session(ABC, Generic[S]):
 
     @abstractmethod
     def cost(self, tokens: int) -> float:
-        """The time of a pass that feeds so many tokens, in passes of one token."""
+        """The time of a pass that feeds `tokens` tokens, in passes of one token."""
 
     # For a runtime to supply. They are called under the lock.
 
@@ -123,11 +123,11 @@ class Session(ABC, Generic[S]):
 
     @abstractmethod
     def copy_state(self, state: S, length: int) -> S:
-        """Another state for the first ids of this one. It may have fewer than `length`."""
+        """A new state for the first `length` ids of `state`. It may have fewer."""
 
     @abstractmethod
     def cut_state(self, state: S, length: int) -> None:
-        """The caller shortens `state.ids` afterwards."""
+        """Cuts a state's cache back to `length`. The caller shortens `state.ids` afterwards."""
 
     @abstractmethod
     def compute(self, pieces: Sequence[Piece]) -> Any:
@@ -140,18 +140,18 @@ class Session(ABC, Generic[S]):
     def count_bytes(self, states: Sequence[S]) -> int: ...
 
     def prepare(self) -> None:
-        """Before each forward."""
+        """Called at the start of each `forward`."""
 
     def tidy(self) -> None:
-        """After states were dropped."""
+        """Called after states were dropped."""
 
     def free_state(self, state: S) -> None:
-        """For a state that holds more than garbage collection frees."""
+        """Frees whatever a state holds that garbage collection would not."""
 
     # Passes
 
     def _approach(self, feed: Feed, later: Sequence[Feed], *, is_shared: bool) -> Piece:
-        """Finds the feed a state, and feeds it any tokens that need passes of their own. Returns the rest."""
+        """Finds a state for the feed, and runs any tokens that need passes of their own. Returns the rest."""
         first, is_new = feed.wanted[0], feed.row not in self.active
         state = self._resume(feed)
         if is_new and self.needs_checkpoints:
@@ -165,7 +165,7 @@ class Session(ABC, Generic[S]):
         if first - len(state.ids) >= _FEW_TOKENS:
             shared = [common_length(each.ids, feed.ids) for each in later if each.row not in self.active]
             if (length := min(max(shared, default=0), first)) - len(state.ids) >= _FEW_TOKENS:
-                self._prefill(feed, length)  # The later ones will find it here.
+                self._prefill(feed, length)  # The later feeds will find the common prefix cached.
             if first - len(state.ids) > (self.longest_shared_pass if is_shared else self.longest_lone_pass):
                 self._prefill(feed, first)
             self._prefill(feed, first - (first - len(state.ids)) % self.longest_pass)
@@ -198,7 +198,7 @@ class Session(ABC, Generic[S]):
     # States
 
     def _resume(self, feed: Feed) -> S:
-        """Gives the row the state that has most of its ids, and no others."""
+        """Gives the row a state with the longest cached prefix of its ids, and nothing beyond that prefix."""
 
         def usable(state: S) -> int:
             length = min(common_length(state.ids, feed.ids), feed.wanted[0])

@@ -31,7 +31,7 @@ class Settings(NamedTuple):
     repetition_penalty: float
     stop_strings: tuple[str, ...]
     max_time: float  # In seconds for each output.
-    samples: int  # For each prompt.
+    samples: int  # The number of outputs for each prompt.
 
 
 def read_settings(given: Mapping[str, Any], setting: Callable[[str], Any]) -> Settings:

@@ -16,8 +16,11 @@ class Part:
 
 
 class Field(NamedTuple):
-    """A form is a type or a tuple of types, `Part`, [form] for a list, {str: form} for an object with any keys, or a
-    table of fields for an object with those."""
+    """One field of the data.
+
+    Its form is a type or a tuple of types, `Part`, [form] for a list, {str: form} for an object with any keys, or a
+    table of fields for an object with those keys.
+    """
 
     form: Any
     default: Any = REQUIRED

@@ -1,4 +1,4 @@
-"""From data, which may come from a stranger, to a grammar."""
+"""From untrusted data to a grammar."""
 
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -12,7 +12,7 @@ from cfgdecode.serialization.kinds import KINDS, REQUIRED, VERSION, Kinds, Part
 
 Path = tuple[str | int, ...]
 
-# A schema in the data can hold data again. Each level counts as a source, and so earns the compilation more time.
+# A schema in the data can hold data again. The depth is bounded, since each level earns the compilation more time.
 DEEPEST = 4
 _depth = ContextVar("depth", default=0)
 
@@ -93,7 +93,7 @@ def _read(value: Any, form: Any, path: Path, earlier: range | list[Any]) -> Any:
         raise BadData(*path, why="must be an object")
     if str in form:
         return {key: _read(each, form[str], (*path, key), earlier) for key, each in value.items()}
-    if unknown := value.keys() - form.keys():  # It may have been meant to narrow the grammar.
+    if unknown := value.keys() - form.keys():  # An unknown field may have been meant to narrow the grammar.
         raise BadData(*path, min(unknown), why=f"there is no such field; there are {', '.join(form)}")
     if missing := [name for name, field in form.items() if field.default is REQUIRED and name not in value]:
         raise BadData(*path, why=f"the field {missing[0]!r} is missing")

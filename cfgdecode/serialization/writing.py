@@ -14,7 +14,7 @@ from cfgdecode.serialization.kinds import KINDS, VERSION, Kinds
 
 
 def to_data(root: Node, kinds: Kinds = KINDS) -> dict[str, Any]:
-    """Each distinct part is written once, however often it is used. Nothing recurses: a grammar may be very deep."""
+    """A grammar's data, with each distinct part written once. Nothing recurses, since a grammar may be very deep."""
     entries: list[dict[str, Any]] = []
     by_text: dict[str, int] = {}
     # Each use of a Grammar as a part has a node of its own, and they share its recipe.

@@ -21,13 +21,13 @@ if hasattr(os, "register_at_fork"):  # The thread that holds the lock does not e
 
 
 class CacheInfo(NamedTuple):
-    """Read its fields by name: more may be added."""
+    """The size and the use of a vocabulary's caches. Read the fields by name, since more may be added."""
 
-    bytes: int  # Of the caches, which `cache_bytes` bounds.
+    bytes: int  # The size of the caches, which `cache_bytes` bounds.
     hits: int  # Masks for a position that had been seen.
     misses: int
     drops: int  # How often the caches were emptied.
-    state_bytes: int  # Of regex and parser states, which live as long as their grammars and matchers.
+    state_bytes: int  # The size of the regex and parser states, which live as long as their grammars and matchers.
 
 
 class Vocabulary:
@@ -133,7 +133,7 @@ def tokens_of(vocabulary: Vocabulary) -> Tokens:
 
 
 def stop_set_of(vocabulary: Vocabulary, eos_token_ids: int | Iterable[int] | None) -> StopSet:
-    """For a matcher, whose `eos_token_ids` may replace the vocabulary's."""
+    """The stop set for a matcher, whose `eos_token_ids` may replace the vocabulary's."""
     tokens, own = vocabulary._tokens, vocabulary._stop_set
     ids = own.ids if eos_token_ids is None else frozenset(tokens.stop_ids(eos_token_ids))
     return own if ids == own.ids else tokens.stop_set(ids)
@@ -147,7 +147,7 @@ def of_mlx_tokenizer(tokenizer: Any) -> Vocabulary:
 
 
 def of_gguf_model(llama: Any) -> Vocabulary:
-    """For our own loop, which makes the text itself. `from_llama_cpp` is for the text of the Llama's completions."""
+    """The vocabulary for our own loop, which decodes text itself. `from_llama_cpp` matches the Llama's completions."""
     return _from_table(*tokenizers.read_gguf(llama), None)
 
 

@@ -1,6 +1,6 @@
-"""Each tokenizer's own way from a text to ids, which forced tokens follow.
+"""Each tokenizer's own function from a text to ids, which forced tokens follow.
 
-An encoder pickles, and never keeps its tokenizer alive, since a vocabulary is remembered for as long as that lives.
+An encoder pickles. It never keeps its tokenizer alive, since a vocabulary is remembered while its tokenizer lives.
 """
 
 from __future__ import annotations
@@ -16,11 +16,12 @@ Encode = Callable[[str], Sequence[int]]
 
 def transformers_encoder(tokenizer: Any) -> Encode:
     backend: Any = getattr(tokenizer, "backend_tokenizer", None)
-    if type(backend).__module__ != "tokenizers":  # It has none, or one that only imitates the library's.
+    # The tokenizer has no backend, or one that only imitates the library's.
+    if type(backend).__module__ != "tokenizers":
         return partial(copy.copy(tokenizer).encode, add_special_tokens=False)
     from tokenizers import Tokenizer
 
-    # It shares the model, but not the padding and truncation that other calls leave set on the original.
+    # The copy shares the model, but not the padding and truncation that other calls leave set on the original.
     own = Tokenizer(backend.model)
     own.normalizer, own.pre_tokenizer = backend.normalizer, backend.pre_tokenizer
     own.add_tokens([token for _, token in sorted(backend.get_added_tokens_decoder().items())])
@@ -28,10 +29,11 @@ def transformers_encoder(tokenizer: Any) -> Encode:
 
 
 def _encode_with_backend(backend: Any, text: str) -> Sequence[int]:
-    backend.encode_special_tokens = True  # Their names are text here. A pickle loses the setting.
+    # Special tokens' names are text here. This is set each time, since a pickle loses the setting.
+    backend.encode_special_tokens = True
     try:
         return list(backend.encode(text, add_special_tokens=False).ids)
-    except Exception:  # It has no token for some word. The tokenizers library raises nothing narrower.
+    except Exception:  # The tokenizer has no token for some word. The library raises nothing narrower.
         return []
 
 
@@ -40,7 +42,10 @@ def sentencepiece_ids(model: Any, text: str) -> Sequence[int]:
 
 
 class LlamaEncoder:
-    """Once its `Llama` is gone or closed, or in another process, it loads the vocabulary from the model's file."""
+    """Encodes with a `Llama`.
+
+    Once that is gone or closed, or in another process, it loads the vocabulary from the file.
+    """
 
     def __init__(self, path: str | None, llama: Any = None) -> None:
         self._path = path

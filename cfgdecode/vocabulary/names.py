@@ -10,7 +10,7 @@ from cfgdecode.errors import ArgumentTypeError, VocabularyError
 
 
 class TokenNames:
-    """`ids` has every name. A special token has no bytes, so its name is the only text that stands for it."""
+    """The names of tokens. `ids` has every name. A special token has no bytes, so only its name can stand for it."""
 
     def __init__(self, names: Any, tokens: Sequence[bytes | None]) -> None:
         if not isinstance(names, Mapping):

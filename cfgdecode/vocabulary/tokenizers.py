@@ -26,11 +26,11 @@ class TokenTable(NamedTuple):
     tokens: Sequence[bytes | None]
     # Whether decoding drops one space from the start of the text.
     drops_first_space: bool = False
-    # Tokens that decode to yet another text when they come first.
+    # Tokens that decode differently in some other way when they come first.
     never_first: tuple[int, ...] = ()
     # The ids from here up were added to the tokenizer later, so a model may have no logits for them.
     first_added_id: int = 0
-    # Of special and added tokens.
+    # The ids of special and added tokens, by name.
     names: Mapping[str, int] = {}
     encode: Encode | None = None
 
@@ -68,7 +68,7 @@ def read_llama_cpp(llama: Any) -> tuple[TokenTable, list[int]]:
 def read_gguf(llama: Any) -> tuple[TokenTable, list[int]]:
     """The tokens as the model's file has them, and the ids at which llama.cpp stops.
 
-    A `Llama` drops those of over 32 bytes when it makes text, and keeps the space that SentencePiece puts first.
+    A `Llama` drops tokens of over 32 bytes when it makes text, and keeps the space that SentencePiece puts first.
     """
     import llama_cpp
 
@@ -92,7 +92,10 @@ def read_gguf(llama: Any) -> tuple[TokenTable, list[int]]:
 
 
 def _in_mid_text(llama: Any, alone: list[bytes | None]) -> list[bytes | None]:
-    """A tokenizer of the user's may drop the space of a token that stands alone, and spoil a part of a character."""
+    """Each token's bytes in the middle of a text.
+
+    A custom tokenizer may drop the space of a token that stands alone.
+    """
     before = [alone.index(b"a")] if b"a" in alone else []
     decode = partial(llama.detokenize, prev_tokens=before)
     texts = [decode([each]) for each in range(len(alone))]
@@ -104,7 +107,7 @@ def _in_mid_text(llama: Any, alone: list[bytes | None]) -> list[bytes | None]:
 
 @contextmanager
 def _reading(tokenizer: Any) -> Iterator[None]:
-    """A tokenizer class of someone's own may lack any part of transformers' interface, or implement it otherwise."""
+    """Turns any error into a VocabularyError, since a custom tokenizer may lack any part of transformers' interface."""
     try:
         yield
     except (CfgdecodeError, MemoryError):
@@ -128,7 +131,10 @@ def revision(tokenizer: Any) -> object:
 
 
 def end_id(tokenizer: Any) -> int | None:
-    """Its end-of-sequence token, or else its separator. SentencePiece says -1 for a token that it lacks."""
+    """The id of the end-of-sequence token, or else of the separator.
+
+    SentencePiece says -1 for a token that it lacks.
+    """
     with _reading(tokenizer):
         ids = (getattr(tokenizer, name, None) for name in ("eos_token_id", "sep_token_id"))
         return next((each for each in ids if each is not None and each >= 0), None)
@@ -182,7 +188,8 @@ def _read_tokenizer(tokenizer: Any) -> TokenTable:
     else:  # Such a tokenizer does not describe its decoder, so try each known kind against what it does.
         readings = [partial(_spell_all, pieces, each) for each in (_sentencepiece, _byte_level, _raw_bytes)]
         readings.insert(0, partial(_tekken_tokens, tokenizer, pieces))
-    is_custom = backend is not None and decoder is None  # Its code may treat any one token in its own way.
+    # A custom decoder may treat any one token in its own way, so all are compared.
+    is_custom = backend is not None and decoder is None
     for reading in readings:
         tokens = reading()
         drops_first_space = _compare_with_decoder(tokens, decode, len(tokens) if is_custom else _SAMPLE_SIZE)
@@ -202,7 +209,7 @@ def _names(tokenizer: Any, tokens: Sequence[bytes | None]) -> dict[str, int]:
 
 
 def _added_tokens(tokenizer: Any) -> dict[int, Any]:
-    """Mistral's own tokenizers have none: by the version of transformers, they raise or give no dict."""
+    """The added tokens. Mistral's tokenizers have none, and depending on the version they raise or give no dict."""
     try:
         added = tokenizer.added_tokens_decoder
     except NotImplementedError:
@@ -215,7 +222,7 @@ def _unreadable(reason: str) -> VocabularyError:
 
 
 def _decoder_json(backend: Any) -> bytes | None:
-    """None for a decoder that is custom code."""
+    """The decoder's description as JSON, or None for a decoder that is custom code."""
     try:
         return b"null" if backend.decoder is None else bytes(backend.decoder.__getstate__())
     except Exception:  # The tokenizers library raises nothing narrower.
@@ -247,7 +254,7 @@ def _without(pieces: list[str | None], ids: list[int | None]) -> list[str | None
 
 
 def _spell_all(pieces: list[str | None], spelling: Spelling) -> list[bytes | None]:
-    """Some tokenizers, as GLM-4's, have bytes already."""
+    """The bytes of each piece. Some tokenizers, such as GLM-4's, have bytes already."""
     return [spelling(piece) if isinstance(piece, str) else piece for piece in pieces]
 
 
@@ -293,7 +300,7 @@ def _raw_bytes(piece: str) -> bytes:
 def _word_piece(decoder: dict[str, Any]) -> Spelling:
     from tokenizers.decoders import WordPiece
 
-    # Its clean-up, which removes the space before punctuation, looks at one token at a time.
+    # WordPiece's clean-up, which removes the space before punctuation, looks at one token at a time.
     decode = WordPiece(decoder["prefix"], decoder["cleanup"]).decode
     return lambda piece: str(decode(["", piece])).encode()
 
@@ -369,7 +376,7 @@ def _compare_with_decoder(tokens: Sequence[bytes | None], decode: Decode, size: 
 
 
 def _odd_when_first(tokens: Sequence[bytes | None], pieces: list[str | None], decode: Decode) -> tuple[int, ...]:
-    """Metaspace drops every space of the first token, and WordPiece keeps the "##" of one."""
+    """The tokens for `never_first`. Metaspace drops every space of the first token, and WordPiece keeps its "##"."""
     word_ids, word = _spaced_word(tokens)
     return tuple(
         each

@@ -1,4 +1,4 @@
-"""What vocabularies share that differ only in their end-of-sequence ids."""
+"""The token data that is shared by vocabularies which differ only in their end-of-sequence ids."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from cfgdecode.frontends.characters.unicode import python_ranges
 from cfgdecode.vocabulary.names import TokenNames
 from cfgdecode.vocabulary.tokenizers import TokenTable
 
-_STOP_SETS_KEPT = 16  # Those used last stay, with all that was compiled for them. Clients of a server choose them.
+# The most recently used stop sets are kept, with all that was compiled for them. A server's clients choose them.
+_STOP_SETS_KEPT = 16
 
 
 class StopSet:
@@ -34,7 +35,7 @@ class Tokens:
         self.cache_bytes, self.pool = cache_bytes, _core.Pool(cache_bytes)
         self.shortened: Tokens | None = None  # For a model that has fewer logits; see `for_logits`.
         engine = _core.Engine(self.texts, self.pool, names=self.names.ids, encode=table.encode)
-        for name in "word", "digit":  # They take a millisecond, which the first grammar with \w should not wait for.
+        for name in "word", "digit":  # These take a millisecond, which the first grammar with \w should not wait for.
             python_ranges(name)
         self.stop_set = lru_cache(_STOP_SETS_KEPT)(partial(StopSet, engine, self.texts))
 

@@ -109,7 +109,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _write(groups: Generator[list[Line], None, None], output: IO[bytes], progress: Progress) -> int | None:
-    """The exit status, if it stopped before the last line."""
+    """Writes the lines. Returns an exit status if it stopped before the last line."""
     shown = progress.shown(groups, has_bar=not output.isatty())
     try:
         with warnings.catch_warnings(), errors_in_terms_of_options(), closing(groups), closing(shown):
@@ -132,7 +132,7 @@ def _batch_size(arguments: argparse.Namespace) -> int:
 
 
 def _model_name(arguments: argparse.Namespace) -> str:
-    """A server may move to another address between runs, and another model may take its place at the same one."""
+    """The model's name for the stamp. A server's address would not do, since it may move or change its model."""
     name: str = arguments.model
     if arguments.server is not None:
         return name or str(load_generator(arguments).model)
@@ -140,7 +140,7 @@ def _model_name(arguments: argparse.Namespace) -> str:
 
 
 def _checked_count(records: InputFile, source: PromptSource, names: Names) -> int:
-    """It reads the whole input, so that a fault of the file does not show only after hours."""
+    """The number of records. It reads the whole input, so that a fault in the file does not show only after hours."""
     count, first_fault, has_prompt = 0, None, False
     for record in records:
         count += 1

@@ -1,7 +1,7 @@
 """Has the model answer prompts, and tells a prompt's own failure from that of the model or the server.
 
-A failed line is written as an error, and a later run passes over it. That would be a loss if the server was merely
-down. So after a failure that might have any cause, a prompt that is known to be harmless is sent. If that one fails
+A failed line is written as an error, and a later run skips it. That would be a loss if the server was merely down. So
+after a failure that might have any cause, a prompt that is known to be harmless is sent. If the harmless prompt fails
 too, the run stops. If it succeeds, the failed prompt gets a second chance, since an outage may have just ended.
 """
 
@@ -34,7 +34,10 @@ class ModelUnavailable(Exception):
 
 
 class Answerer:
-    """For a server, `batch_size` is None: each call has one prompt, and several threads call at once."""
+    """Answers prompts.
+
+    For a server, `batch_size` is None: each call has one prompt, and several threads call at once.
+    """
 
     def __init__(
         self, generator: Generator, output_type: Any, keywords: dict[str, Any], batch_size: int | None
@@ -44,7 +47,7 @@ class Answerer:
         self._harmless: Any = "Hello"
 
     def __call__(self, prompts: list[Any], position: int) -> list[Result[Any] | Exception]:
-        """`position` is that of the first prompt in the input."""
+        """The outcome of each prompt. `position` is the index of the first in the input."""
         outcomes = self._outcomes(prompts, position)
         if failed := [index for index, outcome in enumerate(outcomes) if _may_be_general(outcome)]:
             self._check_model()
@@ -83,15 +86,15 @@ class Answerer:
 
 
 def _may_be_general(outcome: object) -> bool:
-    """Whether it is a failure that every prompt might meet."""
+    """Whether the outcome is a failure that every prompt might meet."""
     if type(outcome) is OutputError:
-        # What a check or a validator rejects has a cause. Without one, a server has not enforced the grammar.
+        # An error from a check or a validator has a cause. Without one, a server has not enforced the grammar.
         return outcome.__cause__ is None
     return isinstance(outcome, Exception) and not isinstance(outcome, OutputError | DeadEnd | LimitExceeded)
 
 
 def _seed_at(position: int, seed: int | None) -> int | None:
-    """With one seed for all calls, a prompt that comes twice in the file could get the same sample twice."""
+    """A seed for each position. With one seed for all, a prompt that comes twice could get the same sample twice."""
     if seed is None:
         return None
     return int.from_bytes(hashlib.sha256(f"{seed} {position}".encode()).digest()[:7], "little")

@@ -24,7 +24,7 @@ _FORMAT_OF_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".
 
 @contextmanager
 def opened_input(path: str) -> Iterator[tuple[IO[bytes], os.stat_result]]:
-    """The bytes, in a file that can be read twice, and the status by which the original is recognized."""
+    """The bytes, in a file that can be read twice, and the `stat` result that identifies the original file."""
     with ExitStack() as stack:
         try:
             file: IO[bytes] = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
@@ -39,7 +39,10 @@ def opened_input(path: str) -> Iterator[tuple[IO[bytes], os.stat_result]]:
 
 
 class InputFile:
-    """Each iteration reads the records from the start, and ends the one before it. `needed` make up a prompt."""
+    """The records of an input.
+
+    Each iteration starts again, and ends the one before. `needed` are the prompt's fields.
+    """
 
     def __init__(
         self,
@@ -93,7 +96,10 @@ class InputFile:
             ) from None
 
     def _evident_format(self, needed: Sequence[str]) -> str:
-        """Plain lines are never a fallback: any file can be read as such, and would give nonsense without a word."""
+        """The format, if it is evident.
+
+        Plain lines are no fallback, since any file would read as those, into nonsense.
+        """
         suffix = os.path.splitext(self.name)[1].lower()
         if suffix in _FORMAT_OF_SUFFIX:
             return _FORMAT_OF_SUFFIX[suffix]

@@ -39,7 +39,7 @@ def _record(number: int, text: str) -> Record:
 
 
 def _refuse_other_json(first_line: str, name: str) -> None:
-    """Such a file would give an error for each of its lines."""
+    """Refuses a JSON file that is not JSON Lines, which would give an error for each of its lines."""
     if _START_OF_ARRAY.match(first_line):
         raise ArgumentError(f"{name} is a JSON array, and not JSON Lines. Convert it with: jq -c '.[]'")
     if _START_OF_INDENTED_OBJECT.match(first_line) and first_line.count("{") > first_line.count("}"):

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 Job = TypeVar("Job")
 T = TypeVar("T")
 
-# Finished jobs wait in memory for a slower one before them. These bound how many, and their size in all.
+# Finished jobs wait in memory for a slower one before them. These bound their number and their total size.
 MOST_AHEAD_PER_THREAD = 256
 MOST_SIZE_AHEAD = 2**26
 
@@ -39,7 +39,7 @@ def map_in_order(
                 inbox.put(item)
                 running += 1
                 if started < running:
-                    # A request cannot be interrupted, and only a daemon lets Ctrl-C end the process meanwhile.
+                    # A request cannot be interrupted, and only a daemon thread lets Ctrl-C end the process meanwhile.
                     Thread(target=serve, name="cfgdecode", daemon=True).start()
                     started += 1
             if not running:

@@ -49,7 +49,7 @@ def opened_output(path: str | None, inputs: Iterable[os.stat_result]) -> Iterato
 
 
 def _lock(file: IO[bytes], path: str) -> None:
-    """The system releases the lock when the process ends, even by a kill, so none is ever left behind."""
+    """Locks the file. The system releases the lock when the process ends, even by a kill, so none is left behind."""
     try:
         if sys.platform == "win32":
             import msvcrt
@@ -68,7 +68,7 @@ def _lock(file: IO[bytes], path: str) -> None:
 
 
 def resumed_lines(file: IO[bytes], name: str, records: Iterable[Record], line_format: LineFormat) -> Iterator[Line]:
-    """The lines that the output has. After the last of them, a torn line is cut off."""
+    """The lines that the output already has. A partial line after the last of them is cut off."""
     end = 0
     for line in _checked_lines(file, name, records, line_format):
         end = file.tell()
@@ -88,7 +88,7 @@ def earlier_lines(file: IO[bytes], name: str, records: Iterable[Record], line_fo
 def _checked_lines(
     file: IO[bytes], name: str, records: Iterable[Record], line_format: LineFormat, may_differ: Collection[str] = ()
 ) -> Iterator[Line]:
-    """The whole lines of an earlier run. It raises unless they, and any torn last line, belong to these records.
+    """The whole lines of an earlier run. It raises unless they, and any partial last line, belong to these records.
 
     When a line is yielded, the file's position is at its end. `may_differ` has the differences of a stamp to allow.
     """
@@ -115,7 +115,7 @@ def _checked_lines(
 
 
 def _is_json(data: bytes) -> bool:
-    """A torn line never is."""
+    """Whether `data` is JSON. A partial line never is."""
     with suppress(ValueError, RecursionError):
         json.loads(data)
         return True

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
     from cfgdecode.generation.results import Result
 
 OUTPUT_FIELD = "output"
-_LINE_BREAK = re.compile(r"[\r\n]\s*")  # In JSON it can only be whitespace.
+_LINE_BREAK = re.compile(r"[\r\n]\s*")  # In valid JSON, a line break can only be whitespace between values.
 
 
 class Names(NamedTuple):
-    """Of the fields that the command adds."""
+    """The names of the fields that the command adds."""
 
     output: str
     error: str
@@ -29,7 +29,10 @@ class Names(NamedTuple):
 
     @classmethod
     def around(cls, output: str) -> Names:
-        """Another name for the output renames them all, so that one run's output can be another's input."""
+        """The names for an output field.
+
+        Another `output` renames them all, so one run's output can be another's input.
+        """
         prefix = "" if output == OUTPUT_FIELD else f"{output}_"
         return cls(output, f"{prefix}error", f"{prefix}shortened", f"{prefix}cfgdecode")
 
@@ -62,7 +65,7 @@ class LineFormat:
         return Line(data, self.stamp, is_shortened=outcome.shortened)
 
     def read(self, data: bytes) -> Line | None:
-        """None unless the command wrote `data`, under whichever stamp."""
+        """The line in `data`, under any stamp. None if this command did not write it."""
         try:
             fields = json.loads(data)
         except (ValueError, RecursionError):

@@ -12,14 +12,14 @@ from cfgdecode.cli.batch.prompts import PromptSource
 from cfgdecode.cli.batch.records import Record
 from cfgdecode.errors import ArgumentError
 
-# A local model gets this many batches in one call, so that a prompt that ends early has another to take its place.
-# More would put off the moment at which their lines are safe in the file.
+# A local model gets this many batches in one call, so that a prompt that ends early has another to take its place. More
+# would delay the moment at which their lines are safe in the file.
 _BATCHES_PER_CALL = 4
-_MOST_LINES_PER_CALL = 1024  # With those that need no model, unless there are more prompts.
+_MOST_LINES_PER_CALL = 1024  # It counts the lines that need no model too, and is exceeded only to fit a call's prompts.
 
 
 class Task(NamedTuple):
-    position: int  # Of the record in the input, from 0.
+    position: int  # The index of the record in the input, from 0.
     record: Record
     prompt: Any
 
@@ -41,7 +41,7 @@ def entries_of(
 def lines_of(
     entries: Iterable[Task | Line], answer: Answerer, line_format: LineFormat, batch_size: int, *, is_remote: bool
 ) -> Generator[list[Line], None, None]:
-    """In order, and in the groups in which they become ready."""
+    """The output's lines in order, in the groups in which they become ready."""
 
     def work(group: list[Task | Line]) -> list[Line]:
         tasks = [each for each in group if isinstance(each, Task)]

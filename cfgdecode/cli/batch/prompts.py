@@ -13,7 +13,7 @@ _ABOUT_BRACES = "Write a field as {name}, and a brace of the text itself as {{ o
 
 
 class PromptSource:
-    """One field, or a template over several. `needed` has their names."""
+    """Makes prompts from one field, or from a template over several. `needed` has the fields' names."""
 
     def __init__(self, field: str | None, template: str | None) -> None:
         self._is_default = field is None
@@ -27,7 +27,7 @@ class PromptSource:
                 )
 
     def prompt_of(self, record: Record) -> Any:
-        """A str or a chat. It raises `ArgumentError` if the record has none."""
+        """The record's prompt, as a str or a chat. It raises `ArgumentError` if the record has none."""
         if record.fault:
             raise ArgumentError(record.fault)
         if self._pieces is not None:
@@ -55,7 +55,7 @@ def _pieces_of(template: str) -> list[tuple[str, str | None]]:
 
 
 def _value(fields: dict[str, Any], name: str) -> Any:
-    """A name such as `body.text` leads into a nested object, unless a field is called just that."""
+    """A field's value. A name such as `body.text` leads into a nested object, unless a field has exactly that name."""
     value: Any = fields
     for key in [name] if matching_name(name, fields) else name.split("."):
         if not isinstance(value, dict) or (found := matching_name(key, value)) is None:

@@ -9,7 +9,7 @@ LONGEST_RECORD = 2**26  # In characters. It bounds the memory that a file withou
 
 
 class Record(NamedTuple):
-    line: int  # Where it begins in the file, from 1.
+    line: int  # The line on which the record begins, from 1.
     fields: dict[str, Any]
     # The fields as a JSON object on one line. A JSON input keeps its own text, so that no number is rounded.
     text: str
@@ -21,7 +21,7 @@ def record_of(line: int, fields: dict[str, Any]) -> Record:
 
 
 def matching_name(name: str, names: Collection[str]) -> str | None:
-    """That name, or else the only one that differs from it in letter case alone."""
+    """`name` if it is among `names`, or else the only one that differs from it in letter case alone."""
     if name in names:
         return name
     alike = [each for each in names if each.casefold() == name.casefold()]
@@ -29,5 +29,5 @@ def matching_name(name: str, names: Collection[str]) -> str | None:
 
 
 def malformed(line: int, source: str, fault: str) -> Record:
-    """It has no fields of its own, so the output keeps its source."""
+    """A record for a line that cannot be read. It has no fields, so the output keeps its source."""
     return Record(line, {}, json.dumps({"input": source}, ensure_ascii=False), fault)

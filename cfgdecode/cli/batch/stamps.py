@@ -19,7 +19,7 @@ ALL_BUT_THE_GRAMMAR = frozenset(_DIFFERENCES) - {_GRAMMAR}
 
 
 def stamp_of(model: object, grammar: object, prompts: object, keywords: dict[str, Any]) -> str:
-    """Each argument is JSON data."""
+    """The stamp of a run. Each argument is JSON data."""
     # An option that a later release adds must not change the stamp of a run that does not use it.
     given = {name: value for name, value in keywords.items() if value is not None}
     texts = [json.dumps(each) for each in (model, grammar, prompts, sorted(given.items()))]
@@ -27,7 +27,7 @@ def stamp_of(model: object, grammar: object, prompts: object, keywords: dict[str
 
 
 def grammar_as_data(output_type: Any, type_name: str | None) -> object:
-    """Its content, so that a file may be moved but not changed."""
+    """The grammar's content for the stamp, so that its file may be moved but not changed."""
     try:
         grammar = output_type if isinstance(output_type, Grammar) else Grammar.from_type(output_type)
         return to_data(node_of(grammar))
@@ -36,7 +36,7 @@ def grammar_as_data(output_type: Any, type_name: str | None) -> object:
 
 
 def differences(stamp: str, other: str) -> list[str]:
-    """What `other` was written with, in words."""
+    """In words, how the run that wrote `other` differed from the one with `stamp`."""
     ours, theirs = stamp.split("-"), other.split("-")
     if theirs[0] != ours[0] or len(theirs) != len(ours):
         return ["another version of cfgdecode"]

@@ -24,12 +24,12 @@ class Header(NamedTuple):
     names: list[str]
     separator: str
     has_padding: bool  # Whether a space follows each separator.
-    end: int  # The number of its last line.
+    end: int  # The number of the header's last line.
     has_title: bool
 
 
 def find_header(lines: Iterable[str], name: str, needed: Sequence[str], separator: str | None) -> Header | None:
-    """None for a file with no text."""
+    """The table's header, or None for a file with no text."""
     csv.field_size_limit(LONGEST_RECORD)  # The default is less than a long prompt.
     top = list(islice(lines, _LINES_SEARCHED))
     if top and (hint := _EXCEL_HINT.fullmatch(top[0])):
@@ -63,7 +63,7 @@ def _header_under(separator: str, lines: list[str], needed: Sequence[str]) -> He
         names = [cell.strip() for cell in row]
         filled = sum(map(bool, names))
         if all(matching_name(each, names) for each in needed):
-            # Right under a row as wide as itself, it is a row of data in which a cell happens to have that name.
+            # A row right under one as wide as itself is data, in which a cell happens to have a column's name.
             if filled > 1 and above and above[-1] >= filled:
                 return None
             has_padding = f"{separator} " in lines[reader.line_num - 1]
@@ -89,7 +89,7 @@ def read_table(lines: Iterable[str], name: str, header: Header) -> Iterator[Reco
         except StopIteration:
             return
         except csv.Error:
-            if len(source) > 1:  # It has taken in other rows, and nothing says where they begin.
+            if len(source) > 1:  # The quoted cell has taken in other rows, and nothing says where they begin.
                 raise ArgumentError(
                     f"{name}, line {number}: a quotation mark opens a cell, and none closes it"
                 ) from None

@@ -71,8 +71,7 @@ class Validation(Check):
         )
 
     def _exact(self, text: str) -> str:
-        """`text` with long numbers for a `Decimal` put in quotes, since Pydantic would round a bare number to a float.
-        """
+        """`text` with long numbers for a `Decimal` put in quotes, since Pydantic would round a bare number to a float."""
         if not self._has_decimal or not _LONG_NUMBER.search(text):
             return text
 

@@ -22,7 +22,7 @@ _GBNF_START = re.compile(r"(?:\s|#[^\r\n]*[\r\n])*[\w-]+\s*::=")
 @one_call
 @for_a_client()
 def compile_source(kind: str, source: str, whitespace: str, settings: Settings) -> Grammar:
-    """The kinds are named as in vLLM. No source can have a file read."""
+    """The grammar of a client's source, for a kind that is named as in vLLM. No file is read for it."""
     options: dict[str, Any] = {"whitespace": whitespace, "key_order": settings.key_order, "ignore": settings.ignore}
     match kind:
         case "JSON":
@@ -51,7 +51,7 @@ class _Entry:
 
 
 class GrammarCache:
-    """The grammars used last. The core keeps its states and masks by Grammar object, so a hit shares those too."""
+    """An LRU cache of grammars. The core keeps its states and masks by Grammar object, so a hit shares those too."""
 
     def __init__(
         self, settings: Settings, *, most_grammars: int = MOST_GRAMMARS, most_characters: int = MOST_CHARACTERS
@@ -78,7 +78,8 @@ class GrammarCache:
                 return entry.grammar
         finally:
             with self._lock:
-                if entry.grammar is None and self._entries.get(key) is entry:  # A bad one pushes no good one out.
+                # A source that failed must not evict a good one.
+                if entry.grammar is None and self._entries.get(key) is entry:
                     self._drop(key)
                 while len(self._entries) > self._most_grammars or self._characters > self._most_characters:
                     self._drop(next(iter(self._entries)))

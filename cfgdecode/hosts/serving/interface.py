@@ -13,7 +13,7 @@ from cfgdecode.errors import CfgdecodeError
 
 
 class Interface(NamedTuple):
-    server: str  # Its package has the same name, in lower case.
+    server: str  # The server's name. Its package has the same name, in lower case.
     tested: str  # The newest release that the tests ran in, as major.minor.
     way_out: str  # How to start the server without cfgdecode.
 
@@ -24,7 +24,7 @@ class Interface(NamedTuple):
         )
 
     def find(self, module: str, path: str, *parameters: str) -> Any:
-        """One of the server's names. If parameters are given, its own must begin with those, and need no others."""
+        """Imports one of the server's names. Its parameters must begin with any that are given, and need no others."""
         try:
             found: Any = functools.reduce(getattr, path.split("."), importlib.import_module(module))
         except (ImportError, AttributeError) as error:
@@ -34,7 +34,7 @@ class Interface(NamedTuple):
         return found
 
     def check_abstract_methods(self, abstract: type, ours: type) -> None:
-        """Our class must have each of them, and take all the arguments that the server may pass."""
+        """Raises unless our class has each abstract method, with the same parameters."""
         for name in sorted(getattr(abstract, "__abstractmethods__", ())):
             theirs = inspect.signature(getattr(abstract, name)).parameters
             if not hasattr(ours, name) or tuple(inspect.signature(getattr(ours, name)).parameters) != tuple(theirs):

@@ -1,4 +1,4 @@
-"""One sequence's matcher, as a scheduler drives it. An exception in the scheduler would end the whole server."""
+"""One sequence's matcher, as a scheduler drives it. It catches errors, which would end the whole server."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _MOST_KEPT_FOR_ANSWER = 1024
 
 
 class Budget(NamedTuple):
-    """Only a request that is steered has one."""
+    """The token budget of a request that is steered to a valid end. Other requests have none."""
 
     max_tokens: int
     output: Sized  # The request's own, growing list. With a reasoning parser it holds tokens that we never see.
@@ -28,7 +28,9 @@ class Budget(NamedTuple):
 
 
 class RequestMatcher:
-    """Where a mask cannot be made, only stop tokens are offered, and then refused: that one request fails.
+    """One request's matcher.
+
+    Where a mask cannot be made, only stop tokens are allowed, and then refused, so that only this request fails.
 
     Under speculation that place may lie beyond a draft that the model rejects. Then no harm is done.
     `report` is told of each failure. The output goes on from the text `after`, which is in the prompt.
@@ -49,9 +51,9 @@ class RequestMatcher:
         self._grammar, self._vocabulary, self._stop_ids = grammar, vocabulary, stop_ids
         self._budget, self._canonical, self._report = budget, canonical, report
         self._limited = (limits or OtherDefaults()).call
-        self._failed_at: int | None = None  # After how many tokens the last failure came.
-        self._narrowed_at: int | None = None  # How many tokens came before the first whose mask the budget narrowed.
-        self._most_thoughts: int | None = None  # If it is the budget that bounds the thinking.
+        self._failed_at: int | None = None  # The number of tokens accepted before the last failure.
+        self._narrowed_at: int | None = None  # The number of tokens before the first mask that the budget narrowed.
+        self._most_thoughts: int | None = None  # The most tokens of thinking, if the budget is what bounds them.
         self._before: tuple[int, ...] = ()
         if after:
             exact = self._limited(Constraint, grammar, vocabulary, stop_ids, None, continues_prompt=True)
@@ -59,7 +61,8 @@ class RequestMatcher:
         try:
             self._cursor = self._new_cursor(None if budget is None else budget.max_tokens)
         except BudgetTooSmall as error:
-            # A text that takes all of max_tokens is whole without its stop token, as a choice under max_tokens=1 is.
+            # A text that takes all of max_tokens is complete without its stop token, such as a choice under
+            # max_tokens=1.
             if budget is None or error.needed > budget.max_tokens + 1:
                 raise
             self._cursor = self._new_cursor(error.needed)
@@ -82,7 +85,10 @@ class RequestMatcher:
                 self._failed_at = None
 
     def accept_tokens(self, request_id: str, tokens: Sequence[int]) -> bool:
-        """All or nothing. What follows a stop token, under ignore_eos, is counted and not matched."""
+        """Accepts all of the tokens or none.
+
+        Those after a stop token, under ignore_eos, are counted and not matched.
+        """
         before = self._accepted
         try:
             if self._limited(self._accept, tokens):
@@ -110,7 +116,7 @@ class RequestMatcher:
             self._narrowed_at = None
 
     def is_terminated(self) -> bool:
-        """From here on a server masks nothing, so a failure must not count."""
+        """Whether a stop token was accepted. A server then masks nothing, so a failure must not count as the end."""
         return self._cursor.has_stopped
 
     def fork(self) -> RequestMatcher:
@@ -158,7 +164,7 @@ class RequestMatcher:
             earlier.rollback(tokens_back)
             if earlier.is_terminated():
                 return True
-            text = text if tokens_back <= self._accepted else b""  # It was cut in the thinking.
+            text = text if tokens_back <= self._accepted else b""  # The text was cut inside the thinking.
             ahead = self._limited(_core.look_ahead, earlier._cursor.matcher, text)
         except Exception as error:
             self._report(error)
@@ -166,7 +172,10 @@ class RequestMatcher:
         return ahead is not None and ahead[0] == b"" and ahead[2]
 
     def _accept(self, tokens: Sequence[int]) -> bool:
-        """Narrowing is noted here, since a server may accept verified drafts long after it asked for their masks."""
+        """Accepts tokens, and records any narrowed mask.
+
+        A server may accept drafts long after it asked for their masks.
+        """
         cursor = self._cursor
         for token in tokens:
             if not cursor.has_stopped:
@@ -189,18 +198,23 @@ class RequestMatcher:
     def _new_cursor(self, max_tokens: int | None) -> Cursor:
         total = None if max_tokens is None else max_tokens + len(self._before)
         settings = self._grammar, self._vocabulary, self._stop_ids, total, self._canonical
-        constraint = self._limited(Constraint, *settings, continues_prompt=True)  # So do servers decode.
-        if self._before:  # The client's text need not be spelled as a canonical mask would have it.
+        # Servers decode the output after its prompt.
+        constraint = self._limited(Constraint, *settings, continues_prompt=True)
+        if self._before:  # The client's text need not be tokenized as a canonical mask would demand.
             _core.set_canonical(constraint.start, False)
             self._limited(constraint.start.accept_tokens, self._before)
             _core.set_canonical(constraint.start, self._canonical)
         return Cursor(constraint)
 
     def _start_after_thinking(self, budget: Budget) -> None:
-        """The answer gets what thinking left. The last thoughts may be drafts, which are not in the output yet."""
+        """Gives the answer the budget that thinking left.
+
+        The last thoughts may be drafts that are not in the output yet.
+        """
         try:
             self._cursor = self._new_cursor(max(budget.max_tokens - len(budget.output) - budget.most_drafts, 0))
-        except BudgetTooSmall as error:  # Be as short as can be. If that is too long, the server reports "length".
+        # The answer is made as short as possible. If that is too long, the server reports "length".
+        except BudgetTooSmall as error:
             self._cursor = self._new_cursor(error.needed)
 
 

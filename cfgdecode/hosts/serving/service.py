@@ -1,4 +1,4 @@
-"""All that one scheduler has of cfgdecode."""
+"""The state of cfgdecode in one scheduler: its settings, its vocabulary and its grammars."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from cfgdecode.vocabulary import Vocabulary, for_logits, tokens_of
 
 
 class Service:
-    """A wrong setting, or a tokenizer that cannot be read, fails when it is made and not at the first request."""
+    """Made at start-up, so that a wrong setting or an unreadable tokenizer fails then and not at the first request."""
 
     def __init__(self, tokenizer: Any, width: int) -> None:
         self.settings, self.vocabulary = Settings.from_environment(), _vocabulary_of(tokenizer, width)
@@ -41,7 +41,10 @@ class Service:
 
 
 def _vocabulary_of(tokenizer: Any, width: int) -> Vocabulary:
-    """No wider than the logits, which size the bitmask. Servers decode after the prompt, so no space is dropped."""
+    """The vocabulary, no wider than the logits, which size the bitmask.
+
+    Servers drop no first space when they decode.
+    """
     tokenizer = getattr(tokenizer, "transformers_tokenizer", tokenizer)  # vLLM wraps Mistral's in a class of its own.
     try:
         vocabulary = for_logits(Vocabulary.from_transformers(tokenizer), width)

@@ -1,4 +1,4 @@
-"""What the servers have no option for, so that the operator sets it in the environment, for all requests."""
+"""Settings that the servers have no option for. The operator sets them in the environment, for all requests."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ from cfgdecode.frontends.json_schema.read.keywords import KEYWORDS
 from cfgdecode.limits import OtherDefaults
 
 VARIABLES = "CFGDECODE_CANONICAL", "CFGDECODE_IGNORE", "CFGDECODE_KEY_ORDER", "CFGDECODE_LIMITS", "CFGDECODE_ON_LIMIT"
-# A server compiles what strangers send, and a step waits for all of its masks.
+# The limits are lower on a server, since it compiles untrusted sources, and a step waits for all of its masks.
 SERVER_LIMITS = {"source_size": 100_000, "work_per_step": 10_000_000}
-_ON_LIMIT, _AFTER = "cfgdecode_on_limit", "cfgdecode_after"  # Among a request's extra arguments.
+# The names of our options among a request's extra arguments.
+_ON_LIMIT, _AFTER = "cfgdecode_on_limit", "cfgdecode_after"
 
 
 class Settings(NamedTuple):
@@ -42,7 +43,7 @@ class Settings(NamedTuple):
         return cls(key_order, canonical == "1", ignore, steers, OtherDefaults(**SERVER_LIMITS))
 
     def steers_request(self, extra_arguments: Mapping[str, Any] | None) -> bool:
-        """Whether an output is steered to a valid end within its token limit. The request has the last word."""
+        """Whether an output is steered to a valid end within its token limit. A request can override the setting."""
         arguments = extra_arguments or {}
         ours = [name for name in arguments if str(name).lower().startswith("cfgdecode")]
         if unknown := [name for name in ours if name not in (_ON_LIMIT, _AFTER)]:
@@ -51,7 +52,7 @@ class Settings(NamedTuple):
 
 
 def text_so_far(extra_arguments: Mapping[str, Any] | None) -> str:
-    """The start of the sentence, where the prompt ends with that and the output is only the rest."""
+    """The start of the sentence, if the prompt ends with it and the output is only the rest."""
     return checked_text((extra_arguments or {}).get(_AFTER, ""), _AFTER)
 
 

@@ -25,7 +25,7 @@ def is_whole_at_stop_string(
     spans = [(start + size, start) for start, size in found if start >= 0]
     if not spans:
         return None
-    end, start = min(spans, key=lambda span: span[0])  # The first to be complete counts.
+    end, start = min(spans, key=lambda span: span[0])  # The stop string that ends first counts.
     cut = end if keeps_stop else start
     whole_tokens = sum(each <= cut for each in starts[1:])
     return matcher.can_end_at(len(pieces) - whole_tokens, tail[starts[whole_tokens] : cut])

@@ -46,7 +46,7 @@ def create_backend(sglang: Interface, tokenizer: Any, width: int, stop_ids: set[
 
 
 class Backend(Masks, BaseGrammarBackend):  # type: ignore[misc]
-    """What a `dispatch_` method raises, the client gets as a 400."""
+    """The back end. An error from a `dispatch_` method reaches the client as a 400."""
 
     is_support_token_filter = True
     set_token_filter = staticmethod(set_token_filter_torch)
@@ -74,7 +74,7 @@ class Backend(Masks, BaseGrammarBackend):  # type: ignore[misc]
     def _compiled(self, kind: str, source: str) -> RequestGrammar:
         grammar, vocabulary = self._service.grammars.get(kind, source, self._whitespace), self._service.vocabulary
         stop_ids = [each for each in self._stop_ids if each < len(vocabulary)] or None
-        # The request's own matcher is made in the scheduler's thread, and will find all prepared.
+        # This matcher only warms the caches. The request's own is made in the scheduler's thread, which must not wait.
         settings = self._service.settings
         max_tokens = _AMPLE_TOKENS if settings.steers else None
         settings.limits.call(Matcher, grammar, vocabulary, max_tokens=max_tokens, eos_token_ids=stop_ids)

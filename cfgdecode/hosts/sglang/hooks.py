@@ -1,4 +1,4 @@
-"""What SGLang's registry has no place for: showing a grammar its request, and correcting a finish reason."""
+"""Patches for what SGLang's registry cannot do: showing a grammar its request, and correcting a finish reason."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def install(sglang: Interface) -> None:
             raise sglang.unsupported(f"GrammarManager.{caller} does not call {_SEES_REQUESTS}")
 
     def with_request(manager: Any, req: Any, *arguments: Any, **options: Any) -> None:
-        """The registry passes on neither the token limit nor a request's stop ids and options."""
+        """Shows the grammar its request, since the registry passes on no token limit, stop ids or options."""
         configure(manager, req, *arguments, **options)
         if (own := _own_grammar(req)) is not None:
             own.begin(req, manager.scheduler)
@@ -51,7 +51,7 @@ def _own_grammar(req: Any) -> RequestGrammar | None:
 
 
 class _LengthAtStop(FINISH_LENGTH):  # type: ignore[misc]
-    """It keeps the stop token or string that was matched, so that SGLang still trims it from the text."""
+    """The reason "length", with the stop token or string that was matched, so that SGLang still trims it off."""
 
     def __init__(self, length: int, matched: int | str) -> None:
         super().__init__(length)

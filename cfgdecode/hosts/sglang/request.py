@@ -1,4 +1,4 @@
-"""One SGLang request's grammar object. An exception in the scheduler would end the whole server."""
+"""One SGLang request's grammar object. It catches errors, which in the scheduler would end the whole server."""
 
 from __future__ import annotations
 
@@ -27,11 +27,14 @@ _logger = logging.getLogger("sglang.cfgdecode")
 
 
 class Masks:
-    """SGLang asks these of a batch's first grammar, and under strict thinking of the back end."""
+    """The methods for masks.
+
+    SGLang calls them on a batch's first grammar, and under strict thinking on the back end.
+    """
 
     @staticmethod
     def allocate_vocab_mask(vocab_size: int, batch_size: int, device: Any) -> torch.Tensor:
-        """The rows of unconstrained and finished requests are never filled.
+        """A mask that allows every token, since the rows of unconstrained and finished requests are never filled.
 
         A copy from pageable memory would wait for the forward pass, so the mask for a GPU is pinned.
         """
@@ -53,7 +56,10 @@ class Masks:
 
 
 class RequestGrammar(Masks, BaseGrammarObject):  # type: ignore[misc]
-    """A failure aborts the request, with our message. SGLang may still take a step or two, which are only counted."""
+    """One request's grammar.
+
+    A failure aborts the request. SGLang may still take a step or two, which are only counted.
+    """
 
     def __init__(
         self, service: Service, grammar: Grammar, stop_ids: set[int], characters: int, can_name_tokens: bool
@@ -61,16 +67,17 @@ class RequestGrammar(Masks, BaseGrammarObject):  # type: ignore[misc]
         super().__init__()
         self._service, self._grammar, self._stop_ids, self._characters = service, grammar, stop_ids, characters
         self._can_name_tokens = can_name_tokens
-        self._matcher: RequestMatcher | None = None  # SGLang's cache holds one that is never begun.
+        self._matcher: RequestMatcher | None = None  # It stays None in the object that SGLang's cache holds.
         self._abort: Any = None
         self._unmatched = 0
         self.grammar_stats = GrammarStats()
 
     def begin(self, req: Any, scheduler: Any) -> None:
-        """The request holds its grammar, so the way back is weak."""
+        """Makes the matcher for a request. The request holds its grammar, so the reference back to it is weak."""
         parameters, self._abort = req.sampling_params, partial(_abort, weakref.ref(req))
         stop_ids = {*self._stop_ids, *(parameters.stop_token_ids or ())}
-        if self._can_name_tokens and parameters.skip_special_tokens:  # Without them the text would be no sentence.
+        # Without special tokens, the text would not be a sentence.
+        if self._can_name_tokens and parameters.skip_special_tokens:
             parameters.skip_special_tokens = parameters.spaces_between_special_tokens = False
         try:
             steers = self._service.settings.steers_request(parameters.custom_params)
@@ -89,7 +96,7 @@ class RequestGrammar(Masks, BaseGrammarObject):  # type: ignore[misc]
         if self._matcher is None:
             return True
         matcher, parameters = self._matcher, req.sampling_params
-        if req.grammar.current_token is None:  # SGLang judges the first token before the grammar gets it.
+        if req.grammar.current_token is None:  # SGLang checks the first token for a stop before the grammar gets it.
             matcher = matcher.fork()
             matcher.accept_tokens("", req.output_ids)
         is_whole = None
@@ -129,11 +136,14 @@ class RequestGrammar(Masks, BaseGrammarObject):  # type: ignore[misc]
         self._begun.rollback(k - unmatched)
 
     def is_terminated(self) -> bool:
-        """True ends the request, so only a stop token makes it so."""
+        """Whether a stop token was accepted. True ends the request, so nothing else may cause it."""
         return self._matcher is not None and self._matcher.is_terminated()
 
     def memory_size_bytes(self) -> int:
-        """SGLang's cache holds 1 GiB by this measure, and so no more grammars or characters than our own."""
+        """A made-up size.
+
+        SGLang's cache holds 1 GiB of it, and so no more grammars or characters than our own cache.
+        """
         return max(2**30 // MOST_GRAMMARS, 2**30 // MOST_CHARACTERS * self._characters)
 
     def copy(self) -> RequestGrammar:
@@ -146,13 +156,13 @@ class RequestGrammar(Masks, BaseGrammarObject):  # type: ignore[misc]
 
 def _budget(req: Any, scheduler: Any) -> Budget | None:
     if scheduler.disaggregation_mode.value == "prefill" or not req.sampling_params.max_new_tokens:
-        return None  # It only computes the prompt, for another server or for several samples.
+        return None  # This request only computes the prompt, for another server or for several samples.
     unseen = 1 + (max_speculative_num_draft_tokens() or 0)  # Under overlap scheduling the output is a token behind.
     return Budget(req.sampling_params.max_new_tokens, req.output_ids, unseen)
 
 
 def _end_thinking_in_time(reasoner: Any, matcher: RequestMatcher) -> None:
-    """SGLang's wrapper asks for no mask while the model thinks, but can force the end marker itself."""
+    """Bounds the thinking. SGLang's wrapper asks for no mask while the model thinks, but can force the end marker."""
     if not reasoner.reasoning_in_grammar:
         markers = 1 + len(reasoner.think_end_ids)  # A token may open the thinking.
         reasoner.max_think_tokens = matcher.bound_thinking(markers, reasoner.max_think_tokens)

@@ -64,11 +64,11 @@ class LogitsProcessor(transformers.LogitsProcessor):
         self._adopts_stop_ids = eos_token_ids is None
         self._looks_for_pipeline = continues_prompt is None and tokens_of(vocabulary).table.drops_first_space
         self._prompt_length = None if prompt_length is None else whole_number(prompt_length, "prompt_length")
-        self._calls: dict[int, _Call] = {}  # By the id of the mark of each `generate` that is running.
+        self._calls: dict[int, _Call] = {}  # Keyed by `id(mark)` for each `generate` that is running.
         self._own_loop: _Call | None = None
 
     def reset(self) -> None:
-        """In a decoding loop of your own, takes whatever comes next as a new prompt."""
+        """In a decoding loop of your own, makes the processor take whatever comes next as a new prompt."""
         self._own_loop = None
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
@@ -170,7 +170,7 @@ class _Call:
         return bool(is_open.any())
 
     def is_continued_by(self, rows: list[list[int]]) -> bool:
-        """Within one generation, each row is one token past a row of the step before, or a part of one."""
+        """Whether `rows` belong to this generation: each is one token past a previous row, or past a prefix of one."""
         previous = self.previous
         if len(rows) != len(previous) or len(rows[0]) <= self.start:
             return False
@@ -194,7 +194,7 @@ def _is_spoilt(cursor: Cursor | None, padding: int | None) -> bool:
 
 
 def _keeps_first_space(pipeline: Any) -> bool:
-    """Some versions decode the output after its prompt, and some alone, so try it."""
+    """Whether a pipeline keeps the output's first space. Versions differ in how they decode, so this tries it."""
     try:
         prompt, whole = (pipeline.tokenizer.encode(text, add_special_tokens=False) for text in ["a", "a a"])
         sample = {"generated_sequence": torch.tensor([[whole]]), "input_ids": torch.tensor([prompt]), "prompt_text": ""}

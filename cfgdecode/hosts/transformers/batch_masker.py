@@ -70,7 +70,7 @@ class BatchMasker:
         return mask_scores(scores, self._bitmask, may_overwrite=may_overwrite)
 
     def _follow_beams(self, outputs: list[list[int]]) -> None:
-        """A row that now continues another row starts from a copy of it, which saves a replay."""
+        """Gives a row that now continues another row a copy of that row's cursor, which saves a replay."""
         parents = None
         for row, cursor in enumerate(self.cursors):
             if cursor is not None and outputs[row][: len(cursor.ids)] != cursor.ids:

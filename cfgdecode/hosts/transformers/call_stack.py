@@ -15,8 +15,8 @@ _LOCALS = "prepared_logits_processor", "generation_config", "generation_mode"
 class Generate(NamedTuple):
     """A call of `generate` that is under way."""
 
-    mark: object  # An object that it made for itself, and drops at its end.
-    config: Any  # Its GenerationConfig, with the defaults filled in and `max_length` worked out.
+    mark: object  # An object that the call made for itself, and drops at its end.
+    config: Any  # The call's GenerationConfig, with the defaults filled in and `max_length` worked out.
     keeps_every_token: bool  # False for beams and drafts, whose rows may be thrown away.
 
 
@@ -24,7 +24,7 @@ def running_generate() -> Generate | None:
     call, is_draft = None, False
     for frame, module in _callers():
         if module == "transformers.generation.candidate_generator":
-            is_draft = True  # An assistant's calls belong to the one that it drafts for.
+            is_draft = True  # An assistant's calls belong to the call that it drafts for.
         elif module == "transformers.generation.utils" and frame.f_code.co_name == "generate":
             if call is not None and not is_draft:
                 break

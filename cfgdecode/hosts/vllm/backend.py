@@ -17,7 +17,7 @@ _logger = logging.getLogger("vllm.cfgdecode")  # Only loggers under "vllm" reach
 
 
 class Backend:
-    """vLLM calls it from a pool of threads, once per sequence. What it raises there, the client gets as a 400."""
+    """The back end. vLLM calls it from a pool of threads, once per sequence. An error reaches the client as a 400."""
 
     def __init__(self, vllm_config: Any, tokenizer: Any, vocab_size: int) -> None:
         self._config, self._service = vllm_config, Service(tokenizer, vocab_size)
@@ -34,7 +34,8 @@ class Backend:
                 request.sampling_params.all_stop_token_ids,
                 partial(log_failure, _logger, request.request_id),
             )
-            if is_from_a_generator(source):  # Its grammar has any thinking, so vLLM must not wait for that to end.
+            # Such a grammar includes any thinking, so vLLM must not wait for the thinking to end.
+            if is_from_a_generator(source):
                 request.structured_output_request.reasoning_ended = True
             budget, after = self._budget(request), text_so_far(request.sampling_params.extra_args)
             matcher = self._service.matcher(grammar, stop_ids, budget, report, after)
@@ -49,7 +50,10 @@ class Backend:
     def compile_grammar(
         self, request_type: Any, grammar_spec: str, stop_token_ids: Iterable[int] | None = None
     ) -> RequestMatcher:
-        """Only offline beam search comes this way. It runs in its caller's thread, and would not notice a refusal."""
+        """Only offline beam search calls this.
+
+        It would not notice a refused token, so the matcher raises its errors.
+        """
         grammar = self._service.grammars.get(request_type.name, grammar_spec, self._whitespace(False))
         return self._service.matcher(grammar, stop_token_ids, None, _raise)
 
@@ -68,7 +72,7 @@ class Backend:
         return Budget(min(request.max_tokens, room), request.output_token_ids, self._config.num_speculative_tokens)
 
     def _end_thinking_in_time(self, request: Any, matcher: RequestMatcher) -> None:
-        """vLLM asks for no mask while the model thinks, but its sampler can be told to write the end marker."""
+        """Bounds the thinking. vLLM asks for no mask while the model thinks, but its sampler can write the end marker."""
         reasoning, settings = getattr(self._config, "reasoning_config", None), self._config.structured_outputs_config
         if reasoning is None or not reasoning.enabled or not settings.reasoning_parser:
             return

@@ -27,7 +27,7 @@ _WORK_PER_QUESTION = 100_000
 
 
 class DraftService:
-    """Compiles beside the worker's steps, which never wait for it.
+    """Compiles grammars in other threads, so that the worker's steps never wait for them.
 
     `thinking_end` are the tokens after which a grammar begins, if the model may think first.
     """
@@ -40,16 +40,17 @@ class DraftService:
     def drafter(
         self, name: str, kind: str, source: str, whitespace: str, prompt_ids: Sequence[int], after: str = ""
     ) -> RequestDrafter:
-        """The output goes on from the text `after`, which is in the prompt."""
+        """The drafter for one request. The output goes on from the text `after`, which is in the prompt."""
         start = self._pool.submit(self._service.settings.limits.call, self._start, kind, source, whitespace, after)
-        thinking_end = [] if is_from_a_generator(source) else self._thinking_end  # Such a grammar has any thinking.
+        # Such a grammar includes any thinking.
+        thinking_end = [] if is_from_a_generator(source) else self._thinking_end
         return RequestDrafter(name, start, prompt_ids, thinking_end, self._limits)
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     def _start(self, kind: str, source: str, whitespace: str, after: str) -> Cursor:
-        """It has no budget and allows every spelling, so it can follow whatever the scheduler's masks allowed."""
+        """A cursor without a budget or canonical masks, so that it can follow whatever the scheduler's masks allowed."""
         grammar, vocabulary = self._service.grammars.get(kind, source, whitespace), self._service.vocabulary
         cursor = Cursor(Constraint(grammar, vocabulary, vocabulary.eos_token_ids, None, continues_prompt=True))
         if after:
@@ -68,10 +69,10 @@ class RequestDrafter:
         thinking_end: list[int],
         limits: OtherDefaults,
     ) -> None:
-        self.start = start  # Where the answer begins, once the grammar has compiled.
-        self.length = len(prompt_ids)  # Of the prompt and the output so far.
+        self.start = start  # The cursor at the start of the answer, once the grammar has compiled.
+        self.length = len(prompt_ids)  # The tokens of the prompt and the output so far.
         self._name, self._prompt_ids, self._thinking_end, self._limits = name, prompt_ids, thinking_end, limits
-        self._answer: list[int] = []  # The output, less any thinking that has ended.
+        self._answer: list[int] = []  # The output, without any thinking that has ended.
         self._followers: tuple[Cursor, Drafter] | None = None
         self._has_failed = False
 
@@ -83,7 +84,10 @@ class RequestDrafter:
                 self._answer, self._followers, self._thinking_end = [], None, []
 
     def draft(self) -> list[int]:
-        """It is empty while the grammar compiles or the model thinks, and after a failure. It never raises."""
+        """The next draft.
+
+        It is empty while the grammar compiles or the model thinks, and after a failure. It never raises.
+        """
         if self._has_failed or not self.start.done():
             return []
         try:

@@ -19,7 +19,7 @@ _SECONDS = 300  # It takes milliseconds, unless the request never reaches a back
 
 
 def check_a_request(vllm: Interface, manager: Any) -> None:
-    # The copy takes the bitmask with it.
+    # A copy of the manager is used, so that the trial's bitmask is dropped with it.
     _check(vllm, "a trial request", lambda: _fault_with_a_request(vllm, copy.copy(manager)))
 
 
@@ -65,7 +65,7 @@ def _fault_with_a_request(vllm: Interface, manager: Any) -> str | None:
 
 
 def _fault_with_a_draft(vllm: Interface, speculator: Any, vocabulary: Vocabulary) -> str | None:
-    """The request has states of its own, so that those of the model runner stay as they are."""
+    """Tries a draft. The trial request has states of its own, so that those of the model runner stay as they are."""
     if "idx_mapping_np" not in {each.name for each in dataclasses.fields(vllm.find(_BATCHES, "InputBatch"))}:
         return "found no InputBatch.idx_mapping_np"
     tokens, forced = tokens_of(vocabulary), " and so on" * 4

@@ -34,7 +34,8 @@ class GrammarSpeculator(_Ngram):  # type: ignore[misc, valid-type]
         super().__init__(vllm_config, device, req_states)
         self._states, self._is_compact = req_states, vllm_config.structured_outputs_config.disable_any_whitespace
         self.drafters: dict[int, RequestDrafter] = {}  # By the request's row in `req_states`.
-        # All ranks must feed the same tokens, but they would not finish compiling in the same step. So one drafts.
+        # All ranks must feed the same tokens, but they would not finish compiling in the same step. So only one rank
+        # drafts.
         self._ranks = _tensor_parallel_group() if vllm_config.parallel_config.tensor_parallel_size > 1 else None
         self._service: DraftService | None = None
         if self._ranks is None or self._ranks.rank_in_group == 0:
@@ -45,7 +46,7 @@ class GrammarSpeculator(_Ngram):  # type: ignore[misc, valid-type]
             logging.getLogger("vllm.cfgdecode").info("Structured outputs are drafted by cfgdecode.")
 
     def add_request(self, req_index: int, new_req_data: Any) -> None:
-        """A request that was preempted comes again, with its output so far."""
+        """Begins to draft for a request. One that was preempted comes again, with its output so far."""
         super().add_request(req_index, new_req_data)
         self.drafters.pop(req_index, None)  # vLLM does not tell when a preempted request gives up its row.
         options = new_req_data.sampling_params and new_req_data.sampling_params.structured_outputs
@@ -54,7 +55,7 @@ class GrammarSpeculator(_Ngram):  # type: ignore[misc, valid-type]
         kind, source = _constraint_of(options)
         whitespace = "compact" if self._is_compact or options.disable_any_whitespace else "flexible"
         ids, prompt_length = new_req_data.prefill_token_ids, new_req_data.prompt_len
-        after = text_so_far(new_req_data.sampling_params.extra_args)  # The scheduler has refused a bad one.
+        after = text_so_far(new_req_data.sampling_params.extra_args)  # The scheduler has already refused a bad value.
         drafter = self._service.drafter(new_req_data.req_id, kind.name, source, whitespace, ids[:prompt_length], after)
         drafter.extend(ids[prompt_length:])
         self.drafters[req_index] = drafter
@@ -76,7 +77,10 @@ class GrammarSpeculator(_Ngram):  # type: ignore[misc, valid-type]
         return drafts
 
     def write_drafts(self, drafts: torch.Tensor, rows: list[int], states: Any) -> None:
-        """`rows` has the row in `states` of each row of `drafts`. It waits for the device only if one has a grammar."""
+        """Writes the drafts.
+
+        `rows` maps each row of `drafts` to `states`. It waits for the device only for a grammar.
+        """
         drafters = {place: self.drafters[row] for place, row in enumerate(rows) if row in self.drafters}
         if not drafters:
             return

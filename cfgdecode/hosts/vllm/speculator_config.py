@@ -1,4 +1,4 @@
-"""What vLLM's registry holds for the method "cfgdecode". Every process loads this, and only workers the speculator."""
+"""The registry entry for the method "cfgdecode". Every process loads it, and only workers load the speculator."""
 
 from __future__ import annotations
 

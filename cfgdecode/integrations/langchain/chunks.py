@@ -9,8 +9,8 @@ from langchain_core.outputs import ChatGenerationChunk
 
 from cfgdecode.integrations.replies import CallDelta, End, Event, TextDelta, ThinkingDelta
 
-# Where the content is a list of blocks, LangChain numbers them as they come, but a call keeps the index that it has.
-# Blocks with equal indices are merged, so the calls count from beyond the reasoning and the texts around them.
+# Where the content is a list of blocks, LangChain numbers them as they come, but a call keeps its own index. Blocks
+# with equal indices are merged, so the calls' indices start after those of the reasoning and the texts.
 _FIRST_CALL_AMONG_BLOCKS = 4
 
 

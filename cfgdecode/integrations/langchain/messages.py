@@ -62,7 +62,7 @@ def _assistant_message(message: AIMessage) -> dict[str, Any]:
                 thoughts.append(block.get(key) or "")
             case _ if block.get("type") not in _BLOCKS_TO_SKIP:
                 raise _refusal(block)
-    # The result that follows a call with broken arguments still needs a call to answer.
+    # A call with broken arguments is kept, since the result that follows it needs a call to answer.
     calls = [_call(each, each["args"]) for each in message.tool_calls]
     calls += [_call(each, {}) for each in message.invalid_tool_calls]
     optional = {"name": message.name, "reasoning_content": "".join(thoughts), "tool_calls": calls}

@@ -74,7 +74,7 @@ class ChatCfgdecode(BaseChatModel):
         tool_choice: str | bool | dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> Runnable[LanguageModelInput, AIMessage]:
-        """With a `response_format`, the model either calls tools or gives that answer."""
+        """Binds tools. With a `response_format`, the model either calls tools or gives that answer."""
         definitions = list(map(definition_of, tools))
         choice_among(definitions, tool_choice)  # A wrong name is refused now.
         return self.bind(tools=definitions, tool_choice=tool_choice, **kwargs)
@@ -98,8 +98,9 @@ class ChatCfgdecode(BaseChatModel):
             answer_of({"type": "json_object"} if schema is None else schema),
             isinstance(schema, Grammar),
         )
-        if isinstance(schema, type | dict):  # It is for callbacks.
-            shown = definition_of(schema) if is_typeddict(schema) else schema  # LangChain fails on a grammar in one.
+        if isinstance(schema, type | dict):  # LangChain's callbacks are shown the schema.
+            # LangChain fails on a grammar in a TypedDict.
+            shown = definition_of(schema) if is_typeddict(schema) else schema
             kwargs["ls_structured_output_format"] = {"kwargs": {"method": method}, "schema": shown}
         if method != "function_calling":
             model = self.bind(response_format=answer, **kwargs)
@@ -199,7 +200,10 @@ class ChatCfgdecode(BaseChatModel):
         return super()._get_ls_params(own if stop is None else stop, **{"model": self._name(), **kwargs})
 
     def _get_llm_string(self, stop: list[str] | None = None, **kwargs: Any) -> str:
-        """The key in LangChain's cache. That has the `repr` of each argument, which says too little of some."""
+        """The key in LangChain's cache.
+
+        LangChain's own key has each argument's `repr`, which says too little of some.
+        """
         answer = answer_of(kwargs.get("response_format", self.model_kwargs.get("response_format")))
         more = [
             self.stop,

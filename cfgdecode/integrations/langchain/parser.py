@@ -18,7 +18,7 @@ from cfgdecode.integrations.langchain.schemas import is_read_by_pydantic
 
 
 class AnswerParser(BaseTransformOutputParser[Any]):
-    """It reads JSON from a message's text, or else from its tool call, as an instance of `kind` if there is one.
+    """Reads JSON from a message's text, or else from its tool call, as an instance of `kind` if there is one.
 
     A stream gives the JSON value so far, but an instance only once it is whole. LangChain's own parsers would give
     instances with half of a string, and would end a stream without an error where a validator fails.
@@ -61,7 +61,7 @@ def parser_for(schema: Any) -> AnswerParser:
 
 
 class _Values:
-    """Those of one stream. None is given twice in a row."""
+    """The values of one stream. No value is given twice in a row."""
 
     def __init__(self, parser: AnswerParser) -> None:
         self._parser, self._json = parser, ""

@@ -33,14 +33,14 @@ _MOST_CLASSES = 256
 
 
 def definition_of(tool: Any) -> dict[str, Any]:
-    """A dict that is a definition already stays as it is, since `Tools` reads more forms than LangChain does."""
+    """A tool's definition. A dict that is one already stays as it is, since `Tools` reads more forms than LangChain."""
     if isinstance(tool, Mapping):
         is_schema = "title" in tool and "name" not in tool and tool.get("type", "object") == "object"
         return _function(tool["title"], tool) if is_schema else dict(tool)
     if isinstance(tool, type):
         return _function(tool.__name__, _schema_of_class(tool))
     if isinstance(tool, Tool) and (not tool.args_schema or (tool.metadata or {}).get("type") == "custom_tool"):
-        return convert_to_openai_tool(tool)  # It takes one string.
+        return convert_to_openai_tool(tool)  # Such a tool takes one string.
     if isinstance(tool, BaseTool):
         arguments = tool.tool_call_schema
         schema = arguments if isinstance(arguments, dict) else _schema_of_class(arguments)
@@ -58,7 +58,7 @@ def name_in(definition: Mapping[str, Any]) -> Any:
 
 
 def answer_of(response_format: Any) -> Answer | None:
-    """For a schema as `with_structured_output` takes it, or a `response_format` as OpenAI does."""
+    """The answer for a schema as `with_structured_output` takes it, or for a `response_format` as OpenAI does."""
     match response_format:
         case None | {"type": "text"}:
             return None
@@ -107,7 +107,7 @@ def _function(name: str, schema: Mapping[str, Any]) -> dict[str, Any]:
 
 class _WithoutTitles(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
-        """It would only repeat the field's name, in every prompt."""
+        """A title would only repeat the field's name, in every prompt."""
         return False
 
 
@@ -115,13 +115,13 @@ class _WithoutTitles(GenerateJsonSchema):
 def _schema_of_class(kind: Any) -> dict[str, Any]:
     if is_typeddict(kind) or is_read_by_pydantic(kind):
         return pydantic.TypeAdapter(_for_pydantic(kind, ())).json_schema(schema_generator=_WithoutTitles)
-    if is_basemodel_subclass(kind):  # Of Pydantic 1.
+    if is_basemodel_subclass(kind):  # It is a model of Pydantic 1.
         return dict(kind.schema())
     raise _no_schema(kind)
 
 
 def _for_pydantic(annotation: Any, enclosing: tuple[Any, ...]) -> Any:
-    """Each TypedDict in it is made anew, since before Python 3.12 Pydantic refuses that of `typing`."""
+    """`annotation` with each TypedDict made again, since before Python 3.12 Pydantic refuses `typing.TypedDict`."""
     origin, given = typing.get_origin(annotation), typing.get_args(annotation)
     if is_typeddict(annotation) and annotation not in enclosing:
         hints = typing_extensions.get_type_hints(annotation, include_extras=True)

@@ -10,7 +10,7 @@ from cfgdecode.integrations.langchain.schemas import name_in
 
 
 class Choice(NamedTuple):
-    tools: Sequence[Mapping[str, Any]]  # Those that may be called.
+    tools: Sequence[Mapping[str, Any]]  # The tools that may be called.
     requires_call: bool
     names_a_tool: bool = False
 

@@ -25,7 +25,7 @@ from pydantic_ai.messages import (
 
 
 def chat_of(messages: Iterable[ModelMessage], instructions: Iterable[str]) -> list[dict[str, Any]]:
-    """The instructions follow the system prompts, in one message."""
+    """The chat for some messages. The instructions follow the system prompts, in one message."""
     chat = [
         each
         for message in messages
@@ -37,7 +37,7 @@ def chat_of(messages: Iterable[ModelMessage], instructions: Iterable[str]) -> li
 
 
 def _request(request: ModelRequest) -> Iterator[dict[str, Any]]:
-    files: list[UserContent] = []  # That tools returned. Templates take those only from the user.
+    files: list[UserContent] = []  # The files that tools returned. Templates take files only from the user.
     for part in request.parts:
         if isinstance(part, SystemPromptPart):
             yield {"role": "system", "content": part.content}

@@ -1,4 +1,4 @@
-"""`CfgdecodeModel`, the model."""
+"""`CfgdecodeModel`, a pydantic-ai model over a `Generator`."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class CfgdecodeModel(Model):
         return PROVIDER
 
     def __eq__(self, other: object) -> bool:
-        """pydantic-ai compares only settings and profiles, for which models over different generators are equal."""
+        """Compares by identity. pydantic-ai compares only settings and profiles, and so ignores the generator."""
         return self is other
 
     __hash__ = Model.__hash__

@@ -20,7 +20,7 @@ from cfgdecode.integrations.settings import keywords_for
 _AS_NAMED = "max_tokens", "temperature", "top_p", "top_k", "seed"
 _HONOURED = {*_AS_NAMED, "stop_sequences", "parallel_tool_calls", "tool_choice", "extra_body"}
 _APPLIED_BY_PYDANTIC_AI = {"request_timeout", "first_event_timeout", "framing_announcement"}
-_WITHOUT_EFFECT = {"service_tier", "max_retries", "thinking_summary"}  # On what the model writes.
+_WITHOUT_EFFECT = {"service_tier", "max_retries", "thinking_summary"}  # These have no effect on what the model writes.
 _ADVICE = {"timeout": "use request_timeout"}
 _OTHERWISE = 'keywords of the Generator go into extra_body, as in {"repetition_penalty": 1.1}'
 # An effort is a cap on the thinking, in characters. Higher efforts have none.
@@ -63,5 +63,5 @@ def _definition(tool: ToolDefinition) -> dict[str, Any]:
 
 @cache
 def _other_providers() -> frozenset[str]:
-    """A setting such as `openai_store` is addressed to another model, which may share the settings as a fallback."""
+    """The other providers' names. A setting such as `openai_store` is for a fallback model that shares the settings."""
     return frozenset(each.name for each in pkgutil.iter_modules(models.__path__))

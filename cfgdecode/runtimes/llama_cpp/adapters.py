@@ -1,7 +1,7 @@
 """Counts the changes of a LoRA adapter or a control vector, after which a cache would be wrong.
 
-llama.cpp cannot be asked which adapters a context has, and a program sets them through the C interface, past the
-`Llama`. But ctypes calls a function's `errcheck` after each call, however the program imported that function.
+llama.cpp cannot be asked which adapters a context has, and a program sets them through the C interface, without the
+`Llama` knowing. But ctypes calls a function's `errcheck` after each call, however the program imported that function.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ _SETTERS = (
     "llama_apply_adapter_cvec",
 )
 
-changes = 0  # In any context of this process.
+changes = 0  # It counts the changes to any context of this process.
 
 
 def _count(result: Any, function: Any, arguments: Any) -> Any:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from cfgdecode.errors import ArgumentError
 
-_NO_ROOM = 1  # As the status of `llama_decode`.
+_NO_ROOM = 1  # The status of `llama_decode` when the context is full.
 # Older versions of llama-cpp-python cannot ask whether a model has recurrent layers, but its settings show it.
 _OF_RECURRENT_LAYERS = ".ssm.", ".wkv.", ".shortconv.", ".kda."
 
@@ -26,14 +26,14 @@ class Token(NamedTuple):
 
 
 def open_model(llama: Any) -> Any:
-    """llama.cpp would crash on the null pointer of a closed model."""
+    """The model's pointer. It raises for a closed model, whose null pointer would crash llama.cpp."""
     if llama.model is None or llama.ctx is None:
         raise ArgumentError("the Llama has been closed")
     return llama.model
 
 
 class Context:
-    """It does not keep its `Llama` alive. A *sequence* is one of the numbered rows of llama.cpp's cache."""
+    """A `Llama`'s context, held weakly. A *sequence* is one of the numbered rows of llama.cpp's cache."""
 
     def __init__(self, llama: Any) -> None:
         self._llama = weakref.ref(llama)
@@ -44,15 +44,16 @@ class Context:
         self.is_on_gpu = bool(llama_cpp.llama_supports_gpu_offload() and llama.model_params.n_gpu_layers)
         can_batch = llama.context_params.kv_unified and not self.is_recurrent
         self.sequences = int(llama_cpp.llama_n_seq_max(llama.ctx)) if can_batch else 1
-        # llama.cpp would split a larger batch itself, and find room for all the parts before it computes the first. In
-        # the cache of a sliding window that has been cut or restored, that evicts tokens which the first still needs.
+        # llama.cpp would split a larger batch itself, and find space for all the parts before it computes the first. In
+        # the cache of a sliding window that has been cut or restored, that evicts tokens which the first part still
+        # needs.
         self._batch_size = int(llama_cpp.llama_n_ubatch(llama.ctx))
         self._batch = llama_cpp.llama_batch_init(self._batch_size, 0, 1)
         weakref.finalize(self, llama_cpp.llama_batch_free, self._batch)
 
     @property
     def llama(self) -> Any:
-        """None once it is closed or gone."""
+        """The `Llama`, or None once it is closed or garbage collected."""
         llama = self._llama()
         return None if llama is None or llama.ctx is None else llama
 
@@ -97,7 +98,7 @@ class Context:
         return 0 if first <= 0 else min(first + (self.window or 1), self.length(sequence))
 
     def cut(self, sequence: int, length: int) -> bool:
-        """Whether the sequence now holds just its first tokens. If it cannot, it is emptied."""
+        """Cuts a sequence to `length` tokens, and returns whether that worked. If not, the sequence is emptied."""
         held = self.length(sequence)
         if length == held:
             return True
@@ -109,7 +110,7 @@ class Context:
         return not length
 
     def copy(self, source: int, target: int) -> None:
-        """The two share their memory."""
+        """Copies one sequence to another. The two share their memory."""
         self.cut(target, 0)
         llama_cpp.llama_memory_seq_cp(self._memory, source, target, -1, -1)
 
@@ -119,7 +120,7 @@ class Context:
         return data
 
     def restore(self, sequence: int, data: NDArray[np.uint8]) -> None:
-        """If that fails, the sequence is empty."""
+        """Restores a sequence from saved data. If that fails, the sequence is empty."""
         self.cut(sequence, 0)
         if not llama_cpp.llama_state_seq_set_data(self._handle, _pointer(data), len(data), sequence):
             self.cut(sequence, 0)

@@ -1,7 +1,7 @@
 """What a pass of several tokens costs on this machine, which decides how long a draft is worth checking.
 
-That differs much with the processor, the build and the quantization. Two tokens take 1.3 times as long as one on some
-CPUs, and 2.2 times on others. So a usual shape of the costs is corrected by the times of the latest passes.
+The cost varies much with the processor, the build and the quantization. Two tokens take 1.3 times as long as one on
+some CPUs, and 2.2 times on others. So a typical cost curve is corrected by the times of the latest passes.
 """
 
 from __future__ import annotations
@@ -22,11 +22,12 @@ _TIMES_KEPT, _TIMES_NEEDED = 15, 3
 class PassCosts:
     def __init__(self, *, is_on_gpu: bool) -> None:
         self._is_on_gpu = is_on_gpu
-        self._times = [deque[float](maxlen=_TIMES_KEPT) for _ in _LARGEST_OF_EACH_GROUP]  # Each over its usual cost.
+        # The latest times for each group, each divided by its typical cost.
+        self._times = [deque[float](maxlen=_TIMES_KEPT) for _ in _LARGEST_OF_EACH_GROUP]
         self._corrections = [1.0] * len(self._times)
 
     def of(self, tokens: int) -> float:
-        """In passes of one token."""
+        """The cost of a pass that feeds `tokens` tokens, in passes of one token."""
         return self._usual(tokens) * self._corrections[min(_group(tokens), len(self._times) - 1)]
 
     def note(self, tokens: int, seconds: float) -> None:

@@ -19,7 +19,7 @@ _MAGIC = b"GGUF"
 
 
 class BatchingLlama(llama_cpp.Llama):  # type: ignore[misc]
-    """Its context can hold several sequences, which `Llama` has no option for. They share its `n_ctx` tokens."""
+    """A `Llama` whose context holds several sequences, which share `n_ctx` tokens. `Llama` has no option for that."""
 
     has_default_context = False
 
@@ -30,7 +30,7 @@ class BatchingLlama(llama_cpp.Llama):  # type: ignore[misc]
 
 
 def load(name: str | os.PathLike[str], keywords: Mapping[str, Any]) -> tuple[Any, None]:
-    """The keywords go to `Llama`, which would ignore those that it does not know."""
+    """Loads a model. The keywords are checked here, since `Llama` would ignore those that it does not know."""
     if unknown := keywords.keys() - (inspect.signature(llama_cpp.Llama).parameters.keys() - {"model_path", "kwargs"}):
         raise ArgumentError(f"the llama.cpp runtime loads with llama_cpp.Llama, which has no keyword {min(unknown)}")
     whole_number(keywords.get("n_ctx", 0), "n_ctx")  # llama.cpp would take a negative one for billions.

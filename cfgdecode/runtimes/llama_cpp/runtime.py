@@ -87,7 +87,8 @@ class _Formatter:
         return render_template(source, chat, {**self._tokens, **settings})
 
     def encode_chat(self, chat: Chat, settings: Mapping[str, Any]) -> Inputs:
-        return Inputs(self._encode(self.render(chat, settings), adds_first_token=False))  # The template writes that.
+        # The template writes the first token itself.
+        return Inputs(self._encode(self.render(chat, settings), adds_first_token=False))
 
     def _encode(self, text: str, *, adds_first_token: bool) -> list[int]:
         open_model(self._llama)

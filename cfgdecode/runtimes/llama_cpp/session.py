@@ -1,10 +1,10 @@
 """A session on the context of a `Llama`, which the caller may go on using.
 
 A state is *resident* in one of the context's sequences, or else saved in the host's memory. Most contexts have one
-sequence, so there the state that is used takes the place of the last. Cutting is put off until a state is next fed.
+sequence, so there each state that is used evicts the one before. Cutting is put off until a state is next fed.
 
-A `Llama` keeps its own record of what its first sequence holds. The session keeps that true, and takes any change to it
-as a sign that the caller has used or reset the model.
+A `Llama` keeps its own record of what its first sequence holds. The session keeps that record true, and takes any
+change to it as a sign that the caller has used or reset the model.
 """
 
 from __future__ import annotations
@@ -22,13 +22,13 @@ from cfgdecode.runtimes.llama_cpp.context import Context, Token
 from cfgdecode.runtimes.llama_cpp.costs import PassCosts
 from cfgdecode.runtimes.sessions import Feed, Piece, Row, Session, State
 
-_RESTORED_FOR_EACH_COMPUTED = 100  # Restoring a token takes about so many times less than computing it.
-# Where calls must take turns at the context, each goes on for a while, or else they would swap states at every pass.
+_RESTORED_FOR_EACH_COMPUTED = 100  # Restoring this many tokens takes about as long as computing one.
+# Where calls must share the context, each keeps it for a while. Otherwise they would swap states at every pass.
 _SECONDS_OF_A_TURN, _SECONDS_UNTIL_IDLE = 1.0, 0.02
 
 
 class _State(State):
-    saved: NDArray[np.uint8] | None = None  # It may hold more tokens than `ids`.
+    saved: NDArray[np.uint8] | None = None  # The saved cache, which may hold more tokens than `ids`.
 
 
 class LlamaSession(Session[_State]):
@@ -37,7 +37,8 @@ class LlamaSession(Session[_State]):
         self._context = Context(llama)
         self.most_rows, self.needs_checkpoints = self._context.sequences, self._context.loses_earlier_tokens
         self._costs = PassCosts(is_on_gpu=self._context.is_on_gpu)
-        self._residents: dict[_State, int] = {}  # With its sequence. The one that was used last is last.
+        # The sequence of each resident state, with the most recently used last.
+        self._residents: dict[_State, int] = {}
         self._published: object = None  # What `_observed` gave when the session last left the context.
         self._turn = 0, 0.0, 0.0  # The thread whose turn it is, when that began, and when its last pass ended.
 
@@ -113,14 +114,14 @@ class LlamaSession(Session[_State]):
             or needed + sum(context.length(self._residents[each]) for each in others) > context.capacity
         ):
             self._evict(others.pop(0))
-        # The residents come first, so that what they cut off makes room for those that are restored.
+        # The resident states come first, so that what they cut off frees space for those that are restored.
         starts = {state: self._place(state) for state in sorted(fed, key=lambda each: each not in self._residents)}
         tokens = []
         for state, new, wanted, _ in pieces:
             ids, asked = state.ids + new, {len(state.ids) + index for index in wanted}
             tokens += [Token(ids[at], at, self._residents[state], at in asked) for at in range(starts[state], len(ids))]
         began, logits = time.perf_counter(), context.decode(tokens)
-        if len(logits):  # Only then has a GPU been waited for.
+        if len(logits):  # A GPU is waited for only if logits are wanted, so other times mean nothing.
             self._costs.note(len(tokens), time.perf_counter() - began)
         for state in fed:
             state.shortest = context.shortest(self._residents[state])
@@ -147,13 +148,13 @@ class LlamaSession(Session[_State]):
     # The Llama's own record
 
     def prepare(self) -> None:
-        """If the caller has used the context, the model may also have had its adapters changed, so all is dropped."""
+        """Drops all states if the caller has used the context, since the model's adapters may have changed too."""
         if self._observed() != self._published:
             self._residents.clear()
             self.forget(list(self.active))
 
     def tidy(self) -> None:
-        """Between calls only the first sequence is in use, so that the caller's own use has the whole context."""
+        """Frees all sequences except the first between calls, so that the caller's own use has the whole context."""
         if self._context.llama is None:
             return
         if self.all_states() and self._observed() != self._published:
@@ -170,10 +171,10 @@ class LlamaSession(Session[_State]):
         llama = self._context.llama
         first = next((state for state, sequence in self._residents.items() if sequence == 0), _State())
         llama.input_ids[: len(first.ids)] = first.ids
-        # With `logits_all` it would take its old scores for those of our tokens, and older versions take for granted
-        # that a sequence can be cut. So then it is told that nothing is cached.
+        # With `logits_all`, the Llama would take its old scores for those of our tokens, and older versions assume that
+        # a sequence can be cut. In those cases it is told that nothing is cached.
         llama.n_tokens = 0 if first.shortest or getattr(llama, "_logits_all", False) else len(first.ids)
-        llama._requires_eval = True  # Or it would take our last logits for those of its last token.
+        llama._requires_eval = True  # Otherwise the Llama would take our last logits for those of its last token.
         self._published = self._observed()
 
     def _observed(self) -> object:

@@ -15,7 +15,7 @@ from cfgdecode.runtimes.base import Backend, Runtime, Session
 from cfgdecode.runtimes.mlx.session import MlxSession
 from cfgdecode.vocabulary import Vocabulary, for_logits, of_mlx_tokenizer
 
-_SAMPLES = 32  # From each array of weights.
+_SAMPLES = 32  # The values that a fingerprint takes from each array of weights.
 
 
 class MlxRuntime(Runtime):
@@ -25,7 +25,8 @@ class MlxRuntime(Runtime):
         self.model, self.tokenizer = model, tokenizer
         self.formatter = TokenizerFormatter(tokenizer, None, "use the transformers runtime for those")
         self._lock = threading.Lock()
-        self._session: tuple[list[object], MlxSession] | None = None  # With the fingerprint that it is right for.
+        # The session, with the model's fingerprint when it was made.
+        self._session: tuple[list[object], MlxSession] | None = None
         mx.eval(model.state)  # An array that is still lazy can be computed only by the thread that made it.
         # As mlx-lm's own loops do on Metal. Without it, a large model is paged out between passes.
         if size := mx.device_info().get("max_recommended_working_set_size"):
@@ -45,7 +46,7 @@ class MlxRuntime(Runtime):
         return self._setting("rope_theta") is not None
 
     def _setting(self, name: str) -> Any:
-        """A model that also takes images keeps the settings of its language model apart."""
+        """A setting of the language model. A model that also takes images keeps those under `text_config`."""
         settings = getattr(self.model, "args", None)
         of_text = getattr(settings, "text_config", None)
         return of_text.get(name) if isinstance(of_text, Mapping) else getattr(of_text or settings, name, None)
@@ -74,13 +75,13 @@ class MlxRuntime(Runtime):
         mx.clear_cache()
 
     def _fingerprint(self) -> list[object]:
-        """With a few values of each array, which may have been changed in place."""
+        """The model's structure, and a few values of each array, since an array may have been changed in place."""
         weights = [each for _, each in tree_flatten(self.model.parameters())]
         samples = [each.reshape(-1)[:: each.size // _SAMPLES | 1].astype(mx.float32) for each in weights]
         return [*self._structure(), np.array(mx.concatenate(samples)).tobytes()]
 
     def _structure(self) -> list[object]:
-        """It changes with a weight, or with a setting of a module such as an adapter's scale."""
+        """A value that changes when a weight is replaced, or a module's setting changes, such as an adapter's scale."""
         found: list[object] = []
         for module in self.model.modules():
             found += id(module), *[each for each in vars(module).values() if isinstance(each, int | float | str)]

@@ -1,4 +1,4 @@
-"""A session in which each state has a prompt cache of mlx-lm's. MLX copies an array only when one holder changes it."""
+"""A session in which each state has an mlx-lm prompt cache. Copies are cheap, since MLX copies only on a write."""
 
 from __future__ import annotations
 
@@ -22,10 +22,11 @@ class _State(State):
 
 
 class _Batch:
-    """States that share passes. It lasts while they do, since joining and parting them copies their caches."""
+    """States that share passes. A batch is kept while they do, since joining and splitting them copies their caches."""
 
     def __init__(self, states: list[_State]) -> None:
-        self.lengths = {state: len(state.ids) for state in states}  # As fed, with padding and drafts.
+        # The tokens fed for each state, including padding and drafts.
+        self.lengths = {state: len(state.ids) for state in states}
         self.layers = [caches.BatchKVCache.merge(each) for each in zip(*[x.layers for x in states], strict=True)]
 
     def layers_of(self, state: _State) -> list[Any]:
@@ -132,7 +133,7 @@ class MlxSession(Session[_State]):
 
 
 def _cuttable_length(layer: Any) -> float:
-    """Up to what length a layer's cache can be cut back. A window that is full has lost what came before it."""
+    """The longest length at which a layer's cache can still be cut back. A full window has lost its earlier tokens."""
     if isinstance(layer, caches.CacheList):
         return min(map(_cuttable_length, layer.caches))
     if type(layer) is caches.KVCache:

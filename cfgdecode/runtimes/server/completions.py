@@ -1,4 +1,4 @@
-"""One request for text, in the words of vLLM or SGLang, and its reply."""
+"""One completion request in the form that vLLM or SGLang takes, and its reply."""
 
 from __future__ import annotations
 
@@ -15,17 +15,17 @@ from cfgdecode.runtimes.server.connection import Connection
 from cfgdecode.runtimes.server.formatter import ServerFormatter, without_new_turn
 from cfgdecode.runtimes.settings import Settings
 
-_ALTERNATIVES = 8  # For each token. vLLM gives at most 20 by default.
+_ALTERNATIVES = 8  # The other tokens asked for at each place. vLLM gives at most 20 by default.
 # A server shows a special token by its name, and a part of a character as U+FFFD or as nothing. Neither is text.
 _NO_TEXT = re.compile(r"\A(?:<[^<>]*\w[^<>]*>|\[/?[A-Za-z_]+\]|)\Z|\ufffd")
-# SGLang shows such a part's bytes as Latin-1. They begin inside a character, or end inside one.
+# SGLang shows the bytes of a partial character as Latin-1. They begin inside a character, or end inside one.
 _BYTES_AS_LATIN_1 = re.compile(r"[\x80-\xbf][\0-\xff]*|[\0-\xff]*[\xc2-\xf4][\x80-\xbf]{0,2}")
 # The stop reasons of our plugin. Under vLLM's Rust front end, it cannot turn the finish reason into "length" as well.
 _MARKS_OF_THE_LIMIT = "cfgdecode_shortened", "cfgdecode_cut_off"
 
 
 class Order(NamedTuple):
-    """What is asked for."""
+    """The contents of one request."""
 
     inputs: Inputs
     grammar: str | None  # As `as_request` gives it.
@@ -36,18 +36,18 @@ class Order(NamedTuple):
     seed: int | None
     stop_ids: tuple[int, ...]
     wants_alternatives: bool
-    keeps_special_tokens: bool  # Under a grammar, they are always kept, since it may name them.
+    keeps_special_tokens: bool  # Under a grammar they are always kept, since it may name them.
 
 
 class Token(NamedTuple):
     text: str
     probability: float
-    alternatives: dict[str, float]  # Those that are text, with the probability of each.
+    alternatives: dict[str, float]  # The other likely tokens that are text, with the probability of each.
 
 
 @dataclass
 class Reply:
-    """It grows while it is read."""
+    """A server's reply, which grows while it is read."""
 
     text: str = ""
     reasoning: str = ""  # What the server's own parser has taken out of a chat's reply.
@@ -76,7 +76,7 @@ class Server:
         self.formatter = ServerFormatter(self.connection)
 
     def complete(self, order: Order, *, is_stream: bool) -> Generator[Reply, None, None]:
-        """A stream yields the reply after each event or pause. The last time, it has its finish reason."""
+        """Yields the reply: for a stream after each event or pause, and always at the end, with its finish reason."""
         is_chat = order.inputs.chat_fields is not None
         url, body, reply = "/chat/completions" if is_chat else "/completions", self._body(order), Reply()
         if body.get("continue_final_message") and not self.formatter.can_continue():
@@ -102,7 +102,7 @@ class Server:
         yield reply
 
     def log_probabilities(self, prompts: list[list[int]], start: int) -> list[float]:
-        """Of each prompt's tokens from `start` on."""
+        """The log probability of each prompt's tokens from `start` on."""
         body = {"model": self.connection.model().name, "prompt": prompts, "max_tokens": 1, "temperature": 0}
         reply = self.connection.post("/completions", body | {"echo": True, "logprobs": 1})
         try:
@@ -130,7 +130,7 @@ class Server:
     def _body(self, order: Order) -> dict[str, Any]:
         model, settings = self.connection.model(), order.settings
         body: dict[str, Any] = {"model": model.name, "temperature": settings.temperature, **self._prompt(order)}
-        # Each is given, since the server would otherwise take the model's own defaults.
+        # Each setting is sent, since the server would otherwise take the model's own defaults.
         if settings.temperature:
             body |= {"top_k": settings.top_k or -1, "top_p": settings.top_p or 1e-9, "min_p": settings.min_p}
         optional = {
@@ -149,7 +149,7 @@ class Server:
             return body
         ours = {"cfgdecode_on_limit": "warn" if order.steers else "cut"}
         ours |= {"cfgdecode_after": order.after} if order.after else {}
-        # Each server passes over the other's fields, so one that does not say what it is gets both.
+        # Each server ignores the other's fields, so a server of an unknown kind gets both.
         if model.kind != "sglang":
             body |= {"structured_outputs": {"grammar": order.grammar}, "vllm_xargs": ours}
         if model.kind != "vllm":
@@ -182,8 +182,9 @@ def _read(chunk: Mapping[str, Any], reply: Reply, order: Order, kind: str | None
     reply.reasoning += message.get("reasoning") or message.get("reasoning_content") or ""
     reason: str | None = choice.get("finish_reason")
     if (stop := choice.get("stop_reason") or choice.get("matched_stop")) in order.settings.stop_strings:
-        reply.text += stop  # As in a local model's output.
-        if reason == "length" and not order.steers:  # The server has judged the text without it.
+        reply.text += stop  # A local model's output ends with its stop string too.
+        # The server chose its reason from the text without the stop string.
+        if reason == "length" and not order.steers:
             reason = "stop"
     elif reason and stop in _MARKS_OF_THE_LIMIT:
         reason = "length"
@@ -197,5 +198,5 @@ def _read(chunk: Mapping[str, Any], reply: Reply, order: Order, kind: str | None
 
 
 def _is_text(token: str, kind: str | None) -> bool:
-    """A doubtful token is left out, which costs only one way to go on."""
+    """Whether a token is surely text. Leaving a doubtful one out only loses one alternative for a retry."""
     return not _NO_TEXT.search(token) and (kind == "vllm" or not _BYTES_AS_LATIN_1.fullmatch(token))

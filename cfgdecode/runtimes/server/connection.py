@@ -1,4 +1,4 @@
-"""Requests to one server, and what it says of its model. No error that leaves here holds the key."""
+"""HTTP requests to one server, and what it says of its model. No error from here holds the API key."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class ServedModel(NamedTuple):
 
 
 class Connection:
-    """It may be used from any thread. The openai client retries what is worth retrying."""
+    """A connection that any thread may use. The openai client retries what is worth retrying."""
 
     def __init__(self, base_url: str, model: str | None, api_key: str | None, timeout: float, max_retries: int) -> None:
         if not isinstance(model, str | None):
@@ -39,16 +39,16 @@ class Connection:
 
     @property
     def _client(self) -> openai.OpenAI:
-        """A forked process that used its parent's connections would get the replies to another's prompts."""
+        """This process's client. A forked process that used its parent's connections would get the wrong replies."""
         return self._clients.get(os.getpid()) or self._clients.setdefault(os.getpid(), self._new_client())
 
     @property
     def root(self) -> str:
-        """Where the server has what is not a part of OpenAI's API."""
+        """The base URL for the routes that are not part of OpenAI's API."""
         return self.url.removesuffix("/v1")
 
     def model(self) -> ServedModel:
-        """The server is asked until it has answered once."""
+        """The model that the server runs. The first answer is remembered."""
         if self._model is None:
             self._model = self._find_model()
         return self._model
@@ -61,8 +61,8 @@ class Connection:
             return self._an_object(self._client.post(url, body=body, cast_to=_ANY_JSON))
 
     def events(self, url: str, body: Mapping[str, Any]) -> Generator[dict[str, Any], None, None]:
-        """An empty event is a pause. Closing it closes the connection, which stops the server's work."""
-        # The reader shuts its connection down, so no other request may have been given it.
+        """Yields a stream's events, and an empty one for a pause. Closing the generator stops the server's work."""
+        # The reader shuts its connection down, so no other request may share it.
         options: Any = {"stream_cls": openai.Stream[object], "options": {"headers": {"Connection": "close"}}}
         reader = EventReader(partial(self._client.post, url, body=body, cast_to=_ANY_JSON, stream=True, **options))
         with self._as_server_errors(), closing(reader.events()) as events:
@@ -74,7 +74,7 @@ class Connection:
         return ServerError((message.replace(self._key, "***") if self._key else message)[:_LONGEST_MESSAGE], status)
 
     def _new_client(self) -> openai.OpenAI:
-        """Left to itself, it would send this server the key and the headers that are set for OpenAI's own service."""
+        """A client that does not send this server the key and the headers that are set for OpenAI's own service."""
         key, custom = self._key or "none", os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
         names = ["OpenAI-Organization", "OpenAI-Project", *[x.partition(":")[0].strip() for x in custom if ":" in x]]
         headers: Any = dict.fromkeys(names, openai.omit) | {"Authorization": f"Bearer {key}"}
@@ -111,7 +111,7 @@ class Connection:
 
     @contextmanager
     def _as_server_errors(self) -> Iterator[None]:
-        """The client's errors are not kept as the cause, since they hold the request with its key."""
+        """Turns the client's errors into `ServerError`. They are not kept as the cause, since they hold the API key."""
         try:
             yield
         except openai.APIStatusError as error:
@@ -135,7 +135,7 @@ def _message_of(error: openai.APIError) -> str:
 
 
 def _checked_url(url: Any) -> str:
-    """With /v1, if it has no path at all."""
+    """The checked URL, with /v1 added if it has no path at all."""
     if not isinstance(url, str):
         raise ArgumentTypeError(f"base_url must be a str; got {type(url).__name__}")
     try:
@@ -143,7 +143,7 @@ def _checked_url(url: Any) -> str:
         is_address = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         is_address = False
-    # Neither message shows it, since it may hold a key.
+    # Neither message shows the URL, since it may hold a key.
     if not is_address:
         raise ArgumentError("base_url must be an address such as http://127.0.0.1:8000/v1")
     if "@" in parts.netloc or parts.query or parts.fragment:
@@ -154,6 +154,6 @@ def _checked_url(url: Any) -> str:
 def _checked_key(key: Any) -> str:
     if not isinstance(key, str):
         raise ArgumentTypeError(f"api_key must be a str; got {type(key).__name__}")
-    if not (key.strip().isascii() and key.strip().isprintable()):  # The library for HTTP would quote it in its error.
+    if not (key.strip().isascii() and key.strip().isprintable()):  # The HTTP library would quote the key in its error.
         raise ArgumentError("the key has a character that cannot be sent in a header")
     return key.strip()

@@ -15,7 +15,7 @@ _END = object()
 
 
 class EventReader:
-    """For one request. `send` sends it, and gives the openai client's stream."""
+    """Reads the events of one request. `send` sends it, and returns the openai client's stream."""
 
     def __init__(self, send: Callable[[], Any]) -> None:
         self._send, self._events = send, SimpleQueue[Any]()
@@ -33,7 +33,8 @@ class EventReader:
         finally:
             self._is_closed = True
             if isinstance(self._socket, socket.socket):
-                with suppress(OSError):  # Unlike closing it, this wakes the thread. TLS is left for the thread to end.
+                # Unlike closing the socket, this wakes the thread. TLS is left for the thread to end.
+                with suppress(OSError):
                     socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
 
     def _next(self) -> Any:
@@ -50,7 +51,7 @@ class EventReader:
                     self._socket = network.get_extra_info("socket")
                 if self._is_closed:
                     return
-                if response.headers.get("content-type", "").startswith("application/json"):  # It cannot stream.
+                if response.headers.get("content-type", "").startswith("application/json"):  # The server cannot stream.
                     response.read()
                     self._events.put(response.json())
                 else:

@@ -17,9 +17,9 @@ _LAST_TOKENS = 32  # Enough for the marker that opens thinking.
 
 
 class ServerFormatter:
-    """Behind a gateway that passes on only OpenAI's API, the template cannot be seen.
+    """Renders chats through the server. Behind a gateway that passes on only OpenAI's API, the template cannot be seen.
 
-    It is then taken for one that writes each role and text, and knows no tools. The chat is sent as messages.
+    It is then assumed to write each role and text, and to know no tools. The chat is sent as messages.
     """
 
     where_template_is = "the server's --chat-template"
@@ -47,7 +47,9 @@ class ServerFormatter:
         return self._can_tokenize
 
     def can_continue(self) -> bool:
-        """A gateway may drop the fields that ask for it, and a whole new reply would then be taken for the rest of one.
+        """Whether the server continues a last message.
+
+        A gateway may drop the fields that ask for that, and a whole new reply would then be taken for the rest of one.
 
         A continued message lacks the end of its turn, so the prompt's length shows whether those fields are heeded.
         """
@@ -86,7 +88,10 @@ class ServerFormatter:
         return self._text_of(tuple(ids[-_LAST_TOKENS:]))
 
     def with_text(self, ids: list[int], text: str) -> list[int]:
-        """The last tokens are spelled anew with it, since a tokenizer joins some texts and puts a space first."""
+        """`ids` followed by `text`.
+
+        The last tokens are tokenized again with it, since tokens can merge at the joint.
+        """
         end = self.end_of(ids)
         before, after = self._ids_of(end), self._ids_of(end + text)
         shared = next((x for x, pair in enumerate(zip(before, after, strict=False)) if pair[0] != pair[1]), len(before))
@@ -133,7 +138,10 @@ class ServerFormatter:
 
 
 def without_new_turn(connection: Connection, *, is_continued: bool) -> dict[str, bool]:
-    """The fields for a chat that ends with the assistant. To continue that, the two servers want different ones."""
+    """The fields for a chat that ends with the assistant.
+
+    To continue that message, the two servers want different ones.
+    """
     if not is_continued:
         return {"add_generation_prompt": False}
     is_sglang = connection.model().kind == "sglang"
@@ -141,7 +149,7 @@ def without_new_turn(connection: Connection, *, is_continued: bool) -> dict[str,
 
 
 def _has_template_raised(error: ServerError) -> bool:
-    """That is remembered, and shapes all later prompts. So of the 500s, only SGLang's own for a template counts."""
+    """Whether the template refused a chat. The answer is cached, so the only 500 that counts is SGLang's for that."""
     return error.status in (400, 422) or (error.status == 500 and "error during tokenization" in str(error))
 
 
@@ -150,7 +158,7 @@ def _turn_after(settings: Mapping[str, Any]) -> str:
 
 
 def _in_openai_form(message: Mapping[str, Any]) -> dict[str, Any]:
-    """There, arguments and results are text, and an image is an address."""
+    """A message as OpenAI's API has it, in which arguments and results are text, and an image is a URL."""
     content, sent = message.get("content"), dict(message)
     if isinstance(content, list) and all(isinstance(each, Mapping) and "type" in each for each in content):
         sent["content"] = list(map(_part, content))

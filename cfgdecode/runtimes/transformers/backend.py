@@ -22,7 +22,10 @@ from cfgdecode.runtimes.transformers.their_loop import TheirLoop, generate_keywo
 
 
 class TorchBackend(Backend):
-    """It is made in the caller's thread, whose autocast then holds wherever the model runs."""
+    """The backend for transformers.
+
+    It is made in the caller's thread, whose autocast then holds wherever the model runs.
+    """
 
     def __init__(
         self,
@@ -50,7 +53,7 @@ class TorchBackend(Backend):
         return self.keywords[name] if name in self.keywords else getattr(defaults, name, None)
 
     def random_seed(self) -> int:
-        """So that `torch.manual_seed` reproduces a sample, as it does for `generate`."""
+        """A seed from torch's generator, so that `torch.manual_seed` reproduces a sample, as it does for `generate`."""
         return int(torch.randint(2**62, (), device="cpu")) if self.settings.temperature else 0
 
     def begin(self, inputs: Inputs) -> Inputs:
@@ -62,7 +65,7 @@ class TorchBackend(Backend):
         forced = self.setting("forced_bos_token_id")
         return inputs._replace(ids=[*inputs.ids, forced]) if forced is not None and len(inputs.ids) == 1 else inputs
 
-    # Which loop
+    # Choosing between our loop and transformers'
 
     def session(self, inputs: Inputs) -> Session[Any]:
         if not self._can_be_fed(inputs):
@@ -99,7 +102,8 @@ class TorchBackend(Backend):
         with computing(None):
             ids = upload(question.history, self._model.device)[None]
             scores = processors(ids, logits.to(ids.device, torch.float32, copy=True))
-            if self.setting("remove_invalid_values"):  # That turns earlier processors' bans into the lowest float.
+            # That setting turns earlier processors' bans into the lowest float.
+            if self.setting("remove_invalid_values"):
                 scores = scores.masked_fill(scores == torch.finfo(scores.dtype).min, -math.inf)
             return self.sampler.choose(scores[0].float().cpu().numpy().copy(), question)
 
@@ -110,7 +114,10 @@ class TorchBackend(Backend):
         return bool(criteria(upload(sequence.ids, self._model.device)[None], None).any())
 
     def _processors_and_criteria(self, sequence: Sequence) -> tuple[Any, Any]:
-        """`generate` checks its keywords and makes the processors. It hands them to a loop, which only returns them."""
+        """The processors and the stopping criteria.
+
+        `generate` makes the processors, and our fake loop just returns them.
+        """
 
         def loop(model: Any, input_ids: torch.Tensor, logits_processor: Any, **_: Any) -> Any:
             return logits_processor
@@ -118,7 +125,8 @@ class TorchBackend(Backend):
         if sequence not in self._prepared:
             keywords = generate_keywords(self, self._model, [sequence.task])
             keywords |= {"do_sample": False, "num_return_sequences": 1, "stop_strings": None, "tokenizer": None}
-            keywords |= {"temperature": 1.0, "top_k": 50, "top_p": 1.0, "min_p": None}  # Others would bring a warning.
+            # Other values would bring a warning.
+            keywords |= {"temperature": 1.0, "top_k": 50, "top_p": 1.0, "min_p": None}
             criteria = transformers.StoppingCriteriaList(self.keywords.get("stopping_criteria") or ())
             self._prepared[sequence] = self.runtime.model.generate(**keywords, custom_generate=loop), criteria
         return self._prepared[sequence]

@@ -16,7 +16,7 @@ _shared: dict[str, Any] = {}
 
 
 def graphs_of_this_thread(model: Any, cache: str | None) -> dict[str, Any]:
-    """What `adopt_graphs` needs. If the stream's thread were the first to import, this one would be locked out."""
+    """What `adopt_graphs` needs. The module is imported here, or the stream's thread would lock this one out."""
     if _EVERY_THREAD_CAN or model.device.type != "cuda":
         return {}
     compiled = [hasattr(model, "_orig_mod"), getattr(model, "_compiled_call_impl", None)]

@@ -19,7 +19,7 @@ def device_chooser(logits: torch.Tensor, questions: list[Question], sampler: Sam
     settings, width = sampler.settings, logits.shape[1]
     if settings.repetition_penalty != 1:
         logits = _penalized(logits, questions, settings.repetition_penalty)
-    # The columns of one tensor, so that it is one transfer. A float32 holds every id below 16 million exactly.
+    # The results are columns of one tensor, so that they take one transfer. A float32 holds every id below 16 million.
     extras: dict[str, torch.Tensor] = {}
     if any(each.peeks for each in questions):
         extras["wanted"] = logits.argmax(dim=1, keepdim=True)

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-_SAMPLES = 32  # From each tensor.
+_SAMPLES = 32  # The values that a fingerprint takes from each tensor.
 _PLAIN = bool, int, float, str, type(None)
 _OF_EVERY_MODULE = set(vars(torch.nn.Module())) - {"training"}
 
 
-_optimizer_steps = 0  # Of any optimizer in this process.
+_optimizer_steps = 0  # The steps of any optimizer in this process.
 
 
 def _count_step(*_: object) -> None:
@@ -34,7 +34,7 @@ def fingerprint(model: Any) -> Fingerprint:
 
 
 def structure_of(model: Any) -> list[object]:
-    """It changes with a weight, with an adapter or any other setting of a module, and with a hook inside the model.
+    """A value that changes with a weight, an adapter or any other setting of a module, and a hook inside the model.
 
     It does not wait for a device. A fused optimizer does not tell torch of its changes, so the steps are counted.
     """

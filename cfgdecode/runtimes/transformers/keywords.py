@@ -1,4 +1,4 @@
-"""What each of the keywords of transformers' `generate` needs: our loop, their processors, or their whole loop."""
+"""Sorts the keywords of transformers' `generate` by what they need: our loop, its processors, or its whole loop."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _OF_PROCESSORS = """
     exponential_decay_length_penalty min_length min_new_tokens no_repeat_ngram_size remove_invalid_values sequence_bias
     suppress_tokens
 """.split()  # noqa: SIM905
-# Our loop sees to these, or they mean nothing without beams or an assistant.
+# Our loop handles these, or they mean nothing without beams or an assistant.
 _OF_OUR_LOOP = """
     assistant_confidence_threshold assistant_lookbehind bos_token_id decoder_start_token_id disable_compile
     early_stopping forced_bos_token_id forced_eos_token_id length_penalty max_length max_new_tokens
@@ -49,7 +49,7 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
 
 
 def with_config_unpacked(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """transformers does not want a `generation_config` beside other settings, and we always add some."""
+    """The keywords with `generation_config` unpacked, since transformers refuses one beside the settings that we add."""
     config = keywords.get("generation_config")
     if config is not None and not isinstance(config, GenerationConfig):
         raise ArgumentTypeError(f"generation_config must be a GenerationConfig; got {type(config).__name__}")
@@ -73,7 +73,7 @@ def refuse_what_cannot_be_constrained(keywords: Mapping[str, Any], setting: Call
 
 
 def in_effect(keywords: Mapping[str, Any], setting: Callable[[str], Any]) -> set[str]:
-    """Of the keywords that only transformers has, those that the caller or the model has set to some effect."""
+    """The keywords that only transformers has, and that the caller or the model has set to a value with an effect."""
     names = {*keywords, *_OF_A_CONFIG}
     found = set()
     for name in names - {*COMMON, *_OF_OUR_LOOP}:
@@ -86,5 +86,5 @@ def in_effect(keywords: Mapping[str, Any], setting: Callable[[str], Any]) -> set
 
 
 def needs_their_loop(names: set[str]) -> bool:
-    """Whatever is not known here goes there too, and transformers then refuses it or knows what to do."""
+    """Whether these keywords need transformers' loop. Unknown ones do, so that transformers handles or refuses them."""
     return not names <= {*_OF_PROCESSORS, *CALLERS_CODE}

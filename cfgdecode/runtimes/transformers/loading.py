@@ -19,7 +19,7 @@ _FLOAT32_BYTES = 4
 
 
 def load(name: str | os.PathLike[str], keywords: Mapping[str, Any]) -> tuple[Any, Any]:
-    """The model, and its tokenizer or multimodal processor. The keywords but `device` go to the model's loader."""
+    """The model, and its tokenizer or multimodal processor. All keywords except `device` go to the model's loader."""
     model_kwargs = dict(keywords)
     device = _usable_device(model_kwargs.pop("device", None))
     hub_kwargs = {key: model_kwargs[key] for key in _HUB_KEYWORDS.split() if key in model_kwargs}
@@ -64,9 +64,9 @@ def _device_of(device_map: Any) -> torch.device:
 
 
 def _quick_dtype(device: torch.device, stored: object, count_parameters: Callable[[], int]) -> str:
-    """Most weights are stored in 16 bits, which most CPUs and older GPUs only emulate, several times slower.
+    """The dtype to load in. Most weights are stored in 16 bits, which most CPUs and older GPUs only emulate, slowly.
 
-    There float32 is chosen, unless the weights would then take over half of the memory.
+    On those devices float32 is chosen, unless the weights would then take over half of the memory.
     """
     if device.type == "cpu":
         memory = psutil.virtual_memory().total

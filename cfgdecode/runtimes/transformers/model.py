@@ -13,14 +13,15 @@ import torch
 import transformers
 from transformers import cache_utils
 
-# `scripts/check_architectures.py` tells what belongs in these two lists, by `model_type`.
-# A model with other layers than those of plain attention must be known to take several tokens onto its cache. Mamba's
-# scan, for one, forgets its state without a word.
+# `scripts/check_architectures.py` tells what belongs in these two lists, by `model_type`. A model with layers other
+# than plain attention must be known to take several tokens onto its cache. Mamba's scan, for one, silently forgets its
+# state.
 _FED_RIGHT = """
     axk2 deepseek_v32 deepseek_v4 falcon_h1 glm_moe_dsa granitemoehybrid hy_v4 inkling2_text inkling_text lara_mini lfm2
     lfm2_moe lfm3 mamba2 nemotron_h olmo_hybrid qwen3_5_moe_text qwen3_5_text qwen3_next qwen4_moe_text qwen4_text
 """.split()  # noqa: SIM905
-# Their caches look plain. But they read a prompt in both directions, count positions otherwise, or add cache layers.
+# These models' caches look plain. But they read a prompt in both directions, count positions in another way, or add
+# cache layers.
 _FED_WRONG = """
     camembert cpmant data2vec-text doge dory kosmos-2 kosmos-2.5 moshi openai-gpt paligemma prophetnet roberta
     roberta-prelayernorm xlm xlm-roberta xlm-roberta-xl xmod
@@ -28,16 +29,18 @@ _FED_WRONG = """
 ATTENTION_LAYERS = cache_utils.DynamicLayer, cache_utils.DynamicSlidingWindowLayer
 # Before transformers 5.27, a recurrent layer can neither take several tokens after the prompt nor give any back.
 _CAN_RECORD = hasattr(transformers.Cache, "get_recurrent_states_to_keep")
-# These scale the positions by a factor, and the configuration often keeps the length from before that.
+# These scale the positions by a factor, and the configuration often has the length from before the scaling.
 _STRETCHING_ROPES = "linear", "dynamic", "yarn"
 
 
 class Model:
     def __init__(self, model: Any) -> None:
-        self.module = getattr(model, "_orig_mod", model)  # As in `generate`, a wrapper of `torch.compile` is passed by.
+        # As in `generate`, a wrapper from `torch.compile` is bypassed.
+        self.module = getattr(model, "_orig_mod", model)
         self.config = model.config.get_text_config(decoder=True)
         self.is_encoder_decoder = bool(model.config.is_encoder_decoder)
-        self._inner = self.module.get_base_model() if hasattr(self.module, "get_base_model") else self.module  # PEFT's.
+        # PEFT wraps a base model.
+        self._inner = self.module.get_base_model() if hasattr(self.module, "get_base_model") else self.module
         self.parameters = inspect.signature(self._inner.forward).parameters
         self.cache_keyword = next((each for each in ("cache", "past_key_values") if each in self.parameters), None)
 
@@ -63,14 +66,15 @@ class Model:
         return bool(getattr(self.config, "rope_parameters", None))
 
     def length_that_rescales(self, rope_type: str) -> float:
-        """Past this length, that type of rotary positions turns every token otherwise, the earlier ones too."""
+        """The length past which this type of rotary embedding changes for every token, including the earlier ones."""
         ropes = [each for each in self._ropes() if each.get("rope_type") == rope_type]
         lengths = [each.get("original_max_position_embeddings", self.config.max_position_embeddings) for each in ropes]
         return min(lengths, default=float("inf"))
 
     def _ropes(self) -> list[Mapping[str, Any]]:
         rope = getattr(self.config, "rope_parameters", None) or {}
-        return [rope, *(each for each in rope.values() if isinstance(each, dict))]  # Or one for each kind of layer.
+        # There may be one for each kind of layer.
+        return [rope, *(each for each in rope.values() if isinstance(each, dict))]
 
     # Caches
 
@@ -137,7 +141,7 @@ def upload(values: Any, device: torch.device) -> torch.Tensor:
 
 @contextmanager
 def computing(autocast: tuple[str, torch.dtype] | None) -> Iterator[None]:
-    """Tensors that are made in inference mode cannot be changed outside it, so a cache must never be made there."""
+    """No gradients, but no inference mode either, since a cache that is made in that mode cannot be changed outside it."""
     with torch.inference_mode(False), torch.no_grad():
         if autocast is None:
             yield

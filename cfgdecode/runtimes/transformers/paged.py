@@ -33,7 +33,7 @@ class _State(State):
 
 
 class _Selection:
-    """Some slots of a pool. Most often they lie in a row, and then reading them copies nothing."""
+    """Some slots of a pool. Most often they are contiguous, and then reading them copies nothing."""
 
     def __init__(self, slots: Slots) -> None:
         self._slots, self._on_device = slots, dict[torch.device, torch.Tensor]()
@@ -55,15 +55,15 @@ class _Selection:
 
 
 class _Layer(DynamicLayer):  # type: ignore[no-untyped-call]
-    """What the model takes for one layer of its cache. It is told before each pass which slots that uses."""
+    """One layer of the cache, as the model sees it. Before each pass it is told which slots the pass uses."""
 
     def __init__(self, window: int | None) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.window, self.is_sliding = window, window is not None
-        self.pools: list[torch.Tensor] = []  # Of keys and of values, each [slots, heads, size].
+        self.pools: list[torch.Tensor] = []  # The keys and the values, each [slots, heads, size].
 
     def begin(self, written: _Selection, visible: _Selection, length: int, capacity: int) -> None:
-        """The sequence has `length` tokens before the pass."""
+        """Prepares a pass. The sequence has `length` tokens before it."""
         self._written, self._visible, self._length, self._capacity = written, visible, length, capacity
         self._first_visible = length + len(written) - len(visible)
 
@@ -100,7 +100,7 @@ class PagedSession(TorchSession[_State]):
         self.most_rows = _MOST_ROWS if model.can_be_packed() and len(self._windows - {None}) <= 1 else 1
 
     def longest_draft(self, row: Row, length: int) -> int:
-        """A draft that passed the stable length would change the logits before it."""
+        """A draft may not pass the length at which positions are rescaled, since that would change earlier logits."""
         return int(max(min(self._stable_length - length, self.longest_pass), 0))
 
     def has_room(self, lengths: Sequence[int]) -> bool:
@@ -143,14 +143,17 @@ class PagedSession(TorchSession[_State]):
             return model.logits(inputs, indices, starts[-1])[0]
 
     def _show_alone(self, slots: Slots, written: Slots) -> None:
-        """The model sees an ordinary cache, and makes its own masks. A sliding layer shows only its window."""
+        """Shows the model an ordinary cache, for which it makes its own masks.
+
+        A sliding layer shows only its window.
+        """
         length, target = len(slots) - len(written), _Selection(written)
         visible = {each: _Selection(slots[max(length - each + 1, 0) if each else 0 :]) for each in self._windows}
         for layer in self._layers:
             layer.begin(target, visible[layer.window], length, self._capacity)
 
     def _show_together(self, pieces: Sequence[Piece], written: Slots) -> Any:
-        """Returns the mask, or one for each kind of layer."""
+        """Shows the model several sequences as one. Returns the attention mask, or one for each kind of layer."""
         slots = np.flatnonzero(self._in_use([piece.state for piece in pieces]))
         target, visible = _Selection(written), _Selection(slots)
         for layer in self._layers:
@@ -164,7 +167,7 @@ class PagedSession(TorchSession[_State]):
                     sees[query, columns[max(end - window, 0) if window else 0 : end]] = True
                     query += 1
             mask = upload(sees, self.model.device)[None, None]
-            if self.model.config._attn_implementation == "eager":  # It adds the mask to the scores.
+            if self.model.config._attn_implementation == "eager":  # Eager attention adds the mask to the scores.
                 dtype = self.model.module.dtype
                 mask = torch.zeros_like(mask, dtype=dtype).masked_fill_(~mask, torch.finfo(dtype).min)
             masks["sliding_attention" if window else "full_attention"] = mask
@@ -179,7 +182,7 @@ class PagedSession(TorchSession[_State]):
         return used
 
     def _allocate(self, count: int, before: Slots) -> Slots:
-        """Free slots: those that follow `before` if they can be had, and else the first."""
+        """`count` free slots: those right after `before` if they are free, and otherwise the first free ones."""
         used = self._in_use(self.all_states())
         if (needed := int(used.sum()) + count) > self._capacity:
             self._capacity = needed + max(needed // 4, _SPARE_SLOTS)
@@ -196,7 +199,7 @@ class PagedSession(TorchSession[_State]):
         return sum(pool.nbytes // len(pool) for layer in self._layers for pool in layer.pools)
 
     def tidy(self) -> None:
-        """Gives back the room that a large batch took, or all of it once nothing is kept."""
+        """Frees the memory that a large batch took, or all of it once no state is kept."""
         slots = np.flatnonzero(self._in_use(self.all_states()))
         if not len(slots):
             self._capacity = 0

@@ -30,7 +30,7 @@ class TransformersRuntime(Runtime):
         self.formatter = TokenizerFormatter(self.tokenizer, processor, advice)
         self._model = Model(model)
         self._lock = threading.Lock()
-        # With the autocast and the fingerprint that it is right for.
+        # The session, with the autocast and the model's fingerprint when it was made.
         self._session: tuple[tuple[object, Fingerprint], Session[Any]] | None = None
 
     def vocabulary(self) -> Vocabulary:
@@ -59,7 +59,7 @@ class TransformersRuntime(Runtime):
         """A model that has changed gets a new session. The old one lasts while a stream still reads from it."""
         with self._lock:
             now = autocast, fingerprint(self._model.module)
-            # In training mode, dropout makes each pass another.
+            # In training mode, dropout makes each pass differ.
             if self._session is None or self._session[0] != now or self._model.module.training:
                 kind = PagedSession if self._model.has_only_attention else RecurrentSession
                 self._session = now, kind(self._model, autocast)

@@ -38,7 +38,7 @@ class _State(State):
 
 
 class _WithOwnCaches(TorchSession[_State]):
-    """Each state has a cache of transformers'."""
+    """A session in which each state has its own transformers cache."""
 
     def new_state(self) -> _State:
         return _State()
@@ -57,12 +57,15 @@ class _WithOwnCaches(TorchSession[_State]):
 
 
 class RecurrentSession(_WithOwnCaches):
-    """Such layers can take back only the drafted tokens of the last pass, whose states they are told to record."""
+    """For recurrent layers.
+
+    They can take back only the drafted tokens of the last pass, which they are told to record.
+    """
 
     needs_checkpoints = True
 
     def longest_draft(self, row: Row, length: int) -> int:
-        """Recording must not begin with the prompt, of which it would keep too much."""
+        """There is no draft in the first pass, since recording would keep too much of the prompt."""
         return self.longest_pass if row.passes else 0
 
     def cut_state(self, state: _State, length: int) -> None:
@@ -74,7 +77,7 @@ class RecurrentSession(_WithOwnCaches):
         model = self.model
         with computing(self.autocast):
             if state.is_recording:
-                self.cut_state(state, len(state.ids))  # That drops the record.
+                self.cut_state(state, len(state.ids))  # Cutting drops the record.
             if state.cache is None:
                 state.cache = model.new_cache()
             else:
@@ -88,7 +91,7 @@ class RecurrentSession(_WithOwnCaches):
 
 
 class EncoderDecoderSession(_WithOwnCaches):
-    """For one prompt. The encoder reads in both directions, so nothing of it serves for another."""
+    """A session for one prompt. The encoder reads in both directions, so none of its work serves another prompt."""
 
     def __init__(self, model: Model, autocast: tuple[str, torch.dtype] | None, inputs: Inputs) -> None:
         super().__init__(model, autocast)
@@ -111,7 +114,10 @@ class EncoderDecoderSession(_WithOwnCaches):
 
 
 class UncachedSession(TorchSession[State]):
-    """For one prompt, where the cache cannot be fed. Each pass computes the whole sequence, so it serves `classify`."""
+    """A session for one prompt, where the cache cannot be fed.
+
+    Each pass computes the whole sequence, for `classify`.
+    """
 
     def __init__(self, model: Model, autocast: tuple[str, torch.dtype] | None, inputs: Inputs) -> None:
         super().__init__(model, autocast)
@@ -145,13 +151,13 @@ class UncachedSession(TorchSession[State]):
 
 
 def media_on_model(prompt: Inputs, length: int, model: Model) -> dict[str, Any]:
-    """On the model's device, and in its type if they are floats. `length` is that of the ids that they go with."""
+    """A prompt's media on the model's device, with floats in its dtype. `length` is the number of ids they go with."""
     if not prompt.media:
         return {}
     media = dict(transformers.BatchFeature(dict(prompt.media)).to(model.device, dtype=model.module.dtype))
     encoded = prompt.encoded_length or len(prompt.ids)
     for name, value in media.items():
-        # Some inputs say of each token whether it is an image's.
+        # Some inputs say for each token whether it belongs to an image.
         if prompt.encoder_ids is None and getattr(value, "shape", None) == (1, encoded):
             media[name] = torch.nn.functional.pad(value, (0, length - encoded))
     return media

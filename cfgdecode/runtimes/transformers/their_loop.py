@@ -98,7 +98,7 @@ class TheirLoop:
             if tasks[number].inputs.media:  # Each model has its own way to batch images.
                 yield [number]
                 continue
-            # A row that has ended is fed on, and must not pass the end of a table of positions.
+            # A row that has ended is still fed, and must not pass the end of a table of positions.
             is_too_long = group and context and len(tasks[group[0]].inputs.ids) + tasks[number].limit > context
             if is_too_long or len(group) == rows:
                 yield group
@@ -133,7 +133,7 @@ class TheirLoop:
 
 
 class _Run:
-    """One call of `generate`. To transformers it is a logits processor."""
+    """One call of `generate`. It is also the logits processor for that call."""
 
     def __init__(self, backend: Backend, model: Model, tasks: list[Task]) -> None:
         self._backend, self._model, self._tasks = backend, model, tasks
@@ -149,7 +149,8 @@ class _Run:
 
     def generate(self, streamer: object) -> list[list[int]]:
         keywords = generate_keywords(self._backend, self._model, self._tasks)
-        keywords["logits_processor"].append(self)  # Last, so that none of the caller's can lift a ban.
+        # Ours comes last, so that none of the caller's processors can lift a ban.
+        keywords["logits_processor"].append(self)
         ids = self._backend.runtime.model.generate(**keywords, streamer=streamer)
         outputs: list[list[int]] = ids[:, self._column :].tolist()
         self._note_odds(outputs[0][-1])

@@ -32,11 +32,12 @@ def streamed(generate: Callable[[object], None], seed: AbstractContextManager[No
 
 
 class _Worker:
-    """To transformers it is a streamer."""
+    """Runs `generate`, and is the streamer that `generate` pushes its tokens to."""
 
     def __init__(self, generate: Callable[[object], None], seed: AbstractContextManager[None]) -> None:
         self._generate, self._seed, self._seeded, self._has_prompt_passed = generate, seed, ExitStack(), False
-        self.messages: SimpleQueue[list[int] | BaseException | None] = SimpleQueue()  # Tokens; at last, how it ended.
+        # Lists of tokens, and then an exception, or None for a normal end.
+        self.messages: SimpleQueue[list[int] | BaseException | None] = SimpleQueue()
         self.may_go_on: SimpleQueue[bool] = SimpleQueue()
 
     def work(self) -> None:
@@ -55,7 +56,7 @@ class _Worker:
         if not self._has_prompt_passed:
             self._has_prompt_passed = True
             return
-        self._seeded.close()  # The reader's own random numbers must not come out of our sequence.
+        self._seeded.close()  # The reader's own random numbers must not come from our seed.
         self.messages.put(ids.flatten().tolist())
         if not self.may_go_on.get():
             raise _Stopped
