@@ -58,7 +58,7 @@ def unchecked_matcher(
 
 
 def refuse_checks(grammar: Grammar) -> None:
-    if any(check.is_binding for check in checks_of(grammar)):
+    if any(check.is_mandatory for check in checks_of(grammar)):
         raise GrammarError(
             "the grammar has a check, which judges a finished text. A Matcher or a logits processor cannot take tokens "
             "back, so use a Generator, or leave the check out"

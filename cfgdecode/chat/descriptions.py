@@ -87,7 +87,7 @@ def describe_parameter(parameters: Mapping[str, Any], name: str) -> str:
 Part = tuple[Any, Scope]  # A subschema, and the scope that resolves its references.
 
 
-class _Told(NamedTuple):
+class _Description(NamedTuple):
     traits: list[str]  # The kind of a value, and its limits.
     about: str
     lines: list[str]  # The lines that describe its keys.
@@ -101,23 +101,23 @@ class _Outline:
         self._root, self._room, self._has_defaults = documents.pop(""), _MOST_SUBSCHEMAS, has_defaults
         self._resolver = Resolver(self._root, documents, frozenset())
 
-    def whole(self) -> _Told:
+    def whole(self) -> _Description:
         told = self._of([(self._root, self._resolver.root)], ())
         is_cut = len(told.lines) > MOST_LINES or self._room < 0
         return told._replace(lines=[*told.lines[: MOST_LINES - 1], "and more"]) if is_cut else told
 
-    def _of(self, parts: list[Part], around: tuple[int, ...]) -> _Told:
+    def _of(self, parts: list[Part], around: tuple[int, ...]) -> _Description:
         """Describes a value that must satisfy all of `parts`. `around` has the ids of the enclosing subschemas."""
         self._room -= 1
         if len(around) > _DEEPEST or self._room < 0:
-            return _Told([], "", [])
+            return _Description([], "", [])
         parts = self._with_what_they_add(parts)
         schemas = [schema for schema, _ in parts]
         if any(id(schema) in around for schema in schemas):
-            return _Told(["the same form as above"], _one_line(schemas[0].get("description")), [])
+            return _Description(["the same form as above"], _one_line(schemas[0].get("description")), [])
         around, merged = (*around, *map(id, schemas)), _merged(schemas)
 
-        def inner(*keywords: str) -> list[_Told]:
+        def inner(*keywords: str) -> list[_Description]:
             found = [(_as_list(schema.get(each)), scope) for schema, scope in parts for each in keywords]
             values, scope = next((each for each in found if each[0]), ([], None))
             return [self._of([(value, scope)], around) for value in values if scope and isinstance(value, dict)]
@@ -144,7 +144,7 @@ class _Outline:
         traits += _limits(merged)
         if self._has_defaults and merged.get("default") is not None:
             traits.append(f"default {as_json(merged['default'])}")
-        return _Told(traits, about, lines)
+        return _Description(traits, about, lines)
 
     def _keys(self, parts: list[Part], around: tuple[int, ...]) -> list[str]:
         keys: dict[str, list[Part]] = {}
@@ -217,7 +217,7 @@ def _limits(schema: dict[str, Any]) -> Iterator[str]:
         yield "no item twice"
 
 
-def _phrases(opening: str, parts: list[_Told], between: str) -> str:
+def _phrases(opening: str, parts: list[_Description], between: str) -> str:
     phrases = [first + f" [{', '.join(rest)}]" * bool(rest) for first, *rest in filter(None, (x.traits for x in parts))]
     return opening + between.join(dict.fromkeys(phrases) if between == " or " else phrases) if phrases else ""
 

@@ -54,13 +54,13 @@ class Escaper:
         self._texts = tokens_of(cursor.constraint.vocabulary).texts
         self._spelling: Callable[[int], bytes] = tokens_of(cursor.constraint.vocabulary).names.spelling
 
-    def doubtful_token(self) -> int | None:
+    def rewritable_token(self) -> int | None:
         """The index of a token that may yet be rewritten, depending on the token that the model wants next."""
-        return mark.place if (mark := self._doubtful_mark()) else None
+        return mark.place if (mark := self._rewritable_mark()) else None
 
     def may_rewrite(self) -> bool:
         return not self._cursor.is_in_prefix and (
-            is_in_string(self._cursor.matcher, b"") or bool(self._doubtful_mark())
+            is_in_string(self._cursor.matcher, b"") or bool(self._rewritable_mark())
         )
 
     def rewrite(self, wanted_token: int) -> Rewrite | None:
@@ -71,7 +71,7 @@ class Escaper:
             return None
         if _core.look_ahead(cursor.matcher, wanted) is not None:
             return self._word_after_backslash(wanted)
-        if (mark := self._doubtful_mark()) is None:
+        if (mark := self._rewritable_mark()) is None:
             return self._spelled(len(cursor.ids), _escaped(wanted)) if self._is_text(wanted) else None
         if mark.text.startswith(b"\\"):
             whole = mark.text + wanted
@@ -88,7 +88,7 @@ class Escaper:
     def _word_after_backslash(self, wanted: bytes) -> Rewrite | None:
         """LaTeX's `\\frac` is no form feed, and after `C:\\Users` with one backslash, `\\new` is no line break."""
         pattern = rb"[bfnrt][a-z]" if self._writes_lone_backslashes else rb"[bf][a-z]"
-        if not re.match(pattern, wanted) or (mark := self._doubtful_mark()) is None or mark.text != b"\\":
+        if not re.match(pattern, wanted) or (mark := self._rewritable_mark()) is None or mark.text != b"\\":
             return None
         return self._spelled(mark.place, mark.before + b"\\\\" + wanted)
 
@@ -99,7 +99,7 @@ class Escaper:
         is_open = _has_open_quotation(self._string_before(len(self._cursor.ids), b""))
         return bool(_MARK_AND_WORD.search(wanted)) or (is_open and b"\n" not in wanted)
 
-    def _doubtful_mark(self) -> _Mark | None:
+    def _rewritable_mark(self) -> _Mark | None:
         cursor, ids = self._cursor, self._cursor.ids
         if cursor.matched < len(ids) or not (found := _LAST_MARK.search(b"".join(map(self._spelling, ids[-5:])))):
             return None
@@ -109,8 +109,10 @@ class Escaper:
         mark = _Mark(index, tail[: -len(found[0])], found[0])
         if index < len(cursor.constraint.prefix) - 1 or not is_in_string(self._matcher_at(index), mark.before):
             return None
-        is_doubtful = mark.text.startswith(b"\\") or may_be_text(self._string_before(index, mark.before), self._prompt)
-        return mark if is_doubtful else None
+        is_rewritable = mark.text.startswith(b"\\") or may_be_text(
+            self._string_before(index, mark.before), self._prompt
+        )
+        return mark if is_rewritable else None
 
     @cached_property
     def _prompt(self) -> bytes:

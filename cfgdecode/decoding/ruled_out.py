@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from operator import itemgetter
 from weakref import WeakKeyDictionary
 
-from cfgdecode.frontends.checks import Fault, Offers, Span
+from cfgdecode.frontends.checks import Fault, Span, Suggestions
 from cfgdecode.vocabulary import Vocabulary, tokens_of
 
 END = 256  # Stands for the end of the text among the bytes.
@@ -84,14 +84,14 @@ def rule_out(root: State, text: str, fault: Fault, followers: int | None = None)
     """
     end = len(text) if fault.end is None else fault.end
     gaps, caseless, state = _offsets(fault.gaps, 1), _offsets(fault.caseless, 0), root
-    before_offers = fault.offers and len(text[: fault.offers.start].rstrip())
+    before_suggestions = fault.suggestions and len(text[: fault.suggestions.start].rstrip())
     for offset, character in enumerate(text[:end]):
         state.skips_whitespace |= offset in gaps
-        if offset == before_offers and not state.skips_whitespace and character.isspace():
+        if offset == before_suggestions and not state.skips_whitespace and character.isspace():
             # Otherwise the word before could grow, and so avoid the suggested words.
             state.banned |= EVERYTHING & ~_WHITESPACE
-        if fault.offers and offset == fault.offers.start:
-            state._allow_only([word.encode().lower() for word in fault.offers.words], is_start=True)
+        if fault.suggestions and offset == fault.suggestions.start:
+            state._allow_only([word.encode().lower() for word in fault.suggestions.words], is_start=True)
         for byte in character.encode():
             state.folds_case |= offset in caseless
             state = state._extended(byte)
@@ -102,9 +102,9 @@ def rule_out(root: State, text: str, fault: Fault, followers: int | None = None)
         state.banned |= _ending_a_word(text, end) if followers is None else followers
 
 
-def has_open_offers(root: State, text: str, offers: Offers) -> bool:
-    state = root.after(text[: offers.start].encode())
-    return state is None or any(state.after(f"{word} ".encode()) is not DEAD for word in offers.words)
+def has_open_suggestions(root: State, text: str, suggestions: Suggestions) -> bool:
+    state = root.after(text[: suggestions.start].encode())
+    return state is None or any(state.after(f"{word} ".encode()) is not DEAD for word in suggestions.words)
 
 
 def tokens_ruled_out(state: State, vocabulary: Vocabulary) -> list[int]:

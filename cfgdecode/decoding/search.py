@@ -17,7 +17,7 @@ from cfgdecode.decoding.sequences import Odds
 LEAST_SHARE = 1e-30  # The least share of an allowed token, so that a float's underflow is not taken for a ban.
 _LEAST_LEFT = 1e-250
 # Where a node has less than this fraction of its expected probability left, the choices before it are made again.
-_SURPRISE = 0.5
+_LEAST_FRACTION_LEFT = 0.5
 
 
 class Candidates(NamedTuple):
@@ -120,8 +120,8 @@ class Search:
         for index, token in enumerate(self._tokens):
             self._states.append(self._after(index, token))
 
-    def is_surprised(self) -> bool:
-        return self.is_near_failure and self._left(len(self._tokens)) < _SURPRISE * self.node.left
+    def must_reconsider(self) -> bool:
+        return self.is_near_failure and self._left(len(self._tokens)) < _LEAST_FRACTION_LEFT * self.node.left
 
     def is_exhausted(self) -> bool:
         return self.is_near_failure and not self._left(len(self._tokens))
@@ -179,7 +179,7 @@ class Search:
         return self._left_of(index, *self._split_weights(index))
 
     def _split_weights(self, index: int) -> tuple[dict[int, float], dict[int, float]]:
-        """The weights of most known tokens; and separately the shares of untried ones that only add ignored whitespace."""
+        """The weights of known tokens, and separately the shares of untried ones that add only ignored whitespace."""
         node, own, weights, idle = self._path[index], self._states[index], {}, {}
         for token, share in node.shares.items():
             state, child = self._after(index, token), node.children.get(token)

@@ -49,7 +49,7 @@ def validation_of_type(output_type: Any) -> Validation | None:
 
 
 def gap_before(answer: Grammar | None) -> str:
-    """The whitespace allowed before the answer: only what cannot begin it, so that the answer's start is unambiguous."""
+    """The whitespace allowed before the answer: only what cannot begin it, so that its start is unambiguous."""
     if answer is None or is_json(answer):
         return GAP_CHARACTERS
     return "".join(each for each in GAP_CHARACTERS if not viable_length(answer, each.encode()))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from cfgdecode.formats.answers import validation_of_type
 from cfgdecode.formats.call_reader import Call, Head
 from cfgdecode.formats.tool_turn import ToolTurn
-from cfgdecode.frontends.checks import Check, Fault, Offers, Watcher
+from cfgdecode.frontends.checks import Check, Fault, Suggestions, Watcher
 from cfgdecode.frontends.json_data.values import outside_strings
 
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ def _translated(fault: Fault, call: Call, *, has_escapes: bool) -> Fault:
     outside = outside_strings(call.arguments, 0, len(call.arguments))
     gaps = [gap for gap in fault.gaps if not any(start <= gap[0] and gap[1] <= end for start, end in outside)]
     moved = fault._replace(gaps=tuple(gaps), part=None).moved(call.offsets.__getitem__)
-    if moved.offers and not has_escapes:
-        words = tuple([json.loads(f'"{each}"') for each in moved.offers.words])
-        moved = moved._replace(offers=Offers(moved.offers.start, words))
+    if moved.suggestions and not has_escapes:
+        words = tuple([json.loads(f'"{each}"') for each in moved.suggestions.words])
+        moved = moved._replace(suggestions=Suggestions(moved.suggestions.start, words))
     return moved._replace(instead=fault.instead and _translated(fault.instead, call, has_escapes=has_escapes))

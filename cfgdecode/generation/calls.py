@@ -11,8 +11,8 @@ from cfgdecode.decoding.drafts.drafter import Drafter
 from cfgdecode.decoding.drafts.memory import Memory
 from cfgdecode.decoding.sequences import Sequence
 from cfgdecode.errors import OutputError
-from cfgdecode.frontends.checks import judging
-from cfgdecode.generation.judgements import Judgements
+from cfgdecode.frontends.checks import check_state
+from cfgdecode.generation.call_checks import CallChecks
 from cfgdecode.generation.loop import complete, decode
 from cfgdecode.generation.options import Options
 from cfgdecode.generation.requests import Request
@@ -32,7 +32,7 @@ class Call:
         self.options, self.requests, self._memories = options, requests, memories
         # By prompt and sample. A finished sequence is judged at once, so that a long batch does not hold them all.
         self._verdicts: dict[int, dict[int, Result[Any] | Exception]] = {index: {} for index in requests}
-        self._judgements = Judgements(options, [request.output for request in requests.values()])
+        self._checks = CallChecks(options, [request.output for request in requests.values()])
 
     def steps(self, rows: int = 1, *, is_stream: bool = False) -> Steps:
         backend, tasks = self.options.backend, [each.task._replace(prompt_index=x) for x, each in self.requests.items()]
@@ -93,11 +93,11 @@ class Call:
         return self.requests[sequence.task.prompt_index]
 
     def _verdict(self, sequence: Sequence) -> Result[Any] | Exception:
-        own = self._judgements.finish(sequence)
+        own = self._checks.finish(sequence)
         if sequence.error is not None:
             return sequence.error
         try:
-            with judging(own):
+            with check_state(own):
                 return result_of(self._request_of(sequence), sequence, self.options)
         except OutputError as error:
             error.attempts = sequence.attempts
@@ -108,7 +108,7 @@ class Call:
         waiting = list[Sequence]()
         with closing(steps):
             for sequence in steps:
-                if (successor := self._judgements.successor(sequence)) is None:
+                if (successor := self._checks.successor(sequence)) is None:
                     yield sequence
                 else:
                     waiting.append(successor)
@@ -116,7 +116,7 @@ class Call:
             yield from complete(self.options.backend, iter([sequence]), 1, self._helpers)
 
     def _helpers(self, sequence: Sequence) -> Helpers:
-        return Helpers(self._drafter(sequence) if self.options.draft else None, self._judgements.retries_for(sequence))
+        return Helpers(self._drafter(sequence) if self.options.draft else None, self._checks.retries_for(sequence))
 
     def _drafter(self, sequence: Sequence) -> Drafter | None:
         request = self._request_of(sequence)

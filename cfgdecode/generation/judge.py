@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cfgdecode import _core
 from cfgdecode.decoding.ruled_out import END, EVERYTHING, bits_of
-from cfgdecode.frontends.checks import Check, Fault, Judging, Part, Watcher, judging
+from cfgdecode.frontends.checks import Check, CheckState, Fault, Part, Watcher, check_state
 from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.json_data.values import outside_strings, unescaped
 from cfgdecode.generation.outputs import Output
@@ -21,8 +21,8 @@ class Failure(NamedTuple):
 class Judge:
     """Finds the failures of one output. `validates` says whether a type's own validators count, beside the checks."""
 
-    def __init__(self, output: Output, judging: Judging, *, validates: bool) -> None:
-        self._output, self._judging, self._validates = output, judging, validates
+    def __init__(self, output: Output, state: CheckState, *, validates: bool) -> None:
+        self._output, self._check_state, self._validates = output, state, validates
         self._root = nodes.sequence() if output.answer is None else node_of(output.answer)
         # A type that has a checked field has its validation among its labels already.
         own = [] if output.answer is None else map(type, labels_of(output.answer))
@@ -51,7 +51,7 @@ class Judge:
         start = len(text) - len(answer)
         self._read_lead(answer)
         settled = len(text) if not self._root.checks else start + self._lead_length
-        with judging(self._judging):
+        with check_state(self._check_state):
             if self._lead_matcher.can_end and self._watchers:
                 for watcher in self._watchers:
                     if (fault := watcher.look(text[settled:])) and self._counts(fault):
@@ -65,7 +65,7 @@ class Judge:
 
         A model that has gone wrong often goes on for ever. Since this text is lost anyway, a check may guess.
         """
-        self._has_failed = self._judging.was_cut_off = True
+        self._has_failed = self._check_state.was_cut_off = True
         self.restart()
         return self.while_written(text)
 
@@ -78,8 +78,8 @@ class Judge:
 
         answer = self._output.split(text, is_whole=True)[1]
         start = len(text) - len(answer)
-        with judging(self._judging):
-            if self._root.checks and (found := first_failure(self._root, answer, only_binding=False)):
+        with check_state(self._check_state):
+            if self._root.checks and (found := first_failure(self._root, answer, only_mandatory=False)):
                 fault, node, first, last = found
                 return self._failure(fault.shifted(start), text, node, start + first, start + last)
             faults = (check.fault_in(text) for check in self._output.checks_of_whole)

@@ -74,7 +74,7 @@ def plan_with(
 
 
 def _within_context(planned: Callable[[Inputs], R], described: Inputs, bare: Inputs, context: int) -> R:
-    """Where the context is too short for the token limit, the description may take half of the space after the prompt."""
+    """Where the context is too short for the limit, the description may take half of the space after the prompt."""
     if 2 * (context - len(described.ids)) >= context - len(bare.ids) > 0:
         with suppress(BudgetTooSmall):
             return planned(described)

@@ -7,7 +7,7 @@ from collections.abc import Sequence as SequenceOf
 import numpy as np
 
 from cfgdecode.decoding.cursor import Cursor
-from cfgdecode.decoding.ruled_out import END, State, has_open_offers, rule_out, tokens_ruled_out
+from cfgdecode.decoding.ruled_out import END, State, has_open_suggestions, rule_out, tokens_ruled_out
 from cfgdecode.decoding.search import Candidates, Search
 from cfgdecode.decoding.sequences import End, Sequence
 from cfgdecode.errors import Attempt, BudgetTooSmall, DeadEnd, OutputError
@@ -19,7 +19,7 @@ NO_RETRIES = "retries=0 allows no other try"
 
 # Going back before a text is finished costs no retry. These limits bound such steps, for each retry allowed.
 _EARLY_FAULTS = 4  # Faults that a check finds in an unfinished text, once another text has failed.
-_SECOND_THOUGHTS = 16  # Steps back because most of what the model wants next is ruled out already.
+_EARLY_STEPS_BACK = 16  # Steps back because most of what the model wants next is ruled out already.
 _MOST_STEPS_BACK = 64
 
 _STEERED_TOKENS = 512  # Within this many tokens of its limit, a token budget keeps an LALR text out of every dead end.
@@ -69,10 +69,12 @@ class Retries:
     def has_been_here(self) -> bool:
         return bool(self._search.node.shares)
 
-    def is_surprised(self) -> bool:
+    def must_reconsider(self) -> bool:
         """Whether so little is left here that the earlier choices must be made again."""
         search = self._search
-        return search.is_exhausted() or (self._steps_back < _SECOND_THOUGHTS * self._count and search.is_surprised())
+        return search.is_exhausted() or (
+            self._steps_back < _EARLY_STEPS_BACK * self._count and search.must_reconsider()
+        )
 
     def known_choice(self) -> Choice | None:
         """The next token, if it can be chosen without the model."""
@@ -121,7 +123,7 @@ class Retries:
         return None if failure is None else self._retry(failure)
 
     def before_choice(self) -> int | None:
-        if self.is_surprised():
+        if self.must_reconsider():
             length = self._step_back(has_ended=False)
             return length if length < self._sequence.length else None
         return None
@@ -142,7 +144,9 @@ class Retries:
 
     def _go_back(self, failure: Failure) -> int:
         text, fault = self._sequence.text, failure.fault
-        while fault.instead and fault.offers and not has_open_offers(self._ruled_out, text, fault.offers):
+        while (
+            fault.instead and fault.suggestions and not has_open_suggestions(self._ruled_out, text, fault.suggestions)
+        ):
             fault = fault.instead
         failure = failure._replace(fault=fault)
         self._failures.append((text, failure))

@@ -79,12 +79,12 @@ class Writer:
                 return
 
     def _forced_tokens(self) -> list[int]:
-        if (cursor := self.sequence.cursor) is None or self._asks_always or self._doubtful_token() is not None:
+        if (cursor := self.sequence.cursor) is None or self._asks_always or self._rewritable_token() is not None:
             return []
         return cursor.rest_of_prefix() if self._drafter is None else cursor.forced_tokens()
 
-    def _doubtful_token(self) -> int | None:
-        return self._escaper.doubtful_token() if self._escaper else None
+    def _rewritable_token(self) -> int | None:
+        return self._escaper.rewritable_token() if self._escaper else None
 
     def feed(self, rows: int) -> Feed:
         """What to feed the model in a pass that `rows` sequences share."""
@@ -124,7 +124,7 @@ class Writer:
         try:
             for place, token in enumerate(draft.tokens, start=1):
                 cursor.append(token)
-                if not cursor.forced_tokens() or self._doubtful_token() is not None:
+                if not cursor.forced_tokens() or self._rewritable_token() is not None:
                     places.append(place)
         finally:
             cursor.truncate(length)
@@ -137,25 +137,27 @@ class Writer:
         if cursor is None or self._escaper is None:
             return [Question(sequence, [], sequence.length, None, None)]
         length, questions, self._failures = len(cursor.ids), [], {}
-        words, ranks = -(-len(sequence.task.vocabulary) // 32), self._retries is not None
+        words, needs_candidates = -(-len(sequence.task.vocabulary) // 32), self._retries is not None
         try:
             for place in self._places:
-                mask, unbudgeted, peeks = np.empty((1, words), np.int32), None, False
+                mask, unbudgeted, needs_wanted = np.empty((1, words), np.int32), None, False
                 try:
                     for token in self._draft[len(cursor.ids) - length : place]:
                         cursor.append(token)
-                    cursor.fill(mask, 0, may_close=self._doubtful_token() is None)
+                    cursor.fill(mask, 0, may_close=self._rewritable_token() is None)
                     if not sequence.was_shortened and cursor.is_narrowed():
                         cursor.fill_unbudgeted(unbudgeted := np.empty_like(mask), 0)
-                    peeks = self._escaper.may_rewrite()
+                    needs_wanted = self._escaper.may_rewrite()
                 except (DeadEnd, LimitExceeded) as error:  # It matters only if the draft is right up to here.
                     self._failures[place] = error
                     cursor.fill_with_stops(mask, 0)
                 if self._retries and not place and self._retries.has_been_here:
                     self._retries.leave_out_known(mask)
-                    unbudgeted, peeks = None, False
+                    unbudgeted, needs_wanted = None, False
                 questions.append(
-                    Question(sequence, self._draft[:place], length + place, mask, unbudgeted, ranks, peeks)
+                    Question(
+                        sequence, self._draft[:place], length + place, mask, unbudgeted, needs_candidates, needs_wanted
+                    )
                 )
         finally:
             cursor.truncate(length)
@@ -201,7 +203,7 @@ class Writer:
                 self._rewrite(rewrite, choice.odds)
                 return False
         if retries and not stands:
-            if retries.is_surprised() or (known := retries.known_choice()) is None:
+            if retries.must_reconsider() or (known := retries.known_choice()) is None:
                 return False
             choice = known._replace(was_overruled=choice.was_overruled)
         return self._append(choice)
@@ -234,7 +236,7 @@ class Writer:
         if retries and (length := retries.after_token()) is not None:
             self._go_back(length)
             return False
-        holds = [retries.settled if retries else None, None if sequence.end else self._doubtful_token()]
+        holds = [retries.settled if retries else None, None if sequence.end else self._rewritable_token()]
         sequence.held_from = min([each for each in holds if each is not None], default=None)
         return not sequence.end and (is_substitute or not (retries and retries.has_been_here))
 

@@ -282,11 +282,11 @@ class Grammar:
         """Whether `text` is a sentence that passes any checks. A token is read as its name, or as `<[id]>`."""
         if not is_sentence(self, text):
             return False
-        if not any(check.is_binding for check in checks_of(self)):
+        if not any(check.is_mandatory for check in checks_of(self)):
             return True
         from cfgdecode.captures.checks import first_failure
 
-        return first_failure(node_of(self), text, only_binding=True) is None
+        return first_failure(node_of(self), text, only_mandatory=True) is None
 
     def checked(self, function: Callable[[str], object], /) -> Self:
         """The sentences that `function` accepts. It raises `ValueError` to reject one, or `CheckFailed` with the place.

@@ -41,5 +41,5 @@ class PydanticHook:
 def _fault_of_checks(node: Node, text: str) -> Fault | None:
     from cfgdecode.captures.checks import first_failure
 
-    failure = first_failure(node, text, only_binding=True)
+    failure = first_failure(node, text, only_mandatory=True)
     return failure[0] if failure else None

@@ -48,7 +48,7 @@ class Runtime(ABC):
     def clear_cache(self) -> None: ...
 
     def drop_stale_cache(self) -> None:
-        """Drops the cache if the model has changed since its session was made, since the model may later change back."""
+        """Drops the cache if the model has changed since its session was made, as it may later change back."""
         return None
 
     def can_pass_context(self) -> bool:

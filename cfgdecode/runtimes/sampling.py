@@ -30,8 +30,8 @@ class Question(NamedTuple):
     offset: int  # The index of the place in the output.
     mask: Mask | None  # None for free text.
     unbudgeted: Mask | None  # The mask of the grammar alone, if the budget has narrowed it.
-    ranks: bool = False  # Whether the answer must have `candidates`.
-    peeks: bool = False  # Whether the answer must have `wanted`.
+    needs_candidates: bool = False  # Whether the answer must have `candidates`.
+    needs_wanted: bool = False  # Whether the answer must have `wanted`.
 
     @property
     def history(self) -> list[int]:
@@ -67,7 +67,7 @@ class Sampler:
     def choose(self, scores: Scores, question: Question) -> Choice:
         """Answers a question. It overwrites `scores`, to which any penalty must have been applied."""
         shares = softmax(scores) if self.explains else None
-        wanted, best_unbudgeted = int(scores.argmax()) if question.peeks else None, -np.inf
+        wanted, best_unbudgeted = int(scores.argmax()) if question.needs_wanted else None, -np.inf
         if question.unbudgeted is not None:
             _ban(scores, question.unbudgeted)
             best_unbudgeted = scores.max()
@@ -83,13 +83,13 @@ class Sampler:
         token = self.choose_among(tokens, scores[tokens], question, len(scores))
         odds = None if shares is None else odds_of(token, shares, scores > -np.inf)
         candidates = None
-        if question.ranks:
+        if question.needs_candidates:
             allowed = np.flatnonzero(scores != -np.inf)
             candidates = candidates_among(allowed, scores[allowed], token)
         return Choice(token, bool(best_unbudgeted > best), odds, candidates, wanted)
 
     def choose_among(self, tokens: NDArray[np.intp], scores: Scores, question: Question, width: int) -> int:
-        """Chooses among the best tokens under the mask, given in any order: one when greedy, or else `top_k` of them."""
+        """Chooses among the best tokens under the mask, in any order: one when greedy, or else `top_k` of them."""
         settings, best = self.settings, scores.max(initial=-np.inf)
         if np.isnan(best) or (best == -np.inf and question.mask is None):
             raise OutputError("the model's scores are not numbers, or rule out every token", question.sequence.text)

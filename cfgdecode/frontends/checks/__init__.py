@@ -16,7 +16,7 @@ T = TypeVar("T")
 Span = tuple[int, int]
 
 
-class Offers(NamedTuple):
+class Suggestions(NamedTuple):
     """A check's suggestions: the only words that may stand at the offset `start`, in any letter case."""
 
     start: int
@@ -38,7 +38,7 @@ class Fault(NamedTuple):
     # Every text that is the same up to this offset fails. If None, only this very text is known to fail.
     end: int | None = None
     is_certain: bool = True  # If false, `end` is a guess, which a search gives up when nothing else is left.
-    offers: Offers | None = None
+    suggestions: Suggestions | None = None
     gaps: tuple[Span, ...] = ()  # Where whitespace means nothing. Both ends of each span are among those places.
     caseless: tuple[Span, ...] = ()  # Where the case of ASCII letters and the kind of whitespace mean nothing.
     part: Part | None = None
@@ -53,9 +53,9 @@ class Fault(NamedTuple):
     def escaped(self, offsets: list[int]) -> Fault:
         """The same fault where the checked text is in a JSON string. `offsets` maps each character, and the end."""
         moved = self.moved(offsets.__getitem__)._replace(instead=self.instead and self.instead.escaped(offsets))
-        if moved.offers:
-            words = tuple([json.dumps(each, ensure_ascii=False)[1:-1] for each in moved.offers.words])
-            moved = moved._replace(offers=Offers(moved.offers.start, words))
+        if moved.suggestions:
+            words = tuple([json.dumps(each, ensure_ascii=False)[1:-1] for each in moved.suggestions.words])
+            moved = moved._replace(suggestions=Suggestions(moved.suggestions.start, words))
         part = moved.part._replace(is_escaped=True) if moved.part and not moved.part.is_escaped else None
         return moved._replace(part=part, end=offsets[-1] + len('"') if moved.end is None else moved.end)
 
@@ -64,7 +64,7 @@ class Fault(NamedTuple):
         return self._replace(
             end=None if self.end is None else place(self.end),
             kept=None if self.kept is None else place(self.kept),
-            offers=self.offers and self.offers._replace(start=place(self.offers.start)),
+            suggestions=self.suggestions and self.suggestions._replace(start=place(self.suggestions.start)),
             gaps=tuple([(place(start), place(end)) for start, end in self.gaps]),
             caseless=tuple([(place(start), place(end)) for start, end in self.caseless]),
             part=self.part and self.part._replace(start=place(self.part.start)),
@@ -82,7 +82,7 @@ class Watcher:
 
 
 class Check:
-    is_binding = True  # If false, only a `Generator` runs the check. Everything else uses the grammar without it.
+    is_mandatory = True  # If false, only a `Generator` runs the check. Everything else uses the grammar without it.
 
     def fault_in(self, text: str) -> Fault | None:
         """The fault in `text`, which is a sentence of the grammar, or None if it passes."""
@@ -107,10 +107,10 @@ class FunctionCheck(Check):
         self._function = function
 
     def fault_in(self, text: str) -> Fault | None:
-        with judging() as current:
+        with check_state() as current:
             return current.once((self, text), lambda: self._call(text, current))
 
-    def _call(self, text: str, current: Judging) -> Fault | None:
+    def _call(self, text: str, current: CheckState) -> Fault | None:
         try:
             returned = self._function(text)
         except ValueError as error:
@@ -139,7 +139,7 @@ def _is_numpy_false(value: object) -> bool:
     return "numpy" in sys.modules and value is sys.modules["numpy"].False_
 
 
-class Judging:
+class CheckState:
     """The state while one output is checked. It is in a context variable, since Pydantic calls some of the checks."""
 
     def __init__(self, context: Any = None) -> None:
@@ -159,13 +159,13 @@ class Judging:
         return verdict
 
 
-_CURRENT: ContextVar[Judging | None] = ContextVar("judging", default=None)
+_CURRENT: ContextVar[CheckState | None] = ContextVar("check_state", default=None)
 
 
 @contextmanager
-def judging(own: Judging | None = None) -> Iterator[Judging]:
-    """Makes `own` the current `Judging`. If it is None, the current one stays, or else a new one is made."""
-    current = own or _CURRENT.get() or Judging()
+def check_state(own: CheckState | None = None) -> Iterator[CheckState]:
+    """Makes `own` the current `CheckState`. If it is None, the current one stays, or else a new one is made."""
+    current = own or _CURRENT.get() or CheckState()
     before = _CURRENT.set(current)
     try:
         yield current

@@ -16,7 +16,7 @@ _WARNING_FILTERS = threading.Lock()  # They belong to the whole process.
 class CompileCheck(Check):
     """Compiles the text. It never runs the code."""
 
-    is_binding = False
+    is_mandatory = False
 
     def fault_in(self, text: str) -> Fault | None:
         if (error := _error_in(text)) is None:

@@ -33,7 +33,7 @@ def is_plain_container(shape: Arrays | Objects) -> bool:
     Only the JSON writer handles other containers.
     """
     if isinstance(shape, Objects):
-        return shape.condition is TRUE and not shape.offers
+        return shape.condition is TRUE and not shape.branch_names
     return not (shape.tallies or shape.repeating or (shape.unique is not None and shape.most > 1))
 
 

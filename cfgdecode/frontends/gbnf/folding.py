@@ -9,8 +9,8 @@ from cfgdecode.frontends.gbnf.loops import references, without_self_reference
 from cfgdecode.frontends.gbnf.nodes import PART, REFERENCE, TERMINAL, TOKEN
 
 # A rule past either limit is not inlined into its users, which bounds the size and the depth of every terminal.
-_LARGEST_PASTED = 1000
-_DEEPEST_PASTED = 60
+_LARGEST_INLINED = 1000
+_DEEPEST_INLINED = 60
 
 _WIDE_CLASS = 20
 _LONG_REPEAT = 4
@@ -46,7 +46,7 @@ class _Folding:
                 self._builder.define(self._symbol(self._folded[name]), map(self._symbols, alternatives))
                 continue
             piece = self._choice(alternatives)
-            self._folded[name] = piece if isinstance(piece, _Regular) and _is_pasted(piece) else self._symbol(piece)
+            self._folded[name] = piece if isinstance(piece, _Regular) and _is_inlined(piece) else self._symbol(piece)
         return self._builder.build(self._symbol(self._folded[start]))
 
     def _used_before_users(self, start: str) -> Iterator[str]:
@@ -117,12 +117,12 @@ class _Folding:
         return self._builder.terminal(piece.regex) if isinstance(piece, _Regular) else piece
 
 
-def _is_pasted(rule: _Regular) -> bool:
+def _is_inlined(rule: _Regular) -> bool:
     """Whether a rule is inlined. One with a loop over many characters, such as a string, stays a terminal of its own.
 
     Each state of such a loop costs a walk over the vocabulary, and each inlined copy would have its own states.
     """
-    return rule.size <= _LARGEST_PASTED and rule.depth <= _DEEPEST_PASTED and not rule.has_wide_loop
+    return rule.size <= _LARGEST_INLINED and rule.depth <= _DEEPEST_INLINED and not rule.has_wide_loop
 
 
 def _joined(operator: int, parts: list[_Regular]) -> _Regular:

@@ -90,8 +90,8 @@ def _program(speller: Speller, node: Node) -> ir.Program | None:
     if start is None:
         return None
     program = speller.program(start)
-    is_doubtful = start in speller.doubtful or speller.options.excluded
-    return None if is_doubtful and languages.byte_engine().bind(speller, program).is_empty else program
+    may_have_no_text = start in speller.unresolved or speller.options.excluded
+    return None if may_have_no_text and languages.byte_engine().bind(speller, program).is_empty else program
 
 
 def _emptiness_fault(speller: Speller, node: Node, root: Any) -> Fault:

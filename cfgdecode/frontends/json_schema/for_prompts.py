@@ -27,7 +27,7 @@ _TYPE_HINTS = {"properties": "object", "items": "array", "prefixItems": "array"}
 
 def for_a_prompt(definitions: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Simplified copies of definitions that are in OpenAI's form."""
-    shown = _without_floods(list(definitions))
+    shown = _without_long_data(list(definitions))
     for each in shown:
         function = each["function"] = {"name": "", "description": ""} | each["function"]
         parameters = function["parameters"] = _plain(function.get("parameters") or {})
@@ -46,7 +46,7 @@ def named_values(schema: Schema) -> list[tuple[Any, str]]:
     return []
 
 
-def _without_floods(value: Any) -> Any:
+def _without_long_data(value: Any) -> Any:
     """A copy without the data of grammars, and without very long patterns.
 
     It keeps its own stack, since a schema may be very deep, or contain itself.

@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 Value = TypeVar("Value")
 
-_ROOM = 2**18  # The capacity, in characters and ranges. Each of those can take up to about 100 bytes.
+_CAPACITY = 2**18  # The capacity, in characters and ranges. Each of those can take up to about 100 bytes.
 _ENTRY = 64
 
 
@@ -17,9 +17,9 @@ class Memo(Generic[Value]):
         self._size = 0
 
     def keep(self, key: Hashable, value: Value, size: int) -> Value:
-        if size <= _ROOM:
+        if size <= _CAPACITY:
             self._size += size + _ENTRY
-            if self._size > _ROOM:
+            if self._size > _CAPACITY:
                 self.known.clear()
                 self._size = size
             self.known[key] = value

@@ -19,7 +19,7 @@ class Definitions(NamedTuple):
     llguidance: dict[str, Any] | None = None  # The options of llguidance's dialect, or None outside it.
 
     def link_terminals(self, own: Iterable[Definition]) -> None:
-        """Links each of a file's terminals to the terminals that it names, as they are defined at the end of the file."""
+        """Links each of a file's terminals to those that it names, as they are defined at the end of the file."""
         linked = [each for each in own if each.used or each.templates]
         for terminal in linked:
             for name in (*[use.name for use in terminal.templates], *terminal.used):

@@ -80,7 +80,7 @@ class Parts:
         return Parts([None], pieces) if pieces else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Leaves out parts that do not pickle, such as a tool that is a local function, so that the grammar still does."""
+        """Leaves out parts that do not pickle, such as a local function as a tool, so that the grammar still does."""
         return Parts, (
             [each if _pickles(each) else None for each in self.alternatives],
             [*filter(_pickles, self.pieces)],

@@ -14,7 +14,7 @@ from typing import Any
 from pydantic_core import PydanticCustomError, core_schema
 
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.checks import Check, Fault, judging
+from cfgdecode.frontends.checks import Check, Fault, check_state
 from cfgdecode.frontends.composition.nodes import Node
 from cfgdecode.frontends.json_schema.read.grammars import language_of
 from cfgdecode.frontends.json_schema.sets.strings import Language
@@ -73,7 +73,7 @@ class Annotation:
                 "grammar_mismatch", "String should follow its grammar, but {fault}", {"fault": fault}
             )
         if text is not None and self.grammar.checks and (failed := self.check(text)):
-            with judging() as current:
+            with check_state() as current:
                 current.faults_of_strings[text] = failed
             raise PydanticCustomError(CHECK_FAILED, "String fails its check: {reason}", {"reason": str(failed.error)})
         return value

@@ -18,7 +18,7 @@ from pydantic.dataclasses import is_pydantic_dataclass
 from pydantic.fields import FieldInfo
 from pydantic_core import SchemaValidator, core_schema
 
-from cfgdecode.frontends.checks import judging
+from cfgdecode.frontends.checks import check_state
 from cfgdecode.frontends.python_types.annotated import schemas_in
 
 Schema = Mapping[str, Any]
@@ -41,7 +41,7 @@ def has_fields(value: Any) -> bool:
 
 def constructor_arguments(cls: type, text: str) -> dict[str, Any]:
     """The keyword arguments for `cls`, from a JSON `text` that has passed its validation."""
-    with judging() as current:
+    with check_state() as current:
         arguments: dict[str, Any] = _reader(cls).validate_json(text, context=current.context)
     if _validates_itself(cls):
         return arguments

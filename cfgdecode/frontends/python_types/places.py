@@ -64,7 +64,7 @@ class Place:
 
     @cached_property
     def keys(self) -> list[str]:
-        """If the validators may look at earlier fields: the keys of those fields and of this one, validated together."""
+        """If the validators may look at earlier fields: their keys and this field's, which are validated together."""
         return [_key_of(*each) or "" for each in (self._fields_so_far or {}).items()] if self._looks_around else []
 
     @cached_property

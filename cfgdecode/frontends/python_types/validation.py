@@ -12,7 +12,7 @@ import pydantic
 from pydantic_core import ErrorDetails, core_schema
 
 from cfgdecode.errors import GrammarError, OutputError
-from cfgdecode.frontends.checks import Check, Fault, Watcher, judging
+from cfgdecode.frontends.checks import Check, Fault, Watcher, check_state
 from cfgdecode.frontends.json_data.values import JsonScanner, Key, Value, outside_strings, unescaped, whole_value
 from cfgdecode.frontends.python_types.annotated import CHECK_FAILED, checks_in, schemas_in
 from cfgdecode.frontends.python_types.places import Place
@@ -39,7 +39,7 @@ class Validation(Check):
 
     def read(self, text: str) -> Any:
         value, error = self._outcome(text)
-        with judging() as current:  # The cached value is dropped, since the caller may change it.
+        with check_state() as current:  # The cached value is dropped, since the caller may change it.
             current.verdicts.pop((self, text), None)
         if isinstance(error, pydantic.ValidationError):
             message = f"the output follows the type's schema, but {self._name} rejects it: {error}"
@@ -71,7 +71,7 @@ class Validation(Check):
         )
 
     def _exact(self, text: str) -> str:
-        """`text` with long numbers for a `Decimal` put in quotes, since Pydantic would round a bare number to a float."""
+        """`text` with long numbers for a `Decimal` in quotes, since Pydantic would round a bare number to a float."""
         if not self._has_decimal or not _LONG_NUMBER.search(text):
             return text
 
@@ -99,7 +99,7 @@ def _validated(owner: object, validate: Callable[..., Any], data: str, text: str
         except Exception as error:  # Validators are the user's own code, and may raise anything.
             return None, error
 
-    with judging() as current:
+    with check_state() as current:
         found = current.once((owner, text), outcome)
     if current.crash is not None:
         raise current.crash
@@ -120,7 +120,7 @@ def _placed(error: pydantic.ValidationError, text: str, validated: Value, root: 
     fault = Fault(error, end, is_of_validator=not of_checks)
     if of_checks and end == value.end and text[value.start] == '"':
         string, offsets = unescaped(text, value.start + 1)
-        with judging() as current:
+        with check_state() as current:
             if (inner := current.faults_of_strings.get(string)) is not None:
                 fault = inner.escaped(offsets)
     return fault._replace(gaps=fault.gaps + outside_strings(text, root.start, end))

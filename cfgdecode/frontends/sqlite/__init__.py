@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from cfgdecode.frontends.checks import Check, Fault, Part, Watcher, judging
+from cfgdecode.frontends.checks import Check, Fault, Part, Watcher, check_state
 from cfgdecode.frontends.sqlite.compiler import Compiler
 from cfgdecode.frontends.sqlite.faults import count_known_words, fault_of_repeat, fault_of_start, fault_of_whole
 from cfgdecode.frontends.sqlite.names import ADVICE, description
@@ -43,7 +43,7 @@ class _QueryWatcher(Watcher):
         fault = None
         if self._count > before:
             fault = fault_of_start(query, before, self._count, may_guess=self._may_guess)
-        with judging() as current:
+        with check_state() as current:
             # A repeat is valid SQL, and may be meant. So it is looked for only once the model has failed to stop.
             return _of_part(
                 self._check, fault or (fault_of_repeat(query, self._count) if current.was_cut_off else None)

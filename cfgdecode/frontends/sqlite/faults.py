@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import pairwise
 
 from cfgdecode.errors import CheckFailed
-from cfgdecode.frontends.checks import Fault, Offers, Span
+from cfgdecode.frontends.checks import Fault, Span, Suggestions
 from cfgdecode.frontends.sqlite.queries import NO_COLUMN, NO_FUNCTION, NO_TABLE, Query, Reference
 from cfgdecode.frontends.sqlite.repairs import Repair, Repairs
 from cfgdecode.frontends.sqlite.repeats import first_repeat
@@ -93,11 +93,11 @@ def _fault(query: Query, error: str, repair: Repair | None, *others: Repair) -> 
     if repair is None:
         return Fault(CheckFailed(error), None, True, None, gaps, caseless)
     end = words[repair.last].end
-    offers = Offers(words[repair.first].start, tuple(repair.offers)) if repair.offers else None
+    suggestions = Suggestions(words[repair.first].start, tuple(repair.suggestions)) if repair.suggestions else None
     # Where a separator comes before the word, the model may also end its list there.
     kept = repair.first - (repair.is_optional and query.at(repair.first - 1) in (",", "and", "or"))
     instead = _fault(query, error, *others) if others else None
-    return Fault(CheckFailed(error, at=end), end, False, offers, gaps, caseless, None, words[kept].start, instead)
+    return Fault(CheckFailed(error, at=end), end, False, suggestions, gaps, caseless, None, words[kept].start, instead)
 
 
 def _meaningless(words: list[Word]) -> tuple[tuple[Span, ...], tuple[Span, ...]]:

@@ -24,7 +24,7 @@ class Repair(NamedTuple):
 
     last: int  # Each query that is the same up to here is ruled out.
     first: int  # The model goes back to here.
-    offers: Sequence[str] = ()  # If there are any, only these words may stand at `first`.
+    suggestions: Sequence[str] = ()  # If there are any, only these words may stand at `first`.
     is_optional: bool = False  # Whether the item that begins there may be left out of its list.
 
 
@@ -95,8 +95,8 @@ class Repairs:
             return Repair(last, first, own + _qualified(self._owners, [self._name]), is_optional=True)
         columns = {column for table in self._tables.values() for column in _columns(table)}
         similar = [each for each in columns if _is_similar(self._name, each)]
-        offers = spellings(similar or columns) + list(_AGGREGATES) * (first == last and not similar)
-        return Repair(last, last, offers, is_optional=True)
+        suggestions = spellings(similar or columns) + list(_AGGREGATES) * (first == last and not similar)
+        return Repair(last, last, suggestions, is_optional=True)
 
     def _other_qualifier(self) -> Repair | None:
         """The repair if the column exists, but its qualifier is wrong or missing."""
@@ -137,7 +137,7 @@ class Repairs:
         if end is None or self._word.clause == "on" or len(self._sources) >= _MOST_TABLES_JOINED:
             return None
         joined = {self._query.name(each): alias for each, alias in self._sources}
-        offers = [
+        suggestions = [
             f"join {_written(owner)}{f' {_written(own)}' * (own != owner)} on "
             f"{_written(alias)}.{_written(left)} = {_written(own)}.{_written(right)}"
             for owner in self._owners
@@ -146,7 +146,7 @@ class Repairs:
             if owner not in joined and own not in joined.values() and name in self._tables
             for left, right in _links(self._tables[name], self._tables[owner])
         ]
-        return Repair(end, end, offers) if offers else None
+        return Repair(end, end, suggestions) if suggestions else None
 
     def _other_column(self) -> Repair:
         first, last = self._reference
@@ -154,16 +154,22 @@ class Repairs:
             return repair
         columns = [each for each in self._candidates() if self._query.fits(self._reference, each)]
         qualifiers = [f"{each}." for each in spellings([alias for _, alias in self._sources])]
-        offers = [*spellings(columns), *qualifiers, *_AGGREGATES * (self._word.clause not in ("where", "on", "group"))]
-        offers += ["'"] * (self._query.at(first - 1) in ("=", "!=", "like") and self._word.clause != "on")
-        return Repair(last, first, offers, is_optional=True)
+        suggestions = [
+            *spellings(columns),
+            *qualifiers,
+            *_AGGREGATES * (self._word.clause not in ("where", "on", "group")),
+        ]
+        suggestions += ["'"] * (self._query.at(first - 1) in ("=", "!=", "like") and self._word.clause != "on")
+        return Repair(last, first, suggestions, is_optional=True)
 
     def _among(self, columns: list[str]) -> Repair | None:
         """Suggests those of `columns` that are in scope under the same qualifier."""
         own = [] if self._qualifier is None else [self._qualifier]
         fitting = [each for each in columns if self._query.fits(self._reference, *own, each)]
-        offers = _qualified(own, fitting) if own else spellings(fitting)
-        return Repair(self._reference.last, self._reference.first, offers, is_optional=True) if offers else None
+        suggestions = _qualified(own, fitting) if own else spellings(fitting)
+        return (
+            Repair(self._reference.last, self._reference.first, suggestions, is_optional=True) if suggestions else None
+        )
 
     def _names_in_from(self) -> list[str]:
         words = self._query.words[: self._query.count]

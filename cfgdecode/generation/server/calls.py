@@ -111,11 +111,11 @@ def label_scores(options: ServerOptions, prompt: Prompt, labels: list[str]) -> l
     """The logarithm of the probability of each label, and of the end of the turn after it."""
     request, formatter = plan_request(options, prompt, options.output(str)), options.server.formatter
     _, text = options.model_format.thinking_and_text()
-    if not request.order.inputs.ids or not options.uses_template or not "".join(text.ending).strip():
+    if not request.spec.inputs.ids or not options.uses_template or not "".join(text.ending).strip():
         raise ArgumentError(
             "on a server, classify needs its /tokenize, a chat of text, and a template that marks the end of a turn"
         )
-    ids = formatter.with_text(request.order.inputs.ids, request.lead)
+    ids = formatter.with_text(request.spec.inputs.ids, request.lead)
     end = next(each for each in text.ending if each.strip())
     whole = [formatter.with_text(ids, label + end) for label in labels]
     # A label's first token may take in the whitespace that the prompt ends with.

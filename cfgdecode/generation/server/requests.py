@@ -19,7 +19,7 @@ from cfgdecode.generation.options import CallOptions
 from cfgdecode.generation.outputs import Output
 from cfgdecode.generation.requests import plan_with
 from cfgdecode.grammar import Grammar, first_fault
-from cfgdecode.runtimes.server.completions import Order, Server
+from cfgdecode.runtimes.server.completions import RequestSpec, Server
 from cfgdecode.runtimes.settings import COMMON, read_settings
 
 _KEYWORDS = tuple([each for each in COMMON if each != "max_time"])
@@ -58,7 +58,7 @@ class ServerOptions(CallOptions):
 
 
 class ServerRequest(NamedTuple):
-    order: Order
+    spec: RequestSpec
     output: Output
     prompt_end: str  # It matters only for a model with thinking or headers, and is empty for any other.
     # What the template has before an answer, such as the end of open thinking. The server's grammar begins with it.
@@ -104,7 +104,7 @@ def _request(options: ServerOptions, inputs: Inputs, output: Output, prompt_end:
         limit = min(wanted, context - len(inputs.ids))
     elif context is not None and not options.has_own_limit and context < 2 * wanted:
         limit = None  # The length of the prompt is not known here.
-    order = Order(
+    spec = RequestSpec(
         inputs,
         None if grammar is None else as_sent(grammar, lead),
         "",
@@ -116,4 +116,4 @@ def _request(options: ServerOptions, inputs: Inputs, output: Output, prompt_end:
         wants_alternatives=False,
         keeps_special_tokens=bool(prompt_end),  # Otherwise free text would not show where the thinking ends.
     )
-    return ServerRequest(order, output, prompt_end, lead, limit or context or wanted, limit != wanted)
+    return ServerRequest(spec, output, prompt_end, lead, limit or context or wanted, limit != wanted)

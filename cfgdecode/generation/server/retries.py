@@ -11,13 +11,15 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cfgdecode.decoding.ruled_out import DEAD, State, has_open_offers, rule_out
+from cfgdecode.decoding.ruled_out import DEAD, State, has_open_suggestions, rule_out
 from cfgdecode.frontends.checks import Fault
 from cfgdecode.generation.judge import Failure
 from cfgdecode.grammar import Grammar, viable_length
 from cfgdecode.runtimes.server.completions import Token
 
-_SHARE_OF_AN_OFFER = 0.01  # The probability assumed for a word that a check suggests, since the server may not list it.
+_SHARE_OF_A_SUGGESTION = (
+    0.01  # The probability assumed for a word that a check suggests, since the server may not list it.
+)
 # A server also scores tokens that the mask has ruled out. Anything below this is taken for one of those.
 _LEAST_PROBABILITY = 1e-9
 # A character beyond ASCII has several bytes, which may lie in different tokens.
@@ -47,7 +49,9 @@ class Retries:
         be taken back.
         """
         fault = failure.fault
-        while fault.instead and fault.offers and not has_open_offers(self._ruled_out, text, fault.offers):
+        while (
+            fault.instead and fault.suggestions and not has_open_suggestions(self._ruled_out, text, fault.suggestions)
+        ):
             fault = fault.instead
         rule_out(self._ruled_out, text, fault, failure.followers)
         end = len(text) if fault.end is None else fault.end
@@ -101,9 +105,9 @@ def _placed(tokens: list[Token], text: str, offset: int) -> Iterator[tuple[int, 
 
 def _branches(way: Way, placed: list[tuple[int, Token]], fault: Fault) -> Iterator[tuple[int, float, str]]:
     """Each alternative to the text: its offset, its probability, and the text that would stand there."""
-    probability, offers_at = way.probability, fault.offers.start if fault.offers else -1
-    if fault.offers and offers_at < len(way.text):
-        yield from ((offers_at, probability * _SHARE_OF_AN_OFFER, word) for word in fault.offers.words)
+    probability, suggested_at = way.probability, fault.suggestions.start if fault.suggestions else -1
+    if fault.suggestions and suggested_at < len(way.text):
+        yield from ((suggested_at, probability * _SHARE_OF_A_SUGGESTION, word) for word in fault.suggestions.words)
     for offset, token in placed:
         # Some servers give the probabilities before the mask. Normalizing keeps a forced token from lowering a way's
         # score.
@@ -111,8 +115,8 @@ def _branches(way: Way, placed: list[tuple[int, Token]], fault: Fault) -> Iterat
         for other, share in token.alternatives.items():
             if other != token.text and not _is_respelling(token.text, other, offset, fault):
                 yield offset, probability * share / total, other
-        if fault.offers and offset <= offers_at < offset + len(token.text):
-            yield from ((offers_at, probability * _SHARE_OF_AN_OFFER, word) for word in fault.offers.words)
+        if fault.suggestions and offset <= suggested_at < offset + len(token.text):
+            yield from ((suggested_at, probability * _SHARE_OF_A_SUGGESTION, word) for word in fault.suggestions.words)
         probability *= token.probability / total
 
 

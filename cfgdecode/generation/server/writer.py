@@ -9,7 +9,7 @@ from typing import Any
 from cfgdecode import _core
 from cfgdecode.errors import Attempt, OutputCutOff, OutputError
 from cfgdecode.formats.reasoning import with_thinking
-from cfgdecode.frontends.checks import Judging, judging
+from cfgdecode.frontends.checks import CheckState, check_state
 from cfgdecode.generation.judge import Failure, Judge
 from cfgdecode.generation.results import Result, cut_off_error, value_of
 from cfgdecode.generation.retries import NO_RETRIES, given_up
@@ -17,7 +17,7 @@ from cfgdecode.generation.server.quotes import QuoteWatcher
 from cfgdecode.generation.server.requests import ServerOptions, ServerRequest
 from cfgdecode.generation.server.retries import Retries, Way
 from cfgdecode.grammar import byte_matcher, first_fault, is_sentence
-from cfgdecode.runtimes.server.completions import Order, Reply
+from cfgdecode.runtimes.server.completions import Reply, RequestSpec
 
 _RETRY_TEMPERATURE = 1.0
 _TOKENS_AFTER_A_QUOTE = 3
@@ -38,9 +38,11 @@ class Writer:
         self._grammar = None if self._output.is_free else self._output.grammar
         self.text, self.safe, self.released = "", 0, 0
         self.end: Result[Any] | Exception | None = None
-        self._judging, self._attempts = Judging(options.context), list[Attempt]()
+        self._check_state, self._attempts = CheckState(options.context), list[Attempt]()
         is_judged = self._output.checks or (options.retries_validators and self._output.validation)
-        self._judge = Judge(self._output, self._judging, validates=options.retries_validators) if is_judged else None
+        self._judge = (
+            Judge(self._output, self._check_state, validates=options.retries_validators) if is_judged else None
+        )
         self.passes = self.length = 0  # `passes` counts the tokens of all attempts, and `length` those of the last.
 
     def steps(self, *, is_stream: bool) -> Generator[None, None, None]:
@@ -85,9 +87,9 @@ class Writer:
         quotes = self._quote_watcher(way)
         matcher, matched = self._grammar and byte_matcher(self._grammar), 0
         # A chat's reply may have been split by the server's parser, or may not go on from the text that it was given.
-        is_exact = self._request.order.inputs.chat_fields is None or not (way.text or self._request.lead)
+        is_exact = self._request.spec.inputs.chat_fields is None or not (way.text or self._request.lead)
         written = ""
-        with closing(self._options.server.complete(self._order(way), is_stream=is_stream)) as replies:
+        with closing(self._options.server.complete(self._spec(way), is_stream=is_stream)) as replies:
             for reply in replies:
                 if reply.finish_reason:
                     break
@@ -118,42 +120,42 @@ class Writer:
         return reply, self._failure_at_end(reply)
 
     def _quote_watcher(self, way: Way) -> QuoteWatcher | None:
-        order = self._request.order
-        if self._grammar is None or order.inputs.chat_fields is not None:
+        spec = self._request.spec
+        if self._grammar is None or spec.inputs.chat_fields is not None:
             return None
 
         def wanted_after(text: str) -> str:
             context, limit = self._options.context_length(), _TOKENS_AFTER_A_QUOTE
             if context and self._prompt_length(text) + limit > context:
                 return ""
-            greedy = order.settings._replace(temperature=0, stop_strings=())
-            free = order._replace(grammar=None, after=self._request.lead + text, max_tokens=limit, settings=greedy)
+            greedy = spec.settings._replace(temperature=0, stop_strings=())
+            free = spec._replace(grammar=None, after=self._request.lead + text, max_tokens=limit, settings=greedy)
             return list(self._options.server.complete(free, is_stream=False))[-1].text
 
         return QuoteWatcher(self._grammar, way.text, self._request.prompt_text, wanted_after)
 
-    def _order(self, way: Way) -> Order:
-        order, number = self._request.order, len(self._attempts)
-        seed, settings = order.seed, order.settings
+    def _spec(self, way: Way) -> RequestSpec:
+        spec, number = self._request.spec, len(self._attempts)
+        seed, settings = spec.seed, spec.settings
         if way.is_sampled:
             settings = settings._replace(temperature=max(settings.temperature, _RETRY_TEMPERATURE))
-            seed = 0 if seed is None and not order.settings.temperature else seed  # A greedy call stays repeatable.
+            seed = 0 if seed is None and not spec.settings.temperature else seed  # A greedy call stays repeatable.
         if seed is not None:
             seed += (self._number[0] << 20) + (self._number[1] << 44) + (number << 54)
-        after, limit = self._request.lead + way.text if way.text else "", order.max_tokens
+        after, limit = self._request.lead + way.text if way.text else "", spec.max_tokens
         context = self._options.context_length()
-        if after and limit and order.inputs.ids:
+        if after and limit and spec.inputs.ids:
             # What is kept of earlier tries counts towards the limit, and the caller's prefix does not.
             most = self._prompt_length(self._output.prefix) + limit
             limit = max(min(most, context or most) - self._prompt_length(way.text), 1)
         wants_alternatives = self._judge is not None and number < self._options.retries
-        return order._replace(
+        return spec._replace(
             after=after, max_tokens=limit, settings=settings, seed=seed, wants_alternatives=wants_alternatives
         )
 
     def _prompt_length(self, start: str) -> int:
         """The number of tokens in the prompt together with `start`, the start of the output."""
-        ids = self._request.order.inputs.ids
+        ids = self._request.spec.inputs.ids
         return len(self._options.server.formatter.with_text(ids, self._request.lead + start) if start else ids)
 
     def _joined(self, way: Way, written: str) -> str:
@@ -166,7 +168,7 @@ class Writer:
         A chat's reply can be put together in a few ways, and one that is a sentence is preferred.
         """
         texts = [self._joined(way, reply.text)]
-        if self._request.order.inputs.chat_fields is not None and self._grammar is not None:
+        if self._request.spec.inputs.chat_fields is not None and self._grammar is not None:
             if reply.reasoning and self._output.thinking:
                 texts.insert(0, way.text + with_thinking(self._output.thinking, reply.reasoning, reply.text))
             if reply.reasoning and not reply.text and not self._output.thinking and reply.finish_reason == "stop":
@@ -191,7 +193,7 @@ class Writer:
         """Whether the reply is finished. At the limit, a sentence may yet be wrong, as 98 is for 98765."""
         if self._grammar is None or not is_sentence(self._grammar, self.text):
             return self._grammar is None and reply.finish_reason == "stop"
-        return reply.finish_reason == "stop" or self._request.order.steers or self._can_only_end()
+        return reply.finish_reason == "stop" or self._request.spec.steers or self._can_only_end()
 
     def _can_only_end(self) -> bool:
         assert self._grammar is not None
@@ -212,12 +214,12 @@ class Writer:
             if self.text.endswith(options.settings.stop_strings):
                 raise OutputCutOff("a stop string ended generation before the output was complete", self.text)
             raise cut_off_error(request, self.text, options) if is_cut else self._not_enforced()
-        is_shortened = is_cut and (self._grammar is None or request.order.steers)
-        with judging(self._judging):
+        is_shortened = is_cut and (self._grammar is None or request.spec.steers)
+        with check_state(self._check_state):
             value = value_of(request, self.text, options, was_shortened=is_shortened)
         self.safe = len(self.text)
         prompt_tokens, kept_tokens = reply.prompt_tokens, 0
-        if way.text and (ids := request.order.inputs.ids):  # The server counts the start of the output as prompt.
+        if way.text and (ids := request.spec.inputs.ids):  # The server counts the start of the output as prompt.
             prompt_tokens = len(ids)
             kept_tokens = max(self._prompt_length(way.text) - self._prompt_length(self._output.prefix), 0)
         return Result(

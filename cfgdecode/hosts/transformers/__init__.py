@@ -151,7 +151,7 @@ class _Call:
         if self._has_warned_of_output:
             return
         if generate.keeps_every_token and any(
-            _is_spoilt(each, _padding(generate.config)) for each in self.masker.cursors
+            _has_left_grammar(each, _padding(generate.config)) for each in self.masker.cursors
         ):
             self._has_warned_of_output = True
             _warn_of_invalid_output(
@@ -186,7 +186,7 @@ class _Call:
         return not cursor.is_off_grammar
 
 
-def _is_spoilt(cursor: Cursor | None, padding: int | None) -> bool:
+def _has_left_grammar(cursor: Cursor | None, padding: int | None) -> bool:
     """Whether a row has left the grammar for good. Padding after a whole sentence does no harm."""
     if cursor is None or not cursor.is_off_grammar:
         return False

@@ -72,7 +72,7 @@ class Backend:
         return Budget(min(request.max_tokens, room), request.output_token_ids, self._config.num_speculative_tokens)
 
     def _end_thinking_in_time(self, request: Any, matcher: RequestMatcher) -> None:
-        """Bounds the thinking. vLLM asks for no mask while the model thinks, but its sampler can write the end marker."""
+        """Bounds the thinking. vLLM asks for no mask during it, but its sampler can write the end marker."""
         reasoning, settings = getattr(self._config, "reasoning_config", None), self._config.structured_outputs_config
         if reasoning is None or not reasoning.enabled or not settings.reasoning_parser:
             return

@@ -50,7 +50,7 @@ class DraftService:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     def _start(self, kind: str, source: str, whitespace: str, after: str) -> Cursor:
-        """A cursor without a budget or canonical masks, so that it can follow whatever the scheduler's masks allowed."""
+        """A cursor with no budget or canonical masks, so that it can follow whatever the scheduler allowed."""
         grammar, vocabulary = self._service.grammars.get(kind, source, whitespace), self._service.vocabulary
         cursor = Cursor(Constraint(grammar, vocabulary, vocabulary.eos_token_ids, None, continues_prompt=True))
         if after:

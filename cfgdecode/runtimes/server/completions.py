@@ -24,7 +24,7 @@ _BYTES_AS_LATIN_1 = re.compile(r"[\x80-\xbf][\0-\xff]*|[\0-\xff]*[\xc2-\xf4][\x8
 _MARKS_OF_THE_LIMIT = "cfgdecode_shortened", "cfgdecode_cut_off"
 
 
-class Order(NamedTuple):
+class RequestSpec(NamedTuple):
     """The contents of one request."""
 
     inputs: Inputs
@@ -75,10 +75,10 @@ class Server:
         self.connection.forget_model()
         self.formatter = ServerFormatter(self.connection)
 
-    def complete(self, order: Order, *, is_stream: bool) -> Generator[Reply, None, None]:
+    def complete(self, spec: RequestSpec, *, is_stream: bool) -> Generator[Reply, None, None]:
         """Yields the reply: for a stream after each event or pause, and always at the end, with its finish reason."""
-        is_chat = order.inputs.chat_fields is not None
-        url, body, reply = "/chat/completions" if is_chat else "/completions", self._body(order), Reply()
+        is_chat = spec.inputs.chat_fields is not None
+        url, body, reply = "/chat/completions" if is_chat else "/completions", self._body(spec), Reply()
         if body.get("continue_final_message") and not self.formatter.can_continue():
             raise self.connection.error(
                 "shows no sign of heeding continue_final_message, which a prefix, a begun answer and a retry need"
@@ -87,16 +87,16 @@ class Server:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
         finish_reason, kind = None, self.connection.model().kind
         with closing(self.connection.events(url, body) if is_stream else self._whole(url, body)) as chunks:
-            for chunk in self._with_advice(chunks, order):
+            for chunk in self._with_advice(chunks, spec):
                 try:
-                    finish_reason = _read(chunk, reply, order, kind) or finish_reason
+                    finish_reason = _read(chunk, reply, spec, kind) or finish_reason
                 except (AttributeError, LookupError, TypeError, ValueError):
                     raise self.connection.error(f"gave a reply that is not as in OpenAI's API: {chunk!r}") from None
                 if is_stream and not finish_reason:
                     yield reply
         if finish_reason not in ("stop", "length"):
             raise self.connection.error(f"ended its reply too soon, with the finish reason {finish_reason!r}")
-        if finish_reason == "length" and not (order.steers and order.grammar):
+        if finish_reason == "length" and not (spec.steers and spec.grammar):
             reply.text = reply.text.rstrip("\ufffd")  # The limit may have cut the last character.
         reply.finish_reason = finish_reason
         yield reply
@@ -117,59 +117,59 @@ class Server:
     def _whole(self, url: str, body: Mapping[str, Any]) -> Generator[dict[str, Any], None, None]:
         yield self.connection.post(url, body)
 
-    def _with_advice(self, chunks: Iterator[dict[str, Any]], order: Order) -> Iterator[dict[str, Any]]:
+    def _with_advice(self, chunks: Iterator[dict[str, Any]], spec: RequestSpec) -> Iterator[dict[str, Any]]:
         try:
             yield from chunks
         except ServerError as error:
             # Another back end quotes the first words of a grammar that it cannot read, or gives its own name.
             signs = "cfgdecode ::=", "ebnf", "xgrammar", "guidance", "invalid grammar", "failed to parse"
-            if order.grammar is None or error.status != 400 or not any(each in str(error).lower() for each in signs):
+            if spec.grammar is None or error.status != 400 or not any(each in str(error).lower() for each in signs):
                 raise
             raise ServerError(f"{error}\nIs the server running cfgdecode?", error.status) from None
 
-    def _body(self, order: Order) -> dict[str, Any]:
-        model, settings = self.connection.model(), order.settings
-        body: dict[str, Any] = {"model": model.name, "temperature": settings.temperature, **self._prompt(order)}
+    def _body(self, spec: RequestSpec) -> dict[str, Any]:
+        model, settings = self.connection.model(), spec.settings
+        body: dict[str, Any] = {"model": model.name, "temperature": settings.temperature, **self._prompt(spec)}
         # Each setting is sent, since the server would otherwise take the model's own defaults.
         if settings.temperature:
             body |= {"top_k": settings.top_k or -1, "top_p": settings.top_p or 1e-9, "min_p": settings.min_p}
         optional = {
             "repetition_penalty": settings.repetition_penalty,
-            "max_tokens": order.max_tokens,
-            "seed": None if order.seed is None else order.seed % 2**63,
+            "max_tokens": spec.max_tokens,
+            "seed": None if spec.seed is None else spec.seed % 2**63,
             "stop": list(settings.stop_strings) or None,
-            "stop_token_ids": list(order.stop_ids) or None,
+            "stop_token_ids": list(spec.stop_ids) or None,
         }
         body |= {name: value for name, value in optional.items() if value is not None}
-        if order.wants_alternatives and order.inputs.chat_fields is None:
+        if spec.wants_alternatives and spec.inputs.chat_fields is None:
             body["logprobs"] = _ALTERNATIVES
-        if order.keeps_special_tokens or order.grammar is not None:
+        if spec.keeps_special_tokens or spec.grammar is not None:
             body["skip_special_tokens"] = False
-        if order.grammar is None:
+        if spec.grammar is None:
             return body
-        ours = {"cfgdecode_on_limit": "warn" if order.steers else "cut"}
-        ours |= {"cfgdecode_after": order.after} if order.after else {}
+        ours = {"cfgdecode_on_limit": "warn" if spec.steers else "cut"}
+        ours |= {"cfgdecode_after": spec.after} if spec.after else {}
         # Each server ignores the other's fields, so a server of an unknown kind gets both.
         if model.kind != "sglang":
-            body |= {"structured_outputs": {"grammar": order.grammar}, "vllm_xargs": ours}
+            body |= {"structured_outputs": {"grammar": spec.grammar}, "vllm_xargs": ours}
         if model.kind != "vllm":
-            body |= {"ebnf": order.grammar, "custom_params": ours}
+            body |= {"ebnf": spec.grammar, "custom_params": ours}
         return body
 
-    def _prompt(self, order: Order) -> dict[str, Any]:
-        ids, fields = order.inputs.ids, order.inputs.chat_fields
+    def _prompt(self, spec: RequestSpec) -> dict[str, Any]:
+        ids, fields = spec.inputs.ids, spec.inputs.chat_fields
         if fields is None:
-            return {"prompt": self.formatter.with_text(ids, order.after) if order.after else ids}
-        if not order.after:
+            return {"prompt": self.formatter.with_text(ids, spec.after) if spec.after else ids}
+        if not spec.after:
             return dict(fields)
         *earlier, last = fields["messages"]
         if last["role"] != "assistant":
             earlier, last = [*earlier, last], {"role": "assistant", "content": ""}
-        messages = [*earlier, {**last, "content": last["content"] + order.after}]
+        messages = [*earlier, {**last, "content": last["content"] + spec.after}]
         return {**fields, "messages": messages, **without_new_turn(self.connection, is_continued=True)}
 
 
-def _read(chunk: Mapping[str, Any], reply: Reply, order: Order, kind: str | None) -> str | None:
+def _read(chunk: Mapping[str, Any], reply: Reply, spec: RequestSpec, kind: str | None) -> str | None:
     """Adds a whole reply, or a piece of a stream, and gives any finish reason."""
     if usage := chunk.get("usage"):
         reply.prompt_tokens, reply.new_tokens = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
@@ -181,10 +181,10 @@ def _read(chunk: Mapping[str, Any], reply: Reply, order: Order, kind: str | None
     reply.text += choice.get("text") or message.get("content") or ""
     reply.reasoning += message.get("reasoning") or message.get("reasoning_content") or ""
     reason: str | None = choice.get("finish_reason")
-    if (stop := choice.get("stop_reason") or choice.get("matched_stop")) in order.settings.stop_strings:
+    if (stop := choice.get("stop_reason") or choice.get("matched_stop")) in spec.settings.stop_strings:
         reply.text += stop  # A local model's output ends with its stop string too.
         # The server chose its reason from the text without the stop string.
-        if reason == "length" and not order.steers:
+        if reason == "length" and not spec.steers:
             reason = "stop"
     elif reason and stop in _MARKS_OF_THE_LIMIT:
         reason = "length"

@@ -21,16 +21,16 @@ def device_chooser(logits: torch.Tensor, questions: list[Question], sampler: Sam
         logits = _penalized(logits, questions, settings.repetition_penalty)
     # The results are columns of one tensor, so that they take one transfer. A float32 holds every id below 16 million.
     extras: dict[str, torch.Tensor] = {}
-    if any(each.peeks for each in questions):
+    if any(each.needs_wanted for each in questions):
         extras["wanted"] = logits.argmax(dim=1, keepdim=True)
     if any(each.unbudgeted is not None for each in questions):
         _ban(logits, [each.mask if each.unbudgeted is None else each.unbudgeted for each in questions])
         extras["unbudgeted"] = logits.amax(dim=1, keepdim=True)
     _ban(logits, [each.mask for each in questions])
-    ranks = any(each.ranks for each in questions)
-    count = min(max(settings.top_k or width if settings.temperature else 1, CANDIDATES * ranks), width)
+    needs_candidates = any(each.needs_candidates for each in questions)
+    count = min(max(settings.top_k or width if settings.temperature else 1, CANDIDATES * needs_candidates), width)
     best, indices = logits.max(dim=1, keepdim=True) if count == 1 else logits.topk(count, sorted=False)
-    if ranks:
+    if needs_candidates:
         extras["beyond"] = logits.float().scatter(1, indices, -torch.inf).logsumexp(dim=1, keepdim=True)
     found = torch.cat([each.float() for each in (best, indices, *extras.values())], dim=1).cpu().numpy()
 
@@ -42,8 +42,10 @@ def device_chooser(logits: torch.Tensor, questions: list[Question], sampler: Sam
             token,
             bool(extra.get("unbudgeted", -np.inf) > scores.max()),
             None,
-            candidates_among(tokens[allowed], scores[allowed], token, extra["beyond"]) if question.ranks else None,
-            int(extra["wanted"]) if question.peeks else None,
+            candidates_among(tokens[allowed], scores[allowed], token, extra["beyond"])
+            if question.needs_candidates
+            else None,
+            int(extra["wanted"]) if question.needs_wanted else None,
         )
 
     return choose

@@ -49,7 +49,7 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
 
 
 def with_config_unpacked(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords with `generation_config` unpacked, since transformers refuses one beside the settings that we add."""
+    """The keywords with `generation_config` unpacked, since transformers does not want one beside our settings."""
     config = keywords.get("generation_config")
     if config is not None and not isinstance(config, GenerationConfig):
         raise ArgumentTypeError(f"generation_config must be a GenerationConfig; got {type(config).__name__}")

@@ -141,7 +141,7 @@ def upload(values: Any, device: torch.device) -> torch.Tensor:
 
 @contextmanager
 def computing(autocast: tuple[str, torch.dtype] | None) -> Iterator[None]:
-    """No gradients, but no inference mode either, since a cache that is made in that mode cannot be changed outside it."""
+    """No gradients, but no inference mode either, since a cache made in that mode cannot be changed outside it."""
     with torch.inference_mode(False), torch.no_grad():
         if autocast is None:
             yield

@@ -183,7 +183,7 @@ class _Run:
                 sequence.is_handed_over = True
                 return
             sequence.append(token)
-            sequence.held_from = escaper.doubtful_token() if escaper and not sequence.end else None
+            sequence.held_from = escaper.rewritable_token() if escaper and not sequence.end else None
             if sequence.end:
                 return
             yield sequence

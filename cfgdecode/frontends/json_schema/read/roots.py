@@ -44,21 +44,21 @@ def check_root(root: Any, *, of_arguments: bool = False) -> None:
     if _has_a_type(root):
         names = set(map(type_named, kinds if isinstance(kinds, list) else [kinds]))
         is_open = "object" in names or ("array" in names and "items" not in root)
-        way = _pass_the_part(_strays(root, of_arguments=False)) if is_open else None
+        way = _pass_the_part(_unknown_members(root, of_arguments=False)) if is_open else None
     elif isinstance(kinds, str):  # As in {"type": "function", ...}.
         way = _pass_the_part(root)
     else:
-        way = _way_without_a_type(root, _strays(root, of_arguments))
+        way = _way_without_a_type(root, _unknown_members(root, of_arguments))
     if way:
         raise Fault(root, why=f"it is no schema, and would allow nearly any JSON. {way}")
 
 
-def _strays(root: dict[str, Any], of_arguments: bool) -> dict[str, Any]:
+def _unknown_members(root: dict[str, Any], of_arguments: bool) -> dict[str, Any]:
     """The members that a schema has no use for. A misspelt keyword beside a real one only gets a warning."""
     is_a_sketch = all(isinstance(value, str) and value in TYPES for value in root.values())  # {"title": "string"}
     has_keywords = not KEYWORDS.isdisjoint(root)
 
-    def is_stray(key: Any, value: Any) -> bool:
+    def is_unknown(key: Any, value: Any) -> bool:
         if key in _TAKING_TEXT:
             return is_a_sketch or not isinstance(value, str | None)
         if key in KEYWORDS or key in ANNOTATIONS:
@@ -66,17 +66,17 @@ def _strays(root: dict[str, Any], of_arguments: bool) -> dict[str, Any]:
         is_extension = isinstance(key, str) and key.startswith("x-")
         return not is_extension and not (has_keywords and near_miss(key) and not _is_schema(value))
 
-    return {key: value for key, value in root.items() if is_stray(key, value)}
+    return {key: value for key, value in root.items() if is_unknown(key, value)}
 
 
-def _way_without_a_type(root: dict[str, Any], strays: dict[str, Any]) -> str | None:
-    keywords = KEYWORDS.intersection(root).difference(strays)
+def _way_without_a_type(root: dict[str, Any], unknown_members: dict[str, Any]) -> str | None:
+    keywords = KEYWORDS.intersection(root).difference(unknown_members)
     if not keywords and (way := _choose_from_collection(root)):
         return way
-    if way := _pass_the_part(strays):
+    if way := _pass_the_part(unknown_members):
         return way
     is_meant = keywords - _AMBIGUOUS or (keywords and "$schema" in root) or _is_schema(root.get("items"))
-    return _write_a_schema(list(strays)) if strays and not is_meant else None
+    return _write_a_schema(list(unknown_members)) if unknown_members and not is_meant else None
 
 
 def _has_a_type(value: Any) -> bool:
@@ -126,10 +126,10 @@ def _pass_the_part(root: dict[str, Any]) -> str | None:
     return way
 
 
-def _write_a_schema(strays: list[Any]) -> str:
-    unknown = [key for key in strays if key not in KEYWORDS and key not in ANNOTATIONS]
+def _write_a_schema(unknown_members: list[Any]) -> str:
+    unknown = [key for key in unknown_members if key not in KEYWORDS and key not in ANNOTATIONS]
     if not unknown:
-        return f"If its keys, such as {shown(strays[0])}, are those of the answer, {_AS_PROPERTIES}"
+        return f"If its keys, such as {shown(unknown_members[0])}, are those of the answer, {_AS_PROPERTIES}"
     for key in unknown:
         if meant := near_miss(key):
             return f"{shown(key)} is no keyword. Did you mean {meant!r}?"

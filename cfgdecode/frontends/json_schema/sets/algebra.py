@@ -258,7 +258,7 @@ class Algebra:
             properties,
             required,
             {**a.declared, **b.declared},
-            self._merge_offers(a, b) if a.offers or b.offers else NO_NAMES,
+            self._merge_branch_names(a, b) if a.branch_names or b.branch_names else NO_NAMES,
             b.invited if a.invited is None else a.invited + (b.invited or ()),
             tuple(dict.fromkeys(a.rules + b.rules)),
             self.conditions.join(ALL_OF, (a.condition, b.condition)),
@@ -268,13 +268,13 @@ class Algebra:
             _required_by_branches(a, b) if a.branch_required or b.branch_required else NO_NAMES,
         )
 
-    def _merge_offers(self, a: Objects, b: Objects) -> Mapping[str, Condition]:
-        offers: dict[str, Condition] = {}
+    def _merge_branch_names(self, a: Objects, b: Objects) -> Mapping[str, Condition]:
+        branch_names: dict[str, Condition] = {}
         for one, other in (a, b), (b, a):
-            for name, when in one.offers.items():
-                if name in other.offers or name not in other.declared:
-                    offers[name] = self.conditions.join(ANY_OF, (offers.get(name, FALSE), when))
-        return offers
+            for name, when in one.branch_names.items():
+                if name in other.branch_names or name not in other.declared:
+                    branch_names[name] = self.conditions.join(ANY_OF, (branch_names.get(name, FALSE), when))
+        return branch_names
 
     def as_condition(self, objects: Objects) -> Condition:
         atom = self.conditions.atom
@@ -311,16 +311,18 @@ class Algebra:
             return shapes
         join = self.conditions.join
         options, declared = [], {}
-        offers: dict[str, list[Condition]] = {}
+        branch_names: dict[str, list[Condition]] = {}
         invited: tuple[Node, ...] | None = None
         for objects in group:
             options.append(self.as_condition(objects))
             declared.update(dict.fromkeys(objects.declared))
-            for name in {**objects.declared, **objects.required, **objects.offers}:
-                offers.setdefault(name, []).append(join(ALL_OF, (options[-1], objects.offers.get(name, TRUE))))
+            for name in {**objects.declared, **objects.required, **objects.branch_names}:
+                branch_names.setdefault(name, []).append(
+                    join(ALL_OF, (options[-1], objects.branch_names.get(name, TRUE)))
+                )
             if objects.invited is not None:
                 invited = (invited or ()) + objects.invited
-        offered = {name: TRUE if len(when) == len(group) else join(ANY_OF, when) for name, when in offers.items()}
+        offered = {name: TRUE if len(when) == len(group) else join(ANY_OF, when) for name, when in branch_names.items()}
         origin = next((objects.origin for objects in group if objects.origin), None)
         folded = Objects(NO_NAMES, NO_NAMES, declared, offered, invited, (), join(ANY_OF, options), origin=origin)
         return [folded, *(shape for shape in shapes if shape not in group)]

@@ -115,9 +115,9 @@ class Emptiness:
             joint, single = (ANY_OF, PRESENT) if old.kind == SOME else (ALL_OF, OPTIONAL)
             algebra.spend(len(names))
             parts = [conditions.atom(single, name, old.node) for name in names if algebra.has_key(old.subject, name)]
-            telling = algebra.negate(old.node) if old.kind == EVERY else old.node
+            deciding = algebra.negate(old.node) if old.kind == EVERY else old.node
             for keys, value in others:
-                if not any(self.is_empty(algebra.conjoin(*pair)) for pair in ((value, telling), (keys, old.subject))):
+                if not any(self.is_empty(algebra.conjoin(*pair)) for pair in ((value, deciding), (keys, old.subject))):
                     return conditions.join(joint, [*parts, old])
             return conditions.join(joint, parts)
 

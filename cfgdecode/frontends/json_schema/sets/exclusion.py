@@ -70,9 +70,9 @@ def _one_condition(algebra: Algebra, options: list[Objects]) -> Objects:
         return conditions.join(ANY_OF, sides), conditions.join(ALL_OF, (none, no_other))
 
     declared = {name: None for option in options for name in option.declared}
-    offers = {name: TRUE for option in options for name in (*option.required, *option.offers)}
+    branch_names = {name: TRUE for option in options for name in (*option.required, *option.branch_names)}
     origin = next((option.origin for option in options if option.origin), None)
-    return Objects(NO_NAMES, NO_NAMES, declared, offers, condition=one_and_none(options)[0], origin=origin)
+    return Objects(NO_NAMES, NO_NAMES, declared, branch_names, condition=one_and_none(options)[0], origin=origin)
 
 
 def _tag_key(algebra: Algebra, entries: list[_Entry]) -> str | None:

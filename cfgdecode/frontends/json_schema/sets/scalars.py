@@ -163,7 +163,7 @@ def has_number(numbers: Numbers, value: Exact) -> bool:
         _is_interval(numbers.low, point)
         and _is_interval(point, numbers.high)
         and (numbers.step is None or Fraction(value) % numbers.step == 0)
-        and all(Fraction(value) % step for step in numbers.off_steps)
+        and all(Fraction(value) % step for step in numbers.excluded_steps)
     )
 
 
@@ -179,20 +179,22 @@ def meet_numbers(a: Numbers, b: Numbers) -> Numbers | None:
     if a.step and b.step:
         numerator = math.lcm(a.step.numerator, b.step.numerator)
         step = Fraction(numerator, math.gcd(a.step.denominator, b.step.denominator))
-    off_steps = tuple(dict.fromkeys(a.off_steps + b.off_steps))
-    if not _is_interval(low, high) or (step and any(step % off_step == 0 for off_step in off_steps)):
+    excluded_steps = tuple(dict.fromkeys(a.excluded_steps + b.excluded_steps))
+    if not _is_interval(low, high) or (step and any(step % excluded_step == 0 for excluded_step in excluded_steps)):
         return None
-    return Numbers(low, high, step, off_steps, a.integer or b.integer, a.origin or b.origin)
+    return Numbers(low, high, step, excluded_steps, a.integer or b.integer, a.origin or b.origin)
 
 
 def complement_numbers(numbers: Numbers) -> list[Shape]:
-    shapes: list[Shape] = [Numbers(step=step, integer=step == 1, origin=numbers.origin) for step in numbers.off_steps]
+    shapes: list[Shape] = [
+        Numbers(step=step, integer=step == 1, origin=numbers.origin) for step in numbers.excluded_steps
+    ]
     if numbers.low:
         shapes.append(Numbers(high=Bound(numbers.low.value, not numbers.low.exclusive)))
     if numbers.high:
         shapes.append(Numbers(low=Bound(numbers.high.value, not numbers.high.exclusive)))
     if numbers.step:
-        shapes.append(Numbers(off_steps=(numbers.step,), origin=numbers.origin))
+        shapes.append(Numbers(excluded_steps=(numbers.step,), origin=numbers.origin))
     return shapes
 
 
@@ -212,7 +214,7 @@ def list_numbers(numbers: Numbers, limit: int) -> Iterator[Fraction] | None:
             return None
         candidates = [count * step for count in counts]
     ends = [end for end, bound in ((first, low), (last, high)) if bound.exclusive]
-    return (x for x in candidates if x not in ends and all(x % step for step in numbers.off_steps))
+    return (x for x in candidates if x not in ends and all(x % step for step in numbers.excluded_steps))
 
 
 def _is_interval(low: Bound | None, high: Bound | None) -> bool:

@@ -99,13 +99,13 @@ class Bound(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Numbers:
-    """Multiples of `step` and of none of `off_steps`. If `integer`, the step is whole and no fraction is written."""
+    """Multiples of `step` but of no `excluded_steps`. If `integer`, the step is whole and no fraction is written."""
 
     kind: ClassVar[int] = NUMBER
     low: Bound | None = None
     high: Bound | None = None
     step: Fraction | None = None
-    off_steps: tuple[Fraction, ...] = ()
+    excluded_steps: tuple[Fraction, ...] = ()
     integer: bool = False
     origin: Raw | None = None  # The subschema with multipleOf, for errors.
 
@@ -150,7 +150,7 @@ class Objects:
     required: Mapping[str, None]
     # The next three fields do not change which objects are valid, only which keys are written, and in what order.
     declared: Mapping[str, Any]
-    offers: Mapping[str, Condition]  # Names that only some alternatives ask for, each with its condition.
+    branch_names: Mapping[str, Condition]  # Names that only some alternatives ask for, each with its condition.
     invited: tuple[Node, ...] | None = None  # The other keys that the schema describes; None if it lists no keys.
     rules: tuple[tuple[Node, Node], ...] = ()
     condition: Condition = TRUE

@@ -61,8 +61,8 @@ class ConditionalMembers:
             MOST_SURPLUS if members.needs_values else None,
         )
         body = speller.builder.special(meaning, (*spelled, (speller.comma,), (closer,)))
-        if not all(map(speller.doubtful.isdisjoint, spelled)):
-            speller.doubtful.add(body)
+        if not all(map(speller.unresolved.isdisjoint, spelled)):
+            speller.unresolved.add(body)
         return (body,)
 
     def _grow(self) -> list[Condition]:

@@ -94,6 +94,6 @@ def with_examples(speller: Speller, symbol: Symbol, texts: list[str], needed: in
     `needed` says how many of the examples that place may use up. By default it is all of them.
     """
     key = symbol, ir.Examples(tuple(texts), spare=len(texts) - (needed or len(texts)))
-    if key not in speller.exemplified:
-        speller.exemplified[key] = speller.builder.special(key[1], [(symbol,)])
-    return speller.exemplified[key]
+    if key not in speller.example_symbols:
+        speller.example_symbols[key] = speller.builder.special(key[1], [(symbol,)])
+    return speller.example_symbols[key]

@@ -51,7 +51,7 @@ class Items:
         self._algebra = emptiness.algebra
         self._points: dict[Node, dict[Hashable, Node]] = {}
         starts = (tally.start for tally in arrays.tallies)
-        self._horizon = arrays.most if arrays.most < ENDLESS else max(len(arrays.prefix), arrays.least, *starts)
+        self._longest_tracked = arrays.most if arrays.most < ENDLESS else max(len(arrays.prefix), arrays.least, *starts)
         # No shortest completion of the array needs more items than this from one cell.
         enough = max([arrays.least, *(max(x.start + x.least, len(arrays.prefix)) for x in arrays.tallies if x.least)])
         self._cells: list[_Cell] = []
@@ -75,7 +75,7 @@ class Items:
         """Each set of values that can come next, with its examples if it needs any."""
         if progress.length >= self._arrays.most:
             return
-        length, item = min(progress.length + 1, self._horizon), self._arrays.item(progress.length)
+        length, item = min(progress.length + 1, self._longest_tracked), self._arrays.item(progress.length)
         if self._is_counted and not self.can_end(progress):
             yield from self._with_cell(progress, length, item)
             return

@@ -78,7 +78,7 @@ class Members:
         self._others = [] if invited is NEVER else emptiness.other_members(objects, invited)
         self._after_others: dict[Hashable, Condition] = {}
         parts = [objects.condition]
-        for name, when in objects.offers.items():
+        for name, when in objects.branch_names.items():
             if name not in objects.required and not self._algebra.has_key(invited, name):
                 parts.append(conditions.join(ANY_OF, (conditions.atom(OPTIONAL, name, NEVER), when)))
         condition = emptiness.settle_names(objects, conditions.join(ALL_OF, parts), self.value_of)
@@ -90,7 +90,7 @@ class Members:
         if self._others:
             condition = conditions.rewrite(condition, self._without_huge_count, {COUNTS})
         atoms = list(condition.atoms())
-        names |= {name: None for name in objects.offers if invited is not ANY_KEY}
+        names |= {name: None for name in objects.branch_names if invited is not ANY_KEY}
         names |= {x.subject: None for x in atoms if x.kind in (PRESENT, OPTIONAL)}
         self.names = names
         self.needs_values = any(x.kind == SOME and x.node is not ANYTHING for x in atoms)
@@ -105,7 +105,7 @@ class Members:
 
     def value_of(self, name: str) -> Node:
         objects = self._objects
-        wanted = name in objects.declared or name in objects.required or name in objects.offers
+        wanted = name in objects.declared or name in objects.required or name in objects.branch_names
         if wanted or self._algebra.has_key(self._invited, name):
             return self._algebra.value_of(objects, name)
         return NEVER

@@ -48,21 +48,21 @@ def number_regex(numbers: Numbers, precision: int = SAFE_DIGITS) -> Regex | None
     # The cache takes 1 and 1.0 for one key, but a large int bound and a large float bound round differently.
     kinds = [bound and isinstance(bound.value, int) for bound in (numbers.low, numbers.high)]
     step = None if numbers.integer and numbers.step == 1 else numbers.step
-    return _regex(numbers.low, numbers.high, step, numbers.off_steps, numbers.integer, precision, *kinds)
+    return _regex(numbers.low, numbers.high, step, numbers.excluded_steps, numbers.integer, precision, *kinds)
 
 
 def _remainders(numbers: Numbers) -> int:
     """How many remainders the core may have to try, to know whether some digits can still become a fitting number."""
-    moduli = [scaled(step)[0] for step in numbers.off_steps]
+    moduli = [scaled(step)[0] for step in numbers.excluded_steps]
     if numbers.step is None or numbers.step == 1:
         return max(moduli, default=1)
-    return math.lcm(_without_tens(numbers.step, numbers.off_steps)[0], *moduli)
+    return math.lcm(_without_tens(numbers.step, numbers.excluded_steps)[0], *moduli)
 
 
-def _without_tens(step: Fraction, off_steps: tuple[Fraction, ...]) -> tuple[int, int]:
+def _without_tens(step: Fraction, excluded_steps: tuple[Fraction, ...]) -> tuple[int, int]:
     """The step's digits as a modulus, and how many trailing zeros can be matched literally instead."""
     modulus = str(scaled(step)[0])
-    kept = modulus if off_steps else modulus.rstrip("0")
+    kept = modulus if excluded_steps else modulus.rstrip("0")
     return int(kept), len(modulus) - len(kept)
 
 
@@ -71,7 +71,7 @@ def _regex(
     low: Bound | None,
     high: Bound | None,
     step: Fraction | None,
-    off_steps: tuple[Fraction, ...],
+    excluded_steps: tuple[Fraction, ...],
     integer: bool,
     precision: int,
     *kinds: bool | None,
@@ -81,20 +81,20 @@ def _regex(
     width = max([WHOLE_DIGITS, *(len(str(abs(end))) + 1 for end in (first, last) if end is not None)])
     first, last = 1 - 10**width if first is None else first, 10**width - 1 if last is None else last
     safe = 10**precision - 1
-    if (off_steps or (step and step.denominator > 1)) and first <= safe and last >= -safe:
+    if (excluded_steps or (step and step.denominator > 1)) and first <= safe and last >= -safe:
         first, last = max(first, -safe), min(last, safe)  # A validator divides these as doubles.
     least, most = _last_decimal(flipped).copy_negate(), _last_decimal(high)
     if not integer:
         first = max(first, math.ceil(least)) if low is None or low.exclusive else first
         last = min(last, math.floor(most)) if high is None or high.exclusive else last
-    if step and step.denominator == 1 and not off_steps:
+    if step and step.denominator == 1 and not excluded_steps:
         options = _whole_multiples(first, last, step)
         if not integer and least <= most:
             short = _whole_multiples(max(math.ceil(least), -safe), min(math.floor(most), safe), step)
             options += (seq(option, ".0", _ZEROS) for option in short)
         return alt(*options) if options else None
     options = _signed(first, last, digits.whole, negative_zero=False)
-    if not integer and (step or off_steps):
+    if not integer and (step or excluded_steps):
         options += _short_decimals(least, most, step, precision)
     elif not integer:
         options += _decimals(least, most, FRACTION_DIGITS, 10**WHOLE_DIGITS * _UNIT - 1)
@@ -106,10 +106,10 @@ def _regex(
     regex = alt(*options)
     if step and scaled(step)[0] > 1:
         regex = ir.both(regex, ir.multiple(*scaled(step)))
-    elif not off_steps:
+    elif not excluded_steps:
         return regex
-    if off_steps:
-        regex = ir.without(regex, alt(*(ir.multiple(*scaled(off_step)) for off_step in off_steps)))
+    if excluded_steps:
+        regex = ir.without(regex, alt(*(ir.multiple(*scaled(excluded_step)) for excluded_step in excluded_steps)))
     return None if languages.is_empty(regex) else regex
 
 

@@ -20,7 +20,7 @@ _MANY_IN_ANY_ORDER = 256
 
 def spell_object(speller: Speller, objects: Objects) -> list[Symbols]:
     invited = invited_keys(objects, speller.options.extra_properties)
-    is_plain = objects.condition is TRUE and not objects.offers
+    is_plain = objects.condition is TRUE and not objects.branch_names
     members = (_PlainMembers if is_plain else ConditionalMembers)(speller, objects, invited)
     body = members.spell(speller.terminal(speller.style.close_object))
     alternatives: list[Symbols] = [(speller.terminal("{}"),)] if members.may_be_empty else []
@@ -74,7 +74,7 @@ class _PlainMembers:
         # What may follow a comma, last symbol first.
         backwards = [] if other is None else [closer, *listed(speller, other, speller.comma, 1, ENDLESS)]
         rule, comma, may_end = speller.builder.rule, speller.comma, True
-        if speller.doubtful:
+        if speller.unresolved:
             rule = lambda *alternatives: speller.rule([*alternatives])  # noqa: E731
         index = KeyIndex(speller, values) if len(values) - len(required) > _MANY_IN_ORDER else None
         for name, value in reversed(values.items()):
@@ -112,10 +112,10 @@ class _PlainMembers:
         rest = speller.builder.special(
             ir.MemberSet(tuple(flags), is_begun=fixed > 0), (*members, (speller.comma,), (closer,))
         )
-        if speller.doubtful:
+        if speller.unresolved:
             needed = [member for member, each in zip(members, flags, strict=True) if each & ir.REQUIRED]
-            if not all(map(speller.doubtful.isdisjoint, needed if needed or fixed else members)):
-                speller.doubtful.add(rest)
+            if not all(map(speller.unresolved.isdisjoint, needed if needed or fixed else members)):
+                speller.unresolved.add(rest)
         first = [x for name in names[:fixed] for x in (speller.comma, named_key(speller, name), values[name])]
         return (*first[1:], rest)
 

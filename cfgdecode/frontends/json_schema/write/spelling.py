@@ -82,10 +82,10 @@ class Speller:
         self.emptiness, self.algebra = emptiness, emptiness.algebra
         self.options, self.style = options, punctuation.STYLES[options.whitespace]
         self.searches = Searches()
-        self.exemplified: dict[tuple[Symbol, ir.Examples], Symbol] = {}
+        self.example_symbols: dict[tuple[Symbol, ir.Examples], Symbol] = {}
         self.builder = ir.Builder()
         # Symbols that may derive no text, since they use a rule that is not defined yet.
-        self.doubtful: set[Symbol] = set()
+        self.unresolved: set[Symbol] = set()
         self.symbols: dict[Node | Shape, Symbol | None] = {}
         self._spell_container, self._intended_kinds = spell_container, intended_kinds
         self._terminals: list[tuple[ir.Regex, int]] = []
@@ -149,8 +149,8 @@ class Speller:
 
     def rule(self, alternatives: list[Symbols]) -> Symbol:
         symbol = self.builder.rule(*alternatives)
-        if self.doubtful and not any(map(self.doubtful.isdisjoint, alternatives)):
-            self.doubtful.add(symbol)
+        if self.unresolved and not any(map(self.unresolved.isdisjoint, alternatives)):
+            self.unresolved.add(symbol)
         return symbol
 
     def terminal(self, regex: ir.Regex, key: Hashable = None) -> Symbol:
@@ -211,8 +211,8 @@ class Speller:
 
         for state, rule in more.items():
             builder.define(rule, [(*text, *after(to)) for text, to in table[state]])
-        if any(not self.doubtful.isdisjoint(text) for state in states for text, _ in table[state]):
-            self.doubtful.add(more[start])
+        if any(not self.unresolved.isdisjoint(text) for state in states for text, _ in table[state]):
+            self.unresolved.add(more[start])
         return more[start], start in ending
 
     def _refuse_if_disputed(self, node: Source) -> None:
@@ -277,7 +277,7 @@ class Speller:
             symbol = None
         elif shape in self._open or len(self._open) == _MAX_DEPTH:
             symbol = self.builder.declare()
-            self.doubtful.add(symbol)
+            self.unresolved.add(symbol)
             if shape not in self._open:
                 self._waiting.append(shape)
         else:
@@ -302,8 +302,8 @@ class Speller:
         declared = self.symbols.get(shape)
         if declared is None:
             return self.rule(alternatives) if alternatives else None
-        if any(map(self.doubtful.isdisjoint, alternatives)):
-            self.doubtful.remove(declared)
+        if any(map(self.unresolved.isdisjoint, alternatives)):
+            self.unresolved.remove(declared)
         return self.builder.define(declared, alternatives)
 
 
@@ -316,6 +316,6 @@ def listed(speller: Speller, element: Symbol, comma: Symbol, least: int, most: i
         further = builder.rule((comma, element))
         return element, builder.repeat(further, least - 1, None if most >= ENDLESS - 1 else most - 1)
     rule = builder.declare()
-    if element in speller.doubtful:
-        speller.doubtful.add(rule)
+    if element in speller.unresolved:
+        speller.unresolved.add(rule)
     return (builder.define(rule, [(element,), (rule, comma, element)]),)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cfgdecode.decoding.sequences import Sequence
 from cfgdecode.errors import Attempt, DeadEnd
-from cfgdecode.frontends.checks import Judging
+from cfgdecode.frontends.checks import CheckState
 from cfgdecode.generation.judge import Judge
 from cfgdecode.generation.options import Options
 from cfgdecode.generation.outputs import Output
@@ -14,12 +14,12 @@ from cfgdecode.grammar import has_lalr
 _NO_WAY_BACK = "a keyword for transformers' own loop, such as num_beams or use_cache, leaves no way to go back"
 
 
-class Judgements:
+class CallChecks:
     """The checking state of one call. `outputs` has an entry for each task."""
 
     def __init__(self, options: Options, outputs: list[Output]) -> None:
         self._options, self._outputs = options, outputs
-        self._judgings: dict[tuple[int, int], Judging] = {}  # By the number of each unfinished sequence.
+        self._check_states: dict[tuple[int, int], CheckState] = {}  # By the number of each unfinished sequence.
 
     def retries_for(self, sequence: Sequence) -> Retries | None:
         """The `Retries` for a sequence that our loop is about to write, or None if it will never go back."""
@@ -50,9 +50,9 @@ class Judgements:
         is_anew = sequence.error or (self._is_searched(sequence) and not sequence.released)
         return Sequence(sequence.task, sequence.number) if is_anew else sequence
 
-    def finish(self, sequence: Sequence) -> Judging:
-        """Forgets a sequence's `Judging`, and returns it one last time, for reading the value."""
-        return self._judgings.pop(sequence.number, None) or Judging(self._options.context)
+    def finish(self, sequence: Sequence) -> CheckState:
+        """Forgets a sequence's `CheckState`, and returns it one last time, for reading the value."""
+        return self._check_states.pop(sequence.number, None) or CheckState(self._options.context)
 
     def _is_judged(self, sequence: Sequence) -> bool:
         output = self._outputs[sequence.number[0]]
@@ -63,5 +63,5 @@ class Judgements:
         return self._is_judged(sequence) or (self._options.retries > 0 and grammar is not None and has_lalr(grammar))
 
     def _judge(self, sequence: Sequence) -> Judge:
-        judging = self._judgings.setdefault(sequence.number, Judging(self._options.context))
-        return Judge(self._outputs[sequence.number[0]], judging, validates=self._options.retries_validators)
+        state = self._check_states.setdefault(sequence.number, CheckState(self._options.context))
+        return Judge(self._outputs[sequence.number[0]], state, validates=self._options.retries_validators)
