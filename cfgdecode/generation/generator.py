@@ -91,18 +91,10 @@ class Generator:
         """The model, or for a server its name."""
         return self._runtime.model
 
-    @model.setter
-    def model(self, model: Any) -> None:
-        Generator.__init__(self, model, self._given_tokenizer)
-
     @property
     def tokenizer(self) -> Any:
         """The tokenizer. It is None for a `Llama`, which tokenizes by itself, and for a server."""
         return self._runtime.tokenizer
-
-    @tokenizer.setter
-    def tokenizer(self, tokenizer: Any) -> None:
-        Generator.__init__(self, self.model, tokenizer)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if isinstance(self._runtime, Runtime):

@@ -278,7 +278,7 @@ def test_a_model_with_no_chat_template(generate, runtime):
     if runtime == "llama.cpp":
         del generate.model.metadata["tokenizer.chat_template"]
     else:
-        generate.tokenizer = models.tokenizer()
+        generate = Generator(generate.model, models.tokenizer())
         generate.tokenizer.chat_template = None
     with pytest.raises(ArgumentError, match="the model has no chat template"):
         generate([{"role": "user", "content": "Hi"}])

@@ -41,7 +41,8 @@ def test_a_switch_of_adapter(generate, computes_again):
     def config():
         return peft.LoraConfig(target_modules=["v_proj"], init_lora_weights=False, lora_alpha=64)
 
-    generate.model = model = peft.get_peft_model(generate.model, config(), "first").eval()
+    model = peft.get_peft_model(generate.model, config(), "first").eval()
+    generate = Generator(model, generate.tokenizer)
     model.add_adapter("second", config())
     model.eval()
     computes_again(generate)
