@@ -1,8 +1,10 @@
 import asyncio
+import importlib
 import signal
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -11,7 +13,7 @@ import torch
 from tiny import Passes, wanting
 
 from cfgdecode import ArgumentError, BudgetWarning, Generator, Grammar, OutputCutOff
-from cfgdecode.runtimes.transformers import cuda_graphs
+from cfgdecode.runtimes.transformers import cuda_graphs, their_loop
 
 pytestmark = pytest.mark.filterwarnings("ignore::cfgdecode.BudgetWarning")
 
@@ -262,19 +264,32 @@ def test_cancelling_does_not_block_the_event_loop(generate, model, long_stream):
     assert passes.count == 1
 
 
-def test_its_thread_is_given_the_cuda_graphs_of_an_older_torch(monkeypatch):
-    """Such a torch keeps them in a `threading.local`, and asserts in any other thread."""
-    module, seen = SimpleNamespace(local=threading.local()), []
-    module.local.tree_manager_containers = containers = {0: "graphs"}
-    monkeypatch.setitem(sys.modules, cuda_graphs._MODULE, module)
+def cuda_graphs_in_use():
+    """Where the installed torch looks for this thread's CUDA graphs and their locks. It needs no GPU."""
+    trees = importlib.import_module("torch._inductor.cudagraph_trees")
+    return [id(trees.get_obj(trees.local, name)) for name in ("tree_manager_containers", "tree_manager_locks")]
+
+
+def test_its_thread_is_given_the_callers_cuda_graphs(generate, model, monkeypatch):
+    """Without them, a torch before 2.13 fails an assertion in that thread, and a later one starts with no graphs."""
+    on_cuda = SimpleNamespace(device=torch.device("cuda"), forward=model.forward)
     monkeypatch.setattr(cuda_graphs, "_EVERY_THREAD_CAN", False)
-    monkeypatch.setattr(cuda_graphs.importlib, "import_module", sys.modules.get)
-    graphs = cuda_graphs.graphs_of_this_thread(SimpleNamespace(device=torch.device("cuda"), forward=None), None)
+    monkeypatch.setattr(
+        their_loop, "graphs_of_this_thread", lambda _, cache: cuda_graphs.graphs_of_this_thread(on_cuda, cache)
+    )
+    callers, seen = cuda_graphs_in_use(), []
 
-    def in_stream():
-        cuda_graphs.adopt_graphs(graphs)
-        seen.extend([module.local.tree_manager_containers, module.local.tree_manager_locks[0].locked()])
+    def look(_):
+        seen.append((threading.current_thread() in streaming_threads(), cuda_graphs_in_use()))
 
-    (thread := threading.Thread(target=in_stream)).start()
-    thread.join()
-    assert seen[0] is containers and seen[1:] == [False]
+    with Passes(model, look):
+        assert generate.stream("a", Grammar.from_regex("X"), use_cache=False).result() == "X"
+    assert seen == [(True, callers)] * 2
+
+
+def test_cuda_graphs_are_handed_over_exactly_if_the_installed_torch_needs_it():
+    cuda_graphs_in_use()
+    with ThreadPoolExecutor(1) as pool:
+        failure = pool.submit(cuda_graphs_in_use).exception()
+    on_cuda = SimpleNamespace(device=torch.device("cuda"), forward=None)
+    assert bool(cuda_graphs.graphs_of_this_thread(on_cuda, None)) == (failure is not None)
