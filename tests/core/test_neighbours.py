@@ -14,6 +14,7 @@ from test_concurrency import THREADS, in_threads, new_grammars, walk
 from cfgdecode import Grammar, LimitExceeded, Matcher, Tools, Vocabulary, _core, get_limits, limits, set_limits
 from cfgdecode.matcher import unchecked_matcher
 
+
 WORDS = ["".join(each) for size in (2, 3, 4) for each in itertools.product('ab ",1', repeat=size)]
 TOKENS = [None, *(bytes([byte]) for byte in range(256)), *(word.encode() for word in WORDS)]
 MIB = 2**20
@@ -176,12 +177,17 @@ def test_nobody_waits_for_a_costly_grammar():
     vocabulary = Vocabulary(TOKENS, eos_token_ids=0, encode=slow_encode)
     costly = Matcher(Grammar.from_lark('start: e "." "held"\ne: e e e | e e | "a"'), vocabulary)
     costly.accept_tokens(encode("a" * 250 + "."))
+    before = vocabulary.cache_info()
     with ThreadPoolExecutor(1) as pool:
         held = pool.submit(costly.forced_tokens)
         assert inside.wait(60)
-        assert walk(Matcher(Grammar.builtin("json"), vocabulary), 0) and vocabulary.cache_info().bytes >= 0
-        assert not held.done()
+        ordinary = Matcher(Grammar.builtin("json"), vocabulary)
+        masks, meanwhile, is_still_held = walk(ordinary, 0), vocabulary.cache_info(), not held.done()
         released.set()
+    assert is_still_held
+    assert masks == walk(Matcher(Grammar.builtin("json"), new_vocabulary()), 0)
+    assert meanwhile.misses > before.misses
+    assert meanwhile.state_bytes > before.state_bytes > MIB, "the grammar that is held up is still counted"
     assert held.result() == encode("held")
 
 
