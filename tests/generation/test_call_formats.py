@@ -48,6 +48,7 @@ SCHEMA = {
     "required": ["port"],
 }
 SCHEMAS = {"tide": SCHEMA, "tide.now": {"type": "object", "properties": {}, "additionalProperties": False}}
+VALIDATORS = {name: jsonschema.Draft202012Validator(schema) for name, schema in SCHEMAS.items()}
 DEFINITIONS = [{"name": name, "parameters": schema} for name, schema in SCHEMAS.items()]
 RICH = {
     "port": 'Le "Havre" <b> & é\nQuai 7',
@@ -88,9 +89,10 @@ def test_what_a_template_writes_is_allowed_and_read_back(name):
     for calls in [("tide", RICH)], [("tide.now", {}), ("tide", {"port": "7"})], [("tide", {"port": ""})]:
         if (line := own_turn(source, calls)) is None or ("7" not in line and len(calls) > 1):
             continue
+        actor = Actor(source, line)
         for required in True, False:
             tools = Tools(DEFINITIONS, required=required, parallel=len(calls) > 1)
-            assert Actor(source, line)([USER], tools) == ToolReply([ToolCall(*each) for each in calls])
+            assert actor([USER], tools) == ToolReply([ToolCall(*each) for each in calls])
     if (line := own_turn(source, [], content="At noon.")) and "At noon." in line:
         assert Actor(source, line)([USER], Tools([tide], required=False)).calls == []
 
@@ -196,22 +198,22 @@ def walk(grammar, vocabulary, markers, rng):
 @pytest.mark.parametrize("name", one_template_of_each_format())
 def test_random_walks_are_read_as_valid_arguments_and_render_again(name):
     source, rng, seen = all_templates()[name], random.Random(name), set()
+    actor, optional_tools = Actor(source), Tools(DEFINITIONS, required=False)
     for required, order in (True, "flexible"), (True, "declared"), (False, "any"):
         tools, vocabulary = bound(source, Tools(DEFINITIONS, required=required, parallel=True, key_order=order))
         calls = turn_of(tools).format
         closings = [each.closing for each in calls.style.strings] if calls.style else []
         markers = [each for each in [calls.opening + calls.shared_head, calls.tail, *closings] * 2 if each]
         for _ in range(12):
-            text = Actor(source)._runtime.decode(walk(tools, vocabulary, markers, rng))
+            text = actor._runtime.decode(walk(tools, vocabulary, markers, rng))
             assert tools.matches(text)
             reply = tools.parse(text)
             assert reply.calls or not required
             for call in reply.calls:
-                jsonschema.validate(call.arguments, SCHEMAS[call.name])
+                VALIDATORS[call.name].validate(call.arguments)
                 seen |= set(call.arguments)
             results = [{"role": "tool", "tool_call_id": call.id, "content": f"<{call.id}>"} for call in reply.calls]
-            actor = Actor(source)
-            actor.stream([USER, reply.as_message(), *(results or [USER])], Tools(DEFINITIONS, required=False))
+            actor.stream([USER, reply.as_message(), *(results or [USER])], optional_tools)
             assert all(each["content"] in actor.prompt for each in results)
     assert len(seen) > 3
 

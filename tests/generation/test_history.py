@@ -7,13 +7,12 @@ import json
 import pytest
 import tiny
 from pydantic import BaseModel
-from templates import Actor, real_templates
+from templates import Actor, each_real_template, real_templates
 
 from cfgdecode import ArgumentError, Generator, Tools
 from cfgdecode.chat.templates import render_template
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
-each_real_template = pytest.mark.parametrize("name", sorted(real_templates()))
 
 
 def tide(port: str):

@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 
 import pytest
 from pydantic import BaseModel, Field
-from templates import Actor, real_templates
+from templates import Actor, each_real_template, real_templates
 
 from cfgdecode import Grammar, Reasoning, Tools
 from cfgdecode.chat.prompts import Prompter
@@ -120,21 +120,21 @@ def renderer(source, tools):
     return render if "Hi" in (render(CHAT, tools=None) or "") else in_parts
 
 
-@pytest.mark.parametrize("name", real_templates())
+@each_real_template
 def test_rich_tools_under_a_real_template(name):
     render = renderer(real_templates()[name], tool_definitions(RICH))
     text = render(CHAT) + description_for(CHAT, RICH, render)
     assert [fact for fact in FACTS.replace("\n", "|").split("|") if fact not in text] == []
 
 
-@pytest.mark.parametrize("name", real_templates())
+@each_real_template
 def test_tools_and_a_final_answer_under_a_real_template(name):
     render = renderer(real_templates()[name], tool_definitions(AGENT))
     text = render(with_description(CHAT, description_for(CHAT, AGENT, render), render))
     assert text.count("The tide table of a port.") == text.count(f"If you call no tool, answer{KEYS}") == 1
 
 
-@pytest.mark.parametrize("name", real_templates())
+@each_real_template
 def test_a_plain_tool_is_not_told_twice(name):
     tools = Tools([tide, {"name": "ping"}])
     render = renderer(real_templates()[name], tool_definitions(tools))

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pytest
 from scripted import _Runtime, _Session
 
 from cfgdecode import Generator, Vocabulary
@@ -24,6 +25,11 @@ def real_templates():
     folder = Path(importlib.util.find_spec("trl").origin).parent / "chat_templates"
     paths = sorted(path for path in folder.glob("*.jinja") if "_training" not in path.stem)
     return {path.stem: path.read_text("utf-8") for path in paths}
+
+
+def each_real_template(test):
+    """Gives the test each `name`. The scope runs a module's tests template by template, so each is compiled once."""
+    return pytest.mark.parametrize("name", sorted(real_templates()), scope="module")(test)
 
 
 class _TemplateSession(_Session):
