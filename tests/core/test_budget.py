@@ -10,6 +10,8 @@ from reference import lark_accepts, texts_up_to
 from cfgdecode import BudgetTooSmall, Grammar, GrammarError, Matcher, TokenRejected, Vocabulary, ir
 from cfgdecode.frontends.languages import byte_engine
 
+pytestmark = pytest.mark.masks
+
 END = 0
 LETTERS = "ab ()"
 TERMINALS = ['"a"', '"b"', '"ab"', '"("', '")"', "/a+/", "/[ab]+/", "/b{2,4}/", "/a(ba)*/", r"/\bb\b/", "/ +/", '"é"']

@@ -8,6 +8,8 @@ import pytest
 
 from cfgdecode import BudgetTooSmall, Grammar, Matcher, Vocabulary
 
+pytestmark = pytest.mark.masks
+
 WORDS = ["river", "north", "harbor", "stone", "market", "winter", "N/A", "x_1", "São", "東京", "a", "b"]
 PUNCTUATION = ['["', '"]', '","', '",', ' "', '{"', '":', '":"', '"}', "},", '"},', ',"', "],[", "[[", "]]"]
 TOKENS = [

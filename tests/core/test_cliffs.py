@@ -12,6 +12,8 @@ from reference import Chars, Repeat, StackReference, Use, lark_accepts, texts_up
 
 from cfgdecode import BudgetTooSmall, Grammar, LimitExceeded, Matcher, Vocabulary, get_limits, set_limits
 
+pytestmark = pytest.mark.masks
+
 PROSE = "the ferry left at dawn and nobody on the deck said a word "
 WORDS = [word.encode() for word in dict.fromkeys(PROSE.split())]
 TOKENS = [*(bytes([byte]) for byte in range(256)), *WORDS, *(b" " + word for word in WORDS), b"positive", None]

@@ -10,6 +10,8 @@ import pytest
 
 from cfgdecode import Grammar, LimitExceeded, Limits, Matcher, Vocabulary, _core, set_limits
 
+pytestmark = pytest.mark.masks
+
 END = 0
 TRIES = 40
 PATTERNS = [

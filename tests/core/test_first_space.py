@@ -13,6 +13,8 @@ from cfgdecode import BudgetTooSmall, Grammar, TokenRejected, Vocabulary, Vocabu
 from cfgdecode.decoding.cursor import Constraint
 from cfgdecode.vocabulary import tokens_of
 
+pytestmark = pytest.mark.masks
+
 PIECES = ["▁", "▁▁", "a", "b", ";", "▁a", "▁;", "▁▁b", "a▁b"]
 TOKENIZERS = {
     "byte fallback": lambda: tiny.from_pieces([*PIECES, "<0x20>"], tiny.sentencepiece_decoder()),

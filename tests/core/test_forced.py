@@ -13,6 +13,8 @@ from reference import texts_up_to
 from cfgdecode import ArgumentTypeError, Grammar, Matcher, TokenRejected, Vocabulary, VocabularyError
 from cfgdecode.matcher import unchecked_matcher
 
+pytestmark = pytest.mark.masks
+
 PIECES = [b'{"', b"name", b'":', b'":"', b"na", b"ab", b"abc", b"bc", b"\n\n", b"  ", b"\n\t", b" ab", "é".encode()]
 TOKENS = [*(bytes([byte]) for byte in range(256)), *PIECES, None, None]
 NAMED, END = len(TOKENS) - 2, len(TOKENS) - 1

@@ -4,6 +4,8 @@ import pytest
 
 from cfgdecode import ArgumentError, Grammar, GrammarError, Matcher, Vocabulary
 
+pytestmark = pytest.mark.masks
+
 
 @pytest.mark.parametrize("keyword, sign", [("exclusiveMinimum", 1), ("exclusiveMaximum", -1)])
 def test_an_exclusive_bound_beyond_the_doubles(keyword, sign):

@@ -13,6 +13,8 @@ import pytest
 
 from cfgdecode import ArgumentError, Grammar, LimitExceeded, Limits, Matcher, Vocabulary, get_limits, limits, set_limits
 
+pytestmark = pytest.mark.masks
+
 AMBIGUOUS = 'start: e\ne: e e e | e e | "a"'
 
 

@@ -22,6 +22,8 @@ from cfgdecode import (
     fill_bitmasks,
 )
 
+pytestmark = pytest.mark.masks
+
 TOKENS = [None, b"a", b"b", b"ab", b"", b"ab", b"\xc3", b"\xa9", b"c", None]
 END, A, B, AB, BLANK, AB_AGAIN, LEAD, TRAIL, C, OTHER_END = range(len(TOKENS))
 

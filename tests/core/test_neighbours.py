@@ -14,6 +14,7 @@ from test_concurrency import THREADS, in_threads, new_grammars, walk
 from cfgdecode import Grammar, LimitExceeded, Matcher, Tools, Vocabulary, _core, get_limits, limits, set_limits
 from cfgdecode.matcher import unchecked_matcher
 
+pytestmark = pytest.mark.masks
 
 WORDS = ["".join(each) for size in (2, 3, 4) for each in itertools.product('ab ",1', repeat=size)]
 TOKENS = [None, *(bytes([byte]) for byte in range(256)), *(word.encode() for word in WORDS)]

@@ -33,6 +33,8 @@ from reference import (
 
 from cfgdecode import Grammar, Matcher, Vocabulary
 
+pytestmark = pytest.mark.masks
+
 
 @pytest.mark.parametrize("looks", [False, True])
 @pytest.mark.parametrize("seed", seeds(100))

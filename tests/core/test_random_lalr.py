@@ -17,6 +17,8 @@ from walks import walk_within_budgets
 
 from cfgdecode import DeadEnd, Grammar, GrammarError, Matcher, Vocabulary, VocabularyError
 
+pytestmark = pytest.mark.masks
+
 
 @pytest.mark.parametrize("looks", [False, True])
 @pytest.mark.parametrize("seed", seeds(35))

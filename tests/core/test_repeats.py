@@ -12,6 +12,8 @@ from plain_json import FewSentences, RepeatedKey, arrays_of, loads, objects_of
 
 from cfgdecode import BudgetTooSmall, Grammar, GrammarError, Matcher, TokenRejected, Vocabulary, set_limits
 
+pytestmark = pytest.mark.masks
+
 KEY_ORDERS = "flexible", "declared", "any"
 WORDS = ["", "a", "b", "aa", "ab", "ba", "bb"]
 WORD, LETTER = {"type": "string", "pattern": "^[ab]{0,2}$"}, {"type": "string", "pattern": "^[ab]?$"}

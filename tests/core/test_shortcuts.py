@@ -9,6 +9,8 @@ from reference import Chars, Repeat, StackReference
 
 from cfgdecode import Grammar, Matcher, Vocabulary, _core
 
+pytestmark = pytest.mark.masks
+
 
 def wide_tokens():
     chance, tokens = Random(0), [bytes([byte]) for byte in range(256)]

@@ -8,6 +8,8 @@ import pytest
 from cfgdecode import Grammar, Matcher, Reasoning, Vocabulary
 from cfgdecode.decoding.closing import closing_tokens
 
+pytestmark = pytest.mark.masks
+
 BYTES = Vocabulary([*(bytes([x]) for x in range(256)), None], eos_token_ids=[256], encode=lambda x: list(x.encode()))
 
 

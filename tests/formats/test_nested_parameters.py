@@ -9,6 +9,8 @@ import pytest
 
 from cfgdecode import Grammar, GrammarError, Matcher, Vocabulary
 
+pytestmark = pytest.mark.masks
+
 xgrammar = pytest.importorskip("xgrammar")
 
 PLACE = {"properties": {"city": {"type": "string"}, "floor": {"type": "integer", "minimum": 3}}, "required": ["city"]}

@@ -7,6 +7,8 @@ import pytest
 
 from cfgdecode import BudgetTooSmall, Grammar, Matcher, Vocabulary
 
+pytestmark = pytest.mark.masks
+
 # What stands before the parameters, one with the value 1, what stands between two, and what stands after them.
 STYLES = {
     "qwen_xml": ("", "<parameter={}>1</parameter>", "", ""),

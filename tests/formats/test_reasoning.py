@@ -7,6 +7,8 @@ from reference import texts_up_to
 
 from cfgdecode import ArgumentError, ArgumentTypeError, Grammar, OutputError, Reasoning, ToolCall, ToolReply, Tools
 
+pytestmark = pytest.mark.masks
+
 CALL = '<tool_call>{"name": "now", "arguments": {}}</tool_call>'
 
 

@@ -22,6 +22,8 @@ from cfgdecode import (
     Vocabulary,
 )
 
+pytestmark = pytest.mark.masks
+
 
 class Place(pydantic.BaseModel):
     city: str

@@ -9,6 +9,8 @@ import pytest
 
 from cfgdecode import Grammar, GrammarError, Matcher, Vocabulary
 
+pytestmark = pytest.mark.masks
+
 TAGS = {
     "qwen_xml": "<parameter=(?P<name>.*?)>(?P<value>.*?)</parameter>",
     "minimax_xml": '<parameter name="(?P<name>.*?)">(?P<value>.*?)</parameter>',

@@ -15,6 +15,8 @@ from typing_extensions import TypeAliasType
 
 from cfgdecode import BudgetTooSmall, Grammar, GrammarError, Matcher, Tools, Vocabulary
 
+pytestmark = pytest.mark.masks
+
 SOURCE = r"""
     start: item ("\n" item)*
     item: WORD WORD? | "(" start ")" | STRING

@@ -23,6 +23,8 @@ from cfgdecode import Grammar, GrammarError, Tools
 from cfgdecode.chat.telling import description_for
 from cfgdecode.formats.tools import shown_definitions
 
+pytestmark = pytest.mark.masks
+
 KEYWORD = "x-cfgdecode-grammar"
 SQL, CODE = Grammar.builtin("sqlite"), Grammar.from_regex("[A-Z]{2}")
 QUOTE = Grammar.substring("The meeting moved to 14 March. " * 50)

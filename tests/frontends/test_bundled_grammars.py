@@ -18,6 +18,8 @@ from cfgdecode import Grammar, Matcher, Vocabulary
 from cfgdecode.cli.sample import sentences
 from cfgdecode.frontends.files import builtin_names, builtin_source
 
+pytestmark = pytest.mark.masks
+
 SAMPLES = {
     "arithmetic": (
         ["0", "1 + 2*3", "-(4.25 - -1) / ((7))", " 10/3 "],

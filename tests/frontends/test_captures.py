@@ -14,6 +14,8 @@ from reference import texts_up_to
 from cfgdecode import ArgumentError, Grammar, LimitExceeded, Matcher, Reasoning, Tools, Vocabulary
 from cfgdecode.captures import spans
 
+pytestmark = pytest.mark.masks
+
 WORD = Grammar.from_regex("[a-zé]+")
 SETTINGS = r"""
 start: setting ("," setting)*

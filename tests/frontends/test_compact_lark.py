@@ -10,6 +10,8 @@ from walks import walk_within_budgets
 from cfgdecode import ArgumentError, Grammar, Matcher, Vocabulary
 from cfgdecode.frontends.files import builtin_source
 
+pytestmark = pytest.mark.masks
+
 # Each grammar, and its alphabet.
 SOURCES = {
     "names": ('start: (NAME | "(" | ")")+\nNAME: /[ab]+/\n%ignore " "', "ab( "),

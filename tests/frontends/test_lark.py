@@ -14,6 +14,8 @@ from reference import lark_accepts, texts_up_to
 from cfgdecode import ArgumentError, ArgumentTypeError, Grammar, GrammarError, LimitExceeded, Matcher, Vocabulary
 from cfgdecode.grammar import lark_grammar
 
+pytestmark = pytest.mark.masks
+
 
 def assert_agrees(source, texts, **options):
     grammar, parser = Grammar.from_lark(source, **options), lark.Lark(source, **options)

@@ -13,7 +13,7 @@ from reference import Whole, texts_up_to
 
 from cfgdecode import Grammar, LimitExceeded
 
-pytestmark = pytest.mark.filterwarnings("ignore:as in llguidance")
+pytestmark = [pytest.mark.masks, pytest.mark.filterwarnings("ignore:as in llguidance")]
 
 CALLS = r"""
     start: call* end

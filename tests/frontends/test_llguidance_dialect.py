@@ -17,7 +17,7 @@ from cfgdecode.frontends.lark.words import Words
 from cfgdecode.frontends.source_text.sources import Source
 from cfgdecode.grammar import lark_grammar
 
-pytestmark = pytest.mark.filterwarnings("ignore:as in llguidance")
+pytestmark = [pytest.mark.masks, pytest.mark.filterwarnings("ignore:as in llguidance")]
 
 HEADER = "%llguidance {}\n"
 VOCABULARY = Vocabulary([*BYTES, *[None] * len(SPECIAL)], eos_token_ids=END, token_names=SPECIAL)

@@ -28,6 +28,8 @@ from cfgdecode import Grammar
 from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
 from cfgdecode.frontends.python_types import compile_type
 
+pytestmark = pytest.mark.masks
+
 
 class Armor(enum.Enum):
     LEATHER = "leather"

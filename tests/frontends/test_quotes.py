@@ -10,6 +10,8 @@ from random_grammars import seeds
 
 from cfgdecode import ArgumentError, ArgumentTypeError, Grammar, GrammarError
 
+pytestmark = pytest.mark.masks
+
 
 @pytest.mark.parametrize("seed", seeds(20))
 def test_runs_of_characters_are_what_in_finds(seed):

@@ -10,6 +10,8 @@ from reference import texts_up_to
 
 from cfgdecode import Grammar, GrammarError, LimitExceeded, Matcher, Vocabulary, limits
 
+pytestmark = pytest.mark.masks
+
 
 def form(kind, **fields):
     return {"type": kind, **fields}

@@ -13,6 +13,8 @@ from reference import Chars, Use, texts_up_to
 
 from cfgdecode import Grammar, GrammarError, Matcher, Vocabulary
 
+pytestmark = pytest.mark.masks
+
 VOCABULARY = Vocabulary([*BYTES, *[None] * len(SPECIAL)], eos_token_ids=END, token_names=SPECIAL)
 
 

@@ -23,6 +23,8 @@ from cfgdecode import (
 from cfgdecode.hosts.llama_cpp import LogitsProcessor
 from cfgdecode.vocabulary import tokens_of
 
+pytestmark = pytest.mark.masks
+
 TOKENS = [b"", b"a", b"b", b".", b"?"]
 SENTENCE = Grammar.from_regex(r"[ab]+\.")
 

@@ -39,6 +39,8 @@ from cfgdecode.hosts.vllm import finish_reasons
 from cfgdecode.hosts.vllm.backend import Backend
 from cfgdecode.limits import call_limits
 
+pytestmark = pytest.mark.masks
+
 TOKENS = [b"a", b"b", b"ab", b".", *[None] * 29]
 A, B, AB, DOT = range(4)
 STOPS = [31, 32]  # The sign bit of one word, and the first bit of the next.

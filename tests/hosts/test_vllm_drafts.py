@@ -10,6 +10,8 @@ from cfgdecode.hosts.serving.service import Service
 from cfgdecode.hosts.vllm.drafts import DraftService
 from cfgdecode.limits import call_limits
 
+pytestmark = pytest.mark.masks
+
 SCHEMA = json.dumps({"type": "object", "properties": {"password": {"type": "string"}}, "required": ["password"]})
 
 

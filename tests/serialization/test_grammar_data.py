@@ -26,6 +26,8 @@ from cfgdecode.frontends.provenance.recipes import BadData
 from cfgdecode.grammar import as_text
 from cfgdecode.serialization.kinds import KINDS
 
+pytestmark = pytest.mark.masks
+
 KEYWORD = "x-cfgdecode-grammar"
 HERE = Path(__file__).parent
 # Users have stored data like this. Add cases for new kinds and fields, but never change or remove one.

@@ -9,6 +9,8 @@ import pytest
 from cfgdecode import BudgetTooSmall, DeadEnd, Grammar, Matcher, Vocabulary, VocabularyError, _core
 from cfgdecode.matcher import unchecked_matcher
 
+pytestmark = pytest.mark.masks
+
 CHARACTERS = 'ab1 ",:[]{}\\\né'
 GRAMMARS = [
     lambda: Grammar.from_regex(r"(ab|é1)+ a{2,5}\n?"),

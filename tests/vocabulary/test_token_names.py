@@ -7,6 +7,8 @@ import pytest
 from cfgdecode import ArgumentError, ArgumentTypeError, Grammar, Matcher, Vocabulary, VocabularyError
 from cfgdecode.vocabulary import for_logits
 
+pytestmark = pytest.mark.masks
+
 
 def named(vocabulary, name):
     return Matcher(Grammar.token(name), vocabulary).allowed_tokens()

@@ -9,6 +9,8 @@ from reference import Repeat, StackReference
 
 from cfgdecode import BudgetTooSmall, Grammar, Matcher, Reasoning
 
+pytestmark = pytest.mark.masks
+
 KINDS = ["special", "added", "plain"]
 
 

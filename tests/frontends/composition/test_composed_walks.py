@@ -12,6 +12,8 @@ import pytest
 
 from cfgdecode import BudgetTooSmall, Grammar, Matcher, Reasoning, ToolCall, Tools, Vocabulary
 
+pytestmark = pytest.mark.masks
+
 MARKERS = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
 QUERY = r"""
 start: "SELECT" NAME ("," NAME)* "WHERE" NAME "=" (NUMBER | STRING)

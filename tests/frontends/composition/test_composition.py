@@ -20,6 +20,8 @@ from cfgdecode import (
     VocabularyError,
 )
 
+pytestmark = pytest.mark.masks
+
 BYTES = [bytes([byte]) for byte in range(256)]
 STOP, OPEN, CLOSE, ADDED, HALF = range(256, 261)
 NAMES = {"<stop>": STOP, "<t>": OPEN, "</t>": CLOSE, "<added>": ADDED}

@@ -50,6 +50,7 @@ def test_a_schema_a_literal_and_a_declared_rule(tmp_path):
         assert not any(map(grammar.matches, ["a*[1,_2]", "a_*[]", "aa[]", 'a*["1"]']))
 
 
+@pytest.mark.masks
 def test_tokens_and_markers_can_be_bound():
     declared = {"OPEN": Grammar.token("<o>"), "TEXT": Grammar.text_until("<c>", max_chars=1)}
     check_tokens(
@@ -98,6 +99,7 @@ def test_bad_bindings(source, options, error, message):
         ('root ::= open root | "a"\nopen ::= <o> " "?', "(O ?)*a"),
     ],
 )
+@pytest.mark.masks
 def test_gbnf_tokens(source, pattern):
     check_tokens(Grammar.from_gbnf(source), pattern)
 

@@ -22,6 +22,8 @@ from cfgdecode.frontends.provenance.recipes import BadData
 from cfgdecode.grammar import has_lalr, text_program, viable_length
 from cfgdecode.ir import LalrProgram
 
+pytestmark = pytest.mark.masks
+
 PYTHON = Grammar.builtin("python")
 FENCE = "```python\n" + PYTHON + "```"
 ANY_TEXT = Grammar.from_regex("(?s).*")

@@ -10,6 +10,8 @@ from random_schemas import random_sentence
 
 from cfgdecode import Grammar, GrammarError
 
+pytestmark = pytest.mark.masks
+
 KEYWORD = "x-cfgdecode-grammar"
 INTEGER, STRING = {"type": "integer"}, {"type": "string"}
 INT8, INT32, INT64 = ({**INTEGER, "format": name} for name in ("int8", "int32", "int64"))

@@ -12,6 +12,8 @@ from random_schemas import FAMILIES, random_schema, random_sentence, random_valu
 from cfgdecode import Grammar
 from cfgdecode.errors import GrammarError, LimitExceeded
 
+pytestmark = pytest.mark.masks
+
 SEEDS = range(150)
 KEY_ORDERS = "any", "flexible", "declared"
 # How many of those seeds give a schema that cannot be enforced, by the reason. Any other refusal is a fault.

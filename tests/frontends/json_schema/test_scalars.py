@@ -17,6 +17,8 @@ from random_schemas import random_sentence
 
 from cfgdecode import Grammar, GrammarError
 
+pytestmark = pytest.mark.masks
+
 COMPARISONS = {
     "minimum": operator.ge,
     "maximum": operator.le,
