@@ -4,6 +4,7 @@
 may change a mask. `make test` runs both on the tests with the marker `masks`.
 """
 
+import gc
 from functools import partial
 
 import pytest
@@ -23,6 +24,10 @@ def pytest_configure(config):
         set_limits(cache_bytes=0)
     if config.getoption("--no-shortcuts"):
         _core.Engine = partial(_core.Engine, shortcuts=False)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise every full garbage collection visits all of torch, transformers and the collected tests.
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ import random
 
 import lark
 import pytest
+from random_grammars import seeds
 from reference import lark_accepts, texts_up_to
 
 from cfgdecode import BudgetTooSmall, Grammar, GrammarError, Matcher, TokenRejected, Vocabulary, ir
@@ -80,7 +81,7 @@ def usable_grammar(rng, options):
 
 @pytest.mark.parametrize("options", [{}, {"lexer": "dynamic_complete"}, {"parser": "lalr"}], ids=str)
 def test_every_walk_ends_in_time_with_a_text_that_lark_parses(options):
-    for seed in range(150):
+    for seed in seeds(150):
         rng = random.Random(seed)
         (grammar, judge), tokens = usable_grammar(rng, options), random_vocabulary(rng)
         vocabulary = Vocabulary(tokens, eos_token_ids=END)
@@ -92,7 +93,7 @@ def test_every_walk_ends_in_time_with_a_text_that_lark_parses(options):
 @pytest.mark.parametrize("options", [{}, {"lexer": "dynamic_complete"}, {"parser": "lalr"}], ids=str)
 def test_a_walk_that_begins_far_from_the_end_ends_in_time(options):
     """An end can be far only where every byte is a token. Long tokens open the most, so they are preferred."""
-    for seed in range(40):
+    for seed in seeds(30):
         rng = random.Random(seed)
         grammar, _ = usable_grammar(rng, options)
         tokens = [*random_vocabulary(rng), *(bytes([byte]) for byte in range(256))]

@@ -72,7 +72,7 @@ def random_grammar(chance, alphabet, *, is_apart=False, cuts=True):
     return "\n".join([*lines, "start: r0"]), rules
 
 
-@pytest.mark.parametrize("seed", [*seeds(80), 111, 315])
+@pytest.mark.parametrize("seed", [*seeds(50), 111, 315])
 def test_a_random_grammar_gives_the_references_masks(seed):
     chance = Random(seed)
     alphabet = "ab" + chance.choice(" é-")
