@@ -6,6 +6,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # A worker for each core, and so one thread for each model.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
+JOBS ?= 2
 BASE ?= HEAD
 PYTHONS ?= python3.10 python3.15
 # cython-lint starts pycodestyle by name.
@@ -46,16 +47,23 @@ SKIP ?= 0
 CHART ?= docs/speed.svg
 
 .PHONY: sanitize sanitize-core fuzz test-gpu test-hosts test-runtimes test-install test-oldest test-pythons lint-workflows
+.PHONY: test-plain test-tiny-cache test-no-shortcuts
 .PHONY: demo test try-benchmarks try-scripts lint docs build bench figures $(FIGURES) bench-compare clean
 
 demo: build
 	@$(BIN)/cfgdecode generate --model $(MODEL) --grammar policy '$(PROMPT)'
 
-test: lint
+# Only test-plain uses several cores. The other parts run beside it, with the short ones last, so that no core waits.
+# The manual is built beforehand, because make would otherwise start lint, which needs it, after all the other parts.
+test: docs
+	$(MAKE) --jobs $(JOBS) --output-sync --assume-old docs \
+	lint test-plain test-tiny-cache test-no-shortcuts try-benchmarks try-scripts
+
+test-plain: $(VENV)/.dev
 	$(PYTEST)
-	$(PYTEST) -m "not model" --tiny-cache
-	$(PYTEST) -m "not model" --no-shortcuts
-	$(MAKE) --jobs 2 --output-sync try-benchmarks try-scripts
+
+test-tiny-cache test-no-shortcuts: test-%: $(VENV)/.dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -m "masks and not model" --$*
 
 try-benchmarks: $(VENV)/.dev
 	$(BIN)/pytest benchmarks --benchmark-disable -q
