@@ -19,6 +19,7 @@ cdef class Lowering:
     cdef Regexes regexes
     cdef ClassId alphabet  # the characters that the current expression may use
     cdef bint ordered  # whether alternatives keep their priorities, for `ordered_state`
+    cdef bint has_left_alphabet  # whether some JSON string so far also matches raw characters outside the alphabet
     cdef int depth
     cdef Map[StateId] lowered  # the state for each tuple converted so far, keyed by `_key`
 
@@ -91,13 +92,13 @@ cdef class Lowering:
             kind = LAZY_REPEAT if self.ordered and not regex[4] else REPEAT
             return regexes.repeat(kind, self._lower(regex[1]), count_of(regex[2]), count_of(regex[3]))
         if code == IR_LENGTH:
-            return regexes.length(self._lower(regex[1]), count_of(regex[2]), count_of(regex[3]))
+            return regexes.length(self._lower_writable(regex[1]), count_of(regex[2]), count_of(regex[3]))
         if code == IR_RUNS:
             return self._runs(regex[1], regex[2], regex[3])
         if code == IR_WITHOUT and regex[2] == "":
             return regexes.nonempty(self._lower(regex[1]))
         if code == IR_WITHOUT:
-            return regexes.without(self._lower(regex[1]), self._lower(regex[2]))
+            return regexes.without(self._lower_writable(regex[1]), self._lower(regex[2]))
         if code == IR_ALT and not self.ordered and len(regex) > WORTH_A_WORD_LIST:
             return self._many_alternatives(regex[1:])
         for i in range(1, len(regex)):
@@ -144,9 +145,21 @@ cdef class Lowering:
         codes.extend(span(<int*><char*>to_end, len(to_end) // sizeof(int)))
         codes.extend(span(<int*><char*>starts, len(starts) // sizeof(int)))
         cdef StateId state = run_list(self.regexes, codes.view(), len(text))
-        if is_tokenizable:
-            return state
+        return state if is_tokenizable else self._within_alphabet(state)
+
+    cdef StateId _within_alphabet(self, StateId state) except -1:
         return self.regexes.both(state, self.regexes.repeat(REPEAT, self.regexes.one_of(self.alphabet), 0, ENDLESS))
+
+    cdef StateId _lower_writable(self, object regex) except -1:
+        """Lowers an operand so that all its matches are within the alphabet.
+
+        A JSON string keeps a raw "é" that the vocabulary lacks, since its escape would do as well. But a length or a
+        difference tells the two spellings apart, and must not stay live only because of the raw one.
+        """
+        cdef StateId state = self._lower(regex)
+        if not self.has_left_alphabet or self.alphabet == ALL_CHARS or self.regexes.nodes[state].flags & PLAIN:
+            return state
+        return self._within_alphabet(state)
 
     cdef StateId _lower_with(self, object regex, ClassId alphabet) except -1:
         cdef Lowering inner = self
@@ -169,7 +182,8 @@ cdef class Lowering:
         cdef StateId body = regexes.json_body(self._lower_with(value, ALL_CHARS))
         for code in b"u0123456789abcdef":  # If the alphabet has all of these, any character can be escaped.
             if not regexes.classes.holds(self.alphabet, code):
-                return regexes.both(body, regexes.repeat(REPEAT, regexes.one_of(self.alphabet), 0, ENDLESS))
+                return self._within_alphabet(body)
+        self.has_left_alphabet |= self.alphabet != ALL_CHARS
         return body
 
     cdef ClassId _unescaped(self) except -1:

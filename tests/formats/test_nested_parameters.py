@@ -166,6 +166,16 @@ def test_excludes(style):
         Grammar.from_structural_tag(tag({**schema, "required": ["cab"]}, style, excludes=["ab"]))
 
 
+@pytest.mark.parametrize(("excluded", "after", "refused"), [("ab", b'"a', b"b"), ("\\", b"", b'"')])
+def test_excludes_count_only_the_spellings_that_the_vocabulary_has(excluded, after, refused):
+    """Without non-ASCII bytes, a string can hold "é" only as an escape."""
+    vocabulary = Vocabulary([*(bytes([byte]) for byte in range(128)), None], eos_token_ids=128)
+    schema = {"anyOf": [{"type": "string", "pattern": "é"}, {"type": "null"}]}
+    matcher = Matcher(Grammar.from_structural_tag(tag(schema, "json", excludes=[excluded])), vocabulary)
+    matcher.accept_tokens(list(after))
+    assert ord(refused) not in matcher.allowed_tokens()
+
+
 def test_excludes_are_read_as_xgrammar_reads_them():
     schema = {"type": "array", "items": {"type": ["string", "null"]}}
     structural_tag = tag(schema, "json", excludes=["ab", "null", '",', "u00"])
