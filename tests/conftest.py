@@ -5,7 +5,6 @@ may change a mask. `make test` runs both on the tests with the marker `masks`.
 """
 
 import gc
-from functools import partial
 
 import pytest
 
@@ -23,7 +22,7 @@ def pytest_configure(config):
     if config.getoption("--tiny-cache"):
         set_limits(cache_bytes=0)
     if config.getoption("--no-shortcuts"):
-        _core.Engine = partial(_core.Engine, shortcuts=False)
+        _core.use_shortcuts(False)
 
 
 def pytest_collection_finish():
