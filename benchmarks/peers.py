@@ -24,7 +24,7 @@ from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 from report import markdown, ratio
 
 from cfgdecode import Generator, Grammar
-from cfgdecode.chat.telling import description_for
+from cfgdecode.chat.prompt_additions import description_for
 
 MOST_TOKENS = 400  # For the peers, which return what they have by then.
 

@@ -37,7 +37,7 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
     Shape,
     Strings,
 )
-from cfgdecode.frontends.json_schema.write.members import invited_keys
+from cfgdecode.frontends.json_schema.write.members import allowed_extra_keys
 from cfgdecode.frontends.json_schema.write.punctuation import constant
 from cfgdecode.frontends.json_schema.write.spelling import Options, Speller, Symbols
 
@@ -89,8 +89,8 @@ class _Writer:
             elif name in objects.required:
                 return rule()
         known = ir.alt(*filter(is_writable, {**objects.declared, **objects.required, **objects.properties}))
-        invited, others = invited_keys(objects, speller.options.extra_properties), list[Symbols]()
-        for keys, value in () if invited is NEVER else speller.emptiness.other_members(objects, invited):
+        extra_keys, others = allowed_extra_keys(objects, speller.options.extra_properties), list[Symbols]()
+        for keys, value in () if extra_keys is NEVER else speller.emptiness.other_members(objects, extra_keys):
             if not languages.is_empty(names := ir.without(strings_of(self._algebra.shapes(keys)), known)):
                 others += member(names, value)
         return arranged(speller, objects, named, [(ir.REPEATS, rule(*others))] if others else [], separator)

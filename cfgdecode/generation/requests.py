@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from cfgdecode.chat.history import rewriter
 from cfgdecode.chat.messages import Chat
+from cfgdecode.chat.prompt_additions import description_for, descriptions_of_checks, tool_definitions, with_description
 from cfgdecode.chat.prompts import Prompt, prefill
-from cfgdecode.chat.telling import description_for, descriptions_of_checks, tool_definitions, with_description
 from cfgdecode.decoding.cursor import Constraint
 from cfgdecode.decoding.prefixes import prefix_ids
 from cfgdecode.decoding.sequences import Inputs, Task

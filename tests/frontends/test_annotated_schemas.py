@@ -20,7 +20,7 @@ from reference import texts_up_to
 from typing_extensions import TypeAliasType, TypedDict
 
 from cfgdecode import Grammar, GrammarError, Tools
-from cfgdecode.chat.telling import description_for
+from cfgdecode.chat.prompt_additions import description_for
 from cfgdecode.formats.tools import shown_definitions
 
 pytestmark = pytest.mark.masks

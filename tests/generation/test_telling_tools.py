@@ -14,8 +14,8 @@ from pydantic import BaseModel, Field
 from templates import Actor, each_real_template, real_templates
 
 from cfgdecode import Grammar, Reasoning, Tools
+from cfgdecode.chat.prompt_additions import description_for, tool_definitions, with_description
 from cfgdecode.chat.prompts import Prompter
-from cfgdecode.chat.telling import description_for, tool_definitions, with_description
 from cfgdecode.formats.tools import shown_definitions
 from cfgdecode.frontends.json_schema.inlining import MOST_REPEATED
 

@@ -34,7 +34,7 @@ def is_plain_container(shape: Arrays | Objects) -> bool:
     """
     if isinstance(shape, Objects):
         return shape.condition is TRUE and not shape.branch_names
-    return not (shape.tallies or shape.repeating or (shape.unique is not None and shape.most > 1))
+    return not (shape.contains or shape.repeating or (shape.unique is not None and shape.most > 1))
 
 
 def arranged(

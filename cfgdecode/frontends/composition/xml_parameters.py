@@ -17,7 +17,7 @@ from cfgdecode.frontends.composition.xml_styles import BREAK, NAME, Style
 from cfgdecode.frontends.json_schema import Schema
 from cfgdecode.frontends.json_schema.sets.scalars import is_writable
 from cfgdecode.frontends.json_schema.sets.shapes import ALL_STRINGS, NEVER, STRING, Arrays, Node, Objects, Shape
-from cfgdecode.frontends.json_schema.write.members import invited_keys
+from cfgdecode.frontends.json_schema.write.members import allowed_extra_keys
 from cfgdecode.frontends.json_schema.write.spelling import Options, Speller, Symbols
 
 _ENDS_A_NAME = frozenset('<>"\n')
@@ -103,12 +103,12 @@ class _Tags:
         if NAME in self._style.end:
             return []
         speller, builder = self._speller, self._builder
-        invited = invited_keys(objects, speller.options.extra_properties)
+        extra_keys = allowed_extra_keys(objects, speller.options.extra_properties)
         role = partial(ir.undeclared_name, depth, ends_at_colon=self._style.after_name == ":")
         slots: list[tuple[int, ir.Symbol]] = []
         first: list[Symbols] = []
         later: list[Symbols] = []
-        for keys, value in () if invited is NEVER else speller.emptiness.other_members(objects, invited):
+        for keys, value in () if extra_keys is NEVER else speller.emptiness.other_members(objects, extra_keys):
             others = without_any(ir.both(_OTHER_NAME, strings_of(self._algebra.shapes(keys))), self._excluded)
             others = ir.without(others, ir.alt(*names))
             if not (values := self._member(self._style.after_name, value, "")):

@@ -34,6 +34,7 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
     WHOLE_KINDS,
     Arrays,
     Bound,
+    Contains,
     Disputed,
     Node,
     Numbers,
@@ -42,7 +43,6 @@ from cfgdecode.frontends.json_schema.sets.shapes import (
     Shape,
     Source,
     Strings,
-    Tally,
     keys_named,
     outer_shape,
 )
@@ -248,7 +248,7 @@ class Reader:
             if least > most:
                 return None
             if least or most < ENDLESS:
-                arrays.tallies = (Tally(0, node, least, most),)
+                arrays.contains = (Contains(0, node, least, most),)
             if annotating and source.scope.draft >= 2020:
                 arrays.evaluated += (node,)
         return arrays if arrays.least <= arrays.most else None
@@ -263,15 +263,15 @@ class Reader:
             for name in values.names(schemas, raw, "properties"):
                 properties[name] = node(schemas[name], scope, schemas, name)
             self._budget.add_subschemas(len(properties))
-            objects.invited = ()
+            objects.extra_keys = ()
         others = self._read_patterns(source, objects, properties) if "patternProperties" in present else ANY_KEY
         if "additionalProperties" in present:
             value = self.child(source, "additionalProperties")
-            objects.invited = (ANY_KEY,)
+            objects.extra_keys = (ANY_KEY,)
             if value is not ANYTHING:
                 objects.rules += ((others, value),)
         if annotating:
-            objects.evaluated = (keys_named(properties), *(objects.invited or ()))
+            objects.evaluated = (keys_named(properties), *(objects.extra_keys or ()))
         if "propertyNames" in present:
             self._read_names(source, objects, properties)
         if "minProperties" in present or "maxProperties" in present:
@@ -328,7 +328,7 @@ class Reader:
                 language = self._language(pattern, source.raw, "patternProperties", pattern)
                 self._pattern_keys[pattern] = Node([Strings(matched=(language,))]) if language else ANY_KEY
             keys, value = self._pattern_keys[pattern], self.node(schemas[pattern], source.scope, schemas, pattern)
-            objects.invited = (*(objects.invited or ()), keys)
+            objects.extra_keys = (*(objects.extra_keys or ()), keys)
             others = algebra.conjoin(others, algebra.negate(keys))
             if value is not ANYTHING:
                 objects.rules += ((keys, value),)
@@ -340,8 +340,8 @@ class Reader:
 
     def _read_names(self, source: Source, objects: Objects, properties: dict[str, Node]) -> None:
         allowed = self.child(source, "propertyNames")
-        if objects.invited is not None:
-            objects.invited += (ANY_KEY,)
+        if objects.extra_keys is not None:
+            objects.extra_keys += (ANY_KEY,)
         if allowed is not ANYTHING and allowed is not ANY_KEY:
             objects.rules += ((self.algebra.conjoin(ANY_KEY, self.algebra.negate(allowed)), NEVER),)
             properties.update({name: NEVER for name in properties if not self.algebra.has_key(allowed, name)})

@@ -145,7 +145,7 @@ class Algebra:
                 constants[shape.kind].update(shape.values)
             else:
                 shapes.append(shape)
-        return self._folded(shapes, lambda objects: objects.invited is None and not objects.evaluated)
+        return self._folded(shapes, lambda objects: objects.extra_keys is None and not objects.evaluated)
 
     def meet(self, a: Shape, b: Shape) -> Shape | None:
         """The intersection of two shapes of one kind. None if it is plainly empty."""
@@ -259,7 +259,7 @@ class Algebra:
             required,
             {**a.declared, **b.declared},
             self._merge_branch_names(a, b) if a.branch_names or b.branch_names else NO_NAMES,
-            b.invited if a.invited is None else a.invited + (b.invited or ()),
+            b.extra_keys if a.extra_keys is None else a.extra_keys + (b.extra_keys or ()),
             tuple(dict.fromkeys(a.rules + b.rules)),
             self.conditions.join(ALL_OF, (a.condition, b.condition)),
             a.evaluated + b.evaluated,
@@ -312,7 +312,7 @@ class Algebra:
         join = self.conditions.join
         options, declared = [], {}
         branch_names: dict[str, list[Condition]] = {}
-        invited: tuple[Node, ...] | None = None
+        extra_keys: tuple[Node, ...] | None = None
         for objects in group:
             options.append(self.as_condition(objects))
             declared.update(dict.fromkeys(objects.declared))
@@ -320,11 +320,11 @@ class Algebra:
                 branch_names.setdefault(name, []).append(
                     join(ALL_OF, (options[-1], objects.branch_names.get(name, TRUE)))
                 )
-            if objects.invited is not None:
-                invited = (invited or ()) + objects.invited
+            if objects.extra_keys is not None:
+                extra_keys = (extra_keys or ()) + objects.extra_keys
         offered = {name: TRUE if len(when) == len(group) else join(ANY_OF, when) for name, when in branch_names.items()}
         origin = next((objects.origin for objects in group if objects.origin), None)
-        folded = Objects(NO_NAMES, NO_NAMES, declared, offered, invited, (), join(ANY_OF, options), origin=origin)
+        folded = Objects(NO_NAMES, NO_NAMES, declared, offered, extra_keys, (), join(ANY_OF, options), origin=origin)
         return [folded, *(shape for shape in shapes if shape not in group)]
 
 

@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Protocol
 
-from cfgdecode.frontends.json_schema.sets.shapes import ANYTHING, ENDLESS, NEVER, Arrays, Node, Shape, Tally, conjuncts
+from cfgdecode.frontends.json_schema.sets.shapes import (
+    ANYTHING,
+    ENDLESS,
+    NEVER,
+    Arrays,
+    Contains,
+    Node,
+    Shape,
+    conjuncts,
+)
 
 
 class ItemAlgebra(Protocol):
@@ -21,19 +30,19 @@ class ItemAlgebra(Protocol):
 def meet(algebra: ItemAlgebra, a: Arrays, b: Arrays) -> Arrays | None:
     least, most = max(a.least, b.least), min(a.most, b.most)
     size = max(len(a.prefix), len(b.prefix))
-    algebra.spend(1 + size + len(a.tallies) + len(b.tallies))
+    algebra.spend(1 + size + len(a.contains) + len(b.contains))
     prefix = tuple(algebra.conjoin(a.item(index), b.item(index)) for index in range(size))
     rest = algebra.conjoin(a.rest, b.rest)
     unique, repeating = a.unique or b.unique, a.repeating or b.repeating
     if least > most or (unique and repeating) or any(map(algebra.is_plainly_empty, (*prefix, rest)[:least])):
         return None
-    tallies = tuple(dict.fromkeys(a.tallies + b.tallies))
-    for start, node, needed, _ in tallies:
+    contains = tuple(dict.fromkeys(a.contains + b.contains))
+    for start, node, needed, _ in contains:
         places = (algebra.conjoin(item, node) for item in (*prefix, rest)[min(start, size) : most])
         if needed and (start + needed > most or all(map(algebra.is_plainly_empty, places))):
             return None
     evaluated = a.evaluated + b.evaluated
-    return Arrays(prefix, rest, least, most, tallies, unique, repeating, evaluated, a.constant or b.constant)
+    return Arrays(prefix, rest, least, most, contains, unique, repeating, evaluated, a.constant or b.constant)
 
 
 def complement(algebra: ItemAlgebra, arrays: Arrays) -> list[Shape]:
@@ -50,14 +59,14 @@ def complement(algebra: ItemAlgebra, arrays: Arrays) -> list[Shape]:
     if arrays.rest is NEVER:
         shapes.append(Arrays(least=size + 1))
     elif arrays.rest is not ANYTHING:
-        shapes.append(Arrays(least=size + 1, tallies=(Tally(size, algebra.negate(arrays.rest), 1, ENDLESS),)))
-    for start, node, least, most in arrays.tallies:
+        shapes.append(Arrays(least=size + 1, contains=(Contains(size, algebra.negate(arrays.rest), 1, ENDLESS),)))
+    for start, node, least, most in arrays.contains:
         if least == 1:
             shapes.append(Arrays((ANYTHING,) * start, algebra.negate(node)))
         elif least:
-            shapes.append(Arrays(tallies=(Tally(start, node, 0, least - 1),)))
+            shapes.append(Arrays(contains=(Contains(start, node, 0, least - 1),)))
         if most < ENDLESS:
-            shapes.append(Arrays(tallies=(Tally(start, node, most + 1, ENDLESS),)))
+            shapes.append(Arrays(contains=(Contains(start, node, most + 1, ENDLESS),)))
     if arrays.unique:
         shapes.append(Arrays(least=2, repeating=arrays.unique))
     if arrays.repeating:
@@ -72,7 +81,7 @@ def covers(a: Arrays, b: Arrays) -> bool:
         and a.most >= b.most
         and (not a.unique or bool(b.unique))
         and (not a.repeating or bool(b.repeating))
-        and all(tally in b.tallies for tally in a.tallies)
+        and all(wanted in b.contains for wanted in a.contains)
         and all(seen in a.evaluated for seen in b.evaluated)
         and all(_asks_less(a.item(index), b.item(index)) for index in range(max(len(a.prefix), len(b.prefix)) + 1))
     )

@@ -142,7 +142,7 @@ class Emptiness:
         items = (*arrays.prefix, arrays.rest)
         return any(map(self.is_empty, items[: arrays.least])) or any(
             all(self.is_empty(self.algebra.conjoin(item, node)) for item in (*arrays.prefix[start:], arrays.rest))
-            for start, node, least, _ in arrays.tallies
+            for start, node, least, _ in arrays.contains
             if least
         )
 

@@ -30,7 +30,7 @@ def _exclusive(algebra: Algebra, entries: list[_Entry], required: Set[str]) -> I
     if len(entries) < 2:
         yield [shape for _, shape in entries]
         return
-    unlisted = [shape for _, shape in entries if isinstance(shape, Objects) and shape.invited is None]
+    unlisted = [shape for _, shape in entries if isinstance(shape, Objects) and shape.extra_keys is None]
     if len(unlisted) == len(dict(entries)) == len(entries) and not any(shape.evaluated for shape in unlisted):
         yield [_one_condition(algebra, unlisted)]
         return

@@ -110,7 +110,7 @@ class Numbers:
     origin: Raw | None = None  # The subschema with multipleOf, for errors.
 
 
-class Tally(NamedTuple):
+class Contains(NamedTuple):
     """A `contains` constraint: from `least` to `most` of the items from index `start` on are in `node`."""
 
     start: int
@@ -131,7 +131,7 @@ class Arrays:
     rest: Node = ANYTHING
     least: int = 0
     most: int = ENDLESS
-    tallies: tuple[Tally, ...] = ()
+    contains: tuple[Contains, ...] = ()
     unique: Raw | None = None  # The subschema with uniqueItems, if the items must differ.
     repeating: Raw | None = None  # The subschema with uniqueItems, if it is negated and so an item must repeat.
     evaluated: tuple[int | Node, ...] = ()  # For unevaluatedItems: lengths of prefixes, and what `contains` saw.
@@ -151,7 +151,7 @@ class Objects:
     # The next three fields do not change which objects are valid, only which keys are written, and in what order.
     declared: Mapping[str, Any]
     branch_names: Mapping[str, Condition]  # Names that only some alternatives ask for, each with its condition.
-    invited: tuple[Node, ...] | None = None  # The other keys that the schema describes; None if it lists no keys.
+    extra_keys: tuple[Node, ...] | None = None  # The other keys that the schema describes; None if it lists no keys.
     rules: tuple[tuple[Node, Node], ...] = ()
     condition: Condition = TRUE
     evaluated: tuple[Node, ...] = ()  # For unevaluatedProperties: sets of keys.

@@ -20,7 +20,7 @@ def spell_array(speller: Speller, arrays: Arrays) -> list[Symbols]:
     style, is_unique = speller.style, arrays.unique is not None and arrays.most > 1
     role, opening = (ir.AFTER_NEW, _opening(speller, arrays)) if is_unique else (ir.ANY_END, ir.ANY_END)
     delimiters = _Delimiters(speller.with_role(style.comma, role), speller.with_role(style.close_array, role))
-    if arrays.tallies or arrays.repeating or (is_unique and arrays.least > 1 and arrays.prefix):
+    if arrays.contains or arrays.repeating or (is_unique and arrays.least > 1 and arrays.prefix):
         body, may_be_empty = _counted_items(speller, arrays, delimiters)
     elif is_unique and arrays.least > 1:
         body, may_be_empty = _distinct_items(speller, arrays, delimiters), False
@@ -33,7 +33,7 @@ def spell_array(speller: Speller, arrays: Arrays) -> list[Symbols]:
 
 
 def _opening(speller: Speller, arrays: Arrays) -> int:
-    shapes = speller.algebra.shapes(arrays.rest) if not arrays.prefix and not arrays.tallies else []
+    shapes = speller.algebra.shapes(arrays.rest) if not arrays.prefix and not arrays.contains else []
     text = shapes[0] if len(shapes) == 1 else None
     is_free_text = isinstance(text, Strings) and text.most == ENDLESS and not text.matched and not text.unmatched
     return ir.OPENS_FREE_TEXT if is_free_text else ir.OPENS_RESTRICTED

@@ -33,10 +33,10 @@ _Layer = dict[Condition, list[_Step]]
 
 
 class ConditionalMembers:
-    def __init__(self, speller: Speller, objects: Objects, invited: Node) -> None:
+    def __init__(self, speller: Speller, objects: Objects, extra_keys: Node) -> None:
         self._speller, self._objects = speller, objects
         self._distinct_keys = partial(distinct_keys, speller, objects.origin or {})
-        self._members = Members(speller.emptiness, objects, invited, self._distinct_keys)
+        self._members = Members(speller.emptiness, objects, extra_keys, self._distinct_keys)
         self._classes: list[tuple[MemberClass, Symbol]] = []  # Each class, with the symbol for its keys.
         self._layers: list[_Layer] = []  # One for each slot.
         self.may_be_empty = False

@@ -50,16 +50,16 @@ class Items:
         self._emptiness, self._arrays = emptiness, arrays
         self._algebra = emptiness.algebra
         self._points: dict[Node, dict[Hashable, Node]] = {}
-        starts = (tally.start for tally in arrays.tallies)
+        starts = (wanted.start for wanted in arrays.contains)
         self._longest_tracked = arrays.most if arrays.most < ENDLESS else max(len(arrays.prefix), arrays.least, *starts)
         # No shortest completion of the array needs more items than this from one cell.
-        enough = max([arrays.least, *(max(x.start + x.least, len(arrays.prefix)) for x in arrays.tallies if x.least)])
+        enough = max([arrays.least, *(max(x.start + x.least, len(arrays.prefix)) for x in arrays.contains if x.least)])
         self._cells: list[_Cell] = []
         if arrays.unique and enough > 1:
             for node, within in self._cut_into_cells():
                 if examples := distinct_values(node, enough):
                     self._cells.append(_Cell(node, within, examples, len(examples) < enough))
-        counts, used = (0,) * len(arrays.tallies), (0,) * len(self._cells)
+        counts, used = (0,) * len(arrays.contains), (0,) * len(self._cells)
         self._is_counted = bool(arrays.unique) and enough > 1
         self.start = Progress(0, counts, used, frozenset() if arrays.repeating else None)
 
@@ -67,7 +67,7 @@ class Items:
         arrays = self._arrays
         return (
             progress.length >= arrays.least
-            and all(count >= tally.least for count, tally in zip(progress.counts, arrays.tallies, strict=True))
+            and all(count >= wanted.least for count, wanted in zip(progress.counts, arrays.contains, strict=True))
             and progress.seen is None
         )
 
@@ -89,15 +89,15 @@ class Items:
                 yield node, [], Progress(length, counts, (), now_seen)
 
     def _with_cell(self, progress: Progress, length: int, item: Node) -> Iterator[tuple[Node, list[str], Progress]]:
-        tallies = self._arrays.tallies
+        contains = self._arrays.contains
         for index, (node, within, examples, is_small) in enumerate(self._cells):
             if item not in within or progress.used[index] == len(examples):
                 continue
             counts = tuple(
                 count + (test in within and progress.length >= start and (count < least or most < ENDLESS))
-                for count, (start, test, least, most) in zip(progress.counts, tallies, strict=True)
+                for count, (start, test, least, most) in zip(progress.counts, contains, strict=True)
             )
-            if all(count <= tally.most for count, tally in zip(counts, tallies, strict=True)):
+            if all(count <= wanted.most for count, wanted in zip(counts, contains, strict=True)):
                 used = (*progress.used[:index], progress.used[index] + is_small, *progress.used[index + 1 :])
                 after = Progress(length, counts, used, None)
                 yield node, examples, after._replace(used=()) if self.can_end(after) else after
@@ -106,7 +106,7 @@ class Items:
         arrays, split = self._arrays, self._emptiness.split
         places = list(dict.fromkeys((*arrays.prefix, arrays.rest)[: arrays.most]))
         cells: list[tuple[Node, frozenset[Node]]] = []
-        for index, test in enumerate(dict.fromkeys([*places, *(tally.node for tally in arrays.tallies)])):
+        for index, test in enumerate(dict.fromkeys([*places, *(wanted.node for wanted in arrays.contains)])):
             cells = [
                 (part, within)
                 for node, old in cells
@@ -150,7 +150,7 @@ class Items:
 
     def _count(self, item: Node, length: int, counts: tuple[int, ...]) -> list[tuple[Node, tuple[int, ...]]]:
         cells: list[tuple[Node, tuple[int, ...]]] = [(item, ())]
-        for count, (start, test, least, most) in zip(counts, self._arrays.tallies, strict=True):
+        for count, (start, test, least, most) in zip(counts, self._arrays.contains, strict=True):
             if length < start or (count >= least and most == ENDLESS):
                 cells = [(node, (*done, count)) for node, done in cells]
                 continue

@@ -55,31 +55,33 @@ class MemberClass(NamedTuple):
 
 def slot_flags(objects: Objects, names: Iterable[str], key_order: str) -> list[int]:
     required = objects.required
-    gates: Collection[str] = objects.declared if key_order == "flexible" else ()
+    barriers: Collection[str] = objects.declared if key_order == "flexible" else ()
     if objects.branch_required:
-        gates = {name for name in gates if objects.branch_required.get(name, True)}
-    return [(ir.REQUIRED | ir.BARRIER if name in gates else ir.REQUIRED) if name in required else 0 for name in names]
+        barriers = {name for name in barriers if objects.branch_required.get(name, True)}
+    return [
+        (ir.REQUIRED | ir.BARRIER if name in barriers else ir.REQUIRED) if name in required else 0 for name in names
+    ]
 
 
-def invited_keys(objects: Objects, extra_properties: bool) -> Node:
+def allowed_extra_keys(objects: Objects, extra_properties: bool) -> Node:
     """The keys that may be written besides the named ones, as far as the rules allow."""
-    if extra_properties or objects.invited is None or ANY_KEY in objects.invited:
+    if extra_properties or objects.extra_keys is None or ANY_KEY in objects.extra_keys:
         return ANY_KEY
-    if len(objects.invited) < 2:
-        return objects.invited[0] if objects.invited else NEVER
-    return Disjunction(list(objects.invited))
+    if len(objects.extra_keys) < 2:
+        return objects.extra_keys[0] if objects.extra_keys else NEVER
+    return Disjunction(list(objects.extra_keys))
 
 
 class Members:
-    def __init__(self, emptiness: Emptiness, objects: Objects, invited: Node, distinct_keys: KeySearch) -> None:
-        self._emptiness, self._objects, self._invited = emptiness, objects, invited
+    def __init__(self, emptiness: Emptiness, objects: Objects, extra_keys: Node, distinct_keys: KeySearch) -> None:
+        self._emptiness, self._objects, self._extra_keys = emptiness, objects, extra_keys
         self._algebra = emptiness.algebra
         self._conditions = conditions = self._algebra.conditions
-        self._others = [] if invited is NEVER else emptiness.other_members(objects, invited)
+        self._others = [] if extra_keys is NEVER else emptiness.other_members(objects, extra_keys)
         self._after_others: dict[Hashable, Condition] = {}
         parts = [objects.condition]
         for name, when in objects.branch_names.items():
-            if name not in objects.required and not self._algebra.has_key(invited, name):
+            if name not in objects.required and not self._algebra.has_key(extra_keys, name):
                 parts.append(conditions.join(ANY_OF, (conditions.atom(OPTIONAL, name, NEVER), when)))
         condition = emptiness.settle_names(objects, conditions.join(ALL_OF, parts), self.value_of)
         # The core enforces a plain maxProperties itself, so that a large one adds no nodes to the diagram.
@@ -90,7 +92,7 @@ class Members:
         if self._others:
             condition = conditions.rewrite(condition, self._without_huge_count, {COUNTS})
         atoms = list(condition.atoms())
-        names |= {name: None for name in objects.branch_names if invited is not ANY_KEY}
+        names |= {name: None for name in objects.branch_names if extra_keys is not ANY_KEY}
         names |= {x.subject: None for x in atoms if x.kind in (PRESENT, OPTIONAL)}
         self.names = names
         self.needs_values = any(x.kind == SOME and x.node is not ANYTHING for x in atoms)
@@ -106,7 +108,7 @@ class Members:
     def value_of(self, name: str) -> Node:
         objects = self._objects
         wanted = name in objects.declared or name in objects.required or name in objects.branch_names
-        if wanted or self._algebra.has_key(self._invited, name):
+        if wanted or self._algebra.has_key(self._extra_keys, name):
             return self._algebra.value_of(objects, name)
         return NEVER
 

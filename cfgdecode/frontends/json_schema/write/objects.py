@@ -7,7 +7,7 @@ from cfgdecode.frontends.json_schema.sets.conditions import TRUE
 from cfgdecode.frontends.json_schema.sets.shapes import ANY_KEY, ANYTHING, ENDLESS, NEVER, Node, Objects
 from cfgdecode.frontends.json_schema.write.diagrams import ConditionalMembers
 from cfgdecode.frontends.json_schema.write.keys import KeyIndex, named_key, other_key
-from cfgdecode.frontends.json_schema.write.members import invited_keys, slot_flags
+from cfgdecode.frontends.json_schema.write.members import allowed_extra_keys, slot_flags
 from cfgdecode.frontends.json_schema.write.spelling import Speller, Symbols, listed
 from cfgdecode.ir import Symbol
 
@@ -19,9 +19,9 @@ _MANY_IN_ANY_ORDER = 256
 
 
 def spell_object(speller: Speller, objects: Objects) -> list[Symbols]:
-    invited = invited_keys(objects, speller.options.extra_properties)
+    extra_keys = allowed_extra_keys(objects, speller.options.extra_properties)
     is_plain = objects.condition is TRUE and not objects.branch_names
-    members = (_PlainMembers if is_plain else ConditionalMembers)(speller, objects, invited)
+    members = (_PlainMembers if is_plain else ConditionalMembers)(speller, objects, extra_keys)
     body = members.spell(speller.terminal(speller.style.close_object))
     alternatives: list[Symbols] = [(speller.terminal("{}"),)] if members.may_be_empty else []
     if body:
@@ -32,8 +32,8 @@ def spell_object(speller: Speller, objects: Objects) -> list[Symbols]:
 class _PlainMembers:
     """The members of an object in which no member depends on another."""
 
-    def __init__(self, speller: Speller, objects: Objects, invited: Node) -> None:
-        self._speller, self._objects, self._invited = speller, objects, invited
+    def __init__(self, speller: Speller, objects: Objects, extra_keys: Node) -> None:
+        self._speller, self._objects, self._extra_keys = speller, objects, extra_keys
         self.may_be_empty = not objects.required
         self.opening = ir.ANY_END  # The end rule of the opening brace.
 
@@ -44,7 +44,9 @@ class _PlainMembers:
         names: Collection[str] = properties
         if objects.declared is not properties or not required.keys() <= properties.keys():
             names = {**objects.declared, **required, **properties}
-            wanted = (x for x in names if x in objects.declared or x in required or algebra.has_key(self._invited, x))
+            wanted = (
+                x for x in names if x in objects.declared or x in required or algebra.has_key(self._extra_keys, x)
+            )
             properties = {name: algebra.value_of(objects, name) for name in wanted}
         values, spelled, is_free = {}, speller.symbols, not speller.options.excluded
         for name, node in properties.items():
@@ -59,11 +61,13 @@ class _PlainMembers:
         return self._in_any_order(values, other, closer)
 
     def _other_member(self, names: Collection[str]) -> Symbol | None:
-        speller, objects, invited = self._speller, self._objects, self._invited
-        if invited is NEVER or objects.rules == _CLOSED:
+        speller, objects, extra_keys = self._speller, self._objects, self._extra_keys
+        if extra_keys is NEVER or objects.rules == _CLOSED:
             return None
         alternatives: list[Symbols] = []
-        for keys, node in speller.emptiness.other_members(objects, invited) if objects.rules else [(invited, ANYTHING)]:
+        for keys, node in (
+            speller.emptiness.other_members(objects, extra_keys) if objects.rules else [(extra_keys, ANYTHING)]
+        ):
             if (key := other_key(speller, keys, names)) is not None and (value := speller.value(node)) is not None:
                 alternatives.append((key, speller.colon_after_new(), value))
                 self.opening = ir.OPENS_FREE_TEXT if keys is ANY_KEY else ir.OPENS_RESTRICTED
@@ -122,7 +126,7 @@ class _PlainMembers:
     def _with_optional_ones_pooled(
         self, values: dict[str, Symbol], names: list[str], flags: list[int]
     ) -> tuple[list[int], list[Symbols]]:
-        """The optional keys between two gates share one slot."""
+        """The optional keys between two barriers share one slot."""
         index, self.opening = KeyIndex(self._speller, names), ir.OPENS_RESTRICTED
         slots: list[tuple[int, Symbols]] = []
         pool: dict[str, Symbol] = {}
