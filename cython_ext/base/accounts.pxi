@@ -10,7 +10,7 @@ cdef class Account:
     """The bytes of one shard, or of a whole pool, as they were last counted."""
 
     cdef int64_t cached, states
-    cdef Account pool_account  # gets every change of a shard's account too; None in the pool's own account
+    cdef Account pool_account  # In a shard's account, the pool's account, to which `add` adds as well. Otherwise None.
 
     cdef inline void add(self, int64_t cached, int64_t states) noexcept:
         self.cached += cached
@@ -25,10 +25,13 @@ cdef class TableOwner:
 
     cdef object __weakref__
     cdef Account account  # the shard's account; None until a shard has admitted the owner
-    cdef int64_t counted_caches, counted_states  # the bytes that the account holds for this owner
-    # The value of `allocations_so_far()` at the last count of the caches. While it is the same, they have not grown.
+    cdef int64_t counted_caches, counted_states  # this owner's bytes of each kind, as the account last counted them
+    # The process's number of allocations when `Shard.trim_caches` last counted this owner's caches. While that number
+    # stays the same, no cache has grown, so they need not be counted again.
     cdef uint64_t counted_at
-    cdef int64_t added_states  # the bytes of states that this owner's calls have added to the shard's common tables
+    # An estimate of the bytes of states that this owner's calls have added to the tables that all the shard's grammars
+    # use.
+    cdef int64_t added_states
 
     def __dealloc__(self):
         if self.account is not None:
@@ -41,7 +44,7 @@ cdef class TableOwner:
         return 0
 
     cdef int state_count(self) noexcept nogil:
-        """The number of regex states. Only the owner of a shard's common tables overrides this."""
+        """Returns the number of regex states in the owner's tables. Only TokenTables has any, and overrides this."""
         return 0
 
     cdef void drop_caches(self) noexcept nogil:

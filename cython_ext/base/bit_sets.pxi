@@ -13,7 +13,7 @@ cdef inline void clear_bit(uint32_t* words, int number) noexcept nogil:
 
 
 cdef enum:
-    CONTINUATION_WORD = 2  # This word of a ByteSet holds UTF-8's continuation bytes, 0x80 to 0xBF
+    CONTINUATION_WORD = 2  # the index in `ByteSet.words` of the bits for UTF-8's continuation bytes, 0x80 to 0xBF
 
 
 cdef struct ByteSet:

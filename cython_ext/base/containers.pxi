@@ -109,7 +109,9 @@ cdef extern from "base/words.h" namespace "cfgdecode" nogil:
     int lowest_bit(uint64_t word)
 
 cdef enum:
-    UNKNOWN = -1  # Marks a value that is not computed yet. For a missing key, a Map returns it in every field.
+    # Marks a value that is missing or not computed yet. For a missing key, `Map.get` returns a value whose integer
+    # fields are all UNKNOWN.
+    UNKNOWN = -1
 
 
 cdef inline int64_t key_of(int first, int second) noexcept nogil:

@@ -1,7 +1,7 @@
 # Arithmetic on counts, lengths and costs, which may be unbounded and must never overflow.
 
 cdef enum:
-    ENDLESS = 1 << 30  # Infinity: an unbounded count, or an impossible cost. Sums and products saturate here.
+    ENDLESS = 1 << 30  # Infinity: an unbounded count, or an impossible cost. `plus` and `times` never exceed it.
 
 
 cdef inline int plus(int64_t left, int64_t right) noexcept nogil:
@@ -17,7 +17,7 @@ cdef inline int one_less(int count) noexcept nogil:
 
 
 cdef struct Ranked:
-    # An entry of a priority queue, or the best choice so far. Of equal ranks, the lower index comes first.
+    # An entry of a priority queue, or the best choice so far. The lower rank comes first, and then the lower index.
     int rank
     int index
 

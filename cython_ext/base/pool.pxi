@@ -1,7 +1,9 @@
 # A *pool* keeps the memory of all the shards of one vocabulary within two limits.
 #
-# Past the limit on caches, it drops the largest caches. Past the limit on states, it closes shards. Both happen during
-# a call, whose shard is named `current` here. The pool never waits for the lock of another shard.
+# Past the limit on caches, it drops the caches of whole shards, the largest first. Past the limit on states (the tables
+# that cannot be dropped; see accounts.pxi), it closes shards. Both happen during a call, whose shard is named `current`
+# here. The pool never waits for the lock of another shard. shards.pxi says what shared, retired and isolated shards
+# are.
 
 from weakref import ref as weak_reference
 
@@ -9,10 +11,10 @@ from weakref import ref as weak_reference
 @cython.final
 cdef class Pool:
     cdef Account account
-    cdef set shards  # weak references to them
+    cdef set shards  # weak references to the pool's shards
     cdef int64_t cache_limit  # in bytes
-    cdef int64_t shared_work  # SHARED_WORK, unless a test lowers it
-    cdef int64_t hits, misses, drops  # for `cache_info`
+    cdef int64_t shared_work  # the most work for one call in a shared shard: SHARED_WORK, unless a test lowers it
+    cdef int64_t hits, misses, drops  # for `cache_info`; `drops` counts how often a shard's caches were dropped
 
     def __init__(self, cache_bytes, int64_t shared_work=SHARED_WORK):
         self.account, self.shards = Account(), set()
@@ -31,10 +33,14 @@ cdef class Pool:
         return 0
 
     cdef int _close_one(self, Shard current) except -1:
-        """Closes a shard, or returns False if those that are closed already will free enough once their calls end.
+        """Closes one shard to free its states, and returns True.
 
-        A retired shard or an unused isolated one goes first, since closing it gives nobody an error. Next comes the
-        shared shard, unless the isolated ones hold most of the memory. Among equals, the largest goes first.
+        It closes none and returns False if the open shards are within the limit. The excess is then in closed shards,
+        which are freed when their calls end.
+
+        It prefers a retired shard, or an isolated one without matchers or a call, since closing those gives nobody an
+        error. Next comes the shared shard, or else an isolated one if those together hold over three quarters of the
+        limit. Among equals, the largest goes first.
         """
         cdef Shard shard, chosen = None
         cdef int64_t total = 0, isolated = 0
@@ -55,7 +61,10 @@ cdef class Pool:
         return True
 
     cdef int limit_caches(self, Shard current) except -1:
-        """Drops caches, the largest first. It skips a shard that another call is using, which will check for itself."""
+        """Drops the caches of whole shards, the largest first, until enough is dropped to meet the limit.
+
+        A shard that another call is using is left alone but counted as dropped, since that call checks the limit too.
+        """
         cdef Shard shard
         shards = self._live_shards()
         sizes = [shard.account.cached for shard in shards]

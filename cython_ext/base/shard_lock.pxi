@@ -3,7 +3,7 @@
 # It differs from a plain mutex in three ways. It is fair, so a thread that makes call after call cannot starve the
 # others. Ctrl-C interrupts a wait for it. And the process can fork while other threads are using it.
 #
-# Its fields are read and written with the GIL.
+# Its fields `waiting` and `holder` are read and written only while the GIL is held.
 
 from cpython.pythread cimport PyThread_get_thread_ident
 
@@ -30,10 +30,11 @@ cdef list locks_held_for_fork = []
 cdef class ShardLock:
     cdef object __weakref__
     cdef Lock mutex
-    # The thread that is next in line holds the turnstile, so a thread that has just left cannot get in before it.
+    # A waiting thread takes this lock first, and holds it until it has `mutex`. So a thread that has just released
+    # `mutex` and wants it again must wait behind that one.
     cdef Lock turnstile
     cdef int waiting  # the number of threads that are waiting
-    cdef unsigned long holder  # the id of the thread that holds the lock, or 0
+    cdef unsigned long holder  # the id of the thread whose call holds the lock, or 0
 
     def __init__(self):
         with all_locks_mutex:
@@ -81,7 +82,10 @@ cdef int lock_interruptibly(Lock* lock) except -1:
 
 
 def _before_fork():
-    """Waits for the calls in progress. Otherwise the child would inherit held locks and half-made tables."""
+    """Waits for other threads' calls to end, and holds the shard locks until after the fork.
+
+    Otherwise the child would inherit held locks and half-made tables.
+    """
     cdef ShardLock lock
     all_locks_mutex.acquire()
     for lock in list(all_locks):

@@ -5,33 +5,41 @@
 # that passes either limit is *isolated*: its call is abandoned with `MustIsolate`, and made again in a shard of the
 # grammar's own, where it keeps nobody else waiting.
 #
-# States cannot be dropped one by one, so their memory is freed by closing a whole shard. Each matcher that was in it
-# then replays its tokens in another shard (see api/movable_sequences.pxi).
+# *States* are the tables that matchers refer to, such as regex states and Earley sets. They cannot be dropped one by
+# one, so their memory is freed by closing a whole shard. A matcher that was in it replays its tokens in another shard
+# when it next needs the tables (see api/movable_sequences.pxi).
 #
-# A shard's fields are read and written with the GIL. Its tables and its set of owners need its lock too.
+# A shard's fields are read and written only while the GIL is held. Its tables and its set of owners need its lock too.
 
 cdef enum Stage:
     # The life cycle of a shard. It begins as SHARED or as ISOLATED, and only moves to the right:
     #
     #     SHARED ---> RETIRED ---> SHARED_CLOSED        (a SHARED shard may also be closed directly)
     #     ISOLATED ---> ISOLATED_CLOSED or EVICTED
-    SHARED  # New grammars are bound here.
+    SHARED  # It is the shared shard, which new grammars use unless they are isolated.
     RETIRED  # A fresh shard has replaced it as the shared one. It serves only the matchers that it has already.
     SHARED_CLOSED
     ISOLATED  # It belongs to one grammar.
     ISOLATED_CLOSED
-    EVICTED  # It was closed while in use, to make room for another shard. Each of its matchers raises once.
+    # An isolated shard that was still in use when a call in another shard closed it to free memory. Each of its
+    # matchers raises LimitExceeded once, and then moves to another shard.
+    EVICTED
 
 cdef enum:
-    SHARED_WORK = 1 << 21  # The most work that one call may do in a shared shard. It takes 15 to 30 ms.
-    # The most bytes of states that one grammar may have in a shared shard. It is above RENEW_AT_BYTES, so a grammar
-    # that grows slowly gets fresh tables, and is not isolated.
+    # A call in a shared shard is abandoned when a check finds that it has done more work than this, which takes 15 to
+    # 30 ms.
+    SHARED_WORK = 1 << 21
+    # The most bytes of states that one grammar may have in a shared shard; `is_too_large` allows less under a low limit
+    # on states. It is above RENEW_AT_BYTES (api/bound_grammars.pxi), the size at which new matchers get a fresh shard.
+    # So a grammar that grows slowly moves on to a fresh shared shard before it would be isolated.
     SHARED_BYTES = 64 << 20
-    # A table grows by doubling, and the call that happens to trigger that is not to blame for it. So a call is charged
-    # at most BYTES_PER_WORK for each unit of its work, but at least BYTES_PER_STATE for each regex state that it made.
+    # These bound what a grammar is charged when its call makes the shard's common tables grow. A table grows by
+    # doubling, and the call that happens to trigger that is not to blame for it. So the charge is the growth, capped at
+    # BYTES_PER_WORK for each unit of the call's work. It is then raised, if need be, to BYTES_PER_STATE for each new
+    # regex state.
     BYTES_PER_WORK = 16
     BYTES_PER_STATE = 128
-    WORTH_COUNTING = 256  # After a call of less work than this, the states are not counted again.
+    WORTH_COUNTING = 256  # `leave` counts the bytes of states again only after a call of more work than this.
 
 
 class MustIsolate(Exception):
@@ -44,13 +52,13 @@ cdef class Shard(LimitChecker):
     cdef Stage stage
     cdef ShardLock lock
     cdef Workspace work  # lent to the call that holds the lock
-    cdef void* caller  # the TableOwner that is charged for that call, or NULL if nobody is
+    cdef void* caller  # the TableOwner that is charged for the call that holds the lock, or NULL if nobody is
     cdef Pool pool
     cdef Account account
-    # A WeakSet of TableOwners. Their caches refer to each other's entries, so they are dropped together.
+    # A WeakSet of the TableOwners with tables here. Their caches refer to each other, so all are dropped together.
     cdef object owners
     cdef TableOwner common  # the owner of the tables that all grammars here use; None once the shard has been emptied
-    cdef int64_t common_states  # the number of states in those tables at the last count
+    cdef int64_t common_states  # the number of regex states in `common` at the last count
     cdef Py_ssize_t matchers  # the number of matchers that are in the shard
 
     def __init__(self, Pool pool, bint is_shared):
@@ -82,7 +90,10 @@ cdef class Shard(LimitChecker):
             self.stage = RETIRED
 
     cdef int close(self, bint is_eviction) except -1:
-        """Frees the tables now if no call is using them. Otherwise that call frees them as it leaves."""
+        """Marks the shard as closed, and frees its tables. If a call is using them, that call frees them as it leaves.
+
+        `is_eviction` makes the matchers of an isolated shard raise once; see EVICTED.
+        """
         self.stage = SHARED_CLOSED if self.is_shared() else EVICTED if is_eviction else ISOLATED_CLOSED
         return self.leave() if self.try_to_enter() else 0
 
@@ -91,7 +102,8 @@ cdef class Shard(LimitChecker):
         if self.common is None:
             return 0
         owners = list(self.owners)
-        # Ctrl-C can strike in any Python code. Forget the owners first, so that none stays listed without its tables.
+        # Ctrl-C can interrupt the loop below. So the set is emptied first, or it could go on listing an owner whose
+        # tables have been freed.
         self.owners = WeakSet()
         for owner in owners:
             self.account.add(-owner.counted_caches, -owner.counted_states)
@@ -111,7 +123,7 @@ cdef class Shard(LimitChecker):
         return 0
 
     cdef bint try_to_enter(self) noexcept:
-        """Takes the lock if it is free, for the pool's upkeep. If it returns True, call `leave` afterwards."""
+        """Takes the lock if it is free, to count or free the tables. If it returns True, call `leave` afterwards."""
         if not self.lock.try_acquire():
             return False
         self.caller, self.work.spent, self.work.finished = NULL, 0, 0
@@ -127,7 +139,7 @@ cdef class Shard(LimitChecker):
             self.lock.release()
         return 0
 
-    # Limits. The caller holds the lock.
+    # Limits. Call these methods only while holding the lock, except `is_too_large`, which reads no table.
 
     cdef int check_limits(self) except -1:
         self._count_states()
@@ -136,13 +148,14 @@ cdef class Shard(LimitChecker):
         if self.caller and self.is_too_large(<TableOwner>self.caller):
             raise MustIsolate
         self.pool.limit_states(self)
-        # A call in a closed shared shard may finish, because it is short and did not cause the shortage.
+        # The pool may have closed this very shard to free memory. In an isolated shard, that fails the call. In a
+        # shared shard the call may finish, since the limits above keep it short and its grammar small.
         if self.is_closed() and not self.is_shared():
             past_state_limit(self.work)
         return 0
 
     cdef inline bint is_too_large(self, TableOwner owner) noexcept:
-        """Whether a grammar has more states here than a shared shard allows it."""
+        """Returns whether this is a shared shard, and the owner has more bytes of states in it than one grammar may."""
         cdef int64_t share = min(<size_t>SHARED_BYTES, self.work.state_limit // 16)
         return self.is_shared() and owner.counted_states + owner.added_states > share
 
@@ -155,7 +168,7 @@ cdef class Shard(LimitChecker):
             (<TableOwner>self.caller).added_states += max(growth, BYTES_PER_STATE * new_states)
 
     cdef inline int trim_caches(self) except -1:
-        """Counts the caches, and has the pool drop some if they are over the limit.
+        """Counts the caller's caches and the common ones, and has the pool drop caches if its total is over the limit.
 
         A drop makes every id from a cache meaningless, so call this only while you hold no such id.
         """

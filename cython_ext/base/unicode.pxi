@@ -46,8 +46,9 @@ def unicode_ranges(str name):
         test = is_cased
     elif name != "word":
         raise ArgumentError(f"no Unicode table is named {name!r}")
-    # The scan can stop early. Planes 2 and 3 hold only ideographs, planes 4 to 13 nothing, and the later
-    # ones tags and private use. The last space is the ideographic one, U+3000.
+    # The scan stops where no later character can pass the test. Planes 2 and 3 (from 0x20000) hold only ideographs,
+    # which are word characters. Planes 4 to 13 hold nothing, and the later ones no word character, digit or cased
+    # character. The last space is U+3000.
     cdef int stop = 0x40000 if name == "word" else 0x3001 if name == "space" else 0x20000
     ranges = []
     for code in range(stop + 1):
@@ -67,7 +68,7 @@ cdef extern from *:
     ctypedef int PartialChar "ID(PartialChar)"
 
 cdef enum:
-    NO_PARTIAL = 0  # between characters; also the result of a malformed byte
+    NO_PARTIAL = 0  # no character is unfinished; `open_char` and `extend_char` also return it for an invalid byte
 
 
 cdef inline PartialChar partial_char(int bits, int continuations, int missing) noexcept nogil:
@@ -75,7 +76,7 @@ cdef inline PartialChar partial_char(int bits, int continuations, int missing) n
 
 
 cdef inline int bits_so_far(PartialChar partial) noexcept nogil:
-    """The bits that have been read. With no byte missing, they are the code point."""
+    """The bits of the code point that have been read so far. With no byte missing, they are the whole code point."""
     return partial >> 4
 
 
@@ -103,7 +104,8 @@ cdef inline PartialChar extend_char(PartialChar partial, int byte) noexcept nogi
     cdef int bits = bits_so_far(partial) << 6 | byte & 0x3F, continuations = continuations_in_all(partial)
     if byte & 0xC0 != 0x80:
         return NO_PARTIAL
-    # The second byte shows an overlong form, a surrogate, or a code past the last.
+    # Some sequences of three or four bytes are invalid, which shows at their second byte: those that encode a character
+    # that has a shorter form, a surrogate, or a number above U+10FFFF.
     if continuations == missing_bytes(partial) == 2 and (bits < 0x20 or 0x360 <= bits < 0x380):
         return NO_PARTIAL
     if continuations == missing_bytes(partial) == 3 and not 0x10 <= bits < 0x110:

@@ -1,10 +1,10 @@
 # What belongs to one call into the core, and not to any table: its limits, its count of work, and scratch buffers.
 #
-# A shard lends its workspace to the call that holds its lock, and `begin` resets it. So nothing in a workspace means
-# anything after the call, and a change of the limits never takes effect in the middle of one.
+# A shard lends its workspace to the call that holds its lock. `begin` resets the count of work and copies the limits,
+# so a change of the limits never takes effect in the middle of a call. No call leaves results here for a later one.
 #
-# Every long loop of the core reports its work to `spend`. As the work adds up, `spend` releases the GIL, lets Ctrl-C
-# through, and raises once a limit is passed. A *step* is the work for one token.
+# Long loops of the core report their work to `spend`. As the work adds up, `spend` releases the GIL if the caller has
+# allowed that, lets Ctrl-C through, and raises once a limit is passed. A *step* is the work for one token.
 
 from cpython.contextvars cimport get_value
 from cpython.exc cimport PyErr_CheckSignals
@@ -26,8 +26,12 @@ cdef extern from "Python.h" nogil:
     void PyEval_RestoreThread(PyThreadState* state)
 
 cdef enum:
-    QUICK_WORK = 1 << 11  # A call keeps the GIL for this much work, since getting it back can take milliseconds.
-    WORK_BETWEEN_CHECKS = 1 << 18  # A call looks for Ctrl-C and checks its deadline this often.
+    # `spend` does not release the GIL before a step has done this much work, since getting it back can take
+    # milliseconds.
+    QUICK_WORK = 1 << 11
+    # After about this much work, a call checks for Ctrl-C, its deadline and its shard's limits, and then again at the
+    # same interval.
+    WORK_BETWEEN_CHECKS = 1 << 18
 
 
 cdef inline object current_allowance():
@@ -40,7 +44,10 @@ cdef int past_limit(const char* name, int64_t limit, const char* cause) except -
 
 cdef class LimitChecker:
     cdef int check_limits(self) except -1:
-        """Raises if the call must not go on in its shard. It is called whenever much work or many states add up."""
+        """Raises if the call must not go on in its shard. `Shard` overrides this.
+
+        It is called now and then during a call that does much work or makes many states.
+        """
         return 0
 
 
@@ -55,13 +62,13 @@ cdef class Workspace:
     cdef int64_t spent  # the work of the current step
     cdef int64_t next_check  # the value of `spent` at which to look at the limit again
     cdef int64_t finished  # the work of the call's earlier steps
-    cdef int64_t unchecked  # the part of `finished` that was done since the last look for Ctrl-C
-    cdef int weight  # how many times each unit counts against the limit
+    cdef int64_t unchecked  # the work of finished steps since `next_step` last checked for Ctrl-C
+    cdef int weight  # A step may do `work_limit // weight` units of work. It is 1 unless a caller raises it.
     cdef bint may_release
     cdef PyThreadState* released  # not NULL while the call has let go of the GIL
     # Scratch buffers that are too large to make for each use. While using one, call nothing else that uses it.
     cdef Marks visited
-    cdef Vec[uint32_t] mask_words  # a mask under construction; all zero except the words in `touched_words`
+    cdef Vec[uint32_t] mask_words  # a mask under construction; all zero except at the indexes in `touched_words`
     cdef Vec[int] touched_words
     cdef Vec[uint32_t] dense_words  # a whole mask under construction
 
@@ -81,8 +88,11 @@ cdef class Workspace:
         self.next_check = min(<int64_t>QUICK_WORK, self.work_limit)
 
     cdef inline int next_step(self) except -1 nogil:
-        """Begins the next token of a call that takes many. Each token gets the whole limit on work, but the checks
-        for Ctrl-C go by the sum."""
+        """Begins the next step of a call that takes many tokens.
+
+        Each step gets the whole limit on work. But Ctrl-C is also checked for as the steps' work adds up, so that a
+        call of many short steps can be interrupted.
+        """
         self.finished += self.spent + 1
         self.unchecked += self.spent + 1
         self._restart_meter()
@@ -93,7 +103,10 @@ cdef class Workspace:
         return 0
 
     cdef inline int spend(self, int64_t work) except -1 nogil:
-        """Raises past the limit on work, and on Ctrl-C. So call it only where no table is half changed."""
+        """Adds to the step's count of work.
+
+        It may raise, for a passed limit or for Ctrl-C. So call it only where no table is half changed.
+        """
         self.spent += work
         return self._check() if self.spent >= self.next_check else 0
 
@@ -119,12 +132,12 @@ cdef class Workspace:
         return self.count_states()
 
     cdef int count_states(self) except -1 with gil:
-        """Has the shard check its limits on memory. Like `spend`, this may raise."""
+        """Has the shard count its states, and check its limits on memory and work. Like `spend`, this may raise."""
         return (<LimitChecker>self.limit_checker).check_limits() if self.limit_checker else 0
 
-    # Between `allow_release` and `hold_again`, `spend` releases the GIL once the work is long, so only `nogil`
-    # code may run. Call both from one `nogil` function, the second in a `finally`: Cython assumes that a function that
-    # began with the GIL still has it when a call fails.
+    # Between `allow_release` and `hold_again`, `spend` may release the GIL, so only `nogil` code may run there. Call
+    # both from one `nogil` function, the second in a `finally`. In a function that began with the GIL, Cython would
+    # handle an exception as if the GIL were still held.
 
     cdef inline void allow_release(self) noexcept nogil:
         self.may_release = True

@@ -34,7 +34,10 @@ cdef StateId step_byte_slowly(Regexes regexes, StateId state, int byte) except -
 
 
 cdef inline MidChar as_mid_char(Regexes regexes, StateId state) noexcept nogil:
-    """Returns any state as a MidChar. For a state between characters, `partial` is NO_PARTIAL."""
+    """Splits a state into the state before its unfinished character, and the bytes of that character so far.
+
+    If no character is unfinished, these are the state itself and NO_PARTIAL.
+    """
     if regexes.nodes[state].kind == MID_CHAR:
         return regexes.nodes[state].fields.mid_char
     return MidChar(state, NO_PARTIAL)

@@ -10,38 +10,42 @@ cdef extern from *:
     ctypedef int ClassId "ID(Class)"
     ctypedef int ClassListId "ID(ClassList)"
 
-cdef enum:  # classes
+cdef enum:  # the ids of two classes that every table begins with
     NO_CHARS = 0
     ALL_CHARS = 1
 
 cdef enum:  # Flags for the two kinds of non-ASCII character
     NON_ASCII_WORD = 1  # a word character (\w) that appears whole in some token
-    # Any other non-ASCII character. To be safe, every block that has any non-ASCII character gets this flag.
+    # Any non-ASCII character that is not a NON_ASCII_WORD. A block gets this flag if it has any non-ASCII character,
+    # even if all of them are NON_ASCII_WORD characters.
     NON_ASCII_OTHER = 2
 
-# Where a text that we make up, such as a completion, has a choice of characters, it takes the earliest in this list.
+# When we make up a text, such as a completion, and several characters would do, earlier ones here are preferred.
 cdef const char* PREFERRED = (
     b"abcdefghijklmnopqrstuvwxyz0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ .,;:)]}\"'-_/+*=<>([{!?@#$%&|^~`\\\n\t\r"
 )
 
 
 cdef struct CharPartition:
-    # Block 0 has the characters that are in no class. The other blocks are numbered by their samples, best first.
+    # The number of blocks. Block 0 has the characters that are in no class. The others are numbered in the order in
+    # which their `samples` are preferred (see PREFERRED), with non-ASCII samples last.
     int blocks
-    int* samples  # [blocks] the most preferred character of each block, which represents it
+    int* samples  # [blocks] each block's most preferred character, which stands for it; a dummy for block 0
     AsciiSet* ascii_members  # [blocks]
     uint8_t block_of_ascii[128]
     # A *segment* is the range of characters between two neighbouring bounds of the classes. It lies in one block.
     int segments
     int* starts  # [segments + 1] the first character of each segment, ascending from 0, and then CODE_POINTS
     int* block_of_segment  # [segments]
-    uint8_t* non_ascii_kinds  # [blocks] the NON_ASCII flags of each block; NULL until asked for
+    uint8_t* non_ascii_kinds  # [blocks] each block's flags NON_ASCII_WORD and NON_ASCII_OTHER; NULL until asked for
     ClassListId classes  # the classes that the partition was made from
     ByteSet first_bytes  # the first UTF-8 byte of every character that is in some class
 
 
 cdef struct Refinement:
-    # For one label in `_label_segments`: the last class that overlapped its segments, and their new label inside it.
+    # `_label_segments` goes through the classes, and splits each group of equally labelled segments into those inside
+    # the class and those outside. For one label, this has the last class that split it, and the new label of the
+    # segments inside.
     ClassId cut_by
     int label_inside
 
@@ -99,7 +103,10 @@ cdef class CharClasses:
         return self
 
     cdef bint prefers(self, Span[uint8_t] text, const uint8_t* other) noexcept nogil:
-        """Returns whether `text` is preferred to `other`. Both are UTF-8, and have the same number of characters."""
+        """Returns whether `text` has the more preferred byte (see PREFERRED) at the first place where the two differ.
+
+        Both are UTF-8, and have the same number of characters.
+        """
         cdef int i
         for i in range(text.size):
             if text[i] != other[i]:
@@ -212,7 +219,10 @@ cdef class CharClasses:
         return refinements.size
 
     cdef int _number_blocks(self, CharPartition* made, int labels) except -1 nogil:
-        """Replaces the labels with block numbers, and records each block's sample and ASCII members."""
+        """Replaces the labels that `_label_segments` left in `block_of_segment` with the numbers of blocks.
+
+        It also fills in `blocks`, `samples`, `ascii_members` and `block_of_ascii`.
+        """
         cdef Vec[int] block_of_label, samples
         cdef int[128] ascii_labels
         cdef int i, code, label, segment = 0

@@ -1,6 +1,6 @@
-# A COLUMN node matches any text whose last line is indented by a number of columns in a given range. Lark's Indenter
-# measures its newline terminal in this way. So the LALR lexer requires the text of that terminal to match a COLUMN as
-# well (see `Lexeme.spelling`).
+# A COLUMN node matches a text that has a line break, if the spaces and tabs after the last line break add up to a
+# number of columns in a given range. Lark's Indenter measures its newline terminal in this way. So the LALR lexer
+# requires the text of that terminal to match a COLUMN as well, which it keeps in `Lexeme.spelling`.
 
 cdef StateId column_state(Regexes regexes, ColumnRange wanted, int indentation) except -1 nogil:
     """Returns a COLUMN state. All indentations deeper than `wanted.most` share one state."""
@@ -9,7 +9,8 @@ cdef StateId column_state(Regexes regexes, ColumnRange wanted, int indentation) 
 
 cdef StateId derive_column(Regexes regexes, Column column, int code) except -1 nogil:
     cdef ColumnRange wanted = regexes.column_ranges[column.wanted]
-    # Only an ending asks for a minimum indentation, and an ending indents with spaces.
+    # A minimum above 0 is only used to make up an ending (a text that finishes the output), never to check the model's
+    # text. Such a text can do without tabs, and `chars_to_column` counts one character for each column.
     if code == c"\t" and wanted.least:
         return DEAD
     if code == c"\n":

@@ -41,7 +41,10 @@ cdef ContextId context_after_char(Regexes regexes, ContextId context, int code) 
 
 
 cdef ContextId context_left(Regexes regexes, StateId state, ContextId context, bint ends_as_re_does) except -1 nogil:
-    """Returns the context after a terminal that ends in `state`, or NO_CONTEXT if the terminal cannot end there."""
+    """Returns the context after a terminal that ends in `state`, or NO_CONTEXT if the terminal cannot end there.
+
+    With `ends_as_re_does`, the new condition also forbids any following text that would make `re.match` end elsewhere.
+    """
     cdef StateId condition = ANY_TEXT if regexes.nullable(state) else DEAD
     if ends_as_re_does:
         condition = condition_to_end(regexes, state)
@@ -50,9 +53,10 @@ cdef ContextId context_left(Regexes regexes, StateId state, ContextId context, b
 
 
 cdef StateId simplest_condition(Regexes regexes, StateId condition) except -1 nogil:
-    """Returns a canonical form of a condition that the next character decides, and any other condition unchanged.
+    """Returns an equivalent condition, in a canonical form if the next character alone plainly decides it.
 
-    Most conditions are of the first kind. Equivalent ones then get one number, and so do their contexts.
+    Most conditions are like that, such as "no letter comes next". Equivalent ones then get one number, so fewer
+    contexts arise. Any other condition is returned unchanged.
     """
     cdef StateId result = regexes.simplest_condition.get(condition)
     if result == UNKNOWN:
@@ -62,7 +66,10 @@ cdef StateId simplest_condition(Regexes regexes, StateId condition) except -1 no
 
 
 cdef StateId as_test_of_next_char(Regexes regexes, StateId condition) except -1 nogil:
-    """Rewrites a condition as a test of the next character. Returns it unchanged if it may depend on later ones."""
+    """Rewrites a condition as "the next character is in this class", with "or the text ends" if it allowed that.
+
+    Returns the condition unchanged if later characters may matter too.
+    """
     cdef Transitions* moves = transitions_of(regexes, condition)
     cdef Vec[int] bounds  # the class of the next characters that satisfy the condition
     cdef StateId target
@@ -136,9 +143,9 @@ cdef StateId derive_variant(Regexes regexes, Variant variant, int code) except -
 # The contexts of one grammar
 
 cdef int looks_back(Regexes regexes, StateId pattern, int before) except -1 nogil:
-    """Returns whether a lookbehind in `pattern` can see text before the start of its terminal.
+    """Returns whether a lookbehind in `pattern` might see text before the start of its terminal.
 
-    At least `before` characters of the terminal come before `pattern`.
+    The caller knows that at least `before` characters come between that start and `pattern`.
     """
     cdef Node node = regexes.nodes[pattern]
     cdef Vec[StateId] operands
@@ -148,9 +155,9 @@ cdef int looks_back(Regexes regexes, StateId pattern, int before) except -1 nogi
         return False
     if node.kind == BEHIND:
         node = regexes.nodes[node.fields.behind.lookbehind_state]
-        if node.kind != CAT:  # This lookbehind only asks whether any character precedes it, as a start anchor does.
+        if node.kind != CAT:  # A lookbehind for any one character, such as a start anchor, is stored as /.+/.
             return before < 1
-        width = regexes.nodes[node.fields.cat.rest].longest  # The first link is ANY_TEXT, and the rest is the pattern.
+        width = regexes.nodes[node.fields.cat.rest].longest  # The state of (?<=A) is ANY_TEXT and then A.
         return before < width or looks_back(regexes, node.fields.cat.rest, before - width)
     regexes.add_operands(pattern, &operands)
     regexes.work.spend(operands.size)
@@ -167,7 +174,8 @@ cdef class Lookbehinds:
     """Records which terminals of a grammar look behind their own start, and where a context keeps their patterns."""
 
     cdef Regexes regexes
-    cdef Vec[int] indexes  # for each terminal, its index in `Context.looking_back`, or UNKNOWN
+    # For each terminal, its index in `Context.looking_back`; UNKNOWN if it never looks behind its own start.
+    cdef Vec[int] indexes
     cdef ContextId first_context  # the context at the start of the text
 
     @staticmethod
@@ -191,5 +199,8 @@ cdef class Lookbehinds:
         return self.indexes[terminal] != UNKNOWN
 
     cdef inline StateId pattern_in(self, ContextId context, int terminal) noexcept nogil:
-        """Returns the terminal's pattern, advanced over the text before `context`. `has(terminal)` must be true."""
+        """Returns the terminal's pattern, in which the lookbehinds have read the text that led to `context`.
+
+        `has(terminal)` must be true.
+        """
         return self.regexes.state_lists[self.regexes.contexts[context].looking_back][self.indexes[terminal]]

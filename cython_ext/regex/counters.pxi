@@ -1,22 +1,28 @@
 # Takes limits on counts out of a state, so that many states can share what is known about the vocabulary.
 #
 # /[a-z]{0,500}/ is a new state after each letter. But while more letters are left than the longest token has bytes, no
-# token can tell it from /[a-z]*/. Such a limit is *far*. A *high* limit is at least LEAST_HIGH_LIMIT, such as 30.
-# Only the long tokens can see that, and tokens/stand_ins.pxi looks at just those. The *reach* of a state without its
-# limits is the number of characters for which it is sure to behave as the real state does.
+# token can tell it from /[a-z]*/. Such a limit is *far*. A limit is *high* if it is far, or if it is at least
+# LEAST_HIGH_LIMIT and above the minimum count, as in {0,30}. Only long tokens can reach that, and tokens/stand_ins.pxi
+# looks at just those. The *reach* of a state without its limits is the number of characters for which it is sure to
+# behave as the real state does.
 #
-# Under a length, an intersection or a lookaround, a limit can rule out a text long before the text reaches it, because
-# too few characters are left to finish a match. There the reach must leave room for the longest distance to a match.
+# Under a length, an intersection, a difference or a lookaround, a limit can rule out a text long before the text
+# reaches it, because too few characters are left to finish a match. There the reach must leave *room*: it is reduced by
+# the most characters that finishing a match can take (see distances.pxi).
 
 cdef enum:
     LEAST_HIGH_LIMIT = 12
-    # Where the reach must leave room, limits are removed only if there are at most this many. More come from nested
-    # counts, for which the search for the longest distance to a match is slow and mostly fails.
+    # An expression whose reach must leave room keeps its limits if it has more than this many, unless it is a length
+    # around a PLAIN body. So many come from nested counts, where the search for the size of that room is slow and
+    # mostly fails.
     FEW_LIMITS = 4
 
 
 cdef inline int limits_of(Regexes regexes, Counted counted) noexcept nogil:
-    """The node flags (HIGH_LIMIT, and FAR_LIMIT too) that a repeat or a length gets for its own maximum."""
+    """Returns the flags that a repeat or a length gets for its own maximum.
+
+    They are FAR_LIMIT and HIGH_LIMIT for a far limit, HIGH_LIMIT for any other high limit, and otherwise none.
+    """
     if counted.most == ENDLESS or regexes.longest_token == ENDLESS:
         return 0
     if counted.most > regexes.longest_token:
@@ -25,7 +31,7 @@ cdef inline int limits_of(Regexes regexes, Counted counted) noexcept nogil:
 
 
 cdef inline StateId without_far_limits(Regexes regexes, StateId state, bint with_costs) except -1 nogil:
-    """A state that treats every single token as this one does."""
+    """Returns the state without those far limits that can safely be removed. No single token can tell the two apart."""
     cdef Unlimited found
     without_limits(regexes, state, FAR_LIMIT, with_costs, &found)
     return found.state
@@ -34,8 +40,11 @@ cdef inline StateId without_far_limits(Regexes regexes, StateId state, bint with
 cdef inline int without_limits(
     Regexes regexes, StateId state, int flag, bint with_costs, Unlimited* found
 ) except -1 nogil:
-    """Removes the limits that `flag` names, FAR_LIMIT or HIGH_LIMIT. With `with_costs`, a text within the reach also
-    has a completion cost that the real state can keep."""
+    """Sets `found` to the state without its far limits or its high limits, as `flag` says, and to the reach of that.
+
+    Limits that cannot safely be removed stay. With `with_costs`, the reach is short enough that the completion which
+    the new state would write after it also fits in the real state's limits.
+    """
     cdef int64_t key = key_of(state, flag << 1 | with_costs)
     found[0] = Unlimited(state, ENDLESS)
     if regexes.nodes[state].flags & flag:
@@ -49,7 +58,10 @@ cdef inline int without_limits(
 cdef int remove_limits(
     Regexes regexes, StateId state, int flag, bint with_costs, bint is_inner, Unlimited* found
 ) except -1 nogil:
-    """`is_inner` says that an enclosing expression will subtract the room for finishing a match from the reach."""
+    """Does the work of `without_limits`, without looking `state` up in the cache.
+
+    `is_inner` says that an enclosing expression will subtract the room from the reach, so this call must not.
+    """
     cdef Node node = regexes.nodes[state]
     cdef Counted counted = node.fields.counted
     cdef bint needs_room = (
@@ -62,12 +74,12 @@ cdef int remove_limits(
     found[0] = Unlimited(state, ENDLESS)
     if not node.flags & flag:
         return 0
-    if needs_room and not (node.kind == LENGTH and regexes.nodes[counted.body].flags & PLAIN):  # A plain body is cheap.
+    if needs_room and not (node.kind == LENGTH and regexes.nodes[counted.body].flags & PLAIN):
         if count_limits(regexes, state, FEW_LIMITS + 1) > FEW_LIMITS:
             return 0
     regexes.add_operands(state, &operands)
     regexes.work.spend(operands.size)
-    # The second operand of a difference keeps its limits. Without them it would exclude more texts.
+    # In "A except B", B keeps its limits. Without them B would match more, and so exclude texts that are allowed.
     for i in range(1 if node.kind == WITHOUT else operands.size):
         if is_inner or needs_room:
             remove_limits(regexes, operands[i], flag, with_costs, True, &operand)
@@ -84,9 +96,10 @@ cdef int remove_limits(
         found.state = regexes.with_operands(state, operands.view())
     if needs_room:
         room = longest_distance_to_match(regexes, found.state)
-        # Where only a few texts are left, the completion is the one of fewest tokens, which need not be the shortest
-        # (see tokens/completions.pxi). It needs room too. Under an intersection or a lookaround, the real state would
-        # still have its limit then, and the search for fewer tokens might not find the same text.
+        # Costs may need more room than the shortest match does. Once only finitely many texts are left, the completion
+        # is the one of fewest tokens, which may be longer (see tokens/completions.pxi). So the room must fit the
+        # longest of those texts. If a limit stands in an expression that is not PLAIN, such as an intersection, no room
+        # is enough and the limits stay: the search for fewer tokens might find different texts with and without them.
         finite_rest = longest_finite_rest(regexes, found.state, &finite_rests) if with_costs else 0
         if finite_rest:
             node = regexes.nodes[counted.body if node.kind == LENGTH else state]
@@ -98,7 +111,10 @@ cdef int remove_limits(
 
 
 cdef int longest_finite_rest(Regexes regexes, StateId state, Map[int]* known) except -1 nogil:
-    """A bound on the longest match of any derivative that has finitely many matches. It is 4 for /[a-z]+-[0-9]{1,3}/.
+    """Returns a bound on how many characters can still follow, at any point where only finitely many texts can.
+
+    For /[a-z]+-[0-9]{1,3}/ that point comes with the hyphen, and the bound is 4. It is 0 for /[a-z]+/, which has no
+    such point. `known` caches the results.
     """
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] operands
@@ -118,7 +134,9 @@ cdef int longest_finite_rest(Regexes regexes, StateId state, Map[int]* known) ex
             bound = max(bound, longest_finite_rest(regexes, operand, known))
             continue
         bound = plus(bound, longest_finite_rest(regexes, operand, known))
-        if regexes.nodes[operand].longest == ENDLESS:  # A text that stops in an earlier link has endless matches left.
+        # The loop goes backwards. Before a link of unbounded length, endlessly many texts can still follow, so the
+        # earlier links do not count.
+        if regexes.nodes[operand].longest == ENDLESS:
             break
     if bound and node.kind in (JSON_BODY, JSON_ESCAPE):
         bound = times(bound + 1, LONGEST_ESCAPE)
@@ -127,7 +145,7 @@ cdef int longest_finite_rest(Regexes regexes, StateId state, Map[int]* known) ex
 
 
 cdef int count_limits(Regexes regexes, StateId state, int enough) except -1 nogil:
-    """Counts the high limits in a state. It stops counting once it has found `enough`."""
+    """Returns the number of high limits in a state. If there are `enough` or more, it may return any such number."""
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] operands
     cdef StateId operand
@@ -140,10 +158,15 @@ cdef int count_limits(Regexes regexes, StateId state, int enough) except -1 nogi
     return count
 
 
-# A minimum length matters only where the text tries to end, as long as the expression inside can always go on.
+# Changing a minimum length. If the expression inside can always read another character, then any minimum can still be
+# met. So the minimum rules out no character, and only decides where the expression may end.
 
 cdef int minimum_length_of(Regexes regexes, StateId state) except -1 nogil:
-    """The minimum, if the state begins with a length that has no maximum, perhaps inside a JSON string. Otherwise 0."""
+    """Returns the minimum length with which the state begins, if that only decides where its text may end; else 0.
+
+    The state must begin with a LENGTH that has no maximum, perhaps inside a JSON string. The body of the LENGTH must
+    pass `can_always_go_on`, and the state must have no lookaround.
+    """
     cdef Node node = regexes.nodes[first_link(regexes, state).first]
     if node.kind == JSON_BODY:
         node = regexes.nodes[node.fields.body]
@@ -157,7 +180,7 @@ cdef int minimum_length_of(Regexes regexes, StateId state) except -1 nogil:
 
 
 cdef StateId with_minimum_length(Regexes regexes, StateId state, int least) except -1 nogil:
-    """The same state with another minimum length. `minimum_length_of` must have found one in it."""
+    """Returns the state with `least` as its minimum length. `minimum_length_of(state)` must be above 0."""
     cdef Cat chain = first_link(regexes, state)
     cdef bint is_json = regexes.nodes[chain.first].kind == JSON_BODY
     cdef StateId length = regexes.nodes[chain.first].fields.body if is_json else chain.first
@@ -166,7 +189,10 @@ cdef StateId with_minimum_length(Regexes regexes, StateId state, int least) exce
 
 
 cdef int can_always_go_on(Regexes regexes, StateId origin) except -1 nogil:
-    """Whether every text that keeps the state live can be made longer. It gives up on a large automaton."""
+    """Returns whether, after any text that keeps `origin` live, some further character keeps it live too.
+
+    It also returns False if `origin` leads to more than MOST_COUNTED_STATES states.
+    """
     cdef Numbering[StateId] reached
     cdef Transitions* moves
     cdef StateId target

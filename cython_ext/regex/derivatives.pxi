@@ -29,7 +29,7 @@ cdef Transitions* new_transitions(Regexes regexes, StateId state) except NULL no
 
 
 cdef inline StateId successor(Regexes regexes, StateId state, Transitions* moves, int block) except -1 nogil:
-    """Returns the state after any character of a block. Unlike `live_successor`, it does not check for liveness."""
+    """Returns the state after any character of a block. It may be a state that is not live, and yet is not DEAD."""
     cdef StateId target = moves.targets[block]
     if target == UNKNOWN:
         target = moves.targets[block] = unsettled(
@@ -55,7 +55,10 @@ cdef inline ByteSet* first_bytes_of(Regexes regexes, StateId state) except NULL 
 # Collecting the classes that divide the characters into a state's blocks
 
 cdef int add_tested_classes(Regexes regexes, StateId state, Vec[ClassId]* tested) except -1 nogil:
-    """Adds every class that `derive` may test a character against. A character in none of them leads to DEAD."""
+    """Adds to `tested` every class that `derive` may test the next character against.
+
+    A character that is in none of them leads to DEAD.
+    """
     cdef Node node = regexes.nodes[state]
     cdef StateId operand
     regexes.work.spend(1)
@@ -106,7 +109,10 @@ cdef int add_tested_classes(Regexes regexes, StateId state, Vec[ClassId]* tested
 
 
 cdef int add_classes_of_partition(Regexes regexes, StateId operand, Vec[ClassId]* tested) except -1 nogil:
-    """Adds the classes of the operand's own partition. Use it where `derive` uses the operand's cached transitions."""
+    """Adds to `tested` the classes that divide the characters into the operand's own blocks.
+
+    It is for operands that `derive` steps with `step_char`, whose result is the same for a whole such block.
+    """
     if regexes.nodes[operand].only_byte:
         return tested.push(regexes.classes.singles[regexes.nodes[operand].only_byte])
     return tested.extend(regexes.classes.class_lists[transitions_of(regexes, operand).partition.classes])
@@ -173,7 +179,7 @@ cdef StateId derive(Regexes regexes, StateId state, int code) except -1 nogil:
         return derive_lexeme(regexes, node.fields.lexeme, code)
     elif node.kind == VARIANT:
         return derive_variant(regexes, node.fields.variant, code)
-    return DEAD  # The other kinds read no character. A MID_CHAR reads bytes, in `step_byte`.
+    return DEAD  # Lookarounds, EMPTY and the like read nothing. `step_byte` handles a MID_CHAR itself.
 
 
 cdef StateId advance_lookbehinds(Regexes regexes, StateId state, int code) except -1 nogil:
@@ -220,10 +226,10 @@ cdef StateId condition_to_skip(Regexes regexes, StateId state) except -1 nogil:
 
 
 cdef StateId derive_operand(Regexes regexes, StateId operand, int code) except -1 nogil:
-    """Derives an operand of a BOTH, WITHOUT or LENGTH. One operand recurs in many states, so its transitions are used.
+    """Returns the derivative of an operand of a BOTH, WITHOUT or LENGTH.
 
-    The exception is an operand with lookbehind states. A transition advances them, and the caller would then advance
-    them a second time, along with the rest of its result.
+    One operand recurs in many states, so its cached transitions are used, unless it has lookbehind states. A cached
+    transition has already advanced those, and `derive_with_lookbehinds` would advance them a second time.
     """
     if regexes.nodes[operand].flags & LOOKS_BEHIND:
         return derive(regexes, operand, code)
@@ -231,10 +237,10 @@ cdef StateId derive_operand(Regexes regexes, StateId operand, int code) except -
 
 
 cdef StateId derive_chain(Regexes regexes, StateId chain, int code) except -1 nogil:
-    """Derives a concatenation. The first link reads the character, or matches empty so the second can, and so on."""
+    """Derives a concatenation. Any link may read the character, if all the links before it can match the empty text."""
     cdef Vec[StateId] options
     cdef Cat cat
-    cdef StateId asked = ANY_TEXT  # the condition that the skipped links put on the text after the character
+    cdef StateId asked = ANY_TEXT  # what lookaheads in the skipped links still require after the character
     cdef StateId condition
     while asked != DEAD:
         if regexes.nodes[chain].kind != CAT:
@@ -254,7 +260,8 @@ cdef StateId derive_repeat(Regexes regexes, Counted repeat, int code) except -1 
     if begun == DEAD:
         return DEAD
     in_full = regexes.cat(begun, regexes.repeat(REPEAT, repeat.body, max(repeat.least - 1, 0), one_less(repeat.most)))
-    # If the body can be skipped, the required iterations may all have matched the empty text before this one.
+    # If the body can match the empty text here, the required iterations may all have done so before this one. So after
+    # "a", /(a?){3}/ needs no more iterations. `asked` is what lookaheads then require after the character.
     if repeat.least > 1:
         asked = derive(regexes, condition_to_skip(regexes, repeat.body), code)
     if asked == DEAD:

@@ -7,15 +7,20 @@ cdef enum:
     LONGEST_CHAR = 4  # in bytes
     LONGEST_ESCAPE = 12  # the bytes of the longest JSON escape, which is a surrogate pair
     MOST_COUNTED_STATES = 512  # A search that would list all the states of an expression gives up beyond this many.
-    SHALLOW = 6  # `needs_only_ascii` gives up on deeper nesting, where it could visit shared operands many times.
+    # `needs_only_ascii` returns False for an expression that nests more deeply than this. It has no cache, so it could
+    # visit shared operands very many times.
+    SHALLOW = 6
 
 
 cdef struct Arc:
-    int target, source  # a transition between two states, which are numbered in the order of a search
+    int target, source  # the two states of a transition, by their numbers in `farthest_from_a_match`
 
 
 cdef int most_bytes_to_finish(Regexes regexes, StateId state) except -1 nogil:
-    """Returns a number of bytes that is enough to reach a match from any live state that `state` leads to."""
+    """Returns a number of bytes that is enough to reach a match from any live state that `state` leads to.
+
+    Returns ENDLESS if no bound is known.
+    """
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] links
     cdef int width, bound = 0
@@ -32,7 +37,10 @@ cdef int most_bytes_to_finish(Regexes regexes, StateId state) except -1 nogil:
 
 
 cdef int needs_only_ascii(Regexes regexes, StateId state, bint in_json) except -1 nogil:
-    """Returns whether the state's shortest texts are known to take one byte for each character."""
+    """Returns True if a quick check shows that the state can always be finished with characters of one byte each.
+
+    With `in_json`, a character that JSON must escape counts as more than one byte.
+    """
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] operands
     cdef int code
@@ -59,7 +67,8 @@ cdef inline bint is_one_byte(int code, bint in_json) noexcept nogil:
 cdef int longest_distance_to_match(Regexes regexes, StateId state) except -1 nogil:
     """Returns a number of characters that is enough to reach a match from any live state that `state` leads to.
 
-    Returns ENDLESS if no bound is known. A JSON escape counts as one character for every LONGEST_CHAR of its bytes.
+    Returns ENDLESS if no bound is known. Inside a JSON string, an escape may be counted by its bytes, as one character
+    for every LONGEST_CHAR of them. So the result times LONGEST_CHAR is still enough bytes.
     """
     cdef int bound = regexes.nodes[state].longest
     if regexes.nodes[state].kind == TEXT or bound <= 1:
@@ -89,10 +98,12 @@ cdef int distance_by_operands(Regexes regexes, StateId state) except -1 nogil:
         if node.flags & PLAIN:
             return plus(longest_distance_to_match(regexes, node.fields.body), node.shortest)
         return times(longest_distance_to_match(regexes, node.fields.body), plus(node.fields.counted.least, 1))
-    if node.kind == JSON_BODY:  # A completion escapes only ASCII characters, in 6 bytes at most.
+    # A completion escapes only ASCII characters, in 6 bytes at most, which count as 2 characters. The last term is for
+    # an escape that the text has already begun.
+    if node.kind == JSON_BODY:
         return plus(times(longest_distance_to_match(regexes, node.fields.body), 2), LONGEST_ESCAPE // LONGEST_CHAR)
-    # A LENGTH or a WITHOUT can follow its body until the text reaches the minimum length, or is longer than every
-    # removed text. From there it needs only the body's distance to a match.
+    # A LENGTH can be finished by writing enough characters for its minimum, and then finishing its body. Likewise a
+    # WITHOUT: once the text is longer than every removed text, only the kept expression remains to be finished.
     if node.kind == LENGTH:
         return plus(node.fields.counted.least, longest_distance_to_match(regexes, node.fields.body))
     if node.kind == WITHOUT:
@@ -113,9 +124,10 @@ cdef int distance_by_operands(Regexes regexes, StateId state) except -1 nogil:
 
 
 cdef int farthest_from_a_match(Regexes regexes, StateId origin) except -1 nogil:
-    """Returns the greatest distance to a match among the states that `origin` leads to, or ENDLESS if they are many.
+    """Returns the greatest distance to a match among the states that `origin` leads to and that can still match.
 
-    It lists the states, and searches backwards from those where a completion may stop (see `is_complete`).
+    Returns ENDLESS if `origin` leads to more than MOST_COUNTED_STATES states. A match counts here only if a completion
+    may stop at it (see `is_complete` in extensions.pxi).
     """
     cdef Numbering[StateId] reached
     cdef Vec[Arc] arcs

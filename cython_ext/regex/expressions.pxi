@@ -1,11 +1,12 @@
-# The table of all regex states of one vocabulary, and the constructors that fill it.
+# The table of all regex states of one shard, and the constructors that fill it.
 #
 # The constructors normalize: choices are sorted and flattened, and an expression that obviously matches nothing becomes
 # DEAD. That is enough for an expression to have finitely many derivatives. nodes.pxi defines the nodes, and the words
 # "chain", "link" and "condition". Most other files of this folder are functions on this table.
 
 cdef struct FixedClasses:
-    # The character classes that nodes of these four kinds test a character against; see `add_tested_classes`.
+    # For four kinds of node, the characters that the kind itself treats specially, such as the backslash for a
+    # JSON_BODY. `add_tested_classes` uses these classes to divide the characters into blocks.
     Vec[ClassId] json_body, json_escape, multiple, column
 
 
@@ -13,7 +14,7 @@ cdef struct FixedClasses:
 cdef class Regexes:
     cdef Workspace work
     cdef CharClasses classes
-    cdef int longest_token  # the length of the longest token, in bytes; ENDLESS turns off the shortcuts of counters.pxi
+    cdef int longest_token  # No token has more bytes than this. ENDLESS turns off the shortcuts of counters.pxi.
     cdef Vec[Node] nodes  # indexed by StateId. The array moves as it grows, so copy a node before making another.
     cdef Index index  # finds a node by its kind and fields
     cdef Arena arena  # holds the Transitions, UniformChars and SafeChars of the nodes
@@ -24,14 +25,14 @@ cdef class Regexes:
     cdef Interner[StateId] state_lists
     cdef Interner[int] texts
     cdef Vec[ListedWord] words  # the words of all word lists; their characters are stored in `texts`
-    cdef Map[StateId] word_lists  # the first state of each word list, keyed by the TextId of its characters
+    cdef Map[StateId] word_lists  # the first state of each word list, keyed by the id of all its words in `texts`
     cdef Interner[Attempt] attempt_lists
     cdef Numbering[Divisor] divisors
     cdef Numbering[ColumnRange] column_ranges
     cdef Numbering[Context] contexts
     cdef Numbering[WantedContexts] wanted_contexts
     cdef Interner[ContextId] context_lists
-    # Caches keyed by regex state. Each holds the results of the function that has the same name.
+    # Caches. Each holds results of the function that has the same name.
     cdef Map[StateId] simplest_condition
     cdef Map[Unlimited] without_limits
     cdef Map[ContextId] context_after_lexeme
@@ -78,7 +79,7 @@ cdef class Regexes:
         return self.make_flagged(kind, first, second, third, 0)
 
     cdef StateId make_flagged(self, int kind, int first, int second, int third, int flags) except -1 nogil:
-        """As `make`, with flags from the caller. LEXEME and VARIANT need this, since `describe` sets none for them."""
+        """As `make`, but a new node gets `flags`. LEXEME and VARIANT need this, since `describe` sets none for them."""
         cdef const Node* known
         cdef StateId state
         self.index.seek(mix(mix(mix(key_of(kind, first)) ^ key_of(second, third))))
@@ -109,7 +110,7 @@ cdef class Regexes:
     cdef StateId rest_of_text(self, StateId state) except -1 nogil:
         """Returns the state after the next character of a TEXT.
 
-        Only this TEXT can lead to the new node, so the new node is not entered in `index`.
+        That state is never looked up by its fields, only through `Text.rest`, so it is not entered in `index`.
         """
         cdef Text text = self.nodes[state].fields.text
         if text.rest == DEAD:
@@ -147,7 +148,11 @@ cdef class Regexes:
     # Taking a node apart, and putting it together again
 
     cdef int add_operands(self, StateId state, Vec[StateId]* found) except -1 nogil:
-        """Appends the node's direct subexpressions to `found`. For a CAT, these are all the links of its chain."""
+        """Appends the node's direct subexpressions to `found`.
+
+        For a CAT, these are all the links of its chain. For an ORDERED, they are the condition and the rest of each
+        attempt. For a LEXEME or a VARIANT, only the terminal's own state is appended.
+        """
         cdef const Node* node = &self.nodes[state]
         cdef Attempt attempt
         if node.kind == CAT:
@@ -170,9 +175,10 @@ cdef class Regexes:
         return 0
 
     cdef StateId with_operands(self, StateId state, Span[StateId] operands) except -1 nogil:
-        """Rebuilds a node with new operands, listed as `add_operands` lists them.
+        """Returns a node like `state`, but with other operands, which are listed as `add_operands` lists them.
 
-        The node must have the flag LOOKS_BEHIND or one of LIMITS.
+        Call it only on a node that has the flag LOOKS_BEHIND or one of LIMITS. Some other kinds, such as LEXEME, would
+        be rebuilt wrongly.
         """
         cdef Node node = self.nodes[state]
         if node.kind == CAT:
@@ -236,7 +242,11 @@ cdef class Regexes:
         return rest
 
     cdef StateId provided(self, StateId condition, StateId rest) except -1 nogil:
-        """Returns a lookahead for `condition`, then `rest`. Adjacent lookaheads merge, or loops would pile them up."""
+        """Returns a lookahead for `condition`, followed by `rest`.
+
+        If `rest` begins with a lookahead, the two merge into one. Otherwise a loop with a lookahead could add one more
+        for each character, and have endless states.
+        """
         cdef Node node = self.nodes[rest]
         if condition == DEAD or rest == DEAD:
             return DEAD
@@ -262,7 +272,10 @@ cdef class Regexes:
         return self.make(BEHIND, lookbehind_state, positive, 0)
 
     cdef StateId _set_of(self, int kind, Span[StateId] operands, StateId neutral, StateId absorbing) except -1 nogil:
-        """Makes an EITHER or a BOTH. A `neutral` operand is dropped, and an `absorbing` one is the whole result."""
+        """Returns the union (for EITHER) or the intersection (for BOTH) of the operands, flattened and sorted.
+
+        A `neutral` operand is dropped, and an `absorbing` one is the whole result.
+        """
         cdef Vec[StateId] flattened
         cdef StateId operand
         for operand in operands:
@@ -305,7 +318,10 @@ cdef class Regexes:
         return self.make(WITHOUT, kept, removed, 0)
 
     cdef StateId nonempty(self, StateId state) except -1 nogil:
-        """Matches the same as `without(state, EMPTY)`, but usually keeps a PLAIN expression PLAIN."""
+        """Returns an expression that matches what `state` does, except the empty text.
+
+        Where it can, it rewrites the expression, such as /a*/ to /a+/. A WITHOUT node would lose the flag PLAIN.
+        """
         cdef Node node = self.nodes[state]
         cdef Vec[StateId] options
         cdef int i

@@ -1,28 +1,33 @@
 # A terminal's *extension* is the bytes that may make it go on after it has matched: the digits for /[0-9]+/, and none
-# for /"[^"]*"/. The computed set may hold too many bytes, but never too few.
+# for /"[^"]*"/. The computed set may hold too many bytes.
 #
 # A match is *final* if no further text can extend it. The lazy string /'(\\.|.)*?'/ has matched after `'a\'`, but not
 # finally: any later quote would make the match longer. So nearly every byte is in its extension, and no following text
 # is sure to end the terminal. Yet an ending need only write one more quote to reach a final match.
 #
-# Such a terminal is marked as *closing*, which means that its completions write on to a final match if one is near.
-# A state is *complete* if a completion may stop there: it has matched and, if it is closing, no final match is within
-# LONGEST_CLOSER more characters. Only complete states contribute to the extension.
+# Such a terminal may be marked as *closing*. Its completions (the texts that a token budget would write to finish it)
+# then go on to a final match if one is near. A state is *complete* if a completion may stop there: it has matched and,
+# if it is closing, no final match is within LONGEST_CLOSER more characters. Only complete states contribute to the
+# extension, so marking a terminal as closing can shrink its extension.
 
 cdef enum:
-    # An extension has this byte if the terminal can match while a lookahead is undecided. UTF-8 never uses the byte.
+    # A marker, not a real byte, since UTF-8 never uses 0xFF. An extension has it if the terminal can match while a
+    # lookahead still depends on the text after the terminal.
     LOOKS_PAST_ITS_END = 0xFF
-    MAX_EXPLORED = 2000  # A search gives up after this many states of one terminal, and takes a cautious answer.
-    # A terminal is made closing only if its extension has at least this many bytes. With fewer, it is cheaper to end
-    # the terminal with ignored text than to write on to a final match.
+    # `closes_within` visits at most this many states. So does `explore_extension` for a PLAIN pattern, whose extension
+    # can be overestimated from the pattern instead.
+    MAX_EXPLORED = 2000
+    # A terminal is made closing only if its extension has at least this many bytes. With fewer, some ignored text such
+    # as a space can usually end the terminal, which is cheaper than writing on to a final match.
     LARGE_EXTENSION = 64
     LONGEST_CLOSER = 16  # A final match that is more characters away than this is not worth writing.
 
 
 cdef int find_extension(Regexes regexes, StateId pattern, StateId first_state, ByteSet* extension) except -1 nogil:
-    """Sets `extension` to the extension of a terminal. `first_state` is the ORDERED state made from `pattern`.
+    """Sets `extension` to the extension of the terminal whose expression is `pattern` and that begins in `first_state`.
 
     If a PLAIN pattern has too many states to explore, the result has the first byte of every character in the pattern.
+    If the result has LOOKS_PAST_ITS_END, its other bytes may be incomplete.
     """
     if regexes.find_extension.has(first_state):
         extension[0] = regexes.find_extension.get(first_state)
@@ -34,11 +39,14 @@ cdef int find_extension(Regexes regexes, StateId pattern, StateId first_state, B
 
 
 cdef int make_closing(Regexes regexes, StateId pattern, StateId* first_state, ByteSet* extension) except -1 nogil:
-    """Makes a terminal closing, if that shrinks its extension. It then updates `first_state` and `extension`.
+    """Makes a terminal closing where that is worthwhile, and then updates `first_state` and `extension`.
 
-    A closing terminal has longer completions, unless its shortest match is final. That is accepted only if neither a
-    space nor a line break could end the terminal. A pattern with FAR_LIMIT is never made closing: closing states keep
-    their limits on counts (see counters.pxi), so each count would need a token partition of its own.
+    The terminal must be PLAIN and end where `re.match` does, and its extension must shrink. It must have a final match
+    as short as its shortest match. Only if both a space and a line break are in its extension, so that neither is sure
+    to end it, may the final match be up to LONGEST_CLOSER characters longer.
+
+    A pattern with FAR_LIMIT is left alone: closing states keep their limits on counts (see counters.pxi), so each count
+    would need a token partition of its own.
     """
     cdef Node node = regexes.nodes[first_state[0]], whole = regexes.nodes[pattern]
     cdef ByteSet smaller
@@ -74,7 +82,10 @@ cdef int can_close(Regexes regexes, StateId state) except -1 nogil:
 
 
 cdef int closes_within(Regexes regexes, StateId origin, int chars) except -1 nogil:
-    """Returns whether a bounded breadth-first search reaches a final match by reading 1 to `chars` characters."""
+    """Returns whether some text of 1 to `chars` characters leads from `origin` to a final match.
+
+    It also returns False if it has found none among the first MAX_EXPLORED states.
+    """
     cdef Numbering[StateId] reached
     cdef Transitions* moves
     cdef StateId target
@@ -93,9 +104,10 @@ cdef int closes_within(Regexes regexes, StateId origin, int chars) except -1 nog
 
 
 cdef int explore_extension(Regexes regexes, StateId state, bint may_give_up, ByteSet* extension) except -1 nogil:
-    """Visits the terminal's states, and adds to `extension` the bytes that each complete one can read next.
+    """Visits the states that `state` leads to, and adds to `extension` the bytes that each complete one can read next.
 
-    Returns False if `may_give_up` is set and there are more than MAX_EXPLORED states.
+    At a state that has matched while a lookahead is undecided, it adds LOOKS_PAST_ITS_END and stops. It returns False
+    only if it gave up, because `may_give_up` is set and it met more than MAX_EXPLORED states.
     """
     cdef Vec[StateId] todo
     cdef Set seen

@@ -11,7 +11,7 @@
 # Its `digits` hold the UTF-16 code unit that is being read, with zeros for the hex digits still to come. In the second
 # half of a surrogate pair, the bits above those 16 hold the ten payload bits of the high surrogate.
 
-cdef enum:  # phases
+cdef enum:  # values of `JsonEscape.phase`, as in the picture above
     AFTER_BACKSLASH = 0
     FIRST_UNIT = 1
     BEFORE_PAIR = 5
@@ -93,8 +93,8 @@ cdef StateId derive_escape(Regexes regexes, JsonEscape escape, int code) except 
 
 cdef StateId read_hex_digit(Regexes regexes, JsonEscape escape, int digit) except -1 nogil:
     cdef int missing = digits_missing(escape.phase) - 1, digits = escape.digits | digit << 4 * missing
-    # `start` and `count` begin as the range of code units that the digits can still become. For surrogates, the code
-    # below converts that to the range of characters.
+    # The digits so far can still become any of the `count` code units from `start` on. If those are surrogates, the
+    # code below changes `start` and `count` to the range of characters that the whole pair can still encode.
     cdef int start = current_unit(digits), count = 1 << 4 * missing
     cdef StateId second_unit = EMPTY
     if escape.phase >= SECOND_UNIT:
@@ -115,18 +115,19 @@ cdef StateId read_hex_digit(Regexes regexes, JsonEscape escape, int digit) excep
     cdef Span[int] blocks = blocks_between(moves.partition, start, start + count)
     if blocks.size > 1:
         return regexes.make(JSON_ESCAPE, escape.body, escape.phase + 1, digits)
-    # The body treats all the characters that the escape can still become alike. So step the body now and forget the
-    # digits, which lets many escapes share their states.
+    # All the characters that the escape can still become are in one block of the body, so the remaining digits cannot
+    # matter to it. Step the body now, and then accept any digits. Many escapes share their states in this way.
     cdef StateId body = successor(regexes, escape.body, moves, blocks[0])
     cdef StateId any_digits = regexes.repeat(REPEAT, regexes.hex_digit, missing, missing)
     return regexes.cat(any_digits, regexes.cat(second_unit, regexes.json_body(body)))
 
 
 cdef StateId without_exclusions(Regexes regexes, StateId state) except -1 nogil:
-    """If the state begins with the JSON string "any string except these words", returns it with "any string" instead.
+    """Replaces "any string except these words" with "any string", if the state begins with such a JSON string.
 
-    The state must have the flag EXCLUDES_WORDS. Only a text with a letter or a digit just before a quote can tell the
-    two states apart. If the empty string was excluded, it stays excluded.
+    Any other state is returned unchanged. If the empty string was excluded, it stays excluded. The state must have the
+    flag EXCLUDES_WORDS, so each of the other words ends in an ASCII letter or digit. Hence only a text with a letter or
+    a digit just before a quote can tell the two states apart.
     """
     cdef Cat string = first_link(regexes, state), before = Cat(EMPTY, state)
     if regexes.nodes[string.first].kind == CLASS:  # the opening quote

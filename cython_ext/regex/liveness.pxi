@@ -2,10 +2,13 @@
 #
 # Masks are exact only if no state is a dead end. A PLAIN state is always live. But the intersection of /a+/ and /b+/
 # matches nothing although it is not the state DEAD, and only a search can show that. Each verdict is kept in the node.
+#
+# One kind of state counts as live without a search: an ORDERED state that has matched, but still waits for a lookahead
+# to be decided by the text after its terminal.
 
 cdef struct SearchedState:
     StateId state
-    int source  # the index, among the searched states, of the one that this state was reached from
+    int source  # the index, among the searched states, of the one that led to this one; 0 for the first
 
 
 cdef inline int is_alive(Regexes regexes, StateId state) except -1 nogil:
@@ -69,7 +72,9 @@ cdef bint is_plainly_alive(Regexes regexes, const Node* node) noexcept nogil:
     cdef const Node* body
     cdef Attempt attempt
     if node.kind == ORDERED:
-        # A PLAIN attempt with no condition can reach a match, unless an earlier attempt matches first and removes it.
+        # An ORDERED state lists the alternatives that `re` would still try (see ordered.pxi). If all are PLAIN and wait
+        # for no lookaround, then each can reach a match, or is cut off because an earlier one has matched. Either way
+        # the state matches.
         for attempt in regexes.attempt_lists[node.fields.ordered.attempts]:
             if attempt.condition != ANY_TEXT or not regexes.nodes[attempt.rest].flags & PLAIN:
                 return False
@@ -85,9 +90,10 @@ cdef bint is_plainly_alive(Regexes regexes, const Node* node) noexcept nogil:
 
 
 cdef int search_for_match(Regexes regexes, StateId origin) except -1 nogil:
-    """Returns whether `origin` is live, by a search that first tries the states with the shortest possible match.
+    """Returns whether `origin` is live, by searching for a text that leads to a state that is known to be live.
 
-    On success, it marks the states along the path as live. On failure, it marks every state that it visited as dead.
+    States with a lower `shortest` are tried first. On success, it marks the states on the path after `origin` as live.
+    On failure, it marks every state that it visited as not live.
     """
     cdef Vec[SearchedState] found
     cdef Vec[Ranked] queue  # indexes into `found`

@@ -1,6 +1,6 @@
-# Decimal numbers that are a multiple of a divisor, for JSON Schema's `multipleOf`. The state holds the remainder of the
-# digits so far. A MULTIPLE node does not check the number's syntax, so it is always intersected (in a BOTH) with an
-# expression that does.
+# Decimal numbers that are a multiple of a divisor, for JSON Schema's `multipleOf`. The divisor is modulus / 10**scale,
+# and the state holds the digits so far, read as one integer, modulo `modulus`. A MULTIPLE node does not check the
+# number's syntax, so it must be intersected (in a BOTH) with an expression that does.
 
 cdef StateId multiple_of(Regexes regexes, Divisor divisor) except -1 nogil:
     return regexes.make(MULTIPLE, regexes.divisors.intern(divisor), 0, BEFORE_THE_POINT)
@@ -16,7 +16,8 @@ cdef StateId derive_multiple(Regexes regexes, Multiple multiple, int code) excep
     elif not c"0" <= code <= c"9":
         return DEAD
     elif multiple.decimals >= divisor.scale:
-        # Past the divisor's last decimal place, the number must already be a multiple, and only zeros may follow.
+        # The number already has as many decimal places as the divisor, as 1.75 has for 0.25. No multiple has more,
+        # except for trailing zeros. So the number must be a multiple by now, and only zeros may follow.
         if code != c"0" or multiple.remainder:
             return DEAD
     else:
@@ -30,7 +31,8 @@ cdef int digits_to_multiple(Regexes regexes, Multiple multiple) noexcept nogil:
     cdef Divisor divisor = regexes.divisors[multiple.divisor]
     cdef int64_t modulus = divisor.modulus, remainder = multiple.remainder, reachable = 1
     cdef int digits = 0, places_left = divisor.scale - max(multiple.decimals, 0), _
-    # Decimal places that stay unwritten count as zeros. Each one supplies a factor of 2 and of 5 without a digit.
+    # Decimal places that stay unwritten count as zeros: for the divisor 0.5, the number 3 is 30 tenths. Each such zero
+    # multiplies by 10, so the written digits need one factor of 2 and one factor of 5 fewer.
     for _ in range(min(places_left, 32)):
         modulus //= 2 if modulus % 2 == 0 else 1
         modulus //= 5 if modulus % 5 == 0 else 1

@@ -1,7 +1,8 @@
 # The records that a regular expression is made of.
 #
-# An expression is a tree of nodes, and equal expressions are one node. What is left of an expression after some text
-# is an expression again: /ab*/ after "a" is /b*/. So the number of a node is also a *state* of an automaton.
+# An expression is a tree of nodes, and equal expressions nearly always share one node. What is left of an expression
+# after some text is an expression again: /ab*/ after "a" is /b*/. So the number of a node is also a *state* of an
+# automaton. The comment beside a `Kind` names the member of `Fields` that it uses, and then what such a node matches.
 #
 # These words are used throughout this folder:
 # - A *chain* is a concatenation, stored as a linked list of CAT nodes. Its *links* are the concatenated expressions.
@@ -21,7 +22,7 @@ cdef extern from *:
     ctypedef int WantedContextsId "ID(WantedContexts)"
     ctypedef int ContextListId "ID(ContextList)"
 
-cdef enum:  # states
+cdef enum:  # the numbers of four states that every table begins with
     DEAD = 0  # matches nothing
     EMPTY = 1  # matches the empty text
     ANY_CHAR = 2
@@ -30,30 +31,30 @@ cdef enum:  # states
 cdef enum:
     MAX_NESTING = 1500  # the deepest that expressions may nest, so that recursion cannot overflow the C stack
 
-cdef enum Kind:  # Each comment names the member of `Fields` that the kind uses, and then says what the node matches.
+cdef enum Kind:
     NOTHING_KIND
     EMPTY_KIND
-    CLASS  # members: one character of a class
+    CLASS  # members: one character out of a set, such as [a-z]
     TEXT  # text: a literal text
-    WORDS  # words: any text of a sorted list
+    WORDS  # words: any text of a sorted list, or any run of the pieces of one text; see word_lists.pxi
     CAT  # cat: one expression and then another
     EITHER  # operands, sorted: what any operand matches
-    CHOICE  # operands, in order of priority: what any operand matches
+    CHOICE  # operands: what any operand matches; inside an ORDERED node, earlier operands have priority
     BOTH  # operands, sorted: what every operand matches
     WITHOUT  # difference: what one expression matches and another does not
     REPEAT  # counted: the body, from `least` to `most` times
-    LAZY_REPEAT  # counted: as REPEAT, but fewer iterations have priority
+    LAZY_REPEAT  # counted: as REPEAT, but inside an ORDERED node, fewer iterations have priority
     LENGTH  # counted: the body's texts that have from `least` to `most` characters
-    AHEAD  # body: a lookahead, whose body is a condition
+    AHEAD  # body: a lookahead, which matches the empty text if the condition `body` holds there
     BEHIND  # behind: a lookbehind
-    ITERATED  # body: the rest of a loop, which is skipped if the iteration before this node matched the empty text
+    ITERATED  # body: the further iterations of a loop, which are skipped if the one just before matched no text
     JSON_BODY  # body: the inside of a JSON string, which must match the body once its escapes are decoded
     JSON_ESCAPE  # escape: a JSON_BODY in the middle of an escape
     MULTIPLE  # multiple: a decimal number that is a multiple of a divisor
-    COLUMN  # column: a text whose last line has a given indentation
+    COLUMN  # column: a text with a line break, whose last line is indented by a number of columns in a given range
     ORDERED  # ordered: a pattern that ends where `re.match` ends it, or at its longest match
-    LEXEME  # lexeme: a terminal together with its context
-    VARIANT  # variant: a terminal that must leave one of some given contexts
+    LEXEME  # lexeme: a terminal, whose text must also suit the terminals before it; see contexts.pxi
+    VARIANT  # variant: as LEXEME, but it matches only if it hands on one of some given contexts; see contexts.pxi
     MID_CHAR  # mid_char: a state that has read only the first bytes of a UTF-8 character
 
 
@@ -68,7 +69,9 @@ cdef struct Words:  # see word_lists.pxi
 
 cdef struct Ordered:  # see ordered.pxi
     AttemptListId attempts
-    bint is_closing  # whether a completion writes on to a match that nothing can extend; see extensions.pxi
+    # Whether a completion (the text that a token budget would write to finish the state) goes on past a match, if a
+    # longer match that nothing can extend is near. See extensions.pxi.
+    bint is_closing
     bint is_longest  # whether it ends at its longest match instead of where `re.match` does; see `longest_state`
 
 cdef struct Cat:
@@ -89,21 +92,25 @@ cdef struct Behind:
 cdef struct JsonEscape:  # see json_strings.pxi
     StateId body
     int phase  # how many characters of the escape have been read after its first backslash
-    int digits  # the value of the hex digits so far
+    int digits  # the hex digits so far, packed into one number as the top of json_strings.pxi describes
 
 cdef struct Multiple:  # see multiples.pxi
     DivisorId divisor
     int remainder
-    int decimals  # how many digits have been read after the decimal point, or BEFORE_THE_POINT
+    # How many digits have followed the decimal point, up to the divisor's `scale`; BEFORE_THE_POINT if there is no
+    # point yet.
+    int decimals
 
 cdef struct Column:  # see columns.pxi
     ColumnRangeId wanted
-    int indentation  # the columns by which the current line is indented, or NO_LINE_BREAK before the first line break
+    # The columns by which the current line is indented, up to one more than the wanted maximum; NO_LINE_BREAK before
+    # the first line break.
+    int indentation
 
 cdef struct Lexeme:  # see contexts.pxi
     StateId state
     ContextId context
-    StateId spelling  # a second expression that the terminal's text must match, or ANY_TEXT
+    StateId spelling  # a second expression that the terminal's text must match, such as a keyword; or ANY_TEXT
 
 cdef struct Variant:  # see contexts.pxi
     StateId state
@@ -116,7 +123,7 @@ cdef struct MidChar:
 
 cdef union Fields:
     int numbers[3]  # the raw contents of whichever member is in use, for hashing and comparing nodes
-    StateId body  # For a record below whose first field is a state, `body` reads that field too.
+    StateId body  # Where a record below has a state as its first field, `body` is another name for that field.
     ClassId members
     StateListId operands
     Ordered ordered
@@ -137,22 +144,26 @@ cdef union Fields:
 # Records that nodes refer to by number
 
 cdef struct Attempt:  # one alternative that `re.match` would still try; see ordered.pxi
-    StateId condition  # what the lookarounds that it has passed require of the rest of the text
+    # What the rest of the text must match for the attempt to count, because of lookarounds: those that it has passed
+    # must hold, and those of an earlier attempt that has matched must fail.
+    StateId condition
     StateId rest  # what it still has to match; EMPTY once it has matched
 
 cdef struct ListedWord:  # see word_lists.pxi
     Span[int] codes
-    # The other fields serve a word that is a suffix of a text cut into chunks, and may end wherever a chunk does.
-    const int* to_end  # for each offset, the characters up to the next end of a chunk; NULL for an ordinary word
-    int distance_to_match  # the highest value of `to_end` in the whole text; ENDLESS for an ordinary word
-    int whole_text  # the index in `Regexes.words` of the text that this is a suffix of; UNKNOWN for an ordinary word
+    # The three fields below are used only in a list made by `run_list`. That list matches any run of consecutive
+    # *chunks*, the pieces into which one text was cut. Its words are suffixes of that text, and may end early, at the
+    # end of any chunk. In a list made by `word_list`, the fields are NULL, ENDLESS and UNKNOWN.
+    const int* to_end  # for each offset in a suffix, the characters left in its chunk; 0 between two chunks
+    int distance_to_match  # for a suffix, the most characters that can be needed to finish a chunk of its text
+    int whole_text  # for a suffix, the index in `Regexes.words` of the whole text
 
 cdef struct Divisor:  # the number modulus / 10**scale
     int modulus, scale
 
 cdef struct Unlimited:  # see counters.pxi
-    StateId state  # a state with some upper limits on counts removed
-    int reach  # Texts of up to this many characters cannot tell `state` from the original state.
+    StateId state  # the original state without some upper limits on counts, or unchanged if none could be removed
+    int reach  # Both states treat a text of up to this many characters alike. It is ENDLESS if they are equal.
 
 cdef struct ColumnRange:
     int tab_width
@@ -160,11 +171,13 @@ cdef struct ColumnRange:
 
 cdef struct Context:  # see contexts.pxi
     StateId condition
-    StateListId looking_back  # each pattern that looks behind its terminal's start, advanced over the text so far
+    # The patterns of the terminals whose lookbehinds can see text before the terminal, with their lookbehind states
+    # advanced over the text so far.
+    StateListId looking_back
 
 cdef struct WantedContexts:
     bint ends_as_re_does  # whether the terminal ends only where `re.match` does, and not wherever it matches
-    ContextListId contexts  # the contexts that the terminal may leave, sorted
+    ContextListId contexts  # sorted; the terminal matches only if it hands one of these to the next terminal
 
 cdef enum:
     NO_CONTEXT = 0
@@ -174,35 +187,47 @@ cdef enum:
 
 cdef enum:  # a node's flags
     NULLABLE = 1  # The node matches if the text ends here.
-    PLAIN = 2  # The node has only classes, texts, choices and repeats. So it is live, and its length bounds are exact.
-    ASSERTS = 4  # The node holds a lookaround, so what it matches depends on the text around it.
-    LOOKS_BEHIND = 8  # The node holds a lookbehind state, which must be advanced over every character.
-    FAR_LIMIT = 16  # The node holds an upper limit on a count that no single token can reach; see counters.pxi.
-    HIGH_LIMIT = 32  # The node holds an upper limit on a count that only long tokens, or no tokens, can reach.
+    # The node is built only from classes, literal texts, word lists, chains, choices and repeats. So it is live, and
+    # `shortest` and `longest` are exact.
+    PLAIN = 2
+    # The node is a lookaround or an ITERATED node, or a chain, choice or repeat with such an operand. So what it
+    # matches depends on the text around it.
+    ASSERTS = 4
+    LOOKS_BEHIND = 8  # If set, the node holds lookbehind states, which `advance_lookbehinds` must update.
+    # If set, the node holds an upper limit on a count, as in {0,500}, that no token is long enough to reach. See
+    # counters.pxi.
+    FAR_LIMIT = 16
+    # If set, the node holds an upper limit on a count, as in {0,30}, that only long tokens can reach, or none. See
+    # counters.pxi.
+    HIGH_LIMIT = 32
     LIMITS = FAR_LIMIT | HIGH_LIMIT
-    BOUNDED = 64  # The node holds a repeat that must count its iterations, such as {2,5}; see overlaps.pxi.
-    ENDS_IN_WORD = 128  # The node is a choice of literal texts, each empty or ending in an ASCII letter or digit.
-    EXCLUDES_WORDS = 256  # The node holds "any text except these", for an ENDS_IN_WORD list; see `without_exclusions`.
+    BOUNDED = 64  # If set, the node holds a repeat that counts its iterations, such as {2,5}; see overlaps.pxi.
+    # If set, the node is one literal text or a choice of them, and each is empty or ends in an ASCII letter or digit.
+    ENDS_IN_WORD = 128
+    # If set, the node holds "any text except these", where "these" is a node with the flag ENDS_IN_WORD. See
+    # `without_exclusions` in json_strings.pxi.
+    EXCLUDES_WORDS = 256
 
 
 cdef struct UniformChars:  # see uniform_chars.pxi
     AsciiSet ascii
-    int non_ascii_kinds  # the NON_ASCII flag of each kind whose characters are all uniform
+    int non_ascii_kinds  # has NON_ASCII_WORD or NON_ASCII_OTHER if all characters of that kind are uniform
     StateId target  # the state after any uniform character, or DEAD if the state has none
-    int reach  # This many uniform characters in a row keep the state live; ENDLESS if any number do.
+    int reach  # At least this many uniform characters in a row keep the state live. ENDLESS means any number.
 
 
 cdef struct SafeChars:  # see safe_chars.pxi
     AsciiSet ascii
-    int non_ascii_kinds  # the NON_ASCII flag of each kind whose characters are all safe
+    int non_ascii_kinds  # has NON_ASCII_WORD or NON_ASCII_OTHER if all characters of that kind are safe
 
 
 cdef struct Transitions:
     CharPartition* partition
     UniformChars* uniform  # NULL until asked for
     SafeChars* safe  # NULL until asked for
-    # [blocks] The state after each block: UNKNOWN until it is derived, then encoded by `unsettled` until its liveness
-    # is decided, and finally a live state or DEAD.
+    # The state after a character of each block of `partition`; the array is allocated with that many entries. An entry
+    # is UNKNOWN until it is derived, then encoded by `unsettled` until its liveness is decided, and finally a live
+    # state or DEAD.
     StateId targets[1]
 
 
@@ -213,12 +238,12 @@ cdef inline StateId unsettled(StateId target) noexcept nogil:
 
 cdef struct Node:
     uint8_t kind
-    signed char alive  # 1 if some further text makes the node match, 0 if none does, or UNKNOWN
+    signed char alive  # 1 if the node is live (see liveness.pxi), 0 if it is not, or UNKNOWN until that is decided
     uint16_t flags
     uint16_t nesting
-    uint8_t only_byte  # the first character, if the node begins with a literal ASCII character; otherwise 0
+    uint8_t only_byte  # if not 0, the only character that the node can read next, which is ASCII
     Fields fields
-    int shortest, longest  # bounds on the length of a match, in characters
+    int shortest, longest  # a lower and an upper bound on the length of a match, in characters
     # The state after `only_byte`, or UNKNOWN until asked for. This saves making `moves` for literals, which are common.
     StateId after_only_byte
     Transitions* moves  # NULL until asked for

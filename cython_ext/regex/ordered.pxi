@@ -16,9 +16,10 @@ cdef StateId ordered_state(Regexes regexes, StateId pattern) except -1 nogil:
 
 
 cdef StateId longest_state(Regexes regexes, StateId state) except -1 nogil:
-    """Returns the ORDERED state that ends `state` at its longest match.
+    """Returns a state that matches what `state` does, but lets its terminal end only at the longest match.
 
-    Its first attempt is the expression itself, without priorities. It has a second, EMPTY, if the expression matches.
+    DEAD and EMPTY are returned unchanged. Otherwise the result is ORDERED: its first attempt is the whole of `state`,
+    and if `state` matches the empty text, its second attempt is EMPTY, which stops here.
     """
     cdef Attempt[2] attempts
     if state == DEAD or state == EMPTY:
@@ -63,7 +64,8 @@ cdef StateId derive_ordered(Regexes regexes, Ordered ordered, int code) except -
 cdef StateId expand_attempts(Regexes regexes, Vec[Attempt]* todo, bint is_closing) except -1 nogil:
     """Returns the state for the attempts in the stack `todo`, whose last entry has the highest priority.
 
-    Each attempt is unfolded until it is about to read a character, or has matched.
+    Each attempt is unfolded until it is about to read a character, or has matched. Duplicates are dropped, and so are
+    attempts that an earlier one is seen to make pointless.
     """
     cdef Vec[Attempt] attempts
     cdef Vec[StateId] matched  # the conditions of the attempts that have matched so far
@@ -93,7 +95,10 @@ cdef StateId expand_attempts(Regexes regexes, Vec[Attempt]* todo, bint is_closin
 
 
 cdef int is_overtaken(Regexes regexes, StateId rest, Span[Attempt] earlier) except -1 nogil:
-    """Returns whether an earlier attempt matches wherever `rest` could, since its repeats allow at least as much."""
+    """Returns True if a quick check shows that an earlier attempt matches all that `rest` does.
+
+    `re` would then never use the attempt with `rest`. For example, /a{0,5}b/ overtakes /a{0,3}b/.
+    """
     cdef Attempt attempt
     if rest == EMPTY or earlier.size > MOST_COMPARED:
         return False
@@ -106,9 +111,10 @@ cdef int is_overtaken(Regexes regexes, StateId rest, Span[Attempt] earlier) exce
 
 
 cdef int unfold_first_link(Regexes regexes, Attempt attempt, Vec[Attempt]* todo) except -1 nogil:
-    """Pushes onto `todo` the attempts that this one becomes without reading a character.
+    """Pushes onto `todo` the attempts that this one becomes without reading a character, the preferred one last.
 
-    Returns False if the attempt does not begin with a choice, a repeat, a lookaround or an ITERATED node.
+    That applies if the attempt begins with a CHOICE, a repeat, a lookaround or an ITERATED node. Otherwise it pushes
+    nothing and returns False.
     """
     cdef Cat chain = first_link(regexes, attempt.rest)
     cdef Node first = regexes.nodes[chain.first]
@@ -123,14 +129,18 @@ cdef int unfold_first_link(Regexes regexes, Attempt attempt, Vec[Attempt]* todo)
     elif first.kind == AHEAD or first.kind == BEHIND:
         todo.push(Attempt(regexes.both(attempt.condition, condition_to_skip(regexes, chain.first)), chain.rest))
     elif first.kind == ITERATED:
-        todo.push(Attempt(attempt.condition, chain.rest))  # `re` leaves a loop after an empty iteration.
+        # The iteration before this node has read nothing, and `re` leaves a loop after an empty iteration.
+        todo.push(Attempt(attempt.condition, chain.rest))
     else:
         return False
     return True
 
 
 cdef int unfold_repeat(Regexes regexes, int kind, Counted loop, Attempt leaving, Vec[Attempt]* todo) except -1 nogil:
-    """Pushes a loop's attempts: a greedy loop tries another iteration before leaving, and a lazy one leaves first."""
+    """Pushes the attempt to run the loop's body once more and, if its minimum count is met, the attempt `leaving`.
+
+    A greedy loop prefers the body, and a lazy one prefers to leave. The preferred attempt is pushed last.
+    """
     cdef StateId again = regexes.repeat(kind, loop.body, max(loop.least - 1, 0), one_less(loop.most))
     if loop.least == 0 and regexes.nodes[loop.body].shortest == 0:
         again = regexes.make(ITERATED, again, 0, 0)
@@ -143,9 +153,10 @@ cdef int unfold_repeat(Regexes regexes, int kind, Counted loop, Attempt leaving,
 
 
 cdef StateId without_iteration_marks(Regexes regexes, StateId rest) except -1 nogil:
-    """Replaces each ITERATED node in `rest` with the loop that it holds.
+    """Replaces each ITERATED node in the concatenation `rest` with the loop that it holds.
 
-    `rest` is about to read a character, so none of its unfinished iterations is empty, and their loops may go on.
+    Such a node ends its loop if the current iteration matches no text. But `rest` is about to read a character, so its
+    current iterations are not empty, and their loops may go on.
     """
     cdef Vec[StateId] links
     cdef int i
@@ -161,7 +172,7 @@ cdef StateId without_iteration_marks(Regexes regexes, StateId rest) except -1 no
 cdef StateId unless_any(Regexes regexes, StateId condition, Span[StateId] others) except -1 nogil:
     """Returns the condition that `condition` holds and none of `others` does.
 
-    Conjuncts that `condition` already has are left out of the negations. Otherwise a loop would nest them without end.
+    "A and not (A and B)" is simplified to "A and not B". Otherwise the conditions in a loop would nest without end.
     """
     cdef Vec[StateId] given, asked, not_given
     cdef StateId other, conjunct
@@ -182,15 +193,16 @@ cdef inline int add_conjuncts(Regexes regexes, StateId condition, Vec[StateId]* 
 
 
 cdef StateId condition_to_end(Regexes regexes, StateId state) except -1 nogil:
-    """Returns the condition on the rest of the text under which `re.match` ends here.
+    """Returns the condition on the rest of the text under which a terminal in this state ends here.
 
-    It ends here if some attempt has matched, and no attempt of higher priority ever will.
+    An ORDERED state ends here if some attempt has matched, and no attempt of higher priority ever will. A BOTH ends if
+    all its operands do. Any other state ends wherever it matches.
     """
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] overtaking
     cdef Attempt attempt
     cdef StateId operand, ends = DEAD
-    if node.kind == BOTH:  # an ORDERED state, intersected with another expression that its text must match
+    if node.kind == BOTH:  # such as an ORDERED state whose text must also match a keyword
         ends = ANY_TEXT
         for operand in regexes.state_lists[node.fields.operands]:
             ends = regexes.both(ends, condition_to_end(regexes, operand))

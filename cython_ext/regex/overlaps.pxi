@@ -32,9 +32,10 @@ cdef StateId either_without_overlaps(Regexes regexes, Span[StateId] options) exc
 
 
 cdef inline Counted as_repeat(Regexes regexes, StateId link, StateId other) noexcept nogil:
-    """Returns a link of a concatenation as a repeat, so that its counts can be compared with those of `other`.
+    """Returns one part of a concatenation as a repeat, so that its counts can be compared with those of `other`.
 
-    A link counts as one iteration of itself if it is not a repeat, or if it is the body that `other` repeats.
+    A part that is not a repeat becomes one iteration of itself: /a/ is /a{1,1}/. So does a repeat that is the body of
+    `other`, as /a+/ is of /(a+){2,3}/.
     """
     cdef const Node* node = &regexes.nodes[link]
     if is_repeat(node) and not (is_repeat(&regexes.nodes[other]) and regexes.nodes[other].fields.body == link):

@@ -1,4 +1,4 @@
-# Works out a new node's flags, and bounds on the length of its matches, from its operands alone.
+# Works out a new node's flags, and bounds on the length of its matches, from its fields and its operands' nodes.
 #
 # Each `describe_` function fills those in for some kinds of node. One that returns a number returns the nesting depth
 # of the node's deepest operand.
@@ -35,7 +35,8 @@ cdef int describe(Regexes regexes, Node* made) except -1 nogil:
     made.nesting = nesting + 1
     if kind not in (EMPTY_KIND, CLASS, TEXT, WORDS, EITHER):
         made.flags &= ~ENDS_IN_WORD
-    # An ORDERED state counts as live once an alternative has matched, even if a lookahead still needs more text.
+    # In an ORDERED state, `shortest` is 0 once an alternative has matched. The state then counts as live, even if that
+    # alternative has a lookahead that only the text after the terminal can decide.
     if made.flags & (PLAIN | NULLABLE) or kind == ORDERED and made.shortest == 0:
         made.alive = 1
     else:
@@ -69,7 +70,7 @@ cdef int describe_cat(Node* made, const Node* first, const Node* rest) noexcept 
     made.flags = first.flags & rest.flags & (NULLABLE | PLAIN) | (first.flags | rest.flags) & ~(NULLABLE | PLAIN)
     made.shortest, made.longest = plus(first.shortest, rest.shortest), plus(first.longest, rest.longest)
     made.only_byte = 0 if made.flags & (ASSERTS | LOOKS_BEHIND) else first.only_byte
-    return max(first.nesting, rest.nesting - 1)  # Chains are walked without recursion, so length adds no depth.
+    return max(first.nesting, rest.nesting - 1)  # A CAT's `rest` is walked by a loop, so it adds no depth.
 
 
 cdef int describe_difference(Regexes regexes, Node* made) noexcept nogil:
@@ -122,7 +123,8 @@ cdef int describe_ordered(Regexes regexes, Node* made) noexcept nogil:
     if all_plain and not made.fields.ordered.is_closing:
         made.flags |= in_any & LIMITS
     if made.fields.ordered.is_longest and not made.flags & NULLABLE:
-        # For an ORDERED state, 0 means "has matched". The expression's own lower bound can be 0 without a match.
+        # In an ORDERED state, `shortest == 0` is taken to mean "has matched". But here the attempt is a whole
+        # expression, such as an intersection, whose lower bound can be 0 although it has not matched.
         made.shortest = max(made.shortest, 1)
     return nesting
 

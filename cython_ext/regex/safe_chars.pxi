@@ -5,12 +5,19 @@
 # characters. A token that has only safe characters is known to be inside the terminal without being read.
 
 cdef enum:
-    MOST_SAFE_STATES = 48  # A state that leads to more states is probably counting, and is given no safe characters.
-    WORTH_FOLLOWING = 26  # A character counts as unsafe if it leads to a state that accepts fewer ASCII characters.
+    # A state whose safe characters would lead to more states than this is given none. It is probably counting
+    # characters, as /.{0,100}/ does.
+    MOST_SAFE_STATES = 48
+    # The search does not go on to a new state that accepts fewer ASCII characters than this, such as the state after a
+    # backslash in a string. It counts the characters that lead there as unsafe instead.
+    WORTH_FOLLOWING = 26
 
 
 cdef int find_safe_chars(Regexes regexes, StateId origin) except -1 nogil:
-    """Finds safe characters of `origin`, perhaps not all. They are stored for the states that they lead to as well."""
+    """Finds safe characters of `origin`, perhaps not all, and stores them in its `Transitions`.
+
+    They are safe for the states that they lead to as well, so those get the same set if they have none yet.
+    """
     cdef SafeChars safe = SafeChars(AsciiSet(~<uint64_t>0, ~<uint64_t>0), NON_ASCII_WORD | NON_ASCII_OTHER)
     cdef Vec[StateId] reached
     cdef Transitions* moves
@@ -31,7 +38,11 @@ cdef int find_safe_chars(Regexes regexes, StateId origin) except -1 nogil:
 
 
 cdef int keep_safe_chars(Regexes regexes, StateId state, SafeChars* safe, Vec[StateId]* reached) except -1 nogil:
-    """Removes from `safe` the characters that are unsafe in `state`, and adds the others' targets to `reached`."""
+    """Follows each character of `safe` one step from `state`, and appends each new target to `reached`.
+
+    If a new target is DEAD or accepts few characters (see WORTH_FOLLOWING), it is not appended, and the characters that
+    lead to it are removed from `safe`.
+    """
     cdef Transitions* moves = transitions_of(regexes, state)
     cdef const uint8_t* non_ascii_kinds = regexes.classes.non_ascii_kinds(moves.partition)
     cdef AsciiSet members, live

@@ -6,10 +6,10 @@
 # allowed then follows from its length, without reading it. The record `UniformChars` is in nodes.pxi.
 
 cdef enum:
-    WORTH_FINDING_UNIFORM = 8  # A state that can read fewer different first bytes is given no uniform characters.
-    MAX_CHAIN = 48  # the most states that one search follows
-    # If a search stops at MAX_CHAIN, the later states on its path keep their results only if they have this much reach.
-    # Few tokens are longer.
+    WORTH_FINDING_UNIFORM = 8  # A state whose next character can begin with fewer bytes than this gets none.
+    MAX_CHAIN = 48  # the most states in a row that one call of `find_uniform_chars` follows
+    # A search that stops at MAX_CHAIN underestimates the reach of the last states on its path. Their results are stored
+    # only if the reach is at least this, which is longer than most tokens. The others get a search of their own later.
     ENOUGH_REACH = 20
 
 
@@ -26,9 +26,10 @@ cdef inline const UniformChars* uniform_chars_of(Regexes regexes, StateId state)
 
 
 cdef int find_uniform_chars(Regexes regexes, StateId origin) except -1 nogil:
-    """Stores the uniform characters of `origin`, and of the states that they lead through.
+    """Finds and stores the uniform characters of `origin`, and usually those of the states that they lead through.
 
-    It follows the target of most characters from state to state, and then works out each reach from the far end back.
+    From each state it goes to the one that most ASCII characters lead to, for at most MAX_CHAIN states. Then it works
+    out each reach, from the last state back to `origin`.
     """
     cdef UniformChars[MAX_CHAIN] chain
     cdef UniformChars beyond  # the uniform characters of the state after the one that is being filled in
@@ -64,9 +65,10 @@ cdef int find_uniform_chars(Regexes regexes, StateId origin) except -1 nogil:
 
 
 cdef int find_usual_target(Regexes regexes, StateId state, Transitions* moves, UniformChars* found) except -1 nogil:
-    """Fills `found` with the live state that most ASCII characters lead to, and all the characters that lead there.
+    """Fills `found` with the live state that most ASCII characters lead to, those characters, and a reach of 1.
 
-    The reach is 1. If the state has no uniform characters, `found` is all zeros.
+    A kind of non-ASCII character is included if all of that kind lead there too. `found` is all zeros if the state
+    reads no ASCII character, or too few characters (see WORTH_FINDING_UNIFORM).
     """
     cdef const CharPartition* partition = moves.partition
     cdef Vec[Vote] votes
@@ -99,9 +101,10 @@ cdef int find_usual_target(Regexes regexes, StateId state, Transitions* moves, U
 
 
 cdef bint extend_reach(UniformChars* uniform, const UniformChars* beyond) noexcept nogil:
-    """Narrows `uniform` to the characters that are also uniform in its target, `beyond`, and adds the target's reach.
+    """Keeps in `uniform` only the characters that are also in `beyond`, and makes its reach one more than `beyond`'s.
 
-    Returns False, and changes nothing, if that would lose a quarter or more of its ASCII characters.
+    `beyond` has the uniform characters of the next state. Returns False, and changes nothing, if `uniform` would lose a
+    quarter or more of its ASCII characters.
     """
     cdef AsciiSet shared = ascii_in_both(uniform.ascii, beyond.ascii)
     if 4 * count_ascii(shared) <= 3 * count_ascii(uniform.ascii):

@@ -2,9 +2,9 @@
 # after any text form one range: of "car", "cat" and "dog", the text "ca" leaves the first two, at offset 2. A step is
 # then a binary search, and a list of a million words needs no state for a prefix until a text reaches that prefix.
 #
-# A word list also serves for `ir.runs`, which matches any run of consecutive chunks of a text. The words are then the
-# suffixes of the text that begin at a chunk, and each may end wherever a chunk does. For the chunks "a ", "b " and "c",
-# they are "a b c", "b c" and "c". The suffixes share one copy of the text.
+# A word list also serves for `ir.runs`. There one text is cut into pieces, its *chunks*, and any run of consecutive
+# chunks matches. The words are then the suffixes of the text that begin at a chunk, and each may end wherever a chunk
+# does. For the chunks "a ", "b " and "c", they are "a b c", "b c" and "c". The suffixes share one copy of the text.
 
 cdef enum:
     WORTH_A_WORD_LIST = 32
@@ -29,10 +29,11 @@ cdef StateId word_list(Regexes regexes, Span[int] codes) except -1 nogil:
 
 
 cdef StateId run_list(Regexes regexes, Span[int] codes, int length) except -1 nogil:
-    """Returns the first state for the runs of a text's chunks.
+    """Returns a state that matches any run of consecutive chunks of a text.
 
-    `codes` has the `length` characters of the text, END_OF_WORD, and then the arrays `to_end` and `starts` of
-    `ir.runs`.
+    `codes` has the `length` characters of the text, END_OF_WORD, and then two arrays. The first has, for each offset
+    from 0 to `length`, the characters left in its chunk. The second has the offsets at which chunks begin, sorted by
+    the text from there on.
     """
     cdef TextId text = regexes.texts.intern(codes)
     cdef StateId state = regexes.word_lists.get(text)
@@ -58,8 +59,9 @@ cdef StateId words_state(Regexes regexes, Words words) except -1 nogil:
     if words.stop - words.start == 1 and (not first.to_end or first.codes.size == words.offset):
         return regexes.literal(first.codes.skip(words.offset))
     if words.stop - words.start == 1:
-        # With one suffix left, only the offset in the whole text matters, and not where the run began. This makes the
-        # number of states linear in the text, not quadratic. A search under another pattern may visit them all.
+        # Only one suffix of a text of chunks still matches. What may follow depends only on the place in the whole
+        # text, not on where the run began, so the state is stored as the whole text at that offset. That makes the
+        # number of such states linear in the text, not quadratic, which matters when a liveness search visits them all.
         words.offset += regexes.words[first.whole_text].codes.size - first.codes.size
         words.start, words.stop = first.whole_text, first.whole_text + 1
     regexes.work.spend((words.stop - words.start) // 8)
