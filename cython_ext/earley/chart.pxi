@@ -1,13 +1,14 @@
 # Earley sets, which are immutable, interned, and shared by all matchers of one binding.
 #
-# An item is a dot and its origin, the set in which its rule began. A set is a sorted list of only its kernel items,
-# those that have read something. It includes the items whose dots have skipped nullable symbols, and it holds no
-# finished item except the goal's. What a set predicts depends only on the symbols that its items wait for, so sets with
-# the same such symbols share one `Prediction`.
+# An item is a dot and its origin, the set in which its rule began. A set is a sorted list of only its kernel items:
+# those that have read something, or in the first set the goal's. (The goal is the rule above the start symbol.) It
+# includes the items whose dots have skipped nullable symbols, and it holds no finished item except the goal's. What a
+# set predicts depends only on the symbols that its items wait for, so sets with the same such symbols share one
+# `Prediction`.
 #
 # An origin is *trimmed*: it keeps only the items that wait for the rule, or for a symbol that can begin with the rule.
-# Under `text: (WORD " "?)+`, the letters "abc" can be cut into words at any place. Without trimming, each such place
-# would remain a separate parse, though all of them continue in the same way.
+# Under `text: (WORD " "?)+`, the letters "abc" can be cut into words at any place. Origins that differ only in other
+# items become equal when they are trimmed, so the items of those cuts become one, and do not add up.
 
 cdef extern from *:
     ctypedef int PredictionId "ID(Prediction)"
@@ -26,13 +27,13 @@ cdef struct Item:
 cdef struct Prediction:
     SymbolListId awaited  # sorted: the symbols that the kernel items wait for
     Span[SymbolDot] corners  # the dots of all predicted items, sorted by the symbol that each waits for
-    Span[SymbolId] terminals  # all the terminals that can come next
+    Span[SymbolId] terminals  # the terminals that can come next, except ignored ones
 
 
 cdef struct Cascade:
     # What a finished symbol does to the predicted items. It may finish some of their rules, and those finish others.
     DotListId begun  # the new dots in the predicted rules that have begun but are not finished
-    SymbolListId finished  # sorted: the finished symbols that some kernel item waits for
+    SymbolListId finished  # sorted: the finished symbols, including the first one, that some kernel item waits for
 
 
 cdef struct Finished:
@@ -51,7 +52,8 @@ cdef class Chart:
     cdef Workspace work
     cdef DotId last_dot  # the dot at the end of the goal's alternative
     cdef Interner[Item] items  # by EarleySetId
-    cdef Vec[PredictionId] prediction_of_set, symbol_predictions  # by set, and by symbol; UNKNOWN until asked for
+    # Indexed by set, and by symbol; UNKNOWN until asked for.
+    cdef Vec[PredictionId] prediction_of_set, symbol_predictions
     cdef Vec[Prediction] predictions
     cdef Interner[SymbolId] symbol_lists
     cdef Interner[DotId] dot_lists
@@ -308,7 +310,8 @@ cdef class Chart:
         return 0
 
     cdef int _move_waiters(self, Finished done, Vec[Item]* items, Vec[Finished]* todo, Set* seen) except -1 nogil:
-        """Earley's completer: advances the items that wait for the finished symbol in its origin."""
+        """Earley's completer: advances the items that wait for the finished symbol in its origin, and appends them to
+        `items`. A kernel item that finishes its rule puts that rule on `todo` instead, unless the rule is the goal."""
         cdef Cascade cascade
         cdef Item item
         cdef DotId dot
@@ -353,8 +356,12 @@ cdef class Chart:
         return 0
 
     cdef int _find_only_effect(self, Finished done, Finished* effect) except -1 nogil:
-        """If the finished symbol does nothing except finish the rule of one kernel item, sets `effect` to that rule and
-        its origin. Otherwise sets `effect.symbol` to NO_SYMBOL."""
+        """Finds the one rule that the finished symbol finishes in an older set, if that is its only effect.
+
+        That needs every item of the origin that the symbol advances, directly or through a cascade, to be at its end,
+        and the kernel items among them to have one rule and one origin. `effect` is then set to those. Otherwise
+        `effect.symbol` is NO_SYMBOL.
+        """
         cdef Cascade cascade
         cdef Finished found = Finished(NO_SET, NO_SYMBOL)
         cdef Item item

@@ -2,14 +2,16 @@
 # token. While the bound fits in the slack, the budget cannot narrow a mask.
 #
 # An ending finishes one terminal, and then the rest of each rule that is open. The open rules form a path in the graph
-# of which rule uses which, so the bound is the cost of the costliest path. A path can go round a cycle, as in nested
-# brackets, only if a byte is read each time. So it does that at most once for each level of nesting that is already
-# open, and once for each byte of the next token.
+# of which rule uses which, so the bound is the cost of the costliest path. A cheapest ending never goes round a cycle
+# of left recursion. Any other cycle, as in nested brackets, reads at least a byte each time round. So a path goes round
+# at most once for each level of nesting that is already open, and once for each byte of the next token.
 
 cdef struct Use:
     SymbolId rule
     SymbolId symbol
-    int rest  # the cost of what must follow the symbol in the rule
+    # The cost of what follows the symbol in its alternative. In a member set, it also has a bound on the cost of the
+    # missing members and the closer.
+    int rest
     bint is_corner, is_later  # whether the symbol can come first in the rule; whether it can come after other text
 
 
@@ -24,8 +26,8 @@ cdef class CostBounds:
     cdef Rules rules
     cdef Chart chart
     cdef SymbolCosts symbols
-    cdef int base  # the bound for a path without cycles
-    cdef int per_level  # the most that one more turn round a cycle can add
+    cdef int base  # the bound for a path without cycles; ENDLESS unless each byte is a token of the vocabulary
+    cdef int per_level  # an upper bound on what one more turn round a cycle adds; 0 if nesting adds no cost
     cdef Vec[int] depths  # the result of `_depth` for each Earley set, up to the newest one asked for
 
     def __init__(self, Chart chart, SymbolCosts symbols):
@@ -80,7 +82,7 @@ cdef class CostBounds:
         return starts.push(uses.size)
 
     cdef int _costliest_path(self) except -1 nogil:
-        """Returns the cost of the costliest path from the goal without cycles, and sets `per_level`.
+        """Returns an upper bound on the cost of a path without cycles from the goal, the top rule. Sets `per_level`.
 
         Tarjan's algorithm finds the groups of rules that use each other (the strongly connected components). It
         finishes each group after all the groups that this one uses.

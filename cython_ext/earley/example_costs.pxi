@@ -8,7 +8,7 @@
 # is tokenized with the text around it.
 
 cdef struct ExampleCosts:
-    Span[uint8_t] before, after  # the frame: the bytes that all the examples begin with, and end with
+    Span[uint8_t] before, after  # the frame: bytes that all the examples begin with, and end with; either may be empty
     Span[int] middles  # the costs of the examples' middles, the highest first
     int highest  # the highest cost of a whole example
 
@@ -18,7 +18,8 @@ cdef inline bint is_in_a_word(uint8_t byte) noexcept nogil:
 
 
 cdef int find_example_costs(Trie trie, Rules rules, SymbolId rule, ExampleCosts* found) except -1 nogil:
-    """Fills `found` for the rule's examples. It first discards all except the `needed` cheapest ones from `rules`."""
+    """Fills `found` for the rule's examples. The rule may have more examples than are needed, so this first cuts its
+    list in `rules.examples` down to the `needed` cheapest ones."""
     cdef Examples examples = rules.examples.get(rule)
     cdef Vec[Ranked] ranking
     cdef Vec[Span[uint8_t]] cheapest

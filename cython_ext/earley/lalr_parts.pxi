@@ -6,7 +6,8 @@
 # the terminal both ends and goes on.
 #
 # A part sees only its own text. The terminals around the part must not see into it either, so they may have no guards
-# or contexts. That holds for a composition, because its other parts are rewritten (see grammar/programs.pxi).
+# or contexts. In a composition they have none, because any other part that would need them is rewritten first (see
+# grammar/programs.pxi).
 
 cdef struct LalrPart:
     void* parser  # the part's `LalrParser`; NULL for a terminal that is no LALR part
@@ -14,8 +15,8 @@ cdef struct LalrPart:
 
 
 cdef StateId start_of_part(LalrParser parser) except -1:
-    """Returns a state that represents the part while the rules are analysed. It has the part's first bytes, and is dead
-    or nullable if the part is."""
+    """Returns a regex state that takes the part's place while the rules are analysed. It has the part's first bytes. It
+    is DEAD if the part has no sentence, and nullable if the part's text may be empty."""
     cdef Regexes regexes = parser.regexes
     cdef ByteSet first_bytes = no_bytes()
     if parser.is_empty:
@@ -53,7 +54,9 @@ cdef class LalrParts(Lexing):
         cdef SymbolId follower
         self.rules.add_followers(span(&terminal, 1), &followers)
         for follower in followers.view():
-            if self.rules.terminals[follower].end_rule != TOKENS:  # A named token cannot begin inside another token.
+            # `following` gets the bytes with which one token can go on past the end of the part. A named token is
+            # always a token of its own, so it adds none.
+            if self.rules.terminals[follower].end_rule != TOKENS:
                 add_bytes(&parser.following, &self.rules.first_bytes[follower])
         parser.is_followed = count_bytes(&parser.following) > 0
         return 0
@@ -103,8 +106,8 @@ cdef class LalrParts(Lexing):
         return (<LalrParser>self.parts[outer.terminal].parser).add_next_bytes(self.inner(outer), found)
 
     cdef int added_cost_bound(self, Configuration outer) except -1 nogil:
-        """Returns how far the part's cost bound here exceeds its bound at the start of the part. `costliest_rest`
-        already includes the bound at the start."""
+        """Returns what to add to the outer grammar's cost bound inside a part: how far the part's own bound here
+        exceeds its bound at its start, or 0. The outer bound already includes the latter, through `costliest_rest`."""
         cdef LalrPart part = self.parts[outer.terminal]
         cdef int cost_bound = (<LalrParser>part.parser).cost_bound(self.inner(outer))
         if cost_bound == ENDLESS:

@@ -1,6 +1,10 @@
 # For the token budget: the cost of finishing a member set, which is that of the missing members, their separators and
-# the closer. grammar/member_sets.pxi finds the missing members, and grammar/set_rules.pxi defines the `next` and
-# `after` symbols. A cost is *settled* once the search in symbol_costs.pxi has found its final value.
+# the closer (in JSON, the commas and the closing brace). A cost is *settled* once the search in symbol_costs.pxi has
+# found its final value.
+#
+# grammar/member_sets.pxi finds the missing members. A *slot* is the place for one key there, and the *diagram* is a
+# graph whose paths are the valid combinations of members, with an edge for each slot. In grammar/set_rules.pxi, the
+# symbol `after(seen)` is the rest of a set after the members `seen`, and `next(seen)` is the rest after a separator.
 
 cdef struct SetCost:
     int* of_member  # the cost of each member; UNKNOWN until that is settled
@@ -9,7 +13,8 @@ cdef struct SetCost:
 
 
 cdef inline bint may_stay_empty(const MemberSet* members, int edge) noexcept nogil:
-    """Whether the edge's slot is no barrier, and the next edge joins the same two nodes without a member."""
+    """Whether an ending can always skip the edge's member: the next edge joins the same two nodes without a member, and
+    later slots do not have to wait for this one (BARRIER)."""
     cdef const Edge* own = &members.edges[edge]
     if edge + 1 == members.edges.size or members.slots[own.slot].flags & BARRIER:
         return False
@@ -46,10 +51,11 @@ cdef class MemberSetCosts:
             self.costs[member_set].of_member[members.index_from(alternative)] = cost
 
     cdef int settle_set(self, MemberSetId member_set) except -2 nogil:
-        """Returns the cost of the whole set, using only the alternatives that are settled so far, or UNKNOWN.
+        """Returns the cost of the whole set from the members, separator and closer that are settled so far, or UNKNOWN
+        if those do not make a whole set.
 
-        The chosen members are stored. A choice made after the set is settled could include a member that contains the
-        set itself, and then writing its text would never end.
+        The chosen members are stored, and the set's text is later written from them. A later choice, with all costs
+        known, could include a member that contains the set itself, and writing that text would never end.
         """
         cdef Vec[int] missing
         if self.costs[member_set].of_closer == UNKNOWN:
@@ -66,8 +72,9 @@ cdef class MemberSetCosts:
         return MemberCosts(costs.of_member, costs.of_separator)
 
     cdef int _find_missing(self, SeenMembersId seen_members, bint is_after, Vec[int]* missing) except -2 nogil:
-        """Appends the cheapest members that finish the set, and returns their cost plus the closer's, or UNKNOWN.
-        Unless `is_after` is true, at least one member must come."""
+        """Appends the members that best finish the set. Returns their cost with the separators and the closer, or
+        UNKNOWN if the set cannot be finished. Unless `is_after` is true, a member must come first, with no
+        separator."""
         cdef MemberCosts costs = self._costs_in(seen_members)
         cdef int closer = self.costs[self.set_rules.sets.head_of(seen_members).member_set].of_closer, member, first = 0
         cdef Ranked best = Ranked(ENDLESS + 1, NO_MEMBER)
@@ -88,8 +95,8 @@ cdef class MemberSetCosts:
     # The methods below need every member set to be settled.
 
     cdef int most_missing(self, MemberSetId member_set) except -1 nogil:
-        """Returns an upper bound on the cost of finishing the set, whichever members have been seen. The bound leaves
-        out the members whose slots may stay empty."""
+        """Returns an upper bound on the cost of finishing the set after a member, whichever members have been seen. The
+        bound leaves out the optional members that `may_stay_empty` finds, since an ending need not write them."""
         cdef const MemberSet* members = &self.set_rules.sets.sets[member_set]
         cdef const SetCost* costs = &self.costs[member_set]
         cdef Vec[int] costliest  # for each node of the set's diagram, the cost of the costliest path to it

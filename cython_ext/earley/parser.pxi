@@ -4,7 +4,7 @@
 # holds the set after the last terminal.
 
 cdef enum:
-    MANY_TERMINALS = 2048  # A grammar with more terminals computes its costs at once (see `prepare_cost_bounds`).
+    MANY_TERMINALS = 2048  # With more terminals, `prepare_cost_bounds` computes exact costs instead of deferring them.
 
 
 cdef struct ExitFromSet:
@@ -33,7 +33,7 @@ cdef class EarleyParser(Parser):
     cdef LalrParts lalr_parts  # None without LALR parts; otherwise the same object as `lexing`
     cdef Chart chart
     cdef Summaries summaries
-    cdef Summaries summaries_with_costs  # None, like `costs`, until a matcher has a token budget
+    cdef Summaries summaries_with_costs  # None, like `costs`, until `prepare_costs` is called for a token budget
     cdef SetCosts costs
     cdef CostBounds cost_bounds
 
@@ -61,8 +61,9 @@ cdef class EarleyParser(Parser):
                 self.named_tokens.sort_unique()
         self.named_tokens.sort_unique()
         self.has_examples = self.has_roles and self.rules.examples.size > 0
-        # The shortcut of masks/runs.pxi keeps a token's length in one byte. It also needs lexing by guards, because the
-        # other kinds of lexing look at more than the terminals' own characters.
+        # masks/runs.pxi allows tokens of letters by their length alone. It keeps that length in one byte, so no token
+        # may be as long as TALL. It also needs lexing by guards, because contexts and LALR parts can tell characters
+        # apart that the terminals' own patterns do not.
         if tables.walker.shortcuts and tables.trie.longest < TALL and isinstance(self.lexing, GuardedLexing):
             find_alike_chars(self.rules, &self.alike_chars)
         self.chart = Chart(self.rules)
@@ -240,8 +241,9 @@ cdef class EarleyParser(Parser):
         return 0
 
     cdef int merge(self, Vec[Configuration]* configs) except -1 nogil:
-        """Merges the configurations that differ only in their Earley sets. Otherwise each way to cut a text into
-        terminals would keep a configuration of its own."""
+        """Merges the configurations that differ only in their Earley sets, unless only one of the sets allows ignored
+        text. Otherwise each way to cut a text into terminals would keep a configuration of its own. Then drops the
+        redundant ones that `_drop_covered` finds."""
         cdef Configuration* last = configs.data
         cdef Configuration config
         cdef bint has_runs = False
@@ -268,10 +270,12 @@ cdef class EarleyParser(Parser):
         return node.kind == REPEAT and node.shortest == 0 and self.regexes.nodes[node.fields.body].kind == CLASS
 
     cdef int _drop_covered(self, Vec[Configuration]* configs) except -1 nogil:
-        """Drops the configurations that allow nothing beyond what another one allows.
+        """Among the configurations in a terminal whose rest is /[class]{0,n}/, drops those that another makes
+        redundant.
 
         In a list of /.{1,80}/, the current terminal may have begun at each of the last 80 characters. The one that
-        began last can read the most characters, so an earlier one matters only if its Earley set has other items.
+        began last can read the most characters. So an earlier one matters only if it has another guard, or if its
+        Earley set has items that the later one's lacks.
         """
         cdef Vec[Configuration] runs
         cdef Configuration config
@@ -352,7 +356,8 @@ cdef class EarleyParser(Parser):
     cdef int _enter_set(
         self, Summaries summaries, MaskSearch* search, EarleySetId earley_set, SuffixSetId suffixes
     ) except -1 nogil:
-        """Runs a suffix set that starts between terminals through the rest of each item of the Earley set."""
+        """Runs a suffix set, whose remaining bytes begin a new terminal, through the rest of each item of the Earley
+        set. Tokens that end inside an item's rule are allowed, and the exits are queued for the item's origin."""
         cdef Vec[SuffixSetId] exits
         cdef Summary summary
         cdef Item item
@@ -371,7 +376,9 @@ cdef class EarleyParser(Parser):
     cdef int _carry_up(
         self, Summaries summaries, MaskSearch* search, EarleySetId origin, Vec[Exit]* climbing
     ) except -1 nogil:
-        """Runs exits through the items of `origin` that wait for their symbols: predicted items, then kernel items."""
+        """Runs exits from symbols that began in `origin` through the items there that wait for those symbols: first the
+        predicted items, then the kernel items. Tokens that end inside are allowed, and exits from a kernel item's rule
+        are queued for that item's origin."""
         cdef Vec[EndInside] in_rules
         cdef Vec[Exit] arrived
         cdef Vec[SuffixSetId] exits
@@ -397,8 +404,8 @@ cdef class EarleyParser(Parser):
         return 0
 
     cdef inline int _pass_to_origin(self, MaskSearch* search, Finished done, Vec[SuffixSetId]* exits) except -1 nogil:
-        """Queues the exits from a finished symbol for its origin, and empties `exits`. Exits from the goal would run
-        past the end of the text, so they are dropped."""
+        """Queues the exits from a finished symbol for its origin, and empties `exits`. The origin NO_SET means that the
+        whole text has finished, so those exits are dropped."""
         cdef SuffixSetId suffixes
         self.chart.work.spend(8 * exits.size)
         if done.origin != NO_SET:
@@ -421,10 +428,13 @@ cdef class EarleyParser(Parser):
         return 0
 
     cdef int prepare_cost_bounds(self) except -1:
-        """Prepares the cost bounds, from rough costs where that is possible.
+        """Prepares the cost bounds, usually from quick overestimates that count a terminal's bytes instead of its
+        tokens.
 
         Finding every terminal's exact cost takes a third of the time to the first mask, and an ample budget never needs
-        it. A huge grammar finds its exact costs now, so that if this exceeds the limit on work, it fails at once.
+        it. Three kinds of grammar get their exact costs now all the same. A huge one does, so that if this exceeds the
+        limit on work, it fails at once. The other two have no such overestimates: a grammar with required keys or items
+        that must all differ (`has_examples`), and one whose lexing is not `GuardedLexing`.
         """
         if self.cost_bounds is not None:
             return 0

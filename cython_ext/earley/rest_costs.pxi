@@ -5,8 +5,10 @@
 # token for each rule that is open.
 
 cdef enum:
-    COSTLIEST_TO_TOKENIZE = 1 << 12  # Above this sum of the symbols' costs, the sum is used and nothing is tokenized.
-    ITEMS_IN_A_BLOCK = 32  # So many repetitions of a counted rule are tokenized together.
+    # If the symbols' own costs add up to more than this, that sum is used, and their text is not tokenized. A grammar
+    # with examples (see example_costs.pxi) still tokenizes a text of up to this many terminals and examples.
+    COSTLIEST_TO_TOKENIZE = 1 << 12
+    ITEMS_IN_A_BLOCK = 32  # The required repetitions of a rule such as `x{100}` are tokenized in groups of this many.
 
 
 @cython.final
@@ -25,7 +27,8 @@ cdef class RestCosts:
         return self.from_dots.bytes() + self.of_items.bytes()
 
     cdef inline int from_dot(self, DotId dot) except -1 nogil:
-        """Returns the cost of the symbol at the dot and of all later symbols in its alternative."""
+        """Returns the cost of the rest of the alternative, from the dot on. In a counted rule such as `x{2,5}`, that is
+        the cost of the repetitions that must still come."""
         self.from_dots.pad(dot + 1, UNKNOWN)
         if self.from_dots[dot] == UNKNOWN:
             self.from_dots[dot] = self._cost_from(dot)
@@ -50,9 +53,11 @@ cdef class RestCosts:
             return plus(cost, self._cost_of_items(item, needed % ITEMS_IN_A_BLOCK))
         while END < self.rules.symbol_at[stop] <= self.rules.goal:
             stop += 1
-        # The alternative ends with a `next` or `after` symbol of a member set (see grammar/set_rules.pxi).
+        # If the loop stopped before END, the last symbol is the rest of a member set (see grammar/set_rules.pxi).
         if self.rules.symbol_at[stop] != END:
-            # Many keys may be missing, and the sum of their costs is too high, so tokenize them with the rest.
+            # Usually that symbol's own cost is added. But it charges each missing key that must be new for the
+            # costliest example (see example_costs.pxi), which is far too much for many keys. So in a grammar with
+            # examples, the symbol is tokenized together with the others.
             if self.rules.examples.size:
                 stop += 1
             else:
@@ -79,8 +84,8 @@ cdef class RestCosts:
             summed = plus(
                 summed, self.symbols.of_symbol[symbol] if symbol <= self.rules.goal else self.members.of_symbol(symbol)
             )
-        # In a grammar with examples (see example_costs.pxi), one long example can make the sum for a short list very
-        # high. So there a high sum is no reason to skip tokenizing.
+        # The sum charges each value that must be new for the costliest example (see example_costs.pxi), so it can be
+        # very high for a short list. In a grammar with examples, a high sum is therefore no reason to skip tokenizing.
         if summed <= 1 or summed >= ENDLESS or summed > COSTLIEST_TO_TOKENIZE and self.rules.examples.size == 0:
             return summed
         todo.extend(symbols)
@@ -89,16 +94,19 @@ cdef class RestCosts:
         return summed if todo.size else min(summed, self._cost_of_pieces(pieces.view()))
 
     cdef int _cost_of_pieces(self, Span[SymbolId] pieces) except -1 nogil:
-        """Returns the cost of the pieces that `_expand` made. The middle of each example (see example_costs.pxi) has
-        its own cost, and the text between two middles is tokenized as a whole."""
+        """Returns the cost of a list of terminals and of rules that have examples (see example_costs.pxi). The middle
+        of an example, such as the letter of `"a"`, has its own cost. The text between two middles is tokenized as a
+        whole."""
         cdef Span[uint8_t] before = span(<uint8_t*>NULL, 0)
         cdef ExampleCosts examples
         cdef int i, start = 0, cost = 0, rank = 0
         for i in range(pieces.size):
             if not self.rules.is_terminal(pieces[i]):
                 examples = self.symbols.examples.get(pieces[i])
-                # Examples with only a comma between them are items of one array, so they all differ. Only one of them
-                # can have the costliest middle, and each later one is charged for the next costliest.
+                # Examples of one rule with just one terminal, the comma, between them are items of one array, so they
+                # all differ. The first is charged for the costliest middle, the second for the next costliest, and so
+                # on. Parameter names are each charged for the costliest, and `rank` starts again if the middles run
+                # out.
                 rank = rank + 1 if i >= 2 and start == i - 1 and pieces[i - 2] == pieces[i] else 0
                 if rank == examples.middles.size or self.rules.examples.get(pieces[i]).are_names:
                     rank = 0
@@ -109,8 +117,8 @@ cdef class RestCosts:
     # Texts
 
     cdef int _expand(self, Vec[SymbolId]* todo, Vec[SymbolId]* pieces, int most) except -1 nogil:
-        """Expands the symbols on the stack `todo` into their cheapest texts, until `pieces` has `most` elements. A
-        piece is a terminal, or a rule that has examples (see example_costs.pxi)."""
+        """Expands the symbols on the stack `todo` into their cheapest texts, until the stack is empty or `pieces` has
+        `most` elements. A piece is a terminal, or a rule that has examples (see example_costs.pxi)."""
         cdef Vec[DotId] alternatives
         cdef SymbolId symbol
         cdef DotId dot

@@ -8,7 +8,9 @@
 # rest of the kernel item adds the cost of "]".
 
 cdef enum:
-    NO_TEXT_EXISTS = ENDLESS + 1  # No text exists. This ranks behind ENDLESS, for a text that cannot be tokenized.
+    # The cost where there is no text at all. It is above ENDLESS, the cost of a text that the vocabulary cannot write,
+    # so that a search still prefers such a text.
+    NO_TEXT_EXISTS = ENDLESS + 1
 
 
 @cython.final
@@ -17,7 +19,7 @@ cdef class SetCosts:
     cdef Chart chart
     cdef RestCosts rests
     # Keyed by a rule and a symbol that the rule can begin with: the cost of the cheapest climb from that symbol to the
-    # rule, and the dot before the symbol in that climb.
+    # rule, and the dot just before the symbol in the first alternative that this climb finishes.
     cdef Map[Offer] climbs
     cdef Set climbed_rules  # the rules for which `climbs` is complete
     # Keyed by origin and finished symbol: the cost to the end of the output, and the index of the origin's item that

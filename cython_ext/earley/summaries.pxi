@@ -4,9 +4,9 @@
 # It holds the tokens of a suffix set that end inside the symbol, and the suffix sets that come out at its end (the
 # exits). For `pair: KEY ":" NUMBER`, the token `a:` is inside, and the token `a:1,` exits with `,` left to read.
 #
-# A summary does not depend on where in a text the symbol stands, so it is computed once for each grammar, however deep
-# the nesting. Ignored terminals count as part of the terminal before them. An exit has always read more bytes than the
-# suffix set that it came from, so the depth of the recursion is bounded by the length of a token.
+# A summary does not depend on where in a text the symbol stands, so it is cached for the grammar, however deep the
+# nesting. Ignored terminals count as part of the terminal before them. The summary of a symbol covers only its texts of
+# at least one byte, so the depth of the recursion is bounded by the length of a token.
 #
 # An exit *climbs* when it is run through the predicted rules that begin with its symbol, then through those that begin
 # with the rules that it finishes, and so on.
@@ -20,7 +20,8 @@ cdef extern from *:
 
 cdef enum:
     NO_EXITS = -1
-    WORTH_ONE_CLIMB = 64  # From this many exits up, they climb together instead of each using its cached climb.
+    # This many exits or more climb in one shared pass. Fewer each use a cached climb of their own.
+    WORTH_ONE_CLIMB = 64
 
 
 cdef struct SuffixSetBlock:
@@ -48,7 +49,7 @@ cdef struct EndInside:
 
 
 cdef struct Climb:
-    # The result of running one exit through the predicted rules that begin with its symbol.
+    # The result of one exit's climb through the rules of one prediction.
     Span[EndInside] inside
     Span[Exit] exits  # the exits from symbols that some kernel item waits for
 
@@ -139,8 +140,8 @@ cdef class Summaries:
         return self._pack(&inside, &exits, summary)
 
     cdef int find_ignored(self, SuffixSetId suffixes, Summary* summary) except -1 nogil:
-        """Summarizes any number of ignored terminals. There may be none, so the suffix set itself
-        is among the exits."""
+        """Summarizes a run of zero or more ignored terminals. The run may be empty, so the suffix set itself is among
+        the exits."""
         summary[0] = self.of_ignored.get(suffixes)
         if summary.inside != UNKNOWN:
             return 0
@@ -227,8 +228,9 @@ cdef class Summaries:
     cdef inline int add_rest_of_alternative(
         self, SuffixSetId suffixes, DotId dot, int cost, Vec[SetWithCost]* inside, Vec[SuffixSetId]* exits
     ) except -1 nogil:
-        """Runs a suffix set through the symbols from the dot on, and appends the results as `add` does. Unlike in
-        `find_from_dot`, every nullable symbol may be skipped."""
+        """Runs a suffix set through the rest of an alternative, from the dot on. Appends the tokens that end inside to
+        `inside`, with `cost` added, and the exits to `exits`. Nullable symbols may be skipped, so if the whole rest is
+        nullable, the suffix set itself is an exit."""
         cdef Summary summary
         while self.rules.symbol_at[dot] != END:
             self.chart.work.spend(1)
@@ -244,10 +246,10 @@ cdef class Summaries:
     cdef int climb(
         self, PredictionId prediction, Vec[Exit]* exits, Vec[EndInside]* in_rules, Vec[Exit]* arrived
     ) except -1 nogil:
-        """Runs `exits` through the predicted rules, and empties that list.
+        """Lets `exits` climb through the predicted rules, and empties that list.
 
         Appends the tokens that end inside those rules to `in_rules`. Appends the exits from symbols that kernel items
-        wait for to `arrived`, and sorts that. The climbs of many exits mostly overlap, so those are done in one pass.
+        wait for to `arrived`, and sorts that.
         """
         cdef const Climb* known
         if exits.size >= WORTH_ONE_CLIMB:
@@ -279,8 +281,8 @@ cdef class Summaries:
         return made
 
     cdef int _unite_by_rule(self, Vec[EndInside]* in_rules) except -1 nogil:
-        """Unites the token sets that end in the same rule. Without costs the rule is irrelevant, so
-        it unites them all."""
+        """Unites the token sets that end in the same rule. The rule matters only for costs, so without costs this
+        unites all the sets into one."""
         cdef Vec[SetWithCost] members
         cdef int i, kept = 0
         if self.with_costs:
@@ -297,8 +299,8 @@ cdef class Summaries:
     cdef int _climb(
         self, PredictionId prediction, Vec[Exit]* todo, Vec[EndInside]* in_rules, Vec[Exit]* arrived
     ) except -1 nogil:
-        # Keyed by symbol and `SuffixSetBlock.index`: the bits of the suffix sets that have not yet come out of that
-        # symbol. A missing key reads as all ones.
+        # Keeps an exit from being queued twice. Keyed by symbol and `SuffixSetBlock.index`, it has a bit for each
+        # suffix set, which is cleared once that set has exited the symbol. A missing key reads as all ones.
         cdef Map[uint64_t] unseen
         cdef Exit exit
         cdef Cascade cascade
@@ -319,8 +321,8 @@ cdef class Summaries:
                 if summary.exits == NO_EXITS:
                     continue
                 self.chart.work.spend(8)
-                # If the dot follows the first symbol of its alternative, then the cascade has already handled this
-                # suffix set as an exit from that symbol, so it need not be queued again.
+                # For a dot such as `sum: term . "+" sum`, just after the first symbol, this cascade has finished `term`
+                # and so has done all that an exit of this suffix set from `term` would do. Mark that exit as seen.
                 if dot == 1 or self.rules.symbol_at[dot - 2] == END:
                     self._mark_seen(self.rules.symbol_at[dot - 1], exit.suffixes, &unseen)
                 for block in self.suffix_set_lists[summary.exits]:

@@ -1,8 +1,9 @@
 # For the token budget: the cheapest text of each symbol, and its cost.
 #
-# Each terminal is tokenized by itself, as is the separator that may follow it, and a rule's cost is the sum for its
-# cheapest alternative. Endings are written from the same choices, so tokenizing an ending as a whole never takes more
-# tokens than that sum.
+# Each terminal is tokenized by itself, as is any ignored text that must follow it. An ordinary rule's cost is the sum
+# for its cheapest alternative. Endings are written from the same choices, so tokenizing an ending as a whole never
+# takes more tokens than that sum. Member sets (member_costs.pxi) and rules for values that must be new
+# (example_costs.pxi) get their costs in other ways.
 
 cdef struct Offer:
     int cost
@@ -14,12 +15,14 @@ cdef class SymbolCosts:
     cdef Rules rules
     cdef Lexing lexing
     cdef MemberSetCosts members  # None if there is no member set
-    cdef Vec[int] of_symbol  # the cost of each symbol, up to the goal
-    cdef Vec[DotId] cheapest_alternative  # the first dot of each rule's cheapest alternative; UNKNOWN if none
+    cdef Vec[int] of_symbol  # the cost of each symbol of the program, and of the goal rule above them
+    # The first dot of each rule's cheapest alternative; UNKNOWN if it has none, and a dummy dot for a member set.
+    cdef Vec[DotId] cheapest_alternative
     cdef Map[ExampleCosts] examples  # keyed by rule (see example_costs.pxi)
 
     def __init__(self, Lexing lexing, bint is_rough):
-        """With `is_rough`, the costs count bytes instead of tokens. Such costs serve only for cost bounds."""
+        """With `is_rough`, the costs are quick overestimates that count bytes instead of tokens. They serve only for
+        cost_bounds.pxi, and `lexing` must then be a `GuardedLexing`."""
         self.rules, self.lexing = lexing.rules, lexing
         self.members = MemberSetCosts(self.rules) if self.rules.set_rules is not None else None
         with nogil:
@@ -36,7 +39,8 @@ cdef class SymbolCosts:
         """Finds each rule's cost by Knuth's extension of Dijkstra's algorithm.
 
         An alternative is *offered*, that is pushed on the heap, once all its symbols have their final costs. The first
-        alternative of a rule to be popped *settles* the rule: it gives the rule its final cost.
+        alternative of a rule to be popped *settles* the rule: it gives the rule its final cost. A member set is settled
+        only by an offer for the whole set (see `_offer_sets`).
         """
         cdef Vec[Offer] offers  # a heap of alternatives, the cheapest first
         cdef Vec[DotId] alternative_of  # for each dot, the first dot of its alternative
@@ -74,8 +78,9 @@ cdef class SymbolCosts:
                     self._offer(first, &offers)
         return 0
 
-    # A member set's cost depends on several of its alternatives at once. So after some of them have been settled, the
-    # set is offered as a whole, just before the search moves on to a higher cost.
+    # A member set's cost depends on several of its alternatives (members, separator and closer) at once. So after some
+    # of them have got their final costs, an offer for the whole set is pushed on the heap, just before the search moves
+    # on to a higher cost.
 
     cdef int _offer_sets(self, Vec[SymbolId]* changed, Vec[Offer]* offers) except -1 nogil:
         cdef SymbolId rule
@@ -90,9 +95,10 @@ cdef class SymbolCosts:
         return 0
 
     cdef int _settles_set(self, Offer* offer, Vec[SymbolId]* changed) except -1 nogil:
-        """Handles a popped offer that belongs to a member set. Returns whether it is for the whole set.
+        """Handles an offer from the heap that belongs to a member set. Returns whether it is for the whole set.
 
-        An offer for the whole set is updated to the set's latest cost. Any other offer settles one alternative.
+        An offer for the whole set is updated to the set's latest cost. Any other offer records the final cost of one
+        member, the separator or the closer, and puts the set on `changed`.
         """
         cdef SymbolId rule = self.rules.rule_at[offer.dot]
         cdef MemberSetId member_set = self.rules.set_of(rule)
@@ -107,7 +113,8 @@ cdef class SymbolCosts:
         cdef DotId dot = first
         cdef ExampleCosts examples
         cdef int cost = 0
-        # Any of the rule's examples may be the only one that is still new, so the rule costs as much as the costliest.
+        # For a value that must be new, an ending writes one of the rule's example texts (see example_costs.pxi). Any of
+        # them may be the only one that is still new, so the rule costs as much as the costliest.
         if self.rules.examples.has(self.rules.rule_at[first]):
             find_example_costs(self.lexing.tables.trie, self.rules, self.rules.rule_at[first], &examples)
             self.examples.put(self.rules.rule_at[first], examples)

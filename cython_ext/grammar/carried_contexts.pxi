@@ -1,9 +1,11 @@
-# Decides where terminals end in grammars with lookarounds that see past a terminal's own text, such as keywords that
-# end in \b. Each terminal is read as a lexeme, and hands a context to the next terminal (see regex/contexts.pxi).
+# Decides where terminals end in grammars that guards (guards.pxi) cannot serve. Above all, those have lookarounds that
+# see past a terminal's own text, such as keywords that end in \b. Each terminal is read as a lexeme, and hands a
+# context to the next terminal (see regex/contexts.pxi).
 #
-# A context is *free* if any terminal can begin in it and the text can end in it. The context after /if\b/ is not free,
-# since no name can follow, but a space leads from there to a free context. If an ignored terminal does that for every
-# context that is not free, then no live state is a dead end, and masks are exact. `survey` checks that.
+# A context is *free* if every terminal of the rules can begin in it, and the text can end in it. The context after
+# /if\b/ is not free, since no name can follow, but a space leads from there to a free context. Such ignored text is the
+# context's *separator*. If every context is free or has a separator, then no live state is a dead end, and masks are
+# exact. `survey` checks that.
 #
 # rewriting.pxi would give the same masks for these grammars. But it makes each token of a programming language several
 # times slower, and a grammar as large as SQLite's would exceed the limit on work.
@@ -15,7 +17,7 @@ cdef struct TerminalEnd:
 
 cdef struct Separator:
     int first_char
-    StateId rest  # the ignored terminal's lexeme after `first_char`; DEAD for a free context, which needs none
+    StateId rest  # the ignored terminal's lexeme after `first_char`; DEAD if the context is free and needs no separator
 
 
 cdef Lookbehinds lookbehinds_of(Rules rules):
@@ -32,7 +34,8 @@ cdef StateId state_in_context(
 ) except -1 nogil:
     """Returns the terminal's first state, with its lookbehinds advanced over the text that the context has seen.
 
-    In a compact grammar, the state also accepts a required separator in front, wherever the terminal needs one.
+    A compact grammar allows ignored text only between terminals that would run together, like the space in `not x` (see
+    required_separators.pxi). There the state also accepts that space in front, where the terminal needs it.
     """
     cdef const Terminal* own = &rules.terminals[terminal]
     cdef StateId pattern = lookbehinds.pattern_in(context, terminal) if lookbehinds.has(terminal) else own.pattern
@@ -47,14 +50,15 @@ cdef StateId state_in_context(
         or not rules.required_separators.choose(condition_of(regexes, context), &required_separator)
     ):
         return state
-    # If a lookbehind rules the terminal out here, it needs the separator whatever its first character is.
+    # `needing` matches the texts that need the separator in front. A lookbehind may have made `state` dead, as for
+    # /(?<![a-z])-/ after a name. Then all texts need it, which is what the condition DEAD gives.
     cdef StateId needing = rules.required_separators.needing(
         required_separator, condition_of(regexes, context) if is_alive(regexes, state) else DEAD
     )
     if needing == DEAD:
         return state
-    # An EMPTY terminal marks the start of a part (see programs.pxi). The part may begin with any character, so there
-    # the separator is simply optional.
+    # A state that is EMPTY here belongs to the empty terminal next to an embedded grammar (see `_splice` in
+    # programs.pxi). The first character of what follows is not known, so there the separator is simply optional.
     if own.end_rule == ANY_END:
         return regexes.either(
             state, regexes.cat(required_separator.text, EMPTY if state == EMPTY else regexes.both(state, needing))
@@ -76,8 +80,8 @@ cdef class CarriedContexts(Lexing):
     cdef Map[StateId] first_states  # lexemes, keyed by terminal and context
     cdef Vec[TerminalEnd] terminal_ends
     cdef Vec[ContextId] free
-    # The ignored text that leads from each context to a free one. A context that only a provisional match leaves (see
-    # regex/extensions.pxi) is missing here, and its cost is ENDLESS.
+    # Keyed by context: the ignored text that leads from it to a free one. Only the contexts of `_find_contexts` are
+    # keys. Any other context has the cost ENDLESS.
     cdef Map[Separator] separators
     cdef int most_lexemes  # the largest number of lexemes that any one terminal has
 
@@ -87,8 +91,11 @@ cdef class CarriedContexts(Lexing):
         self.first_context = self.lookbehinds.first_context
 
     cdef int survey(self) except -1 nogil:
-        """Returns whether this kind of lexing suits the grammar: above all, whether every context is free or has a
-        separator. It must be called once, before any other method."""
+        """Returns whether this lexing suits the grammar. It must be called once, before any other method.
+
+        Every context must be free or have a separator. The grammar must also have ignored text, and may use no terminal
+        that is nullable or has the end rule EARLY_END.
+        """
         cdef Vec[ContextId] contexts
         cdef ContextId context
         cdef SymbolId terminal
@@ -109,7 +116,9 @@ cdef class CarriedContexts(Lexing):
         return True
 
     cdef int _find_contexts(self, Vec[ContextId]* contexts) except -1 nogil:
-        """Appends every context that any sequence of terminals can leave, and fills `terminal_ends`."""
+        """Appends the first context, and those that any sequence of terminals can leave. Fills `terminal_ends` and
+        `most_lexemes`. A terminal ends here only where a completion may stop (`is_complete` in
+        regex/extensions.pxi)."""
         cdef Vec[StateId] todo
         cdef Set seen_contexts, seen_lexemes
         cdef Transitions* moves
@@ -156,7 +165,8 @@ cdef class CarriedContexts(Lexing):
         return self.separators.get(context).rest == DEAD
 
     cdef int _find_separator(self, ContextId context) except -1 nogil:
-        """Stores the cheapest ignored text that leads from this context to a free one. Returns whether there is any."""
+        """Stores a separator for the context, and returns whether one was found. It tries each first character of each
+        ignored terminal, with its completion, and keeps the cheapest that leaves a free context."""
         cdef Transitions* moves
         cdef SymbolId terminal
         cdef StateId lexeme, rest
@@ -207,7 +217,8 @@ cdef class CarriedContexts(Lexing):
     # The token budget
 
     cdef int find_costs(self) except -1 nogil:
-        """Gives each terminal its highest cost in any free context, plus the costliest separator that it may need."""
+        """Gives each terminal of the rules its highest cost in any free context, plus the cost of the costliest
+        separator that may have to follow it."""
         cdef TerminalEnd end
         cdef SymbolId terminal
         cdef ContextId context

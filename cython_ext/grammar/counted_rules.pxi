@@ -1,25 +1,28 @@
-# A *counted rule* repeats one symbol, its `item`, a given number of times (see `ir.Counted`). The parser ignores such a
-# rule's own alternatives, and keeps a count instead.
+# A *counted rule* repeats one symbol, its `item`, from `least` to `most` times (see `ir.Counted`). The Earley chart
+# does not predict such a rule's declared alternatives, and keeps a count instead.
 #
 # A *count* is the range of how many repetitions are still to come. Each count gets an alternative when a text first
-# needs it: the repeated symbol and then a *jump*, a symbol that stands for the next lower count. For `x{2,3}`:
+# needs it: the repeated symbol and then, if more may come, a *jump*. That is a symbol for the remaining repetitions,
+# whose range is the next lower count. For `x{2,3}`:
 #
 #     2 to 3:  x jump
 #     1 to 2:  x jump     (this jump is nullable, since the list may end here)
 #     1 to 1:  x
 #
-# An Earley item never waits for a jump. It moves straight to the first dot of the next count, and keeps the origin of
+# An Earley item that reaches a jump moves straight to the first dot of the next lower count, and keeps the origin of
 # the whole list. So two Earley items of one list whose counts overlap can be merged.
 
 cdef struct Count:
     SymbolId rule
-    int least, most  # the repetitions still to come; both are at least 1
+    int least, most  # the repetitions still to come, including the next one, so both are at least 1
 
 
 cdef struct CountedRule:
     SymbolId item
     int least, most
-    SymbolId jump  # The nullable jump. Symbol `jump + 1` is the jump for when more repetitions are required.
+    # The jump for when the list may end, which is nullable. The symbol `jump + 1` is the jump for when more repetitions
+    # are required.
+    SymbolId jump
 
 
 @cython.final
@@ -57,8 +60,9 @@ cdef class CountedRules:
         return self.first_jump <= symbol < self.stop_jump
 
     cdef int add_corner(self, Rules rules, SymbolId rule, Vec[DotId]* dots) except -1 nogil:
-        """Appends the first dot of the rule's first count. An empty repetition is not counted, so the jump is no left
-        corner even if the repeated symbol is nullable."""
+        """Appends the first dot of the alternative for the rule's whole range, unless the repeated symbol is
+        unproductive. Only repetitions that read some text are counted, so the dot before the jump is never appended,
+        even if the repeated symbol is nullable."""
         cdef CountedRule counted = self.rules.get(rule)
         if rules.productive[counted.item]:
             dots.push(self.dot_of(rules, Count(rule, max(counted.least, 1), counted.most)))

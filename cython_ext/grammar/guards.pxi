@@ -11,9 +11,12 @@
 cdef struct Neighbouring:
     # What is known about one terminal and the terminals that can stand next to it.
     bint needs_guard  # The text after the terminal could make it match again.
-    ByteSet safe_first_bytes  # the first bytes with which the terminal can follow anything that may precede it
+    # The bytes with which the terminal can begin without extending any terminal that may precede it. Where that
+    # terminal has a `separator`, they may be safe only after the separator.
+    ByteSet safe_first_bytes
     SymbolId separator  # an ignored terminal that may be needed after this terminal, or NO_SYMBOL
-    # For the token budget: an ending writes the completions of these states for the terminal and for its separator.
+    # For the token budget: the first states of the terminal and of its separator, narrowed where needed to texts with a
+    # safe first byte. An ending writes their completions.
     StateId written_state, separator_state
 
 
@@ -21,8 +24,8 @@ cdef struct Neighbouring:
 cdef class GuardedLexing(Lexing):
     cdef Vec[Neighbouring] neighbouring  # indexed by terminal
     cdef SymbolId inseparable_first, inseparable_second  # if `settle` fails, two terminals that it cannot keep apart
-    # The start symbol if the grammar ignores nothing, and otherwise NO_SYMBOL. If this is a terminal, nothing can
-    # follow it, so its exits are not needed.
+    # The start symbol if the grammar ignores nothing, and otherwise NO_SYMBOL. If this is a terminal, it is the whole
+    # text, so `partition` need not find the tokens that go past its end.
     cdef SymbolId lone_terminal
 
     cdef int settle(self) except -1 nogil:
@@ -58,8 +61,8 @@ cdef class GuardedLexing(Lexing):
         return False
 
     cdef int _settle_alike(self, Vec[SymbolId]* extensible) except -1 nogil:
-        """Finds how to keep the last terminal of `extensible` apart from its followers, and likewise all terminals with
-        the same extension. Removes those from the list. Returns False if some follower cannot be kept apart."""
+        """Takes the last terminal out of `extensible`, with the others that are like it (`are_alike`), and finds how to
+        keep them apart from the terminals that can follow. Returns False if that fails for some follower."""
         cdef Terminal model = self.rules.terminals[extensible.last()]
         cdef Vec[SymbolId] alike, followers
         cdef ByteSet following = no_bytes()
@@ -145,7 +148,8 @@ cdef class GuardedLexing(Lexing):
         return 0
 
     cdef int find_rough_costs(self) except -1 nogil:
-        """A quick substitute for `find_costs` that counts bytes. If each byte is a token, these costs are no lower."""
+        """A quick substitute for `find_costs`: each cost is an upper bound on the bytes that an ending writes. If each
+        byte is a token, these costs are at least those of `find_costs`."""
         cdef SymbolId terminal, separator
         Lexing.find_costs(self)
         for terminal in range(self.rules.terminals.size):
@@ -180,7 +184,8 @@ cdef class GuardedLexing(Lexing):
         for terminal in range(self.rules.terminals.size):
             if self.rules.is_used(terminal) and self.rules.terminals[terminal].end_rule != TOKENS:
                 longest = times(self.regexes.nodes[self.rules.terminals[terminal].first_state].longest, LONGEST_CHAR)
-                # Most terminals are short literals, for which this test saves the costlier call.
+                # The terminal's longest match is a quick bound. If even that cannot raise `costliest`, as for most
+                # literals, skip the slower `_most_bytes_to_finish`.
                 if plus(longest, self.separator_costs[terminal]) > costliest:
                     longest = min(longest, self._most_bytes_to_finish(terminal))
                     costliest = max(costliest, plus(longest, self.separator_costs[terminal]))
@@ -204,7 +209,8 @@ cdef class GuardedLexing(Lexing):
         return plus(self.completions.cost(own.written_state), self.separator_costs[terminal])
 
     cdef StateId _beginning_with(self, StateId state, const ByteSet* first_bytes) except -1 nogil:
-        """Returns the state, restricted to texts that begin with one of `first_bytes` if its completion does not."""
+        """Returns the state unchanged if its completion is empty or begins with one of `first_bytes`. Otherwise
+        restricts it to the texts that begin with one of them."""
         cdef Vec[uint8_t] text
         self.completions.write(state, &text)
         if text.size == 0 or has_byte(first_bytes, text[0]):

@@ -1,21 +1,22 @@
 # The interface that tells the Earley parser where one terminal ends and the next begins.
 #
 # Lark ends a terminal where `re.match` does. So after "12", the terminal /[0-9]+/ has ended only if no digit follows,
-# and the later text has to confirm that. guards.pxi and carried_contexts.pxi each check this in a subclass of `Lexing`.
-# The parser uses only the methods below.
+# and the later text has to confirm that. guards.pxi and carried_contexts.pxi check this in two subclasses of `Lexing`.
+# A third subclass, in earley/lalr_parts.pxi, adds terminals whose text an LALR parser reads.
 #
 # A *separator* is ignored text that an ending writes to keep a terminal apart from the next one.
 
 cdef struct Boundary:
-    # What the finished terminals require of the text that follows. Each subclass of `Lexing` uses one of the fields.
-    StateId guard  # or DEAD
-    ContextId context  # or NO_CONTEXT
+    # What the finished terminals require of the text that follows. `GuardedLexing` sets only the guard, and
+    # `CarriedContexts` only the context.
+    StateId guard  # DEAD for none
+    ContextId context  # NO_CONTEXT for none
 
 
 cdef struct EndingWriter:
     Ending* ending
     # These fields describe the text written so far, to decide whether the next terminal needs a separator.
-    SymbolId last_terminal  # or NO_SYMBOL
+    SymbolId last_terminal  # NO_SYMBOL if there is none that the next terminal could extend
     ContextId context
 
 
@@ -25,7 +26,8 @@ cdef class Lexing:
     cdef Regexes regexes
     cdef Completions completions
     cdef ContextId first_context
-    # `find_costs` fills these two arrays, which are indexed by terminal.
+    # `find_costs` fills these two arrays, which are indexed by terminal. A terminal's separator is the one that may
+    # have to follow it.
     cdef Vec[int] terminal_costs  # the cost of the terminal's text plus that of its separator
     cdef Vec[int] separator_costs
 
@@ -33,7 +35,8 @@ cdef class Lexing:
         self.rules, self.tables, self.regexes, self.completions = rules, tables, tables.regexes, tables.completions
 
     cdef StateId first_state(self, SymbolId terminal, ContextId context) except -1 nogil:
-        """Returns the terminal's live first state, or DEAD if the terminal cannot begin in that context."""
+        """Returns the state in which the terminal begins after `context`, or DEAD if it cannot begin there. For a
+        terminal that an LALR parser reads, the number is that of an LALR configuration instead."""
         return DEAD
 
     cdef int end_terminal(self, SymbolId terminal, StateId matched, Boundary* boundary) except -1 nogil:
@@ -45,20 +48,22 @@ cdef class Lexing:
         Vec[SuffixSetId]* exits
     ) except -1 nogil:
         """Runs a suffix set through the rest of a terminal. Appends the tokens that end inside the terminal to
-        `inside`, and the suffix sets that leave it to `exits`. Each exit carries the context that the terminal left."""
+        `inside`, and the suffix sets that leave it to `exits`. If this lexing uses contexts, each of those suffix sets
+        carries the context after the terminal."""
         return 0
 
     # The token budget
 
     cdef int find_costs(self) except -1 nogil:
-        """Resets the arrays of costs. A subclass calls this first, and then fills in the terminals that are used."""
+        """Resets `terminal_costs` and `separator_costs`. A subclass calls this first, and then fills in the costs."""
         self.terminal_costs.clear()
         self.separator_costs.clear()
         self.terminal_costs.pad(self.rules.terminals.size, ENDLESS)
         return self.separator_costs.pad(self.rules.terminals.size, 0)
 
     cdef int cost_of_rest(self, SymbolId terminal, StateId state) except -1 nogil:
-        """Returns the cost of finishing a terminal from `state`, including its separator."""
+        """Returns the cost of finishing a terminal from `state`, plus that of any separator that may have to follow
+        it."""
         return plus(self.completions.cost(state), self.separator_costs[terminal])
 
     cdef int costliest_rest(self) except -1 nogil:
@@ -91,7 +96,8 @@ cdef class Lexing:
         )
 
     cdef int cost_of_context(self, ContextId context) except -1 nogil:
-        """Returns the cost of the separator needed in this context before any terminal can begin at its usual cost."""
+        """Returns the cost of the separator that an ending writes after this context, before its next terminal. That is
+        0 if none is needed, and ENDLESS if none is known."""
         return 0
 
     cdef int write_rest(self, EndingWriter* writer, SymbolId terminal, StateId state) except -1 nogil:

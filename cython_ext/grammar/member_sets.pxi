@@ -3,7 +3,8 @@
 #
 # Twenty optional members have a million subsets, so no subset is listed in advance. Three terms are used:
 # - The *seen members* are those that a text has had so far. They are interned, as a `SeenMembersId`.
-# - A *slot* is a place for one key, or for any number of keys of one class. It takes one of its members.
+# - A *slot* is a place for one key, or for any number of keys of one class. A member is one way to fill a slot, such as
+#   the key with a value of one type. Each member belongs to one slot.
 # - The *diagram* is an acyclic graph whose paths, from the first node to the last, are the valid combinations of
 #   members. Each path has one edge for each slot, and the edge names a member of that slot, or none.
 #
@@ -31,14 +32,15 @@ cdef enum:
 
 cdef struct Slot:
     int flags
-    int highest_count  # The slot's edges treat all higher counts like this one, so counting stops here.
+    # A member's count in the seen members stops here, since the diagram treats all higher counts alike.
+    int highest_count
 
 
 cdef struct Edge:
     int source, target  # nodes of the diagram
     int slot
     int member  # or NO_MEMBER
-    int count  # how many times the member comes
+    int count  # how many times the member must come: exactly, or at least if `or_more` is set
     bint or_more
 
 
@@ -47,16 +49,22 @@ cdef struct MemberSet:
     Span[Slot] slots
     Span[Edge] edges  # sorted by source; each edge leads to a higher node
     int nodes
-    int ordered_slots, most, most_surplus  # as in `ir.MemberSet`; ENDLESS stands for no limit
+    # The first `ordered_slots` slots keep their order, and come before all others. `most` limits the number of members.
+    # `most_surplus` limits how many unneeded repetitions may come while a REPEATS slot still needs members. ENDLESS
+    # stands for no limit.
+    int ordered_slots, most, most_surplus
     bint overlaps  # Some slot has several members, so one text may match more than one member.
 
 
 cdef struct SeenMembersHead:
-    # Seen members are interned as a list of ints: this header, and then how many times each member was seen.
+    # Seen members are interned as a list of ints: this header, and then how many times each member was seen, up to its
+    # slot's `highest_count`.
     MemberSetId member_set
     int total  # the number of members seen; it stays 0 unless the set has a `most`
-    int surplus  # members seen beyond their slot's `highest_count`; counting stops at `most_surplus + 1`
-    int first_open_slot  # The ordered slots before this one have been passed, and can no longer be filled.
+    # How many members were seen beyond their slot's `highest_count`. It stays 0 unless the set has a `most_surplus`,
+    # and stops at `most_surplus + 1`.
+    int surplus
+    int first_open_slot  # Slots before this one can no longer be filled: they keep their order, and were passed.
 
 
 cdef struct Shortfall:
@@ -66,8 +74,8 @@ cdef struct Shortfall:
 
 
 cdef struct MemberCosts:
-    # The cost of each member and of the separator, or UNKNOWN for one that has no text. A caller that only asks whether
-    # the set can be finished gives 0 for all the others.
+    # The cost of each member, and of the separator between members (in JSON, the comma). UNKNOWN rules one out: it has
+    # no text, or its cost is not known yet. To ask only whether the set can be finished, give 0 for the rest.
     const int* of_member
     int of_separator
 
@@ -75,11 +83,11 @@ cdef struct MemberCosts:
 cdef struct DiagramPass:
     MemberSet members
     SeenMembersHead head
-    const int* counts  # how many times each member has been seen
+    const int* counts  # how many times each member has been seen, counted up to its slot's `highest_count`
     MemberCosts costs
     bint fewest_first  # whether fewer members are better than a lower cost
     Vec[uint8_t] slot_is_taken
-    Vec[Shortfall] to_end  # for each node, the best shortfall of a path from it to the last node
+    Vec[Shortfall] to_end  # for each node, the least that is missing on any path from it to the last node
 
 
 cdef inline Shortfall cannot_finish() noexcept nogil:
@@ -97,8 +105,11 @@ cdef inline bint is_cheaper(const DiagramPass* run, Shortfall one, Shortfall oth
 
 
 cdef inline Shortfall edge_shortfall(DiagramPass* run, const Edge* edge, int written_next) noexcept nogil:
-    """Returns what the edge requires beyond the seen members, with a separator for each missing member. The edge's
-    member counts as seen `written_next` more times."""
+    """Returns how many more times the edge's member must come, and the cost of that with one separator each time.
+
+    The member counts as seen `written_next` more times. Returns `cannot_finish()` if the edge contradicts the seen
+    members, or if it needs a member that can no longer be written.
+    """
     cdef int flags = run.members.slots[edge.slot].flags
     if edge.member == NO_MEMBER:
         return cannot_finish() if run.slot_is_taken[edge.slot] else Shortfall(0, 0)
@@ -204,8 +215,8 @@ cdef class MemberSets:
         return self._intern(head, counts.view())
 
     cdef SeenMembersId merge(self, SeenMembersId one, SeenMembersId other) except -2 nogil:
-        """If `one` and `other` differ only in which member fills one slot, returns seen members in which that slot may
-        hold either. Otherwise returns UNKNOWN."""
+        """If `one` and `other` differ only in which member fills one slot without REPEATS, returns seen members in
+        which that slot may hold either. Returns `one` if they are equal, and otherwise UNKNOWN."""
         cdef SeenMembersHead head = self.head_of(one), other_head = self.head_of(other)
         if memcmp(&head, &other_head, sizeof(SeenMembersHead)):
             return UNKNOWN
@@ -258,8 +269,9 @@ cdef class MemberSets:
     cdef int find_missing(
         self, SeenMembersId seen_members, MemberCosts costs, bint with_costs, Shortfall* shortfall, Vec[int]* missing
     ) except -1 nogil:
-        """Finds the best shortfall after the seen members. Unless `missing` is NULL, appends the missing members to it,
-        in an order in which they may be written."""
+        """Sets `shortfall` to the number and cost of the members that are missing on the best path, or to
+        `cannot_finish()`. Unless `missing` is NULL, appends those members to it, in an order in which they may be
+        written."""
         cdef DiagramPass run
         cdef const Edge* edge
         cdef Shortfall own
@@ -284,8 +296,8 @@ cdef class MemberSets:
     cdef int find_shortfalls_after(
         self, SeenMembersId seen_members, MemberCosts costs, bint with_costs, Vec[Shortfall]* shortfalls
     ) except -1 nogil:
-        """Appends, for each member, the best shortfall that remains if that member comes next. A member that may not
-        come next gets `cannot_finish()`."""
+        """Fills the empty `shortfalls` with, for each member, the number and cost of the members that are still missing
+        on the best path if that member comes next. A member that may not come next gets `cannot_finish()`."""
         cdef DiagramPass run
         cdef Vec[Shortfall] from_start  # for each node, the best shortfall of a path from the first node to it
         cdef const Edge* edge
@@ -308,8 +320,8 @@ cdef class MemberSets:
                 if is_cheaper(&run, shortfall, shortfalls.data[edge.member]):
                     shortfalls.data[edge.member] = shortfall
             shortfall = edge_shortfall(&run, edge, 0)
-            # A path that still misses the member of an ordered slot is of no use to later slots, because that member
-            # could not be written after theirs.
+            # The first `ordered_slots` slots cannot be filled once a later slot has been. So a path that still misses a
+            # member of one of them cannot lead on to a later slot's member as the next one.
             if shortfall.members == 0 or edge.slot >= run.members.ordered_slots:
                 shortfall = shortfall_sum(from_start[edge.source], shortfall)
                 if is_cheaper(&run, shortfall, from_start[edge.target]):
@@ -318,7 +330,8 @@ cdef class MemberSets:
             if plus(run.head.total + 1, shortfalls.data[i].members) > run.members.most:
                 shortfalls.data[i] = cannot_finish()
             elif shortfalls.data[i].members < ENDLESS and run.head.surplus == run.members.most_surplus:
-                # This member may take the surplus past `most_surplus`, so recompute with the member added.
+                # The surplus is at its limit. If this member adds to it, the members that a REPEATS slot still needs
+                # can no longer be written. The pass above does not see that, so recompute with the member added.
                 self.find_missing(self.with_member(seen_members, i), costs, with_costs, &shortfalls.data[i], NULL)
         return 0
 

@@ -7,9 +7,10 @@
 #     operand: "-" operand | NUMBER
 
 cdef int untangle_operators(list rules) except -1:
-    """Rewrites the operator rules in place. Symbols are numbered as in ir.py, and each rule keeps its language."""
+    """Rewrites in place each rule that has an alternative like `e "+" e`, which begins and ends with the rule itself.
+    Each rule keeps its language. As in ir.py, rule i is the symbol i, and terminals are negative."""
     cdef Py_ssize_t owner
-    cdef dict owners = {}  # a rule -> the rules with an alternative that begins and ends with it
+    cdef dict owners = {}  # a rule e -> the rules that have an alternative of the form `e ... e`
     for owner in range(len(rules)):
         for symbols in rules[owner]:
             if len(symbols) > 1 and 0 <= symbols[0] < len(rules) and symbols[0] == symbols[len(symbols) - 1]:

@@ -3,8 +3,9 @@
 # depends on its neighbours (rewriting.pxi).
 #
 # A *part* is a whole program that a composed program uses as one terminal, such as a JSON schema between two tags. A
-# part is spliced in as plain rules, so a part with a lexing of its own is rewritten first. An LALR part has no such
-# rules. It stays one terminal, whose state here only says how the part's sentences can begin.
+# part's rules are copied in among the outer program's. It is rewritten first if it has ignored terminals, or terminals
+# that end as `re.match` or a longest match does, or if it stands inside a JSON string. An LALR part is not copied: it
+# stays one terminal (see earley/lalr_parts.pxi).
 
 cdef bint skips_whitespace(program) except -1:
     return program.repeats_whitespace or bool(program.ignored) and not program.is_compact
@@ -24,10 +25,14 @@ cdef class ProgramReader:
     cdef Rules rules
     cdef list alternatives  # the alternatives of each rule, with symbols numbered as in ir.py
     cdef dict special  # rule -> its `ir.MemberSet`, `ir.Examples` or `ir.Counted`
-    cdef dict lalr_starts  # terminal -> the first state of that LALR part; None where LALR parts are not allowed
+    # For each terminal that is an LALR part, a state with the part's first bytes, for the analysis of the rules. None
+    # where LALR parts are not allowed.
+    cdef dict lalr_starts
     cdef bint has_parts, skips_whitespace
-    cdef object inseparable  # None, or two terminals of the program that guards cannot keep apart
-    # If the grammar was rewritten because guards cannot keep its terminals apart, this holds the numbers of the
+    # None, or two terminals that can be neighbours, where the first may swallow the start of the second and no ignored
+    # text prevents it, as in `INT INT`. It stays None for a compact grammar.
+    cdef object inseparable
+    # If the grammar was rewritten, and guards could not have kept its terminals apart, this holds the numbers of the
     # terminals that occur in some sentence. Otherwise it is None.
     cdef object usable_terminals
 
@@ -41,7 +46,8 @@ cdef class ProgramReader:
         cdef GuardedLexing guarded = GuardedLexing(self.rules, self.tables)
         cdef CarriedContexts carried
         cdef bint separable = guarded.settle(), mixed = self._mixes_lexing()
-        # Guards cannot insert a required separator, so they serve only if no terminal can run into the next.
+        # A compact grammar needs a space between terminals that would run together, as in `not x` (see
+        # required_separators.pxi). Guards cannot allow that space, so they serve only if no terminals can run together.
         if self.rules.required_separators is not None:
             separable = separable and not guarded.needs_any_guard()
         elif not separable:
@@ -62,7 +68,8 @@ cdef class ProgramReader:
         return guarded
 
     cdef bint is_lexing_plain(self, Lexing lexing) except -1:
-        """Whether the result of `read` has the program's own terminals, none of which depends on its neighbours."""
+        """Whether `lexing`, the result of `read`, needed no rewriting, and has no ignored terminals, guards or
+        contexts."""
         if lexing.rules is not self.rules or self.rules.ignored.size or not isinstance(lexing, GuardedLexing):
             return False
         return not (<GuardedLexing>lexing).needs_any_guard()
@@ -86,7 +93,8 @@ cdef class ProgramReader:
         return self.rules.load(self.alternatives, start, (), self.special)
 
     cdef bint _mixes_lexing(self) noexcept:
-        """Whether ignored terminals or guards would reach into a part, or across a named token."""
+        """Whether the grammar must be rewritten to keep ignored text out of a part, or to keep ignored text and guards
+        from reaching across a named token."""
         cdef bint has_ignored = self.rules.ignored.size > 0 or self.rules.required_separators is not None
         cdef bint has_guards = False, has_tokens = False
         cdef int i
@@ -101,7 +109,7 @@ cdef class ProgramReader:
         cdef Regexes regexes = self.rules.regexes
         cdef StateId pattern = self.lowering.pattern(regex, False)
         cdef Node node = regexes.nodes[pattern]
-        # A pattern of fixed length can end in only one place, so its end rule makes no difference.
+        # A PLAIN pattern (no lookarounds) of fixed length can end in only one place, so it is stored as ANY_END too.
         if end_rule == ANY_END or pattern == DEAD or node.flags & PLAIN and node.shortest == node.longest:
             return self.rules.add_terminal(pattern, pattern, ANY_END)
         cdef SymbolId symbol
@@ -122,7 +130,8 @@ cdef class ProgramReader:
         return symbol
 
     cdef SymbolId _add_spelled(self, regex, spelling, bint is_longest) except -1:
-        """Adds a terminal whose match must also match `spelling`, as where a lexer takes a name for a keyword.
+        """Adds a terminal that ends where `regex` does, and whose match must also match `spelling`. For a lexer that
+        finds the keyword "if" by first matching a name, `regex` is that of names, and `spelling` is "if".
 
         A guard cannot follow both patterns separately, so the terminal gets `sees_outside`, which rules out guards.
         """
@@ -137,8 +146,9 @@ cdef class ProgramReader:
     cdef int _defer_first_state(self, Terminal* terminal, StateId pattern) except -1:
         """Gives a terminal with `sees_outside` a temporary first state, for the analysis of the rules.
 
-        Its real first state holds only at the start of the text, and may be dead there though it is live elsewhere. The
-        temporary state is live, and has every first byte that any context allows.
+        The real first state is the one for the start of the text. For /(?<=a)b/ that is dead, so the analysis would
+        drop a terminal that can match elsewhere. The temporary state matches any one character that could begin the
+        pattern.
         """
         cdef Regexes regexes = self.rules.regexes
         terminal.first_state = regexes.one_of(regexes.classes.starting_with(first_bytes_of(regexes, pattern)))
@@ -146,7 +156,8 @@ cdef class ProgramReader:
         return 0
 
     cdef int _restore_first_states(self, program) except -1:
-        """Undoes `_defer_first_state` for the terminals that are used. Returns how many such terminals there are."""
+        """Gives each used terminal with `sees_outside` its real first state, in place of the temporary one from
+        `_defer_first_state`. Returns how many there are. Raises an error if one has the end rule EARLY_END."""
         cdef Regexes regexes = self.rules.regexes
         cdef Terminal* terminal
         cdef int symbol, count = 0
@@ -200,7 +211,8 @@ cdef class ProgramReader:
         for regex, end_rule in program.terminals:
             if end_rule == PART or end_rule == JSON_PART:
                 parts.append((len(symbols), regex, end_rule == JSON_PART))
-                # An empty terminal marks the part, so that ignored text can stand beside the part but not inside it.
+                # Ignored text may stand beside the outer program's terminals, but not beside the part's. So an empty
+                # outer terminal is put next to the part, to allow ignored text there.
                 terminal = self.rules.add_terminal(EMPTY, EMPTY, ANY_END)
             elif end_rule == LALR_PART:
                 if is_part or self.lalr_starts is None:
@@ -246,10 +258,10 @@ cdef class ProgramReader:
         return start
 
     cdef object _splice_rewritten(self, part, bint is_escaped):
-        """Rewrites a part, adds the result, and returns its start symbol.
+        """Rewrites a part (see rewriting.pxi), adds the result, and returns its start symbol.
 
-        After rewriting, each terminal is a plain language of whole characters. So for a part inside a JSON string, each
-        terminal can be escaped by itself.
+        After rewriting, no terminal depends on its neighbours. So for a part inside a JSON string (`is_escaped`), each
+        terminal can be wrapped by itself in the operator that decodes JSON escapes.
         """
         cdef ProgramReader reader = ProgramReader(self.tables, self.token_names, self.lowering, self.rules.token_lists)
         cdef Terminal* terminal

@@ -1,9 +1,10 @@
 # A compact grammar allows ignored text only as a *required separator*: between two terminals that would otherwise run
 # together, like the space in `not x`.
 #
-# After the name "a", the context says that no letter may follow (its *condition*; see regex/contexts.pxi). In that
-# context each terminal may also be read with a required separator in front, but only where the terminal begins with a
-# letter. The separator is read as part of that next terminal, so it never leads to a dead end.
+# A context's *condition* is a pattern that the rest of the text must match (see regex/contexts.pxi). After the name
+# "a", it says that no letter may follow. In that context the next terminal may also be read with a required separator
+# in front, for those of its texts that begin with a letter. The separator is read as part of that next terminal, so it
+# never leads to a dead end.
 
 cdef struct RequiredSeparator:
     int terminal  # the ignored terminal that matches `text`
@@ -37,7 +38,8 @@ cdef class RequiredSeparators:
     cdef ByteSet first_bytes
 
     def __init__(self, Completions completions, dict first_states):
-        """`first_states` maps each ignored terminal to its first state, except those with `sees_outside`."""
+        """`first_states` maps the ignored terminals to their first states. It leaves out those whose match depends on
+        the text around them (`Terminal.sees_outside`)."""
         cdef Vec[uint8_t] shortest
         self.regexes = completions.regexes
         for text in " ", "\n", "\t":
@@ -73,7 +75,8 @@ cdef class RequiredSeparators:
         return state
 
     cdef int choose(self, StateId condition, RequiredSeparator* chosen) except -1 nogil:
-        """Sets `chosen` to the first separator that satisfies the condition. Returns whether there is one."""
+        """Sets `chosen` to the first separator whose text satisfies the condition, whatever follows that text. Returns
+        whether there is one."""
         cdef RequiredSeparator option
         for option in self.options.view():
             if self.after(condition, option.text) == ANY_TEXT:

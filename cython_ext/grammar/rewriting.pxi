@@ -9,7 +9,8 @@
 # (rule, alternative, symbols read, first context, current context). New symbols are numbered as in ir.py.
 #
 # A member set has no list of alternatives to multiply. It is *sealed* instead: copied unchanged, with all the symbols
-# that it uses. That is right unless a terminal outside the set can see any of the set's text except its closer.
+# that it uses. Only its closer (in JSON, the closing brace) decides the context after it. That would be wrong if a
+# terminal outside the set could see any other text of the set, so such a grammar is refused.
 
 cdef enum:
     WORK_PER_DEDUCTION = 200
@@ -28,9 +29,9 @@ cdef class Rewriting:
     cdef dict special
     cdef dict sealed  # source symbol -> its unchanged copy, for the symbols of member sets
     cdef list alternatives  # the alternatives of each source symbol; None for a terminal
-    cdef dict chars_after  # terminal -> the class of the characters that can follow it
-    cdef dict terminal_variants  # (terminal, its state, context) -> {context left: new symbol}
-    cdef dict variants  # (symbol, context) -> {context left: new symbol}
+    cdef dict chars_after  # terminal -> a class that has every character that can follow it, and perhaps more
+    cdef dict terminal_variants  # (terminal, its state, context before) -> {context after: new symbol}
+    cdef dict variants  # (symbol, context before) -> {context after: new symbol}
     cdef dict waiting  # (symbol, context) -> the items that wait for that symbol in that context
     cdef dict symbol_of_item  # item -> the new symbol that derives what the item has read
     cdef list todo  # the items that `_deduce` has yet to process
@@ -67,10 +68,12 @@ cdef class Rewriting:
         }
 
     cdef int _read_alternatives(self) except -1:
-        """Copies the source's alternatives into `self.alternatives`, and makes the ignored terminals explicit.
+        """Copies the source's alternatives into `self.alternatives`. Of a member set, it copies only the closer.
 
-        Ignored terminals change the context too, so a new rule for any number of them goes before each terminal. If
-        ignored text may not end the text, that rule goes after each terminal instead, except those with `is_last`.
+        Ignored terminals change the context too, so they are made explicit: a new rule `padding`, for any number of
+        them, goes before each terminal and at the end of the text. If ignored text may not end the text, `padding` goes
+        after each terminal instead, and at the start if that is allowed. Terminals with `in_part` or `is_last` get
+        none.
         """
         cdef Rules source = self.source
         cdef SymbolId symbol, padding = source.symbol_count
@@ -99,7 +102,7 @@ cdef class Rewriting:
     # Rules
 
     cdef dict _variants_of(self, SymbolId symbol, ContextId context):
-        """Returns {context left: new symbol} for the symbol when it begins in `context`. For a rule, the dict fills up
+        """Returns {context after: new symbol} for the symbol when it begins in `context`. For a rule, the dict fills up
         later, as items are processed."""
         key = symbol, context
         if key not in self.variants:
@@ -115,7 +118,8 @@ cdef class Rewriting:
         return self.variants[key]
 
     cdef int _reach(self, tuple item, tuple new_symbols) except -1:
-        """Adds `new_symbols` as an alternative of the item's new symbol, and queues the item if it is new."""
+        """Adds `new_symbols` as an alternative of the new rule that derives what the item has read, and queues the item
+        if it is new. For a finished member set, the alternative is the set's sealed copy instead."""
         self.regexes.work.spend(WORK_PER_DEDUCTION)
         rule, index, read, first, now = item
         if read == len(self.alternatives[rule][index]):
@@ -152,7 +156,8 @@ cdef class Rewriting:
     # Member sets
 
     cdef int _check_sealable(self, SymbolId rule, ContextId context) except -1:
-        """Raises an error if a terminal outside the member set could see any of its text except the closer."""
+        """Raises an error if the member set cannot be sealed: if `context` restricts the text that comes next, or if a
+        lookbehind in any terminal could see further back than the set's closer."""
         cdef bint is_seen = condition_of(self.regexes, context) != ANY_TEXT, has_closer = any(self.alternatives[rule])
         cdef SymbolId terminal
         if self.lookbehinds.exist():
@@ -221,7 +226,8 @@ cdef class Rewriting:
             groups.setdefault(relaxed, []).append(left)
         variants = self.terminal_variants[key] = {}
         for relaxed, members in groups.items():
-            # Where the context makes no difference, the terminal keeps its states, and so their cached partitions.
+            # If the terminal reads the same texts whatever stands around it, it keeps its own state, so that the cached
+            # token partitions of that state still serve. Otherwise it gets a state that checks the contexts.
             variant = state
             if (
                 len(groups) > 1 or self.source.terminals[terminal].sees_outside
@@ -281,8 +287,8 @@ cdef class Rewriting:
         return self.chars_after[terminal]
 
     cdef ContextId _relaxed(self, ContextId context, ClassId next_chars) except -1:
-        """Returns the context without its condition on the later text, if each of `next_chars` satisfies that condition
-        at once. Otherwise returns the context unchanged."""
+        """A context restricts the text that comes next, as in "no digit next". If any text that begins with one of
+        `next_chars` is sure to pass, returns the context without that restriction. Otherwise returns it unchanged."""
         cdef StateId condition = condition_of(self.regexes, context)
         cdef Transitions* moves = transitions_of(self.regexes, condition)
         cdef Span[int] bounds = self.regexes.classes.bounds[next_chars]

@@ -1,4 +1,4 @@
-# A grammar's rules as arrays, without the alternatives that can never match.
+# A grammar's rules as arrays, and their analysis: which symbols are nullable or productive, and their first bytes.
 #
 # Symbols are numbered with the terminals first, and then the rules of the `ir.Program`. Next comes the *goal*, an added
 # rule whose one alternative is the start symbol. After the goal come the symbols that counted_rules.pxi and
@@ -24,14 +24,21 @@ cdef enum:
 cdef enum EndRule:  # where a terminal may end; the numbers are those of ir.py
     ANY_END  # The terminal may end wherever it matches.
     MATCH_END  # The terminal ends only where `re.match` ends it.
-    EARLY_END  # The terminal ends where `re.match` ends it, on the whole text or on a shortened one.
+    EARLY_END  # As MATCH_END, or where `re.match` would end it if that match were cut short (Lark's dynamic_complete).
     TOKENS  # The terminal is one token out of a list of named tokens.
     PART  # The terminal stands for a *part*: a whole program inside a composed one (see programs.pxi).
-    AFTER_NEW, OPENS_FREE_TEXT, OPENS_RESTRICTED  # `ProgramReader` turns these into ANY_END with a role.
-    LONGEST_END, SPELLED_END  # `ProgramReader` turns these into MATCH_END, each with its own kind of first state.
-    TOKEN_TEXT  # `ProgramReader` turns this into ANY_END, and sets `is_boundary`.
-    JSON_PART  # The terminal stands for a part that is written inside a JSON string.
-    LALR_PART  # The terminal stands for an LALR program, and becomes ANY_END (see earley/lalr_parts.pxi).
+    # The terminal follows a key or an item that must be new, or opens a container of such keys or items.
+    # `ProgramReader` stores these three as ANY_END, with the role bits below.
+    AFTER_NEW, OPENS_FREE_TEXT, OPENS_RESTRICTED
+    # A LONGEST_END terminal ends at its longest match. A SPELLED_END terminal's match must also match a second pattern
+    # (see `Terminal.spelling`). `ProgramReader` builds these into the terminal's states, and stores MATCH_END, or
+    # ANY_END for a LONGEST_END terminal of fixed length.
+    LONGEST_END, SPELLED_END
+    # The terminal is text that takes the place of a named token where there is no vocabulary. It is stored as ANY_END,
+    # with `is_boundary` set.
+    TOKEN_TEXT
+    JSON_PART  # As PART, for a program whose text is written inside a JSON string, with escapes.
+    LALR_PART  # As PART, for an LALR program. It is stored as ANY_END (see earley/lalr_parts.pxi).
 
 cdef enum Negation:  # whether a TOKENS terminal takes its listed tokens or the others, as in ir.py
     LISTED, OTHER_TEXT_TOKENS, OTHER_TOKENS
@@ -40,7 +47,8 @@ cdef enum:  # the bits of a terminal's *role*, which serve to reject duplicates 
     AFTER_NEW_VALUE = 1  # The terminal cannot begin after a duplicate key or item.
     OPENS_SCOPE = 2  # The terminal opens an object or array that has AFTER_NEW_VALUE terminals.
     IS_RESTRICTED = 4  # The opened container is restricted: more letters need not make a key or an item new.
-    # The remaining bits mark the undeclared names of parameters (see masks/parameter_names.pxi), as in ir.py.
+    # The remaining bits, as in ir.py, mark a terminal for a tool's parameter name that the schema does not declare:
+    # whether a colon can end it, and whether it is its object's first such name (see masks/parameter_names.pxi).
     ENDS_AT_COLON = 8
     NAME_DEPTHS = 8
     FIRST_NAME = 16  # FIRST_NAME and LATER_NAME are shifted left by the nesting depth of the name's object.
@@ -50,27 +58,28 @@ cdef enum:  # the bits of a terminal's *role*, which serve to reject duplicates 
 cdef struct Terminal:
     StateId pattern  # the terminal's regular expression, before its end rule is applied
     StateId first_state
-    # The terminal's match must also match this state, as where a lexer takes a name for a keyword. It is ANY_TEXT
-    # unless `sees_outside` is set.
+    # A second pattern that the terminal's match must also match; ANY_TEXT for none. For a lexer that finds the keyword
+    # "if" by first matching a name, `pattern` is that of names, and this is "if".
     StateId spelling
     int end_rule
     int role
-    # The terminal's index in the program. An ignored terminal is a copy with the same number, so that the original can
-    # still be used in rules.
+    # The index at which the terminal was added, which for the outermost program's own terminals is their index in that
+    # program. `load` copies each ignored terminal, so that rules can still use the original. The copy keeps this
+    # number.
     int number_in_program
     bint ignored
-    bint in_part  # The terminal is inside a part of a composed grammar, so no ignored terminal precedes it.
-    bint is_last  # The terminal ends the text, so no ignored terminal follows it.
-    bint is_boundary  # The terminal is or stands for a named token, so its neighbours cannot see it or past it.
-    bint is_longest  # The terminal has a `spelling`, and ends at its longest match.
+    bint in_part  # The terminal is inside a composed grammar's part, so the outer grammar ignores nothing beside it.
+    bint is_last  # The terminal is one of those with which a text ends, and no ignored terminal may follow it.
+    bint is_boundary  # The end rule was TOKENS or TOKEN_TEXT. Neighbours' lookarounds and longer matches stop here.
+    bint is_longest  # Set only for a terminal with a `spelling`: it ends at its longest match, not as `re.match` does.
     bint sees_outside  # The terminal has a `spelling`, or a lookaround that can see past its own text.
     TokenListId tokens  # the sorted tokens that the terminal takes, if its end rule is TOKENS
     ByteSet extension
 
 
 cdef StateId real_first_state(Regexes regexes, const Terminal* terminal, StateId pattern) except -1 nogil:
-    """Returns the first state of a terminal with `sees_outside`. `pattern` is the terminal's pattern, with its
-    lookbehinds advanced over the preceding text."""
+    """Returns the first state of a terminal with `sees_outside`, which depends on the preceding text. The caller passes
+    the terminal's `pattern` with its lookbehinds already advanced over that text."""
     cdef StateId state = longest_state(regexes, pattern) if terminal.is_longest else ordered_state(regexes, pattern)
     return regexes.both(state, terminal.spelling)
 
@@ -119,22 +128,27 @@ cdef class Rules:
     cdef TokenLists token_lists  # A rewritten grammar shares these lists with its source.
     cdef Vec[SymbolId] ignored
     cdef bint ignores_at_start, ignores_at_end
-    # A compact grammar has these in place of ignored terminals. Any other grammar has None.
+    # None, except in a compact grammar: one that allows its ignored terminals only where two terminals would run
+    # together (see required_separators.pxi). `ignored` is then empty.
     cdef RequiredSeparators required_separators
     cdef int symbol_count
     cdef SymbolId goal
     cdef DotId goal_dot  # the dot before the start symbol, in the goal's alternative
-    # For each dot, the symbol after it and the rule that it belongs to. Both arrays can grow, and so move, while a text
-    # is parsed.
+    # For each dot, the symbol after it (or END) and the rule that it belongs to. Both arrays can grow, and so move,
+    # while a text is parsed.
     cdef Vec[SymbolId] symbol_at, rule_at
     cdef Vec[uint8_t] nullable, productive  # indexed by symbol
     cdef Vec[ByteSet] first_bytes  # for each symbol, a superset of the bytes that can begin it
-    cdef DotsBySymbol alternatives, uses  # each rule's first dots; the dots just before each symbol
+    # Each rule's first dots, and the dots just before each symbol. Both leave out the alternatives that are
+    # unproductive or unreachable, and those that are added after `load`.
+    cdef DotsBySymbol alternatives, uses
     cdef Map[DotId] bridges  # the results of `bridge`, keyed by symbol and rule
     cdef dict special  # rule -> its `ir.MemberSet` or `ir.Examples`
     cdef CountedRules counted  # None if the grammar has no counted rule
     cdef SetRules set_rules  # None if there is no member set
-    cdef Map[Examples] examples  # keyed by rule: distinct values for an ending to write (see `ir.Examples`)
+    # Keyed by rule: distinct texts, of which an ending writes one where a key or an item must be new (see
+    # `ir.Examples`).
+    cdef Map[Examples] examples
     cdef Arena arena
 
     def __init__(self, Regexes regexes, TokenLists token_lists):
@@ -175,8 +189,8 @@ cdef class Rules:
         return self.counted is not None and self.counted.is_jump(self.symbol_at[dot])
 
     cdef inline DotId past_jump(self, DotId dot) except -1 nogil:
-        """If a jump symbol (see counted_rules.pxi) stands at the dot, returns the first dot of the next lower count.
-        Otherwise returns the dot itself."""
+        """Returns the dot itself, unless it stands before a jump: the symbol for "the remaining repetitions" in a
+        counted rule (see counted_rules.pxi). Then it returns the first dot of the alternative for those repetitions."""
         return self.counted.follow(self, dot) if self.is_jump(dot) else dot
 
     cdef bint is_productive_from(self, DotId dot) noexcept nogil:
@@ -194,7 +208,11 @@ cdef class Rules:
         return True
 
     cdef int add_corners(self, SymbolId rule, Vec[DotId]* dots) except -1 nogil:
-        """Appends the dots before the rule's left corners: the symbols that have only nullable symbols before them."""
+        """Appends the dots before the rule's left corners: the symbols that have only nullable symbols before them.
+
+        For a member set or a counted rule, the dots are in the alternatives that set_rules.pxi or counted_rules.pxi
+        makes on demand, not in the declared ones.
+        """
         cdef DotId dot
         if rule > self.goal:
             self.set_rules.make_alternatives(self, rule)
@@ -226,8 +244,8 @@ cdef class Rules:
         return 0
 
     cdef int add_followers(self, Span[SymbolId] terminals, Vec[SymbolId]* found) except -1 nogil:
-        """Appends the terminals that the rules allow directly after any of `terminals`. Ignored terminals are left out.
-        Inside a member set, the result may include terminals that cannot really follow."""
+        """Appends the terminals that the rules allow directly after any of `terminals`, leaving out ignored terminals.
+        After a terminal in a member set, the result may include terminals that cannot really follow."""
         cdef Vec[uint8_t] has_ended, has_begun  # indexed by symbol
         cdef Vec[SymbolId] ended
         cdef Vec[DotId] begun
@@ -260,12 +278,12 @@ cdef class Rules:
                 self._add_own_corners(symbol, &begun)
         return 0
 
-    # Dots and symbols that are appended while texts are parsed. Each method reserves its memory first, so that a
-    # failure leaves nothing half made.
+    # Dots and symbols that are appended while texts are parsed. The `add_` methods below reserve their memory first, so
+    # that a failure leaves nothing half made.
 
     cdef DotId bridge(self, SymbolId symbol, SymbolId rule) except -1 nogil:
-        """Returns the first dot of an extra alternative `rule: symbol`, which is made on first use. The alternative is
-        never predicted. It lets an Earley item wait for `symbol` and then finish `rule`."""
+        """Returns the first dot of an extra alternative `rule: symbol`, which is made on first use and is not listed in
+        `alternatives`. It lets an Earley item wait for `symbol` and then finish `rule`."""
         cdef DotId dot = self.bridges.get(key_of(symbol, rule))
         if dot == UNKNOWN:
             dot = self.add_dots(rule, span(&symbol, 1))
@@ -290,8 +308,8 @@ cdef class Rules:
         return self.symbol_count - 1
 
     cdef int add_alternative(self, SymbolId rule, DotId model, SymbolId last) except -1 nogil:
-        """Appends an alternative to `rule`: a copy of the one at `model`, followed by `last` unless
-        that is NO_SYMBOL."""
+        """Appends an alternative to `rule`: a copy of the one at `model`, followed by `last` unless that is
+        NO_SYMBOL."""
         cdef DotId dot, stop = model
         while self.symbol_at[stop] != END:
             stop += 1
@@ -430,10 +448,10 @@ cdef class Rules:
         return group_dots(uses.view(), self.symbol_count, &self.uses)
 
     cdef int _spread(self, Span[DotId] alternatives, uint8_t* is_true) except -1 nogil:
-        """Sets `is_true` for each rule that has an alternative in which it is set for every symbol.
+        """Spreads a property from the terminals to the rules. `is_true` is the array `nullable` or `productive`.
 
-        `is_true` is the array `nullable` or `productive`. A member set is never nullable, and is productive once enough
-        of its alternatives are.
+        A rule gets the property if all the symbols of one of its alternatives have it. A member set is the exception:
+        it is never marked nullable, and `SetRules.is_productive` decides whether it is productive.
         """
         cdef Vec[DotId] todo  # dots at which all earlier symbols of the alternative have the property
         cdef Vec[SymbolId] changed_sets

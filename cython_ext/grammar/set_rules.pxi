@@ -1,5 +1,5 @@
-# The rules by which a member set (see member_sets.pxi) is parsed. They are made only as a text needs them. Each value
-# of the seen members has two symbols:
+# The rules by which a member set (see member_sets.pxi) is parsed. They are made only as a text needs them. With `seen`
+# for the members read so far, they have these two forms:
 #
 #     next(seen):   member after(seen + member)     for each member that may come
 #     after(seen):  closer                          if no member is missing
@@ -12,15 +12,17 @@
 cdef struct SetRule:
     Span[DotId] members  # the first dot of each member's alternative
     DotId separator, closer
-    DotId whole  # a placeholder that identifies the set as a whole; it begins no real alternative
-    bint is_begun  # The set starts with `after`, so its first member has a separator too, and may be absent.
-    int* has_text  # for each member: 0 if it is productive, and otherwise UNKNOWN
+    DotId whole  # a dummy dot, by which earley/symbol_costs.pxi tells the whole set from its single alternatives
+    # The set starts with `after`, not `next`. So it may have no member, and its first member has a separator in front
+    # too.
+    bint is_begun
+    int* has_text  # for each member: 0 if it is productive, and otherwise UNKNOWN, as `MemberCosts` expects
     ByteSet next_bytes, after_bytes  # the bytes that can begin a `next` symbol, and an `after` symbol
 
 
 cdef struct SeenMembersSymbol:
-    # A `next` or `after` symbol. Its seen members are `before` with `member` added. That sum is computed only for the
-    # few symbols that a text reaches.
+    # A `next(seen)` or `after(seen)` symbol, where `seen` is `before` plus `member`, if there is one. Most symbols are
+    # never reached by a text, so `seen` is computed only on demand.
     SeenMembersId before
     int member  # or NO_MEMBER
     bint is_after
@@ -28,7 +30,7 @@ cdef struct SeenMembersSymbol:
 
 
 cdef inline MemberCosts possibilities(Rules rules, const SetRule* rule) noexcept nogil:
-    """Returns costs that say only which members, and whether the separator, have any text."""
+    """Returns dummy costs for the members and the separator: 0 for each that is productive, and otherwise UNKNOWN."""
     return MemberCosts(rule.has_text, 0 if rules.is_productive_from(rule.separator) else UNKNOWN)
 
 
@@ -157,8 +159,9 @@ cdef class SetRules:
         return symbol
 
     cdef SymbolId merge(self, Rules rules, SymbolId one, SymbolId other) except -2 nogil:
-        """Merges two `after` symbols that arose by reading the same text as different members of one slot. Returns the
-        merged symbol, or NO_SYMBOL for any other pair."""
+        """If the seen members of two `after` symbols differ only in which member fills one slot (one key's place; see
+        member_sets.pxi), returns an `after` symbol that allows either. Otherwise returns NO_SYMBOL. The caller has
+        checked `may_merge(one)`."""
         if not self.may_merge(other):
             return NO_SYMBOL
         cdef SeenMembersId seen_members = self.sets.merge(self.seen_members_of(one), self.seen_members_of(other))

@@ -6,7 +6,8 @@ cdef enum:
 
 
 cdef int find_alike_chars(Rules rules, CharPartition** found) except -1 nogil:
-    """Finds the blocks of characters that no terminal tells apart. Gives NULL if the shortcut does not apply."""
+    """Sets `found` to the blocks of characters that no terminal tells apart, or to NULL if the grammar does not suit
+    the shortcut of masks/runs.pxi."""
     cdef Vec[ClassId] tested
     cdef SymbolId terminal
     found[0] = NULL
@@ -26,7 +27,8 @@ cdef int find_alike_chars(Rules rules, CharPartition** found) except -1 nogil:
 
 
 cdef int has_short_terminal_in_a_loop(Rules rules) except -1 nogil:
-    """Whether some short terminal has matches of different lengths, and can follow itself."""
+    """Whether some terminal is like /[a-z]{1,3}/ in a list: it is short, varies in length, has many first bytes, and
+    can follow itself. A MATCH_END terminal does not count, since it cannot end at just any of its matches."""
     cdef Vec[SymbolId] followers
     cdef const Node* node
     cdef SymbolId terminal
@@ -43,7 +45,8 @@ cdef int has_short_terminal_in_a_loop(Rules rules) except -1 nogil:
 
 
 cdef int add_all_classes(Regexes regexes, StateId pattern, Vec[ClassId]* tested) except -1 nogil:
-    """Appends every character class that the pattern uses. Returns False if its operators make that list unsure."""
+    """Appends the character classes that the pattern uses. Gives up and returns False if the pattern has a word list,
+    or an operator other than concatenation, choice and repetition."""
     cdef Vec[StateId] todo
     cdef Set seen
     cdef Node node
