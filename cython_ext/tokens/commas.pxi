@@ -1,5 +1,5 @@
-# Lists of the tokens that contain a comma, for the duplicate filter (see masks/duplicates.pxi). Only such a token can
-# move on to a further key or item of JSON, which may then be a duplicate.
+# Lists of the tokens that contain a comma, for the filter that removes duplicate JSON keys and items from a mask (see
+# masks/duplicates.pxi). A token needs a comma to get from one key or item to the next, which may be a duplicate.
 
 from libc.string cimport memchr
 
@@ -7,11 +7,11 @@ from libc.string cimport memchr
 @cython.final
 cdef class CommaTokens:
     cdef Vec[TokenId] every
-    cdef Vec[TokenId] after_quote  # a quote comes before a comma, as in `",`, so the token can leave a string first
-    cdef Vec[TokenId] after_opening  # a container opens before a comma, as in `[1,`
-    cdef Vec[TokenId] before_string  # at least two quotes follow a comma, as in `,""`
-    # Inside a string, a comma or a bracket before the first quote is only text. These two lists are the tokens of
-    # `after_opening` and of `before_string` that still matter there.
+    cdef Vec[TokenId] after_quote  # the tokens with a quote before a comma, such as `",`, which can leave a string
+    cdef Vec[TokenId] after_opening  # the tokens with `[` or `{` before a comma, such as `[1,`; `[]` does not count
+    cdef Vec[TokenId] before_string  # the tokens with at least two quotes after a comma, such as `,""`
+    # The tokens of `after_opening`, and those of `before_string`, that also have a quote before a comma. Only these
+    # matter for a token that begins inside a string, where a comma is plain text until a quote ends the string.
     cdef Vec[TokenId] after_quote_and_opening, between_strings
 
     def __init__(self, Trie trie):

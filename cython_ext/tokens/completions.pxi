@@ -1,23 +1,26 @@
 # Finds a regex state's *completion*, the text that a token budget would write to finish it. The state's *cost* is the
 # number of tokens that this text takes.
 #
-# The completion is the shortest text, unless the state is a choice among a few texts, of which a longer one takes
-# fewer tokens: "positive" is one token, and "N/A" two.
+# The completion is normally the shortest text. But if the state matches only texts of bounded length, a small search
+# looks for one that takes fewer tokens: of the choices "positive" and "N/A", the longer is one token, the shorter two.
 
 cdef extern from *:
     ctypedef int SpellingId "ID(Spelling)"
 
 cdef enum:
-    MOST_TRIED_NODES = 512  # One search for fewer tokens visits at most this many trie nodes.
-    LONGEST_IMPROVED = 128  # If the shortest text has more bytes, that search would seldom reach the end.
-    LONG_LITERAL = 64  # For a literal of more bytes, the costs of its suffixes are recorded together.
-    COSTS_AT_ONCE = 4096  # At most this many are recorded at once, since each needs a regex state.
-    LONG_TEXT = 1024  # A completion of more bytes is tokenized in segments.
-    SEGMENT = 256  # the bytes of one such segment
+    MOST_TRIED_NODES = 512  # The search for a completion of fewer tokens gives up after this many trie nodes.
+    LONGEST_IMPROVED = 128  # The search for fewer tokens is skipped if the shortest text has more bytes than this.
+    LONG_LITERAL = 64  # A literal of more bytes is tokenized once, for its own cost and those of its suffixes.
+    # The costs of a long literal's suffixes are recorded only for those that begin within this many bytes, since each
+    # needs a regex state.
+    COSTS_AT_ONCE = 4096
+    LONG_TEXT = 1024  # `_cost_of_text` may cut a text of more bytes into segments, whose costs it caches.
+    SEGMENT = 256  # the length in bytes of the segments into which `_cost_of_text` cuts a long text
 
 
 cdef struct Completion:
-    int cost  # ENDLESS if the vocabulary cannot write the text
+    # What is cached about a state's completion. The text itself is not here; `Completions.write` gives it.
+    int cost  # in tokens; ENDLESS if the vocabulary cannot write the text
     StateId end  # for a lexeme, the state after the completion; otherwise DEAD
 
 
@@ -29,7 +32,7 @@ cdef struct Spelled:
     # A state that the search for fewer tokens has reached.
     StateId state
     TokenId last_token
-    int source  # the index in `reached` of the state before `last_token`
+    int source  # the index in `SpellingSearch.reached` of the state before `last_token`
     int tokens
 
 
@@ -46,7 +49,9 @@ cdef class Completions:
     cdef ShortestTexts shortest
     cdef bint has_continuations  # whether each UTF-8 continuation byte is a token by itself
     cdef Map[Completion] known
-    cdef Map[SpellingId] fewest_tokens  # keyed by state; only where it beats the shortest text
+    # Keyed by state: the tokens of its completion, as an id in `spellings`. A state is here only if the search found a
+    # text of fewer tokens than its shortest text.
+    cdef Map[SpellingId] fewest_tokens
     cdef Interner[TokenId] spellings
     cdef Numbering[Segment] segments
     cdef Map[int] segment_costs
@@ -105,8 +110,11 @@ cdef class Completions:
         return self.known.put(state, found[0])
 
     cdef int _cost_of_text(self, Span[uint8_t] text) except -1 nogil:
-        """The long completions of one terminal mostly end alike. So they are cut into segments from the end, and each
-        segment is tokenized once. A cut can add a token to the cost."""
+        """Returns a number of tokens that is enough for the text.
+
+        The long completions of one terminal mostly end alike. So if every byte is a token, a long text is cut into
+        segments from its end, and each segment's cost is cached. The cuts can make the result a little too high.
+        """
         cdef Segment segment
         cdef int index, cost = 0
         if text.size > LONG_TEXT and self.trie.has_every_byte:
@@ -123,8 +131,11 @@ cdef class Completions:
         return plus(cost, cost_of_text(self.trie, self.regexes.work, text))
 
     cdef int _cost_of_literal(self, StateId state, Span[uint8_t] text) except -1 nogil:
-        """Tokenizing a text gives the cost of each suffix too. Those costs are recorded for the states that follow,
-        or else a literal would be tokenized anew at every step."""
+        """Records in `known` the cost of a long literal, and of the states that its next characters lead to, up to
+        COSTS_AT_ONCE bytes on and while more than LONG_LITERAL bytes are left.
+
+        One tokenization gives all those costs. Otherwise the rest of the literal would be tokenized anew at every step.
+        """
         cdef Vec[Tokenization] best
         cdef int offset
         tokenize_suffixes(self.trie, self.regexes.work, text, span(<TokenId*>NULL, 0), &best)
@@ -135,10 +146,11 @@ cdef class Completions:
         return 0
 
     cdef int find_mid_char(self, MidChar place, Completion* found) except -1 nogil:
-        """Finds the completion from inside a character. It avoids making a MID_CHAR state for each partial character.
+        """Finds the cost and the end state of the completion from the middle of a UTF-8 character.
 
-        Where every way to finish the character leads to one state, it takes a token for each missing byte and then
-        that state's completion. That cost can be higher than the true one, but never lower.
+        If each continuation byte is a token, and all the accepted ways to finish the character lead to one state, the
+        cost is a token for each missing byte plus that state's cost. That may be too high, but saves making a state for
+        the partial character. Otherwise such a state is made, and passed to `find`.
         """
         cdef Transitions* moves = transitions_of(self.regexes, place.state)
         cdef StateId target, only = DEAD
@@ -156,7 +168,7 @@ cdef class Completions:
         return 0
 
     cdef int write(self, StateId state, Vec[uint8_t]* text) except -1 nogil:
-        """Appends the completion."""
+        """Appends the bytes of the state's completion to `text`."""
         cdef TokenId token
         if self._is_a_choice(state) and self.cost(state) and self.fewest_tokens.has(state):
             for token in self.spellings[self.fewest_tokens.get(state)]:
@@ -170,7 +182,10 @@ cdef class Completions:
         return self.regexes.nodes[state].kind != TEXT and self.regexes.nodes[state].longest < ENDLESS
 
     cdef int _find_fewer_tokens(self, StateId origin, int cost) except -1 nogil:
-        """Searches breadth first for a completion of fewer than `cost` tokens. Returns the lowest cost found."""
+        """Searches breadth first for a completion of fewer than `cost` tokens, among a limited number of ASCII tokens.
+
+        If it finds one, it records the tokens in `fewest_tokens` and returns their number. Otherwise it returns `cost`.
+        """
         cdef SpellingSearch search
         cdef Vec[TokenId] tokens
         cdef int index = 0
@@ -189,8 +204,11 @@ cdef class Completions:
         return cost
 
     cdef int _reach_below(self, SpellingSearch* search, int source, TrieNodeId node, StateId state) except -1 nogil:
-        """Adds the states that the tokens below a node lead to. Stops and returns True at a complete state."""
-        cdef AsciiSet next_bytes  # ASCII is enough for a search that may give up.
+        """Adds to `search.reached` the new states that ASCII tokens below the node lead to, while `nodes_left` lasts.
+
+        Returns True as soon as it adds a state at which a completion may stop (`is_complete`).
+        """
+        cdef AsciiSet next_bytes  # Only ASCII is tried. If that misses a better text, the shortest one still serves.
         cdef TrieNodeId child
         cdef StateId after
         cdef uint64_t bits

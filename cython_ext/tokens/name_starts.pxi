@@ -1,5 +1,6 @@
-# Finds the places inside tokens where the name of a parameter can begin (see masks/parameter_names.pxi), such as the
-# `a` in the token `=a`. Only a few hundred token prefixes lead to such a place, so the list holds prefixes, not tokens.
+# Finds the places inside tokens where the name of a tool's parameter might begin (see masks/parameter_names.pxi): a
+# letter, a digit or `_` just after one of `=">,{`, such as the `a` in the token `=a`. Only a few hundred token prefixes
+# lead to such a place, so the list holds prefixes, not tokens.
 
 cdef struct NameStart:
     TrieNodeId node  # the trie node of the prefix before the name

@@ -14,7 +14,7 @@ cdef struct NonLetterNode:
 cdef class NonLetterNodes:
     cdef Trie trie
     cdef AsciiSet passed  # the ASCII characters that count as letters, and so are not listed
-    cdef bint passes_non_ascii  # whether all non-ASCII characters count as letters too
+    cdef bint passes_non_ascii  # whether non-ASCII characters count as letters too, if they are valid UTF-8
     cdef Vec[NonLetterNode] marks
     cdef Vec[uint8_t] labels  # for each of `marks`, the byte that leads to its node
 
@@ -57,7 +57,8 @@ cdef class NonLetterNodes:
         return 0
 
     cdef bint _can_break(self, TrieNodeId index, PartialChar partial) noexcept nogil:
-        """Whether some token at or below the node makes the partial character invalid UTF-8."""
+        """Whether the UTF-8 character in `partial`, which has been read up to this node, is malformed already or
+        becomes malformed in some token below the node."""
         cdef const TrieNode* node = &self.trie.nodes[index]
         cdef int child
         if partial == NO_PARTIAL or not missing_bytes(partial):

@@ -3,20 +3,22 @@
 # are inside, and `",` and `"]` are exits at offset 1.
 #
 # A token partition does not depend on any grammar, so all the grammars of a shard share it. `TokenTables` computes and
-# caches the partitions, and owns every other table that those grammars share.
+# caches the partitions. It also owns the regex states, token sets and suffix sets that those grammars share.
 
 cdef extern from *:
     ctypedef int InsideListId "ID(InsideList)"
     ctypedef int ExitGroupListId "ID(ExitGroupList)"
 
 cdef enum:
-    WORTH_SEPARATING = 1024  # the fewest exits for which `_separate_odd_exits` makes two suffix sets
-    USUAL_LONGEST_TOKEN = 128  # in bytes; assumed for a vocabulary of single bytes
+    WORTH_SEPARATING = 1024  # `_separate_odd_exits` leaves a list of fewer entries than this as one suffix set.
+    USUAL_LONGEST_TOKEN = 128  # in bytes; taken as the longest token's length if the real tokens are all single bytes
 
 
 cdef struct TokenPartition:
-    TokenSetId inside  # Each token's cost in this set is the cost of finishing the terminal after that token.
-    SuffixSetId exits, odd_exits  # Both hold exits; `_separate_odd_exits` says why there are two sets.
+    TokenSetId inside  # With WITH_COSTS, a token's cost here is that of finishing the terminal after it; else 0.
+    # The exits are the union of these two. `odd_exits` is usually empty; in a large set of exits it takes those at an
+    # unusual offset, so that states can share the rest (see `_separate_odd_exits`).
+    SuffixSetId exits, odd_exits
 
 
 cdef struct InsideGroup:
@@ -27,15 +29,18 @@ cdef struct InsideGroup:
 cdef struct ExitGroup:
     # The exits of a lexeme that leave the same context and the same indentation.
     SuffixSetId suffixes
-    ContextId context  # NO_CONTEXT for the exits at which a whole grammar inside a composed one ends
+    # The context that these exits leave. It is NO_CONTEXT for exits at which not just the lexeme ends, but the whole
+    # text of its grammar, which is embedded in a composed one.
+    ContextId context
     int indentation
 
 
 cdef struct LexemePartition:
-    # What may follow a lexeme depends on how it ends. So its inside tokens are grouped by their completion, and its
-    # exits by the context and indentation that they leave.
+    # The token partition of a lexeme. What may follow a lexeme depends on how it ends, so its exits are grouped by the
+    # context and indentation that they leave. With costs, its inside tokens are grouped by the cost and the end state
+    # of their completion; without costs they make one group at most.
     InsideListId inside
-    ExitGroupListId exit_groups  # the exit groups
+    ExitGroupListId exit_groups
 
 
 cdef inline int64_t partition_key(SuffixSetId suffixes, int how, StateId state) noexcept nogil:
@@ -48,8 +53,9 @@ cdef class TokenTables(TableOwner):
     cdef CommaTokens commas
     cdef Vec[NameStart] name_starts  # filled when a grammar first needs it
     cdef bint has_name_starts
-    # True if no token has a letter or a digit just before a quote, as in most vocabularies. Then no token can tell "any
-    # string except these words" from "any string"; see `without_exclusions`.
+    # True if shortcuts are on and no token has an ASCII letter or digit just before a quote, as in most vocabularies.
+    # Then no single token can finish an excluded word and close the string, so partitions without costs treat "any
+    # string except these words" as "any string" (see `without_exclusions`).
     cdef bint ignores_exclusions
     cdef Regexes regexes
     cdef ClassId alphabet  # the characters that the vocabulary's tokens can write
@@ -66,8 +72,9 @@ cdef class TokenTables(TableOwner):
 
     def __init__(self, Trie trie, TrieIndexes indexes, Workspace work, bint shortcuts):
         self.trie, self.commas = trie, indexes.commas
-        # A vocabulary of single bytes is used to check a grammar. The grammar should be lexed as it would be under a
-        # real vocabulary, where one token can reach a limit such as `{2}` (see regex/counters.pxi).
+        # A limit on a count that is above the longest token's length is handled specially (see regex/counters.pxi). In
+        # a vocabulary of single bytes, which is used to check a grammar, that would apply even to `{2}`. So a usual
+        # length is assumed there, and the grammar is lexed as it would be under a real vocabulary.
         cdef int longest_token = trie.longest if trie.longest > 1 else USUAL_LONGEST_TOKEN
         self.regexes = Regexes(
             work, CharClasses.new(trie.non_ascii_words.view()), longest_token if shortcuts else ENDLESS
@@ -132,7 +139,8 @@ cdef class TokenTables(TableOwner):
         return self.known.put(partition_key(suffixes, how, state), result[0])
 
     cdef int _partition_by_stand_in(self, StateId state, int how, TokenPartition* result) except -1 nogil:
-        """Partitions the whole vocabulary by way of a stand-in. Returns False if the state has no stand-in."""
+        """Partitions the whole vocabulary by correcting the partition of a similar state, its stand-in (see
+        stand_ins.pxi). Returns False if no stand-in is found."""
         cdef Mismatch mismatch
         if self.regexes.nodes[state].only_byte:
             return False
@@ -203,10 +211,11 @@ cdef class TokenTables(TableOwner):
         return self.suffix_sets.note_if_subset(result.exits, suffixes) if how & EVERY_END and walk.exits.size > 1 else 0
 
     cdef int _separate_odd_exits(self, Vec[Entry]* exits, TokenPartition* result) except -1 nogil:
-        """Stores the exits in `result`. If most of them share one offset, the others go to `odd_exits`.
+        """Stores the exits in `result.exits`. But if they are many, and a large majority has the same offset, those at
+        other offsets go to `result.odd_exits`.
 
-        The terminal /[a-z]/ passes on nearly all tokens at offset 1. So does /-?[a-z]/, which adds a few at offset 2.
-        With those few set apart, both give the same large suffix set, and all later work on that set is shared.
+        Under /[a-z]/, a great many tokens exit at offset 1. Under /-?[a-z]/ the same ones do, and a few more at offset
+        2. With those few set apart, both give the same large suffix set, and all later work on it is shared.
         """
         cdef Vec[Entry] odd
         cdef Entry entry
@@ -279,10 +288,10 @@ cdef class TokenTables(TableOwner):
         return 0
 
     cdef TokenSetId caught_by(self, StateId guard) except -1 nogil:
-        """Returns the tokens that make the guard match again, and those that end while it still could.
+        """Returns the tokens within which the guard matches again, and those at whose end it still could.
 
-        It is safe to remove the second kind too from the mask of the guarded configuration. The configuration that
-        stayed inside the guard's terminal is still live after those tokens, and allows them.
+        The first kind breaks the guard: its terminal should have been longer. The second kind may be removed from the
+        guarded configuration's mask too, because the configuration that stayed inside that terminal allows them.
         """
         cdef TokenSetId tokens = self.caught.get(guard)
         if tokens != UNKNOWN:

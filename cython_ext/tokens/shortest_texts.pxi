@@ -1,19 +1,23 @@
 # Finds the shortest text that completes a regex state. Among texts of that length it takes the one whose characters are
 # most preferred (see `CharClasses.prefers`). For /[0-9]{2,}px/ the text is two digits and then "px". A state is
-# *complete* if it matches and an ending need not write any more of it; see `is_complete` in regex/extensions.pxi.
+# *complete* if it matches. The exception is a *closing* state, such as that of a lazy string, which nearly any text
+# could extend: it may have to go on to a nearby match that nothing can extend (see regex/extensions.pxi).
 #
-# The text depends only on the state's language. So a text that was found for a state without its limits on counts (see
-# regex/counters.pxi) also holds for the state itself. The exception is a state that may have to go on past a match
-# (`is_closing` in regex/extensions.pxi), and such a state never has its limits removed.
+# Except for a closing state, the text depends only on the state's language. So the text of /[a-z]+!/ is also that of
+# /[a-z]{1,500}!/, and regex/counters.pxi may drop such a limit. It never drops the limits of a closing state.
 
 cdef enum:
-    MOST_RESTARTS = 4  # After this many depth-first passes, a best-first search finds the text's exact length.
-    WORTH_KEEPING = 64  # A text that took a search is cached if the search wrote at least this many characters.
+    # `_write_by_search` makes depth-first passes with a growing limit on length. Before the pass with this number, it
+    # finds the exact length by a best-first search.
+    MOST_RESTARTS = 4
+    WORTH_KEEPING = 64  # `_write_by_search` caches a text if its own path has at least this many characters.
 
 cdef struct PathEntry:
     StateId state
-    int block  # the last block of characters that was tried from this state
-    int least_bound  # the lowest bound on the remaining length, among the successors that proved too long
+    int block  # the block of characters that is being tried from this state; 0 before the first
+    # Among this state's successors that did not fit in the limit on length: the lowest of the lower bounds on the
+    # length of their texts. ENDLESS if there was none yet.
+    int least_bound
 
 
 cdef struct KeptText:
@@ -24,15 +28,15 @@ cdef struct KeptText:
 cdef struct OpenState:
     # An item in the queue of the best-first search. The lowest estimate comes first, and then the lowest `left`.
     int estimate  # a lower bound on the length of a text that passes through the state
-    int left  # the part of the estimate that comes after the state
+    int left  # a lower bound on the characters that are still needed after the state; part of `estimate`
     StateId state
 
 
 @cython.final
 cdef class ShortestTexts:
     cdef Regexes regexes
-    cdef Map[int] better_bounds  # keyed by state: a lower bound on its text's length that improves on `shortest`
-    cdef Map[KeptText] kept  # the text of each state along a long text, so that later searches can stop at that state
+    cdef Map[int] better_bounds  # keyed by state: a lower bound on its text's length, learned in a search
+    cdef Map[KeptText] kept  # keyed by state: its text, for the states along a long text that a search has found
     cdef Arena arena
 
     def __init__(self, Regexes regexes):
@@ -68,7 +72,8 @@ cdef class ShortestTexts:
     cdef int _write_by_operands(self, StateId state, Vec[uint8_t]* text) except -1 nogil:
         """Builds the text from the texts of the state's operands, which unlike a search makes no new states.
 
-        Returns ENDLESS if the operands do not determine the text.
+        Returns the length in characters, or ENDLESS if this method cannot build the text. The caller must then discard
+        whatever was appended.
         """
         cdef Node node = self.regexes.nodes[state]
         cdef Vec[StateId] operands
@@ -135,9 +140,11 @@ cdef class ShortestTexts:
         return max(self.regexes.nodes[state].shortest, self.better_bounds.get(state), 1)
 
     cdef int _write_by_search(self, StateId origin, Vec[uint8_t]* text) except -1 nogil:
-        """Searches by iterative deepening: it tries the preferred characters first, within a growing limit on length.
+        """Appends the state's shortest text, and returns its length in characters. Unless the text is cached, it
+        searches depth first, the preferred characters first, within a limit on length that grows with each pass.
 
-        A state that cannot be completed within the limit gets a higher lower bound, so no failure is repeated.
+        A state that cannot be completed within the limit gets a higher bound in `better_bounds`, so that it is not
+        tried again with as few characters left.
         """
         cdef Vec[PathEntry] path
         cdef PathEntry* top
@@ -175,7 +182,8 @@ cdef class ShortestTexts:
             if target == DEAD:
                 continue
             bound = self._lower_bound(target)
-            # A cached target needs no further search. Nor does the rest of a JSON string, once its escape has ended.
+            # In two cases `write` supplies the target's text, which ends the search if it fits: that text is cached, or
+            # the search began inside a JSON escape such as `\u00`, and the escape is now over.
             if path.size + bound <= limit and (
                 self.kept.has(target) or is_escape and self.regexes.nodes[target].kind != JSON_ESCAPE
             ):
@@ -205,10 +213,11 @@ cdef class ShortestTexts:
         return 0
 
     cdef int _raise_bounds(self, StateId origin) except -1 nogil:
-        """Finds the exact length of the state's text by an A* search, and raises the bounds of the states on the way.
+        """Finds the length of the origin's text by an A* search, and uses it to raise `better_bounds` for the states
+        that the search expanded. The next depth-first pass then starts with the right limit.
 
-        Deepening by one character at a time takes quadratic time where the first bound is poor. An example is a
-        quotation from a long text, where the quotation must contain a digit.
+        Raising the limit by one character per pass takes quadratic time where the first bound is far too low. An
+        example is "any excerpt of this long text that has a digit", when the next digit is far away.
         """
         cdef Vec[OpenState] queue
         cdef Vec[StateId] expanded

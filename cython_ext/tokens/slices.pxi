@@ -4,38 +4,40 @@
 # A *slice* is the set of tokens that consist only of some given uniform characters. The state after such a token
 # follows from the token's length: in /[a-z]{0,5}!/, a token of lower-case letters is inside if it has at most five.
 #
-# Every other token belongs to a *slice remainder*, which is a subtree of the trie that begins at the token's first
-# character outside the slice, such as the `!` of `ab!`. Only the remainders are walked, and only those whose first
-# character the state could read.
+# The other tokens are grouped into *slice remainders*. A remainder is a subtree of the trie that begins at its tokens'
+# first character outside the slice, such as the `!` of `ab!`. Only the remainders are walked, and only those whose
+# first character the state could read.
 
 cdef extern from *:
     ctypedef int SliceId "ID(Slice)"
 
 cdef enum:
     WORTH_A_SLICE = 26  # the fewest uniform ASCII characters for which a slice is used
-    SEVERAL_STATES = -2  # as a target: the slice's characters do not all lead to the same state
+    SEVERAL_STATES = -2  # in place of a target state: the characters in question lead to different states
 
 
 cdef struct SliceChars:
     AsciiSet ascii
     int non_ascii_kinds
-    # Whether the slice includes tokens that end inside a character. With costs it does not, since they cost more.
+    # Whether the slice includes tokens that end inside a UTF-8 character. It does only if it has all non-ASCII
+    # characters and no costs are wanted, since such a token costs more than others of its length.
     bint has_unfinished
-    # ROOT, or a child of the root. In that case each token has the child's character first, and then uniform ones.
+    # Normally ROOT. If it is a child of the root, the slice has only tokens that begin with that child's character and
+    # go on with uniform ones, as ` the` does after a space. masks/runs.pxi uses such slices.
     TrieNodeId lead
     int padding  # Records are compared as bytes, so no byte may be left unset.
 
 
 cdef struct SliceRemainder:
-    int first_byte  # the first byte of the character that is not in the slice
-    int length, offset  # the length of the uniform text before that character, in characters and in bytes
+    int first_byte  # the first byte of the character at which the remainder's tokens leave the slice
+    int length, offset  # the length of the tokens' text before they leave the slice, in characters and in bytes
     int padding  # Records are compared as bytes, so no byte may be left unset.
     Entry entry  # the subtree of the trie (see suffix_sets.pxi)
 
 
 cdef struct Slice:
     TokenSetId tokens  # UNKNOWN until `_cut` has computed the slice
-    int longest  # an upper bound on the number of the slice's characters that a token begins with
+    int longest  # No token begins with more of the slice's characters in a row than this.
     Span[SliceRemainder] remainders  # sorted by first byte, and then by length
 
 
@@ -48,13 +50,14 @@ cdef struct SliceCut:
 
 cdef struct SliceStep:
     StateId target  # the state after any one of the slice's characters, or DEAD, or SEVERAL_STATES
-    ByteSet live_bytes  # the bytes that the state before this step can read
+    ByteSet live_bytes  # the bytes that may come next in the state before this step, perhaps with some extra
 
 
 cdef struct Chain:
-    # The states after 0, 1, 2... of a slice's characters, until the state dies or no token has more such characters.
+    # The states that 0, 1, 2... of a slice's characters lead to from one state. The list stops before DEAD, or at the
+    # most such characters that a token can begin with (`Slice.longest`).
     Vec[StateId] states
-    ByteSet live_bytes  # the bytes that any of the states can read
+    ByteSet live_bytes  # the bytes that may come next in any of `states`, perhaps with some extra
     bint matches  # whether any state after the first one matches
 
 
@@ -89,7 +92,9 @@ cdef class Slices:
         self.up_to_length.release()
 
     cdef int take(self, Walk* walk, StateId state, Vec[SetWithCost]* inside) except -1 nogil:
-        """Does the work of a walk over every token by means of a slice. Returns False if no slice suits the state."""
+        """Runs the state over the whole vocabulary by means of a slice. The slice's inside tokens are appended to
+        `inside`, and the results for all other tokens go to `walk`. Returns False, and adds nothing, if no slice
+        suits."""
         if count_bytes(first_bytes_of(self.regexes, state)) < WORTH_A_SLICE:
             return False
         cdef const UniformChars* uniform = uniform_chars_of(self.regexes, state)
@@ -100,7 +105,8 @@ cdef class Slices:
         if not self._find_chain(index, state, &chain):
             return False
         cdef bint has_exits = chain.matches and not walk.how & NO_EXITS_WANTED
-        # Each match within a token could be an exit, which a slice cannot report. And `Trie.lengths` stops at TALL.
+        # If the terminal can end after some of the slice's characters, tokens may exit there, and a slice cannot report
+        # exits. Nor can it tell token lengths apart from TALL (255) up, where `Trie.lengths` is capped.
         if has_exits or chain.states.size > TALL:
             return False
         self._add_by_length(index, chain.states.view(), walk.how & WITH_COSTS, inside)
@@ -116,9 +122,10 @@ cdef class Slices:
         return index
 
     cdef int _counts(self, StateId state) except -1 nogil:
-        """Whether the state seems to count characters: its uniform characters do not lead it into a loop at once.
+        """Guesses whether the state counts characters, as /[a-z]{0,30}/ does. The guess is no if the state loops on its
+        uniform characters, or one or two of them lead to a state that does.
 
-        If it does not count, few states would share its slice, and computing a slice takes as long as a walk.
+        A slice takes as long to compute as one walk, so it pays only if many states share it, as the counts do.
         """
         cdef StateId target
         cdef int _
@@ -130,7 +137,8 @@ cdef class Slices:
         return uniform_chars_of(self.regexes, state).target != state
 
     cdef int _find_chain(self, SliceId index, StateId state, Chain* chain) except -1 nogil:
-        """Fills `chain`. Returns False if some state on the way does not treat all the slice's characters alike."""
+        """Fills `chain` with the states that 0, 1, 2... of the slice's characters lead to from `state`. Returns False
+        if from one of them the slice's characters do not all lead to the same state."""
         cdef SliceStep step
         chain.live_bytes, chain.matches = no_bytes(), False
         while state != DEAD and chain.states.size <= self.slices[index].longest:
@@ -210,9 +218,10 @@ cdef class Slices:
     cdef int _cut_below(
         self, SliceCut* cut, TrieNodeId index, SliceRemainder place, int depth, PartialChar partial
     ) except -1 nogil:
-        """Sorts the tokens at and below a node into the slice's ranges and its remainders.
+        """Adds each token at or below a node to `cut.ranges` if it is in the slice, and otherwise to `cut.remainders`.
 
-        `place` holds the length of the whole characters so far, and the first byte of any unfinished character.
+        `place` has the length of the whole characters down to the node, in characters and in bytes. If the node is
+        inside a character, `partial` has that character so far, and `place` has its first byte.
         """
         cdef const TrieNode* node = &self.trie.nodes[index]
         cdef PartialChar after

@@ -2,25 +2,30 @@
 # except for a few tokens. The common state is then its *stand-in*: the stand-in's partition is reused, and only the
 # tokens that differ are walked. There are three cases.
 #
-# - "Any key but these" is a new state for each object of a schema. It differs from "any key" only on a token that can
-#   hold a forbidden key and its quote.
-# - /(\w+ ){1,40}/ is a new state after each word. It differs from /(\w+ )+/ only on a token of over 40 characters.
-# - A JSON string with a pattern and `minLength` is a new state after each character. It differs from the same without
-#   the minimum only on a token that has a quote.
+# - `find_loop`: "any key except these" is a new state for each object of a schema. It differs from "any key" only on
+#   the few tokens that follow the text of a forbidden key.
+# - `find_unlimited`: /(\w+ ){1,40}/ is a new state after each word. While n words are left, it can differ from the same
+#   state without the limit only on a token of over n characters.
+# - `find_other_minimum`: a JSON string with a pattern and `minLength` is a new state after each character. Apart from
+#   costs, it differs from the same state without the minimum only on a token that has a quote.
 
 cdef enum:
-    WORTH_A_STAND_IN = 48  # A state with fewer possible first bytes is quicker to walk than to compare.
-    WORTH_REMOVING_LIMITS = 24  # the same threshold, for a stand-in without limits
-    LEAST_REACH = 12  # in characters. With a lower reach, too many tokens would have to be compared.
-    NEARLY_ALL = 80  # A state with this many uniform ASCII characters is served better by a slice.
+    WORTH_A_STAND_IN = 48  # `find_loop` skips a state with fewer possible first bytes, which is quick to walk.
+    WORTH_REMOVING_LIMITS = 24  # `find_unlimited` skips a state with fewer possible first bytes.
+    # `find_unlimited` needs a stand-in that is sure to behave as the real state does for at least this many characters.
+    # All longer tokens have to be compared.
+    LEAST_REACH = 12
+    # `find_unlimited` may leave a state with at least this many uniform ASCII characters to a slice (see slices.pxi),
+    # which is quicker for it.
+    NEARLY_ALL = 80
     DIFFERING_SHARE = 16  # A stand-in is of use only if at most one token in this many differs.
 
 
 cdef struct Mismatch:
-    # The tokens that a state and its stand-in treat differently.
+    # The tokens that a state and its stand-in may treat differently, and that have to be walked with the real state.
     bint with_costs
     int spare_tokens  # how many more tokens may differ before the stand-in is given up
-    Vec[Entry] entries  # the subtrees that differ, at offset 0 and in the trie's order
+    Vec[Entry] entries  # the subtrees of those tokens, as entries (see suffix_sets.pxi) at offset 0, in trie order
 
 
 cdef inline void begin_comparison(Trie trie, bint with_costs, Mismatch* found) noexcept nogil:
@@ -29,16 +34,17 @@ cdef inline void begin_comparison(Trie trie, bint with_costs, Mismatch* found) n
 
 
 cdef int add_difference(Trie trie, TrieNodeId node, int depth, Mismatch* found) except -1 nogil:
-    """Notes that the tokens below the node differ. Returns whether few enough tokens differ so far."""
+    """Adds the node's subtree to the tokens that differ. Returns whether those are still few enough for a stand-in."""
     found.spare_tokens -= trie.nodes[node].stop - trie.nodes[node].start
     found.entries.push(make_entry(trie.first_byte_of(node), node, 0, depth))
     return found.spare_tokens >= 0
 
 
-# The state without its limits on counts
+# One kind of stand-in: the state without its upper limits on counts
 
 cdef StateId find_unlimited(Walker walker, StateId state, bint with_costs, Mismatch* found) except -1 nogil:
-    """Returns the state without its high limits, or DEAD if that is no use as a stand-in."""
+    """Returns a stand-in that is the state without its high limits on counts, such as the 40 of `{1,40}` (see
+    regex/counters.pxi), and lists in `found` the tokens that differ. Returns DEAD if that is not worthwhile."""
     cdef Unlimited unlimited
     if not walker.regexes.nodes[state].flags & HIGH_LIMIT or walker.regexes.nodes[state].kind == MID_CHAR:
         return DEAD
@@ -48,7 +54,8 @@ cdef StateId find_unlimited(Walker walker, StateId state, bint with_costs, Misma
     if unlimited.state == state or unlimited.reach < LEAST_REACH:
         return DEAD
     cdef const UniformChars* uniform = uniform_chars_of(walker.regexes, state)
-    if count_ascii(uniform.ascii) >= NEARLY_ALL and uniform.reach == unlimited.reach:  # A slice is quicker then.
+    # Nearly every character counts towards the limit, as under `maxLength`. A slice is quicker then (see slices.pxi).
+    if count_ascii(uniform.ascii) >= NEARLY_ALL and uniform.reach == unlimited.reach:
         return DEAD
     begin_comparison(walker.trie, with_costs, found)
     if not compare_long_tokens(walker, ROOT, 0, MidChar(state, NO_PARTIAL), unlimited, found):
@@ -59,8 +66,11 @@ cdef StateId find_unlimited(Walker walker, StateId state, bint with_costs, Misma
 cdef int compare_long_tokens(
     Walker walker, TrieNodeId index, int depth, MidChar one, Unlimited other, Mismatch* found
 ) except -1 nogil:
-    """Compares the two states on the tokens below a node that are longer than `other.reach`, which counts from there.
-    Returns whether few enough tokens differ."""
+    """Adds to `found` the subtrees below a node on which the real state `one` and its stand-in `other` differ. Returns
+    False as soon as too many tokens differ.
+
+    The two are sure to agree for the next `other.reach` characters, so tokens that end within those are skipped.
+    """
     cdef const TrieNode* node = &walker.trie.nodes[index]
     cdef Unlimited after_other
     cdef MidChar after
@@ -69,7 +79,8 @@ cdef int compare_long_tokens(
     if node.height <= other.reach and node.height < TALL:
         return True
     without_limits(walker.regexes, one.state, HIGH_LIMIT, found.with_costs, &after_other)
-    # The reach may not have shrunk: the letters inside a word do not use up a limit on the number of words.
+    # Each byte on the way here took one off `other.reach`, but may not have used up any of the limit: a letter inside a
+    # word does not count towards a limit on words. So take the current state's own reach if that is higher.
     if after_other.state == other.state:
         other.reach = max(other.reach, after_other.reach - (one.partial != NO_PARTIAL))
     walker.regexes.work.spend(node.children)
@@ -90,7 +101,11 @@ cdef int compare_long_tokens(
 
 
 cdef int ends_alike(Walker walker, TrieNodeId node, MidChar one, StateId other, bint with_costs) except -1 nogil:
-    """Whether a token that ends at this node is treated alike by the real state `one` and the unlimited `other`."""
+    """Whether the real state `one` and its stand-in `other`, both after the bytes down to this node, agree there.
+
+    Between characters, both must be live, and both or neither must match. If a token ends at the node, `one` must be
+    able to finish any partial character, and with `with_costs` their costs must be equal.
+    """
     cdef Completion own, others
     if one.state == DEAD or not one.partial:
         return end_alike_here(walker.completions, one.state, other, with_costs and walker.trie.is_token(node))
@@ -104,12 +119,14 @@ cdef int ends_alike(Walker walker, TrieNodeId node, MidChar one, StateId other, 
     return not with_costs or own.cost == others.cost
 
 
-# The state with another minimum length. Its costs differ for every token, so this serves only without them.
+# Another kind of stand-in: the state with a lower minimum length. That changes the cost of finishing the terminal, so
+# it serves only for partitions without costs.
 
 cdef StateId find_other_minimum(Walker walker, StateId state, Mismatch* found) except -1 nogil:
     cdef int least = minimum_length_of(walker.regexes, state)
     begin_comparison(walker.trie, False, found)
-    if least > walker.regexes.longest_token + 1:  # No token is long enough to meet either minimum.
+    # No token can reach a minimum above the longest token's length, so the lowest such minimum stands in for all.
+    if least > walker.regexes.longest_token + 1:
         return with_minimum_length(walker.regexes, state, walker.regexes.longest_token + 1)
     if least == 0 or walker.regexes.nodes[first_link(walker.regexes, state).first].kind != JSON_BODY:
         return DEAD
@@ -119,7 +136,7 @@ cdef StateId find_other_minimum(Walker walker, StateId state, Mismatch* found) e
 
 
 cdef int list_quoted_tokens(Trie trie, TrieNodeId index, int depth, Mismatch* found) except -1 nogil:
-    """Lists the subtrees of the tokens that have a quote. Returns whether there are few such tokens."""
+    """Adds to `found` the tokens that have a quote below the node. Returns whether `found` is still small enough."""
     cdef const TrieNode* node = &trie.nodes[index]
     cdef int child
     if has_ascii(node.ascii_below, c'"'):
@@ -131,10 +148,11 @@ cdef int list_quoted_tokens(Trie trie, TrieNodeId index, int depth, Mismatch* fo
     return found.spare_tokens >= 0
 
 
-# The state that most characters lead to
+# A third kind of stand-in: the state that most characters lead to, as "any key" is for "any key except these"
 
 cdef StateId find_loop(Completions completions, StateId state, bint with_costs, Mismatch* found) except -1 nogil:
-    """Returns the state that most characters lead to, if it loops on them and differs on few tokens. Otherwise DEAD."""
+    """Tries as a stand-in the state that a typical character (`char_of_largest_block`) leads to, if that state loops on
+    the character. Returns it and lists in `found` the tokens that differ, or returns DEAD if it does not suit."""
     if completions.regexes.nodes[state].kind == MID_CHAR:
         return DEAD
     cdef const CharPartition* partition = transitions_of(completions.regexes, state).partition
@@ -149,7 +167,8 @@ cdef StateId find_loop(Completions completions, StateId state, bint with_costs, 
 
 
 cdef int char_of_largest_block(const CharPartition* partition) noexcept nogil:
-    """A character of the block that has the most printable ASCII. Block 0, which nothing matches, does not count."""
+    """Returns a character of the block with the most printable ASCII characters, or 0 if there is none. Block 0, which
+    holds the characters that the state cannot read, is left out."""
     cdef int[129] sizes
     cdef int code, usual = 0
     memset(sizes, 0, sizeof(sizes))
@@ -163,7 +182,11 @@ cdef int char_of_largest_block(const CharPartition* partition) noexcept nogil:
 cdef int compare_below(
     Completions completions, TrieNodeId index, int depth, StateId one, StateId other, Mismatch* found
 ) except -1 nogil:
-    """Compares the two states on the tokens below a node. Returns whether few enough tokens differ."""
+    """Adds to `found` the subtrees below a node on which the real state `one` and its stand-in `other` may differ.
+
+    Returns False if too many tokens differ. It also does so at a non-ASCII child, unless all non-ASCII characters lead
+    both states to one and the same state.
+    """
     cdef const TrieNode* node = &completions.trie.nodes[index]
     cdef Transitions* moves
     cdef Transitions* other_moves
@@ -175,7 +198,7 @@ cdef int compare_below(
     completions.regexes.work.spend(node.children)
     for child in range(node.first_child, node.first_child + node.children):
         label = completions.trie.labels[child]
-        if label >= 128:  # The children are sorted, so this check covers all the later ones.
+        if label >= 128:  # The children are sorted by byte, so the rest are non-ASCII too, and are checked at once.
             after_one = target_beyond_ascii(completions.regexes, one)
             return after_one != SEVERAL_STATES and after_one == target_beyond_ascii(completions.regexes, other)
         after_one = live_successor(completions.regexes, one, moves, moves.partition.block_of_ascii[label])

@@ -5,15 +5,16 @@
 # to terminal.
 #
 # A suffix set is stored as a sorted list of *entries*. An entry is a subtree of the token trie, with one offset for all
-# its tokens. The offset is less than the depth of the subtree's root, so those tokens all have the same next byte.
+# its tokens. The offset is less than the depth of the subtree's root, so those tokens all have the same next byte. (One
+# entry of EVERY_TOKEN is only a placeholder; see `prepare`.)
 
 cdef extern from *:
     ctypedef int SuffixSetId "ID(SuffixSet)"
     ctypedef int EntryListId "ID(EntryList)"
 
-# From its high bits down, an entry holds: the byte at its offset (8 bits), so that entries sort by that byte; the flag
-# of `without_descendants` (1 bit); its node (31 bits); and its offset and its node's depth (11 bits each, which is
-# enough for MAX_TOKEN_BYTES).
+# From its high bits down, an entry holds: its tokens' next byte (8 bits), so that entries sort by that byte; a flag
+# that limits it to the tokens that end exactly at its node (1 bit); its trie node (31 bits); and its offset and its
+# node's depth (11 bits each, which is enough for MAX_TOKEN_BYTES).
 ctypedef int64_t Entry
 
 cdef enum:  # suffix sets with fixed ids
@@ -65,7 +66,7 @@ cdef int sort_entries(Vec[Entry]* entries) except -1 nogil:
 
 cdef struct SuffixSet:
     EntryListId entries
-    ContextId context  # the context that the previous terminal left, if terminals carry contexts; else NO_CONTEXT
+    ContextId context  # what the previous terminal left, in a grammar that carries contexts; else NO_CONTEXT
 
 
 @cython.final
@@ -75,7 +76,7 @@ cdef class SuffixSets:
     cdef Interner[Entry] entry_lists
     cdef Numbering[SuffixSet] suffix_sets
     cdef Vec[ByteSet] next_bytes  # for each suffix set, the bytes that its suffixes begin with
-    cdef Map[SuffixSetId] supersets  # for some suffix sets, a larger one that has all the same entries
+    cdef Map[SuffixSetId] supersets  # keyed by suffix set: a larger set that includes all its entries, if one was noted
 
     def __init__(self, Trie trie, Workspace work):
         self.trie, self.work = trie, work
@@ -98,7 +99,9 @@ cdef class SuffixSets:
         self.of_entries(&entries)  # NO_SUFFIXES
         for child in range(1, 1 + self.trie.nodes[ROOT].children):
             entries.push(make_entry(self.trie.labels[child], child, 0, 1))
-        entries.push(make_entry(NAMED_TOKEN, ROOT, 0, 0))  # Named tokens can begin here, though no state reads them.
+        # This placeholder holds no tokens that a regex state would read. It puts NAMED_TOKEN into the set's
+        # `next_bytes`, so that a terminal that is a named token counts as able to begin here.
+        entries.push(make_entry(NAMED_TOKEN, ROOT, 0, 0))
         return self.of_entries(&entries)  # EVERY_TOKEN
 
     cdef inline Span[Entry] entries_of(self, SuffixSetId suffixes) noexcept nogil:
@@ -125,7 +128,8 @@ cdef class SuffixSets:
     cdef int note_if_subset(self, SuffixSetId part, SuffixSetId whole) except -1 nogil:
         """Records `whole` in `supersets` if it has all the entries of `part`, and more.
 
-        That is common where a terminal can end anywhere and follow itself: each repetition only loses entries.
+        That is common for the exits of a terminal that can end anywhere and follow itself, such as /[a-z]+/ in a list:
+        the exits of each repetition are a subset of those of the one before.
         """
         cdef Span[Entry] entries = self.entries_of(whole)
         cdef Entry entry

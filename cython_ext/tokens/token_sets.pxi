@@ -1,13 +1,13 @@
 # Sets of tokens, from which masks are written. A set is either a *leaf*, which holds bits, or a *union* of other sets.
 #
-# A set that has bits of its own is *flat*. A leaf is always flat, and a union is flattened once it has been used a few
-# times. The bits are a *dense mask*, which covers the whole vocabulary and is shared among sets, plus a short list of
-# extra 32-bit words. For example, "the body of a string, or `",`" is the dense mask of a string's body plus one word.
-# So most masks take one copy and a few ORs to write, and little memory to keep.
+# A set that has bits of its own is *flat*. A leaf is always flat, and a union is flattened on request or once it has
+# been used a few times. The bits are at most one *dense mask*, which covers the whole vocabulary and is shared among
+# sets, plus a short list of extra 32-bit words. For example, "the body of a string, or `",`" is the dense mask of a
+# string's body plus one word. So most masks take one copy and a few ORs to write, and little memory to keep.
 #
-# Each member of a union has a cost. A token's cost is the sum of the costs on the path down to its leaf, or the lowest
-# such sum if there are several paths. The cost is a number of tokens that is enough to end the text after that token.
-# Without a token budget every cost is 0.
+# Each member of a union has a cost. A token's cost in a set is the sum of the costs on the path down to its leaf, or
+# the lowest such sum if there are several paths. It counts the tokens that are enough to finish something after that
+# token, such as the terminal or the whole text. In sets that are made without a token budget, every cost is 0.
 
 cdef extern from *:
     ctypedef int TokenSetId "ID(TokenSet)"
@@ -37,9 +37,9 @@ cdef struct Word:
 cdef struct TokenSet:
     Span[SetWithCost] members  # A leaf has none.
     int highest_cost  # an upper bound on the cost of any token in the set
-    int uses  # how often the set has been used; counted only until it is flat
+    int uses  # how often `use` has been called for the set; counted only until the set is flat
     DenseId dense  # or NO_DENSE
-    int word_count  # UNKNOWN until the set is flat
+    int word_count  # the length of `words`; UNKNOWN until the set is flat
     Word* words
 
 
@@ -49,7 +49,9 @@ cdef struct RecentUnion:
 
 
 cdef struct TokenRange:
-    # A range of `Trie.order`. Each of its tokens leads to a regex state that has this completion.
+    # The tokens from `start` up to `stop` in `Trie.order`. In a walk with costs, `completion` holds the cost of
+    # finishing the terminal after any one of them and, for a lexeme, the state in which it then ends. Otherwise it is
+    # (0, DEAD).
     Completion completion
     int start, stop
 
@@ -71,7 +73,7 @@ cdef class TokenSets:
     # A small cache of unions, indexed by hash. Most unions are made only once, so a table of all of them would cost a
     # cache miss for each and seldom find anything.
     cdef RecentUnion recent[RECENT_UNIONS]
-    cdef Map[TokenSetId] old_unions  # keyed by the hash of their members; see `unite`
+    cdef Map[TokenSetId] old_unions  # unions whose members were all old when `unite` made them, keyed by their hash
     cdef Map[TokenSetId] differences  # the results of `without`, keyed by its two operands
     cdef Map[TokenSetId] dense_leaves  # keyed by dense mask: the leaf that has exactly those bits
     cdef Map[DenseId] dense_forms  # keyed by token set: all its bits as one dense mask
@@ -156,7 +158,7 @@ cdef class TokenSets:
     # Making sets from other sets
 
     cdef TokenSetId unite(self, Vec[SetWithCost]* members) except -1 nogil:
-        """Returns the union of `members`. It reorders and overwrites that vector."""
+        """Returns the union of `members`, with their costs. The vector `members` is reordered and overwritten."""
         cdef SetWithCost member
         cdef TokenSetId previous = NO_TOKENS
         cdef int kept = 0, highest = 0
@@ -172,8 +174,8 @@ cdef class TokenSets:
         cdef Span[SetWithCost] listed = members.view().between(0, kept)
         if recent.hash == <uint32_t>hash and self._has_members(recent.tokens, listed):
             return recent.tokens
-        # A union of old sets may have been made long ago. Only such unions go into the full index, whose every lookup
-        # is a cache miss. The members are sorted, so `previous` is the newest.
+        # If even the newest member (`previous`, since they are sorted) is old, the same union may have been made so
+        # long ago that `recent` has lost it. Only such unions use the table `old_unions`, where a lookup is slow.
         cdef bint is_old = self.sets.size - previous > RECENT_UNIONS
         cdef TokenSetId known = self.old_unions.get(hash >> 1) if is_old else UNKNOWN
         if known != UNKNOWN and self._has_members(known, listed):
@@ -195,8 +197,8 @@ cdef class TokenSets:
     cdef TokenSetId within(self, Span[SetWithCost] members, int slack) except -1 nogil:
         """Returns the set of the members' tokens whose cost is at most `slack`.
 
-        A union is always newer than its members. So if the newest set is taken first, each set is expanded only once,
-        when its lowest cost is already known.
+        The search goes down through the unions, the newest set first. A union is always newer than its members, so each
+        set is expanded only once, when the cheapest path to it is already known.
         """
         cdef Vec[Reached] todo
         cdef Vec[SetWithCost] kept
@@ -222,7 +224,7 @@ cdef class TokenSets:
                 members = self.sets[opened.tokens].members
 
     cdef TokenSetId without(self, TokenSetId tokens, TokenSetId unwanted) except -1 nogil:
-        """Returns `tokens` minus `unwanted`. The result has no costs, so apply `within` first."""
+        """Returns `tokens` minus `unwanted`. The result may lose the costs, so under a budget call `within` first."""
         if tokens == NO_TOKENS or unwanted == NO_TOKENS:
             return tokens
         cdef TokenSetId result = self.differences.get(key_of(tokens, unwanted))
@@ -242,7 +244,8 @@ cdef class TokenSets:
         return result
 
     cdef int add_without(self, SetWithCost whole, TokenSetId unwanted, Vec[SetWithCost]* members) except -1 nogil:
-        """Like `without`, but keeps the costs: it appends the remaining tokens to `members`, as sets with costs."""
+        """Appends to `members` some sets with costs that together hold the tokens of `whole` minus `unwanted`. Each
+        token keeps the cost that it has in `whole`."""
         cdef SetWithCost member
         if self.sets[whole.tokens].highest_cost == 0:
             return members.push(SetWithCost(self.without(whole.tokens, unwanted), whole.cost))
@@ -353,7 +356,8 @@ cdef class TokenSets:
                 return True
         return tokens.dense != NO_DENSE and has_bit(self.dense_masks[tokens.dense].data, token)
 
-    # Building a set in the workspace: either word by word in `mask_words`, or as a whole mask in `dense_words`
+    # Building a set in the workspace's scratch memory: either word by word in `mask_words`, which `_begin` clears, or
+    # as a whole mask in `dense_words`
 
     cdef inline void _begin(self) noexcept nogil:
         while self.work.touched_words.size:
@@ -363,7 +367,8 @@ cdef class TokenSets:
         self._add_word(token >> 5, <uint32_t>1 << (token & 31))
 
     cdef inline void _add_word(self, int index, uint32_t bits) noexcept nogil:
-        # To avoid a branch, the index is always written, but the list grows only if the word has just become nonzero.
+        # `touched` lists the nonzero words. To avoid a branch, the index is always written just past the list's end,
+        # but the list grows to include it only if the word has just become nonzero.
         cdef Vec[int]* touched = &self.work.touched_words
         cdef uint32_t* word = &self.work.mask_words[index]
         touched.data[touched.size] = index
@@ -371,7 +376,8 @@ cdef class TokenSets:
         word[0] |= bits
 
     cdef int _store(self, DenseId dense, TokenSet* flat) except -1 nogil:
-        """Gives `flat` the bits of `dense`, plus the words that have been added since `_begin`."""
+        """Sets the bits of `flat` to those of the dense mask (if any) plus the words added since `_begin`. If those
+        words are many, everything is merged into one dense mask."""
         cdef Span[int] touched = self.work.touched_words.view()
         cdef int i
         if touched.size > self.width // 4:
@@ -388,7 +394,7 @@ cdef class TokenSets:
         return 0
 
     cdef TokenSetId _leaf(self) except -1 nogil:
-        """Returns a leaf with the words that have been added since `_begin`."""
+        """Returns a leaf with the bits that `_add_word` has collected since `_begin`, or NO_TOKENS for no bits."""
         cdef TokenSet leaf = self.sets[NO_TOKENS]
         if self.work.touched_words.size == 0:
             return NO_TOKENS

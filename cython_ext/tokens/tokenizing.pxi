@@ -9,23 +9,24 @@ cdef enum:
 
 
 cdef struct Examples:
-    # Texts of values that all differ. Where an ending needs a new key or item, it uses one of them; see `ir.Examples`.
+    # Sample keys or items that all differ (see `ir.Examples`). Where an ending needs a key or an item that is not a
+    # duplicate, it writes one of these texts.
     Span[uint8_t]* texts
     int count
-    int needed  # This many texts are enough. Once costs are known, only that many are kept, the cheapest first.
-    bint are_names  # whether the texts are names of parameters, and not JSON values
+    int needed  # how many of the texts are enough; `find_example_costs` keeps only that many, the cheapest
+    bint are_names  # whether the texts are names of a tool's parameters, and not JSON values
 
 
 cdef struct Ending:
     # A text that finishes the output.
     Vec[uint8_t] text
     Vec[TokenId] named_tokens  # what each NAMED_TOKEN in the text stands for
-    Vec[Examples] examples  # for each EXAMPLE in the text, the values that may replace it
+    Vec[Examples] examples  # for each EXAMPLE placeholder in the text, the keys or items that may replace it
 
 
 cdef struct Tokenization:
-    # The best tokenization of one suffix of a text.
-    int tokens  # how many tokens it takes, or ENDLESS
+    # How to write one suffix of a text in the fewest tokens.
+    int tokens  # how many tokens the suffix takes, or ENDLESS if it cannot be tokenized
     TokenId first
 
 
@@ -43,7 +44,8 @@ cdef int tokenize(
 
 
 cdef int list_tokens(Trie trie, Span[uint8_t] text, Span[Tokenization] best, Vec[TokenId]* tokens) except -1 nogil:
-    """Like `tokenize`, but reads the result from `best`, which `tokenize_suffixes` has filled."""
+    """Returns the text's cost from `best`, which `tokenize_suffixes` has filled. Also appends the text's tokens, unless
+    `tokens` is NULL or the cost is ENDLESS."""
     cdef int start = 0
     while tokens and best[text.size].tokens < ENDLESS and start < text.size:
         tokens.push(best[text.size - start].first)
@@ -56,7 +58,8 @@ cdef int tokenize_suffixes(
 ) except -1 nogil:
     """Extends `best` until `best[n]` holds the best tokenization of the last n bytes, for every n up to the whole text.
 
-    If there are named tokens, `best` must be empty.
+    `named_tokens` has the token for each NAMED_TOKEN byte of the text, in order. If there are any, `best` must be empty
+    at the start.
     """
     cdef Tokenization found
     cdef TrieNodeId node

@@ -6,21 +6,21 @@
 #
 # A stop token never counts as text, even if it has bytes, as a line break does. Each request to a server can name its
 # own stop tokens, so no new trie is built for them: `with_stop_tokens` borrows the arrays of the whole vocabulary's
-# trie, and lists the stop tokens in `text_stops`. They stay in `order`, and so in token sets, and each sequence removes
-# them from its masks. Code that tokenizes a text uses `is_token`, `first_token` or `is_text`, which skip stop tokens.
+# trie, and lists the stop tokens in `text_stops`. They stay in `order`, so token sets may hold them, and each sequence
+# removes them from its masks. Code that tokenizes a text avoids them by asking `is_token` or `is_text`.
 
 cdef extern from *:
     ctypedef int TokenId "ID(Token)"
     ctypedef int TrieNodeId "ID(TrieNode)"
 
 cdef enum:
-    MAX_TOKEN_BYTES = 1024  # This limit bounds the depth of recursion, and so the C stack.
+    MAX_TOKEN_BYTES = 1024  # Walks of the trie recurse once per byte, so this limit also bounds the C stack.
     ROOT = 0  # The root is no node's child, so a lookup of a child returns ROOT for "none".
-    TALL = 255  # A height or a length is stored in one byte, where this value means "255 or more".
+    TALL = 255  # A node's height or a token's length is stored in one byte, where this means "255 or more".
     ENDS_HERE = -1  # stands for the next byte of a token that has no more bytes
 
-# Bits of `TrieNode.flags`, beside NON_ASCII_WORD and NON_ASCII_OTHER. They say what occurs below the node, and are
-# meaningful only for a node that lies between two characters.
+# Bits of `TrieNode.flags`, which also has NON_ASCII_WORD and NON_ASCII_OTHER (see regex/char_classes.pxi). The flags
+# say what occurs below the node. They are meaningful only if the node is not in the middle of a UTF-8 character.
 cdef enum:
     HAS_MALFORMED = 4  # bytes that are not valid UTF-8
     HAS_UNFINISHED = 8  # a token that ends inside a character
@@ -58,11 +58,12 @@ cdef inline bint is_whitespace(int byte) noexcept nogil:
 cdef class Trie:
     cdef int size, words  # the number of token ids, and of the 32-bit words in a mask
     cdef int longest  # the length of the longest token, in bytes
-    # Whether each byte that occurs in a token is also a token by itself. Then no text takes more tokens than bytes.
+    # Whether each byte that occurs in a text token is also a text token by itself (bytes from 0xF5 up, which UTF-8
+    # never uses, aside). Then a text that can be tokenized at all takes no more tokens than it has bytes.
     cdef bint has_every_byte
     cdef TokenId backslash  # the token `\`; UNKNOWN unless every printable ASCII character is a token by itself
     cdef Vec[uint8_t] text  # the bytes of all tokens, in the order of their ids
-    cdef Vec[int] offsets  # [size + 1] where each token starts in `text`; a token that is not text has no bytes
+    cdef Vec[int] offsets  # [size + 1] where each token starts in `text`; a special token has no bytes
     cdef Vec[TokenId] order
     cdef Vec[TrieNode] nodes
     cdef Vec[uint8_t] labels  # for each node, the byte that leads to it
@@ -70,9 +71,9 @@ cdef class Trie:
     cdef Vec[uint8_t] lengths  # [32 * words] how many characters begin in each token, at most TALL
     cdef Vec[uint32_t] pairs  # a bit for each pair of bytes that are adjacent in some token
     cdef Vec[int] alphabet  # the characters that tokens can write, as alternating starts and stops of ranges
-    cdef Vec[int] non_ascii_words  # the NON_ASCII_WORD characters that occur whole in some token, ascending
+    cdef Vec[int] non_ascii_words  # the non-ASCII \w characters that occur whole in some token, ascending
     cdef Vec[UnfinishedToken] unfinished  # the tokens that end inside a character, sorted by index in `order`
-    cdef Vec[TokenId] blank_tokens  # the tokens that consist only of `blank_bytes`
+    cdef Vec[TokenId] blank_tokens  # the tokens that have only bytes of whitespace characters (`blank_bytes`)
     cdef Vec[TokenId] text_stops  # the stop tokens that have bytes, ascending
     cdef Trie lender  # the trie whose arrays this one has borrowed, or None
 
@@ -157,7 +158,8 @@ cdef class Trie:
         return self.own_stop(&self.nodes[node]) > self._own_start(node)
 
     cdef inline TokenId first_token(self, TrieNodeId node) noexcept nogil:
-        """Returns the first token at or below the node. If `is_token` holds, the result is not a stop token."""
+        """Returns the first text token that ends at the node. If there is none, returns the first token of the node's
+        subtree, which may be a stop token."""
         if self.text_stops.size and self.is_token(node):
             return self.order[self._own_start(node)]
         return self.order[self.nodes[node].start]
@@ -172,7 +174,7 @@ cdef class Trie:
         return parent.first_child + index if index < labels.size and labels[index] == byte else ROOT
 
     cdef TokenId token_of(self, bytes text) noexcept:
-        """Returns the first token that has exactly these bytes, or UNKNOWN."""
+        """Returns the first text token that has exactly these bytes, or UNKNOWN."""
         cdef TrieNodeId node = ROOT
         cdef uint8_t byte
         for byte in text:
@@ -208,9 +210,11 @@ cdef class Trie:
         return 0
 
     cdef int _survey(self, Vec[uint8_t]* kinds, Vec[int]* non_ascii_words) except -1 nogil:
-        """Finds the alphabet, and lists the non-ASCII word characters that occur in tokens.
+        """Fills `alphabet` with the characters that text tokens can write, and `non_ascii_words` with the non-ASCII
+        word characters that occur whole in one.
 
-        For each byte of `text`, `kinds` gets the `TrieNode.flags` of the character that the byte belongs to.
+        For each byte of a text token, `kinds` gets the `TrieNode.flags` of the character that the byte belongs to, at
+        the byte's index in `text`.
         """
         cdef Vec[uint32_t] whole  # a bit for each character that occurs whole in some token
         cdef ByteSet loose = no_bytes()  # the bytes that occur in some token without the rest of their character
@@ -244,7 +248,8 @@ cdef class Trie:
         return self._find_alphabet(whole.data, &loose)
 
     cdef int _find_alphabet(self, const uint32_t* whole, const ByteSet* loose) except -1 nogil:
-        """Fills `alphabet`. Tokens can write a character if it is in `whole`, or if all its bytes are in `loose`."""
+        """Fills `alphabet` with the characters that tokens can write: those that occur whole in a token (`whole`), and
+        those whose bytes all occur in tokens as fragments of characters (`loose`)."""
         cdef uint64_t writable  # a bit for each of 64 characters that differ only in their last byte
         cdef int first, bit, shift
         cdef bint can_be_pieced
@@ -255,7 +260,8 @@ cdef class Trie:
             writable = whole[first // 32] | <uint64_t>whole[first // 32 + 1] << 32
             if can_be_pieced:
                 writable |= loose.words[CONTINUATION_WORD]
-            if writable != (~<uint64_t>0 if self.alphabet.size & 1 else 0):  # An odd size means a range is open.
+            # `alphabet` alternates starts and stops, so an odd size means that its last range has not stopped yet.
+            if writable != (~<uint64_t>0 if self.alphabet.size & 1 else 0):
                 for bit in range(64):
                     if <int>(writable >> bit & 1) != self.alphabet.size & 1:
                         self.alphabet.push(first + bit)

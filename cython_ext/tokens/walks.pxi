@@ -2,29 +2,36 @@
 # operation in making a mask, so the walk skips whatever it can.
 #
 # A token is *inside* if the state is still live at the token's end. A token on which the state dies is an *exit* if the
-# state matched somewhere on the way, since the terminal can end there. Any other token is dropped. For the state
-# /[a-z]*"/, the token `ab` is inside, `a",` is an exit at offset 2, and `a1` is dropped.
+# state matched after one or more of its bytes, since the terminal can end there. Any other token is dropped. For the
+# state /[a-z]*"/, the token `ab` is inside, `a",` is an exit at offset 2, and `a1` is dropped.
 #
 # A token that is inside is allowed already, so it is not also reported as an exit, even if the terminal could end
-# within it. Its cost may then be higher than the best possible.
+# within it. Its cost is then that of staying in the terminal, even where leaving would be cheaper.
 #
 # An `Entry` is a subtree of the trie with the offset up to which its tokens have been read (see suffix_sets.pxi).
 
 cdef enum:
     WORTH_LOOKING_AHEAD = 48  # the fewest tokens in a subtree for which a state's uniform characters are computed
-    WORTH_FINDING_SAFE = 512  # the fewest tokens in a subtree for which a state's safe characters are computed
-    FEW_MATCHES = 4  # With more matches than this on one path, exits that were reported before are skipped.
-    MANY_MORE = 16  # how many more safe characters than uniform ones make `_loops` decline its shortcut
+    # the fewest tokens in a subtree for which the walk computes a state's safe characters: those that keep the state
+    # live in any order and number
+    WORTH_FINDING_SAFE = 512
+    # If a token may leave the terminal at more offsets than this, and `Walk.may_repeat` is set, `_exit` takes the
+    # trouble to skip the exits that it has reported before.
+    FEW_MATCHES = 4
+    # In a walk without costs, a state with this many more safe ASCII characters than uniform ones does not use `_skim`.
+    # The ordinary walk is quicker for it; see `_loops`.
+    MANY_MORE = 16
 
 cdef enum:  # the flags of `Walk.how`
-    EVERY_END = 1  # The terminal may end wherever it matches, and not only at its last match.
-    # With OF_LEXEME, the same bit means this: the lexeme may be the last of a *part*, which is a whole grammar inside a
-    # composed one, and other text follows that part.
+    EVERY_END = 1  # A token exits at every offset at which the state matched. The default is only the last one.
+    # With OF_LEXEME, the bit of EVERY_END has this meaning instead: the lexeme's grammar is embedded in a composed
+    # grammar, and its text may end with this lexeme. `_exit_lexeme` then also reports exits into the text that follows.
     MAY_END_PART = 1
-    WITH_COSTS = 2  # Each range of inside tokens gets the completion of the state that those tokens lead to.
-    OF_LEXEME = 4  # The state is a LEXEME: it may end wherever the context that it leaves admits the next bytes.
-    # A lexeme's exit keeps its context's condition on the following text, even if the token already meets it. The
-    # condition decides whether a required separator may come next (see grammar/required_separators.pxi).
+    WITH_COSTS = 2  # Each range of inside tokens gets a `Completion`: the cost of finishing the terminal after them.
+    OF_LEXEME = 4  # The state is a lexeme. Exits go to `Walk.lexeme_exits`, each with the context that it leaves.
+    # A lexeme's exit keeps its context's condition on the following text, such as "no letter next", even if the token
+    # already meets it. A compact grammar needs the condition, because it allows a space only where two terminals would
+    # otherwise run together (see grammar/required_separators.pxi).
     KEEPS_CONDITION = 8
     NO_EXITS_WANTED = 16  # Nothing can follow the terminal, so no exits are collected.
     HOW_BITS = 5  # the number of bits that these flags take
@@ -47,16 +54,19 @@ cdef struct Walk:
     Vec[TokenRange] inside
     Vec[Entry] exits
     Vec[LexemeExit] lexeme_exits  # used in place of `exits` with OF_LEXEME
-    Map[uint64_t] unreported  # keyed by node and offset // 64: a bit for each offset not yet reported as an exit
-    bint may_repeat  # whether different entries may lead to the same exit
+    # For `_exit_once`, keyed by trie node and offset // 64: a bit for each of 64 offsets, which is set until the node
+    # has been reported as an exit at that offset.
+    Map[uint64_t] unreported
+    bint may_repeat  # whether two of the walked entries may give the same exit, as one token at two offsets can
     # The bytes from the root to the node that is being visited. Those before the entry's offset are not meaningful.
     uint8_t path[MAX_TOKEN_BYTES]
-    Match matches[MAX_TOKEN_BYTES + 1]  # where the state matched along `path`; methods pass the count as `matched`
+    # The offsets along `path` at which the state matched. The methods' argument `matched` says how many are in use.
+    Match matches[MAX_TOKEN_BYTES + 1]
 
 
 cdef struct SteadyStretch:
-    # After up to `length` of a state's uniform characters, the completion is known to stay the same. `last` is the
-    # furthest state that has been checked.
+    # A cached result of `_keeps_its_completion`: for up to `length` uniform characters (perhaps ENDLESS), a state leads
+    # only to states with the same `Completion` as its own. `last` is the furthest of those that has been checked.
     int length
     StateId last
 
@@ -101,7 +111,8 @@ cdef class Walker:
         return 0
 
     cdef int follow(self, Walk* walk, Entry entry, MidChar place) except -1 nogil:
-        """Reads the bytes from the entry's offset down to its node, and then walks the subtree below that node."""
+        """Runs the state in `place` over one entry's tokens, from the entry's offset on, and records in `walk` which
+        are inside and which are exits."""
         cdef TrieNodeId node = entry_node(entry)
         cdef int i, offset = entry_offset(entry), depth = entry_depth(entry), matched = 0
         walk.path[offset] = entry_byte(entry)
@@ -118,9 +129,10 @@ cdef class Walker:
         return self._visit(walk, node, depth, place, matched, has_descendants(entry))
 
     cdef int resume(self, Walk* walk, Entry entry, StateId state, int offset) except -1 nogil:
-        """Walks an entry from its last character, which begins at `offset`.
+        """Runs `state` over one entry's tokens, from the byte at `offset` on, and records the results in `walk`.
 
-        The text before that character must lead to `state`, with no exit on the way.
+        The entry's own offset is ignored. The caller must know that the bytes before `offset` lead to `state` and give
+        no exit. Only one character may lie between `offset` and the entry's node.
         """
         cdef TrieNodeId node = entry_node(entry)
         cdef int i, depth = entry_depth(entry)
@@ -136,9 +148,11 @@ cdef class Walker:
         return self._visit(walk, node, depth, place, 0, has_descendants(entry))
 
     cdef inline StateId read(self, StateId state, PartialChar* partial, int byte) except -1 nogil:
-        """Returns the state after a byte, like `step_byte`, but keeps an unfinished character in `partial`.
+        """Returns the state after a byte, or DEAD. The bytes of an unfinished UTF-8 character only collect in
+        `partial`, and the state moves on once the character is whole.
 
-        That avoids making a state for each partial character, but a dead one may go unnoticed until the character ends.
+        That avoids making a state for each partial character. But a result other than DEAD does not prove that the
+        state accepts some way to finish the character.
         """
         if self.regexes.nodes[state].only_byte:
             return step_byte(self.regexes, state, byte)
@@ -213,22 +227,25 @@ cdef class Walker:
         state = step_in_literal(self.regexes, state) if index != ROOT else DEAD
         return self._visit(walk, index, depth + 1, MidChar(state, NO_PARTIAL), 0, True) if state != DEAD else 0
 
-    # A shortcut: where a state loops on all letters, only the other nodes are visited (see non_letter_nodes.pxi).
+    # A shortcut: where letters leave a state unchanged, only the trie nodes of other characters are visited (see
+    # non_letter_nodes.pxi).
 
     cdef inline bint _loops(self, Walk* walk, StateId state, Transitions* moves) noexcept nogil:
-        """Whether the state loops on its uniform characters, and `_skim` is both correct and worthwhile for it."""
+        """Whether the state is known to loop on its uniform characters, and the shortcut `_skim` is enabled and suits
+        it. With costs, each UTF-8 continuation byte must be a token. The caller checks that the letters are uniform."""
         if not moves.uniform or moves.uniform.target != state or not self.shortcuts:
             return False
         if walk.how & WITH_COSTS:
             return self.completions.has_continuations
-        # Where many more characters are safe than uniform, the ordinary walk is faster: it skips whole subtrees of safe
-        # characters, and with them most non-letter nodes.
+        # Safe characters keep the state live in any order. Where many more are safe than uniform, the ordinary walk is
+        # faster: it skips whole subtrees of safe characters, and with them most non-letter nodes.
         return not moves.safe or count_ascii(moves.safe.ascii) < count_ascii(moves.uniform.ascii) + MANY_MORE
 
     cdef int _skim(
         self, Walk* walk, NonLetterNodes non_letters, const TrieNode* node, int depth, StateId state, int matched
     ) except -1 nogil:
-        """Walks the subtree below `node`, but visits only its non-letter nodes. All other tokens are inside.
+        """Walks the subtree at `node` for a state that loops on its uniform characters, which include the letters. It
+        jumps to the non-letter nodes whose byte is not uniform. The tokens that pass through none of them are inside.
 
         If the state matches at `node` itself, the caller must have recorded that match already.
         """
@@ -280,7 +297,8 @@ cdef class Walker:
         return add_range(&walk.inside, TokenRange(completion, start, stop))
 
     cdef int _keep_with_unfinished(self, Walk* walk, int start, int stop, StateId state) except -1 nogil:
-        """Records a range of tokens as inside. A token that ends mid-character costs one more per missing byte."""
+        """Records a range of `Trie.order` as inside, at the cost of the state's completion. A token that ends inside a
+        UTF-8 character costs one token more for each byte that the character lacks."""
         cdef Span[UnfinishedToken] unfinished = self.trie.unfinished.view()
         cdef UnfinishedToken token
         cdef Completion usual, costlier
@@ -298,7 +316,11 @@ cdef class Walker:
     # Exits
 
     cdef inline int _exit(self, Walk* walk, TrieNodeId node, int depth, int matched) except -1 nogil:
-        """Records the node's subtree as an exit at the matches on the path, after the state has died on that path."""
+        """Records the exits of the node's subtree, after the state has died on the path to the node.
+
+        The tokens exit at the last of the `matched` matches on that path, or at each of them with EVERY_END or
+        OF_LEXEME. Nothing is recorded if there was no match, or with NO_EXITS_WANTED.
+        """
         cdef int first = 0 if walk.how & (EVERY_END | OF_LEXEME) else max(matched - 1, 0)
         cdef Entry entry
         cdef Match match
@@ -315,9 +337,10 @@ cdef class Walker:
         return 0
 
     cdef int _exit_once(self, Walk* walk, TrieNodeId node, int depth, int matched) except -1 nogil:
-        """Like `_exit`, but skips the offsets at which this node has been reported before.
+        """Records the node's subtree as an exit at each match on the path, unless this method has done so before.
 
-        Otherwise a token that can be cut anywhere would give as many exits as the square of its length.
+        Under /[a-z]+/ with EVERY_END, a token of n letters and a comma can be walked from n offsets, and each of those
+        walks finds up to n exits, though only n differ in all.
         """
         cdef uint64_t unreported
         cdef int64_t key
@@ -335,15 +358,15 @@ cdef class Walker:
         return 0
 
     cdef int _exit_lexeme(self, Walk* walk, Entry entry, StateId lexeme) except -1 nogil:
-        """Records an exit of a lexeme, with the context that the lexeme leaves.
+        """Records an exit of a lexeme with the context that the lexeme leaves, unless the token rules that exit out.
 
-        That context has a condition on the following text, which the bytes down to the node often decide. If they break
-        it, the exit is dropped. If they meet it, the exit goes on without the condition, and so can join other exits in
-        one suffix set.
+        The context has a condition on the following text, such as "no letter next" after a name. If the token's bytes
+        down to the entry's node break it, the exit is dropped. If they meet it, the condition is removed (except with
+        KEEPS_CONDITION), so that the exit can join others in one suffix set.
 
-        In a composed grammar, a condition applies only to the text of its own part. So where the part may end with the
-        lexeme, there is a second exit, with NO_CONTEXT. And if the part goes on, only the next character is sure to
-        belong to it, so only that character is checked.
+        With MAY_END_PART, the lexeme's grammar is embedded in another, to whose text the condition does not apply. So
+        if the condition lets the embedded text end here, an extra exit is recorded, with NO_CONTEXT. For the usual exit
+        only the next character is checked, since the embedded text might end right after that character.
         """
         cdef ContextId context = context_after_lexeme(self.regexes, lexeme)
         cdef StateId condition = condition_of(self.regexes, context)
@@ -362,8 +385,9 @@ cdef class Walker:
             context = with_condition(self.regexes, context, ANY_TEXT)
         return walk.lexeme_exits.push(LexemeExit(context, indentation_of(self.regexes, lexeme), entry))
 
-    # A shortcut: a subtree is inside as a whole if it has only the state's uniform characters, or only its *safe*
-    # characters, which are those that keep the state live in any order and number (see regex/safe_chars.pxi).
+    # A shortcut: a subtree is inside as a whole if it has only the state's *safe* characters, which keep the state live
+    # in any order and number (see regex/safe_chars.pxi), or only as many uniform characters as the state is known to
+    # accept. A walk with costs uses only the second test, and also needs the cost to stay the same throughout.
 
     cdef inline int _holds_subtree(
         self, Walk* walk, const TrieNode* node, StateId state, Transitions* moves
@@ -377,7 +401,7 @@ cdef class Walker:
             uniform = uniform_chars_of(self.regexes, state)
         cdef int height = node.height if node.height < TALL else self.trie.longest
         if height > uniform.reach or not has_only(node, uniform.ascii, uniform.non_ascii_kinds):
-            # Safe characters lead to states with different costs, so they are of no use when costs are wanted.
+            # Safe characters keep the state live, but may change its cost, so a walk with costs cannot use them.
             if walk.how & WITH_COSTS or moves.safe or node.stop - node.start < WORTH_FINDING_SAFE:
                 return False
             find_safe_chars(self.regexes, state)
@@ -389,7 +413,8 @@ cdef class Walker:
         return self._keeps_its_completion(state, height)
 
     cdef int _keeps_its_completion(self, StateId state, int characters) except -1 nogil:
-        """Whether the state's completion keeps its cost and its end state over this many uniform characters."""
+        """Whether every state that up to `characters` uniform characters lead to has the same `Completion` (cost and
+        end state) as `state` itself."""
         cdef SteadyStretch steady = self.steady_stretches.get(state)
         cdef Completion own, later
         cdef StateId target
@@ -410,7 +435,8 @@ cdef class Walker:
 
 
 cdef inline bint has_only(const TrieNode* node, AsciiSet ascii, int non_ascii_kinds) noexcept nogil:
-    """Whether the text below the node is valid UTF-8 and has only the given characters."""
+    """Whether the tokens below the node go on only with the given characters, and with no malformed UTF-8. A token may
+    still end inside a character."""
     return not has_ascii_outside(node.ascii_below, ascii) and not (
         node.flags & (HAS_MALFORMED | (NON_ASCII_WORD | NON_ASCII_OTHER) & ~non_ascii_kinds)
     )
