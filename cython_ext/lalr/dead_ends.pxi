@@ -2,12 +2,15 @@
 #
 # A *route* is a text that finishes the output. The search for one (routes.pxi) reads the whole stack, and then no other
 # stack can share the mask. So most terminals are checked only once for each LR state, on a *sample*: a short stack with
-# that state on top. A terminal is *trusted* if the search on the sample proves no dead end, and neither the terminal
-# nor any other on the route leaves a context that keeps some terminal from beginning. After an untrusted terminal, the
-# real configurations are followed until one ends the text or begins a trusted terminal, or until none is left.
+# that state on top. A terminal is *trusted*, and taken to be no dead end, if the search on the sample proves none, and
+# both it and the terminals on the route are *harmless*: the context after each keeps no terminal from following.
+#
+# After an untrusted terminal, the real configurations are followed until one ends the text or begins a trusted
+# terminal. If none does, the terminal is a dead end. The search for a route on the real stack decides only if this
+# gives up, or if it finds a way on although the sample was a dead end.
 
 cdef enum:
-    NEARBY_CONFIGS = 200  # the most configurations that `_can_go_on` follows before it gives up
+    NEARBY_CONFIGS = 200  # `_can_go_on` gives up after following about this many configurations.
 
 
 @cython.final
@@ -46,7 +49,8 @@ cdef class DeadEnds:
     cdef int _can_go_on(self, Configuration config, int* lowest) except -2 nogil:
         """Whether the configuration can reach the end of the text, or the start of a trusted terminal.
 
-        Returns UNKNOWN if that takes too many configurations, or passes through a line break that counts columns.
+        Returns UNKNOWN if it gives up: after about NEARBY_CONFIGS configurations, or on meeting a newline terminal
+        whose indentation counts, since this search does not follow indents and dedents.
         """
         cdef Numbering[Configuration] reached
         cdef Vec[Configuration] found
@@ -67,7 +71,8 @@ cdef class DeadEnds:
         return False
 
     cdef int _begin_terminals(self, Configuration between, Vec[Configuration]* found, int* lowest) except -1 nogil:
-        """Returns True if a trusted terminal can begin or the text may end. Appends the untrusted ones to `found`."""
+        """Returns whether a trusted terminal can begin here, or the text may end. Until it meets a trusted one, it
+        appends to `found` the configuration at the start of each untrusted terminal that can begin."""
         cdef StackStateId after, before = between.parser.stack_state
         cdef Span[Candidate] candidates
         cdef Candidate candidate
@@ -94,7 +99,7 @@ cdef class DeadEnds:
             found.push(between_lexemes(context_after_lexeme(self.regexes, lexeme), after))
         return 0
 
-    # Trusted terminals. These results depend only on the LR state at the top of the stack.
+    # Trusted terminals. These results are found on samples, so of the real stack they depend only on the top LR state.
 
     cdef inline int64_t _key_by_top(self, Configuration begun) noexcept nogil:
         return key_of(begun.lexer.state, self.stacks.lr_state(begun.parser.stack_state))
@@ -116,7 +121,11 @@ cdef class DeadEnds:
         return self.routes.route(in_lexeme(begun.lexer.state, self.stacks.sample_like(begun.parser.stack_state)))
 
     cdef int _is_harmless(self, Configuration begun) except -1 nogil:
-        """Whether the context after the lexeme's completion lets every terminal begin. A line comment's does not."""
+        """Whether the context after the lexeme's completion keeps no terminal from following (see `_admits_all`).
+
+        A line comment fails if line breaks are not ignored, since only a line break can follow it. A newline terminal
+        whose indentation counts passes without a check.
+        """
         cdef int known = self.harmless.get(self._key_by_top(begun))
         if known == UNKNOWN:
             known = counts_columns(self.regexes, begun.lexer.state) or self._admits_all(
@@ -126,7 +135,9 @@ cdef class DeadEnds:
         return known
 
     cdef int _admits_all(self, ContextId context, StackStateId sample) except -1 nogil:
-        """Whether each terminal of the sample's lexer can begin in the context, at once or after an ignored one."""
+        """Whether the context's condition on the following text rules nothing out. The text must be able to end there,
+        and each terminal of the sample's lexer that could begin without the condition must be able to begin with it, at
+        once or after one ignored terminal."""
         cdef StateId condition = condition_of(self.regexes, context)
         if condition == ANY_TEXT or not self.regexes.nullable(condition):
             return condition == ANY_TEXT

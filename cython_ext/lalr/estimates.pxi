@@ -4,7 +4,7 @@
 
 cdef struct Estimate:
     int terminals  # ENDLESS if the rules cannot be finished
-    SymbolId first_terminal  # the first of those terminals, or NO_SYMBOL
+    SymbolId first_terminal  # the terminal to write first, or NO_SYMBOL if none is needed or known
 
 
 cdef struct ReachedStack:
@@ -36,9 +36,15 @@ cdef class Estimates:
         return self.known.get(self.stacks.stack_states[stack_state].stack).first_terminal
 
     cdef int _search(self, StackId origin) except -1 nogil:
-        """Runs Dijkstra's algorithm over reductions, until it meets the accepting state or a stack that is known."""
+        """Stores the estimate for `origin` in `known`, and for the stacks on its best path.
+
+        It runs Dijkstra's algorithm, in which a step finishes one kernel item of the top LR state and reduces it. It
+        stops at the accepting state or at a stack with a known estimate. If it reaches neither, the estimate is
+        ENDLESS.
+        """
         cdef Vec[ReachedStack] reached
-        cdef Vec[Ranked] queue  # ordered by the terminals so far, plus those to the end where that is known
+        # Indexes in `reached`, ranked by the terminals needed to get there, plus that stack's own estimate if known.
+        cdef Vec[Ranked] queue
         cdef Set settled
         cdef Estimate rest = Estimate(UNKNOWN, NO_SYMBOL)
         cdef LrItem item = LrItem(Reduction(NO_SYMBOL, 0), 0, NO_SYMBOL)

@@ -15,8 +15,8 @@ cdef extern from *:
 
 cdef struct Outcome:
     int terminal
-    SymbolId symbol  # or IGNORED
-    StateId spelling  # what the terminal's text must also match to yield this symbol, such as a keyword
+    SymbolId symbol  # the symbol that the parser is fed, or IGNORED for an ignored terminal
+    StateId spelling  # what the terminal's text must also match to yield this symbol, such as "if"; or ANY_TEXT
     OutcomeId first_of_lexer  # the first outcome of the lexer that this outcome belongs to
 
 
@@ -31,14 +31,18 @@ cdef class Lexers:
     cdef Regexes regexes
     cdef Stacks stacks
     cdef Vec[StateId] patterns  # indexed by terminal
-    cdef Vec[ByteSet] first_bytes  # for each terminal, the bytes that it can begin with
+    # For each terminal, the bytes that it can begin with. In a compact grammar, these include the first bytes of the
+    # separators that may be read in front of it.
+    cdef Vec[ByteSet] first_bytes
     cdef Lookbehinds lookbehinds
-    cdef RequiredSeparators required_separators  # A compact grammar has these in place of ignored text; else None.
+    # None unless the grammar is compact. Such a grammar allows ignored text only as a *required separator*, between
+    # terminals that would otherwise run together, like the space in `not x` (see grammar/required_separators.pxi).
+    cdef RequiredSeparators required_separators
     cdef Vec[Outcome] outcomes
     cdef Vec[int] outcome_starts  # for each lexer, where its outcomes start in `outcomes`
     cdef Vec[int] lexer_of_state
     cdef int tab_width
-    cdef bint lines_repeat  # whether the newline terminal can always go on to include another line
+    cdef bint lines_repeat  # whether one match of the Indenter's newline terminal can always take in another line
     cdef Interner[Candidate] candidate_lists
     cdef Map[CandidateListId] known  # keyed by lexer and context
 
@@ -84,7 +88,8 @@ cdef class Lexers:
     cdef inline int find_candidates(
         self, StackStateId stack_state, ContextId context, Span[Candidate]* found
     ) except -1 nogil:
-        """Finds the candidates of the stack state's lexer in the context. They are sorted by outcome."""
+        """Sets `found` to the candidates in this context of the lexer of the top LR state, sorted by outcome. The table
+        has not been asked yet whether it accepts their symbols."""
         cdef int lexer = self.lexer_of_state[self.stacks.lr_state(stack_state)]
         cdef CandidateListId listed = self.known.get(key_of(lexer, context))
         if listed == UNKNOWN:
@@ -120,9 +125,11 @@ cdef class Lexers:
         return self.candidate_lists.intern(candidates.view())
 
     cdef int _add_separated(self, int lexer, ContextId context, Vec[Candidate]* candidates) except -1 nogil:
-        """Appends a candidate for each outcome with a required separator in front of it.
+        """Appends the candidates that read a separator and then a terminal, as one lexeme. In a compact grammar, that
+        is how a terminal follows one that it would otherwise run into, as `x` follows `not` in `not x`.
 
-        The lexer must read the separator as its own ignored terminal, and not as the start of any other terminal.
+        Nothing is appended if the context needs no separator, or none would help. Lark's lexer must read the separator
+        as an ignored terminal (the context `before`), and then choose the outcome's terminal (`after`).
         """
         cdef StateId needing, lexeme, condition = condition_of(self.regexes, context)
         cdef ContextId before = NO_CONTEXT, after = NO_CONTEXT
@@ -155,7 +162,8 @@ cdef class Lexers:
         return 0
 
     cdef ContextId _unrivalled(self, OutcomeId outcome, ContextId context) except -1 nogil:
-        """Returns the context with a further condition: no terminal that Lark tries before this outcome matches."""
+        """Returns the context with a further condition on the following text: no terminal that Lark tries before this
+        outcome's matches at its start. Returns NO_CONTEXT if the combined condition is DEAD."""
         cdef Outcome own = self.outcomes[outcome], earlier
         cdef Vec[StateId] rivals
         self.regexes.work.spend(outcome - own.first_of_lexer)
@@ -174,22 +182,24 @@ cdef class Lexers:
     cdef inline StateId first_state(
         self, Candidate candidate, StackStateId stack_state, int* lowest
     ) except -1 nogil:
-        """Returns the candidate's lexeme. For a line break, the lexeme also counts the columns of indentation."""
+        """Returns the lexeme with which the candidate begins. For the Indenter's newline outside brackets, the lexeme
+        also counts the next line's indentation and limits it, and is DEAD if no allowed indentation is possible."""
         if not self.stacks.is_line_break(stack_state, self.symbol_of(candidate)):
             return candidate.lexeme
         cdef Vec[int] columns
         cdef StackStateId after = self.stacks.feed(stack_state, self.symbol_of(candidate), lowest)
         cdef int most = MAX_COLUMN
         self.stacks.add_columns(stack_state, &columns)
-        # If the parser accepts no indent here, and the terminal cannot go on to another line, then a line that is
-        # indented more deeply would be a dead end.
+        # If the parser accepts no indent after this newline, a deeper line would be a dead end, so limit the column.
+        # That does not hold if the terminal can take in another line, since the deeper line could then stay blank.
         if after != NO_STACK_STATE and not self.lines_repeat:
             if self.stacks.indent_to(after, columns[0] + 1, lowest) == NO_STACK_STATE:
                 most = columns[0]
         return self.bound_to_columns(candidate.lexeme, 0, most)
 
     cdef StateId bound_to_columns(self, StateId line_break, int least, int most) except -1 nogil:
-        """Returns the lexeme of a line break, restricted to end at a column from `least` to `most`; or DEAD."""
+        """Returns the lexeme of a newline terminal, restricted so that its last line is indented by `least` to `most`
+        columns. Returns DEAD if it cannot end that way."""
         cdef Lexeme lexeme = self.regexes.nodes[line_break].fields.lexeme
         cdef ColumnRange wanted = ColumnRange(self.tab_width, least, most)
         cdef StateId spelling = column_state(self.regexes, wanted, indentation_of(self.regexes, line_break))

@@ -8,8 +8,10 @@
 # *route* is an ending that has been run through the lexer and the parser (see routes.pxi).
 
 cdef enum:
-    LEAST_COST_BOUND = 1024  # No cost bound is lower, so under a smaller budget every allowed token has a proven route.
-    UNBOUNDED_REST = 1024  # the bytes that are assumed to finish a terminal for which no bound is known
+    # `cost_bound`, which is only an estimate, never returns less than this. So a smaller budget never relies on the
+    # estimate: real costs are computed, and a token is allowed only if a route after it has been found.
+    LEAST_COST_BOUND = 1024
+    UNBOUNDED_REST = 1024  # the bytes that are assumed to be enough to finish a terminal, if no bound is known
 
 
 @cython.final
@@ -19,8 +21,11 @@ cdef class LalrParser(Parser):
     cdef Routes routes
     cdef DeadEnds dead_ends
     cdef StackTops tops
-    cdef int costliest_terminal, most_added  # `cost_bound` uses these, and `prepare_costs` sets them.
-    # For a grammar inside a composed one: the bytes that the text after it can begin with, and whether there are any
+    # The two numbers of `cost_bound`: the tokens that it allows for each terminal that the stack still needs, and those
+    # that it allows for whatever the next token opens (perhaps ENDLESS). `prepare_costs` sets them.
+    cdef int costliest_terminal, most_added
+    # If this grammar is embedded in a composed one: the bytes that the text after it can begin with. `is_followed` says
+    # whether there are any such bytes.
     cdef ByteSet following
     cdef bint is_followed
 
@@ -51,11 +56,15 @@ cdef class LalrParser(Parser):
         cdef Span[Candidate] candidates
         if after == NO_STACK_STATE:
             return after
-        # While a mask is made, the context's condition on the following text may already have been met and dropped,
-        # whereas `read_byte` still has it. Both must reach the same verdict, so the check here leaves it out.
+        # The check for a dead end uses the candidate as it would be without the context's condition on the following
+        # text. A trie walk drops that condition once a token has met it, whereas `read_byte` still has it, and a mask
+        # must agree with `read_byte`.
         self.lexers.find_candidates(before, with_condition(self.regexes, between.lexer.context, ANY_TEXT), &candidates)
         candidates = candidates.starting_with(candidate.outcome)
-        if candidates.size:  # The list is empty if the terminal's lookbehind holds only after a required separator.
+        # If no such candidate exists, keep the original. That happens in a compact grammar, which offers a space only
+        # where the condition calls for one (see grammar/required_separators.pxi): a terminal such as /(?<= )x/ cannot
+        # begin without that space.
+        if candidates.size:
             candidate = candidates[0]
         cdef StateId lexeme = self.lexers.first_state(candidate, before, lowest)
         if lexeme == DEAD or self.dead_ends.is_dead_end(in_lexeme(lexeme, after), lowest):
@@ -80,9 +89,10 @@ cdef class LalrParser(Parser):
         return 0
 
     cdef int _arrive(self, StateId lexeme, StackStateId stack_state, Vec[Configuration]* after) except -1 nogil:
-        """Appends the configurations for a lexeme that has just read a byte.
+        """Appends up to two configurations for a lexeme that has just read a byte.
 
-        One ends the terminal, if it has matched. Another stays inside the terminal, if it can go on.
+        One ends the terminal, if it has matched and the parser accepts any indentation that it gives. The other stays
+        inside the terminal, unless the first was appended and nothing is left of the terminal's pattern.
         """
         cdef StackStateId indented
         if lexeme == DEAD or stack_state == NO_STACK_STATE:
@@ -125,8 +135,11 @@ cdef class LalrParser(Parser):
         self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed,
         Vec[SuffixSetId]* exits
     ) except -1 nogil:
-        """Like `add_allowed`. If other text follows this grammar's own in a composed grammar, this also appends to
-        `exits` the suffix sets that run past the end of this grammar's text."""
+        """Appends to `allowed` the tokens of `suffixes` that the configuration allows within this grammar's text.
+
+        If the grammar is embedded in a composed one and other text can follow it, this also appends to `exits` the
+        suffix sets that run past the end of this grammar's text.
+        """
         cdef LexemePartition partition
         if config.terminal == BETWEEN:
             return self._add_between(config, suffixes, with_costs, allowed, exits, NULL)
@@ -185,7 +198,8 @@ cdef class LalrParser(Parser):
         self, LexemePartition partition, StackStateId stack_state, bint with_costs, Vec[SetWithCost]* allowed,
         Vec[SuffixSetId]* exits, int* lowest
     ) except -1 nogil:
-        """Appends the tokens that end inside the lexeme, and those of its exits that the later terminals accept."""
+        """Appends to `allowed` the tokens that end inside the lexeme, and those of its exits that later terminals
+        accept. Suffix sets that run past the end of an embedded grammar's text go to `exits`."""
         cdef InsideGroup group
         cdef ExitGroup exit_group
         cdef StackStateId after
@@ -204,22 +218,25 @@ cdef class LalrParser(Parser):
         return 0
 
     cdef int _can_leave(self, ExitGroup exit_group, StackStateId stack_state, int* lowest) except -1 nogil:
-        """Whether this grammar's text can end at these exits, and the text after it can begin with one of them.
+        """Whether this embedded grammar's text can end at these exits, and the next byte of at least one of them can
+        begin the text that follows it.
 
-        The end is checked last, because that reads the whole stack, and then no other stack can share the answer.
+        The byte is tested first. Testing the end may read the whole stack, and then no other stack can share the cached
+        tokens (see stack_tops.pxi).
         """
         if not share_a_byte(&self.tables.suffix_sets.next_bytes[exit_group.suffixes], &self.following):
             return False
         stack_state = self.stacks.indent_to(stack_state, exit_group.indentation, lowest)
         return stack_state != NO_STACK_STATE and self.stacks.may_end(stack_state, lowest)
 
-    # The token budget. An ending is the completion of the current lexeme, followed by a route.
+    # The token budget. An ending is the completion of the current lexeme, if there is one, followed by a route.
 
     cdef int prepare_costs(self) except -1:
-        """Computes the two numbers that `cost_bound` uses.
+        """Sets `costliest_terminal` and `most_added`, from which `cost_bound` estimates the cost after any one token.
 
-        Only a search from the real stack can prove a cost, so the cost bound is only a generous estimate. It assumes
-        that one token opens the construct that takes most terminals to finish, and a longest rule with each byte.
+        Only a search from the real stack can prove a cost, so the estimate is merely generous. It assumes that the
+        token opens the construct that takes most terminals to finish, and one more rule with each of its bytes.
+        `most_added` is ENDLESS, which forces real costs, if some byte is not a token or dead ends may go unnoticed.
         """
         cdef StackStateId sample
         cdef StateId pattern
@@ -248,9 +265,10 @@ cdef class LalrParser(Parser):
         return 0
 
     cdef int _may_hide_dead_ends(self) except -1:
-        """Whether the search for a route gives up on some sample stack.
+        """Whether the search for a route gives up on any of `Stacks.samples`, the short stacks for the LR states.
 
-        Such a place may be a dead end, and only computing real costs keeps a text out of it.
+        Such a stack may be a dead end that dead_ends.pxi cannot prove. Only real costs keep a text out of it, since the
+        cost is ENDLESS wherever no route is found.
         """
         cdef StackStateId sample
         for sample in self.stacks.samples.view():

@@ -12,9 +12,11 @@ cdef extern from *:
     ctypedef int RouteId "ID(Route)"
 
 cdef enum:
-    SEARCH_BASE = 300  # One search may expand this many configurations,
-    SEARCH_PER_TERMINAL = 24  # plus this many for each terminal that is needed to finish the open rules.
-    SOME_TERMINAL = 0  # Inside a terminal, a configuration need not say which one: its symbol is already on the stack.
+    SEARCH_BASE = 300  # A search gives up after this many expansions, plus those that SEARCH_PER_TERMINAL adds.
+    SEARCH_PER_TERMINAL = 24  # the further expansions for each terminal that the stack is estimated to need
+    # A placeholder for `Configuration.terminal` inside any terminal. Which terminal it is no longer matters, because
+    # its symbol was fed to the stack when it began.
+    SOME_TERMINAL = 0
 
 cdef enum:  # routes with fixed ids
     IMPOSSIBLE = 0  # The search proved that there is no route.
@@ -44,7 +46,9 @@ cdef struct Route:
     # A route is a linked list of steps, each of which writes one piece of text.
     int cost
     TokenId first_token  # the first token of the route's text, or NO_TOKEN
-    StateId piece  # The step writes this state's completion. It is EMPTY for a step that only begins a terminal.
+    # The step's text is this regex state's completion. The state is EMPTY for a step that only begins a terminal, and
+    # DEAD in the routes with fixed ids.
+    StateId piece
     Configuration after_piece
     RouteId rest
 
@@ -56,9 +60,11 @@ cdef struct ReachedConfiguration:
 
 
 cdef struct Expansion:
-    int rank  # an estimate of the terminals that are still needed; the lowest rank is expanded first
+    int rank  # the terminals estimated to be still needed, plus 2 if `thorough`; the lowest goes first
     int newest_first  # the negated index in `RouteSearch.reached`, so that the newest configuration wins a tie
-    bint thorough  # whether to try every next step, and not just the likely one
+    # False on a configuration's first expansion, which tries only the likeliest next step. True on its second, which
+    # tries every terminal or, inside a terminal, every block of characters.
+    bint thorough
 
 
 cdef struct RouteSearch:
@@ -124,7 +130,7 @@ cdef class Routes:
                 return NOT_FOUND
             step = search.queue.heap_pop()
             index = -step.newest_first
-            if not step.thorough:  # Try only the likely step now, and queue the others in case it fails.
+            if not step.thorough:  # Try only the likeliest step now, and queue a second expansion that tries them all.
                 search.queue.heap_push(Expansion(plus(step.rank, 2), step.newest_first, True))
             if search.reached[index].config.terminal == BETWEEN:
                 self._begin_terminals(&search, index, step.thorough)
@@ -157,10 +163,9 @@ cdef class Routes:
         return search.reached.push(ReachedConfiguration(config, source, piece))
 
     cdef int _begin_terminals(self, RouteSearch* search, int index, bint thorough) except -1 nogil:
-        """Begins every possible terminal if `thorough`, and otherwise only the likely one.
-
-        The likely terminal is the one that the estimate names or, if that cannot begin here, an ignored one.
-        """
+        """Adds to the search the configurations that begin a terminal. If `thorough`, every terminal is tried.
+        Otherwise only the one that estimates.pxi would write first is, and then the ignored ones if that added nothing
+        new."""
         cdef Configuration config = search.reached[index].config
         cdef Span[Candidate] candidates
         cdef Candidate candidate
@@ -184,9 +189,10 @@ cdef class Routes:
         return self._reach(search, in_lexeme(self.lexers.first_state(candidate, before, NULL), after), index, EMPTY)
 
     cdef int _finish_terminal(self, RouteSearch* search, int index) except -1 nogil:
-        """Finishes the current terminal with its completion.
+        """Adds to the search the configuration after the current terminal's completion, if the parser accepts it.
 
-        A line break is indented to the column from which the fewest terminals are needed.
+        A newline terminal whose indentation counts is finished at the column that leaves the fewest terminals needed,
+        among the open levels and one deeper column.
         """
         cdef StateId lexeme = search.reached[index].config.lexer.state
         cdef StackStateId after, before = search.reached[index].config.parser.stack_state
@@ -237,9 +243,10 @@ cdef class Routes:
         return route
 
     cdef int _add_route(self, ReachedConfiguration step, RouteId rest) except -1 nogil:
-        """Adds the route that writes the step's piece and then follows `rest`.
+        """Appends to `routes` the route that writes the completion of `step.piece`, and then follows `rest`.
 
-        The piece is tokenized together with the first token of `rest`, since " a" is two pieces but can be one token.
+        That text is tokenized together with the first token of `rest`, since the two may merge: a space and the name
+        `a` are separate steps, but ` a` can be one token.
         """
         cdef Route route = self.routes[rest]
         cdef Vec[uint8_t] text

@@ -2,7 +2,8 @@
 #
 # The key includes only as much of the stack as was read to find the tokens, so any other stack with the same top shares
 # the result. For example, what may follow `[[[1,` depends on the innermost lists, and not on how deeply they are
-# nested. The cache is a tree that branches on one LR state after another, from the top of the stack downwards.
+# nested. The cache is a tree that branches on one LR state after another, from the top of the stack downwards. Tokens
+# with costs are the exception: they are keyed by the whole stack.
 
 cdef extern from *:
     ctypedef int QuestionId "ID(Question)"
@@ -10,7 +11,7 @@ cdef extern from *:
 
 
 cdef struct Question:
-    # Everything that the allowed tokens between two terminals depend on, except the stack.
+    # The part of a cache key that is not the LR stack: everything else that the allowed tokens depend on.
     ContextId context
     SuffixSetId suffixes
     LevelId level
@@ -20,12 +21,14 @@ cdef struct Question:
 
 cdef struct Answer:
     TokenSetId tokens
-    ExitListId exits  # for a grammar inside a composed one: the suffix sets that run past the end of its text
+    # The suffix sets that run past the end of this grammar's text. It is set only if the grammar is embedded in a
+    # composed one, and other text can follow it there.
+    ExitListId exits
 
 
 cdef struct Branch:
-    int node  # the inner node that the branch leads to; the root of the tree for question q is ~q
-    Answer answer  # UNKNOWN unless the branch ends in a leaf
+    int node  # the inner node that the branch leads to, or UNKNOWN at a leaf; the root for question q is ~q
+    Answer answer  # the cached answer at a leaf; otherwise its fields are UNKNOWN
 
 
 @cython.final
@@ -49,7 +52,8 @@ cdef class StackTops:
         self.exit_lists.release()
 
     cdef Answer recall(self, QuestionId question, StackId stack, int* lowest) noexcept nogil:
-        """Returns the cached answer. Its fields are UNKNOWN if none is cached."""
+        """Returns the cached answer for the question and the stack, with UNKNOWN fields if there is none. A hit lowers
+        `lowest[0]` to the height of the deepest stack entry in its key. A question with costs always lowers it to 0."""
         cdef Branch branch
         branch.node = ~question
         if self.questions[question].with_costs:

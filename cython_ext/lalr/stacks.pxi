@@ -1,11 +1,11 @@
 # Runs Lark's LALR table on interned stacks, and tracks indentation as Lark's Indenter does.
 #
 # A *stack state* is all that the parser knows: a stack of LR states, the open indentation levels, and the number of
-# open brackets. Symbols are numbered as in `ir.LrState`.
+# open brackets. Symbols are numbered from 0: the terminals, then the end of the text, then the rules.
 #
 # Stacks with the same top often allow the same tokens (see stack_tops.pxi). So the methods that run the table report
-# how far down the stack they read: they lower `lowest[0]` to the height of the deepest entry that they looked at, where
-# the bottom entry has height 1. `lowest` may be NULL.
+# how far down the stack they read: each reduction lowers `lowest[0]` to the height of the entry that it uncovers, if
+# that is lower. The bottom entry has height 1. `lowest` may be NULL.
 
 cdef extern from *:
     ctypedef int LrStateId "ID(LrState)"
@@ -18,7 +18,9 @@ cdef enum:
     NO_STACK_STATE = 0
     IGNORED = -1  # the symbol of an ignored terminal
     MAX_COLUMN = 4095
-    IDLE_REDUCTIONS_PER_STATE = 64  # times the number of LR states, this bounds a cycle of reductions; see `_shift`
+    # `_shift` takes the table to be in an endless cycle after this many reductions per LR state, if none of them gets
+    # deeper into the stack than before.
+    IDLE_REDUCTIONS_PER_STATE = 64
 
 
 cdef struct Stack:
@@ -36,7 +38,7 @@ cdef struct StackState:
 
 cdef struct Action:
     bint reduces
-    int target  # the rule to reduce, or the next LR state
+    int target  # the index in `reductions` if the action reduces, and otherwise the next LR state
 
 cdef struct Reduction:
     SymbolId rule
@@ -44,8 +46,8 @@ cdef struct Reduction:
 
 cdef struct LrItem:
     Reduction so_far  # the item's rule, and the number of symbols before its dot
-    int terminals_needed  # the fewest terminals that derive the symbols after the dot
-    SymbolId first_terminal  # the first of those terminals, or NO_SYMBOL
+    int terminals_needed  # the fewest terminals that the symbols after the dot can derive
+    SymbolId first_terminal  # the first terminal of a shortest such derivation, or NO_SYMBOL
 
 cdef struct Fed:
     # A cached result of `feed`, with the lowest stack height that was read to find it.
@@ -75,14 +77,16 @@ cdef class Stacks:
     cdef SymbolId end_of_text
     cdef SymbolId newline, indent, dedent  # the Indenter's terminals; NO_SYMBOL if there is no Indenter
     cdef bint ends_last_line  # whether the Indenter supplies a newline at the end of a text that lacks one
-    cdef Vec[int] bracket_change  # for each terminal: 1 if it opens a bracket, -1 if it closes one, or else 0
+    # For each terminal: 1 if the Indenter takes it to open a bracket, -1 if to close one, and otherwise 0.
+    cdef Vec[int] bracket_change
     # The stacks and stack states that have been reached so far
     cdef Numbering[Stack] stacks
     cdef Vec[int] heights  # for each stack, its number of entries
     cdef Numbering[Level] levels
     cdef Numbering[StackState] stack_states
     cdef StackStateId first  # the stack state at the start of the text
-    cdef Vec[StackStateId] samples  # for each LR state, a short stack state that has it on top
+    # For each LR state, a stack state with a shortest stack that has it on top; NO_STACK_STATE if it is unreachable.
+    cdef Vec[StackStateId] samples
     cdef Map[Fed] fed  # keyed by stack state and terminal
     cdef Map[Verdict] can_end  # the results of `may_end`, keyed by stack state
 
@@ -116,7 +120,7 @@ cdef class Stacks:
         self._find_samples(program)
 
     cdef int _find_samples(self, program) except -1:
-        """Finds a sample stack state for each LR state, by a breadth-first search through the table."""
+        """Fills `samples` with a short stack for each reachable LR state, by a breadth-first search of the table."""
         cdef StackState before
         cdef SymbolId symbol
         cdef LrStateId target
@@ -168,7 +172,8 @@ cdef class Stacks:
         return self.items.view().between(self.item_starts[state], self.item_starts[state + 1])
 
     cdef inline bint is_line_break(self, StackStateId stack_state, SymbolId symbol) noexcept nogil:
-        """Whether the symbol is a newline outside brackets, which the Indenter passes on and measures for indents."""
+        """Whether the symbol is the Indenter's newline terminal, and no bracket is open. Only then does the parser see
+        the newline, and the next line's indentation count."""
         return symbol == self.newline and symbol != IGNORED and self.stack_states[stack_state].brackets == 0
 
     cdef int add_columns(self, StackStateId stack_state, Vec[int]* columns) except -1 nogil:
@@ -195,12 +200,14 @@ cdef class Stacks:
         return stack.top != UNKNOWN
 
     cdef StackId _shift(self, StackId before, SymbolId symbol, int* lowest) except -1 nogil:
-        """Reduces until the symbol can be shifted, and returns the stack after the shift. NO_STACK means an error."""
+        """Reduces until the symbol can be shifted, and returns the stack after the shift, or NO_STACK if the symbol is
+        rejected. The end of the text is not shifted: for it, the result is the stack with the accepting state on
+        top."""
         cdef Stack stack = self.stacks[before]
         cdef Action action
         cdef int floor = ENDLESS, idle = 0
-        # Where a priority resolves a conflict in favour of a cycle of rules, Lark reduces for ever without getting any
-        # deeper into the stack. `idle` counts such reductions, and too many of them reject the symbol.
+        # Where a priority resolves a conflict in favour of a cycle of rules, such as `a: b` and `b: a`, Lark reduces
+        # for ever. `idle` counts the reductions since the stack last reached a new low, and too many reject the symbol.
         while idle < IDLE_REDUCTIONS_PER_STATE * self.samples.size:
             idle = 0 if self.heights[stack.below] < floor else idle + 1
             floor = min(floor, self.heights[stack.below])
@@ -217,7 +224,10 @@ cdef class Stacks:
         return NO_STACK
 
     cdef StackStateId feed(self, StackStateId stack_state, SymbolId terminal, int* lowest) except -1 nogil:
-        """Returns the stack state after a terminal, or NO_STACK_STATE if the parser rejects the terminal."""
+        """Returns the stack state after a terminal, or NO_STACK_STATE if the parser rejects the terminal.
+
+        An ignored terminal changes nothing, and nor does the Indenter's newline inside brackets.
+        """
         if terminal == IGNORED or terminal == self.newline and not self.is_line_break(stack_state, terminal):
             return stack_state
         cdef StackState before = self.stack_states[stack_state]
@@ -232,9 +242,10 @@ cdef class Stacks:
         return fed.after
 
     cdef StackStateId indent_to(self, StackStateId stack_state, int column, int* lowest) except -1 nogil:
-        """Returns the stack state after the indent or dedents for a line that starts at `column`, or NO_STACK_STATE.
+        """Returns the stack state after the indent or the dedents, if any, for a line that starts at `column`.
 
-        If `column` is NO_LINE_BREAK, nothing changes.
+        The result is NO_STACK_STATE if the table rejects them, or if a dedent ends at a column that no open level has.
+        If `column` is NO_LINE_BREAK, no new line has begun, and nothing changes.
         """
         if column == NO_LINE_BREAK:
             return stack_state
