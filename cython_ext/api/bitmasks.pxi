@@ -49,7 +49,7 @@ cdef uint32_t* row_of(cnp.ndarray bitmask, Py_ssize_t row) except NULL:
 def apply_bitmask(cnp.ndarray scores not None, bitmask, uint64_t banned):
     """Overwrites each score that the bitmask bans with `banned`, which is the bit pattern of minus infinity.
 
-    Returns the indexes of the rows in which no other score is left.
+    Returns the indexes of the rows in which every score is then minus infinity.
     """
     cdef cnp.ndarray array = as_bitmask(bitmask, 0)
     cdef Py_ssize_t row, size = cnp.PyArray_ITEMSIZE(scores)

@@ -4,7 +4,8 @@
 # The old one is freed with its last matcher, or sooner if its memory is needed.
 
 cdef enum:
-    RENEW_AT_BYTES = 48 << 20  # A shard with more bytes of states than this takes no new matchers.
+    # The default for `renew_at`: once about this many bytes of states have built up, new matchers get fresh tables.
+    RENEW_AT_BYTES = 48 << 20
 
 
 @cython.final
@@ -50,15 +51,16 @@ cdef class BoundGrammar:
     cdef VocabularyIndex vocabulary_index
     cdef object program
     cdef Binding binding  # the one that new matchers get; None until one is needed
-    # The bytes of states that the binding (or its isolated shard) had before any token. A fresh shard would need them
-    # again, so they do not count towards a renewal.
+    # The bytes of states that the binding (or its isolated shard) had before any token. Fresh tables would need them
+    # again, so `_takes_new_matchers` allows four times this much on top of `renew_at`.
     cdef int64_t first_states
     cdef bint is_isolated  # Once this is set, the grammar never uses a shared shard again.
     cdef readonly bint is_empty
     cdef readonly object inseparable, usable_terminals  # for diagnostics; ProgramReader says what they hold
 
     cdef inline bint may_use(self, Binding binding) noexcept:
-        """Whether a call may use the binding. It also isolates a grammar that has outgrown the shared shard."""
+        """Whether a call may use the binding: its shard is open, and is not a shared one if the grammar is isolated. It
+        first marks the grammar as isolated if it has too many states for a shared shard."""
         if binding.shard.is_shared() and binding.shard.is_too_large(binding):
             self.is_isolated = True
         return not binding.shard.is_closed() and not (self.is_isolated and binding.shard.is_shared())
@@ -148,7 +150,8 @@ cdef class BoundGrammar:
         return self.ask(is_sentence, text)
 
     def sentence_ends(self, bytes text not None, Py_ssize_t offset, Py_ssize_t characters_before):
-        """Finds every sentence that begins at a byte offset of UTF-8 text. Returns their ends as character indexes."""
+        """Finds every sentence that begins at the byte `offset` of UTF-8 text. Returns their ends as character indexes,
+        given that `characters_before` characters precede the offset."""
         return self.ask(sentence_ends, (text, offset, characters_before))
 
     def example(self):

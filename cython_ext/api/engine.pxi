@@ -73,7 +73,7 @@ cdef class Engine:
         return grammar
 
     cdef int _sweep(self) except -1:
-        """Makes idle grammars drop their bindings in former shared shards, so that those shards can be freed."""
+        """Makes the grammars let go of their bindings in former shared shards, so that those can be freed."""
         cdef BoundGrammar grammar
         self.swept = self.vocabulary_index.shared
         for reference in self.grammars.keyrefs():  # That list is a copy, so other threads may bind meanwhile.

@@ -1,4 +1,4 @@
-# Tells what text lies ahead of a matcher, for forced tokens and for drafts. Nothing here changes the matcher.
+# Tells what text lies ahead of a matcher, for forced tokens and for drafts. Only `set_canonical` changes the matcher.
 
 cdef enum:
     FEW_OPTIONS = 24  # `look_ahead` lists the possible next bytes only if there are no more than this.
@@ -53,7 +53,11 @@ cdef object find_ahead(MovableSequence matcher, object text):
 
 
 def literal_ways(Matcher matcher not None, bytes text not None):
-    """Lists the shortest rest of each terminal that would go on with a literal after the text, in grammar order."""
+    """Lists how the terminals that are open after the text can finish, for those that go on with literal characters.
+
+    Each entry is the shortest rest of one such terminal, and alternatives come in the grammar's order. Drafts use this
+    to guess the next key of an object. The list is empty for an LALR grammar.
+    """
     return matcher.run(find_literal_ways, text)
 
 
@@ -73,7 +77,8 @@ cdef object find_literal_ways(MovableSequence matcher, object text):
 
 
 def spell_next(Matcher matcher not None, bytes text not None):
-    """The tokenizer's own tokens for a text that would come next. It is empty if they write another text."""
+    """The tokenizer's own tokens for a text that would come next, without an unfinished last character. The list is
+    empty if the tokenizer gives no tokens with exactly those bytes. The grammar is not asked."""
     matcher._check_encoder()
     return matcher.run(find_spelling, text)
 

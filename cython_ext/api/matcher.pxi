@@ -1,4 +1,4 @@
-# The Matcher that Python sees. Each method checks its arguments, enters a shard, and calls masks/sequences.pxi.
+# The Matcher that Python sees. It checks arguments and takes the shard's lock; masks/sequences.pxi does the work.
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.number cimport PyNumber_Index
@@ -110,7 +110,8 @@ cdef class Matcher(MovableSequence):
     cdef int _fill_row(self, bitmask, int64_t row, bint budgeted) except -1:
         self._check_begun()
         cdef cnp.ndarray array = as_bitmask(bitmask, self.trie.words)
-        cdef uint32_t* out = row_of(array, row)  # NumPy refuses to resize an array while this reference is held.
+        # This stays valid: NumPy will not resize `array` while it is held here.
+        cdef uint32_t* out = row_of(array, row)
         cdef Py_ssize_t spare = cnp.PyArray_DIM(array, 1) - self.trie.words
         self._fill(out, budgeted)
         memset(out + self.trie.words, 0, 4 * spare)
@@ -226,7 +227,7 @@ cdef class Matcher(MovableSequence):
         return self.run(find_forced_bytes, None)
 
     def forced_tokens(self):
-        """The tokenizer's own ids for the forced text, less any tail that a longer token could span.
+        """The tokenizer's own ids for the forced text, except the last few if a longer token could replace them.
 
         All of them would be accepted. Changes nothing.
         """
@@ -349,7 +350,7 @@ cdef object begin_in(Binding binding, object argument):
 
 
 def fill_unbudgeted(Matcher matcher not None, bitmask, row=0):
-    """As `fill_bitmask`, with the mask that the grammar alone would give."""
+    """As `fill_bitmask`, with the mask that the matcher would give if it had no token budget."""
     matcher._fill_row(bitmask, integer(row, "row"), False)
 
 

@@ -11,7 +11,8 @@ ctypedef object (*Job)(MovableSequence sequence, object argument)
 cdef class MovableSequence(Sequence):
     cdef BoundGrammar grammar  # None until `begin_matcher` has succeeded
     cdef Shard shard  # the shard of its binding
-    cdef bint knows_of_eviction  # It has already raised the error for the eviction of its present shard.
+    # It has already raised the one error that says that its shard was closed to make room for another.
+    cdef bint knows_of_eviction
 
     def __dealloc__(self):
         if self.shard is not None:
@@ -56,7 +57,8 @@ cdef class MovableSequence(Sequence):
         cdef Sequence moved
         cdef Binding binding, left = self.binding
         try:
-            # Without this error, two large grammars could evict each other and replay for ever.
+            # The shard was closed to make room for another, so raise once before moving. Without this error, two large
+            # grammars could keep closing each other's shards and replaying, and the user would never know.
             if old.stage == EVICTED and not self.knows_of_eviction:
                 self.knows_of_eviction = True
                 past_state_limit(old.work)
@@ -72,7 +74,8 @@ cdef class MovableSequence(Sequence):
                 if self.max_tokens != NO_BUDGET:
                     binding.parser.prepare_cost_bounds()
                 (<Replay>replay).play(moved, binding.shard.work)
-                # If this very replay filled the shared shard and closed it, it would do the same to the next one.
+                # If this replay filled the shared shard and so closed it, it would do the same to the next shared one.
+                # So the grammar gets a shard of its own.
                 self.grammar.is_isolated |= binding.shard.is_closed()
                 break
             except MustIsolate:

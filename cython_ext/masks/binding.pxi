@@ -1,5 +1,5 @@
-# A *binding* is a grammar bound to a vocabulary in one shard. It owns the parser and every table and cache that the
-# grammar's matchers in that shard share.
+# A *binding* is a grammar bound to a vocabulary in one shard. It owns the parser and the grammar's own tables and
+# caches, which the grammar's matchers in that shard share.
 
 @cython.final
 cdef class Binding(TableOwner):
@@ -13,9 +13,11 @@ cdef class Binding(TableOwner):
     cdef Forcing forcing
     cdef Skipping skipping
     cdef Runs runs  # the shortcut of runs.pxi; None for nearly every grammar
-    cdef MaskCache mask_cache, mask_cache_with_costs  # The second is used when a token budget is nearly spent.
-    cdef Set refused_steps  # steps that passed the limit on work, and now fail at once; see `Sequence.key_of_step`
-    cdef bint has_costs  # Exact costs are computed only once a budget needs them. Until then there are only bounds.
+    cdef MaskCache mask_cache, mask_cache_with_costs  # The second is used once a budget is not ample (budget.pxi).
+    # Hashes of the steps that exceeded the limit on work, which fail at once if they are tried again (see
+    # `Sequence.key_of_step`).
+    cdef Set refused_steps
+    cdef bint has_costs  # `prepare_costs` has run. Until then a budget can use only cost bounds (see budget.pxi).
 
     def __init__(self, Shard shard, Parser parser, encode):
         self.shard, self.tables, self.parser = shard, parser.tables, parser
@@ -26,7 +28,7 @@ cdef class Binding(TableOwner):
         self.mask_cache, self.mask_cache_with_costs = MaskCache(self.tables.sets), MaskCache(self.tables.sets)
         self.runs = Runs(self.new_values) if parser.alike_chars else None
         if parser.has_later_names and not self.tables.has_name_starts:
-            self.tables.name_starts.clear()  # An earlier try may have failed half way.
+            self.tables.name_starts.clear()  # An earlier binding may have failed halfway through filling this list.
             find_name_starts(self.tables.trie, &self.tables.name_starts)
             self.tables.has_name_starts = True
 
@@ -50,7 +52,8 @@ cdef class Binding(TableOwner):
         self.skipping.drop()
 
     cdef void release_tables(self) noexcept:
-        """Keeps the tokens of the witnesses, because a matcher copies its own when it moves to another shard."""
+        """Lets go of the parser and the caches. It keeps `witnesses.links`, because a matcher that moves to another
+        shard still has to copy its witnesses from there (see replays.pxi)."""
         self.witnesses.new_values = self.witnesses.first_space = self.witnesses.tables = None
         self.witnesses.known.release()
         self.tables = self.parser = self.matcher_states = self.first_space = self.new_values = None
@@ -59,7 +62,7 @@ cdef class Binding(TableOwner):
     cdef int prepare_costs(self) except -1 with gil:
         cdef Workspace work = self.shard.work
         cdef bint may_release = work.may_release
-        work.may_release = False  # This makes Python objects, so `spend` must not release the GIL meanwhile.
+        work.may_release = False  # Preparing makes Python objects, so the GIL must stay held throughout.
         try:
             self.parser.prepare_costs()
         finally:
@@ -76,8 +79,12 @@ cdef class Binding(TableOwner):
     cdef MatcherStateId after_token(
         self, MatcherStateId matcher_state, SeenValues* seen_values, TokenId token
     ) except -1 nogil:
-        """The matcher state after a token, or NOWHERE if the grammar does not allow it. This ignores stop tokens and
-        the budget, and does not check that a possible duplicate can still become a new value."""
+        """Returns the matcher state after a token, and advances the seen values over it. Returns NOWHERE if the grammar
+        refuses the token, or if the token goes past the end of a forbidden duplicate.
+
+        This ignores stop tokens and the budget. It also lets a token through after which only a duplicate can follow;
+        `can_go_on` in duplicates.pxi checks that.
+        """
         cdef Span[uint8_t] text = self.tables.trie.bytes_of(token)
         cdef bint is_text = self.tables.trie.is_text(token), may_be_named = True
         if self.first_space.is_ahead(matcher_state):

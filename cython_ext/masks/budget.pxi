@@ -1,27 +1,33 @@
 # How a token budget narrows a mask.
 #
 # The *slack* is the number of tokens that would be left after the next one, not counting end-of-sequence. A token's
-# *cost* is a number of tokens that is enough to finish the text after it. A token is allowed if its cost is at most the
-# slack, or if it is the next token of the witness (one known ending; see witnesses.pxi). In both cases an ending that
-# fits is known afterwards. So the mask is never empty, and the text ends in time.
+# *cost* is a number of tokens that is enough to finish the text after it. The budget allows a token if its cost is at
+# most the slack, or if it is the next token of the witness (one known ending; see witnesses.pxi). In both cases an
+# ending that fits is known afterwards, so the text can end in time. Where duplicates are forbidden, duplicates.pxi may
+# take more tokens away and rechecks.pxi may give some back.
 #
 # For example, take a list of strings, a budget of 3 tokens, and a first token `["`. The slack is then 0, so only a
 # token that finishes the text is allowed, such as `"]`.
 #
-# A matcher state's *cost bound* is at least the cost of any token that can come next. The budget is *ample* while that
-# bound is at most the slack. Then the budget rules nothing out, and no token's cost is needed.
+# A matcher state's *cost bound* is at least the cost of any token that can come next (for an LALR parser it is only a
+# generous estimate). The budget is *ample* while that bound is at most the slack. Then the budget rules nothing out,
+# and no token's cost is needed.
 
 cdef enum:
-    MOST_OVERESTIMATE = 64  # We assume that a cost is at most this many times the length of its witness.
-    CHEAP_TO_WRITE = 1 << 16  # A witness of this many tokens is cheap enough to write in any case.
+    # `check_budget` assumes that a cost is at most this many times the length of the same text's witness.
+    MOST_OVERESTIMATE = 64
+    # `check_budget` never skips the search for a witness if the cost is below this, however small the budget is.
+    CHEAP_TO_WRITE = 1 << 16
     LARGE_BUDGET = 1024  # A budget of fewer tokens will most likely need costs, so they are prepared at once.
 
 
 cdef struct Snapshot:
     # What a sequence records at its start and after each token.
     MatcherStateId matcher_state
-    WitnessId witness  # If the last token followed a witness, the rest of that witness; else NO_WITNESS.
-    WitnessId forced  # the forced tokens that come next; UNKNOWN until they are asked for
+    # If the budget let the last token in as the next token of a witness, this is the rest of that witness. Otherwise it
+    # is NO_WITNESS.
+    WitnessId witness
+    WitnessId forced  # the list of forced tokens that come next (see forcing.pxi), or UNKNOWN if not yet known
     TokenId last_token  # NO_TOKEN at the start
     int mark  # the state of the seen values at this point, as an index into `Sequence.marks`
 
@@ -29,14 +35,14 @@ cdef struct Snapshot:
 cdef struct Allowed:
     # What the budget leaves of the tokens that the grammar allows next.
     bint has_ample_budget
-    TokenSetId tokens  # If `narrowed`, the tokens whose cost fits. The set is flat (see tokens/token_sets.pxi).
-    int highest_cost  # No token that the grammar allows costs more. It is 0 without a budget.
-    bint narrowed  # Some token's cost exceeds the slack. Then the witness's next token is allowed too.
+    TokenSetId tokens  # If `narrowed`, the tokens whose cost is at most the slack. Otherwise NO_TOKENS.
+    int highest_cost  # an upper bound on the costs of the tokens that the grammar allows; 0 without a budget
+    bint narrowed  # `highest_cost` exceeds the slack, so the mask is made from `tokens`.
 
 
 cdef inline int has_ample_budget(Binding binding, MatcherStateId matcher_state, int slack) except -1 nogil:
-    """Whether the matcher state's cost bound is at most the slack. If it is not, the binding's costs have been
-    prepared, so the caller may use them."""
+    """Whether there is no budget, or the matcher state's cost bound is at most the slack. Before it returns False, it
+    prepares the binding's costs, so the caller may then use them."""
     if slack == ENDLESS or binding.matcher_states.cost_bound(matcher_state) <= slack:
         return True
     if binding.has_costs:
@@ -62,7 +68,7 @@ cdef int allow_within(Binding binding, MatcherStateId matcher_state, int slack, 
 cdef int write_allowed(
     Binding binding, MatcherStateId matcher_state, const Allowed* allowed, uint32_t* out
 ) except -1 nogil:
-    """Writes the mask that `allow_within` has chosen. The caller adds the witness's next token."""
+    """Writes the mask that `allow_within` has chosen. That mask may lack the witness's next token."""
     if allowed.narrowed:
         binding.tables.sets.write_flat(allowed.tokens, out)
         return 0
@@ -75,7 +81,8 @@ cdef int write_allowed(
 cdef WitnessId witness_within(Binding binding, Snapshot snapshot, SeenValues* seen_values, int slack) except -1 nogil:
     """Returns a witness for the snapshot that fits in the budget.
 
-    Returns NO_WITNESS if none fits, or if the text is a sentence already, so that end-of-sequence can come next.
+    Returns NO_WITNESS if the one that is found is too long, or if the text is a sentence already, so that
+    end-of-sequence can come next.
     """
     cdef Witness witness
     if binding.matcher_states.is_sentence[snapshot.matcher_state]:
@@ -98,8 +105,9 @@ cdef int check_budget(Binding binding, MatcherStateId start, int max_tokens) exc
         return 0
     with nogil:
         needed = binding.matcher_states.cost(binding.matcher_states.start)
-        # A cost is only an upper bound, so the witness may fit where the cost does not. The witness is not written if
-        # the cost is so high that it has no chance.
+        # A cost is only an upper bound, so the witness may fit where the cost does not. The cost also ignores the rules
+        # for a first token (first_space.pxi), so under those only the witness can tell. The witness is not made if the
+        # cost is so high that it has no chance of fitting.
         if needed >= max_tokens or start != binding.matcher_states.start:
             if needed < plus(times(max_tokens, MOST_OVERESTIMATE), CHEAP_TO_WRITE):
                 binding.witnesses.find(start, binding.begin(&own), &witness)

@@ -5,7 +5,7 @@
 # waits for "+".
 #
 # A *matcher state* is the sorted list of all the configurations of a text, interned as one number. It is all that the
-# grammar needs to know of that text.
+# parser needs to know of that text.
 
 cdef extern from *:
     ctypedef int MatcherStateId "ID(MatcherState)"

@@ -10,10 +10,10 @@ from libc.stdlib cimport strtod
 
 cdef enum:
     # Two numbers that are equal, as decimals or as doubles, agree in this many leading digits, give or take one in the
-    # last of them.
+    # last of them. That holds within the normal range of doubles, not where they underflow or overflow.
     LEADING_DIGITS = 15
     DIGITS_OF_A_DOUBLE = 17  # Numbers that agree in this many leading digits round to at most two doubles.
-    MOST_EXPONENT = 99999  # A number with a larger exponent is zero or infinite as a double.
+    MOST_EXPONENT = 99999  # A larger written exponent is read as this one, which is far beyond any double's.
 
 cdef int64_t LEAST_LEADING = 100_000_000_000_000  # The least number that has LEADING_DIGITS digits.
 cdef double SMALLEST_NORMAL = 2.2250738585072014e-308
@@ -88,7 +88,8 @@ cdef int magnitude_of(Decimal* number, double* magnitude) except -1 nogil:
 
 
 cdef int find_digest_of_number(Decimal* number, Digest* digest) except -1 nogil:
-    """Sets `digest`. Returns whether the number is *tiny*: so near zero that its double has fewer digits than usual."""
+    """Sets `digest`. Returns whether the number is *tiny*: not zero, but below the smallest normal double, so that its
+    double keeps fewer digits than usual, or none."""
     cdef char[320] whole
     cdef Decimal rounded
     cdef double magnitude

@@ -3,16 +3,19 @@
 # that completes a duplicate, that leaves only duplicates to complete, or after which the budget cannot pay for a new
 # value (see new_values.pxi). After `["ab", "a` in a unique array, it removes `b"` and keeps `bc"`.
 #
-# Few tokens need a look: only those at some byte of which the current key or item may be a duplicate. They are of two
-# kinds. A token that goes on with the current possible duplicate follows the text of an earlier value, and a walk of
-# the trie finds it. Any other must begin a further key or item, so it has a comma (see tokens/commas.pxi), or else it
-# begins the name of a parameter (see parameter_names.pxi).
+# Few tokens need checking: only those at some byte of which a key, an item or a name may be a duplicate. Those that go
+# on with the current possible duplicate are found by a walk of the trie along the earlier values. Those that begin a
+# further key or item have a comma, and are listed in tokens/commas.pxi. Those that begin the name of a parameter (see
+# parameter_names.pxi) are found through tokens/name_starts.pxi.
+#
+# In a *free-text* container, every key or item is a string with any content, so more letters can always make it new.
+# Any other container that forbids duplicates is *restricted*.
 
 cdef enum:
-    # In a free-text container, where every key or item is a free string, more letters make any of them new. It takes at
-    # most one letter for each key or item so far, after at most this many bytes to finish the current character.
+    # A bound on the bytes that finish a half-written character, even an escaped one. In a free-text container, those
+    # bytes and then one letter for each earlier key or item are enough to make a string new.
     LONGEST_CHARACTER = 16
-    SHORTEST_PARAMETER = 4  # the bytes of the shortest parameter with its separator, such as `a:1,`
+    SHORTEST_PARAMETER = 4  # A token needs this many bytes for a whole parameter before a second name, as in `a:1,`.
 
 cdef AsciiSet ascii_digits = AsciiSet(<uint64_t>ALL_DIGITS << 48, 0)
 
@@ -40,18 +43,18 @@ cdef void begin_filter(
 
 
 cdef int can_go_on(Binding binding, MatcherStateId matcher_state, DuplicateFilter* token_filter) except -1 nogil:
-    """Whether the text has an ending without a duplicate.
+    """Whether the text can still avoid a duplicate.
 
-    If the text needs a new value first, that ending must also fit in the slack. Otherwise the budget is the caller's
-    concern.
+    If it needs a new value for that (see new_values.pxi), an ending with the new value must also fit in the slack. If
+    it needs none, the answer is True, and the caller must check the budget.
     """
     if is_trusted(token_filter) or not binding.new_values.needs_new_value(matcher_state, token_filter.seen_values):
         return True
     if can_add_digits(binding, matcher_state, token_filter):
         return True
     if token_filter.seen_values.now.scanner.expects in (A_KEY, A_VALUE) and not binding.parser.has_parts:
-        # Between the values of JSON, more whitespace cannot help to make a new value. So drop the configurations that
-        # are still inside a terminal.
+        # Between the values of JSON, a configuration that is still inside a terminal can only read more whitespace,
+        # which makes no value new. So search only from those whose terminal has ended, if there are any.
         matcher_state = binding.matcher_states.between_terminals(matcher_state)
     cdef int64_t key = key_of_text(matcher_state, token_filter.seen_values)
     cdef int verdict = token_filter.verdicts.get(key)
@@ -91,8 +94,8 @@ cdef int remove_duplicates(
     if binding.parser.has_later_names:
         filter_names(binding, matcher_state, token_filter)
     cdef bint in_string = is_alone and is_in_string(scanner)
-    # Inside a string of plain JSON, a bracket is only a character. In a composed grammar, the same bracket may open the
-    # JSON of another of the grammars.
+    # Inside a JSON string, a bracket is only a character, so a token opens a container only after a closing quote. That
+    # is not so in a composed grammar, where another configuration may read the bracket as the start of JSON.
     cdef bint only_in_string = in_string and not binding.parser.has_parts
     if only_in_string:
         filter_each(binding, matcher_state, binding.tables.commas.after_quote_and_opening.view(), token_filter)
@@ -162,8 +165,11 @@ cdef int filter_each(
 
 
 cdef inline bint is_trusted(const DuplicateFilter* token_filter) noexcept nogil:
-    """Whether the current key or item is a free string that the budget can surely make new. Then only a closing quote
-    could make it a duplicate."""
+    """Whether the text is at an unfinished possible duplicate in a free-text container, and the budget can surely pay
+    for the letters that make it new. Then only a token with a quote can complete a duplicate.
+
+    It is False while a second scanner (see seen_values.pxi) reads the text in another way.
+    """
     cdef const Scanner* scanner = &token_filter.seen_values.now.scanner
     return (
         token_filter.trusts_free_text and token_filter.seen_values.now.second_scanner == NOTHING_LOGGED
@@ -177,8 +183,7 @@ cdef int filter_below(
 ) except -1 nogil:
     """Filters the tokens below a trie node, following only the paths along which the text may be a duplicate.
 
-    The matcher state and the seen values are those after the bytes of `parent`. The text may be a duplicate there, or
-    after one more byte.
+    The matcher state and the seen values must be those after the bytes of `parent`.
     """
     cdef const TrieNode* above = &binding.tables.trie.nodes[parent]
     cdef const TrieNode* node
@@ -208,7 +213,8 @@ cdef int filter_below(
 
 
 cdef int can_add_digits(Binding binding, MatcherStateId matcher_state, DuplicateFilter* token_filter) except -1 nogil:
-    """Whether the text is inside an integer that may go on with any digits. Enough digits make such an integer new."""
+    """A shortcut for `can_go_on`: whether the text is inside an integer in a unique array, and both the grammar and the
+    budget surely allow enough further digits to make it new. False only means that the caller must search."""
     cdef SeenValues* seen_values = token_filter.seen_values
     cdef const Scanner* scanner = &seen_values.now.scanner
     cdef uint8_t byte
@@ -221,9 +227,10 @@ cdef int can_add_digits(Binding binding, MatcherStateId matcher_state, Duplicate
 
 
 cdef inline bint has_few_digits_below(const TrieNode* node) noexcept nogil:
-    """Whether only digits follow the trie node, and so few that each token leaves ten of the SPARE_DIGITS unused.
+    """Whether the tokens below the trie node go on with digits only, and with at most SPARE_DIGITS - 10 of them.
 
-    Ten digits give more numbers than an array has items, so a new value is still possible after each such token.
+    Where `can_add_digits` holds at the node, any SPARE_DIGITS digits may follow it. So ten digits are still free after
+    each such token, and they give more numbers than an array has items. Those tokens need no check.
     """
     return node.height + 10 <= SPARE_DIGITS and not node.flags and not has_ascii_outside(node.ascii_below, ascii_digits)
 

@@ -57,7 +57,8 @@ cdef class FirstSpace:
     cdef int tokenize(self, MatcherStateId matcher_state, Ending* ending, Vec[TokenId]* tokens) except -1 nogil:
         """Tokenizes an ending that is the whole text, and returns the number of tokens, or ENDLESS.
 
-        It tries the text with and without a space before it, and takes the shorter of the results that are allowed.
+        The decoder drops a first space, so it tries the text both with and without a space before it, and takes the
+        fewer tokens. A try fails if it would lose a space of the text, or if its first token may not come first.
         """
         cdef Span[TokenId] named_tokens = ending.named_tokens.view()
         cdef Vec[uint8_t] spaced

@@ -10,8 +10,8 @@
 
 cdef enum:
     MOST_FORCED = 256  # The most bytes that are looked for at a time. A grammar can force any number of them.
-    TAIL_TOKENS = 4  # Only this many of the last forced tokens are checked for merging with the text after them.
-    FEW_NAMED = 16  # If the grammar has more named tokens than this, none of them is reported as forced.
+    TAIL_TOKENS = 4  # `_drop_tail` checks only this many of the last forced tokens.
+    FEW_NAMED = 16  # `_add_only_named` tries each named token, so it gives up if the grammar has more than this.
     NO_TOKEN = -1
 
 
@@ -70,7 +70,7 @@ cdef class Forcing:
             before = mark_of(seen_values)[0]
         self.matcher_states.add_next_bytes(matcher_state, &next_bytes)
         for word in range(4):
-            word ^= 1  # Try the letters before the control characters, which a string would only refuse one by one.
+            word ^= 1  # Begin with bytes 64 to 127. In a string, those letters end the loop soonest.
             bits = next_bytes.words[word]
             while bits and options.size <= most:
                 byte, bits = 64 * word + lowest_bit(bits), bits & bits - 1
@@ -84,7 +84,8 @@ cdef class Forcing:
     cdef MatcherStateId read_forced(
         self, MatcherStateId matcher_state, SeenValues* seen_values, Vec[uint8_t]* text
     ) except -1 nogil:
-        """Appends the forced bytes, and returns the matcher state after them. The seen values advance over them too."""
+        """Appends the forced bytes, at most MOST_FORCED of them, and returns the matcher state after them. The seen
+        values advance over them too."""
         cdef Vec[uint8_t] options
         cdef int _
         if self.first_space.is_ahead(matcher_state):
@@ -143,7 +144,8 @@ cdef class Forcing:
         return listed
 
     cdef int _add_only_named(self, MatcherStateId matcher_state, Vec[TokenId]* tokens) except -1 nogil:
-        """If one named token is all that can come next, appends that token."""
+        """If one named token is all that can come next, appends it. It gives up if the grammar has more than FEW_NAMED
+        named tokens."""
         cdef Span[TokenId] named = self.matcher_states.parser.named_tokens.view()
         cdef Vec[uint8_t] options
         cdef TokenId token
@@ -164,7 +166,8 @@ cdef class Forcing:
 
         How a text is cut into tokens depends on what precedes it, and some tokenizers put a space before any text. So
         the text is first encoded after the text of the token `last`. If the two merge, it is encoded alone, and failing
-        that, after a line break.
+        that, after a line break. With `is_first`, the tokens may have one more space before the text, which the decoder
+        drops.
         """
         cdef bytes whole = (<char*>text.data)[:text.size]
         cdef str wanted = whole.decode(errors="ignore")
@@ -208,8 +211,11 @@ cdef class Forcing:
         return False
 
     cdef int _drop_tail(self, Span[uint8_t] text, MatcherStateId end, Vec[TokenId]* tokens) except -1 nogil:
-        """Drops tokens from the end of `tokens`, back to the first in which an allowed token could begin and run past
-        the forced text. `end` is the matcher state after that text."""
+        """Drops the last forced tokens where the model might prefer a longer token.
+
+        Among the last TAIL_TOKENS, it finds the first in which an allowed token could begin and run past the forced
+        text. It drops that one and all after it. `end` is the matcher state after the forced text.
+        """
         # The bytes of the tokens. Unlike `text`, they may begin with the space that the decoder drops, and they lack an
         # unfinished last character, which is appended below.
         cdef Vec[uint8_t] token_bytes
@@ -234,7 +240,7 @@ cdef class Forcing:
         return 0
 
     cdef int _is_spanned(self, Span[uint8_t] tail, MatcherStateId end) except -1 nogil:
-        """Whether some allowed token begins with the bytes `tail` and is longer.
+        """Whether some token begins with the bytes `tail`, and goes on with more bytes that the grammar allows.
 
         `end` is the matcher state after `tail`.
         """

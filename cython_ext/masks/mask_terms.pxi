@@ -12,8 +12,8 @@ cdef extern from *:
     ctypedef int MaskTermsId "ID(MaskTerms)"
 
 cdef enum:
-    # Only a very ambiguous grammar has more terms in one mask, and then their token sets overlap too much to be worth
-    # flattening one by one.
+    # A union of more terms than this does not count as a use of each term's token set, so it gets none of them
+    # flattened. Only a very ambiguous grammar has so many, and its sets overlap too much to be worth storing each.
     FEW_TERMS = 256
 
 
@@ -26,10 +26,11 @@ cdef struct MaskTerm:
 cdef struct MaskTerms:
     # What is cached about one list of terms.
     int highest_cost
-    # The union of the terms without a guard; UNKNOWN until `write_whole` is first called. If the other terms do not all
-    # have the same `unwanted` tokens, this is the whole mask instead, and `guarded` is empty.
+    # `write_whole` sets these two on first use; until then `free` is UNKNOWN. Usually `free` is the union of the terms
+    # with no `unwanted` tokens. But if the other terms differ in their `unwanted` tokens, `free` is the whole mask and
+    # `guarded` is empty.
     TokenSetId free
-    TokenSetId guarded  # the union of the other terms, before their `unwanted` tokens are removed
+    TokenSetId guarded  # the union of the terms that have `unwanted` tokens, before those are removed
 
 
 cdef int add_term(Vec[MaskTerm]* mask_terms, Span[SetWithCost] allowed, TokenSetId unwanted) except -1 nogil:
@@ -95,8 +96,8 @@ cdef class MaskCache:
     cdef int write_whole(self, MatcherStateId matcher_state, uint32_t* out) except -1 nogil:
         """Writes the matcher state's mask to `out`, without regard to costs.
 
-        Most lists of terms are used only once or twice. So their union is usually not flattened at once: until it has
-        been used a few times, it is cheaper to write the terms one by one.
+        Most lists of terms are used only once or twice, so their union is usually not flattened until it has been
+        written a few times. Until then its token sets are written one by one.
         """
         cdef MaskTerms* mask_terms = &self.records[self.terms_of[matcher_state]]
         cdef Span[MaskTerm] terms = self.terms[self.terms_of[matcher_state]], free = terms.starting_with(NO_TOKENS)

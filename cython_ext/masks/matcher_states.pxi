@@ -49,7 +49,7 @@ cdef class MatcherStates:
         cdef Roles roles
         cdef uint8_t byte
         cdef int count
-        if configs.size == 1 and configs[0].guard == DEAD:  # Most tokens lie inside one terminal, such as a string.
+        if configs.size == 1 and configs[0].guard == DEAD:  # a shortcut, as most tokens stay inside one terminal
             inside = configs[0]
             count = self.parser.read_inside(&inside, text)
             self.regexes.work.spend(count)
@@ -108,7 +108,8 @@ cdef class MatcherStates:
         return matcher_state if text.size == size else self.intern(configs)
 
     cdef int _only_byte(self, Span[Configuration] configs) except -1 nogil:
-        """Returns the only byte that can come next, or NAMED_TOKEN if there is no such byte or the text can end."""
+        """Returns the byte that must come next. In place of "none", it returns NAMED_TOKEN: if several bytes or none
+        can come next, if a named token can, or if the text can end."""
         cdef ByteSet next_bytes = no_bytes()
         cdef Configuration config
         cdef uint64_t bits
@@ -120,7 +121,7 @@ cdef class MatcherStates:
         if has_byte(&next_bytes, NAMED_TOKEN):
             return NAMED_TOKEN
         for word in range(4):
-            word ^= 1  # Try the letters before the control characters, which a string would only refuse one by one.
+            word ^= 1  # Begin with bytes 64 to 127. In a string, those letters end the loop soonest.
             bits = next_bytes.words[word]
             while bits:
                 byte, bits = 64 * word + lowest_bit(bits), bits & bits - 1
@@ -185,8 +186,8 @@ cdef class MatcherStates:
     cdef int find_cheapest(self, MatcherStateId matcher_state, Ranked* cheapest) except -1 nogil:
         """Sets `cheapest` to the lowest cost of any configuration, and the index of that configuration.
 
-        Configurations with a guard are left out, since the guard could reject their ending. Another one is always left:
-        the configuration that is still inside the terminal which the guard came from.
+        Configurations with a guard are left out, since the guard could reject their ending. The configuration that is
+        still inside the guard's terminal is counted instead. The cost is ENDLESS if no ending is known.
         """
         cdef Span[Configuration] configs = self.configs[matcher_state]
         cdef int i

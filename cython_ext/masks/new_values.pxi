@@ -2,10 +2,10 @@
 # duplicate.
 #
 # While the current key or item may be a duplicate (see seen_values.pxi), the grammar alone cannot say whether the text
-# can go on. It can only if there is a *new value*: some more bytes that the grammar allows, after which the text can no
-# longer be a duplicate. Take a unique array whose items are "ab" or "ac". After `["ab", "a`, the byte `c` is a new
-# value. After `["ab", "ac",` there is none, so that comma must be refused. Only finitely many values have been seen, so
-# the search always ends.
+# can go on. It can only if there is a *new value*: some more bytes that the grammar allows, after which the key or item
+# is known to be new, or the output can end. Take a unique array whose items are "ab" or "ac". After `["ab", "a`, the
+# byte `c` is a new value. After `["ab", "ac",` there is none, so that comma must be refused. Only finitely many values
+# have been seen, so the search always ends.
 #
 # An ending may have to write further keys or items that all differ. The parser leaves the byte EXAMPLE in place of
 # each, with a list of *examples*: distinct values, so many that one is always unused (see tokens/tokenizing.pxi).
@@ -37,8 +37,8 @@ cdef struct Fork:
     SeenValuesMark mark
     # These index the search's `options`: the bytes to try here, after each of which the text may still be a duplicate.
     int first_option, next_option
-    # Sets of digits, as bits: those that continue the path of lowest digits, and those that continue the path of
-    # highest digits. See `keep_extreme_digits`.
+    # Sets of digits, as bits. Late in a long fraction, the search follows only the least and the greatest continuation
+    # (see `keep_extreme_digits`). These are the next digits that stay on the one and on the other.
     int lowest, highest
 
 
@@ -74,8 +74,9 @@ cdef inline bint is_comma_after_new_item(
 ) noexcept nogil:
     """Whether the byte is a comma after a new item of the array that is being searched.
 
-    The search may stop there, although the next item may be a duplicate again. It tries the closing bracket first, so
-    it gets to the comma only if the array needs more items, and such an array has examples left for them.
+    Such a comma counts as the end of a new value, although the next item may be a duplicate again. The search tries the
+    closing bracket first, so it gets to the comma only if the array needs more items. An ending can then take those
+    from the array's examples.
     """
     cdef const Container* container = &before.scanner.container
     return (
@@ -87,9 +88,12 @@ cdef inline bint is_comma_after_new_item(
 cdef void keep_extreme_digits(Fork* fork, const MatcherStateId* after_digit, Vec[uint8_t]* options) noexcept nogil:
     """Removes from the fork's options the digits that need not be tried late in a long fraction.
 
-    There, any further digits give one of only two doubles, and the least and the greatest continuation give both. So
-    among the digits that lead to the same matcher state, a path of the search takes either always the lowest or always
-    the highest. Trying them all would take ten times as long for each digit that the grammar still allows.
+    After DIGITS_OF_A_DOUBLE significant digits, all continuations round to at most two doubles, and the least and the
+    greatest continuation, such as 000 and 999, give both. So among the digits that lead to the same matcher state, a
+    path of the search takes either always the lowest or always the highest. Trying them all would take ten times as
+    long for each digit that the grammar still allows.
+
+    `after_digit` holds the matcher state after each digit.
     """
     cdef int digit, other, i, kept = fork.first_option
     for digit in range(10):
@@ -106,9 +110,10 @@ cdef void keep_extreme_digits(Fork* fork, const MatcherStateId* after_digit, Vec
 
 
 cdef inline int digits_after(int digits, int byte) noexcept nogil:
-    """Given a fork's `lowest` or `highest` and the byte that is taken, returns the same field for the next fork.
+    """Given a fork's `lowest` or `highest` and the byte that is taken, returns that set for the next fork.
 
-    The result is empty once the path has taken a digit that is not in the set.
+    It is empty if the byte is a digit outside the set, since the path has then left the least (or the greatest)
+    continuation. Otherwise it is all ten digits, which `keep_extreme_digits` may narrow.
     """
     return ALL_DIGITS if not c"0" <= byte <= c"9" or digits >> (byte - c"0") & 1 else 0
 
@@ -130,8 +135,9 @@ for each_byte in ord("\\"), *range(0x7F, 0x100):
 cdef uint8_t[256] order_outside_strings, order_in_depth, order_in_strings
 preferred_bytes = list(dict.fromkeys([*<bytes>PREFERRED, *range(256)]))
 order_outside_strings = _with_the_rest(b']},:0123456789"*\n\t ', preferred_bytes)
-# A search without a limit on length tries zero last. Zeros seldom make a number new, so the search would follow them to
-# the last decimal place. An exponent after a zero does not make it new either, so the point comes before letters.
+# A search without a limit on length tries 0 after the other digits. Zeros seldom make a number new (1.0 and 1.00 equal
+# 1), so it would follow them to the last decimal place. It also tries "." before "e", since 0e1, 0e2 and so on all
+# equal 0.
 order_in_depth = _with_the_rest(b']},:1234567890."*\n\t ', preferred_bytes)
 order_in_strings = _with_the_rest(b'*"\\', preferred_bytes)
 
@@ -180,7 +186,8 @@ cdef class NewValues:
         return 0
 
     cdef int takes_any_digits(self, MatcherStateId origin) except -1 nogil:
-        """Whether any string of SPARE_DIGITS digits can follow, with a terminal able to end after each digit."""
+        """Whether the next SPARE_DIGITS bytes can be any digits: at each of those places, all ten digits lead to one
+        matcher state, in which a terminal can end."""
         cdef int _, digit, verdict = self.takes_digits.get(origin)
         cdef MatcherStateId matcher_state = origin
         cdef ByteMove first, move
@@ -202,8 +209,9 @@ cdef class NewValues:
     cdef inline int needs_new_value(self, MatcherStateId matcher_state, SeenValues* seen_values) except -1 nogil:
         """Whether the text may be a duplicate, so that it can go on only if a new value is found.
 
-        None is needed where the text can end, or can take a named token. There some configuration is outside JSON, or
-        is at the end of a parameter name that is new.
+        None is needed for a number that is new if it ends here. Nor is one needed where the output can end, or where a
+        named token can come that does not end a duplicate name. There some configuration is outside JSON or at the end
+        of a new name, so it can go on whatever the seen values are.
         """
         cdef ByteSet next_bytes = no_bytes()
         if is_new_if_it_ends(seen_values) or self.matcher_states.is_sentence[matcher_state]:
@@ -263,7 +271,7 @@ cdef class NewValues:
     ) except -1 nogil:
         """Does what `find_new_value` does, but tries one length after another, beginning with `shortest` bytes.
 
-        It gives up and returns NOWHERE once it has visited `forks` texts.
+        It writes only plain ASCII in strings. It returns NOWHERE if it finds no new value within `forks` visited texts.
         """
         cdef NewValueSearch search
         cdef MatcherStateId after_value = NOWHERE
@@ -277,8 +285,12 @@ cdef class NewValues:
     cdef MatcherStateId _try_each_byte(
         self, Fork* fork, SeenValues* seen_values, bint keeps_plain, Vec[uint8_t]* options
     ) except -1 nogil:
-        """Appends to `options` the bytes that can follow the fork's text, and stops at the first that completes a new
-        value. Returns the matcher state after that byte, or NOWHERE if no single byte completes one."""
+        """Tries each byte after the fork's text, and returns the matcher state after the first that completes a new
+        value, or NOWHERE if none does.
+
+        It appends to `options` the bytes that are worth a deeper search, and last the completing byte, if there is one.
+        With `keeps_plain`, it tries no escapes and no non-ASCII bytes in a string.
+        """
         cdef const uint8_t* order = &order_outside_strings[0] if keeps_plain else &order_in_depth[0]
         cdef MatcherStateId[10] after_digit
         cdef ByteSet next_bytes = no_bytes()
@@ -350,7 +362,7 @@ cdef class NewValues:
     cdef int _write_example(
         self, SeenValues* seen_values, Examples examples, int delimiter, int last_choice, Vec[uint8_t]* text
     ) except -1 nogil:
-        """Appends an example that is not a duplicate here, and returns its index among the examples.
+        """Appends an example that is new here (the last one tried, if none is), and returns its index among them.
 
         The search begins after `last_choice`, the index that was chosen last, since earlier examples are likely used.
         """
@@ -372,7 +384,8 @@ cdef class NewValues:
     cdef int write_ending(
         self, MatcherStateId matcher_state, SeenValues* seen_values, Opening opening, Ending* ending
     ) except -1 nogil:
-        """Writes an ending that has no duplicate and begins as `opening` says. Returns whether one was found."""
+        """Writes an ending that begins as `opening` says, and returns whether one was found. With NO_NEW_VALUE, it
+        returns False if the parser's own ending would complete a duplicate."""
         cdef SeenValues empty
         if seen_values == NULL:  # Duplicates do not matter, but each EXAMPLE in the ending must still be replaced.
             seen_values = &empty
@@ -396,11 +409,11 @@ cdef class NewValues:
     cdef int write_new_item(
         self, MatcherStateId matcher_state, SeenValues* seen_values, int* shortest, Ending* ending
     ) except -1 nogil:
-        """Writes a short ending from the start of an array's item, such that the item is new. Returns whether one was
-        found. This is used to make a list of examples, one item at a time.
+        """Writes an ending from the start of an array's item, such that the item is new, and short if a limited search
+        finds a short one. Returns whether an ending was found.
 
-        `shortest` holds the length of the previous item's new value, and is updated. The search begins at that length,
-        since the next new value cannot be shorter.
+        `shortest` is the length of the last short new value, and is updated. The search begins at that length, since
+        the shorter ones are used up.
         """
         cdef SeenValuesMark before = mark_of(seen_values)[0]
         if not self.needs_new_value(matcher_state, seen_values):

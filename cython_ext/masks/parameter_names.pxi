@@ -14,7 +14,8 @@
 cdef inline bint ends_name(const NameScanner* names, int byte) noexcept nogil:
     """Whether the byte is a delimiter that ends an undeclared name.
 
-    If the name stops at any other byte, it is really a declared name, which may have more kinds of characters.
+    An undeclared name has only ASCII letters, digits and underscores. If those stop at a byte that is no delimiter,
+    such as the `-` of `max-age`, the text is really a declared name, and is not recorded.
     """
     return byte == NAMED_TOKEN or byte in b'<>"' or byte == c":" and names.ends_at_colon
 
@@ -62,7 +63,8 @@ cdef inline uint64_t _name_in_any_object(uint64_t text) noexcept nogil:
 
 
 cdef Span[uint8_t] unused_name(SeenValues* seen_values, Examples examples) noexcept nogil:
-    """Returns the first of the example names that no object has used, for an ending that must write one more name."""
+    """Picks a name for an ending that must write one more parameter. Returns the first of the names in `examples` that
+    no object has used, or the last if all are used."""
     cdef uint64_t text
     cdef uint8_t byte
     cdef int i = 0

@@ -12,12 +12,14 @@ cdef struct Roles:
 cdef class Parser:
     cdef TokenTables tables
     cdef Regexes regexes
-    cdef bint is_empty  # The grammar has no sentence that the vocabulary's tokens can write.
+    cdef bint is_empty  # The grammar was found to have no sentence, given the characters that the vocabulary has.
     cdef bint has_roles  # Some terminal has a role, so each sequence must keep its seen values to find duplicates.
-    cdef bint has_examples  # Some container requires keys or items that must all differ (see new_values.pxi).
+    # Some container requires keys or items that must all differ, so an ending may have to pick unused ones from a list
+    # (the *examples* of new_values.pxi).
+    cdef bint has_examples
     # Some terminal is an undeclared parameter name after the first (see parameter_names.pxi).
     cdef bint has_later_names
-    cdef bint has_parts  # The grammar was composed of several whole grammars.
+    cdef bint has_parts  # The grammar is a composition: it has other whole grammars inside it.
     cdef bint skips_whitespace  # The grammar may allow whitespace that means nothing (see skipping.pxi).
     # The blocks of characters that no terminal tells apart. NULL unless the grammar cuts words into short terminals
     # (see runs.pxi).
@@ -25,7 +27,8 @@ cdef class Parser:
     cdef Configuration first_config  # the configuration of the empty text; it is BETWEEN terminals, and has no guard
     cdef Vec[TokenId] named_tokens  # the tokens that some terminal takes by id, whatever their bytes; sorted
     cdef object inseparable  # None, or two terminals that may run together, with no text that can keep them apart
-    # None, or if the grammar has terminals that run together, the numbers of all the terminals that some sentence uses.
+    # If the grammar was rewritten because guards cannot keep its terminals apart, the numbers of the terminals that
+    # occur in some sentence. Otherwise None.
     cdef object usable_terminals
 
     def __init__(self, TokenTables tables):
@@ -43,7 +46,8 @@ cdef class Parser:
     # Reading text
 
     cdef int read_byte(self, Configuration config, int byte, Roles* roles, Vec[Configuration]* after) except -1 nogil:
-        """Appends the configurations that follow `config` after the byte. Each of them can still lead to a sentence."""
+        """Appends the configurations that follow `config` after the byte. It leaves out those that cannot lead to a
+        sentence, though an LALR parser does so only where it can prove that."""
         return 0
 
     cdef int can_read(self, Configuration config, int byte) except -1 nogil:
@@ -65,7 +69,7 @@ cdef class Parser:
         return config.lexer.state if config.terminal != BETWEEN else DEAD
 
     cdef int roles_ahead(self, Configuration config) except -1 nogil:
-        """Returns the roles of the terminals that can begin with the next byte."""
+        """Returns the union of the roles of the terminals that can begin here. It is 0 inside a terminal."""
         return 0
 
     cdef int add_next_bytes(self, Configuration config, ByteSet* found) except -1 nogil:
@@ -80,8 +84,8 @@ cdef class Parser:
         return 0
 
     cdef int add_states_in_order(self, Span[Configuration] configs, Vec[StateId]* states) except -1 nogil:
-        """Appends the regex states of the configurations that are inside terminals, in the order in which the grammar
-        lists those terminals. A parser that has no such order appends nothing."""
+        """Appends the regex states of the configurations that are inside a terminal of some rule. Those with the same
+        parser state come in the order of the grammar's alternatives. An LALR parser appends nothing."""
         return 0
 
     cdef int read_named_token(self, Configuration config, TokenId token, Vec[Configuration]* after) except -1 nogil:
@@ -102,7 +106,8 @@ cdef class Parser:
     cdef int add_allowed(
         self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed
     ) except -1 nogil:
-        """Appends sets that hold the tokens of the suffix set whose remaining bytes can follow the configuration."""
+        """Appends token sets whose union is the tokens of the suffix set whose unread bytes can follow the
+        configuration. With `with_costs`, the sets carry the cost of finishing the text after each token."""
         return 0
 
     # The token budget
@@ -119,7 +124,7 @@ cdef class Parser:
         return self.prepare_costs()
 
     cdef int cost_bound(self, Configuration config) except -1 nogil:
-        """Returns an upper bound on the cost of any token that can follow the configuration."""
+        """Returns an upper bound on the cost of any token that can come next. For an LALR parser it is an estimate."""
         return ENDLESS
 
     cdef int cost(self, Configuration config) except -1 nogil:

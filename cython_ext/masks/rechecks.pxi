@@ -1,26 +1,31 @@
 # Gives back some of the tokens that the token budget has ruled out.
 #
 # Costs are shared by all sequences, so they cannot depend on which items a sequence has already written. Where an array
-# or an object still needs items that all differ, a cost must therefore assume that only the costliest are left. In a
-# ranking of twenty options, it still counts a long option that was written first. So if the budget has ruled out only a
-# few tokens at such a place, each of them is *rechecked*: it is allowed if the witness after it fits in the budget.
+# or an object still needs items that all differ, a cost must therefore assume that only the costliest are left. For
+# example, if an array must list all of twenty options, the cost still counts the longest option after that has been
+# written. So if the budget has ruled out only a few tokens at such a place, each of them is *rechecked*: it is allowed
+# if the witness after it fits in the budget.
 
 cdef enum:
     # The most tokens to recheck. Inside free text far more are ruled out, but there the values that an ending may write
     # all cost about the same, so a recheck would gain little.
     MOST_RECHECKED = 2048
-    MOST_RECHECKED_COSTS = 1 << 19  # a limit on the sum of their costs, since an ending is written for each token
+    # A limit on the number of tokens to recheck times the highest cost. That product measures the work, since an ending
+    # is written for each token.
+    MOST_RECHECKED_COSTS = 1 << 19
 
 
 cdef struct Recheck:
     Vec[uint32_t] tokens  # the tokens to recheck, as a bit mask
-    Map[int] lengths  # the lengths of endings in tokens, keyed by their first configuration and the seen values
+    # The results of `length_without_new_value`, keyed by a hash of the matcher state's cheapest configuration and the
+    # seen values.
+    Map[int] lengths
 
 
 cdef int begin_recheck(
     Binding binding, MatcherStateId matcher_state, const Allowed* allowed, int slack, Recheck* recheck
 ) except -1 nogil:
-    """Puts in `recheck` the tokens that the budget has ruled out. Returns whether they should be rechecked."""
+    """Returns whether to recheck the tokens that the budget has ruled out. If so, `recheck.tokens` holds them."""
     cdef int word, count = 0, width = binding.tables.sets.width
     cdef Vec[uint32_t] kept
     if (
@@ -65,13 +70,13 @@ cdef int add_rechecked(
 cdef int has_witness_within(
     Binding binding, MatcherStateId matcher_state, SeenValues* seen_values, int slack, Recheck* recheck
 ) except -1 nogil:
-    """Whether the matcher state has an ending without duplicates that takes at most `slack` tokens."""
+    """Whether an ending without duplicates, of at most `slack` tokens, is found for the matcher state."""
     cdef Vec[TokenId] tokens
     cdef Ranked cheapest
     if matcher_state == NOWHERE:
         return False
-    # Key the cache by the cheapest configuration alone, because many matcher states have the same ending. For example,
-    # each length of an indentation has a matcher state of its own.
+    # The ending depends only on the cheapest configuration, so key the cache by that. Many matcher states then share an
+    # entry, such as those after indentations of different lengths.
     binding.matcher_states.find_cheapest(matcher_state, &cheapest)
     cdef MatcherStateId plainest = binding.matcher_states.intern(
         span(&binding.matcher_states.configs[matcher_state][cheapest.index], 1)

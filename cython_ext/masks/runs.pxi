@@ -18,8 +18,8 @@ cdef class Runs:
     cdef Trie trie
     cdef CharPartition* partition  # the blocks of characters that no terminal of the grammar tells apart
     cdef int block  # the block whose characters make up a run
-    cdef int non_ascii_kinds  # the NON_ASCII flags of the kinds of character that lie wholly in that block
-    cdef Vec[TrieNodeId] leads  # in ascending order; the first is ROOT, which stands for no lead
+    cdef int non_ascii_kinds  # NON_ASCII_WORD and NON_ASCII_OTHER, each if all such characters lie in that block
+    cdef Vec[TrieNodeId] leads  # the trie nodes of the leads, ascending; the first is ROOT, for runs with no lead
 
     def __init__(self, NewValues new_values):
         cdef Parser parser = new_values.matcher_states.parser
@@ -103,7 +103,7 @@ cdef class Runs:
         cdef uint8_t byte
         cdef ByteSet first_bytes = self.partition.first_bytes
         cdef int first
-        first_bytes.words[CONTINUATION_WORD] = ~<uint64_t>0  # The text may have stopped inside a character.
+        first_bytes.words[CONTINUATION_WORD] = ~<uint64_t>0  # A token may begin in the middle of a character.
         for first in range(256):
             if not has_byte(&first_bytes, first):
                 continue

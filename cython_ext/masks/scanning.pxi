@@ -9,7 +9,8 @@
 cdef inline int ends_a_duplicate(SeenValues* seen_values, int byte) except -1 nogil:
     """Whether the byte comes directly after a key or an item that equals an earlier one in its container.
 
-    This also finishes a number or a word that the byte does not continue, so it must be called for every byte.
+    This also finishes a number, or a word such as `true`, that the byte does not continue, so it must be called for
+    every byte.
     """
     cdef Scanner second
     cdef bint is_duplicate = False
@@ -63,13 +64,14 @@ cdef int keep_second_scanner(SeenValues* seen_values, const Scanner* second) exc
 
 
 cdef inline uint64_t entry_of(const Container* container, uint64_t half, bint is_exact) noexcept nogil:
-    """Returns the hash that records a finished key or item of the container, given one half of the value's digest."""
+    """Returns the hash that records a finished key or item of the container. `half` is one of the two hashes in the
+    value's `Digest` (see digests.pxi), and `is_exact` says which."""
     return chain(chain(half, container.number), is_exact)
 
 
 cdef inline int finish_value(SeenValues* seen_values, Scanner* scanner, int byte) except -1 nogil:
-    """Finishes a number, or a word such as `true`, if the byte does not continue it. Returns whether a duplicate key or
-    item has just ended."""
+    """Finishes a number, or a word such as `true`, if the byte does not continue it. Returns whether the byte comes
+    directly after a duplicate key or item."""
     if scanner.expects == MORE_NUMBER and not (c"0" <= byte <= c"9" or byte in b"+-.eE"):
         finish_number(seen_values, scanner)
     elif scanner.expects == MORE_WORD and not c"a" <= byte <= c"z":
@@ -91,7 +93,7 @@ cdef inline int scan_byte(SeenValues* seen_values, Scanner* scanner, int byte, i
     if is_in_string(scanner):
         return scan_escape_or_quote(seen_values, scanner, byte)
     if scanner.expects != NOTHING_OPEN and not scan_structure(seen_values, scanner, byte, roles):
-        close_all(scanner)  # The text was not JSON after all: the parser read it under some other configuration.
+        close_all(scanner)  # The parser took a byte that JSON forbids here, so the text is not JSON after all.
     if scanner.expects == NOTHING_OPEN and roles & OPENS_SCOPE and (byte == c"{" or byte == c"["):
         open_container(seen_values, scanner, byte, roles)
     return 0
@@ -109,7 +111,7 @@ cdef inline uint64_t path_of_value(const Container* container) noexcept nogil:
 
 
 cdef inline int note_prefix_hash(SeenValues* seen_values, Scanner* scanner, uint64_t prefix_hash) except -1 nogil:
-    """Records the prefix hash. If it was not seen before, the text can no longer be a duplicate."""
+    """Records the prefix hash. If it was not seen before, it marks the current keys and items as certainly new."""
     if add_prefix_hash(seen_values, prefix_hash):
         scanner.duplicate_depth = CERTAINLY_NEW
     return 0
@@ -155,14 +157,15 @@ cdef int scan_escape_or_quote(SeenValues* seen_values, Scanner* scanner, int byt
 
 
 cdef int add_to_number(SeenValues* seen_values, Scanner* scanner, int byte) except -1 nogil:
-    """Scans one more byte of a number.
+    """Scans one more byte of a number. Only the numbers inside a unique array are recorded.
 
     A number's prefix hashes cover only its leading significant digits, which no later point or exponent can change.
     """
     cdef Decimal number
     if not scanner.container.keeps_values:
         return 0
-    # This only tells unfinished numbers apart. `finish_number` replaces it with the real digest.
+    # For now the value is a hash of the number's text, so that `hash_of_seen_values` tells unfinished numbers apart.
+    # `finish_number` replaces it with the real digest.
     scanner.value = digest_of(chain(scanner.value.exact, byte))
     seen_values.numerals.push(byte)
     read_decimal(seen_values.numerals.view().skip(scanner.number_start), &number)
@@ -192,8 +195,9 @@ cdef int finish_number(SeenValues* seen_values, Scanner* scanner) except -1 nogi
     leading = leading_digits(&number)
     if leading == 0:
         return 0
-    # Also record the prefixes of the two neighbours in the last leading digit. As a double, 4.99999999999999999 equals
-    # 5, so after a 5 has been seen, a number that begins with 4 may still be a duplicate.
+    # Equal doubles may differ by one in the last of their LEADING_DIGITS digits, so also record the prefixes of those
+    # digits plus one and minus one. For example, 4.99999999999999999 equals 5 as a double. So after a 5, a number that
+    # begins with 4 must count as a possible duplicate.
     for step in range(-1, 2, 2):
         digits = leading + step if leading + step >= LEAST_LEADING else 10 * leading - 1
         while digits:
@@ -259,7 +263,8 @@ cdef int add_member(SeenValues* seen_values, Scanner* scanner, int roles) except
     cdef Container* container = &scanner.container
     cdef Digest member
     if container.is_at_key or not container.is_object:
-        # The parser has read the byte after this key or item, so it is either new or an allowed duplicate.
+        # The parser has accepted the byte after this key or item, so it was new or an allowed duplicate. Either way it
+        # no longer counts as a possible duplicate.
         if scanner.duplicate_depth == container.depth:
             scanner.duplicate_depth = CERTAINLY_NEW
         if roles & AFTER_NEW_VALUE:
@@ -303,7 +308,7 @@ cdef int close_container(SeenValues* seen_values, Scanner* scanner) except -1 no
     if inner.outer == NOTHING_LOGGED:
         close_all(scanner)
         return 0
-    if scanner.duplicate_depth == inner.depth:  # This happens only in text that is not JSON.
+    if scanner.duplicate_depth == inner.depth:  # The container closes straight after a comma, as in `[1,]`.
         scanner.duplicate_depth = CERTAINLY_NEW
     scanner.container, scanner.expects = seen_values.outer_containers[inner.outer], ITS_DELIMITER
     scanner.value = chain_digests(inner.members, digest_of(inner.is_object))

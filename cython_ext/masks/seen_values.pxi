@@ -9,12 +9,13 @@
 # duplicate that another allows.
 #
 # The scanner also says whether the unfinished key or item *may be a duplicate*. After `["ab", "a` it may be, and after
-# `["ab", "ac` it cannot. To know that, the scanner records a *prefix hash* for each prefix of each scalar: a hash of
-# the prefix together with the scalar's path in the JSON. The first prefix hash that was not seen before proves that the
-# value is new. The prefix hashes of different values are kept in one set, so a new value may look like a possible
-# duplicate, as the last item of `[[1, 2], [3, 4], [1, 4` does. That only costs new_values.pxi a longer search.
+# `["ab", "ac` it cannot. To know that, the scanner records a *prefix hash* for each prefix of each key, and of each
+# scalar inside a unique array: a hash of the prefix together with the scalar's path in the JSON. The first prefix hash
+# that was not seen before proves that the value is new. The prefix hashes of different values are kept in one set, so a
+# new value may look like a possible duplicate, as the last item of `[[1, 2], [3, 4], [1, 4` does. That only costs
+# new_values.pxi a longer search.
 #
-# Every table here only grows, so going back to an earlier `SeenValuesMark` just truncates the tables.
+# Scanning only appends to the tables here, so going back to an earlier `SeenValuesMark` just truncates the tables.
 
 cdef enum:  # what a scanner expects next
     NOTHING_OPEN = 0  # The scanner is outside any container that it follows.
@@ -35,8 +36,10 @@ cdef enum:
 
 
 cdef struct Container:
-    # An object or an array that is still open.
-    uint64_t path  # a hash of the path to the container; inside a unique array, it ignores array indexes
+    # An object or an array that is still open. `path` is the seed of the prefix hashes of the container's keys and
+    # values. Inside a unique array, it hashes the path from the outermost such array without array indexes, so that
+    # items can be compared. Elsewhere it hashes `number`.
+    uint64_t path
     uint64_t surroundings  # a hash of everything that the containers around this one have held so far
     Digest members  # the digest of the members so far; without `keeps_values`, it leaves out scalar values
     uint64_t key  # the hash of the current member's key
@@ -46,8 +49,9 @@ cdef struct Container:
     uint8_t is_object
     uint8_t keeps_values  # The container is a unique array, or lies inside one.
     uint8_t has_entries  # The container has had a key or an item that must not come again.
-    # A container is *restricted* unless all its keys or items are free strings, which more letters can always make new
-    # (see `ir.OPENS_RESTRICTED`). `is_in_restricted` holds if this container or any around it is restricted.
+    # A container that forbids duplicates is *restricted* unless its keys or items are strings with any content, which
+    # more letters can always make new (see `ir.OPENS_RESTRICTED`). `is_in_restricted` holds if this container or any
+    # around it is restricted.
     uint8_t is_restricted, is_in_restricted
     uint8_t is_at_key
     uint16_t padding
@@ -55,7 +59,7 @@ cdef struct Container:
 
 cdef struct Scanner:
     Container container  # the innermost open container
-    Digest value  # the digest of the key or value that is being read, or has just ended
+    Digest value  # the digest so far of the current key or value; scalars are hashed only if `is_kept`
     uint64_t path  # the hash of that value's path, from which its prefix hashes are made
     int expects
     # The depth of the outermost container whose current key or item may be a duplicate, or CERTAINLY_NEW.
@@ -63,8 +67,8 @@ cdef struct Scanner:
     int number_start  # where the current number begins in `SeenValues.numerals`
     uint16_t unit, high_surrogate  # the value of a \u escape so far, and the high surrogate before it, if any
     int hex_digits  # how many digits of the \u escape have been read
-    # The current number is new if it ends here. It counts as a possible duplicate only because an exponent could still
-    # make it tiny, and so equal to an earlier tiny number (see `find_digest_of_number`).
+    # The current number is new if it ends here, but it still counts as a possible duplicate. An earlier number was so
+    # near zero that its double lost digits, and an exponent such as e-400 could make this one the same double.
     bint is_new_so_far
 
 
@@ -81,8 +85,9 @@ cdef struct SeenValuesMark:
     # The state of the seen values at one point in the text, which `go_back` can restore.
     Scanner scanner
     NameScanner names
-    # In a composed grammar, JSON may begin inside what another configuration takes for a string, and a second scanner
-    # then follows that JSON. One of the two scanners is always outside strings, so a third is never needed.
+    # In a composed grammar, one configuration may open a JSON container at a bracket that `scanner` takes for a
+    # character of a string. A second scanner then follows that container. Each quote takes one of the two into a string
+    # and the other out, so a third is never needed.
     int second_scanner  # its index in `SeenValues.second_scanners`, or NOTHING_LOGGED
     int opened  # how many containers have been opened
     int entries  # how many keys and items have been recorded as ones that must not come again
@@ -188,8 +193,8 @@ cdef inline bint is_new_if_it_ends(SeenValues* seen_values) noexcept nogil:
 
 
 cdef uint64_t hash_of_seen_values(SeenValues* seen_values) noexcept nogil:
-    """Returns a hash of the JSON so far. If two texts continue from the same mark and get the same hash, they are the
-    same JSON so far, though they may be written differently."""
+    """Returns a hash of what the scanners have read, as a key for caches. It ignores the whitespace between values and
+    how a character is escaped. It only tells apart texts that continue from the same mark."""
     cdef uint64_t hash = hash_of_scanner(seen_values, &seen_values.now.scanner)
     if seen_values.now.names.is_in_name:
         hash = chain(chain(hash, seen_values.now.names.text), seen_values.now.names.earlier)

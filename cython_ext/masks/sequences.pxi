@@ -1,11 +1,13 @@
 # The state of one sequence of tokens: its history of matcher states, its seen values, its stop tokens and its token
 # budget.
 #
-# `take` accepts a token and `write_mask` makes a mask, and the two must agree. Both begin with what the grammar allows,
-# and narrow it in the same order. A forced token (forcing.pxi) is the only one allowed. If there is none, they narrow
-# by the budget (budget.pxi), by duplicates (duplicates.pxi), and then by skipped whitespace and needless escapes
-# (skipping.pxi). Forced tokens, skipped whitespace and needless escapes narrow only a *canonical* sequence, one that
-# the user has made with `canonical=True`.
+# `take` must accept exactly the tokens that `write_mask` allows, besides stop tokens. `write_mask` begins with what the
+# grammar allows. It removes the tokens that are too costly for the budget (budget.pxi) or lead to a duplicate
+# (duplicates.pxi), and gives back those that pass a second check of their cost (rechecks.pxi). Last, if the budget
+# removed any, it adds the next token of the witness (witnesses.pxi).
+#
+# A *canonical* sequence, one made with `canonical=True`, has two more rules. Where a token is forced (forcing.pxi), no
+# other is allowed. And tokens that are wasted on whitespace or on needless escapes are removed (skipping.pxi).
 
 cdef enum:
     FINISHED = ENDLESS  # in place of a matcher state, after end-of-sequence
@@ -79,7 +81,7 @@ cdef class Sequence:
 
     @cython.final
     cdef inline int slack(self) noexcept nogil:
-        """Returns how many tokens the budget leaves after the next one, not counting end-of-sequence."""
+        """Returns how many tokens the budget leaves after the next one and before end-of-sequence, or ENDLESS."""
         return ENDLESS if self.max_tokens == NO_BUDGET else self.max_tokens - self.taken() - 2
 
     @cython.final
@@ -92,8 +94,8 @@ cdef class Sequence:
         return &self.own_seen_values
 
     # A step (accepting a token or making a mask) that has exceeded the limit on work is remembered, and is refused at
-    # once when it is tried again. That is common: guessed tokens reach the same place from each token before it, and so
-    # does each sample of one prompt.
+    # once when it is tried again. Such retries are common: successive drafts run into the same place in the grammar,
+    # and so do several samples of one prompt.
 
     @cython.final
     cdef int64_t key_of_step(self, TokenId token, int slack) noexcept nogil:
@@ -145,7 +147,8 @@ cdef class Sequence:
 
     @cython.final
     cdef int has_skipped_enough(self) except -1 nogil:
-        """Whether the sequence is canonical, and its last MOST_SKIPPED tokens were all skipped whitespace."""
+        """Whether the sequence is canonical, and its last MOST_SKIPPED tokens were all whitespace that changed nothing
+        (see skipping.pxi)."""
         cdef int i
         if not self.is_canonical or not self.binding.parser.skips_whitespace or self.taken() < MOST_SKIPPED:
             return False
@@ -159,7 +162,8 @@ cdef class Sequence:
 
     @cython.final
     cdef inline MatcherStateId text_matcher_state(self, int index) noexcept nogil:
-        """Returns the matcher state of a snapshot, with the grammar's ordinary start in place of BEFORE_FIRST_SPACE."""
+        """Returns the matcher state after `index` tokens. For 0 that is the grammar's ordinary start, even if the
+        sequence began in the special state of first_space.pxi."""
         return self.history[index].matcher_state if index else self.binding.matcher_states.start
 
     # Masks
@@ -239,14 +243,16 @@ cdef class Sequence:
 
     @cython.final
     cdef inline bint _may_be_needless(self, TokenId token) noexcept nogil:
-        """A quick first test of whether the token could be refused for beginning a needless escape."""
+        """A quick first test of whether a canonical sequence might refuse the token for beginning a JSON escape where
+        none is needed (see skipping.pxi). `Skipping.is_escape_needless` decides."""
         if not self.is_canonical or self.trie.backslash == UNKNOWN or self.taken() == 0:
             return False
         return self.trie.bytes_of(token).size > 0 and self.trie.bytes_of(token)[0] == c"\\"
 
     @cython.final
     cdef int _is_wasted(self, TokenId token) except -1 nogil:
-        """Whether the mask leaves the token out, as too much skipped whitespace or as a needless escape."""
+        """Whether the token is whitespace after too much of it, or begins a needless escape (see skipping.pxi), and the
+        mask leaves it out. The mask is made to find out, since it keeps such a token where the text needs one."""
         cdef Vec[uint32_t] mask
         if self.trie.is_blank(token):
             if not self.has_skipped_enough():
@@ -261,7 +267,7 @@ cdef class Sequence:
     cdef int _can_afford(self, TokenId token, Snapshot* snapshot) except -1 nogil:
         """Whether the budget and the duplicate filter allow a token that the grammar allows.
 
-        The seen values must have just read the token. If the token is accepted as the next one of a witness, the rest
+        The seen values must have just read the token. If the budget lets it in as the next token of a witness, the rest
         of that witness is stored in `snapshot`.
         """
         cdef Allowed allowed

@@ -7,11 +7,12 @@
 # and is not skipped.
 #
 # In the same way, a model that cannot write what it wants in a JSON string can fall into escapes, and write a plain
-# letter as \u0061, in six tokens. An escape is *needless* where every character that can come next can be written
-# without one.
+# letter as \u0061, in six tokens. An escape is *needless* where it could only stand for a printable ASCII character
+# that can be written without one.
 
 cdef enum:
-    MOST_SKIPPED = 4  # A canonical matcher allows this many skipped tokens in a row.
+    # After this many skipped tokens in a row, a canonical mask has no more, unless nothing else is allowed.
+    MOST_SKIPPED = 4
     # If this many bytes other than whitespace leave a matcher state between terminals unchanged, a rule is reading free
     # text one character at a time, and whitespace there is text too.
     IDLE_BYTES_OF_TEXT = 16
@@ -49,8 +50,11 @@ cdef class Skipping:
         return verdict
 
     cdef MatcherStateId _settled(self, MatcherStateId matcher_state) except -1 nogil:
-        """Returns the matcher state after the rest of an unfinished character, or after the line feed that must follow
-        a carriage return. If other bytes can come next, or lead to different states, it returns the state unchanged."""
+        """Where only the rest of a UTF-8 character or a line feed can come next, returns the matcher state after that.
+        So a token that stops halfway through a whitespace character, or through CR LF, is judged as if it were whole.
+
+        It returns the state unchanged if the text can end, or if the possible bytes lead to different states.
+        """
         cdef ByteSet next_bytes = no_bytes()
         cdef Roles roles = Roles(False, 0)
         cdef MatcherStateId target, only = NOWHERE
@@ -117,7 +121,8 @@ cdef class Skipping:
         return 0
 
     cdef int is_escape_needless(self, MatcherStateId matcher_state) except -1 nogil:
-        """Whether a backslash here could only begin a needless escape. The state must not be BEFORE_FIRST_SPACE."""
+        """Whether a backslash here could begin nothing except a needless escape, as defined above. The state must not
+        be BEFORE_FIRST_SPACE."""
         cdef Roles roles = Roles(False, 0)
         cdef Configuration config
         for config in self.matcher_states.configs[matcher_state]:

@@ -3,7 +3,8 @@
 #
 # A cost adds up the tokens of an ending's terminals one by one, so it is only an upper bound, and the cost after a
 # token need not be one lower than the cost before it. So under a budget, costs alone could leave a mask empty. A
-# witness prevents that: its next token is always allowed, and the rest of it is a witness after that token.
+# witness prevents that: if it fits in the budget, its next token is allowed whatever that token's cost, and the rest of
+# it is a witness after that token.
 
 cdef extern from *:
     ctypedef int WitnessId "ID(Witness)"
@@ -31,8 +32,8 @@ cdef class Witnesses:
     cdef Numbering[WitnessLink] links  # indexed by WitnessId
     cdef Map[Witness] known  # keyed by matcher state; only the witnesses that do not depend on the seen values
     cdef Map[bint] has_examples  # the results of `needs_examples`, keyed by matcher state
-    # The last ending that was tokenized, and the best tokenization of each of its suffixes. The next ending usually has
-    # a long suffix in common with it, and that work is reused.
+    # The last text without named tokens that `_tokenize` was given, and the best tokenization of each of its suffixes.
+    # The next ending usually has a long suffix in common with it, and that work is reused.
     cdef Vec[uint8_t] last_text
     cdef Vec[Tokenization] last_suffixes
 
@@ -48,7 +49,8 @@ cdef class Witnesses:
         )
 
     cdef int find(self, MatcherStateId matcher_state, SeenValues* seen_values, Witness* found) except -1 nogil:
-        """Sets `found` to a witness of the matcher state, one that writes no duplicate of the seen values."""
+        """Sets `found` to a witness of the matcher state that writes no duplicate of the seen values. Its length is
+        ENDLESS if none is found."""
         cdef Vec[TokenId] tokens
         cdef bint is_shared = seen_values == NULL or not may_be_duplicate(seen_values)
         found[0] = self.known.get(matcher_state)
@@ -69,7 +71,7 @@ cdef class Witnesses:
         """Tokenizes an ending for a text that may be a duplicate, and returns the number of tokens, or ENDLESS.
 
         It tries each kind of `Opening` (see new_values.pxi), and keeps the shortest result in `tokens`. It stops early
-        at an ending of at most `short_enough` tokens.
+        at an ending of at most `short_enough` tokens, or at the first ending if the text needs no new value.
         """
         cdef Vec[TokenId] other
         cdef bint is_shared
@@ -94,8 +96,8 @@ cdef class Witnesses:
     ) except -1 nogil:
         """Tokenizes the ending that begins as `opening` says. Returns the number of tokens, or ENDLESS.
 
-        If there is such an ending, `is_shared` is set to whether it needed no example values (see new_values.pxi),
-        whose choice depends on the seen values.
+        If there is such an ending, `is_shared` is set to whether it has no key or item that was picked to differ from
+        the seen values (an *example*; see new_values.pxi). An ending with one cannot be cached for other sequences.
         """
         cdef bint is_first = self.first_space.is_ahead(matcher_state)
         cdef Ending ending
@@ -108,7 +110,8 @@ cdef class Witnesses:
         return self._tokenize(ending.text.view(), ending.named_tokens.view(), tokens)
 
     cdef int needs_examples(self, MatcherStateId matcher_state) except -1 nogil:
-        """Whether the matcher state's ending has a key or an item that must differ from the others."""
+        """Whether the parser's ending for the matcher state must write a further key or item that differs from the
+        earlier ones (an *example*; see new_values.pxi)."""
         cdef Ending ending
         if not self.has_examples.has(matcher_state):
             self.new_values.matcher_states.write_ending(matcher_state, &ending)
@@ -116,8 +119,8 @@ cdef class Witnesses:
         return self.has_examples.get(matcher_state)
 
     cdef int length_without_new_value(self, MatcherStateId matcher_state, SeenValues* seen_values) except -1 nogil:
-        """Returns the number of tokens in the parser's own ending, or ENDLESS if that ending would complete a
-        duplicate.
+        """Returns the number of tokens in the parser's own ending, with no new value before it. Returns ENDLESS if that
+        ending would complete a duplicate, or if none is known.
 
         The witness that `find` gives is never longer.
         """
