@@ -177,7 +177,7 @@ class Cursor:
         return is_open and _core.is_narrowed(self.matcher) and not self.closing_tokens()
 
     def fill_unbudgeted(self, bitmask: Any, row: int) -> None:
-        """As `fill`, with the mask that the grammar alone would give. Call it only if `is_narrowed`."""
+        """As `fill`, but the mask ignores the token budget. Call it only if `is_narrowed`."""
         _core.fill_unbudgeted(self.matcher, bitmask, row)
 
     def count_acceptable(self, tokens: Iterable[int]) -> int:

@@ -71,8 +71,10 @@ cdef struct Terminal:
     bint in_part  # The terminal is inside a composed grammar's part, so the outer grammar ignores nothing beside it.
     bint is_last  # The terminal is one of those with which a text ends, and no ignored terminal may follow it.
     bint is_boundary  # The end rule was TOKENS or TOKEN_TEXT. Neighbours' lookarounds and longer matches stop here.
-    bint is_longest  # Set only for a terminal with a `spelling`: it ends at its longest match, not as `re.match` does.
-    bint sees_outside  # The terminal has a `spelling`, or a lookaround that can see past its own text.
+    # For a terminal with a second pattern (`spelling`, above): whether `pattern` ends at its longest match, and not
+    # where `re.match` does. It is False for all other terminals, whose `first_state` already says where they end.
+    bint is_longest
+    bint sees_outside  # The terminal has a second pattern (`spelling`), or a lookaround that sees past its text.
     TokenListId tokens  # the sorted tokens that the terminal takes, if its end rule is TOKENS
     ByteSet extension
 
@@ -455,7 +457,9 @@ cdef class Rules:
         """
         cdef Vec[DotId] todo  # dots at which all earlier symbols of the alternative have the property
         cdef Vec[SymbolId] changed_sets
-        cdef Vec[uint8_t] is_waiting  # for each dot, whether the scan of its alternative has stopped there
+        # For each dot: whether the loop below has ever stopped there, at END or at a symbol without the property. It
+        # resumes at such a dot when that symbol gets the property.
+        cdef Vec[uint8_t] is_waiting
         cdef SymbolId rule
         cdef DotId dot
         is_waiting.pad(self.symbol_at.size, False)

@@ -209,9 +209,9 @@ cdef class NewValues:
     cdef inline int needs_new_value(self, MatcherStateId matcher_state, SeenValues* seen_values) except -1 nogil:
         """Whether the text may be a duplicate, so that it can go on only if a new value is found.
 
-        None is needed for a number that is new if it ends here. Nor is one needed where the output can end, or where a
-        named token can come that does not end a duplicate name. There some configuration is outside JSON or at the end
-        of a new name, so it can go on whatever the seen values are.
+        It is False for a number that is new if it ends here. It is also False where the output can end or a named token
+        can come, because some configuration can then go on whatever has been seen. A named token does not count if it
+        would close the name of a tool's parameter for the second time (see parameter_names.pxi).
         """
         cdef ByteSet next_bytes = no_bytes()
         if is_new_if_it_ends(seen_values) or self.matcher_states.is_sentence[matcher_state]:

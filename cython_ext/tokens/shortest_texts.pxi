@@ -182,8 +182,8 @@ cdef class ShortestTexts:
             if target == DEAD:
                 continue
             bound = self._lower_bound(target)
-            # In two cases `write` supplies the target's text, which ends the search if it fits: that text is cached, or
-            # the search began inside a JSON escape such as `\u00`, and the escape is now over.
+            # `write` can supply the target's text if that is cached, or if the search began inside a JSON escape such
+            # as `\u00` and the escape is now over. If that text fits within the limit, the search ends.
             if path.size + bound <= limit and (
                 self.kept.has(target) or is_escape and self.regexes.nodes[target].kind != JSON_ESCAPE
             ):
