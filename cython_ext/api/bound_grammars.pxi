@@ -17,7 +17,9 @@ cdef class VocabularyIndex:
     cdef TrieIndexes indexes
     cdef Pool pool
     cdef Shard shared  # the shard in which new grammars are bound
-    cdef dict token_names  # ids by name; None for an engine that only reads text, which accepts any name
+    # Maps the name of a token to its id. It is None for an engine that only reads text, where a grammar may ask for a
+    # token by any name.
+    cdef dict token_names
     cdef object encode  # the tokenizer's function from text to token ids, or None
     cdef bint shortcuts
     cdef size_t renew_at
@@ -56,7 +58,9 @@ cdef class BoundGrammar:
     cdef int64_t first_states
     cdef bint is_isolated  # Once this is set, the grammar never uses a shared shard again.
     cdef readonly bint is_empty
-    cdef readonly object inseparable, usable_terminals  # for diagnostics; ProgramReader says what they hold
+    # These two are for diagnostics of terminals that may run together, as in `INT INT`. `ProgramReader` in
+    # grammar/programs.pxi says what they hold.
+    cdef readonly object inseparable, usable_terminals
 
     cdef inline bint may_use(self, Binding binding) noexcept:
         """Whether a call may use the binding: its shard is open, and is not a shared one if the grammar is isolated. It

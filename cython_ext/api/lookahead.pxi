@@ -55,8 +55,8 @@ cdef object find_ahead(MovableSequence matcher, object text):
 def literal_ways(Matcher matcher not None, bytes text not None):
     """Lists how the terminals that are open after the text can finish, for those that go on with literal characters.
 
-    Each entry is the shortest rest of one such terminal, and alternatives come in the grammar's order. Drafts use this
-    to guess the next key of an object. The list is empty for an LALR grammar.
+    Each element is the shortest rest of one such terminal, and alternatives come in the grammar's order. Drafts use
+    this to guess the next key of an object. The list is empty for an LALR grammar.
     """
     return matcher.run(find_literal_ways, text)
 

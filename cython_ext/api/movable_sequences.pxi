@@ -11,7 +11,8 @@ ctypedef object (*Job)(MovableSequence sequence, object argument)
 cdef class MovableSequence(Sequence):
     cdef BoundGrammar grammar  # None until `begin_matcher` has succeeded
     cdef Shard shard  # the shard of its binding
-    # It has already raised the one error that says that its shard was closed to make room for another.
+    # Whether the sequence has already raised the one error that says that its present shard was closed to make room for
+    # another. It becomes False again when the sequence moves.
     cdef bint knows_of_eviction
 
     def __dealloc__(self):

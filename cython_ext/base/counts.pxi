@@ -1,7 +1,9 @@
 # Arithmetic on counts, lengths and costs, which may be unbounded and must never overflow.
 
 cdef enum:
-    ENDLESS = 1 << 30  # Infinity: an unbounded count, or an impossible cost. `plus` and `times` never exceed it.
+    # This stands for infinity, as a count without a bound or as the cost of a text that cannot be written. `plus` and
+    # `times` never exceed it.
+    ENDLESS = 1 << 30
 
 
 cdef inline int plus(int64_t left, int64_t right) noexcept nogil:

@@ -46,9 +46,9 @@ def unicode_ranges(str name):
         test = is_cased
     elif name != "word":
         raise ArgumentError(f"no Unicode table is named {name!r}")
-    # The scan stops where no later character can pass the test. Planes 2 and 3 (from 0x20000) hold only ideographs,
-    # which are word characters. Planes 4 to 13 hold nothing, and the later ones no word character, digit or cased
-    # character. The last space is U+3000.
+    # The loop over all code points stops where no later character can pass the test. Planes 2 and 3 (from 0x20000) hold
+    # only ideographs, which are word characters. Planes 4 to 13 hold nothing, and the later ones no word character,
+    # digit or cased character. The last space is U+3000.
     cdef int stop = 0x40000 if name == "word" else 0x3001 if name == "space" else 0x20000
     ranges = []
     for code in range(stop + 1):
@@ -68,7 +68,9 @@ cdef extern from *:
     ctypedef int PartialChar "ID(PartialChar)"
 
 cdef enum:
-    NO_PARTIAL = 0  # no character is unfinished; `open_char` and `extend_char` also return it for an invalid byte
+    # This value means that no character is unfinished. `open_char` and `extend_char` also return it for an invalid
+    # byte.
+    NO_PARTIAL = 0
 
 
 cdef inline PartialChar partial_char(int bits, int continuations, int missing) noexcept nogil:

@@ -25,7 +25,8 @@ cdef struct Item:
 
 
 cdef struct Prediction:
-    SymbolListId awaited  # sorted: the symbols that the kernel items wait for
+    # The symbols that the kernel items wait for, sorted.
+    SymbolListId awaited
     Span[SymbolDot] corners  # the dots of all predicted items, sorted by the symbol that each waits for
     Span[SymbolId] terminals  # the terminals that can come next, except ignored ones
 
@@ -33,7 +34,9 @@ cdef struct Prediction:
 cdef struct Cascade:
     # What a finished symbol does to the predicted items. It may finish some of their rules, and those finish others.
     DotListId begun  # the new dots in the predicted rules that have begun but are not finished
-    SymbolListId finished  # sorted: the finished symbols, including the first one, that some kernel item waits for
+    # The finished symbols that some kernel item waits for, sorted. The symbol that set off the cascade counts as
+    # finished too.
+    SymbolListId finished
 
 
 cdef struct Finished:

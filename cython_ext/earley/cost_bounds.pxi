@@ -10,9 +10,11 @@ cdef struct Use:
     SymbolId rule
     SymbolId symbol
     # The cost of what follows the symbol in its alternative. In a member set, it also has a bound on the cost of the
-    # missing members and the closer.
+    # missing members and the closer (in JSON, the closing brace).
     int rest
-    bint is_corner, is_later  # whether the symbol can come first in the rule; whether it can come after other text
+    # `is_corner` says that the symbol can come first in the rule, and `is_later` that it can come after other text.
+    # Both may hold.
+    bint is_corner, is_later
 
 
 cdef struct Visit:
@@ -26,7 +28,8 @@ cdef class CostBounds:
     cdef Rules rules
     cdef Chart chart
     cdef SymbolCosts symbols
-    cdef int base  # the bound for a path without cycles; ENDLESS unless each byte is a token of the vocabulary
+    # The bound for a path without cycles. It is ENDLESS unless each byte is a token of the vocabulary.
+    cdef int base
     cdef int per_level  # an upper bound on what one more turn round a cycle adds; 0 if nesting adds no cost
     cdef Vec[int] depths  # the result of `_depth` for each Earley set, up to the newest one asked for
 

@@ -81,7 +81,7 @@ cdef class LalrParts(Lexing):
             (<LalrParser>self.parts[terminal].parser).drop_caches()
 
     cdef inline bint has(self, SymbolId terminal) noexcept nogil:
-        """Whether the terminal is an LALR part. It may also be a negative marker such as BETWEEN, which is no part."""
+        """Whether the terminal is an LALR part. For a negative marker such as BETWEEN, the result is False."""
         return terminal >= 0 and self.parts[terminal].parser != NULL
 
     # Methods for a configuration `outer` of the Earley parser that is inside a part

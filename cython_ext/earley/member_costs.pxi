@@ -14,7 +14,7 @@ cdef struct SetCost:
 
 cdef inline bint may_stay_empty(const MemberSet* members, int edge) noexcept nogil:
     """Whether an ending can always skip the edge's member: the next edge joins the same two nodes without a member, and
-    later slots do not have to wait for this one (BARRIER)."""
+    the slot is no BARRIER, which later slots would have to wait for."""
     cdef const Edge* own = &members.edges[edge]
     if edge + 1 == members.edges.size or members.slots[own.slot].flags & BARRIER:
         return False

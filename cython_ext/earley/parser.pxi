@@ -30,7 +30,9 @@ cdef inline ParserState in_set(EarleySetId earley_set) noexcept nogil:
 cdef class EarleyParser(Parser):
     cdef Rules rules
     cdef Lexing lexing
-    cdef LalrParts lalr_parts  # None without LALR parts; otherwise the same object as `lexing`
+    # This is the same object as `lexing` if the grammar embeds an LALR grammar (see lalr_parts.pxi), and otherwise
+    # None.
+    cdef LalrParts lalr_parts
     cdef Chart chart
     cdef Summaries summaries
     cdef Summaries summaries_with_costs  # None, like `costs`, until `prepare_costs` is called for a token budget
@@ -62,8 +64,8 @@ cdef class EarleyParser(Parser):
         self.named_tokens.sort_unique()
         self.has_examples = self.has_roles and self.rules.examples.size > 0
         # masks/runs.pxi allows tokens of letters by their length alone. It keeps that length in one byte, so no token
-        # may be as long as TALL. It also needs lexing by guards, because contexts and LALR parts can tell characters
-        # apart that the terminals' own patterns do not.
+        # may be as long as TALL. It also needs lexing by guards, because contexts and embedded LALR grammars can tell
+        # characters apart that the terminals' own patterns do not.
         if tables.walker.shortcuts and tables.trie.longest < TALL and isinstance(self.lexing, GuardedLexing):
             find_alike_chars(self.rules, &self.alike_chars)
         self.chart = Chart(self.rules)

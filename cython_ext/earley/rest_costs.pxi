@@ -1,12 +1,13 @@
 # For the token budget: the cheapest text for the rest of an alternative, and its cost.
 #
-# Adding up the symbols' own costs would give far too much, because one token can span terminals: " the" is a separator
-# and a word. So the text of the rest is tokenized as a whole. The cost of an ending is then too high by only about one
-# token for each rule that is open.
+# Adding up the symbols' own costs would give far too much, because one token can span terminals: " the" is an ignored
+# space and a word. So the text of the rest is tokenized as a whole, unless it is very long. The cost of an ending is
+# then too high by only about one token for each rule that is open.
 
 cdef enum:
-    # If the symbols' own costs add up to more than this, that sum is used, and their text is not tokenized. A grammar
-    # with examples (see example_costs.pxi) still tokenizes a text of up to this many terminals and examples.
+    # If the symbols' own costs add up to more than this, that sum is used, and their text is not tokenized. The
+    # exception is a grammar with *examples*, the sample texts for keys or items that must be new (see
+    # example_costs.pxi). It still tokenizes a text of up to this many terminals and examples.
     COSTLIEST_TO_TOKENIZE = 1 << 12
     ITEMS_IN_A_BLOCK = 32  # The required repetitions of a rule such as `x{100}` are tokenized in groups of this many.
 
@@ -103,11 +104,12 @@ cdef class RestCosts:
         for i in range(pieces.size):
             if not self.rules.is_terminal(pieces[i]):
                 examples = self.symbols.examples.get(pieces[i])
-                # Examples of one rule with just one terminal, the comma, between them are items of one array, so they
-                # all differ. The first is charged for the costliest middle, the second for the next costliest, and so
-                # on. Parameter names are each charged for the costliest, and `rank` starts again if the middles run
-                # out.
+                # An example is a sample text for a value that must be new, and its middle is what tells it from the
+                # others (see example_costs.pxi). Examples of one rule with only a comma between them are items of one
+                # array, so they all differ. The first is charged for the costliest middle, the second for the next
+                # costliest, and so on, starting again if the middles run out.
                 rank = rank + 1 if i >= 2 and start == i - 1 and pieces[i - 2] == pieces[i] else 0
+                # The names of a tool's parameters (see masks/parameter_names.pxi) are each charged for the costliest.
                 if rank == examples.middles.size or self.rules.examples.get(pieces[i]).are_names:
                     rank = 0
                 cost = plus(cost, self.lexing.cost_of_terminals(before, pieces.between(start, i), examples.before))

@@ -20,7 +20,8 @@ cdef extern from *:
 
 cdef enum:
     NO_EXITS = -1
-    # This many exits or more climb in one shared pass. Fewer each use a cached climb of their own.
+    # If there are at least this many exits, they all climb (as defined above) in one shared pass. If there are fewer,
+    # each climbs by itself, and that result is cached.
     WORTH_ONE_CLIMB = 64
 
 
@@ -246,7 +247,7 @@ cdef class Summaries:
     cdef int climb(
         self, PredictionId prediction, Vec[Exit]* exits, Vec[EndInside]* in_rules, Vec[Exit]* arrived
     ) except -1 nogil:
-        """Lets `exits` climb through the predicted rules, and empties that list.
+        """Runs `exits` up through the predicted rules that begin with their symbols, and empties that list.
 
         Appends the tokens that end inside those rules to `in_rules`. Appends the exits from symbols that kernel items
         wait for to `arrived`, and sorts that.

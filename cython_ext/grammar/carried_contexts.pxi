@@ -17,7 +17,9 @@ cdef struct TerminalEnd:
 
 cdef struct Separator:
     int first_char
-    StateId rest  # the ignored terminal's lexeme after `first_char`; DEAD if the context is free and needs no separator
+    # The state of the separator's ignored terminal after `first_char`, as a lexeme. It is DEAD if the context is free,
+    # and so needs no separator.
+    StateId rest
 
 
 cdef Lookbehinds lookbehinds_of(Rules rules):
@@ -51,7 +53,8 @@ cdef StateId state_in_context(
     ):
         return state
     # `needing` matches the texts that need the separator in front. A lookbehind may have made `state` dead, as for
-    # /(?<![a-z])-/ after a name. Then all texts need it, which is what the condition DEAD gives.
+    # /(?<![a-z])-/ after a name. Then all texts need it. To get that result, DEAD is passed in place of the context's
+    # condition on the following text, since no text satisfies DEAD.
     cdef StateId needing = rules.required_separators.needing(
         required_separator, condition_of(regexes, context) if is_alive(regexes, state) else DEAD
     )

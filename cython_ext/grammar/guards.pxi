@@ -10,13 +10,16 @@
 
 cdef struct Neighbouring:
     # What is known about one terminal and the terminals that can stand next to it.
-    bint needs_guard  # The text after the terminal could make it match again.
+
+    # Whether some text that may follow the terminal could make it match again. If False, it leaves no guard when it
+    # ends.
+    bint needs_guard
     # The bytes with which the terminal can begin without extending any terminal that may precede it. Where that
     # terminal has a `separator`, they may be safe only after the separator.
     ByteSet safe_first_bytes
     SymbolId separator  # an ignored terminal that may be needed after this terminal, or NO_SYMBOL
-    # For the token budget: the first states of the terminal and of its separator, narrowed where needed to texts with a
-    # safe first byte. An ending writes their completions.
+    # For the token budget: the first states of the terminal and of the ignored terminal `separator`, narrowed where
+    # needed to texts with a safe first byte. An ending writes their completions.
     StateId written_state, separator_state
 
 
@@ -227,7 +230,8 @@ cdef class GuardedLexing(Lexing):
         cdef Vec[uint8_t] piece
         if self.rules.terminals[terminal].end_rule == TOKENS:
             writer.last_terminal = NO_SYMBOL
-            if self.rules.tokens_of(terminal).size:  # An engine without a vocabulary has no tokens to name.
+            # The terminal's list of named tokens is empty in an engine that has no vocabulary.
+            if self.rules.tokens_of(terminal).size:
                 writer.ending.named_tokens.push(self.rules.tokens_of(terminal)[0])
             return writer.ending.text.push(NAMED_TOKEN)
         self.completions.write(self.neighbouring[terminal].written_state, &piece)

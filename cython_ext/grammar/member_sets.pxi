@@ -64,7 +64,9 @@ cdef struct SeenMembersHead:
     # How many members were seen beyond their slot's `highest_count`. It stays 0 unless the set has a `most_surplus`,
     # and stops at `most_surplus + 1`.
     int surplus
-    int first_open_slot  # Slots before this one can no longer be filled: they keep their order, and were passed.
+    # The slots before this one can no longer be filled, because they must keep their order and the text has gone past
+    # them.
+    int first_open_slot
 
 
 cdef struct Shortfall:
@@ -85,7 +87,8 @@ cdef struct DiagramPass:
     SeenMembersHead head
     const int* counts  # how many times each member has been seen, counted up to its slot's `highest_count`
     MemberCosts costs
-    bint fewest_first  # whether fewer members are better than a lower cost
+    # If True, the best path is the one that misses the fewest members. If False, it is the one of lowest cost.
+    bint fewest_first
     Vec[uint8_t] slot_is_taken
     Vec[Shortfall] to_end  # for each node, the least that is missing on any path from it to the last node
 
@@ -149,7 +152,8 @@ cdef class MemberSets:
         cdef int slot, flags
         for flags in definition.slots:
             slots.push(Slot(flags, 0))
-        if definition.diagram is None:  # Each slot has one member, and is independent of the other slots.
+        # A set that is given without a diagram has one member in each slot, and its slots do not depend on each other.
+        if definition.diagram is None:
             for slot in range(slots.size):
                 slot_of.push(slot)
                 flags = slots[slot].flags

@@ -20,13 +20,16 @@ cdef inline int role_of(int end_rule) noexcept:
 @cython.final
 cdef class ProgramReader:
     cdef TokenTables tables
-    cdef object token_names  # token ids by name; None without a vocabulary, where any name is accepted unchecked
+    # Maps the name of a token to its id. It is None if there is no vocabulary, and then a grammar may ask for a token
+    # by any name.
+    cdef object token_names
     cdef Lowering lowering
     cdef Rules rules
     cdef list alternatives  # the alternatives of each rule, with symbols numbered as in ir.py
     cdef dict special  # rule -> its `ir.MemberSet`, `ir.Examples` or `ir.Counted`
-    # For each terminal that is an LALR part, a state with the part's first bytes, for the analysis of the rules. None
-    # where LALR parts are not allowed.
+    # For each terminal that is an LALR part (an embedded LALR grammar), a regex state that begins with the same bytes
+    # as the part. It takes the part's place while the rules are analysed. The dict is None where LALR parts are not
+    # allowed.
     cdef dict lalr_starts
     cdef bint has_parts, skips_whitespace
     # None, or two terminals that can be neighbours, where the first may swallow the start of the second and no ignored

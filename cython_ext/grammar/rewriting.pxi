@@ -30,8 +30,10 @@ cdef class Rewriting:
     cdef dict sealed  # source symbol -> its unchanged copy, for the symbols of member sets
     cdef list alternatives  # the alternatives of each source symbol; None for a terminal
     cdef dict chars_after  # terminal -> a class that has every character that can follow it, and perhaps more
-    cdef dict terminal_variants  # (terminal, its state, context before) -> {context after: new symbol}
-    cdef dict variants  # (symbol, context before) -> {context after: new symbol}
+    # The new symbols for each terminal, as (terminal, its state, context before) -> {context after: new symbol}.
+    cdef dict terminal_variants
+    # The new symbols for each source symbol, as (symbol, context before) -> {context after: new symbol}.
+    cdef dict variants
     cdef dict waiting  # (symbol, context) -> the items that wait for that symbol in that context
     cdef dict symbol_of_item  # item -> the new symbol that derives what the item has read
     cdef list todo  # the items that `_deduce` has yet to process
@@ -72,8 +74,8 @@ cdef class Rewriting:
 
         Ignored terminals change the context too, so they are made explicit: a new rule `padding`, for any number of
         them, goes before each terminal and at the end of the text. If ignored text may not end the text, `padding` goes
-        after each terminal instead, and at the start if that is allowed. Terminals with `in_part` or `is_last` get
-        none.
+        after each terminal instead, and at the start if that is allowed. A terminal gets no padding if it belongs to an
+        embedded grammar (`in_part`), or has `is_last`.
         """
         cdef Rules source = self.source
         cdef SymbolId symbol, padding = source.symbol_count

@@ -46,7 +46,9 @@ cdef enum Negation:  # whether a TOKENS terminal takes its listed tokens or the 
 cdef enum:  # the bits of a terminal's *role*, which serve to reject duplicates (see masks/seen_values.pxi)
     AFTER_NEW_VALUE = 1  # The terminal cannot begin after a duplicate key or item.
     OPENS_SCOPE = 2  # The terminal opens an object or array that has AFTER_NEW_VALUE terminals.
-    IS_RESTRICTED = 4  # The opened container is restricted: more letters need not make a key or an item new.
+    # The container that the terminal opens is restricted, which means that more letters do not always make a key or an
+    # item new.
+    IS_RESTRICTED = 4
     # The remaining bits, as in ir.py, mark a terminal for a tool's parameter name that the schema does not declare:
     # whether a colon can end it, and whether it is its object's first such name (see masks/parameter_names.pxi).
     ENDS_AT_COLON = 8
@@ -144,7 +146,8 @@ cdef class Rules:
     # Each rule's first dots, and the dots just before each symbol. Both leave out the alternatives that are
     # unproductive or unreachable, and those that are added after `load`.
     cdef DotsBySymbol alternatives, uses
-    cdef Map[DotId] bridges  # the results of `bridge`, keyed by symbol and rule
+    # The extra alternatives `rule: symbol` that `bridge` has made, keyed by symbol and rule.
+    cdef Map[DotId] bridges
     cdef dict special  # rule -> its `ir.MemberSet` or `ir.Examples`
     cdef CountedRules counted  # None if the grammar has no counted rule
     cdef SetRules set_rules  # None if there is no member set

@@ -13,10 +13,12 @@ cdef struct SetRule:
     Span[DotId] members  # the first dot of each member's alternative
     DotId separator, closer
     DotId whole  # a dummy dot, by which earley/symbol_costs.pxi tells the whole set from its single alternatives
-    # The set starts with `after`, not `next`. So it may have no member, and its first member has a separator in front
-    # too.
+    # If True, the set starts with `after`, as if a member had come already. It may then have no member, and its first
+    # member has a separator (in JSON, a comma) in front too. If False, it starts with `next`.
     bint is_begun
-    int* has_text  # for each member: 0 if it is productive, and otherwise UNKNOWN, as `MemberCosts` expects
+    # For each member, this has 0 if the member is productive, and otherwise UNKNOWN. That lets it serve as the costs in
+    # a `MemberCosts`.
+    int* has_text
     ByteSet next_bytes, after_bytes  # the bytes that can begin a `next` symbol, and an `after` symbol
 
 

@@ -135,9 +135,9 @@ cdef class DeadEnds:
         return known
 
     cdef int _admits_all(self, ContextId context, StackStateId sample) except -1 nogil:
-        """Whether the context's condition on the following text rules nothing out. The text must be able to end there,
-        and each terminal of the sample's lexer that could begin without the condition must be able to begin with it, at
-        once or after one ignored terminal."""
+        """Whether the context's condition on the following text, such as "no letter next", rules nothing out. The text
+        must be able to end there, and each terminal of the sample's lexer that could begin without the condition must
+        be able to begin with it, at once or after one ignored terminal."""
         cdef StateId condition = condition_of(self.regexes, context)
         if condition == ANY_TEXT or not self.regexes.nullable(condition):
             return condition == ANY_TEXT

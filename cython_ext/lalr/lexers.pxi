@@ -42,7 +42,9 @@ cdef class Lexers:
     cdef Vec[int] outcome_starts  # for each lexer, where its outcomes start in `outcomes`
     cdef Vec[int] lexer_of_state
     cdef int tab_width
-    cdef bint lines_repeat  # whether one match of the Indenter's newline terminal can always take in another line
+    # Whether a match of the Indenter's newline terminal can always go on over one more line, as /(\n *)+/ can. If so, a
+    # line that is indented too deeply can still be left blank.
+    cdef bint lines_repeat
     cdef Interner[Candidate] candidate_lists
     cdef Map[CandidateListId] known  # keyed by lexer and context
 

@@ -9,7 +9,7 @@
 
 cdef enum:
     # `cost_bound`, which is only an estimate, never returns less than this. So a smaller budget never relies on the
-    # estimate: real costs are computed, and a token is allowed only if a route after it has been found.
+    # estimate: real costs are computed, and a token is allowed only if an ending after it has been found.
     LEAST_COST_BOUND = 1024
     UNBOUNDED_REST = 1024  # the bytes that are assumed to be enough to finish a terminal, if no bound is known
 
@@ -57,13 +57,13 @@ cdef class LalrParser(Parser):
         if after == NO_STACK_STATE:
             return after
         # The check for a dead end uses the candidate as it would be without the context's condition on the following
-        # text. A trie walk drops that condition once a token has met it, whereas `read_byte` still has it, and a mask
-        # must agree with `read_byte`.
+        # text, such as "no letter next". A trie walk drops that condition once a token has met it, whereas `read_byte`
+        # still has it, and a mask must agree with `read_byte`.
         self.lexers.find_candidates(before, with_condition(self.regexes, between.lexer.context, ANY_TEXT), &candidates)
         candidates = candidates.starting_with(candidate.outcome)
         # If no such candidate exists, keep the original. That happens in a compact grammar, which offers a space only
-        # where the condition calls for one (see grammar/required_separators.pxi): a terminal such as /(?<= )x/ cannot
-        # begin without that space.
+        # where two terminals would otherwise run together (see grammar/required_separators.pxi): a terminal such as
+        # /(?<= )x/ cannot begin without that space.
         if candidates.size:
             candidate = candidates[0]
         cdef StateId lexeme = self.lexers.first_state(candidate, before, lowest)
@@ -229,7 +229,8 @@ cdef class LalrParser(Parser):
         stack_state = self.stacks.indent_to(stack_state, exit_group.indentation, lowest)
         return stack_state != NO_STACK_STATE and self.stacks.may_end(stack_state, lowest)
 
-    # The token budget. An ending is the completion of the current lexeme, if there is one, followed by a route.
+    # The token budget. An ending is the completion of the current lexeme, if there is one, followed by a route: a text
+    # that finishes the output from there (see routes.pxi).
 
     cdef int prepare_costs(self) except -1:
         """Sets `costliest_terminal` and `most_added`, from which `cost_bound` estimates the cost after any one token.
@@ -265,10 +266,11 @@ cdef class LalrParser(Parser):
         return 0
 
     cdef int _may_hide_dead_ends(self) except -1:
-        """Whether the search for a route gives up on any of `Stacks.samples`, the short stacks for the LR states.
+        """Whether the search for an ending (routes.pxi) gives up on any of `Stacks.samples`, the short stacks for the
+        LR states.
 
         Such a stack may be a dead end that dead_ends.pxi cannot prove. Only real costs keep a text out of it, since the
-        cost is ENDLESS wherever no route is found.
+        cost is ENDLESS wherever no ending is found.
         """
         cdef StackStateId sample
         for sample in self.stacks.samples.view():

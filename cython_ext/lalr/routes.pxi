@@ -21,7 +21,8 @@ cdef enum:
 cdef enum:  # routes with fixed ids
     IMPOSSIBLE = 0  # The search proved that there is no route.
     NOT_FOUND = 1  # The search gave up.
-    AT_THE_END = 2  # The empty route: the text may end here. This id and all higher ones are real routes.
+    # The empty route, for a configuration at which the text may end. This id and all higher ones are real routes.
+    AT_THE_END = 2
 
 
 cdef inline Configuration in_lexeme(StateId lexeme, StackStateId after_its_symbol) noexcept nogil:
@@ -60,7 +61,9 @@ cdef struct ReachedConfiguration:
 
 
 cdef struct Expansion:
-    int rank  # the terminals estimated to be still needed, plus 2 if `thorough`; the lowest goes first
+    # The estimated number of terminals that are still needed, plus 2 if `thorough`. The expansion with the lowest rank
+    # goes first.
+    int rank
     int newest_first  # the negated index in `RouteSearch.reached`, so that the newest configuration wins a tie
     # False on a configuration's first expansion, which tries only the likeliest next step. True on its second, which
     # tries every terminal or, inside a terminal, every block of characters.

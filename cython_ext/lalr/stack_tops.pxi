@@ -1,9 +1,9 @@
 # Caches the tokens that are allowed between two terminals, keyed by the top of the LR stack.
 #
-# The key includes only as much of the stack as was read to find the tokens, so any other stack with the same top shares
-# the result. For example, what may follow `[[[1,` depends on the innermost lists, and not on how deeply they are
-# nested. The cache is a tree that branches on one LR state after another, from the top of the stack downwards. Tokens
-# with costs are the exception: they are keyed by the whole stack.
+# For tokens without costs, the key includes only as much of the stack as was read to find them, so any other stack with
+# the same top shares the result. For example, what may follow `[[[1,` depends on the innermost lists, and not on how
+# deeply they are nested. The cache is a tree that branches on one LR state after another, from the top of the stack
+# downwards. Tokens with costs are keyed by the whole stack.
 
 cdef extern from *:
     ctypedef int QuestionId "ID(Question)"
@@ -27,7 +27,9 @@ cdef struct Answer:
 
 
 cdef struct Branch:
-    int node  # the inner node that the branch leads to, or UNKNOWN at a leaf; the root for question q is ~q
+    # The inner node of the cache's tree that the branch leads to, or UNKNOWN if it leads to a leaf. The root for the
+    # question with the id q has the number ~q.
+    int node
     Answer answer  # the cached answer at a leaf; otherwise its fields are UNKNOWN
 
 

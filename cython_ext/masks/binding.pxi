@@ -17,7 +17,8 @@ cdef class Binding(TableOwner):
     # Hashes of the steps that exceeded the limit on work, which fail at once if they are tried again (see
     # `Sequence.key_of_step`).
     cdef Set refused_steps
-    cdef bint has_costs  # `prepare_costs` has run. Until then a budget can use only cost bounds (see budget.pxi).
+    # Whether `prepare_costs` has ever run. While this is False, a budget can use only cost bounds (see budget.pxi).
+    cdef bint has_costs
 
     def __init__(self, Shard shard, Parser parser, encode):
         self.shard, self.tables, self.parser = shard, parser.tables, parser

@@ -37,7 +37,9 @@ cdef struct Allowed:
     bint has_ample_budget
     TokenSetId tokens  # If `narrowed`, the tokens whose cost is at most the slack. Otherwise NO_TOKENS.
     int highest_cost  # an upper bound on the costs of the tokens that the grammar allows; 0 without a budget
-    bint narrowed  # `highest_cost` exceeds the slack, so the mask is made from `tokens`.
+    # Whether `highest_cost` exceeds the slack, so that the mask is made from `tokens`. If False, no token is too
+    # costly.
+    bint narrowed
 
 
 cdef inline int has_ample_budget(Binding binding, MatcherStateId matcher_state, int slack) except -1 nogil:

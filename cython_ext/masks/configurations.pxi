@@ -13,7 +13,8 @@ cdef extern from *:
     ctypedef int StackStateId "ID(StackState)"
 
 cdef enum:
-    NOWHERE = 0  # the matcher state with no configuration: the grammar has rejected the text
+    # The matcher state that has no configuration. It means that the grammar has rejected the text.
+    NOWHERE = 0
 
 cdef enum:  # special values of `Configuration.terminal`
     BETWEEN = -1  # The configuration is between two terminals.
@@ -22,9 +23,14 @@ cdef enum:  # special values of `Configuration.terminal`
 
 cdef union LexerState:
     # The configuration's `terminal` says which field is in use.
-    StateId state  # inside a terminal: its regex state (for an embedded LALR grammar, see earley/lalr_parts.pxi)
-    ContextId context  # for BETWEEN: the context that the last terminal hands to the next
-    TokenListId never_first  # for BEFORE_FIRST_SPACE: the tokens that may not come first
+
+    # Inside a terminal, this is the terminal's regex state. If the terminal is an embedded LALR grammar, it is the
+    # number of a configuration of that grammar's parser instead (see earley/lalr_parts.pxi).
+    StateId state
+    # If `terminal` is BETWEEN, this is the context that the last terminal hands to the next.
+    ContextId context
+    # If `terminal` is BEFORE_FIRST_SPACE, these are the tokens that may not come first.
+    TokenListId never_first
 
 
 cdef union ParserState:

@@ -3,10 +3,10 @@
 # that completes a duplicate, that leaves only duplicates to complete, or after which the budget cannot pay for a new
 # value (see new_values.pxi). After `["ab", "a` in a unique array, it removes `b"` and keeps `bc"`.
 #
-# Few tokens need checking: only those at some byte of which a key, an item or a name may be a duplicate. Those that go
-# on with the current possible duplicate are found by a walk of the trie along the earlier values. Those that begin a
-# further key or item have a comma, and are listed in tokens/commas.pxi. Those that begin the name of a parameter (see
-# parameter_names.pxi) are found through tokens/name_starts.pxi.
+# Few tokens need checking: only those at some byte of which a key, an item or the name of a tool's parameter may be a
+# duplicate. Those that go on with the current possible duplicate are found by a walk of the trie along the earlier
+# values. Those that begin a further key or item have a comma, and are listed in tokens/commas.pxi. Those that begin a
+# parameter's name (see parameter_names.pxi) are found through tokens/name_starts.pxi.
 #
 # In a *free-text* container, every key or item is a string with any content, so more letters can always make it new.
 # Any other container that forbids duplicates is *restricted*.
@@ -15,7 +15,9 @@ cdef enum:
     # A bound on the bytes that finish a half-written character, even an escaped one. In a free-text container, those
     # bytes and then one letter for each earlier key or item are enough to make a string new.
     LONGEST_CHARACTER = 16
-    SHORTEST_PARAMETER = 4  # A token needs this many bytes for a whole parameter before a second name, as in `a:1,`.
+    # The fewest bytes in which a token can hold a whole parameter of a tool, as `a:1,` does. Only after that many can
+    # it go on to repeat that parameter's name (see parameter_names.pxi).
+    SHORTEST_PARAMETER = 4
 
 cdef AsciiSet ascii_digits = AsciiSet(<uint64_t>ALL_DIGITS << 48, 0)
 
@@ -25,8 +27,12 @@ cdef struct DuplicateFilter:
     SeenValues* seen_values
     uint32_t* mask
     int slack  # ENDLESS without a budget
-    bint trusts_free_text  # The budget is sure to pay for a new value anywhere in a free-text container.
-    bint narrowed  # Some token was ruled out because the budget could not pay for a new value after it.
+    # Whether the budget is sure to pay for a new value anywhere in a free-text container, as it is if there is no
+    # budget. If False, the filter takes none of the shortcuts that rely on this.
+    bint trusts_free_text
+    # Whether, since `begin_filter`, any token has been ruled out because the budget could not pay for a new value after
+    # it.
+    bint narrowed
     Map[int] verdicts  # the results of `can_go_on`, keyed by `key_of_text`
     NewValueSearch search
 
@@ -116,7 +122,7 @@ cdef int remove_duplicates(
 
 
 cdef int filter_names(Binding binding, MatcherStateId matcher_state, DuplicateFilter* token_filter) except -1 nogil:
-    """Filters the tokens that continue or begin the name of a parameter (see parameter_names.pxi)."""
+    """Filters the tokens that continue or begin the name of a tool's parameter (see parameter_names.pxi)."""
     cdef SeenValuesMark before = mark_of(token_filter.seen_values)[0]
     cdef bint is_first = binding.first_space.is_ahead(matcher_state)
     cdef MatcherStateId origin = binding.matcher_states.start if is_first else matcher_state
@@ -140,7 +146,8 @@ cdef int filter_names(Binding binding, MatcherStateId matcher_state, DuplicateFi
 
 
 cdef int awaits_later_name(Binding binding, MatcherStateId matcher_state) except -1 nogil:
-    """Whether the next byte can begin an undeclared parameter name that is not the first of its object."""
+    """Whether the next byte can begin the name of a tool's parameter that the schema does not declare, in an object
+    that has had such a name already (see parameter_names.pxi)."""
     cdef Configuration config
     for config in binding.matcher_states.configs[matcher_state]:
         if binding.parser.roles_ahead(config) >= LATER_NAME:
@@ -168,7 +175,7 @@ cdef inline bint is_trusted(const DuplicateFilter* token_filter) noexcept nogil:
     """Whether the text is at an unfinished possible duplicate in a free-text container, and the budget can surely pay
     for the letters that make it new. Then only a token with a quote can complete a duplicate.
 
-    It is False while a second scanner (see seen_values.pxi) reads the text in another way.
+    It is False while the text may also be JSON that began inside this string (see `second_scanner` in seen_values.pxi).
     """
     cdef const Scanner* scanner = &token_filter.seen_values.now.scanner
     return (

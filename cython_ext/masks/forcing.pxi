@@ -23,7 +23,8 @@ cdef class Forcing:
     cdef FirstSpace first_space
     cdef Trie trie
     cdef object encode  # the tokenizer's function from a text to token ids, or None
-    # Indexed by matcher state: true if we have found that no token is forced there, whatever the last token was.
+    # Indexed by matcher state: true if we have found that no token is forced there, whatever the last token was. False
+    # only means that this is not known.
     cdef Vec[uint8_t] forces_nothing
     cdef Map[WitnessId] known  # the forced tokens, keyed by matcher state and last token
 

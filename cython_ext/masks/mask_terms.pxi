@@ -79,7 +79,8 @@ cdef class MaskCache:
         return 0
 
     cdef inline TokenSetId known_mask(self, MatcherStateId matcher_state) noexcept nogil:
-        """Returns the matcher state's whole mask if it is already cached as one flat set, or else UNKNOWN."""
+        """Returns the matcher state's whole mask if it is already cached as one set with stored bits, or else
+        UNKNOWN."""
         if not self.has_terms(matcher_state):
             return UNKNOWN
         cdef MaskTerms mask_terms = self.records[self.terms_of[matcher_state]]
@@ -127,7 +128,8 @@ cdef class MaskCache:
         return self.sets.within(kept.view(), slack) if slack < ENDLESS else self.sets.unite(&kept)
 
     cdef TokenSetId mask_within(self, MatcherStateId matcher_state, int slack) except -1 nogil:
-        """Returns a flat set of the allowed tokens whose cost is at most `slack`. The slack must not be negative."""
+        """Returns the set of the allowed tokens whose cost is at most `slack`, with its bits stored (a flat set). The
+        slack must not be negative."""
         cdef MaskTermsId mask_terms = self.terms_of[matcher_state]
         cdef TokenSetId mask = self.masks.get(key_of(mask_terms, slack))
         if mask != UNKNOWN:

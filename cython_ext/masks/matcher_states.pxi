@@ -108,8 +108,8 @@ cdef class MatcherStates:
         return matcher_state if text.size == size else self.intern(configs)
 
     cdef int _only_byte(self, Span[Configuration] configs) except -1 nogil:
-        """Returns the byte that must come next. In place of "none", it returns NAMED_TOKEN: if several bytes or none
-        can come next, if a named token can, or if the text can end."""
+        """Returns the byte that must come next. If no byte is forced, it returns NAMED_TOKEN. That is so if several
+        bytes or none can come next, if a named token can, or if the text can end."""
         cdef ByteSet next_bytes = no_bytes()
         cdef Configuration config
         cdef uint64_t bits

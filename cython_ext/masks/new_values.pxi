@@ -17,7 +17,8 @@ cdef enum Opening:  # how an ending begins, where the text may be a duplicate
 
 cdef enum:
     FORKS_FOR_ENDING = 1 << 8  # The search for a short new value gives up after visiting this many texts.
-    FORKS_FOR_EXAMPLE = 1 << 11  # the same limit, when the search is making a list of examples
+    # The limit in place of FORKS_FOR_ENDING when the search is making a list of sample items (examples).
+    FORKS_FOR_EXAMPLE = 1 << 11
     ALL_DIGITS = (1 << 10) - 1  # the set of all ten digits, with one bit for each
     SPARE_DIGITS = 14  # An integer that can take this many more digits, whichever they are, can always be made new.
     # The measured work of scanning one byte into the seen values. A digit takes more, because the whole number is read
@@ -46,7 +47,9 @@ cdef struct NewValueSearch:
     # The most bytes that the new value may have, or ENDLESS. A search with this limit also writes only plain ASCII in
     # strings, without escapes.
     int longest
-    bint was_cut  # The limit `longest` kept the search from trying some text.
+    # Whether the limit `longest` has kept the search from trying some text since `longest` was last set. If False, a
+    # higher limit would find nothing more.
+    bint was_cut
     int forks_left  # how many more texts the search may visit before it gives up
     Set dead_ends  # the texts that are known to have no new value, keyed by `key_of_text`
 
@@ -76,7 +79,7 @@ cdef inline bint is_comma_after_new_item(
 
     Such a comma counts as the end of a new value, although the next item may be a duplicate again. The search tries the
     closing bracket first, so it gets to the comma only if the array needs more items. An ending can then take those
-    from the array's examples.
+    from the array's list of sample items (its examples).
     """
     cdef const Container* container = &before.scanner.container
     return (
@@ -328,11 +331,12 @@ cdef class NewValues:
     # Endings
 
     cdef int write_examples(self, SeenValues* seen_values, Ending* ending) except -1 nogil:
-        """Replaces each EXAMPLE byte in the ending by an example that is new at that place, and advances the seen
-        values over the ending.
+        """Replaces each placeholder byte EXAMPLE in the ending by a sample key or item that is new at that place, and
+        advances the seen values over the ending.
 
-        Returns False if the ending repeats a parameter name, or completes as a duplicate the key or item that was being
-        written when it began. This does not ask the parser, so it assumes that every container forbids duplicates.
+        Returns False if the ending completes as a duplicate the key or item that was being written when it began, or if
+        it repeats the name of a tool's parameter (see parameter_names.pxi). This does not ask the parser, so it assumes
+        that every container forbids duplicates.
         """
         cdef Vec[uint8_t] text
         cdef bint is_clean = True, might_have_been_duplicate = may_be_duplicate(seen_values)
@@ -362,7 +366,8 @@ cdef class NewValues:
     cdef int _write_example(
         self, SeenValues* seen_values, Examples examples, int delimiter, int last_choice, Vec[uint8_t]* text
     ) except -1 nogil:
-        """Appends an example that is new here (the last one tried, if none is), and returns its index among them.
+        """Appends one of the sample keys or items that is new here (the last one tried, if none is), and returns its
+        index among them.
 
         The search begins after `last_choice`, the index that was chosen last, since earlier examples are likely used.
         """
@@ -384,10 +389,12 @@ cdef class NewValues:
     cdef int write_ending(
         self, MatcherStateId matcher_state, SeenValues* seen_values, Opening opening, Ending* ending
     ) except -1 nogil:
-        """Writes an ending that begins as `opening` says, and returns whether one was found. With NO_NEW_VALUE, it
-        returns False if the parser's own ending would complete a duplicate."""
+        """Writes an ending, and returns whether one was found. `opening` says which kind of new value it begins with,
+        if any. With NO_NEW_VALUE, it returns False if the parser's own ending would complete a duplicate."""
         cdef SeenValues empty
-        if seen_values == NULL:  # Duplicates do not matter, but each EXAMPLE in the ending must still be replaced.
+        # Without seen values, duplicates do not matter. But each placeholder byte EXAMPLE in the ending must still be
+        # replaced by a sample key or item.
+        if seen_values == NULL:
             seen_values = &empty
             begin_seen_values(seen_values)
         cdef SeenValuesMark before = mark_of(seen_values)[0]

@@ -1,12 +1,15 @@
 # The base class that says what a binding needs of a parser. earley/parser.pxi and lalr/parser.pxi each implement it.
 #
-# A parser deals with one configuration at a time (see configurations.pxi). It does not check a configuration's guard:
-# its callers in this folder do that.
+# Except in `merge` and `add_states_in_order`, a parser deals with one configuration at a time (see configurations.pxi).
+# It does not check a configuration's guard: its callers in this folder do that.
 
 cdef struct Roles:
     # What the seen values (see seen_values.pxi) and the parser tell each other about one byte.
-    bint after_duplicate  # to the parser: the byte comes directly after a duplicate key or item
-    int begun  # from the parser: the roles of the terminals that begin with the byte
+
+    # The caller sets this to tell the parser that the byte comes directly after a duplicate key or item.
+    bint after_duplicate
+    # The parser puts here the roles of the terminals that begin with the byte.
+    int begun
 
 
 cdef class Parser:
@@ -17,9 +20,11 @@ cdef class Parser:
     # Some container requires keys or items that must all differ, so an ending may have to pick unused ones from a list
     # (the *examples* of new_values.pxi).
     cdef bint has_examples
-    # Some terminal is an undeclared parameter name after the first (see parameter_names.pxi).
+    # Whether a tool call may have a second parameter whose name the schema does not declare, and which could therefore
+    # repeat the first such name (see parameter_names.pxi).
     cdef bint has_later_names
-    cdef bint has_parts  # The grammar is a composition: it has other whole grammars inside it.
+    # Whether the grammar has other whole grammars embedded in it, such as a JSON schema between two tags.
+    cdef bint has_parts
     cdef bint skips_whitespace  # The grammar may allow whitespace that means nothing (see skipping.pxi).
     # The blocks of characters that no terminal tells apart. NULL unless the grammar cuts words into short terminals
     # (see runs.pxi).

@@ -75,8 +75,8 @@ cdef int has_witness_within(
     cdef Ranked cheapest
     if matcher_state == NOWHERE:
         return False
-    # The ending depends only on the cheapest configuration, so key the cache by that. Many matcher states then share an
-    # entry, such as those after indentations of different lengths.
+    # The ending depends only on the cheapest configuration, so key the cache by that. Many matcher states then share
+    # one cached result, such as those after indentations of different lengths.
     binding.matcher_states.find_cheapest(matcher_state, &cheapest)
     cdef MatcherStateId plainest = binding.matcher_states.intern(
         span(&binding.matcher_states.configs[matcher_state][cheapest.index], 1)

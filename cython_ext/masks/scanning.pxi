@@ -41,7 +41,8 @@ cdef inline int note_byte(SeenValues* seen_values, int byte, int roles) except -
 
 
 cdef inline int note_bytes_inside(SeenValues* seen_values, Span[uint8_t] text) except -1 nogil:
-    """Scans bytes at which no terminal begins. Returns False if one of them would end a duplicate parameter name."""
+    """Advances the seen values over bytes at which no terminal begins. Returns False if one of them would end the name
+    of a tool's parameter that has come before (see parameter_names.pxi)."""
     cdef const Scanner* scanner = &seen_values.now.scanner
     cdef bint is_alone = seen_values.now.second_scanner == NOTHING_LOGGED and not seen_values.now.names.is_in_name
     cdef uint8_t byte
@@ -56,7 +57,8 @@ cdef inline int note_bytes_inside(SeenValues* seen_values, Span[uint8_t] text) e
 
 
 cdef int keep_second_scanner(SeenValues* seen_values, const Scanner* second) except -1 nogil:
-    """Records the second scanner's new state. It is appended to a log, so that `go_back` can restore an older one."""
+    """Records the new state of the second scanner, which follows JSON that may have begun inside a string (see
+    seen_values.pxi). It is appended to a log, so that `go_back` can restore an older one."""
     seen_values.now.second_scanner = (
         NOTHING_LOGGED if second.expects == NOTHING_OPEN else seen_values.second_scanners.size
     )

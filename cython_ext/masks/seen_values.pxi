@@ -30,7 +30,8 @@ cdef enum:  # what a scanner expects next
     A_COMMA  # A comma or a closing bracket comes next.
 
 cdef enum:
-    CERTAINLY_NEW = ENDLESS  # as a `duplicate_depth`: the text cannot be a duplicate
+    # A `duplicate_depth` has this value if the text cannot be a duplicate.
+    CERTAINLY_NEW = ENDLESS
     NOTHING_LOGGED = -1  # in place of an index into a table of `SeenValues`
     ANY_ROLE = AFTER_NEW_VALUE | OPENS_SCOPE | IS_RESTRICTED
 
@@ -48,7 +49,9 @@ cdef struct Container:
     int depth
     uint8_t is_object
     uint8_t keeps_values  # The container is a unique array, or lies inside one.
-    uint8_t has_entries  # The container has had a key or an item that must not come again.
+    # Whether the container has so far had any key or item that must not come again. While this is False, its next key
+    # or item has nothing to be a duplicate of.
+    uint8_t has_entries
     # A container that forbids duplicates is *restricted* unless its keys or items are strings with any content, which
     # more letters can always make new (see `ir.OPENS_RESTRICTED`). `is_in_restricted` holds if this container or any
     # around it is restricted.
@@ -67,16 +70,22 @@ cdef struct Scanner:
     int number_start  # where the current number begins in `SeenValues.numerals`
     uint16_t unit, high_surrogate  # the value of a \u escape so far, and the high surrogate before it, if any
     int hex_digits  # how many digits of the \u escape have been read
-    # The current number is new if it ends here, but it still counts as a possible duplicate. An earlier number was so
-    # near zero that its double lost digits, and an exponent such as e-400 could make this one the same double.
+    # Whether the current number would be new if it ended here, although it still counts as a possible duplicate. That
+    # happens only after a number so near zero that its double lost digits, since an exponent such as e-400 could then
+    # make the current number the same double. Otherwise this is False, even for a new number.
     bint is_new_so_far
 
 
 cdef struct NameScanner:
     # Reads the names of tool parameters that are written as tags; see parameter_names.pxi.
-    uint64_t text  # a hash of the name that is being read
-    uint64_t earlier  # a hash of all the finished names; 0 if there is none
-    uint16_t objects[NAME_DEPTHS]  # how many objects have begun at each depth; the count tells them apart
+
+    # A hash of the parameter's name that is being read, as far as it has come.
+    uint64_t text
+    # A hash of all the parameter names that have been finished, or 0 if there is none.
+    uint64_t earlier
+    # How many objects of tool parameters have begun at each depth. The count tells those objects apart, so that each
+    # has names of its own.
+    uint16_t objects[NAME_DEPTHS]
     int depth
     uint8_t is_in_name, may_be_duplicate, ends_at_colon, padding
 
@@ -91,8 +100,8 @@ cdef struct SeenValuesMark:
     int second_scanner  # its index in `SeenValues.second_scanners`, or NOTHING_LOGGED
     int opened  # how many containers have been opened
     int entries  # how many keys and items have been recorded as ones that must not come again
-    # Some number was so near zero that its double lost digits. Then new leading digits alone do not prove that a later
-    # number is new.
+    # Whether any number in a unique array so far was so near zero that its double lost digits. From then on, new
+    # leading digits alone do not prove that a later number is new.
     bint has_tiny_number
     int outer_containers, second_scanners, numerals, prefix_hashes  # the sizes of these tables of `SeenValues`
 

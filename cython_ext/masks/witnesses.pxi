@@ -30,7 +30,8 @@ cdef class Witnesses:
     cdef FirstSpace first_space
     cdef TokenTables tables
     cdef Numbering[WitnessLink] links  # indexed by WitnessId
-    cdef Map[Witness] known  # keyed by matcher state; only the witnesses that do not depend on the seen values
+    # The cached witnesses, keyed by matcher state. A witness that depends on the seen values is not cached.
+    cdef Map[Witness] known
     cdef Map[bint] has_examples  # the results of `needs_examples`, keyed by matcher state
     # The last text without named tokens that `_tokenize` was given, and the best tokenization of each of its suffixes.
     # The next ending usually has a long suffix in common with it, and that work is reused.
@@ -70,8 +71,9 @@ cdef class Witnesses:
     ) except -1 nogil:
         """Tokenizes an ending for a text that may be a duplicate, and returns the number of tokens, or ENDLESS.
 
-        It tries each kind of `Opening` (see new_values.pxi), and keeps the shortest result in `tokens`. It stops early
-        at an ending of at most `short_enough` tokens, or at the first ending if the text needs no new value.
+        It tries the parser's own ending, and endings that begin with a new value (see `Opening` in new_values.pxi). It
+        keeps the shortest result in `tokens`. It stops early at an ending of at most `short_enough` tokens, or at the
+        first ending if the text needs no new value.
         """
         cdef Vec[TokenId] other
         cdef bint is_shared
@@ -94,7 +96,8 @@ cdef class Witnesses:
         self, MatcherStateId matcher_state, SeenValues* seen_values, Opening opening, Vec[TokenId]* tokens,
         bint* is_shared
     ) except -1 nogil:
-        """Tokenizes the ending that begins as `opening` says. Returns the number of tokens, or ENDLESS.
+        """Tokenizes one ending. `opening` says which kind of new value it begins with, if any (see new_values.pxi).
+        Returns the number of tokens, or ENDLESS.
 
         If there is such an ending, `is_shared` is set to whether it has no key or item that was picked to differ from
         the seen values (an *example*; see new_values.pxi). An ending with one cannot be cached for other sequences.

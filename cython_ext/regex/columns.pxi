@@ -1,7 +1,7 @@
 # A COLUMN node matches a text that has a line break, if the spaces and tabs after the last line break add up to a
 # number of columns in a given range. Lark's Indenter measures its newline terminal in this way. So the LALR lexer
-# requires the text of that terminal to match a COLUMN as well, which it keeps in `Lexeme.spelling`. A range with a
-# minimum above 0 accepts no tabs.
+# requires the text of that terminal to match a COLUMN as well, which it keeps as the lexeme's second pattern,
+# `Lexeme.spelling`. A range with a minimum above 0 accepts no tabs.
 
 cdef StateId column_state(Regexes regexes, ColumnRange wanted, int indentation) except -1 nogil:
     """Returns a COLUMN state. All indentations deeper than `wanted.most` share one state."""

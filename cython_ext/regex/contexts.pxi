@@ -19,7 +19,8 @@ cdef inline bint lets_text_end(Regexes regexes, ContextId context) noexcept nogi
 
 
 cdef ContextId with_condition(Regexes regexes, ContextId context, StateId condition) except -1 nogil:
-    """Returns the context with its condition replaced, or NO_CONTEXT if the new condition is DEAD."""
+    """Returns the context with its condition on the following text replaced, or NO_CONTEXT if the new condition is
+    DEAD."""
     if condition == DEAD:
         return NO_CONTEXT
     if condition == condition_of(regexes, context):
@@ -29,7 +30,8 @@ cdef ContextId with_condition(Regexes regexes, ContextId context, StateId condit
 
 
 cdef ContextId context_after_char(Regexes regexes, ContextId context, int code) except -1 nogil:
-    """Returns the context after one more character, or NO_CONTEXT if that character violates its condition."""
+    """Returns the context after one more character, or NO_CONTEXT if the context does not let that character come
+    next."""
     cdef Vec[StateId] advanced
     cdef StateId pattern, condition = step_char(regexes, condition_of(regexes, context), code)
     for pattern in regexes.state_lists[regexes.contexts[context].looking_back]:
@@ -43,7 +45,7 @@ cdef ContextId context_after_char(Regexes regexes, ContextId context, int code) 
 cdef ContextId context_left(Regexes regexes, StateId state, ContextId context, bint ends_as_re_does) except -1 nogil:
     """Returns the context after a terminal that ends in `state`, or NO_CONTEXT if the terminal cannot end there.
 
-    With `ends_as_re_does`, the new condition also forbids any following text that would make `re.match` end elsewhere.
+    With `ends_as_re_does`, the new context also forbids any following text that would make `re.match` end elsewhere.
     """
     cdef StateId condition = ANY_TEXT if regexes.nullable(state) else DEAD
     if ends_as_re_does:

@@ -150,8 +150,9 @@ cdef class Regexes:
     cdef int add_operands(self, StateId state, Vec[StateId]* found) except -1 nogil:
         """Appends the node's direct subexpressions to `found`.
 
-        For a CAT, these are all the links of its chain. For an ORDERED, they are the condition and the rest of each
-        attempt. For a LEXEME or a VARIANT, only the terminal's own state is appended.
+        For a CAT, these are all the concatenated expressions. For an ORDERED, they are the fields `condition` and
+        `rest` of each alternative that `re` would still try (see ordered.pxi). For a LEXEME or a VARIANT, only the
+        terminal's own state is appended.
         """
         cdef const Node* node = &self.nodes[state]
         cdef Attempt attempt

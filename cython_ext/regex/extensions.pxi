@@ -17,8 +17,9 @@ cdef enum:
     # `closes_within` visits at most this many states. So does `explore_extension` for a PLAIN pattern, whose extension
     # can be overestimated from the pattern instead.
     MAX_EXPLORED = 2000
-    # A terminal is made closing only if its extension has at least this many bytes. With fewer, some ignored text such
-    # as a space can usually end the terminal, which is cheaper than writing on to a final match.
+    # A terminal is made closing, so that its completions go on to a final match, only if its extension has at least
+    # this many bytes. With fewer, some ignored text such as a space can usually end the terminal, which is cheaper than
+    # writing on to a final match.
     LARGE_EXTENSION = 64
     LONGEST_CLOSER = 16  # A final match that is more characters away than this is not worth writing.
 

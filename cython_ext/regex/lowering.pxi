@@ -18,8 +18,12 @@ cdef class Lowering:
 
     cdef Regexes regexes
     cdef ClassId alphabet  # the characters that the current expression may use
-    cdef bint ordered  # whether alternatives keep their priorities, for `ordered_state`
-    cdef bint has_left_alphabet  # whether some JSON string so far also matches raw characters outside the alphabet
+    # Whether the alternatives of the current expression keep their priorities, as `ordered_state` needs. If False,
+    # their order does not matter.
+    cdef bint ordered
+    # Whether any JSON string that has been converted so far also matches unescaped characters outside the alphabet. It
+    # is never reset. While it is False, `_lower_writable` has nothing to remove.
+    cdef bint has_left_alphabet
     cdef int depth
     cdef Map[StateId] lowered  # the state for each tuple converted so far, keyed by `_key`
 
@@ -154,7 +158,7 @@ cdef class Lowering:
         """Lowers an operand so that all its matches are within the alphabet.
 
         A JSON string keeps a raw "é" that the vocabulary lacks, since its escape would do as well. But a length or a
-        difference tells the two spellings apart, and must not stay live only because of the raw one.
+        difference tells the raw character from its escape, and must not stay live only because of the raw one.
         """
         cdef StateId state = self._lower(regex)
         if not self.has_left_alphabet or self.alphabet == ALL_CHARS or self.regexes.nodes[state].flags & PLAIN:

@@ -70,12 +70,13 @@ cdef struct Words:  # see word_lists.pxi
 cdef struct Ordered:  # see ordered.pxi
     AttemptListId attempts
     # Whether a completion (the text that a token budget would write to finish the state) goes on past a match, if a
-    # longer match that nothing can extend is near. See extensions.pxi.
+    # longer match that nothing can extend is near. If False, it stops at the first match. See extensions.pxi.
     bint is_closing
     bint is_longest  # whether it ends at its longest match instead of where `re.match` does; see `longest_state`
 
 cdef struct Cat:
-    StateId first  # never a CAT
+    # The first of the concatenated expressions. It is never a CAT itself, so concatenations nest only in `rest`.
+    StateId first
     StateId rest
 
 cdef struct Difference:
@@ -144,8 +145,8 @@ cdef union Fields:
 # Records that nodes refer to by number
 
 cdef struct Attempt:  # one alternative that `re.match` would still try; see ordered.pxi
-    # What the rest of the text must match for the attempt to count, because of lookarounds: those that it has passed
-    # must hold, and those of an earlier attempt that has matched must fail.
+    # What the rest of the text must match for this alternative to count. The lookarounds that it has passed must hold,
+    # and those of an earlier alternative that has matched must fail.
     StateId condition
     StateId rest  # what it still has to match; EMPTY once it has matched
 

@@ -123,8 +123,9 @@ cdef int describe_ordered(Regexes regexes, Node* made) noexcept nogil:
     if all_plain and not made.fields.ordered.is_closing:
         made.flags |= in_any & LIMITS
     if made.fields.ordered.is_longest and not made.flags & NULLABLE:
-        # In an ORDERED state, `shortest == 0` is taken to mean "has matched". But here the attempt is a whole
-        # expression, such as an intersection, whose lower bound can be 0 although it has not matched.
+        # In an ORDERED state, `shortest == 0` is taken to mean "has matched". But a state that ends at its longest
+        # match holds one whole expression, such as an intersection, whose lower bound can be 0 although it has not
+        # matched.
         made.shortest = max(made.shortest, 1)
     return nesting
 

@@ -7,7 +7,8 @@
 
 cdef enum:
     WORTH_FINDING_UNIFORM = 8  # A state whose next character can begin with fewer bytes than this gets none.
-    MAX_CHAIN = 48  # the most states in a row that one call of `find_uniform_chars` follows
+    # One call of `find_uniform_chars` follows the uniform characters through at most this many states in a row.
+    MAX_CHAIN = 48
     # A search that stops at MAX_CHAIN underestimates the reach of the last states on its path. Their results are stored
     # only if the reach is at least this, which is longer than most tokens. The others get a search of their own later.
     ENOUGH_REACH = 20

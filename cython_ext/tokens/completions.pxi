@@ -49,8 +49,8 @@ cdef class Completions:
     cdef ShortestTexts shortest
     cdef bint has_continuations  # whether each UTF-8 continuation byte is a token by itself
     cdef Map[Completion] known
-    # Keyed by state: the tokens of its completion, as an id in `spellings`. A state is here only if the search found a
-    # text of fewer tokens than its shortest text.
+    # Keyed by state: the tokens of its completion, as the id of a list of tokens in `spellings`. A state is here only
+    # if the search found a text of fewer tokens than its shortest text.
     cdef Map[SpellingId] fewest_tokens
     cdef Interner[TokenId] spellings
     cdef Numbering[Segment] segments

@@ -3,7 +3,8 @@
 # lead to such a place, so the list holds prefixes, not tokens.
 
 cdef struct NameStart:
-    TrieNodeId node  # the trie node of the prefix before the name
+    # The trie node of the bytes that come before the parameter's name.
+    TrieNodeId node
     TokenId token  # some token that begins with the prefix
     int length  # the length of the prefix, in bytes
 

@@ -10,12 +10,17 @@ cdef extern from *:
     ctypedef int ExitGroupListId "ID(ExitGroupList)"
 
 cdef enum:
-    WORTH_SEPARATING = 1024  # `_separate_odd_exits` leaves a list of fewer entries than this as one suffix set.
-    USUAL_LONGEST_TOKEN = 128  # in bytes; taken as the longest token's length if the real tokens are all single bytes
+    # `_separate_odd_exits` leaves the exits as one suffix set if they make up fewer subtrees of the trie than this.
+    WORTH_SEPARATING = 1024
+    # If a vocabulary's tokens are all single bytes, regex states are made as if its longest token had this many bytes.
+    # `TokenTables` says why.
+    USUAL_LONGEST_TOKEN = 128
 
 
 cdef struct TokenPartition:
-    TokenSetId inside  # With WITH_COSTS, a token's cost here is that of finishing the terminal after it; else 0.
+    # The tokens that end inside the terminal. If the partition was made WITH_COSTS, a token's cost here is that of
+    # finishing the terminal after it. Otherwise it is 0.
+    TokenSetId inside
     # The exits are the union of these two. `odd_exits` is usually empty; in a large set of exits it takes those at an
     # unusual offset, so that states can share the rest (see `_separate_odd_exits`).
     SuffixSetId exits, odd_exits

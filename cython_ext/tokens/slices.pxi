@@ -13,7 +13,8 @@ cdef extern from *:
 
 cdef enum:
     WORTH_A_SLICE = 26  # the fewest uniform ASCII characters for which a slice is used
-    SEVERAL_STATES = -2  # in place of a target state: the characters in question lead to different states
+    # This stands in place of the state after some characters, if they do not all lead to the same state.
+    SEVERAL_STATES = -2
 
 
 cdef struct SliceChars:

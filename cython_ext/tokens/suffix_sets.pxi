@@ -22,7 +22,8 @@ cdef enum:  # suffix sets with fixed ids
     EVERY_TOKEN = 1  # the whole vocabulary, at offset 0
 
 cdef enum:
-    WORTH_RADIX_SORT = 512  # the fewest entries for which a radix sort is used
+    # A suffix set is sorted by a radix sort if it has at least this many entries.
+    WORTH_RADIX_SORT = 512
 
 
 cdef inline Entry make_entry(int next_byte, TrieNodeId node, int offset, int depth) noexcept nogil:
@@ -76,7 +77,8 @@ cdef class SuffixSets:
     cdef Interner[Entry] entry_lists
     cdef Numbering[SuffixSet] suffix_sets
     cdef Vec[ByteSet] next_bytes  # for each suffix set, the bytes that its suffixes begin with
-    cdef Map[SuffixSetId] supersets  # keyed by suffix set: a larger set that includes all its entries, if one was noted
+    # Maps a suffix set to a larger one that has all its entries, if `note_if_subset` has recorded one.
+    cdef Map[SuffixSetId] supersets
 
     def __init__(self, Trie trie, Workspace work):
         self.trie, self.work = trie, work

@@ -37,7 +37,8 @@ cdef struct Word:
 cdef struct TokenSet:
     Span[SetWithCost] members  # A leaf has none.
     int highest_cost  # an upper bound on the cost of any token in the set
-    int uses  # how often `use` has been called for the set; counted only until the set is flat
+    # How often `use` has been called for the set. The count stops once the set is flat, that is, has bits of its own.
+    int uses
     DenseId dense  # or NO_DENSE
     int word_count  # the length of `words`; UNKNOWN until the set is flat
     Word* words

@@ -14,7 +14,9 @@ cdef struct Examples:
     Span[uint8_t]* texts
     int count
     int needed  # how many of the texts are enough; `find_example_costs` keeps only that many, the cheapest
-    bint are_names  # whether the texts are names of a tool's parameters, and not JSON values
+    # If True, the texts are names of a tool's parameters (see masks/parameter_names.pxi). If False, they are JSON
+    # values.
+    bint are_names
 
 
 cdef struct Ending:

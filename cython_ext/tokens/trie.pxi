@@ -61,7 +61,8 @@ cdef class Trie:
     # Whether each byte that occurs in a text token is also a text token by itself (bytes from 0xF5 up, which UTF-8
     # never uses, aside). Then a text that can be tokenized at all takes no more tokens than it has bytes.
     cdef bint has_every_byte
-    cdef TokenId backslash  # the token `\`; UNKNOWN unless every printable ASCII character is a token by itself
+    # The token that is a single backslash. It is UNKNOWN unless every printable ASCII character is a token by itself.
+    cdef TokenId backslash
     cdef Vec[uint8_t] text  # the bytes of all tokens, in the order of their ids
     cdef Vec[int] offsets  # [size + 1] where each token starts in `text`; a special token has no bytes
     cdef Vec[TokenId] order

@@ -57,8 +57,11 @@ cdef struct Walk:
     # For `_exit_once`, keyed by trie node and offset // 64: a bit for each of 64 offsets, which is set until the node
     # has been reported as an exit at that offset.
     Map[uint64_t] unreported
-    bint may_repeat  # whether two of the walked entries may give the same exit, as one token at two offsets can
-    # The bytes from the root to the node that is being visited. Those before the entry's offset are not meaningful.
+    # Whether the walk may meet the same token more than once, at different offsets, and so find the same exit twice. If
+    # False, it does not check for that.
+    bint may_repeat
+    # The bytes from the root to the node that is being visited. Those before the offset at which the walk began are not
+    # meaningful.
     uint8_t path[MAX_TOKEN_BYTES]
     # The offsets along `path` at which the state matched. The methods' argument `matched` says how many are in use.
     Match matches[MAX_TOKEN_BYTES + 1]
@@ -111,8 +114,8 @@ cdef class Walker:
         return 0
 
     cdef int follow(self, Walk* walk, Entry entry, MidChar place) except -1 nogil:
-        """Runs the state in `place` over one entry's tokens, from the entry's offset on, and records in `walk` which
-        are inside and which are exits."""
+        """Runs the state in `place` over the tokens of one subtree of the trie (`entry`), from the offset up to which
+        they have been read, and records in `walk` which are inside and which are exits."""
         cdef TrieNodeId node = entry_node(entry)
         cdef int i, offset = entry_offset(entry), depth = entry_depth(entry), matched = 0
         walk.path[offset] = entry_byte(entry)
@@ -129,7 +132,7 @@ cdef class Walker:
         return self._visit(walk, node, depth, place, matched, has_descendants(entry))
 
     cdef int resume(self, Walk* walk, Entry entry, StateId state, int offset) except -1 nogil:
-        """Runs `state` over one entry's tokens, from the byte at `offset` on, and records the results in `walk`.
+        """Runs `state` over the tokens of the subtree `entry`, from byte `offset` on. The results go to `walk`.
 
         The entry's own offset is ignored. The caller must know that the bytes before `offset` lead to `state` and give
         no exit. Only one character may lie between `offset` and the entry's node.
