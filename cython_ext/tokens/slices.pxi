@@ -24,7 +24,7 @@ cdef struct SliceChars:
     # characters and no costs are wanted, since such a token costs more than others of its length.
     bint has_unfinished
     # Normally ROOT. If it is a child of the root, the slice has only tokens that begin with that child's character and
-    # go on with uniform ones, as ` the` does after a space. masks/runs.pxi uses such slices.
+    # go on with uniform ones, as ` the` does after a space.
     TrieNodeId lead
     int padding  # Records are compared as bytes, so no byte may be left unset.
 
@@ -103,7 +103,39 @@ cdef class Slices:
             return False
         cdef SliceId index = self.of_chars(ROOT, uniform.ascii, uniform.non_ascii_kinds, walk.how & WITH_COSTS)
         cdef Chain chain
-        if not self._find_chain(index, state, &chain):
+        if not self._take_by_length(walk, index, state, &chain, inside):
+            return False
+        # Half of all tokens begin with a space. Where a space is not uniform, as in a text that must not end with one,
+        # they would all be walked. Without costs a stand-in usually prevents that; with costs a second slice does.
+        cdef TrieNodeId lead = ROOT
+        if walk.how & WITH_COSTS and not has_ascii(uniform.ascii, c" "):
+            lead = self._take_after_space(walk, self.numbering[index], state, inside)
+        self._walk_remainders(walk, self.slices[index].remainders, &chain, lead)
+        return True
+
+    cdef TrieNodeId _take_after_space(
+        self, Walk* walk, SliceChars chars, StateId state, Vec[SetWithCost]* inside
+    ) except -1 nogil:
+        """Does the work of `take` for the tokens that begin with a space. Returns the trie node of the space, or ROOT
+        if it has left those tokens alone."""
+        cdef TrieNodeId lead = self.trie.child(ROOT, c" ")
+        cdef StateId after = step_byte(self.regexes, state, c" ")
+        cdef Chain chain
+        if lead == ROOT or after == DEAD:
+            return ROOT
+        cdef SliceId index = self.of_chars(lead, chars.ascii, chars.non_ascii_kinds, True)
+        chain.states.push(state)  # The lengths of this slice's tokens include the space.
+        if not self._take_by_length(walk, index, after, &chain, inside):
+            return ROOT
+        self._walk_remainders(walk, self.slices[index].remainders, &chain, ROOT)
+        return lead
+
+    cdef int _take_by_length(
+        self, Walk* walk, SliceId index, StateId state, Chain* chain, Vec[SetWithCost]* inside
+    ) except -1 nogil:
+        """Extends `chain` from the state, and appends the slice's inside tokens. Returns False, and appends nothing, if
+        their lengths do not decide."""
+        if not self._find_chain(index, state, chain):
             return False
         cdef bint has_exits = chain.matches and not walk.how & NO_EXITS_WANTED
         # If the terminal can end after some of the slice's characters, tokens may exit there, and a slice cannot report
@@ -111,7 +143,6 @@ cdef class Slices:
         if has_exits or chain.states.size > TALL:
             return False
         self._add_by_length(index, chain.states.view(), walk.how & WITH_COSTS, inside)
-        self._walk_remainders(walk, self.slices[index].remainders, &chain)
         return True
 
     cdef SliceId of_chars(self, TrieNodeId lead, AsciiSet ascii, int non_ascii_kinds, bint with_costs) except -1 nogil:
@@ -173,7 +204,10 @@ cdef class Slices:
                 step.live_bytes.words[3] |= moves.partition.first_bytes.words[3] if non_ascii_kinds[block] else 0
         return 0
 
-    cdef int _walk_remainders(self, Walk* walk, Span[SliceRemainder] remainders, Chain* chain) except -1 nogil:
+    cdef int _walk_remainders(
+        self, Walk* walk, Span[SliceRemainder] remainders, Chain* chain, TrieNodeId skipped
+    ) except -1 nogil:
+        """`skipped` is a subtree that another slice has covered, or ROOT if there is none."""
         cdef SliceRemainder remainder
         cdef int byte
         for byte in range(256):
@@ -181,6 +215,8 @@ cdef class Slices:
                 for remainder in remainders.starting_with(byte):
                     if remainder.length >= chain.states.size:
                         break
+                    if entry_node(remainder.entry) == skipped:
+                        continue
                     self.regexes.work.spend(2)
                     self.walker.resume(walk, remainder.entry, chain.states[remainder.length], remainder.offset)
         return 0

@@ -66,6 +66,8 @@ OTHERS = {
     "banned words and a minimum": lambda: Grammar.from_json_schema({"pattern": r"^(?!.*\b(a|id)\b)", "minLength": 9}),
     "a far minimum": lambda: Grammar.from_json_schema({"items": {"not": {"pattern": "ab"}, "minLength": 40}}),
     "a minimum that a letter spoils": lambda: Grammar.from_json_schema({"pattern": "^[^e]*(e.?)?$", "minLength": 35}),
+    "a minimum, and no space at the end": lambda: Grammar.from_json_schema({"pattern": r"^.*\S$", "minLength": 16}),
+    "a maximum, and no two spaces": lambda: Grammar.from_json_schema({"not": {"pattern": "  "}, "maxLength": 11}),
     "a pattern anywhere": lambda: Grammar.from_json_schema({"items": {"type": "string", "pattern": "[a-e]+:[0-9é]"}}),
     "any but one word": lambda: Grammar.from_lark('start: (NAME " ")+\nNAME: /(?!(id|a) )[a-zA-Z_0-9]+/'),
 }
