@@ -50,7 +50,7 @@ cdef class ShardLock:
         return 0
 
     cdef inline bint try_acquire(self) noexcept:
-        if not self.mutex.try_lock():
+        if self.holder or not self.mutex.try_lock():  # The holder may be this thread, which must not lock it again.
             return False
         self.holder = PyThread_get_thread_ident()
         return True
