@@ -198,7 +198,7 @@ class Program(NamedTuple):
     ignored: tuple[Symbol, ...]  # Terminals that may stand before and after any other.
     places: dict[Symbol, object]  # As a str, how an error names a symbol: for Lark, its name and its quoted line.
     special: Mapping[Symbol, Special] = {}
-    is_compact: bool = False  # Ignored text stands only where two terminals need parting.
+    is_compact: bool = False  # Ignored text stands only where two terminals would run together.
     repeats_whitespace: bool = False  # Having no ignored terminals, it may spell out whitespace that means nothing.
     # If there are any, each sentence but the empty one ends with one of them, and nothing is ignored after it.
     last_terminals: tuple[Symbol, ...] = ()

@@ -1,7 +1,7 @@
 """Shared fixtures, and two variants of a run.
 
-`pytest --tiny-cache` caches nothing between calls, and `pytest --no-shortcuts` turns off the core's fast paths. Neither
-may change a mask. `make test` runs both on the tests with the marker `masks`.
+`pytest --tiny-cache` caches nothing between calls, and `pytest --no-shortcuts` turns off the core's fast paths. Masks
+must stay right. `make test` runs both on the tests with the marker `masks`.
 """
 
 import gc

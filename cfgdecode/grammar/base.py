@@ -83,7 +83,7 @@ class Grammar:
         """The texts that `lark.Lark(source, ...)` parses with the same options. A `Lark` object brings its own.
 
         `declared` binds names that the source `%declare`s, each to a Grammar, a literal or a JSON Schema.
-        With `whitespace="compact"`, ignored text is written only where two terminals need parting.
+        With `whitespace="compact"`, ignored text is written only where two terminals would run together.
         `dialect="llguidance"` reads terminals and ignored text as that engine does.
         """
         named: dict[str, Any]

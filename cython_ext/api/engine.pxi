@@ -6,7 +6,7 @@ cdef bint shortcuts_by_default = True
 
 
 def use_shortcuts(bint is_on):
-    """For tests: whether engines that are made from now on take the shortcuts of the trie walk. No mask may differ."""
+    """For tests: whether engines that are made from now on take the shortcuts of the trie walk."""
     global shortcuts_by_default
     shortcuts_by_default = is_on
 

@@ -80,7 +80,7 @@ cdef class Walker:
     cdef Regexes regexes
     cdef Completions completions
     cdef TrieIndexes indexes
-    cdef bint shortcuts  # Tests turn the shortcuts off to show that they change no mask.
+    cdef bint shortcuts  # Tests turn the shortcuts off, to compare the masks with and without them.
     cdef Map[SteadyStretch] steady_stretches  # keyed by regex state
 
     def __init__(self, Completions completions, TrieIndexes indexes, bint shortcuts):

@@ -169,7 +169,7 @@ def random_tree(rng, depth):
 
 
 def test_a_completion_depends_on_the_language_alone():
-    """Prices are shared between states with the same language, so the way to finish them must be the same."""
+    """Costs are shared between states with the same language, so the way to finish them must be the same."""
     rng, engine, anything = random.Random(0), byte_engine(), ir.repeat(ir.alt(ir.ANY_CHAR, "ab"))
     for _ in range(600):
         tree = random_tree(rng, 4)

@@ -85,7 +85,7 @@ def test_exactly_the_sequences_that_decode_to_a_sentence(family, source):
 
     try:
         budgeted = start(grammar, tokenizer, 4)
-    except VocabularyError:  # With no token for a space alone, a budget can price only a plain regex.
+    except VocabularyError:  # With no token for a space alone, a budget works only for a plain regex.
         assert family == "word piece" and source not in PATTERNS[:5]
         return
     # No path may be longer than the budget, however far one looks.

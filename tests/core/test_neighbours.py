@@ -1,4 +1,4 @@
-"""A costly grammar beside ordinary ones: it gets a room of its own, and it alone fails."""
+"""A costly grammar beside ordinary ones: it gets a shard of its own, and it alone fails."""
 
 import itertools
 import random
@@ -96,7 +96,7 @@ def test_a_matcher_whose_room_is_closed_at_every_step_has_the_same_masks(seed):
 
 
 @pytest.mark.parametrize("shared_work", [0, 3000])
-def test_being_displaced_changes_no_mask(shared_work):
+def test_being_isolated_changes_no_mask(shared_work):
     expected = [masks_with_moves(new_grammars(), new_vocabulary(), seed) for seed in range(THREADS)]
     grammars, vocabulary = new_grammars(), new_vocabulary(shared_work=shared_work)
     assert in_threads(lambda seed: masks_with_moves(grammars, vocabulary, seed)) == expected
@@ -166,7 +166,7 @@ def test_threads_that_fill_the_limit_together_harm_no_ordinary_grammar():
 
 
 def test_nobody_waits_for_a_costly_grammar():
-    """Its call is held up inside its room, by the tokenizer."""
+    """Its call is held up inside its shard, by the tokenizer."""
     inside, released = threading.Event(), threading.Event()
 
     def slow_encode(text):
@@ -255,7 +255,7 @@ def test_ctrl_c_anywhere_in_the_emptying_of_a_room():
 
 def test_a_thread_that_only_reads_loses_no_token_of_a_matcher_that_moves():
     for seed in range(6):
-        vocabulary = new_vocabulary(shared_work=0)  # So that it has a room of its own.
+        vocabulary = new_vocabulary(shared_work=0)  # So that it has a shard of its own.
         matcher = Matcher(Grammar.from_regex("[ab]{0,30000}c"), vocabulary)
         matcher.accept_tokens(random.Random(seed).choices(encode("ab"), k=20_000))
         close_every_room(vocabulary)

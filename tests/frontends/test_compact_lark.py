@@ -1,4 +1,4 @@
-"""`whitespace="compact"`: the sentences are Lark's, with ignored text only where two terminals need parting."""
+"""`whitespace="compact"`: the sentences are Lark's, with ignored text only where two terminals would run together."""
 
 import random
 

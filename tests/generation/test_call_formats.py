@@ -196,6 +196,7 @@ def walk(grammar, vocabulary, markers, rng):
 
 
 @pytest.mark.parametrize("name", one_template_of_each_format())
+@pytest.mark.masks
 def test_random_walks_are_read_as_valid_arguments_and_render_again(name):
     source, rng, seen = all_templates()[name], random.Random(name), set()
     actor, optional_tools = Actor(source), Tools(DEFINITIONS, required=False)

@@ -22,7 +22,7 @@ from cfgdecode import (
 )
 from cfgdecode.hosts.transformers import LogitsProcessor, call_stack
 
-pytestmark = pytest.mark.filterwarnings("ignore::cfgdecode.BudgetWarning", "error::RuntimeWarning")
+pytestmark = [pytest.mark.masks, pytest.mark.filterwarnings("ignore::cfgdecode.BudgetWarning", "error::RuntimeWarning")]
 
 PATTERN = r"(yes|no), [a-c ]{3,}é[0-9]+\."
 LIMIT = 18

@@ -126,6 +126,7 @@ def test_tokens_that_split_characters_join_up_again(real):
 
 
 @pytest.mark.parametrize("pattern", ["yes|no", " ?[a-z]{1,6}( [a-zé]{1,4})?", r"[0-9]{1,3}\.[0-9]", "(?s).{1,5}x"])
+@pytest.mark.masks
 def test_what_the_tokenizer_decodes_from_a_walk_is_a_sentence(real, pattern):
     _, vocabulary, _, decode = real
     rng = random.Random(pattern)
@@ -262,6 +263,7 @@ def test_what_is_no_tokenizer(wrong):
         Vocabulary.from_tiktoken(wrong, eos_token_ids=0)
 
 
+@pytest.mark.masks
 def test_pickling():
     vocabulary = Vocabulary.from_transformers(tiny.metaspace(), eos_token_ids=[1, 5])
     copy = pickle.loads(pickle.dumps(vocabulary))

@@ -393,7 +393,7 @@ def test_json_inside_a_lark_grammar_with_ignored_text():
     ],
 )
 def test_a_budget_where_no_value_can_repeat(schema):
-    """Such a grammar may have examples of values, and yet no ledger."""
+    """Such a grammar may have examples of values, and yet no check for duplicates."""
     grammar, rng = Grammar.from_json_schema(schema), random.Random(0)
     vocabulary = Vocabulary([*(bytes([byte]) for byte in range(256)), None], eos_token_ids=256)
     for budget in list(range(4, 12)) * 5:
