@@ -4,7 +4,8 @@
 # The old one is freed with its last matcher, or sooner if its memory is needed.
 
 cdef enum:
-    # The default for `renew_at`: once about this many bytes of states have built up, new matchers get fresh tables.
+    # The default for `renew_at`. Once about this many bytes of states have built up in a shard or in one binding, new
+    # matchers get a fresh one. If a quarter of the limit on states is less, that applies instead (see `has_outgrown`).
     RENEW_AT_BYTES = 48 << 20
 
 
@@ -16,9 +17,9 @@ cdef class VocabularyIndex:
     cdef Trie trie
     cdef TrieIndexes indexes
     cdef Pool pool
-    cdef Shard shared  # the shard in which new grammars are bound
-    # Maps the name of a token to its id. It is None for an engine that only reads text, where a grammar may ask for a
-    # token by any name.
+    cdef Shard shared  # the current shared shard, in which grammars are bound unless they are isolated
+    # Maps the name of a token to its id. It is None for an engine that only matches texts and has no model's tokens.
+    # There a grammar may ask for a token by any name, without an error.
     cdef dict token_names
     cdef object encode  # the tokenizer's function from text to token ids, or None
     cdef bint shortcuts
@@ -52,14 +53,18 @@ cdef class BoundGrammar:
 
     cdef VocabularyIndex vocabulary_index
     cdef object program
-    cdef Binding binding  # the one that new matchers get; None until one is needed
-    # The bytes of states that the binding (or its isolated shard) had before any token. Fresh tables would need them
-    # again, so `_takes_new_matchers` allows four times this much on top of `renew_at`.
+    # The binding that new matchers get. It is None while there is none to reuse, and `enter` then makes one.
+    cdef Binding binding
+    # The bytes of states just after the grammar was last bound: those of the binding in a shared shard, or of the whole
+    # shard if it is isolated. A fresh binding would need them again, so `_takes_new_matchers` lets the states grow by
+    # four times this much beyond the usual threshold before it asks for one.
     cdef int64_t first_states
-    cdef bint is_isolated  # Once this is set, the grammar never uses a shared shard again.
+    # Whether the grammar must have a shard of its own, because it took too much work or memory in a shared one. It is
+    # never reset.
+    cdef bint is_isolated
     cdef readonly bint is_empty
-    # These two are for diagnostics of terminals that may run together, as in `INT INT`. `ProgramReader` in
-    # grammar/programs.pxi says what they hold.
+    # Copies of the parser's fields with these names (see masks/parser.pxi). They serve to report terminals that may run
+    # together, as in `INT INT`, and the terminals that occur in some sentence all the same.
     cdef readonly object inseparable, usable_terminals
 
     cdef inline bint may_use(self, Binding binding) noexcept:

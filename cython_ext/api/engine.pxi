@@ -15,7 +15,9 @@ def use_shortcuts(bint is_on):
 cdef class Engine:
     cdef VocabularyIndex vocabulary_index
     cdef object grammars  # a WeakKeyDictionary from each Python grammar to its BoundGrammar
-    cdef Shard swept  # the shard that was the shared one at the last `_sweep`
+    # The shard that was the shared one at the last `_sweep`, or at the start. Once another has replaced it, `bind`
+    # sweeps again, so that grammars let go of their bindings in the old one.
+    cdef Shard swept
 
     def __init__(
         self, tokens, Pool pool not None, *, names=(), encode=None, shortcuts=None, size_t renew_at=RENEW_AT_BYTES
@@ -76,7 +78,8 @@ cdef class Engine:
         """Makes the grammars let go of their bindings in former shared shards, so that those can be freed."""
         cdef BoundGrammar grammar
         self.swept = self.vocabulary_index.shared
-        for reference in self.grammars.keyrefs():  # That list is a copy, so other threads may bind meanwhile.
+        # `keyrefs` returns a copy, so it is safe if other threads add grammars during this loop.
+        for reference in self.grammars.keyrefs():
             grammar = None if (owner := reference()) is None else self.grammars.get(owner)
             if grammar is not None and grammar.binding is not None:
                 if grammar.binding.shard.stage in (RETIRED, SHARED_CLOSED):

@@ -1,7 +1,8 @@
 # Tells what text lies ahead of a matcher, for forced tokens and for drafts. Only `set_canonical` changes the matcher.
 
 cdef enum:
-    FEW_OPTIONS = 24  # `look_ahead` lists the possible next bytes only if there are no more than this.
+    # If more than this many different bytes can come next, `look_ahead` gives None instead of listing them.
+    FEW_OPTIONS = 24
 
 
 cdef object find_forced_bytes(MovableSequence matcher, object _):

@@ -51,7 +51,7 @@ cdef class Matcher(MovableSequence):
             tokens.push(self._token(token_id))
         return 0
 
-    # Masks
+    # Making the next mask
 
     @cython.final
     cdef int _fill(self, uint32_t* out, bint budgeted) except -1:
@@ -110,7 +110,8 @@ cdef class Matcher(MovableSequence):
     cdef int _fill_row(self, bitmask, int64_t row, bint budgeted) except -1:
         self._check_begun()
         cdef cnp.ndarray array = as_bitmask(bitmask, self.trie.words)
-        # This stays valid: NumPy will not resize `array` while it is held here.
+        # The pointer stays valid while `_fill` releases the GIL, since NumPy does not resize an array that is
+        # referenced.
         cdef uint32_t* out = row_of(array, row)
         cdef Py_ssize_t spare = cnp.PyArray_DIM(array, 1) - self.trie.words
         self._fill(out, budgeted)
@@ -120,7 +121,8 @@ cdef class Matcher(MovableSequence):
     @cython.final
     cdef int _fill_own(self, Vec[uint32_t]* mask, bint budgeted) except -1:
         self._check_begun()
-        mask.reserve(self.trie.words)  # A fill writes every word, and zeroing them first would take longer than it.
+        # The words are not zeroed: `_fill` writes all of them, and zeroing would take longer than a typical fill.
+        mask.reserve(self.trie.words)
         mask.size = self.trie.words
         return self._fill(mask.data, budgeted)
 
@@ -145,7 +147,7 @@ cdef class Matcher(MovableSequence):
                 bits &= bits - 1
         return tokens
 
-    # Tokens
+    # Accepting tokens
 
     @cython.final
     cdef int _take_prefix(self, Span[TokenId] tokens) except -1 nogil:
@@ -220,7 +222,7 @@ cdef class Matcher(MovableSequence):
         self._read_tokens(ids, &tokens)
         return self._try(tokens.view(), False)
 
-    # Forced text
+    # The bytes and tokens about which the grammar leaves no choice
 
     def forced_bytes(self):
         """The longest text that every continuation begins with, up to 256 bytes. It may end inside a character."""
@@ -234,7 +236,7 @@ cdef class Matcher(MovableSequence):
         self._check_encoder()
         return self.run(find_forced_tokens, None)
 
-    # History
+    # Asking about the text so far, rolling back, and copying
 
     @property
     def can_end(self):

@@ -10,9 +10,10 @@ ctypedef object (*Job)(MovableSequence sequence, object argument)
 @cython.no_gc_clear
 cdef class MovableSequence(Sequence):
     cdef BoundGrammar grammar  # None until `begin_matcher` has succeeded
-    cdef Shard shard  # the shard of its binding
-    # Whether the sequence has already raised the one error that says that its present shard was closed to make room for
-    # another. It becomes False again when the sequence moves.
+    cdef Shard shard  # the shard of `binding`, in which the sequence now lives
+    # If a sequence's shard is closed to free memory for another shard (EVICTED), its next call that needs the tables
+    # raises LimitExceeded, and the one after that moves it. This says whether that error has been raised. It becomes
+    # False again when the sequence moves.
     cdef bint knows_of_eviction
 
     def __dealloc__(self):
@@ -36,7 +37,8 @@ cdef class MovableSequence(Sequence):
         while True:
             shard = self.shard
             shard.enter(self.binding)
-            if shard is self.shard:  # Another thread may have moved the sequence while this one waited.
+            # Another thread may have moved the sequence to another shard while this one waited for the lock.
+            if shard is self.shard:
                 shard.caller = <void*>self.binding
                 return shard
             shard.caller = NULL
@@ -58,8 +60,9 @@ cdef class MovableSequence(Sequence):
         cdef Sequence moved
         cdef Binding binding, left = self.binding
         try:
-            # The shard was closed to make room for another, so raise once before moving. Without this error, two large
-            # grammars could keep closing each other's shards and replaying, and the user would never know.
+            # If the shard was closed to free memory for another, raise LimitExceeded once, and move only at the next
+            # call. Without this error, two large grammars could keep closing each other's shards and replaying, and the
+            # user would never know.
             if old.stage == EVICTED and not self.knows_of_eviction:
                 self.knows_of_eviction = True
                 past_state_limit(old.work)
@@ -75,8 +78,8 @@ cdef class MovableSequence(Sequence):
                 if self.max_tokens != NO_BUDGET:
                     binding.parser.prepare_cost_bounds()
                 (<Replay>replay).play(moved, binding.shard.work)
-                # If this replay filled the shared shard and so closed it, it would do the same to the next shared one.
-                # So the grammar gets a shard of its own.
+                # If the new shard was closed during the replay, the replay probably filled it, and would do the same to
+                # the next shared shard. So the grammar gets a shard of its own.
                 self.grammar.is_isolated |= binding.shard.is_closed()
                 break
             except MustIsolate:
@@ -85,7 +88,9 @@ cdef class MovableSequence(Sequence):
                 binding.shard.leave()
         self.hold()
         old = self.shard
-        if self.binding is left:  # Otherwise another thread has moved it, and may have added tokens since.
+        # If the binding is no longer the one that was left, another thread has moved the sequence meanwhile, and may
+        # have added tokens since. This replay is then discarded.
+        if self.binding is left:
             self.take_places(moved)
             self.attach(binding)
         old.caller = NULL

@@ -6,7 +6,9 @@ ctypedef object (*GrammarQuestion)(Binding binding, object argument)
 ctypedef object (*RegexQuestion)(TokenTables tables, object regex, object argument)
 
 cdef enum:
-    BYTES_PER_STEP = 8  # `is_sentence` counts this many bytes as one step, for the limit on work per step.
+    # `is_sentence` reads a text in pieces of this many bytes, and each piece gets the whole limit on work per step, as
+    # a token does.
+    BYTES_PER_STEP = 8
 
 
 cdef object is_sentence(Binding binding, object argument):
@@ -72,7 +74,8 @@ cdef object distinct_items(Binding binding, object count):
         ending.examples.clear()
         if not binding.new_values.write_new_item(matcher_state, seen_values, &shortest, &ending):
             break
-        item = (<char*>ending.text.data)[:ending.text.size - 1]  # The last byte is the closing bracket.
+        # The ending is the new item and then the `]` that closes the array. Drop that bracket.
+        item = (<char*>ending.text.data)[:ending.text.size - 1]
         items.append(item.decode())
         before = item + b","
     return items
@@ -81,7 +84,8 @@ cdef object distinct_items(Binding binding, object count):
 # Questions about one regular expression
 
 cdef StateId live_state(TokenTables tables, regex) except -1:
-    tables.regexes.work.weight = 4  # A front end may ask many questions, so each gets a quarter of the limit.
+    # A front end may ask many questions, so each may do only a quarter of the work that the limit allows for a step.
+    tables.regexes.work.weight = 4
     cdef StateId state = tables.new_lowering().pattern(regex, False)
     return state if is_alive(tables.regexes, state) else DEAD
 

@@ -12,12 +12,17 @@ cdef class Binding(TableOwner):
     cdef Witnesses witnesses
     cdef Forcing forcing
     cdef Skipping skipping
-    cdef Runs runs  # the shortcut of runs.pxi; None for nearly every grammar
-    cdef MaskCache mask_cache, mask_cache_with_costs  # The second is used once a budget is not ample (budget.pxi).
-    # Hashes of the steps that exceeded the limit on work, which fail at once if they are tried again (see
-    # `Sequence.key_of_step`).
+    # Makes the masks of a grammar that cuts words into short terminals (see runs.pxi). It is None for other grammars,
+    # and wherever that shortcut is not used.
+    cdef Runs runs
+    # The cached masks. The first cache ignores costs, and serves while there is no token budget or it is ample (see
+    # budget.pxi). The second also has each token's cost, and serves once the budget is not ample.
+    cdef MaskCache mask_cache, mask_cache_with_costs
+    # The steps (accepting a token or making a mask) that have exceeded the limit on work, as hashes from
+    # `Sequence.key_of_step`. Such a step fails at once if it is tried again.
     cdef Set refused_steps
-    # Whether `prepare_costs` has ever run. While this is False, a budget can use only cost bounds (see budget.pxi).
+    # Whether `Binding.prepare_costs` has run, which builds the tables for the costs of tokens. budget.pxi puts that off
+    # for as long as the cheaper cost bounds show that a budget is ample.
     cdef bint has_costs
 
     def __init__(self, Shard shard, Parser parser, encode):
@@ -63,7 +68,8 @@ cdef class Binding(TableOwner):
     cdef int prepare_costs(self) except -1 with gil:
         cdef Workspace work = self.shard.work
         cdef bint may_release = work.may_release
-        work.may_release = False  # Preparing makes Python objects, so the GIL must stay held throughout.
+        # Preparing the costs makes Python objects, so the workspace must not release the GIL meanwhile.
+        work.may_release = False
         try:
             self.parser.prepare_costs()
         finally:

@@ -14,31 +14,46 @@
 # and no token's cost is needed.
 
 cdef enum:
-    # `check_budget` assumes that a cost is at most this many times the length of the same text's witness.
+    # These two tell `check_budget` when to refuse a budget without searching for a witness. It does so if the cost of a
+    # whole sentence is at least `max_tokens * MOST_OVERESTIMATE + CHEAP_TO_WRITE`, since the search would be long, and
+    # the witness would hardly be so much shorter than the cost.
     MOST_OVERESTIMATE = 64
-    # `check_budget` never skips the search for a witness if the cost is below this, however small the budget is.
+    # Below this cost, `check_budget` searches for a witness before it refuses a budget, however small the budget is.
     CHEAP_TO_WRITE = 1 << 16
-    LARGE_BUDGET = 1024  # A budget of fewer tokens will most likely need costs, so they are prepared at once.
+    # For a budget of fewer tokens than this, `check_budget` prepares the costs at once, since they will most likely be
+    # needed. For a larger budget that waits until the budget is no longer ample.
+    LARGE_BUDGET = 1024
 
 
 cdef struct Snapshot:
-    # What a sequence records at its start and after each token.
+    # What a sequence records at its start and after each token, so that a rollback can return to that point.
+
     MatcherStateId matcher_state
-    # If the budget let the last token in as the next token of a witness, this is the rest of that witness. Otherwise it
-    # is NO_WITNESS.
+    # If the budget let `last_token` in because it was the next token of a witness, this is the rest of that witness,
+    # which is known to fit in the budget. Otherwise it is NO_WITNESS.
     WitnessId witness
-    WitnessId forced  # the list of forced tokens that come next (see forcing.pxi), or UNKNOWN if not yet known
-    TokenId last_token  # NO_TOKEN at the start
-    int mark  # the state of the seen values at this point, as an index into `Sequence.marks`
+    # The list of forced tokens that come next (see forcing.pxi). It is NO_WITNESS if no token is forced, and UNKNOWN if
+    # that has not been worked out.
+    WitnessId forced
+    TokenId last_token  # the token that led to this snapshot; NO_TOKEN at the start
+    # The index in `Sequence.marks` of the state of the seen values at this point. It is 0, and unused, if the grammar
+    # does not look for duplicates.
+    int mark
 
 
 cdef struct Allowed:
-    # What the budget leaves of the tokens that the grammar allows next.
+    # The result of `allow_within`: what the budget leaves of the tokens that the grammar allows next.
+
     bint has_ample_budget
-    TokenSetId tokens  # If `narrowed`, the tokens whose cost is at most the slack. Otherwise NO_TOKENS.
-    int highest_cost  # an upper bound on the costs of the tokens that the grammar allows; 0 without a budget
-    # Whether `highest_cost` exceeds the slack, so that the mask is made from `tokens`. If False, no token is too
-    # costly.
+    # If `narrowed`, the tokens that the grammar allows and whose cost is at most the slack. Otherwise it is NO_TOKENS,
+    # and the grammar's whole mask is used.
+    TokenSetId tokens
+    # A bound on the cost of any token that the grammar allows next, or 0 without a budget. While the budget is ample,
+    # it is the matcher state's cost bound, which for an LALR parser is only an estimate. After that it is the highest
+    # cost in the mask terms.
+    int highest_cost
+    # Whether `highest_cost` exceeds the slack, so that the mask is made from `tokens` instead of from all that the
+    # grammar allows.
     bint narrowed
 
 
@@ -108,8 +123,8 @@ cdef int check_budget(Binding binding, MatcherStateId start, int max_tokens) exc
     with nogil:
         needed = binding.matcher_states.cost(binding.matcher_states.start)
         # A cost is only an upper bound, so the witness may fit where the cost does not. The cost also ignores the rules
-        # for a first token (first_space.pxi), so under those only the witness can tell. The witness is not made if the
-        # cost is so high that it has no chance of fitting.
+        # for the first token where the decoder drops a leading space (first_space.pxi). `start` is then a special
+        # state, and only the witness can tell. No witness is searched for if the cost is far beyond the budget.
         if needed >= max_tokens or start != binding.matcher_states.start:
             if needed < plus(times(max_tokens, MOST_OVERESTIMATE), CHEAP_TO_WRITE):
                 binding.witnesses.find(start, binding.begin(&own), &witness)

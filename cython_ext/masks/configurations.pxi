@@ -17,19 +17,23 @@ cdef enum:
     NOWHERE = 0
 
 cdef enum:  # special values of `Configuration.terminal`
-    BETWEEN = -1  # The configuration is between two terminals.
-    BEFORE_FIRST_SPACE = -2  # No token has come yet, and the decoder drops a first space (see first_space.pxi).
+    BETWEEN = -1  # The configuration is inside no terminal: one has just ended, or none has begun yet.
+    # No token has come yet, and the tokenizer's decoder will drop a leading space of the text (see first_space.pxi).
+    BEFORE_FIRST_SPACE = -2
 
 
 cdef union LexerState:
-    # The configuration's `terminal` says which field is in use.
+    # The part of a `Configuration` that is about the current terminal. `Configuration.terminal` says which field is in
+    # use.
 
-    # Inside a terminal, this is the terminal's regex state. If the terminal is an embedded LALR grammar, it is the
-    # number of a configuration of that grammar's parser instead (see earley/lalr_parts.pxi).
+    # Inside a terminal, this is the terminal's regex state, or its lexeme where terminals carry contexts. If the
+    # terminal is an embedded LALR grammar, it is the number of a configuration of that grammar's parser instead (see
+    # earley/lalr_parts.pxi).
     StateId state
-    # If `terminal` is BETWEEN, this is the context that the last terminal hands to the next.
+    # If `Configuration.terminal` is BETWEEN, this is the context in which the next terminal begins.
     ContextId context
-    # If `terminal` is BEFORE_FIRST_SPACE, these are the tokens that may not come first.
+    # If `Configuration.terminal` is BEFORE_FIRST_SPACE, this is the id of the list of tokens that may not begin the
+    # text (see first_space.pxi).
     TokenListId never_first
 
 
@@ -40,7 +44,9 @@ cdef union ParserState:
 
 cdef struct Configuration:
     SymbolId terminal
-    StateId guard  # The configuration is dropped if its guard ever matches (see grammar/guards.pxi). DEAD for none.
+    # The regex state of an earlier terminal that has ended, or DEAD for none. It goes on reading the text. If it
+    # matches again, that terminal should have been longer, and the configuration is dropped (see grammar/guards.pxi).
+    StateId guard
     LexerState lexer
     ParserState parser
 

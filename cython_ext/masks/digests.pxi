@@ -9,19 +9,25 @@ from libc.stdio cimport snprintf
 from libc.stdlib cimport strtod
 
 cdef enum:
-    # Two numbers that are equal, as decimals or as doubles, agree in this many leading digits, give or take one in the
-    # last of them. That holds within the normal range of doubles, not where they underflow or overflow.
+    # To tell whether an unfinished number may become a duplicate, scanning.pxi compares only this many of its
+    # significant digits. Two numbers that are equal, as decimals or as doubles, agree in that many, give or take one in
+    # the last of them. That holds within the normal range of doubles, not where they underflow or overflow.
     LEADING_DIGITS = 15
-    DIGITS_OF_A_DOUBLE = 17  # Numbers that agree in this many leading digits round to at most two doubles.
-    MOST_EXPONENT = 99999  # A larger written exponent is read as this one, which is far beyond any double's.
+    # Numbers that agree in this many significant digits round to at most two doubles. So once a fraction has that many,
+    # the search in new_values.pxi tries only its least and its greatest continuation.
+    DIGITS_OF_A_DOUBLE = 17
+    # `read_decimal` caps the absolute value of a written exponent at this, which is far beyond any double's exponent.
+    MOST_EXPONENT = 99999
 
-cdef int64_t LEAST_LEADING = 100_000_000_000_000  # The least number that has LEADING_DIGITS digits.
+cdef int64_t LEAST_LEADING = 100_000_000_000_000  # the least positive integer with LEADING_DIGITS digits
 cdef double SMALLEST_NORMAL = 2.2250738585072014e-308
 
 
 cdef struct Digest:
-    uint64_t exact  # with each number taken as an exact decimal
-    uint64_t as_read  # as read by a parser that keeps a plain integer exact, and makes a double of any other number
+    uint64_t exact  # the value's hash, with each number in it taken as an exact decimal
+    # The value's hash, with each number in it taken as Python's `json` reads it: exactly if it has no point and no
+    # exponent, and otherwise as a double.
+    uint64_t as_read
 
 
 cdef inline uint64_t chain(uint64_t before, uint64_t value) noexcept nogil:
@@ -38,9 +44,9 @@ cdef inline Digest chain_digests(Digest before, Digest value) noexcept nogil:
 
 
 cdef struct Decimal:
-    bint is_negative, is_plain  # A plain number is written with no point and no exponent.
+    bint is_negative, is_plain  # `is_plain` means that the number is written with no point and no exponent.
     Vec[char] digits  # the significant digits, with no zero at either end; empty for the number zero
-    int exponent  # the power of ten that the last digit stands for
+    int exponent  # The number's absolute value is `digits`, read as an integer, times 10 to this power.
 
 
 cdef int read_decimal(Span[uint8_t] text, Decimal* number) except -1 nogil:
@@ -78,7 +84,8 @@ cdef uint64_t hash_of_decimal(Decimal* number) noexcept nogil:
 
 cdef int magnitude_of(Decimal* number, double* magnitude) except -1 nogil:
     """Sets `magnitude` to the number's absolute value, rounded to a double."""
-    cdef Vec[char] text  # The number is written without a decimal point, since `strtod` reads that by the locale.
+    # The input for `strtod`, such as `015e-1`. It has no decimal point, since that character depends on the locale.
+    cdef Vec[char] text
     text.push(c"0")
     text.extend(number.digits.view())
     text.reserve(text.size + 16)
@@ -101,7 +108,7 @@ cdef int find_digest_of_number(Decimal* number, Digest* digest) except -1 nogil:
     if magnitude < 1e18 and <double><int64_t>magnitude != magnitude or magnitude > 1.7976931348623157e308:
         memcpy(&bits, &magnitude, sizeof(bits))
         digest.as_read = chain(chain(c".", number.is_negative), bits)
-    else:  # A double that is a whole number must get the same hash as the plain integer with that value.
+    else:  # The double is a whole number, so it must get the same hash as that integer written without a point.
         read_decimal(span(<uint8_t*>whole, snprintf(whole, sizeof(whole), "%.0f", magnitude)), &rounded)
         rounded.is_negative = number.is_negative
         digest.as_read = hash_of_decimal(&rounded)

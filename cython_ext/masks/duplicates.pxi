@@ -12,11 +12,13 @@
 # Any other container that forbids duplicates is *restricted*.
 
 cdef enum:
-    # A bound on the bytes that finish a half-written character, even an escaped one. In a free-text container, those
-    # bytes and then one letter for each earlier key or item are enough to make a string new.
+    # At most this many bytes finish a half-written character, even an escaped one. In a free-text container, those
+    # bytes and then one letter for each earlier key or item surely make a string new. `begin_filter` sets
+    # `trusts_free_text` only if the budget has a token to spare for each of all those bytes.
     LONGEST_CHARACTER = 16
-    # The fewest bytes in which a token can hold a whole parameter of a tool, as `a:1,` does. Only after that many can
-    # it go on to repeat that parameter's name (see parameter_names.pxi).
+    # The fewest bytes that a whole parameter of a tool call takes, as in `a:1,`. If the text has no undeclared
+    # parameter name yet, a token can repeat one only by holding a whole parameter first. So `filter_names` then skips
+    # the places in a token at which a name could begin after fewer bytes than this.
     SHORTEST_PARAMETER = 4
 
 cdef AsciiSet ascii_digits = AsciiSet(<uint64_t>ALL_DIGITS << 48, 0)
@@ -24,16 +26,20 @@ cdef AsciiSet ascii_digits = AsciiSet(<uint64_t>ALL_DIGITS << 48, 0)
 
 cdef struct DuplicateFilter:
     # The settings and the scratch space for filtering the tokens that may follow one text.
+
     SeenValues* seen_values
     uint32_t* mask
-    int slack  # ENDLESS without a budget
-    # Whether the budget is sure to pay for a new value anywhere in a free-text container, as it is if there is no
-    # budget. If False, the filter takes none of the shortcuts that rely on this.
+    int slack  # the tokens that the budget leaves after the next one (see budget.pxi); ENDLESS without a budget
+    # Whether there is no budget, or the budget can surely pay for the letters that make a string new in a free-text
+    # container. If so, the filter skips the search for a new value there, and in an integer that can take many more
+    # digits (see `is_trusted` and `can_add_digits`).
     bint trusts_free_text
     # Whether, since `begin_filter`, any token has been ruled out because the budget could not pay for a new value after
-    # it.
+    # it. If so, the caller must also allow the next token of the witness, or the mask could be empty.
     bint narrowed
-    Map[int] verdicts  # the results of `can_go_on`, keyed by `key_of_text`
+    # The answers for which `can_go_on` had to search, keyed by a hash of the matcher state and the seen values
+    # (`key_of_text`).
+    Map[int] verdicts
     NewValueSearch search
 
 
@@ -59,8 +65,8 @@ cdef int can_go_on(Binding binding, MatcherStateId matcher_state, DuplicateFilte
     if can_add_digits(binding, matcher_state, token_filter):
         return True
     if token_filter.seen_values.now.scanner.expects in (A_KEY, A_VALUE) and not binding.parser.has_parts:
-        # Between the values of JSON, a configuration that is still inside a terminal can only read more whitespace,
-        # which makes no value new. So search only from those whose terminal has ended, if there are any.
+        # Before a JSON key or value, a configuration that is still inside a terminal can only read more whitespace,
+        # which makes no value new. So search only from the configurations whose terminal has ended, if there are any.
         matcher_state = binding.matcher_states.between_terminals(matcher_state)
     cdef int64_t key = key_of_text(matcher_state, token_filter.seen_values)
     cdef int verdict = token_filter.verdicts.get(key)
@@ -100,8 +106,9 @@ cdef int remove_duplicates(
     if binding.parser.has_later_names:
         filter_names(binding, matcher_state, token_filter)
     cdef bint in_string = is_alone and is_in_string(scanner)
-    # Inside a JSON string, a bracket is only a character, so a token opens a container only after a closing quote. That
-    # is not so in a composed grammar, where another configuration may read the bracket as the start of JSON.
+    # Inside a JSON string, a bracket is only a character, so a token opens a container only after a closing quote, and
+    # fewer tokens need a check. That is not so in a composed grammar (`has_parts`), where another configuration may
+    # read the bracket as the start of JSON.
     cdef bint only_in_string = in_string and not binding.parser.has_parts
     if only_in_string:
         filter_each(binding, matcher_state, binding.tables.commas.after_quote_and_opening.view(), token_filter)

@@ -41,13 +41,15 @@ cdef class FirstSpace:
         cdef StateId space = self.tables.regexes.one_char(c" ")
         cdef TokenSetId banned = self.tables.sets.of_ids(self.never_first(matcher_state))
         cdef TokenPartition partition
-        # A token that is only a space leaves the whole text still to be written. A longer token that begins with a
-        # space is read from its second byte.
+        # First the tokens that begin with a space, which the decoder drops. A token that is only a space
+        # (`partition.inside`) leaves the whole text still to be written. A longer one (`partition.exits`) is read from
+        # its second byte.
         self.tables.partition(EVERY_TOKEN, space, 0, &partition)
         spaced.push(SetWithCost(partition.inside, self.parser.cost(self.parser.first_config) if with_costs else 0))
         self.parser.add_allowed(self.parser.first_config, partition.exits, with_costs, &spaced)
         add_term(mask_terms, spaced.view(), banned)
-        # A token that does not begin with a space is read as it is.
+        # Then the other tokens, which are read from their first byte. `not_unspaced` collects what their terms must
+        # leave out: the tokens that may not come first, and all that begin with a space.
         not_unspaced.push(SetWithCost(banned, 0))
         not_unspaced.push(SetWithCost(self.tables.caught_by(space), 0))
         banned = self.tables.sets.unite(&not_unspaced)

@@ -9,9 +9,14 @@
 # A matcher follows the list token by token, without asking the tokenizer again.
 
 cdef enum:
-    MOST_FORCED = 256  # The most bytes that are looked for at a time. A grammar can force any number of them.
-    TAIL_TOKENS = 4  # `_drop_tail` checks only this many of the last forced tokens.
-    FEW_NAMED = 16  # `_add_only_named` tries each named token, so it gives up if the grammar has more than this.
+    # `read_forced` stops after this many forced bytes, and `Matcher.forced_tokens` after this many tokens. A grammar
+    # can force any number of them.
+    MOST_FORCED = 256
+    # `_drop_tail` checks only this many of the last forced tokens for whether a longer token could take their place.
+    TAIL_TOKENS = 4
+    # A named token is found to be forced only if the grammar has at most this many named tokens, since
+    # `_add_only_named` has to try each of them.
+    FEW_NAMED = 16
     NO_TOKEN = -1
 
 
@@ -23,10 +28,12 @@ cdef class Forcing:
     cdef FirstSpace first_space
     cdef Trie trie
     cdef object encode  # the tokenizer's function from a text to token ids, or None
-    # Indexed by matcher state: true if we have found that no token is forced there, whatever the last token was. False
-    # only means that this is not known.
+    # Indexed by matcher state: True if no token is forced there, whatever the last token was. False only means that
+    # this is not known. It is not consulted while the current key or item may be a duplicate.
     cdef Vec[uint8_t] forces_nothing
-    cdef Map[WitnessId] known  # the forced tokens, keyed by matcher state and last token
+    # The cached lists of forced tokens, keyed by matcher state and last token. It is not used while the current key or
+    # item may be a duplicate, since the seen values then affect what is forced.
+    cdef Map[WitnessId] known
 
     def __init__(self, Witnesses witnesses, encode):
         self.witnesses, self.new_values, self.first_space = witnesses, witnesses.new_values, witnesses.first_space
@@ -35,7 +42,7 @@ cdef class Forcing:
     cdef size_t bytes(self) noexcept nogil:
         return self.forces_nothing.bytes() + self.known.bytes()
 
-    # Bytes
+    # Finding the forced bytes
 
     cdef MatcherStateId step(self, MatcherStateId matcher_state, SeenValues* seen_values, uint8_t byte) except -1 nogil:
         """Returns the matcher state after the byte, or NOWHERE if the text cannot go on from there.
@@ -71,7 +78,9 @@ cdef class Forcing:
             before = mark_of(seen_values)[0]
         self.matcher_states.add_next_bytes(matcher_state, &next_bytes)
         for word in range(4):
-            word ^= 1  # Begin with bytes 64 to 127. In a string, those letters end the loop soonest.
+            # Visit the four 64-bit words of `next_bytes` in the order 1, 0, 3, 2. Word 1 has the ASCII letters, so
+            # inside a string it quickly gives more than `most` options, which ends the search.
+            word ^= 1
             bits = next_bytes.words[word]
             while bits and options.size <= most:
                 byte, bits = 64 * word + lowest_bit(bits), bits & bits - 1
@@ -104,7 +113,7 @@ cdef class Forcing:
             matcher_state = self.step(matcher_state, seen_values, options[0])
         return matcher_state
 
-    # Tokens
+    # Finding the forced tokens
 
     cdef WitnessId tokens_at(self, MatcherStateId matcher_state, SeenValues* seen_values, TokenId last) except -1 nogil:
         """Returns the list of forced tokens, or NO_WITNESS. `last` is the previous token, or NO_TOKEN.
@@ -177,7 +186,8 @@ cdef class Forcing:
             return 0
         cdef Span[uint8_t] before = self.trie.bytes_of(last) if last != NO_TOKEN else text.between(0, 0)
         contexts = [(<char*>before.data)[:before.size].decode(errors="ignore"), "", "\n"]
-        # The decoder drops a first space, so a text that really begins with a space needs a second one before it.
+        # The decoder drops a space at the start of the output. So if the output really begins with a space, its tokens
+        # must have a second one before it.
         cdef bint needs_space = is_first and token_bytes.startswith(b" ")
         for context in contexts if contexts[0] else contexts[1:]:
             ids = self.encode(context + wanted)
@@ -194,7 +204,8 @@ cdef class Forcing:
         try:
             for each in reversed(ids):
                 token = each
-                if not 0 <= token < self.trie.size:  # This token was added to the tokenizer, and the model lacks it.
+                # The tokenizer gave an id that the vocabulary lacks, such as that of a token that was added later.
+                if not 0 <= token < self.trie.size:
                     break
                 if not self.trie.is_text(token):
                     break
@@ -217,8 +228,8 @@ cdef class Forcing:
         Among the last TAIL_TOKENS, it finds the first in which an allowed token could begin and run past the forced
         text. It drops that one and all after it. `end` is the matcher state after the forced text.
         """
-        # The bytes of the tokens. Unlike `text`, they may begin with the space that the decoder drops, and they lack an
-        # unfinished last character, which is appended below.
+        # The bytes of `tokens`, joined. Unlike `text`, they may begin with the space that the decoder drops. If `text`
+        # ends inside a character, the tokens lack those last bytes, so they are appended below.
         cdef Vec[uint8_t] token_bytes
         cdef TokenId token
         cdef int i, offset, stop
@@ -248,7 +259,8 @@ cdef class Forcing:
         cdef TrieNodeId node = ROOT
         cdef uint8_t byte
         cdef int i
-        for i in reversed(range(1, tail.size)):  # Check the small table of byte pairs before the large trie.
+        # A quick test before the walk of the trie: each pair of neighbouring bytes must occur in some token.
+        for i in reversed(range(1, tail.size)):
             if not self.trie.has_pair(tail[i - 1], tail[i]):
                 return False
         for byte in tail:

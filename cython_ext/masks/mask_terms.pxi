@@ -1,9 +1,9 @@
 # Caches the masks of matcher states.
 #
-# A mask is the union of its *mask terms*. Each term is a token set with a cost, less the tokens that a guard rules out.
-# Matcher states that differ only in ways that no single token can see have the same terms, and so share one mask. For
-# example, the inside of a string has the same terms ten arrays deep as eleven arrays deep, if no token closes that
-# many.
+# A mask is the union of its *mask terms*. Each term is a token set with a cost, less some unwanted tokens, such as
+# those that a guard rules out. Matcher states that differ only in ways that no single token can see have the same
+# terms, and so share one mask. For example, the inside of a string has the same terms ten arrays deep as eleven arrays
+# deep, if no token closes that many.
 #
 # A token set is *flat* once its bits are stored, so that writing it is little more than a copy (see
 # tokens/token_sets.pxi).
@@ -12,25 +12,31 @@ cdef extern from *:
     ctypedef int MaskTermsId "ID(MaskTerms)"
 
 cdef enum:
-    # A union of more terms than this does not count as a use of each term's token set, so it gets none of them
-    # flattened. Only a very ambiguous grammar has so many, and its sets overlap too much to be worth storing each.
+    # `_unite` counts a use of each term's token set only if it unites at most this many terms. A set that has been used
+    # a few times is made flat, which takes memory. Only a very ambiguous grammar has more terms, and its sets overlap
+    # too much to be worth storing each.
     FEW_TERMS = 256
 
 
 cdef struct MaskTerm:
-    TokenSetId unwanted  # the tokens that a guard removes from `tokens`, or NO_TOKENS
+    # The tokens to remove from `tokens`, or NO_TOKENS. They are those that a guard rules out, or for the first token of
+    # a text, those that first_space.pxi rules out.
+    TokenSetId unwanted
     TokenSetId tokens
     int cost
 
 
 cdef struct MaskTerms:
-    # What is cached about one list of terms.
+    # What is cached about one list of mask terms, which all the matcher states with that list share.
+
     int highest_cost
-    # `write_whole` sets these two on first use; until then `free` is UNKNOWN. Usually `free` is the union of the terms
-    # with no `unwanted` tokens. But if the other terms differ in their `unwanted` tokens, `free` is the whole mask and
-    # `guarded` is empty.
+    # The mask is `free`, together with `guarded` less the tokens that its terms call `unwanted`. Usually `free` is the
+    # union of the terms with no `unwanted` tokens. But if the other terms differ in their `unwanted` tokens, `free` is
+    # the whole mask and `guarded` is empty. `free` is UNKNOWN until `write_whole` first sets the two.
     TokenSetId free
-    TokenSetId guarded  # the union of the terms that have `unwanted` tokens, before those are removed
+    # The union of the terms that have `unwanted` tokens, before those are removed. It is NO_TOKENS until `write_whole`
+    # has run, and also if `free` is the whole mask.
+    TokenSetId guarded
 
 
 cdef int add_term(Vec[MaskTerm]* mask_terms, Span[SetWithCost] allowed, TokenSetId unwanted) except -1 nogil:
@@ -44,9 +50,11 @@ cdef int add_term(Vec[MaskTerm]* mask_terms, Span[SetWithCost] allowed, TokenSet
 cdef class MaskCache:
     cdef TokenSets sets
     cdef Interner[MaskTerm] terms  # the sorted lists of terms, indexed by MaskTermsId
-    cdef Vec[MaskTerms] records  # indexed by MaskTermsId
-    cdef Vec[MaskTermsId] terms_of  # indexed by matcher state; UNKNOWN until `set_terms` is called
-    cdef Map[TokenSetId] masks  # the results of `mask_within`, keyed by MaskTermsId and slack
+    cdef Vec[MaskTerms] records  # what is cached about each list in `terms`, indexed by MaskTermsId
+    # The id of each matcher state's list of terms. It is missing or UNKNOWN until `set_terms` is called for the state.
+    cdef Vec[MaskTermsId] terms_of
+    # The masks that `mask_within` has cut down to the tokens that fit in a slack, keyed by MaskTermsId and slack.
+    cdef Map[TokenSetId] masks
 
     def __init__(self, TokenSets sets):
         self.sets = sets

@@ -8,12 +8,15 @@ cdef class MatcherStates:
     cdef Interner[Configuration] configs  # the configurations of each matcher state
     # Indexed by matcher state: whether the text may end there. UNKNOWN if a call failed before that was worked out.
     cdef Vec[signed char] is_sentence
-    cdef Vec[int] cost_bounds, costs  # indexed by matcher state; UNKNOWN until first asked for
-    cdef MatcherStateId start  # NOWHERE if the grammar has no sentence
+    # The cached results of the methods `cost_bound` and `cost`, indexed by matcher state. An entry is missing or
+    # UNKNOWN until it is asked for.
+    cdef Vec[int] cost_bounds, costs
+    cdef MatcherStateId start  # the matcher state of the empty text; NOWHERE if the grammar has no sentence
 
     def __init__(self, Parser parser):
         self.parser, self.regexes = parser, parser.regexes
-        self.intern(span(&parser.first_config, 0))  # The empty list comes first, so that its id is NOWHERE.
+        # Intern the empty list of configurations first, so that it gets the id 0, which is NOWHERE.
+        self.intern(span(&parser.first_config, 0))
         if not parser.is_empty:
             self.start = self.intern(span(&parser.first_config, 1))
 
@@ -49,7 +52,9 @@ cdef class MatcherStates:
         cdef Roles roles
         cdef uint8_t byte
         cdef int count
-        if configs.size == 1 and configs[0].guard == DEAD:  # a shortcut, as most tokens stay inside one terminal
+        # A shortcut for a single configuration without a guard: read in one call the bytes that stay inside its
+        # terminal. For most tokens that is all of them.
+        if configs.size == 1 and configs[0].guard == DEAD:
             inside = configs[0]
             count = self.parser.read_inside(&inside, text)
             self.regexes.work.spend(count)
@@ -121,7 +126,9 @@ cdef class MatcherStates:
         if has_byte(&next_bytes, NAMED_TOKEN):
             return NAMED_TOKEN
         for word in range(4):
-            word ^= 1  # Begin with bytes 64 to 127. In a string, those letters end the loop soonest.
+            # Visit the four 64-bit words of `next_bytes` in the order 1, 0, 3, 2. Word 1 has the ASCII letters, so
+            # inside a string it quickly gives a second possible byte, which ends the search.
+            word ^= 1
             bits = next_bytes.words[word]
             while bits:
                 byte, bits = 64 * word + lowest_bit(bits), bits & bits - 1

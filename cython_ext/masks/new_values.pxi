@@ -10,48 +10,57 @@
 # An ending may have to write further keys or items that all differ. The parser leaves the byte EXAMPLE in place of
 # each, with a list of *examples*: distinct values, so many that one is always unused (see tokens/tokenizing.pxi).
 
-cdef enum Opening:  # how an ending begins, where the text may be a duplicate
-    NO_NEW_VALUE  # It is the parser's own ending, with nothing before it.
-    FIRST_NEW_VALUE  # It begins with the first new value that a depth-first search finds.
-    SHORT_NEW_VALUE  # It begins with a short new value, from a search that tries one length after another.
+cdef enum Opening:  # Which kind of new value `write_ending` puts at the start of an ending, to avoid a duplicate.
+    NO_NEW_VALUE  # The ending has no new value. It is just the parser's own ending for the matcher state.
+    FIRST_NEW_VALUE  # The ending begins with the first new value that a depth-first search finds.
+    SHORT_NEW_VALUE  # The ending begins with a short new value, found by trying one length after another.
 
 cdef enum:
-    FORKS_FOR_ENDING = 1 << 8  # The search for a short new value gives up after visiting this many texts.
-    # The limit in place of FORKS_FOR_ENDING when the search is making a list of sample items (examples).
+    # When `write_ending` searches for a short new value, it gives up after visiting this many texts.
+    FORKS_FOR_ENDING = 1 << 8
+    # When `write_new_item` searches for a short new item, to add to a list of examples, it gives up after visiting this
+    # many texts, and takes the first new item of any length instead.
     FORKS_FOR_EXAMPLE = 1 << 11
     ALL_DIGITS = (1 << 10) - 1  # the set of all ten digits, with one bit for each
-    SPARE_DIGITS = 14  # An integer that can take this many more digits, whichever they are, can always be made new.
-    # The measured work of scanning one byte into the seen values. A digit takes more, because the whole number is read
-    # again at each digit.
+    # If the grammar lets an integer in a unique array go on with any digits for this many more places, duplicates.pxi
+    # takes it that the integer can be made new, and does not search (see `takes_any_digits`).
+    SPARE_DIGITS = 14
+    # What `NewValues.after_byte` counts towards the limit on work for scanning one byte: WORK_PER_DIGIT inside a
+    # number, where the whole number is read again at each byte, and WORK_PER_BYTE elsewhere. Both were measured.
     WORK_PER_BYTE = 4
     WORK_PER_DIGIT = 12
 
 
 cdef struct ByteMove:
     MatcherStateId matcher_state
-    int roles  # the roles of the terminals that begin with the byte
+    int roles  # the role bits of the terminals that begin with the byte that led to `matcher_state`
 
 
 cdef struct Fork:
     # One text on the current path of the depth-first search for a new value.
+
     MatcherStateId matcher_state
     SeenValuesMark mark
-    # These index the search's `options`: the bytes to try here, after each of which the text may still be a duplicate.
+    # Indexes into `options`, the stack of bytes in `find_new_value`. The bytes to try after this text begin at
+    # `first_option`, and `next_option` is the first of them that has not been tried.
     int first_option, next_option
-    # Sets of digits, as bits. Late in a long fraction, the search follows only the least and the greatest continuation
-    # (see `keep_extreme_digits`). These are the next digits that stay on the one and on the other.
+    # Sets of digits, with one bit for each. Late in a long fraction, the search follows only the least and the greatest
+    # continuation, such as 000 and 999 (see `keep_extreme_digits`). `lowest` has the next digits that stay on the least
+    # one, and `highest` those that stay on the greatest. They have no effect elsewhere.
     int lowest, highest
 
 
 cdef struct NewValueSearch:
-    # The most bytes that the new value may have, or ENDLESS. A search with this limit also writes only plain ASCII in
-    # strings, without escapes.
+    # The most bytes that the new value may have, or ENDLESS for no limit. If there is a limit, the search also writes
+    # only plain ASCII in strings, without escapes.
     int longest
     # Whether the limit `longest` has kept the search from trying some text since `longest` was last set. If False, a
     # higher limit would find nothing more.
     bint was_cut
-    int forks_left  # how many more texts the search may visit before it gives up
-    Set dead_ends  # the texts that are known to have no new value, keyed by `key_of_text`
+    int forks_left  # how many more texts the search may visit before it gives up; ENDLESS for no limit
+    # The texts after which a search with no limit on length has found no new value, as hashes from `key_of_text`. Later
+    # searches with this struct skip them.
+    Set dead_ends
 
 
 cdef inline void lift_bounds(NewValueSearch* search) noexcept nogil:
@@ -138,9 +147,9 @@ for each_byte in ord("\\"), *range(0x7F, 0x100):
 cdef uint8_t[256] order_outside_strings, order_in_depth, order_in_strings
 preferred_bytes = list(dict.fromkeys([*<bytes>PREFERRED, *range(256)]))
 order_outside_strings = _with_the_rest(b']},:0123456789"*\n\t ', preferred_bytes)
-# A search without a limit on length tries 0 after the other digits. Zeros seldom make a number new (1.0 and 1.00 equal
-# 1), so it would follow them to the last decimal place. It also tries "." before "e", since 0e1, 0e2 and so on all
-# equal 0.
+# The order in which bytes are tried outside strings, by a search with no limit on length. It has 0 after the other
+# digits, because zeros seldom make a number new (1.0 and 1.00 equal 1), and the search would follow them to the last
+# decimal place. It also has "." before "e", since 0e1, 0e2 and so on all equal 0.
 order_in_depth = _with_the_rest(b']},:1234567890."*\n\t ', preferred_bytes)
 order_in_strings = _with_the_rest(b'*"\\', preferred_bytes)
 
@@ -149,8 +158,11 @@ order_in_strings = _with_the_rest(b'*"\\', preferred_bytes)
 cdef class NewValues:
     cdef MatcherStates matcher_states
     cdef Workspace work
-    cdef Map[ByteMove] moves  # keyed by matcher state, byte, and whether the byte comes just after a duplicate
-    cdef Map[int] takes_digits  # the results of `takes_any_digits`, keyed by matcher state
+    # The cached results of `find_move`: where one byte leads. They are keyed by matcher state, byte, and whether the
+    # byte comes directly after a duplicate key or item.
+    cdef Map[ByteMove] moves
+    # The cached results of `takes_any_digits` (whether many more arbitrary digits can follow), keyed by matcher state.
+    cdef Map[int] takes_digits
 
     def __init__(self, MatcherStates matcher_states):
         self.matcher_states, self.work = matcher_states, matcher_states.regexes.work
@@ -235,7 +247,7 @@ cdef class NewValues:
         cdef Vec[Fork] path
         cdef Vec[uint8_t] options
         cdef Set entered
-        cdef Vec[int64_t] keys  # the members of `entered`, as a list
+        cdef Vec[int64_t] keys  # the hashes of the texts that this call has visited: the set `entered`, as a list
         cdef Fork* fork
         cdef MatcherStateId after_value = NOWHERE
         cdef int64_t key
@@ -321,14 +333,15 @@ cdef class NewValues:
                 ):
                     options.push(order[i])
                     return after
-                # Whitespace outside a string makes no value new, so follow it only where nothing else can come.
+                # Whitespace outside a string makes no value new, so search on after it only where nothing else can
+                # come.
                 if not (is_whitespace(order[i]) and has_more_than_whitespace):
                     options.push(order[i])
         if is_late_in_fraction(seen_values, &fork.mark):
             keep_extreme_digits(fork, after_digit, options)
         return NOWHERE
 
-    # Endings
+    # Writing endings that have no duplicate
 
     cdef int write_examples(self, SeenValues* seen_values, Ending* ending) except -1 nogil:
         """Replaces each placeholder byte EXAMPLE in the ending by a sample key or item that is new at that place, and
@@ -346,7 +359,9 @@ cdef class NewValues:
                 text.extend(unused_name(seen_values, ending.examples[done]))
                 done += 1
                 continue
-            if ending.text[i] == EXAMPLE:  # A delimiter always follows an EXAMPLE, so `i + 1` is in range.
+            # The byte after the placeholder is the delimiter of its key or item. There always is one, so `i + 1` is in
+            # range.
+            if ending.text[i] == EXAMPLE:
                 if done and ending.examples[done].texts != ending.examples[done - 1].texts:
                     last_choice = -1
                 last_choice = self._write_example(
@@ -393,7 +408,7 @@ cdef class NewValues:
         if any. With NO_NEW_VALUE, it returns False if the parser's own ending would complete a duplicate."""
         cdef SeenValues empty
         # Without seen values, duplicates do not matter. But each placeholder byte EXAMPLE in the ending must still be
-        # replaced by a sample key or item.
+        # replaced by a sample key or item, and that needs a `SeenValues`, so use an empty one.
         if seen_values == NULL:
             seen_values = &empty
             begin_seen_values(seen_values)

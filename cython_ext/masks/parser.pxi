@@ -4,11 +4,12 @@
 # It does not check a configuration's guard: its callers in this folder do that.
 
 cdef struct Roles:
-    # What the seen values (see seen_values.pxi) and the parser tell each other about one byte.
+    # What a caller of `Parser.read_byte` and the parser tell each other about one byte, for the check for duplicates
+    # (see seen_values.pxi).
 
     # The caller sets this to tell the parser that the byte comes directly after a duplicate key or item.
     bint after_duplicate
-    # The parser puts here the roles of the terminals that begin with the byte.
+    # The caller sets this to 0, and the parser adds the role bits of the terminals that begin with the byte.
     int begun
 
 
@@ -17,23 +18,27 @@ cdef class Parser:
     cdef Regexes regexes
     cdef bint is_empty  # The grammar was found to have no sentence, given the characters that the vocabulary has.
     cdef bint has_roles  # Some terminal has a role, so each sequence must keep its seen values to find duplicates.
-    # Some container requires keys or items that must all differ, so an ending may have to pick unused ones from a list
-    # (the *examples* of new_values.pxi).
+    # Whether some object or array requires a number of keys or items that must all differ. An ending may then have to
+    # pick unused ones from a list of sample values (the *examples* of new_values.pxi).
     cdef bint has_examples
-    # Whether a tool call may have a second parameter whose name the schema does not declare, and which could therefore
-    # repeat the first such name (see parameter_names.pxi).
+    # Whether the grammar has a tool call that is written as tags, and may have a second parameter whose name the schema
+    # does not declare. That name could repeat the first such name (see parameter_names.pxi).
     cdef bint has_later_names
     # Whether the grammar has other whole grammars embedded in it, such as a JSON schema between two tags.
     cdef bint has_parts
-    cdef bint skips_whitespace  # The grammar may allow whitespace that means nothing (see skipping.pxi).
-    # The blocks of characters that no terminal tells apart. NULL unless the grammar cuts words into short terminals
-    # (see runs.pxi).
+    # Whether the grammar may allow whitespace that means nothing, as JSON does between values. Only then does a
+    # canonical matcher limit runs of whitespace (see skipping.pxi).
+    cdef bint skips_whitespace
+    # The blocks of characters that no terminal of the grammar tells apart, for the shortcut of runs.pxi. It is NULL
+    # unless that shortcut is used, which is only for a grammar that cuts words into short terminals.
     cdef CharPartition* alike_chars
     cdef Configuration first_config  # the configuration of the empty text; it is BETWEEN terminals, and has no guard
     cdef Vec[TokenId] named_tokens  # the tokens that some terminal takes by id, whatever their bytes; sorted
-    cdef object inseparable  # None, or two terminals that may run together, with no text that can keep them apart
-    # If the grammar was rewritten because guards cannot keep its terminals apart, the numbers of the terminals that
-    # occur in some sentence. Otherwise None.
+    # For diagnostics: None, or a pair of terminals that can be neighbours, where the first may swallow the start of the
+    # second and no ignored text prevents it, as in `INT INT`. Only the Earley parser sets it.
+    cdef object inseparable
+    # For diagnostics: if the grammar was rewritten, and guards could not have kept its terminals apart, the program's
+    # numbers of the terminals that occur in some sentence. Otherwise None.
     cdef object usable_terminals
 
     def __init__(self, TokenTables tables):
@@ -106,7 +111,7 @@ cdef class Parser:
     cdef int may_end(self, Configuration config) except -1 nogil:
         return False
 
-    # Masks
+    # Finding the tokens that can come next
 
     cdef int add_allowed(
         self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed
@@ -115,7 +120,7 @@ cdef class Parser:
         configuration. With `with_costs`, the sets carry the cost of finishing the text after each token."""
         return 0
 
-    # The token budget
+    # Costs and endings, for the token budget
 
     cdef int prepare_costs(self) except -1:
         """Builds the tables for costs. It is called before any cost is asked for."""

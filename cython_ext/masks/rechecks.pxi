@@ -7,18 +7,20 @@
 # if the witness after it fits in the budget.
 
 cdef enum:
-    # The most tokens to recheck. Inside free text far more are ruled out, but there the values that an ending may write
-    # all cost about the same, so a recheck would gain little.
+    # If the budget has ruled out more tokens than this, `begin_recheck` rechecks none. That happens inside a string
+    # with any content, where the values that an ending may write all cost about the same, so a recheck would gain
+    # little.
     MOST_RECHECKED = 2048
-    # A limit on the number of tokens to recheck times the highest cost. That product measures the work, since an ending
-    # is written for each token.
+    # `begin_recheck` rechecks no token if the number of ruled-out tokens times the highest cost of any token exceeds
+    # this. That product measures the work, since an ending is written for each token.
     MOST_RECHECKED_COSTS = 1 << 19
 
 
 cdef struct Recheck:
-    Vec[uint32_t] tokens  # the tokens to recheck, as a bit mask
-    # The results of `length_without_new_value`, keyed by a hash of the matcher state's cheapest configuration and the
-    # seen values.
+    Vec[uint32_t] tokens  # the tokens that the grammar allows and the budget has ruled out, as a bit mask
+    # The cached lengths, in tokens, of the parser's own ending after the rechecked tokens, or ENDLESS where none is
+    # known or it would complete a duplicate. The key hashes the cheapest configuration and the seen values after the
+    # token.
     Map[int] lengths
 
 
@@ -75,8 +77,8 @@ cdef int has_witness_within(
     cdef Ranked cheapest
     if matcher_state == NOWHERE:
         return False
-    # The ending depends only on the cheapest configuration, so key the cache by that. Many matcher states then share
-    # one cached result, such as those after indentations of different lengths.
+    # The parser's own ending depends only on the cheapest configuration and the seen values, so key the cache by those.
+    # Many matcher states then share one result, such as those after indentations of different lengths.
     binding.matcher_states.find_cheapest(matcher_state, &cheapest)
     cdef MatcherStateId plainest = binding.matcher_states.intern(
         span(&binding.matcher_states.configs[matcher_state][cheapest.index], 1)

@@ -8,8 +8,11 @@
 cdef class Replay:
     """A copy of a sequence's history that refers to no shard."""
 
-    cdef Vec[Snapshot] snapshots  # Their matcher state ids are stale, and only say whether a snapshot is FINISHED.
-    cdef Numbering[WitnessLink] links  # the snapshots' witnesses and lists of forced tokens
+    # The sequence's history. The ids of matcher states in it belong to the old shard, so `play` only compares them with
+    # FINISHED, and finds the new ids by reading the tokens.
+    cdef Vec[Snapshot] snapshots
+    # Copies of the linked lists of tokens that the `witness` and `forced` fields of `snapshots` refer to.
+    cdef Numbering[WitnessLink] links
 
     def __init__(self, Sequence sequence):
         cdef Map[WitnessId] copied

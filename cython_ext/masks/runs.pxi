@@ -8,7 +8,7 @@
 # byte by byte.
 
 cdef enum:
-    WORTH_A_LEAD = 64  # A character serves as a lead only if at least this many tokens begin with it.
+    WORTH_A_LEAD = 64  # An ASCII character serves as a lead only if at least this many tokens begin with it.
 
 
 @cython.final
@@ -17,8 +17,11 @@ cdef class Runs:
     cdef TokenTables tables
     cdef Trie trie
     cdef CharPartition* partition  # the blocks of characters that no terminal of the grammar tells apart
-    cdef int block  # the block whose characters make up a run
-    cdef int non_ascii_kinds  # NON_ASCII_WORD and NON_ASCII_OTHER, each if all such characters lie in that block
+    cdef int block  # the index in `partition` of the block whose characters make up a run (the "letters" above)
+    # Flags for the non-ASCII characters that count as letters of a run. NON_ASCII_WORD is set if `block` has all the
+    # non-ASCII word characters that occur whole in some token, and NON_ASCII_OTHER if no other block has any non-ASCII
+    # character at all.
+    cdef int non_ascii_kinds
     cdef Vec[TrieNodeId] leads  # the trie nodes of the leads, ascending; the first is ROOT, for runs with no lead
 
     def __init__(self, NewValues new_values):
@@ -103,7 +106,8 @@ cdef class Runs:
         cdef uint8_t byte
         cdef ByteSet first_bytes = self.partition.first_bytes
         cdef int first
-        first_bytes.words[CONTINUATION_WORD] = ~<uint64_t>0  # A token may begin in the middle of a character.
+        # Also try all the UTF-8 continuation bytes, since a token may begin in the middle of a character.
+        first_bytes.words[CONTINUATION_WORD] = ~<uint64_t>0
         for first in range(256):
             if not has_byte(&first_bytes, first):
                 continue

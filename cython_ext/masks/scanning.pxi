@@ -95,13 +95,14 @@ cdef inline int scan_byte(SeenValues* seen_values, Scanner* scanner, int byte, i
     if is_in_string(scanner):
         return scan_escape_or_quote(seen_values, scanner, byte)
     if scanner.expects != NOTHING_OPEN and not scan_structure(seen_values, scanner, byte, roles):
-        close_all(scanner)  # The parser took a byte that JSON forbids here, so the text is not JSON after all.
+        # The parser took a byte that JSON forbids here, so the text is not JSON after all, and the scanner gives up.
+        close_all(scanner)
     if scanner.expects == NOTHING_OPEN and roles & OPENS_SCOPE and (byte == c"{" or byte == c"["):
         open_container(seen_values, scanner, byte, roles)
     return 0
 
 
-# Scalars
+# Scanning strings, numbers, and words such as `true`
 
 cdef inline bint is_kept(const Scanner* scanner) noexcept nogil:
     """Whether the current scalar must be recorded: it is a key, or it lies inside a unique array."""
@@ -131,7 +132,8 @@ cdef int scan_escape_or_quote(SeenValues* seen_values, Scanner* scanner, int byt
     cdef int i, code
     if scanner.expects == MORE_STRING:
         scanner.expects = ITS_DELIMITER if byte == c'"' else AN_ESCAPE
-        # The closing quote is hashed as NAMED_TOKEN, a byte that no character has, so it differs from an escaped quote.
+        # Hash the closing quote as the byte NAMED_TOKEN, which never occurs in UTF-8. So the end of a string differs
+        # from an escaped quote inside it.
         return add_to_scalar(seen_values, scanner, NAMED_TOKEN) if byte == c'"' else 0
     if scanner.expects == AN_ESCAPE:
         scanner.expects = HEX_DIGITS if byte == c"u" else MORE_STRING
@@ -166,8 +168,8 @@ cdef int add_to_number(SeenValues* seen_values, Scanner* scanner, int byte) exce
     cdef Decimal number
     if not scanner.container.keeps_values:
         return 0
-    # For now the value is a hash of the number's text, so that `hash_of_seen_values` tells unfinished numbers apart.
-    # `finish_number` replaces it with the real digest.
+    # While the number is unfinished, `scanner.value` is a hash of its text, so that `hash_of_seen_values` tells
+    # unfinished numbers apart. `finish_number` replaces it with the digest of the number's value.
     scanner.value = digest_of(chain(scanner.value.exact, byte))
     seen_values.numerals.push(byte)
     read_decimal(seen_values.numerals.view().skip(scanner.number_start), &number)
@@ -197,9 +199,9 @@ cdef int finish_number(SeenValues* seen_values, Scanner* scanner) except -1 nogi
     leading = leading_digits(&number)
     if leading == 0:
         return 0
-    # Equal doubles may differ by one in the last of their LEADING_DIGITS digits, so also record the prefixes of those
-    # digits plus one and minus one. For example, 4.99999999999999999 equals 5 as a double. So after a 5, a number that
-    # begins with 4 must count as a possible duplicate.
+    # Two numbers that are equal as doubles may differ by one in the last of their first LEADING_DIGITS digits. So also
+    # record the prefix hashes of `leading` minus one and plus one. For example, 4.99999999999999999 equals 5 as a
+    # double. So after a 5, a number that begins with 4 must count as a possible duplicate.
     for step in range(-1, 2, 2):
         digits = leading + step if leading + step >= LEAST_LEADING else 10 * leading - 1
         while digits:
@@ -208,7 +210,7 @@ cdef int finish_number(SeenValues* seen_values, Scanner* scanner) except -1 nogi
     return 0
 
 
-# Containers
+# Scanning objects and arrays
 
 cdef int scan_structure(SeenValues* seen_values, Scanner* scanner, int byte, int roles) except -1 nogil:
     """Scans a byte outside strings. Returns False if the byte cannot stand here in JSON."""
@@ -279,7 +281,7 @@ cdef int add_member(SeenValues* seen_values, Scanner* scanner, int roles) except
         container.key = scanner.value.exact
     elif not container.is_object:
         container.members = chain_digests(container.members, scanner.value)
-    else:  # An object's members are summed, so that the order of its keys does not matter.
+    else:  # The digests of an object's key-value pairs are summed, so that their order does not matter.
         member = chain_digests(digest_of(container.key), scanner.value)
         container.members = Digest(container.members.exact + member.exact, container.members.as_read + member.as_read)
         container.key = 0
@@ -310,7 +312,9 @@ cdef int close_container(SeenValues* seen_values, Scanner* scanner) except -1 no
     if inner.outer == NOTHING_LOGGED:
         close_all(scanner)
         return 0
-    if scanner.duplicate_depth == inner.depth:  # The container closes straight after a comma, as in `[1,]`.
+    # The container closes straight after a comma, as in `[1,]`, so the key or item that might have been a duplicate
+    # never comes.
+    if scanner.duplicate_depth == inner.depth:
         scanner.duplicate_depth = CERTAINLY_NEW
     scanner.container, scanner.expects = seen_values.outer_containers[inner.outer], ITS_DELIMITER
     scanner.value = chain_digests(inner.members, digest_of(inner.is_object))

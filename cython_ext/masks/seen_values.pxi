@@ -17,44 +17,55 @@
 #
 # Scanning only appends to the tables here, so going back to an earlier `SeenValuesMark` just truncates the tables.
 
-cdef enum:  # what a scanner expects next
-    NOTHING_OPEN = 0  # The scanner is outside any container that it follows.
+cdef enum:  # the values of `Scanner.expects`, which says what the scanner expects next
+    NOTHING_OPEN = 0  # No container is open, and the scanner waits for a bracket with the role OPENS_SCOPE.
     A_KEY
     A_VALUE
     MORE_STRING
     AN_ESCAPE
     HEX_DIGITS
     MORE_NUMBER
-    MORE_WORD  # the rest of `true`, `false` or `null`
-    ITS_DELIMITER  # A key or a value has just ended.
-    A_COMMA  # A comma or a closing bracket comes next.
+    MORE_WORD  # The scanner is inside `true`, `false` or `null`.
+    ITS_DELIMITER  # A key or a value has just ended, and the next byte will add it to its container.
+    A_COMMA  # A value has been added to its container. After any whitespace comes a comma or a closing bracket.
 
 cdef enum:
-    # A `duplicate_depth` has this value if the text cannot be a duplicate.
+    # `Scanner.duplicate_depth` is the depth of the outermost container whose unfinished key or item may be a duplicate.
+    # It has this value, which is above every depth, if there is no such container.
     CERTAINLY_NEW = ENDLESS
-    NOTHING_LOGGED = -1  # in place of an index into a table of `SeenValues`
+    # `Container.outer` and `SeenValuesMark.second_scanner` are indexes into tables of `SeenValues`. They have this
+    # value if there is no enclosing container, or no second scanner.
+    NOTHING_LOGGED = -1
     ANY_ROLE = AFTER_NEW_VALUE | OPENS_SCOPE | IS_RESTRICTED
 
 
 cdef struct Container:
-    # An object or an array that is still open. `path` is the seed of the prefix hashes of the container's keys and
-    # values. Inside a unique array, it hashes the path from the outermost such array without array indexes, so that
-    # items can be compared. Elsewhere it hashes `number`.
+    # An object or an array that is still open.
+
+    # The seed of the prefix hashes of this container's keys and values. If the container lies inside a unique array,
+    # this hashes the keys and brackets that lead to it from the outermost such array, without array indexes, so that
+    # the same place in two items has the same seed. Otherwise it hashes `number`, so no other container shares it.
     uint64_t path
-    uint64_t surroundings  # a hash of everything that the containers around this one have held so far
-    Digest members  # the digest of the members so far; without `keeps_values`, it leaves out scalar values
-    uint64_t key  # the hash of the current member's key
-    int number  # a serial number among all the containers that the text has opened
-    int outer  # the enclosing container's index in `SeenValues.outer_containers`, or NOTHING_LOGGED
+    # A hash of the members so far of all the containers around this one, or 0 if there are none. It only serves in the
+    # keys of caches (see `hash_of_seen_values`).
+    uint64_t surroundings
+    # The digest of the finished items, or key-value pairs, of this container. The contents of scalar values count only
+    # if `keeps_values`.
+    Digest members
+    uint64_t key  # in an object, the hash of the key whose value is being read; otherwise 0
+    int number  # a serial number, from 1, among all the containers that the scanners have opened in this text
+    # The index in `SeenValues.outer_containers` of the enclosing container, or NOTHING_LOGGED if this is the outermost.
+    int outer
     int depth
     uint8_t is_object
-    uint8_t keeps_values  # The container is a unique array, or lies inside one.
+    # Whether the container is a unique array or lies inside one, so that its values are hashed, and not only its keys.
+    uint8_t keeps_values
     # Whether the container has so far had any key or item that must not come again. While this is False, its next key
     # or item has nothing to be a duplicate of.
     uint8_t has_entries
-    # A container that forbids duplicates is *restricted* unless its keys or items are strings with any content, which
-    # more letters can always make new (see `ir.OPENS_RESTRICTED`). `is_in_restricted` holds if this container or any
-    # around it is restricted.
+    # `is_restricted` holds if the container forbids duplicates, and more letters cannot always make a key or an item
+    # new, as in a unique array of enum values (see `ir.OPENS_RESTRICTED`). `is_in_restricted` holds if that is true of
+    # this container or of any around it.
     uint8_t is_restricted, is_in_restricted
     uint8_t is_at_key
     uint16_t padding
@@ -62,29 +73,39 @@ cdef struct Container:
 
 cdef struct Scanner:
     Container container  # the innermost open container
-    Digest value  # the digest so far of the current key or value; scalars are hashed only if `is_kept`
-    uint64_t path  # the hash of that value's path, from which its prefix hashes are made
+    # The digest of the current key or value, as far as it has been read. The bytes of a scalar are hashed only if it is
+    # a key or lies inside a unique array.
+    Digest value
+    # A hash of the place of the current key or value in the JSON: its container's `path`, and its key if it has one. It
+    # goes into each prefix hash of that key or value.
+    uint64_t path
     int expects
-    # The depth of the outermost container whose current key or item may be a duplicate, or CERTAINLY_NEW.
+    # The depth of the outermost open container whose current key or item may be a duplicate, or CERTAINLY_NEW if there
+    # is none. The outermost container that the scanner follows has depth 1.
     int duplicate_depth
-    int number_start  # where the current number begins in `SeenValues.numerals`
-    uint16_t unit, high_surrogate  # the value of a \u escape so far, and the high surrogate before it, if any
-    int hex_digits  # how many digits of the \u escape have been read
-    # Whether the current number would be new if it ended here, although it still counts as a possible duplicate. That
-    # happens only after a number so near zero that its double lost digits, since an exponent such as e-400 could then
-    # make the current number the same double. Otherwise this is False, even for a new number.
+    # Inside a unique array, the index in `SeenValues.numerals` at which the text of the current number begins.
+    int number_start
+    # `unit` is the value of the hex digits so far of the current \u escape. `high_surrogate` is the value of the
+    # previous escape if that was the first half of a surrogate pair, and otherwise 0.
+    uint16_t unit, high_surrogate
+    int hex_digits  # how many of the four digits of the current \u escape have been read; 0 outside one
+    # Whether the current number is known to be new if it ends here, although it still counts as a possible duplicate.
+    # This is used only once the text has had a number so near zero that its double lost digits (`has_tiny_number`),
+    # because a later exponent such as e-400 could then make the current number equal to that one. Until then it stays
+    # False.
     bint is_new_so_far
 
 
 cdef struct NameScanner:
-    # Reads the names of tool parameters that are written as tags; see parameter_names.pxi.
+    # Reads the names of a tool call's parameters that are written as tags, such as `<parameter=city>`, and that the
+    # schema does not declare (see parameter_names.pxi).
 
-    # A hash of the parameter's name that is being read, as far as it has come.
+    # A hash of the bytes so far of the name that is being read.
     uint64_t text
-    # A hash of all the parameter names that have been finished, or 0 if there is none.
+    # A hash of all the undeclared names that have been finished in this text, in any object, or 0 if there is none.
     uint64_t earlier
-    # How many objects of tool parameters have begun at each depth. The count tells those objects apart, so that each
-    # has names of its own.
+    # Indexed by nesting depth: how many objects of tool parameters have had a first undeclared name there. The count
+    # goes into the hash of each name, so that a name may come again in another object.
     uint16_t objects[NAME_DEPTHS]
     int depth
     uint8_t is_in_name, may_be_duplicate, ends_at_colon, padding
@@ -92,26 +113,32 @@ cdef struct NameScanner:
 
 cdef struct SeenValuesMark:
     # The state of the seen values at one point in the text, which `go_back` can restore.
+
     Scanner scanner
     NameScanner names
     # In a composed grammar, one configuration may open a JSON container at a bracket that `scanner` takes for a
     # character of a string. A second scanner then follows that container. Each quote takes one of the two into a string
     # and the other out, so a third is never needed.
-    int second_scanner  # its index in `SeenValues.second_scanners`, or NOTHING_LOGGED
-    int opened  # how many containers have been opened
-    int entries  # how many keys and items have been recorded as ones that must not come again
+    int second_scanner  # the index in `SeenValues.second_scanners` of that second scanner, or NOTHING_LOGGED
+    int opened  # how many containers the scanners have opened in this text, including those that are closed again
+    # How many keys and items have been recorded as ones that must not come again, in all containers, open or closed.
+    int entries
     # Whether any number in a unique array so far was so near zero that its double lost digits. From then on, new
     # leading digits alone do not prove that a later number is new.
     bint has_tiny_number
-    int outer_containers, second_scanners, numerals, prefix_hashes  # the sizes of these tables of `SeenValues`
+    # The sizes of the tables of `SeenValues` that have these names. `mark_of` sets them, and `go_back` truncates the
+    # tables to them.
+    int outer_containers, second_scanners, numerals, prefix_hashes
 
 
 cdef struct SeenValues:
     SeenValuesMark now
     Vec[Container] outer_containers
     Vec[Scanner] second_scanners
-    Vec[uint8_t] numerals  # the text of the numbers inside unique arrays
-    Vec[int64_t] prefix_hashes  # This also has the hashes of finished keys and items (see `entry_of`).
+    Vec[uint8_t] numerals  # the bytes of all the numbers so far inside unique arrays, one number after another
+    # Every hash that has been recorded, in order, and shifted right by one bit. Besides the prefix hashes, it has the
+    # hashes of finished keys and items (see `entry_of`), and those of parameter names (see parameter_names.pxi).
+    Vec[int64_t] prefix_hashes
     # Maps each hash to its index in `prefix_hashes`. `go_back` leaves stale indexes here, so a lookup must check that
     # the hash is still at that index.
     Map[int] places

@@ -10,7 +10,7 @@
 # other is allowed. And tokens that are wasted on whitespace or on needless escapes are removed (skipping.pxi).
 
 cdef enum:
-    FINISHED = ENDLESS  # in place of a matcher state, after end-of-sequence
+    FINISHED = ENDLESS  # A snapshot has this in place of a matcher state once a stop token has been accepted.
     NO_BUDGET = -1
 
 
@@ -21,12 +21,15 @@ cdef class Sequence:
     cdef int max_tokens  # the token budget, or NO_BUDGET
     cdef bint is_canonical
     cdef Vec[Snapshot] history  # one snapshot for the start, and one after each token
-    cdef SeenValues own_seen_values  # These may have read past the history. `seen_values()` rewinds them first.
-    # The states of the seen values that the snapshots refer to. It is empty if the grammar does not look for
-    # duplicates.
+    # The sequence's seen values. They may have read bytes beyond the last snapshot, of a token that was only tried or
+    # was rolled back. The method `seen_values` rewinds them to that snapshot.
+    cdef SeenValues own_seen_values
+    # Saved states of the seen values, to which they can be rewound. `Snapshot.mark` is an index into this list. It is
+    # empty if the grammar does not look for duplicates.
     cdef Vec[SeenValuesMark] marks
     cdef bint drops_first_space
-    # If `drops_first_space`, the tokens that may not begin the text (see first_space.pxi).
+    # If the tokenizer's decoder drops a leading space (`drops_first_space`), these are the tokens that may not begin
+    # the text (see first_space.pxi).
     cdef Vec[TokenId] never_first
 
     @cython.final
@@ -166,7 +169,7 @@ cdef class Sequence:
         sequence began in the special state of first_space.pxi."""
         return self.history[index].matcher_state if index else self.binding.matcher_states.start
 
-    # Masks
+    # Making the next mask
 
     @cython.final
     cdef int write_mask(self, uint32_t* out, int slack) except -1 nogil:
@@ -208,7 +211,7 @@ cdef class Sequence:
                 return True
         return False
 
-    # Tokens
+    # Accepting a token
 
     @cython.final
     cdef int take(self, TokenId token) except -1 nogil:
@@ -287,7 +290,9 @@ cdef class Sequence:
         link = self.binding.witnesses.links[
             witness_within(self.binding, self.history.last(), self.seen_values(), self.slack())
         ]
-        if has_seen_values:  # Looking for the witness rewound the seen values, so read the token into them again.
+        # `self.seen_values()` above rewound the seen values to before the token. The caller needs them after it, so
+        # read the token into them again.
+        if has_seen_values:
             self.binding.after_token(self.matcher_state(), self.seen_values(), token)
         if token == link.token:
             snapshot.witness = link.rest

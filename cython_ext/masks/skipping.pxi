@@ -11,10 +11,12 @@
 # that can be written without one.
 
 cdef enum:
-    # After this many skipped tokens in a row, a canonical mask has no more, unless nothing else is allowed.
+    # After this many skipped tokens in a row, a canonical mask leaves out the tokens that would be skipped too. If
+    # nothing else is allowed, it keeps the shortest of them.
     MOST_SKIPPED = 4
-    # If this many bytes other than whitespace leave a matcher state between terminals unchanged, a rule is reading free
-    # text one character at a time, and whitespace there is text too.
+    # Between terminals, whitespace does not count as skipped if at least this many different bytes other than
+    # whitespace also leave the matcher state unchanged. A rule is then reading free text one character at a time, and
+    # the whitespace is part of that text.
     IDLE_BYTES_OF_TEXT = 16
 
 cdef ByteSet unsettled_bytes = no_bytes()
@@ -26,7 +28,8 @@ add_byte(&unsettled_bytes, c"\n")
 cdef class Skipping:
     cdef MatcherStates matcher_states
     cdef Trie trie
-    # Keyed by matcher state and token: the result of `is_skipped`, or for the backslash token, of `is_escape_needless`.
+    # Cached answers, keyed by matcher state and token. For a token of whitespace it is that of `is_skipped`, and for
+    # the token that is a single backslash, that of `is_escape_needless`.
     cdef Map[int] verdicts
 
     def __init__(self, MatcherStates matcher_states):

@@ -10,17 +10,20 @@ cdef extern from *:
     ctypedef int WitnessId "ID(Witness)"
 
 cdef enum:
-    NO_WITNESS = 0  # the empty list of tokens, which also ends every other list
+    # The id of the empty list of tokens. It ends every other list, and also stands for "no witness is known".
+    NO_WITNESS = 0
 
 
 cdef struct WitnessLink:
-    # One link of a list of tokens. Links are interned, so lists with the same end share it.
+    # One link of a linked list of tokens. Links are interned, so lists that end with the same tokens share those links.
+
     TokenId token
     WitnessId rest
 
 
 cdef struct Witness:
-    int length  # in tokens; ENDLESS if no ending is known, or the vocabulary's tokens cannot write it
+    # The number of tokens in the witness. It is ENDLESS if no ending is known, or if the vocabulary cannot write it.
+    int length
     WitnessId tokens
 
 
@@ -29,12 +32,16 @@ cdef class Witnesses:
     cdef NewValues new_values
     cdef FirstSpace first_space
     cdef TokenTables tables
-    cdef Numbering[WitnessLink] links  # indexed by WitnessId
+    # The links of all the witnesses, and of the lists of forced tokens (see forcing.pxi), indexed by WitnessId.
+    cdef Numbering[WitnessLink] links
     # The cached witnesses, keyed by matcher state. A witness that depends on the seen values is not cached.
     cdef Map[Witness] known
-    cdef Map[bint] has_examples  # the results of `needs_examples`, keyed by matcher state
-    # The last text without named tokens that `_tokenize` was given, and the best tokenization of each of its suffixes.
-    # The next ending usually has a long suffix in common with it, and that work is reused.
+    # The cached results of `needs_examples`, keyed by matcher state: whether the ending must write a further key or
+    # item that differs from the earlier ones.
+    cdef Map[bint] has_examples
+    # `last_text` is the last ending without named tokens that `_tokenize` was given, and `last_suffixes` has the best
+    # tokenization of each of its suffixes. The next ending usually has a long suffix in common with it, which then need
+    # not be tokenized again.
     cdef Vec[uint8_t] last_text
     cdef Vec[Tokenization] last_suffixes
 
