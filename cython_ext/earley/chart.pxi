@@ -16,7 +16,7 @@ cdef extern from *:
     ctypedef int DotListId "ID(DotList)"
 
 cdef enum:
-    NO_SET = 0  # the empty set, which is the origin of the goal's items
+    NO_SET = 0  # the id of the empty Earley set, which serves as the origin of the goal's items
 
 
 cdef struct Item:
@@ -27,15 +27,18 @@ cdef struct Item:
 cdef struct Prediction:
     # The symbols that the kernel items wait for, sorted.
     SymbolListId awaited
-    Span[SymbolDot] corners  # the dots of all predicted items, sorted by the symbol that each waits for
-    Span[SymbolId] terminals  # the terminals that can come next, except ignored ones
+    # One pair for each predicted item: the symbol that the item waits for, and its dot. They are sorted by symbol.
+    Span[SymbolDot] corners
+    Span[SymbolId] terminals  # the terminals that a kernel item or a predicted item waits for; no ignored ones
 
 
 cdef struct Cascade:
-    # What a finished symbol does to the predicted items. It may finish some of their rules, and those finish others.
-    DotListId begun  # the new dots in the predicted rules that have begun but are not finished
-    # The finished symbols that some kernel item waits for, sorted. The symbol that set off the cascade counts as
-    # finished too.
+    # What a finished symbol does to the predicted items of its origin. It advances those that wait for it. That may
+    # finish some of their rules, which then advance other predicted items in the same way.
+
+    DotListId begun  # the dots of the predicted items that have advanced but are not finished, after that advance
+    # Of the symbol that set off the cascade and the rules that the cascade finished, those that some kernel item waits
+    # for. The list is sorted.
     SymbolListId finished
 
 
@@ -54,23 +57,26 @@ cdef class Chart:
     cdef Rules rules
     cdef Workspace work
     cdef DotId last_dot  # the dot at the end of the goal's alternative
-    cdef Interner[Item] items  # by EarleySetId
-    # Indexed by set, and by symbol; UNKNOWN until asked for.
+    cdef Interner[Item] items  # the sorted kernel items of each Earley set, indexed by EarleySetId
+    # The cached results of `prediction_of`, indexed by Earley set, and of `prediction_of_symbol`, indexed by symbol. An
+    # entry is UNKNOWN until it is computed.
     cdef Vec[PredictionId] prediction_of_set, symbol_predictions
     cdef Vec[Prediction] predictions
     cdef Interner[SymbolId] symbol_lists
     cdef Interner[DotId] dot_lists
     cdef Arena arena
     cdef Map[PredictionId] prediction_of_list
-    cdef Map[Cascade] cascades  # keyed by prediction and finished symbol
+    cdef Map[Cascade] cascades  # the results of `find_cascade`, keyed by prediction and finished symbol
     cdef Map[EarleySetId] advanced  # the results of `advance`, keyed by set and terminal
     cdef Map[EarleySetId] merged  # the results of `merge`, keyed by the two sets
-    cdef Map[Finished] only_effects  # the results of `_find_only_effect`, keyed by origin and finished symbol
-    cdef Map[EarleySetId] trimmed  # the results of `_trim`, keyed by origin and rule
+    # For Leo's optimization: the results of `_find_only_effect`, keyed by origin and finished symbol. Each is the one
+    # rule that the symbol then finishes in an older set, or has NO_SYMBOL if there is no such single effect.
+    cdef Map[Finished] only_effects
+    cdef Map[EarleySetId] trimmed  # each origin after it has been trimmed for a rule, keyed by that origin and rule
 
     def __init__(self, Rules rules):
         self.rules, self.work, self.last_dot = rules, rules.regexes.work, rules.goal_dot + 1
-        self.items.intern(span(<Item*>NULL, 0))  # NO_SET
+        self.items.intern(span(<Item*>NULL, 0))  # The empty set is interned first, so that its id is NO_SET.
 
     cdef size_t bytes(self) noexcept nogil:
         return (
@@ -97,7 +103,7 @@ cdef class Chart:
     cdef bint is_sentence(self, EarleySetId earley_set) noexcept nogil:
         return self.items[earley_set].holds(Item(self.last_dot, NO_SET))
 
-    # Predictions
+    # Predictions and cascades
 
     cdef inline PredictionId prediction_of(self, EarleySetId earley_set) except -1 nogil:
         if earley_set < self.prediction_of_set.size and self.prediction_of_set[earley_set] != UNKNOWN:
@@ -197,7 +203,7 @@ cdef class Chart:
         found.finished = self.symbol_lists.intern(finished.view())
         return self.cascades.put(key_of(prediction, first), found[0])
 
-    # Sets
+    # Making Earley sets
 
     cdef inline EarleySetId advance(self, EarleySetId earley_set, SymbolId terminal) except -1 nogil:
         """Returns the set that follows when a terminal that began in `earley_set` ends."""

@@ -9,18 +9,20 @@
 cdef struct Use:
     SymbolId rule
     SymbolId symbol
-    # The cost of what follows the symbol in its alternative. In a member set, it also has a bound on the cost of the
-    # missing members and the closer (in JSON, the closing brace).
+    # The cost of the symbols after `symbol` in its alternative. If `rule` is a member set, this also includes a bound
+    # on the cost of the set's missing members and its closer (in JSON, the closing brace).
     int rest
-    # `is_corner` says that the symbol can come first in the rule, and `is_later` that it can come after other text.
-    # Both may hold.
+    # `is_corner`: at this use, `symbol` can be the first in `rule` to read any text. `is_later`: it can come after
+    # other text of `rule`. Both hold for `b` in `rule: a b` if `a` is nullable.
     bint is_corner, is_later
 
 
 cdef struct Visit:
     SymbolId rule
     int next_use
-    int lowest  # Tarjan's low link: the lowest index in `unfinished` that the rule is known to reach
+    # Tarjan's low link: the lowest index, in the stack `unfinished` of `_costliest_path`, of a rule that `rule` is
+    # known to reach.
+    int lowest
 
 
 @cython.final
@@ -28,10 +30,14 @@ cdef class CostBounds:
     cdef Rules rules
     cdef Chart chart
     cdef SymbolCosts symbols
-    # The bound for a path without cycles. It is ENDLESS unless each byte is a token of the vocabulary.
+    # The part of the cost bound that does not depend on nesting: a bound for the costliest path without cycles, plus
+    # a bound for the rest of any terminal. It is ENDLESS unless each byte is a token of the vocabulary.
     cdef int base
-    cdef int per_level  # an upper bound on what one more turn round a cycle adds; 0 if nesting adds no cost
-    cdef Vec[int] depths  # the result of `_depth` for each Earley set, up to the newest one asked for
+    # What `of_set` adds to `base` for each level of nesting: an upper bound on the cost of one turn round any cycle of
+    # rules, except left recursion. It is 0 if nesting adds no cost.
+    cdef int per_level
+    # Indexed by Earley set: the length of the longest chain of origins from it. `_depth` fills it as far as needed.
+    cdef Vec[int] depths
 
     def __init__(self, Chart chart, SymbolCosts symbols):
         self.rules, self.chart, self.symbols = chart.rules, chart, symbols
@@ -91,8 +97,11 @@ cdef class CostBounds:
         finishes each group after all the groups that this one uses.
         """
         cdef Vec[Use] uses
-        # Each array is indexed by symbol. `starts` holds indexes into `uses`, and `places` indexes into `unfinished`.
-        # `costliest` is UNKNOWN until the symbol's group is finished.
+        # Each array is indexed by symbol.
+        # `starts`: the index in `uses` at which the uses in the rule's alternatives begin.
+        # `places`: the rule's index in `unfinished`, or UNKNOWN until the rule is visited.
+        # `costliest`: a bound on the cost of a path from the symbol. For a rule it is UNKNOWN until its group is
+        # finished.
         cdef Vec[int] starts, places, costliest
         cdef Vec[SymbolId] unfinished
         cdef Vec[Visit] path

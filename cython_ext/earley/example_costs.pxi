@@ -8,9 +8,11 @@
 # is tokenized with the text around it.
 
 cdef struct ExampleCosts:
-    Span[uint8_t] before, after  # the frame: bytes that all the examples begin with, and end with; either may be empty
+    # The frame: the bytes with which all the rule's examples begin, and those with which they all end. Either may be
+    # empty.
+    Span[uint8_t] before, after
     Span[int] middles  # the costs of the examples' middles, the highest first
-    int highest  # the highest cost of a whole example
+    int highest  # the cost of the costliest example, with its frame and middle tokenized together
 
 
 cdef inline bint is_in_a_word(uint8_t byte) noexcept nogil:

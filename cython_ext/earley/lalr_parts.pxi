@@ -28,11 +28,15 @@ cdef StateId start_of_part(LalrParser parser) except -1:
 
 @cython.final
 cdef class LalrParts(Lexing):
-    cdef Lexing others  # the lexing of the terminals that are not LALR parts
-    cdef dict parsers  # terminal -> its `LalrParser`; these references keep the pointers in `parts` valid
-    cdef Vec[LalrPart] parts  # indexed by terminal
+    cdef Lexing others  # the lexing that handles the terminals which are not LALR parts
+    # Maps each terminal that is an LALR part to its `LalrParser`. These references keep the parsers alive, since
+    # `parts` has only raw pointers to them.
+    cdef dict parsers
+    cdef Vec[LalrPart] parts  # one record for each terminal; its `parser` is NULL unless the terminal is an LALR part
     cdef Vec[SymbolId] terminals  # the terminals that are LALR parts
-    cdef Numbering[Configuration] configs  # numbers the configurations of all the parts' parsers
+    # Gives a number to each configuration of the parts' LALR parsers. Inside a part, the Earley parser's configuration
+    # holds that number in place of a regex state.
+    cdef Numbering[Configuration] configs
     cdef bint skips_whitespace
 
     def __init__(self, ProgramReader reader, Lexing others, dict parsers):
@@ -54,8 +58,8 @@ cdef class LalrParts(Lexing):
         cdef SymbolId follower
         self.rules.add_followers(span(&terminal, 1), &followers)
         for follower in followers.view():
-            # `following` gets the bytes with which one token can go on past the end of the part. A named token is
-            # always a token of its own, so it adds none.
+            # `parser.following` collects the bytes with which a token can go on past the end of the part. A follower
+            # that is a named token adds none, since it is always a whole token.
             if self.rules.terminals[follower].end_rule != TOKENS:
                 add_bytes(&parser.following, &self.rules.first_bytes[follower])
         parser.is_followed = count_bytes(&parser.following) > 0
@@ -84,7 +88,7 @@ cdef class LalrParts(Lexing):
         """Whether the terminal is an LALR part. For a negative marker such as BETWEEN, the result is False."""
         return terminal >= 0 and self.parts[terminal].parser != NULL
 
-    # Methods for a configuration `outer` of the Earley parser that is inside a part
+    # Methods that take `outer`, a configuration of the Earley parser that is inside an LALR part
 
     cdef inline Configuration inner(self, Configuration outer) noexcept nogil:
         return self.configs[outer.lexer.state]
@@ -114,7 +118,7 @@ cdef class LalrParts(Lexing):
             return ENDLESS
         return max(cost_bound - (<LalrParser>part.parser).cost_bound(self.configs[part.first_config]), 0)
 
-    # The methods of `Lexing`
+    # Methods that override those of `Lexing`
 
     cdef StateId first_state(self, SymbolId terminal, ContextId context) except -1 nogil:
         if not self.has(terminal):
@@ -131,7 +135,7 @@ cdef class LalrParts(Lexing):
             self.configs[state], suffixes, with_costs, inside, exits
         )
 
-    # The token budget
+    # Methods for the token budget
 
     cdef int prepare_costs(self) except -1:
         cdef LalrParser parser

@@ -7,9 +7,10 @@
 # symbol `after(seen)` is the rest of a set after the members `seen`, and `next(seen)` is the rest after a separator.
 
 cdef struct SetCost:
-    int* of_member  # the cost of each member; UNKNOWN until that is settled
+    int* of_member  # indexed by member: its cost, or UNKNOWN until that is settled
     int of_separator, of_closer, of_whole
-    Span[int] cheapest_members  # the members of the text whose cost is `of_whole`
+    # The members that the cheapest text of the whole set has, in the order of writing. `of_whole` is that text's cost.
+    Span[int] cheapest_members
 
 
 cdef inline bint may_stay_empty(const MemberSet* members, int edge) noexcept nogil:
@@ -25,8 +26,10 @@ cdef inline bint may_stay_empty(const MemberSet* members, int edge) noexcept nog
 cdef class MemberSetCosts:
     cdef Rules rules
     cdef SetRules set_rules
-    cdef Vec[SetCost] costs  # by MemberSetId
-    cdef Vec[int] of_symbols  # the cost of each `next` and `after` symbol; UNKNOWN until asked for
+    cdef Vec[SetCost] costs  # one record for each member set, indexed by MemberSetId
+    # The cached costs of the `next(seen)` and `after(seen)` symbols, indexed by `symbol - set_rules.first_symbol`. An
+    # entry is UNKNOWN until `of_symbol` has found a cost for it.
+    cdef Vec[int] of_symbols
     cdef Arena arena
 
     def __init__(self, Rules rules):
@@ -92,7 +95,7 @@ cdef class MemberSetCosts:
         self.set_rules.sets.find_missing(seen_members, costs, True, &shortfall, missing)
         return plus(plus(first, shortfall.cost), closer) if shortfall.members < ENDLESS else UNKNOWN
 
-    # The methods below need every member set to be settled.
+    # The methods below may be called only after the search in symbol_costs.pxi has finished.
 
     cdef int most_missing(self, MemberSetId member_set) except -1 nogil:
         """Returns an upper bound on the cost of finishing the set after a member, whichever members have been seen. The

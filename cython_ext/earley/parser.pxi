@@ -4,20 +4,25 @@
 # holds the set after the last terminal.
 
 cdef enum:
-    MANY_TERMINALS = 2048  # With more terminals, `prepare_cost_bounds` computes exact costs instead of deferring them.
+    # For a grammar with more terminals than this, `prepare_cost_bounds` computes the exact costs at once, instead of
+    # leaving them until a budget needs them. If they exceed the limit on work, the grammar then fails early.
+    MANY_TERMINALS = 2048
 
 
 cdef struct ExitFromSet:
-    # The id of the set in which the exit's symbol began, negated so that a heap gives the newest set first.
+    # The id of the Earley set in which the exit's symbol began. It is negated, so that a heap that pops its smallest
+    # element gives the newest set first.
     int negated_origin
     Exit exit
 
 
 cdef struct MaskSearch:
     # The working data of a search for the tokens that one configuration allows.
+
     bint with_costs
     Vec[SetWithCost]* allowed
-    Vec[ExitFromSet] todo  # a heap, which may hold an exit several times
+    # A heap of the exits that have yet to be carried up through their origins. It may hold an exit several times.
+    Vec[ExitFromSet] todo
 
 
 cdef inline ParserState in_set(EarleySetId earley_set) noexcept nogil:
@@ -35,7 +40,8 @@ cdef class EarleyParser(Parser):
     cdef LalrParts lalr_parts
     cdef Chart chart
     cdef Summaries summaries
-    cdef Summaries summaries_with_costs  # None, like `costs`, until `prepare_costs` is called for a token budget
+    # The summaries whose tokens carry costs. This field and `costs` are None until `prepare_costs` is called.
+    cdef Summaries summaries_with_costs
     cdef SetCosts costs
     cdef CostBounds cost_bounds
 
@@ -63,9 +69,10 @@ cdef class EarleyParser(Parser):
                 self.named_tokens.sort_unique()
         self.named_tokens.sort_unique()
         self.has_examples = self.has_roles and self.rules.examples.size > 0
-        # masks/runs.pxi allows tokens of letters by their length alone. It keeps that length in one byte, so no token
-        # may be as long as TALL. It also needs lexing by guards, because contexts and embedded LALR grammars can tell
-        # characters apart that the terminals' own patterns do not.
+        # `alike_chars` turns on the shortcut of masks/runs.pxi, which allows tokens of letters by their length alone.
+        # That length is kept in one byte, so every token must be shorter than TALL (255). The lexing must be
+        # `GuardedLexing`, because contexts and embedded LALR grammars can tell characters apart that the terminals'
+        # patterns do not.
         if tables.walker.shortcuts and tables.trie.longest < TALL and isinstance(self.lexing, GuardedLexing):
             find_alike_chars(self.rules, &self.alike_chars)
         self.chart = Chart(self.rules)
@@ -98,7 +105,7 @@ cdef class EarleyParser(Parser):
         """Whether the configuration is inside a terminal that is not ignored, whose end will advance the Earley set."""
         return config.terminal != BETWEEN and not self.rules.terminals[config.terminal].ignored
 
-    # Reading
+    # Methods for reading a text
 
     cdef int read_byte(self, Configuration config, int byte, Roles* roles, Vec[Configuration]* after) except -1 nogil:
         if config.terminal != BETWEEN:
@@ -223,7 +230,9 @@ cdef class EarleyParser(Parser):
         for origin in origins.view():
             prediction = self.chart.prediction_of(origin)
             terminals = self.chart.predictions[prediction].terminals
-            for i in reversed(range(terminals.size)):  # A prediction lists the last alternative's terminals first.
+            # A prediction lists the terminals of a rule's last alternative first, so going backwards follows the
+            # grammar's order.
+            for i in reversed(range(terminals.size)):
                 for config in configs.starting_with(terminals[i]):
                     if config.parser.earley_set == origin and not self._is_in_lalr_part(config):
                         states.push(config.lexer.state)
@@ -251,7 +260,8 @@ cdef class EarleyParser(Parser):
         cdef bint has_runs = False
         for config in configs.view().skip(1):
             if config.terminal == last.terminal and config.guard == last.guard and (
-                config.lexer.state == last.lexer.state  # Between terminals, this union field compares the contexts.
+                # Between terminals, `lexer.state` shares its storage with `lexer.context`, so this compares contexts.
+                config.lexer.state == last.lexer.state
                 and self.chart.may_ignore(config.parser.earley_set) == self.chart.may_ignore(last.parser.earley_set)
             ):
                 last.parser.earley_set = self.chart.merge(last.parser.earley_set, config.parser.earley_set)
@@ -310,8 +320,9 @@ cdef class EarleyParser(Parser):
             return False
         return self.chart.is_sentence(config.parser.earley_set)
 
-    # Masks. The tokens that exit the configuration's terminal are carried up through the Earley sets, from each item to
-    # its origin, until each token has ended inside some rule or has met a symbol that cannot read it.
+    # The methods below make masks. The tokens that exit the configuration's terminal are carried up through the Earley
+    # sets, from each item to its origin, until each token has ended inside some rule or has met a symbol that cannot
+    # read it.
 
     cdef int add_allowed(
         self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed
@@ -417,7 +428,7 @@ cdef class EarleyParser(Parser):
         exits.clear()
         return 0
 
-    # The token budget
+    # Methods for the token budget
 
     cdef int prepare_costs(self) except -1:
         cdef SymbolCosts symbols

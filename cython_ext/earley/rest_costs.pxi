@@ -5,11 +5,13 @@
 # then too high by only about one token for each rule that is open.
 
 cdef enum:
-    # If the symbols' own costs add up to more than this, that sum is used, and their text is not tokenized. The
-    # exception is a grammar with *examples*, the sample texts for keys or items that must be new (see
-    # example_costs.pxi). It still tokenizes a text of up to this many terminals and examples.
+    # If the costs of a list of symbols add up to more than this, `_cost_of_symbols` returns that sum, and does not
+    # tokenize their text. In a grammar with *examples* (sample texts for keys or items that must be new; see
+    # example_costs.pxi) it still does, provided that the text has at most this many terminals and examples.
     COSTLIEST_TO_TOKENIZE = 1 << 12
-    ITEMS_IN_A_BLOCK = 32  # The required repetitions of a rule such as `x{100}` are tokenized in groups of this many.
+    # To find the cost of the required repetitions of a rule such as `x{100}`, `_cost_from` tokenizes this many
+    # repetitions once, and multiplies that cost. The repetitions that are left over are tokenized separately.
+    ITEMS_IN_A_BLOCK = 32
 
 
 @cython.final
@@ -19,7 +21,8 @@ cdef class RestCosts:
     cdef SymbolCosts symbols
     cdef MemberSetCosts members
     cdef Vec[int] from_dots  # the result of `from_dot` for each dot; UNKNOWN until it is asked for
-    cdef Map[int] of_items  # the results of `_cost_of_items`, keyed by repeated symbol and count
+    # The results of `_cost_of_items` (so many repetitions of a symbol), keyed by symbol and count.
+    cdef Map[int] of_items
 
     def __init__(self, SymbolCosts symbols):
         self.rules, self.lexing, self.symbols, self.members = symbols.rules, symbols.lexing, symbols, symbols.members
@@ -54,11 +57,12 @@ cdef class RestCosts:
             return plus(cost, self._cost_of_items(item, needed % ITEMS_IN_A_BLOCK))
         while END < self.rules.symbol_at[stop] <= self.rules.goal:
             stop += 1
-        # If the loop stopped before END, the last symbol is the rest of a member set (see grammar/set_rules.pxi).
+        # If the loop stopped before END, it stopped at the alternative's last symbol. That is a symbol which
+        # grammar/set_rules.pxi has made for the rest of a member set.
         if self.rules.symbol_at[stop] != END:
-            # Usually that symbol's own cost is added. But it charges each missing key that must be new for the
-            # costliest example (see example_costs.pxi), which is far too much for many keys. So in a grammar with
-            # examples, the symbol is tokenized together with the others.
+            # Usually the cost of that symbol, the rest of a member set, is simply added. But that cost assumes the
+            # costliest example text (see example_costs.pxi) for each missing key that must be new, which is far too
+            # much for many keys. So in a grammar with examples, the symbol's text is tokenized with the others.
             if self.rules.examples.size:
                 stop += 1
             else:
@@ -85,8 +89,9 @@ cdef class RestCosts:
             summed = plus(
                 summed, self.symbols.of_symbol[symbol] if symbol <= self.rules.goal else self.members.of_symbol(symbol)
             )
-        # The sum charges each value that must be new for the costliest example (see example_costs.pxi), so it can be
-        # very high for a short list. In a grammar with examples, a high sum is therefore no reason to skip tokenizing.
+        # Return the plain sum if it is at most 1, or ENDLESS, or so high that the text is too long to tokenize. The
+        # last test is skipped in a grammar with examples (see example_costs.pxi). There the sum counts the costliest
+        # example for each value that must be new, so even a short text can have a high sum.
         if summed <= 1 or summed >= ENDLESS or summed > COSTLIEST_TO_TOKENIZE and self.rules.examples.size == 0:
             return summed
         todo.extend(symbols)
@@ -104,19 +109,19 @@ cdef class RestCosts:
         for i in range(pieces.size):
             if not self.rules.is_terminal(pieces[i]):
                 examples = self.symbols.examples.get(pieces[i])
-                # An example is a sample text for a value that must be new, and its middle is what tells it from the
-                # others (see example_costs.pxi). Examples of one rule with only a comma between them are items of one
-                # array, so they all differ. The first is charged for the costliest middle, the second for the next
-                # costliest, and so on, starting again if the middles run out.
+                # `rank` chooses the cost to charge for this example's middle; rank 0 is the costliest. Examples of one
+                # rule with a single terminal (the comma) between them are items of one array, so they all differ. So
+                # the first gets rank 0, the second rank 1, and so on.
                 rank = rank + 1 if i >= 2 and start == i - 1 and pieces[i - 2] == pieces[i] else 0
-                # The names of a tool's parameters (see masks/parameter_names.pxi) are each charged for the costliest.
+                # Start again at the costliest middle if the middles have run out. Examples that are names of a tool's
+                # parameters (see masks/parameter_names.pxi) are always charged for the costliest.
                 if rank == examples.middles.size or self.rules.examples.get(pieces[i]).are_names:
                     rank = 0
                 cost = plus(cost, self.lexing.cost_of_terminals(before, pieces.between(start, i), examples.before))
                 cost, start, before = plus(cost, examples.middles[rank]), i + 1, examples.after
         return plus(cost, self.lexing.cost_of_terminals(before, pieces.skip(start), before.between(0, 0)))
 
-    # Texts
+    # Finding and writing the cheapest texts
 
     cdef int _expand(self, Vec[SymbolId]* todo, Vec[SymbolId]* pieces, int most) except -1 nogil:
         """Expands the symbols on the stack `todo` into their cheapest texts, until the stack is empty or `pieces` has

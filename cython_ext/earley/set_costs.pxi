@@ -8,8 +8,9 @@
 # rest of the kernel item adds the cost of "]".
 
 cdef enum:
-    # The cost where there is no text at all. It is above ENDLESS, the cost of a text that the vocabulary cannot write,
-    # so that a search still prefers such a text.
+    # The cost that is returned if the grammar has no suitable text at all. ENDLESS is the cost of a text that exists
+    # but that the vocabulary cannot write. This value is higher, so that a search for the cheapest still prefers such a
+    # text.
     NO_TEXT_EXISTS = ENDLESS + 1
 
 
@@ -18,12 +19,12 @@ cdef class SetCosts:
     cdef Rules rules
     cdef Chart chart
     cdef RestCosts rests
-    # Keyed by a rule and a symbol that the rule can begin with: the cost of the cheapest climb from that symbol to the
-    # rule, and the dot just before the symbol in the first alternative that this climb finishes.
+    # Keyed by a rule and a symbol that the rule can begin with. `cost` is that of the cheapest climb from the symbol to
+    # the rule. `dot` stands just before the symbol, in the innermost alternative that this climb finishes.
     cdef Map[Offer] climbs
-    cdef Set climbed_rules  # the rules for which `climbs` is complete
-    # Keyed by origin and finished symbol: the cost to the end of the output, and the index of the origin's item that
-    # gives that cost.
+    cdef Set climbed_rules  # the rules for which `_find_climbs` has put all their entries in `climbs`
+    # The cached results of `after`, keyed by origin and finished symbol. `rank` is the cost from the end of the symbol
+    # to the end of the output. `index` says which of the origin's kernel items that cheapest text goes through.
     cdef Map[Ranked] costs_to_end
 
     def __init__(self, Chart chart, RestCosts rests):
@@ -68,7 +69,9 @@ cdef class SetCosts:
 
     cdef int after(self, Finished done) except -1 nogil:
         """Returns the cost from the end of a finished symbol to the end of the output."""
-        cdef Vec[Finished] todo  # an explicit stack, since a text can nest too deeply for recursion
+        # A stack of the finished symbols whose costs are still needed. It replaces recursion, for which a text can nest
+        # too deeply.
+        cdef Vec[Finished] todo
         cdef int cost = self._cost_to_end(done).rank
         if cost != UNKNOWN:
             return cost
@@ -119,7 +122,7 @@ cdef class SetCosts:
         self._find_cheapest_item(earley_set, &best)
         return best.rank
 
-    # Writing the texts that have those costs
+    # Methods that write the cheapest texts, whose costs the methods above give
 
     cdef int write_from_set(self, EndingWriter* writer, EarleySetId earley_set) except -1 nogil:
         cdef Ranked best

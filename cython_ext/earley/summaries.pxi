@@ -20,39 +20,44 @@ cdef extern from *:
 
 cdef enum:
     NO_EXITS = -1
-    # If there are at least this many exits, they all climb (as defined above) in one shared pass. If there are fewer,
-    # each climbs by itself, and that result is cached.
+    # If `Summaries.climb` is given at least this many exits, they all climb in one shared pass, whose result is not
+    # cached. If it is given fewer, each climbs by itself, and that result is cached.
     WORTH_ONE_CLIMB = 64
 
 
 cdef struct SuffixSetBlock:
-    # A bit set of the suffix set ids from `64 * index` up. Ids often cluster: in an ambiguous grammar a token of many
-    # spaces exits at each of its offsets, and those suffix sets are made one after the other.
+    # Up to 64 suffix set ids: bit i of `bits` stands for the id `64 * index + i`. This saves space because ids often
+    # cluster. In an ambiguous grammar a token of many spaces exits at each of its offsets, and those suffix sets are
+    # made one after the other.
+
     int64_t index
     uint64_t bits
 
 
 cdef struct Summary:
     TokenSetId inside
-    SuffixSetListId exits  # or NO_EXITS
+    SuffixSetListId exits  # the id of the list of suffix sets that come out at the end, or NO_EXITS if none do
 
 
 cdef struct Exit:
-    # A suffix set that has come out at the end of a symbol.
+    # A suffix set whose tokens have reached the end of `symbol`, and still have bytes left.
+
     SymbolId symbol
     SuffixSetId suffixes
 
 
 cdef struct EndInside:
-    # Tokens that end inside a predicted rule.
+    # A set of tokens that end inside `rule`, a predicted rule that an exit has climbed into.
+
     SymbolId rule
     TokenSetId tokens
 
 
 cdef struct Climb:
-    # The result of one exit's climb through the rules of one prediction.
+    # The cached result of one exit's climb through the rules of one prediction.
+
     Span[EndInside] inside
-    Span[Exit] exits  # the exits from symbols that some kernel item waits for
+    Span[Exit] exits  # the exits that the climb reached from symbols that some kernel item waits for
 
 
 cdef struct ClimbStart:
@@ -66,13 +71,17 @@ cdef class Summaries:
     cdef Lexing lexing
     cdef Rules rules
     cdef Chart chart
-    cdef SetCosts costs  # None if these summaries have no costs
+    cdef SetCosts costs  # the source of the costs that these summaries carry; None if they carry no costs
     cdef bint with_costs
     cdef Interner[SuffixSetBlock] suffix_set_lists
-    cdef Map[Summary] of_symbol, of_dot  # keyed by suffix set and symbol, and by suffix set and dot
-    cdef Map[Summary] of_ignored  # the results of `find_ignored`, keyed by suffix set
+    # The cached summaries. `of_symbol` has those of a whole symbol, keyed by suffix set and symbol. `of_dot` has those
+    # of the rest of an alternative, keyed by suffix set and dot.
+    cdef Map[Summary] of_symbol, of_dot
+    cdef Map[Summary] of_ignored  # the summaries of any run of ignored terminals (`find_ignored`), keyed by suffix set
     cdef Numbering[ClimbStart] climb_starts
-    cdef Vec[Climb*] climbs  # indexed by ClimbId; NULL until that climb is computed
+    # The results of `_climb_of_one`, indexed by the number that `climb_starts` gives to a prediction and an exit. An
+    # entry is NULL until that climb is computed.
+    cdef Vec[Climb*] climbs
     cdef Arena arena
 
     def __init__(self, Lexing lexing, Chart chart, SetCosts costs):
@@ -123,7 +132,7 @@ cdef class Summaries:
                     block.bits &= block.bits - 1
         return 0
 
-    # Terminals
+    # Summaries of terminals
 
     cdef int find_rest_of_terminal(
         self, SuffixSetId suffixes, SymbolId terminal, StateId state, Summary* summary
@@ -156,7 +165,7 @@ cdef class Summaries:
         self._pack(&inside, &exits, summary)
         return self.of_ignored.put(suffixes, summary[0])
 
-    # Symbols and alternatives
+    # Summaries of symbols and alternatives
 
     cdef inline int _find_symbol(self, SuffixSetId suffixes, SymbolId symbol, Summary* summary) except -1 nogil:
         """Summarizes the symbol's texts of at least one byte. The callers deal with a nullable symbol's empty text."""
@@ -242,7 +251,7 @@ cdef class Summaries:
             dot += 1
         return exits.push(suffixes)
 
-    # Climbs
+    # Climbing through the predicted rules
 
     cdef int climb(
         self, PredictionId prediction, Vec[Exit]* exits, Vec[EndInside]* in_rules, Vec[Exit]* arrived
@@ -300,8 +309,9 @@ cdef class Summaries:
     cdef int _climb(
         self, PredictionId prediction, Vec[Exit]* todo, Vec[EndInside]* in_rules, Vec[Exit]* arrived
     ) except -1 nogil:
-        # Keeps an exit from being queued twice. Keyed by symbol and `SuffixSetBlock.index`, it has a bit for each
-        # suffix set, which is cleared once that set has exited the symbol. A missing key reads as all ones.
+        # `unseen` keeps this loop from queueing the same exit twice. The key is a symbol and `suffix set id // 64`. The
+        # value has one bit for each of those 64 suffix sets, which is cleared once that set has exited the symbol. A
+        # missing key reads as all ones.
         cdef Map[uint64_t] unseen
         cdef Exit exit
         cdef Cascade cascade
@@ -322,8 +332,9 @@ cdef class Summaries:
                 if summary.exits == NO_EXITS:
                     continue
                 self.chart.work.spend(8)
-                # For a dot such as `sum: term . "+" sum`, just after the first symbol, this cascade has finished `term`
-                # and so has done all that an exit of this suffix set from `term` would do. Mark that exit as seen.
+                # If the dot is just after its alternative's first symbol, as in `sum: term . "+" sum`, then this
+                # cascade has finished `term`. So it has already done all that an exit of this suffix set from `term`
+                # would do, and that exit is marked as seen.
                 if dot == 1 or self.rules.symbol_at[dot - 2] == END:
                     self._mark_seen(self.rules.symbol_at[dot - 1], exit.suffixes, &unseen)
                 for block in self.suffix_set_lists[summary.exits]:

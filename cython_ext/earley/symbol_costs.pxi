@@ -14,11 +14,16 @@ cdef struct Offer:
 cdef class SymbolCosts:
     cdef Rules rules
     cdef Lexing lexing
-    cdef MemberSetCosts members  # None if there is no member set
-    cdef Vec[int] of_symbol  # the cost of each symbol of the program, and of the goal rule above them
-    # The first dot of each rule's cheapest alternative; UNKNOWN if it has none, and a dummy dot for a member set.
+    cdef MemberSetCosts members  # the costs of the member sets; None if the grammar has none
+    # Indexed by symbol, up to and including `rules.goal`: the cost of the symbol's cheapest text, or ENDLESS if none is
+    # known. The symbols that are made later, for counted rules and member sets, have no entry.
+    cdef Vec[int] of_symbol
+    # Indexed by symbol: the first dot of the rule's cheapest alternative, or UNKNOWN if none has been found. A member
+    # set has no single such alternative, and gets its placeholder `SetRule.whole`.
     cdef Vec[DotId] cheapest_alternative
-    cdef Map[ExampleCosts] examples  # keyed by rule (see example_costs.pxi)
+    # For each rule that stands for a value which must be new, the costs of its example texts (see example_costs.pxi),
+    # keyed by that rule.
+    cdef Map[ExampleCosts] examples
 
     def __init__(self, Lexing lexing, bint is_rough):
         """With `is_rough`, the costs are quick overestimates that count bytes instead of tokens. They serve only for
@@ -42,9 +47,11 @@ cdef class SymbolCosts:
         alternative of a rule to be popped *settles* the rule: it gives the rule its final cost. A member set is settled
         only by an offer for the whole set (see `_offer_sets`).
         """
-        cdef Vec[Offer] offers  # a heap of alternatives, the cheapest first
+        # A heap of the alternatives whose costs are known, and of whole member sets; cheapest first.
+        cdef Vec[Offer] offers
         cdef Vec[DotId] alternative_of  # for each dot, the first dot of its alternative
-        cdef Vec[int] unsettled  # for each alternative, how many of its symbols have no cost yet
+        # Indexed by an alternative's first dot: how many of its symbols are rules that have no final cost yet.
+        cdef Vec[int] unsettled
         cdef Vec[SymbolId] changed_sets
         cdef DotId dot, first
         cdef SymbolId rule

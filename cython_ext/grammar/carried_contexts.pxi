@@ -12,13 +12,13 @@
 
 cdef struct TerminalEnd:
     SymbolId terminal
-    ContextId context  # a context that the terminal can leave behind
+    ContextId context  # one of the contexts that `terminal` can leave for the next terminal when it ends
 
 
 cdef struct Separator:
     int first_char
-    # The state of the separator's ignored terminal after `first_char`, as a lexeme. It is DEAD if the context is free,
-    # and so needs no separator.
+    # The lexeme of the separator's ignored terminal after it has read `first_char`. The separator's text is
+    # `first_char` and then the completion of this lexeme. It is DEAD for a free context, which needs no separator.
     StateId rest
 
 
@@ -52,16 +52,18 @@ cdef StateId state_in_context(
         or not rules.required_separators.choose(condition_of(regexes, context), &required_separator)
     ):
         return state
-    # `needing` matches the texts that need the separator in front. A lookbehind may have made `state` dead, as for
-    # /(?<![a-z])-/ after a name. Then all texts need it. To get that result, DEAD is passed in place of the context's
-    # condition on the following text, since no text satisfies DEAD.
+    # `needing` matches the texts of this terminal that need the separator in front, because without it they might break
+    # the context's condition (such as "no letter next"). If a lookbehind has made `state` dead, as for /(?<![a-z])-/
+    # after a name, then no text works without the separator. So DEAD, which no text satisfies, is passed as the
+    # condition.
     cdef StateId needing = rules.required_separators.needing(
         required_separator, condition_of(regexes, context) if is_alive(regexes, state) else DEAD
     )
     if needing == DEAD:
         return state
-    # A state that is EMPTY here belongs to the empty terminal next to an embedded grammar (see `_splice` in
-    # programs.pxi). The first character of what follows is not known, so there the separator is simply optional.
+    # The terminal matches its own texts, or the separator and then one of its texts that need it. The exception is the
+    # empty terminal that `_splice` in programs.pxi puts next to an embedded grammar, whose state is EMPTY. It has no
+    # first character to test, so it may always match the separator alone.
     if own.end_rule == ANY_END:
         return regexes.either(
             state, regexes.cat(required_separator.text, EMPTY if state == EMPTY else regexes.both(state, needing))
@@ -80,13 +82,15 @@ cdef StateId state_in_context(
 @cython.final
 cdef class CarriedContexts(Lexing):
     cdef Lookbehinds lookbehinds
-    cdef Map[StateId] first_states  # lexemes, keyed by terminal and context
+    cdef Map[StateId] first_states  # the cached results of `first_state`, keyed by terminal and context
     cdef Vec[TerminalEnd] terminal_ends
     cdef Vec[ContextId] free
-    # Keyed by context: the ignored text that leads from it to a free one. Only the contexts of `_find_contexts` are
-    # keys. Any other context has the cost ENDLESS.
+    # The separator of each context that `_find_contexts` found, keyed by that context. A free context has an entry too,
+    # whose `rest` is DEAD. If a context has no entry, `cost_of_context` returns ENDLESS for it.
     cdef Map[Separator] separators
-    cdef int most_lexemes  # the largest number of lexemes that any one terminal has
+    # The largest number of distinct lexemes that `_find_contexts` reached in any one terminal. It bounds the number of
+    # characters that are needed to finish a terminal.
+    cdef int most_lexemes
 
     def __init__(self, Rules rules, TokenTables tables):
         Lexing.__init__(self, rules, tables)
@@ -128,7 +132,8 @@ cdef class CarriedContexts(Lexing):
         cdef SymbolId terminal
         cdef StateId lexeme
         cdef ContextId left
-        cdef Vec[int] lexemes  # how many lexemes each terminal has
+        # Indexed by terminal: how many distinct lexemes of that terminal this search has reached.
+        cdef Vec[int] lexemes
         cdef int block, done = 0
         lexemes.pad(self.rules.terminals.size, 0)
         contexts.push(self.first_context)
@@ -185,7 +190,7 @@ cdef class CarriedContexts(Lexing):
                     self.separators.put(context, Separator(moves.partition.samples[block], rest))
         return best < ENDLESS
 
-    # Reading, and masks
+    # Methods for reading a text and for making masks
 
     cdef StateId first_state(self, SymbolId terminal, ContextId context) except -1 nogil:
         cdef StateId lexeme = self.first_states.get(key_of(terminal, context))
@@ -209,7 +214,7 @@ cdef class CarriedContexts(Lexing):
         cdef LexemePartition partition
         cdef InsideGroup group
         cdef ExitGroup exit_group
-        # The lexeme already holds the context, so the suffix set is passed without one.
+        # The lexeme `state` already includes its context, so the suffix set's own context is removed first.
         self.tables.partition_lexeme(self.tables.suffix_sets.in_context(suffixes, NO_CONTEXT), state, how, &partition)
         for group in self.tables.inside_lists[partition.inside]:
             inside.push(SetWithCost(group.tokens, self._cost_of(group.completion, terminal) if with_costs else 0))
@@ -217,7 +222,7 @@ cdef class CarriedContexts(Lexing):
             exits.push(self.tables.suffix_sets.in_context(exit_group.suffixes, exit_group.context))
         return 0
 
-    # The token budget
+    # Methods for the token budget
 
     cdef int find_costs(self) except -1 nogil:
         """Gives each terminal of the rules its highest cost in any free context, plus the cost of the costliest

@@ -14,14 +14,16 @@
 
 cdef struct Count:
     SymbolId rule
-    int least, most  # the repetitions still to come, including the next one, so both are at least 1
+    # The fewest and the most repetitions that may still come. Both include the one that is about to be read, so both
+    # are at least 1.
+    int least, most
 
 
 cdef struct CountedRule:
     SymbolId item
     int least, most
-    # The jump for when the list may end, which is nullable. The symbol `jump + 1` is the jump for when more repetitions
-    # are required.
+    # The first of the rule's two jump symbols. It is nullable, and is used where the list may end after the current
+    # repetition. The second, `jump + 1`, is used where more repetitions are required.
     SymbolId jump
 
 
@@ -31,8 +33,9 @@ cdef class CountedRules:
     cdef Vec[SymbolId] listed
     cdef SymbolId first_jump, stop_jump
     cdef Numbering[Count] counts
-    cdef Vec[DotId] dots  # the first dot of each count's alternative; UNKNOWN until that is made
-    cdef Map[Count] count_at  # keyed by the first dot of the count's alternative
+    # Indexed by a count's number in `counts`: the first dot of that count's alternative, or UNKNOWN until it is made.
+    cdef Vec[DotId] dots
+    cdef Map[Count] count_at  # maps the first dot of a count's alternative back to that count
 
     cdef size_t bytes(self) noexcept nogil:
         return self.counts.bytes() + self.dots.bytes() + self.count_at.bytes()

@@ -9,24 +9,29 @@
 # that does not extend the first, either directly or after an ignored terminal, the *separator*. `settle` checks that.
 
 cdef struct Neighbouring:
-    # What is known about one terminal and the terminals that can stand next to it.
+    # What `GuardedLexing` knows about one terminal, to keep it apart from the terminals before and after it.
 
-    # Whether some text that may follow the terminal could make it match again. If False, it leaves no guard when it
-    # ends.
+    # Whether the terminal leaves a guard when it ends. It is False only if no text that may follow the terminal could
+    # make it match again.
     bint needs_guard
-    # The bytes with which the terminal can begin without extending any terminal that may precede it. Where that
-    # terminal has a `separator`, they may be safe only after the separator.
+    # Those of the terminal's first bytes that cannot extend any terminal that may precede it. If a preceding terminal
+    # has a `separator`, an ending may have to write that separator first for these bytes to be safe.
     ByteSet safe_first_bytes
-    SymbolId separator  # an ignored terminal that may be needed after this terminal, or NO_SYMBOL
-    # For the token budget: the first states of the terminal and of the ignored terminal `separator`, narrowed where
-    # needed to texts with a safe first byte. An ending writes their completions.
+    # The ignored terminal that an ending writes after this terminal if the next one would otherwise extend it. It is
+    # NO_SYMBOL if this terminal never needs one.
+    SymbolId separator
+    # An ending writes the completion of `written_state` for this terminal, and that of `separator_state` for its
+    # `separator`. Each is the first state of its terminal, restricted if necessary so that the completion begins with a
+    # byte that cannot extend the terminal before it.
     StateId written_state, separator_state
 
 
 @cython.final
 cdef class GuardedLexing(Lexing):
-    cdef Vec[Neighbouring] neighbouring  # indexed by terminal
-    cdef SymbolId inseparable_first, inseparable_second  # if `settle` fails, two terminals that it cannot keep apart
+    cdef Vec[Neighbouring] neighbouring  # one record for each terminal, indexed by terminal
+    # These are set only if `settle` returns False. The second terminal can follow the first, and `settle` found no way
+    # to keep the first from swallowing the start of the second.
+    cdef SymbolId inseparable_first, inseparable_second
     # The start symbol if the grammar ignores nothing, and otherwise NO_SYMBOL. If this is a terminal, it is the whole
     # text, so `partition` need not find the tokens that go past its end.
     cdef SymbolId lone_terminal
@@ -116,7 +121,7 @@ cdef class GuardedLexing(Lexing):
                     best, best_rank = terminal, rank
         return best
 
-    # Reading, and masks
+    # Methods for reading a text and for making masks
 
     cdef StateId first_state(self, SymbolId terminal, ContextId context) except -1 nogil:
         return self.rules.terminals[terminal].first_state
@@ -140,7 +145,7 @@ cdef class GuardedLexing(Lexing):
             exits.push(partition.odd_exits)
         return exits.push(partition.exits) if partition.exits != NO_SUFFIXES else 0
 
-    # The token budget
+    # Methods for the token budget
 
     cdef int find_costs(self) except -1 nogil:
         cdef SymbolId terminal
@@ -187,8 +192,9 @@ cdef class GuardedLexing(Lexing):
         for terminal in range(self.rules.terminals.size):
             if self.rules.is_used(terminal) and self.rules.terminals[terminal].end_rule != TOKENS:
                 longest = times(self.regexes.nodes[self.rules.terminals[terminal].first_state].longest, LONGEST_CHAR)
-                # The terminal's longest match is a quick bound. If even that cannot raise `costliest`, as for most
-                # literals, skip the slower `_most_bytes_to_finish`.
+                # `longest`, a bound on the bytes of the terminal's longest match, also bounds the cost of its rest. If
+                # even that cannot raise `costliest`, as for most literals, skip the tighter but slower
+                # `_most_bytes_to_finish`.
                 if plus(longest, self.separator_costs[terminal]) > costliest:
                     longest = min(longest, self._most_bytes_to_finish(terminal))
                     costliest = max(costliest, plus(longest, self.separator_costs[terminal]))
@@ -230,7 +236,8 @@ cdef class GuardedLexing(Lexing):
         cdef Vec[uint8_t] piece
         if self.rules.terminals[terminal].end_rule == TOKENS:
             writer.last_terminal = NO_SYMBOL
-            # The terminal's list of named tokens is empty in an engine that has no vocabulary.
+            # The ending uses the first of the terminal's named tokens. Without a vocabulary the terminal has no tokens,
+            # so only the marker NAMED_TOKEN is written.
             if self.rules.tokens_of(terminal).size:
                 writer.ending.named_tokens.push(self.rules.tokens_of(terminal)[0])
             return writer.ending.text.push(NAMED_TOKEN)

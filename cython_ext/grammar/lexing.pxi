@@ -7,16 +7,20 @@
 # A *separator* is ignored text that an ending writes to keep a terminal apart from the next one.
 
 cdef struct Boundary:
-    # What the finished terminals require of the text that follows. `GuardedLexing` sets only the guard, and
-    # `CarriedContexts` only the context.
-    StateId guard  # DEAD for none
-    ContextId context  # NO_CONTEXT for none
+    # What the terminals that have ended require of the text that follows them. `GuardedLexing` sets only `guard`, and
+    # `CarriedContexts` only `context`.
+
+    StateId guard  # the guards of the ended terminals, united in one state; DEAD if there is no guard
+    ContextId context  # the context that the last terminal left; NO_CONTEXT if the lexing uses no contexts
 
 
 cdef struct EndingWriter:
     Ending* ending
-    # These fields describe the text written so far, to decide whether the next terminal needs a separator.
-    SymbolId last_terminal  # NO_SYMBOL if there is none that the next terminal could extend
+    # The terminal that was written last, from which `GuardedLexing` decides whether a separator must come next. It is
+    # NO_SYMBOL at first, and after a named token or an embedded LALR grammar, which nothing can extend.
+    SymbolId last_terminal
+    # The context after the text written so far, from which `CarriedContexts` decides whether a separator must come
+    # next.
     ContextId context
 
 
@@ -26,9 +30,10 @@ cdef class Lexing:
     cdef Regexes regexes
     cdef Completions completions
     cdef ContextId first_context
-    # `find_costs` fills these two arrays, which are indexed by terminal. A terminal's separator is the one that may
-    # have to follow it.
-    cdef Vec[int] terminal_costs  # the cost of the terminal's text plus that of its separator
+    # The next two arrays are indexed by terminal, and are filled by `find_costs` (or by
+    # `GuardedLexing.find_rough_costs`). `separator_costs` has the cost of the separator that may have to follow each
+    # terminal, or 0 if it needs none.
+    cdef Vec[int] terminal_costs  # the cost of the terminal's own text, plus its entry in `separator_costs`
     cdef Vec[int] separator_costs
 
     def __init__(self, Rules rules, TokenTables tables):
@@ -52,7 +57,7 @@ cdef class Lexing:
         carries the context after the terminal."""
         return 0
 
-    # The token budget
+    # Methods for the token budget
 
     cdef int find_costs(self) except -1 nogil:
         """Resets `terminal_costs` and `separator_costs`. A subclass calls this first, and then fills in the costs."""

@@ -21,10 +21,11 @@ cdef extern from *:
     ctypedef int MemberSetId "ID(MemberSet)"
     ctypedef int SeenMembersId "ID(SeenMembers)"
 
-cdef enum:  # a slot's flags, as in ir.py
-    REQUIRED = 1  # The slot must be filled. Only a set that is given without a diagram uses this flag.
-    BARRIER = 2  # No member of a later slot may come before this slot is filled.
-    REPEATS = 4  # The slot takes its one member any number of times.
+cdef enum:  # the bits of `Slot.flags`, with the same values as in ir.py
+    # The slot must be filled. This flag is read only to build the diagram of a set whose `ir.MemberSet` has none.
+    REQUIRED = 1
+    BARRIER = 2  # While this slot is empty, no member of a slot with a higher index may come.
+    REPEATS = 4  # The slot has only one member, which may come more than once.
 
 cdef enum:
     NO_MEMBER = -1
@@ -32,52 +33,60 @@ cdef enum:
 
 cdef struct Slot:
     int flags
-    # A member's count in the seen members stops here, since the diagram treats all higher counts alike.
+    # The seen members count how often each member of this slot has come, but only up to this number. The diagram treats
+    # all higher counts alike.
     int highest_count
 
 
 cdef struct Edge:
-    int source, target  # nodes of the diagram
+    int source, target  # the nodes of the diagram that the edge leads from and to
     int slot
-    int member  # or NO_MEMBER
-    int count  # how many times the member must come: exactly, or at least if `or_more` is set
+    int member  # the member that fills `slot` on this edge, or NO_MEMBER if the edge leaves the slot empty
+    int count  # how many times `member` must come: exactly so many, or at least so many if `or_more` is set
     bint or_more
 
 
 cdef struct MemberSet:
-    Span[int] slot_of  # the slot of each member
+    Span[int] slot_of  # indexed by member: the index of the slot that the member belongs to
     Span[Slot] slots
-    Span[Edge] edges  # sorted by source; each edge leads to a higher node
+    Span[Edge] edges  # the diagram's edges, sorted by source node; each leads to a node with a higher number
     int nodes
-    # The first `ordered_slots` slots keep their order, and come before all others. `most` limits the number of members.
-    # `most_surplus` limits how many unneeded repetitions may come while a REPEATS slot still needs members. ENDLESS
-    # stands for no limit.
+    # `ordered_slots`: so many of the first slots must be filled in order, and before any other slot.
+    # `most`: the largest number of members that a text may have, or ENDLESS.
+    # `most_surplus`: how many unneeded repetitions may come before the last member that a REPEATS slot needs, or
+    # ENDLESS.
     int ordered_slots, most, most_surplus
     bint overlaps  # Some slot has several members, so one text may match more than one member.
 
 
 cdef struct SeenMembersHead:
-    # Seen members are interned as a list of ints: this header, and then how many times each member was seen, up to its
-    # slot's `highest_count`.
+    # The header of a `SeenMembersId`'s interned list of ints. The rest of that list has, for each member, how many
+    # times it has been seen (counted up to its slot's `highest_count`).
+
     MemberSetId member_set
-    int total  # the number of members seen; it stays 0 unless the set has a `most`
-    # How many members were seen beyond their slot's `highest_count`. It stays 0 unless the set has a `most_surplus`,
-    # and stops at `most_surplus + 1`.
+    # How many members the text has had so far. It is counted only if `MemberSet.most` limits that number, and otherwise
+    # stays 0.
+    int total
+    # How many times a member came although its count had already reached its slot's `highest_count`. This is counted
+    # only if `MemberSet.most_surplus` is not ENDLESS, and only up to `most_surplus + 1`.
     int surplus
-    # The slots before this one can no longer be filled, because they must keep their order and the text has gone past
-    # them.
+    # The slots with a lower index can no longer be filled: they are among the first `MemberSet.ordered_slots`, which
+    # must be filled in order, and the text has gone past them.
     int first_open_slot
 
 
 cdef struct Shortfall:
-    # What is still missing before a member set may close.
+    # The number and the cost of the members that must still be written before a member set may close. The cost includes
+    # one separator (in JSON, a comma) for each of them.
+
     int members  # how many members are missing; ENDLESS if the set cannot be finished
     int cost
 
 
 cdef struct MemberCosts:
-    # The cost of each member, and of the separator between members (in JSON, the comma). UNKNOWN rules one out: it has
-    # no text, or its cost is not known yet. To ask only whether the set can be finished, give 0 for the rest.
+    # The cost of each member, and of the separator between members (in JSON, the comma). The cost UNKNOWN means that
+    # the member or separator may not be used: it has no text, or its cost is not known yet. A caller that only asks
+    # whether the set can be finished gives the cost 0 to all that may be used.
     const int* of_member
     int of_separator
 
@@ -90,7 +99,9 @@ cdef struct DiagramPass:
     # If True, the best path is the one that misses the fewest members. If False, it is the one of lowest cost.
     bint fewest_first
     Vec[uint8_t] slot_is_taken
-    Vec[Shortfall] to_end  # for each node, the least that is missing on any path from it to the last node
+    # Indexed by node of the diagram: the missing members (their number and cost) on the best path from that node to the
+    # last node.
+    Vec[Shortfall] to_end
 
 
 cdef inline Shortfall cannot_finish() noexcept nogil:
@@ -184,7 +195,7 @@ cdef class MemberSets:
         self.sets.push(made)
         return self.sets.size - 1
 
-    # Seen members
+    # Making and reading `SeenMembersId`s
 
     cdef inline SeenMembersHead head_of(self, SeenMembersId seen_members) noexcept nogil:
         return (<SeenMembersHead*>self.seen_member_lists[seen_members].data)[0]
@@ -243,8 +254,8 @@ cdef class MemberSets:
             return UNKNOWN
         return self._intern(head, counts.view())
 
-    # Finding the missing members. The path of lowest cost is the best, except that the path with the fewest members is
-    # the best if `with_costs` is false or the set has a `most`.
+    # The methods below find the missing members on the *best* path of the diagram. That is the path of lowest cost. But
+    # if `with_costs` is false, or `MemberSet.most` limits the number of members, it is the path that misses the fewest.
 
     cdef int _run_backwards(
         self, SeenMembersId seen_members, MemberCosts costs, bint with_costs, DiagramPass* run
@@ -303,7 +314,9 @@ cdef class MemberSets:
         """Fills the empty `shortfalls` with, for each member, the number and cost of the members that are still missing
         on the best path if that member comes next. A member that may not come next gets `cannot_finish()`."""
         cdef DiagramPass run
-        cdef Vec[Shortfall] from_start  # for each node, the best shortfall of a path from the first node to it
+        # Indexed by node of the diagram: the missing members (their number and cost) on the best path from the first
+        # node to that node. Paths that miss a member of one of the first `ordered_slots` slots are left out.
+        cdef Vec[Shortfall] from_start
         cdef const Edge* edge
         cdef Shortfall shortfall
         cdef int i, last_slot = 0
@@ -324,8 +337,9 @@ cdef class MemberSets:
                 if is_cheaper(&run, shortfall, shortfalls.data[edge.member]):
                     shortfalls.data[edge.member] = shortfall
             shortfall = edge_shortfall(&run, edge, 0)
-            # The first `ordered_slots` slots cannot be filled once a later slot has been. So a path that still misses a
-            # member of one of them cannot lead on to a later slot's member as the next one.
+            # The first `ordered_slots` slots cannot be filled once a later slot has been. So if this edge misses a
+            # member of such a slot, no later slot's member may come next on its path, and the edge is left out of
+            # `from_start`.
             if shortfall.members == 0 or edge.slot >= run.members.ordered_slots:
                 shortfall = shortfall_sum(from_start[edge.source], shortfall)
                 if is_cheaper(&run, shortfall, from_start[edge.target]):
@@ -334,8 +348,9 @@ cdef class MemberSets:
             if plus(run.head.total + 1, shortfalls.data[i].members) > run.members.most:
                 shortfalls.data[i] = cannot_finish()
             elif shortfalls.data[i].members < ENDLESS and run.head.surplus == run.members.most_surplus:
-                # The surplus is at its limit. If this member adds to it, the members that a REPEATS slot still needs
-                # can no longer be written. The pass above does not see that, so recompute with the member added.
+                # The text has had as many unneeded repetitions as `most_surplus` allows. If member `i` is one more,
+                # then the members that a REPEATS slot still needs may no longer come. The loop over the edges did not
+                # check that, so the shortfall is computed again with member `i` counted as seen.
                 self.find_missing(self.with_member(seen_members, i), costs, with_costs, &shortfalls.data[i], NULL)
         return 0
 

@@ -10,14 +10,16 @@ cdef int untangle_operators(list rules) except -1:
     """Rewrites in place each rule that has an alternative like `e "+" e`, which begins and ends with the rule itself.
     Each rule keeps its language. As in ir.py, rule i is the symbol i, and terminals are negative."""
     cdef Py_ssize_t owner
-    cdef dict owners = {}  # a rule e -> the rules that have an alternative of the form `e ... e`
+    # Maps a rule `e` to the set of rules, perhaps including `e`, that have an alternative of two or more symbols which
+    # begins and ends with `e`.
+    cdef dict owners = {}
     for owner in range(len(rules)):
         for symbols in rules[owner]:
             if len(symbols) > 1 and 0 <= symbols[0] < len(rules) and symbols[0] == symbols[len(symbols) - 1]:
                 owners.setdefault(symbols[0], set()).add(owner)
     for rule, named in owners.items():
         alternatives = []
-        # Inline the operators that have a rule of their own, as in `e: sum` with `sum: e "+" e`.
+        # First inline the operators that have a rule of their own: with `sum: e "+" e`, `e: sum` becomes `e: e "+" e`.
         for symbols in rules[rule]:
             is_operator = len(symbols) == 1 and symbols[0] in named and symbols[0] != rule
             alternatives += rules[symbols[0]] if is_operator else [symbols]

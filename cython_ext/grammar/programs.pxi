@@ -20,23 +20,28 @@ cdef inline int role_of(int end_rule) noexcept:
 @cython.final
 cdef class ProgramReader:
     cdef TokenTables tables
-    # Maps the name of a token to its id. It is None if there is no vocabulary, and then a grammar may ask for a token
-    # by any name.
+    # Maps the name of each named token to its id. It is None if there is no vocabulary, and then the tokens that a
+    # grammar asks for are not looked up or checked.
     cdef object token_names
     cdef Lowering lowering
     cdef Rules rules
-    cdef list alternatives  # the alternatives of each rule, with symbols numbered as in ir.py
-    cdef dict special  # rule -> its `ir.MemberSet`, `ir.Examples` or `ir.Counted`
-    # For each terminal that is an LALR part (an embedded LALR grammar), a regex state that begins with the same bytes
-    # as the part. It takes the part's place while the rules are analysed. The dict is None where LALR parts are not
-    # allowed.
+    # For each rule that has been read so far, its alternatives, as sequences of symbols. As in ir.py, rule i is the
+    # symbol i, and terminal i is ~i.
+    cdef list alternatives
+    # For each rule in `alternatives` that has a special meaning, maps its index to its `ir.MemberSet`, `ir.Examples` or
+    # `ir.Counted`.
+    cdef dict special
+    # Maps the index of each terminal that is an LALR part to a regex state with the same first bytes as the part. That
+    # state takes the part's place while the rules are analysed. The dict is None in the reader that rewrites a part,
+    # since a part may not contain an LALR part.
     cdef dict lalr_starts
     cdef bint has_parts, skips_whitespace
-    # None, or two terminals that can be neighbours, where the first may swallow the start of the second and no ignored
-    # text prevents it, as in `INT INT`. It stays None for a compact grammar.
+    # For error messages: None, or two terminals (as `ir` symbols) that guards cannot keep apart. The first may swallow
+    # the start of the second and no ignored text prevents it, as in `INT INT`. It is always None if the program is
+    # compact, which means that it allows ignored text only where terminals would run together.
     cdef object inseparable
-    # If the grammar was rewritten, and guards could not have kept its terminals apart, this holds the numbers of the
-    # terminals that occur in some sentence. Otherwise it is None.
+    # For error messages: the set of the indexes of the program's terminals that occur in some sentence. It is computed
+    # only if guards could not keep the terminals apart and the grammar was rewritten. Otherwise it is None.
     cdef object usable_terminals
 
     def __init__(self, TokenTables tables, token_names, Lowering lowering, TokenLists token_lists):
@@ -49,8 +54,9 @@ cdef class ProgramReader:
         cdef GuardedLexing guarded = GuardedLexing(self.rules, self.tables)
         cdef CarriedContexts carried
         cdef bint separable = guarded.settle(), mixed = self._mixes_lexing()
-        # A compact grammar needs a space between terminals that would run together, as in `not x` (see
-        # required_separators.pxi). Guards cannot allow that space, so they serve only if no terminals can run together.
+        # A compact grammar allows ignored text only between terminals that would run together, as in `not x` (see
+        # required_separators.pxi). `GuardedLexing` cannot do that, so it serves such a grammar only if no terminal
+        # needs a guard.
         if self.rules.required_separators is not None:
             separable = separable and not guarded.needs_any_guard()
         elif not separable:
@@ -106,13 +112,15 @@ cdef class ProgramReader:
             has_tokens |= self.rules.terminals[i].is_boundary
         return self.has_parts and has_ignored or has_tokens and (has_ignored or has_guards)
 
-    # Terminals
+    # Adding terminals
 
     cdef SymbolId _add_pattern(self, regex, int end_rule) except -1:
         cdef Regexes regexes = self.rules.regexes
         cdef StateId pattern = self.lowering.pattern(regex, False)
         cdef Node node = regexes.nodes[pattern]
-        # A PLAIN pattern (no lookarounds) of fixed length can end in only one place, so it is stored as ANY_END too.
+        # A pattern that matches nothing, or a PLAIN one whose matches all have the same length, has no choice of where
+        # to end. So it is stored as ANY_END, whatever its end rule. (PLAIN means no operators except concatenation,
+        # choice and repetition.)
         if end_rule == ANY_END or pattern == DEAD or node.flags & PLAIN and node.shortest == node.longest:
             return self.rules.add_terminal(pattern, pattern, ANY_END)
         cdef SymbolId symbol
@@ -191,7 +199,8 @@ cdef class ProgramReader:
                     if negated == OTHER_TOKENS or self.tables.trie.is_text(token):
                         if not listed.view().holds(token):
                             others.push(token)
-        # This terminal's state is never run. It only tells the analysis whether the terminal is productive.
+        # A terminal for named tokens reads no bytes, so this state is never stepped. It only tells `Rules.load` whether
+        # the terminal is productive.
         cdef StateId state = ANY_CHAR if tokens.size or self.token_names is None else DEAD
         cdef SymbolId terminal = self.rules.add_terminal(DEAD, state, TOKENS)
         self.rules.terminals[terminal].tokens = self.rules.token_lists.lists.intern(tokens.view())
@@ -205,7 +214,7 @@ cdef class ProgramReader:
             raise VocabularyError(f"the grammar needs the token {wanted!r}, which this vocabulary does not have")
         return token
 
-    # Parts
+    # Adding a program and its parts
 
     cdef object _splice(self, program, bint is_part):
         """Adds a program's terminals and rules, and returns its start symbol."""
@@ -214,8 +223,9 @@ cdef class ProgramReader:
         for regex, end_rule in program.terminals:
             if end_rule == PART or end_rule == JSON_PART:
                 parts.append((len(symbols), regex, end_rule == JSON_PART))
-                # Ignored text may stand beside the outer program's terminals, but not beside the part's. So an empty
-                # outer terminal is put next to the part, to allow ignored text there.
+                # Ignored text may stand beside the outer program's terminals, but not beside the part's. So the part
+                # gets an outer terminal that matches the empty text. If the program ignores anything, that terminal is
+                # put next to the part below, to allow ignored text there.
                 terminal = self.rules.add_terminal(EMPTY, EMPTY, ANY_END)
             elif end_rule == LALR_PART:
                 if is_part or self.lalr_starts is None:

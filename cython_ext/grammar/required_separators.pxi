@@ -9,7 +9,8 @@
 cdef struct RequiredSeparator:
     int terminal  # the ignored terminal that matches `text`
     StateId text
-    ClassId next_chars  # the characters that can follow `text` without making the ignored terminal go on
+    # The characters that may directly follow `text`: those that are sure to end the ignored terminal there.
+    ClassId next_chars
 
 
 cdef ClassId chars_that_settle(Regexes regexes, StateId condition, bint settle) except -1 nogil:
@@ -34,7 +35,9 @@ cdef ClassId chars_that_settle(Regexes regexes, StateId condition, bint settle) 
 @cython.final
 cdef class RequiredSeparators:
     cdef Regexes regexes
-    cdef Vec[RequiredSeparator] options  # the preferred ones first
+    # The separators that `choose` tries, in this order: a space, a line break and a tab, where an ignored terminal
+    # matches them, and then the shortest text of each ignored terminal.
+    cdef Vec[RequiredSeparator] options
     cdef ByteSet first_bytes
 
     def __init__(self, Completions completions, dict first_states):

@@ -14,7 +14,8 @@
 
 cdef enum:
     WORK_PER_DEDUCTION = 200
-    FINISHED_RULE = -1  # An item has this in place of its alternative once the whole rule has been read.
+    # An item has this in place of the index of its alternative once it has read the whole alternative.
+    FINISHED_RULE = -1
 
 
 @cython.final
@@ -22,20 +23,28 @@ cdef class Rewriting:
     cdef Regexes regexes
     cdef Rules source
     cdef Lookbehinds lookbehinds
-    # The rewritten grammar. Until `loaded` is called, `result` has only its terminals, and the rules are in
-    # `new_rules`, whose last element is the start rule.
+    # The rewritten grammar. Until `loaded` is called, `result` holds only the new terminals, and the new rules are in
+    # the list `new_rules`. `__init__` appends the new start rule to that list last.
     cdef Rules result
     cdef list new_rules
     cdef dict special
-    cdef dict sealed  # source symbol -> its unchanged copy, for the symbols of member sets
-    cdef list alternatives  # the alternatives of each source symbol; None for a terminal
-    cdef dict chars_after  # terminal -> a class that has every character that can follow it, and perhaps more
-    # The new symbols for each terminal, as (terminal, its state, context before) -> {context after: new symbol}.
+    # Maps each source symbol that has been sealed (a member set, or a symbol that one uses) to the new symbol that is
+    # its unchanged copy.
+    cdef dict sealed
+    # Indexed by source symbol: its alternatives as `_read_alternatives` prepares them, or None for a terminal. One more
+    # element, the last, is the added rule for any number of ignored terminals.
+    cdef list alternatives
+    # The cached results of `_chars_after`. Maps a source terminal to a character class that has every character that
+    # can directly follow the terminal, and perhaps more.
+    cdef dict chars_after
+    # The cached results of `_variants_of_terminal`. Maps (source terminal, its first state, the context before it) to a
+    # dict from each context that it can leave to the new terminal for that case.
     cdef dict terminal_variants
-    # The new symbols for each source symbol, as (symbol, context before) -> {context after: new symbol}.
+    # Maps (source symbol, the context before it) to a dict from each context that the symbol can leave to the new
+    # symbol for that case.
     cdef dict variants
-    cdef dict waiting  # (symbol, context) -> the items that wait for that symbol in that context
-    cdef dict symbol_of_item  # item -> the new symbol that derives what the item has read
+    cdef dict waiting  # maps (symbol, context) to the items that wait for that symbol to begin in that context
+    cdef dict symbol_of_item  # maps an item to the new rule that derives the text which the item has read so far
     cdef list todo  # the items that `_deduce` has yet to process
 
     def __init__(self, Rules source):
@@ -101,7 +110,7 @@ cdef class Rewriting:
             self.alternatives[source.rule_at[dot]].append(symbols)
         return 0
 
-    # Rules
+    # Rewriting rules
 
     cdef dict _variants_of(self, SymbolId symbol, ContextId context):
         """Returns {context after: new symbol} for the symbol when it begins in `context`. For a rule, the dict fills up
@@ -125,7 +134,9 @@ cdef class Rewriting:
         self.regexes.work.spend(WORK_PER_DEDUCTION)
         rule, index, read, first, now = item
         if read == len(self.alternatives[rule][index]):
-            item = rule, FINISHED_RULE, 0, first, now  # All finished alternatives of the rule share one new symbol.
+            # All the finished items of this rule with the same first and current contexts become one item, so that they
+            # share one new symbol.
+            item = rule, FINISHED_RULE, 0, first, now
             if self.source.set_of(rule) != UNKNOWN:
                 new_symbols = (self._sealed_copy(rule),)
             elif rule in self.source.special:
@@ -155,7 +166,7 @@ cdef class Rewriting:
         new_symbols = (self.symbol_of_item[item], new_symbol) if read else (new_symbol,)
         return self._reach((rule, index, read + 1, first, context), new_symbols)
 
-    # Member sets
+    # Sealing member sets
 
     cdef int _check_sealable(self, SymbolId rule, ContextId context) except -1:
         """Raises an error if the member set cannot be sealed: if `context` restricts the text that comes next, or if a
@@ -206,7 +217,7 @@ cdef class Rewriting:
                 todo.push(symbol)
         return self.sealed[symbol]
 
-    # Terminals
+    # Rewriting terminals
 
     cdef dict _variants_of_terminal(self, SymbolId terminal, ContextId context):
         cdef Regexes regexes = self.regexes
@@ -228,8 +239,9 @@ cdef class Rewriting:
             groups.setdefault(relaxed, []).append(left)
         variants = self.terminal_variants[key] = {}
         for relaxed, members in groups.items():
-            # If the terminal reads the same texts whatever stands around it, it keeps its own state, so that the cached
-            # token partitions of that state still serve. Otherwise it gets a state that checks the contexts.
+            # The new terminal keeps the plain `state` if the contexts make no difference to its texts, so that the
+            # cached token partitions of that state still serve. Otherwise it gets a state that matches only the texts
+            # that `context` allows and that leave one of the contexts in `members`.
             variant = state
             if (
                 len(groups) > 1 or self.source.terminals[terminal].sees_outside

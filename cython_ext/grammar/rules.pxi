@@ -21,39 +21,51 @@ cdef enum:
     END = -1
     NO_SYMBOL = -1
 
-cdef enum EndRule:  # where a terminal may end; the numbers are those of ir.py
+cdef enum EndRule:  # where a terminal may end, or what special kind it is; the numbers are those of ir.py
     ANY_END  # The terminal may end wherever it matches.
     MATCH_END  # The terminal ends only where `re.match` ends it.
-    EARLY_END  # As MATCH_END, or where `re.match` would end it if that match were cut short (Lark's dynamic_complete).
+    # The terminal ends where `re.match` ends it, or would end it on any shorter prefix of that match. This is what
+    # Lark's lexer "dynamic_complete" does.
+    EARLY_END
     TOKENS  # The terminal is one token out of a list of named tokens.
     PART  # The terminal stands for a *part*: a whole program inside a composed one (see programs.pxi).
-    # The terminal follows a key or an item that must be new, or opens a container of such keys or items.
-    # `ProgramReader` stores these three as ANY_END, with the role bits below.
+    # These three are for rejecting duplicate keys and items in JSON. An AFTER_NEW terminal directly follows a key or an
+    # item that must be new. The other two are the opening bracket of such a container: OPENS_RESTRICTED if it is a
+    # restricted container, and otherwise OPENS_FREE_TEXT. `ProgramReader` stores each as ANY_END, with a `role`.
     AFTER_NEW, OPENS_FREE_TEXT, OPENS_RESTRICTED
     # A LONGEST_END terminal ends at its longest match. A SPELLED_END terminal's match must also match a second pattern
-    # (see `Terminal.spelling`). `ProgramReader` builds these into the terminal's states, and stores MATCH_END, or
-    # ANY_END for a LONGEST_END terminal of fixed length.
+    # (see `Terminal.spelling`). Neither value is kept in `Terminal.end_rule`: `ProgramReader` builds the meaning into
+    # the terminal's states, and stores MATCH_END, or ANY_END where a LONGEST_END terminal has a fixed length.
     LONGEST_END, SPELLED_END
-    # The terminal is text that takes the place of a named token where there is no vocabulary. It is stored as ANY_END,
-    # with `is_boundary` set.
+    # The terminal matches the text of a named token, and is used in the token's place where there is no vocabulary.
+    # `ProgramReader` stores it as ANY_END, and sets `Terminal.is_boundary`.
     TOKEN_TEXT
-    JSON_PART  # As PART, for a program whose text is written inside a JSON string, with escapes.
-    LALR_PART  # As PART, for an LALR program. It is stored as ANY_END (see earley/lalr_parts.pxi).
+    # The terminal stands for a whole embedded program whose text is written inside a JSON string, with JSON's escapes.
+    JSON_PART
+    # The terminal stands for a whole embedded LALR program (see earley/lalr_parts.pxi). `ProgramReader` stores it as
+    # ANY_END.
+    LALR_PART
 
-cdef enum Negation:  # whether a TOKENS terminal takes its listed tokens or the others, as in ir.py
+# Which tokens a TOKENS terminal takes: the listed ones, all unlisted tokens that are ordinary text, or all unlisted
+# tokens. The numbers are those of ir.py.
+cdef enum Negation:
     LISTED, OTHER_TEXT_TOKENS, OTHER_TOKENS
 
 cdef enum:  # the bits of a terminal's *role*, which serve to reject duplicates (see masks/seen_values.pxi)
-    AFTER_NEW_VALUE = 1  # The terminal cannot begin after a duplicate key or item.
-    OPENS_SCOPE = 2  # The terminal opens an object or array that has AFTER_NEW_VALUE terminals.
-    # The container that the terminal opens is restricted, which means that more letters do not always make a key or an
-    # item new.
+    AFTER_NEW_VALUE = 1  # The terminal may not begin directly after a key or an item that is a duplicate.
+    # The terminal is the opening bracket of a JSON object or array whose keys or items are checked for duplicates.
+    OPENS_SCOPE = 2
+    # This bit comes with OPENS_SCOPE. The object or array that the terminal opens is a restricted container: more
+    # letters do not always make one of its keys or items new.
     IS_RESTRICTED = 4
-    # The remaining bits, as in ir.py, mark a terminal for a tool's parameter name that the schema does not declare:
-    # whether a colon can end it, and whether it is its object's first such name (see masks/parameter_names.pxi).
+    # The remaining constants, as in ir.py, are for terminals that match a tool's parameter name which the schema does
+    # not declare (see masks/parameter_names.pxi). The bit ENDS_AT_COLON says that a colon can end such a name.
+    # NAME_DEPTHS is no bit: it is the number of nesting depths at which names are tracked.
     ENDS_AT_COLON = 8
     NAME_DEPTHS = 8
-    FIRST_NAME = 16  # FIRST_NAME and LATER_NAME are shifted left by the nesting depth of the name's object.
+    # A terminal for an object's first undeclared parameter name has the bit `FIRST_NAME << depth`, where `depth` is the
+    # object's nesting depth. A terminal for its later ones has the bit `LATER_NAME << depth`.
+    FIRST_NAME = 16
     LATER_NAME = FIRST_NAME << NAME_DEPTHS
 
 
@@ -65,19 +77,28 @@ cdef struct Terminal:
     StateId spelling
     int end_rule
     int role
-    # The index at which the terminal was added, which for the outermost program's own terminals is their index in that
-    # program. `load` copies each ignored terminal, so that rules can still use the original. The copy keeps this
-    # number.
+    # The terminal's index in `Rules.terminals` when it was added. Unless the grammar has been rewritten, that is also
+    # the index in the `ir.Program` for the outermost program's own terminals. The copy that `load` makes of an ignored
+    # terminal keeps the number of the original.
     int number_in_program
     bint ignored
-    bint in_part  # The terminal is inside a composed grammar's part, so the outer grammar ignores nothing beside it.
-    bint is_last  # The terminal is one of those with which a text ends, and no ignored terminal may follow it.
-    bint is_boundary  # The end rule was TOKENS or TOKEN_TEXT. Neighbours' lookarounds and longer matches stop here.
-    # For a terminal with a second pattern (`spelling`, above): whether `pattern` ends at its longest match, and not
-    # where `re.match` does. It is False for all other terminals, whose `first_state` already says where they end.
+    # Whether the terminal belongs to a grammar that is embedded in another. The outer grammar's ignored terminals may
+    # not stand beside it.
+    bint in_part
+    # Whether the terminal is in the program's `last_terminals`: it can only end the text, and no ignored terminal may
+    # follow it.
+    bint is_last
+    # Whether the terminal stands for a named token (its end rule in the program is TOKENS or TOKEN_TEXT). To its
+    # neighbours it is like an edge of the text: their lookarounds cannot see it, and their matches cannot grow into it.
+    bint is_boundary
+    # This is True only for a terminal that has a second pattern (`spelling`) and whose `pattern` ends at its longest
+    # match, instead of where `re.match` ends it. Other terminals that end at their longest match have that built into
+    # `first_state`, and leave this False.
     bint is_longest
-    bint sees_outside  # The terminal has a second pattern (`spelling`), or a lookaround that sees past its text.
-    TokenListId tokens  # the sorted tokens that the terminal takes, if its end rule is TOKENS
+    # Whether the terminal has a lookaround that sees past its own text, or a second pattern (`spelling`) that its match
+    # must also match. Guards cannot serve a grammar that uses such a terminal.
+    bint sees_outside
+    TokenListId tokens  # the id of the sorted list of tokens that a TOKENS terminal takes, in `Rules.token_lists`
     ByteSet extension
 
 
@@ -129,30 +150,33 @@ cdef class TokenLists:
 cdef class Rules:
     cdef Regexes regexes
     cdef Vec[Terminal] terminals
-    cdef TokenLists token_lists  # A rewritten grammar shares these lists with its source.
+    # The lists of tokens that the TOKENS terminals take. A grammar shares this object with its rewritten form and with
+    # the grammars embedded in it, so that a copied terminal's `tokens` stays valid.
+    cdef TokenLists token_lists
     cdef Vec[SymbolId] ignored
     cdef bint ignores_at_start, ignores_at_end
     # None, except in a compact grammar: one that allows its ignored terminals only where two terminals would run
-    # together (see required_separators.pxi). `ignored` is then empty.
+    # together (see required_separators.pxi). In such a grammar this object supplies that text, and `ignored` is empty.
     cdef RequiredSeparators required_separators
     cdef int symbol_count
     cdef SymbolId goal
     cdef DotId goal_dot  # the dot before the start symbol, in the goal's alternative
-    # For each dot, the symbol after it (or END) and the rule that it belongs to. Both arrays can grow, and so move,
-    # while a text is parsed.
+    # Indexed by dot: `symbol_at` has the symbol after the dot (or END), and `rule_at` the rule that the dot belongs to.
+    # Both arrays can grow while a text is parsed, so a pointer into them may become invalid.
     cdef Vec[SymbolId] symbol_at, rule_at
-    cdef Vec[uint8_t] nullable, productive  # indexed by symbol
+    cdef Vec[uint8_t] nullable, productive  # indexed by symbol: whether it derives the empty text, and any text at all
     cdef Vec[ByteSet] first_bytes  # for each symbol, a superset of the bytes that can begin it
-    # Each rule's first dots, and the dots just before each symbol. Both leave out the alternatives that are
-    # unproductive or unreachable, and those that are added after `load`.
+    # `alternatives` has the first dot of each alternative, grouped by rule. `uses` has each dot that stands before a
+    # symbol, grouped by that symbol. Both leave out the alternatives that are unproductive or unreachable, and those
+    # that are added after `load`.
     cdef DotsBySymbol alternatives, uses
-    # The extra alternatives `rule: symbol` that `bridge` has made, keyed by symbol and rule.
+    # The cached results of `bridge`, keyed by symbol and rule: the first dot of an added alternative `rule: symbol`.
     cdef Map[DotId] bridges
-    cdef dict special  # rule -> its `ir.MemberSet` or `ir.Examples`
-    cdef CountedRules counted  # None if the grammar has no counted rule
-    cdef SetRules set_rules  # None if there is no member set
-    # Keyed by rule: distinct texts, of which an ending writes one where a key or an item must be new (see
-    # `ir.Examples`).
+    cdef dict special  # maps each rule that is a member set or has example texts to its `ir.MemberSet` or `ir.Examples`
+    cdef CountedRules counted  # None unless the grammar has a counted rule, such as `x{2,5}` (see counted_rules.pxi)
+    cdef SetRules set_rules  # the rules by which member sets are parsed; None if the grammar has no member set
+    # Some rules stand for a key or an item that must be new. Keyed by such a rule, this has a list of the rule's
+    # distinct texts, of which an ending writes one that is not used yet (see `ir.Examples`).
     cdef Map[Examples] examples
     cdef Arena arena
 
@@ -161,7 +185,7 @@ cdef class Rules:
         self.ignores_at_start = self.ignores_at_end = True
 
     cdef size_t bytes(self) noexcept nogil:
-        # The factor 4 is an estimate for all the tables that grow with the number of dots.
+        # Several other tables grow with the number of dots, so `4 * symbol_at.bytes()` is an estimate for all of them.
         return (
             self.terminals.bytes() + self.first_bytes.bytes() + 4 * self.symbol_at.bytes() + self.bridges.bytes()
             + self.arena.bytes() + (self.set_rules.bytes() if self.set_rules is not None else 0)
@@ -251,7 +275,9 @@ cdef class Rules:
     cdef int add_followers(self, Span[SymbolId] terminals, Vec[SymbolId]* found) except -1 nogil:
         """Appends the terminals that the rules allow directly after any of `terminals`, leaving out ignored terminals.
         After a terminal in a member set, the result may include terminals that cannot really follow."""
-        cdef Vec[uint8_t] has_ended, has_begun  # indexed by symbol
+        # Indexed by symbol. `has_ended`: the rule can end with one of `terminals`. `has_begun`: the symbol can begin
+        # directly after one of them. Each keeps its loop below from handling a symbol twice.
+        cdef Vec[uint8_t] has_ended, has_begun
         cdef Vec[SymbolId] ended
         cdef Vec[DotId] begun
         cdef SymbolId symbol
@@ -283,8 +309,8 @@ cdef class Rules:
                 self._add_own_corners(symbol, &begun)
         return 0
 
-    # Dots and symbols that are appended while texts are parsed. The `add_` methods below reserve their memory first, so
-    # that a failure leaves nothing half made.
+    # The methods below append dots and symbols, also while texts are parsed. They reserve their memory first, so that a
+    # failure leaves nothing half made.
 
     cdef DotId bridge(self, SymbolId symbol, SymbolId rule) except -1 nogil:
         """Returns the first dot of an extra alternative `rule: symbol`, which is made on first use and is not listed in
@@ -330,7 +356,7 @@ cdef class Rules:
         self.symbol_at.reserve(self.symbol_at.size + count)
         return self.symbol_at.size
 
-    # Filling the tables. The caller adds every terminal first, and then calls `load`.
+    # The methods below build the grammar. The caller adds every terminal first, and then calls `load`.
 
     cdef SymbolId add_terminal(self, StateId pattern, StateId first_state, int end_rule) except -1:
         cdef Terminal terminal
@@ -458,10 +484,12 @@ cdef class Rules:
         A rule gets the property if all the symbols of one of its alternatives have it. A member set is the exception:
         it is never marked nullable, and `SetRules.is_productive` decides whether it is productive.
         """
-        cdef Vec[DotId] todo  # dots at which all earlier symbols of the alternative have the property
+        # The dots from which the loop has yet to scan on. `is_true` holds for every symbol before them in their
+        # alternative.
+        cdef Vec[DotId] todo
         cdef Vec[SymbolId] changed_sets
-        # For each dot: whether the loop below has ever stopped there, at END or at a symbol without the property. It
-        # resumes at such a dot when that symbol gets the property.
+        # Indexed by dot: whether a scan has ever stopped there, either at END or at a symbol for which `is_true` did
+        # not hold yet. When `is_true` is set for that symbol, the dot goes back on `todo`.
         cdef Vec[uint8_t] is_waiting
         cdef SymbolId rule
         cdef DotId dot
@@ -492,7 +520,8 @@ cdef class Rules:
     cdef int _prune(self, Vec[DotId]* alternatives) except -1 nogil:
         """Keeps only the productive alternatives that the goal reaches. Returns whether any were removed."""
         cdef Vec[SymbolId] todo
-        cdef Vec[uint8_t] is_reached  # indexed by symbol
+        # Indexed by symbol: whether the search from the goal has met the symbol in a productive alternative.
+        cdef Vec[uint8_t] is_reached
         cdef SymbolId symbol, rule
         cdef DotId first, stop
         cdef int before = alternatives.size

@@ -12,23 +12,29 @@
 cdef struct SetRule:
     Span[DotId] members  # the first dot of each member's alternative
     DotId separator, closer
-    DotId whole  # a dummy dot, by which earley/symbol_costs.pxi tells the whole set from its single alternatives
-    # If True, the set starts with `after`, as if a member had come already. It may then have no member, and its first
-    # member has a separator (in JSON, a comma) in front too. If False, it starts with `next`.
+    # A dot that belongs to no real alternative. The search for costs in earley/symbol_costs.pxi identifies each entry
+    # on its heap by a dot, and uses this one for the member set as a whole.
+    DotId whole
+    # If True, the set's text is that of `after` with no members seen: it may have no member at all, and even its first
+    # member has a separator in front. If False, it is that of `next`, and so begins with a member.
     bint is_begun
-    # For each member, this has 0 if the member is productive, and otherwise UNKNOWN. That lets it serve as the costs in
-    # a `MemberCosts`.
+    # Indexed by member: 0 if the member is productive, and otherwise UNKNOWN. With these values the array can be passed
+    # as the costs in a `MemberCosts`, where UNKNOWN means that a member may not be used.
     int* has_text
-    ByteSet next_bytes, after_bytes  # the bytes that can begin a `next` symbol, and an `after` symbol
+    # Supersets of the bytes that can begin any `next(seen)` symbol of this set, and any `after(seen)` symbol.
+    ByteSet next_bytes, after_bytes
 
 
 cdef struct SeenMembersSymbol:
-    # A `next(seen)` or `after(seen)` symbol, where `seen` is `before` plus `member`, if there is one. Most symbols are
-    # never reached by a text, so `seen` is computed only on demand.
+    # The record of one `next(seen)` or `after(seen)` symbol. `seen` is the members `before`, plus `member` unless that
+    # is NO_MEMBER. Most symbols are never reached by a text, so `seen` is computed only on demand.
+
     SeenMembersId before
-    int member  # or NO_MEMBER
+    int member  # one more member that has been seen besides those of `before`, or NO_MEMBER if there is none
     bint is_after
-    DotId first_dot, stop_dot  # the range of dots of the symbol's alternatives; UNKNOWN until they are made
+    # The symbol's alternatives occupy the dots from `first_dot` up to, but not including, `stop_dot`. Both are UNKNOWN
+    # until `make_alternatives` has run for the symbol.
+    DotId first_dot, stop_dot
 
 
 cdef inline MemberCosts possibilities(Rules rules, const SetRule* rule) noexcept nogil:
@@ -45,11 +51,14 @@ cdef void note_productive_members(Rules rules, SetRule* rule) noexcept nogil:
 @cython.final
 cdef class SetRules:
     cdef MemberSets sets
-    cdef Vec[SetRule] rules  # by MemberSetId
+    cdef Vec[SetRule] rules  # one record for each member set, indexed by MemberSetId
     cdef Map[MemberSetId] set_of_rule
-    cdef SymbolId first_symbol  # the first of the `next` and `after` symbols
+    # The lowest id of a `next(seen)` or `after(seen)` symbol. The record of the symbol `first_symbol + i` is
+    # `symbols[i]`.
+    cdef SymbolId first_symbol
     cdef Vec[SeenMembersSymbol] symbols
-    cdef Map[SymbolId] symbol_of_seen_members  # keyed by seen members and `is_after`
+    # The cached results of `_symbol_for`: a `next(seen)` or `after(seen)` symbol, keyed by `seen` and `is_after`.
+    cdef Map[SymbolId] symbol_of_seen_members
     cdef Arena arena
 
     def __init__(self, Workspace work):
@@ -87,7 +96,7 @@ cdef class SetRules:
         cdef SeenMembersSymbol known = self.symbol(symbol)[0]
         return known.before if known.member == NO_MEMBER else self.sets.with_member(known.before, known.member)
 
-    # Methods for the analysis in `Rules.load`
+    # Methods that `Rules.load` uses to analyse the grammar
 
     cdef int is_productive(self, Rules rules, MemberSetId member_set) except -1 nogil:
         """Whether the set has any text, given the symbols that are known to be productive so far."""
@@ -135,7 +144,7 @@ cdef class SetRules:
     cdef inline const SetRule* _rule_of(self, SeenMembersId seen_members) noexcept nogil:
         return &self.rules[self.sets.head_of(seen_members).member_set]
 
-    # Symbols
+    # Making the `next` and `after` symbols
 
     cdef SymbolId start_of(self, Rules rules, MemberSetId member_set) except -1 nogil:
         return self._symbol_for(rules, self.sets.no_members_seen(member_set), self.rules[member_set].is_begun)
@@ -154,7 +163,8 @@ cdef class SetRules:
             nullable = not self._members_needed(
                 rules, before if member == NO_MEMBER else self.sets.with_member(before, member)
             )
-        # Reserve first, so that a failure cannot leave a symbol without its record.
+        # Reserve room in `symbols` first, so that running out of memory cannot leave a symbol in `rules` that has no
+        # record there.
         self.symbols.reserve(self.symbols.size + 1)
         cdef SymbolId symbol = rules.add_symbol(nullable, &rule.after_bytes if is_after else &rule.next_bytes)
         self.symbols.push(SeenMembersSymbol(before, member, is_after, UNKNOWN, UNKNOWN))
@@ -174,7 +184,7 @@ cdef class SetRules:
             self.sets.sets[self.set_of(symbol)].overlaps
         )
 
-    # Alternatives
+    # Making the alternatives of the `next` and `after` symbols
 
     cdef int make_alternatives(self, Rules rules, SymbolId symbol) except -1 nogil:
         """Makes the symbol's alternatives, unless they exist. They lie between its `first_dot` and `stop_dot`."""

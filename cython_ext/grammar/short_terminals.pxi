@@ -2,7 +2,9 @@
 # made by the shortcut in masks/runs.pxi.
 
 cdef enum:
-    LONGEST_SHORT_TERMINAL = 16  # characters
+    # `has_short_terminal_in_a_loop` counts a terminal as short only if its longest match has at most this many
+    # characters.
+    LONGEST_SHORT_TERMINAL = 16
 
 
 cdef int find_alike_chars(Rules rules, CharPartition** found) except -1 nogil:
