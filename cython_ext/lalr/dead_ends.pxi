@@ -10,7 +10,9 @@
 # gives up, or if it finds a way on although the sample was a dead end.
 
 cdef enum:
-    NEARBY_CONFIGS = 200  # `_can_go_on` gives up after following about this many configurations.
+    # `_can_go_on`, which follows the real configurations after an untrusted terminal, gives up after about this many of
+    # them. The search for a route then decides.
+    NEARBY_CONFIGS = 200
 
 
 @cython.final
@@ -20,7 +22,9 @@ cdef class DeadEnds:
     cdef Stacks stacks
     cdef Lexers lexers
     cdef Routes routes
-    cdef Map[int] trusted, harmless  # the results of `_is_trusted` and `_is_harmless`, keyed by lexeme and LR state
+    # Whether a terminal is trusted, and whether it is harmless (1 or 0), as `_is_trusted` and `_is_harmless` found. The
+    # key is the terminal's first lexeme, and the top LR state after its symbol was fed to the parser.
+    cdef Map[int] trusted, harmless
     cdef Map[Verdict] verdicts  # the results of `is_dead_end`, keyed by configuration
 
     def __init__(self, Routes routes):
@@ -99,7 +103,8 @@ cdef class DeadEnds:
             found.push(between_lexemes(context_after_lexeme(self.regexes, lexeme), after))
         return 0
 
-    # Trusted terminals. These results are found on samples, so of the real stack they depend only on the top LR state.
+    # The methods below decide whether a terminal is trusted. They work on the sample for the top LR state, so their
+    # results do not depend on the rest of the real stack.
 
     cdef inline int64_t _key_by_top(self, Configuration begun) noexcept nogil:
         return key_of(begun.lexer.state, self.stacks.lr_state(begun.parser.stack_state))

@@ -3,21 +3,22 @@
 # and the parser's cost bound is computed from it.
 
 cdef struct Estimate:
-    int terminals  # ENDLESS if the rules cannot be finished
-    SymbolId first_terminal  # the terminal to write first, or NO_SYMBOL if none is needed or known
+    int terminals  # the estimated fewest terminals that finish a stack's open rules; ENDLESS if none can finish them
+    # The first of the terminals that finish the stack; NO_SYMBOL if none is needed, or none can.
+    SymbolId first_terminal
 
 
 cdef struct ReachedStack:
     StackId stack
-    int source  # the index in `reached` of the stack that this one was reduced from
-    LrItem item  # the item whose rule was finished to get here
-    int terminals  # the terminals needed to get here from the stack that the search began with
+    int source  # the index, in the list `reached` of `_search`, of the stack that was reduced to give this one
+    LrItem item  # the kernel item of the source stack's top LR state that was finished and reduced to give this stack
+    int terminals  # how many terminals must be written to get here from the stack that the search began with
 
 
 @cython.final
 cdef class Estimates:
     cdef Stacks stacks
-    cdef Map[Estimate] known  # keyed by stack
+    cdef Map[Estimate] known  # keyed by LR stack: its estimate, once `_search` has found it
 
     def __init__(self, Stacks stacks):
         self.stacks = stacks
@@ -43,7 +44,8 @@ cdef class Estimates:
         ENDLESS.
         """
         cdef Vec[ReachedStack] reached
-        # Indexes in `reached`, ranked by the terminals needed to get there, plus that stack's own estimate if known.
+        # A min-heap of indexes in `reached`. A stack's rank is the number of terminals needed to get to it from
+        # `origin`, plus the stack's own estimate if that is already in `known`.
         cdef Vec[Ranked] queue
         cdef Set settled
         cdef Estimate rest = Estimate(UNKNOWN, NO_SYMBOL)

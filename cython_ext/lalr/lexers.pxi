@@ -16,8 +16,10 @@ cdef extern from *:
 cdef struct Outcome:
     int terminal
     SymbolId symbol  # the symbol that the parser is fed, or IGNORED for an ignored terminal
-    StateId spelling  # what the terminal's text must also match to yield this symbol, such as "if"; or ANY_TEXT
-    OutcomeId first_of_lexer  # the first outcome of the lexer that this outcome belongs to
+    # A pattern that the terminal's text must also match to yield `symbol`: "if" for the keyword IF, and "anything
+    # except the keywords" for NAME. It is ANY_TEXT if the terminal always yields this symbol.
+    StateId spelling
+    OutcomeId first_of_lexer  # the index in `Lexers.outcomes` at which the outcomes of this one's lexer start
 
 
 cdef struct Candidate:
@@ -30,23 +32,24 @@ cdef struct Candidate:
 cdef class Lexers:
     cdef Regexes regexes
     cdef Stacks stacks
-    cdef Vec[StateId] patterns  # indexed by terminal
-    # For each terminal, the bytes that it can begin with. In a compact grammar, these include the first bytes of the
-    # separators that may be read in front of it.
+    cdef Vec[StateId] patterns  # for each terminal, the regex state of its whole pattern
+    # For each terminal, the bytes that it can begin with. In a compact grammar, which allows ignored text only where
+    # two terminals would run together, such a separator is read as part of the next terminal. So there each set also
+    # has the bytes that a separator can begin with.
     cdef Vec[ByteSet] first_bytes
     cdef Lookbehinds lookbehinds
     # None unless the grammar is compact. Such a grammar allows ignored text only as a *required separator*, between
     # terminals that would otherwise run together, like the space in `not x` (see grammar/required_separators.pxi).
     cdef RequiredSeparators required_separators
     cdef Vec[Outcome] outcomes
-    cdef Vec[int] outcome_starts  # for each lexer, where its outcomes start in `outcomes`
+    cdef Vec[int] outcome_starts  # The outcomes of lexer n are `outcomes[outcome_starts[n]:outcome_starts[n + 1]]`.
     cdef Vec[int] lexer_of_state
     cdef int tab_width
-    # Whether a match of the Indenter's newline terminal can always go on over one more line, as /(\n *)+/ can. If so, a
-    # line that is indented too deeply can still be left blank.
+    # Whether one match of the newline terminal of Lark's Indenter can span several lines, as with /(\n *)+/. If so, a
+    # line that is indented too deeply is no dead end, because it can be left blank and the terminal can go on.
     cdef bint lines_repeat
     cdef Interner[Candidate] candidate_lists
-    cdef Map[CandidateListId] known  # keyed by lexer and context
+    cdef Map[CandidateListId] known  # keyed by lexer and context: the list of the lexer's candidates in that context
 
     def __init__(self, TokenTables tables, Stacks stacks, program):
         cdef Lowering lowering = tables.new_lowering()
@@ -192,8 +195,9 @@ cdef class Lexers:
         cdef StackStateId after = self.stacks.feed(stack_state, self.symbol_of(candidate), lowest)
         cdef int most = MAX_COLUMN
         self.stacks.add_columns(stack_state, &columns)
-        # If the parser accepts no indent after this newline, a deeper line would be a dead end, so limit the column.
-        # That does not hold if the terminal can take in another line, since the deeper line could then stay blank.
+        # If the parser accepts no indent after this newline, a line that is indented more deeply than the current level
+        # (`columns[0]`) would be a dead end, so allow no more columns than that. The exception is a terminal that can
+        # span several lines (`lines_repeat`), since the deeper line could then stay blank.
         if after != NO_STACK_STATE and not self.lines_repeat:
             if self.stacks.indent_to(after, columns[0] + 1, lowest) == NO_STACK_STATE:
                 most = columns[0]

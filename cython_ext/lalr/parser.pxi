@@ -8,10 +8,13 @@
 # *route* is an ending that has been run through the lexer and the parser (see routes.pxi).
 
 cdef enum:
-    # `cost_bound`, which is only an estimate, never returns less than this. So a smaller budget never relies on the
-    # estimate: real costs are computed, and a token is allowed only if an ending after it has been found.
+    # `cost_bound` never returns less than this. For an LALR parser that bound is only an estimate, and a matcher relies
+    # on it only while the slack is at least as high. So with less slack than this, real costs are always computed, and
+    # a token is allowed only if an ending after it has been found.
     LEAST_COST_BOUND = 1024
-    UNBOUNDED_REST = 1024  # the bytes that are assumed to be enough to finish a terminal, if no bound is known
+    # `prepare_costs` adds to the cost bound the most bytes that it can take to finish a terminal once it has begun. It
+    # uses this number for a terminal for which no such maximum is known.
+    UNBOUNDED_REST = 1024
 
 
 @cython.final
@@ -21,11 +24,12 @@ cdef class LalrParser(Parser):
     cdef Routes routes
     cdef DeadEnds dead_ends
     cdef StackTops tops
-    # The two numbers of `cost_bound`: the tokens that it allows for each terminal that the stack still needs, and those
-    # that it allows for whatever the next token opens (perhaps ENDLESS). `prepare_costs` sets them.
+    # `cost_bound` returns (terminals that the stack still needs) * `costliest_terminal` + `most_added`, in tokens.
+    # `costliest_terminal` is the highest cost of any terminal, plus 1. `most_added` estimates how much one more token
+    # can raise the cost, or is ENDLESS to force real costs. Both are 0 until `prepare_costs` sets them.
     cdef int costliest_terminal, most_added
-    # If this grammar is embedded in a composed one: the bytes that the text after it can begin with. `is_followed` says
-    # whether there are any such bytes.
+    # If this grammar is an LALR part of a composed one: the bytes that the text after the part can begin with.
+    # Otherwise it is empty. `is_followed` is True if this set is not empty.
     cdef ByteSet following
     cdef bint is_followed
 
@@ -56,14 +60,14 @@ cdef class LalrParser(Parser):
         cdef Span[Candidate] candidates
         if after == NO_STACK_STATE:
             return after
-        # The check for a dead end uses the candidate as it would be without the context's condition on the following
-        # text, such as "no letter next". A trie walk drops that condition once a token has met it, whereas `read_byte`
-        # still has it, and a mask must agree with `read_byte`.
+        # Look the candidate up again without the context's condition on the following text, such as "no letter next",
+        # and check that version for a dead end. A mask's trie walk drops the condition once a token has met it, whereas
+        # `read_byte` still has it. Dropping it here for both makes them agree on what is a dead end.
         self.lexers.find_candidates(before, with_condition(self.regexes, between.lexer.context, ANY_TEXT), &candidates)
         candidates = candidates.starting_with(candidate.outcome)
-        # If no such candidate exists, keep the original. That happens in a compact grammar, which offers a space only
-        # where two terminals would otherwise run together (see grammar/required_separators.pxi): a terminal such as
-        # /(?<= )x/ cannot begin without that space.
+        # If the terminal cannot begin once the context's condition is dropped, keep the original candidate. That
+        # happens in a compact grammar, which offers a space only where the condition shows that two terminals would run
+        # together (see grammar/required_separators.pxi): /(?<= )x/ cannot begin without that space.
         if candidates.size:
             candidate = candidates[0]
         cdef StateId lexeme = self.lexers.first_state(candidate, before, lowest)
@@ -71,7 +75,7 @@ cdef class LalrParser(Parser):
             return NO_STACK_STATE
         return after
 
-    # Reading
+    # The methods below read a text byte by byte.
 
     cdef int read_byte(self, Configuration config, int byte, Roles* roles, Vec[Configuration]* after) except -1 nogil:
         cdef StackStateId stack_state = config.parser.stack_state
@@ -118,7 +122,7 @@ cdef class LalrParser(Parser):
     cdef int may_end(self, Configuration config) except -1 nogil:
         return self.routes.may_end(config, NULL)
 
-    # Masks
+    # The methods below find the tokens that a configuration allows, for a mask.
 
     cdef inline int _how(self, bint with_costs) noexcept nogil:
         return WITH_COSTS * with_costs | KEEPS_CONDITION * (
@@ -229,8 +233,8 @@ cdef class LalrParser(Parser):
         stack_state = self.stacks.indent_to(stack_state, exit_group.indentation, lowest)
         return stack_state != NO_STACK_STATE and self.stacks.may_end(stack_state, lowest)
 
-    # The token budget. An ending is the completion of the current lexeme, if there is one, followed by a route: a text
-    # that finishes the output from there (see routes.pxi).
+    # The methods below give the costs and endings for a token budget. An ending is the completion of the current
+    # lexeme, if there is one, followed by a route from there to the end of the output (see routes.pxi).
 
     cdef int prepare_costs(self) except -1:
         """Sets `costliest_terminal` and `most_added`, from which `cost_bound` estimates the cost after any one token.

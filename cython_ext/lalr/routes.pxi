@@ -12,15 +12,17 @@ cdef extern from *:
     ctypedef int RouteId "ID(Route)"
 
 cdef enum:
-    SEARCH_BASE = 300  # A search gives up after this many expansions, plus those that SEARCH_PER_TERMINAL adds.
-    SEARCH_PER_TERMINAL = 24  # the further expansions for each terminal that the stack is estimated to need
-    # A placeholder for `Configuration.terminal` inside any terminal. Which terminal it is no longer matters, because
-    # its symbol was fed to the stack when it began.
+    # A search for a route gives up after SEARCH_BASE + SEARCH_PER_TERMINAL * n expansions of configurations, where n is
+    # the estimated number of terminals that finish the stack it starts from.
+    SEARCH_BASE = 300
+    SEARCH_PER_TERMINAL = 24
+    # The value of `Configuration.terminal` in every LALR configuration that is inside a terminal. Which terminal it is
+    # no longer matters, because its symbol was fed to the stack when it began.
     SOME_TERMINAL = 0
 
-cdef enum:  # routes with fixed ids
+cdef enum:  # the fixed values of a `RouteId`
     IMPOSSIBLE = 0  # The search proved that there is no route.
-    NOT_FOUND = 1  # The search gave up.
+    NOT_FOUND = 1  # The search reached its limit, so it is unknown whether there is a route.
     # The empty route, for a configuration at which the text may end. This id and all higher ones are real routes.
     AT_THE_END = 2
 
@@ -44,11 +46,11 @@ cdef inline int64_t key_of_config(Configuration config) noexcept nogil:
 
 
 cdef struct Route:
-    # A route is a linked list of steps, each of which writes one piece of text.
-    int cost
-    TokenId first_token  # the first token of the route's text, or NO_TOKEN
-    # The step's text is this regex state's completion. The state is EMPTY for a step that only begins a terminal, and
-    # DEAD in the routes with fixed ids.
+    # One step of a route, which is a linked list: this step writes one piece of text, and `rest` is the next step.
+    int cost  # the tokens that the text takes from this step to the route's end; ENDLESS if there is no such route
+    TokenId first_token  # the first token of the text from this step to the route's end; NO_TOKEN if there is none
+    # A regex state whose completion is the text that this step writes. It is EMPTY for a step that writes nothing and
+    # only begins a terminal. It is DEAD in IMPOSSIBLE, NOT_FOUND and AT_THE_END, which have no steps.
     StateId piece
     Configuration after_piece
     RouteId rest
@@ -57,14 +59,18 @@ cdef struct Route:
 cdef struct ReachedConfiguration:
     Configuration config
     int source  # the index in `RouteSearch.reached` of the configuration that this one came from
-    StateId piece  # the state whose completion was written to get here
+    # The regex state whose completion is the text that leads here from the source configuration. It is EMPTY if that
+    # step only began a terminal, and for the search's first configuration.
+    StateId piece
 
 
 cdef struct Expansion:
-    # The estimated number of terminals that are still needed, plus 2 if `thorough`. The expansion with the lowest rank
-    # goes first.
+    # The priority in the search's queue, where the lowest goes first: the estimated number of terminals that finish the
+    # configuration's stack, plus 2 if `thorough`.
     int rank
-    int newest_first  # the negated index in `RouteSearch.reached`, so that the newest configuration wins a tie
+    # The configuration to expand, as minus its index in `RouteSearch.reached`. So among equal ranks, the one that was
+    # reached last goes first.
+    int newest_first
     # False on a configuration's first expansion, which tries only the likeliest next step. True on its second, which
     # tries every terminal or, inside a terminal, every block of characters.
     bint thorough
@@ -74,7 +80,9 @@ cdef struct RouteSearch:
     Vec[ReachedConfiguration] reached
     Vec[Expansion] queue
     Set seen
-    int found  # the index in `reached` of a configuration that is known to have a route, or UNKNOWN
+    # The index in `reached` of a configuration at which the text may end, or whose route is already cached. It is
+    # UNKNOWN until the search meets one, and then the search stops.
+    int found
 
 
 @cython.final
@@ -85,7 +93,7 @@ cdef class Routes:
     cdef Lexers lexers
     cdef Estimates estimates
     cdef Vec[Route] routes
-    cdef Map[RouteId] known  # keyed by configuration
+    cdef Map[RouteId] known  # keyed by configuration: its route, or IMPOSSIBLE or NOT_FOUND
 
     def __init__(self, Completions completions, Lexers lexers):
         self.regexes, self.completions, self.stacks, self.lexers = lexers.regexes, completions, lexers.stacks, lexers

@@ -21,24 +21,27 @@ cdef struct Question:
 
 cdef struct Answer:
     TokenSetId tokens
-    # The suffix sets that run past the end of this grammar's text. It is set only if the grammar is embedded in a
-    # composed one, and other text can follow it there.
+    # The suffix sets of the tokens that run past the end of this grammar's text, as the id of a list in
+    # `StackTops.exit_lists`. It is UNKNOWN unless this is an LALR part of a composed grammar, and text can follow it.
     ExitListId exits
 
 
 cdef struct Branch:
-    # The inner node of the cache's tree that the branch leads to, or UNKNOWN if it leads to a leaf. The root for the
-    # question with the id q has the number ~q.
+    # The number of the inner node of the cache's tree that this branch leads to, or UNKNOWN if it leads to a leaf.
+    # Inner nodes have numbers from 0 up, except the roots: each `Question` has its own, numbered `~id`.
     int node
-    Answer answer  # the cached answer at a leaf; otherwise its fields are UNKNOWN
+    Answer answer  # the cached result if the branch leads to a leaf; otherwise both its fields are UNKNOWN
 
 
 @cython.final
 cdef class StackTops:
     cdef Stacks stacks
     cdef Numbering[Question] questions
-    cdef Map[Branch] branches  # keyed by node and LR state
-    cdef Map[Answer] with_costs  # keyed by question and whole stack, since a cost depends on all of the stack
+    # The edges of the tree that caches the tokens without costs, keyed by the node that the edge leaves, and by the
+    # next LR state down the stack.
+    cdef Map[Branch] branches
+    # The cached tokens with costs, keyed by `Question` and by the whole stack, since a cost depends on all of it.
+    cdef Map[Answer] with_costs
     cdef Interner[SuffixSetId] exit_lists
 
     def __init__(self, Stacks stacks):

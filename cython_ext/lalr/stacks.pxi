@@ -16,10 +16,10 @@ cdef enum:
     NO_STACK = 0
     NO_LEVEL = 0
     NO_STACK_STATE = 0
-    IGNORED = -1  # the symbol of an ignored terminal
-    MAX_COLUMN = 4095
-    # `_shift` takes the table to be in an endless cycle after this many reductions per LR state, if none of them gets
-    # deeper into the stack than before.
+    IGNORED = -1  # stands in place of a symbol for an ignored terminal, which is never fed to the table
+    MAX_COLUMN = 4095  # A line may be indented by at most this many columns.
+    # `_shift` assumes an endless cycle, and rejects the symbol, after (this number * the table's number of LR states)
+    # reductions in a row that do not make the stack lower than it has already been during that call.
     IDLE_REDUCTIONS_PER_STATE = 64
 
 
@@ -38,24 +38,29 @@ cdef struct StackState:
 
 cdef struct Action:
     bint reduces
-    int target  # the index in `reductions` if the action reduces, and otherwise the next LR state
+    int target  # the index in `Stacks.reductions` if `reduces` is True, and otherwise the LR state to push
 
 cdef struct Reduction:
     SymbolId rule
     int length
 
 cdef struct LrItem:
-    Reduction so_far  # the item's rule, and the number of symbols before its dot
+    # The reduction that stands for finishing the item: the symbol that its rule yields, and the number of symbols
+    # before its dot, which are the ones on the stack.
+    Reduction so_far
     int terminals_needed  # the fewest terminals that the symbols after the dot can derive
-    SymbolId first_terminal  # the first terminal of a shortest such derivation, or NO_SYMBOL
+    # The first terminal of a shortest text of the symbols after the dot; NO_SYMBOL if that text is empty.
+    SymbolId first_terminal
 
 cdef struct Fed:
-    # A cached result of `feed`, with the lowest stack height that was read to find it.
+    # A cached result of `Stacks.feed`: the stack state after a terminal (NO_STACK_STATE if it is rejected), and the
+    # height of the lowest stack entry that a reduction uncovered on the way (ENDLESS if there was no reduction).
     StackStateId after
     int lowest
 
 cdef struct Verdict:
-    # A cached yes or no, with the lowest stack height that was read to find it.
+    # A cached answer of `Stacks.may_end` or `DeadEnds.is_dead_end`. `lowest` is the height of the lowest stack entry
+    # that it depends on: 0 for the whole stack, and ENDLESS for only the top.
     bint holds
     int lowest
 
@@ -68,35 +73,37 @@ cdef inline void note_height(int* lowest, int height) noexcept nogil:
 @cython.final
 cdef class Stacks:
     cdef Workspace work
-    # The table
-    cdef Map[Action] actions  # keyed by LR state and symbol
+    cdef Map[Action] actions  # Lark's table of shifts, reductions and gotos, keyed by LR state and symbol
     cdef Vec[Reduction] reductions
     cdef Vec[LrItem] items
     cdef Vec[int] item_starts  # for each LR state, where its kernel items start in `items`
-    cdef LrStateId last_state  # the accepting state
+    cdef LrStateId last_state  # the accepting LR state
     cdef SymbolId end_of_text
-    cdef SymbolId newline, indent, dedent  # the Indenter's terminals; NO_SYMBOL if there is no Indenter
+    # The symbols that Lark's Indenter uses for a newline, an indent and a dedent. All are NO_SYMBOL without an
+    # Indenter.
+    cdef SymbolId newline, indent, dedent
     cdef bint ends_last_line  # whether the Indenter supplies a newline at the end of a text that lacks one
-    # For each terminal: 1 if the Indenter takes it to open a bracket, -1 if to close one, and otherwise 0.
+    # For each terminal: 1 if the Indenter counts it as an opening bracket, -1 as a closing one, and otherwise 0.
     cdef Vec[int] bracket_change
-    # The stacks and stack states that have been reached so far
+    # Gives an id to each LR stack that has been reached so far.
     cdef Numbering[Stack] stacks
-    cdef Vec[int] heights  # for each stack, its number of entries
+    cdef Vec[int] heights  # indexed by StackId: the number of LR states on that stack
     cdef Numbering[Level] levels
     cdef Numbering[StackState] stack_states
     cdef StackStateId first  # the stack state at the start of the text
-    # For each LR state, a stack state with a shortest stack that has it on top; NO_STACK_STATE if it is unreachable.
+    # For each LR state: a stack state whose stack has that LR state on top, and is as short as the table allows. It is
+    # NO_STACK_STATE if the table cannot reach the LR state.
     cdef Vec[StackStateId] samples
-    cdef Map[Fed] fed  # keyed by stack state and terminal
+    cdef Map[Fed] fed  # the results of `feed`, keyed by stack state and the terminal's symbol
     cdef Map[Verdict] can_end  # the results of `may_end`, keyed by stack state
 
     def __init__(self, Workspace work, program):
         cdef LrStateId number
         self.work = work
-        self.stacks.intern(Stack(UNKNOWN, UNKNOWN))  # NO_STACK
+        self.stacks.intern(Stack(UNKNOWN, UNKNOWN))  # a placeholder that takes the id 0, NO_STACK
         self.heights.push(0)
-        self.levels.intern(Level(0, UNKNOWN))  # NO_LEVEL
-        self.stack_states.intern(StackState(UNKNOWN, NO_LEVEL, 0))  # NO_STACK_STATE
+        self.levels.intern(Level(0, UNKNOWN))  # the unindented level, which takes the id 0, NO_LEVEL
+        self.stack_states.intern(StackState(UNKNOWN, NO_LEVEL, 0))  # a placeholder that takes the id 0, NO_STACK_STATE
         for rule, length in program.rules:
             self.reductions.push(Reduction(rule, length))
         for number in range(len(program.states)):
@@ -184,7 +191,7 @@ cdef class Stacks:
             level = self.levels[level].outer
         return columns.push(0)
 
-    # Running the table
+    # The methods below run the LALR table on a stack.
 
     cdef inline int reduce(self, Stack* stack, Reduction reduction, int* lowest) except -1 nogil:
         """Applies the reduction to `stack` in place. Returns False if the table has no goto for it.
@@ -207,7 +214,8 @@ cdef class Stacks:
         cdef Action action
         cdef int floor = ENDLESS, idle = 0
         # Where a priority resolves a conflict in favour of a cycle of rules, such as `a: b` and `b: a`, Lark reduces
-        # for ever. `idle` counts the reductions since the stack last reached a new low, and too many reject the symbol.
+        # for ever. To detect that, `idle` counts the reductions since the stack was last lower than ever before in this
+        # call (`floor`). If there are too many, the loop ends and the symbol is rejected.
         while idle < IDLE_REDUCTIONS_PER_STATE * self.samples.size:
             idle = 0 if self.heights[stack.below] < floor else idle + 1
             floor = min(floor, self.heights[stack.below])

@@ -8,10 +8,13 @@ from libc.string cimport memchr
 cdef class CommaTokens:
     cdef Vec[TokenId] every
     cdef Vec[TokenId] after_quote  # the tokens with a quote before a comma, such as `",`, which can leave a string
-    cdef Vec[TokenId] after_opening  # the tokens with `[` or `{` before a comma, such as `[1,`; `[]` does not count
+    # The tokens that open a JSON container and have a comma later, such as `[1,`. An empty container does not count as
+    # opened, so the tokens `[],` and `{},` are not listed.
+    cdef Vec[TokenId] after_opening
     cdef Vec[TokenId] before_string  # the tokens with at least two quotes after a comma, such as `,""`
-    # The tokens of `after_opening`, and those of `before_string`, that also have a quote before a comma. Only these
-    # matter for a token that begins inside a string, where a comma is plain text until a quote ends the string.
+    # `after_quote_and_opening` has the tokens that are in both `after_quote` and `after_opening`, such as `":[1,`.
+    # `between_strings` has those in both `after_quote` and `before_string`, such as `",""`. The filter uses these
+    # shorter lists inside a JSON string, where a comma is plain text until a quote ends the string.
     cdef Vec[TokenId] after_quote_and_opening, between_strings
 
     def __init__(self, Trie trie):

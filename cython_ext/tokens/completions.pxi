@@ -8,20 +8,27 @@ cdef extern from *:
     ctypedef int SpellingId "ID(Spelling)"
 
 cdef enum:
-    MOST_TRIED_NODES = 512  # The search for a completion of fewer tokens gives up after this many trie nodes.
+    # The search for a completion of fewer tokens gives up after visiting this many nodes of the token trie.
+    MOST_TRIED_NODES = 512
     LONGEST_IMPROVED = 128  # The search for fewer tokens is skipped if the shortest text has more bytes than this.
-    LONG_LITERAL = 64  # A literal of more bytes is tokenized once, for its own cost and those of its suffixes.
-    # The costs of a long literal's suffixes are recorded only for those that begin within this many bytes, since each
-    # needs a regex state.
+    # If a state is a fixed text of more bytes than this, `_cost_of_literal` tokenizes the text once, and caches the
+    # costs of the later states within that text too.
+    LONG_LITERAL = 64
+    # When `_cost_of_literal` tokenizes a long fixed text, it caches the cost of the rest of the text from each
+    # character on. It does so only for the characters in this many leading bytes, since each needs a regex state.
     COSTS_AT_ONCE = 4096
-    LONG_TEXT = 1024  # `_cost_of_text` may cut a text of more bytes into segments, whose costs it caches.
+    # If a text has more bytes than this, and `Trie.has_every_byte` holds, `_cost_of_text` cuts the text into segments
+    # and adds up their cached costs.
+    LONG_TEXT = 1024
     SEGMENT = 256  # the length in bytes of the segments into which `_cost_of_text` cuts a long text
 
 
 cdef struct Completion:
     # What is cached about a state's completion. The text itself is not here; `Completions.write` gives it.
-    int cost  # in tokens; ENDLESS if the vocabulary cannot write the text
-    StateId end  # for a lexeme, the state after the completion; otherwise DEAD
+    int cost  # the number of tokens that is enough for the completion; ENDLESS if the vocabulary cannot write it
+    # If the state is a lexeme: the state that it is in after the completion's text, which tells what context it leaves
+    # to the next terminal. For any other state this is DEAD.
+    StateId end
 
 
 cdef struct Segment:
@@ -29,10 +36,10 @@ cdef struct Segment:
 
 
 cdef struct Spelled:
-    # A state that the search for fewer tokens has reached.
+    # A regex state that the search for a completion of fewer tokens has reached by reading whole tokens.
     StateId state
     TokenId last_token
-    int source  # the index in `SpellingSearch.reached` of the state before `last_token`
+    int source  # the index in `SpellingSearch.reached` of the record from whose state `last_token` was read
     int tokens
 
 
@@ -47,10 +54,12 @@ cdef class Completions:
     cdef Regexes regexes
     cdef Trie trie
     cdef ShortestTexts shortest
-    cdef bint has_continuations  # whether each UTF-8 continuation byte is a token by itself
+    # Whether each of the 64 UTF-8 continuation bytes is a token by itself. If so, a partial character can always be
+    # finished with one token for each missing byte.
+    cdef bint has_continuations
     cdef Map[Completion] known
-    # Keyed by state: the tokens of its completion, as the id of a list of tokens in `spellings`. A state is here only
-    # if the search found a text of fewer tokens than its shortest text.
+    # Keyed by regex state: the tokens of the state's completion, as the id of a token list in `spellings`. A state is
+    # here only if `_find_fewer_tokens` found a completion that takes fewer tokens than its shortest text does.
     cdef Map[SpellingId] fewest_tokens
     cdef Interner[TokenId] spellings
     cdef Numbering[Segment] segments
@@ -74,7 +83,7 @@ cdef class Completions:
         self.segments.release()
         self.segment_costs.release()
 
-    # Every state that is passed to these methods must be live.
+    # The methods below require a live regex state, since a dead state has no completion.
 
     cdef inline int cost(self, StateId state) except -1 nogil:
         cdef Completion completion
@@ -176,7 +185,7 @@ cdef class Completions:
             return 0
         return self.shortest.write(state, text)
 
-    # The search for fewer tokens
+    # The methods below search for a completion that takes fewer tokens than the shortest text does.
 
     cdef inline bint _is_a_choice(self, StateId state) noexcept nogil:
         return self.regexes.nodes[state].kind != TEXT and self.regexes.nodes[state].longest < ENDLESS
@@ -208,7 +217,9 @@ cdef class Completions:
 
         Returns True as soon as it adds a state at which a completion may stop (`is_complete`).
         """
-        cdef AsciiSet next_bytes  # Only ASCII is tried. If that misses a better text, the shortest one still serves.
+        # The ASCII characters that the state may read next. The search tries no others: if it misses a completion of
+        # fewer tokens that way, the shortest text still serves as the completion.
+        cdef AsciiSet next_bytes
         cdef TrieNodeId child
         cdef StateId after
         cdef uint64_t bits

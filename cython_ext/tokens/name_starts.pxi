@@ -3,8 +3,8 @@
 # lead to such a place, so the list holds prefixes, not tokens.
 
 cdef struct NameStart:
-    # The trie node of the bytes that come before the parameter's name.
-    TrieNodeId node
+    # A token prefix after which a parameter's name might begin, such as the `=` of the token `=a`.
+    TrieNodeId node  # the trie node that the prefix leads to
     TokenId token  # some token that begins with the prefix
     int length  # the length of the prefix, in bytes
 

@@ -4,19 +4,21 @@
 # any subtree are one range of the list.
 
 cdef struct NonLetterNode:
-    int start, depth  # the start of the node's range in `Trie.order`, and its depth; the list is sorted by these
-    int stop  # the end of the node's range in `Trie.order`
+    # `start` is the index in `Trie.order` of the first token in the node's subtree, and `depth` is the number of bytes
+    # from the root to the node. `NonLetterNodes.marks` is sorted by `start`, and then by `depth`.
+    int start, depth
+    int stop  # the index in `Trie.order` just past the last token in the node's subtree
     TrieNodeId node
-    int after  # the index in the list of the next non-letter node that is not below this one
+    int after  # the index in `NonLetterNodes.marks` just past this node and all the listed nodes below it
 
 
 @cython.final
 cdef class NonLetterNodes:
     cdef Trie trie
-    cdef AsciiSet passed  # the ASCII characters that count as letters, and so are not listed
-    cdef bint passes_non_ascii  # whether non-ASCII characters count as letters too, if they are valid UTF-8
-    cdef Vec[NonLetterNode] marks
-    cdef Vec[uint8_t] labels  # for each of `marks`, the byte that leads to its node
+    cdef AsciiSet passed  # the ASCII characters that this index counts as letters, so that it omits their trie nodes
+    cdef bint passes_non_ascii  # whether this index counts all well-formed non-ASCII characters as letters too
+    cdef Vec[NonLetterNode] marks  # the non-letter nodes, in the trie's depth-first order
+    cdef Vec[uint8_t] labels  # for each node in `marks`, the byte on the trie edge that leads to it
 
     def __init__(self, Trie trie, bytes passed, bint passes_non_ascii):
         self.trie, self.passes_non_ascii = trie, passes_non_ascii

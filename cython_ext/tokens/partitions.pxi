@@ -10,10 +10,11 @@ cdef extern from *:
     ctypedef int ExitGroupListId "ID(ExitGroupList)"
 
 cdef enum:
-    # `_separate_odd_exits` leaves the exits as one suffix set if they make up fewer subtrees of the trie than this.
+    # `_separate_odd_exits` considers splitting a partition's exits into two suffix sets, by their offset, only if the
+    # exits make up at least this many subtrees of the trie.
     WORTH_SEPARATING = 1024
-    # If a vocabulary's tokens are all single bytes, regex states are made as if its longest token had this many bytes.
-    # `TokenTables` says why.
+    # If a vocabulary's tokens are all single bytes, `TokenTables` tells the regex layer that the longest token has this
+    # many bytes. Otherwise even a small count, such as `{2}`, would be treated as a limit that no token can reach.
     USUAL_LONGEST_TOKEN = 128
 
 
@@ -21,8 +22,9 @@ cdef struct TokenPartition:
     # The tokens that end inside the terminal. If the partition was made WITH_COSTS, a token's cost here is that of
     # finishing the terminal after it. Otherwise it is 0.
     TokenSetId inside
-    # The exits are the union of these two. `odd_exits` is usually empty; in a large set of exits it takes those at an
-    # unusual offset, so that states can share the rest (see `_separate_odd_exits`).
+    # The tokens that exit the terminal, as two suffix sets whose union is all of them. `odd_exits` is usually empty. If
+    # there are many exits and a large majority has one offset, `exits` has that majority and `odd_exits` the rest.
+    # Similar states then often get the very same `exits`, and share the work on it (see `_separate_odd_exits`).
     SuffixSetId exits, odd_exits
 
 
@@ -32,11 +34,14 @@ cdef struct InsideGroup:
 
 
 cdef struct ExitGroup:
-    # The exits of a lexeme that leave the same context and the same indentation.
+    # Those exits of a lexeme after which the context is the same, and so is the next line's indentation.
     SuffixSetId suffixes
-    # The context that these exits leave. It is NO_CONTEXT for exits at which not just the lexeme ends, but the whole
-    # text of its grammar, which is embedded in a composed one.
+    # The context that the lexeme hands to the next terminal at these exits. NO_CONTEXT marks another kind of group, in
+    # an LALR part of a composed grammar: the whole part would end at these exits, and the rest of each token would
+    # belong to the text after the part.
     ContextId context
+    # The columns by which the line after the lexeme is indented, if the lexeme is the newline terminal of Lark's
+    # Indenter and no bracket is open. Otherwise it is NO_LINE_BREAK.
     int indentation
 
 
@@ -56,11 +61,14 @@ cdef inline int64_t partition_key(SuffixSetId suffixes, int how, StateId state) 
 cdef class TokenTables(TableOwner):
     cdef Trie trie
     cdef CommaTokens commas
-    cdef Vec[NameStart] name_starts  # filled when a grammar first needs it
+    # The token prefixes after which the name of a tool's parameter might begin (see name_starts.pxi). The list is
+    # filled when the first grammar that needs it is bound.
+    cdef Vec[NameStart] name_starts
     cdef bint has_name_starts
-    # True if shortcuts are on and no token has an ASCII letter or digit just before a quote, as in most vocabularies.
-    # Then no single token can finish an excluded word and close the string, so partitions without costs treat "any
-    # string except these words" as "any string" (see `without_exclusions`).
+    # Whether partitions without costs treat a JSON string that is "any string except these words" as "any string" (see
+    # `without_exclusions`). That is exact if no token has an ASCII letter or digit just before a quote, since then no
+    # single token can both finish an excluded word and close the string. So this is True if shortcuts are on and the
+    # vocabulary has no such token, as most do not.
     cdef bint ignores_exclusions
     cdef Regexes regexes
     cdef ClassId alphabet  # the characters that the vocabulary's tokens can write
@@ -71,15 +79,16 @@ cdef class TokenTables(TableOwner):
     cdef Slices slices
     cdef Interner[InsideGroup] inside_lists
     cdef Interner[ExitGroup] exit_group_lists
-    cdef Map[TokenPartition] known  # keyed by `partition_key`
+    cdef Map[TokenPartition] known  # the cached results of `partition`, keyed by suffix set, walk flags and state
     cdef Map[LexemePartition] known_of_lexemes
-    cdef Map[TokenSetId] caught  # the results of `caught_by`, keyed by guard
+    # Keyed by guard: the tokens within which the guard matches again, or at whose end it still could (`caught_by`).
+    cdef Map[TokenSetId] caught
 
     def __init__(self, Trie trie, TrieIndexes indexes, Workspace work, bint shortcuts):
         self.trie, self.commas = trie, indexes.commas
-        # A limit on a count that is above the longest token's length is handled specially (see regex/counters.pxi). In
-        # a vocabulary of single bytes, which is used to check a grammar, that would apply even to `{2}`. So a usual
-        # length is assumed there, and the grammar is lexed as it would be under a real vocabulary.
+        # A limit on a count is dropped from a state if it is above the longest token's length (see regex/counters.pxi).
+        # In a vocabulary of single bytes, such as the one used to check a grammar, even `{2}` would be such a limit. So
+        # a usual length is assumed there, and the grammar is lexed as it would be under a real vocabulary.
         cdef int longest_token = trie.longest if trie.longest > 1 else USUAL_LONGEST_TOKEN
         self.regexes = Regexes(
             work, CharClasses.new(trie.non_ascii_words.view()), longest_token if shortcuts else ENDLESS
@@ -226,7 +235,8 @@ cdef class TokenTables(TableOwner):
         cdef Entry entry
         cdef int usual = 0, lead = 0, kept = 0
         if exits.size >= WORTH_SEPARATING:
-            for entry in exits.view():  # The Boyer-Moore majority vote finds the usual offset.
+            # The Boyer-Moore majority vote finds the offset that most exits have, if there is such an offset.
+            for entry in exits.view():
                 usual = entry_offset(entry) if lead == 0 else usual
                 lead += 1 if entry_offset(entry) == usual else -1
         if 2 * lead > exits.size:

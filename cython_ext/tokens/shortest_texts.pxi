@@ -7,16 +7,18 @@
 # /[a-z]{1,500}!/, and regex/counters.pxi may drop such a limit. It never drops the limits of a closing state.
 
 cdef enum:
-    # `_write_by_search` makes depth-first passes with a growing limit on length. Before the pass with this number, it
-    # finds the exact length by a best-first search.
+    # `_write_by_search` makes depth-first passes with a growing limit on the text's length. Before the pass with this
+    # number (counting from 1), it finds the exact length by a best-first search, so that few more passes are needed.
     MOST_RESTARTS = 4
-    WORTH_KEEPING = 64  # `_write_by_search` caches a text if its own path has at least this many characters.
+    # `_write_by_search` caches the text that it has found, for each state along it, only if the search itself chose at
+    # least this many of the text's characters.
+    WORTH_KEEPING = 64
 
 cdef struct PathEntry:
     StateId state
-    int block  # the block of characters that is being tried from this state; 0 before the first
-    # Among this state's successors that did not fit in the limit on length: the lowest of the lower bounds on the
-    # length of their texts. ENDLESS if there was none yet.
+    int block  # the block of characters that the depth-first search is trying from this state; 0 before it tries any
+    # The search rejects a successor of this state if the successor's text would exceed the current limit on length.
+    # This is a lower bound, in characters, on the text of every successor rejected so far, or ENDLESS if none was.
     int least_bound
 
 
@@ -26,17 +28,21 @@ cdef struct KeptText:
 
 
 cdef struct OpenState:
-    # An item in the queue of the best-first search. The lowest estimate comes first, and then the lowest `left`.
-    int estimate  # a lower bound on the length of a text that passes through the state
-    int left  # a lower bound on the characters that are still needed after the state; part of `estimate`
+    # An item in the queue of the A* search in `_raise_bounds`. The item with the lowest `estimate` is taken first, and
+    # a tie goes to the lowest `left`.
+    int estimate  # the characters read from the search's first state to reach `state`, plus `left`
+    int left  # a lower bound on the number of characters that are still needed to complete `state`
     StateId state
 
 
 @cython.final
 cdef class ShortestTexts:
     cdef Regexes regexes
-    cdef Map[int] better_bounds  # keyed by state: a lower bound on its text's length, learned in a search
-    cdef Map[KeptText] kept  # keyed by state: its text, for the states along a long text that a search has found
+    # Keyed by regex state: a lower bound on the number of characters in its shortest text. Searches record these,
+    # because they can be higher than the bound that the state's node has.
+    cdef Map[int] better_bounds
+    # Keyed by regex state: its shortest text. When a search finds a long text, the states that it passed are put here.
+    cdef Map[KeptText] kept
     cdef Arena arena
 
     def __init__(self, Regexes regexes):
@@ -50,7 +56,8 @@ cdef class ShortestTexts:
         self.kept.release()
         self.arena.release()
 
-    # Each `write` method appends to `text`, and returns the length in characters. The state must be live.
+    # Each `write` method below appends to `text` the shortest text of a state, which must be live, and returns the
+    # number of characters appended. `_write_by_operands` may also fail, as it describes.
 
     cdef int write(self, StateId state, Vec[uint8_t]* text) except -1 nogil:
         cdef Node node = self.regexes.nodes[state]
@@ -150,7 +157,7 @@ cdef class ShortestTexts:
         cdef PathEntry* top
         cdef PathEntry step
         cdef Transitions* moves
-        cdef Vec[uint8_t] rest  # the text that follows the path, where that text needs no search
+        cdef Vec[uint8_t] rest  # the end of the text, after the characters of `path`, if `write` has supplied it
         cdef StateId target
         cdef int bound, limit = 0, length_of_rest = 0, restarts = 0, size = text.size
         cdef bint is_escape = self.regexes.nodes[origin].kind == JSON_ESCAPE
@@ -182,8 +189,8 @@ cdef class ShortestTexts:
             if target == DEAD:
                 continue
             bound = self._lower_bound(target)
-            # `write` can supply the target's text if that is cached, or if the search began inside a JSON escape such
-            # as `\u00` and the escape is now over. If that text fits within the limit, the search ends.
+            # The rest of the text is left to `write` if the target's text is cached, or if the search began inside a
+            # JSON escape such as `\u00` and the escape is now over. If that rest fits in `limit`, the search ends.
             if path.size + bound <= limit and (
                 self.kept.has(target) or is_escape and self.regexes.nodes[target].kind != JSON_ESCAPE
             ):
@@ -221,7 +228,7 @@ cdef class ShortestTexts:
         """
         cdef Vec[OpenState] queue
         cdef Vec[StateId] expanded
-        cdef Map[int] distances  # keyed by state: the fewest characters that lead there from `origin`
+        cdef Map[int] distances  # keyed by state: the fewest characters found so far that lead there from `origin`
         cdef OpenState best = OpenState(self._lower_bound(origin), self._lower_bound(origin), origin)
         cdef Transitions* moves
         cdef StateId target

@@ -12,34 +12,39 @@ cdef extern from *:
     ctypedef int SliceId "ID(Slice)"
 
 cdef enum:
-    WORTH_A_SLICE = 26  # the fewest uniform ASCII characters for which a slice is used
-    # This stands in place of the state after some characters, if they do not all lead to the same state.
+    WORTH_A_SLICE = 26  # `Slices.take` uses no slice for a state that has fewer uniform ASCII characters than this.
+    # A marker in place of a state id. It is the result of asking which state a set of characters leads to, if the
+    # characters do not all lead to the same one.
     SEVERAL_STATES = -2
 
 
 cdef struct SliceChars:
     AsciiSet ascii
     int non_ascii_kinds
-    # Whether the slice includes tokens that end inside a UTF-8 character. It does only if it has all non-ASCII
-    # characters and no costs are wanted, since such a token costs more than others of its length.
+    # Whether the slice includes tokens that end inside a UTF-8 character. It does only if all non-ASCII characters are
+    # among its characters, and it is for a mask without costs: such a token costs more than others of its length.
     bint has_unfinished
-    # Normally ROOT. If it is a child of the root, the slice has only tokens that begin with that child's character and
-    # go on with uniform ones, as ` the` does after a space.
+    # ROOT for an ordinary slice. Otherwise a child of the trie's root, such as the node of a space: the slice then has
+    # only the tokens that begin with that child's character and go on with the slice's characters, such as ` the`.
     TrieNodeId lead
-    int padding  # Records are compared as bytes, so no byte may be left unset.
+    int padding  # always 0; it fills a gap in the struct, which is hashed and compared as raw bytes
 
 
 cdef struct SliceRemainder:
-    int first_byte  # the first byte of the character at which the remainder's tokens leave the slice
-    int length, offset  # the length of the tokens' text before they leave the slice, in characters and in bytes
-    int padding  # Records are compared as bytes, so no byte may be left unset.
-    Entry entry  # the subtree of the trie (see suffix_sets.pxi)
+    int first_byte  # the first byte of the first character in these tokens that is not one of the slice's characters
+    # The length of the prefix that these tokens have before their first character outside the slice: `length` is in
+    # characters, and `offset` in bytes. For `ab!` and a slice of letters, both are 2.
+    int length, offset
+    int padding  # always 0; it fills a gap in the struct, so that no byte is left unset
+    Entry entry  # the remainder's tokens, as a subtree of the trie (see suffix_sets.pxi)
 
 
 cdef struct Slice:
-    TokenSetId tokens  # UNKNOWN until `_cut` has computed the slice
-    int longest  # No token begins with more of the slice's characters in a row than this.
-    Span[SliceRemainder] remainders  # sorted by first byte, and then by length
+    TokenSetId tokens  # the tokens that are in the slice; UNKNOWN until `_cut` has computed them
+    # An upper bound on how many of the slice's characters in a row any token begins with. If the slice has a leading
+    # character (`SliceChars.lead`), only the tokens that begin with it count, and it counts as one of the row.
+    int longest
+    Span[SliceRemainder] remainders  # the slice's remainders, sorted by `first_byte` and then by `length`
 
 
 cdef struct SliceCut:
@@ -50,16 +55,18 @@ cdef struct SliceCut:
 
 
 cdef struct SliceStep:
-    StateId target  # the state after any one of the slice's characters, or DEAD, or SEVERAL_STATES
-    ByteSet live_bytes  # the bytes that may come next in the state before this step, perhaps with some extra
+    # What one of a slice's characters does to a given regex state. `target` is the state that they all lead to, which
+    # may be DEAD, or SEVERAL_STATES if they lead to different states.
+    StateId target
+    ByteSet live_bytes  # a superset of the bytes that the given state (not `target`) can read next
 
 
 cdef struct Chain:
-    # The states that 0, 1, 2... of a slice's characters lead to from one state. The list stops before DEAD, or at the
-    # most such characters that a token can begin with (`Slice.longest`).
+    # `states[n]` is the regex state after the first n characters of a token that is in the slice. The list ends before
+    # the first DEAD state, or at n = `Slice.longest`, since no token needs more.
     Vec[StateId] states
-    ByteSet live_bytes  # the bytes that may come next in any of `states`, perhaps with some extra
-    bint matches  # whether any state after the first one matches
+    ByteSet live_bytes  # a superset of the bytes that can be read next from the states that `_find_chain` has added
+    bint matches  # whether any of `states` except the first one matches, so that the terminal could end there
 
 
 @cython.final
@@ -72,8 +79,9 @@ cdef class Slices:
     cdef Numbering[SliceChars] numbering
     cdef Vec[Slice] slices  # indexed by SliceId
     cdef Arena arena
-    cdef Map[SliceStep] steps  # keyed by slice and regex state
-    cdef Map[TokenSetId] up_to_length  # keyed by slice and length: the slice's tokens of at most that length
+    cdef Map[SliceStep] steps  # keyed by slice and regex state: what one of the slice's characters does to that state
+    # Keyed by slice and a number n: those of the slice's tokens that have at most n characters.
+    cdef Map[TokenSetId] up_to_length
 
     def __init__(self, Walker walker, TokenSets sets):
         self.trie, self.regexes, self.completions = walker.trie, walker.regexes, walker.completions
@@ -105,8 +113,9 @@ cdef class Slices:
         cdef Chain chain
         if not self._take_by_length(walk, index, state, &chain, inside):
             return False
-        # Half of all tokens begin with a space. Where a space is not uniform, as in a text that must not end with one,
-        # they would all be walked. Without costs a stand-in usually prevents that; with costs a second slice does.
+        # About half of all tokens begin with a space. If a space is not uniform, as in a text that must not end with
+        # one, they are all outside the slice and would be walked. Without costs, a stand-in usually serves such a state
+        # before this is reached. With costs, a second slice covers the tokens that begin with a space.
         cdef TrieNodeId lead = ROOT
         if walk.how & WITH_COSTS and not has_ascii(uniform.ascii, c" "):
             lead = self._take_after_space(walk, self.numbering[index], state, inside)
@@ -124,7 +133,8 @@ cdef class Slices:
         if lead == ROOT or after == DEAD:
             return ROOT
         cdef SliceId index = self.of_chars(lead, chars.ascii, chars.non_ascii_kinds, True)
-        chain.states.push(state)  # The lengths of this slice's tokens include the space.
+        # A token's length here includes its space, so the chain begins with the state before the space.
+        chain.states.push(state)
         if not self._take_by_length(walk, index, after, &chain, inside):
             return ROOT
         self._walk_remainders(walk, self.slices[index].remainders, &chain, ROOT)
@@ -138,8 +148,9 @@ cdef class Slices:
         if not self._find_chain(index, state, chain):
             return False
         cdef bint has_exits = chain.matches and not walk.how & NO_EXITS_WANTED
-        # If the terminal can end after some of the slice's characters, tokens may exit there, and a slice cannot report
-        # exits. Nor can it tell token lengths apart from TALL (255) up, where `Trie.lengths` is capped.
+        # Give up in two cases. If the terminal can end after some of the slice's characters, tokens may exit there, and
+        # a slice cannot report exits. And a chain of over TALL (255) states would need token lengths that
+        # `Trie.lengths` cannot tell apart, since it caps them at TALL.
         if has_exits or chain.states.size > TALL:
             return False
         self._add_by_length(index, chain.states.view(), walk.how & WITH_COSTS, inside)

@@ -10,22 +10,28 @@
 #   costs, it differs from the same state without the minimum only on a token that has a quote.
 
 cdef enum:
-    WORTH_A_STAND_IN = 48  # `find_loop` skips a state with fewer possible first bytes, which is quick to walk.
-    WORTH_REMOVING_LIMITS = 24  # `find_unlimited` skips a state with fewer possible first bytes.
-    # `find_unlimited` needs a stand-in that is sure to behave as the real state does for at least this many characters.
-    # All longer tokens have to be compared.
+    # `find_loop` seeks no stand-in for a state that can begin with fewer different bytes than this, because such a
+    # state is quick to walk.
+    WORTH_A_STAND_IN = 48
+    # `find_unlimited` seeks no stand-in for a state that can begin with fewer different bytes than this.
+    WORTH_REMOVING_LIMITS = 24
+    # `find_unlimited` rejects a stand-in unless it is sure to behave as the real state does for at least this many
+    # characters. Every token that is longer than the assured number has to be compared in both states.
     LEAST_REACH = 12
-    # `find_unlimited` may leave a state with at least this many uniform ASCII characters to a slice (see slices.pxi),
-    # which is quicker for it.
+    # `find_unlimited` gives no stand-in if the state has at least this many uniform ASCII characters, and each of them
+    # counts towards its limit, as under `maxLength`. A slice (see slices.pxi) is quicker for such a state.
     NEARLY_ALL = 80
-    DIFFERING_SHARE = 16  # A stand-in is of use only if at most one token in this many differs.
+    # A stand-in is given up if it differs from the real state on more than 1 / DIFFERING_SHARE of the text tokens.
+    DIFFERING_SHARE = 16
 
 
 cdef struct Mismatch:
     # The tokens that a state and its stand-in may treat differently, and that have to be walked with the real state.
-    bint with_costs
+    bint with_costs  # whether a token also counts as differing if only its cost differs
     int spare_tokens  # how many more tokens may differ before the stand-in is given up
-    Vec[Entry] entries  # the subtrees of those tokens, as entries (see suffix_sets.pxi) at offset 0, in trie order
+    # The differing tokens, as subtrees of the trie in depth-first order. Each is an `Entry` (see suffix_sets.pxi) with
+    # the offset 0.
+    Vec[Entry] entries
 
 
 cdef inline void begin_comparison(Trie trie, bint with_costs, Mismatch* found) noexcept nogil:
@@ -54,7 +60,8 @@ cdef StateId find_unlimited(Walker walker, StateId state, bint with_costs, Misma
     if unlimited.state == state or unlimited.reach < LEAST_REACH:
         return DEAD
     cdef const UniformChars* uniform = uniform_chars_of(walker.regexes, state)
-    # Nearly every character counts towards the limit, as under `maxLength`. A slice is quicker then (see slices.pxi).
+    # If the state's uniform characters are nearly all of ASCII and each counts towards the limit, as under `maxLength`,
+    # then a slice (see slices.pxi) is quicker than a stand-in.
     if count_ascii(uniform.ascii) >= NEARLY_ALL and uniform.reach == unlimited.reach:
         return DEAD
     begin_comparison(walker.trie, with_costs, found)
@@ -79,8 +86,9 @@ cdef int compare_long_tokens(
     if node.height <= other.reach and node.height < TALL:
         return True
     without_limits(walker.regexes, one.state, HIGH_LIMIT, found.with_costs, &after_other)
-    # Each byte on the way here took one off `other.reach`, but may not have used up any of the limit: a letter inside a
-    # word does not count towards a limit on words. So take the current state's own reach if that is higher.
+    # `other.reach` is how many more characters the stand-in is sure to agree with the real state for. It was lowered by
+    # one for each byte on the way here, which may be too cautious: a letter inside a word does not count towards a
+    # limit on words. So use the reach that was just computed from the current real state, if that is higher.
     if after_other.state == other.state:
         other.reach = max(other.reach, after_other.reach - (one.partial != NO_PARTIAL))
     walker.regexes.work.spend(node.children)
@@ -125,7 +133,8 @@ cdef int ends_alike(Walker walker, TrieNodeId node, MidChar one, StateId other, 
 cdef StateId find_other_minimum(Walker walker, StateId state, Mismatch* found) except -1 nogil:
     cdef int least = minimum_length_of(walker.regexes, state)
     begin_comparison(walker.trie, False, found)
-    # No token can reach a minimum above the longest token's length, so the lowest such minimum stands in for all.
+    # No token is long enough to meet a minimum length above `longest_token`. So all such minimums allow the same
+    # tokens, and the state with the lowest of them is the stand-in for the others.
     if least > walker.regexes.longest_token + 1:
         return with_minimum_length(walker.regexes, state, walker.regexes.longest_token + 1)
     if least == 0 or walker.regexes.nodes[first_link(walker.regexes, state).first].kind != JSON_BODY:
@@ -198,7 +207,8 @@ cdef int compare_below(
     completions.regexes.work.spend(node.children)
     for child in range(node.first_child, node.first_child + node.children):
         label = completions.trie.labels[child]
-        if label >= 128:  # The children are sorted by byte, so the rest are non-ASCII too, and are checked at once.
+        # The children are sorted by byte, so all the remaining ones are non-ASCII too. One test covers them all.
+        if label >= 128:
             after_one = target_beyond_ascii(completions.regexes, one)
             return after_one != SEVERAL_STATES and after_one == target_beyond_ascii(completions.regexes, other)
         after_one = live_successor(completions.regexes, one, moves, moves.partition.block_of_ascii[label])

@@ -12,17 +12,19 @@ cdef extern from *:
     ctypedef int SuffixSetId "ID(SuffixSet)"
     ctypedef int EntryListId "ID(EntryList)"
 
-# From its high bits down, an entry holds: its tokens' next byte (8 bits), so that entries sort by that byte; a flag
-# that limits it to the tokens that end exactly at its node (1 bit); its trie node (31 bits); and its offset and its
-# node's depth (11 bits each, which is enough for MAX_TOKEN_BYTES).
+# An `Entry` is a subtree of the trie with an offset, packed into one integer. From the high bits down it holds: the
+# byte that its tokens have at the offset (8 bits), so that entries sort by that byte; a flag that limits the entry to
+# the tokens that end exactly at its node (1 bit); the trie node (31 bits); the offset (11 bits); and the node's depth
+# (11 bits). Eleven bits are enough for MAX_TOKEN_BYTES.
 ctypedef int64_t Entry
 
 cdef enum:  # suffix sets with fixed ids
     NO_SUFFIXES = 0
-    EVERY_TOKEN = 1  # the whole vocabulary, at offset 0
+    EVERY_TOKEN = 1  # all the tokens that have bytes, at offset 0
 
 cdef enum:
-    # A suffix set is sorted by a radix sort if it has at least this many entries.
+    # `sort_entries` uses a radix sort for a list of at least this many entries, and a comparison sort for a shorter
+    # one.
     WORTH_RADIX_SORT = 512
 
 
@@ -67,7 +69,9 @@ cdef int sort_entries(Vec[Entry]* entries) except -1 nogil:
 
 cdef struct SuffixSet:
     EntryListId entries
-    ContextId context  # what the previous terminal left, in a grammar that carries contexts; else NO_CONTEXT
+    # In a grammar whose Earley parser carries contexts (see grammar/carried_contexts.pxi): the context that the
+    # terminal before these suffixes left. Otherwise, and for a set that `in_context` has not marked, it is NO_CONTEXT.
+    ContextId context
 
 
 @cython.final
@@ -77,7 +81,8 @@ cdef class SuffixSets:
     cdef Interner[Entry] entry_lists
     cdef Numbering[SuffixSet] suffix_sets
     cdef Vec[ByteSet] next_bytes  # for each suffix set, the bytes that its suffixes begin with
-    # Maps a suffix set to a larger one that has all its entries, if `note_if_subset` has recorded one.
+    # Keyed by suffix set: another suffix set that has all its entries and more, if `note_if_subset` has recorded one.
+    # The Earley parser uses this to skip a set of exits when it has already handled the larger set.
     cdef Map[SuffixSetId] supersets
 
     def __init__(self, Trie trie, Workspace work):
@@ -98,13 +103,13 @@ cdef class SuffixSets:
     cdef int prepare(self) except -1 nogil:
         cdef Vec[Entry] entries
         cdef int child
-        self.of_entries(&entries)  # NO_SUFFIXES
+        self.of_entries(&entries)  # The empty set is made first, so it gets the id NO_SUFFIXES.
         for child in range(1, 1 + self.trie.nodes[ROOT].children):
             entries.push(make_entry(self.trie.labels[child], child, 0, 1))
-        # This placeholder holds no tokens that a regex state would read. It puts NAMED_TOKEN into the set's
-        # `next_bytes`, so that a terminal that is a named token counts as able to begin here.
+        # This entry is a placeholder, which no walk follows. It only puts the marker byte NAMED_TOKEN into the
+        # `next_bytes` of EVERY_TOKEN, so that a terminal that is a named token is tried at the start of a token.
         entries.push(make_entry(NAMED_TOKEN, ROOT, 0, 0))
-        return self.of_entries(&entries)  # EVERY_TOKEN
+        return self.of_entries(&entries)  # This second set gets the id EVERY_TOKEN.
 
     cdef inline Span[Entry] entries_of(self, SuffixSetId suffixes) noexcept nogil:
         return self.entry_lists[self.suffix_sets[suffixes].entries]

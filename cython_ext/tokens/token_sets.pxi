@@ -26,7 +26,9 @@ cdef struct SetWithCost:
 
 
 cdef struct Reached:
-    int newer  # the count of sets minus this set's id, so that a min-heap gives the newest set first
+    # The number of token sets minus the id in `tokens`. Ids grow as sets are made, so a min-heap of these records gives
+    # the most recently made set first.
+    int newer
     TokenSetId tokens
 
 
@@ -35,31 +37,32 @@ cdef struct Word:
 
 
 cdef struct TokenSet:
-    Span[SetWithCost] members  # A leaf has none.
+    Span[SetWithCost] members  # the sets that this one is the union of, each with a cost; empty for a leaf
     int highest_cost  # an upper bound on the cost of any token in the set
-    # How often `use` has been called for the set. The count stops once the set is flat, that is, has bits of its own.
+    # How often `TokenSets.use` has been called for this union while it was not flat. At USES_TO_FLATTEN, `use` flattens
+    # it.
     int uses
-    DenseId dense  # or NO_DENSE
-    int word_count  # the length of `words`; UNKNOWN until the set is flat
+    DenseId dense  # the dense mask among a flat set's bits; NO_DENSE if it has none, or if the set is not flat
+    int word_count  # the number of extra words in `words`; UNKNOWN until the set is flat
     Word* words
 
 
 cdef struct RecentUnion:
-    uint32_t hash  # the hash of the union's members
+    uint32_t hash  # the low 32 bits of the hash of the union's members and their costs
     TokenSetId tokens
 
 
 cdef struct TokenRange:
-    # The tokens from `start` up to `stop` in `Trie.order`. In a walk with costs, `completion` holds the cost of
-    # finishing the terminal after any one of them and, for a lexeme, the state in which it then ends. Otherwise it is
-    # (0, DEAD).
+    # The tokens `Trie.order[start:stop]`. If a trie walk with costs made the range, `completion` holds the cost of
+    # finishing the terminal after any one of these tokens and, for a lexeme, the state in which it then ends. In all
+    # other ranges `completion` is (0, DEAD).
     Completion completion
     int start, stop
 
 
 cdef struct Contents:
     # The dense masks and word lists whose bits together make up a set.
-    Vec[DenseId] dense_masks  # sorted
+    Vec[DenseId] dense_masks  # without duplicates, and sorted by id
     Vec[Span[Word]] word_lists
 
 
@@ -68,16 +71,21 @@ cdef class TokenSets:
     cdef Trie trie
     cdef Workspace work
     cdef int width  # the number of 32-bit words in a dense mask
-    cdef Vec[TokenSet] sets  # empty after `drop`, until `prepare` is called
+    cdef Vec[TokenSet] sets  # indexed by TokenSetId; it has no entries, not even NO_TOKENS, until `prepare` is called
     cdef Interner[uint32_t] dense_masks
     cdef Arena arena
-    # A small cache of unions, indexed by hash. Most unions are made only once, so a table of all of them would cost a
-    # cache miss for each and seldom find anything.
+    # A small cache of the latest unions, indexed by the hash of their members, so that `unite` can return an existing
+    # set. Most unions are made only once, so a table of all of them would cost a CPU cache miss for each lookup, and
+    # seldom find anything.
     cdef RecentUnion recent[RECENT_UNIONS]
-    cdef Map[TokenSetId] old_unions  # unions whose members were all old when `unite` made them, keyed by their hash
-    cdef Map[TokenSetId] differences  # the results of `without`, keyed by its two operands
-    cdef Map[TokenSetId] dense_leaves  # keyed by dense mask: the leaf that has exactly those bits
-    cdef Map[DenseId] dense_forms  # keyed by token set: all its bits as one dense mask
+    # A second cache for `unite`, keyed by the hash of a union's members. It holds only the unions whose members were
+    # all made more than RECENT_UNIONS sets before the union itself.
+    cdef Map[TokenSetId] old_unions
+    # The results of `without`, keyed by the set and the set that was subtracted from it.
+    cdef Map[TokenSetId] differences
+    cdef Map[TokenSetId] dense_leaves  # keyed by dense mask: the leaf that `_dense_leaf` made with exactly those bits
+    # Keyed by token set: the dense mask with all the set's bits, if `dense_form` made one.
+    cdef Map[DenseId] dense_forms
 
     def __init__(self, Trie trie, Workspace work):
         self.trie, self.work, self.width = trie, work, trie.words
@@ -100,7 +108,8 @@ cdef class TokenSets:
         self.dense_forms.release()
 
     cdef int prepare(self) except -1 nogil:
-        return self.sets.pad(1, TokenSet(span(<SetWithCost*>NULL, 0), 0, 0, NO_DENSE, 0, NULL))  # NO_TOKENS
+        # The set with the id 0 is the empty set, NO_TOKENS.
+        return self.sets.pad(1, TokenSet(span(<SetWithCost*>NULL, 0), 0, 0, NO_DENSE, 0, NULL))
 
     cdef inline bint is_flat(self, TokenSetId tokens) noexcept nogil:
         return self.sets[tokens].word_count != UNKNOWN
@@ -108,7 +117,7 @@ cdef class TokenSets:
     cdef inline bint _is_sparse(self, TokenSetId tokens) noexcept nogil:
         return self.is_flat(tokens) and self.sets[tokens].dense == NO_DENSE
 
-    # Leaves
+    # The methods below make leaves: sets that hold bits, and have no members.
 
     cdef TokenSetId of_ranges(self, Span[TokenRange] ranges, bint ascending) except -1 nogil:
         """Returns a leaf with the ranges' tokens. `ascending` promises that the ranges are sorted and disjoint."""
@@ -165,7 +174,8 @@ cdef class TokenSets:
         cdef int kept = 0, highest = 0
         members.sort_unique()
         for member in members.view():
-            if member.tokens != previous:  # After sorting, the first copy of a set has its lowest cost.
+            # The members are sorted by set and then by cost, so this keeps each set once, with its lowest cost.
+            if member.tokens != previous:
                 members.data[kept], previous = member, member.tokens
                 kept += 1
         if kept == 0 or kept == 1 and members.data[0].cost == 0:
@@ -175,8 +185,9 @@ cdef class TokenSets:
         cdef Span[SetWithCost] listed = members.view().between(0, kept)
         if recent.hash == <uint32_t>hash and self._has_members(recent.tokens, listed):
             return recent.tokens
-        # If even the newest member (`previous`, since they are sorted) is old, the same union may have been made so
-        # long ago that `recent` has lost it. Only such unions use the table `old_unions`, where a lookup is slow.
+        # `previous` is now the newest member. If even that was made over RECENT_UNIONS sets ago, this same union may
+        # have been made so long ago that the small cache `recent` has lost it. Only such unions use the table
+        # `old_unions`, where a lookup is slow.
         cdef bint is_old = self.sets.size - previous > RECENT_UNIONS
         cdef TokenSetId known = self.old_unions.get(hash >> 1) if is_old else UNKNOWN
         if known != UNKNOWN and self._has_members(known, listed):
@@ -203,7 +214,7 @@ cdef class TokenSets:
         """
         cdef Vec[Reached] todo
         cdef Vec[SetWithCost] kept
-        cdef Map[int] lowest  # keyed by token set: the lowest cost at which it has been reached so far
+        cdef Map[int] lowest  # keyed by token set: the lowest sum of costs on a path to it that was found so far
         cdef SetWithCost opened = SetWithCost(NO_TOKENS, 0), member
         cdef int cost, known
         while True:
@@ -357,8 +368,8 @@ cdef class TokenSets:
                 return True
         return tokens.dense != NO_DENSE and has_bit(self.dense_masks[tokens.dense].data, token)
 
-    # Building a set in the workspace's scratch memory: either word by word in `mask_words`, which `_begin` clears, or
-    # as a whole mask in `dense_words`
+    # The methods below build a set's bits in the workspace's scratch memory. A few bits are collected word by word in
+    # `work.mask_words`, which `_begin` clears. Many bits are written as a whole mask to `work.dense_words`.
 
     cdef inline void _begin(self) noexcept nogil:
         while self.work.touched_words.size:
@@ -368,8 +379,8 @@ cdef class TokenSets:
         self._add_word(token >> 5, <uint32_t>1 << (token & 31))
 
     cdef inline void _add_word(self, int index, uint32_t bits) noexcept nogil:
-        # `touched` lists the nonzero words. To avoid a branch, the index is always written just past the list's end,
-        # but the list grows to include it only if the word has just become nonzero.
+        # `touched` lists the indexes of the nonzero words in `mask_words`. To avoid a branch, `index` is always written
+        # just past the list's end, but the list grows to include it only if the word goes from zero to nonzero.
         cdef Vec[int]* touched = &self.work.touched_words
         cdef uint32_t* word = &self.work.mask_words[index]
         touched.data[touched.size] = index

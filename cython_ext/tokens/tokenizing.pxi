@@ -3,9 +3,12 @@
 # A *named token* is one that a grammar asks for by its id, whatever its bytes.
 
 cdef enum:
-    # Neither of these bytes occurs in UTF-8, so they can serve as placeholders.
-    NAMED_TOKEN = 0xFF  # In an ending or a set of first bytes, this stands for a named token.
-    EXAMPLE = 0xFE  # In an ending, this stands for a key or an item that must not be a duplicate; see `Examples`.
+    # This byte never occurs in UTF-8. It stands for a named token in the text of an ending, and in a set of the bytes
+    # that can come next. Some code in masks/ also uses it as a value that no byte of real text can have.
+    NAMED_TOKEN = 0xFF
+    # This byte never occurs in UTF-8. In the text of an ending, it stands for a key or an item that must not be a
+    # duplicate, and is later replaced by one of the sample texts in an `Examples`.
+    EXAMPLE = 0xFE
 
 
 cdef struct Examples:
@@ -13,7 +16,9 @@ cdef struct Examples:
     # duplicate, it writes one of these texts.
     Span[uint8_t]* texts
     int count
-    int needed  # how many of the texts are enough; `find_example_costs` keeps only that many, the cheapest
+    # How many of the texts are enough for one of them always to be unused. There may be more at first, and
+    # `find_example_costs` then keeps only this many: those that take the fewest tokens.
+    int needed
     # If True, the texts are names of a tool's parameters (see masks/parameter_names.pxi). If False, they are JSON
     # values.
     bint are_names
@@ -22,8 +27,9 @@ cdef struct Examples:
 cdef struct Ending:
     # A text that finishes the output.
     Vec[uint8_t] text
-    Vec[TokenId] named_tokens  # what each NAMED_TOKEN in the text stands for
-    Vec[Examples] examples  # for each EXAMPLE placeholder in the text, the keys or items that may replace it
+    Vec[TokenId] named_tokens  # for each placeholder byte NAMED_TOKEN in `text`, in order, the token it stands for
+    # For each placeholder byte EXAMPLE in `text`, in order: the sample keys or items, one of which will replace it.
+    Vec[Examples] examples
 
 
 cdef struct Tokenization:

@@ -14,34 +14,41 @@ cdef extern from *:
     ctypedef int TrieNodeId "ID(TrieNode)"
 
 cdef enum:
-    MAX_TOKEN_BYTES = 1024  # Walks of the trie recurse once per byte, so this limit also bounds the C stack.
-    ROOT = 0  # The root is no node's child, so a lookup of a child returns ROOT for "none".
-    TALL = 255  # A node's height or a token's length is stored in one byte, where this means "255 or more".
-    ENDS_HERE = -1  # stands for the next byte of a token that has no more bytes
+    # A vocabulary with a token of more bytes than this is refused. Walks of the trie recurse once for each byte, so the
+    # limit also bounds their use of the C stack.
+    MAX_TOKEN_BYTES = 1024
+    # The id of the root node; `Trie.child` also returns it for "no such child", since the root is nobody's child.
+    ROOT = 0
+    # The cap on `TrieNode.height` and on the entries of `Trie.lengths`, which are stored in one byte each. A stored
+    # value of TALL means "255 or more".
+    TALL = 255
+    # While the trie is built, tokens are sorted by their byte at some depth. A token that ends before that byte gets
+    # this value in its place, so that it sorts first.
+    ENDS_HERE = -1
 
 # Bits of `TrieNode.flags`, which also has NON_ASCII_WORD and NON_ASCII_OTHER (see regex/char_classes.pxi). The flags
 # say what occurs below the node. They are meaningful only if the node is not in the middle of a UTF-8 character.
 cdef enum:
-    HAS_MALFORMED = 4  # bytes that are not valid UTF-8
-    HAS_UNFINISHED = 8  # a token that ends inside a character
+    HAS_MALFORMED = 4  # Some token has bytes below the node that are not valid UTF-8.
+    HAS_UNFINISHED = 8  # Some token below the node ends in the middle of a UTF-8 character.
 
 
 cdef struct TrieNode:
     AsciiSet ascii_below  # the ASCII characters that occur anywhere below the node
     TrieNodeId first_child
-    int start, stop  # the range of `order` that holds the subtree's tokens
+    int start, stop  # The tokens that end at this node or below it are `Trie.order[start:stop]`.
     uint16_t children
-    uint8_t height  # the length in bytes of the longest path down, at most TALL
+    uint8_t height  # the number of bytes on the longest path from this node down to a leaf, capped at TALL (255)
     uint8_t flags
 
 
 cdef struct UnfinishedToken:
-    int place  # the token's index in `order`
+    int place  # the token's index in `Trie.order`
     int missing_bytes  # how many bytes the token's last character lacks
 
 
 cdef struct TokenByByte:
-    int next_byte  # or ENDS_HERE
+    int next_byte  # the token's byte at the depth that `_build` is sorting by, or ENDS_HERE if it is too short
     TokenId token
 
 
@@ -56,27 +63,36 @@ cdef inline bint is_whitespace(int byte) noexcept nogil:
 
 @cython.final
 cdef class Trie:
-    cdef int size, words  # the number of token ids, and of the 32-bit words in a mask
+    cdef int size, words  # `size` is the number of token ids, and `words` that of the 32-bit words in a mask.
     cdef int longest  # the length of the longest token, in bytes
-    # Whether each byte that occurs in a text token is also a text token by itself (bytes from 0xF5 up, which UTF-8
-    # never uses, aside). Then a text that can be tokenized at all takes no more tokens than it has bytes.
+    # Whether each byte that occurs in a text token is also a text token by itself. Bytes from 0xF5 up are not checked,
+    # since UTF-8 never uses them. If True, a text that can be tokenized at all takes no more tokens than it has bytes.
     cdef bint has_every_byte
-    # The token that is a single backslash. It is UNKNOWN unless every printable ASCII character is a token by itself.
+    # The token that is a single backslash, or UNKNOWN if some printable ASCII character is not a token by itself. Masks
+    # remove needless JSON escapes only if it is known, since otherwise an escape may be the only way to write a
+    # character (see masks/skipping.pxi).
     cdef TokenId backslash
     cdef Vec[uint8_t] text  # the bytes of all tokens, in the order of their ids
-    cdef Vec[int] offsets  # [size + 1] where each token starts in `text`; a special token has no bytes
+    # The bytes of token t are `text[offsets[t]:offsets[t + 1]]`. That range is empty for a special token.
+    cdef Vec[int] offsets
     cdef Vec[TokenId] order
     cdef Vec[TrieNode] nodes
     cdef Vec[uint8_t] labels  # for each node, the byte that leads to it
-    cdef Vec[uint32_t] text_tokens  # [words] the mask of all the tokens in `order`
-    cdef Vec[uint8_t] lengths  # [32 * words] how many characters begin in each token, at most TALL
-    cdef Vec[uint32_t] pairs  # a bit for each pair of bytes that are adjacent in some token
-    cdef Vec[int] alphabet  # the characters that tokens can write, as alternating starts and stops of ranges
+    cdef Vec[uint32_t] text_tokens  # a bitmask over token ids, with a bit set for each token that has bytes
+    # Indexed by token id: the number of characters that begin in the token, capped at TALL (255). Zeros pad the list to
+    # one entry for each bit of a mask.
+    cdef Vec[uint8_t] lengths
+    # A bit set in which bit `256 * a + b` is set if some token has the byte a directly before the byte b.
+    cdef Vec[uint32_t] pairs
+    # The characters that text tokens can write, alone or together, as ranges of code points: start, stop, start, stop
+    # and so on, in ascending order. Each stop is exclusive.
+    cdef Vec[int] alphabet
     cdef Vec[int] non_ascii_words  # the non-ASCII \w characters that occur whole in some token, ascending
     cdef Vec[UnfinishedToken] unfinished  # the tokens that end inside a character, sorted by index in `order`
-    cdef Vec[TokenId] blank_tokens  # the tokens that have only bytes of whitespace characters (`blank_bytes`)
+    cdef Vec[TokenId] blank_tokens  # the tokens whose bytes all occur in the UTF-8 of whitespace (`blank_bytes`)
     cdef Vec[TokenId] text_stops  # the stop tokens that have bytes, ascending
-    cdef Trie lender  # the trie whose arrays this one has borrowed, or None
+    # For a trie made by `with_stop_tokens`: the trie whose arrays it borrows, which this keeps alive. Otherwise None.
+    cdef Trie lender
 
     def __init__(self, tokens):
         cdef Vec[uint8_t] kinds
@@ -184,7 +200,7 @@ cdef class Trie:
                 break
         return self.first_token(node) if self.is_token(node) else UNKNOWN
 
-    # Building
+    # The methods below build the trie and its tables.
 
     cdef int _read(self, tokens) except -1:
         cdef int length
@@ -217,8 +233,9 @@ cdef class Trie:
         For each byte of a text token, `kinds` gets the `TrieNode.flags` of the character that the byte belongs to, at
         the byte's index in `text`.
         """
-        cdef Vec[uint32_t] whole  # a bit for each character that occurs whole in some token
-        cdef ByteSet loose = no_bytes()  # the bytes that occur in some token without the rest of their character
+        cdef Vec[uint32_t] whole  # a bit for each code point, set if the character occurs whole in some text token
+        # The bytes that some text token has outside any whole character: in a fragment of one, or in malformed UTF-8.
+        cdef ByteSet loose = no_bytes()
         cdef const uint8_t* text = self.text.data
         cdef PartialChar partial
         cdef int token, end, start, code, kind, i, stop = 0
@@ -251,7 +268,7 @@ cdef class Trie:
     cdef int _find_alphabet(self, const uint32_t* whole, const ByteSet* loose) except -1 nogil:
         """Fills `alphabet` with the characters that tokens can write: those that occur whole in a token (`whole`), and
         those whose bytes all occur in tokens as fragments of characters (`loose`)."""
-        cdef uint64_t writable  # a bit for each of 64 characters that differ only in their last byte
+        cdef uint64_t writable  # Bit i is set if tokens can write the code point `first + i`, for i from 0 to 63.
         cdef int first, bit, shift
         cdef bint can_be_pieced
         for first in range(0, CODE_POINTS, 64):
@@ -261,7 +278,8 @@ cdef class Trie:
             writable = whole[first // 32] | <uint64_t>whole[first // 32 + 1] << 32
             if can_be_pieced:
                 writable |= loose.words[CONTINUATION_WORD]
-            # `alphabet` alternates starts and stops, so an odd size means that its last range has not stopped yet.
+            # `alphabet` alternates starts and stops, so an odd size means that its last range is still open. These 64
+            # characters add no start or stop if all are writable in an open range, or none is outside one.
             if writable != (~<uint64_t>0 if self.alphabet.size & 1 else 0):
                 for bit in range(64):
                     if <int>(writable >> bit & 1) != self.alphabet.size & 1:

@@ -11,30 +11,40 @@
 # An `Entry` is a subtree of the trie with the offset up to which its tokens have been read (see suffix_sets.pxi).
 
 cdef enum:
-    WORTH_LOOKING_AHEAD = 48  # the fewest tokens in a subtree for which a state's uniform characters are computed
-    # the fewest tokens in a subtree for which the walk computes a state's safe characters: those that keep the state
-    # live in any order and number
+    # The walk computes a state's uniform characters, and tries the shortcut `_skim`, only at a trie node whose subtree
+    # has at least this many tokens. Smaller subtrees do not repay that work.
+    WORTH_LOOKING_AHEAD = 48
+    # The walk computes a state's safe characters (those that keep it live in any order and number) only at a trie node
+    # whose subtree has at least this many tokens.
     WORTH_FINDING_SAFE = 512
-    # If a token may leave the terminal at more offsets than this, and `Walk.may_repeat` is set, `_exit` takes the
-    # trouble to skip the exits that it has reported before.
+    # If a subtree's tokens exit at more offsets than this, and the walk may meet a token more than once
+    # (`Walk.may_repeat`), `_exit` checks each exit against those recorded earlier, to avoid duplicates.
     FEW_MATCHES = 4
-    # In a walk without costs, a state with this many more safe ASCII characters than uniform ones does not use `_skim`.
-    # The ordinary walk is quicker for it; see `_loops`.
+    # A walk without costs does not use the shortcut `_skim`, which jumps between non-letter nodes, for a state whose
+    # safe ASCII characters outnumber its uniform ones by at least this many. (Safe characters keep a state live in any
+    # order and number.) The ordinary walk is quicker then, since it skips whole subtrees of safe characters.
     MANY_MORE = 16
 
 cdef enum:  # the flags of `Walk.how`
-    EVERY_END = 1  # A token exits at every offset at which the state matched. The default is only the last one.
-    # With OF_LEXEME, the bit of EVERY_END has this meaning instead: the lexeme's grammar is embedded in a composed
-    # grammar, and its text may end with this lexeme. `_exit_lexeme` then also reports exits into the text that follows.
+    # With this flag, a token exits at every offset at which the state matched. Without it, the token exits only at the
+    # last such offset. A walk with OF_LEXEME always takes every offset, and uses this bit for MAY_END_PART.
+    EVERY_END = 1
+    # A flag only for walks with OF_LEXEME, which is why it can share its bit with EVERY_END. It says that the lexeme
+    # belongs to an LALR part of a composed grammar, and that other text can follow the part. `_exit_lexeme` then also
+    # records exits at which the whole part would end.
     MAY_END_PART = 1
-    WITH_COSTS = 2  # Each range of inside tokens gets a `Completion`: the cost of finishing the terminal after them.
-    OF_LEXEME = 4  # The state is a lexeme. Exits go to `Walk.lexeme_exits`, each with the context that it leaves.
-    # A lexeme's exit keeps its context's condition on the following text, such as "no letter next", even if the token
-    # already meets it. A compact grammar needs the condition, because it allows a space only where two terminals would
-    # otherwise run together (see grammar/required_separators.pxi).
+    # With this flag, each range of inside tokens gets the cost of finishing the terminal after one of them, in its
+    # `completion`.
+    WITH_COSTS = 2
+    # With this flag, the state is a lexeme, and its exits go to `Walk.lexeme_exits`, each with the context after it.
+    OF_LEXEME = 4
+    # The context after a lexeme has a condition on the following text, such as "no letter next". Normally an exit drops
+    # that condition if the rest of its token already meets it. With this flag it is kept. A compact grammar needs it,
+    # since it allows a space only where two terminals would otherwise run together (see
+    # grammar/required_separators.pxi).
     KEEPS_CONDITION = 8
-    NO_EXITS_WANTED = 16  # Nothing can follow the terminal, so no exits are collected.
-    HOW_BITS = 5  # the number of bits that these flags take
+    NO_EXITS_WANTED = 16  # With this flag no exits are recorded. It is for a terminal that nothing can follow.
+    HOW_BITS = 5  # the number of bits that the flags of `Walk.how` take up in a cache key (see `partition_key`)
 
 
 cdef struct Match:
@@ -50,26 +60,29 @@ cdef struct LexemeExit:
 
 cdef struct Walk:
     int how
-    # The results
+    # The walk's results are `inside`, the tokens that end inside the terminal, and `exits` or `lexeme_exits`.
     Vec[TokenRange] inside
     Vec[Entry] exits
-    Vec[LexemeExit] lexeme_exits  # used in place of `exits` with OF_LEXEME
-    # For `_exit_once`, keyed by trie node and offset // 64: a bit for each of 64 offsets, which is set until the node
-    # has been reported as an exit at that offset.
+    Vec[LexemeExit] lexeme_exits  # the exits of a walk with the flag OF_LEXEME, which leaves `exits` empty
+    # Lets `_exit_once` avoid recording an exit twice. The key is a trie node and `offset // 64`. Bit `offset % 64` of
+    # the value is cleared once that method has recorded the node's subtree as an exit at that offset. A missing key
+    # reads as all ones.
     Map[uint64_t] unreported
-    # Whether the walk may meet the same token more than once, at different offsets, and so find the same exit twice. If
-    # False, it does not check for that.
+    # Whether `_exit` should look out for duplicate exits where a subtree has many. They arise if the suffix set has the
+    # same token at several offsets. This only saves time, since making a suffix set removes duplicates anyway.
     bint may_repeat
-    # The bytes from the root to the node that is being visited. Those before the offset at which the walk began are not
-    # meaningful.
+    # `path[i]` is byte i of the tokens at the trie node that is being visited. Only the bytes at which an exit may be
+    # recorded or checked are sure to be filled in; the walk may leave the others stale.
     uint8_t path[MAX_TOKEN_BYTES]
-    # The offsets along `path` at which the state matched. The methods' argument `matched` says how many are in use.
+    # The places on the path to the current trie node at which the state matched, in ascending order of offset. The
+    # argument `matched` of the `Walker`'s methods says how many entries are in use.
     Match matches[MAX_TOKEN_BYTES + 1]
 
 
 cdef struct SteadyStretch:
-    # A cached result of `_keeps_its_completion`: for up to `length` uniform characters (perhaps ENDLESS), a state leads
-    # only to states with the same `Completion` as its own. `last` is the furthest of those that has been checked.
+    # What `_keeps_its_completion` has proved about a regex state so far: any run of up to `length` uniform characters
+    # leads it to a state with the same `Completion` (cost and end state) as its own. `length` is ENDLESS if that holds
+    # for every run. `last` is the state after the longest run that was checked, where a later check resumes.
     int length
     StateId last
 
@@ -80,8 +93,10 @@ cdef class Walker:
     cdef Regexes regexes
     cdef Completions completions
     cdef TrieIndexes indexes
-    cdef bint shortcuts  # Tests turn the shortcuts off, to compare the masks with and without them.
-    cdef Map[SteadyStretch] steady_stretches  # keyed by regex state
+    # Whether the shortcuts that avoid walking the trie are on. Tests turn them off, to compare the masks.
+    cdef bint shortcuts
+    # Keyed by regex state: for how many uniform characters its cost and end state are known to stay the same.
+    cdef Map[SteadyStretch] steady_stretches
 
     def __init__(self, Completions completions, TrieIndexes indexes, bint shortcuts):
         self.trie, self.regexes, self.completions = completions.trie, completions.regexes, completions
@@ -240,8 +255,8 @@ cdef class Walker:
             return False
         if walk.how & WITH_COSTS:
             return self.completions.has_continuations
-        # Safe characters keep the state live in any order. Where many more are safe than uniform, the ordinary walk is
-        # faster: it skips whole subtrees of safe characters, and with them most non-letter nodes.
+        # Safe characters are those that keep the state live in any order and number. If many more are safe than
+        # uniform, the ordinary walk is faster than `_skim`, because it skips whole subtrees of safe characters.
         return not moves.safe or count_ascii(moves.safe.ascii) < count_ascii(moves.uniform.ascii) + MANY_MORE
 
     cdef int _skim(
@@ -316,7 +331,7 @@ cdef class Walker:
             start = token.place + 1
         return add_range(&walk.inside, TokenRange(usual, start, stop)) if start < stop else 0
 
-    # Exits
+    # The methods below record the tokens that exit the terminal.
 
     cdef inline int _exit(self, Walk* walk, TrieNodeId node, int depth, int matched) except -1 nogil:
         """Records the exits of the node's subtree, after the state has died on the path to the node.
@@ -404,7 +419,8 @@ cdef class Walker:
             uniform = uniform_chars_of(self.regexes, state)
         cdef int height = node.height if node.height < TALL else self.trie.longest
         if height > uniform.reach or not has_only(node, uniform.ascii, uniform.non_ascii_kinds):
-            # Safe characters keep the state live, but may change its cost, so a walk with costs cannot use them.
+            # The uniform characters do not cover this subtree, so consider computing the state's safe characters. They
+            # keep the state live but may change its cost, so a walk with costs cannot use them.
             if walk.how & WITH_COSTS or moves.safe or node.stop - node.start < WORTH_FINDING_SAFE:
                 return False
             find_safe_chars(self.regexes, state)
