@@ -46,5 +46,7 @@ def test_the_benchmark_beside_the_peers_runs(smol, runtime, monkeypatch, capsys)
     if runtime != "llama.cpp":
         pytest.skip("it is for a GGUF model")
     monkeypatch.setattr(sys, "argv", ["peers.py", smol.model.model_path, "--quick"])
-    runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/peers.py"), run_name="__main__")
+    benchmarks = Path(__file__).parents[2] / "benchmarks"
+    monkeypatch.syspath_prepend(benchmarks)  # Python does this for a script, but `run_path` does not.
+    runpy.run_path(str(benchmarks / "peers.py"), run_name="__main__")
     assert capsys.readouterr().out.count("× |\n") == 4
