@@ -10,7 +10,9 @@ cdef class Account:
     """The bytes of one shard, or of a whole pool, as they were last counted."""
 
     cdef int64_t cached, states
-    cdef Account pool_account  # In a shard's account, the pool's account, to which `add` adds as well. Otherwise None.
+    # If this is a shard's account: the account of the whole pool, which `add` updates along with this one. If this is
+    # the pool's account: None.
+    cdef Account pool_account
 
     cdef inline void add(self, int64_t cached, int64_t states) noexcept:
         self.cached += cached
@@ -25,12 +27,13 @@ cdef class TableOwner:
 
     cdef object __weakref__
     cdef Account account  # the shard's account; None until a shard has admitted the owner
-    cdef int64_t counted_caches, counted_states  # this owner's bytes of each kind, as the account last counted them
-    # The process's number of allocations when `Shard.trim_caches` last counted this owner's caches. While that number
-    # stays the same, no cache has grown, so they need not be counted again.
+    # The bytes of this owner's caches, and of its states, that the shard's account includes at present.
+    cdef int64_t counted_caches, counted_states
+    # The value of `allocations_so_far()` when `Shard.trim_caches` last counted this owner's caches. While the process
+    # allocates nothing, no cache can grow, so `trim_caches` does not count them again.
     cdef uint64_t counted_at
-    # An estimate of the bytes of states that this owner's calls have added to the tables that all the shard's grammars
-    # use.
+    # An estimate of the bytes of states that this grammar's calls have added to the tables that all the shard's
+    # grammars use. `Shard.is_too_large` adds it to the grammar's own bytes of states.
     cdef int64_t added_states
 
     def __dealloc__(self):

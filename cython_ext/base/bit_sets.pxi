@@ -68,7 +68,7 @@ cdef inline int count_bytes(const ByteSet* members) noexcept nogil:
 
 
 cdef struct AsciiSet:
-    uint64_t low, high  # the codes below 64, and those from 64 up
+    uint64_t low, high  # One bit for each ASCII code: 0 to 63 in `low`, and 64 to 127 in `high`.
 
 
 cdef inline bint has_ascii(AsciiSet members, int code) noexcept nogil:

@@ -19,7 +19,8 @@ cdef inline int one_less(int count) noexcept nogil:
 
 
 cdef struct Ranked:
-    # An entry of a priority queue, or the best choice so far. The lower rank comes first, and then the lower index.
+    # An item's `index` with its score, `rank`. It is an entry of a priority queue, or the best item found so far. The
+    # lower rank is better, and the lower index wins a tie.
     int rank
     int index
 

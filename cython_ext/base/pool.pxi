@@ -12,9 +12,13 @@ from weakref import ref as weak_reference
 cdef class Pool:
     cdef Account account
     cdef set shards  # weak references to the pool's shards
-    cdef int64_t cache_limit  # in bytes
-    cdef int64_t shared_work  # the most work for one call in a shared shard: SHARED_WORK, unless a test lowers it
-    cdef int64_t hits, misses, drops  # for `cache_info`; `drops` counts how often a shard's caches were dropped
+    cdef int64_t cache_limit  # the most bytes that the caches of all the shards may take before some are dropped
+    # A grammar is isolated once one of its calls in a shared shard is found to have done more work than this. It is
+    # SHARED_WORK, unless a test passes another value.
+    cdef int64_t shared_work
+    # Statistics for `cache_info`. `hits` counts the requests for a mask whose mask terms were cached, and `misses`
+    # those whose terms were not. `drops` counts how often a shard's caches were dropped.
+    cdef int64_t hits, misses, drops
 
     def __init__(self, cache_bytes, int64_t shared_work=SHARED_WORK):
         self.account, self.shards = Account(), set()

@@ -33,7 +33,7 @@ cdef class ShardLock:
     # A waiting thread takes this lock first, and holds it until it has `mutex`. So a thread that has just released
     # `mutex` and wants it again must wait behind that one.
     cdef Lock turnstile
-    cdef int waiting  # the number of threads that are waiting
+    cdef int waiting  # the number of threads that are waiting for this lock in `_wait_in_line`
     cdef unsigned long holder  # the id of the thread whose call holds the lock, or 0
 
     def __init__(self):
@@ -50,7 +50,8 @@ cdef class ShardLock:
         return 0
 
     cdef inline bint try_acquire(self) noexcept:
-        if self.holder or not self.mutex.try_lock():  # The holder may be this thread, which must not lock it again.
+        # `holder` is tested first because it may be this very thread, which must not try to lock `mutex` a second time.
+        if self.holder or not self.mutex.try_lock():
             return False
         self.holder = PyThread_get_thread_ident()
         return True

@@ -16,30 +16,32 @@ cdef enum Stage:
     #
     #     SHARED ---> RETIRED ---> SHARED_CLOSED        (a SHARED shard may also be closed directly)
     #     ISOLATED ---> ISOLATED_CLOSED or EVICTED
-    SHARED  # It is the shared shard, which new grammars use unless they are isolated.
-    RETIRED  # A fresh shard has replaced it as the shared one. It serves only the matchers that it has already.
+    SHARED  # the vocabulary's current shared shard, which new matchers use unless their grammar is isolated
+    RETIRED  # A formerly shared shard that a fresh one has replaced. It serves only the matchers that it already has.
     SHARED_CLOSED
-    ISOLATED  # It belongs to one grammar.
+    ISOLATED  # a shard that belongs to one grammar alone
     ISOLATED_CLOSED
     # An isolated shard that was still in use when a call in another shard closed it to free memory. Each of its
     # matchers raises LimitExceeded once, and then moves to another shard.
     EVICTED
 
 cdef enum:
-    # A call in a shared shard is abandoned when a check finds that it has done more work than this, which takes 15 to
-    # 30 ms.
+    # The default limit on the work of one call in a shared shard, which is about 15 to 30 ms of work. When
+    # `check_limits` finds a call past it, the call is abandoned and its grammar is isolated.
     SHARED_WORK = 1 << 21
-    # The most bytes of states that one grammar may have in a shared shard; `is_too_large` allows less under a low limit
-    # on states. It is above RENEW_AT_BYTES (api/bound_grammars.pxi), the size at which new matchers get a fresh shard.
-    # So a grammar that grows slowly moves on to a fresh shared shard before it would be isolated.
+    # A grammar is isolated once it has more bytes of states than this in a shared shard, or more than a sixteenth of
+    # the limit on states. The value is above RENEW_AT_BYTES (api/bound_grammars.pxi), the size at which new matchers
+    # get fresh tables, so that a grammar that grows slowly usually gets those before it would be isolated.
     SHARED_BYTES = 64 << 20
-    # These bound what a grammar is charged when its call makes the shard's common tables grow. A table grows by
-    # doubling, and the call that happens to trigger that is not to blame for it. So the charge is the growth, capped at
-    # BYTES_PER_WORK for each unit of the call's work. It is then raised, if need be, to BYTES_PER_STATE for each new
-    # regex state.
+    # When a call makes the tables that all grammars use grow, its grammar is charged for the growth in bytes (in
+    # `TableOwner.added_states`), but for at most BYTES_PER_WORK per unit of the call's work. The cap is there because a
+    # table grows by doubling, and the call that happens to trigger that is not to blame for it. Whatever the cap says,
+    # the charge is at least BYTES_PER_STATE for each new regex state.
     BYTES_PER_WORK = 16
     BYTES_PER_STATE = 128
-    WORTH_COUNTING = 256  # `leave` counts the bytes of states again only after a call of more work than this.
+    # At the end of a call, `Shard.leave` updates the count of the bytes of states only if the call did more units of
+    # work than this.
+    WORTH_COUNTING = 256
 
 
 class MustIsolate(Exception):
@@ -51,15 +53,17 @@ cdef class Shard(LimitChecker):
     cdef object __weakref__
     cdef Stage stage
     cdef ShardLock lock
-    cdef Workspace work  # lent to the call that holds the lock
-    cdef void* caller  # the TableOwner that is charged for the call that holds the lock, or NULL if nobody is
+    cdef Workspace work  # the limits, count of work and scratch buffers of the call that holds the lock
+    # The TableOwner of the grammar whose call holds the lock, which is charged for the states that the call adds. It is
+    # NULL if the call is charged to no grammar, and it is meaningless between calls.
+    cdef void* caller
     cdef Pool pool
     cdef Account account
     # A WeakSet of the TableOwners with tables here. Their caches refer to each other, so all are dropped together.
     cdef object owners
     cdef TableOwner common  # the owner of the tables that all grammars here use; None once the shard has been emptied
-    cdef int64_t common_states  # the number of regex states in `common` at the last count
-    cdef Py_ssize_t matchers  # the number of matchers that are in the shard
+    cdef int64_t common_states  # how many regex states the tables of `common` had when `_count_states` last ran
+    cdef Py_ssize_t matchers  # the number of existing matchers that belong to this shard, whether in a call or not
 
     def __init__(self, Pool pool, bint is_shared):
         self.stage, self.lock = SHARED if is_shared else ISOLATED, ShardLock()
@@ -77,7 +81,7 @@ cdef class Shard(LimitChecker):
         owner.count_states()
         return 0
 
-    # The life cycle
+    # Methods that read or change the shard's `stage`, and free its tables when it closes
 
     cdef inline bint is_shared(self) noexcept:
         return self.stage in (SHARED, RETIRED, SHARED_CLOSED)
@@ -112,7 +116,7 @@ cdef class Shard(LimitChecker):
         self.common = None
         return 0
 
-    # Calls
+    # Beginning and ending a call, which takes and releases the lock
 
     cdef inline int enter(self, TableOwner caller) except -1:
         """Takes the lock and begins a call. The shard may turn out to be closed, and then it has no usable tables."""

@@ -68,8 +68,8 @@ cdef extern from *:
     ctypedef int PartialChar "ID(PartialChar)"
 
 cdef enum:
-    # This value means that no character is unfinished. `open_char` and `extend_char` also return it for an invalid
-    # byte.
+    # The PartialChar that means "not in the middle of a UTF-8 character". `open_char` and `extend_char` also return it
+    # for a byte that makes the UTF-8 invalid.
     NO_PARTIAL = 0
 
 

@@ -15,7 +15,8 @@ from cfgdecode.errors import (
 )
 from cfgdecode.limits import OF_CALL, OF_PROCESS
 
-# Holding these in C variables saves each call a lookup in the module's dictionary.
+# These two hold the limits in force: a ContextVar for the current call's, and a list of one item for the process's.
+# Keeping them in C variables saves each call a lookup in the module's dictionary.
 cdef object allowance_of_call = OF_CALL
 cdef list allowance_of_process = OF_PROCESS
 
@@ -29,8 +30,7 @@ cdef enum:
     # `spend` does not release the GIL before a step has done this much work, since getting it back can take
     # milliseconds.
     QUICK_WORK = 1 << 11
-    # After about this much work, a call checks for Ctrl-C, its deadline and its shard's limits, and then again at the
-    # same interval.
+    # A long call checks for Ctrl-C, its deadline and its shard's limits about once per this many units of work.
     WORK_BETWEEN_CHECKS = 1 << 18
 
 
@@ -53,28 +53,38 @@ cdef class LimitChecker:
 
 @cython.final
 cdef class Workspace:
-    cdef void* limit_checker  # the shard, which outlives every call; NULL while its first tables are made
-    # The limits, as they were when the call began
-    cdef object allowance  # the limits and the deadline; see cfgdecode/limits.py
+    # The Shard that owns this workspace, as an uncounted reference; `count_states` calls its `check_limits`. It is NULL
+    # while the shard's first tables are being made.
+    cdef void* limit_checker
+    # The `Allowance` (cfgdecode/limits.py) that was in force when the call began, with its limits and its deadline. The
+    # next two fields are copies of its limits `work_per_step` and `state_bytes`.
+    cdef object allowance
     cdef int64_t work_limit
     cdef size_t state_limit
-    # The count of work. A unit of work is about one table lookup.
-    cdef int64_t spent  # the work of the current step
-    cdef int64_t next_check  # the value of `spent` at which to look at the limit again
-    cdef int64_t finished  # the work of the call's earlier steps
-    cdef int64_t unchecked  # the work of finished steps since `next_step` last checked for Ctrl-C
-    cdef int weight  # A step may do `work_limit // weight` units of work. It is 1 unless a caller raises it.
+    cdef int64_t spent  # The units of work that the current step has done so far. A unit is about one table lookup.
+    cdef int64_t next_check  # When `spent` reaches this, `spend` calls `_check`, which enforces the limits.
+    cdef int64_t finished  # the total work of the steps that this call finished before the current one
+    # The work of the steps that have finished since `next_step` last checked for Ctrl-C, the deadline and the shard's
+    # limits. It checks again once this passes WORK_BETWEEN_CHECKS.
+    cdef int64_t unchecked
+    # The current step may do only `work_limit // weight` units of work. Each step begins with a weight of 1, and
+    # api/questions.pxi raises it for a front end's questions about a regex.
+    cdef int weight
     cdef bint may_release
-    cdef PyThreadState* released  # not NULL while the call has let go of the GIL
-    # Scratch buffers that are too large to make for each use. While using one, call nothing else that uses it.
+    cdef PyThreadState* released  # the saved thread state while `_release_gil` has given up the GIL; otherwise NULL
+    # This field and those below are scratch buffers, which are too large to allocate for each use. While you use one,
+    # call nothing that uses the same one. `visited` marks the symbols or token sets that a graph search has seen.
     cdef Marks visited
-    cdef Vec[uint32_t] mask_words  # a mask under construction; all zero except at the indexes in `touched_words`
+    # A token bitmask that is being built a few words at a time. Its words are zero, except those whose indexes are
+    # listed in `touched_words`.
+    cdef Vec[uint32_t] mask_words
     cdef Vec[int] touched_words
-    cdef Vec[uint32_t] dense_words  # a whole mask under construction
+    cdef Vec[uint32_t] dense_words  # scratch space for a token bitmask whose words are all written
 
     def __init__(self):
         self.begin(current_allowance())
-        self.spent = -ENDLESS  # Making a shard's first tables is not a step, and has no limit on work.
+        # The count starts far below zero, so that making the shard's first tables never reaches the limit on work.
+        self.spent = -ENDLESS
 
     cdef inline void begin(self, allowance) noexcept:
         if allowance is not self.allowance:

@@ -10,17 +10,18 @@ cdef extern from *:
     ctypedef int ClassId "ID(Class)"
     ctypedef int ClassListId "ID(ClassList)"
 
-cdef enum:  # the ids of two classes that every table begins with
+cdef enum:  # the fixed ClassIds of the empty class, and of the class of all characters
     NO_CHARS = 0
     ALL_CHARS = 1
 
 cdef enum:  # Flags for the two kinds of non-ASCII character
-    NON_ASCII_WORD = 1  # a word character (\w) that appears whole in some token
-    # Any non-ASCII character that is not a NON_ASCII_WORD. A block gets this flag if it has any non-ASCII character,
-    # even if all of them are NON_ASCII_WORD characters.
+    NON_ASCII_WORD = 1  # a non-ASCII word character (\w) whose bytes all appear together in some token
+    # The flag for every non-ASCII character that is not a NON_ASCII_WORD. For a block it is an overestimate:
+    # `CharClasses.non_ascii_kinds` sets it on any block that has a non-ASCII character, of either kind.
     NON_ASCII_OTHER = 2
 
-# When we make up a text, such as a completion, and several characters would do, earlier ones here are preferred.
+# ASCII characters in order of preference. Where the core makes up a text, such as a completion, and several characters
+# would do, it takes the one that comes first here.
 cdef const char* PREFERRED = (
     b"abcdefghijklmnopqrstuvwxyz0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ .,;:)]}\"'-_/+*=<>([{!?@#$%&|^~`\\\n\t\r"
 )
@@ -30,22 +31,27 @@ cdef struct CharPartition:
     # The number of blocks. Block 0 has the characters that are in no class. The others are numbered in the order in
     # which their `samples` are preferred (see PREFERRED), with non-ASCII samples last.
     int blocks
-    int* samples  # [blocks] each block's most preferred character, which stands for it; a dummy for block 0
-    AsciiSet* ascii_members  # [blocks]
+    # For each block, the one character that is used to compute the whole block's transition: its most preferred ASCII
+    # character (see PREFERRED), or else its lowest character. The entry for block 0 is a dummy.
+    int* samples
+    AsciiSet* ascii_members  # for each block, its ASCII characters
     uint8_t block_of_ascii[128]
-    # A *segment* is the range of characters between two neighbouring bounds of the classes. It lies in one block.
+    # The number of *segments*. Cutting Unicode at every start and stop of the classes' ranges gives the segments, so
+    # each is a range of characters that lies within one block.
     int segments
-    int* starts  # [segments + 1] the first character of each segment, ascending from 0, and then CODE_POINTS
-    int* block_of_segment  # [segments]
-    uint8_t* non_ascii_kinds  # [blocks] each block's flags NON_ASCII_WORD and NON_ASCII_OTHER; NULL until asked for
+    int* starts  # the first character of each segment, ascending from 0, followed by one more entry, CODE_POINTS
+    int* block_of_segment  # for each segment, the block that it lies in
+    # For each block, the kinds of non-ASCII character that it may hold, as the flags NON_ASCII_WORD and
+    # NON_ASCII_OTHER. It is NULL until `CharClasses.non_ascii_kinds` computes it.
+    uint8_t* non_ascii_kinds
     ClassListId classes  # the classes that the partition was made from
     ByteSet first_bytes  # the first UTF-8 byte of every character that is in some class
 
 
 cdef struct Refinement:
-    # `_label_segments` goes through the classes, and splits each group of equally labelled segments into those inside
-    # the class and those outside. For one label, this has the last class that split it, and the new label of the
-    # segments inside.
+    # Scratch data for one label in `_label_segments`. That function gives ranges of characters the same label if they
+    # are in the same classes: it takes the classes in turn, and relabels the ranges inside each. `cut_by` is the last
+    # class that held a range with this label, and `label_inside` is the new label for such ranges.
     ClassId cut_by
     int label_inside
 
@@ -81,12 +87,17 @@ cdef void add_lead_bytes(ByteSet* leads, int start, int stop) noexcept nogil:
 cdef class CharClasses:
     cdef Interner[int] bounds  # the bounds of each class, indexed by ClassId
     cdef Interner[ClassId] class_lists
-    cdef Vec[CharPartition*] partitions  # indexed by ClassListId; the partitions themselves are in `arena`
+    # The partition that each list of classes makes, indexed by ClassListId; NULL if it has not been computed. The
+    # partitions themselves are allocated in `arena`.
+    cdef Vec[CharPartition*] partitions
     cdef Arena arena
-    cdef Vec[int] non_ascii_words  # the NON_ASCII_WORD characters, ascending
+    cdef Vec[int] non_ascii_words  # the non-ASCII word characters (\w) that appear whole in some token, ascending
     cdef ClassId singles[128]  # for each ASCII character, the class that holds only that character
-    cdef uint8_t preference[128]  # the ASCII characters, most preferred first
-    cdef uint8_t ranks[256]  # for an ASCII byte, its index in `preference`; for any other byte, the byte itself
+    # All ASCII characters, in the order in which made-up text prefers them (see PREFERRED)
+    cdef uint8_t preference[128]
+    # For each byte, its place in the order in which made-up text prefers bytes; lower is better. That is its index in
+    # `preference` for an ASCII byte, and its own value for any other.
+    cdef uint8_t ranks[256]
 
     @staticmethod
     cdef CharClasses new(Span[int] non_ascii_words):
@@ -94,8 +105,8 @@ cdef class CharClasses:
         cdef int[4] scalars = [0, FIRST_SURROGATE, AFTER_SURROGATES, CODE_POINTS]
         cdef int code
         self.non_ascii_words.extend(non_ascii_words)
-        self.bounds.intern(span(&scalars[0], 0))  # NO_CHARS
-        self.bounds.intern(span(&scalars[0], 4))  # ALL_CHARS
+        self.bounds.intern(span(&scalars[0], 0))  # The empty class gets the id NO_CHARS.
+        self.bounds.intern(span(&scalars[0], 4))  # The class of everything except surrogates gets the id ALL_CHARS.
         for code, preferred in enumerate(dict.fromkeys([*<bytes>PREFERRED, *range(128)])):
             self.singles[code] = self.between(code, code + 1)
             self.preference[code] = preferred
@@ -116,7 +127,7 @@ cdef class CharClasses:
     cdef size_t bytes(self) noexcept nogil:
         return self.bounds.bytes() + self.class_lists.bytes() + self.partitions.bytes() + self.arena.bytes()
 
-    # Classes
+    # Making and querying classes
 
     cdef ClassId between(self, int start, int stop) except -1 nogil:
         cdef int[2] bounds = [start, stop]
@@ -137,7 +148,9 @@ cdef class CharClasses:
     cdef ClassId _covered(self, Span[int] one, Span[int] other, int needed) except -1 nogil:
         """Returns the class of the characters that are in at least `needed` of the two lists of ranges."""
         cdef Vec[int] result
-        cdef int i = 0, j = 0, code  # An odd `i` or `j` means that the sweep is inside a range of that list.
+        # The loop visits the bounds of both lists in ascending order, and `i` and `j` count those passed in `one` and
+        # in `other`. Starts and stops alternate, so an odd count means that `code` is inside a range of that list.
+        cdef int i = 0, j = 0, code
         while i < one.size or j < other.size:
             code = one[i] if j == other.size or i < one.size and one[i] < other[j] else other[j]
             while i < one.size and one[i] == code:
@@ -166,7 +179,7 @@ cdef class CharClasses:
         for i in range(0, bounds.size, 2):
             add_lead_bytes(leads, bounds[i], bounds[i + 1])
 
-    # Partitions
+    # Computing the partition that a list of classes makes
 
     cdef CharPartition* partition(self, Vec[ClassId]* classes) except NULL nogil:
         classes.sort_unique()
@@ -199,7 +212,7 @@ cdef class CharClasses:
 
         Returns the number of labels, some of which may be unused.
         """
-        cdef Vec[Refinement] refinements  # indexed by label
+        cdef Vec[Refinement] refinements  # for each label: the last class that split it, and the label split off
         cdef Span[int] bounds
         cdef ClassId members
         cdef int i, segment, label

@@ -10,8 +10,9 @@ cdef StateId column_state(Regexes regexes, ColumnRange wanted, int indentation) 
 
 cdef StateId derive_column(Regexes regexes, Column column, int code) except -1 nogil:
     cdef ColumnRange wanted = regexes.column_ranges[column.wanted]
-    # A minimum above 0 is only used to make up an ending (a text that finishes the output), never to check the model's
-    # text. Such a text can do without tabs, and `chars_to_column` counts one character for each column.
+    # A range with a minimum above 0 refuses tabs, so that each character of indentation is one column, as
+    # `chars_to_column` assumes. The model is not restricted by this: such ranges are used only when the LALR parser
+    # makes up a text that finishes the output, and that text can indent with spaces.
     if code == c"\t" and wanted.least:
         return DEAD
     if code == c"\n":

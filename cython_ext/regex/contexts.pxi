@@ -73,7 +73,7 @@ cdef StateId as_test_of_next_char(Regexes regexes, StateId condition) except -1 
     Returns the condition unchanged if later characters may matter too.
     """
     cdef Transitions* moves = transitions_of(regexes, condition)
-    cdef Vec[int] bounds  # the class of the next characters that satisfy the condition
+    cdef Vec[int] bounds  # the starts and stops of the ranges of those next characters that satisfy the condition
     cdef StateId target
     cdef int segment
     for segment in range(moves.partition.segments):
@@ -100,7 +100,7 @@ cdef int add_classes_in_context(
     return add_classes_of_partition(regexes, state, tested)
 
 
-# Lexemes
+# Making and stepping LEXEME states
 
 cdef StateId make_lexeme(Regexes regexes, StateId state, ContextId context, StateId spelling) except -1 nogil:
     if state == DEAD or context == NO_CONTEXT or spelling == DEAD:
@@ -126,7 +126,7 @@ cdef inline ContextId context_after_lexeme(Regexes regexes, StateId matched) exc
     return context
 
 
-# Variants
+# Making and stepping VARIANT states
 
 cdef StateId make_variant(Regexes regexes, StateId state, ContextId context, WantedContextsId wanted) except -1 nogil:
     if state == DEAD or context == NO_CONTEXT:
@@ -142,7 +142,7 @@ cdef StateId derive_variant(Regexes regexes, Variant variant, int code) except -
     return make_variant(regexes, state, context_after_char(regexes, variant.context, code), variant.wanted)
 
 
-# The contexts of one grammar
+# Finding the terminals of a grammar whose lookbehinds can see text before the terminal's start
 
 cdef int looks_back(Regexes regexes, StateId pattern, int before) except -1 nogil:
     """Returns whether a lookbehind in `pattern` might see text before the start of its terminal.
@@ -157,9 +157,12 @@ cdef int looks_back(Regexes regexes, StateId pattern, int before) except -1 nogi
         return False
     if node.kind == BEHIND:
         node = regexes.nodes[node.fields.behind.lookbehind_state]
-        if node.kind != CAT:  # A lookbehind for any one character, such as a start anchor, is stored as /.+/.
+        # `node` is now the lookbehind's expression, which for (?<=A) is the concatenation of ANY_TEXT and A. The
+        # exception is a lookbehind for any one character, such as a start anchor: that is stored as /.+/, and looks
+        # back by 1.
+        if node.kind != CAT:
             return before < 1
-        width = regexes.nodes[node.fields.cat.rest].longest  # The state of (?<=A) is ANY_TEXT and then A.
+        width = regexes.nodes[node.fields.cat.rest].longest  # the most characters that A, in (?<=A), can match
         return before < width or looks_back(regexes, node.fields.cat.rest, before - width)
     regexes.add_operands(pattern, &operands)
     regexes.work.spend(operands.size)
@@ -176,7 +179,8 @@ cdef class Lookbehinds:
     """Records which terminals of a grammar look behind their own start, and where a context keeps their patterns."""
 
     cdef Regexes regexes
-    # For each terminal, its index in `Context.looking_back`; UNKNOWN if it never looks behind its own start.
+    # For each terminal, the index of its pattern in the list `Context.looking_back` of every context. It is UNKNOWN for
+    # a terminal whose lookbehinds cannot see text before the terminal's start.
     cdef Vec[int] indexes
     cdef ContextId first_context  # the context at the start of the text
 

@@ -12,9 +12,9 @@
 
 cdef enum:
     LEAST_HIGH_LIMIT = 12
-    # An expression whose reach must leave room keeps its limits if it has more than this many, unless it is a length
-    # around a PLAIN body. So many come from nested counts, where the search for the size of that room is slow and
-    # mostly fails.
+    # `remove_limits` leaves an expression unchanged if it needs room (see above) and has more high limits than this. So
+    # many come from nested counts, where the search for the size of the room is slow and mostly fails. A LENGTH node
+    # whose body is PLAIN is exempt from this rule.
     FEW_LIMITS = 4
 
 
@@ -96,10 +96,11 @@ cdef int remove_limits(
         found.state = regexes.with_operands(state, operands.view())
     if needs_room:
         room = longest_distance_to_match(regexes, found.state)
-        # Costs may need more room than the shortest match does. Once only finitely many texts are left, the completion
-        # is the one of fewest tokens, which may be longer (see tokens/completions.pxi). So the room must fit the
-        # longest of those texts. If a limit stands in an expression that is not PLAIN, such as an intersection, no room
-        # is enough and the limits stay: the search for fewer tokens might find different texts with and without them.
+        # With costs, the room must hold the completion, which can be longer than the shortest match: once only finitely
+        # many texts are left, it is the text of fewest tokens (see tokens/completions.pxi). `finite_rest` bounds the
+        # length of those texts, and is 0 if there are none or costs are off. If it is not 0, the room is raised to it.
+        # But if the expression (for a LENGTH, its body) has limits and is not PLAIN, the room becomes ENDLESS, so all
+        # limits stay: the search for the fewest tokens might find different texts with and without them.
         finite_rest = longest_finite_rest(regexes, found.state, &finite_rests) if with_costs else 0
         if finite_rest:
             node = regexes.nodes[counted.body if node.kind == LENGTH else state]
@@ -134,8 +135,8 @@ cdef int longest_finite_rest(Regexes regexes, StateId state, Map[int]* known) ex
             bound = max(bound, longest_finite_rest(regexes, operand, known))
             continue
         bound = plus(bound, longest_finite_rest(regexes, operand, known))
-        # The loop goes backwards. Before a link of unbounded length, endlessly many texts can still follow, so the
-        # earlier links do not count.
+        # The loop adds up the parts of a concatenation from last to first, and stops at a part of unbounded length. At
+        # any point before that part, infinitely many texts can still follow, so the earlier parts do not count.
         if regexes.nodes[operand].longest == ENDLESS:
             break
     if bound and node.kind in (JSON_BODY, JSON_ESCAPE):

@@ -4,7 +4,9 @@
 # /(?=b)\w*/. For lookbehinds, `advance_lookbehinds` has every lookbehind state in the result read the character. So a
 # state holds all that matters about the text so far. nodes.pxi defines "condition", "lookbehind state" and "chain".
 #
-# A new kind of node needs a case in `add_tested_classes` and `derive` here, and in `describe` in properties.pxi.
+# A new kind of node needs at least a case in `add_tested_classes` and `derive` here, and in `describe` in
+# properties.pxi. Check `add_operands` and `with_operands` in expressions.pxi too: for a kind that they do not list,
+# they take the first field to be the only operand.
 
 cdef inline Transitions* transitions_of(Regexes regexes, StateId state) except NULL nogil:
     """Returns the state's transitions, made on first use. The pointer stays valid when `regexes.nodes` grows."""
@@ -133,7 +135,7 @@ cdef int add_lookbehind_classes(Regexes regexes, StateId state, Vec[ClassId]* te
     return 0
 
 
-# Derivatives
+# Computing the derivative of each kind of node
 
 cdef StateId derive_with_lookbehinds(Regexes regexes, StateId state, int code) except -1 nogil:
     return advance_lookbehinds(regexes, derive(regexes, state, code), code)
@@ -240,7 +242,9 @@ cdef StateId derive_chain(Regexes regexes, StateId chain, int code) except -1 no
     """Derives a concatenation. Any link may read the character, if all the links before it can match the empty text."""
     cdef Vec[StateId] options
     cdef Cat cat
-    cdef StateId asked = ANY_TEXT  # what lookaheads in the skipped links still require after the character
+    # The loop skips links by letting them match the empty text. `asked` is the condition that their lookaheads put on
+    # the text after the character. It becomes DEAD, which ends the loop, at a link that cannot be skipped.
+    cdef StateId asked = ANY_TEXT
     cdef StateId condition
     while asked != DEAD:
         if regexes.nodes[chain].kind != CAT:
@@ -260,8 +264,9 @@ cdef StateId derive_repeat(Regexes regexes, Counted repeat, int code) except -1 
     if begun == DEAD:
         return DEAD
     in_full = regexes.cat(begun, regexes.repeat(REPEAT, repeat.body, max(repeat.least - 1, 0), one_less(repeat.most)))
-    # If the body can match the empty text here, the required iterations may all have done so before this one. So after
-    # "a", /(a?){3}/ needs no more iterations. `asked` is what lookaheads then require after the character.
+    # If the body can match the empty text here, all the required iterations may have been empty ones before this one.
+    # So after "a", /(a?){3}/ needs no more iterations. `asked` is the condition on the text after the character under
+    # which that is so: ANY_TEXT if always, DEAD if never, and otherwise what the body's lookaheads still require.
     if repeat.least > 1:
         asked = derive(regexes, condition_to_skip(regexes, repeat.body), code)
     if asked == DEAD:

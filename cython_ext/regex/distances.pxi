@@ -4,16 +4,20 @@
 # start, but 2 after "a". So a bound for /(abc)*/ must be at least 2.
 
 cdef enum:
-    LONGEST_CHAR = 4  # in bytes
+    LONGEST_CHAR = 4  # the most bytes that one character takes in UTF-8
     LONGEST_ESCAPE = 12  # the bytes of the longest JSON escape, which is a surrogate pair
-    MOST_COUNTED_STATES = 512  # A search that would list all the states of an expression gives up beyond this many.
-    # `needs_only_ascii` returns False for an expression that nests more deeply than this. It has no cache, so it could
-    # visit shared operands very many times.
+    # `farthest_from_a_match` and `can_always_go_on` (counters.pxi) visit every state that an expression leads to. They
+    # give up, and return ENDLESS and False respectively, once they have found more states than this.
+    MOST_COUNTED_STATES = 512
+    # `needs_only_ascii` gives up and returns False for an expression that nests more deeply than this. That function
+    # has no cache, so in a deep expression it could visit shared operands very many times.
     SHALLOW = 6
 
 
 cdef struct Arc:
-    int target, source  # the two states of a transition, by their numbers in `farthest_from_a_match`
+    # A transition from the state `source` to the state `target`. Both are indexes into the list of states that
+    # `farthest_from_a_match` has reached, not StateIds.
+    int target, source
 
 
 cdef int most_bytes_to_finish(Regexes regexes, StateId state) except -1 nogil:
@@ -98,14 +102,15 @@ cdef int distance_by_operands(Regexes regexes, StateId state) except -1 nogil:
         if node.flags & PLAIN:
             return plus(longest_distance_to_match(regexes, node.fields.body), node.shortest)
         return times(longest_distance_to_match(regexes, node.fields.body), plus(node.fields.counted.least, 1))
-    # A completion escapes only ASCII characters, in 6 bytes at most, which count as 2 characters. The last term is for
-    # an escape that the text has already begun.
+    # The result counts in characters of up to 4 bytes (LONGEST_CHAR). The body's bound is doubled because a completion
+    # may have to write a character as a 6-byte escape, such as \u001f. The added term pays for finishing an escape that
+    # the text has already begun, which takes at most LONGEST_ESCAPE bytes.
     if node.kind == JSON_BODY:
         return plus(times(longest_distance_to_match(regexes, node.fields.body), 2), LONGEST_ESCAPE // LONGEST_CHAR)
-    # A LENGTH can be finished by writing enough characters for its minimum, and then finishing its body. Likewise a
-    # WITHOUT: once the text is longer than every removed text, only the kept expression remains to be finished.
+    # A LENGTH can be finished by writing enough characters for its minimum, and then finishing its body.
     if node.kind == LENGTH:
         return plus(node.fields.counted.least, longest_distance_to_match(regexes, node.fields.body))
+    # "A except B" can be finished by writing more characters than B's longest match has, and then finishing A.
     if node.kind == WITHOUT:
         removed = regexes.nodes[node.fields.difference.removed].longest
         return plus(removed + 1, longest_distance_to_match(regexes, node.fields.body)) if removed < ENDLESS else ENDLESS
@@ -114,7 +119,9 @@ cdef int distance_by_operands(Regexes regexes, StateId state) except -1 nogil:
     regexes.add_operands(state, &operands)
     regexes.work.spend(operands.size)
     for operand in operands.view():
-        if node.kind == CAT:  # The text may have stopped in an earlier link, with all of this link still to come.
+        # In a concatenation, `bound` so far covers a text that stopped in an earlier part. Such a text still needs all
+        # of this part, so that is added. The `max` below covers a text that stopped inside this part.
+        if node.kind == CAT:
             is_plain = regexes.nodes[operand].flags & PLAIN
             bound = plus(
                 bound, regexes.nodes[operand].shortest if is_plain else longest_distance_to_match(regexes, operand)

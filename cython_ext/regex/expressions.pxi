@@ -5,8 +5,9 @@
 # "chain", "link" and "condition". Most other files of this folder are functions on this table.
 
 cdef struct FixedClasses:
-    # For four kinds of node, the characters that the kind itself treats specially, such as the backslash for a
-    # JSON_BODY. `add_tested_classes` uses these classes to divide the characters into blocks.
+    # For each of the node kinds JSON_BODY, JSON_ESCAPE, MULTIPLE and COLUMN, the character classes that every node of
+    # that kind must tell apart, such as the backslash for a JSON_BODY. `add_tested_classes` uses them to divide the
+    # characters into a state's blocks.
     Vec[ClassId] json_body, json_escape, multiple, column
 
 
@@ -14,25 +15,34 @@ cdef struct FixedClasses:
 cdef class Regexes:
     cdef Workspace work
     cdef CharClasses classes
-    cdef int longest_token  # No token has more bytes than this. ENDLESS turns off the shortcuts of counters.pxi.
-    cdef Vec[Node] nodes  # indexed by StateId. The array moves as it grows, so copy a node before making another.
-    cdef Index index  # finds a node by its kind and fields
-    cdef Arena arena  # holds the Transitions, UniformChars and SafeChars of the nodes
+    # No token has more bytes than this, so counters.pxi may drop a larger limit on a count, as in {0,500}. It is
+    # ENDLESS if shortcuts are turned off, and then no limit is dropped.
+    cdef int longest_token
+    # The node of each state, indexed by StateId. Making a node may move the array, so keep a copy of a node, and not a
+    # pointer to it, across any call that can make one.
+    cdef Vec[Node] nodes
+    cdef Index index  # a hash table that finds an existing node's StateId from its kind and fields
+    cdef Arena arena  # the memory of the nodes' Transitions, UniformChars and SafeChars records, which never move
     cdef FixedClasses tested
     cdef ByteSet single_bytes[128]  # for each ASCII byte, the set that holds only that byte
     cdef StateId hex_digit, low_surrogate
-    # The lists and records that nodes refer to by number
+    # The fields from here to `context_lists` store data that does not fit in a node, such as its list of operands.
+    # Nodes and other records refer to that data by number.
     cdef Interner[StateId] state_lists
     cdef Interner[int] texts
-    cdef Vec[ListedWord] words  # the words of all word lists; their characters are stored in `texts`
-    cdef Map[StateId] word_lists  # the first state of each word list, keyed by the id of all its words in `texts`
+    # The words of all word lists, which are choices among many literal texts (see word_lists.pxi). A WORDS node refers
+    # to a range of this array. Each word points to its characters, which are stored in `texts`.
+    cdef Vec[ListedWord] words
+    # The cache of `word_list` and `run_list` (word_lists.pxi). Each interns its argument `codes` in `texts`, and this
+    # maps the resulting TextId to the state that the function returned.
+    cdef Map[StateId] word_lists
     cdef Interner[Attempt] attempt_lists
     cdef Numbering[Divisor] divisors
     cdef Numbering[ColumnRange] column_ranges
     cdef Numbering[Context] contexts
     cdef Numbering[WantedContexts] wanted_contexts
     cdef Interner[ContextId] context_lists
-    # Caches. Each holds results of the function that has the same name.
+    # Each of the remaining fields caches the results of the function that has the same name as the field.
     cdef Map[StateId] simplest_condition
     cdef Map[Unlimited] without_limits
     cdef Map[ContextId] context_after_lexeme
@@ -41,11 +51,11 @@ cdef class Regexes:
 
     def __init__(self, Workspace work, CharClasses classes, int longest_token):
         self.work, self.classes, self.longest_token = work, classes, longest_token
-        self.make(NOTHING_KIND, 0, 0, 0)  # DEAD
-        self.make(EMPTY_KIND, 0, 0, 0)  # EMPTY
-        self.make(CLASS, ALL_CHARS, 0, 0)  # ANY_CHAR
-        self.make(REPEAT, ANY_CHAR, 0, ENDLESS)  # ANY_TEXT
-        self.contexts.intern(Context(DEAD, UNKNOWN))  # NO_CONTEXT
+        self.make(NOTHING_KIND, 0, 0, 0)  # This first node gets the number DEAD.
+        self.make(EMPTY_KIND, 0, 0, 0)  # This node gets the number EMPTY.
+        self.make(CLASS, ALL_CHARS, 0, 0)  # This node gets the number ANY_CHAR.
+        self.make(REPEAT, ANY_CHAR, 0, ENDLESS)  # This node gets the number ANY_TEXT.
+        self.contexts.intern(Context(DEAD, UNKNOWN))  # This dummy takes the number NO_CONTEXT, so no real context does.
         prepare_json_strings(self)
         for code in range(128):
             add_byte(&self.single_bytes[code], code)
@@ -206,7 +216,7 @@ cdef class Regexes:
             return self.ahead(operands[0])
         return self.make(node.kind, operands[0], node.fields.numbers[1], node.fields.numbers[2])
 
-    # Constructors
+    # Constructors, which simplify an expression before they make a node for it
 
     cdef StateId one_of(self, ClassId members) except -1 nogil:
         return self.make(CLASS, members, 0, 0) if members != NO_CHARS else DEAD
@@ -314,7 +324,8 @@ cdef class Regexes:
         if removed == DEAD:
             return kept
         if kept == ANY_TEXT and self.nodes[removed].kind == WITHOUT:
-            if self.nodes[removed].fields.difference.kept == ANY_TEXT:  # Two negations cancel.
+            # "Anything except (anything except X)" is just X.
+            if self.nodes[removed].fields.difference.kept == ANY_TEXT:
                 return self.nodes[removed].fields.difference.removed
         return self.make(WITHOUT, kept, removed, 0)
 

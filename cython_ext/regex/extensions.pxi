@@ -14,14 +14,16 @@ cdef enum:
     # A marker, not a real byte, since UTF-8 never uses 0xFF. An extension has it if the terminal can match while a
     # lookahead still depends on the text after the terminal.
     LOOKS_PAST_ITS_END = 0xFF
-    # `closes_within` visits at most this many states. So does `explore_extension` for a PLAIN pattern, whose extension
-    # can be overestimated from the pattern instead.
+    # Two searches give up after about this many states. `closes_within` then returns False. `explore_extension` gives
+    # up only for a PLAIN pattern, and the extension is then the first bytes of all the pattern's characters.
     MAX_EXPLORED = 2000
-    # A terminal is made closing, so that its completions go on to a final match, only if its extension has at least
-    # this many bytes. With fewer, some ignored text such as a space can usually end the terminal, which is cheaper than
-    # writing on to a final match.
+    # `ProgramReader` (grammar/programs.pxi) tries to make a terminal closing only if its extension holds at least this
+    # many byte values. With fewer, some ignored text such as a space can usually end the terminal, which is cheaper
+    # than writing on to a final match.
     LARGE_EXTENSION = 64
-    LONGEST_CLOSER = 16  # A final match that is more characters away than this is not worth writing.
+    # The completion of a closing terminal goes on past a match only if a final match is at most this many characters
+    # away. `make_closing` also uses it, as the most by which a final match may be longer than the shortest match.
+    LONGEST_CLOSER = 16
 
 
 cdef int find_extension(Regexes regexes, StateId pattern, StateId first_state, ByteSet* extension) except -1 nogil:

@@ -11,7 +11,7 @@
 # Its `digits` hold the UTF-16 code unit that is being read, with zeros for the hex digits still to come. In the second
 # half of a surrogate pair, the bits above those 16 hold the ten payload bits of the high surrogate.
 
-cdef enum:  # values of `JsonEscape.phase`, as in the picture above
+cdef enum:  # values of `JsonEscape.phase`, which counts the characters read after the first backslash of an escape
     AFTER_BACKSLASH = 0
     FIRST_UNIT = 1
     BEFORE_PAIR = 5
@@ -100,7 +100,9 @@ cdef StateId read_hex_digit(Regexes regexes, JsonEscape escape, int digit) excep
     if escape.phase >= SECOND_UNIT:
         if start + count <= FIRST_LOW_SURROGATE or start >= AFTER_SURROGATES:
             return DEAD
-        if missing == 3:  # The first digit, D, does not yet show whether the unit is a low surrogate.
+        # Only the first hex digit of the pair's second half has been read, and it is D. That does not yet show whether
+        # the half is a low surrogate (DC00 to DFFF), so wait for the next digit.
+        if missing == 3:
             return regexes.make(JSON_ESCAPE, escape.body, escape.phase + 1, digits)
         start += first_char_of_pair(digits) - FIRST_LOW_SURROGATE
     elif start < AFTER_SURROGATES and start + count > FIRST_SURROGATE:
@@ -130,7 +132,7 @@ cdef StateId without_exclusions(Regexes regexes, StateId state) except -1 nogil:
     a digit just before a quote can tell the two states apart.
     """
     cdef Cat string = first_link(regexes, state), before = Cat(EMPTY, state)
-    if regexes.nodes[string.first].kind == CLASS:  # the opening quote
+    if regexes.nodes[string.first].kind == CLASS:  # Skip one leading character, normally the opening quote.
         before, string = string, first_link(regexes, string.rest)
     if regexes.nodes[string.first].kind != JSON_BODY or regexes.nodes[string.rest].only_byte != c'"':
         return state

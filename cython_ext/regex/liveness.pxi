@@ -9,7 +9,9 @@
 
 cdef struct SearchedState:
     StateId state
-    int source  # the index, among the searched states, of the one that led to this one; 0 for the first
+    # The index, in the list `found` of `search_for_match`, of the state from which the search reached this one. It is 0
+    # for the state at which the search began.
+    int source
 
 
 cdef inline int is_alive(Regexes regexes, StateId state) except -1 nogil:
@@ -97,7 +99,7 @@ cdef int search_for_match(Regexes regexes, StateId origin) except -1 nogil:
     On failure, it marks every state that it visited as not live.
     """
     cdef Vec[SearchedState] found
-    cdef Vec[Ranked] queue  # indexes into `found`
+    cdef Vec[Ranked] queue  # the states still to expand, as indexes into `found`, ranked by their `Node.shortest`
     cdef Set seen
     cdef Transitions* moves
     cdef StateId state, target

@@ -17,15 +17,18 @@ cdef class Lowering:
     """Converts the expressions of one program. The program must outlive this object, which caches by tuple address."""
 
     cdef Regexes regexes
-    cdef ClassId alphabet  # the characters that the current expression may use
-    # Whether the alternatives of the current expression keep their priorities, as `ordered_state` needs. If False,
-    # their order does not matter.
+    # The characters that the expression now being converted may match; all others are removed from it. They are those
+    # that the vocabulary can write, except where `_lower_with` changes them for a lookaround or a JSON string.
+    cdef ClassId alphabet
+    # Whether the expression now being converted keeps the order of its alternatives and the laziness of its repeats,
+    # which a terminal needs if it is to end where `re.match` does. If False, only the set of matching texts is kept.
     cdef bint ordered
-    # Whether any JSON string that has been converted so far also matches unescaped characters outside the alphabet. It
-    # is never reset. While it is False, `_lower_writable` has nothing to remove.
+    # Whether this object has converted a JSON string that can match a raw character which the vocabulary cannot write.
+    # (`_json_body` keeps such characters if their \u escapes can be written.) It is never reset. While it is False,
+    # `_lower_writable` need not remove such characters.
     cdef bint has_left_alphabet
     cdef int depth
-    cdef Map[StateId] lowered  # the state for each tuple converted so far, keyed by `_key`
+    cdef Map[StateId] lowered  # a cache of the state that each regex tuple was converted to, keyed by `_key`
 
     @staticmethod
     cdef Lowering within(Regexes regexes, ClassId alphabet):
@@ -169,7 +172,8 @@ cdef class Lowering:
         cdef Lowering inner = self
         cdef ClassId outer = self.alphabet
         cdef bint ordered = self.ordered
-        # `_key` tells only ALL_CHARS from one other alphabet, so a third alphabet needs a cache of its own.
+        # The keys of the cache `lowered` record only whether the alphabet is ALL_CHARS. So one Lowering can serve
+        # ALL_CHARS and one other alphabet, and a third alphabet needs a new Lowering with its own cache.
         if alphabet != ALL_CHARS and alphabet != outer:
             inner = Lowering.within(self.regexes, alphabet)
             inner.depth = self.depth
@@ -184,7 +188,9 @@ cdef class Lowering:
         if not regexes.classes.holds(self.alphabet, c"\\"):
             return regexes.json_body(self._lower_with(value, self._unescaped()))
         cdef StateId body = regexes.json_body(self._lower_with(value, ALL_CHARS))
-        for code in b"u0123456789abcdef":  # If the alphabet has all of these, any character can be escaped.
+        # If the vocabulary can write all of these, it can write any character as a \u escape. If it lacks one, the
+        # string's raw text is restricted to the characters that the vocabulary can write.
+        for code in b"u0123456789abcdef":
             if not regexes.classes.holds(self.alphabet, code):
                 return self._within_alphabet(body)
         self.has_left_alphabet |= self.alphabet != ALL_CHARS

@@ -2,7 +2,7 @@
 #
 # An expression is a tree of nodes, and equal expressions nearly always share one node. What is left of an expression
 # after some text is an expression again: /ab*/ after "a" is /b*/. So the number of a node is also a *state* of an
-# automaton. The comment beside a `Kind` names the member of `Fields` that it uses, and then what such a node matches.
+# automaton. A node's `Kind` says which member of the union `Fields` it uses.
 #
 # These words are used throughout this folder:
 # - A *chain* is a concatenation, stored as a linked list of CAT nodes. Its *links* are the concatenated expressions.
@@ -22,57 +22,79 @@ cdef extern from *:
     ctypedef int WantedContextsId "ID(WantedContexts)"
     ctypedef int ContextListId "ID(ContextList)"
 
-cdef enum:  # the numbers of four states that every table begins with
+cdef enum:  # the fixed StateIds of four common expressions, which `Regexes` makes before any other
     DEAD = 0  # matches nothing
     EMPTY = 1  # matches the empty text
     ANY_CHAR = 2
     ANY_TEXT = 3
 
 cdef enum:
-    MAX_NESTING = 1500  # the deepest that expressions may nest, so that recursion cannot overflow the C stack
+    # An expression that nests more deeply than this raises LimitExceeded, so that recursion over expressions cannot
+    # overflow the C stack.
+    MAX_NESTING = 1500
 
 cdef enum Kind:
     NOTHING_KIND
     EMPTY_KIND
-    CLASS  # members: one character out of a set, such as [a-z]
-    TEXT  # text: a literal text
-    WORDS  # words: any text of a sorted list, or any run of the pieces of one text; see word_lists.pxi
-    CAT  # cat: one expression and then another
-    EITHER  # operands, sorted: what any operand matches
-    CHOICE  # operands: what any operand matches; inside an ORDERED node, earlier operands have priority
-    BOTH  # operands, sorted: what every operand matches
-    WITHOUT  # difference: what one expression matches and another does not
-    REPEAT  # counted: the body, from `least` to `most` times
-    LAZY_REPEAT  # counted: as REPEAT, but inside an ORDERED node, fewer iterations have priority
-    LENGTH  # counted: the body's texts that have from `least` to `most` characters
-    AHEAD  # body: a lookahead, which matches the empty text if the condition `body` holds there
-    BEHIND  # behind: a lookbehind
-    ITERATED  # body: the further iterations of a loop, which are skipped if the one just before matched no text
-    JSON_BODY  # body: the inside of a JSON string, which must match the body once its escapes are decoded
-    JSON_ESCAPE  # escape: a JSON_BODY in the middle of an escape
-    MULTIPLE  # multiple: a decimal number that is a multiple of a divisor
-    COLUMN  # column: a text with a line break, whose last line is indented by a number of columns in a given range
-    ORDERED  # ordered: a pattern that ends where `re.match` ends it, or at its longest match
-    LEXEME  # lexeme: a terminal, whose text must also suit the terminals before it; see contexts.pxi
-    VARIANT  # variant: as LEXEME, but it matches only if it hands on one of some given contexts; see contexts.pxi
-    MID_CHAR  # mid_char: a state that has read only the first bytes of a UTF-8 character
+    CLASS  # Matches one character of the set `Fields.members`, such as [a-z].
+    TEXT  # Matches the literal text in `Fields.text`.
+    # Matches the rest of any word in `Fields.words`, a range of a sorted list of literal texts. In a list made by
+    # `run_list`, a word may also end early, at marked places. See word_lists.pxi.
+    WORDS
+    CAT  # Matches `Fields.cat.first` followed by `Fields.cat.rest`.
+    EITHER  # Matches what any of `Fields.operands` matches. The operands are sorted by number.
+    # Matches what any of `Fields.operands` matches. Unlike EITHER, it keeps the operands in the pattern's order, in
+    # which an enclosing ORDERED node tries them, as `re` does.
+    CHOICE
+    BOTH  # Matches what all of `Fields.operands` match. The operands are sorted by number.
+    WITHOUT  # Matches what `Fields.difference.kept` matches and `Fields.difference.removed` does not.
+    REPEAT  # Matches the body of `Fields.counted`, repeated from `least` to `most` times.
+    # A lazy repeat such as /a*?/, in `Fields.counted`. It matches what a REPEAT does, but an enclosing ORDERED node
+    # tries fewer iterations first, as `re` does.
+    LAZY_REPEAT
+    LENGTH  # Matches what the body of `Fields.counted` matches, if that has from `least` to `most` characters.
+    AHEAD  # A lookahead. It matches the empty text where the whole rest of the text matches `Fields.body`.
+    BEHIND  # A positive or negative lookbehind, described by `Fields.behind`.
+    # Wraps `Fields.body`, the remaining iterations of a loop whose body can match the empty text. They are skipped if
+    # the iteration just before this node read nothing, because `re` leaves a loop then. Only ordered.pxi makes these.
+    ITERATED
+    JSON_BODY  # Matches the inside of a JSON string whose text, with its escapes decoded, matches `Fields.body`.
+    JSON_ESCAPE  # A JSON_BODY that has read part of a backslash escape, which `Fields.escape` records.
+    MULTIPLE  # Matches a decimal number that is a multiple of the divisor in `Fields.multiple`.
+    # Matches a text with a line break, if the indentation of its last line is in the range that `Fields.column` gives.
+    COLUMN
+    # A pattern together with a rule for where its match ends: where `re.match` would end it, or at the longest match.
+    # It uses `Fields.ordered`. See ordered.pxi.
+    ORDERED
+    # A terminal's state together with its context, in `Fields.lexeme`. The context is what earlier terminals require of
+    # the following text, and what lookbehinds have seen. See contexts.pxi.
+    LEXEME
+    # A terminal's state together with its context, in `Fields.variant`. Unlike a LEXEME, it matches only where the
+    # context that it would leave for the next terminal is in a given list. See contexts.pxi.
+    VARIANT
+    MID_CHAR  # A state that has read only the first bytes of a UTF-8 character, which `Fields.mid_char` records.
 
 
 cdef struct Text:
     TextId codes
-    int offset  # the index in `codes` of the next character
-    StateId rest  # the state after the next character, or DEAD until it is needed; ignored when nodes are compared
+    int offset  # the index, in the literal text `codes`, of the next character to match
+    # A cache of the state after the next character; DEAD until `rest_of_text` computes it. Two TEXT nodes count as
+    # equal even if this field differs.
+    StateId rest
 
-cdef struct Words:  # see word_lists.pxi
-    int start, stop  # a range of `Regexes.words`
-    int offset  # the index of the next character, which is the same in every word of the range
+# The fields of a WORDS node: those words of a sorted list that fit the text so far (see word_lists.pxi).
+cdef struct Words:
+    int start, stop  # The words are those of `Regexes.words` from index `start` up to, but not including, `stop`.
+    int offset  # the index, within each of those words, of the next character to match
 
-cdef struct Ordered:  # see ordered.pxi
+# The fields of an ORDERED node: the alternatives that are still being tried, in order of priority (see ordered.pxi).
+cdef struct Ordered:
     AttemptListId attempts
-    # Whether a completion (the text that a token budget would write to finish the state) goes on past a match, if a
-    # longer match that nothing can extend is near. If False, it stops at the first match. See extensions.pxi.
+    # This affects only the completion, the text that a token budget would write to finish the state. If False, the
+    # completion may stop at any match. If True, it goes on past a match when a few more characters give a match that no
+    # text can extend, such as a string's real closing quote. See extensions.pxi.
     bint is_closing
-    bint is_longest  # whether it ends at its longest match instead of where `re.match` does; see `longest_state`
+    bint is_longest  # True if the terminal ends at its longest match, and False if it ends where `re.match` does
 
 cdef struct Cat:
     # The first of the concatenated expressions. It is never a CAT itself, so concatenations nest only in `rest`.
@@ -90,30 +112,40 @@ cdef struct Behind:
     StateId lookbehind_state
     bint positive
 
-cdef struct JsonEscape:  # see json_strings.pxi
+# The fields of a JSON_ESCAPE node: a JSON string in the middle of a backslash escape (see json_strings.pxi).
+cdef struct JsonEscape:
     StateId body
     int phase  # how many characters of the escape have been read after its first backslash
-    int digits  # the hex digits so far, packed into one number as the top of json_strings.pxi describes
+    # The hex digits of a \u escape so far. The low 16 bits are the current code unit, with zeros for its unread digits.
+    # In the second half of a surrogate pair, the bits above them are the low ten bits of the first half.
+    int digits
 
-cdef struct Multiple:  # see multiples.pxi
+# The fields of a MULTIPLE node: a partly read number that must become a multiple of `divisor` (see multiples.pxi).
+cdef struct Multiple:
     DivisorId divisor
     int remainder
-    # How many digits have followed the decimal point, up to the divisor's `scale`; BEFORE_THE_POINT if there is no
-    # point yet.
+    # How many digits have been read after the decimal point, or BEFORE_THE_POINT if no point has been read. The count
+    # stops at the divisor's own number of decimal places, `Divisor.scale`.
     int decimals
 
-cdef struct Column:  # see columns.pxi
+# The fields of a COLUMN node, which checks that a text's last line is indented as `wanted` says (see columns.pxi).
+cdef struct Column:
     ColumnRangeId wanted
-    # The columns by which the current line is indented, up to one more than the wanted maximum; NO_LINE_BREAK before
-    # the first line break.
+    # The width, in columns, of the spaces and tabs since the last line break, or NO_LINE_BREAK if there has been none.
+    # Any width above the maximum of `wanted` is stored as that maximum plus 1.
     int indentation
 
-cdef struct Lexeme:  # see contexts.pxi
+# The fields of a LEXEME node: a terminal's own state, and the context after the text so far (see contexts.pxi).
+cdef struct Lexeme:
     StateId state
     ContextId context
-    StateId spelling  # a second expression that the terminal's text must match, such as a keyword; or ANY_TEXT
+    # The state of a second expression that the terminal's text must also match, or ANY_TEXT if there is none. It may be
+    # a keyword that is lexed as a name, or a COLUMN node that checks a newline's indentation.
+    StateId spelling
 
-cdef struct Variant:  # see contexts.pxi
+# The fields of a VARIANT node: a terminal's own state, the context after the text so far, and the contexts that the
+# terminal may leave for the next one (see contexts.pxi).
+cdef struct Variant:
     StateId state
     ContextId context
     WantedContextsId wanted
@@ -124,7 +156,9 @@ cdef struct MidChar:
 
 cdef union Fields:
     int numbers[3]  # the raw contents of whichever member is in use, for hashing and comparing nodes
-    StateId body  # Where a record below has a state as its first field, `body` is another name for that field.
+    # The operand of an AHEAD, ITERATED or JSON_BODY node. Since this is a union, `body` also reads the first field of
+    # any member that begins with a state, such as `counted.body` or `difference.kept`.
+    StateId body
     ClassId members
     StateListId operands
     Ordered ordered
@@ -142,43 +176,61 @@ cdef union Fields:
     MidChar mid_char
 
 
-# Records that nodes refer to by number
+# Records that are kept in the tables of `Regexes` (expressions.pxi), and not inside a node
 
-cdef struct Attempt:  # one alternative that `re.match` would still try; see ordered.pxi
-    # What the rest of the text must match for this alternative to count. The lookarounds that it has passed must hold,
-    # and those of an earlier alternative that has matched must fail.
+# One way of matching a pattern that `re.match` would still try. An ORDERED node has a list of these (see ordered.pxi).
+cdef struct Attempt:
+    # What the whole rest of the text must match for this attempt to count; ANY_TEXT if nothing is required. It says
+    # that the undecided lookaheads which this attempt has passed come true, and that no match of an attempt with higher
+    # priority, which is waiting for its own lookaheads, is confirmed.
     StateId condition
-    StateId rest  # what it still has to match; EMPTY once it has matched
+    StateId rest  # the part of the pattern that this attempt still has to match; EMPTY once it has matched
 
-cdef struct ListedWord:  # see word_lists.pxi
+# One word of a word list, which is a choice among many literal texts (see word_lists.pxi).
+cdef struct ListedWord:
     Span[int] codes
-    # The three fields below are used only in a list made by `run_list`. That list matches any run of consecutive
-    # *chunks*, the pieces into which one text was cut. Its words are suffixes of that text, and may end early, at the
-    # end of any chunk. In a list made by `word_list`, the fields are NULL, ENDLESS and UNKNOWN.
-    const int* to_end  # for each offset in a suffix, the characters left in its chunk; 0 between two chunks
-    int distance_to_match  # for a suffix, the most characters that can be needed to finish a chunk of its text
-    int whole_text  # for a suffix, the index in `Regexes.words` of the whole text
+    # This field and the next two are for lists made by `run_list`. There one text is cut into *chunks*, each word is a
+    # suffix of that text, and a match may stop at the end of any chunk. For each offset in the word, `to_end` has the
+    # number of characters to the next such stop, which is 0 between two chunks. It is NULL for an ordinary word.
+    const int* to_end
+    # For a word made by `run_list`, a suffix of a text that is cut into chunks: the length of that text's longest
+    # chunk, which bounds the characters needed to reach a match. It is ENDLESS for an ordinary word.
+    int distance_to_match
+    # For a word made by `run_list`, which is a suffix of a longer text: the index in `Regexes.words` of the entry that
+    # holds all of that text. It is UNKNOWN for an ordinary word.
+    int whole_text
 
-cdef struct Divisor:  # the number modulus / 10**scale
+# The value of a JSON Schema `multipleOf`, as modulus / 10**scale. For example, 0.25 has modulus 25 and scale 2.
+cdef struct Divisor:
     int modulus, scale
 
-cdef struct Unlimited:  # see counters.pxi
-    StateId state  # the original state without some upper limits on counts, or unchanged if none could be removed
-    int reach  # Both states treat a text of up to this many characters alike. It is ENDLESS if they are equal.
+# A simpler state that can replace another for a while, because it only lacks upper limits on counts: /[a-z]*/ for
+# /[a-z]{0,500}/. `without_limits` in counters.pxi computes it.
+cdef struct Unlimited:
+    # The original state with upper limits on counts, such as the 500 of {0,500}, removed where that is safe. It is the
+    # original state itself if none could be removed.
+    StateId state
+    # `state` and the original state, which still has its limits, behave alike on any text of up to this many
+    # characters. It is ENDLESS if no limit was removed.
+    int reach
 
 cdef struct ColumnRange:
     int tab_width
     int least, most
 
-cdef struct Context:  # see contexts.pxi
+# What the text so far means for the terminals that follow: a `condition` that the rest of the text must match, and what
+# their lookbehinds have seen (see contexts.pxi).
+cdef struct Context:
     StateId condition
-    # The patterns of the terminals whose lookbehinds can see text before the terminal, with their lookbehind states
-    # advanced over the text so far.
+    # One pattern for each terminal whose lookbehinds can see text before the terminal's start. In each pattern, the
+    # lookbehind states have read all the text so far.
     StateListId looking_back
 
 cdef struct WantedContexts:
-    bint ends_as_re_does  # whether the terminal ends only where `re.match` does, and not wherever it matches
-    ContextListId contexts  # sorted; the terminal matches only if it hands one of these to the next terminal
+    bint ends_as_re_does  # True if a VARIANT's terminal ends only where `re.match` does; False if at any match
+    # A sorted list. A VARIANT node matches only where the context that its terminal would leave for the next terminal
+    # is in this list.
+    ContextListId contexts
 
 cdef enum:
     NO_CONTEXT = 0
@@ -186,49 +238,57 @@ cdef enum:
     NO_LINE_BREAK = -1
 
 
-cdef enum:  # a node's flags
+cdef enum:  # the bits of `Node.flags`
     NULLABLE = 1  # The node matches if the text ends here.
-    # The node is built only from classes, literal texts, word lists, chains, choices and repeats. So it is live, and
-    # `shortest` and `longest` are exact.
+    # If set, the node is built only from classes, literal texts, word lists, concatenations, choices and repeats. Such
+    # a node is always live, and its `shortest` and `longest` are exact lengths, not just bounds.
     PLAIN = 2
-    # The node is a lookaround or an ITERATED node, or a chain, choice or repeat with such an operand. So what it
-    # matches depends on the text around it.
+    # The node is a lookaround or an ITERATED node, or is built from one by concatenations, choices and repeats only. So
+    # whether it matches can depend on the text before or after its own.
     ASSERTS = 4
     LOOKS_BEHIND = 8  # If set, the node holds lookbehind states, which `advance_lookbehinds` must update.
-    # If set, the node holds an upper limit on a count, as in {0,500}, that no token is long enough to reach. See
-    # counters.pxi.
+    # If set, the node contains a repeat or a length whose maximum, such as the 500 of {0,500}, is more than the length
+    # of the longest token. counters.pxi tries to remove such limits.
     FAR_LIMIT = 16
-    # If set, the node holds an upper limit on a count, as in {0,30}, that only long tokens can reach, or none. See
-    # counters.pxi.
+    # If set, the node contains a repeat or a length whose maximum, such as the 30 of {0,30}, is too large for a short
+    # token to reach. `limits_of` in counters.pxi has the exact rule. FAR_LIMIT implies this flag.
     HIGH_LIMIT = 32
     LIMITS = FAR_LIMIT | HIGH_LIMIT
-    BOUNDED = 64  # If set, the node holds a repeat that counts its iterations, such as {2,5}; see overlaps.pxi.
+    # If set, the node contains a repeat whose minimum or finite maximum is above 1, such as {2,5}. Only with this flag
+    # are alternatives compared, to merge or drop those that differ only in their counts (see overlaps.pxi).
+    BOUNDED = 64
     # If set, the node is one literal text or a choice of them, and each is empty or ends in an ASCII letter or digit.
     ENDS_IN_WORD = 128
-    # If set, the node holds "any text except these", where "these" is a node with the flag ENDS_IN_WORD. See
-    # `without_exclusions` in json_strings.pxi.
+    # If set, the node contains "any text except these literal texts", where each excluded text is empty or ends in an
+    # ASCII letter or digit, as in "any key except the declared ones". `without_exclusions` (json_strings.pxi) needs it.
     EXCLUDES_WORDS = 256
 
 
-cdef struct UniformChars:  # see uniform_chars.pxi
+# A state's uniform characters, which all lead it through the same sequence of states (see uniform_chars.pxi).
+cdef struct UniformChars:
     AsciiSet ascii
-    int non_ascii_kinds  # has NON_ASCII_WORD or NON_ASCII_OTHER if all characters of that kind are uniform
-    StateId target  # the state after any uniform character, or DEAD if the state has none
+    # The flag NON_ASCII_WORD is set only if all non-ASCII word characters that occur in tokens are uniform, and
+    # NON_ASCII_OTHER only if all other non-ASCII characters are.
+    int non_ascii_kinds
+    StateId target  # the state after any one uniform character, or DEAD if there are no uniform characters
     int reach  # At least this many uniform characters in a row keep the state live. ENDLESS means any number.
 
 
-cdef struct SafeChars:  # see safe_chars.pxi
+# A state's safe characters: any text that consists only of them keeps the state live (see safe_chars.pxi).
+cdef struct SafeChars:
     AsciiSet ascii
-    int non_ascii_kinds  # has NON_ASCII_WORD or NON_ASCII_OTHER if all characters of that kind are safe
+    # The flag NON_ASCII_WORD is set only if all non-ASCII word characters that occur in tokens are safe, and
+    # NON_ASCII_OTHER only if all other non-ASCII characters are.
+    int non_ascii_kinds
 
 
 cdef struct Transitions:
     CharPartition* partition
-    UniformChars* uniform  # NULL until asked for
-    SafeChars* safe  # NULL until asked for
-    # The state after a character of each block of `partition`; the array is allocated with that many entries. An entry
-    # is UNKNOWN until it is derived, then encoded by `unsettled` until its liveness is decided, and finally a live
-    # state or DEAD.
+    UniformChars* uniform  # the state's uniform characters; NULL until `find_uniform_chars` has stored them
+    SafeChars* safe  # the characters that keep the state live in any order; NULL until `find_safe_chars` stores them
+    # For each block of `partition`, the state after a character of that block. The array really has one entry per
+    # block. An entry is UNKNOWN until it is computed. It is then the negative number `unsettled(target)` until the
+    # target is known to be live or not, and finally the target itself, or DEAD if that is not live.
     StateId targets[1]
 
 
@@ -242,12 +302,13 @@ cdef struct Node:
     signed char alive  # 1 if the node is live (see liveness.pxi), 0 if it is not, or UNKNOWN until that is decided
     uint16_t flags
     uint16_t nesting
-    uint8_t only_byte  # if not 0, the only character that the node can read next, which is ASCII
+    uint8_t only_byte  # If not 0, the node begins with this literal ASCII character, and can read no other next.
     Fields fields
     int shortest, longest  # a lower and an upper bound on the length of a match, in characters
-    # The state after `only_byte`, or UNKNOWN until asked for. This saves making `moves` for literals, which are common.
+    # A cache of the state after the character `only_byte`; UNKNOWN until it is computed. With it, a step through a
+    # literal text, which is common, needs no table of transitions in `moves`.
     StateId after_only_byte
-    Transitions* moves  # NULL until asked for
+    Transitions* moves  # the state's table of transitions; NULL until `transitions_of` makes it
 
 
 cdef inline bint is_repeat(const Node* node) noexcept nogil:

@@ -68,7 +68,9 @@ cdef StateId expand_attempts(Regexes regexes, Vec[Attempt]* todo, bint is_closin
     attempts that an earlier one is seen to make pointless.
     """
     cdef Vec[Attempt] attempts
-    cdef Vec[StateId] matched  # the conditions of the attempts that have matched so far
+    # The conditions of the attempts that have matched so far, but depend on a lookahead. A later attempt counts only if
+    # all these conditions fail.
+    cdef Vec[StateId] matched
     cdef Set seen
     cdef Attempt attempt
     cdef StateId condition, rest
@@ -129,7 +131,8 @@ cdef int unfold_first_link(Regexes regexes, Attempt attempt, Vec[Attempt]* todo)
     elif first.kind == AHEAD or first.kind == BEHIND:
         todo.push(Attempt(regexes.both(attempt.condition, condition_to_skip(regexes, chain.first)), chain.rest))
     elif first.kind == ITERATED:
-        # The iteration before this node has read nothing, and `re` leaves a loop after an empty iteration.
+        # An ITERATED node holds a loop's remaining iterations. It comes first here only if the iteration before it read
+        # nothing. `re` leaves a loop after an empty iteration, so the node is skipped.
         todo.push(Attempt(attempt.condition, chain.rest))
     else:
         return False
@@ -202,7 +205,9 @@ cdef StateId condition_to_end(Regexes regexes, StateId state) except -1 nogil:
     cdef Vec[StateId] overtaking
     cdef Attempt attempt
     cdef StateId operand, ends = DEAD
-    if node.kind == BOTH:  # such as an ORDERED state whose text must also match a keyword
+    # An intersection may hold an ORDERED state, as when a terminal's text must also match a keyword. So each operand is
+    # asked where it ends.
+    if node.kind == BOTH:
         ends = ANY_TEXT
         for operand in regexes.state_lists[node.fields.operands]:
             ends = regexes.both(ends, condition_to_end(regexes, operand))

@@ -6,7 +6,9 @@
 # /a{1,4}b/. In the example of the lines, that leaves one or two alternatives.
 
 cdef enum:
-    MOST_COMPARED = 128  # Longer lists of alternatives are left alone, since comparing all pairs is quadratic.
+    # With more alternatives than this, `either_without_overlaps` merges none, and `is_overtaken` (ordered.pxi) drops
+    # none, since comparing all pairs takes quadratic time.
+    MOST_COMPARED = 128
 
 
 cdef StateId either_without_overlaps(Regexes regexes, Span[StateId] options) except -1 nogil:

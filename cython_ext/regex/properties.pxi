@@ -70,7 +70,9 @@ cdef int describe_cat(Node* made, const Node* first, const Node* rest) noexcept 
     made.flags = first.flags & rest.flags & (NULLABLE | PLAIN) | (first.flags | rest.flags) & ~(NULLABLE | PLAIN)
     made.shortest, made.longest = plus(first.shortest, rest.shortest), plus(first.longest, rest.longest)
     made.only_byte = 0 if made.flags & (ASSERTS | LOOKS_BEHIND) else first.only_byte
-    return max(first.nesting, rest.nesting - 1)  # A CAT's `rest` is walked by a loop, so it adds no depth.
+    # The caller adds 1 to the result. `rest` is exempted from that, because code walks along a concatenation with a
+    # loop and not by recursion, so a longer one needs no more stack.
+    return max(first.nesting, rest.nesting - 1)
 
 
 cdef int describe_difference(Regexes regexes, Node* made) noexcept nogil:
@@ -123,9 +125,9 @@ cdef int describe_ordered(Regexes regexes, Node* made) noexcept nogil:
     if all_plain and not made.fields.ordered.is_closing:
         made.flags |= in_any & LIMITS
     if made.fields.ordered.is_longest and not made.flags & NULLABLE:
-        # In an ORDERED state, `shortest == 0` is taken to mean "has matched". But a state that ends at its longest
-        # match holds one whole expression, such as an intersection, whose lower bound can be 0 although it has not
-        # matched.
+        # This state has not matched, so its `shortest` must not be 0: other code takes `shortest == 0` in an ORDERED
+        # state to mean "has matched". It could be 0 here, because a longest-match state holds a whole expression, such
+        # as an intersection, for which `shortest` is only a lower bound.
         made.shortest = max(made.shortest, 1)
     return nesting
 
@@ -153,7 +155,7 @@ cdef int describe_wrapper(Regexes regexes, Node* made, const Node* body) noexcep
             made.shortest = plus(made.shortest - 1, chars_to_end_escape(made.fields.escape))
     elif kind == LEXEME:
         made.shortest = max(body.shortest, regexes.nodes[made.fields.lexeme.spelling].shortest)
-    elif kind != VARIANT:  # AHEAD, BEHIND and ITERATED match no character.
+    elif kind != VARIANT:  # The kinds left for this branch are AHEAD, BEHIND and ITERATED, whose length is 0.
         made.flags = ASSERTS | (LOOKS_BEHIND if kind == BEHIND else body.flags & LOOKS_BEHIND)
         if (body.flags & NULLABLE != 0) == (kind != BEHIND or made.fields.behind.positive):
             made.flags |= NULLABLE

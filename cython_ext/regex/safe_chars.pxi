@@ -5,11 +5,11 @@
 # characters. A token that has only safe characters is known to be inside the terminal without being read.
 
 cdef enum:
-    # A state whose safe characters would lead to more states than this is given none. It is probably counting
-    # characters, as /.{0,100}/ does.
+    # `find_safe_chars` gives up, and records that a state has no safe characters, once it has reached more states than
+    # this. Such a state is probably counting characters, as /.{0,100}/ does.
     MOST_SAFE_STATES = 48
-    # The search does not go on to a new state that accepts fewer ASCII characters than this, such as the state after a
-    # backslash in a string. It counts the characters that lead there as unsafe instead.
+    # The search for safe characters does not enter a new state that can read fewer ASCII characters than this, such as
+    # the state after a backslash in a string. It counts the characters that lead there as unsafe instead.
     WORTH_FOLLOWING = 26
 
 

@@ -6,11 +6,14 @@
 # allowed then follows from its length, without reading it. The record `UniformChars` is in nodes.pxi.
 
 cdef enum:
-    WORTH_FINDING_UNIFORM = 8  # A state whose next character can begin with fewer bytes than this gets none.
+    # A state is given no uniform characters, without a search, if its classes have fewer distinct first UTF-8 bytes
+    # than this.
+    WORTH_FINDING_UNIFORM = 8
     # One call of `find_uniform_chars` follows the uniform characters through at most this many states in a row.
     MAX_CHAIN = 48
-    # A search that stops at MAX_CHAIN underestimates the reach of the last states on its path. Their results are stored
-    # only if the reach is at least this, which is longer than most tokens. The others get a search of their own later.
+    # When `find_uniform_chars` stops after MAX_CHAIN states, it underestimates the reach of the last states on its
+    # path. It then stores a state's result only if the reach is at least this, which is longer than most tokens, or if
+    # the search began at that state. Any other state gets a search of its own when it is asked about.
     ENOUGH_REACH = 20
 
 
@@ -33,7 +36,9 @@ cdef int find_uniform_chars(Regexes regexes, StateId origin) except -1 nogil:
     out each reach, from the last state back to `origin`.
     """
     cdef UniformChars[MAX_CHAIN] chain
-    cdef UniformChars beyond  # the uniform characters of the state after the one that is being filled in
+    # The second loop goes backwards along the path of states. `beyond` holds the uniform characters of the next state
+    # on the path, or all zeros if those are not known.
+    cdef UniformChars beyond
     cdef Transitions* moves
     cdef StateId state = origin
     cdef int length = 0
