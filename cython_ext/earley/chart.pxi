@@ -33,8 +33,8 @@ cdef struct Prediction:
 
 
 cdef struct Cascade:
-    # What a finished symbol does to the predicted items of its origin. It advances those that wait for it. That may
-    # finish some of their rules, which then advance other predicted items in the same way.
+    # What a finished symbol does to the predicted items of the set in which it began. The symbol advances those that
+    # wait for it. That may finish some of their rules, which then advance other predicted items in the same way.
 
     DotListId begun  # the dots of the predicted items that have advanced but are not finished, after that advance
     # Of the symbol that set off the cascade and the rules that the cascade finished, those that some kernel item waits
@@ -94,7 +94,9 @@ cdef class Chart:
         return self.items.intern(items.view())
 
     cdef inline bint may_ignore(self, EarleySetId earley_set) noexcept nogil:
-        """Whether an ignored terminal can begin in the set. Some grammars allow none at the text's start or end."""
+        """Whether an ignored terminal may begin in the Earley set. The result is always True if `rules.ignores_at_end`.
+        Otherwise it is `rules.ignores_at_start` for the set at the text's start, and False for a set whose only item is
+        the finished goal."""
         if self.rules.ignores_at_end:
             return True
         cdef DotId first = self.items[earley_set][0].dot
@@ -206,7 +208,8 @@ cdef class Chart:
     # Making Earley sets
 
     cdef inline EarleySetId advance(self, EarleySetId earley_set, SymbolId terminal) except -1 nogil:
-        """Returns the set that follows when a terminal that began in `earley_set` ends."""
+        """Returns the Earley set after the terminal, which began in `earley_set` and has now ended. The result is
+        cached."""
         cdef EarleySetId result = self.advanced.get(key_of(earley_set, terminal))
         if result == UNKNOWN:
             result = self._advance(Finished(earley_set, terminal))
@@ -238,7 +241,8 @@ cdef class Chart:
         return self.items.intern(items.view())
 
     cdef int _merge_counts(self, Vec[Item]* items) except -1 nogil:
-        """Merges the items of a counted rule that have the same origin, and counts that overlap or touch.
+        """Merges those of `items` that belong to the same counted rule, have the same origin, and have ranges of
+        remaining repetitions that overlap or are adjacent.
 
         A text may be cut into more or fewer repetitions. One range then covers all those parses: "2 to 4 more" and "3
         to 5 more" become "2 to 5 more" (see grammar/counted_rules.pxi).
@@ -292,7 +296,8 @@ cdef class Chart:
         return origin if kept.size == self.items[origin].size else self.items.intern(kept.view())
 
     cdef int _merge_seen_members(self, Vec[Item]* items) except -1 nogil:
-        """Merges the items that differ only in which member of a member set the same text was read as.
+        """Merges those of `items` that have just read the same text as different members of a member set, and agree in
+        everything else. The merged item waits for a symbol that stands for both (see `SetRules.merge`).
 
         One text can match several members. With an item for each, every such text would multiply the items.
         """
@@ -319,8 +324,9 @@ cdef class Chart:
         return 0
 
     cdef int _move_waiters(self, Finished done, Vec[Item]* items, Vec[Finished]* todo, Set* seen) except -1 nogil:
-        """Earley's completer: advances the items that wait for the finished symbol in its origin, and appends them to
-        `items`. A kernel item that finishes its rule puts that rule on `todo` instead, unless the rule is the goal."""
+        """Earley's completer: advances the items of `done.origin` that wait for the finished symbol, or for a rule that
+        its cascade finishes. Appends the advanced items that are unfinished, and the finished goal, to `items`. Any
+        other rule that a kernel item finishes goes on `todo` with its origin, unless `seen` already has that pair."""
         cdef Cascade cascade
         cdef Item item
         cdef DotId dot
@@ -347,11 +353,12 @@ cdef class Chart:
         return 0
 
     cdef int _shorten(self, Item* item) except -1 nogil:
-        """Applies Leo's optimization to the item.
+        """Applies Leo's optimization to the item, in place.
 
-        If the item waits for its last symbol, and finishing its rule does nothing except finish another rule, it
-        becomes an item of that other rule. A right-recursive list then returns to the same set after each element,
-        instead of growing a chain of origins.
+        It applies if the item waits for its last symbol, and the only effect of finishing its rule is to finish one
+        outer rule (`_find_only_effect`). The item then becomes one of that outer rule, with the outer rule's origin,
+        and waits for the same symbol. So a right-recursive list returns to the same set after each element, instead of
+        growing a chain of origins.
         """
         if item.origin == NO_SET or self.rules.symbol_at[item.dot + 1] != END:
             return 0
@@ -365,11 +372,11 @@ cdef class Chart:
         return 0
 
     cdef int _find_only_effect(self, Finished done, Finished* effect) except -1 nogil:
-        """Finds the one rule that the finished symbol finishes in an older set, if that is its only effect.
+        """If the only effect of finishing `done` is to finish one rule that began in one older set, sets `effect` to
+        that rule and that set. Otherwise sets `effect.symbol` to NO_SYMBOL.
 
-        That needs every item of the origin that the symbol advances, directly or through a cascade, to be at its end,
-        and the kernel items among them to have one rule and one origin. `effect` is then set to those. Otherwise
-        `effect.symbol` is NO_SYMBOL.
+        The first case holds if every item of `done.origin` that advances, directly or through the cascade, reaches its
+        end, and the kernel items among them all have the same rule and the same origin.
         """
         cdef Cascade cascade
         cdef Finished found = Finished(NO_SET, NO_SYMBOL)

@@ -56,8 +56,8 @@ cdef class CostBounds:
         return plus(self.base, times(levels, self.per_level))
 
     cdef int _depth(self, EarleySetId earley_set) except -1 nogil:
-        """Returns the length of the longest chain of origins from the set. An origin has a lower id than its set, so
-        filling `depths` in order needs no recursion."""
+        """Returns the number of steps in the longest chain that leads from the Earley set, through an item's origin
+        each time, to NO_SET. An origin has a lower id than its set, so filling `depths` in order needs no recursion."""
         cdef Item item
         cdef int depth
         while self.depths.size <= earley_set:
@@ -91,10 +91,11 @@ cdef class CostBounds:
         return starts.push(uses.size)
 
     cdef int _costliest_path(self) except -1 nogil:
-        """Returns an upper bound on the cost of a path without cycles from the goal, the top rule. Sets `per_level`.
+        """Returns an upper bound on the cost of any path without cycles that starts at the goal (the top rule), in the
+        graph of which rule uses which. Also sets `per_level`.
 
         Tarjan's algorithm finds the groups of rules that use each other (the strongly connected components). It
-        finishes each group after all the groups that this one uses.
+        finishes a group only after all the other groups that it uses.
         """
         cdef Vec[Use] uses
         # Each array is indexed by symbol.

@@ -20,8 +20,8 @@ cdef inline bint is_in_a_word(uint8_t byte) noexcept nogil:
 
 
 cdef int find_example_costs(Trie trie, Rules rules, SymbolId rule, ExampleCosts* found) except -1 nogil:
-    """Fills `found` for the rule's examples. The rule may have more examples than are needed, so this first cuts its
-    list in `rules.examples` down to the `needed` cheapest ones."""
+    """Fills `found` with the frame and the costs of the rule's examples. The rule may have spare examples, so this
+    first cuts its list in `rules.examples` down to the cheapest ones, as many as `Examples.needed` says."""
     cdef Examples examples = rules.examples.get(rule)
     cdef Vec[Ranked] ranking
     cdef Vec[Span[uint8_t]] cheapest
@@ -49,7 +49,9 @@ cdef int find_example_costs(Trie trie, Rules rules, SymbolId rule, ExampleCosts*
 
 
 cdef void find_frame(Span[Span[uint8_t]] texts, ExampleCosts* found) noexcept nogil:
-    """Sets the frame to the prefix and the suffix that all the texts share, shortened so that neither cuts a word."""
+    """Sets `found.before` to the prefix that all the texts share, and `found.after` to the suffix that they share after
+    that prefix. So that neither cuts a word, the prefix then loses any word bytes (`is_in_a_word`) at its end, and the
+    suffix any at its start."""
     cdef Span[uint8_t] text, first = texts[0]
     cdef int i, before = first.size, after = first.size
     for text in texts:

@@ -15,8 +15,9 @@ cdef struct LalrPart:
 
 
 cdef StateId start_of_part(LalrParser parser) except -1:
-    """Returns a regex state that takes the part's place while the rules are analysed. It has the part's first bytes. It
-    is DEAD if the part has no sentence, and nullable if the part's text may be empty."""
+    """Returns a regex state that takes the part's place while the rules are analysed. It matches any one character
+    whose first byte can begin the part, and also the empty text if the part's text may be empty. It is DEAD if the part
+    has no sentence."""
     cdef Regexes regexes = parser.regexes
     cdef ByteSet first_bytes = no_bytes()
     if parser.is_empty:
@@ -94,7 +95,8 @@ cdef class LalrParts(Lexing):
         return self.configs[outer.lexer.state]
 
     cdef int read_byte(self, Configuration outer, int byte, Vec[Configuration]* after) except -1 nogil:
-        """Appends the configurations that are still inside the part. Returns whether the part may also end."""
+        """Has the part's LALR parser read the byte. For each LALR configuration that results, appends to `after` a copy
+        of `outer` that holds its number. Returns whether the part's text may end after this byte."""
         cdef void* parser = self.parts[outer.terminal].parser
         cdef Roles roles = Roles(False, 0)
         cdef bint may_end = False
@@ -110,8 +112,10 @@ cdef class LalrParts(Lexing):
         return (<LalrParser>self.parts[outer.terminal].parser).add_next_bytes(self.inner(outer), found)
 
     cdef int added_cost_bound(self, Configuration outer) except -1 nogil:
-        """Returns what to add to the outer grammar's cost bound inside a part: how far the part's own bound here
-        exceeds its bound at its start, or 0. The outer bound already includes the latter, through `costliest_rest`."""
+        """Returns what to add to the outer grammar's cost bound for a configuration inside a part. That is the amount
+        by which the LALR parser's bound for this configuration exceeds its bound at the part's start, which the outer
+        bound already includes (through `costliest_rest`). It is at least 0, and is ENDLESS if the LALR parser has no
+        bound here."""
         cdef LalrPart part = self.parts[outer.terminal]
         cdef int cost_bound = (<LalrParser>part.parser).cost_bound(self.inner(outer))
         if cost_bound == ENDLESS:

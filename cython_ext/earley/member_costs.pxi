@@ -14,8 +14,9 @@ cdef struct SetCost:
 
 
 cdef inline bint may_stay_empty(const MemberSet* members, int edge) noexcept nogil:
-    """Whether an ending can always skip the edge's member: the next edge joins the same two nodes without a member, and
-    the slot is no BARRIER, which later slots would have to wait for."""
+    """Whether an ending can always leave out the member of the edge `members.edges[edge]`. That is so if the next edge
+    in that list joins the same two nodes without a member, and the slot is no BARRIER (a slot that has to be filled
+    before any later one)."""
     cdef const Edge* own = &members.edges[edge]
     if edge + 1 == members.edges.size or members.slots[own.slot].flags & BARRIER:
         return False
@@ -54,11 +55,12 @@ cdef class MemberSetCosts:
             self.costs[member_set].of_member[members.index_from(alternative)] = cost
 
     cdef int settle_set(self, MemberSetId member_set) except -2 nogil:
-        """Returns the cost of the whole set from the members, separator and closer that are settled so far, or UNKNOWN
-        if those do not make a whole set.
+        """Returns the cost of the cheapest text of the whole member set that uses only the members, separator and
+        closer whose costs are settled so far. Returns UNKNOWN if there is no such text.
 
-        The chosen members are stored, and the set's text is later written from them. A later choice, with all costs
-        known, could include a member that contains the set itself, and writing that text would never end.
+        The cost and the chosen members are stored in the set's `SetCost`, and its text is later written from them. A
+        choice made later, with all costs known, could include a member that contains the set itself, and writing that
+        text would never end.
         """
         cdef Vec[int] missing
         if self.costs[member_set].of_closer == UNKNOWN:
@@ -75,9 +77,12 @@ cdef class MemberSetCosts:
         return MemberCosts(costs.of_member, costs.of_separator)
 
     cdef int _find_missing(self, SeenMembersId seen_members, bint is_after, Vec[int]* missing) except -2 nogil:
-        """Appends the members that best finish the set. Returns their cost with the separators and the closer, or
-        UNKNOWN if the set cannot be finished. Unless `is_after` is true, a member must come first, with no
-        separator."""
+        """Appends to `missing` the members that an ending writes to finish the set after `seen_members`. Returns their
+        cost with the separators and the closer, or UNKNOWN if the set cannot be finished.
+
+        If `is_after` is true, each of those members has a separator in front, and there may be none. If it is false,
+        there is at least one member, and the first has no separator in front.
+        """
         cdef MemberCosts costs = self._costs_in(seen_members)
         cdef int closer = self.costs[self.set_rules.sets.head_of(seen_members).member_set].of_closer, member, first = 0
         cdef Ranked best = Ranked(ENDLESS + 1, NO_MEMBER)
@@ -98,8 +103,9 @@ cdef class MemberSetCosts:
     # The methods below may be called only after the search in symbol_costs.pxi has finished.
 
     cdef int most_missing(self, MemberSetId member_set) except -1 nogil:
-        """Returns an upper bound on the cost of finishing the set after a member, whichever members have been seen. The
-        bound leaves out the optional members that `may_stay_empty` finds, since an ending need not write them."""
+        """Returns an upper bound on the cost of the members, separators and closer that an ending writes to finish the
+        set after a member, whichever members have been seen. The bound leaves out the optional members for which
+        `may_stay_empty` is true, since an ending need not write them."""
         cdef const MemberSet* members = &self.set_rules.sets.sets[member_set]
         cdef const SetCost* costs = &self.costs[member_set]
         cdef Vec[int] costliest  # for each node of the set's diagram, the cost of the costliest path to it
@@ -126,8 +132,9 @@ cdef class MemberSetCosts:
         return ENDLESS if self.of_symbols[index] == UNKNOWN else self.of_symbols[index]
 
     cdef int _find_sibling_costs(self, int index) except -1 nogil:
-        """Finds the costs of all the symbols `after(seen + member)` that have the same `seen` as the one at `index`.
-        They are numbered consecutively, and one call of `find_shortfalls_after` serves them all."""
+        """Stores in `of_symbols` the cost of the symbol `after(seen + member)` that has this index in
+        `set_rules.symbols`, and the costs of the symbols for the same `seen` with other members. Those have
+        neighbouring indexes, and one call of `find_shortfalls_after` serves them all."""
         cdef Span[SeenMembersSymbol] symbols = self.set_rules.symbols.view()
         cdef SeenMembersId seen_members = symbols[index].before
         cdef int closer = self.costs[self.set_rules.sets.head_of(seen_members).member_set].of_closer
@@ -142,8 +149,9 @@ cdef class MemberSetCosts:
         return 0
 
     cdef int push_text(self, SymbolId symbol, Vec[DotId]* todo) except -1 nogil:
-        """Pushes the alternatives (members, separators and closer) of the symbol's cheapest text, so that they pop in
-        order. The symbol is a member set's rule, or one of its `next` and `after` symbols."""
+        """Pushes on `todo` the first dot of each member, separator and closer in the symbol's cheapest text, so that
+        they pop in the order of that text. The symbol is a member set's rule, or one of its `next` and `after`
+        symbols."""
         cdef MemberSetId member_set = self.set_rules.set_of_rule.get(symbol)
         cdef Vec[int] missing
         cdef bint is_after

@@ -17,7 +17,7 @@ cdef struct ExitFromSet:
 
 
 cdef struct MaskSearch:
-    # The working data of a search for the tokens that one configuration allows.
+    # The working data of one call of `EarleyParser.add_allowed`, which finds the tokens that a configuration allows.
 
     bint with_costs
     Vec[SetWithCost]* allowed
@@ -102,7 +102,8 @@ cdef class EarleyParser(Parser):
         return self.lalr_parts is not None and self.lalr_parts.has(config.terminal)
 
     cdef inline bint _is_in_rule(self, Configuration config) noexcept nogil:
-        """Whether the configuration is inside a terminal that is not ignored, whose end will advance the Earley set."""
+        """Whether the configuration is inside a terminal that is not ignored. Only such a terminal advances the Earley
+        set when it ends."""
         return config.terminal != BETWEEN and not self.rules.terminals[config.terminal].ignored
 
     # Methods for reading a text
@@ -164,8 +165,9 @@ cdef class EarleyParser(Parser):
         return 0
 
     cdef inline int _step(self, Configuration config, int byte, Vec[Configuration]* after) except -1 nogil:
-        """Reads a byte inside a terminal. Appends a configuration that stays inside if the terminal can go on, and a
-        configuration after the terminal if it has matched."""
+        """Reads a byte inside a terminal, and appends up to two configurations to `after`: one still inside the
+        terminal, unless the byte leaves it nothing more to read, and one after the terminal, if it has matched. In an
+        LALR part there may be several of the first kind."""
         if self._is_in_lalr_part(config):
             return self._step_in_lalr_part(config, byte, after)
         cdef StateId state = step_byte(self.regexes, config.lexer.state, byte)
@@ -252,9 +254,9 @@ cdef class EarleyParser(Parser):
         return 0
 
     cdef int merge(self, Vec[Configuration]* configs) except -1 nogil:
-        """Merges the configurations that differ only in their Earley sets, unless only one of the sets allows ignored
-        text. Otherwise each way to cut a text into terminals would keep a configuration of its own. Then drops the
-        redundant ones that `_drop_covered` finds."""
+        """Merges, in place, the sorted configurations that differ only in their Earley sets, unless only one of the
+        sets allows ignored text. Without this, each way to cut a text into terminals would keep a configuration of its
+        own. Then it drops the redundant ones that `_drop_covered` finds."""
         cdef Configuration* last = configs.data
         cdef Configuration config
         cdef bint has_runs = False
@@ -273,7 +275,8 @@ cdef class EarleyParser(Parser):
         return self._drop_covered(configs) if has_runs else 0
 
     cdef inline bint _is_in_a_run(self, Configuration config) noexcept nogil:
-        """Whether the rest of the configuration's terminal has the form /[class]{0,n}/, and may end at any match."""
+        """Whether the configuration is inside a terminal whose rest is an optional repeat of one character class, like
+        /[a-z]{0,5}/, and which may end at any of its matches."""
         if config.terminal == BETWEEN or self.rules.terminals[config.terminal].end_rule == MATCH_END:
             return False
         if self._is_in_lalr_part(config):
@@ -282,12 +285,12 @@ cdef class EarleyParser(Parser):
         return node.kind == REPEAT and node.shortest == 0 and self.regexes.nodes[node.fields.body].kind == CLASS
 
     cdef int _drop_covered(self, Vec[Configuration]* configs) except -1 nogil:
-        """Among the configurations in a terminal whose rest is /[class]{0,n}/, drops those that another makes
-        redundant.
+        """Among the configurations whose terminal has a rest like /[a-z]{0,n}/, drops each that another makes
+        redundant. The other one has the same terminal, guard and character class, a higher n, and an Earley set that
+        covers all the items of the dropped one.
 
-        In a list of /.{1,80}/, the current terminal may have begun at each of the last 80 characters. The one that
-        began last can read the most characters. So an earlier one matters only if it has another guard, or if its
-        Earley set has items that the later one's lacks.
+        For example, in a list of /.{1,80}/ the current terminal may have begun at each of the last 80 characters, and
+        the one that began last can read the most.
         """
         cdef Vec[Configuration] runs
         cdef Configuration config
@@ -369,8 +372,9 @@ cdef class EarleyParser(Parser):
     cdef int _enter_set(
         self, Summaries summaries, MaskSearch* search, EarleySetId earley_set, SuffixSetId suffixes
     ) except -1 nogil:
-        """Runs a suffix set, whose remaining bytes begin a new terminal, through the rest of each item of the Earley
-        set. Tokens that end inside an item's rule are allowed, and the exits are queued for the item's origin."""
+        """Runs a suffix set, whose remaining bytes begin a new terminal, through the rest of each kernel item of the
+        Earley set. Tokens that end inside an item's rule are appended to `search.allowed`. The exits from that rule are
+        queued on `search.todo` for the item's origin."""
         cdef Vec[SuffixSetId] exits
         cdef Summary summary
         cdef Item item
@@ -389,9 +393,10 @@ cdef class EarleyParser(Parser):
     cdef int _carry_up(
         self, Summaries summaries, MaskSearch* search, EarleySetId origin, Vec[Exit]* climbing
     ) except -1 nogil:
-        """Runs exits from symbols that began in `origin` through the items there that wait for those symbols: first the
-        predicted items, then the kernel items. Tokens that end inside are allowed, and exits from a kernel item's rule
-        are queued for that item's origin."""
+        """Runs `climbing`, the exits from symbols that began in `origin`, through the items of that set which wait for
+        those symbols: first the predicted items, then the kernel items. Tokens that end inside an item's rule are
+        appended to `search.allowed`. Exits from a kernel item's rule are queued on `search.todo` for that item's
+        origin."""
         cdef Vec[EndInside] in_rules
         cdef Vec[Exit] arrived
         cdef Vec[SuffixSetId] exits
@@ -417,8 +422,9 @@ cdef class EarleyParser(Parser):
         return 0
 
     cdef inline int _pass_to_origin(self, MaskSearch* search, Finished done, Vec[SuffixSetId]* exits) except -1 nogil:
-        """Queues the exits from a finished symbol for its origin, and empties `exits`. The origin NO_SET means that the
-        whole text has finished, so those exits are dropped."""
+        """Moves `exits`, the suffix sets that leave the symbol `done.symbol`, to the heap `search.todo`, to be carried
+        on in `done.origin`. If that origin is NO_SET, the symbol is the whole text and nothing can follow, so the exits
+        are dropped instead."""
         cdef SuffixSetId suffixes
         self.chart.work.spend(8 * exits.size)
         if done.origin != NO_SET:
@@ -441,13 +447,14 @@ cdef class EarleyParser(Parser):
         return 0
 
     cdef int prepare_cost_bounds(self) except -1:
-        """Prepares the cost bounds, usually from quick overestimates that count a terminal's bytes instead of its
-        tokens.
+        """Makes `cost_bounds`, unless it exists. It is usually made from quick overestimates that count a terminal's
+        bytes instead of its tokens, because exact costs take a third of the time to the first mask, and an ample budget
+        never needs them.
 
-        Finding every terminal's exact cost takes a third of the time to the first mask, and an ample budget never needs
-        it. Three kinds of grammar get their exact costs now all the same. A huge one does, so that if this exceeds the
-        limit on work, it fails at once. The other two have no such overestimates: a grammar with required keys or items
-        that must all differ (`has_examples`), and one whose lexing is not `GuardedLexing`.
+        Three kinds of grammar get their exact costs now all the same. One with more than MANY_TERMINALS terminals does,
+        so that if this exceeds the limit on work, it fails at once. The other two have no such overestimates: a grammar
+        with required keys or items that all have to differ (`has_examples`), and one whose lexing is not
+        `GuardedLexing`.
         """
         if self.cost_bounds is not None:
             return 0

@@ -39,8 +39,9 @@ cdef class RestCosts:
         return self.from_dots[dot]
 
     cdef inline void _find_needed(self, DotId dot, SymbolId* item, int* needed) noexcept nogil:
-        """For a dot in a counted rule (see grammar/counted_rules.pxi), finds the repeated symbol and how many more
-        times it must come. For any other dot, sets `needed` to UNKNOWN."""
+        """If the dot stands before the repeated symbol or the jump of a counted rule (see grammar/counted_rules.pxi),
+        sets `item` to the repeated symbol, and `needed` to the least number of times that it still comes from the dot
+        on. For any other dot, sets `needed` to UNKNOWN."""
         cdef bint is_jump = self.rules.is_jump(dot)
         needed[0] = self.rules.counted.count_at.get(dot - is_jump).least if self.rules.counted is not None else UNKNOWN
         if needed[0] != UNKNOWN:
@@ -70,8 +71,8 @@ cdef class RestCosts:
         return plus(cost, self._cost_of_symbols(self.rules.symbol_at.view().between(first, stop)))
 
     cdef int _cost_of_items(self, SymbolId item, int count) except -1 nogil:
-        """Returns the cost of `count` repetitions of `item`. The result never falls as the count rises, so merging two
-        ranges of counts never raises a cost."""
+        """Returns the cost of `count` repetitions of `item`, raised if necessary to the result for any lower count. So
+        when the chart merges two ranges of counts, and keeps the lower minimum, the result here cannot rise."""
         cdef int cost = self.of_items.get(key_of(item, count)) if count else 0
         cdef Vec[SymbolId] items
         if cost == UNKNOWN:
@@ -100,9 +101,9 @@ cdef class RestCosts:
         return summed if todo.size else min(summed, self._cost_of_pieces(pieces.view()))
 
     cdef int _cost_of_pieces(self, Span[SymbolId] pieces) except -1 nogil:
-        """Returns the cost of a list of terminals and of rules that have examples (see example_costs.pxi). The middle
-        of an example, such as the letter of `"a"`, has its own cost. The text between two middles is tokenized as a
-        whole."""
+        """Returns the cost of the text of `pieces`, each of which is a terminal or a rule that has example texts (see
+        example_costs.pxi). The middle of an example, such as the letter of `"a"`, is charged separately. Each stretch
+        of text before, between and after the middles is tokenized as a whole."""
         cdef Span[uint8_t] before = span(<uint8_t*>NULL, 0)
         cdef ExampleCosts examples
         cdef int i, start = 0, cost = 0, rank = 0
@@ -124,8 +125,9 @@ cdef class RestCosts:
     # Finding and writing the cheapest texts
 
     cdef int _expand(self, Vec[SymbolId]* todo, Vec[SymbolId]* pieces, int most) except -1 nogil:
-        """Expands the symbols on the stack `todo` into their cheapest texts, until the stack is empty or `pieces` has
-        `most` elements. A piece is a terminal, or a rule that has examples (see example_costs.pxi)."""
+        """Pops symbols from the stack `todo`, and appends the *pieces* of their cheapest texts to `pieces`, in order. A
+        piece is a terminal, or a rule that has example texts (see example_costs.pxi), which is not expanded. It stops
+        when the stack is empty or `pieces` has `most` elements."""
         cdef Vec[DotId] alternatives
         cdef SymbolId symbol
         cdef DotId dot

@@ -34,8 +34,8 @@ cdef class SetCosts:
         return self.climbs.bytes() + self.climbed_rules.bytes() + self.costs_to_end.bytes() + self.rests.bytes()
 
     cdef int of_climb(self, SymbolId first, SymbolId rule) except -1 nogil:
-        """Returns the cost from the end of `first` to the end of a `rule` that began with it, or NO_TEXT_EXISTS if the
-        rule cannot begin with that symbol."""
+        """Returns the lowest cost of the text from the end of the symbol `first` to the end of a `rule` that began with
+        it. That is 0 if the two are the same symbol, and NO_TEXT_EXISTS if `rule` cannot begin with `first`."""
         if rule == first or self.rules.is_terminal(rule):
             return 0 if rule == first else NO_TEXT_EXISTS
         if not self.climbed_rules.has(rule):
@@ -44,7 +44,8 @@ cdef class SetCosts:
         return NO_TEXT_EXISTS if cost == UNKNOWN else cost
 
     cdef int _find_climbs(self, SymbolId rule) except -1 nogil:
-        """Fills `climbs` for the rule by Dijkstra's algorithm, from the rule down through its left corners."""
+        """Stores in `climbs` the cheapest climb to the rule from each symbol that it can begin with. This is Dijkstra's
+        algorithm, run from the rule down through its left corners."""
         cdef Vec[Offer] offers
         cdef Vec[DotId] corners
         cdef Set settled
@@ -68,7 +69,8 @@ cdef class SetCosts:
         return self.after(Finished(item.origin, self.rules.rule_at[item.dot])) if item.origin != NO_SET else 0
 
     cdef int after(self, Finished done) except -1 nogil:
-        """Returns the cost from the end of a finished symbol to the end of the output."""
+        """Returns the cost of the cheapest text from the end of `done.symbol`, which began in the Earley set
+        `done.origin`, to the end of the output."""
         # A stack of the finished symbols whose costs are still needed. It replaces recursion, for which a text can nest
         # too deeply.
         cdef Vec[Finished] todo
@@ -85,8 +87,9 @@ cdef class SetCosts:
         return self.costs_to_end.get(key_of(done.origin, done.symbol))
 
     cdef int _settle(self, Finished done, Vec[Finished]* todo) except -1 nogil:
-        """Stores the cost to the end after `done`, and returns True. If that needs costs in older origins which are not
-        known yet, pushes those on `todo` and returns False."""
+        """Tries to store the result of `after(done)` in `costs_to_end`, and returns whether it did. That result depends
+        on those for the rules of the kernel items of `done.origin`. If any that it needs are not known yet, it pushes
+        them on `todo` and returns False."""
         cdef Span[Item] items = self.chart.items[done.origin]
         cdef Ranked best = Ranked(NO_TEXT_EXISTS, 0)
         cdef Finished outer

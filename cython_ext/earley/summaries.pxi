@@ -54,7 +54,8 @@ cdef struct EndInside:
 
 
 cdef struct Climb:
-    # The cached result of one exit's climb through the rules of one prediction.
+    # The cached result of one exit's climb through the rules of one prediction (see `Summaries._climb_of_one`): the
+    # tokens that ended inside those rules, and the exits that go on to the kernel items.
 
     Span[EndInside] inside
     Span[Exit] exits  # the exits that the climb reached from symbols that some kernel item waits for
@@ -121,7 +122,8 @@ cdef class Summaries:
     cdef inline int add(
         self, Summary summary, int cost, Vec[SetWithCost]* inside, Vec[SuffixSetId]* exits
     ) except -1 nogil:
-        """Appends the summary's inside tokens, with `cost` added, to `inside`, and its exits to `exits`."""
+        """Appends the summary's set of inside tokens, if it has any, to `inside`, with `cost` as an extra cost for each
+        of those tokens. Appends the summary's exits to `exits`."""
         cdef SuffixSetBlock block
         if summary.inside != NO_TOKENS:
             inside.push(SetWithCost(summary.inside, cost))
@@ -137,7 +139,8 @@ cdef class Summaries:
     cdef int find_rest_of_terminal(
         self, SuffixSetId suffixes, SymbolId terminal, StateId state, Summary* summary
     ) except -1 nogil:
-        """Summarizes the rest of a terminal from `state`, with any ignored terminals that may follow it."""
+        """Sets `summary` to what the rest of a terminal, from `state` on, does to the suffix set. Any number of ignored
+        terminals after it count as part of it, unless the terminal has `is_last`."""
         cdef Vec[SetWithCost] inside
         cdef Vec[SuffixSetId] ended, exits
         cdef Summary ignored
@@ -150,8 +153,8 @@ cdef class Summaries:
         return self._pack(&inside, &exits, summary)
 
     cdef int find_ignored(self, SuffixSetId suffixes, Summary* summary) except -1 nogil:
-        """Summarizes a run of zero or more ignored terminals. The run may be empty, so the suffix set itself is among
-        the exits."""
+        """Sets `summary` to what a run of zero or more ignored terminals does to the suffix set. The run may be empty,
+        so the suffix set itself is among the exits."""
         summary[0] = self.of_ignored.get(suffixes)
         if summary.inside != UNKNOWN:
             return 0
@@ -168,7 +171,8 @@ cdef class Summaries:
     # Summaries of symbols and alternatives
 
     cdef inline int _find_symbol(self, SuffixSetId suffixes, SymbolId symbol, Summary* summary) except -1 nogil:
-        """Summarizes the symbol's texts of at least one byte. The callers deal with a nullable symbol's empty text."""
+        """Sets `summary` to what the symbol does to the suffix set, counting only the symbol's texts of at least one
+        byte. The callers deal with a nullable symbol's empty text."""
         if not self.can_begin(suffixes, symbol):
             summary[0] = Summary(NO_TOKENS, NO_EXITS)
             return 0
@@ -191,7 +195,8 @@ cdef class Summaries:
         return self.find_rest_of_terminal(suffixes, terminal, state, summary)
 
     cdef int _summarize_rule(self, SuffixSetId suffixes, SymbolId rule, Summary* summary) except -1 nogil:
-        """Summarizes a rule from its first terminals upwards, since going top-down would loop on left recursion."""
+        """Sets `summary` to what the rule does to the suffix set. It summarizes each terminal that can begin the rule,
+        and lets their exits climb up to the rule, since going top-down would loop on left recursion."""
         cdef PredictionId prediction = self.chart.prediction_of_symbol(rule)
         cdef Span[SymbolId] terminals = self.chart.predictions[prediction].terminals
         cdef Vec[SetWithCost] inside
@@ -215,7 +220,8 @@ cdef class Summaries:
         return self._pack(&inside, &exits, summary)
 
     cdef inline int find_from_dot(self, SuffixSetId suffixes, DotId dot, Summary* summary) except -1 nogil:
-        """Summarizes the symbol at the dot, which must read at least one byte, and then the rest of its alternative."""
+        """Sets `summary` to what the rest of an alternative, from the dot on, does to the suffix set. It covers only
+        the parses in which the symbol directly after the dot reads at least one byte."""
         if not self.can_begin(suffixes, self.rules.symbol_at[dot]):
             summary[0] = Summary(NO_TOKENS, NO_EXITS)
             return 0
@@ -256,10 +262,10 @@ cdef class Summaries:
     cdef int climb(
         self, PredictionId prediction, Vec[Exit]* exits, Vec[EndInside]* in_rules, Vec[Exit]* arrived
     ) except -1 nogil:
-        """Runs `exits` up through the predicted rules that begin with their symbols, and empties that list.
+        """Runs `exits` up through the prediction's rules that begin with their symbols, and empties that list.
 
-        Appends the tokens that end inside those rules to `in_rules`. Appends the exits from symbols that kernel items
-        wait for to `arrived`, and sorts that.
+        Appends the tokens that end inside those rules to `in_rules`. Appends to `arrived` every exit, given or newly
+        found, from a symbol that a kernel item waits for. Then sorts `arrived` and removes its duplicates.
         """
         cdef const Climb* known
         if exits.size >= WORTH_ONE_CLIMB:
@@ -291,8 +297,8 @@ cdef class Summaries:
         return made
 
     cdef int _unite_by_rule(self, Vec[EndInside]* in_rules) except -1 nogil:
-        """Unites the token sets that end in the same rule. The rule matters only for costs, so without costs this
-        unites all the sets into one."""
+        """Replaces the entries of `in_rules` that have the same rule by one entry, with the union of their token sets.
+        The rule matters only for costs, so without costs all the entries become one, whatever their rules."""
         cdef Vec[SetWithCost] members
         cdef int i, kept = 0
         if self.with_costs:

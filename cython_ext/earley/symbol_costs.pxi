@@ -26,8 +26,9 @@ cdef class SymbolCosts:
     cdef Map[ExampleCosts] examples
 
     def __init__(self, Lexing lexing, bint is_rough):
-        """With `is_rough`, the costs are quick overestimates that count bytes instead of tokens. They serve only for
-        cost_bounds.pxi, and `lexing` must then be a `GuardedLexing`."""
+        """Finds the cost and the cheapest alternative of every symbol. With `is_rough`, the costs are quick
+        overestimates that count bytes instead of tokens. Those serve only for cost_bounds.pxi, and `lexing` must then
+        be a `GuardedLexing`."""
         self.rules, self.lexing = lexing.rules, lexing
         self.members = MemberSetCosts(self.rules) if self.rules.set_rules is not None else None
         with nogil:
@@ -102,10 +103,12 @@ cdef class SymbolCosts:
         return 0
 
     cdef int _settles_set(self, Offer* offer, Vec[SymbolId]* changed) except -1 nogil:
-        """Handles an offer from the heap that belongs to a member set. Returns whether it is for the whole set.
+        """Handles an offer that was popped from the heap and belongs to a member set. Returns whether it is for the
+        whole set.
 
-        An offer for the whole set is updated to the set's latest cost. Any other offer records the final cost of one
-        member, the separator or the closer, and puts the set on `changed`.
+        If it is, `offer.cost` is replaced by the cost that `settle_set` last found for the set. Otherwise the offer's
+        cost is recorded as the final cost of one member, the separator or the closer, and the set's rule is appended to
+        `changed`.
         """
         cdef SymbolId rule = self.rules.rule_at[offer.dot]
         cdef MemberSetId member_set = self.rules.set_of(rule)

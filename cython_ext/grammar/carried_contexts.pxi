@@ -37,7 +37,8 @@ cdef StateId state_in_context(
     """Returns the terminal's first state, with its lookbehinds advanced over the text that the context has seen.
 
     A compact grammar allows ignored text only between terminals that would run together, like the space in `not x` (see
-    required_separators.pxi). There the state also accepts that space in front, where the terminal needs it.
+    required_separators.pxi). In such a grammar, the state also matches that ignored text followed by any of the
+    terminal's texts that need it in this context.
     """
     cdef const Terminal* own = &rules.terminals[terminal]
     cdef StateId pattern = lookbehinds.pattern_in(context, terminal) if lookbehinds.has(terminal) else own.pattern
@@ -98,10 +99,11 @@ cdef class CarriedContexts(Lexing):
         self.first_context = self.lookbehinds.first_context
 
     cdef int survey(self) except -1 nogil:
-        """Returns whether this lexing suits the grammar. It must be called once, before any other method.
+        """Finds the contexts and their separators, and returns whether this lexing suits the grammar. It must be called
+        once, before any other method.
 
-        Every context must be free or have a separator. The grammar must also have ignored text, and may use no terminal
-        that is nullable or has the end rule EARLY_END.
+        The result is True if three things hold. The grammar has ignored text. No used terminal is nullable or has the
+        end rule EARLY_END. Every context is free or has a separator.
         """
         cdef Vec[ContextId] contexts
         cdef ContextId context
@@ -123,9 +125,9 @@ cdef class CarriedContexts(Lexing):
         return True
 
     cdef int _find_contexts(self, Vec[ContextId]* contexts) except -1 nogil:
-        """Appends the first context, and those that any sequence of terminals can leave. Fills `terminal_ends` and
-        `most_lexemes`. A terminal ends here only where a completion may stop (`is_complete` in
-        regex/extensions.pxi)."""
+        """Appends to `contexts` the first context, and every context that some sequence of used terminals can leave,
+        whether or not the rules allow that sequence. Fills `terminal_ends` and `most_lexemes`. A terminal counts as
+        ended only in a state where a completion may stop (`is_complete` in regex/extensions.pxi)."""
         cdef Vec[StateId] todo
         cdef Set seen_contexts, seen_lexemes
         cdef Transitions* moves
@@ -173,8 +175,9 @@ cdef class CarriedContexts(Lexing):
         return self.separators.get(context).rest == DEAD
 
     cdef int _find_separator(self, ContextId context) except -1 nogil:
-        """Stores a separator for the context, and returns whether one was found. It tries each first character of each
-        ignored terminal, with its completion, and keeps the cheapest that leaves a free context."""
+        """Stores a separator for the context in `separators`, and returns whether one was found. For each ignored
+        terminal, it tries one first character from each block, followed by the terminal's completion. Of the texts that
+        leave a free context, it keeps the first one whose completion costs least."""
         cdef Transitions* moves
         cdef SymbolId terminal
         cdef StateId lexeme, rest
@@ -225,8 +228,9 @@ cdef class CarriedContexts(Lexing):
     # Methods for the token budget
 
     cdef int find_costs(self) except -1 nogil:
-        """Gives each terminal of the rules its highest cost in any free context, plus the cost of the costliest
-        separator that may have to follow it."""
+        """Fills `separator_costs` with the cost of the costliest separator that may have to follow each terminal. Fills
+        `terminal_costs`, for the used terminals that are not ignored, with that cost plus the terminal's own highest
+        cost in any free context."""
         cdef TerminalEnd end
         cdef SymbolId terminal
         cdef ContextId context

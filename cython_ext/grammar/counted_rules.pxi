@@ -63,16 +63,17 @@ cdef class CountedRules:
         return self.first_jump <= symbol < self.stop_jump
 
     cdef int add_corner(self, Rules rules, SymbolId rule, Vec[DotId]* dots) except -1 nogil:
-        """Appends the first dot of the alternative for the rule's whole range, unless the repeated symbol is
-        unproductive. Only repetitions that read some text are counted, so the dot before the jump is never appended,
-        even if the repeated symbol is nullable."""
+        """Appends to `dots` the first dot of the alternative for the counted rule's first repetition, unless the
+        repeated symbol is unproductive. Only repetitions that read some text are counted, so the dot before the jump is
+        never appended, even if the repeated symbol is nullable."""
         cdef CountedRule counted = self.rules.get(rule)
         if rules.productive[counted.item]:
             dots.push(self.dot_of(rules, Count(rule, max(counted.least, 1), counted.most)))
         return 0
 
     cdef inline DotId follow(self, Rules rules, DotId jump) except -1 nogil:
-        """Given the dot before a jump, returns the first dot of the next lower count."""
+        """Given the dot before a jump, returns the first dot of the alternative for the count with one repetition
+        fewer. That alternative is made if it does not exist yet."""
         cdef Count count = self.count_at.get(jump - 1)
         return self.dot_of(rules, Count(count.rule, max(count.least - 1, 1), one_less(count.most)))
 

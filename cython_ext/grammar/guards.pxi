@@ -37,7 +37,9 @@ cdef class GuardedLexing(Lexing):
     cdef SymbolId lone_terminal
 
     cdef int settle(self) except -1 nogil:
-        """Returns whether all neighbours can be kept apart. It must be called once, before any other method."""
+        """Decides which terminals need a guard or a separator. Returns True if every pair of neighbouring terminals can
+        be kept apart, and stops with False at the first pair for which it finds no way. It must be called once, before
+        any other method."""
         cdef Vec[SymbolId] extensible
         cdef const Terminal* terminal
         cdef ByteSet* first_bytes
@@ -69,8 +71,12 @@ cdef class GuardedLexing(Lexing):
         return False
 
     cdef int _settle_alike(self, Vec[SymbolId]* extensible) except -1 nogil:
-        """Takes the last terminal out of `extensible`, with the others that are like it (`are_alike`), and finds how to
-        keep them apart from the terminals that can follow. Returns False if that fails for some follower."""
+        """Decides the guards and separators for one group of terminals, and narrows the `safe_first_bytes` of the
+        terminals that can follow them. Returns False if some follower cannot be kept apart from them.
+
+        The group is removed from `extensible`. It is the last terminal there, and all the others with the same
+        `extension` and the same value of `ignored`.
+        """
         cdef Terminal model = self.rules.terminals[extensible.last()]
         cdef Vec[SymbolId] alike, followers
         cdef ByteSet following = no_bytes()
@@ -108,8 +114,9 @@ cdef class GuardedLexing(Lexing):
         return True
 
     cdef SymbolId _best_separator(self, const ByteSet* extension) noexcept nogil:
-        """Returns an ignored terminal that can begin with a byte outside `extension`, or NO_SYMBOL. It prefers the
-        shortest, and then the one whose own extension is smallest."""
+        """Returns an ignored terminal that has one of its `safe_first_bytes` outside `extension`, or NO_SYMBOL if there
+        is none. It prefers the one with the shortest match, and then the one whose own extension has the fewest
+        bytes."""
         cdef const Terminal* candidate
         cdef SymbolId terminal, best = NO_SYMBOL
         cdef int64_t rank, best_rank = 0
@@ -156,8 +163,8 @@ cdef class GuardedLexing(Lexing):
         return 0
 
     cdef int find_rough_costs(self) except -1 nogil:
-        """A quick substitute for `find_costs`: each cost is an upper bound on the bytes that an ending writes. If each
-        byte is a token, these costs are at least those of `find_costs`."""
+        """A quick substitute for `find_costs`, which fills `terminal_costs` and `separator_costs` with upper bounds on
+        the bytes that an ending writes. If each byte is a token, these are at least the costs of `find_costs`."""
         cdef SymbolId terminal, separator
         Lexing.find_costs(self)
         for terminal in range(self.rules.terminals.size):
@@ -169,8 +176,9 @@ cdef class GuardedLexing(Lexing):
         return 0
 
     cdef int _most_bytes(self, SymbolId terminal) except -1 nogil:
-        """Returns a bound on the bytes that an ending writes for the whole terminal. The bound allows for a first
-        character that is chosen so as not to extend the previous terminal."""
+        """Returns an upper bound on the bytes that an ending writes for the whole terminal, without a separator. A
+        named token counts as 1. The bound holds even if the ending has to choose a first character that does not extend
+        the previous terminal."""
         cdef const Terminal* own = &self.rules.terminals[terminal]
         if own.end_rule == TOKENS:
             return 1
@@ -256,7 +264,8 @@ cdef inline bint are_alike(const Terminal* one, const Terminal* other) noexcept 
 
 
 cdef bint narrow(ByteSet* members, const ByteSet* unwanted) noexcept nogil:
-    """Removes the unwanted bytes, unless none would be left. Returns whether it did."""
+    """Removes the `unwanted` bytes from `members` and returns True, if `members` has some other byte. Otherwise leaves
+    `members` unchanged and returns False."""
     if not has_byte_outside(members, unwanted):
         return False
     remove_bytes(members, unwanted)

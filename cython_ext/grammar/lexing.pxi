@@ -40,52 +40,60 @@ cdef class Lexing:
         self.rules, self.tables, self.regexes, self.completions = rules, tables, tables.regexes, tables.completions
 
     cdef StateId first_state(self, SymbolId terminal, ContextId context) except -1 nogil:
-        """Returns the state in which the terminal begins after `context`, or DEAD if it cannot begin there. For a
-        terminal that an LALR parser reads, the number is that of an LALR configuration instead."""
+        """Returns the state in which the terminal begins after `context`, or DEAD if it cannot begin there. Every
+        subclass overrides this. For a terminal that an LALR parser reads, `LalrParts` returns the number of an LALR
+        configuration instead."""
         return DEAD
 
     cdef int end_terminal(self, SymbolId terminal, StateId matched, Boundary* boundary) except -1 nogil:
-        """Adds to the boundary what the later text must satisfy for the terminal to have ended in state `matched`."""
+        """Records in `boundary` what the later text has to satisfy if the terminal ends in the state `matched`.
+        `GuardedLexing` adds a guard if the terminal needs one, `CarriedContexts` sets the context, and this default
+        records nothing."""
         return 0
 
     cdef int partition(
         self, SuffixSetId suffixes, SymbolId terminal, StateId state, bint with_costs, Vec[SetWithCost]* inside,
         Vec[SuffixSetId]* exits
     ) except -1 nogil:
-        """Runs a suffix set through the rest of a terminal. Appends the tokens that end inside the terminal to
-        `inside`, and the suffix sets that leave it to `exits`. If this lexing uses contexts, each of those suffix sets
-        carries the context after the terminal."""
+        """Runs a suffix set through the rest of a terminal, from `state` on. Every subclass overrides this. It appends
+        the sets of tokens that end inside the terminal to `inside`, and the suffix sets that leave it to `exits`. In
+        `CarriedContexts`, each of those suffix sets carries the context after the terminal."""
         return 0
 
     # Methods for the token budget
 
     cdef int find_costs(self) except -1 nogil:
-        """Resets `terminal_costs` and `separator_costs`. A subclass calls this first, and then fills in the costs."""
+        """Sets every entry of `terminal_costs` to ENDLESS, and of `separator_costs` to 0. Each subclass's override
+        calls this first, and then fills in the real costs."""
         self.terminal_costs.clear()
         self.separator_costs.clear()
         self.terminal_costs.pad(self.rules.terminals.size, ENDLESS)
         return self.separator_costs.pad(self.rules.terminals.size, 0)
 
     cdef int cost_of_rest(self, SymbolId terminal, StateId state) except -1 nogil:
-        """Returns the cost of finishing a terminal from `state`, plus that of any separator that may have to follow
-        it."""
+        """Returns the cost of finishing a terminal from `state`, plus that of the separator that may have to follow the
+        terminal, whether or not an ending turns out to need it."""
         return plus(self.completions.cost(state), self.separator_costs[terminal])
 
     cdef int costliest_rest(self) except -1 nogil:
-        """Returns an upper bound on every `cost_of_rest` and `cost_of_context`, provided that each byte is a token."""
+        """Returns an upper bound on every result of `cost_of_rest` and `cost_of_context`, which holds if each byte is a
+        token. This default knows no bound, and every subclass overrides it. The bound of `LalrParts` covers an LALR
+        part only at the part's start."""
         return ENDLESS
 
     cdef int cost_of_terminals(
         self, Span[uint8_t] before, Span[SymbolId] terminals, Span[uint8_t] after
     ) except -1 nogil:
-        """Returns the cost of `before`, the terminals' texts and `after`, tokenized as one text, plus the cost of any
-        separator that the last terminal may need."""
+        """Returns the result of `cost_after` for a text whose context is not known. This default uses NO_CONTEXT.
+        `CarriedContexts` takes the highest cost over all the contexts that need no separator."""
         return self.cost_after(NO_CONTEXT, before, terminals, after)
 
     cdef int cost_after(
         self, ContextId context, Span[uint8_t] before, Span[SymbolId] terminals, Span[uint8_t] after
     ) except -1 nogil:
-        """Does the same as `cost_of_terminals`, for a text that begins in the given context."""
+        """Returns the cost of one text: `before`, then what `write_terminal` writes for each of `terminals` when it
+        starts in `context`, then `after`. The cost of the separator that may have to follow the last terminal is
+        added."""
         cdef Ending ending
         cdef EndingWriter writer = EndingWriter(&ending, NO_SYMBOL, context)
         cdef SymbolId terminal
@@ -101,18 +109,22 @@ cdef class Lexing:
         )
 
     cdef int cost_of_context(self, ContextId context) except -1 nogil:
-        """Returns the cost of the separator that an ending writes after this context, before its next terminal. That is
-        0 if none is needed, and ENDLESS if none is known."""
+        """Returns the cost of the separator that an ending writes in this context, before its next terminal. This
+        default, for a lexing without contexts, returns 0. `CarriedContexts` returns 0 if the context needs no
+        separator, and ENDLESS if it does not know the context."""
         return 0
 
     cdef int write_rest(self, EndingWriter* writer, SymbolId terminal, StateId state) except -1 nogil:
-        """Writes the completion of a terminal that has begun and is in `state`."""
+        """Appends to the writer's ending the completion of a terminal that has begun and is in `state`. Every subclass
+        overrides this."""
         return 0
 
     cdef int write_terminal(self, EndingWriter* writer, SymbolId terminal) except -1 nogil:
-        """Writes a whole terminal, after a separator if it needs one."""
+        """Appends to the writer's ending a whole text of the terminal, with a separator in front if the text before it
+        calls for one. Every subclass overrides this."""
         return 0
 
     cdef int write_close(self, EndingWriter* writer) except -1 nogil:
-        """Writes any separator that is needed after the last terminal before the text may end."""
+        """Appends a separator to the writer's ending if the text cannot end without one. Only `CarriedContexts` ever
+        needs that, so this default writes nothing."""
         return 0

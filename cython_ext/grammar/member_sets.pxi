@@ -119,10 +119,11 @@ cdef inline bint is_cheaper(const DiagramPass* run, Shortfall one, Shortfall oth
 
 
 cdef inline Shortfall edge_shortfall(DiagramPass* run, const Edge* edge, int written_next) noexcept nogil:
-    """Returns how many more times the edge's member must come, and the cost of that with one separator each time.
+    """Returns how many more times the edge's member has to come, and the cost of that with one separator (in JSON, a
+    comma) each time. The result is zero for an edge that leaves its slot empty.
 
-    The member counts as seen `written_next` more times. Returns `cannot_finish()` if the edge contradicts the seen
-    members, or if it needs a member that can no longer be written.
+    `written_next`, 0 or 1, is added to the number of times that the member has been seen. Returns `cannot_finish()`
+    instead if the edge contradicts the seen members, or needs a member that cannot be written.
     """
     cdef int flags = run.members.slots[edge.slot].flags
     if edge.member == NO_MEMBER:
@@ -230,8 +231,9 @@ cdef class MemberSets:
         return self._intern(head, counts.view())
 
     cdef SeenMembersId merge(self, SeenMembersId one, SeenMembersId other) except -2 nogil:
-        """If `one` and `other` differ only in which member fills one slot without REPEATS, returns seen members in
-        which that slot may hold either. Returns `one` if they are equal, and otherwise UNKNOWN."""
+        """Returns seen members that stand for both `one` and `other`, or UNKNOWN if there are none. If the two are
+        equal, that is `one`. Otherwise they can be merged only if their sole difference is which member fills one slot,
+        which both have filled and which lacks REPEATS. In the result, that slot may hold either member."""
         cdef SeenMembersHead head = self.head_of(one), other_head = self.head_of(other)
         if memcmp(&head, &other_head, sizeof(SeenMembersHead)):
             return UNKNOWN
@@ -284,9 +286,13 @@ cdef class MemberSets:
     cdef int find_missing(
         self, SeenMembersId seen_members, MemberCosts costs, bint with_costs, Shortfall* shortfall, Vec[int]* missing
     ) except -1 nogil:
-        """Sets `shortfall` to the number and cost of the members that are missing on the best path, or to
-        `cannot_finish()`. Unless `missing` is NULL, appends those members to it, in an order in which they may be
-        written."""
+        """Sets `shortfall` to the number and cost of the members that are missing on the diagram's best path, or to
+        `cannot_finish()` if the set cannot be finished. Unless `missing` is NULL, appends those members to it, in an
+        order in which they may be written.
+
+        The best path is the cheapest. But if `with_costs` is false or `MemberSet.most` sets a limit, it is the one that
+        misses the fewest members.
+        """
         cdef DiagramPass run
         cdef const Edge* edge
         cdef Shortfall own
@@ -311,8 +317,8 @@ cdef class MemberSets:
     cdef int find_shortfalls_after(
         self, SeenMembersId seen_members, MemberCosts costs, bint with_costs, Vec[Shortfall]* shortfalls
     ) except -1 nogil:
-        """Fills the empty `shortfalls` with, for each member, the number and cost of the members that are still missing
-        on the best path if that member comes next. A member that may not come next gets `cannot_finish()`."""
+        """Fills `shortfalls`, which must be empty, with one entry for each member: the `Shortfall` that `find_missing`
+        would give after that member has come next. A member that may not come next gets `cannot_finish()`."""
         cdef DiagramPass run
         # Indexed by node of the diagram: the missing members (their number and cost) on the best path from the first
         # node to that node. Paths that miss a member of one of the first `ordered_slots` slots are left out.

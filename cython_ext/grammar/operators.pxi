@@ -7,8 +7,9 @@
 #     operand: "-" operand | NUMBER
 
 cdef int untangle_operators(list rules) except -1:
-    """Rewrites in place each rule that has an alternative like `e "+" e`, which begins and ends with the rule itself.
-    Each rule keeps its language. As in ir.py, rule i is the symbol i, and terminals are negative."""
+    """Rewrites in place each rule `e` that has an alternative like `e "+" e`, which begins and ends with `e`, either
+    directly or through an alternative like `e: sum`. Each such rule keeps its language, and a new rule for its operands
+    is appended to `rules`. As in ir.py, rule i is the symbol i, and terminals are negative."""
     cdef Py_ssize_t owner
     # Maps a rule `e` to the set of rules, perhaps including `e`, that have an alternative of two or more symbols which
     # begins and ends with `e`.

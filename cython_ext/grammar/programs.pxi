@@ -49,7 +49,8 @@ cdef class ProgramReader:
         self.rules, self.alternatives, self.special = Rules(tables.regexes, token_lists), [], {}
 
     cdef Lexing read(self, program):
-        """Returns the program's lexing. Callers must use that lexing's `rules`, since they may have been rewritten."""
+        """Loads the program, and returns the cheapest `Lexing` that gives exact masks for it. The grammar may have been
+        rewritten, so callers must use the `rules` of that lexing instead of `self.rules`."""
         self._load(program)
         cdef GuardedLexing guarded = GuardedLexing(self.rules, self.tables)
         cdef CarriedContexts carried
@@ -77,8 +78,8 @@ cdef class ProgramReader:
         return guarded
 
     cdef bint is_lexing_plain(self, Lexing lexing) except -1:
-        """Whether `lexing`, the result of `read`, needed no rewriting, and has no ignored terminals, guards or
-        contexts."""
+        """Whether `lexing`, the result of `read`, is a `GuardedLexing` in which no terminal needs a guard, and whose
+        rules were not rewritten and have no ignored terminals."""
         if lexing.rules is not self.rules or self.rules.ignored.size or not isinstance(lexing, GuardedLexing):
             return False
         return not (<GuardedLexing>lexing).needs_any_guard()
@@ -102,8 +103,11 @@ cdef class ProgramReader:
         return self.rules.load(self.alternatives, start, (), self.special)
 
     cdef bint _mixes_lexing(self) noexcept:
-        """Whether the grammar must be rewritten to keep ignored text out of a part, or to keep ignored text and guards
-        from reaching across a named token."""
+        """Whether the grammar has one of two combinations that only a rewritten grammar can serve.
+
+        One is ignored text and a part, since the ignored text has to stay out of the part. The other is a named token
+        together with ignored text or a MATCH_END terminal, since no match may reach across the token.
+        """
         cdef bint has_ignored = self.rules.ignored.size > 0 or self.rules.required_separators is not None
         cdef bint has_guards = False, has_tokens = False
         cdef int i
@@ -167,8 +171,9 @@ cdef class ProgramReader:
         return 0
 
     cdef int _restore_first_states(self, program) except -1:
-        """Gives each used terminal with `sees_outside` its real first state, in place of the temporary one from
-        `_defer_first_state`. Returns how many there are. Raises an error if one has the end rule EARLY_END."""
+        """Gives each used terminal with `sees_outside` its real first state for the start of the text, in place of the
+        temporary one from `_defer_first_state`. Returns the number of those terminals. Raises `GrammarError` if one of
+        them has the end rule EARLY_END."""
         cdef Regexes regexes = self.rules.regexes
         cdef Terminal* terminal
         cdef int symbol, count = 0
@@ -217,7 +222,8 @@ cdef class ProgramReader:
     # Adding a program and its parts
 
     cdef object _splice(self, program, bint is_part):
-        """Adds a program's terminals and rules, and returns its start symbol."""
+        """Adds the terminals and rules of a program and of its parts, and returns its start symbol, numbered as in
+        ir.py. `is_part` says that the program is itself embedded in another."""
         cdef SymbolId terminal
         symbols, parts = [], []
         for regex, end_rule in program.terminals:
@@ -293,8 +299,9 @@ cdef class ProgramReader:
 
     @cython.boundscheck(True)
     cdef object _append(self, rules, special, int start, list terminals):
-        """Appends a program's rules, renumbered to follow those already here, and returns its new start symbol.
-        `terminals` has the new symbol for each of the program's terminals."""
+        """Appends a program's rules to `self.alternatives`, and their special meanings to `self.special`, renumbered to
+        follow the rules that are already there. Returns the renumbered start symbol. `terminals[i]` is the symbol that
+        replaces the program's terminal i."""
         cdef int symbol, base = len(self.alternatives)
         for symbol, meaning in special.items():
             if isinstance(meaning, ir.Counted):

@@ -14,8 +14,8 @@ cdef struct RequiredSeparator:
 
 
 cdef ClassId chars_that_settle(Regexes regexes, StateId condition, bint settle) except -1 nogil:
-    """Returns the characters that satisfy the condition at once, whatever follows them. If `settle` is false, returns
-    all the other characters."""
+    """If `settle` is true, returns the class of the characters c such that every text that begins with c matches the
+    condition. If `settle` is false, returns the class of all the other characters."""
     cdef Transitions* moves = transitions_of(regexes, condition)
     cdef const CharPartition* partition = moves.partition
     cdef Vec[int] bounds
@@ -41,8 +41,9 @@ cdef class RequiredSeparators:
     cdef ByteSet first_bytes
 
     def __init__(self, Completions completions, dict first_states):
-        """`first_states` maps the ignored terminals to their first states. It leaves out those whose match depends on
-        the text around them (`Terminal.sees_outside`)."""
+        """Collects the possible separators in `options`. `first_states` maps the ignored terminals to their first
+        states. The caller leaves out those with `Terminal.sees_outside`, whose match can depend on the text around
+        them."""
         cdef Vec[uint8_t] shortest
         self.regexes = completions.regexes
         for text in " ", "\n", "\t":
@@ -55,7 +56,8 @@ cdef class RequiredSeparators:
                 self._offer(terminal, state, (<char*>shortest.data)[:shortest.size].decode())
 
     cdef int _offer(self, int terminal, StateId state, str text) except -1:
-        """Adds `text` as a possible separator, if it is not empty and the ignored terminal matches it."""
+        """Appends `text` to `options` as a possible separator, if it is not empty and the ignored `terminal` matches
+        it. `state` is that terminal's first state."""
         cdef Vec[int] codes
         cdef Py_UCS4 code
         for code in text:
@@ -68,7 +70,8 @@ cdef class RequiredSeparators:
         return self.options.push(RequiredSeparator(terminal, self.regexes.literal(codes.view()), next_chars))
 
     cdef StateId after(self, StateId state, StateId text) except -1 nogil:
-        """Returns `state` after it has read `text`, which is the state of a literal."""
+        """Returns the state that `state` reaches by reading a fixed string. `text` is the regex state that matches just
+        that string."""
         cdef Node node = self.regexes.nodes[text]
         cdef int code
         if node.kind != TEXT:
@@ -78,8 +81,8 @@ cdef class RequiredSeparators:
         return state
 
     cdef int choose(self, StateId condition, RequiredSeparator* chosen) except -1 nogil:
-        """Sets `chosen` to the first separator whose text satisfies the condition, whatever follows that text. Returns
-        whether there is one."""
+        """Sets `chosen` to the first separator in `options` whose text satisfies the condition, whatever follows that
+        text. Returns whether there is such a separator."""
         cdef RequiredSeparator option
         for option in self.options.view():
             if self.after(condition, option.text) == ANY_TEXT:
@@ -88,8 +91,8 @@ cdef class RequiredSeparators:
         return False
 
     cdef StateId needing(self, RequiredSeparator required_separator, StateId condition) except -1 nogil:
-        """Returns a state for the texts that need the separator in front: those whose first character does not satisfy
-        the condition at once, and can follow the separator."""
+        """Returns a state that matches the texts which get the separator in front. Only a text's first character
+        decides: it is one of the separator's `next_chars`, and does not by itself ensure that the condition is met."""
         cdef ClassId clashing = chars_that_settle(self.regexes, condition, False)
         clashing = self.regexes.classes.intersection(
             self.regexes.classes.bounds[clashing], required_separator.next_chars

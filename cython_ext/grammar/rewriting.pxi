@@ -63,7 +63,9 @@ cdef class Rewriting:
         return self.result
 
     cdef set usable_terminals(self):
-        """Returns the program's numbers of the terminals that occur in some sentence. Call `loaded` first."""
+        """Returns the `number_in_program` of each source terminal that has a variant in some sentence of the rewritten
+        grammar. A terminal for a named token, or one that occurs only in a sealed copy, has no such variant. `loaded`
+        must have been called first."""
         cdef DotId dot
         todo, reached = [self.result.goal], {self.result.goal}
         while todo:
@@ -81,9 +83,9 @@ cdef class Rewriting:
     cdef int _read_alternatives(self) except -1:
         """Copies the source's alternatives into `self.alternatives`. Of a member set, it copies only the closer.
 
-        Ignored terminals change the context too, so they are made explicit: a new rule `padding`, for any number of
-        them, goes before each terminal and at the end of the text. If ignored text may not end the text, `padding` goes
-        after each terminal instead, and at the start if that is allowed. A terminal gets no padding if it belongs to an
+        Ignored terminals change the context too, so they are made explicit, as a new rule `padding` for any number of
+        them. It goes before each terminal, or after each if ignored text may not end the text. The remaining end of the
+        whole text gets it too, if the source has `ignores_at_start`. A terminal gets no padding if it belongs to an
         embedded grammar (`in_part`), or has `is_last`.
         """
         cdef Rules source = self.source
@@ -113,8 +115,9 @@ cdef class Rewriting:
     # Rewriting rules
 
     cdef dict _variants_of(self, SymbolId symbol, ContextId context):
-        """Returns {context after: new symbol} for the symbol when it begins in `context`. For a rule, the dict fills up
-        later, as items are processed."""
+        """Returns a dict for the source symbol when it begins in `context`, which maps each context that it can leave
+        to the new symbol for that case. For a rule, the first call queues the rule's items, and the dict fills up
+        later, as `_deduce` processes them."""
         key = symbol, context
         if key not in self.variants:
             self.waiting[key] = []
@@ -129,8 +132,11 @@ cdef class Rewriting:
         return self.variants[key]
 
     cdef int _reach(self, tuple item, tuple new_symbols) except -1:
-        """Adds `new_symbols` as an alternative of the new rule that derives what the item has read, and queues the item
-        if it is new. For a finished member set, the alternative is the set's sealed copy instead."""
+        """Records one way to reach the item. Each item has a new rule that derives the text which it has read, and
+        `new_symbols` becomes an alternative of that rule. An item that is reached for the first time is put on `todo`.
+
+        If the item finishes a member set, the alternative is the set's sealed copy instead of `new_symbols`.
+        """
         self.regexes.work.spend(WORK_PER_DEDUCTION)
         rule, index, read, first, now = item
         if read == len(self.alternatives[rule][index]):
@@ -169,8 +175,9 @@ cdef class Rewriting:
     # Sealing member sets
 
     cdef int _check_sealable(self, SymbolId rule, ContextId context) except -1:
-        """Raises an error if the member set cannot be sealed: if `context` restricts the text that comes next, or if a
-        lookbehind in any terminal could see further back than the set's closer."""
+        """Raises `GrammarError` if the member set `rule` cannot be sealed where it begins in `context`. That is so if
+        the context restricts the text that comes next. It is also so if any terminal has a lookbehind that could see
+        more than one character before that terminal, or any character if the set's closer is empty."""
         cdef bint is_seen = condition_of(self.regexes, context) != ANY_TEXT, has_closer = any(self.alternatives[rule])
         cdef SymbolId terminal
         if self.lookbehinds.exist():
@@ -253,7 +260,8 @@ cdef class Rewriting:
         return variants
 
     cdef list _contexts_left(self, StateId state, ContextId context, bint ends_as_re_does):
-        """Returns, sorted, all the contexts that a terminal can leave if it begins in `state` and `context`."""
+        """Returns, sorted, all the contexts that a terminal can leave if it begins in `state` and `context`.
+        `ends_as_re_does` says that the terminal ends only where `re.match` ends it, instead of at any match."""
         cdef Regexes regexes = self.regexes
         if not ends_as_re_does and context == self.lookbehinds.first_context and not self.lookbehinds.exist():
             return [context]
@@ -301,8 +309,8 @@ cdef class Rewriting:
         return self.chars_after[terminal]
 
     cdef ContextId _relaxed(self, ContextId context, ClassId next_chars) except -1:
-        """A context restricts the text that comes next, as in "no digit next". If any text that begins with one of
-        `next_chars` is sure to pass, returns the context without that restriction. Otherwise returns it unchanged."""
+        """Returns the context without its restriction on the next text (such as "no digit next"), if every text that
+        begins with one of `next_chars` meets that restriction. Otherwise returns the context unchanged."""
         cdef StateId condition = condition_of(self.regexes, context)
         cdef Transitions* moves = transitions_of(self.regexes, condition)
         cdef Span[int] bounds = self.regexes.classes.bounds[next_chars]

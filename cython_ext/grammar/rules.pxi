@@ -103,8 +103,9 @@ cdef struct Terminal:
 
 
 cdef StateId real_first_state(Regexes regexes, const Terminal* terminal, StateId pattern) except -1 nogil:
-    """Returns the first state of a terminal with `sees_outside`, which depends on the preceding text. The caller passes
-    the terminal's `pattern` with its lookbehinds already advanced over that text."""
+    """Returns the first state of a terminal with `sees_outside`, including its second pattern (`spelling`). That state
+    depends on the preceding text, so the caller passes the terminal's `pattern` with its lookbehinds already advanced
+    over that text."""
     cdef StateId state = longest_state(regexes, pattern) if terminal.is_longest else ordered_state(regexes, pattern)
     return regexes.both(state, terminal.spelling)
 
@@ -120,7 +121,8 @@ cdef struct DotsBySymbol:
 
 
 cdef int group_dots(Span[SymbolDot] pairs, int symbols, DotsBySymbol* groups) except -1 nogil:
-    """Groups the dots by symbol with a counting sort, which keeps the order of each symbol's dots."""
+    """Replaces the contents of `groups` with the dots of `pairs`, grouped by symbol. `symbols` is the number of
+    symbols. This is a counting sort, which keeps the order of each symbol's dots."""
     cdef SymbolDot pair
     cdef int i
     groups.starts.clear()
@@ -201,7 +203,7 @@ cdef class Rules:
         return dots_of(&self.uses, terminal).size > 0
 
     cdef inline bint can_skip(self, DotId dot) noexcept nogil:
-        """Whether a nullable symbol stands at the dot."""
+        """Whether a nullable symbol comes directly after the dot. At the end of an alternative the result is False."""
         return self.symbol_at[dot] != END and self.nullable[self.symbol_at[dot]]
 
     cdef inline Span[TokenId] tokens_of(self, SymbolId terminal) noexcept nogil:
@@ -228,7 +230,8 @@ cdef class Rules:
         return self.symbol_at[dot] == END
 
     cdef bint add_first_bytes_from(self, DotId dot, ByteSet* found) noexcept nogil:
-        """Adds the bytes that can begin the rest of the alternative. Returns whether that rest is nullable."""
+        """Adds to `found` a superset of the bytes that can begin the rest of the alternative, from the dot on. Returns
+        whether that rest is nullable."""
         while self.symbol_at[dot] != END:
             add_bytes(found, &self.first_bytes[self.symbol_at[dot]])
             if not self.can_skip(dot):
@@ -273,8 +276,8 @@ cdef class Rules:
         return 0
 
     cdef int add_followers(self, Span[SymbolId] terminals, Vec[SymbolId]* found) except -1 nogil:
-        """Appends the terminals that the rules allow directly after any of `terminals`, leaving out ignored terminals.
-        After a terminal in a member set, the result may include terminals that cannot really follow."""
+        """Appends to `found` the terminals that the rules allow directly after any of `terminals`. Ignored text is not
+        taken into account. Within a member set, the result may include terminals that cannot really follow."""
         # Indexed by symbol. `has_ended`: the rule can end with one of `terminals`. `has_begun`: the symbol can begin
         # directly after one of them. Each keeps its loop below from handling a symbol twice.
         cdef Vec[uint8_t] has_ended, has_begun
@@ -339,8 +342,8 @@ cdef class Rules:
         return self.symbol_count - 1
 
     cdef int add_alternative(self, SymbolId rule, DotId model, SymbolId last) except -1 nogil:
-        """Appends an alternative to `rule`: a copy of the one at `model`, followed by `last` unless that is
-        NO_SYMBOL."""
+        """Appends the dots of a new alternative of `rule`. It has the symbols of the alternative whose first dot is
+        `model`, and then the symbol `last` unless that is NO_SYMBOL. It is not listed in `alternatives`."""
         cdef DotId dot, stop = model
         while self.symbol_at[stop] != END:
             stop += 1
@@ -373,7 +376,8 @@ cdef class Rules:
         return terminal
 
     cdef int load(self, rules, int start, ignored, dict special) except -1:
-        """Stores and analyses the rules. In the arguments, as in an `ir.Program`, rule i is i and terminal i is ~i."""
+        """Stores and analyses the rules, and adds the goal and an ignored copy of each terminal in `ignored`. The
+        arguments number their symbols as an `ir.Program` does: rule i is i, and terminal i is ~i."""
         cdef Vec[DotId] alternatives
         cdef int first, declared = self.terminals.size
         cdef Terminal copy
@@ -518,7 +522,8 @@ cdef class Rules:
         return 0
 
     cdef int _prune(self, Vec[DotId]* alternatives) except -1 nogil:
-        """Keeps only the productive alternatives that the goal reaches. Returns whether any were removed."""
+        """Reduces `alternatives`, a list of first dots, to the productive alternatives that the goal reaches through
+        productive alternatives. Returns whether the list became shorter."""
         cdef Vec[SymbolId] todo
         # Indexed by symbol: whether the search from the goal has met the symbol in a productive alternative.
         cdef Vec[uint8_t] is_reached

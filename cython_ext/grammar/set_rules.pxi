@@ -38,7 +38,8 @@ cdef struct SeenMembersSymbol:
 
 
 cdef inline MemberCosts possibilities(Rules rules, const SetRule* rule) noexcept nogil:
-    """Returns dummy costs for the members and the separator: 0 for each that is productive, and otherwise UNKNOWN."""
+    """Returns costs that only say which of the set's members, and whether its separator, may be used: 0 for each that
+    is productive, and otherwise UNKNOWN. Those of the members are read from `rule.has_text`."""
     return MemberCosts(rule.has_text, 0 if rules.is_productive_from(rule.separator) else UNKNOWN)
 
 
@@ -99,7 +100,8 @@ cdef class SetRules:
     # Methods that `Rules.load` uses to analyse the grammar
 
     cdef int is_productive(self, Rules rules, MemberSetId member_set) except -1 nogil:
-        """Whether the set has any text, given the symbols that are known to be productive so far."""
+        """Whether the member set has any text, given the symbols that are known to be productive so far. It also brings
+        the set's `has_text` up to date."""
         cdef SetRule* rule = &self.rules[member_set]
         cdef SeenMembersId empty = self.sets.no_members_seen(member_set)
         note_productive_members(rules, rule)
@@ -171,9 +173,9 @@ cdef class SetRules:
         return symbol
 
     cdef SymbolId merge(self, Rules rules, SymbolId one, SymbolId other) except -2 nogil:
-        """If the seen members of two `after` symbols differ only in which member fills one slot (one key's place; see
-        member_sets.pxi), returns an `after` symbol that allows either. Otherwise returns NO_SYMBOL. The caller has
-        checked `may_merge(one)`."""
+        """Returns one `after` symbol that stands for both `one` and `other`, or NO_SYMBOL if there is none. There is
+        one if both are `after` symbols whose seen members differ at most in which member was read for one key (see
+        `MemberSets.merge`). The caller must have checked `may_merge(one)`."""
         if not self.may_merge(other):
             return NO_SYMBOL
         cdef SeenMembersId seen_members = self.sets.merge(self.seen_members_of(one), self.seen_members_of(other))
@@ -187,7 +189,8 @@ cdef class SetRules:
     # Making the alternatives of the `next` and `after` symbols
 
     cdef int make_alternatives(self, Rules rules, SymbolId symbol) except -1 nogil:
-        """Makes the symbol's alternatives, unless they exist. They lie between its `first_dot` and `stop_dot`."""
+        """Appends the alternatives of a `next` or `after` symbol to `rules`, unless that has been done already. They
+        then occupy the dots from the symbol's `first_dot` up to, but not including, its `stop_dot`."""
         if self.symbol(symbol).first_dot != UNKNOWN:
             return 0
         cdef SeenMembersId seen_members = self.seen_members_of(symbol)

@@ -8,8 +8,8 @@ cdef enum:
 
 
 cdef int find_alike_chars(Rules rules, CharPartition** found) except -1 nogil:
-    """Sets `found` to the blocks of characters that no terminal tells apart, or to NULL if the grammar does not suit
-    the shortcut of masks/runs.pxi."""
+    """Sets `found` to the partition of the characters into blocks that no used terminal tells apart. Sets it to NULL
+    instead if the grammar does not suit the shortcut of masks/runs.pxi."""
     cdef Vec[ClassId] tested
     cdef SymbolId terminal
     found[0] = NULL
@@ -29,8 +29,9 @@ cdef int find_alike_chars(Rules rules, CharPartition** found) except -1 nogil:
 
 
 cdef int has_short_terminal_in_a_loop(Rules rules) except -1 nogil:
-    """Whether some terminal is like /[a-z]{1,3}/ in a list: it is short, varies in length, has many first bytes, and
-    can follow itself. A MATCH_END terminal does not count, since it cannot end at just any of its matches."""
+    """Whether some terminal is like /[a-z]{1,3}/ in a list: it is short, varies in length, has at least WORTH_A_SLICE
+    first bytes, and can directly follow itself. A MATCH_END terminal does not count, since it cannot end at just any of
+    its matches."""
     cdef Vec[SymbolId] followers
     cdef const Node* node
     cdef SymbolId terminal
@@ -47,8 +48,9 @@ cdef int has_short_terminal_in_a_loop(Rules rules) except -1 nogil:
 
 
 cdef int add_all_classes(Regexes regexes, StateId pattern, Vec[ClassId]* tested) except -1 nogil:
-    """Appends the character classes that the pattern uses. Gives up and returns False if the pattern has a word list,
-    or an operator other than concatenation, choice and repetition."""
+    """Appends to `tested` the character classes that the pattern uses, with one class for each literal character, and
+    returns True. Gives up and returns False if the pattern has a word list (a WORDS node), or an operator other than
+    concatenation, choice and repetition."""
     cdef Vec[StateId] todo
     cdef Set seen
     cdef Node node
