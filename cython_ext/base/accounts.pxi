@@ -7,7 +7,7 @@
 @cython.final
 @cython.no_gc
 cdef class Account:
-    """The bytes of one shard, or of a whole pool, as they were last counted."""
+    """The bytes of caches and of states in one shard, or in a whole pool, as they were last counted."""
 
     cdef int64_t cached, states
     # If this is a shard's account: the account of the whole pool, which `add` updates along with this one. If this is
@@ -47,14 +47,17 @@ cdef class TableOwner:
         return 0
 
     cdef int state_count(self) noexcept nogil:
-        """Returns the number of regex states in the owner's tables. Only TokenTables has any, and overrides this."""
+        """Returns 0 here. TokenTables, the only owner of regex states, overrides this to return how many it has."""
         return 0
 
     cdef void drop_caches(self) noexcept nogil:
         pass
 
     cdef void release_tables(self) noexcept:
-        """Frees the tables permanently, when the shard is closed. Matchers may keep the owner itself alive."""
+        """A hook that a closed shard calls on each of its owners, which matchers may keep alive. It does nothing here.
+
+        Only Binding overrides it. It lets go of its tables, except what a matcher needs to move to another shard.
+        """
 
     @cython.final
     cdef inline void count_caches(self) noexcept:
@@ -64,7 +67,7 @@ cdef class TableOwner:
 
     @cython.final
     cdef inline int64_t count_states(self) noexcept:
-        """Updates the account, and returns the bytes by which the states have grown since the last count."""
+        """Recounts this owner's bytes of states, adds the change to the shard's account, and returns that change."""
         cdef int64_t growth = <int64_t>self.state_bytes() - self.counted_states
         self.counted_states += growth
         self.account.add(0, growth)

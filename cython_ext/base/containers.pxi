@@ -115,7 +115,7 @@ cdef enum:
 
 
 cdef inline int64_t key_of(int first, int second) noexcept nogil:
-    """Two numbers as one key of a Map or a Set."""
+    """Packs two 32-bit numbers into one key for a Map or a Set."""
     return <int64_t>(<uint64_t>first << 32 | <uint32_t>second)
 
 

@@ -37,14 +37,15 @@ cdef class Pool:
         return 0
 
     cdef int _close_one(self, Shard current) except -1:
-        """Closes one shard to free its states, and returns True.
+        """Closes one shard and returns True, or returns False if the states of the open shards are within the limit.
 
-        It closes none and returns False if the open shards are within the limit. The excess is then in closed shards,
-        which are freed when their calls end.
+        After False, any excess is in closed shards, which are freed when their calls end. The shard to close is the one
+        with the most bytes of states in the first of these groups that has an open shard:
 
-        It prefers a retired shard, or an isolated one without matchers or a call, since closing those gives nobody an
-        error. Next comes the shared shard, or else an isolated one if those together hold over three quarters of the
-        limit. Among equals, the largest goes first.
+        - Retired shards, and isolated ones with no matchers and no call. Closing those gives nobody an error.
+        - The isolated shards, if together they hold over three quarters of the limit on states; otherwise the shared
+          one.
+        - All other shards.
         """
         cdef Shard shard, chosen = None
         cdef int64_t total = 0, isolated = 0
@@ -65,9 +66,10 @@ cdef class Pool:
         return True
 
     cdef int limit_caches(self, Shard current) except -1:
-        """Drops the caches of whole shards, the largest first, until enough is dropped to meet the limit.
+        """Drops the caches of whole shards, the largest first, until their sum covers the excess over `cache_limit`.
 
-        A shard that another call is using is left alone but counted as dropped, since that call checks the limit too.
+        A shard that another call is using keeps its caches. Its size still counts towards that sum, since the other
+        call checks the limit too.
         """
         cdef Shard shard
         shards = self._live_shards()
@@ -88,7 +90,10 @@ cdef class Pool:
         return 0
 
     def cache_info(self):
-        """The fields of `vocabulary.CacheInfo`. A shard that is in use is reported as it was last counted."""
+        """Recounts the shards' bytes, and returns the fields of `vocabulary.CacheInfo` as a tuple.
+
+        A shard that a call is using is not recounted, so its last count is used.
+        """
         cdef Shard shard
         for shard in self._live_shards():
             if shard.try_to_enter():

@@ -102,7 +102,7 @@ def _after_fork():
 
 
 def _after_fork_in_child():
-    """The threads that were waiting for a lock do not exist in the child, so they lose their places in line."""
+    """Resets each lock's line of waiting threads, which do not exist in the child, and then calls `_after_fork`."""
     cdef ShardLock lock
     for lock in list(all_locks):
         lock.turnstile.forget_holder()

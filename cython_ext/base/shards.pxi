@@ -96,7 +96,8 @@ cdef class Shard(LimitChecker):
     cdef int close(self, bint is_eviction) except -1:
         """Marks the shard as closed, and frees its tables. If a call is using them, that call frees them as it leaves.
 
-        `is_eviction` makes the matchers of an isolated shard raise once; see EVICTED.
+        With `is_eviction`, an isolated shard becomes EVICTED, so that each of its matchers raises LimitExceeded once.
+        The argument has no effect on a shared shard.
         """
         self.stage = SHARED_CLOSED if self.is_shared() else EVICTED if is_eviction else ISOLATED_CLOSED
         return self.leave() if self.try_to_enter() else 0
@@ -119,7 +120,10 @@ cdef class Shard(LimitChecker):
     # Beginning and ending a call, which takes and releases the lock
 
     cdef inline int enter(self, TableOwner caller) except -1:
-        """Takes the lock and begins a call. The shard may turn out to be closed, and then it has no usable tables."""
+        """Waits for the lock, and begins a call whose new states are charged to `caller`, unless that is None.
+
+        It does not check whether the shard is closed, in which case the shard has no usable tables.
+        """
         allowance = current_allowance()
         self.lock.acquire()
         self.caller = NULL if caller is None else <void*>caller
@@ -127,7 +131,10 @@ cdef class Shard(LimitChecker):
         return 0
 
     cdef bint try_to_enter(self) noexcept:
-        """Takes the lock if it is free, to count or free the tables. If it returns True, call `leave` afterwards."""
+        """Takes the lock if it is free, and returns whether it did. After True, call `leave` when done.
+
+        It is for counting or freeing the shard's tables, and charges no grammar.
+        """
         if not self.lock.try_acquire():
             return False
         self.caller, self.work.spent, self.work.finished = NULL, 0, 0
@@ -172,9 +179,12 @@ cdef class Shard(LimitChecker):
             (<TableOwner>self.caller).added_states += max(growth, BYTES_PER_STATE * new_states)
 
     cdef inline int trim_caches(self) except -1:
-        """Counts the caller's caches and the common ones, and has the pool drop caches if its total is over the limit.
+        """Has the pool drop caches if they are over its limit. Call it only while you hold no id from a cache.
 
-        A drop makes every id from a cache meaningless, so call this only while you hold no such id.
+        A drop makes such ids meaningless.
+
+        It first recounts the caches of `caller` and of `common`, unless nothing has been allocated since it last did so
+        for this caller.
         """
         if (<TableOwner>self.caller).counted_at != allocations_so_far():
             (<TableOwner>self.caller).counted_at = allocations_so_far()

@@ -35,7 +35,11 @@ cdef bint is_cased(int code) noexcept:
 
 
 def unicode_ranges(str name):
-    """The inclusive ranges of "word", "digit" or "space" as `re` has them, or of "cased" characters."""
+    """Returns the characters of the table `name`, as a list of inclusive ranges (first, last) of code points.
+
+    The tables "word", "digit" and "space" are what `re` counts as such. The table "cased" has the characters that
+    change when made lower case or upper case.
+    """
     cdef CharTest test = is_word
     cdef int code, start = -1
     if name == "digit":

@@ -44,7 +44,7 @@ cdef int past_limit(const char* name, int64_t limit, const char* cause) except -
 
 cdef class LimitChecker:
     cdef int check_limits(self) except -1:
-        """Raises if the call must not go on in its shard. `Shard` overrides this.
+        """A hook that does nothing here. `Shard` overrides it, to raise if the call must not go on in that shard.
 
         It is called now and then during a call that does much work or makes many states.
         """
@@ -98,10 +98,10 @@ cdef class Workspace:
         self.next_check = min(<int64_t>QUICK_WORK, self.work_limit)
 
     cdef inline int next_step(self) except -1 nogil:
-        """Begins the next step of a call that takes many tokens.
+        """Begins the next step (the work for one token) of a call that handles many tokens.
 
-        Each step gets the whole limit on work. But Ctrl-C is also checked for as the steps' work adds up, so that a
-        call of many short steps can be interrupted.
+        The count of work restarts, so each step gets the whole limit on work. Once the steps' work adds up to more than
+        WORK_BETWEEN_CHECKS, it also checks for Ctrl-C, the deadline and the shard's limits, and so may raise.
         """
         self.finished += self.spent + 1
         self.unchecked += self.spent + 1
@@ -113,9 +113,10 @@ cdef class Workspace:
         return 0
 
     cdef inline int spend(self, int64_t work) except -1 nogil:
-        """Adds to the step's count of work.
+        """Adds `work` to the current step's count of work, and now and then checks the limits.
 
-        It may raise, for a passed limit or for Ctrl-C. So call it only where no table is half changed.
+        It may raise, for a passed limit or for Ctrl-C, so call it only where no table is half changed. After
+        `allow_release`, it may also release the GIL.
         """
         self.spent += work
         return self._check() if self.spent >= self.next_check else 0

@@ -34,9 +34,9 @@ cdef StateId step_byte_slowly(Regexes regexes, StateId state, int byte) except -
 
 
 cdef inline MidChar as_mid_char(Regexes regexes, StateId state) noexcept nogil:
-    """Splits a state into the state before its unfinished character, and the bytes of that character so far.
+    """Returns the state before `state`'s unfinished UTF-8 character, and that character's bytes so far.
 
-    If no character is unfinished, these are the state itself and NO_PARTIAL.
+    If no character is unfinished, these are `state` itself and NO_PARTIAL.
     """
     if regexes.nodes[state].kind == MID_CHAR:
         return regexes.nodes[state].fields.mid_char
@@ -44,7 +44,7 @@ cdef inline MidChar as_mid_char(Regexes regexes, StateId state) noexcept nogil:
 
 
 cdef inline StateId mid_char_state(Regexes regexes, MidChar place) except -1 nogil:
-    """Returns the state for a MidChar. This is the inverse of `as_mid_char`."""
+    """Returns the MID_CHAR state for `place`, or just `place.state` if no character is unfinished."""
     return regexes.make(MID_CHAR, place.state, place.partial, 0) if place.partial else place.state
 
 

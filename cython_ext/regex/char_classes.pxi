@@ -49,9 +49,10 @@ cdef struct CharPartition:
 
 
 cdef struct Refinement:
-    # Scratch data for one label in `_label_segments`. That function gives ranges of characters the same label if they
-    # are in the same classes: it takes the classes in turn, and relabels the ranges inside each. `cut_by` is the last
-    # class that held a range with this label, and `label_inside` is the new label for such ranges.
+    # Scratch data for one label in `_label_segments`. That function gives two ranges of characters the same label if
+    # they are in the same classes. It takes the classes in turn, and gives new labels to the ranges inside each.
+    # `cut_by` is the latest class that held a range with this label, or NO_CHARS if none has. `label_inside` is the
+    # label that the ranges inside that class got instead of this one.
     ClassId cut_by
     int label_inside
 
@@ -67,7 +68,10 @@ cdef inline int block_of(const CharPartition* partition, int code) noexcept nogi
 
 
 cdef inline Span[int] blocks_between(const CharPartition* partition, int start, int stop) noexcept nogil:
-    """Returns the block of each segment that overlaps the characters from `start` up to, but not including, `stop`."""
+    """Returns the blocks that hold the characters from `start` up to, but not including, `stop`.
+
+    The list has one entry for each of the partition's segments (ranges of characters) there, so a block may repeat.
+    """
     if start >= stop:
         return span[int](partition.block_of_segment, 0)
     cdef int first = segment_of(partition, start), after = first + 1
@@ -114,9 +118,9 @@ cdef class CharClasses:
         return self
 
     cdef bint prefers(self, Span[uint8_t] text, const uint8_t* other) noexcept nogil:
-        """Returns whether `text` has the more preferred byte (see PREFERRED) at the first place where the two differ.
+        """Returns whether `text` has the more preferred byte (see PREFERRED) where it first differs from `other`.
 
-        Both are UTF-8, and have the same number of characters.
+        Returns False if they are equal. Both must be UTF-8, with the same number of characters.
         """
         cdef int i
         for i in range(text.size):
@@ -208,9 +212,10 @@ cdef class CharClasses:
         return made
 
     cdef int _label_segments(self, CharPartition* made) except -1 nogil:
-        """Fills `block_of_segment` with labels, which are equal for segments that are in exactly the same classes.
+        """Writes a label for each segment (range of characters) of the partition into `made.block_of_segment`.
 
-        Returns the number of labels, some of which may be unused.
+        Two segments get the same label if they are in exactly the same classes. Returns the number of labels, some of
+        which may be unused.
         """
         cdef Vec[Refinement] refinements  # for each label: the last class that split it, and the label split off
         cdef Span[int] bounds

@@ -4,7 +4,10 @@
 # `Lexeme.spelling`. A range with a minimum above 0 accepts no tabs.
 
 cdef StateId column_state(Regexes regexes, ColumnRange wanted, int indentation) except -1 nogil:
-    """Returns a COLUMN state. All indentations deeper than `wanted.most` share one state."""
+    """Returns the COLUMN state for the range `wanted`, after a text whose last line is indented by `indentation`.
+
+    All indentations deeper than `wanted.most` share one state.
+    """
     return regexes.make(COLUMN, regexes.column_ranges.intern(wanted), min(indentation, wanted.most + 1), 0)
 
 

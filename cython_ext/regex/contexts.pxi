@@ -19,8 +19,10 @@ cdef inline bint lets_text_end(Regexes regexes, ContextId context) noexcept nogi
 
 
 cdef ContextId with_condition(Regexes regexes, ContextId context, StateId condition) except -1 nogil:
-    """Returns the context with its condition on the following text replaced, or NO_CONTEXT if the new condition is
-    DEAD."""
+    """Returns a context like `context`, except that the following text has to match `condition` instead.
+
+    Returns NO_CONTEXT if `condition` is DEAD.
+    """
     if condition == DEAD:
         return NO_CONTEXT
     if condition == condition_of(regexes, context):
@@ -30,8 +32,7 @@ cdef ContextId with_condition(Regexes regexes, ContextId context, StateId condit
 
 
 cdef ContextId context_after_char(Regexes regexes, ContextId context, int code) except -1 nogil:
-    """Returns the context after one more character, or NO_CONTEXT if the context does not let that character come
-    next."""
+    """Returns the context after the character `code`, or NO_CONTEXT if that makes the context's condition DEAD."""
     cdef Vec[StateId] advanced
     cdef StateId pattern, condition = step_char(regexes, condition_of(regexes, context), code)
     for pattern in regexes.state_lists[regexes.contexts[context].looking_back]:
@@ -43,9 +44,11 @@ cdef ContextId context_after_char(Regexes regexes, ContextId context, int code) 
 
 
 cdef ContextId context_left(Regexes regexes, StateId state, ContextId context, bint ends_as_re_does) except -1 nogil:
-    """Returns the context after a terminal that ends in `state`, or NO_CONTEXT if the terminal cannot end there.
+    """Returns the context that a terminal leaves if it ends now, in `state`, or NO_CONTEXT if it plainly cannot end.
 
-    With `ends_as_re_does`, the new context also forbids any following text that would make `re.match` end elsewhere.
+    `context` must already have read the terminal's text. Without `ends_as_re_does`, the terminal may end at any match.
+    With it, the result also forbids any following text that would make the terminal end elsewhere (see
+    `condition_to_end` in ordered.pxi).
     """
     cdef StateId condition = ANY_TEXT if regexes.nullable(state) else DEAD
     if ends_as_re_does:
@@ -57,8 +60,9 @@ cdef ContextId context_left(Regexes regexes, StateId state, ContextId context, b
 cdef StateId simplest_condition(Regexes regexes, StateId condition) except -1 nogil:
     """Returns an equivalent condition, in a canonical form if the next character alone plainly decides it.
 
-    Most conditions are like that, such as "no letter comes next". Equivalent ones then get one number, so fewer
-    contexts arise. Any other condition is returned unchanged.
+    A condition is an expression that the rest of the text must match. Most test only the next character, such as "no
+    letter comes next". Equivalent ones then get one StateId, so fewer contexts arise. Any other condition is returned
+    unchanged.
     """
     cdef StateId result = regexes.simplest_condition.get(condition)
     if result == UNKNOWN:
@@ -68,9 +72,10 @@ cdef StateId simplest_condition(Regexes regexes, StateId condition) except -1 no
 
 
 cdef StateId as_test_of_next_char(Regexes regexes, StateId condition) except -1 nogil:
-    """Rewrites a condition as "the next character is in this class", with "or the text ends" if it allowed that.
+    """Returns the condition rewritten as "the next character is in this class, and then anything follows".
 
-    Returns the condition unchanged if later characters may matter too.
+    If `condition` matches the empty text, the result does too. If characters after the next one may matter, `condition`
+    is returned unchanged.
     """
     cdef Transitions* moves = transitions_of(regexes, condition)
     cdef Vec[int] bounds  # the starts and stops of the ranges of those next characters that satisfy the condition

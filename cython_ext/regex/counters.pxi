@@ -19,9 +19,12 @@ cdef enum:
 
 
 cdef inline int limits_of(Regexes regexes, Counted counted) noexcept nogil:
-    """Returns the flags that a repeat or a length gets for its own maximum.
+    """Returns the node flags that a repeat or a LENGTH gets for its own maximum, `counted.most`.
 
-    They are FAR_LIMIT and HIGH_LIMIT for a far limit, HIGH_LIMIT for any other high limit, and otherwise none.
+    - No flags if there is no maximum, or if shortcuts are off (`longest_token` is then ENDLESS).
+    - Otherwise FAR_LIMIT and HIGH_LIMIT, if the maximum is above the length of the longest token.
+    - Otherwise HIGH_LIMIT, if the maximum is at least LEAST_HIGH_LIMIT and is above the minimum.
+    - Otherwise no flags.
     """
     if counted.most == ENDLESS or regexes.longest_token == ENDLESS:
         return 0
@@ -31,7 +34,10 @@ cdef inline int limits_of(Regexes regexes, Counted counted) noexcept nogil:
 
 
 cdef inline StateId without_far_limits(Regexes regexes, StateId state, bint with_costs) except -1 nogil:
-    """Returns the state without those far limits that can safely be removed. No single token can tell the two apart."""
+    """Returns `state` without its far limits, except those that cannot safely be removed.
+
+    No single token can tell the result from `state`. See `without_limits` for `with_costs`.
+    """
     cdef Unlimited found
     without_limits(regexes, state, FAR_LIMIT, with_costs, &found)
     return found.state
@@ -40,10 +46,11 @@ cdef inline StateId without_far_limits(Regexes regexes, StateId state, bint with
 cdef inline int without_limits(
     Regexes regexes, StateId state, int flag, bint with_costs, Unlimited* found
 ) except -1 nogil:
-    """Sets `found` to the state without its far limits or its high limits, as `flag` says, and to the reach of that.
+    """Sets `found.state` to `state` without its far limits (if `flag` is FAR_LIMIT) or its high limits (HIGH_LIMIT).
 
-    Limits that cannot safely be removed stay. With `with_costs`, the reach is short enough that the completion which
-    the new state would write after it also fits in the real state's limits.
+    Limits that cannot safely be removed stay. `found.reach` is set to a number of characters for which the two states
+    are sure to behave alike. With `with_costs`, that number may be smaller, so that the new state's completion after so
+    many characters still fits within the removed limits.
     """
     cdef int64_t key = key_of(state, flag << 1 | with_costs)
     found[0] = Unlimited(state, ENDLESS)
@@ -60,7 +67,8 @@ cdef int remove_limits(
 ) except -1 nogil:
     """Does the work of `without_limits`, without looking `state` up in the cache.
 
-    `is_inner` says that an enclosing expression will subtract the room from the reach, so this call must not.
+    A reach may have to be reduced by the *room*, the characters needed to finish a match. `is_inner` says that the call
+    for an enclosing expression will subtract the room, so this call does not.
     """
     cdef Node node = regexes.nodes[state]
     cdef Counted counted = node.fields.counted
@@ -112,10 +120,10 @@ cdef int remove_limits(
 
 
 cdef int longest_finite_rest(Regexes regexes, StateId state, Map[int]* known) except -1 nogil:
-    """Returns a bound on how many characters can still follow, at any point where only finitely many texts can.
+    """Returns an upper bound on the characters left to match, at any point where only finitely many texts can follow.
 
-    For /[a-z]+-[0-9]{1,3}/ that point comes with the hyphen, and the bound is 4. It is 0 for /[a-z]+/, which has no
-    such point. `known` caches the results.
+    For /[a-z]+-[0-9]{1,3}/ it returns 4, for the hyphen and three digits. It returns 0 for /[a-z]+/, which has no such
+    point. `known` caches the results.
     """
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] operands
@@ -146,7 +154,7 @@ cdef int longest_finite_rest(Regexes regexes, StateId state, Map[int]* known) ex
 
 
 cdef int count_limits(Regexes regexes, StateId state, int enough) except -1 nogil:
-    """Returns the number of high limits in a state. If there are `enough` or more, it may return any such number."""
+    """Returns the number of high limits in a state. It may stop counting once it has found at least `enough`."""
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] operands
     cdef StateId operand
@@ -163,10 +171,13 @@ cdef int count_limits(Regexes regexes, StateId state, int enough) except -1 nogi
 # met. So the minimum rules out no character, and only decides where the expression may end.
 
 cdef int minimum_length_of(Regexes regexes, StateId state) except -1 nogil:
-    """Returns the minimum length with which the state begins, if that only decides where its text may end; else 0.
+    """Returns the minimum of the LENGTH node that begins `state` if all of the following hold, and otherwise 0.
 
-    The state must begin with a LENGTH that has no maximum, perhaps inside a JSON string. The body of the LENGTH must
-    pass `can_always_go_on`, and the state must have no lookaround.
+    - `state` begins with a LENGTH, or with a JSON string whose body is a LENGTH.
+    - That LENGTH has no maximum, and its body passes `can_always_go_on`.
+    - `state` has neither the flag ASSERTS nor LOOKS_BEHIND, which lookarounds set.
+
+    Such a minimum rules out no character. It only decides where the LENGTH's text may end.
     """
     cdef Node node = regexes.nodes[first_link(regexes, state).first]
     if node.kind == JSON_BODY:
@@ -181,7 +192,10 @@ cdef int minimum_length_of(Regexes regexes, StateId state) except -1 nogil:
 
 
 cdef StateId with_minimum_length(Regexes regexes, StateId state, int least) except -1 nogil:
-    """Returns the state with `least` as its minimum length. `minimum_length_of(state)` must be above 0."""
+    """Returns `state` with the minimum of its leading LENGTH node changed to `least`.
+
+    Call it only if `minimum_length_of(state)` is above 0.
+    """
     cdef Cat chain = first_link(regexes, state)
     cdef bint is_json = regexes.nodes[chain.first].kind == JSON_BODY
     cdef StateId length = regexes.nodes[chain.first].fields.body if is_json else chain.first

@@ -31,7 +31,10 @@ cdef Transitions* new_transitions(Regexes regexes, StateId state) except NULL no
 
 
 cdef inline StateId successor(Regexes regexes, StateId state, Transitions* moves, int block) except -1 nogil:
-    """Returns the state after any character of a block. It may be a state that is not live, and yet is not DEAD."""
+    """Returns the state after `state` reads any character of `block`. `moves` must be the transitions of `state`.
+
+    Unlike `live_successor`, it does not check liveness, so a result other than DEAD may still be unable to match.
+    """
     cdef StateId target = moves.targets[block]
     if target == UNKNOWN:
         target = moves.targets[block] = unsettled(
@@ -111,9 +114,9 @@ cdef int add_tested_classes(Regexes regexes, StateId state, Vec[ClassId]* tested
 
 
 cdef int add_classes_of_partition(Regexes regexes, StateId operand, Vec[ClassId]* tested) except -1 nogil:
-    """Adds to `tested` the classes that divide the characters into the operand's own blocks.
+    """Adds to `tested` the character classes that the operand's own blocks were made from.
 
-    It is for operands that `derive` steps with `step_char`, whose result is the same for a whole such block.
+    It is used for an operand that is stepped with `step_char`, which gives one result for a whole such block.
     """
     if regexes.nodes[operand].only_byte:
         return tested.push(regexes.classes.singles[regexes.nodes[operand].only_byte])
@@ -121,7 +124,7 @@ cdef int add_classes_of_partition(Regexes regexes, StateId operand, Vec[ClassId]
 
 
 cdef int add_lookbehind_classes(Regexes regexes, StateId state, Vec[ClassId]* tested) except -1 nogil:
-    """Adds every class that `advance_lookbehinds` may test a character against."""
+    """Adds to `tested` every class that `advance_lookbehinds` may test a character against, when given `state`."""
     cdef Vec[StateId] operands
     cdef StateId operand
     if not regexes.nodes[state].flags & LOOKS_BEHIND:
@@ -239,7 +242,10 @@ cdef StateId derive_operand(Regexes regexes, StateId operand, int code) except -
 
 
 cdef StateId derive_chain(Regexes regexes, StateId chain, int code) except -1 nogil:
-    """Derives a concatenation. Any link may read the character, if all the links before it can match the empty text."""
+    """Returns the derivative of the concatenation `chain` by the character `code`.
+
+    Any of the concatenated expressions may read the character, if all those before it can match the empty text.
+    """
     cdef Vec[StateId] options
     cdef Cat cat
     # The loop skips links by letting them match the empty text. `asked` is the condition that their lookaheads put on

@@ -71,8 +71,9 @@ cdef inline bint is_one_byte(int code, bint in_json) noexcept nogil:
 cdef int longest_distance_to_match(Regexes regexes, StateId state) except -1 nogil:
     """Returns a number of characters that is enough to reach a match from any live state that `state` leads to.
 
-    Returns ENDLESS if no bound is known. Inside a JSON string, an escape may be counted by its bytes, as one character
-    for every LONGEST_CHAR of them. So the result times LONGEST_CHAR is still enough bytes.
+    Returns ENDLESS if no bound is known. For a JSON string, the unit is not exactly a character: the bytes of escapes
+    may be counted as one character per LONGEST_CHAR bytes. In every case, the result times LONGEST_CHAR is enough
+    bytes.
     """
     cdef int bound = regexes.nodes[state].longest
     if regexes.nodes[state].kind == TEXT or bound <= 1:
@@ -90,7 +91,10 @@ cdef int longest_distance_to_match(Regexes regexes, StateId state) except -1 nog
 
 
 cdef int distance_by_operands(Regexes regexes, StateId state) except -1 nogil:
-    """Works out `longest_distance_to_match` from the node's operands. Returns ENDLESS if they give no bound."""
+    """Returns a value for `longest_distance_to_match` that follows from the node's fields and its operands' bounds.
+
+    Returns ENDLESS if those give no bound.
+    """
     cdef Node node = regexes.nodes[state]
     cdef Vec[StateId] operands
     cdef StateId operand
@@ -131,10 +135,10 @@ cdef int distance_by_operands(Regexes regexes, StateId state) except -1 nogil:
 
 
 cdef int farthest_from_a_match(Regexes regexes, StateId origin) except -1 nogil:
-    """Returns the greatest distance to a match among the states that `origin` leads to and that can still match.
+    """Returns the greatest distance to a match, in characters, among `origin` and the states that it leads to.
 
-    Returns ENDLESS if `origin` leads to more than MOST_COUNTED_STATES states. A match counts here only if a completion
-    may stop at it (see `is_complete` in extensions.pxi).
+    A match counts here only if a completion may stop at it (see `is_complete` in extensions.pxi). States that cannot
+    reach one are ignored. Returns ENDLESS if there are more than MOST_COUNTED_STATES states.
     """
     cdef Numbering[StateId] reached
     cdef Vec[Arc] arcs

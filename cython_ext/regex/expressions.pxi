@@ -85,11 +85,18 @@ cdef class Regexes:
     # Making nodes exactly as given, without normalizing
 
     cdef inline StateId make(self, int kind, int first, int second, int third) except -1 nogil:
-        """Finds or adds a node. Pass its fields in the order of the kind's record, and 0 for each unused argument."""
+        """Returns the state with this kind and these fields, and adds a node for it if `index` has none.
+
+        Pass the fields in the order of the kind's struct in nodes.pxi, and 0 for each unused argument.
+        """
         return self.make_flagged(kind, first, second, third, 0)
 
     cdef StateId make_flagged(self, int kind, int first, int second, int third, int flags) except -1 nogil:
-        """As `make`, but a new node gets `flags`. LEXEME and VARIANT need this, since `describe` sets none for them."""
+        """As `make`, but a new node starts with `flags`. Pass flags only for a LEXEME or a VARIANT.
+
+        `describe` (properties.pxi) computes no flags for those two kinds, so they keep the given ones. For most other
+        kinds it overwrites them. An existing node is returned unchanged.
+        """
         cdef const Node* known
         cdef StateId state
         self.index.seek(mix(mix(mix(key_of(kind, first)) ^ key_of(second, third))))
@@ -118,9 +125,10 @@ cdef class Regexes:
         return self.nodes.size - 1
 
     cdef StateId rest_of_text(self, StateId state) except -1 nogil:
-        """Returns the state after the next character of a TEXT.
+        """Returns the state after the TEXT node `state` reads its next character, which is EMPTY after the last one.
 
-        That state is never looked up by its fields, only through `Text.rest`, so it is not entered in `index`.
+        The result is cached in `Text.rest`. A node that is made here is found only that way, so it is not entered in
+        `index`.
         """
         cdef Text text = self.nodes[state].fields.text
         if text.rest == DEAD:
@@ -131,10 +139,10 @@ cdef class Regexes:
         return text.rest
 
     cdef StateId after_only_byte(self, StateId state) except -1 nogil:
-        """Returns the state after the node's `only_byte`.
+        """Returns the state after the node reads its `only_byte`, the one character that it accepts next.
 
-        The new node is not entered in `index`. If an equal expression arises elsewhere, it gets a different number,
-        which loses a little sharing but changes no result.
+        `only_byte` must not be 0. A node that is made here is not entered in `index`. So if an equal expression arises
+        elsewhere, it gets a different StateId, which loses a little sharing but changes no result.
         """
         cdef Node node = self.nodes[state]
         cdef StateId after = node.after_only_byte
@@ -186,10 +194,10 @@ cdef class Regexes:
         return 0
 
     cdef StateId with_operands(self, StateId state, Span[StateId] operands) except -1 nogil:
-        """Returns a node like `state`, but with other operands, which are listed as `add_operands` lists them.
+        """Returns an expression like `state`, but with `operands`, which are in the order that `add_operands` gives.
 
-        Call it only on a node that has the flag LOOKS_BEHIND or one of LIMITS. Some other kinds, such as LEXEME, would
-        be rebuilt wrongly.
+        Call it only on a node that has the flag LOOKS_BEHIND, FAR_LIMIT or HIGH_LIMIT. Some nodes that never have those
+        flags, such as a LEXEME, would be rebuilt wrongly.
         """
         cdef Node node = self.nodes[state]
         if node.kind == CAT:
@@ -253,10 +261,10 @@ cdef class Regexes:
         return rest
 
     cdef StateId provided(self, StateId condition, StateId rest) except -1 nogil:
-        """Returns a lookahead for `condition`, followed by `rest`.
+        """Returns an expression that matches `rest`, provided that all the text from its start on matches `condition`.
 
-        If `rest` begins with a lookahead, the two merge into one. Otherwise a loop with a lookahead could add one more
-        for each character, and have endless states.
+        That is a lookahead followed by `rest`. If `rest` begins with a lookahead too, the two merge into one. Without
+        the merging, a loop with a lookahead could add one more for each character, and have endless states.
         """
         cdef Node node = self.nodes[rest]
         if condition == DEAD or rest == DEAD:
@@ -332,7 +340,8 @@ cdef class Regexes:
     cdef StateId nonempty(self, StateId state) except -1 nogil:
         """Returns an expression that matches what `state` does, except the empty text.
 
-        Where it can, it rewrites the expression, such as /a*/ to /a+/. A WITHOUT node would lose the flag PLAIN.
+        Where it can, it rewrites the expression, such as /a*/ to /a+/, because that keeps the flag PLAIN. Otherwise it
+        subtracts the empty text with a WITHOUT node, which is never PLAIN.
         """
         cdef Node node = self.nodes[state]
         cdef Vec[StateId] options

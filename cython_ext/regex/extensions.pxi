@@ -42,14 +42,16 @@ cdef int find_extension(Regexes regexes, StateId pattern, StateId first_state, B
 
 
 cdef int make_closing(Regexes regexes, StateId pattern, StateId* first_state, ByteSet* extension) except -1 nogil:
-    """Makes a terminal closing where that is worthwhile, and then updates `first_state` and `extension`.
+    """Makes a terminal closing, and updates `first_state` and `extension`, if all of the following hold.
 
-    The terminal must be PLAIN and end where `re.match` does, and its extension must shrink. It must have a final match
-    as short as its shortest match. Only if both a space and a line break are in its extension, so that neither is sure
-    to end it, may the final match be up to LONGEST_CLOSER characters longer.
+    - The terminal ends where `re.match` does, and its pattern is PLAIN.
+    - The pattern lacks the flag FAR_LIMIT. A closing state keeps its limits on counts (see counters.pxi), so each count
+      would need a token partition of its own.
+    - It has a final match that is no longer than its shortest match. If the extension has both a space and a line
+      break, so that neither is sure to end the terminal, LONGEST_CLOSER more characters are allowed.
+    - Making it closing removes some byte from its extension.
 
-    A pattern with FAR_LIMIT is left alone: closing states keep their limits on counts (see counters.pxi), so each count
-    would need a token partition of its own.
+    Otherwise it changes neither.
     """
     cdef Node node = regexes.nodes[first_state[0]], whole = regexes.nodes[pattern]
     cdef ByteSet smaller
@@ -70,7 +72,10 @@ cdef inline bint is_closing(Regexes regexes, StateId state) noexcept nogil:
 
 
 cdef inline int is_complete(Regexes regexes, StateId state) except -1 nogil:
-    """Returns whether a completion may stop here: the state has matched, and need not write on to a final match."""
+    """Returns whether a completion may stop at `state`.
+
+    That is so if the state has matched, unless it is closing and a final match is 1 to LONGEST_CLOSER characters away.
+    """
     cdef const Node* node = &regexes.nodes[state]
     cdef StateId own = node.fields.lexeme.state if node.kind == LEXEME else state
     return node.flags & NULLABLE != 0 and not (is_closing(regexes, own) and can_close(regexes, own))
@@ -107,10 +112,11 @@ cdef int closes_within(Regexes regexes, StateId origin, int chars) except -1 nog
 
 
 cdef int explore_extension(Regexes regexes, StateId state, bint may_give_up, ByteSet* extension) except -1 nogil:
-    """Visits the states that `state` leads to, and adds to `extension` the bytes that each complete one can read next.
+    """Adds to `extension` the bytes that can come next in each complete state that is `state` or follows from it.
 
-    At a state that has matched while a lookahead is undecided, it adds LOOKS_PAST_ITS_END and stops. It returns False
-    only if it gave up, because `may_give_up` is set and it met more than MAX_EXPLORED states.
+    If it meets a state that has matched while a lookahead is undecided, it adds LOOKS_PAST_ITS_END and ends the whole
+    search. Returns False if it gave up because `may_give_up` is set and it met more than MAX_EXPLORED states, and
+    otherwise True.
     """
     cdef Vec[StateId] todo
     cdef Set seen

@@ -125,11 +125,13 @@ cdef StateId read_hex_digit(Regexes regexes, JsonEscape escape, int digit) excep
 
 
 cdef StateId without_exclusions(Regexes regexes, StateId state) except -1 nogil:
-    """Replaces "any string except these words" with "any string", if the state begins with such a JSON string.
+    """Returns `state` with a leading JSON string "any text except these words" replaced by "any text".
 
-    Any other state is returned unchanged. If the empty string was excluded, it stays excluded. The state must have the
-    flag EXCLUDES_WORDS, so each of the other words ends in an ASCII letter or digit. Hence only a text with a letter or
-    a digit just before a quote can tell the two states apart.
+    The string may come after one character, normally its opening quote, and is followed by its closing quote. If the
+    empty text was excluded, it stays excluded. A state of any other form is returned unchanged, as is one that excludes
+    a nonempty word that does not end in an ASCII letter or digit (see EXCLUDES_WORDS).
+
+    So only a text with a letter or a digit just before the closing quote can tell the result from `state`.
     """
     cdef Cat string = first_link(regexes, state), before = Cat(EMPTY, state)
     if regexes.nodes[string.first].kind == CLASS:  # Skip one leading character, normally the opening quote.

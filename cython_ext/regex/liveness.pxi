@@ -95,8 +95,8 @@ cdef bint is_plainly_alive(Regexes regexes, const Node* node) noexcept nogil:
 cdef int search_for_match(Regexes regexes, StateId origin) except -1 nogil:
     """Returns whether `origin` is live, by searching for a text that leads to a state that is known to be live.
 
-    States with a lower `shortest` are tried first. On success, it marks the states on the path after `origin` as live.
-    On failure, it marks every state that it visited as not live.
+    States with a lower `Node.shortest` are tried first. On success, it marks the states between `origin` and that state
+    as live. On failure, it marks every state that it visited, including `origin`, as not live.
     """
     cdef Vec[SearchedState] found
     cdef Vec[Ranked] queue  # the states still to expand, as indexes into `found`, ranked by their `Node.shortest`

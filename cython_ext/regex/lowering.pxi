@@ -14,7 +14,10 @@ cdef int count_of(object count) except -1:
 
 @cython.final
 cdef class Lowering:
-    """Converts the expressions of one program. The program must outlive this object, which caches by tuple address."""
+    """Converts the regex tuples of one compiled grammar into states.
+
+    The tuples must outlive this object, because its cache is keyed by their addresses.
+    """
 
     cdef Regexes regexes
     # The characters that the expression now being converted may match; all others are removed from it. They are those
@@ -47,7 +50,10 @@ cdef class Lowering:
         return 0
 
     cdef inline int64_t _key(self, object regex) noexcept:
-        """Returns a cache key: the tuple's address, with `ordered` and the kind of alphabet in its unused low bits."""
+        """Returns the key of a regex tuple in the cache `lowered`.
+
+        It is the tuple's address, with two unused low bits set to `ordered` and to whether `alphabet` is ALL_CHARS.
+        """
         return <int64_t><void*>regex | self.ordered << 1 | (self.alphabet == ALL_CHARS)
 
     cdef StateId _lower(self, object regex) except -1:
@@ -158,10 +164,11 @@ cdef class Lowering:
         return self.regexes.both(state, self.regexes.repeat(REPEAT, self.regexes.one_of(self.alphabet), 0, ENDLESS))
 
     cdef StateId _lower_writable(self, object regex) except -1:
-        """Lowers an operand so that all its matches are within the alphabet.
+        """Converts an operand of a length or a difference, so that it matches only texts made of `alphabet`.
 
-        A JSON string keeps a raw "é" that the vocabulary lacks, since its escape would do as well. But a length or a
-        difference tells the raw character from its escape, and must not stay live only because of the raw one.
+        `_lower` alone does not ensure that: a JSON string keeps a raw "é" that the vocabulary cannot write, since the
+        escape for "é" would do as well. But a length or a difference tells the raw character from its escape, and could
+        then seem live only because of a text that cannot be written.
         """
         cdef StateId state = self._lower(regex)
         if not self.has_left_alphabet or self.alphabet == ALL_CHARS or self.regexes.nodes[state].flags & PLAIN:

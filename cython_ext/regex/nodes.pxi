@@ -82,12 +82,14 @@ cdef struct Text:
     # equal even if this field differs.
     StateId rest
 
-# The fields of a WORDS node: those words of a sorted list that fit the text so far (see word_lists.pxi).
+# The fields of a WORDS node, a choice among sorted literal texts: the range of those texts that fit what has been read,
+# and how far they have been read (see word_lists.pxi).
 cdef struct Words:
     int start, stop  # The words are those of `Regexes.words` from index `start` up to, but not including, `stop`.
     int offset  # the index, within each of those words, of the next character to match
 
-# The fields of an ORDERED node: the alternatives that are still being tried, in order of priority (see ordered.pxi).
+# The fields of an ORDERED node (see ordered.pxi). `attempts` lists the alternatives that are still being tried, in
+# order of priority. The two flags say where a completion stops, and where the terminal ends.
 cdef struct Ordered:
     AttemptListId attempts
     # This affects only the completion, the text that a token budget would write to finish the state. If False, the
@@ -112,7 +114,8 @@ cdef struct Behind:
     StateId lookbehind_state
     bint positive
 
-# The fields of a JSON_ESCAPE node: a JSON string in the middle of a backslash escape (see json_strings.pxi).
+# The fields of a JSON_ESCAPE node, a JSON string in the middle of a backslash escape (see json_strings.pxi). `body` is
+# the state that the decoded text had before the escape. `phase` and `digits` record the escape so far.
 cdef struct JsonEscape:
     StateId body
     int phase  # how many characters of the escape have been read after its first backslash
@@ -120,7 +123,8 @@ cdef struct JsonEscape:
     # In the second half of a surrogate pair, the bits above them are the low ten bits of the first half.
     int digits
 
-# The fields of a MULTIPLE node: a partly read number that must become a multiple of `divisor` (see multiples.pxi).
+# The fields of a MULTIPLE node, a partly read number that has to become a multiple of `divisor` (see multiples.pxi).
+# `remainder` is its digits so far, read as one integer, modulo `Divisor.modulus`. `decimals` counts its decimal places.
 cdef struct Multiple:
     DivisorId divisor
     int remainder
@@ -128,14 +132,16 @@ cdef struct Multiple:
     # stops at the divisor's own number of decimal places, `Divisor.scale`.
     int decimals
 
-# The fields of a COLUMN node, which checks that a text's last line is indented as `wanted` says (see columns.pxi).
+# The fields of a COLUMN node, which matches if the indentation of the text's last line is in the range `wanted`.
+# `indentation` is that line's indentation so far (see columns.pxi).
 cdef struct Column:
     ColumnRangeId wanted
     # The width, in columns, of the spaces and tabs since the last line break, or NO_LINE_BREAK if there has been none.
     # Any width above the maximum of `wanted` is stored as that maximum plus 1.
     int indentation
 
-# The fields of a LEXEME node: a terminal's own state, and the context after the text so far (see contexts.pxi).
+# The fields of a LEXEME node (see contexts.pxi): a terminal's own `state`, the `context` after the text so far, and
+# `spelling`, the state of an optional second expression that the terminal's text has to match too.
 cdef struct Lexeme:
     StateId state
     ContextId context
@@ -143,8 +149,8 @@ cdef struct Lexeme:
     # a keyword that is lexed as a name, or a COLUMN node that checks a newline's indentation.
     StateId spelling
 
-# The fields of a VARIANT node: a terminal's own state, the context after the text so far, and the contexts that the
-# terminal may leave for the next one (see contexts.pxi).
+# The fields of a VARIANT node (see contexts.pxi): a terminal's own `state`, the `context` after the text so far, and
+# `wanted`, which says where the terminal may end and which contexts it may leave for the next terminal.
 cdef struct Variant:
     StateId state
     ContextId context
@@ -178,7 +184,8 @@ cdef union Fields:
 
 # Records that are kept in the tables of `Regexes` (expressions.pxi), and not inside a node
 
-# One way of matching a pattern that `re.match` would still try. An ORDERED node has a list of these (see ordered.pxi).
+# One way of matching a pattern that is still being tried: the `rest` of the pattern, and a `condition` that lookarounds
+# put on the following text. An ORDERED node lists these in order of priority (see ordered.pxi).
 cdef struct Attempt:
     # What the whole rest of the text must match for this attempt to count; ANY_TEXT if nothing is required. It says
     # that the undecided lookaheads which this attempt has passed come true, and that no match of an attempt with higher
@@ -186,7 +193,8 @@ cdef struct Attempt:
     StateId condition
     StateId rest  # the part of the pattern that this attempt still has to match; EMPTY once it has matched
 
-# One word of a word list, which is a choice among many literal texts (see word_lists.pxi).
+# One word of a word list, which is a choice among many literal texts (see word_lists.pxi). `codes` has the word's
+# characters. The other fields are used only in lists made by `run_list`.
 cdef struct ListedWord:
     Span[int] codes
     # This field and the next two are for lists made by `run_list`. There one text is cut into *chunks*, each word is a
@@ -204,8 +212,8 @@ cdef struct ListedWord:
 cdef struct Divisor:
     int modulus, scale
 
-# A simpler state that can replace another for a while, because it only lacks upper limits on counts: /[a-z]*/ for
-# /[a-z]{0,500}/. `without_limits` in counters.pxi computes it.
+# The result of `without_limits` (counters.pxi): a `state` that lacks some upper limits on counts, such as /[a-z]*/ for
+# /[a-z]{0,500}/, and the number of characters, `reach`, for which it can replace the original state.
 cdef struct Unlimited:
     # The original state with upper limits on counts, such as the 500 of {0,500}, removed where that is safe. It is the
     # original state itself if none could be removed.
@@ -218,8 +226,8 @@ cdef struct ColumnRange:
     int tab_width
     int least, most
 
-# What the text so far means for the terminals that follow: a `condition` that the rest of the text must match, and what
-# their lookbehinds have seen (see contexts.pxi).
+# What the text so far means for the terminals that follow (see contexts.pxi). `condition` is an expression that the
+# rest of the text must match, and `looking_back` records what those terminals' lookbehinds have seen.
 cdef struct Context:
     StateId condition
     # One pattern for each terminal whose lookbehinds can see text before the terminal's start. In each pattern, the
@@ -264,7 +272,8 @@ cdef enum:  # the bits of `Node.flags`
     EXCLUDES_WORDS = 256
 
 
-# A state's uniform characters, which all lead it through the same sequence of states (see uniform_chars.pxi).
+# A state's uniform characters, which all lead it through the same sequence of states (see uniform_chars.pxi). The first
+# two fields give the characters, `target` is the next state, and `reach` is how many in a row surely fit.
 cdef struct UniformChars:
     AsciiSet ascii
     # The flag NON_ASCII_WORD is set only if all non-ASCII word characters that occur in tokens are uniform, and
@@ -293,7 +302,10 @@ cdef struct Transitions:
 
 
 cdef inline StateId unsettled(StateId target) noexcept nogil:
-    """Encodes a target whose liveness is undecided as a number below UNKNOWN. A second call decodes it."""
+    """Encodes a state as a number below UNKNOWN, or decodes such a number: the function is its own inverse.
+
+    In `Transitions.targets`, the encoded form marks a target whose liveness has not been checked yet.
+    """
     return -2 - target
 
 

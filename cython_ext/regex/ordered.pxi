@@ -40,7 +40,7 @@ cdef int add_classes_of_attempts(Regexes regexes, AttemptListId attempts, Vec[Cl
 
 
 cdef inline Cat first_link(Regexes regexes, StateId state) noexcept nogil:
-    """Returns the first link of a concatenation and its rest. Any other expression is one link, followed by EMPTY."""
+    """Returns the first expression of a concatenation and the rest. For any other state, returns it and EMPTY."""
     return regexes.nodes[state].fields.cat if regexes.nodes[state].kind == CAT else Cat(state, EMPTY)
 
 
@@ -62,10 +62,11 @@ cdef StateId derive_ordered(Regexes regexes, Ordered ordered, int code) except -
 
 
 cdef StateId expand_attempts(Regexes regexes, Vec[Attempt]* todo, bint is_closing) except -1 nogil:
-    """Returns the state for the attempts in the stack `todo`, whose last entry has the highest priority.
+    """Returns the ORDERED state for the attempts that it pops from `todo`, whose last entry has the highest priority.
 
     Each attempt is unfolded until it is about to read a character, or has matched. Duplicates are dropped, and so are
-    attempts that an earlier one is seen to make pointless.
+    attempts that an earlier one is seen to make pointless. The result is DEAD if no attempt is left, and EMPTY if the
+    only one left has matched with no condition.
     """
     cdef Vec[Attempt] attempts
     # The conditions of the attempts that have matched so far, but depend on a lookahead. A later attempt counts only if
@@ -97,9 +98,9 @@ cdef StateId expand_attempts(Regexes regexes, Vec[Attempt]* todo, bint is_closin
 
 
 cdef int is_overtaken(Regexes regexes, StateId rest, Span[Attempt] earlier) except -1 nogil:
-    """Returns True if a quick check shows that an earlier attempt matches all that `rest` does.
+    """Returns True if a quick check finds an unconditional attempt in `earlier` that matches all that `rest` does.
 
-    `re` would then never use the attempt with `rest`. For example, /a{0,5}b/ overtakes /a{0,3}b/.
+    `re` would then never use a later attempt with `rest`. For example, /a{0,5}b/ overtakes /a{0,3}b/.
     """
     cdef Attempt attempt
     if rest == EMPTY or earlier.size > MOST_COMPARED:
@@ -113,10 +114,10 @@ cdef int is_overtaken(Regexes regexes, StateId rest, Span[Attempt] earlier) exce
 
 
 cdef int unfold_first_link(Regexes regexes, Attempt attempt, Vec[Attempt]* todo) except -1 nogil:
-    """Pushes onto `todo` the attempts that this one becomes without reading a character, the preferred one last.
+    """Pushes onto `todo` the attempts that `attempt` becomes without reading a character, the preferred one last.
 
-    That applies if the attempt begins with a CHOICE, a repeat, a lookaround or an ITERATED node. Otherwise it pushes
-    nothing and returns False.
+    It does so, and returns True, if the attempt begins with a CHOICE, a repeat, a lookaround or an ITERATED node.
+    Otherwise it pushes nothing and returns False.
     """
     cdef Cat chain = first_link(regexes, attempt.rest)
     cdef Node first = regexes.nodes[chain.first]
@@ -140,9 +141,10 @@ cdef int unfold_first_link(Regexes regexes, Attempt attempt, Vec[Attempt]* todo)
 
 
 cdef int unfold_repeat(Regexes regexes, int kind, Counted loop, Attempt leaving, Vec[Attempt]* todo) except -1 nogil:
-    """Pushes the attempt to run the loop's body once more and, if its minimum count is met, the attempt `leaving`.
+    """Pushes onto `todo` an attempt that runs the loop's body once more, and also `leaving` if `loop.least` is 0.
 
-    A greedy loop prefers the body, and a lazy one prefers to leave. The preferred attempt is pushed last.
+    `leaving` is the attempt that goes on after the loop. A greedy loop prefers the body, and a lazy one prefers to
+    leave. The preferred attempt is pushed last.
     """
     cdef StateId again = regexes.repeat(kind, loop.body, max(loop.least - 1, 0), one_less(loop.most))
     if loop.least == 0 and regexes.nodes[loop.body].shortest == 0:
@@ -156,7 +158,7 @@ cdef int unfold_repeat(Regexes regexes, int kind, Counted loop, Attempt leaving,
 
 
 cdef StateId without_iteration_marks(Regexes regexes, StateId rest) except -1 nogil:
-    """Replaces each ITERATED node in the concatenation `rest` with the loop that it holds.
+    """Returns the concatenation `rest` with each ITERATED node in it replaced by the loop that the node holds.
 
     Such a node ends its loop if the current iteration matches no text. But `rest` is about to read a character, so its
     current iterations are not empty, and their loops may go on.
@@ -173,7 +175,7 @@ cdef StateId without_iteration_marks(Regexes regexes, StateId rest) except -1 no
 
 
 cdef StateId unless_any(Regexes regexes, StateId condition, Span[StateId] others) except -1 nogil:
-    """Returns the condition that `condition` holds and none of `others` does.
+    """Returns an expression for the texts that match `condition` and none of `others`.
 
     "A and not (A and B)" is simplified to "A and not B". Otherwise the conditions in a loop would nest without end.
     """

@@ -34,10 +34,10 @@ cdef StateId either_without_overlaps(Regexes regexes, Span[StateId] options) exc
 
 
 cdef inline Counted as_repeat(Regexes regexes, StateId link, StateId other) noexcept nogil:
-    """Returns one part of a concatenation as a repeat, so that its counts can be compared with those of `other`.
+    """Returns the body and counts of `link`, seen as a repeat, for comparison with the expression `other`.
 
-    A part that is not a repeat becomes one iteration of itself: /a/ is /a{1,1}/. So does a repeat that is the body of
-    `other`, as /a+/ is of /(a+){2,3}/.
+    If `link` is not a repeat, it counts as one iteration of itself: /a/ is /a{1,1}/. So does a repeat that is the body
+    of the repeat `other`, as /a+/ is of /(a+){2,3}/.
     """
     cdef const Node* node = &regexes.nodes[link]
     if is_repeat(node) and not (is_repeat(&regexes.nodes[other]) and regexes.nodes[other].fields.body == link):
@@ -64,7 +64,11 @@ cdef int covers(Regexes regexes, StateId wider, StateId narrower) except -1 nogi
 
 
 cdef StateId join(Regexes regexes, StateId left, StateId right) except -1 nogil:
-    """Returns one concatenation that matches exactly what `left` or `right` matches, or DEAD if it finds none."""
+    """Returns an expression that matches exactly what `left` or `right` matches, without adding a choice.
+
+    That is one of the two, if it covers the other, or the two with the counts of one repeat merged. Returns DEAD if
+    neither way works.
+    """
     if covers(regexes, left, right):
         return left
     if covers(regexes, right, left):

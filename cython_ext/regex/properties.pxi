@@ -49,7 +49,7 @@ cdef inline bint is_letter_or_digit(int code) noexcept nogil:
 
 
 cdef void describe_literal(Regexes regexes, Node* made) noexcept nogil:
-    """Describes a TEXT or a CLASS."""
+    """Fills in the flags, `shortest`, `longest` and `only_byte` of a new TEXT or CLASS node."""
     cdef Span[int] codes
     made.flags = PLAIN
     if made.kind == TEXT:

@@ -16,7 +16,8 @@ cdef enum:
 cdef int find_safe_chars(Regexes regexes, StateId origin) except -1 nogil:
     """Finds safe characters of `origin`, perhaps not all, and stores them in its `Transitions`.
 
-    They are safe for the states that they lead to as well, so those get the same set if they have none yet.
+    They are also safe for the states that the search reached, so those get the same set if they have none yet. If the
+    search reaches more than MOST_SAFE_STATES states, it stores the empty set, for `origin` only.
     """
     cdef SafeChars safe = SafeChars(AsciiSet(~<uint64_t>0, ~<uint64_t>0), NON_ASCII_WORD | NON_ASCII_OTHER)
     cdef Vec[StateId] reached
@@ -38,10 +39,10 @@ cdef int find_safe_chars(Regexes regexes, StateId origin) except -1 nogil:
 
 
 cdef int keep_safe_chars(Regexes regexes, StateId state, SafeChars* safe, Vec[StateId]* reached) except -1 nogil:
-    """Follows each character of `safe` one step from `state`, and appends each new target to `reached`.
+    """Steps `state` by each character of `safe`, and handles each target state that is not yet in `reached`.
 
-    If a new target is DEAD or accepts few characters (see WORTH_FOLLOWING), it is not appended, and the characters that
-    lead to it are removed from `safe`.
+    If the target accepts at least WORTH_FOLLOWING ASCII characters, it is appended to `reached`. Otherwise, as for
+    DEAD, the characters that lead to it are removed from `safe`.
     """
     cdef Transitions* moves = transitions_of(regexes, state)
     cdef const uint8_t* non_ascii_kinds = regexes.classes.non_ascii_kinds(moves.partition)

@@ -73,8 +73,9 @@ cdef int find_uniform_chars(Regexes regexes, StateId origin) except -1 nogil:
 cdef int find_usual_target(Regexes regexes, StateId state, Transitions* moves, UniformChars* found) except -1 nogil:
     """Fills `found` with the live state that most ASCII characters lead to, those characters, and a reach of 1.
 
-    A kind of non-ASCII character is included if all of that kind lead there too. `found` is all zeros if the state
-    reads no ASCII character, or too few characters (see WORTH_FINDING_UNIFORM).
+    The lower StateId wins a tie. The flag NON_ASCII_WORD or NON_ASCII_OTHER is set only if all characters of that kind
+    lead there too. `found` is all zeros if no ASCII character keeps `state` live, or if its classes have fewer than
+    WORTH_FINDING_UNIFORM distinct first bytes.
     """
     cdef const CharPartition* partition = moves.partition
     cdef Vec[Vote] votes
@@ -109,8 +110,8 @@ cdef int find_usual_target(Regexes regexes, StateId state, Transitions* moves, U
 cdef bint extend_reach(UniformChars* uniform, const UniformChars* beyond) noexcept nogil:
     """Keeps in `uniform` only the characters that are also in `beyond`, and makes its reach one more than `beyond`'s.
 
-    `beyond` has the uniform characters of the next state. Returns False, and changes nothing, if `uniform` would lose a
-    quarter or more of its ASCII characters.
+    `beyond` has the uniform characters of the next state. If `uniform` would lose a quarter or more of its ASCII
+    characters, it changes nothing and returns False. Otherwise it returns True.
     """
     cdef AsciiSet shared = ascii_in_both(uniform.ascii, beyond.ascii)
     if 4 * count_ascii(shared) <= 3 * count_ascii(uniform.ascii):

@@ -32,8 +32,8 @@ cdef StateId run_list(Regexes regexes, Span[int] codes, int length) except -1 no
     """Returns a state that matches any run of consecutive chunks of a text.
 
     `codes` has the `length` characters of the text, END_OF_WORD, and then two arrays. The first has, for each offset
-    from 0 to `length`, the characters left in its chunk. The second has the offsets at which chunks begin, sorted by
-    the text from there on.
+    from 0 to `length`, the distance to the next boundary of a chunk, which is 0 at a boundary. The second has the
+    offsets at which chunks begin, sorted by the suffix of the text that begins there.
     """
     cdef TextId text = regexes.texts.intern(codes)
     cdef StateId state = regexes.word_lists.get(text)
@@ -83,7 +83,10 @@ cdef void describe_words(Regexes regexes, Node* made) noexcept nogil:
 
 
 cdef int first_word_from(Regexes regexes, Words words, int code) noexcept nogil:
-    """Returns the index of the first word in the range whose next character is at least `code`, or the range's end."""
+    """Returns the index of the first word in `words` whose character at `words.offset` is at least `code`.
+
+    The index is into `regexes.words`. It is `words.stop` if there is no such word.
+    """
     cdef int middle
     while words.start < words.stop:
         middle = words.start + (words.stop - words.start) // 2
