@@ -35,7 +35,8 @@ cdef class DeadEnds:
         return self.trusted.bytes() + self.harmless.bytes() + self.verdicts.bytes()
 
     cdef int is_dead_end(self, Configuration begun, int* lowest) except -1 nogil:
-        """Whether a configuration at the start of a lexeme is proven to be a dead end."""
+        """Whether `begun`, a configuration at the start of a lexeme, is proven to have no text that finishes the
+        output. False means that it has one, or is trusted to have one, or that the search gave up."""
         if self._is_trusted(begun):
             return False
         cdef Verdict verdict = self.verdicts.get(key_of_config(begun))
@@ -51,10 +52,11 @@ cdef class DeadEnds:
         return verdict.holds
 
     cdef int _can_go_on(self, Configuration config, int* lowest) except -2 nogil:
-        """Whether the configuration can reach the end of the text, or the start of a trusted terminal.
+        """Returns True if some text leads from the configuration to the end of the output or to the start of a trusted
+        terminal, and False if none does.
 
-        Returns UNKNOWN if it gives up: after about NEARBY_CONFIGS configurations, or on meeting a newline terminal
-        whose indentation counts, since this search does not follow indents and dedents.
+        Returns UNKNOWN if it gives up first: after about NEARBY_CONFIGS configurations, or on meeting a newline
+        terminal whose indentation counts, since this search does not follow indents and dedents.
         """
         cdef Numbering[Configuration] reached
         cdef Vec[Configuration] found
@@ -75,8 +77,11 @@ cdef class DeadEnds:
         return False
 
     cdef int _begin_terminals(self, Configuration between, Vec[Configuration]* found, int* lowest) except -1 nogil:
-        """Returns whether a trusted terminal can begin here, or the text may end. Until it meets a trusted one, it
-        appends to `found` the configuration at the start of each untrusted terminal that can begin."""
+        """Returns whether a trusted terminal can begin at `between`, or the text may end there.
+
+        For each untrusted terminal that can begin, it appends to `found` the configuration at that terminal's start. It
+        returns at the first trusted terminal, so `found` may then be incomplete.
+        """
         cdef StackStateId after, before = between.parser.stack_state
         cdef Span[Candidate] candidates
         cdef Candidate candidate
@@ -126,10 +131,11 @@ cdef class DeadEnds:
         return self.routes.route(in_lexeme(begun.lexer.state, self.stacks.sample_like(begun.parser.stack_state)))
 
     cdef int _is_harmless(self, Configuration begun) except -1 nogil:
-        """Whether the context after the lexeme's completion keeps no terminal from following (see `_admits_all`).
+        """Whether the terminal that begins at `begun` is harmless: the context after its completion keeps no terminal
+        from following, as `_admits_all` judges on the sample stack.
 
-        A line comment fails if line breaks are not ignored, since only a line break can follow it. A newline terminal
-        whose indentation counts passes without a check.
+        For example, a line comment is not harmless in a grammar that does not ignore line breaks, since only a line
+        break can follow it. A newline terminal whose indentation counts is taken to be harmless without a check.
         """
         cdef int known = self.harmless.get(self._key_by_top(begun))
         if known == UNKNOWN:
@@ -140,9 +146,12 @@ cdef class DeadEnds:
         return known
 
     cdef int _admits_all(self, ContextId context, StackStateId sample) except -1 nogil:
-        """Whether the context's condition on the following text, such as "no letter next", rules nothing out. The text
-        must be able to end there, and each terminal of the sample's lexer that could begin without the condition must
-        be able to begin with it, at once or after one ignored terminal."""
+        """Whether the context's condition on the following text, such as "no letter next", does no harm.
+
+        Returns True if two things hold. The condition lets the text end. And each terminal of the sample's lexer that
+        is not ignored, and could begin without the condition, can also begin with it, at once or after one ignored
+        terminal.
+        """
         cdef StateId condition = condition_of(self.regexes, context)
         if condition == ANY_TEXT or not self.regexes.nullable(condition):
             return condition == ANY_TEXT

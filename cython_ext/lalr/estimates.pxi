@@ -37,11 +37,11 @@ cdef class Estimates:
         return self.known.get(self.stacks.stack_states[stack_state].stack).first_terminal
 
     cdef int _search(self, StackId origin) except -1 nogil:
-        """Stores the estimate for `origin` in `known`, and for the stacks on its best path.
+        """Stores in `known` the estimate for `origin`, and for the stacks on the cheapest path of reductions from it.
 
-        It runs Dijkstra's algorithm, in which a step finishes one kernel item of the top LR state and reduces it. It
-        stops at the accepting state or at a stack with a known estimate. If it reaches neither, the estimate is
-        ENDLESS.
+        It runs Dijkstra's algorithm. A step finishes one kernel item of the top LR state and reduces it, and costs the
+        terminals that the item still needs. The search stops at the accepting state or at a stack whose estimate is
+        known. If it reaches neither, the estimate for `origin` is ENDLESS.
         """
         cdef Vec[ReachedStack] reached
         # A min-heap of indexes in `reached`. A stack's rank is the number of terminals needed to get to it from

@@ -93,8 +93,8 @@ cdef class Lexers:
     cdef inline int find_candidates(
         self, StackStateId stack_state, ContextId context, Span[Candidate]* found
     ) except -1 nogil:
-        """Sets `found` to the candidates in this context of the lexer of the top LR state, sorted by outcome. The table
-        has not been asked yet whether it accepts their symbols."""
+        """Sets `found` to the candidates that the lexer of the top LR state has in this context, sorted by outcome.
+        Some of them may yield a symbol that the parser rejects; the caller has to check that."""
         cdef int lexer = self.lexer_of_state[self.stacks.lr_state(stack_state)]
         cdef CandidateListId listed = self.known.get(key_of(lexer, context))
         if listed == UNKNOWN:
@@ -133,8 +133,9 @@ cdef class Lexers:
         """Appends the candidates that read a separator and then a terminal, as one lexeme. In a compact grammar, that
         is how a terminal follows one that it would otherwise run into, as `x` follows `not` in `not x`.
 
-        Nothing is appended if the context needs no separator, or none would help. Lark's lexer must read the separator
-        as an ignored terminal (the context `before`), and then choose the outcome's terminal (`after`).
+        Nothing is appended if the context needs no separator, or none would help. Each lexeme has two conditions, so
+        that it agrees with Lark's lexer: no terminal that Lark tries earlier wins over the separator (`before`), and
+        none wins over the terminal after it (`after`).
         """
         cdef StateId needing, lexeme, condition = condition_of(self.regexes, context)
         cdef ContextId before = NO_CONTEXT, after = NO_CONTEXT
@@ -167,8 +168,8 @@ cdef class Lexers:
         return 0
 
     cdef ContextId _unrivalled(self, OutcomeId outcome, ContextId context) except -1 nogil:
-        """Returns the context with a further condition on the following text: no terminal that Lark tries before this
-        outcome's matches at its start. Returns NO_CONTEXT if the combined condition is DEAD."""
+        """Returns the context with one more condition: the following text does not begin with a match of any terminal
+        that this outcome's lexer lists before it. Returns NO_CONTEXT if the combined condition is DEAD."""
         cdef Outcome own = self.outcomes[outcome], earlier
         cdef Vec[StateId] rivals
         self.regexes.work.spend(outcome - own.first_of_lexer)
@@ -187,8 +188,9 @@ cdef class Lexers:
     cdef inline StateId first_state(
         self, Candidate candidate, StackStateId stack_state, int* lowest
     ) except -1 nogil:
-        """Returns the lexeme with which the candidate begins. For the Indenter's newline outside brackets, the lexeme
-        also counts the next line's indentation and limits it, and is DEAD if no allowed indentation is possible."""
+        """Returns `candidate.lexeme`, unless the candidate is the newline terminal of Lark's Indenter and no bracket is
+        open. Then it returns a version of that lexeme that also counts the next line's indentation and puts an upper
+        limit on it, or DEAD if the lexeme cannot end within that limit."""
         if not self.stacks.is_line_break(stack_state, self.symbol_of(candidate)):
             return candidate.lexeme
         cdef Vec[int] columns

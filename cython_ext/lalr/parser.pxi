@@ -54,7 +54,8 @@ cdef class LalrParser(Parser):
         self.tops.drop()
 
     cdef StackStateId _take(self, Configuration between, Candidate candidate, int* lowest) except -1 nogil:
-        """Returns the stack state after the candidate's symbol, or NO_STACK_STATE if its terminal may not begin."""
+        """Feeds the candidate's symbol to the parser, and returns the new stack state. Returns NO_STACK_STATE if the
+        parser rejects the symbol, or if beginning the candidate's terminal here is a proven dead end."""
         cdef StackStateId before = between.parser.stack_state
         cdef StackStateId after = self.stacks.feed(before, self.lexers.symbol_of(candidate), lowest)
         cdef Span[Candidate] candidates
@@ -93,10 +94,12 @@ cdef class LalrParser(Parser):
         return 0
 
     cdef int _arrive(self, StateId lexeme, StackStateId stack_state, Vec[Configuration]* after) except -1 nogil:
-        """Appends up to two configurations for a lexeme that has just read a byte.
+        """Appends to `after` up to two configurations for a lexeme that has just read a byte. It appends none if the
+        lexeme is DEAD or the stack state is NO_STACK_STATE.
 
-        One ends the terminal, if it has matched and the parser accepts any indentation that it gives. The other stays
-        inside the terminal, unless the first was appended and nothing is left of the terminal's pattern.
+        The first ends the terminal. It is appended if the lexeme matches, and the parser accepts any indent or dedents
+        that follow. The second stays inside the terminal. It is left out only if the first was appended and nothing is
+        left of the terminal's pattern.
         """
         cdef StackStateId indented
         if lexeme == DEAD or stack_state == NO_STACK_STATE:
@@ -202,8 +205,11 @@ cdef class LalrParser(Parser):
         self, LexemePartition partition, StackStateId stack_state, bint with_costs, Vec[SetWithCost]* allowed,
         Vec[SuffixSetId]* exits, int* lowest
     ) except -1 nogil:
-        """Appends to `allowed` the tokens that end inside the lexeme, and those of its exits that later terminals
-        accept. Suffix sets that run past the end of an embedded grammar's text go to `exits`."""
+        """Appends to `allowed` the partition's inside tokens, and those of its exits whose remaining bytes the
+        following terminals can read. `stack_state` is the one after the lexeme's symbol.
+
+        In an LALR part of a composed grammar, it also appends to `exits` the suffix sets that run past the part's end.
+        """
         cdef InsideGroup group
         cdef ExitGroup exit_group
         cdef StackStateId after
@@ -222,11 +228,11 @@ cdef class LalrParser(Parser):
         return 0
 
     cdef int _can_leave(self, ExitGroup exit_group, StackStateId stack_state, int* lowest) except -1 nogil:
-        """Whether this embedded grammar's text can end at these exits, and the next byte of at least one of them can
-        begin the text that follows it.
+        """Whether this LALR part of a composed grammar can end at these exits, and at least one of them goes on with a
+        byte that the text after the part can begin with (`following`).
 
-        The byte is tested first. Testing the end may read the whole stack, and then no other stack can share the cached
-        tokens (see stack_tops.pxi).
+        The bytes are tested first, because testing the end may read the whole stack, and then no other stack could
+        share the cached tokens (see stack_tops.pxi).
         """
         if not share_a_byte(&self.tables.suffix_sets.next_bytes[exit_group.suffixes], &self.following):
             return False
@@ -237,11 +243,12 @@ cdef class LalrParser(Parser):
     # lexeme, if there is one, followed by a route from there to the end of the output (see routes.pxi).
 
     cdef int prepare_costs(self) except -1:
-        """Sets `costliest_terminal` and `most_added`, from which `cost_bound` estimates the cost after any one token.
+        """Sets `costliest_terminal` and `most_added`, once. `cost_bound` uses them to estimate the highest cost of an
+        ending after any one more token.
 
-        Only a search from the real stack can prove a cost, so the estimate is merely generous. It assumes that the
-        token opens the construct that takes most terminals to finish, and one more rule with each of its bytes.
-        `most_added` is ENDLESS, which forces real costs, if some byte is not a token or dead ends may go unnoticed.
+        The estimate is generous but not proven. It assumes that the token opens the construct that takes most terminals
+        to finish, and one more rule with each of its bytes. If `Trie.has_every_byte` is False or dead ends may go
+        unnoticed, `most_added` is ENDLESS, so that a budget always computes real costs.
         """
         cdef StackStateId sample
         cdef StateId pattern
@@ -270,11 +277,11 @@ cdef class LalrParser(Parser):
         return 0
 
     cdef int _may_hide_dead_ends(self) except -1:
-        """Whether the search for an ending (routes.pxi) gives up on any of `Stacks.samples`, the short stacks for the
-        LR states.
+        """Whether the search for an ending (routes.pxi) gives up on at least one of `Stacks.samples`, which has a short
+        stack for each reachable LR state.
 
-        Such a stack may be a dead end that dead_ends.pxi cannot prove. Only real costs keep a text out of it, since the
-        cost is ENDLESS wherever no ending is found.
+        Such a stack may be a dead end that dead_ends.pxi cannot prove. A budget then has to compute real costs. Those
+        are ENDLESS wherever no ending is found, so the tokens that lead there are not allowed.
         """
         cdef StackStateId sample
         for sample in self.stacks.samples.view():

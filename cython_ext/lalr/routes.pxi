@@ -174,9 +174,11 @@ cdef class Routes:
         return search.reached.push(ReachedConfiguration(config, source, piece))
 
     cdef int _begin_terminals(self, RouteSearch* search, int index, bint thorough) except -1 nogil:
-        """Adds to the search the configurations that begin a terminal. If `thorough`, every terminal is tried.
-        Otherwise only the one that estimates.pxi would write first is, and then the ignored ones if that added nothing
-        new."""
+        """Adds to the search the configurations that begin a terminal after `search.reached[index]`.
+
+        If `thorough`, every candidate is tried. Otherwise it tries those that yield the symbol that estimates.pxi would
+        write first. If that adds no new configuration, it also tries the ignored terminals.
+        """
         cdef Configuration config = search.reached[index].config
         cdef Span[Candidate] candidates
         cdef Candidate candidate
@@ -200,10 +202,11 @@ cdef class Routes:
         return self._reach(search, in_lexeme(self.lexers.first_state(candidate, before, NULL), after), index, EMPTY)
 
     cdef int _finish_terminal(self, RouteSearch* search, int index) except -1 nogil:
-        """Adds to the search the configuration after the current terminal's completion, if the parser accepts it.
+        """Finishes the terminal that `search.reached[index]` is inside, by its completion, and passes the resulting
+        configuration to `_reach`.
 
-        A newline terminal whose indentation counts is finished at the column that leaves the fewest terminals needed,
-        among the open levels and one deeper column.
+        For a newline terminal whose indentation counts, it first chooses the next line's column, among those of the
+        open levels and one deeper column. It takes one that is allowed and leaves the fewest terminals to write.
         """
         cdef StateId lexeme = search.reached[index].config.lexer.state
         cdef StackStateId after, before = search.reached[index].config.parser.stack_state
@@ -242,7 +245,8 @@ cdef class Routes:
         return 0
 
     cdef RouteId _record(self, RouteSearch* search) except -1 nogil:
-        """Stores a route for each configuration on the path that the search found, and returns the origin's route."""
+        """Stores in `known` a route for each configuration on the path from the search's first configuration to
+        `search.found`. Returns the route of that first configuration."""
         cdef int index = search.found
         cdef ReachedConfiguration step = search.reached[index]
         cdef RouteId route = self.known.get(key_of_config(step.config))

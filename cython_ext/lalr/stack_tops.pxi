@@ -11,7 +11,8 @@ cdef extern from *:
 
 
 cdef struct Question:
-    # The part of a cache key that is not the LR stack: everything else that the allowed tokens depend on.
+    # The part of a key in the `StackTops` cache that is not the LR stack. It has everything else that the tokens
+    # allowed between two terminals depend on.
     ContextId context
     SuffixSetId suffixes
     LevelId level
@@ -57,8 +58,11 @@ cdef class StackTops:
         self.exit_lists.release()
 
     cdef Answer recall(self, QuestionId question, StackId stack, int* lowest) noexcept nogil:
-        """Returns the cached answer for the question and the stack, with UNKNOWN fields if there is none. A hit lowers
-        `lowest[0]` to the height of the deepest stack entry in its key. A question with costs always lowers it to 0."""
+        """Returns the cached answer for the question and the stack, with UNKNOWN fields if there is none.
+
+        `lowest[0]` tells the caller how far down the stack its own result depends. A hit lowers it to the height of the
+        deepest stack entry that was compared. A question with costs, hit or not, lowers it to 0: the whole stack.
+        """
         cdef Branch branch
         branch.node = ~question
         if self.questions[question].with_costs:

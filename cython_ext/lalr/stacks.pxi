@@ -59,8 +59,9 @@ cdef struct Fed:
     int lowest
 
 cdef struct Verdict:
-    # A cached answer of `Stacks.may_end` or `DeadEnds.is_dead_end`. `lowest` is the height of the lowest stack entry
-    # that it depends on: 0 for the whole stack, and ENDLESS for only the top.
+    # A cached answer (`holds`) of `Stacks.may_end` or `DeadEnds.is_dead_end`. `lowest` is the height of the lowest
+    # stack entry that the answer depends on, where the bottom entry has height 1. It is 0 if the answer is taken to
+    # depend on the whole stack, and ENDLESS if it depends only on the top entry.
     bint holds
     int lowest
 
@@ -179,8 +180,8 @@ cdef class Stacks:
         return self.items.view().between(self.item_starts[state], self.item_starts[state + 1])
 
     cdef inline bint is_line_break(self, StackStateId stack_state, SymbolId symbol) noexcept nogil:
-        """Whether the symbol is the Indenter's newline terminal, and no bracket is open. Only then does the parser see
-        the newline, and the next line's indentation count."""
+        """Whether the symbol is the newline terminal of Lark's Indenter, and no bracket is open. Inside brackets, the
+        Indenter hides a newline from the parser and ignores the next line's indentation."""
         return symbol == self.newline and symbol != IGNORED and self.stack_states[stack_state].brackets == 0
 
     cdef int add_columns(self, StackStateId stack_state, Vec[int]* columns) except -1 nogil:
@@ -194,7 +195,8 @@ cdef class Stacks:
     # The methods below run the LALR table on a stack.
 
     cdef inline int reduce(self, Stack* stack, Reduction reduction, int* lowest) except -1 nogil:
-        """Applies the reduction to `stack` in place. Returns False if the table has no goto for it.
+        """Pops `reduction.length` LR states from `stack`, in place, and pushes the table's goto for the reduction's
+        rule. Returns whether the table has that goto; if not, `stack` is left invalid.
 
         The new stack is not interned, because most are only passed through on the way to a shift.
         """
@@ -207,9 +209,11 @@ cdef class Stacks:
         return stack.top != UNKNOWN
 
     cdef StackId _shift(self, StackId before, SymbolId symbol, int* lowest) except -1 nogil:
-        """Reduces until the symbol can be shifted, and returns the stack after the shift, or NO_STACK if the symbol is
-        rejected. The end of the text is not shifted: for it, the result is the stack with the accepting state on
-        top."""
+        """Makes the table's reductions for the symbol, then shifts it, and returns the resulting stack. Returns
+        NO_STACK if the table rejects the symbol, or seems to reduce for ever.
+
+        The symbol `end_of_text` is never shifted. For it, the result is the stack that has the accepting state on top.
+        """
         cdef Stack stack = self.stacks[before]
         cdef Action action
         cdef int floor = ENDLESS, idle = 0

@@ -11,10 +11,10 @@ cdef enum:
     # The search for a completion of fewer tokens gives up after visiting this many nodes of the token trie.
     MOST_TRIED_NODES = 512
     LONGEST_IMPROVED = 128  # The search for fewer tokens is skipped if the shortest text has more bytes than this.
-    # If a state is a fixed text of more bytes than this, `_cost_of_literal` tokenizes the text once, and caches the
-    # costs of the later states within that text too.
+    # If a state is a fixed text of more bytes than this, `_record_literal_costs` tokenizes the text once, and caches
+    # the costs of later states within that text too.
     LONG_LITERAL = 64
-    # When `_cost_of_literal` tokenizes a long fixed text, it caches the cost of the rest of the text from each
+    # When `_record_literal_costs` tokenizes a long fixed text, it caches the cost of the rest of the text from each
     # character on. It does so only for the characters in this many leading bytes, since each needs a regex state.
     COSTS_AT_ONCE = 4096
     # If a text has more bytes than this, and `Trie.has_every_byte` holds, `_cost_of_text` cuts the text into segments
@@ -24,7 +24,8 @@ cdef enum:
 
 
 cdef struct Completion:
-    # What is cached about a state's completion. The text itself is not here; `Completions.write` gives it.
+    # The cost and the end state of a regex state's completion. The text itself is not stored here, but comes from
+    # `Completions.write`.
     int cost  # the number of tokens that is enough for the completion; ENDLESS if the vocabulary cannot write it
     # If the state is a lexeme: the state that it is in after the completion's text, which tells what context it leaves
     # to the next terminal. For any other state this is DEAD.
@@ -36,7 +37,7 @@ cdef struct Segment:
 
 
 cdef struct Spelled:
-    # A regex state that the search for a completion of fewer tokens has reached by reading whole tokens.
+    # A regex state that `_find_fewer_tokens` has reached by reading whole tokens, with their number and the last one.
     StateId state
     TokenId last_token
     int source  # the index in `SpellingSearch.reached` of the record from whose state `last_token` was read
@@ -107,7 +108,7 @@ cdef class Completions:
             return 0
         self.shortest.write(state, &text)
         if self.regexes.nodes[state].kind == TEXT and text.size > LONG_LITERAL:
-            self._cost_of_literal(state, text.view())
+            self._record_literal_costs(state, text.view())
             found[0] = self.known.get(state)
             return 0
         if end != DEAD:
@@ -119,10 +120,11 @@ cdef class Completions:
         return self.known.put(state, found[0])
 
     cdef int _cost_of_text(self, Span[uint8_t] text) except -1 nogil:
-        """Returns a number of tokens that is enough for the text.
+        """Returns a number of tokens that is enough to write the text, or ENDLESS if it cannot be tokenized.
 
-        The long completions of one terminal mostly end alike. So if every byte is a token, a long text is cut into
-        segments from its end, and each segment's cost is cached. The cuts can make the result a little too high.
+        That is normally the fewest tokens. But with `Trie.has_every_byte`, a text of over LONG_TEXT bytes is cut into
+        segments from its end, and each segment's cost is cached, since the long completions of one terminal mostly end
+        alike. The cuts can make the result a little too high.
         """
         cdef Segment segment
         cdef int index, cost = 0
@@ -139,11 +141,11 @@ cdef class Completions:
                 cost = plus(cost, self.segment_costs.get(index))
         return plus(cost, cost_of_text(self.trie, self.regexes.work, text))
 
-    cdef int _cost_of_literal(self, StateId state, Span[uint8_t] text) except -1 nogil:
-        """Records in `known` the cost of a long literal, and of the states that its next characters lead to, up to
-        COSTS_AT_ONCE bytes on and while more than LONG_LITERAL bytes are left.
+    cdef int _record_literal_costs(self, StateId state, Span[uint8_t] text) except -1 nogil:
+        """Caches in `known` the cost of `state`, which matches only the long fixed `text`. From the same tokenization
+        it caches the costs of the states further along the text, so that the rest is not tokenized anew at every step.
 
-        One tokenization gives all those costs. Otherwise the rest of the literal would be tokenized anew at every step.
+        It goes no further than COSTS_AT_ONCE bytes into the text. It also leaves out the last LONG_LITERAL bytes.
         """
         cdef Vec[Tokenization] best
         cdef int offset
@@ -155,11 +157,12 @@ cdef class Completions:
         return 0
 
     cdef int find_mid_char(self, MidChar place, Completion* found) except -1 nogil:
-        """Finds the cost and the end state of the completion from the middle of a UTF-8 character.
+        """Sets `found` to the cost and the end state of a completion from `place`, which is in the middle of a UTF-8
+        character.
 
-        If each continuation byte is a token, and all the accepted ways to finish the character lead to one state, the
-        cost is a token for each missing byte plus that state's cost. That may be too high, but saves making a state for
-        the partial character. Otherwise such a state is made, and passed to `find`.
+        A shortcut applies if every continuation byte is a token, and all accepted ways to finish the character lead to
+        one state. The cost is then that state's cost plus one token for each missing byte, which may be too high.
+        Otherwise a regex state is made for the partial character, and passed to `find`.
         """
         cdef Transitions* moves = transitions_of(self.regexes, place.state)
         cdef StateId target, only = DEAD
@@ -191,7 +194,8 @@ cdef class Completions:
         return self.regexes.nodes[state].kind != TEXT and self.regexes.nodes[state].longest < ENDLESS
 
     cdef int _find_fewer_tokens(self, StateId origin, int cost) except -1 nogil:
-        """Searches breadth first for a completion of fewer than `cost` tokens, among a limited number of ASCII tokens.
+        """Searches breadth first for a completion of `origin` that takes fewer than `cost` tokens. It tries only ASCII
+        tokens, and gives up after MOST_TRIED_NODES nodes of the trie.
 
         If it finds one, it records the tokens in `fewest_tokens` and returns their number. Otherwise it returns `cost`.
         """
@@ -213,9 +217,12 @@ cdef class Completions:
         return cost
 
     cdef int _reach_below(self, SpellingSearch* search, int source, TrieNodeId node, StateId state) except -1 nogil:
-        """Adds to `search.reached` the new states that ASCII tokens below the node lead to, while `nodes_left` lasts.
+        """Tries the ASCII tokens below `node` as the next token after `search.reached[source]`, and appends to
+        `search.reached` each state not seen before that one leads to. `state` is the state after the bytes down to
+        `node`.
 
-        Returns True as soon as it adds a state at which a completion may stop (`is_complete`).
+        Returns True as soon as it appends a state at which a completion may stop (`is_complete`). Returns False if the
+        tokens or `search.nodes_left` run out first.
         """
         # The ASCII characters that the state may read next. The search tries no others: if it misses a completion of
         # fewer tokens that way, the shortest text still serves as the completion.

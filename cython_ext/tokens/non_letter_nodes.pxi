@@ -28,7 +28,8 @@ cdef class NonLetterNodes:
             self._list_below(ROOT, 0, NO_PARTIAL)
 
     cdef inline bint serves(self, const UniformChars* uniform) noexcept nogil:
-        """Whether every character that this index counts as a letter is one of the uniform characters."""
+        """Whether this index suits a state with these uniform characters: they include every character that the index
+        counts as a letter."""
         cdef bint has_non_ascii = uniform.non_ascii_kinds == NON_ASCII_WORD | NON_ASCII_OTHER
         return not has_ascii_outside(self.passed, uniform.ascii) and (has_non_ascii or not self.passes_non_ascii)
 
@@ -59,8 +60,8 @@ cdef class NonLetterNodes:
         return 0
 
     cdef bint _can_break(self, TrieNodeId index, PartialChar partial) noexcept nogil:
-        """Whether the UTF-8 character in `partial`, which has been read up to this node, is malformed already or
-        becomes malformed in some token below the node."""
+        """Whether the UTF-8 character that has been read up to the node `index` is malformed already, or becomes
+        malformed in some token below the node. `partial` is that character so far, or NO_PARTIAL if it is malformed."""
         cdef const TrieNode* node = &self.trie.nodes[index]
         cdef int child
         if partial == NO_PARTIAL or not missing_bytes(partial):
@@ -73,7 +74,7 @@ cdef class NonLetterNodes:
 
 @cython.final
 cdef class TrieIndexes:
-    """The indexes that are built once for a trie. Like the trie, they never change."""
+    """The lists of comma tokens and of non-letter nodes. They are built once for a trie, and never change."""
 
     cdef CommaTokens commas
     cdef NonLetterNodes among_text, among_lower_case

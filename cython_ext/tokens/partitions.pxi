@@ -34,7 +34,7 @@ cdef struct InsideGroup:
 
 
 cdef struct ExitGroup:
-    # Those exits of a lexeme after which the context is the same, and so is the next line's indentation.
+    # A group of a lexeme's exits that all leave the same context and the same indentation of the next line.
     SuffixSetId suffixes
     # The context that the lexeme hands to the next terminal at these exits. NO_CONTEXT marks another kind of group, in
     # an LALR part of a composed grammar: the whole part would end at these exits, and the rest of each token would
@@ -46,9 +46,9 @@ cdef struct ExitGroup:
 
 
 cdef struct LexemePartition:
-    # The token partition of a lexeme. What may follow a lexeme depends on how it ends, so its exits are grouped by the
-    # context and indentation that they leave. With costs, its inside tokens are grouped by the cost and the end state
-    # of their completion; without costs they make one group at most.
+    # The token partition of a lexeme, as the ids of two lists. `inside` lists `InsideGroup`s: with costs, there is one
+    # for each cost and end state of a completion, and without costs there is one at most. `exit_groups` lists
+    # `ExitGroup`s, one for each context and indentation, since those decide what may follow the lexeme.
     InsideListId inside
     ExitGroupListId exit_groups
 
@@ -129,9 +129,10 @@ cdef class TokenTables(TableOwner):
         self.caught.release()
 
     cdef inline int prepare(self) except -1 nogil:
-        """Makes the token sets and suffix sets that have fixed ids, which `drop_caches` removes with the rest.
+        """Makes the sets that have fixed ids (NO_TOKENS, NO_SUFFIXES and EVERY_TOKEN), unless they exist already.
 
-        Call this before computing any token partition.
+        It must be called before the first token partition is computed, and again after `drop_caches`, which removes
+        them.
         """
         if not self.suffix_sets.is_prepared():
             self.sets.prepare()
@@ -153,8 +154,9 @@ cdef class TokenTables(TableOwner):
         return self.known.put(partition_key(suffixes, how, state), result[0])
 
     cdef int _partition_by_stand_in(self, StateId state, int how, TokenPartition* result) except -1 nogil:
-        """Partitions the whole vocabulary by correcting the partition of a similar state, its stand-in (see
-        stand_ins.pxi). Returns False if no stand-in is found."""
+        """Sets `result` to the state's partition of the whole vocabulary, by correcting the partition of a similar
+        state, its stand-in (see stand_ins.pxi). Returns True, or False with `result` unchanged if no stand-in is
+        found."""
         cdef Mismatch mismatch
         if self.regexes.nodes[state].only_byte:
             return False
@@ -174,7 +176,8 @@ cdef class TokenTables(TableOwner):
         return True
 
     cdef int _amend(self, StateId state, int how, Span[Entry] differing, TokenPartition* result) except -1 nogil:
-        """Turns the stand-in's partition in `result` into the state's own, by walking only the `differing` subtrees."""
+        """Turns `result`, the partition of a stand-in, into the partition of `state`. The tokens in the `differing`
+        subtrees are walked with `state`, and all other tokens keep the stand-in's results."""
         cdef Walk walk
         cdef Vec[TokenRange] ranges
         cdef Vec[SetWithCost] members
@@ -225,8 +228,8 @@ cdef class TokenTables(TableOwner):
         return self.suffix_sets.note_if_subset(result.exits, suffixes) if how & EVERY_END and walk.exits.size > 1 else 0
 
     cdef int _separate_odd_exits(self, Vec[Entry]* exits, TokenPartition* result) except -1 nogil:
-        """Stores the exits in `result.exits`. But if they are many, and a large majority has the same offset, those at
-        other offsets go to `result.odd_exits`.
+        """Makes the suffix set `result.exits` from `exits`, and leaves `result.odd_exits` empty. But if the exits are
+        many, and a large majority has one offset, those at the other offsets go to `result.odd_exits` instead.
 
         Under /[a-z]/, a great many tokens exit at offset 1. Under /-?[a-z]/ the same ones do, and a few more at offset
         2. With those few set apart, both give the same large suffix set, and all later work on it is shared.
@@ -285,7 +288,8 @@ cdef class TokenTables(TableOwner):
         return 0
 
     cdef int _walk(self, Walk* walk, SuffixSetId suffixes, StateId state, Vec[InsideGroup]* groups) except -1 nogil:
-        """Walks the suffix set, and appends the inside tokens, grouped by completion. The exits stay in `walk`."""
+        """Runs the state over the suffix set, and appends the inside tokens to `groups`, one group for each
+        `Completion` (cost and end state). The exits stay in `walk`."""
         self.walker.run(walk, self.suffix_sets.entries_of(suffixes), &self.suffix_sets.next_bytes[suffixes], state)
         return self.group(walk, suffixes == EVERY_TOKEN, groups)
 
@@ -303,10 +307,11 @@ cdef class TokenTables(TableOwner):
         return 0
 
     cdef TokenSetId caught_by(self, StateId guard) except -1 nogil:
-        """Returns the tokens within which the guard matches again, and those at whose end it still could.
+        """Returns the tokens to remove from the mask of a configuration that has this guard. There are two kinds.
 
-        The first kind breaks the guard: its terminal should have been longer. The second kind may be removed from the
-        guarded configuration's mask too, because the configuration that stayed inside that terminal allows them.
+        The guard matches again after one or more bytes of a token of the first kind, so its terminal should have been
+        longer. After a token of the second kind the guard is still live. Removing those loses nothing, because the
+        configuration that stayed inside the guard's terminal allows them.
         """
         cdef TokenSetId tokens = self.caught.get(guard)
         if tokens != UNKNOWN:

@@ -17,8 +17,9 @@ cdef enum:
 cdef struct PathEntry:
     StateId state
     int block  # the block of characters that the depth-first search is trying from this state; 0 before it tries any
-    # The search rejects a successor of this state if the successor's text would exceed the current limit on length.
-    # This is a lower bound, in characters, on the text of every successor rejected so far, or ENDLESS if none was.
+    # Each pass of `_write_by_search` has a limit on the length of the whole text, and rejects a successor of `state`
+    # that cannot be completed within it. Every successor rejected so far needs at least this many characters, counted
+    # from that successor on. It is ENDLESS if none was rejected.
     int least_bound
 
 
@@ -28,8 +29,8 @@ cdef struct KeptText:
 
 
 cdef struct OpenState:
-    # An item in the queue of the A* search in `_raise_bounds`. The item with the lowest `estimate` is taken first, and
-    # a tie goes to the lowest `left`.
+    # An item in the priority queue of the A* search in `ShortestTexts._raise_bounds`. The item with the lowest
+    # `estimate` is taken first, and a tie goes to the lowest `left`.
     int estimate  # the characters read from the search's first state to reach `state`, plus `left`
     int left  # a lower bound on the number of characters that are still needed to complete `state`
     StateId state
@@ -77,10 +78,10 @@ cdef class ShortestTexts:
         return self._write_by_search(state, text)
 
     cdef int _write_by_operands(self, StateId state, Vec[uint8_t]* text) except -1 nogil:
-        """Builds the text from the texts of the state's operands, which unlike a search makes no new states.
+        """Appends the state's shortest text by building it from the shortest texts of the state's operands, and returns
+        its length in characters. That spares a search through the state's transitions.
 
-        Returns the length in characters, or ENDLESS if this method cannot build the text. The caller must then discard
-        whatever was appended.
+        Returns ENDLESS if the text cannot be built that way. The caller must then discard whatever was appended.
         """
         cdef Node node = self.regexes.nodes[state]
         cdef Vec[StateId] operands
@@ -147,11 +148,11 @@ cdef class ShortestTexts:
         return max(self.regexes.nodes[state].shortest, self.better_bounds.get(state), 1)
 
     cdef int _write_by_search(self, StateId origin, Vec[uint8_t]* text) except -1 nogil:
-        """Appends the state's shortest text, and returns its length in characters. Unless the text is cached, it
-        searches depth first, the preferred characters first, within a limit on length that grows with each pass.
+        """Appends the shortest text of `origin`, and returns its length in characters.
 
-        A state that cannot be completed within the limit gets a higher bound in `better_bounds`, so that it is not
-        tried again with as few characters left.
+        Unless the text is cached in `kept`, it is found by iterative deepening: depth-first passes that try the
+        preferred characters first, each with a higher limit on the text's length. A state that a pass fails to complete
+        gets a higher bound in `better_bounds`, so that it is not tried again with as few characters left.
         """
         cdef Vec[PathEntry] path
         cdef PathEntry* top
@@ -220,11 +221,12 @@ cdef class ShortestTexts:
         return 0
 
     cdef int _raise_bounds(self, StateId origin) except -1 nogil:
-        """Finds the length of the origin's text by an A* search, and uses it to raise `better_bounds` for the states
-        that the search expanded. The next depth-first pass then starts with the right limit.
+        """Finds the length of the shortest text of `origin` by an A* search. Then it raises `better_bounds` for each
+        state that it expanded, to at least that length minus the state's distance from `origin`.
 
-        Raising the limit by one character per pass takes quadratic time where the first bound is far too low. An
-        example is "any excerpt of this long text that has a digit", when the next digit is far away.
+        So the next pass of `_write_by_search` starts with the right limit on length. Raising that limit by one
+        character per pass would take quadratic time where the first bound is far too low. An example is "any excerpt of
+        this long text that has a digit", when the next digit is far away.
         """
         cdef Vec[OpenState] queue
         cdef Vec[StateId] expanded

@@ -55,8 +55,9 @@ cdef struct SliceCut:
 
 
 cdef struct SliceStep:
-    # What one of a slice's characters does to a given regex state. `target` is the state that they all lead to, which
-    # may be DEAD, or SEVERAL_STATES if they lead to different states.
+    # The result of reading any one of a slice's characters in a given regex state, as cached in `Slices.steps`.
+    # `target` is the state that they all lead to, which may be DEAD. It is SEVERAL_STATES if they lead to different
+    # states.
     StateId target
     ByteSet live_bytes  # a superset of the bytes that the given state (not `target`) can read next
 
@@ -101,9 +102,11 @@ cdef class Slices:
         self.up_to_length.release()
 
     cdef int take(self, Walk* walk, StateId state, Vec[SetWithCost]* inside) except -1 nogil:
-        """Runs the state over the whole vocabulary by means of a slice. The slice's inside tokens are appended to
-        `inside`, and the results for all other tokens go to `walk`. Returns False, and adds nothing, if no slice
-        suits."""
+        """Runs the state over the whole vocabulary by means of a slice, and returns True. The inside tokens that a
+        slice covers are appended to `inside`. The other inside tokens, and the exits, go to `walk`.
+
+        Returns False, and records nothing, if no slice suits the state.
+        """
         if count_bytes(first_bytes_of(self.regexes, state)) < WORTH_A_SLICE:
             return False
         cdef const UniformChars* uniform = uniform_chars_of(self.regexes, state)
@@ -125,8 +128,11 @@ cdef class Slices:
     cdef TrieNodeId _take_after_space(
         self, Walk* walk, SliceChars chars, StateId state, Vec[SetWithCost]* inside
     ) except -1 nogil:
-        """Does the work of `take` for the tokens that begin with a space. Returns the trie node of the space, or ROOT
-        if it has left those tokens alone."""
+        """Runs the state over the tokens that begin with a space, by means of a second slice: a space followed by
+        `chars`. The results go to `inside` and `walk`, as in `take`.
+
+        Returns the trie node of the space, or ROOT if it recorded nothing and the caller has to walk those tokens.
+        """
         cdef TrieNodeId lead = self.trie.child(ROOT, c" ")
         cdef StateId after = step_byte(self.regexes, state, c" ")
         cdef Chain chain
@@ -143,8 +149,12 @@ cdef class Slices:
     cdef int _take_by_length(
         self, Walk* walk, SliceId index, StateId state, Chain* chain, Vec[SetWithCost]* inside
     ) except -1 nogil:
-        """Extends `chain` from the state, and appends the slice's inside tokens. Returns False, and appends nothing, if
-        their lengths do not decide."""
+        """Appends to `chain` the states that the slice's characters lead through from `state`. Then it appends to
+        `inside` the slice's tokens that are short enough to stay on that chain, and returns True.
+
+        Returns False, and leaves `inside` unchanged, if a token's length is not enough to tell what becomes of the
+        token.
+        """
         if not self._find_chain(index, state, chain):
             return False
         cdef bint has_exits = chain.matches and not walk.how & NO_EXITS_WANTED
@@ -165,10 +175,11 @@ cdef class Slices:
         return index
 
     cdef int _counts(self, StateId state) except -1 nogil:
-        """Guesses whether the state counts characters, as /[a-z]{0,30}/ does. The guess is no if the state loops on its
-        uniform characters, or one or two of them lead to a state that does.
+        """Guesses whether the state counts characters, as /[a-z]{0,30}/ does. Returns False if the state loops on its
+        uniform characters, or reaches a live state that does within two uniform characters. Otherwise it returns True.
 
-        A slice takes as long to compute as one walk, so it pays only if many states share it, as the counts do.
+        A slice takes as long to compute as one walk, so it pays only if many states share it, as the states for the
+        different counts do.
         """
         cdef StateId target
         cdef int _
@@ -180,8 +191,11 @@ cdef class Slices:
         return uniform_chars_of(self.regexes, state).target != state
 
     cdef int _find_chain(self, SliceId index, StateId state, Chain* chain) except -1 nogil:
-        """Fills `chain` with the states that 0, 1, 2... of the slice's characters lead to from `state`. Returns False
-        if from one of them the slice's characters do not all lead to the same state."""
+        """Appends to `chain.states` the states that 0, 1, 2... of the slice's characters lead to from `state`, and sets
+        the chain's other fields. It stops before a DEAD state, or once the chain covers the slice's longest token.
+
+        Returns False if the slice's characters lead from one of those states to several states, and otherwise True.
+        """
         cdef SliceStep step
         chain.live_bytes, chain.matches = no_bytes(), False
         while state != DEAD and chain.states.size <= self.slices[index].longest:
@@ -218,7 +232,12 @@ cdef class Slices:
     cdef int _walk_remainders(
         self, Walk* walk, Span[SliceRemainder] remainders, Chain* chain, TrieNodeId skipped
     ) except -1 nogil:
-        """`skipped` is a subtree that another slice has covered, or ROOT if there is none."""
+        """Walks each remainder from the state in `chain` that its tokens' prefix leads to, and records the results in
+        `walk`. It leaves out those whose prefix is too long for the chain, or whose first byte is not in
+        `chain.live_bytes`.
+
+        It also leaves out the remainder at the trie node `skipped`, which another slice has covered (ROOT for none).
+        """
         cdef SliceRemainder remainder
         cdef int byte
         for byte in range(256):
@@ -266,10 +285,11 @@ cdef class Slices:
     cdef int _cut_below(
         self, SliceCut* cut, TrieNodeId index, SliceRemainder place, int depth, PartialChar partial
     ) except -1 nogil:
-        """Adds each token at or below a node to `cut.ranges` if it is in the slice, and otherwise to `cut.remainders`.
+        """Sorts the tokens at or below the node `index`: those in the slice go to `cut.ranges`, and the others go to
+        `cut.remainders`, as whole subtrees where possible. It also updates `cut.longest`.
 
-        `place` has the length of the whole characters down to the node, in characters and in bytes. If the node is
-        inside a character, `partial` has that character so far, and `place` has its first byte.
+        `place.length` and `place.offset` count the whole characters from the root to the node, and their bytes. If the
+        node is in the middle of a character, `partial` is that character so far, and `place.first_byte` its first byte.
         """
         cdef const TrieNode* node = &self.trie.nodes[index]
         cdef PartialChar after

@@ -26,7 +26,8 @@ cdef enum:
 
 
 cdef struct Mismatch:
-    # The tokens that a state and its stand-in may treat differently, and that have to be walked with the real state.
+    # The result of comparing a state with its stand-in: the tokens that the two may treat differently, which have to be
+    # walked with the real state. It also holds the settings of that comparison.
     bint with_costs  # whether a token also counts as differing if only its cost differs
     int spare_tokens  # how many more tokens may differ before the stand-in is given up
     # The differing tokens, as subtrees of the trie in depth-first order. Each is an `Entry` (see suffix_sets.pxi) with
@@ -40,7 +41,8 @@ cdef inline void begin_comparison(Trie trie, bint with_costs, Mismatch* found) n
 
 
 cdef int add_difference(Trie trie, TrieNodeId node, int depth, Mismatch* found) except -1 nogil:
-    """Adds the node's subtree to the tokens that differ. Returns whether those are still few enough for a stand-in."""
+    """Adds the node's subtree to `found`, the tokens on which a state and its stand-in may differ. Returns False if
+    those are now too many for the stand-in to be used (see DIFFERING_SHARE), and otherwise True."""
     found.spare_tokens -= trie.nodes[node].stop - trie.nodes[node].start
     found.entries.push(make_entry(trie.first_byte_of(node), node, 0, depth))
     return found.spare_tokens >= 0
@@ -49,8 +51,11 @@ cdef int add_difference(Trie trie, TrieNodeId node, int depth, Mismatch* found) 
 # One kind of stand-in: the state without its upper limits on counts
 
 cdef StateId find_unlimited(Walker walker, StateId state, bint with_costs, Mismatch* found) except -1 nogil:
-    """Returns a stand-in that is the state without its high limits on counts, such as the 40 of `{1,40}` (see
-    regex/counters.pxi), and lists in `found` the tokens that differ. Returns DEAD if that is not worthwhile."""
+    """Returns the state without its high limits on counts, such as the 40 of `{1,40}` (see regex/counters.pxi), as a
+    stand-in. Lists in `found` the tokens on which the two may differ.
+
+    Returns DEAD if the state has no such limit, or if a stand-in would not save time.
+    """
     cdef Unlimited unlimited
     if not walker.regexes.nodes[state].flags & HIGH_LIMIT or walker.regexes.nodes[state].kind == MID_CHAR:
         return DEAD
@@ -73,10 +78,11 @@ cdef StateId find_unlimited(Walker walker, StateId state, bint with_costs, Misma
 cdef int compare_long_tokens(
     Walker walker, TrieNodeId index, int depth, MidChar one, Unlimited other, Mismatch* found
 ) except -1 nogil:
-    """Adds to `found` the subtrees below a node on which the real state `one` and its stand-in `other` differ. Returns
-    False as soon as too many tokens differ.
+    """Adds to `found` the subtrees below the node `index` on which the real state `one` and its stand-in `other` may
+    differ. Both are the states after the bytes down to that node. Returns False as soon as too many tokens differ, and
+    otherwise True.
 
-    The two are sure to agree for the next `other.reach` characters, so tokens that end within those are skipped.
+    The two are sure to agree for the next `other.reach` characters, so a subtree that is no deeper is skipped.
     """
     cdef const TrieNode* node = &walker.trie.nodes[index]
     cdef Unlimited after_other
@@ -109,10 +115,11 @@ cdef int compare_long_tokens(
 
 
 cdef int ends_alike(Walker walker, TrieNodeId node, MidChar one, StateId other, bint with_costs) except -1 nogil:
-    """Whether the real state `one` and its stand-in `other`, both after the bytes down to this node, agree there.
+    """Whether the real state `one` and its stand-in `other`, both after the bytes down to `node`, agree there.
 
-    Between characters, both must be live, and both or neither must match. If a token ends at the node, `one` must be
-    able to finish any partial character, and with `with_costs` their costs must be equal.
+    Between characters, they agree if both are live, and both or neither match. In the middle of a character, they agree
+    unless `one` is DEAD, or a token ends at the node and `one` cannot finish the character. In either case, with
+    `with_costs`, they disagree if a token ends at the node and their costs differ.
     """
     cdef Completion own, others
     if one.state == DEAD or not one.partial:
@@ -145,7 +152,8 @@ cdef StateId find_other_minimum(Walker walker, StateId state, Mismatch* found) e
 
 
 cdef int list_quoted_tokens(Trie trie, TrieNodeId index, int depth, Mismatch* found) except -1 nogil:
-    """Adds to `found` the tokens that have a quote below the node. Returns whether `found` is still small enough."""
+    """Adds to `found` the tokens of the node's subtree that have a `"` at offset `depth` or later. Returns False if
+    `found` then has too many tokens for a stand-in to be used, and otherwise True."""
     cdef const TrieNode* node = &trie.nodes[index]
     cdef int child
     if has_ascii(node.ascii_below, c'"'):
@@ -160,8 +168,12 @@ cdef int list_quoted_tokens(Trie trie, TrieNodeId index, int depth, Mismatch* fo
 # A third kind of stand-in: the state that most characters lead to, as "any key" is for "any key except these"
 
 cdef StateId find_loop(Completions completions, StateId state, bint with_costs, Mismatch* found) except -1 nogil:
-    """Tries as a stand-in the state that a typical character (`char_of_largest_block`) leads to, if that state loops on
-    the character. Returns it and lists in `found` the tokens that differ, or returns DEAD if it does not suit."""
+    """Returns as a stand-in the state that a typical character (`char_of_largest_block`) leads to, and lists in `found`
+    the tokens on which it may differ from `state`.
+
+    Returns DEAD unless that is another live state, and loops on the same character. It also returns DEAD if `state` is
+    in the middle of a character or is quick to walk anyway, or if `compare_below` gives up.
+    """
     if completions.regexes.nodes[state].kind == MID_CHAR:
         return DEAD
     cdef const CharPartition* partition = transitions_of(completions.regexes, state).partition
@@ -176,8 +188,8 @@ cdef StateId find_loop(Completions completions, StateId state, bint with_costs, 
 
 
 cdef int char_of_largest_block(const CharPartition* partition) noexcept nogil:
-    """Returns a character of the block with the most printable ASCII characters, or 0 if there is none. Block 0, which
-    holds the characters that the state cannot read, is left out."""
+    """Returns a character from the block that has the most ASCII characters from the space up. Block 0, which holds the
+    characters that the state cannot read, does not count. Returns 0 if no other block has such a character."""
     cdef int[129] sizes
     cdef int code, usual = 0
     memset(sizes, 0, sizeof(sizes))
@@ -191,10 +203,11 @@ cdef int char_of_largest_block(const CharPartition* partition) noexcept nogil:
 cdef int compare_below(
     Completions completions, TrieNodeId index, int depth, StateId one, StateId other, Mismatch* found
 ) except -1 nogil:
-    """Adds to `found` the subtrees below a node on which the real state `one` and its stand-in `other` may differ.
+    """Adds to `found` the subtrees below the node `index` on which the real state `one` and its stand-in `other` may
+    differ. Both are the states after the bytes down to that node.
 
-    Returns False if too many tokens differ. It also does so at a non-ASCII child, unless all non-ASCII characters lead
-    both states to one and the same state.
+    Returns True, unless it gives up. It gives up if too many tokens differ. It also gives up at a node that has a
+    non-ASCII child, unless all non-ASCII characters lead both states to one and the same state.
     """
     cdef const TrieNode* node = &completions.trie.nodes[index]
     cdef Transitions* moves
@@ -232,7 +245,8 @@ cdef inline int end_alike_here(Completions completions, StateId one, StateId oth
 
 
 cdef StateId target_beyond_ascii(Regexes regexes, StateId state) except -1 nogil:
-    """The state that every character beyond ASCII leads to, or SEVERAL_STATES if they differ."""
+    """Returns the state, possibly DEAD, that every non-ASCII character leads to from `state`. Returns SEVERAL_STATES if
+    they do not all lead to the same one."""
     cdef Transitions* moves = transitions_of(regexes, state)
     cdef const uint8_t* non_ascii_kinds = regexes.classes.non_ascii_kinds(moves.partition)
     cdef StateId target = live_successor(regexes, state, moves, block_of(moves.partition, 128))

@@ -29,7 +29,8 @@ cdef enum:
 
 
 cdef inline Entry make_entry(int next_byte, TrieNodeId node, int offset, int depth) noexcept nogil:
-    """Returns the entry for the subtree at `node`, which lies `depth` bytes below the root."""
+    """Packs an `Entry` for the tokens of the subtree at `node`, which lies `depth` bytes below the root. They have been
+    read up to `offset`, and `next_byte` is their byte at that offset."""
     return <int64_t>next_byte << 54 | <int64_t>node << 22 | offset << 11 | depth
 
 
@@ -133,10 +134,11 @@ cdef class SuffixSets:
         return suffixes
 
     cdef int note_if_subset(self, SuffixSetId part, SuffixSetId whole) except -1 nogil:
-        """Records `whole` in `supersets` if it has all the entries of `part`, and more.
+        """Sets `supersets[part]` to `whole` if the entries of `part` are a proper subset of those of `whole`. Otherwise
+        it does nothing.
 
-        That is common for the exits of a terminal that can end anywhere and follow itself, such as /[a-z]+/ in a list:
-        the exits of each repetition are a subset of those of the one before.
+        Such subsets are common for a terminal that can end anywhere and follow itself, such as /[a-z]+/ in a list: the
+        exits of each repetition are a subset of those of the one before.
         """
         cdef Span[Entry] entries = self.entries_of(whole)
         cdef Entry entry

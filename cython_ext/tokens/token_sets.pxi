@@ -61,7 +61,8 @@ cdef struct TokenRange:
 
 
 cdef struct Contents:
-    # The dense masks and word lists whose bits together make up a set.
+    # What `TokenSets._find_contents` collects for one token set: dense masks and lists of 32-bit words, whose bitwise
+    # OR is the set's mask.
     Vec[DenseId] dense_masks  # without duplicates, and sorted by id
     Vec[Span[Word]] word_lists
 
@@ -120,7 +121,8 @@ cdef class TokenSets:
     # The methods below make leaves: sets that hold bits, and have no members.
 
     cdef TokenSetId of_ranges(self, Span[TokenRange] ranges, bint ascending) except -1 nogil:
-        """Returns a leaf with the ranges' tokens. `ascending` promises that the ranges are sorted and disjoint."""
+        """Returns a leaf with the tokens of these ranges of `Trie.order`, and ignores their costs. The caller may pass
+        True for `ascending` only if the ranges are sorted and disjoint."""
         cdef Span[TokenId] order = self.trie.order.view()
         cdef uint32_t* bits = self.work.dense_words.data
         cdef TokenRange each
@@ -159,7 +161,8 @@ cdef class TokenSets:
         return self._leaf()
 
     cdef TokenSetId up_to_length(self, TokenSetId tokens, int most) except -1 nogil:
-        """Returns the subset of `tokens` that have at most `most` characters."""
+        """Returns a leaf with those of `tokens` that have at most `most` characters (by `Trie.lengths`), without
+        costs."""
         cdef const uint32_t* bits = self.dense_form(tokens)
         words_at_most(self.work.dense_words.data, self.trie.lengths.data, most, self.width)
         keep_words(self.work.dense_words.data, bits, self.width)
@@ -168,7 +171,8 @@ cdef class TokenSets:
     # Making sets from other sets
 
     cdef TokenSetId unite(self, Vec[SetWithCost]* members) except -1 nogil:
-        """Returns the union of `members`, with their costs. The vector `members` is reordered and overwritten."""
+        """Returns the union of the sets in `members`. A token's cost in it is a member's cost plus the token's cost in
+        that member, or the lowest such sum. The vector `members` is reordered and overwritten."""
         cdef SetWithCost member
         cdef TokenSetId previous = NO_TOKENS
         cdef int kept = 0, highest = 0
@@ -207,7 +211,8 @@ cdef class TokenSets:
         return own.size == members.size and memcmp(own.data, members.data, own.size * sizeof(SetWithCost)) == 0
 
     cdef TokenSetId within(self, Span[SetWithCost] members, int slack) except -1 nogil:
-        """Returns the set of the members' tokens whose cost is at most `slack`.
+        """Returns the set of the members' tokens whose cost, including the member's own `cost`, is at most `slack`. The
+        result is meant for a mask, and does not keep those costs.
 
         The search goes down through the unions, the newest set first. A union is always newer than its members, so each
         set is expanded only once, when the cheapest path to it is already known.
@@ -236,7 +241,8 @@ cdef class TokenSets:
                 members = self.sets[opened.tokens].members
 
     cdef TokenSetId without(self, TokenSetId tokens, TokenSetId unwanted) except -1 nogil:
-        """Returns `tokens` minus `unwanted`. The result may lose the costs, so under a budget call `within` first."""
+        """Returns `tokens` minus `unwanted`. All costs in the result are 0, unless `unwanted` is NO_TOKENS. So under a
+        budget, apply `within` before this, while the costs are still there."""
         if tokens == NO_TOKENS or unwanted == NO_TOKENS:
             return tokens
         cdef TokenSetId result = self.differences.get(key_of(tokens, unwanted))
@@ -256,8 +262,8 @@ cdef class TokenSets:
         return result
 
     cdef int add_without(self, SetWithCost whole, TokenSetId unwanted, Vec[SetWithCost]* members) except -1 nogil:
-        """Appends to `members` some sets with costs that together hold the tokens of `whole` minus `unwanted`. Each
-        token keeps the cost that it has in `whole`."""
+        """Appends to `members` some sets, each with a cost, whose union is the tokens of `whole` minus `unwanted`.
+        Unlike `without`, this keeps the costs: each token costs `whole.cost` plus its cost in `whole.tokens`."""
         cdef SetWithCost member
         if self.sets[whole.tokens].highest_cost == 0:
             return members.push(SetWithCost(self.without(whole.tokens, unwanted), whole.cost))
@@ -331,7 +337,8 @@ cdef class TokenSets:
         return self.work.spend(contents.dense_masks.size * self.width // 64)
 
     cdef inline int use(self, TokenSetId tokens) except -1 nogil:
-        """Counts one more use of the set, and flattens it after a few. Call this each time that a set is reused."""
+        """Counts one use of a union that is not flat yet, and flattens it at USES_TO_FLATTEN uses, so that it is
+        quicker to write from then on. It does nothing for a flat set."""
         cdef TokenSet* used = &self.sets[tokens]
         if used.word_count == UNKNOWN:
             used.uses += 1
@@ -388,8 +395,8 @@ cdef class TokenSets:
         word[0] |= bits
 
     cdef int _store(self, DenseId dense, TokenSet* flat) except -1 nogil:
-        """Sets the bits of `flat` to those of the dense mask (if any) plus the words added since `_begin`. If those
-        words are many, everything is merged into one dense mask."""
+        """Gives `flat` its bits: the mask `dense` (unless that is NO_DENSE), plus the words that `_add_word` has
+        collected since `_begin`. If those are over a quarter of a mask's words, both are merged into one dense mask."""
         cdef Span[int] touched = self.work.touched_words.view()
         cdef int i
         if touched.size > self.width // 4:
@@ -415,7 +422,7 @@ cdef class TokenSets:
         return self.sets.size - 1
 
     cdef TokenSetId _dense_leaf(self) except -1 nogil:
-        """Returns a leaf with the bits of the workspace's `dense_words`."""
+        """Returns a leaf with the bits that are in the scratch mask `work.dense_words`, or NO_TOKENS if none is set."""
         cdef const uint32_t* bits = self.work.dense_words.data
         cdef int i, count = 0
         for i in range(self.width):

@@ -25,7 +25,7 @@ cdef struct Examples:
 
 
 cdef struct Ending:
-    # A text that finishes the output.
+    # A text that finishes the output. It may have placeholder bytes, and the two lists say what those stand for.
     Vec[uint8_t] text
     Vec[TokenId] named_tokens  # for each placeholder byte NAMED_TOKEN in `text`, in order, the token it stands for
     # For each placeholder byte EXAMPLE in `text`, in order: the sample keys or items, one of which will replace it.
@@ -33,7 +33,8 @@ cdef struct Ending:
 
 
 cdef struct Tokenization:
-    # How to write one suffix of a text in the fewest tokens.
+    # The fewest tokens that write one suffix of a text, as `tokenize_suffixes` finds them: their number, and the first
+    # of them.
     int tokens  # how many tokens the suffix takes, or ENDLESS if it cannot be tokenized
     TokenId first
 
@@ -45,7 +46,8 @@ cdef int cost_of_text(Trie trie, Workspace work, Span[uint8_t] text) except -1 n
 cdef int tokenize(
     Trie trie, Workspace work, Span[uint8_t] text, Span[TokenId] named_tokens, Vec[TokenId]* tokens
 ) except -1 nogil:
-    """Returns the text's cost, or ENDLESS if it cannot be tokenized. Appends the tokens unless `tokens` is NULL."""
+    """Splits the text into the fewest tokens, and returns their number. It appends them to `tokens`, unless that is
+    NULL. If the text cannot be tokenized, it returns ENDLESS and appends nothing."""
     cdef Vec[Tokenization] best
     tokenize_suffixes(trie, work, text, named_tokens, &best)
     return list_tokens(trie, text, best.view(), tokens)
@@ -64,10 +66,11 @@ cdef int list_tokens(Trie trie, Span[uint8_t] text, Span[Tokenization] best, Vec
 cdef int tokenize_suffixes(
     Trie trie, Workspace work, Span[uint8_t] text, Span[TokenId] named_tokens, Vec[Tokenization]* best
 ) except -1 nogil:
-    """Extends `best` until `best[n]` holds the best tokenization of the last n bytes, for every n up to the whole text.
+    """Extends `best` until `best[n]` says how to write the text's last n bytes in the fewest tokens, for every n from 0
+    to the text's length. Entries that `best` already has are kept.
 
-    `named_tokens` has the token for each NAMED_TOKEN byte of the text, in order. If there are any, `best` must be empty
-    at the start.
+    `named_tokens` has the token for each NAMED_TOKEN byte of the text, in order. If `named_tokens` is not empty, `best`
+    must be empty at the start.
     """
     cdef Tokenization found
     cdef TrieNodeId node

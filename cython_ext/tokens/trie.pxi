@@ -113,9 +113,10 @@ cdef class Trie:
         self._check_single_bytes()
 
     cdef Trie with_stop_tokens(self, Span[TokenId] stops):
-        """Returns a trie that shares this one's arrays, and does not count `stops` as text.
+        """Returns a trie that borrows this one's nodes and token lists, and in which `is_text` is False for `stops`. It
+        has its own `alphabet`, `has_every_byte` and `backslash` where the loss of those tokens may change them.
 
-        This trie must be that of a whole vocabulary, and each stop token must have bytes.
+        This trie must not itself come from `with_stop_tokens`, and each of `stops` must have bytes.
         """
         cdef Trie other = Trie.__new__(Trie)
         cdef Vec[uint8_t] kinds
@@ -164,7 +165,8 @@ cdef class Trie:
         return self.nodes[node.first_child].start if node.children else node.stop
 
     cdef inline int _own_start(self, TrieNodeId node) noexcept nogil:
-        """Returns the index in `order` of the first text token that ends at the node, or `own_stop` if none does."""
+        """Returns the index in `order` of the first token that ends at the node and is not a stop token. If there is
+        none, it returns the node's `own_stop`."""
         cdef int place = self.nodes[node].start
         if self.text_stops.size:
             while place < self.own_stop(&self.nodes[node]) and not self.is_text(self.order[place]):
@@ -175,8 +177,8 @@ cdef class Trie:
         return self.own_stop(&self.nodes[node]) > self._own_start(node)
 
     cdef inline TokenId first_token(self, TrieNodeId node) noexcept nogil:
-        """Returns the first text token that ends at the node. If there is none, returns the first token of the node's
-        subtree, which may be a stop token."""
+        """Returns the first token in `order` that ends at the node and is not a stop token. If there is none, it
+        returns the first token of the node's subtree, which may be longer, or a stop token."""
         if self.text_stops.size and self.is_token(node):
             return self.order[self._own_start(node)]
         return self.order[self.nodes[node].start]
@@ -191,7 +193,8 @@ cdef class Trie:
         return parent.first_child + index if index < labels.size and labels[index] == byte else ROOT
 
     cdef TokenId token_of(self, bytes text) noexcept:
-        """Returns the first text token that has exactly these bytes, or UNKNOWN."""
+        """Returns the lowest id of a token that has exactly these bytes and is not a stop token, or UNKNOWN if none
+        has."""
         cdef TrieNodeId node = ROOT
         cdef uint8_t byte
         for byte in text:
@@ -228,10 +231,10 @@ cdef class Trie:
 
     cdef int _survey(self, Vec[uint8_t]* kinds, Vec[int]* non_ascii_words) except -1 nogil:
         """Fills `alphabet` with the characters that text tokens can write, and `non_ascii_words` with the non-ASCII
-        word characters that occur whole in one.
+        word characters that occur whole in some text token.
 
-        For each byte of a text token, `kinds` gets the `TrieNode.flags` of the character that the byte belongs to, at
-        the byte's index in `text`.
+        It also fills `kinds`, which is indexed like `text`. Each byte of a text token gets the `TrieNode.flags` bits
+        that its character gives rise to, such as NON_ASCII_WORD or HAS_MALFORMED. An ASCII byte gets 0.
         """
         cdef Vec[uint32_t] whole  # a bit for each code point, set if the character occurs whole in some text token
         # The bytes that some text token has outside any whole character: in a fragment of one, or in malformed UTF-8.
@@ -287,7 +290,8 @@ cdef class Trie:
         return self.alphabet.push(CODE_POINTS) if self.alphabet.size & 1 else 0
 
     cdef bint _stop_bytes_are_tokens(self) noexcept nogil:
-        """Whether each byte of the stop tokens is still a text token by itself, so that no text needs a stop token."""
+        """Whether each byte of each token in `text_stops` is also a one-byte token that is not a stop token. If so,
+        whatever a stop token could write can be written without it."""
         cdef TokenId token
         cdef uint8_t byte
         for token in self.text_stops.view():
@@ -317,7 +321,8 @@ cdef class Trie:
         return self.first_token(self.child(ROOT, c"\\"))
 
     cdef int _build(self, TrieNodeId index, int depth, Span[TokenByByte] sorting, const uint8_t* kinds) except -1 nogil:
-        """Sorts the node's range of `order` by the byte at `depth`, and builds the subtree below the node."""
+        """Builds the subtree below the node `index`, which lies `depth` bytes below the root, and fills in the node's
+        remaining fields. On the way it sorts the node's range of `order`, with `sorting` as scratch memory."""
         cdef TrieNode node = self.nodes[index], child
         cdef Span[uint8_t] text
         cdef int i

@@ -80,9 +80,10 @@ cdef struct Walk:
 
 
 cdef struct SteadyStretch:
-    # What `_keeps_its_completion` has proved about a regex state so far: any run of up to `length` uniform characters
-    # leads it to a state with the same `Completion` (cost and end state) as its own. `length` is ENDLESS if that holds
-    # for every run. `last` is the state after the longest run that was checked, where a later check resumes.
+    # What `Walker._keeps_its_completion` has proved so far about one regex state, its key in `steady_stretches`. Any
+    # run of up to `length` uniform characters leads that state to one with the same `Completion` (cost and end state).
+    # `length` is ENDLESS if that holds for every run. `last` is the state after the longest run that passed the check,
+    # and a later call resumes from there.
     int length
     StateId last
 
@@ -129,8 +130,8 @@ cdef class Walker:
         return 0
 
     cdef int follow(self, Walk* walk, Entry entry, MidChar place) except -1 nogil:
-        """Runs the state in `place` over the tokens of one subtree of the trie (`entry`), from the offset up to which
-        they have been read, and records in `walk` which are inside and which are exits."""
+        """Runs the state in `place` over the tokens of `entry`, starting at the entry's offset. Records in `walk` which
+        of those tokens are inside and which are exits."""
         cdef TrieNodeId node = entry_node(entry)
         cdef int i, offset = entry_offset(entry), depth = entry_depth(entry), matched = 0
         walk.path[offset] = entry_byte(entry)
@@ -147,10 +148,11 @@ cdef class Walker:
         return self._visit(walk, node, depth, place, matched, has_descendants(entry))
 
     cdef int resume(self, Walk* walk, Entry entry, StateId state, int offset) except -1 nogil:
-        """Runs `state` over the tokens of the subtree `entry`, from byte `offset` on. The results go to `walk`.
+        """Runs `state` over the tokens of `entry`, starting at byte `offset` and not at the entry's own offset. Records
+        in `walk` which of those tokens are inside and which are exits.
 
-        The entry's own offset is ignored. The caller must know that the bytes before `offset` lead to `state` and give
-        no exit. Only one character may lie between `offset` and the entry's node.
+        The caller must know that the bytes before `offset` lead to `state` and give no exit. At most one character may
+        lie between `offset` and the entry's node.
         """
         cdef TrieNodeId node = entry_node(entry)
         cdef int i, depth = entry_depth(entry)
@@ -166,11 +168,10 @@ cdef class Walker:
         return self._visit(walk, node, depth, place, 0, has_descendants(entry))
 
     cdef inline StateId read(self, StateId state, PartialChar* partial, int byte) except -1 nogil:
-        """Returns the state after a byte, or DEAD. The bytes of an unfinished UTF-8 character only collect in
-        `partial`, and the state moves on once the character is whole.
+        """Returns the state after a byte, or DEAD. Within a multi-byte UTF-8 character, the bytes collect in `partial`,
+        and `state` is returned unchanged until the last one. That avoids a new state for each byte.
 
-        That avoids making a state for each partial character. But a result other than DEAD does not prove that the
-        state accepts some way to finish the character.
+        So within a character, a result other than DEAD does not prove that the state accepts some way to finish it.
         """
         if self.regexes.nodes[state].only_byte:
             return step_byte(self.regexes, state, byte)
@@ -230,10 +231,8 @@ cdef class Walker:
         return 0
 
     cdef int _visit_literal(self, Walk* walk, TrieNodeId index, int depth, StateId state, bint descend) except -1 nogil:
-        """Visits a node when the state accepts only one next byte, and has not matched on the way.
-
-        At most one child of the node then needs a visit.
-        """
+        """Does the work of `_visit` for a state that accepts only one next byte, when no earlier state on the path has
+        matched. The tokens that end at the node are inside. With `descend`, the child for that byte is visited too."""
         cdef const TrieNode* node = &self.trie.nodes[index]
         cdef uint8_t byte = self.regexes.nodes[state].only_byte
         if self.trie.own_stop(node) > node.start:
@@ -249,8 +248,12 @@ cdef class Walker:
     # non_letter_nodes.pxi).
 
     cdef inline bint _loops(self, Walk* walk, StateId state, Transitions* moves) noexcept nogil:
-        """Whether the state is known to loop on its uniform characters, and the shortcut `_skim` is enabled and suits
-        it. With costs, each UTF-8 continuation byte must be a token. The caller checks that the letters are uniform."""
+        """Whether the shortcut `_skim` may be tried: shortcuts are on, and the state's uniform characters have been
+        computed and lead back to the state itself.
+
+        For a walk with costs, the result is also False unless every UTF-8 continuation byte is a token. For a walk
+        without costs, it is also False where the ordinary walk is quicker (see MANY_MORE).
+        """
         if not moves.uniform or moves.uniform.target != state or not self.shortcuts:
             return False
         if walk.how & WITH_COSTS:
@@ -262,10 +265,11 @@ cdef class Walker:
     cdef int _skim(
         self, Walk* walk, NonLetterNodes non_letters, const TrieNode* node, int depth, StateId state, int matched
     ) except -1 nogil:
-        """Walks the subtree at `node` for a state that loops on its uniform characters, which include the letters. It
-        jumps to the non-letter nodes whose byte is not uniform. The tokens that pass through none of them are inside.
+        """Records the inside tokens and the exits of the subtree at `node`, for a state that every letter leaves
+        unchanged. It jumps straight to each node of `non_letters` whose byte is not a uniform ASCII character of the
+        state, and walks on from there as usual. A token that passes through no such node is inside.
 
-        If the state matches at `node` itself, the caller must have recorded that match already.
+        If the state matches at `node` itself, the caller must have put that match in `walk.matches` already.
         """
         cdef AsciiSet uniform = transitions_of(self.regexes, state).uniform.ascii
         cdef int i = non_letters.first_from(node.start, depth + 1), stop = non_letters.first_from(node.stop, 0)
@@ -315,8 +319,8 @@ cdef class Walker:
         return add_range(&walk.inside, TokenRange(completion, start, stop))
 
     cdef int _keep_with_unfinished(self, Walk* walk, int start, int stop, StateId state) except -1 nogil:
-        """Records a range of `Trie.order` as inside, at the cost of the state's completion. A token that ends inside a
-        UTF-8 character costs one token more for each byte that the character lacks."""
+        """Records the tokens `Trie.order[start:stop]` as inside, at the cost of the state's completion. A token that
+        ends in the middle of a UTF-8 character gets that cost plus the number of bytes that the character lacks."""
         cdef Span[UnfinishedToken] unfinished = self.trie.unfinished.view()
         cdef UnfinishedToken token
         cdef Completion usual, costlier
@@ -334,10 +338,11 @@ cdef class Walker:
     # The methods below record the tokens that exit the terminal.
 
     cdef inline int _exit(self, Walk* walk, TrieNodeId node, int depth, int matched) except -1 nogil:
-        """Records the exits of the node's subtree, after the state has died on the path to the node.
+        """Records the tokens of the node's subtree as exits, once the state cannot stay live through `node`.
 
-        The tokens exit at the last of the `matched` matches on that path, or at each of them with EVERY_END or
-        OF_LEXEME. Nothing is recorded if there was no match, or with NO_EXITS_WANTED.
+        The first `matched` entries of `walk.matches` say where the state matched on the way. The tokens exit at the
+        last of those offsets, or at each of them with EVERY_END or OF_LEXEME. Nothing is recorded if `matched` is 0, or
+        with NO_EXITS_WANTED.
         """
         cdef int first = 0 if walk.how & (EVERY_END | OF_LEXEME) else max(matched - 1, 0)
         cdef Entry entry
@@ -355,10 +360,11 @@ cdef class Walker:
         return 0
 
     cdef int _exit_once(self, Walk* walk, TrieNodeId node, int depth, int matched) except -1 nogil:
-        """Records the node's subtree as an exit at each match on the path, unless this method has done so before.
+        """Records the node's subtree as an exit at the offset of each of the first `matched` entries of `walk.matches`.
+        It skips an offset at which this method has already recorded that node during this walk.
 
-        Under /[a-z]+/ with EVERY_END, a token of n letters and a comma can be walked from n offsets, and each of those
-        walks finds up to n exits, though only n differ in all.
+        For example, under /[a-z]+/ with EVERY_END, a token of n letters and a comma may be walked from n offsets. Each
+        of those finds up to n exits, though there are only n different ones.
         """
         cdef uint64_t unreported
         cdef int64_t key
@@ -376,15 +382,15 @@ cdef class Walker:
         return 0
 
     cdef int _exit_lexeme(self, Walk* walk, Entry entry, StateId lexeme) except -1 nogil:
-        """Records an exit of a lexeme with the context that the lexeme leaves, unless the token rules that exit out.
+        """Appends the exit `entry` to `walk.lexeme_exits`, with the context and the indentation that the lexeme leaves.
 
-        The context has a condition on the following text, such as "no letter next" after a name. If the token's bytes
-        down to the entry's node break it, the exit is dropped. If they meet it, the condition is removed (except with
-        KEEPS_CONDITION), so that the exit can join others in one suffix set.
+        That context has a condition on the following text, such as "no letter next". The bytes from the entry's offset
+        down to its node are checked against it. If they break it, the exit is not appended. If they meet it for good,
+        the condition is removed (except with KEEPS_CONDITION), so that more exits share one context.
 
-        With MAY_END_PART, the lexeme's grammar is embedded in another, to whose text the condition does not apply. So
-        if the condition lets the embedded text end here, an extra exit is recorded, with NO_CONTEXT. For the usual exit
-        only the next character is checked, since the embedded text might end right after that character.
+        With MAY_END_PART, the lexeme is in an LALR part of a composed grammar, and the condition does not apply after
+        the part. So if the condition lets the part end here, a second exit is appended, with NO_CONTEXT. And for the
+        usual exit only the next character is checked, since the part might end right after that character.
         """
         cdef ContextId context = context_after_lexeme(self.regexes, lexeme)
         cdef StateId condition = condition_of(self.regexes, context)
@@ -454,8 +460,8 @@ cdef class Walker:
 
 
 cdef inline bint has_only(const TrieNode* node, AsciiSet ascii, int non_ascii_kinds) noexcept nogil:
-    """Whether the tokens below the node go on only with the given characters, and with no malformed UTF-8. A token may
-    still end inside a character."""
+    """Whether every character below the node in the trie is in `ascii`, or is of one of the `non_ascii_kinds`.
+    Malformed UTF-8 gives False. A character that a token leaves unfinished counts as NON_ASCII_OTHER."""
     return not has_ascii_outside(node.ascii_below, ascii) and not (
         node.flags & (HAS_MALFORMED | (NON_ASCII_WORD | NON_ASCII_OTHER) & ~non_ascii_kinds)
     )
