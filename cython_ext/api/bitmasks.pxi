@@ -11,7 +11,8 @@ ctypedef fused ScoreBits:
 
 
 cdef cnp.ndarray as_bitmask(bitmask, int words):
-    """A writable int32 [batch, at least `words`] array that shares the argument's memory."""
+    """Returns a NumPy array or a CPU tensor as a NumPy array that shares its memory. Raises unless it is a writable
+    int32 array of the shape [batch, `words` or more], with contiguous rows that do not overlap."""
     if not cnp.PyArray_Check(bitmask):
         bitmask = view_of_tensor(bitmask)
     cdef cnp.ndarray array = <cnp.ndarray>bitmask
@@ -47,7 +48,8 @@ cdef uint32_t* row_of(cnp.ndarray bitmask, Py_ssize_t row) except NULL:
 
 
 def apply_bitmask(cnp.ndarray scores not None, bitmask, uint64_t banned):
-    """Overwrites each score that the bitmask bans with `banned`, which is the bit pattern of minus infinity.
+    """Overwrites with `banned` each score whose bit in the bitmask is 0, or lies beyond the end of its row. `banned` is
+    the bit pattern of minus infinity in the scores' type.
 
     Returns the indexes of the rows in which every score is then minus infinity.
     """

@@ -12,7 +12,8 @@ cdef enum:
 @cython.final
 @cython.no_gc_clear
 cdef class VocabularyIndex:
-    """What all the shards of an engine have in common: the token trie and its indexes. It refers to no grammar."""
+    """What all the shards of an engine have in common, such as the token trie, its indexes and the pool. It also makes
+    the shards, and knows which is the current shared one."""
 
     cdef Trie trie
     cdef TrieIndexes indexes
@@ -37,7 +38,8 @@ cdef class VocabularyIndex:
         return states > <int64_t>min(self.renew_at, shard.work.state_limit // 4)
 
     cdef Shard shared_shard(self):
-        """The shared shard, replaced first if it is closed or too large. It may still close before it is entered."""
+        """Returns the current shared shard, after replacing it with a new one if it is closed or has outgrown
+        `renew_at`. Another thread may still close it before the caller enters it."""
         cdef Shard old = self.shared, new
         if old.is_closed() or self.has_outgrown(old, old.common.counted_states):
             new = self.new_shard(True)
@@ -49,7 +51,8 @@ cdef class VocabularyIndex:
 
 @cython.final
 cdef class BoundGrammar:
-    """A grammar on a vocabulary. It outlives its bindings, each of which is tied to one shard."""
+    """A grammar together with a vocabulary. Unlike a binding, it belongs to no shard: it makes a new binding whenever
+    the last one can take no more matchers."""
 
     cdef VocabularyIndex vocabulary_index
     cdef object program
@@ -85,7 +88,8 @@ cdef class BoundGrammar:
         )
 
     cdef Binding enter(self):
-        """Returns the binding for a new matcher, and enters its shard. The caller must leave that shard."""
+        """Returns the binding for a new matcher, made afresh if need be, and enters its shard (takes its lock). The
+        caller must leave that shard."""
         cdef Binding binding
         if not self.is_isolated:
             self.vocabulary_index.shared_shard()
@@ -103,8 +107,12 @@ cdef class BoundGrammar:
             binding.shard.leave()
 
     cdef Binding _enter_anew(self):
-        """Binds the grammar in a shard, and stays inside it. Returns None if the caller must try again: the shard was
-        closed, another thread was quicker, or the grammar has just been isolated."""
+        """Makes a new binding, and returns it with its shard entered. That is a new shard if the grammar is isolated,
+        and otherwise the shared one.
+
+        Returns None, with no shard entered, if the caller must try again: the shard was closed, another thread bound
+        the grammar first, or the grammar has just been isolated.
+        """
         cdef Shard shard = (
             self.vocabulary_index.new_shard(False) if self.is_isolated else self.vocabulary_index.shared_shard()
         )
@@ -141,7 +149,8 @@ cdef class BoundGrammar:
         return binding
 
     cdef object ask(self, GrammarQuestion question, argument):
-        """Calls the function inside a shard, and again in an isolated shard if it was too costly for the shared one."""
+        """Returns `question(binding, argument)`, called while the binding's shard is entered. If the call is too costly
+        for the shared shard, it isolates the grammar and calls again."""
         cdef Binding binding
         while True:
             binding = self.enter()
@@ -168,6 +177,6 @@ cdef class BoundGrammar:
         return self.ask(example_sentence, None)
 
     def distinct_items(self, int count):
-        """Returns `count` different items, or all if there are fewer. The grammar must be that of a non-empty unique
-        array without whitespace."""
+        """Returns the JSON texts of `count` different items that the array can have, or of all if there are fewer. The
+        grammar must be that of a non-empty unique array without whitespace."""
         return self.ask(distinct_items, count)

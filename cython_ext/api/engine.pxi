@@ -6,7 +6,8 @@ cdef bint shortcuts_by_default = True
 
 
 def use_shortcuts(bint is_on):
-    """For tests: whether engines that are made from now on take the shortcuts of the trie walk."""
+    """For tests: sets whether engines that are made from now on take the shortcuts that avoid walking the trie. An
+    engine's own `shortcuts=` argument overrides this."""
     global shortcuts_by_default
     shortcuts_by_default = is_on
 
@@ -37,7 +38,8 @@ cdef class Engine:
         return 0
 
     def with_stop_tokens(self, ids):
-        """An engine in which these tokens are not text. It shares this one's trie, indexes and limits on memory.
+        """Returns a new engine in which the tokens `ids` do not count as text, so that they can serve as stop tokens.
+        It shares this engine's trie nodes, indexes and limits on memory.
 
         Its shards are its own, since completion costs and forced tokens depend on which tokens can write a text.
         """
@@ -63,7 +65,8 @@ cdef class Engine:
         return self.vocabulary_index.trie.size
 
     def bind(self, owner, program):
-        """Returns the program bound to this vocabulary. The result is remembered for as long as `owner` lives."""
+        """Returns the BoundGrammar of the program on this vocabulary. It is cached under `owner`, the Python grammar
+        that the program belongs to, for as long as `owner` lives."""
         cdef BoundGrammar grammar = self.grammars.get(owner)
         if grammar is None:
             grammar = BoundGrammar()

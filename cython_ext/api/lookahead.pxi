@@ -32,8 +32,9 @@ cdef object find_forced_tokens(MovableSequence matcher, object _):
 def look_ahead(Matcher matcher not None, bytes text not None):
     """Tells what would follow if the text came next, ignoring the budget. Returns None if the text is not allowed.
 
-    The result has three parts: the bytes that are forced after the text; the bytes that can come after those, or None
-    if there are many; and whether the output can end there.
+    The result has three parts: the bytes that are forced after the text, at most MOST_FORCED; the bytes that can come
+    after those, or None if there are more than FEW_OPTIONS; and whether the output can end after the forced bytes. In
+    the second part, the byte NAMED_TOKEN stands for any named token.
     """
     return matcher.run(find_ahead, text)
 
@@ -54,10 +55,11 @@ cdef object find_ahead(MovableSequence matcher, object text):
 
 
 def literal_ways(Matcher matcher not None, bytes text not None):
-    """Lists how the terminals that are open after the text can finish, for those that go on with literal characters.
+    """Supposes that the text comes next, and lists how the terminals that are then unfinished could end. Only a
+    terminal that goes on with literal characters counts.
 
-    Each element is the shortest rest of one such terminal, and alternatives come in the grammar's order. Drafts use
-    this to guess the next key of an object. The list is empty for an LALR grammar.
+    Each element is a shortest rest of one such terminal, as bytes, and alternatives come in the grammar's order. Drafts
+    use this to guess the next key of an object. The list is empty for an LALR grammar.
     """
     return matcher.run(find_literal_ways, text)
 
@@ -107,6 +109,7 @@ cdef bint first_link_is_text(Regexes regexes, StateId state) noexcept:
 
 
 def set_canonical(Matcher matcher not None, bint canonical):
-    """Turns canonical masks off or on. A caller's prefix may have tokens that a canonical mask would refuse."""
+    """Turns the matcher's canonical masks off or on. The package turns them off while the matcher reads text that the
+    user gave, such as a `prefix=`, since a canonical mask might refuse that text's tokens."""
     matcher._check_encoder()
     matcher.is_canonical = canonical

@@ -5,7 +5,8 @@ from cpython.number cimport PyNumber_Index
 
 
 cdef int64_t integer(value, str name) except? -1:
-    """Converts an integer argument, or raises with its name. A value beyond 64 bits becomes the nearest that fits."""
+    """Returns an integer argument as an int64, clamped to plus or minus 2**63 - 1 if it does not fit. Raises
+    ArgumentTypeError, which mentions `name`, for a bool or any other value that is not an integer."""
     cdef int overflow
     if type(value) is not int:
         try:
@@ -55,7 +56,8 @@ cdef class Matcher(MovableSequence):
 
     @cython.final
     cdef int _fill(self, uint32_t* out, bint budgeted) except -1:
-        """Writes the next mask to `out`. If `budgeted` is false, the mask ignores the token budget."""
+        """Writes the next mask to `out`, with the stop tokens if the text can end. If `budgeted` is false, the mask
+        ignores the token budget."""
         cdef Shard shard
         while True:
             shard = self.enter()
@@ -166,7 +168,8 @@ cdef class Matcher(MovableSequence):
 
     @cython.final
     cdef int _try(self, Span[TokenId] tokens, bint keep) except -1:
-        """Returns how many tokens from the start are allowed. With `keep`, it accepts them if all of them are."""
+        """Returns the length of the longest prefix of `tokens` that the matcher would accept. If `keep` is true and
+        that is all of them, the matcher accepts them. Otherwise it is left as it was."""
         cdef int taken, final_size
         cdef Shard shard
         while True:
@@ -357,7 +360,7 @@ def fill_unbudgeted(Matcher matcher not None, bitmask, row=0):
 
 
 def is_narrowed(Matcher matcher not None):
-    """Whether the budget takes any token from the next mask."""
+    """Whether the next mask differs from the one that the matcher would give without a token budget."""
     cdef Vec[uint32_t] narrowed, whole
     if matcher.max_tokens == NO_BUDGET:
         return False

@@ -30,7 +30,8 @@ cdef class MovableSequence(Sequence):
 
     @cython.final
     cdef inline Shard hold(self):
-        """Enters the present shard even if that is closed. This is enough for a call that needs only the history."""
+        """Enters the sequence's present shard (takes its lock), even if that is closed, and returns it. This is enough
+        for a call that needs only the history. The caller must leave the shard."""
         cdef Shard shard
         if self.grammar is None:
             raise CfgdecodeError("this matcher was never given a grammar")
@@ -46,13 +47,15 @@ cdef class MovableSequence(Sequence):
 
     @cython.final
     cdef inline Shard enter(self):
-        """Enters a shard whose tables the sequence may use, and returns it. The caller must leave it."""
+        """Enters the sequence's shard and returns it. If the sequence may no longer use that shard, it first moves to
+        another. The caller must leave the shard that is returned."""
         cdef Shard shard = self.hold()
         return shard if self.grammar.may_use(self.binding) else self._move()
 
     @cython.final
     cdef Shard _move(self):
-        """Leaves the present shard, replays the tokens in another, and returns that one, entered.
+        """Leaves the present shard, which the caller has entered, and replays the tokens in another. Returns the
+        sequence's new shard, entered. The first call after an eviction raises LimitExceeded instead.
 
         It never holds both locks, so a long replay keeps nobody waiting in the old shard.
         """

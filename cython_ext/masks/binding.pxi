@@ -58,8 +58,9 @@ cdef class Binding(TableOwner):
         self.skipping.drop()
 
     cdef void release_tables(self) noexcept:
-        """Lets go of the parser and the caches. It keeps `witnesses.links`, because a matcher that moves to another
-        shard still has to copy its witnesses from there (see replays.pxi)."""
+        """Drops the binding's references to the parser, the token tables and the caches, so that they can be freed. It
+        keeps `witnesses.links`, because a matcher that moves to another shard still has to copy its witnesses from
+        there (see replays.pxi)."""
         self.witnesses.new_values = self.witnesses.first_space = self.witnesses.tables = None
         self.witnesses.known.release()
         self.tables = self.parser = self.matcher_states = self.first_space = self.new_values = None
@@ -87,10 +88,11 @@ cdef class Binding(TableOwner):
         self, MatcherStateId matcher_state, SeenValues* seen_values, TokenId token
     ) except -1 nogil:
         """Returns the matcher state after a token, and advances the seen values over it. Returns NOWHERE if the grammar
-        refuses the token, or if the token goes past the end of a forbidden duplicate.
+        refuses the token, or if the token has the delimiter after a forbidden duplicate, such as the comma after a
+        repeated item.
 
-        This ignores stop tokens and the budget. It also lets a token through after which only a duplicate can follow;
-        `can_go_on` in duplicates.pxi checks that.
+        This ignores stop tokens and the budget. It also accepts a token that ends a duplicate without its delimiter, or
+        after which only a duplicate can follow; `can_go_on` in duplicates.pxi checks for those.
         """
         cdef Span[uint8_t] text = self.tables.trie.bytes_of(token)
         cdef bint is_text = self.tables.trie.is_text(token), may_be_named = True
@@ -113,7 +115,8 @@ cdef class Binding(TableOwner):
         return as_text
 
     cdef int make_terms(self, MatcherStateId matcher_state, bint with_costs) except -1 nogil:
-        """Computes the mask terms of a matcher state into the cache that `with_costs` chooses, unless it has them."""
+        """Computes the mask terms of a matcher state, and stores them in `mask_cache_with_costs` if `with_costs`, or
+        else in `mask_cache`. Does nothing if that cache has them already."""
         cdef Vec[MaskTerm] mask_terms
         cdef Vec[SetWithCost] allowed
         cdef Span[Configuration] configs = self.matcher_states.configs[matcher_state]

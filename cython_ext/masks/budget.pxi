@@ -58,8 +58,8 @@ cdef struct Allowed:
 
 
 cdef inline int has_ample_budget(Binding binding, MatcherStateId matcher_state, int slack) except -1 nogil:
-    """Whether there is no budget, or the matcher state's cost bound is at most the slack. Before it returns False, it
-    prepares the binding's costs, so the caller may then use them."""
+    """Whether there is no budget, or the matcher state's cost bound is at most the slack. If it returns False,
+    `Binding.prepare_costs` has run, so the caller may ask for the costs of tokens."""
     if slack == ENDLESS or binding.matcher_states.cost_bound(matcher_state) <= slack:
         return True
     if binding.has_costs:
@@ -69,7 +69,8 @@ cdef inline int has_ample_budget(Binding binding, MatcherStateId matcher_state, 
 
 
 cdef int allow_within(Binding binding, MatcherStateId matcher_state, int slack, Allowed* allowed) except -1 nogil:
-    """Works out what the slack leaves of the matcher state's mask, and fills in `allowed`."""
+    """Finds out whether the slack narrows the matcher state's mask, and if so to which tokens. It puts the answer in
+    `allowed`, and writes no mask."""
     allowed[0] = Allowed(has_ample_budget(binding, matcher_state, slack), NO_TOKENS, 0, False)
     if allowed.has_ample_budget:
         allowed.highest_cost = binding.matcher_states.cost_bound(matcher_state) if slack != ENDLESS else 0
@@ -85,7 +86,8 @@ cdef int allow_within(Binding binding, MatcherStateId matcher_state, int slack, 
 cdef int write_allowed(
     Binding binding, MatcherStateId matcher_state, const Allowed* allowed, uint32_t* out
 ) except -1 nogil:
-    """Writes the mask that `allow_within` has chosen. That mask may lack the witness's next token."""
+    """Writes to `out` the mask that `allow_within` has described in `allowed`: `allowed.tokens` if the budget narrows
+    the mask, and otherwise all that the grammar allows. It does not add the witness's next token."""
     if allowed.narrowed:
         binding.tables.sets.write_flat(allowed.tokens, out)
         return 0
@@ -96,10 +98,11 @@ cdef int write_allowed(
 
 
 cdef WitnessId witness_within(Binding binding, Snapshot snapshot, SeenValues* seen_values, int slack) except -1 nogil:
-    """Returns a witness for the snapshot that fits in the budget.
+    """Returns a witness that fits in the budget: the one stored in the snapshot, or else the one that `Witnesses.find`
+    gives.
 
-    Returns NO_WITNESS if the one that is found is too long, or if the text is a sentence already, so that
-    end-of-sequence can come next.
+    Returns NO_WITNESS if `find` gives none of at most `slack + 1` tokens. It also returns NO_WITNESS if the text is a
+    sentence already, since end-of-sequence can then come next.
     """
     cdef Witness witness
     if binding.matcher_states.is_sentence[snapshot.matcher_state]:
@@ -111,7 +114,8 @@ cdef WitnessId witness_within(Binding binding, Snapshot snapshot, SeenValues* se
 
 
 cdef int check_budget(Binding binding, MatcherStateId start, int max_tokens) except -1:
-    """Raises unless some sentence is known to fit in `max_tokens`, end-of-sequence included."""
+    """Raises BudgetTooSmall unless a cost bound, a cost or a witness shows that some sentence fits in `max_tokens`,
+    end-of-sequence included. Raises VocabularyError instead if it finds no sentence that the tokens can write."""
     cdef Witness witness
     cdef SeenValues own
     cdef int needed

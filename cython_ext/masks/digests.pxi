@@ -50,7 +50,8 @@ cdef struct Decimal:
 
 
 cdef int read_decimal(Span[uint8_t] text, Decimal* number) except -1 nogil:
-    """Parses the text of a JSON number into `number`. The text may be unfinished, as `1.5e` is."""
+    """Parses the text of a JSON number into `number`, whose `digits` must be empty. The text may be unfinished, as
+    `1.5e` is."""
     cdef int64_t exponent = 0
     cdef bint in_fraction = False, in_exponent = False, exponent_is_negative = False
     cdef uint8_t byte
@@ -95,8 +96,8 @@ cdef int magnitude_of(Decimal* number, double* magnitude) except -1 nogil:
 
 
 cdef int find_digest_of_number(Decimal* number, Digest* digest) except -1 nogil:
-    """Sets `digest`. Returns whether the number is *tiny*: not zero, but below the smallest normal double, so that its
-    double keeps fewer digits than usual, or none."""
+    """Sets `digest` to the number's two hashes. Returns whether the number is *tiny*: it has a point or an exponent, is
+    not zero, and lies nearer to zero than any normal double. Its double then keeps fewer digits than usual, or none."""
     cdef char[320] whole
     cdef Decimal rounded
     cdef double magnitude

@@ -46,7 +46,7 @@ cdef struct DuplicateFilter:
 cdef void begin_filter(
     DuplicateFilter* token_filter, Binding binding, SeenValues* seen_values, int slack, int highest_cost
 ) noexcept nogil:
-    """Sets up the filter. `highest_cost` is at least the cost of any token in the mask."""
+    """Sets up the filter for one text. `highest_cost` must be at least the cost of any token that will be filtered."""
     token_filter.seen_values, token_filter.slack, token_filter.narrowed = seen_values, slack, False
     token_filter.trusts_free_text = slack == ENDLESS or binding.tables.trie.has_every_byte and (
         plus(highest_cost, LONGEST_CHARACTER + seen_values.now.entries) <= slack
@@ -55,10 +55,11 @@ cdef void begin_filter(
 
 
 cdef int can_go_on(Binding binding, MatcherStateId matcher_state, DuplicateFilter* token_filter) except -1 nogil:
-    """Whether the text can still avoid a duplicate.
+    """Whether the text can be continued without a forbidden duplicate.
 
-    If it needs a new value for that (see new_values.pxi), an ending with the new value must also fit in the slack. If
-    it needs none, the answer is True, and the caller must check the budget.
+    If the text needs no new value (see new_values.pxi), it returns True without looking at the budget. Otherwise it
+    returns True only if there is a new value, and an ending with it fits in the filter's slack. If only the slack is
+    too small, it also sets `token_filter.narrowed`.
     """
     if is_trusted(token_filter) or not binding.new_values.needs_new_value(matcher_state, token_filter.seen_values):
         return True
@@ -98,7 +99,8 @@ cdef int can_go_on(Binding binding, MatcherStateId matcher_state, DuplicateFilte
 cdef int remove_duplicates(
     Binding binding, MatcherStateId matcher_state, DuplicateFilter* token_filter, uint32_t* mask
 ) except -1 nogil:
-    """Clears in `mask` the tokens that the filter rules out. The seen values are left as they were."""
+    """Clears in `mask` the tokens that complete a duplicate, or after which no new value exists or fits in the budget.
+    The seen values are left as they were."""
     cdef SeenValues* seen_values = token_filter.seen_values
     cdef const Scanner* scanner = &seen_values.now.scanner
     cdef bint is_alone = seen_values.now.second_scanner == NOTHING_LOGGED
@@ -129,7 +131,8 @@ cdef int remove_duplicates(
 
 
 cdef int filter_names(Binding binding, MatcherStateId matcher_state, DuplicateFilter* token_filter) except -1 nogil:
-    """Filters the tokens that continue or begin the name of a tool's parameter (see parameter_names.pxi)."""
+    """Clears in the filter's mask the tokens that would repeat the undeclared name of a tool's parameter, or would
+    leave no way to make that name new (see parameter_names.pxi)."""
     cdef SeenValuesMark before = mark_of(token_filter.seen_values)[0]
     cdef bint is_first = binding.first_space.is_ahead(matcher_state)
     cdef MatcherStateId origin = binding.matcher_states.start if is_first else matcher_state
@@ -165,7 +168,8 @@ cdef int awaits_later_name(Binding binding, MatcherStateId matcher_state) except
 cdef int filter_each(
     Binding binding, MatcherStateId matcher_state, Span[TokenId] tokens, DuplicateFilter* token_filter
 ) except -1 nogil:
-    """Reads each of the given tokens that is in the mask, and clears those after which the text cannot go on."""
+    """Tries each of `tokens` that is in the filter's mask, and clears it there if `Binding.after_token` or `can_go_on`
+    refuses it. The seen values are left as they were."""
     cdef SeenValuesMark before = mark_of(token_filter.seen_values)[0]
     cdef MatcherStateId after
     cdef TokenId token
@@ -179,10 +183,12 @@ cdef int filter_each(
 
 
 cdef inline bint is_trusted(const DuplicateFilter* token_filter) noexcept nogil:
-    """Whether the text is at an unfinished possible duplicate in a free-text container, and the budget can surely pay
-    for the letters that make it new. Then only a token with a quote can complete a duplicate.
+    """Whether more letters can surely make the current key or item new, so that only a token with a quote needs a
+    check.
 
-    It is False while the text may also be JSON that began inside this string (see `second_scanner` in seen_values.pxi).
+    That is so if the key or item is unfinished and may be a duplicate, its container is free-text, no item around it
+    may be a duplicate, and `trusts_free_text` holds. It is never so while a second scanner is active (see
+    `second_scanner` in seen_values.pxi).
     """
     cdef const Scanner* scanner = &token_filter.seen_values.now.scanner
     return (
@@ -195,7 +201,8 @@ cdef inline bint is_trusted(const DuplicateFilter* token_filter) noexcept nogil:
 cdef int filter_below(
     Binding binding, MatcherStateId matcher_state, TrieNodeId parent, DuplicateFilter* token_filter
 ) except -1 nogil:
-    """Filters the tokens below a trie node, following only the paths along which the text may be a duplicate.
+    """Walks the trie below `parent`, and clears in the filter's mask the tokens that `NewValues.after_byte` or
+    `can_go_on` refuses. It follows a path only while the text may be a duplicate.
 
     The matcher state and the seen values must be those after the bytes of `parent`.
     """
@@ -241,16 +248,18 @@ cdef int can_add_digits(Binding binding, MatcherStateId matcher_state, Duplicate
 
 
 cdef inline bint has_few_digits_below(const TrieNode* node) noexcept nogil:
-    """Whether the tokens below the trie node go on with digits only, and with at most SPARE_DIGITS - 10 of them.
+    """Whether all the bytes below the trie node are digits, and no path below it has more than SPARE_DIGITS - 10.
 
-    Where `can_add_digits` holds at the node, any SPARE_DIGITS digits may follow it. So ten digits are still free after
-    each such token, and they give more numbers than an array has items. Those tokens need no check.
+    If `can_add_digits` also holds at the node, the tokens below it need no check for duplicates. Any SPARE_DIGITS
+    digits may follow the node, so ten free digits remain after each token, and they give more numbers than an array has
+    items.
     """
     return node.height + 10 <= SPARE_DIGITS and not node.flags and not has_ascii_outside(node.ascii_below, ascii_digits)
 
 
 cdef int ban_range(Binding binding, int start, int stop, DuplicateFilter* token_filter) except -1 nogil:
-    """Clears the tokens in a range of the trie's order, except named tokens, which may be allowed by their id."""
+    """Clears in the filter's mask the tokens `trie.order[start:stop]`. It leaves the grammar's named tokens alone,
+    since those may be allowed by their id."""
     cdef TokenId token
     binding.shard.work.spend((stop - start) // 4)
     for token in binding.tables.trie.order.view().between(start, stop):

@@ -28,7 +28,8 @@ cdef class FirstSpace:
         return self.matcher_states.intern(span(&config, 1))
 
     cdef inline bint is_ahead(self, MatcherStateId matcher_state) noexcept nogil:
-        """Whether the first token is still ahead: `start` made this state. The methods below take only such states."""
+        """Whether no token has come yet and the decoder will drop a leading space, that is, whether the method `start`
+        made this matcher state. The methods below must be given such a state."""
         cdef Span[Configuration] configs = self.matcher_states.configs[matcher_state]
         return configs.size == 1 and configs[0].terminal == BEFORE_FIRST_SPACE
 
@@ -36,7 +37,7 @@ cdef class FirstSpace:
         return self.never_first_lists[self.matcher_states.configs[matcher_state][0].lexer.never_first]
 
     cdef int add_terms(self, MatcherStateId matcher_state, bint with_costs, Vec[MaskTerm]* mask_terms) except -1 nogil:
-        """Appends the mask terms for the first token."""
+        """Appends to `mask_terms` the terms whose union is the tokens that may begin the text."""
         cdef Vec[SetWithCost] spaced, unspaced, not_unspaced
         cdef StateId space = self.tables.regexes.one_char(c" ")
         cdef TokenSetId banned = self.tables.sets.of_ids(self.never_first(matcher_state))
@@ -57,10 +58,11 @@ cdef class FirstSpace:
         return add_term(mask_terms, unspaced.view(), banned)
 
     cdef int tokenize(self, MatcherStateId matcher_state, Ending* ending, Vec[TokenId]* tokens) except -1 nogil:
-        """Tokenizes an ending that is the whole text, and returns the number of tokens, or ENDLESS.
+        """Puts in `tokens` the tokens of an ending that is the whole text. Returns their number, or ENDLESS on failure.
 
-        The decoder drops a first space, so it tries the text both with and without a space before it, and takes the
-        fewer tokens. A try fails if it would lose a space of the text, or if its first token may not come first.
+        The decoder drops a first space, so it tries the text both as it is and with a space before it. It takes the try
+        with fewer tokens, or the first on a tie. A try fails if the decoder would drop a space that belongs to the
+        text, or if its first token is in `never_first`.
         """
         cdef Span[TokenId] named_tokens = ending.named_tokens.view()
         cdef Vec[uint8_t] spaced

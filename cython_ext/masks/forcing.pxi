@@ -45,7 +45,8 @@ cdef class Forcing:
     # Finding the forced bytes
 
     cdef MatcherStateId step(self, MatcherStateId matcher_state, SeenValues* seen_values, uint8_t byte) except -1 nogil:
-        """Returns the matcher state after the byte, or NOWHERE if the text cannot go on from there.
+        """Returns the matcher state after the byte, and advances the seen values over it. Returns NOWHERE if the
+        grammar refuses the byte, or if a forbidden duplicate can no longer be avoided.
 
         If `seen_values` is NULL, duplicates are not looked for.
         """
@@ -66,7 +67,7 @@ cdef class Forcing:
     cdef int add_options(
         self, MatcherStateId matcher_state, SeenValues* seen_values, int most, Vec[uint8_t]* options
     ) except -1 nogil:
-        """Appends the bytes that can come next, sorted, and stops once there are more than `most`.
+        """Fills `options` with the bytes that can come next, sorted. It stops early once it has `most + 1` of them.
 
         The byte NAMED_TOKEN among them means that a named token can come next.
         """
@@ -116,7 +117,8 @@ cdef class Forcing:
     # Finding the forced tokens
 
     cdef WitnessId tokens_at(self, MatcherStateId matcher_state, SeenValues* seen_values, TokenId last) except -1 nogil:
-        """Returns the list of forced tokens, or NO_WITNESS. `last` is the previous token, or NO_TOKEN.
+        """Returns the id of the linked list of the tokens that are forced next, or NO_WITNESS if none is. `last` is the
+        previous token, or NO_TOKEN at the start.
 
         This may advance the seen values, so the caller must restore them.
         """
@@ -154,8 +156,8 @@ cdef class Forcing:
         return listed
 
     cdef int _add_only_named(self, MatcherStateId matcher_state, Vec[TokenId]* tokens) except -1 nogil:
-        """If one named token is all that can come next, appends it. It gives up if the grammar has more than FEW_NAMED
-        named tokens."""
+        """If one named token is all that can come next, and the text cannot end here, puts that token in the empty list
+        `tokens`. It does nothing if the grammar has more than FEW_NAMED named tokens."""
         cdef Span[TokenId] named = self.matcher_states.parser.named_tokens.view()
         cdef Vec[uint8_t] options
         cdef TokenId token
@@ -171,13 +173,13 @@ cdef class Forcing:
         return 0
 
     cdef int spell(self, Span[uint8_t] text, TokenId last, bint is_first, Vec[TokenId]* tokens) except -1 with gil:
-        """Appends the tokenizer's own tokens for the text, leaving out an unfinished character at its end. Appends
-        nothing if the tokenizer gives no tokens with exactly those bytes.
+        """Puts in the empty list `tokens` the tokenizer's own tokens for the text, leaving out an unfinished character
+        at its end. The list stays empty if the tokenizer gives no tokens with exactly those bytes.
 
         How a text is cut into tokens depends on what precedes it, and some tokenizers put a space before any text. So
-        the text is first encoded after the text of the token `last`. If the two merge, it is encoded alone, and failing
-        that, after a line break. With `is_first`, the tokens may have one more space before the text, which the decoder
-        drops.
+        the text is encoded after the text of the token `last`, then alone, then after a line break, until a token
+        begins exactly where the text does. `is_first` says that the decoder will drop a leading space here, so the
+        tokens may have one more space before the text.
         """
         cdef bytes whole = (<char*>text.data)[:text.size]
         cdef str wanted = whole.decode(errors="ignore")
@@ -198,7 +200,8 @@ cdef class Forcing:
         return 0
 
     cdef int _take_end(self, ids, bytes text, Vec[TokenId]* tokens) except -1:
-        """If the last few of `ids` have exactly the bytes of `text`, puts those in `tokens` and returns True."""
+        """If the last few of `ids` together have exactly the bytes of `text`, puts those ids in `tokens`, which must be
+        empty, and returns True. Otherwise it returns False."""
         cdef Span[uint8_t] piece
         cdef int token, left = len(text)
         try:
@@ -223,10 +226,10 @@ cdef class Forcing:
         return False
 
     cdef int _drop_tail(self, Span[uint8_t] text, MatcherStateId end, Vec[TokenId]* tokens) except -1 nogil:
-        """Drops the last forced tokens where the model might prefer a longer token.
+        """Drops the last of the forced `tokens` where the model might prefer a longer token.
 
-        Among the last TAIL_TOKENS, it finds the first in which an allowed token could begin and run past the forced
-        text. It drops that one and all after it. `end` is the matcher state after the forced text.
+        Among the last TAIL_TOKENS of them, it finds the first that has a byte at which an allowed token could begin and
+        run past the forced `text`. It drops that one and all after it. `end` is the matcher state after `text`.
         """
         # The bytes of `tokens`, joined. Unlike `text`, they may begin with the space that the decoder drops. If `text`
         # ends inside a character, the tokens lack those last bytes, so they are appended below.
@@ -252,9 +255,9 @@ cdef class Forcing:
         return 0
 
     cdef int _is_spanned(self, Span[uint8_t] tail, MatcherStateId end) except -1 nogil:
-        """Whether some token begins with the bytes `tail`, and goes on with more bytes that the grammar allows.
+        """Whether some token begins with the bytes `tail`, and goes on with one or more bytes that the grammar allows.
 
-        `end` is the matcher state after `tail`.
+        `end` is the matcher state after `tail`. Duplicates are not looked for.
         """
         cdef TrieNodeId node = ROOT
         cdef uint8_t byte
@@ -270,7 +273,8 @@ cdef class Forcing:
         return self._has_token_below(node, end)
 
     cdef int _has_token_below(self, TrieNodeId parent, MatcherStateId matcher_state) except -1 nogil:
-        """Whether the matcher state can read the rest of some token that lies below the trie node."""
+        """Whether some token begins with the bytes of the trie node `parent`, and has one or more further bytes, all of
+        which can be read from the matcher state."""
         cdef const TrieNode* node = &self.trie.nodes[parent]
         cdef ByteSet next_bytes = no_bytes()
         cdef int child, label

@@ -105,7 +105,7 @@ cdef class MaskCache:
     cdef int write_whole(self, MatcherStateId matcher_state, uint32_t* out) except -1 nogil:
         """Writes the matcher state's mask to `out`, without regard to costs.
 
-        Most lists of terms are used only once or twice, so their union is usually not flattened until it has been
+        Most lists of terms are used only once or twice, so their union is usually made flat only after it has been
         written a few times. Until then its token sets are written one by one.
         """
         cdef MaskTerms* mask_terms = &self.records[self.terms_of[matcher_state]]
@@ -126,7 +126,8 @@ cdef class MaskCache:
         return self.sets.write(mask_terms.free, out, mask_terms.guarded != NO_TOKENS)
 
     cdef TokenSetId _unite(self, Span[MaskTerm] terms, int slack) except -1 nogil:
-        """Returns the terms' tokens whose cost is at most `slack`, without removing the `unwanted` ones."""
+        """Returns the set of the terms' tokens whose cost is at most `slack`, or of all their tokens if `slack` is
+        ENDLESS. It does not remove the terms' `unwanted` tokens."""
         cdef Vec[SetWithCost] kept
         cdef MaskTerm term
         for term in terms:

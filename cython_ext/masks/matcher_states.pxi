@@ -41,9 +41,11 @@ cdef class MatcherStates:
     cdef MatcherStateId after_text(
         self, MatcherStateId matcher_state, SeenValues* seen_values, Span[uint8_t] text
     ) except -1 nogil:
-        """Returns the matcher state after the text, or NOWHERE, and advances the seen values over the text.
+        """Returns the matcher state after the text, or NOWHERE if the text is refused. It advances the seen values over
+        the text, and does not restore them on a refusal.
 
-        Here and elsewhere, `seen_values` is NULL for a grammar that does not look for duplicates (`Parser.has_roles`).
+        If `seen_values` is NULL, duplicates are not looked for. It is always NULL for a grammar without
+        `Parser.has_roles`.
         """
         cdef Vec[Configuration] one, other
         cdef Vec[Configuration]* after = &one
@@ -113,7 +115,7 @@ cdef class MatcherStates:
         return matcher_state if text.size == size else self.intern(configs)
 
     cdef int _only_byte(self, Span[Configuration] configs) except -1 nogil:
-        """Returns the byte that must come next. If no byte is forced, it returns NAMED_TOKEN. That is so if several
+        """Returns the only byte that can come next. Returns NAMED_TOKEN, meaning that no byte is forced, if several
         bytes or none can come next, if a named token can, or if the text can end."""
         cdef ByteSet next_bytes = no_bytes()
         cdef Configuration config
@@ -154,15 +156,16 @@ cdef class MatcherStates:
         return 0
 
     cdef MatcherStateId between_terminals(self, MatcherStateId matcher_state) except -1 nogil:
-        """Returns the matcher state with only the configurations whose last terminal has ended. If there are none, it
-        returns the matcher state unchanged."""
+        """Returns a matcher state that has only those of the given state's configurations that are between terminals.
+        If there are none, it returns the given state."""
         cdef Span[Configuration] ended = self.configs[matcher_state].starting_with(BETWEEN)
         return self.intern(ended) if ended.size else matcher_state
 
     cdef MatcherStateId with_named_token(
         self, MatcherStateId as_text, MatcherStateId before, TokenId token
     ) except -1 nogil:
-        """Returns the matcher state after a named token, which a grammar may take either as bytes or by its id.
+        """Returns the matcher state after a named token, which a grammar may take as bytes, by its id, or both. It has
+        the configurations of `as_text`, and those that taking the token by its id leads to.
 
         `before` is the matcher state before the token, and `as_text` is the result of reading its bytes, or NOWHERE.
         """
@@ -191,10 +194,12 @@ cdef class MatcherStates:
         return self.cost_bounds[matcher_state]
 
     cdef int find_cheapest(self, MatcherStateId matcher_state, Ranked* cheapest) except -1 nogil:
-        """Sets `cheapest` to the lowest cost of any configuration, and the index of that configuration.
+        """Among the matcher state's configurations that have no guard, finds one of the lowest cost. Sets
+        `cheapest.rank` to that cost, or to ENDLESS if none has a known ending, and `cheapest.index` to its index in the
+        state.
 
-        Configurations with a guard are left out, since the guard could reject their ending. The configuration that is
-        still inside the guard's terminal is counted instead. The cost is ENDLESS if no ending is known.
+        A configuration with a guard is left out because the guard could reject its ending. The configuration that is
+        still inside the guard's terminal is counted instead.
         """
         cdef Span[Configuration] configs = self.configs[matcher_state]
         cdef int i
@@ -214,7 +219,8 @@ cdef class MatcherStates:
         return self.costs[matcher_state]
 
     cdef int write_ending(self, MatcherStateId matcher_state, Ending* ending) except -1 nogil:
-        """Appends the ending of the cheapest configuration. Returns whether an ending is known."""
+        """Appends to `ending` the ending of the configuration that `find_cheapest` picks. Returns False, and appends
+        nothing, if no ending is known. It does not look at any seen values."""
         cdef Ranked cheapest
         self.find_cheapest(matcher_state, &cheapest)
         if cheapest.rank < ENDLESS:

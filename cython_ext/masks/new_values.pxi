@@ -68,7 +68,8 @@ cdef inline void lift_bounds(NewValueSearch* search) noexcept nogil:
 
 
 cdef inline int64_t key_of_text(MatcherStateId matcher_state, SeenValues* seen_values) noexcept nogil:
-    """Returns a hash of the matcher state and the JSON so far, for caching what can follow a text."""
+    """Returns a hash of the matcher state and of what the scanners have read (`hash_of_seen_values`). It is the key for
+    caching what can follow a text."""
     return chain(hash_of_seen_values(seen_values), matcher_state) >> 1
 
 
@@ -84,11 +85,12 @@ cdef list _with_the_rest(bytes order, list preferred):
 cdef inline bint is_comma_after_new_item(
     int byte, const SeenValuesMark* before, const SeenValues* after
 ) noexcept nogil:
-    """Whether the byte is a comma after a new item of the array that is being searched.
+    """Whether the byte is a comma that ends a new item, in the outermost array whose item could still have been a
+    duplicate. `before` and `after` are the seen values before and after the byte.
 
-    Such a comma counts as the end of a new value, although the next item may be a duplicate again. The search tries the
-    closing bracket first, so it gets to the comma only if the array needs more items. An ending can then take those
-    from the array's list of sample items (its examples).
+    `find_new_value` counts such a comma as the end of a new value, although the next item may be a duplicate again. It
+    tries the closing bracket first, so it gets to the comma only if the array needs more items. An ending can then take
+    those from the array's examples.
     """
     cdef const Container* container = &before.scanner.container
     return (
@@ -98,7 +100,8 @@ cdef inline bint is_comma_after_new_item(
 
 
 cdef void keep_extreme_digits(Fork* fork, const MatcherStateId* after_digit, Vec[uint8_t]* options) noexcept nogil:
-    """Removes from the fork's options the digits that need not be tried late in a long fraction.
+    """Removes from the fork's options the digits that need not be tried late in a long fraction. It first narrows
+    `fork.lowest` and `fork.highest`, and then keeps only the digits that are in one of them.
 
     After DIGITS_OF_A_DOUBLE significant digits, all continuations round to at most two doubles, and the least and the
     greatest continuation, such as 000 and 999, give both. So among the digits that lead to the same matcher state, a
@@ -122,7 +125,8 @@ cdef void keep_extreme_digits(Fork* fork, const MatcherStateId* after_digit, Vec
 
 
 cdef inline int digits_after(int digits, int byte) noexcept nogil:
-    """Given a fork's `lowest` or `highest` and the byte that is taken, returns that set for the next fork.
+    """Given a fork's set of digits `lowest` or `highest` (see `Fork`), and the byte that `find_new_value` takes next,
+    returns the same field for the next fork.
 
     It is empty if the byte is a digit outside the set, since the path has then left the least (or the greatest)
     continuation. Otherwise it is all ten digits, which `keep_extreme_digits` may narrow.
@@ -177,7 +181,9 @@ cdef class NewValues:
     cdef MatcherStateId after_byte(
         self, MatcherStateId matcher_state, SeenValues* seen_values, uint8_t byte
     ) except -1 nogil:
-        """Does what `MatcherStates.after_text` does for one byte, and caches the move between matcher states."""
+        """Returns the matcher state after the byte, and advances the seen values over it. Returns NOWHERE if the
+        grammar refuses the byte, or if it is the delimiter after a forbidden duplicate. Unlike
+        `MatcherStates.after_text`, it caches the move, and `seen_values` must not be NULL."""
         if duplicates_a_name(seen_values, byte):
             return NOWHERE
         cdef ByteMove move
@@ -201,8 +207,8 @@ cdef class NewValues:
         return 0
 
     cdef int takes_any_digits(self, MatcherStateId origin) except -1 nogil:
-        """Whether the next SPARE_DIGITS bytes can be any digits: at each of those places, all ten digits lead to one
-        matcher state, in which a terminal can end."""
+        """Whether any SPARE_DIGITS digits can follow the matcher state `origin`, by a simple test: at each of those
+        places, all ten digits lead to the same matcher state, and a terminal can end there."""
         cdef int _, digit, verdict = self.takes_digits.get(origin)
         cdef MatcherStateId matcher_state = origin
         cdef ByteMove first, move
@@ -222,11 +228,12 @@ cdef class NewValues:
         return verdict
 
     cdef inline int needs_new_value(self, MatcherStateId matcher_state, SeenValues* seen_values) except -1 nogil:
-        """Whether the text may be a duplicate, so that it can go on only if a new value is found.
+        """Whether the current key, item or parameter name may be a duplicate, so that only a search for a new value can
+        tell whether the text can go on.
 
-        It is False for a number that is new if it ends here. It is also False where the output can end or a named token
-        can come, because some configuration can then go on whatever has been seen. A named token does not count if it
-        would close the name of a tool's parameter for the second time (see parameter_names.pxi).
+        It is False all the same for a number that is new if it ends here. It is also False where the output can end or
+        a named token can come, because some configuration can then go on whatever has been seen. A named token does not
+        count if it would end a duplicate name of a tool's parameter (see parameter_names.pxi).
         """
         cdef ByteSet next_bytes = no_bytes()
         if is_new_if_it_ends(seen_values) or self.matcher_states.is_sentence[matcher_state]:
@@ -238,7 +245,8 @@ cdef class NewValues:
     cdef MatcherStateId find_new_value(
         self, MatcherStateId matcher_state, SeenValues* seen_values, NewValueSearch* search, Vec[uint8_t]* text
     ) except -1 nogil:
-        """Appends a new value to `text`, and returns the matcher state after it, or NOWHERE if none is found.
+        """Appends a new value to `text`, and returns the matcher state after it. Returns NOWHERE if it finds none
+        within the limits in `search`.
 
         Call this only if `needs_new_value`. The search is depth-first, except that it tries every single byte after a
         text before it goes deeper. The seen values are left as they were.
@@ -284,7 +292,8 @@ cdef class NewValues:
     cdef MatcherStateId find_short_new_value(
         self, MatcherStateId matcher_state, SeenValues* seen_values, int shortest, int forks, Vec[uint8_t]* text
     ) except -1 nogil:
-        """Does what `find_new_value` does, but tries one length after another, beginning with `shortest` bytes.
+        """Does what `find_new_value` does, first with a limit of `shortest` bytes on the new value, and then with one
+        byte more each time.
 
         It writes only plain ASCII in strings. It returns NOWHERE if it finds no new value within `forks` visited texts.
         """
@@ -304,7 +313,8 @@ cdef class NewValues:
         value, or NOWHERE if none does.
 
         It appends to `options` the bytes that are worth a deeper search, and last the completing byte, if there is one.
-        With `keeps_plain`, it tries no escapes and no non-ASCII bytes in a string.
+        With `keeps_plain`, it tries no backslash and no byte from 0x7F up in a string. The caller must restore the seen
+        values.
         """
         cdef const uint8_t* order = &order_outside_strings[0] if keeps_plain else &order_in_depth[0]
         cdef MatcherStateId[10] after_digit
@@ -344,12 +354,12 @@ cdef class NewValues:
     # Writing endings that have no duplicate
 
     cdef int write_examples(self, SeenValues* seen_values, Ending* ending) except -1 nogil:
-        """Replaces each placeholder byte EXAMPLE in the ending by a sample key or item that is new at that place, and
+        """Replaces each placeholder byte EXAMPLE in the ending by one of its examples that is unused at that place, and
         advances the seen values over the ending.
 
-        Returns False if the ending completes as a duplicate the key or item that was being written when it began, or if
-        it repeats the name of a tool's parameter (see parameter_names.pxi). This does not ask the parser, so it assumes
-        that every container forbids duplicates.
+        Returns False if the key or item that was unfinished where the ending begins turns out a duplicate, or if the
+        ending repeats the name of a tool's parameter (see parameter_names.pxi). Otherwise it returns True. It does not
+        ask the parser, so it assumes that every container forbids duplicates.
         """
         cdef Vec[uint8_t] text
         cdef bint is_clean = True, might_have_been_duplicate = may_be_duplicate(seen_values)
@@ -381,10 +391,10 @@ cdef class NewValues:
     cdef int _write_example(
         self, SeenValues* seen_values, Examples examples, int delimiter, int last_choice, Vec[uint8_t]* text
     ) except -1 nogil:
-        """Appends one of the sample keys or items that is new here (the last one tried, if none is), and returns its
-        index among them.
+        """Appends to `text` one of the `examples` that is not a duplicate here, or the last one tried if all are. It
+        advances the seen values over that example, and returns its index. `delimiter` is the byte that will follow it.
 
-        The search begins after `last_choice`, the index that was chosen last, since earlier examples are likely used.
+        It begins after the index `last_choice`, the previous choice or -1, since the earlier examples are likely used.
         """
         cdef SeenValuesMark before = mark_of(seen_values)[0]
         cdef uint8_t byte
@@ -404,8 +414,12 @@ cdef class NewValues:
     cdef int write_ending(
         self, MatcherStateId matcher_state, SeenValues* seen_values, Opening opening, Ending* ending
     ) except -1 nogil:
-        """Writes an ending, and returns whether one was found. `opening` says which kind of new value it begins with,
-        if any. With NO_NEW_VALUE, it returns False if the parser's own ending would complete a duplicate."""
+        """Writes an ending into `ending`, with its examples filled in, and returns whether one was found. The seen
+        values are left as they were.
+
+        `opening` says which kind of new value the ending begins with, if any. With NO_NEW_VALUE, it also returns False
+        if the parser's own ending would complete a duplicate.
+        """
         cdef SeenValues empty
         # Without seen values, duplicates do not matter. But each placeholder byte EXAMPLE in the ending must still be
         # replaced by a sample key or item, and that needs a `SeenValues`, so use an empty one.
@@ -431,11 +445,11 @@ cdef class NewValues:
     cdef int write_new_item(
         self, MatcherStateId matcher_state, SeenValues* seen_values, int* shortest, Ending* ending
     ) except -1 nogil:
-        """Writes an ending from the start of an array's item, such that the item is new, and short if a limited search
-        finds a short one. Returns whether an ending was found.
+        """At the start of an array's item, writes an ending in which that item is new. Returns whether one was found.
 
-        `shortest` is the length of the last short new value, and is updated. The search begins at that length, since
-        the shorter ones are used up.
+        It looks for a short new value first, and takes one of any length if that fails. `shortest` holds the length of
+        the last short new value, and is updated. The search for a short one begins with that limit on length, since the
+        shorter values are used up.
         """
         cdef SeenValuesMark before = mark_of(seen_values)[0]
         if not self.needs_new_value(matcher_state, seen_values):

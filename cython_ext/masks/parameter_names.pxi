@@ -12,10 +12,11 @@
 # the name is a duplicate, the delimiter is refused. While a name is a prefix of an earlier one, it may be a duplicate.
 
 cdef inline bint ends_name(const NameScanner* names, int byte) noexcept nogil:
-    """Whether the byte is a delimiter that ends an undeclared name.
+    """Whether the byte is a delimiter that ends an undeclared name: `<`, `>`, `"`, a named token, or `:` in a format
+    whose names end at a colon.
 
     An undeclared name has only ASCII letters, digits and underscores. If those stop at a byte that is no delimiter,
-    such as the `-` of `max-age`, the text is really a declared name, and is not recorded.
+    such as the `-` of `max-age`, the text is really a declared name, and `scan_name` does not record it.
     """
     return byte == NAMED_TOKEN or byte in b'<>"' or byte == c":" and names.ends_at_colon
 
@@ -35,7 +36,8 @@ cdef inline uint64_t _start_of_name(const NameScanner* names) noexcept nogil:
 
 
 cdef int scan_name(SeenValues* seen_values, int byte, int roles) except -1 nogil:
-    """Scans a byte that the parser has read. `roles` are the roles of the terminals that began with that byte."""
+    """Advances the scanner of undeclared names over a byte that the parser has read, and records a name that the byte
+    ends. `roles` are the roles of the terminals that began with that byte; they tell whether a name begins."""
     cdef NameScanner* names = &seen_values.now.names
     cdef int later = roles // LATER_NAME, first = roles % LATER_NAME // FIRST_NAME
     if not names.is_in_name:

@@ -1,4 +1,5 @@
 # The base class that says what a binding needs of a parser. earley/parser.pxi and lalr/parser.pxi each implement it.
+# A docstring here says what those subclasses do. Most of the bodies are only placeholders that they override.
 #
 # Except in `merge` and `add_states_in_order`, a parser deals with one configuration at a time (see configurations.pxi).
 # It does not check a configuration's guard: its callers in this folder do that.
@@ -70,12 +71,14 @@ cdef class Parser:
     cdef int read_inside(self, Configuration* config, Span[uint8_t] text) except -1 nogil:
         """A shortcut: advances `config` in place over a prefix of the text, and returns the length of that prefix.
 
-        The terminal must neither end nor fail at any of those bytes. It is always correct to return 0.
+        An override stops before any byte at which the terminal could end or would fail, and may stop sooner. This
+        default reads nothing, which is always correct.
         """
         return 0
 
     cdef StateId state_of(self, Configuration config) noexcept nogil:
-        """Returns the regex state of the terminal that the configuration is inside, or DEAD between terminals."""
+        """Returns the regex state of the terminal that the configuration is inside, or DEAD between terminals. The
+        Earley parser overrides this to look inside an embedded LALR grammar."""
         return config.lexer.state if config.terminal != BETWEEN else DEAD
 
     cdef int roles_ahead(self, Configuration config) except -1 nogil:
@@ -85,7 +88,7 @@ cdef class Parser:
     cdef int add_next_bytes(self, Configuration config, ByteSet* found) except -1 nogil:
         """Adds to `found` every byte that can come next, and perhaps some that cannot.
 
-        This version handles a configuration inside a terminal. A subclass handles those between terminals.
+        This body handles only a configuration inside a terminal. The subclasses handle the other configurations.
         """
         if self.regexes.nodes[config.lexer.state].kind == MID_CHAR:
             found.words[CONTINUATION_WORD] = ~<uint64_t>0
@@ -102,9 +105,10 @@ cdef class Parser:
         return 0
 
     cdef int merge(self, Vec[Configuration]* configs) except -1 nogil:
-        """May replace several configurations by one that stands for them all.
+        """Lets a subclass replace several configurations in the list by one that stands for them all. This default
+        changes nothing.
 
-        The list has at least two configurations and is sorted, and it must stay sorted.
+        The list has at least two configurations and is sorted, and an override must leave it sorted.
         """
         return 0
 
@@ -116,8 +120,8 @@ cdef class Parser:
     cdef int add_allowed(
         self, Configuration config, SuffixSetId suffixes, bint with_costs, Vec[SetWithCost]* allowed
     ) except -1 nogil:
-        """Appends token sets whose union is the tokens of the suffix set whose unread bytes can follow the
-        configuration. With `with_costs`, the sets carry the cost of finishing the text after each token."""
+        """Finds the tokens of the suffix set whose unread bytes can follow the configuration, and appends them to
+        `allowed` as token sets. With `with_costs`, the sets carry the cost of finishing the text after each token."""
         return 0
 
     # Costs and endings, for the token budget
@@ -127,10 +131,8 @@ cdef class Parser:
         return 0
 
     cdef int prepare_cost_bounds(self) except -1:
-        """Prepares only what `cost_bound` needs. Either this or `prepare_costs` is called before `cost_bound`.
-
-        The bounds may be higher after this alone than after `prepare_costs`.
-        """
+        """Prepares what `cost_bound` needs. This default calls `prepare_costs`; a subclass may do less, and its bounds
+        may then be higher until `prepare_costs` has run. One of the two must be called before `cost_bound`."""
         return self.prepare_costs()
 
     cdef int cost_bound(self, Configuration config) except -1 nogil:

@@ -27,7 +27,11 @@ cdef struct Recheck:
 cdef int begin_recheck(
     Binding binding, MatcherStateId matcher_state, const Allowed* allowed, int slack, Recheck* recheck
 ) except -1 nogil:
-    """Returns whether to recheck the tokens that the budget has ruled out. If so, `recheck.tokens` holds them."""
+    """Returns whether to recheck the tokens that the budget has ruled out. If so, `recheck.tokens` holds them.
+
+    It returns True only where the matcher state's ending still needs distinct keys or items, and the work stays within
+    MOST_RECHECKED and MOST_RECHECKED_COSTS.
+    """
     cdef int word, count = 0, width = binding.tables.sets.width
     cdef Vec[uint32_t] kept
     if (
@@ -52,7 +56,8 @@ cdef int begin_recheck(
 cdef int add_rechecked(
     Binding binding, MatcherStateId matcher_state, SeenValues* seen_values, int slack, Recheck* recheck, uint32_t* mask
 ) except -1 nogil:
-    """Adds to `mask` each token of `recheck` after which a witness fits. The seen values are left as they were."""
+    """Adds to `mask` each of `recheck.tokens` after which an ending of at most `slack` tokens is found. The seen values
+    are left as they were."""
     cdef SeenValuesMark before = mark_of(seen_values)[0]
     cdef uint32_t bits
     cdef TokenId token

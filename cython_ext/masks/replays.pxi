@@ -6,7 +6,7 @@
 
 @cython.final
 cdef class Replay:
-    """A copy of a sequence's history that refers to no shard."""
+    """A copy of a sequence's history that can be replayed after the old shard's tables have been freed."""
 
     # The sequence's history. The ids of matcher states in it belong to the old shard, so `play` only compares them with
     # FINISHED, and finds the new ids by reading the tokens.

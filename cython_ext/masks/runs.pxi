@@ -84,7 +84,9 @@ cdef class Runs:
     cdef int _add_runs(
         self, SliceId index, Span[MatcherStateId] by_length, bint with_costs, Vec[MaskTerm]* mask_terms
     ) except -1 nogil:
-        """Adds one mask term for each range of run lengths that have the same cost."""
+        """Appends mask terms for the tokens of the slice `index` that are allowed: one term for each range of
+        consecutive lengths with the same cost. `by_length[n]` is the matcher state after a token of n characters, and
+        longer tokens than it lists are not allowed."""
         cdef Vec[int] costs
         cdef int length, covered = 0
         costs.push(0)

@@ -7,7 +7,8 @@
 # The parser checks the syntax. A scanner only has to be right for text that is JSON, and gives up on any other text.
 
 cdef inline int ends_a_duplicate(SeenValues* seen_values, int byte) except -1 nogil:
-    """Whether the byte comes directly after a key or an item that equals an earlier one in its container.
+    """Whether the byte comes directly after a key or an item that equals an earlier one in its container. Only the
+    earlier ones that were recorded as not to be repeated count (see `add_member`).
 
     This also finishes a number, or a word such as `true`, that the byte does not continue, so it must be called for
     every byte.
@@ -22,7 +23,8 @@ cdef inline int ends_a_duplicate(SeenValues* seen_values, int byte) except -1 no
 
 
 cdef inline int note_byte(SeenValues* seen_values, int byte, int roles) except -1 nogil:
-    """Scans a byte that the parser has read. `roles` are the roles of the terminals that began with that byte."""
+    """Advances the seen values over a byte that the parser has read. `roles` are the roles of the terminals that began
+    with that byte."""
     cdef Scanner second
     if roles >= FIRST_NAME or seen_values.now.names.is_in_name:
         scan_name(seen_values, byte, roles)
@@ -41,8 +43,8 @@ cdef inline int note_byte(SeenValues* seen_values, int byte, int roles) except -
 
 
 cdef inline int note_bytes_inside(SeenValues* seen_values, Span[uint8_t] text) except -1 nogil:
-    """Advances the seen values over bytes at which no terminal begins. Returns False if one of them would end the name
-    of a tool's parameter that has come before (see parameter_names.pxi)."""
+    """Advances the seen values over bytes at which no terminal begins, and returns True. It stops and returns False at
+    a byte that would end a duplicate name of a tool's parameter (see parameter_names.pxi)."""
     cdef const Scanner* scanner = &seen_values.now.scanner
     cdef bint is_alone = seen_values.now.second_scanner == NOTHING_LOGGED and not seen_values.now.names.is_in_name
     cdef uint8_t byte
@@ -58,7 +60,8 @@ cdef inline int note_bytes_inside(SeenValues* seen_values, Span[uint8_t] text) e
 
 cdef int keep_second_scanner(SeenValues* seen_values, const Scanner* second) except -1 nogil:
     """Records the new state of the second scanner, which follows JSON that may have begun inside a string (see
-    seen_values.pxi). It is appended to a log, so that `go_back` can restore an older one."""
+    seen_values.pxi). The state is appended to `second_scanners`, so that `go_back` can restore an older one. If it has
+    no container open, this records instead that there is no second scanner."""
     seen_values.now.second_scanner = (
         NOTHING_LOGGED if second.expects == NOTHING_OPEN else seen_values.second_scanners.size
     )
@@ -114,7 +117,8 @@ cdef inline uint64_t path_of_value(const Container* container) noexcept nogil:
 
 
 cdef inline int note_prefix_hash(SeenValues* seen_values, Scanner* scanner, uint64_t prefix_hash) except -1 nogil:
-    """Records the prefix hash. If it was not seen before, it marks the current keys and items as certainly new."""
+    """Records the prefix hash. If it was not seen before, the scanner's unfinished keys and items, at every depth, no
+    longer count as possible duplicates."""
     if add_prefix_hash(seen_values, prefix_hash):
         scanner.duplicate_depth = CERTAINLY_NEW
     return 0
@@ -161,9 +165,10 @@ cdef int scan_escape_or_quote(SeenValues* seen_values, Scanner* scanner, int byt
 
 
 cdef int add_to_number(SeenValues* seen_values, Scanner* scanner, int byte) except -1 nogil:
-    """Scans one more byte of a number. Only the numbers inside a unique array are recorded.
+    """Scans one more byte of a number, and records a prefix hash for it. It does nothing outside a unique array.
 
-    A number's prefix hashes cover only its leading significant digits, which no later point or exponent can change.
+    Besides the number's place in the JSON, that hash covers only its leading significant digits, which no later point
+    or exponent can change.
     """
     cdef Decimal number
     if not scanner.container.keeps_values:
@@ -213,7 +218,8 @@ cdef int finish_number(SeenValues* seen_values, Scanner* scanner) except -1 nogi
 # Scanning objects and arrays
 
 cdef int scan_structure(SeenValues* seen_values, Scanner* scanner, int byte, int roles) except -1 nogil:
-    """Scans a byte outside strings. Returns False if the byte cannot stand here in JSON."""
+    """Scans a byte outside strings, while a container is open. Returns False if it sees that the text is not JSON. It
+    does not notice every error: it takes `[1,]`, for example."""
     cdef Container* container = &scanner.container
     cdef bint is_closer = byte == (c"}" if container.is_object else c"]")
     if scanner.expects == MORE_NUMBER:
@@ -263,7 +269,9 @@ cdef int begin_value(SeenValues* seen_values, Scanner* scanner, int byte, int ro
 
 
 cdef int add_member(SeenValues* seen_values, Scanner* scanner, int roles) except -1 nogil:
-    """Adds the key or the value that has just ended to its container. `roles` are those of the byte after it."""
+    """Adds the key or the value that has just ended to its container's hashes. `roles` are the roles of the terminals
+    that begin with the next byte. If they include AFTER_NEW_VALUE, a key or an array's item is also recorded as one
+    that must not come again."""
     cdef Container* container = &scanner.container
     cdef Digest member
     if container.is_at_key or not container.is_object:

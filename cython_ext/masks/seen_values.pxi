@@ -150,7 +150,8 @@ cdef void begin_seen_values(SeenValues* seen_values) noexcept nogil:
 
 
 cdef inline const SeenValuesMark* mark_of(SeenValues* seen_values) noexcept nogil:
-    """Returns the current state, for a later `go_back`. The caller must copy it before scanning more."""
+    """Returns a pointer to `seen_values.now`, after storing the sizes of the tables in it. For a later `go_back`, the
+    caller must copy that mark before scanning more."""
     seen_values.now.outer_containers = seen_values.outer_containers.size
     seen_values.now.second_scanners = seen_values.second_scanners.size
     seen_values.now.numerals, seen_values.now.prefix_hashes = seen_values.numerals.size, seen_values.prefix_hashes.size
@@ -229,8 +230,11 @@ cdef inline bint is_new_if_it_ends(SeenValues* seen_values) noexcept nogil:
 
 
 cdef uint64_t hash_of_seen_values(SeenValues* seen_values) noexcept nogil:
-    """Returns a hash of what the scanners have read, as a key for caches. It ignores the whitespace between values and
-    how a character is escaped. It only tells apart texts that continue from the same mark."""
+    """Returns a hash of the open containers and of the unfinished key, value or parameter name, as a key for caches.
+
+    It ignores the whitespace between values, and how a character is escaped. It does not cover all the earlier text, so
+    it is meant for comparing continuations of one text.
+    """
     cdef uint64_t hash = hash_of_scanner(seen_values, &seen_values.now.scanner)
     if seen_values.now.names.is_in_name:
         hash = chain(chain(hash, seen_values.now.names.text), seen_values.now.names.earlier)

@@ -34,7 +34,7 @@ cdef class Sequence:
 
     @cython.final
     cdef int begin(self) except -1 nogil:
-        """Starts the history at the empty text. The binding must be set already."""
+        """Pushes the snapshot of the empty text, and resets the seen values. The binding must be set already."""
         cdef MatcherStateId start = self.binding.matcher_states.start
         if self.drops_first_space:
             start = self.binding.first_space.start(&self.never_first)
@@ -60,9 +60,10 @@ cdef class Sequence:
 
     @cython.final
     cdef void take_places(self, Sequence other) noexcept nogil:
-        """Takes over the matcher states and witnesses of `other`, a sequence with the same tokens in another shard.
+        """Replaces this sequence's snapshots by those of `other`, a replay of it in another shard. If the two histories
+        differ in length, it keeps the shorter length.
 
-        This sequence keeps its own seen values and marks, which do not depend on the shard.
+        This sequence keeps its own seen values and each snapshot's `mark`, which do not depend on the shard.
         """
         cdef int i
         self.history.size = min(self.history.size, other.history.size)
@@ -84,7 +85,8 @@ cdef class Sequence:
 
     @cython.final
     cdef inline int slack(self) noexcept nogil:
-        """Returns how many tokens the budget leaves after the next one and before end-of-sequence, or ENDLESS."""
+        """Returns how many tokens the budget leaves after the next one, not counting end-of-sequence. That is negative
+        if only end-of-sequence still fits, and ENDLESS without a budget."""
         return ENDLESS if self.max_tokens == NO_BUDGET else self.max_tokens - self.taken() - 2
 
     @cython.final
@@ -102,7 +104,8 @@ cdef class Sequence:
 
     @cython.final
     cdef int64_t key_of_step(self, TokenId token, int slack) noexcept nogil:
-        """Returns a hash that identifies the step of accepting the token, or with NO_TOKEN, of making the next mask."""
+        """Returns the key in `Binding.refused_steps` for accepting the token at this point, or with NO_TOKEN, for
+        making the next mask."""
         cdef SeenValues* seen_values = self.seen_values()
         cdef uint64_t text = (
             key_of_text(self.matcher_state(), seen_values) if seen_values else <int>self.matcher_state()
@@ -126,7 +129,8 @@ cdef class Sequence:
 
     @cython.final
     cdef TokenId forced_token(self, int slack) except -2 nogil:
-        """Returns the next forced token, or NO_TOKEN if there is none or the budget might not last after it."""
+        """Returns the next forced token (see forcing.pxi). Returns NO_TOKEN if there is none, or if an ending after it
+        is not known to fit in `slack`. It may leave the seen values advanced beyond the last snapshot."""
         cdef Snapshot* now = &self.history.last()
         cdef DuplicateFilter token_filter
         if now.matcher_state == FINISHED:
@@ -173,7 +177,8 @@ cdef class Sequence:
 
     @cython.final
     cdef int write_mask(self, uint32_t* out, int slack) except -1 nogil:
-        """Writes the mask for the next token, without the stop tokens. Returns whether the mask has any token."""
+        """Writes the mask for the next token to `out`, and returns whether it has any token. It never sets the bits of
+        stop tokens; the caller adds those."""
         cdef TokenId forced = self.forced_token(slack) if self.is_canonical else NO_TOKEN
         if forced != NO_TOKEN or self.matcher_state() == FINISHED:
             memset(out, 0, 4 * self.trie.words)
@@ -238,7 +243,8 @@ cdef class Sequence:
 
     @cython.final
     cdef inline int push(self, Snapshot snapshot, SeenValues* seen_values) except -1 nogil:
-        """Appends the snapshot to the history. The seen values must have just read the snapshot's token."""
+        """Appends the snapshot to the history, with a new mark if the seen values have changed. Unless `seen_values` is
+        NULL, they must have just read the snapshot's token."""
         if seen_values and memcmp(mark_of(seen_values), &self.marks.last(), sizeof(SeenValuesMark)):
             snapshot.mark = self.marks.size
             self.marks.push(seen_values.now)
@@ -254,8 +260,12 @@ cdef class Sequence:
 
     @cython.final
     cdef int _is_wasted(self, TokenId token) except -1 nogil:
-        """Whether the token is whitespace after too much of it, or begins a needless escape (see skipping.pxi), and the
-        mask leaves it out. The mask is made to find out, since it keeps such a token where the text needs one."""
+        """Whether a canonical sequence refuses the token as one more skipped whitespace token, or as the start of a
+        needless escape (see skipping.pxi).
+
+        For a token that may be either, it makes the mask and returns whether that lacks the token, since the mask keeps
+        such a token where the text needs one.
+        """
         cdef Vec[uint32_t] mask
         if self.trie.is_blank(token):
             if not self.has_skipped_enough():
@@ -270,8 +280,8 @@ cdef class Sequence:
     cdef int _can_afford(self, TokenId token, Snapshot* snapshot) except -1 nogil:
         """Whether the budget and the duplicate filter allow a token that the grammar allows.
 
-        The seen values must have just read the token. If the budget lets it in as the next token of a witness, the rest
-        of that witness is stored in `snapshot`.
+        `snapshot` is the one after the token, and the seen values must have just read the token. If the budget lets it
+        in as the next token of a witness, the rest of that witness is stored in `snapshot.witness`.
         """
         cdef Allowed allowed
         cdef bint has_seen_values = self.binding.parser.has_roles, can_continue = True

@@ -12,7 +12,7 @@
 
 cdef enum:
     # After this many skipped tokens in a row, a canonical mask leaves out the tokens that would be skipped too. If
-    # nothing else is allowed, it keeps the shortest of them.
+    # no other token is allowed and the text cannot end, it keeps all those of them that have the fewest bytes.
     MOST_SKIPPED = 4
     # Between terminals, whitespace does not count as skipped if at least this many different bytes other than
     # whitespace also leave the matcher state unchanged. A rule is then reading free text one character at a time, and
@@ -42,7 +42,8 @@ cdef class Skipping:
         self.verdicts.release()
 
     cdef int is_skipped(self, MatcherStateId matcher_state, TokenId token) except -1 nogil:
-        """Whether a token that is all whitespace changes nothing. The matcher state must not be BEFORE_FIRST_SPACE."""
+        """Whether the token, which must be all whitespace, is skipped in this matcher state (as the top of this file
+        defines it). The state must not be the special first state of first_space.pxi."""
         cdef int verdict = self.verdicts.get(key_of(matcher_state, token))
         cdef Span[uint8_t] text = self.trie.bytes_of(token)
         cdef MatcherStateId after
@@ -53,10 +54,11 @@ cdef class Skipping:
         return verdict
 
     cdef MatcherStateId _settled(self, MatcherStateId matcher_state) except -1 nogil:
-        """Where only the rest of a UTF-8 character or a line feed can come next, returns the matcher state after that.
-        So a token that stops halfway through a whitespace character, or through CR LF, is judged as if it were whole.
+        """If only the rest of a UTF-8 character or a line feed can come next, returns the matcher state after that. So
+        a token that stops halfway through a whitespace character, or through CR LF, is judged as if it were whole.
 
-        It returns the state unchanged if the text can end, or if the possible bytes lead to different states.
+        It returns the given state if any other byte can come next, if the text can end, or if the possible bytes lead
+        to different states.
         """
         cdef ByteSet next_bytes = no_bytes()
         cdef Roles roles = Roles(False, 0)
@@ -81,7 +83,8 @@ cdef class Skipping:
         return self.matcher_states.regexes.nodes[state].kind == MID_CHAR
 
     cdef int _changes_nothing(self, MatcherStateId before, MatcherStateId after, Span[uint8_t] text) except -1 nogil:
-        """Whether the whitespace `text`, which leads from `before` to `after`, is skipped as defined above."""
+        """Whether the whitespace `text`, which leads from the matcher state `before` to `after`, is skipped (as the top
+        of this file defines it)."""
         cdef ByteSet next_bytes = no_bytes()
         cdef Roles roles = Roles(False, 0)
         cdef MatcherStateId target
@@ -108,7 +111,8 @@ cdef class Skipping:
         return goes_on_alike
 
     cdef int remove_skipped(self, MatcherStateId matcher_state, uint32_t* mask) except -1 nogil:
-        """Clears the skipped tokens in the mask. If nothing else is allowed, it keeps the shortest of them."""
+        """Clears the skipped tokens in the mask. But if the mask has no other token and the text cannot end here, it
+        keeps all the skipped tokens that have the fewest bytes."""
         cdef Vec[TokenId] skipped
         cdef TokenId token
         cdef int word, allowed = self.matcher_states.is_sentence[matcher_state], shortest = ENDLESS
@@ -124,8 +128,8 @@ cdef class Skipping:
         return 0
 
     cdef int is_escape_needless(self, MatcherStateId matcher_state) except -1 nogil:
-        """Whether a backslash here could begin nothing except a needless escape, as defined above. The state must not
-        be BEFORE_FIRST_SPACE."""
+        """Whether a backslash here could begin nothing except a needless escape (see the top of this file). The matcher
+        state must not be the special first state of first_space.pxi."""
         cdef Roles roles = Roles(False, 0)
         cdef Configuration config
         for config in self.matcher_states.configs[matcher_state]:

@@ -57,7 +57,7 @@ cdef class Witnesses:
         )
 
     cdef int find(self, MatcherStateId matcher_state, SeenValues* seen_values, Witness* found) except -1 nogil:
-        """Sets `found` to a witness of the matcher state that writes no duplicate of the seen values. Its length is
+        """Sets `found` to a witness of the matcher state, one that avoids duplicates of the seen values. Its length is
         ENDLESS if none is found."""
         cdef Vec[TokenId] tokens
         cdef bint is_shared = seen_values == NULL or not may_be_duplicate(seen_values)
@@ -76,11 +76,12 @@ cdef class Witnesses:
     cdef int tokenize_possible_duplicate(
         self, MatcherStateId matcher_state, SeenValues* seen_values, int short_enough, Vec[TokenId]* tokens
     ) except -1 nogil:
-        """Tokenizes an ending for a text that may be a duplicate, and returns the number of tokens, or ENDLESS.
+        """Finds an ending for a text that may be a duplicate, and puts its tokens in `tokens`. Returns their number, or
+        ENDLESS if it finds none.
 
-        It tries the parser's own ending, and endings that begin with a new value (see `Opening` in new_values.pxi). It
-        keeps the shortest result in `tokens`. It stops early at an ending of at most `short_enough` tokens, or at the
-        first ending if the text needs no new value.
+        It tries the parser's own ending, and then two that begin with a new value (see `Opening` in new_values.pxi). It
+        keeps the first of those with the fewest tokens. It stops early at an ending of at most `short_enough` tokens,
+        or at the first ending that it finds if the text needs no new value.
         """
         cdef Vec[TokenId] other
         cdef bint is_shared
@@ -103,11 +104,12 @@ cdef class Witnesses:
         self, MatcherStateId matcher_state, SeenValues* seen_values, Opening opening, Vec[TokenId]* tokens,
         bint* is_shared
     ) except -1 nogil:
-        """Tokenizes one ending. `opening` says which kind of new value it begins with, if any (see new_values.pxi).
-        Returns the number of tokens, or ENDLESS.
+        """Writes one ending of the matcher state, and puts its tokens in `tokens`. Returns their number, or ENDLESS if
+        there is no such ending or the vocabulary cannot write it. `opening` says which kind of new value it begins
+        with, if any (see new_values.pxi).
 
-        If there is such an ending, `is_shared` is set to whether it has no key or item that was picked to differ from
-        the seen values (an *example*; see new_values.pxi). An ending with one cannot be cached for other sequences.
+        If there is such an ending, `is_shared` is set to whether it has no *example*: a key or an item that was picked
+        to differ from the seen values (see new_values.pxi). An ending with one cannot be cached for other sequences.
         """
         cdef bint is_first = self.first_space.is_ahead(matcher_state)
         cdef Ending ending
@@ -129,8 +131,9 @@ cdef class Witnesses:
         return self.has_examples.get(matcher_state)
 
     cdef int length_without_new_value(self, MatcherStateId matcher_state, SeenValues* seen_values) except -1 nogil:
-        """Returns the number of tokens in the parser's own ending, with no new value before it. Returns ENDLESS if that
-        ending would complete a duplicate, or if none is known.
+        """Returns the number of tokens in the parser's own ending for the matcher state, with no new value before it.
+        Returns ENDLESS if that ending would complete a duplicate, if the vocabulary cannot write it, or if none is
+        known.
 
         The witness that `find` gives is never longer.
         """
