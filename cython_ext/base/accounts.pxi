@@ -56,7 +56,7 @@ cdef class TableOwner:
     cdef void release_tables(self) noexcept:
         """A hook that a closed shard calls on each of its owners, which matchers may keep alive. It does nothing here.
 
-        Only Binding overrides it. It lets go of its tables, except what a matcher needs to move to another shard.
+        Only Binding overrides it, to let go of all its tables except what a matcher needs to move to another shard.
         """
 
     @cython.final

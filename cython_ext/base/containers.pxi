@@ -122,7 +122,8 @@ cdef inline int64_t key_of(int first, int second) noexcept nogil:
 def fail_allocation(int64_t nth):
     """For tests: makes the nth allocation from now fail, or none if `nth` is 0.
 
-    Returns how many allocations were still to go before the failure that was set earlier, or 0 if that has happened.
+    Returns how many allocations were still to go before the failure that was set earlier. That is 0 if the failure
+    has happened, or if none was set.
     """
     global allocations_until_failure
     left, allocations_until_failure = allocations_until_failure, nth

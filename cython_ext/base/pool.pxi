@@ -42,7 +42,7 @@ cdef class Pool:
         After False, any excess is in closed shards, which are freed when their calls end. The shard to close is the one
         with the most bytes of states in the first of these groups that has an open shard:
 
-        - Retired shards, and isolated ones with no matchers and no call. Closing those gives nobody an error.
+        - All retired shards, and the isolated ones that have no matchers and no call. Closing one raises no error.
         - The isolated shards, if together they hold over three quarters of the limit on states; otherwise the shared
           one.
         - All other shards.
@@ -66,9 +66,9 @@ cdef class Pool:
         return True
 
     cdef int limit_caches(self, Shard current) except -1:
-        """Drops the caches of whole shards, the largest first, until their sum covers the excess over `cache_limit`.
+        """Drops the caches of whole shards, the largest first, until the pool's caches are within `cache_limit`.
 
-        A shard that another call is using keeps its caches. Its size still counts towards that sum, since the other
+        A shard that another call is using keeps its caches. They are counted as dropped all the same, since the other
         call checks the limit too.
         """
         cdef Shard shard

@@ -39,8 +39,8 @@ cdef enum:
     # the charge is at least BYTES_PER_STATE for each new regex state.
     BYTES_PER_WORK = 16
     BYTES_PER_STATE = 128
-    # At the end of a call, `Shard.leave` updates the count of the bytes of states only if the call did more units of
-    # work than this.
+    # At the end of a call, `Shard.leave` recounts the bytes of states only if the call did more units of work than
+    # this. That keeps cheap calls cheap, and a later recount picks up the little that they added.
     WORTH_COUNTING = 256
 
 
@@ -62,7 +62,8 @@ cdef class Shard(LimitChecker):
     # A WeakSet of the TableOwners with tables here. Their caches refer to each other, so all are dropped together.
     cdef object owners
     cdef TableOwner common  # the owner of the tables that all grammars here use; None once the shard has been emptied
-    cdef int64_t common_states  # how many regex states the tables of `common` had when `_count_states` last ran
+    # How many regex states `common` had when `_count_states` last ran. Its next run charges `caller` for the new ones.
+    cdef int64_t common_states
     cdef Py_ssize_t matchers  # the number of existing matchers that belong to this shard, whether in a call or not
 
     def __init__(self, Pool pool, bint is_shared):
@@ -122,7 +123,7 @@ cdef class Shard(LimitChecker):
     cdef inline int enter(self, TableOwner caller) except -1:
         """Waits for the lock, and begins a call whose new states are charged to `caller`, unless that is None.
 
-        It does not check whether the shard is closed, in which case the shard has no usable tables.
+        It succeeds even if the shard is closed and so has no usable tables. Test `is_closed` before you use them.
         """
         allowance = current_allowance()
         self.lock.acquire()
@@ -160,7 +161,7 @@ cdef class Shard(LimitChecker):
             raise MustIsolate
         self.pool.limit_states(self)
         # The pool may have closed this very shard to free memory. In an isolated shard, that fails the call. In a
-        # shared shard the call may finish, since the limits above keep it short and its grammar small.
+        # shared shard the call may finish, since `shared_work` keeps it short and `is_too_large` its grammar small.
         if self.is_closed() and not self.is_shared():
             past_state_limit(self.work)
         return 0

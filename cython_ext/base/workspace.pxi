@@ -15,8 +15,9 @@ from cfgdecode.errors import (
 )
 from cfgdecode.limits import OF_CALL, OF_PROCESS
 
-# These two hold the limits in force: a ContextVar for the current call's, and a list of one item for the process's.
-# Keeping them in C variables saves each call a lookup in the module's dictionary.
+# The limits in force are an `Allowance` (cfgdecode/limits.py), held in a list of one item. The first variable is a
+# ContextVar with the list for the current call. If that list is empty, the second applies: the process's list.
+# Keeping both in C variables saves each call a lookup in the module's dictionary.
 cdef object allowance_of_call = OF_CALL
 cdef list allowance_of_process = OF_PROCESS
 
@@ -67,8 +68,8 @@ cdef class Workspace:
     # The work of the steps that have finished since `next_step` last checked for Ctrl-C, the deadline and the shard's
     # limits. It checks again once this passes WORK_BETWEEN_CHECKS.
     cdef int64_t unchecked
-    # The current step may do only `work_limit // weight` units of work. Each step begins with a weight of 1, and
-    # api/questions.pxi raises it for a front end's questions about a regex.
+    # The current step may do only `work_limit // weight` units of work. Each step begins with a weight of 1.
+    # api/questions.pxi raises it for each question that a front end asks about a regex, since there may be many.
     cdef int weight
     cdef bint may_release
     cdef PyThreadState* released  # the saved thread state while `_release_gil` has given up the GIL; otherwise NULL

@@ -94,9 +94,9 @@ cdef class Chart:
         return self.items.intern(items.view())
 
     cdef inline bint may_ignore(self, EarleySetId earley_set) noexcept nogil:
-        """Whether an ignored terminal may begin in the Earley set. The result is always True if `rules.ignores_at_end`.
-        Otherwise it is `rules.ignores_at_start` for the set at the text's start, and False for a set whose only item is
-        the finished goal."""
+        """Whether an ignored terminal may begin in the Earley set. It may in every set, unless the grammar allows no
+        ignored text at its end. Then it may not in a set whose only item is the finished goal, and it may at the text's
+        start only if `rules.ignores_at_start`."""
         if self.rules.ignores_at_end:
             return True
         cdef DotId first = self.items[earley_set][0].dot
@@ -208,8 +208,8 @@ cdef class Chart:
     # Making Earley sets
 
     cdef inline EarleySetId advance(self, EarleySetId earley_set, SymbolId terminal) except -1 nogil:
-        """Returns the Earley set after the terminal, which began in `earley_set` and has now ended. The result is
-        cached."""
+        """Returns the Earley set after the terminal, which began in `earley_set` and has now ended. That is NO_SET if
+        no item waits for the terminal. The result is cached."""
         cdef EarleySetId result = self.advanced.get(key_of(earley_set, terminal))
         if result == UNKNOWN:
             result = self._advance(Finished(earley_set, terminal))

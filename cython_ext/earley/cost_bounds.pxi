@@ -7,6 +7,8 @@
 # at most once for each level of nesting that is already open, and once for each byte of the next token.
 
 cdef struct Use:
+    # One occurrence of `symbol` in an alternative of `rule`: an edge in the graph of which rule uses which.
+
     SymbolId rule
     SymbolId symbol
     # The cost of the symbols after `symbol` in its alternative. If `rule` is a member set, this also includes a bound

@@ -20,8 +20,8 @@ cdef inline bint is_in_a_word(uint8_t byte) noexcept nogil:
 
 
 cdef int find_example_costs(Trie trie, Rules rules, SymbolId rule, ExampleCosts* found) except -1 nogil:
-    """Fills `found` with the frame and the costs of the rule's examples. The rule may have spare examples, so this
-    first cuts its list in `rules.examples` down to the cheapest ones, as many as `Examples.needed` says."""
+    """Fills `found` with the frame and the costs of the rule's examples. It first cuts the rule's list in
+    `rules.examples` down to the cheapest `Examples.needed` texts, which are enough for one always to be new."""
     cdef Examples examples = rules.examples.get(rule)
     cdef Vec[Ranked] ranking
     cdef Vec[Span[uint8_t]] cheapest

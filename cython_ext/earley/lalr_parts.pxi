@@ -86,7 +86,7 @@ cdef class LalrParts(Lexing):
             (<LalrParser>self.parts[terminal].parser).drop_caches()
 
     cdef inline bint has(self, SymbolId terminal) noexcept nogil:
-        """Whether the terminal is an LALR part. For a negative marker such as BETWEEN, the result is False."""
+        """Whether the terminal is an LALR part. It is False for BETWEEN, which stands for no terminal at all."""
         return terminal >= 0 and self.parts[terminal].parser != NULL
 
     # Methods that take `outer`, a configuration of the Earley parser that is inside an LALR part

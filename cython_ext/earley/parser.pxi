@@ -5,7 +5,8 @@
 
 cdef enum:
     # For a grammar with more terminals than this, `prepare_cost_bounds` computes the exact costs at once, instead of
-    # leaving them until a budget needs them. If they exceed the limit on work, the grammar then fails early.
+    # leaving them until a budget needs them. If that work exceeds the limit, the error then comes before the first
+    # token, and not in the middle of an output.
     MANY_TERMINALS = 2048
 
 
@@ -276,7 +277,8 @@ cdef class EarleyParser(Parser):
 
     cdef inline bint _is_in_a_run(self, Configuration config) noexcept nogil:
         """Whether the configuration is inside a terminal whose rest is an optional repeat of one character class, like
-        /[a-z]{0,5}/, and which may end at any of its matches."""
+        /[a-z]{0,5}/. It is False for a terminal that ends only where `re.match` ends it (MATCH_END), since such a
+        terminal cannot stop after just any number of those characters."""
         if config.terminal == BETWEEN or self.rules.terminals[config.terminal].end_rule == MATCH_END:
             return False
         if self._is_in_lalr_part(config):
@@ -451,10 +453,9 @@ cdef class EarleyParser(Parser):
         bytes instead of its tokens, because exact costs take a third of the time to the first mask, and an ample budget
         never needs them.
 
-        Three kinds of grammar get their exact costs now all the same. One with more than MANY_TERMINALS terminals does,
-        so that if this exceeds the limit on work, it fails at once. The other two have no such overestimates: a grammar
-        with required keys or items that all have to differ (`has_examples`), and one whose lexing is not
-        `GuardedLexing`.
+        The exact costs are computed now if there are no such overestimates. That is so if the grammar requires keys or
+        items that all differ (`has_examples`), or if its lexing is not `GuardedLexing`. They are also computed now for
+        more than MANY_TERMINALS terminals, so that the limit on work is met here, and not in the middle of an output.
         """
         if self.cost_bounds is not None:
             return 0

@@ -7,7 +7,7 @@
 cdef enum:
     # If the costs of a list of symbols add up to more than this, `_cost_of_symbols` returns that sum, and does not
     # tokenize their text. In a grammar with *examples* (sample texts for keys or items that must be new; see
-    # example_costs.pxi) it still does, provided that the text has at most this many terminals and examples.
+    # example_costs.pxi) it tokenizes the text anyway, unless that has more than this many terminals and examples.
     COSTLIEST_TO_TOKENIZE = 1 << 12
     # To find the cost of the required repetitions of a rule such as `x{100}`, `_cost_from` tokenizes this many
     # repetitions once, and multiplies that cost. The repetitions that are left over are tokenized separately.
@@ -39,9 +39,9 @@ cdef class RestCosts:
         return self.from_dots[dot]
 
     cdef inline void _find_needed(self, DotId dot, SymbolId* item, int* needed) noexcept nogil:
-        """If the dot stands before the repeated symbol or the jump of a counted rule (see grammar/counted_rules.pxi),
-        sets `item` to the repeated symbol, and `needed` to the least number of times that it still comes from the dot
-        on. For any other dot, sets `needed` to UNKNOWN."""
+        """An alternative of a counted rule is the repeated symbol and perhaps a *jump*, a symbol for the remaining
+        repetitions (see grammar/counted_rules.pxi). If the dot stands before either, sets `item` to the repeated
+        symbol, and `needed` to how often it must still come. For any other dot, sets `needed` to UNKNOWN."""
         cdef bint is_jump = self.rules.is_jump(dot)
         needed[0] = self.rules.counted.count_at.get(dot - is_jump).least if self.rules.counted is not None else UNKNOWN
         if needed[0] != UNKNOWN:
@@ -115,7 +115,7 @@ cdef class RestCosts:
                 # the first gets rank 0, the second rank 1, and so on.
                 rank = rank + 1 if i >= 2 and start == i - 1 and pieces[i - 2] == pieces[i] else 0
                 # Start again at the costliest middle if the middles have run out. Examples that are names of a tool's
-                # parameters (see masks/parameter_names.pxi) are always charged for the costliest.
+                # parameters (see masks/parameter_names.pxi) are no array's items, so they always get rank 0.
                 if rank == examples.middles.size or self.rules.examples.get(pieces[i]).are_names:
                     rank = 0
                 cost = plus(cost, self.lexing.cost_of_terminals(before, pieces.between(start, i), examples.before))

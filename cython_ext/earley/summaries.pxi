@@ -20,8 +20,9 @@ cdef extern from *:
 
 cdef enum:
     NO_EXITS = -1
-    # If `Summaries.climb` is given at least this many exits, they all climb in one shared pass, whose result is not
-    # cached. If it is given fewer, each climbs by itself, and that result is cached.
+    # If `Summaries.climb` is given at least this many exits, they all climb in one shared pass, so that an exit which
+    # several of them lead to is followed only once. That result is not cached. If it is given fewer, each climbs by
+    # itself, and its result is cached.
     WORTH_ONE_CLIMB = 64
 
 
@@ -54,11 +55,11 @@ cdef struct EndInside:
 
 
 cdef struct Climb:
-    # The cached result of one exit's climb through the rules of one prediction (see `Summaries._climb_of_one`): the
-    # tokens that ended inside those rules, and the exits that go on to the kernel items.
+    # The cached result of one exit's climb through the rules of one prediction (see `Summaries._climb_of_one`).
 
     Span[EndInside] inside
-    Span[Exit] exits  # the exits that the climb reached from symbols that some kernel item waits for
+    # Where the climb arrives at a symbol that a kernel item waits for, this has the exit with that symbol.
+    Span[Exit] exits
 
 
 cdef struct ClimbStart:
@@ -140,7 +141,7 @@ cdef class Summaries:
         self, SuffixSetId suffixes, SymbolId terminal, StateId state, Summary* summary
     ) except -1 nogil:
         """Sets `summary` to what the rest of a terminal, from `state` on, does to the suffix set. Any number of ignored
-        terminals after it count as part of it, unless the terminal has `is_last`."""
+        terminals after it count as part of it, unless it is one that ends the whole text (`is_last`)."""
         cdef Vec[SetWithCost] inside
         cdef Vec[SuffixSetId] ended, exits
         cdef Summary ignored
@@ -265,7 +266,7 @@ cdef class Summaries:
         """Runs `exits` up through the prediction's rules that begin with their symbols, and empties that list.
 
         Appends the tokens that end inside those rules to `in_rules`. Appends to `arrived` every exit, given or newly
-        found, from a symbol that a kernel item waits for. Then sorts `arrived` and removes its duplicates.
+        found, whose symbol a kernel item waits for. Then sorts `arrived` and removes its duplicates.
         """
         cdef const Climb* known
         if exits.size >= WORTH_ONE_CLIMB:
@@ -338,9 +339,9 @@ cdef class Summaries:
                 if summary.exits == NO_EXITS:
                     continue
                 self.chart.work.spend(8)
-                # If the dot is just after its alternative's first symbol, as in `sum: term . "+" sum`, then this
-                # cascade has finished `term`. So it has already done all that an exit of this suffix set from `term`
-                # would do, and that exit is marked as seen.
+                # If the dot is just after its alternative's first symbol, as in `sum: term . "+" sum`, then the
+                # cascade of `exit` has finished `term`. So it includes all that `Exit(term, exit.suffixes)` would do.
+                # Mark that exit as seen, so that it is not queued later.
                 if dot == 1 or self.rules.symbol_at[dot - 2] == END:
                     self._mark_seen(self.rules.symbol_at[dot - 1], exit.suffixes, &unseen)
                 for block in self.suffix_set_lists[summary.exits]:
