@@ -37,11 +37,12 @@ cdef struct Segment:
 
 
 cdef struct Spelled:
-    # A regex state that `_find_fewer_tokens` has reached by reading whole tokens, with their number and the last one.
+    # A regex state that `_find_fewer_tokens` has reached by reading whole tokens. The first record of a search holds
+    # the state that it starts from, and 0 in the other fields.
     StateId state
     TokenId last_token
     int source  # the index in `SpellingSearch.reached` of the record from whose state `last_token` was read
-    int tokens
+    int tokens  # how many tokens the search has read to reach `state`
 
 
 cdef struct SpellingSearch:
@@ -217,9 +218,9 @@ cdef class Completions:
         return cost
 
     cdef int _reach_below(self, SpellingSearch* search, int source, TrieNodeId node, StateId state) except -1 nogil:
-        """Tries the ASCII tokens below `node` as the next token after `search.reached[source]`, and appends to
-        `search.reached` each state not seen before that one leads to. `state` is the state after the bytes down to
-        `node`.
+        """Tries the ASCII tokens below `node` as the next token after `search.reached[source]`. If a token leads to a
+        state that is new to the search, that state is appended to `search.reached`. `state` is the state after the
+        bytes down to `node`.
 
         Returns True as soon as it appends a state at which a completion may stop (`is_complete`). Returns False if the
         tokens or `search.nodes_left` run out first.

@@ -74,7 +74,11 @@ cdef class NonLetterNodes:
 
 @cython.final
 cdef class TrieIndexes:
-    """The lists of comma tokens and of non-letter nodes. They are built once for a trie, and never change."""
+    """The lists of the tokens that contain a comma (see commas.pxi), and two indexes of non-letter nodes. They are
+    built once for a trie, and never change.
+
+    `among_text` counts a-z, A-Z and all non-ASCII characters as letters. `among_lower_case` counts only a-z.
+    """
 
     cdef CommaTokens commas
     cdef NonLetterNodes among_text, among_lower_case

@@ -66,9 +66,9 @@ cdef class TokenTables(TableOwner):
     cdef Vec[NameStart] name_starts
     cdef bint has_name_starts
     # Whether partitions without costs treat a JSON string that is "any string except these words" as "any string" (see
-    # `without_exclusions`). That is exact if no token has an ASCII letter or digit just before a quote, since then no
-    # single token can both finish an excluded word and close the string. So this is True if shortcuts are on and the
-    # vocabulary has no such token, as most do not.
+    # `without_exclusions`). It applies only to words that end in an ASCII letter or digit. If no token has such a
+    # character just before a quote, no single token can both finish a word and close the string, and the result is
+    # exact. So this is True if shortcuts are on and the vocabulary has no such token, as most do not.
     cdef bint ignores_exclusions
     cdef Regexes regexes
     cdef ClassId alphabet  # the characters that the vocabulary's tokens can write

@@ -1,7 +1,8 @@
 # Finds the shortest text that completes a regex state. Among texts of that length it takes the one whose characters are
 # most preferred (see `CharClasses.prefers`). For /[0-9]{2,}px/ the text is two digits and then "px". A state is
-# *complete* if it matches. The exception is a *closing* state, such as that of a lazy string, which nearly any text
-# could extend: it may have to go on to a nearby match that nothing can extend (see regex/extensions.pxi).
+# *complete* if it matches. The exception is the state of a terminal that is marked as *closing*, because nearly any
+# text could extend its matches (see regex/extensions.pxi). If such a state is 1 to LONGEST_CLOSER characters away from
+# a match that nothing can extend, it is not complete yet.
 #
 # Except for a closing state, the text depends only on the state's language. So the text of /[a-z]+!/ is also that of
 # /[a-z]{1,500}!/, and regex/counters.pxi may drop such a limit. It never drops the limits of a closing state.
@@ -11,7 +12,7 @@ cdef enum:
     # number (counting from 1), it finds the exact length by a best-first search, so that few more passes are needed.
     MOST_RESTARTS = 4
     # `_write_by_search` caches the text that it has found, for each state along it, only if the search itself chose at
-    # least this many of the text's characters.
+    # least this many of the text's characters. An end of the text that it left to `write` does not count.
     WORTH_KEEPING = 64
 
 cdef struct PathEntry:
@@ -42,7 +43,8 @@ cdef class ShortestTexts:
     # Keyed by regex state: a lower bound on the number of characters in its shortest text. Searches record these,
     # because they can be higher than the bound that the state's node has.
     cdef Map[int] better_bounds
-    # Keyed by regex state: its shortest text. When a search finds a long text, the states that it passed are put here.
+    # Keyed by regex state: its shortest text. A search puts the states on its path here, if the path has at least
+    # WORTH_KEEPING characters.
     cdef Map[KeptText] kept
     cdef Arena arena
 
@@ -191,7 +193,8 @@ cdef class ShortestTexts:
                 continue
             bound = self._lower_bound(target)
             # The rest of the text is left to `write` if the target's text is cached, or if the search began inside a
-            # JSON escape such as `\u00` and the escape is now over. If that rest fits in `limit`, the search ends.
+            # JSON escape such as `\u00` and the escape is now over, since `write` can often do without a search. If
+            # that rest fits in `limit`, the search ends.
             if path.size + bound <= limit and (
                 self.kept.has(target) or is_escape and self.regexes.nodes[target].kind != JSON_ESCAPE
             ):

@@ -21,8 +21,9 @@ cdef enum:
 cdef struct SliceChars:
     AsciiSet ascii
     int non_ascii_kinds
-    # Whether the slice includes tokens that end inside a UTF-8 character. It does only if all non-ASCII characters are
-    # among its characters, and it is for a mask without costs: such a token costs more than others of its length.
+    # Whether the slice includes tokens that end inside a UTF-8 character. That takes two conditions. All non-ASCII
+    # characters must be among the slice's characters. And the mask must be one without costs, because such a token
+    # costs more than others of its length.
     bint has_unfinished
     # ROOT for an ordinary slice. Otherwise a child of the trie's root, such as the node of a space: the slice then has
     # only the tokens that begin with that child's character and go on with the slice's characters, such as ` the`.
@@ -36,7 +37,9 @@ cdef struct SliceRemainder:
     # characters, and `offset` in bytes. For `ab!` and a slice of letters, both are 2.
     int length, offset
     int padding  # always 0; it fills a gap in the struct, so that no byte is left unset
-    Entry entry  # the remainder's tokens, as a subtree of the trie (see suffix_sets.pxi)
+    # The remainder's tokens, as a subtree of the trie (see suffix_sets.pxi). The entry's own offset and next byte are
+    # unused, and 0.
+    Entry entry
 
 
 cdef struct Slice:
@@ -66,7 +69,9 @@ cdef struct Chain:
     # `states[n]` is the regex state after the first n characters of a token that is in the slice. The list ends before
     # the first DEAD state, or at n = `Slice.longest`, since no token needs more.
     Vec[StateId] states
-    ByteSet live_bytes  # a superset of the bytes that can be read next from the states that `_find_chain` has added
+    # A superset of the bytes that the states in `states` can read next. In a slice with a leading character
+    # (`SliceChars.lead`), it leaves out the first state, which only reads that character.
+    ByteSet live_bytes
     bint matches  # whether any of `states` except the first one matches, so that the terminal could end there
 
 

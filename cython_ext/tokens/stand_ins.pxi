@@ -3,7 +3,7 @@
 # tokens that differ are walked. There are three cases.
 #
 # - `find_loop`: "any key except these" is a new state for each object of a schema. It differs from "any key" only on
-#   the few tokens that follow the text of a forbidden key.
+#   the few tokens that begin as a forbidden key does.
 # - `find_unlimited`: /(\w+ ){1,40}/ is a new state after each word. While n words are left, it can differ from the same
 #   state without the limit only on a token of over n characters.
 # - `find_other_minimum`: a JSON string with a pattern and `minLength` is a new state after each character. Apart from
@@ -13,15 +13,17 @@ cdef enum:
     # `find_loop` seeks no stand-in for a state that can begin with fewer different bytes than this, because such a
     # state is quick to walk.
     WORTH_A_STAND_IN = 48
-    # `find_unlimited` seeks no stand-in for a state that can begin with fewer different bytes than this.
+    # `find_unlimited` seeks no stand-in for a state that can begin with fewer different bytes than this, because such a
+    # state is quick to walk.
     WORTH_REMOVING_LIMITS = 24
     # `find_unlimited` rejects a stand-in unless it is sure to behave as the real state does for at least this many
-    # characters. Every token that is longer than the assured number has to be compared in both states.
+    # characters. Longer tokens have to be compared in both states, and with a lower number they would be too many.
     LEAST_REACH = 12
     # `find_unlimited` gives no stand-in if the state has at least this many uniform ASCII characters, and each of them
     # counts towards its limit, as under `maxLength`. A slice (see slices.pxi) is quicker for such a state.
     NEARLY_ALL = 80
-    # A stand-in is given up if it differs from the real state on more than 1 / DIFFERING_SHARE of the text tokens.
+    # A stand-in is given up if it differs from the real state on more than 1 / DIFFERING_SHARE of the tokens that
+    # have bytes.
     DIFFERING_SHARE = 16
 
 
@@ -51,8 +53,9 @@ cdef int add_difference(Trie trie, TrieNodeId node, int depth, Mismatch* found) 
 # One kind of stand-in: the state without its upper limits on counts
 
 cdef StateId find_unlimited(Walker walker, StateId state, bint with_costs, Mismatch* found) except -1 nogil:
-    """Returns the state without its high limits on counts, such as the 40 of `{1,40}` (see regex/counters.pxi), as a
-    stand-in. Lists in `found` the tokens on which the two may differ.
+    """Returns as a stand-in the state without its high limits on counts, and lists in `found` the tokens on which the
+    two may differ. A maximum such as the 40 of `{1,40}` is high if it is at least LEAST_HIGH_LIMIT and above the
+    minimum, or if no token can reach it (see regex/counters.pxi).
 
     Returns DEAD if the state has no such limit, or if a stand-in would not save time.
     """

@@ -80,7 +80,8 @@ cdef class TokenSets:
     # seldom find anything.
     cdef RecentUnion recent[RECENT_UNIONS]
     # A second cache for `unite`, keyed by the hash of a union's members. It holds only the unions whose members were
-    # all made more than RECENT_UNIONS sets before the union itself.
+    # all made more than RECENT_UNIONS sets before the union itself. Such a union may be asked for again long after
+    # `recent` has lost it.
     cdef Map[TokenSetId] old_unions
     # The results of `without`, keyed by the set and the set that was subtracted from it.
     cdef Map[TokenSetId] differences
@@ -375,8 +376,9 @@ cdef class TokenSets:
                 return True
         return tokens.dense != NO_DENSE and has_bit(self.dense_masks[tokens.dense].data, token)
 
-    # The methods below build a set's bits in the workspace's scratch memory. A few bits are collected word by word in
-    # `work.mask_words`, which `_begin` clears. Many bits are written as a whole mask to `work.dense_words`.
+    # The methods below build a set's bits in the workspace's scratch memory. Bits are either collected word by word in
+    # `work.mask_words`, which `_begin` clears, or written as a whole mask to `work.dense_words`. The first way is
+    # quicker if most words stay zero.
 
     cdef inline void _begin(self) noexcept nogil:
         while self.work.touched_words.size:

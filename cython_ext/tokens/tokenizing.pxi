@@ -47,7 +47,10 @@ cdef int tokenize(
     Trie trie, Workspace work, Span[uint8_t] text, Span[TokenId] named_tokens, Vec[TokenId]* tokens
 ) except -1 nogil:
     """Splits the text into the fewest tokens, and returns their number. It appends them to `tokens`, unless that is
-    NULL. If the text cannot be tokenized, it returns ENDLESS and appends nothing."""
+    NULL. If the text cannot be tokenized, it returns ENDLESS and appends nothing.
+
+    `named_tokens` has the token for each NAMED_TOKEN byte of the text, in order.
+    """
     cdef Vec[Tokenization] best
     tokenize_suffixes(trie, work, text, named_tokens, &best)
     return list_tokens(trie, text, best.view(), tokens)

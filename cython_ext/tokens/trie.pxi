@@ -1,4 +1,4 @@
-# The text tokens of a vocabulary as a trie. The trie never changes once it is built.
+# The *text tokens* of a vocabulary, those that have bytes, as a trie. The trie never changes once it is built.
 #
 # `order` lists the tokens sorted by their bytes. So each subtree is one range of `order`, and the range begins with the
 # tokens that end at the subtree's root. If `order` is `a`, `an`, `at`, `b`, the node for "a" has the first three. A
@@ -69,7 +69,7 @@ cdef class Trie:
     # since UTF-8 never uses them. If True, a text that can be tokenized at all takes no more tokens than it has bytes.
     cdef bint has_every_byte
     # The token that is a single backslash, or UNKNOWN if some printable ASCII character is not a token by itself. Masks
-    # remove needless JSON escapes only if it is known, since otherwise an escape may be the only way to write a
+    # remove needless JSON escapes only if this is not UNKNOWN, since otherwise an escape may be the only way to write a
     # character (see masks/skipping.pxi).
     cdef TokenId backslash
     cdef Vec[uint8_t] text  # the bytes of all tokens, in the order of their ids

@@ -11,8 +11,8 @@
 # An `Entry` is a subtree of the trie with the offset up to which its tokens have been read (see suffix_sets.pxi).
 
 cdef enum:
-    # The walk computes a state's uniform characters, and tries the shortcut `_skim`, only at a trie node whose subtree
-    # has at least this many tokens. Smaller subtrees do not repay that work.
+    # The walk computes a state's uniform characters, and tries to jump over letters (`_skim`), only at a trie node
+    # whose subtree has at least this many tokens. Smaller subtrees do not repay that work.
     WORTH_LOOKING_AHEAD = 48
     # The walk computes a state's safe characters (those that keep it live in any order and number) only at a trie node
     # whose subtree has at least this many tokens.
@@ -68,8 +68,9 @@ cdef struct Walk:
     # the value is cleared once that method has recorded the node's subtree as an exit at that offset. A missing key
     # reads as all ones.
     Map[uint64_t] unreported
-    # Whether `_exit` should look out for duplicate exits where a subtree has many. They arise if the suffix set has the
-    # same token at several offsets. This only saves time, since making a suffix set removes duplicates anyway.
+    # Whether `_exit` should skip duplicate exits where a subtree exits at more than FEW_MATCHES offsets. Duplicates
+    # arise if the suffix set has the same token at several offsets. Skipping them only saves time, since making a
+    # suffix set removes duplicates anyway.
     bint may_repeat
     # `path[i]` is byte i of the tokens at the trie node that is being visited. Only the bytes at which an exit may be
     # recorded or checked are sure to be filled in; the walk may leave the others stale.
@@ -251,8 +252,9 @@ cdef class Walker:
         """Whether the shortcut `_skim` may be tried: shortcuts are on, and the state's uniform characters have been
         computed and lead back to the state itself.
 
-        For a walk with costs, the result is also False unless every UTF-8 continuation byte is a token. For a walk
-        without costs, it is also False where the ordinary walk is quicker (see MANY_MORE).
+        For a walk with costs, the result is also False unless every UTF-8 continuation byte is a token, because `_skim`
+        charges one token for each byte that an unfinished character lacks. For a walk without costs, it is also False
+        where the ordinary walk is quicker (see MANY_MORE).
         """
         if not moves.uniform or moves.uniform.target != state or not self.shortcuts:
             return False
