@@ -93,6 +93,8 @@ cdef class Binding(TableOwner):
 
         This ignores stop tokens and the budget. It also accepts a token that ends a duplicate without its delimiter, or
         after which only a duplicate can follow; `can_go_on` in duplicates.pxi checks for those.
+
+        The seen values are not restored on a refusal. If `seen_values` is NULL, duplicates are not looked for.
         """
         cdef Span[uint8_t] text = self.tables.trie.bytes_of(token)
         cdef bint is_text = self.tables.trie.is_text(token), may_be_named = True

@@ -126,9 +126,10 @@ cdef int check_budget(Binding binding, MatcherStateId start, int max_tokens) exc
         return 0
     with nogil:
         needed = binding.matcher_states.cost(binding.matcher_states.start)
-        # A cost is only an upper bound, so the witness may fit where the cost does not. The cost also ignores the rules
-        # for the first token where the decoder drops a leading space (first_space.pxi). `start` is then a special
-        # state, and only the witness can tell. No witness is searched for if the cost is far beyond the budget.
+        # Search for a witness, and go by its length instead of the cost, in two cases. If the cost does not fit, a
+        # witness still may, since a cost is only an upper bound. And if the decoder drops a leading space, `start` is a
+        # special state whose rules for the first token the cost ignores (see first_space.pxi). In either case, skip the
+        # search if the cost is far beyond the budget.
         if needed >= max_tokens or start != binding.matcher_states.start:
             if needed < plus(times(max_tokens, MOST_OVERESTIMATE), CHEAP_TO_WRITE):
                 binding.witnesses.find(start, binding.begin(&own), &witness)

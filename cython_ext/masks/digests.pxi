@@ -14,7 +14,8 @@ cdef enum:
     # the last of them. That holds within the normal range of doubles, not where they underflow or overflow.
     LEADING_DIGITS = 15
     # Numbers that agree in this many significant digits round to at most two doubles. So once a fraction has that many,
-    # the search in new_values.pxi tries only its least and its greatest continuation.
+    # the search in new_values.pxi appends only the least and the greatest digits, such as 000 and 999, which give both
+    # doubles.
     DIGITS_OF_A_DOUBLE = 17
     # `read_decimal` caps the absolute value of a written exponent at this, which is far beyond any double's exponent.
     MOST_EXPONENT = 99999

@@ -3,22 +3,24 @@
 # that completes a duplicate, that leaves only duplicates to complete, or after which the budget cannot pay for a new
 # value (see new_values.pxi). After `["ab", "a` in a unique array, it removes `b"` and keeps `bc"`.
 #
-# Few tokens need checking: only those at some byte of which a key, an item or the name of a tool's parameter may be a
-# duplicate. Those that go on with the current possible duplicate are found by a walk of the trie along the earlier
-# values. Those that begin a further key or item have a comma, and are listed in tokens/commas.pxi. Those that begin a
-# parameter's name (see parameter_names.pxi) are found through tokens/name_starts.pxi.
+# A token needs a check only if, somewhere within it, the current key, item or name of a tool's parameter may be a
+# duplicate. Few tokens do, and they are of three kinds. Tokens that continue the current key or item are found by a
+# walk of the trie along the earlier values. Tokens that begin a further key or item have a comma, and are listed in
+# tokens/commas.pxi. Tokens that begin a parameter's name (see parameter_names.pxi) are found through
+# tokens/name_starts.pxi.
 #
 # In a *free-text* container, every key or item is a string with any content, so more letters can always make it new.
 # Any other container that forbids duplicates is *restricted*.
 
 cdef enum:
-    # At most this many bytes finish a half-written character, even an escaped one. In a free-text container, those
-    # bytes and then one letter for each earlier key or item surely make a string new. `begin_filter` sets
-    # `trusts_free_text` only if the budget has a token to spare for each of all those bytes.
+    # At most this many bytes finish a half-written character, even an escaped one. After that, a string in a free-text
+    # container needs at most one more letter for each earlier key or item to become new, since each letter gives a
+    # different string. `begin_filter` sets `trusts_free_text` only if the budget has a spare token for each of these
+    # bytes and letters.
     LONGEST_CHARACTER = 16
     # The fewest bytes that a whole parameter of a tool call takes, as in `a:1,`. If the text has no undeclared
-    # parameter name yet, a token can repeat one only by holding a whole parameter first. So `filter_names` then skips
-    # the places in a token at which a name could begin after fewer bytes than this.
+    # parameter name yet, a token can repeat one only by holding a whole parameter first. So `filter_names` then ignores
+    # a name that begins fewer than this many bytes into a token.
     SHORTEST_PARAMETER = 4
 
 cdef AsciiSet ascii_digits = AsciiSet(<uint64_t>ALL_DIGITS << 48, 0)
@@ -31,14 +33,14 @@ cdef struct DuplicateFilter:
     uint32_t* mask
     int slack  # the tokens that the budget leaves after the next one (see budget.pxi); ENDLESS without a budget
     # Whether there is no budget, or the budget can surely pay for the letters that make a string new in a free-text
-    # container. If so, the filter skips the search for a new value there, and in an integer that can take many more
-    # digits (see `is_trusted` and `can_add_digits`).
+    # container. If so, the filter does not search for a new value inside such a string (see `is_trusted`), nor inside
+    # an integer that can take many more digits (see `can_add_digits`).
     bint trusts_free_text
     # Whether, since `begin_filter`, any token has been ruled out because the budget could not pay for a new value after
     # it. If so, the caller must also allow the next token of the witness, or the mask could be empty.
     bint narrowed
-    # The answers for which `can_go_on` had to search, keyed by a hash of the matcher state and the seen values
-    # (`key_of_text`).
+    # The True or False that `can_go_on` returned after each search for a new value, so that no search is repeated. The
+    # key is a hash of the matcher state and the seen values (`key_of_text`).
     Map[int] verdicts
     NewValueSearch search
 
@@ -108,9 +110,10 @@ cdef int remove_duplicates(
     if binding.parser.has_later_names:
         filter_names(binding, matcher_state, token_filter)
     cdef bint in_string = is_alone and is_in_string(scanner)
-    # Inside a JSON string, a bracket is only a character, so a token opens a container only after a closing quote, and
-    # fewer tokens need a check. That is not so in a composed grammar (`has_parts`), where another configuration may
-    # read the bracket as the start of JSON.
+    # First check the tokens that open a container and then have a comma, such as `[1,`, since one of them can begin a
+    # duplicate all by itself. Inside a JSON string, a bracket is only a character, so only those with a closing quote
+    # matter. That is not so in a composed grammar (`has_parts`), where another configuration may read the bracket as
+    # the start of JSON.
     cdef bint only_in_string = in_string and not binding.parser.has_parts
     if only_in_string:
         filter_each(binding, matcher_state, binding.tables.commas.after_quote_and_opening.view(), token_filter)
@@ -183,8 +186,8 @@ cdef int filter_each(
 
 
 cdef inline bint is_trusted(const DuplicateFilter* token_filter) noexcept nogil:
-    """Whether more letters can surely make the current key or item new, so that only a token with a quote needs a
-    check.
+    """Whether more letters can surely make the current key or item new. Only a token with a quote then needs a check,
+    since no other can end the string.
 
     That is so if the key or item is unfinished and may be a duplicate, its container is free-text, no item around it
     may be a duplicate, and `trusts_free_text` holds. It is never so while a second scanner is active (see

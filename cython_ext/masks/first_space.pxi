@@ -2,8 +2,8 @@
 #
 # SentencePiece decoders drop one space from the start of the text: there the token " Hi" is decoded as "Hi". The text
 # that is matched must be the text that the user gets, so such a sequence starts in a special matcher state. That state
-# has one configuration, of the kind BEFORE_FIRST_SPACE, which lists the tokens that may not come first because the
-# decoder would misread them.
+# has one configuration, of the kind BEFORE_FIRST_SPACE. It lists the tokens that may not come first because the decoder
+# would change them there in some other way, such as by dropping several spaces.
 
 @cython.final
 cdef class FirstSpace:

@@ -67,7 +67,8 @@ cdef class Forcing:
     cdef int add_options(
         self, MatcherStateId matcher_state, SeenValues* seen_values, int most, Vec[uint8_t]* options
     ) except -1 nogil:
-        """Fills `options` with the bytes that can come next, sorted. It stops early once it has `most + 1` of them.
+        """Puts in the empty list `options` the bytes that can come next, sorted. It stops early once it has `most + 1`
+        of them, which tells the caller that there are more than `most`.
 
         The byte NAMED_TOKEN among them means that a named token can come next.
         """
@@ -177,9 +178,11 @@ cdef class Forcing:
         at its end. The list stays empty if the tokenizer gives no tokens with exactly those bytes.
 
         How a text is cut into tokens depends on what precedes it, and some tokenizers put a space before any text. So
-        the text is encoded after the text of the token `last`, then alone, then after a line break, until a token
-        begins exactly where the text does. `is_first` says that the decoder will drop a leading space here, so the
-        tokens may have one more space before the text.
+        it makes up to three tries: it encodes the text with the text of the token `last` before it, then alone, then
+        with a line break before it. It takes the first try in which a token begins exactly where the text does.
+
+        `last` is NO_TOKEN at the start. `is_first` says that the decoder will drop a leading space here, so the tokens
+        may have one more space before the text.
         """
         cdef bytes whole = (<char*>text.data)[:text.size]
         cdef str wanted = whole.decode(errors="ignore")
@@ -228,8 +231,9 @@ cdef class Forcing:
     cdef int _drop_tail(self, Span[uint8_t] text, MatcherStateId end, Vec[TokenId]* tokens) except -1 nogil:
         """Drops the last of the forced `tokens` where the model might prefer a longer token.
 
-        Among the last TAIL_TOKENS of them, it finds the first that has a byte at which an allowed token could begin and
-        run past the forced `text`. It drops that one and all after it. `end` is the matcher state after `text`.
+        A forced token is dropped, with all those after it, if an allowed token could begin at one of its bytes and run
+        past the end of the forced `text`. Only the last TAIL_TOKENS tokens are checked. `end` is the matcher state
+        after `text`.
         """
         # The bytes of `tokens`, joined. Unlike `text`, they may begin with the space that the decoder drops. If `text`
         # ends inside a character, the tokens lack those last bytes, so they are appended below.

@@ -12,9 +12,9 @@ cdef extern from *:
     ctypedef int MaskTermsId "ID(MaskTerms)"
 
 cdef enum:
-    # `_unite` counts a use of each term's token set only if it unites at most this many terms. A set that has been used
-    # a few times is made flat, which takes memory. Only a very ambiguous grammar has more terms, and its sets overlap
-    # too much to be worth storing each.
+    # A token set that has been used a few times is made flat, which takes memory. When `_unite` unites more terms than
+    # this, it does not count that as a use of their sets. Only a very ambiguous grammar has so many terms, and its sets
+    # overlap too much to be worth making each one flat.
     FEW_TERMS = 256
 
 
@@ -30,9 +30,10 @@ cdef struct MaskTerms:
     # What is cached about one list of mask terms, which all the matcher states with that list share.
 
     int highest_cost
-    # The mask is `free`, together with `guarded` less the tokens that its terms call `unwanted`. Usually `free` is the
-    # union of the terms with no `unwanted` tokens. But if the other terms differ in their `unwanted` tokens, `free` is
-    # the whole mask and `guarded` is empty. `free` is UNKNOWN until `write_whole` first sets the two.
+    # The mask is the union of `free` and `guarded`, after the `unwanted` tokens are removed from `guarded`. Usually
+    # `free` is the union of the terms with no `unwanted` tokens. But one removal serves only if all the other terms
+    # have the same `unwanted` tokens. If they do not, `free` is the whole mask and `guarded` is empty. `free` is
+    # UNKNOWN until `write_whole` first sets the two.
     TokenSetId free
     # The union of the terms that have `unwanted` tokens, before those are removed. It is NO_TOKENS until `write_whole`
     # has run, and also if `free` is the whole mask.

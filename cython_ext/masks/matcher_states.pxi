@@ -198,8 +198,8 @@ cdef class MatcherStates:
         `cheapest.rank` to that cost, or to ENDLESS if none has a known ending, and `cheapest.index` to its index in the
         state.
 
-        A configuration with a guard is left out because the guard could reject its ending. The configuration that is
-        still inside the guard's terminal is counted instead.
+        A configuration with a guard is left out because the guard could reject its ending. A guard means that a
+        terminal which has ended could also go on, so the configuration in which it does go on is counted instead.
         """
         cdef Span[Configuration] configs = self.configs[matcher_state]
         cdef int i

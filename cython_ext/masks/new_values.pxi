@@ -16,7 +16,7 @@ cdef enum Opening:  # Which kind of new value `write_ending` puts at the start o
     SHORT_NEW_VALUE  # The ending begins with a short new value, found by trying one length after another.
 
 cdef enum:
-    # When `write_ending` searches for a short new value, it gives up after visiting this many texts.
+    # When `write_ending` searches for a SHORT_NEW_VALUE, it gives up after visiting this many texts, and returns False.
     FORKS_FOR_ENDING = 1 << 8
     # When `write_new_item` searches for a short new item, to add to a list of examples, it gives up after visiting this
     # many texts, and takes the first new item of any length instead.
@@ -33,7 +33,8 @@ cdef enum:
 
 cdef struct ByteMove:
     MatcherStateId matcher_state
-    int roles  # the role bits of the terminals that begin with the byte that led to `matcher_state`
+    # The role bits of the terminals that begin with the byte. The seen values need them in order to scan the byte.
+    int roles
 
 
 cdef struct Fork:
@@ -44,9 +45,10 @@ cdef struct Fork:
     # Indexes into `options`, the stack of bytes in `find_new_value`. The bytes to try after this text begin at
     # `first_option`, and `next_option` is the first of them that has not been tried.
     int first_option, next_option
-    # Sets of digits, with one bit for each. Late in a long fraction, the search follows only the least and the greatest
-    # continuation, such as 000 and 999 (see `keep_extreme_digits`). `lowest` has the next digits that stay on the least
-    # one, and `highest` those that stay on the greatest. They have no effect elsewhere.
+    # Sets of digits, with one bit for each. Once a fraction has DIGITS_OF_A_DOUBLE significant digits, the search
+    # follows only its least and its greatest continuation, such as 000 and 999 (see `keep_extreme_digits`). `lowest`
+    # has the next digits that stay on the least one, and `highest` those that stay on the greatest. They have no effect
+    # elsewhere.
     int lowest, highest
 
 
@@ -163,7 +165,7 @@ cdef class NewValues:
     cdef MatcherStates matcher_states
     cdef Workspace work
     # The cached results of `find_move`: where one byte leads. They are keyed by matcher state, byte, and whether the
-    # byte comes directly after a duplicate key or item.
+    # byte comes directly after a duplicate key or item, since the parser refuses some terminals there.
     cdef Map[ByteMove] moves
     # The cached results of `takes_any_digits` (whether many more arbitrary digits can follow), keyed by matcher state.
     cdef Map[int] takes_digits
@@ -207,8 +209,11 @@ cdef class NewValues:
         return 0
 
     cdef int takes_any_digits(self, MatcherStateId origin) except -1 nogil:
-        """Whether any SPARE_DIGITS digits can follow the matcher state `origin`, by a simple test: at each of those
-        places, all ten digits lead to the same matcher state, and a terminal can end there."""
+        """Whether every string of SPARE_DIGITS digits can follow the matcher state `origin`.
+
+        The test is simple, so it can return False where the answer is True. At each position in the string, it requires
+        that all ten digits lead to the same matcher state, and that a terminal can end after the digit.
+        """
         cdef int _, digit, verdict = self.takes_digits.get(origin)
         cdef MatcherStateId matcher_state = origin
         cdef ByteMove first, move
@@ -231,8 +236,8 @@ cdef class NewValues:
         """Whether the current key, item or parameter name may be a duplicate, so that only a search for a new value can
         tell whether the text can go on.
 
-        It is False all the same for a number that is new if it ends here. It is also False where the output can end or
-        a named token can come, because some configuration can then go on whatever has been seen. A named token does not
+        There are three exceptions, in which it returns False because the text can surely go on: the item is a number
+        that is new if it ends here, the output can end here, or a named token can come next. A named token does not
         count if it would end a duplicate name of a tool's parameter (see parameter_names.pxi).
         """
         cdef ByteSet next_bytes = no_bytes()
@@ -255,7 +260,9 @@ cdef class NewValues:
         cdef Vec[Fork] path
         cdef Vec[uint8_t] options
         cdef Set entered
-        cdef Vec[int64_t] keys  # the hashes of the texts that this call has visited: the set `entered`, as a list
+        # The same hashes as in `entered`, one for each partial value that this call has visited. They are listed so
+        # that they can be added to `search.dead_ends` if a search with no limit on length finds nothing.
+        cdef Vec[int64_t] keys
         cdef Fork* fork
         cdef MatcherStateId after_value = NOWHERE
         cdef int64_t key
