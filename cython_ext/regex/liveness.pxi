@@ -1,8 +1,9 @@
 # Decides whether a state is *live*, which means that some further text makes it match. There is one exception, which
 # the last paragraph here gives.
 #
-# Masks are exact only if no state is a dead end. A PLAIN state is always live. But the intersection of /a+/ and /b+/
-# matches nothing although it is not the state DEAD, and only a search can show that. Each verdict is kept in the node.
+# Masks are exact only if no state is a dead end. A state with the flag PLAIN, which uses only the operators of a
+# textbook regex, is always live. But the intersection of /a+/ and /b+/ matches nothing although it is not the state
+# DEAD, and only a search can show that. Each verdict is kept in the node.
 #
 # The exception is an ORDERED state (see ordered.pxi) that has matched, but still waits for a lookahead to be decided by
 # the text after its terminal. It counts as live without a search.

@@ -21,7 +21,8 @@ cdef class Lowering:
 
     cdef Regexes regexes
     # The characters that the expression now being converted may match; all others are removed from it. They are those
-    # that the vocabulary can write, except where `_lower_with` changes them for a lookaround or a JSON string.
+    # that the vocabulary can write. But inside a lookaround or a JSON string they are ALL_CHARS, unless the vocabulary
+    # has no backslash for escapes: a JSON string is then limited to the writable characters that need no escape.
     cdef ClassId alphabet
     # Whether the expression now being converted keeps the order of its alternatives and the laziness of its repeats,
     # which a terminal needs if it is to end where `re.match` does. If False, only the set of matching texts is kept.
@@ -96,7 +97,8 @@ cdef class Lowering:
             return regexes.ahead(body if regex[2] else regexes.without(ANY_TEXT, body))
         if code == IR_BEHIND:
             body = self._lower_with(regex[1], ALL_CHARS)
-            # A start anchor is a negative lookbehind for any character. Written as /.+/, its lookbehind state becomes
+            # A start anchor is a negative lookbehind for any character, so its lookbehind state is "anything, then one
+            # character". That is built as the repeat /.+/ and not as a concatenation, because the repeat becomes
             # ANY_TEXT after one character, and `behind` then simplifies the anchor away.
             if body == ANY_CHAR:
                 return regexes.behind(regexes.repeat(REPEAT, ANY_CHAR, 1, ENDLESS), bool(regex[2]))

@@ -33,7 +33,7 @@ cdef int digits_to_multiple(Regexes regexes, Multiple multiple) noexcept nogil:
     cdef int digits = 0, places_left = divisor.scale - max(multiple.decimals, 0), _
     # Decimal places that stay unwritten count as zeros: for the divisor 0.5, the number 3 is 30 tenths. Each such zero
     # supplies a factor of 10. So for each of those places, the loop takes one factor of 2 and one of 5, where it has
-    # them, out of the modulus that the written digits must be divisible by.
+    # them, out of the modulus that the written digits must be divisible by. No int has 32 factors of 2 or 5.
     for _ in range(min(places_left, 32)):
         modulus //= 2 if modulus % 2 == 0 else 1
         modulus //= 5 if modulus % 5 == 0 else 1

@@ -82,16 +82,14 @@ cdef struct Text:
     # equal even if this field differs.
     StateId rest
 
-# The fields of a WORDS node, a choice among sorted literal texts: the range of those texts that fit what has been read,
-# and how far they have been read (see word_lists.pxi).
+# The fields of a WORDS node: those texts of a sorted list that begin with what has been read (see word_lists.pxi).
 cdef struct Words:
     int start, stop  # The words are those of `Regexes.words` from index `start` up to, but not including, `stop`.
     int offset  # the index, within each of those words, of the next character to match
 
-# The fields of an ORDERED node (see ordered.pxi). `attempts` lists the alternatives that are still being tried, in
-# order of priority. The two flags say where a completion stops, and where the terminal ends.
+# The fields of an ORDERED node, a pattern with a rule for where its match ends (see ordered.pxi).
 cdef struct Ordered:
-    AttemptListId attempts
+    AttemptListId attempts  # the alternatives that are still being tried, highest priority first
     # This affects only the completion, the text that a token budget would write to finish the state. If False, the
     # completion may stop at any match. If True, it goes on past a match when a few more characters give a match that no
     # text can extend, such as a string's real closing quote. See extensions.pxi.
@@ -124,24 +122,22 @@ cdef struct JsonEscape:
     int digits
 
 # The fields of a MULTIPLE node, a partly read number that has to become a multiple of `divisor` (see multiples.pxi).
-# `remainder` is its digits so far, read as one integer, modulo `Divisor.modulus`. `decimals` counts its decimal places.
 cdef struct Multiple:
     DivisorId divisor
-    int remainder
+    int remainder  # the digits so far, up to `Divisor.scale` decimal places, as one integer modulo `Divisor.modulus`
     # How many digits have been read after the decimal point, or BEFORE_THE_POINT if no point has been read. The count
     # stops at the divisor's own number of decimal places, `Divisor.scale`.
     int decimals
 
-# The fields of a COLUMN node, which matches if the indentation of the text's last line is in the range `wanted`.
-# `indentation` is that line's indentation so far (see columns.pxi).
+# The fields of a COLUMN node, which matches a text with a line break if the indentation of its last line is in the
+# range `wanted` (see columns.pxi).
 cdef struct Column:
     ColumnRangeId wanted
     # The width, in columns, of the spaces and tabs since the last line break, or NO_LINE_BREAK if there has been none.
     # Any width above the maximum of `wanted` is stored as that maximum plus 1.
     int indentation
 
-# The fields of a LEXEME node (see contexts.pxi): a terminal's own `state`, the `context` after the text so far, and
-# `spelling`, the state of an optional second expression that the terminal's text has to match too.
+# The fields of a LEXEME node: a terminal's own `state`, and the `context` after the text so far (see contexts.pxi).
 cdef struct Lexeme:
     StateId state
     ContextId context
@@ -184,19 +180,17 @@ cdef union Fields:
 
 # Records that are kept in the tables of `Regexes` (expressions.pxi), and not inside a node
 
-# One way of matching a pattern that is still being tried: the `rest` of the pattern, and a `condition` that lookarounds
-# put on the following text. An ORDERED node lists these in order of priority (see ordered.pxi).
+# One way of matching a pattern. An ORDERED node lists those that are still being tried (see ordered.pxi).
 cdef struct Attempt:
-    # What the whole rest of the text must match for this attempt to count; ANY_TEXT if nothing is required. It says
-    # that the undecided lookaheads which this attempt has passed come true, and that no match of an attempt with higher
-    # priority, which is waiting for its own lookaheads, is confirmed.
+    # What the whole rest of the text must match for this attempt to count; ANY_TEXT if nothing is required. It requires
+    # that this attempt's undecided lookaheads hold. If an attempt of higher priority has matched but still waits for
+    # its lookaheads, it also requires that one of those fails.
     StateId condition
     StateId rest  # the part of the pattern that this attempt still has to match; EMPTY once it has matched
 
-# One word of a word list, which is a choice among many literal texts (see word_lists.pxi). `codes` has the word's
-# characters. The other fields are used only in lists made by `run_list`.
+# One word of a word list, which is a choice among many literal texts (see word_lists.pxi).
 cdef struct ListedWord:
-    Span[int] codes
+    Span[int] codes  # the word's characters. END_OF_WORD follows them in memory, just outside the span.
     # This field and the next two are for lists made by `run_list`. There one text is cut into *chunks*, each word is a
     # suffix of that text, and a match may stop at the end of any chunk. For each offset in the word, `to_end` has the
     # number of characters to the next such stop, which is 0 between two chunks. It is NULL for an ordinary word.
@@ -212,8 +206,7 @@ cdef struct ListedWord:
 cdef struct Divisor:
     int modulus, scale
 
-# The result of `without_limits` (counters.pxi): a `state` that lacks some upper limits on counts, such as /[a-z]*/ for
-# /[a-z]{0,500}/, and the number of characters, `reach`, for which it can replace the original state.
+# The result of `without_limits` (counters.pxi), which turns a state such as /[a-z]{0,500}/ into /[a-z]*/.
 cdef struct Unlimited:
     # The original state with upper limits on counts, such as the 500 of {0,500}, removed where that is safe. It is the
     # original state itself if none could be removed.
@@ -258,22 +251,23 @@ cdef enum:  # the bits of `Node.flags`
     # If set, the node contains a repeat or a length whose maximum, such as the 500 of {0,500}, is more than the length
     # of the longest token. counters.pxi tries to remove such limits.
     FAR_LIMIT = 16
-    # If set, the node contains a repeat or a length whose maximum, such as the 30 of {0,30}, is too large for a short
-    # token to reach. `limits_of` in counters.pxi has the exact rule. FAR_LIMIT implies this flag.
+    # If set, the node contains a repeat or a length with a maximum that few tokens can reach, such as {0,30}: one that
+    # is at least LEAST_HIGH_LIMIT and above the minimum. FAR_LIMIT also implies this flag. See counters.pxi.
     HIGH_LIMIT = 32
     LIMITS = FAR_LIMIT | HIGH_LIMIT
     # If set, the node contains a repeat whose minimum or finite maximum is above 1, such as {2,5}. Only with this flag
     # are alternatives compared, to merge or drop those that differ only in their counts (see overlaps.pxi).
     BOUNDED = 64
     # If set, the node is one literal text or a choice of them, and each is empty or ends in an ASCII letter or digit.
+    # It serves only to work out EXCLUDES_WORDS for a node that excludes these texts.
     ENDS_IN_WORD = 128
     # If set, the node contains "any text except these literal texts", where each excluded text is empty or ends in an
-    # ASCII letter or digit, as in "any key except the declared ones". `without_exclusions` (json_strings.pxi) needs it.
+    # ASCII letter or digit, as in "any key except the declared ones". In most vocabularies no token has such a
+    # character just before a quote, so a mask can ignore the exclusions (see `without_exclusions`, json_strings.pxi).
     EXCLUDES_WORDS = 256
 
 
-# A state's uniform characters, which all lead it through the same sequence of states (see uniform_chars.pxi). The first
-# two fields give the characters, `target` is the next state, and `reach` is how many in a row surely fit.
+# A state's uniform characters, which all lead it through the same sequence of states (see uniform_chars.pxi).
 cdef struct UniformChars:
     AsciiSet ascii
     # The flag NON_ASCII_WORD is set only if all non-ASCII word characters that occur in tokens are uniform, and
@@ -316,7 +310,7 @@ cdef struct Node:
     uint16_t nesting
     uint8_t only_byte  # If not 0, the node begins with this literal ASCII character, and can read no other next.
     Fields fields
-    int shortest, longest  # a lower and an upper bound on the length of a match, in characters
+    int shortest, longest  # bounds on the length of a match, in characters; `longest` is ENDLESS if none is known
     # A cache of the state after the character `only_byte`; UNKNOWN until it is computed. With it, a step through a
     # literal text, which is common, needs no table of transitions in `moves`.
     StateId after_only_byte

@@ -6,8 +6,8 @@
 # allowed then follows from its length, without reading it. The record `UniformChars` is in nodes.pxi.
 
 cdef enum:
-    # A state is given no uniform characters, without a search, if its classes have fewer distinct first UTF-8 bytes
-    # than this.
+    # A state is given no uniform characters, without a search, if the character classes that it tests next have fewer
+    # distinct first UTF-8 bytes than this. Few tokens can begin in such a state, so reading them all is cheap.
     WORTH_FINDING_UNIFORM = 8
     # One call of `find_uniform_chars` follows the uniform characters through at most this many states in a row.
     MAX_CHAIN = 48
@@ -74,8 +74,8 @@ cdef int find_usual_target(Regexes regexes, StateId state, Transitions* moves, U
     """Fills `found` with the live state that most ASCII characters lead to, those characters, and a reach of 1.
 
     The lower StateId wins a tie. The flag NON_ASCII_WORD or NON_ASCII_OTHER is set only if all characters of that kind
-    lead there too. `found` is all zeros if no ASCII character keeps `state` live, or if its classes have fewer than
-    WORTH_FINDING_UNIFORM distinct first bytes.
+    lead there too. `found` is all zeros if no ASCII character keeps `state` live, or if the character classes that it
+    tests next have fewer than WORTH_FINDING_UNIFORM distinct first UTF-8 bytes.
     """
     cdef const CharPartition* partition = moves.partition
     cdef Vec[Vote] votes
