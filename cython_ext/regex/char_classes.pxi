@@ -14,7 +14,9 @@ cdef enum:  # the fixed ClassIds of the empty class, and of the class of all cha
     NO_CHARS = 0
     ALL_CHARS = 1
 
-cdef enum:  # Flags for the two kinds of non-ASCII character
+# Two flags that sum up the non-ASCII characters in a set, such as a block or the characters below a trie node. With an
+# AsciiSet, they let a walk check quickly whether one set of characters lies within another.
+cdef enum:
     NON_ASCII_WORD = 1  # a non-ASCII word character (\w) whose bytes all appear together in some token
     # The flag for every non-ASCII character that is not a NON_ASCII_WORD. For a block it is an overestimate:
     # `CharClasses.non_ascii_kinds` sets it on any block that has a non-ASCII character, of either kind.
@@ -28,11 +30,11 @@ cdef const char* PREFERRED = (
 
 
 cdef struct CharPartition:
-    # The number of blocks. Block 0 has the characters that are in no class. The others are numbered in the order in
-    # which their `samples` are preferred (see PREFERRED), with non-ASCII samples last.
+    # The number of blocks. Block 0 has the characters that are in no class. The others are sorted by their `samples`,
+    # best first for a text that the core makes up: in the order of PREFERRED, with non-ASCII samples last.
     int blocks
-    # For each block, the one character that is used to compute the whole block's transition: its most preferred ASCII
-    # character (see PREFERRED), or else its lowest character. The entry for block 0 is a dummy.
+    # For each block, the one character that is used to compute the whole block's transition: its first ASCII character
+    # in the order of PREFERRED, or else its lowest character. Block 0 always leads to DEAD, so its entry is a dummy.
     int* samples
     AsciiSet* ascii_members  # for each block, its ASCII characters
     uint8_t block_of_ascii[128]
@@ -150,7 +152,7 @@ cdef class CharClasses:
         return self._covered(self.bounds[one], self.bounds[other], 1)
 
     cdef ClassId _covered(self, Span[int] one, Span[int] other, int needed) except -1 nogil:
-        """Returns the class of the characters that are in at least `needed` of the two lists of ranges."""
+        """Returns the union (if `needed` is 1) or the intersection (if 2) of two lists of range bounds, as a class."""
         cdef Vec[int] result
         # The loop visits the bounds of both lists in ascending order, and `i` and `j` count those passed in `one` and
         # in `other`. Starts and stops alternate, so an odd count means that `code` is inside a range of that list.
@@ -217,7 +219,7 @@ cdef class CharClasses:
         Two segments get the same label if they are in exactly the same classes. Returns the number of labels, some of
         which may be unused.
         """
-        cdef Vec[Refinement] refinements  # for each label: the last class that split it, and the label split off
+        cdef Vec[Refinement] refinements  # indexed by label
         cdef Span[int] bounds
         cdef ClassId members
         cdef int i, segment, label

@@ -1,12 +1,13 @@
 # A COLUMN node matches a text that has a line break, if the spaces and tabs after the last line break add up to a
-# number of columns in a given range. Lark's Indenter measures its newline terminal in this way. So the LALR lexer
-# requires the text of that terminal to match a COLUMN as well, which it keeps as the lexeme's second pattern,
-# `Lexeme.spelling`. A range with a minimum above 0 accepts no tabs.
+# number of columns in a given range. A tab counts as `ColumnRange.tab_width` columns, but a range with a minimum above
+# 0 accepts no tabs. Lark's Indenter measures its newline terminal in this way. So the LALR lexer requires that
+# terminal's text to match both its own pattern and a COLUMN, whose state it keeps in `Lexeme.spelling`.
 
 cdef StateId column_state(Regexes regexes, ColumnRange wanted, int indentation) except -1 nogil:
     """Returns the COLUMN state for the range `wanted`, after a text whose last line is indented by `indentation`.
 
-    All indentations deeper than `wanted.most` share one state.
+    `indentation` is in columns, or is NO_LINE_BREAK if the text has no line break yet. All indentations deeper than
+    `wanted.most` share one state.
     """
     return regexes.make(COLUMN, regexes.column_ranges.intern(wanted), min(indentation, wanted.most + 1), 0)
 
@@ -29,7 +30,9 @@ cdef int chars_to_column(Regexes regexes, Column column) noexcept nogil:
     """Returns how many more characters a COLUMN state needs to match, if it indents with spaces."""
     cdef ColumnRange wanted = regexes.column_ranges[column.wanted]
     if not 0 <= column.indentation <= wanted.most:
-        return 1 + wanted.least  # A line break is needed first, and then the indentation.
+        # There has been no line break (NO_LINE_BREAK is negative), or the line is indented too far. So a line break is
+        # needed first, and then the indentation.
+        return 1 + wanted.least
     return max(wanted.least - column.indentation, 0)
 
 

@@ -162,9 +162,8 @@ cdef int looks_back(Regexes regexes, StateId pattern, int before) except -1 nogi
         return False
     if node.kind == BEHIND:
         node = regexes.nodes[node.fields.behind.lookbehind_state]
-        # `node` is now the lookbehind's expression, which for (?<=A) is the concatenation of ANY_TEXT and A. The
-        # exception is a lookbehind for any one character, such as a start anchor: that is stored as /.+/, and looks
-        # back by 1.
+        # `node` is now the lookbehind's expression, which for (?<=A) or (?<!A) is the concatenation of ANY_TEXT and A.
+        # But if A is any one character, as in the start anchor (?<!.), the expression is /.+/ and looks back by 1.
         if node.kind != CAT:
             return before < 1
         width = regexes.nodes[node.fields.cat.rest].longest  # the most characters that A, in (?<=A), can match

@@ -2,9 +2,9 @@
 #
 # /[a-z]{0,500}/ is a new state after each letter. But while more letters are left than the longest token has bytes, no
 # token can tell it from /[a-z]*/. Such a limit is *far*. A limit is *high* if it is far, or if it is at least
-# LEAST_HIGH_LIMIT and above the minimum count, as in {0,30}. Only long tokens can reach that, and tokens/stand_ins.pxi
-# looks at just those. The *reach* of a state without its limits is the number of characters for which it is sure to
-# behave as the real state does.
+# LEAST_HIGH_LIMIT and above the minimum count, as in {0,30}. Only long tokens can run into a high limit, and
+# tokens/stand_ins.pxi looks at just those. The *reach* of a state without its limits is the number of characters for
+# which it is sure to behave as the real state does.
 #
 # Under a length, an intersection, a difference or a lookaround, a limit can rule out a text long before the text
 # reaches it, because too few characters are left to finish a match. There the reach must leave *room*: it is reduced by
@@ -12,9 +12,9 @@
 
 cdef enum:
     LEAST_HIGH_LIMIT = 12
-    # `remove_limits` leaves an expression unchanged if it needs room (see above) and has more high limits than this. So
-    # many come from nested counts, where the search for the size of the room is slow and mostly fails. A LENGTH node
-    # whose body is PLAIN is exempt from this rule.
+    # `remove_limits` leaves an expression unchanged if it needs room (see above) and has more high limits than this.
+    # Such expressions come from nested counts, where the search for the size of the room is slow and mostly fails. The
+    # rule does not apply to a LENGTH node whose body has the flag PLAIN (see nodes.pxi).
     FEW_LIMITS = 4
 
 
@@ -49,8 +49,8 @@ cdef inline int without_limits(
     """Sets `found.state` to `state` without its far limits (if `flag` is FAR_LIMIT) or its high limits (HIGH_LIMIT).
 
     Limits that cannot safely be removed stay. `found.reach` is set to a number of characters for which the two states
-    are sure to behave alike. With `with_costs`, that number may be smaller, so that the new state's completion after so
-    many characters still fits within the removed limits.
+    are sure to behave alike, or to ENDLESS if no limit was removed. With `with_costs`, that number may be smaller, so
+    that the new state's completion after so many characters still fits within the removed limits.
     """
     cdef int64_t key = key_of(state, flag << 1 | with_costs)
     found[0] = Unlimited(state, ENDLESS)
@@ -104,11 +104,11 @@ cdef int remove_limits(
         found.state = regexes.with_operands(state, operands.view())
     if needs_room:
         room = longest_distance_to_match(regexes, found.state)
-        # With costs, the room must hold the completion, which can be longer than the shortest match: once only finitely
-        # many texts are left, it is the text of fewest tokens (see tokens/completions.pxi). `finite_rest` bounds the
-        # length of those texts, and is 0 if there are none or costs are off. If it is not 0, the room is raised to it.
-        # But if the expression (for a LENGTH, its body) has limits and is not PLAIN, the room becomes ENDLESS, so all
-        # limits stay: the search for the fewest tokens might find different texts with and without them.
+        # With costs, the room must also hold the completion. Once only finitely many texts can follow, that is the one
+        # of fewest tokens (see tokens/completions.pxi), which may not be the shortest. `finite_rest` bounds the length
+        # of such texts, and is 0 if the expression never comes to such a point.
+        # The search for the fewest tokens might find different texts with and without limits if the expression (for a
+        # LENGTH, its body) has limits and is not PLAIN. Then the room becomes ENDLESS, so that all limits stay.
         finite_rest = longest_finite_rest(regexes, found.state, &finite_rests) if with_costs else 0
         if finite_rest:
             node = regexes.nodes[counted.body if node.kind == LENGTH else state]

@@ -123,8 +123,8 @@ cdef int distance_by_operands(Regexes regexes, StateId state) except -1 nogil:
     regexes.add_operands(state, &operands)
     regexes.work.spend(operands.size)
     for operand in operands.view():
-        # In a concatenation, `bound` so far covers a text that stopped in an earlier part. Such a text still needs all
-        # of this part, so that is added. The `max` below covers a text that stopped inside this part.
+        # In a concatenation, the text read so far may end in any part. `bound` covers the earlier parts, after which
+        # all of this part is still needed, so that is added. The `max` below covers a text that ends inside this part.
         if node.kind == CAT:
             is_plain = regexes.nodes[operand].flags & PLAIN
             bound = plus(

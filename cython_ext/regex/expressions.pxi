@@ -33,8 +33,8 @@ cdef class Regexes:
     # The words of all word lists, which are choices among many literal texts (see word_lists.pxi). A WORDS node refers
     # to a range of this array. Each word points to its characters, which are stored in `texts`.
     cdef Vec[ListedWord] words
-    # The cache of `word_list` and `run_list` (word_lists.pxi). Each interns its argument `codes` in `texts`, and this
-    # maps the resulting TextId to the state that the function returned.
+    # The state that `word_list` or `run_list` (word_lists.pxi) returned for each encoded list of words, keyed by that
+    # list's TextId in `texts`. The two functions encode their lists differently, so their keys cannot collide.
     cdef Map[StateId] word_lists
     cdef Interner[Attempt] attempt_lists
     cdef Numbering[Divisor] divisors

@@ -27,10 +27,11 @@ cdef enum:
 
 
 cdef int find_extension(Regexes regexes, StateId pattern, StateId first_state, ByteSet* extension) except -1 nogil:
-    """Sets `extension` to the extension of the terminal whose expression is `pattern` and that begins in `first_state`.
+    """Sets `extension` to a terminal's extension, the bytes that may make it go on after it has matched.
 
-    If a PLAIN pattern has too many states to explore, the result has the first byte of every character in the pattern.
-    If the result has LOOKS_PAST_ITS_END, its other bytes may be incomplete.
+    `pattern` is the terminal's expression, and `first_state` combines that with the rule for where a match ends (see
+    ordered.pxi). If a PLAIN pattern has more than MAX_EXPLORED states, the result has the first byte of every character
+    in the pattern. If the result has LOOKS_PAST_ITS_END, its other bytes may be incomplete.
     """
     if regexes.find_extension.has(first_state):
         extension[0] = regexes.find_extension.get(first_state)

@@ -36,7 +36,7 @@ cdef inline int first_char_of_pair(int digits) noexcept nogil:
 
 
 cdef inline int digits_missing(int phase) noexcept nogil:
-    """Returns how many hex digits of the current code unit are still to come."""
+    """Returns how many hex digits of the current code unit are still unread in an escape that is at `phase`."""
     return (FIRST_UNIT if phase < BEFORE_PAIR else SECOND_UNIT) + 4 - phase
 
 
