@@ -48,8 +48,8 @@ cdef uint32_t* row_of(cnp.ndarray bitmask, Py_ssize_t row) except NULL:
 
 
 def apply_bitmask(cnp.ndarray scores not None, bitmask, uint64_t banned):
-    """Overwrites with `banned` each score whose bit in the bitmask is 0, or lies beyond the end of its row. `banned` is
-    the bit pattern of minus infinity in the scores' type.
+    """Overwrites with `banned` each score whose bit in the bitmask is 0, or that has no bit because the bitmask's rows
+    are too short. `banned` is the bit pattern of minus infinity in the scores' type.
 
     Returns the indexes of the rows in which every score is then minus infinity.
     """

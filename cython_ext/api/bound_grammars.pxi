@@ -1,7 +1,7 @@
 # Chooses the shard in which a grammar's new matchers begin. base/shards.pxi says what shards are for.
 #
-# States cannot be dropped one by one. So once the states of a shard have grown large, new matchers get a fresh shard.
-# The old one is freed with its last matcher, or sooner if its memory is needed.
+# The states of regexes, parsers and matchers cannot be dropped one by one. So once they take much memory in a shard,
+# new matchers get a fresh shard. The old one is freed with its last matcher, or sooner if its memory is needed.
 
 cdef enum:
     # The default for `renew_at`. Once about this many bytes of states have built up in a shard or in one binding, new
@@ -59,15 +59,16 @@ cdef class BoundGrammar:
     # The binding that new matchers get. It is None while there is none to reuse, and `enter` then makes one.
     cdef Binding binding
     # The bytes of states just after the grammar was last bound: those of the binding in a shared shard, or of the whole
-    # shard if it is isolated. A fresh binding would need them again, so `_takes_new_matchers` lets the states grow by
-    # four times this much beyond the usual threshold before it asks for one.
+    # shard if the grammar is isolated. A fresh binding would need them again, so new matchers get one only when the
+    # states exceed the threshold of `has_outgrown` by four times this much.
     cdef int64_t first_states
     # Whether the grammar must have a shard of its own, because it took too much work or memory in a shared one. It is
     # never reset.
     cdef bint is_isolated
     cdef readonly bint is_empty
-    # Copies of the parser's fields with these names (see masks/parser.pxi). They serve to report terminals that may run
-    # together, as in `INT INT`, and the terminals that occur in some sentence all the same.
+    # For diagnostics, copies of the parser's fields with these names (masks/parser.pxi says when each is None).
+    # `inseparable` is a pair of terminals that may run together, as in `INT INT`. `usable_terminals` has the numbers of
+    # the terminals that occur in some sentence.
     cdef readonly object inseparable, usable_terminals
 
     cdef inline bint may_use(self, Binding binding) noexcept:
@@ -173,10 +174,10 @@ cdef class BoundGrammar:
         return self.ask(sentence_ends, (text, offset, characters_before))
 
     def example(self):
-        """A short sentence, or "" if none is known."""
+        """A sentence, namely the ending that the parser writes for the empty text, or "" if none is found."""
         return self.ask(example_sentence, None)
 
     def distinct_items(self, int count):
-        """Returns the JSON texts of `count` different items that the array can have, or of all if there are fewer. The
-        grammar must be that of a non-empty unique array without whitespace."""
+        """The grammar must be that of a non-empty JSON array with unique items and without whitespace. Returns the JSON
+        texts of `count` different items that such an array can have, or of all its items if there are fewer."""
         return self.ask(distinct_items, count)

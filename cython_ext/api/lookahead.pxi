@@ -55,11 +55,11 @@ cdef object find_ahead(MovableSequence matcher, object text):
 
 
 def literal_ways(Matcher matcher not None, bytes text not None):
-    """Supposes that the text comes next, and lists how the terminals that are then unfinished could end. Only a
-    terminal that goes on with literal characters counts.
+    """Supposes that the text comes next, and lists how the terminals that are then unfinished could end. A terminal
+    counts only if the rest of its pattern begins with a literal string, as in the middle of a declared key.
 
-    Each element is a shortest rest of one such terminal, as bytes, and alternatives come in the grammar's order. Drafts
-    use this to guess the next key of an object. The list is empty for an LALR grammar.
+    Each element is a shortest rest of one such terminal, as bytes. The terminals of a rule's alternatives come in the
+    grammar's order. Drafts use this to guess the next key of an object. The list is empty for an LALR grammar.
     """
     return matcher.run(find_literal_ways, text)
 
@@ -109,7 +109,8 @@ cdef bint first_link_is_text(Regexes regexes, StateId state) noexcept:
 
 
 def set_canonical(Matcher matcher not None, bint canonical):
-    """Turns the matcher's canonical masks off or on. The package turns them off while the matcher reads text that the
-    user gave, such as a `prefix=`, since a canonical mask might refuse that text's tokens."""
+    """Turns the matcher's canonical masks off or on. Where the grammar forces a text, such a mask allows only the
+    tokenizer's own next token for it. The package turns them off while the matcher reads text that the user gave, such
+    as a `prefix=`, since they might refuse that text's tokens."""
     matcher._check_encoder()
     matcher.is_canonical = canonical

@@ -320,7 +320,7 @@ def begin_matcher(
     """Gives a new matcher its grammar and settings.
 
     `never_first` is for a tokenizer whose decoder drops a leading space, as SentencePiece does, and is None for any
-    other. It lists the tokens that may not come first.
+    other. It lists the tokens that may not begin the text, because the decoder would misread them there.
     """
     if matcher.grammar is not None:
         raise CfgdecodeError("a matcher is made once; roll it back, or make another")

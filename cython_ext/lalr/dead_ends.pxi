@@ -1,13 +1,15 @@
 # Decides whether a terminal that the LALR table accepts leads to a dead end, reading as little of the stack as it can.
 #
 # A *route* is a text that finishes the output. The search for one (routes.pxi) reads the whole stack, and then no other
-# stack can share the mask. So most terminals are checked only once for each LR state, on a *sample*: a short stack with
-# that state on top. A terminal is *trusted*, and taken to be no dead end, if the search on the sample proves none, and
-# both it and the terminals on the route are *harmless*: the context after each keeps no terminal from following.
+# stack can share the mask. So most terminals are checked only once for each LR state, on a *sample*: a shortest stack
+# with that state on top.
 #
-# After an untrusted terminal, the real configurations are followed until one ends the text or begins a trusted
-# terminal. If none does, the terminal is a dead end. The search for a route on the real stack decides only if this
-# gives up, or if it finds a way on although the sample was a dead end.
+# A terminal is *harmless* if the context after it keeps no terminal from following. A harmless terminal is *trusted*,
+# and taken to be no dead end, if the search on the sample gives up, or finds a route with only harmless terminals.
+#
+# After an untrusted terminal, `_can_go_on` follows the real configurations until one ends the text or begins a trusted
+# terminal. If none does, the terminal is a dead end. The search for a route on the real stack decides only if
+# `_can_go_on` gives up, or finds a way on although the sample was a dead end.
 
 cdef enum:
     # `_can_go_on`, which follows the real configurations after an untrusted terminal, gives up after about this many of
@@ -23,7 +25,7 @@ cdef class DeadEnds:
     cdef Lexers lexers
     cdef Routes routes
     # Whether a terminal is trusted, and whether it is harmless (1 or 0), as `_is_trusted` and `_is_harmless` found. The
-    # key is the terminal's first lexeme, and the top LR state after its symbol was fed to the parser.
+    # key is the terminal's lexeme before it has read a byte, and the top LR state after the terminal's symbol was fed.
     cdef Map[int] trusted, harmless
     cdef Map[Verdict] verdicts  # the results of `is_dead_end`, keyed by configuration
 
@@ -36,7 +38,8 @@ cdef class DeadEnds:
 
     cdef int is_dead_end(self, Configuration begun, int* lowest) except -1 nogil:
         """Whether `begun`, a configuration at the start of a lexeme, is proven to have no text that finishes the
-        output. False means that it has one, or is trusted to have one, or that the search gave up."""
+        output. False means that it has one, or is trusted to have one, or that the search gave up. It lowers
+        `lowest[0]` to the height of the lowest stack entry that the answer depends on (see `Verdict`)."""
         if self._is_trusted(begun):
             return False
         cdef Verdict verdict = self.verdicts.get(key_of_config(begun))

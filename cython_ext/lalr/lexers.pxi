@@ -4,9 +4,9 @@
 # such terminal together with one symbol that it can yield. For example, the terminal NAME yields the keyword IF for the
 # text "if", and NAME for other texts, so it has two outcomes.
 #
-# An outcome is read as a lexeme (see regex/contexts.pxi). The lexeme's context has a condition on the text from there
-# on: no terminal that Lark tries earlier may match, and whatever the previous terminal required must hold too. A
-# *candidate* is an outcome that can begin in a given context, together with its lexeme there.
+# An outcome is read as a lexeme (see regex/contexts.pxi). The lexeme's context has a condition on the text from the
+# terminal's start on: no terminal that Lark tries earlier may match, and whatever the previous terminal required must
+# hold too. A *candidate* is an outcome that can begin in a given context, together with its lexeme in that context.
 
 cdef extern from *:
     ctypedef int OutcomeId "ID(Outcome)"
@@ -33,9 +33,8 @@ cdef class Lexers:
     cdef Regexes regexes
     cdef Stacks stacks
     cdef Vec[StateId] patterns  # for each terminal, the regex state of its whole pattern
-    # For each terminal, the bytes that it can begin with. In a compact grammar, which allows ignored text only where
-    # two terminals would run together, such a separator is read as part of the next terminal. So there each set also
-    # has the bytes that a separator can begin with.
+    # For each terminal, the bytes that it can begin with. In a compact grammar, a required separator such as the space
+    # in `not x` is read as part of the next terminal, so each set also has the bytes that a separator can begin with.
     cdef Vec[ByteSet] first_bytes
     cdef Lookbehinds lookbehinds
     # None unless the grammar is compact. Such a grammar allows ignored text only as a *required separator*, between
@@ -134,8 +133,8 @@ cdef class Lexers:
         is how a terminal follows one that it would otherwise run into, as `x` follows `not` in `not x`.
 
         Nothing is appended if the context needs no separator, or none would help. Each lexeme has two conditions, so
-        that it agrees with Lark's lexer: no terminal that Lark tries earlier wins over the separator (`before`), and
-        none wins over the terminal after it (`after`).
+        that it agrees with Lark's lexer: no terminal that Lark tries earlier wins over the separator, and none wins
+        over the terminal after it. The local contexts `before` and `after` hold these conditions.
         """
         cdef StateId needing, lexeme, condition = condition_of(self.regexes, context)
         cdef ContextId before = NO_CONTEXT, after = NO_CONTEXT
@@ -189,8 +188,9 @@ cdef class Lexers:
         self, Candidate candidate, StackStateId stack_state, int* lowest
     ) except -1 nogil:
         """Returns `candidate.lexeme`, unless the candidate is the newline terminal of Lark's Indenter and no bracket is
-        open. Then it returns a version of that lexeme that also counts the next line's indentation and puts an upper
-        limit on it, or DEAD if the lexeme cannot end within that limit."""
+        open. Then it returns a version of that lexeme that also counts the next line's indentation, or DEAD if the
+        lexeme cannot end within the limit on that. The limit is MAX_COLUMN, or the current level's column if a deeper
+        line would be a dead end."""
         if not self.stacks.is_line_break(stack_state, self.symbol_of(candidate)):
             return candidate.lexeme
         cdef Vec[int] columns

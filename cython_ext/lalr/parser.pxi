@@ -247,8 +247,8 @@ cdef class LalrParser(Parser):
         ending after any one more token.
 
         The estimate is generous but not proven. It assumes that the token opens the construct that takes most terminals
-        to finish, and one more rule with each of its bytes. If `Trie.has_every_byte` is False or dead ends may go
-        unnoticed, `most_added` is ENDLESS, so that a budget always computes real costs.
+        to finish, and one more rule with each of its bytes. If some byte occurs in tokens but is no token by itself, or
+        if dead ends may go unnoticed, `most_added` is ENDLESS, so that a budget always computes real costs.
         """
         cdef StackStateId sample
         cdef StateId pattern

@@ -48,7 +48,9 @@ cdef inline int64_t key_of_config(Configuration config) noexcept nogil:
 cdef struct Route:
     # One step of a route, which is a linked list: this step writes one piece of text, and `rest` is the next step.
     int cost  # the tokens that the text takes from this step to the route's end; ENDLESS if there is no such route
-    TokenId first_token  # the first token of the text from this step to the route's end; NO_TOKEN if there is none
+    # The first token of the text from this step to the route's end. It is NO_TOKEN if that text is empty, or if there
+    # is no route.
+    TokenId first_token
     # A regex state whose completion is the text that this step writes. It is EMPTY for a step that writes nothing and
     # only begins a terminal. It is DEAD in IMPOSSIBLE, NOT_FOUND and AT_THE_END, which have no steps.
     StateId piece
@@ -66,7 +68,7 @@ cdef struct ReachedConfiguration:
 
 cdef struct Expansion:
     # The priority in the search's queue, where the lowest goes first: the estimated number of terminals that finish the
-    # configuration's stack, plus 2 if `thorough`.
+    # configuration's stack. A `thorough` expansion adds 2, so that it waits while the likeliest steps make progress.
     int rank
     # The configuration to expand, as minus its index in `RouteSearch.reached`. So among equal ranks, the one that was
     # reached last goes first.

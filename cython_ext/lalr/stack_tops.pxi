@@ -29,7 +29,7 @@ cdef struct Answer:
 
 cdef struct Branch:
     # The number of the inner node of the cache's tree that this branch leads to, or UNKNOWN if it leads to a leaf.
-    # Inner nodes have numbers from 0 up, except the roots: each `Question` has its own, numbered `~id`.
+    # Inner nodes have numbers from 0 up. Each `Question` has a root of its own, whose number is `~` of its QuestionId.
     int node
     Answer answer  # the cached result if the branch leads to a leaf; otherwise both its fields are UNKNOWN
 
