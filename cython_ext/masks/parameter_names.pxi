@@ -9,7 +9,8 @@
 # A first name starts a new object at its depth, so the names of the previous object at that depth no longer count.
 #
 # A name runs from the byte that begins such a terminal to its delimiter, the first byte that cannot be in a name. If
-# the name is a duplicate, the delimiter is refused. While a name is a prefix of an earlier one, it may be a duplicate.
+# the name is a duplicate, the delimiter is refused. While a name is a prefix of an earlier one in its object, it
+# counts as a possible duplicate, so the tokens that go on from there must be checked (see duplicates.pxi).
 
 cdef inline bint ends_name(const NameScanner* names, int byte) noexcept nogil:
     """Whether the byte is a delimiter that ends an undeclared name: `<`, `>`, `"`, a named token, or `:` in a format

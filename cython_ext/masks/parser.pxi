@@ -35,11 +35,11 @@ cdef class Parser:
     cdef CharPartition* alike_chars
     cdef Configuration first_config  # the configuration of the empty text; it is BETWEEN terminals, and has no guard
     cdef Vec[TokenId] named_tokens  # the tokens that some terminal takes by id, whatever their bytes; sorted
-    # For diagnostics: None, or a pair of terminals that can be neighbours, where the first may swallow the start of the
-    # second and no ignored text prevents it, as in `INT INT`. Only the Earley parser sets it.
+    # For diagnostics: None, or two terminals (as `ir` symbols) of which the first may swallow the start of the second,
+    # with no ignored text to prevent it, as in `INT INT`. Only the Earley parser sets it.
     cdef object inseparable
-    # For diagnostics: if the grammar was rewritten, and guards could not have kept its terminals apart, the program's
-    # numbers of the terminals that occur in some sentence. Otherwise None.
+    # For diagnostics: the set of the indexes in `ir.Program.terminals` of the terminals that occur in some sentence. It
+    # is None unless guards could not keep the terminals apart and the grammar was rewritten.
     cdef object usable_terminals
 
     def __init__(self, TokenTables tables):
@@ -97,8 +97,9 @@ cdef class Parser:
         return 0
 
     cdef int add_states_in_order(self, Span[Configuration] configs, Vec[StateId]* states) except -1 nogil:
-        """Appends the regex states of the configurations that are inside a terminal of some rule. Those with the same
-        parser state come in the order of the grammar's alternatives. An LALR parser appends nothing."""
+        """Appends the regex states of the configurations that are inside a terminal, leaving out ignored terminals and
+        embedded LALR grammars. Those with the same parser state come in the order of the grammar's alternatives. An
+        LALR parser appends nothing."""
         return 0
 
     cdef int read_named_token(self, Configuration config, TokenId token, Vec[Configuration]* after) except -1 nogil:
@@ -136,7 +137,8 @@ cdef class Parser:
         return self.prepare_costs()
 
     cdef int cost_bound(self, Configuration config) except -1 nogil:
-        """Returns an upper bound on the cost of any token that can come next. For an LALR parser it is an estimate."""
+        """Returns an upper bound on the cost of finishing the text after whichever token comes next. For an LALR parser
+        it is only an estimate."""
         return ENDLESS
 
     cdef int cost(self, Configuration config) except -1 nogil:

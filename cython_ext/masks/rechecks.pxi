@@ -18,9 +18,9 @@ cdef enum:
 
 cdef struct Recheck:
     Vec[uint32_t] tokens  # the tokens that the grammar allows and the budget has ruled out, as a bit mask
-    # The cached lengths, in tokens, of the parser's own ending after the rechecked tokens, or ENDLESS where none is
-    # known or it would complete a duplicate. The key hashes the cheapest configuration and the seen values after the
-    # token.
+    # The cached results of `Witnesses.length_without_new_value`: how many tokens the ending after a rechecked token
+    # takes, or ENDLESS if it is unknown or would complete a duplicate. The key hashes the cheapest configuration and
+    # the seen values after the token.
     Map[int] lengths
 
 
@@ -82,8 +82,9 @@ cdef int has_witness_within(
     cdef Ranked cheapest
     if matcher_state == NOWHERE:
         return False
-    # The parser's own ending depends only on the cheapest configuration and the seen values, so key the cache by those.
-    # Many matcher states then share one result, such as those after indentations of different lengths.
+    # The first ending to be tried is that of the cheapest configuration, so key the cache of its length by that
+    # configuration and the seen values. Many matcher states then share one result, such as those after indentations of
+    # different lengths.
     binding.matcher_states.find_cheapest(matcher_state, &cheapest)
     cdef MatcherStateId plainest = binding.matcher_states.intern(
         span(&binding.matcher_states.configs[matcher_state][cheapest.index], 1)

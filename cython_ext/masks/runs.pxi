@@ -85,8 +85,8 @@ cdef class Runs:
         self, SliceId index, Span[MatcherStateId] by_length, bint with_costs, Vec[MaskTerm]* mask_terms
     ) except -1 nogil:
         """Appends mask terms for the tokens of the slice `index` that are allowed: one term for each range of
-        consecutive lengths with the same cost. `by_length[n]` is the matcher state after a token of n characters, and
-        longer tokens than it lists are not allowed."""
+        consecutive lengths with the same cost. `by_length[n]` is the matcher state after a token of n characters,
+        counting its lead. Longer tokens than it lists are not allowed."""
         cdef Vec[int] costs
         cdef int length, covered = 0
         costs.push(0)

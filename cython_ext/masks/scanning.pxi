@@ -69,8 +69,8 @@ cdef int keep_second_scanner(SeenValues* seen_values, const Scanner* second) exc
 
 
 cdef inline uint64_t entry_of(const Container* container, uint64_t half, bint is_exact) noexcept nogil:
-    """Returns the hash that records a finished key or item of the container. `half` is one of the two hashes in the
-    value's `Digest` (see digests.pxi), and `is_exact` says which."""
+    """Returns the hash that records a finished key or item of the container. `half` is the `exact` field of the
+    value's `Digest` if `is_exact`, and otherwise its `as_read` field. They differ in how they hash numbers."""
     return chain(chain(half, container.number), is_exact)
 
 
@@ -204,9 +204,9 @@ cdef int finish_number(SeenValues* seen_values, Scanner* scanner) except -1 nogi
     leading = leading_digits(&number)
     if leading == 0:
         return 0
-    # Two numbers that are equal as doubles may differ by one in the last of their first LEADING_DIGITS digits. So also
-    # record the prefix hashes of `leading` minus one and plus one. For example, 4.99999999999999999 equals 5 as a
-    # double. So after a 5, a number that begins with 4 must count as a possible duplicate.
+    # `leading` is the number's first LEADING_DIGITS significant digits, as an integer. It can differ by one between two
+    # numbers that are equal as doubles, such as 5 and 4.99999999999999999. So also record the prefix hashes of
+    # `leading` minus one and plus one. After a 5, a number that begins with 4 then counts as a possible duplicate.
     for step in range(-1, 2, 2):
         digits = leading + step if leading + step >= LEAST_LEADING else 10 * leading - 1
         while digits:
@@ -320,7 +320,7 @@ cdef int close_container(SeenValues* seen_values, Scanner* scanner) except -1 no
     if inner.outer == NOTHING_LOGGED:
         close_all(scanner)
         return 0
-    # The container closes straight after a comma, as in `[1,]`, so the key or item that might have been a duplicate
+    # If the container closes straight after a comma, as in `[1,]`, the key or item that might have been a duplicate
     # never comes.
     if scanner.duplicate_depth == inner.depth:
         scanner.duplicate_depth = CERTAINLY_NEW

@@ -90,9 +90,8 @@ cdef struct Scanner:
     uint16_t unit, high_surrogate
     int hex_digits  # how many of the four digits of the current \u escape have been read; 0 outside one
     # Whether the current number is known to be new if it ends here, although it still counts as a possible duplicate.
-    # This is used only once the text has had a number so near zero that its double lost digits (`has_tiny_number`),
-    # because a later exponent such as e-400 could then make the current number equal to that one. Until then it stays
-    # False.
+    # It stays False until the text has had a number so near zero that its double lost digits (`has_tiny_number`). After
+    # that, going on with an exponent such as e-400 could make the current number equal to the tiny one.
     bint is_new_so_far
 
 
@@ -124,7 +123,7 @@ cdef struct SeenValuesMark:
     # How many keys and items have been recorded as ones that must not come again, in all containers, open or closed.
     int entries
     # Whether any number in a unique array so far was so near zero that its double lost digits. From then on, new
-    # leading digits alone do not prove that a later number is new.
+    # leading digits alone do not prove that a later number is new: 1e-400 and 2e-400 are both 0 as doubles.
     bint has_tiny_number
     # The sizes of the tables of `SeenValues` that have these names. `mark_of` sets them, and `go_back` truncates the
     # tables to them.
@@ -136,8 +135,9 @@ cdef struct SeenValues:
     Vec[Container] outer_containers
     Vec[Scanner] second_scanners
     Vec[uint8_t] numerals  # the bytes of all the numbers so far inside unique arrays, one number after another
-    # Every hash that has been recorded, in order, and shifted right by one bit. Besides the prefix hashes, it has the
-    # hashes of finished keys and items (see `entry_of`), and those of parameter names (see parameter_names.pxi).
+    # Every hash that has been recorded, in order. Besides the prefix hashes, it has the hashes of finished keys and
+    # items (see `entry_of`), and those of parameter names (see parameter_names.pxi). Each is shifted right by one bit,
+    # because `places` cannot have the key -1.
     Vec[int64_t] prefix_hashes
     # Maps each hash to its index in `prefix_hashes`. `go_back` leaves stale indexes here, so a lookup must check that
     # the hash is still at that index.

@@ -18,7 +18,7 @@ cdef class Sequence:
     cdef Binding binding  # None until the sequence has been attached to a binding
     cdef Trie trie
     cdef Vec[TokenId] stops
-    cdef int max_tokens  # the token budget, or NO_BUDGET
+    cdef int max_tokens  # the most tokens that the sequence may have, counting end-of-sequence, or NO_BUDGET
     cdef bint is_canonical
     cdef Vec[Snapshot] history  # one snapshot for the start, and one after each token
     # The sequence's seen values. They may have read bytes beyond the last snapshot, of a token that was only tried or
@@ -170,7 +170,7 @@ cdef class Sequence:
     @cython.final
     cdef inline MatcherStateId text_matcher_state(self, int index) noexcept nogil:
         """Returns the matcher state after `index` tokens. For 0 that is the grammar's ordinary start, even if the
-        sequence began in the special state of first_space.pxi."""
+        sequence began in the special state for a decoder that drops a leading space (see first_space.pxi)."""
         return self.history[index].matcher_state if index else self.binding.matcher_states.start
 
     # Making the next mask
@@ -280,8 +280,8 @@ cdef class Sequence:
     cdef int _can_afford(self, TokenId token, Snapshot* snapshot) except -1 nogil:
         """Whether the budget and the duplicate filter allow a token that the grammar allows.
 
-        `snapshot` is the one after the token, and the seen values must have just read the token. If the budget lets it
-        in as the next token of a witness, the rest of that witness is stored in `snapshot.witness`.
+        `snapshot` is the one after the token, and the seen values must have just read the token. If the budget lets
+        the token in as the next one of a witness, the rest of that witness is stored in `snapshot.witness`.
         """
         cdef Allowed allowed
         cdef bint has_seen_values = self.binding.parser.has_roles, can_continue = True

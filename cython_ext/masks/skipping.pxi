@@ -2,9 +2,9 @@
 #
 # A model can fall into a run of whitespace that the grammar only skips, and use up its budget there. A token is
 # *skipped* if it is all whitespace and changes nothing: any next byte leads to the same matcher state whether or not
-# the token came first. Further whitespace is exempt from that test, since a repetition such as `[ ]{0,20}` may be
-# counting it. Inside a string or a comment, other characters change nothing either, so there whitespace counts as text
-# and is not skipped.
+# the token came first. Only a next byte that is itself whitespace may lead to a different state, since a repetition
+# such as `[ ]{0,20}` may be counting spaces. Inside a string or a comment, other characters change nothing either, so
+# whitespace in those counts as text and is not skipped.
 #
 # In the same way, a model that cannot write what it wants in a JSON string can fall into escapes, and write a plain
 # letter as \u0061, in six tokens. An escape is *needless* where it could only stand for a printable ASCII character
@@ -43,7 +43,7 @@ cdef class Skipping:
 
     cdef int is_skipped(self, MatcherStateId matcher_state, TokenId token) except -1 nogil:
         """Whether the token, which must be all whitespace, is skipped in this matcher state (as the top of this file
-        defines it). The state must not be the special first state of first_space.pxi."""
+        defines it). The state must not be the one that awaits a dropped leading space (see first_space.pxi)."""
         cdef int verdict = self.verdicts.get(key_of(matcher_state, token))
         cdef Span[uint8_t] text = self.trie.bytes_of(token)
         cdef MatcherStateId after
@@ -129,7 +129,7 @@ cdef class Skipping:
 
     cdef int is_escape_needless(self, MatcherStateId matcher_state) except -1 nogil:
         """Whether a backslash here could begin nothing except a needless escape (see the top of this file). The matcher
-        state must not be the special first state of first_space.pxi."""
+        state must not be the one that awaits a dropped leading space (see first_space.pxi)."""
         cdef Roles roles = Roles(False, 0)
         cdef Configuration config
         for config in self.matcher_states.configs[matcher_state]:

@@ -5,6 +5,10 @@
 # token need not be one lower than the cost before it. So under a budget, costs alone could leave a mask empty. A
 # witness prevents that: if it fits in the budget, its next token is allowed whatever that token's cost, and the rest of
 # it is a witness after that token.
+#
+# *The parser's own ending* is that of the matcher state's cheapest configuration. It may complete a duplicate, as `"]`
+# does after `["a", "a` in a unique array. An ending must then begin with a *new value*: some bytes that make the
+# current key or item differ from the earlier ones (see new_values.pxi).
 
 cdef extern from *:
     ctypedef int WitnessId "ID(Witness)"
@@ -76,12 +80,12 @@ cdef class Witnesses:
     cdef int tokenize_possible_duplicate(
         self, MatcherStateId matcher_state, SeenValues* seen_values, int short_enough, Vec[TokenId]* tokens
     ) except -1 nogil:
-        """Finds an ending for a text that may be a duplicate, and puts its tokens in `tokens`. Returns their number, or
-        ENDLESS if it finds none.
+        """Finds an ending for a text whose unfinished key or item may be a duplicate, and puts its tokens in `tokens`.
+        Returns their number, or ENDLESS if it finds none.
 
-        It tries the parser's own ending, and then two that begin with a new value (see `Opening` in new_values.pxi). It
-        keeps the first of those with the fewest tokens. It stops early at an ending of at most `short_enough` tokens,
-        or at the first ending that it finds if the text needs no new value.
+        It tries one ending for each `Opening`: the parser's own, and then two that begin with a new value. It keeps the
+        one with the fewest tokens, or the earlier in a tie. It stops early at an ending of at most `short_enough`
+        tokens, or at the first ending that it finds if `NewValues.needs_new_value` is False.
         """
         cdef Vec[TokenId] other
         cdef bint is_shared
@@ -104,9 +108,9 @@ cdef class Witnesses:
         self, MatcherStateId matcher_state, SeenValues* seen_values, Opening opening, Vec[TokenId]* tokens,
         bint* is_shared
     ) except -1 nogil:
-        """Writes one ending of the matcher state, and puts its tokens in `tokens`. Returns their number, or ENDLESS if
-        there is no such ending or the vocabulary cannot write it. `opening` says which kind of new value it begins
-        with, if any (see new_values.pxi).
+        """Writes one ending of the matcher state, and puts its tokens in `tokens` unless that is NULL. Returns their
+        number, or ENDLESS if there is no such ending or the vocabulary cannot write it. `opening` says which kind of
+        new value the ending begins with, if any.
 
         If there is such an ending, `is_shared` is set to whether it has no *example*: a key or an item that was picked
         to differ from the seen values (see new_values.pxi). An ending with one cannot be cached for other sequences.
