@@ -2,10 +2,10 @@
 # see past a terminal's own text, such as keywords that end in \b. Each terminal is read as a lexeme, and hands a
 # context to the next terminal (see regex/contexts.pxi).
 #
-# A context is *free* if every terminal of the rules can begin in it, and the text can end in it. The context after
-# /if\b/ is not free, since no name can follow, but a space leads from there to a free context. Such ignored text is the
-# context's *separator*. If every context is free or has a separator, then no live state is a dead end, and masks are
-# exact. `survey` checks that.
+# A context is *free* if every terminal that the rules use can begin in it (ignored ones need not), and the text can end
+# in it. The context after /if\b/ is not free, since no name can follow, but a space leads from there to a free context.
+# Such ignored text is the context's *separator*. If every context is free or has a separator, then no live state is a
+# dead end, and masks are exact. `survey` checks that.
 #
 # rewriting.pxi would give the same masks for these grammars. But it makes each token of a programming language several
 # times slower, and a grammar as large as SQLite's would exceed the limit on work.
@@ -53,18 +53,17 @@ cdef StateId state_in_context(
         or not rules.required_separators.choose(condition_of(regexes, context), &required_separator)
     ):
         return state
-    # `needing` matches the texts of this terminal that need the separator in front, because without it they might break
-    # the context's condition (such as "no letter next"). If a lookbehind has made `state` dead, as for /(?<![a-z])-/
-    # after a name, then no text works without the separator. So DEAD, which no text satisfies, is passed as the
-    # condition.
+    # `needing` matches the texts that get the separator in front, because without it they might break the context's
+    # condition (such as "no letter next"). If a lookbehind has made `state` dead, as for /(?<![a-z])-/ after a name,
+    # then every text needs the separator. Passing DEAD as the condition has that effect, since no text satisfies it.
     cdef StateId needing = rules.required_separators.needing(
         required_separator, condition_of(regexes, context) if is_alive(regexes, state) else DEAD
     )
     if needing == DEAD:
         return state
-    # The terminal matches its own texts, or the separator and then one of its texts that need it. The exception is the
-    # empty terminal that `_splice` in programs.pxi puts next to an embedded grammar, whose state is EMPTY. It has no
-    # first character to test, so it may always match the separator alone.
+    # An ANY_END terminal matches its own texts, or the separator and then one of its texts that need it. The empty
+    # terminal that `_splice` in programs.pxi puts next to an embedded grammar has the state EMPTY, and so has no first
+    # character for `needing` to test. It matches the empty text, or the separator alone.
     if own.end_rule == ANY_END:
         return regexes.either(
             state, regexes.cat(required_separator.text, EMPTY if state == EMPTY else regexes.both(state, needing))
@@ -125,9 +124,9 @@ cdef class CarriedContexts(Lexing):
         return True
 
     cdef int _find_contexts(self, Vec[ContextId]* contexts) except -1 nogil:
-        """Appends to `contexts` the first context, and every context that some sequence of used terminals can leave,
-        whether or not the rules allow that sequence. Fills `terminal_ends` and `most_lexemes`. A terminal counts as
-        ended only in a state where a completion may stop (`is_complete` in regex/extensions.pxi)."""
+        """Appends to `contexts` the context at the start of the text, and every context that some sequence of used
+        terminals can leave, whether or not the rules allow that sequence. Fills `terminal_ends` and `most_lexemes`. A
+        terminal counts as ended only in a state where a completion may stop (`is_complete` in regex/extensions.pxi)."""
         cdef Vec[StateId] todo
         cdef Set seen_contexts, seen_lexemes
         cdef Transitions* moves

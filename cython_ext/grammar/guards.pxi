@@ -32,8 +32,9 @@ cdef class GuardedLexing(Lexing):
     # These are set only if `settle` returns False. The second terminal can follow the first, and `settle` found no way
     # to keep the first from swallowing the start of the second.
     cdef SymbolId inseparable_first, inseparable_second
-    # The start symbol if the grammar ignores nothing, and otherwise NO_SYMBOL. If this is a terminal, it is the whole
-    # text, so `partition` need not find the tokens that go past its end.
+    # If the start symbol is a terminal and the grammar ignores nothing, this is that terminal. It is the whole text, so
+    # `partition` need not find the tokens that go past its end. Otherwise this is a rule or NO_SYMBOL, which equals no
+    # terminal.
     cdef SymbolId lone_terminal
 
     cdef int settle(self) except -1 nogil:

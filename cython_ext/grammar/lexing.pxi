@@ -57,7 +57,11 @@ cdef class Lexing:
     ) except -1 nogil:
         """Runs a suffix set through the rest of a terminal, from `state` on. Every subclass overrides this. It appends
         the sets of tokens that end inside the terminal to `inside`, and the suffix sets that leave it to `exits`. In
-        `CarriedContexts`, each of those suffix sets carries the context after the terminal."""
+        `CarriedContexts`, each of those suffix sets carries the context after the terminal.
+
+        If `with_costs` is true, a token's own cost in its set, plus that set's `cost`, covers the rest of the terminal
+        and the separator that may have to follow it.
+        """
         return 0
 
     # Methods for the token budget
@@ -77,8 +81,8 @@ cdef class Lexing:
 
     cdef int costliest_rest(self) except -1 nogil:
         """Returns an upper bound on every result of `cost_of_rest` and `cost_of_context`, which holds if each byte is a
-        token. This default knows no bound, and every subclass overrides it. The bound of `LalrParts` covers an LALR
-        part only at the part's start."""
+        token. This default knows no bound, and every subclass overrides it. For a terminal that an LALR parser reads,
+        `LalrParts` bounds only the cost from that terminal's start, and the cost from a later place can be higher."""
         return ENDLESS
 
     cdef int cost_of_terminals(

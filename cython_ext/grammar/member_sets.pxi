@@ -3,8 +3,8 @@
 #
 # Twenty optional members have a million subsets, so no subset is listed in advance. Three terms are used:
 # - The *seen members* are those that a text has had so far. They are interned, as a `SeenMembersId`.
-# - A *slot* is a place for one key, or for any number of keys of one class. A member is one way to fill a slot, such as
-#   the key with a value of one type. Each member belongs to one slot.
+# - A *slot* is a place for one declared key, or for any number of undeclared keys that the schema treats alike. A
+#   member is one way to fill a slot, such as the key with a value of one type. Each member belongs to one slot.
 # - The *diagram* is an acyclic graph whose paths, from the first node to the last, are the valid combinations of
 #   members. Each path has one edge for each slot, and the edge names a member of that slot, or none.
 #
@@ -53,10 +53,12 @@ cdef struct MemberSet:
     int nodes
     # `ordered_slots`: so many of the first slots must be filled in order, and before any other slot.
     # `most`: the largest number of members that a text may have, or ENDLESS.
-    # `most_surplus`: how many unneeded repetitions may come before the last member that a REPEATS slot needs, or
-    # ENDLESS.
+    # `most_surplus`: a limit on the repetitions of members beyond their slot's `highest_count`, or ENDLESS. A text may
+    # exceed it only when no REPEATS slot still misses a member.
     int ordered_slots, most, most_surplus
-    bint overlaps  # Some slot has several members, so one text may match more than one member.
+    # Whether some slot has several members. Their texts may overlap, as those of `"a": integer` and `"a": number` do,
+    # so one text can be read with different seen members, which `MemberSets.merge` then joins.
+    bint overlaps
 
 
 cdef struct SeenMembersHead:
@@ -256,8 +258,7 @@ cdef class MemberSets:
             return UNKNOWN
         return self._intern(head, counts.view())
 
-    # The methods below find the missing members on the *best* path of the diagram. That is the path of lowest cost. But
-    # if `with_costs` is false, or `MemberSet.most` limits the number of members, it is the path that misses the fewest.
+    # Finding the missing members
 
     cdef int _run_backwards(
         self, SeenMembersId seen_members, MemberCosts costs, bint with_costs, DiagramPass* run
@@ -321,7 +322,8 @@ cdef class MemberSets:
         would give after that member has come next. A member that may not come next gets `cannot_finish()`."""
         cdef DiagramPass run
         # Indexed by node of the diagram: the missing members (their number and cost) on the best path from the first
-        # node to that node. Paths that miss a member of one of the first `ordered_slots` slots are left out.
+        # node to that node. Paths that miss a member of one of the first `ordered_slots` slots are left out, since that
+        # member could not be written after the member of a later slot.
         cdef Vec[Shortfall] from_start
         cdef const Edge* edge
         cdef Shortfall shortfall

@@ -79,7 +79,7 @@ cdef class ProgramReader:
 
     cdef bint is_lexing_plain(self, Lexing lexing) except -1:
         """Whether `lexing`, the result of `read`, is a `GuardedLexing` in which no terminal needs a guard, and whose
-        rules were not rewritten and have no ignored terminals."""
+        rules were not rewritten and have no ignored terminals. Only such a grammar may contain an LALR part."""
         if lexing.rules is not self.rules or self.rules.ignored.size or not isinstance(lexing, GuardedLexing):
             return False
         return not (<GuardedLexing>lexing).needs_any_guard()
@@ -146,7 +146,8 @@ cdef class ProgramReader:
 
     cdef SymbolId _add_spelled(self, regex, spelling, bint is_longest) except -1:
         """Adds a terminal that ends where `regex` does, and whose match must also match `spelling`. For a lexer that
-        finds the keyword "if" by first matching a name, `regex` is that of names, and `spelling` is "if".
+        finds the keyword "if" by first matching a name, `regex` is that of names, and `spelling` is "if". If
+        `is_longest` is true, `regex` ends at its longest match, and otherwise where `re.match` ends it.
 
         A guard cannot follow both patterns separately, so the terminal gets `sees_outside`, which rules out guards.
         """

@@ -58,9 +58,10 @@ cdef enum:  # the bits of a terminal's *role*, which serve to reject duplicates 
     # This bit comes with OPENS_SCOPE. The object or array that the terminal opens is a restricted container: more
     # letters do not always make one of its keys or items new.
     IS_RESTRICTED = 4
-    # The remaining constants, as in ir.py, are for terminals that match a tool's parameter name which the schema does
-    # not declare (see masks/parameter_names.pxi). The bit ENDS_AT_COLON says that a colon can end such a name.
-    # NAME_DEPTHS is no bit: it is the number of nesting depths at which names are tracked.
+    # In a tool call whose parameters are written as tags, some terminals match a parameter name that the schema does
+    # not declare (see masks/parameter_names.pxi). The remaining constants are for those terminals, and are the same as
+    # in ir.py. The bit ENDS_AT_COLON says that a colon can end such a name. NAME_DEPTHS is no bit: it is the number of
+    # nesting depths at which names are tracked.
     ENDS_AT_COLON = 8
     NAME_DEPTHS = 8
     # A terminal for an object's first undeclared parameter name has the bit `FIRST_NAME << depth`, where `depth` is the
@@ -157,8 +158,8 @@ cdef class Rules:
     cdef TokenLists token_lists
     cdef Vec[SymbolId] ignored
     cdef bint ignores_at_start, ignores_at_end
-    # None, except in a compact grammar: one that allows its ignored terminals only where two terminals would run
-    # together (see required_separators.pxi). In such a grammar this object supplies that text, and `ignored` is empty.
+    # None, except in a compact grammar: one that allows ignored text only where two terminals would run together (see
+    # required_separators.pxi). In such a grammar this object chooses the text to allow, and `ignored` is empty.
     cdef RequiredSeparators required_separators
     cdef int symbol_count
     cdef SymbolId goal

@@ -30,7 +30,7 @@ cdef struct SeenMembersSymbol:
     # is NO_MEMBER. Most symbols are never reached by a text, so `seen` is computed only on demand.
 
     SeenMembersId before
-    int member  # one more member that has been seen besides those of `before`, or NO_MEMBER if there is none
+    int member
     bint is_after
     # The symbol's alternatives occupy the dots from `first_dot` up to, but not including, `stop_dot`. Both are UNKNOWN
     # until `make_alternatives` has run for the symbol.
@@ -165,8 +165,8 @@ cdef class SetRules:
             nullable = not self._members_needed(
                 rules, before if member == NO_MEMBER else self.sets.with_member(before, member)
             )
-        # Reserve room in `symbols` first, so that running out of memory cannot leave a symbol in `rules` that has no
-        # record there.
+        # Reserve room first, so that running out of memory cannot leave `rules` with a symbol that has no record in
+        # `self.symbols`.
         self.symbols.reserve(self.symbols.size + 1)
         cdef SymbolId symbol = rules.add_symbol(nullable, &rule.after_bytes if is_after else &rule.next_bytes)
         self.symbols.push(SeenMembersSymbol(before, member, is_after, UNKNOWN, UNKNOWN))

@@ -8,8 +8,13 @@ cdef enum:
 
 
 cdef int find_alike_chars(Rules rules, CharPartition** found) except -1 nogil:
-    """Sets `found` to the partition of the characters into blocks that no used terminal tells apart. Sets it to NULL
-    instead if the grammar does not suit the shortcut of masks/runs.pxi."""
+    """Sets `found` to the partition of the characters into blocks that no used terminal tells apart, or to NULL if the
+    grammar does not suit the shortcut of masks/runs.pxi.
+
+    A grammar suits it if three things hold. It passes `has_short_terminal_in_a_loop`. No used terminal has a role, is a
+    named token, or makes `add_all_classes` give up. The largest block that a terminal can read has at least
+    WORTH_A_SLICE ASCII characters.
+    """
     cdef Vec[ClassId] tested
     cdef SymbolId terminal
     found[0] = NULL
@@ -29,9 +34,10 @@ cdef int find_alike_chars(Rules rules, CharPartition** found) except -1 nogil:
 
 
 cdef int has_short_terminal_in_a_loop(Rules rules) except -1 nogil:
-    """Whether some terminal is like /[a-z]{1,3}/ in a list: it is short, varies in length, has at least WORTH_A_SLICE
-    first bytes, and can directly follow itself. A MATCH_END terminal does not count, since it cannot end at just any of
-    its matches."""
+    """Whether some terminal is like /[a-z]{1,3}/ in a list: its matches vary in length but have at most
+    LONGEST_SHORT_TERMINAL characters, it has at least WORTH_A_SLICE first bytes (as many as a-z), and it can directly
+    follow itself. A terminal that ends only where `re.match` ends it (MATCH_END) does not count, since it cuts a word
+    in only one way."""
     cdef Vec[SymbolId] followers
     cdef const Node* node
     cdef SymbolId terminal
