@@ -59,8 +59,8 @@ cdef class BoundGrammar:
     # The binding that new matchers get. It is None while there is none to reuse, and `enter` then makes one.
     cdef Binding binding
     # The bytes of states just after the grammar was last bound: those of the binding in a shared shard, or of the whole
-    # shard if the grammar is isolated. A fresh binding would need them again, so new matchers get one only when the
-    # states exceed the threshold of `has_outgrown` by four times this much.
+    # shard if the grammar is isolated. A fresh binding would need them again, so four times this much is subtracted
+    # from the states before `has_outgrown` judges whether they have grown too large.
     cdef int64_t first_states
     # Whether the grammar must have a shard of its own, because it took too much work or memory in a shared one. It is
     # never reset.

@@ -70,7 +70,8 @@ cdef class EarleyParser(Parser):
                 self.named_tokens.sort_unique()
         self.named_tokens.sort_unique()
         self.has_examples = self.has_roles and self.rules.examples.size > 0
-        # `alike_chars` turns on the shortcut of masks/runs.pxi, which allows tokens of letters by their length alone.
+        # `alike_chars` groups the characters that no terminal tells apart. If it is set, the shortcut of masks/runs.pxi
+        # allows tokens of letters by their length alone.
         # That length is kept in one byte, so every token must be shorter than TALL (255). The lexing must be
         # `GuardedLexing`, because contexts and embedded LALR grammars can tell characters apart that the terminals'
         # patterns do not.

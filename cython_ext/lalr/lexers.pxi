@@ -33,8 +33,9 @@ cdef class Lexers:
     cdef Regexes regexes
     cdef Stacks stacks
     cdef Vec[StateId] patterns  # for each terminal, the regex state of its whole pattern
-    # For each terminal, the bytes that it can begin with. In a compact grammar, a required separator such as the space
-    # in `not x` is read as part of the next terminal, so each set also has the bytes that a separator can begin with.
+    # For each terminal, the bytes that it can begin with. With whitespace="compact", ignored text stands only where
+    # terminals would run together, as in `not x`. That text is read as part of the next terminal, so its first bytes
+    # are in each set too.
     cdef Vec[ByteSet] first_bytes
     cdef Lookbehinds lookbehinds
     # None unless the grammar is compact. Such a grammar allows ignored text only as a *required separator*, between

@@ -38,7 +38,7 @@ cdef class FirstSpace:
 
     cdef int add_terms(self, MatcherStateId matcher_state, bint with_costs, Vec[MaskTerm]* mask_terms) except -1 nogil:
         """Appends to `mask_terms` the terms whose union is the tokens that may begin the text."""
-        cdef Vec[SetWithCost] spaced, unspaced, not_unspaced
+        cdef Vec[SetWithCost] spaced, unspaced, left_out
         cdef StateId space = self.tables.regexes.one_char(c" ")
         cdef TokenSetId banned = self.tables.sets.of_ids(self.never_first(matcher_state))
         cdef TokenPartition partition
@@ -49,11 +49,11 @@ cdef class FirstSpace:
         spaced.push(SetWithCost(partition.inside, self.parser.cost(self.parser.first_config) if with_costs else 0))
         self.parser.add_allowed(self.parser.first_config, partition.exits, with_costs, &spaced)
         add_term(mask_terms, spaced.view(), banned)
-        # Then the other tokens, which are read from their first byte. `not_unspaced` collects what their terms must
-        # leave out: the tokens that may not come first, and all that begin with a space.
-        not_unspaced.push(SetWithCost(banned, 0))
-        not_unspaced.push(SetWithCost(self.tables.caught_by(space), 0))
-        banned = self.tables.sets.unite(&not_unspaced)
+        # The tokens that do not begin with a space are read whole. The parser is asked about every token, so `left_out`
+        # collects what to remove from its answer: the tokens that may not come first, and all that begin with a space.
+        left_out.push(SetWithCost(banned, 0))
+        left_out.push(SetWithCost(self.tables.caught_by(space), 0))
+        banned = self.tables.sets.unite(&left_out)
         self.parser.add_allowed(self.parser.first_config, EVERY_TOKEN, with_costs, &unspaced)
         return add_term(mask_terms, unspaced.view(), banned)
 

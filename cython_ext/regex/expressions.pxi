@@ -340,8 +340,8 @@ cdef class Regexes:
     cdef StateId nonempty(self, StateId state) except -1 nogil:
         """Returns an expression that matches what `state` does, except the empty text.
 
-        Where it can, it rewrites the expression, such as /a*/ to /a+/, because that keeps the flag PLAIN. Otherwise it
-        subtracts the empty text with a WITHOUT node, which is never PLAIN.
+        Where it can, it rewrites the expression, such as /a*/ to /a+/, so that it stays PLAIN (see nodes.pxi): known to
+        be live without a search. Otherwise it subtracts the empty text with a WITHOUT node, which is never PLAIN.
         """
         cdef Node node = self.nodes[state]
         cdef Vec[StateId] options

@@ -17,7 +17,9 @@ cdef enum:
 
 cdef struct PathEntry:
     StateId state
-    int block  # the block of characters that the depth-first search is trying from this state; 0 before it tries any
+    # The block of characters that the depth-first search is trying from this state. It starts at 0, which is never
+    # tried, because block 0 always leads to DEAD.
+    int block
     # Each pass of `_write_by_search` has a limit on the length of the whole text, and rejects a successor of `state`
     # that cannot be completed within it. Every successor rejected so far needs at least this many characters, counted
     # from that successor on. It is ENDLESS if none was rejected.
