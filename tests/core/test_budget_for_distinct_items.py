@@ -5,6 +5,7 @@ from random import Random
 
 import jsonschema
 import pytest
+from walks import longest_first
 
 from cfgdecode import BudgetTooSmall, Grammar, Matcher, Vocabulary
 
@@ -87,15 +88,6 @@ def vocabulary():
     return Vocabulary(TOKENS, eos_token_ids=END)
 
 
-def tokens_of(text):
-    rest, ids = text.encode(), []
-    while rest:
-        token = max((each for each in TOKENS[:END] if rest.startswith(each)), key=len)
-        ids.append(TOKENS.index(token))
-        rest = rest[len(token) :]
-    return [*ids, END]
-
-
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_tenth_more_and_four_tokens_are_enough(vocabulary, kind):
     chance = Random(0)
@@ -103,7 +95,7 @@ def test_a_tenth_more_and_four_tokens_are_enough(vocabulary, kind):
         schema, value = kind(chance, chance.randint(2, 12))
         grammar = Grammar.from_json_schema(schema)
         for separators in (",", ":"), (", ", ": "):
-            tokens = tokens_of(json.dumps(value, ensure_ascii=False, separators=separators))
+            tokens = [*longest_first(TOKENS, json.dumps(value, ensure_ascii=False, separators=separators)), END]
             matcher = Matcher(grammar, vocabulary, max_tokens=int(1.1 * len(tokens)) + 4)
             assert matcher.count_acceptable(tokens) == len(tokens), (schema, value)
 

@@ -1,6 +1,6 @@
 """How a language is written, and a budget that is far away, hardly change what a step costs.
 
-Nothing is timed. The core counts its work, so a low `work_per_step` catches a step that has become dear.
+Nothing is timed. The core counts its work, so a low `work_per_step` catches a step that has become costly.
 """
 
 import json
@@ -9,6 +9,7 @@ from random import Random
 import lark
 import pytest
 from reference import Chars, Repeat, StackReference, Use, lark_accepts, texts_up_to
+from walks import longest_first
 
 from cfgdecode import BudgetTooSmall, Grammar, LimitExceeded, Matcher, Vocabulary, get_limits, set_limits
 
@@ -28,17 +29,8 @@ def vocabulary():
     set_limits(**before._asdict())
 
 
-def tokens_of(text):
-    rest, ids = text.encode(), []
-    while rest:
-        token = max((each for each in TOKENS[:END] if rest.startswith(each)), key=len)
-        ids.append(TOKENS.index(token))
-        rest = rest[len(token) :]
-    return ids
-
-
 def replay(matcher, text):
-    for token in tokens_of(text):
+    for token in longest_first(TOKENS, text):
         assert token in matcher.allowed_tokens()
         matcher.accept_token(token)
 
@@ -184,11 +176,11 @@ def test_a_long_literal_is_not_priced_anew_at_each_step(vocabulary):
     text = f"é {PROSE}" * 60
     with pytest.raises(BudgetTooSmall) as refusal:
         Matcher(Grammar.literal(text), vocabulary, max_tokens=1)
-    assert refusal.value.needed == len(tokens_of(text)) + 1
+    assert refusal.value.needed == len(longest_first(TOKENS, text)) + 1
     matcher = Matcher(Grammar.literal(text), vocabulary, max_tokens=refusal.value.needed + 50)
     matcher.allowed_tokens()
     set_limits(work_per_step=len(text))
-    for token in tokens_of(text)[:200]:
+    for token in longest_first(TOKENS, text)[:200]:
         assert token in matcher.allowed_tokens()
         matcher.accept_token(token)
 
@@ -286,7 +278,7 @@ def test_a_step_that_has_passed_the_limit_on_work_is_refused_again_at_once(vocab
     grammar = Grammar.from_regex(r"the (?=.*a.{5}b)(?=.*e.{4}t).{0,20}")
     matchers = [Matcher(grammar, vocabulary) for _ in range(2)]
     for matcher in matchers:
-        matcher.accept_tokens(tokens_of("the "))
+        matcher.accept_tokens(longest_first(TOKENS, "the "))
     before = get_limits().work_per_step
     set_limits(work_per_step=2000)
     sizes = []

@@ -104,18 +104,22 @@ def test_every_bit_is_the_references(vocabularies, pattern, body):
             state = reference.after(state, TOKENS[token])
 
 
-@pytest.mark.parametrize("budget", [None, 14, 10**6])
-@pytest.mark.parametrize("name", OTHERS)
-def test_every_bit_is_as_without_them(vocabularies, name, budget):
-    chance, grammar = Random(0), OTHERS[name]()
-    for _ in range(8):
-        quick, plain = (Matcher(grammar, each, max_tokens=budget) for each in vocabularies)
-        for _ in range(14):
+def assert_same_masks(vocabularies, grammar, *, walks, steps, max_tokens=None):
+    chance = Random(0)
+    for _ in range(walks):
+        quick, plain = (Matcher(grammar, each, max_tokens=max_tokens) for each in vocabularies)
+        for _ in range(steps):
             allowed = quick.allowed_tokens()
             assert allowed == plain.allowed_tokens()
             token = next_token(chance, allowed)
             quick.accept_token(token)
             plain.accept_token(token)
+
+
+@pytest.mark.parametrize("budget", [None, 14, 10**6])
+@pytest.mark.parametrize("name", OTHERS)
+def test_every_bit_is_as_without_them(vocabularies, name, budget):
+    assert_same_masks(vocabularies, OTHERS[name](), walks=8, steps=14, max_tokens=budget)
 
 
 SHORT_TERMINALS = [
@@ -128,15 +132,7 @@ SHORT_TERMINALS = [
 
 @pytest.mark.parametrize("source", SHORT_TERMINALS)
 def test_runs_of_short_terminals_change_no_bit(vocabularies, source):
-    chance, grammar = Random(0), Grammar.from_gbnf(source)
-    for _ in range(5):
-        quick, plain = (Matcher(grammar, each) for each in vocabularies)
-        for _ in range(8):
-            allowed = quick.allowed_tokens()
-            assert allowed == plain.allowed_tokens()
-            token = next_token(chance, allowed)
-            quick.accept_token(token)
-            plain.accept_token(token)
+    assert_same_masks(vocabularies, Grammar.from_gbnf(source), walks=5, steps=8)
 
 
 @pytest.mark.parametrize("source", SHORT_TERMINALS)

@@ -17,3 +17,13 @@ def walk_within_budgets(chance, start, tokens, known):
         text = b"".join(tokens[token] for token in path[:-1])
         assert len(path) <= budget
         assert known.is_sentence(text), text
+
+
+def longest_first(tokens, text):
+    """The ids that write the text, where each is the longest of `tokens` that fits."""
+    rest, ids = text.encode(), []
+    while rest:
+        token = max((each for each in tokens if each and rest.startswith(each)), key=len)
+        ids.append(tokens.index(token))
+        rest = rest[len(token) :]
+    return ids
