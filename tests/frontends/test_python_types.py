@@ -24,7 +24,7 @@ from pydantic.json_schema import SkipJsonSchema
 from random_schemas import random_sentence
 from typing_extensions import TypeAliasType, TypedDict
 
-from cfgdecode import Grammar
+from cfgdecode import Grammar, OutputError
 from cfgdecode.errors import CfgdecodeError, GrammarError, LimitExceeded
 from cfgdecode.frontends.python_types import compile_type
 
@@ -434,6 +434,20 @@ PRICED, FREE = holding({"price": Decimal}, "priced"), holding({}, "free")
 )
 def test_a_decimal_in_a_union_or_a_tuple_keeps_its_digits(annotation, text, pick):
     assert pick(compile_type(annotation).validation.read(text)) == Decimal(LONG)
+
+
+@pytest.mark.parametrize(
+    "annotation", [Decimal | str, Decimal | Literal["n/a"], int | str | Decimal, Decimal | dt.date]
+)
+def test_a_decimal_beside_a_string_is_never_rounded_silently(annotation):
+    read = compile_type(list[annotation]).validation.read
+    with pytest.raises(OutputError, match=f"would round {LONG}"):
+        read(f"[{LONG}]")
+    assert read(f"[0.12500000000000000000, {'1' * 25}]") == [Decimal("0.125"), Decimal("1" * 25)]
+
+
+def test_a_whole_decimal_beside_an_int_keeps_its_digits():
+    assert compile_type(Decimal | int).validation.read("12345678901234567891.0") == 12345678901234567891
 
 
 def test_a_long_number_that_is_not_for_a_decimal_stays_a_number():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any, get_args
 
@@ -20,6 +20,12 @@ from cfgdecode.frontends.python_types.places import Place
 _OF_PYDANTIC_ITSELF = frozenset(get_args(core_schema.ErrorType)) - {"value_error", "assertion_error"}
 _LONG_NUMBER = re.compile(r"-?[0-9][0-9.]{16}")  # A float keeps 15 digits.
 _WITHOUT_NUMBERS = {"none", "bool", "list", "tuple", "set", "dict", "model-fields", "typed-dict", "dataclass-args"}
+_TAKING_FLOATS = {
+    "float",
+    "complex",
+    "any",
+    "function-plain",
+}  # A number beside these may be meant as a float.
 _Outcome = tuple[Any, Exception | None]
 
 
@@ -46,6 +52,7 @@ class Validation(Check):
             raise OutputError(message, text) from error
         if error is not None:
             raise error
+        self._refuse_rounding(text)
         return value
 
     def fault_in(self, text: str) -> Fault | None:
@@ -70,26 +77,42 @@ class Validation(Check):
             self, self._adapter.validate_json, json.dumps(text) if self._is_bare else self._exact(text), text
         )
 
-    def _exact(self, text: str) -> str:
-        """`text` with long numbers for a `Decimal` in quotes, since Pydantic would round a bare number to a float."""
-        if not self._has_decimal or not _LONG_NUMBER.search(text):
-            return text
+    def _long_decimals(self, text: str) -> Iterator[tuple[Value, bool]]:
+        """Each long bare number that is meant for a `Decimal`, which Pydantic would round to a float first.
+
+        The flag says whether the number may be put in quotes, without going to another branch of a union.
+        """
+        if self._is_bare or not self._has_decimal or not _LONG_NUMBER.search(text):
+            return
 
         def keys_of(value: Value) -> list[Key]:
             return [] if value.parent is None else [*keys_of(value.parent), value.key]
 
-        def is_for_a_decimal(value: Value) -> bool:
-            """Whether only a Decimal can take the number, so that quotes send it to no other branch of a union."""
-            types = self._root.types_at(keys_of(value)) - _WITHOUT_NUMBERS
-            number = Decimal(text[value.start : value.end])
-            return types == {"decimal"} or (types == {"decimal", "int"} and number != number.to_integral_value())
-
-        pieces, end = list[str](), 0
         for value in JsonScanner().read(text, is_whole=True):
-            if _LONG_NUMBER.match(text, value.start) and is_for_a_decimal(value):
+            if _LONG_NUMBER.match(text, value.start):
+                types = self._root.types_at(keys_of(value)) - _WITHOUT_NUMBERS
+                is_integer = text[value.start : value.end].lstrip("-").isdigit()  # Pydantic reads those exactly.
+                if "decimal" in types and types.isdisjoint(_TAKING_FLOATS) and not is_integer:
+                    yield value, types <= {"decimal", "int"}
+
+    def _exact(self, text: str) -> str:
+        """`text` with long numbers for a `Decimal` in quotes, so that they keep their digits."""
+        pieces, end = list[str](), 0
+        for value, may_quote in self._long_decimals(text):
+            if may_quote:
                 pieces += text[end : value.start], f'"{text[value.start : value.end]}"'
                 end = value.end or 0
         return "".join(pieces) + text[end:]
+
+    def _refuse_rounding(self, text: str) -> None:
+        for value, may_quote in self._long_decimals(text):
+            number = text[value.start : value.end]
+            if not may_quote and Decimal(repr(float(number))) != Decimal(number):
+                raise OutputError(
+                    f"Pydantic would round {number}, since {self._name} has a Decimal in a union with a type that "
+                    "reads strings. Take that type out of the union, or give the Decimal a max_digits",
+                    text,
+                )
 
 
 def _validated(owner: object, validate: Callable[..., Any], data: str, text: str) -> _Outcome:
