@@ -5,7 +5,6 @@ Arguments after `--` go to pytest.
 
 import argparse
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -13,6 +12,7 @@ from importlib import metadata
 from pathlib import Path
 
 from clean_room import environment_with, pip_install, repository_copy, run
+from packaging.requirements import Requirement
 
 
 def main() -> None:
@@ -37,11 +37,13 @@ def _base_install(room: Path, source: Path, name: str) -> Path:
 
 
 def _with_oldest_libraries(room: Path, source: Path) -> Path:
-    bounds = [re.match(r"([\w-]+).*?>=([\d.]+)", line) for line in metadata.requires("cfgdecode") or []]
     # torch stays as it is: an old one from PyPI brings gigabytes of CUDA.
     # `make test-runtimes` tests the other two runtimes, at their lower bounds where it can.
     pins = [
-        f"{each[1]}=={each[2]}" for each in bounds if each and each[1] not in ("torch", "llama-cpp-python", "mlx-lm")
+        f"{requirement.name}=={bound.version}"
+        for requirement in map(Requirement, metadata.requires("cfgdecode") or [])
+        for bound in requirement.specifier
+        if bound.operator == ">=" and requirement.name not in ("torch", "llama-cpp-python", "mlx-lm")
     ]
     torch = f"torch=={metadata.version('torch').partition('+')[0]}"
     # LangChain's standard tests need a newer numpy than the oldest.
