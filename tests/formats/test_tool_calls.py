@@ -1,11 +1,14 @@
 """Tools: what may be written, and what it is read as."""
 
+import dataclasses
 import datetime
 import functools
 import json
+import logging
 import pickle
+import queue
 from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Protocol
 
 import pydantic
 import pytest
@@ -183,13 +186,68 @@ def test_a_function_is_defined_for_the_prompt():
     assert function["parameters"]["properties"]["unit"] == {"enum": ["C", "F"], "type": "string", "default": "C"}
 
 
-def test_what_json_cannot_hold_is_in_neither_the_grammar_nor_the_prompt():
-    def fetch(url: str, on_progress: Callable = print):
-        pass
+class Closable(Protocol):
+    def close(self): ...
 
-    tools = Tools([fetch])
+
+@dataclasses.dataclass
+class Context:
+    log: logging.Logger
+
+
+def fetch_with(annotation, default):
+    def fetch(url: str, helper: annotation = default): ...
+
+    return fetch
+
+
+UNKNOWN_TYPES = [logging.Logger, logging.Logger | None, list[logging.Logger], queue.Queue[int], Closable, Context]
+
+
+@pytest.mark.parametrize("annotation", [Callable, *UNKNOWN_TYPES], ids=str)
+def test_what_json_cannot_hold_is_in_neither_the_grammar_nor_the_prompt(annotation):
+    tools = Tools([fetch_with(annotation, None)])
     assert tools.definitions[0]["function"]["parameters"]["properties"] == {"url": {"type": "string"}}
-    assert tools.matches(call("fetch", url="")) and not tools.matches(call("fetch", url="", on_progress=None))
+    assert read(tools, call("fetch", url="")).calls == [ToolCall("fetch", {"url": ""})]
+    assert not tools.matches(call("fetch", url="", helper=None))
+    with pytest.raises(OutputError, match="helper"):
+        tools.parse(call("fetch", url="", helper=1))
+
+
+def test_a_hidden_parameter_gets_the_default_in_its_field():
+    field = pydantic.Field(default_factory=logging.getLogger)
+
+    def fetch(url: str, helper: Annotated[logging.Logger, field]): ...
+
+    for tools in Tools([fetch]), Tools([fetch_with(logging.Logger, field)]):
+        assert list(tools.definitions[0]["function"]["parameters"]["properties"]) == ["url"]
+        assert read(tools, call("fetch", url="")).calls[0].arguments == {"url": "", "helper": logging.getLogger()}
+
+
+@pytest.mark.parametrize("annotation", UNKNOWN_TYPES, ids=str)
+def test_a_required_parameter_of_an_unknown_type_is_named(annotation):
+    def fetch(url: str, helper: annotation): ...
+
+    for function in fetch, fetch_with(annotation, pydantic.Field(description="Required.")):
+        with pytest.raises(GrammarError, match="the tool 'fetch': its parameter helper needs a default"):
+            Tools([function])
+
+
+@pytest.mark.parametrize(
+    ("annotation", "message"),
+    [
+        ("Missing", "Missing"),
+        (list["Missing"], "not fully defined"),  # noqa: F821
+        (Annotated[datetime.timedelta, pydantic.Field(gt=datetime.timedelta(1))], "cannot be enforced"),
+        (Annotated[int, pydantic.Field(discriminator="kind")], "Pydantic cannot read"),
+        (datetime, "helper has <module 'datetime'"),
+        ([str], "helper has .* in place of a type"),
+    ],
+    ids=range(6),
+)
+def test_no_other_fault_hides_an_optional_parameter(annotation, message):
+    with pytest.raises(GrammarError, match=message):
+        Tools([fetch_with(annotation, None)])
 
 
 def test_parameters_of_every_kind():

@@ -4,17 +4,22 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
+from types import ModuleType
 from typing import Annotated, Any
 
 import pydantic
 import typing_extensions
 from pydantic.fields import FieldInfo
+from pydantic_core import core_schema
 
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.python_types.constructors import constructor_arguments, has_fields
 from cfgdecode.frontends.python_types.shown import shown_schema
 
 Function = Callable[..., Any]
+
+# Makes a type that no JSON value has. The grammar and the prompt both leave out an optional field of such a type.
+_NOT_JSON = pydantic.GetPydanticSchema(lambda *_: core_schema.is_instance_schema(object))
 
 
 def name_of(function: Function) -> str:
@@ -59,9 +64,37 @@ def _from_signature(function: Function, field_of: Callable[[inspect.Parameter], 
         if parameter.kind is parameter.POSITIONAL_ONLY:
             raise GrammarError(f"its parameter {name} is positional-only, and a call gives arguments by name")
         if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) and name not in given:
-            fields[name] = field_of(parameter)
+            fields[name] = field_of(_hidden_if_unreadable(parameter))
+    return _typed_dict(fields)
+
+
+def _typed_dict(fields: dict[str, Any]) -> Any:
     make: Any = typing_extensions.TypedDict
     return make("arguments", fields)
+
+
+def _hidden_if_unreadable(parameter: inspect.Parameter) -> inspect.Parameter:
+    """Hides an optional parameter of a type that Pydantic does not know, such as a logger.
+
+    The parameter gets another type and is not dropped, since a default that stands in a Field must still be filled in.
+    """
+    try:
+        pydantic.TypeAdapter(_typed_dict({parameter.name: _field(parameter)}))
+    except pydantic.PydanticSchemaGenerationError as error:
+        name, annotation = parameter.name, parameter.annotation
+        if isinstance(annotation, ModuleType | list | tuple | set | dict):  # A slip, such as [str] for list[str].
+            raise GrammarError(f"its parameter {name} has {annotation!r:.80} in place of a type") from error
+        fields = [each for each in getattr(annotation, "__metadata__", ()) if isinstance(each, FieldInfo)]
+        if all(map(_gives_no_default, [parameter.default, *fields])):
+            raise GrammarError(f"its parameter {name} needs a default or another type. {error}") from error
+        return parameter.replace(annotation=Annotated[(Any, _NOT_JSON, *fields)])
+    except Exception:  # Any other fault hides nothing, and is reported when the whole type is compiled.
+        pass
+    return parameter
+
+
+def _gives_no_default(default: Any) -> bool:
+    return default.is_required() if isinstance(default, FieldInfo) else default is inspect.Parameter.empty
 
 
 def _field(parameter: inspect.Parameter) -> Any:
