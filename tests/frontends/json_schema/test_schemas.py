@@ -6,6 +6,7 @@ import pickle
 import random
 import tracemalloc
 
+import jsonschema
 import pytest
 
 from cfgdecode import ArgumentError, Grammar, GrammarError, LimitExceeded, set_limits
@@ -121,6 +122,26 @@ def test_cases(name):
     schema, accepted, rejected = CASES[name]
     grammar = pickle.loads(pickle.dumps(Grammar.from_json_schema(schema)))
     assert [text for text in accepted + rejected if grammar.matches(text)] == accepted
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"not": {"maxProperties": 600}},
+        {"not": {"maxProperties": 1023}},
+        {"allOf": [{"minProperties": 1}, {"minProperties": 601}]},
+        {"maxProperties": 600, "if": {"maxProperties": 2000}, "then": {"required": ["a"]}},
+        {"minProperties": 601, "oneOf": [{"maxProperties": 2000, "required": [name]} for name in "ab"]},
+    ],
+    ids=range(5),
+)
+def test_large_counts_of_keys_are_enforced(keywords):
+    schema = OBJECT | keywords
+    grammar, validator = Grammar.from_json_schema(schema), jsonschema.Draft202012Validator(schema)
+    for count in 1, 600, 601, 1023, 1024, 2001:
+        for first in "az":
+            value = dict.fromkeys([first, *map(str, range(count - 1))], 1)
+            assert grammar.matches(json.dumps(value)) == validator.is_valid(value), (count, first)
 
 
 def test_other_documents_come_from_the_caller():
@@ -283,9 +304,10 @@ def test_deep_and_cyclic_input():
         ({"items": {"minLength": 2**31}}, "#/items: .*limit on counts"),
         ({"items": INTEGER, "uniqueItems": True, "minItems": 2000}, "#/uniqueItems: .*2,000 values.*limit of 1,024"),
         ({"minProperties": 10**9}, "#/minProperties: .*limit of 1,024"),
+        ({"not": {"maxProperties": 1024}}, "#/not/maxProperties: .*1,025 values.*limit of 1,024"),
         (record(*map(str, range(60)), dependentRequired={str(x): [str(x + 30)] for x in range(30)}), "schema_steps"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_limits(schema, message):
     with pytest.raises(LimitExceeded, match=message):

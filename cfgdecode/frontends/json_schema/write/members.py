@@ -90,7 +90,7 @@ class Members:
         names = dict.fromkeys([*objects.declared, *objects.required, *objects.properties])
         self.declared_count = len(names)  # With key_order="declared", any later names are ordered like undeclared keys.
         if self._others:
-            condition = conditions.rewrite(condition, self._without_huge_count, {COUNTS})
+            condition = self._without_huge_counts(condition)
         atoms = list(condition.atoms())
         names |= {name: None for name in objects.branch_names if extra_keys is not ANY_KEY}
         names |= {x.subject: None for x in atoms if x.kind in (PRESENT, OPTIONAL)}
@@ -186,10 +186,18 @@ class Members:
         """Whether exactly the values that fail a test can be written cheaply, and without losing disputed ones."""
         return failing.shallow and not self._algebra.is_disputed(failing)
 
-    def _without_huge_count(self, atom: Condition) -> Condition:
-        """Objects that must exceed a large maxProperties are left out, so that the schema need not be refused."""
-        is_huge = atom.kind == AT_LEAST and atom.subject > MOST_KEYS_TO_FAIL + self.declared_count
-        return FALSE if is_huge and (self._objects.origin or {}).get("minProperties") != atom.subject else atom
+    def _without_huge_counts(self, condition: Condition) -> Condition:
+        """Leaves out the branches that need very many undeclared keys, so that the schema need not be refused.
+
+        A large maxProperties in an `if` makes such a branch. If no other branch is left, the counts stay, and are
+        either enforced or refused by the limit on keys.
+        """
+        needed_by_all = [each.subject for each in condition.conjuncts() if each.kind == AT_LEAST]
+        most = max([MOST_KEYS_TO_FAIL + self.declared_count, *needed_by_all])
+        smaller = self._conditions.rewrite(
+            condition, lambda atom: FALSE if atom.kind == AT_LEAST and atom.subject > most else atom, {COUNTS}
+        )
+        return condition if smaller is FALSE else smaller
 
     def _settle_count(self, atom: Condition) -> Condition:
         if atom.kind == AT_LEAST:
