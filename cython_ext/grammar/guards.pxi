@@ -107,12 +107,26 @@ cdef class GuardedLexing(Lexing):
             if separator != NO_SYMBOL and narrow(safe, &self.rules.terminals[separator].extension):
                 needs_separator = True
             elif not narrow(safe, &model.extension):
-                self.inseparable_first, self.inseparable_second = alike[0], terminal
+                self.inseparable_first = alike[0] if model.ignored else self._one_before(terminal, alike.view())
+                self.inseparable_second = terminal
                 return False
         for terminal in alike.view():
             self.neighbouring[terminal].needs_guard |= share_a_byte(&following, &model.extension)
             self.neighbouring[terminal].separator = separator if needs_separator else NO_SYMBOL
         return True
+
+    cdef SymbolId _one_before(self, SymbolId follower, Span[SymbolId] candidates) except -1 nogil:
+        """Returns the first of `candidates` that `follower` can directly follow. There must be one."""
+        cdef Vec[SymbolId] followers
+        cdef Span[SymbolId] half
+        # Each call of `add_followers` goes over the whole grammar, so bisect instead of trying each candidate.
+        while candidates.size > 1:
+            half = candidates.between(0, candidates.size // 2)
+            followers.clear()
+            self.rules.add_followers(half, &followers)
+            followers.sort()
+            candidates = half if followers.view().holds(follower) else candidates.skip(half.size)
+        return candidates[0]
 
     cdef SymbolId _best_separator(self, const ByteSet* extension) noexcept nogil:
         """Returns an ignored terminal that has one of its `safe_first_bytes` outside `extension`, or NO_SYMBOL if there

@@ -322,6 +322,9 @@ def test_an_error_quotes_its_line(line, problem, column, parser):
     [
         ('start: "a" start', 'no text matches the rule start, at line 1.*\n    start: "a" start'),
         ("start: N N\nN: /[0-9]+/", "Nothing can separate N, at line 2(.|\n)*dynamic_complete"),
+        ('start: A ";" B ";" C N\nA: /a\\d+/\nB: /b\\d+/\nC: /c\\d+/\nN: /\\d+/', "Nothing can separate C, at line 4"),
+        ('start: A ";" B N ";" C\nA: /a\\d+/\nB: /b\\d+/\nC: /c\\d+/\nN: /\\d+/', "Nothing can separate B, at line 3"),
+        ('start: /#.*/ "\\n" /.*/ "END"', "can only ever be empty.\nNothing can separate /\\.\\*/"),
         ('value: "a"', "no rule 'start' to start from.*'value'"),
         ("", "no rule 'start'"),
         ("policy.lark", "from_file"),
