@@ -16,7 +16,8 @@ cdef extern from *:
     ctypedef int DotListId "ID(DotList)"
 
 cdef enum:
-    NO_SET = 0  # the id of the empty Earley set, which serves as the origin of the goal's items
+    # The id of the empty Earley set. It is the origin of the goal's items, and what `advance` returns for a dead parse.
+    NO_SET = 0
 
 
 cdef struct Item:

@@ -113,7 +113,7 @@ cdef class ProgramReader:
         cdef int i
         for i in range(self.rules.terminals.size):
             has_guards |= self.rules.terminals[i].end_rule == MATCH_END
-            has_tokens |= self.rules.terminals[i].is_boundary
+            has_tokens |= self.rules.terminals[i].is_named_token
         return self.has_parts and has_ignored or has_tokens and (has_ignored or has_guards)
 
     # Adding terminals
@@ -251,7 +251,7 @@ cdef class ProgramReader:
             else:
                 terminal = self._add_pattern(regex, end_rule)
             self.rules.terminals[terminal].in_part = is_part
-            self.rules.terminals[terminal].is_boundary = end_rule in (TOKENS, TOKEN_TEXT)
+            self.rules.terminals[terminal].is_named_token = end_rule in (TOKENS, TOKEN_TEXT)
             symbols.append(~terminal)
         if not is_part and not parts:
             self.alternatives += program.rules

@@ -231,7 +231,7 @@ cdef class Rewriting:
         cdef StateId variant, state = state_in_context(regexes, self.source, self.lookbehinds, terminal, context)
         cdef bint ends_as_re_does = self.source.terminals[terminal].end_rule == MATCH_END
         cdef ContextId left, relaxed
-        if self.source.terminals[terminal].is_boundary:
+        if self.source.terminals[terminal].is_named_token:
             if not lets_text_end(regexes, context):
                 return {}
             return {self.lookbehinds.first_context: ~self.result.copy_terminal(&self.source.terminals[terminal])}

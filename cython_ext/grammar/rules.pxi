@@ -37,8 +37,8 @@ cdef enum EndRule:  # where a terminal may end, or what special kind it is; the 
     # (see `Terminal.spelling`). Neither value is kept in `Terminal.end_rule`: `ProgramReader` builds the meaning into
     # the terminal's states, and stores MATCH_END, or ANY_END where a LONGEST_END terminal has a fixed length.
     LONGEST_END, SPELLED_END
-    # The terminal matches the text of a named token, and is used in the token's place where there is no vocabulary.
-    # `ProgramReader` stores it as ANY_END, and sets `Terminal.is_boundary`.
+    # Where there is no vocabulary, this terminal takes a named token's place and matches its text. As with the token,
+    # its neighbours cannot look or grow into it. `ProgramReader` stores it as ANY_END, with `is_named_token` set.
     TOKEN_TEXT
     # The terminal stands for a whole embedded program whose text is written inside a JSON string, with JSON's escapes.
     JSON_PART
@@ -91,7 +91,7 @@ cdef struct Terminal:
     bint is_last
     # Whether the terminal stands for a named token (its end rule in the program is TOKENS or TOKEN_TEXT). To its
     # neighbours it is like an edge of the text: their lookarounds cannot see it, and their matches cannot grow into it.
-    bint is_boundary
+    bint is_named_token
     # This is True only for a terminal that has a second pattern (`spelling`) and whose `pattern` ends at its longest
     # match, instead of where `re.match` ends it. Other terminals that end at their longest match have that built into
     # `first_state`, and leave this False.
@@ -373,7 +373,7 @@ cdef class Rules:
     cdef SymbolId copy_terminal(self, const Terminal* model) except -1:
         cdef SymbolId terminal = self.add_terminal(model.pattern, model.first_state, model.end_rule)
         self.terminals[terminal].tokens, self.terminals[terminal].role = model.tokens, model.role
-        self.terminals[terminal].is_boundary = model.is_boundary
+        self.terminals[terminal].is_named_token = model.is_named_token
         return terminal
 
     cdef int load(self, rules, int start, ignored, dict special) except -1:

@@ -23,8 +23,8 @@ cdef inline int ends_a_duplicate(SeenValues* seen_values, int byte) except -1 no
 
 
 cdef inline int note_byte(SeenValues* seen_values, int byte, int roles) except -1 nogil:
-    """Advances the seen values over a byte that the parser has read. `roles` are the roles of the terminals that began
-    with that byte."""
+    """Advances the seen values over a byte that the grammar allows. `roles` are the roles of the terminals that began
+    with that byte, or ANY_ROLE where an ending is scanned without the parser."""
     cdef Scanner second
     if roles >= FIRST_NAME or seen_values.now.names.is_in_name:
         scan_name(seen_values, byte, roles)

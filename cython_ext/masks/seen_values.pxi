@@ -116,8 +116,8 @@ cdef struct SeenValuesMark:
     Scanner scanner
     NameScanner names
     # In a composed grammar, one configuration may open a JSON container at a bracket that `scanner` takes for a
-    # character of a string. A second scanner then follows that container. Each quote takes one of the two into a string
-    # and the other out, so a third is never needed.
+    # character of a string. A second scanner then follows that container. A quote takes one of the two into a string
+    # and the other out, and a backslash makes the one outside a string give up. So a third is never needed.
     int second_scanner  # the index in `SeenValues.second_scanners` of that second scanner, or NOTHING_LOGGED
     int opened  # how many containers the scanners have opened in this text, including those that are closed again
     # How many keys and items have been recorded as ones that must not come again, in all containers, open or closed.

@@ -255,8 +255,9 @@ cdef enum:  # the bits of `Node.flags`
     # is at least LEAST_HIGH_LIMIT and above the minimum. FAR_LIMIT also implies this flag. See counters.pxi.
     HIGH_LIMIT = 32
     LIMITS = FAR_LIMIT | HIGH_LIMIT
-    # If set, the node contains a repeat whose minimum or finite maximum is above 1, such as {2,5}. Only with this flag
-    # are alternatives compared, to merge or drop those that differ only in their counts (see overlaps.pxi).
+    # The node is a counted repeat such as {2,5}, whose minimum or finite maximum is above 1. A concatenation, a choice
+    # or a repeat inherits the flag from its operands, but other operators do not. Only with this flag are alternatives
+    # compared, to merge or drop those that differ only in their counts (see overlaps.pxi).
     BOUNDED = 64
     # If set, the node is one literal text or a choice of them, and each is empty or ends in an ASCII letter or digit.
     # It serves only to work out EXCLUDES_WORDS for a node that excludes these texts.

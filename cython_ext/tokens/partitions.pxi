@@ -10,8 +10,9 @@ cdef extern from *:
     ctypedef int ExitGroupListId "ID(ExitGroupList)"
 
 cdef enum:
-    # `_separate_odd_exits` considers splitting a partition's exits into two suffix sets, by their offset, only if the
-    # exits make up at least this many subtrees of the trie.
+    # If most of a partition's exits have the same offset, `_separate_odd_exits` sets the others apart, so that similar
+    # states can share the large suffix set. That pays only if the exits make up at least this many subtrees of the
+    # trie.
     WORTH_SEPARATING = 1024
     # If a vocabulary's tokens are all single bytes, `TokenTables` tells the regex layer that the longest token has this
     # many bytes. Otherwise even a small count, such as `{2}`, would be treated as a limit that no token can reach.

@@ -27,7 +27,9 @@ cdef struct Examples:
 cdef struct Ending:
     # A text that finishes the output. It may have placeholder bytes, and the two lists say what those stand for.
     Vec[uint8_t] text
-    Vec[TokenId] named_tokens  # for each placeholder byte NAMED_TOKEN in `text`, in order, the token it stands for
+    # For each placeholder byte NAMED_TOKEN in `text`, in order, the token that it stands for. The list stays empty if
+    # there is no vocabulary.
+    Vec[TokenId] named_tokens
     # For each placeholder byte EXAMPLE in `text`, in order: the sample keys or items, one of which will replace it.
     Vec[Examples] examples
 
