@@ -1,25 +1,23 @@
 # Finds a regex state's *completion*, the text that a token budget would write to finish it. The state's *cost* is the
 # number of tokens that this text takes.
 #
-# The completion is normally the shortest text. But if the state matches only texts of bounded length, a small search
+# The completion is normally the shortest text. But if the state has a known bound on its length, a small search
 # looks for one that takes fewer tokens: of the choices "positive" and "N/A", the longer is one token, the shorter two.
 
 cdef extern from *:
     ctypedef int SpellingId "ID(Spelling)"
 
 cdef enum:
-    # The search for a completion of fewer tokens gives up after visiting this many nodes of the token trie.
+    # The search for a completion of fewer tokens runs for many states, so it gives up after this many trie nodes.
     MOST_TRIED_NODES = 512
-    LONGEST_IMPROVED = 128  # The search for fewer tokens is skipped if the shortest text has more bytes than this.
+    LONGEST_IMPROVED = 128  # That search is skipped for a shortest text of more bytes, as it would seldom succeed.
     # If a state is a fixed text of more bytes than this, `_record_literal_costs` tokenizes the text once, and caches
     # the costs of later states within that text too.
     LONG_LITERAL = 64
     # When `_record_literal_costs` tokenizes a long fixed text, it caches the cost of the rest of the text from each
     # character on. It does so only for the characters in this many leading bytes, since each needs a regex state.
     COSTS_AT_ONCE = 4096
-    # If a text has more bytes than this, and `Trie.has_every_byte` holds, `_cost_of_text` cuts the text into segments
-    # and adds up their cached costs.
-    LONG_TEXT = 1024
+    LONG_TEXT = 1024  # `_cost_of_text` may cut a text of more bytes than this into segments, whose costs it caches.
     SEGMENT = 256  # the length in bytes of the segments into which `_cost_of_text` cuts a long text
 
 

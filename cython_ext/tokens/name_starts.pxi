@@ -1,6 +1,6 @@
 # Finds the places inside tokens where the name of a tool's parameter might begin (see masks/parameter_names.pxi): a
 # letter, a digit or `_` just after one of `=">,{`, such as the `a` in the token `=a`. Each place is listed once, as the
-# token prefix before it, however many tokens share that prefix. A vocabulary has only a few hundred such prefixes.
+# token prefix before it, however many tokens share that prefix. Real vocabularies have few such prefixes.
 
 cdef struct NameStart:
     # A token prefix after which a parameter's name might begin, such as the `=` of the token `=a`.

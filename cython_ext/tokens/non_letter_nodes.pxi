@@ -1,7 +1,7 @@
 # An index that speeds up the trie walk. Most nodes of the trie are letters, and a state such as a string's body stays
 # the same over any letter. So a walk with such a state need only visit the other nodes, the *non-letter nodes*: in the
 # token `name":`, it jumps straight to the quote. These nodes are listed in the trie's depth-first order, so those of
-# any subtree are one range of the list.
+# any subtree are one range of the list. No node is listed below malformed UTF-8, such as a leading continuation byte.
 
 cdef struct NonLetterNode:
     # `start` is the index in `Trie.order` of the first token in the node's subtree, and `depth` is the number of bytes

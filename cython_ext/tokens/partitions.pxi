@@ -14,8 +14,7 @@ cdef enum:
     # states can share the large suffix set. That pays only if the exits make up at least this many subtrees of the
     # trie.
     WORTH_SEPARATING = 1024
-    # If a vocabulary's tokens are all single bytes, `TokenTables` tells the regex layer that the longest token has this
-    # many bytes. Otherwise even a small count, such as `{2}`, would be treated as a limit that no token can reach.
+    # The length that `TokenTables.__init__` assumes for the longest token, if all tokens are single bytes.
     USUAL_LONGEST_TOKEN = 128
 
 
@@ -42,7 +41,7 @@ cdef struct ExitGroup:
     # belong to the text after the part.
     ContextId context
     # The columns by which the line after the lexeme is indented, if the lexeme is the newline terminal of Lark's
-    # Indenter and no bracket is open. Otherwise it is NO_LINE_BREAK.
+    # Indenter, has read a line break, and no bracket is open. Otherwise it is NO_LINE_BREAK.
     int indentation
 
 
@@ -311,8 +310,8 @@ cdef class TokenTables(TableOwner):
         """Returns the tokens to remove from the mask of a configuration that has this guard. There are two kinds.
 
         The guard matches again after one or more bytes of a token of the first kind, so its terminal should have been
-        longer. After a token of the second kind the guard is still live. Removing those loses nothing, because the
-        configuration that stayed inside the guard's terminal allows them.
+        longer. After a token of the second kind the guard is still live, so the configuration that stayed inside the
+        guard's terminal allows it, though perhaps at a higher cost.
         """
         cdef TokenSetId tokens = self.caught.get(guard)
         if tokens != UNKNOWN:

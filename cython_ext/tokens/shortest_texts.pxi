@@ -12,7 +12,7 @@ cdef enum:
     # number (counting from 1), it finds the exact length by a best-first search, so that few more passes are needed.
     MOST_RESTARTS = 4
     # `_write_by_search` caches the text that it has found, for each state along it, only if the search itself chose at
-    # least this many of the text's characters. An end of the text that it left to `write` does not count.
+    # least this many of the text's characters. A shorter search is quick to repeat.
     WORTH_KEEPING = 64
 
 cdef struct PathEntry:

@@ -12,7 +12,8 @@ cdef extern from *:
     ctypedef int SliceId "ID(Slice)"
 
 cdef enum:
-    WORTH_A_SLICE = 26  # `Slices.take` uses no slice for a state that has fewer uniform ASCII characters than this.
+    # `Slices.take` uses no slice for a state with fewer uniform ASCII characters, since few tokens would be in it.
+    WORTH_A_SLICE = 26
     # A marker in place of a state id. It is the result of asking which state a set of characters leads to, if the
     # characters do not all lead to the same one.
     SEVERAL_STATES = -2

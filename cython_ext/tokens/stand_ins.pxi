@@ -23,7 +23,7 @@ cdef enum:
     # counts towards its limit, as under `maxLength`. A slice (see slices.pxi) is quicker for such a state.
     NEARLY_ALL = 80
     # A stand-in is given up if it differs from the real state on more than 1 / DIFFERING_SHARE of the tokens that
-    # have bytes.
+    # have bytes. Those must be walked anyway, so it would save little.
     DIFFERING_SHARE = 16
 
 
@@ -68,8 +68,6 @@ cdef StateId find_unlimited(Walker walker, StateId state, bint with_costs, Misma
     if unlimited.state == state or unlimited.reach < LEAST_REACH:
         return DEAD
     cdef const UniformChars* uniform = uniform_chars_of(walker.regexes, state)
-    # If the state's uniform characters are nearly all of ASCII and each counts towards the limit, as under `maxLength`,
-    # then a slice (see slices.pxi) is quicker than a stand-in.
     if count_ascii(uniform.ascii) >= NEARLY_ALL and uniform.reach == unlimited.reach:
         return DEAD
     begin_comparison(walker.trie, with_costs, found)

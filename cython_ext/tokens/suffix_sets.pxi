@@ -23,8 +23,7 @@ cdef enum:  # suffix sets with fixed ids
     EVERY_TOKEN = 1  # all the tokens that have bytes, at offset 0
 
 cdef enum:
-    # `sort_entries` uses a radix sort for a list of at least this many entries, and a comparison sort for a shorter
-    # one.
+    # From about this many entries on, a radix sort is quicker than a comparison sort.
     WORTH_RADIX_SORT = 512
 
 

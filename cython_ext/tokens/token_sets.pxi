@@ -16,7 +16,7 @@ cdef extern from *:
 cdef enum:
     NO_TOKENS = 0
     NO_DENSE = -1
-    USES_TO_FLATTEN = 4
+    USES_TO_FLATTEN = 4  # Flattening takes time and memory, which a union that is seldom written does not repay.
     RECENT_UNIONS = 2048
 
 
@@ -53,9 +53,9 @@ cdef struct RecentUnion:
 
 
 cdef struct TokenRange:
-    # The tokens `Trie.order[start:stop]`. If a trie walk with costs made the range, `completion` holds the cost of
-    # finishing the terminal after any one of these tokens and, for a lexeme, the state in which it then ends. In all
-    # other ranges `completion` is (0, DEAD).
+    # The tokens `Trie.order[start:stop]`. With costs, `completion` holds the cost of finishing the terminal (in
+    # masks/runs.pxi, the whole text) after any one of these tokens and, for a lexeme, the state in which it then ends.
+    # Without costs it is (0, DEAD).
     Completion completion
     int start, stop
 
@@ -133,7 +133,7 @@ cdef class TokenSets:
         for each in ranges:
             total += each.stop - each.start
         self.work.spend(total // 4)
-        if total <= self.width // 2:
+        if total <= self.width // 2:  # So few tokens are quicker to collect without touching a whole mask.
             self._begin()
             for each in ranges:
                 for token in order.between(each.start, each.stop):
@@ -429,7 +429,7 @@ cdef class TokenSets:
         cdef int i, count = 0
         for i in range(self.width):
             count += bits[i] != 0
-        if count <= self.width // 8:
+        if count <= self.width // 8:  # So few words take less memory as a list.
             self._begin()
             for i in range(self.width):
                 self._add_word(i, bits[i])

@@ -66,7 +66,7 @@ cdef class Trie:
     cdef int size, words  # `size` is the number of token ids, and `words` that of the 32-bit words in a mask.
     cdef int longest  # the length of the longest token, in bytes
     # Whether each byte that occurs in a text token is also a text token by itself. Bytes from 0xF5 up are not checked,
-    # since UTF-8 never uses them. If True, a text that can be tokenized at all takes no more tokens than it has bytes.
+    # since UTF-8 never uses them. If True, a text that tokens can write can also be written one byte at a time.
     cdef bint has_every_byte
     # The token that is a single backslash, or UNKNOWN if some printable ASCII character is not a token by itself. Masks
     # remove needless JSON escapes only if this is not UNKNOWN, since otherwise an escape may be the only way to write a
@@ -84,8 +84,8 @@ cdef class Trie:
     cdef Vec[uint8_t] lengths
     # A bit set in which bit `256 * a + b` is set if some token has the byte a directly before the byte b.
     cdef Vec[uint32_t] pairs
-    # The characters that text tokens can write, alone or together, as ranges of code points: start, stop, start, stop
-    # and so on, in ascending order. Each stop is exclusive.
+    # The characters that text tokens can write, alone or together, and perhaps more (see `_find_alphabet`). They are
+    # ascending ranges of code points: start, stop, start, stop and so on. Each stop is exclusive.
     cdef Vec[int] alphabet
     cdef Vec[int] non_ascii_words  # the non-ASCII \w characters that occur whole in some token, ascending
     cdef Vec[UnfinishedToken] unfinished  # the tokens that end inside a character, sorted by index in `order`
@@ -269,8 +269,8 @@ cdef class Trie:
         return self._find_alphabet(whole.data, &loose)
 
     cdef int _find_alphabet(self, const uint32_t* whole, const ByteSet* loose) except -1 nogil:
-        """Fills `alphabet` with the characters that tokens can write: those that occur whole in a token (`whole`), and
-        those whose bytes all occur in tokens as fragments of characters (`loose`)."""
+        """Fills `alphabet` with the characters that occur whole in a token (`whole`), and those whose bytes all occur
+        in fragments of characters (`loose`). It does not check that those fragments fit together."""
         cdef uint64_t writable  # Bit i is set if tokens can write the code point `first + i`, for i from 0 to 63.
         cdef int first, bit, shift
         cdef bint can_be_pieced

@@ -18,7 +18,7 @@ cdef enum:
     # whose subtree has at least this many tokens.
     WORTH_FINDING_SAFE = 512
     # If a subtree's tokens exit at more offsets than this, and the walk may meet a token more than once
-    # (`Walk.may_repeat`), `_exit` checks each exit against those recorded earlier, to avoid duplicates.
+    # (`Walk.may_repeat`), `_exit` skips the exits that it has recorded before. Fewer do not repay the lookup.
     FEW_MATCHES = 4
     # A walk without costs does not use the shortcut `_skim`, which jumps between non-letter nodes, for a state whose
     # safe ASCII characters outnumber its uniform ones by at least this many. (Safe characters keep a state live in any
@@ -75,8 +75,8 @@ cdef struct Walk:
     # `path[i]` is byte i of the tokens at the trie node that is being visited. Only the bytes at which an exit may be
     # recorded or checked are sure to be filled in; the walk may leave the others stale.
     uint8_t path[MAX_TOKEN_BYTES]
-    # The places on the path to the current trie node at which the state matched, in ascending order of offset. The
-    # argument `matched` of the `Walker`'s methods says how many entries are in use.
+    # The places on the path to the current trie node at which the state matched, in ascending order of offset. `_skim`
+    # omits some that can give no exit. The argument `matched` of the `Walker`'s methods says how many are in use.
     Match matches[MAX_TOKEN_BYTES + 1]
 
 
