@@ -22,8 +22,8 @@ cdef enum:
     # `CharClasses.non_ascii_kinds` sets it on any block that has a non-ASCII character, of either kind.
     NON_ASCII_OTHER = 2
 
-# ASCII characters in order of preference. Where the core makes up a text, such as a completion, and several characters
-# would do, it takes the one that comes first here.
+# ASCII characters in order of preference. Where the core makes up a shortest text, and several characters would do, it
+# takes the one that comes first here.
 cdef const char* PREFERRED = (
     b"abcdefghijklmnopqrstuvwxyz0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ .,;:)]}\"'-_/+*=<>([{!?@#$%&|^~`\\\n\t\r"
 )

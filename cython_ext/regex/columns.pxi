@@ -15,8 +15,8 @@ cdef StateId column_state(Regexes regexes, ColumnRange wanted, int indentation) 
 cdef StateId derive_column(Regexes regexes, Column column, int code) except -1 nogil:
     cdef ColumnRange wanted = regexes.column_ranges[column.wanted]
     # A range with a minimum above 0 refuses tabs, so that each character of indentation is one column, as
-    # `chars_to_column` assumes. The model is not restricted by this: such ranges are used only when the LALR parser
-    # makes up a text that finishes the output, and that text can indent with spaces.
+    # `chars_to_column` assumes. The model may still write tabs: such ranges are used only when the LALR parser makes up
+    # a text that finishes the output. That text may thus use spaces where tabs would take fewer tokens.
     if code == c"\t" and wanted.least:
         return DEAD
     if code == c"\n":

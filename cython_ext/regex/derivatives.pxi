@@ -51,7 +51,7 @@ cdef StateId step_char(Regexes regexes, StateId state, int code) except -1 nogil
 
 
 cdef inline ByteSet* first_bytes_of(Regexes regexes, StateId state) except NULL nogil:
-    """Returns a set that has every byte that the state can read next, and perhaps some that it cannot."""
+    """Returns every byte that the state can read next, and perhaps others. For a MID_CHAR, the set is empty."""
     if regexes.nodes[state].only_byte:
         return &regexes.single_bytes[regexes.nodes[state].only_byte]
     return &transitions_of(regexes, state).partition.first_bytes

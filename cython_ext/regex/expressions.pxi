@@ -1,8 +1,8 @@
 # The table of all regex states of one shard, and the constructors that fill it.
 #
-# The constructors normalize: choices are sorted and flattened, and an expression that obviously matches nothing becomes
-# DEAD. That is enough for an expression to have finitely many derivatives. nodes.pxi defines the nodes, and the words
-# "chain", "link" and "condition". Most other files of this folder are functions on this table.
+# The constructors normalize: unordered choices are sorted and flattened, and an expression that obviously matches
+# nothing becomes DEAD. That is enough for an expression to have finitely many derivatives. nodes.pxi defines the nodes,
+# and the words "chain", "link" and "condition". Most other files of this folder are functions on this table.
 
 cdef struct FixedClasses:
     # For each of the node kinds JSON_BODY, JSON_ESCAPE, MULTIPLE and COLUMN, the character classes that every node of
@@ -116,7 +116,7 @@ cdef class Regexes:
         cdef Node made
         memset(&made, 0, sizeof(made))
         self.work.spend(32)
-        if self.nodes.size % 4096 == 4095:
+        if self.nodes.size % 4096 == 4095:  # Checking the shard's limits takes the GIL, so it is done seldom.
             self.work.count_states()
         made.kind, made.flags = kind, flags
         made.fields.numbers[0], made.fields.numbers[1], made.fields.numbers[2] = first, second, third

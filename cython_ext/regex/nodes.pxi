@@ -8,8 +8,8 @@
 # - A *chain* is a concatenation, stored as a linked list of CAT nodes. Its *links* are the concatenated expressions.
 # - A *condition* is an expression that the whole rest of the text must match. The lookahead (?=A) is the condition
 #   "A, then anything". The condition ANY_TEXT always holds, and DEAD never does.
-# - A *lookbehind state* is the state of "anything, then A" for the lookbehind (?<=A), after it has read all the text so
-#   far. So it matches exactly where the text so far ends with A.
+# - A *lookbehind state* is the state of "anything, then A" for the lookbehind (?<=A), after it has read the text so far
+#   that the lookbehind may see. So it matches exactly where that text ends with A.
 
 cdef extern from *:
     ctypedef int StateId "ID(State)"
@@ -90,9 +90,9 @@ cdef struct Words:
 # The fields of an ORDERED node, a pattern with a rule for where its match ends (see ordered.pxi).
 cdef struct Ordered:
     AttemptListId attempts  # the alternatives that are still being tried, highest priority first
-    # This affects only the completion, the text that a token budget would write to finish the state. If False, the
-    # completion may stop at any match. If True, it goes on past a match when a few more characters give a match that no
-    # text can extend, such as a string's real closing quote. See extensions.pxi.
+    # If False, the completion (the text that a token budget would write to finish the state) may stop at any match. If
+    # True, it goes on past a match when a few more characters give a match that no text can extend, such as a string's
+    # real closing quote. The state matches the same texts either way. See extensions.pxi.
     bint is_closing
     bint is_longest  # True if the terminal ends at its longest match, and False if it ends where `re.match` does
 
@@ -141,8 +141,8 @@ cdef struct Column:
 cdef struct Lexeme:
     StateId state
     ContextId context
-    # The state of a second expression that the terminal's text must also match, or ANY_TEXT if there is none. It may be
-    # a keyword that is lexed as a name, or a COLUMN node that checks a newline's indentation.
+    # The state of a second expression that the terminal's text must also match, or else ANY_TEXT. The LALR lexer uses
+    # it for a keyword that is lexed as a name, and for a COLUMN node that checks a newline's indentation.
     StateId spelling
 
 # The fields of a VARIANT node (see contexts.pxi): a terminal's own `state`, the `context` after the text so far, and
@@ -193,10 +193,10 @@ cdef struct ListedWord:
     Span[int] codes  # the word's characters. END_OF_WORD follows them in memory, just outside the span.
     # This field and the next two are for lists made by `run_list`. There one text is cut into *chunks*, each word is a
     # suffix of that text, and a match may stop at the end of any chunk. For each offset in the word, `to_end` has the
-    # number of characters to the next such stop, which is 0 between two chunks. It is NULL for an ordinary word.
+    # number of characters to the next such stop, which is 0 at a stop. It is NULL for an ordinary word.
     const int* to_end
-    # For a word made by `run_list`, a suffix of a text that is cut into chunks: the length of that text's longest
-    # chunk, which bounds the characters needed to reach a match. It is ENDLESS for an ordinary word.
+    # For a word made by `run_list`: the greatest `to_end` in the whole text, which bounds the characters needed to
+    # reach a match. It is ENDLESS for an ordinary word.
     int distance_to_match
     # For a word made by `run_list`, which is a suffix of a longer text: the index in `Regexes.words` of the entry that
     # holds all of that text. It is UNKNOWN for an ordinary word.
@@ -208,8 +208,7 @@ cdef struct Divisor:
 
 # The result of `without_limits` (counters.pxi), which turns a state such as /[a-z]{0,500}/ into /[a-z]*/.
 cdef struct Unlimited:
-    # The original state with upper limits on counts, such as the 500 of {0,500}, removed where that is safe. It is the
-    # original state itself if none could be removed.
+    # The original state with upper limits on counts, such as the 500 of {0,500}, removed where that is safe.
     StateId state
     # `state` and the original state, which still has its limits, behave alike on any text of up to this many
     # characters. It is ENDLESS if no limit was removed.

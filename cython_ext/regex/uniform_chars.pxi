@@ -12,8 +12,8 @@ cdef enum:
     # One call of `find_uniform_chars` follows the uniform characters through at most this many states in a row.
     MAX_CHAIN = 48
     # When `find_uniform_chars` stops after MAX_CHAIN states, it underestimates the reach of the last states on its
-    # path. It then stores a state's result only if the reach is at least this, which is longer than most tokens, or if
-    # the search began at that state. Any other state gets a search of its own when it is asked about.
+    # path. It stores such an underestimate only if it is at least this, which is longer than most tokens, or if the
+    # search began at that state. Any other state gets a search of its own when it is asked about.
     ENOUGH_REACH = 20
 
 
@@ -111,7 +111,7 @@ cdef bint extend_reach(UniformChars* uniform, const UniformChars* beyond) noexce
     """Keeps in `uniform` only the characters that are also in `beyond`, and makes its reach one more than `beyond`'s.
 
     `beyond` has the uniform characters of the next state. If `uniform` would lose a quarter or more of its ASCII
-    characters, it changes nothing and returns False. Otherwise it returns True.
+    characters, a longer reach is not worth that loss, so it changes nothing and returns False.
     """
     cdef AsciiSet shared = ascii_in_both(uniform.ascii, beyond.ascii)
     if 4 * count_ascii(shared) <= 3 * count_ascii(uniform.ascii):

@@ -7,6 +7,8 @@
 # does. For the chunks "a ", "b " and "c", they are "a b c", "b c" and "c". The suffixes share one copy of the text.
 
 cdef enum:
+    # Lowering makes a word list of an unordered choice with at least this many literal texts, since each step of an
+    # ordinary choice visits all its operands.
     WORTH_A_WORD_LIST = 32
     END_OF_WORD = -1
 
@@ -32,8 +34,8 @@ cdef StateId run_list(Regexes regexes, Span[int] codes, int length) except -1 no
     """Returns a state that matches any run of consecutive chunks of a text.
 
     `codes` has the `length` characters of the text, END_OF_WORD, and then two arrays. The first has, for each offset
-    from 0 to `length`, the distance to the next boundary of a chunk, which is 0 at a boundary. The second has the
-    offsets at which chunks begin, sorted by the suffix of the text that begins there.
+    from 0 to `length`, the distance to the next end of a chunk, which is 0 at an end. The second has the offsets at
+    which chunks begin, sorted by the suffix of the text that begins there. There may be gaps between chunks.
     """
     cdef TextId text = regexes.texts.intern(codes)
     cdef StateId state = regexes.word_lists.get(text)
