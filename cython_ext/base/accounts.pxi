@@ -29,8 +29,8 @@ cdef class TableOwner:
     cdef Account account  # the shard's account; None until a shard has admitted the owner
     # The bytes of this owner's caches, and of its states, that the shard's account includes at present.
     cdef int64_t counted_caches, counted_states
-    # The value of `allocations_so_far()` when `Shard.trim_caches` last counted this owner's caches. While the process
-    # allocates nothing, no cache can grow, so `trim_caches` does not count them again.
+    # The value of `allocations_so_far()` when `Shard.trim_caches` last counted the caches for this grammar's call.
+    # While the process allocates nothing, no cache can grow, so `trim_caches` does not count them again.
     cdef uint64_t counted_at
     # An estimate of the bytes of states that this grammar's calls have added to the tables that all the shard's
     # grammars use. `Shard.is_too_large` adds it to the grammar's own bytes of states.

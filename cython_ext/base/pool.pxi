@@ -44,7 +44,7 @@ cdef class Pool:
 
         - All retired shards, and the isolated ones that have no matchers and no call. Closing one raises no error.
         - The isolated shards, if together they hold over three quarters of the limit on states; otherwise the shared
-          one.
+          ones. So a quarter is kept for ordinary grammars.
         - All other shards.
         """
         cdef Shard shard, chosen = None
@@ -68,8 +68,8 @@ cdef class Pool:
     cdef int limit_caches(self, Shard current) except -1:
         """Drops the caches of whole shards, the largest first, until the pool's caches are within `cache_limit`.
 
-        A shard that another call is using keeps its caches. They are counted as dropped all the same, since the other
-        call checks the limit too.
+        A shard that another call is using keeps its caches. They are counted as dropped all the same, since a later
+        call checks the limit again.
         """
         cdef Shard shard
         shards = self._live_shards()

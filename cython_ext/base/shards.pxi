@@ -9,7 +9,7 @@
 # one, so their memory is freed by closing a whole shard. A matcher that was in it replays its tokens in another shard
 # when it next needs the tables (see api/movable_sequences.pxi).
 #
-# A shard's fields are read and written only while the GIL is held. Its tables and its set of owners need its lock too.
+# A shard's fields change only under the GIL. Its lock guards its tables, its workspace and its set of owners.
 
 cdef enum Stage:
     # The life cycle of a shard. It begins as SHARED or as ISOLATED, and only moves to the right:
@@ -108,8 +108,8 @@ cdef class Shard(LimitChecker):
         if self.common is None:
             return 0
         owners = list(self.owners)
-        # Ctrl-C can interrupt the loop below. So the set is emptied first, or it could go on listing an owner whose
-        # tables have been freed.
+        # Ctrl-C can interrupt `WeakSet()`, which is Python code. So it comes before the loop, or the old set could go
+        # on listing owners whose tables have been freed.
         self.owners = WeakSet()
         for owner in owners:
             self.account.add(-owner.counted_caches, -owner.counted_states)

@@ -127,7 +127,7 @@ cdef inline int partial_start(PartialChar partial) noexcept nogil:
 
 
 cdef inline int partial_stop(PartialChar partial) noexcept nogil:
-    """One past the highest code point that the partial character can become."""
+    """One past the highest code point that the partial character can become, if surrogates are counted too."""
     return min(bits_so_far(partial) + 1 << 6 * missing_bytes(partial), <int>CODE_POINTS)
 
 

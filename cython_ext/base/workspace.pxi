@@ -69,7 +69,7 @@ cdef class Workspace:
     # limits. It checks again once this passes WORK_BETWEEN_CHECKS.
     cdef int64_t unchecked
     # The current step may do only `work_limit // weight` units of work. Each step begins with a weight of 1.
-    # api/questions.pxi raises it for each question that a front end asks about a regex, since there may be many.
+    # api/questions.pxi raises it when a front end asks whether a regex has any match, since it may ask often.
     cdef int weight
     cdef bint may_release
     cdef PyThreadState* released  # the saved thread state while `_release_gil` has given up the GIL; otherwise NULL
@@ -102,7 +102,7 @@ cdef class Workspace:
         """Begins the next step (the work for one token) of a call that handles many tokens.
 
         The count of work restarts, so each step gets the whole limit on work. Once the steps' work adds up to more than
-        WORK_BETWEEN_CHECKS, it also checks for Ctrl-C, the deadline and the shard's limits, and so may raise.
+        WORK_BETWEEN_CHECKS, it checks for Ctrl-C and the limits. So, like `spend`, it may raise or release the GIL.
         """
         self.finished += self.spent + 1
         self.unchecked += self.spent + 1
