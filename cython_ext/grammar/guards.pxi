@@ -6,16 +6,16 @@
 #
 # A terminal may swallow what must follow it, as in `INT INT`. Then a live regex state does not promise that the text
 # can be finished. This cannot happen if each pair of neighbours can be kept apart: the second can begin with a byte
-# that does not extend the first, either directly or after an ignored terminal, the *separator*. `settle` checks that.
+# that extends no match of the first, directly or after an ignored terminal, the *separator*. `settle` checks that.
 
 cdef struct Neighbouring:
     # What `GuardedLexing` knows about one terminal, to keep it apart from the terminals before and after it.
 
-    # Whether the terminal leaves a guard when it ends. It is False only if no text that may follow the terminal could
-    # make it match again.
+    # Whether the terminal leaves a guard when it ends. Only a MATCH_END terminal does, and it need not if no text that
+    # may follow could make it match again.
     bint needs_guard
     # Those of the terminal's first bytes that cannot extend any terminal that may precede it. If a preceding terminal
-    # has a `separator`, an ending may have to write that separator first for these bytes to be safe.
+    # has a `separator`, an ending may have to write that first. An ignored terminal keeps all its first bytes here.
     ByteSet safe_first_bytes
     # The ignored terminal that an ending writes after this terminal if the next one would otherwise extend it. It is
     # NO_SYMBOL if this terminal never needs one.

@@ -80,9 +80,9 @@ cdef class Lexing:
         return plus(self.completions.cost(state), self.separator_costs[terminal])
 
     cdef int costliest_rest(self) except -1 nogil:
-        """Returns an upper bound on every result of `cost_of_rest` and `cost_of_context`, which holds if each byte is a
-        token. This default knows no bound, and every subclass overrides it. For a terminal that an LALR parser reads,
-        `LalrParts` bounds only the cost from that terminal's start, and the cost from a later place can be higher."""
+        """Returns an upper bound on the finite results of `cost_of_rest` and `cost_of_context`, which holds if each
+        byte is a token. Every subclass overrides this. For a terminal that an LALR parser reads, `LalrParts` bounds
+        only the cost from that terminal's start, and the cost from a later place can be higher."""
         return ENDLESS
 
     cdef int cost_of_terminals(

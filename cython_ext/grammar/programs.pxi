@@ -36,12 +36,12 @@ cdef class ProgramReader:
     # since a part may not contain an LALR part.
     cdef dict lalr_starts
     cdef bint has_parts, skips_whitespace
-    # For error messages: None, or two terminals (as `ir` symbols) that guards cannot keep apart. The first may swallow
-    # the start of the second and no ignored text prevents it, as in `INT INT`. It is always None if the program is
-    # compact, which means that it allows ignored text only where terminals would run together.
+    # For error messages: None, or two terminals (as `ir` symbols) of which the first may swallow the start of the
+    # second, as in `INT INT`. They may still stand side by side, as /ab?/ and "b" do in "abb". It stays None if the
+    # grammar allows ignored text only where terminals would run together (`Rules.required_separators`).
     cdef object inseparable
-    # For error messages: the set of the indexes of the program's terminals that occur in some sentence. It is computed
-    # only if guards could not keep the terminals apart and the grammar was rewritten. Otherwise it is None.
+    # For error messages: the indexes of the terminals that occur in some sentence, except as named tokens or in member
+    # sets. It is None unless guards could not keep the terminals apart and the grammar was rewritten.
     cdef object usable_terminals
 
     def __init__(self, TokenTables tables, token_names, Lowering lowering, TokenLists token_lists):
@@ -205,8 +205,7 @@ cdef class ProgramReader:
                     if negated == OTHER_TOKENS or self.tables.trie.is_text(token):
                         if not listed.view().holds(token):
                             others.push(token)
-        # A terminal for named tokens reads no bytes, so this state is never stepped. It only tells `Rules.load` whether
-        # the terminal is productive.
+        # A terminal for named tokens reads no bytes. This state tells `Rules.load` whether the terminal is productive.
         cdef StateId state = ANY_CHAR if tokens.size or self.token_names is None else DEAD
         cdef SymbolId terminal = self.rules.add_terminal(DEAD, state, TOKENS)
         self.rules.terminals[terminal].tokens = self.rules.token_lists.lists.intern(tokens.view())

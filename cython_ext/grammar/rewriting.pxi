@@ -13,7 +13,7 @@
 # terminal outside the set could see any other text of the set, so such a grammar is refused.
 
 cdef enum:
-    WORK_PER_DEDUCTION = 200
+    WORK_PER_DEDUCTION = 200  # A deduction makes Python objects, so it costs far more than one table lookup.
     # An item has this in place of the index of its alternative once it has read the whole alternative.
     FINISHED_RULE = -1
 

@@ -83,8 +83,8 @@ cdef struct Terminal:
     # terminal keeps the number of the original.
     int number_in_program
     bint ignored
-    # Whether the terminal belongs to a grammar that is embedded in another. The outer grammar's ignored terminals may
-    # not stand beside it.
+    # Whether the terminal was copied in from a grammar that is embedded in another. The outer grammar's ignored text
+    # may not stand inside that grammar.
     bint in_part
     # Whether the terminal is in the program's `last_terminals`: it can only end the text, and no ignored terminal may
     # follow it.

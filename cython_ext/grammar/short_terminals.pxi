@@ -2,8 +2,8 @@
 # made by the shortcut in masks/runs.pxi.
 
 cdef enum:
-    # `has_short_terminal_in_a_loop` counts a terminal as short only if its longest match has at most this many
-    # characters.
+    # A terminal is short if its longest match has at most this many characters. Few tokens cross several longer ones,
+    # so those gain little from the shortcut.
     LONGEST_SHORT_TERMINAL = 16
 
 
