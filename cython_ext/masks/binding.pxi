@@ -21,8 +21,8 @@ cdef class Binding(TableOwner):
     # The steps (accepting a token or making a mask) that have exceeded the limit on work, as hashes from
     # `Sequence.key_of_step`. Such a step fails at once if it is tried again.
     cdef Set refused_steps
-    # Whether `Binding.prepare_costs` has run, which builds the tables for the costs of tokens. budget.pxi puts that off
-    # for as long as the cheaper cost bounds show that a budget is ample.
+    # Whether `Binding.prepare_costs` has run, which builds the tables for the costs of tokens. For a large budget,
+    # budget.pxi puts that off for as long as the cheaper cost bounds show that it is ample.
     cdef bint has_costs
 
     def __init__(self, Shard shard, Parser parser, encode):

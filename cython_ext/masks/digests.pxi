@@ -107,6 +107,7 @@ cdef int find_digest_of_number(Decimal* number, Digest* digest) except -1 nogil:
     if number.is_plain or number.digits.size == 0:
         return False
     magnitude_of(number, &magnitude)
+    # The double has a fraction, or is infinite. The test of 1e18 keeps the cast in range; larger doubles are all whole.
     if magnitude < 1e18 and <double><int64_t>magnitude != magnitude or magnitude > 1.7976931348623157e308:
         memcpy(&bits, &magnitude, sizeof(bits))
         digest.as_read = chain(chain(c".", number.is_negative), bits)
@@ -131,7 +132,7 @@ cdef bint is_in_long_fraction(Span[uint8_t] text) noexcept nogil:
 
 
 cdef inline bint may_be_tiny(Decimal* number) noexcept nogil:
-    return number.exponent + number.digits.size < -300
+    return number.exponent + number.digits.size < -300  # The bound lies safely above SMALLEST_NORMAL.
 
 
 cdef int64_t leading_digits(Decimal* number) noexcept nogil:

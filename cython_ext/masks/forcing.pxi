@@ -12,7 +12,7 @@ cdef enum:
     # `read_forced` stops after this many forced bytes, and `Matcher.forced_tokens` after this many tokens. A grammar
     # can force any number of them.
     MOST_FORCED = 256
-    # `_drop_tail` checks only this many of the last forced tokens for whether a longer token could take their place.
+    # To save work, `_drop_tail` looks for a longer token only in place of this many of the last forced tokens.
     TAIL_TOKENS = 4
     # A named token is found to be forced only if the grammar has at most this many named tokens, since
     # `_add_only_named` has to try each of them.

@@ -8,7 +8,8 @@
 # have been seen, so the search always ends.
 #
 # An ending may have to write further keys or items that all differ. The parser leaves the byte EXAMPLE in place of
-# each, with a list of *examples*: distinct values, so many that one is always unused (see tokens/tokenizing.pxi).
+# each, with a list of *examples*: distinct values, so many that one is always unused (see tokens/tokenizing.pxi). Only
+# a list of names for a tool's parameters can be used up (see `unused_name`).
 
 cdef enum Opening:  # Which kind of new value `write_ending` puts at the start of an ending, to avoid a duplicate.
     NO_NEW_VALUE  # The ending has no new value. It is just the parser's own ending for the matcher state.
@@ -253,7 +254,7 @@ cdef class NewValues:
         """Appends a new value to `text`, and returns the matcher state after it. Returns NOWHERE if it finds none
         within the limits in `search`.
 
-        Call this only if `needs_new_value`. The search is depth-first, except that it tries every single byte after a
+        A value that it finds is never empty. The search is depth-first, except that it tries every single byte after a
         text before it goes deeper. The seen values are left as they were.
         """
         cdef SeenValuesMark before = mark_of(seen_values)[0]
@@ -364,9 +365,9 @@ cdef class NewValues:
         """Replaces each placeholder byte EXAMPLE in the ending by one of its examples that is unused at that place, and
         advances the seen values over the ending.
 
-        Returns False if the key or item that was unfinished where the ending begins turns out a duplicate, or if the
-        ending repeats the name of a tool's parameter (see parameter_names.pxi). Otherwise it returns True. It does not
-        ask the parser, so it assumes that every container forbids duplicates.
+        Returns False if the key, item or parameter name that was unfinished where the ending begins turns out a
+        duplicate, and otherwise True. It does not ask the parser, so it assumes that every container forbids
+        duplicates, and it neither checks nor records a parameter name that begins in the ending.
         """
         cdef Vec[uint8_t] text
         cdef bint is_clean = True, might_have_been_duplicate = may_be_duplicate(seen_values)

@@ -8,9 +8,9 @@
 # first undeclared name and another for its later ones, and the roles of those terminals carry the depth of the object.
 # A first name starts a new object at its depth, so the names of the previous object at that depth no longer count.
 #
-# A name runs from the byte that begins such a terminal to its delimiter, the first byte that cannot be in a name. If
-# the name is a duplicate, the delimiter is refused. While a name is a prefix of an earlier one in its object, it
-# counts as a possible duplicate, so the tokens that go on from there must be checked (see duplicates.pxi).
+# A name runs from the byte that begins such a terminal to its delimiter (see `ends_name`). If the name is a duplicate,
+# the delimiter is refused. While a name is a prefix of an earlier one in its object, it counts as a possible duplicate,
+# so the tokens that go on from there must be checked (see duplicates.pxi).
 
 cdef inline bint ends_name(const NameScanner* names, int byte) noexcept nogil:
     """Whether the byte is a delimiter that ends an undeclared name: `<`, `>`, `"`, a named token, or `:` in a format
@@ -37,8 +37,8 @@ cdef inline uint64_t _start_of_name(const NameScanner* names) noexcept nogil:
 
 
 cdef int scan_name(SeenValues* seen_values, int byte, int roles) except -1 nogil:
-    """Advances the scanner of undeclared names over a byte that the parser has read, and records a name that the byte
-    ends. `roles` are the roles of the terminals that began with that byte; they tell whether a name begins."""
+    """Advances the scanner of undeclared names over a byte, and records a name that the byte ends. `roles` are the
+    roles of the terminals that began with that byte; they tell whether a name begins."""
     cdef NameScanner* names = &seen_values.now.names
     cdef int later = roles // LATER_NAME, first = roles % LATER_NAME // FIRST_NAME
     if not names.is_in_name:

@@ -19,8 +19,8 @@ cdef class Parser:
     cdef Regexes regexes
     cdef bint is_empty  # The grammar was found to have no sentence, given the characters that the vocabulary has.
     cdef bint has_roles  # Some terminal has a role, so each sequence must keep its seen values to find duplicates.
-    # Whether some object or array requires a number of keys or items that must all differ. An ending may then have to
-    # pick unused ones from a list of sample values (the *examples* of new_values.pxi).
+    # Whether an ending may have to write keys, items or names of parameters that differ from the earlier ones. It picks
+    # those from a list of sample values (the *examples* of new_values.pxi).
     cdef bint has_examples
     # Whether the grammar has a tool call that is written as tags, and may have a second parameter whose name the schema
     # does not declare. That name could repeat the first such name (see parameter_names.pxi).

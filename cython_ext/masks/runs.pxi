@@ -8,7 +8,8 @@
 # byte by byte.
 
 cdef enum:
-    WORTH_A_LEAD = 64  # An ASCII character serves as a lead only if at least this many tokens begin with it.
+    # An ASCII character serves as a lead only if at least this many tokens begin with it, since each needs a slice.
+    WORTH_A_LEAD = 64
 
 
 @cython.final

@@ -98,7 +98,7 @@ cdef inline int scan_byte(SeenValues* seen_values, Scanner* scanner, int byte, i
     if is_in_string(scanner):
         return scan_escape_or_quote(seen_values, scanner, byte)
     if scanner.expects != NOTHING_OPEN and not scan_structure(seen_values, scanner, byte, roles):
-        # The parser took a byte that JSON forbids here, so the text is not JSON after all, and the scanner gives up.
+        # JSON forbids the byte here, so the text is not JSON after all, and the scanner gives up.
         close_all(scanner)
     if scanner.expects == NOTHING_OPEN and roles & OPENS_SCOPE and (byte == c"{" or byte == c"["):
         open_container(seen_values, scanner, byte, roles)
@@ -275,8 +275,7 @@ cdef int add_member(SeenValues* seen_values, Scanner* scanner, int roles) except
     cdef Container* container = &scanner.container
     cdef Digest member
     if container.is_at_key or not container.is_object:
-        # The parser has accepted the byte after this key or item, so it was new or an allowed duplicate. Either way it
-        # no longer counts as a possible duplicate.
+        # The text has gone on past this key or item, so it no longer counts as a possible duplicate.
         if scanner.duplicate_depth == container.depth:
             scanner.duplicate_depth = CERTAINLY_NEW
         if roles & AFTER_NEW_VALUE:

@@ -36,6 +36,7 @@ cdef enum:
     # `Container.outer` and `SeenValuesMark.second_scanner` are indexes into tables of `SeenValues`. They have this
     # value if there is no enclosing container, or no second scanner.
     NOTHING_LOGGED = -1
+    # The roles that are assumed for a byte that no parser reads. With them, every container forbids duplicates.
     ANY_ROLE = AFTER_NEW_VALUE | OPENS_SCOPE | IS_RESTRICTED
 
 
@@ -193,6 +194,7 @@ cdef inline int add_prefix_hash(SeenValues* seen_values, uint64_t prefix_hash) e
     """Records the hash. Returns whether it was not there before."""
     if has_prefix_hash(seen_values, prefix_hash):
         return False
+    # Every text that was only tried leaves stale indexes behind. Drop them once they far outnumber the others.
     if seen_values.places.size > 4 * <size_t>seen_values.prefix_hashes.size + 4096:
         index_prefix_hashes(seen_values)
     seen_values.places.put(prefix_hash >> 1, seen_values.prefix_hashes.size)

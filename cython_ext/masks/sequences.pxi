@@ -6,8 +6,8 @@
 # (duplicates.pxi), and gives back those that pass a second check of their cost (rechecks.pxi). Last, if the budget
 # removed any, it adds the next token of the witness (witnesses.pxi).
 #
-# A *canonical* sequence, one made with `canonical=True`, has two more rules. Where a token is forced (forcing.pxi), no
-# other is allowed. And tokens that are wasted on whitespace or on needless escapes are removed (skipping.pxi).
+# A *canonical* sequence, one made with `canonical=True`, has two more rules. Where a token is forced (forcing.pxi) and
+# fits the budget, no other is allowed. And tokens wasted on whitespace or needless escapes are removed (skipping.pxi).
 
 cdef enum:
     FINISHED = ENDLESS  # A snapshot has this in place of a matcher state once a stop token has been accepted.
