@@ -82,7 +82,7 @@ cdef bint ban(ScoreBits* scores, Py_ssize_t width, const uint32_t* mask, Py_ssiz
     cdef uint32_t bits
     for word in range(width // 32):
         block, bits = scores + 32 * word, mask[word] if word < words else 0
-        if count_bits(bits) > 16:
+        if count_bits(bits) > 16:  # Visit the banned bits or the allowed ones, whichever are fewer.
             bits = ~bits
             while bits:
                 block[lowest_bit(bits)], bits = banned, bits & bits - 1

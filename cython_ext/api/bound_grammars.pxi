@@ -59,8 +59,8 @@ cdef class BoundGrammar:
     # The binding that new matchers get. It is None while there is none to reuse, and `enter` then makes one.
     cdef Binding binding
     # The bytes of states just after the grammar was last bound: those of the binding in a shared shard, or of the whole
-    # shard if the grammar is isolated. A fresh binding would need them again, so four times this much is subtracted
-    # from the states before `has_outgrown` judges whether they have grown too large.
+    # shard if the grammar is isolated. A fresh binding would need them again, and pays only if it frees much more. So
+    # four times this much is subtracted from the states before `has_outgrown` judges them.
     cdef int64_t first_states
     # Whether the grammar must have a shard of its own, because it took too much work or memory in a shared one. It is
     # never reset.
@@ -174,7 +174,7 @@ cdef class BoundGrammar:
         return self.ask(sentence_ends, (text, offset, characters_before))
 
     def example(self):
-        """A sentence, namely the ending that the parser writes for the empty text, or "" if none is found."""
+        """The ending that the parser writes for the empty text, without its named tokens, or "" if none is found."""
         return self.ask(example_sentence, None)
 
     def distinct_items(self, int count):

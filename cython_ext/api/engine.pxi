@@ -15,7 +15,7 @@ def use_shortcuts(bint is_on):
 @cython.final
 cdef class Engine:
     cdef VocabularyIndex vocabulary_index
-    cdef object grammars  # a WeakKeyDictionary from each Python grammar to its BoundGrammar
+    cdef object grammars  # a WeakKeyDictionary from the `owner` of each bound program to its BoundGrammar
     # The shard that was the shared one at the last `_sweep`, or at the start. Once another has replaced it, `bind`
     # sweeps again, so that grammars let go of their bindings in the old one.
     cdef Shard swept
@@ -65,8 +65,8 @@ cdef class Engine:
         return self.vocabulary_index.trie.size
 
     def bind(self, owner, program):
-        """Returns the BoundGrammar of the program on this vocabulary. It is cached under `owner`, the Python grammar
-        that the program belongs to, for as long as `owner` lives."""
+        """Returns the BoundGrammar of the program on this vocabulary. It is cached under `owner` for as long as that
+        lives, so one owner must always come with the same program."""
         cdef BoundGrammar grammar = self.grammars.get(owner)
         if grammar is None:
             grammar = BoundGrammar()

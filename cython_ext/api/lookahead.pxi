@@ -1,7 +1,7 @@
 # Tells what text lies ahead of a matcher, for forced tokens and for drafts. Only `set_canonical` changes the matcher.
 
 cdef enum:
-    # If more than this many different bytes can come next, `look_ahead` gives None instead of listing them.
+    # `look_ahead` lists at most this many next bytes, since each has to be tried, and more would be no help to a guess.
     FEW_OPTIONS = 24
 
 
@@ -81,7 +81,7 @@ cdef object find_literal_ways(MovableSequence matcher, object text):
 
 def spell_next(Matcher matcher not None, bytes text not None):
     """The tokenizer's own tokens for a text that would come next, without an unfinished last character. The list is
-    empty if the tokenizer gives no tokens with exactly those bytes. The grammar is not asked."""
+    empty if the tokenizer gives no tokens that decode to exactly those bytes. The grammar is not asked."""
     matcher._check_encoder()
     return matcher.run(find_spelling, text)
 

@@ -228,7 +228,10 @@ cdef class Matcher(MovableSequence):
     # The bytes and tokens about which the grammar leaves no choice
 
     def forced_bytes(self):
-        """The longest text that every continuation begins with, up to 256 bytes. It may end inside a character."""
+        """The longest text that every continuation begins with, up to 256 bytes. It may end inside a character.
+
+        The token budget is ignored.
+        """
         return self.run(find_forced_bytes, None)
 
     def forced_tokens(self):
@@ -319,8 +322,8 @@ def begin_matcher(
 ):
     """Gives a new matcher its grammar and settings.
 
-    `never_first` is for a tokenizer whose decoder drops a leading space, as SentencePiece does, and is None for any
-    other. It lists the tokens that may not begin the text, because the decoder would misread them there.
+    `never_first` is None unless the decoder will drop a leading space of this text, as SentencePiece does.
+    It lists the tokens that may not begin the text, because the decoder would misread them there.
     """
     if matcher.grammar is not None:
         raise CfgdecodeError("a matcher is made once; roll it back, or make another")

@@ -84,7 +84,7 @@ cdef object distinct_items(Binding binding, object count):
 # Questions about one regular expression
 
 cdef StateId live_state(TokenTables tables, regex) except -1:
-    # A front end may ask many questions, so each may do only a quarter of the work that the limit allows for a step.
+    # A front end may ask this of many patterns, so each gets only a quarter of the limit on work per step.
     tables.regexes.work.weight = 4
     cdef StateId state = tables.new_lowering().pattern(regex, False)
     return state if is_alive(tables.regexes, state) else DEAD
