@@ -55,8 +55,8 @@ cdef class MemberSetCosts:
             self.costs[member_set].of_member[members.index_from(alternative)] = cost
 
     cdef int settle_set(self, MemberSetId member_set) except -2 nogil:
-        """Returns the cost of the cheapest text of the whole member set that uses only the members, separator and
-        closer whose costs are settled so far. Returns UNKNOWN if there is no such text.
+        """Returns the cost of the whole member set's best text (see `MemberSets.find_missing`), using only the members,
+        separator and closer whose costs are settled so far. Returns UNKNOWN if there is no such text.
 
         The cost and the chosen members are stored in the set's `SetCost`, and its text is later written from them. A
         choice made later, with all costs known, could include a member that contains the set itself, and writing that

@@ -66,7 +66,7 @@ cdef class EarleyParser(Parser):
                 self.named_tokens.extend(self.rules.tokens_of(terminal))
                 self.has_roles |= self.rules.terminals[terminal].role != 0
                 self.has_later_names |= self.rules.terminals[terminal].role >= LATER_NAME
-            if self.named_tokens.size > 2 * tables.trie.size:
+            if self.named_tokens.size > 2 * tables.trie.size:  # Many terminals may each list nearly every token.
                 self.named_tokens.sort_unique()
         self.named_tokens.sort_unique()
         self.has_examples = self.has_roles and self.rules.examples.size > 0
