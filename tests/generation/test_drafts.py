@@ -7,6 +7,7 @@ import weakref
 import pytest
 import tiny
 from tiny import Passes, torch, transformers
+from versions import skip_before
 
 from cfgdecode import Generator, Grammar, OutputCutOff
 from cfgdecode.decoding.drafts import history, memory
@@ -77,6 +78,8 @@ def model_of(kind, attention=None):
         return tiny.t5(WIDTH)
     if kind not in transformers.CONFIG_MAPPING:
         pytest.skip(f"this transformers has no {kind}")
+    if kind == "olmo3":
+        skip_before("transformers", "5.27", "long RoPE for one kind of layer may crash in any forward pass")
     ids = {"pad_token_id": tiny.PAD, "eos_token_id": tiny.EOS, "bos_token_id": tiny.BOS}
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(kind, vocab_size=WIDTH, **ARCHITECTURES[kind], **ids)
@@ -123,6 +126,8 @@ def test_the_logits_are_those_of_transformers_own_loop(kind, monkeypatch):
 @pytest.mark.parametrize("kind", [*ARCHITECTURES, "t5"])
 @pytest.mark.parametrize("attention", ["eager", None])
 def test_a_batch_writes_what_single_calls_do(kind, attention):
+    if kind == "doge" and attention is None:
+        skip_before("transformers", "5.27", "Doge may have a causal mask only in a padded batch")
     model, grammar = model_of(kind, attention), Grammar.from_json_schema(RECORD)
     alone = [Generator(model, TOKENIZER)(each, grammar, draft=False) for each in [*PROMPTS, "a"]]
     assert Generator(model, TOKENIZER).batch([*PROMPTS, "a"], grammar, batch_size=3) == alone

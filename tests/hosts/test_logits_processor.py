@@ -11,6 +11,7 @@ import tiny
 import torch
 import transformers
 from tiny import EOS, PAD
+from versions import skip_before
 
 from cfgdecode import (
     ArgumentError,
@@ -26,11 +27,6 @@ pytestmark = [pytest.mark.masks, pytest.mark.filterwarnings("ignore::cfgdecode.B
 
 PATTERN = r"(yes|no), [a-c ]{3,}é[0-9]+\."
 LIMIT = 18
-
-
-def skip_on_transformers_5_0(reason):
-    if transformers.__version__.startswith("5.0."):
-        pytest.skip(f"transformers 5.0 {reason}")
 
 
 def texts(model, tokenizer, processor, prompts=("the cat",), **keywords):
@@ -124,8 +120,6 @@ def test_prompt_lookup_keeps_its_long_drafts(model, tokenizer):
 
 @pytest.mark.parametrize("do_sample", [False, True])
 def test_an_assistant_with_another_tokenizer(model, tokenizer, do_sample):
-    if not do_sample:
-        skip_on_transformers_5_0("crashes here before it calls a processor")
     other = tiny.byte_fallback()
     other.add_tokens([f"extra{index}" for index in range(200)])
     keywords = {"assistant_model": tiny.llama(len(other)), "assistant_tokenizer": other, "tokenizer": tokenizer}
@@ -236,7 +230,9 @@ def test_reuse_on_new_prompts_and_on_the_next_turn(model, tokenizer):
 @pytest.mark.parametrize("keywords", [{}, {"prompt_lookup_num_tokens": 2}])
 def test_a_prompt_that_looks_like_a_step_of_the_last_call(model, tokenizer, keywords):
     if keywords:
-        skip_on_transformers_5_0("writes nothing under prompt lookup if the prompt ends with a stop token")
+        skip_before(
+            "transformers", "5.27", "prompt lookup may write nothing if the prompt ends with a stop token"
+        )
     processor = processor_for(tokenizer, "XYZ")
     for prompt in ["aX", "aXY", "aXYZ", "aXYZ</s>"]:
         assert texts(model, tokenizer, processor, ["a"], **keywords) == ["XYZ"]

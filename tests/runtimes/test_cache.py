@@ -7,12 +7,19 @@ from concurrent.futures import ThreadPoolExecutor
 
 import models
 import pytest
+from versions import skip_before
 
 from cfgdecode import Generator, Grammar
 from cfgdecode.runtimes import sessions
 
 ANSWER = Grammar.from_regex(r'\{"name": "[p-y]{5}", "the cat": \[(true|false)(, (true|false)){2}\]\}')
 SYSTEM = {"role": "system", "content": "".join(random.Random(0).choices("pqrstuvw ", k=200))}
+
+
+@pytest.fixture(autouse=True)
+def needs_our_loop(request, runtime):
+    if runtime == "transformers" and request.node.callspec.params.get("each_kind") == "recurrent":
+        skip_before("transformers", "5.27", "a recurrent model runs in transformers' own loop, which keeps no cache")
 
 
 def chat(question):

@@ -15,6 +15,7 @@ from lark.indenter import PythonIndenter
 from lark_judges import SmallIndenter, lalr_judge
 from random_grammars import random_alphabet, random_indented, random_lalr, random_lark, random_tokens, seeds
 from reference import LarkReference, Repeat, ShortSentences, Whole, derives, texts_up_to
+from versions import skip_before
 from walks import walk_within_budgets
 
 from cfgdecode import DeadEnd, Grammar, GrammarError, Matcher, Reasoning, Vocabulary, VocabularyError
@@ -100,6 +101,8 @@ def test_a_terminal_ends_with_its_part_and_sees_nothing_beyond(source, after):
 @pytest.mark.parametrize("seed", seeds(12))
 def test_a_random_part_is_just_as_exact_as_it_is_alone(seed, kind):
     """It may have dead ends. So the part's own matcher says which of its texts go on, and Lark which are whole."""
+    if kind == "indented":
+        skip_before("lark", "1.3", 'Lark takes the text " \\n" for the string " "')
     chance = Random(seed)
     alphabet = "a \nbc" if kind == "indented" else random_alphabet(chance)
     options = {"postlex": SmallIndenter()} if kind == "indented" else {}
