@@ -206,7 +206,11 @@ cdef class Walker:
             if self.regexes.nullable(place.state):
                 walk.matches[matched] = Match(depth, place.state)
                 matched += 1
-            if descend and node.stop - node.start >= WORTH_LOOKING_AHEAD and self._loops(walk, place.state, moves):
+            if (
+                descend and node.stop - node.start >= WORTH_LOOKING_AHEAD and self._loops(walk, place.state, moves)
+                # The indexes list nothing below a first byte that continues a character of the previous token.
+                and self.trie.first_byte_of(index) & 0xC0 != 0x80
+            ):
                 if self.indexes.among_text.serves(moves.uniform):
                     return self._skim(walk, self.indexes.among_text, node, depth, place.state, matched)
                 if self.indexes.among_lower_case.serves(moves.uniform):

@@ -21,6 +21,8 @@ def wide_tokens():
             pieces.insert(chance.randint(0, len(pieces)), chance.choice([*'"" ,.:\\\né東—🦊', '":', "\\n"]))
         token = (chance.choice(["", " "]) + "".join(pieces)).encode()
         tokens.append(token[chance.random() < 0.02 : len(token) - (chance.random() < 0.1)] or b"a")
+    # Many tokens begin with the last bytes of "é" or "東", so that the shortcuts come into play inside a character too.
+    tokens += [rest + each for rest in (b"\xa9", b"\x9d\xb1", b"\xb1") for each in chance.sample(tokens, 700)]
     return [*dict.fromkeys([*tokens, b'id"', b'id":', b'"id"', b'd":1', b" " * 30]), None]
 
 
@@ -104,6 +106,12 @@ def test_every_bit_is_the_references(vocabularies, pattern, body):
             state = reference.after(state, TOKENS[token])
 
 
+def mask_after(matcher, tokens):
+    matcher = matcher.fork()
+    matcher.accept_tokens(tokens)
+    return matcher.allowed_tokens()
+
+
 def assert_same_masks(vocabularies, grammar, *, walks, steps, max_tokens=None):
     chance = Random(0)
     for _ in range(walks):
@@ -111,6 +119,9 @@ def assert_same_masks(vocabularies, grammar, *, walks, steps, max_tokens=None):
         for _ in range(steps):
             allowed = quick.allowed_tokens()
             assert allowed == plain.allowed_tokens()
+            for start in [0xC3], [0xE6], [0xE6, 0x9D]:
+                if quick.count_acceptable(start) == len(start):
+                    assert mask_after(quick, start) == mask_after(plain, start)
             token = next_token(chance, allowed)
             quick.accept_token(token)
             plain.accept_token(token)
