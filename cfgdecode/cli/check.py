@@ -43,14 +43,15 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _inseparable(grammar: Grammar) -> Iterator[str]:
+    """The core compares only the first bytes of the second terminal, so the pair may well be harmless."""
     program, pair = text_program(grammar), bind(grammar, byte_engine()).inseparable
     if not pair or is_composed(grammar) or not isinstance(program, Program):
         return
     if pair[0] not in program.ignored:  # An ignored terminal can be left out.
         first, second = (program.places.get(symbol, "a terminal") for symbol in pair)
         yield (
-            f"warning: nothing can separate {first}\nfrom {second}\n"
-            "so no text has them side by side. Add a separator or an %ignore, or use --lexer dynamic_complete."
+            f"warning: {first}\nmay take the start of {second}\n"
+            "If a valid text is rejected there, add a separator or an %ignore, or use --lexer dynamic_complete."
         )
 
 

@@ -29,7 +29,7 @@ def command(tmp_path, monkeypatch, capsys):
 def test_a_sound_grammar_gets_no_warning(command, name):
     status, output = command(f"check {name}")
     assert (status, output.split("\n")[0]) == (0, f"{name}: the grammar is usable")
-    assert "separate" not in output
+    assert "may take" not in output
 
 
 def test_a_broken_grammar_is_quoted(command):
@@ -48,10 +48,10 @@ def test_warnings(command):
     source = 'start: INT INT | HEX "!" | ODD\nINT: /[0-9]+/\nHEX: /[0-9a-f]{2}/\nODD: /(?<!a)x+/\nUNUSED: /[0-9]/'
     status, output = command("check g.lark", {"g.lark": source})
     assert status == 0
-    assert "warning: nothing can separate INT, at g.lark, line 2" in output
+    assert re.search("(?s)warning: INT, at g.lark, line 2.*may take the start of INT", output)
     assert re.findall("warning: (.*) both match '(.*)'", output) == [("INT and HEX", "00")]
     assert "cannot look for collisions with ODD" in output
-    assert "separate" not in command("check h.lark --lexer dynamic_complete", {"h.lark": "start: /a+/ /a+/"})[1]
+    assert "may take" not in command("check h.lark --lexer dynamic_complete", {"h.lark": "start: /a+/ /a+/"})[1]
 
 
 def test_lalr_warns_only_of_collisions_that_no_priority_settles(command):
