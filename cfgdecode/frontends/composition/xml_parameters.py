@@ -15,6 +15,7 @@ from cfgdecode.frontends.composition import nodes
 from cfgdecode.frontends.composition.members import Holes, arranged, is_plain_container, items, strings_of, without_any
 from cfgdecode.frontends.composition.xml_styles import BREAK, NAME, Style
 from cfgdecode.frontends.json_schema import Schema
+from cfgdecode.frontends.json_schema.faults import unenforceable
 from cfgdecode.frontends.json_schema.sets.scalars import is_writable
 from cfgdecode.frontends.json_schema.sets.shapes import ALL_STRINGS, NEVER, STRING, Arrays, Node, Objects, Shape
 from cfgdecode.frontends.json_schema.write.members import allowed_extra_keys
@@ -82,7 +83,10 @@ class _Tags:
 
     def _object(self, objects: Objects, depth: int) -> Symbols | None:
         if not is_plain_container(objects):
-            raise GrammarError("schema at #: in this style, the parameters cannot be counted or depend on each other")
+            why = "in this style, the parameters cannot be counted or depend on each other"
+            if (holder := objects.origin) is None:
+                raise GrammarError(f"schema at #: {why}")
+            raise unenforceable(holder, "minProperties" if "minProperties" in holder else "maxProperties", why)
         names = {**objects.declared, **objects.required, **objects.properties}
         named: dict[str, ir.Symbol] = {}
         breakers = *self._excluded, *self._style.separator, self._style.after_name
@@ -129,7 +133,10 @@ class _Tags:
 
     def _array(self, arrays: Arrays) -> Symbols | None:
         if not is_plain_container(arrays):
-            raise GrammarError("schema at #: in this style, a list can have neither uniqueItems nor contains")
+            why = "in this style, a list can have neither uniqueItems nor contains"
+            if (holder := arrays.unique or arrays.repeating) is None:
+                raise GrammarError(f"schema at #: {why}")
+            raise unenforceable(holder, "uniqueItems", why)
         builder, style, separator = self._builder, self._style, self._marker(self._style.separator)
 
         def item(index: int) -> Symbols:
