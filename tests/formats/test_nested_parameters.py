@@ -132,10 +132,10 @@ def test_any_value_and_a_type_that_holds_itself(style):
     assert Grammar.from_structural_tag(tag({"type": "object"}, style)).matches(written(VALUE, style))
     tree = Grammar.from_structural_tag(tag({"type": "object", "properties": {"a": {"$ref": "#"}}}, style))
     assert tree.matches(written({"a": {"a": {}}}, style)) and not tree.matches(written({"a": {"a": 1}}, style))
-    with pytest.raises(GrammarError, match="#/properties/a/uniqueItems: .*neither uniqueItems nor contains"):
+    with pytest.raises(GrammarError, match=r"#/properties/a/uniqueItems: .*neither uniqueItems nor contains"):
         Grammar.from_structural_tag(tag({"properties": {"a": {"type": "array", "uniqueItems": True}}}, style))
     counted = tag({"properties": {"a": {"type": "object", "maxProperties": 2}}}, style)
-    with pytest.raises(GrammarError, match="#/properties/a/maxProperties: .*cannot be counted"):
+    with pytest.raises(GrammarError, match=r"#/properties/a/maxProperties: .*cannot be counted"):
         Grammar.from_structural_tag(counted)
     assert Grammar.from_structural_tag(counted, ignore=["maxProperties"]).matches(written({"a": {"b": 1}}, style))
 

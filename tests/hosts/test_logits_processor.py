@@ -230,9 +230,7 @@ def test_reuse_on_new_prompts_and_on_the_next_turn(model, tokenizer):
 @pytest.mark.parametrize("keywords", [{}, {"prompt_lookup_num_tokens": 2}])
 def test_a_prompt_that_looks_like_a_step_of_the_last_call(model, tokenizer, keywords):
     if keywords:
-        skip_before(
-            "transformers", "5.27", "prompt lookup may write nothing if the prompt ends with a stop token"
-        )
+        skip_before("transformers", "5.27", "prompt lookup may write nothing if the prompt ends with a stop token")
     processor = processor_for(tokenizer, "XYZ")
     for prompt in ["aX", "aXY", "aXYZ", "aXYZ</s>"]:
         assert texts(model, tokenizer, processor, ["a"], **keywords) == ["XYZ"]
