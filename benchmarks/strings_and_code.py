@@ -81,7 +81,7 @@ def strings(generate: Generator, count: int) -> str:
     with mock.patch.object(Escaper, "rewrite", return_value=None):
         masked = copies(generate, marked), copies(generate, plain)
     lines = [["Method", f"Sentences cut short, of {count}"]]
-    for name, (written, _) in ("The mask alone", masked), ("With escapes", escaped):
+    for name, (written, _) in ("Without escaping", masked), ("With escaping", escaped):
         lines.append([name, str(sum(map(is_cut_short, written, marked)))])
     changed = sum(map(str.__ne__, escaped[1], masked[1]))
     before, after = (sum(map(str.__eq__, written, marked)) for written, _ in (masked, escaped))
