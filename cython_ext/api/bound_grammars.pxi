@@ -1,7 +1,7 @@
 # Chooses the shard in which a grammar's new matchers begin. base/shards.pxi says what shards are for.
 #
 # The states of regexes, parsers and matchers cannot be dropped one by one. So once they take much memory in a shard,
-# new matchers get a fresh shard. The old one is freed with its last matcher, or sooner if its memory is needed.
+# new matchers get a fresh shard. The old one is freed once nothing refers to it, or sooner if its memory is needed.
 
 cdef enum:
     # The default for `renew_at`. Once about this many bytes of states have built up in a shard or in one binding, new

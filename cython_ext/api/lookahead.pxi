@@ -109,8 +109,8 @@ cdef bint first_link_is_text(Regexes regexes, StateId state) noexcept:
 
 
 def set_canonical(Matcher matcher not None, bint canonical):
-    """Turns the matcher's canonical masks off or on. Where the grammar forces a text, such a mask allows only the
-    tokenizer's own next token for it. The package turns them off while the matcher reads text that the user gave, such
-    as a `prefix=`, since they might refuse that text's tokens."""
+    """Turns the matcher's canonical masks off or on. Where a token is forced (see masks/forcing.pxi), such a mask
+    allows only that token. The package turns them off while the matcher reads text that the user gave, such as a
+    `prefix=`, since they might refuse that text's tokens."""
     matcher._check_encoder()
     matcher.is_canonical = canonical

@@ -322,8 +322,8 @@ def begin_matcher(
 ):
     """Gives a new matcher its grammar and settings.
 
-    `never_first` is None unless the decoder will drop a leading space of this text, as SentencePiece does.
-    It lists the tokens that may not begin the text, because the decoder would misread them there.
+    `never_first` is None unless the decoder will drop a leading space of this text, as SentencePiece does. It lists the
+    tokens that may not begin the text because the decoder would change them further, as by dropping a second space.
     """
     if matcher.grammar is not None:
         raise CfgdecodeError("a matcher is made once; roll it back, or make another")

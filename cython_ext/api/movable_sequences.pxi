@@ -11,9 +11,9 @@ ctypedef object (*Job)(MovableSequence sequence, object argument)
 cdef class MovableSequence(Sequence):
     cdef BoundGrammar grammar  # None until `begin_matcher` has succeeded
     cdef Shard shard  # the shard of `binding`, in which the sequence now lives
-    # If a sequence's shard is closed to free memory for another shard (EVICTED), its next call that needs the tables
-    # raises LimitExceeded, and the one after that moves it. This says whether that error has been raised. It becomes
-    # False again when the sequence moves.
+    # If a sequence's shard is isolated, and is closed to free memory for another shard (EVICTED), its next call that
+    # needs the tables raises LimitExceeded, and the one after that moves it. This says whether that error has been
+    # raised. It becomes False again when the sequence moves.
     cdef bint knows_of_eviction
 
     def __dealloc__(self):
@@ -63,9 +63,8 @@ cdef class MovableSequence(Sequence):
         cdef Sequence moved
         cdef Binding binding, left = self.binding
         try:
-            # If the shard was closed to free memory for another, raise LimitExceeded once, and move only at the next
-            # call. Without this error, two large grammars could keep closing each other's shards and replaying, and the
-            # user would never know.
+            # Without this error, two large grammars could keep evicting each other's shards and replaying, and the user
+            # would never know.
             if old.stage == EVICTED and not self.knows_of_eviction:
                 self.knows_of_eviction = True
                 past_state_limit(old.work)

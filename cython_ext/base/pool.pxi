@@ -68,8 +68,8 @@ cdef class Pool:
     cdef int limit_caches(self, Shard current) except -1:
         """Drops the caches of whole shards, the largest first, until the pool's caches are within `cache_limit`.
 
-        A shard that another call is using keeps its caches. They are counted as dropped all the same, since a later
-        call checks the limit again.
+        A shard that another call is using keeps its caches, and no other shard loses its own in their place. So the
+        pool may stay over the limit until a later call.
         """
         cdef Shard shard
         shards = self._live_shards()
