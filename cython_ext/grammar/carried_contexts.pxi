@@ -53,9 +53,9 @@ cdef StateId state_in_context(
         or not rules.required_separators.choose(condition_of(regexes, context), &required_separator)
     ):
         return state
-    # `needing` matches the texts that get the separator in front, because without it they might break the context's
+    # `needing` matches the texts that can follow the required separator, and without it might break the context's
     # condition (such as "no letter next"). If a lookbehind has made `state` dead, as for /(?<![a-z])-/ after a name,
-    # then every text needs the separator. Passing DEAD as the condition has that effect, since no text satisfies it.
+    # then no text can do without the separator. So the condition is DEAD, which every text breaks.
     cdef StateId needing = rules.required_separators.needing(
         required_separator, condition_of(regexes, context) if is_alive(regexes, state) else DEAD
     )
@@ -124,9 +124,12 @@ cdef class CarriedContexts(Lexing):
         return True
 
     cdef int _find_contexts(self, Vec[ContextId]* contexts) except -1 nogil:
-        """Appends to `contexts` the context at the start of the text, and every context that some sequence of used
-        terminals can leave, whether or not the rules allow that sequence. Fills `terminal_ends` and `most_lexemes`. A
-        terminal counts as ended only in a state where a completion may stop (`is_complete` in regex/extensions.pxi)."""
+        r"""Appends to `contexts` the context at the start of the text, and those that used terminals can leave in any
+        order, whatever the rules allow. Fills `terminal_ends` and `most_lexemes`.
+
+        It skips a match that an ending would write past: the lazy string `'a\'` has matched, but an ending adds one
+        more quote (see regex/extensions.pxi).
+        """
         cdef Vec[StateId] todo
         cdef Set seen_contexts, seen_lexemes
         cdef Transitions* moves

@@ -64,8 +64,8 @@ cdef class CountedRules:
 
     cdef int add_corner(self, Rules rules, SymbolId rule, Vec[DotId]* dots) except -1 nogil:
         """Appends to `dots` the first dot of the alternative for the counted rule's first repetition, unless the
-        repeated symbol is unproductive. Only repetitions that read some text are counted, so the dot before the jump is
-        never appended, even if the repeated symbol is nullable."""
+        repeated symbol is unproductive. The dot before the jump is never appended, since no repetition needs to be
+        empty: if `x` is nullable, `finish_analysis` has turned `x{2,3}` into `x{0,3}`."""
         cdef CountedRule counted = self.rules.get(rule)
         if rules.productive[counted.item]:
             dots.push(self.dot_of(rules, Count(rule, max(counted.least, 1), counted.most)))

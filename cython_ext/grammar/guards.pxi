@@ -6,7 +6,8 @@
 #
 # A terminal may swallow what must follow it, as in `INT INT`. Then a live regex state does not promise that the text
 # can be finished. This cannot happen if each pair of neighbours can be kept apart: the second can begin with a byte
-# that extends no match of the first, directly or after an ignored terminal, the *separator*. `settle` checks that.
+# that extends no match of the first, or an ignored terminal, the *separator*, can stand between them and is kept apart
+# from both in that way. `settle` checks that.
 
 cdef struct Neighbouring:
     # What `GuardedLexing` knows about one terminal, to keep it apart from the terminals before and after it.
@@ -14,15 +15,15 @@ cdef struct Neighbouring:
     # Whether the terminal leaves a guard when it ends. Only a MATCH_END terminal does, and it need not if no text that
     # may follow could make it match again.
     bint needs_guard
-    # Those of the terminal's first bytes that cannot extend any terminal that may precede it. If a preceding terminal
-    # has a `separator`, an ending may have to write that first. An ignored terminal keeps all its first bytes here.
+    # The first bytes with which an ending may begin this terminal. For each terminal that may precede it, they cannot
+    # extend that terminal, or else cannot extend its `separator`. An ignored terminal keeps all its first bytes here.
     ByteSet safe_first_bytes
     # The ignored terminal that an ending writes after this terminal if the next one would otherwise extend it. It is
     # NO_SYMBOL if this terminal never needs one.
     SymbolId separator
     # An ending writes the completion of `written_state` for this terminal, and that of `separator_state` for its
-    # `separator`. Each is the first state of its terminal, restricted if necessary so that the completion begins with a
-    # byte that cannot extend the terminal before it.
+    # `separator`. Each is the first state of its terminal, restricted if necessary so that the completion begins with
+    # one of `safe_first_bytes` or, for the separator, with a byte that cannot extend this terminal.
     StateId written_state, separator_state
 
 
@@ -38,9 +39,8 @@ cdef class GuardedLexing(Lexing):
     cdef SymbolId lone_terminal
 
     cdef int settle(self) except -1 nogil:
-        """Decides which terminals need a guard or a separator. Returns True if every pair of neighbouring terminals can
-        be kept apart, and stops with False at the first pair for which it finds no way. It must be called once, before
-        any other method."""
+        """Decides which terminals need a guard or a separator. Returns whether it found a way to keep every pair of
+        neighbouring terminals apart. It must be called once, before any other method."""
         cdef Vec[SymbolId] extensible
         cdef const Terminal* terminal
         cdef ByteSet* first_bytes
