@@ -3,8 +3,9 @@
 # found its final value.
 #
 # grammar/member_sets.pxi finds the missing members. A *slot* is the place for one key there, and the *diagram* is a
-# graph whose paths are the valid combinations of members, with an edge for each slot. In grammar/set_rules.pxi, the
-# symbol `after(seen)` is the rest of a set after the members `seen`, and `next(seen)` is the rest after a separator.
+# graph whose paths are the valid combinations of members. A path has one edge for each slot, with a member or none. In
+# grammar/set_rules.pxi, the symbol `after(seen)` is the rest of a set after the members `seen`, and `next(seen)` is the
+# rest after a separator.
 
 cdef struct SetCost:
     int* of_member  # indexed by member: its cost, or UNKNOWN until that is settled
@@ -104,8 +105,8 @@ cdef class MemberSetCosts:
 
     cdef int most_missing(self, MemberSetId member_set) except -1 nogil:
         """Returns an upper bound on the cost of the members, separators and closer that an ending writes to finish the
-        set after a member, whichever members have been seen. The bound leaves out the optional members for which
-        `may_stay_empty` is true, since an ending need not write them."""
+        set after a member, whichever members have been seen. It is the cost of the diagram's costliest path, on which
+        an edge that `may_stay_empty` is free, since an ending need not write its member."""
         cdef const MemberSet* members = &self.set_rules.sets.sets[member_set]
         cdef const SetCost* costs = &self.costs[member_set]
         cdef Vec[int] costliest  # for each node of the set's diagram, the cost of the costliest path to it

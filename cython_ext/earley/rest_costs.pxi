@@ -61,9 +61,9 @@ cdef class RestCosts:
         # If the loop stopped before END, it stopped at the alternative's last symbol. That is a symbol which
         # grammar/set_rules.pxi has made for the rest of a member set.
         if self.rules.symbol_at[stop] != END:
-            # Usually the cost of that symbol, the rest of a member set, is simply added. But that cost assumes the
-            # costliest example text (see example_costs.pxi) for each missing key that must be new, which is far too
-            # much for many keys. So in a grammar with examples, the symbol's text is tokenized with the others.
+            # Usually that symbol's cost is simply added. But that cost is a plain sum, which is far too high where many
+            # new keys are missing, since a token such as `,"` spans their edges. So in a grammar with examples (see
+            # example_costs.pxi), the symbol's text is tokenized with the others.
             if self.rules.examples.size:
                 stop += 1
             else:
@@ -111,8 +111,8 @@ cdef class RestCosts:
             if not self.rules.is_terminal(pieces[i]):
                 examples = self.symbols.examples.get(pieces[i])
                 # `rank` chooses the cost to charge for this example's middle; rank 0 is the costliest. Examples of one
-                # rule with a single terminal (the comma) between them are items of one array, so they all differ. So
-                # the first gets rank 0, the second rank 1, and so on.
+                # rule with a single terminal (the comma) between them are items of one array, so they all differ. At
+                # worst, three of them have the three costliest middles, so they get the ranks 0, 1 and 2.
                 rank = rank + 1 if i >= 2 and start == i - 1 and pieces[i - 2] == pieces[i] else 0
                 # Start again at the costliest middle if the middles have run out. Examples that are names of a tool's
                 # parameters (see masks/parameter_names.pxi) are no array's items, so they always get rank 0.

@@ -6,10 +6,11 @@
 #
 # A summary does not depend on where in a text the symbol stands, so it is cached for the grammar, however deep the
 # nesting. Ignored terminals count as part of the terminal before them. The summary of a symbol covers only its texts of
-# at least one byte, so the depth of the recursion is bounded by the length of a token.
+# at least one byte. A rule's summary starts from its first terminals, and needs another rule's only for the bytes after
+# them. So the depth of the recursion is bounded by the length of a token.
 #
-# An exit *climbs* when it is run through the predicted rules that begin with its symbol, then through those that begin
-# with the rules that it finishes, and so on.
+# A *prediction* (see chart.pxi) holds the rules that an Earley set predicts. An exit *climbs* when it is run through
+# those of them that begin with its symbol, then through those that begin with the rules that it finishes, and so on.
 #
 # The costs in a summary reach only to the end of the symbol or alternative. The caller of `add` passes the cost of what
 # comes after that.
