@@ -9,7 +9,7 @@
 # one, so their memory is freed by closing a whole shard. A matcher that was in it replays its tokens in another shard
 # when it next needs the tables (see api/movable_sequences.pxi).
 #
-# A shard's fields change only under the GIL. Its lock guards its tables, its workspace and its set of owners.
+# A shard's fields change only under the GIL. Its lock guards its tables, its workspace and the field `owners`.
 
 cdef enum Stage:
     # The life cycle of a shard. It begins as SHARED or as ISOLATED, and only moves to the right:
@@ -30,8 +30,8 @@ cdef enum:
     # `check_limits` finds a call past it, the call is abandoned and its grammar is isolated.
     SHARED_WORK = 1 << 21
     # A grammar is isolated once it has more bytes of states than this in a shared shard, or more than a sixteenth of
-    # the limit on states. The value is above RENEW_AT_BYTES (api/bound_grammars.pxi), the size at which new matchers
-    # get fresh tables, so that a grammar that grows slowly usually gets those before it would be isolated.
+    # the limit on states. Under the default limit, a grammar that grows slowly usually escapes that: its new matchers
+    # get a fresh binding at a smaller size, RENEW_AT_BYTES (api/bound_grammars.pxi).
     SHARED_BYTES = 64 << 20
     # When a call makes the tables that all grammars use grow, its grammar is charged for the growth in bytes (in
     # `TableOwner.added_states`), but for at most BYTES_PER_WORK per unit of the call's work. The cap is there because a
@@ -180,12 +180,10 @@ cdef class Shard(LimitChecker):
             (<TableOwner>self.caller).added_states += max(growth, BYTES_PER_STATE * new_states)
 
     cdef inline int trim_caches(self) except -1:
-        """Has the pool drop caches if they are over its limit. Call it only while you hold no id from a cache.
+        """Has the pool drop caches if they are over its limit. Call it only while you hold no id from a cache, since
+        a drop makes such ids meaningless. The call must have a `caller`.
 
-        A drop makes such ids meaningless.
-
-        It first recounts the caches of `caller` and of `common`, unless nothing has been allocated since it last did so
-        for this caller.
+        The caches of `caller` and of `common` are recounted first, unless they cannot have grown.
         """
         if (<TableOwner>self.caller).counted_at != allocations_so_far():
             (<TableOwner>self.caller).counted_at = allocations_so_far()

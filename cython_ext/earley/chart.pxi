@@ -6,9 +6,9 @@
 # set predicts depends only on the symbols that its items wait for, so sets with the same such symbols share one
 # `Prediction`.
 #
-# An origin is *trimmed*: it keeps only the items that wait for the rule, or for a symbol that can begin with the rule.
-# Under `text: (WORD " "?)+`, the letters "abc" can be cut into words at any place. Origins that differ only in other
-# items become equal when they are trimmed, so the items of those cuts become one, and do not add up.
+# The origin of a rule is *trimmed*: it keeps only the items that wait for that rule, or for a symbol that can begin
+# with it. Under `text: word+` and `word: /[a-z]/+ " "?`, a new word can begin after each letter of "abc". The sets at
+# those places differ only in the items of the word before. Trimming drops those, so the new words share one origin.
 
 cdef extern from *:
     ctypedef int PredictionId "ID(Prediction)"
@@ -376,8 +376,8 @@ cdef class Chart:
         """If the only effect of finishing `done` is to finish one rule that began in one older set, sets `effect` to
         that rule and that set. Otherwise sets `effect.symbol` to NO_SYMBOL.
 
-        The first case holds if every item of `done.origin` that advances, directly or through the cascade, reaches its
-        end, and the kernel items among them all have the same rule and the same origin.
+        The first case holds if every item of `done.origin` that advances, directly or through the cascade, has no
+        symbol left, and the kernel items among them all have the same rule and the same origin.
         """
         cdef Cascade cascade
         cdef Finished found = Finished(NO_SET, NO_SYMBOL)

@@ -36,7 +36,7 @@ cdef class CostBounds:
     # a bound for the rest of any terminal. It is ENDLESS unless each byte is a token of the vocabulary.
     cdef int base
     # What `of_set` adds to `base` for each level of nesting: an upper bound on the cost of one turn round any cycle of
-    # rules, except left recursion. It is 0 if nesting adds no cost.
+    # rules, except left recursion. If it is 0, nesting adds no cost.
     cdef int per_level
     # Indexed by Earley set: the length of the longest chain of origins from it. `_depth` fills it as far as needed.
     cdef Vec[int] depths

@@ -17,7 +17,7 @@ cdef struct LalrPart:
 cdef StateId start_of_part(LalrParser parser) except -1:
     """Returns a regex state that takes the part's place while the rules are analysed. It matches any one character
     whose first byte can begin the part, and also the empty text if the part's text may be empty. It is DEAD if the part
-    has no sentence."""
+    is known to have no sentence."""
     cdef Regexes regexes = parser.regexes
     cdef ByteSet first_bytes = no_bytes()
     if parser.is_empty:
