@@ -6,16 +6,16 @@
 # - A *slot* is a place for one declared key, or for any number of undeclared keys that the schema treats alike. A
 #   member is one way to fill a slot, such as the key with a value of one type. Each member belongs to one slot.
 # - The *diagram* is an acyclic graph whose paths, from the first node to the last, are the valid combinations of
-#   members. Each path has one edge for each slot, and the edge names a member of that slot, or none.
+#   members. Each path has one edge for each slot, which says what member fills the slot, if any, and how often.
 #
 # For an object with a required "a" and an optional "b", the diagram is:
 #
 #     0 --a--> 1 --b-----> 2
 #                --none-->
 #
-# The set can still be finished if some path has all the seen members. The path's other members are then the missing
-# ones: after "b", that is "a". One pass over the edges from each end finds the cheapest missing members after every
-# member that could come next.
+# On a path that has all the seen members, the other members are the missing ones: after "b", that is "a". The set can
+# be finished along that path if each of them has a text, and they break no required order and no limit of the set. One
+# pass over the edges from each end finds the cheapest missing members after every member that could come next.
 
 cdef extern from *:
     ctypedef int MemberSetId "ID(MemberSet)"
@@ -53,8 +53,8 @@ cdef struct MemberSet:
     int nodes
     # `ordered_slots`: so many of the first slots must be filled in order, and before any other slot.
     # `most`: the largest number of members that a text may have, or ENDLESS.
-    # `most_surplus`: a limit on the repetitions of members beyond their slot's `highest_count`, or ENDLESS. A text may
-    # exceed it only when no REPEATS slot still misses a member.
+    # `most_surplus`: how many unneeded undeclared keys may come before the last needed one, or ENDLESS. Without this
+    # limit, they could use up the example keys (`ir.Examples`) from which a token budget takes the needed one.
     int ordered_slots, most, most_surplus
     # Whether some slot has several members. Their texts may overlap, as those of `"a": integer` and `"a": number` do,
     # so one text can be read with different seen members, which `MemberSets.merge` then joins.

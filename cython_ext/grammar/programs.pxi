@@ -229,9 +229,9 @@ cdef class ProgramReader:
         for regex, end_rule in program.terminals:
             if end_rule == PART or end_rule == JSON_PART:
                 parts.append((len(symbols), regex, end_rule == JSON_PART))
-                # Ignored text may stand beside the outer program's terminals, but not beside the part's. So the part
-                # gets an outer terminal that matches the empty text. If the program ignores anything, that terminal is
-                # put next to the part below, to allow ignored text there.
+                # The program's ignored text may stand around a part, but not inside it, so the part's terminals allow
+                # none. If the program ignores anything, the loop below puts this empty terminal next to the part, to
+                # allow ignored text there.
                 terminal = self.rules.add_terminal(EMPTY, EMPTY, ANY_END)
             elif end_rule == LALR_PART:
                 if is_part or self.lalr_starts is None:

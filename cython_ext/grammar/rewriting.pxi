@@ -84,9 +84,9 @@ cdef class Rewriting:
         """Copies the source's alternatives into `self.alternatives`. Of a member set, it copies only the closer.
 
         Ignored terminals change the context too, so they are made explicit, as a new rule `padding` for any number of
-        them. If the source has `ignores_at_end`, the padding goes before each terminal, and otherwise after each. If
-        it has `ignores_at_start`, the goal gets one more: at its end in the first case, and at its start in the second.
-        A terminal gets no padding if it belongs to an embedded grammar (`in_part`), or has `is_last`.
+        them. It goes before each terminal and at the end of the goal. But if ignored text may not end the text, it goes
+        after each terminal that is not the last (`is_last`), and at the start of the goal if `ignores_at_start` is set.
+        The terminals of an embedded grammar (`in_part`) get no padding.
         """
         cdef Rules source = self.source
         cdef SymbolId symbol, padding = source.symbol_count
@@ -246,10 +246,10 @@ cdef class Rewriting:
             groups.setdefault(relaxed, []).append(left)
         variants = self.terminal_variants[key] = {}
         for relaxed, members in groups.items():
-            # `members` are the contexts that the terminal can leave and that `relaxed` stands for, so they share one
-            # new terminal. It keeps the plain `state` if the contexts make no difference to its texts, so that the
-            # cached token partitions of that state still serve. Otherwise it gets a state that matches only the texts
-            # that `context` allows and that leave one of `members`.
+            # Nothing that can follow the terminal tells the contexts in `members` apart, so they share one new
+            # terminal. It keeps the plain `state` if the contexts make no difference to its texts, so that the cached
+            # token partitions of that state still serve. Otherwise it gets a state that matches only the texts that
+            # `context` allows and that leave one of `members`.
             variant = state
             if (
                 len(groups) > 1 or self.source.terminals[terminal].sees_outside
