@@ -30,12 +30,12 @@ cdef enum EndRule:  # where a terminal may end, or what special kind it is; the 
     TOKENS  # The terminal is one token out of a list of named tokens.
     PART  # The terminal stands for a *part*: a whole program inside a composed one (see programs.pxi).
     # These three are for rejecting duplicate keys and items in JSON. An AFTER_NEW terminal directly follows a key or an
-    # item that must be new. The other two are the opening bracket of such a container: OPENS_RESTRICTED if it is a
+    # item that must be new. The other two are the opening bracket of its object or array: OPENS_RESTRICTED for a
     # restricted container, and otherwise OPENS_FREE_TEXT. `ProgramReader` stores each as ANY_END, with a `role`.
     AFTER_NEW, OPENS_FREE_TEXT, OPENS_RESTRICTED
     # A LONGEST_END terminal ends at its longest match. A SPELLED_END terminal's match must also match a second pattern
     # (see `Terminal.spelling`). Neither value is kept in `Terminal.end_rule`: `ProgramReader` builds the meaning into
-    # the terminal's states, and stores MATCH_END, or ANY_END where a LONGEST_END terminal has a fixed length.
+    # the terminal's states, and then treats it like a MATCH_END terminal.
     LONGEST_END, SPELLED_END
     # Where there is no vocabulary, this terminal takes a named token's place and matches its text. As with the token,
     # its neighbours cannot look or grow into it. `ProgramReader` stores it as ANY_END, with `is_named_token` set.
@@ -243,8 +243,8 @@ cdef class Rules:
     cdef int add_corners(self, SymbolId rule, Vec[DotId]* dots) except -1 nogil:
         """Appends the dots before the rule's left corners: the symbols that have only nullable symbols before them.
 
-        For a member set or a counted rule, the dots are in the alternatives that set_rules.pxi or counted_rules.pxi
-        makes on demand, not in the declared ones.
+        For a member set or a counted rule, the dots are in an alternative that is made on demand, not in the declared
+        ones (see `bridge` and counted_rules.pxi).
         """
         cdef DotId dot
         if rule > self.goal:
@@ -278,7 +278,7 @@ cdef class Rules:
 
     cdef int add_followers(self, Span[SymbolId] terminals, Vec[SymbolId]* found) except -1 nogil:
         """Appends to `found` the terminals that the rules allow directly after any of `terminals`. Ignored text is not
-        taken into account. Within a member set, the result may include terminals that cannot really follow."""
+        taken into account. In or next to a member set, the result may include some that cannot really follow."""
         # Indexed by symbol. `has_ended`: the rule can end with one of `terminals`. `has_begun`: the symbol can begin
         # directly after one of them. Each keeps its loop below from handling a symbol twice.
         cdef Vec[uint8_t] has_ended, has_begun

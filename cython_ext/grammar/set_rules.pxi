@@ -173,9 +173,9 @@ cdef class SetRules:
         return symbol
 
     cdef SymbolId merge(self, Rules rules, SymbolId one, SymbolId other) except -2 nogil:
-        """Returns one `after` symbol that stands for both `one` and `other`, or NO_SYMBOL if there is none. There is
-        one if both are `after` symbols whose seen members differ at most in which member was read for one key (see
-        `MemberSets.merge`). The caller must have checked `may_merge(one)`."""
+        """Returns one `after` symbol that stands for both `one` and `other`, or NO_SYMBOL if there is none. This joins
+        two readings of one member's text, such as `"a": 1` as an integer and as a number (see `MemberSets.merge`). The
+        caller must have checked `may_merge(one)`."""
         if not self.may_merge(other):
             return NO_SYMBOL
         cdef SeenMembersId seen_members = self.sets.merge(self.seen_members_of(one), self.seen_members_of(other))

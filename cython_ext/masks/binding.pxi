@@ -89,7 +89,7 @@ cdef class Binding(TableOwner):
     ) except -1 nogil:
         """Returns the matcher state after a token, and advances the seen values over it. Returns NOWHERE if the grammar
         refuses the token, or if the token has the delimiter after a forbidden duplicate, such as the comma after a
-        repeated item.
+        repeated item. A first token is read as the decoder would give it, or refused (see first_space.pxi).
 
         This ignores stop tokens and the budget. It also accepts a token that ends a duplicate without its delimiter, or
         after which only a duplicate can follow; `can_go_on` in duplicates.pxi checks for those.
