@@ -10,8 +10,8 @@
 # token that finishes the text is allowed, such as `"]`.
 #
 # A matcher state's *cost bound* is at least the cost of any token that can come next (for an LALR parser it is only a
-# generous estimate). The budget is *ample* while that bound is at most the slack. Then the budget rules nothing out,
-# and no token's cost is needed.
+# generous estimate). The budget is *ample* while that bound is at most the slack. Then no token costs too much, so
+# the costs need not be computed.
 
 cdef enum:
     # These two tell `check_budget` when to refuse a budget without searching for a witness. It does so if the cost of a

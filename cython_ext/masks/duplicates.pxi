@@ -59,9 +59,9 @@ cdef void begin_filter(
 cdef int can_go_on(Binding binding, MatcherStateId matcher_state, DuplicateFilter* token_filter) except -1 nogil:
     """Whether the text can be continued without a forbidden duplicate.
 
-    If the text needs no new value (see new_values.pxi), it returns True without looking at the budget. Otherwise it
-    returns True only if there is a new value, and an ending with it fits in the filter's slack. If only the slack is
-    too small, it also sets `token_filter.narrowed`.
+    Unless a quick test shows that it can, as `is_trusted` does in free text, it searches for a new value: bytes that
+    make the current key or item new (see new_values.pxi). An ending with that value must also fit in the filter's
+    slack. If only the slack is too small, it sets `token_filter.narrowed`.
     """
     if is_trusted(token_filter) or not binding.new_values.needs_new_value(matcher_state, token_filter.seen_values):
         return True
@@ -110,10 +110,10 @@ cdef int remove_duplicates(
     if binding.parser.has_later_names:
         filter_names(binding, matcher_state, token_filter)
     cdef bint in_string = is_alone and is_in_string(scanner)
-    # First check the tokens that open a container and then have a comma, such as `[1,`, since one of them can begin a
-    # duplicate all by itself. Inside a JSON string, a bracket is only a character, so only those with a closing quote
-    # matter. That is not so in a composed grammar (`has_parts`), where another configuration may read the bracket as
-    # the start of JSON.
+    # A token that opens a container and then has a comma needs a check even if no container is open yet: `[1,` is a
+    # dead end if 1 is the only possible item. Inside a JSON string, a bracket is only a character, so the token must
+    # also have a quote, as `":[1,` does. That is not so in a composed grammar (`has_parts`), where another
+    # configuration may read the bracket as the start of JSON.
     cdef bint only_in_string = in_string and not binding.parser.has_parts
     if only_in_string:
         filter_each(binding, matcher_state, binding.tables.commas.after_quote_and_opening.view(), token_filter)
@@ -190,8 +190,8 @@ cdef inline bint is_trusted(const DuplicateFilter* token_filter) noexcept nogil:
     since no other can end the string.
 
     That is so if the key or item is unfinished and may be a duplicate, its container is free-text, no item around it
-    may be a duplicate, and `trusts_free_text` holds. It is never so while a second scanner is active (see
-    `second_scanner` in seen_values.pxi).
+    may be a duplicate, and `trusts_free_text` holds. It is never so while a composed grammar reads the text as JSON in
+    two ways at once (see `second_scanner` in seen_values.pxi).
     """
     cdef const Scanner* scanner = &token_filter.seen_values.now.scanner
     return (
