@@ -4,7 +4,8 @@
 
 cdef struct Estimate:
     int terminals  # the estimated fewest terminals that finish a stack's open rules; ENDLESS if none can finish them
-    # The first of the terminals that finish the stack; NO_SYMBOL if none is needed, or none can.
+    # The first of the terminals that finish the stack; NO_SYMBOL if none is needed, or none can. Where several ways are
+    # equally short, the choice depends on which stacks were searched before.
     SymbolId first_terminal
 
 
@@ -19,15 +20,18 @@ cdef struct ReachedStack:
 cdef class Estimates:
     cdef Stacks stacks
     cdef Map[Estimate] known  # keyed by LR stack: its estimate, once `_search` has found it
+    cdef Map[SymbolId] firsts_by_table  # the results of `first_terminal_by_table`, keyed by LR stack
 
     def __init__(self, Stacks stacks):
         self.stacks = stacks
 
     cdef size_t bytes(self) noexcept nogil:
-        return self.known.bytes()
+        return self.known.bytes() + self.firsts_by_table.bytes()
 
     cdef int terminals_needed(self, StackStateId stack_state) except -1 nogil:
-        cdef StackId stack = self.stacks.stack_states[stack_state].stack
+        return self._needed_by(self.stacks.stack_states[stack_state].stack)
+
+    cdef inline int _needed_by(self, StackId stack) except -1 nogil:
         if not self.known.has(stack):
             self._search(stack)
         return self.known.get(stack).terminals
@@ -35,6 +39,41 @@ cdef class Estimates:
     cdef SymbolId first_terminal(self, StackStateId stack_state) except -2 nogil:
         self.terminals_needed(stack_state)
         return self.known.get(self.stacks.stack_states[stack_state].stack).first_terminal
+
+    cdef SymbolId first_terminal_by_table(self, StackStateId stack_state) except -2 nogil:
+        """Like `first_terminal`, but the result depends only on the stack. Among equally short ways, it takes the one
+        whose item comes first in the table. It returns NO_SYMBOL if that way runs around a cycle of rules."""
+        cdef StackId stack = self.stacks.stack_states[stack_state].stack
+        cdef SymbolId first = NO_SYMBOL
+        cdef Vec[StackId] passed
+        cdef Set seen
+        while stack != NO_STACK and not self.firsts_by_table.has(stack) and seen.add(stack):
+            passed.push(stack)
+            stack = self._take_first_item(stack, &first)
+        if self.firsts_by_table.has(stack):
+            first = self.firsts_by_table.get(stack)
+        for stack in passed.view():
+            self.firsts_by_table.put(stack, first)
+        return first
+
+    cdef StackId _take_first_item(self, StackId stack, SymbolId* first) except -1 nogil:
+        """Finds the first item of the top LR state that begins a shortest way to finish the stack. If the item needs no
+        terminal, it returns the stack that the item reduces to. Otherwise it puts the item's first terminal in `first`,
+        and returns NO_STACK. It also returns NO_STACK if no terminal is needed, or none can finish the stack."""
+        cdef Stack reduced, top = self.stacks.stacks[stack]
+        cdef LrItem item
+        cdef int needed = self._needed_by(stack)
+        if needed == 0 or needed >= ENDLESS:
+            return NO_STACK
+        for item in self.stacks.items_of(top.top):
+            self.stacks.work.spend(4)
+            reduced = top
+            if item.terminals_needed <= needed and self.stacks.reduce(&reduced, item.so_far, NULL):
+                stack = self.stacks.push(reduced)
+                if self._needed_by(stack) == needed - item.terminals_needed:
+                    first[0] = item.first_terminal
+                    return NO_STACK if item.terminals_needed else stack
+        return NO_STACK
 
     cdef int _search(self, StackId origin) except -1 nogil:
         """Stores in `known` the estimate for `origin`, and for the stacks on the cheapest path of reductions from it.

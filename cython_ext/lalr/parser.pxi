@@ -22,6 +22,7 @@ cdef class LalrParser(Parser):
     cdef Stacks stacks
     cdef Lexers lexers
     cdef Routes routes
+    cdef BudgetRoutes budget_routes
     cdef DeadEnds dead_ends
     cdef StackTops tops
     # `cost_bound` returns (terminals that the stack still needs) * `costliest_terminal` + `most_added`, in tokens.
@@ -38,6 +39,7 @@ cdef class LalrParser(Parser):
         self.stacks = Stacks(self.regexes.work, program)
         self.lexers = Lexers(tables, self.stacks, program)
         self.routes = Routes(tables.completions, self.lexers)
+        self.budget_routes = BudgetRoutes(self.routes)
         self.dead_ends = DeadEnds(self.routes)
         self.tops = StackTops(self.stacks)
         self.first_config = between_lexemes(self.lexers.lookbehinds.first_context, self.stacks.first)
@@ -45,7 +47,10 @@ cdef class LalrParser(Parser):
         self.is_empty = self.routes.route(self.first_config) == IMPOSSIBLE
 
     cdef size_t state_bytes(self) noexcept nogil:
-        return self.stacks.bytes() + self.lexers.bytes() + self.routes.bytes() + self.dead_ends.bytes()
+        return (
+            self.stacks.bytes() + self.lexers.bytes() + self.routes.bytes() + self.budget_routes.bytes()
+            + self.dead_ends.bytes()
+        )
 
     cdef size_t cached_bytes(self) noexcept nogil:
         return self.tops.bytes()
@@ -240,7 +245,7 @@ cdef class LalrParser(Parser):
         return stack_state != NO_STACK_STATE and self.stacks.may_end(stack_state, lowest)
 
     # The methods below give the costs and endings for a token budget. An ending is the completion of the current
-    # lexeme, if there is one, followed by a route from there to the end of the output (see routes.pxi).
+    # lexeme, if there is one, followed by a route from there to the end of the output (see budget_routes.pxi).
 
     cdef int prepare_costs(self) except -1:
         """Sets `costliest_terminal` and `most_added`, once. `cost_bound` uses them to estimate the highest cost of an
@@ -286,7 +291,7 @@ cdef class LalrParser(Parser):
         cdef StackStateId sample
         for sample in self.stacks.samples.view():
             if sample != NO_STACK_STATE:
-                if self.routes.route(between_lexemes(self.first_config.lexer.context, sample)) == NOT_FOUND:
+                if self.budget_routes.route(between_lexemes(self.first_config.lexer.context, sample)) == NOT_FOUND:
                     return True
         return False
 
@@ -295,12 +300,12 @@ cdef class LalrParser(Parser):
         return plus(times(needed, self.costliest_terminal), self.most_added)
 
     cdef inline int _cost_from(self, Completion completion, StackStateId stack_state) except -1 nogil:
-        return plus(completion.cost, self.routes.cost(in_lexeme(completion.end, stack_state)))
+        return plus(completion.cost, self.budget_routes.cost(in_lexeme(completion.end, stack_state)))
 
     cdef int cost(self, Configuration config) except -1 nogil:
         cdef Completion completion
         if config.terminal == BETWEEN:
-            return self.routes.cost(config)
+            return self.budget_routes.cost(config)
         self.tables.completions.find(config.lexer.state, &completion)
         return self._cost_from(completion, config.parser.stack_state)
 
@@ -308,4 +313,4 @@ cdef class LalrParser(Parser):
         if config.terminal != BETWEEN:
             self.tables.completions.write(config.lexer.state, &ending.text)
             config.lexer.state = self.tables.completions.end_of(config.lexer.state)
-        return self.routes.write(config, &ending.text)
+        return self.budget_routes.write(config, &ending.text)

@@ -4,7 +4,8 @@
 # Lark resolves conflicts silently, and its lexer can shadow one terminal with another. So the rules alone cannot say
 # whether a configuration can be finished. A route that the search finds has been run through the lexer and the parser,
 # which makes its cost safe for the token budget. A search that has tried every reachable configuration proves a dead
-# end. A search that reaches its limit first proves nothing.
+# end. A search that reaches its limit first proves nothing. `Routes.route` serves to find dead ends, and
+# budget_routes.pxi chooses the routes for the budget.
 #
 # The search is best-first, guided by estimates.pxi. A *candidate* is a terminal that can begin next (see lexers.pxi).
 
@@ -79,11 +80,15 @@ cdef struct Expansion:
 
 
 cdef struct RouteSearch:
+    # Whether the search must give the same result whatever was searched before. It then ignores the cached routes.
+    bint is_for_budget
+    # The search may also stop between terminals, where the stack needs fewer terminals than this. With 0 it never does.
+    int goal
     Vec[ReachedConfiguration] reached
     Vec[Expansion] queue
     Set seen
-    # The index in `reached` of a configuration at which the text may end, or whose route is already cached. It is
-    # UNKNOWN until the search meets one, and then the search stops.
+    # The index in `reached` of a configuration at which the text may end, whose route is already cached, or that meets
+    # the goal. It is UNKNOWN until the search meets one, and then the search stops.
     int found
 
 
@@ -113,17 +118,6 @@ cdef class Routes:
             self.known.put(key_of_config(config), route)
         return route
 
-    cdef inline int cost(self, Configuration config) except -1 nogil:
-        cdef RouteId route = self.route(config)
-        return self.routes[route].cost
-
-    cdef int write(self, Configuration config, Vec[uint8_t]* text) except -1 nogil:
-        cdef RouteId route = self.route(config)
-        while route > AT_THE_END:
-            self.completions.write(self.routes[route].piece, text)
-            route = self.routes[route].rest
-        return 0
-
     cdef inline int may_end(self, Configuration config, int* lowest) except -1 nogil:
         if config.terminal != BETWEEN or not lets_text_end(self.regexes, config.lexer.context):
             return False
@@ -131,38 +125,44 @@ cdef class Routes:
 
     cdef RouteId _search(self, Configuration origin) except -1 nogil:
         cdef RouteSearch search
-        cdef Expansion step
         cdef ReachedConfiguration reached
+        search.is_for_budget, search.goal = False, 0
+        if self.explore(&search, origin):
+            return self._record(&search)
+        if search.queue.size:
+            return NOT_FOUND
+        for reached in search.reached.view():
+            self.known.put(key_of_config(reached.config), IMPOSSIBLE)
+        return IMPOSSIBLE
+
+    cdef int explore(self, RouteSearch* search, Configuration origin) except -1 nogil:
+        """Runs a new search from `origin`, and returns whether it has set `search.found`. If it has not, the queue is
+        empty after a search that tried everything, and not empty after one that reached its limit."""
+        cdef Expansion step
         cdef int index, needed = self.estimates.terminals_needed(origin.parser.stack_state)
         cdef int tries = SEARCH_BASE + times(SEARCH_PER_TERMINAL, needed)
         search.found = UNKNOWN
-        self._reach(&search, origin, 0, EMPTY)
-        while search.queue.size and search.found == UNKNOWN:
+        self._reach(search, origin, 0, EMPTY)
+        while search.queue.size and search.found == UNKNOWN and tries > 0:
             tries -= 1
-            if tries < 0:
-                return NOT_FOUND
             step = search.queue.heap_pop()
             index = -step.newest_first
             if not step.thorough:  # Try only the likeliest step now, and queue a second expansion that tries them all.
                 search.queue.heap_push(Expansion(plus(step.rank, 2), step.newest_first, True))
             if search.reached[index].config.terminal == BETWEEN:
-                self._begin_terminals(&search, index, step.thorough)
+                self._begin_terminals(search, index, step.thorough)
             elif step.thorough:
-                self._read_each_character(&search, index)
+                self._read_each_character(search, index)
             else:
-                self._finish_terminal(&search, index)
-        if search.found != UNKNOWN:
-            return self._record(&search)
-        for reached in search.reached.view():
-            self.known.put(key_of_config(reached.config), IMPOSSIBLE)
-        return IMPOSSIBLE
+                self._finish_terminal(search, index)
+        return search.found != UNKNOWN
 
     cdef int _reach(self, RouteSearch* search, Configuration config, int source, StateId piece) except -1 nogil:
         if search.found != UNKNOWN or config.parser.stack_state == NO_STACK_STATE:
             return 0
         if config.lexer.context == NO_CONTEXT if config.terminal == BETWEEN else config.lexer.state == DEAD:
             return 0
-        cdef RouteId route = self.known.get(key_of_config(config))
+        cdef RouteId route = UNKNOWN if search.is_for_budget else self.known.get(key_of_config(config))
         cdef int needed = self.estimates.terminals_needed(config.parser.stack_state)
         if route == IMPOSSIBLE or needed >= ENDLESS or not search.seen.add(key_of_config(config)):
             return 0
@@ -170,7 +170,7 @@ cdef class Routes:
         if route == UNKNOWN and self.may_end(config, NULL):
             route = AT_THE_END
             self.known.put(key_of_config(config), route)
-        if route >= AT_THE_END:
+        if route >= AT_THE_END or config.terminal == BETWEEN and needed < search.goal:
             search.found = search.reached.size
         search.queue.heap_push(Expansion(needed, -search.reached.size, False))
         return search.reached.push(ReachedConfiguration(config, source, piece))
@@ -186,7 +186,10 @@ cdef class Routes:
         cdef Candidate candidate
         cdef int before = search.reached.size
         self.lexers.find_candidates(config.parser.stack_state, config.lexer.context, &candidates)
-        cdef SymbolId likely = self.estimates.first_terminal(config.parser.stack_state)
+        cdef SymbolId likely = (
+            self.estimates.first_terminal_by_table(config.parser.stack_state) if search.is_for_budget
+            else self.estimates.first_terminal(config.parser.stack_state)
+        )
         for candidate in candidates:
             if thorough or self.lexers.symbol_of(candidate) == likely:
                 self._begin(search, index, candidate)
@@ -253,14 +256,13 @@ cdef class Routes:
         cdef ReachedConfiguration step = search.reached[index]
         cdef RouteId route = self.known.get(key_of_config(step.config))
         while index:
-            self._add_route(step, route)
-            route, index = self.routes.size - 1, step.source
+            route, index = self.add_route(step, route), step.source
             step = search.reached[index]
             self.known.put(key_of_config(step.config), route)
         return route
 
-    cdef int _add_route(self, ReachedConfiguration step, RouteId rest) except -1 nogil:
-        """Appends to `routes` the route that writes the completion of `step.piece`, and then follows `rest`.
+    cdef RouteId add_route(self, ReachedConfiguration step, RouteId rest) except -1 nogil:
+        """Stores and returns the route that writes the completion of `step.piece`, and then follows `rest`.
 
         That text is tokenized together with the first token of `rest`, since the two may merge: a space and the name
         `a` are separate steps, but ` a` can be one token.
@@ -276,4 +278,5 @@ cdef class Routes:
                 route.cost -= 1
             cost = tokenize(self.completions.trie, self.regexes.work, text.view(), tokens.view(), &tokens)
             route.cost, route.first_token = plus(cost, route.cost), tokens[0] if tokens.size else NO_TOKEN
-        return self.routes.push(Route(route.cost, route.first_token, step.piece, step.config, rest))
+        self.routes.push(Route(route.cost, route.first_token, step.piece, step.config, rest))
+        return self.routes.size - 1
