@@ -193,6 +193,10 @@ cdef class MatcherStates:
             self.cost_bounds[matcher_state] = highest
         return self.cost_bounds[matcher_state]
 
+    cdef inline int _cost_of(self, Configuration config) except -1 nogil:
+        """Returns the configuration's cost, or ENDLESS if it has a guard (see `find_cheapest`)."""
+        return self.parser.cost(config) if config.guard == DEAD else ENDLESS
+
     cdef int find_cheapest(self, MatcherStateId matcher_state, Ranked* cheapest) except -1 nogil:
         """Among the matcher state's configurations that have no guard, finds one of the lowest cost. Sets
         `cheapest.rank` to that cost, or to ENDLESS if none has a known ending, and `cheapest.index` to its index in the
@@ -202,20 +206,39 @@ cdef class MatcherStates:
         terminal which has ended could also go on, so the configuration in which it does go on is counted instead.
         """
         cdef Span[Configuration] configs = self.configs[matcher_state]
-        cdef int i
+        cdef Configuration best
+        cdef int i, cost
         cheapest[0] = Ranked(ENDLESS, 0)
         for i in range(configs.size):
-            if configs[i].guard == DEAD:
-                keep_best(cheapest, self.parser.cost(configs[i]), i)
+            cost, best = self._cost_of(configs[i]), configs[cheapest.index]
+            # In a tie the earlier terminal wins. The configurations of one terminal are sorted by their states' ids,
+            # which depend on what the shard has seen before. So their endings decide among them.
+            if cost < cheapest.rank or (
+                cost == cheapest.rank < ENDLESS
+                and configs[i].terminal == best.terminal
+                and self._ending_precedes(configs[i], best)
+            ):
+                cheapest[0] = Ranked(cost, i)
         return 0
+
+    cdef int _ending_precedes(self, Configuration one, Configuration other) except -1 nogil:
+        """Whether the ending of `one` is shorter than that of `other`, or as long and earlier in the order of bytes."""
+        cdef Ending ours, theirs
+        self.parser.write_ending(one, &ours)
+        self.parser.write_ending(other, &theirs)
+        if ours.text.size != theirs.text.size or ours.text.size == 0:
+            return ours.text.size < theirs.text.size
+        return memcmp(ours.text.data, theirs.text.data, ours.text.size) < 0
 
     cdef int cost(self, MatcherStateId matcher_state) except -1 nogil:
         """Returns a number of tokens that is enough to finish the text, or ENDLESS if no ending is known."""
-        cdef Ranked cheapest
+        cdef Configuration config
+        cdef int lowest = ENDLESS
         self.costs.pad(matcher_state + 1, UNKNOWN)
         if self.costs[matcher_state] == UNKNOWN:
-            self.find_cheapest(matcher_state, &cheapest)
-            self.costs[matcher_state] = cheapest.rank
+            for config in self.configs[matcher_state]:
+                lowest = min(lowest, self._cost_of(config))
+            self.costs[matcher_state] = lowest
         return self.costs[matcher_state]
 
     cdef int write_ending(self, MatcherStateId matcher_state, Ending* ending) except -1 nogil:
