@@ -14,8 +14,8 @@ cdef enum:  # the fixed ClassIds of the empty class, and of the class of all cha
     NO_CHARS = 0
     ALL_CHARS = 1
 
-# Two flags that sum up the non-ASCII characters in a set, such as a block or the characters below a trie node. With an
-# AsciiSet, they let a walk check quickly whether one set of characters lies within another.
+# Two kinds of non-ASCII character. A block or a trie node has a kind's flag if it may hold some of that kind, and a
+# state's uniform or safe characters have it only if they include all. So flags can show that one set is within another.
 cdef enum:
     NON_ASCII_WORD = 1  # a non-ASCII word character (\w) whose bytes all appear together in some token
     # The flag for every non-ASCII character that is not a NON_ASCII_WORD. For a block it is an overestimate:

@@ -1,7 +1,7 @@
 # A COLUMN node matches a text that has a line break, if the spaces and tabs after the last line break add up to a
-# number of columns in a given range. A tab counts as `ColumnRange.tab_width` columns, but a range with a minimum above
-# 0 accepts no tabs. Lark's Indenter measures its newline terminal in this way. So the LALR lexer requires that
-# terminal's text to match both its own pattern and a COLUMN, whose state it keeps in `Lexeme.spelling`.
+# number of columns in a given range. A tab counts as `ColumnRange.tab_width` columns. Lark's Indenter measures its
+# newline terminal in this way. So the LALR lexer requires that terminal's text to match both its own pattern and a
+# COLUMN, whose state it keeps in `Lexeme.spelling`. Unlike the Indenter, some ranges refuse tabs (see `derive_column`).
 
 cdef StateId column_state(Regexes regexes, ColumnRange wanted, int indentation) except -1 nogil:
     """Returns the COLUMN state for the range `wanted`, after a text whose last line is indented by `indentation`.

@@ -137,8 +137,9 @@ cdef int distance_by_operands(Regexes regexes, StateId state) except -1 nogil:
 cdef int farthest_from_a_match(Regexes regexes, StateId origin) except -1 nogil:
     """Returns the greatest distance to a match, in characters, among `origin` and the states that it leads to.
 
-    A match counts here only if a completion may stop at it (see `is_complete` in extensions.pxi). States that cannot
-    reach one are ignored. Returns ENDLESS if there are more than MOST_COUNTED_STATES states.
+    A match does not count if a budget's ending would write past it, say from an escaped quote to the closing one (see
+    extensions.pxi). States that reach no match that counts are ignored. Returns ENDLESS if there are more than
+    MOST_COUNTED_STATES states.
     """
     cdef Numbering[StateId] reached
     cdef Vec[Arc] arcs

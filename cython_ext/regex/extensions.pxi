@@ -2,12 +2,12 @@
 # for /"[^"]*"/. The computed set may hold too many bytes.
 #
 # A match is *final* if no further text can extend it. The lazy string /'(\\.|.)*?'/ has matched after `'a\'`, but not
-# finally: any later quote would make the match longer. So nearly every byte is in its extension, and no following text
-# is sure to end the terminal. Yet an ending need only write one more quote to reach a final match.
+# finally: any later quote on that line would make the match longer. So nearly every byte is in its extension, and even
+# a space does not end the terminal for sure. Yet an ending need only write one more quote to reach a final match.
 #
 # Such a terminal may be marked as *closing*. Its completions (the texts that a token budget would write to finish it)
 # then go on to a final match if one is near. A state is *complete* if a completion may stop there: it has matched and,
-# if it is closing, no final match is within LONGEST_CLOSER more characters. Only complete states contribute to the
+# if it is closing, no final match is 1 to LONGEST_CLOSER characters away. Only complete states contribute to the
 # extension, so marking a terminal as closing can shrink its extension.
 
 cdef enum:
