@@ -38,8 +38,8 @@ cdef class Parser:
     # For diagnostics: None, or two terminals (as `ir` symbols) of which the first may swallow the start of the second,
     # with no ignored text to prevent it, as in `INT INT`. Only the Earley parser sets it.
     cdef object inseparable
-    # For diagnostics: the set of the indexes in `ir.Program.terminals` of the terminals that occur in some sentence. It
-    # is None unless guards could not keep the terminals apart and the grammar was rewritten.
+    # For diagnostics: None, unless the grammar was rewritten because guards could not keep its terminals apart. Then it
+    # has the indexes of the terminals that occur in some sentence, except in member sets or as named tokens.
     cdef object usable_terminals
 
     def __init__(self, TokenTables tables):

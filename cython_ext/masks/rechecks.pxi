@@ -19,7 +19,7 @@ cdef enum:
 cdef struct Recheck:
     Vec[uint32_t] tokens  # the tokens that the grammar allows and the budget has ruled out, as a bit mask
     # The cached results of `Witnesses.length_without_new_value`: how many tokens the ending after a rechecked token
-    # takes, or ENDLESS if it is unknown or would complete a duplicate. The key hashes the cheapest configuration and
+    # takes, or ENDLESS if none is found or it completes a duplicate. The key hashes the cheapest configuration and
     # the seen values after the token.
     Map[int] lengths
 

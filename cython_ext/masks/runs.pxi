@@ -1,5 +1,5 @@
-# A quicker way to make the masks of a grammar that cuts words into short terminals, such as
-# `list: (/[a-z ]{1,3}/ | "(" list ")")+`. grammar/short_terminals.pxi recognizes such grammars.
+# A quicker way to make the masks of a grammar that cuts words into short terminals, such as GBNF's
+# `root ::= ([a-z ]{1,3} | "(" root ")")+`. grammar/short_terminals.pxi recognizes such grammars.
 #
 # Nearly every token crosses several of those terminals, at several offsets each, and the parser would have to follow
 # them all. But no terminal tells the letters apart. So after a *run* of letters, the matcher state depends only on the

@@ -4,7 +4,7 @@
 # For example, after `["a", "a"` in a unique array, `ends_a_duplicate` is true for the next byte. The parser then
 # refuses to begin the comma or the closing bracket, whose terminals have the role AFTER_NEW_VALUE.
 #
-# The parser checks the syntax. A scanner only has to be right for text that is JSON, and gives up on any other text.
+# The parser checks the syntax. A scanner only has to be right for JSON, and gives up if it notices other text.
 
 cdef inline int ends_a_duplicate(SeenValues* seen_values, int byte) except -1 nogil:
     """Whether the byte comes directly after a key or an item that equals an earlier one in its container. Only the
@@ -117,8 +117,8 @@ cdef inline uint64_t path_of_value(const Container* container) noexcept nogil:
 
 
 cdef inline int note_prefix_hash(SeenValues* seen_values, Scanner* scanner, uint64_t prefix_hash) except -1 nogil:
-    """Records the prefix hash. If it was not seen before, the scanner's unfinished keys and items, at every depth, no
-    longer count as possible duplicates."""
+    """Records a hash of the current value's place and text so far. If that hash is new, so is the value, and so is
+    every unfinished item around it: after `[["ab"], ["ac`, the second list cannot equal the first."""
     if add_prefix_hash(seen_values, prefix_hash):
         scanner.duplicate_depth = CERTAINLY_NEW
     return 0
@@ -165,10 +165,10 @@ cdef int scan_escape_or_quote(SeenValues* seen_values, Scanner* scanner, int byt
 
 
 cdef int add_to_number(SeenValues* seen_values, Scanner* scanner, int byte) except -1 nogil:
-    """Scans one more byte of a number, and records a prefix hash for it. It does nothing outside a unique array.
+    """Scans one more byte of a number. It does nothing outside a unique array.
 
-    Besides the number's place in the JSON, that hash covers only its leading significant digits, which no later point
-    or exponent can change.
+    A number's prefix hashes cover only its place and its leading significant digits, since 12 may go on to equal 1.2,
+    as 12e-1. A number that is zero so far has none.
     """
     cdef Decimal number
     if not scanner.container.keeps_values:
@@ -204,7 +204,7 @@ cdef int finish_number(SeenValues* seen_values, Scanner* scanner) except -1 nogi
     leading = leading_digits(&number)
     if leading == 0:
         return 0
-    # `leading` is the number's first LEADING_DIGITS significant digits, as an integer. It can differ by one between two
+    # `leading` is the first LEADING_DIGITS significant digits, padded with zeros. It can differ by one between two
     # numbers that are equal as doubles, such as 5 and 4.99999999999999999. So also record the prefix hashes of
     # `leading` minus one and plus one. After a 5, a number that begins with 4 then counts as a possible duplicate.
     for step in range(-1, 2, 2):
