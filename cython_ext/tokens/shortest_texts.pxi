@@ -1,15 +1,16 @@
 # Finds the shortest text that completes a regex state. Among texts of that length it takes the one whose characters are
-# most preferred (see `CharClasses.prefers`). For /[0-9]{2,}px/ the text is two digits and then "px". A state is
-# *complete* if it matches. The exception is the state of a terminal that is marked as *closing*, because nearly any
-# text could extend its matches (see regex/extensions.pxi). If such a state is 1 to LONGEST_CLOSER characters away from
-# a match that nothing can extend, it is not complete yet.
+# most preferred (see `CharClasses.prefers`). For /[0-9]{2,}px/ the text is two digits and then "px".
 #
-# Except for a closing state, the text depends only on the state's language. So the text of /[a-z]+!/ is also that of
-# /[a-z]{1,500}!/, and regex/counters.pxi may drop such a limit. It never drops the limits of a closing state.
+# A state is *complete* if it matches, with one exception. A *closing* state (see regex/extensions.pxi) goes on to a
+# match that nothing can extend, if one is at most LONGEST_CLOSER characters away. The lazy string /'(\\.|.)*?'/ has
+# matched after `'a\'`, but if it is closing, it needs one more quote.
+#
+# For other states, the choice depends only on which texts match. So a limit that the chosen text fits in changes
+# nothing, and regex/counters.pxi may drop it: /[a-z]{1,500}!/ gets the same text as /[a-z]+!/.
 
 cdef enum:
     # `_write_by_search` makes depth-first passes with a growing limit on the text's length. Before the pass with this
-    # number (counting from 1), it finds the exact length by a best-first search, so that few more passes are needed.
+    # number (counting from 1), it finds the exact length by a best-first search, so that this pass is the last.
     MOST_RESTARTS = 4
     # `_write_by_search` caches the text that it has found, for each state along it, only if the search itself chose at
     # least this many of the text's characters. A shorter search is quick to repeat.

@@ -6,7 +6,7 @@
 #
 # The other tokens are grouped into *slice remainders*. A remainder is a subtree of the trie that begins at its tokens'
 # first character outside the slice, such as the `!` of `ab!`. Only the remainders are walked, and only those whose
-# first character the state could read.
+# first character could be read after some number of the slice's characters.
 
 cdef extern from *:
     ctypedef int SliceId "ID(Slice)"
@@ -198,7 +198,7 @@ cdef class Slices:
 
     cdef int _find_chain(self, SliceId index, StateId state, Chain* chain) except -1 nogil:
         """Appends to `chain.states` the states that 0, 1, 2... of the slice's characters lead to from `state`, and sets
-        the chain's other fields. It stops before a DEAD state, or once the chain covers the slice's longest token.
+        the chain's other fields. It stops before a DEAD state, or after `Slice.longest` characters.
 
         Returns False if the slice's characters lead from one of those states to several states, and otherwise True.
         """
