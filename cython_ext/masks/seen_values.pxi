@@ -11,9 +11,9 @@
 # The scanner also says whether the unfinished key or item *may be a duplicate*. After `["ab", "a` it may be, and after
 # `["ab", "ac` it cannot. To know that, the scanner records a *prefix hash* for each prefix of each key, and of each
 # scalar inside a unique array: a hash of the prefix together with the scalar's path in the JSON. The first prefix hash
-# that was not seen before proves that the value is new. The prefix hashes of different values are kept in one set, so a
-# new value may look like a possible duplicate, as the last item of `[[1, 2], [3, 4], [1, 4` does. That only costs
-# new_values.pxi a longer search.
+# that was not seen before proves that the value is new (numbers need more care; see `add_to_number`). The prefix hashes
+# of different values are kept in one set, so a new value may look like a possible duplicate, as the last item of
+# `[[1, 2], [3, 4], [1, 4` does. That only costs new_values.pxi a longer search.
 #
 # Scanning only appends to the tables here, so going back to an earlier `SeenValuesMark` just truncates the tables.
 
@@ -118,7 +118,8 @@ cdef struct SeenValuesMark:
     NameScanner names
     # In a composed grammar, one configuration may open a JSON container at a bracket that `scanner` takes for a
     # character of a string. A second scanner then follows that container. A quote takes one of the two into a string
-    # and the other out, and a backslash makes the one outside a string give up. So a third is never needed.
+    # and the other out, and a backslash makes the one outside a string give up. So the two are never both inside a
+    # string, where a bracket would call for a third.
     int second_scanner  # the index in `SeenValues.second_scanners` of that second scanner, or NOTHING_LOGGED
     int opened  # how many containers the scanners have opened in this text, including those that are closed again
     # How many keys and items have been recorded as ones that must not come again, in all containers, open or closed.

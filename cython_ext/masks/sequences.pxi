@@ -154,8 +154,8 @@ cdef class Sequence:
 
     @cython.final
     cdef int has_skipped_enough(self) except -1 nogil:
-        """Whether the sequence is canonical, and its last MOST_SKIPPED tokens were all whitespace that changed nothing
-        (see skipping.pxi)."""
+        """Whether the sequence is canonical, its grammar may allow whitespace that means nothing, and its last
+        MOST_SKIPPED tokens were all skipped (see skipping.pxi)."""
         cdef int i
         if not self.is_canonical or not self.binding.parser.skips_whitespace or self.taken() < MOST_SKIPPED:
             return False

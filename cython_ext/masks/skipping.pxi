@@ -1,14 +1,14 @@
 # Keeps a canonical matcher from wasting tokens on whitespace and on escapes.
 #
 # A model can fall into a run of whitespace that the grammar only skips, and use up its budget there. A token is
-# *skipped* if it is all whitespace and changes nothing: any next byte leads to the same matcher state whether or not
-# the token came first. Only a next byte that is itself whitespace may lead to a different state, since a repetition
-# such as `[ ]{0,20}` may be counting spaces. Inside a string or a comment, other characters change nothing either, so
-# whitespace in those counts as text and is not skipped.
+# *skipped* if it is whitespace that the text could do without, as a space is after `[1,`. The test is that each next
+# byte other than whitespace leads to the same matcher state with or without the token. (Whitespace is left out because
+# `[ ]{0,20}` counts spaces.) A space in a string or a comment can pass that test too, but it is text. So whitespace is
+# not skipped where other characters, such as letters, also leave the matcher state unchanged.
 #
 # In the same way, a model that cannot write what it wants in a JSON string can fall into escapes, and write a plain
 # letter as \u0061, in six tokens. An escape is *needless* where it could only stand for a printable ASCII character
-# that can be written without one.
+# that can be written without one, as in a string of the pattern `^[a-z]+$`. In a string of any text, none is needless.
 
 cdef enum:
     # After this many skipped tokens in a row, a canonical mask leaves out the tokens that would be skipped too. If

@@ -85,7 +85,8 @@ cdef class Witnesses:
 
         It tries one ending for each `Opening`: the parser's own, and then two that begin with a new value. It keeps the
         one with the fewest tokens, or the earlier in a tie. It stops early at an ending of at most `short_enough`
-        tokens, or at the first ending that it finds if `NewValues.needs_new_value` is False.
+        tokens. Where the text can surely go on without a new value, as when the output can end here, it stops at the
+        first ending that it finds.
         """
         cdef Vec[TokenId] other
         cdef bint is_shared
@@ -112,8 +113,8 @@ cdef class Witnesses:
         number, or ENDLESS if there is no such ending or the vocabulary cannot write it. `opening` says which kind of
         new value the ending begins with, if any.
 
-        If there is such an ending, `is_shared` is set to whether it has no *example*: a key or an item that was picked
-        to differ from the seen values (see new_values.pxi). An ending with one cannot be cached for other sequences.
+        If there is such an ending, `is_shared` is set to whether it has no *example*: a further key or item, picked to
+        differ from the seen values (see new_values.pxi). An ending with one cannot be cached for other sequences.
         """
         cdef bint is_first = self.first_space.is_ahead(matcher_state)
         cdef Ending ending
