@@ -66,7 +66,7 @@ cdef StateId expand_attempts(Regexes regexes, Vec[Attempt]* todo, bint is_closin
 
     Each attempt is unfolded until it is about to read a character, or has matched. Duplicates are dropped, and so are
     attempts that an earlier one is seen to make pointless. The result is DEAD if no attempt is left, and EMPTY if the
-    only one left has matched with no condition. `is_closing` is only copied to the result's `Ordered.is_closing`.
+    only one left has matched with no condition. `is_closing` (see extensions.pxi) is only copied to the result.
     """
     cdef Vec[Attempt] attempts
     # The conditions of the attempts that have matched so far, but depend on a lookahead. A later attempt counts only if

@@ -3,7 +3,8 @@
 # Under /(.{1,80}\n?){1,20}/ a line can end anywhere, so a state would have an alternative for each way to cut the text
 # into lines. But one alternative *covers* another if it matches all that the other does, as /a{0,5}b/ covers /a{0,3}b/,
 # and then the other is dropped. Two whose ranges of counts overlap or touch are joined: /a{1,2}b|a{3,4}b/ becomes
-# /a{1,4}b/. In the example of the lines, that leaves one or two alternatives.
+# /a{1,4}b/. Of the cuts into lines, at most two are left: one that has begun the fewest lines, and one that has just
+# begun one more, and so has more room in its current line.
 
 cdef enum:
     # With more alternatives than this, `either_without_overlaps` merges none, and `is_overtaken` (ordered.pxi) drops

@@ -2,8 +2,8 @@
 # to the same second state, and from there every letter leads to the same third state, and so on for 30 steps. That
 # number of steps is their *reach*.
 #
-# For a state such as the inside of a string, most tokens consist only of uniform characters. Whether such a token is
-# allowed then follows from its length, without reading it. The record `UniformChars` is in nodes.pxi.
+# For a state such as the inside of a string, most tokens consist only of uniform characters. Such a token is allowed
+# without being read if it is no longer than the reach. The record `UniformChars` is in nodes.pxi.
 
 cdef enum:
     # A state is given no uniform characters, without a search, if the character classes that it tests next have fewer

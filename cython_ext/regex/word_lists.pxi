@@ -35,7 +35,9 @@ cdef StateId run_list(Regexes regexes, Span[int] codes, int length) except -1 no
 
     `codes` has the `length` characters of the text, END_OF_WORD, and then two arrays. The first has, for each offset
     from 0 to `length`, the distance to the next end of a chunk, which is 0 at an end. The second has the offsets at
-    which chunks begin, sorted by the suffix of the text that begins there. There may be gaps between chunks.
+    which chunks begin, sorted by the suffix of the text that begins there.
+
+    There may be gaps between chunks, such as the spaces between words. A run includes the gaps inside it.
     """
     cdef TextId text = regexes.texts.intern(codes)
     cdef StateId state = regexes.word_lists.get(text)

@@ -13,7 +13,7 @@ cdef class CommaTokens:
     cdef Vec[TokenId] after_opening
     cdef Vec[TokenId] before_string  # the tokens with at least two quotes after a comma, such as `,""`
     # `after_quote_and_opening` has the tokens that are in both `after_quote` and `after_opening`, such as `":[1,`.
-    # `between_strings` has those with at least three quotes in both `after_quote` and `before_string`, such as `",""`.
+    # `between_strings` has those in both `after_quote` and `before_string` that have three or more quotes, as `",""`.
     # These shorter lists serve inside a JSON string, where a comma is plain text until a quote ends the string.
     cdef Vec[TokenId] after_quote_and_opening, between_strings
 

@@ -220,8 +220,8 @@ cdef class Completions:
         state that is new to the search, that state is appended to `search.reached`. `state` is the state after the
         bytes down to `node`.
 
-        Returns True as soon as it appends a state at which a completion may stop (`is_complete`). Returns False if the
-        tokens or `search.nodes_left` run out first.
+        Returns True as soon as it appends a state that needs no more text (`is_complete`), as after the `ue` that
+        finishes `true`. Returns False if the tokens or `search.nodes_left` run out first.
         """
         # The ASCII characters that the state may read next. The search tries no others: if it misses a completion of
         # fewer tokens that way, the shortest text still serves as the completion.
