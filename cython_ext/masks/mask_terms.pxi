@@ -1,9 +1,9 @@
 # Caches the masks of matcher states.
 #
 # A mask is the union of its *mask terms*. Each term is a token set with a cost, less some unwanted tokens, such as
-# those that a guard rules out. Matcher states that differ only in ways that no single token can see have the same
-# terms, and so share one mask. For example, the inside of a string has the same terms ten arrays deep as eleven arrays
-# deep, if no token closes that many.
+# those that a guard rules out. Matcher states that have the same terms share one mask. For example, while costs are
+# ignored, the inside of a string has the same terms ten arrays deep as eleven arrays deep, if no token closes that
+# many.
 #
 # A token set is *flat* once its bits are stored, so that writing it is little more than a copy (see
 # tokens/token_sets.pxi).

@@ -4,12 +4,12 @@
 # While the current key or item may be a duplicate (see seen_values.pxi), the grammar alone cannot say whether the text
 # can go on. It can only if there is a *new value*: some more bytes that the grammar allows, after which the key or item
 # is known to be new, or the output can end. Take a unique array whose items are "ab" or "ac". After `["ab", "a`, the
-# byte `c` is a new value. After `["ab", "ac",` there is none, so that comma must be refused. Only finitely many values
-# have been seen, so the search always ends.
+# byte `c` is a new value. After `["ab", "ac",` there is none, so that comma must be refused.
 #
 # An ending may have to write further keys or items that all differ. The parser leaves the byte EXAMPLE in place of
-# each, with a list of *examples*: distinct values, so many that one is always unused (see tokens/tokenizing.pxi). Only
-# a list of names for a tool's parameters can be used up (see `unused_name`).
+# each, with a list of *examples*: distinct values, one of which takes that place (see tokens/tokenizing.pxi). A list of
+# JSON keys or items is so long that one is always unused. A list of names for a tool's parameters can be used up (see
+# `unused_name`).
 
 cdef enum Opening:  # Which kind of new value `write_ending` puts at the start of an ending, to avoid a duplicate.
     NO_NEW_VALUE  # The ending has no new value. It is just the parser's own ending for the matcher state.
@@ -71,8 +71,8 @@ cdef inline void lift_bounds(NewValueSearch* search) noexcept nogil:
 
 
 cdef inline int64_t key_of_text(MatcherStateId matcher_state, SeenValues* seen_values) noexcept nogil:
-    """Returns a hash of the matcher state and of what the scanners have read (`hash_of_seen_values`). It is the key for
-    caching what can follow a text."""
+    """Returns a hash of the matcher state and of the open containers and unfinished value (`hash_of_seen_values`).
+    It is the key for caching what can follow a text."""
     return chain(hash_of_seen_values(seen_values), matcher_state) >> 1
 
 
@@ -238,8 +238,9 @@ cdef class NewValues:
         tell whether the text can go on.
 
         There are three exceptions, in which it returns False because the text can surely go on: the item is a number
-        that is new if it ends here, the output can end here, or a named token can come next. A named token does not
-        count if it would end a duplicate name of a tool's parameter (see parameter_names.pxi).
+        whose digits so far are known to be new (see `Scanner.is_new_so_far`), the output can end here, or a named token
+        can come next. A named token does not count if it would end a duplicate name of a tool's parameter (see
+        parameter_names.pxi).
         """
         cdef ByteSet next_bytes = no_bytes()
         if is_new_if_it_ends(seen_values) or self.matcher_states.is_sentence[matcher_state]:
