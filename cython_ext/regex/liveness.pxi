@@ -78,7 +78,7 @@ cdef bint is_plainly_alive(Regexes regexes, const Node* node) noexcept nogil:
     if node.kind == ORDERED:
         # An ORDERED state lists the alternatives that `re` would still try (see ordered.pxi). If all are PLAIN and wait
         # for no lookaround, then each can reach a match, or is cut off because an earlier one has matched. Either way
-        # the state matches.
+        # the state is live.
         for attempt in regexes.attempt_lists[node.fields.ordered.attempts]:
             if attempt.condition != ANY_TEXT or not regexes.nodes[attempt.rest].flags & PLAIN:
                 return False

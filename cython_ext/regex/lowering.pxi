@@ -27,9 +27,8 @@ cdef class Lowering:
     # Whether the expression now being converted keeps the order of its alternatives and the laziness of its repeats,
     # which a terminal needs if it is to end where `re.match` does. If False, only the set of matching texts is kept.
     cdef bint ordered
-    # Whether this object has converted a JSON string that can match a raw character which the vocabulary cannot write.
-    # (`_json_body` keeps such characters if their \u escapes can be written.) It is never reset. While it is False,
-    # `_lower_writable` need not remove such characters.
+    # Whether `_json_body` has ever left a JSON string unrestricted by `alphabet`, as it does if \u escapes can be
+    # written. Until then, `_lower_writable` has no unwritable characters to remove.
     cdef bint has_left_alphabet
     cdef int depth
     cdef Map[StateId] lowered  # a cache of the state that each regex tuple was converted to, keyed by `_key`
@@ -197,8 +196,8 @@ cdef class Lowering:
         if not regexes.classes.holds(self.alphabet, c"\\"):
             return regexes.json_body(self._lower_with(value, self._unescaped()))
         cdef StateId body = regexes.json_body(self._lower_with(value, ALL_CHARS))
-        # If the vocabulary can write all of these, it can write any character as a \u escape. If it lacks one, the
-        # string's raw text is restricted to the characters that the vocabulary can write.
+        # The vocabulary has a backslash, so with all of these it can write any character as a \u escape. If it lacks
+        # one, the string's raw text is restricted to the characters that the vocabulary can write.
         for code in b"u0123456789abcdef":
             if not regexes.classes.holds(self.alphabet, code):
                 return self._within_alphabet(body)

@@ -39,7 +39,7 @@ cdef enum Kind:
     CLASS  # Matches one character of the set `Fields.members`, such as [a-z].
     TEXT  # Matches the literal text in `Fields.text`.
     # Matches the rest of any word in `Fields.words`, a range of a sorted list of literal texts. In a list made by
-    # `run_list`, a word may also end early, at marked places. See word_lists.pxi.
+    # `run_list`, a word may also end early (see `ListedWord.to_end`). See word_lists.pxi.
     WORDS
     CAT  # Matches `Fields.cat.first` followed by `Fields.cat.rest`.
     EITHER  # Matches what any of `Fields.operands` matches. The operands are sorted by number.
@@ -90,9 +90,9 @@ cdef struct Words:
 # The fields of an ORDERED node, a pattern with a rule for where its match ends (see ordered.pxi).
 cdef struct Ordered:
     AttemptListId attempts  # the alternatives that are still being tried, highest priority first
-    # If False, the completion (the text that a token budget would write to finish the state) may stop at any match. If
-    # True, it goes on past a match when a few more characters give a match that no text can extend, such as a string's
-    # real closing quote. The state matches the same texts either way. See extensions.pxi.
+    # If True, the text that a token budget writes to finish the state goes on past a match, when a few more characters
+    # give a match that no text can extend. For /'(\\.|.)*?'/, it goes on from the match `'a\'` to `'a\''`. The state
+    # matches the same texts either way. See extensions.pxi.
     bint is_closing
     bint is_longest  # True if the terminal ends at its longest match, and False if it ends where `re.match` does
 
@@ -191,9 +191,9 @@ cdef struct Attempt:
 # One word of a word list, which is a choice among many literal texts (see word_lists.pxi).
 cdef struct ListedWord:
     Span[int] codes  # the word's characters. END_OF_WORD follows them in memory, just outside the span.
-    # This field and the next two are for lists made by `run_list`. There one text is cut into *chunks*, each word is a
-    # suffix of that text, and a match may stop at the end of any chunk. For each offset in the word, `to_end` has the
-    # number of characters to the next such stop, which is 0 at a stop. It is NULL for an ordinary word.
+    # This field and the next two are for `run_list`, which matches any run of consecutive pieces of one text. For the
+    # pieces "ab" and "c", its words are "abc" and "c", and "abc" may also stop after "ab". For each offset in the word,
+    # `to_end` has the number of characters to the next end of a piece, or 0 at one. It is NULL for an ordinary word.
     const int* to_end
     # For a word made by `run_list`: the greatest `to_end` in the whole text, which bounds the characters needed to
     # reach a match. It is ENDLESS for an ordinary word.
@@ -250,8 +250,8 @@ cdef enum:  # the bits of `Node.flags`
     # If set, the node contains a repeat or a length whose maximum, such as the 500 of {0,500}, is more than the length
     # of the longest token. counters.pxi tries to remove such limits.
     FAR_LIMIT = 16
-    # If set, the node contains a repeat or a length with a maximum that few tokens can reach, such as {0,30}: one that
-    # is at least LEAST_HIGH_LIMIT and above the minimum. FAR_LIMIT also implies this flag. See counters.pxi.
+    # If set, the node has FAR_LIMIT, or contains a repeat or a length with a maximum that few tokens can reach, such as
+    # {0,30}: one that is at least LEAST_HIGH_LIMIT and above the minimum. See counters.pxi.
     HIGH_LIMIT = 32
     LIMITS = FAR_LIMIT | HIGH_LIMIT
     # The node is a counted repeat such as {2,5}, whose minimum or finite maximum is above 1. A concatenation, a choice
@@ -262,8 +262,9 @@ cdef enum:  # the bits of `Node.flags`
     # It serves only to work out EXCLUDES_WORDS for a node that excludes these texts.
     ENDS_IN_WORD = 128
     # If set, the node contains "any text except these literal texts", where each excluded text is empty or ends in an
-    # ASCII letter or digit, as in "any key except the declared ones". In most vocabularies no token has such a
-    # character just before a quote, so a mask can ignore the exclusions (see `without_exclusions`, json_strings.pxi).
+    # ASCII letter or digit, as in "any key except the declared ones". Most vocabularies have no token like `d"`, which
+    # could both finish the key "id" and close it. A mask can then ignore every exclusion but that of the empty text
+    # (see `without_exclusions`, json_strings.pxi).
     EXCLUDES_WORDS = 256
 
 
