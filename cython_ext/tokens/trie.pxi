@@ -1,13 +1,13 @@
-# The *text tokens* of a vocabulary, those that have bytes, as a trie. The trie never changes once it is built.
+# The tokens of a vocabulary that have bytes, as a trie. The trie never changes once it is built.
 #
 # `order` lists the tokens sorted by their bytes. So each subtree is one range of `order`, and the range begins with the
 # tokens that end at the subtree's root. If `order` is `a`, `an`, `at`, `b`, the node for "a" has the first three. A
 # node's children are adjacent in `nodes`, sorted by their bytes.
 #
-# A stop token never counts as text, even if it has bytes, as a line break does. Each request to a server can name its
-# own stop tokens, so no new trie is built for them: `with_stop_tokens` borrows the arrays of the whole vocabulary's
-# trie, and lists the stop tokens in `text_stops`. They stay in `order`, so token sets may hold them, and each sequence
-# removes them from its masks. Code that tokenizes a text avoids them by asking `is_token` or `is_text`.
+# A *text token* has bytes and is not a stop token. A stop token may have bytes too, such as a line break. Each request
+# to a server can name its own, so no new trie is built for them: `with_stop_tokens` borrows the arrays of the whole
+# vocabulary's trie, and lists them in `text_stops`. They stay in `order`, so token sets may hold them, and each
+# sequence removes them from its masks. Code that tokenizes a text avoids them by asking `is_token` or `is_text`.
 
 cdef extern from *:
     ctypedef int TokenId "ID(Token)"
@@ -281,8 +281,8 @@ cdef class Trie:
             writable = whole[first // 32] | <uint64_t>whole[first // 32 + 1] << 32
             if can_be_pieced:
                 writable |= loose.words[CONTINUATION_WORD]
-            # `alphabet` alternates starts and stops, so an odd size means that its last range is still open. These 64
-            # characters add no start or stop if all are writable in an open range, or none is outside one.
+            # `alphabet` alternates starts and stops, so an odd size means that the previous character is writable.
+            # These 64 add no start or stop if they and that character are all writable, or all unwritable.
             if writable != (~<uint64_t>0 if self.alphabet.size & 1 else 0):
                 for bit in range(64):
                     if <int>(writable >> bit & 1) != self.alphabet.size & 1:

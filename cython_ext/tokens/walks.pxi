@@ -39,8 +39,8 @@ cdef enum:  # the flags of `Walk.how`
     # With this flag, the state is a lexeme, and its exits go to `Walk.lexeme_exits`, each with the context after it.
     OF_LEXEME = 4
     # The context after a lexeme has a condition on the following text, such as "no letter next". Normally an exit drops
-    # that condition if the rest of its token already meets it. With this flag it is kept. A compact grammar needs it,
-    # since it allows a space only where two terminals would otherwise run together (see
+    # that condition once it is met (see `_exit_lexeme`). With this flag it is kept. A compact grammar allows a space
+    # only where two terminals would otherwise run together, and the condition tells it where that is (see
     # grammar/required_separators.pxi).
     KEEPS_CONDITION = 8
     NO_EXITS_WANTED = 16  # With this flag no exits are recorded. It is for a terminal that nothing can follow.
@@ -152,8 +152,9 @@ cdef class Walker:
         """Runs `state` over the tokens of `entry`, starting at byte `offset` and not at the entry's own offset. Records
         in `walk` which of those tokens are inside and which are exits.
 
-        The caller must know that the bytes before `offset` lead to `state` and give no exit. At most one character may
-        lie between `offset` and the entry's node.
+        The caller must know that the bytes before `offset` lead to `state`. No match above the entry's node is
+        recorded, so the caller must also know that there is no exit at `offset` or before it, and the node may lie at
+        most one character past `offset`.
         """
         cdef TrieNodeId node = entry_node(entry)
         cdef int i, depth = entry_depth(entry)
@@ -271,9 +272,9 @@ cdef class Walker:
     cdef int _skim(
         self, Walk* walk, NonLetterNodes non_letters, const TrieNode* node, int depth, StateId state, int matched
     ) except -1 nogil:
-        """Records the inside tokens and the exits of the subtree at `node`, for a state that every letter leaves
-        unchanged. It jumps straight to each node of `non_letters` whose byte is not a uniform ASCII character of the
-        state, and walks on from there as usual. A token that passes through no such node is inside.
+        """Records the inside tokens and the exits of the subtree at `node`, for a state that loops on all that
+        `non_letters` counts as letters. It jumps straight to each listed node whose byte is not a uniform ASCII
+        character of the state, and walks on from there as usual. A token that passes through no such node is inside.
 
         If the state matches at `node` itself, the caller must have put that match in `walk.matches` already.
         """
