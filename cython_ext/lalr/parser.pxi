@@ -12,8 +12,8 @@ cdef enum:
     # on it only while the slack is at least as high. So with less slack than this, real costs are always computed, and
     # a token is allowed only if an ending after it has been found.
     LEAST_COST_BOUND = 1024
-    # `prepare_costs` adds to the cost bound the most bytes that it can take to finish a terminal once it has begun. It
-    # uses this number for a terminal for which no such maximum is known.
+    # `prepare_costs` adds to the cost bound a number of bytes that is enough to finish a terminal from anywhere inside
+    # it, such as 3 for /a*end/. It uses this number for a terminal for which none is known.
     UNBOUNDED_REST = 1024
 
 
@@ -67,13 +67,13 @@ cdef class LalrParser(Parser):
         if after == NO_STACK_STATE:
             return after
         # Look the candidate up again without the context's condition on the following text, such as "no letter next",
-        # and check that version for a dead end. A mask's trie walk drops the condition once a token has met it, whereas
-        # `read_byte` still has it. Dropping it here for both makes them agree on what is a dead end.
+        # and check that version for a dead end. A mask's trie walk may drop the condition once a token has met it,
+        # whereas `read_byte` still has it. Dropping it here for both makes them agree on what is a dead end.
         self.lexers.find_candidates(before, with_condition(self.regexes, between.lexer.context, ANY_TEXT), &candidates)
         candidates = candidates.starting_with(candidate.outcome)
-        # If the terminal cannot begin once the context's condition is dropped, keep the original candidate. That
-        # happens in a compact grammar, which offers a space only where the condition shows that two terminals would run
-        # together (see grammar/required_separators.pxi): /(?<= )x/ cannot begin without that space.
+        # If the lookup finds nothing, keep the original candidate. That happens for /(?<= )x/ after a name in a compact
+        # grammar. There the space is read as part of the candidate, and is offered only because of the condition "no
+        # letter next" (see grammar/required_separators.pxi). Without the condition, the terminal cannot begin.
         if candidates.size:
             candidate = candidates[0]
         cdef StateId lexeme = self.lexers.first_state(candidate, before, lowest)

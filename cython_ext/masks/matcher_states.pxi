@@ -211,8 +211,8 @@ cdef class MatcherStates:
         cheapest[0] = Ranked(ENDLESS, 0)
         for i in range(configs.size):
             cost, best = self._cost_of(configs[i]), configs[cheapest.index]
-            # In a tie the earlier terminal wins. The configurations of one terminal are sorted by their states' ids,
-            # which depend on what the shard has seen before. So their endings decide among them.
+            # The choice must not depend on what the shard has seen before. In a tie the earlier terminal wins. Within
+            # one terminal the endings decide, because the order there is by states' ids, which do depend on that.
             if cost < cheapest.rank or (
                 cost == cheapest.rank < ENDLESS
                 and configs[i].terminal == best.terminal
