@@ -1,5 +1,5 @@
-# Recognizes the grammars that cut words into short terminals, such as `(/[a-z]{1,3}/ | "(" list ")")+`. Their masks are
-# made by the shortcut in masks/runs.pxi.
+# Recognizes the grammars that cut words into short terminals, such as GBNF's `root ::= ([a-z]{1,3} | "(" root ")")+`.
+# Their masks are made by the shortcut in masks/runs.pxi.
 
 cdef enum:
     # A terminal is short if its longest match has at most this many characters. Few tokens cross several longer ones,

@@ -104,11 +104,11 @@ cdef int remove_limits(
         found.state = regexes.with_operands(state, operands.view())
     if needs_room:
         room = longest_distance_to_match(regexes, found.state)
-        # With costs, the room must also hold the completion. Once only finitely many texts can follow, that is the one
-        # of fewest tokens (see tokens/completions.pxi), which may not be the shortest. `finite_rest` bounds the length
-        # of such texts, and is 0 if the expression never comes to such a point.
-        # The search for the fewest tokens might find different texts with and without limits if the expression (for a
-        # LENGTH, its body) has limits and is not PLAIN. Then the room becomes ENDLESS, so that all limits stay.
+        # With costs, the room must also hold the completion. In a state with a finite `longest`, that may be a text of
+        # fewer tokens but more characters than the shortest (see tokens/completions.pxi). `finite_rest` bounds its
+        # length, and is 0 if no such state has text left to match.
+        # The search for that text is trusted to find the same one without the limits only if the expression (for a
+        # LENGTH, its body) is PLAIN or has none to remove. Otherwise the room becomes ENDLESS, and all limits stay.
         finite_rest = longest_finite_rest(regexes, found.state, &finite_rests) if with_costs else 0
         if finite_rest:
             node = regexes.nodes[counted.body if node.kind == LENGTH else state]
@@ -120,7 +120,7 @@ cdef int remove_limits(
 
 
 cdef int longest_finite_rest(Regexes regexes, StateId state, Map[int]* known) except -1 nogil:
-    """Returns an upper bound on the characters left to match, at any point where only finitely many texts can follow.
+    """Returns an upper bound on the characters left to match, at any point where the rest has a finite `Node.longest`.
 
     For /[a-z]+-[0-9]{1,3}/ it returns 4, for the hyphen and three digits. It returns 0 for /[a-z]+/, which has no such
     point. `known` caches the results.
@@ -143,8 +143,8 @@ cdef int longest_finite_rest(Regexes regexes, StateId state, Map[int]* known) ex
             bound = max(bound, longest_finite_rest(regexes, operand, known))
             continue
         bound = plus(bound, longest_finite_rest(regexes, operand, known))
-        # The loop adds up the parts of a concatenation from last to first, and stops at a part of unbounded length. At
-        # any point before that part, infinitely many texts can still follow, so the earlier parts do not count.
+        # The loop adds up the parts of a concatenation from last to first, and stops at one whose `longest` is ENDLESS.
+        # At any point before that part, the rest includes it and has no bound either, so earlier parts do not count.
         if regexes.nodes[operand].longest == ENDLESS:
             break
     if bound and node.kind in (JSON_BODY, JSON_ESCAPE):

@@ -141,8 +141,8 @@ cdef class Regexes:
     cdef StateId after_only_byte(self, StateId state) except -1 nogil:
         """Returns the state after the node reads its `only_byte`, the one character that it accepts next.
 
-        `only_byte` must not be 0. A node that is made here is not entered in `index`. So if an equal expression arises
-        elsewhere, it gets a different StateId, which loses a little sharing but changes no result.
+        `only_byte` must not be 0. A node that is made here is not interned in the hash table `index`. So an equal
+        expression that arises elsewhere gets another StateId, which loses a little sharing but changes no result.
         """
         cdef Node node = self.nodes[state]
         cdef StateId after = node.after_only_byte

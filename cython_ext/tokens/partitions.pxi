@@ -86,9 +86,9 @@ cdef class TokenTables(TableOwner):
 
     def __init__(self, Trie trie, TrieIndexes indexes, Workspace work, bint shortcuts):
         self.trie, self.commas = trie, indexes.commas
-        # A limit on a count is dropped from a state if it is above the longest token's length (see regex/counters.pxi).
-        # In a vocabulary of single bytes, such as the one used to check a grammar, even `{2}` would be such a limit. So
-        # a usual length is assumed there, and the grammar is lexed as it would be under a real vocabulary.
+        # A limit on a count is far if it is above the longest token's length (see regex/counters.pxi). With tokens of
+        # single bytes, as when a grammar is checked, even `{2}` would be far, and `make_closing` (regex/extensions.pxi)
+        # skips a pattern with a far limit. So a usual length is assumed, to lex the grammar as under a real vocabulary.
         cdef int longest_token = trie.longest if trie.longest > 1 else USUAL_LONGEST_TOKEN
         self.regexes = Regexes(
             work, CharClasses.new(trie.non_ascii_words.view()), longest_token if shortcuts else ENDLESS
@@ -309,9 +309,9 @@ cdef class TokenTables(TableOwner):
     cdef TokenSetId caught_by(self, StateId guard) except -1 nogil:
         """Returns the tokens to remove from the mask of a configuration that has this guard. There are two kinds.
 
-        The guard matches again after one or more bytes of a token of the first kind, so its terminal should have been
-        longer. After a token of the second kind the guard is still live, so the configuration that stayed inside the
-        guard's terminal allows it, though perhaps at a higher cost.
+        Say that /[0-9]+(,[0-9]+)?/ has matched `1`. The guard matches again within the token `2`, so its terminal
+        should have been longer. After the token `,` the guard is only still live. Removing such a token loses nothing:
+        the configuration that stayed inside the guard's terminal allows it, though perhaps at a higher cost.
         """
         cdef TokenSetId tokens = self.caught.get(guard)
         if tokens != UNKNOWN:

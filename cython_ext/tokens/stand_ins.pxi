@@ -6,8 +6,8 @@
 #   the few tokens that begin as a forbidden key does.
 # - `find_unlimited`: /(\w+ ){1,40}/ is a new state after each word. While n words are left, it can differ from the same
 #   state without the limit only on a token of over n characters.
-# - `find_other_minimum`: a JSON string with a pattern and `minLength` is a new state after each character. Apart from
-#   costs, it differs from the same state without the minimum only on a token that has a quote.
+# - `find_other_minimum`: a JSON string with a pattern and `minLength` is a new state after each character. If the
+#   pattern can always read more, as /[a-z]+/ can, the minimum changes only the costs and the tokens that have a quote.
 
 cdef enum:
     # `find_loop` seeks no stand-in for a state that can begin with fewer different bytes than this, because such a
