@@ -2,9 +2,9 @@
 # only on the configuration. `Routes.route` cannot serve, because its search stops wherever an earlier search has been.
 #
 # Searching all the way from each configuration would be slow on a deep stack. So a route is made of *legs*. A leg leads
-# to the first place between terminals that the search finds nearer to the end, and the route goes on as the one from
-# that place does. After `[[1`, the legs end the number, write `]`, and write `]` again. So the route after `[1` is a
-# part of the route after `[[1`, whichever of them was asked for first.
+# to the first place between terminals that is nearer to the end (by estimates.pxi), and the route goes on as the one
+# from that place does. After `[[1`, the legs end the number, write `]`, and write `]` again. So the route after `[[1]`
+# is a part of the route after `[[1`, whichever of them was asked for first.
 #
 # A leg can lead to a dead end. Then one search goes all the way, and its route serves only the place where it began.
 
@@ -17,7 +17,7 @@ cdef struct Leg:
 cdef class BudgetRoutes:
     cdef Regexes regexes
     cdef Routes routes  # runs the searches, and stores the steps of the routes
-    # Both maps are keyed by configuration. `in_legs` has its route of legs, or a value below AT_THE_END if the legs do
+    # Both maps are keyed by configuration. `in_legs` has its route of legs, or IMPOSSIBLE or NOT_FOUND if the legs do
     # not reach the end. In that case, `in_one_search` has the result of the search that goes all the way.
     cdef Map[RouteId] in_legs, in_one_search
 
