@@ -82,6 +82,8 @@ class Changed(PythonIndenter):
         ('start: "a"', PythonIndenter, "an instance"),
         ('start: "a"', Changed(), "overrides Indenter.handle_NL"),
         ('start: "a"', PythonIndenter(), "does not define _NEWLINE"),
+        ('start: "a" _NEWLINE "b" | "a" "\\n" "c"\n_NEWLINE: /\\n */', PythonIndenter(), "must not share a text"),
+        ('start: _NEWLINE "b" | /[^a-z]+/ "c"\n_NEWLINE: "\\n"', PythonIndenter(), "must not share a text"),
     ],
 )
 def test_refusals(source, postlex, message):

@@ -51,6 +51,7 @@ class Lexers:
         self._numbers, self._ignored, self._contextual = numbers, set(compiled.ignored), options.lexer == "contextual"
         # The parser may need no action for these.
         self._unparsed = self._ignored | ({postlex.NL_type} if postlex else set())
+        self._newline, self._place = postlex.NL_type if postlex else None, compiled.place
         self._everywhere = self._ignored | set(postlex.always_accept if postlex else ())
         self._known: dict[frozenset[str], int] = {}
         reader = Terminals(Definitions({}, []), options)
@@ -110,6 +111,7 @@ class Lexers:
             if terminal.name in self._ignored:
                 outcomes.append((number, -1, None))
                 continue
+            self._refuse_shared_newline(terminal, own)
             for index, keyword in enumerate(own):
                 if keyword.name not in usable:
                     continue
@@ -117,6 +119,16 @@ class Lexers:
                 outcomes.append((number, self._numbers[keyword.name], self._but(self.expressions[keyword.name], twins)))
             outcomes.append((number, number, self._but(ir.ANY_TEXT, own) if own else None))
         return tuple(outcomes)
+
+    def _refuse_shared_newline(self, terminal: TerminalDef, keywords: list[TerminalDef]) -> None:
+        """The core measures the indentation of an Indenter's newline, and cannot also compare it with keywords."""
+        for keyword in keywords:
+            if self._newline in (terminal.name, keyword.name):
+                raise GrammarError(
+                    f"the Indenter's newline must not share a text with another terminal, but "
+                    f"{self._place(terminal.name)}\nalso matches {self._place(keyword.name)}\n"
+                    f"Use {self._newline} for every line break."
+                )
 
     def _but(self, regex: ir.Regex, keywords: list[TerminalDef]) -> ir.Regex:
         return ir.without(regex, ir.alt(*[self.expressions[each.name] for each in keywords])) if keywords else regex
