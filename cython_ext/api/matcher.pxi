@@ -19,7 +19,7 @@ cdef int64_t integer(value, str name) except? -1:
 
 cdef int check_encoder(BoundGrammar grammar) except -1:
     if grammar.vocabulary_index.encode is None:
-        raise VocabularyError("forced tokens are the tokenizer's own, so they need a Vocabulary(..., encode=...)")
+        raise VocabularyError("forced_tokens() and canonical=True need a Vocabulary(..., encode=...)")
     return 0
 
 

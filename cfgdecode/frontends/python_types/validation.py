@@ -48,7 +48,7 @@ class Validation(Check):
         with check_state() as current:  # The cached value is dropped, since the caller may change it.
             current.verdicts.pop((self, text), None)
         if isinstance(error, pydantic.ValidationError):
-            message = f"the output follows the type's schema, but {self._name} rejects it: {error}"
+            message = f"the output failed validation as {self._name}: {error}"
             raise OutputError(message, text) from error
         if error is not None:
             raise error
