@@ -58,8 +58,8 @@ def literal_ways(Matcher matcher not None, bytes text not None):
     """Supposes that the text comes next, and lists how the terminals that are then unfinished could end. A terminal
     counts only if the rest of its pattern begins with a literal string, as in the middle of a declared key.
 
-    Each element is a shortest rest of one such terminal, as bytes. The terminals of a rule's alternatives come in the
-    grammar's order. Drafts use this to guess the next key of an object. The list is empty for an LALR grammar.
+    Each element is a shortest rest of one such terminal, as bytes. They usually come in the order of the grammar's
+    alternatives. Drafts use this to guess the next key of an object. The list is empty for an LALR grammar.
     """
     return matcher.run(find_literal_ways, text)
 

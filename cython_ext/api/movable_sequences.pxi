@@ -48,7 +48,7 @@ cdef class MovableSequence(Sequence):
     @cython.final
     cdef inline Shard enter(self):
         """Enters the sequence's shard and returns it. If the sequence may no longer use that shard, it first moves to
-        another. The caller must leave the shard that is returned."""
+        another, which can fail (see `_move`). The caller must leave the shard that is returned."""
         cdef Shard shard = self.hold()
         return shard if self.grammar.may_use(self.binding) else self._move()
 

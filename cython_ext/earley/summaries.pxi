@@ -59,7 +59,8 @@ cdef struct Climb:
     # The cached result of one exit's climb through the rules of one prediction (see `Summaries._climb_of_one`).
 
     Span[EndInside] inside
-    # Where the climb arrives at a symbol that a kernel item waits for, this has the exit with that symbol.
+    # An `Exit` for each time that the climb finishes a symbol that a kernel item waits for: that symbol, and the suffix
+    # set that is still to be read.
     Span[Exit] exits
 
 

@@ -26,9 +26,9 @@ cdef class SymbolCosts:
     cdef Map[ExampleCosts] examples
 
     def __init__(self, Lexing lexing, bint is_rough):
-        """Finds the cost and the cheapest alternative of every symbol. With `is_rough`, the costs are quick
-        overestimates that count bytes instead of tokens. Those serve only for cost_bounds.pxi, and `lexing` must then
-        be a `GuardedLexing`."""
+        """Finds the cost and the cheapest alternative of every symbol. With `is_rough`, the costs count bytes instead
+        of tokens. That is quick, and is an overestimate if each byte is a token. Such costs serve only for
+        cost_bounds.pxi, and `lexing` must then be a `GuardedLexing`."""
         self.rules, self.lexing = lexing.rules, lexing
         self.members = MemberSetCosts(self.rules) if self.rules.set_rules is not None else None
         with nogil:

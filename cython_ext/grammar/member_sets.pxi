@@ -356,9 +356,9 @@ cdef class MemberSets:
             if plus(run.head.total + 1, shortfalls.data[i].members) > run.members.most:
                 shortfalls.data[i] = cannot_finish()
             elif shortfalls.data[i].members < ENDLESS and run.head.surplus == run.members.most_surplus:
-                # The text has had as many unneeded repetitions as `most_surplus` allows. If member `i` is one more,
-                # then the members that a REPEATS slot still needs may no longer come. The loop over the edges did not
-                # check that, so the shortfall is computed again with member `i` counted as seen.
+                # At most `most_surplus` unneeded undeclared keys may come before the last needed one, and the text has
+                # had that many. If member `i` is another unneeded one, no needed one can follow it. The loop above did
+                # not count `i` towards that limit, so compute its shortfall again with `i` seen.
                 self.find_missing(self.with_member(seen_members, i), costs, with_costs, &shortfalls.data[i], NULL)
         return 0
 

@@ -2,7 +2,7 @@
 #
 # The *slack* is the number of tokens that would be left after the next one, not counting end-of-sequence. A token's
 # *cost* is a number of tokens that is enough to finish the text after it. The budget allows a token if its cost is at
-# most the slack, or if it is the next token of the witness (one known ending; see witnesses.pxi). In both cases an
+# most the slack, or if it is the next token of the witness (an ending that fits; see witnesses.pxi). In both cases an
 # ending that fits is known afterwards, so the text can end in time. Where duplicates are forbidden, duplicates.pxi may
 # take more tokens away and rechecks.pxi may give some back.
 #

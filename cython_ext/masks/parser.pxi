@@ -98,8 +98,8 @@ cdef class Parser:
 
     cdef int add_states_in_order(self, Span[Configuration] configs, Vec[StateId]* states) except -1 nogil:
         """Appends the regex states of the configurations that are inside a terminal, leaving out ignored terminals and
-        embedded LALR grammars. Those with the same parser state come in the order of the grammar's alternatives. An
-        LALR parser appends nothing."""
+        embedded LALR grammars. They usually come in the order of the grammar's alternatives, so that a draft can guess
+        an object's next key. An LALR parser appends nothing."""
         return 0
 
     cdef int read_named_token(self, Configuration config, TokenId token, Vec[Configuration]* after) except -1 nogil:

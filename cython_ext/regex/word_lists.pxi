@@ -37,7 +37,8 @@ cdef StateId run_list(Regexes regexes, Span[int] codes, int length) except -1 no
     from 0 to `length`, the distance to the next end of a chunk, which is 0 at an end. The second has the offsets at
     which chunks begin, sorted by the suffix of the text that begins there.
 
-    There may be gaps between chunks, such as the spaces between words. A run includes the gaps inside it.
+    There may be gaps between chunks, such as the spaces between words. A run includes the gaps inside it. Where two
+    chunks have no gap between them, the state also matches the empty text.
     """
     cdef TextId text = regexes.texts.intern(codes)
     cdef StateId state = regexes.word_lists.get(text)

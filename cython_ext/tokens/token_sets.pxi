@@ -140,7 +140,7 @@ cdef class TokenSets:
                     self._add_token(token)
             return self._leaf()
         if ascending and 2 * total > order.size:  # For most of the vocabulary, clearing the gaps is quicker.
-            memcpy(bits, self.trie.text_tokens.data, 4 * self.width)
+            memcpy(bits, self.trie.with_bytes.data, 4 * self.width)
             for each in ranges:
                 for token in order.between(done, each.start):
                     clear_bit(bits, token)

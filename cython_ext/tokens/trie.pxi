@@ -78,7 +78,7 @@ cdef class Trie:
     cdef Vec[TokenId] order
     cdef Vec[TrieNode] nodes
     cdef Vec[uint8_t] labels  # for each node, the byte that leads to it
-    cdef Vec[uint32_t] text_tokens  # a bitmask over token ids, with a bit set for each token that has bytes
+    cdef Vec[uint32_t] with_bytes  # a bitmask over token ids, with a bit set for each token that has bytes
     # Indexed by token id: the number of characters that begin in the token, capped at TALL (255). Zeros pad the list to
     # one entry for each bit of a mask.
     cdef Vec[uint8_t] lengths
@@ -127,7 +127,7 @@ cdef class Trie:
         other.order.borrow(self.order.view())
         other.nodes.borrow(self.nodes.view())
         other.labels.borrow(self.labels.view())
-        other.text_tokens.borrow(self.text_tokens.view())
+        other.with_bytes.borrow(self.with_bytes.view())
         other.lengths.borrow(self.lengths.view())
         other.pairs.borrow(self.pairs.view())
         other.non_ascii_words.borrow(self.non_ascii_words.view())
@@ -219,10 +219,10 @@ cdef class Trie:
                 self.text.extend(span(<uint8_t*><char*>token, length))
             self.offsets.push(self.text.size)
             self.words = self.size // 32 + 1
-            self.text_tokens.pad(self.words, 0)
+            self.with_bytes.pad(self.words, 0)
             if length:
                 self.order.push(self.size)
-                set_bit(self.text_tokens.data, self.size)
+                set_bit(self.with_bytes.data, self.size)
                 self.longest = max(self.longest, length)
                 if self.is_blank(self.size):
                     self.blank_tokens.push(self.size)
