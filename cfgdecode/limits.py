@@ -32,13 +32,6 @@ class Limits(NamedTuple):
     compile_seconds: int = 10  # Seconds of CPU time, for a whole compilation. A large source gets more.
 
 
-class _Unset(int):
-    """The value of a limit that the user has not set.
-
-    The mark is on the value, so a limit is unset again once the value that `set_limits` returned is passed back to it.
-    """
-
-
 _HIGHEST = {"nesting": 500}  # The C stack and `pickle` must be able to follow the tree.
 
 
@@ -89,7 +82,7 @@ def _size_of(values: list[object]) -> int:
 
 
 # Each list holds one allowance. A call's list is emptied when the call ends, since a copied context may outlive it.
-OF_PROCESS = [Allowance(Limits(*map(_Unset, Limits())))]
+OF_PROCESS = [Allowance(Limits())]
 OF_CALL = ContextVar("allowance", default=OF_PROCESS)
 
 
@@ -121,7 +114,7 @@ def one_call(function: Callable[P, T]) -> Callable[P, T]:
 class OtherDefaults:
     """Gives some calls other default limits, and leaves the rest of the process alone.
 
-    A limit that the user has set, in CFGDECODE_LIMITS or with `set_limits`, holds for those calls too.
+    A limit that CFGDECODE_LIMITS names, or that `set_limits` has moved from its default, holds for those calls too.
     """
 
     def __init__(self, **defaults: int) -> None:
@@ -140,8 +133,12 @@ class OtherDefaults:
 
     def _derive(self) -> tuple[Allowance, list[Allowance]]:
         """The process's allowance, and the allowance that these calls get until the process's changes."""
-        process = OF_PROCESS[0]
-        unset = {name: x for name, x in self._defaults.items() if isinstance(getattr(process.limits, name), _Unset)}
+        process, usual = OF_PROCESS[0], Limits()
+        unset = {
+            name: value
+            for name, value in self._defaults.items()
+            if getattr(process.limits, name) == getattr(usual, name)
+        }
         return process, [Allowance(process.limits._replace(**unset))]
 
 
@@ -170,8 +167,8 @@ def set_limits(**changes: int) -> Limits:
     for name, value in changes.items():
         if name not in Limits._fields:
             raise ArgumentTypeError(f"there is no limit {name}; the limits are {', '.join(Limits._fields)}")
-        changes[name] = value if isinstance(value, _Unset) else whole_number(value, name)
-        if changes[name] > (highest := _HIGHEST.get(name, sys.maxsize)):
+        changes[name], highest = whole_number(value, name), _HIGHEST.get(name, sys.maxsize)
+        if changes[name] > highest:
             raise ArgumentError(f"the limit {name} can be at most {highest:,}; got {changes[name]:,}")
     before = get_limits()
     OF_PROCESS[0] = Allowance(before._replace(**changes))

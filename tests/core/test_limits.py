@@ -202,13 +202,3 @@ def test_other_defaults_hold_for_their_calls_alone_and_yield_to_the_users_own_li
     set_limits(compile_seconds=0)
     with pytest.raises(LimitExceeded, match="compile_seconds"):
         lower.call(Grammar.from_regex, "a+")
-
-
-def test_a_limit_that_is_set_to_its_usual_default_holds_until_the_earlier_value_is_put_back():
-    lower = limits.OtherDefaults(source_size=3, work_per_step=4)
-    before = set_limits(source_size=16_777_216, work_per_step=Limits().work_per_step)
-    assert lower.call(limits.call_limits) == get_limits()
-    set_limits(source_size=before.source_size)
-    assert lower.call(limits.call_limits) == get_limits()._replace(source_size=3)
-    set_limits(**before._asdict())
-    assert lower.call(limits.call_limits) == get_limits()._replace(source_size=3, work_per_step=4)
