@@ -132,8 +132,10 @@ def test_cases(name):
         {"allOf": [{"minProperties": 1}, {"minProperties": 601}]},
         {"maxProperties": 600, "if": {"maxProperties": 2000}, "then": {"required": ["a"]}},
         {"minProperties": 601, "oneOf": [{"maxProperties": 2000, "required": [name]} for name in "ab"]},
+        {"anyOf": [{"minProperties": 601}, {"required": ["a"]}]},
+        {"if": {"required": ["a"]}, "then": {"minProperties": 601}},
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_large_counts_of_keys_are_enforced(keywords):
     schema = OBJECT | keywords

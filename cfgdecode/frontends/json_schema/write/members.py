@@ -193,7 +193,8 @@ class Members:
         either enforced or refused by the limit on keys.
         """
         needed_by_all = [each.subject for each in condition.conjuncts() if each.kind == AT_LEAST]
-        most = max([MOST_KEYS_TO_FAIL + self.declared_count, *needed_by_all])
+        asked_for = (self._objects.origin or {}).get("minProperties", 0)
+        most = max([MOST_KEYS_TO_FAIL + self.declared_count, asked_for, *needed_by_all])
         smaller = self._conditions.rewrite(
             condition, lambda atom: FALSE if atom.kind == AT_LEAST and atom.subject > most else atom, {COUNTS}
         )
