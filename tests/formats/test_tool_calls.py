@@ -1,6 +1,5 @@
 """Tools: what may be written, and what it is read as."""
 
-import dataclasses
 import datetime
 import functools
 import json
@@ -190,9 +189,8 @@ class Closable(Protocol):
     def close(self): ...
 
 
-@dataclasses.dataclass
-class Context:
-    log: logging.Logger
+class Tag(str):
+    pass
 
 
 def fetch_with(annotation, default):
@@ -201,7 +199,7 @@ def fetch_with(annotation, default):
     return fetch
 
 
-UNKNOWN_TYPES = [logging.Logger, logging.Logger | None, list[logging.Logger], queue.Queue[int], Closable, Context]
+UNKNOWN_TYPES = [logging.Logger, logging.Logger | None, queue.Queue[int], Closable]
 
 
 @pytest.mark.parametrize("annotation", [Callable, *UNKNOWN_TYPES], ids=str)
@@ -240,10 +238,9 @@ def test_a_required_parameter_of_an_unknown_type_is_named(annotation):
         (list["Missing"], "not fully defined"),  # noqa: F821
         (Annotated[datetime.timedelta, pydantic.Field(gt=datetime.timedelta(1))], "cannot be enforced"),
         (Annotated[int, pydantic.Field(discriminator="kind")], "Pydantic cannot read"),
-        (datetime, "helper has <module 'datetime'"),
-        ([str], "helper has .* in place of a type"),
+        *[(each, "Pydantic cannot read") for each in (datetime, Tag, list[Tag] | None, str | logging.Logger)],
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_no_other_fault_hides_an_optional_parameter(annotation, message):
     with pytest.raises(GrammarError, match=message):

@@ -3,9 +3,10 @@
 import dataclasses
 import functools
 import inspect
+import numbers
 from collections.abc import Callable
-from types import ModuleType
-from typing import Annotated, Any
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import pydantic
 import typing_extensions
@@ -65,32 +66,42 @@ def _from_signature(function: Function, field_of: Callable[[inspect.Parameter], 
             raise GrammarError(f"its parameter {name} is positional-only, and a call gives arguments by name")
         if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD) and name not in given:
             fields[name] = field_of(_hidden_if_unreadable(parameter))
-    return _typed_dict(fields)
-
-
-def _typed_dict(fields: dict[str, Any]) -> Any:
     make: Any = typing_extensions.TypedDict
     return make("arguments", fields)
 
 
 def _hidden_if_unreadable(parameter: inspect.Parameter) -> inspect.Parameter:
-    """Hides an optional parameter of a type that Pydantic does not know, such as a logger.
+    """Hides an optional parameter whose class Pydantic does not know, such as a logger.
 
     The parameter gets another type and is not dropped, since a default that stands in a Field must still be filled in.
     """
+    annotation = parameter.annotation
+    annotation, *metadata = get_args(annotation) if get_origin(annotation) is Annotated else (annotation,)
+    options = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+    options = tuple(each for each in options if each is not NoneType)
+    if annotation is parameter.empty or not all(map(_is_unknown_class, options)):
+        return parameter
+    if not _is_unknown(parameter.annotation):  # Its metadata may tell Pydantic how to read the class.
+        return parameter
+    fields = [each for each in metadata if isinstance(each, FieldInfo)]
+    if all(map(_gives_no_default, [parameter.default, *fields])):
+        raise GrammarError(f"its parameter {parameter.name} needs a default, since JSON cannot hold {annotation!r}")
+    return parameter.replace(annotation=Annotated[(Any, _NOT_JSON, *fields)])
+
+
+def _is_unknown_class(annotation: Any) -> bool:
+    """A class of strings, numbers or fields does not count: the model is meant to write it, so it gets an error."""
+    kind = get_origin(annotation) or annotation
+    is_data = not isinstance(kind, type) or issubclass(kind, str | numbers.Number) or has_fields(kind)
+    return not is_data and _is_unknown(kind)
+
+
+def _is_unknown(annotation: Any) -> bool:
     try:
-        pydantic.TypeAdapter(_typed_dict({parameter.name: _field(parameter)}))
-    except pydantic.PydanticSchemaGenerationError as error:
-        name, annotation = parameter.name, parameter.annotation
-        if isinstance(annotation, ModuleType | list | tuple | set | dict):  # A slip, such as [str] for list[str].
-            raise GrammarError(f"its parameter {name} has {annotation!r:.80} in place of a type") from error
-        fields = [each for each in getattr(annotation, "__metadata__", ()) if isinstance(each, FieldInfo)]
-        if all(map(_gives_no_default, [parameter.default, *fields])):
-            raise GrammarError(f"its parameter {name} needs a default or another type. {error}") from error
-        return parameter.replace(annotation=Annotated[(Any, _NOT_JSON, *fields)])
-    except Exception:  # Any other fault hides nothing, and is reported when the whole type is compiled.
-        pass
-    return parameter
+        pydantic.TypeAdapter(annotation)
+    except Exception as error:  # Any other fault hides nothing, and is reported when the whole type is compiled.
+        return isinstance(error, pydantic.PydanticSchemaGenerationError)
+    return False
 
 
 def _gives_no_default(default: Any) -> bool:
