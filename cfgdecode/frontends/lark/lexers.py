@@ -127,7 +127,7 @@ class Lexers:
                 raise GrammarError(
                     f"the Indenter's newline must not share a text with another terminal, but "
                     f"{self._place(terminal.name)}\nalso matches {self._place(keyword.name)}\n"
-                    f"Use {self._newline} for every line break."
+                    "Remove one of them, write the string as a regex, or give one of them a priority."
                 )
 
     def _but(self, regex: ir.Regex, keywords: list[TerminalDef]) -> ir.Regex:
