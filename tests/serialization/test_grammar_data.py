@@ -79,7 +79,7 @@ def test_the_sample_and_the_manual_have_every_kind_and_field():
     page = (HERE.parents[1] / "docs" / "grammar-data.md").read_text("utf-8")
     for kind, fields in KINDS.items():
         assert {name for entry in entries if entry["kind"] == kind for name in entry} >= fields.keys(), kind
-        (row,) = re.findall(rf"(?m)^\| `{kind}` \|.*", page)
+        (row,) = re.findall(rf"(?m)^\| `{kind}` \|.*", page.partition("### Parts")[0])
         assert all(f"`{name}`" in (page if kind == "lark" else row) for name in fields), kind
 
 
