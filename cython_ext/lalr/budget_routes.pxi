@@ -104,5 +104,25 @@ cdef class BudgetRoutes:
         cdef int i
         if route >= AT_THE_END:
             for i in reversed(range(steps.size)):
-                route = self.routes.add_route(steps[i], route)
+                route = self._add_route(steps[i], route)
         return route
+
+    cdef RouteId _add_route(self, ReachedConfiguration step, RouteId rest) except -1 nogil:
+        """Stores and returns the route that writes the completion of `step.piece`, and then follows `rest`.
+
+        That text is tokenized together with the first token of `rest`, since the two may merge: a space and the name
+        `a` are separate steps, but ` a` can be one token.
+        """
+        cdef Route route = self.routes.routes[rest]
+        cdef Vec[uint8_t] text
+        cdef Vec[TokenId] tokens
+        cdef int cost
+        if step.piece != EMPTY and route.cost < ENDLESS:
+            self.routes.completions.write(step.piece, &text)
+            if route.first_token != NO_TOKEN:
+                text.extend(self.routes.completions.trie.bytes_of(route.first_token))
+                route.cost -= 1
+            cost = tokenize(self.routes.completions.trie, self.regexes.work, text.view(), tokens.view(), &tokens)
+            route.cost, route.first_token = plus(cost, route.cost), tokens[0] if tokens.size else NO_TOKEN
+        self.routes.routes.push(Route(route.cost, route.first_token, step.piece, step.config, rest))
+        return self.routes.routes.size - 1

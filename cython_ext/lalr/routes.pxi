@@ -48,6 +48,7 @@ cdef inline int64_t key_of_config(Configuration config) noexcept nogil:
 
 cdef struct Route:
     # One step of a route, which is a linked list: this step writes one piece of text, and `rest` is the next step.
+    # Only budget_routes.pxi works out `cost` and `first_token`. The search for dead ends does not need them.
     int cost  # the tokens that the text takes from this step to the route's end; ENDLESS if there is no such route
     # The first token of the text from this step to the route's end. It is NO_TOKEN if that text is empty, or if there
     # is no route.
@@ -256,27 +257,8 @@ cdef class Routes:
         cdef ReachedConfiguration step = search.reached[index]
         cdef RouteId route = self.known.get(key_of_config(step.config))
         while index:
-            route, index = self.add_route(step, route), step.source
+            self.routes.push(Route(ENDLESS, NO_TOKEN, step.piece, step.config, route))
+            route, index = self.routes.size - 1, step.source
             step = search.reached[index]
             self.known.put(key_of_config(step.config), route)
         return route
-
-    cdef RouteId add_route(self, ReachedConfiguration step, RouteId rest) except -1 nogil:
-        """Stores and returns the route that writes the completion of `step.piece`, and then follows `rest`.
-
-        That text is tokenized together with the first token of `rest`, since the two may merge: a space and the name
-        `a` are separate steps, but ` a` can be one token.
-        """
-        cdef Route route = self.routes[rest]
-        cdef Vec[uint8_t] text
-        cdef Vec[TokenId] tokens
-        cdef int cost
-        if step.piece != EMPTY and route.cost < ENDLESS:
-            self.completions.write(step.piece, &text)
-            if route.first_token != NO_TOKEN:
-                text.extend(self.completions.trie.bytes_of(route.first_token))
-                route.cost -= 1
-            cost = tokenize(self.completions.trie, self.regexes.work, text.view(), tokens.view(), &tokens)
-            route.cost, route.first_token = plus(cost, route.cost), tokens[0] if tokens.size else NO_TOKEN
-        self.routes.push(Route(route.cost, route.first_token, step.piece, step.config, rest))
-        return self.routes.size - 1
