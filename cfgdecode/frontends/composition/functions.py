@@ -93,7 +93,7 @@ def _is_unknown_class(annotation: Any) -> bool:
     """A class of strings, numbers or fields does not count: the model is meant to write it, so it gets an error."""
     kind = get_origin(annotation) or annotation
     is_data = not isinstance(kind, type) or issubclass(kind, str | numbers.Number) or has_fields(kind)
-    return not is_data and _is_unknown(kind)
+    return not is_data and _is_unknown_cached(kind)
 
 
 def _is_unknown(annotation: Any) -> bool:
@@ -102,6 +102,10 @@ def _is_unknown(annotation: Any) -> bool:
     except Exception as error:  # Any other fault hides nothing, and is reported when the whole type is compiled.
         return isinstance(error, pydantic.PydanticSchemaGenerationError)
     return False
+
+
+# Most parameters have one of a few classes, such as list and dict, and Pydantic is slow to answer for each.
+_is_unknown_cached = functools.lru_cache(maxsize=256)(_is_unknown)
 
 
 def _gives_no_default(default: Any) -> bool:
