@@ -134,8 +134,9 @@ def test_cases(name):
         {"minProperties": 601, "oneOf": [{"maxProperties": 2000, "required": [name]} for name in "ab"]},
         {"anyOf": [{"minProperties": 601}, {"required": ["a"]}]},
         {"if": {"required": ["a"]}, "then": {"minProperties": 601}},
+        {"anyOf": [{"not": {"maxProperties": 600}}, {"not": {"maxProperties": 599}, "required": ["a"]}]},
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_large_counts_of_keys_are_enforced(keywords):
     schema = OBJECT | keywords

@@ -189,8 +189,8 @@ class Members:
     def _without_huge_counts(self, condition: Condition) -> Condition:
         """Leaves out the branches that need very many undeclared keys, so that the schema need not be refused.
 
-        A large maxProperties in an `if` makes such a branch. If no other branch is left, the counts stay, and are
-        either enforced or refused by the limit on keys.
+        A large maxProperties in an `if` makes such a branch. A count stays if every branch needs it, if the schema asks
+        for it with minProperties, or if no branch would be left. It is then enforced, or refused by the limit on keys.
         """
         needed_by_all = [each.subject for each in condition.conjuncts() if each.kind == AT_LEAST]
         asked_for = (self._objects.origin or {}).get("minProperties", 0)
