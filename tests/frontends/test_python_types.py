@@ -285,7 +285,12 @@ def test_texts_are_read_and_values_can_be_written(annotation, sample):
         is_bare = '"' not in text
         is_fraction = is_bare and Decimal | int in getattr(annotation, "__args__", ()) and Fraction(text) % 1
         exact = json.dumps(text) if is_fraction or (is_bare and annotation is Decimal) else text
-        assert compile_type(annotation).validation.read(text) == adapter.validate_json(exact)
+        expected, read = adapter.validate_json(exact), compile_type(annotation).validation.read
+        if getattr(annotation, "__origin__", None) is dict and len(expected) < len(json.loads(text)):
+            with pytest.raises(OutputError, match="would lose a value"):  # Pydantic alone has merged two keys.
+                read(text)
+        else:
+            assert read(text) == expected
     if sample is not None:
         for indent in None, 2:
             assert grammar.matches(adapter.dump_json(adapter.validate_python(sample), indent=indent).decode())
@@ -456,3 +461,41 @@ def test_a_long_number_that_is_not_for_a_decimal_stays_a_number():
     for other in holding({"price": float}, "other"), holding({}, "other", extra="allow"):
         value = compile_type(PRICED | other).validation.read(f'{{"kind": "other", "price": {LONG}}}')
         assert value.price == float(LONG)
+
+
+class Readings(BaseModel):
+    model_config = ConfigDict(str_to_lower=True)
+    by_name: dict[str, int]
+
+
+SCORES = TypeAliasType("SCORES", dict[float, int])
+
+
+@pytest.mark.parametrize(
+    ("annotation", "around", "first", "same", "other"),
+    [
+        (dict[float, int], "%s", "1", "1.0", "2"),
+        (list[dict[Decimal, int] | None], "[null, %s]", "1.0", "1.00", "1.01"),
+        (
+            dict[dt.datetime, int] | int,
+            "%s",
+            "2020-01-01T00:00:00Z",
+            "2020-01-01T01:00:00+01:00",
+            "2021-01-01T00:00:00Z",
+        ),
+        (dict[Annotated[str, AfterValidator(str.lower)], int], "%s", "a", "A", "b"),
+        (Readings, '{"by_name": %s}', "a", "A", "b"),
+        (tuple[SCORES, SCORES], "[{}, %s]", "1", "1.0", "2"),
+    ],
+    ids=range(6),
+)
+def test_a_dict_never_loses_a_value_silently(annotation, around, first, same, other):
+    read = compile_type(annotation).validation.read
+    with pytest.raises(OutputError, match="would lose a value"):
+        read(around % json.dumps({first: 1, same: 2}))
+    text = around % json.dumps({first: 1, other: 2})
+    assert read(text) == pydantic.TypeAdapter(annotation).validate_json(text)
+
+
+def test_keys_that_another_branch_keeps_apart_are_read():
+    assert compile_type(dict[str, int] | dict[float, int]).validation.read('{"1": 1, "1.0": 2}') == {"1": 1, "1.0": 2}

@@ -47,20 +47,32 @@ class Place:
             return any(map(_runs_code, [*wrappers, *schemas_in(inner.get("keys_schema"), self._definitions)]))
         return any(map(_runs_code, schemas_in(self._schema, self._definitions)))
 
-    def types_at(self, keys: Sequence[Key]) -> set[str]:
-        """The types of the core schemas that may read the value under `keys`, in any branch of a union."""
+    @property
+    def type(self) -> str:
+        """The type of the core schema that reads the value."""
+        return str(self._layers[-1]["type"])
+
+    def places_at(self, keys: Sequence[Key]) -> list[Place]:
+        """The places that may read the value under `keys`, in any branch of a union."""
         inner = self._layers[-1]
         if self._branches:
-            return {kind for branch in self._branches for kind in branch.types_at(keys)}
+            return [place for branch in self._branches for place in branch.places_at(keys)]
         if not keys:
-            return {inner["type"]}
+            return [self]
         if inner["type"] in _SCALARS or self._ignores(keys[0]):
-            return set()
+            return []
         if inner["type"] == "tuple" and isinstance(keys[0], int):
             items = inner["items_schema"]
             items = items if "variadic_item_index" in inner else items[keys[0] : keys[0] + 1]
-            return {kind for item in items for kind in self._within(item).types_at(keys[1:])}
-        return self.member(keys[0]).types_at(keys[1:])
+            return [place for item in items for place in self._within(item).places_at(keys[1:])]
+        return self.member(keys[0]).places_at(keys[1:])
+
+    @cached_property
+    def validator_of_keys(self) -> SchemaValidator | None:
+        """For a dict: a validator that converts its keys, and takes any values."""
+        if self.type != "dict":
+            return None
+        return self._within({"type": "dict", "keys_schema": self._layers[-1].get("keys_schema", _ANY)}).validator
 
     @cached_property
     def keys(self) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import reprlib
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any, get_args
@@ -20,6 +21,7 @@ from cfgdecode.frontends.python_types.places import Place
 _OF_PYDANTIC_ITSELF = frozenset(get_args(core_schema.ErrorType)) - {"value_error", "assertion_error"}
 _LONG_NUMBER = re.compile(r"-?[0-9][0-9.]{16}")  # A float keeps 15 digits.
 _WITHOUT_NUMBERS = {"none", "bool", "list", "tuple", "set", "dict", "model-fields", "typed-dict", "dataclass-args"}
+_WITHOUT_OBJECTS = {"none", "bool", "int", "float", "decimal", "str", "list", "tuple", "set", "frozenset"}
 _TAKING_FLOATS = {
     "float",
     "complex",
@@ -36,8 +38,8 @@ class Validation(Check):
         self._adapter, self._name, self._make_again, self._is_bare = adapter, name, make_again, is_bare
         self.checks = checks_in(adapter.core_schema)  # The checks of the grammars that annotate the type's strings.
         self._root = Place.of_type(adapter.core_schema)
-        self._has_decimal = any(each["type"] == "decimal" for each in schemas_in(adapter.core_schema, {}))
-        if self.checks and any(each["type"] == "generator" for each in schemas_in(adapter.core_schema, {})):
+        self._types = {each["type"] for each in schemas_in(adapter.core_schema, {})}
+        if self.checks and "generator" in self._types:
             raise GrammarError(f"{name} has a check and an Iterable, which Pydantic validates too late: use a list")
 
     def __reduce__(self) -> Any:
@@ -53,6 +55,7 @@ class Validation(Check):
         if error is not None:
             raise error
         self._refuse_rounding(text)
+        self._refuse_merged_keys(text)
         return value
 
     def fault_in(self, text: str) -> Fault | None:
@@ -82,15 +85,12 @@ class Validation(Check):
 
         The flag says whether the number may be put in quotes, without going to another branch of a union.
         """
-        if self._is_bare or not self._has_decimal or not _LONG_NUMBER.search(text):
+        if self._is_bare or "decimal" not in self._types or not _LONG_NUMBER.search(text):
             return
-
-        def keys_of(value: Value) -> list[Key]:
-            return [] if value.parent is None else [*keys_of(value.parent), value.key]
 
         for value in JsonScanner().read(text, is_whole=True):
             if _LONG_NUMBER.match(text, value.start):
-                types = self._root.types_at(keys_of(value)) - _WITHOUT_NUMBERS
+                types = {each.type for each in self._root.places_at(_keys_of(value))} - _WITHOUT_NUMBERS
                 is_integer = text[value.start : value.end].lstrip("-").isdigit()  # Pydantic reads those exactly.
                 if "decimal" in types and types.isdisjoint(_TAKING_FLOATS) and not is_integer:
                     yield value, types <= {"decimal", "int"}
@@ -113,6 +113,33 @@ class Validation(Check):
                     "reads strings. Take that type out of the union, or give the Decimal a max_digits",
                     text,
                 )
+
+    def _refuse_merged_keys(self, text: str) -> None:
+        """Pydantic keeps only the last value of keys that become equal, such as "1" and "1.0" in a dict of floats."""
+        if self._is_bare or "dict" not in self._types:
+            return
+        for value in JsonScanner().read(text, is_whole=True):
+            if text[value.start] == "{" and len(value.members) > 1:
+                places = [each for each in self._root.places_at(_keys_of(value)) if each.type not in _WITHOUT_OBJECTS]
+                keys = json.dumps(dict.fromkeys(value.members))
+                if places and all(_merges(place, keys, len(value.members)) for place in places):
+                    raise OutputError(
+                        f"a dict in {self._name} would lose a value, because two of its keys are equal once they are "
+                        f"converted: {reprlib.repr(list(value.members))}. Use str for its keys, or a list of pairs",
+                        text,
+                    )
+
+
+def _keys_of(value: Value) -> list[Key]:
+    return [] if value.parent is None else [*_keys_of(value.parent), value.key]
+
+
+def _merges(place: Place, keys: str, count: int) -> bool:
+    """Whether the place is a dict that reads the JSON object `keys` as fewer than `count` keys."""
+    if (validator := place.validator_of_keys) is None:
+        return False
+    converted, error = _validated(validator, validator.validate_json, keys, keys)
+    return error is None and len(converted) < count
 
 
 def _validated(owner: object, validate: Callable[..., Any], data: str, text: str) -> _Outcome:
