@@ -86,7 +86,7 @@ def strings(generate: Generator, count: int) -> str:
     changed = sum(map(str.__ne__, escaped[1], masked[1]))
     before, after = (sum(map(str.__eq__, written, marked)) for written, _ in (masked, escaped))
     return (
-        f"{markdown(lines)}\n\nExact copies: {before} under the mask alone, and {after} with escapes. "
+        f"{markdown(lines)}\n\nExact copies: {before} without escaping, and {after} with it. "
         f"Without their quotation marks, {changed} sentences are copied differently by the two methods."
     )
 
